@@ -1,0 +1,127 @@
+// Package cell makes a program elastic without a hand-off protocol of its own.
+//
+// A cell is the state of one ID, with a message handler and a binary encoding.
+// The runtime places a job's cells on the nodes of a cluster, runs their
+// handlers, and moves them, with their queued messages, as nodes join and
+// leave. Every message is handled exactly once, and those from one cell to
+// another in the order sent, wherever the two are.
+//
+// An [App] says what cells a job has. The process that runs the job is its
+// driver: through a [Job], it feeds the cells their input and takes their output.
+package cell
+
+import (
+	"encoding"
+	"math"
+
+	"github.com/phx-grid/phx/vnode"
+)
+
+// Driver is the address of the job's driver: the destination of output, and
+// the sender of input.
+const Driver = vnode.Limit - 1
+
+// MaxCells is the most cells that a job may have.
+const MaxCells = 1 << 20
+
+// App is a program written on cells. A node works on the jobs of the apps that
+// it was started with.
+type App struct {
+	// Name identifies the app among the nodes.
+	Name string
+	// Plan lays out a job from its parameters. Every node of the job calls
+	// it, and all must arrive at the same plan.
+	Plan func(params []byte) (Plan, error)
+}
+
+// Plan describes the cells of one job.
+type Plan struct {
+	// Rows and Cols give the grid of cells. Cell (r, c) has the ID r*Cols+c.
+	// The runtime keeps neighbours in the grid together.
+	Rows, Cols int
+	// Scatter deals the columns out among the nodes instead of keeping them
+	// in runs. It suits work that sweeps across the grid, where a run of
+	// columns would be finished early.
+	Scatter bool
+	// New returns a cell in its first state. The runtime also calls it for a
+	// cell that arrives by a move, and then calls UnmarshalBinary.
+	New func(id vnode.ID) Cell
+	// Cost tells what a cell will need before it exists, so that a job that
+	// does not fit is refused before anything is allocated. If it is nil,
+	// each cell has one unit of work and no size.
+	Cost func(id vnode.ID) Cost
+	// Overhead is the memory in bytes that each node of the job needs beside
+	// its cells, for queued messages and scratch space.
+	Overhead int64
+	// Unit names the unit of work in progress reports, such as "FLOP".
+	Unit string
+}
+
+// Cost is what a cell asks of the node that has it.
+type Cost struct {
+	// Bytes is the memory that the cell needs.
+	Bytes int64
+	// Work is what the cell has left to do, in any unit that the job's cells
+	// share. It guides the balancer and measures progress.
+	Work float64
+}
+
+// Cell is the state of one ID. The runtime calls one of a cell's methods at a
+// time, and those of different cells in parallel.
+//
+// A cell may also be a [Prioritizer] and a [Coster]. If it is an [io.Closer],
+// it is closed once it has moved away or its job has ended.
+type Cell interface {
+	// Handle takes one message. It should not wait for anything: a cell moves
+	// only between handlers. An error or a panic fails the job.
+	Handle(ctx Context, msg Message) error
+
+	// The encoding carries the cell to another node. UnmarshalBinary must
+	// copy what it keeps.
+	encoding.BinaryAppender
+	encoding.BinaryUnmarshaler
+}
+
+// Later is the priority of a message that its cell is not ready for.
+const Later = math.MaxInt
+
+// Prioritizer is a cell that chooses among its messages. Without it, every
+// message has priority 0, and equals are handled in order of arrival.
+type Prioritizer interface {
+	// Priority ranks the oldest waiting message of one sender; of all the
+	// messages on a node, the lowest rank is handled first. [Later] leaves
+	// the message in the mailbox, and that sender's next ones behind it.
+	// The runtime asks again after each of the cell's handlers. Priority must
+	// be quick and must change nothing.
+	Priority(msg Message) int
+}
+
+// Coster is a cell whose cost changes. The runtime asks after each handler.
+type Coster interface {
+	Cost() Cost
+}
+
+// Message is what a cell or the driver receives.
+type Message struct {
+	// From and To are cells, or [Driver].
+	From, To vnode.ID
+	Tag      int
+	// Data may be kept, but not changed: other cells may share it. It starts
+	// at the same alignment as was sent, up to 8 bytes.
+	Data []byte
+}
+
+// Context is a handler's way out. It is valid until the handler returns.
+//
+// Sends never block. They take effect when the handler returns, and they take
+// over data, which the caller must not change afterwards. A send to an ID that
+// the job does not have fails the job.
+//
+// The runtime implements Context, and may add methods to it.
+type Context interface {
+	// Send sends to a cell, which may be the sender itself, or to [Driver].
+	Send(to vnode.ID, tag int, data []byte)
+	// Multicast is a Send to each of the cells. The bytes travel once to each
+	// node, and are shared there.
+	Multicast(to vnode.Set, tag int, data []byte)
+}

@@ -1,0 +1,107 @@
+package cell
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/phx-grid/phx/vnode"
+)
+
+// Errors that a job may end with, to be tested with [errors.Is].
+var (
+	// ErrMemory reports that the job does not fit into its nodes' memory.
+	ErrMemory = errors.New("not enough memory")
+	// ErrCanceled reports that somebody canceled the job from outside.
+	ErrCanceled = errors.New("job canceled")
+	// ErrNodeLost reports that a node went away with cells of the job.
+	ErrNodeLost = errors.New("node lost")
+)
+
+// Cluster runs jobs. A phoenix.Node is one.
+type Cluster interface {
+	// Run places the job's cells, calls spec.Drive, and ends the job on every
+	// node when Drive returns, a cell fails or ctx ends. The caller becomes
+	// the job's driver. A cell's error arrives as text.
+	Run(ctx context.Context, spec Spec) (Report, error)
+}
+
+// Spec is a job to run.
+type Spec struct {
+	App App
+	// Params goes to App.Plan on every node.
+	Params []byte
+	// Drive is the driver's part. Its context ends when the job fails.
+	Drive func(ctx context.Context, job Job) error
+	Options
+}
+
+// Options are the choices that belong to the user of an app.
+type Options struct {
+	// MinNodes is the number of nodes with workers to wait for before the job
+	// starts. The job always waits for one.
+	MinNodes int
+	// NoBalance gives nothing to nodes that join. Leavers still hand over.
+	NoBalance bool
+	// OnProgress is called several times a second, one call at a time.
+	OnProgress func(Progress)
+}
+
+// Job is the driver's side of a running job. It is safe for concurrent use.
+//
+// Input and output are both bounded: Send blocks while the cells have too much
+// input unhandled, and handlers pause while too much output is unread. So a
+// driver that streams in both directions needs a goroutine for each.
+//
+// The runtime implements Job, and may add methods to it.
+type Job interface {
+	// Send sends input to a cell. data may be reused on return.
+	Send(ctx context.Context, to vnode.ID, tag int, data []byte) error
+	// Multicast is a Send to each of the cells.
+	Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error
+	// Recv returns the next message that a cell sent to [Driver].
+	Recv(ctx context.Context) (Message, error)
+	// Quiet waits until no handler runs and no message is on its way to a
+	// cell. It is an error if messages are then still put off as [Later].
+	Quiet(ctx context.Context) error
+}
+
+// Progress is a view of a running job.
+type Progress struct {
+	// Job is the job's ID in the cluster.
+	Job string
+	// Waiting says what the job is waiting for, if it is.
+	Waiting string
+	// Done and Total are work, in Unit.
+	Done, Total float64
+	Unit        string
+	// Nodes lists every node that has worked on the job, in order of arrival.
+	Nodes []NodeReport
+}
+
+// Report is the account of a job that has ended.
+type Report struct {
+	// Job is the job's ID in the cluster.
+	Job string
+	// Elapsed runs from the placing of the cells to the end of Drive.
+	Elapsed time.Duration
+	// Moves counts the times that a cell changed nodes.
+	Moves int
+	// Nodes lists every node that worked on the job, in order of arrival.
+	Nodes []NodeReport
+}
+
+// NodeReport is one node's part in a job.
+type NodeReport struct {
+	Name string
+	// Leaving is set once the node has begun to leave, and Left once it has
+	// handed over all its cells.
+	Leaving, Left bool
+	// Cells is the number of cells that the node has.
+	Cells int
+	// Tasks counts the handlers that it ran, and Work what they got done.
+	Tasks int64
+	Work  float64
+	// BytesIn counts the messages and cells that it received from others.
+	BytesIn int64
+}

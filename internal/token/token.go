@@ -1,0 +1,153 @@
+// Package token finds the secret that the nodes of a cluster share, and makes
+// one for a user who has none.
+package token
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Env is the environment variable that holds the token.
+const Env = "PHX_TOKEN"
+
+// Advice tells a user how to get a cluster's token.
+const Advice = "run `phx token` on a member's machine, and pass what it prints in " + Env + " or with --token-file"
+
+const (
+	// prefix versions the tokens made here, so that a later format can be told
+	// from this one. Tokens that users choose need not have it.
+	prefix = "phx1_"
+	// maxFileBytes stops a wrong path, such as a device, from being read forever.
+	maxFileBytes = 64 << 10
+)
+
+// ErrMissing reports that the user has no token.
+var ErrMissing = errors.New("no cluster token")
+
+// Token is a secret and the place where it was found.
+type Token struct {
+	Secret string
+	// Source is a path or [Env], for messages.
+	Source string
+}
+
+// New returns a fresh random secret.
+func New() string { return prefix + rand.Text() }
+
+// Clean removes what editors and shells put around a secret.
+func Clean(s string) string { return strings.Trim(s, "\ufeff\u00a0 \t\r\n") }
+
+// Find returns the token from [Env], else from file unless that is "", else
+// from phx/token in the user's config folder.
+func Find(file string) (Token, error) {
+	if secret := Clean(os.Getenv(Env)); secret != "" {
+		return Token{secret, Env}, nil
+	}
+	if file != "" {
+		return read(file)
+	}
+	path, err := defaultPath()
+	if err != nil {
+		return Token{}, fmt.Errorf("%w: %s", ErrMissing, Advice)
+	}
+	t, err := read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Token{}, fmt.Errorf("%w in %s: %s", ErrMissing, path, Advice)
+	}
+	return t, err
+}
+
+// FindOrCreate is [Find] for the founder of a cluster: it stores a new token
+// if the user has none. Processes that call it at once all get the same one.
+// If the token cannot be stored, the error is a [*StoreError].
+func FindOrCreate(file string) (Token, error) {
+	t, err := Find(file)
+	if !errors.Is(err, ErrMissing) {
+		return t, err
+	}
+	path, err := defaultPath()
+	if err == nil {
+		err = create(path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return Token{}, &StoreError{err}
+	}
+	return read(path)
+}
+
+// StoreError reports that a new token could not be written.
+type StoreError struct{ Err error }
+
+func (e *StoreError) Error() string {
+	return fmt.Sprintf("cannot store a new cluster token (%v): set %s to a long random string", e.Err, Env)
+}
+
+func (e *StoreError) Unwrap() error { return e.Err }
+
+func defaultPath() (string, error) {
+	dir, err := os.UserConfigDir()
+	return filepath.Join(dir, "phx", "token"), err
+}
+
+func read(path string) (Token, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Token{}, fmt.Errorf("read the cluster token: %w", err)
+	}
+	defer f.Close()
+	// Windows PowerShell writes UTF-16 for `phx token > file`.
+	text := transform.NewReader(f, unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(text, maxFileBytes+1))
+	if err != nil {
+		return Token{}, fmt.Errorf("read the cluster token: %w", err)
+	}
+	if len(data) > maxFileBytes {
+		return Token{}, fmt.Errorf("%s is too large to be a token file: %s", path, Advice)
+	}
+	secret := Clean(string(data))
+	if secret == "" {
+		return Token{}, fmt.Errorf("the token file %s is empty: remove it, or %s", path, Advice)
+	}
+	return Token{secret, path}, nil
+}
+
+// create stores a new token at path, or fails with [fs.ErrExist]. The file is
+// written aside and then linked: unlike a rename, a link never replaces the
+// token of a faster process, and nobody can read the file half written.
+func create(path string) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(dir, ".token-*") // mode 0600
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name()) //nolint:errcheck // a leftover is private and harmless
+	if err := fill(f); err != nil {
+		return err
+	}
+	if err := os.Link(f.Name(), path); err == nil || errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// Some file systems have no links. There is still only one winner.
+	f, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return fill(f)
+}
+
+func fill(f *os.File) error {
+	_, err := f.WriteString(New() + "\n")
+	return errors.Join(err, f.Sync(), f.Close())
+}

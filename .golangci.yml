@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  allow-parallel-runners: true
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -1,0 +1,90 @@
+package lu
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+)
+
+// stackHeader begins a cell's encoding. Then come, each after its length, the
+// incoming moves, the operand, the tiles, and the part of each class.
+type stackHeader struct {
+	Step, Acks uint32
+	Await      kind
+	Used       kernel.Kinds
+	Loaded     bool
+}
+
+const lengthBytes = 4
+
+var errEncoding = errors.New("the encoding of an lu cell is damaged")
+
+// liveBytes returns the tiles that are still needed: L is not, once it is sent.
+func (s *stack) liveBytes() []byte {
+	if s.tiles.Data != nil && (s.await == kindX || s.await == kindY) {
+		return bytesOf(s.blockRows(0, s.col+1).Data)
+	}
+	return s.memory.Bytes()
+}
+
+func (s *stack) AppendBinary(b []byte) ([]byte, error) {
+	header := stackHeader{uint32(s.step), uint32(s.acks), s.await, s.used, s.tiles.Data != nil}
+	sections := [][]byte{bytesOf(s.incoming), s.operand, s.liveBytes()}
+	for class := range s.classes {
+		sections = append(sections, s.parts[class])
+	}
+	size := binary.Size(header)
+	for _, section := range sections {
+		size += lengthBytes + len(section)
+	}
+	b = appendFixed(slices.Grow(b, size), header)
+	for _, section := range sections {
+		b = append(binary.LittleEndian.AppendUint32(b, uint32(len(section))), section...)
+	}
+	return b, nil
+}
+
+func (s *stack) UnmarshalBinary(data []byte) error {
+	var header stackHeader
+	size, err := binary.Decode(data, binary.LittleEndian, &header)
+	if err != nil {
+		return errEncoding
+	}
+	sections, ok := splitSections(data[size:])
+	if !ok || len(sections) != 3+s.classes || header.Step > uint32(s.col) || header.Await >= kindCount {
+		return errEncoding
+	}
+	incoming, operand, tiles, parts := sections[0], sections[1], sections[2], sections[3:]
+
+	s.step, s.acks, s.await, s.used = int(header.Step), int(header.Acks), header.Await, header.Used
+	s.incoming, s.operand = view[move](bytes.Clone(incoming)), bytes.Clone(operand)
+	for class, part := range parts {
+		if len(part) > 0 {
+			s.takePart(class, bytes.Clone(part))
+		}
+	}
+	if header.Loaded {
+		if err := s.allocate(); err != nil {
+			return err
+		}
+	}
+	if len(tiles) != len(s.liveBytes()) {
+		return errors.Join(errEncoding, s.Close())
+	}
+	copy(s.memory.Bytes(), tiles)
+	return nil
+}
+
+func splitSections(data []byte) (sections [][]byte, ok bool) {
+	for len(data) >= lengthBytes {
+		size := binary.LittleEndian.Uint32(data)
+		if data = data[lengthBytes:]; uint64(size) > uint64(len(data)) {
+			return nil, false
+		}
+		sections, data = append(sections, data[:size]), data[size:]
+	}
+	return sections, len(data) == 0
+}

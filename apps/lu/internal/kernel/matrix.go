@@ -1,0 +1,36 @@
+package kernel
+
+import "fmt"
+
+// Matrix is a view of numbers by rows: element (i, j) is Data[i*Stride+j].
+type Matrix struct {
+	Rows, Cols, Stride int
+	Data               []float64
+}
+
+// Dense views data as whole rows of the given length.
+func Dense(data []float64, cols int) Matrix {
+	return Matrix{Rows: len(data) / cols, Cols: cols, Stride: cols, Data: data}
+}
+
+// Row returns row i.
+func (m Matrix) Row(i int) []float64 { return m.Data[i*m.Stride:][:m.Cols] }
+
+// RowRange returns the rows from lo up to, but without, hi.
+func (m Matrix) RowRange(lo, hi int) Matrix { return m.view(lo, 0, hi-lo, m.Cols) }
+
+// view returns the rows×cols elements that start at (i, j). Its Data ends with
+// its last element, so taking a view proves that all of them exist.
+func (m Matrix) view(i, j, rows, cols int) Matrix {
+	if min(i, j, rows, cols) < 0 || i+rows > m.Rows || j+cols > m.Cols || m.Stride < m.Cols {
+		panic(fmt.Sprintf("kernel: no %d×%d view at (%d, %d) of %d×%d with stride %d", rows, cols, i, j, m.Rows, m.Cols, m.Stride))
+	}
+	v := Matrix{Rows: rows, Cols: cols, Stride: m.Stride}
+	if !v.empty() {
+		start := i*m.Stride + j
+		v.Data = m.Data[start : start+(rows-1)*m.Stride+cols : len(m.Data)]
+	}
+	return v
+}
+
+func (m Matrix) empty() bool { return m.Rows == 0 || m.Cols == 0 }

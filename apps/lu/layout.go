@@ -1,0 +1,151 @@
+package lu
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/big"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+const (
+	// maxOrder keeps all sizes far from overflow. Its matrix takes 32 TiB.
+	maxOrder = 1 << 21
+	// maxCellBytes keeps a cell, and so a panel, small enough for one message.
+	maxCellBytes = 512 << 20
+	// rhsWidth counts the right-hand sides: b, and the probe for singularity.
+	rhsWidth = 2
+)
+
+// layout cuts the matrix into tiles of block×block, and deals them to cells.
+// Cell (r, j) has the tiles of block column j whose block row is r modulo
+// classes, stacked as one matrix of "local" rows.
+//
+// The right-hand sides are one more block column, so the factorization does the
+// forward substitution on its way, and L is not needed after its step.
+type layout struct {
+	n, block, classes int
+	// steps is the number of block rows, and the column of the right-hand sides.
+	steps int
+}
+
+// newLayout lays out a matrix of order n. The defaults depend on n alone,
+// because the layout decides the bits of the result.
+func newLayout(n int64, block, classes int) (layout, error) {
+	if n < 1 {
+		return layout{}, errors.New("the matrix is empty")
+	}
+	if n > maxOrder {
+		need := big.NewInt(n)
+		need.Mul(need, need).Mul(need, big.NewInt(8))
+		return layout{}, fmt.Errorf("%w: a dense matrix of order %d needs %s, and the largest order that can be solved is %d",
+			cell.ErrMemory, n, humanize.BigIBytes(need), maxOrder)
+	}
+	l := layout{n: int(n)}
+	l.block = min(cmp.Or(block, defaultBlock(l.n)), l.n)
+	l.steps = ceilDiv(l.n, l.block)
+	l.classes = min(cmp.Or(classes, defaultClasses(l.n)), l.steps)
+
+	if cells := int64(l.classes) * int64(l.cols()); cells > cell.MaxCells {
+		return layout{}, fmt.Errorf("blocks of %d in %d row classes make %d cells, and a job may have %d: choose larger blocks or fewer row classes",
+			l.block, l.classes, cells, cell.MaxCells)
+	}
+	if size := l.cellBytes(0, 0); size > maxCellBytes {
+		return layout{}, fmt.Errorf("blocks of %d in %d row classes make cells of %s, and the most is %s: choose smaller blocks or more row classes",
+			l.block, l.classes, humanize.IBytes(uint64(size)), humanize.IBytes(maxCellBytes))
+	}
+	return l, nil
+}
+
+// defaultBlock gives up some of the kernel's speed on a small matrix, to have
+// enough columns for several nodes. All sizes are whole tiles of the kernel.
+func defaultBlock(n int) int {
+	switch {
+	case n < 1536:
+		return 48
+	case n < 4096:
+		return 96
+	}
+	return 192
+}
+
+// defaultClasses keeps to whole columns, which exchange no rows, until they are
+// too long for a quick handler or a quick move.
+func defaultClasses(n int) int { return min(ceilDiv(n, 16384), 16) }
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+func (l layout) cols() int { return l.steps + 1 }
+
+func (l layout) id(class, col int) vnode.ID { return vnode.ID(class*l.cols() + col) }
+
+func (l layout) place(id vnode.ID) (class, col int) { return int(id) / l.cols(), int(id) % l.cols() }
+
+// width returns the number of columns in a block column.
+func (l layout) width(col int) int {
+	if col == l.steps {
+		return rhsWidth
+	}
+	return min(l.block, l.n-col*l.block)
+}
+
+// diagonal returns the class that has the diagonal tile of a step.
+func (l layout) diagonal(step int) int { return step % l.classes }
+
+// rowsAbove counts the rows of a class above a block row. That is also the
+// local index of its first row in or below that block row.
+func (l layout) rowsAbove(class, blockRow int) int {
+	rows := ceilDiv(blockRow-class, l.classes) * l.block
+	if blockRow == l.steps && class == l.diagonal(l.steps-1) {
+		rows -= l.steps*l.block - l.n
+	}
+	return rows
+}
+
+func (l layout) rows(class int) int { return l.rowsAbove(class, l.steps) }
+
+func (l layout) cellBytes(class, col int) int64 {
+	return 8 * int64(l.rows(class)) * int64(l.width(col))
+}
+
+// local finds a row of the matrix, and global is its inverse.
+func (l layout) local(row int) (class, index int) {
+	blockRow := row / l.block
+	return blockRow % l.classes, blockRow/l.classes*l.block + row%l.block
+}
+
+func (l layout) global(class, index int) int {
+	return (index/l.block*l.classes+class)*l.block + index%l.block
+}
+
+// active lists the classes that take part in a step, the diagonal's first: those
+// with rows in or below its block row.
+func (l layout) active(step int) []int {
+	classes := make([]int, l.activeCount(step))
+	for i := range classes {
+		classes[i] = l.diagonal(step + i)
+	}
+	return classes
+}
+
+func (l layout) activeCount(step int) int { return min(l.classes, l.steps-step) }
+
+func (l layout) isActive(class, step int) bool { return l.rowsAbove(class, step) < l.rows(class) }
+
+// span returns the cells of a class in the columns from lo up to hi.
+func (l layout) span(class, lo, hi int) vnode.Set {
+	return vnode.Range(l.id(class, lo), l.id(class, hi))
+}
+
+// column returns the cells of the given classes in a column.
+func (l layout) column(col int, classes []int) vnode.Set {
+	ids := make([]vnode.ID, len(classes))
+	for i, class := range classes {
+		ids[i] = l.id(class, col)
+	}
+	return vnode.Of(ids...)
+}

@@ -1,0 +1,138 @@
+package lu
+
+// This file puts the system into the cells: the driver's side, then a cell's.
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/phx-grid/phx/apps/internal/mtx"
+	"github.com/phx-grid/phx/vnode"
+)
+
+// batchEntries is the most entries that the driver holds.
+const batchEntries = 1 << 16
+
+// loadMatrix fills the cells with A, and waits until it is in place.
+func (d driver) loadMatrix(ctx context.Context) error {
+	var cells vnode.Set
+	for class := range d.classes {
+		cells = cells.Union(d.span(class, 0, d.steps))
+	}
+	if d.matrix == nil {
+		if err := d.job.Multicast(ctx, cells, kindGenerate.tag(0), bytesOf([]uint64{d.seed})); err != nil {
+			return err
+		}
+		return d.job.Quiet(ctx)
+	}
+	l, err := d.newLoader(ctx, cells)
+	if err != nil {
+		return err
+	}
+	err = d.matrix.each(ctx, func(e mtx.Entry) error {
+		return l.add(ctx, int(e.Row), int(e.Col)/d.block, int(e.Col)%d.block, e.Value)
+	})
+	if err != nil {
+		return err
+	}
+	return l.finish(ctx)
+}
+
+// loadRHS does the same for the right-hand sides.
+func (d driver) loadRHS(ctx context.Context, sides [rhsWidth][]float64) error {
+	l, err := d.newLoader(ctx, d.column(d.steps, d.active(0)))
+	if err != nil {
+		return err
+	}
+	for j, side := range sides {
+		for i, v := range side {
+			if err := l.add(ctx, i, d.steps, j, v); err != nil {
+				return err
+			}
+		}
+	}
+	return l.finish(ctx)
+}
+
+// loader sorts entries by cell. Those of one place keep their order, so their
+// sum is the same in every run.
+type loader struct {
+	driver
+	batches map[vnode.ID][]entry
+	held    int
+}
+
+func (d driver) newLoader(ctx context.Context, cells vnode.Set) (*loader, error) {
+	return &loader{driver: d, batches: make(map[vnode.ID][]entry)}, d.job.Multicast(ctx, cells, kindClear.tag(0), nil)
+}
+
+func (l *loader) add(ctx context.Context, row, blockCol, col int, value float64) error {
+	if value == 0 {
+		return nil
+	}
+	class, index := l.local(row)
+	id := l.id(class, blockCol)
+	l.batches[id] = append(l.batches[id], entry{int32(index), int32(col), value})
+	if l.held++; l.held < batchEntries {
+		return nil
+	}
+	return l.flush(ctx)
+}
+
+func (l *loader) flush(ctx context.Context) error {
+	for _, id := range slices.Sorted(maps.Keys(l.batches)) {
+		if err := l.job.Send(ctx, id, kindEntries.tag(0), bytesOf(l.batches[id])); err != nil {
+			return err
+		}
+	}
+	clear(l.batches)
+	l.held = 0
+	return nil
+}
+
+func (l *loader) finish(ctx context.Context) error {
+	if err := l.flush(ctx); err != nil {
+		return err
+	}
+	return l.job.Quiet(ctx)
+}
+
+func (s *stack) clear() error {
+	err := s.allocate()
+	clear(s.tiles.Data)
+	return err
+}
+
+func (s *stack) add(entries []entry) {
+	for _, e := range entries {
+		s.tiles.Row(int(e.row))[e.col] += e.value
+	}
+}
+
+func (s *stack) generate(seed uint64) error {
+	if err := s.allocate(); err != nil {
+		return err
+	}
+	for i := range s.tiles.Rows {
+		randomRow(s.tiles.Row(i), seed, s.global(s.class, i), s.col*s.block)
+	}
+	return nil
+}
+
+// randomRow fills dst with a row of a seed's random matrix, from a column on.
+// An element depends on the seed and its place alone, not on the layout.
+func randomRow(dst []float64, seed uint64, row, col int) {
+	counter := splitMix(seed) + uint64(row)<<32 + uint64(col)
+	for j := range dst {
+		dst[j] = float64(int64(splitMix(counter+uint64(j))>>11))*0x1p-53 - 0.5
+	}
+}
+
+// splitMix returns output i of the SplitMix64 generator.
+func splitMix(i uint64) uint64 {
+	z := (i + 1) * 0x9e3779b97f4a7c15
+	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+	z = (z ^ z>>27) * 0x94d049bb133111eb
+	return z ^ z>>31
+}

@@ -1,0 +1,128 @@
+// Package lu solves a dense linear system Ax = b on a cluster that may grow and
+// shrink meanwhile, by LU factorization with partial pivoting.
+//
+// The matrix is spread over cells, and no node holds the whole of it unless it
+// is the only one. There is no barrier: each task runs once its inputs are
+// there. Among nodes with the same kernel, x has the same bits whichever node
+// ran what. Every solution is checked against the original A.
+package lu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/phx-grid/phx/apps/internal/mtx"
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// App is what a node must be started with to work on [Solve]'s jobs.
+var App = newApp(kernel.Best())
+
+// ErrSingular reports a matrix that is singular, or within rounding of it.
+var ErrSingular = errors.New("the matrix is singular")
+
+// Config says what to solve. It needs either N or Matrix.
+type Config struct {
+	// N and Seed give a random matrix of N×N, uniform in [-0.5, 0.5).
+	N    int
+	Seed uint64
+	// Matrix and RHS are the paths of Matrix Market files, which may be gzipped,
+	// with A and b. Without RHS, b is A times a vector of ones.
+	Matrix, RHS string
+	// Block is the side of a tile, and RowClasses the number of cells that a
+	// column of tiles is dealt into. Zero chooses by the size of the matrix.
+	// Both are cut down to what the matrix has.
+	Block, RowClasses int
+	cell.Options
+}
+
+// Result is a solution and its check.
+type Result struct {
+	N int
+	X []float64
+	// Seconds runs from the moment that the matrix is in place until x is
+	// known. GFLOPS is (2/3·n³ + 3/2·n²) / Seconds / 10⁹.
+	Seconds, GFLOPS float64
+	// Residual is ‖Ax−b‖∞ / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n) with ε = 2⁻⁵³, and Passed
+	// says that it is below 16.
+	Residual float64
+	Passed   bool
+	// Digest is the SHA-256 of X as little-endian doubles, in hexadecimal.
+	Digest string
+	// Kernel names the arithmetic that the nodes used: "avx2", "gonum", or
+	// "avx2+gonum" if they differed.
+	Kernel string
+	cell.Report
+}
+
+// WriteMatrixMarket writes X as a Matrix Market array, with every digit.
+func (r *Result) WriteMatrixMarket(w io.Writer) error { return mtx.WriteVector(w, r.X) }
+
+// Check reports what [Solve] would refuse before it starts a job: a wrong
+// setting, or a file with a wrong header. It does not read from a pipe.
+func (cfg Config) Check() error {
+	if err := cfg.checkSettings(); err != nil {
+		return err
+	}
+	if isStream(cfg.RHS) {
+		cfg.RHS = ""
+	}
+	if isStream(cfg.Matrix) {
+		return nil
+	}
+	sys, err := openSystem(context.Background(), cfg)
+	if err != nil {
+		return err
+	}
+	sys.close()
+	return nil
+}
+
+func (cfg Config) checkSettings() error {
+	switch {
+	case cfg.Matrix != "" && cfg.N != 0:
+		return errors.New("give the size of a random matrix or a matrix file, not both")
+	case cfg.Matrix == "" && cfg.N < 1:
+		return errors.New("give a matrix file, or a size of at least 1 for a random matrix")
+	case cfg.Block < 0:
+		return fmt.Errorf("the block size is %d, and must be positive", cfg.Block)
+	case cfg.RowClasses < 0:
+		return fmt.Errorf("the number of row classes is %d, and must be positive", cfg.RowClasses)
+	}
+	return nil
+}
+
+// Solve runs a job on c and returns the solution. One that fails its check is
+// no error: see [Result.Passed].
+//
+// A matrix file is read twice, to solve and to check. One that cannot be, such
+// as a pipe, is copied to a temporary file as it is read.
+func Solve(ctx context.Context, c cell.Cluster, cfg Config) (*Result, error) {
+	if err := cfg.checkSettings(); err != nil {
+		return nil, err
+	}
+	sys, err := openSystem(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer sys.close()
+
+	var result *Result
+	report, err := c.Run(ctx, cell.Spec{
+		App:     App,
+		Params:  sys.params(),
+		Options: cfg.Options,
+		Drive: func(ctx context.Context, job cell.Job) (err error) {
+			result, err = driver{sys, job}.run(ctx)
+			return err
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	result.Report = report
+	return result, nil
+}

@@ -1,0 +1,78 @@
+package lu
+
+import (
+	"encoding/binary"
+	"unsafe"
+)
+
+// kind says what a message is. Its tag holds the kind and a step.
+type kind uint8
+
+const (
+	kindNone kind = iota
+
+	// These are welcome at any time.
+	kindClear    // driver → cell: become zeros
+	kindGenerate // driver → cell: become the random matrix of this seed
+	kindEntries  // driver → cell: add these entries
+	kindProduct  // driver → along a class → driver: a product
+	kindAck      // cell → a later panel: this cell is through the step
+
+	// A cell takes these one by one, in this order within a step.
+	kindStart  // driver → first column
+	kindPivots // panel → later columns: the step's moves
+	kindRows   // within a column: the rows that change class
+	kindL11    // panel → the diagonal's class: the diagonal tile
+	kindU      // the diagonal's class → its column: the solved tile
+	kindL21    // panel → a class: its rows of L
+	kindPart   // column → its diagonal cell: rows of the panel
+	kindX      // diagonal cell → its column and the driver: a block of the solution
+	kindY      // leftwards along a class: what remains of the right-hand sides
+
+	// These end the job. In place of a step they have a column of the matrix.
+	kindZeroPivot // panel → driver
+	kindOverflow  // panel → driver
+
+	kindCount
+)
+
+func (k kind) tag(step int) int { return step*int(kindCount) + int(k) }
+
+func splitTag(tag int) (k kind, step int) { return kind(tag % int(kindCount)), tag / int(kindCount) }
+
+// entry is a number to add to a cell, at a local place.
+type entry struct {
+	row, col int32
+	value    float64
+}
+
+// move says that pivoting takes a row of the matrix to another place.
+type move struct{ from, to int32 }
+
+// element is what messages are arrays of. They travel as they lie in memory, so
+// that a panel is used in place; the platforms of phx are all little-endian.
+type element interface {
+	float64 | uint64 | entry | move
+}
+
+func bytesOf[T element](s []T) []byte {
+	var one T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(one)))
+}
+
+// view is the inverse of bytesOf. The runtime keeps a message's alignment.
+func view[T element](data []byte) []T {
+	var one T
+	if len(data) < int(unsafe.Sizeof(one)) {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(one)))
+}
+
+func appendFixed[T params | stackHeader](b []byte, v T) []byte {
+	b, err := binary.Append(b, binary.LittleEndian, v)
+	if err != nil {
+		panic(err) // only for a type without a fixed size
+	}
+	return b
+}

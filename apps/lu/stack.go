@@ -1,0 +1,131 @@
+package lu
+
+import (
+	"fmt"
+
+	"github.com/phx-grid/phx/apps/internal/offheap"
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// stack is the cell: the tiles of one row class in one block column.
+//
+// It is a state machine that awaits one kind of message of one step, and leaves
+// the others in its mailbox. So the arithmetic on a tile has a fixed order, and
+// a panel stays one copy that all the cells of a node share.
+type stack struct {
+	layout
+	kernel     kernel.Kernel
+	class, col int
+
+	memory offheap.Buffer
+	tiles  kernel.Matrix // a view of memory; empty until the cell is loaded
+
+	step  int
+	await kind
+	acks  int
+	// used records the kernels of the nodes on which the cell has worked.
+	used kernel.Kinds
+	// incoming has the moves of this step whose rows are still to arrive.
+	incoming []move
+	// operand is the U tile or the block of x, until its partner arrives.
+	operand []byte
+	// parts has the rows that a diagonal cell has gathered, by class.
+	parts map[int][]byte
+}
+
+func newStack(l layout, k kernel.Kernel, id vnode.ID) *stack {
+	s := &stack{layout: l, kernel: k, await: kindPivots}
+	if s.class, s.col = l.place(id); s.col == 0 {
+		s.await = kindStart
+	}
+	return s
+}
+
+func (s *stack) holdsDiagonal() bool { return s.col < s.steps && s.class == s.diagonal(s.col) }
+
+// Priority does the steps in order, except that a column within the look-ahead
+// is brought up to date and factored as soon as its panel may be sent.
+func (s *stack) Priority(msg cell.Message) int {
+	k, step := splitTag(msg.Tag)
+	if k < kindStart {
+		return 0
+	}
+	if k != s.await || step != s.step {
+		return cell.Later
+	}
+	stage := min(2*(step+lookAhead), 2*s.col+1)
+	// Other cells wait for the results of the short tasks, so those go first.
+	rank := 2 * stage
+	if k == kindL21 {
+		rank++
+	}
+	return rank*s.cols() + s.col
+}
+
+func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
+	k, _ := splitTag(msg.Tag)
+	if k >= kindStart {
+		s.used |= s.kernel.Kind()
+	}
+	sender, _ := s.place(msg.From)
+	switch k {
+	case kindClear:
+		return s.clear()
+	case kindGenerate:
+		return s.generate(view[uint64](msg.Data)[0])
+	case kindEntries:
+		s.add(view[entry](msg.Data))
+	case kindProduct:
+		s.multiply(ctx, msg.Data)
+	case kindAck:
+		s.acks++
+		s.factorIfReady(ctx)
+	case kindStart:
+		s.beginStep(ctx)
+	case kindPivots:
+		s.pivot(ctx, view[move](msg.Data))
+	case kindRows:
+		s.takeRows(sender, s.asRows(msg.Data))
+	case kindL11:
+		s.solveU(ctx, msg.Data)
+	case kindU:
+		s.operand, s.await = msg.Data, kindL21
+	case kindL21:
+		s.update(ctx, msg.Data)
+	case kindPart:
+		s.takePart(sender, msg.Data)
+		s.factorIfReady(ctx)
+	case kindX:
+		s.operand, s.await = msg.Data, kindY
+	case kindY:
+		s.substitute(ctx, msg.Data)
+	default:
+		return fmt.Errorf("unknown message with tag %d", msg.Tag)
+	}
+	return nil
+}
+
+// asRows views a message as rows of the cell's column.
+func (s *stack) asRows(data []byte) kernel.Matrix {
+	return kernel.Dense(view[float64](data), s.width(s.col))
+}
+
+// blockRows returns the cell's rows in the block rows from lo up to hi.
+func (s *stack) blockRows(lo, hi int) kernel.Matrix {
+	return s.tiles.RowRange(s.rowsAbove(s.class, lo), s.rowsAbove(s.class, hi))
+}
+
+func (s *stack) allocate() (err error) {
+	if s.tiles.Data == nil {
+		s.memory, err = offheap.New(int(s.cellBytes(s.class, s.col)))
+		s.tiles = s.asRows(s.memory.Bytes())
+	}
+	return err
+}
+
+func (s *stack) Close() error {
+	s.tiles = kernel.Matrix{}
+	return s.memory.Free()
+}

@@ -1,0 +1,60 @@
+package lu
+
+// This file solves Ux = y where U lies. Each class's rows of y travel leftwards
+// through its cells. A diagonal cell turns the last block of them into a block
+// of x, and every cell of its column takes that block's share out of the rest.
+
+import (
+	"bytes"
+
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// beginSubstitution ends the cell's part in the factorization.
+func (s *stack) beginSubstitution(ctx cell.Context) {
+	s.step = s.col
+	switch {
+	case s.col == s.steps:
+		s.passLeft(ctx, bytes.Clone(s.memory.Bytes()))
+	case s.holdsDiagonal():
+		s.await = kindY
+	case s.class < s.col:
+		s.await = kindX
+	default:
+		s.await = kindNone // the cell has no tile of U
+	}
+}
+
+func (s *stack) substitute(ctx cell.Context, data []byte) {
+	y := kernel.Dense(view[float64](bytes.Clone(data)), rhsWidth)
+	x := kernel.Dense(view[float64](s.operand), rhsWidth)
+	u := s.blockRows(0, s.col)
+	if s.holdsDiagonal() {
+		x = y.RowRange(u.Rows, y.Rows)
+		kernel.SolveUpper(s.blockRows(s.col, s.col+1), x)
+		var others []vnode.ID
+		for class := range min(s.col, s.classes) {
+			if class != s.class {
+				others = append(others, s.id(class, s.col))
+			}
+		}
+		// A copy, so that the driver's queue does not keep all of y alive.
+		block := bytes.Clone(bytesOf(x.Data))
+		if len(others) > 0 {
+			ctx.Multicast(vnode.Of(others...), kindX.tag(s.col), block)
+		}
+		ctx.Send(cell.Driver, kindX.tag(s.col), block)
+	}
+	y = y.RowRange(0, u.Rows)
+	s.kernel.Update(y, u, x)
+	s.passLeft(ctx, bytesOf(y.Data))
+}
+
+func (s *stack) passLeft(ctx cell.Context, y []byte) {
+	if len(y) > 0 {
+		ctx.Send(s.id(s.class, s.col-1), kindY.tag(s.col-1), y)
+	}
+	s.operand, s.await = nil, kindNone
+}

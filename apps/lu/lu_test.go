@@ -1,0 +1,201 @@
+package lu
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/phx-grid/phx/apps/internal/mtx"
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+)
+
+func solve(t testing.TB, c *shuffler, cfg Config) *Result {
+	t.Helper()
+	r, err := Solve(t.Context(), c, cfg)
+	if err != nil {
+		t.Fatalf("%+v, seed %d: %v", cfg, c.seed, err)
+	}
+	if !r.Passed {
+		t.Fatalf("%+v, seed %d: the residual is %v", cfg, c.seed, r.Residual)
+	}
+	return r
+}
+
+func writeFile(t *testing.T, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func writeArray(t *testing.T, a mat.Matrix) string {
+	t.Helper()
+	rows, cols := a.Dims()
+	var text strings.Builder
+	fmt.Fprintf(&text, "%%%%MatrixMarket matrix array real general\n%d %d\n", rows, cols)
+	for j := range cols {
+		for i := range rows {
+			fmt.Fprintln(&text, a.At(i, j))
+		}
+	}
+	return writeFile(t, "a.mtx", text.String())
+}
+
+func randomMatrix(seed uint64, rows, cols int) *mat.Dense {
+	a := mat.NewDense(rows, cols, nil)
+	for i := range rows {
+		randomRow(a.RawRowView(i), seed, i, 0)
+	}
+	return a
+}
+
+func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
+	for _, n := range []int{1, 2, 3, 8, 13, 24, 50, 97} {
+		b := randomMatrix(99, n, 1)
+		var want mat.Dense
+		if err := want.Solve(randomMatrix(7, n, n), b); err != nil {
+			t.Fatal(err)
+		}
+		rhs := writeArray(t, b)
+		for _, block := range []int{0, 1, 2, 5, 8, 12, 49, 1000} {
+			if block > 0 && n/block > 13 {
+				continue
+			}
+			for _, classes := range []int{0, 2, 3, 5, 100} {
+				cfg := Config{N: n, Seed: 7, RHS: rhs, Block: block, RowClasses: classes}
+				first := solve(t, &shuffler{orderly: true}, cfg)
+				if !floats.EqualApprox(first.X, want.RawMatrix().Data, 1e-9) {
+					t.Fatalf("%+v: x is %v, want %v", cfg, first.X, want.RawMatrix().Data)
+				}
+				for seed := range uint64(2) {
+					c := &shuffler{seed: seed}
+					if got := solve(t, c, cfg); got.Digest != first.Digest || got.Residual != first.Residual {
+						t.Fatalf("%+v: the result depends on the order, with seed %d", cfg, seed)
+					}
+					if c.maxPanels > lookAhead {
+						t.Fatalf("%+v, seed %d: %d panels were in use at once", cfg, seed, c.maxPanels)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
+	const n = 500
+	for _, classes := range []int{1, 3} {
+		cfg := Config{N: n, Block: 40, RowClasses: classes}
+		lone := &shuffler{orderly: true}
+		if solve(t, lone, cfg).Digest != solve(t, &shuffler{seed: 1}, cfg).Digest {
+			t.Errorf("%d classes: the result depends on the order", classes)
+		}
+		if share := lone.work / (2 * n * n * n / 3.0); share < 1 || share > 1.03 {
+			t.Errorf("%d classes: the cells' work is %v times LU's", classes, share)
+		}
+		if lone.maxPanels < 2 {
+			t.Errorf("%d classes: no panel was factored ahead", classes)
+		}
+	}
+}
+
+func TestResultNamesTheKernelsThatWorked(t *testing.T) {
+	for _, kernels := range [][]kernel.Kernel{{kernel.Gonum{}}, {kernel.Best()}, {kernel.Gonum{}, kernel.Best()}} {
+		want := kernels[0].Kind() | kernels[len(kernels)-1].Kind()
+		r := solve(t, &shuffler{kernels: kernels}, Config{N: 100, Block: 16, RowClasses: 2})
+		if r.Kernel != want.String() {
+			t.Errorf("the kernel is %q, want %q", r.Kernel, want)
+		}
+	}
+}
+
+// sloppy is a kernel with a small error.
+type sloppy struct{ kernel.Gonum }
+
+func (k sloppy) Update(c, a, b kernel.Matrix) {
+	k.Gonum.Update(c, a, b)
+	if c.Rows > 0 {
+		c.Data[0] += 1e-6
+	}
+}
+
+func TestResidualIsAgainstTheOriginalMatrix(t *testing.T) {
+	const n = 30
+	a, b := randomMatrix(3, n, n), randomMatrix(4, n, 1)
+	cfg := Config{Matrix: writeArray(t, a), RHS: writeArray(t, b), Block: 8, RowClasses: 2}
+	r, err := Solve(t.Context(), &shuffler{kernels: []kernel.Kernel{sloppy{}}}, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	x, inf := mat.NewDense(n, 1, r.X), math.Inf(1)
+	var rest mat.Dense
+	rest.Mul(a, x)
+	rest.Sub(&rest, b)
+	want := rest.Norm(inf) / (0x1p-53 * (a.Norm(inf)*x.Norm(inf) + b.Norm(inf)) * n)
+	if r.Passed || math.Abs(r.Residual/want-1) > 1e-6 {
+		t.Errorf("the residual is %v (passed: %v), want %v", r.Residual, r.Passed, want)
+	}
+}
+
+func TestRepeatedEntriesAddUpAndXIsWrittenWhole(t *testing.T) {
+	r := solve(t, &shuffler{}, Config{
+		Matrix: writeFile(t, "a.mtx", coordinate+"2 2 5\n1 2 1e20\n2 1 1\n1 2 -1e20\n1 2 4\n2 1 2\n"),
+		RHS:    writeFile(t, "b.mtx", coordinate+"2 1 3\n2 1 0.5\n1 1 8\n2 1 0.5\n"),
+	})
+	var file bytes.Buffer
+	if err := r.WriteMatrixMarket(&file); err != nil {
+		t.Fatal(err)
+	}
+	written, err := mtx.NewReader(&file, "x")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []float64{1.0 / 3, 2} {
+		if e, err := written.Next(); err != nil || e.Value != want {
+			t.Errorf("read %v, %v; want %v", e, err, want)
+		}
+	}
+}
+
+func TestZeroRightHandSide(t *testing.T) {
+	r := solve(t, &shuffler{}, Config{N: 5, RHS: writeFile(t, "b.mtx", coordinate+"5 1 0\n")})
+	if norm(r.X) != 0 {
+		t.Errorf("x is %v", r.X)
+	}
+}
+
+func TestDamagedEncodingIsRefused(t *testing.T) {
+	l, err := newLayout(6, 2, 2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := newStack(l, kernel.Best(), 1)
+	if err := s.generate(1); err != nil {
+		t.Fatal(err)
+	}
+	data, _ := s.AppendBinary(nil)
+	for size := range len(data) + 1 {
+		if err := newStack(l, kernel.Best(), 1).UnmarshalBinary(data[:size]); (err == nil) != (size == len(data)) {
+			t.Errorf("%d of %d bytes: %v", size, len(data), err)
+		}
+	}
+}
+
+// BenchmarkOneCore has the cost of the arithmetic, without a runtime.
+func BenchmarkOneCore(b *testing.B) {
+	for _, cfg := range []Config{{N: 4096}, {N: 8192}, {N: 8192, RowClasses: 4}} {
+		b.Run(fmt.Sprintf("n=%d/classes=%d", cfg.N, max(1, cfg.RowClasses)), func(b *testing.B) {
+			for b.Loop() {
+				b.ReportMetric(solve(b, &shuffler{orderly: true}, cfg).GFLOPS, "GFLOP/s")
+			}
+		})
+	}
+}

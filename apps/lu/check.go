@@ -20,6 +20,10 @@ const (
 	// tolerance is the error, in units of n·ε, that counts as rounding.
 	tolerance = 16
 
+	// probeCount is more than one because a random r can happen to lie almost
+	// in the range of a singular A.
+	probeCount = 2
+
 	adviceScale = "scale the system so that its numbers are nearer to 1"
 )
 
@@ -41,12 +45,13 @@ func checkEntries(rowSums, colMax []float64) error {
 	return nil
 }
 
-// probe returns r, with each element on the scale of its row.
-func probe(rowSums []float64) []float64 {
+// probe returns one of the vectors r, with each element on the scale of its row.
+func probe(number int, rowSums []float64) []float64 {
 	r := make([]float64, len(rowSums))
-	randomRow(r, 0, maxOrder, 0) // a row that no random matrix has
+	randomRow(r, 0, maxOrder+number, 0) // a row that no random matrix has
 	for i := range r {
-		// Small, to leave room for the growth that it is there to find.
+		r[i] += math.Copysign(0.5, r[i]) // none near zero
+		// The cap leaves room for the growth that r is there to find.
 		r[i] *= min(rowSums[i], math.MaxFloat64*epsilon*epsilon)
 	}
 	return r
@@ -78,9 +83,29 @@ func nullCandidates(z, colMax []float64) [][]float64 {
 	return candidates
 }
 
-// vanishes reports whether the terms of every row cancel, but for rounding.
-func (p product) vanishes() bool {
-	delta := tolerance * float64(len(p.signed)) * epsilon
+// singular judges the products of A and the null candidates, of which z is the
+// first.
+func singular(candidates []product, r []float64) bool {
+	delta := tolerance * float64(len(r)) * epsilon
+	// Elimination can leave a null vector much less accurate than that. Weaker
+	// proof will do if z also fails to solve Az = r, as it must if A is singular.
+	if len(candidates) > 0 && !candidates[0].resembles(r) {
+		delta = max(delta, 1e-9)
+	}
+	return slices.ContainsFunc(candidates, func(p product) bool { return p.vanishes(delta) })
+}
+
+func (p product) resembles(r []float64) bool {
+	for i, sum := range p.signed {
+		if math.Abs(sum-r[i]) > math.Abs(r[i])/128 {
+			return false
+		}
+	}
+	return true
+}
+
+// vanishes reports whether the terms of every row cancel, but for the fraction delta.
+func (p product) vanishes(delta float64) bool {
 	for i, sum := range p.signed {
 		if !finite(p.absolute[i]) || math.Abs(sum) > delta*p.absolute[i] {
 			return false

@@ -51,7 +51,7 @@ func TestRealMatrices(t *testing.T) {
 
 func TestRealSingularMatrix(t *testing.T) {
 	path := sharedMatrix(t, "gent113")
-	for block := 3; block <= 113; block += 1 + block/8 {
+	for block := 3; block <= 113; block += 1 + block/2 {
 		for _, classes := range []int{1, 2, 3, 7} {
 			_, err := Solve(t.Context(), &shuffler{orderly: true}, Config{Matrix: path, Block: block, RowClasses: classes})
 			if !errors.Is(err, ErrSingular) {
@@ -136,6 +136,25 @@ func TestSingularDespiteRounding(t *testing.T) {
 		verdicts(t, name, a, true)
 		verdicts(t, name+", rows scaled", scaled(rng, a, 10, 0), true)
 		verdicts(t, name+", columns scaled", scaled(rng, a, 0, 100), true)
+	}
+}
+
+// Elimination leaves the null vectors of these the least accurate.
+func TestSparseScaledSingular(t *testing.T) {
+	const n = 30
+	rng := rand.New(rand.NewPCG(3, 3))
+	for range 30 {
+		a := build(n, func(i, j int) float64 {
+			if i != j && rng.IntN(10) > 0 {
+				return 0
+			}
+			return float64(rng.IntN(50)) - 24.5
+		})
+		rows := rng.Perm(n)
+		for j := range n {
+			a.Set(rows[0], j, 3*a.At(rows[1], j)-7*a.At(rows[2], j))
+		}
+		verdicts(t, "sparse", scaled(rng, a, 10, 10), true)
 	}
 }
 

@@ -19,6 +19,9 @@ type driver struct {
 	job cell.Job
 }
 
+// columns are right-hand sides, or their solutions: b first, then the probes.
+type columns [rhsWidth][]float64
+
 func (d driver) run(ctx context.Context) (*Result, error) {
 	b, err := d.readRHS(ctx)
 	if err != nil {
@@ -38,43 +41,64 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 	if b == nil {
 		b = rowSums.signed
 	}
-	if err := d.loadRHS(ctx, [...][]float64{b, probe(rowSums.absolute)}); err != nil {
+	sides := columns{b}
+	for p := range probeCount {
+		sides[1+p] = probe(p, rowSums.absolute)
+	}
+	if err := d.loadRHS(ctx, sides); err != nil {
 		return nil, err
 	}
 
 	start := time.Now()
-	x, z, err := d.solve(ctx)
+	solutions, err := d.solve(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// Some clocks are too coarse for a tiny job.
 	seconds := max(time.Since(start), time.Microsecond).Seconds()
 
-	// The factors have taken the place of A.
-	if err := d.loadMatrix(ctx); err != nil {
-		return nil, err
-	}
-	final, err := d.multiply(ctx, append(nullCandidates(z, original.colMax), x)...)
+	final, err := d.verify(ctx, sides, solutions, original.colMax)
 	if err != nil {
 		return nil, err
 	}
-	last := len(final.products) - 1
-	if slices.ContainsFunc(final.products[:last], product.vanishes) {
-		return nil, d.blame(fmt.Errorf("%w to working precision: its columns are linearly dependent, but for rounding", ErrSingular))
-	}
+	x := solutions[0]
 	if !finite(norm(x)) {
 		return nil, d.blame(fmt.Errorf("the solution overflows double precision: %s", adviceScale))
 	}
 
 	n := float64(d.n)
-	r := &Result{
+	result := &Result{
 		N: d.n, X: x, Seconds: seconds, GFLOPS: (2*n*n*n/3 + 3*n*n/2) / seconds / 1e9,
-		Residual: residual(final.products[last].signed, x, b, norm(rowSums.absolute)),
+		Residual: residual(final.products[0].signed, x, b, norm(rowSums.absolute)),
 		Digest:   fmt.Sprintf("%x", sha256.Sum256(bytesOf(x))),
 		Kernel:   final.kernels.String(),
 	}
-	r.Passed = r.Residual < tolerance
-	return r, nil
+	result.Passed = result.Residual < tolerance
+	return result, nil
+}
+
+// verify loads A again, in place of the factors, and refuses it if the probes
+// show it to be singular. The survey's first product is Ax.
+func (d driver) verify(ctx context.Context, sides, solutions columns, colMax []float64) (survey, error) {
+	if err := d.loadMatrix(ctx); err != nil {
+		return survey{}, err
+	}
+	vectors := [][]float64{solutions[0]}
+	ends := [rhsWidth]int{len(vectors)} // where each side's vectors end
+	for p := 1; p < rhsWidth; p++ {
+		vectors = append(vectors, nullCandidates(solutions[p], colMax)...)
+		ends[p] = len(vectors)
+	}
+	s, err := d.multiply(ctx, vectors...)
+	if err != nil {
+		return survey{}, err
+	}
+	for p := 1; p < rhsWidth; p++ {
+		if singular(s.products[ends[p-1]:ends[p]], sides[p]) {
+			return survey{}, d.blame(fmt.Errorf("%w to working precision: its columns are linearly dependent, but for rounding", ErrSingular))
+		}
+	}
+	return s, nil
 }
 
 // readRHS returns b, or nil if there is no file of it.
@@ -92,30 +116,34 @@ func (d driver) readRHS(ctx context.Context) ([]float64, error) {
 	return b, err
 }
 
-// solve starts the factorization, and collects the solutions for b and the probe.
-func (d driver) solve(ctx context.Context) (x, z []float64, err error) {
+// solve starts the factorization, and collects the solutions.
+func (d driver) solve(ctx context.Context) (x columns, err error) {
 	if err := d.job.Multicast(ctx, d.column(0, d.active(0)), kindStart.tag(0), nil); err != nil {
-		return nil, nil, err
+		return x, err
 	}
-	x, z = make([]float64, d.n), make([]float64, d.n)
+	for j := range x {
+		x[j] = make([]float64, d.n)
+	}
 	for range d.steps {
 		msg, err := d.job.Recv(ctx)
 		if err != nil {
-			return nil, nil, err
+			return x, err
 		}
 		switch k, at := splitTag(msg.Tag); k {
 		case kindX:
 			block := kernel.Dense(view[float64](msg.Data), rhsWidth)
 			for i := range block.Rows {
-				x[at*d.block+i], z[at*d.block+i] = block.Row(i)[0], block.Row(i)[1]
+				for j, v := range block.Row(i) {
+					x[j][at*d.block+i] = v
+				}
 			}
 		case kindZeroPivot:
-			return nil, nil, d.blame(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, at+1))
+			return x, d.blame(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, at+1))
 		case kindOverflow:
-			return nil, nil, d.blame(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceScale))
+			return x, d.blame(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceScale))
 		default:
-			return nil, nil, unexpected(msg)
+			return x, unexpected(msg)
 		}
 	}
-	return x, z, nil
+	return x, nil
 }

@@ -17,8 +17,8 @@ const (
 	maxOrder = 1 << 21
 	// maxCellBytes keeps a cell, and so a panel, small enough for one message.
 	maxCellBytes = 512 << 20
-	// rhsWidth counts the right-hand sides: b, and the probe for singularity.
-	rhsWidth = 2
+	// rhsWidth counts the right-hand sides: b, and the probes for singularity.
+	rhsWidth = 1 + probeCount
 )
 
 // layout cuts the matrix into tiles of block×block, and deals them to cells.

@@ -40,7 +40,7 @@ func (d driver) loadMatrix(ctx context.Context) error {
 }
 
 // loadRHS does the same for the right-hand sides.
-func (d driver) loadRHS(ctx context.Context, sides [rhsWidth][]float64) error {
+func (d driver) loadRHS(ctx context.Context, sides columns) error {
 	l, err := d.newLoader(ctx, d.column(d.steps, d.active(0)))
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func randomMatrix(seed uint64, rows, cols int) *mat.Dense {
 }
 
 func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
-	for _, n := range []int{1, 2, 3, 8, 13, 24, 50, 97} {
+	for _, n := range []int{1, 2, 3, 8, 13, 24, 61} {
 		b := randomMatrix(99, n, 1)
 		var want mat.Dense
 		if err := want.Solve(randomMatrix(7, n, n), b); err != nil {

@@ -45,7 +45,7 @@ func (l layout) overhead() int64 {
 		live += 4 * panel
 	}
 	// The driver's input, and the vectors that go along the row classes.
-	live += min(16*int64(l.n)*int64(l.n), 16*batchEntries) + 256*int64(l.n)
+	live += min(16*int64(l.n)*int64(l.n), 16*batchEntries) + 512*int64(l.n)
 	return 2 * live // messages are on the heap, which grows to twice what is live
 }
 

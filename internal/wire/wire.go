@@ -92,6 +92,9 @@ func (r *Reader) Done() error {
 // Rest consumes and returns what is unread, without a copy.
 func (r *Reader) Rest() []byte { return r.take(len(r.rest)) }
 
+// Take consumes and returns n bytes, without a copy.
+func (r *Reader) Take(n uint64) []byte { return r.take(int(min(n, uint64(len(r.rest))+1))) }
+
 func (r *Reader) take(n int) []byte {
 	if n > len(r.rest) {
 		r.Fail()

@@ -1,0 +1,116 @@
+package custody
+
+import (
+	"fmt"
+
+	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/ledger"
+)
+
+// claims is what this process holds, and has asked to hold or let go.
+type claims struct {
+	owned interval.Set // by the log
+	// parting is what is on its way out. The app no longer holds it, but its
+	// mail stays until the log agrees, since a transfer may yet fail.
+	parting interval.Set
+	asked   map[uint64]*claimCall // by request number
+}
+
+type claimCall struct {
+	Call
+	ids       interval.Set
+	retracted bool
+}
+
+// Held returns the IDs that the app holds.
+func (p *Process) Held() interval.Set { return p.claims.owned.Subtract(p.claims.parting) }
+
+// Unburdened reports whether the process holds no ID, not even one that is on
+// its way out, and the app has read every state that it was given.
+func (p *Process) Unburdened() bool { return p.claims.owned.Empty() && p.handoff.bytes == 0 }
+
+// Assume asks for ids. Until the call is done, retract withdraws the request:
+// the app then never holds them.
+func (p *Process) Assume(ids interval.Set) (call *Call, retract func()) {
+	c := &claimCall{ids: ids}
+	no := p.ask(c, ledger.Assume)
+	return &c.Call, func() {
+		c.retracted = true
+		p.log.Submit(ledger.Request{Op: ledger.Retract, IDs: ids, Ref: no})
+		p.settle()
+	}
+}
+
+// Release lets go of ids. The app stops holding them at once, and the call
+// ends when others can assume them.
+func (p *Process) Release(ids interval.Set) (*Call, error) {
+	if err := p.part(ids); err != nil {
+		return nil, err
+	}
+	c := &claimCall{ids: ids}
+	p.ask(c, ledger.Release)
+	return &c.Call, nil
+}
+
+func (p *Process) part(ids interval.Set) error {
+	if missing := ids.Subtract(p.Held()); !missing.Empty() {
+		return fmt.Errorf("IDs %v: %w", missing, ErrNotHeld)
+	}
+	p.claims.parting = p.claims.parting.Union(ids)
+	return nil
+}
+
+func (p *Process) ask(c *claimCall, op ledger.Op) (no uint64) {
+	no = p.log.Submit(ledger.Request{Op: op, IDs: c.ids})
+	p.claims.asked[no] = c
+	p.settle()
+	return no
+}
+
+// requestDecided takes the log's verdict on a request of ours.
+func (p *Process) requestDecided(c ledger.Change) {
+	call := p.claims.asked[c.No]
+	delete(p.claims.asked, c.No)
+	switch c.Op {
+	case ledger.Join:
+		p.news.Admitted = append(p.news.Admitted, Admission{c.Member.Endpoint, p.log.Snapshot()})
+	case ledger.Assume:
+		if !c.Granted {
+			h := p.log.Holdings(c.IDs)[0]
+			p.finish(&call.Call, fmt.Errorf("IDs %v: %w by %s", h.IDs, ErrHeld, p.describe(h.Holder)))
+			return
+		}
+		p.claims.owned = p.claims.owned.Union(c.IDs)
+		if call.retracted {
+			p.claims.parting = p.claims.parting.Union(c.IDs)
+		}
+		p.finish(&call.Call, nil)
+	case ledger.Release:
+		p.finish(&call.Call, nil)
+	case ledger.Take:
+		p.takeDecided(c)
+	case ledger.Abandon:
+		p.exit.phase = bequeathing
+	default:
+	}
+}
+
+// claimRevoked follows the log in ending our claim to ids. The change may also
+// grant them to us anew.
+func (p *Process) claimRevoked(ids interval.Set, c ledger.Change) {
+	p.dropMail(ids)
+	p.claims.parting = p.claims.parting.Subtract(ids)
+	if renewed := c.Op == ledger.Take && c.By == p.self; !renewed {
+		p.claims.owned = p.claims.owned.Subtract(ids)
+		p.handoff.unopened = p.handoff.unopened.Subtract(ids)
+	}
+	p.transferDecided(ids, c)
+	p.news.Calls = true
+}
+
+func (p *Process) describe(self uint64) string {
+	if self == p.self {
+		return "this process"
+	}
+	return "the process on " + p.log.Member(self).Name
+}

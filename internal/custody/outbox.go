@@ -1,0 +1,328 @@
+package custody
+
+import (
+	"fmt"
+
+	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/ledger"
+)
+
+// outbox keeps every message that this process answers for, until it is read.
+//
+// For each ID, the parcels that have been sent come before those that wait, and
+// all went to one process. A parcel waits while nobody holds its ID, while a
+// fence for the ID is unanswered, or behind its holder's backlog.
+type outbox struct {
+	parcels  list[parcel] // in the order sent by the app
+	serial   uint64
+	waiting  int
+	bytes    int64
+	accounts map[accountKey]*account
+	fenced   interval.Set
+	// stale is set when a parcel that waits may have become free to go.
+	stale   bool
+	flushes flushes
+}
+
+// parcel is a message for those of its IDs that share one fate. A multicast
+// splits into parcels, which share the data.
+type parcel struct {
+	message
+	order   link[parcel]
+	serial  uint64
+	shares  *int // counts the parcels that share the data; nil for one
+	account *account
+	to      *correspondent // nil while it waits
+	deposit bool
+}
+
+// sending is a process's state as the sender to one correspondent.
+type sending struct {
+	sent    uint64             // the number of the latest message
+	arrived uint64             // and of the latest known to be there
+	unread  map[uint64]*parcel // by number
+	fences  []fence
+	// window is how much of a backlog goes in one round trip, and used how
+	// much of that has gone. Once it is full, all waits for a fence.
+	window, used int64
+	// owesBequest is set while a leaver has sent messages since its bequest.
+	owesBequest bool
+}
+
+func (s *sending) backlogged() bool { return s.used >= s.window }
+
+type accountKey struct {
+	holder uint64 // 0 for IDs that nobody holds
+	tag    int
+	own    bool // for the holder's own address
+}
+
+type account struct {
+	key   accountKey
+	bytes int64
+}
+
+// HasRoom reports whether a message to ids under tag would be admitted now, or
+// why it never will be.
+func (p *Process) HasRoom(from uint64, ids interval.Set, tag int) (bool, error) {
+	if err := p.Err(); err != nil {
+		return false, err
+	}
+	if from != p.self && (!p.claims.owned.Contains(from) || p.claims.parting.Contains(from)) {
+		return false, fmt.Errorf("sender ID %d: %w", from, ErrNotHeld)
+	}
+	if gone := p.log.Departed(ids); !gone.Empty() {
+		return false, fmt.Errorf("address %d: %w", gone[0].Lo, ErrGone)
+	}
+	for _, sp := range ids {
+		for id := sp.Lo; id < sp.Hi; {
+			claim, same := p.log.Claims().At(id)
+			if a := p.outbox.accounts[keyFor(claim.Holder, id, tag)]; a != nil && a.bytes >= p.limits.Credit {
+				return false, nil
+			}
+			id = same.Hi
+		}
+	}
+	return p.outbox.bytes < p.limits.Total, nil
+}
+
+func keyFor(holder, id uint64, tag int) accountKey {
+	return accountKey{holder: holder, tag: tag, own: id == holder}
+}
+
+// Send admits a message, and keeps data. The caller has just seen HasRoom.
+func (p *Process) Send(from uint64, ids interval.Set, tag int, data []byte) {
+	if ids.Empty() {
+		return
+	}
+	pc := p.keep(message{from: from, tag: tag, ids: ids, data: data})
+	p.route(pc, &router{p: p})
+	p.settle()
+}
+
+// keep puts a message at the end of the outbox, as one that waits.
+func (p *Process) keep(m message) *parcel {
+	o := &p.outbox
+	o.serial++
+	pc := &parcel{message: m, serial: o.serial}
+	o.parcels.push(&pc.order, pc)
+	o.waiting++
+	o.bytes += pc.cost()
+	return pc
+}
+
+// split takes ids, a proper part of pc's, into a parcel of their own, which waits.
+func (o *outbox) split(pc *parcel, ids interval.Set) *parcel {
+	if pc.shares == nil {
+		pc.shares = new(1)
+	}
+	*pc.shares++
+	part := &parcel{message: pc.message, serial: pc.serial, shares: pc.shares}
+	part.ids, pc.ids = ids, pc.ids.Subtract(ids)
+	o.parcels.insertAfter(&pc.order, &part.order, part)
+	o.waiting++
+	if pc.account != nil {
+		o.charge(part, pc.account.key)
+	}
+	return part
+}
+
+// detach returns a waiting parcel for ids, which are some or all of pc's.
+func (o *outbox) detach(pc *parcel, ids interval.Set) *parcel {
+	if !ids.Covers(pc.ids) {
+		return o.split(pc, ids)
+	}
+	if pc.to != nil {
+		delete(pc.to.unread, pc.no)
+		pc.to, pc.deposit = nil, false
+		o.waiting++
+	}
+	return pc
+}
+
+// free forgets a parcel.
+func (p *Process) free(pc *parcel) {
+	o := &p.outbox
+	if pc.to != nil {
+		delete(pc.to.unread, pc.no)
+	} else {
+		o.waiting--
+	}
+	o.parcels.remove(&pc.order)
+	o.refund(pc)
+	if pc.shares != nil {
+		*pc.shares--
+	}
+	if pc.shares == nil || *pc.shares == 0 {
+		o.bytes -= pc.cost()
+	}
+	p.news.Room, o.flushes.stale = true, true
+}
+
+func (o *outbox) charge(pc *parcel, key accountKey) {
+	if pc.account != nil && pc.account.key == key {
+		return
+	}
+	o.refund(pc)
+	a := o.accounts[key]
+	if a == nil {
+		a = &account{key: key}
+		o.accounts[key] = a
+	}
+	a.bytes += pc.cost()
+	pc.account = a
+}
+
+func (o *outbox) refund(pc *parcel) {
+	if a := pc.account; a != nil {
+		if a.bytes -= pc.cost(); a.bytes == 0 {
+			delete(o.accounts, a.key)
+		}
+		pc.account = nil
+	}
+}
+
+// router finds where IDs go. It remembers its last answer, because a backlog
+// is mostly for the same few.
+type router struct {
+	p *Process
+	// paced is set for a backlog, which goes by the holders' windows.
+	paced  bool
+	same   interval.Span
+	holder *correspondent
+	lost   losses
+}
+
+// lookup returns the holder of id, or nil.
+func (r *router) lookup(id uint64) *correspondent {
+	if id < r.same.Lo || id >= r.same.Hi {
+		var claim ledger.Claim
+		claim, r.same = r.p.log.Claims().At(id)
+		r.holder = r.p.correspondent(claim.Holder)
+	}
+	return r.holder
+}
+
+// route splits a waiting parcel by its IDs' fates, and sends what can go.
+func (p *Process) route(pc *parcel, r *router) {
+	o := &p.outbox
+	if gone := p.log.Departed(pc.ids); !gone.Empty() {
+		part := o.detach(pc, gone)
+		if p.giveUp(part, &r.lost); part == pc {
+			return
+		}
+	}
+	if o.fenced.Overlaps(pc.ids) && !o.fenced.Covers(pc.ids) {
+		p.route(o.split(pc, pc.ids.Intersect(o.fenced)), r)
+	}
+	if r.lookup(pc.ids[0].Lo); pc.ids[len(pc.ids)-1].Hi > r.same.Hi {
+		for _, h := range p.log.Holdings(pc.ids) {
+			if !h.IDs.Covers(pc.ids) {
+				p.forward(o.split(pc, h.IDs), r)
+			}
+		}
+	}
+	p.forward(pc, r)
+}
+
+// forward sends a parcel whose IDs share one fate, if it can go.
+func (p *Process) forward(pc *parcel, r *router) {
+	o := &p.outbox
+	id := pc.ids[0].Lo
+	c := r.lookup(id)
+	if c == nil {
+		o.charge(pc, accountKey{tag: pc.tag})
+	} else {
+		o.charge(pc, keyFor(c.self, id, pc.tag))
+	}
+	switch {
+	case o.fenced.Contains(id):
+	case c == nil:
+		if heir := p.heir(); heir != nil {
+			p.transmit(pc, heir, kindDeposit)
+		}
+	case p.exit.phase == bequeathing:
+		// A bequest must find all of an ID's messages in one place.
+		p.transmit(pc, c, kindMessage)
+	case !c.backlogged():
+		p.transmit(pc, c, kindMessage)
+		if r.paced && c.self != p.self {
+			if c.used += pc.cost(); c.backlogged() {
+				p.sendFence(c, fence{reopens: true})
+			}
+		}
+	}
+}
+
+func (p *Process) transmit(pc *parcel, c *correspondent, k kind) {
+	p.entrust(pc, c)
+	pc.deposit = k == kindDeposit
+	w := p.frame(k)
+	pc.write(&w)
+	p.post(c, w, pc.data)
+}
+
+// entrust records that c has a copy of a parcel that was waiting.
+func (p *Process) entrust(pc *parcel, c *correspondent) {
+	c.sent++
+	pc.no, pc.to = c.sent, c
+	c.unread[pc.no] = pc
+	c.owesBequest = true
+	p.outbox.waiting--
+}
+
+// dispatch sends the waiting parcels that can go, and reports whether it looked.
+func (p *Process) dispatch() bool {
+	o := &p.outbox
+	if !o.stale {
+		return false
+	}
+	o.stale, o.flushes.stale, p.exit.stranded = false, true, false
+	if o.waiting == 0 {
+		return true
+	}
+	r := router{p: p, paced: true}
+	for pc := range o.parcels.all {
+		if pc.to == nil {
+			p.route(pc, &r)
+		}
+	}
+	p.report(r.lost)
+	p.news.Room = true
+	return true
+}
+
+func (p *Process) takeReceipts(c *correspondent, receipts []receipt) {
+	for _, rc := range receipts {
+		pc := c.unread[rc.no]
+		if pc == nil {
+			continue
+		}
+		if read := (interval.Set{rc.ids}); read.Covers(pc.ids) {
+			p.free(pc)
+		} else {
+			pc.ids = pc.ids.Subtract(read)
+		}
+	}
+}
+
+// losses sums up messages that were given up.
+type losses struct {
+	ids      interval.Set
+	messages uint64
+}
+
+func (p *Process) giveUp(pc *parcel, l *losses) {
+	if !l.ids.Covers(pc.ids) {
+		l.ids = l.ids.Union(pc.ids)
+	}
+	l.messages += pc.ids.Len()
+	p.failFlushes(pc)
+	p.free(pc)
+}
+
+func (p *Process) report(l losses) {
+	if l.messages > 0 {
+		p.emit(Event{Kind: Undelivered, IDs: l.ids, Messages: l.messages})
+	}
+}

@@ -1,0 +1,331 @@
+// Package custody is the delivery protocol of one process in one space. It is
+// a state machine, with no goroutine, clock or socket.
+//
+// A sender keeps each message until the receiver's app has taken it; the
+// receiver has only a copy. Four rules then give exactly once and in order:
+//
+//  1. Every frame is stamped with the sender's position in the space's log, and
+//     waits until the receiver has caught up. The receiver keeps a message only
+//     if it still holds the ID under the claim that the sender went by.
+//  2. A process that loses an ID drops its unread copies.
+//  3. A sender that sees an ID change hands holds back its messages for it and
+//     sends the old holder a fence. The answer comes behind all receipts, so
+//     what has none by then was not read, and goes to the new holder, in order.
+//  4. A leaver bequeaths its unread messages to the processes that have the
+//     copies, and those for IDs that nobody holds to one that stays. The heirs
+//     keep them as their own.
+//
+// To follow a message, read outbox.go, inbox.go and fence.go.
+package custody
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// Sender puts a frame on its way. It must not block or keep head, and must
+// deliver the frames for one endpoint once and in order, or else have the
+// process told through [Process.Lost].
+type Sender func(to ledger.Endpoint, head, body []byte)
+
+// Process is one member of a space. It is not safe for concurrent use.
+type Process struct {
+	log    *ledger.Replica
+	self   uint64
+	send   Sender
+	limits Limits
+
+	outbox  outbox
+	inbox   inbox
+	claims  claims
+	handoff handoff
+	exit    exit
+
+	peers   map[uint64]*correspondent
+	local   []frame // to ourselves, until this step ends
+	early   []frame // stamped beyond our position in the log
+	scratch wire.Writer
+	news    News
+}
+
+// correspondent is what a process knows about its traffic with one member,
+// which may be itself.
+type correspondent struct {
+	self uint64
+	at   ledger.Endpoint
+	sending
+	receiving
+}
+
+// News is what has happened since the owner last asked.
+type News struct {
+	// Mail, Room and Calls tell who should look again: those who wait to
+	// receive, to send, and for a [Call].
+	Mail, Room, Calls bool
+	// Receipts asks for a call of [Process.SendReceipts] soon.
+	Receipts bool
+	// Joined asks for a call of [Process.Lost], in case a new member's node
+	// has gone before the log told of it.
+	Joined bool
+	Events []Event
+	// Admitted lists the joiners that this process was the contact of.
+	Admitted []Admission
+}
+
+// Admission is the welcome for a joiner; see [Join].
+type Admission struct {
+	Joiner   ledger.Endpoint
+	Snapshot []byte
+}
+
+// Call is a request whose outcome comes later.
+type Call struct {
+	Done bool
+	Err  error
+}
+
+// Found starts a space with m as its first process.
+func Found(m ledger.Member, limits Limits, send Sender) *Process {
+	p := newProcess(limits, send)
+	p.log = ledger.Found(m, p.sendLedger)
+	p.self = p.log.Self()
+	return p
+}
+
+// Join starts a process from the snapshot in its [Admission].
+func Join(snapshot []byte, limits Limits, send Sender) (*Process, error) {
+	p := newProcess(limits, send)
+	var err error
+	if p.log, err = ledger.Resume(snapshot, p.sendLedger); err != nil {
+		return nil, err
+	}
+	p.self, p.news.Joined = p.log.Self(), true
+	p.settle()
+	return p, nil
+}
+
+func newProcess(limits Limits, send Sender) *Process {
+	return &Process{
+		send:   send,
+		limits: limits,
+		peers:  map[uint64]*correspondent{},
+		outbox: outbox{accounts: map[accountKey]*account{}},
+		inbox:  inbox{byTag: map[int]*list[letter]{}},
+		claims: claims{asked: map[uint64]*claimCall{}},
+	}
+}
+
+// Self returns the process's own address.
+func (p *Process) Self() uint64 { return p.self }
+
+// Table returns the process's view of the space, which may lag behind.
+func (p *Process) Table() *ledger.Table { return &p.log.Table }
+
+// News returns what has happened, once.
+func (p *Process) News() News {
+	news := p.news
+	p.news = News{}
+	return news
+}
+
+// Admit asks the space to take in a joiner. It reports false if this process
+// is too far gone to see that through.
+func (p *Process) Admit(joiner ledger.Member) bool {
+	if p.exit.phase >= sealed {
+		return false
+	}
+	p.log.Submit(ledger.Request{Op: ledger.Join, Joiner: joiner})
+	p.settle()
+	return true
+}
+
+// Lost tells the process that the members which match are gone, or that frames
+// between them and us may have been lost.
+func (p *Process) Lost(match func(ledger.Endpoint) bool) {
+	for _, m := range p.log.Members() {
+		if match(m.Endpoint) {
+			p.log.Lost(m.Self)
+		}
+	}
+	p.settle()
+}
+
+// Receive takes a frame from another process. It keeps body, and not head.
+func (p *Process) Receive(from ledger.Endpoint, head, body []byte) error {
+	if p.exit.phase == ended {
+		return nil
+	}
+	defer p.settle()
+	if len(head) > 0 && kind(head[0]) == kindLedger {
+		return p.log.Receive(from, head[1:])
+	}
+	f, err := readFrame(head, body)
+	if err != nil {
+		return err
+	}
+	f.at = from
+	if f.stamp > p.log.Index() {
+		f.rest = bytes.Clone(f.rest)
+		p.early = append(p.early, f)
+		return nil
+	}
+	return p.handle(f)
+}
+
+// settle ends every step: it does all that the step has made possible.
+func (p *Process) settle() {
+	for p.exit.phase != ended {
+		if len(p.local) > 0 {
+			// Handling one may queue more, so the bound is read anew.
+			for i := 0; i < len(p.local); i++ {
+				p.handleOrDistrust(p.local[i])
+			}
+			p.local = slices.Delete(p.local, 0, len(p.local))
+		} else if change, ok := p.log.Next(); ok {
+			p.apply(change)
+			p.handleEarly()
+		} else if p.log.Expelled() {
+			p.expelled()
+		} else if !p.dispatch() && !p.takeOffers() && !p.adoptBequests() && !p.checkFlushes() && !p.advanceExit() {
+			return
+		}
+	}
+}
+
+// handleEarly handles the frames that waited for the latest entry. A sender's
+// stamps only rise, so its frames stay in order.
+func (p *Process) handleEarly() {
+	p.early = slices.DeleteFunc(p.early, func(f frame) bool {
+		due := f.stamp <= p.log.Index()
+		if due && p.exit.phase != ended {
+			p.handleOrDistrust(f)
+		}
+		return due
+	})
+}
+
+// handleOrDistrust is handle for a frame whose error has no caller to go to.
+func (p *Process) handleOrDistrust(f frame) {
+	if p.handle(f) != nil {
+		p.log.Lost(f.from)
+	}
+}
+
+func (p *Process) handle(f frame) error {
+	c := p.correspondent(f.from)
+	if c == nil || c.at != f.at {
+		return nil
+	}
+	r := wire.NewReader(f.rest)
+	switch f.kind {
+	case kindMessage, kindDeposit:
+		if m := readMessage(r, f.body); r.Done() == nil {
+			p.receiveMessage(c, m, f.stamp, f.kind == kindDeposit)
+		}
+	case kindReceipts:
+		if receipts := readReceipts(r); r.Done() == nil {
+			p.takeReceipts(c, receipts)
+		}
+	case kindFence:
+		p.sendReceipts(c)
+		p.post(c, p.frame(kindFenced), nil)
+	case kindFenced:
+		p.fenceAnswered(c)
+	case kindBequest:
+		p.noteBequest(c)
+	case kindOffer:
+		if tag, ids := readTag(r), interval.Read(r); r.Done() == nil {
+			p.handoff.offers = append(p.handoff.offers, offer{c.self, f.stamp, ids, tag, f.body})
+		}
+	default:
+		r.Fail()
+	}
+	return r.Done()
+}
+
+// correspondent returns nil for an address that is no member's.
+func (p *Process) correspondent(self uint64) *correspondent {
+	c := p.peers[self]
+	if c == nil {
+		m := p.log.Member(self)
+		if m == nil {
+			return nil
+		}
+		c = &correspondent{self: self, at: m.Endpoint}
+		c.unread, c.window = map[uint64]*parcel{}, p.limits.FirstWindow
+		p.peers[self] = c
+	}
+	return c
+}
+
+// eachCorrespondent goes by age, so that a simulation can be replayed.
+func (p *Process) eachCorrespondent(f func(*correspondent)) {
+	for _, m := range p.log.Members() {
+		if c := p.peers[m.Self]; c != nil {
+			f(c)
+		}
+	}
+}
+
+// apply reacts to one entry of the log.
+func (p *Process) apply(c ledger.Change) {
+	if c.By == p.self {
+		p.requestDecided(c)
+	}
+	if !c.Granted {
+		return
+	}
+	for _, h := range c.Revoked {
+		if h.Holder == p.self {
+			p.claimRevoked(h.IDs, c)
+		}
+		p.recall(h)
+	}
+	p.outbox.stale = true
+	p.news.Room = true
+	switch c.Op {
+	case ledger.Join:
+		p.news.Joined = true
+		p.announce(Joined, c)
+	case ledger.Assume, ledger.Take:
+		if taker := p.peers[c.By]; taker != nil {
+			taker.window = p.limits.FirstWindow
+		}
+	case ledger.Announce:
+		p.takerGone(c.Member.Self)
+		p.announce(Leaving, c)
+	case ledger.Leave:
+		p.announce(Left, c)
+		p.memberGone(c.Member.Self, false)
+	case ledger.Fail:
+		p.announce(Failed, c)
+		p.memberGone(c.Member.Self, true)
+	default:
+	}
+}
+
+func (p *Process) memberGone(self uint64, failed bool) {
+	if self == p.self {
+		p.expelled()
+		return
+	}
+	p.takerGone(self)
+	c := p.peers[self]
+	if c == nil {
+		return
+	}
+	p.receiverGone(c, failed)
+	p.senderGone(c)
+	delete(p.peers, self)
+}
+
+func (p *Process) finish(call *Call, err error) {
+	if !call.Done {
+		call.Done, call.Err = true, err
+		p.news.Calls = true
+	}
+}

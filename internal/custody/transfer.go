@@ -1,0 +1,159 @@
+package custody
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/ledger"
+)
+
+// handoff is the transfers that this process takes part in.
+//
+// The giver stops reading the IDs' mail and sends the taker an offer with the
+// state. The taker then asks the log to move the claim, so it never holds IDs
+// without their state, and one entry decides where they are. The giver calls a
+// transfer off by taking the IDs itself: whoever is first in the log wins.
+type handoff struct {
+	giving []*Transfer
+	offers []offer          // not yet asked for
+	taking map[uint64]offer // by request number
+	// unopened is the IDs whose state the app has not read. Their mail waits.
+	unopened interval.Set
+	bytes    int64 // of states that are asked for or unread
+}
+
+type offer struct {
+	giver, stamp uint64
+	ids          interval.Set
+	tag          int
+	state        []byte
+}
+
+func (o offer) cost() int64 { return int64(len(o.state)) + overhead }
+
+// Transfer is a call that moves IDs.
+type Transfer struct {
+	Call
+	ids          interval.Set
+	taker, stamp uint64
+	calledOff    error
+}
+
+// Transfer offers ids and their state, which it keeps, to the process taker.
+// The taker must be in our log: see [Process.Knows].
+func (p *Process) Transfer(ids interval.Set, taker uint64, tag int, state []byte) (*Transfer, error) {
+	switch m := p.log.Member(taker); {
+	case taker < ledger.Base:
+		return nil, fmt.Errorf("the taker must be a process's Self, and %d is a plain ID", taker)
+	case taker == p.self:
+		return nil, errors.New("the taker is this process")
+	case m == nil || m.Leaving || m.Keeper:
+		return nil, errTakerGone
+	}
+	if err := p.part(ids); err != nil {
+		return nil, err
+	}
+	t := &Transfer{ids: ids, taker: taker, stamp: p.log.Index()}
+	p.handoff.giving = append(p.handoff.giving, t)
+	w := p.frame(kindOffer)
+	w.Uint(uint64(tag))
+	ids.Write(&w)
+	p.post(p.correspondent(taker), w, state)
+	return t, nil
+}
+
+var errTakerGone = fmt.Errorf("the taker is leaving, or that %w", ErrGone)
+
+// Knows reports whether our log has come far enough to tell what became of the
+// process with the given address.
+func (p *Process) Knows(self uint64) bool { return self <= ledger.Base+p.log.Index() }
+
+// CallOff ends t with the given error and the IDs back here, unless the taker
+// has been quicker.
+func (p *Process) CallOff(t *Transfer, why error) {
+	if t.calledOff != nil || !slices.Contains(p.handoff.giving, t) || p.exit.phase >= closing {
+		return
+	}
+	t.calledOff = why
+	p.log.Submit(ledger.Request{Op: ledger.Take, IDs: t.ids, Subject: p.self, Ref: t.stamp})
+	p.settle()
+}
+
+// transferDecided ends the transfers of IDs that we have just lost or renewed.
+func (p *Process) transferDecided(ids interval.Set, c ledger.Change) {
+	p.handoff.giving = slices.DeleteFunc(p.handoff.giving, func(t *Transfer) bool {
+		switch {
+		case !t.ids.Overlaps(ids):
+			return false
+		case c.Op != ledger.Take:
+			p.finish(&t.Call, ErrClosed)
+		case c.By == p.self:
+			p.finish(&t.Call, t.calledOff)
+		default: // the call ends once the taker, too, knows
+			p.sendFence(p.correspondent(c.By), fence{transfer: t})
+		}
+		return true
+	})
+}
+
+// takerGone ends the transfers to a process that the log will grant nothing
+// more. One that is called off waits for that request, which would otherwise
+// void the next offer of the same IDs.
+func (p *Process) takerGone(taker uint64) {
+	p.handoff.giving = slices.DeleteFunc(p.handoff.giving, func(t *Transfer) bool {
+		if t.taker != taker || t.calledOff != nil {
+			return false
+		}
+		p.claims.parting = p.claims.parting.Subtract(t.ids)
+		p.news.Mail = true
+		p.finish(&t.Call, errTakerGone)
+		return true
+	})
+}
+
+// takeOffers asks for the next offer, if the app keeps up with reading states.
+func (p *Process) takeOffers() bool {
+	h := &p.handoff
+	if len(h.offers) == 0 || h.bytes >= p.limits.Credit && p.exit.phase == open {
+		return false
+	}
+	o := h.offers[0]
+	h.offers = slices.Delete(h.offers, 0, 1)
+	if p.exit.phase != open || !ledger.Claimable.Covers(o.ids) {
+		return true // the giver will see that we are leaving
+	}
+	if h.taking == nil {
+		h.taking = map[uint64]offer{}
+	}
+	h.bytes += o.cost()
+	h.taking[p.log.Submit(ledger.Request{Op: ledger.Take, IDs: o.ids, Subject: o.giver, Ref: o.stamp})] = o
+	return true
+}
+
+func (p *Process) takeDecided(c ledger.Change) {
+	h := &p.handoff
+	o, ok := h.taking[c.No]
+	if !ok {
+		return // a transfer of ours, called off
+	}
+	delete(h.taking, c.No)
+	if !c.Granted {
+		h.bytes -= o.cost()
+		p.news.Calls = true
+		return
+	}
+	p.claims.owned = p.claims.owned.Union(o.ids)
+	h.unopened = h.unopened.Union(o.ids)
+	p.file(&letter{
+		message: message{from: o.giver, tag: o.tag, ids: interval.Range(p.self, p.self+1), data: o.state},
+		moved:   o.ids,
+	})
+}
+
+func (p *Process) stateOpened(l *letter) {
+	p.handoff.unopened = p.handoff.unopened.Subtract(l.moved)
+	p.handoff.bytes -= l.cost()
+	p.news.Mail, p.news.Calls = true, true
+}

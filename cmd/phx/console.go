@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+)
+
+// console is standard error. On a terminal it keeps a status line below
+// whatever else is written. It is safe for concurrent use.
+type console struct {
+	w io.Writer
+	// width returns the terminal's columns. It is nil if w is no terminal.
+	width func() int
+
+	mu     sync.Mutex
+	status string
+}
+
+func newConsole(w io.Writer) *console {
+	c := &console{w: w}
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
+		c.width = func() int {
+			if columns, _, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 {
+				return columns
+			}
+			return 80
+		}
+	}
+	return c
+}
+
+// Write writes whole lines above the status line.
+func (c *console) Write(lines []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, err := io.WriteString(c.w, c.erase()+string(lines)+c.status)
+	return len(lines), err
+}
+
+func (c *console) printf(format string, args ...any) { fmt.Fprintf(c, format+"\n", args...) }
+
+// setStatus replaces the status line of a terminal. "" removes it.
+func (c *console) setStatus(status string) {
+	// A line that wraps could not be overwritten.
+	status = fmt.Sprintf("%.*s", c.width()-1, status)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if status != c.status {
+		fmt.Fprint(c.w, c.erase()+status)
+		c.status = status
+	}
+}
+
+// erase overwrites the status line with blanks, which works on any terminal.
+// Two more cover the ^C that the terminal may have echoed.
+func (c *console) erase() string {
+	if c.status == "" {
+		return ""
+	}
+	return "\r" + strings.Repeat(" ", min(utf8.RuneCountInString(c.status)+2, c.width()-1)) + "\r"
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// The types here are values of flags. They check as they parse, so that a bad
+// value is a usage error that names its flag.
+
+// count is a whole number that is not negative, and knows whether it was given.
+type count struct {
+	n     int
+	given bool
+}
+
+func (c *count) Type() string   { return "N" }
+func (c *count) String() string { return strconv.Itoa(c.n) }
+
+func (c *count) Set(s string) error {
+	n, err := strconv.Atoi(s)
+	if err != nil || n < 0 {
+		return errors.New("want a whole number, 0 or more")
+	}
+	*c = count{n, true}
+	return nil
+}
+
+// byteSize is an amount of memory. As in Slurm and Docker, 8G is 8 GiB.
+type byteSize int64
+
+func (b *byteSize) Type() string   { return "size" }
+func (b *byteSize) String() string { return strconv.FormatInt(int64(*b), 10) }
+
+func (b *byteSize) Set(s string) error {
+	if s != "" && strings.ContainsAny(s[len(s)-1:], "kmgtKMGT") {
+		s += "iB"
+	}
+	n, err := humanize.ParseBytes(s)
+	// The parser drops commas, and would read 1,5G as 15G.
+	if err != nil || n == 0 || n > math.MaxInt64 || strings.Contains(s, ",") {
+		return errors.New("want a size such as 512M or 1.5G")
+	}
+	*b = byteSize(n)
+	return nil
+}
+
+// timeout is a duration above zero.
+type timeout time.Duration
+
+func (t *timeout) Type() string   { return "duration" }
+func (t *timeout) String() string { return time.Duration(*t).String() }
+
+func (t *timeout) Set(s string) error {
+	d, err := time.ParseDuration(s)
+	if err != nil || d <= 0 {
+		return errors.New("want a time such as 25s or 2m")
+	}
+	*t = timeout(d)
+	return nil
+}
+
+// linkKinds are the kinds of link that a node may use.
+type linkKinds []string
+
+func (l *linkKinds) Type() string   { return "kinds" }
+func (l *linkKinds) String() string { return strings.Join(*l, ",") }
+
+func (l *linkKinds) Set(s string) error {
+	for kind := range strings.SplitSeq(strings.ToLower(s), ",") {
+		switch kind = strings.TrimSpace(kind); kind {
+		case "tcp", "quic":
+			if !slices.Contains(*l, kind) {
+				*l = append(*l, kind)
+			}
+		case "shm": // the list says what is allowed, and there is no such link to use
+		default:
+			return errors.New("want tcp, quic or both")
+		}
+	}
+	if len(*l) == 0 {
+		return errors.New("there is no shared-memory link: add tcp or quic")
+	}
+	return nil
+}
+
+type logLevel slog.Level
+
+func (l *logLevel) Type() string   { return "level" }
+func (l *logLevel) String() string { return strings.ToLower(slog.Level(*l).String()) }
+
+func (l *logLevel) Set(s string) error {
+	if (*slog.Level)(l).UnmarshalText([]byte(s)) != nil {
+		return errors.New("want debug, info, warn or error")
+	}
+	return nil
+}

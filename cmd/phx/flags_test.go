@@ -1,0 +1,24 @@
+package main
+
+import "testing"
+
+func TestByteSize(t *testing.T) {
+	for text, want := range map[string]byteSize{
+		"8G": 8 << 30, "8g": 8 << 30, "8Gi": 8 << 30, "8 GiB": 8 << 30, "8GB": 8e9, "1.5M": 3 << 19, "4096": 4096,
+		"": 0, "0": 0, "-1G": 0, "G": 0, "1,5G": 0, "8X": 0, "9999999T": 0,
+	} {
+		var got byteSize
+		if err := got.Set(text); got != want || (err == nil) != (want > 0) {
+			t.Errorf("%q gave %d, %v, want %d", text, got, err, want)
+		}
+	}
+}
+
+func TestLinkKinds(t *testing.T) {
+	for text, want := range map[string]string{"shm,tcp,quic": "tcp,quic", "QUIC, shm": "quic", "tcp,tcp": "tcp"} {
+		var got linkKinds
+		if err := got.Set(text); err != nil || got.String() != want {
+			t.Errorf("%q gave %v, %v, want %s", text, got, err, want)
+		}
+	}
+}

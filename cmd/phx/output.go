@@ -1,0 +1,126 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// output is the file of --out. It either keeps what it had or gets the whole
+// result. The zero output discards.
+type output struct {
+	name string      // as the user gave it
+	path string      // with links followed
+	old  fs.FileInfo // nil for a new file
+}
+
+// prepareOutput makes sure, before any work is done, that name can be written.
+// It leaves nothing on disk.
+func prepareOutput(name string) (output, error) {
+	if name == "" {
+		return output{}, nil
+	}
+	o := output{name: name, path: name}
+	return o, o.explain(o.probe())
+}
+
+func (o *output) probe() (err error) {
+	switch o.old, err = os.Stat(o.name); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case o.old.IsDir():
+		return errors.New("it is a folder")
+	case o.isStream():
+		return nil
+	default:
+		if o.path, err = filepath.EvalSymlinks(o.name); err != nil {
+			return err
+		}
+		// A rename would get round the permissions of the file itself.
+		f, err := os.OpenFile(o.path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		f.Close()
+	}
+	f, err := o.createBeside()
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no folder %s", filepath.Dir(o.path))
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Close(), os.Remove(f.Name()))
+}
+
+// isStream reports a device or a pipe, which must be written to and not replaced.
+func (o output) isStream() bool { return o.old != nil && !o.old.Mode().IsRegular() }
+
+// createBeside does not use os.CreateTemp, whose mode 0600 ignores the umask.
+func (o output) createBeside() (*os.File, error) {
+	temp := filepath.Join(filepath.Dir(o.path), ".phx-"+rand.Text()[:12])
+	return os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+func (o output) write(content func(io.Writer) error) error {
+	switch {
+	case o.name == "":
+		return nil
+	case o.isStream():
+		f, err := os.OpenFile(o.path, os.O_WRONLY, 0)
+		if err == nil {
+			err = cmp.Or(fill(f, content), f.Close())
+		}
+		return o.explain(err)
+	}
+	return o.explain(o.replace(content))
+}
+
+func (o output) replace(content func(io.Writer) error) error {
+	f, err := o.createBeside()
+	if err != nil {
+		return err
+	}
+	if o.old != nil {
+		_ = f.Chmod(o.old.Mode().Perm()) // some file systems have no modes
+	}
+	if err = cmp.Or(fill(f, content), f.Sync(), f.Close()); err == nil {
+		err = os.Rename(f.Name(), o.path)
+	}
+	if err != nil {
+		_ = os.Remove(f.Name()) // err says more than a second failure would
+	}
+	return err
+}
+
+func fill(f *os.File, content func(io.Writer) error) error {
+	w := bufio.NewWriter(f)
+	if err := content(w); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+// explain names the user's file in place of the temporary one.
+func (o output) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot write %s: %w", o.name, err)
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+const (
+	// rateWindow is long enough to steady the rate, and short enough to show
+	// a node's arrival in it.
+	rateWindow = 2 * time.Second
+	// A log gets a line for each tenth of the job, but no more often than
+	// plainPause. It also gets one after plainSilence, to show that the job lives.
+	plainPause   = 2 * time.Second
+	plainSilence = time.Minute
+	// waitPause keeps the brief waits of a healthy job out of a log.
+	waitPause = time.Second
+
+	minBarColumns, maxBarColumns = 8, 40
+)
+
+// progressView shows a job: as a bar on a terminal, and as sparse lines elsewhere.
+type progressView struct {
+	console *console
+	samples []sample          // those within rateWindow, and one before
+	nodes   []cell.NodeReport // as last shown
+
+	// What a log was last told.
+	lineAt      time.Time
+	linePercent int
+	waiting     string
+	waitingAt   time.Time // zero once the wait has been told
+}
+
+type sample struct {
+	at   time.Time
+	done float64
+}
+
+func newProgressView(c *console) *progressView { return &progressView{console: c} }
+
+func (v *progressView) onProgress(p cell.Progress) { v.update(time.Now(), p) }
+
+func (v *progressView) update(now time.Time, p cell.Progress) {
+	if v.samples == nil {
+		v.lineAt = now
+	}
+	v.samples = append(v.samples, sample{now, p.Done})
+	for len(v.samples) > 2 && now.Sub(v.samples[1].at) >= rateWindow {
+		v.samples = v.samples[1:]
+	}
+	v.tellChanges(p)
+	if v.console.width != nil {
+		v.console.setStatus(v.bar(p, v.console.width()-1))
+	} else {
+		v.tellProgress(now, p)
+	}
+}
+
+func (v *progressView) close() {
+	if v.console.width != nil {
+		v.console.setStatus("")
+	}
+}
+
+// tellChanges prints a line for each node that has come or gone. Nodes are
+// listed in order of arrival, so their places identify them where names repeat.
+func (v *progressView) tellChanges(p cell.Progress) {
+	done := percent(p.Done, p.Total)
+	if len(v.nodes) == 0 && len(p.Nodes) > 0 {
+		v.console.printf("job %s runs on %s", p.Job, countNodes(len(p.Nodes)))
+	}
+	for i, n := range p.Nodes {
+		var was cell.NodeReport
+		if i < len(v.nodes) {
+			was = v.nodes[i]
+		} else if len(v.nodes) > 0 {
+			v.console.printf("%3d%%  + %s joined", done, n.Name)
+		}
+		switch {
+		case n.Left && !was.Left:
+			v.console.printf("%3d%%  - %s left", done, n.Name)
+		case n.Leaving && !was.Leaving && !n.Left:
+			v.console.printf("%3d%%    %s is leaving", done, n.Name)
+		}
+	}
+	v.nodes = append(v.nodes[:0], p.Nodes...)
+}
+
+func (v *progressView) tellProgress(now time.Time, p cell.Progress) {
+	if p.Waiting != v.waiting {
+		v.waiting, v.waitingAt = p.Waiting, now
+	}
+	done, quiet := percent(p.Done, p.Total), now.Sub(v.lineAt)
+	newWait := p.Waiting != "" && !v.waitingAt.IsZero() && now.Sub(v.waitingAt) >= waitPause
+	if newWait || quiet >= plainSilence || (quiet >= plainPause && done/10 > v.linePercent/10) {
+		v.console.printf("%3d%%  %s", done, v.summary(p))
+		v.lineAt, v.linePercent, v.waitingAt = now, done, time.Time{}
+	}
+}
+
+func (v *progressView) bar(p cell.Progress, columns int) string {
+	done := percent(p.Done, p.Total)
+	head, tail := fmt.Sprintf("%3d%%  ", done), v.summary(p)
+	// The summary gets a steady share of the line, so that the bar does not jitter.
+	room := min(maxBarColumns, columns-len(head)-2-max(42, utf8.RuneCountInString(tail)))
+	if room < minBarColumns {
+		return head + tail
+	}
+	full := room * done / 100
+	return head + strings.Repeat("█", full) + strings.Repeat("░", room-full) + "  " + tail
+}
+
+func (v *progressView) summary(p cell.Progress) string {
+	if p.Waiting != "" {
+		return waitingNote(p.Waiting)
+	}
+	present := 0
+	for _, n := range p.Nodes {
+		if !n.Left {
+			present++
+		}
+	}
+	first, last := v.samples[0], v.samples[len(v.samples)-1]
+	if last.done <= first.done || !last.at.After(first.at) {
+		return countNodes(present)
+	}
+	rate := (last.done - first.done) / last.at.Sub(first.at).Seconds()
+	scaled, prefix := humanize.ComputeSI(rate)
+	left := time.Duration(min(max(0, p.Total-p.Done)/rate, 1e9)+1) * time.Second
+	return fmt.Sprintf("%.1f %s%s/s on %s, %v left", scaled, prefix, p.Unit, countNodes(present), left)
+}
+
+func waitingNote(what string) string { return "waiting for " + what }
+
+func countNodes(n int) string {
+	if n == 1 {
+		return "1 node"
+	}
+	return fmt.Sprintf("%d nodes", n)
+}
+
+// percent rounds down, so that 100 means done.
+func percent(part, whole float64) int {
+	if share := part / whole; whole > 0 && share > 0 {
+		return int(100 * min(1, share))
+	}
+	return 0
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// play shows a job that waits for 2 s and then runs for 5 s at 20 GFLOP/s.
+// Node b joins at 30%, and a leaves from 60% to 70%.
+func play(c *console, each func()) {
+	v := newProgressView(c)
+	defer v.close()
+	for step := -20; step <= 50; step++ {
+		p := cell.Progress{Job: "j1", Unit: "FLOP", Total: 100e9, Done: 2e9 * float64(max(0, step))}
+		if step < 0 {
+			p.Waiting = "1 node with workers"
+		} else {
+			p.Nodes = []cell.NodeReport{{Name: "a", Leaving: step >= 30, Left: step >= 35}}
+		}
+		if step >= 15 {
+			p.Nodes = append(p.Nodes, cell.NodeReport{Name: "b"})
+		}
+		v.update(time.Unix(100, 0).Add(time.Duration(step)*100*time.Millisecond), p)
+		each()
+	}
+}
+
+func TestProgressInALog(t *testing.T) {
+	var log strings.Builder
+	play(newConsole(&log), func() {})
+	const want = `  0%  waiting for 1 node with workers
+job j1 runs on 1 node
+ 20%  10.0 GFLOP/s on 1 node, 9s left
+ 30%  + b joined
+ 60%    a is leaving
+ 60%  20.0 GFLOP/s on 2 nodes, 3s left
+ 70%  - a left
+100%  20.0 GFLOP/s on 1 node, 1s left
+`
+	if log.String() != want {
+		t.Errorf("got\n%s\nwant\n%s", &log, want)
+	}
+}
+
+func TestProgressOnATerminal(t *testing.T) {
+	for _, columns := range []int{20, 60, 80, 200} {
+		var screen strings.Builder
+		c := &console{w: &screen, width: func() int { return columns }}
+		var last string
+		play(c, func() {
+			if last = c.status; utf8.RuneCountInString(last) >= columns {
+				t.Fatalf("%q wraps at %d columns", last, columns)
+			}
+		})
+		if columns >= 60 && (!strings.Contains(last, "████████  20.0 GFLOP/s") || strings.Contains(last, "░")) {
+			t.Errorf("the last bar is %q", last)
+		}
+		if out := screen.String(); !strings.Contains(out, " \r 30%  + b joined\n") || !strings.HasSuffix(out, " \r") {
+			t.Errorf("at %d columns, news does not replace the bar, or the bar is left behind", columns)
+		}
+	}
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// cli is what all verbs share: where they write, and the flags that they all take.
+type cli struct {
+	stdout  io.Writer // results
+	console *console  // progress, logs and errors
+
+	seeds     []string
+	tokenFile string
+	json      bool
+	logLevel  logLevel
+}
+
+// execute runs one command line, and returns its exit code.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	c := &cli{stdout: stdout, console: newConsole(stderr), logLevel: logLevel(slog.LevelWarn)}
+	root := c.rootCommand()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if _, failed := errors.AsType[failureError](err); failed {
+		c.console.printf("phx: %v", err)
+		return exitFailure
+	}
+	c.console.printf("phx: %s (see `%s --help`)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+	return exitUsage
+}
+
+func (c *cli) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "phx",
+		Short: "Run parallel programs on machines that come and go",
+		Example: `  phx run lu --n 4096                   solve a linear system on this machine
+  phx start                             found a cluster
+  phx join --seed host:7470             lend this machine to it
+  phx run lu --n 20000 --seed host:7470 solve on the cluster`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringSliceVar(&c.seeds, "seed", nil, "`host:port` of any member; repeat it or use commas (default $"+seedEnv+")")
+	flags.StringVar(&c.tokenFile, "token-file", "", "read the cluster's token from this `file`, unless $PHX_TOKEN is set")
+	flags.BoolVar(&c.json, "json", false, "print results as one JSON object a line")
+	flags.Var(&c.logLevel, "log-level", "debug, info, warn or error")
+	root.AddCommand(
+		c.startCommand(), c.joinCommand(), c.runCommand(),
+		c.statusCommand(), c.leaveCommand(), c.cancelCommand(), c.tokenCommand(),
+	)
+	return root
+}
+
+// usageError is a mistake in the command line that a verb has found.
+type usageError struct{ error }
+
+// failureError is any other error of a verb. Errors that are neither come from
+// cobra, which has only mistakes in the command line to report.
+type failureError struct{ error }
+
+// verb adapts the body of a command to cobra.
+func verb(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := body(cmd.Context(), args)
+		if _, usage := errors.AsType[usageError](err); usage || err == nil {
+			return err
+		}
+		return failureError{err}
+	}
+}
+
+// oneArg accepts exactly one argument, and says what it is for.
+func oneArg(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one argument, %s", cmd.Name(), what)
+		}
+		return nil
+	}
+}
+
+func (c *cli) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(c.console, &slog.HandlerOptions{Level: slog.Level(c.logLevel)}))
+}
+
+// result is the outcome of a command. Its fields are what --json prints, and
+// its text is what people get.
+type result interface{ text() string }
+
+func (c *cli) print(r result) error {
+	if c.json {
+		return json.NewEncoder(c.stdout).Encode(r)
+	}
+	_, err := io.WriteString(c.stdout, r.text())
+	return err
+}

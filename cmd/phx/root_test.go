@@ -1,0 +1,42 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestWrongUsage(t *testing.T) {
+	t.Setenv(seedEnv, "")
+	for line, phrase := range map[string]string{
+		"stats":                          "status",
+		"start --seed 127.0.0.1:1":       "phx join",
+		"start extra":                    "extra",
+		"start --workers -1":             "--workers",
+		"start --memory lots":            "--memory",
+		"start --links shm":              "tcp or quic",
+		"start --links pigeon":           "--links",
+		"start --leave-timeout 25":       "25s",
+		"start --log-level loud":         "--log-level",
+		"join":                           "--seed",
+		"status":                         seedEnv,
+		"leave":                          "name of a member",
+		"cancel a b":                     "ID of a job",
+		"run":                            "lu",
+		"run ul --n 5":                   `"ul"`,
+		"run lu":                         "--matrix",
+		"run lu --n 0":                   "at least 1",
+		"run lu --n 1e3":                 "whole number",
+		"run lu --n 5 --matrix a.mtx":    "not both",
+		"run lu --rand 5 --matrix a.mtx": "--rand",
+		"run lu --n 5 --frobnicate":      "--frobnicate",
+		"run lu --n 5 --out -":           "--out",
+		"run lu --matrix main.go --out ./main.go": "overwrite",
+	} {
+		var stdout, stderr strings.Builder
+		code := execute(t.Context(), strings.Fields(line), &stdout, &stderr)
+		message := stderr.String()
+		if code != exitUsage || stdout.Len() > 0 || strings.Count(message, "\n") != 1 || !strings.Contains(message, phrase) {
+			t.Errorf("phx %s: exit %d, %q and %q; want exit 2 and one line with %q", line, code, &stdout, message, phrase)
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/apps/lu"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+type luFlags struct {
+	n, block, rowClasses count
+	rand                 uint64
+	matrix, rhs, out     string
+}
+
+func (c *cli) luCommand(run *runFlags) *cobra.Command {
+	var f luFlags
+	cmd := &cobra.Command{
+		Use:   "lu (--n N | --matrix A.mtx)",
+		Short: "Solve a dense linear system, and verify the solution",
+		Long:  "Solve Ax = b by LU factorization with partial pivoting, and verify x against the original A.",
+		Example: `  phx run lu --n 4096
+  phx run lu --local 3 --matrix A.mtx --rhs b.mtx --out x.mtx
+  phx run lu --n 20000 --seed host:7470 --min-nodes 4`,
+		Args: cobra.NoArgs,
+	}
+	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
+		if err := f.check(cmd.Flags().Changed("rand")); err != nil {
+			return usageError{err}
+		}
+		return c.solve(ctx, run, f)
+	})
+	flags := cmd.Flags()
+	flags.Var(&f.n, "n", "solve a random system of N equations")
+	flags.Uint64Var(&f.rand, "rand", 1, "the seed `K` of the random system")
+	flags.StringVar(&f.matrix, "matrix", "", "read A from this Matrix Market `file`, which may be gzipped")
+	flags.StringVar(&f.rhs, "rhs", "", "read b from this Matrix Market `file` (default: A times a vector of ones)")
+	flags.StringVar(&f.out, "out", "", "write x to this Matrix Market `file`, if it passes")
+	flags.Var(&f.block, "block", "the side of a tile (default: chosen for the size)")
+	flags.Var(&f.rowClasses, "row-classes", "the cells that a block column is dealt into (default: chosen for the size)")
+	return cmd
+}
+
+func (f luFlags) check(randGiven bool) error {
+	switch {
+	case f.n.given && f.matrix != "":
+		return errors.New("give --n or --matrix, not both")
+	case !f.n.given && f.matrix == "":
+		return errors.New("give the system to solve: --n N for a random one, or --matrix FILE")
+	case f.n.given && f.n.n == 0:
+		return errors.New("--n must be at least 1")
+	case randGiven && f.matrix != "":
+		return errors.New("--rand goes with --n, not with --matrix")
+	case f.out == "-":
+		return errors.New("--out needs a file: standard output has the report")
+	case sameFile(f.out, f.matrix) || sameFile(f.out, f.rhs):
+		return fmt.Errorf("--out would overwrite the input %s", f.out)
+	}
+	return nil
+}
+
+func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
+	cfg := lu.Config{N: f.n.n, Matrix: f.matrix, RHS: f.rhs, Block: f.block.n, RowClasses: f.rowClasses.n}
+	if f.matrix == "" {
+		cfg.Seed = f.rand
+	}
+	if err := cfg.Check(); err != nil {
+		return err
+	}
+	out, err := prepareOutput(f.out)
+	if err != nil {
+		return err
+	}
+
+	stop, release := stopOnSignals(ctx)
+	defer release()
+	var solved *lu.Result
+	err = c.drive(stop, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (err error) {
+		cfg.Options = opts
+		solved, err = lu.Solve(ctx, cluster, cfg)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	if solved.Passed {
+		err = out.write(solved.WriteMatrixMarket)
+	} else {
+		err = fmt.Errorf("the solution fails its check: the scaled residual is %.3g, and must be below 16", solved.Residual)
+	}
+	return errors.Join(err, c.print(luResult{
+		jobResult: newJobResult(solved.Report, solved.Seconds, solved.Passed, solved.Digest),
+		N:         solved.N, GFLOPS: measure(solved.GFLOPS), Residual: measure(solved.Residual), Kernel: solved.Kernel,
+	}))
+}
+
+type luResult struct {
+	N        int     `json:"n"`
+	GFLOPS   measure `json:"gflops"`
+	Residual measure `json:"residual"`
+	Kernel   string  `json:"kernel"`
+	jobResult
+}
+
+func (r luResult) text() string {
+	verdict := "passed"
+	if !r.Passed {
+		verdict = "FAILED"
+	}
+	return table([]string{
+		fmt.Sprintf("n\t%d", r.N),
+		fmt.Sprintf("time\t%.3f s", r.Seconds),
+		fmt.Sprintf("rate\t%.1f GFLOP/s (%s kernel)", r.GFLOPS, r.Kernel),
+		fmt.Sprintf("residual\t%.2g (%s)", r.Residual, verdict),
+		"digest\t" + r.Digest,
+		fmt.Sprintf("moves\t%d", r.Moves),
+	}) + r.nodeTable()
+}
+
+// measure is a number that is null in JSON when it has overflowed.
+type measure float64
+
+func (m measure) MarshalJSON() ([]byte, error) {
+	if math.IsNaN(float64(m)) || math.IsInf(float64(m), 0) {
+		return []byte("null"), nil
+	}
+	return strconv.AppendFloat(nil, float64(m), 'g', -1, 64), nil
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// echoWindow is the time within which two signals count as one. timeout(1) and
+// other supervisors signal a process and then its whole group.
+const echoWindow = 100 * time.Millisecond
+
+// stopper carries the two degrees of being told to stop.
+type stopper struct {
+	// gently ends at the first request, and now at the second.
+	gently, now    context.Context
+	request, force context.CancelFunc
+}
+
+func newStopper(ctx context.Context) *stopper {
+	s := &stopper{}
+	s.now, s.force = context.WithCancel(ctx)
+	s.gently, s.request = context.WithCancel(s.now)
+	return s
+}
+
+// stopOnSignals returns a stopper that follows the process's signals until
+// release is called.
+func stopOnSignals(ctx context.Context) (s *stopper, release func()) {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	// Ctrl-C also ends the reader of a pipe such as `2>&1 | tee`. Writing to
+	// it must not kill a node in the middle of its leave.
+	signal.Ignore(syscall.SIGPIPE)
+
+	s = newStopper(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		var first time.Time
+		for sig := range signals {
+			switch {
+			case s.gently.Err() == nil:
+				first = time.Now()
+				s.request()
+			// A closing terminal hangs up more than once, and nobody is
+			// there to be impatient.
+			case sig != syscall.SIGHUP && time.Since(first) > echoWindow:
+				s.force()
+			}
+		}
+	}()
+	return s, func() {
+		signal.Stop(signals)
+		close(signals)
+		<-done
+		s.force()
+	}
+}

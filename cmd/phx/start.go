@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/internal/token"
+)
+
+func (c *cli) startCommand() *cobra.Command {
+	var node nodeFlags
+	cmd := &cobra.Command{
+		Use:   "start",
+		Short: "Found a cluster, and print the line that joins it",
+		Long: `Found a cluster, and print the line that joins it.
+
+The founder is a member like any other: it works on jobs, and it may leave.
+If you have no token yet, one is made for you; see phx token.`,
+		Example: "  phx start\n  phx start --workers 0 --listen :7470   # on a login node: relay only",
+		Args:    cobra.NoArgs,
+		RunE: verb(func(ctx context.Context, _ []string) error {
+			if len(c.seeds) > 0 {
+				return usageError{errors.New("start founds a new cluster: use `phx join` with --seed")}
+			}
+			stop, release := stopOnSignals(ctx)
+			defer release()
+			t, err := token.FindOrCreate(c.tokenFile)
+			if err != nil {
+				return err
+			}
+			return c.serve(stop, node, access{token: t}, c.console)
+		}),
+	}
+	node.register(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/internal/control"
+)
+
+// statusTimeout ends the wait for a seed that connects and then hangs.
+const statusTimeout = 30 * time.Second
+
+func (c *cli) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "status",
+		Short:   "Show the members and jobs, as the seed sees them",
+		Example: "  phx status --seed host:7470",
+		Args:    cobra.NoArgs,
+		RunE: verb(func(ctx context.Context, _ []string) error {
+			ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+			defer cancel()
+			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
+				status, err := client.Status(ctx)
+				return statusResult(status), err
+			})
+		}),
+	}
+}
+
+type statusResult control.Status
+
+func (s statusResult) text() string {
+	members := []string{"NAME\tID\tSTATE\tWORKERS\tHOPS\tLINK\tADDRESS"}
+	for _, m := range s.Members {
+		hops, addr := "no route", "-"
+		if m.Hops != nil {
+			hops = strconv.Itoa(*m.Hops)
+		}
+		if len(m.Addrs) > 0 {
+			addr = m.Addrs[0]
+		}
+		members = append(members, fmt.Sprintf("%s\t%.8s\t%s\t%d\t%s\t%s\t%s",
+			m.Name, m.ID, m.State, m.Workers, hops, cmp.Or(m.Link, "-"), addr))
+	}
+	if len(s.Jobs) == 0 {
+		return table(members) + "\nNo job is running.\n"
+	}
+	jobs := []string{"JOB\tAPP\tDRIVER\tDONE\tCELLS"}
+	for _, j := range s.Jobs {
+		var notes []string
+		for _, n := range j.Nodes {
+			notes = append(notes, fmt.Sprintf("%s: %d", n.Name, n.Cells))
+		}
+		if j.Waiting != "" {
+			notes = append(notes, waitingNote(j.Waiting))
+		}
+		jobs = append(jobs, fmt.Sprintf("%s\t%s\t%s\t%d%%\t%s",
+			j.ID, j.App, j.Driver, int(100*j.Progress), strings.Join(notes, ", ")))
+	}
+	return table(members) + "\n" + table(jobs)
+}
+
+// table lines up rows whose columns are separated by tabs.
+func table(rows []string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, strings.Join(rows, "\n"))
+	_ = w.Flush() // a Builder does not fail
+	return b.String()
+}

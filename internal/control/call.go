@@ -1,0 +1,92 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+const (
+	// callTimeout bounds the wait for another member, which answers at once.
+	callTimeout = 5 * time.Second
+	// maxCalls bounds the requests that wait for other members.
+	maxCalls = 1024
+)
+
+// call has the member to perform req, and returns its answer.
+func (s *Server) call(ctx context.Context, to peer.ID, req request) (answer, error) {
+	reply := make(chan answer, 1)
+	s.mu.Lock()
+	if len(s.calls) >= maxCalls {
+		s.mu.Unlock()
+		return answer{}, errors.New("too many requests are under way: try again")
+	}
+	s.lastCall++
+	id := s.lastCall
+	s.calls[id] = reply
+	s.mu.Unlock()
+	defer s.forget(id)
+
+	s.net.Send(to, overlay.ChannelControl, encode(envelope{Call: id, Request: &req}), nil)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	select {
+	case ans := <-reply:
+		return ans, ans.err()
+	case <-ctx.Done():
+		return answer{}, fmt.Errorf("%s does not answer", s.nameOf(to))
+	}
+}
+
+// forget ends a call, and returns where its answer goes if it was still open.
+func (s *Server) forget(id uint64) (chan<- answer, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reply, ok := s.calls[id]
+	delete(s.calls, id)
+	return reply, ok
+}
+
+func (s *Server) fromMember(from peer.ID, head, _ []byte) {
+	var e envelope
+	if json.Unmarshal(head, &e) != nil {
+		return // it has no call to answer; the caller times out
+	}
+	switch {
+	case e.Request != nil:
+		ans := s.perform(*e.Request)
+		s.net.Send(from, overlay.ChannelControl, encode(envelope{Call: e.Call, Answer: &ans}), nil)
+	case e.Answer != nil:
+		if reply, ok := s.forget(e.Call); ok {
+			reply <- *e.Answer
+		}
+	}
+}
+
+func (s *Server) nameOf(id peer.ID) string {
+	for _, m := range s.members.Members() {
+		if m.ID == id {
+			return m.Name
+		}
+	}
+	return id.Short()
+}
+
+func (a answer) err() error {
+	if a.Error == "" {
+		return nil
+	}
+	return errors.New(a.Error)
+}
+
+// encode cannot fail: these types hold only strings, integers and the floats
+// that describe has made finite.
+func encode[T request | answer | envelope](v T) []byte {
+	data, _ := json.Marshal(v)
+	return data
+}

@@ -1,0 +1,126 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"math"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// fakeJobs knows of some jobs, and drives some of those.
+type fakeJobs struct {
+	known []engine.JobInfo
+
+	mu     sync.Mutex
+	driven map[string]cell.Progress
+}
+
+func (f *fakeJobs) Jobs() []engine.JobInfo { return f.known }
+
+func (f *fakeJobs) Progress(job string) (cell.Progress, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	p, ok := f.driven[job]
+	return p, ok
+}
+
+func (f *fakeJobs) Cancel(job string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, ok := f.driven[job]
+	delete(f.driven, job)
+	return ok
+}
+
+type testNode struct {
+	net    *overlay.Overlay
+	client Client
+}
+
+// startNode starts a member that, like a real one, closes as soon as it has left.
+func startNode(t *testing.T, name string, jobs *fakeJobs, seeds ...string) testNode {
+	t.Helper()
+	net, err := overlay.New(overlay.Config{Listen: "127.0.0.1:0", Token: "test"})
+	check(t, err)
+	members, err := discovery.New(net, discovery.Config{Name: name})
+	check(t, err)
+	told, tell := context.WithCancel(t.Context())
+	server := Serve(net, members, jobs, tell)
+	net.Start()
+	var life sync.WaitGroup
+	life.Go(func() {
+		if <-told.Done(); t.Context().Err() == nil {
+			server.Left(members.Leave(t.Context()))
+		}
+		members.Close()
+		net.Close()
+	})
+	t.Cleanup(life.Wait)
+	if len(seeds) > 0 {
+		check(t, members.Join(t.Context(), seeds))
+	}
+	return testNode{net, Client{Seeds: []string{net.Addr()}, Token: "test"}}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func refused(t *testing.T, err error, phrase string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), phrase) {
+		t.Errorf("got %v, want an error with %q", err, phrase)
+	}
+}
+
+func TestJobsAreReachedThroughAnyMember(t *testing.T) {
+	driver := startNode(t, "driver", &fakeJobs{driven: map[string]cell.Progress{
+		"j1": {Done: 1, Total: 4, Nodes: []cell.NodeReport{{Name: "gone", Left: true}, {Name: "w", Cells: 3, Work: math.NaN()}}},
+	}})
+	seed := startNode(t, "seed", &fakeJobs{known: []engine.JobInfo{
+		{ID: "j1", App: "lu", Driver: driver.net.ID()},
+		{ID: "ended", App: "lu", Driver: driver.net.ID()},
+	}}, driver.net.Addr())
+
+	status, err := seed.client.Status(t.Context())
+	check(t, err)
+	want := []Job{{ID: "j1", App: "lu", Driver: "driver", Progress: 0.25, Nodes: []JobNode{{Name: "w", Cells: 3}}}}
+	if !reflect.DeepEqual(status.Jobs, want) || len(status.Members) != 2 {
+		t.Errorf("got %+v, want two members and %+v", status, want)
+	}
+	check(t, seed.client.Cancel(t.Context(), "j1"))
+	refused(t, seed.client.Cancel(t.Context(), "j1"), "already ended")
+	refused(t, seed.client.Cancel(t.Context(), "j2"), "no job")
+}
+
+func TestLeaveIsAnsweredOnceTheMemberHasGone(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	seed := startNode(t, "seed", &fakeJobs{})
+	startNode(t, "other", &fakeJobs{}, seed.net.Addr())
+	check(t, seed.client.Leave(ctx, "other"))
+	refused(t, seed.client.Leave(ctx, "other"), "no member")
+	check(t, seed.client.Leave(ctx, "seed"))
+}
+
+func TestRefusals(t *testing.T) {
+	client := startNode(t, "seed", &fakeJobs{}).client
+	_, err := client.ask(t.Context(), request{Verb: "dance"})
+	refused(t, err, "same version")
+	client.Token = "another"
+	if _, err := client.Status(t.Context()); !errors.Is(err, overlay.ErrToken) {
+		t.Errorf("got %v, want ErrToken", err)
+	}
+}

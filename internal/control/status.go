@@ -1,0 +1,75 @@
+package control
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// progressTimeout keeps a status quick when a driver hangs, which is when it
+// is most wanted.
+const progressTimeout = 2 * time.Second
+
+func (s *Server) status(ctx context.Context) *Status {
+	status := &Status{Members: []Member{}, Jobs: s.runningJobs(ctx)}
+	for _, m := range s.members.Members() {
+		member := Member{ID: m.ID.String(), Name: m.Name, State: m.State.String(), Workers: m.Workers, Addrs: m.Addrs}
+		if m.ID == s.net.ID() {
+			member.Hops = new(0)
+		} else if route, ok := s.net.Route(m.ID); ok {
+			member.Hops, member.Link = &route.Hops, route.Link
+		}
+		status.Members = append(status.Members, member)
+	}
+	return status
+}
+
+// runningJobs asks all the drivers at once.
+func (s *Server) runningJobs(ctx context.Context) []Job {
+	ctx, cancel := context.WithTimeout(ctx, progressTimeout)
+	defer cancel()
+	infos := s.jobs.Jobs()
+	jobs := make([]Job, len(infos))
+	var wg sync.WaitGroup
+	for i, info := range infos {
+		wg.Go(func() { jobs[i] = s.askDriver(ctx, info) })
+	}
+	wg.Wait()
+	return slices.DeleteFunc(jobs, func(j Job) bool { return j.ID == "" })
+}
+
+// askDriver returns the zero Job for one that has ended.
+func (s *Server) askDriver(ctx context.Context, info engine.JobInfo) Job {
+	job := Job{Waiting: "an answer from its driver", Nodes: []JobNode{}}
+	if ans, err := s.call(ctx, info.Driver, request{verbProgress, info.ID}); err == nil {
+		if ans.Job == nil {
+			return Job{}
+		}
+		job = *ans.Job
+	}
+	job.ID, job.App, job.Driver = info.ID, info.App, s.nameOf(info.Driver)
+	return job
+}
+
+func describe(p cell.Progress) *Job {
+	job := &Job{Progress: min(1, max(0, finite(p.Done/p.Total))), Waiting: p.Waiting, Nodes: []JobNode{}}
+	for _, n := range p.Nodes {
+		if !n.Left {
+			job.Nodes = append(job.Nodes, JobNode{n.Name, n.Cells, n.Tasks, finite(n.Work)})
+		}
+	}
+	return job
+}
+
+// finite replaces what JSON cannot carry. Work is whatever an app says it is.
+func finite(x float64) float64 {
+	if math.IsNaN(x) || math.IsInf(x, 0) {
+		return 0
+	}
+	return x
+}

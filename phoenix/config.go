@@ -1,0 +1,118 @@
+package phoenix
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/phx-grid/phx/internal/machine"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// NoWorkers is the [Config.Workers] of a node that takes no cells. Such a node
+// still relays, drives jobs and uses spaces.
+const NoWorkers = -1
+
+const (
+	defaultLeaveTimeout = 25 * time.Second // inside a cloud's 30 s notice
+	maxNameBytes        = 64
+)
+
+// Config describes a node. Every field is optional.
+type Config struct {
+	// Listen is the host:port to listen on, for TCP and UDP. Port 0 picks a
+	// free one. The default is every interface, on port 7470 or else a free one.
+	Listen string
+	// Advertise replaces the addresses that the node tells others to dial.
+	Advertise []string
+	// Seeds are addresses of members of the cluster to join; one that answers
+	// is enough. The port defaults to 7470. With none, the node founds a cluster.
+	Seeds []string
+	// Token is the cluster's secret. The default comes from PHX_TOKEN, or else
+	// from phx/token in the user's config folder, which founding a cluster
+	// creates if it is missing.
+	Token string
+	// Name is what people call the node. The default is the host's name with
+	// the start of the node's ID.
+	Name string
+	// Links limits the kinds of link, out of "tcp" and "quic". The default is all.
+	Links []string
+
+	// Apps are the apps whose jobs the node works on.
+	Apps []cell.App
+	// Workers is the number of handlers that the node runs at once, or
+	// [NoWorkers]. The default is the number of CPUs that the process may use.
+	Workers int
+	// Memory is the number of bytes that jobs may take on the node. The default
+	// is four fifths of the machine's memory, or of the cgroup's limit.
+	Memory int64
+
+	// LeaveTimeout bounds a leave that has no deadline of its own, such as one
+	// asked for by `phx leave`. The default is 25 seconds.
+	LeaveTimeout time.Duration
+	// Logger receives the node's log. By default the node is silent.
+	Logger *slog.Logger
+}
+
+func (c Config) check() error {
+	switch {
+	case c.Workers < NoWorkers:
+		return fmt.Errorf("a node cannot have %d workers", c.Workers)
+	case c.Memory < 0:
+		return fmt.Errorf("a node cannot have %d bytes of memory", c.Memory)
+	case c.LeaveTimeout < 0:
+		return fmt.Errorf("a leave cannot be limited to %v", c.LeaveTimeout)
+	case len(c.Name) > maxNameBytes:
+		return fmt.Errorf("the name %q is longer than %d bytes", c.Name, maxNameBytes)
+	case !utf8.ValidString(c.Name) || strings.ContainsFunc(c.Name, unicode.IsControl):
+		// Names end up on other people's terminals.
+		return fmt.Errorf("the name %q has characters that cannot be printed", c.Name)
+	}
+	for i, app := range c.Apps {
+		if app.Name == "" || app.Plan == nil {
+			return fmt.Errorf("app %d (%q) needs both a Name and a Plan", i, app.Name)
+		}
+		if slices.ContainsFunc(c.Apps[:i], func(a cell.App) bool { return a.Name == app.Name }) {
+			return fmt.Errorf("two apps are named %q", app.Name)
+		}
+	}
+	return nil
+}
+
+// resolve fills in the defaults, after which Workers is a plain count. The
+// name has to wait for the node's ID.
+func (c Config) resolve() (Config, error) {
+	if err := c.check(); err != nil {
+		return c, err
+	}
+	c.Workers = max(0, cmp.Or(c.Workers, machine.CPUs()))
+	if c.Memory == 0 {
+		c.Memory = machine.Memory()
+	}
+	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if c.Token = token.Clean(c.Token); c.Token != "" {
+		return c, nil
+	}
+	find := token.Find
+	if len(c.Seeds) == 0 {
+		find = token.FindOrCreate
+	}
+	t, err := find("")
+	c.Token = t.Secret
+	return c, err
+}
+
+func defaultName(id peer.ID) string {
+	host, _ := os.Hostname() // without one, the name is still unique
+	host, _, _ = strings.Cut(host, ".")
+	return fmt.Sprintf("%.24s-%.6s", cmp.Or(host, "node"), id)
+}

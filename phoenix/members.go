@@ -1,0 +1,121 @@
+package phoenix
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/phx-grid/phx/discovery"
+)
+
+// State is where a member stands with the cluster.
+type State string
+
+// The states of a member. Left and Failed are final.
+const (
+	Alive   State = "alive"
+	Leaving State = "leaving" // it is handing its work over
+	Suspect State = "suspect" // it has missed a probe, and may yet answer
+	Left    State = "left"    // it said goodbye
+	Failed  State = "failed"  // it vanished
+)
+
+// Member is a node of the cluster, as this node sees it.
+type Member struct {
+	// ID is unique to one start of one node. Names may repeat.
+	ID   string
+	Name string
+	// Addrs are the host:ports that it advertises.
+	Addrs []string
+	// Workers is 0 for a node that takes no cells.
+	Workers int
+	State   State
+}
+
+func publicMember(m discovery.Member) Member {
+	return Member{
+		ID: m.ID.String(), Name: m.Name, Addrs: slices.Clone(m.Addrs),
+		Workers: m.Workers, State: State(m.State.String()),
+	}
+}
+
+// Members returns the present members, this node included.
+func (n *Node) Members() []Member {
+	var members []Member
+	for _, m := range n.members.Members() {
+		members = append(members, publicMember(m))
+	}
+	return members
+}
+
+// Watch yields each present member, and then each member that joins or
+// changes state, until ctx ends or the node is closed.
+//
+// A slow loop never holds the node up. It is given only the latest state of a
+// member, and nothing of one that came and went in the meantime.
+func (n *Node) Watch(ctx context.Context) iter.Seq[Member] {
+	return func(yield func(Member) bool) {
+		q := newChanges()
+		defer n.members.Subscribe(func(m discovery.Member) { q.put(publicMember(m)) })()
+		for ctx.Err() == nil && n.life.Err() == nil {
+			if m, ok := q.take(); ok {
+				if !yield(m) {
+					return
+				}
+				continue
+			}
+			select {
+			case <-q.ready:
+			case <-ctx.Done():
+			case <-n.life.Done():
+			}
+		}
+	}
+}
+
+// changes queues what a watcher has yet to see. It holds one entry at most for
+// each member that is present or that the watcher believes to be.
+type changes struct {
+	ready chan struct{}
+
+	mu      sync.Mutex
+	pending []Member
+	shown   map[string]bool // the IDs that the watcher believes present
+}
+
+func newChanges() *changes {
+	return &changes{ready: make(chan struct{}, 1), shown: map[string]bool{}}
+}
+
+func (m Member) gone() bool { return m.State == Left || m.State == Failed }
+
+func (q *changes) put(m Member) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.pending = slices.DeleteFunc(q.pending, func(p Member) bool { return p.ID == m.ID })
+	if m.gone() && !q.shown[m.ID] {
+		return
+	}
+	q.pending = append(q.pending, m)
+	select {
+	case q.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (q *changes) take() (Member, bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.pending) == 0 {
+		return Member{}, false
+	}
+	m := q.pending[0]
+	q.pending = q.pending[1:]
+	if m.gone() {
+		delete(q.shown, m.ID)
+	} else {
+		q.shown[m.ID] = true
+	}
+	return m, true
+}

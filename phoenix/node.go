@@ -1,0 +1,148 @@
+// Package phoenix makes a process a node of a phx cluster.
+//
+// [Start] founds a cluster, or joins one through the address of any member. A
+// node then offers two ways to compute: [Node.Space] opens a space of virtual
+// node IDs for a program that hands its IDs over by itself, and [Node.Run]
+// runs a job on cells, which the runtime moves as nodes come and go.
+package phoenix
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/space"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// Errors to be tested with [errors.Is].
+var (
+	// ErrToken reports that a seed answered, but has another token.
+	ErrToken = overlay.ErrToken
+	// ErrClosed reports that the node was closed, or has left.
+	ErrClosed = errors.New("the node is closed")
+)
+
+// Node is a member of a cluster. It is safe for concurrent use.
+type Node struct {
+	net     *overlay.Overlay
+	members *discovery.Membership
+	spaces  *space.Host
+	engine  *engine.Engine
+	control *control.Server
+
+	// life ends when the node begins to shut down.
+	life     context.Context
+	end      context.CancelFunc
+	shutdown func() error // runs once; later calls wait for the first
+
+	leaveTimeout time.Duration
+	leaveOnce    sync.Once
+	leaving      chan struct{} // closed when a leave begins
+	left         chan struct{} // closed when it has ended, or none can begin
+	leaveErr     error         // set before left is closed
+}
+
+var _ cell.Cluster = (*Node)(nil)
+
+// Start returns a node that is a member of a cluster: that of cfg.Seeds, or a
+// new one. ctx bounds only the start. The node runs until [Node.Leave] or
+// [Node.Close].
+func Start(ctx context.Context, cfg Config) (*Node, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	n, err := assemble(cfg)
+	if err != nil {
+		return nil, err
+	}
+	n.net.Start()
+	if len(cfg.Seeds) > 0 {
+		if err := n.members.Join(ctx, cfg.Seeds); err != nil {
+			n.withdraw()
+			return nil, err
+		}
+	}
+	return n, nil
+}
+
+// assemble binds the port and wires the parts together, from the bottom up.
+func assemble(cfg Config) (*Node, error) {
+	net, err := overlay.New(overlay.Config{
+		Listen: cfg.Listen, Advertise: cfg.Advertise, Token: cfg.Token, Links: cfg.Links, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	members, err := discovery.New(net, discovery.Config{
+		Name: cmp.Or(cfg.Name, defaultName(net.ID())), Workers: cfg.Workers, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return nil, errors.Join(err, net.Close())
+	}
+	n := &Node{
+		net: net, members: members,
+		leaveTimeout: cfg.LeaveTimeout, leaving: make(chan struct{}), left: make(chan struct{}),
+	}
+	n.life, n.end = context.WithCancel(context.Background())
+	n.spaces = space.NewHost(net, members, cfg.Logger)
+	n.engine = engine.New(engine.Config{
+		Net: net, Members: members, Spaces: n.spaces,
+		Apps: cfg.Apps, Workers: cfg.Workers, Memory: cfg.Memory, Logger: cfg.Logger,
+	})
+	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
+	n.shutdown = sync.OnceValue(func() error {
+		n.end()
+		n.engine.Close()
+		n.spaces.Close()
+		return errors.Join(members.Close(), net.Close())
+	})
+	return n, nil
+}
+
+// Name returns what people call the node.
+func (n *Node) Name() string { return n.members.Self().Name }
+
+// Addr returns a host:port that other nodes can use as their seed.
+func (n *Node) Addr() string { return n.net.Addr() }
+
+// Space opens an ID space. The same name is the same space on every node.
+func (n *Node) Space(name string) (*vnode.Space, error) {
+	if n.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	s, err := n.spaces.Open(name)
+	return (*vnode.Space)(s), err
+}
+
+// Run runs a job with this node as its driver; see [cell.Cluster]. The nodes
+// that have workers and were started with the job's app work on it.
+func (n *Node) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+	if n.life.Err() != nil {
+		return cell.Report{}, ErrClosed
+	}
+	return n.engine.Run(ctx, spec)
+}
+
+// Close stops the node at once, which the others see as a crash. It cuts short
+// a leave that is under way, and does nothing after one.
+func (n *Node) Close() error {
+	n.leaveOnce.Do(func() {
+		n.leaveErr = ErrClosed
+		close(n.left)
+	})
+	err := n.shutdown()
+	<-n.left
+	return err
+}

@@ -1,0 +1,210 @@
+package space
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/ledger"
+)
+
+// The methods here are those of vnode.Space, which describes them.
+
+// addresses is every ID that a message can go to.
+var addresses = interval.Range(0, 2*ledger.Base)
+
+// Self returns the process's own address.
+func (s *Space) Self() uint64 { return s.self }
+
+// Held returns the IDs that the process holds.
+func (s *Space) Held() interval.Set {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.proc.Err() != nil {
+		return nil
+	}
+	return s.proc.Held()
+}
+
+// Processes returns the processes of the space, oldest first.
+func (s *Space) Processes() []ledger.Member {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.proc.Processes()
+}
+
+// Holder returns the process that holds id, as far as this one knows.
+func (s *Space) Holder(id uint64) (ledger.Member, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	claim, _ := s.proc.Table().Claims().At(id)
+	if m := s.proc.Table().Member(claim.Holder); m != nil && !m.Keeper {
+		return *m, true
+	}
+	return ledger.Member{}, false
+}
+
+func (s *Space) usable(ctx context.Context) error {
+	if err := s.proc.Err(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// await waits for the outcome of a call.
+func (s *Space) await(ctx context.Context, call *custody.Call) error {
+	s.step()
+	if err := s.calls.Until(ctx, &s.mu, func() bool { return call.Done || s.proc.Err() != nil }); err != nil {
+		return err
+	}
+	if !call.Done {
+		return s.proc.Err()
+	}
+	return call.Err
+}
+
+// Assume takes ids.
+func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
+	if beyond := ids.Subtract(ledger.Claimable); !beyond.Empty() {
+		return fmt.Errorf("IDs %v are out of range: only those below 2^62 can be assumed", beyond)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.usable(ctx); err != nil || ids.Empty() {
+		return err
+	}
+	call, retract := s.proc.Assume(ids)
+	err := s.await(ctx, call)
+	if !call.Done && s.proc.Err() == nil {
+		retract()
+		s.step()
+	}
+	return err
+}
+
+// Release lets go of ids.
+func (s *Space) Release(ctx context.Context, ids interval.Set) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.usable(ctx); err != nil || ids.Empty() {
+		return err
+	}
+	call, err := s.proc.Release(ids)
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, call)
+}
+
+func checkMessage(tag int, data []byte) error {
+	if tag < 0 {
+		return fmt.Errorf("tag %d is negative", tag)
+	}
+	if len(data) > custody.MaxMessage {
+		return fmt.Errorf("%d bytes are too many for one message, whose limit is %d", len(data), custody.MaxMessage)
+	}
+	return nil
+}
+
+// Send sends a copy of data to each of ids.
+func (s *Space) Send(ctx context.Context, from uint64, ids interval.Set, tag int, data []byte) error {
+	if err := checkMessage(tag, data); err != nil {
+		return err
+	}
+	if !addresses.Covers(ids) {
+		return fmt.Errorf("IDs %v are out of range", ids.Subtract(addresses))
+	}
+	data = bytes.Clone(data)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		if err := s.usable(ctx); err != nil {
+			return err
+		}
+		room, err := s.proc.HasRoom(from, ids, tag)
+		if err != nil {
+			return err
+		}
+		if room {
+			s.proc.Send(from, ids, tag, data)
+			s.step()
+			return nil
+		}
+		if err := s.room.Wait(ctx, &s.mu); err != nil {
+			return err
+		}
+	}
+}
+
+// Recv waits for a message that matches.
+func (s *Space) Recv(ctx context.Context, match custody.Match) (custody.Delivery, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		if err := s.usable(ctx); err != nil {
+			return custody.Delivery{}, err
+		}
+		if d, ok := s.proc.Recv(match); ok {
+			s.step()
+			return d, nil
+		}
+		if err := s.mail.Wait(ctx, &s.mu); err != nil {
+			return custody.Delivery{}, err
+		}
+	}
+}
+
+// TryRecv takes a message that matches, if there is one.
+func (s *Space) TryRecv(match custody.Match) (custody.Delivery, bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d, ok := s.proc.Recv(match)
+	if !ok {
+		return d, false, s.proc.Err()
+	}
+	s.step()
+	return d, true, nil
+}
+
+// Flush waits until the messages sent so far have arrived.
+func (s *Space) Flush(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.usable(ctx); err != nil {
+		return err
+	}
+	call := s.proc.Flush()
+	err := s.await(ctx, call)
+	call.Done = true
+	return err
+}
+
+// Transfer moves ids, with a copy of state, to the process taker.
+func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, tag int, state []byte) error {
+	if err := checkMessage(tag, state); err != nil {
+		return err
+	}
+	state = bytes.Clone(state)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The app may have heard of the taker before our log has.
+	err := s.room.Until(ctx, &s.mu, func() bool { return s.proc.Knows(taker) || s.proc.Err() != nil })
+	if err == nil {
+		err = s.usable(ctx)
+	}
+	if err != nil || ids.Empty() {
+		return err
+	}
+	t, err := s.proc.Transfer(ids, taker, tag, state)
+	if err != nil {
+		return err
+	}
+	if err = s.await(ctx, &t.Call); t.Done || s.proc.Err() != nil {
+		return err
+	}
+	// The caller must learn where the IDs are, so this wait outlasts ctx.
+	s.proc.CallOff(t, err)
+	return s.await(context.WithoutCancel(ctx), &t.Call)
+}

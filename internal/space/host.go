@@ -1,0 +1,233 @@
+// Package space runs a node's processes of spaces: it puts locks, waiting and
+// the network around the state machines of package custody, and finds the
+// other processes of a space by its name.
+package space
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// defaultPatience is how long a leave without a deadline waits for the apps.
+const defaultPatience = 25 * time.Second
+
+// errNodeStopped is what an open gets from a node that is on its way out.
+var errNodeStopped = fmt.Errorf("%w: the node has left or is leaving", custody.ErrClosed)
+
+// Host is the processes of one node. Each has a port, to which the others send.
+type Host struct {
+	net         *overlay.Overlay
+	members     *discovery.Membership
+	name        string
+	log         *slog.Logger
+	unsubscribe func()
+	keepers     sync.WaitGroup
+
+	// A Space may take mu under its own lock. So the Host never calls a Space
+	// while it holds mu.
+	mu       sync.Mutex
+	changed  signal.Signal
+	ports    map[uint64]*Space
+	lastPort uint64
+	gone     map[peer.ID]bool
+	stopping bool // no new process starts
+	rendezvous
+}
+
+// NewHost takes the overlay's space channel, so it must come before its Start.
+func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logger) *Host {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	h := &Host{
+		net: net, members: members, name: members.Self().Name, log: log,
+		ports: map[uint64]*Space{},
+		gone:  map[peer.ID]bool{},
+	}
+	h.searches = map[string]*search{}
+	net.Handle(overlay.ChannelSpace, h.receive)
+	h.unsubscribe = members.Subscribe(h.memberChanged)
+	return h
+}
+
+// Create founds a space without a name. Others enter it through [Host.Attach].
+func (h *Host) Create() (*Space, error) {
+	s, err := h.newSpace("", false)
+	if err == nil {
+		s.found()
+	}
+	return s, err
+}
+
+// Attach joins the space of the process at contact; see [Space.Endpoint].
+func (h *Host) Attach(ctx context.Context, contact ledger.Endpoint) (*Space, error) {
+	s, err := h.newSpace("", false)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, s.Discard)()
+	if !s.join(contact) {
+		return nil, fmt.Errorf("join a space: %w", custody.ErrGone)
+	}
+	return s, nil
+}
+
+func (h *Host) newSpace(name string, keeper bool) (*Space, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.stopping {
+		return nil, errNodeStopped
+	}
+	h.lastPort++
+	s := &Space{host: h, name: name, port: h.lastPort, keeper: keeper}
+	h.ports[s.port] = s
+	return s, nil
+}
+
+func (h *Host) closePort(port uint64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.ports, port)
+}
+
+func (h *Host) spaces() []*Space {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Values(h.ports))
+}
+
+func (h *Host) isGone(at ledger.Endpoint) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.gone[at.Node]
+}
+
+func (h *Host) memberChanged(m discovery.Member) {
+	gone := m.State == discovery.Left || m.State == discovery.Failed
+	h.mu.Lock()
+	if gone {
+		h.gone[m.ID] = true
+		h.changed.Raise()
+	} else {
+		delete(h.gone, m.ID)
+	}
+	h.mu.Unlock()
+	if gone {
+		for _, s := range h.spaces() {
+			s.lost(func(at ledger.Endpoint) bool { return at.Node == m.ID })
+		}
+	}
+}
+
+// Leave takes every process out of its space in good order. The apps get nine
+// tenths of the time to hand over; the rest is for the messages.
+func (h *Host) Leave(ctx context.Context) error {
+	patience := defaultPatience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = time.Until(deadline) / 10 * 9
+	}
+	apps, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+
+	h.stop()
+	spaces := h.spaces()
+	errs := make([]error, len(spaces))
+	var wg sync.WaitGroup
+	for i, s := range spaces {
+		wg.Go(func() {
+			err := s.leave(ctx, apps)
+			if err != nil && s.name != "" {
+				err = fmt.Errorf("space %q: %w", s.name, err)
+			}
+			errs[i] = err
+		})
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// Close ends every process at once.
+func (h *Host) Close() {
+	h.stop()
+	h.unsubscribe()
+	for _, s := range h.spaces() {
+		s.Discard()
+	}
+	h.keepers.Wait()
+}
+
+func (h *Host) stop() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stopping = true
+	h.changed.Raise()
+}
+
+// kind is a frame's first byte. The ports of the receiver and the sender follow.
+type kind byte
+
+const (
+	kindProcess   kind = iota + 1 // a frame of package custody
+	kindJoin                      // to a contact: node name, keeper
+	kindWelcome                   // from the contact; the body is the snapshot
+	kindAbsent                    // the sender's port is closed
+	kindProbe                     // to a node: clock, space name
+	kindAnswer                    // clock, space name, a contact's port or 0, other probers
+	kindRecruit                   // to a node: start a keeper of the named space
+	kindRecruited                 // whether it did
+)
+
+func appendHead(w wire.Writer, k kind, to, from uint64) wire.Writer {
+	w.Byte(byte(k))
+	w.Uint(to)
+	w.Uint(from)
+	return w
+}
+
+func (h *Host) send(to peer.ID, head wire.Writer, body []byte) {
+	h.net.Send(to, overlay.ChannelSpace, head, body)
+}
+
+func (h *Host) receive(node peer.ID, head, body []byte) {
+	r := wire.NewReader(head)
+	k, port := kind(r.Byte()), r.Uint()
+	from := ledger.Endpoint{Node: node, Port: r.Uint()}
+	err := r.Err()
+	switch {
+	case err != nil:
+	case k == kindProbe:
+		err = h.probed(node, r)
+	case k == kindAnswer:
+		err = h.answered(node, r)
+	case k == kindRecruit:
+		err = h.recruited(from, r)
+	default:
+		h.mu.Lock()
+		s := h.ports[port]
+		h.mu.Unlock()
+		open := s != nil
+		if open {
+			open, err = s.receive(k, from, r, body)
+		}
+		if !open && k != kindAbsent {
+			h.send(node, appendHead(nil, kindAbsent, from.Port, port), nil)
+		}
+	}
+	if err != nil {
+		h.log.Warn("bad frame for a space", "node", node.Short(), "error", err)
+	}
+}

@@ -1,0 +1,69 @@
+package space
+
+import (
+	"slices"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// recruiting is the last process's search for a keeper. Its messages for IDs
+// that nobody holds must wait somewhere, and the space has nobody left to
+// inherit them. So a node that stays in the cluster starts a process without
+// an app, which leaves again as soon as a real one has joined.
+type recruiting struct {
+	asked    peer.ID // zero unless we wait for an answer
+	declined []peer.ID
+}
+
+// recruit asks the next node, or gives the messages up if there is none. Only
+// a named space can be opened again, so only that one needs a keeper.
+func (s *Space) recruit() {
+	rc := &s.recruiting
+	if rc.asked != (peer.ID{}) {
+		return
+	}
+	for _, m := range s.host.members.Members() {
+		stays := m.State != discovery.Leaving && !slices.Contains(rc.declined, m.ID)
+		if s.name != "" && stays && !s.host.isGone(ledger.Endpoint{Node: m.ID}) {
+			rc.asked = m.ID
+			w := appendHead(nil, kindRecruit, 0, s.port)
+			w.Text(s.name)
+			s.host.send(m.ID, w, nil)
+			return
+		}
+	}
+	s.proc.Forsake()
+}
+
+func (rc *recruiting) answered(started bool) {
+	if !started {
+		rc.declined = append(rc.declined, rc.asked)
+	}
+	rc.asked = peer.ID{}
+}
+
+func (h *Host) recruited(by ledger.Endpoint, r *wire.Reader) error {
+	name := r.Text()
+	if err := r.Done(); err != nil {
+		return err
+	}
+	reply := func(started bool) {
+		w := appendHead(nil, kindRecruited, by.Port, 0)
+		w.Bool(started)
+		h.send(by.Node, w, nil)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.stopping {
+		reply(false)
+		return nil
+	}
+	h.keepers.Go(func() {
+		_, err := h.enter(name, true)
+		reply(err == nil)
+	})
+	return nil
+}

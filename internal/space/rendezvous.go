@@ -1,0 +1,224 @@
+package space
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+const (
+	// maxName is the longest name of a space, in bytes.
+	maxName = 255
+	// probesKept is how many probes a node remembers, to introduce searchers.
+	probesKept = 64
+	// maxIntroductions is how many other searchers one answer names.
+	maxIntroductions = 16
+)
+
+// rendezvous finds a space by its name, with no directory that could be lost:
+// a searcher asks every member, and founds the space if none is in it.
+//
+// So that two never found the same name, searches for it take turns, by the
+// mutual exclusion of Ricart and Agrawala: a searcher withholds its answer from
+// later ones until it is in. Searchers who have only just joined the cluster may
+// not know each other, so an answer also names those who asked before.
+type rendezvous struct {
+	clock    uint64 // Lamport's
+	searches map[string]*search
+	probes   []probe // the latest, oldest first
+}
+
+type probe struct {
+	name string
+	node peer.ID
+}
+
+type search struct {
+	stamp    uint64
+	answered map[peer.ID]bool // by all that were asked
+	contact  ledger.Endpoint
+	// entering is set once all have answered. From then on every prober waits.
+	entering bool
+	withheld []peer.ID
+}
+
+// Open returns this node's process of the named space, and starts one if
+// there is none.
+func (h *Host) Open(name string) (*Space, error) {
+	if name == "" || len(name) > maxName {
+		return nil, fmt.Errorf("open a space: its name must have 1 to %d bytes, not %d", maxName, len(name))
+	}
+	s, err := h.enter(name, false)
+	if err != nil {
+		return nil, fmt.Errorf("open space %q: %w", name, err)
+	}
+	return s, nil
+}
+
+func (h *Host) enter(name string, keeper bool) (*Space, error) {
+	for {
+		s, contact, err := h.find(name, keeper)
+		if s != nil || err != nil {
+			return s, err
+		}
+		s, err = h.newSpace(name, keeper)
+		switch {
+		case err != nil:
+		case contact.Port == 0:
+			s.found()
+		case !s.join(contact): // it has left since it answered
+			s = nil
+		}
+		h.endSearch(name)
+		if s != nil || err != nil {
+			return s, err
+		}
+	}
+}
+
+// find returns a process of ours that will do, or else runs a search, which the
+// caller must end. The contact is zero if nobody is in the space.
+func (h *Host) find(name string, keeper bool) (*Space, ledger.Endpoint, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.changed.Await(&h.mu, func() bool { return h.searches[name] == nil })
+	for _, s := range h.ports {
+		if s.name == name && (keeper || !s.keeper) && !s.closing.Load() {
+			return s, ledger.Endpoint{}, nil
+		}
+	}
+	if h.stopping {
+		return nil, ledger.Endpoint{}, errNodeStopped
+	}
+	h.clock++
+	sr := &search{stamp: h.clock, answered: map[peer.ID]bool{h.net.ID(): true}}
+	sr.contact = ledger.Endpoint{Node: h.net.ID(), Port: h.contactPort(name)}
+	h.searches[name] = sr
+	for _, m := range h.members.Members() {
+		h.ask(name, sr, m.ID)
+	}
+	for _, node := range h.probers(name) {
+		h.ask(name, sr, node)
+	}
+	h.changed.Await(&h.mu, func() bool {
+		for node, answered := range sr.answered {
+			if !answered && !h.gone[node] {
+				return h.stopping
+			}
+		}
+		return true
+	})
+	sr.entering = true
+	return nil, sr.contact, nil
+}
+
+func (h *Host) endSearch(name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	sr := h.searches[name]
+	delete(h.searches, name)
+	for _, node := range sr.withheld {
+		h.answer(name, node)
+	}
+	h.changed.Raise()
+}
+
+func (h *Host) ask(name string, sr *search, node peer.ID) {
+	if _, asked := sr.answered[node]; asked || h.gone[node] || sr.entering {
+		return
+	}
+	sr.answered[node] = false
+	w := appendHead(nil, kindProbe, 0, 0)
+	w.Uint(sr.stamp)
+	w.Text(name)
+	h.send(node, w, nil)
+}
+
+func (h *Host) probed(node peer.ID, r *wire.Reader) error {
+	stamp, name := r.Uint(), r.Text()
+	if err := r.Done(); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.clock = max(h.clock, stamp)
+	sr := h.searches[name]
+	if sr != nil && (sr.entering || sr.stamp < stamp || sr.stamp == stamp && h.net.ID().Compare(node) < 0) {
+		sr.withheld = append(sr.withheld, node)
+		return nil
+	}
+	h.answer(name, node)
+	if sr != nil { // it goes first, so we need its answer to a probe that it has yet to get
+		if sr.answered[node] {
+			delete(sr.answered, node)
+		}
+		h.ask(name, sr, node)
+	}
+	return nil
+}
+
+func (h *Host) answer(name string, node peer.ID) {
+	w := appendHead(nil, kindAnswer, 0, 0)
+	w.Uint(h.clock)
+	w.Text(name)
+	w.Uint(h.contactPort(name))
+	others := h.probers(name)
+	w.Count(len(others))
+	for _, other := range others {
+		w.Peer(other)
+	}
+	h.send(node, w, nil)
+
+	h.probes = slices.DeleteFunc(h.probes, func(p probe) bool { return p == probe{name, node} })
+	h.probes = append(h.probes[max(0, len(h.probes)+1-probesKept):], probe{name, node})
+}
+
+// contactPort returns the port of our newest process in the space, or 0.
+func (h *Host) contactPort(name string) (port uint64) {
+	for _, s := range h.ports {
+		if s.name == name {
+			port = max(port, s.port)
+		}
+	}
+	return port
+}
+
+// probers returns the nodes that have lately searched for name, and are not gone.
+func (h *Host) probers(name string) (nodes []peer.ID) {
+	for _, p := range slices.Backward(h.probes) {
+		if p.name == name && !h.gone[p.node] && len(nodes) < maxIntroductions {
+			nodes = append(nodes, p.node)
+		}
+	}
+	return nodes
+}
+
+func (h *Host) answered(node peer.ID, r *wire.Reader) error {
+	clock, name, port := r.Uint(), r.Text(), r.Uint()
+	var others []peer.ID
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		others = append(others, r.Peer())
+	}
+	if err := r.Done(); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.clock = max(h.clock, clock)
+	sr := h.searches[name]
+	if sr == nil {
+		return nil
+	}
+	sr.answered[node] = true
+	if port != 0 {
+		sr.contact = ledger.Endpoint{Node: node, Port: port}
+	}
+	for _, other := range others {
+		h.ask(name, sr, other)
+	}
+	h.changed.Raise()
+	return nil
+}

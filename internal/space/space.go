@@ -1,0 +1,316 @@
+package space
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// receiptDelay is how long receipts wait for more to share their frame.
+const receiptDelay = 5 * time.Millisecond
+
+// Space is one process of a space. This file has its life, from joining to
+// leaving; calls.go has what the app calls.
+type Space struct {
+	host   *Host
+	name   string
+	port   uint64
+	keeper bool
+	self   uint64 // fixed before the app sees the Space
+	// closing is set once the process is of no use to a new caller of Open.
+	closing atomic.Bool
+
+	mu                sync.Mutex
+	mail, room, calls signal.Signal
+	// proc is nil until the contact's welcome. Frames wait in backlog till then.
+	proc    *custody.Process
+	contact ledger.Endpoint
+	backlog []func()
+	ended   bool
+
+	joiners    []ledger.Endpoint // whose contact we are, until we welcome them
+	watchers   []*watcher
+	recruiting recruiting
+	receipts   *time.Timer
+	scratch    wire.Writer
+}
+
+// Endpoint returns where other nodes find this process; see [Host.Attach].
+func (s *Space) Endpoint() ledger.Endpoint {
+	return ledger.Endpoint{Node: s.host.net.ID(), Port: s.port}
+}
+
+func (s *Space) found() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	me := ledger.Member{Endpoint: s.Endpoint(), Name: s.host.name, Keeper: s.keeper}
+	s.start(custody.Found(me, custody.DefaultLimits, s.sendFrame))
+}
+
+// join waits for the contact's welcome, and reports whether it came.
+func (s *Space) join(contact ledger.Endpoint) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.contact = contact
+	if s.host.isGone(contact) {
+		s.end()
+		return false
+	}
+	w := appendHead(nil, kindJoin, contact.Port, s.port)
+	w.Text(s.host.name)
+	w.Bool(s.keeper)
+	s.host.send(contact.Node, w, nil)
+	s.calls.Await(&s.mu, func() bool { return s.proc != nil || s.ended })
+	return s.proc != nil
+}
+
+func (s *Space) start(proc *custody.Process) {
+	s.proc, s.self = proc, proc.Self()
+	if s.ended { // discarded meanwhile
+		proc.Abort()
+		return
+	}
+	for _, handle := range s.backlog {
+		handle()
+	}
+	s.backlog = nil
+	s.calls.Raise()
+	s.step()
+}
+
+func (s *Space) sendFrame(to ledger.Endpoint, head, body []byte) {
+	s.scratch = append(appendHead(s.scratch[:0], kindProcess, to.Port, s.port), head...)
+	s.host.send(to.Node, s.scratch, body)
+}
+
+// whenIn runs f now, or once the process has been welcomed.
+func (s *Space) whenIn(f func()) {
+	if s.proc == nil {
+		s.backlog = append(s.backlog, f)
+		return
+	}
+	f()
+}
+
+// receive takes a frame, and reports whether the port is still open.
+func (s *Space) receive(k kind, from ledger.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return false, nil
+	}
+	defer s.step()
+	switch k {
+	case kindProcess:
+		if s.proc != nil {
+			s.receiveFrame(from, r.Rest(), body)
+			break
+		}
+		head := bytes.Clone(r.Rest())
+		s.whenIn(func() { s.receiveFrame(from, head, body) })
+	case kindJoin:
+		joiner := ledger.Member{Endpoint: from, Name: r.Text(), Keeper: r.Bool()}
+		// If we are too far gone to admit it, our end will tell it so.
+		s.joiners = append(s.joiners, from)
+		s.whenIn(func() { s.proc.Admit(joiner) })
+	case kindWelcome:
+		if s.proc != nil {
+			return true, wire.ErrMalformed
+		}
+		proc, err := custody.Join(body, custody.DefaultLimits, s.sendFrame)
+		if err != nil {
+			s.end()
+			return true, err
+		}
+		s.start(proc)
+	case kindAbsent:
+		s.loseLocked(func(at ledger.Endpoint) bool { return at == from })
+	case kindRecruited:
+		s.recruiting.answered(r.Bool())
+	default:
+		r.Fail()
+	}
+	return true, r.Done()
+}
+
+func (s *Space) receiveFrame(from ledger.Endpoint, head, body []byte) {
+	if err := s.proc.Receive(from, head, body); err != nil {
+		s.host.log.Warn("bad frame in a space", "space", s.name, "node", from.Node.Short(), "error", err)
+		s.proc.Lost(func(at ledger.Endpoint) bool { return at == from })
+	}
+}
+
+// lost tells the process that the endpoints which match are gone.
+func (s *Space) lost(match func(ledger.Endpoint) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.loseLocked(match)
+	s.step()
+}
+
+func (s *Space) loseLocked(match func(ledger.Endpoint) bool) {
+	if s.proc == nil && match(s.contact) {
+		s.end()
+		return
+	}
+	if match(ledger.Endpoint{Node: s.recruiting.asked}) {
+		s.recruiting.answered(false)
+	}
+	s.whenIn(func() { s.proc.Lost(match) })
+}
+
+// step follows every call into the state machine, and acts on its news.
+func (s *Space) step() {
+	if s.proc == nil || s.ended {
+		return
+	}
+	if s.proc.Stranded() {
+		s.recruit()
+	}
+	news := s.proc.News()
+	for _, a := range news.Admitted {
+		s.joiners = slices.DeleteFunc(s.joiners, func(at ledger.Endpoint) bool { return at == a.Joiner })
+		s.host.send(a.Joiner.Node, appendHead(nil, kindWelcome, a.Joiner.Port, s.port), a.Snapshot)
+	}
+	s.publish(news.Events)
+	if news.Mail {
+		s.mail.Raise()
+	}
+	if news.Room {
+		s.room.Raise()
+	}
+	if news.Calls || len(news.Events) > 0 {
+		s.calls.Raise()
+	}
+	if news.Receipts {
+		s.scheduleReceipts()
+	}
+	if s.proc.Err() != nil {
+		s.closing.Store(true)
+	}
+	if ended, _ := s.proc.Ended(); ended {
+		s.end()
+	} else if news.Joined {
+		s.proc.Lost(s.host.isGone)
+		s.step()
+	}
+}
+
+func (s *Space) scheduleReceipts() {
+	if s.receipts != nil {
+		s.receipts.Reset(receiptDelay)
+		return
+	}
+	s.receipts = time.AfterFunc(receiptDelay, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.proc.SendReceipts()
+		s.step()
+	})
+}
+
+// end closes the port and wakes everybody.
+func (s *Space) end() {
+	s.ended, s.backlog = true, nil
+	s.closing.Store(true)
+	s.host.closePort(s.port)
+	for _, joiner := range s.joiners {
+		s.sendAbsent(joiner)
+	}
+	s.joiners = nil
+	if s.receipts != nil {
+		s.receipts.Stop()
+	}
+	s.mail.Raise()
+	s.room.Raise()
+	s.calls.Raise()
+}
+
+func (s *Space) sendAbsent(to ledger.Endpoint) {
+	s.host.send(to.Node, appendHead(nil, kindAbsent, to.Port, s.port), nil)
+}
+
+// Discard ends the process at once, and drops its messages. To the processes
+// that go on, it has failed.
+func (s *Space) Discard() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.discard()
+}
+
+func (s *Space) discard() {
+	if s.ended {
+		return
+	}
+	if s.proc != nil {
+		// One witness is enough to have us failed. A second stands in for a
+		// first that is going as well.
+		members := s.proc.Table().Members()
+		for _, m := range members[:min(3, len(members))] {
+			if m.Self != s.self {
+				s.sendAbsent(m.Endpoint)
+			}
+		}
+		s.proc.Abort()
+	}
+	s.end()
+}
+
+// Close releases the process's IDs, hands on its messages and takes it out of
+// the space. If ctx ends first, the process is discarded.
+func (s *Space) Close(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.close(ctx)
+}
+
+func (s *Space) close(ctx context.Context) error {
+	if s.ended {
+		return nil
+	}
+	s.proc.Close()
+	s.step()
+	if err := s.calls.Until(ctx, &s.mu, func() bool { return s.ended }); err != nil {
+		s.discard()
+		return fmt.Errorf("hand on the unread messages: %w", err)
+	}
+	_, err := s.proc.Ended()
+	return err
+}
+
+// leave is Close for a node that leaves. An app that watches is told first,
+// and has until the end of patience to hand its IDs over.
+func (s *Space) leave(ctx, patience context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.calls.Until(ctx, &s.mu, func() bool { return s.proc != nil || s.ended }); err != nil {
+		s.discard()
+		return fmt.Errorf("finish joining: %w", err)
+	}
+	if !s.ended && len(s.watchers) > 0 {
+		s.proc.Announce()
+		s.step()
+		if s.calls.Until(patience, &s.mu, s.handedOver) != nil {
+			s.host.log.Warn("leaving a space before its app has handed over", "space", s.name, "held", s.proc.Held())
+		}
+	}
+	return s.close(ctx)
+}
+
+// handedOver reports whether the app has dealt with the news of its own leave.
+func (s *Space) handedOver() bool {
+	if s.proc.Err() != nil {
+		return true
+	}
+	told := s.proc.Table().Member(s.self).Leaving
+	return told && s.proc.Unburdened() && !slices.ContainsFunc(s.watchers, (*watcher).behind)
+}

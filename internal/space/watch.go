@@ -1,0 +1,74 @@
+package space
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/custody"
+)
+
+// maxUnseenEvents bounds a watcher's queue.
+const maxUnseenEvents = 1 << 14
+
+var errWatcherBehind = fmt.Errorf("the watcher fell more than %d events behind; watch again", maxUnseenEvents)
+
+// watcher is one loop over a space's events. The space's lock guards it.
+type watcher struct {
+	// queue starts with the event that the loop's body is at, if it is at one.
+	queue    []custody.Event
+	overflow bool
+}
+
+func (w *watcher) behind() bool { return len(w.queue) > 0 }
+
+func (s *Space) publish(events []custody.Event) {
+	for _, e := range events {
+		if e.Kind == custody.Undelivered {
+			s.host.log.Debug("messages not delivered", "space", s.name, "to", e.IDs, "messages", e.Messages)
+		}
+		for _, w := range s.watchers {
+			if w.overflow = w.overflow || len(w.queue) > maxUnseenEvents; !w.overflow {
+				w.queue = append(w.queue, e)
+			}
+		}
+	}
+}
+
+// Watch calls yield with a snapshot and then with every event, until it returns
+// false, and then returns nil, or until there will be no more, and then says why.
+func (s *Space) Watch(ctx context.Context, yield func(custody.Event) bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.usable(ctx); err != nil {
+		return err
+	}
+	w := &watcher{queue: []custody.Event{{Kind: custody.Snapshot, Processes: s.proc.Processes()}}}
+	s.watchers = append(s.watchers, w)
+	defer func() {
+		s.watchers = slices.DeleteFunc(s.watchers, func(other *watcher) bool { return other == w })
+		s.calls.Raise()
+	}()
+	for {
+		err := s.calls.Until(ctx, &s.mu, func() bool { return w.behind() || w.overflow || s.proc.Err() != nil })
+		switch {
+		case err != nil:
+			return err
+		case !w.behind() && w.overflow:
+			return errWatcherBehind
+		case !w.behind():
+			return s.proc.Err()
+		case !s.yieldUnlocked(yield, w.queue[0]):
+			return nil
+		}
+		if w.queue = w.queue[1:]; !w.behind() {
+			s.calls.Raise()
+		}
+	}
+}
+
+func (s *Space) yieldUnlocked(yield func(custody.Event) bool, e custody.Event) bool {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	return yield(e)
+}

@@ -1,0 +1,22 @@
+package vnode
+
+import "github.com/phx-grid/phx/internal/custody"
+
+// The errors of a [Space], to be tested with [errors.Is].
+var (
+	// ErrHeld reports that a live process, perhaps this one, holds the IDs.
+	ErrHeld = custody.ErrHeld
+	// ErrNotHeld reports that this process does not hold the IDs.
+	ErrNotHeld = custody.ErrNotHeld
+	// ErrGone reports that the process with that address has left or failed,
+	// or, as the taker of a transfer, is leaving.
+	ErrGone = custody.ErrGone
+	// ErrLost reports that the taker of a transfer failed with the IDs.
+	ErrLost = custody.ErrLost
+	// ErrUndelivered reports that messages had to be given up.
+	ErrUndelivered = custody.ErrUndelivered
+	// ErrClosed reports that the Space, or its node, was closed or has left.
+	ErrClosed = custody.ErrClosed
+	// ErrEvicted reports that the others took this process for dead.
+	ErrEvicted = custody.ErrEvicted
+)

@@ -1,0 +1,112 @@
+package vnode
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/interval"
+)
+
+// AnyTag matches every tag in a receive. Tags themselves are not negative.
+const AnyTag = -1
+
+// MaxMessage is the most bytes that one message or one transfer may carry.
+const MaxMessage = custody.MaxMessage
+
+// Message is what a process receives.
+type Message struct {
+	// From is the sender's Self, or the ID that it sent as.
+	From ID
+	To   ID
+	Tag  int
+	// Data is the receiver's for good. After a multicast it is read-only.
+	Data []byte
+	// Moved is the IDs that came with the message, if a transfer sent it.
+	Moved Set
+}
+
+// Match selects messages. A field that is empty selects all.
+type Match struct {
+	Tags     []int
+	From, To Set
+}
+
+// Send sends data to whoever holds to, now or later. data may be reused on
+// return. An error means that nothing was sent: [ErrGone] if to is the address
+// of a process that has gone.
+//
+// Send blocks while 8 MiB of this process's messages with this tag are unread
+// at the receiving process. Other tags and other receivers are not held up.
+func (s *Space) Send(ctx context.Context, to ID, tag int, data []byte) error {
+	return s.SendAs(ctx, s.Self(), to, tag, data)
+}
+
+// SendAs is Send in the name of an ID that this process holds, or fails with
+// [ErrNotHeld]. The order of messages is still that of each process: if from
+// moves, its messages from the new holder may overtake those from the old.
+func (s *Space) SendAs(ctx context.Context, from, to ID, tag int, data []byte) error {
+	if to >= 2*Limit {
+		return fmt.Errorf("send: ID %d is out of range", to)
+	}
+	return failed("send", s.impl().Send(ctx, uint64(from), interval.Range(uint64(to), uint64(to)+1), tag, data))
+}
+
+// Multicast is a Send to each ID of to, made for all or for none. The bytes
+// travel once to each process.
+func (s *Space) Multicast(ctx context.Context, to Set, tag int, data []byte) error {
+	return s.MulticastAs(ctx, s.Self(), to, tag, data)
+}
+
+// MulticastAs is Multicast in the name of an ID; see [Space.SendAs].
+func (s *Space) MulticastAs(ctx context.Context, from ID, to Set, tag int, data []byte) error {
+	return failed("multicast", s.impl().Send(ctx, uint64(from), to.spans, tag, data))
+}
+
+// Flush waits until every message sent so far has reached the process that
+// holds its ID, read or not. So it waits for IDs that nobody holds to be
+// assumed. It fails with [ErrUndelivered] if one is given up meanwhile.
+func (s *Space) Flush(ctx context.Context) error { return failed("flush", s.impl().Flush(ctx)) }
+
+// Recv waits for the oldest message with the given tag, or [AnyTag], to an ID
+// that this process holds or to its Self.
+func (s *Space) Recv(ctx context.Context, tag int) (Message, error) {
+	return s.RecvMatch(ctx, Match{Tags: []int{tag}})
+}
+
+// RecvMatch is Recv for the oldest message that matches.
+func (s *Space) RecvMatch(ctx context.Context, match Match) (Message, error) {
+	m, err := match.compile()
+	if err != nil {
+		return Message{}, err
+	}
+	d, err := s.impl().Recv(ctx, m)
+	return message(d), failed("receive", err)
+}
+
+// TryRecv is RecvMatch without the wait. It reports whether there was a message.
+func (s *Space) TryRecv(match Match) (Message, bool, error) {
+	m, err := match.compile()
+	if err != nil {
+		return Message{}, false, err
+	}
+	d, ok, err := s.impl().TryRecv(m)
+	return message(d), ok, failed("receive", err)
+}
+
+func (m Match) compile() (custody.Match, error) {
+	for _, tag := range m.Tags {
+		if tag < AnyTag {
+			return custody.Match{}, fmt.Errorf("receive: tag %d is negative", tag)
+		}
+	}
+	if slices.Contains(m.Tags, AnyTag) {
+		m.Tags = nil
+	}
+	return custody.Match{Tags: m.Tags, From: m.From.spans, To: m.To.spans}, nil
+}
+
+func message(d custody.Delivery) Message {
+	return Message{From: ID(d.From), To: ID(d.To), Tag: d.Tag, Data: d.Data, Moved: Set{d.Moved}}
+}

@@ -1,0 +1,75 @@
+package vnode
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/phx-grid/phx/internal/space"
+)
+
+// Space is one process of a named ID space. It is safe for concurrent use.
+type Space space.Space
+
+func (s *Space) impl() *space.Space { return (*space.Space)(s) }
+
+// failed says which call an error is from.
+func failed(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", call, err)
+}
+
+// Self returns this process's own address, which is above [Limit] and never
+// moves. It serves for replies, and to name the taker of a transfer. A lower
+// address is an older process.
+func (s *Space) Self() ID { return ID(s.impl().Self()) }
+
+// Held returns the IDs that this process holds, without its own address.
+func (s *Space) Held() Set { return Set{s.impl().Held()} }
+
+// Assume makes this process the holder of ids, and of the messages that wait
+// for them. It takes all or, with an error, none: [ErrHeld] if a live process
+// holds any.
+func (s *Space) Assume(ctx context.Context, ids Set) error {
+	return failed("assume", s.impl().Assume(ctx, ids.spans))
+}
+
+// Release lets go of ids, or fails with [ErrNotHeld] unless this process holds
+// them all. Their unread messages go to the next holder, ahead of the same
+// senders' later ones. Once Release has returned nil, others can assume the
+// IDs. If ctx ends during the call, the release still goes through.
+func (s *Space) Release(ctx context.Context, ids Set) error {
+	return failed("release", s.impl().Release(ctx, ids.spans))
+}
+
+// Transfer moves ids and their state to the process whose address is taker,
+// with no moment at which a third could assume them. The taker receives a
+// message with the given tag, state as its Data and ids as its Moved, and none
+// for the IDs before that one.
+//
+// On nil, the taker holds the IDs. On [ErrLost], it took them and failed. On
+// [ErrClosed] or [ErrEvicted], this process is out of the space. After any other
+// error it holds what it held before, with the unread messages: [ErrGone] if
+// the taker is leaving or gone. If ctx ends, Transfer calls the move off, and
+// returns as soon as it knows whether that was in time.
+//
+// Transfer blocks while the taker has too many states unread.
+func (s *Space) Transfer(ctx context.Context, ids Set, taker ID, tag int, state []byte) error {
+	return failed("transfer", s.impl().Transfer(ctx, ids.spans, uint64(taker), tag, state))
+}
+
+// Holder returns the process that holds id, if any does. The answer may be out
+// of date, but never older than a message that this process has received.
+func (s *Space) Holder(id ID) (Process, bool) {
+	m, ok := s.impl().Holder(uint64(id))
+	return process(m), ok
+}
+
+// Close takes this process out of the space, and leaves its node in the
+// cluster. It releases the IDs and hands on the messages that are unread. If
+// ctx ends first, the process counts as failed. Other calls, also those that
+// are waiting, return [ErrClosed].
+func (s *Space) Close(ctx context.Context) error {
+	return failed("close", s.impl().Close(ctx))
+}

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"runtime/debug"
+
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// layout is a job's plan, checked.
+type layout struct {
+	cell.Plan
+	cells vnode.Set
+	// bytes and work are the sums of the cells' first costs.
+	bytes int64
+	work  float64
+	// inputCredit bounds the input that has been sent and not handled.
+	inputCredit int64
+}
+
+func planJob(app cell.App, params []byte) (l *layout, err error) {
+	defer catch(&err)
+	if app.Name == "" || app.Plan == nil {
+		return nil, errors.New("the app needs a Name and a Plan")
+	}
+	plan, err := app.Plan(params)
+	switch {
+	case err != nil:
+		return nil, err
+	case plan.Rows < 1 || plan.Cols < 1 || plan.Rows > cell.MaxCells/plan.Cols:
+		return nil, fmt.Errorf("a job has 1 to %d cells, and the plan asks for %d × %d", cell.MaxCells, plan.Rows, plan.Cols)
+	case plan.New == nil:
+		return nil, errors.New("the plan has no New")
+	case plan.Cost == nil:
+		plan.Cost = func(vnode.ID) cell.Cost { return cell.Cost{Work: 1} }
+	}
+	l = &layout{Plan: plan, cells: vnode.Range(0, vnode.ID(plan.Rows*plan.Cols))}
+	for id := range l.cells.All() {
+		cost := l.firstCost(id)
+		l.bytes, l.work = min(l.bytes+cost.Bytes, maxBytes), l.work+cost.Work
+	}
+	l.inputCredit = min(max(l.bytes/16, 256<<10), 16<<20)
+	return l, nil
+}
+
+// maxBytes caps every size that an app gives, so that sums of a few stay in range.
+const maxBytes = math.MaxInt64 / 8
+
+func (l *layout) firstCost(id vnode.ID) cell.Cost { return sane(l.Cost(id)) }
+
+// overhead is what each node needs beside its cells.
+func (l *layout) overhead() int64 { return min(max(l.Overhead, 0), maxBytes) + l.inputCredit }
+
+// sane keeps an app's slip, such as work rounded below zero, from the balancer.
+func sane(c cell.Cost) cell.Cost {
+	if !(c.Work > 0) || math.IsInf(c.Work, 0) {
+		c.Work = 0
+	}
+	c.Bytes = min(max(c.Bytes, 0), maxBytes)
+	return c
+}
+
+// checkSend refuses a message that the job cannot deliver.
+func (l *layout) checkSend(to vnode.Set, data []byte) error {
+	if stray := to.Subtract(l.cells); !stray.Empty() {
+		return fmt.Errorf("send to %v: the job's cells are %v", stray, l.cells)
+	}
+	if len(data) > maxData {
+		return fmt.Errorf("send %d bytes: the limit is %d", len(data), maxData)
+	}
+	return nil
+}
+
+// catch, when deferred, turns a panic in an app's code into an error.
+func catch(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
+	}
+}

@@ -1,0 +1,90 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/overlay"
+)
+
+// routeWait bounds a joiner's wait for routes to the seed's members. It runs out
+// only if one of them has just crashed.
+const routeWait = 2 * time.Second
+
+// Join joins the cluster of the first of seeds that answers. A seed is the
+// host:port of any member, and the port defaults to 7470. On return this node
+// knows the seed's members, and the seed knows this node.
+func (m *Membership) Join(ctx context.Context, seeds []string) error {
+	if len(seeds) == 0 {
+		return errors.New("no seed to join through")
+	}
+	// All seeds are tried at once, so that a dead one costs no time.
+	racing, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results := make(chan error)
+	for _, seed := range seeds {
+		go func() { results <- m.joinThrough(racing, seed) }()
+	}
+	var failure error
+	joined := false
+	for range seeds {
+		switch err := <-results; {
+		case err == nil:
+			joined = true
+			cancel()
+		case failure == nil:
+			failure = err
+		default:
+			failure = fmt.Errorf("%w; %w", failure, err)
+		}
+	}
+	if !joined {
+		return failure
+	}
+
+	m.review()
+	err := m.await(ctx, routeWait, func() bool {
+		m.mu.Lock()
+		awaited := m.roster.awaited()
+		m.mu.Unlock()
+		return len(slices.DeleteFunc(awaited, m.net.HasLeft)) == 0
+	})
+	m.review() // waits for one that is still telling subscribers
+	return err
+}
+
+func (m *Membership) joinThrough(ctx context.Context, seed string) error {
+	id, err := m.net.Connect(ctx, seed)
+	if err != nil {
+		return err
+	}
+	// memberlist takes no context. Its exchange ends by itself or with Close.
+	done := make(chan error, 1)
+	if !m.spawn(func() { done <- m.exchangeLists(id) }) {
+		return overlay.ErrClosed
+	}
+	select {
+	case err := <-done:
+		if err != nil {
+			m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
+			return fmt.Errorf("the node at %s did not send its members, and may be leaving: try again, or join through another", seed)
+		}
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("join through %s: %w", seed, ctx.Err())
+	}
+}
+
+// spawn runs f in a goroutine that Close waits for, unless Close has begun.
+func (m *Membership) spawn(f func()) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.life.Err() != nil {
+		return false
+	}
+	m.running.Go(f)
+	return true
+}

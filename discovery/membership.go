@@ -1,0 +1,286 @@
+// Package discovery tells a node who else is in its cluster.
+//
+// A node joins through the address of any member. From then on memberlist's
+// gossip runs over the overlay, so it works wherever there are routes, and the
+// node dials the members that it learns of.
+package discovery
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+const (
+	reviewInterval = 250 * time.Millisecond
+	// repairPause, times the number of members, is the rest between two repairs.
+	// A repair carries the whole list, so this keeps its cost a second level.
+	repairPause = 20 * time.Millisecond
+)
+
+// Config describes the node to the other members.
+type Config struct {
+	Name    string
+	Workers int
+	Logger  *slog.Logger
+}
+
+// Membership is one node's view of its cluster. It is safe for concurrent use.
+type Membership struct {
+	net       *overlay.Overlay
+	log       *slog.Logger
+	list      *memberlist.Memberlist
+	transport *transport
+
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	stale   chan struct{} // wakes watch
+	repairs chan peer.ID  // from watch to repair
+
+	// The order of locks is reviewing, telling, mu. memberlist holds its own while
+	// it calls for mu, so it is never called under mu.
+	reviewing sync.Mutex // held from a survey until its changes are told
+	telling   sync.Mutex // held while a subscriber is called
+
+	mu          sync.Mutex
+	self        card
+	roster      roster
+	members     map[peer.ID]Member // as subscribers have been told
+	subscribers []*subscriber
+	reviewed    chan struct{} // closed and replaced after each review
+}
+
+type subscriber struct {
+	f        func(Member)
+	canceled atomic.Bool
+}
+
+// New returns a cluster of one. Call it before the overlay is started.
+func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
+	if len(cfg.Name) > maxNameBytes {
+		return nil, fmt.Errorf("the node's name has %d bytes: the limit is %d", len(cfg.Name), maxNameBytes)
+	}
+	if cfg.Workers < 0 {
+		return nil, fmt.Errorf("a node cannot have %d workers", cfg.Workers)
+	}
+	m := &Membership{
+		net: o, log: cfg.Logger,
+		stale: make(chan struct{}, 1), repairs: make(chan peer.ID),
+		self:     card{contact: o.Contact(), name: cfg.Name, workers: cfg.Workers},
+		roster:   roster{records: map[peer.ID]*record{}},
+		reviewed: make(chan struct{}),
+	}
+	if m.log == nil {
+		m.log = slog.New(slog.DiscardHandler)
+	}
+	m.self.trim()
+	m.members = map[peer.ID]Member{o.ID(): m.self.member(Alive)}
+	m.life, m.end = context.WithCancel(context.Background())
+	if err := m.startGossip(); err != nil {
+		m.end()
+		return nil, err
+	}
+	o.Handle(overlay.ChannelMembership, m.receiveNotice)
+	m.running.Go(m.watch)
+	m.running.Go(m.repair)
+	return m, nil
+}
+
+// Self returns this node.
+func (m *Membership) Self() Member {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.selfLocked()
+}
+
+func (m *Membership) selfLocked() Member {
+	if m.self.leaving {
+		return m.self.member(Leaving)
+	}
+	return m.self.member(Alive)
+}
+
+// Members returns the present members, this node included, in the order of their IDs.
+func (m *Membership) Members() []Member {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	members := slices.SortedFunc(maps.Values(m.members), byID)
+	self := m.selfLocked()
+	i, _ := slices.BinarySearchFunc(members, self, byID)
+	members[i] = self
+	return members
+}
+
+// Subscribe calls f with each present member before it returns, and then with
+// each change, in order and one call at a time. f must not block or subscribe. A
+// call may still be under way when cancel returns.
+//
+// Whenever messages to or from a node may have been lost, the node is reported as
+// Left or Failed, even if it was never reported as present. That comes after its
+// last message has been handled.
+func (m *Membership) Subscribe(f func(Member)) (cancel func()) {
+	s := &subscriber{f: f}
+	m.telling.Lock()
+	defer m.telling.Unlock()
+	m.mu.Lock()
+	m.subscribers = append(slices.Clip(m.subscribers), s)
+	present := slices.SortedFunc(maps.Values(m.members), byID)
+	m.mu.Unlock()
+	for _, member := range present {
+		f(member)
+	}
+	return func() {
+		s.canceled.Store(true)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.subscribers = slices.DeleteFunc(slices.Clone(m.subscribers), func(other *subscriber) bool { return other == s })
+	}
+}
+
+// Close stops the gossip without a goodbye. It leaves the overlay open.
+func (m *Membership) Close() error {
+	m.mu.Lock()
+	m.end()
+	m.mu.Unlock()
+	err := m.list.Shutdown()
+	m.running.Wait()
+	m.reviewing.Lock() // a review that a joiner set off may still be telling
+	defer m.reviewing.Unlock()
+	return err
+}
+
+func (m *Membership) wake() {
+	select {
+	case m.stale <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Membership) watch() {
+	ticker := time.NewTicker(reviewInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-m.stale:
+		case <-m.net.Changes():
+		case <-m.life.Done():
+			return
+		}
+		if unlisted := m.review(); len(unlisted) > 0 {
+			select {
+			case m.repairs <- unlisted[rand.N(len(unlisted))]:
+			default:
+			}
+		}
+	}
+}
+
+// review brings the members up to date, and returns whom gossip has missed.
+func (m *Membership) review() (unlisted []peer.ID) {
+	m.reviewing.Lock()
+	defer m.reviewing.Unlock()
+	if m.life.Err() != nil {
+		return nil
+	}
+	survey := m.net.Survey()
+	m.mu.Lock()
+	changes := m.roster.review(survey)
+	unlisted = m.roster.unlisted(survey)
+	if self := m.selfLocked(); self.State != m.members[self.ID].State {
+		changes = append(changes, self)
+	}
+	m.mu.Unlock()
+
+	for _, member := range changes {
+		switch {
+		case member.State == Failed:
+			m.net.Sever(member.ID)
+		case member.State != Left && m.net.Admit(member.ID):
+			m.sendNotice(member.ID) // shows it that it was given up
+		}
+		m.tell(member)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	close(m.reviewed)
+	m.reviewed = make(chan struct{})
+	return unlisted
+}
+
+func (m *Membership) tell(member Member) {
+	m.log.Debug("member", "name", member.Name, "id", member.ID.Short(), "state", member.State)
+	m.telling.Lock()
+	defer m.telling.Unlock()
+	m.mu.Lock()
+	if member.State == Left || member.State == Failed {
+		delete(m.members, member.ID)
+	} else {
+		m.members[member.ID] = member
+	}
+	subscribers := m.subscribers
+	m.mu.Unlock()
+	for _, s := range subscribers {
+		if !s.canceled.Load() {
+			s.f(member)
+		}
+	}
+}
+
+// repair exchanges lists with the nodes that gossip has missed. memberlist never
+// merges two sides of a partition by itself.
+func (m *Membership) repair() {
+	for {
+		select {
+		case id := <-m.repairs:
+			if err := m.exchangeLists(id); err != nil {
+				m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
+			}
+		case <-m.life.Done():
+			return
+		}
+		select {
+		case <-time.After(repairPause * time.Duration(m.list.NumMembers())):
+			m.wake()
+		case <-m.life.Done():
+			return
+		}
+	}
+}
+
+// await waits until done returns true, at most for limit. It looks again after
+// every review. Reaching the limit is no error.
+func (m *Membership) await(ctx context.Context, limit time.Duration, done func() bool) error {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	for {
+		m.mu.Lock()
+		reviewed := m.reviewed
+		m.mu.Unlock()
+		if done() {
+			return nil
+		}
+		select {
+		case <-reviewed:
+		case <-timer.C:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-m.life.Done():
+			return overlay.ErrClosed
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package discovery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+// A node is well while gossip lists it and there is a route to it. These are the
+// times for which it must be unwell to be Suspect, and to be Failed.
+const (
+	suspectAfter = time.Second
+	failAfter    = 4 * time.Second
+)
+
+// roster decides who is a member, from what gossip and the overlay say. It is a
+// pure state machine.
+//
+// Gossip alone will not do. It cannot tell a leave from a crash, it tells a
+// joiner of nodes that have just gone, and it knows nothing of lost messages.
+type roster struct {
+	records map[peer.ID]*record
+}
+
+type record struct {
+	card    card
+	listed  bool // whether gossip holds it to be alive
+	leaving bool
+
+	present bool
+	state   State // as last reported, if present
+
+	unwell      bool
+	unwellSince time.Duration
+}
+
+func (r *roster) record(id peer.ID) *record {
+	rec := r.records[id]
+	if rec == nil {
+		rec = &record{}
+		rec.card.contact.ID, rec.card.name = id, id.Short()
+		r.records[id] = rec
+	}
+	return rec
+}
+
+func (r *roster) list(c card) {
+	rec := r.record(c.contact.ID)
+	rec.card, rec.listed = c, true
+	rec.leaving = rec.leaving || c.leaving
+}
+
+// review returns the changes that a survey brings, in the order to report them.
+func (r *roster) review(s overlay.Survey) (changes []Member) {
+	for _, e := range s.Endings {
+		rec := r.record(e.Peer)
+		rec.present, rec.unwell = false, false
+		if e.Left {
+			changes = append(changes, rec.card.member(Left))
+		} else {
+			changes = append(changes, rec.card.member(Failed))
+		}
+	}
+	endings := len(changes)
+
+	hasFlow := map[peer.ID]bool{}
+	for _, id := range s.Flows {
+		r.record(id)
+		hasFlow[id] = true
+	}
+	for id, rec := range r.records {
+		if rec.advance(s.Now, s.Routed[id], hasFlow[id]) {
+			changes = append(changes, rec.card.member(rec.state))
+		}
+		if !rec.present && !rec.listed && !hasFlow[id] {
+			delete(r.records, id)
+		}
+	}
+	slices.SortFunc(changes[endings:], byID)
+	return changes
+}
+
+// advance reports whether there is a new state to report.
+func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
+	// A node that gossip has yet to tell of is not unwell for that.
+	unwell := (rec.present || hasFlow) && !routed || rec.present && !rec.listed
+	if unwell && !rec.unwell {
+		rec.unwellSince = now
+	}
+	rec.unwell = unwell
+
+	state := Alive
+	switch {
+	case unwell && now-rec.unwellSince >= failAfter:
+		rec.present, rec.unwell, rec.state = false, false, Failed
+		return true
+	case !rec.present && !(rec.listed && routed):
+		return false
+	case rec.leaving: // outranks Suspect, so that a leaver never seems to stay
+		state = Leaving
+	case unwell && now-rec.unwellSince >= suspectAfter:
+		state = Suspect
+	}
+	changed := !rec.present || state != rec.state
+	rec.present, rec.state = true, state
+	return changed
+}
+
+// unlisted returns the nodes that can be reached although gossip does not list
+// them: it has missed a joiner, or has given up on the far side of a partition.
+func (r *roster) unlisted(s overlay.Survey) (ids []peer.ID) {
+	for id := range s.Routed {
+		if rec := r.records[id]; rec == nil || !rec.listed {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// awaited returns the nodes that gossip lists and that have no route yet.
+func (r *roster) awaited() (ids []peer.ID) {
+	for id, rec := range r.records {
+		if rec.listed && !rec.present {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func byID(a, b Member) int { return a.ID.Compare(b.ID) }

@@ -1,0 +1,185 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+const (
+	// answerTimeout bounds the wait for the first sign of life from an address.
+	answerTimeout = 3 * time.Second
+	// handshakeTimeout bounds the whole set-up, which a busy peer can draw out.
+	handshakeTimeout = 10 * time.Second
+	// maxHandshakes bounds the incoming handshakes of each kind of link.
+	maxHandshakes = 256
+	// acceptPause is the rest after a failed accept, such as for lack of descriptors.
+	acceptPause = 100 * time.Millisecond
+	// bindTries bounds the search for a port that is free for both TCP and UDP.
+	bindTries = 16
+)
+
+// transport is one kind of link.
+type transport interface {
+	kind() Kind
+	listen(addr string) (net.Addr, error)
+	// accept leaves the handshake to its caller, so that a slow dialler holds
+	// up nobody else.
+	accept(ctx context.Context) (handshake, error)
+	dial(ctx context.Context, addr string) (*Conn, error)
+	close()
+}
+
+// handshake completes an incoming connection, or closes it.
+type handshake func(context.Context) (*Conn, error)
+
+// Config describes an [Endpoint].
+type Config struct {
+	Token string
+	// Kinds names the kinds of link to use. The default is all.
+	Kinds []string
+	// Network, if set, carries all links in place of the machine's sockets.
+	Network Network
+}
+
+// Endpoint is one node's end of all its links.
+type Endpoint struct {
+	identity   *identity
+	transports []transport // in order of preference
+	bound      netip.AddrPort
+	contact    Contact
+}
+
+// New returns an endpoint with a fresh identity. It can dial at once, and holds
+// no socket until [Endpoint.Listen].
+func New(cfg Config) (*Endpoint, error) {
+	chosen, err := parseKinds(cfg.Kinds)
+	if err != nil {
+		return nil, err
+	}
+	self, err := newIdentity(cfg.Token)
+	if err != nil {
+		return nil, err
+	}
+	network := cfg.Network
+	if network == nil {
+		network = systemNetwork{}
+	} else {
+		chosen = []Kind{TCP}
+	}
+	e := &Endpoint{identity: self}
+	for _, kind := range chosen {
+		switch kind {
+		case TCP:
+			e.transports = append(e.transports, &tcpTransport{tls: self.tls, network: network})
+		case QUIC:
+			e.transports = append(e.transports, &quicTransport{tls: self.tls})
+		}
+	}
+	return e, nil
+}
+
+// ID returns the endpoint's identity.
+func (e *Endpoint) ID() peer.ID { return e.identity.id }
+
+// Listen binds addr for every kind of link. Port 0 picks a free port. With no
+// port it takes [DefaultPort] or else a free one, and with no host every
+// interface. advertise, if given, replaces the addresses in [Endpoint.Contact].
+func (e *Endpoint) Listen(addr string, advertise []string) error {
+	host, port, err := splitAddr(addr, DefaultPort)
+	if err != nil {
+		return err
+	}
+	err = e.bind(host, port)
+	if _, asked, _ := splitAddr(addr, 0); asked == 0 {
+		for try := 0; err != nil && try < bindTries; try++ {
+			err = e.bind(host, 0)
+		}
+	}
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return fmt.Errorf("cannot listen on %s: %w; choose another port, or port 0 for any that is free", addr, syscall.EADDRINUSE)
+	case err != nil:
+		return fmt.Errorf("cannot listen on %s: %w", joinAddr(host, port), cause(err))
+	}
+	if e.contact, err = newContact(e.ID(), e.bound, advertise); err != nil {
+		e.Close()
+	}
+	return err
+}
+
+// bind gives all transports the address that the first of them got.
+func (e *Endpoint) bind(host string, port uint16) error {
+	addr := joinAddr(host, port)
+	for _, t := range e.transports {
+		got, err := t.listen(addr)
+		if err == nil {
+			e.bound, err = netip.ParseAddrPort(got.String())
+		}
+		if err != nil {
+			e.Close()
+			return err
+		}
+		addr = e.bound.String()
+	}
+	return nil
+}
+
+// Serve accepts links until ctx ends, and calls handle with each in a goroutine
+// of its own. handle owns the link. Serve returns when all calls have returned.
+func (e *Endpoint) Serve(ctx context.Context, handle func(*Conn)) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for _, t := range e.transports {
+		wg.Go(func() { serve(ctx, t, handle) })
+	}
+}
+
+func serve(ctx context.Context, t transport, handle func(*Conn)) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	pending := make(chan struct{}, maxHandshakes)
+	for ctx.Err() == nil {
+		finish, err := t.accept(ctx)
+		if err != nil {
+			select {
+			case <-time.After(acceptPause):
+			case <-ctx.Done():
+			}
+			continue
+		}
+		pending <- struct{}{} // every handshake ends with ctx, so this does too
+		wg.Go(func() {
+			conn, err := answer(ctx, finish)
+			<-pending
+			if err == nil {
+				handle(conn)
+			}
+		})
+	}
+}
+
+func answer(ctx context.Context, finish handshake) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	conn, err := finish(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conn, conn.awaitGreeting(ctx)
+}
+
+// Close releases the port. Close the links first: those over QUIC end with the
+// port, and their peers would not be told.
+func (e *Endpoint) Close() {
+	for _, t := range e.transports {
+		t.close()
+	}
+}

@@ -1,0 +1,136 @@
+// Package link makes authenticated byte streams between two nodes, over
+// TCP with TLS or over QUIC, on one port number.
+//
+// Both ends prove that they hold the cluster's token, and each learns the
+// other's identity. The package knows nothing of what the streams carry.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+// version is that of everything said on a link. Both ends must have the same.
+const version = 1
+
+// Kind is a way to carry a link.
+type Kind string
+
+// The kinds of link.
+const (
+	TCP  Kind = "tcp"
+	QUIC Kind = "quic"
+)
+
+// kinds is in order of preference: TCP moves several times more bytes a second.
+var kinds = []Kind{TCP, QUIC}
+
+// Better reports whether k is preferred to other.
+func (k Kind) Better(other Kind) bool { return slices.Index(kinds, k) < slices.Index(kinds, other) }
+
+// parseKinds returns the named kinds in order of preference, or all for none.
+func parseKinds(names []string) ([]Kind, error) {
+	for _, name := range names {
+		if !slices.Contains(kinds, Kind(name)) {
+			return nil, fmt.Errorf("%q is not a kind of link: choose from tcp and quic", name)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(kinds), func(k Kind) bool {
+		return len(names) > 0 && !slices.Contains(names, string(k))
+	}), nil
+}
+
+// Purpose is what the dialler wants a link for.
+type Purpose byte
+
+// The purposes of a link.
+const (
+	Member Purpose = iota + 1 // to be a neighbour in the overlay
+	Query                     // one request and its answer
+)
+
+// Stream is an ordered, reliable, encrypted stream of bytes in each direction.
+// One goroutine may read while another writes and flushes.
+type Stream interface {
+	io.Reader
+	// Write may keep its bytes back until Flush.
+	io.Writer
+	Flush() error
+	// Close ends both directions at once, and may discard what the peer has not
+	// yet read. It may be called at any time, and more than once.
+	io.Closer
+}
+
+// Conn is an established link.
+type Conn struct {
+	Stream
+	Peer    peer.ID
+	Kind    Kind
+	Purpose Purpose
+	// Dialled is true at the end that dialled.
+	Dialled bool
+}
+
+// The greeting follows the TLS handshake: the dialler sends its version and
+// purpose, and the other end answers with its version. A dialler races several
+// handshakes and greets only on the winner, so the rest never become links.
+
+func (c *Conn) greet(ctx context.Context) error {
+	return c.within(ctx, func() error {
+		if err := c.say(version, byte(c.Purpose)); err != nil {
+			return err
+		}
+		var answer [1]byte
+		if _, err := io.ReadFull(c, answer[:]); err != nil {
+			return err
+		}
+		if answer[0] != version {
+			return fmt.Errorf("it speaks protocol version %d and this node %d: run the same release of phx on both", answer[0], version)
+		}
+		return nil
+	})
+}
+
+func (c *Conn) awaitGreeting(ctx context.Context) error {
+	return c.within(ctx, func() error {
+		var greeting [2]byte
+		if _, err := io.ReadFull(c, greeting[:]); err != nil {
+			return err
+		}
+		if err := c.say(version); err != nil {
+			return err
+		}
+		if greeting[0] != version {
+			// Closing first could discard the answer that explains the refusal.
+			_, _ = c.Read(greeting[:])
+			return errors.New("another protocol version")
+		}
+		c.Purpose = Purpose(greeting[1])
+		return nil
+	})
+}
+
+func (c *Conn) say(b ...byte) error {
+	if _, err := c.Write(b); err != nil {
+		return err
+	}
+	return c.Flush()
+}
+
+// within runs f, and closes the link if f fails or ctx ends first.
+func (c *Conn) within(ctx context.Context, f func() error) error {
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	err := f()
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		c.Close()
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package overlay
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// answerGrace is how long a closing node gives an answer to reach its asker. The
+// request may have been the one that made the node leave.
+const answerGrace = time.Second
+
+// AskConfig is what an outsider needs to ask a member.
+type AskConfig struct {
+	Token string
+	// Links and Network are as in [Config].
+	Links   []string
+	Network link.Network
+}
+
+// Ask sends a request to the member at addr and returns its answer. The asker
+// needs the token, and does not become a member.
+func Ask(ctx context.Context, cfg AskConfig, addr string, request []byte) ([]byte, error) {
+	endpoint, err := link.New(link.Config{Token: cfg.Token, Kinds: cfg.Links, Network: cfg.Network})
+	if err != nil {
+		return nil, err
+	}
+	conn, err := endpoint.Dial(ctx, peer.ID{}, []string{addr}, link.Query)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	var answer []byte
+	if err = writeFrame(conn, frameAsk, request); err == nil {
+		answer, err = readFrame(conn, frameAnswer)
+	}
+	switch {
+	case err == nil:
+		return answer, nil
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("ask %s: %w", addr, ctx.Err())
+	}
+	return nil, fmt.Errorf("the node at %s hung up without an answer: %w", addr, err)
+}
+
+// HandleAsk sets what answers [Ask], before Start. It may block until its context
+// ends, which happens when the asker hangs up or the overlay is closed.
+func (o *Overlay) HandleAsk(h func(ctx context.Context, request []byte) (answer []byte)) { o.onAsk = h }
+
+func (o *Overlay) answer(conn *link.Conn) {
+	ctx, cancel := context.WithCancel(o.life)
+	defer cancel()
+	hungUp := make(chan struct{})
+	o.running.Go(func() {
+		defer conn.Close()
+		<-ctx.Done()
+		select {
+		case <-hungUp:
+		case <-time.After(answerGrace):
+		}
+	})
+
+	request, err := readFrame(conn, frameAsk)
+	if err != nil || o.onAsk == nil {
+		close(hungUp)
+		return
+	}
+	// The asker hangs up first, as closing here could discard the answer.
+	o.running.Go(func() {
+		_, _ = conn.Read(make([]byte, 1))
+		close(hungUp)
+		cancel()
+	})
+	if writeFrame(conn, frameAnswer, o.onAsk(ctx, request)) == nil {
+		<-hungUp
+	}
+}
+
+func writeFrame(conn *link.Conn, kind frameKind, data []byte) error {
+	if len(data) > maxFrameBytes {
+		return fmt.Errorf("%d bytes are more than the limit of %d", len(data), maxFrameBytes)
+	}
+	var b batch
+	b.begin(kind)
+	b.end(data)
+	if err := b.drain(conn); err != nil {
+		return err
+	}
+	return conn.Flush()
+}
+
+func readFrame(conn *link.Conn, want frameKind) ([]byte, error) {
+	kind, data, err := (&frameReader{from: conn}).next()
+	if err == nil && kind != want {
+		return nil, wire.ErrMalformed
+	}
+	return data, err
+}

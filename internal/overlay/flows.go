@@ -1,0 +1,212 @@
+package overlay
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/phx-grid/phx/internal/flow"
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+// remote is a node that this one has a flow with.
+type remote struct {
+	id peer.ID
+
+	// These belong to Overlay.mu.
+	flow      *flow.Flow
+	via       *neighbour // nil without a route
+	scheduled bool       // whether it is in via.ready
+
+	dropped atomic.Bool
+
+	// receiving is held from a chunk's arrival until it has been handled. After a
+	// change of path, two links may bring chunks at once.
+	receiving sync.Mutex
+	assembler flow.Assembler
+}
+
+// Send queues a message for a node, which may be this one. It arrives exactly
+// once, and in order with all others to that node, unless membership reports
+// that the node has gone. While there is no route it waits.
+//
+// Send never blocks and calls no handler, so callers bound what they queue by
+// their own credit. head is copied. body is kept, and must not change.
+func (o *Overlay) Send(to peer.ID, ch Channel, head, body []byte) {
+	if len(head) > MaxBody || len(body) > MaxBody {
+		panic(fmt.Sprintf("overlay: a message of %d+%d bytes exceeds MaxBody", len(head), len(body)))
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.stage >= sealed {
+		return
+	}
+	r := o.remote(to)
+	if r == nil {
+		o.mourn(to)
+		return
+	}
+	r.flow.Send(uint8(ch), head, body)
+	o.schedule(r)
+}
+
+// Flush waits until every message sent so far has been through its handler, or
+// its node has gone.
+func (o *Overlay) Flush(ctx context.Context) error {
+	goals := map[*remote]uint64{}
+	o.mu.Lock()
+	if o.stage == closed {
+		o.mu.Unlock()
+		return ErrClosed
+	}
+	for _, r := range o.remotes {
+		goals[r] = r.flow.Queued()
+		r.flow.Hurry()
+		o.schedule(r)
+	}
+	o.mu.Unlock()
+
+	err := o.await(ctx, func() bool {
+		maps.DeleteFunc(goals, func(r *remote, goal uint64) bool { return r.dropped.Load() || r.flow.Acked() >= goal })
+		return len(goals) == 0
+	})
+	if err != nil {
+		return fmt.Errorf("%d nodes have not acknowledged their messages: %w", len(goals), err)
+	}
+	return nil
+}
+
+// remote returns the flow with a node, opening it if need be, or nil if the node
+// has gone.
+func (o *Overlay) remote(id peer.ID) *remote {
+	if r := o.remotes[id]; r != nil || o.gone.graves[id] != nil {
+		return r
+	}
+	return o.open(id, 0)
+}
+
+func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
+	r := &remote{id: id, flow: flow.New(epoch), via: o.nextHop(id)}
+	o.remotes[id] = r
+	return r
+}
+
+// schedule has a writer look at r, if r has anything to send.
+func (o *Overlay) schedule(r *remote) {
+	switch {
+	case r.scheduled || !r.flow.Ready() && !r.flow.AckDue():
+	case r.id == o.id:
+		o.selfReady.raise()
+	case r.via != nil:
+		r.scheduled = true
+		r.via.ready = append(r.via.ready, r)
+		r.via.wake.raise()
+	}
+}
+
+// steer moves r to another link, or to none.
+func (o *Overlay) steer(r *remote, via *neighbour) {
+	if r.via == via {
+		return
+	}
+	if r.scheduled {
+		r.via.ready = slices.DeleteFunc(r.via.ready, func(other *remote) bool { return other == r })
+	}
+	r.via, r.scheduled = via, false
+	r.flow.Rewind() // what took the old path is lost, or would be overtaken
+	o.schedule(r)
+}
+
+func (o *Overlay) receiveChunk(from peer.ID, c flow.Chunk, data []byte) {
+	o.mu.Lock()
+	r := o.remote(from)
+	o.mu.Unlock()
+	if r == nil {
+		return // if the node is admitted again, its probes bring the chunk back
+	}
+
+	r.receiving.Lock()
+	defer r.receiving.Unlock()
+	o.mu.Lock()
+	fresh, err := r.flow.Receive(c, data)
+	o.mu.Unlock()
+
+	nextEpoch := c.Epoch
+	if err == nil {
+		nextEpoch++
+		err = r.assembler.Feed(fresh, func(channel uint8, head, body []byte) { o.deliver(r, Channel(channel), head, body) })
+	}
+
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case r.dropped.Load():
+	case err != nil:
+		o.reset(r, nextEpoch, err)
+	default:
+		r.flow.Handled(c)
+		o.schedule(r)
+	}
+}
+
+func (o *Overlay) deliver(r *remote, ch Channel, head, body []byte) {
+	o.delivering.Lock()
+	defer o.delivering.Unlock()
+	if ch < channels && o.handlers[ch] != nil && !r.dropped.Load() {
+		o.handlers[ch](r.id, head, body)
+	}
+}
+
+func (o *Overlay) receiveAck(from peer.ID, a flow.Ack) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	r := o.remotes[from]
+	if r == nil {
+		return
+	}
+	if err := r.flow.ReceiveAck(a); err != nil {
+		o.reset(r, a.Epoch, err)
+		return
+	}
+	o.schedule(r)
+	o.notify()
+}
+
+// loopBack is the link of the node's flow to itself.
+func (o *Overlay) loopBack() {
+	for {
+		select {
+		case <-o.selfReady:
+			for o.life.Err() == nil && o.loopOnce() {
+			}
+		case <-o.life.Done():
+			return
+		}
+	}
+}
+
+func (o *Overlay) loopOnce() (more bool) {
+	var (
+		chunk flow.Chunk
+		parts [][]byte
+	)
+	o.mu.Lock()
+	self := o.remotes[o.id].flow
+	ack, acking := self.NextAck()
+	if more = self.Ready(); more {
+		chunk, parts = self.Next(nil)
+	}
+	o.mu.Unlock()
+
+	if acking {
+		o.receiveAck(o.id, ack)
+	}
+	for _, part := range parts {
+		o.receiveChunk(o.id, chunk, part)
+		chunk.Offset += uint64(len(part))
+	}
+	return more
+}

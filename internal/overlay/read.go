@@ -1,0 +1,86 @@
+package overlay
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing"
+)
+
+// read handles a link's frames until it fails. It never waits for another link,
+// so one slow path holds up no other.
+func (o *Overlay) read(n *neighbour) error {
+	frames := frameReader{from: n.conn}
+	for {
+		kind, data, err := frames.next()
+		if err != nil {
+			return err
+		}
+		n.handling.Store(true)
+		switch r := wire.NewReader(data); kind {
+		case frameChunk, frameAck, frameDatagram:
+			err = o.handleRouted(n, kind, r)
+		default:
+			err = o.handleLocal(n, kind, r)
+		}
+		if err != nil {
+			return fmt.Errorf("frame of kind %d: %w", kind, err)
+		}
+		n.heard.Store(true)
+		n.handling.Store(false)
+	}
+}
+
+func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) error {
+	e := readEnvelope(r)
+	switch {
+	case r.Err() != nil:
+	case e.to != o.id:
+		o.relay(n, kind, e, r.Rest())
+	case e.from == o.id:
+		r.Fail()
+	case kind == frameChunk:
+		if c, data := readChunk(r); r.Done() == nil {
+			o.receiveChunk(e.from, c, data)
+		}
+	case kind == frameAck:
+		if a := readAck(r); r.Done() == nil {
+			o.receiveAck(e.from, a)
+		}
+	case o.onDatagram != nil:
+		o.onDatagram(e.from, r.Rest())
+	}
+	return r.Err()
+}
+
+func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if n.down {
+		return errReplaced // the table may hold its successor under the same name
+	}
+	switch kind {
+	case framePing:
+		n.theirPing, n.pongDue = r.Uint(), true
+		n.wake.raise()
+	case framePong:
+		o.receivePong(n, r.Uint())
+	case frameRoutes:
+		if m := readRoutes(r); r.Done() == nil {
+			o.table.Receive(n.id, m)
+			o.followRoutes()
+		}
+	case frameRefund:
+		n.debts.add(readBelow(r, routing.MaxHops), -readBelow(r, math.MaxInt32))
+		n.wake.raise()
+	case frameDeparture:
+		if id, age := r.Peer(), time.Duration(r.Int())*time.Millisecond; r.Done() == nil {
+			o.learnDeparture(departure{id, o.now - age})
+		}
+	default:
+		r.Fail()
+	}
+	return r.Done()
+}

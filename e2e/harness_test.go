@@ -1,0 +1,183 @@
+//go:build unix
+
+package e2e
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/control"
+)
+
+const loopback = "127.0.0.1:0"
+
+// user is somebody new to phx, with an empty home folder that is also the
+// working folder of the commands.
+type user struct {
+	t    *testing.T
+	home string
+	env  []string
+}
+
+// newUser takes additions to the environment, as NAME=value.
+func newUser(t *testing.T, env ...string) *user {
+	home := t.TempDir()
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PHX_") })
+	own := []string{"HOME=" + home, "XDG_CONFIG_HOME=" + filepath.Join(home, ".config")}
+	return &user{t, home, slices.Concat(inherited, own, env)}
+}
+
+// phx starts a command, whose arguments are the words of line and then extra.
+func (u *user) phx(line string, extra ...string) *process {
+	u.t.Helper()
+	path, err := buildPhx()
+	if err != nil {
+		u.t.Fatal(err)
+	}
+	cmd := exec.Command(path, append(strings.Fields(line), extra...)...)
+	cmd.Dir, cmd.Env = u.home, u.env
+	return startProcess(u.t, cmd)
+}
+
+func (u *user) path(name string) string { return filepath.Join(u.home, name) }
+
+func (u *user) writeFile(name, content string) {
+	u.t.Helper()
+	if err := os.WriteFile(u.path(name), []byte(content), 0o600); err != nil {
+		u.t.Fatal(err)
+	}
+}
+
+func (u *user) readFile(name string) string {
+	u.t.Helper()
+	data, err := os.ReadFile(u.path(name))
+	if err != nil {
+		u.t.Fatal(err)
+	}
+	return string(data)
+}
+
+// node is a `phx start` or `phx join` that has become a member.
+type node struct {
+	*process
+	user *user
+	Name string
+	Addr string
+}
+
+// start founds a cluster. Like all nodes here, it has one worker and listens on
+// loopback, unless flags say otherwise.
+func (u *user) start(name string, flags ...string) *node {
+	u.t.Helper()
+	return u.member(u.spawnNode("start", name, flags))
+}
+
+func (u *user) join(seed *node, name string, flags ...string) *node {
+	u.t.Helper()
+	return u.member(u.spawnNode("join --seed "+seed.Addr, name, flags))
+}
+
+// joinAll starts the nodes at the same moment.
+func (u *user) joinAll(seed *node, names ...string) []*node {
+	u.t.Helper()
+	var started []*process
+	for _, name := range names {
+		started = append(started, u.spawnNode("join --seed "+seed.Addr, name, nil))
+	}
+	var nodes []*node
+	for _, p := range started {
+		nodes = append(nodes, u.member(p))
+	}
+	return nodes
+}
+
+func (u *user) spawnNode(verb, name string, flags []string) *process {
+	u.t.Helper()
+	return u.phx(verb+" --json --workers 1 --listen "+loopback+" --name "+name, flags...)
+}
+
+func (u *user) member(p *process) *node {
+	u.t.Helper()
+	n := decode[node](p)
+	n.process, n.user = p, u
+	return &n
+}
+
+// terminate sends SIGTERM to the nodes at once, and demands that each exits with 0.
+func terminate(nodes ...*node) {
+	nodes[0].t.Helper()
+	for _, n := range nodes {
+		n.signal(syscall.SIGTERM)
+	}
+	for _, n := range nodes {
+		n.exits(0)
+	}
+}
+
+// observer asks a node what `phx status` does, without a process for each look.
+type observer struct {
+	t      *testing.T
+	client control.Client
+}
+
+func (n *node) observer() observer { return n.user.observe(n.Addr) }
+
+func (u *user) observe(addr string) observer {
+	u.t.Helper()
+	token := strings.TrimSpace(u.phx("token").exits(0).stdout.String())
+	return observer{u.t, control.Client{Seeds: []string{addr}, Token: token}}
+}
+
+// until returns the first status that satisfies done.
+func (o observer) until(what string, done func(control.Status) bool) (status control.Status) {
+	o.t.Helper()
+	waitFor(o.t, what, func() bool {
+		var err error
+		if status, err = o.client.Status(o.t.Context()); err != nil {
+			o.t.Fatalf("waiting for %s: %v", what, err)
+		}
+		return done(status)
+	})
+	return status
+}
+
+// idleWith waits until there are no jobs, and exactly these members.
+func (o observer) idleWith(names ...string) {
+	o.t.Helper()
+	slices.Sort(names)
+	o.until("an idle cluster of "+strings.Join(names, ", "), func(s control.Status) bool {
+		var present []string
+		for _, m := range s.Members {
+			present = append(present, m.Name)
+		}
+		slices.Sort(present)
+		return len(s.Jobs) == 0 && slices.Equal(present, names)
+	})
+}
+
+// deadPort returns a loopback address where nobody can connect. The test keeps
+// the port bound without listening, so that no other process is given it.
+func deadPort(t *testing.T) string {
+	t.Helper()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	syscall.CloseOnExec(fd)
+	t.Cleanup(func() { syscall.Close(fd) })
+	if err := syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}); err != nil {
+		t.Fatal(err)
+	}
+	bound, err := syscall.Getsockname(fd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	addr := net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: bound.(*syscall.SockaddrInet4).Port}
+	return addr.String()
+}

@@ -1,0 +1,161 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/control"
+)
+
+// luResult is what `phx run lu --json` promises.
+type luResult struct {
+	N                         int
+	Seconds, GFLOPS, Residual float64
+	Passed                    bool
+	Digest, Kernel            string
+	Moves, Recoveries         int
+	Nodes                     []nodeResult
+}
+
+type nodeResult struct {
+	Name    string
+	Tasks   int64
+	Work    float64
+	BytesIn int64 `json:"bytes_in"`
+	Left    bool
+}
+
+// job is a `phx run lu`.
+type job struct{ *process }
+
+// solveAlone runs a job that is its own cluster.
+func (u *user) solveAlone(flags string, extra ...string) job {
+	u.t.Helper()
+	return job{u.phx("run lu --json "+flags, extra...)}
+}
+
+// solve drives a job on the seed's cluster.
+func (u *user) solve(seed *node, flags string, extra ...string) job {
+	u.t.Helper()
+	return u.solveAlone("--seed "+seed.Addr+" --listen "+loopback+" "+flags, extra...)
+}
+
+// passes waits for the job, and demands a verified solution.
+func (j job) passes() luResult {
+	j.t.Helper()
+	r := decode[luResult](j.exits(0))
+	if !r.Passed || r.Residual >= 16 || r.Digest == "" || r.Recoveries != 0 {
+		j.t.Fatalf("%v gave %+v", j, r)
+	}
+	return r
+}
+
+// seed returns the address in the join line of a job that is its own cluster.
+func (j job) seed() string {
+	j.t.Helper()
+	line := regexp.MustCompile(`phx join --seed (\S+)\n`)
+	return line.FindStringSubmatch(j.await(&j.stderr, "phx join --seed"))[1]
+}
+
+// until returns the cluster's only job once it satisfies done. The job must
+// still be running then, so what a test does next falls in mid-run.
+func (j job) until(o observer, what string, done func(control.Job) bool) control.Job {
+	j.t.Helper()
+	return o.until(what, func(s control.Status) bool {
+		if !j.running() {
+			j.t.Fatalf("the job ended before %s", what)
+		}
+		return len(s.Jobs) == 1 && done(s.Jobs[0])
+	}).Jobs[0]
+}
+
+// reaches waits for that share of the work to be done.
+func (j job) reaches(o observer, progress float64) control.Job {
+	j.t.Helper()
+	what := fmt.Sprintf("%.0f%% of the work", 100*progress)
+	return j.until(o, what, func(job control.Job) bool { return job.Progress >= progress })
+}
+
+// worksOn waits until each of the nodes has cells and has got work done.
+func (j job) worksOn(o observer, nodes ...*node) control.Job {
+	j.t.Helper()
+	return j.until(o, "work on "+nodes[0].Name, func(job control.Job) bool {
+		return !slices.ContainsFunc(nodes, func(n *node) bool {
+			part := partOf(job, n.Name)
+			return part.Cells == 0 || part.Work == 0
+		})
+	})
+}
+
+func partOf(job control.Job, name string) control.JobNode {
+	for _, n := range job.Nodes {
+		if n.Name == name {
+			return n
+		}
+	}
+	return control.JobNode{}
+}
+
+func (r luResult) node(name string) nodeResult {
+	for _, n := range r.Nodes {
+		if n.Name == name {
+			return n
+		}
+	}
+	return nodeResult{}
+}
+
+// longJob is a system that takes long enough to be disturbed while it is solved.
+type longJob struct {
+	n      int
+	flags  string
+	digest string // of an undisturbed run
+}
+
+// longJobCPUSeconds is what the long job takes on one worker, on any machine.
+const longJobCPUSeconds = 6
+
+var long struct {
+	sync.Mutex
+	longJob
+}
+
+// theLongJob sizes the long job for this machine, and solves it once in peace.
+func theLongJob(t *testing.T) longJob {
+	t.Helper()
+	long.Lock()
+	defer long.Unlock()
+	if long.digest == "" {
+		// CPU time, unlike the clock, does not depend on what else is running.
+		const probeN = 2560
+		u := newUser(t)
+		probe := u.solveAlone(fmt.Sprintf("--n %d --workers 1", probeN))
+		probe.passes()
+		n := int(probeN * math.Cbrt(longJobCPUSeconds/probe.cmd.ProcessState.UserTime().Seconds()))
+		flags := fmt.Sprintf("--n %d --rand 7 --row-classes 2", n)
+		long.longJob = longJob{n, flags, u.solveAlone(flags).passes().Digest}
+	}
+	return long.longJob
+}
+
+// endsUndisturbed demands the undisturbed digest, and that the leavers worked
+// on the job and handed their cells over before its end.
+func (j job) endsUndisturbed(want longJob, leavers ...*node) luResult {
+	j.t.Helper()
+	r := j.passes()
+	if r.Digest != want.digest {
+		j.t.Errorf("digest %s, but an undisturbed run gives %s", r.Digest, want.digest)
+	}
+	for _, n := range leavers {
+		if part := r.node(n.Name); !part.Left || part.Tasks == 0 {
+			j.t.Errorf("%s did not work and then leave in mid-run: %+v", n.Name, part)
+		}
+	}
+	return r
+}

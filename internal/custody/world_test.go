@@ -1,0 +1,297 @@
+package custody
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/ledger"
+)
+
+// worldIDs is the IDs of a simulated space: few, so that they collide.
+const worldIDs = 6
+
+// world runs processes over channels that keep their order and nothing else,
+// and checks each delivery against what was sent.
+type world struct {
+	t      *testing.T
+	rng    *rand.Rand
+	limits Limits
+	procs  []*simProcess // by port
+	links  []*channel
+
+	sent     map[stream][]uint64 // the serials of its unread messages
+	serial   uint64
+	states   map[uint64]interval.Set // of transfers, by serial
+	crashes  int
+	received int
+}
+
+type stream struct{ from, to uint64 }
+
+type simProcess struct {
+	*Process    // nil until it is welcomed
+	at, contact ledger.Endpoint
+	backlog     []func()
+	dead        bool
+	events      []Event
+	transfers   []*Transfer
+}
+
+func (p *simProcess) usable() bool { return p.Process != nil && !p.dead && p.Err() == nil }
+
+type channel struct {
+	from, to *simProcess
+	queue    []func()
+	// slow channels are seldom served, so that others overtake them by far.
+	slow bool
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{
+		t: t, rng: rand.New(rand.NewPCG(seed, 0)),
+		limits: Limits{Credit: 16 * overhead, Total: 1 << 20, FirstWindow: 2 * overhead},
+		sent:   map[stream][]uint64{}, states: map[uint64]interval.Set{},
+	}
+	p := w.add()
+	p.Process = Found(ledger.Member{Endpoint: p.at}, w.limits, w.sender(p))
+	return w
+}
+
+func (w *world) add() *simProcess {
+	p := &simProcess{at: ledger.Endpoint{Port: uint64(len(w.procs))}}
+	w.procs = append(w.procs, p)
+	return p
+}
+
+func (w *world) push(from, to *simProcess, deliver func()) {
+	i := slices.IndexFunc(w.links, func(c *channel) bool { return c.from == from && c.to == to })
+	if i < 0 {
+		i, w.links = len(w.links), append(w.links, &channel{from: from, to: to, slow: w.rng.IntN(5) == 0})
+	}
+	w.links[i].queue = append(w.links[i].queue, deliver)
+}
+
+// whenIn runs f once p is in the space.
+func (w *world) whenIn(p *simProcess, f func()) {
+	switch {
+	case p.dead:
+	case p.Process == nil:
+		p.backlog = append(p.backlog, f)
+	default:
+		f()
+		w.step(p)
+	}
+}
+
+func (w *world) sender(from *simProcess) Sender {
+	return func(at ledger.Endpoint, head, body []byte) {
+		to, head := w.procs[at.Port], bytes.Clone(head)
+		w.push(from, to, func() {
+			if to.dead {
+				w.tellGone(to, from)
+			}
+			w.whenIn(to, func() {
+				if err := to.Receive(from.at, head, body); err != nil {
+					w.t.Fatal(err)
+				}
+			})
+		})
+	}
+}
+
+// tellGone has p hear of a death, behind the frames that the dead had sent.
+func (w *world) tellGone(dead, p *simProcess) {
+	w.push(dead, p, func() {
+		if p.Process == nil && p.contact == dead.at && !p.dead {
+			w.end(p)
+		}
+		w.whenIn(p, func() { p.Lost(func(at ledger.Endpoint) bool { return at == dead.at }) })
+	})
+}
+
+func (w *world) end(p *simProcess) {
+	p.dead = true
+	for _, other := range w.procs {
+		if !other.dead {
+			w.tellGone(p, other)
+		}
+	}
+}
+
+// crash ends p, and loses the last frames that it sent.
+func (w *world) crash(p *simProcess) {
+	w.crashes++
+	for _, c := range w.links {
+		if c.from == p {
+			c.queue = c.queue[:w.rng.IntN(len(c.queue)+1)]
+		}
+	}
+	w.end(p)
+}
+
+// step does for p what package space does after each call.
+func (w *world) step(p *simProcess) {
+	news := p.News()
+	p.events = append(p.events, news.Events...)
+	for _, a := range news.Admitted {
+		joiner := w.procs[a.Joiner.Port]
+		w.push(p, joiner, func() { w.welcome(joiner, a.Snapshot) })
+	}
+	if ended, err := p.Ended(); ended && !p.dead {
+		if err != nil && (w.crashes == 0 || !errors.Is(err, ErrEvicted)) {
+			w.t.Fatalf("process %d ended with: %v", p.at.Port, err)
+		}
+		w.end(p)
+	} else if news.Joined {
+		for _, other := range w.procs {
+			if other.dead {
+				w.tellGone(other, p)
+			}
+		}
+	}
+}
+
+func (w *world) welcome(p *simProcess, snapshot []byte) {
+	if p.dead {
+		return
+	}
+	var err error
+	if p.Process, err = Join(snapshot, w.limits, w.sender(p)); err != nil {
+		w.t.Fatal(err)
+	}
+	w.step(p)
+	for _, f := range p.backlog {
+		w.whenIn(p, f)
+	}
+}
+
+func (w *world) join(contact *simProcess) *simProcess {
+	p := w.add()
+	p.contact = contact.at
+	w.push(p, contact, func() {
+		w.whenIn(contact, func() { contact.Admit(ledger.Member{Endpoint: p.at}) })
+	})
+	return p
+}
+
+// deliver passes on one frame, and reports whether any was waiting.
+func (w *world) deliver() bool {
+	var busy []*channel
+	for _, c := range w.links {
+		if len(c.queue) > 0 {
+			busy = append(busy, c)
+		}
+	}
+	if len(busy) == 0 {
+		return false
+	}
+	if c := pick(w.rng, busy); !c.slow || w.rng.IntN(10) == 0 {
+		next := c.queue[0]
+		c.queue = c.queue[1:]
+		next()
+	}
+	return true
+}
+
+func (w *world) settle() {
+	for range 1_000_000 {
+		if !w.deliver() {
+			return
+		}
+	}
+	w.t.Fatal("the frames never stop")
+}
+
+func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
+
+func (w *world) usable() (procs []*simProcess) {
+	for _, p := range w.procs {
+		if p.usable() {
+			procs = append(procs, p)
+		}
+	}
+	return procs
+}
+
+func (w *world) someIDs() interval.Set {
+	var spans []interval.Span
+	for range 1 + w.rng.IntN(2) {
+		lo := w.rng.Uint64N(worldIDs)
+		spans = append(spans, interval.Span{Lo: lo, Hi: min(lo+1+w.rng.Uint64N(3), worldIDs)})
+	}
+	return interval.Collect(spans)
+}
+
+func (w *world) label() []byte {
+	w.serial++
+	return binary.LittleEndian.AppendUint64(nil, w.serial)
+}
+
+// send sends under tag 0, if there is room.
+func (w *world) send(p *simProcess, ids interval.Set) bool {
+	if room, _ := p.HasRoom(p.Self(), ids, 0); !room {
+		return false
+	}
+	p.Send(p.Self(), ids, 0, w.label())
+	for _, sp := range ids {
+		for id := sp.Lo; id < sp.Hi; id++ {
+			w.sent[stream{p.Self(), id}] = append(w.sent[stream{p.Self(), id}], w.serial)
+		}
+	}
+	w.step(p)
+	return true
+}
+
+// recv takes a message and checks it, and reports whether there was one.
+func (w *world) recv(p *simProcess, match Match) bool {
+	d, ok := p.Recv(match)
+	if !ok {
+		return false
+	}
+	defer w.step(p)
+	serial := binary.LittleEndian.Uint64(d.Data)
+	if !d.Moved.Empty() {
+		if !slices.Equal(w.states[serial], d.Moved) {
+			w.t.Fatalf("state %d came with %v, want %v", serial, d.Moved, w.states[serial])
+		}
+		delete(w.states, serial)
+		return true
+	}
+	if d.To != p.Self() && !p.Held().Contains(d.To) {
+		w.t.Fatalf("a message for %d went to a process that holds %v", d.To, p.Held())
+	}
+	s := stream{d.From, d.To}
+	i := slices.Index(w.sent[s], serial)
+	if i < 0 || i > 0 && w.crashes == 0 {
+		w.t.Fatalf("stream %v: got message %d, and the unread are %v", s, serial, w.sent[s])
+	}
+	w.sent[s] = w.sent[s][i+1:]
+	w.received++
+	return true
+}
+
+func (w *world) checkOneHolder() {
+	var held interval.Set
+	for _, p := range w.usable() {
+		if held.Overlaps(p.Held()) {
+			w.t.Fatalf("IDs %v have two holders", held.Intersect(p.Held()))
+		}
+		held = held.Union(p.Held())
+	}
+}
+
+// history returns the events that every process must see in the same order.
+func (p *simProcess) history() (events []string) {
+	for _, e := range p.events {
+		if e.Kind != Undelivered {
+			events = append(events, fmt.Sprint(e.Kind, e.Process.Self, e.IDs))
+		}
+	}
+	return events
+}

@@ -78,9 +78,9 @@ func TestJoinerStaysWithinItsMemory(t *testing.T) {
 	j := u.solve(founder, want.flags)
 	cells := partOf(j.reaches(o, 0.02), "big").Cells
 
-	// By speed alone, it would take half of the matrix.
-	const share = 0.4
-	small := u.join(founder, "small", "--memory", fmt.Sprint(int(share*8*float64(want.n*want.n))))
+	// By its workers alone, it would take nearly all of the matrix.
+	const share = 0.8
+	small := u.join(founder, "small", "--workers", "32", "--memory", fmt.Sprint(int(share*8*float64(want.n*want.n))))
 	j.worksOn(o, small)
 	j.until(o, "most of the work", func(job control.Job) bool {
 		if has := partOf(job, "small").Cells; float64(has) > share*float64(cells) {

@@ -16,7 +16,7 @@ import (
 
 const (
 	// patience bounds every wait. Only a failing test comes near it.
-	patience = 90 * time.Second
+	patience = 45 * time.Second
 	// pollEvery is how often a wait looks at its condition.
 	pollEvery = 10 * time.Millisecond
 )

@@ -19,7 +19,7 @@ func (c *cli) cancelCommand() *cobra.Command {
 		Use:     "cancel JOB",
 		Short:   "End a job on every node",
 		Long:    "End a job on every node. Its driver exits with 1.\nphx status lists the jobs' IDs.",
-		Example: "  phx cancel JOB --seed host:7470",
+		Example: "  phx cancel lu-3qvdpk --seed host:7470",
 		Args:    oneArg("the ID of a job"),
 		RunE: verb(func(ctx context.Context, args []string) error {
 			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {

@@ -130,6 +130,7 @@ func (w *world) finish() {
 	if last == nil && w.crashes > 0 {
 		return // the crashes took all that were to stay
 	}
+	w.checkNothingWaits()
 	for _, p := range w.usable() {
 		for _, tr := range p.transfers {
 			if !tr.Done {
@@ -165,6 +166,18 @@ func (w *world) finish() {
 	}
 	if o := last.outbox; o.bytes != 0 || o.waiting != 0 || len(o.accounts) != 0 || last.handoff.bytes != 0 {
 		t.Fatalf("with all read, the process still accounts for %+v and %d bytes of state", o, last.handoff.bytes)
+	}
+}
+
+// checkNothingWaits demands that, once all is read, only the messages for IDs
+// that nobody holds are left.
+func (w *world) checkNothingWaits() {
+	for _, p := range w.usable() {
+		for pc := range p.outbox.parcels.all {
+			if held := p.Table().Holdings(pc.ids); len(held) > 0 {
+				w.t.Fatalf("process %d still keeps a message for %v", p.at.Port, held)
+			}
+		}
 	}
 }
 

@@ -41,7 +41,8 @@ func (p *Process) fenceAnswered(c *correspondent) {
 	c.fences = c.fences[1:]
 	c.arrived, o.flushes.stale = f.upTo, true
 	if f.reopens {
-		c.used, c.window, o.stale = 0, min(2*c.window, p.limits.Credit), true
+		c.used, c.window = 0, min(2*c.window, p.limits.Credit)
+		c.backlogged, o.stale = false, true
 	}
 	if f.transfer != nil {
 		p.finish(&f.transfer.Call, nil)

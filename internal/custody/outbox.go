@@ -45,11 +45,10 @@ type sending struct {
 	// window is how much of a backlog goes in one round trip, and used how
 	// much of that has gone. Once it is full, all waits for a fence.
 	window, used int64
+	backlogged   bool
 	// owesBequest is set while a leaver has sent messages since its bequest.
 	owesBequest bool
 }
-
-func (s *sending) backlogged() bool { return s.used >= s.window }
 
 type accountKey struct {
 	holder uint64 // 0 for IDs that nobody holds
@@ -244,10 +243,11 @@ func (p *Process) forward(pc *parcel, r *router) {
 	case p.exit.phase == bequeathing:
 		// A bequest must find all of an ID's messages in one place.
 		p.transmit(pc, c, kindMessage)
-	case !c.backlogged():
+	case !c.backlogged:
 		p.transmit(pc, c, kindMessage)
 		if r.paced && c.self != p.self {
-			if c.used += pc.cost(); c.backlogged() {
+			if c.used += pc.cost(); c.used >= c.window {
+				c.backlogged = true
 				p.sendFence(c, fence{reopens: true})
 			}
 		}

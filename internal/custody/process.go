@@ -293,7 +293,7 @@ func (p *Process) apply(c ledger.Change) {
 		p.announce(Joined, c)
 	case ledger.Assume, ledger.Take:
 		if taker := p.peers[c.By]; taker != nil {
-			taker.window = p.limits.FirstWindow
+			taker.used, taker.window = 0, p.limits.FirstWindow
 		}
 	case ledger.Announce:
 		p.takerGone(c.Member.Self)

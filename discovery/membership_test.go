@@ -328,3 +328,17 @@ func TestACanceledSubscriberHearsNoMore(t *testing.T) {
 		}
 	})
 }
+
+// This one runs in real time, so that joins, dials and goodbyes overlap.
+func TestNodesThatHaveJustJoinedLeaveAtOnce(t *testing.T) {
+	c := clustertest.New(t)
+	d := keepDiary(c)
+	c.Start("stayer", nil)
+	var leavers []*clustertest.Node
+	for i := range 7 {
+		leavers = append(leavers, c.Start(fmt.Sprint("leaver", i), c.Nodes()[i/2]))
+	}
+	leaveAtOnce(t, leavers)
+	c.Converge()
+	d.expectNoFailure(t)
+}

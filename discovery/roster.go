@@ -96,7 +96,7 @@ func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
 	case unwell && now-rec.unwellSince >= failAfter:
 		rec.present, rec.unwell, rec.state = false, false, Failed
 		return true
-	case !rec.present && !(rec.listed && routed):
+	case !rec.present && (!rec.listed || !routed):
 		return false
 	case rec.leaving: // outranks Suspect, so that a leaver never seems to stay
 		state = Leaving

@@ -103,7 +103,7 @@ func (o *Overlay) relay(from *neighbour, kind frameKind, e envelope, contents []
 	t := transit{kind: kind, envelope: e}
 	if kind == frameChunk && len(contents) > chunkFrameBytes/2 && len(contents) <= chunkFrameBytes {
 		t.buffer = chunkBuffers.Get().(*chunkBuffer)
-		t.contents = append(t.buffer[:0], contents...)
+		t.contents = t.buffer[:copy(t.buffer[:], contents)]
 	} else {
 		t.contents = bytes.Clone(contents)
 	}

@@ -1,0 +1,32 @@
+package overlay
+
+const LinkCreditBytes = linkCreditBytes
+
+// RemoveRelayPool leaves the node with only its links' credit.
+func (o *Overlay) RemoveRelayPool() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pool.free -= relayPoolBytes
+}
+
+// RelayedBytes returns how much waits in the node for a next hop.
+func (o *Overlay) RelayedBytes() (bytes int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, n := range o.neighbours {
+		for _, q := range n.relayed {
+			bytes += q.bytes
+		}
+	}
+	return bytes
+}
+
+// Debts returns how much the node's neighbours have yet to refund.
+func (o *Overlay) Debts() (bytes int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, n := range o.neighbours {
+		bytes += n.debts.total
+	}
+	return bytes
+}

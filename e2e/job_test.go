@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -118,8 +119,9 @@ type longJob struct {
 	digest string // of an undisturbed run
 }
 
-// longJobCPUSeconds is what the long job takes on one worker, on any machine.
-const longJobCPUSeconds = 6
+// longJobCPUSeconds is what the long job takes on one worker. It grows with the
+// CPUs that a test's nodes can use side by side.
+func longJobCPUSeconds() float64 { return 4 * float64(min(max(runtime.GOMAXPROCS(0), 2), 4)) }
 
 var long struct {
 	sync.Mutex
@@ -137,7 +139,7 @@ func theLongJob(t *testing.T) longJob {
 		u := newUser(t)
 		probe := u.solveAlone(fmt.Sprintf("--n %d --workers 1", probeN))
 		probe.passes()
-		n := int(probeN * math.Cbrt(longJobCPUSeconds/probe.cmd.ProcessState.UserTime().Seconds()))
+		n := int(probeN * math.Cbrt(longJobCPUSeconds()/probe.cmd.ProcessState.UserTime().Seconds()))
 		flags := fmt.Sprintf("--n %d --rand 7 --row-classes 2", n)
 		long.longJob = longJob{n, flags, u.solveAlone(flags).passes().Digest}
 	}
@@ -149,6 +151,7 @@ func theLongJob(t *testing.T) longJob {
 func (j job) endsUndisturbed(want longJob, leavers ...*node) luResult {
 	j.t.Helper()
 	r := j.passes()
+	j.t.Logf("the driver saw:\n%s", &j.stderr)
 	if r.Digest != want.digest {
 		j.t.Errorf("digest %s, but an undisturbed run gives %s", r.Digest, want.digest)
 	}

@@ -63,13 +63,19 @@ func TestSignalsLeaveGracefully(t *testing.T) {
 	terminate(a)
 }
 
-func TestSecondSignalEndsALeave(t *testing.T) {
+// loneWorker starts a job whose only worker has nobody to hand its cells to.
+func loneWorker(t *testing.T, leaveTimeout string) (relay, worker *node, j job) {
+	t.Helper()
 	want, u := theLongJob(t), newUser(t)
-	// The relay stays, but can take no cells, so the leave cannot finish.
-	relay := u.start("relay", "--workers", "0")
-	worker := u.join(relay, "worker", "--leave-timeout", "10m")
-	j := u.solve(relay, want.flags)
+	relay = u.start("relay", "--workers", "0")
+	worker = u.join(relay, "worker", "--leave-timeout", leaveTimeout)
+	j = u.solve(relay, want.flags)
 	j.worksOn(relay.observer(), worker)
+	return relay, worker, j
+}
+
+func TestSecondSignalEndsALeave(t *testing.T) {
+	_, worker, _ := loneWorker(t, "10m")
 	worker.signal(syscall.SIGTERM)
 	worker.await(&worker.stderr, "is leaving")
 	waitFor(t, "the worker to stop", func() bool {
@@ -81,7 +87,15 @@ func TestSecondSignalEndsALeave(t *testing.T) {
 	}
 }
 
+func TestLeaveThatRunsOutOfTime(t *testing.T) {
+	relay, worker, j := loneWorker(t, "2s")
+	terminate(worker)
+	j.fails(1, "worker", "ran out of time")
+	relay.observer().idleWith("relay")
+}
+
 func TestTokenLetsAnotherUserIn(t *testing.T) {
+	t.Parallel()
 	owner := newUser(t)
 	owner.phx("token").fails(1, "phx start")
 	a := owner.start("a")

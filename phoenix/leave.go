@@ -12,9 +12,11 @@ const withdrawTimeout = 2 * time.Second
 
 // Leave takes the node out of its cluster without loss, and closes it. It waits
 // for the jobs that the node drives, and hands its cells, IDs and messages to
-// nodes that stay. If that is not done when ctx ends, or after
-// [Config.LeaveTimeout] if ctx has no deadline, the node is closed all the
-// same and Leave returns an error.
+// nodes that stay.
+//
+// The time for that ends with ctx, or after [Config.LeaveTimeout] if ctx has no
+// deadline. Shortly before, the node gives up the IDs that it still holds,
+// which fails the jobs whose cells they are. It is closed in any case.
 //
 // A node leaves once. Later calls wait for that leave, and return its result.
 func (n *Node) Leave(ctx context.Context) error {

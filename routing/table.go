@@ -207,3 +207,7 @@ func (t *Table) sorted() []*destination {
 	slices.SortFunc(all, func(a, b *destination) int { return a.id.Compare(b.id) })
 	return all
 }
+
+// Busy reports whether [Table.Tick] has something to do soon. If not, once a second
+// is enough.
+func (t *Table) Busy() bool { return t.raiseWanted || len(t.starved) > 0 }

@@ -36,9 +36,15 @@ type Config struct {
 	// Seeds are addresses of members of the cluster to join; one that answers
 	// is enough. The port defaults to 7470. With none, the node founds a cluster.
 	Seeds []string
+	// Rendezvous finds the cluster by name, in place of seeds or beside them. If
+	// nobody is there, the node founds the cluster.
+	Rendezvous Rendezvous
+	// SeedWait is how long to go on trying while no seed answers, or no
+	// rendezvous. The default is one try.
+	SeedWait time.Duration
 	// Token is the cluster's secret. The default comes from PHX_TOKEN, or else
-	// from phx/token in the user's config folder, which founding a cluster
-	// creates if it is missing.
+	// from phx/token in the user's config folder, which a node with neither
+	// seeds nor a rendezvous creates if it is missing.
 	Token string
 	// Name is what people call the node. The default is the host's name with
 	// the start of the node's ID.
@@ -68,6 +74,8 @@ func (c Config) check() error {
 		return fmt.Errorf("a node cannot have %d workers", c.Workers)
 	case c.Memory < 0:
 		return fmt.Errorf("a node cannot have %d bytes of memory", c.Memory)
+	case c.SeedWait < 0:
+		return fmt.Errorf("a node cannot wait %v for a seed", c.SeedWait)
 	case c.LeaveTimeout < 0:
 		return fmt.Errorf("a leave cannot be limited to %v", c.LeaveTimeout)
 	case len(c.Name) > maxNameBytes:
@@ -103,7 +111,7 @@ func (c Config) resolve() (Config, error) {
 		return c, nil
 	}
 	find := token.Find
-	if len(c.Seeds) == 0 {
+	if len(c.Seeds) == 0 && c.Rendezvous == nil {
 		find = token.FindOrCreate
 	}
 	t, err := find("")

@@ -41,7 +41,8 @@ type Node struct {
 	// life ends when the node begins to shut down.
 	life     context.Context
 	end      context.CancelFunc
-	shutdown func() error // runs once; later calls wait for the first
+	shutdown func() error   // runs once; later calls wait for the first
+	seeking  sync.WaitGroup // what may still join the node to others
 
 	leaveTimeout time.Duration
 	leaveOnce    sync.Once
@@ -52,9 +53,9 @@ type Node struct {
 
 var _ cell.Cluster = (*Node)(nil)
 
-// Start returns a node that is a member of a cluster: that of cfg.Seeds, or a
-// new one. ctx bounds only the start. The node runs until [Node.Leave] or
-// [Node.Close].
+// Start returns a node that is a member of a cluster: that of cfg.Seeds or
+// cfg.Rendezvous, or a new one. ctx bounds only the start. The node runs until
+// [Node.Leave] or [Node.Close].
 func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -67,12 +68,11 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	n.seeking.Add(1) // before anybody can ask the node to leave
 	n.net.Start()
-	if len(cfg.Seeds) > 0 {
-		if err := n.members.Join(ctx, cfg.Seeds); err != nil {
-			n.withdraw()
-			return nil, err
-		}
+	if err := n.enter(ctx, cfg); err != nil {
+		n.withdraw()
+		return nil, err
 	}
 	return n, nil
 }
@@ -104,6 +104,7 @@ func assemble(cfg Config) (*Node, error) {
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
 	n.shutdown = sync.OnceValue(func() error {
 		n.end()
+		n.seeking.Wait()
 		n.engine.Close()
 		n.spaces.Close()
 		return errors.Join(members.Close(), net.Close())

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/phx-grid/phx/discovery/dht"
 	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"
@@ -14,30 +15,73 @@ import (
 
 const seedEnv = "PHX_SEED"
 
-// access is what it takes to get into a cluster. With no seeds, it founds one.
+// access is what it takes to get into a cluster. With neither seeds nor a name, it
+// founds one.
 type access struct {
 	seeds []string
+	named *dht.Cluster
 	token token.Token
+}
+
+// splitList takes apart values that are separated by commas or blanks.
+func splitList(values ...string) []string {
+	return strings.Fields(strings.ReplaceAll(strings.Join(values, ","), ",", " "))
 }
 
 // seedList returns the seeds from --seed, or else from the environment.
 func (c *cli) seedList() []string {
-	list := os.Getenv(seedEnv)
 	if len(c.seeds) > 0 {
-		list = strings.Join(c.seeds, ",")
+		return splitList(c.seeds...)
 	}
-	return strings.Fields(strings.ReplaceAll(list, ",", " "))
+	return splitList(os.Getenv(seedEnv))
 }
 
-// existingCluster returns the access to the cluster that the seeds are in.
-func (c *cli) existingCluster() (access, error) {
-	seeds := c.seedList()
-	if len(seeds) == 0 {
-		return access{}, usageError{errors.New("no cluster given: pass --seed host:port of any member, or set " + seedEnv)}
+// byName reports whether the command line tries to name a cluster.
+func (c *cli) byName() bool { return len(c.dht) > 0 || c.cluster != "" }
+
+// namedCluster returns the cluster of --dht and --cluster, or nil without them.
+func (c *cli) namedCluster() (*dht.Cluster, error) {
+	rendezvous := splitList(c.dht...)
+	switch {
+	case !c.byName():
+		return nil, nil
+	case len(rendezvous) == 0:
+		return nil, usageError{errors.New("--cluster needs --dht host:port, the address of a `phx rendezvous`")}
+	case c.cluster == "":
+		return nil, usageError{errors.New("--dht needs --cluster NAME, the cluster to find there")}
+	case len(c.seeds) > 0:
+		return nil, usageError{errors.New("give --seed or --dht, not both")}
 	}
-	t, err := token.Find(c.tokenFile)
-	return access{seeds, t}, err
+	return &dht.Cluster{Name: c.cluster, Rendezvous: rendezvous}, nil
 }
+
+// existingCluster returns the access to the cluster that is named, or that the
+// seeds are in.
+func (c *cli) existingCluster() (a access, err error) {
+	if a.named, err = c.namedCluster(); err != nil {
+		return access{}, err
+	}
+	if a.named == nil {
+		if a.seeds = c.seedList(); len(a.seeds) == 0 {
+			return access{}, usageError{errors.New("no cluster given: pass --seed host:port of any member, set " + seedEnv + ", or pass --dht and --cluster")}
+		}
+	}
+	a.token, err = token.Find(c.tokenFile)
+	return a, err
+}
+
+// clusterToAsk is existingCluster for a verb that does not join, and so needs seeds.
+func (c *cli) clusterToAsk(ctx context.Context) (access, error) {
+	a, err := c.existingCluster()
+	if err != nil || a.named == nil {
+		return a, err
+	}
+	seed, err := a.named.Seed(ctx, a.token.Secret)
+	a.seeds = []string{seed}
+	return a, err
+}
+
+func (a access) founds() bool { return len(a.seeds) == 0 && a.named == nil }
 
 // explain adds what only the command knows to an error from the cluster.
 func (a access) explain(err error) error {
@@ -50,7 +94,7 @@ func (a access) explain(err error) error {
 
 // ask has question put to the cluster without joining it, and prints the result.
 func (c *cli) ask(ctx context.Context, question func(context.Context, control.Client) (result, error)) error {
-	a, err := c.existingCluster()
+	a, err := c.clusterToAsk(ctx)
 	if err != nil {
 		return err
 	}

@@ -67,6 +67,21 @@ func (t *timeout) Set(s string) error {
 	return nil
 }
 
+// wait is a duration that may be zero.
+type wait time.Duration
+
+func (w *wait) Type() string   { return "duration" }
+func (w *wait) String() string { return time.Duration(*w).String() }
+
+func (w *wait) Set(s string) error {
+	d, err := time.ParseDuration(s)
+	if err != nil || d < 0 {
+		return errors.New("want a time such as 10s or 5m, or 0")
+	}
+	*w = wait(d)
+	return nil
+}
+
 // linkKinds are the kinds of link that a node may use.
 type linkKinds []string
 

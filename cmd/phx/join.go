@@ -16,10 +16,13 @@ func (c *cli) joinCommand() *cobra.Command {
 		Short: "Join a cluster, and take a share of its jobs",
 		Long: `Join a cluster, and take a share of its running and later jobs.
 
+With --dht and --cluster in place of --seed, the cluster is found by name at a
+phx rendezvous, and founded if nobody is there.
+
 Ctrl-C, SIGTERM and SIGHUP hand the node's work to the others and exit with 0.
 A second Ctrl-C or SIGTERM stops the node at once, which fails the jobs whose
 cells it still has.`,
-		Example: "  phx join --seed host:7470\n  phx join --seed a,b --workers 4 --memory 8G",
+		Example: "  phx join --seed host:7470\n  phx join --seed a,b --workers 4 --memory 8G\n  phx join --dht host:7471 --cluster lab",
 		Args:    cobra.NoArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			stop, release := stopOnSignals(ctx)

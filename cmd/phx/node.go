@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/pflag"
 
@@ -13,6 +15,9 @@ import (
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
+
+// quietWait is how long a node may take to get in before it says that it waits.
+const quietWait = 1500 * time.Millisecond
 
 // nodeFlags are the flags of every verb that starts a node.
 type nodeFlags struct {
@@ -23,10 +28,12 @@ type nodeFlags struct {
 	memory       byteSize
 	links        linkKinds
 	leaveTimeout timeout
+	seedWait     wait
 }
 
 func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	f.leaveTimeout = timeout(25 * time.Second)
+	f.seedWait = wait(10 * time.Second)
 	flags.StringVar(&f.listen, "listen", "", "`host:port` for TCP and UDP (default: every interface, port 7470 or else a free one)")
 	flags.StringSliceVar(&f.advertise, "advertise", nil, "`host:port` that others should dial, in place of this machine's addresses")
 	flags.StringVar(&f.name, "name", "", "the node's `name` (default: the host's, with a random suffix)")
@@ -34,6 +41,7 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.memory, "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
 	flags.Var(&f.links, "links", "kinds of link to use, out of tcp,quic (default: both)")
 	flags.Var(&f.leaveTimeout, "leave-timeout", "how long a leave may take")
+	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
 }
 
 func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.Node, error) {
@@ -41,13 +49,43 @@ func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.No
 	if f.workers.given && workers == 0 {
 		workers = phoenix.NoWorkers
 	}
-	node, err := phoenix.Start(ctx, phoenix.Config{
-		Seeds: a.seeds, Token: a.token.Secret,
+	cfg := phoenix.Config{
+		Seeds: a.seeds, SeedWait: time.Duration(f.seedWait), Token: a.token.Secret,
 		Listen: f.listen, Advertise: f.advertise, Name: f.name, Links: f.links,
 		Apps: []cell.App{lu.App}, Workers: workers, Memory: int64(f.memory),
 		LeaveTimeout: time.Duration(f.leaveTimeout), Logger: c.logger(),
-	})
+	}
+	if a.named != nil {
+		cfg.Rendezvous = a.named
+	}
+	done := c.tellOfWait(a, cfg.SeedWait)
+	node, err := phoenix.Start(ctx, cfg)
+	done()
+	if err == nil && a.named != nil && len(node.Members()) == 1 {
+		c.console.printf("found no other member of the cluster %q: %s founds it", a.named.Name, node.Name())
+	}
 	return node, a.explain(err)
+}
+
+// tellOfWait says what the node is waiting for, unless done is called soon.
+func (c *cli) tellOfWait(a access, limit time.Duration) (done func()) {
+	if a.founds() || limit <= quietWait {
+		return func() {}
+	}
+	what := "a seed at " + strings.Join(a.seeds, ", ")
+	if a.named != nil {
+		what = "an answer through the rendezvous at " + strings.Join(a.named.Rendezvous, ", ")
+	}
+	told := make(chan struct{})
+	timer := time.AfterFunc(quietWait, func() {
+		defer close(told)
+		c.console.printf("waiting for %s, for up to %v (--seed-wait)", what, limit)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-told
+		}
+	}
 }
 
 // membership is what start and join print once the node is a member.
@@ -57,8 +95,23 @@ type membership struct {
 	Join string `json:"join"`
 }
 
-func membershipOf(node *phoenix.Node) membership {
-	return membership{node.Name(), node.Addr(), "phx join --seed " + node.Addr()}
+func (a access) membershipOf(node *phoenix.Node) membership {
+	join := "phx join --seed " + node.Addr()
+	if a.named != nil {
+		join = "phx join --dht " + strings.Join(a.named.Rendezvous, ",") + " --cluster " + shellWord(a.named.Name)
+	}
+	return membership{node.Name(), node.Addr(), join}
+}
+
+// shellWord quotes s if a POSIX shell would not take it as it is.
+func shellWord(s string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@", r)
+	}
+	if !strings.ContainsFunc(s, special) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
 func (m membership) text() string {
@@ -75,7 +128,7 @@ func (c *cli) serve(stop *stopper, f nodeFlags, a access, notes io.Writer) error
 		}
 		return err
 	}
-	printErr := c.print(membershipOf(node))
+	printErr := c.print(a.membershipOf(node))
 	if printErr == nil {
 		select {
 		case <-stop.gently.Done():

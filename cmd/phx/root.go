@@ -23,6 +23,8 @@ type cli struct {
 	console *console  // progress, logs and errors
 
 	seeds     []string
+	dht       []string
+	cluster   string
 	tokenFile string
 	json      bool
 	logLevel  logLevel
@@ -60,11 +62,13 @@ func (c *cli) rootCommand() *cobra.Command {
 	}
 	flags := root.PersistentFlags()
 	flags.StringSliceVar(&c.seeds, "seed", nil, "`host:port` of any member; repeat it or use commas (default $"+seedEnv+")")
+	flags.StringSliceVar(&c.dht, "dht", nil, "`host:port` of a rendezvous, in place of --seed; repeat it or use commas")
+	flags.StringVar(&c.cluster, "cluster", "", "the `name` of the cluster to find through --dht")
 	flags.StringVar(&c.tokenFile, "token-file", "", "read the cluster's token from this `file`, unless $PHX_TOKEN is set")
 	flags.BoolVar(&c.json, "json", false, "print results as one JSON object a line")
 	flags.Var(&c.logLevel, "log-level", "debug, info, warn or error")
 	root.AddCommand(
-		c.startCommand(), c.joinCommand(), c.runCommand(),
+		c.startCommand(), c.joinCommand(), c.runCommand(), c.rendezvousCommand(),
 		c.statusCommand(), c.leaveCommand(), c.cancelCommand(), c.tokenCommand(),
 	)
 	return root

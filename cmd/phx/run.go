@@ -31,8 +31,8 @@ func (c *cli) runCommand() *cobra.Command {
 		Short: "Run a job",
 		Long: `Run a job, and print its result.
 
-With a seed, this process only drives the job, and the cluster does the work.
-Without one it is a cluster of its own, which others can join while it runs.`,
+With --seed or --dht, this process only drives, and the cluster does the work.
+Without them it is a cluster of its own, which others can join while it runs.`,
 		// Without these two, cobra would answer a misspelt app with help and
 		// exit 0, or blame the flags that follow it.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
@@ -68,7 +68,7 @@ func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
 	if err != nil {
 		return err
 	}
-	founding := len(a.seeds) == 0
+	founding := a.founds()
 	own := f.node
 	if founding {
 		own.listen = cmp.Or(own.listen, "127.0.0.1:0")
@@ -90,7 +90,7 @@ func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
 		}
 	}()
 	if founding {
-		c.console.printf("add workers with: %s", membershipOf(node).Join)
+		c.console.printf("add workers with: %s", a.membershipOf(node).Join)
 	}
 
 	workers, err := c.startLocalWorkers(stop, f, node, own.listen, a.token)
@@ -110,7 +110,7 @@ func (c *cli) runJob(ctx context.Context, f *runFlags, node *phoenix.Node, job j
 }
 
 func (c *cli) clusterForRun() (access, error) {
-	if len(c.seedList()) > 0 {
+	if len(c.seedList()) > 0 || c.byName() {
 		return c.existingCluster()
 	}
 	t, err := token.FindOrCreate(c.tokenFile)

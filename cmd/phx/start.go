@@ -17,12 +17,18 @@ func (c *cli) startCommand() *cobra.Command {
 		Long: `Found a cluster, and print the line that joins it.
 
 The founder is a member like any other: it works on jobs, and it may leave.
-If you have no token yet, one is made for you; see phx token.`,
+If you have no token yet, one is made for you; see phx token.
+
+With --dht and --cluster, a cluster that already has the name is joined.`,
 		Example: "  phx start\n  phx start --workers 0 --listen :7470   # on a login node: relay only",
 		Args:    cobra.NoArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			if len(c.seeds) > 0 {
 				return usageError{errors.New("start founds a new cluster: use `phx join` with --seed")}
+			}
+			named, err := c.namedCluster()
+			if err != nil {
+				return err
 			}
 			stop, release := stopOnSignals(ctx)
 			defer release()
@@ -30,7 +36,7 @@ If you have no token yet, one is made for you; see phx token.`,
 			if err != nil {
 				return err
 			}
-			return c.serve(stop, node, access{token: t}, c.console)
+			return c.serve(stop, node, access{named: named, token: t}, c.console)
 		}),
 	}
 	node.register(cmd.Flags())

@@ -1,0 +1,134 @@
+package dht
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/seeker"
+)
+
+const (
+	// The pause between two visits to the rendezvous doubles from shortestPause
+	// to renewPause while nothing happens.
+	shortestPause = 250 * time.Millisecond
+	renewPause    = 15 * time.Second
+	// outagePause is the longest pause while no rendezvous answers. One that
+	// restarts has no records, and until they are back newcomers find nobody.
+	outagePause = 2 * time.Second
+	// entryTimeout bounds a newcomer's first search. The search goes on after it,
+	// in a node that is by then a cluster of one.
+	entryTimeout = 5 * time.Second
+	joinTimeout  = 10 * time.Second
+)
+
+// member keeps one node listed, and in one cluster with the others that are.
+//
+// Each visit writes the node's record before it reads the rest. So of two nodes
+// that start at the same moment, at least one sees the other. That can still
+// leave several groups, which later visits merge.
+type member struct {
+	node      seeker.Node
+	directory *directory
+	prober    *prober
+}
+
+func newMember(c Cluster, node seeker.Node) (*member, error) {
+	p, err := newProber(node.Token, node.Links)
+	if err != nil {
+		return nil, err
+	}
+	d, err := openDirectory(c, node.Token)
+	if err != nil {
+		return nil, err
+	}
+	return &member{node, d, p}, nil
+}
+
+// enter makes the first visit. Finding nobody is no error; finding no rendezvous
+// is, because the node could not be found either.
+func (m *member) enter(ctx context.Context) error {
+	deadline := time.Now().Add(m.node.Wait)
+	strangers, err := m.visit(ctx)
+	for err != nil && time.Now().Before(deadline) && sleep(ctx, shortestPause) == nil {
+		strangers, err = m.visit(ctx)
+	}
+	if err == nil {
+		search, cancel := context.WithTimeout(ctx, entryTimeout)
+		defer cancel()
+		m.merge(search, strangers)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+// stay repeats the visit until ctx ends.
+func (m *member) stay(ctx context.Context) {
+	pause, cutOff := shortestPause, false
+	for m.rest(ctx, pause) == nil {
+		strangers, err := m.visit(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			if !cutOff {
+				m.node.Logger.Warn("newcomers cannot find this node until a rendezvous is back", "why", err)
+				pause = shortestPause
+			}
+			pause = min(2*pause, outagePause)
+		case m.merge(ctx, strangers) || cutOff:
+			pause = shortestPause // there may be more groups
+		default:
+			pause = min(2*pause, renewPause)
+		}
+		cutOff = err != nil
+	}
+}
+
+// rest waits for about pause, and less if a rendezvous hangs up. The jitter keeps
+// members that started together from visiting together.
+func (m *member) rest(ctx context.Context, pause time.Duration) error {
+	timer := time.NewTimer(pause - rand.N(pause/4))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-m.directory.hungUp:
+		return sleep(ctx, shortestPause)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// visit renews the node's record, and returns those of nodes that are no members.
+func (m *member) visit(ctx context.Context) ([]record, error) {
+	records, err := m.directory.exchange(ctx, new(m.node.Contact()))
+	members := map[peer.ID]bool{}
+	for _, id := range m.node.Members() {
+		members[id] = true
+	}
+	return slices.DeleteFunc(records, func(r record) bool { return members[r.ID] }), err
+}
+
+// merge joins the first of strangers that lets it, and reports whether one did.
+func (m *member) merge(ctx context.Context, strangers []record) bool {
+	for {
+		found, ok := m.prober.first(ctx, strangers)
+		if !ok {
+			return false
+		}
+		limited, cancel := context.WithTimeout(ctx, joinTimeout)
+		err := m.node.Join(limited, found.id, found.addr)
+		cancel()
+		if err == nil {
+			m.node.Logger.Info("joined a member found by name", "addr", found.addr)
+			return true
+		}
+		m.node.Logger.Debug("no join through a listed node", "addr", found.addr, "why", err)
+		strangers = slices.DeleteFunc(strangers, func(r record) bool { return r.ID == found.id })
+	}
+}

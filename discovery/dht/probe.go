@@ -1,0 +1,116 @@
+package dht
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+const (
+	// Probes start in waves, each twice the last. Mostly the first address answers
+	// and nobody else is bothered, yet hundreds of silent ones take only seconds.
+	wavePause = 50 * time.Millisecond
+	maxProbes = 128
+	// absentTimeout is all the time that a probably dead node gets. It is what
+	// dead records add to founding a cluster again.
+	absentTimeout = time.Second
+)
+
+// prober finds out which records still stand for a node. Its methods must not be
+// called concurrently.
+type prober struct {
+	endpoint *link.Endpoint
+	// dead are the addresses of absent records that have had their one try.
+	dead map[lead]bool
+}
+
+// lead is one address at which a node may be.
+type lead struct {
+	id      peer.ID
+	addr    string
+	present bool
+}
+
+func newProber(token string, links []string) (*prober, error) {
+	endpoint, err := link.New(link.Config{Token: token, Kinds: links})
+	return &prober{endpoint: endpoint}, err
+}
+
+// first returns the first address at which a record's own node answers. Having
+// the token is not enough: a node of another name may have the address by now.
+func (p *prober) first(ctx context.Context, records []record) (lead, bool) {
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	type outcome struct {
+		lead
+		answered bool
+	}
+	outcomes := make(chan outcome, maxProbes)
+	waves := time.NewTicker(wavePause)
+	defer waves.Stop()
+	waiting, running, allowed := p.leads(records), 0, 1
+	for len(waiting)+running > 0 {
+		for ; len(waiting) > 0 && running < allowed; running++ {
+			l := waiting[0]
+			waiting = waiting[1:]
+			probes.Go(func() { outcomes <- outcome{l, p.answers(ctx, l)} })
+		}
+		select {
+		case o := <-outcomes:
+			running--
+			if o.answered {
+				return o.lead, true
+			}
+			if !o.present && ctx.Err() == nil {
+				p.dead[o.lead] = true
+			}
+		case <-waves.C:
+			allowed = min(2*allowed, maxProbes)
+		case <-ctx.Done():
+			return lead{}, false
+		}
+	}
+	return lead{}, false
+}
+
+// leads lists what is worth a try, the present first. Within that it goes by ID,
+// so that nodes which start together tend to pick the same one, and form one group.
+func (p *prober) leads(records []record) []lead {
+	var present, absent []lead
+	dead := map[lead]bool{} // without those whose records have expired
+	byID := func(a, b record) int { return a.ID.Compare(b.ID) }
+	for _, r := range slices.SortedFunc(slices.Values(records), byID) {
+		for _, addr := range r.Candidates() {
+			switch l := (lead{r.ID, addr, r.present}); {
+			case r.present:
+				present = append(present, l)
+			case p.dead[l]:
+				dead[l] = true
+			default:
+				absent = append(absent, l)
+			}
+		}
+	}
+	p.dead = dead
+	return append(present, absent...)
+}
+
+func (p *prober) answers(ctx context.Context, l lead) bool {
+	if !l.present {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, absentTimeout)
+		defer cancel()
+	}
+	conn, err := p.endpoint.Dial(ctx, l.id, []string{l.addr}, link.Query)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}

@@ -1,0 +1,168 @@
+package dht
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	p2p "github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/sec"
+	"github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
+)
+
+const (
+	defaultPort = 7471
+	// nobody is an identity that no key has.
+	nobody p2p.ID = "nobody"
+)
+
+// rendezvous is a rendezvous node that the user has named.
+type rendezvous struct {
+	host string
+	port uint16
+	id   p2p.ID // of whoever answered there last
+}
+
+func (r *rendezvous) String() string { return net.JoinHostPort(r.host, strconv.Itoa(int(r.port))) }
+
+func parseRendezvous(addrs []string) ([]*rendezvous, error) {
+	var named []*rendezvous
+	for _, addr := range addrs {
+		host, port, ok := splitAddr(addr)
+		if !ok || host == "" || port == 0 {
+			return nil, fmt.Errorf("%q is not the address of a rendezvous: give host:port", addr)
+		}
+		named = append(named, &rendezvous{host: host, port: port})
+	}
+	return named, nil
+}
+
+// splitAddr parses host:port, or a host alone, which gets the default port.
+func splitAddr(addr string) (host string, port uint16, ok bool) {
+	bare := strings.Trim(addr, "[]")
+	if _, err := netip.ParseAddr(bare); err == nil || !strings.Contains(addr, ":") {
+		return bare, defaultPort, !strings.Contains(addr, "/")
+	}
+	host, digits, splitErr := net.SplitHostPort(addr)
+	n, err := strconv.ParseUint(digits, 10, 16)
+	return host, uint16(n), splitErr == nil && err == nil
+}
+
+// reachAll connects to all of named at once. It returns those that answer, and an
+// error that tells of the rest.
+func (h *host) reachAll(ctx context.Context, named []*rendezvous) (reached []p2p.ID, err error) {
+	failures := make([]error, len(named))
+	var dialling sync.WaitGroup
+	for i, r := range named {
+		dialling.Go(func() { failures[i] = h.reach(ctx, r) })
+	}
+	dialling.Wait()
+	var silent []string
+	for i, r := range named {
+		if failures[i] != nil {
+			silent = append(silent, fmt.Sprintf("%v (%s)", r, reason(failures[i])))
+		} else if r.id != h.ID() {
+			// The library adds it too, but too late for the lookup that follows.
+			_, _ = h.table.RoutingTable().TryAddPeer(r.id, true, false) // a full bucket has others
+			reached = append(reached, r.id)
+		}
+	}
+	if len(silent) > 0 {
+		err = fmt.Errorf("no rendezvous answers at %s: check the address, that `phx rendezvous` is running there, and any firewall",
+			strings.Join(silent, ", "))
+	}
+	return reached, err
+}
+
+// reach makes sure of a connection to whoever is at r now.
+func (h *host) reach(ctx context.Context, r *rendezvous) error {
+	if r.id == h.ID() || h.Network().Connectedness(r.id) == network.Connected {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	found, err := h.identifyAny(ctx, r)
+	if err != nil {
+		return err
+	}
+	if r.id != found.ID {
+		h.table.RoutingTable().RemovePeer(r.id)
+	}
+	if r.id = found.ID; r.id == h.ID() {
+		return nil // rendezvous nodes may all be given one list
+	}
+	// Behind a forwarded port, the addresses that it tells of itself are no use.
+	h.Peerstore().AddAddrs(found.ID, found.Addrs, time.Hour)
+	return h.Connect(network.WithForceDirectDial(ctx, "it has just answered: no back-off"), found)
+}
+
+// identifyAny races the addresses of r's host, as some may be silent.
+func (h *host) identifyAny(ctx context.Context, r *rendezvous) (found p2p.AddrInfo, err error) {
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", r.host)
+	if err != nil {
+		return found, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type outcome struct {
+		found p2p.AddrInfo
+		err   error
+	}
+	outcomes := make(chan outcome)
+	for _, ip := range ips {
+		go func() {
+			found, err := h.identify(ctx, netip.AddrPortFrom(ip.Unmap(), r.port))
+			outcomes <- outcome{found, err}
+		}()
+	}
+	for range ips {
+		if o := <-outcomes; found.ID == "" {
+			if found, err = o.found, o.err; err == nil {
+				cancel()
+			}
+		}
+	}
+	return found, err
+}
+
+// identify learns who is at an address. libp2p dials only an identity, which users
+// should not have to know and which changes with each start. Asking for the wrong
+// one draws the right one.
+func (h *host) identify(ctx context.Context, at netip.AddrPort) (p2p.AddrInfo, error) {
+	addr, err := manet.FromNetAddr(net.TCPAddrFromAddrPort(at))
+	if err != nil {
+		return p2p.AddrInfo{}, err
+	}
+	conn, err := h.tcp.Dial(ctx, addr, nobody)
+	if mismatch, ok := errors.AsType[sec.ErrPeerIDMismatch](err); ok {
+		return p2p.AddrInfo{ID: mismatch.Actual, Addrs: []multiaddr.Multiaddr{addr}}, nil
+	}
+	if err == nil {
+		conn.Close()
+		err = errors.New("it proved no identity")
+	}
+	return p2p.AddrInfo{}, err
+}
+
+// reason puts a failed dial in a few words, none of them libp2p's.
+func reason(err error) string {
+	if e, ok := errors.AsType[*net.DNSError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
+		return "no reply"
+	}
+	if e, ok := errors.AsType[*os.SyscallError](err); ok && strings.HasPrefix(e.Syscall, "connect") {
+		return e.Err.Error()
+	}
+	return "something else has that port"
+}

@@ -38,7 +38,8 @@ type Match struct {
 // of a process that has gone.
 //
 // Send blocks while 8 MiB of this process's messages with this tag are unread
-// at the receiving process. Other tags and other receivers are not held up.
+// at the receiving process. Other tags and other receivers are not held up, until
+// 512 MiB of its messages are unread in all.
 func (s *Space) Send(ctx context.Context, to ID, tag int, data []byte) error {
 	return s.SendAs(ctx, s.Self(), to, tag, data)
 }

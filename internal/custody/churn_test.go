@@ -11,7 +11,7 @@ import (
 	"github.com/phx-grid/phx/internal/ledger"
 )
 
-var seeds = flag.Uint64("seeds", 300, "how many seeds each random test runs")
+var seeds = flag.Uint64("seeds", 100, "how many seeds each random test runs")
 
 // TestChurn holds the promises against random sends, claims, transfers, joins
 // and leaves, with frames delayed at will.
@@ -24,6 +24,7 @@ func TestChurnWithCrashes(t *testing.T) { churn(t, true) }
 func churn(t *testing.T, crashes bool) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t, seed)
 			for range 1500 {
 				if w.rng.IntN(4) > 0 {

@@ -132,7 +132,7 @@ func (p *Process) checkFlushes() bool {
 		if pc.serial > newest {
 			break
 		}
-		if c != nil && pc.no <= c.arrived {
+		if c != nil && c.has(pc) {
 			continue
 		}
 		through = min(through, pc.serial-1)
@@ -147,6 +147,12 @@ func (p *Process) checkFlushes() bool {
 		return f.Done
 	})
 	return true
+}
+
+// has reports whether a parcel is known to be with the correspondent. One that
+// is being recalled may have arrived too late, and been dropped.
+func (s *sending) has(pc *parcel) bool {
+	return pc.no <= s.arrived && !slices.ContainsFunc(s.fences, func(f fence) bool { return f.recalled.Overlaps(pc.ids) })
 }
 
 func (p *Process) failFlushes(lost *parcel) {

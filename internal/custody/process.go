@@ -93,6 +93,7 @@ func Found(m ledger.Member, limits Limits, send Sender) *Process {
 	p := newProcess(limits, send)
 	p.log = ledger.Found(m, p.sendLedger)
 	p.self = p.log.Self()
+	p.settle()
 	return p
 }
 
@@ -239,7 +240,7 @@ func (p *Process) handle(f frame) error {
 		p.noteBequest(c)
 	case kindOffer:
 		if tag, ids := readTag(r), interval.Read(r); r.Done() == nil {
-			p.handoff.offers = append(p.handoff.offers, offer{c.self, f.stamp, ids, tag, f.body})
+			p.noteOffer(offer{c.self, f.stamp, ids, tag, f.body})
 		}
 	default:
 		r.Fail()
@@ -285,6 +286,7 @@ func (p *Process) apply(c ledger.Change) {
 		}
 		p.recall(h)
 	}
+	p.handoff.offers = slices.DeleteFunc(p.handoff.offers, p.void)
 	p.outbox.stale = true
 	p.news.Room = true
 	switch c.Op {

@@ -113,6 +113,18 @@ func (p *Process) takerGone(taker uint64) {
 	})
 }
 
+func (p *Process) noteOffer(o offer) {
+	if !p.void(o) {
+		p.handoff.offers = append(p.handoff.offers, o)
+	}
+}
+
+// void reports whether the log would refuse an offer. Such offers are dropped at
+// once, so each that waits here has a call waiting for it, and that bounds them.
+func (p *Process) void(o offer) bool {
+	return !p.log.HeldSince(o.ids, o.giver, o.stamp).Covers(o.ids)
+}
+
 // takeOffers asks for the next offer, if the app keeps up with reading states.
 func (p *Process) takeOffers() bool {
 	h := &p.handoff

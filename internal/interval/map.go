@@ -22,8 +22,8 @@ func (m *Map[V]) from(x uint64) []run[V] {
 // Len returns the number of intervals in m.
 func (m *Map[V]) Len() int { return len(m.runs) }
 
-// At returns x's value, or the zero V if it has none, and the longest span
-// around x for which the answer is the same.
+// At returns x's value, or the zero V if it has none, and a span around x for
+// which the answer is the same.
 func (m *Map[V]) At(x uint64) (value V, same Span) {
 	rest := m.from(x)
 	if len(rest) > 0 && rest[0].Lo <= x {

@@ -186,6 +186,9 @@ func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, ta
 	if err := checkMessage(tag, state); err != nil {
 		return err
 	}
+	if !addresses.Contains(taker) {
+		return fmt.Errorf("the taker's address %d is out of range", taker)
+	}
 	state = bytes.Clone(state)
 	s.mu.Lock()
 	defer s.mu.Unlock()

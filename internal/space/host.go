@@ -43,7 +43,7 @@ type Host struct {
 	changed  signal.Signal
 	ports    map[uint64]*Space
 	lastPort uint64
-	gone     map[peer.ID]bool
+	gone     departures
 	stopping bool // no new process starts
 	rendezvous
 }
@@ -56,7 +56,6 @@ func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logg
 	h := &Host{
 		net: net, members: members, name: members.Self().Name, log: log,
 		ports: map[uint64]*Space{},
-		gone:  map[peer.ID]bool{},
 	}
 	h.searches = map[string]*search{}
 	net.Handle(overlay.ChannelSpace, h.receive)
@@ -79,8 +78,13 @@ func (h *Host) Attach(ctx context.Context, contact ledger.Endpoint) (*Space, err
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, s.Discard)()
-	if !s.join(contact) {
+	spare := context.AfterFunc(ctx, s.Discard)
+	joined := s.join(contact)
+	switch {
+	case !spare():
+		s.Discard() // as the context's own call may be yet to come
+		return nil, fmt.Errorf("join a space: %w", ctx.Err())
+	case !joined:
 		return nil, fmt.Errorf("join a space: %w", custody.ErrGone)
 	}
 	return s, nil
@@ -113,17 +117,17 @@ func (h *Host) spaces() []*Space {
 func (h *Host) isGone(at ledger.Endpoint) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.gone[at.Node]
+	return h.gone.has(at.Node)
 }
 
 func (h *Host) memberChanged(m discovery.Member) {
 	gone := m.State == discovery.Left || m.State == discovery.Failed
 	h.mu.Lock()
 	if gone {
-		h.gone[m.ID] = true
-		h.changed.Raise()
+		h.gone.add(m.ID)
+		h.stopAwaiting(m.ID)
 	} else {
-		delete(h.gone, m.ID)
+		h.gone.remove(m.ID)
 	}
 	h.mu.Unlock()
 	if gone {

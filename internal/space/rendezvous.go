@@ -104,8 +104,8 @@ func (h *Host) find(name string, keeper bool) (*Space, ledger.Endpoint, error) {
 		h.ask(name, sr, node)
 	}
 	h.changed.Await(&h.mu, func() bool {
-		for node, answered := range sr.answered {
-			if !answered && !h.gone[node] {
+		for _, answered := range sr.answered {
+			if !answered {
 				return h.stopping
 			}
 		}
@@ -126,8 +126,19 @@ func (h *Host) endSearch(name string) {
 	h.changed.Raise()
 }
 
+// stopAwaiting writes off the answers of a node that is gone. It may be back
+// before a search looks again, but the probe or the answer is lost.
+func (h *Host) stopAwaiting(node peer.ID) {
+	for _, sr := range h.searches {
+		if _, asked := sr.answered[node]; asked {
+			sr.answered[node] = true
+		}
+	}
+	h.changed.Raise()
+}
+
 func (h *Host) ask(name string, sr *search, node peer.ID) {
-	if _, asked := sr.answered[node]; asked || h.gone[node] || sr.entering {
+	if _, asked := sr.answered[node]; asked || h.gone.has(node) || sr.entering {
 		return
 	}
 	sr.answered[node] = false
@@ -189,7 +200,7 @@ func (h *Host) contactPort(name string) (port uint64) {
 // probers returns the nodes that have lately searched for name, and are not gone.
 func (h *Host) probers(name string) (nodes []peer.ID) {
 	for _, p := range slices.Backward(h.probes) {
-		if p.name == name && !h.gone[p.node] && len(nodes) < maxIntroductions {
+		if p.name == name && !h.gone.has(p.node) && len(nodes) < maxIntroductions {
 			nodes = append(nodes, p.node)
 		}
 	}

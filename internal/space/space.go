@@ -61,7 +61,7 @@ func (s *Space) join(contact ledger.Endpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.contact = contact
-	if s.host.isGone(contact) {
+	if s.ended || s.host.isGone(contact) {
 		s.end()
 		return false
 	}
@@ -119,6 +119,10 @@ func (s *Space) receive(k kind, from ledger.Endpoint, r *wire.Reader, body []byt
 		s.whenIn(func() { s.receiveFrame(from, head, body) })
 	case kindJoin:
 		joiner := ledger.Member{Endpoint: from, Name: r.Text(), Keeper: r.Bool()}
+		if r.Done() != nil {
+			s.sendAbsent(from)
+			break
+		}
 		// If we are too far gone to admit it, our end will tell it so.
 		s.joiners = append(s.joiners, from)
 		s.whenIn(func() { s.proc.Admit(joiner) })
@@ -153,8 +157,10 @@ func (s *Space) receiveFrame(from ledger.Endpoint, head, body []byte) {
 func (s *Space) lost(match func(ledger.Endpoint) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.loseLocked(match)
-	s.step()
+	if !s.ended {
+		s.loseLocked(match)
+		s.step()
+	}
 }
 
 func (s *Space) loseLocked(match func(ledger.Endpoint) bool) {

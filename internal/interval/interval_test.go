@@ -1,0 +1,89 @@
+package interval
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// The algebra of sets is tested through vnode.Set.
+
+const universe = 48
+
+func randomSet(rng *rand.Rand) Set {
+	spans := make([]Span, rng.IntN(4))
+	for i := range spans {
+		lo := rng.Uint64N(universe)
+		spans[i] = Span{lo, min(lo+rng.Uint64N(12), universe)}
+	}
+	return Collect(spans)
+}
+
+func TestCoversAndOverlaps(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 5000 {
+		s, u := randomSet(rng), randomSet(rng)
+		covers, overlaps := true, false
+		for x := range uint64(universe) {
+			covers = covers && (s.Contains(x) || !u.Contains(x))
+			overlaps = overlaps || s.Contains(x) && u.Contains(x)
+		}
+		if s.Covers(u) != covers || s.Overlaps(u) != overlaps {
+			t.Fatalf("%v and %v: want covers %v and overlaps %v", s, u, covers, overlaps)
+		}
+	}
+}
+
+func TestMapAgreesWithAnArray(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	var m Map[int]
+	var want [universe]int
+	for range 5000 {
+		s, v, query := randomSet(rng), rng.IntN(4), randomSet(rng)
+		m.Put(s, v)
+		var odd []Span
+		for x := range uint64(universe) {
+			if s.Contains(x) {
+				want[x] = v
+			}
+			if query.Contains(x) && want[x]%2 == 1 {
+				odd = append(odd, Span{x, x + 1})
+			}
+		}
+		if got := m.Where(query, func(v int) bool { return v%2 == 1 }); !slices.Equal(got, Collect(odd)) {
+			t.Fatalf("in %v, the odd of %v are %v", want, query, got)
+		}
+
+		for x := range uint64(universe) {
+			v, same := m.At(x)
+			differs := func(other int) bool { return other != v }
+			if x < same.Lo || x >= same.Hi || slices.ContainsFunc(want[same.Lo:min(same.Hi, universe)], differs) {
+				t.Fatalf("in %v, At(%d) = %d, %v", want, x, v, same)
+			}
+		}
+
+		var got [universe]int
+		var end uint64
+		for sp, v := range m.All() {
+			if sp.Lo < end || sp.Lo >= sp.Hi || v == 0 {
+				t.Fatalf("after %d comes %v with value %d", end, sp, v)
+			}
+			for end = sp.Lo; end < sp.Hi; end++ {
+				got[end] = v
+			}
+		}
+		if got != want {
+			t.Fatalf("the map has %v, want %v", got, want)
+		}
+	}
+}
+
+func TestStringCutsALongSetShort(t *testing.T) {
+	var s Set
+	for x := range uint64(20) {
+		s = s.Union(Range(2*x, 2*x+1))
+	}
+	if got, want := s.String(), "{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, and 4 more intervals}"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

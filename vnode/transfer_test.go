@@ -1,0 +1,124 @@
+package vnode_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/phx-grid/phx/vnode"
+)
+
+func TestTransferBringsTheStateFirst(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		sender, giver, taker := c.three()
+		ids := vnode.Of(1, 2)
+		c.ok(giver.Assume(c.ctx, vnode.Range(0, 3)), sender.Send(c.ctx, 1, 0, []byte("mail")), sender.Flush(c.ctx))
+		c.fails(giver.Transfer(c.ctx, vnode.Of(2, 3), taker.Self(), 5, nil), vnode.ErrNotHeld)
+		state := []byte("state")
+		c.ok(giver.Transfer(c.ctx, ids, taker.Self(), 5, state))
+		clear(state)
+		c.holds(giver, vnode.Of(0))
+		c.holds(taker, ids)
+
+		_, err := taker.Recv(c.briefly(), 0)
+		c.fails(err, context.DeadlineExceeded)
+		if m := c.receives(taker, taker.Self(), "state"); m.From != giver.Self() || m.Tag != 5 || !m.Moved.Equal(ids) {
+			t.Errorf("the state came as %+v", m)
+		}
+		c.receives(taker, 1, "mail")
+		c.receivesNothing(giver)
+	})
+}
+
+func TestTransferThatFailsLeavesAllWithTheGiver(t *testing.T) {
+	id := vnode.Of(1)
+	// clog makes the taker wait with the next transfer.
+	clog := func(c *cluster, giver, taker *vnode.Space) {
+		c.ok(giver.Assume(c.ctx, vnode.Of(2)), giver.Transfer(c.ctx, vnode.Of(2), taker.Self(), 0, make([]byte, credit)))
+	}
+	for name, fail := range map[string]func(c *cluster, giver, taker *vnode.Space){
+		"the taker has left": func(c *cluster, giver, taker *vnode.Space) {
+			c.ok(taker.Close(c.ctx))
+			c.fails(giver.Transfer(c.ctx, id, taker.Self(), 0, nil), vnode.ErrGone)
+		},
+		"the taker leaves meanwhile": func(c *cluster, giver, taker *vnode.Space) {
+			clog(c, giver, taker)
+			moved := c.blocks(func() error { return giver.Transfer(c.ctx, id, taker.Self(), 0, nil) })
+			c.ok(taker.Close(c.ctx))
+			c.fails(<-moved, vnode.ErrGone)
+		},
+		"the taker crashes first": func(c *cluster, giver, taker *vnode.Space) {
+			c.crash("b")
+			c.fails(giver.Transfer(c.ctx, id, taker.Self(), 0, nil), vnode.ErrGone)
+		},
+		"the context ends": func(c *cluster, giver, taker *vnode.Space) {
+			clog(c, giver, taker)
+			c.fails(giver.Transfer(c.briefly(), id, taker.Self(), 0, nil), context.DeadlineExceeded)
+			must(taker.Recv(c.ctx, 0))
+			c.receivesNothing(taker)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(_ *testing.T, c *cluster) {
+				giver, taker, sender := c.three()
+				c.ok(giver.Assume(c.ctx, id), sender.Send(c.ctx, 1, 0, []byte("mail")), sender.Flush(c.ctx))
+				fail(c, giver, taker)
+				c.holds(giver, id)
+				c.receives(giver, 1, "mail")
+				c.receivesNothing(giver)
+			})
+		})
+	}
+}
+
+func TestTransferWaitsForTheTakerToReadStates(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		giver, taker := c.two()
+		c.ok(giver.Assume(c.ctx, vnode.Of(1, 2)), giver.Transfer(c.ctx, vnode.Of(1), taker.Self(), 0, make([]byte, credit)))
+		moved := c.blocks(func() error { return giver.Transfer(c.ctx, vnode.Of(2), taker.Self(), 0, nil) })
+		c.fails(taker.Assume(c.ctx, vnode.Of(2)), vnode.ErrHeld)
+		must(taker.Recv(c.ctx, 0))
+		c.ok(<-moved)
+		c.holds(taker, vnode.Of(1, 2))
+	})
+}
+
+// overtaken starts a transfer that the taker has won, and of which the giver
+// hears nothing until the stalled links heal.
+func overtaken(ctx context.Context, c *cluster) (taker *vnode.Space, moved <-chan error) {
+	_, giver, taker := c.three()
+	c.ok(giver.Assume(c.ctx, vnode.Of(1)))
+	c.settle()
+	c.Stall("a", "b") // the giver's way to the registrar
+	moved = c.blocks(func() error { return giver.Transfer(ctx, vnode.Of(1), taker.Self(), 0, nil) })
+	c.holds(taker, vnode.Of(1))
+	return taker, moved
+}
+
+func TestTransferCalledOffTooLateSucceeds(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		ctx, cancel := context.WithCancel(c.ctx)
+		taker, moved := overtaken(ctx, c)
+		cancel()
+		c.settle()
+		c.Heal("a", "b")
+		c.ok(<-moved)
+		c.holds(taker, vnode.Of(1))
+	})
+}
+
+func TestTransferReportsIDsLostWithTheTaker(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		_, moved := overtaken(c.ctx, c)
+		c.crash("c")
+		c.Heal("a", "b")
+		c.fails(<-moved, vnode.ErrLost)
+	})
+}
+
+func TestTransferEndsWithItsSpace(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		_, moved := overtaken(c.ctx, c)
+		c.crash("b")
+		c.fails(<-moved, vnode.ErrClosed)
+	})
+}

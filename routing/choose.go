@@ -1,9 +1,6 @@
 package routing
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const (
 	// raiseInterval is the least time between two sequence numbers of one node.
@@ -12,7 +9,7 @@ const (
 	// requestInterval is the time after which an unanswered request is repeated.
 	requestInterval = 300 * time.Millisecond
 	// rttMargin is the least gain for which a route of equal hops is taken.
-	rttMargin = 2 * time.Millisecond
+	rttMargin micros = 2000
 )
 
 // candidate is the route that a neighbour's offer would give.
@@ -27,7 +24,7 @@ func (c candidate) shorter(other candidate) bool {
 
 // worthLeaving is the hysteresis: a change of path makes flows send again.
 func (c candidate) worthLeaving(to candidate) bool {
-	return to.hops < c.hops || to.rtt+rttMargin < c.rtt*3/4
+	return to.hops < c.hops || to.rtt+rttMargin < c.rtt-c.rtt/4
 }
 
 // choose selects d's route from the offers at hand. Freshness makes an offer
@@ -35,7 +32,7 @@ func (c candidate) worthLeaving(to candidate) bool {
 func (t *Table) choose(d *destination) {
 	var best, current, barred candidate
 	for _, n := range t.neighbours {
-		offer := n.entries[d].heard
+		offer := n.entries[d.slot].heard
 		if !offer.valid() {
 			continue
 		}
@@ -97,11 +94,8 @@ func (t *Table) request(d *destination, n *neighbour, seq uint64) {
 		return
 	}
 	d.asked, d.askAgain = seq, t.now+requestInterval
-	if i := slices.IndexFunc(n.requests, func(r Request) bool { return r.Dest == d.id }); i >= 0 {
-		n.requests[i].Seq = max(n.requests[i].Seq, seq)
-		return
-	}
-	n.requests = append(n.requests, Request{d.id, seq})
+	t.askedUntil = d.askAgain
+	n.enqueue(d, queuedRequest)
 }
 
 // serve handles a neighbour's request. One that this node could answer needs

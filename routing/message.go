@@ -46,19 +46,16 @@ func (t *Table) Receive(from peer.ID, m Message) {
 func (t *Table) hear(n *neighbour, u Update) {
 	var offer distance
 	if u.Seq != 0 && u.Hops >= 0 && u.Hops < MaxHops {
-		offer = distance{u.Seq, u.Hops, u.RTT}
+		offer = distance{u.Seq, int32(u.Hops), toMicros(u.RTT)}
 	}
 	d := t.dests[u.Dest]
 	if d == t.self || d == nil && !offer.valid() {
 		return
 	}
 	if d == nil {
-		d = &destination{id: u.Dest}
-		t.dests[u.Dest] = d
+		d = t.add(u.Dest)
 	}
-	e := n.entries[d]
-	e.heard = offer
-	n.store(d, e)
+	n.entries[d.slot].heard = offer
 	t.choose(d)
 	n.touch(d) // what it can use depends on what it has
 }
@@ -66,7 +63,7 @@ func (t *Table) hear(n *neighbour, u Update) {
 // Pending reports whether [Table.Flush] may have something for any neighbour.
 func (t *Table) Pending() bool {
 	for _, n := range t.neighbours {
-		if len(n.dirty) > 0 || len(n.requests) > 0 {
+		if len(n.dirty) > 0 {
 			return true
 		}
 	}
@@ -80,48 +77,50 @@ func (t *Table) Flush(to peer.ID) (m Message, ok bool) {
 	if n == nil {
 		return Message{}, false
 	}
-	for _, d := range n.dirty {
-		e := n.entries[d]
-		e.dirty = false
-		if offer, differs := n.due(d, e); differs {
-			e.told = offer
-			m.Updates = append(m.Updates, Update{d.id, offer.seq, offer.hops, offer.rtt})
+	for i, slot := range n.dirty {
+		d := t.slots[slot]
+		if n.queued[slot]&queuedUpdate != 0 && n.due(d) {
+			if m.Updates == nil {
+				m.Updates = make([]Update, 0, len(n.dirty)-i)
+			}
+			n.entries[slot].told = d.route
+			m.Updates = append(m.Updates, Update{d.id, d.route.seq, int(d.route.hops), d.route.rtt.duration()})
 		}
-		n.store(d, e)
+		if n.queued[slot]&queuedRequest != 0 {
+			m.Requests = append(m.Requests, Request{d.id, d.asked})
+		}
+		n.queued[slot] = 0
 	}
-	m.Requests = n.requests
-	n.dirty, n.requests = nil, nil
+	n.dirty = n.dirty[:0]
 	return m, len(m.Updates) > 0 || len(m.Requests) > 0
 }
 
-// due returns the offer that n should hold, and whether it holds another.
+// due reports whether n must be told of d's route.
 //
-// A neighbour that is as close to d has no use for an offer, and says so when
-// that changes. Between equals an offer once made is kept up all the same: if
-// both withdrew, each would take the other to be in need, for ever.
-func (n *neighbour) due(d *destination, e entry) (offer distance, differs bool) {
-	closer := e.heard.valid() && e.heard.hops < d.route.hops
-	equal := e.heard.valid() && e.heard.hops == d.route.hops
-	if useless := d.id == n.id || closer || equal && !e.told.valid(); !useless {
-		offer = d.route
+// A neighbour that is as close to d has no use for an offer, and may be left with
+// none, or with one that has since been bettered. But an offer must never claim
+// too much: that is what makes each node say so when it is no longer as close.
+func (n *neighbour) due(d *destination) bool {
+	e := &n.entries[d.slot]
+	switch {
+	case d.route.seq == e.told.seq && d.route.hops == e.told.hops || d.id == n.id:
+		return false
+	case !d.route.valid() || e.told.valid() && e.told.hops < d.route.hops:
+		return true
 	}
-	return offer, offer.seq != e.told.seq || offer.hops != e.told.hops
+	return !e.heard.valid() || e.heard.hops > d.route.hops
 }
 
-// touch queues d for the next flush if n's picture of it is out of date.
+// touch queues d for the next flush if n must be told of it.
 func (n *neighbour) touch(d *destination) {
-	e := n.entries[d]
-	if _, differs := n.due(d, e); differs && !e.dirty {
-		e.dirty = true
-		n.entries[d] = e
-		n.dirty = append(n.dirty, d)
+	if n.due(d) {
+		n.enqueue(d, queuedUpdate)
 	}
 }
 
-func (n *neighbour) store(d *destination, e entry) {
-	if e == (entry{}) {
-		delete(n.entries, d)
-	} else {
-		n.entries[d] = e
+func (n *neighbour) enqueue(d *destination, what queue) {
+	if n.queued[d.slot] == 0 {
+		n.dirty = append(n.dirty, d.slot)
 	}
+	n.queued[d.slot] |= what
 }

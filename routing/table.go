@@ -34,6 +34,8 @@ type Route struct {
 type Table struct {
 	self       *destination
 	dests      map[peer.ID]*destination
+	slots      []*destination // the same by slot, with nil in those that are free
+	free       []int32
 	neighbours []*neighbour
 	now        time.Duration
 
@@ -42,15 +44,27 @@ type Table struct {
 
 	raiseWanted bool
 	nextRaise   time.Duration
+	askedUntil  time.Duration // until when the latest request holds back others
 	nextSweep   time.Duration
 }
 
 // distance is a node's claim about a destination. The zero value claims nothing.
 type distance struct {
 	seq  uint64 // starts at 1; only the destination raises it
-	hops int
-	rtt  time.Duration
+	hops int32
+	rtt  micros
 }
+
+// micros is a round-trip time, small because there is one for each destination on
+// each link.
+type micros int32
+
+// maxRTT keeps the sum of two within micros.
+const maxRTT = 1000 * time.Second
+
+func toMicros(d time.Duration) micros { return micros(min(max(d, 0), maxRTT) / time.Microsecond) }
+
+func (m micros) duration() time.Duration { return time.Duration(m) * time.Microsecond }
 
 func (d distance) valid() bool { return d.seq != 0 }
 
@@ -71,27 +85,49 @@ type destination struct {
 	askAgain   time.Duration
 	lastActive time.Duration
 
-	starved, changed bool // whether it is in the table's list of that name
+	slot             int32 // its place in each neighbour's entries
+	starved, changed bool  // whether it is in the table's list of that name
 }
 
 type neighbour struct {
-	id       peer.ID
-	rtt      time.Duration
-	entries  map[*destination]entry
-	dirty    []*destination
-	requests []Request
+	id      peer.ID
+	rtt     micros
+	entries []entry // by the destination's slot
+	queued  []queue // likewise
+	dirty   []int32 // the slots in which anything is queued
 }
 
 // entry is what has been said on one link about one destination.
-type entry struct {
-	heard, told distance
-	dirty       bool
-}
+type entry struct{ heard, told distance }
+
+// queue is a set of things to send about one destination.
+type queue uint8
+
+const (
+	queuedUpdate queue = 1 << iota
+	queuedRequest
+)
 
 // New returns the table of a node that has no links.
 func New(self peer.ID) *Table {
-	d := &destination{id: self, route: distance{seq: 1}}
-	return &Table{self: d, dests: map[peer.ID]*destination{self: d}}
+	t := &Table{dests: map[peer.ID]*destination{}}
+	t.self = t.add(self)
+	t.self.route.seq = 1
+	return t
+}
+
+func (t *Table) add(id peer.ID) *destination {
+	d := &destination{id: id}
+	if last := len(t.free) - 1; last >= 0 {
+		d.slot, t.free = t.free[last], t.free[:last]
+	} else {
+		d.slot, t.slots = int32(len(t.slots)), append(t.slots, nil)
+		for _, n := range t.neighbours {
+			n.entries, n.queued = append(n.entries, entry{}), append(n.queued, 0)
+		}
+	}
+	t.dests[id], t.slots[d.slot] = d, d
+	return d
 }
 
 // Lookup returns the route to another node.
@@ -100,14 +136,25 @@ func (t *Table) Lookup(id peer.ID) (Route, bool) {
 	if d == nil || d.via == nil {
 		return Route{}, false
 	}
-	return Route{NextHop: d.via.id, Hops: d.route.hops, RTT: d.route.rtt}, true
+	return Route{NextHop: d.via.id, Hops: int(d.route.hops), RTT: d.route.rtt.duration()}, true
+}
+
+// Offer returns the hops from a neighbour to dest, if it has told them. Its route
+// may have become shorter since, but not longer.
+func (t *Table) Offer(from, dest peer.ID) (hops int, ok bool) {
+	n, d := t.neighbour(from), t.dests[dest]
+	if n == nil || d == nil {
+		return 0, false
+	}
+	heard := n.entries[d.slot].heard
+	return int(heard.hops), heard.valid()
 }
 
 // Reachable yields the other nodes that there is a route to, in no fixed order.
 func (t *Table) Reachable() iter.Seq[peer.ID] {
 	return func(yield func(peer.ID) bool) {
-		for id, d := range t.dests {
-			if d.via != nil && !yield(id) {
+		for _, d := range t.slots {
+			if d != nil && d.via != nil && !yield(d.id) {
 				return
 			}
 		}
@@ -129,10 +176,10 @@ func (t *Table) Changed() []peer.ID {
 // link to the same node.
 func (t *Table) LinkUp(id peer.ID) {
 	t.LinkDown(id)
-	n := &neighbour{id: id, entries: map[*destination]entry{}}
+	n := &neighbour{id: id, entries: make([]entry, len(t.slots)), queued: make([]queue, len(t.slots))}
 	t.neighbours = append(t.neighbours, n)
-	for _, d := range t.sorted() {
-		if d.route.valid() {
+	for _, d := range t.slots {
+		if d != nil {
 			n.touch(d)
 		}
 	}
@@ -145,9 +192,9 @@ func (t *Table) LinkDown(id peer.ID) {
 		return
 	}
 	t.neighbours = slices.DeleteFunc(t.neighbours, func(other *neighbour) bool { return other == n })
-	for _, d := range t.sorted() {
-		if n.entries[d].heard.valid() {
-			t.choose(d)
+	for slot, e := range n.entries {
+		if e.heard.valid() {
+			t.choose(t.slots[slot])
 		}
 	}
 }
@@ -156,12 +203,12 @@ func (t *Table) LinkDown(id peer.ID) {
 // hops when they are next compared, and causes no update by itself.
 func (t *Table) SetRTT(id peer.ID, rtt time.Duration) {
 	if n := t.neighbour(id); n != nil {
-		n.rtt = rtt
+		n.rtt = toMicros(rtt)
 	}
 }
 
 // Tick tells the table the time since any fixed moment. Call it about ten times
-// a second.
+// a second while [Table.Busy], and otherwise about once a second.
 func (t *Table) Tick(now time.Duration) {
 	t.now = now
 	t.raise()
@@ -179,13 +226,19 @@ func (t *Table) Tick(now time.Duration) {
 	}
 }
 
+// Busy reports whether something waits for the time to pass.
+func (t *Table) Busy() bool { return t.raiseWanted || len(t.starved) > 0 || t.now < t.askedUntil }
+
 func (t *Table) sweep() {
-	for id, d := range t.dests {
-		inUse := func(n *neighbour) bool { return n.entries[d] != entry{} }
-		if d.route.valid() || d.changed || t.now-d.lastActive < forgetAfter || slices.ContainsFunc(t.neighbours, inUse) {
+	for slot, d := range t.slots {
+		if d == nil || d.route.valid() || d.changed || d.starved || t.now-d.lastActive < forgetAfter {
 			continue
 		}
-		delete(t.dests, id)
+		inUse := func(n *neighbour) bool { return n.entries[slot] != entry{} || n.queued[slot] != 0 }
+		if !slices.ContainsFunc(t.neighbours, inUse) {
+			delete(t.dests, d.id)
+			t.slots[slot], t.free = nil, append(t.free, d.slot)
+		}
 	}
 }
 
@@ -197,17 +250,3 @@ func (t *Table) neighbour(id peer.ID) *neighbour {
 	}
 	return nil
 }
-
-// sorted returns the destinations in an order that a simulation can replay.
-func (t *Table) sorted() []*destination {
-	all := make([]*destination, 0, len(t.dests))
-	for _, d := range t.dests {
-		all = append(all, d)
-	}
-	slices.SortFunc(all, func(a, b *destination) int { return a.id.Compare(b.id) })
-	return all
-}
-
-// Busy reports whether [Table.Tick] has something to do soon. If not, once a second
-// is enough.
-func (t *Table) Busy() bool { return t.raiseWanted || len(t.starved) > 0 }

@@ -245,6 +245,26 @@ func TestAFullMeshSaysEachThingOnce(t *testing.T) {
 	}
 }
 
+func TestATableIsBusyOnlyWhileItWaitsForANumber(t *testing.T) {
+	n := newNetwork(t, 1, 3)
+	for a := range 3 {
+		n.connect(a, (a+1)%3)
+	}
+	n.settle()
+	n.disconnect(0, 1)
+	for _, d := range n.links {
+		n.flush(d)
+		n.deliver(d)
+	}
+	if !n.tables[0].Busy() {
+		t.Error("a table with only a barred offer is not busy")
+	}
+	n.settle()
+	if hops, ok := n.tables[0].Offer(id(2), id(1)); n.tables[0].Busy() || !ok || hops != 1 {
+		t.Errorf("once quiet, Busy() = %t and Offer() = %d, %t", n.tables[0].Busy(), hops, ok)
+	}
+}
+
 func TestALostDestinationIsForgotten(t *testing.T) {
 	n := newNetwork(t, 1, 3)
 	n.connect(0, 1)
@@ -259,4 +279,7 @@ func TestALostDestinationIsForgotten(t *testing.T) {
 	n.connect(0, 2)
 	n.settle()
 	n.checkShortest()
+	if got := len(n.tables[0].slots); got != 3 {
+		t.Errorf("the table has %d slots for 3 destinations", got)
+	}
 }

@@ -71,7 +71,9 @@ func (p *Policy) fill() {
 		default:
 			p.propose(m.link, invite)
 		}
-		f.next = p.now + p.jitter(min(time.Duration(f.fruitless*f.fruitless)*fillPause, maxFillPause))
+		if pause := time.Duration(f.fruitless) * time.Duration(f.fruitless) * fillPause; pause >= busyTick {
+			f.next = p.now + p.jitter(min(pause, maxFillPause))
+		}
 	}
 }
 

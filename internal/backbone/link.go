@@ -51,6 +51,7 @@ type link struct {
 	*member
 	state    linkState
 	own      bool          // this node proposed it, as one of its ownLinks
+	shed     bool          // it was released, and routes are expected to be missing for a while
 	refusals uint8         // since it last joined or left the backbone
 	since    time.Duration // when it came up, or the peer last answered
 }
@@ -111,15 +112,15 @@ func (p *Policy) admits(m *member, proposal Message) bool {
 		return false
 	case room || proposal == insist:
 		return true
-	case p.mending.urges.next(urgeInterval, urgeBurst) <= p.now:
-		p.mending.urges.spend(p.now, urgeInterval)
+	case p.mending.urges.next(urgeInterval, urgeBurst) <= p.lastTick:
+		p.mending.urges.spend(p.lastTick, urgeInterval)
 		return true
 	}
 	return false
 }
 
 func (p *Policy) propose(l *link, proposal Message) {
-	l.state, l.own = proposed, proposal == invite || proposal == backUp
+	l.state, l.own, l.shed = proposed, proposal == invite, false
 	p.send(l, proposal)
 }
 
@@ -135,7 +136,7 @@ func (p *Policy) promote(l *link) {
 }
 
 func (p *Policy) demote(l *link) {
-	l.state, l.since, l.refusals = plain, p.now, 0
+	l.state, l.since, l.refusals, l.shed = plain, p.now, 0, true
 	p.degree--
 	p.table.LinkDown(l.id)
 }

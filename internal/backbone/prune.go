@@ -1,6 +1,8 @@
 package backbone
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
@@ -11,14 +13,18 @@ const (
 	// given up. By then the nodes around agree on the root, and releases that were
 	// judged by an earlier tree have ended.
 	steadyTime = 2 * time.Second
-	// pruneInterval is the time between a node's requests to be released.
-	pruneInterval = time.Second
+	// A closed link has many destinations raise their sequence numbers, and each
+	// number reaches every node. So links go in batches, which share those numbers,
+	// and the time between batches grows with the cluster.
+	pruneBatch     = 32
+	prunePerMember = 50 * time.Millisecond
 	// maxPruneBackoff bounds the wait before a peer that refused is asked again.
 	maxPruneBackoff = 5 * time.Minute
 )
 
-// pruning sheds excess links. The next hops towards the root, the lowest identity
-// that has a route, form a spanning tree, and no link of that tree is given up.
+// pruning sheds excess links. The root is the lowest identity that has a route.
+// Order the nodes by their hops to it, and then by identity: as long as each keeps
+// a link to a node that comes before it, all are connected to the root.
 type pruning struct {
 	root     peer.ID
 	rootLost bool // and its successor has yet to be found
@@ -37,10 +43,17 @@ func (p *Policy) watchRoot(id peer.ID, routed bool) {
 // spares reports whether this end can do without a backbone link.
 func (p *Policy) spares(l *link) bool {
 	r := &p.pruning
-	if p.degree <= ownLinks || r.rootLost || p.now < r.steadyAt || p.count(releasing) > 0 {
+	if p.count(joined) <= ownLinks || r.rootLost || p.now < r.steadyAt {
 		return false
 	}
-	return l.id != p.towardsRoot()
+	route, _ := p.table.Lookup(r.root)
+	return r.root == p.self || slices.ContainsFunc(p.links, func(other *link) bool {
+		if other == l || other.state != joined {
+			return false
+		}
+		hops, ok := p.table.Offer(other.id, r.root)
+		return ok && (hops < route.Hops || hops == route.Hops && other.id.Compare(p.self) < 0)
+	})
 }
 
 func (p *Policy) prune() {
@@ -56,21 +69,18 @@ func (p *Policy) prune() {
 	if p.degree <= excessLinks || !p.reached(max(r.next, r.steadyAt, p.lastGain+routeGrace)) {
 		return
 	}
-	parent := p.towardsRoot()
-	var choice *link
-	for _, l := range p.links {
-		if l.state == joined && (choice == nil || l.refusals <= choice.refusals) &&
-			p.reached(l.since+min(steadyTime<<l.refusals, maxPruneBackoff)) && l.id != parent {
-			choice = l
+	r.next = p.now + p.jitter(2*steadyTime+time.Duration(len(p.routed))*prunePerMember)
+	p.reached(r.next)
+
+	// Those that have refused least come first, so that all get their turn.
+	links := slices.Clone(p.links)
+	slices.SortStableFunc(links, func(a, b *link) int { return cmp.Compare(a.refusals, b.refusals) })
+	excess := min(p.count(joined)-excessLinks, pruneBatch)
+	for _, l := range links {
+		if excess > 0 && l.state == joined && p.now >= l.since+min(steadyTime<<l.refusals, maxPruneBackoff) && p.spares(l) {
+			excess--
+			l.state = releasing
+			p.send(l, release)
 		}
 	}
-	if choice != nil && p.spares(choice) {
-		choice.state, r.next = releasing, p.now+pruneInterval
-		p.send(choice, release)
-	}
-}
-
-func (p *Policy) towardsRoot() peer.ID {
-	route, _ := p.table.Lookup(p.pruning.root)
-	return route.NextHop
 }

@@ -39,7 +39,7 @@ type rescue struct {
 // mending turns links to members that have no route into backbone links.
 type mending struct {
 	next  time.Duration
-	urges ration
+	urges ration // by the owner's clock, which a stream of joiners does not slow
 }
 
 // lose starts the back-off afresh for a member that has lost its route.
@@ -62,6 +62,8 @@ func (p *Policy) mend() {
 		switch {
 		case p.degree == 0:
 			return p.reached(l.since + max(wait, lonePatience))
+		case l.shed:
+			wait = rescueTime
 		case p.degree >= fullLinks:
 			wait = fullPatience
 		}

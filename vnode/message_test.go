@@ -43,6 +43,7 @@ func TestBadArguments(t *testing.T) {
 			want string
 		}{
 			{a.Send(c.ctx, 1, vnode.AnyTag, nil), "send: tag -1 is negative"},
+			{a.Send(c.ctx, 1, 0, make([]byte, vnode.MaxMessage+1)), "too many for one message"},
 			{a.Send(c.ctx, math.MaxUint64, 0, nil), "out of range"},
 			{a.Multicast(c.ctx, vnode.Of(1, 2*vnode.Limit), 0, nil), "out of range"},
 			{a.Assume(c.ctx, vnode.Of(2, vnode.Limit)), "out of range"},

@@ -70,6 +70,10 @@ func (s *Space) Holder(id ID) (Process, bool) {
 // cluster. It releases the IDs and hands on the messages that are unread. If
 // ctx ends first, the process counts as failed. Other calls, also those that
 // are waiting, return [ErrClosed].
+//
+// Messages for IDs that nobody holds outlive even the last process: some node
+// keeps them until the space is opened again. Only if every node is leaving
+// are they given up, with [ErrUndelivered].
 func (s *Space) Close(ctx context.Context) error {
 	return failed("close", s.impl().Close(ctx))
 }

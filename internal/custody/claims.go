@@ -2,6 +2,7 @@ package custody
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/ledger"
@@ -26,8 +27,16 @@ type claimCall struct {
 func (p *Process) Held() interval.Set { return p.claims.owned.Subtract(p.claims.parting) }
 
 // Unburdened reports whether the process holds no ID, not even one that is on
-// its way out, and the app has read every state that it was given.
-func (p *Process) Unburdened() bool { return p.claims.owned.Empty() && p.handoff.bytes == 0 }
+// its way out, its transfers have ended, and the app has read every state that
+// it was given.
+func (p *Process) Unburdened() bool {
+	for _, c := range p.peers {
+		if slices.ContainsFunc(c.fences, func(f fence) bool { return f.transfer != nil }) {
+			return false
+		}
+	}
+	return p.claims.owned.Empty() && p.handoff.bytes == 0
+}
 
 // Assume asks for ids. Until the call is done, retract withdraws the request:
 // the app then never holds them.

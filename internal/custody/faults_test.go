@@ -70,3 +70,22 @@ func TestKeeperWithNothingToKeepLeaves(t *testing.T) {
 		t.Fatalf("ended = %v, %v; want true, nil", ended, err)
 	}
 }
+
+// A leave closes the process once it is unburdened, which would make a transfer
+// that has gone through fail with ErrClosed.
+func TestGiverIsBurdenedUntilItsTransferHasEnded(t *testing.T) {
+	id := interval.Range(0, 1)
+	w, giver, taker := pair(t, id)
+	tr, err := giver.Transfer(id, taker.Self(), 1, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for w.deliver() {
+		if giver.Unburdened() != tr.Done {
+			t.Fatalf("unburdened = %v, and the transfer is %+v", giver.Unburdened(), tr.Call)
+		}
+	}
+	if !tr.Done {
+		t.Fatal("the transfer hangs")
+	}
+}

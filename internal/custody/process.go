@@ -181,8 +181,7 @@ func (p *Process) Receive(from ledger.Endpoint, head, body []byte) error {
 func (p *Process) settle() {
 	for p.exit.phase != ended {
 		if len(p.local) > 0 {
-			// Handling one may queue more, so the bound is read anew.
-			for i := 0; i < len(p.local); i++ {
+			for i := 0; i < len(p.local); i++ { //nolint:intrange // handling one may queue more
 				p.handleOrDistrust(p.local[i])
 			}
 			p.local = slices.Delete(p.local, 0, len(p.local))

@@ -24,10 +24,15 @@ func (m *Membership) startGossip() error {
 	cfg.UDPBufferSize = 16 << 10
 	cfg.EnableCompression = false
 	cfg.DisableTcpPings = true
-	// A crash shows first as a lost route, so probes can be patient with a busy node.
-	cfg.ProbeTimeout = 700 * time.Millisecond
-	cfg.SuspicionMult = 6
-	cfg.SuspicionMaxTimeoutMult = 3
+	// A crash shows first as a lost route, so probes can be rare, and patient with a
+	// busy node. A member that gossip misses shows as a route without a listing, and
+	// is repaired, so rumours need few repeats.
+	cfg.ProbeInterval = 4 * time.Second
+	cfg.ProbeTimeout = 2 * time.Second
+	cfg.GossipInterval = 500 * time.Millisecond
+	cfg.RetransmitMult = 2
+	cfg.SuspicionMult = 3
+	cfg.SuspicionMaxTimeoutMult = 2
 	cfg.AwarenessMaxMultiplier = 3
 
 	list, err := memberlist.Create(cfg)
@@ -36,6 +41,10 @@ func (m *Membership) startGossip() error {
 	}
 	m.list = list
 	return nil
+}
+
+func (m *Membership) gossipCard() {
+	_ = m.list.UpdateNode(time.Nanosecond) // its only error is that gossip takes longer
 }
 
 // exchangeLists merges this node's list of members with another's, at both ends.

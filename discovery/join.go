@@ -7,16 +7,27 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/peer"
 )
 
-// routeWait bounds a joiner's wait for routes to the seed's members. It runs out
-// only if one of them has just crashed.
-const routeWait = 2 * time.Second
+const (
+	// routeWait bounds a joiner's wait for routes to the seed's members. It runs
+	// out only if one of them has just crashed.
+	routeWait = 2 * time.Second
+	// seedPause is the rest between two tries at a seed that is not up yet.
+	seedPause = 250 * time.Millisecond
+	// A seed that has failed is tried again for seedMemory, at pauses that double
+	// up to lastSeedPause.
+	seedMemory    = time.Hour
+	lastSeedPause = 30 * time.Second
+)
 
 // Join joins the cluster of the first of seeds that answers. A seed is the
 // host:port of any member, and the port defaults to 7470. On return this node
-// knows the seed's members, and the seed knows this node.
+// knows the seed's members, and the seed knows this node. On a node that has
+// members already, it merges the two clusters.
 func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	if len(seeds) == 0 {
 		return errors.New("no seed to join through")
@@ -26,7 +37,7 @@ func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	defer cancel()
 	results := make(chan error)
 	for _, seed := range seeds {
-		go func() { results <- m.joinThrough(racing, seed) }()
+		go func() { results <- m.joinPatiently(racing, seed) }()
 	}
 	var failure error
 	joined := false
@@ -56,6 +67,48 @@ func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	return err
 }
 
+// joinPatiently waits for a seed that is not up yet.
+func (m *Membership) joinPatiently(ctx context.Context, seed string) error {
+	deadline := time.Now().Add(m.seedWait)
+	for first := true; ; first = false {
+		err := m.joinThrough(ctx, seed)
+		if !link.Unanswered(err) || !time.Now().Before(deadline) {
+			return err
+		}
+		if first {
+			m.log.Info("waiting for the seed", "seed", seed, "for", m.seedWait)
+		}
+		select {
+		case <-time.After(seedPause):
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		case <-m.life.Done():
+			return overlay.ErrClosed
+		}
+	}
+}
+
+// seekSeed keeps trying the address of a failed member, if that was a seed. The
+// backbone dials only the node itself, and whoever is started there in its place
+// has another identity, and is a cluster of one.
+func (m *Membership) seekSeed(failed peer.ID) {
+	m.mu.Lock()
+	seed, ok := m.seeds[failed]
+	delete(m.seeds, failed)
+	m.mu.Unlock()
+	if !ok {
+		return
+	}
+	m.spawn(func() {
+		start := time.Now()
+		for rest := time.Second; time.Since(start) < seedMemory && m.pause(rest); rest = min(2*rest, lastSeedPause) {
+			if m.Self().State == Leaving || m.joinThrough(m.life, seed) == nil {
+				return
+			}
+		}
+	})
+}
+
 func (m *Membership) joinThrough(ctx context.Context, seed string) error {
 	id, err := m.net.Connect(ctx, seed)
 	if err != nil {
@@ -72,6 +125,9 @@ func (m *Membership) joinThrough(ctx context.Context, seed string) error {
 			m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
 			return fmt.Errorf("the node at %s did not send its members, and may be leaving: try again, or join through another", seed)
 		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.seeds[id] = seed
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("join through %s: %w", seed, ctx.Err())

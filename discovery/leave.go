@@ -28,7 +28,7 @@ func (m *Membership) SetLeaving() {
 			m.sendNotice(member.ID)
 		}
 	}
-	_ = m.list.UpdateNode(time.Nanosecond) // its only error is that gossip takes longer
+	m.gossipCard()
 	m.wake()
 }
 

@@ -63,12 +63,7 @@ func (c card) encode() []byte {
 	w.Bool(c.leaving)
 	w.Text(c.name)
 	w.Count(c.workers)
-	w.Word(c.contact.Host)
-	w.Uint(uint64(c.contact.LoopbackPort))
-	w.Count(len(c.contact.Addrs))
-	for _, addr := range c.contact.Addrs {
-		w.Text(addr)
-	}
+	c.contact.Write(&w)
 	return w
 }
 
@@ -82,9 +77,6 @@ func (c *card) trim() {
 func decodeCard(id peer.ID, data []byte) (card, error) {
 	r := wire.NewReader(data)
 	c := card{leaving: r.Bool(), name: r.Text(), workers: int(min(r.Uint(), math.MaxInt32))}
-	c.contact = link.Contact{ID: id, Host: r.Word(), LoopbackPort: uint16(r.Uint())}
-	for i := r.Count(); i > 0; i-- {
-		c.contact.Addrs = append(c.contact.Addrs, r.Text())
-	}
+	c.contact = link.ReadContact(r, id)
 	return c, r.Done()
 }

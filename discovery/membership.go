@@ -23,7 +23,11 @@ import (
 )
 
 const (
+	// reviewInterval is how often the members are looked at while any is in doubt.
 	reviewInterval = 250 * time.Millisecond
+	// reviewPause, times the number of members, is the rest after a review. Each
+	// goes through all members, and changes come in bursts.
+	reviewPause = 250 * time.Microsecond
 	// repairPause, times the number of members, is the rest between two repairs.
 	// A repair carries the whole list, so this keeps its cost a second level.
 	repairPause = 20 * time.Millisecond
@@ -33,7 +37,9 @@ const (
 type Config struct {
 	Name    string
 	Workers int
-	Logger  *slog.Logger
+	// SeedWait is how long Join goes on trying seeds that do not answer.
+	SeedWait time.Duration
+	Logger   *slog.Logger
 }
 
 // Membership is one node's view of its cluster. It is safe for concurrent use.
@@ -42,6 +48,7 @@ type Membership struct {
 	log       *slog.Logger
 	list      *memberlist.Memberlist
 	transport *transport
+	seedWait  time.Duration
 
 	life    context.Context
 	end     context.CancelFunc
@@ -58,6 +65,8 @@ type Membership struct {
 	self        card
 	roster      roster
 	members     map[peer.ID]Member // as subscribers have been told
+	seeds       map[peer.ID]string // the addresses that members were joined at
+	size        [2]int             // the members and routes that were last logged
 	subscribers []*subscriber
 	reviewed    chan struct{} // closed and replaced after each review
 }
@@ -76,7 +85,7 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 		return nil, fmt.Errorf("a node cannot have %d workers", cfg.Workers)
 	}
 	m := &Membership{
-		net: o, log: cfg.Logger,
+		net: o, log: cfg.Logger, seedWait: cfg.SeedWait, seeds: map[peer.ID]string{},
 		stale: make(chan struct{}, 1), repairs: make(chan peer.ID),
 		self:     card{contact: o.Contact(), name: cfg.Name, workers: cfg.Workers},
 		roster:   roster{records: map[peer.ID]*record{}},
@@ -169,22 +178,52 @@ func (m *Membership) wake() {
 }
 
 func (m *Membership) watch() {
-	ticker := time.NewTicker(reviewInterval)
-	defer ticker.Stop()
+	var again <-chan time.Time
 	for {
 		select {
-		case <-ticker.C:
+		case <-again:
 		case <-m.stale:
 		case <-m.net.Changes():
 		case <-m.life.Done():
 			return
 		}
-		if unlisted := m.review(); len(unlisted) > 0 {
-			select {
-			case m.repairs <- unlisted[rand.N(len(unlisted))]:
-			default:
-			}
+		m.followAddresses()
+		unlisted := m.review()
+		if len(unlisted) > 0 {
+			offer(m.repairs, unlisted[rand.N(len(unlisted))])
 		}
+		m.mu.Lock()
+		doubts, members := m.roster.inDoubt(), len(m.roster.records)
+		m.mu.Unlock()
+		if again = nil; doubts || len(unlisted) > 0 {
+			again = time.After(reviewInterval + 4*reviewPause*time.Duration(members))
+		}
+		if !m.pause(reviewPause * time.Duration(members)) {
+			return
+		}
+	}
+}
+
+// pause reports false if the membership was closed meanwhile.
+func (m *Membership) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-m.life.Done():
+		return false
+	}
+}
+
+// followAddresses gossips a new card if the node's addresses have changed.
+func (m *Membership) followAddresses() {
+	m.mu.Lock()
+	old := m.self.contact.Addrs
+	m.self.contact = m.net.Contact()
+	m.self.trim()
+	changed := !slices.Equal(old, m.self.contact.Addrs)
+	m.mu.Unlock()
+	if changed {
+		m.gossipCard()
 	}
 }
 
@@ -208,6 +247,7 @@ func (m *Membership) review() (unlisted []peer.ID) {
 		switch {
 		case member.State == Failed:
 			m.net.Sever(member.ID)
+			m.seekSeed(member.ID)
 		case member.State != Left && m.net.Admit(member.ID):
 			m.sendNotice(member.ID) // shows it that it was given up
 		}
@@ -216,6 +256,10 @@ func (m *Membership) review() (unlisted []peer.ID) {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if size := [2]int{len(m.members), len(survey.Routed)}; size != m.size {
+		m.size = size
+		m.log.Info("the cluster has changed", "members", size[0], "routes", size[1])
+	}
 	close(m.reviewed)
 	m.reviewed = make(chan struct{})
 	return unlisted
@@ -228,6 +272,7 @@ func (m *Membership) tell(member Member) {
 	m.mu.Lock()
 	if member.State == Left || member.State == Failed {
 		delete(m.members, member.ID)
+		delete(m.seeds, member.ID)
 	} else {
 		m.members[member.ID] = member
 	}
@@ -252,12 +297,10 @@ func (m *Membership) repair() {
 		case <-m.life.Done():
 			return
 		}
-		select {
-		case <-time.After(repairPause * time.Duration(m.list.NumMembers())):
-			m.wake()
-		case <-m.life.Done():
+		if !m.pause(repairPause * time.Duration(m.list.NumMembers())) {
 			return
 		}
+		m.wake()
 	}
 }
 

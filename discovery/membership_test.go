@@ -111,7 +111,7 @@ func TestAJoinerAndItsSeedKnowEachOtherAtOnce(t *testing.T) {
 		if got := d.read(chain[0], joiner.Net.ID()); !strings.Contains(got, "hello") {
 			t.Errorf("the far end noted %q", got)
 		}
-		if route, _ := joiner.Net.Route(chain[0].Net.ID()); route != (overlay.Route{Hops: 3, Link: "relay"}) {
+		if route, _ := joiner.Net.Route(chain[0].Net.ID()); route.Hops != 3 || route.Link != "relay" {
 			t.Errorf("the route to the far end is %+v", route)
 		}
 	})

@@ -28,6 +28,7 @@ type record struct {
 	card    card
 	listed  bool // whether gossip holds it to be alive
 	leaving bool
+	moved   bool // whether it has addresses that are yet to be reported
 
 	present bool
 	state   State // as last reported, if present
@@ -48,6 +49,7 @@ func (r *roster) record(id peer.ID) *record {
 
 func (r *roster) list(c card) {
 	rec := r.record(c.contact.ID)
+	rec.moved = rec.moved || !slices.Equal(rec.card.contact.Addrs, c.contact.Addrs)
 	rec.card, rec.listed = c, true
 	rec.leaving = rec.leaving || c.leaving
 }
@@ -103,9 +105,19 @@ func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
 	case unwell && now-rec.unwellSince >= suspectAfter:
 		state = Suspect
 	}
-	changed := !rec.present || state != rec.state
-	rec.present, rec.state = true, state
+	changed := !rec.present || state != rec.state || rec.moved
+	rec.present, rec.state, rec.moved = true, state, false
 	return changed
+}
+
+// inDoubt reports whether time alone may change a node's state.
+func (r *roster) inDoubt() bool {
+	for _, rec := range r.records {
+		if rec.unwell {
+			return true
+		}
+	}
+	return false
 }
 
 // unlisted returns the nodes that can be reached although gossip does not list

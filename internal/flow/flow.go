@@ -191,8 +191,11 @@ func (f *Flow) NextAck() (Ack, bool) {
 	return a, true
 }
 
+// Idle reports whether nothing waits to be sent or acknowledged, either way.
+func (f *Flow) Idle() bool { return f.Acked() == f.Queued() && f.reported == f.handled }
+
 // Tick tells the flow the time since any fixed moment. Call it about ten times a
-// second.
+// second, unless the flow is idle.
 func (f *Flow) Tick(now time.Duration) {
 	if f.reported < f.handled {
 		f.ackNow = true

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
 )
 
 // DefaultPort is the port of an address that names none.
@@ -29,13 +30,43 @@ type Contact struct {
 }
 
 // Contact returns how to reach an endpoint that listens.
-func (e *Endpoint) Contact() Contact { return e.contact }
+func (e *Endpoint) Contact() Contact {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.contact
+}
+
+// Refresh looks at the interfaces again, if the contact lists theirs, and reports
+// whether it has changed.
+func (e *Endpoint) Refresh() bool {
+	if e.Contact().LoopbackPort == 0 {
+		return false
+	}
+	addrs := interfaceAddrs(e.bound.Port())
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	changed := !slices.Equal(addrs, e.contact.Addrs)
+	e.contact.Addrs = addrs
+	return changed
+}
+
+// Write appends all of c but its ID.
+func (c Contact) Write(w *wire.Writer) {
+	w.Word(c.Host)
+	w.Uint(uint64(c.LoopbackPort))
+	w.Texts(c.Addrs)
+}
+
+// ReadContact is the inverse of [Contact.Write].
+func ReadContact(r *wire.Reader, id peer.ID) Contact {
+	return Contact{ID: id, Host: r.Word(), LoopbackPort: uint16(r.Uint()), Addrs: r.Texts()}
+}
 
 // Addr returns one address to give as a seed: the one that the endpoint is
 // bound to, or the first of its contact if it listens on every interface.
 func (e *Endpoint) Addr() string {
 	if e.bound.Addr().IsUnspecified() {
-		return e.contact.Addrs[0]
+		return e.Contact().Addrs[0]
 	}
 	return e.bound.String()
 }
@@ -60,14 +91,24 @@ func newContact(id peer.ID, bound netip.AddrPort, advertise []string) (Contact, 
 			c.Addrs = append(c.Addrs, joinAddr(host, port))
 		}
 	case bound.Addr().IsUnspecified():
-		c.LoopbackPort = bound.Port()
-		for _, ip := range interfaceIPs() {
-			c.Addrs = append(c.Addrs, netip.AddrPortFrom(ip, bound.Port()).String())
-		}
+		c.LoopbackPort, c.Addrs = bound.Port(), interfaceAddrs(bound.Port())
 	default:
 		c.Addrs = []string{bound.String()}
 	}
 	return c, nil
+}
+
+func interfaceAddrs(port uint16) (addrs []string) {
+	for _, ip := range interfaceIPs() {
+		addrs = append(addrs, netip.AddrPortFrom(ip, port).String())
+	}
+	return addrs
+}
+
+// addrPort returns the zero value for an address that is not an IP's.
+func addrPort(addr net.Addr) netip.AddrPort {
+	parsed, _ := netip.ParseAddrPort(addr.String())
+	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
 }
 
 // interfaceIPs returns the addresses that other machines might reach, IPv4

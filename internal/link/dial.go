@@ -24,6 +24,10 @@ const (
 // Dial returns the best link that any of addrs gives to the node want, or to any
 // other node of the cluster if want is zero. A missing port is [DefaultPort].
 func (e *Endpoint) Dial(ctx context.Context, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
+	return e.dial(ctx, e.transports, want, addrs, purpose)
+}
+
+func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
 	r := race{self: e.ID(), want: want, results: make(chan attempt)}
 	for _, addr := range addrs {
 		host, port, err := splitAddr(addr, DefaultPort)
@@ -38,7 +42,7 @@ func (e *Endpoint) Dial(ctx context.Context, want peer.ID, addrs []string, purpo
 
 	limited, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, err := r.run(limited, e.transports)
+	conn, err := r.run(limited, over)
 	if err == nil {
 		conn.Purpose, conn.Dialled = purpose, true
 		err = conn.greet(limited)
@@ -49,7 +53,7 @@ func (e *Endpoint) Dial(ctx context.Context, want peer.ID, addrs []string, purpo
 		return conn, nil
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("connect to %s: %w", where, ctx.Err())
-	case errors.As(err, new(silence)):
+	case Unanswered(err):
 		return nil, fmt.Errorf("no node answers at %s (%w): check the address, that the node is running, and any firewall", where, err)
 	}
 	return nil, fmt.Errorf("connect to %s: %w", where, err)
@@ -181,6 +185,10 @@ func anyBetter(pending map[Kind]int, than Kind) bool {
 	}
 	return false
 }
+
+// Unanswered reports whether a dial failed because no node was there, so that
+// another may do better later.
+func Unanswered(err error) bool { return errors.As(err, new(silence)) }
 
 // silence is the failed attempts of a race that reached no node.
 type silence []attempt

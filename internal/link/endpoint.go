@@ -54,7 +54,9 @@ type Endpoint struct {
 	identity   *identity
 	transports []transport // in order of preference
 	bound      netip.AddrPort
-	contact    Contact
+
+	mu      sync.Mutex
+	contact Contact
 }
 
 // New returns an endpoint with a fresh identity. It can dial at once, and holds
@@ -159,7 +161,13 @@ func serve(ctx context.Context, t transport, handle func(*Conn)) {
 		wg.Go(func() {
 			conn, err := answer(ctx, finish)
 			<-pending
-			if err == nil {
+			switch {
+			case err != nil:
+			case conn.Purpose == Probe || conn.Purpose == observe:
+				limited, cancel := context.WithTimeout(ctx, handshakeTimeout)
+				defer cancel()
+				conn.answerProbe(limited)
+			default:
 				handle(conn)
 			}
 		})

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 
 	"github.com/phx-grid/phx/internal/peer"
@@ -50,8 +51,10 @@ type Purpose byte
 
 // The purposes of a link.
 const (
-	Member Purpose = iota + 1 // to be a neighbour in the overlay
-	Query                     // one request and its answer
+	Member  Purpose = iota + 1 // to be a neighbour in the overlay
+	Query                      // one request and its answer
+	Probe                      // to see whether it can be made
+	observe                    // to be told the address that it comes from
 )
 
 // Stream is an ordered, reliable, encrypted stream of bytes in each direction.
@@ -72,6 +75,8 @@ type Conn struct {
 	Peer    peer.ID
 	Kind    Kind
 	Purpose Purpose
+	// Remote is the other end's address, as this end sees it.
+	Remote netip.AddrPort
 	// Dialled is true at the end that dialled.
 	Dialled bool
 }

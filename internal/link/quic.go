@@ -145,7 +145,7 @@ func openStream(ctx context.Context, s *quicStream, open func(context.Context) (
 		return nil, err
 	}
 	s.stream, s.Writer = stream, bufio.NewWriterSize(stream, quicBufferBytes)
-	return &Conn{Stream: s, Peer: peerOf(s.conn.ConnectionState().TLS), Kind: QUIC}, nil
+	return &Conn{Stream: s, Peer: peerOf(s.conn.ConnectionState().TLS), Kind: QUIC, Remote: addrPort(s.conn.RemoteAddr())}, nil
 }
 
 // quicStream is the one stream of a QUIC connection.

@@ -5,17 +5,11 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"sync"
 )
 
-const (
-	// socketBufferBytes is the size of the buffers under TLS, which would
-	// otherwise make a system call for every record.
-	socketBufferBytes = 256 << 10
-	// recordBytes is the size of the buffer above TLS, which would otherwise
-	// make a record of every write.
-	recordBytes = 16 << 10
-)
+// recordBytes is the size of the buffer above TLS, which would otherwise make a
+// record of every write.
+const recordBytes = 16 << 10
 
 // Network stands in for the machine's TCP stack, in tests.
 type Network interface {
@@ -78,42 +72,9 @@ func (t *tcpTransport) secure(ctx context.Context, raw net.Conn, side func(net.C
 		raw.Close()
 		return nil, err
 	}
-	// Only a peer that has shown the token is worth the memory.
-	sock.in = bufio.NewReaderSize(raw, socketBufferBytes)
-	sock.out = bufio.NewWriterSize(raw, socketBufferBytes)
+	sock.buffered = true
 	stream := &tcpStream{conn: conn, sock: sock, records: bufio.NewWriterSize(conn, recordBytes)}
-	return &Conn{Stream: stream, Peer: peerOf(conn.ConnectionState()), Kind: TCP}, nil
-}
-
-// socket lies under TLS. It has no buffers during the handshake.
-type socket struct {
-	net.Conn
-	in *bufio.Reader
-
-	mu  sync.Mutex // TLS also writes from Read: alerts and key updates
-	out *bufio.Writer
-}
-
-func (s *socket) Read(b []byte) (int, error) {
-	if s.in == nil {
-		return s.Conn.Read(b)
-	}
-	return s.in.Read(b)
-}
-
-func (s *socket) Write(b []byte) (int, error) {
-	if s.out == nil {
-		return s.Conn.Write(b)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.out.Write(b)
-}
-
-func (s *socket) flush() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.out.Flush()
+	return &Conn{Stream: stream, Peer: peerOf(conn.ConnectionState()), Kind: TCP, Remote: addrPort(raw.RemoteAddr())}, nil
 }
 
 type tcpStream struct {

@@ -3,7 +3,6 @@ package overlay
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -14,13 +13,16 @@ import (
 // the gossip that could tell a joiner that the node is still there.
 const departureMemory = 2 * time.Minute
 
+// witnessSearch bounds a leaver's search for somebody to say goodbye to.
+const witnessSearch = 3 * time.Second
+
 // stage is how far the node is on its way out.
 type stage uint8
 
 const (
 	active   stage = iota
 	sealed         // it sends no new message
-	departed       // it has said goodbye, and takes no new link
+	departed       // it has said goodbye, and accepts no new link
 	closed
 )
 
@@ -45,6 +47,7 @@ func (o *Overlay) Depart(ctx context.Context) error {
 		o.mu.Unlock()
 	}
 	o.mu.Lock()
+	o.stir()
 	o.spread(departure{o.id, o.now})
 	o.mu.Unlock()
 	return o.Settle(ctx)
@@ -52,22 +55,48 @@ func (o *Overlay) Depart(ctx context.Context) error {
 
 // Settle waits until each neighbour has heard every goodbye that this node knows
 // of, or has lost its link.
+//
+// One of them must be a node that has not left, as only that is sure to pass the
+// goodbyes on. If all have, the backbone is given a moment to dial another.
 func (o *Overlay) Settle(ctx context.Context) error {
 	goals := map[*neighbour]uint64{}
 	o.mu.Lock()
-	for _, n := range o.neighbours {
-		goals[n] = n.ping()
-	}
+	o.stir()
+	patience := o.now + witnessSearch
 	o.mu.Unlock()
 
+	waiting := 0
 	err := o.await(ctx, func() bool {
-		maps.DeleteFunc(goals, func(n *neighbour, goal uint64) bool { return n.down || n.ponged >= goal })
-		return len(goals) == 0
+		for _, n := range o.neighbours {
+			if _, asked := goals[n]; !asked {
+				goals[n] = n.ping()
+			}
+		}
+		waiting = 0
+		witnessed := false
+		for n, goal := range goals {
+			if n.ponged >= goal {
+				witnessed = witnessed || !o.hasLeft(n.id)
+			} else if !n.down {
+				waiting++
+			}
+		}
+		return waiting == 0 && (witnessed || o.now >= patience || !o.knowsOthers())
 	})
-	if err != nil {
-		return fmt.Errorf("%d nodes have not acknowledged the goodbye: %w", len(goals), err)
+	if err != nil && waiting > 0 {
+		return fmt.Errorf("%d nodes have not acknowledged the goodbye: %w", waiting, err)
 	}
 	return nil
+}
+
+// knowsOthers reports whether any member may still be there.
+func (o *Overlay) knowsOthers() bool {
+	for id := range o.remotes {
+		if id != o.id {
+			return true
+		}
+	}
+	return false
 }
 
 // Relaying reports whether others' messages have lately passed through the node.
@@ -87,6 +116,9 @@ func (o *Overlay) learnDeparture(d departure) {
 	}
 	o.gone.add(d.id).left = true
 	delete(o.targets, d.id)
+	o.stir()
+	o.backbone.Forget(d.id)
+	o.followRoutes()
 	o.spread(d)
 }
 

@@ -20,6 +20,8 @@ type remote struct {
 	flow      *flow.Flow
 	via       *neighbour // nil without a route
 	scheduled bool       // whether it is in via.ready
+	ticking   bool       // whether it is in Overlay.busyFlows
+	demand    int        // what has been sent since a shorter path was last sought
 
 	dropped atomic.Bool
 
@@ -51,6 +53,9 @@ func (o *Overlay) Send(to peer.ID, ch Channel, head, body []byte) {
 	}
 	r.flow.Send(uint8(ch), head, body)
 	o.schedule(r)
+	if r.via != nil && r.via.id != to && ch != ChannelMembership {
+		o.demand(r, len(head)+len(body))
+	}
 }
 
 // Flush waits until every message sent so far has been through its handler, or
@@ -85,17 +90,23 @@ func (o *Overlay) remote(id peer.ID) *remote {
 	if r := o.remotes[id]; r != nil || o.gone.graves[id] != nil {
 		return r
 	}
+	o.changes.raise() // membership must watch it, member or not
 	return o.open(id, 0)
 }
 
 func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
-	r := &remote{id: id, flow: flow.New(epoch), via: o.nextHop(id)}
+	r := &remote{id: id, flow: flow.New(epoch)}
+	r.via, _ = o.path(id)
 	o.remotes[id] = r
 	return r
 }
 
 // schedule has a writer look at r, if r has anything to send.
 func (o *Overlay) schedule(r *remote) {
+	if !r.ticking && !r.flow.Idle() {
+		r.ticking, o.busyFlows[r] = true, struct{}{}
+		o.stir()
+	}
 	switch {
 	case r.scheduled || !r.flow.Ready() && !r.flow.AckDue():
 	case r.id == o.id:

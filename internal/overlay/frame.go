@@ -22,11 +22,13 @@ const (
 	frameRoutes
 	frameRefund
 	frameDeparture
+	frameBackbone
 
 	// These begin with an envelope, and are relayed.
 	frameChunk
 	frameAck
 	frameDatagram
+	frameSignal
 
 	// These are all that is said on a link for a query.
 	frameAsk

@@ -1,24 +1,30 @@
 // Package overlay carries messages between any two nodes of a cluster, over
 // whatever links there are.
 //
-// It is the shell around two state machines, the routing table and the flows,
-// and supplies their sockets, clock and goroutines. A message goes from
+// It is the shell around three state machines, the backbone, the routing table
+// and the flows, and supplies their sockets, clock and goroutines. A message goes from
 // [Overlay.Send] (flows.go) into the flow for its peer. The writer of the link
 // to the next hop (write.go) pulls chunks from that flow. The reader at the
 // other end (read.go) relays them (relay.go), or feeds them to its own flow,
 // which calls the handler.
+//
+// Links come from attempts (connect.go, punch.go), which the backbone asks for,
+// or traffic that wants a shorter path (shortcut.go).
 //
 // The overlay never gives up on a peer by itself. That is for membership to
 // decide, through the calls in peers.go.
 package overlay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/internal/backbone"
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
@@ -40,15 +46,6 @@ const (
 // MaxBody is the most bytes in a message's body, and in its head.
 const MaxBody = flow.MaxPart
 
-const (
-	tickInterval = 100 * time.Millisecond
-	// maxStep is the most that one tick adds to the node's clock. A node that was
-	// stopped or starved must not blame its peers for the silence.
-	maxStep = 500 * time.Millisecond
-	// routeDelay is how long changes of routes gather before they are sent.
-	routeDelay = 10 * time.Millisecond
-)
-
 var (
 	// ErrToken reports that a node answered, but has another token.
 	ErrToken = link.ErrToken
@@ -69,6 +66,10 @@ type Config struct {
 	Logger *slog.Logger
 	// Network, if set, takes the place of the machine's sockets.
 	Network link.Network
+	// RelayPoolBytes and LinkCreditBytes size the relay's memory; see relay.go.
+	// Zero is the default, and a negative pool is none. All nodes of a cluster
+	// need the same credit.
+	RelayPoolBytes, LinkCreditBytes int
 }
 
 // Overlay is one node's links, routes and flows. It is safe for concurrent use.
@@ -88,7 +89,7 @@ type Overlay struct {
 	closing sync.Once
 
 	routesDirty signal // wakes maintain
-	dialsDue    signal // wakes maintain
+	stirred     signal // wakes maintain
 	selfReady   signal // wakes loopBack
 	changes     signal // wakes membership
 
@@ -96,13 +97,22 @@ type Overlay struct {
 	// remote.receiving, delivering, mu.
 	delivering sync.Mutex
 
-	mu         sync.Mutex
-	now        time.Duration // how long the node has been awake
+	attempts   chan struct{} // holds a token for each that runs
+	sightings  sightings
+	linkCredit int
+
+	mu sync.Mutex
+	clock
 	table      *routing.Table
+	backbone   *backbone.Policy
 	neighbours map[peer.ID]*neighbour
 	remotes    map[peer.ID]*remote
+	busyFlows  map[*remote]struct{} // those that need ticks
 	targets    map[peer.ID]*target
-	dialling   int
+	detours    map[peer.ID]detour
+	favours    int // the dials under way that others have asked for
+	calls      map[uint64]chan signalFrame
+	lastCall   uint64
 	gone       graveyard
 	endings    []Ending
 	departures []departure
@@ -123,14 +133,21 @@ func New(cfg Config) (*Overlay, error) {
 	}
 	o := &Overlay{
 		id: endpoint.ID(), endpoint: endpoint, log: cfg.Logger,
-		routesDirty: newSignal(), dialsDue: newSignal(), selfReady: newSignal(), changes: newSignal(),
+		routesDirty: newSignal(), stirred: newSignal(), selfReady: newSignal(), changes: newSignal(),
 		table:      routing.New(endpoint.ID()),
 		neighbours: map[peer.ID]*neighbour{},
 		remotes:    map[peer.ID]*remote{},
 		targets:    map[peer.ID]*target{},
 		gone:       graveyard{graves: map[peer.ID]*grave{}},
-		pool:       relayPool{free: relayPoolBytes},
+		pool:       relayPool{free: cmp.Or(cfg.RelayPoolBytes, relayPoolBytes)},
+		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
+		clock:      clock{read: time.Now(), nextChore: choreInterval},
+		attempts:   make(chan struct{}, maxAttempts),
+		busyFlows:  map[*remote]struct{}{},
+		detours:    map[peer.ID]detour{},
+		calls:      map[uint64]chan signalFrame{},
 	}
+	o.backbone = backbone.New(o.id, o.table, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	if o.log == nil {
 		o.log = slog.New(slog.DiscardHandler)
 	}
@@ -161,26 +178,6 @@ func (o *Overlay) Addr() string { return o.endpoint.Addr() }
 // Contact returns what others need to dial the node.
 func (o *Overlay) Contact() link.Contact { return o.endpoint.Contact() }
 
-// Route describes the present path to a node.
-type Route struct {
-	Hops int
-	// Link is "tcp" or "quic" for one hop, "relay" for more, and empty for none.
-	Link string
-}
-
-// Route returns the present path to a node, if there is one.
-func (o *Overlay) Route(to peer.ID) (Route, bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if n := o.neighbours[to]; n != nil {
-		return Route{Hops: 1, Link: string(n.conn.Kind)}, true
-	}
-	if r, ok := o.table.Lookup(to); ok {
-		return Route{Hops: r.Hops, Link: "relay"}, true
-	}
-	return Route{}, to == o.id
-}
-
 // Close stops the node at once, and waits for its goroutines.
 func (o *Overlay) Close() error {
 	o.closing.Do(func() {
@@ -192,6 +189,7 @@ func (o *Overlay) Close() error {
 		o.endpoint.Close()
 
 		o.mu.Lock()
+		clear(o.busyFlows)
 		clear(o.remotes) // frees the bodies that were never acknowledged
 		o.mu.Unlock()
 	})
@@ -201,7 +199,7 @@ func (o *Overlay) Close() error {
 func (o *Overlay) accept(conn *link.Conn) {
 	switch conn.Purpose {
 	case link.Member:
-		o.adopt(conn)
+		o.adopt(conn, false)
 	case link.Query:
 		o.answer(conn)
 	default:
@@ -209,50 +207,12 @@ func (o *Overlay) accept(conn *link.Conn) {
 	}
 }
 
-// maintain runs everything that depends on time.
-func (o *Overlay) maintain() {
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
-	last := time.Now()
-	var routesDue <-chan time.Time
-	for {
-		select {
-		case <-o.life.Done():
-			return
-		case <-ticker.C:
-			now := time.Now()
-			o.tick(min(now.Sub(last), maxStep))
-			last = now
-		case <-o.routesDirty:
-			if routesDue == nil {
-				routesDue = time.After(routeDelay)
-			}
-		case <-routesDue:
-			routesDue = nil
-			o.sendRoutes()
-		case <-o.dialsDue:
-			o.mu.Lock()
-			o.startDials()
-			o.mu.Unlock()
-		}
+// spawn runs f in a goroutine that Close waits for, unless Close has begun. The
+// caller holds mu.
+func (o *Overlay) spawn(f func()) {
+	if o.stage != closed {
+		o.running.Go(f)
 	}
-}
-
-func (o *Overlay) tick(step time.Duration) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.now += step
-	for _, n := range o.neighbours {
-		o.checkPulse(n)
-	}
-	o.table.Tick(o.now)
-	o.followRoutes()
-	for _, r := range o.remotes {
-		r.flow.Tick(o.now)
-		o.schedule(r)
-	}
-	o.startDials()
-	o.notify()
 }
 
 // await waits until done, which is called with mu held, returns true. It looks

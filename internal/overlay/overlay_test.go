@@ -262,7 +262,7 @@ func TestAChainOnRealSockets(t *testing.T) {
 			}
 			s.finish(chain...)
 			for hops, link := range []string{"", kind, "relay", "relay"} {
-				if got, _ := chain[0].Route(chain[hops].ID()); got != (overlay.Route{Hops: hops, Link: link}) {
+				if got, _ := chain[0].Route(chain[hops].ID()); got.Hops != hops || got.Link != link {
 					t.Errorf("the route over %d hops is %+v", hops, got)
 				}
 			}

@@ -38,7 +38,8 @@ func (o *Overlay) Changes() <-chan struct{} { return o.changes }
 // a flow that it reports as ended.
 func (o *Overlay) Survey() Survey {
 	o.mu.Lock()
-	s := Survey{Now: o.now, Routed: map[peer.ID]bool{}, Endings: o.endings}
+	o.advance()
+	s := Survey{Now: o.now, Routed: make(map[peer.ID]bool, len(o.targets)), Endings: o.endings}
 	o.endings = nil
 	mark := func(id peer.ID) {
 		if !o.hasLeft(id) {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/phx-grid/phx/internal/backbone"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing"
 )
@@ -20,7 +21,7 @@ func (o *Overlay) read(n *neighbour) error {
 		}
 		n.handling.Store(true)
 		switch r := wire.NewReader(data); kind {
-		case frameChunk, frameAck, frameDatagram:
+		case frameChunk, frameAck, frameDatagram, frameSignal:
 			err = o.handleRouted(n, kind, r)
 		default:
 			err = o.handleLocal(n, kind, r)
@@ -35,6 +36,9 @@ func (o *Overlay) read(n *neighbour) error {
 
 func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) error {
 	e := readEnvelope(r)
+	if kind == frameChunk {
+		n.carried.Store(true)
+	}
 	switch {
 	case r.Err() != nil:
 	case e.to != o.id:
@@ -48,6 +52,10 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 	case kind == frameAck:
 		if a := readAck(r); r.Done() == nil {
 			o.receiveAck(e.from, a)
+		}
+	case kind == frameSignal:
+		if f := readSignal(r, e.from); r.Done() == nil {
+			o.receiveSignal(n, e.from, f)
 		}
 	case o.onDatagram != nil:
 		o.onDatagram(e.from, r.Rest())
@@ -69,7 +77,19 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 		o.receivePong(n, r.Uint())
 	case frameRoutes:
 		if m := readRoutes(r); r.Done() == nil {
+			o.stir()
 			o.table.Receive(n.id, m)
+			o.followRoutes()
+		}
+	case frameBackbone:
+		m := backbone.Message(r.Byte())
+		if !m.Valid() {
+			r.Fail()
+		}
+		if r.Done() == nil {
+			o.stir()
+			o.backbone.Receive(n.id, m)
+			o.table.SetRTT(n.id, n.leastRTT) // it may just have joined the table
 			o.followRoutes()
 		}
 	case frameRefund:

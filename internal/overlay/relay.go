@@ -82,8 +82,8 @@ func (l *ledger) add(class, bytes int) {
 }
 
 // allows reports whether a link with these debts may carry a chunk of a class.
-func (l *ledger) allows(class int) bool {
-	return l.total < linkCreditBytes || class >= len(l.byClass) || l.byClass[class] == 0
+func (l *ledger) allows(class, credit int) bool {
+	return l.total < credit || class >= len(l.byClass) || l.byClass[class] == 0
 }
 
 // relayPool is the memory that all links share, to take bursts.
@@ -133,6 +133,7 @@ func (o *Overlay) relay(from *neighbour, kind frameKind, e envelope, contents []
 	}
 	next.relayed[e.hops].push(t)
 	next.wake.raise()
+	o.use(next)
 	o.relayUntil = o.now + relayMemory
 }
 

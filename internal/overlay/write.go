@@ -12,16 +12,17 @@ const batchBytes = 256 << 10
 // writer is the state of a link's writing goroutine.
 type writer struct {
 	*neighbour
-	batch batch
-	parts [][]byte  // scratch
-	taken []transit // the relayed chunks in batch
-	turn  int       // the hop class to serve next
+	credit int
+	batch  batch
+	parts  [][]byte  // scratch
+	taken  []transit // the relayed chunks in batch
+	turn   int       // the hop class to serve next
 }
 
 // write sends whatever is due on a link until it fails. It flushes only when it
 // has run out of work, so small messages share records and system calls.
 func (o *Overlay) write(ctx context.Context, n *neighbour) error {
-	w := writer{neighbour: n}
+	w := writer{neighbour: n, credit: o.linkCredit}
 	for {
 		o.mu.Lock()
 		if !n.down {
@@ -60,6 +61,12 @@ func (o *Overlay) gatherUrgent(w *writer) {
 	}
 	w.departures = nil
 
+	for _, m := range w.backboneDue { // they say whether routes are welcome
+		b.begin(frameBackbone)
+		b.Byte(byte(m))
+		b.end()
+	}
+	w.backboneDue = nil
 	if w.routesDue {
 		w.routesDue = false
 		if m, ok := o.table.Flush(w.id); ok {
@@ -89,7 +96,7 @@ func (o *Overlay) gatherUrgent(w *writer) {
 		b.number(framePong, w.theirPing)
 	}
 	if w.pingDue {
-		w.pingDue, w.nextPing = false, o.now+pingInterval
+		w.pingDue = false
 		w.pinged, w.pingedAt = w.pinged+1, time.Now()
 		b.number(framePing, w.pinged)
 	}
@@ -119,6 +126,7 @@ func (o *Overlay) takeOwn(w *writer) bool {
 		if !w.mayCarry(e) {
 			continue
 		}
+		o.use(w.neighbour)
 		chunk, parts := r.flow.Next(w.parts[:0])
 		w.batch.chunk(e, chunk, parts)
 		w.charge(e)
@@ -145,7 +153,7 @@ func (w *writer) takeRelayed() bool {
 
 // mayCarry reports whether the neighbour has room for a chunk. It always has for
 // its own, as it takes those in at once.
-func (w *writer) mayCarry(e envelope) bool { return e.to == w.id || w.debts.allows(e.hops) }
+func (w *writer) mayCarry(e envelope) bool { return e.to == w.id || w.debts.allows(e.hops, w.credit) }
 
 // charge accounts for the chunk that was last added to the batch.
 func (w *writer) charge(e envelope) {

@@ -58,6 +58,14 @@ func (w *Writer) Text(v string) {
 	*w = append(*w, v...)
 }
 
+// Texts appends a list of strings.
+func (w *Writer) Texts(list []string) {
+	w.Count(len(list))
+	for _, v := range list {
+		w.Text(v)
+	}
+}
+
 // Peer appends a node identity.
 func (w *Writer) Peer(id peer.ID) { *w = append(*w, id[:]...) }
 
@@ -166,6 +174,14 @@ func (r *Reader) Bytes() []byte { return r.take(r.Count()) }
 
 // Text reads a length-prefixed string.
 func (r *Reader) Text() string { return string(r.Bytes()) }
+
+// Texts reads a list of strings.
+func (r *Reader) Texts() (list []string) {
+	for n := r.Count(); n > 0 && !r.bad; n-- {
+		list = append(list, r.Text())
+	}
+	return list
+}
 
 // Peer reads a node identity.
 func (r *Reader) Peer() (id peer.ID) {

@@ -1,0 +1,76 @@
+package link
+
+import (
+	"net"
+	"sync"
+)
+
+const (
+	// maxSocketBuffer is what the buffers under TLS grow to. TLS would otherwise
+	// make a system call for every record. They start small, because most links
+	// of a large cluster carry little.
+	maxSocketBuffer = 256 << 10
+	minSocketBuffer = 2 << 10
+)
+
+// socket lies under TLS. It does not buffer during the handshake: only a peer
+// that has shown the token is worth the memory.
+type socket struct {
+	net.Conn
+	buffered bool
+
+	in     []byte // the whole buffer
+	unread []byte
+	filled bool // whether the last read had no room to spare
+
+	mu  sync.Mutex // TLS also writes from Read: alerts and key updates
+	out []byte
+}
+
+func (s *socket) Read(b []byte) (int, error) {
+	if !s.buffered {
+		return s.Conn.Read(b)
+	}
+	if len(s.unread) == 0 {
+		if s.in == nil || s.filled && len(s.in) < maxSocketBuffer {
+			s.in = make([]byte, max(2*len(s.in), minSocketBuffer))
+		}
+		n, err := s.Conn.Read(s.in)
+		if n == 0 {
+			return 0, err
+		}
+		s.unread, s.filled = s.in[:n], n == len(s.in)
+	}
+	n := copy(b, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
+}
+
+func (s *socket) Write(b []byte) (int, error) {
+	if !s.buffered {
+		return s.Conn.Write(b)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.out)+len(b) > maxSocketBuffer {
+		if err := s.flushLocked(); err != nil {
+			return 0, err
+		}
+	}
+	s.out = append(s.out, b...)
+	return len(b), nil
+}
+
+func (s *socket) flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.flushLocked()
+}
+
+func (s *socket) flushLocked() (err error) {
+	if len(s.out) > 0 {
+		_, err = s.Conn.Write(s.out)
+		s.out = s.out[:0]
+	}
+	return err
+}

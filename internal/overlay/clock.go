@@ -1,0 +1,124 @@
+package overlay
+
+import (
+	"maps"
+	"time"
+)
+
+const (
+	// A node ticks quickly while anything is going on, and for calmAfter beyond.
+	// Then it dozes: timers are most of what an idle process costs.
+	tickInterval = 100 * time.Millisecond
+	dozeInterval = time.Second
+	calmAfter    = time.Second
+	// maxOversleep is how much of a tick's lateness counts as time. A node that
+	// was stopped or starved must not blame its peers for the silence.
+	maxOversleep = 400 * time.Millisecond
+
+	// routeDelay is how long changes of routes gather before they are sent, and
+	// routeDelayEach what every member adds to that: more of them change more.
+	routeDelay     = 10 * time.Millisecond
+	routeDelayEach = 250 * time.Microsecond
+
+	choreInterval = 30 * time.Second
+)
+
+// clock is the node's own time.
+type clock struct {
+	now       time.Duration // how long the node has been awake
+	read      time.Time     // when now was last moved on
+	dozing    bool
+	calmAt    time.Duration
+	nextChore time.Duration
+}
+
+func (c *clock) interval() time.Duration {
+	if c.dozing {
+		return dozeInterval
+	}
+	return tickInterval
+}
+
+func (c *clock) advance() {
+	at := time.Now()
+	c.now += min(at.Sub(c.read), c.interval()+maxOversleep)
+	c.read = at
+}
+
+// stir ends a doze, so that o.now is right and timeouts are prompt.
+func (o *Overlay) stir() {
+	if o.dozing {
+		o.advance()
+		o.dozing = false
+		o.stirred.raise()
+	}
+	o.calmAt = o.now + calmAfter
+}
+
+// maintain runs everything that depends on time.
+func (o *Overlay) maintain() {
+	ticks := time.NewTimer(tickInterval)
+	defer ticks.Stop()
+	var routesDue <-chan time.Time
+	for {
+		select {
+		case <-o.life.Done():
+			return
+		case <-ticks.C:
+			ticks.Reset(o.tick())
+		case <-o.stirred:
+			ticks.Reset(tickInterval)
+		case <-o.routesDirty:
+			if routesDue == nil {
+				o.mu.Lock()
+				routesDue = time.After(routeDelay + routeDelayEach*time.Duration(len(o.targets)))
+				o.mu.Unlock()
+			}
+		case <-routesDue:
+			routesDue = nil
+			o.sendRoutes()
+		}
+	}
+}
+
+// tick returns the time until the next.
+func (o *Overlay) tick() time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.advance()
+	for _, n := range o.neighbours {
+		o.checkPulse(n)
+	}
+	o.table.Tick(o.now)
+	o.backbone.Tick(o.now)
+	o.followRoutes()
+	o.dropDetours(func(d detour) bool { return o.now >= d.until })
+	maps.DeleteFunc(o.busyFlows, func(r *remote, _ struct{}) bool {
+		r.flow.Tick(o.now)
+		o.schedule(r)
+		r.ticking = !r.dropped.Load() && !r.flow.Idle()
+		return !r.ticking
+	})
+	if o.now >= o.nextChore {
+		o.nextChore = o.now + choreInterval
+		o.forgetTargets()
+		o.checkAddresses()
+	}
+	o.notify()
+	o.dozing = o.now >= o.calmAt && len(o.busyFlows) == 0 && !o.backbone.Busy()
+	return o.interval()
+}
+
+// checkAddresses has membership tell the others if the machine's addresses have
+// changed. The first sign of that is links that fall silent.
+func (o *Overlay) checkAddresses() {
+	o.spawn(func() {
+		if o.endpoint.Refresh() {
+			o.log.Info("the node's addresses have changed", "addrs", o.endpoint.Contact().Addrs)
+			o.sightings.mu.Lock()
+			o.sightings.until = time.Time{}
+			o.sightings.mu.Unlock()
+			o.changes.raise()
+		}
+	})
+}

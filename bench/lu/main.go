@@ -15,14 +15,13 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"runtime"
-	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/phx-grid/phx/bench/internal/rig"
 )
 
 func main() {
@@ -49,15 +48,11 @@ func main() {
 func compare(n, rounds int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	dir, err := os.MkdirTemp("", "phx-bench-")
+	phx, remove, err := rig.Build(ctx)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // it is under the system's temporary folder
-	phx := filepath.Join(dir, "phx")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", phx, "github.com/phx-grid/phx/cmd/phx").CombinedOutput(); err != nil {
-		return fmt.Errorf("build phx: %w\n%s", err, out)
-	}
+	defer remove()
 	cpus, err := pinToTwoCPUs()
 	if err != nil {
 		return err
@@ -77,7 +72,7 @@ func compare(n, rounds int) error {
 		fmt.Printf("round %d: phx %.1f GFLOP/s (%s kernel), gonum %.1f GFLOP/s\n", round+1, run.GFLOPS, run.Kernel, gonum)
 		ours, theirs = append(ours, run.GFLOPS), append(theirs, gonum)
 	}
-	fmt.Printf("median:  phx %.1f GFLOP/s, gonum %.1f GFLOP/s, ratio %.2f\n", median(ours), median(theirs), median(ours)/median(theirs))
+	fmt.Printf("median:  phx %.1f GFLOP/s, gonum %.1f GFLOP/s, ratio %.2f\n", rig.Median(ours), rig.Median(theirs), rig.Median(ours)/rig.Median(theirs))
 
 	// Reading a process's memory map slows it down, so this run is not timed.
 	run, err := runPhx(ctx, phx, n, true)
@@ -111,9 +106,4 @@ func pinToTwoCPUs() ([]int, error) {
 		}
 	}
 	return cpus, unix.SchedSetaffinity(0, &chosen)
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/phx-grid/phx/bench/internal/rig"
 	"github.com/phx-grid/phx/internal/token"
 )
 
@@ -59,9 +60,9 @@ func runPhx(ctx context.Context, phx string, n int, watchMemory bool) (run phxRu
 	for {
 		select {
 		case <-sample:
-			workers := pss(first.Process) + pss(second.Process)
+			workers := rig.Memory(first.Process, "Pss") + rig.Memory(second.Process, "Pss")
 			run.workersPSS = max(run.workersPSS, workers)
-			run.allPSS = max(run.allPSS, workers+pss(driver.Process))
+			run.allPSS = max(run.allPSS, workers+rig.Memory(driver.Process, "Pss"))
 		case err := <-exited:
 			if err != nil {
 				return run, fmt.Errorf("phx run lu: %w\n%s", err, &log)
@@ -95,13 +96,4 @@ func startNode(cmd *exec.Cmd) (string, error) {
 func stopNode(cmd *exec.Cmd) {
 	_ = cmd.Process.Kill()
 	_ = cmd.Wait()
-}
-
-// pss returns a process's proportional set size in bytes, or 0 once it has exited.
-func pss(p *os.Process) float64 {
-	rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.Pid))
-	_, line, _ := bytes.Cut(rollup, []byte("\nPss:"))
-	var kib float64
-	_, _ = fmt.Sscan(string(line), &kib)
-	return kib * 1024
 }

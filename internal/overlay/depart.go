@@ -56,8 +56,8 @@ func (o *Overlay) Depart(ctx context.Context) error {
 // Settle waits until each neighbour has heard every goodbye that this node knows
 // of, or has lost its link.
 //
-// One of them must be a node that has not left, as only that is sure to pass the
-// goodbyes on. If all have, the backbone is given a moment to dial another.
+// If this node's own goodbye has reached only nodes that have left too, and that
+// lead to nobody else, the backbone is given a moment to dial one that stays.
 func (o *Overlay) Settle(ctx context.Context) error {
 	goals := map[*neighbour]uint64{}
 	o.mu.Lock()
@@ -73,20 +73,29 @@ func (o *Overlay) Settle(ctx context.Context) error {
 			}
 		}
 		waiting = 0
-		witnessed := false
 		for n, goal := range goals {
 			if n.ponged >= goal {
-				witnessed = witnessed || !o.hasLeft(n.id)
+				o.witnessed = o.witnessed || !o.hasLeft(n.id) || o.leadsOn(n)
 			} else if !n.down {
 				waiting++
 			}
 		}
-		return waiting == 0 && (witnessed || o.now >= patience || !o.knowsOthers())
+		return waiting == 0 && (o.witnessed || o.now >= patience || !o.knowsOthers())
 	})
 	if err != nil && waiting > 0 {
 		return fmt.Errorf("%d nodes have not acknowledged the goodbye: %w", waiting, err)
 	}
 	return nil
+}
+
+// leadsOn reports whether n is the way to any member that has not left.
+func (o *Overlay) leadsOn(n *neighbour) bool {
+	for id := range o.remotes {
+		if o.nextHop(id) == n {
+			return true
+		}
+	}
+	return false
 }
 
 // knowsOthers reports whether any member may still be there.

@@ -117,6 +117,7 @@ type Overlay struct {
 	endings    []Ending
 	departures []departure
 	stage      stage
+	witnessed  bool // whether the node's goodbye is sure to be passed on
 	pool       relayPool
 	relayUntil time.Duration // until then the node counts as a relay
 	progress   chan struct{} // see await

@@ -1,0 +1,59 @@
+//go:build linux
+
+// Package rig has what the benchmarks share: the binary under test, and readings
+// of its processes.
+package rig
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Build compiles phx, as it is released, into a folder that remove takes away.
+func Build(ctx context.Context) (phx string, remove func(), err error) {
+	dir, err := os.MkdirTemp("", "phx-bench-")
+	if err != nil {
+		return "", nil, err
+	}
+	remove = func() { _ = os.RemoveAll(dir) } // it is under the system's temporary folder
+	phx = filepath.Join(dir, "phx")
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", phx, "github.com/phx-grid/phx/cmd/phx")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		remove()
+		return "", nil, fmt.Errorf("build phx: %w\n%s", err, out)
+	}
+	return phx, remove, nil
+}
+
+// Memory returns a process's "Rss" or "Pss" in bytes, or 0 once it has exited.
+func Memory(p *os.Process, kind string) float64 {
+	rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.Pid))
+	_, line, _ := bytes.Cut(rollup, []byte("\n"+kind+":"))
+	var kib float64
+	_, _ = fmt.Sscan(string(line), &kib)
+	return kib * 1024
+}
+
+// CPU returns the processor time that a process has used, or 0 once it has exited.
+func CPU(p *os.Process) time.Duration {
+	// This is clock_getcpuclockid(3). /proc counts only in hundredths of a second.
+	const schedulerClock = 2
+	var used unix.Timespec
+	_ = unix.ClockGettime(int32(^p.Pid<<3|schedulerClock), &used)
+	return time.Duration(used.Nano())
+}
+
+// Median returns the middle of values, of which there must be some.
+func Median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

@@ -4,6 +4,7 @@ package balance
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -45,7 +46,7 @@ func Plan(cells []Cell, nodes []Node, level bool) (placed []int, short int64) {
 		slices.SortStableFunc(p.homeless, func(a, b int) int { return cmp.Compare(cells[b].Bytes, cells[a].Bytes) })
 		for _, c := range p.homeless {
 			if !p.pack(c) {
-				short += max(cells[c].Bytes, 1)
+				short += min(max(cells[c].Bytes, 1), math.MaxInt64-short)
 			}
 		}
 	}
@@ -61,6 +62,9 @@ type planner struct {
 	nodes    []*node // those that take cells
 	homeless []int
 	placed   []int
+	// least is the least work and size among the cells that have work. It tells
+	// when no cell is worth a look.
+	least Cell
 }
 
 type node struct {
@@ -74,7 +78,7 @@ type node struct {
 func (n *node) time() float64 { return n.load / n.speed }
 
 func newPlanner(cells []Cell, nodes []Node) *planner {
-	p := &planner{cells: cells, placed: make([]int, len(cells))}
+	p := &planner{cells: cells, placed: make([]int, len(cells)), least: Cell{Bytes: math.MaxInt64, Work: math.Inf(1)}}
 	byIndex := make([]*node, len(nodes))
 	var speed, work float64
 	for i, n := range nodes {
@@ -89,6 +93,9 @@ func newPlanner(cells []Cell, nodes []Node) *planner {
 	for i, c := range cells {
 		p.placed[i] = c.Node
 		work += c.Work
+		if c.Work > 0 {
+			p.least.Bytes, p.least.Work = min(p.least.Bytes, c.Bytes), min(p.least.Work, c.Work)
+		}
 		if c.Node == Nowhere || byIndex[c.Node] == nil {
 			p.homeless = append(p.homeless, i)
 			continue
@@ -116,14 +123,36 @@ func (p *planner) put(c int, n *node) {
 	p.placed[c] = n.index
 }
 
-// house fills one node after the other up to its share, and reports whether
-// every cell found room.
-func (p *planner) house(cells []int) bool {
-	for _, n := range p.nodes {
-		for len(cells) > 0 && p.fits(cells[0], n) && n.load+p.cells[cells[0]].Work/2 < n.share {
+// fill gives one node after the other a run of the cells, until all have the same
+// load for their speed. It returns the cells that are left, and the nodes that
+// still had room.
+func (p *planner) fill(cells []int, nodes []*node) (rest []int, open []*node) {
+	var work, speed float64
+	for _, c := range cells {
+		work += p.cells[c].Work
+	}
+	for _, n := range nodes {
+		work, speed = work+n.load, speed+n.speed
+	}
+	for _, n := range nodes {
+		share := work * n.speed / speed
+		for len(cells) > 0 && p.fits(cells[0], n) && n.load+p.cells[cells[0]].Work/2 < share {
 			p.put(cells[0], n)
 			cells = cells[1:]
 		}
+		if len(cells) > 0 && p.fits(cells[0], n) {
+			open = append(open, n)
+		}
+	}
+	return cells, open
+}
+
+// house deals cells out in runs, and reports whether every one found room.
+func (p *planner) house(cells []int) bool {
+	// What a full node could not take is shared among the others.
+	for nodes, before := p.nodes, -1; len(nodes) != before; {
+		before = len(nodes)
+		cells, nodes = p.fill(cells, nodes)
 	}
 	for _, c := range cells {
 		var best *node
@@ -159,7 +188,8 @@ func (p *planner) pack(c int) bool {
 type rule func(work float64, from, to *node) bool
 
 func (p *planner) towardsShare(work float64, from, to *node) bool {
-	return work/2 < min(from.load-from.share, to.share-to.load)
+	// The margin keeps rounding from passing the odd cell to and fro.
+	return work/2*(1+tolerance) < min(from.load-from.share, to.share-to.load)
 }
 
 func (p *planner) narrowsGap(work float64, from, to *node) bool {
@@ -172,8 +202,9 @@ func (p *planner) level(gain rule) {
 		order := slices.Clone(p.nodes)
 		slices.SortStableFunc(order, func(a, b *node) int { return cmp.Compare(a.time(), b.time()) })
 		for i, from := range slices.Backward(order) {
+			slices.Sort(from.cells)
 			for _, to := range order[:i] {
-				if to.time() < from.time()*(1-tolerance) && gain(0, from, to) && p.shed(from, to, gain) {
+				if to.time() < from.time()*(1-tolerance) && p.shed(from, to, gain) {
 					moved = true
 				}
 			}
@@ -183,8 +214,10 @@ func (p *planner) level(gain rule) {
 
 // shed moves cells from the end of one node's run to another node.
 func (p *planner) shed(from, to *node, gain rule) (moved bool) {
-	slices.Sort(from.cells)
-	for _, c := range slices.Backward(from.cells) {
+	i := len(from.cells)
+	for i > 0 && p.least.Bytes <= to.free && gain(p.least.Work, from, to) {
+		i--
+		c := from.cells[i]
 		cell := p.cells[c]
 		if cell.Work > 0 && p.fits(c, to) && gain(cell.Work, from, to) {
 			from.load -= cell.Work
@@ -195,6 +228,7 @@ func (p *planner) shed(from, to *node, gain rule) (moved bool) {
 			moved = true
 		}
 	}
-	from.cells = slices.DeleteFunc(from.cells, func(c int) bool { return p.placed[c] != from.index })
+	kept := slices.DeleteFunc(from.cells[i:], func(c int) bool { return p.placed[c] != from.index })
+	from.cells = from.cells[:i+len(kept)]
 	return moved
 }

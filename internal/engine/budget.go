@@ -1,6 +1,10 @@
 package engine
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/dustin/go-humanize"
+)
 
 // budget shares a node's memory among its jobs.
 type budget struct {
@@ -36,3 +40,5 @@ func (a *allowance) capacity() int64 {
 	defer b.mu.Unlock()
 	return b.total - b.taken + a.bytes
 }
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

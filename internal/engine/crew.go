@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -58,7 +56,10 @@ func (d *driver) invite(m discovery.Member) {
 		d.changed.Raise()
 	case !gone(m) && (inv == nil || inv.gone):
 		d.invited[m.ID] = &invitation{name: m.Name, pending: m.Workers > 0}
-		d.engine.tell(m.ID, notice{Kind: noticeInvite, Job: d.id, App: d.spec.App.Name, Port: d.port, params: d.spec.Params})
+		d.engine.tell(m.ID, notice{
+			Kind: noticeInvite, Job: d.id, Port: d.port, Driver: d.space.Self(),
+			App: d.spec.App.Name, Rows: d.layout.Rows, Cols: d.layout.Cols, params: d.spec.Params,
+		})
 	}
 }
 
@@ -115,9 +116,6 @@ func (d *driver) observe(event vnode.Event) error {
 	}
 	m := d.crew[d.member(event.Process.Self)]
 	m.gone = true
-	for _, inv := range d.invited {
-		inv.pending = inv.pending && inv.name != event.Process.Name
-	}
 	switch {
 	case !m.involved:
 		return nil
@@ -144,7 +142,10 @@ func (d *driver) readReports() error {
 }
 
 func (d *driver) takeReport(m *member, r report) {
-	if !m.ready() || r.Capacity > m.Capacity {
+	// Memory that comes free calls for a new plan only if it may have been short.
+	cramped := m.Capacity < d.layout.bytes+d.layout.overhead()
+	freed := r.Capacity > m.Capacity
+	if !m.ready() || cramped && freed || d.waiting != "" && (freed || len(r.Costs) > 0) {
 		d.unbalanced = true
 	}
 	if inv := d.invited[r.Node]; inv != nil {
@@ -158,63 +159,13 @@ func (d *driver) takeReport(m *member, r report) {
 		}
 	}
 	for _, g := range r.Gave {
+		taker := d.member(g.To)
 		for _, id := range g.Cells {
-			d.cells[d.position[id]].Node = d.member(g.To)
+			d.cells[d.position[id]].Node = taker
 		}
 		d.moves += len(g.Cells)
 	}
 	r.Costs, r.Gave = nil, nil
 	m.report = r
 	d.changed.Raise()
-}
-
-// command gives workers their orders, and waits until each has answered or is
-// no longer there. Like all that waits, it lets go of d.mu meanwhile.
-func (d *driver) command(ctx context.Context, orders map[*member]order, answer func(*member) uint64) error {
-	d.orders++
-	no := d.orders
-	for m, o := range orders {
-		o.No = no
-		if err := d.send(ctx, m, o); err != nil {
-			return err
-		}
-	}
-	return d.changed.Until(ctx, &d.mu, func() bool {
-		for m := range orders {
-			if answer(m) < no && m.present() {
-				return false
-			}
-		}
-		return true
-	})
-}
-
-func (d *driver) send(ctx context.Context, m *member, o order) error {
-	d.mu.Unlock()
-	defer d.mu.Lock()
-	if err := sendControl(ctx, d.space, m.self, o); !errors.Is(err, vnode.ErrGone) {
-		return err
-	}
-	return nil // watch will see to it
-}
-
-// execute is command for orders that are carried out.
-func (d *driver) execute(orders map[*member]order) error {
-	return d.command(d.ctx, orders, func(m *member) uint64 { return m.Done })
-}
-
-// wave has every worker report, and sums up the messages of the whole job.
-func (d *driver) wave(ctx context.Context, kind orderKind) (tally, error) {
-	orders := map[*member]order{}
-	for _, m := range d.crew {
-		if m.present() && m.involved {
-			orders[m] = order{Kind: kind}
-		}
-	}
-	err := d.command(ctx, orders, func(m *member) uint64 { return m.Wave })
-	sum := tally{Sent: d.input.sent}
-	for _, m := range d.crew {
-		sum = tally{sum.Sent + m.Sent, sum.Handled + m.Handled, sum.Queued + m.Queued}
-	}
-	return sum, err
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -20,7 +21,8 @@ import (
 const lastReportsWait = 2 * time.Second
 
 // driver runs one job. This file has its course; crew.go follows the workers,
-// rebalance.go places and moves the cells, and job.go is the app's side.
+// command.go gives them orders, placement.go and rebalance.go decide where the
+// cells go, and job.go is the app's side.
 type driver struct {
 	engine *Engine
 	id     string
@@ -30,7 +32,7 @@ type driver struct {
 	port   uint64
 
 	// ctx ends with the job, and its cause says why.
-	ctx  context.Context //nolint:containedctx // the job's lifetime, which every call of the app shares
+	ctx  context.Context
 	fail context.CancelCauseFunc
 	wg   sync.WaitGroup
 	done chan struct{} // closed when Run returns
@@ -54,6 +56,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (*driver, error) 
 	if spec.Drive == nil {
 		return nil, errors.New("the job has no Drive")
 	}
+	spec.Params = bytes.Clone(spec.Params) // invitations may outlive the call
 	l, err := planJob(spec.App, spec.Params)
 	if err != nil {
 		return nil, err
@@ -81,9 +84,9 @@ func (d *driver) run() (cell.Report, error) {
 		return cell.Report{}, err
 	}
 	d.space, d.port = (*vnode.Space)(sp), sp.Endpoint().Port
+	unsubscribe := d.engine.cfg.Members.Subscribe(d.memberChanged)
 	// The end does not wait for Drive, which may be slow to notice.
 	d.wg.Go(func() {
-		unsubscribe := d.engine.cfg.Members.Subscribe(d.memberChanged)
 		<-d.ctx.Done()
 		unsubscribe()
 		d.sendEnd()
@@ -96,8 +99,8 @@ func (d *driver) run() (cell.Report, error) {
 	}
 
 	elapsed, err := d.conduct()
-	// When the job has failed, Drive's error is only an echo of the cause.
-	if cause := context.Cause(d.ctx); err != nil && cause != nil {
+	// When the job has failed, Drive's result is at best an echo of the cause.
+	if cause := context.Cause(d.ctx); cause != nil {
 		err = cause
 	}
 	if err == nil {
@@ -108,7 +111,7 @@ func (d *driver) run() (cell.Report, error) {
 
 	last := d.progress()
 	if err == nil && d.spec.OnProgress != nil {
-		d.spec.OnProgress(last)
+		err = d.show(last)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -124,8 +127,15 @@ func (d *driver) conduct() (time.Duration, error) {
 	}
 	d.spawn(d.keepBalanced)
 	start := time.Now()
-	err := d.spec.Drive(d.ctx, newJob(d))
+	err := d.drive()
 	return time.Since(start), err
+}
+
+// drive runs the app's part. A panic there must not take the node down, and with
+// it the cells of other jobs.
+func (d *driver) drive() (err error) {
+	defer catch(&err)
+	return d.spec.Drive(d.ctx, newJob(d))
 }
 
 // spawn runs f, whose error fails the job.
@@ -166,11 +176,19 @@ func (d *driver) showProgress() error {
 	for {
 		select {
 		case <-ticker.C:
-			d.spec.OnProgress(d.progress())
+			if err := d.show(d.progress()); err != nil {
+				return err
+			}
 		case <-d.ctx.Done():
 			return nil
 		}
 	}
+}
+
+func (d *driver) show(p cell.Progress) (err error) {
+	defer catch(&err)
+	d.spec.OnProgress(p)
+	return nil
 }
 
 func (d *driver) progress() cell.Progress {
@@ -182,11 +200,12 @@ func (d *driver) progress() cell.Progress {
 		left += c.Work
 	}
 	p.Done = max(p.Total-left, 0)
-	for _, m := range d.crew {
+	counts := d.cellCounts()
+	for i, m := range d.crew {
 		if m.ready() {
 			p.Nodes = append(p.Nodes, cell.NodeReport{
-				Name: m.Name, Leaving: m.leaving, Left: m.retired || m.gone,
-				Cells: m.Cells, Tasks: m.Handled, Work: m.Work, BytesIn: m.BytesIn,
+				Name: m.Name, Leaving: m.leaving, Left: m.retired || m.gone && !m.involved,
+				Cells: counts[i], Tasks: m.Handled, Work: m.Work, BytesIn: m.BytesIn,
 			})
 		}
 	}

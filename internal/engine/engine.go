@@ -58,10 +58,11 @@ type Engine struct {
 	unsubscribe func()
 	workers     sync.WaitGroup
 
-	mu       sync.Mutex
-	heard    map[string]*heardJob
-	driven   map[string]*driver
-	draining bool
+	mu     sync.Mutex
+	heard  map[string]*heardJob
+	driven map[string]*driver
+	// A node that is draining takes no new jobs, and one that is closed starts nothing.
+	draining, closed bool
 }
 
 // heardJob is a job that this node was invited to.
@@ -173,6 +174,9 @@ func (e *Engine) Close() {
 	for _, d := range e.stop() {
 		d.fail(errStopped)
 	}
+	e.mu.Lock()
+	e.closed = true
+	e.mu.Unlock()
 	e.unsubscribe()
 	e.forget(func(*heardJob) bool { return true })
 	e.workers.Wait()
@@ -198,7 +202,7 @@ func (e *Engine) memberChanged(m discovery.Member) {
 func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
 func (e *Engine) tell(node peer.ID, n notice) {
-	head, _ := json.Marshal(n) //nolint:errchkjson // a notice has nothing that could fail to encode
+	head, _ := json.Marshal(n) // a notice has nothing that could fail to encode
 	e.cfg.Net.Send(node, overlay.ChannelJobs, head, n.params)
 }
 
@@ -223,14 +227,14 @@ func (e *Engine) receive(from peer.ID, head, body []byte) {
 func (e *Engine) invited(by peer.ID, n notice) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.heard[n.Job] != nil {
+	if e.heard[n.Job] != nil || e.closed {
 		return
 	}
 	ctx, end := context.WithCancelCause(context.Background())
 	e.heard[n.Job] = &heardJob{JobInfo{ID: n.Job, App: n.App, Driver: by}, end}
 	app, known := e.app(n)
 	switch {
-	case e.cfg.Workers == 0 || e.draining:
+	case e.cfg.Workers == 0 || e.draining && e.driven[n.Job] == nil:
 		e.tell(by, notice{Kind: noticeDecline, Job: n.Job})
 	case !known:
 		e.tell(by, notice{Kind: noticeDecline, Job: n.Job, Error: fmt.Sprintf("it has no app %q", n.App)})

@@ -1,12 +1,17 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
+
+// transitWait is the time between polls that find only messages under way.
+const transitWait = 2 * time.Millisecond
 
 // input is the driver's account of what it has sent to the cells.
 type input struct {
@@ -62,11 +67,14 @@ func (j *job) during(ctx context.Context, lock chan struct{}, f func(context.Con
 }
 
 func (j *job) Send(ctx context.Context, to vnode.ID, tag int, data []byte) error {
-	return j.Multicast(ctx, vnode.Of(min(to, cell.Driver)), tag, data)
+	if !j.layout.cells.Contains(to) {
+		return j.layout.noSuchCell(to)
+	}
+	return j.Multicast(ctx, vnode.Of(to), tag, data)
 }
 
 func (j *job) Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error {
-	if err := j.layout.checkSend(to, data); err != nil || to.Empty() {
+	if err := cmp.Or(j.layout.checkTargets(to), checkSize(data)); err != nil || to.Empty() {
 		return err
 	}
 	return j.during(ctx, j.sending, func(ctx context.Context) error {
@@ -134,14 +142,18 @@ func (j *job) Quiet(ctx context.Context) error {
 			}
 			rounds := j.rounds
 			sum, err := j.wave(ctx, orderPoll)
-			if err == nil {
-				err = j.ctx.Err()
+			// A worker's failure ends a wave too.
+			if err := cmp.Or(err, j.ctx.Err()); err != nil {
+				return err
 			}
 			switch {
-			case err != nil:
-				return err
-			case sum != last || lastRounds != j.rounds || sum.Sent != sum.Handled+sum.Queued:
+			case sum != last || lastRounds != j.rounds:
 				last, lastRounds = sum, rounds
+			case sum.Sent != sum.Handled+sum.Queued:
+				// All are idle and answer at once, while messages are under way.
+				if err := j.pause(ctx, transitWait); err != nil {
+					return err
+				}
 			case sum.Queued > 0:
 				return fmt.Errorf("the job is stuck: nothing runs, and the cells put off %d message(s) for later", sum.Queued)
 			default:

@@ -63,11 +63,18 @@ func sane(c cell.Cost) cell.Cost {
 	return c
 }
 
-// checkSend refuses a message that the job cannot deliver.
-func (l *layout) checkSend(to vnode.Set, data []byte) error {
-	if stray := to.Subtract(l.cells); !stray.Empty() {
-		return fmt.Errorf("send to %v: the job's cells are %v", stray, l.cells)
+func (l *layout) checkTargets(to vnode.Set) error {
+	for id := range to.Subtract(l.cells).All() {
+		return l.noSuchCell(id)
 	}
+	return nil
+}
+
+func (l *layout) noSuchCell(id vnode.ID) error {
+	return fmt.Errorf("send to ID %d: the job's cells are 0 to %d", id, l.cells.Len()-1)
+}
+
+func checkSize(data []byte) error {
 	if len(data) > maxData {
 		return fmt.Errorf("send %d bytes: the limit is %d", len(data), maxData)
 	}

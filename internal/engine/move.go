@@ -33,7 +33,9 @@ func (w *worker) give(ctx context.Context, gifts []gift) error {
 			err = w.space.Transfer(ctx, vnode.Of(g.Cells[moved:moved+len(batch)]...), g.To, tagState, buf)
 			if errors.Is(err, vnode.ErrGone) || errors.Is(err, vnode.ErrLost) {
 				// After ErrLost the driver ends the job, and names the taker.
-				w.thawAll(batch)
+				if err := w.thawAll(batch); err != nil {
+					return err
+				}
 				break
 			}
 			if err != nil {
@@ -90,7 +92,7 @@ func (w *worker) encode(b wire.Writer, batch []*resident) (_ []byte, err error) 
 	return b, nil
 }
 
-func (w *worker) thawAll(batch []*resident) {
+func (w *worker) thawAll(batch []*resident) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range batch {
@@ -98,6 +100,7 @@ func (w *worker) thawAll(batch []*resident) {
 	}
 	w.runnable.Raise()
 	w.notePoll()
+	return w.check()
 }
 
 // evict ends the cells that have moved, and returns the letters that they left.

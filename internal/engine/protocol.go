@@ -23,10 +23,13 @@ const (
 type notice struct {
 	Kind noticeKind
 	Job  string
-	// App, Port and params come with an invitation. The port is the driver's.
-	App    string `json:",omitempty"`
-	Port   uint64 `json:",omitempty"`
-	params []byte
+	// These come with an invitation: the driver's port and its address in the
+	// space, and what it takes to plan the job and to check the outcome.
+	Port       uint64   `json:",omitempty"`
+	Driver     vnode.ID `json:",omitempty"`
+	App        string   `json:",omitempty"`
+	Rows, Cols int      `json:",omitempty"`
+	params     []byte
 	// Error comes with a failure or a refusal, and Memory if it is ErrMemory.
 	Error  string `json:",omitempty"`
 	Memory bool   `json:",omitempty"`
@@ -89,7 +92,6 @@ type report struct {
 // counters is a worker's account of its part in a job.
 type counters struct {
 	tally
-	Cells     int
 	Work      float64
 	BytesIn   int64
 	InputDone int64 // the credit of the input that has been handled

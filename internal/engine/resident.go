@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 
@@ -27,13 +28,15 @@ func newResident(l *layout, id vnode.ID) (r *resident, err error) {
 	defer catch(&err)
 	return &resident{
 		id: id, cell: l.New(id), cost: l.firstCost(id),
-		sent: map[vnode.ID]uint32{}, lanes: map[vnode.ID]*lane{}, place: place{index: notReady},
+		sent: map[vnode.ID]uint32{}, lanes: map[vnode.ID]*lane{}, place: place{slot: slot{unranked}},
 	}, nil
 }
 
+// blame, when deferred, names the cell in its error. Only the text is kept, or an
+// app's own [vnode.ErrClosed] would pass for the end of the job's space.
 func blame(id vnode.ID, err *error) {
 	if *err != nil {
-		*err = fmt.Errorf("cell %d: %w", id, *err)
+		*err = fmt.Errorf("cell %d: %s", id, (*err).Error())
 	}
 }
 
@@ -88,13 +91,20 @@ func (r *resident) writeCounters(w *wire.Writer) {
 	}
 }
 
+// lengthUnknown stands in for the length of a cell's encoding until that is made.
+// It is a word that an encoding is unlikely to have in the same place.
+const lengthUnknown = 0x9e3779b97f4a7c15
+
 // appendCell appends the cell's own encoding, behind its length.
 func (r *resident) appendCell(b []byte) (_ []byte, err error) {
 	defer blame(r.id, &err)
 	defer catch(&err)
 	start := len(b) + 8
-	if b, err = r.cell.AppendBinary(binary.LittleEndian.AppendUint64(b, 0)); err != nil {
+	if b, err = r.cell.AppendBinary(binary.LittleEndian.AppendUint64(b, lengthUnknown)); err != nil {
 		return nil, fmt.Errorf("encode: %w", err)
+	}
+	if len(b) < start || binary.LittleEndian.Uint64(b[start-8:]) != lengthUnknown {
+		return nil, errors.New("AppendBinary must append to the slice that it is given")
 	}
 	binary.LittleEndian.PutUint64(b[start-8:], uint64(len(b)-start))
 	return b, nil
@@ -137,50 +147,4 @@ func (r *resident) decode(state []byte) (err error) {
 		return fmt.Errorf("decode: %w", err)
 	}
 	return nil
-}
-
-// outgoing collects a handler's sends. It is the handler's [cell.Context].
-type outgoing struct {
-	layout    *layout
-	from      *resident
-	envelopes []envelope
-	err       error
-}
-
-func (o *outgoing) Send(to vnode.ID, tag int, data []byte) {
-	switch {
-	case len(data) <= maxData && (to == cell.Driver || o.layout.cells.Contains(to)):
-		o.add(tag, data, []target{o.number(to)})
-	case to == cell.Driver:
-		o.refuse(o.layout.checkSend(vnode.Set{}, data))
-	default:
-		o.refuse(o.layout.checkSend(vnode.Of(to), data))
-	}
-}
-
-func (o *outgoing) Multicast(to vnode.Set, tag int, data []byte) {
-	if o.refuse(o.layout.checkSend(to, data)); o.err != nil || to.Empty() {
-		return
-	}
-	targets := make([]target, 0, to.Len())
-	for id := range to.All() {
-		targets = append(targets, o.number(id))
-	}
-	o.add(tag, data, targets)
-}
-
-func (o *outgoing) refuse(err error) {
-	if o.err == nil {
-		o.err = err
-	}
-}
-
-func (o *outgoing) number(to vnode.ID) target {
-	seq := o.from.sent[to]
-	o.from.sent[to] = seq + 1
-	return target{to, seq}
-}
-
-func (o *outgoing) add(tag int, data []byte, targets []target) {
-	o.envelopes = append(o.envelopes, envelope{&parcel{from: o.from.id, tag: tag, data: data}, targets})
 }

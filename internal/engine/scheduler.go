@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"container/heap"
-	"slices"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -13,28 +12,25 @@ import (
 // order in which they run. It does not lock, wait or send.
 type scheduler struct {
 	residents map[vnode.ID]*resident
-	ready     readyCells
+	ready     ranking[*resident]
 	busy      int // residents that are running or frozen
 	arrivals  uint64
 	queued    int64
 	// cellBytes and mailBytes are the memory in use.
 	cellBytes, mailBytes int64
-	// err is the first failure of a cell's Priority.
-	err error
+	// rankErr is the first failure of a cell's Priority.
+	rankErr error
 }
-
-const notReady = -1
 
 // place is where a resident stands with the scheduler.
 type place struct {
-	waiting []*lane // those with a letter at their head
+	waiting ranking[*lane] // those with a letter at their head
 	// running and frozen keep it from being scheduled. A frozen cell is moving.
 	running, frozen bool
-	// If it is ready, index is its place in the heap, and best and rank give
-	// its most urgent letter.
-	index int
-	best  *lane
-	rank  int
+	// If it is ready, it has a slot, and best and rank give its most urgent letter.
+	slot
+	best *lane
+	rank int
 }
 
 func (s *scheduler) add(r *resident) {
@@ -64,7 +60,7 @@ func (s *scheduler) post(p *parcel, t target) bool {
 	}
 	wasEmpty := len(ln.queue) == 0
 	if ln.add(letter{p, t, s.arrivals}); wasEmpty && len(ln.queue) > 0 {
-		r.waiting = append(r.waiting, ln)
+		heap.Push(&r.waiting, ln)
 		s.consider(r, ln)
 	}
 	return true
@@ -85,22 +81,27 @@ func (s *scheduler) consider(r *resident, ln *lane) {
 	}
 	rank, err := r.priority(ln.queue[0])
 	if err != nil {
-		s.err = cmp.Or(s.err, err)
+		s.rankErr = cmp.Or(s.rankErr, err)
 		return
 	}
 	switch {
 	case rank == cell.Later:
-	case r.index == notReady:
+	case r.index == unranked:
 		r.best, r.rank = ln, rank
 		heap.Push(&s.ready, r)
-	case before(rank, ln, r.rank, r.best):
+	case !r.outranks(rank, ln):
 		r.best, r.rank = ln, rank
 		heap.Fix(&s.ready, r.index)
 	}
 }
 
 func (s *scheduler) reconsider(r *resident) {
-	for _, ln := range r.waiting {
+	lanes := r.waiting
+	// Without priorities the oldest letter wins, however many senders wait.
+	if _, chooses := r.cell.(cell.Prioritizer); !chooses {
+		lanes = lanes[:min(len(lanes), 1)]
+	}
+	for _, ln := range lanes {
 		s.consider(r, ln)
 	}
 }
@@ -111,7 +112,9 @@ func (s *scheduler) start() (*resident, letter) {
 	heap.Pop(&s.ready)
 	l := r.best.pop()
 	if len(r.best.queue) == 0 {
-		r.waiting = slices.DeleteFunc(r.waiting, func(ln *lane) bool { return ln == r.best })
+		heap.Remove(&r.waiting, r.best.index)
+	} else {
+		heap.Fix(&r.waiting, r.best.index)
 	}
 	s.unqueue(l)
 	r.running = true
@@ -129,7 +132,7 @@ func (s *scheduler) finish(r *resident, cost cell.Cost) {
 
 // freeze starts no more handlers of the cell. One may still be running.
 func (s *scheduler) freeze(r *resident) {
-	if r.index != notReady {
+	if r.index != unranked {
 		heap.Remove(&s.ready, r.index)
 	}
 	r.frozen = true
@@ -159,35 +162,10 @@ func (s *scheduler) remove(r *resident) (letters []letter) {
 	return letters
 }
 
-func before(rankA int, a *lane, rankB int, b *lane) bool {
-	if rankA != rankB {
-		return rankA < rankB
-	}
-	return a.queue[0].arrival < b.queue[0].arrival
-}
+// Before orders the cells that are ready.
+func (r *resident) Before(other *resident) bool { return r.outranks(other.rank, other.best) }
 
-// readyCells is a [heap.Interface] of the cells that have a letter to handle.
-type readyCells []*resident
-
-func (h readyCells) Len() int { return len(h) }
-
-func (h readyCells) Less(i, j int) bool { return before(h[i].rank, h[i].best, h[j].rank, h[j].best) }
-
-func (h readyCells) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-
-func (h *readyCells) Push(x any) {
-	r := x.(*resident) //nolint:forcetypeassert,errcheck // only consider pushes
-	r.index = len(*h)
-	*h = append(*h, r)
-}
-
-func (h *readyCells) Pop() any {
-	last := len(*h) - 1
-	r := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	r.index = notReady
-	return r
+// outranks reports whether the cell's next letter goes before the first of ln.
+func (r *resident) outranks(rank int, ln *lane) bool {
+	return r.rank < rank || r.rank == rank && r.best.Before(ln)
 }

@@ -88,7 +88,7 @@ const Later = math.MaxInt
 // Prioritizer is a cell that chooses among its messages. Without it, every
 // message has priority 0, and equals are handled in order of arrival.
 type Prioritizer interface {
-	// Priority ranks the oldest waiting message of one sender; of all the
+	// Priority ranks the oldest waiting message of one sender; of the job's
 	// messages on a node, the lowest rank is handled first. [Later] leaves
 	// the message in the mailbox, and that sender's next ones behind it.
 	// The runtime asks again after each of the cell's handlers. Priority must
@@ -96,7 +96,8 @@ type Prioritizer interface {
 	Priority(msg Message) int
 }
 
-// Coster is a cell whose cost changes. The runtime asks after each handler.
+// Coster is a cell whose cost changes. The runtime asks after each handler, and
+// a job's progress is the work that its Costers have got done.
 type Coster interface {
 	Cost() Cost
 }
@@ -106,8 +107,8 @@ type Message struct {
 	// From and To are cells, or [Driver].
 	From, To vnode.ID
 	Tag      int
-	// Data may be kept, but not changed: other cells may share it. It starts
-	// at the same alignment as was sent, up to 8 bytes.
+	// Data may be kept, but not changed: other cells may share it. It is
+	// aligned at least as well as what was sent, up to 8 bytes.
 	Data []byte
 }
 

@@ -22,7 +22,8 @@ var (
 type Cluster interface {
 	// Run places the job's cells, calls spec.Drive, and ends the job on every
 	// node when Drive returns, a cell fails or ctx ends. The caller becomes
-	// the job's driver. A cell's error arrives as text.
+	// the job's driver. A cell's error arrives as text. If the job fails
+	// before Drive returns, that is the error, whatever Drive returns.
 	Run(ctx context.Context, spec Spec) (Report, error)
 }
 
@@ -31,7 +32,8 @@ type Spec struct {
 	App App
 	// Params goes to App.Plan on every node.
 	Params []byte
-	// Drive is the driver's part. Its context ends when the job fails.
+	// Drive is the driver's part. Its context ends when the job fails. An
+	// error or a panic fails the job.
 	Drive func(ctx context.Context, job Job) error
 	Options
 }
@@ -41,7 +43,7 @@ type Options struct {
 	// MinNodes is the number of nodes with workers to wait for before the job
 	// starts. The job always waits for one.
 	MinNodes int
-	// NoBalance gives nothing to nodes that join. Leavers still hand over.
+	// NoBalance moves no cells but those of nodes that leave.
 	NoBalance bool
 	// OnProgress is called several times a second, one call at a time.
 	OnProgress func(Progress)
@@ -83,7 +85,7 @@ type Progress struct {
 type Report struct {
 	// Job is the job's ID in the cluster.
 	Job string
-	// Elapsed runs from the placing of the cells to the end of Drive.
+	// Elapsed is the time that Drive took.
 	Elapsed time.Duration
 	// Moves counts the times that a cell changed nodes.
 	Moves int

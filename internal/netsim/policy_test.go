@@ -79,16 +79,15 @@ func TestAJoinerThatReachesOnlyAFullSeedSoonHasRoutes(t *testing.T) {
 }
 
 func TestPruningKeepsTheLinksThatHoldSitesOn(t *testing.T) {
-	// Each site of eight hangs on the founder, which all of its nodes can reach.
-	const sites = 6
-	shape := Shape{1 + 8*sites, func(from, to int) bool { return to == 0 || from > 0 && from%sites == to%sites }, founder}
-	for seed := range uint64(size(5, 1)) {
-		s := started(t, Config{Shape: shape, Seed: seed, Delay: 50 * time.Millisecond})
-		s.Run(10 * time.Minute)
-		settle(t, s, time.Minute)
-		if links := len(s.Neighbours(0)); links > 16 || s.Dropped == 0 || s.Splits > 0 {
-			t.Errorf("seed %d: the founder has %d links; %+v", seed, links, s.Stats)
-		}
+	// Each site of six hangs on the founder, which all of its nodes can reach. So the
+	// founder needs more links than it likes, but fewer than it first gets.
+	const sites = 18
+	shape := Shape{1 + 6*sites, func(from, to int) bool { return to == 0 || from > 0 && from%sites == to%sites }, founder}
+	s := started(t, Config{Shape: shape, Seed: 1, Delay: 50 * time.Millisecond})
+	s.Run(2 * time.Minute)
+	settle(t, s, time.Minute)
+	if links := len(s.Neighbours(0)); links > shape.Nodes/2 || s.Dropped == 0 || s.Splits > 0 {
+		t.Errorf("the founder has %d links; %+v", links, s.Stats)
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 const (
 	// callTimeout bounds the wait for another member, which answers at once.
 	callTimeout = 5 * time.Second
+	// dialBackTimeout bounds a member's dials for a doctor.
+	dialBackTimeout = 10 * time.Second
 	// maxCalls bounds the requests that wait for other members.
 	maxCalls = 1024
 )
@@ -33,7 +35,11 @@ func (s *Server) call(ctx context.Context, to peer.ID, req request) (answer, err
 	defer s.forget(id)
 
 	s.net.Send(to, overlay.ChannelControl, encode(envelope{Call: id, Request: &req}), nil)
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	timeout := callTimeout
+	if req.Verb == verbDialBack {
+		timeout += dialBackTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	select {
 	case ans := <-reply:
@@ -57,10 +63,14 @@ func (s *Server) fromMember(from peer.ID, head, _ []byte) {
 	if json.Unmarshal(head, &e) != nil {
 		return // it has no call to answer; the caller times out
 	}
-	switch {
-	case e.Request != nil:
-		ans := s.perform(*e.Request)
+	respond := func(ans answer) {
 		s.net.Send(from, overlay.ChannelControl, encode(envelope{Call: e.Call, Answer: &ans}), nil)
+	}
+	switch {
+	case e.Request != nil && e.Request.Verb == verbDialBack:
+		s.dialBack(e.Request.Endpoint, respond)
+	case e.Request != nil:
+		respond(s.perform(*e.Request))
 	case e.Answer != nil:
 		if reply, ok := s.forget(e.Call); ok {
 			reply <- *e.Answer

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/peer"
 )
 
 // Client asks a cluster through the first of its seeds that answers.
@@ -15,36 +17,61 @@ type Client struct {
 	Token string
 	// Links limits the kinds of link. The default is all.
 	Links []string
+	// Network, if set, takes the place of the machine's sockets.
+	Network link.Network
 }
 
 // Status returns the cluster as the seed sees it.
 func (c Client) Status(ctx context.Context) (Status, error) {
 	ans, err := c.ask(ctx, request{Verb: verbStatus})
-	if err != nil {
-		return Status{}, err
+	return required(ans.Status, err)
+}
+
+// Routes returns the seed's present routes. It opens no link.
+func (c Client) Routes(ctx context.Context) (Routes, error) {
+	ans, err := c.ask(ctx, request{Verb: verbRoutes})
+	return required(ans.Routes, err)
+}
+
+// Ping has the seed find its shortest path to the member with this name or ID,
+// and exchange a message with it.
+func (c Client) Ping(ctx context.Context, name string) (Path, error) {
+	ans, err := c.ask(ctx, request{Verb: verbPing, Target: name})
+	return required(ans.Path, err)
+}
+
+// DialBack has every member dial the endpoint id at addrs.
+func (c Client) DialBack(ctx context.Context, id peer.ID, addrs []string) (Reach, error) {
+	ans, err := c.ask(ctx, request{Verb: verbDialBack, Endpoint: &endpoint{id, addrs}})
+	return ans.Reach, err
+}
+
+func required[T Status | Routes | Path](part *T, err error) (none T, _ error) {
+	switch {
+	case err != nil:
+		return none, err
+	case part == nil:
+		return none, errors.New("the seed's answer is empty: run the same version of phx everywhere")
 	}
-	if ans.Status == nil {
-		return Status{}, errors.New("the seed's answer has no status")
-	}
-	return *ans.Status, nil
+	return *part, nil
 }
 
 // Leave tells the member with this name or ID to leave, and waits until it has.
 func (c Client) Leave(ctx context.Context, name string) error {
-	_, err := c.ask(ctx, request{verbLeave, name})
+	_, err := c.ask(ctx, request{Verb: verbLeave, Target: name})
 	return err
 }
 
 // Cancel ends a job.
 func (c Client) Cancel(ctx context.Context, job string) error {
-	_, err := c.ask(ctx, request{verbCancel, job})
+	_, err := c.ask(ctx, request{Verb: verbCancel, Target: job})
 	return err
 }
 
 func (c Client) ask(ctx context.Context, req request) (answer, error) {
 	failure := errors.New("no seed to ask")
 	for i, seed := range c.Seeds {
-		data, err := overlay.Ask(ctx, overlay.AskConfig{Token: c.Token, Links: c.Links}, seed, encode(req))
+		data, err := overlay.Ask(ctx, overlay.AskConfig{Token: c.Token, Links: c.Links, Network: c.Network}, seed, encode(req))
 		switch {
 		case err == nil:
 			var ans answer

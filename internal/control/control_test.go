@@ -63,6 +63,7 @@ func startNode(t *testing.T, name string, jobs *fakeJobs, seeds ...string) testN
 		}
 		members.Close()
 		net.Close()
+		server.Close()
 	})
 	t.Cleanup(life.Wait)
 	if len(seeds) > 0 {

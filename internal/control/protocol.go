@@ -6,6 +6,11 @@
 // Requests are rare and small, so they are JSON, which can gain fields.
 package control
 
+import (
+	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/peer"
+)
+
 // Status is the cluster as one member sees it.
 type Status struct {
 	Members []Member `json:"members"`
@@ -46,26 +51,73 @@ type JobNode struct {
 	Work  float64 `json:"work"`
 }
 
+// Routes is how one member reaches the others.
+type Routes struct {
+	From   string  `json:"from"`
+	Routes []Route `json:"routes"`
+}
+
+// Route is the present way to one member.
+type Route struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Hops is nil with no route, and then the rest is empty.
+	Hops *int `json:"hops"`
+	// Via is the name of the first hop.
+	Via  string `json:"via"`
+	Link string `json:"link"`
+	// Backbone is false if the first link is a shortcut.
+	Backbone bool `json:"backbone"`
+	// RTTMicros is 0 until it has been measured.
+	RTTMicros int64 `json:"rtt_us"`
+}
+
+// Path is the settled way from one member to another.
+type Path struct {
+	Hops int `json:"hops"`
+	// Path is the names along the way, with both ends.
+	Path      []string `json:"path"`
+	Link      string   `json:"link"`
+	RTTMicros int64    `json:"rtt_us"`
+}
+
+// Reach holds, by a member's ID, the kinds of link by which it could dial an
+// endpoint. A member that did not report is missing.
+type Reach map[string][]link.Kind
+
 type verb string
 
 const (
-	verbStatus   verb = "status"   // client to member
-	verbProgress verb = "progress" // member to a job's driver
-	verbLeave    verb = "leave"    // client to member, and on to the leaver
-	verbCancel   verb = "cancel"   // client to member, and on to the job's driver
+	verbStatus   verb = "status"    // client to member
+	verbProgress verb = "progress"  // member to a job's driver
+	verbLeave    verb = "leave"     // client to member, and on to the leaver
+	verbCancel   verb = "cancel"    // client to member, and on to the job's driver
+	verbRoutes   verb = "routes"    // client to member
+	verbPing     verb = "ping"      // client to member, and on to the target
+	verbDialBack verb = "dial-back" // client to member, and on to every member
 )
 
 type request struct {
 	Verb verb `json:"verb"`
 	// Target is a member's name or ID, or a job's ID.
 	Target string `json:"target,omitempty"`
+	// Endpoint is what verbDialBack is to dial.
+	Endpoint *endpoint `json:"endpoint,omitempty"`
+}
+
+type endpoint struct {
+	ID    peer.ID  `json:"id"`
+	Addrs []string `json:"addrs"`
 }
 
 type answer struct {
 	Error  string  `json:"error,omitempty"`
 	Status *Status `json:"status,omitempty"`
 	// Job answers verbProgress. It is nil if the job has ended.
-	Job *Job `json:"job,omitempty"`
+	Job    *Job    `json:"job,omitempty"`
+	Routes *Routes `json:"routes,omitempty"`
+	Path   *Path   `json:"path,omitempty"`
+	Reach  Reach   `json:"reach,omitempty"`
 }
 
 // envelope carries a request or its answer from one member to another.

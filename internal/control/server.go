@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/overlay"
@@ -20,7 +22,7 @@ type Jobs interface {
 	Cancel(job string) bool
 }
 
-// Server is one member's side of the protocol. It has no goroutine of its own.
+// Server is one member's side of the protocol.
 type Server struct {
 	net     *overlay.Overlay
 	members *discovery.Membership
@@ -29,6 +31,9 @@ type Server struct {
 
 	left    chan struct{} // closed by Left
 	leftErr error
+
+	// dialling runs the dial-backs, which are too slow for the overlay's handler.
+	dialling errgroup.Group
 
 	mu       sync.Mutex
 	lastCall uint64
@@ -42,9 +47,16 @@ func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, leave
 		net: net, members: members, jobs: jobs, leave: leave,
 		left: make(chan struct{}), calls: map[uint64]chan answer{},
 	}
+	s.dialling.SetLimit(maxDialBacks)
 	net.Handle(overlay.ChannelControl, s.fromMember)
 	net.HandleAsk(s.fromClient)
 	return s
+}
+
+// Close waits for the server's goroutines. They end with the overlay, so close
+// that first.
+func (s *Server) Close() {
+	_ = s.dialling.Wait() // they answer with their errors
 }
 
 func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
@@ -59,6 +71,12 @@ func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
 			err = s.drain(ctx, req.Target)
 		case verbCancel:
 			err = s.cancel(ctx, req.Target)
+		case verbRoutes:
+			ans.Routes = s.routes()
+		case verbPing:
+			ans.Path, err = s.ping(ctx, req.Target)
+		case verbDialBack:
+			ans.Reach = s.dialBackFromAll(ctx, req)
 		default:
 			err = s.unknown(req.Verb)
 		}
@@ -83,6 +101,7 @@ func (s *Server) perform(req request) answer {
 		}
 	case verbLeave:
 		s.leave()
+	case verbPing: // the answer is all that it asks for
 	default:
 		return answer{Error: s.unknown(req.Verb).Error()}
 	}
@@ -99,6 +118,6 @@ func (s *Server) cancel(ctx context.Context, id string) error {
 	if i < 0 {
 		return fmt.Errorf("no job %q is running: `phx status` lists the jobs", id)
 	}
-	_, err := s.call(ctx, jobs[i].Driver, request{verbCancel, id})
+	_, err := s.call(ctx, jobs[i].Driver, request{Verb: verbCancel, Target: id})
 	return err
 }

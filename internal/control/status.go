@@ -46,7 +46,7 @@ func (s *Server) runningJobs(ctx context.Context) []Job {
 // askDriver returns the zero Job for one that has ended.
 func (s *Server) askDriver(ctx context.Context, info engine.JobInfo) Job {
 	job := Job{Waiting: "an answer from its driver", Nodes: []JobNode{}}
-	if ans, err := s.call(ctx, info.Driver, request{verbProgress, info.ID}); err == nil {
+	if ans, err := s.call(ctx, info.Driver, request{Verb: verbProgress, Target: info.ID}); err == nil {
 		if ans.Job == nil {
 			return Job{}
 		}

@@ -1,0 +1,113 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+const (
+	// pingTimeout leaves time for dials, a punch and the search for relays.
+	pingTimeout = 25 * time.Second
+	// maxDialBacks bounds the dial-backs that a member runs at once.
+	maxDialBacks = 16
+	// maxDialBackAddrs bounds the addresses of each.
+	maxDialBackAddrs = 64
+	// dialBackFanOut keeps a large cluster's dials within the handshakes that the
+	// dialled endpoint takes at once.
+	dialBackFanOut = 64
+)
+
+func (s *Server) routes() *Routes {
+	members := s.members.Members()
+	names := make(map[peer.ID]string, len(members))
+	for _, m := range members {
+		names[m.ID] = m.Name
+	}
+	routes := []Route{}
+	for _, m := range members {
+		if m.ID == s.net.ID() {
+			continue
+		}
+		route := Route{ID: m.ID.String(), Name: m.Name}
+		if r, ok := s.net.Route(m.ID); ok {
+			route.Hops, route.Via, route.Link = &r.Hops, cmp.Or(names[r.Via], r.Via.Short()), r.Link
+			route.Backbone, route.RTTMicros = r.Backbone, r.RTT.Microseconds()
+		}
+		routes = append(routes, route)
+	}
+	slices.SortStableFunc(routes, func(a, b Route) int { return cmp.Compare(a.Name, b.Name) })
+	return &Routes{From: s.members.Self().Name, Routes: routes}
+}
+
+func (s *Server) ping(ctx context.Context, name string) (*Path, error) {
+	target, err := find(s.members.Members(), name)
+	if err != nil {
+		return nil, err
+	}
+	if target.ID == s.net.ID() {
+		return &Path{Path: []string{target.Name}}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	found, err := s.net.Ping(ctx, target.ID)
+	if err != nil {
+		return nil, fmt.Errorf("%s finds no path to %s (%w): run `phx doctor` on both machines", s.members.Self().Name, target.Name, err)
+	}
+	// A trace travels outside the flow, so it does not show that messages arrive.
+	if _, err := s.call(ctx, target.ID, request{Verb: verbPing}); err != nil {
+		return nil, err
+	}
+	path := &Path{Hops: len(found.Nodes) - 1, Link: found.Link, RTTMicros: found.RTT.Microseconds()}
+	for _, id := range found.Nodes {
+		path.Path = append(path.Path, s.nameOf(id))
+	}
+	return path, nil
+}
+
+// dialBackFromAll passes a dial-back on to every member, this one too.
+func (s *Server) dialBackFromAll(ctx context.Context, req request) Reach {
+	var (
+		mu    sync.Mutex
+		reach = Reach{}
+		calls errgroup.Group
+	)
+	calls.SetLimit(dialBackFanOut)
+	for _, m := range s.members.Members() {
+		calls.Go(func() error {
+			ans, err := s.call(ctx, m.ID, req)
+			mu.Lock()
+			defer mu.Unlock()
+			maps.Copy(reach, ans.Reach)
+			return err
+		})
+	}
+	_ = calls.Wait() // a member that fails is missing from reach
+	return reach
+}
+
+// dialBack does not block, and calls respond once.
+func (s *Server) dialBack(to *endpoint, respond func(answer)) {
+	if to == nil {
+		respond(answer{Error: "there is no endpoint to dial"})
+		return
+	}
+	started := s.dialling.TryGo(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), dialBackTimeout)
+		defer cancel()
+		kinds := s.net.DialBack(ctx, to.ID, to.Addrs[:min(len(to.Addrs), maxDialBackAddrs)])
+		respond(answer{Reach: Reach{s.net.ID().String(): kinds}})
+		return nil
+	})
+	if !started {
+		respond(answer{Error: "too many dials are under way: try again"})
+	}
+}

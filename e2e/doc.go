@@ -1,6 +1,10 @@
 // Package e2e tests phx as its users meet it: as real processes, built from
 // this checkout, that talk over loopback and are sent real signals.
 //
+// The tests in netns_*_test.go put them behind real firewalls and NATs, in
+// network namespaces. They need Linux, root, iproute2 and nftables, and skip
+// without them unless PHX_TEST_NETNS is "required".
+//
 // Each test has a home folder and a token of its own, and ends every process
 // that it started.
 package e2e

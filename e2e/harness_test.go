@@ -11,8 +11,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/link"
 )
 
 const loopback = "127.0.0.1:0"
@@ -23,6 +25,10 @@ type user struct {
 	t    *testing.T
 	home string
 	env  []string
+
+	// These are for the machine that the user sits at.
+	launch  func(*exec.Cmd) error
+	network link.Network // nil for the real one
 }
 
 // newUser takes additions to the environment, as NAME=value.
@@ -30,7 +36,7 @@ func newUser(t *testing.T, env ...string) *user {
 	home := t.TempDir()
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PHX_") })
 	own := []string{"HOME=" + home, "XDG_CONFIG_HOME=" + filepath.Join(home, ".config")}
-	return &user{t, home, slices.Concat(inherited, own, env)}
+	return &user{t: t, home: home, env: slices.Concat(inherited, own, env), launch: (*exec.Cmd).Start}
 }
 
 // phx starts a command, whose arguments are the words of line and then extra.
@@ -42,7 +48,7 @@ func (u *user) phx(line string, extra ...string) *process {
 	}
 	cmd := exec.Command(path, append(strings.Fields(line), extra...)...)
 	cmd.Dir, cmd.Env = u.home, u.env
-	return startProcess(u.t, cmd)
+	return startProcess(u.t, cmd, u.launch)
 }
 
 func (u *user) path(name string) string { return filepath.Join(u.home, name) }
@@ -131,7 +137,7 @@ func (n *node) observer() observer { return n.user.observe(n.Addr) }
 func (u *user) observe(addr string) observer {
 	u.t.Helper()
 	token := strings.TrimSpace(u.phx("token").exits(0).stdout.String())
-	return observer{u.t, control.Client{Seeds: []string{addr}, Token: token}}
+	return observer{u.t, control.Client{Seeds: []string{addr}, Token: token, Network: u.network}}
 }
 
 // until returns the first status that satisfies done.
@@ -139,10 +145,16 @@ func (o observer) until(what string, done func(control.Status) bool) (status con
 	o.t.Helper()
 	waitFor(o.t, what, func() bool {
 		var err error
+		start := time.Now()
 		if status, err = o.client.Status(o.t.Context()); err != nil {
 			o.t.Fatalf("waiting for %s: %v", what, err)
 		}
-		return done(status)
+		if done(status) {
+			return true
+		}
+		// A look is a TLS handshake. Where that is slow, the nodes need the CPUs more.
+		time.Sleep(min(5*time.Since(start), time.Second/4))
+		return false
 	})
 	return status
 }

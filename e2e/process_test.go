@@ -41,13 +41,13 @@ type process struct {
 	exited         chan struct{}
 }
 
-func startProcess(t *testing.T, cmd *exec.Cmd) *process {
+func startProcess(t *testing.T, cmd *exec.Cmd, start func(*exec.Cmd) error) *process {
 	t.Helper()
 	p := &process{t: t, cmd: cmd, exited: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	// A group of its own, as a shell gives a job: see pressCtrlC.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
+	if err := start(cmd); err != nil {
 		t.Fatal(err)
 	}
 	go func() {

@@ -51,7 +51,7 @@ func startPrograms(t *testing.T, script string, chain bool) (nodes []*node) {
 		encoded, _ := json.Marshal(cfg) // it has only strings and numbers
 		cmd := exec.Command(self, "-test.run=^TestProgram$")
 		cmd.Env = append([]string{programEnv + "=" + string(encoded)}, u.env...)
-		nodes = append(nodes, u.member(startProcess(t, cmd)))
+		nodes = append(nodes, u.member(startProcess(t, cmd, u.launch)))
 		cfg.Seed = []string{nodes[cfg.Rank].Addr}
 	}
 	awaitRoutes(t, nodes, chain)

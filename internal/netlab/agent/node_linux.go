@@ -1,0 +1,212 @@
+package agent
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/rpc"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/vnode"
+)
+
+const (
+	// roleEnv is set in a process that is to be an agent.
+	roleEnv = "PHX_LAB_AGENT"
+	token   = "the token of the lab"
+	tag     = 1
+)
+
+// Main returns at once, unless this process was started as an agent. Then it
+// obeys its parent, and exits.
+func Main() {
+	if os.Getenv(roleEnv) == "" {
+		return
+	}
+	server := rpc.NewServer()
+	if err := server.RegisterName("node", &node{inflows: map[vnode.ID]*inflow{}}); err != nil {
+		panic(err)
+	}
+	server.ServeConn(pipes{os.Stdin, os.Stdout})
+	os.Exit(0)
+}
+
+type pipes struct {
+	io.Reader
+	io.WriteCloser
+}
+
+// node is the agent's side. Its exported methods are called through net/rpc, and
+// its goroutines end with the process.
+type node struct {
+	space *vnode.Space
+
+	mu       sync.Mutex
+	inflows  map[vnode.ID]*inflow
+	troubles []string
+
+	senders sync.WaitGroup
+	stopped bool
+	sent    map[vnode.ID]uint64
+}
+
+type inflow struct {
+	Tally
+	last time.Time
+}
+
+// Config describes an agent's node.
+type Config struct {
+	Name  string
+	Seeds []string
+}
+
+func (n *node) Join(cfg Config, self *vnode.ID) error {
+	ctx := context.Background()
+	member, err := phoenix.Start(ctx, phoenix.Config{
+		Name: cfg.Name, Seeds: cfg.Seeds, Token: token, Workers: phoenix.NoWorkers,
+		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})),
+	})
+	if err != nil {
+		return err
+	}
+	if n.space, err = member.Space("streams"); err != nil {
+		return err
+	}
+	n.sent, *self = map[vnode.ID]uint64{}, n.space.Self()
+	go n.receive(ctx)
+	go func() {
+		for m := range member.Watch(ctx) {
+			if m.State == phoenix.Failed {
+				n.complain("%s failed", m.Name)
+			}
+		}
+	}()
+	return nil
+}
+
+func (n *node) complain(format string, args ...any) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.troubles = append(n.troubles, fmt.Sprintf(format, args...))
+}
+
+func (n *node) receive(ctx context.Context) {
+	for {
+		m, err := n.space.Recv(ctx, tag)
+		if err != nil {
+			n.complain("%v", err)
+			return
+		}
+		if got, want := binary.LittleEndian.Uint64(m.Data), n.count(m.From); got != want {
+			n.complain("message %d arrived in place of %d", got, want)
+			return
+		}
+	}
+}
+
+// count notes an arrival, and returns how many came before it.
+func (n *node) count(from vnode.ID) uint64 {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	now := time.Now()
+	in := n.inflows[from]
+	if in == nil {
+		in = &inflow{last: now}
+		n.inflows[from] = in
+	}
+	in.LongestGap, in.last = max(in.LongestGap, now.Sub(in.last)), now
+	in.Messages++
+	return in.Messages - 1
+}
+
+// Order asks for numbered messages.
+type Order struct {
+	To vnode.ID
+	Load
+}
+
+// Stream sends until Stop.
+func (n *node) Stream(o Order, _ *struct{}) error {
+	n.senders.Go(func() {
+		data := make([]byte, o.Bytes)
+		for ; ; time.Sleep(o.Pause) {
+			if err := n.send(o.To, data); err != nil {
+				if !errors.Is(err, errStopped) {
+					n.complain("%v", err)
+				}
+				return
+			}
+		}
+	})
+	return nil
+}
+
+var errStopped = errors.New("the agent has stopped sending")
+
+func (n *node) send(to vnode.ID, data []byte) error {
+	n.mu.Lock()
+	if n.stopped {
+		n.mu.Unlock()
+		return errStopped
+	}
+	binary.LittleEndian.PutUint64(data, n.sent[to])
+	n.sent[to]++
+	n.mu.Unlock()
+	return n.space.Send(context.Background(), to, tag, data)
+}
+
+// Deliver sends one message, and times it until it is known to have arrived.
+func (n *node) Deliver(o Order, took *time.Duration) error {
+	data, start := make([]byte, o.Bytes), time.Now()
+	if err := n.send(o.To, data); err != nil {
+		return err
+	}
+	err := n.space.Flush(context.Background())
+	*took = time.Since(start)
+	return err
+}
+
+// Stop ends all streams, and tells how many messages each has had.
+func (n *node) Stop(_ struct{}, sent *map[vnode.ID]uint64) error {
+	n.mu.Lock()
+	n.stopped = true
+	n.mu.Unlock()
+	n.senders.Wait()
+	*sent = n.sent
+	return nil
+}
+
+// Spin keeps as many goroutines busy, for good.
+func (*node) Spin(goroutines int, _ *struct{}) error {
+	for range goroutines {
+		go func() {
+			for i := 0; ; i++ {
+			}
+		}()
+	}
+	return nil
+}
+
+func (n *node) Tally(from vnode.ID, tally *Tally) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if in := n.inflows[from]; in != nil {
+		*tally = in.Tally
+	}
+	return nil
+}
+
+func (n *node) Troubles(_ struct{}, troubles *[]string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	*troubles = slices.Clone(n.troubles)
+	return nil
+}

@@ -55,7 +55,22 @@ func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	if !joined {
 		return failure
 	}
+	return m.awaitRoutes(ctx)
+}
 
+// JoinMember is [Membership.Join] through one particular node. It tries once, and
+// neither now nor later joins another node that has come to have addr.
+func (m *Membership) JoinMember(ctx context.Context, id peer.ID, addr string) error {
+	if _, err := m.net.ConnectTo(ctx, id, addr); err != nil {
+		return err
+	}
+	if err := m.meet(ctx, id, addr); err != nil {
+		return err
+	}
+	return m.awaitRoutes(ctx)
+}
+
+func (m *Membership) awaitRoutes(ctx context.Context) error {
 	m.review()
 	err := m.await(ctx, routeWait, func() bool {
 		m.mu.Lock()
@@ -114,6 +129,17 @@ func (m *Membership) joinThrough(ctx context.Context, seed string) error {
 	if err != nil {
 		return err
 	}
+	if err := m.meet(ctx, id, seed); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.seeds[id] = seed
+	return nil
+}
+
+// meet exchanges member lists with the node that has just been linked at seed.
+func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
 	// memberlist takes no context. Its exchange ends by itself or with Close.
 	done := make(chan error, 1)
 	if !m.spawn(func() { done <- m.exchangeLists(id) }) {
@@ -125,9 +151,6 @@ func (m *Membership) joinThrough(ctx context.Context, seed string) error {
 			m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
 			return fmt.Errorf("the node at %s did not send its members, and may be leaving: try again, or join through another", seed)
 		}
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.seeds[id] = seed
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("join through %s: %w", seed, ctx.Err())

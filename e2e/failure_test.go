@@ -80,8 +80,8 @@ func TestDeadSeed(t *testing.T) {
 	t.Parallel()
 	u, dead := newUser(t, "PHX_TOKEN=any"), deadPort(t)
 	for _, p := range []*process{
-		u.phx("join --listen", loopback, "--seed", dead),
-		u.phx("run lu --n 10 --listen", loopback, "--seed", dead),
+		u.phx("join --seed-wait 1s --listen", loopback, "--seed", dead),
+		u.phx("run lu --n 10 --seed-wait 0 --listen", loopback, "--seed", dead),
 		u.phx("status --seed", dead),
 	} {
 		p.fails(1, dead)

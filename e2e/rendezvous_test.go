@@ -86,6 +86,17 @@ func TestNamesStayApartWhenAnAddressIsReused(t *testing.T) {
 	blue.observer().idleWith("blue")
 }
 
+func TestJoinerWaitsForItsSeed(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	gone := u.start("gone") // for a port that is free
+	terminate(gone)
+	early := u.spawnNode("join --seed-wait 1m --seed "+gone.Addr, "early", nil)
+	early.await(&early.stderr, "waiting for a seed at "+gone.Addr)
+	u.start("late", "--listen", gone.Addr)
+	u.member(early).observer().idleWith("early", "late")
+}
+
 func TestBadRendezvousInput(t *testing.T) {
 	t.Parallel()
 	r, u, dead := rendezvous(t, loopback), newUser(t, "PHX_TOKEN=any"), deadPort(t)

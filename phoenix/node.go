@@ -86,7 +86,7 @@ func assemble(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	members, err := discovery.New(net, discovery.Config{
-		Name: cmp.Or(cfg.Name, defaultName(net.ID())), Workers: cfg.Workers, Logger: cfg.Logger,
+		Name: cmp.Or(cfg.Name, defaultName(net.ID())), Workers: cfg.Workers, SeedWait: cfg.SeedWait, Logger: cfg.Logger,
 	})
 	if err != nil {
 		return nil, errors.Join(err, net.Close())

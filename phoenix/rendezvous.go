@@ -30,7 +30,7 @@ func (n *Node) enter(ctx context.Context, cfg Config) error {
 	}
 	detach, err := cfg.Rendezvous.Attach(ctx, seeker.Node{
 		Token: cfg.Token, Links: cfg.Links, Wait: cfg.SeedWait, Logger: cfg.Logger,
-		Contact: n.net.Contact, Members: n.memberIDs, Join: n.joinNode,
+		Contact: n.net.Contact, Members: n.memberIDs, Join: n.members.JoinMember,
 	})
 	if err != nil {
 		return err
@@ -51,8 +51,4 @@ func (n *Node) memberIDs() (ids []peer.ID) {
 		ids = append(ids, m.ID)
 	}
 	return ids
-}
-
-func (n *Node) joinNode(ctx context.Context, _ peer.ID, addr string) error {
-	return n.members.Join(ctx, []string{addr})
 }

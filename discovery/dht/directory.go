@@ -99,7 +99,7 @@ func (d *directory) holders(ctx context.Context) ([]p2p.ID, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	closest, _ := d.host.table.GetClosestPeers(ctx, string(d.keys.lookup)) // even a part helps
-	all := append(reached, closest...)
+	all := slices.Concat(reached, closest)
 	slices.Sort(all)
 	return slices.Compact(all), err
 }

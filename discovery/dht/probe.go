@@ -108,7 +108,7 @@ func (p *prober) answers(ctx context.Context, l lead) bool {
 		ctx, cancel = context.WithTimeout(ctx, absentTimeout)
 		defer cancel()
 	}
-	conn, err := p.endpoint.Dial(ctx, l.id, []string{l.addr}, link.Query)
+	conn, err := p.endpoint.Dial(ctx, l.id, []string{l.addr}, link.Probe)
 	if err == nil {
 		conn.Close()
 	}

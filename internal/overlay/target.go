@@ -62,10 +62,15 @@ func (o *Overlay) target(id peer.ID) *target {
 
 // Connect links the node to whichever member is at addr.
 func (o *Overlay) Connect(ctx context.Context, addr string) (peer.ID, error) {
+	return o.ConnectTo(ctx, peer.ID{}, addr)
+}
+
+// ConnectTo is Connect, but refuses any node other than want, unless that is zero.
+func (o *Overlay) ConnectTo(ctx context.Context, want peer.ID, addr string) (peer.ID, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(o.life, cancel)()
-	conn, err := o.endpoint.Dial(ctx, peer.ID{}, []string{addr}, link.Member)
+	conn, err := o.endpoint.Dial(ctx, want, []string{addr}, link.Member)
 	if err != nil {
 		return peer.ID{}, err
 	}

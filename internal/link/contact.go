@@ -111,11 +111,16 @@ func addrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
 }
 
-// interfaceIPs returns the addresses that other machines might reach, IPv4
-// first, or else the loopback address.
+// interfaceIPs returns the addresses that other machines might reach, or else the
+// loopback address. IPv4 comes first, and the interface of the default route:
+// the first address is the one that people are told to join.
 func interfaceIPs() []netip.Addr {
 	var ips []netip.Addr
 	interfaces, _ := net.Interfaces() // a machine that will not tell still has loopback
+	outward := defaultInterface()
+	if i := slices.IndexFunc(interfaces, func(ifc net.Interface) bool { return ifc.Name == outward }); i > 0 {
+		interfaces[0], interfaces[i] = interfaces[i], interfaces[0]
+	}
 	for _, ifc := range interfaces {
 		addrs, err := ifc.Addrs()
 		if err != nil || ifc.Flags&net.FlagRunning == 0 {
@@ -132,6 +137,17 @@ func interfaceIPs() []netip.Addr {
 	}
 	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
 	return ips
+}
+
+// defaultInterface names the interface of the default IPv4 route, on Linux.
+func defaultInterface() string {
+	table, _ := os.ReadFile("/proc/net/route")
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Fields(line); len(fields) > 7 && fields[1] == "00000000" && fields[7] == "00000000" {
+			return fields[0]
+		}
+	}
+	return ""
 }
 
 // thisHost names the running kernel and the network namespace. Where the system

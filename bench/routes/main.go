@@ -27,24 +27,28 @@ import (
 func main() {
 	nodes := flag.Int("nodes", 400, "how many processes to start")
 	idle := flag.Duration("idle", 30*time.Second, "how long to watch the idle cluster")
+	phx := flag.String("phx", "", "the binary to measure (default: build it)")
 	flag.Parse()
-	if err := measure(*nodes, *idle); err != nil {
+	if err := measure(*phx, *nodes, *idle); err != nil {
 		fmt.Fprintln(os.Stderr, "bench/routes:", err)
 		os.Exit(1)
 	}
 }
 
-func measure(nodes int, idle time.Duration) error {
+func measure(phx string, nodes int, idle time.Duration) error {
 	if nodes < 2 || idle <= 0 {
 		return errors.New("-nodes must be at least 2, and -idle more than 0")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	phx, remove, err := rig.Build(ctx)
-	if err != nil {
-		return err
+	if phx == "" {
+		built, remove, err := rig.Build(ctx)
+		if err != nil {
+			return err
+		}
+		defer remove()
+		phx = built
 	}
-	defer remove()
 
 	c := newCrowd(phx, nodes)
 	defer c.kill()

@@ -11,7 +11,7 @@ import (
 )
 
 func (m *Membership) startGossip() error {
-	m.transport = newTransport(m.life, m.net, func() { m.review() })
+	m.transport = newTransport(m.life, m.net, m.welcome)
 
 	cfg := memberlist.DefaultLANConfig()
 	cfg.Name = m.net.ID().String()
@@ -24,6 +24,8 @@ func (m *Membership) startGossip() error {
 	cfg.UDPBufferSize = 16 << 10
 	cfg.EnableCompression = false
 	cfg.DisableTcpPings = true
+	// A lost route ends an exchange of lists, so this is only for a swamped seed.
+	cfg.TCPTimeout = time.Minute
 	// A crash shows first as a lost route, so probes can be rare, and patient with a
 	// busy node. A member that gossip misses shows as a route without a listing, and
 	// is repaired, so rumours need few repeats.
@@ -41,6 +43,16 @@ func (m *Membership) startGossip() error {
 	}
 	m.list = list
 	return nil
+}
+
+// welcome makes sure that a node whose list has been merged is reported present.
+func (m *Membership) welcome(caller peer.ID) {
+	m.mu.Lock()
+	_, present := m.members[caller]
+	m.mu.Unlock()
+	if !present {
+		m.review()
+	}
 }
 
 func (m *Membership) gossipCard() {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,9 +30,14 @@ const (
 const (
 	// These bound what waits for memberlist. More is dropped, and sent again.
 	maxPackets  = 256
-	maxRequests = 32
+	maxRequests = 1024
+	// maxServed is how many requests memberlist has at once. It would take them
+	// all, and then refuse those beyond 128.
+	maxServed = 4
 
-	resendInterval = time.Second
+	// firstResend doubles each time, to spare a seed that is only busy.
+	firstResend = time.Second
+	lastResend  = 4 * time.Second
 )
 
 var errUnreachable = errors.New("there is no route to the node")
@@ -44,20 +50,21 @@ var errUnreachable = errors.New("there is no route to the node")
 type transport struct {
 	life    context.Context
 	net     *overlay.Overlay
-	served  func() // called when a request has been served, before the reply goes
+	served  func(caller peer.ID) // called when a request has been served, before the reply goes
 	packets chan *memberlist.Packet
-	streams chan net.Conn
+	streams chan net.Conn // has room for all that are being served
 
 	mu       sync.Mutex
 	lastCall uint64
 	calls    map[uint64]chan []byte
+	requests []servedStream // the first maxServed are with memberlist
 }
 
-func newTransport(life context.Context, o *overlay.Overlay, served func()) *transport {
+func newTransport(life context.Context, o *overlay.Overlay, served func(peer.ID)) *transport {
 	t := &transport{
 		life: life, net: o, served: served,
 		packets: make(chan *memberlist.Packet, maxPackets),
-		streams: make(chan net.Conn, maxRequests),
+		streams: make(chan net.Conn, maxServed),
 		calls:   map[uint64]chan []byte{},
 	}
 	o.HandleDatagram(t.receive)
@@ -72,12 +79,39 @@ func (t *transport) receive(from peer.ID, data []byte) {
 	case datagramRequest:
 		s := t.newStream(from, datagramReply, r.Uint())
 		s.in = bytes.NewReader(r.Rest())
-		offer[net.Conn](t.streams, servedStream{s})
+		t.enqueue(servedStream{s})
 	case datagramReply:
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		offer(t.calls[r.Uint()], r.Rest())
 	}
+}
+
+// enqueue takes a request, unless it is a repeat of one that waits.
+func (t *transport) enqueue(s servedStream) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	repeat := slices.ContainsFunc(t.requests, func(other servedStream) bool { return other.peer == s.peer && other.call == s.call })
+	if repeat || len(t.requests) == maxRequests {
+		return
+	}
+	if t.requests = append(t.requests, s); len(t.requests) <= maxServed {
+		t.streams <- s
+	}
+}
+
+// dequeue ends a request, and reports whether this call did.
+func (t *transport) dequeue(s servedStream) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	i := slices.Index(t.requests, s)
+	if i < 0 {
+		return false
+	}
+	if t.requests = slices.Delete(t.requests, i, i+1); len(t.requests) >= maxServed {
+		t.streams <- t.requests[maxServed-1]
+	}
+	return true
 }
 
 func offer[T any](to chan T, v T) {
@@ -103,7 +137,7 @@ func (t *transport) DialAddressTimeout(addr memberlist.Address, timeout time.Dur
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lastCall++
-	s := &dialledStream{t.newStream(id, datagramRequest, t.lastCall), t.lastCall, make(chan []byte, 1), timeout}
+	s := &dialledStream{t.newStream(id, datagramRequest, t.lastCall), make(chan []byte, 1), timeout}
 	t.calls[s.call] = s.reply
 	return s, nil
 }
@@ -128,12 +162,13 @@ func (*transport) Shutdown() error                       { return nil }
 type stream struct {
 	t    *transport
 	peer peer.ID
+	call uint64
 	in   *bytes.Reader
 	out  wire.Writer
 }
 
 func (t *transport) newStream(with peer.ID, kind byte, call uint64) *stream {
-	s := &stream{t: t, peer: with}
+	s := &stream{t: t, peer: with, call: call}
 	s.out.Byte(kind)
 	s.out.Uint(call)
 	return s
@@ -157,21 +192,22 @@ func (*stream) SetWriteDeadline(time.Time) error { return nil }
 type servedStream struct{ *stream }
 
 func (s servedStream) Close() error {
-	s.t.served()
-	s.t.net.SendDatagram(s.peer, s.out)
+	s.t.served(s.peer)
+	if s.t.dequeue(s) {
+		s.t.net.SendDatagram(s.peer, s.out)
+	}
 	return nil
 }
 
 // dialledStream sends its request when it is first read.
 type dialledStream struct {
 	*stream
-	call    uint64
 	reply   chan []byte
 	timeout time.Duration
 }
 
 func (s *dialledStream) Read(b []byte) (int, error) {
-	for waited := time.Duration(0); s.in == nil; waited += resendInterval {
+	for waited, rest := time.Duration(0), firstResend; s.in == nil; waited, rest = waited+rest, min(2*rest, lastResend) {
 		if _, ok := s.t.net.Route(s.peer); !ok && waited > 0 {
 			return 0, errUnreachable
 		}
@@ -182,7 +218,7 @@ func (s *dialledStream) Read(b []byte) (int, error) {
 		select {
 		case data := <-s.reply:
 			s.in = bytes.NewReader(data)
-		case <-time.After(resendInterval):
+		case <-time.After(rest):
 		case <-s.t.life.Done():
 			return 0, net.ErrClosed
 		}

@@ -21,6 +21,7 @@ type Network struct {
 	hosts     map[string]*Host
 	listeners map[string]*listener
 	paths     map[[2]string]*path
+	walled    map[string]bool
 }
 
 // path is the way between two hosts.
@@ -31,7 +32,7 @@ type path struct {
 
 // New returns a network with no hosts.
 func New() *Network {
-	n := &Network{hosts: map[string]*Host{}, listeners: map[string]*listener{}, paths: map[[2]string]*path{}}
+	n := &Network{hosts: map[string]*Host{}, listeners: map[string]*listener{}, paths: map[[2]string]*path{}, walled: map[string]bool{}}
 	n.changed = sync.NewCond(&n.mu)
 	return n
 }
@@ -64,6 +65,13 @@ func (n *Network) Cut(a, b string) {
 
 // Stall holds up everything between two hosts in silence, until [Network.Heal].
 func (n *Network) Stall(a, b string) { n.change(a, b, func(p *path) { p.stalled = true }) }
+
+// Wall refuses new connections to a host, which can still dial.
+func (n *Network) Wall(name string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.walled[name] = true
+}
 
 // Heal undoes Cut and Stall.
 func (n *Network) Heal(a, b string) {
@@ -138,7 +146,7 @@ func (h *Host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 		return nil, syscall.ECONNREFUSED
 	}
 	p := n.path(h.name, l.host.name)
-	if p.cut {
+	if p.cut || n.walled[l.host.name] {
 		return nil, syscall.EHOSTUNREACH
 	}
 	here := &net.TCPAddr{IP: h.ip.AsSlice()}

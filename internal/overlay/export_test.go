@@ -9,6 +9,18 @@ func (o *Overlay) RemoveRelayPool() {
 	o.pool.free -= relayPoolBytes
 }
 
+// Links returns the number of the node's links, and how many are in the backbone.
+func (o *Overlay) Links() (all, backbone int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for id := range o.neighbours {
+		if o.backbone.Has(id) {
+			backbone++
+		}
+	}
+	return len(o.neighbours), backbone
+}
+
 // RelayedBytes returns how much waits in the node for a next hop.
 func (o *Overlay) RelayedBytes() (bytes int) {
 	o.mu.Lock()

@@ -6,14 +6,14 @@ import "math/rand/v2"
 type Shape struct {
 	Nodes   int
 	Permits func(from, to int) bool
-	// Seed is the earlier node through which a node joins, and which it may dial.
+	// Seeds are the earlier nodes through which a node joins, and which it may dial.
 	// Node 0 founds the cluster.
-	Seed func(node int) int
+	Seeds func(node int) []int
 }
 
-func founder(int) int { return 0 }
+func founder(int) []int { return []int{0} }
 
-func previous(node int) int { return node - 1 }
+func previous(node int) []int { return []int{node - 1} }
 
 // Random permits each dial with a probability, apart from the reverse dial, and
 // every dial to the founder.
@@ -38,11 +38,11 @@ func Clustered(nodes, sites int) Shape {
 	return Shape{
 		Nodes:   nodes,
 		Permits: func(from, to int) bool { return from%sites == to%sites || gateway(from) && gateway(to) },
-		Seed: func(node int) int {
+		Seeds: func(node int) []int {
 			if node < sites {
-				return 0
+				return founder(node)
 			}
-			return node % sites
+			return []int{node % sites}
 		},
 	}
 }
@@ -57,7 +57,16 @@ func Chain(nodes int) Shape {
 	return Shape{nodes, func(from, to int) bool { return to == from-1 }, previous}
 }
 
-// Ring is a chain whose first node also reaches the last.
+// Ring is a chain whose last node also reaches the first, and joins through both.
 func Ring(nodes int) Shape {
-	return Shape{nodes, func(from, to int) bool { return (to+1)%nodes == from }, previous}
+	return Shape{
+		Nodes:   nodes,
+		Permits: func(from, to int) bool { return to == from-1 || from == nodes-1 && to == 0 },
+		Seeds: func(node int) []int {
+			if node == nodes-1 {
+				return []int{node - 1, 0}
+			}
+			return previous(node)
+		},
+	}
 }

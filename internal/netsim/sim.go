@@ -100,11 +100,13 @@ func (s *Sim) Now() time.Duration { return s.now }
 func (s *Sim) Run(d time.Duration) { s.advance(d) }
 
 // Join starts the nodes from first up to but not including end, in order and evenly
-// over a time. Each joins through its seed.
+// over a time. Each joins through its seeds.
 func (s *Sim) Join(first, end int, over time.Duration) {
 	for _, n := range s.nodes[first:end] {
 		n.start()
-		n.join(s.nodes[s.cfg.Shape.Seed(n.index)])
+		for _, seed := range s.cfg.Shape.Seeds(n.index) {
+			n.join(s.nodes[seed])
+		}
 		s.advance(over / time.Duration(end-first))
 	}
 }

@@ -18,6 +18,8 @@ const (
 	routeWait = 2 * time.Second
 	// seedPause is the rest between two tries at a seed that is not up yet.
 	seedPause = 250 * time.Millisecond
+	// maxStalls is how often a seed may answer and then fall silent.
+	maxStalls = 3
 	// A seed that has failed is tried again for seedMemory, at pauses that double
 	// up to lastSeedPause.
 	seedMemory    = time.Hour
@@ -82,11 +84,18 @@ func (m *Membership) awaitRoutes(ctx context.Context) error {
 	return err
 }
 
-// joinPatiently waits for a seed that is not up yet.
+var errStalled = errors.New("did not send its members")
+
+// joinPatiently waits for a seed that is not up yet, or so swamped that its link
+// was given up for silent.
 func (m *Membership) joinPatiently(ctx context.Context, seed string) error {
 	deadline := time.Now().Add(m.seedWait)
-	for first := true; ; first = false {
+	for first, stalls := true, 0; ; first = false {
 		err := m.joinThrough(ctx, seed)
+		if errors.Is(err, errStalled) && stalls < maxStalls {
+			stalls, deadline = stalls+1, time.Now().Add(m.seedWait)
+			continue
+		}
 		if !link.Unanswered(err) || !time.Now().Before(deadline) {
 			return err
 		}
@@ -149,7 +158,7 @@ func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
 	case err := <-done:
 		if err != nil {
 			m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
-			return fmt.Errorf("the node at %s did not send its members, and may be leaving: try again, or join through another", seed)
+			return fmt.Errorf("the node at %s %w, and may be leaving: try again, or join through another", seed, errStalled)
 		}
 		return nil
 	case <-ctx.Done():

@@ -13,6 +13,9 @@ import (
 const (
 	suspectAfter = time.Second
 	failAfter    = 4 * time.Second
+	// strangerPatience is added for a node that has never been present: its
+	// first route may wait for its dials to time out.
+	strangerPatience = 4 * time.Second
 )
 
 // roster decides who is a member, from what gossip and the overlay say. It is a
@@ -93,9 +96,13 @@ func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
 	}
 	rec.unwell = unwell
 
+	limit := failAfter
+	if !rec.present {
+		limit += strangerPatience
+	}
 	state := Alive
 	switch {
-	case unwell && now-rec.unwellSince >= failAfter:
+	case unwell && now-rec.unwellSince >= limit:
 		rec.present, rec.unwell, rec.state = false, false, Failed
 		return true
 	case !rec.present && (!rec.listed || !routed):

@@ -105,7 +105,7 @@ func (o *Overlay) tick() time.Duration {
 		o.checkAddresses()
 	}
 	o.notify()
-	o.dozing = o.now >= o.calmAt && len(o.busyFlows) == 0 && !o.backbone.Busy()
+	o.dozing = o.now >= o.calmAt && len(o.busyFlows) == 0 && !o.backbone.Busy() && !o.table.Busy()
 	return o.interval()
 }
 

@@ -103,6 +103,7 @@ func assemble(cfg Config) (*Node, error) {
 	})
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
 	n.shutdown = sync.OnceValue(func() error {
+		defer n.control.Close() // its dials end with the overlay
 		n.end()
 		n.seeking.Wait()
 		n.engine.Close()

@@ -1,12 +1,14 @@
 package discovery
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
 )
 
@@ -26,12 +28,12 @@ func (m *Membership) startGossip() error {
 	cfg.DisableTcpPings = true
 	// A lost route ends an exchange of lists, so this is only for a swamped seed.
 	cfg.TCPTimeout = time.Minute
-	// A crash shows first as a lost route, so probes can be rare, and patient with a
-	// busy node. A member that gossip misses shows as a route without a listing, and
-	// is repaired, so rumours need few repeats.
+	// A crash shows first as a lost route, and a joiner as a new one. Gossip has only
+	// to keep the list that joiners get, so it can be slow, and cheap.
 	cfg.ProbeInterval = 4 * time.Second
 	cfg.ProbeTimeout = 2 * time.Second
-	cfg.GossipInterval = 500 * time.Millisecond
+	cfg.GossipInterval = time.Second
+	cfg.GossipNodes = 1
 	cfg.RetransmitMult = 2
 	cfg.SuspicionMult = 3
 	cfg.SuspicionMaxTimeoutMult = 2
@@ -55,8 +57,41 @@ func (m *Membership) welcome(caller peer.ID) {
 	}
 }
 
-func (m *Membership) gossipCard() {
+// learn takes another node's card, from gossip or from elsewhere.
+func (m *Membership) learn(id peer.ID, encoded []byte, gossiped bool) {
+	c, err := decodeCard(id, encoded)
+	if err != nil {
+		m.log.Warn("ignoring a member's card", "id", id.Short(), "why", err)
+		return
+	}
+	m.mu.Lock()
+	newer := m.roster.learn(c, gossiped)
+	m.mu.Unlock()
+	if newer {
+		m.net.SetCard(id, encoded)
+		m.net.Introduce(c.contact)
+	}
+}
+
+// reissue tells all of a change to this node's card. It does not block.
+func (m *Membership) reissue() {
+	m.mu.Lock()
+	m.self.edition++
+	encoded := m.self.encode()
+	m.mu.Unlock()
+	m.net.SetCard(m.net.ID(), encoded)
+	// The notice is prompt and certain. Gossip is for those who join later.
+	for _, member := range m.Members() {
+		if member.ID != m.net.ID() {
+			m.sendNotice(member.ID)
+		}
+	}
 	_ = m.list.UpdateNode(time.Nanosecond) // its only error is that gossip takes longer
+}
+
+// sendNotice sends this node's card in the flow to another.
+func (m *Membership) sendNotice(to peer.ID) {
+	m.net.Send(to, overlay.ChannelMembership, nil, delegate{m}.NodeMeta(0))
 }
 
 // exchangeLists merges this node's list of members with another's, at both ends.
@@ -79,15 +114,7 @@ func (d delegate) NotifyJoin(n *memberlist.Node) {
 	if err != nil || id == d.m.net.ID() {
 		return
 	}
-	c, err := decodeCard(id, n.Meta)
-	if err != nil {
-		d.m.log.Warn("ignoring a member's card", "id", id.Short(), "why", err)
-		return
-	}
-	d.m.mu.Lock()
-	d.m.roster.list(c)
-	d.m.mu.Unlock()
-	d.m.net.Introduce(c.contact)
+	d.m.learn(id, bytes.Clone(n.Meta), true)
 	d.m.wake()
 }
 

@@ -4,9 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"github.com/phx-grid/phx/internal/overlay"
-	"github.com/phx-grid/phx/internal/peer"
 )
 
 // maxLinger bounds how long a node that has left goes on relaying for others
@@ -22,13 +19,7 @@ func (m *Membership) SetLeaving() {
 	if already {
 		return
 	}
-	// The notice is prompt and certain. The card is for those who join later.
-	for _, member := range m.Members() {
-		if member.ID != m.net.ID() {
-			m.sendNotice(member.ID)
-		}
-	}
-	m.gossipCard()
+	m.reissue()
 	m.wake()
 }
 
@@ -41,6 +32,7 @@ func (m *Membership) Leave(ctx context.Context) error {
 	}
 	// A leaver whose only path leads through this node would seem to fail if the
 	// node went now. The node's own leave is complete, whatever comes of this.
+	m.review() // for notices that have only just come
 	othersDone := func() bool {
 		return !m.net.Relaying() || !slices.ContainsFunc(m.Members(), func(other Member) bool {
 			return other.State == Leaving && other.ID != m.net.ID()
@@ -50,19 +42,4 @@ func (m *Membership) Leave(ctx context.Context) error {
 		_ = m.net.Settle(ctx)
 	}
 	return nil
-}
-
-// A notice is one byte: its sender's state.
-
-func (m *Membership) sendNotice(to peer.ID) {
-	m.net.Send(to, overlay.ChannelMembership, []byte{byte(m.Self().State)}, nil)
-}
-
-func (m *Membership) receiveNotice(from peer.ID, head, _ []byte) {
-	if len(head) == 1 && State(head[0]) == Leaving {
-		m.mu.Lock()
-		m.roster.record(from).leaving = true
-		m.mu.Unlock()
-		m.wake()
-	}
 }

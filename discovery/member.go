@@ -46,8 +46,10 @@ type Member struct {
 // maxNameBytes leaves room for addresses in a card.
 const maxNameBytes = 255
 
-// card is what a node says about itself through gossip.
+// card is what a node says about itself. It travels by gossip, with routes, and
+// in notices.
 type card struct {
+	edition uint64 // from 1, and higher with each change
 	contact link.Contact
 	name    string
 	workers int
@@ -60,6 +62,7 @@ func (c card) member(state State) Member {
 
 func (c card) encode() []byte {
 	var w wire.Writer
+	w.Word(c.edition)
 	w.Bool(c.leaving)
 	w.Text(c.name)
 	w.Count(c.workers)
@@ -76,7 +79,7 @@ func (c *card) trim() {
 
 func decodeCard(id peer.ID, data []byte) (card, error) {
 	r := wire.NewReader(data)
-	c := card{leaving: r.Bool(), name: r.Text(), workers: int(min(r.Uint(), math.MaxInt32))}
+	c := card{edition: r.Word(), leaving: r.Bool(), name: r.Text(), workers: int(min(r.Uint(), math.MaxInt32))}
 	c.contact = link.ReadContact(r, id)
 	return c, r.Done()
 }

@@ -1,8 +1,7 @@
 // Package discovery tells a node who else is in its cluster.
 //
 // A node joins through the address of any member. From then on memberlist's
-// gossip runs over the overlay, so it works wherever there are routes, and the
-// node dials the members that it learns of.
+// gossip runs over the overlay, so it works wherever there are routes.
 package discovery
 
 import (
@@ -27,10 +26,10 @@ const (
 	reviewInterval = 250 * time.Millisecond
 	// reviewPause, times the number of members, is the rest after a review. Each
 	// goes through all members, and changes come in bursts.
-	reviewPause = 250 * time.Microsecond
+	reviewPause = 2 * time.Millisecond
 	// repairPause, times the number of members, is the rest between two repairs.
 	// A repair carries the whole list, so this keeps its cost a second level.
-	repairPause = 20 * time.Millisecond
+	repairPause = 100 * time.Millisecond
 )
 
 // Config describes the node to the other members.
@@ -87,7 +86,7 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 	m := &Membership{
 		net: o, log: cfg.Logger, seedWait: cfg.SeedWait, seeds: map[peer.ID]string{},
 		stale: make(chan struct{}, 1), repairs: make(chan peer.ID),
-		self:     card{contact: o.Contact(), name: cfg.Name, workers: cfg.Workers},
+		self:     card{edition: 1, contact: o.Contact(), name: cfg.Name, workers: cfg.Workers},
 		roster:   roster{records: map[peer.ID]*record{}},
 		reviewed: make(chan struct{}),
 	}
@@ -101,7 +100,11 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 		m.end()
 		return nil, err
 	}
-	o.Handle(overlay.ChannelMembership, m.receiveNotice)
+	o.SetCard(o.ID(), m.self.encode())
+	o.Handle(overlay.ChannelMembership, func(from peer.ID, _, card []byte) {
+		m.learn(from, card, false)
+		m.wake()
+	})
 	m.running.Go(m.watch)
 	m.running.Go(m.repair)
 	return m, nil
@@ -195,8 +198,8 @@ func (m *Membership) watch() {
 		m.mu.Lock()
 		doubts, members := m.roster.inDoubt(), len(m.roster.records)
 		m.mu.Unlock()
-		if again = nil; doubts || len(unlisted) > 0 {
-			again = time.After(reviewInterval + 4*reviewPause*time.Duration(members))
+		if again = nil; doubts {
+			again = time.After(reviewInterval)
 		}
 		if !m.pause(reviewPause * time.Duration(members)) {
 			return
@@ -223,7 +226,7 @@ func (m *Membership) followAddresses() {
 	changed := !slices.Equal(old, m.self.contact.Addrs)
 	m.mu.Unlock()
 	if changed {
-		m.gossipCard()
+		m.reissue()
 	}
 }
 
@@ -235,6 +238,14 @@ func (m *Membership) review() (unlisted []peer.ID) {
 		return nil
 	}
 	survey := m.net.Survey()
+	m.mu.Lock()
+	strangers := m.roster.strangers(survey)
+	m.mu.Unlock()
+	for _, id := range strangers {
+		if card := m.net.Card(id); card != nil {
+			m.learn(id, card, false)
+		}
+	}
 	m.mu.Lock()
 	changes := m.roster.review(survey)
 	unlisted = m.roster.unlisted(survey)
@@ -297,7 +308,7 @@ func (m *Membership) repair() {
 		case <-m.life.Done():
 			return
 		}
-		if !m.pause(repairPause * time.Duration(m.list.NumMembers())) {
+		if !m.pause(repairPause * time.Duration(len(m.Members()))) {
 			return
 		}
 		m.wake()

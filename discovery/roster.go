@@ -8,8 +8,9 @@ import (
 	"github.com/phx-grid/phx/internal/peer"
 )
 
-// A node is well while gossip lists it and there is a route to it. These are the
-// times for which it must be unwell to be Suspect, and to be Failed.
+// A node is well while there is a route to it, which ends in a link that it keeps
+// answering on. These are the times for which it must be unwell to be Suspect, and
+// to be Failed.
 const (
 	suspectAfter = time.Second
 	failAfter    = 4 * time.Second
@@ -28,10 +29,9 @@ type roster struct {
 }
 
 type record struct {
-	card    card
-	listed  bool // whether gossip holds it to be alive
-	leaving bool
-	moved   bool // whether it has addresses that are yet to be reported
+	card   card
+	listed bool // whether gossip holds it to be alive
+	moved  bool // whether it has addresses that are yet to be reported
 
 	present bool
 	state   State // as last reported, if present
@@ -50,11 +50,16 @@ func (r *roster) record(id peer.ID) *record {
 	return rec
 }
 
-func (r *roster) list(c card) {
+// learn reports whether the card is newer than the one at hand.
+func (r *roster) learn(c card, gossiped bool) bool {
 	rec := r.record(c.contact.ID)
+	rec.listed = rec.listed || gossiped
+	if c.edition <= rec.card.edition {
+		return false
+	}
 	rec.moved = rec.moved || !slices.Equal(rec.card.contact.Addrs, c.contact.Addrs)
-	rec.card, rec.listed = c, true
-	rec.leaving = rec.leaving || c.leaving
+	rec.card = c
+	return true
 }
 
 // review returns the changes that a survey brings, in the order to report them.
@@ -89,8 +94,7 @@ func (r *roster) review(s overlay.Survey) (changes []Member) {
 
 // advance reports whether there is a new state to report.
 func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
-	// A node that gossip has yet to tell of is not unwell for that.
-	unwell := (rec.present || hasFlow) && !routed || rec.present && !rec.listed
+	unwell := (rec.present || hasFlow) && !routed
 	if unwell && !rec.unwell {
 		rec.unwellSince = now
 	}
@@ -105,9 +109,9 @@ func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
 	case unwell && now-rec.unwellSince >= limit:
 		rec.present, rec.unwell, rec.state = false, false, Failed
 		return true
-	case !rec.present && (!rec.listed || !routed):
+	case !rec.present && (rec.card.edition == 0 || !routed):
 		return false
-	case rec.leaving: // outranks Suspect, so that a leaver never seems to stay
+	case rec.card.leaving: // outranks Suspect, so that a leaver never seems to stay
 		state = Leaving
 	case unwell && now-rec.unwellSince >= suspectAfter:
 		state = Suspect
@@ -115,6 +119,16 @@ func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
 	changed := !rec.present || state != rec.state || rec.moved
 	rec.present, rec.state, rec.moved = true, state, false
 	return changed
+}
+
+// strangers returns the nodes that have a route and no card here.
+func (r *roster) strangers(s overlay.Survey) (ids []peer.ID) {
+	for id := range s.Routed {
+		if rec := r.records[id]; rec == nil || rec.card.edition == 0 {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // inDoubt reports whether time alone may change a node's state.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
@@ -65,6 +66,7 @@ type race struct {
 	addrs      []string
 	results    chan attempt
 	running    sync.WaitGroup
+	shaking    atomic.Int32 // the attempts that are connected, and shaking hands
 }
 
 type attempt struct {
@@ -82,6 +84,7 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 		best     *Conn
 		failures silence
 		refusal  error // from a node that did answer
+		began    = time.Now()
 		pending  = map[Kind]int{}
 		timer    = time.NewTimer(0)
 	)
@@ -92,7 +95,11 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 			if best != nil {
 				return best, nil
 			}
-			if len(waiting) > 0 {
+			// A peer that has taken the connection is there, and only busy. A
+			// second handshake would make it busier.
+			if r.shaking.Load() > 0 && time.Since(began) < handshakeTimeout/2 {
+				timer.Reset(headStart)
+			} else if len(waiting) > 0 {
 				pending[waiting[0].kind()] = len(r.addrs)
 				r.start(ctx, waiting[0])
 				waiting = waiting[1:]
@@ -135,7 +142,9 @@ var (
 func (r *race) start(ctx context.Context, t transport) {
 	for _, addr := range r.addrs {
 		r.running.Go(func() {
-			conn, err := t.dial(ctx, addr)
+			var shaking int32
+			conn, err := t.dial(ctx, addr, func() { shaking = 1; r.shaking.Add(1) })
+			r.shaking.Add(-shaking)
 			switch {
 			case errors.Is(err, ErrToken):
 				err = ErrToken // without QUIC's wrapping

@@ -33,7 +33,8 @@ type transport interface {
 	// accept leaves the handshake to its caller, so that a slow dialler holds
 	// up nobody else.
 	accept(ctx context.Context) (handshake, error)
-	dial(ctx context.Context, addr string) (*Conn, error)
+	// dial calls connected, if it can tell, once something is known to listen.
+	dial(ctx context.Context, addr string, connected func()) (*Conn, error)
 	close()
 }
 

@@ -88,7 +88,7 @@ func (t *quicTransport) accept(ctx context.Context) (handshake, error) {
 	}, nil
 }
 
-func (t *quicTransport) dial(ctx context.Context, addr string) (*Conn, error) {
+func (t *quicTransport) dial(ctx context.Context, addr string, _ func()) (*Conn, error) {
 	remote, err := resolveUDP(ctx, addr)
 	if err != nil {
 		return nil, err

@@ -51,11 +51,12 @@ func (t *tcpTransport) accept(ctx context.Context) (handshake, error) {
 	return func(ctx context.Context) (*Conn, error) { return t.secure(ctx, raw, tls.Server) }, nil
 }
 
-func (t *tcpTransport) dial(ctx context.Context, addr string) (*Conn, error) {
+func (t *tcpTransport) dial(ctx context.Context, addr string, connected func()) (*Conn, error) {
 	raw, err := t.network.Dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
+	connected()
 	return t.secure(ctx, raw, tls.Client)
 }
 

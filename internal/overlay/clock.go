@@ -15,44 +15,56 @@ const (
 	// was stopped or starved must not blame its peers for the silence.
 	maxOversleep = 400 * time.Millisecond
 
-	// routeDelay is how long changes of routes gather before they are sent, and
-	// routeDelayEach what every member adds to that: more of them change more.
-	routeDelay     = 10 * time.Millisecond
-	routeDelayEach = 250 * time.Microsecond
+	// routeDelay is how long changes of routes gather before they are sent.
+	routeDelay = 10 * time.Millisecond
+	// Waking up costs more than the work that it is for. So where changes keep
+	// coming, as when hundreds join, a node sends routes routeBurst times promptly,
+	// and then only once a beat, which has beatEach for every member. Ticks
+	// that no traffic waits for go by the beat too.
+	routeBurst = 4
+	beatEach   = 1500 * time.Microsecond
 
 	choreInterval = 30 * time.Second
 )
 
 // clock is the node's own time.
 type clock struct {
-	now       time.Duration // how long the node has been awake
-	read      time.Time     // when now was last moved on
-	dozing    bool
-	calmAt    time.Duration
-	nextChore time.Duration
-}
-
-func (c *clock) interval() time.Duration {
-	if c.dozing {
-		return dozeInterval
-	}
-	return tickInterval
+	now        time.Duration // how long the node has been awake
+	read       time.Time     // when now was last moved on
+	interval   time.Duration // until the next tick
+	dozing     bool
+	routesPaid time.Duration // the end of the beats that sending routes has used up
+	calmAt     time.Duration
+	nextChore  time.Duration
 }
 
 func (c *clock) advance() {
 	at := time.Now()
-	c.now += min(at.Sub(c.read), c.interval()+maxOversleep)
+	c.now += min(at.Sub(c.read), c.interval+maxOversleep)
 	c.read = at
 }
 
-// stir ends a doze, so that o.now is right and timeouts are prompt.
+func (o *Overlay) beat() time.Duration {
+	return min(beatEach*time.Duration(len(o.targets)), dozeInterval)
+}
+
+// stir ends a doze, so that o.now is right and the next tick is soon.
 func (o *Overlay) stir() {
-	if o.dozing {
+	if o.dozing || o.interval > tickInterval && len(o.busyFlows) > 0 {
 		o.advance()
-		o.dozing = false
+		o.dozing, o.interval = false, tickInterval
 		o.stirred.raise()
 	}
 	o.calmAt = o.now + calmAfter
+}
+
+// nextRouteDelay returns how long the changes at hand are to wait.
+func (o *Overlay) nextRouteDelay() time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.advance()
+	o.routesPaid = max(o.routesPaid, o.now) + o.beat()
+	return max(routeDelay, o.routesPaid-routeBurst*o.beat()-o.now)
 }
 
 // maintain runs everything that depends on time.
@@ -70,9 +82,7 @@ func (o *Overlay) maintain() {
 			ticks.Reset(tickInterval)
 		case <-o.routesDirty:
 			if routesDue == nil {
-				o.mu.Lock()
-				routesDue = time.After(routeDelay + routeDelayEach*time.Duration(len(o.targets)))
-				o.mu.Unlock()
+				routesDue = time.After(o.nextRouteDelay())
 			}
 		case <-routesDue:
 			routesDue = nil
@@ -106,7 +116,15 @@ func (o *Overlay) tick() time.Duration {
 	}
 	o.notify()
 	o.dozing = o.now >= o.calmAt && len(o.busyFlows) == 0 && !o.backbone.Busy() && !o.table.Busy()
-	return o.interval()
+	switch {
+	case o.dozing:
+		o.interval = dozeInterval
+	case len(o.busyFlows) > 0:
+		o.interval = tickInterval
+	default:
+		o.interval = max(tickInterval, o.beat())
+	}
+	return o.interval
 }
 
 // checkAddresses has membership tell the others if the machine's addresses have

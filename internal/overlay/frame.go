@@ -23,6 +23,7 @@ const (
 	frameRefund
 	frameDeparture
 	frameBackbone
+	frameCard
 
 	// These begin with an envelope, and are relayed.
 	frameChunk

@@ -103,6 +103,7 @@ type Overlay struct {
 
 	mu sync.Mutex
 	clock
+	card       []byte // this node's own
 	table      *routing.Table
 	backbone   *backbone.Policy
 	neighbours map[peer.ID]*neighbour
@@ -142,7 +143,7 @@ func New(cfg Config) (*Overlay, error) {
 		gone:       graveyard{graves: map[peer.ID]*grave{}},
 		pool:       relayPool{free: cmp.Or(cfg.RelayPoolBytes, relayPoolBytes)},
 		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
-		clock:      clock{read: time.Now(), nextChore: choreInterval},
+		clock:      clock{read: time.Now(), interval: tickInterval, nextChore: choreInterval},
 		attempts:   make(chan struct{}, maxAttempts),
 		busyFlows:  map[*remote]struct{}{},
 		detours:    map[peer.ID]detour{},

@@ -92,6 +92,8 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 			o.table.SetRTT(n.id, n.leastRTT) // it may just have joined the table
 			o.followRoutes()
 		}
+	case frameCard:
+		o.receiveCard(r)
 	case frameRefund:
 		n.debts.add(readBelow(r, routing.MaxHops), -readBelow(r, math.MaxInt32))
 		n.wake.raise()

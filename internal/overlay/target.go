@@ -13,6 +13,7 @@ import (
 // target is what a node knows about getting through to another.
 type target struct {
 	id    peer.ID
+	card  []byte
 	addrs []string
 	// seed is the address at which it was joined, which may be the only one that
 	// works and need not be among those that it advertises.

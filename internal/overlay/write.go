@@ -3,6 +3,8 @@ package overlay
 import (
 	"context"
 	"time"
+
+	"github.com/phx-grid/phx/internal/peer"
 )
 
 // batchBytes is how much data a writer takes at a time, and so how much an
@@ -13,6 +15,7 @@ const batchBytes = 256 << 10
 type writer struct {
 	*neighbour
 	credit int
+	carded map[peer.ID]bool // the nodes whose cards the neighbour has been sent
 	batch  batch
 	parts  [][]byte  // scratch
 	taken  []transit // the relayed chunks in batch
@@ -22,7 +25,7 @@ type writer struct {
 // write sends whatever is due on a link until it fails. It flushes only when it
 // has run out of work, so small messages share records and system calls.
 func (o *Overlay) write(ctx context.Context, n *neighbour) error {
-	w := writer{neighbour: n, credit: o.linkCredit}
+	w := writer{neighbour: n, credit: o.linkCredit, carded: map[peer.ID]bool{}}
 	for {
 		o.mu.Lock()
 		if !n.down {
@@ -70,6 +73,7 @@ func (o *Overlay) gatherUrgent(w *writer) {
 	if w.routesDue {
 		w.routesDue = false
 		if m, ok := o.table.Flush(w.id); ok {
+			o.gatherCards(w, m.Updates)
 			b.routes(m)
 		}
 	}

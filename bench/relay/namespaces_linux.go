@@ -31,7 +31,7 @@ func reportChain(rounds, megabits int) {
 		}
 		return measure(rounds, func() time.Duration { return chain[0].Deliver(chain[hops], size) })
 	}
-	fmt.Printf("One message of %d MiB over links of %d Mbit/s\n", size>>20, megabits)
+	fmt.Printf("One message of %d MiB over links of %d Mbit/s, whose bare bytes take %.3f s\n", size>>20, megabits, 8e-6*size/float64(megabits))
 	near, far := deliver(1), deliver(hops)
 	fmt.Printf("  %-12s %v\n", "1 hop", near)
 	fmt.Printf("  %-12s %v, %.2f times as long\n", fmt.Sprint(hops, " hops"), far, far.median().Seconds()/near.median().Seconds())

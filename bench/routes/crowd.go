@@ -135,15 +135,21 @@ func (c *crowd) finish(err error) {
 }
 
 func (c *crowd) converge(ctx context.Context) error {
-	select {
-	case err := <-c.converged:
-		return err
-	case <-time.After(convergeLimit):
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return fmt.Errorf("after %v, %d pairs have a route and %d are listed", convergeLimit, c.routes.pairs, c.members.pairs)
-	case <-ctx.Done():
-		return ctx.Err()
+	ctx, cancel := context.WithTimeout(ctx, convergeLimit)
+	defer cancel()
+	for tick := time.Tick(2 * time.Second); ; {
+		select {
+		case err := <-c.converged:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tick:
+			c.mu.Lock()
+			pairs := c.routes.pairs
+			c.mu.Unlock()
+			fmt.Printf("  %4.1f s: %d%% of pairs have a route; %.1f s of CPU used, %.1f s by the seed\n", time.Since(c.began).Seconds(),
+				100*pairs/(c.size*(c.size-1)), c.cpu().Seconds(), rig.CPU(c.nodes[0].cmd.Process).Seconds())
+		}
 	}
 }
 

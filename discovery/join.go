@@ -154,15 +154,22 @@ func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
 	if !m.spawn(func() { done <- m.exchangeLists(id) }) {
 		return overlay.ErrClosed
 	}
-	select {
-	case err := <-done:
-		if err != nil {
-			m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
-			return fmt.Errorf("the node at %s %w, and may be leaving: try again, or join through another", seed, errStalled)
+	for {
+		select {
+		case err := <-done:
+			if err != nil {
+				m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
+				return fmt.Errorf("the node at %s %w, and may be leaving: try again, or join through another", seed, errStalled)
+			}
+			return nil
+		case <-time.After(routeWait):
+			// A seed with a long line need not be waited for, once routes have come.
+			if m.net.OnBackbone(id) {
+				return nil
+			}
+		case <-ctx.Done():
+			return fmt.Errorf("join through %s: %w", seed, ctx.Err())
 		}
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("join through %s: %w", seed, ctx.Err())
 	}
 }
 

@@ -241,7 +241,7 @@ func (m *Membership) review() (unlisted []peer.ID) {
 	m.mu.Lock()
 	strangers := m.roster.strangers(survey)
 	m.mu.Unlock()
-	for _, id := range strangers {
+	for _, id := range append(strangers, survey.Tips...) {
 		if card := m.net.Card(id); card != nil {
 			m.learn(id, card, false)
 		}

@@ -216,6 +216,9 @@ func (p *Policy) Tick(now time.Duration) {
 // Busy reports whether something is due within a second.
 func (p *Policy) Busy() bool { return p.wake < p.now+idleTick }
 
+// Rest returns how long there is nothing for a tick to do, unless a call comes.
+func (p *Policy) Rest() time.Duration { return p.wake - p.now }
+
 // Actions returns what has become due since the last call. Each dial must end in
 // [Policy.LinkUp] or [Policy.DialFailed].
 func (p *Policy) Actions() []Action {

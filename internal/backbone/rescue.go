@@ -60,6 +60,8 @@ func (p *Policy) mend() {
 		}
 		wait := min(lonePatience<<l.refusals/2, idleTick)
 		switch {
+		case len(p.members) == 1 && l.refusals > 0: // its seed is about to name others
+			return p.reached(l.since + fullPatience)
 		case p.degree == 0:
 			return p.reached(l.since + max(wait, lonePatience))
 		case l.shed:

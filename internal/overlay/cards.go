@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"bytes"
+	"math/rand/v2"
 
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
@@ -13,8 +14,12 @@ import (
 // a route knows where it leads. Gossip alone would take much longer and wake
 // every node many times over, where this shares the routes' writes.
 
-// maxCardBytes is what memberlist allows.
-const maxCardBytes = 512
+const (
+	// maxCardBytes is what memberlist allows.
+	maxCardBytes = 512
+	// maxTips is more than a full mesh has, so that a large cluster looks large.
+	maxTips = 16
+)
 
 // Card returns a node's card, or nil.
 func (o *Overlay) Card(id peer.ID) []byte {
@@ -51,21 +56,52 @@ func (o *Overlay) gatherCards(w *writer, updates []routing.Update) {
 			delete(w.carded, u.Dest)
 		} else if card := o.cardOf(u.Dest); card != nil && !w.carded[u.Dest] {
 			w.carded[u.Dest] = true
-			w.batch.begin(frameCard)
-			w.batch.Peer(u.Dest)
-			w.batch.Bytes(card)
-			w.batch.end()
+			w.batch.card(u.Dest, card, false)
 		}
 	}
 }
 
+// gatherTips opens a link to a newcomer with this node's card and, for one that
+// has dialled, a sample of others. With those it can find its place in the
+// backbone, and need not wait in line at a seed that hundreds have come to.
+func (o *Overlay) gatherTips(w *writer) {
+	if _, routed := o.table.Lookup(w.id); routed || o.card == nil {
+		return
+	}
+	w.batch.card(o.id, o.card, true)
+	if w.conn.Dialled {
+		return
+	}
+	var ids []peer.ID
+	for id, t := range o.targets {
+		if t.card != nil && id != w.id && o.nextHop(id) != nil {
+			ids = append(ids, id)
+		}
+	}
+	rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+	for _, id := range ids[:min(len(ids), maxTips)] {
+		w.batch.card(id, o.targets[id].card, true)
+	}
+}
+
+func (b *batch) card(id peer.ID, card []byte, tip bool) {
+	b.begin(frameCard)
+	b.Peer(id)
+	b.Bool(tip)
+	b.Bytes(card)
+	b.end()
+}
+
 func (o *Overlay) receiveCard(r *wire.Reader) {
-	id, card := r.Peer(), r.Bytes()
+	id, tip, card := r.Peer(), r.Bool(), r.Bytes()
 	if len(card) > maxCardBytes {
 		r.Fail()
 	}
 	if r.Done() == nil && o.cardOf(id) == nil && !o.hasLeft(id) {
 		o.target(id).card = bytes.Clone(card)
+		if tip {
+			o.tips = append(o.tips, id)
+		}
 		o.changes.raise()
 	}
 }

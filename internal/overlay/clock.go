@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// A node ticks quickly while anything is going on, and for calmAfter beyond.
+	// A node ticks quickly while it has traffic, and for calmAfter beyond.
 	// Then it dozes: timers are most of what an idle process costs.
 	tickInterval = 100 * time.Millisecond
 	dozeInterval = time.Second
@@ -22,7 +22,7 @@ const (
 	// and then only once a beat, which has beatEach for every member. Ticks
 	// that no traffic waits for go by the beat too.
 	routeBurst = 4
-	beatEach   = 1500 * time.Microsecond
+	beatEach   = 2 * time.Millisecond
 
 	choreInterval = 30 * time.Second
 )
@@ -32,7 +32,7 @@ type clock struct {
 	now        time.Duration // how long the node has been awake
 	read       time.Time     // when now was last moved on
 	interval   time.Duration // until the next tick
-	dozing     bool
+	ticks      *time.Timer
 	routesPaid time.Duration // the end of the beats that sending routes has used up
 	calmAt     time.Duration
 	nextChore  time.Duration
@@ -45,17 +45,24 @@ func (c *clock) advance() {
 }
 
 func (o *Overlay) beat() time.Duration {
-	return min(beatEach*time.Duration(len(o.targets)), dozeInterval)
+	return min(max(beatEach*time.Duration(len(o.targets)), tickInterval), dozeInterval)
 }
 
-// stir ends a doze, so that o.now is right and the next tick is soon.
-func (o *Overlay) stir() {
-	if o.dozing || o.interval > tickInterval && len(o.busyFlows) > 0 {
-		o.advance()
-		o.dozing, o.interval = false, tickInterval
-		o.stirred.raise()
-	}
+// stir has the next tick come within a beat.
+func (o *Overlay) stir() { o.hasten(o.beat()) }
+
+// rouse has ticks come quickly, for traffic.
+func (o *Overlay) rouse() {
+	o.hasten(tickInterval)
 	o.calmAt = o.now + calmAfter
+}
+
+func (o *Overlay) hasten(interval time.Duration) {
+	if o.interval > interval {
+		o.advance()
+		o.interval = interval
+		o.ticks.Reset(interval)
+	}
 }
 
 // nextRouteDelay returns how long the changes at hand are to wait.
@@ -63,23 +70,21 @@ func (o *Overlay) nextRouteDelay() time.Duration {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.advance()
-	o.routesPaid = max(o.routesPaid, o.now) + o.beat()
-	return max(routeDelay, o.routesPaid-routeBurst*o.beat()-o.now)
+	beat := min(beatEach*time.Duration(len(o.targets)), dozeInterval) // with no floor
+	o.routesPaid = max(o.routesPaid, o.now) + beat
+	return max(routeDelay, o.routesPaid-routeBurst*beat-o.now)
 }
 
 // maintain runs everything that depends on time.
 func (o *Overlay) maintain() {
-	ticks := time.NewTimer(tickInterval)
-	defer ticks.Stop()
+	defer o.ticks.Stop()
 	var routesDue <-chan time.Time
 	for {
 		select {
 		case <-o.life.Done():
 			return
-		case <-ticks.C:
-			ticks.Reset(o.tick())
-		case <-o.stirred:
-			ticks.Reset(tickInterval)
+		case <-o.ticks.C:
+			o.tick()
 		case <-o.routesDirty:
 			if routesDue == nil {
 				routesDue = time.After(o.nextRouteDelay())
@@ -91,8 +96,7 @@ func (o *Overlay) maintain() {
 	}
 }
 
-// tick returns the time until the next.
-func (o *Overlay) tick() time.Duration {
+func (o *Overlay) tick() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.advance()
@@ -115,16 +119,15 @@ func (o *Overlay) tick() time.Duration {
 		o.checkAddresses()
 	}
 	o.notify()
-	o.dozing = o.now >= o.calmAt && len(o.busyFlows) == 0 && !o.backbone.Busy() && !o.table.Busy()
 	switch {
-	case o.dozing:
-		o.interval = dozeInterval
-	case len(o.busyFlows) > 0:
+	case o.now < o.calmAt || len(o.busyFlows) > 0:
 		o.interval = tickInterval
+	case o.table.Busy():
+		o.interval = o.beat()
 	default:
-		o.interval = max(tickInterval, o.beat())
+		o.interval = min(max(o.backbone.Rest(), o.beat()), dozeInterval)
 	}
-	return o.interval
+	o.ticks.Reset(o.interval)
 }
 
 // checkAddresses has membership tell the others if the machine's addresses have

@@ -61,7 +61,7 @@ func (o *Overlay) Depart(ctx context.Context) error {
 func (o *Overlay) Settle(ctx context.Context) error {
 	goals := map[*neighbour]uint64{}
 	o.mu.Lock()
-	o.stir()
+	o.rouse()
 	patience := o.now + witnessSearch
 	o.mu.Unlock()
 

@@ -105,7 +105,7 @@ func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
 func (o *Overlay) schedule(r *remote) {
 	if !r.ticking && !r.flow.Idle() {
 		r.ticking, o.busyFlows[r] = true, struct{}{}
-		o.stir()
+		o.rouse()
 	}
 	switch {
 	case r.scheduled || !r.flow.Ready() && !r.flow.AckDue():

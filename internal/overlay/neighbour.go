@@ -31,6 +31,7 @@ type neighbour struct {
 	// What the writer has to send, in order of priority.
 	pingDue, pongDue bool
 	backboneDue      []backbone.Message
+	tipsDue          bool
 	routesDue        bool
 	departures       []departure
 	refunds          ledger
@@ -65,7 +66,7 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 	ctx, hangUp := context.WithCancel(o.life)
 	n := &neighbour{
 		id: conn.Peer, conn: conn, hangUp: hangUp, wake: newSignal(),
-		pulse: pulse{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, departures: o.recentDepartures(),
+		pulse: pulse{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, tipsDue: true, departures: o.recentDepartures(),
 	}
 	o.neighbours[n.id] = n
 	o.linked(n)

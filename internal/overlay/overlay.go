@@ -89,7 +89,6 @@ type Overlay struct {
 	closing sync.Once
 
 	routesDirty signal // wakes maintain
-	stirred     signal // wakes maintain
 	selfReady   signal // wakes loopBack
 	changes     signal // wakes membership
 
@@ -115,6 +114,7 @@ type Overlay struct {
 	calls      map[uint64]chan signalFrame
 	lastCall   uint64
 	gone       graveyard
+	tips       []peer.ID // see Survey
 	endings    []Ending
 	departures []departure
 	stage      stage
@@ -135,7 +135,7 @@ func New(cfg Config) (*Overlay, error) {
 	}
 	o := &Overlay{
 		id: endpoint.ID(), endpoint: endpoint, log: cfg.Logger,
-		routesDirty: newSignal(), stirred: newSignal(), selfReady: newSignal(), changes: newSignal(),
+		routesDirty: newSignal(), selfReady: newSignal(), changes: newSignal(),
 		table:      routing.New(endpoint.ID()),
 		neighbours: map[peer.ID]*neighbour{},
 		remotes:    map[peer.ID]*remote{},
@@ -143,7 +143,7 @@ func New(cfg Config) (*Overlay, error) {
 		gone:       graveyard{graves: map[peer.ID]*grave{}},
 		pool:       relayPool{free: cmp.Or(cfg.RelayPoolBytes, relayPoolBytes)},
 		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
-		clock:      clock{read: time.Now(), interval: tickInterval, nextChore: choreInterval},
+		clock:      clock{read: time.Now(), interval: tickInterval, ticks: time.NewTimer(tickInterval), nextChore: choreInterval},
 		attempts:   make(chan struct{}, maxAttempts),
 		busyFlows:  map[*remote]struct{}{},
 		detours:    map[peer.ID]detour{},

@@ -27,6 +27,8 @@ type Survey struct {
 	Routed map[peer.ID]bool
 	// Flows holds the nodes that there is a flow with.
 	Flows []peer.ID
+	// Tips holds the nodes whose cards have come without a route, since the last survey.
+	Tips []peer.ID
 	// Endings holds those since the last survey.
 	Endings []Ending
 }
@@ -39,8 +41,8 @@ func (o *Overlay) Changes() <-chan struct{} { return o.changes }
 func (o *Overlay) Survey() Survey {
 	o.mu.Lock()
 	o.advance()
-	s := Survey{Now: o.now, Routed: make(map[peer.ID]bool, len(o.targets)), Endings: o.endings}
-	o.endings = nil
+	s := Survey{Now: o.now, Routed: make(map[peer.ID]bool, len(o.targets)), Tips: o.tips, Endings: o.endings}
+	o.tips, o.endings = nil, nil
 	mark := func(id peer.ID) {
 		if !o.hasLeft(id) {
 			s.Routed[id] = true

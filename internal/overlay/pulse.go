@@ -45,7 +45,7 @@ type pulse struct {
 
 // use notes that a link carries somebody's traffic, or is about to.
 func (o *Overlay) use(n *neighbour) {
-	o.stir()
+	o.rouse()
 	n.lastUsed, n.expected = o.now, true
 }
 

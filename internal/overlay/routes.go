@@ -19,6 +19,15 @@ func (o *Overlay) nextHop(to peer.ID) *neighbour {
 	return via
 }
 
+// OnBackbone reports whether the backbone leads to a node. Then the two have
+// each other's routes, or soon will.
+func (o *Overlay) OnBackbone(id peer.ID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_, ok := o.table.Lookup(id)
+	return ok
+}
+
 // followRoutes acts on what the last call did to the backbone and the table.
 func (o *Overlay) followRoutes() {
 	for {

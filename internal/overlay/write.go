@@ -70,6 +70,10 @@ func (o *Overlay) gatherUrgent(w *writer) {
 		b.end()
 	}
 	w.backboneDue = nil
+	if w.tipsDue {
+		w.tipsDue = false
+		o.gatherTips(w)
+	}
 	if w.routesDue {
 		w.routesDue = false
 		if m, ok := o.table.Flush(w.id); ok {

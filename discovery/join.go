@@ -92,7 +92,7 @@ func (m *Membership) joinPatiently(ctx context.Context, seed string) error {
 	deadline := time.Now().Add(m.seedWait)
 	for first, stalls := true, 0; ; first = false {
 		err := m.joinThrough(ctx, seed)
-		if errors.Is(err, errStalled) && stalls < maxStalls {
+		if (errors.Is(err, errStalled) || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) && stalls < maxStalls {
 			stalls, deadline = stalls+1, time.Now().Add(m.seedWait)
 			continue
 		}
@@ -147,30 +147,35 @@ func (m *Membership) joinThrough(ctx context.Context, seed string) error {
 	return nil
 }
 
-// meet exchanges member lists with the node that has just been linked at seed.
+// meet waits until this node and the one that it has just linked to at seed know
+// each other. In a small cluster they exchange lists, which is quickest. In a
+// large one that would swamp a seed that many come to, and the routes bring the
+// members as well.
 func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
-	// memberlist takes no context. Its exchange ends by itself or with Close.
-	done := make(chan error, 1)
-	if !m.spawn(func() { done <- m.exchangeLists(id) }) {
-		return overlay.ErrClosed
-	}
-	for {
+	crowded, err := m.net.Greeted(ctx, id)
+	switch {
+	case err != nil:
+	case crowded:
+		err = m.net.AwaitBackbone(ctx, id)
+	default:
+		// memberlist takes no context. Its exchange ends by itself or with Close.
+		done := make(chan error, 1)
+		if !m.spawn(func() { done <- m.exchangeLists(id) }) {
+			return overlay.ErrClosed
+		}
 		select {
-		case err := <-done:
-			if err != nil {
-				m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
-				return fmt.Errorf("the node at %s %w, and may be leaving: try again, or join through another", seed, errStalled)
-			}
-			return nil
-		case <-time.After(routeWait):
-			// A seed with a long line need not be waited for, once routes have come.
-			if m.net.OnBackbone(id) {
-				return nil
-			}
+		case err = <-done:
 		case <-ctx.Done():
-			return fmt.Errorf("join through %s: %w", seed, ctx.Err())
 		}
 	}
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("join through %s: %w", seed, ctx.Err())
+	case err != nil:
+		m.log.Debug("no members from the seed", "peer", id.Short(), "why", err)
+		return fmt.Errorf("the node at %s %w, and may be leaving: try again, or join through another", seed, errStalled)
+	}
+	return nil
 }
 
 // spawn runs f in a goroutine that Close waits for, unless Close has begun.

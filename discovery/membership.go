@@ -29,7 +29,8 @@ const (
 	reviewPause = 2 * time.Millisecond
 	// repairPause, times the number of members, is the rest between two repairs.
 	// A repair carries the whole list, so this keeps its cost a second level.
-	repairPause = 100 * time.Millisecond
+	repairPause  = 100 * time.Millisecond
+	smallCluster = 8
 )
 
 // Config describes the node to the other members.
@@ -302,6 +303,10 @@ func (m *Membership) repair() {
 	for {
 		select {
 		case id := <-m.repairs:
+			// Those who have joined together are not to do this together.
+			if members := len(m.Members()); members > smallCluster && !m.pause(rand.N(repairPause*time.Duration(members))+time.Duration(members)*reviewPause) {
+				return
+			}
 			if err := m.exchangeLists(id); err != nil {
 				m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
 			}

@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"bytes"
+	"context"
 	"math/rand/v2"
 
 	"github.com/phx-grid/phx/internal/peer"
@@ -104,4 +105,29 @@ func (o *Overlay) receiveCard(r *wire.Reader) {
 		}
 		o.changes.raise()
 	}
+}
+
+// Greeted waits for the first frames on the link to a node, and reports whether
+// its cluster is too large for them to have named everybody.
+func (o *Overlay) Greeted(ctx context.Context, id peer.ID) (crowded bool, err error) {
+	err = o.await(ctx, func() bool {
+		crowded = len(o.targets) > maxTips
+		n := o.neighbours[id]
+		return n == nil || n.ponged > 0
+	})
+	return crowded, err
+}
+
+// AwaitBackbone waits until the backbone leads to a node, and so to all that it
+// knows. It fails once there is no link left that could bring that about.
+func (o *Overlay) AwaitBackbone(ctx context.Context, id peer.ID) error {
+	var routed bool
+	err := o.await(ctx, func() bool {
+		_, routed = o.table.Lookup(id)
+		return routed || len(o.neighbours) == 0 || o.hasLeft(id)
+	})
+	if err == nil && !routed {
+		return errNoRoute
+	}
+	return err
 }

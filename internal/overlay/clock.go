@@ -22,7 +22,7 @@ const (
 	// and then only once a beat, which has beatEach for every member. Ticks
 	// that no traffic waits for go by the beat too.
 	routeBurst = 4
-	beatEach   = 2 * time.Millisecond
+	beatEach   = 3 * time.Millisecond
 
 	choreInterval = 30 * time.Second
 )

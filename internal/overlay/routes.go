@@ -19,15 +19,6 @@ func (o *Overlay) nextHop(to peer.ID) *neighbour {
 	return via
 }
 
-// OnBackbone reports whether the backbone leads to a node. Then the two have
-// each other's routes, or soon will.
-func (o *Overlay) OnBackbone(id peer.ID) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	_, ok := o.table.Lookup(id)
-	return ok
-}
-
 // followRoutes acts on what the last call did to the backbone and the table.
 func (o *Overlay) followRoutes() {
 	for {
@@ -35,6 +26,9 @@ func (o *Overlay) followRoutes() {
 		for _, id := range changed {
 			o.reroute(id)
 			o.backbone.RouteChanged(id)
+		}
+		if len(changed) > 0 {
+			o.notify()
 		}
 		actions := o.backbone.Actions()
 		for _, a := range actions {

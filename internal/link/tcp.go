@@ -67,7 +67,7 @@ func (t *tcpTransport) close() {
 }
 
 func (t *tcpTransport) secure(ctx context.Context, raw net.Conn, side func(net.Conn, *tls.Config) *tls.Conn) (*Conn, error) {
-	sock := &socket{Conn: raw}
+	sock := &socket{Conn: quiet(raw)}
 	conn := side(sock, t.tls)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		raw.Close()

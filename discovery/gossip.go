@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -98,6 +99,45 @@ func (m *Membership) sendNotice(to peer.ID) {
 func (m *Membership) exchangeLists(with peer.ID) error {
 	_, err := m.list.Join([]string{with.String() + "/" + dummyAddr.String()})
 	return err
+}
+
+// repairPause, times the number of members, is the rest before a repair. A repair
+// carries the whole list, so this keeps its cost a second level.
+const repairPause = 100 * time.Millisecond
+
+// repair exchanges lists with the nodes that gossip has missed. memberlist never
+// merges two sides of a partition by itself.
+func (m *Membership) repair() {
+	size := func() int {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return len(m.members)
+	}
+	for {
+		select {
+		case <-m.unrepaired:
+		case <-m.life.Done():
+			return
+		}
+		// It waits until the cluster has stopped growing, and then for its turn.
+		for before := 0; size() > before; {
+			before = size()
+			if rest := repairPause * time.Duration(before); !m.pause(rest/2 + rand.N(rest)) {
+				return
+			}
+		}
+		m.mu.Lock()
+		unlisted := m.roster.unlisted()
+		m.mu.Unlock()
+		if len(unlisted) == 0 {
+			continue
+		}
+		id := unlisted[rand.N(len(unlisted))]
+		if err := m.exchangeLists(id); err != nil {
+			m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
+		}
+		offer(m.unrepaired, struct{}{})
+	}
 }
 
 // delegate takes memberlist's calls, which come with its lock held.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,13 +23,9 @@ import (
 const (
 	// reviewInterval is how often the members are looked at while any is in doubt.
 	reviewInterval = 250 * time.Millisecond
-	// reviewPause, times the number of members, is the rest after a review. Each
-	// goes through all members, and changes come in bursts.
+	// reviewPause, times the number of members, is the rest after a review:
+	// changes come in bursts, and waking for each would cost more than they do.
 	reviewPause = 2 * time.Millisecond
-	// repairPause, times the number of members, is the rest between two repairs.
-	// A repair carries the whole list, so this keeps its cost a second level.
-	repairPause  = 100 * time.Millisecond
-	smallCluster = 8
 )
 
 // Config describes the node to the other members.
@@ -50,11 +45,11 @@ type Membership struct {
 	transport *transport
 	seedWait  time.Duration
 
-	life    context.Context
-	end     context.CancelFunc
-	running sync.WaitGroup
-	stale   chan struct{} // wakes watch
-	repairs chan peer.ID  // from watch to repair
+	life       context.Context
+	end        context.CancelFunc
+	running    sync.WaitGroup
+	stale      chan struct{} // wakes watch
+	unrepaired chan struct{} // wakes repair
 
 	// The order of locks is reviewing, telling, mu. memberlist holds its own while
 	// it calls for mu, so it is never called under mu.
@@ -86,9 +81,9 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 	}
 	m := &Membership{
 		net: o, log: cfg.Logger, seedWait: cfg.SeedWait, seeds: map[peer.ID]string{},
-		stale: make(chan struct{}, 1), repairs: make(chan peer.ID),
+		stale: make(chan struct{}, 1), unrepaired: make(chan struct{}, 1),
 		self:     card{edition: 1, contact: o.Contact(), name: cfg.Name, workers: cfg.Workers},
-		roster:   roster{records: map[peer.ID]*record{}},
+		roster:   roster{records: map[peer.ID]*record{}, due: map[peer.ID]*record{}},
 		reviewed: make(chan struct{}),
 	}
 	if m.log == nil {
@@ -192,12 +187,10 @@ func (m *Membership) watch() {
 			return
 		}
 		m.followAddresses()
-		unlisted := m.review()
-		if len(unlisted) > 0 {
-			offer(m.repairs, unlisted[rand.N(len(unlisted))])
-		}
+		m.review()
+		offer(m.unrepaired, struct{}{})
 		m.mu.Lock()
-		doubts, members := m.roster.inDoubt(), len(m.roster.records)
+		doubts, members := len(m.roster.due) > 0, len(m.members)
 		m.mu.Unlock()
 		if again = nil; doubts {
 			again = time.After(reviewInterval)
@@ -231,25 +224,24 @@ func (m *Membership) followAddresses() {
 	}
 }
 
-// review brings the members up to date, and returns whom gossip has missed.
-func (m *Membership) review() (unlisted []peer.ID) {
+// review brings the members up to date.
+func (m *Membership) review() {
 	m.reviewing.Lock()
 	defer m.reviewing.Unlock()
 	if m.life.Err() != nil {
-		return nil
+		return
 	}
 	survey := m.net.Survey()
-	m.mu.Lock()
-	strangers := m.roster.strangers(survey)
-	m.mu.Unlock()
-	for _, id := range append(strangers, survey.Tips...) {
-		if card := m.net.Card(id); card != nil {
-			m.learn(id, card, false)
+	for _, st := range survey.Changed {
+		m.mu.Lock()
+		stranger := m.roster.lacksCard(st.Peer)
+		m.mu.Unlock()
+		if stranger && st.Card != nil {
+			m.learn(st.Peer, st.Card, false)
 		}
 	}
 	m.mu.Lock()
 	changes := m.roster.review(survey)
-	unlisted = m.roster.unlisted(survey)
 	if self := m.selfLocked(); self.State != m.members[self.ID].State {
 		changes = append(changes, self)
 	}
@@ -268,13 +260,12 @@ func (m *Membership) review() (unlisted []peer.ID) {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if size := [2]int{len(m.members), len(survey.Routed)}; size != m.size {
+	if size := [2]int{len(m.members), m.roster.routed}; size != m.size {
 		m.size = size
 		m.log.Info("the cluster has changed", "members", size[0], "routes", size[1])
 	}
 	close(m.reviewed)
 	m.reviewed = make(chan struct{})
-	return unlisted
 }
 
 func (m *Membership) tell(member Member) {
@@ -294,29 +285,6 @@ func (m *Membership) tell(member Member) {
 		if !s.canceled.Load() {
 			s.f(member)
 		}
-	}
-}
-
-// repair exchanges lists with the nodes that gossip has missed. memberlist never
-// merges two sides of a partition by itself.
-func (m *Membership) repair() {
-	for {
-		select {
-		case id := <-m.repairs:
-			// Those who have joined together are not to do this together.
-			if members := len(m.Members()); members > smallCluster && !m.pause(rand.N(repairPause*time.Duration(members))+time.Duration(members)*reviewPause) {
-				return
-			}
-			if err := m.exchangeLists(id); err != nil {
-				m.log.Debug("no exchange of member lists", "peer", id.Short(), "why", err)
-			}
-		case <-m.life.Done():
-			return
-		}
-		if !m.pause(repairPause * time.Duration(len(m.Members()))) {
-			return
-		}
-		m.wake()
 	}
 }
 

@@ -26,12 +26,18 @@ const (
 // joiner of nodes that have just gone, and it knows nothing of lost messages.
 type roster struct {
 	records map[peer.ID]*record
+	// due holds the records that the next review looks at: those that have been
+	// touched, and those that are unwell. A review costs nothing for the rest.
+	due    map[peer.ID]*record
+	routed int
 }
 
 type record struct {
 	card   card
 	listed bool // whether gossip holds it to be alive
 	moved  bool // whether it has addresses that are yet to be reported
+
+	routed, hasFlow bool
 
 	present bool
 	state   State // as last reported, if present
@@ -40,6 +46,7 @@ type record struct {
 	unwellSince time.Duration
 }
 
+// record returns a node's record, for changing.
 func (r *roster) record(id peer.ID) *record {
 	rec := r.records[id]
 	if rec == nil {
@@ -47,6 +54,7 @@ func (r *roster) record(id peer.ID) *record {
 		rec.card.contact.ID, rec.card.name = id, id.Short()
 		r.records[id] = rec
 	}
+	r.due[id] = rec
 	return rec
 }
 
@@ -75,16 +83,23 @@ func (r *roster) review(s overlay.Survey) (changes []Member) {
 	}
 	endings := len(changes)
 
-	hasFlow := map[peer.ID]bool{}
-	for _, id := range s.Flows {
-		r.record(id)
-		hasFlow[id] = true
+	for _, st := range s.Changed {
+		rec := r.record(st.Peer)
+		if rec.routed {
+			r.routed--
+		}
+		if rec.routed, rec.hasFlow = st.Routed, st.Flow; rec.routed {
+			r.routed++
+		}
 	}
-	for id, rec := range r.records {
-		if rec.advance(s.Now, s.Routed[id], hasFlow[id]) {
+	for id, rec := range r.due {
+		if rec.advance(s.Now) {
 			changes = append(changes, rec.card.member(rec.state))
 		}
-		if !rec.present && !rec.listed && !hasFlow[id] {
+		if !rec.unwell {
+			delete(r.due, id)
+		}
+		if !rec.present && !rec.listed && !rec.hasFlow && !rec.routed {
 			delete(r.records, id)
 		}
 	}
@@ -93,8 +108,8 @@ func (r *roster) review(s overlay.Survey) (changes []Member) {
 }
 
 // advance reports whether there is a new state to report.
-func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
-	unwell := (rec.present || hasFlow) && !routed
+func (rec *record) advance(now time.Duration) bool {
+	unwell := (rec.present || rec.hasFlow) && !rec.routed
 	if unwell && !rec.unwell {
 		rec.unwellSince = now
 	}
@@ -109,7 +124,7 @@ func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
 	case unwell && now-rec.unwellSince >= limit:
 		rec.present, rec.unwell, rec.state = false, false, Failed
 		return true
-	case !rec.present && (rec.card.edition == 0 || !routed):
+	case !rec.present && (rec.card.edition == 0 || !rec.routed):
 		return false
 	case rec.card.leaving: // outranks Suspect, so that a leaver never seems to stay
 		state = Leaving
@@ -121,31 +136,17 @@ func (rec *record) advance(now time.Duration, routed, hasFlow bool) bool {
 	return changed
 }
 
-// strangers returns the nodes that have a route and no card here.
-func (r *roster) strangers(s overlay.Survey) (ids []peer.ID) {
-	for id := range s.Routed {
-		if rec := r.records[id]; rec == nil || rec.card.edition == 0 {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-// inDoubt reports whether time alone may change a node's state.
-func (r *roster) inDoubt() bool {
-	for _, rec := range r.records {
-		if rec.unwell {
-			return true
-		}
-	}
-	return false
+// lacksCard reports whether a node has yet to be introduced.
+func (r *roster) lacksCard(id peer.ID) bool {
+	rec := r.records[id]
+	return rec == nil || rec.card.edition == 0
 }
 
 // unlisted returns the nodes that can be reached although gossip does not list
 // them: it has missed a joiner, or has given up on the far side of a partition.
-func (r *roster) unlisted(s overlay.Survey) (ids []peer.ID) {
-	for id := range s.Routed {
-		if rec := r.records[id]; rec == nil || !rec.listed {
+func (r *roster) unlisted() (ids []peer.ID) {
+	for id, rec := range r.records {
+		if rec.routed && !rec.listed {
 			ids = append(ids, id)
 		}
 	}

@@ -22,13 +22,6 @@ const (
 	maxTips = 16
 )
 
-// Card returns a node's card, or nil.
-func (o *Overlay) Card(id peer.ID) []byte {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.cardOf(id)
-}
-
 // SetCard sets the card that goes with routes to id, which may be this node.
 func (o *Overlay) SetCard(id peer.ID, card []byte) {
 	o.mu.Lock()
@@ -57,7 +50,7 @@ func (o *Overlay) gatherCards(w *writer, updates []routing.Update) {
 			delete(w.carded, u.Dest)
 		} else if card := o.cardOf(u.Dest); card != nil && !w.carded[u.Dest] {
 			w.carded[u.Dest] = true
-			w.batch.card(u.Dest, card, false)
+			w.batch.card(u.Dest, card)
 		}
 	}
 }
@@ -69,7 +62,7 @@ func (o *Overlay) gatherTips(w *writer) {
 	if _, routed := o.table.Lookup(w.id); routed || o.card == nil {
 		return
 	}
-	w.batch.card(o.id, o.card, true)
+	w.batch.card(o.id, o.card)
 	if w.conn.Dialled {
 		return
 	}
@@ -81,29 +74,25 @@ func (o *Overlay) gatherTips(w *writer) {
 	}
 	rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
 	for _, id := range ids[:min(len(ids), maxTips)] {
-		w.batch.card(id, o.targets[id].card, true)
+		w.batch.card(id, o.targets[id].card)
 	}
 }
 
-func (b *batch) card(id peer.ID, card []byte, tip bool) {
+func (b *batch) card(id peer.ID, card []byte) {
 	b.begin(frameCard)
 	b.Peer(id)
-	b.Bool(tip)
 	b.Bytes(card)
 	b.end()
 }
 
 func (o *Overlay) receiveCard(r *wire.Reader) {
-	id, tip, card := r.Peer(), r.Bool(), r.Bytes()
+	id, card := r.Peer(), r.Bytes()
 	if len(card) > maxCardBytes {
 		r.Fail()
 	}
 	if r.Done() == nil && o.cardOf(id) == nil && !o.hasLeft(id) {
 		o.target(id).card = bytes.Clone(card)
-		if tip {
-			o.tips = append(o.tips, id)
-		}
-		o.changes.raise()
+		o.touch(id)
 	}
 }
 

@@ -125,6 +125,7 @@ func (o *Overlay) learnDeparture(d departure) {
 	}
 	o.gone.add(d.id).left = true
 	delete(o.targets, d.id)
+	o.touch(d.id)
 	o.stir()
 	o.backbone.Forget(d.id)
 	o.followRoutes()

@@ -90,7 +90,6 @@ func (o *Overlay) remote(id peer.ID) *remote {
 	if r := o.remotes[id]; r != nil || o.gone.graves[id] != nil {
 		return r
 	}
-	o.changes.raise() // membership must watch it, member or not
 	return o.open(id, 0)
 }
 
@@ -98,6 +97,7 @@ func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
 	r := &remote{id: id, flow: flow.New(epoch)}
 	r.via, _ = o.path(id)
 	o.remotes[id] = r
+	o.touch(id) // membership must watch it, member or not
 	return r
 }
 

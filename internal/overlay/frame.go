@@ -200,7 +200,9 @@ func (b *batch) routes(m routing.Message) {
 }
 
 func readRoutes(r *wire.Reader) (m routing.Message) {
-	for i := r.Count(); i > 0 && r.Err() == nil; i-- {
+	updates := r.Count()
+	m.Updates = make([]routing.Update, 0, min(updates, 1024))
+	for i := updates; i > 0 && r.Err() == nil; i-- {
 		m.Updates = append(m.Updates, routing.Update{
 			Dest: r.Peer(), Seq: r.Uint(), Hops: readBelow(r, routing.MaxHops+1), RTT: time.Duration(r.Int()) * time.Microsecond,
 		})

@@ -114,7 +114,7 @@ type Overlay struct {
 	calls      map[uint64]chan signalFrame
 	lastCall   uint64
 	gone       graveyard
-	tips       []peer.ID // see Survey
+	touched    map[peer.ID]struct{} // for the next survey
 	endings    []Ending
 	departures []departure
 	stage      stage
@@ -146,6 +146,7 @@ func New(cfg Config) (*Overlay, error) {
 		clock:      clock{read: time.Now(), interval: tickInterval, ticks: time.NewTimer(tickInterval), nextChore: choreInterval},
 		attempts:   make(chan struct{}, maxAttempts),
 		busyFlows:  map[*remote]struct{}{},
+		touched:    map[peer.ID]struct{}{},
 		detours:    map[peer.ID]detour{},
 		calls:      map[uint64]chan signalFrame{},
 	}

@@ -19,46 +19,46 @@ type Ending struct {
 	Left bool
 }
 
-// Survey is what the overlay knows about other nodes.
+// Standing is what the overlay knows about another node.
+type Standing struct {
+	Peer peer.ID
+	// Routed is true if there is a path to it, unless it has left.
+	Routed bool
+	// Flow is true if there is a flow with it.
+	Flow bool
+	Card []byte
+}
+
+// Survey is what has changed since the last one.
 type Survey struct {
 	// Now is how long the node has been awake. It skips the node's own pauses.
-	Now time.Duration
-	// Routed holds the nodes that there is a path to, except those that have left.
-	Routed map[peer.ID]bool
-	// Flows holds the nodes that there is a flow with.
-	Flows []peer.ID
-	// Tips holds the nodes whose cards have come without a route, since the last survey.
-	Tips []peer.ID
-	// Endings holds those since the last survey.
+	Now     time.Duration
+	Changed []Standing
 	Endings []Ending
+}
+
+// touch puts a node into the next survey.
+func (o *Overlay) touch(id peer.ID) {
+	if id != o.id {
+		o.touched[id] = struct{}{}
+		o.changes.raise()
+	}
 }
 
 // Changes returns a channel that receives when a new survey is worth taking.
 func (o *Overlay) Changes() <-chan struct{} { return o.changes }
 
-// Survey returns the present state. No handler is still at work on a message from
+// Survey returns the news, once. No handler is still at work on a message from
 // a flow that it reports as ended.
 func (o *Overlay) Survey() Survey {
 	o.mu.Lock()
 	o.advance()
-	s := Survey{Now: o.now, Routed: make(map[peer.ID]bool, len(o.targets)), Tips: o.tips, Endings: o.endings}
-	o.tips, o.endings = nil, nil
-	mark := func(id peer.ID) {
-		if !o.hasLeft(id) {
-			s.Routed[id] = true
-		}
+	s := Survey{Now: o.now, Changed: make([]Standing, 0, len(o.touched)), Endings: o.endings}
+	for id := range o.touched {
+		s.Changed = append(s.Changed, Standing{id, o.nextHop(id) != nil && !o.hasLeft(id), o.remotes[id] != nil, o.cardOf(id)})
 	}
-	for id := range o.table.Reachable() {
-		mark(id)
-	}
-	for id := range o.neighbours {
-		mark(id)
-	}
-	for id := range o.remotes {
-		if id != o.id {
-			s.Flows = append(s.Flows, id)
-		}
-	}
+	clear(o.touched)
+	o.endings = nil
 	o.mu.Unlock()
 
 	if len(s.Endings) > 0 {
@@ -119,6 +119,7 @@ func (o *Overlay) drop(r *remote, nextEpoch uint64) *grave {
 	r.dropped.Store(true)
 	o.steer(r, nil)
 	delete(o.remotes, r.id)
+	o.touch(r.id)
 	o.notify()
 	g := o.gone.add(r.id)
 	g.nextEpoch, g.reported = nextEpoch, true
@@ -142,7 +143,7 @@ func (o *Overlay) mourn(id peer.ID) {
 
 func (o *Overlay) report(e Ending) {
 	o.endings = append(o.endings, e)
-	o.changes.raise()
+	o.touch(e.Peer)
 }
 
 // grave keeps late frames and sends from opening a new flow with a node that has

@@ -54,7 +54,7 @@ func (o *Overlay) reroute(id peer.ID) {
 		via, _ := o.path(id)
 		o.steer(r, via)
 	}
-	o.changes.raise()
+	o.touch(id)
 }
 
 func (o *Overlay) sendRoutes() {

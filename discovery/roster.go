@@ -17,6 +17,9 @@ const (
 	// strangerPatience is added for a node that has never been present: its
 	// first route may wait for its dials to time out.
 	strangerPatience = 4 * time.Second
+	// crowdPatience is added for each node that has a route. In a large cluster,
+	// a route that is being replaced passes more nodes, which each wait longer.
+	crowdPatience = 25 * time.Millisecond
 )
 
 // roster decides who is a member, from what gossip and the overlay say. It is a
@@ -93,7 +96,7 @@ func (r *roster) review(s overlay.Survey) (changes []Member) {
 		}
 	}
 	for id, rec := range r.due {
-		if rec.advance(s.Now) {
+		if rec.advance(s.Now, failAfter+crowdPatience*time.Duration(r.routed)) {
 			changes = append(changes, rec.card.member(rec.state))
 		}
 		if !rec.unwell {
@@ -108,14 +111,13 @@ func (r *roster) review(s overlay.Survey) (changes []Member) {
 }
 
 // advance reports whether there is a new state to report.
-func (rec *record) advance(now time.Duration) bool {
+func (rec *record) advance(now, limit time.Duration) bool {
 	unwell := (rec.present || rec.hasFlow) && !rec.routed
 	if unwell && !rec.unwell {
 		rec.unwellSince = now
 	}
 	rec.unwell = unwell
 
-	limit := failAfter
 	if !rec.present {
 		limit += strangerPatience
 	}

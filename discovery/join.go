@@ -28,8 +28,9 @@ const (
 
 // Join joins the cluster of the first of seeds that answers. A seed is the
 // host:port of any member, and the port defaults to 7470. On return this node
-// knows the seed's members, and the seed knows this node. On a node that has
-// members already, it merges the two clusters.
+// knows the seed's members, and the seed knows this node; in a cluster of more
+// than 16, both may take a moment longer. On a node that has members already, it
+// merges the two clusters.
 func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	if len(seeds) == 0 {
 		return errors.New("no seed to join through")
@@ -126,7 +127,13 @@ func (m *Membership) seekSeed(failed peer.ID) {
 	m.spawn(func() {
 		start := time.Now()
 		for rest := time.Second; time.Since(start) < seedMemory && m.pause(rest); rest = min(2*rest, lastSeedPause) {
-			if m.Self().State == Leaving || m.joinThrough(m.life, seed) == nil {
+			m.mu.Lock()
+			_, back := m.members[failed]
+			if back {
+				m.seeds[failed] = seed
+			}
+			m.mu.Unlock()
+			if back || m.Self().State == Leaving || m.joinThrough(m.life, seed) == nil {
 				return
 			}
 		}

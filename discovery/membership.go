@@ -25,7 +25,8 @@ const (
 	reviewInterval = 250 * time.Millisecond
 	// reviewPause, times the number of members, is the rest after a review:
 	// changes come in bursts, and waking for each would cost more than they do.
-	reviewPause = 2 * time.Millisecond
+	reviewPause    = 4 * time.Millisecond
+	maxReviewPause = 500 * time.Millisecond
 )
 
 // Config describes the node to the other members.
@@ -195,7 +196,7 @@ func (m *Membership) watch() {
 		if again = nil; doubts {
 			again = time.After(reviewInterval)
 		}
-		if !m.pause(reviewPause * time.Duration(members)) {
+		if !m.pause(min(reviewPause*time.Duration(members), maxReviewPause)) {
 			return
 		}
 	}

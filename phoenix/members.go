@@ -12,11 +12,12 @@ import (
 // State is where a member stands with the cluster.
 type State string
 
-// The states of a member. Left and Failed are final.
+// The states of a member. Left is final. One that has Failed may have been only
+// cut off, and then comes back.
 const (
 	Alive   State = "alive"
 	Leaving State = "leaving" // it is handing its work over
-	Suspect State = "suspect" // it has missed a probe, and may yet answer
+	Suspect State = "suspect" // it is out of reach, and may yet answer
 	Left    State = "left"    // it said goodbye
 	Failed  State = "failed"  // it vanished
 )

@@ -45,7 +45,7 @@ func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, add
 	defer cancel()
 	conn, err := r.run(limited, over)
 	if err == nil {
-		conn.Purpose, conn.Dialled = purpose, true
+		conn.Purpose, conn.Dialled, conn.Serial = purpose, true, e.dials.Add(1)
 		err = conn.greet(limited)
 	}
 	where := strings.Join(r.addrs, ", ")

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -54,6 +55,7 @@ type Config struct {
 type Endpoint struct {
 	identity   *identity
 	transports []transport // in order of preference
+	dials      atomic.Uint64
 	bound      netip.AddrPort
 
 	mu      sync.Mutex

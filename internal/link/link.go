@@ -7,6 +7,7 @@ package link
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -79,15 +80,17 @@ type Conn struct {
 	Remote netip.AddrPort
 	// Dialled is true at the end that dialled.
 	Dialled bool
+	// Serial is higher for a link that the same dialler has made later.
+	Serial uint64
 }
 
-// The greeting follows the TLS handshake: the dialler sends its version and
-// purpose, and the other end answers with its version. A dialler races several
+// The greeting follows the TLS handshake: the dialler sends its version, purpose
+// and serial, and the other end answers with its version. A dialler races several
 // handshakes and greets only on the winner, so the rest never become links.
 
 func (c *Conn) greet(ctx context.Context) error {
 	return c.within(ctx, func() error {
-		if err := c.say(version, byte(c.Purpose)); err != nil {
+		if err := c.say(binary.LittleEndian.AppendUint64([]byte{version, byte(c.Purpose)}, c.Serial)...); err != nil {
 			return err
 		}
 		var answer [1]byte
@@ -103,8 +106,8 @@ func (c *Conn) greet(ctx context.Context) error {
 
 func (c *Conn) awaitGreeting(ctx context.Context) error {
 	return c.within(ctx, func() error {
-		var greeting [2]byte
-		if _, err := io.ReadFull(c, greeting[:]); err != nil {
+		var greeting [2 + 8]byte
+		if _, err := io.ReadFull(c, greeting[:1]); err != nil {
 			return err
 		}
 		if err := c.say(version); err != nil {
@@ -112,11 +115,12 @@ func (c *Conn) awaitGreeting(ctx context.Context) error {
 		}
 		if greeting[0] != version {
 			// Closing first could discard the answer that explains the refusal.
-			_, _ = c.Read(greeting[:])
+			_, _ = io.Copy(io.Discard, c)
 			return errors.New("another protocol version")
 		}
-		c.Purpose = Purpose(greeting[1])
-		return nil
+		_, err := io.ReadFull(c, greeting[1:])
+		c.Purpose, c.Serial = Purpose(greeting[1]), binary.LittleEndian.Uint64(greeting[2:])
+		return err
 	})
 }
 

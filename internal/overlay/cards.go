@@ -108,12 +108,19 @@ func (o *Overlay) Greeted(ctx context.Context, id peer.ID) (crowded bool, err er
 }
 
 // AwaitBackbone waits until the backbone leads to a node, and so to all that it
-// knows. It fails once there is no link left that could bring that about.
+// knows, or the link to it has gone. It fails if there are then no routes at all.
 func (o *Overlay) AwaitBackbone(ctx context.Context, id peer.ID) error {
 	var routed bool
 	err := o.await(ctx, func() bool {
 		_, routed = o.table.Lookup(id)
-		return routed || len(o.neighbours) == 0 || o.hasLeft(id)
+		if routed || o.neighbours[id] != nil {
+			return routed
+		}
+		for range o.table.Reachable() {
+			routed = true
+			break
+		}
+		return true
 	})
 	if err == nil && !routed {
 		return errNoRoute

@@ -19,23 +19,27 @@ const (
 	routeDelay = 10 * time.Millisecond
 	// Waking up costs more than the work that it is for. So where changes keep
 	// coming, as when hundreds join, a node sends routes routeBurst times promptly,
-	// and then only once a beat, which has beatEach for every member. Ticks
-	// that no traffic waits for go by the beat too.
+	// and then only once a beat, which has beatEach for every member. Ticks that
+	// no traffic waits for go by the beat too. The mending of a lost route does not.
 	routeBurst = 4
-	beatEach   = 3 * time.Millisecond
+	beatEach   = 10 * time.Millisecond
+	maxBeat    = 1500 * time.Millisecond
 
 	choreInterval = 30 * time.Second
 )
 
 // clock is the node's own time.
 type clock struct {
-	now        time.Duration // how long the node has been awake
-	read       time.Time     // when now was last moved on
-	interval   time.Duration // until the next tick
-	ticks      *time.Timer
-	routesPaid time.Duration // the end of the beats that sending routes has used up
-	calmAt     time.Duration
-	nextChore  time.Duration
+	now       time.Duration // how long the node has been awake
+	read      time.Time     // when now was last moved on
+	interval  time.Duration // until the next tick
+	ticks     *time.Timer
+	routesDue *time.Timer
+	// routesWaiting is set while routesDue runs, and routesPrompt if for routeDelay.
+	routesWaiting, routesPrompt bool
+	routesPaid                  time.Duration // the end of the beats that sending routes has used up
+	calmAt                      time.Duration
+	nextChore                   time.Duration
 }
 
 func (c *clock) advance() {
@@ -65,32 +69,33 @@ func (o *Overlay) hasten(interval time.Duration) {
 	}
 }
 
-// nextRouteDelay returns how long the changes at hand are to wait.
-func (o *Overlay) nextRouteDelay() time.Duration {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+// scheduleRoutes has the table's changes sent, promptly if they are urgent.
+func (o *Overlay) scheduleRoutes(urgent bool) {
+	if o.routesPrompt || o.routesWaiting && !urgent {
+		return
+	}
 	o.advance()
-	beat := min(beatEach*time.Duration(len(o.targets)), dozeInterval) // with no floor
-	o.routesPaid = max(o.routesPaid, o.now) + beat
-	return max(routeDelay, o.routesPaid-routeBurst*beat-o.now)
+	delay := routeDelay
+	if !urgent {
+		beat := min(beatEach*time.Duration(len(o.targets)), maxBeat)
+		o.routesPaid = max(o.routesPaid, o.now) + beat
+		delay = max(delay, o.routesPaid-routeBurst*beat-o.now)
+	}
+	o.routesWaiting, o.routesPrompt = true, delay == routeDelay
+	o.routesDue.Reset(delay)
 }
 
 // maintain runs everything that depends on time.
 func (o *Overlay) maintain() {
 	defer o.ticks.Stop()
-	var routesDue <-chan time.Time
+	defer o.routesDue.Stop()
 	for {
 		select {
 		case <-o.life.Done():
 			return
 		case <-o.ticks.C:
 			o.tick()
-		case <-o.routesDirty:
-			if routesDue == nil {
-				routesDue = time.After(o.nextRouteDelay())
-			}
-		case <-routesDue:
-			routesDue = nil
+		case <-o.routesDue.C:
 			o.sendRoutes()
 		}
 	}
@@ -123,7 +128,7 @@ func (o *Overlay) tick() {
 	case o.now < o.calmAt || len(o.busyFlows) > 0:
 		o.interval = tickInterval
 	case o.table.Busy():
-		o.interval = o.beat()
+		o.interval = min(o.beat(), 3*tickInterval)
 	default:
 		o.interval = min(max(o.backbone.Rest(), o.beat()), dozeInterval)
 	}

@@ -25,6 +25,8 @@ const (
 type attempt struct {
 	// ended is closed when there is a link, however it came, or no more hope.
 	ended chan struct{}
+	// urgent takes it out of the line. The backbone bounds its own attempts.
+	urgent signal
 	// forBackbone is set if the backbone waits for the outcome, and shortcut if
 	// traffic does.
 	forBackbone, shortcut bool
@@ -33,16 +35,17 @@ type attempt struct {
 // connect returns the attempt at a link to t, and starts one if need be.
 func (o *Overlay) connect(t *target) *attempt {
 	if t.attempt == nil {
-		a := &attempt{ended: make(chan struct{})}
+		a := &attempt{ended: make(chan struct{}), urgent: newSignal()}
 		t.attempt = a
 		o.spawn(func() {
 			select {
 			case o.attempts <- struct{}{}:
+				defer func() { <-o.attempts }()
+			case <-a.urgent:
 			case <-o.life.Done():
 				return
 			}
 			thorough := o.try(t, a)
-			<-o.attempts
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			o.giveUp(t, a, thorough)

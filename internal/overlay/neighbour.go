@@ -55,7 +55,7 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 	defer o.mu.Unlock()
 	o.stir()
 	old := o.neighbours[conn.Peer]
-	if o.stage == closed || o.stage == departed && !conn.Dialled || old != nil && o.now-old.lastHeard < staleAfter && o.outranks(old.conn, conn) {
+	if o.stage == closed || o.stage == departed && !conn.Dialled || old != nil && !o.stale(old) && o.outranks(old.conn, conn) {
 		return false
 	}
 	if old != nil {
@@ -91,13 +91,15 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 }
 
 // outranks decides between two links to one peer, the same way at both ends: the
-// better kind, then the one that the lower identity dialled, then the newer.
+// better kind, then the one that the lower identity dialled, then the later dial.
 func (o *Overlay) outranks(older, newer *link.Conn) bool {
 	if older.Kind != newer.Kind {
 		return older.Kind.Better(newer.Kind)
 	}
-	lower := o.id.Compare(older.Peer) < 0
-	return older.Dialled != newer.Dialled && older.Dialled == lower
+	if older.Dialled == newer.Dialled {
+		return older.Serial > newer.Serial
+	}
+	return older.Dialled == (o.id.Compare(older.Peer) < 0)
 }
 
 // disconnect ends a link. The flows send again whatever is lost with it.

@@ -88,9 +88,8 @@ type Overlay struct {
 	running sync.WaitGroup
 	closing sync.Once
 
-	routesDirty signal // wakes maintain
-	selfReady   signal // wakes loopBack
-	changes     signal // wakes membership
+	selfReady signal // wakes loopBack
+	changes   signal // wakes membership
 
 	// delivering is held around each call of a handler. The order of locks is
 	// remote.receiving, delivering, mu.
@@ -135,7 +134,7 @@ func New(cfg Config) (*Overlay, error) {
 	}
 	o := &Overlay{
 		id: endpoint.ID(), endpoint: endpoint, log: cfg.Logger,
-		routesDirty: newSignal(), selfReady: newSignal(), changes: newSignal(),
+		selfReady: newSignal(), changes: newSignal(),
 		table:      routing.New(endpoint.ID()),
 		neighbours: map[peer.ID]*neighbour{},
 		remotes:    map[peer.ID]*remote{},
@@ -143,12 +142,13 @@ func New(cfg Config) (*Overlay, error) {
 		gone:       graveyard{graves: map[peer.ID]*grave{}},
 		pool:       relayPool{free: cmp.Or(cfg.RelayPoolBytes, relayPoolBytes)},
 		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
-		clock:      clock{read: time.Now(), interval: tickInterval, ticks: time.NewTimer(tickInterval), nextChore: choreInterval},
-		attempts:   make(chan struct{}, maxAttempts),
-		busyFlows:  map[*remote]struct{}{},
-		touched:    map[peer.ID]struct{}{},
-		detours:    map[peer.ID]detour{},
-		calls:      map[uint64]chan signalFrame{},
+		clock: clock{read: time.Now(), interval: tickInterval,
+			ticks: time.NewTimer(tickInterval), routesDue: time.NewTimer(routeDelay), nextChore: choreInterval},
+		attempts:  make(chan struct{}, maxAttempts),
+		busyFlows: map[*remote]struct{}{},
+		touched:   map[peer.ID]struct{}{},
+		detours:   map[peer.ID]detour{},
+		calls:     map[uint64]chan signalFrame{},
 	}
 	o.backbone = backbone.New(o.id, o.table, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	if o.log == nil {

@@ -14,8 +14,8 @@ const (
 	// pongWait is how long a pinged link may stay silent. It leaves room for a
 	// pause of 3 s at the other end.
 	pongWait = 3500 * time.Millisecond
-	// staleAfter is the silence after which a link yields to any new one.
-	staleAfter = 2 * pingAfter
+	// staleAfter is how long a ping is unanswered before the link yields to any new one.
+	staleAfter = time.Second
 
 	// linkIdleLimit is how long a link outside the backbone outlives its last
 	// use. The dialler ends one that has found no use after strayLimit.
@@ -70,6 +70,10 @@ func (o *Overlay) checkPulse(n *neighbour) {
 		n.isDoubted, n.doubted = true, o.now
 		n.ping()
 	}
+}
+
+func (o *Overlay) stale(n *neighbour) bool {
+	return n.isDoubted && !n.heard.Load() && o.now-n.doubted >= staleAfter
 }
 
 // idle reports whether a link can go: nobody uses it, and there is another way.

@@ -80,6 +80,9 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 			o.stir()
 			o.table.Receive(n.id, m)
 			o.followRoutes()
+			if len(m.Requests) > 0 {
+				o.scheduleRoutes(true)
+			}
 		}
 	case frameBackbone:
 		m := backbone.Message(r.Byte())

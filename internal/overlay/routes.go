@@ -21,11 +21,15 @@ func (o *Overlay) nextHop(to peer.ID) *neighbour {
 
 // followRoutes acts on what the last call did to the backbone and the table.
 func (o *Overlay) followRoutes() {
+	lost := false
 	for {
 		changed := o.table.Changed()
 		for _, id := range changed {
 			o.reroute(id)
 			o.backbone.RouteChanged(id)
+			if _, routed := o.table.Lookup(id); !routed && !o.hasLeft(id) {
+				lost = true
+			}
 		}
 		if len(changed) > 0 {
 			o.notify()
@@ -34,7 +38,9 @@ func (o *Overlay) followRoutes() {
 		for _, a := range actions {
 			switch n := o.neighbours[a.Peer]; {
 			case a.Dial:
-				o.connect(o.target(a.Peer)).forBackbone = true
+				attempt := o.connect(o.target(a.Peer))
+				attempt.forBackbone = true
+				attempt.urgent.raise()
 			case n != nil:
 				n.backboneDue = append(n.backboneDue, a.Send)
 				n.wake.raise()
@@ -44,8 +50,11 @@ func (o *Overlay) followRoutes() {
 			break
 		}
 	}
+	if lost {
+		o.rouse() // the backbone may have to dial, and by the right time
+	}
 	if o.table.Pending() {
-		o.routesDirty.raise()
+		o.scheduleRoutes(lost || o.table.Busy())
 	}
 }
 
@@ -60,6 +69,7 @@ func (o *Overlay) reroute(id peer.ID) {
 func (o *Overlay) sendRoutes() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.routesWaiting, o.routesPrompt = false, false
 	for _, n := range o.neighbours {
 		if o.backbone.Has(n.id) {
 			n.routesDue = true

@@ -74,9 +74,11 @@ func (o *Overlay) Settle(ctx context.Context) error {
 		}
 		waiting = 0
 		for n, goal := range goals {
-			if n.ponged >= goal {
-				o.witnessed = o.witnessed || !o.hasLeft(n.id) || o.leadsOn(n)
-			} else if !n.down {
+			heard := n.ponged >= goal
+			// A relay that has left stays until it has our goodbye, and may then
+			// be gone before its pong is.
+			o.witnessed = o.witnessed || heard && !o.hasLeft(n.id) || o.leadsOn(n) && (heard || o.hasLeft(n.id))
+			if !heard && !n.down {
 				waiting++
 			}
 		}

@@ -14,6 +14,9 @@ const (
 	// pongWait is how long a pinged link may stay silent. It leaves room for a
 	// pause of 3 s at the other end.
 	pongWait = 3500 * time.Millisecond
+	// seedPongWait is that for a link that nothing depends on yet. A joiner that
+	// dialled again would only add to the load of a swamped seed.
+	seedPongWait = 15 * time.Second
 	// staleAfter is how long a ping is unanswered before the link yields to any new one.
 	staleAfter = time.Second
 
@@ -56,12 +59,15 @@ func (o *Overlay) checkPulse(n *neighbour) {
 	if n.heard.Swap(false) || n.handling.Load() {
 		n.lastHeard, n.isDoubted = o.now, false
 	}
-	patience := pingAfter
+	patience, wait := pingAfter, pongWait
 	if !n.expected || n.lastUsed < n.lastHeard-pingAfter {
 		patience = min(pingAfter*time.Duration(1+len(o.targets)/pingCrowd), lazyPingAfter)
+		if n.ponged == 0 || len(o.targets) > maxTips && !o.backbone.Has(n.id) {
+			wait = seedPongWait
+		}
 	}
 	switch {
-	case n.isDoubted && o.now-n.doubted > pongWait:
+	case n.isDoubted && o.now-n.doubted > wait:
 		o.disconnect(n, errSilent)
 		o.checkAddresses()
 	case o.idle(n):

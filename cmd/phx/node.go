@@ -121,6 +121,7 @@ func (m membership) text() string {
 // serve keeps a node in its cluster until it is told to stop. It tells of the
 // leave on notes.
 func (c *cli) serve(stop *stopper, f nodeFlags, a access, notes io.Writer) error {
+	go tendHeap(stop.gently)
 	node, err := c.startNode(stop.gently, f, a)
 	if err != nil {
 		if stop.gently.Err() != nil {

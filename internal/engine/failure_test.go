@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/phx-grid/phx/internal/clustertest"
@@ -288,5 +289,31 @@ func TestDrain(t *testing.T) {
 		short.finish()
 		long.fails(errStopped)
 		wantError(t, <-drained, context.DeadlineExceeded, long.report.Job)
+	})
+}
+
+func TestANodeClosesInTheMiddleOfAMoveThatCannotEnd(t *testing.T) {
+	var encoding, cutOff chan struct{}
+	app := hooked(4, func(method string) error {
+		if method == "AppendBinary" {
+			encoding <- struct{}{}
+			<-cutOff
+		}
+		return nil
+	})
+	simulate(t, app, func(t *testing.T, c *cluster) {
+		encoding, cutOff = make(chan struct{}, 4), make(chan struct{}) // of this bubble
+		giver := c.add("giver")
+		r := c.start(cell.Options{}, nil).await()
+		c.add("taker")
+		<-encoding
+		giver.Kill()
+		close(cutOff)
+		synctest.Wait() // the transfer waits for a verdict that cannot come
+		giver.kill()
+		<-r.done
+		if !errors.Is(r.err, cell.ErrNodeLost) {
+			t.Errorf("the job ended with %v", r.err)
+		}
 	})
 }

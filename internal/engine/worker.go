@@ -56,6 +56,9 @@ func work(ctx context.Context, e *Engine, driverNode peer.ID, app cell.App, invi
 		return nil
 	}
 	defer sp.Discard()
+	// A move waits for its verdict whatever its context says, and for ever if the
+	// network is gone. Only the end of the space cuts it short.
+	defer context.AfterFunc(ctx, sp.Discard)()
 	w := &worker{
 		engine: e, job: invite.Job, layout: l, space: (*vnode.Space)(sp), driver: invite.Driver, driverNode: driverNode,
 		memory:    allowance{of: e.memory},

@@ -1,0 +1,183 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/gofrs/flock"
+)
+
+// The folder may hold the user's own files. Only these names are touched.
+const (
+	lockName     = "phx-checkpoint.lock"
+	draftPattern = "phx-checkpoint-*.draft"
+	nameFormat   = "phx-checkpoint-%06d.ckpt"
+)
+
+var (
+	draftName = regexp.MustCompile(`^phx-checkpoint-\d+\.draft$`)
+	finalName = regexp.MustCompile(`^phx-checkpoint-(\d{6}|[1-9]\d{6,17})\.ckpt$`)
+)
+
+// Dir is a store in a folder, which outlives the driver. It keeps the newest
+// two whole checkpoints, so that one is left if the other is damaged. It is
+// safe for concurrent use.
+type Dir struct {
+	path string
+	log  *slog.Logger
+	lock *flock.Flock
+
+	mu     sync.Mutex
+	last   int64 // the highest number that a file has had
+	whole  int64 // the number of the newest file known to be sound, or 0
+	closed bool
+}
+
+// OpenDir takes a folder for one job. It locks it against a second driver,
+// checks that it can be written, and clears the drafts that a dead driver left.
+//
+// Without resume it creates the folder if need be, and refuses one that has
+// checkpoints. With resume the folder must exist, and latest is its newest
+// sound checkpoint, which the caller closes, or nil if it has none. Damaged
+// files are passed over with a warning; one of a later format is an error.
+func OpenDir(path string, resume bool, log *slog.Logger) (d *Dir, latest File, err error) {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	if !resume {
+		if err := os.MkdirAll(path, 0o700); err != nil {
+			return nil, nil, fmt.Errorf("create the checkpoint folder: %w", err)
+		}
+	} else if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, fmt.Errorf("the checkpoint folder %s does not exist: name the one that the job was started with, or start it anew without --resume", path)
+	}
+	d = &Dir{path: path, log: log, lock: flock.New(filepath.Join(path, lockName))}
+	if err := d.acquire(); err != nil {
+		return nil, nil, err
+	}
+	if latest, err = d.open(resume); err != nil {
+		return nil, nil, errors.Join(err, d.Close(false))
+	}
+	return d, latest, nil
+}
+
+func (d *Dir) open(resume bool) (File, error) {
+	numbers, drafts, err := d.list()
+	if err != nil {
+		return nil, err
+	}
+	if len(numbers) > 0 {
+		if !resume {
+			return nil, fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", d.path)
+		}
+		d.last = numbers[0]
+	}
+	for _, draft := range drafts {
+		if err := os.Remove(draft); err != nil {
+			return nil, d.writeError(err)
+		}
+	}
+	probe, err := d.Create()
+	if err != nil {
+		return nil, err
+	}
+	probe.Discard()
+	if !resume {
+		return nil, nil
+	}
+	return d.newestSound(numbers)
+}
+
+func (d *Dir) newestSound(numbers []int64) (File, error) {
+	for _, n := range numbers {
+		f, err := openFile(d.name(n))
+		if err != nil {
+			return nil, fmt.Errorf("open a checkpoint: %w", err)
+		}
+		if err = Verify(f); err == nil {
+			d.whole = n
+			return f, nil
+		}
+		_ = f.Close() // it was only read
+		if errors.Is(err, ErrVersion) {
+			return nil, err
+		}
+		d.log.Warn("passing over a damaged checkpoint", "err", err)
+	}
+	d.log.Warn("no checkpoint to resume from: the job starts from its beginning", "folder", d.path)
+	return nil, nil
+}
+
+func openFile(name string) (File, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return diskFile{f, info.Size()}, nil
+}
+
+func (d *Dir) name(number int64) string {
+	return filepath.Join(d.path, fmt.Sprintf(nameFormat, number))
+}
+
+// list returns the checkpoints' numbers, newest first, and the drafts' paths.
+func (d *Dir) list() (numbers []int64, drafts []string, err error) {
+	entries, err := os.ReadDir(d.path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("list the checkpoint folder: %w", err)
+	}
+	for _, e := range entries {
+		if m := finalName.FindStringSubmatch(e.Name()); m != nil {
+			n, _ := strconv.ParseInt(m[1], 10, 64) // at most 18 digits
+			numbers = append(numbers, n)
+		} else if draftName.MatchString(e.Name()) {
+			drafts = append(drafts, filepath.Join(d.path, e.Name()))
+		}
+	}
+	slices.Sort(numbers)
+	slices.Reverse(numbers)
+	return numbers, drafts, nil
+}
+
+// prune removes every checkpoint but those numbered keep, the oldest first.
+func (d *Dir) prune(keep ...int64) error {
+	numbers, _, err := d.list()
+	for _, n := range slices.Backward(numbers) {
+		if !slices.Contains(keep, n) {
+			err = errors.Join(err, os.Remove(d.name(n)))
+		}
+	}
+	return err
+}
+
+func (d *Dir) writeError(err error) error {
+	return fmt.Errorf("write a checkpoint in %s: %w; check the folder's room and permissions, or name another with --checkpoint-dir", d.path, err)
+}
+
+// Close gives up the folder. If the job has finished it removes the
+// checkpoints; otherwise they stay for a later resume.
+func (d *Dir) Close(finished bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return nil
+	}
+	d.closed = true
+	var err error
+	if finished {
+		err = d.prune()
+	}
+	return errors.Join(err, d.release())
+}

@@ -1,0 +1,79 @@
+// Package checkpoint stores a job's checkpoints: files of checksummed records,
+// and the folder in which they are replaced atomically. What the records mean
+// is the caller's business.
+//
+// A file of format 1 is laid out as follows. Numbers are little-endian, and
+// sums are CRC-32C.
+//
+//	file    = preface record* end
+//	preface = "phxckpt\n" version:4 sum:4
+//	record  = kind:1 headLength:4 bodyLength:4 sum:4 head body sum:4
+//	end     = a record of kind 0 with no head or body
+//
+// The preface's sum covers the magic and the version, which tells a damaged
+// version from a later one; every later format must begin the same way. A
+// record's first sum covers its offset in the file (8 bytes), its kind and its
+// lengths, so that it can be skipped safely. The second continues the first
+// over the head and the body.
+package checkpoint
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+)
+
+// Kind tells records apart. Callers use 1 and up.
+type Kind byte
+
+const (
+	magic   = "phxckpt\n"
+	version = 1
+
+	endKind Kind = 0
+
+	sumBytes     = 4
+	prefaceBytes = len(magic) + 4 + sumBytes
+	headerBytes  = 1 + 4 + 4 + sumBytes
+	// maxRecordBytes leaves room for a head beside the largest message.
+	maxRecordBytes = 1<<30 + 64<<20
+
+	bufferBytes = 64 << 10
+)
+
+var (
+	// ErrDamaged means that a file is cut short, altered or no checkpoint.
+	ErrDamaged = errors.New("the checkpoint is damaged")
+	// ErrVersion means that a file has a format later than this release's.
+	ErrVersion = errors.New("the checkpoint was written by a later release of phx")
+)
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+func preface(version uint32) []byte {
+	b := le.AppendUint32([]byte(magic), version)
+	return le.AppendUint32(b, crc32.Checksum(b, castagnoli))
+}
+
+// A header describes the record at an offset.
+type header struct {
+	offset               int64
+	kind                 Kind
+	headBytes, bodyBytes uint32
+}
+
+// encode returns the header as it is stored, and its sum.
+func (h header) encode() (stored []byte, sum uint32) {
+	b := le.AppendUint64(make([]byte, 0, 8+headerBytes), uint64(h.offset))
+	b = le.AppendUint32(le.AppendUint32(append(b, byte(h.kind)), h.headBytes), h.bodyBytes)
+	sum = crc32.Checksum(b, castagnoli)
+	return le.AppendUint32(b, sum)[8:], sum
+}
+
+func (h header) contentBytes() int64 { return int64(h.headBytes) + int64(h.bodyBytes) }
+
+// end returns the offset of the next record.
+func (h header) end() int64 { return h.offset + headerBytes + h.contentBytes() + sumBytes }

@@ -5,13 +5,11 @@ package space
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/custody"
@@ -21,9 +19,6 @@ import (
 	"github.com/phx-grid/phx/internal/signal"
 	"github.com/phx-grid/phx/internal/wire"
 )
-
-// defaultPatience is how long a leave without a deadline waits for the apps.
-const defaultPatience = 25 * time.Second
 
 // errNodeStopped is what an open gets from a node that is on its way out.
 var errNodeStopped = fmt.Errorf("%w: the node has left or is leaving", custody.ErrClosed)
@@ -135,33 +130,6 @@ func (h *Host) memberChanged(m discovery.Member) {
 			s.lost(func(at ledger.Endpoint) bool { return at.Node == m.ID })
 		}
 	}
-}
-
-// Leave takes every process out of its space in good order. The apps get nine
-// tenths of the time to hand over; the rest is for the messages.
-func (h *Host) Leave(ctx context.Context) error {
-	patience := defaultPatience
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = time.Until(deadline) / 10 * 9
-	}
-	apps, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-
-	h.stop()
-	spaces := h.spaces()
-	errs := make([]error, len(spaces))
-	var wg sync.WaitGroup
-	for i, s := range spaces {
-		wg.Go(func() {
-			err := s.leave(ctx, apps)
-			if err != nil && s.name != "" {
-				err = fmt.Errorf("space %q: %w", s.name, err)
-			}
-			errs[i] = err
-		})
-	}
-	wg.Wait()
-	return errors.Join(errs...)
 }
 
 // Close ends every process at once.

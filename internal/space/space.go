@@ -2,8 +2,6 @@ package space
 
 import (
 	"bytes"
-	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -269,54 +267,4 @@ func (s *Space) discard() {
 		s.proc.Abort()
 	}
 	s.end()
-}
-
-// Close releases the process's IDs, hands on its messages and takes it out of
-// the space. If ctx ends first, the process is discarded.
-func (s *Space) Close(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.close(ctx)
-}
-
-func (s *Space) close(ctx context.Context) error {
-	if s.ended {
-		return nil
-	}
-	s.proc.Close()
-	s.step()
-	if err := s.calls.Until(ctx, &s.mu, func() bool { return s.ended }); err != nil {
-		s.discard()
-		return fmt.Errorf("hand on the unread messages: %w", err)
-	}
-	_, err := s.proc.Ended()
-	return err
-}
-
-// leave is Close for a node that leaves. An app that watches is told first,
-// and has until the end of patience to hand its IDs over.
-func (s *Space) leave(ctx, patience context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.calls.Until(ctx, &s.mu, func() bool { return s.proc != nil || s.ended }); err != nil {
-		s.discard()
-		return fmt.Errorf("finish joining: %w", err)
-	}
-	if !s.ended && len(s.watchers) > 0 {
-		s.proc.Announce()
-		s.step()
-		if s.calls.Until(patience, &s.mu, s.handedOver) != nil {
-			s.host.log.Warn("leaving a space before its app has handed over", "space", s.name, "held", s.proc.Held())
-		}
-	}
-	return s.close(ctx)
-}
-
-// handedOver reports whether the app has dealt with the news of its own leave.
-func (s *Space) handedOver() bool {
-	if s.proc.Err() != nil {
-		return true
-	}
-	told := s.proc.Table().Member(s.self).Leaving
-	return told && s.proc.Unburdened() && !slices.ContainsFunc(s.watchers, (*watcher).behind)
 }

@@ -1,0 +1,123 @@
+package space
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// defaultPatience is how long a leave without a deadline waits for the apps.
+const defaultPatience = 25 * time.Second
+
+// Leave takes every process out of its space in good order. The apps get nine
+// tenths of the time to hand over; the rest is for the messages.
+func (h *Host) Leave(ctx context.Context) error {
+	patience := defaultPatience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = time.Until(deadline) / 10 * 9
+	}
+	apps, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+
+	h.stop()
+	spaces := h.spaces()
+	errs := make([]error, len(spaces))
+	var wg sync.WaitGroup
+	for i, s := range spaces {
+		wg.Go(func() {
+			err := s.leave(ctx, apps)
+			if err != nil && s.name != "" {
+				err = fmt.Errorf("space %q: %w", s.name, err)
+			}
+			errs[i] = err
+		})
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// Waiting returns what [Host.Leave] is waiting for now: a phrase for each space,
+// in words that follow "waiting for".
+func (h *Host) Waiting() (phrases []string) {
+	for _, s := range h.spaces() {
+		s.mu.Lock()
+		if what := s.waiting(); what != "" {
+			phrases = append(phrases, fmt.Sprintf("%s (space %q)", what, s.name))
+		}
+		s.mu.Unlock()
+	}
+	slices.Sort(phrases)
+	return phrases
+}
+
+// Close releases the process's IDs, hands on its messages and takes it out of
+// the space. If ctx ends first, the process is discarded.
+func (s *Space) Close(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.close(ctx)
+}
+
+func (s *Space) close(ctx context.Context) error {
+	if s.ended {
+		return nil
+	}
+	s.proc.Close()
+	s.step()
+	if err := s.calls.Until(ctx, &s.mu, func() bool { return s.ended }); err != nil {
+		return s.giveUp(err)
+	}
+	_, err := s.proc.Ended()
+	return err
+}
+
+// leave is Close for a node that leaves. An app that watches is told first,
+// and has until the end of patience to hand its IDs over.
+func (s *Space) leave(ctx, patience context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.calls.Until(ctx, &s.mu, func() bool { return s.proc != nil || s.ended }); err != nil {
+		return s.giveUp(err)
+	}
+	if !s.ended && len(s.watchers) > 0 {
+		s.proc.Announce()
+		s.step()
+		if s.calls.Until(patience, &s.mu, s.handedOver) != nil {
+			s.host.log.Warn("leaving a space before its app has handed over",
+				"space", s.name, "waited for", s.waiting(), "held", s.proc.Held())
+		}
+	}
+	return s.close(ctx)
+}
+
+// handedOver reports whether the app has dealt with the news of its own leave.
+func (s *Space) handedOver() bool {
+	if s.proc.Err() != nil {
+		return true
+	}
+	told := s.proc.Table().Member(s.self).Leaving
+	return told && s.proc.Unburdened() && !slices.ContainsFunc(s.watchers, (*watcher).behind)
+}
+
+// giveUp discards a process whose time to leave has run out.
+func (s *Space) giveUp(why error) error {
+	err := fmt.Errorf("gave up waiting for %s: %w", s.waiting(), why)
+	s.discard()
+	return err
+}
+
+// waiting says what keeps the process from leaving, if anything does.
+func (s *Space) waiting() string {
+	switch {
+	case s.ended:
+		return ""
+	case s.proc == nil:
+		return "the space to admit this node"
+	case s.proc.Waiting() == "" && slices.ContainsFunc(s.watchers, (*watcher).behind):
+		return "a watcher to get through its events"
+	}
+	return s.proc.Waiting()
+}

@@ -36,7 +36,7 @@ func (s *Sim) checkRelease(a, b *node) {
 // loop, or if the routes then differ from a breadth-first search of the backbone.
 func (s *Sim) Settle(limit time.Duration) error {
 	parts := countParts(s.network())
-	for end := s.now + limit; s.loop == nil; s.advance(busyTick) {
+	for end := s.now + limit; s.loop == nil; s.Run(busyTick) {
 		quiet := s.quiet()
 		if quiet && countParts(s.backbone()) == parts {
 			return s.checkRoutes()

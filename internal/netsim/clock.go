@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// clock runs events by their time, and those of one time in the order given.
-type clock struct {
+// Clock runs events by their time, and those of one time in the order given.
+type Clock struct {
 	now    time.Duration
 	events events
 	serial uint64
@@ -18,12 +18,17 @@ type event struct {
 	run    func()
 }
 
-func (c *clock) after(d time.Duration, run func()) {
+// Now returns the simulated time.
+func (c *Clock) Now() time.Duration { return c.now }
+
+// After has run called once d has passed.
+func (c *Clock) After(d time.Duration, run func()) {
 	c.serial++
 	heap.Push(&c.events, &event{c.now + d, c.serial, run})
 }
 
-func (c *clock) advance(d time.Duration) {
+// Run lets time pass.
+func (c *Clock) Run(d time.Duration) {
 	end := c.now + d
 	for len(c.events) > 0 && c.events[0].at <= end {
 		e := heap.Pop(&c.events).(*event)

@@ -55,7 +55,7 @@ func (e *end) down() {
 func (e *end) send(receive func()) {
 	s := e.node.sim
 	s.underWay++
-	s.after(e.delay, func() {
+	s.After(e.delay, func() {
 		s.underWay--
 		if !e.closed {
 			e.far.node.do(receive)
@@ -71,7 +71,7 @@ func (e *end) close() {
 	for _, side := range []*end{e, e.far} {
 		side.closed = true
 		s.underWay++
-		s.after(s.upTo(10*e.delay), func() {
+		s.After(s.upTo(10*e.delay), func() {
 			s.underWay--
 			side.node.do(side.down)
 		})

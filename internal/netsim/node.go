@@ -68,11 +68,11 @@ func (n *node) dial(to *node, failed func(), linked func(*end)) {
 	s := n.sim
 	s.Dials++
 	took := 4*s.delay(n.index, to.index) + s.upTo(s.cfg.Handshake)
-	s.after(min(took, dialTimeout), func() {
+	s.After(min(took, dialTimeout), func() {
 		switch {
 		case !n.alive:
 		case took > dialTimeout || !s.permits(n, to):
-			s.after(dialTimeout-min(took, dialTimeout), func() { n.do(failed) })
+			s.After(dialTimeout-min(took, dialTimeout), func() { n.do(failed) })
 		default:
 			linked(connect(n, to))
 		}
@@ -82,7 +82,7 @@ func (n *node) dial(to *node, failed func(), linked func(*end)) {
 func (n *node) tickIn(d time.Duration) {
 	at := n.sim.now + d
 	n.nextTick = at
-	n.sim.after(d, func() {
+	n.sim.After(d, func() {
 		if n.nextTick == at {
 			n.do(n.tick)
 		}
@@ -121,7 +121,7 @@ func (n *node) do(step func()) {
 	if !n.flushing && n.table.Pending() {
 		n.flushing = true
 		s.underWay++
-		s.after(flushDelay, n.flush)
+		s.After(flushDelay, n.flush)
 	}
 	if (n.policy.Busy() || n.table.Busy()) && n.nextTick > s.now+busyTick {
 		n.tickIn(busyTick)

@@ -26,10 +26,10 @@ func PlainDSDV(cfg Config, over time.Duration) (entries int, err error) {
 				other.linkUp(n)
 			}
 		}
-		s.advance(over / time.Duration(size))
+		s.Run(over / time.Duration(size))
 	}
 	for len(s.events) > 0 {
-		s.advance(time.Second)
+		s.Run(time.Second)
 	}
 	for dest := range nodes {
 		for from, want := range search(g, dest) {
@@ -71,7 +71,7 @@ func (n *plainNode) receive(entries []plainEntry) {
 func (n *plainNode) flushSoon() {
 	if !n.flushing {
 		n.flushing = true
-		n.sim.after(flushDelay, n.flush)
+		n.sim.After(flushDelay, n.flush)
 	}
 }
 
@@ -90,7 +90,7 @@ func (n *plainNode) flush() {
 		}
 		if len(entries) > 0 {
 			n.sim.Entries += len(entries)
-			n.sim.after(n.sim.delay(n.index, to.index), func() { to.receive(entries) })
+			n.sim.After(n.sim.delay(n.index, to.index), func() { to.receive(entries) })
 		}
 	}
 	clear(n.changed)

@@ -45,7 +45,7 @@ type Stats struct {
 // Sim is a cluster on a simulated network.
 type Sim struct {
 	Stats
-	clock
+	Clock
 	cfg   Config
 	rng   *rand.Rand
 	nodes []*node
@@ -93,12 +93,6 @@ func (s *Sim) delay(a, b int) time.Duration {
 
 func (s *Sim) upTo(d time.Duration) time.Duration { return time.Duration(s.rng.Int64N(int64(d) + 1)) }
 
-// Now returns the simulated time.
-func (s *Sim) Now() time.Duration { return s.now }
-
-// Run lets time pass.
-func (s *Sim) Run(d time.Duration) { s.advance(d) }
-
 // Join starts the nodes from first up to but not including end, in order and evenly
 // over a time. Each joins through its seeds.
 func (s *Sim) Join(first, end int, over time.Duration) {
@@ -107,7 +101,7 @@ func (s *Sim) Join(first, end int, over time.Duration) {
 		for _, seed := range s.cfg.Shape.Seeds(n.index) {
 			n.join(s.nodes[seed])
 		}
-		s.advance(over / time.Duration(end-first))
+		s.Run(over / time.Duration(end-first))
 	}
 }
 

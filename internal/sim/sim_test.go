@@ -1,0 +1,101 @@
+package sim
+
+import (
+	"crypto/sha256"
+	"flag"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+var (
+	first = flag.Uint64("seed", 0, "the first seed")
+	seeds = flag.Uint64("seeds", defaultSeeds, "how many seeds to run")
+	steps = flag.Bool("steps", false, "print every step of the first seed, and run no other")
+)
+
+const (
+	defaultSeeds = 400
+	maxFailures  = 10
+)
+
+// situations must each be reached by the default seeds, or they prove too little.
+var situations = []string{
+	"resend through a relay", "flow reset by its far end",
+	"sender blocked", "transfer", "message waited for a holder", "message outlived its sender's leave",
+	"messages undelivered", "registrar failed", "holders on two sides", "smaller side evicted",
+}
+
+// runSeeds runs the seeds on all cores, for as long as failed returns true.
+func runSeeds(failed func(seed uint64, err error) (goOn bool)) Coverage {
+	var (
+		total = Coverage{}
+		taken atomic.Uint64
+		mu    sync.Mutex
+		wg    sync.WaitGroup
+	)
+	for range runtime.GOMAXPROCS(0) {
+		wg.Go(func() {
+			for n := taken.Add(1); n <= *seeds; n = taken.Add(1) {
+				seed, reached := *first+n-1, Coverage{}
+				err := Run(seed, reached, nil)
+				mu.Lock()
+				for situation := range reached {
+					total[situation]++
+				}
+				if err != nil && !failed(seed, err) {
+					taken.Store(*seeds)
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	wg.Wait()
+	return total
+}
+
+func TestSeeds(t *testing.T) {
+	if *steps {
+		if err := Run(*first, Coverage{}, os.Stdout); err != nil {
+			t.Fatal(err)
+		}
+		return
+	}
+	failures := 0
+	reached := runSeeds(func(seed uint64, err error) bool {
+		t.Errorf("%v\nreplay: go test ./internal/sim -run TestSeeds -steps -seed %d", err, seed)
+		failures++
+		return failures < maxFailures
+	})
+	for _, situation := range slices.Sorted(maps.Keys(reached)) {
+		t.Logf("%6d seeds reached: %s", reached[situation], situation)
+	}
+	for _, situation := range situations {
+		if reached[situation] == 0 && *seeds >= defaultSeeds && failures == 0 {
+			t.Errorf("no seed reached: %s", situation)
+		}
+	}
+}
+
+func TestSeedReplaysExactly(t *testing.T) {
+	digest := func(seed uint64) string {
+		h := sha256.New()
+		_ = Run(seed, Coverage{}, h) // a failure, too, must replay
+		return string(h.Sum(nil))
+	}
+	seen := map[string]bool{}
+	for seed := *first; seed < *first+*seeds/10; seed++ {
+		d := digest(seed)
+		if d != digest(seed) {
+			t.Errorf("two runs of seed %d differ", seed)
+		}
+		if seen[d] {
+			t.Errorf("seed %d has the trace of another", seed)
+		}
+		seen[d] = true
+	}
+}

@@ -2,11 +2,12 @@ package custody
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/ledger"
 )
+
+var errTooManyClaims = fmt.Errorf("the space's IDs would be held in more than %d intervals: assume and move them in ranges", ledger.MaxClaims)
 
 // claims is what this process holds, and has asked to hold or let go.
 type claims struct {
@@ -30,12 +31,7 @@ func (p *Process) Held() interval.Set { return p.claims.owned.Subtract(p.claims.
 // its way out, its transfers have ended, and the app has read every state that
 // it was given.
 func (p *Process) Unburdened() bool {
-	for _, c := range p.peers {
-		if slices.ContainsFunc(c.fences, func(f fence) bool { return f.transfer != nil }) {
-			return false
-		}
-	}
-	return p.claims.owned.Empty() && p.handoff.bytes == 0
+	return p.claims.owned.Empty() && p.handoff.bytes == 0 && !p.awaitsFence(func(f fence) bool { return f.transfer != nil })
 }
 
 // Assume asks for ids. Until the call is done, retract withdraws the request:
@@ -65,7 +61,12 @@ func (p *Process) part(ids interval.Set) error {
 	if missing := ids.Subtract(p.Held()); !missing.Empty() {
 		return fmt.Errorf("IDs %v: %w", missing, ErrNotHeld)
 	}
-	p.claims.parting = p.claims.parting.Union(ids)
+	// The log cannot refuse a release, so the table's size is checked beforehand.
+	parting, table := p.claims.parting.Union(ids), p.log.Claims()
+	if table.Cuts(ids) > 0 && table.Len()+2*len(parting) > ledger.MaxClaims {
+		return errTooManyClaims
+	}
+	p.claims.parting = parting
 	return nil
 }
 
@@ -85,8 +86,7 @@ func (p *Process) requestDecided(c ledger.Change) {
 		p.news.Admitted = append(p.news.Admitted, Admission{c.Member.Endpoint, p.log.Snapshot()})
 	case ledger.Assume:
 		if !c.Granted {
-			h := p.log.Holdings(c.IDs)[0]
-			p.finish(&call.Call, fmt.Errorf("IDs %v: %w by %s", h.IDs, ErrHeld, p.describe(h.Holder)))
+			p.finish(&call.Call, p.whyRefused(c.IDs))
 			return
 		}
 		p.claims.owned = p.claims.owned.Union(c.IDs)
@@ -115,6 +115,14 @@ func (p *Process) claimRevoked(ids interval.Set, c ledger.Change) {
 	}
 	p.transferDecided(ids, c)
 	p.news.Calls = true
+}
+
+func (p *Process) whyRefused(ids interval.Set) error {
+	held := p.log.Holdings(ids)
+	if len(held) == 0 {
+		return errTooManyClaims
+	}
+	return fmt.Errorf("IDs %v: %w by %s", held[0].IDs, ErrHeld, p.describe(held[0].Holder))
 }
 
 func (p *Process) describe(self uint64) string {

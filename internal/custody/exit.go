@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -86,8 +87,8 @@ func (p *Process) Forsake() {
 		}
 	}
 	p.exit.stranded = false
-	p.exit.err = fmt.Errorf("%w: nobody holds IDs %v, and no node stays to keep the %d unread for them",
-		ErrUndelivered, lost.ids, lost.messages)
+	p.exit.err = errors.Join(p.exit.err, fmt.Errorf("%w: nobody holds IDs %v, and no node stays to keep the %d unread for them",
+		ErrUndelivered, lost.ids, lost.messages))
 	p.settle()
 }
 
@@ -229,10 +230,25 @@ func (r *receiving) acknowledgeAll(m message) {
 	}
 }
 
-// senderGone adopts what a failed sender left here.
+// senderGone adopts what a failed sender left here. That cannot wait for room,
+// and each new sender has credit of its own, so it ends at twice the limit.
 func (p *Process) senderGone(c *correspondent) {
-	if p.postponeBequest(c); p.exit.phase < sealed {
+	switch p.postponeBequest(c); {
+	case p.exit.phase >= sealed:
+	case p.outbox.bytes/2 < p.limits.Total:
 		p.adopt(c)
+	default:
+		var lost losses
+		for l := range p.inbox.letters.all {
+			if l.sender == c {
+				lost.add(l.ids)
+				p.inbox.strike(l, l.ids)
+			}
+		}
+		for _, m := range c.deposits {
+			lost.add(m.ids)
+		}
+		p.report(lost)
 	}
 }
 
@@ -248,7 +264,7 @@ func (p *Process) expelled() {
 func (p *Process) Abort() {
 	p.exit.phase = ended
 	p.outbox, p.inbox, p.claims, p.handoff = outbox{}, inbox{}, claims{}, handoff{}
-	p.peers, p.local, p.exit.bequests = nil, nil, nil
+	p.peers, p.local, p.early, p.exit.bequests = nil, nil, nil, nil
 	p.wakeAll()
 }
 

@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,7 @@ type fence struct {
 	recalled interval.Set // IDs that it no longer holds
 	reopens  bool         // its window is full
 	transfer *Transfer    // it has taken these IDs
+	roll     bool         // the roll is being called
 }
 
 func (p *Process) sendFence(c *correspondent, f fence) {
@@ -86,6 +88,10 @@ func (p *Process) receiverGone(c *correspondent, failed bool) {
 		}
 	}
 	p.report(lost)
+	if p.exit.phase >= closing && lost.messages > 0 { // no watcher is left to see the event
+		p.exit.err = errors.Join(p.exit.err, fmt.Errorf("%w: a process failed with %s for IDs %v",
+			ErrUndelivered, count(lost.messages, "message"), lost.ids))
+	}
 	for _, f := range c.fences {
 		if t := f.transfer; t != nil && failed {
 			p.finish(&t.Call, fmt.Errorf("IDs %v: %w", t.ids, ErrLost))

@@ -113,13 +113,15 @@ func writeReceipts(w *wire.Writer, receipts []receipt) {
 }
 
 func readReceipts(r *wire.Reader) []receipt {
-	receipts := make([]receipt, r.Count())
-	for i := range receipts {
+	n := r.Count()
+	receipts := make([]receipt, 0, min(n, 1024)) // the count is only a claim
+	for ; n > 0 && r.Err() == nil; n-- {
 		no, lo := r.Uint(), r.Uint()
-		receipts[i] = receipt{no, interval.Span{Lo: lo, Hi: lo + r.Uint()}}
-		if receipts[i].ids.Hi <= lo {
+		hi := lo + r.Uint()
+		if hi <= lo {
 			r.Fail()
 		}
+		receipts = append(receipts, receipt{no, interval.Span{Lo: lo, Hi: hi}})
 	}
 	return receipts
 }

@@ -34,6 +34,6 @@ var (
 	ErrGone        = errors.New("process is gone")
 	ErrLost        = errors.New("lost with a process that failed")
 	ErrClosed      = errors.New("space is closed")
-	ErrEvicted     = errors.New("evicted: the space took this process for dead and went on without it")
+	ErrEvicted     = errors.New("evicted: the space has gone on without this process; open it again")
 	ErrUndelivered = errors.New("messages were not delivered")
 )

@@ -312,11 +312,15 @@ type losses struct {
 	messages uint64
 }
 
-func (p *Process) giveUp(pc *parcel, l *losses) {
-	if !l.ids.Covers(pc.ids) {
-		l.ids = l.ids.Union(pc.ids)
+func (l *losses) add(ids interval.Set) {
+	if !l.ids.Covers(ids) {
+		l.ids = l.ids.Union(ids)
 	}
-	l.messages += pc.ids.Len()
+	l.messages += ids.Len()
+}
+
+func (p *Process) giveUp(pc *parcel, l *losses) {
+	l.add(pc.ids)
 	p.failFlushes(pc)
 	p.free(pc)
 }

@@ -45,9 +45,11 @@ type Process struct {
 	handoff handoff
 	exit    exit
 
-	peers   map[uint64]*correspondent
-	local   []frame // to ourselves, until this step ends
-	early   []frame // stamped beyond our position in the log
+	peers map[uint64]*correspondent
+	local []frame // to ourselves, until this step ends
+	// early is the frames stamped beyond our position in the log. They have no
+	// receipt yet, so their senders' credit bounds them.
+	early   []frame
 	scratch wire.Writer
 	news    News
 }
@@ -168,6 +170,12 @@ func (p *Process) Receive(from ledger.Endpoint, head, body []byte) error {
 	if err != nil {
 		return err
 	}
+	if !p.log.Heeds(f.from, from) {
+		return nil
+	}
+	if f.stamp > p.log.Horizon() {
+		return wire.ErrMalformed
+	}
 	f.at = from
 	if f.stamp > p.log.Index() {
 		f.rest = bytes.Clone(f.rest)
@@ -201,7 +209,7 @@ func (p *Process) settle() {
 func (p *Process) handleEarly() {
 	p.early = slices.DeleteFunc(p.early, func(f frame) bool {
 		due := f.stamp <= p.log.Index()
-		if due && p.exit.phase != ended {
+		if due {
 			p.handleOrDistrust(f)
 		}
 		return due
@@ -315,6 +323,7 @@ func (p *Process) memberGone(self uint64, failed bool) {
 		return
 	}
 	p.takerGone(self)
+	p.early = slices.DeleteFunc(p.early, func(f frame) bool { return f.from == self })
 	c := p.peers[self]
 	if c == nil {
 		return

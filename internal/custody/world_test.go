@@ -144,7 +144,7 @@ func (w *world) step(p *simProcess) {
 		w.push(p, joiner, func() { w.welcome(joiner, a.Snapshot) })
 	}
 	if ended, err := p.Ended(); ended && !p.dead {
-		if err != nil && (w.crashes == 0 || !errors.Is(err, ErrEvicted)) {
+		if err != nil && (w.crashes == 0 || !errors.Is(err, ErrEvicted) && !errors.Is(err, ErrUndelivered)) {
 			w.t.Fatalf("process %d ended with: %v", p.at.Port, err)
 		}
 		w.end(p)

@@ -60,25 +60,46 @@ func (m *Map[V]) Within(s Set) iter.Seq2[Span, V] {
 
 // Put gives all of s the value v. The zero V takes their values away.
 func (m *Map[V]) Put(s Set, v V) {
+	if len(s) == 0 {
+		return
+	}
+	// The runs that s can touch are merged with it in one pass, and replaced once.
+	old := m.from(s[0].Lo)
+	first := len(m.runs) - len(old)
+	old = old[:sort.Search(len(old), func(i int) bool { return old[i].Lo >= s[len(s)-1].Hi })]
+	end := first + len(old)
+	with := make([]run[V], 0, len(old)+len(s)+1)
 	var none V
 	for _, sp := range s {
-		first := len(m.runs) - len(m.from(sp.Lo))
-		end := first
-		for end < len(m.runs) && m.runs[end].Lo < sp.Hi {
-			end++
-		}
-		with := make([]run[V], 0, 3)
-		if first < end && m.runs[first].Lo < sp.Lo {
-			with = append(with, run[V]{Span{m.runs[first].Lo, sp.Lo}, m.runs[first].value})
+		for len(old) > 0 && old[0].Lo < sp.Hi {
+			r := &old[0]
+			if r.Lo < sp.Lo {
+				with = append(with, run[V]{Span{r.Lo, min(r.Hi, sp.Lo)}, r.value})
+			}
+			if r.Hi > sp.Hi {
+				r.Lo = sp.Hi
+			} else {
+				old = old[1:]
+			}
 		}
 		if v != none {
 			with = append(with, run[V]{sp, v})
 		}
-		if first < end && m.runs[end-1].Hi > sp.Hi {
-			with = append(with, run[V]{Span{sp.Hi, m.runs[end-1].Hi}, m.runs[end-1].value})
-		}
-		m.runs = slices.Replace(m.runs, first, end, with...)
 	}
+	m.runs = slices.Replace(m.runs, first, end, append(with, old...)...)
+}
+
+// Cuts returns how many ends of s lie inside an interval of m. Giving a value
+// to members of m, or taking it away, adds at most that many intervals.
+func (m *Map[V]) Cuts(s Set) (n int) {
+	for _, sp := range s {
+		for _, x := range [...]uint64{sp.Lo, sp.Hi} {
+			if rest := m.from(x); len(rest) > 0 && rest[0].Lo < x {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 // Where returns the members of s that have a value which keep accepts.

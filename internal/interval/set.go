@@ -12,6 +12,9 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
+// MaxSpans is the most spans that [Read] accepts.
+const MaxSpans = 1 << 21
+
 // Span is the integers from Lo up to, but without, Hi.
 type Span struct{ Lo, Hi uint64 }
 
@@ -173,10 +176,16 @@ func (s Set) Write(w *wire.Writer) {
 	}
 }
 
-// Read is the inverse of [Set.Write]. It fails r unless the spans form a Set.
+// Read is the inverse of [Set.Write]. It fails r unless the spans form a Set,
+// of at most [MaxSpans].
 func Read(r *wire.Reader) (s Set) {
+	n := r.Count()
+	if n > MaxSpans {
+		r.Fail()
+		return nil
+	}
 	var end uint64
-	for i := range r.Count() {
+	for i := range n {
 		lo := end + r.Uint()
 		hi := lo + r.Uint()
 		if lo < end || hi <= lo || i > 0 && lo == end {

@@ -16,6 +16,7 @@ const (
 	kindCollect                  // from a successor: all who are older are deposed
 	kindReport                   // to a successor: the index applied, and the tail
 	kindExpel                    // from a successor: the space has gone on without you
+	kindDisown                   // from anybody: my log has failed you
 )
 
 type frame struct {
@@ -57,7 +58,7 @@ func readFrame(r *wire.Reader) frame {
 		f.number = r.Uint()
 	case kindReport:
 		f.number, f.entries = r.Uint(), readEntries(r)
-	case kindCollect, kindExpel:
+	case kindCollect, kindExpel, kindDisown:
 	default:
 		r.Fail()
 	}
@@ -152,17 +153,21 @@ func readTable(snapshot []byte) (Table, error) {
 		}
 		t.members, youngest = append(t.members, m), m.Self
 	}
-	if len(t.members) == 0 || youngest != Base+t.index {
+	if len(t.members) == 0 || t.index >= Base || youngest != Base+t.index {
 		r.Fail()
 	}
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+	var end uint64
+	for n := r.Count(); n > 0; n-- {
 		lo := r.Uint()
-		ids := interval.Range(lo, lo+r.Uint())
+		hi := lo + r.Uint()
 		c := Claim{Holder: r.Uint(), Epoch: r.Uint(), request: r.Uint()}
-		if t.Member(c.Holder) == nil {
+		foreignAddress := hi > Base && (lo != c.Holder || hi != lo+1)
+		if lo < end || hi <= lo || foreignAddress || t.Member(c.Holder) == nil {
 			r.Fail()
+			break
 		}
-		t.claims.Put(ids, c)
+		t.claims.Put(interval.Range(lo, hi), c)
+		end = hi
 	}
 	return t, r.Done()
 }

@@ -87,6 +87,28 @@ func (r *Replica) Self() uint64 { return r.self }
 // way that its log will never tell.
 func (r *Replica) Expelled() bool { return r.expelled }
 
+// Leads reports whether this replica is the registrar, and has taken over.
+func (r *Replica) Leads() bool { return r.registrar == r.self && r.takeover == nil }
+
+// Heeds reports whether frames count that come from the given endpoint in the
+// name of an address. Those of a process that is lost may have gaps, and one
+// that is removed may go by a log of its own. An address that we have yet to
+// hear of is given the benefit of the doubt.
+func (r *Replica) Heeds(self uint64, at Endpoint) bool {
+	if slices.Contains(r.lost, self) {
+		return false
+	}
+	if m := r.Member(self); m != nil {
+		return m.Endpoint == at
+	}
+	return self > Base+r.index && self-Base <= r.Horizon()
+}
+
+// Horizon returns an index that no replica of our log can be beyond. The
+// registrar waits for us after maxLag entries, but for the failures of our
+// members and of those who joined meanwhile.
+func (r *Replica) Horizon() uint64 { return r.index + 2*maxLag + uint64(len(r.members)) }
+
 // Submit asks for a change and returns the request's number. Requests take
 // effect exactly once and in order, whatever becomes of the registrar.
 func (r *Replica) Submit(req Request) uint64 {
@@ -118,7 +140,7 @@ func (r *Replica) Receive(at Endpoint, frame []byte) error {
 		r.takeReport(at, f)
 		return nil
 	}
-	if m := r.Member(f.from); m != nil && m.Endpoint != at || slices.Contains(r.lost, f.from) {
+	if !r.Heeds(f.from, at) {
 		return nil
 	}
 	switch f.kind {
@@ -126,19 +148,19 @@ func (r *Replica) Receive(at Endpoint, frame []byte) error {
 		// The sender may know before we do that we are the registrar.
 		r.queue = append(r.queue, f.request)
 	case kindEntries:
-		if f.from >= r.floor {
+		if f.from >= r.floor && r.Member(f.from) != nil {
 			r.expect(f.entries)
 		}
 	case kindPosition:
 		r.positions[f.from] = f.number
 	case kindSuspect:
-		if r.Member(f.from) != nil || f.from > Base+r.index {
-			r.Lost(f.number)
-		}
+		r.Lost(f.number)
 	case kindCollect:
 		r.depose(f.from)
 	case kindExpel:
-		r.expelled = r.expelled || f.from >= r.floor
+		r.expelled = r.expelled || f.from >= r.floor && r.Member(f.from) != nil
+	case kindDisown:
+		r.Lost(f.from)
 	default:
 	}
 	return nil
@@ -146,7 +168,7 @@ func (r *Replica) Receive(at Endpoint, frame []byte) error {
 
 func (r *Replica) expect(entries []entry) {
 	for _, e := range entries {
-		if e.index > r.index {
+		if e.index > r.index && e.index <= r.Horizon() {
 			r.ahead[e.index] = e
 		}
 	}
@@ -181,6 +203,11 @@ func (r *Replica) Next() (Change, bool) {
 		r.lost = slices.DeleteFunc(r.lost, func(self uint64) bool { return self == c.Member.Self })
 		delete(r.positions, c.Member.Self)
 	}
+	if c.Op == Fail && c.Granted && c.Subject != r.self {
+		// It may be alive, and miss this entry. It must not count on us for ever.
+		r.send(c.Member.Endpoint, r.frame(kindDisown))
+	}
+	r.expelled = c.Op == Dissolve
 	if r.index%positionEvery == 0 {
 		r.tellNumber(kindPosition, r.index)
 	}
@@ -250,7 +277,7 @@ func (r *Replica) nextRequest(wait bool) (Request, bool) {
 // Lost tells the replica that frames to or from a member may have been lost.
 // Nothing can mend that, so the member is failed on any one process's word.
 func (r *Replica) Lost(self uint64) {
-	mayBeMember := r.Member(self) != nil || self > Base+r.index
+	mayBeMember := r.Member(self) != nil || self > Base+r.index && self-Base <= r.Horizon()
 	if self == r.self || !mayBeMember || slices.Contains(r.lost, self) {
 		return
 	}

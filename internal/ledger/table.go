@@ -26,6 +26,10 @@ const Base = 1 << 62
 // Claimable is every ID below [Base].
 var Claimable = interval.Range(0, Base)
 
+// MaxClaims is the most intervals that a space's claims are kept in. It bounds
+// every table, and keeps a snapshot under 50 MB.
+const MaxClaims = 1 << 20
+
 // Endpoint is where frames for one process go. A node never reuses a port.
 type Endpoint struct {
 	Node peer.ID
@@ -61,13 +65,14 @@ type Op byte
 // The requests. "It" is the process that asks.
 const (
 	Join     Op = iota + 1 // admit Joiner
-	Assume                 // give it IDs, if nobody holds any
+	Assume                 // give it IDs, if nobody holds any and the table has room
 	Retract                // take back what its request number Ref was granted of IDs
 	Release                // take IDs back from it
 	Take                   // give it IDs, if Subject has held them all since index Ref
 	Announce               // mark it as leaving
 	Abandon                // take back all that it holds
 	Leave                  // remove it
+	Dissolve               // evict every process
 	Fail                   // remove Subject and free its IDs; only the registrar asks
 )
 
@@ -183,7 +188,7 @@ func (t *Table) apply(req Request) Change {
 	case Join:
 		c.Member, c.Granted = t.admit(req.Joiner), true
 	case Assume:
-		if len(t.Holdings(req.IDs)) == 0 {
+		if t.claims.Len()+len(req.IDs) <= MaxClaims && len(t.Holdings(req.IDs)) == 0 {
 			t.grant(&c)
 		}
 	case Retract:

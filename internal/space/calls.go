@@ -12,6 +12,9 @@ import (
 
 // The methods here are those of vnode.Space, which describes them.
 
+// MaxIntervals is the most intervals in the set of one call.
+const MaxIntervals = 1 << 16
+
 // addresses is every ID that a message can go to.
 var addresses = interval.Range(0, 2*ledger.Base)
 
@@ -70,8 +73,12 @@ func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
 	if beyond := ids.Subtract(ledger.Claimable); !beyond.Empty() {
 		return fmt.Errorf("IDs %v are out of range: only those below 2^62 can be assumed", beyond)
 	}
+	if err := checkSet(ids); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	_ = s.calls.Until(ctx, &s.mu, func() bool { return s.doubt == nil || s.proc.Err() != nil }) // usable looks at ctx
 	if err := s.usable(ctx); err != nil || ids.Empty() {
 		return err
 	}
@@ -86,6 +93,9 @@ func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
 
 // Release lets go of ids.
 func (s *Space) Release(ctx context.Context, ids interval.Set) error {
+	if err := checkSet(ids); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.usable(ctx); err != nil || ids.Empty() {
@@ -98,19 +108,26 @@ func (s *Space) Release(ctx context.Context, ids interval.Set) error {
 	return s.await(ctx, call)
 }
 
-func checkMessage(tag int, data []byte) error {
+func checkSet(ids interval.Set) error {
+	if len(ids) > MaxIntervals {
+		return fmt.Errorf("the set has %d intervals, and the limit for one call is %d: split it", len(ids), MaxIntervals)
+	}
+	return nil
+}
+
+func checkMessage(ids interval.Set, tag int, data []byte) error {
 	if tag < 0 {
 		return fmt.Errorf("tag %d is negative", tag)
 	}
 	if len(data) > custody.MaxMessage {
 		return fmt.Errorf("%d bytes are too many for one message, whose limit is %d", len(data), custody.MaxMessage)
 	}
-	return nil
+	return checkSet(ids)
 }
 
 // Send sends a copy of data to each of ids.
 func (s *Space) Send(ctx context.Context, from uint64, ids interval.Set, tag int, data []byte) error {
-	if err := checkMessage(tag, data); err != nil {
+	if err := checkMessage(ids, tag, data); err != nil {
 		return err
 	}
 	if !addresses.Covers(ids) {
@@ -183,7 +200,7 @@ func (s *Space) Flush(ctx context.Context) error {
 
 // Transfer moves ids, with a copy of state, to the process taker.
 func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, tag int, state []byte) error {
-	if err := checkMessage(tag, state); err != nil {
+	if err := checkMessage(ids, tag, state); err != nil {
 		return err
 	}
 	if !addresses.Contains(taker) {

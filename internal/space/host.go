@@ -20,8 +20,13 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
+// maxProcesses bounds the spaces that a node is in at one time.
+const maxProcesses = 1024
+
 // errNodeStopped is what an open gets from a node that is on its way out.
 var errNodeStopped = fmt.Errorf("%w: the node has left or is leaving", custody.ErrClosed)
+
+var errTooManySpaces = fmt.Errorf("the node is in %d spaces, which is the limit: close one first", maxProcesses)
 
 // Host is the processes of one node. Each has a port, to which the others send.
 type Host struct {
@@ -31,6 +36,8 @@ type Host struct {
 	log         *slog.Logger
 	unsubscribe func()
 	keepers     sync.WaitGroup
+	gone        *departures
+	pulse       pulse
 
 	// A Space may take mu under its own lock. So the Host never calls a Space
 	// while it holds mu.
@@ -38,7 +45,6 @@ type Host struct {
 	changed  signal.Signal
 	ports    map[uint64]*Space
 	lastPort uint64
-	gone     departures
 	stopping bool // no new process starts
 	rendezvous
 }
@@ -53,6 +59,7 @@ func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logg
 		ports: map[uint64]*Space{},
 	}
 	h.searches = map[string]*search{}
+	h.gone = newDepartures(func(to peer.ID, head, body []byte) { net.Send(to, overlay.ChannelSpace, head, body) }, h.lose)
 	net.Handle(overlay.ChannelSpace, h.receive)
 	h.unsubscribe = members.Subscribe(h.memberChanged)
 	return h
@@ -91,6 +98,10 @@ func (h *Host) newSpace(name string, keeper bool) (*Space, error) {
 	if h.stopping {
 		return nil, errNodeStopped
 	}
+	if len(h.ports) >= maxProcesses {
+		return nil, errTooManySpaces
+	}
+	h.pulse.run(true)
 	h.lastPort++
 	s := &Space{host: h, name: name, port: h.lastPort, keeper: keeper}
 	h.ports[s.port] = s
@@ -101,6 +112,7 @@ func (h *Host) closePort(port uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.ports, port)
+	h.pulse.run(len(h.ports) > 0)
 }
 
 func (h *Host) spaces() []*Space {
@@ -109,26 +121,28 @@ func (h *Host) spaces() []*Space {
 	return slices.Collect(maps.Values(h.ports))
 }
 
-func (h *Host) isGone(at ledger.Endpoint) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.gone.has(at.Node)
+func (h *Host) memberChanged(m discovery.Member) {
+	switch m.State {
+	case discovery.Left, discovery.Failed:
+		h.gone.add(m.ID)
+		h.lose(m.ID)
+	case discovery.Alive, discovery.Leaving:
+		h.gone.remove(m.ID)
+		for _, s := range h.spaces() {
+			s.hail(m.ID)
+		}
+	default:
+	}
 }
 
-func (h *Host) memberChanged(m discovery.Member) {
-	gone := m.State == discovery.Left || m.State == discovery.Failed
+// lose tells all who wait for a node that frames to or from it may be lost.
+func (h *Host) lose(node peer.ID) {
 	h.mu.Lock()
-	if gone {
-		h.gone.add(m.ID)
-		h.stopAwaiting(m.ID)
-	} else {
-		h.gone.remove(m.ID)
-	}
+	h.stopAwaiting(node)
 	h.mu.Unlock()
-	if gone {
-		for _, s := range h.spaces() {
-			s.lost(func(at ledger.Endpoint) bool { return at.Node == m.ID })
-		}
+	waking := h.pulse.waking()
+	for _, s := range h.spaces() {
+		s.lost(func(at ledger.Endpoint) bool { return at.Node == node }, waking)
 	}
 }
 
@@ -140,6 +154,7 @@ func (h *Host) Close() {
 		s.Discard()
 	}
 	h.keepers.Wait()
+	h.gone.close()
 }
 
 func (h *Host) stop() {
@@ -161,6 +176,7 @@ const (
 	kindAnswer                    // clock, space name, a contact's port or 0, other probers
 	kindRecruit                   // to a node: start a keeper of the named space
 	kindRecruited                 // whether it did
+	kindContest                   // to a registrar, or a node: space name, a note of package contest
 )
 
 func appendHead(w wire.Writer, k kind, to, from uint64) wire.Writer {
@@ -171,7 +187,7 @@ func appendHead(w wire.Writer, k kind, to, from uint64) wire.Writer {
 }
 
 func (h *Host) send(to peer.ID, head wire.Writer, body []byte) {
-	h.net.Send(to, overlay.ChannelSpace, head, body)
+	h.gone.send(to, head, body)
 }
 
 func (h *Host) receive(node peer.ID, head, body []byte) {
@@ -187,6 +203,8 @@ func (h *Host) receive(node peer.ID, head, body []byte) {
 		err = h.answered(node, r)
 	case k == kindRecruit:
 		err = h.recruited(from, r)
+	case k == kindContest:
+		err = h.contested(from, port, r)
 	default:
 		h.mu.Lock()
 		s := h.ports[port]

@@ -81,7 +81,7 @@ func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
 		first, second := must(a.Open("x")), must(b.Open("x"))
-		first.lost(func(at ledger.Endpoint) bool { return at == second.Endpoint() })
+		first.lost(func(at ledger.Endpoint) bool { return at == second.Endpoint() }, false)
 		if _, err := second.Recv(t.Context(), custody.Match{}); !errors.Is(err, custody.ErrEvicted) {
 			t.Fatalf("Recv: %v, want ErrEvicted", err)
 		}
@@ -133,7 +133,7 @@ func TestDeparturesForgetTheOldest(t *testing.T) {
 		binary.BigEndian.PutUint32(id[:], uint32(i))
 		return id
 	}
-	var d departures
+	d := newDepartures(nil, nil)
 	for i := range departuresKept + 1 {
 		d.add(node(i))
 		d.add(node(i))

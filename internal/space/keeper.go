@@ -27,7 +27,7 @@ func (s *Space) recruit() {
 	}
 	for _, m := range s.host.members.Members() {
 		stays := m.State != discovery.Leaving && !slices.Contains(rc.declined, m.ID)
-		if s.name != "" && stays && !s.host.isGone(ledger.Endpoint{Node: m.ID}) {
+		if s.name != "" && stays && !s.host.gone.has(m.ID) {
 			rc.asked = m.ID
 			w := appendHead(nil, kindRecruit, 0, s.port)
 			w.Text(s.name)
@@ -46,7 +46,7 @@ func (rc *recruiting) answered(started bool) {
 }
 
 func (h *Host) recruited(by ledger.Endpoint, r *wire.Reader) error {
-	name := r.Text()
+	name := readName(r)
 	if err := r.Done(); err != nil {
 		return err
 	}
@@ -62,8 +62,16 @@ func (h *Host) recruited(by ledger.Endpoint, r *wire.Reader) error {
 		return nil
 	}
 	h.keepers.Go(func() {
-		_, err := h.enter(name, true)
-		reply(err == nil)
+		s, err := h.enter(name, true)
+		reply(err == nil && s.sharesSide(by))
 	})
 	return nil
+}
+
+// sharesSide reports whether a leaver is on this process's side of the space.
+// On another side we are no heir to it, and it must not ask again.
+func (s *Space) sharesSide(leaver ledger.Endpoint) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.hasMember(func(at ledger.Endpoint) bool { return at == leaver })
 }

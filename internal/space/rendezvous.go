@@ -58,6 +58,15 @@ func (h *Host) Open(name string) (*Space, error) {
 	return s, nil
 }
 
+func readName(r *wire.Reader) string {
+	name := r.Bytes()
+	if len(name) == 0 || len(name) > maxName {
+		r.Fail()
+		return ""
+	}
+	return string(name)
+}
+
 func (h *Host) enter(name string, keeper bool) (*Space, error) {
 	for {
 		s, contact, err := h.find(name, keeper)
@@ -92,6 +101,9 @@ func (h *Host) find(name string, keeper bool) (*Space, ledger.Endpoint, error) {
 	}
 	if h.stopping {
 		return nil, ledger.Endpoint{}, errNodeStopped
+	}
+	if len(h.ports) >= maxProcesses {
+		return nil, ledger.Endpoint{}, errTooManySpaces
 	}
 	h.clock++
 	sr := &search{stamp: h.clock, answered: map[peer.ID]bool{h.net.ID(): true}}
@@ -149,7 +161,7 @@ func (h *Host) ask(name string, sr *search, node peer.ID) {
 }
 
 func (h *Host) probed(node peer.ID, r *wire.Reader) error {
-	stamp, name := r.Uint(), r.Text()
+	stamp, name := r.Uint(), readName(r)
 	if err := r.Done(); err != nil {
 		return err
 	}
@@ -208,10 +220,12 @@ func (h *Host) probers(name string) (nodes []peer.ID) {
 }
 
 func (h *Host) answered(node peer.ID, r *wire.Reader) error {
-	clock, name, port := r.Uint(), r.Text(), r.Uint()
+	clock, name, port := r.Uint(), readName(r), r.Uint()
 	var others []peer.ID
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		others = append(others, r.Peer())
+		if others = append(others, r.Peer()); n > maxIntroductions {
+			r.Fail()
+		}
 	}
 	if err := r.Done(); err != nil {
 		return err

@@ -2,6 +2,7 @@ package space
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,8 +14,12 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// receiptDelay is how long receipts wait for more to share their frame.
-const receiptDelay = 5 * time.Millisecond
+const (
+	// receiptDelay is how long receipts wait for more to share their frame.
+	receiptDelay = 5 * time.Millisecond
+	// backlogOverhead is what an entry of a joiner's backlog counts beside its bytes.
+	backlogOverhead = 256
+)
 
 // Space is one process of a space. This file has its life, from joining to
 // leaving; calls.go has what the app calls.
@@ -30,17 +35,22 @@ type Space struct {
 	mu                sync.Mutex
 	mail, room, calls signal.Signal
 	// proc is nil until the contact's welcome. Frames wait in backlog till then.
-	proc    *custody.Process
-	contact ledger.Endpoint
-	backlog []func()
-	ended   bool
+	proc         *custody.Process
+	contact      ledger.Endpoint
+	backlog      []func()
+	backlogBytes int64
+	ended        bool
 
 	joiners    []ledger.Endpoint // whose contact we are, until we welcome them
 	watchers   []*watcher
 	recruiting recruiting
+	side       *side       // nil unless it is the registrar
+	doubt      *time.Timer // nil unless it is in doubt
 	receipts   *time.Timer
 	scratch    wire.Writer
 }
+
+func (s *Space) endpoint() ledger.Endpoint { return s.Endpoint() }
 
 // Endpoint returns where other nodes find this process; see [Host.Attach].
 func (s *Space) Endpoint() ledger.Endpoint {
@@ -59,7 +69,7 @@ func (s *Space) join(contact ledger.Endpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.contact = contact
-	if s.ended || s.host.isGone(contact) {
+	if s.ended || s.host.gone.has(contact.Node) {
 		s.end()
 		return false
 	}
@@ -90,13 +100,18 @@ func (s *Space) sendFrame(to ledger.Endpoint, head, body []byte) {
 	s.host.send(to.Node, s.scratch, body)
 }
 
-// whenIn runs f now, or once the process has been welcomed.
-func (s *Space) whenIn(f func()) {
-	if s.proc == nil {
+// whenIn runs f, which keeps size bytes, now or once the process has been
+// welcomed. A joiner whose backlog is full gives up, and its node starts another.
+func (s *Space) whenIn(size int, f func()) {
+	switch {
+	case s.proc != nil:
+		f()
+	case s.backlogBytes >= custody.DefaultLimits.Total:
+		s.end()
+	default:
 		s.backlog = append(s.backlog, f)
-		return
+		s.backlogBytes += int64(size) + backlogOverhead
 	}
-	f()
 }
 
 // receive takes a frame, and reports whether the port is still open.
@@ -114,16 +129,16 @@ func (s *Space) receive(k kind, from ledger.Endpoint, r *wire.Reader, body []byt
 			break
 		}
 		head := bytes.Clone(r.Rest())
-		s.whenIn(func() { s.receiveFrame(from, head, body) })
+		s.whenIn(len(head)+len(body), func() { s.receiveFrame(from, head, body) })
 	case kindJoin:
 		joiner := ledger.Member{Endpoint: from, Name: r.Text(), Keeper: r.Bool()}
-		if r.Done() != nil {
+		if r.Done() != nil || len(joiner.Name) > maxName {
 			s.sendAbsent(from)
 			break
 		}
 		// If we are too far gone to admit it, our end will tell it so.
 		s.joiners = append(s.joiners, from)
-		s.whenIn(func() { s.proc.Admit(joiner) })
+		s.whenIn(len(joiner.Name), func() { s.proc.Admit(joiner) })
 	case kindWelcome:
 		if s.proc != nil {
 			return true, wire.ErrMalformed
@@ -151,14 +166,23 @@ func (s *Space) receiveFrame(from ledger.Endpoint, head, body []byte) {
 	}
 }
 
-// lost tells the process that the endpoints which match are gone.
-func (s *Space) lost(match func(ledger.Endpoint) bool) {
+// lost tells the process that the endpoints which match are gone. If the
+// node is waking from a stop, it may be the one that is gone.
+func (s *Space) lost(match func(ledger.Endpoint) bool, waking bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.ended {
-		s.loseLocked(match)
-		s.step()
+	if s.ended {
+		return
 	}
+	if waking && s.hasMember(match) {
+		s.beginDoubt()
+	}
+	s.loseLocked(match)
+	s.step()
+}
+
+func (s *Space) hasMember(match func(ledger.Endpoint) bool) bool {
+	return s.proc != nil && slices.ContainsFunc(s.proc.Table().Members(), func(m ledger.Member) bool { return match(m.Endpoint) })
 }
 
 func (s *Space) loseLocked(match func(ledger.Endpoint) bool) {
@@ -169,7 +193,10 @@ func (s *Space) loseLocked(match func(ledger.Endpoint) bool) {
 	if match(ledger.Endpoint{Node: s.recruiting.asked}) {
 		s.recruiting.answered(false)
 	}
-	s.whenIn(func() { s.proc.Lost(match) })
+	if s.side != nil {
+		s.side.speaker.Lost(match)
+	}
+	s.whenIn(0, func() { s.proc.Lost(match) })
 }
 
 // step follows every call into the state machine, and acts on its news.
@@ -180,6 +207,7 @@ func (s *Space) step() {
 	if s.proc.Stranded() {
 		s.recruit()
 	}
+	s.speak()
 	news := s.proc.News()
 	for _, a := range news.Admitted {
 		s.joiners = slices.DeleteFunc(s.joiners, func(at ledger.Endpoint) bool { return at == a.Joiner })
@@ -201,11 +229,11 @@ func (s *Space) step() {
 	if s.proc.Err() != nil {
 		s.closing.Store(true)
 	}
-	if ended, _ := s.proc.Ended(); ended {
+	if ended, err := s.proc.Ended(); ended {
+		if err != nil && (s.keeper || errors.Is(err, custody.ErrEvicted)) { // a keeper has no app to tell
+			s.host.log.Warn("out of a space, without its unread messages", "space", s.name, "keeper", s.keeper, "why", err)
+		}
 		s.end()
-	} else if news.Joined {
-		s.proc.Lost(s.host.isGone)
-		s.step()
 	}
 }
 
@@ -231,8 +259,10 @@ func (s *Space) end() {
 		s.sendAbsent(joiner)
 	}
 	s.joiners = nil
-	if s.receipts != nil {
-		s.receipts.Stop()
+	for _, timer := range []*time.Timer{s.receipts, s.doubt} {
+		if timer != nil {
+			timer.Stop()
+		}
 	}
 	s.mail.Raise()
 	s.room.Raise()

@@ -50,10 +50,12 @@ func (s *Space) Watch(ctx context.Context, yield func(custody.Event) bool) error
 		s.calls.Raise()
 	}()
 	for {
-		err := s.calls.Until(ctx, &s.mu, func() bool { return w.behind() || w.overflow || s.proc.Err() != nil })
+		err := s.calls.Until(ctx, &s.mu, func() bool { return s.doubt == nil && (w.behind() || w.overflow) || s.proc.Err() != nil })
 		switch {
 		case err != nil:
 			return err
+		case s.doubt != nil: // what it has seen since may be of no space but its own
+			return s.proc.Err()
 		case !w.behind() && w.overflow:
 			return errWatcherBehind
 		case !w.behind():

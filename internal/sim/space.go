@@ -243,8 +243,8 @@ func (p *process) transfer(ids interval.Set, to ledger.Member) {
 	s.handovers, p.gives, p.calls = append(s.handovers, h), append(p.gives, t), append(p.calls, h.call)
 }
 
-// drain has the oldest process of each side assume what nobody holds, and all read
-// what they can. It says what is not yet at rest.
+// drain has one process of each side assume what nobody holds, and all read what
+// they can. It says what is not yet at rest.
 func (s *spaceLoad) drain() (pending string) {
 	for _, p := range s.running {
 		p.node.do(func() {
@@ -278,7 +278,8 @@ func (p *process) drain() (pending string) {
 	for _, h := range p.Table().Holdings(free) {
 		free = free.Subtract(h.IDs)
 	}
-	if !free.Empty() && p.Table().Members()[0].Self == p.Self() {
+	staying := filter(p.Table().Members(), func(m ledger.Member) bool { return !m.Leaving })
+	if !free.Empty() && staying[0].Self == p.Self() {
 		p.assume(free)
 		return "cannot assume " + free.String()
 	}

@@ -1,0 +1,88 @@
+package sim
+
+var mutations = []mutation{
+	{
+		"ledger/an ID is granted only if it is free", "ledger/table.go",
+		"len(t.Holdings(req.IDs)) == 0", "true",
+	},
+	{
+		"rule 1/a frame waits for the receiver's log", "custody/process.go",
+		"if f.stamp > p.log.Index() {", "if false {",
+	},
+	{
+		"rule 1/only the holder keeps a message", "custody/inbox.go",
+		"m.ids = p.log.HeldSince(m.ids, p.self, stamp); !m.ids.Empty()", "true",
+	},
+	{
+		"rule 1/only under the sender's claim", "custody/inbox.go",
+		"HeldSince(m.ids, p.self, stamp)", "HeldSince(m.ids, p.self, p.log.Index())",
+	},
+	{
+		"rule 2/a former holder drops its copies", "custody/claims.go",
+		"p.dropMail(ids)", "",
+	},
+	{
+		"rule 2/parting IDs get no mail", "custody/inbox.go",
+		"l.ids.Subtract(p.claims.parting)", "l.ids",
+	},
+	{
+		"rule 3/new messages are held back", "custody/fence.go",
+		"p.outbox.fenced = p.outbox.fenced.Union(former.IDs)", "",
+	},
+	{
+		"rule 3/the answer comes behind all receipts", "custody/process.go",
+		"case kindFence:\n\t\tp.sendReceipts(c)", "case kindFence:",
+	},
+	{
+		"rule 3/the unread go to the new holder", "custody/fence.go",
+		"o.detach(pc, pc.ids)\n\t\tcase", "p.free(pc)\n\t\tcase",
+	},
+	{
+		"rule 4/a leaver bequeaths its messages", "custody/exit.go",
+		"if p.outbox.parcels.first != nil {", "if false {",
+	},
+	{
+		"rule 4/an heir keeps the unread as its own", "custody/exit.go",
+		"l.no, l.sender = pc.no, me", "p.free(pc)",
+	},
+	{
+		"rule 4/an heir keeps those for unheld IDs", "custody/exit.go",
+		"c.acknowledgeAll(m)\n\t\tp.keep(m)", "c.acknowledgeAll(m)",
+	},
+	{
+		"rule 4/a leaver's receipts go before it does", "custody/exit.go",
+		"if p.sendReceipts(c); c.receipted {", "if false {",
+	},
+	{
+		"crash/what the dead may have read is not sent again", "custody/fence.go",
+		"if failed {\n\t\t\tp.giveUp(", "if false {\n\t\t\tp.giveUp(",
+	},
+	{
+		"crash/the sender is told", "custody/outbox.go",
+		"if l.messages > 0 {", "if false {",
+	},
+	{
+		"crash/the survivors are told the IDs", "ledger/table.go",
+		"held.Union(m.abandoned)", "m.abandoned",
+	},
+	{
+		"credit/for each holder and tag", "custody/outbox.go",
+		"a != nil && a.bytes >= p.limits.Credit", "a != nil && false",
+	},
+	{
+		"credit/in total", "custody/outbox.go",
+		"return p.outbox.bytes < p.limits.Total, nil", "return true, nil",
+	},
+	{
+		"flow/repeats are dropped", "flow/flow.go",
+		"fresh := data[min(f.received-c.Offset, uint64(len(data))):]", "fresh := data",
+	},
+	{
+		"flow/a chunk beyond a gap is refused", "flow/flow.go",
+		"if c.Offset > f.received {", "if f.received = max(f.received, c.Offset); false {",
+	},
+	{
+		"flow/the unacknowledged is sent again", "flow/flow.go",
+		"f.queue.rewind()", "",
+	},
+}

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"os"
@@ -59,7 +60,11 @@ func (c Contact) Write(w *wire.Writer) {
 
 // ReadContact is the inverse of [Contact.Write].
 func ReadContact(r *wire.Reader, id peer.ID) Contact {
-	return Contact{ID: id, Host: r.Word(), LoopbackPort: uint16(r.Uint()), Addrs: r.Texts()}
+	host, port := r.Word(), r.Uint()
+	if port > math.MaxUint16 {
+		r.Fail()
+	}
+	return Contact{ID: id, Host: host, LoopbackPort: uint16(port), Addrs: r.Texts()}
 }
 
 // Addr returns one address to give as a seed: the one that the endpoint is
@@ -166,7 +171,8 @@ var thisHost = sync.OnceValue(func() uint64 {
 // splitAddr parses host:port, or a host alone, which gets the port fallback.
 func splitAddr(addr string, fallback uint16) (host string, port uint16, err error) {
 	bare := strings.TrimSuffix(strings.TrimPrefix(addr, "["), "]")
-	if _, err := netip.ParseAddr(bare); err == nil || !strings.Contains(addr, ":") {
+	// To netip, "]:1" can be the end of a zone.
+	if _, err := netip.ParseAddr(bare); (err == nil || !strings.Contains(addr, ":")) && !strings.ContainsAny(bare, "[]") {
 		return bare, fallback, nil
 	}
 	host, digits, err := net.SplitHostPort(addr)

@@ -20,6 +20,8 @@ const (
 	// patience is how long a link waits for attempts of a better kind. It is
 	// long because the choice lasts, and a busy machine is slow to shake hands.
 	patience = 700 * time.Millisecond
+	// maxAddrs bounds the sockets of one dial, whatever a peer advertises.
+	maxAddrs = 64
 )
 
 // Dial returns the best link that any of addrs gives to the node want, or to any
@@ -30,7 +32,7 @@ func (e *Endpoint) Dial(ctx context.Context, want peer.ID, addrs []string, purpo
 
 func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
 	r := race{self: e.ID(), want: want, results: make(chan attempt)}
-	for _, addr := range addrs {
+	for _, addr := range addrs[:min(len(addrs), maxAddrs)] {
 		host, port, err := splitAddr(addr, DefaultPort)
 		if err != nil {
 			return nil, err

@@ -1,9 +1,11 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"sync"
@@ -19,10 +21,6 @@ const (
 	answerTimeout = 3 * time.Second
 	// handshakeTimeout bounds the whole set-up, which a busy peer can draw out.
 	handshakeTimeout = 10 * time.Second
-	// maxHandshakes bounds the incoming handshakes of each kind of link.
-	maxHandshakes = 256
-	// acceptPause is the rest after a failed accept, such as for lack of descriptors.
-	acceptPause = 100 * time.Millisecond
 	// bindTries bounds the search for a port that is free for both TCP and UDP.
 	bindTries = 16
 )
@@ -31,16 +29,13 @@ const (
 type transport interface {
 	kind() Kind
 	listen(addr string) (net.Addr, error)
-	// accept leaves the handshake to its caller, so that a slow dialler holds
-	// up nobody else.
-	accept(ctx context.Context) (handshake, error)
+	// accept does not wait for the handshake, so that a slow dialler holds up
+	// nobody else.
+	accept(ctx context.Context) (caller, error)
 	// dial calls connected, if it can tell, once something is known to listen.
 	dial(ctx context.Context, addr string, connected func()) (*Conn, error)
 	close()
 }
-
-// handshake completes an incoming connection, or closes it.
-type handshake func(context.Context) (*Conn, error)
 
 // Config describes an [Endpoint].
 type Config struct {
@@ -49,11 +44,14 @@ type Config struct {
 	Kinds []string
 	// Network, if set, carries all links in place of the machine's sockets.
 	Network Network
+	// Logger, if set, is told of callers that are turned away.
+	Logger *slog.Logger
 }
 
 // Endpoint is one node's end of all its links.
 type Endpoint struct {
 	identity   *identity
+	log        *slog.Logger
 	transports []transport // in order of preference
 	dials      atomic.Uint64
 	bound      netip.AddrPort
@@ -79,13 +77,13 @@ func New(cfg Config) (*Endpoint, error) {
 	} else {
 		chosen = []Kind{TCP}
 	}
-	e := &Endpoint{identity: self}
+	e := &Endpoint{identity: self, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))}
 	for _, kind := range chosen {
 		switch kind {
 		case TCP:
 			e.transports = append(e.transports, &tcpTransport{tls: self.tls, network: network})
 		case QUIC:
-			e.transports = append(e.transports, &quicTransport{tls: self.tls})
+			e.transports = append(e.transports, &quicTransport{tls: self.tls, gate: newGate(e.log)})
 		}
 	}
 	return e, nil
@@ -135,56 +133,6 @@ func (e *Endpoint) bind(host string, port uint16) error {
 		addr = e.bound.String()
 	}
 	return nil
-}
-
-// Serve accepts links until ctx ends, and calls handle with each in a goroutine
-// of its own. handle owns the link. Serve returns when all calls have returned.
-func (e *Endpoint) Serve(ctx context.Context, handle func(*Conn)) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	for _, t := range e.transports {
-		wg.Go(func() { serve(ctx, t, handle) })
-	}
-}
-
-func serve(ctx context.Context, t transport, handle func(*Conn)) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	pending := make(chan struct{}, maxHandshakes)
-	for ctx.Err() == nil {
-		finish, err := t.accept(ctx)
-		if err != nil {
-			select {
-			case <-time.After(acceptPause):
-			case <-ctx.Done():
-			}
-			continue
-		}
-		pending <- struct{}{} // every handshake ends with ctx, so this does too
-		wg.Go(func() {
-			conn, err := answer(ctx, finish)
-			<-pending
-			switch {
-			case err != nil:
-			case conn.Purpose == Probe || conn.Purpose == observe:
-				limited, cancel := context.WithTimeout(ctx, handshakeTimeout)
-				defer cancel()
-				conn.answerProbe(limited)
-			default:
-				handle(conn)
-			}
-		})
-	}
-}
-
-func answer(ctx context.Context, finish handshake) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	conn, err := finish(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return conn, conn.awaitGreeting(ctx)
 }
 
 // Close releases the port. Close the links first: those over QUIC end with the

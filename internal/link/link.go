@@ -89,13 +89,13 @@ type Conn struct {
 // handshakes and greets only on the winner, so the rest never become links.
 
 func (c *Conn) greet(ctx context.Context) error {
-	return c.within(ctx, func() error {
+	return within(ctx, c, func() error {
 		if err := c.say(binary.LittleEndian.AppendUint64([]byte{version, byte(c.Purpose)}, c.Serial)...); err != nil {
-			return err
+			return silence{{kind: c.Kind, err: err}}
 		}
 		var answer [1]byte
 		if _, err := io.ReadFull(c, answer[:]); err != nil {
-			return err
+			return silence{{kind: c.Kind, err: err}} // as when a full lobby has dismissed it
 		}
 		if answer[0] != version {
 			return fmt.Errorf("it speaks protocol version %d and this node %d: run the same release of phx on both", answer[0], version)
@@ -105,7 +105,7 @@ func (c *Conn) greet(ctx context.Context) error {
 }
 
 func (c *Conn) awaitGreeting(ctx context.Context) error {
-	return c.within(ctx, func() error {
+	return within(ctx, c, func() error {
 		var greeting [2 + 8]byte
 		if _, err := io.ReadFull(c, greeting[:1]); err != nil {
 			return err
@@ -131,8 +131,8 @@ func (c *Conn) say(b ...byte) error {
 	return c.Flush()
 }
 
-// within runs f, and closes the link if f fails or ctx ends first.
-func (c *Conn) within(ctx context.Context, f func() error) error {
+// within runs f, and closes c if f fails or ctx ends first.
+func within(ctx context.Context, c io.Closer, f func() error) error {
 	stop := context.AfterFunc(ctx, func() { c.Close() })
 	err := f()
 	if !stop() {

@@ -33,7 +33,7 @@ func (e *Endpoint) Observe(ctx context.Context, want peer.ID, addrs []string) (s
 		return seen, err
 	}
 	defer conn.Close()
-	err = conn.within(ctx, func() error {
+	err = within(ctx, conn, func() error {
 		var length [1]byte
 		if _, err := io.ReadFull(conn, length[:]); err != nil {
 			return err
@@ -51,7 +51,7 @@ func (e *Endpoint) Observe(ctx context.Context, want peer.ID, addrs []string) (s
 // hangs up first, as closing here could discard the answer.
 func (c *Conn) answerProbe(ctx context.Context) {
 	defer c.Close()
-	_ = c.within(ctx, func() error { // a failure is the dialler's to notice
+	_ = within(ctx, c, func() error { // a failure is the dialler's to notice
 		if c.Purpose == observe {
 			addr, err := c.Remote.MarshalBinary()
 			if err != nil {

@@ -58,6 +58,7 @@ func (p *udpPort) close() {
 // every peer the same mapping.
 type quicTransport struct {
 	tls      *tls.Config
+	gate     *gate
 	port     *udpPort // nil if it only dials
 	listener *quic.Listener
 }
@@ -69,6 +70,7 @@ func (t *quicTransport) listen(addr string) (net.Addr, error) {
 	if err != nil {
 		return nil, err
 	}
+	port.VerifySourceAddress, port.ConnContext = t.gate.mustVerify, t.gate.enter
 	listener, err := port.Listen(t.tls, quicConfig)
 	if err != nil {
 		port.close()
@@ -78,14 +80,23 @@ func (t *quicTransport) listen(addr string) (net.Addr, error) {
 	return listener.Addr(), nil
 }
 
-func (t *quicTransport) accept(ctx context.Context) (handshake, error) {
+func (t *quicTransport) accept(ctx context.Context) (caller, error) {
 	conn, err := t.listener.Accept(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context) (*Conn, error) {
-		return openStream(ctx, &quicStream{conn: conn}, conn.AcceptStream)
-	}, nil
+	passed(conn)
+	return quicCaller{conn}, nil
+}
+
+// quicCaller has shown the token already, and has yet to open its stream.
+type quicCaller struct{ conn *quic.Conn }
+
+func (c quicCaller) remote() netip.AddrPort    { return addrPort(c.conn.RemoteAddr()) }
+func (quicCaller) speak(context.Context) error { return nil }
+
+func (c quicCaller) shake(ctx context.Context) (*Conn, error) {
+	return openStream(ctx, &quicStream{conn: c.conn}, c.conn.AcceptStream)
 }
 
 func (t *quicTransport) dial(ctx context.Context, addr string, _ func()) (*Conn, error) {

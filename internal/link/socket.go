@@ -1,6 +1,8 @@
 package link
 
 import (
+	"fmt"
+	"io"
 	"net"
 	"sync"
 )
@@ -11,13 +13,20 @@ const (
 	// of a large cluster carry little.
 	maxSocketBuffer = 256 << 10
 	minSocketBuffer = 2 << 10
+
+	// maxHandshakeBytes is what a peer may send before it has shown the token. A
+	// node needs 2 KiB, and TLS would gather a certificate of 256.
+	maxHandshakeBytes = 16 << 10
 )
+
+var errLongHandshake = fmt.Errorf("its handshake is longer than %d bytes", maxHandshakeBytes)
 
 // socket lies under TLS. It does not buffer during the handshake: only a peer
 // that has shown the token is worth the memory.
 type socket struct {
 	net.Conn
-	buffered bool
+	buffered  bool
+	allowance int // what is left of maxHandshakeBytes
 
 	in     []byte // the whole buffer
 	unread []byte
@@ -27,11 +36,29 @@ type socket struct {
 	out []byte
 }
 
-func (s *socket) Read(b []byte) (int, error) {
-	if !s.buffered {
-		return s.Conn.Read(b)
+func newSocket(raw net.Conn) *socket { return &socket{Conn: quiet(raw), allowance: maxHandshakeBytes} }
+
+// peek waits for the first byte, and keeps it for Read.
+func (s *socket) peek() error {
+	s.unread = make([]byte, 1)
+	_, err := io.ReadFull(s.Conn, s.unread)
+	return err
+}
+
+func (s *socket) readHandshake(b []byte) (int, error) {
+	if s.allowance == 0 {
+		return 0, errLongHandshake
 	}
+	n, err := s.Conn.Read(b[:min(len(b), s.allowance)])
+	s.allowance -= n
+	return n, err
+}
+
+func (s *socket) Read(b []byte) (int, error) {
 	if len(s.unread) == 0 {
+		if !s.buffered {
+			return s.readHandshake(b)
+		}
 		if s.in == nil || s.filled && len(s.in) < maxSocketBuffer {
 			s.in = make([]byte, max(2*len(s.in), minSocketBuffer))
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/netip"
 )
 
 // recordBytes is the size of the buffer above TLS, which would otherwise make a
@@ -42,13 +43,26 @@ func (t *tcpTransport) listen(addr string) (net.Addr, error) {
 	return listener.Addr(), nil
 }
 
-func (t *tcpTransport) accept(ctx context.Context) (handshake, error) {
+func (t *tcpTransport) accept(ctx context.Context) (caller, error) {
 	defer context.AfterFunc(ctx, t.close)()
 	raw, err := t.listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context) (*Conn, error) { return t.secure(ctx, raw, tls.Server) }, nil
+	return tcpCaller{t, newSocket(raw)}, nil
+}
+
+type tcpCaller struct {
+	t    *tcpTransport
+	sock *socket
+}
+
+func (c tcpCaller) remote() netip.AddrPort { return addrPort(c.sock.RemoteAddr()) }
+
+func (c tcpCaller) speak(ctx context.Context) error { return within(ctx, c.sock, c.sock.peek) }
+
+func (c tcpCaller) shake(ctx context.Context) (*Conn, error) {
+	return c.t.secure(ctx, c.sock, tls.Server)
 }
 
 func (t *tcpTransport) dial(ctx context.Context, addr string, connected func()) (*Conn, error) {
@@ -57,7 +71,7 @@ func (t *tcpTransport) dial(ctx context.Context, addr string, connected func()) 
 		return nil, err
 	}
 	connected()
-	return t.secure(ctx, raw, tls.Client)
+	return t.secure(ctx, newSocket(raw), tls.Client)
 }
 
 func (t *tcpTransport) close() {
@@ -66,16 +80,15 @@ func (t *tcpTransport) close() {
 	}
 }
 
-func (t *tcpTransport) secure(ctx context.Context, raw net.Conn, side func(net.Conn, *tls.Config) *tls.Conn) (*Conn, error) {
-	sock := &socket{Conn: quiet(raw)}
+func (t *tcpTransport) secure(ctx context.Context, sock *socket, side func(net.Conn, *tls.Config) *tls.Conn) (*Conn, error) {
 	conn := side(sock, t.tls)
 	if err := conn.HandshakeContext(ctx); err != nil {
-		raw.Close()
+		sock.Close()
 		return nil, err
 	}
 	sock.buffered = true
 	stream := &tcpStream{conn: conn, sock: sock, records: bufio.NewWriterSize(conn, recordBytes)}
-	return &Conn{Stream: stream, Peer: peerOf(conn.ConnectionState()), Kind: TCP, Remote: addrPort(raw.RemoteAddr())}, nil
+	return &Conn{Stream: stream, Peer: peerOf(conn.ConnectionState()), Kind: TCP, Remote: addrPort(sock.RemoteAddr())}, nil
 }
 
 type tcpStream struct {

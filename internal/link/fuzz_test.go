@@ -1,0 +1,75 @@
+package link
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"reflect"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// recording is a stream whose peer has said all that it will.
+type recording struct {
+	io.Reader
+	bytes.Buffer
+}
+
+func (r *recording) Read(b []byte) (int, error) { return r.Reader.Read(b) }
+func (*recording) Flush() error                 { return nil }
+func (*recording) Close() error                 { return nil }
+
+func FuzzGreeting(f *testing.F) {
+	f.Add(binary.LittleEndian.AppendUint64([]byte{version, byte(Member)}, 7))
+	f.Add([]byte{version + 1, 0, 0})
+	f.Add([]byte{version})
+	f.Fuzz(func(t *testing.T, said []byte) {
+		stream := &recording{Reader: bytes.NewReader(said)}
+		answerer := &Conn{Stream: stream}
+		if answerer.awaitGreeting(t.Context()) != nil {
+			return
+		}
+		again := &recording{Reader: &stream.Buffer}
+		dialler := &Conn{Stream: again, Purpose: answerer.Purpose, Serial: answerer.Serial}
+		if err := dialler.greet(t.Context()); err != nil || !bytes.HasPrefix(said, again.Bytes()) {
+			t.Errorf("%x was taken for %x (%v)", said, again.Bytes(), err)
+		}
+	})
+}
+
+func FuzzContact(f *testing.F) {
+	var w wire.Writer
+	Contact{Addrs: []string{"a:1", "[::1]:2"}, Host: 3, LoopbackPort: 4}.Write(&w)
+	f.Add([]byte(w))
+	f.Add([]byte("12345678\xff\xff\x04\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r := wire.NewReader(data)
+		c := ReadContact(r, peer.ID{1})
+		if r.Done() != nil {
+			return
+		}
+		var w wire.Writer
+		c.Write(&w)
+		if again := ReadContact(wire.NewReader(w), c.ID); !reflect.DeepEqual(again, c) {
+			t.Errorf("%+v comes back as %+v", c, again)
+		}
+	})
+}
+
+// FuzzAddr checks that a dial, which splits an address twice, goes where it was told.
+func FuzzAddr(f *testing.F) {
+	for _, addr := range []string{"", "host", "host:1", "[::1]:2", "::1", "fe80::1%eth0", "a:b:c", "[a"} {
+		f.Add(addr)
+	}
+	f.Fuzz(func(t *testing.T, addr string) {
+		host, port, err := splitAddr(addr, DefaultPort)
+		if err != nil {
+			return
+		}
+		if h, p, err := splitAddr(joinAddr(host, port), 1); err != nil || h != host || p != port {
+			t.Errorf("%q is %q and %d, and then %q and %d (%v)", addr, host, port, h, p, err)
+		}
+	})
+}

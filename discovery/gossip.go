@@ -62,7 +62,7 @@ func (m *Membership) welcome(caller peer.ID) {
 func (m *Membership) learn(id peer.ID, encoded []byte, gossiped bool) {
 	c, err := decodeCard(id, encoded)
 	if err != nil {
-		m.log.Warn("ignoring a member's card", "id", id.Short(), "why", err)
+		m.badCards.Do(func() { m.log.Warn("ignoring a member's card", "id", id.Short(), "why", err) })
 		return
 	}
 	m.mu.Lock()

@@ -78,6 +78,10 @@ func (c *card) trim() {
 }
 
 func decodeCard(id peer.ID, data []byte) (card, error) {
+	// Cards are passed on, and neighbours would take this node for the faulty one.
+	if len(data) > memberlist.MetaMaxSize {
+		return card{}, fmt.Errorf("it has %d bytes, and the limit is %d", len(data), memberlist.MetaMaxSize)
+	}
 	r := wire.NewReader(data)
 	c := card{edition: r.Word(), leaving: r.Bool(), name: r.Text(), workers: int(min(r.Uint(), math.MaxInt32))}
 	c.contact = link.ReadContact(r, id)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+	"golang.org/x/time/rate"
 
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
@@ -45,6 +46,7 @@ type Membership struct {
 	list      *memberlist.Memberlist
 	transport *transport
 	seedWait  time.Duration
+	badCards  rate.Sometimes // rations the log
 
 	life       context.Context
 	end        context.CancelFunc
@@ -86,6 +88,7 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 		self:     card{edition: 1, contact: o.Contact(), name: cfg.Name, workers: cfg.Workers},
 		roster:   roster{records: map[peer.ID]*record{}, due: map[peer.ID]*record{}},
 		reviewed: make(chan struct{}),
+		badCards: rate.Sometimes{Interval: time.Minute},
 	}
 	if m.log == nil {
 		m.log = slog.New(slog.DiscardHandler)

@@ -14,6 +14,9 @@ import (
 const (
 	suspectAfter = time.Second
 	failAfter    = 4 * time.Second
+	// silenceCredit is taken off for a node that had been silent for seconds
+	// when it lost its route.
+	silenceCredit = 2 * time.Second
 	// strangerPatience is added for a node that has never been present: its
 	// first route may wait for its dials to time out.
 	strangerPatience = 4 * time.Second
@@ -40,7 +43,7 @@ type record struct {
 	listed bool // whether gossip holds it to be alive
 	moved  bool // whether it has addresses that are yet to be reported
 
-	routed, hasFlow bool
+	routed, hasFlow, silent bool
 
 	present bool
 	state   State // as last reported, if present
@@ -91,6 +94,8 @@ func (r *roster) review(s overlay.Survey) (changes []Member) {
 		if rec.routed {
 			r.routed--
 		}
+		// Silence counts until the node has a route again.
+		rec.silent = !st.Routed && (rec.silent || st.Silent)
 		if rec.routed, rec.hasFlow = st.Routed, st.Flow; rec.routed {
 			r.routed++
 		}
@@ -120,6 +125,8 @@ func (rec *record) advance(now, limit time.Duration) bool {
 
 	if !rec.present {
 		limit += strangerPatience
+	} else if rec.silent {
+		limit -= silenceCredit
 	}
 	state := Alive
 	switch {

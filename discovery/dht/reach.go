@@ -49,7 +49,7 @@ func parseRendezvous(addrs []string) ([]*rendezvous, error) {
 // splitAddr parses host:port, or a host alone, which gets the default port.
 func splitAddr(addr string) (host string, port uint16, ok bool) {
 	bare := strings.Trim(addr, "[]")
-	if _, err := netip.ParseAddr(bare); err == nil || !strings.Contains(addr, ":") {
+	if _, err := netip.ParseAddr(bare); (err == nil || !strings.Contains(addr, ":")) && !strings.ContainsAny(bare, "[]") {
 		return bare, defaultPort, !strings.Contains(addr, "/")
 	}
 	host, digits, splitErr := net.SplitHostPort(addr)

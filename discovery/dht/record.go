@@ -55,13 +55,8 @@ func deriveKeys(token, name string) (keys, error) {
 func encodeContact(c link.Contact) []byte {
 	var w wire.Writer
 	w.Peer(c.ID)
-	w.Word(c.Host)
-	w.Uint(uint64(c.LoopbackPort))
-	addrs := c.Addrs[:min(len(c.Addrs), maxRecordAddrs)]
-	w.Count(len(addrs))
-	for _, addr := range addrs {
-		w.Text(addr)
-	}
+	c.Addrs = c.Addrs[:min(len(c.Addrs), maxRecordAddrs)]
+	c.Write(&w)
 	return w
 }
 
@@ -87,9 +82,6 @@ func (k keys) open(addr multiaddr.Multiaddr) (link.Contact, bool) {
 		return link.Contact{}, false
 	}
 	r := wire.NewReader(plain)
-	c := link.Contact{ID: r.Peer(), Host: r.Word(), LoopbackPort: uint16(r.Uint())}
-	for range r.Count() {
-		c.Addrs = append(c.Addrs, r.Text())
-	}
+	c := link.ReadContact(r, r.Peer())
 	return c, r.Done() == nil
 }

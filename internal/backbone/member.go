@@ -17,6 +17,9 @@ const (
 	// member is given up.
 	rescueTime    = 10 * time.Second
 	rescueBackoff = 500 * time.Millisecond
+	// After that it stays under a share of the time that the member has been lost,
+	// so that one is back within seconds of the end of a minute's cut.
+	absenceShare = 30
 	// Those who have not met it are many, and seldom the ones who can reach it. Their
 	// waits grow by crowdDelay for each node that is likely to be trying too.
 	crowdDelay      = 10 * time.Millisecond
@@ -145,6 +148,8 @@ func (p *Policy) postpone(m *member) {
 	switch {
 	case !m.routed && m.met && p.now-m.lostAt < rescueTime:
 		limit = rescueBackoff
+	case !m.routed && m.met:
+		limit = min(max((p.now-m.lostAt)/absenceShare, 2*rescueBackoff), limit)
 	case !m.met && len(p.members) > enoughLinks:
 		first, limit = first+p.crowd(), min(limit+100*p.crowd(), strangerBackoff)
 	}

@@ -115,8 +115,12 @@ func TestDialsBackOffUntilTheAddressesChange(t *testing.T) {
 	if dials := failFor(rescueTime); dials < 18 || dials > 40 {
 		t.Errorf("%d dials during the rescue", dials)
 	}
-	if dials := failFor(5 * time.Minute); dials < 10 || dials > 25 {
-		t.Errorf("%d dials in the five minutes after it", dials)
+	if dials := failFor(time.Minute); dials < 25 || dials > 80 {
+		t.Errorf("%d dials in the minute after it", dials)
+	}
+	failFor(absenceShare * maxBackoff)
+	if dials := failFor(5 * time.Minute); dials < 10 || dials > 20 {
+		t.Errorf("%d dials in five minutes, much later", dials)
 	}
 	p.Learn(id(1))
 	expect(t, pass(p, busyTick), Action{Peer: id(1), Dial: true})

@@ -3,6 +3,7 @@ package flow
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 )
 
 // MaxPart is the most bytes in a message's head, and in its body.
@@ -30,8 +31,11 @@ func parsePrefix(b []byte) (headLen, bodyLen, size int, err error) {
 		if n == 0 && len(b) < maxPrefix {
 			return 0, 0, 0, nil
 		}
-		if n <= 0 || v > MaxPart {
-			return 0, 0, 0, ErrCorrupt
+		if n <= 0 {
+			return 0, 0, 0, fmt.Errorf("%w: a message's length is no number", ErrCorrupt)
+		}
+		if v > MaxPart {
+			return 0, 0, 0, fmt.Errorf("%w: a message announces %d bytes, and the limit is %d", ErrCorrupt, v, MaxPart)
 		}
 		lengths[i], size = int(v), size+n
 	}
@@ -43,10 +47,10 @@ func parsePrefix(b []byte) (headLen, bodyLen, size int, err error) {
 type Assembler struct {
 	prefix []byte // the start of one that a chunk cut short
 
-	// The message under way, if inside. head and body fill their capacities.
+	// The message under way, if inside.
 	inside     bool
 	channel    uint8
-	head, body []byte
+	head, body part
 }
 
 // Feed consumes the next bytes of the stream, and calls deliver with each message
@@ -62,34 +66,55 @@ func (a *Assembler) Feed(data []byte, deliver func(channel uint8, head, body []b
 				return err
 			}
 			a.channel, a.prefix, data = a.prefix[0], a.prefix[:0], data[size-seen:]
-			a.inside, a.body = true, newBody(bodyLen)
+			a.inside, a.body = true, newPart(bodyLen)
 			if len(data)-headLen >= bodyLen { // whole, so the head needs no copy
-				a.head, data = data[:headLen:headLen], data[headLen:]
+				a.head, data = part{data[:headLen:headLen], headLen}, data[headLen:]
 			} else {
-				a.head = make([]byte, 0, headLen)
+				a.head = newPart(headLen)
 			}
 		}
-		a.head, data = fill(a.head, data)
-		a.body, data = fill(a.body, data)
-		if len(a.head) == cap(a.head) && len(a.body) == cap(a.body) {
-			head, body := a.head, a.body
-			a.inside, a.head, a.body = false, nil, nil
+		data = a.body.fill(a.head.fill(data))
+		if a.head.whole() && a.body.whole() {
+			head, body := a.head.bytes, a.body.bytes
+			a.inside, a.head, a.body = false, part{}, part{}
 			deliver(a.channel, head, body)
 		}
 	}
 	return nil
 }
 
-func newBody(size int) []byte {
-	if size == 0 {
-		return nil
-	}
-	// Go packs smaller allocations together, without alignment.
-	const tiny = 16
-	return make([]byte, max(size, tiny))[:0:size]
+// A part of up to trustedBytes is allocated when it is announced. A larger one
+// must first bring earnestBytes, so that a few stray bytes cannot cost a gigabyte.
+const (
+	trustedBytes = 16 << 20
+	earnestBytes = 1 << 20
+)
+
+// part is a head or a body, and the size that it will have.
+type part struct {
+	bytes []byte
+	size  int
 }
 
-func fill(part, data []byte) (filled, rest []byte) {
-	n := min(cap(part)-len(part), len(data))
-	return append(part, data[:n]...), data[n:]
+func newPart(size int) part {
+	// Go packs smaller allocations together, without alignment.
+	const tiny = 16
+	switch {
+	case size == 0:
+		return part{}
+	case size > trustedBytes:
+		return part{make([]byte, 0, earnestBytes), size}
+	}
+	return part{make([]byte, max(size, tiny))[:0:size], size}
+}
+
+func (p *part) whole() bool { return len(p.bytes) == p.size }
+
+func (p *part) fill(data []byte) (rest []byte) {
+	n := min(p.size-len(p.bytes), len(data))
+	if len(p.bytes)+n > cap(p.bytes) {
+		p.bytes = append(make([]byte, 0, p.size), p.bytes...)
+	}
+	p.bytes = append(p.bytes, data[:n]...)
+	return data[n:]
 }

@@ -204,6 +204,57 @@ func TestALaterEpochResetsAnEarlierOne(t *testing.T) {
 	}
 }
 
+func TestAnAnnouncedSizeIsNotTakenOnTrust(t *testing.T) {
+	var a Assembler
+	if err := a.Feed(appendPrefix(nil, 0, 0, MaxPart+1), nil); !errors.Is(err, ErrCorrupt) || a.body.bytes != nil {
+		t.Errorf("over the limit: %v, with %d bytes allocated", err, cap(a.body.bytes))
+	}
+	a = Assembler{}
+	if err := a.Feed(appendPrefix(nil, 0, MaxPart, MaxPart), nil); err != nil || cap(a.head.bytes)+cap(a.body.bytes) > 2*earnestBytes {
+		t.Errorf("at the limit: %v, with %d bytes allocated", err, cap(a.head.bytes)+cap(a.body.bytes))
+	}
+
+	a = Assembler{}
+	want := bytes.Repeat([]byte("odd"), trustedBytes/3+1)
+	var got []byte
+	for chunk := range slices.Chunk(append(appendPrefix(nil, 0, 0, len(want)), want...), MaxChunk) {
+		if err := a.Feed(chunk, func(_ uint8, _, body []byte) { got = body }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !bytes.Equal(got, want) {
+		t.Errorf("a large body arrived as %d other bytes", len(got))
+	}
+}
+
+// FuzzMessagesComeBack sends a message through a flow, in chunks of any size.
+func FuzzMessagesComeBack(f *testing.F) {
+	f.Add(uint8(1), []byte("head"), []byte("body"), uint8(2))
+	f.Add(uint8(0), []byte{}, bytes.Repeat([]byte{1}, copyBelow), uint8(255))
+	f.Fuzz(func(t *testing.T, channel uint8, head, body []byte, cut uint8) {
+		sender := New(0)
+		sender.Send(channel, head, body)
+		var a Assembler
+		arrived := 0
+		for sender.Ready() {
+			_, parts := sender.Next(nil)
+			for data := range slices.Chunk(slices.Concat(parts...), int(cut)+1) {
+				err := a.Feed(data, func(c uint8, h, b []byte) {
+					if arrived++; c != channel || !bytes.Equal(h, head) || !bytes.Equal(b, body) {
+						t.Errorf("got %d %q %q", c, h, b)
+					}
+				})
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+		if arrived != 1 {
+			t.Errorf("%d messages arrived", arrived)
+		}
+	})
+}
+
 // FuzzAssembler checks that the result does not depend on where a stream is cut.
 func FuzzAssembler(f *testing.F) {
 	f.Add([]byte("\x01\x02\x03hhbbb\x00\x00\x00\x02\x01\x00h"))

@@ -7,12 +7,16 @@ import (
 
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/wire"
 )
 
-// answerGrace is how long a closing node gives an answer to reach its asker. The
-// request may have been the one that made the node leave.
-const answerGrace = time.Second
+const (
+	// answerGrace is how long a closing node gives an answer to reach its asker. The
+	// request may have been the one that made the node leave.
+	answerGrace = time.Second
+	// askerPatience is how long an asker has to send its request, and again to
+	// read the answer and hang up.
+	askerPatience = 10 * time.Second
+)
 
 // AskConfig is what an outsider needs to ask a member.
 type AskConfig struct {
@@ -56,10 +60,15 @@ func (o *Overlay) HandleAsk(h func(ctx context.Context, request []byte) (answer 
 func (o *Overlay) answer(conn *link.Conn) {
 	ctx, cancel := context.WithCancel(o.life)
 	defer cancel()
+	defer o.askers.Enter(cancel)()
+	idle := time.AfterFunc(askerPatience, cancel)
+	defer idle.Stop()
 	hungUp := make(chan struct{})
 	o.running.Go(func() {
 		defer conn.Close()
-		<-ctx.Done()
+		if <-ctx.Done(); o.life.Err() == nil {
+			return
+		}
 		select {
 		case <-hungUp:
 		case <-time.After(answerGrace):
@@ -68,23 +77,27 @@ func (o *Overlay) answer(conn *link.Conn) {
 
 	request, err := readFrame(conn, frameAsk)
 	if err != nil || o.onAsk == nil {
+		o.blame(conn.Peer, "refusing its request", err)
 		close(hungUp)
 		return
 	}
+	idle.Stop()
 	// The asker hangs up first, as closing here could discard the answer.
 	o.running.Go(func() {
 		_, _ = conn.Read(make([]byte, 1))
 		close(hungUp)
 		cancel()
 	})
-	if writeFrame(conn, frameAnswer, o.onAsk(ctx, request)) == nil {
+	answer := o.onAsk(ctx, request)
+	idle.Reset(askerPatience)
+	if writeFrame(conn, frameAnswer, answer) == nil {
 		<-hungUp
 	}
 }
 
 func writeFrame(conn *link.Conn, kind frameKind, data []byte) error {
-	if len(data) > maxFrameBytes {
-		return fmt.Errorf("%d bytes are more than the limit of %d", len(data), maxFrameBytes)
+	if len(data) > kind.limit() {
+		return fmt.Errorf("%d bytes are more than the limit of %d", len(data), kind.limit())
 	}
 	var b batch
 	b.begin(kind)
@@ -96,9 +109,6 @@ func writeFrame(conn *link.Conn, kind frameKind, data []byte) error {
 }
 
 func readFrame(conn *link.Conn, want frameKind) ([]byte, error) {
-	kind, data, err := (&frameReader{from: conn}).next()
-	if err == nil && kind != want {
-		return nil, wire.ErrMalformed
-	}
+	_, data, err := (&frameReader{from: conn, only: want}).next()
 	return data, err
 }

@@ -124,7 +124,7 @@ func (o *Overlay) linked(n *neighbour) {
 	if n.conn.Dialled {
 		t.reached = n.conn.Remote
 	}
-	t.failure, t.rest = backoff{}, backoff{}
+	t.failure, t.rest, t.silentUntil = backoff{}, backoff{}, 0
 	if a := t.attempt; a != nil {
 		n.expected = n.expected || a.shortcut
 		close(a.ended)

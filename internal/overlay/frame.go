@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
 	"time"
 
@@ -41,11 +42,29 @@ const (
 	maxFrameBytes    = 16 << 20
 	// chunkFrameBytes holds any chunk, with its envelope and fields.
 	chunkFrameBytes = flow.MaxChunk + 128
+	// smallFrameBytes holds a card, and any of the frames of a few numbers.
+	smallFrameBytes = 1 << 10
 )
+
+// limit returns the most bytes that follow the header, or 0 for an unknown kind.
+func (k frameKind) limit() int {
+	switch k {
+	case framePing, framePong, frameRefund, frameDeparture, frameBackbone, frameCard, frameAck:
+		return smallFrameBytes
+	case frameChunk, frameSignal, frameAsk:
+		return chunkFrameBytes
+	case frameDatagram:
+		return MaxDatagram + 128
+	case frameRoutes, frameAnswer:
+		return maxFrameBytes
+	}
+	return 0
+}
 
 // frameReader reads frames into one buffer, so each is valid until the next.
 type frameReader struct {
 	from   io.Reader
+	only   frameKind // unless zero, the one kind that may come
 	header [frameHeaderBytes]byte
 	buf    []byte
 }
@@ -54,11 +73,15 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 	if _, err := io.ReadFull(r.from, r.header[:]); err != nil {
 		return 0, nil, err
 	}
-	size := binary.LittleEndian.Uint32(r.header[1:])
+	kind, size := frameKind(r.header[0]), binary.LittleEndian.Uint32(r.header[1:])
 	buf := r.buf
 	switch {
-	case size > maxFrameBytes:
-		return 0, nil, wire.ErrMalformed
+	case kind.limit() == 0:
+		return 0, nil, fmt.Errorf("%w: there is no kind %d", wire.ErrMalformed, kind)
+	case r.only != 0 && kind != r.only:
+		return 0, nil, fmt.Errorf("%w: it announces %d bytes, in a frame of kind %d, not %d", wire.ErrMalformed, size, kind, r.only)
+	case size > uint32(kind.limit()):
+		return 0, nil, fmt.Errorf("%w: it announces %d bytes, and the limit for kind %d is %d", wire.ErrMalformed, size, kind, kind.limit())
 	case size > chunkFrameBytes:
 		buf = make([]byte, size) // too rare to keep
 	case int(size) > len(buf):
@@ -66,7 +89,7 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 		r.buf = buf
 	}
 	_, err := io.ReadFull(r.from, buf[:size])
-	return frameKind(r.header[0]), buf[:size], err
+	return kind, buf[:size], err
 }
 
 // batch is frames on their way to a link. It holds their fields, and only refers

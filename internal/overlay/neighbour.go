@@ -40,6 +40,7 @@ type neighbour struct {
 	ready            []*remote
 
 	debts ledger // for chunks that the neighbour has to relay
+	owes  ledger // its own, for those that wait here outside the pool
 }
 
 // adopt makes conn the link to its peer, unless there is a better one. It is
@@ -77,6 +78,7 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 
 	serve := func(loop func() error) {
 		err := loop()
+		o.blame(n.id, "closing its link", err)
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		o.disconnect(n, err)

@@ -24,6 +24,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/phx-grid/phx/internal/backbone"
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/link"
@@ -77,6 +79,8 @@ type Overlay struct {
 	id       peer.ID
 	endpoint *link.Endpoint
 	log      *slog.Logger
+	faults   rate.Sometimes // rations the log; see blame
+	askers   *link.Lobby
 
 	// These are fixed by Start.
 	handlers   [channels]func(from peer.ID, head, body []byte)
@@ -125,7 +129,8 @@ type Overlay struct {
 
 // New binds the port. Nothing is accepted or delivered before [Overlay.Start].
 func New(cfg Config) (*Overlay, error) {
-	endpoint, err := link.New(link.Config{Token: cfg.Token, Kinds: cfg.Links, Network: cfg.Network})
+	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	endpoint, err := link.New(link.Config{Token: cfg.Token, Kinds: cfg.Links, Network: cfg.Network, Logger: log})
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +138,8 @@ func New(cfg Config) (*Overlay, error) {
 		return nil, err
 	}
 	o := &Overlay{
-		id: endpoint.ID(), endpoint: endpoint, log: cfg.Logger,
+		id: endpoint.ID(), endpoint: endpoint, log: log,
+		askers: link.NewLobby("askers", log), faults: rate.Sometimes{First: faultBurst, Interval: time.Minute},
 		selfReady: newSignal(), changes: newSignal(),
 		table:      routing.New(endpoint.ID()),
 		neighbours: map[peer.ID]*neighbour{},
@@ -151,9 +157,6 @@ func New(cfg Config) (*Overlay, error) {
 		calls:     map[uint64]chan signalFrame{},
 	}
 	o.backbone = backbone.New(o.id, o.table, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	if o.log == nil {
-		o.log = slog.New(slog.DiscardHandler)
-	}
 	o.life, o.end = context.WithCancel(context.Background())
 	o.open(o.id, 0)
 	return o, nil

@@ -26,7 +26,9 @@ type Standing struct {
 	Routed bool
 	// Flow is true if there is a flow with it.
 	Flow bool
-	Card []byte
+	// Silent is true if its link has just been closed for not answering.
+	Silent bool
+	Card   []byte
 }
 
 // Survey is what has changed since the last one.
@@ -55,7 +57,10 @@ func (o *Overlay) Survey() Survey {
 	o.advance()
 	s := Survey{Now: o.now, Changed: make([]Standing, 0, len(o.touched)), Endings: o.endings}
 	for id := range o.touched {
-		s.Changed = append(s.Changed, Standing{id, o.nextHop(id) != nil && !o.hasLeft(id), o.remotes[id] != nil, o.cardOf(id)})
+		s.Changed = append(s.Changed, Standing{
+			Peer: id, Routed: o.nextHop(id) != nil && !o.hasLeft(id), Flow: o.remotes[id] != nil,
+			Silent: o.targets[id] != nil && o.now < o.targets[id].silentUntil, Card: o.cardOf(id),
+		})
 	}
 	clear(o.touched)
 	o.endings = nil
@@ -129,6 +134,7 @@ func (o *Overlay) drop(r *remote, nextEpoch uint64) *grave {
 // reset ends a flow that cannot go on, and reports that.
 func (o *Overlay) reset(r *remote, nextEpoch uint64, why error) {
 	o.log.Debug("flow ended", "peer", r.id.Short(), "why", why)
+	o.blame(r.id, "taking it for failed", why)
 	o.drop(r, nextEpoch)
 	o.report(Ending{Peer: r.id})
 }

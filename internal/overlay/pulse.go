@@ -19,6 +19,9 @@ const (
 	seedPongWait = 15 * time.Second
 	// staleAfter is how long a ping is unanswered before the link yields to any new one.
 	staleAfter = time.Second
+	// silenceMemory is how much later than this node others may close their links
+	// to a silent one, and so end the last route to it.
+	silenceMemory = 2 * time.Second
 
 	// linkIdleLimit is how long a link outside the backbone outlives its last
 	// use. The dialler ends one that has found no use after strayLimit.
@@ -68,6 +71,7 @@ func (o *Overlay) checkPulse(n *neighbour) {
 	}
 	switch {
 	case n.isDoubted && o.now-n.doubted > wait:
+		o.target(n.id).silentUntil = o.now + silenceMemory
 		o.disconnect(n, errSilent)
 		o.checkAddresses()
 	case o.idle(n):
@@ -75,6 +79,8 @@ func (o *Overlay) checkPulse(n *neighbour) {
 	case !n.isDoubted && o.now-n.lastHeard >= patience:
 		n.isDoubted, n.doubted = true, o.now
 		n.ping()
+	case o.stale(n) && wait == pongWait:
+		o.rouse() // so that the wait ends on time
 	}
 }
 

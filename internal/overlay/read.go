@@ -1,14 +1,28 @@
 package overlay
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"time"
 
 	"github.com/phx-grid/phx/internal/backbone"
+	"github.com/phx-grid/phx/internal/flow"
+	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing"
 )
+
+// faultBurst is how many faults are logged before only one a minute is. A faulty
+// peer dials again, and repeats itself.
+const faultBurst = 4
+
+// blame logs the end of a link or a flow, if the peer has broken the protocol.
+func (o *Overlay) blame(id peer.ID, consequence string, why error) {
+	if errors.Is(why, wire.ErrMalformed) || errors.Is(why, flow.ErrCorrupt) || errors.Is(why, errOverdrawn) {
+		o.faults.Do(func() { o.log.Warn("a peer broke the protocol: "+consequence, "peer", id.Short(), "why", why) })
+	}
+}
 
 // read handles a link's frames until it fails. It never waits for another link,
 // so one slow path holds up no other.
@@ -27,7 +41,7 @@ func (o *Overlay) read(n *neighbour) error {
 			err = o.handleLocal(n, kind, r)
 		}
 		if err != nil {
-			return fmt.Errorf("frame of kind %d: %w", kind, err)
+			return fmt.Errorf("%w (kind %d, %d bytes)", err, kind, len(data))
 		}
 		n.heard.Store(true)
 		n.handling.Store(false)
@@ -42,7 +56,7 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 	switch {
 	case r.Err() != nil:
 	case e.to != o.id:
-		o.relay(n, kind, e, r.Rest())
+		return o.relay(n, kind, e, r.Rest())
 	case e.from == o.id:
 		r.Fail()
 	case kind == frameChunk:
@@ -98,10 +112,15 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 	case frameCard:
 		o.receiveCard(r)
 	case frameRefund:
-		n.debts.add(readBelow(r, routing.MaxHops), -readBelow(r, math.MaxInt32))
+		class, bytes := readBelow(r, routing.MaxHops), readBelow(r, math.MaxInt32)
+		if n.debts.add(class, -bytes); n.debts.byClass[class] < 0 {
+			r.Fail()
+		}
 		n.wake.raise()
 	case frameDeparture:
-		if id, age := r.Peer(), time.Duration(r.Int())*time.Millisecond; r.Done() == nil {
+		if id, age := r.Peer(), time.Duration(r.Int())*time.Millisecond; age < 0 {
+			r.Fail()
+		} else if r.Done() == nil {
 			o.learnDeparture(departure{id, o.now - age})
 		}
 	default:

@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"bytes"
+	"errors"
 	"sync"
 	"time"
 
@@ -30,6 +31,8 @@ const (
 	// relayMemory is how long a node counts as a relay after the last chunk.
 	relayMemory = 2 * time.Second
 )
+
+var errOverdrawn = errors.New("it has sent more to be relayed than its credit allows")
 
 // transit is a routed frame that waits for a link.
 type transit struct {
@@ -98,10 +101,10 @@ func (p *relayPool) take(bytes int) bool {
 }
 
 // relay queues a frame for its next hop, or drops it if there is none.
-func (o *Overlay) relay(from *neighbour, kind frameKind, e envelope, contents []byte) {
+func (o *Overlay) relay(from *neighbour, kind frameKind, e envelope, contents []byte) error {
 	e.hops++
 	t := transit{kind: kind, envelope: e}
-	if kind == frameChunk && len(contents) > chunkFrameBytes/2 && len(contents) <= chunkFrameBytes {
+	if kind == frameChunk && len(contents) > chunkFrameBytes/2 {
 		t.buffer = chunkBuffers.Get().(*chunkBuffer)
 		t.contents = t.buffer[:copy(t.buffer[:], contents)]
 	} else {
@@ -116,13 +119,18 @@ func (o *Overlay) relay(from *neighbour, kind frameKind, e envelope, contents []
 	}
 	if kind != frameChunk {
 		next.sendUrgent(t)
-		return
+		return nil
 	}
 
+	// The neighbour hears of refunds late, so by its own count it owes this or more.
+	if !from.owes.allows(e.hops-1, o.linkCredit) {
+		return errOverdrawn
+	}
+	from.owes.add(e.hops-1, transitCost(len(contents)))
 	t.debtor = from
 	if next == nil {
 		o.release(t)
-		return
+		return nil
 	}
 	if o.pool.take(transitCost(len(contents))) {
 		t.refund()
@@ -135,6 +143,7 @@ func (o *Overlay) relay(from *neighbour, kind frameKind, e envelope, contents []
 	next.wake.raise()
 	o.use(next)
 	o.relayUntil = o.now + relayMemory
+	return nil
 }
 
 // release accounts for a chunk that has gone on or been dropped.
@@ -150,6 +159,7 @@ func (o *Overlay) release(t transit) {
 }
 
 func (t transit) refund() {
+	t.debtor.owes.add(t.hops-1, -transitCost(len(t.contents)))
 	t.debtor.refunds.add(t.hops-1, transitCost(len(t.contents)))
 	t.debtor.wake.raise()
 }

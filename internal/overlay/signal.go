@@ -3,6 +3,8 @@ package overlay
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/link"
@@ -10,8 +12,12 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// signalWait is how long an answer that needs no work may take.
-const signalWait = 2 * time.Second
+const (
+	// signalWait is how long an answer that needs no work may take.
+	signalWait = 2 * time.Second
+	// maxSignalIDs keeps a list of neighbours within the limit on a signal's size.
+	maxSignalIDs = 2048
+)
 
 var (
 	errNoRoute  = errors.New("there is no route to the node")
@@ -117,9 +123,8 @@ func (o *Overlay) receiveSignal(on *neighbour, from peer.ID, f signalFrame) {
 		o.punch(from, f)
 	case signalNeighbours:
 		answer := signalFrame{kind: signalAnswer, call: f.call}
-		for id := range o.neighbours {
-			answer.ids = append(answer.ids, id)
-		}
+		ids := slices.Collect(maps.Keys(o.neighbours))
+		answer.ids = ids[:min(len(ids), maxSignalIDs)]
 		o.signal(from, answer)
 	case signalReach:
 		o.reach(from, f)

@@ -20,6 +20,8 @@ type target struct {
 	seed string
 	// reached is where this node's latest dial found it.
 	reached netip.AddrPort
+	// silentUntil is how long the silence of its last link counts against it.
+	silentUntil time.Duration
 
 	attempt *attempt // the one under way
 	failure backoff  // of attempts

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"unicode/utf8"
 )
 
 // newUser gives the test an empty config folder, and returns the token's path.
@@ -123,4 +124,20 @@ func TestNoConfigFolder(t *testing.T) {
 	if _, ok := errors.AsType[*StoreError](err); !ok {
 		t.Errorf("got %v, want a StoreError", err)
 	}
+}
+
+// FuzzFile checks that whatever text is read can be printed, saved and read again.
+func FuzzFile(f *testing.F) {
+	for _, content := range []string{"phx1_ABC\n", "\ufeff a b\r\n", "\xff\xfea\x00\n\x00", "\xfe\xff\x00", " \xff\xfea", ""} {
+		f.Add(content)
+	}
+	f.Fuzz(func(t *testing.T, content string) {
+		first, err := read(fileWith(t, content))
+		if err != nil || !utf8.ValidString(first.Secret) { // raw bytes can look like a byte order mark
+			return
+		}
+		if again, err := read(fileWith(t, first.Secret+"\n")); first.Secret == "" || again.Secret != first.Secret {
+			t.Errorf("%q comes back as %q (%v)", first.Secret, again.Secret, err)
+		}
+	})
 }

@@ -50,3 +50,33 @@ func TestFieldsOutOfRange(t *testing.T) {
 		}
 	}
 }
+
+// FuzzFields reads the fields that a script names. What is accepted must survive
+// being written and read again.
+func FuzzFields(f *testing.F) {
+	f.Add([]byte{0, 1, 2, 3}, []byte{7, 1, 0x80, 1, 3})
+	f.Add([]byte{6, 7}, []byte("\x02ab\x02\x01c\x00"))
+	f.Add([]byte{4, 5, 8}, make([]byte, 32))
+	f.Fuzz(func(t *testing.T, script, frame []byte) {
+		transcribe := func(frame []byte) (w Writer, err error) {
+			r := NewReader(frame)
+			fields := []func(){
+				func() { w.Byte(r.Byte()) }, func() { w.Bool(r.Bool()) }, func() { w.Uint(r.Uint()) },
+				func() { w.Int(r.Int()) }, func() { w.Word(r.Word()) }, func() { w.Float(r.Float()) },
+				func() { w.Bytes(r.Bytes()) }, func() { w.Texts(r.Texts()) }, func() { w.Peer(r.Peer()) },
+			}
+			for _, field := range script {
+				fields[int(field)%len(fields)]()
+			}
+			return w, r.Done()
+		}
+		first, err := transcribe(frame)
+		if err != nil {
+			return
+		}
+		// Only a padded varint may change, and it gets shorter.
+		if again, err := transcribe(first); err != nil || !slices.Equal(again, first) || len(first) >= len(frame) && !slices.Equal(first, frame) {
+			t.Errorf("%x became %x and then %x (%v)", frame, first, again, err)
+		}
+	})
+}

@@ -147,6 +147,7 @@ func TestWriterKeepsEveryBit(t *testing.T) {
 func FuzzEntriesAreFiniteAndInRange(f *testing.F) {
 	f.Add(coordinate + "2 2 2\n1 2 1.5D+03\n2 1 -2\n")
 	f.Add(banner + "array real skew-symmetric\n3 3\n1\n2\n3")
+	f.Add(gzipped(array + "1 1\n2\n"))
 	f.Fuzz(func(t *testing.T, text string) {
 		r, err := NewReader(strings.NewReader(text), "a.mtx")
 		for err == nil {
@@ -157,6 +158,22 @@ func FuzzEntriesAreFiniteAndInRange(f *testing.F) {
 			if rows, cols := r.Size(); min(e.Row, e.Col) < 0 || e.Row >= rows || e.Col >= cols || math.IsNaN(e.Value-e.Value) {
 				t.Fatalf("%v in a matrix of %d × %d", e, rows, cols)
 			}
+		}
+	})
+}
+
+func FuzzWrittenValuesComeBack(f *testing.F) {
+	f.Add(0.1)
+	f.Add(-math.SmallestNonzeroFloat64)
+	f.Add(math.Inf(1))
+	f.Fuzz(func(t *testing.T, v float64) {
+		var file strings.Builder
+		if err := WriteVector(&file, []float64{v}); err != nil {
+			t.Fatal(err)
+		}
+		got, err := read(file.String())
+		if finite := !math.IsNaN(v) && !math.IsInf(v, 0); finite != (err == nil) || finite && got[0] != v {
+			t.Errorf("%v comes back as %v (%v)", v, got, err)
 		}
 	})
 }

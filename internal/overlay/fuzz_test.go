@@ -1,0 +1,115 @@
+package overlay
+
+import (
+	"bytes"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/internal/flow"
+	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing"
+)
+
+// Identities are random, so in a fuzzer's input these stand for them.
+var (
+	theNode = peer.ID([]byte("the node itself."))
+	thePeer = peer.ID([]byte("the faulty peer."))
+)
+
+var sampleSignals = []signalFrame{
+	{kind: signalCallMe, contact: link.Contact{Addrs: []string{"127.0.0.1:1"}}},
+	{kind: signalPunch, addrs: []string{"127.0.0.1:1"}},
+	{kind: signalNeighbours, call: 1},
+	{kind: signalReach, number: 5, ids: []peer.ID{{1}}},
+	{kind: signalTrace, ids: []peer.ID{theNode, thePeer}},
+}
+
+var sampleRoutes = routing.Message{
+	Updates:  []routing.Update{{Dest: thePeer, Seq: 1}, {Dest: peer.ID{1}, Seq: 2, Hops: 1, RTT: time.Millisecond}},
+	Requests: []routing.Request{{Dest: theNode, Seq: 2}},
+}
+
+// FuzzFrames has a neighbour say anything to a running node. The node must still
+// serve, and have all its relay memory back once the neighbour has gone.
+func FuzzFrames(f *testing.F) {
+	add := func(build func(*batch)) {
+		var b batch
+		var frames bytes.Buffer
+		build(&b)
+		_ = b.drain(&frames) // a buffer takes all
+		f.Add(frames.Bytes())
+	}
+	direct := envelope{from: thePeer, to: theNode}
+	add(func(b *batch) {
+		b.Writer = append(announce(frameBackbone, 1).Writer, 1)
+		b.card(peer.ID{1}, []byte("card"))
+		b.routes(sampleRoutes)
+		b.chunk(envelope{from: thePeer, to: peer.ID{1}}, flow.Chunk{}, nil)
+		b.number(framePing, 1)
+		b.number(framePong, 1)
+	})
+	add(func(b *batch) {
+		b.chunk(direct, flow.Chunk{Round: 1, Prompt: true}, [][]byte{[]byte("\x01\x01\x01hb")})
+		b.ack(direct, flow.Ack{Offset: 1, Gap: 1})
+		b.transit(transit{kind: frameDatagram, envelope: direct})
+		b.begin(frameDeparture)
+		b.Peer(thePeer)
+		b.Int(1)
+		b.end()
+	})
+	for _, s := range sampleSignals {
+		add(func(b *batch) { b.transit(transit{kind: frameSignal, envelope: direct, contents: s.encode()}) })
+	}
+	f.Fuzz(func(t *testing.T, frames []byte) {
+		onARig(t, func(t *testing.T, r *rig) {
+			conn, id := r.dial(link.Member)
+			r.Send(id, ChannelSpace, nil, []byte("something to acknowledge"))
+			say(conn, &batch{Writer: bytes.ReplaceAll(bytes.ReplaceAll(frames, theNode[:], r.id[:]), thePeer[:], id[:])})
+			time.Sleep(time.Second)
+			conn.Close()
+			r.warns("")
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if len(r.neighbours) > 0 || r.pool.free != relayPoolBytes {
+				t.Errorf("%d links are left, and %d bytes of the pool", len(r.neighbours), r.pool.free)
+			}
+		})
+	})
+}
+
+// comesBack demands that what decodes is the same after another trip.
+func comesBack[T signalFrame | routing.Message](t *testing.T, data []byte, decode func(*wire.Reader) T, encode func(T) []byte) {
+	r := wire.NewReader(data)
+	first := decode(r)
+	if r.Done() != nil {
+		return
+	}
+	r = wire.NewReader(encode(first))
+	if again := decode(r); r.Done() != nil || !reflect.DeepEqual(again, first) {
+		t.Errorf("%+v comes back as %+v (%v)", first, again, r.Err())
+	}
+}
+
+func FuzzSignal(f *testing.F) {
+	encode := func(s signalFrame) []byte { return s.encode() }
+	for _, s := range sampleSignals {
+		f.Add(encode(s))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		comesBack(t, data, func(r *wire.Reader) signalFrame { return readSignal(r, thePeer) }, encode)
+	})
+}
+
+func FuzzRoutes(f *testing.F) {
+	encode := func(m routing.Message) []byte {
+		var b batch
+		b.routes(m)
+		return b.Writer[frameHeaderBytes:]
+	}
+	f.Add(encode(sampleRoutes))
+	f.Add([]byte("\x01a destination...\x01\x01\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) { comesBack(t, data, readRoutes, encode) })
+}

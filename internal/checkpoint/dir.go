@@ -69,6 +69,12 @@ func OpenDir(path string, resume bool, log *slog.Logger) (d *Dir, latest File, e
 	return d, latest, nil
 }
 
+// Exists reports whether the folder has a checkpoint, sound or not. It takes no lock.
+func Exists(path string) bool {
+	numbers, _, _ := (&Dir{path: path}).list() // a folder that cannot be listed has none to resume
+	return len(numbers) > 0
+}
+
 func (d *Dir) open(resume bool) (File, error) {
 	numbers, drafts, err := d.list()
 	if err != nil {

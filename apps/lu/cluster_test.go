@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode"
@@ -26,10 +27,14 @@ type shuffler struct {
 	orderly bool
 	// kernels are those of the nodes. A cell that moves may land on any.
 	kernels []kernel.Kernel
+	// encodings, if set, is shown each cell that moves.
+	encodings func(id vnode.ID, data []byte)
 
 	// What the last job did.
 	work      float64
 	maxPanels int
+	// transcripts has a running checksum of the input, and of each cell's output.
+	transcripts map[vnode.ID]uint32
 }
 
 var errStuck = errors.New("every waiting message is put off")
@@ -47,6 +52,7 @@ type letter struct {
 
 type shuffledJob struct {
 	*shuffler
+	began time.Time
 	plans []cell.Plan
 	sent  chan struct{} // wakes Recv
 
@@ -61,7 +67,7 @@ type shuffledJob struct {
 
 func (s *shuffler) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	j := &shuffledJob{
-		shuffler: s, sent: make(chan struct{}, 1), rng: rand.New(rand.NewPCG(s.seed, 0)),
+		shuffler: s, began: time.Now(), sent: make(chan struct{}, 1), rng: rand.New(rand.NewPCG(s.seed, 0)),
 		channels: make(map[[2]vnode.ID]*channel), panels: make(map[int]int),
 	}
 	apps := []cell.App{spec.App}
@@ -78,7 +84,7 @@ func (s *shuffler) Run(ctx context.Context, spec cell.Spec) (cell.Report, error)
 		}
 		j.plans = append(j.plans, plan)
 	}
-	s.work, s.maxPanels = 0, 0
+	s.work, s.maxPanels, s.transcripts = 0, 0, map[vnode.ID]uint32{}
 	for id := range vnode.ID(j.plans[0].Rows * j.plans[0].Cols) {
 		j.cells = append(j.cells, j.plans[0].New(id))
 		s.work += j.plans[0].Cost(id).Work
@@ -96,6 +102,10 @@ func (s *shuffler) Run(ctx context.Context, spec cell.Spec) (cell.Report, error)
 
 func (j *shuffledJob) post(from, to vnode.ID, tag int, data []byte) {
 	msg := cell.Message{From: from, To: to, Tag: tag, Data: data}
+	if from == cell.Driver || to == cell.Driver {
+		sum := crc32.Update(j.transcripts[from], crc32.IEEETable, fmt.Append(nil, to, tag, len(data)))
+		j.transcripts[from] = crc32.Update(sum, crc32.IEEETable, data)
+	}
 	if to == cell.Driver {
 		j.output = append(j.output, msg)
 		return
@@ -185,6 +195,9 @@ func (j *shuffledJob) move(id vnode.ID) error {
 	old := j.cells[id]
 	prefix := j.rng.IntN(8) // an encoding has no alignment
 	data, err := old.AppendBinary(make([]byte, prefix))
+	if j.encodings != nil {
+		j.encodings(id, bytes.Clone(data[prefix:]))
+	}
 	j.cells[id] = j.plans[j.rng.IntN(len(j.plans))].New(id)
 	err = cmp.Or(err, old.(io.Closer).Close(), j.cells[id].UnmarshalBinary(data[prefix:]))
 	clear(data)
@@ -254,3 +267,5 @@ func (j *shuffledJob) Quiet(context.Context) error {
 	defer j.mu.Unlock()
 	return j.runUntil(func() bool { return false })
 }
+
+func (j *shuffledJob) Elapsed() time.Duration { return time.Since(j.began) }

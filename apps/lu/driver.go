@@ -14,6 +14,9 @@ import (
 
 // driver takes a job through loading, solving and checking. It holds a few
 // vectors, and never a tile.
+//
+// What it sends, and in which order, must follow from the system and the cells'
+// output alone: a resumed job is checked against the input of the earlier run.
 type driver struct {
 	*system
 	job cell.Job
@@ -49,13 +52,13 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 
-	start := time.Now()
+	start := d.job.Elapsed()
 	solutions, err := d.solve(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// Some clocks are too coarse for a tiny job.
-	seconds := max(time.Since(start), time.Microsecond).Seconds()
+	seconds := max(d.job.Elapsed()-start, time.Microsecond).Seconds()
 
 	final, err := d.verify(ctx, sides, solutions, original.colMax)
 	if err != nil {

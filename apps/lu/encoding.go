@@ -12,6 +12,7 @@ import (
 // stackHeader begins a cell's encoding. Then come, each after its length, the
 // incoming moves, the operand, the tiles, and the part of each class.
 type stackHeader struct {
+	Format     uint8
 	Step, Acks uint32
 	Await      kind
 	Used       kernel.Kinds
@@ -31,7 +32,7 @@ func (s *stack) liveBytes() []byte {
 }
 
 func (s *stack) AppendBinary(b []byte) ([]byte, error) {
-	header := stackHeader{uint32(s.step), uint32(s.acks), s.await, s.used, s.tiles.Data != nil}
+	header := stackHeader{format, uint32(s.step), uint32(s.acks), s.await, s.used, s.tiles.Data != nil}
 	sections := [][]byte{bytesOf(s.incoming), s.operand, s.liveBytes()}
 	for class := range s.classes {
 		sections = append(sections, s.parts[class])
@@ -48,13 +49,16 @@ func (s *stack) AppendBinary(b []byte) ([]byte, error) {
 }
 
 func (s *stack) UnmarshalBinary(data []byte) error {
+	if err := checkFormat(data, errEncoding); err != nil {
+		return err
+	}
 	var header stackHeader
 	size, err := binary.Decode(data, binary.LittleEndian, &header)
 	if err != nil {
 		return errEncoding
 	}
 	sections, ok := splitSections(data[size:])
-	if !ok || len(sections) != 3+s.classes || header.Step > uint32(s.col) || header.Await >= kindCount {
+	if !ok || len(sections) != 3+s.classes || header.Step > uint32(s.col) {
 		return errEncoding
 	}
 	incoming, operand, tiles, parts := sections[0], sections[1], sections[2], sections[3:]
@@ -66,6 +70,9 @@ func (s *stack) UnmarshalBinary(data []byte) error {
 			s.takePart(class, bytes.Clone(part))
 		}
 	}
+	if len(incoming) != len(bytesOf(s.incoming)) || !s.possible(header.Loaded) {
+		return errEncoding
+	}
 	if header.Loaded {
 		if err := s.allocate(); err != nil {
 			return err
@@ -76,6 +83,49 @@ func (s *stack) UnmarshalBinary(data []byte) error {
 	}
 	copy(s.memory.Bytes(), tiles)
 	return nil
+}
+
+// possible reports whether the cell could have got into its state. Handlers
+// rely on that, and index the tiles by it.
+func (s *stack) possible(loaded bool) bool {
+	diagonal := s.class == s.diagonal(s.step)
+	updating := loaded && s.step < s.col && s.isActive(s.class, s.step)
+	substituting := loaded && s.step == s.col && s.col < s.steps && s.class <= s.col
+	var ok bool
+	var operandNumbers int
+	switch s.await {
+	case kindStart:
+		ok = s.col == 0
+	case kindPivots:
+		ok = updating || s.step == 0 && s.col > 0
+	case kindRows:
+		ok = updating
+	case kindL11, kindU:
+		ok = updating && diagonal == (s.await == kindL11)
+	case kindL21:
+		if ok = updating; !diagonal {
+			operandNumbers = s.width(s.step) * s.width(s.col)
+		}
+	case kindPart:
+		ok = substituting && diagonal
+	case kindX:
+		ok = substituting && !diagonal
+	case kindY:
+		if ok = substituting; !diagonal {
+			operandNumbers = s.width(s.col) * rhsWidth
+		}
+	case kindNone:
+		ok = loaded && s.step == s.col
+	}
+	for class, part := range s.parts {
+		rows := s.rows(class) - s.rowsAbove(class, s.col)
+		ok = ok && s.await == kindPart && class != s.class && len(part) == 8*rows*s.width(s.col)
+	}
+	for _, m := range s.incoming {
+		to, _ := s.local(int(m.to))
+		ok = ok && min(m.from, m.to) >= 0 && int(max(m.from, m.to)) < s.n && to == s.class
+	}
+	return ok && len(s.operand) == 8*operandNumbers && (len(s.incoming) > 0) == (s.await == kindRows)
 }
 
 func splitSections(data []byte) (sections [][]byte, ok bool) {

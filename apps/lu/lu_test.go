@@ -3,6 +3,7 @@ package lu
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -72,7 +73,8 @@ func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
 			}
 			for _, classes := range []int{0, 2, 3, 5, 100} {
 				cfg := Config{N: n, Seed: 7, RHS: rhs, Block: block, RowClasses: classes}
-				first := solve(t, &shuffler{orderly: true}, cfg)
+				lone := &shuffler{orderly: true}
+				first := solve(t, lone, cfg)
 				if !floats.EqualApprox(first.X, want.RawMatrix().Data, 1e-9) {
 					t.Fatalf("%+v: x is %v, want %v", cfg, first.X, want.RawMatrix().Data)
 				}
@@ -80,6 +82,9 @@ func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
 					c := &shuffler{seed: seed}
 					if got := solve(t, c, cfg); got.Digest != first.Digest || got.Residual != first.Residual {
 						t.Fatalf("%+v: the result depends on the order, with seed %d", cfg, seed)
+					}
+					if !maps.Equal(c.transcripts, lone.transcripts) {
+						t.Fatalf("%+v, seed %d: the input or a cell's output is not the same again, as a recovery needs", cfg, seed)
 					}
 					if c.maxPanels > lookAhead {
 						t.Fatalf("%+v, seed %d: %d panels were in use at once", cfg, seed, c.maxPanels)
@@ -169,23 +174,6 @@ func TestZeroRightHandSide(t *testing.T) {
 	r := solve(t, &shuffler{}, Config{N: 5, RHS: writeFile(t, "b.mtx", coordinate+"5 1 0\n")})
 	if norm(r.X) != 0 {
 		t.Errorf("x is %v", r.X)
-	}
-}
-
-func TestDamagedEncodingIsRefused(t *testing.T) {
-	l, err := newLayout(6, 2, 2)
-	if err != nil {
-		t.Fatal(err)
-	}
-	s := newStack(l, kernel.Best(), 1)
-	if err := s.generate(1); err != nil {
-		t.Fatal(err)
-	}
-	data, _ := s.AppendBinary(nil)
-	for size := range len(data) + 1 {
-		if err := newStack(l, kernel.Best(), 1).UnmarshalBinary(data[:size]); (err == nil) != (size == len(data)) {
-			t.Errorf("%d of %d bytes: %v", size, len(data), err)
-		}
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 )
 
 // kind says what a message is. Its tag holds the kind and a step.
+//
+// Checkpoints hold messages, so the kinds and their number belong to the [format].
 type kind uint8
 
 const (

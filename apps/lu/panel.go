@@ -60,7 +60,7 @@ func (s *stack) factorIfReady(ctx cell.Context) {
 	panel := s.asRows(data)
 
 	swaps := make([]int, panel.Cols)
-	s.kernel.Factor(panel, swaps)
+	s.arithmetic().Factor(panel, swaps)
 	for i := range panel.Cols {
 		if verdict := judgePivot(panel.Row(i)[i]); verdict != kindNone {
 			ctx.Send(cell.Driver, verdict.tag(s.col*s.block+i), nil)

@@ -1,28 +1,62 @@
 package lu
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
+// format numbers the encodings of a job's parameters, cells and messages. All
+// three are stored in checkpoints, which every later release must resume: a
+// change to any of them takes a new number, and keeps the code for the old.
+const format = 1
+
+var errParams = errors.New("the parameters of the lu job are damaged")
+
+// checkFormat refuses an encoding that does not begin with this release's format.
+func checkFormat(data []byte, damaged error) error {
+	switch {
+	case len(data) == 0 || data[0] == 0:
+		return damaged
+	case data[0] > format:
+		return fmt.Errorf("the lu job has format %d, and this release reads up to %d: use a later phx", data[0], format)
+	}
+	return nil
+}
+
 // params is the encoding of a layout.
-type params struct{ N, Block, Classes uint32 }
+type params struct {
+	Format            uint8
+	N, Block, Classes uint32
+}
 
 func (l layout) params() []byte {
-	return appendFixed(nil, params{uint32(l.n), uint32(l.block), uint32(l.classes)})
+	return appendFixed(nil, params{format, uint32(l.n), uint32(l.block), uint32(l.classes)})
+}
+
+func parseParams(data []byte) (layout, error) {
+	if err := checkFormat(data, errParams); err != nil {
+		return layout{}, err
+	}
+	var p params
+	if _, err := binary.Decode(data, binary.LittleEndian, &p); err != nil {
+		return layout{}, errParams
+	}
+	l, err := newLayout(int64(p.N), int(min(p.Block, maxOrder)), int(min(p.Classes, maxOrder)))
+	if err == nil && !bytes.Equal(l.params(), data) {
+		return layout{}, errParams
+	}
+	return l, err
 }
 
 func newApp(k kernel.Kernel) cell.App {
 	return cell.App{Name: "lu", Plan: func(data []byte) (cell.Plan, error) {
-		var p params
-		if size, err := binary.Decode(data, binary.LittleEndian, &p); err != nil || size != len(data) {
-			return cell.Plan{}, errors.New("the job's parameters are not those of this version of lu")
-		}
-		l, err := newLayout(int64(p.N), int(p.Block), int(p.Classes))
+		l, err := parseParams(data)
 		if err != nil {
 			return cell.Plan{}, err
 		}

@@ -122,7 +122,9 @@ func (s *stack) multiply(ctx cell.Context, data []byte) {
 			vector := t.vectors.Row(v)[first:][:len(row)]
 			var signed, absolute float64
 			for j, a := range row {
-				term := a * vector[j]
+				// The conversion forbids a fused multiply-add, so that every
+				// processor gives the driver the same sums after a recovery.
+				term := float64(a * vector[j])
 				signed += term
 				absolute += math.Abs(term)
 			}

@@ -25,7 +25,7 @@ type stack struct {
 	step  int
 	await kind
 	acks  int
-	// used records the kernels of the nodes on which the cell has worked.
+	// used records the kernels that have done the cell's arithmetic.
 	used kernel.Kinds
 	// incoming has the moves of this step whose rows are still to arrive.
 	incoming []move
@@ -66,9 +66,6 @@ func (s *stack) Priority(msg cell.Message) int {
 
 func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 	k, _ := splitTag(msg.Tag)
-	if k >= kindStart {
-		s.used |= s.kernel.Kind()
-	}
 	sender, _ := s.place(msg.From)
 	switch k {
 	case kindClear:
@@ -105,6 +102,14 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 		return fmt.Errorf("unknown message with tag %d", msg.Tag)
 	}
 	return nil
+}
+
+// arithmetic returns the kernel, and notes that it was used. The note is part of
+// the job's output, which a recovery must repeat, so a cell that only passes
+// through a node must not change it.
+func (s *stack) arithmetic() kernel.Kernel {
+	s.used |= s.kernel.Kind()
+	return s.kernel
 }
 
 // asRows views a message as rows of the cell's column.

@@ -96,7 +96,7 @@ func (s *stack) asPanel(data []byte) kernel.Matrix {
 // solveU turns the tile in the step's block row into U, and shares it.
 func (s *stack) solveU(ctx cell.Context, l11 []byte) {
 	u := s.blockRows(s.step, s.step+1)
-	s.kernel.SolveLower(s.asPanel(l11), u)
+	s.arithmetic().SolveLower(s.asPanel(l11), u)
 	if others := s.active(s.step)[1:]; len(others) > 0 {
 		ctx.Multicast(s.column(s.col, others), kindU.tag(s.step), bytes.Clone(bytesOf(u.Data)))
 	}
@@ -109,7 +109,7 @@ func (s *stack) update(ctx cell.Context, l21 []byte) {
 	if s.class == s.diagonal(s.step) {
 		u = s.blockRows(s.step, s.step+1)
 	}
-	s.kernel.Update(s.blockRows(s.step+1, s.steps), s.asPanel(l21), u)
+	s.arithmetic().Update(s.blockRows(s.step+1, s.steps), s.asPanel(l21), u)
 	s.operand = nil
 
 	if panel := s.step + lookAhead; panel < s.col {

@@ -48,7 +48,7 @@ func (s *stack) substitute(ctx cell.Context, data []byte) {
 		ctx.Send(cell.Driver, kindX.tag(s.col), block)
 	}
 	y = y.RowRange(0, u.Rows)
-	s.kernel.Update(y, u, x)
+	s.arithmetic().Update(y, u, x)
 	s.passLeft(ctx, bytesOf(y.Data))
 }
 

@@ -24,6 +24,7 @@ const NoWorkers = -1
 const (
 	defaultLeaveTimeout = 25 * time.Second // inside a cloud's 30 s notice
 	maxNameBytes        = 64
+	maxZoneBytes        = 255 // as long as a host's name can be
 )
 
 // Config describes a node. Every field is optional.
@@ -60,6 +61,10 @@ type Config struct {
 	// Memory is the number of bytes that jobs may take on the node. The default
 	// is four fifths of the machine's memory, or of the cgroup's limit.
 	Memory int64
+	// Zone names the nodes that are likely to fail together with this one, such
+	// as a rack. The two copies of a checkpoint are kept in different zones where
+	// a job has two. The default is the Slurm job, or else the host's name.
+	Zone string
 
 	// LeaveTimeout bounds a leave that has no deadline of its own, such as one
 	// asked for by `phx leave`. The default is 25 seconds.
@@ -80,9 +85,12 @@ func (c Config) check() error {
 		return fmt.Errorf("a leave cannot be limited to %v", c.LeaveTimeout)
 	case len(c.Name) > maxNameBytes:
 		return fmt.Errorf("the name %q is longer than %d bytes", c.Name, maxNameBytes)
-	case !utf8.ValidString(c.Name) || strings.ContainsFunc(c.Name, unicode.IsControl):
-		// Names end up on other people's terminals.
+	case !printable(c.Name):
 		return fmt.Errorf("the name %q has characters that cannot be printed", c.Name)
+	case len(c.Zone) > maxZoneBytes:
+		return fmt.Errorf("the zone %q is longer than %d bytes", c.Zone, maxZoneBytes)
+	case !printable(c.Zone):
+		return fmt.Errorf("the zone %q has characters that cannot be printed", c.Zone)
 	}
 	for i, app := range c.Apps {
 		if app.Name == "" || app.Plan == nil {
@@ -95,6 +103,11 @@ func (c Config) check() error {
 	return nil
 }
 
+// printable reports whether s is fit for other people's terminals.
+func printable(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+}
+
 // resolve fills in the defaults, after which Workers is a plain count. The
 // name has to wait for the node's ID.
 func (c Config) resolve() (Config, error) {
@@ -105,6 +118,7 @@ func (c Config) resolve() (Config, error) {
 	if c.Memory == 0 {
 		c.Memory = machine.Memory()
 	}
+	c.Zone = cmp.Or(c.Zone, machine.Zone())
 	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Token = token.Clean(c.Token); c.Token != "" {

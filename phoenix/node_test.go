@@ -67,6 +67,7 @@ func TestBadConfig(t *testing.T) {
 		"memory":   {Memory: -1},
 		"longer":   {Name: strings.Repeat("n", 65)},
 		"printed":  {Name: "a\x1b[2J"},
+		"zone":     {Zone: strings.Repeat("z", 256)},
 		"Plan":     {Apps: []cell.App{{Name: "x"}}},
 		"two apps": {Apps: []cell.App{app, app}},
 		"pigeon":   {Links: []string{"pigeon"}},

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // The types here are values of flags. They check as they parse, so that a bad
@@ -79,6 +81,34 @@ func (w *wait) Set(s string) error {
 		return errors.New("want a time such as 10s or 5m, or 0")
 	}
 	*w = wait(d)
+	return nil
+}
+
+// interval is the time between checkpoints, as [cell.Options] has it.
+type interval time.Duration
+
+func (i *interval) Type() string { return "duration" }
+
+func (i *interval) String() string {
+	switch d := time.Duration(*i); d {
+	case 0:
+		return ""
+	case cell.Never:
+		return "never"
+	default:
+		return d.String()
+	}
+}
+
+func (i *interval) Set(s string) error {
+	switch d, err := time.ParseDuration(s); {
+	case strings.EqualFold(s, "never"), err == nil && d == 0:
+		*i = interval(cell.Never)
+	case err == nil && d > 0:
+		*i = interval(d)
+	default:
+		return errors.New("want a time such as 30s or 10m, or never")
+	}
 	return nil
 }
 

@@ -1,6 +1,22 @@
 package main
 
-import "testing"
+import (
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+func TestInterval(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"30s": 30 * time.Second, "0": cell.Never, "0s": cell.Never, "Never": cell.Never, "": 0, "30": 0, "-1ns": 0,
+	} {
+		var got interval
+		if err := got.Set(text); time.Duration(got) != want || (err == nil) != (want != 0) {
+			t.Errorf("%q gave %v, %v, want %v", text, &got, err, want)
+		}
+	}
+}
 
 func TestByteSize(t *testing.T) {
 	for text, want := range map[string]byteSize{

@@ -18,6 +18,10 @@ const (
 	// large and have no pointers, so collecting them is cheap.
 	gcPercent    = 40
 	ballastBytes = heapFloor * 100 / gcPercent
+	// A heap that is mostly copies of checkpoints can fill the machine. Its garbage
+	// is held to about ampleBytes, but to no less than minGCPercent.
+	ampleBytes   = 64 << 20
+	minGCPercent = 10
 
 	// A node that has allocated under quietBytes in quietSpan is idle, and gives
 	// back its garbage if that is over slackBytes.
@@ -37,20 +41,49 @@ func tendHeap(ctx context.Context) {
 	ballast := make([]byte, ballastBytes)
 	defer runtime.KeepAlive(ballast)
 
-	allocs := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	percent, collected := gcPercent, nextCollection()
 	var atLastLook, atLastRelease uint64 = ballastBytes, ballastBytes
 	for tick := time.Tick(quietSpan); ; {
 		select {
+		case <-collected:
+			collected = nextCollection()
+			if want := gcPercentFor(readMetric("/gc/heap/live:bytes")); want != percent {
+				percent = want
+				debug.SetGCPercent(percent)
+			}
+			continue
 		case <-tick:
 		case <-ctx.Done():
 			return
 		}
-		metrics.Read(allocs)
-		now := allocs[0].Value.Uint64()
+		now := readMetric("/gc/heap/allocs:bytes")
 		if now-atLastLook < quietBytes && now-atLastRelease > slackBytes {
 			debug.FreeOSMemory()
 			atLastRelease = now
 		}
 		atLastLook = now
 	}
+}
+
+// gcPercentFor goes in coarse steps, because each change stops the process briefly.
+func gcPercentFor(liveBytes uint64) int {
+	percent := gcPercent
+	for percent > minGCPercent && liveBytes/100*uint64(percent) > ampleBytes {
+		percent /= 2
+	}
+	return percent
+}
+
+// nextCollection returns a channel that is closed after the next collection.
+func nextCollection() <-chan struct{} {
+	done := make(chan struct{})
+	// An object with a pointer never shares its block with one that lives on.
+	runtime.AddCleanup(new(*byte), func(done chan struct{}) { close(done) }, done)
+	return done
+}
+
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }

@@ -20,8 +20,8 @@ With --dht and --cluster in place of --seed, the cluster is found by name at a
 phx rendezvous, and founded if nobody is there.
 
 Ctrl-C, SIGTERM and SIGHUP hand the node's work to the others and exit with 0.
-A second Ctrl-C or SIGTERM stops the node at once, which fails the jobs whose
-cells it still has.`,
+A second Ctrl-C or SIGTERM stops the node at once, as --leave-timeout does in the
+end. The others then see it fail, and its jobs go back to their last checkpoint.`,
 		Example: "  phx join --seed host:7470\n  phx join --seed a,b --workers 4 --memory 8G\n  phx join --dht host:7471 --cluster lab",
 		Args:    cobra.NoArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {

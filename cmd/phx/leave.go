@@ -1,12 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/phoenix"
 )
+
+const leaveNoteEvery = 3 * time.Second
 
 type leaveResult struct {
 	Left string `json:"left"`
@@ -23,8 +31,51 @@ func (c *cli) leaveCommand() *cobra.Command {
 		Args:    oneArg("the name of a member"),
 		RunE: verb(func(ctx context.Context, args []string) error {
 			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
+				var watching sync.WaitGroup
+				defer watching.Wait()
+				ctx, cancel := context.WithCancel(ctx)
+				defer cancel()
+				watching.Go(func() { c.tellOfLeave(ctx, client, args[0]) })
 				return leaveResult{args[0]}, client.Leave(ctx, args[0])
 			})
 		}),
 	}
+}
+
+// tellOfLeave says now and then what holds a leave up, until ctx ends.
+func (c *cli) tellOfLeave(ctx context.Context, client control.Client, target string) {
+	for tick := time.Tick(leaveNoteEvery); ; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+		// A seed that does not answer is the leave's own to report.
+		status, _ := client.Status(ctx)
+		for _, m := range status.Members {
+			if m.State == string(phoenix.Leaving) && (m.Name == target || strings.HasPrefix(m.ID, target)) {
+				c.console.printf("%s is still leaving: %s", m.Name, holdUps(m.Name, status.Jobs))
+			}
+		}
+	}
+}
+
+// holdUps says what ties a node to the jobs, as far as a status shows.
+func holdUps(name string, jobs []control.Job) string {
+	var ties []string
+	for _, j := range jobs {
+		if j.Driver == name {
+			ties = append(ties, "it drives job "+j.ID)
+		}
+		for _, n := range j.Nodes {
+			if n.Name == name {
+				tie := fmt.Sprintf("it has %d cells of job %s", n.Cells, j.ID)
+				if j.Waiting != "" {
+					tie += ", which is " + waitingNote(j.Waiting)
+				}
+				ties = append(ties, tie)
+			}
+		}
+	}
+	return cmp.Or(strings.Join(ties, "; "), "its log says what it waits for")
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/internal/machine"
@@ -44,20 +45,24 @@ type localWorkers struct {
 	life         context.Context // the workers are killed when it ends
 	kill         context.CancelFunc
 	running      sync.WaitGroup
+	console      *console
+	present      atomic.Int32 // those that have not exited
+	dismissed    atomic.Bool
 }
 
-// startLocalWorkers returns once all the workers of --local are members.
+// startLocalWorkers returns once all the workers of --local are members, or
+// have been killed.
 func (c *cli) startLocalWorkers(stop *stopper, f *runFlags, driver *phoenix.Node, listen string, t token.Token) (*localWorkers, error) {
-	w := &localWorkers{leaveTimeout: time.Duration(f.node.leaveTimeout)}
+	w := &localWorkers{leaveTimeout: time.Duration(f.node.leaveTimeout), console: c.console}
+	w.present.Store(int32(f.local.n))
 	w.life, w.kill = context.WithCancel(context.Background())
 	joined := make(chan error, f.local.n)
 	var err error
 	for i := 0; i < f.local.n && err == nil; i++ {
 		args := append(workerArgs(f, i, machine.CPUs(), machine.Memory()),
-			"--name", fmt.Sprintf("%.58s.%d", driver.Name(), i+1),
 			"--seed", localAddr(listen, driver.Addr()), "--listen", anyPort(listen),
 			"--log-level", c.logLevel.String())
-		err = w.start(args, t, c.console, joined)
+		err = w.start(fmt.Sprintf("%.58s.%d", driver.Name(), i+1), args, t, joined)
 	}
 	for i := 0; i < f.local.n && err == nil; i++ {
 		select {
@@ -89,6 +94,9 @@ func workerArgs(f *runFlags, i, cpus int, memory int64) []string {
 		"join", "--" + tetherFlag, "--json", "--leave-timeout", f.node.leaveTimeout.String(),
 		"--workers", strconv.Itoa(workers), "--memory", strconv.FormatInt(memory, 10),
 	}
+	if f.node.zone != "" { // otherwise they arrive at the driver's default
+		args = append(args, "--zone", f.node.zone)
+	}
 	if len(f.node.links) > 0 {
 		args = append(args, "--links", f.node.links.String())
 	}
@@ -114,13 +122,14 @@ func localAddr(listen, addr string) string {
 	return net.JoinHostPort(host, port)
 }
 
-// start starts one worker, and later sends to joined whether it became a member.
-func (w *localWorkers) start(args []string, t token.Token, log io.Writer, joined chan<- error) error {
+// start starts one worker, and later sends to joined why it could not become a
+// member, or nil.
+func (w *localWorkers) start(name string, args []string, t token.Token, joined chan<- error) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(w.life, self, args...)
+	cmd := exec.CommandContext(w.life, self, append(args, "--name", name)...)
 	// Anybody on the machine can read a command line, but not an environment.
 	cmd.Env = append(os.Environ(), token.Env+"="+t.Secret)
 	cmd.SysProcAttr = ownProcessGroup()
@@ -152,20 +161,40 @@ func (w *localWorkers) start(args []string, t token.Token, log io.Writer, joined
 			case !member && bytes.HasPrefix(line, []byte("phx: ")):
 				complaint = line[len("phx: "):]
 			default:
-				_, _ = log.Write(line) // the console has nowhere to report to
+				_, _ = w.console.Write(line) // the console has nowhere to report to
 			}
 		}
-		_ = cmd.Wait() // a member's end is the cluster's to report
-		if !member {
+		_ = cmd.Wait() // cmd.ProcessState has the outcome
+		if !member && cmd.ProcessState.Exited() {
 			joined <- fmt.Errorf("%s (%v)", strings.TrimSpace(string(complaint)), cmd.ProcessState)
+			return
+		}
+		w.ended(name, cmd.ProcessState)
+		if !member {
+			joined <- nil // it was killed, which a run survives at any time
 		}
 	})
 	return nil
 }
 
+// ended tells of a worker that has gone before its time.
+func (w *localWorkers) ended(name string, how *os.ProcessState) {
+	last := w.present.Add(-1) == 0
+	if w.dismissed.Load() {
+		return
+	}
+	if !how.Success() {
+		w.console.printf("the local worker %s has ended (%v)", name, how)
+	}
+	if last {
+		w.console.printf("no local worker is left: unless the cluster has other workers, the job waits for a `phx join`")
+	}
+}
+
 // dismiss has the workers leave, and waits until they have exited. They leave
 // gracefully, because they may have cells of other people's jobs.
 func (w *localWorkers) dismiss(stop *stopper) {
+	w.dismissed.Store(true)
 	defer w.kill()
 	defer context.AfterFunc(stop.now, w.kill)()
 	defer time.AfterFunc(w.leaveTimeout+exitGrace, w.kill).Stop()

@@ -24,6 +24,7 @@ type nodeFlags struct {
 	listen       string
 	advertise    []string
 	name         string
+	zone         string
 	workers      count
 	memory       byteSize
 	links        linkKinds
@@ -37,10 +38,11 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.listen, "listen", "", "`host:port` for TCP and UDP (default: every interface, port 7470 or else a free one)")
 	flags.StringSliceVar(&f.advertise, "advertise", nil, "`host:port` that others should dial, in place of this machine's addresses")
 	flags.StringVar(&f.name, "name", "", "the node's `name` (default: the host's, with a random suffix)")
+	flags.StringVar(&f.zone, "zone", "", "a `name` for the nodes that may fail together with this one (default: the Slurm job, else the host)")
 	flags.Var(&f.workers, "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
 	flags.Var(&f.memory, "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
 	flags.Var(&f.links, "links", "kinds of link to use, out of tcp,quic (default: both)")
-	flags.Var(&f.leaveTimeout, "leave-timeout", "how long a leave may take")
+	flags.Var(&f.leaveTimeout, "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
 	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
 }
 
@@ -52,7 +54,7 @@ func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.No
 	cfg := phoenix.Config{
 		Seeds: a.seeds, SeedWait: time.Duration(f.seedWait), Token: a.token.Secret,
 		Listen: f.listen, Advertise: f.advertise, Name: f.name, Links: f.links,
-		Apps: []cell.App{lu.App}, Workers: workers, Memory: int64(f.memory),
+		Apps: []cell.App{lu.App}, Workers: workers, Memory: int64(f.memory), Zone: f.zone,
 		LeaveTimeout: time.Duration(f.leaveTimeout), Logger: c.logger(),
 	}
 	if a.named != nil {
@@ -121,7 +123,7 @@ func (m membership) text() string {
 // serve keeps a node in its cluster until it is told to stop. It tells of the
 // leave on notes.
 func (c *cli) serve(stop *stopper, f nodeFlags, a access, notes io.Writer) error {
-	go tendHeap(stop.gently)
+	go tendHeap(stop.now)
 	node, err := c.startNode(stop.gently, f, a)
 	if err != nil {
 		if stop.gently.Err() != nil {
@@ -150,7 +152,7 @@ func leaveCluster(stop *stopper, node *phoenix.Node) error {
 	defer context.AfterFunc(stop.now, func() { node.Close() })()
 	err := node.Leave(context.Background())
 	if errors.Is(err, phoenix.ErrClosed) {
-		return fmt.Errorf("%s stopped before it had handed everything over", node.Name())
+		return fmt.Errorf("%s stopped before it had handed everything over: the others see it fail, and its jobs recover", node.Name())
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -28,8 +29,10 @@ const (
 // progressView shows a job: as a bar on a terminal, and as sparse lines elsewhere.
 type progressView struct {
 	console *console
-	samples []sample          // those within rateWindow, and one before
-	nodes   []cell.NodeReport // as last shown
+	folder  string        // of the checkpoints, if they go to disk
+	samples []sample      // those within rateWindow, and one before
+	shown   cell.Progress // the last one
+	stalled bool          // no work has been seen since a recovery began
 
 	// What a log was last told.
 	lineAt      time.Time
@@ -43,7 +46,9 @@ type sample struct {
 	done float64
 }
 
-func newProgressView(c *console) *progressView { return &progressView{console: c} }
+func newProgressView(c *console, checkpointDir string) *progressView {
+	return &progressView{console: c, folder: checkpointDir}
+}
 
 func (v *progressView) onProgress(p cell.Progress) { v.update(time.Now(), p) }
 
@@ -51,11 +56,18 @@ func (v *progressView) update(now time.Time, p cell.Progress) {
 	if v.samples == nil {
 		v.lineAt = now
 	}
+	if p.Waiting != "" || v.shown.Waiting != "" || p.Recoveries > v.shown.Recoveries || p.Done < v.shown.Done {
+		// A recovery or a resume makes Done jump, which says nothing of the rate.
+		v.samples = v.samples[:0]
+		v.linePercent = percent(p.Done, p.Total)
+	}
 	v.samples = append(v.samples, sample{now, p.Done})
 	for len(v.samples) > 2 && now.Sub(v.samples[1].at) >= rateWindow {
 		v.samples = v.samples[1:]
 	}
-	v.tellChanges(p)
+	v.tellNodes(p)
+	v.tellRecovery(p)
+	v.shown, v.shown.Nodes = p, slices.Clone(p.Nodes)
 	if v.console.width != nil {
 		v.console.setStatus(v.bar(p, v.console.width()-1))
 	} else {
@@ -69,28 +81,57 @@ func (v *progressView) close() {
 	}
 }
 
-// tellChanges prints a line for each node that has come or gone. Nodes are
-// listed in order of arrival, so their places identify them where names repeat.
-func (v *progressView) tellChanges(p cell.Progress) {
-	done := percent(p.Done, p.Total)
-	if len(v.nodes) == 0 && len(p.Nodes) > 0 {
+// news prints a line that stays, also on a terminal.
+func (v *progressView) news(p cell.Progress, format string, args ...any) {
+	v.console.printf("%3d%%  %s", percent(p.Done, p.Total), fmt.Sprintf(format, args...))
+}
+
+// tellNodes prints a line for each node that has come or gone. Nodes are listed
+// in order of arrival, so their places identify them where names repeat.
+func (v *progressView) tellNodes(p cell.Progress) {
+	known := v.shown.Nodes
+	if len(known) == 0 && len(p.Nodes) > 0 {
 		v.console.printf("job %s runs on %s", p.Job, countNodes(len(p.Nodes)))
 	}
 	for i, n := range p.Nodes {
 		var was cell.NodeReport
-		if i < len(v.nodes) {
-			was = v.nodes[i]
-		} else if len(v.nodes) > 0 {
-			v.console.printf("%3d%%  + %s joined", done, n.Name)
+		if i < len(known) {
+			was = known[i]
+		} else if len(known) > 0 {
+			v.news(p, "+ %s joined", n.Name)
 		}
 		switch {
+		case n.Failed && !was.Failed:
+			v.news(p, "! %s failed", n.Name)
+		case n.Failed:
 		case n.Left && !was.Left:
-			v.console.printf("%3d%%  - %s left", done, n.Name)
+			v.news(p, "- %s left", n.Name)
+		case was.Failed:
+			v.news(p, "+ %s is back", n.Name)
 		case n.Leaving && !was.Leaving && !n.Left:
-			v.console.printf("%3d%%    %s is leaving", done, n.Name)
+			v.news(p, "  %s is leaving", n.Name)
 		}
 	}
-	v.nodes = append(v.nodes[:0], p.Nodes...)
+}
+
+// tellRecovery prints a line when the job first has something to go back to,
+// when it goes back, and when it gets going again.
+func (v *progressView) tellRecovery(p cell.Progress) {
+	switch {
+	case p.Checkpoints == 0 || v.shown.Checkpoints > 0:
+	case v.folder == "":
+		v.news(p, "  first checkpoint taken")
+	default:
+		v.news(p, "  first checkpoint written to %s", v.folder)
+	}
+	switch {
+	case p.Recoveries > v.shown.Recoveries:
+		v.news(p, "  recovery %d: the lost work is done again", p.Recoveries)
+		v.stalled = true
+	case v.stalled && p.Done > v.samples[0].done:
+		v.news(p, "  work resumes")
+		v.stalled = false
+	}
 }
 
 func (v *progressView) tellProgress(now time.Time, p cell.Progress) {
@@ -100,7 +141,7 @@ func (v *progressView) tellProgress(now time.Time, p cell.Progress) {
 	done, quiet := percent(p.Done, p.Total), now.Sub(v.lineAt)
 	newWait := p.Waiting != "" && !v.waitingAt.IsZero() && now.Sub(v.waitingAt) >= waitPause
 	if newWait || quiet >= plainSilence || (quiet >= plainPause && done/10 > v.linePercent/10) {
-		v.console.printf("%3d%%  %s", done, v.summary(p))
+		v.news(p, "%s", v.summary(p))
 		v.lineAt, v.linePercent, v.waitingAt = now, done, time.Time{}
 	}
 }
@@ -123,7 +164,7 @@ func (v *progressView) summary(p cell.Progress) string {
 	}
 	present := 0
 	for _, n := range p.Nodes {
-		if !n.Left {
+		if !n.Left && !n.Failed {
 			present++
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // play shows a job that waits for 2 s and then runs for 5 s at 20 GFLOP/s.
 // Node b joins at 30%, and a leaves from 60% to 70%.
 func play(c *console, each func()) {
-	v := newProgressView(c)
+	v := newProgressView(c, "")
 	defer v.close()
 	for step := -20; step <= 50; step++ {
 		p := cell.Progress{Job: "j1", Unit: "FLOP", Total: 100e9, Done: 2e9 * float64(max(0, step))}
@@ -34,12 +34,46 @@ func TestProgressInALog(t *testing.T) {
 	play(newConsole(&log), func() {})
 	const want = `  0%  waiting for 1 node with workers
 job j1 runs on 1 node
- 20%  10.0 GFLOP/s on 1 node, 9s left
+ 20%  20.0 GFLOP/s on 1 node, 5s left
  30%  + b joined
  60%    a is leaving
  60%  20.0 GFLOP/s on 2 nodes, 3s left
  70%  - a left
 100%  20.0 GFLOP/s on 1 node, 1s left
+`
+	if log.String() != want {
+		t.Errorf("got\n%s\nwant\n%s", &log, want)
+	}
+}
+
+func TestProgressTellsOfARecovery(t *testing.T) {
+	var log strings.Builder
+	v := newProgressView(newConsole(&log), "ckpt")
+	p := cell.Progress{Job: "j1", Unit: "FLOP", Total: 100, Nodes: []cell.NodeReport{{Name: "a"}, {Name: "b"}}}
+	a, b := &p.Nodes[0], &p.Nodes[1]
+	for i, step := range []func(){
+		func() {},
+		func() { p.Done, p.Checkpoints = 5, 1 },
+		func() { p.Done, p.Checkpoints, b.Leaving = 9, 2, true },
+		func() { a.Failed, b.Failed, p.Recoveries, p.Waiting = true, true, 1, "a node with workers" },
+		func() { p.Done = 0 },
+		func() { p.Done, a.Failed, p.Waiting = 7, false, "" },
+		func() { p.Done = 8 },
+		func() { p.Done = 13 },
+	} {
+		step()
+		v.update(time.Unix(int64(100+i), 0), p)
+	}
+	const want = `job j1 runs on 2 nodes
+  5%    first checkpoint written to ckpt
+  9%    b is leaving
+  9%  ! a failed
+  9%  ! b failed
+  9%    recovery 1: the lost work is done again
+  0%  waiting for a node with workers
+  7%  + a is back
+  8%    work resumes
+ 13%  3.0 FLOP/s on 1 node, 30s left
 `
 	if log.String() != want {
 		t.Errorf("got\n%s\nwant\n%s", &log, want)

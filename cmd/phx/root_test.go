@@ -39,6 +39,8 @@ func TestWrongUsage(t *testing.T) {
 		"run lu --n 5 --matrix a.mtx":    "not both",
 		"run lu --rand 5 --matrix a.mtx": "--rand",
 		"run lu --n 5 --frobnicate":      "--frobnicate",
+		"run lu --n 5 --resume":          "--checkpoint-dir",
+		"run lu --checkpoint-every 30":   "30s",
 		"run lu --n 5 --out -":           "--out",
 		"run lu --matrix main.go --out ./main.go": "overwrite",
 	} {

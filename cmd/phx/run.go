@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/internal/checkpoint"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -22,6 +22,33 @@ type runFlags struct {
 	local     count
 	minNodes  count
 	noBalance bool
+
+	checkpointEvery interval
+	checkpointDir   string
+	resume          bool
+}
+
+func (f *runFlags) check() error {
+	if f.resume && f.checkpointDir == "" {
+		return errors.New("--resume needs the --checkpoint-dir that the job was started with")
+	}
+	return nil
+}
+
+// explain gives the outcome of a job that was cut short, and the way to go on.
+func (f *runFlags) explain(err error, interrupted bool) error {
+	switch {
+	case err == nil:
+		return nil
+	case interrupted:
+		err = errInterrupted
+	case !errors.Is(err, cell.ErrCanceled) && !errors.Is(err, cell.ErrNodeLost) && !errors.Is(err, cell.ErrMemory):
+		return err // it would only fail again
+	}
+	if f.checkpointDir != "" && checkpoint.Exists(f.checkpointDir) {
+		return fmt.Errorf("%w; its checkpoints stay in %s: run the same command with --resume to go on", err, f.checkpointDir)
+	}
+	return err
 }
 
 func (c *cli) runCommand() *cobra.Command {
@@ -32,7 +59,10 @@ func (c *cli) runCommand() *cobra.Command {
 		Long: `Run a job, and print its result.
 
 With --seed or --dht, this process only drives, and the cluster does the work.
-Without them it is a cluster of its own, which others can join while it runs.`,
+Without them it is a cluster of its own, which others can join while it runs.
+
+A job survives the crash of any worker. With --checkpoint-dir it also survives
+this process: run the same command with --resume, on any number of nodes.`,
 		// Without these two, cobra would answer a misspelt app with help and
 		// exit 0, or blame the flags that follow it.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
@@ -49,6 +79,9 @@ Without them it is a cluster of its own, which others can join while it runs.`,
 	flags.Var(&f.local, "local", "start N worker processes that share this machine's CPUs and memory")
 	flags.Var(&f.minNodes, "min-nodes", "wait for N nodes with workers before starting")
 	flags.BoolVar(&f.noBalance, "no-balance", false, "give no work to nodes that join during the job")
+	flags.Var(&f.checkpointEvery, "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
+	flags.StringVar(&f.checkpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
+	flags.BoolVar(&f.resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")
 	cmd.AddCommand(c.luCommand(f))
 	return cmd
 }
@@ -59,11 +92,8 @@ type jobFunc func(ctx context.Context, cluster cell.Cluster, opts cell.Options) 
 // drive runs a job from a node of its own, with the local workers and the
 // progress display that every app's job has.
 func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
-	defer func() {
-		if err != nil && stop.gently.Err() != nil {
-			err = errInterrupted
-		}
-	}()
+	defer func() { err = f.explain(err, stop.gently.Err() != nil) }()
+	go tendHeap(stop.now)
 	a, err := c.clusterForRun()
 	if err != nil {
 		return err
@@ -98,14 +128,12 @@ func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
 		return err
 	}
 	defer workers.dismiss(stop)
-	return c.runJob(stop.gently, f, node, job)
-}
 
-func (c *cli) runJob(ctx context.Context, f *runFlags, node *phoenix.Node, job jobFunc) error {
-	view := newProgressView(c.console)
+	view := newProgressView(c.console, f.checkpointDir)
 	defer view.close()
-	return job(ctx, node, cell.Options{
-		MinNodes: max(f.minNodes.n, f.local.n), NoBalance: f.noBalance, OnProgress: view.onProgress,
+	return job(stop.gently, node, cell.Options{
+		MinNodes: max(f.minNodes.n, int(workers.present.Load())), NoBalance: f.noBalance, OnProgress: view.onProgress,
+		CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
 	})
 }
 
@@ -120,52 +148,4 @@ func (c *cli) clusterForRun() (access, error) {
 		return access{token: token.Token{Secret: token.New()}}, nil
 	}
 	return access{token: t}, err
-}
-
-// jobResult holds the fields that the result of every job has.
-type jobResult struct {
-	Job     string  `json:"job"`
-	Seconds float64 `json:"seconds"`
-	Passed  bool    `json:"passed"`
-	Digest  string  `json:"digest"`
-	Moves   int     `json:"moves"`
-	// Recoveries is 0, because a job does not survive the crash of a node.
-	Recoveries int          `json:"recoveries"`
-	Nodes      []nodeResult `json:"nodes"`
-}
-
-type nodeResult struct {
-	Name    string  `json:"name"`
-	Tasks   int64   `json:"tasks"`
-	Work    float64 `json:"work"`
-	BytesIn int64   `json:"bytes_in"`
-	Left    bool    `json:"left"`
-}
-
-func newJobResult(report cell.Report, seconds float64, passed bool, digest string) jobResult {
-	r := jobResult{Job: report.Job, Seconds: seconds, Passed: passed, Digest: digest, Moves: report.Moves}
-	for _, n := range report.Nodes {
-		r.Nodes = append(r.Nodes, nodeResult{n.Name, n.Tasks, n.Work, n.BytesIn, n.Left})
-	}
-	return r
-}
-
-// nodeTable shows who did what, if there was more than one node.
-func (r jobResult) nodeTable() string {
-	if len(r.Nodes) < 2 {
-		return ""
-	}
-	var total float64
-	for _, n := range r.Nodes {
-		total += n.Work
-	}
-	rows := []string{"NODE\tWORK\tTASKS\tRECEIVED"}
-	for _, n := range r.Nodes {
-		name := n.Name
-		if n.Left {
-			name += " (left)"
-		}
-		rows = append(rows, fmt.Sprintf("%s\t%d%%\t%d\t%s", name, percent(n.Work, total), n.Tasks, humanize.IBytes(uint64(n.BytesIn))))
-	}
-	return "\n" + table(rows)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,11 +28,12 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 		Long:  "Solve Ax = b by LU factorization with partial pivoting, and verify x against the original A.",
 		Example: `  phx run lu --n 4096
   phx run lu --local 3 --matrix A.mtx --rhs b.mtx --out x.mtx
-  phx run lu --n 20000 --seed host:7470 --min-nodes 4`,
+  phx run lu --n 20000 --seed host:7470 --min-nodes 4
+  phx run lu --n 50000 --seed host:7470 --checkpoint-dir ckpt --resume`,
 		Args: cobra.NoArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if err := f.check(cmd.Flags().Changed("rand")); err != nil {
+		if err := cmp.Or(f.check(cmd.Flags().Changed("rand")), run.check()); err != nil {
 			return usageError{err}
 		}
 		return c.solve(ctx, run, f)
@@ -114,14 +116,13 @@ func (r luResult) text() string {
 	if !r.Passed {
 		verdict = "FAILED"
 	}
-	return table([]string{
+	return table(append([]string{
 		fmt.Sprintf("n\t%d", r.N),
 		fmt.Sprintf("time\t%.3f s", r.Seconds),
 		fmt.Sprintf("rate\t%.1f GFLOP/s (%s kernel)", r.GFLOPS, r.Kernel),
 		fmt.Sprintf("residual\t%.2g (%s)", r.Residual, verdict),
 		"digest\t" + r.Digest,
-		fmt.Sprintf("moves\t%d", r.Moves),
-	}) + r.nodeTable()
+	}, r.eventRows()...)) + r.nodeTable()
 }
 
 // measure is a number that is null in JSON when it has overflowed.

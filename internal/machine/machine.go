@@ -1,7 +1,9 @@
-// Package machine says how much of its machine a process may use.
+// Package machine says how much of its machine a process may use, and what the
+// process is likely to fail together with.
 package machine
 
 import (
+	"os"
 	"runtime"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -13,6 +15,16 @@ const assumedMemory = 4 << 30
 // CPUs returns the number of CPUs that the process may use. Go's runtime has
 // already weighed the affinity mask, the cgroup's quota and GOMAXPROCS.
 func CPUs() int { return runtime.GOMAXPROCS(0) }
+
+// Zone names what would take this process down together with others: the end of
+// its Slurm job, or else the loss of its host.
+func Zone() string {
+	if job := os.Getenv("SLURM_JOB_ID"); job != "" {
+		return "slurm-" + job
+	}
+	host, _ := os.Hostname() // hosts without a name share a zone, which is the safe guess
+	return host
+}
 
 // Memory returns the bytes that jobs may take by default: most of the
 // machine's memory, or of the cgroup's limit if that is lower.

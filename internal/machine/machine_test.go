@@ -1,10 +1,21 @@
 package machine
 
 import (
+	"os"
 	"testing"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
+
+func TestZoneIsTheSlurmJobOrElseTheHost(t *testing.T) {
+	host, _ := os.Hostname()
+	for job, want := range map[string]string{"4711": "slurm-4711", "": host} {
+		t.Setenv("SLURM_JOB_ID", job)
+		if got := Zone(); got != want {
+			t.Errorf("in job %q: got %q, want %q", job, got, want)
+		}
+	}
+}
 
 func TestBudgetFollowsTheLowerLimit(t *testing.T) {
 	none := func() (uint64, error) { return 0, memlimit.ErrNoLimit }

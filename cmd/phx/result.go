@@ -1,0 +1,80 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// jobResult holds the fields that the result of every job has.
+type jobResult struct {
+	Job         string       `json:"job"`
+	Seconds     float64      `json:"seconds"`
+	Passed      bool         `json:"passed"`
+	Digest      string       `json:"digest"`
+	Moves       int          `json:"moves"`
+	Checkpoints int          `json:"checkpoints"`
+	Recoveries  int          `json:"recoveries"`
+	Resumed     bool         `json:"resumed"`
+	Nodes       []nodeResult `json:"nodes"`
+}
+
+type nodeResult struct {
+	Name    string  `json:"name"`
+	Tasks   int64   `json:"tasks"`
+	Work    float64 `json:"work"`
+	BytesIn int64   `json:"bytes_in"`
+	Left    bool    `json:"left"`
+	Failed  bool    `json:"failed"`
+}
+
+func newJobResult(report cell.Report, seconds float64, passed bool, digest string) jobResult {
+	r := jobResult{
+		Job: report.Job, Seconds: seconds, Passed: passed, Digest: digest, Moves: report.Moves,
+		Checkpoints: report.Checkpoints, Recoveries: report.Recoveries, Resumed: report.Resumed,
+	}
+	for _, n := range report.Nodes {
+		r.Nodes = append(r.Nodes, nodeResult{n.Name, n.Tasks, n.Work, n.BytesIn, n.Left, n.Failed})
+	}
+	return r
+}
+
+// eventRows tell what befell the job, as rows of a [table].
+func (r jobResult) eventRows() []string {
+	rows := []string{fmt.Sprintf("moves\t%d", r.Moves)}
+	if r.Checkpoints > 0 {
+		rows = append(rows, fmt.Sprintf("checkpoints\t%d", r.Checkpoints))
+	}
+	if r.Recoveries > 0 {
+		rows = append(rows, fmt.Sprintf("recoveries\t%d", r.Recoveries))
+	}
+	if r.Resumed {
+		rows = append(rows, "resumed\tfrom the checkpoint of an earlier run")
+	}
+	return rows
+}
+
+// nodeTable shows who did what, if there was more than one node.
+func (r jobResult) nodeTable() string {
+	if len(r.Nodes) < 2 {
+		return ""
+	}
+	var total float64
+	for _, n := range r.Nodes {
+		total += n.Work
+	}
+	rows := []string{"NODE\tWORK\tTASKS\tRECEIVED"}
+	for _, n := range r.Nodes {
+		name := n.Name
+		switch {
+		case n.Failed:
+			name += " (failed)"
+		case n.Left:
+			name += " (left)"
+		}
+		rows = append(rows, fmt.Sprintf("%s\t%d%%\t%d\t%s", name, percent(n.Work, total), n.Tasks, humanize.IBytes(uint64(n.BytesIn))))
+	}
+	return "\n" + table(rows)
+}

@@ -22,6 +22,7 @@ type input struct {
 // job is the [cell.Job] of a driver.
 type job struct {
 	*driver
+	began time.Time
 
 	// sending and receiving are locks that a context can give up on.
 	sending chan struct{}
@@ -35,7 +36,7 @@ type job struct {
 
 func newJob(d *driver) *job {
 	return &job{
-		driver:  d,
+		driver: d, began: time.Now(),
 		sending: make(chan struct{}, 1), next: map[vnode.ID]uint32{},
 		receiving: make(chan struct{}, 1), lanes: map[vnode.ID]*lane{}, current: &lane{},
 	}
@@ -65,6 +66,8 @@ func (j *job) during(ctx context.Context, lock chan struct{}, f func(context.Con
 	}
 	return f(ctx)
 }
+
+func (j *job) Elapsed() time.Duration { return time.Since(j.began) }
 
 func (j *job) Send(ctx context.Context, to vnode.ID, tag int, data []byte) error {
 	if !j.layout.cells.Contains(to) {

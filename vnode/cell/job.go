@@ -14,8 +14,10 @@ var (
 	ErrMemory = errors.New("not enough memory")
 	// ErrCanceled reports that somebody canceled the job from outside.
 	ErrCanceled = errors.New("job canceled")
-	// ErrNodeLost reports that a node went away with cells of the job.
+	// ErrNodeLost reports that the job could not recover from the loss of a node.
 	ErrNodeLost = errors.New("node lost")
+	// ErrResume reports that the checkpoint to resume is of another job or input.
+	ErrResume = errors.New("cannot resume")
 )
 
 // Cluster runs jobs. A phoenix.Node is one.
@@ -38,6 +40,9 @@ type Spec struct {
 	Options
 }
 
+// Never is the [Options.CheckpointEvery] of a job that recovers by starting over.
+const Never time.Duration = -1
+
 // Options are the choices that belong to the user of an app.
 type Options struct {
 	// MinNodes is the number of nodes with workers to wait for before the job
@@ -45,6 +50,19 @@ type Options struct {
 	MinNodes int
 	// NoBalance moves no cells but those of nodes that leave.
 	NoBalance bool
+	// CheckpointEvery is the time from the end of one checkpoint to the start of
+	// the next, or [Never]. By default it follows their cost, to keep that
+	// under 5% of the run.
+	CheckpointEvery time.Duration
+	// CheckpointDir is a folder on the driver's machine that gets each checkpoint
+	// too. They are removed when the job succeeds. Without Resume, a folder that
+	// has checkpoints is refused.
+	CheckpointDir string
+	// Resume continues from the newest whole checkpoint in CheckpointDir, if there
+	// is one. Drive runs from its beginning, and must send the same input in the
+	// same order, or the job fails with [ErrResume]. That input goes nowhere, and
+	// Recv returns the output of the earlier run before any new.
+	Resume bool
 	// OnProgress is called several times a second, one call at a time.
 	OnProgress func(Progress)
 }
@@ -66,6 +84,9 @@ type Job interface {
 	// Quiet waits until no handler runs and no message is on its way to a
 	// cell. It is an error if messages are then still put off as [Later].
 	Quiet(ctx context.Context) error
+	// Elapsed returns how long Drive has been running. In a job that was resumed
+	// it goes by the earlier runs' time, so it suits measuring a rate.
+	Elapsed() time.Duration
 }
 
 // Progress is a view of a running job.
@@ -77,6 +98,8 @@ type Progress struct {
 	// Done and Total are work, in Unit.
 	Done, Total float64
 	Unit        string
+	// Checkpoints and Recoveries are as in [Report], so far.
+	Checkpoints, Recoveries int
 	// Nodes lists every node that has worked on the job, in order of arrival.
 	Nodes []NodeReport
 }
@@ -89,6 +112,11 @@ type Report struct {
 	Elapsed time.Duration
 	// Moves counts the times that a cell changed nodes.
 	Moves int
+	// Checkpoints counts those that were completed, and Recoveries the times
+	// that the job went back because it had lost a node.
+	Checkpoints, Recoveries int
+	// Resumed is set if the job went on from an earlier run's checkpoint.
+	Resumed bool
 	// Nodes lists every node that worked on the job, in order of arrival.
 	Nodes []NodeReport
 }
@@ -99,6 +127,9 @@ type NodeReport struct {
 	// Leaving is set once the node has begun to leave, and Left once it has
 	// handed over all its cells.
 	Leaving, Left bool
+	// Failed is set if the node crashed, was cut off or ran out of time to leave,
+	// and has not come back.
+	Failed bool
 	// Cells is the number of cells that the node has.
 	Cells int
 	// Tasks counts the handlers that it ran, and Work what they got done.

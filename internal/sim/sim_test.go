@@ -27,7 +27,7 @@ const (
 var situations = []string{
 	"resend through a relay", "flow reset by its far end",
 	"sender blocked", "transfer", "message waited for a holder", "message outlived its sender's leave",
-	"messages undelivered", "registrar failed", "holders on two sides", "smaller side evicted",
+	"messages undelivered", "registrar failed", "holders on two sides", "weaker side dissolved",
 }
 
 // runSeeds runs the seeds on all cores, for as long as failed returns true.

@@ -18,14 +18,16 @@ const (
 	spaceTags    = 2
 	spaceActions = 1500
 	maxProcesses = 8
+	restTime     = time.Second // for which nothing must happen at the end
 )
 
 // spaceLoad is raw processes whose apps send, read, claim and transfer at random.
 type spaceLoad struct {
 	*world
 	limits  custody.Limits
-	procs   []*process // all that ever ran
+	procs   []*process // all that ever ran, by port; none has port 0
 	running []*process
+	held    map[*remote]*heldFrames
 	history
 }
 
@@ -38,23 +40,16 @@ type app struct {
 
 func newSpaceLoad(w *world) *spaceLoad {
 	credit := pick[int64](w, 1<<10, 4<<10, 32<<10)
-	return &spaceLoad{world: w, limits: custody.Limits{Credit: credit, Total: pick(w, 3*credit, 1<<20), FirstWindow: 512}}
+	return &spaceLoad{
+		world: w, procs: []*process{nil}, held: map[*remote]*heldFrames{},
+		limits: custody.Limits{Credit: credit, Total: pick(w, 3*credit, 1<<20), FirstWindow: 512},
+	}
 }
 
-func (s *spaceLoad) start(*node)      {}
-func (s *spaceLoad) found(_, _ *node) {}
+func (s *spaceLoad) start(*node) {}
 
 func (s *spaceLoad) on(n *node) []*process {
 	return filter(s.running, func(p *process) bool { return p.node == n })
-}
-
-func (s *spaceLoad) lost(n, other *node) {
-	if !n.remote(other).left && len(s.on(other)) > 0 {
-		s.troubled = true
-	}
-	for _, p := range s.on(n) {
-		p.lose(func(at ledger.Endpoint) bool { return at.Node == other.id })
-	}
 }
 
 func (s *spaceLoad) leave(n *node, limit time.Duration) {
@@ -95,7 +90,16 @@ func (s *spaceLoad) run() {
 		s.Run(s.upTo(s.latency / 2))
 	}
 	s.heal()
-	s.await(s.drain)
+	restless := s.Now()
+	s.await(func() string {
+		pending := s.drain()
+		if pending != "" {
+			restless = s.Now()
+		} else if s.Now()-restless < restTime {
+			pending = "the space does not stay at rest"
+		}
+		return pending
+	})
 	s.checkLosses()
 	for _, p := range s.running {
 		p.node.do(func() { p.whenIn(p.Close) })
@@ -115,7 +119,7 @@ func (s *spaceLoad) enter(n *node) {
 	case n.leaving || len(s.running) >= maxProcesses:
 	case len(contacts) > 0:
 		s.open(n, pick(s.world, contacts...))
-	case len(s.running) == 0:
+	case len(s.running) == 0 || s.troubled:
 		s.open(n, nil)
 	}
 }
@@ -152,8 +156,7 @@ func (p *process) act() {
 	case n == 198 && len(p.Table().Members()) > 2:
 		s.note("%v closes", p)
 		p.Close()
-	case p.outnumbered():
-		s.reach("smaller side evicted")
+	case s.troubled && s.oneIn(4):
 		p.discard()
 	}
 }
@@ -166,13 +169,6 @@ func (s *spaceLoad) someIDs() (ids interval.Set) {
 		ids = ids.Union(interval.Range(lo, min(lo+1+s.rng.Uint64N(3), spaceIDs)))
 	}
 	return ids
-}
-
-// outnumbered reports whether p can reach a larger side of its space.
-func (p *process) outnumbered() bool {
-	return slices.ContainsFunc(p.load.running, func(q *process) bool {
-		return q.usable() && p.node.remote(q.node).present && p.apart(q) && len(q.Table().Members()) > len(p.Table().Members())
-	})
 }
 
 // payload starts with a number. Now and then it takes several chunks.
@@ -255,7 +251,7 @@ func (s *spaceLoad) drain() (pending string) {
 	}
 	for _, n := range s.living {
 		for _, r := range n.remotes {
-			if pending == "" && (r.busy() || r.ending || r.far != n && r.present == r.far.dead) {
+			if pending == "" && (r.busy() || r.ending || s.held[r] != nil || r.far != n && r.present == r.far.dead) {
 				pending = fmt.Sprintf("%v and %v have not settled", n, r.far)
 			}
 		}
@@ -268,6 +264,9 @@ func (p *process) drain() (pending string) {
 		return "is neither in nor out"
 	}
 	defer p.step()
+	if q := p.load.running[0]; q.usable() && p.apart(q) {
+		pending = "is on a side of its own"
+	}
 	for p.recv(custody.Match{}) {
 		pending = "still gets messages"
 	}

@@ -254,7 +254,7 @@ func (p *process) checkFailure(q *process, freed interval.Set) {
 // excuse allows the loss of what p may have in its care for ids: its own messages,
 // and any that it may have inherited.
 func (p *process) excuse(ids interval.Set) {
-	for _, q := range p.load.procs {
+	for _, q := range p.load.procs[1:] {
 		if q != p && (q.Process == nil || q.usable() && p.knows(q)) {
 			continue
 		}

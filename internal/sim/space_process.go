@@ -6,12 +6,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/contest"
 	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-const receiptDelay = 5 * time.Millisecond
+const (
+	receiptDelay = 5 * time.Millisecond
+	// returnGrace is how long frames wait for a node that is gone to come back.
+	returnGrace = 10 * time.Second
+)
 
 // The frames between processes. The ports of the receiver and the sender follow.
 const (
@@ -19,6 +24,7 @@ const (
 	frameJoin
 	frameWelcome
 	frameAbsent // the sender's port is closed
+	frameContest
 )
 
 // process does for a [custody.Process] what package space does.
@@ -28,8 +34,9 @@ type process struct {
 	node             *node
 	at               ledger.Endpoint // its port is its index among the load's
 	contact          *process
-	backlog          []func() // until the welcome
-	joiners          []*process
+	backlog          []func()   // until the welcome
+	owed             []*process // those who wait for an answer, and must hear of its end
+	side             *side      // nil unless it is the registrar
 	ended            bool
 
 	app
@@ -48,33 +55,82 @@ func (s *spaceLoad) open(n *node, contact *process) {
 	s.procs, s.running = append(s.procs, p), append(s.running, p)
 	s.note("%v opens, through %v", p, contact)
 	if contact != nil {
-		p.post(frameJoin, contact, nil, nil)
+		p.post(frameJoin, contact.at, nil, nil)
 		return
 	}
 	p.Process, p.founder = custody.Found(ledger.Member{Endpoint: p.at}, s.limits, p.sendFrame), p
 	p.step()
 }
 
-func (p *process) post(kind byte, to *process, head, body []byte) {
+func (p *process) post(kind byte, to ledger.Endpoint, head, body []byte) {
 	w := wire.Writer{kind}
-	w.Uint(to.at.Port)
+	w.Uint(to.Port)
 	w.Uint(p.at.Port)
-	p.node.send(to.node, append(w, head...), body)
+	p.load.post(p.node.remote(p.load.node(to.Node)), append(w, head...), body)
+}
+
+// heldFrames are for a node that is gone, in case it comes back soon.
+type heldFrames struct{ sends []func() }
+
+func (s *spaceLoad) post(r *remote, head, body []byte) {
+	send := func() { r.near.send(r.far, head, body) }
+	if !r.gone() {
+		send()
+		return
+	}
+	held := s.held[r]
+	if held == nil {
+		held = &heldFrames{}
+		s.held[r] = held
+		r.near.after(returnGrace, func() {
+			if s.held[r] == held {
+				delete(s.held, r)
+				s.lost(r.near, r.far)
+			}
+		})
+	}
+	held.sends = append(held.sends, send)
+}
+
+func (s *spaceLoad) found(n, other *node) {
+	if held := s.held[n.remote(other)]; held != nil {
+		delete(s.held, n.remote(other))
+		for _, send := range held.sends {
+			send()
+		}
+	}
+	for _, p := range s.on(n) {
+		p.hail(other)
+	}
+}
+
+func (s *spaceLoad) lost(n, other *node) {
+	if !n.remote(other).left && len(s.on(other)) > 0 {
+		s.troubled = true
+	}
+	for _, p := range s.on(n) {
+		p.lose(func(at ledger.Endpoint) bool { return at.Node == other.id })
+	}
 }
 
 func (p *process) sendFrame(to ledger.Endpoint, head, body []byte) {
-	p.post(frameProcess, p.load.procs[to.Port], head, body)
+	p.post(frameProcess, to, head, body)
 }
 
-func (s *spaceLoad) receive(_, _ *node, head, body []byte) {
+func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 	r := wire.NewReader(head)
-	kind, p, from := r.Byte(), s.procs[r.Uint()], s.procs[r.Uint()]
-	switch {
+	kind, port, from := r.Byte(), r.Uint(), s.procs[r.Uint()]
+	switch p := s.procs[port]; {
+	case kind == frameContest && (p == nil || !p.ended):
+		s.contested(n, port, from, contest.ReadNote(r))
 	case p.ended:
 		if kind != frameAbsent {
-			p.post(frameAbsent, from, nil, nil)
+			p.post(frameAbsent, from.at, nil, nil)
 		}
 	case kind == frameProcess:
+		if p.Process == nil {
+			p.owe(from)
+		}
 		rest := bytes.Clone(r.Rest())
 		p.whenIn(func() {
 			if err := p.Receive(from.at, rest, body); err != nil {
@@ -82,12 +138,18 @@ func (s *spaceLoad) receive(_, _ *node, head, body []byte) {
 			}
 		})
 	case kind == frameJoin:
-		p.joiners = append(p.joiners, from)
+		p.owe(from)
 		p.whenIn(func() { p.Admit(ledger.Member{Endpoint: from.at}) })
 	case kind == frameWelcome:
 		p.welcome(body)
 	case kind == frameAbsent:
 		p.lose(func(at ledger.Endpoint) bool { return at == from.at })
+	}
+}
+
+func (p *process) owe(q *process) {
+	if !slices.Contains(p.owed, q) {
+		p.owed = append(p.owed, q)
 	}
 }
 
@@ -108,6 +170,7 @@ func (p *process) welcome(snapshot []byte) {
 	if p.Process, err = custody.Join(snapshot, p.load.limits, p.sendFrame); err != nil {
 		p.load.violate(onceInOrder, "%v cannot read its welcome: %v", p, err)
 	}
+	p.owed = filter(p.owed, func(q *process) bool { return q.contact == p })
 	p.founder, p.sawFailure = p.contact.founder, p.contact.sawFailure
 	for _, call := range p.backlog {
 		p.whenIn(call)
@@ -119,20 +182,24 @@ func (p *process) lose(match func(ledger.Endpoint) bool) {
 	if p.Process == nil && !p.ended && match(p.contact.at) {
 		p.discard()
 	}
-	p.whenIn(func() { p.Lost(match) })
+	p.whenIn(func() {
+		if p.side != nil {
+			p.side.speaker.Lost(match)
+		}
+		p.Lost(match)
+	})
 }
 
 // step follows every call of the process: it acts on the news, and runs the checks.
 func (p *process) step() {
-	s := p.load
 	if p.Stranded() {
 		p.Forsake()
 	}
+	p.speak()
 	news := p.News()
 	for _, a := range news.Admitted {
-		joiner := s.procs[a.Joiner.Port]
-		p.joiners = slices.DeleteFunc(p.joiners, func(other *process) bool { return other == joiner })
-		p.post(frameWelcome, joiner, nil, a.Snapshot)
+		p.owed = slices.DeleteFunc(p.owed, func(q *process) bool { return q.at == a.Joiner })
+		p.post(frameWelcome, a.Joiner, nil, a.Snapshot)
 	}
 	for _, e := range news.Events {
 		p.checkEvent(e)
@@ -144,8 +211,6 @@ func (p *process) step() {
 	if ended, err := p.Ended(); ended {
 		p.checkEnd(err)
 		p.close()
-	} else if news.Joined {
-		p.lose(func(at ledger.Endpoint) bool { return p.node.remote(s.node(at.Node)).gone() })
 	}
 }
 
@@ -157,8 +222,9 @@ func (p *process) discard() {
 	p.load.note("%v is discarded", p)
 	p.fail()
 	if p.Process != nil {
-		for _, m := range p.Table().Members() {
-			p.post(frameAbsent, p.load.procs[m.Port], nil, nil)
+		members := p.Table().Members()
+		for _, m := range members[:min(3, len(members))] { // a few witnesses are enough
+			p.post(frameAbsent, m.Endpoint, nil, nil)
 		}
 		p.Abort()
 	}
@@ -166,8 +232,8 @@ func (p *process) discard() {
 }
 
 func (p *process) close() {
-	for _, joiner := range p.joiners {
-		p.post(frameAbsent, joiner, nil, nil)
+	for _, q := range p.owed {
+		p.post(frameAbsent, q.at, nil, nil)
 	}
 	p.ended = true
 	p.load.running = filter(p.load.running, func(other *process) bool { return other != p })

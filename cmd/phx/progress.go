@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/phx-grid/phx/internal/checkpoint"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -29,7 +30,7 @@ const (
 // progressView shows a job: as a bar on a terminal, and as sparse lines elsewhere.
 type progressView struct {
 	console *console
-	folder  string        // of the checkpoints, if they go to disk
+	folder  string        // of the checkpoints, until one has been seen there
 	samples []sample      // those within rateWindow, and one before
 	shown   cell.Progress // the last one
 	stalled bool          // no work has been seen since a recovery began
@@ -118,11 +119,12 @@ func (v *progressView) tellNodes(p cell.Progress) {
 // when it goes back, and when it gets going again.
 func (v *progressView) tellRecovery(p cell.Progress) {
 	switch {
-	case p.Checkpoints == 0 || v.shown.Checkpoints > 0:
-	case v.folder == "":
-		v.news(p, "  first checkpoint taken")
-	default:
+	case p.Checkpoints == v.shown.Checkpoints:
+	case v.folder != "" && checkpoint.Exists(v.folder): // with a full disk, it is only in memory
 		v.news(p, "  first checkpoint written to %s", v.folder)
+		v.folder = ""
+	case v.shown.Checkpoints == 0:
+		v.news(p, "  first checkpoint taken")
 	}
 	switch {
 	case p.Recoveries > v.shown.Recoveries:

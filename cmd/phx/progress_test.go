@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -48,25 +49,32 @@ job j1 runs on 1 node
 
 func TestProgressTellsOfARecovery(t *testing.T) {
 	var log strings.Builder
-	v := newProgressView(newConsole(&log), "ckpt")
+	t.Chdir(t.TempDir())
+	v := newProgressView(newConsole(&log), ".")
+	save := func() {
+		if err := os.WriteFile("phx-checkpoint-000001.ckpt", nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
 	p := cell.Progress{Job: "j1", Unit: "FLOP", Total: 100, Nodes: []cell.NodeReport{{Name: "a"}, {Name: "b"}}}
 	a, b := &p.Nodes[0], &p.Nodes[1]
 	for i, step := range []func(){
 		func() {},
 		func() { p.Done, p.Checkpoints = 5, 1 },
-		func() { p.Done, p.Checkpoints, b.Leaving = 9, 2, true },
+		func() { p.Done, p.Checkpoints, b.Leaving = 9, 2, true; save() },
 		func() { a.Failed, b.Failed, p.Recoveries, p.Waiting = true, true, 1, "a node with workers" },
 		func() { p.Done = 0 },
 		func() { p.Done, a.Failed, p.Waiting = 7, false, "" },
 		func() { p.Done = 8 },
-		func() { p.Done = 13 },
+		func() { p.Done, p.Checkpoints = 13, 3 },
 	} {
 		step()
 		v.update(time.Unix(int64(100+i), 0), p)
 	}
 	const want = `job j1 runs on 2 nodes
-  5%    first checkpoint written to ckpt
+  5%    first checkpoint taken
   9%    b is leaving
+  9%    first checkpoint written to .
   9%  ! a failed
   9%  ! b failed
   9%    recovery 1: the lost work is done again

@@ -170,6 +170,14 @@ func (s *Speaker) RollCalled() {
 	s.offers = nil
 }
 
+// Close frees the rivals that wait for an answer, when the registrar ends.
+func (s *Speaker) Close() {
+	for _, r := range s.offers {
+		s.side.Tell(r.at, Note{kind: decline})
+	}
+	s.offers = nil
+}
+
 // Lost tells the speaker that the endpoints which match are gone, or that notes
 // between them and us may have been lost.
 func (s *Speaker) Lost(match func(ledger.Endpoint) bool) {

@@ -8,20 +8,41 @@ import (
 	"testing"
 
 	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
 )
 
 var seeds = flag.Uint64("seeds", 100, "how many seeds each random test runs")
 
 // TestChurn holds the promises against random sends, claims, transfers, joins
 // and leaves, with frames delayed at will.
-func TestChurn(t *testing.T) { churn(t, false) }
+func TestChurn(t *testing.T) { churn(t, nil) }
 
 // TestChurnWithCrashes allows gaps, but still no repeat, swap, second holder
 // or hang, also when the registrar dies.
-func TestChurnWithCrashes(t *testing.T) { churn(t, true) }
+func TestChurnWithCrashes(t *testing.T) { churn(t, (*world).crashOne) }
 
-func churn(t *testing.T, crashes bool) {
+// TestChurnWithSplits loses frames between processes that live on. The promises
+// hold within each side, and in the end no side counts another's processes.
+func TestChurnWithSplits(t *testing.T) { churn(t, (*world).split) }
+
+// fault is something that befalls a process.
+type fault func(*world, *simProcess)
+
+func (w *world) crashOne(p *simProcess) {
+	if procs := w.usable(); w.rng.IntN(2) == 0 && len(procs) > 2 {
+		p = procs[0] // the registrar, as a rule
+	}
+	w.crash(p)
+}
+
+func (w *world) split(p *simProcess) {
+	for _, other := range w.usable() {
+		if other != p && w.rng.IntN(2) == 0 {
+			w.sever(p, other)
+		}
+	}
+}
+
+func churn(t *testing.T, befall fault) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
@@ -30,7 +51,7 @@ func churn(t *testing.T, crashes bool) {
 				if w.rng.IntN(4) > 0 {
 					w.deliver()
 				} else {
-					w.act(crashes)
+					w.act(befall)
 				}
 				w.checkOneHolder()
 			}
@@ -39,7 +60,7 @@ func churn(t *testing.T, crashes bool) {
 	}
 }
 
-func (w *world) act(crashes bool) {
+func (w *world) act(befall fault) {
 	procs := w.usable()
 	if len(procs) == 0 {
 		return
@@ -53,7 +74,9 @@ func (w *world) act(crashes bool) {
 	case n < 40:
 		w.send(p, w.someIDs())
 	case n < 43:
-		w.send(p, interval.Range(other.Self(), other.Self()+1))
+		if !w.severed || p.counts(other) { // another side's address may never be given out here
+			w.send(p, interval.Range(other.Self(), other.Self()+1))
+		}
 	case n < 55:
 		w.recv(p, Match{})
 	case n < 60:
@@ -78,33 +101,11 @@ func (w *world) act(crashes bool) {
 		p.Announce()
 	case n < 99 && someStay:
 		p.Close()
-	case someStay && crashes:
-		if w.rng.IntN(2) == 0 && len(procs) > 2 {
-			p = procs[0]
-		}
-		// A joiner that only the dead have heard of may be left on a side of
-		// its own, and the promises hold within each side.
-		if w.allAcquainted() {
-			w.crash(p)
-		}
+	case someStay && befall != nil:
+		befall(w, p)
 		return
 	}
 	w.step(p)
-}
-
-// allAcquainted reports whether every process has heard of every admission.
-func (w *world) allAcquainted() bool {
-	newest, slowest := uint64(0), ^uint64(0)
-	for _, p := range w.procs {
-		switch {
-		case p.dead:
-		case p.Process == nil:
-			return false
-		default:
-			newest, slowest = max(newest, p.Self()), min(slowest, ledger.Base+p.Table().Index())
-		}
-	}
-	return newest <= slowest
 }
 
 func (w *world) transfer(giver, taker *simProcess) {
@@ -122,6 +123,7 @@ func (w *world) transfer(giver, taker *simProcess) {
 func (w *world) finish() {
 	t := w.t
 	w.drain()
+	w.merge()
 	var last *simProcess
 	for _, p := range w.usable() {
 		if p.exit.phase == open {
@@ -167,6 +169,33 @@ func (w *world) finish() {
 	}
 	if o := last.outbox; o.bytes != 0 || o.waiting != 0 || len(o.accounts) != 0 || last.handoff.bytes != 0 {
 		t.Fatalf("with all read, the process still accounts for %+v and %d bytes of state", o, last.handoff.bytes)
+	}
+}
+
+// merge dissolves all sides but the largest, as package contest has them do. A
+// joiner that only the dead had heard of can be a side of its own.
+func (w *world) merge() {
+	var leaders []*simProcess
+	for _, p := range w.procs {
+		if p.Process != nil && !p.dead && p.Leads() {
+			leaders = append(leaders, p)
+			p.CallRoll()
+			w.step(p)
+		}
+	}
+	w.settle()
+	slices.SortStableFunc(leaders, func(a, b *simProcess) int { return len(b.Processes()) - len(a.Processes()) })
+	for i, p := range leaders {
+		if !p.RollCalled() || i > 0 && w.crashes == 0 {
+			w.t.Fatalf("process %d leads side %d, and its roll is called: %v", p.at.Port, i, p.RollCalled())
+		}
+		if i > 0 {
+			p.Dissolve()
+			w.step(p)
+		}
+	}
+	if w.drain(); len(leaders) > 1 { // one may have left first, and has a successor
+		w.merge()
 	}
 }
 

@@ -23,7 +23,20 @@ type fence struct {
 func (p *Process) sendFence(c *correspondent, f fence) {
 	f.upTo = c.sent
 	c.fences = append(c.fences, f)
-	p.post(c, p.frame(kindFence), nil)
+	w := p.frame(kindFence)
+	w.Uint(p.log.Term())
+	p.post(c, w, nil)
+}
+
+// answerFence answers, unless the sender's log is not ours. By ours we may still
+// hold the IDs that it recalls, and their messages would be read on both sides.
+func (p *Process) answerFence(c *correspondent, stamp, term uint64) {
+	if p.log.Contradicts(stamp, term) {
+		p.log.Disown(c.at)
+		return
+	}
+	p.sendReceipts(c)
+	p.post(c, p.frame(kindFenced), nil)
 }
 
 // recall starts to bring back what a former holder has not read.

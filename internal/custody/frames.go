@@ -18,7 +18,7 @@ const (
 	kindMessage                  // number, sender ID, tag, destinations; the data is the body
 	kindDeposit                  // the same, for IDs that nobody holds, from a leaver to its heir
 	kindReceipts                 // messages that were read or adopted: number, span of IDs
-	kindFence                    // asks for all receipts and then kindFenced
+	kindFence                    // the term of the sender's log; asks for all receipts and then kindFenced
 	kindFenced                   // answers the oldest fence
 	kindBequest                  // asks the receiver to adopt all that it has from the sender
 	kindOffer                    // tag and IDs of a transfer; the state is the body

@@ -86,7 +86,7 @@ func (p *Process) HasRoom(from uint64, ids interval.Set, tag int) (bool, error) 
 }
 
 func keyFor(holder, id uint64, tag int) accountKey {
-	return accountKey{holder: holder, tag: tag, own: id == holder}
+	return accountKey{holder: holder, tag: tag, own: id >= ledger.Base && id == holder}
 }
 
 // Send admits a message, and keeps data. The caller has just seen HasRoom.

@@ -171,6 +171,9 @@ func (p *Process) Receive(from ledger.Endpoint, head, body []byte) error {
 		return err
 	}
 	if !p.log.Heeds(f.from, from) {
+		if f.kind == kindFence { // the sender would wait for ever
+			p.log.Disown(from)
+		}
 		return nil
 	}
 	if f.stamp > p.log.Horizon() {
@@ -239,8 +242,9 @@ func (p *Process) handle(f frame) error {
 			p.takeReceipts(c, receipts)
 		}
 	case kindFence:
-		p.sendReceipts(c)
-		p.post(c, p.frame(kindFenced), nil)
+		if term := r.Uint(); r.Done() == nil {
+			p.answerFence(c, f.stamp, term)
+		}
 	case kindFenced:
 		p.fenceAnswered(c)
 	case kindBequest:

@@ -27,20 +27,25 @@ type world struct {
 
 	sent     map[stream][]uint64 // the serials of its unread messages
 	serial   uint64
+	senders  map[uint64]*simProcess  // of messages, by serial
 	states   map[uint64]interval.Set // of transfers, by serial
 	crashes  int
+	severed  bool
 	received int
 }
 
+// stream goes by the sender's port, since two sides can give out one address.
 type stream struct{ from, to uint64 }
 
 type simProcess struct {
 	*Process    // nil until it is welcomed
 	at, contact ledger.Endpoint
 	backlog     []func()
+	callers     []*simProcess // whose frames are in the backlog
 	dead        bool
 	events      []Event
 	transfers   []*Transfer
+	latest      map[stream]uint64 // the serial last read
 }
 
 func (p *simProcess) usable() bool { return p.Process != nil && !p.dead && p.Err() == nil }
@@ -56,7 +61,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, rng: rand.New(rand.NewPCG(seed, 0)),
 		limits: Limits{Credit: 16 * overhead, Total: 1 << 20, FirstWindow: 2 * overhead},
-		sent:   map[stream][]uint64{}, states: map[uint64]interval.Set{},
+		sent:   map[stream][]uint64{}, states: map[uint64]interval.Set{}, senders: map[uint64]*simProcess{},
 	}
 	p := w.add()
 	p.Process = Found(ledger.Member{Endpoint: p.at}, w.limits, w.sender(p))
@@ -64,7 +69,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 }
 
 func (w *world) add() *simProcess {
-	p := &simProcess{at: ledger.Endpoint{Port: uint64(len(w.procs))}}
+	p := &simProcess{at: ledger.Endpoint{Port: uint64(len(w.procs))}, latest: map[stream]uint64{}}
 	w.procs = append(w.procs, p)
 	return p
 }
@@ -95,6 +100,8 @@ func (w *world) sender(from *simProcess) Sender {
 		w.push(from, to, func() {
 			if to.dead {
 				w.tellGone(to, from)
+			} else if to.Process == nil {
+				to.callers = append(to.callers, from)
 			}
 			w.whenIn(to, func() {
 				if err := to.Receive(from.at, head, body); err != nil {
@@ -115,24 +122,40 @@ func (w *world) tellGone(dead, p *simProcess) {
 	})
 }
 
+// end closes p's port. Only those whose frames it never got to are told: the
+// others learn by sending.
 func (w *world) end(p *simProcess) {
 	p.dead = true
 	for _, other := range w.procs {
-		if !other.dead {
+		if other.Process == nil && other.contact == p.at || p.Process == nil && slices.Contains(p.callers, other) {
 			w.tellGone(p, other)
 		}
 	}
 }
 
-// crash ends p, and loses the last frames that it sent.
+// crash ends p's node, which all hear of, and loses the last frames that it sent.
 func (w *world) crash(p *simProcess) {
+	p.dead = true
+	for _, other := range w.procs {
+		w.cut(p, other)
+	}
+}
+
+// sever ends the flow between two processes, which then get a new one.
+func (w *world) sever(p, q *simProcess) {
+	w.severed = true
+	w.cut(p, q)
+	w.cut(q, p)
+}
+
+func (w *world) cut(from, to *simProcess) {
 	w.crashes++
 	for _, c := range w.links {
-		if c.from == p {
+		if c.from == from && c.to == to {
 			c.queue = c.queue[:w.rng.IntN(len(c.queue)+1)]
 		}
 	}
-	w.end(p)
+	w.tellGone(from, to)
 }
 
 // step does for p what package space does after each call.
@@ -148,12 +171,6 @@ func (w *world) step(p *simProcess) {
 			w.t.Fatalf("process %d ended with: %v", p.at.Port, err)
 		}
 		w.end(p)
-	} else if news.Joined {
-		for _, other := range w.procs {
-			if other.dead {
-				w.tellGone(other, p)
-			}
-		}
 	}
 }
 
@@ -175,6 +192,9 @@ func (w *world) join(contact *simProcess) *simProcess {
 	p := w.add()
 	p.contact = contact.at
 	w.push(p, contact, func() {
+		if contact.dead {
+			w.tellGone(contact, p)
+		}
 		w.whenIn(contact, func() { contact.Admit(ledger.Member{Endpoint: p.at}) })
 	})
 	return p
@@ -239,9 +259,10 @@ func (w *world) send(p *simProcess, ids interval.Set) bool {
 		return false
 	}
 	p.Send(p.Self(), ids, 0, w.label())
+	w.senders[w.serial] = p
 	for _, sp := range ids {
 		for id := sp.Lo; id < sp.Hi; id++ {
-			w.sent[stream{p.Self(), id}] = append(w.sent[stream{p.Self(), id}], w.serial)
+			w.sent[stream{p.at.Port, id}] = append(w.sent[stream{p.at.Port, id}], w.serial)
 		}
 	}
 	w.step(p)
@@ -266,24 +287,35 @@ func (w *world) recv(p *simProcess, match Match) bool {
 	if d.To != p.Self() && !p.Held().Contains(d.To) {
 		w.t.Fatalf("a message for %d went to a process that holds %v", d.To, p.Held())
 	}
-	s := stream{d.From, d.To}
+	s := stream{w.senders[serial].at.Port, d.To}
 	i := slices.Index(w.sent[s], serial)
-	if i < 0 || i > 0 && w.crashes == 0 {
+	if d.From != w.senders[serial].Self() || i < 0 || i > 0 && w.crashes == 0 {
 		w.t.Fatalf("stream %v: got message %d, and the unread are %v", s, serial, w.sent[s])
 	}
-	w.sent[s] = w.sent[s][i+1:]
+	if !w.severed {
+		w.sent[s] = w.sent[s][i+1:]
+	} else if w.sent[s] = slices.Delete(w.sent[s], i, i+1); serial < p.latest[s] { // each side reads at its own pace
+		w.t.Fatalf("stream %v: got message %d after %d", s, serial, p.latest[s])
+	}
+	p.latest[s] = serial
 	w.received++
 	return true
 }
 
 func (w *world) checkOneHolder() {
-	var held interval.Set
-	for _, p := range w.usable() {
-		if held.Overlaps(p.Held()) {
-			w.t.Fatalf("IDs %v have two holders", held.Intersect(p.Held()))
+	procs := w.usable()
+	for i, p := range procs {
+		for _, q := range procs[:i] {
+			if p.Held().Overlaps(q.Held()) && (w.crashes == 0 || p.counts(q) && q.counts(p)) {
+				w.t.Fatalf("IDs %v have two holders", p.Held().Intersect(q.Held()))
+			}
 		}
-		held = held.Union(p.Held())
 	}
+}
+
+// counts reports whether p takes q to be on its side.
+func (p *simProcess) counts(q *simProcess) bool {
+	return p.Table().Member(q.Self()) != nil && p.log.Heeds(q.Self(), q.at)
 }
 
 // history returns the events that every process must see in the same order.

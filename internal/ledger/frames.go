@@ -5,7 +5,8 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// kind is a frame's first byte. The sender's address follows.
+// kind is a frame's first byte. The sender's address follows, and in a frame to
+// a registrar or a successor, the address that the sender knows it by.
 type kind byte
 
 const (
@@ -16,15 +17,16 @@ const (
 	kindCollect                  // from a successor: all who are older are deposed
 	kindReport                   // to a successor: the index applied, and the tail
 	kindExpel                    // from a successor: the space has gone on without you
-	kindDisown                   // from anybody: my log has failed you
+	kindDisown                   // from anybody: count on me no more
 )
 
 type frame struct {
-	kind    kind
-	from    uint64
-	number  uint64
-	request Request
-	entries []entry
+	kind      kind
+	from      uint64
+	registrar uint64
+	number    uint64
+	request   Request
+	entries   []entry
 }
 
 func (r *Replica) frame(k kind) wire.Writer {
@@ -34,14 +36,20 @@ func (r *Replica) frame(k kind) wire.Writer {
 	return w
 }
 
+func (r *Replica) frameFor(registrar uint64, k kind) wire.Writer {
+	w := r.frame(k)
+	w.Uint(registrar - Base)
+	return w
+}
+
 func (r *Replica) entriesFrame(entries []entry) wire.Writer {
 	w := r.frame(kindEntries)
 	writeEntries(&w, entries)
 	return w
 }
 
-func (r *Replica) reportFrame() wire.Writer {
-	w := r.frame(kindReport)
+func (r *Replica) reportFrame(successor uint64) wire.Writer {
+	w := r.frameFor(successor, kindReport)
 	w.Uint(r.index)
 	writeEntries(&w, r.tail)
 	return w
@@ -51,13 +59,13 @@ func readFrame(r *wire.Reader) frame {
 	f := frame{kind: kind(r.Byte()), from: Base + r.Uint()}
 	switch f.kind {
 	case kindRequest:
-		f.request = readRequest(r)
+		f.registrar, f.request = Base+r.Uint(), readRequest(r)
 	case kindEntries:
 		f.entries = readEntries(r)
 	case kindPosition, kindSuspect:
-		f.number = r.Uint()
+		f.registrar, f.number = Base+r.Uint(), r.Uint()
 	case kindReport:
-		f.number, f.entries = r.Uint(), readEntries(r)
+		f.registrar, f.number, f.entries = Base+r.Uint(), r.Uint(), readEntries(r)
 	case kindCollect, kindExpel, kindDisown:
 	default:
 		r.Fail()

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/phx-grid/phx/internal/wire"
@@ -26,6 +27,10 @@ type entry struct {
 	stable uint64
 }
 
+// slot is where an entry waits for its turn. It goes by the sender too: if the log
+// has forked, another side's registrar may still count us in.
+type slot struct{ from, index uint64 }
+
 // Replica is one process's copy of a space's record. Its owner feeds it with
 // Submit, Receive and Lost, and then calls Next until nothing is left.
 type Replica struct {
@@ -35,15 +40,19 @@ type Replica struct {
 
 	registrar uint64
 	submitted uint64
-	pending   []Request        // ours, until they show in the log
-	ahead     map[uint64]entry // arrived early: registrars' flows overtake each other
-	tail      []entry          // applied but not stable, for a successor to pass on
+	pending   []Request      // ours, until they show in the log
+	ahead     map[slot]entry // arrived early: registrars' flows overtake each other
+	tail      []entry        // applied but not stable, for a successor to pass on
 	stable    uint64
+	// term is that of the latest entry, or 0 before the first, and termStart the
+	// index since which it is known to hold.
+	term, termStart uint64
 
-	lost     []uint64 // members that we take for dead
-	floor    uint64   // the members below it are deposed, and their entries void
-	takeover *takeover
-	expelled bool
+	lost      []uint64 // members that we take for dead
+	floor     uint64   // the members below it are deposed, and their entries void
+	takeover  *takeover
+	expelled  bool
+	strangers []stranger
 
 	// As registrar, or about to be one:
 	queue     []Request
@@ -75,7 +84,7 @@ func newReplica(t Table, send func(Endpoint, []byte)) *Replica {
 		self:      Base + t.index,
 		send:      send,
 		registrar: t.members[0].Self,
-		ahead:     map[uint64]entry{},
+		ahead:     map[slot]entry{},
 		positions: map[uint64]uint64{},
 	}
 }
@@ -89,25 +98,6 @@ func (r *Replica) Expelled() bool { return r.expelled }
 
 // Leads reports whether this replica is the registrar, and has taken over.
 func (r *Replica) Leads() bool { return r.registrar == r.self && r.takeover == nil }
-
-// Heeds reports whether frames count that come from the given endpoint in the
-// name of an address. Those of a process that is lost may have gaps, and one
-// that is removed may go by a log of its own. An address that we have yet to
-// hear of is given the benefit of the doubt.
-func (r *Replica) Heeds(self uint64, at Endpoint) bool {
-	if slices.Contains(r.lost, self) {
-		return false
-	}
-	if m := r.Member(self); m != nil {
-		return m.Endpoint == at
-	}
-	return self > Base+r.index && self-Base <= r.Horizon()
-}
-
-// Horizon returns an index that no replica of our log can be beyond. The
-// registrar waits for us after maxLag entries, but for the failures of our
-// members and of those who joined meanwhile.
-func (r *Replica) Horizon() uint64 { return r.index + 2*maxLag + uint64(len(r.members)) }
 
 // Submit asks for a change and returns the request's number. Requests take
 // effect exactly once and in order, whatever becomes of the registrar.
@@ -124,7 +114,7 @@ func (r *Replica) forward(req Request) {
 		r.queue = append(r.queue, req)
 		return
 	}
-	w := r.frame(kindRequest)
+	w := r.frameFor(r.registrar, kindRequest)
 	req.write(&w)
 	r.tell(r.registrar, w)
 }
@@ -136,40 +126,45 @@ func (r *Replica) Receive(at Endpoint, frame []byte) error {
 	if err := in.Done(); err != nil {
 		return err
 	}
-	if f.kind == kindReport {
+	// Entries and collects come from older processes, which we must know.
+	fromElder := f.kind == kindEntries || f.kind == kindCollect
+	switch {
+	case f.kind == kindExpel || f.kind == kindDisown:
+		r.dismissed(at, f.kind)
+	case !fromElder && f.registrar != r.self, fromElder && f.from < r.floor:
+		r.Disown(at)
+	case f.kind == kindReport:
 		r.takeReport(at, f)
-		return nil
+	case r.Heeds(f.from, at) && (!fromElder || r.Member(f.from) != nil):
+		r.noteStranger(f.from, at)
+		r.handle(f)
+	default:
+		r.Disown(at)
 	}
-	if !r.Heeds(f.from, at) {
-		return nil
-	}
+	return nil
+}
+
+func (r *Replica) handle(f frame) {
 	switch f.kind {
 	case kindRequest:
 		// The sender may know before we do that we are the registrar.
 		r.queue = append(r.queue, f.request)
 	case kindEntries:
-		if f.from >= r.floor && r.Member(f.from) != nil {
-			r.expect(f.entries)
-		}
+		r.expect(f.from, f.entries)
 	case kindPosition:
 		r.positions[f.from] = f.number
 	case kindSuspect:
 		r.Lost(f.number)
 	case kindCollect:
 		r.depose(f.from)
-	case kindExpel:
-		r.expelled = r.expelled || f.from >= r.floor && r.Member(f.from) != nil
-	case kindDisown:
-		r.Lost(f.from)
 	default:
 	}
-	return nil
 }
 
-func (r *Replica) expect(entries []entry) {
+func (r *Replica) expect(from uint64, entries []entry) {
 	for _, e := range entries {
 		if e.index > r.index && e.index <= r.Horizon() {
-			r.ahead[e.index] = e
+			r.ahead[slot{from, e.index}] = e
 		}
 	}
 }
@@ -180,16 +175,22 @@ func (r *Replica) Next() (Change, bool) {
 		return Change{}, false
 	}
 	// Entries come first: a registrar that seems dead may have left in order.
-	e, ok := r.ahead[r.index+1]
+	i := slices.IndexFunc(r.members, func(m Member) bool { return m.Self >= r.floor })
+	next := slot{r.members[i].Self, r.index + 1}
+	e, ok := r.ahead[next]
 	if !ok {
 		if r.follow(); r.registrar == r.self && r.tookOver() {
 			e, ok = r.sequence()
 		}
 	}
 	if !ok {
+		r.checkStrangers(r.Leads())
 		return Change{}, false
 	}
-	delete(r.ahead, e.index)
+	delete(r.ahead, next)
+	if e.term != r.term {
+		r.term, r.termStart = e.term, e.index
+	}
 	r.stable = max(r.stable, e.stable)
 	r.tail = append(r.tail, e)
 	for len(r.tail) > 1 && r.tail[0].index < r.stable {
@@ -202,12 +203,9 @@ func (r *Replica) Next() (Change, bool) {
 	if c.Op == Leave || c.Op == Fail {
 		r.lost = slices.DeleteFunc(r.lost, func(self uint64) bool { return self == c.Member.Self })
 		delete(r.positions, c.Member.Self)
+		maps.DeleteFunc(r.ahead, func(s slot, _ entry) bool { return s.from == c.Member.Self })
 	}
-	if c.Op == Fail && c.Granted && c.Subject != r.self {
-		// It may be alive, and miss this entry. It must not count on us for ever.
-		r.send(c.Member.Endpoint, r.frame(kindDisown))
-	}
-	r.expelled = c.Op == Dissolve
+	r.part(c)
 	if r.index%positionEvery == 0 {
 		r.tellNumber(kindPosition, r.index)
 	}
@@ -277,7 +275,7 @@ func (r *Replica) nextRequest(wait bool) (Request, bool) {
 // Lost tells the replica that frames to or from a member may have been lost.
 // Nothing can mend that, so the member is failed on any one process's word.
 func (r *Replica) Lost(self uint64) {
-	mayBeMember := r.Member(self) != nil || self > Base+r.index && self-Base <= r.Horizon()
+	mayBeMember := r.Member(self) != nil || r.mayJoin(self)
 	if self == r.self || !mayBeMember || slices.Contains(r.lost, self) {
 		return
 	}
@@ -298,7 +296,7 @@ func (r *Replica) depose(successor uint64) {
 		r.takeover = &takeover{}
 		return
 	}
-	r.tell(successor, r.reportFrame())
+	r.tell(successor, r.reportFrame(successor))
 }
 
 func (r *Replica) tell(self uint64, frame []byte) {
@@ -309,7 +307,7 @@ func (r *Replica) tell(self uint64, frame []byte) {
 
 // tellNumber sends the registrar a frame of one number.
 func (r *Replica) tellNumber(k kind, n uint64) {
-	w := r.frame(k)
+	w := r.frameFor(r.registrar, k)
 	w.Uint(n)
 	r.tell(r.registrar, w)
 }

@@ -25,7 +25,7 @@ func (r *Replica) takeReport(at Endpoint, f frame) {
 		r.depose(r.self)
 		if r.takeover != nil && !r.forked(f.entries) {
 			r.takeover.reports = append(r.takeover.reports, report{at, f.from, f.number})
-			r.expect(f.entries)
+			r.expect(r.self, f.entries)
 			return
 		}
 	}
@@ -40,7 +40,7 @@ func (r *Replica) takeReport(at Endpoint, f frame) {
 // an earlier takeover gave up for dead.
 func (r *Replica) forked(tail []entry) bool {
 	return slices.ContainsFunc(tail, func(theirs entry) bool {
-		ours, ok := r.ahead[theirs.index]
+		ours, ok := r.ahead[slot{r.self, theirs.index}]
 		if since := r.entriesAfter(theirs.index - 1); len(since) > 0 && since[0].index == theirs.index {
 			ours, ok = since[0], true
 		}
@@ -71,6 +71,9 @@ func (r *Replica) tookOver() bool {
 	}
 	complete := true
 	for _, m := range r.members {
+		if slices.ContainsFunc(t.reports, func(rep report) bool { return rep.at == m.Endpoint && rep.self != m.Self }) {
+			r.Lost(m.Self) // it goes by its admission to another fork
+		}
 		reported := slices.ContainsFunc(t.reports, func(rep report) bool { return rep.self == m.Self })
 		if m.Self <= r.self || reported || slices.Contains(r.lost, m.Self) {
 			continue

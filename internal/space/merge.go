@@ -44,6 +44,7 @@ func (s *Space) speak() {
 	if s.side == nil {
 		s.side = &side{s: s}
 		s.side.speaker = contest.NewSpeaker(s.endpoint(), s.side)
+		s.proc.CallRoll() // its predecessor may have been the only one to miss a member
 		for _, m := range s.host.members.Members() {
 			s.side.speaker.Hail(ledger.Endpoint{Node: m.ID})
 		}

@@ -39,6 +39,7 @@ type Space struct {
 	contact      ledger.Endpoint
 	backlog      []func()
 	backlogBytes int64
+	callers      []ledger.Endpoint // whose frames are in it
 	ended        bool
 
 	joiners    []ledger.Endpoint // whose contact we are, until we welcome them
@@ -90,7 +91,7 @@ func (s *Space) start(proc *custody.Process) {
 	for _, handle := range s.backlog {
 		handle()
 	}
-	s.backlog = nil
+	s.backlog, s.callers = nil, nil
 	s.calls.Raise()
 	s.step()
 }
@@ -127,6 +128,9 @@ func (s *Space) receive(k kind, from ledger.Endpoint, r *wire.Reader, body []byt
 		if s.proc != nil {
 			s.receiveFrame(from, r.Rest(), body)
 			break
+		}
+		if !slices.Contains(s.callers, from) {
+			s.callers = append(s.callers, from)
 		}
 		head := bytes.Clone(r.Rest())
 		s.whenIn(len(head)+len(body), func() { s.receiveFrame(from, head, body) })
@@ -255,10 +259,13 @@ func (s *Space) end() {
 	s.ended, s.backlog = true, nil
 	s.closing.Store(true)
 	s.host.closePort(s.port)
-	for _, joiner := range s.joiners {
-		s.sendAbsent(joiner)
+	for _, unanswered := range slices.Concat(s.joiners, s.callers) {
+		s.sendAbsent(unanswered)
 	}
-	s.joiners = nil
+	s.joiners, s.callers = nil, nil
+	if s.side != nil {
+		s.side.speaker.Close()
+	}
 	for _, timer := range []*time.Timer{s.receipts, s.doubt} {
 		if timer != nil {
 			timer.Stop()

@@ -71,7 +71,7 @@ func (n *Node) handOver(ctx context.Context) error {
 
 	// A node that could not hand everything over says no goodbye: the others
 	// must see it fail, and so learn that something was lost.
-	err := n.spaces.Leave(ctx)
+	err := errors.Join(n.engine.Leave(ctx), n.spaces.Leave(ctx))
 	if err == nil {
 		err = n.members.Leave(ctx)
 	}

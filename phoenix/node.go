@@ -98,7 +98,7 @@ func assemble(cfg Config) (*Node, error) {
 	n.life, n.end = context.WithCancel(context.Background())
 	n.spaces = space.NewHost(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
-		Net: net, Members: members, Spaces: n.spaces,
+		Net: net, Members: members,
 		Apps: cfg.Apps, Workers: cfg.Workers, Memory: cfg.Memory, Logger: cfg.Logger,
 	})
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })

@@ -5,31 +5,27 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/balance"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/signal"
-	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// lastReportsWait bounds the wait for the workers' figures once a job is done.
-const lastReportsWait = 2 * time.Second
+// progressEvery is how often a job's OnProgress is called.
+const progressEvery = 100 * time.Millisecond
 
-// driver runs one job. This file has its course; crew.go follows the workers,
-// command.go gives them orders, placement.go and rebalance.go decide where the
-// cells go, and job.go is the app's side.
+// driver runs a [job.Driver], and the app's Drive.
 type driver struct {
 	engine *Engine
 	id     string
 	spec   cell.Spec
-	layout *layout
-	space  *vnode.Space
-	port   uint64
+	dir    *checkpoint.Dir // nil without a CheckpointDir
 
 	// ctx ends with the job, and its cause says why.
 	ctx  context.Context
@@ -37,187 +33,187 @@ type driver struct {
 	wg   sync.WaitGroup
 	done chan struct{} // closed when Run returns
 
+	// The state machine may wait for the disk, and the network must not. So events
+	// queue up for a goroutine of the driver's. The workers' credit bounds them.
+	eventsMu sync.Mutex
+	events   []func()
+	arrived  chan struct{}
+
 	mu      sync.Mutex
 	changed signal.Signal
-	invited map[peer.ID]*invitation
-	crew    []*member // in order of arrival
-	// cells is in the order of the balancer's curve, and refers to crew by index.
-	cells    []balance.Cell
-	curve    []int    // the ID of each of cells
-	position []int    // the inverse of curve
-	tasks    []uint64 // by ID, the age of what cells says
-	orders   uint64
-	waiting  string
-	rebalancing
-	input input
+	host    host
+	state   *job.Driver
 }
 
-func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (*driver, error) {
-	if spec.Drive == nil {
+func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err error) {
+	switch {
+	case spec.Drive == nil:
 		return nil, errors.New("the job has no Drive")
-	}
-	spec.Params = bytes.Clone(spec.Params) // invitations may outlive the call
-	l, err := planJob(spec.App, spec.Params)
-	if err != nil {
-		return nil, err
+	case spec.Resume && spec.CheckpointDir == "":
+		return nil, errors.New("the job is to resume, and has no CheckpointDir")
 	}
 	d := &driver{
-		engine: e, spec: spec, layout: l,
-		id:      spec.App.Name + "-" + strings.ToLower(rand.Text()[:6]),
-		done:    make(chan struct{}),
-		invited: map[peer.ID]*invitation{},
-		curve:   balance.Curve(l.Rows, l.Cols, l.Scatter),
+		engine: e, spec: spec, id: spec.App.Name + "-" + strings.ToLower(rand.Text()[:6]),
+		done: make(chan struct{}), arrived: make(chan struct{}, 1),
 	}
-	d.cells = make([]balance.Cell, len(d.curve))
-	d.position, d.tasks = make([]int, len(d.curve)), make([]uint64, len(d.curve))
-	for i, id := range d.curve {
-		cost := l.firstCost(vnode.ID(id))
-		d.cells[i], d.position[id] = balance.Cell{Bytes: cost.Bytes, Work: cost.Work, Node: balance.Nowhere}, i
+	d.host = host{net: e.cfg.Net, tick: func() { d.post(func() { d.state.Tick() }) }}
+	cfg := job.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
+	if spec.CheckpointDir != "" {
+		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {
+			return nil, err
+		}
+		cfg.Store, cfg.Durable = d.dir, true
+	}
+	if d.state, err = job.NewDriver(cfg); err != nil {
+		d.closeDir(false)
+		return nil, err
 	}
 	d.ctx, d.fail = context.WithCancelCause(ctx)
 	return d, nil
 }
 
-func (d *driver) run() (cell.Report, error) {
-	sp, err := d.engine.cfg.Spaces.Create()
-	if err != nil {
-		return cell.Report{}, err
+func (d *driver) closeDir(finished bool) {
+	if d.dir == nil {
+		return
 	}
-	d.space, d.port = (*vnode.Space)(sp), sp.Endpoint().Port
+	if err := d.dir.Close(finished); err != nil { // which does not change the job's outcome
+		d.engine.cfg.Logger.Warn("closing the folder of checkpoints", "job", d.id, "error", err)
+	}
+}
+
+func (d *driver) run() (cell.Report, error) {
 	unsubscribe := d.engine.cfg.Members.Subscribe(d.memberChanged)
-	// The end does not wait for Drive, which may be slow to notice.
 	d.wg.Go(func() {
-		<-d.ctx.Done()
+		d.pump()
+		// The end does not wait for Drive, which may be slow to notice.
 		unsubscribe()
-		d.sendEnd()
-		sp.Discard()
+		d.do(func() {
+			d.state.Close()
+			d.host.stop()
+		})
 	})
-	d.spawn(d.watch)
-	d.spawn(d.readReports)
 	if d.spec.OnProgress != nil {
-		d.spawn(d.showProgress)
+		d.wg.Go(d.showProgress)
 	}
 
-	elapsed, err := d.conduct()
+	var elapsed time.Duration
+	err := d.until(d.ctx, d.state.Started)
+	if err == nil {
+		err = job.Protect(func() error { return d.spec.Drive(d.ctx, calls{d}) })
+		elapsed = calls{d}.Elapsed()
+	}
+	if err == nil && d.ctx.Err() == nil {
+		d.do(d.state.Finish)
+		err = d.until(d.ctx, d.state.Finished)
+	}
 	// When the job has failed, Drive's result is at best an echo of the cause.
 	if cause := context.Cause(d.ctx); cause != nil {
 		err = cause
 	}
-	if err == nil {
-		d.collectLastReports()
-	}
 	d.fail(errJobEnded)
 	d.wg.Wait()
+	d.closeDir(err == nil)
 
-	last := d.progress()
 	if err == nil && d.spec.OnProgress != nil {
-		err = d.show(last)
+		err = d.show()
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return cell.Report{Job: d.id, Elapsed: elapsed, Moves: d.moves, Nodes: last.Nodes}, err
+	report := d.state.Report()
+	report.Elapsed = elapsed
+	return report, err
 }
 
-func (d *driver) conduct() (time.Duration, error) {
-	if err := d.space.Assume(d.ctx, vnode.Of(cell.Driver)); err != nil {
-		return 0, err
+// do calls the state machine.
+func (d *driver) do(f func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f()
+	d.changed.Raise()
+	d.dispatch()
+}
+
+// dispatch follows every call, and acts on its outcome.
+func (d *driver) dispatch() {
+	if err := d.state.Err(); err != nil {
+		d.fail(err)
 	}
-	if err := d.placeCells(); err != nil {
-		return 0, err
+	if task := d.state.Next(); task != nil {
+		d.wg.Go(func() {
+			task.Run()
+			d.do(task.Done)
+		})
 	}
-	d.spawn(d.keepBalanced)
-	start := time.Now()
-	err := d.drive()
-	return time.Since(start), err
 }
 
-// drive runs the app's part. A panic there must not take the node down, and with
-// it the cells of other jobs.
-func (d *driver) drive() (err error) {
-	defer catch(&err)
-	return d.spec.Drive(d.ctx, newJob(d))
+// post has the driver's goroutine call the state machine.
+func (d *driver) post(event func()) {
+	d.eventsMu.Lock()
+	d.events = append(d.events, event)
+	d.eventsMu.Unlock()
+	select {
+	case d.arrived <- struct{}{}:
+	default:
+	}
 }
 
-// spawn runs f, whose error fails the job.
-func (d *driver) spawn(f func() error) {
-	d.wg.Go(func() {
-		if err := f(); err != nil {
-			d.fail(err)
+func (d *driver) pump() {
+	for d.ctx.Err() == nil {
+		d.eventsMu.Lock()
+		events := d.events
+		d.events = nil
+		d.eventsMu.Unlock()
+		d.do(func() {
+			for _, event := range events {
+				event()
+			}
+		})
+		select {
+		case <-d.arrived:
+		case <-d.ctx.Done():
 		}
-	})
-}
-
-func (d *driver) sendEnd() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for node, inv := range d.invited {
-		if !inv.gone {
-			d.engine.tell(node, notice{Kind: noticeEnd, Job: d.id})
-		}
-	}
-	d.invited = nil
-}
-
-// collectLastReports brings the figures up to date. The job is done, so a
-// worker that does not answer costs no more than its figures.
-func (d *driver) collectLastReports() {
-	ctx, cancel := context.WithTimeout(d.ctx, lastReportsWait)
-	defer cancel()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if _, err := d.wave(ctx, orderReport); err != nil {
-		d.engine.log.Warn("the figures of a job are incomplete", "job", d.id, "error", err)
 	}
 }
 
-func (d *driver) showProgress() error {
-	ticker := time.NewTicker(reportEvery)
+func (d *driver) receive(from peer.ID, head, body []byte) {
+	if d.ctx.Err() == nil {
+		head = bytes.Clone(head)
+		d.post(func() { d.state.Receive(from, head, body) })
+	}
+}
+
+func (d *driver) memberChanged(m discovery.Member) {
+	if gone(m) {
+		d.post(func() { d.state.Lost(m.ID) })
+	} else {
+		d.post(func() { d.state.Join(m.ID, m.Name, m.Workers > 0) })
+	}
+}
+
+func (d *driver) showProgress() {
+	ticker := time.NewTicker(progressEvery)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			if err := d.show(d.progress()); err != nil {
-				return err
+			if err := d.show(); err != nil {
+				d.fail(err)
 			}
 		case <-d.ctx.Done():
-			return nil
+			return
 		}
 	}
 }
 
-func (d *driver) show(p cell.Progress) (err error) {
-	defer catch(&err)
-	d.spec.OnProgress(p)
-	return nil
+func (d *driver) show() error {
+	return job.Protect(func() error {
+		d.spec.OnProgress(d.progress())
+		return nil
+	})
 }
 
 func (d *driver) progress() cell.Progress {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	p := cell.Progress{Job: d.id, Waiting: d.waiting, Total: d.layout.work, Unit: d.layout.Unit}
-	var left float64
-	for _, c := range d.cells {
-		left += c.Work
-	}
-	p.Done = max(p.Total-left, 0)
-	counts := d.cellCounts()
-	for i, m := range d.crew {
-		if m.ready() {
-			p.Nodes = append(p.Nodes, cell.NodeReport{
-				Name: m.Name, Leaving: m.leaving, Left: m.retired || m.gone && !m.involved,
-				Cells: counts[i], Tasks: m.Handled, Work: m.Work, BytesIn: m.BytesIn,
-			})
-		}
-	}
-	return p
+	return d.state.Progress()
 }
-
-// remoteError is a worker's error, of which only the text and one kind travel.
-type remoteError struct {
-	node string
-	notice
-}
-
-func (e *remoteError) Error() string { return fmt.Sprintf("node %s: %s", e.node, e.notice.Error) }
-
-func (e *remoteError) Is(target error) bool { return e.Memory && target == cell.ErrMemory }

@@ -1,26 +1,21 @@
-// Package engine runs jobs written on package cell.
-//
-// Each job has a space of its own, in which a cell is an ID. The process that
-// calls [Engine.Run] is the job's driver: it invites every member of the
-// cluster, plans where the cells go, and tells when all is quiet. A node that
-// accepts starts a worker, which runs the handlers of the cells that it holds.
-// Cells talk to each other directly, and move by the space's Transfer.
+// Package engine runs jobs written on package cell. It puts locks, goroutines,
+// timers and the network around the state machines of package job: a driver for
+// each call of [Engine.Run], and a worker for each job that the node is told of.
 package engine
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/space"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -33,13 +28,14 @@ var (
 type Config struct {
 	Net     *overlay.Overlay
 	Members *discovery.Membership
-	Spaces  *space.Host
 	// Apps are those whose jobs the node works on, beside the ones it drives.
 	Apps []cell.App
 	// Workers is how many handlers run at once, over all jobs.
 	Workers int
 	// Memory is the bytes that all jobs may use together.
 	Memory int64
+	// Zone is the same on nodes that may fail together.
+	Zone   string
 	Logger *slog.Logger
 }
 
@@ -52,34 +48,29 @@ type JobInfo struct {
 // Engine is one node's part in all jobs.
 type Engine struct {
 	cfg         Config
-	log         *slog.Logger
 	cores       chan struct{} // holds a token for each running handler
-	memory      *budget
+	memory      *job.Budget
 	unsubscribe func()
-	workers     sync.WaitGroup
+	runners     sync.WaitGroup
 
-	mu     sync.Mutex
-	heard  map[string]*heardJob
-	driven map[string]*driver
+	// A worker may take mu under its own lock. So the Engine never calls a worker
+	// while it holds mu.
+	mu      sync.Mutex
+	workers map[string]*worker
+	drivers map[string]*driver
 	// A node that is draining takes no new jobs, and one that is closed starts nothing.
 	draining, closed bool
 }
 
-// heardJob is a job that this node was invited to.
-type heardJob struct {
-	JobInfo
-	end context.CancelCauseFunc
-}
-
 // New takes the overlay's jobs channel, so it must come before its Start.
 func New(cfg Config) *Engine {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	e := &Engine{
-		cfg:    cfg,
-		log:    cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		cores:  make(chan struct{}, cfg.Workers),
-		memory: &budget{total: cfg.Memory},
-		heard:  map[string]*heardJob{},
-		driven: map[string]*driver{},
+		cfg:     cfg,
+		cores:   make(chan struct{}, cfg.Workers),
+		memory:  job.NewBudget(cfg.Memory),
+		workers: map[string]*worker{},
+		drivers: map[string]*driver{},
 	}
 	cfg.Net.Handle(overlay.ChannelJobs, e.receive)
 	e.unsubscribe = cfg.Members.Subscribe(e.memberChanged)
@@ -92,39 +83,42 @@ func (e *Engine) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	if err != nil {
 		return cell.Report{}, err
 	}
-	defer d.fail(errJobEnded)
 	e.mu.Lock()
-	if e.draining {
-		e.mu.Unlock()
-		return cell.Report{}, errStopped
+	if e.drivers[d.id] = d; e.draining {
+		d.fail(errStopped)
 	}
-	e.driven[d.id] = d
 	e.mu.Unlock()
 	defer func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		delete(e.driven, d.id)
+		delete(e.drivers, d.id)
 		close(d.done)
 	}()
 	return d.run()
 }
 
 // Jobs lists the jobs of the cluster.
-func (e *Engine) Jobs() []JobInfo {
+func (e *Engine) Jobs() (jobs []JobInfo) {
+	for _, w := range e.allWorkers() {
+		w.do(func() {
+			if app, running := w.state.Running(); running {
+				jobs = append(jobs, JobInfo{w.job, app, w.driver})
+			}
+		})
+	}
+	return jobs
+}
+
+func (e *Engine) allWorkers() []*worker {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	jobs := make([]JobInfo, 0, len(e.heard))
-	for _, j := range e.heard {
-		jobs = append(jobs, j.JobInfo)
-	}
-	slices.SortFunc(jobs, func(a, b JobInfo) int { return cmp.Compare(a.ID, b.ID) })
-	return jobs
+	return slices.SortedFunc(maps.Values(e.workers), func(a, b *worker) int { return cmp.Compare(a.job, b.job) })
 }
 
 func (e *Engine) driver(job string) *driver {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.driven[job]
+	return e.drivers[job]
 }
 
 // Progress reports on a job, if this node drives it.
@@ -144,31 +138,6 @@ func (e *Engine) Cancel(job string) bool {
 	return d != nil
 }
 
-// Drain takes no more jobs, and waits for those that this node drives: a driver
-// cannot move. It fails the ones that are running when ctx ends.
-func (e *Engine) Drain(ctx context.Context) error {
-	var errs []error
-	for _, d := range e.stop() {
-		select {
-		case <-d.done:
-		case <-ctx.Done():
-			d.fail(errStopped)
-			errs = append(errs, fmt.Errorf("job %s, which this node drives, had not finished: %w", d.id, ctx.Err()))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (e *Engine) stop() (driven []*driver) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.draining = true
-	for _, d := range e.driven {
-		driven = append(driven, d)
-	}
-	return driven
-}
-
 // Close drops all jobs, and waits for the handlers that are running.
 func (e *Engine) Close() {
 	for _, d := range e.stop() {
@@ -178,81 +147,67 @@ func (e *Engine) Close() {
 	e.closed = true
 	e.mu.Unlock()
 	e.unsubscribe()
-	e.forget(func(*heardJob) bool { return true })
-	e.workers.Wait()
-}
-
-func (e *Engine) forget(match func(*heardJob) bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for id, j := range e.heard {
-		if match(j) {
-			j.end(errJobEnded)
-			delete(e.heard, id)
-		}
+	for _, w := range e.allWorkers() {
+		w.do(func() {
+			w.closed = true
+			w.state.Close()
+		})
 	}
+	e.runners.Wait()
 }
 
 func (e *Engine) memberChanged(m discovery.Member) {
 	if gone(m) {
-		e.forget(func(j *heardJob) bool { return j.Driver == m.ID })
+		for _, w := range e.allWorkers() {
+			w.do(func() { w.state.Lost(m.ID) })
+		}
 	}
 }
 
 func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
-func (e *Engine) tell(node peer.ID, n notice) {
-	head, _ := json.Marshal(n) // a notice has nothing that could fail to encode
-	e.cfg.Net.Send(node, overlay.ChannelJobs, head, n.params)
-}
-
 func (e *Engine) receive(from peer.ID, head, body []byte) {
-	n := notice{params: body}
-	if err := json.Unmarshal(head, &n); err != nil {
-		e.log.Warn("bad notice of a job", "node", from.Short(), "error", err)
-		return
-	}
-	switch n.Kind {
-	case noticeInvite:
-		e.invited(from, n)
-	case noticeEnd:
-		e.forget(func(j *heardJob) bool { return j.ID == n.Job })
+	id, forDriver, invitation, err := job.Addressee(head)
+	switch {
+	case err != nil:
+		e.cfg.Logger.Warn("bad frame for a job", "node", from.Short(), "error", err)
+	case forDriver:
+		if d := e.driver(id); d != nil {
+			d.receive(from, head, body)
+		}
 	default:
-		if d := e.driver(n.Job); d != nil {
-			d.noticed(from, n)
+		// A worker that has just been forgotten makes way for a new one.
+		for w := e.worker(id, from, invitation); w != nil && !w.receive(from, head, body); {
+			w = e.worker(id, from, invitation)
 		}
 	}
 }
 
-func (e *Engine) invited(by peer.ID, n notice) {
+// worker returns the one of a job, or nil. It makes one for an invitation.
+func (e *Engine) worker(id string, from peer.ID, invitation bool) *worker {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.heard[n.Job] != nil || e.closed {
-		return
+	if e.workers[id] == nil && invitation && !e.closed {
+		w := newWorker(e, id, from)
+		if e.draining && e.drivers[id] == nil {
+			w.state.Leave()
+		}
+		e.workers[id] = w
 	}
-	ctx, end := context.WithCancelCause(context.Background())
-	e.heard[n.Job] = &heardJob{JobInfo{ID: n.Job, App: n.App, Driver: by}, end}
-	app, known := e.app(n)
-	switch {
-	case e.cfg.Workers == 0 || e.draining && e.driven[n.Job] == nil:
-		e.tell(by, notice{Kind: noticeDecline, Job: n.Job})
-	case !known:
-		e.tell(by, notice{Kind: noticeDecline, Job: n.Job, Error: fmt.Sprintf("it has no app %q", n.App)})
-	default:
-		e.workers.Go(func() {
-			if err := work(ctx, e, by, app, n); err != nil {
-				e.log.Warn("sitting a job out", "job", n.Job, "error", err)
-				e.tell(by, notice{Kind: noticeDecline, Job: n.Job, Error: err.Error()})
-			}
-		})
-	}
+	return e.workers[id]
 }
 
-func (e *Engine) app(n notice) (cell.App, bool) {
-	if d := e.driven[n.Job]; d != nil {
+func (e *Engine) forget(w *worker) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.workers, w.job)
+}
+
+func (e *Engine) app(job, name string) (cell.App, bool) {
+	if d := e.driver(job); d != nil {
 		return d.spec.App, true
 	}
-	i := slices.IndexFunc(e.cfg.Apps, func(a cell.App) bool { return a.Name == n.App })
+	i := slices.IndexFunc(e.cfg.Apps, func(a cell.App) bool { return a.Name == name })
 	if i < 0 {
 		return cell.App{}, false
 	}

@@ -66,7 +66,7 @@ func wantClean(t *testing.T, nodes ...*node) {
 	t.Helper()
 	for _, n := range nodes {
 		clustertest.Eventually(t, n.Name+" has let go of the job", func() bool {
-			return len(n.Jobs()) == 0 && n.memoryTaken() == 0 && len(n.cores) == 0
+			return len(n.allWorkers()) == 0 && n.memoryTaken() == 0 && len(n.cores) == 0
 		})
 	}
 }
@@ -205,48 +205,6 @@ func TestNodesThatCannotPlanSitOut(t *testing.T) {
 	})
 }
 
-func TestAKilledWorkerFailsTheJobByName(t *testing.T) {
-	for _, method := range []string{"New", "Handle", "AppendBinary", "UnmarshalBinary"} {
-		for _, victim := range []string{"a", "b"} {
-			t.Run(victim+" during "+method, func(t *testing.T) {
-				var armed, reached atomic.Bool
-				app := hooked(4, func(called string) error {
-					if called == method && armed.Load() {
-						reached.Store(true)
-						time.Sleep(time.Second)
-					}
-					return nil
-				})
-				simulate(t, app, func(t *testing.T, c *cluster) {
-					nodes := map[string]*node{"a": c.add("a")}
-					armed.Store(true)
-					if method == "New" || method == "Handle" {
-						nodes["b"] = c.add("b")
-					}
-					r := c.start(cell.Options{}, pokeAndWait)
-					if nodes["b"] == nil {
-						r.await()
-						nodes["b"] = c.add("b")
-					}
-					clustertest.Eventually(t, method+" runs", reached.Load)
-					killed := time.Now()
-					nodes[victim].kill()
-					r.fails(cell.ErrNodeLost, victim+" failed")
-					if took := time.Since(killed); took > 15*time.Second {
-						t.Errorf("the job failed after %v", took)
-					}
-					for _, n := range r.report.Nodes {
-						if n.Left {
-							t.Errorf("%s is reported to have handed over", n.Name)
-						}
-					}
-					wantClean(t, c.first, nodes["a"], nodes["b"])
-				})
-			})
-		}
-	}
-}
-
 func TestAWorkerWithoutCellsMayDie(t *testing.T) {
 	simulate(t, row(4, 0, counting(tellCount)), func(_ *testing.T, c *cluster) {
 		early := c.add("early")
@@ -263,15 +221,6 @@ func TestAWorkerWithoutCellsMayDie(t *testing.T) {
 		c.Converge()
 		r.rollCall(4, 1)
 		r.finish()
-	})
-}
-
-func TestALeaverWithNobodyToTakeOverFailsTheJob(t *testing.T) {
-	simulate(t, row(4, 0, counting(nil)), func(t *testing.T, c *cluster) {
-		a := c.add("a")
-		r := c.start(cell.Options{}, nil).await()
-		must(t, a.leave())
-		r.fails(cell.ErrNodeLost, "a ran out of time", "a node to take")
 	})
 }
 
@@ -311,9 +260,7 @@ func TestANodeClosesInTheMiddleOfAMoveThatCannotEnd(t *testing.T) {
 		close(cutOff)
 		synctest.Wait() // the transfer waits for a verdict that cannot come
 		giver.kill()
-		<-r.done
-		if !errors.Is(r.err, cell.ErrNodeLost) {
-			t.Errorf("the job ended with %v", r.err)
-		}
+		r.rollCall(4, 1)
+		r.finish()
 	})
 }

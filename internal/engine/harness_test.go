@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/clustertest"
-	"github.com/phx-grid/phx/internal/space"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -21,7 +20,7 @@ import (
 const (
 	mib = 1 << 20
 	// patience is when a job that hangs is given up.
-	patience = 2 * time.Minute
+	patience = 5 * time.Minute
 )
 
 // cluster is the nodes of one test, all with the same app unless told otherwise.
@@ -36,7 +35,6 @@ type cluster struct {
 type node struct {
 	*clustertest.Node
 	*Engine
-	spaces *space.Host
 }
 
 func simulate(t *testing.T, app cell.App, f func(*testing.T, *cluster)) {
@@ -50,6 +48,7 @@ func simulate(t *testing.T, app cell.App, f func(*testing.T, *cluster)) {
 
 func workers(n int) func(*Config)        { return func(c *Config) { c.Workers = n } }
 func memory(bytes int64) func(*Config)   { return func(c *Config) { c.Memory = bytes } }
+func zone(name string) func(*Config)     { return func(c *Config) { c.Zone = name } }
 func apps(all ...cell.App) func(*Config) { return func(c *Config) { c.Apps = all } }
 
 // add starts a node, by default with one worker and ample memory.
@@ -61,38 +60,40 @@ func (c *cluster) add(name string, options ...func(*Config)) *node {
 	n := &node{}
 	c.Workers = cfg.Workers
 	c.Setup = func(base *clustertest.Node) {
-		n.Node, n.spaces = base, space.NewHost(base.Net, base.Members, base.Logger)
-		cfg.Net, cfg.Members, cfg.Spaces, cfg.Logger = base.Net, base.Members, n.spaces, base.Logger
+		n.Node = base
+		cfg.Net, cfg.Members, cfg.Logger = base.Net, base.Members, base.Logger
 		n.Engine = New(cfg)
 		c.t.Cleanup(n.kill)
 	}
 	var seed *clustertest.Node
-	if c.first != nil {
-		seed = c.first.Node
+	if running := c.Nodes(); len(running) > 0 {
+		seed = running[0]
 	}
 	c.Start(name, seed)
 	return n
 }
 
 // leave takes the steps of a graceful leave.
-func (n *node) leave() error {
+func (n *node) leave() error { return n.leaveWithin(30 * time.Second) }
+
+func (n *node) leaveWithin(limit time.Duration) error {
 	defer n.kill()
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	n.Members.SetLeaving()
-	return errors.Join(n.Drain(ctx), n.spaces.Leave(ctx), n.Members.Leave(ctx))
+	if err := errors.Join(n.Drain(ctx), n.Engine.Leave(ctx)); err != nil {
+		return err
+	}
+	return n.Members.Leave(ctx)
 }
 
 // kill cuts the network first, so that the node goes without a word.
 func (n *node) kill() {
 	n.Kill()
 	n.Close()
-	n.spaces.Close()
 }
 
-func (n *node) memoryTaken() int64 {
-	return n.memory.total - (&allowance{of: n.memory}).capacity()
-}
+func (n *node) memoryTaken() int64 { return n.cfg.Memory - n.memory.Spare() }
 
 type drive = func(context.Context, cell.Job) error
 

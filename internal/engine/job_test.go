@@ -285,8 +285,8 @@ func TestUnreadOutputPausesHandlers(t *testing.T) {
 		r := c.startOn(c.add("a"), cell.Options{}, nil).await()
 		must(t, r.job.Send(t.Context(), 0, 0, nil))
 		time.Sleep(time.Second)
-		if n := made.Load(); n < highWater/mib || n > highWater/mib+9 {
-			t.Errorf("%d MiB of output wait", n)
+		if n := made.Load(); n < 32 || n > 32+9 {
+			t.Errorf("%d MiB of output wait, want the 32 of the outbox and the 8 of the credit", n)
 		}
 		for range pieces {
 			_, err := r.job.Recv(t.Context())

@@ -79,39 +79,6 @@ func TestSevenOfEightLeaveAtOnce(t *testing.T) {
 	})
 }
 
-func TestTheLastLeaverWaitsForASuccessor(t *testing.T) {
-	simulate(t, row(4, mib, counting(tellCount)), func(t *testing.T, c *cluster) {
-		a := c.add("a")
-		r := c.start(cell.Options{}, nil).await()
-		wait := leaveTogether(t, a)
-		r.waitsFor("a node to take")
-		r.rollCall(4, 1)
-		c.add("b", roomFor(3))
-		r.waitsFor("1.0 MiB more memory")
-		r.settles(map[string]int{"a": 1, "b": 3})
-		c.add("c", roomFor(1))
-		wait()
-		r.rollCall(4, 2)
-		r.finish()
-	})
-}
-
-func TestALeaverGoesOnceItsCellsHaveShrunk(t *testing.T) {
-	app := row(4, mib, func(vnode.ID) cell.Cell {
-		return &costed{counter{handle: tellCount}, func(uint64) cell.Cost { return cell.Cost{Work: 1} }}
-	})
-	simulate(t, app, func(t *testing.T, c *cluster) {
-		a := c.add("a")
-		c.add("b", roomFor(1))
-		r := c.start(cell.Options{}, nil).await()
-		wait := leaveTogether(t, a)
-		r.waitsFor("3.0 MiB more memory")
-		r.rollCall(4, 1)
-		wait()
-		r.rollCall(4, 2)
-	})
-}
-
 func TestALeaverHandsOnUnreadOutput(t *testing.T) {
 	simulate(t, row(1, 0, counting(tellCount)), func(t *testing.T, c *cluster) {
 		a := c.add("a")

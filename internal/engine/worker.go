@@ -1,152 +1,117 @@
 package engine
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"sync"
 
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/signal"
-	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// worker is one node's part in one job. This file has its life; traffic.go has
-// the way of a message, and orders.go and reports.go its dealings with the driver.
+// worker runs a [job.Worker]. Frames reach it on the network's goroutines, and it
+// has goroutines of its own only while there are tasks.
 type worker struct {
-	engine     *Engine
-	job        string
-	layout     *layout
-	space      *vnode.Space
-	driver     vnode.ID
-	driverNode peer.ID
-	memory     allowance
+	engine *Engine
+	job    string
+	driver peer.ID
 
-	// stop ends the goroutines, which wg counts.
-	stop context.CancelCauseFunc
-	wg   sync.WaitGroup
-	// stopReceiving ends the receiver alone, and waits for it.
-	stopReceiving func()
-
-	mu sync.Mutex
-	// runnable wakes the runners, and changed those who carry out orders.
-	runnable, changed signal.Signal
-	scheduler
-	toCells, toDriver outbox
-	reserved          int64
-	reporting
+	mu      sync.Mutex
+	changed signal.Signal
+	host    host
+	state   *job.Worker
+	// runners take any task, each on one of the node's cores. seeking counts
+	// those that have none. One more goroutine, if choring, needs no core.
+	runners, seeking  int
+	choring           bool
+	invited           bool
+	closed, forgotten bool
 }
 
-// work takes part in a job until it ends. An error means that it never began.
-func work(ctx context.Context, e *Engine, driverNode peer.ID, app cell.App, invite notice) error {
-	l, err := planJob(app, invite.params)
-	if err != nil {
-		return err
-	}
-	if l.Rows != invite.Rows || l.Cols != invite.Cols {
-		return fmt.Errorf("it plans %d × %d cells, and the driver %d × %d; run the same version of the app everywhere",
-			l.Rows, l.Cols, invite.Rows, invite.Cols)
-	}
-	sp, err := e.cfg.Spaces.Attach(ctx, ledger.Endpoint{Node: driverNode, Port: invite.Port})
-	if err != nil {
-		// The job has ended, or this node is leaving: nothing is wrong.
-		e.tell(driverNode, notice{Kind: noticeDecline, Job: invite.Job})
-		return nil
-	}
-	defer sp.Discard()
-	// A move waits for its verdict whatever its context says, and for ever if the
-	// network is gone. Only the end of the space cuts it short.
-	defer context.AfterFunc(ctx, sp.Discard)()
-	w := &worker{
-		engine: e, job: invite.Job, layout: l, space: (*vnode.Space)(sp), driver: invite.Driver, driverNode: driverNode,
-		memory:    allowance{of: e.memory},
-		scheduler: scheduler{residents: map[vnode.ID]*resident{}},
-		reporting: reporting{due: make(chan struct{}, 1), costly: map[*resident]bool{}},
-	}
-	w.run(ctx)
-	return nil
+func newWorker(e *Engine, id string, driver peer.ID) *worker {
+	w := &worker{engine: e, job: id, driver: driver}
+	w.host = host{net: e.cfg.Net, tick: func() { w.do(w.state.Tick) }}
+	w.state = job.NewWorker(job.WorkerConfig{
+		Host: &w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
+		App: func(name string) (cell.App, bool) { return e.app(id, name) },
+	})
+	return w
 }
 
-func (w *worker) run(job context.Context) {
-	ctx, stop := context.WithCancelCause(job)
-	w.stop = stop
-	err := w.watch(ctx)
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
+// do calls the state machine.
+func (w *worker) do(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+	w.dispatch()
+}
+
+// receive reports false if the worker has been forgotten.
+func (w *worker) receive(from peer.ID, head, body []byte) (taken bool) {
+	w.do(func() {
+		if taken = !w.forgotten; taken && !w.closed {
+			w.state.Receive(from, head, body)
+			w.invited = true
+		}
+	})
+	return taken
+}
+
+// dispatch follows every call, and sees that no task waits for a goroutine.
+func (w *worker) dispatch() {
+	w.changed.Raise()
+	if w.state.Ready(false) && !w.choring {
+		w.choring = true
+		w.engine.runners.Go(w.runChores)
 	}
-	// The driver sees for itself when we are out of the space, and knows better
-	// than we do whether that fails the job.
-	if !errors.Is(err, errJobEnded) && !errors.Is(err, vnode.ErrClosed) && !errors.Is(err, vnode.ErrEvicted) {
-		w.engine.log.Warn("job failed", "job", w.job, "error", err)
-		w.engine.tell(w.driverNode, notice{
-			Kind: noticeFailure, Job: w.job, Error: err.Error(), Memory: errors.Is(err, cell.ErrMemory),
+	if w.state.Ready(true) && w.seeking == 0 && w.runners < w.engine.cfg.Workers {
+		w.runners, w.seeking = w.runners+1, w.seeking+1
+		w.engine.runners.Go(w.run)
+	}
+	if w.invited && !w.forgotten && w.state.Idle() {
+		w.forgotten = true
+		w.host.stop()
+		w.engine.forget(w)
+	}
+}
+
+func (w *worker) run() {
+	cores := w.engine.cores
+	for {
+		cores <- struct{}{}
+		var task *job.Task
+		w.do(func() {
+			w.seeking--
+			if task = w.state.Next(true); task == nil {
+				w.runners--
+			}
+		})
+		if task == nil {
+			<-cores
+			return
+		}
+		task.Run()
+		<-cores // another job may be waiting
+		w.do(func() {
+			w.seeking++
+			task.Done()
 		})
 	}
-	stop(err)
-	w.wg.Wait()
-	for _, r := range w.residents {
-		if err := r.close(); err != nil {
-			w.engine.log.Warn("closing a cell", "job", w.job, "error", err)
-		}
-	}
-	clear(w.residents)
-	w.memory.set(0)
-	// Stay in the space until the driver has heard: it would take our going
-	// for a crash, and blame that. And a leaver is still handing on its messages.
-	<-job.Done()
 }
 
-// watch starts the worker once it is sure to be told of its node's leave, and
-// then holds that leave up until the driver has taken the cells away.
-func (w *worker) watch(ctx context.Context) error {
-	for event, err := range w.space.Watch(ctx) {
-		if err != nil {
-			return err
-		}
-		if event.Kind == vnode.Snapshot {
-			w.startAll(ctx)
-		}
-		for _, p := range event.Processes {
-			if p.Self == w.space.Self() && p.Leaving {
-				w.mu.Lock()
-				err = w.changed.Until(ctx, &w.mu, func() bool { return w.dismissed })
-				w.mu.Unlock()
+func (w *worker) runChores() {
+	var task *job.Task
+	for {
+		w.do(func() {
+			if task != nil {
+				task.Done()
 			}
+			task = w.state.Next(false)
+			w.choring = task != nil
+		})
+		if task == nil {
+			return
 		}
-		if err != nil {
-			return err
-		}
+		task.Run()
 	}
-	return nil
-}
-
-func (w *worker) startAll(ctx context.Context) {
-	receiving, stopReceiving := context.WithCancel(ctx)
-	received := make(chan struct{})
-	w.stopReceiving = func() { stopReceiving(); <-received }
-	w.spawn(func() error {
-		defer close(received)
-		if err := w.receive(receiving); !errors.Is(err, context.Canceled) {
-			return err
-		}
-		return nil
-	})
-	for range w.engine.cfg.Workers {
-		w.spawn(func() error { return w.runCells(ctx) })
-	}
-	w.spawn(func() error { return w.send(ctx, &w.toCells, tagData) })
-	w.spawn(func() error { return w.send(ctx, &w.toDriver, tagOutput) })
-	w.spawn(func() error { return w.obey(ctx) })
-	w.spawn(func() error { return w.sendReports(ctx) })
-}
-
-// spawn runs f, whose error ends the worker.
-func (w *worker) spawn(f func() error) {
-	w.wg.Go(func() {
-		if err := f(); err != nil {
-			w.stop(err)
-		}
-	})
 }

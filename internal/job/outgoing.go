@@ -1,4 +1,4 @@
-package engine
+package job
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 type outgoing struct {
 	layout    *layout
 	from      *resident
+	colour    uint32
 	envelopes []envelope
 	err       error // of the first send that was refused
 }
@@ -42,5 +43,5 @@ func (o *outgoing) number(to vnode.ID) target {
 
 func (o *outgoing) add(tag int, data []byte, targets []target) {
 	o.err = cmp.Or(o.err, checkSize(data))
-	o.envelopes = append(o.envelopes, envelope{&parcel{from: o.from.id, tag: tag, data: data}, targets})
+	o.envelopes = append(o.envelopes, envelope{&parcel{from: o.from.id, tag: tag, data: data, colour: o.colour}, targets})
 }

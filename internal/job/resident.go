@@ -1,4 +1,4 @@
-package engine
+package job
 
 import (
 	"encoding/binary"
@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -14,26 +13,43 @@ import (
 // resident is a cell on this node, with all that moves with it. Its methods are
 // the only callers of the cell's, and turn their panics into errors.
 type resident struct {
-	id    vnode.ID
-	cell  cell.Cell
+	id vnode.ID
+	// cell is nil until it is loaded. While inTask is set, it and sent belong to
+	// a task.
+	cell   cell.Cell
+	sent   map[vnode.ID]uint32 // the next number for each destination
+	inTask bool
+
 	cost  cell.Cost
 	tasks uint64
-	sent  map[vnode.ID]uint32 // the next number for each destination
-	lanes map[vnode.ID]*lane  // by sender
+	lanes map[vnode.ID]*lane // by sender
 	place
+	// colour is the last cut that it has passed. due holds it until the next.
+	colour uint32
+	due    bool
 }
 
-func newResident(l *layout, id vnode.ID) (r *resident, err error) {
-	defer blame(id, &err)
-	defer catch(&err)
-	return &resident{
-		id: id, cell: l.New(id), cost: l.firstCost(id),
-		sent: map[vnode.ID]uint32{}, lanes: map[vnode.ID]*lane{}, place: place{slot: slot{unranked}},
-	}, nil
+func newResident(id vnode.ID) *resident {
+	return &resident{id: id, sent: map[vnode.ID]uint32{}, lanes: map[vnode.ID]*lane{}, place: place{slot: slot{unranked}}}
+}
+
+// mail returns the letters that wait, in no order.
+func (r *resident) mail() (letters []letter) {
+	for _, ln := range r.lanes {
+		letters = append(letters, ln.queue...)
+		for _, l := range ln.early {
+			letters = append(letters, l)
+		}
+	}
+	return letters
+}
+
+func (r *resident) costNews() cellCost {
+	return cellCost{ID: r.id, Tasks: r.tasks, Bytes: r.cost.Bytes, Work: r.cost.Work}
 }
 
 // blame, when deferred, names the cell in its error. Only the text is kept, or an
-// app's own [vnode.ErrClosed] would pass for the end of the job's space.
+// app's own [cell.ErrMemory] would pass for the node's.
 func blame(id vnode.ID, err *error) {
 	if *err != nil {
 		*err = fmt.Errorf("cell %d: %s", id, (*err).Error())
@@ -72,23 +88,23 @@ func (r *resident) close() (err error) {
 	return nil
 }
 
-// writeCounters encodes what the engine keeps for the cell. Queued letters are not
-// part of it: they follow as messages, so that cells can go on sharing them.
-func (r *resident) writeCounters(w *wire.Writer) {
-	w.Uint(uint64(r.id))
-	w.Uint(r.tasks)
-	w.Int(r.cost.Bytes)
-	w.Float(r.cost.Work)
-	w.Count(len(r.sent))
-	for to, seq := range r.sent {
-		w.Uint(uint64(packID(to)))
-		w.Uint(uint64(seq))
+// create makes the cell in its first state, and returns its first cost.
+func (r *resident) create(l *layout) (cost cell.Cost, err error) {
+	defer blame(r.id, &err)
+	defer catch(&err)
+	r.cell = l.New(r.id)
+	return l.firstCost(r.id), nil
+}
+
+// decode makes the cell from its encoding.
+func (r *resident) decode(l *layout, state []byte) (err error) {
+	defer blame(r.id, &err)
+	defer catch(&err)
+	r.cell = l.New(r.id)
+	if err := r.cell.UnmarshalBinary(state); err != nil {
+		return fmt.Errorf("decode: %w", err)
 	}
-	w.Count(len(r.lanes))
-	for from, ln := range r.lanes {
-		w.Uint(uint64(packID(from)))
-		w.Uint(uint64(ln.next))
-	}
+	return nil
 }
 
 // lengthUnknown stands in for the length of a cell's encoding until that is made.
@@ -108,43 +124,4 @@ func (r *resident) appendCell(b []byte) (_ []byte, err error) {
 	}
 	binary.LittleEndian.PutUint64(b[start-8:], uint64(len(b)-start))
 	return b, nil
-}
-
-// readResident is the inverse of writeCounters and appendCell.
-func readResident(l *layout, in *wire.Reader) (*resident, error) {
-	id := vnode.ID(in.Uint())
-	if in.Err() != nil || !l.cells.Contains(id) {
-		return nil, wire.ErrMalformed
-	}
-	r, err := newResident(l, id)
-	if err != nil {
-		return nil, err
-	}
-	r.tasks, r.cost = in.Uint(), sane(cell.Cost{Bytes: in.Int(), Work: in.Float()})
-	for range in.Count() {
-		to := unpackID(uint32(in.Uint()))
-		r.sent[to] = uint32(in.Uint())
-	}
-	for range in.Count() {
-		from := unpackID(uint32(in.Uint()))
-		r.lanes[from] = &lane{next: uint32(in.Uint())}
-	}
-	state := in.Take(in.Word())
-	if err = in.Err(); err == nil {
-		err = r.decode(state)
-	}
-	if err != nil {
-		_ = r.close() // the first error says more
-		return nil, err
-	}
-	return r, nil
-}
-
-func (r *resident) decode(state []byte) (err error) {
-	defer blame(r.id, &err)
-	defer catch(&err)
-	if err := r.cell.UnmarshalBinary(state); err != nil {
-		return fmt.Errorf("decode: %w", err)
-	}
-	return nil
 }

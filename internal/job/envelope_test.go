@@ -1,4 +1,4 @@
-package engine
+package job
 
 import (
 	"bytes"
@@ -15,13 +15,13 @@ import (
 func TestEnvelopeRoundTrip(t *testing.T) {
 	for _, e := range []envelope{
 		{&parcel{from: cell.Driver, tag: math.MinInt}, []target{{0, 0}}},
-		{&parcel{from: 3, tag: 7, data: []byte("output")}, []target{{cell.Driver, math.MaxUint32}}},
+		{&parcel{from: 3, tag: 7, colour: 5, data: []byte("output")}, []target{{cell.Driver, math.MaxUint32}}},
 		{&parcel{from: cell.MaxCells - 1, tag: -1, data: []byte("to many")}, []target{{1, 9}, {2, 0}, {70, 4}, {cell.MaxCells - 1, 1}}},
 	} {
-		b := e.appendTo(nil)
+		b := e.encode()
 		for _, want := range e.targets {
 			p, got, err := openEnvelope(b, want.to)
-			if err != nil || got != want || p.from != e.from || p.tag != e.tag || !bytes.Equal(p.data, e.data) {
+			if err != nil || got != want || p.from != e.from || p.tag != e.tag || p.colour != e.colour || !bytes.Equal(p.data, e.data) {
 				t.Errorf("opened %+v for %v (%v), want %+v for %v", p, got, err, *e.parcel, want)
 			}
 			if cap(p.data) != len(p.data) {

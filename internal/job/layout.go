@@ -1,4 +1,4 @@
-package engine
+package job
 
 import (
 	"errors"
@@ -79,6 +79,13 @@ func checkSize(data []byte) error {
 		return fmt.Errorf("send %d bytes: the limit is %d", len(data), maxData)
 	}
 	return nil
+}
+
+// Protect runs an app's code, and turns its panic into an error. It must not take
+// the node down, and with it the cells of other jobs.
+func Protect(f func() error) (err error) {
+	defer catch(&err)
+	return f()
 }
 
 // catch, when deferred, turns a panic in an app's code into an error.

@@ -1,4 +1,4 @@
-package engine
+package job
 
 import (
 	"cmp"
@@ -10,14 +10,11 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-func newScheduler(t *testing.T, cells int, newCell func(vnode.ID) cell.Cell) *scheduler {
-	t.Helper()
-	l, err := planJob(row(cells, 10, newCell), nil)
-	must(t, err)
+func newScheduler(cells int, newCell func(vnode.ID) cell.Cell) *scheduler {
 	s := &scheduler{residents: map[vnode.ID]*resident{}}
-	for id := range l.cells.All() {
-		r, err := newResident(l, id)
-		must(t, err)
+	for id := range vnode.ID(cells) {
+		r := newResident(id)
+		r.cell, r.cost.Bytes = newCell(id), 10
 		s.add(r)
 	}
 	return s
@@ -29,7 +26,7 @@ func mostUrgent(s *scheduler, letters []letter) int {
 	heads := map[[2]vnode.ID]bool{}
 	for i, l := range letters {
 		r, pair := s.residents[l.to], [2]vnode.ID{l.from, l.to}
-		if heads[pair] || r.running || r.frozen {
+		if heads[pair] || r.holds > 0 {
 			continue
 		}
 		heads[pair] = true
@@ -44,7 +41,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 	const cells, senders = 6, 5
 	for seed := range uint64(30) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		s := newScheduler(t, cells, func(id vnode.ID) cell.Cell {
+		s := newScheduler(cells, func(id vnode.ID) cell.Cell {
 			if id%2 == 0 {
 				return &counter{}
 			}
@@ -53,6 +50,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 			}}
 		})
 		var letters []letter
+		frozen, running := map[*resident]bool{}, map[*resident]bool{}
 		sent := map[[2]vnode.ID]uint32{}
 		for step := range 1000 {
 			r := s.residents[vnode.ID(rng.IntN(cells))]
@@ -61,19 +59,23 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 				p := &parcel{from: vnode.ID(rng.IntN(senders)), tag: step}
 				pair := [2]vnode.ID{p.from, r.id}
 				l := letter{parcel: p, target: target{r.id, sent[pair]}}
-				s.post(p, l.target)
+				s.post(r, p, l.target)
 				sent[pair], letters = l.seq+1, append(letters, l)
-			case action == 2 && !r.frozen:
-				s.freeze(r)
-			case action < 6 && r.frozen:
-				s.thaw(r)
-			case r.running:
+			case action == 2 && !frozen[r]:
+				s.hold(r)
+				frozen[r] = true
+			case action < 6 && frozen[r]:
+				s.release(r)
+				frozen[r] = false
+			case running[r]:
+				running[r] = false
 				_, err := r.handle(&outgoing{}, letter{parcel: &parcel{}})
 				must(t, err)
 				s.finish(r, r.cost)
 			case len(s.ready) > 0:
 				want := mostUrgent(s, letters)
-				if _, l := s.start(); want < 0 || l.tag != letters[want].tag {
+				started, l := s.start()
+				if running[started] = true; want < 0 || l.tag != letters[want].tag {
 					t.Fatalf("seed %d, step %d: started the letter of step %d", seed, step, l.tag)
 				}
 				letters = slices.Delete(letters, want, want+1)
@@ -86,7 +88,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 }
 
 func TestASharedParcelCountsOnce(t *testing.T) {
-	s := newScheduler(t, 2, counting(nil))
+	s := newScheduler(2, newCounter)
 	want := func(cellBytes, mailBytes int64, idle bool) {
 		t.Helper()
 		if s.cellBytes != cellBytes || s.mailBytes != mailBytes || s.idle() != idle {
@@ -94,15 +96,15 @@ func TestASharedParcelCountsOnce(t *testing.T) {
 		}
 	}
 	shared, early := &parcel{data: make([]byte, 1000)}, &parcel{data: make([]byte, 1)}
-	if !s.post(shared, target{0, 0}) || !s.post(shared, target{1, 0}) || !s.post(early, target{1, 5}) || s.post(shared, target{2, 0}) {
-		t.Fatal("post is wrong about which cells are here")
-	}
+	s.post(s.residents[0], shared, target{0, 0})
+	s.post(s.residents[1], shared, target{1, 0})
+	s.post(s.residents[1], early, target{1, 5})
 	want(20, 1001+3*letterSize, false)
 	r, _ := s.start()
 	s.finish(r, cell.Cost{Bytes: 50})
 	want(60, 1001+2*letterSize, false)
 
-	s.freeze(s.residents[1])
+	s.hold(s.residents[1])
 	want(60, 1001+2*letterSize, false)
 	left := s.remove(s.residents[1])
 	want(50, 0, true)
@@ -115,9 +117,9 @@ func TestASharedParcelCountsOnce(t *testing.T) {
 // A search through all waiting senders for each message would take minutes here.
 func TestACellGathersFromManySenders(t *testing.T) {
 	const senders = 50_000
-	s := newScheduler(t, 1, counting(nil))
+	s := newScheduler(1, newCounter)
 	for from := range vnode.ID(senders) {
-		s.post(&parcel{from: from}, target{})
+		s.post(s.residents[0], &parcel{from: from}, target{})
 	}
 	for from := range vnode.ID(senders) {
 		r, l := s.start()
@@ -128,12 +130,15 @@ func TestACellGathersFromManySenders(t *testing.T) {
 }
 
 func TestJobsShareABudget(t *testing.T) {
-	b := &budget{total: 100}
+	b := NewBudget(100)
 	one, other := allowance{of: b}, allowance{of: b}
 	if !one.set(70) || other.set(31) || !other.set(30) || one.set(71) || one.capacity() != 70 {
 		t.Error("the allowances do not add up to the budget")
 	}
 	if !one.set(0) || other.capacity() != 100 {
 		t.Error("what one job gives back does not reach the other")
+	}
+	if !b.addCopy(70) || b.addCopy(1) || !one.set(10) || b.Spare() != -10 {
+		t.Error("copies do not get just what cells leave, and give way to them")
 	}
 }

@@ -1,4 +1,4 @@
-package engine
+package job
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 type scheduler struct {
 	residents map[vnode.ID]*resident
 	ready     ranking[*resident]
-	busy      int // residents that are running or frozen
+	holds     int // on all residents
 	arrivals  uint64
 	queued    int64
 	// cellBytes and mailBytes are the memory in use.
@@ -25,8 +25,9 @@ type scheduler struct {
 // place is where a resident stands with the scheduler.
 type place struct {
 	waiting ranking[*lane] // those with a letter at their head
-	// running and frozen keep it from being scheduled. A frozen cell is moving.
-	running, frozen bool
+	// holds counts the reasons not to schedule it: its handler runs, or it is
+	// being loaded, saved or moved.
+	holds int
 	// If it is ready, it has a slot, and best and rank give its most urgent letter.
 	slot
 	best *lane
@@ -38,15 +39,11 @@ func (s *scheduler) add(r *resident) {
 	s.cellBytes += r.cost.Bytes
 }
 
-// idle reports whether nothing runs, can run or is on its way out.
-func (s *scheduler) idle() bool { return s.busy == 0 && len(s.ready) == 0 }
+// idle reports whether no cell can run, or is held.
+func (s *scheduler) idle() bool { return s.holds == 0 && len(s.ready) == 0 }
 
-// post puts a letter into its cell's mailbox, if the cell is here.
-func (s *scheduler) post(p *parcel, t target) bool {
-	r := s.residents[t.to]
-	if r == nil {
-		return false
-	}
+// post puts a letter into a cell's mailbox.
+func (s *scheduler) post(r *resident, p *parcel, t target) letter {
 	ln := r.lanes[p.from]
 	if ln == nil {
 		ln = &lane{}
@@ -59,11 +56,12 @@ func (s *scheduler) post(p *parcel, t target) bool {
 		s.mailBytes += int64(len(p.data))
 	}
 	wasEmpty := len(ln.queue) == 0
-	if ln.add(letter{p, t, s.arrivals}); wasEmpty && len(ln.queue) > 0 {
+	l := letter{p, t, s.arrivals}
+	if ln.add(l); wasEmpty && len(ln.queue) > 0 {
 		heap.Push(&r.waiting, ln)
 		s.consider(r, ln)
 	}
-	return true
+	return l
 }
 
 func (s *scheduler) unqueue(l letter) {
@@ -76,7 +74,7 @@ func (s *scheduler) unqueue(l letter) {
 
 // consider makes the head of ln the cell's next letter, if it is the most urgent.
 func (s *scheduler) consider(r *resident, ln *lane) {
-	if r.running || r.frozen {
+	if r.holds > 0 {
 		return
 	}
 	rank, err := r.priority(ln.queue[0])
@@ -106,10 +104,10 @@ func (s *scheduler) reconsider(r *resident) {
 	}
 }
 
-// start takes the most urgent letter, and marks its cell as running.
+// start takes the most urgent letter, and holds its cell until finish.
 func (s *scheduler) start() (*resident, letter) {
 	r := s.ready[0]
-	heap.Pop(&s.ready)
+	s.hold(r)
 	l := r.best.pop()
 	if len(r.best.queue) == 0 {
 		heap.Remove(&r.waiting, r.best.index)
@@ -117,48 +115,40 @@ func (s *scheduler) start() (*resident, letter) {
 		heap.Fix(&r.waiting, r.best.index)
 	}
 	s.unqueue(l)
-	r.running = true
-	s.busy++
 	return r, l
 }
 
 func (s *scheduler) finish(r *resident, cost cell.Cost) {
 	s.cellBytes += cost.Bytes - r.cost.Bytes
-	r.cost, r.running = cost, false
+	r.cost = cost
 	r.tasks++
-	s.busy--
-	s.reconsider(r)
+	s.release(r)
 }
 
-// freeze starts no more handlers of the cell. One may still be running.
-func (s *scheduler) freeze(r *resident) {
+// hold starts no more handlers of the cell. One may still be running.
+func (s *scheduler) hold(r *resident) {
 	if r.index != unranked {
 		heap.Remove(&s.ready, r.index)
 	}
-	r.frozen = true
-	s.busy++
+	r.holds++
+	s.holds++
 }
 
-func (s *scheduler) thaw(r *resident) {
-	r.frozen = false
-	s.busy--
+func (s *scheduler) release(r *resident) {
+	r.holds--
+	s.holds--
 	s.reconsider(r)
 }
 
-// remove takes a frozen cell away, and returns the letters that it leaves.
-func (s *scheduler) remove(r *resident) (letters []letter) {
-	for _, ln := range r.lanes {
-		letters = append(letters, ln.queue...)
-		for _, l := range ln.early {
-			letters = append(letters, l)
-		}
-	}
+// remove takes a held cell away, and returns the letters that it leaves.
+func (s *scheduler) remove(r *resident) []letter {
+	letters := r.mail()
 	for _, l := range letters {
 		s.unqueue(l)
 	}
 	delete(s.residents, r.id)
 	s.cellBytes -= r.cost.Bytes
-	s.busy--
+	s.holds -= r.holds
 	return letters
 }
 

@@ -1,4 +1,4 @@
-package engine
+package job
 
 import "github.com/phx-grid/phx/vnode/cell"
 

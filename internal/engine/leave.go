@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// maxQuitTime is the most that a leave keeps back, to tell the drivers that it
+// has given up. They then recover at once, and need not wait for a timeout.
+const maxQuitTime = time.Second
+
+// Drain takes no more jobs, and waits for those that this node drives: a driver
+// cannot move. It fails the ones that are running when ctx ends.
+func (e *Engine) Drain(ctx context.Context) error {
+	var errs []error
+	for _, d := range e.stop() {
+		select {
+		case <-d.done:
+		case <-ctx.Done():
+			d.fail(errStopped)
+			errs = append(errs, fmt.Errorf("job %s, which this node drives, had not finished: %w", d.id, ctx.Err()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (e *Engine) stop() []*driver {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.draining = true
+	return slices.Collect(maps.Values(e.drivers))
+}
+
+// Leave hands the node's cells, and its copies of checkpoints, to nodes that
+// stay. Shortly before ctx ends it gives up on the jobs that are not through,
+// which then recover as from a crash.
+func (e *Engine) Leave(ctx context.Context) error {
+	patience := ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		patience, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/10, maxQuitTime)))
+		defer cancel()
+	}
+	e.stop()
+	workers := e.allWorkers()
+	for _, w := range workers {
+		w.do(w.state.Leave)
+	}
+	var errs []error
+	for _, w := range workers {
+		w.do(func() {
+			if err := w.changed.Until(patience, &w.mu, func() bool { return w.state.Waiting() == "" }); err != nil {
+				errs = append(errs, fmt.Errorf("job %s was waiting for %s, and recovers without this node: %w", w.job, w.state.Waiting(), err))
+				w.state.Quit()
+			}
+		})
+	}
+	if len(errs) > 0 {
+		_ = e.cfg.Net.Flush(ctx) // a driver that does not hear will time out
+	}
+	return errors.Join(errs...)
+}
+
+// Waiting says what a leave is waiting for, in a phrase for each job.
+func (e *Engine) Waiting() (phrases []string) {
+	for _, w := range e.allWorkers() {
+		w.do(func() {
+			if e.driver(w.job) != nil {
+				phrases = append(phrases, fmt.Sprintf("job %s: its end, since this node drives it", w.job))
+			} else if what := w.state.Waiting(); what != "" {
+				phrases = append(phrases, fmt.Sprintf("job %s: %s", w.job, what))
+			}
+		})
+	}
+	return phrases
+}

@@ -1,0 +1,180 @@
+package job
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// The records of a checkpoint's file, in format 1. Users keep these files, so any
+// change needs a new version in package checkpoint, and a reader for the old.
+const (
+	recordCell     checkpoint.Kind = iota + 1 // the body is a record; see record.go
+	recordMail                                // the body is an envelope that crossed the cut
+	recordInput                               // an inputHead, for each Send before the cut
+	recordOutput                              // an outputHead and the data, for each output before the cut
+	recordManifest                            // see manifest
+)
+
+// manifest encodes the app, its parameters and grid, the time, the count of
+// inputs, the marks of the output, and each cell's cost.
+func (d *Driver) manifest(s *snapshot) (w wire.Writer) {
+	w.Text(d.cfg.Spec.App.Name)
+	w.Bytes(d.cfg.Spec.Params)
+	w.Count(d.layout.Rows)
+	w.Count(d.layout.Cols)
+	w.Int(int64(s.clock))
+	w.Uint(s.fed.inputs)
+	s.heard.write(&w)
+	for _, cost := range s.costs {
+		w.Int(cost.Bytes)
+		w.Float(cost.Work)
+	}
+	return w
+}
+
+func (d *Driver) readManifest(data []byte, s *snapshot) error {
+	r := wire.NewReader(data)
+	app, params, rows, cols := r.Text(), r.Bytes(), r.Uint(), r.Uint()
+	switch {
+	case r.Err() != nil:
+		return r.Err()
+	case app != d.cfg.Spec.App.Name:
+		return d.otherInput(fmt.Sprintf("it is of the app %q", app))
+	case !bytes.Equal(params, d.cfg.Spec.Params) || rows != uint64(d.layout.Rows) || cols != uint64(d.layout.Cols):
+		return d.otherInput("its size or settings differ")
+	}
+	s.clock, s.fed.inputs, s.heard = time.Duration(r.Int()), r.Uint(), readMarks(r)
+	for id := range s.costs {
+		s.costs[id] = sane(cell.Cost{Bytes: r.Int(), Work: r.Float()})
+	}
+	return r.Done()
+}
+
+func (d *Driver) otherInput(how string) error {
+	return fmt.Errorf("%w: the checkpoint %s is of another job or input (%s); give the input that it was made with, or another folder",
+		cell.ErrResume, d.cfg.Resume.Name(), how)
+}
+
+// resume takes up the history in the checkpoint that the job goes on from.
+func (d *Driver) resume() error {
+	s := d.base
+	var manifests, inputs uint64
+	err := eachRecord(s.file, recordManifest, func(head, _ []byte) error {
+		manifests++
+		return d.readManifest(head, s)
+	})
+	if err == nil {
+		err = eachRecord(s.file, recordInput, func(head, _ []byte) error {
+			inputs++
+			_, err := readInputHead(head)
+			return errors.Join(err, d.input.digests.Append(head, nil))
+		})
+	}
+	if err == nil {
+		err = eachRecord(s.file, recordOutput, func(head, body []byte) error {
+			_, err := readOutputHead(head)
+			return errors.Join(err, d.output.backlog.Append(head, body))
+		})
+	}
+	if err == nil && (manifests != 1 || inputs != s.fed.inputs) {
+		err = wire.ErrMalformed
+	}
+	if err != nil && !errors.Is(err, cell.ErrResume) {
+		return fmt.Errorf("read the checkpoint %s: %w", s.file.Name(), err)
+	}
+	d.input.toRepeat, d.output.seen, d.started = inputs, maps.Clone(s.heard), true
+	return err
+}
+
+func eachRecord(f checkpoint.File, kind checkpoint.Kind, visit func(head, body []byte) error) error {
+	for r := checkpoint.NewReader(f); ; {
+		head, body, err := r.Next(kind)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = visit(bytes.Clone(head), body)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// inputHead stands for one input: the time at which it was sent, and the start
+// of the SHA-256 of its destinations, tag and data.
+type inputHead struct {
+	clock  time.Duration
+	digest [16]byte
+}
+
+func (h inputHead) encode() (w wire.Writer) {
+	w.Int(int64(h.clock))
+	return append(w, h.digest[:]...)
+}
+
+func readInputHead(data []byte) (h inputHead, err error) {
+	r := wire.NewReader(data)
+	h.clock = time.Duration(r.Int())
+	copy(h.digest[:], r.Take(uint64(len(h.digest))))
+	return h, r.Done()
+}
+
+// outputHead describes one output, which is the count-th of its cell and came
+// after so many inputs.
+type outputHead struct {
+	clock         time.Duration
+	from          vnode.ID
+	tag           int
+	count, inputs uint64
+}
+
+func (h outputHead) encode() (w wire.Writer) {
+	w.Int(int64(h.clock))
+	w.Uint(uint64(h.from))
+	w.Int(int64(h.tag))
+	w.Uint(h.count)
+	w.Uint(h.inputs)
+	return w
+}
+
+func readOutputHead(data []byte) (outputHead, error) {
+	r := wire.NewReader(data)
+	return outputHead{time.Duration(r.Int()), vnode.ID(r.Uint()), int(r.Int()), r.Uint(), r.Uint()}, r.Done()
+}
+
+// mark is how far a cell's output has come: its count, and a CRC-32C of all of it.
+type mark struct {
+	count uint64
+	sum   uint32
+}
+
+type marks map[vnode.ID]mark
+
+func (m marks) write(w *wire.Writer) {
+	w.Count(len(m))
+	for _, from := range slices.Sorted(maps.Keys(m)) {
+		w.Uint(uint64(from))
+		w.Uint(m[from].count)
+		w.Uint(uint64(m[from].sum))
+	}
+}
+
+func readMarks(r *wire.Reader) marks {
+	m := marks{}
+	for range r.Count() {
+		from := vnode.ID(r.Uint())
+		m[from] = mark{r.Uint(), uint32(r.Uint())}
+	}
+	return m
+}

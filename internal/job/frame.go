@@ -1,0 +1,84 @@
+package job
+
+import (
+	"encoding/json"
+
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// A frame's head has the job's ID, its kind, the ports of the receiver and the
+// sender, and then a frame of package custody or a type of protocol.go in JSON.
+//
+// Each invitation gives its worker a port that the job has not used before. So
+// the frames of an older generation, or of an evicted worker, find no receiver.
+type frame struct {
+	job        []byte
+	kind       kind
+	to         uint64
+	from       ledger.Endpoint
+	rest, body []byte
+}
+
+const driverPort = 0
+
+type kind byte
+
+const (
+	kindSpace kind = iota + 1 // a frame of the generation's space
+
+	// From the driver:
+	kindInvite  // an invitation; the body is the job's parameters
+	kindWelcome // the body admits the worker to the space
+	kindOrder
+	kindEnd
+
+	// To the driver:
+	kindReport
+	kindDecline // an excuse for not taking part
+	kindFailure // an excuse that ends the job
+	kindQuit    // the worker has dropped its part in the generation
+)
+
+func readFrame(from peer.ID, head, body []byte) (frame, error) {
+	r := wire.NewReader(head)
+	f := frame{job: r.Bytes(), kind: kind(r.Byte()), to: r.Uint(), from: ledger.Endpoint{Node: from, Port: r.Uint()}, body: body}
+	f.rest = r.Rest()
+	return f, r.Err()
+}
+
+// Addressee tells which machine a frame is for. A node that has no worker for a
+// job makes one for an invitation, and drops other frames.
+func Addressee(head []byte) (job string, forDriver, invitation bool, err error) {
+	f, err := readFrame(peer.ID{}, head, nil)
+	return string(f.job), f.to == driverPort, f.kind == kindInvite, err
+}
+
+// line writes one machine's frames.
+type line struct {
+	host    Host
+	job     string
+	scratch wire.Writer
+}
+
+func (l *line) send(from uint64, to ledger.Endpoint, k kind, rest, body []byte) {
+	w := l.scratch[:0]
+	w.Text(l.job)
+	w.Byte(byte(k))
+	w.Uint(to.Port)
+	w.Uint(from)
+	w = append(w, rest...)
+	l.host.Send(to.Node, w, body)
+	l.scratch = w
+}
+
+func (l *line) sender(port uint64) custody.Sender {
+	return func(to ledger.Endpoint, head, body []byte) { l.send(port, to, kindSpace, head, body) }
+}
+
+func encode[T invitation | order | report | excuse](v T) []byte {
+	data, _ := json.Marshal(v) // only NaN or infinity could fail, and work is kept sane
+	return data
+}

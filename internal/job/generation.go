@@ -1,0 +1,188 @@
+package job
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+const (
+	// maxSetbacks is how often a job goes back to one checkpoint. A cell that
+	// kills whichever node it is on must not take the whole cluster down.
+	maxSetbacks = 16
+	// leaverWait is how long copying may hold up a leaver that has cells.
+	leaverWait = 5 * time.Second
+)
+
+// generation is all of a driver's state that a recovery throws away.
+type generation struct {
+	proc   *process
+	outbox outbox
+	// running is set once the cells are in place. Until then, cause says why
+	// they are not, and waiting what they lack.
+	running        bool
+	cause, waiting string
+	// fitsSince is when the nodes were first found able to hold the job.
+	fitsSince time.Time
+
+	// The driver does one thing at a time with its workers: it places, moves,
+	// saves or copies. Each is a chain of steps, and this is the next.
+	until func() bool
+	then  func()
+	// undo ends the chain early, if it relies on shares that workers may drop, or
+	// on the disk. That has happened if spoiled is set.
+	undo    func()
+	spoiled bool
+
+	// unbalanced is set when a new plan may differ from the last, and unchecked
+	// when the checkpoint may lack copies.
+	unbalanced, unchecked bool
+	moving                bool
+
+	colour  uint32
+	cutting *cutting
+	archive *archive
+
+	// tally has the driver's own messages: Sent to cells, and Output heard from
+	// them. departed is that of the workers who have left.
+	tally, departed tally
+	// unhandled is the credit of the input, less what the workers have reported done.
+	unhandled int64
+	feeding
+	lanes map[vnode.ID]*lane
+	heard marks
+	// behind counts the cells that have yet to repeat some of their output.
+	behind int
+	polling
+}
+
+// newGeneration starts the job afresh from its latest checkpoint.
+func (d *Driver) newGeneration() {
+	if d.gen != nil {
+		d.gen.dropArchive()
+	}
+	me := ledger.Member{Endpoint: ledger.Endpoint{Node: d.cfg.Node, Port: driverPort}, Name: "the driver"}
+	proc := custody.Found(me, d.cfg.Limits, d.line.sender(driverPort))
+	proc.Assume(setOf(cell.Driver)) // granted at once, since we are the registrar
+	d.gen = &generation{proc: &process{Process: proc}, unbalanced: true}
+	for _, n := range d.nodes {
+		n.unseat()
+		d.invite(n)
+	}
+	d.rewind()
+}
+
+// rewind has a generation that has no cells yet start from the latest checkpoint.
+func (d *Driver) rewind() {
+	g, s := d.gen, d.latest
+	d.reset(s.costs)
+	g.fed, g.heard, g.lanes, g.behind = s.fed, maps.Clone(s.heard), map[vnode.ID]*lane{}, 0
+	for from, seen := range d.output.seen {
+		if g.heard[from].count < seen.count {
+			g.behind++
+		}
+	}
+	d.input.replayEnd = d.input.journal.End()
+}
+
+// recover takes the job back to its latest checkpoint.
+func (d *Driver) recover(cause string) {
+	d.recoveries++
+	if d.setbacks++; d.setbacks > maxSetbacks {
+		d.fail(fmt.Errorf("%w: %s, and the job has gone back %d times without reaching a checkpoint; "+
+			"see the nodes' logs for why they fail, or take checkpoints more often", cell.ErrNodeLost, cause, maxSetbacks))
+		return
+	}
+	d.cfg.Logger.Warn("recovering", "because", cause)
+	d.newGeneration()
+	d.gen.cause, d.gen.waiting = cause, "its cells to be restored: "+cause
+}
+
+// operate takes the next step with the workers, and reports whether there was one.
+func (d *Driver) operate() bool {
+	g := d.gen
+	switch {
+	case d.lastWave != 0:
+		return false
+	case d.retireLeavers():
+	case g.undo != nil && (g.spoiled || d.holdsUpLeaver()):
+		undo := g.undo
+		g.until, g.then, g.undo = nil, nil, nil
+		undo()
+	case g.until != nil:
+		if !g.until() {
+			return false
+		}
+		then := g.then
+		g.until, g.then = nil, nil
+		then()
+	case !g.running:
+		return d.place()
+	default:
+		return d.rebalance() || d.mend() || d.checkpointIfDue()
+	}
+	return true
+}
+
+// holdsUpLeaver reports whether copying should give way to a leaver's cells.
+func (d *Driver) holdsUpLeaver() bool {
+	g := d.gen
+	return g.running && (g.cutting == nil || !g.cutting.parks) && d.anyNode(func(n *node) bool {
+		return n.hasCells() && n.leaving && g.unbalanced && d.alarm.passed(n.leavingFrom.Add(leaverWait))
+	})
+}
+
+// await has the chain go on with then, once until holds.
+func (g *generation) await(until func() bool, then func()) { g.until, g.then = until, then }
+
+// undoWith makes the chain one that can be spoiled, from here on.
+func (g *generation) undoWith(undo func()) { g.undo, g.spoiled = undo, false }
+
+// command gives workers their orders, and has the chain go on with then once each
+// has carried its out or is no longer there. It returns the orders' number.
+func (d *Driver) command(orders map[*node]order, then func()) uint64 {
+	d.orders++
+	no := d.orders
+	for _, n := range d.nodes {
+		if o, ok := orders[n]; ok && n.present() {
+			o.No, n.order = no, no
+			d.line.send(driverPort, n.endpoint(), kindOrder, encode(o), nil)
+		}
+	}
+	d.gen.await(func() bool {
+		return !d.anyNode(func(n *node) bool { return n.present() && n.order == no && n.Done < no })
+	}, then)
+	return no
+}
+
+// same returns one order for each of the nodes.
+func same(o order, nodes []*node) map[*node]order {
+	orders := map[*node]order{}
+	for _, n := range nodes {
+		orders[n] = o
+	}
+	return orders
+}
+
+// retireLeavers lets the leavers go that have nothing which the job needs. Each
+// goes in its own time, and holds up no plan.
+func (d *Driver) retireLeavers() (retired bool) {
+	for _, n := range d.nodes {
+		if !n.present() || !n.leaving || n.cells > 0 {
+			continue
+		}
+		needed := n.involved || len(n.shares) > 0
+		if needed && (d.gen.until != nil || d.needsSharesOf(n)) {
+			continue
+		}
+		d.orders++
+		d.line.send(driverPort, n.endpoint(), kindOrder, encode(order{Kind: orderRetire, No: d.orders}), nil)
+		n.retiring, retired = true, true
+	}
+	return retired
+}

@@ -1,0 +1,110 @@
+package job
+
+import (
+	"time"
+
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/vnode"
+)
+
+// receiptDelay is how long receipts wait for more to share their frame.
+const receiptDelay = 5 * time.Millisecond
+
+// process is a driver's or a worker's end of a generation's space.
+type process struct {
+	*custody.Process
+	receiptsDue time.Time
+}
+
+// news returns what has happened in the space, and sees to the receipts.
+func (p *process) news(a *alarm) custody.News {
+	if !p.receiptsDue.IsZero() && a.passed(p.receiptsDue) {
+		p.receiptsDue = time.Time{}
+		p.SendReceipts()
+	}
+	news := p.News()
+	if news.Receipts && p.receiptsDue.IsZero() {
+		p.receiptsDue = a.host.Now().Add(receiptDelay)
+		a.set(p.receiptsDue)
+	}
+	return news
+}
+
+// receive takes a frame of the space, and distrusts the sender of a bad one.
+func (p *process) receive(f frame) {
+	if p.Receive(f.from, f.rest, f.body) != nil {
+		p.lose(f.from)
+	}
+}
+
+func (p *process) lose(at ledger.Endpoint) {
+	p.Lost(func(other ledger.Endpoint) bool { return other == at })
+}
+
+func (p *process) loseNode(node peer.ID) {
+	p.Lost(func(at ledger.Endpoint) bool { return at.Node == node })
+}
+
+// outbox queues messages until the space has credit for them.
+type outbox struct {
+	queue []packet
+	bytes int64
+}
+
+// packet has data, or an envelope that is encoded when its turn comes.
+type packet struct {
+	to       interval.Set
+	tag      int
+	data     []byte
+	envelope envelope
+}
+
+func (p packet) size() int64 {
+	if p.envelope.parcel != nil {
+		return p.envelope.size()
+	}
+	return int64(len(p.data)) + letterSize
+}
+
+func (b *outbox) empty() bool { return len(b.queue) == 0 }
+
+func (b *outbox) add(p packet) {
+	b.queue = append(b.queue, p)
+	b.bytes += p.size()
+}
+
+// addFor queues data for the process with the given address.
+func (b *outbox) addFor(self uint64, tag int, data []byte) {
+	b.add(packet{to: interval.Range(self, self+1), tag: tag, data: data})
+}
+
+// flush sends what it can, and reports whether that was anything. What is for a
+// process that has gone is dropped, since the generation is about to end.
+func (b *outbox) flush(proc *process) (sent bool) {
+	for !b.empty() {
+		room, err := proc.HasRoom(proc.Self(), b.queue[0].to, b.queue[0].tag)
+		if err == nil && !room {
+			break
+		}
+		p := dequeue(&b.queue)
+		b.bytes, sent = b.bytes-p.size(), true
+		if p.envelope.parcel != nil {
+			p.data = p.envelope.encode()
+		}
+		if err == nil {
+			proc.Send(proc.Self(), p.to, p.tag, p.data)
+		}
+	}
+	return sent
+}
+
+func setOf(ids ...vnode.ID) interval.Set {
+	spans := make([]interval.Span, len(ids))
+	for i, id := range ids {
+		spans[i] = interval.Span{Lo: uint64(id), Hi: uint64(id) + 1}
+	}
+	return interval.Collect(spans)
+}

@@ -1,0 +1,126 @@
+package job
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/balance"
+	"github.com/phx-grid/phx/vnode"
+)
+
+// gatherWait lets nodes that come or go together be planned for together.
+const gatherWait = 20 * time.Millisecond
+
+// plan asks the balancer, with the given memory for each node.
+func (d *Driver) plan(cells []balance.Cell, memory func(*node) int64, level bool) (placed []int, short int64) {
+	nodes := make([]balance.Node, len(d.nodes))
+	for i, n := range d.nodes {
+		if n.staying() {
+			nodes[i] = balance.Node{Speed: float64(n.Workers), Room: memory(n) - d.layout.overhead()}
+		}
+	}
+	// An app that tells no work must still be spread.
+	if d.layout.work == 0 && !slices.ContainsFunc(cells, func(c balance.Cell) bool { return c.Work > 0 }) {
+		cells = slices.Clone(cells)
+		for i := range cells {
+			cells[i].Work = 1
+		}
+	}
+	return balance.Plan(cells, nodes, level)
+}
+
+func capacity(n *node) int64 { return n.Capacity }
+
+func wholeMemory(n *node) int64 { return n.Memory }
+
+func besideShares(n *node) int64 { return min(n.Capacity, n.Reserved+n.Spare) }
+
+// reserve has each node set aside the memory for the cells that it has and, if
+// placed is not nil, that it is to get. If another job has been quicker, or a
+// taker has begun to leave, it takes that back.
+func (d *Driver) reserve(placed []int, then func(ok bool)) {
+	need := make([]int64, len(d.nodes))
+	add := func(node int, bytes int64) {
+		if node != balance.Nowhere {
+			need[node] = cmp.Or(need[node], d.layout.overhead()) + bytes
+		}
+	}
+	takers := map[*node]*seat{}
+	for _, c := range d.cells {
+		add(c.Node, c.Bytes)
+	}
+	for i, node := range placed {
+		if c := d.cells[i]; node != c.Node {
+			add(node, c.Bytes)
+			takers[d.nodes[node]] = d.nodes[node].seat
+		}
+	}
+	orders := map[*node]order{}
+	for i, n := range d.nodes {
+		if n.present() && n.Reserved != need[i] {
+			orders[n] = order{Kind: orderReserve, Bytes: need[i]}
+		}
+	}
+	d.command(orders, func() {
+		for n, seat := range takers {
+			if n.seat != seat || !n.staying() || n.Reserved != need[n.index] {
+				d.reserve(nil, func(bool) { then(false) })
+				return
+			}
+		}
+		for n := range takers {
+			n.involved = true
+		}
+		then(true)
+	})
+}
+
+// rebalance begins to make and carry out a plan, if the crew has changed.
+func (d *Driver) rebalance() bool {
+	g := d.gen
+	if !g.unbalanced && (g.waiting == "" || !d.diskWorks()) { // a job that waits is to be parked
+		return false
+	}
+	gathered := d.cfg.Host.Now().Add(gatherWait)
+	g.await(func() bool { return d.alarm.passed(gathered) }, d.move)
+	return true
+}
+
+func (d *Driver) move() {
+	g := d.gen
+	g.unbalanced, g.waiting = false, ""
+	placed, short := d.plan(d.cells, capacity, !d.cfg.Spec.NoBalance)
+	if short > 0 {
+		if g.waiting = "room for a leaver's cells"; d.awaitsStraggler() {
+			g.unbalanced = true
+			return
+		}
+		if d.diskWorks() {
+			d.takeCheckpoint(true)
+			return
+		}
+	}
+	orders := map[*node]order{}
+	for i, index := range placed {
+		if from := d.cells[i].Node; from != index {
+			giver := d.nodes[from]
+			orders[giver] = order{Kind: orderGive, Gifts: addGift(orders[giver].Gifts, d.nodes[index].self, shareID{}, vnode.ID(d.curve[i]))}
+		}
+	}
+	if len(orders) == 0 {
+		return
+	}
+	d.reserve(placed, func(ok bool) {
+		if !ok {
+			g.unbalanced = true
+			return
+		}
+		g.moving, g.polling = true, polling{}
+		// A taker that refuses its cells is leaving, which calls for the next plan.
+		d.command(orders, func() {
+			g.moving = false
+			d.reserve(nil, func(bool) {})
+		})
+	})
+}

@@ -88,7 +88,9 @@ func refused(t *testing.T, err error, phrase string) {
 
 func TestJobsAreReachedThroughAnyMember(t *testing.T) {
 	driver := startNode(t, "driver", &fakeJobs{driven: map[string]cell.Progress{
-		"j1": {Done: 1, Total: 4, Nodes: []cell.NodeReport{{Name: "gone", Left: true}, {Name: "w", Cells: 3, Work: math.NaN()}}},
+		"j1": {Done: 1, Total: 4, Checkpoints: 2, Recoveries: 1, Nodes: []cell.NodeReport{
+			{Name: "gone", Left: true}, {Name: "dead", Failed: true}, {Name: "w", Cells: 3, Work: math.NaN()},
+		}},
 	}})
 	seed := startNode(t, "seed", &fakeJobs{known: []engine.JobInfo{
 		{ID: "j1", App: "lu", Driver: driver.net.ID()},
@@ -97,8 +99,8 @@ func TestJobsAreReachedThroughAnyMember(t *testing.T) {
 
 	status, err := seed.client.Status(t.Context())
 	check(t, err)
-	want := []Job{{ID: "j1", App: "lu", Driver: "driver", Progress: 0.25, Nodes: []JobNode{{Name: "w", Cells: 3}}}}
-	if !reflect.DeepEqual(status.Jobs, want) || len(status.Members) != 2 {
+	want := []Job{{ID: "j1", App: "lu", Driver: "driver", Progress: 0.25, Checkpoints: 2, Recoveries: 1, Nodes: []JobNode{{Name: "w", Cells: 3}}}}
+	if !reflect.DeepEqual(status.Jobs, want) || len(status.Members) != 2 || status.Goroutines == 0 {
 		t.Errorf("got %+v, want two members and %+v", status, want)
 	}
 	check(t, seed.client.Cancel(t.Context(), "j1"))

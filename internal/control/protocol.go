@@ -15,6 +15,8 @@ import (
 type Status struct {
 	Members []Member `json:"members"`
 	Jobs    []Job    `json:"jobs"`
+	// Goroutines counts those of the member that was asked.
+	Goroutines int `json:"goroutines"`
 }
 
 // Member is one node in a [Status].
@@ -39,6 +41,9 @@ type Job struct {
 	Progress float64 `json:"progress"`
 	// Waiting says what the job is waiting for, if it is.
 	Waiting string `json:"waiting,omitempty"`
+	// Checkpoints and Recoveries count those so far.
+	Checkpoints int `json:"checkpoints"`
+	Recoveries  int `json:"recoveries"`
 	// Nodes are the nodes that work on the job now.
 	Nodes []JobNode `json:"nodes"`
 }

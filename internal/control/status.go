@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -16,7 +17,7 @@ import (
 const progressTimeout = 2 * time.Second
 
 func (s *Server) status(ctx context.Context) *Status {
-	status := &Status{Members: []Member{}, Jobs: s.runningJobs(ctx)}
+	status := &Status{Members: []Member{}, Jobs: s.runningJobs(ctx), Goroutines: runtime.NumGoroutine()}
 	for _, m := range s.members.Members() {
 		member := Member{ID: m.ID.String(), Name: m.Name, State: m.State.String(), Workers: m.Workers, Addrs: m.Addrs}
 		if m.ID == s.net.ID() {
@@ -58,8 +59,9 @@ func (s *Server) askDriver(ctx context.Context, info engine.JobInfo) Job {
 
 func describe(p cell.Progress) *Job {
 	job := &Job{Progress: min(1, max(0, finite(p.Done/p.Total))), Waiting: p.Waiting, Nodes: []JobNode{}}
+	job.Checkpoints, job.Recoveries = p.Checkpoints, p.Recoveries
 	for _, n := range p.Nodes {
-		if !n.Left {
+		if !n.Left && !n.Failed {
 			job.Nodes = append(job.Nodes, JobNode{n.Name, n.Cells, n.Tasks, finite(n.Work)})
 		}
 	}

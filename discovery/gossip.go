@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -13,6 +14,9 @@ import (
 	"github.com/phx-grid/phx/internal/peer"
 )
 
+// gossipVersion is the version of memberlist's protocol that all members speak.
+const gossipVersion = memberlist.ProtocolVersion2Compatible
+
 func (m *Membership) startGossip() error {
 	m.transport = newTransport(m.life, m.net, m.welcome)
 
@@ -20,7 +24,8 @@ func (m *Membership) startGossip() error {
 	cfg.Name = m.net.ID().String()
 	cfg.RequireNodeNames = true
 	cfg.Transport = m.transport
-	cfg.Delegate, cfg.Events = delegate{m}, delegate{m}
+	cfg.Delegate, cfg.Events, cfg.Alive = delegate{m}, delegate{m}, delegate{m}
+	cfg.ProtocolVersion = gossipVersion
 	cfg.Logger = slog.NewLogLogger(m.log.Handler(), slog.LevelDebug)
 
 	// Datagrams travel on links, which have no MTU, encrypt, and lose little.
@@ -147,6 +152,16 @@ func (d delegate) NodeMeta(int) []byte {
 	d.m.mu.Lock()
 	defer d.m.mu.Unlock()
 	return d.m.self.encode()
+}
+
+// NotifyAlive keeps malformed entries off the list. With a single one of another
+// version on it, memberlist would refuse every joiner.
+func (delegate) NotifyAlive(n *memberlist.Node) error {
+	if n.PCur != gossipVersion || n.PMin > n.PCur || n.PMax < n.PCur || n.DMin != 0 || n.DCur != 0 {
+		return errors.New("it speaks another version of the gossip")
+	}
+	_, err := peer.Parse(n.Name)
+	return err
 }
 
 func (d delegate) NotifyJoin(n *memberlist.Node) {

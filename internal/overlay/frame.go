@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/phx-grid/phx/internal/flow"
@@ -180,6 +181,15 @@ func readBelow(r *wire.Reader, limit int) int {
 	return int(n)
 }
 
+func readDuration(r *wire.Reader, unit time.Duration) time.Duration {
+	n := time.Duration(r.Int())
+	if n < 0 || n > math.MaxInt64/unit {
+		r.Fail()
+		return 0
+	}
+	return n * unit
+}
+
 func (b *batch) chunk(e envelope, c flow.Chunk, parts [][]byte) {
 	b.beginRouted(frameChunk, e)
 	b.Uint(c.Epoch)
@@ -227,7 +237,7 @@ func readRoutes(r *wire.Reader) (m routing.Message) {
 	m.Updates = make([]routing.Update, 0, min(updates, 1024))
 	for i := updates; i > 0 && r.Err() == nil; i-- {
 		m.Updates = append(m.Updates, routing.Update{
-			Dest: r.Peer(), Seq: r.Uint(), Hops: readBelow(r, routing.MaxHops+1), RTT: time.Duration(r.Int()) * time.Microsecond,
+			Dest: r.Peer(), Seq: r.Uint(), Hops: readBelow(r, routing.MaxHops+1), RTT: readDuration(r, time.Microsecond),
 		})
 	}
 	for i := r.Count(); i > 0 && r.Err() == nil; i-- {

@@ -118,9 +118,7 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 		}
 		n.wake.raise()
 	case frameDeparture:
-		if id, age := r.Peer(), time.Duration(r.Int())*time.Millisecond; age < 0 {
-			r.Fail()
-		} else if r.Done() == nil {
+		if id, age := r.Peer(), readDuration(r, time.Millisecond); r.Done() == nil {
 			o.learnDeparture(departure{id, o.now - age})
 		}
 	default:

@@ -12,10 +12,10 @@ const (
 type fault func(w *world, victim *node)
 
 // chooseFaults leaves some kinds out of each run, so that the others go deeper.
-// A third of the runs have none that is meant to lose a message.
+// Only harsh runs have any that are meant to lose messages.
 func (w *world) chooseFaults() {
 	kinds := []fault{(*world).join, (*world).leave, (*world).breakLink, (*world).stallLink, (*world).hiccup}
-	if !w.oneIn(3) {
+	if w.harsh {
 		kinds = append(kinds, (*world).crash, (*world).crash, (*world).leaveInHaste, (*world).partition, (*world).stop)
 	}
 	w.faults = append(filter(kinds, func(fault) bool { return !w.oneIn(3) }), (*world).join, (*world).breakLink)

@@ -85,4 +85,44 @@ var mutations = []mutation{
 		"flow/the unacknowledged is sent again", "flow/flow.go",
 		"f.queue.rewind()", "",
 	},
+	{
+		"cells/each pair's messages are put in order", "job/lane.go",
+		"if l.seq != due {", "if false {",
+	},
+	{
+		"cells/messages follow a cell that moves", "job/move.go",
+		"range bundle(g.letters) {", "range bundle(nil) {",
+	},
+	{
+		"cells/quiet takes two waves", "job/quiet.go",
+		"case g.last == nil || *g.last != sum:", "case false:",
+	},
+	{
+		"cut/a cell is saved before it sees the new colour", "job/cut.go",
+		"if p.colour > r.colour {", "if false {",
+	},
+	{
+		"cut/queued messages are saved", "job/cut.go",
+		"mail := bundle(c.crossers)", "mail := bundle(nil)",
+	},
+	{
+		"cut/messages under way are awaited", "job/checkpoint.go",
+		"return open == 0", "return true",
+	},
+	{
+		"cut/output under way is counted", "job/output.go",
+		"c.heard[p.from] = m", "",
+	},
+	{
+		"replay/repeated output is dropped", "job/output.go",
+		"case m.count < seen.count:", "case false:",
+	},
+	{
+		"replay/input waits for the output that it followed", "job/input.go",
+		"if g.heard[from].count < m.count {", "if g.heard[from].count < m.count && false {",
+	},
+	{
+		"replay/input waits for the quiet that it followed", "job/input.go",
+		"g.awaitsQuiet, g.afterWait = true, next", "g.fed.at = next",
+	},
 }

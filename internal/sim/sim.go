@@ -74,7 +74,8 @@ type world struct {
 	living  []*node
 	shape   shape
 	latency time.Duration // the most that a sound link takes
-	faults  []fault       // the kinds that this run suffers
+	harsh   bool
+	faults  []fault // the kinds that this run suffers
 }
 
 // Run plays one seed, and adds what it reached to coverage. Even seeds run raw
@@ -93,8 +94,13 @@ func Run(seed uint64, coverage Coverage, trace io.Writer) (err error) {
 	}()
 	w.shape = pick(w, mesh, mesh, ring, chain, star)
 	w.latency = pick(w, time.Millisecond, 10*time.Millisecond, 40*time.Millisecond)
+	w.harsh = !w.oneIn(4)
 	w.chooseFaults()
-	w.load = newSpaceLoad(w)
+	if seed%2 == 0 {
+		w.load = newSpaceLoad(w)
+	} else {
+		w.load = newJobLoad(w)
+	}
 	for range 2 + w.rng.IntN(4) {
 		w.addNode()
 	}

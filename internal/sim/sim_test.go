@@ -28,6 +28,10 @@ var situations = []string{
 	"resend through a relay", "flow reset by its far end",
 	"sender blocked", "transfer", "message waited for a holder", "message outlived its sender's leave",
 	"messages undelivered", "registrar failed", "holders on two sides", "weaker side dissolved",
+
+	"cells moved", "copy that did not fit", "disk failed", "job parked", "leave out of time",
+	"recovery from memory", "recovery from disk", "recovery from the input", "driver crashed", "resumed job finished",
+	"crash beside a move", "crash of a worker in a move", "crash of a worker in a checkpoint", "crash of a worker in a recovery",
 }
 
 // runSeeds runs the seeds on all cores, for as long as failed returns true.

@@ -40,6 +40,7 @@ func (p *process) speak() {
 	if p.side == nil {
 		p.side = &side{p: p}
 		p.side.speaker = contest.NewSpeaker(p.at, p.side)
+		p.CallRoll() // finds the members that died unseen
 		p.hail(p.node)
 		for _, r := range p.node.remotes {
 			if r.present {

@@ -1,0 +1,242 @@
+package sim
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+const (
+	jobOverhead = 512 << 10
+	inputCredit = 256 << 10 // what the runtime grants so small a job
+	// A job gives up after many recoveries in a row, so the faults are few: those
+	// at random times, and those aimed at the runtime's delicate moments.
+	maxRandomFaults, maxAimedFaults = 6, 4
+)
+
+// jobLoad is one job on cells, which is begun again or resumed until it has finished.
+type jobLoad struct {
+	*world
+	app     testApp
+	script  []order
+	output  [maxCells][]note // of a serial run
+	options cell.Options
+	limits  custody.Limits
+
+	zones                   int
+	taskTime                time.Duration
+	tight, durable, badDisk bool
+
+	crews    []*crew // by node
+	driver   *driver
+	attempts int
+	saved    checkpoint.File
+
+	aims         int // faults yet to aim
+	handled      int // messages, in all generations
+	cellErr      error
+	healed, done bool
+	// troubled is set once a node has crashed, been cut off or run out of time.
+	troubled bool
+}
+
+func newJobLoad(w *world) *jobLoad {
+	j := &jobLoad{
+		world: w, zones: 1 + w.rng.IntN(3), tight: w.oneIn(3), durable: w.oneIn(2), badDisk: w.oneIn(8),
+		aims: w.rng.IntN(maxAimedFaults + 1),
+		app: testApp{
+			rows: 1 + w.rng.IntN(3), cols: 2 + w.rng.IntN(3), rounds: 3 + w.rng.IntN(4), steps: 1 + w.rng.IntN(3),
+			cellBytes: 8 << 10, padding: pick(w, 0, 0, 4<<10, 12<<10),
+		},
+		options: cell.Options{
+			CheckpointEvery: pick(w, 0, cell.Never, time.Millisecond, 50*time.Millisecond, 200*time.Millisecond, 500*time.Millisecond),
+			NoBalance:       w.oneIn(8),
+		},
+		limits:   pick(w, custody.DefaultLimits, custody.Limits{Credit: 2 << 10, Total: 1 << 20, FirstWindow: 512}),
+		taskTime: pick(w, 10*time.Millisecond, 50*time.Millisecond, 150*time.Millisecond),
+	}
+	j.script = writeScript(w, j.app)
+	j.output = reference(j.app, j.script)
+	w.note("the job is %+v, with a checkpoint every %v (durable: %t)", j.app, j.options.CheckpointEvery, j.durable)
+	return j
+}
+
+func (j *jobLoad) run() {
+	j.Run(j.upTo(time.Second))
+	for range j.rng.IntN(maxRandomFaults + 1) {
+		j.pace()
+		if !j.done {
+			j.strike(pick(j.world, j.living...))
+		}
+	}
+	for limit := j.Now() + j.upTo(time.Minute); j.Now() < limit && !j.done; j.Run(tickInterval) {
+		j.keepDriving()
+	}
+	j.healed = true
+	j.heal()
+	j.await(j.finish)
+	j.await(j.cleanUp)
+}
+
+// pace lets the job get a little further, or waits a while for that.
+func (j *jobLoad) pace() {
+	goal := j.handled + j.rng.IntN(j.app.rounds*j.app.steps*int(j.app.cells())*2)
+	for limit := j.Now() + j.upTo(20*time.Second); j.handled < goal && j.Now() < limit && !j.done; {
+		j.keepDriving()
+		j.Run(j.upTo(j.taskTime))
+	}
+}
+
+// strike favours crashes, since a job sees only a few faults.
+func (j *jobLoad) strike(n *node) {
+	switch {
+	case !j.harsh || j.oneIn(2) || j.drivenFrom(n) && !j.durable:
+		j.upset(n)
+	case len(j.living) < 3:
+		j.join(n)
+	default:
+		j.crash(n)
+		j.After(j.upTo(10*time.Second), func() { j.join(n) })
+	}
+}
+
+// keepDriving is the user, who runs the job again when its driver has gone.
+func (j *jobLoad) keepDriving() {
+	n := pick(j.world, j.living...)
+	if j.driver == nil && !j.done && !n.leaving && !n.stopped && (j.attempts == 0 || j.oneIn(30)) {
+		n.do(func() { j.startDriver(n) })
+	}
+}
+
+// finish adds a node only if those that stay cannot hold the job.
+func (j *jobLoad) finish() (pending string) {
+	if j.done {
+		return ""
+	}
+	room := 0
+	for _, n := range j.living {
+		if !n.leaving {
+			room += j.crews[n.index].holds
+		}
+	}
+	if room < int(j.app.cells()) {
+		j.addNode()
+	}
+	if j.keepDriving(); j.driver == nil {
+		return "the job cannot start"
+	}
+	return fmt.Sprintf("the driver has %d orders left, and waits for %q", len(j.driver.script), j.driver.Progress().Waiting)
+}
+
+func (j *jobLoad) cleanUp() (pending string) {
+	for _, n := range j.living {
+		switch c := j.crews[n.index]; {
+		case n.leaving:
+			return fmt.Sprint(n, " has not left")
+		case len(c.workers) > 0:
+			return fmt.Sprint(n, " has not dropped ", c.workers[0].job)
+		case c.open > 0:
+			j.violate(bounded, "%v has not closed %d cells", n, c.open)
+		case c.budget.Spare() != c.memory:
+			j.violate(bounded, "%v has %d bytes spare after the job, of %d", n, c.budget.Spare(), c.memory)
+		}
+	}
+	return ""
+}
+
+// atStake returns the promise that a wrong message or result breaks.
+func (j *jobLoad) atStake() promise {
+	if j.troubled {
+		return crashesTold
+	}
+	return onceInOrder
+}
+
+func (j *jobLoad) drivenFrom(n *node) bool { return j.driver != nil && j.driver.node == n }
+
+func (j *jobLoad) receive(n, from *node, head, body []byte) {
+	id, forDriver, invitation, err := job.Addressee(head)
+	switch {
+	case err != nil:
+		j.violate(onceInOrder, "%v cannot read a frame from %v: %v", n, from, err)
+	case !forDriver:
+		j.spyOnOrder(n, head)
+		j.crews[n.index].receive(id, invitation, from, head, body)
+	case j.drivenFrom(n) && j.driver.id == id:
+		j.spyOnReport(from, head)
+		j.driver.call(func() { j.driver.Receive(from.id, head, body) })
+	}
+}
+
+func (j *jobLoad) found(n, other *node) {
+	if j.drivenFrom(n) {
+		j.driver.join(other)
+	}
+}
+
+func (j *jobLoad) lost(n, other *node) {
+	j.troubled = j.troubled || !n.remote(other).left && !other.departing
+	c := j.crews[n.index]
+	for _, w := range c.workers {
+		w.Lost(other.id)
+	}
+	c.step()
+	if j.drivenFrom(n) {
+		j.driver.call(func() { j.driver.Lost(other.id) })
+	}
+}
+
+func (j *jobLoad) leave(n *node, limit time.Duration) {
+	c := j.crews[n.index]
+	for _, w := range c.workers {
+		w.Leave()
+	}
+	c.step()
+	n.after(limit, func() {
+		if n.departing {
+			return
+		}
+		j.troubled = true
+		j.reach("leave out of time")
+		for _, w := range c.workers {
+			w.Quit()
+		}
+		if c.step(); j.drivenFrom(n) {
+			j.driver.close()
+		}
+	})
+}
+
+func (j *jobLoad) ended(n *node) {
+	if n.departing {
+		return
+	}
+	j.troubled = true
+	if j.drivenFrom(n) {
+		j.reach("driver crashed")
+		j.driver.end()
+	} else {
+		j.noteCrash(n)
+	}
+}
+
+// logger puts what the machines of a node log into the trace.
+func (j *jobLoad) logger(n *node) *slog.Logger {
+	if j.trace == nil {
+		return nil
+	}
+	return slog.New(slog.NewTextHandler(j.trace, &slog.HandlerOptions{
+		Level: slog.LevelDebug,
+		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+			if a.Key == slog.TimeKey {
+				a.Value = slog.DurationValue(j.Now())
+			}
+			return a
+		},
+	})).With("on", n.String())
+}

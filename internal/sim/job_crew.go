@@ -1,0 +1,200 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// host is the world of one driver or worker.
+type host struct {
+	node  *node
+	tick  func()
+	alarm int // counts the requests, as only the last holds
+}
+
+func (h *host) Now() time.Time { return time.Unix(1e9, 0).Add(h.node.world.Now()) }
+
+func (h *host) Send(to peer.ID, head, body []byte) { h.node.send(h.node.world.node(to), head, body) }
+
+func (h *host) WakeAt(t time.Time) {
+	h.alarm++
+	alarm := h.alarm
+	h.node.after(max(t.Sub(h.Now()), 0), func() {
+		if h.alarm == alarm {
+			h.tick()
+		}
+	})
+}
+
+// crew does for a node's workers what package engine does.
+type crew struct {
+	load    *jobLoad
+	node    *node
+	zone    string
+	cores   int
+	holds   int // how many cells its memory has room for
+	memory  int64
+	budget  *job.Budget
+	workers []worker
+
+	handlers int  // tasks that have a core
+	choring  bool // whether the one task that needs none is running
+	open     int  // cells that are made and not closed
+	order    spiedOrder
+}
+
+type worker struct {
+	*job.Worker
+	job string
+}
+
+func (j *jobLoad) start(n *node) {
+	c := &crew{load: j, node: n, zone: fmt.Sprint("zone", j.rng.IntN(j.zones)), cores: 1 + j.rng.IntN(3), holds: 100 * maxCells}
+	switch {
+	case j.healed:
+	case j.oneIn(8):
+		c.cores, c.holds = 0, 0
+	case j.tight:
+		c.holds = 1 + j.rng.IntN(int(j.app.cells()))
+	}
+	c.memory = jobOverhead + inputCredit + int64(c.holds)*j.app.cellBytes
+	c.budget = job.NewBudget(c.memory)
+	j.note("%v is in %s, with %d cores and room for %d cells", n, c.zone, c.cores, c.holds)
+	j.crews = append(j.crews, c)
+}
+
+func (c *crew) receive(id string, invitation bool, from *node, head, body []byte) {
+	i := slices.IndexFunc(c.workers, func(w worker) bool { return w.job == id })
+	if i < 0 && invitation {
+		i, c.workers = len(c.workers), append(c.workers, c.hire(id, from))
+	}
+	if i >= 0 {
+		c.workers[i].Receive(from.id, head, body)
+		c.step()
+	}
+}
+
+func (c *crew) hire(id string, driver *node) worker {
+	h := &host{node: c.node}
+	w := job.NewWorker(job.WorkerConfig{
+		Host: h, Job: id, Driver: driver.id, Node: c.node.id, Name: c.node.String(), Zone: c.zone,
+		Workers: c.cores, Memory: c.budget, Limits: c.load.limits, Logger: c.load.logger(c.node),
+		App: func(string) (cell.App, bool) { return c.app(), true },
+	})
+	h.tick = func() {
+		w.Tick()
+		c.step()
+	}
+	if c.node.leaving {
+		w.Leave()
+	}
+	return worker{w, id}
+}
+
+// step follows every call of a worker.
+func (c *crew) step() {
+	for _, w := range c.workers {
+		for c.startTask(w) {
+		}
+	}
+	c.workers = filter(c.workers, func(w worker) bool { return !w.Idle() })
+	busy := slices.ContainsFunc(c.workers, func(w worker) bool { return w.Waiting() != "" })
+	if c.node.leaving && !busy && !c.load.drivenFrom(c.node) {
+		c.node.depart()
+	}
+}
+
+func (c *crew) startTask(w worker) bool {
+	onCore := c.handlers < c.cores
+	if !onCore && c.choring {
+		return false
+	}
+	t := w.Next(onCore)
+	if t == nil {
+		return false
+	}
+	if onCore {
+		c.handlers++
+	} else {
+		c.choring = true
+	}
+	c.load.perform(c.node, t, func() {
+		if onCore {
+			c.handlers--
+		} else {
+			c.choring = false
+		}
+		c.step()
+	})
+	return true
+}
+
+// perform runs a task at some moment of the time that it takes.
+func (j *jobLoad) perform(n *node, t *job.Task, then func()) {
+	half := j.taskTime / 2
+	if j.oneIn(100) {
+		half *= 10
+	}
+	n.after(j.upTo(half), func() {
+		t.Run()
+		if j.cellErr != nil {
+			j.violate(j.atStake(), "on %v, %v", n, j.cellErr)
+		}
+		n.after(j.upTo(half), func() {
+			t.Done()
+			then()
+		})
+	})
+}
+
+func (c *crew) app() cell.App {
+	a := c.load.app
+	return cell.App{Name: "test", Plan: func([]byte) (cell.Plan, error) {
+		return cell.Plan{
+			Rows: a.rows, Cols: a.cols, Overhead: jobOverhead,
+			Cost: func(vnode.ID) cell.Cost { return a.cost(0) },
+			New: func(id vnode.ID) cell.Cell {
+				c.open++
+				return &watchedCell{testCell: testCell{app: a, id: id}, crew: c}
+			},
+		}, nil
+	}}
+}
+
+// watchedCell tells the simulator of a cell's faults, which the runtime would keep
+// to itself if the cell's generation is over.
+type watchedCell struct {
+	testCell
+	crew   *crew
+	closed bool
+}
+
+func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
+	j := c.crew.load
+	j.note("on %v, cell %d handles tag %d from %d", c.crew.node, c.id, msg.Tag, slot(msg.From))
+	j.handled++
+	c.mustBeOpen()
+	if err := c.testCell.Handle(ctx, msg); err != nil {
+		j.cellErr = err
+	}
+	return nil
+}
+
+func (c *watchedCell) Close() error {
+	c.mustBeOpen()
+	c.closed = true
+	c.crew.open--
+	return nil
+}
+
+func (c *watchedCell) mustBeOpen() {
+	if c.closed {
+		c.crew.load.cellErr = fmt.Errorf("cell %d is called after it was closed", c.id)
+	}
+}

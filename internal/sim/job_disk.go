@@ -1,0 +1,53 @@
+package sim
+
+import (
+	"errors"
+
+	"github.com/phx-grid/phx/internal/checkpoint"
+)
+
+// disk is a driver's store of checkpoints. In some runs it fails now and then.
+type disk struct {
+	checkpoint.Memory
+	load *jobLoad
+}
+
+type draft struct {
+	checkpoint.Draft
+	disk *disk
+}
+
+// file shows when a driver reads back what it has written.
+type file struct {
+	checkpoint.File
+	load *jobLoad
+}
+
+func (d *disk) fault() error {
+	if j := d.load; j.badDisk && !j.healed && j.oneIn(8) {
+		j.reach("disk failed")
+		return errors.New("the disk is full")
+	}
+	return nil
+}
+
+func (d *disk) Create() (checkpoint.Draft, error) {
+	if err := d.fault(); err != nil {
+		return nil, err
+	}
+	inner, err := d.Memory.Create()
+	return draft{inner, d}, err
+}
+
+func (d draft) Commit() (checkpoint.File, error) {
+	if err := d.disk.fault(); err != nil {
+		return nil, err
+	}
+	inner, err := d.Draft.Commit()
+	return file{inner, d.disk.load}, err
+}
+
+func (f file) ReadAt(p []byte, offset int64) (int, error) {
+	f.load.reach("recovery from disk")
+	return f.File.ReadAt(p, offset)
+}

@@ -1,0 +1,171 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// driver is one attempt at the job: a [job.Driver], and the call of Drive.
+type driver struct {
+	*job.Driver
+	drive
+	load  *jobLoad
+	node  *node
+	id    string
+	store *disk
+
+	quiet              *custody.Call
+	thinking, choring  bool
+	returned, isClosed bool
+}
+
+// startDriver begins the job on n, from the last checkpoint on disk if there is one.
+func (j *jobLoad) startDriver(n *node) {
+	j.attempts++
+	d := &driver{load: j, node: n, id: fmt.Sprint("job", j.attempts), store: &disk{load: j}, drive: drive{script: j.script}}
+	j.note("%v drives %s", n, d.id)
+	h := &host{node: n, tick: func() { d.call(d.Tick) }}
+	var err error
+	d.Driver, err = job.NewDriver(job.DriverConfig{
+		Host: h, Job: d.id, Node: n.id, Limits: j.limits, Logger: j.logger(n),
+		Spec:  cell.Spec{App: j.crews[n.index].app(), Options: j.options},
+		Store: d.store, Durable: j.durable, Resume: j.saved,
+	})
+	if err != nil {
+		j.violate(crashesTold, "%v cannot start the job: %v", n, err)
+	}
+	j.driver = d
+	d.join(n)
+	for _, r := range n.remotes {
+		if r.present {
+			d.join(r.far)
+		}
+	}
+}
+
+func (d *driver) join(n *node) {
+	d.call(func() { d.Join(n.id, n.String(), d.load.crews[n.index].cores > 0) })
+}
+
+// call makes a call of the machine, and does all that follows from it.
+func (d *driver) call(f func()) {
+	if d.isClosed {
+		return
+	}
+	f()
+	j := d.load
+	for d.Err() == nil && d.Started() && !d.thinking && len(d.script) > 0 && d.obey() {
+		if d.script = d.script[1:]; j.oneIn(10) {
+			d.thinking = true
+			d.node.after(j.upTo(10*j.latency), func() { d.call(func() { d.thinking = false }) })
+		}
+	}
+	if len(d.script) == 0 && !d.returned {
+		d.returned = true
+		d.Finish()
+	}
+	switch err := d.Err(); {
+	case errors.Is(err, cell.ErrMemory) && j.tight && (!d.Started() || j.saved != nil && d.Report().Recoveries == 0):
+		j.reach("job refused for its size")
+		d.close()
+	case err != nil:
+		j.violate(j.atStake(), "the job fails: %v", err)
+	case d.Finished():
+		d.checkEnd()
+		j.done = true
+		d.close()
+	case !d.choring:
+		if t := d.Next(); t != nil {
+			d.choring = true
+			j.perform(d.node, t, func() { d.call(func() { d.choring = false }) })
+		}
+	}
+}
+
+// obey reports whether the script's next order is carried out.
+func (d *driver) obey() bool {
+	j := d.load
+	switch o := d.script[0]; o.verb {
+	case verbSend:
+		data, counters := d.input()
+		sent, err := d.Send(o.to, o.tag, data)
+		switch {
+		case err != nil:
+			j.violate(j.atStake(), "the driver cannot send: %v", err)
+		case sent:
+			j.note("the driver sends tag %d to %v", o.tag, o.to)
+			d.sent = counters
+		}
+		return sent
+	case verbRecv:
+		msg, ok := d.Recv()
+		if ok {
+			d.checkOutput(msg)
+			d.take(msg)
+		}
+		return ok
+	}
+	if d.quiet == nil {
+		d.quiet = d.Quiet()
+	}
+	if !d.quiet.Done {
+		return false
+	}
+	if d.quiet.Err != nil {
+		j.violate(j.atStake(), "the driver's wait for quiet fails: %v", d.quiet.Err)
+	}
+	j.note("the driver finds the job quiet")
+	d.quiet = nil
+	return true
+}
+
+func (d *driver) checkOutput(msg cell.Message) {
+	j := d.load
+	got, no, want := readNote(msg.Data), int(d.got[msg.From]), j.output[msg.From]
+	j.note("the driver gets output %d of cell %d", got.Sent[maxCells], msg.From)
+	switch {
+	case int(got.Sent[maxCells]) != no+1:
+		j.violate(j.atStake(), "the driver gets output %d of cell %d in place of %d", got.Sent[maxCells], msg.From, no+1)
+	case no >= len(want) || got != want[no]:
+		j.violate(j.atStake(), "output %d of cell %d differs from a serial run's", no+1, msg.From)
+	}
+}
+
+func (d *driver) checkEnd() {
+	j, report := d.load, d.Report()
+	if msg, more := d.Recv(); more {
+		d.checkOutput(msg)
+	}
+	if report.Recoveries > 0 && !j.troubled {
+		j.violate(crashesTold, "the job has gone back %d times, and nobody has crashed", report.Recoveries)
+	}
+	if report.Resumed != (j.saved != nil) {
+		j.violate(crashesTold, "the job has a checkpoint to resume: %t, and has resumed: %t", j.saved != nil, report.Resumed)
+	}
+	if report.Resumed {
+		j.reach("resumed job finished")
+	}
+	if report.Moves > 0 {
+		j.reach("cells moved")
+	}
+}
+
+func (d *driver) close() {
+	d.Close()
+	d.end()
+	d.load.crews[d.node.index].step()
+}
+
+// end leaves of the driver only what it has on disk.
+func (d *driver) end() {
+	j := d.load
+	j.note("the driver of %s ends", d.id)
+	d.isClosed, j.driver = true, nil
+	if latest := d.store.Latest(); latest != nil && j.durable {
+		j.saved = latest
+	}
+}

@@ -56,7 +56,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 		engine: e, spec: spec, id: spec.App.Name + "-" + strings.ToLower(rand.Text()[:6]),
 		done: make(chan struct{}), arrived: make(chan struct{}, 1),
 	}
-	d.host = host{net: e.cfg.Net, tick: func() { d.post(func() { d.state.Tick() }) }}
+	d.host = host{net: e.gone, tick: func() { d.post(func() { d.state.Tick() }) }}
 	cfg := job.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
 	if spec.CheckpointDir != "" {
 		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {
@@ -176,10 +176,8 @@ func (d *driver) pump() {
 }
 
 func (d *driver) receive(from peer.ID, head, body []byte) {
-	if d.ctx.Err() == nil {
-		head = bytes.Clone(head)
-		d.post(func() { d.state.Receive(from, head, body) })
-	}
+	head = bytes.Clone(head)
+	d.post(func() { d.state.Receive(from, head, body) })
 }
 
 func (d *driver) memberChanged(m discovery.Member) {

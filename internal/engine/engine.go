@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/departed"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
@@ -50,6 +51,7 @@ type Engine struct {
 	cfg         Config
 	cores       chan struct{} // holds a token for each running handler
 	memory      *job.Budget
+	gone        *departed.Nodes
 	unsubscribe func()
 	runners     sync.WaitGroup
 
@@ -72,6 +74,7 @@ func New(cfg Config) *Engine {
 		workers: map[string]*worker{},
 		drivers: map[string]*driver{},
 	}
+	e.gone = departed.New(func(to peer.ID, head, body []byte) { cfg.Net.Send(to, overlay.ChannelJobs, head, body) }, e.lose)
 	cfg.Net.Handle(overlay.ChannelJobs, e.receive)
 	e.unsubscribe = cfg.Members.Subscribe(e.memberChanged)
 	return e
@@ -154,13 +157,21 @@ func (e *Engine) Close() {
 		})
 	}
 	e.runners.Wait()
+	e.gone.Close()
 }
 
 func (e *Engine) memberChanged(m discovery.Member) {
-	if gone(m) {
-		for _, w := range e.allWorkers() {
-			w.do(func() { w.state.Lost(m.ID) })
-		}
+	if !gone(m) {
+		e.gone.Remove(m.ID)
+		return
+	}
+	e.gone.Add(m.ID)
+	e.lose(m.ID)
+}
+
+func (e *Engine) lose(node peer.ID) {
+	for _, w := range e.allWorkers() {
+		w.do(func() { w.state.Lost(node) })
 	}
 }
 
@@ -172,8 +183,10 @@ func (e *Engine) receive(from peer.ID, head, body []byte) {
 	case err != nil:
 		e.cfg.Logger.Warn("bad frame for a job", "node", from.Short(), "error", err)
 	case forDriver:
-		if d := e.driver(id); d != nil {
+		if d := e.driver(id); d != nil && d.ctx.Err() == nil {
 			d.receive(from, head, body)
+		} else {
+			e.gone.Send(from, job.End(id), nil)
 		}
 	default:
 		// A worker that has just been forgotten makes way for a new one.

@@ -3,20 +3,20 @@ package engine
 import (
 	"time"
 
-	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/departed"
 	"github.com/phx-grid/phx/internal/peer"
 )
 
 // host is the real world for one state machine, whose lock guards it.
 type host struct {
-	net   *overlay.Overlay
+	net   *departed.Nodes
 	tick  func()
 	timer *time.Timer
 }
 
 func (h *host) Now() time.Time { return time.Now() }
 
-func (h *host) Send(to peer.ID, head, body []byte) { h.net.Send(to, overlay.ChannelJobs, head, body) }
+func (h *host) Send(to peer.ID, head, body []byte) { h.net.Send(to, head, body) }
 
 func (h *host) WakeAt(t time.Time) {
 	if h.timer == nil {

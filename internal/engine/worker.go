@@ -30,7 +30,7 @@ type worker struct {
 
 func newWorker(e *Engine, id string, driver peer.ID) *worker {
 	w := &worker{engine: e, job: id, driver: driver}
-	w.host = host{net: e.cfg.Net, tick: func() { w.do(w.state.Tick) }}
+	w.host = host{net: e.gone, tick: func() { w.do(w.state.Tick) }}
 	w.state = job.NewWorker(job.WorkerConfig{
 		Host: &w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
 		App: func(name string) (cell.App, bool) { return e.app(id, name) },

@@ -181,7 +181,7 @@ func (d *Driver) takeReport(n *node, r report) {
 		}
 	}
 	if r.Leaving && !n.Leaving {
-		n.leaving, n.leavingFrom, g.unbalanced = true, d.cfg.Host.Now(), true
+		n.leaving, n.leavingFrom, g.unbalanced, g.unchecked = true, d.cfg.Host.Now(), true, true
 	}
 	// Memory that comes free calls for a new plan only if it may have been short.
 	cramped := n.Capacity < d.layout.bytes+d.layout.overhead()

@@ -9,7 +9,6 @@ import (
 	"github.com/phx-grid/phx/internal/balance"
 	"github.com/phx-grid/phx/internal/checkpoint"
 	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/spool"
 	"github.com/phx-grid/phx/vnode"
@@ -156,7 +155,7 @@ func (d *Driver) Close() {
 	}
 	d.closed = true
 	for _, id := range d.members {
-		d.line.send(driverPort, ledger.Endpoint{Node: id, Port: driverPort + 1}, kindEnd, nil, nil)
+		d.cfg.Host.Send(id, End(d.cfg.Job), nil)
 	}
 	d.gen.dropArchive()
 	d.release()

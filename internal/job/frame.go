@@ -56,6 +56,18 @@ func Addressee(head []byte) (job string, forDriver, invitation bool, err error) 
 	return string(f.job), f.to == driverPort, f.kind == kindInvite, err
 }
 
+// End returns the frame that ends a job on a worker. It also answers one that was
+// cut off at the time, and still talks to the driver.
+func End(job string) []byte { return appendHead(nil, job, kindEnd, driverPort+1, driverPort) }
+
+func appendHead(w wire.Writer, job string, k kind, to, from uint64) wire.Writer {
+	w.Text(job)
+	w.Byte(byte(k))
+	w.Uint(to)
+	w.Uint(from)
+	return w
+}
+
 // line writes one machine's frames.
 type line struct {
 	host    Host
@@ -64,14 +76,8 @@ type line struct {
 }
 
 func (l *line) send(from uint64, to ledger.Endpoint, k kind, rest, body []byte) {
-	w := l.scratch[:0]
-	w.Text(l.job)
-	w.Byte(byte(k))
-	w.Uint(to.Port)
-	w.Uint(from)
-	w = append(w, rest...)
-	l.host.Send(to.Node, w, body)
-	l.scratch = w
+	l.scratch = append(appendHead(l.scratch[:0], l.job, k, to.Port, from), rest...)
+	l.host.Send(to.Node, l.scratch, body)
 }
 
 func (l *line) sender(port uint64) custody.Sender {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/departed"
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
@@ -36,7 +37,7 @@ type Host struct {
 	log         *slog.Logger
 	unsubscribe func()
 	keepers     sync.WaitGroup
-	gone        *departures
+	gone        *departed.Nodes
 	pulse       pulse
 
 	// A Space may take mu under its own lock. So the Host never calls a Space
@@ -58,8 +59,8 @@ func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logg
 		net: net, members: members, name: members.Self().Name, log: log,
 		ports: map[uint64]*Space{},
 	}
-	h.searches = map[string]*search{}
-	h.gone = newDepartures(func(to peer.ID, head, body []byte) { net.Send(to, overlay.ChannelSpace, head, body) }, h.lose)
+	h.searches, h.referrals = map[string]*search{}, map[string]referral{}
+	h.gone = departed.New(func(to peer.ID, head, body []byte) { net.Send(to, overlay.ChannelSpace, head, body) }, h.lose)
 	net.Handle(overlay.ChannelSpace, h.receive)
 	h.unsubscribe = members.Subscribe(h.memberChanged)
 	return h
@@ -124,10 +125,10 @@ func (h *Host) spaces() []*Space {
 func (h *Host) memberChanged(m discovery.Member) {
 	switch m.State {
 	case discovery.Left, discovery.Failed:
-		h.gone.add(m.ID)
+		h.gone.Add(m.ID)
 		h.lose(m.ID)
 	case discovery.Alive, discovery.Leaving:
-		h.gone.remove(m.ID)
+		h.gone.Remove(m.ID)
 		for _, s := range h.spaces() {
 			s.hail(m.ID)
 		}
@@ -154,7 +155,7 @@ func (h *Host) Close() {
 		s.Discard()
 	}
 	h.keepers.Wait()
-	h.gone.close()
+	h.gone.Close()
 }
 
 func (h *Host) stop() {
@@ -177,6 +178,7 @@ const (
 	kindRecruit                   // to a node: start a keeper of the named space
 	kindRecruited                 // whether it did
 	kindContest                   // to a registrar, or a node: space name, a note of package contest
+	kindReferral                  // to a node: space name, a node of the side that keeps it
 )
 
 func appendHead(w wire.Writer, k kind, to, from uint64) wire.Writer {
@@ -187,7 +189,7 @@ func appendHead(w wire.Writer, k kind, to, from uint64) wire.Writer {
 }
 
 func (h *Host) send(to peer.ID, head wire.Writer, body []byte) {
-	h.gone.send(to, head, body)
+	h.gone.Send(to, head, body)
 }
 
 func (h *Host) receive(node peer.ID, head, body []byte) {
@@ -203,6 +205,8 @@ func (h *Host) receive(node peer.ID, head, body []byte) {
 		err = h.answered(node, r)
 	case k == kindRecruit:
 		err = h.recruited(from, r)
+	case k == kindReferral:
+		err = h.referred(r)
 	case k == kindContest:
 		err = h.contested(from, port, r)
 	default:

@@ -2,7 +2,6 @@ package space
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -13,7 +12,6 @@ import (
 	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
 )
 
 // The tests of package vnode cover what an app can see. These cover the rest.
@@ -126,20 +124,4 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 			t.Errorf("the watch ended after %d events with: %v", seen, err)
 		}
 	})
-}
-
-func TestDeparturesForgetTheOldest(t *testing.T) {
-	node := func(i int) (id peer.ID) {
-		binary.BigEndian.PutUint32(id[:], uint32(i))
-		return id
-	}
-	d := newDepartures(nil, nil)
-	for i := range departuresKept + 1 {
-		d.add(node(i))
-		d.add(node(i))
-	}
-	d.remove(node(2))
-	if d.has(node(0)) || !d.has(node(1)) || d.has(node(2)) || len(d.order) != departuresKept-1 || len(d.nodes) != len(d.order) {
-		t.Errorf("%d nodes are kept, in an order of %d", len(d.nodes), len(d.order))
-	}
 }

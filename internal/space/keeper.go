@@ -27,7 +27,7 @@ func (s *Space) recruit() {
 	}
 	for _, m := range s.host.members.Members() {
 		stays := m.State != discovery.Leaving && !slices.Contains(rc.declined, m.ID)
-		if s.name != "" && stays && !s.host.gone.has(m.ID) {
+		if s.name != "" && stays && !s.host.gone.Has(m.ID) {
 			rc.asked = m.ID
 			w := appendHead(nil, kindRecruit, 0, s.port)
 			w.Text(s.name)

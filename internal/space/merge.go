@@ -1,7 +1,11 @@
 package space
 
 import (
+	"maps"
+	"time"
+
 	"github.com/phx-grid/phx/internal/contest"
+	"github.com/phx-grid/phx/internal/departed"
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
@@ -11,7 +15,8 @@ import (
 type side struct {
 	s       *Space
 	speaker *contest.Speaker
-	calling bool // the roll
+	calling bool    // the roll
+	rival   peer.ID // whose note is being handled
 }
 
 func (sd *side) Standing() contest.Standing {
@@ -34,7 +39,20 @@ func (sd *side) CallRoll() {
 	sd.s.proc.CallRoll()
 }
 
-func (sd *side) Dissolve() { sd.s.proc.Dissolve() }
+// Dissolve first tells the side's nodes where the space lives on. They may not
+// know that node to be back yet, and would found the space a third time.
+func (sd *side) Dissolve() {
+	w := appendHead(nil, kindReferral, 0, 0)
+	w.Text(sd.s.name)
+	w.Peer(sd.rival)
+	for _, m := range sd.s.proc.Table().Members() {
+		if m.Node != sd.s.host.net.ID() {
+			sd.s.host.send(m.Node, w, nil)
+		}
+	}
+	sd.s.host.refer(sd.s.name, sd.rival)
+	sd.s.proc.Dissolve()
+}
 
 // speak has a new registrar look for other sides, and reports a roll call's end.
 func (s *Space) speak() {
@@ -57,17 +75,17 @@ func (s *Space) speak() {
 
 // hail looks for another side on a node that has come, or come back.
 func (s *Space) hail(node peer.ID) {
-	s.withSpeaker(func(speaker *contest.Speaker) { speaker.Hail(ledger.Endpoint{Node: node}) })
+	s.asRegistrar(func(sd *side) { sd.speaker.Hail(ledger.Endpoint{Node: node}) })
 }
 
-// withSpeaker calls f if the process is a registrar, and reports whether it is.
-func (s *Space) withSpeaker(f func(*contest.Speaker)) bool {
+// asRegistrar calls f if the process is a registrar, and reports whether it is.
+func (s *Space) asRegistrar(f func(*side)) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended || s.side == nil {
 		return false
 	}
-	f(s.side.speaker)
+	f(s.side)
 	s.step()
 	return true
 }
@@ -81,11 +99,40 @@ func (h *Host) contested(from ledger.Endpoint, port uint64, r *wire.Reader) erro
 	heard := false
 	for _, s := range h.spaces() {
 		if s.name == name && (port == 0 || port == s.port) {
-			heard = s.withSpeaker(func(speaker *contest.Speaker) { speaker.Receive(from, note) }) || heard
+			heard = s.asRegistrar(func(sd *side) {
+				sd.rival = from.Node
+				sd.speaker.Receive(from, note)
+			}) || heard
 		}
 	}
 	if port != 0 && !heard { // only registrars' ports are given out, so it has ended
 		h.send(from.Node, appendHead(nil, kindAbsent, from.Port, port), nil)
 	}
 	return nil
+}
+
+// referral is the node that a space was lately found to live on. A search asks
+// it, member or not.
+type referral struct {
+	node  peer.ID
+	until time.Time
+}
+
+func (h *Host) referred(r *wire.Reader) error {
+	name, node := readName(r), r.Peer()
+	if err := r.Done(); err != nil {
+		return err
+	}
+	h.refer(name, node)
+	return nil
+}
+
+func (h *Host) refer(name string, node peer.ID) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := time.Now()
+	maps.DeleteFunc(h.referrals, func(_ string, r referral) bool { return now.After(r.until) })
+	if h.contactPort(name) != 0 {
+		h.referrals[name] = referral{node, now.Add(departed.Grace)}
+	}
 }

@@ -3,6 +3,7 @@ package space
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/peer"
@@ -26,9 +27,10 @@ const (
 // later ones until it is in. Searchers who have only just joined the cluster may
 // not know each other, so an answer also names those who asked before.
 type rendezvous struct {
-	clock    uint64 // Lamport's
-	searches map[string]*search
-	probes   []probe // the latest, oldest first
+	clock     uint64 // Lamport's
+	searches  map[string]*search
+	referrals map[string]referral
+	probes    []probe // the latest, oldest first
 }
 
 type probe struct {
@@ -109,6 +111,9 @@ func (h *Host) find(name string, keeper bool) (*Space, ledger.Endpoint, error) {
 	sr := &search{stamp: h.clock, answered: map[peer.ID]bool{h.net.ID(): true}}
 	sr.contact = ledger.Endpoint{Node: h.net.ID(), Port: h.contactPort(name)}
 	h.searches[name] = sr
+	if r := h.referrals[name]; time.Now().Before(r.until) && r.node != h.net.ID() && !h.net.HasLeft(r.node) {
+		h.probe(name, sr, r.node)
+	}
 	for _, m := range h.members.Members() {
 		h.ask(name, sr, m.ID)
 	}
@@ -150,9 +155,12 @@ func (h *Host) stopAwaiting(node peer.ID) {
 }
 
 func (h *Host) ask(name string, sr *search, node peer.ID) {
-	if _, asked := sr.answered[node]; asked || h.gone.has(node) || sr.entering {
-		return
+	if _, asked := sr.answered[node]; !asked && !h.gone.Has(node) && !sr.entering {
+		h.probe(name, sr, node)
 	}
+}
+
+func (h *Host) probe(name string, sr *search, node peer.ID) {
 	sr.answered[node] = false
 	w := appendHead(nil, kindProbe, 0, 0)
 	w.Uint(sr.stamp)
@@ -212,7 +220,7 @@ func (h *Host) contactPort(name string) (port uint64) {
 // probers returns the nodes that have lately searched for name, and are not gone.
 func (h *Host) probers(name string) (nodes []peer.ID) {
 	for _, p := range slices.Backward(h.probes) {
-		if p.name == name && !h.gone.has(p.node) && len(nodes) < maxIntroductions {
+		if p.name == name && !h.gone.Has(p.node) && len(nodes) < maxIntroductions {
 			nodes = append(nodes, p.node)
 		}
 	}

@@ -70,7 +70,7 @@ func (s *Space) join(contact ledger.Endpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.contact = contact
-	if s.ended || s.host.gone.has(contact.Node) {
+	if s.ended || s.host.gone.Has(contact.Node) {
 		s.end()
 		return false
 	}

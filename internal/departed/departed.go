@@ -1,4 +1,11 @@
-package space
+// Package departed keeps frames for nodes that have been given up, in case they
+// come back soon.
+//
+// After a partition, nodes see each other return at different times, and a new
+// process may be admitted to a space before we see its node. To drop its frames
+// would cost it, or us, the place in the space. So they wait a while, bounded by
+// the same credit as the overlay's queues.
+package departed
 
 import (
 	"bytes"
@@ -10,20 +17,15 @@ import (
 )
 
 const (
-	// departuresKept is how many departed nodes a Host remembers.
-	departuresKept = 4096
-	// returnGrace is how long frames wait for a departed node to come back.
-	returnGrace = 10 * time.Second
+	// kept is how many departed nodes are remembered.
+	kept = 4096
+	// Grace is how long frames wait for a departed node to come back.
+	Grace = 10 * time.Second
 )
 
-// departures is the nodes that have lately left or failed. To forget one costs
-// only time: a frame for it has the membership report it again.
-//
-// All frames go out through here. After a partition, nodes see each other return
-// at different times, and a new process may be admitted before we see its node.
-// To drop its frames would cost it, or us, the place in the space. So they wait
-// a while, bounded by the same credit as the overlay's queues.
-type departures struct {
+// Nodes is the nodes that have lately left or failed. All of its owner's frames go
+// out through it. It is safe for concurrent use.
+type Nodes struct {
 	transmit func(to peer.ID, head, body []byte)
 	// dropped is told of a node that did not come back for its frames.
 	dropped func(peer.ID)
@@ -42,31 +44,32 @@ type heldFrames struct {
 
 type heldFrame struct{ head, body []byte }
 
-func newDepartures(transmit func(to peer.ID, head, body []byte), dropped func(peer.ID)) *departures {
-	return &departures{transmit: transmit, dropped: dropped, nodes: map[peer.ID]bool{}, held: map[peer.ID]*heldFrames{}}
+// New returns a set of no nodes, which hands frames to transmit.
+func New(transmit func(to peer.ID, head, body []byte), dropped func(peer.ID)) *Nodes {
+	return &Nodes{transmit: transmit, dropped: dropped, nodes: map[peer.ID]bool{}, held: map[peer.ID]*heldFrames{}}
 }
 
-func (d *departures) has(node peer.ID) bool {
+func (d *Nodes) Has(node peer.ID) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.nodes[node]
 }
 
-func (d *departures) add(node peer.ID) {
+func (d *Nodes) Add(node peer.ID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.nodes[node] {
 		return
 	}
-	if len(d.order) == departuresKept {
+	if len(d.order) == kept {
 		delete(d.nodes, d.order[0])
 		d.order = d.order[1:]
 	}
 	d.nodes[node], d.order = true, append(d.order, node)
 }
 
-// remove notes that a node is present, and sends what has waited for it.
-func (d *departures) remove(node peer.ID) {
+// Remove notes that a node is present, and sends what has waited for it.
+func (d *Nodes) Remove(node peer.ID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.nodes[node] {
@@ -82,13 +85,13 @@ func (d *departures) remove(node peer.ID) {
 	}
 }
 
-func (d *departures) send(to peer.ID, head, body []byte) {
+func (d *Nodes) Send(to peer.ID, head, body []byte) {
 	if !d.hold(to, head, body) {
 		d.transmit(to, head, body)
 	}
 }
 
-func (d *departures) hold(to peer.ID, head, body []byte) bool {
+func (d *Nodes) hold(to peer.ID, head, body []byte) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	held := d.held[to]
@@ -97,14 +100,14 @@ func (d *departures) hold(to peer.ID, head, body []byte) bool {
 	}
 	if held == nil {
 		held = &heldFrames{}
-		held.expiry = time.AfterFunc(returnGrace, func() { d.expire(to, held) })
+		held.expiry = time.AfterFunc(Grace, func() { d.expire(to, held) })
 		d.held[to] = held
 	}
 	held.frames = append(held.frames, heldFrame{bytes.Clone(head), body})
 	return true
 }
 
-func (d *departures) expire(node peer.ID, held *heldFrames) {
+func (d *Nodes) expire(node peer.ID, held *heldFrames) {
 	d.mu.Lock()
 	due := d.held[node] == held
 	if due {
@@ -116,7 +119,7 @@ func (d *departures) expire(node peer.ID, held *heldFrames) {
 	}
 }
 
-func (d *departures) close() {
+func (d *Nodes) Close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, held := range d.held {

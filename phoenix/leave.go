@@ -1,22 +1,32 @@
 package phoenix
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"time"
 )
 
-// withdrawTimeout bounds the leave of a node whose start failed.
-const withdrawTimeout = 2 * time.Second
+const (
+	// withdrawTimeout bounds the leave of a node whose start failed.
+	withdrawTimeout = 2 * time.Second
+	leaveNoteEvery  = 3 * time.Second
+	// lastMessages is what a leave waits for once its jobs and spaces are through.
+	lastMessages = "the other nodes to acknowledge its last messages"
+)
 
 // Leave takes the node out of its cluster without loss, and closes it. It waits
-// for the jobs that the node drives, and hands its cells, IDs and messages to
-// nodes that stay.
+// for the jobs that the node drives, and hands its cells, copies of checkpoints,
+// IDs and messages to nodes that stay. If that takes long, it logs what it waits for.
 //
 // The time for that ends with ctx, or after [Config.LeaveTimeout] if ctx has no
-// deadline. Shortly before, the node gives up the IDs that it still holds,
-// which fails the jobs whose cells they are. It is closed in any case.
+// deadline. Shortly before, the node gives up the IDs that it still holds in
+// spaces. If anything else is unfinished, Leave says what in an error that is a
+// [context.DeadlineExceeded]: the others see the node fail, and the jobs that it
+// worked on recover. It is closed in any case.
 //
 // A node leaves once. Later calls wait for that leave, and return its result.
 func (n *Node) Leave(ctx context.Context) error {
@@ -61,7 +71,12 @@ func (n *Node) handOver(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(n.life, cancel)()
 
+	began := time.Now()
 	n.members.SetLeaving()
+	var telling sync.WaitGroup
+	defer telling.Wait()
+	defer cancel()
+	telling.Go(func() { n.tellOfLeave(ctx, deadline) })
 
 	// The node's own jobs get half of the time, so that waiting for them in
 	// vain does not cost other people's jobs their cells.
@@ -69,21 +84,56 @@ func (n *Node) handOver(ctx context.Context) error {
 	drainErr := n.engine.Drain(drainCtx)
 	stop()
 
-	// A node that could not hand everything over says no goodbye: the others
-	// must see it fail, and so learn that something was lost.
-	err := errors.Join(n.engine.Leave(ctx), n.spaces.Leave(ctx))
-	if err == nil {
-		err = n.members.Leave(ctx)
-	}
+	err := n.depart(ctx)
 	switch {
 	case err != nil && n.life.Err() != nil:
 		return fmt.Errorf("the leave was cut short: %w", ErrClosed)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("the leave ran out of time after %v, so the others see this node fail: %w", deadline.Sub(began).Round(10*time.Millisecond), oneLineError{err})
 	case err != nil:
-		return fmt.Errorf("the leave did not finish: %w", err)
+		return fmt.Errorf("the leave did not finish, so the others see this node fail: %w", oneLineError{err})
 	case drainErr != nil:
-		return fmt.Errorf("left before the node's own jobs had ended: %w", drainErr)
+		return fmt.Errorf("left before the node's own jobs had ended: %w", oneLineError{drainErr})
 	}
 	return nil
+}
+
+// depart hands over the cells and the spaces' IDs, side by side so that neither
+// uses up the other's time. A node that could not hand everything over says no
+// goodbye: the others must see it fail, and so learn that something was lost.
+func (n *Node) depart(ctx context.Context) error {
+	cells := make(chan error)
+	go func() { cells <- n.engine.Leave(ctx) }()
+	spacesErr := n.spaces.Leave(ctx)
+	if err := errors.Join(<-cells, spacesErr); err != nil {
+		return err
+	}
+	if err := n.members.Leave(ctx); err != nil {
+		return fmt.Errorf("it was waiting for %s: %w", lastMessages, err)
+	}
+	return nil
+}
+
+// tellOfLeave logs now and then what the leave is waiting for, until ctx ends.
+func (n *Node) tellOfLeave(ctx context.Context, deadline time.Time) {
+	for tick := time.Tick(leaveNoteEvery); ; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+		what := strings.Join(append(n.engine.Waiting(), n.spaces.Waiting()...), "; ")
+		n.log.Warn("still leaving", "waiting_for", cmp.Or(what, lastMessages), "time_left", time.Until(deadline).Round(time.Second))
+	}
+}
+
+// oneLineError has joined errors read as one sentence.
+type oneLineError struct{ error }
+
+func (e oneLineError) Unwrap() error { return e.error }
+
+func (e oneLineError) Error() string {
+	return strings.NewReplacer("\n", "; ", ": "+context.DeadlineExceeded.Error(), "").Replace(e.error.Error())
 }
 
 // withdraw ends a node whose join failed. A join that was interrupted may have

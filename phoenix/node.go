@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -37,6 +38,7 @@ type Node struct {
 	spaces  *space.Host
 	engine  *engine.Engine
 	control *control.Server
+	log     *slog.Logger
 
 	// life ends when the node begins to shut down.
 	life     context.Context
@@ -92,14 +94,14 @@ func assemble(cfg Config) (*Node, error) {
 		return nil, errors.Join(err, net.Close())
 	}
 	n := &Node{
-		net: net, members: members,
+		net: net, members: members, log: cfg.Logger,
 		leaveTimeout: cfg.LeaveTimeout, leaving: make(chan struct{}), left: make(chan struct{}),
 	}
 	n.life, n.end = context.WithCancel(context.Background())
 	n.spaces = space.NewHost(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
 		Net: net, Members: members,
-		Apps: cfg.Apps, Workers: cfg.Workers, Memory: cfg.Memory, Logger: cfg.Logger,
+		Apps: cfg.Apps, Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Logger: cfg.Logger,
 	})
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
 	n.shutdown = sync.OnceValue(func() error {

@@ -6,6 +6,11 @@
 // leave. Every message is handled exactly once, and those from one cell to
 // another in the order sent, wherever the two are.
 //
+// When a node crashes, the cells go back to a checkpoint, and the work since
+// then is done again. So a handler should have no effect outside its cell, and
+// what a cell sends to the driver must not depend on timing, or on how the
+// messages of different senders interleave.
+//
 // An [App] says what cells a job has. The process that runs the job is its
 // driver: through a [Job], it feeds the cells their input and takes their output.
 package cell
@@ -44,7 +49,7 @@ type Plan struct {
 	// columns would be finished early.
 	Scatter bool
 	// New returns a cell in its first state. The runtime also calls it for a
-	// cell that arrives by a move, and then calls UnmarshalBinary.
+	// cell that is moved or restored, and then calls UnmarshalBinary.
 	New func(id vnode.ID) Cell
 	// Cost tells what a cell will need before it exists, so that a job that
 	// does not fit is refused before anything is allocated. If it is nil,
@@ -70,14 +75,14 @@ type Cost struct {
 // time, and those of different cells in parallel.
 //
 // A cell may also be a [Prioritizer] and a [Coster]. If it is an [io.Closer],
-// it is closed once it has moved away or its job has ended.
+// it is closed once it has moved away or been dropped, or its job has ended.
 type Cell interface {
 	// Handle takes one message. It should not wait for anything: a cell moves
 	// only between handlers. An error or a panic fails the job.
 	Handle(ctx Context, msg Message) error
 
-	// The encoding carries the cell to another node. UnmarshalBinary must
-	// copy what it keeps.
+	// The encoding carries the cell to another node, or into a checkpoint.
+	// UnmarshalBinary must copy what it keeps, and must not change its argument.
 	encoding.BinaryAppender
 	encoding.BinaryUnmarshaler
 }

@@ -108,7 +108,7 @@ func TestANodeIsBackSoonAfterAMinuteAway(t *testing.T) {
 						d := keepDiary(c)
 						nodes := c.Mesh(strings.Fields("away " + others)...)
 						time.Sleep(5 * time.Second)
-						for _, host := range strings.Fields(walled) {
+						for host := range strings.FieldsSeq(walled) {
 							c.Wall(host)
 						}
 						spendAMinuteAway(t, c, d, outage, nodes[0], nodes[1:])

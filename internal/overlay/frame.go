@@ -182,12 +182,12 @@ func readBelow(r *wire.Reader, limit int) int {
 }
 
 func readDuration(r *wire.Reader, unit time.Duration) time.Duration {
-	n := time.Duration(r.Int())
-	if n < 0 || n > math.MaxInt64/unit {
+	n := r.Int()
+	if n < 0 || n > math.MaxInt64/int64(unit) {
 		r.Fail()
 		return 0
 	}
-	return n * unit
+	return time.Duration(n) * unit
 }
 
 func (b *batch) chunk(e envelope, c flow.Chunk, parts [][]byte) {

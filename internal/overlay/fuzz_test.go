@@ -44,7 +44,7 @@ func FuzzFrames(f *testing.F) {
 	}
 	direct := envelope{from: thePeer, to: theNode}
 	add(func(b *batch) {
-		b.Writer = append(announce(frameBackbone, 1).Writer, 1)
+		b.number(frameBackbone, 1)
 		b.card(peer.ID{1}, []byte("card"))
 		b.routes(sampleRoutes)
 		b.chunk(envelope{from: thePeer, to: peer.ID{1}}, flow.Chunk{}, nil)

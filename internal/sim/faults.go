@@ -27,6 +27,7 @@ func (w *world) upset(victim *node) { pick(w, w.faults...)(w, victim) }
 // heal ends the faults that last.
 func (w *world) heal() {
 	w.note("the faults are healed")
+	w.healed, w.lossy = true, false
 	w.reunite()
 	for _, n := range w.living {
 		n.resume()

@@ -17,6 +17,8 @@ const (
 	// A job gives up after many recoveries in a row, so the faults are few: those
 	// at random times, and those aimed at the runtime's delicate moments.
 	maxRandomFaults, maxAimedFaults = 6, 4
+	// maxTrials is how many more may follow checkpoints, to show that they are right.
+	maxTrials = 6
 )
 
 // jobLoad is one job on cells, which is begun again or resumed until it has finished.
@@ -37,10 +39,11 @@ type jobLoad struct {
 	attempts int
 	saved    checkpoint.File
 
-	aims         int // faults yet to aim
-	handled      int // messages, in all generations
-	cellErr      error
-	healed, done bool
+	trials  int
+	aims    int // faults yet to aim
+	handled int // messages, in all generations
+	cellErr error
+	done    bool
 	// troubled is set once a node has crashed, been cut off or run out of time.
 	troubled bool
 }
@@ -50,15 +53,15 @@ func newJobLoad(w *world) *jobLoad {
 		world: w, zones: 1 + w.rng.IntN(3), tight: w.oneIn(3), durable: w.oneIn(2), badDisk: w.oneIn(8),
 		aims: w.rng.IntN(maxAimedFaults + 1),
 		app: testApp{
-			rows: 1 + w.rng.IntN(3), cols: 2 + w.rng.IntN(3), rounds: 3 + w.rng.IntN(4), steps: 1 + w.rng.IntN(3),
-			cellBytes: 8 << 10, padding: pick(w, 0, 0, 4<<10, 12<<10),
+			rows: 1 + w.rng.IntN(3), cols: 2 + w.rng.IntN(3), rounds: 3 + w.rng.IntN(6), steps: 1 + w.rng.IntN(3),
+			cellBytes: 8 << 10, padding: pick(w, 0, 0, 4<<10, 20<<10),
 		},
 		options: cell.Options{
-			CheckpointEvery: pick(w, 0, cell.Never, time.Millisecond, 50*time.Millisecond, 200*time.Millisecond, 500*time.Millisecond),
+			CheckpointEvery: pick(w, 0, cell.Never, 1, 1, w.latency, 10*w.latency, 200*time.Millisecond, time.Second),
 			NoBalance:       w.oneIn(8),
 		},
 		limits:   pick(w, custody.DefaultLimits, custody.Limits{Credit: 2 << 10, Total: 1 << 20, FirstWindow: 512}),
-		taskTime: pick(w, 10*time.Millisecond, 50*time.Millisecond, 150*time.Millisecond),
+		taskTime: pick(w, w.latency/10, w.latency, 20*time.Millisecond, 150*time.Millisecond),
 	}
 	j.script = writeScript(w, j.app)
 	j.output = reference(j.app, j.script)
@@ -77,7 +80,6 @@ func (j *jobLoad) run() {
 	for limit := j.Now() + j.upTo(time.Minute); j.Now() < limit && !j.done; j.Run(tickInterval) {
 		j.keepDriving()
 	}
-	j.healed = true
 	j.heal()
 	j.await(j.finish)
 	j.await(j.cleanUp)
@@ -88,7 +90,7 @@ func (j *jobLoad) pace() {
 	goal := j.handled + j.rng.IntN(j.app.rounds*j.app.steps*int(j.app.cells())*2)
 	for limit := j.Now() + j.upTo(20*time.Second); j.handled < goal && j.Now() < limit && !j.done; {
 		j.keepDriving()
-		j.Run(j.upTo(j.taskTime))
+		j.Run(j.upTo(j.taskTime + j.latency))
 	}
 }
 
@@ -170,6 +172,8 @@ func (j *jobLoad) receive(n, from *node, head, body []byte) {
 	case j.drivenFrom(n) && j.driver.id == id:
 		j.spyOnReport(from, head)
 		j.driver.call(func() { j.driver.Receive(from.id, head, body) })
+	default:
+		n.send(from, job.End(id), nil)
 	}
 }
 
@@ -194,12 +198,15 @@ func (j *jobLoad) lost(n, other *node) {
 func (j *jobLoad) leave(n *node, limit time.Duration) {
 	c := j.crews[n.index]
 	for _, w := range c.workers {
-		w.Leave()
+		c.askToLeave(w)
 	}
 	c.step()
 	n.after(limit, func() {
 		if n.departing {
 			return
+		}
+		if limit == leaveTimeout && !j.troubled && !j.badDisk && !j.drivenFrom(n) {
+			j.violate(progress, "nothing is in the way, and %v has not left within %v", n, limit)
 		}
 		j.troubled = true
 		j.reach("leave out of time")

@@ -31,6 +31,15 @@ func jsonIn(head []byte, field string) []byte {
 	return nil
 }
 
+// numberIn reads one field, at a fraction of the cost of decoding them all.
+func numberIn(object []byte, field string) (n uint64) {
+	_, digits, _ := bytes.Cut(object, []byte(`"`+field+`":`))
+	for ; len(digits) > 0 && '0' <= digits[0] && digits[0] <= '9'; digits = digits[1:] {
+		n = 10*n + uint64(digits[0]-'0')
+	}
+	return n
+}
+
 func (j *jobLoad) spyOnOrder(n *node, head []byte) {
 	var o spiedOrder
 	text := jsonIn(head, "Kind")
@@ -38,6 +47,10 @@ func (j *jobLoad) spyOnOrder(n *node, head []byte) {
 		return
 	}
 	j.note("%v is ordered: %s", n, text)
+	if o.Kind == "settle" && j.harsh && j.trials < maxTrials && j.oneIn(3*len(j.living)) {
+		j.trials++
+		j.aimAt(n)
+	}
 	if phases[o.Kind] == "" {
 		return
 	}
@@ -49,20 +62,24 @@ func (j *jobLoad) spyOnOrder(n *node, head []byte) {
 	}
 	if j.aims > 0 && j.oneIn(odds) {
 		j.aims--
-		j.After(j.upTo(j.taskTime+j.latency), func() {
-			if victim := pick(j.world, n, pick(j.world, j.living...)); !j.healed && !victim.dead {
-				j.strike(victim)
-			}
-		})
+		j.aimAt(n)
 	}
 }
 
+// aimAt strikes n or a bystander, while n is likely to be at work on its order.
+func (j *jobLoad) aimAt(n *node) {
+	j.After(j.upTo(j.taskTime+j.latency), func() {
+		if victim := pick(j.world, n, pick(j.world, j.living...)); !j.healed && !victim.dead {
+			j.strike(victim)
+		}
+	})
+}
+
 func (j *jobLoad) noteOrder(o spiedOrder) {
-	if j.driver == nil || o.Kind != "create" && o.Kind != "restore" {
-		return
-	}
-	switch p := j.driver.Progress(); {
-	case o.Kind == "create" && p.Recoveries > 0:
+	switch {
+	case o.Kind == "copy":
+		j.reach("copies handed on")
+	case o.Kind == "create" && j.driver != nil && j.driver.Progress().Recoveries > 0:
 		j.reach("recovery from the input")
 	case o.Kind == "restore" && len(o.Gifts) > 0:
 		j.reach("recovery from memory")
@@ -75,17 +92,11 @@ func (j *jobLoad) spyOnReport(from *node, head []byte) {
 		return
 	}
 	j.note("%v reports: %s", from, text)
-	var report struct {
-		Done    uint64
-		Dropped int
+	if numberIn(text, "Done") >= c.order.No {
+		c.order = spiedOrder{}
 	}
-	if c.order.Kind != "" && json.Unmarshal(text, &report) == nil {
-		if report.Done >= c.order.No {
-			c.order = spiedOrder{}
-		}
-		if report.Dropped > 0 {
-			j.reach("copy that did not fit")
-		}
+	if numberIn(text, "Dropped") > 0 {
+		j.reach("copy that did not fit")
 	}
 	if strings.Contains(j.driver.Progress().Waiting, "park") {
 		j.reach("job parked")

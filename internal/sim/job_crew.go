@@ -83,7 +83,7 @@ func (c *crew) receive(id string, invitation bool, from *node, head, body []byte
 func (c *crew) hire(id string, driver *node) worker {
 	h := &host{node: c.node}
 	w := job.NewWorker(job.WorkerConfig{
-		Host: h, Job: id, Driver: driver.id, Node: c.node.id, Name: c.node.String(), Zone: c.zone,
+		Host: h, Job: id, Driver: driver.id, Zone: c.zone,
 		Workers: c.cores, Memory: c.budget, Limits: c.load.limits, Logger: c.load.logger(c.node),
 		App: func(string) (cell.App, bool) { return c.app(), true },
 	})
@@ -91,10 +91,15 @@ func (c *crew) hire(id string, driver *node) worker {
 		w.Tick()
 		c.step()
 	}
-	if c.node.leaving {
+	c.askToLeave(worker{w, id})
+	return worker{w, id}
+}
+
+// askToLeave lets a leaver work on for the job that it drives.
+func (c *crew) askToLeave(w worker) {
+	if c.node.leaving && (!c.load.drivenFrom(c.node) || c.load.driver.id != w.job) {
 		w.Leave()
 	}
-	return worker{w, id}
 }
 
 // step follows every call of a worker.

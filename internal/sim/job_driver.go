@@ -93,10 +93,10 @@ func (d *driver) obey() bool {
 	case verbSend:
 		data, counters := d.input()
 		sent, err := d.Send(o.to, o.tag, data)
-		switch {
-		case err != nil:
+		if err != nil && d.Err() == nil {
 			j.violate(j.atStake(), "the driver cannot send: %v", err)
-		case sent:
+		}
+		if sent {
 			j.note("the driver sends tag %d to %v", o.tag, o.to)
 			d.sent = counters
 		}

@@ -73,9 +73,13 @@ func (l *link) down() {
 }
 
 // carry has arrive run as a step of the far node.
-func (l *link) carry(bytes int, arrive func()) {
+func (l *link) carry(size int, arrive func()) {
 	w := l.from.world
-	l.clearAt = max(l.clearAt, w.Now()+l.delay+w.upTo(l.delay/2)) + time.Duration(bytes)*byteTime
+	jitter := l.delay / 2
+	if w.jittery && w.oneIn(20) {
+		jitter = 8 * w.latency
+	}
+	l.clearAt = max(l.clearAt, w.Now()+l.delay+w.upTo(jitter)) + time.Duration(size)*byteTime
 	l.to.after(l.clearAt-w.Now(), func() {
 		if !l.broken {
 			arrive()

@@ -4,17 +4,19 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
 var (
 	mutate = flag.Bool("mutate", false, "build the runtime without each rule in turn, and have the seeds catch that")
-	mutant = flag.Bool("mutant", false, "set by TestMutations for the builds that lack a rule")
+	mutant = flag.String("mutant", "", "set by TestMutations: the rule that this build lacks")
 )
 
 // mutation takes one rule away, by replacing text that occurs once in a file.
@@ -33,7 +35,7 @@ func TestMutations(t *testing.T) {
 				return
 			}
 			out, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1",
-				"-timeout=2m", "-v", "-run=^TestMutant$", ".", "-mutant").CombinedOutput()
+				"-timeout=90s", "-v", "-run=^TestMutant$", ".", "-mutant", m.name).CombinedOutput()
 			verdict := regexp.MustCompile(`caught by seed .*`).Find(out)
 			if err != nil || verdict == nil {
 				t.Fatalf("%v\n%s", err, out)
@@ -68,20 +70,27 @@ func (m mutation) overlay(t *testing.T) string {
 	return overlay
 }
 
-// TestMutant passes if some seed breaks a promise. A panic or a hang does not count.
+// TestMutant passes if some seed breaks a promise. A panic does not count, and a
+// lack of progress only for the rules in stalling.
 func TestMutant(t *testing.T) {
-	if !*mutant {
+	if *mutant == "" {
 		t.Skip("only TestMutations runs this")
 	}
-	caught := false
-	runSeeds(func(seed uint64, err error) bool {
-		if v, ok := errors.AsType[*Violation](err); ok && v.broken != progress {
-			t.Logf("caught by seed %d: %v", seed, v)
-			caught = true
-		}
-		return !caught
-	})
+	// The first verdict does not wait for the other seeds, which may never end.
+	verdicts := make(chan string, *seeds)
+	go func() {
+		defer close(verdicts)
+		runSeeds(func(seed uint64, err error) bool {
+			v, caught := errors.AsType[*Violation](err)
+			if caught = caught && (v.broken != progress || slices.Contains(stalling, *mutant)); caught {
+				verdicts <- fmt.Sprintf("caught by seed %d: %v", seed, v)
+			}
+			return !caught
+		})
+	}()
+	verdict, caught := <-verdicts
 	if !caught {
-		t.Errorf("none of %d seeds broke a promise", *seeds)
+		t.Fatalf("none of %d seeds broke a promise", *seeds)
 	}
+	t.Log(verdict)
 }

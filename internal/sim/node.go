@@ -109,10 +109,10 @@ func (n *node) sendRoutes() {
 	}
 }
 
-// send is the overlay's Send.
+// send queues a message for a node, which may be this one. It copies head.
 func (n *node) send(to *node, head, body []byte) {
 	if to != n {
-		n.remote(to).send(channelLoad, head, body)
+		n.remote(to).post(head, body)
 		return
 	}
 	head, body = bytes.Clone(head), bytes.Clone(body)

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"time"
 
+	"github.com/phx-grid/phx/internal/departed"
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/routing"
 )
@@ -35,7 +36,12 @@ type remote struct {
 	present  bool
 	ending   bool // the flow has ended, and the workload is yet to be told
 	routedAt time.Duration
+
+	held   []heldFrame
+	heldAt time.Duration
 }
+
+type heldFrame struct{ head, body []byte }
 
 func (n *node) remote(far *node) *remote {
 	for len(n.remotes) <= far.index {
@@ -55,8 +61,18 @@ func (r *remote) open() bool {
 
 func (r *remote) busy() bool { return r.flow != nil && !r.flow.Idle() }
 
-// gone reports whether membership's last word was that the node has left or failed.
-func (r *remote) gone() bool { return r.buried && !r.ending }
+// post sends a message, or holds it as package departed does, if membership's last
+// word was that the node has gone.
+func (r *remote) post(head, body []byte) {
+	if !r.buried || r.ending {
+		r.send(channelLoad, head, body)
+		return
+	}
+	if len(r.held) == 0 {
+		r.heldAt = r.near.awake
+	}
+	r.held = append(r.held, heldFrame{bytes.Clone(head), body})
+}
 
 func (r *remote) send(channel uint8, head, body []byte) {
 	if r.open() {
@@ -98,16 +114,23 @@ func (r *remote) transmit() {
 	}
 }
 
-// forward passes a frame on hop by hop. A node without a route drops it.
-func (n *node) forward(to *node, hops, bytes int, arrive func()) {
-	if n == to {
+// forward passes a frame on hop by hop. A node without a route drops it. So does a
+// lossy relay now and then, as if its link had been replaced with no change of route.
+func (n *node) forward(to *node, hops, size int, arrive func()) {
+	switch w, via := n.world, n.remote(to).via; {
+	case n == to:
 		arrive()
-	} else if via := n.remote(to).via; via != nil && hops < routing.MaxHops {
-		via.carry(bytes, func() { via.to.forward(to, hops+1, bytes, arrive) })
+	case via == nil || hops == routing.MaxHops:
+	case hops > 0 && w.lossy && w.oneIn(100):
+	default:
+		via.carry(size, func() { via.to.forward(to, hops+1, size, arrive) })
 	}
 }
 
 func (r *remote) receiveAck(ack flow.Ack) {
+	if ack.Gap != 0 {
+		r.near.world.reach("gap in a flow")
+	}
 	if r.flow != nil && r.flow.ReceiveAck(ack) != nil {
 		r.reset(ack.Epoch)
 	}
@@ -167,8 +190,8 @@ func (r *remote) review() {
 	} else if r.flow != nil && n.awake-r.routedAt >= limit {
 		r.bury(r.flow.Epoch() + 1)
 	}
-	if r.ending {
-		r.ending = false
+	if r.ending || len(r.held) > 0 && n.awake-r.heldAt >= departed.Grace {
+		r.ending, r.held = false, nil
 		w.note("%v has lost %v", n, r.far)
 		w.load.lost(n, r.far)
 	}
@@ -178,6 +201,10 @@ func (r *remote) review() {
 		if r.open(); again {
 			r.send(channelNotice, nil, nil)
 		}
+		for _, f := range r.held {
+			r.send(channelLoad, f.head, f.body)
+		}
+		r.held = nil
 		w.note("%v has found %v", n, r.far)
 		w.load.found(n, r.far)
 	}

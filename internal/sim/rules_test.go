@@ -1,5 +1,9 @@
 package sim
 
+// stalling lists the rules without which a message never arrives, and the later
+// ones rightly wait for it. Only the demand for progress can show that.
+var stalling = []string{"flow/the unacknowledged is sent again", "cells/messages follow a cell that moves"}
+
 var mutations = []mutation{
 	{
 		"ledger/an ID is granted only if it is free", "ledger/table.go",

@@ -21,7 +21,7 @@ import (
 )
 
 // patience is how long a workload has to finish once the faults are healed.
-const patience = 10 * time.Minute
+const patience = 3 * time.Minute
 
 // Coverage counts the situations that runs have reached, by name.
 type Coverage map[string]int
@@ -70,12 +70,12 @@ type world struct {
 	reached Coverage
 	load    workload
 
-	nodes   []*node // all that ever ran, by index
-	living  []*node
-	shape   shape
-	latency time.Duration // the most that a sound link takes
-	harsh   bool
-	faults  []fault // the kinds that this run suffers
+	nodes                         []*node // all that ever ran, by index
+	living                        []*node
+	shape                         shape
+	latency                       time.Duration // the most that a sound link takes
+	faults                        []fault       // the kinds that this run suffers
+	harsh, lossy, jittery, healed bool
 }
 
 // Run plays one seed, and adds what it reached to coverage. Even seeds run raw
@@ -94,14 +94,14 @@ func Run(seed uint64, coverage Coverage, trace io.Writer) (err error) {
 	}()
 	w.shape = pick(w, mesh, mesh, ring, chain, star)
 	w.latency = pick(w, time.Millisecond, 10*time.Millisecond, 40*time.Millisecond)
-	w.harsh = !w.oneIn(4)
+	w.harsh, w.lossy, w.jittery = !w.oneIn(5), w.oneIn(3), w.oneIn(2)
 	w.chooseFaults()
 	if seed%2 == 0 {
 		w.load = newSpaceLoad(w)
 	} else {
 		w.load = newJobLoad(w)
 	}
-	for range 2 + w.rng.IntN(4) {
+	for range 2 + w.rng.IntN(5) {
 		w.addNode()
 	}
 	w.keepWired()

@@ -25,11 +25,11 @@ const (
 
 // situations must each be reached by the default seeds, or they prove too little.
 var situations = []string{
-	"resend through a relay", "flow reset by its far end",
+	"resend through a relay", "gap in a flow", "flow reset by its far end",
 	"sender blocked", "transfer", "message waited for a holder", "message outlived its sender's leave",
 	"messages undelivered", "registrar failed", "holders on two sides", "weaker side dissolved",
 
-	"cells moved", "copy that did not fit", "disk failed", "job parked", "leave out of time",
+	"cells moved", "copies handed on", "copy that did not fit", "disk failed", "job parked", "leave out of time",
 	"recovery from memory", "recovery from disk", "recovery from the input", "driver crashed", "resumed job finished",
 	"crash beside a move", "crash of a worker in a move", "crash of a worker in a checkpoint", "crash of a worker in a recovery",
 }

@@ -27,7 +27,6 @@ type spaceLoad struct {
 	limits  custody.Limits
 	procs   []*process // all that ever ran, by port; none has port 0
 	running []*process
-	held    map[*remote]*heldFrames
 	history
 }
 
@@ -41,7 +40,7 @@ type app struct {
 func newSpaceLoad(w *world) *spaceLoad {
 	credit := pick[int64](w, 1<<10, 4<<10, 32<<10)
 	return &spaceLoad{
-		world: w, procs: []*process{nil}, held: map[*remote]*heldFrames{},
+		world: w, procs: []*process{nil},
 		limits: custody.Limits{Credit: credit, Total: pick(w, 3*credit, 1<<20), FirstWindow: 512},
 	}
 }
@@ -251,7 +250,7 @@ func (s *spaceLoad) drain() (pending string) {
 	}
 	for _, n := range s.living {
 		for _, r := range n.remotes {
-			if pending == "" && (r.busy() || r.ending || s.held[r] != nil || r.far != n && r.present == r.far.dead) {
+			if pending == "" && (r.busy() || r.ending || len(r.held) > 0 || r.far != n && r.present == r.far.dead) {
 				pending = fmt.Sprintf("%v and %v have not settled", n, r.far)
 			}
 		}

@@ -12,11 +12,7 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-const (
-	receiptDelay = 5 * time.Millisecond
-	// returnGrace is how long frames wait for a node that is gone to come back.
-	returnGrace = 10 * time.Second
-)
+const receiptDelay = 5 * time.Millisecond
 
 // The frames between processes. The ports of the receiver and the sender follow.
 const (
@@ -66,39 +62,10 @@ func (p *process) post(kind byte, to ledger.Endpoint, head, body []byte) {
 	w := wire.Writer{kind}
 	w.Uint(to.Port)
 	w.Uint(p.at.Port)
-	p.load.post(p.node.remote(p.load.node(to.Node)), append(w, head...), body)
-}
-
-// heldFrames are for a node that is gone, in case it comes back soon.
-type heldFrames struct{ sends []func() }
-
-func (s *spaceLoad) post(r *remote, head, body []byte) {
-	send := func() { r.near.send(r.far, head, body) }
-	if !r.gone() {
-		send()
-		return
-	}
-	held := s.held[r]
-	if held == nil {
-		held = &heldFrames{}
-		s.held[r] = held
-		r.near.after(returnGrace, func() {
-			if s.held[r] == held {
-				delete(s.held, r)
-				s.lost(r.near, r.far)
-			}
-		})
-	}
-	held.sends = append(held.sends, send)
+	p.node.send(p.load.node(to.Node), append(w, head...), body)
 }
 
 func (s *spaceLoad) found(n, other *node) {
-	if held := s.held[n.remote(other)]; held != nil {
-		delete(s.held, n.remote(other))
-		for _, send := range held.sends {
-			send()
-		}
-	}
 	for _, p := range s.on(n) {
 		p.hail(other)
 	}
@@ -234,6 +201,9 @@ func (p *process) discard() {
 func (p *process) close() {
 	for _, q := range p.owed {
 		p.post(frameAbsent, q.at, nil, nil)
+	}
+	if p.side != nil {
+		p.side.speaker.Close()
 	}
 	p.ended = true
 	p.load.running = filter(p.load.running, func(other *process) bool { return other != p })

@@ -64,9 +64,6 @@ func (p *process) hail(n *node) {
 func (s *spaceLoad) contested(n *node, port uint64, from *process, note contest.Note) {
 	for _, p := range s.on(n) {
 		if p.side != nil && (port == 0 || port == p.at.Port) {
-			if !p.knows(from) {
-				p.owe(from)
-			}
 			p.whenIn(func() { p.side.speaker.Receive(from.at, note) })
 		}
 	}

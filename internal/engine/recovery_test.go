@@ -66,7 +66,7 @@ func TestAWorkerMayDieAtAnyMoment(t *testing.T) {
 		{"cells are saved", "AppendBinary", func(*ringTest) {}, "ab"},
 		{"cells are restored", "UnmarshalBinary", func(c *ringTest) { c.nodes["c"].kill() }, "ab"},
 	} {
-		for _, victim := range strings.Split(tc.victims, "") {
+		for victim := range strings.SplitSeq(tc.victims, "") {
 			t.Run(victim+" while "+tc.moment, func(t *testing.T) {
 				simulateRing(t, mib, func(t *testing.T, c *ringTest) {
 					c.hire(abc)

@@ -90,7 +90,7 @@ func NewDriver(cfg DriverConfig) (*Driver, error) {
 	var err error
 	if d.layout, err = planJob(cfg.Spec.App, cfg.Spec.Params); err == nil {
 		d.chart = newChart(d.layout)
-		d.base.costs = d.chart.costs()
+		d.base.costs = d.costs()
 		if cfg.Resume != nil {
 			err = d.resume()
 		}

@@ -63,7 +63,8 @@ func (d *Driver) Send(to vnode.Set, tag int, data []byte) (sent bool, err error)
 		return err == nil, err
 	}
 	g, in := d.gen, &d.input
-	if d.ended() || !in.repeating() && !(g.hasCredit(d.layout) && g.fed.at == in.journal.End()) {
+	room := in.repeating() || g.hasCredit(d.layout) && g.fed.at == in.journal.End()
+	if d.ended() || !room {
 		return false, d.err
 	}
 	e := envelope{parcel: &parcel{from: cell.Driver, tag: tag, data: data, colour: g.colour}}

@@ -25,25 +25,25 @@ import (
 const (
 	programEnv   = "PHX_TEST_PROGRAM" // a programConfig, as JSON
 	programToken = "the token of the programs"
-	ranks        = 4
+	ranks        = 4 // in most scripts
 )
 
 type programConfig struct {
 	Script          string
-	Rank            int
+	Rank, Ranks     int
 	Seed, Advertise []string
 }
 
-// startPrograms runs a script in four processes, of which each joins through
+// startPrograms runs a script in some processes, of which each joins through
 // the one before. In a chain they advertise a dead port, so those are the only
 // links. It returns once the routes have settled.
-func startPrograms(t *testing.T, script string, chain bool) (nodes []*node) {
+func startPrograms(t *testing.T, script string, ranks int, chain bool) (nodes []*node) {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
-	u, cfg := newUser(t), programConfig{Script: script}
+	u, cfg := newUser(t), programConfig{Script: script, Ranks: ranks}
 	if chain {
 		cfg.Advertise = []string{deadPort(t)}
 	}
@@ -74,7 +74,7 @@ func awaitRoutes(t *testing.T, nodes []*node, chain bool) {
 					return false
 				}
 			}
-			return len(s.Members) == ranks
+			return len(s.Members) == len(nodes)
 		})
 	}
 }
@@ -87,7 +87,7 @@ type program struct {
 	node   *phoenix.Node
 	space  *vnode.Space
 	// peers is the processes' addresses, by rank.
-	peers [ranks]vnode.ID
+	peers []vnode.ID
 }
 
 // TestProgram is the main function of those processes. It prints its address,
@@ -120,9 +120,9 @@ func TestProgram(t *testing.T) {
 		check(ctx.Err())
 	}
 	for event, err := range p.space.Watch(ctx) {
-		if check(err); len(event.Processes) == ranks {
-			for rank, process := range event.Processes {
-				p.peers[rank] = process.Self
+		if check(err); len(event.Processes) == cfg.Ranks {
+			for _, process := range event.Processes {
+				p.peers = append(p.peers, process.Self)
 			}
 			break
 		}
@@ -137,26 +137,36 @@ func TestProgram(t *testing.T) {
 func runScript(t *testing.T, script string) {
 	for _, network := range []string{"mesh", "chain"} {
 		t.Run(network, func(t *testing.T) {
-			nodes := startPrograms(t, script, network == "chain")
+			nodes := startPrograms(t, script, ranks, network == "chain")
 			began := time.Now()
-			for _, n := range nodes {
-				n.signal(syscall.SIGUSR1)
-			}
-			waitFor(t, "the script to end", func() bool {
-				done := 0
-				for _, n := range nodes {
-					if !n.running() {
-						t.Fatalf("%s has exited", n.Name)
-					}
-					done += strings.Count(n.stdout.String(), "\ndone\n")
-				}
-				return done == ranks
-			})
+			beginScript(nodes)
+			awaitLine(t, "done", nodes)
 			t.Logf("the script took %v", time.Since(began))
 			awaitRoutes(t, nodes, network == "chain") // the traffic has found no other way
 			terminate(nodes...)
 		})
 	}
+}
+
+func beginScript(nodes []*node) {
+	for _, n := range nodes {
+		n.signal(syscall.SIGUSR1)
+	}
+}
+
+// awaitLine waits until each of the programs has printed a line.
+func awaitLine(t *testing.T, line string, nodes []*node) {
+	t.Helper()
+	waitFor(t, "all to print "+line, func() bool {
+		all := true
+		for _, n := range nodes {
+			if !n.running() {
+				t.Fatalf("%s has exited", n.Name)
+			}
+			all = all && strings.Contains(n.stdout.String(), "\n"+line+"\n")
+		}
+		return all
+	})
 }
 
 // A program fails by a panic, which its test shows.

@@ -23,6 +23,8 @@ var scripts = map[string]func(*program){
 	"release":  (*program).release,
 	"full tag": (*program).fullTag,
 	"cells":    (*program).cells,
+	"funnel":   (*program).funnel,
+	"stop":     (*program).stop,
 }
 
 const (
@@ -48,7 +50,7 @@ func (p *program) sendNumbers(from, to uint64) {
 func (p *program) receiveNumbers(next []uint64, count int) {
 	for range count {
 		m := must(p.space.Recv(p.ctx, tagStream))
-		rank, n := slices.Index(p.peers[:], m.From), decodeNumbers(m.Data)[0]
+		rank, n := slices.Index(p.peers, m.From), decodeNumbers(m.Data)[0]
 		demand(m.To == target && n == next[rank], "got number %d from rank %d for ID %d, with the streams at %v", n, rank, m.To, next)
 		next[rank]++
 	}

@@ -13,4 +13,21 @@
 //   - Every queue is bounded. A full one blocks the sender, and none drops.
 //
 // Package cell builds on this one, and moves an app's state for it.
+//
+// # Crashes and partitions
+//
+// When a process crashes, the others get a [Failed] event with the IDs that it
+// held, which can be assumed again. Nothing is received twice.
+//
+// A partition counts as a crash on both sides, and each goes on by itself: the
+// promises hold within a side. When the sides meet, the one with more processes
+// keeps the space, or in a tie the one with the lowest node identity. Every
+// process of the other is evicted. Its IDs and unread messages are gone, and its
+// calls return [ErrEvicted]. Opening the space again gives a new process.
+//
+// # Limits
+//
+// The set of one call has at most 65,536 intervals. A space's IDs are held in at
+// most 1,048,576, and each Assume or Transfer begins intervals of its own. A node
+// is in at most 1,024 spaces. A call that would exceed a limit fails at once.
 package vnode

@@ -17,6 +17,8 @@ var (
 	ErrUndelivered = custody.ErrUndelivered
 	// ErrClosed reports that the Space, or its node, was closed or has left.
 	ErrClosed = custody.ErrClosed
-	// ErrEvicted reports that the others took this process for dead.
+	// ErrEvicted reports that the space has gone on without this process: it
+	// was taken for dead, or was on the smaller side of a partition. Its IDs and
+	// unread messages are gone. Open the space again for a new process.
 	ErrEvicted = custody.ErrEvicted
 )

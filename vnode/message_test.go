@@ -38,6 +38,7 @@ func TestBadArguments(t *testing.T) {
 		_, _, tryErr := a.TryRecv(vnode.Match{Tags: []int{0, -2}})
 		_, noName := c.nodes["a"].host.Open("")
 		_, longName := c.nodes["a"].host.Open(strings.Repeat("x", 256))
+		scattered := everyOther(0, 1<<16+1)
 		for i, tc := range []struct {
 			err  error
 			want string
@@ -51,6 +52,10 @@ func TestBadArguments(t *testing.T) {
 			{a.Transfer(c.ctx, vnode.Of(1), a.Self(), 0, nil), "the taker is this process"},
 			{a.Transfer(c.ctx, vnode.Of(1), math.MaxUint64, 0, nil), "out of range"},
 			{a.Transfer(c.ctx, vnode.Of(1), b.Self(), -1, nil), "negative"},
+			{a.Assume(c.ctx, scattered), "65537 intervals, and the limit for one call is 65536"},
+			{a.Release(c.ctx, scattered), "65537 intervals"},
+			{a.Multicast(c.ctx, scattered, 0, nil), "65537 intervals"},
+			{a.Transfer(c.ctx, scattered, b.Self(), 0, nil), "65537 intervals"},
 			{recvErr, "tag -2 is negative"},
 			{tryErr, "tag -2 is negative"},
 			{noName, "1 to 255 bytes"},

@@ -98,8 +98,12 @@ func (s Set) Ranges() iter.Seq2[ID, ID] {
 // String describes s for people, as in "{3, [8,16)}". It cuts a long set short.
 func (s Set) String() string { return s.spans.String() }
 
-// MarshalBinary encodes s, for sending it in a message.
+// MarshalBinary encodes s, for sending it in a message. It fails if s has more
+// than 2,097,152 intervals.
 func (s Set) MarshalBinary() ([]byte, error) {
+	if len(s.spans) > interval.MaxSpans {
+		return nil, fmt.Errorf("encode a set of IDs: it has %d intervals, and the limit is %d", len(s.spans), interval.MaxSpans)
+	}
 	var w wire.Writer
 	s.spans.Write(&w)
 	return w, nil

@@ -31,6 +31,9 @@ func (s *Space) Held() Set { return Set{s.impl().Held()} }
 // Assume makes this process the holder of ids, and of the messages that wait
 // for them. It takes all or, with an error, none: [ErrHeld] if a live process
 // holds any.
+//
+// On a node that has just woken from a stop and finds the others gone, it waits
+// some seconds to learn whether this process has been evicted.
 func (s *Space) Assume(ctx context.Context, ids Set) error {
 	return failed("assume", s.impl().Assume(ctx, ids.spans))
 }
@@ -73,7 +76,9 @@ func (s *Space) Holder(id ID) (Process, bool) {
 //
 // Messages for IDs that nobody holds outlive even the last process: some node
 // keeps them until the space is opened again. Only if every node is leaving
-// are they given up, with [ErrUndelivered].
+// are they given up, with [ErrUndelivered]. Close also returns that if a process
+// fails while it takes messages over, and [ErrEvicted] if this one is evicted
+// meanwhile. On a process that is out already it does nothing.
 func (s *Space) Close(ctx context.Context) error {
 	return failed("close", s.impl().Close(ctx))
 }

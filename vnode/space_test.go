@@ -144,11 +144,16 @@ func TestCloseAndOpenAgain(t *testing.T) {
 
 func (c *cluster) isClosed(s *vnode.Space) {
 	c.t.Helper()
+	c.allFail(s, vnode.ErrClosed)
+}
+
+func (c *cluster) allFail(s *vnode.Space, want error) {
+	c.t.Helper()
 	for _, call := range calls(s, s.Self()+1) {
-		c.fails(call(c.ctx), vnode.ErrClosed)
+		c.fails(call(c.ctx), want)
 	}
 	_, _, err := s.TryRecv(vnode.Match{})
-	c.fails(err, vnode.ErrClosed)
+	c.fails(err, want)
 	c.holds(s, vnode.Set{})
 }
 
@@ -228,5 +233,47 @@ func TestMessagesOutliveProcessesThatComeAndGo(t *testing.T) {
 		last := c.open("a")
 		c.ok(last.Assume(c.ctx, vnode.Range(0, rounds)), streams{}.receive(c.ctx, last, len(names)*rounds*each))
 		c.receivesNothing(last)
+	})
+}
+
+// everyOther returns n intervals of one ID each.
+func everyOther(from vnode.ID, n int) vnode.Set {
+	ids := make([]vnode.ID, n)
+	for i := range ids {
+		ids[i] = from + 2*vnode.ID(i)
+	}
+	return vnode.Of(ids...)
+}
+
+func TestSpaceFullOfClaims(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		const perCall, limit = 1 << 16, 1 << 20
+		c.Mesh("a", "b")
+		a, block := c.open("a"), vnode.Range(0, 10)
+		c.ok(a.Assume(c.ctx, block))
+		for n := 2; n < limit; n += perCall { // the process's address counts too
+			c.ok(a.Assume(c.ctx, everyOther(vnode.ID(10*n), min(perCall, limit-n))))
+		}
+		b := c.open("b")
+		for _, err := range []error{b.Assume(c.ctx, vnode.Of(15)), a.Release(c.ctx, vnode.Of(5)), a.Transfer(c.ctx, vnode.Of(5), b.Self(), 0, nil)} {
+			if err == nil || !strings.Contains(err.Error(), "more than 1048576 intervals") {
+				t.Errorf("got %v, want a refusal", err)
+			}
+		}
+		c.ok(a.Release(c.ctx, block.Union(vnode.Of(20))), b.Assume(c.ctx, vnode.Of(15)))
+	})
+}
+
+func TestNodeFullOfSpaces(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		first, host := c.spaces("a")[0], c.nodes["a"].host
+		for i := range 1023 {
+			must(host.Open(fmt.Sprint(i)))
+		}
+		if _, err := host.Open("more"); err == nil || !strings.Contains(err.Error(), "1024 spaces") {
+			t.Errorf("got %v, want a refusal", err)
+		}
+		c.ok(first.Close(c.ctx))
+		must(host.Open("more"))
 	})
 }

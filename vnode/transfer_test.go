@@ -122,3 +122,42 @@ func TestTransferEndsWithItsSpace(t *testing.T) {
 		c.fails(<-moved, vnode.ErrClosed)
 	})
 }
+
+// The registrar crashes after the transfer has begun, and before it has heard of it.
+func TestTransferOutlastsTheRegistrar(t *testing.T) {
+	for role, tc := range map[string]struct {
+		giver, taker, holder int // -1 if the IDs are lost
+		want                 error
+	}{
+		"giver":     {0, 1, -1, vnode.ErrClosed},
+		"taker":     {1, 0, 1, vnode.ErrGone},
+		"bystander": {2, 1, 1, nil},
+	} {
+		t.Run(role, func(t *testing.T) {
+			simulate(t, func(t *testing.T, c *cluster) {
+				spaces, id := c.spaces("a", "b", "c", "d"), vnode.Of(1)
+				giver, taker, sender := spaces[tc.giver], spaces[tc.taker], spaces[3]
+				c.ok(giver.Assume(c.ctx, id))
+				c.settle()
+				events := c.watch(sender)
+				c.between("a", "bcd", c.Stall)
+				moved := c.blocks(func() error { return giver.Transfer(c.ctx, id, taker.Self(), 5, []byte("state")) })
+				c.crash("a")
+				c.fails(<-moved, tc.want)
+
+				lost := c.sees(events, vnode.Failed, "a").IDs
+				if lost.Equal(id) != (tc.holder < 0) {
+					t.Fatalf("IDs %v were lost", lost)
+				}
+				holder := spaces[max(tc.holder, 1)]
+				c.ok(holder.Assume(c.ctx, lost), sender.Send(c.ctx, 1, 0, []byte("mail")))
+				if tc.want == nil {
+					c.receives(holder, holder.Self(), "state")
+				}
+				c.receives(holder, 1, "mail")
+				c.holds(holder, id)
+				c.receivesNothing(holder)
+			})
+		})
+	}
+}

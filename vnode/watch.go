@@ -37,7 +37,8 @@ const (
 	Failed = EventKind(custody.Failed)
 	// Undelivered tells that this process has given up Messages messages to
 	// IDs: they were for the address of a process that has gone, or with one
-	// that failed, and may or may not have read them.
+	// that failed, and may or may not have read them. A process that keeps
+	// 1 GiB of unread messages also gives up those of a sender that fails.
 	Undelivered = EventKind(custody.Undelivered)
 )
 
@@ -65,7 +66,7 @@ type Event struct {
 func (s *Space) Processes() []Process { return processes(s.impl().Processes()) }
 
 // Watch yields a [Snapshot] and then every event, in order. It ends with an
-// error when ctx ends or the Space is closed.
+// error when ctx ends, or the process is closed or evicted.
 //
 // When this process's node leaves, its watchers see it as [Leaving]. That is
 // the time to hand over, in the body of the loop: the node waits until every

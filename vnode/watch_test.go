@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -282,5 +283,52 @@ func TestStreamsSurviveBrokenLinks(t *testing.T) {
 			giver, taker = taker, giver
 		}
 		c.receivesNothing(giver)
+	})
+}
+
+func TestLeaveSaysWhatItWaitsFor(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		a, _, leaver := c.three()
+		waitsFor := func(want string) {
+			t.Helper()
+			c.settle()
+			if got := c.nodes["c"].host.Waiting(); !slices.Equal(got, []string{want + ` (space "test")`}) {
+				t.Fatalf("the leave waits for %q, want %q", got, want)
+			}
+		}
+		c.ok(leaver.Assume(c.ctx, vnode.Of(1, 2)), leaver.Send(c.ctx, a.Self()+1, 0, nil))
+		through := make(chan struct{})
+		watched := c.blocks(func() error {
+			for e := range leaver.Watch(c.ctx) {
+				if e.Kind == vnode.Leaving {
+					<-through
+				}
+			}
+			return nil
+		})
+		ctx, cancel := context.WithTimeout(c.ctx, time.Second)
+		defer cancel()
+		left := c.blocks(func() error { return c.leave(ctx, "c") })
+		waitsFor("the app to hand over 2 IDs")
+		c.ok(leaver.Release(c.ctx, vnode.Of(1, 2)))
+		waitsFor("a watcher to get through its events")
+		c.between("b", "ac", c.Stall)
+		close(through)
+		waitsFor("other processes to take over 1 unread message")
+		if err := <-left; err == nil || !strings.Contains(err.Error(), "gave up waiting for other processes to take over 1 unread message") {
+			t.Errorf("the leave ended with: %v", err)
+		}
+		c.ok(<-watched)
+	})
+}
+
+func TestCloseReportsMessagesLostWithTheirHeir(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		_, heir, leaver := c.three()
+		c.ok(heir.Assume(c.ctx, vnode.Of(1)), leaver.Send(c.ctx, 1, 0, nil), leaver.Flush(c.ctx))
+		c.between("b", "ac", c.Stall)
+		closed := c.blocks(func() error { return leaver.Close(c.ctx) })
+		c.crash("b")
+		c.fails(<-closed, vnode.ErrUndelivered)
 	})
 }

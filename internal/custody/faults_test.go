@@ -6,6 +6,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/wire"
 )
 
 // pair returns a settled world of two processes, of which the first, the
@@ -87,5 +88,57 @@ func TestGiverIsBurdenedUntilItsTransferHasEnded(t *testing.T) {
 	}
 	if !tr.Done {
 		t.Fatal("the transfer hangs")
+	}
+}
+
+func TestMessagesToAnUnheldIDZeroHaveCredit(t *testing.T) {
+	w := newWorld(t, 1)
+	for sent := int64(0); w.send(w.procs[0], interval.Range(0, 1)); sent += overhead {
+		if sent > w.limits.Credit {
+			t.Fatal("the sender is never blocked")
+		}
+	}
+}
+
+// Each sender has credit of its own, so what the failed ones leave could pile up.
+func TestWhatFailedSendersLeaveIsBounded(t *testing.T) {
+	w, holder, _ := pair(t, interval.Range(0, 1))
+	const senders, size = 20, 200 << 10
+	for range senders {
+		sender := w.join(holder)
+		w.settle()
+		sender.Send(sender.Self(), interval.Range(0, 1), 0, make([]byte, size))
+		w.settle()
+		w.crash(sender)
+		w.settle()
+	}
+	var reported int64
+	for _, e := range holder.events {
+		reported += int64(e.Messages)
+	}
+	kept := holder.outbox.bytes / (size + overhead)
+	if holder.outbox.bytes > 2*w.limits.Total+size+overhead || kept+reported != senders {
+		t.Fatalf("of %d messages, %d are kept and %d reported", senders, kept, reported)
+	}
+}
+
+func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
+	w, p, sender := pair(t, interval.Range(0, 1))
+	stamped := func(stamp uint64) error {
+		head := wire.Writer{byte(kindBequest)}
+		head.Uint(sender.Self() - ledger.Base)
+		head.Uint(stamp)
+		return p.Receive(sender.at, head, nil)
+	}
+	if err := stamped(p.log.Horizon() + 1); err == nil {
+		t.Error("a frame waits for an entry that no replica can have")
+	}
+	if err := stamped(p.log.Horizon()); err != nil || len(p.early) != 1 {
+		t.Fatalf("%d frames wait, error %v", len(p.early), err)
+	}
+	w.crash(sender)
+	w.settle()
+	if err := stamped(p.log.Horizon()); err != nil || len(p.early) != 0 {
+		t.Fatalf("%d frames of a failed process wait, error %v", len(p.early), err)
 	}
 }

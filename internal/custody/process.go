@@ -70,10 +70,7 @@ type News struct {
 	Mail, Room, Calls bool
 	// Receipts asks for a call of [Process.SendReceipts] soon.
 	Receipts bool
-	// Joined asks for a call of [Process.Lost], in case a new member's node
-	// has gone before the log told of it.
-	Joined bool
-	Events []Event
+	Events   []Event
 	// Admitted lists the joiners that this process was the contact of.
 	Admitted []Admission
 }
@@ -106,7 +103,7 @@ func Join(snapshot []byte, limits Limits, send Sender) (*Process, error) {
 	if p.log, err = ledger.Resume(snapshot, p.sendLedger); err != nil {
 		return nil, err
 	}
-	p.self, p.news.Joined = p.log.Self(), true
+	p.self = p.log.Self()
 	p.settle()
 	return p, nil
 }
@@ -302,7 +299,6 @@ func (p *Process) apply(c ledger.Change) {
 	p.news.Room = true
 	switch c.Op {
 	case ledger.Join:
-		p.news.Joined = true
 		p.announce(Joined, c)
 	case ledger.Assume, ledger.Take:
 		if taker := p.peers[c.By]; taker != nil {

@@ -1,9 +1,13 @@
 package interval
 
 import (
+	"bytes"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/phx-grid/phx/internal/wire"
 )
 
 // The algebra of sets is tested through vnode.Set.
@@ -86,4 +90,29 @@ func TestStringCutsALongSetShort(t *testing.T) {
 	if got, want := s.String(), "{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, and 4 more intervals}"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+func TestReadRefusesTooManySpans(t *testing.T) {
+	var w wire.Writer
+	w.Count(MaxSpans + 1)
+	r := wire.NewReader(append(w, bytes.Repeat([]byte{1, 1}, MaxSpans+1)...))
+	if s := Read(r); s != nil || r.Err() == nil {
+		t.Errorf("read %d spans", len(s))
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, s := range []Set{nil, {{0, 1}, {2, 1 << 62}}, {{math.MaxUint64 - 1, math.MaxUint64}}} {
+		var w wire.Writer
+		s.Write(&w)
+		f.Add([]byte(w))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s := Read(wire.NewReader(data))
+		var w wire.Writer
+		s.Write(&w)
+		if !slices.Equal(s, Collect(slices.Clone(s))) || !slices.Equal(s, Read(wire.NewReader(w))) {
+			t.Fatalf("read %#v, which is no set", s)
+		}
+	})
 }

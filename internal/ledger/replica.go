@@ -196,7 +196,11 @@ func (r *Replica) Next() (Change, bool) {
 	for len(r.tail) > 1 && r.tail[0].index < r.stable {
 		r.tail = r.tail[1:]
 	}
-	if e.By == r.self && len(r.pending) > 0 {
+	if e.By == r.self {
+		if len(r.pending) == 0 || r.pending[0].No != e.No || r.pending[0].Op != e.Op {
+			r.withdraw() // we asked for no such thing, so this log is not ours
+			return Change{}, false
+		}
 		r.pending = r.pending[1:]
 	}
 	c := r.apply(e.Request)

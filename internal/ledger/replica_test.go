@@ -12,7 +12,7 @@ import (
 
 // group is replicas, by port, whose frames wait until the test delivers them.
 type group struct {
-	t        *testing.T
+	t        testing.TB
 	replicas []*Replica
 	inboxes  [][]envelope
 }
@@ -22,7 +22,7 @@ type envelope struct {
 	frame []byte
 }
 
-func newGroup(t *testing.T, size int) *group {
+func newGroup(t testing.TB, size int) *group {
 	g := &group{t: t, inboxes: make([][]envelope, size)}
 	g.replicas = []*Replica{Found(Member{}, g.sender(0))}
 	for port := 1; port < size; port++ {
@@ -39,7 +39,9 @@ func newGroup(t *testing.T, size int) *group {
 
 func (g *group) sender(port int) func(Endpoint, []byte) {
 	return func(to Endpoint, frame []byte) {
-		g.inboxes[to.Port] = append(g.inboxes[to.Port], envelope{Endpoint{Port: uint64(port)}, bytes.Clone(frame)})
+		if to.Port < uint64(len(g.inboxes)) {
+			g.inboxes[to.Port] = append(g.inboxes[to.Port], envelope{Endpoint{Port: uint64(port)}, bytes.Clone(frame)})
+		}
 	}
 }
 

@@ -7,14 +7,14 @@ import (
 
 // A node that was stopped wakes to see the others fail, since they have given
 // it up. Its processes would take over their spaces, and their apps everybody's
-// IDs, in the moment before the real spaces evict them. So a process that loses
-// another soon after a stop is in doubt for a while: it tells its watchers
+// IDs, in the moment before the real spaces evict them. So a process that sees
+// another fail soon after a stop is in doubt for a while: it tells its watchers
 // nothing, assumes nothing, and does not count itself in a contest.
 const (
 	pulseInterval = time.Second
 	// shortestStop is the least gap between pulses that can have failed the node.
 	shortestStop = 3 * time.Second
-	// wakingTime is how long after a stop a loss is put down to it.
+	// wakingTime is how long after a stop a failure is put down to it.
 	wakingTime = 30 * time.Second
 	// doubtTime is how long the real space is given to be heard from.
 	doubtTime = 5 * time.Second

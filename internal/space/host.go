@@ -4,7 +4,6 @@
 package space
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -66,33 +65,6 @@ func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logg
 	return h
 }
 
-// Create founds a space without a name. Others enter it through [Host.Attach].
-func (h *Host) Create() (*Space, error) {
-	s, err := h.newSpace("", false)
-	if err == nil {
-		s.found()
-	}
-	return s, err
-}
-
-// Attach joins the space of the process at contact; see [Space.Endpoint].
-func (h *Host) Attach(ctx context.Context, contact ledger.Endpoint) (*Space, error) {
-	s, err := h.newSpace("", false)
-	if err != nil {
-		return nil, err
-	}
-	spare := context.AfterFunc(ctx, s.Discard)
-	joined := s.join(contact)
-	switch {
-	case !spare():
-		s.Discard() // as the context's own call may be yet to come
-		return nil, fmt.Errorf("join a space: %w", ctx.Err())
-	case !joined:
-		return nil, fmt.Errorf("join a space: %w", custody.ErrGone)
-	}
-	return s, nil
-}
-
 func (h *Host) newSpace(name string, keeper bool) (*Space, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -141,9 +113,8 @@ func (h *Host) lose(node peer.ID) {
 	h.mu.Lock()
 	h.stopAwaiting(node)
 	h.mu.Unlock()
-	waking := h.pulse.waking()
 	for _, s := range h.spaces() {
-		s.lost(func(at ledger.Endpoint) bool { return at.Node == node }, waking)
+		s.lost(func(at ledger.Endpoint) bool { return at.Node == node })
 	}
 }
 
@@ -152,7 +123,7 @@ func (h *Host) Close() {
 	h.stop()
 	h.unsubscribe()
 	for _, s := range h.spaces() {
-		s.Discard()
+		s.abort()
 	}
 	h.keepers.Wait()
 	h.gone.Close()

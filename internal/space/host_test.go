@@ -1,7 +1,6 @@
 package space
 
 import (
-	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -12,6 +11,8 @@ import (
 	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
 )
 
 // The tests of package vnode cover what an app can see. These cover the rest.
@@ -36,29 +37,6 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func TestAttach(t *testing.T) {
-	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Host) {
-		founder := must(a.Create())
-
-		c.Stall("a", "b")
-		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-		defer cancel()
-		if _, err := b.Attach(ctx, founder.Endpoint()); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("an attach that ran out of time: %v", err)
-		}
-		c.Heal("a", "b")
-
-		joiner := must(b.Attach(t.Context(), founder.Endpoint()))
-		clustertest.Eventually(t, "the joiner that gave up is out", func() bool { return len(joiner.Processes()) == 2 })
-
-		founder.Discard()
-		clustertest.Eventually(t, "the founder is out", func() bool { return len(joiner.Processes()) == 1 })
-		if _, err := b.Attach(t.Context(), founder.Endpoint()); !errors.Is(err, custody.ErrGone) {
-			t.Errorf("an attach to a process that is gone: %v", err)
-		}
-	})
-}
-
 func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Host) {
 		c.Stall("a", "b")
@@ -79,7 +57,7 @@ func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
 		first, second := must(a.Open("x")), must(b.Open("x"))
-		first.lost(func(at ledger.Endpoint) bool { return at == second.Endpoint() }, false)
+		first.lost(func(at ledger.Endpoint) bool { return at == second.endpoint() })
 		if _, err := second.Recv(t.Context(), custody.Match{}); !errors.Is(err, custody.ErrEvicted) {
 			t.Fatalf("Recv: %v, want ErrEvicted", err)
 		}
@@ -110,7 +88,7 @@ func TestKeeperLeavesOnceRelieved(t *testing.T) {
 
 func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Host) {
-		s := must(a.Create())
+		s := must(a.Open("x"))
 		seen := 0
 		err := s.Watch(t.Context(), func(custody.Event) bool {
 			if seen++; seen == 1 {
@@ -123,5 +101,112 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 		if !errors.Is(err, errWatcherBehind) || seen != 1+maxUnseenEvents {
 			t.Errorf("the watch ended after %d events with: %v", seen, err)
 		}
+	})
+}
+
+// foundApart founds a side of its own, which takes part in no contest.
+func foundApart(h *Host) {
+	s := must(h.newSpace("x", false))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.proc = custody.Found(ledger.Member{Endpoint: s.endpoint()}, custody.DefaultLimits, s.sendFrame)
+	s.self = s.proc.Self()
+}
+
+func TestStrandedLeaverTakesNoKeeperFromAnotherSide(t *testing.T) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+		leaver := must(a.Open("x"))
+		time.Sleep(time.Second) // simulated: its hails pass
+		foundApart(b)
+		if err := leaver.Send(t.Context(), leaver.Self(), interval.Range(1, 2), 0, nil); err != nil {
+			t.Fatal(err)
+		}
+		if err := a.Leave(t.Context()); !errors.Is(err, custody.ErrUndelivered) {
+			t.Errorf("the leave ended with %v, want ErrUndelivered", err)
+		}
+	})
+}
+
+func TestJoinerWithAFullBacklogGivesUp(t *testing.T) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Host) {
+		s, body := must(a.newSpace("x", false)), make([]byte, 1<<20)
+		for kept := int64(0); !s.ended; kept += int64(len(body)) {
+			if kept > custody.DefaultLimits.Total {
+				t.Fatalf("the backlog has %d bytes", kept)
+			}
+			must(s.receive(kindProcess, ledger.Endpoint{Node: a.net.ID()}, wire.NewReader(nil), body))
+		}
+	})
+}
+
+func feignStop(h *Host) {
+	h.pulse.mu.Lock()
+	defer h.pulse.mu.Unlock()
+	h.pulse.last = h.pulse.last.Add(-time.Minute)
+}
+
+// The process is one of two, and would win a tie.
+func TestProcessThatWasStoppedGivesWayUnseen(t *testing.T) {
+	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Host) {
+		if a.net.ID().Compare(b.net.ID()) > 0 {
+			a, b = b, a
+		}
+		stopped, other := must(a.Open("x")), must(b.Open("x"))
+		watched := make(chan error)
+		go func() {
+			watched <- stopped.Watch(t.Context(), func(e custody.Event) bool { return e.Kind != custody.Failed })
+		}()
+		c.Cut("a", "b")
+		feignStop(a)
+		clustertest.Eventually(t, "each is alone", func() bool { return len(stopped.Processes())+len(other.Processes()) == 2 })
+		c.Heal("a", "b")
+		for _, err := range []error{stopped.Assume(t.Context(), interval.Range(0, 1)), <-watched} {
+			if !errors.Is(err, custody.ErrEvicted) {
+				t.Errorf("got %v, want ErrEvicted", err)
+			}
+		}
+	})
+}
+
+func TestDoubtEnds(t *testing.T) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+		s, other := must(a.Open("x")), must(b.Open("x"))
+		feignStop(a)
+		other.abort()
+		synctest.Wait()
+		began := time.Now()
+		if err := s.Assume(t.Context(), interval.Range(0, 1)); err != nil || time.Since(began) != doubtTime {
+			t.Errorf("Assume returned %v after %v", err, time.Since(began))
+		}
+	})
+}
+
+// FuzzHost gives a node that is in a space a frame from another.
+func FuzzHost(f *testing.F) {
+	named := func(k kind, before, after []byte) []byte {
+		w := append(appendHead(nil, k, 0, 1), before...)
+		w.Text("x")
+		return append(w, after...)
+	}
+	var node peer.ID
+	f.Add(named(kindProbe, []byte{1}, nil), []byte{})
+	f.Add(named(kindAnswer, []byte{1}, append([]byte{1, 1}, node[:]...)), []byte{})
+	f.Add(named(kindRecruit, nil, nil), []byte{})
+	f.Add(named(kindReferral, nil, node[:]), []byte{})
+	f.Add(named(kindContest, nil, append([]byte{2, 9}, node[:]...)), []byte{})
+	f.Add(append([]byte(appendHead(nil, kindJoin, 1, 2)), 1, 'c', 0), []byte{})
+	for _, k := range []kind{kindProcess, kindWelcome, kindAbsent, kindRecruited} {
+		f.Add(append([]byte(appendHead(nil, k, 1, 1)), 1), []byte{1, 1})
+	}
+	f.Fuzz(func(t *testing.T, head, body []byte) {
+		withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+			must(a.Open("x"))
+			must(b.Open("x"))
+			a.receive(b.net.ID(), head, body)
+			time.Sleep(time.Second) // simulated: all that follows from it happens
+			if err := must(a.Open("y")).Close(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
 	})
 }

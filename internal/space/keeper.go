@@ -18,8 +18,7 @@ type recruiting struct {
 	declined []peer.ID
 }
 
-// recruit asks the next node, or gives the messages up if there is none. Only
-// a named space can be opened again, so only that one needs a keeper.
+// recruit asks the next node, or gives the messages up if there is none.
 func (s *Space) recruit() {
 	rc := &s.recruiting
 	if rc.asked != (peer.ID{}) {
@@ -27,7 +26,7 @@ func (s *Space) recruit() {
 	}
 	for _, m := range s.host.members.Members() {
 		stays := m.State != discovery.Leaving && !slices.Contains(rc.declined, m.ID)
-		if s.name != "" && stays && !s.host.gone.Has(m.ID) {
+		if stays && !s.host.gone.Has(m.ID) {
 			rc.asked = m.ID
 			w := appendHead(nil, kindRecruit, 0, s.port)
 			w.Text(s.name)
@@ -73,5 +72,5 @@ func (h *Host) recruited(by ledger.Endpoint, r *wire.Reader) error {
 func (s *Space) sharesSide(leaver ledger.Endpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.hasMember(func(at ledger.Endpoint) bool { return at == leaver })
+	return slices.ContainsFunc(s.proc.Table().Members(), func(m ledger.Member) bool { return m.Endpoint == leaver })
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/phx-grid/phx/internal/custody"
 )
 
 // defaultPatience is how long a leave without a deadline waits for the apps.
@@ -29,7 +31,7 @@ func (h *Host) Leave(ctx context.Context) error {
 	for i, s := range spaces {
 		wg.Go(func() {
 			err := s.leave(ctx, apps)
-			if err != nil && s.name != "" {
+			if err != nil {
 				err = fmt.Errorf("space %q: %w", s.name, err)
 			}
 			errs[i] = err
@@ -89,6 +91,9 @@ func (s *Space) leave(ctx, patience context.Context) error {
 			s.host.log.Warn("leaving a space before its app has handed over",
 				"space", s.name, "waited for", s.waiting(), "held", s.proc.Held())
 		}
+		if ended, err := s.proc.Ended(); ended && errors.Is(err, custody.ErrEvicted) {
+			return err
+		}
 	}
 	return s.close(ctx)
 }
@@ -99,7 +104,7 @@ func (s *Space) handedOver() bool {
 		return true
 	}
 	told := s.proc.Table().Member(s.self).Leaving
-	return told && s.proc.Unburdened() && !slices.ContainsFunc(s.watchers, (*watcher).behind)
+	return told && s.doubt == nil && s.proc.Unburdened() && !slices.ContainsFunc(s.watchers, (*watcher).behind)
 }
 
 // giveUp discards a process whose time to leave has run out.

@@ -56,9 +56,6 @@ func (sd *side) Dissolve() {
 
 // speak has a new registrar look for other sides, and reports a roll call's end.
 func (s *Space) speak() {
-	if s.name == "" || !s.proc.Leads() {
-		return
-	}
 	if s.side == nil {
 		s.side = &side{s: s}
 		s.side.speaker = contest.NewSpeaker(s.endpoint(), s.side)
@@ -66,6 +63,7 @@ func (s *Space) speak() {
 		for _, m := range s.host.members.Members() {
 			s.side.speaker.Hail(ledger.Endpoint{Node: m.ID})
 		}
+		s.step()
 	}
 	if s.side.calling && s.proc.RollCalled() {
 		s.side.calling = false

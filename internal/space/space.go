@@ -21,8 +21,8 @@ const (
 	backlogOverhead = 256
 )
 
-// Space is one process of a space. This file has its life, from joining to
-// leaving; calls.go has what the app calls.
+// Space is one process of a space. This file has its life from joining on;
+// leave.go has its way out, and calls.go what the app calls.
 type Space struct {
 	host   *Host
 	name   string
@@ -51,17 +51,14 @@ type Space struct {
 	scratch    wire.Writer
 }
 
-func (s *Space) endpoint() ledger.Endpoint { return s.Endpoint() }
-
-// Endpoint returns where other nodes find this process; see [Host.Attach].
-func (s *Space) Endpoint() ledger.Endpoint {
+func (s *Space) endpoint() ledger.Endpoint {
 	return ledger.Endpoint{Node: s.host.net.ID(), Port: s.port}
 }
 
 func (s *Space) found() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	me := ledger.Member{Endpoint: s.Endpoint(), Name: s.host.name, Keeper: s.keeper}
+	me := ledger.Member{Endpoint: s.endpoint(), Name: s.host.name, Keeper: s.keeper}
 	s.start(custody.Found(me, custody.DefaultLimits, s.sendFrame))
 }
 
@@ -170,23 +167,14 @@ func (s *Space) receiveFrame(from ledger.Endpoint, head, body []byte) {
 	}
 }
 
-// lost tells the process that the endpoints which match are gone. If the
-// node is waking from a stop, it may be the one that is gone.
-func (s *Space) lost(match func(ledger.Endpoint) bool, waking bool) {
+// lost tells the process that the endpoints which match are gone.
+func (s *Space) lost(match func(ledger.Endpoint) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended {
-		return
+	if !s.ended {
+		s.loseLocked(match)
+		s.step()
 	}
-	if waking && s.hasMember(match) {
-		s.beginDoubt()
-	}
-	s.loseLocked(match)
-	s.step()
-}
-
-func (s *Space) hasMember(match func(ledger.Endpoint) bool) bool {
-	return s.proc != nil && slices.ContainsFunc(s.proc.Table().Members(), func(m ledger.Member) bool { return match(m.Endpoint) })
 }
 
 func (s *Space) loseLocked(match func(ledger.Endpoint) bool) {
@@ -211,7 +199,6 @@ func (s *Space) step() {
 	if s.proc.Stranded() {
 		s.recruit()
 	}
-	s.speak()
 	news := s.proc.News()
 	for _, a := range news.Admitted {
 		s.joiners = slices.DeleteFunc(s.joiners, func(at ledger.Endpoint) bool { return at == a.Joiner })
@@ -238,6 +225,8 @@ func (s *Space) step() {
 			s.host.log.Warn("out of a space, without its unread messages", "space", s.name, "keeper", s.keeper, "why", err)
 		}
 		s.end()
+	} else if s.proc.Leads() {
+		s.speak()
 	}
 }
 
@@ -280,9 +269,9 @@ func (s *Space) sendAbsent(to ledger.Endpoint) {
 	s.host.send(to.Node, appendHead(nil, kindAbsent, to.Port, s.port), nil)
 }
 
-// Discard ends the process at once, and drops its messages. To the processes
+// abort ends the process at once, and drops its messages. To the processes
 // that go on, it has failed.
-func (s *Space) Discard() {
+func (s *Space) abort() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.discard()

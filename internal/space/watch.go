@@ -24,6 +24,9 @@ func (w *watcher) behind() bool { return len(w.queue) > 0 }
 
 func (s *Space) publish(events []custody.Event) {
 	for _, e := range events {
+		if e.Kind == custody.Failed && s.host.pulse.waking() {
+			s.beginDoubt()
+		}
 		if e.Kind == custody.Undelivered {
 			s.host.log.Debug("messages not delivered", "space", s.name, "to", e.IDs, "messages", e.Messages)
 		}

@@ -72,12 +72,9 @@ func (w *world) breakLink(*node) {
 	}
 }
 
-// stallLink holds up one direction of a link, so that other paths overtake it by far.
 func (w *world) stallLink(*node) {
 	if links := w.links(); len(links) > 0 {
-		l := pick(w, links...)
-		l.clearAt = max(l.clearAt, w.Now()+w.upTo(2*time.Second))
-		w.note("the link from %v to %v stalls until %v", l.from, l.to, l.clearAt)
+		pick(w, links...).stall(w.upTo(2 * time.Second))
 	}
 }
 

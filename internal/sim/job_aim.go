@@ -66,6 +66,13 @@ func (j *jobLoad) spyOnOrder(n *node, head []byte) {
 	}
 }
 
+// delayCut holds up some orders to cut, so that messages from beyond it overtake them.
+func (j *jobLoad) delayCut(via *link, head []byte) {
+	if j.jittery && via != nil && bytes.Contains(head, []byte(`{"Kind":"cut"`)) && j.oneIn(2) {
+		via.stall(j.upTo(10 * (j.latency + j.taskTime)))
+	}
+}
+
 // aimAt strikes n or a bystander, while n is likely to be at work on its order.
 func (j *jobLoad) aimAt(n *node) {
 	j.After(j.upTo(j.taskTime+j.latency), func() {

@@ -13,14 +13,19 @@ import (
 
 // host is the world of one driver or worker.
 type host struct {
+	load  *jobLoad
 	node  *node
 	tick  func()
 	alarm int // counts the requests, as only the last holds
 }
 
-func (h *host) Now() time.Time { return time.Unix(1e9, 0).Add(h.node.world.Now()) }
+func (h *host) Now() time.Time { return time.Unix(1e9, 0).Add(h.load.Now()) }
 
-func (h *host) Send(to peer.ID, head, body []byte) { h.node.send(h.node.world.node(to), head, body) }
+func (h *host) Send(to peer.ID, head, body []byte) {
+	far := h.load.node(to)
+	h.load.delayCut(h.node.remote(far).via, head)
+	h.node.send(far, head, body)
+}
 
 func (h *host) WakeAt(t time.Time) {
 	h.alarm++
@@ -81,7 +86,7 @@ func (c *crew) receive(id string, invitation bool, from *node, head, body []byte
 }
 
 func (c *crew) hire(id string, driver *node) worker {
-	h := &host{node: c.node}
+	h := &host{load: c.load, node: c.node}
 	w := job.NewWorker(job.WorkerConfig{
 		Host: h, Job: id, Driver: driver.id, Zone: c.zone,
 		Workers: c.cores, Memory: c.budget, Limits: c.load.limits, Logger: c.load.logger(c.node),

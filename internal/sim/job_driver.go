@@ -28,7 +28,7 @@ func (j *jobLoad) startDriver(n *node) {
 	j.attempts++
 	d := &driver{load: j, node: n, id: fmt.Sprint("job", j.attempts), store: &disk{load: j}, drive: drive{script: j.script}}
 	j.note("%v drives %s", n, d.id)
-	h := &host{node: n, tick: func() { d.call(d.Tick) }}
+	h := &host{load: j, node: n, tick: func() { d.call(d.Tick) }}
 	var err error
 	d.Driver, err = job.NewDriver(job.DriverConfig{
 		Host: h, Job: d.id, Node: n.id, Limits: j.limits, Logger: j.logger(n),

@@ -87,6 +87,13 @@ func (l *link) carry(size int, arrive func()) {
 	})
 }
 
+// stall holds up the frames that follow, so that other paths overtake them by far.
+func (l *link) stall(d time.Duration) {
+	w := l.from.world
+	l.clearAt = max(l.clearAt, w.Now()+d)
+	w.note("the link from %v to %v stalls until %v", l.from, l.to, l.clearAt)
+}
+
 // cut breaks a connection. Each end notices in its own time, which is long if
 // the link only falls silent.
 func (l *link) cut(silently bool) {

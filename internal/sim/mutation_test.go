@@ -81,7 +81,7 @@ func TestMutant(t *testing.T) {
 	go func() {
 		defer close(verdicts)
 		runSeeds(func(seed uint64, err error) bool {
-			v, caught := errors.AsType[*Violation](err)
+			v, caught := errors.AsType[*violationError](err)
 			if caught = caught && (v.broken != progress || slices.Contains(stalling, *mutant)); caught {
 				verdicts <- fmt.Sprintf("caught by seed %d: %v", seed, v)
 			}

@@ -34,8 +34,8 @@ var mutations = []mutation{
 		"p.outbox.fenced = p.outbox.fenced.Union(former.IDs)", "",
 	},
 	{
-		"rule 3/the answer comes behind all receipts", "custody/process.go",
-		"case kindFence:\n\t\tp.sendReceipts(c)", "case kindFence:",
+		"rule 3/the answer comes behind all receipts", "custody/fence.go",
+		"p.sendReceipts(c)", "",
 	},
 	{
 		"rule 3/the unread go to the new holder", "custody/fence.go",

@@ -38,14 +38,14 @@ const (
 	progress    promise = "progress"
 )
 
-// Violation is the error of a run that a check has ended.
-type Violation struct {
+// violationError is the error of a run that a check has ended.
+type violationError struct {
 	broken promise
 	at     time.Duration
 	detail string
 }
 
-func (v *Violation) Error() string { return fmt.Sprintf("%s: at %v, %s", v.broken, v.at, v.detail) }
+func (v *violationError) Error() string { return fmt.Sprintf("%s: at %v, %s", v.broken, v.at, v.detail) }
 
 // workload is what runs on the nodes. The calls that take a node are steps of it.
 type workload interface {
@@ -80,13 +80,13 @@ type world struct {
 
 // Run plays one seed, and adds what it reached to coverage. Even seeds run raw
 // processes, and odd ones a job. If trace is not nil, it gets a line for each step.
-// The error is a [Violation], unless the code under test has panicked.
+// The error names the broken promise, unless the code under test has panicked.
 func Run(seed uint64, coverage Coverage, trace io.Writer) (err error) {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), trace: trace, reached: coverage}
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
-		case *Violation:
+		case *violationError:
 			err = cause
 		default:
 			err = fmt.Errorf("at %v, panic: %v\n%s", w.Now(), cause, debug.Stack())
@@ -111,7 +111,7 @@ func Run(seed uint64, coverage Coverage, trace io.Writer) (err error) {
 
 // violate ends the run.
 func (w *world) violate(broken promise, format string, args ...any) {
-	panic(&Violation{broken, w.Now(), fmt.Sprintf(format, args...)})
+	panic(&violationError{broken, w.Now(), fmt.Sprintf(format, args...)})
 }
 
 // await lets time pass until nothing is pending, which must not take too long.

@@ -28,7 +28,7 @@ func (c *cluster) part(sides ...string) {
 		c.between(side, strings.Join(sides[:i], ""), c.Cut)
 	}
 	for _, side := range sides {
-		for _, name := range strings.Split(side, "") {
+		for name := range strings.SplitSeq(side, "") {
 			clustertest.Eventually(c.t, name+" has given the other sides up", func() bool {
 				return len(c.nodes[name].Members.Members()) == len(side)
 			})
@@ -91,7 +91,7 @@ func TestSmallerSideIsEvicted(t *testing.T) {
 					c.blocks(func() error { return loser.Send(c.ctx, 2, 0, nil) }),
 					c.blocks(func() error { return loser.Flush(c.ctx) }),
 					c.blocks(func() (err error) {
-						for _, err = range loser.Watch(c.ctx) { //nolint:revive // only its end matters
+						for _, err = range loser.Watch(c.ctx) { // only its end matters
 						}
 						return err
 					}),

@@ -101,7 +101,7 @@ type Speaker struct {
 	pledged   *ledger.Endpoint // the rival that has our offer
 	dissolved bool
 	// putOff lists the rivals that were heard from while we were pledged.
-	putOff []ledger.Endpoint
+	putOff []rival
 	// offers wait for the roll call.
 	offers []rival
 }
@@ -109,6 +109,7 @@ type Speaker struct {
 type rival struct {
 	at ledger.Endpoint
 	Standing
+	declined bool // our offer
 }
 
 // NewSpeaker returns the speaker of the registrar at self. Its owner must have
@@ -122,7 +123,7 @@ func (s *Speaker) tell(to ledger.Endpoint, k kind) { s.side.Tell(to, Note{k, s.s
 
 // Receive takes a note from another side's speaker.
 func (s *Speaker) Receive(from ledger.Endpoint, n Note) {
-	r := rival{from, n.standing}
+	r := rival{from, n.standing, n.kind == decline}
 	answersUs := s.pledged != nil && *s.pledged == from && !s.dissolved
 	switch {
 	case from == s.self:
@@ -134,7 +135,7 @@ func (s *Speaker) Receive(from ledger.Endpoint, n Note) {
 		s.dissolved = true
 		s.side.Dissolve()
 	case n.kind == decline && answersUs:
-		s.postpone(from)
+		s.putOff = noting(s.putOff, r)
 		s.release()
 	}
 }
@@ -142,26 +143,35 @@ func (s *Speaker) Receive(from ledger.Endpoint, n Note) {
 func (s *Speaker) hailed(r rival) {
 	switch {
 	case s.pledged != nil:
-		s.postpone(r.at)
-	case s.beats(r):
+		s.putOff = noting(s.putOff, r)
+	case s.own().beats(r):
 		s.Hail(r.at)
 	default:
-		s.pledged = &r.at
-		s.tell(r.at, offer)
+		s.pledge(r.at)
 	}
+}
+
+func (s *Speaker) pledge(to ledger.Endpoint) {
+	s.pledged = &to
+	s.tell(to, offer)
 }
 
 func (s *Speaker) offered(r rival) {
 	if len(s.offers) == 0 {
 		s.side.CallRoll()
 	}
-	s.offers = append(slices.DeleteFunc(s.offers, func(old rival) bool { return old.at == r.at }), r)
+	s.offers = noting(s.offers, r)
+}
+
+// noting returns a list that has r in place of what was known of it.
+func noting(rivals []rival, r rival) []rival {
+	return append(slices.DeleteFunc(rivals, func(old rival) bool { return old.at == r.at }), r)
 }
 
 // RollCalled tells the speaker that the side's standing can be trusted.
 func (s *Speaker) RollCalled() {
 	for _, r := range s.offers {
-		if s.pledged == nil && s.beats(r) {
+		if s.pledged == nil && s.own().beats(r) {
 			s.tell(r.at, accept)
 		} else {
 			s.tell(r.at, decline)
@@ -181,32 +191,39 @@ func (s *Speaker) Close() {
 // Lost tells the speaker that the endpoints which match are gone, or that notes
 // between them and us may have been lost.
 func (s *Speaker) Lost(match func(ledger.Endpoint) bool) {
-	s.putOff = slices.DeleteFunc(s.putOff, match)
-	s.offers = slices.DeleteFunc(s.offers, func(r rival) bool { return match(r.at) })
+	gone := func(r rival) bool { return match(r.at) }
+	s.putOff, s.offers = slices.DeleteFunc(s.putOff, gone), slices.DeleteFunc(s.offers, gone)
 	if s.pledged != nil && match(*s.pledged) && !s.dissolved {
 		s.release()
 	}
 }
 
-func (s *Speaker) postpone(at ledger.Endpoint) {
-	if !slices.Contains(s.putOff, at) {
-		s.putOff = append(s.putOff, at)
+// release ends the pledge, and turns to the rivals that had to wait. Going straight
+// to the strongest spares many sides from giving way to each other in turn.
+func (s *Speaker) release() {
+	s.pledged = nil
+	strongest := s.own()
+	for _, r := range s.putOff {
+		if !r.declined && r.beats(strongest) {
+			strongest = r
+		}
 	}
+	if strongest.at != s.self {
+		s.pledge(strongest.at)
+		return
+	}
+	for _, r := range s.putOff {
+		s.Hail(r.at)
+	}
+	s.putOff = nil
 }
 
-// release ends the pledge, and starts afresh with the rivals that had to wait.
-func (s *Speaker) release() {
-	for _, at := range s.putOff {
-		s.Hail(at)
-	}
-	s.pledged, s.putOff = nil, nil
-}
+func (s *Speaker) own() rival { return rival{at: s.self, Standing: s.side.Standing()} }
 
 // beats is a total order: two sides can share their lowest node, and no registrar.
-func (s *Speaker) beats(r rival) bool {
-	ours := s.side.Standing()
+func (r rival) beats(other rival) bool {
 	return cmp.Or(
-		cmp.Compare(r.Size, ours.Size), ours.Lowest.Compare(r.Lowest),
-		s.self.Node.Compare(r.at.Node), cmp.Compare(s.self.Port, r.at.Port),
+		cmp.Compare(other.Size, r.Size), r.Lowest.Compare(other.Lowest),
+		r.at.Node.Compare(other.at.Node), cmp.Compare(r.at.Port, other.at.Port),
 	) < 0
 }

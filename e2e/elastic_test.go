@@ -80,7 +80,7 @@ func TestJoinerStaysWithinItsMemory(t *testing.T) {
 
 	// By its workers alone, it would take nearly all of the matrix.
 	const share = 0.8
-	small := u.join(founder, "small", "--workers", "32", "--memory", fmt.Sprint(int(share*8*float64(want.n*want.n))))
+	small := u.join(founder, "small", "--workers", "32", "--memory", want.memoryFor(share))
 	j.worksOn(o, small)
 	j.until(o, "most of the work", func(job control.Job) bool {
 		if has := partOf(job, "small").Cells; float64(has) > share*float64(cells) {

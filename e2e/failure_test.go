@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 )
 
 // hasOnly demands that the commands left no file in the home folder but these.
@@ -109,35 +108,17 @@ func TestCtrlCEndsTheJobEverywhere(t *testing.T) {
 	u.solve(a, "--n 300 --min-nodes 2").passes()
 }
 
-func TestKilledWorkerFailsTheJobByName(t *testing.T) {
-	want := theLongJob(t)
-	t.Parallel()
-	u := newUser(t)
-	a := u.start("a")
-	victim := u.join(a, "victim")
-	j := u.solve(a, want.flags+" --min-nodes 2 --out x.mtx")
-	j.worksOn(a.observer(), victim)
-	victim.signal(syscall.SIGKILL)
-	killed := time.Now()
-	j.fails(1, "victim")
-	if took := time.Since(killed); took > 15*time.Second {
-		t.Errorf("the job failed %v after the kill, and 15 s are promised", took)
-	}
-	u.hasOnly()
-	a.observer().idleWith("a")
-	u.solve(a, "--n 300").passes()
-}
-
 func TestKilledDriverFreesTheCluster(t *testing.T) {
-	want := theLongJob(t)
+	want := theSmallJob(t)
 	t.Parallel()
-	u := newUser(t)
-	a := u.start("a")
+	u := want.newUser(t)
+	// It has no room for a second job beside the first.
+	a := u.start("a", "--memory", want.memoryFor(2))
 	j := u.solve(a, want.flags)
 	j.worksOn(a.observer(), a)
 	j.signal(syscall.SIGKILL)
 	a.observer().idleWith("a")
-	u.solve(a, "--n 300").passes()
+	u.solve(a, want.flags).endsUndisturbed(want)
 	terminate(a)
 }
 

@@ -126,6 +126,14 @@ func terminate(nodes ...*node) {
 	}
 }
 
+// kill sends SIGKILL to the nodes at once.
+func kill(nodes ...*node) {
+	nodes[0].t.Helper()
+	for _, n := range nodes {
+		n.signal(syscall.SIGKILL)
+	}
+}
+
 // observer asks a node what `phx status` does, without a process for each look.
 type observer struct {
 	t      *testing.T

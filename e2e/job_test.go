@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -21,15 +22,17 @@ type luResult struct {
 	Passed                    bool
 	Digest, Kernel            string
 	Moves, Recoveries         int
+	Checkpoints               int
+	Resumed                   bool
 	Nodes                     []nodeResult
 }
 
 type nodeResult struct {
-	Name    string
-	Tasks   int64
-	Work    float64
-	BytesIn int64 `json:"bytes_in"`
-	Left    bool
+	Name         string
+	Tasks        int64
+	Work         float64
+	BytesIn      int64 `json:"bytes_in"`
+	Left, Failed bool
 }
 
 // job is a `phx run lu`.
@@ -47,11 +50,21 @@ func (u *user) solve(seed *node, flags string, extra ...string) job {
 	return u.solveAlone("--seed "+seed.Addr+" --listen "+loopback+" "+flags, extra...)
 }
 
-// passes waits for the job, and demands a verified solution.
-func (j job) passes() luResult {
+// result waits for the job, and demands a verified solution.
+func (j job) result() luResult {
 	j.t.Helper()
 	r := decode[luResult](j.exits(0))
-	if !r.Passed || r.Residual >= 16 || r.Digest == "" || r.Recoveries != 0 {
+	if !r.Passed || r.Residual >= 16 || r.Digest == "" {
+		j.t.Fatalf("%v gave %+v", j, r)
+	}
+	return r
+}
+
+// passes also demands that the job needed no recovery.
+func (j job) passes() luResult {
+	j.t.Helper()
+	r := j.result()
+	if r.Recoveries != 0 {
 		j.t.Fatalf("%v gave %+v", j, r)
 	}
 	return r
@@ -116,6 +129,7 @@ func (r luResult) node(name string) nodeResult {
 type longJob struct {
 	n      int
 	flags  string
+	env    []string
 	digest string // of an undisturbed run
 }
 
@@ -123,27 +137,71 @@ type longJob struct {
 // CPUs that a test's nodes can use side by side.
 func longJobCPUSeconds() float64 { return 4 * float64(min(max(runtime.GOMAXPROCS(0), 2), 4)) }
 
-var long struct {
+var sized struct {
 	sync.Mutex
-	longJob
+	long, small longJob
 }
 
 // theLongJob sizes the long job for this machine, and solves it once in peace.
 func theLongJob(t *testing.T) longJob {
 	t.Helper()
-	long.Lock()
-	defer long.Unlock()
-	if long.digest == "" {
+	return sizeJob(t, &sized.long, 2560, longJobCPUSeconds())
+}
+
+// theSmallJob is for tests of checkpoints, which on the long job's matrix would
+// cost more than the job. It lasts on a small one because its users' nodes have
+// the slow kernel and one thread.
+func theSmallJob(t *testing.T) longJob {
+	t.Helper()
+	return sizeJob(t, &sized.small, 1536, longJobCPUSeconds()/2, "GODEBUG=cpu.fma=off", "GOMAXPROCS=1")
+}
+
+func sizeJob(t *testing.T, j *longJob, probeN, cpuSeconds float64, env ...string) longJob {
+	t.Helper()
+	sized.Lock()
+	defer sized.Unlock()
+	if j.digest == "" {
 		// CPU time, unlike the clock, does not depend on what else is running.
-		const probeN = 2560
-		u := newUser(t)
-		probe := u.solveAlone(fmt.Sprintf("--n %d --workers 1", probeN))
+		u := newUser(t, env...)
+		probe := u.solveAlone(fmt.Sprintf("--n %.0f --workers 1", probeN))
 		probe.passes()
-		n := int(probeN * math.Cbrt(longJobCPUSeconds()/probe.cmd.ProcessState.UserTime().Seconds()))
+		n := int(probeN * math.Cbrt(cpuSeconds/probe.cmd.ProcessState.UserTime().Seconds()))
 		flags := fmt.Sprintf("--n %d --rand 7 --row-classes 2", n)
-		long.longJob = longJob{n, flags, u.solveAlone(flags).passes().Digest}
+		*j = longJob{n, flags, env, u.solveAlone(flags + " --local 2").passes().Digest}
 	}
-	return long.longJob
+	return *j
+}
+
+// newUser returns a user on whose nodes the job has its length and its digest.
+func (j longJob) newUser(t *testing.T) *user { return newUser(t, j.env...) }
+
+// memoryFor returns a --memory that is this share of the matrix.
+func (j longJob) memoryFor(share float64) string {
+	return fmt.Sprint(int(share * 8 * float64(j.n*j.n)))
+}
+
+// survives demands the undisturbed digest after a recovery, and that just the
+// victims are listed as failed.
+func (j job) survives(want longJob, victims ...*node) luResult {
+	j.t.Helper()
+	r := j.result()
+	j.t.Logf("the driver saw:\n%s", &j.stderr)
+	if r.Digest != want.digest || r.Recoveries == 0 {
+		j.t.Errorf("digest %s after %d recoveries, but an undisturbed run gives %s", r.Digest, r.Recoveries, want.digest)
+	}
+	for _, part := range r.Nodes {
+		victim := slices.ContainsFunc(victims, func(n *node) bool { return n.Name == part.Name })
+		if part.Failed != victim || part.Failed && part.Left {
+			j.t.Errorf("%+v, want failed to be %v", part, victim)
+		}
+	}
+	return r
+}
+
+// waitsFor returns once the job says that it waits, in words that include phrase.
+func (j job) waitsFor(o observer, phrase string) {
+	j.t.Helper()
+	j.until(o, fmt.Sprintf("a wait with %q", phrase), func(job control.Job) bool { return strings.Contains(job.Waiting, phrase) })
 }
 
 // endsUndisturbed demands the undisturbed digest, and that the leavers worked

@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -47,6 +48,7 @@ func startProcess(t *testing.T, cmd *exec.Cmd, start func(*exec.Cmd) error) *pro
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	// A group of its own, as a shell gives a job: see pressCtrlC.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	dieWithParent(cmd.SysProcAttr)
 	if err := start(cmd); err != nil {
 		t.Fatal(err)
 	}
@@ -93,11 +95,17 @@ func (p *process) pressCtrlC() {
 // await returns what out holds once that contains text.
 func (p *process) await(out *transcript, text string) string {
 	p.t.Helper()
-	waitFor(p.t, p.String()+" to print", func() bool { return !p.running() || strings.Contains(out.String(), text) })
+	waitFor(p.t, fmt.Sprintf("%v to print %q", p, text), func() bool { return !p.running() || strings.Contains(out.String(), text) })
 	if !strings.Contains(out.String(), text) {
 		p.t.Fatalf("%v exited without printing %q", p, text)
 	}
 	return out.String()
+}
+
+// says waits until the process has written text to standard error.
+func (p *process) says(text string) {
+	p.t.Helper()
+	p.await(&p.stderr, text)
 }
 
 // exits waits for the process, and demands that exit code.

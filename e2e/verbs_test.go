@@ -63,35 +63,44 @@ func TestSignalsLeaveGracefully(t *testing.T) {
 	terminate(a)
 }
 
-// loneWorker starts a job whose only worker has nobody to hand its cells to.
-func loneWorker(t *testing.T, leaveTimeout string) (relay, worker *node, j job) {
+// stuckLeaver returns a worker whose leave cannot end, because the driver of its
+// job has been stopped.
+func stuckLeaver(t *testing.T, leaveTimeout string) (stayer, leaver *node, j job) {
 	t.Helper()
-	want, u := theLongJob(t), newUser(t)
-	relay = u.start("relay", "--workers", "0")
-	worker = u.join(relay, "worker", "--leave-timeout", leaveTimeout)
-	j = u.solve(relay, want.flags)
-	j.worksOn(relay.observer(), worker)
-	return relay, worker, j
+	want := theSmallJob(t)
+	u := want.newUser(t)
+	stayer = u.start("stayer")
+	leaver = u.join(stayer, "leaver", "--leave-timeout", leaveTimeout)
+	j = u.solve(stayer, want.flags+" --min-nodes 2")
+	j.worksOn(stayer.observer(), leaver)
+	j.signal(syscall.SIGSTOP)
+	return stayer, leaver, j
 }
 
 func TestSecondSignalEndsALeave(t *testing.T) {
-	_, worker, _ := loneWorker(t, "10m")
-	worker.signal(syscall.SIGTERM)
-	worker.await(&worker.stderr, "is leaving")
+	_, leaver, _ := stuckLeaver(t, "10m")
+	leaver.signal(syscall.SIGTERM)
+	leaver.says("is leaving")
 	waitFor(t, "the worker to stop", func() bool {
 		// Signals in quick succession count as one.
-		return worker.cmd.Process.Signal(syscall.SIGTERM) != nil
+		return leaver.cmd.Process.Signal(syscall.SIGTERM) != nil
 	})
-	if log := worker.exits(1).stderr.String(); !strings.Contains(log, "stopped before it had handed everything over") {
-		t.Errorf("the worker said %q", log)
-	}
+	leaver.exits(1).says("stopped before it had handed everything over")
 }
 
 func TestLeaveThatRunsOutOfTime(t *testing.T) {
-	relay, worker, j := loneWorker(t, "2s")
-	terminate(worker)
-	j.fails(1, "worker", "ran out of time")
-	relay.observer().idleWith("relay")
+	want := theSmallJob(t)
+	t.Parallel()
+	stayer, leaver, j := stuckLeaver(t, "1s")
+	asker := stayer.user.phx("leave leaver --seed", stayer.Addr)
+	leaver.exits(1)
+	j.signal(syscall.SIGCONT)
+	for _, phrase := range []string{"ran out of time", "waiting for", "lu-", "recover"} {
+		leaver.says(phrase)
+	}
+	asker.fails(1, "leaver failed")
+	j.survives(want, leaver)
+	stayer.observer().idleWith("stayer")
 }
 
 func TestTokenLetsAnotherUserIn(t *testing.T) {

@@ -1,0 +1,126 @@
+//go:build unix
+
+package e2e
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func (u *user) glob(pattern string) []string {
+	u.t.Helper()
+	names, err := filepath.Glob(u.path(pattern))
+	if err != nil {
+		u.t.Fatal(err)
+	}
+	return names
+}
+
+// hasSolution demands that the only file is one with exactly the job's x.
+func (u *user) hasSolution(name string, want longJob) {
+	u.t.Helper()
+	u.hasOnly(name)
+	x, _ := binary.Append(nil, binary.LittleEndian, readVector(u.t, u.readFile(name)))
+	if digest := fmt.Sprintf("%x", sha256.Sum256(x)); digest != want.digest {
+		u.t.Errorf("%s has %d numbers with the digest %s, want %d with %s", name, len(x)/8, digest, want.n, want.digest)
+	}
+}
+
+func TestEverythingIsKilledAndTheJobResumes(t *testing.T) {
+	want := theSmallJob(t)
+	t.Parallel()
+	u := want.newUser(t)
+	j, nodes := u.crew(want.flags+oftenFlags+restlessFlag+" --checkpoint-dir ckpt", "a", "b", "c")
+	u.solveAlone(want.flags+" --checkpoint-dir ckpt --resume").fails(1, "another job")
+	const safe = 0.15
+	j.saves(nodes[0].observer(), safe, 2)
+	j.signal(syscall.SIGKILL)
+	kill(nodes...)
+	<-j.exited
+
+	u.solveAlone(want.flags+" --checkpoint-dir ckpt").fails(1, "--resume")
+	u.solveAlone(want.flags+" --checkpoint-dir ckpt --resume --rand 8").fails(1, "cannot resume", "input")
+	u.solveAlone(want.flags+" --checkpoint-dir ckpt --resume --n 100").fails(1, "cannot resume")
+
+	if err := os.CopyFS(u.path("damaged"), os.DirFS(u.path("ckpt"))); err != nil {
+		t.Fatal(err)
+	}
+	files := u.glob("damaged/*.ckpt")
+	newest := filepath.Base(files[len(files)-1])
+	flipAByte(t, files[len(files)-1])
+
+	for folder, count := range map[string]int{"ckpt": 2, "damaged": 4} {
+		resumed := u.solveAlone(fmt.Sprintf("%s --checkpoint-dir %s --resume --local %d", want.flags, folder, count))
+		r := resumed.endsUndisturbed(want)
+		var work float64
+		for _, n := range r.Nodes {
+			work += n.Work
+		}
+		n := float64(want.n)
+		if share := work / (2 * n * n * n / 3); !r.Resumed || len(r.Nodes) != count || share > 1-safe+0.02 {
+			t.Errorf("from %s, %.0f%% of the work was done: %+v", folder, 100*share, r)
+		}
+		if warned := strings.Contains(resumed.stderr.String(), newest); warned != (folder == "damaged") {
+			t.Errorf("from %s, a warning about %s: %v", folder, newest, warned)
+		}
+		if left := u.glob(folder + "/*"); len(left) > 0 {
+			t.Errorf("a job that succeeded left %v", left)
+		}
+	}
+}
+
+func flipAByte(t *testing.T, path string) {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data[len(data)/2] ^= 1
+		err = os.WriteFile(path, data, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestCtrlCKeepsCheckpointsThatFitOnlyTheSameMatrix(t *testing.T) {
+	want := theSmallJob(t)
+	t.Parallel()
+	u, n := want.newUser(t), want.n
+	bidiagonal := func(last float64) string {
+		var text strings.Builder
+		fmt.Fprintf(&text, "%%%%MatrixMarket matrix coordinate real general\n%d %d %d\n", n, n, 2*n-1)
+		for i := 1; i < n; i++ {
+			fmt.Fprintf(&text, "%d %d 4\n%d %d 1\n", i, i, i+1, i)
+		}
+		fmt.Fprintln(&text, n, n, last)
+		return text.String()
+	}
+	const flags = "--matrix a.mtx --out x.mtx --checkpoint-dir ckpt"
+	u.writeFile("a.mtx", bidiagonal(4))
+	j := u.solveAlone(flags + oftenFlags + restlessFlag)
+	j.saves(u.observe(j.seed()), 0.01, 1)
+	j.says("first checkpoint written to ckpt")
+	j.pressCtrlC()
+	j.fails(1, "interrupted", "--resume")
+
+	u.writeFile("a.mtx", bidiagonal(4.5))
+	u.solveAlone(flags+" --resume").fails(1, "cannot resume", "input")
+	u.hasOnly("a.mtx", "ckpt")
+	u.writeFile("a.mtx", bidiagonal(4))
+	if r := u.solveAlone(flags + " --resume").passes(); !r.Resumed {
+		t.Errorf("the job started over: %+v", r)
+	}
+}
+
+func TestTheCheckpointFolderIsCheckedBeforeAnyWork(t *testing.T) {
+	u := newUser(t)
+	u.writeFile("file", "")
+	// The job would wait for ever for its second node.
+	u.solveAlone("--n 100 --min-nodes 2 --checkpoint-dir file/ckpt").fails(1, "file")
+	u.solveAlone("--n 100 --min-nodes 2 --checkpoint-dir typo --resume").fails(1, "typo", "does not exist")
+}

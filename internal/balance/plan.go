@@ -65,6 +65,8 @@ type planner struct {
 	// least is the least work and size among the cells that have work. It tells
 	// when no cell is worth a look.
 	least Cell
+	// density is the work for each byte, over all cells.
+	density float64
 }
 
 type node struct {
@@ -80,7 +82,7 @@ func (n *node) time() float64 { return n.load / n.speed }
 func newPlanner(cells []Cell, nodes []Node) *planner {
 	p := &planner{cells: cells, placed: make([]int, len(cells)), least: Cell{Bytes: math.MaxInt64, Work: math.Inf(1)}}
 	byIndex := make([]*node, len(nodes))
-	var speed, work float64
+	var speed, work, bytes float64
 	for i, n := range nodes {
 		if n.Speed > 0 && n.Room >= 0 {
 			speed += n.Speed
@@ -92,7 +94,7 @@ func newPlanner(cells []Cell, nodes []Node) *planner {
 	}
 	for i, c := range cells {
 		p.placed[i] = c.Node
-		work += c.Work
+		work, bytes = work+c.Work, bytes+float64(c.Bytes)
 		if c.Work > 0 {
 			p.least.Bytes, p.least.Work = min(p.least.Bytes, c.Bytes), min(p.least.Work, c.Work)
 		}
@@ -103,6 +105,7 @@ func newPlanner(cells []Cell, nodes []Node) *planner {
 		n := byIndex[c.Node]
 		n.cells, n.load, n.free = append(n.cells, i), n.load+c.Work, n.free-c.Bytes
 	}
+	p.density = work / max(bytes, 1)
 	for _, n := range p.nodes {
 		if speed > 0 {
 			n.share = work * n.speed / speed
@@ -212,6 +215,9 @@ func (p *planner) level(gain rule) {
 	}
 }
 
+// worthMoving is false for a cell that is all but finished, for its size.
+func (p *planner) worthMoving(c Cell) bool { return c.Work > p.density*float64(c.Bytes)/8 }
+
 // shed moves cells from the end of one node's run to another node.
 func (p *planner) shed(from, to *node, gain rule) (moved bool) {
 	i := len(from.cells)
@@ -219,7 +225,7 @@ func (p *planner) shed(from, to *node, gain rule) (moved bool) {
 		i--
 		c := from.cells[i]
 		cell := p.cells[c]
-		if cell.Work > 0 && p.fits(c, to) && gain(cell.Work, from, to) {
+		if p.worthMoving(cell) && p.fits(c, to) && gain(cell.Work, from, to) {
 			from.load -= cell.Work
 			if cell.Node != from.index {
 				from.free += cell.Bytes

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/balance"
 	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/peer"
@@ -32,7 +33,9 @@ type node struct {
 	refusal                        string
 	arrived, leaving, left, failed bool
 	past                           counters // of earlier seats
-	*seat                                   // nil unless it is invited
+	meter                          balance.Meter
+	measuredAt                     time.Time
+	*seat                          // nil unless it is invited
 }
 
 // seat is a node's place in a generation.
@@ -191,6 +194,7 @@ func (d *Driver) takeReport(n *node, r report) {
 	}
 	g.spoiled = g.spoiled || r.Dropped != n.Dropped
 	g.unchecked = g.unchecked || !slices.Equal(r.Shares, n.shares)
+	d.noteSpeed(n, r)
 	g.unhandled -= r.InputDone - n.InputDone
 	for _, c := range r.Costs {
 		d.noteCost(c)

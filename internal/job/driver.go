@@ -64,6 +64,7 @@ type Driver struct {
 	output         output
 	quiet          *custody.Call // what Drive waits for, if it does
 	checkpoints
+	pacing
 
 	// Drive has returned if finishing is set. Then lastWave asks for the figures.
 	finishing, finished bool

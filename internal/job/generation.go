@@ -124,7 +124,7 @@ func (d *Driver) operate() bool {
 	case !g.running:
 		return d.place()
 	default:
-		return d.rebalance() || d.mend() || d.checkpointIfDue()
+		return d.rebalance() || d.mend() || d.checkpointIfDue() || d.keepPace()
 	}
 	return true
 }

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"time"
+
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 )
@@ -130,7 +132,9 @@ type standing struct {
 // counters is a worker's account of its part in a generation.
 type counters struct {
 	tally
+	// Work is what the handlers got done, and Busy the time for it; see pace.go.
 	Work      float64
+	Busy      time.Duration
 	BytesIn   int64
 	InputDone int64 // the credit of the input that has been handled
 }

@@ -12,14 +12,21 @@ import (
 // gatherWait lets nodes that come or go together be planned for together.
 const gatherWait = 20 * time.Millisecond
 
-// plan asks the balancer, with the given memory for each node.
-func (d *Driver) plan(cells []balance.Cell, memory func(*node) int64, level bool) (placed []int, short int64) {
-	nodes := make([]balance.Node, len(d.nodes))
+// offers returns the nodes as the balancer sees them, with the given memory for
+// each, and whether their speeds are measured.
+func (d *Driver) offers(memory func(*node) int64) (nodes []balance.Node, measured bool) {
+	speeds, measured := d.speeds()
+	nodes = make([]balance.Node, len(d.nodes))
 	for i, n := range d.nodes {
 		if n.staying() {
-			nodes[i] = balance.Node{Speed: float64(n.Workers), Room: memory(n) - d.layout.overhead()}
+			nodes[i] = balance.Node{Speed: speeds[i], Room: memory(n) - d.layout.overhead()}
 		}
 	}
+	return nodes, measured
+}
+
+func (d *Driver) plan(cells []balance.Cell, memory func(*node) int64, level bool) (placed []int, short int64) {
+	nodes, _ := d.offers(memory)
 	// An app that tells no work must still be spread.
 	if d.layout.work == 0 && !slices.ContainsFunc(cells, func(c balance.Cell) bool { return c.Work > 0 }) {
 		cells = slices.Clone(cells)
@@ -101,6 +108,12 @@ func (d *Driver) move() {
 			return
 		}
 	}
+	d.carryOut(placed)
+}
+
+// carryOut begins to move the cells to where placed has them.
+func (d *Driver) carryOut(placed []int) {
+	g := d.gen
 	orders := map[*node]order{}
 	for i, index := range placed {
 		if from := d.cells[i].Node; from != index {
@@ -117,9 +130,11 @@ func (d *Driver) move() {
 			return
 		}
 		g.moving, g.polling = true, polling{}
+		began, traffic := d.cfg.Host.Now(), balance.Traffic(d.cells, placed, len(d.nodes))
 		// A taker that refuses its cells is leaving, which calls for the next plan.
 		d.command(orders, func() {
-			g.moving = false
+			now := d.cfg.Host.Now()
+			g.moving, d.nextLook = false, now.Add(d.pacer.Moved(traffic, now.Sub(began)))
 			d.reserve(nil, func(bool) {})
 		})
 	})

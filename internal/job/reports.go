@@ -30,7 +30,9 @@ type reporting struct {
 // noteTask counts a handler that has run.
 func (s *shift) noteTask(r *resident, l letter, cost cell.Cost) {
 	s.Handled++
-	s.Work += max(r.cost.Work-cost.Work, 0)
+	if busy := s.demand.take(s.worker.cfg.Host.Now()); cost.Work < r.cost.Work {
+		s.Work, s.Busy = s.Work+r.cost.Work-cost.Work, s.Busy+busy
+	}
 	if cost != r.cost {
 		s.costly[r.id] = true
 	}

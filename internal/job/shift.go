@@ -38,6 +38,7 @@ type shift struct {
 	pursue func() (bool, error)
 	giving *giving
 	cut    *cut
+	demand demand
 	copying
 	reporting
 }
@@ -101,6 +102,7 @@ func (s *shift) step() {
 			return
 		}
 	}
+	s.noteDemand()
 	s.report()
 }
 

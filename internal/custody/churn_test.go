@@ -74,7 +74,7 @@ func (w *world) act(befall fault) {
 	case n < 40:
 		w.send(p, w.someIDs())
 	case n < 43:
-		if !w.severed || p.counts(other) { // another side's address may never be given out here
+		if w.crashes == 0 || p.counts(other) { // another side's address may never be given out here
 			w.send(p, interval.Range(other.Self(), other.Self()+1))
 		}
 	case n < 55:

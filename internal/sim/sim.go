@@ -20,7 +20,7 @@ import (
 	"github.com/phx-grid/phx/internal/netsim"
 )
 
-// patience is how long a workload has to finish once the faults are healed.
+// patience is how long a workload may stand still once the faults are healed.
 const patience = 3 * time.Minute
 
 // Coverage counts the situations that runs have reached, by name.
@@ -45,7 +45,9 @@ type violationError struct {
 	detail string
 }
 
-func (v *violationError) Error() string { return fmt.Sprintf("%s: at %v, %s", v.broken, v.at, v.detail) }
+func (v *violationError) Error() string {
+	return fmt.Sprintf("%s: at %v, %s", v.broken, v.at, v.detail)
+}
 
 // workload is what runs on the nodes. The calls that take a node are steps of it.
 type workload interface {
@@ -69,6 +71,8 @@ type world struct {
 	trace   io.Writer
 	reached Coverage
 	load    workload
+	// advancedAt is when the workload last came nearer to its end.
+	advancedAt time.Duration
 
 	nodes                         []*node // all that ever ran, by index
 	living                        []*node
@@ -116,13 +120,13 @@ func (w *world) violate(broken promise, format string, args ...any) {
 
 // await lets time pass until nothing is pending, which must not take too long.
 func (w *world) await(pending func() string) {
-	for limit := w.Now() + patience; ; w.Run(tickInterval) {
+	for w.advancedAt = w.Now(); ; w.Run(tickInterval) {
 		what := pending()
 		if what == "" {
 			return
 		}
-		if w.Now() > limit {
-			w.violate(progress, "%v after the last fault, %s", patience, what)
+		if w.Now()-w.advancedAt > patience {
+			w.violate(progress, "after %v without a fault, %s", patience, what)
 		}
 	}
 }

@@ -36,6 +36,9 @@ type Config struct {
 	// column of tiles is dealt into. Zero chooses by the size of the matrix.
 	// Both are cut down to what the matrix has.
 	Block, RowClasses int
+	// Store, if set, is given the result, without its Report, while the job still
+	// has its checkpoints. If it fails, so does the job, and they are kept.
+	Store func(*Result) error
 	cell.Options
 }
 
@@ -116,7 +119,9 @@ func Solve(ctx context.Context, c cell.Cluster, cfg Config) (*Result, error) {
 		Params:  sys.params(),
 		Options: cfg.Options,
 		Drive: func(ctx context.Context, job cell.Job) (err error) {
-			result, err = driver{sys, job}.run(ctx)
+			if result, err = (driver{sys, job}).run(ctx); err == nil && cfg.Store != nil {
+				err = cfg.Store(result)
+			}
 			return err
 		},
 	})

@@ -80,6 +80,13 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 		return err
 	}
 
+	cfg.Store = func(solved *lu.Result) error {
+		if !solved.Passed {
+			return nil
+		}
+		return out.write(solved.WriteMatrixMarket)
+	}
+
 	stop, release := stopOnSignals(ctx)
 	defer release()
 	var solved *lu.Result
@@ -92,9 +99,7 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 		return err
 	}
 
-	if solved.Passed {
-		err = out.write(solved.WriteMatrixMarket)
-	} else {
+	if !solved.Passed {
 		err = fmt.Errorf("the solution fails its check: the scaled residual is %.3g, and must be below 16", solved.Residual)
 	}
 	return errors.Join(err, c.print(luResult{

@@ -113,7 +113,7 @@ func (d *Dir) newestSound(numbers []int64) (File, error) {
 			return f, nil
 		}
 		_ = f.Close() // it was only read
-		if errors.Is(err, ErrVersion) {
+		if !errors.Is(err, ErrDamaged) { // the file may be sound, and must not be pruned
 			return nil, err
 		}
 		d.log.Warn("passing over a damaged checkpoint", "err", err)

@@ -31,7 +31,8 @@ type driver struct {
 	ctx  context.Context
 	fail context.CancelCauseFunc
 	wg   sync.WaitGroup
-	done chan struct{} // closed when Run returns
+	// stopped is closed when the workers have been told, and done when Run returns.
+	stopped, done chan struct{}
 
 	// The state machine may wait for the disk, and the network must not. So events
 	// queue up for a goroutine of the driver's. The workers' credit bounds them.
@@ -54,7 +55,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 	}
 	d := &driver{
 		engine: e, spec: spec, id: spec.App.Name + "-" + strings.ToLower(rand.Text()[:6]),
-		done: make(chan struct{}), arrived: make(chan struct{}, 1),
+		stopped: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
 	}
 	d.host = host{net: e.gone, tick: func() { d.post(func() { d.state.Tick() }) }}
 	cfg := job.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
@@ -91,6 +92,7 @@ func (d *driver) run() (cell.Report, error) {
 			d.state.Close()
 			d.host.stop()
 		})
+		close(d.stopped)
 	})
 	if d.spec.OnProgress != nil {
 		d.wg.Go(d.showProgress)

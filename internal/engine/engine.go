@@ -145,6 +145,7 @@ func (e *Engine) Cancel(job string) bool {
 func (e *Engine) Close() {
 	for _, d := range e.stop() {
 		d.fail(errStopped)
+		<-d.stopped
 	}
 	e.mu.Lock()
 	e.closed = true

@@ -36,17 +36,23 @@ func (e *Engine) stop() []*driver {
 }
 
 // Leave hands the node's cells, and its copies of checkpoints, to nodes that
-// stay. Shortly before ctx ends it gives up on the jobs that are not through,
-// which then recover as from a crash.
+// stay. For the last third of its time it does without the copies. Shortly before
+// ctx ends it gives up on the jobs that are not through, which then recover as
+// from a crash.
 func (e *Engine) Leave(ctx context.Context) error {
-	patience := ctx
+	e.stop()
+	workers, patience := e.allWorkers(), ctx
 	if deadline, ok := ctx.Deadline(); ok {
+		hurry := time.AfterFunc(time.Until(deadline)*2/3, func() {
+			for _, w := range workers {
+				w.do(w.state.Hurry)
+			}
+		})
+		defer hurry.Stop()
 		var cancel context.CancelFunc
 		patience, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/10, maxQuitTime)))
 		defer cancel()
 	}
-	e.stop()
-	workers := e.allWorkers()
 	for _, w := range workers {
 		w.do(w.state.Leave)
 	}

@@ -259,19 +259,6 @@ func TestALeaveThatRunsOutOfTimeIsACrash(t *testing.T) {
 	})
 }
 
-func TestByDefaultCheckpointsAreRare(t *testing.T) {
-	for cellBytes, want := range map[int64]int{mib: 1, 64 * mib: 0} {
-		simulateRing(t, cellBytes, func(t *testing.T, c *ringTest) {
-			c.hire([]string{"a"}, memory(1<<40))
-			report := c.run(cell.Options{}).succeeds()
-			// The job takes just over a minute.
-			if report.Checkpoints != 2*want {
-				t.Errorf("with cells of %d bytes, %d checkpoints in %v", cellBytes, report.Checkpoints, report.Elapsed)
-			}
-		})
-	}
-}
-
 func TestOutputThatIsNotRepeatedFailsTheJob(t *testing.T) {
 	for name, handle := range map[string]func(ctx cell.Context, run int64){
 		"other": func(ctx cell.Context, run int64) { ctx.Send(cell.Driver, int(run), nil) },
@@ -315,5 +302,40 @@ func TestAJobThatKillsItsNodesIsGivenUp(t *testing.T) {
 			n.kill()
 		}
 		r.fails(cell.ErrNodeLost, "n16 failed", "16 times")
+	})
+}
+
+func TestDriveMayReturnDuringAReplayThatCannotEnd(t *testing.T) {
+	var runs atomic.Int64
+	var gate chan struct{}
+	app := row(3, 0, counting(func(_ *counter, ctx cell.Context, msg cell.Message) error {
+		if msg.To == 1 || runs.Add(1) == 2 {
+			<-gate
+		}
+		ctx.Send(cell.Driver, 0, nil)
+		return nil
+	}))
+	simulate(t, app, func(t *testing.T, c *cluster) {
+		gate = make(chan struct{})
+		nodes := map[string]*node{"a": c.add("a"), "b": c.add("b"), "c": c.add("c")}
+		r := c.start(cell.Options{MinNodes: 3, CheckpointEvery: cell.Never}, nil).await()
+		must(t, r.job.Multicast(t.Context(), vnode.Range(0, 2), 0, nil))
+		_, err := r.job.Recv(t.Context())
+		must(t, err)
+		time.Sleep(time.Second)
+		var home *node // of cell 0
+		for _, n := range r.progress.Load().Nodes {
+			if n.Tasks == 1 {
+				home = nodes[n.Name]
+			} else if len(nodes[n.Name].cores) == 0 {
+				nodes[n.Name].kill()
+			}
+		}
+		clustertest.Eventually(t, "cell 0 repeats its handler", func() bool { return runs.Load() == 2 })
+		home.Kill()
+		close(r.end)
+		time.Sleep(100 * time.Millisecond)
+		close(gate) // cell 1 has new output
+		r.succeeds()
 	})
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -75,9 +74,12 @@ func TestResumingRefusesAnotherInput(t *testing.T) {
 		options, _ := crashRing(t, c, "d")
 		before := c.handled.Load()
 		c.start(options, driveRing(2)).fails(cell.ErrResume, "message 1 of the input differs")
-		c.start(options, func(context.Context, cell.Job) error { return nil }).fails(cell.ErrResume, "shorter")
 		_, err := c.first.Run(t.Context(), cell.Spec{App: c.cluster.app, Params: []byte{1}, Drive: driveRing(1), Options: options})
 		wantError(t, err, cell.ErrResume, "settings differ")
+		idle := c.start(options, nil)
+		idle.waitsFor("the input of the earlier run, to compare it (0 of 2 messages)")
+		close(idle.end)
+		idle.fails(cell.ErrResume, "shorter")
 		other := c.cluster.app
 		other.Name = "other"
 		_, err = c.first.Run(t.Context(), cell.Spec{App: other, Drive: driveRing(1), Options: options})

@@ -54,11 +54,13 @@ func (d *Driver) beginArchive(s *snapshot, order uint64, shares int) {
 	}
 }
 
-// diskFailed spoils the checkpoint. The job can go on without it.
+// diskFailed does without the file. So can the job, and a checkpoint that is in
+// memory too.
 func (d *Driver) diskFailed(err error) {
 	d.cfg.Logger.Warn("cannot write a checkpoint to disk", "error", err, "next_try_in", diskRest)
-	d.diskBack, d.gen.spoiled = d.cfg.Host.Now().Add(diskRest), true
-	d.gen.dropArchive()
+	g := d.gen
+	d.diskBack, g.spoiled = d.cfg.Host.Now().Add(diskRest), g.spoiled || g.cutting == nil || !g.cutting.memory
+	g.dropArchive()
 }
 
 func (g *generation) dropArchive() {

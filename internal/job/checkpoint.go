@@ -10,19 +10,6 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-const (
-	// By default, the time between checkpoints is so many times that of the last,
-	// and at least calmInterval, or shakenInterval once the job has had to recover.
-	intervalFactor = 25
-	calmInterval   = 30 * time.Second
-	shakenInterval = 2 * time.Second
-	// assumedRate, in bytes a second, gives the time of the first.
-	assumedRate = 200e6
-	// maxJournal is the input after which a checkpoint goes to disk, unless the
-	// cells are larger. Only such a checkpoint lets the driver forget input.
-	maxJournal = 1 << 30
-)
-
 // snapshot is the driver's record of a checkpoint, or of the job's beginning.
 type snapshot struct {
 	no    uint64
@@ -64,18 +51,17 @@ type checkpoints struct {
 	taken        int
 	setbacks     int // recoveries since the last
 
-	lastCut, nextCut time.Time
-	lastTook         time.Duration
-	handledAtCut     int64
-	// urgent is set when latest has been lost, and cramped when memory was short.
-	urgent, cramped bool
+	// cramped is set when the workers' memory was short of what it seemed.
+	cramped bool
+	schedule
 	writing
 }
 
 // cutting is a checkpoint that is being taken; see cut.go for the method.
 type cutting struct {
 	*snapshot
-	savers        []*node
+	destination
+	began         time.Time
 	saved         map[uint64][]vnode.ID // by port
 	parks, sealed bool
 	// open is the balance of the driver and of the workers that have no cells.
@@ -97,61 +83,16 @@ func (c *cutting) closed() bool {
 	return open == 0
 }
 
-func (d *Driver) checkpointIfDue() bool {
-	if !d.urgent {
-		if d.cfg.Spec.CheckpointEvery < 0 || !d.alarm.passed(d.nextCut) || d.sum().Handled == d.handledAtCut {
-			return false
-		}
-		if d.nextCut = d.lastCut.Add(d.interval()); !d.alarm.passed(d.nextCut) { // the cells have grown
-			return false
-		}
-	}
-	return d.takeCheckpoint(false)
-}
-
-// restartInterval counts the time to the next checkpoint from now.
-func (d *Driver) restartInterval() {
-	d.lastCut = d.cfg.Host.Now()
-	d.nextCut = d.lastCut.Add(d.interval())
-}
-
-func (d *Driver) interval() time.Duration {
-	switch {
-	case d.cfg.Spec.CheckpointEvery != 0:
-		return d.cfg.Spec.CheckpointEvery
-	case d.recoveries > 0:
-		return max(shakenInterval, intervalFactor*d.expectedTime())
-	}
-	return max(calmInterval, intervalFactor*d.expectedTime())
-}
-
-// expectedTime returns how long the next checkpoint will take.
-func (d *Driver) expectedTime() time.Duration {
-	if d.lastTook > 0 {
-		return d.lastTook
-	}
-	each, bytes := d.bytesByNode(len(d.nodes))
-	if !d.cfg.Durable { // the workers do not all send to one
-		bytes = slices.Max(each)
-	}
-	return time.Duration(min(float64(bytes)/assumedRate, 3600) * float64(time.Second))
-}
-
 // takeCheckpoint begins one, if there is a place for it. If it parks, the cells
 // are dropped afterwards.
 func (d *Driver) takeCheckpoint(parks bool) bool {
-	g, savers := d.gen, d.where((*node).hasCells)
-	bytes, total := d.bytesByNode(len(d.nodes))
-	buddies, keep, paired := d.pairUp(savers, bytes)
-	keep = keep && !parks && (!d.cramped || !d.diskWorks())
-	long := int64(d.input.journal.End()-d.base.fed.at) > max(maxJournal, 2*total)
-	toDisk := (!keep || !paired || long || d.cfg.Durable) && d.diskWorks()
-	if !keep && !toDisk {
-		return false
+	g, to := d.gen, d.chooseDestination(parks)
+	if !to.memory && !to.disk {
+		return d.rest()
 	}
 
 	g.colour++
-	c := &cutting{savers: savers, parks: parks, saved: map[uint64][]vnode.ID{}, snapshot: &snapshot{
+	c := &cutting{destination: to, began: d.cfg.Host.Now(), parks: parks, saved: map[uint64][]vnode.ID{}, snapshot: &snapshot{
 		no: d.orders + 1, clock: d.Elapsed(), fed: g.fed, heard: maps.Clone(g.heard), costs: d.costs(),
 	}}
 	c.open = g.tally.Sent - g.tally.Output + g.departed.unhandled()
@@ -164,47 +105,46 @@ func (d *Driver) takeCheckpoint(parks bool) bool {
 			continue
 		}
 		o := order{Kind: orderCut, Colour: g.colour}
-		if keep {
+		if c.memory {
 			o.Keep = c.no
-			if buddy := buddies[n]; buddy != nil {
+			if buddy := c.buddies[n]; buddy != nil {
 				o.To, buddy.involved = append(o.To, buddy.self), true
 			}
 		}
-		if toDisk {
+		if c.disk {
 			o.To = append(o.To, g.proc.Self())
 		}
 		orders[n] = o
 	}
 
-	began := d.cfg.Host.Now()
 	g.cutting, d.urgent, d.handledAtCut = c, false, d.sum().Handled
 	g.undoWith(func() {
 		// What had no room in memory goes to disk at once.
-		d.cramped = g.spoiled && keep && d.diskWorks()
+		d.cramped = g.short && c.memory && d.diskWorks()
 		d.urgent, d.handledAtCut, g.unbalanced = d.cramped, -1, g.unbalanced || parks
 		d.restartInterval()
 		d.settle()
 	})
-	if toDisk {
-		d.beginArchive(c.snapshot, c.no, len(savers))
+	if c.disk {
+		d.beginArchive(c.snapshot, c.no, len(c.savers))
 	}
 	d.command(orders, func() {
-		g.await(c.closed, func() { d.seal(c, keep, buddies, began) })
+		g.await(c.closed, func() { d.seal(c) })
 	})
 	return true
 }
 
-func (d *Driver) seal(c *cutting, keep bool, buddies map[*node]*node, began time.Time) {
+func (d *Driver) seal(c *cutting) {
 	g := d.gen
 	c.sealed = true
 	for _, n := range c.savers {
-		if keep {
+		if c.memory {
 			c.parts = append(c.parts, part{shareID{c.no, n.port}, c.saved[n.port]})
 		}
 	}
 	copied := func() bool {
 		for i, part := range c.parts {
-			if saver := c.savers[i]; !saver.holds(part.id) || buddies[saver] != nil && !buddies[saver].holds(part.id) {
+			if saver := c.savers[i]; !saver.holds(part.id) || c.buddies[saver] != nil && !c.buddies[saver].holds(part.id) {
 				return false
 			}
 		}
@@ -212,11 +152,11 @@ func (d *Driver) seal(c *cutting, keep bool, buddies map[*node]*node, began time
 	}
 	d.command(same(order{Kind: orderSeal}, c.savers), func() {
 		g.await(copied, func() {
-			d.lastTook = d.cfg.Host.Now().Sub(began)
-			d.restartInterval()
+			took := d.cfg.Host.Now().Sub(c.began)
 			d.taken, d.setbacks, d.cramped = d.taken+1, 0, false
 			d.adopt(c.snapshot)
-			d.cfg.Logger.Info("took a checkpoint", "took", d.lastTook.Round(time.Millisecond), "in_memory", keep, "on_disk", c.file != nil)
+			d.noteCheckpoint(c, took)
+			d.cfg.Logger.Info("took a checkpoint", "took", took.Round(time.Millisecond), "in_memory", c.memory, "on_disk", c.file != nil)
 			if !c.parks {
 				d.settle()
 				return

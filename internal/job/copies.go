@@ -49,22 +49,42 @@ func (s spread) pick(bytes int64, holders []*node) (best *node) {
 	return best
 }
 
-// pairUp finds the second holder for the share of each saver, whose cells take
-// so many bytes. It reports whether all have room for their own share, and
-// whether all that need a second holder have one.
-func (d *Driver) pairUp(savers []*node, bytes []int64) (buddies map[*node]*node, keep, paired bool) {
+// maxJournal is the input after which a checkpoint goes to disk, unless the cells
+// are larger. Only such a checkpoint lets the driver forget input.
+const maxJournal = 1 << 30
+
+// destination is where a checkpoint goes.
+type destination struct {
+	savers []*node
+	// With memory, each saver keeps its share, and so does its buddy if it has one.
+	memory, disk bool
+	buddies      map[*node]*node
+	// volume is the most bytes that pass through one node.
+	volume int64
+}
+
+func (d *Driver) chooseDestination(parks bool) destination {
+	to := destination{savers: d.where((*node).hasCells), buddies: map[*node]*node{}}
+	to.memory = !parks && (!d.cramped || !d.diskWorks())
+	bytes, total := d.bytesByNode(len(d.nodes))
 	s := d.newSpread()
-	for _, n := range savers {
-		if s.room[n] -= bytes[n.index]; s.room[n] < 0 {
-			return nil, false, false
+	for _, n := range to.savers {
+		s.room[n] -= bytes[n.index]
+		to.memory = to.memory && s.room[n] >= 0
+	}
+	safe := to.memory
+	if to.memory {
+		for _, n := range to.savers {
+			to.buddies[n] = s.pick(bytes[n.index], []*node{n})
+			safe = safe && (to.buddies[n] != nil || d.safeWith([]*node{n}))
 		}
 	}
-	buddies, paired = map[*node]*node{}, true
-	for _, n := range savers {
-		buddies[n] = s.pick(bytes[n.index], []*node{n})
-		paired = paired && (buddies[n] != nil || d.safeWith([]*node{n}))
+	long := int64(d.input.journal.End()-d.base.fed.at) > max(maxJournal, 2*total)
+	to.disk = (!safe || long || d.cfg.Durable) && d.diskWorks()
+	if to.volume = slices.Max(bytes); to.disk {
+		to.volume = total
 	}
-	return buddies, true, paired
+	return to
 }
 
 // safeWith reports whether a share with these holders survives any one crash
@@ -119,7 +139,7 @@ func (d *Driver) mend() bool {
 		n.involved = true
 	}
 	g.undoWith(func() {
-		d.cramped = g.spoiled
+		d.cramped = g.short
 		d.settle()
 	})
 	d.command(orders, func() {
@@ -136,7 +156,7 @@ func (d *Driver) mend() bool {
 func (d *Driver) saveToDisk() bool {
 	g, s := d.gen, d.latest
 	if !d.diskWorks() {
-		return false
+		return d.rest()
 	}
 	orders := map[*node]order{}
 	for i, p := range s.parts {

@@ -70,6 +70,8 @@ func (n *node) staying() bool { return n.present() && !n.leaving }
 
 func (n *node) hasCells() bool { return n.seat != nil && n.cells > 0 }
 
+func (n *node) evacuating() bool { return n.hasCells() && n.leaving }
+
 func (n *node) total() counters {
 	if n.seat == nil {
 		return n.past
@@ -184,7 +186,8 @@ func (d *Driver) takeReport(n *node, r report) {
 		}
 	}
 	if r.Leaving && !n.Leaving {
-		n.leaving, n.leavingFrom, g.unbalanced, g.unchecked = true, d.cfg.Host.Now(), true, true
+		n.leaving, n.leavingFrom = true, d.cfg.Host.Now()
+		g.unbalanced, g.unchecked, g.newLeaver = true, true, g.newLeaver || n.involved
 	}
 	// Memory that comes free calls for a new plan only if it may have been short.
 	cramped := n.Capacity < d.layout.bytes+d.layout.overhead()
@@ -192,7 +195,9 @@ func (d *Driver) takeReport(n *node, r report) {
 	if cramped && freed || g.waiting != "" && (freed || len(r.Costs) > 0) {
 		g.unbalanced = true
 	}
-	g.spoiled = g.spoiled || r.Dropped != n.Dropped
+	if r.Dropped != n.Dropped {
+		g.spoiled, g.short = true, true
+	}
 	g.unchecked = g.unchecked || !slices.Equal(r.Shares, n.shares)
 	d.noteSpeed(n, r)
 	g.unhandled -= r.InputDone - n.InputDone
@@ -233,7 +238,7 @@ func (d *Driver) follow() bool {
 	for _, e := range news.Events {
 		n := d.bySelf(e.Process.Self)
 		if d.gen == g && n != nil && (e.Kind == custody.Left || e.Kind == custody.Failed) {
-			d.workerGone(n, e.Kind == custody.Failed || !n.retiring)
+			d.workerGone(n, e.Kind == custody.Failed || n.cells > 0)
 		}
 	}
 	return len(news.Admitted)+len(news.Events) > 0
@@ -247,6 +252,8 @@ func (d *Driver) workerGone(n *node, failed bool) {
 		d.recover("node " + n.name + " failed")
 		return
 	}
+	// A leaver in a hurry does not wait for what is being copied.
+	g.spoiled = g.spoiled || involved && !n.retiring
 	n.unseat()
 	// If it was only evicted, it comes back to work.
 	d.invite(n)

@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"slices"
+	"time"
 )
 
 // cut is a worker's part in taking a checkpoint, after Lai and Yang. Nothing
@@ -27,18 +28,22 @@ type cut struct {
 	saving   int64       // the bytes of the tasks that are out
 	costs    []cellCost
 	crossers []letter
+
+	began time.Time
+	// output is the bytes sent to the driver meanwhile, which it has to take in.
+	output int64
 }
 
 // saveAhead bounds the records that wait to be sent, unless they are kept anyway.
 const saveAhead = 2 * batchBytes
 
 func (s *shift) beginCut(o order) {
-	c := &cut{colour: o.Colour, to: o.To, unsaved: len(s.residents)}
+	c := &cut{colour: o.Colour, to: o.To, unsaved: len(s.residents), began: s.worker.cfg.Host.Now()}
 	header := shareHeader{shareID{o.No, s.port}, o.No}
 	if o.Keep != 0 {
 		c.share = &share{id: header.shareID}
 	}
-	s.cut, s.Open = c, s.unhandled()
+	s.cut, s.Open, s.Waited = c, s.unhandled(), 0
 	for _, to := range c.to {
 		s.courier.addFor(to, tagShareBegin, header.encode())
 	}

@@ -180,7 +180,7 @@ func (d *Driver) step() {
 // finish brings the figures up to date. The job is done, so a worker that does
 // not answer costs no more than its figures.
 func (d *Driver) finish() bool {
-	if !d.finishing || d.output.unproven {
+	if !d.finishing || d.lastWave == 0 && d.output.unproven {
 		return false
 	}
 	if d.lastWave == 0 {

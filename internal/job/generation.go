@@ -34,15 +34,19 @@ type generation struct {
 	// saves or copies. Each is a chain of steps, and this is the next.
 	until func() bool
 	then  func()
-	// undo ends the chain early, if it relies on shares that workers may drop, or
-	// on the disk. That has happened if spoiled is set.
-	undo    func()
-	spoiled bool
+	// undo ends the chain early, if it relies on workers' shares or on the disk.
+	// One of those has let it down if spoiled is set: with short, for lack of memory.
+	undo           func()
+	spoiled, short bool
+	// restUntil puts off planning that has just been in vain.
+	restUntil time.Time
 
 	// unbalanced is set when a new plan may differ from the last, and unchecked
 	// when the checkpoint may lack copies.
 	unbalanced, unchecked bool
-	moving                bool
+	// moving is set during moves. They are halted for a leaver that is new since
+	// their plan, since any of the cells could be in a long handler.
+	moving, newLeaver bool
 
 	colour  uint32
 	cutting *cutting
@@ -114,6 +118,11 @@ func (d *Driver) operate() bool {
 		undo := g.undo
 		g.until, g.then, g.undo = nil, nil, nil
 		undo()
+	case g.moving && g.newLeaver:
+		g.newLeaver = false
+		for _, n := range d.where((*node).present) {
+			d.line.send(driverPort, n.endpoint(), kindOrder, encode(order{Kind: orderHalt}), nil)
+		}
 	case g.until != nil:
 		if !g.until() {
 			return false
@@ -122,18 +131,25 @@ func (d *Driver) operate() bool {
 		g.until, g.then = nil, nil
 		then()
 	case !g.running:
-		return d.place()
+		return d.alarm.passed(g.restUntil) && d.place()
 	default:
-		return d.rebalance() || d.mend() || d.checkpointIfDue() || d.keepPace()
+		return d.rebalance() || d.alarm.passed(g.restUntil) && (d.mend() || d.checkpointIfDue()) || d.keepPace()
 	}
 	return true
+}
+
+// rest is the outcome of a plan that has to wait, and would be as vain in each step.
+func (d *Driver) rest() bool {
+	d.gen.restUntil = d.cfg.Host.Now().Add(reportEvery)
+	d.alarm.set(d.gen.restUntil)
+	return false
 }
 
 // holdsUpLeaver reports whether copying should give way to a leaver's cells.
 func (d *Driver) holdsUpLeaver() bool {
 	g := d.gen
 	return g.running && (g.cutting == nil || !g.cutting.parks) && d.anyNode(func(n *node) bool {
-		return n.hasCells() && n.leaving && g.unbalanced && d.alarm.passed(n.leavingFrom.Add(leaverWait))
+		return n.evacuating() && g.unbalanced && d.alarm.passed(n.leavingFrom.Add(leaverWait))
 	})
 }
 
@@ -141,7 +157,7 @@ func (d *Driver) holdsUpLeaver() bool {
 func (g *generation) await(until func() bool, then func()) { g.until, g.then = until, then }
 
 // undoWith makes the chain one that can be spoiled, from here on.
-func (g *generation) undoWith(undo func()) { g.undo, g.spoiled = undo, false }
+func (g *generation) undoWith(undo func()) { g.undo, g.spoiled, g.short = undo, false, false }
 
 // command gives workers their orders, and has the chain go on with then once each
 // has carried its out or is no longer there. It returns the orders' number.

@@ -109,7 +109,7 @@ func (d *Driver) record(e envelope) error {
 	if unmarked := d.output.unmarked; len(unmarked) > 0 {
 		entry := wire.Writer{entryOutput}
 		unmarked.write(&entry)
-		clear(unmarked)
+		d.output.unmarked = marks{}
 		if err := in.journal.Append(entry, nil); err != nil {
 			return err
 		}

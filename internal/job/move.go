@@ -37,6 +37,8 @@ func (s *shift) give() (bool, error) {
 		switch to := g.gifts[0].To; {
 		case g.inTask:
 			return false, nil
+		case s.halted == s.order.No && g.transfer == nil:
+			s.endBatch(false)
 		case g.batch == nil && g.moved == len(g.gifts[0].Cells):
 			s.endGift()
 		case g.batch == nil:
@@ -109,8 +111,8 @@ func checkRecord(id vnode.ID, record []byte) error {
 	return nil
 }
 
-// endBatch ends the cells if they have moved. If not, the taker is leaving or
-// has failed, and the rest of its gift stays here too.
+// endBatch ends the cells if they have moved. If not, the taker is leaving or has
+// failed, or the order is halted, and the rest of the gift stays here too.
 func (s *shift) endBatch(moved bool) {
 	g, batch := s.giving, s.giving.batch
 	g.batch, g.state, g.transfer = nil, nil, nil

@@ -9,6 +9,10 @@ import (
 // obey takes an order from the driver.
 func (s *shift) obey(o order) {
 	switch o.Kind {
+	case orderHalt:
+		if s.order != nil && s.order.Kind == orderGive {
+			s.halted = s.order.No
+		}
 	case orderPoll:
 		s.poll = o.No
 	case orderReport:
@@ -20,6 +24,10 @@ func (s *shift) obey(o order) {
 
 // carryOut takes the order that is under way as far as it can.
 func (s *shift) carryOut() (err error) {
+	// The last word of a leaver that is in a hurry is its own.
+	if s.worker.hurried && s.order == nil && len(s.residents) == 0 && s.proc.Unburdened() {
+		s.order = &order{Kind: orderRetire}
+	}
 	o := s.order
 	if o == nil {
 		return nil
@@ -89,6 +97,7 @@ func (s *shift) begin(o order) (pursue func() (bool, error), err error) {
 func (s *shift) retire() (bool, error) {
 	if s.toCells.empty() && s.toDriver.empty() && s.courier.empty() {
 		s.proc.Close()
+		s.urgent = true
 	}
 	return false, nil
 }

@@ -58,6 +58,9 @@ func (d *Driver) Recv() (cell.Message, bool) {
 	if d.input.repeating() {
 		d.stopwatch.before = max(d.stopwatch.before, head.clock)
 	}
+	if out.backlog.End()-out.read > maxUnread {
+		d.alarm.set(d.cfg.Host.Now()) // a checkpoint may be waiting
+	}
 	if out.read = next; !d.cfg.Durable {
 		out.backlog.Trim(next)
 	}

@@ -95,7 +95,7 @@ func (d *Driver) speeds() (speeds []float64, measured bool) {
 
 // keepPace begins to move cells off the nodes that would finish last, if it pays.
 func (d *Driver) keepPace() bool {
-	if !d.measured || d.cfg.Spec.NoBalance || d.gen.waiting != "" || !d.alarm.passed(d.nextLook) {
+	if !d.measured || d.gen.waiting != "" || !d.alarm.passed(d.nextLook) || !d.mayLevel() {
 		return false
 	}
 	var placed []int

@@ -26,7 +26,11 @@ func (d *Driver) awaitsStraggler() bool {
 // place begins to bring the generation's cells about, if the nodes can hold them.
 func (d *Driver) place() bool {
 	g, s := d.gen, d.latest
-	if !g.unbalanced || d.input.repeating() || d.awaitsStraggler() || !d.mayPlace() {
+	if d.input.repeating() {
+		g.waiting = fmt.Sprintf("the input of the earlier run, to compare it (%d of %d messages)", d.input.count, d.input.toRepeat)
+		return false
+	}
+	if !g.unbalanced || d.awaitsStraggler() || !d.mayPlace() {
 		return false
 	}
 	placed, short := d.planHomes(capacity)
@@ -152,8 +156,11 @@ func (d *Driver) fallBack() bool {
 	g := d.gen
 	g.waiting = "the nodes that have the rest of its checkpoint: " + g.cause
 	worth := min((d.latest.clock-d.base.clock)/10, maxAbsenteeWait)
-	if d.anyNode((*node).pending) || !d.alarm.passed(g.fitsSince.Add(worth)) {
-		return false
+	if d.anyNode((*node).pending) {
+		worth = maxAbsenteeWait
+	}
+	if !d.alarm.passed(g.fitsSince.Add(worth)) {
+		return d.rest()
 	}
 	d.cfg.Logger.Warn("part of the last checkpoint is lost; going further back", "to", d.base.clock.Round(time.Second))
 	d.latest = d.base

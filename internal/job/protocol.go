@@ -69,8 +69,9 @@ const (
 	orderRetire  orderKind = "retire"  // send all that is left to send, and leave
 )
 
-// These two go beside the others.
+// These go beside the others.
 const (
+	orderHalt   orderKind = "halt"   // give no more cells
 	orderPoll   orderKind = "poll"   // report when idle, for wave No
 	orderReport orderKind = "report" // report now, for wave No
 )
@@ -124,7 +125,9 @@ type standing struct {
 	Done, Wave uint64
 	counters
 	// Open is the worker's balance of the cut that is under way; see cut.go.
-	Open int64
+	// Waited is how long it has waited for handlers.
+	Open   int64
+	Waited time.Duration
 	// Dropped counts the shares that it had no room for, or was asked for in vain.
 	Dropped int
 }

@@ -97,7 +97,7 @@ func (d *Driver) rebalance() bool {
 func (d *Driver) move() {
 	g := d.gen
 	g.unbalanced, g.waiting = false, ""
-	placed, short := d.plan(d.cells, capacity, !d.cfg.Spec.NoBalance)
+	placed, short := d.plan(d.cells, capacity, d.mayLevel())
 	if short > 0 {
 		if g.waiting = "room for a leaver's cells"; d.awaitsStraggler() {
 			g.unbalanced = true
@@ -109,6 +109,12 @@ func (d *Driver) move() {
 		}
 	}
 	d.carryOut(placed)
+}
+
+// mayLevel reports whether cells may move that need not. One of them could be in a
+// long handler, which a leaver has no time for. Its going calls for the next plan.
+func (d *Driver) mayLevel() bool {
+	return !d.cfg.Spec.NoBalance && !d.anyNode(func(n *node) bool { return n.present() && n.leaving })
 }
 
 // carryOut begins to move the cells to where placed has them.
@@ -124,6 +130,7 @@ func (d *Driver) carryOut(placed []int) {
 	if len(orders) == 0 {
 		return
 	}
+	g.newLeaver = false
 	d.reserve(placed, func(ok bool) {
 		if !ok {
 			g.unbalanced = true

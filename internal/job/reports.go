@@ -67,5 +67,7 @@ func (s *shift) report() {
 	w.tell(kindReport, encode(r))
 	s.told, s.greeted, s.urgent = s.standing, true, false
 	s.gave, s.saved = nil, nil
-	clear(s.costly)
+	if len(s.costly) > 0 {
+		s.costly = map[vnode.ID]bool{} // a cleared one would stay as slow to walk
+	}
 }

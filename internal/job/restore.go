@@ -47,11 +47,11 @@ func (d *Driver) restore(placed []int, fromShares bool) {
 func (d *Driver) run() {
 	g := d.gen
 	g.running, g.undo, g.cause, g.waiting, g.unchecked = true, nil, "", "", true
+	if d.started = true; d.stopwatch.since.IsZero() {
+		d.stopwatch.since = d.cfg.Host.Now()
+	}
 	d.handledAtCut = 0
 	d.restartInterval()
-	if d.started = true; d.stopwatch.since.IsZero() {
-		d.stopwatch.since = d.lastCut
-	}
 }
 
 // dealShares adds to the orders who sends each cell to its node, which is that

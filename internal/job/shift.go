@@ -37,6 +37,7 @@ type shift struct {
 	order  *order
 	pursue func() (bool, error)
 	giving *giving
+	halted uint64 // the last order to give that is to end early
 	cut    *cut
 	demand demand
 	copying

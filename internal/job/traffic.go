@@ -65,6 +65,9 @@ func (s *shift) route(e envelope) {
 	case len(away) == 0:
 	case away[0].to == cell.Driver:
 		s.toDriver.add(packet{to: e.destinations(), tag: tagOutput, envelope: e})
+		if s.cut != nil {
+			s.cut.output += e.size()
+		}
 	default:
 		s.toCells.add(packet{to: e.destinations(), tag: tagData, envelope: e})
 	}
@@ -84,7 +87,7 @@ func (s *shift) check() error {
 }
 
 func (s *shift) mayStart() bool {
-	return len(s.ready) > 0 && s.toCells.bytes+s.toDriver.bytes < highWater
+	return len(s.ready) > 0 && s.toCells.bytes+s.toDriver.bytes < highWater && (s.cut == nil || s.cut.output < highWater)
 }
 
 func (s *shift) startHandler() *Task {
@@ -109,6 +112,7 @@ func (s *shift) startHandler() *Task {
 		}
 		if s.cut != nil && out.colour != s.cut.colour {
 			s.Open += s.unhandled() - before
+			s.Waited = s.worker.cfg.Host.Now().Sub(s.cut.began)
 		}
 		s.finish(r, cost)
 	})

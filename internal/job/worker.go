@@ -52,8 +52,9 @@ type Worker struct {
 
 	// listed is set while the job is known to run. When the driver is lost
 	// instead, graceEnd is.
-	listed, leaving bool
-	graceEnd        time.Time
+	listed           bool
+	graceEnd         time.Time
+	leaving, hurried bool
 }
 
 // NewWorker returns a worker that waits for its invitation.
@@ -117,6 +118,13 @@ func (w *Worker) Leave() {
 	} else if s != nil {
 		s.urgent = true
 	}
+}
+
+// Hurry is for a leave that is short of time. Once the node has no cells, it goes
+// without handing its shares on.
+func (w *Worker) Hurry() {
+	w.hurried = true
+	w.step()
 }
 
 // Quit ends a leave that has run out of time. To the job, the node has failed.
@@ -202,6 +210,7 @@ func (w *Worker) invited(f frame) {
 		return
 	}
 	w.endShift()
+	w.memory.set(0) // or the driver would plan without it
 	w.app, w.listed = inv.App, true
 	w.shares.keepOnly(inv.Keep)
 	w.shift = newShift(w, f.to)

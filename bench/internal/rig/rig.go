@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package rig has what the benchmarks share: the binary under test, and readings
-// of its processes.
+// Package rig has what the benchmarks share: the binary under test, its
+// processes, and readings of them.
 package rig
 
 import (
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"time"
@@ -34,10 +35,28 @@ func Build(ctx context.Context) (phx string, remove func(), err error) {
 	return phx, remove, nil
 }
 
+// Main runs a benchmark on a fresh build until it ends or is interrupted, and
+// exits with 1 if it fails.
+func Main(name string, run func(ctx context.Context, phx string) error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, unix.SIGTERM)
+	phx, remove, err := Build(ctx)
+	if err == nil {
+		err = run(ctx, phx)
+		remove()
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		os.Exit(1)
+	}
+}
+
 // Memory returns a process's "Rss" or "Pss" in bytes, or 0 once it has exited.
-func Memory(p *os.Process, kind string) float64 {
-	rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.Pid))
-	_, line, _ := bytes.Cut(rollup, []byte("\n"+kind+":"))
+func Memory(p *os.Process, kind string) float64 { return readBytes(p, "smaps_rollup", kind) }
+
+func readBytes(p *os.Process, file, field string) float64 {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.Pid, file))
+	_, line, _ := bytes.Cut(text, []byte("\n"+field+":"))
 	var kib float64
 	_, _ = fmt.Sscan(string(line), &kib)
 	return kib * 1024

@@ -1,0 +1,190 @@
+//go:build linux
+
+package rig
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/token"
+)
+
+// Cluster starts processes of phx on loopback, with a token of their own.
+type Cluster struct {
+	phx, token string
+	ctx        context.Context
+	kill       context.CancelFunc
+	running    sync.WaitGroup
+}
+
+// NewCluster returns a cluster with no node yet. Its processes are killed when
+// ctx ends, or this process.
+func NewCluster(ctx context.Context, phx string) *Cluster {
+	c := &Cluster{phx: phx, token: token.New()}
+	c.ctx, c.kill = context.WithCancel(ctx)
+	return c
+}
+
+// Token returns the cluster's token.
+func (c *Cluster) Token() string { return c.token }
+
+// Close kills the processes, and waits for them.
+func (c *Cluster) Close() {
+	c.kill()
+	c.running.Wait()
+}
+
+// Process is a running command.
+type Process struct {
+	*os.Process
+	// Exited is closed once the process has ended.
+	Exited chan struct{}
+
+	args           []string
+	stdout, stderr transcript
+	err            error // set before Exited is closed
+}
+
+// Start runs phx with these arguments, on loopback and with its result in JSON.
+func (c *Cluster) Start(args ...string) (*Process, error) {
+	p := &Process{Exited: make(chan struct{}), args: args}
+	cmd := exec.CommandContext(c.ctx, c.phx, append(args, "--json", "--listen", "127.0.0.1:0")...)
+	cmd.Env = append(os.Environ(), token.Env+"="+c.token)
+	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	p.Process = cmd.Process
+	c.running.Go(func() {
+		defer close(p.Exited)
+		p.err = cmd.Wait()
+	})
+	return p, nil
+}
+
+// Wait returns once the process has exited. An error has its log.
+func (p *Process) Wait() error {
+	if <-p.Exited; p.err != nil {
+		return p.blame(p.err)
+	}
+	return nil
+}
+
+func (p *Process) blame(err error) error {
+	return fmt.Errorf("phx %s: %w\n%s", strings.Join(p.args, " "), err, p.stderr.bytes())
+}
+
+// Await returns as soon as the process has written text to standard error.
+func (p *Process) Await(text string) error { return p.await(&p.stderr, text) }
+
+func (p *Process) await(out *transcript, text string) error {
+	for tick, exited := time.Tick(5*time.Millisecond), false; !bytes.Contains(out.bytes(), []byte(text)); {
+		if exited {
+			return p.blame(fmt.Errorf("it ended without printing %q", text))
+		}
+		select {
+		case <-tick:
+		case <-p.Exited:
+			exited = true
+		}
+	}
+	return nil
+}
+
+// Memory returns the process's [Memory] of that kind.
+func (p *Process) Memory(kind string) float64 { return Memory(p.Process, kind) }
+
+// PeakMemory returns the most that the process has had resident, in bytes.
+func (p *Process) PeakMemory() float64 { return readBytes(p.Process, "status", "VmHWM") }
+
+// Result is what `phx run lu` prints.
+type Result struct {
+	Seconds, GFLOPS                float64
+	Digest, Kernel                 string
+	Moves, Checkpoints, Recoveries int
+}
+
+// Result waits for a `phx run lu`, whose solution must have passed.
+func (p *Process) Result() (r Result, err error) {
+	if err := p.Wait(); err != nil {
+		return r, err
+	}
+	err = json.Unmarshal(p.stdout.bytes(), &r)
+	return r, err
+}
+
+// Node is a member of the cluster.
+type Node struct {
+	*Process
+	Name, Addr string
+	token      string
+}
+
+// Join adds a node with one worker. With no seed it founds the cluster.
+func (c *Cluster) Join(seed *Node, flags ...string) (*Node, error) {
+	args := []string{"start", "--workers", "1"}
+	if seed != nil {
+		args = []string{"join", "--workers", "1", "--seed", seed.Addr}
+	}
+	p, err := c.Start(append(args, flags...)...)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.await(&p.stdout, "\n"); err != nil {
+		return nil, err
+	}
+	n := &Node{Process: p, token: c.token}
+	return n, json.Unmarshal(p.stdout.bytes(), n)
+}
+
+// Found starts the cluster's first nodes.
+func (c *Cluster) Found(count int) ([]*Node, error) {
+	var nodes []*Node
+	var seed *Node
+	for range count {
+		n, err := c.Join(seed)
+		if err != nil {
+			return nil, err
+		}
+		nodes, seed = append(nodes, n), n
+	}
+	return nodes, nil
+}
+
+// Status returns what `phx status` would show with the node as its seed.
+func (n *Node) Status(ctx context.Context) (control.Status, error) {
+	status, err := control.Client{Seeds: []string{n.Addr}, Token: n.token}.Status(ctx)
+	if err != nil {
+		return status, n.blame(err)
+	}
+	return status, nil
+}
+
+// transcript is output that can be read while it is written.
+type transcript struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (t *transcript) Write(b []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.data = append(t.data, b...)
+	return len(b), nil
+}
+
+func (t *transcript) bytes() []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.data
+}

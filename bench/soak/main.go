@@ -1,0 +1,132 @@
+//go:build linux
+
+// Soak runs LU jobs back to back on real processes, while every few seconds a
+// node joins, leaves or is killed. Run it inside the checkout:
+//
+//	go run ./bench/soak
+//
+// It exits with 1 if a job fails, hangs or gives another digest than it does in
+// peace, if a leave fails, or if the two nodes that stay throughout grow in
+// memory or goroutines. One of them has only TCP, so that dials to the dead cannot
+// hide a leak there. The seed fixes the sequence of events, though not where in a
+// job they fall.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/phx-grid/phx/bench/internal/rig"
+)
+
+var (
+	duration = flag.Duration("for", 10*time.Minute, "how long to go on")
+	order    = flag.Int("n", 5000, "the order of the matrices")
+	pause    = flag.Duration("pause", 3*time.Second, "the mean time between events")
+	seed     = flag.Uint64("seed", 1, "the seed of the events")
+)
+
+// jobTimeout tells a job that hangs from one that is unlucky.
+const jobTimeout = 3 * time.Minute
+
+// soak is the jobs' side of a run.
+type soak struct {
+	cluster *rig.Cluster
+	stayers []*rig.Node
+	began   time.Time
+}
+
+func main() {
+	flag.Parse()
+	rig.Main("bench/soak", run)
+}
+
+func run(ctx context.Context, phx string) (err error) {
+	if *order < 1 || *pause <= 0 {
+		return errors.New("-n and -pause must be above 0")
+	}
+	folder, err := os.MkdirTemp("", "phx-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(folder) }() // it is under the system's temporary folder
+	s := &soak{cluster: rig.NewCluster(ctx, phx)}
+	defer s.cluster.Close()
+	first, err := s.cluster.Join(nil, "--name", "tcp+quic")
+	if err != nil {
+		return err
+	}
+	second, err := s.cluster.Join(first, "--name", "tcp", "--links", "tcp")
+	if err != nil {
+		return err
+	}
+	s.stayers = []*rig.Node{first, second}
+	trends := []trend{{quic: true}, {}}
+	digests := make([]string, 2)
+	for system := range digests {
+		r, err := s.solve(system)
+		if err != nil {
+			return err
+		}
+		digests[system] = r.Digest
+	}
+
+	s.began = time.Now()
+	churning, stop := context.WithTimeout(ctx, *duration)
+	defer stop()
+	group, churning := errgroup.WithContext(churning)
+	group.Go(func() error { return s.churn(churning, group) })
+	policies := [][]string{{"--checkpoint-every=1s"}, nil, {"--checkpoint-every=1s", "--checkpoint-dir", folder}}
+	group.Go(func() error {
+		for job := 0; churning.Err() == nil; job++ {
+			system := job % len(digests)
+			r, err := s.solve(system, policies[job%len(policies)]...)
+			if err != nil {
+				return err
+			}
+			if r.Digest != digests[system] {
+				return fmt.Errorf("job %d has the digest %s, and in peace %s", job+1, r.Digest, digests[system])
+			}
+			for i, n := range s.stayers {
+				if err := trends[i].sample(ctx, n); err != nil {
+					return err
+				}
+			}
+			s.logf("job %d is right: %.1f s, %d moves, %d checkpoints, %d recoveries; the stayers have %v",
+				job+1, r.Seconds, r.Moves, r.Checkpoints, r.Recoveries, trends)
+		}
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, t := range trends {
+		err = errors.Join(err, t.judge(os.Stdout, s.stayers[i].Name))
+	}
+	return err
+}
+
+func (s *soak) logf(format string, args ...any) {
+	fmt.Printf("%6.1f  %s\n", time.Since(s.began).Seconds(), fmt.Sprintf(format, args...))
+}
+
+// solve runs one job. Each system has a layout of its own.
+func (s *soak) solve(system int, flags ...string) (rig.Result, error) {
+	k := strconv.Itoa(system + 1)
+	args := []string{"run", "lu", "--n", strconv.Itoa(*order), "--rand", k, "--row-classes", k, "--seed", s.stayers[0].Addr}
+	driver, err := s.cluster.Start(append(args, flags...)...)
+	if err != nil {
+		return rig.Result{}, err
+	}
+	// SIGQUIT puts the stacks of its goroutines into the error.
+	defer time.AfterFunc(jobTimeout, func() { _ = driver.Signal(syscall.SIGQUIT) }).Stop()
+	return driver.Result()
+}

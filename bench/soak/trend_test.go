@@ -1,0 +1,26 @@
+//go:build linux
+
+package main
+
+import (
+	"io"
+	"testing"
+)
+
+func TestALeakInEachJobIsNoticed(t *testing.T) {
+	for _, c := range []struct {
+		jobs            int
+		mib, goroutines float64 // lost in each job
+		flat            bool
+	}{{60, 0, 0, true}, {60, 2, 0, false}, {60, 0, 1, false}, {2, 0, 0, false}} {
+		var node trend
+		for job := range c.jobs {
+			noise := float64(job % 4 * 5)
+			node.mib = append(node.mib, 80+3*noise+c.mib*float64(job))
+			node.goroutines = append(node.goroutines, 30+noise+c.goroutines*float64(job))
+		}
+		if err := node.judge(io.Discard, "a"); (err == nil) != c.flat {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}

@@ -5,6 +5,11 @@
 // network namespaces. They need Linux, root, iproute2 and nftables, and skip
 // without them unless PHX_TEST_NETNS is "required".
 //
+// A worker that a test stops is continued once it has been declared failed. For
+// a longer stop:
+//
+//	go test ./e2e -run TestAStoppedWorkerReturnsToWork -stop-for 60s
+//
 // Each test has a home folder and a token of its own, and ends every process
-// that it started.
+// that it started. On Linux they also die with the test binary.
 package e2e

@@ -69,12 +69,11 @@ func holdUps(name string, jobs []control.Job) string {
 		}
 		for _, n := range j.Nodes {
 			if n.Name == name {
-				tie := fmt.Sprintf("it has %d cells of job %s", n.Cells, j.ID)
-				if j.Waiting != "" {
-					tie += ", which is " + waitingNote(j.Waiting)
-				}
-				ties = append(ties, tie)
+				ties = append(ties, fmt.Sprintf("it has %d cells of job %s", n.Cells, j.ID))
 			}
+		}
+		if j.Waiting != "" {
+			ties = append(ties, fmt.Sprintf("job %s is %s", j.ID, waitingNote(j.Waiting)))
 		}
 	}
 	return cmp.Or(strings.Join(ties, "; "), "its log says what it waits for")

@@ -33,7 +33,8 @@ type progressView struct {
 	folder  string        // of the checkpoints, until one has been seen there
 	samples []sample      // those within rateWindow, and one before
 	shown   cell.Progress // the last one
-	stalled bool          // no work has been seen since a recovery began
+	started bool
+	stalled bool // no work has been seen since a recovery began
 
 	// What a log was last told.
 	lineAt      time.Time
@@ -90,15 +91,18 @@ func (v *progressView) news(p cell.Progress, format string, args ...any) {
 // tellNodes prints a line for each node that has come or gone. Nodes are listed
 // in order of arrival, so their places identify them where names repeat.
 func (v *progressView) tellNodes(p cell.Progress) {
-	known := v.shown.Nodes
-	if len(known) == 0 && len(p.Nodes) > 0 {
-		v.console.printf("job %s runs on %s", p.Job, countNodes(len(p.Nodes)))
+	starts := !v.started
+	if starts && (p.Waiting != "" || len(p.Nodes) == 0) {
+		return
+	}
+	if v.started = true; starts {
+		v.console.printf("job %s runs on %s", p.Job, countNodes(present(p)))
 	}
 	for i, n := range p.Nodes {
 		var was cell.NodeReport
-		if i < len(known) {
-			was = known[i]
-		} else if len(known) > 0 {
+		if i < len(v.shown.Nodes) {
+			was = v.shown.Nodes[i]
+		} else if !starts {
 			v.news(p, "+ %s joined", n.Name)
 		}
 		switch {
@@ -164,20 +168,24 @@ func (v *progressView) summary(p cell.Progress) string {
 	if p.Waiting != "" {
 		return waitingNote(p.Waiting)
 	}
-	present := 0
-	for _, n := range p.Nodes {
-		if !n.Left && !n.Failed {
-			present++
-		}
-	}
 	first, last := v.samples[0], v.samples[len(v.samples)-1]
 	if last.done <= first.done || !last.at.After(first.at) {
-		return countNodes(present)
+		return countNodes(present(p))
 	}
 	rate := (last.done - first.done) / last.at.Sub(first.at).Seconds()
 	scaled, prefix := humanize.ComputeSI(rate)
 	left := time.Duration(min(max(0, p.Total-p.Done)/rate, 1e9)+1) * time.Second
-	return fmt.Sprintf("%.1f %s%s/s on %s, %v left", scaled, prefix, p.Unit, countNodes(present), left)
+	return fmt.Sprintf("%.1f %s%s/s on %s, %v left", scaled, prefix, p.Unit, countNodes(present(p)), left)
+}
+
+// present counts the nodes that work on the job now.
+func present(p cell.Progress) (count int) {
+	for _, n := range p.Nodes {
+		if !n.Left && !n.Failed {
+			count++
+		}
+	}
+	return count
 }
 
 func waitingNote(what string) string { return "waiting for " + what }

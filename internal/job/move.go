@@ -89,12 +89,16 @@ func (s *shift) encodeBatch() {
 	var state wire.Writer
 	state.Uint(uint64(batch[0].colour))
 	state.Count(len(batch))
-	counters := make([][]byte, len(batch))
+	counters, expected := make([][]byte, len(batch)), int64(0)
 	for i, r := range batch {
 		counters[i] = r.counters()
+		expected += r.cost.Bytes + int64(len(counters[i])) + letterSize
 	}
 	g.inTask = true
 	s.chore(batch, func() (err error) {
+		if len(batch) > 1 { // or each cell would have those before it copied again
+			state = slices.Grow(state, int(min(expected, 2*batchBytes)))
+		}
 		for i, r := range batch {
 			if state, err = r.appendCell(append(state, counters[i]...)); err != nil {
 				return err

@@ -36,6 +36,7 @@ type jobLoad struct {
 
 	crews    []*crew // by node
 	driver   *driver
+	cut      spiedCut
 	attempts int
 	saved    checkpoint.File
 
@@ -167,7 +168,7 @@ func (j *jobLoad) receive(n, from *node, head, body []byte) {
 	case err != nil:
 		j.violate(onceInOrder, "%v cannot read a frame from %v: %v", n, from, err)
 	case !forDriver:
-		j.spyOnOrder(n, head)
+		j.spyOnOrder(n, id, head)
 		j.crews[n.index].receive(id, invitation, from, head, body)
 	case j.drivenFrom(n) && j.driver.id == id:
 		j.spyOnReport(from, head)

@@ -90,7 +90,7 @@ func (c *crew) hire(id string, driver *node) worker {
 	w := job.NewWorker(job.WorkerConfig{
 		Host: h, Job: id, Driver: driver.id, Zone: c.zone,
 		Workers: c.cores, Memory: c.budget, Limits: c.load.limits, Logger: c.load.logger(c.node),
-		App: func(string) (cell.App, bool) { return c.app(), true },
+		App: func(string) (cell.App, bool) { return c.app(id), true },
 	})
 	h.tick = func() {
 		w.Tick()
@@ -163,7 +163,7 @@ func (j *jobLoad) perform(n *node, t *job.Task, then func()) {
 	})
 }
 
-func (c *crew) app() cell.App {
+func (c *crew) app(jobID string) cell.App {
 	a := c.load.app
 	return cell.App{Name: "test", Plan: func([]byte) (cell.Plan, error) {
 		return cell.Plan{
@@ -171,7 +171,7 @@ func (c *crew) app() cell.App {
 			Cost: func(vnode.ID) cell.Cost { return a.cost(0) },
 			New: func(id vnode.ID) cell.Cell {
 				c.open++
-				return &watchedCell{testCell: testCell{app: a, id: id}, crew: c}
+				return &watchedCell{testCell: testCell{app: a, id: id}, crew: c, job: jobID}
 			},
 		}, nil
 	}}
@@ -182,6 +182,7 @@ func (c *crew) app() cell.App {
 type watchedCell struct {
 	testCell
 	crew   *crew
+	job    string
 	closed bool
 }
 
@@ -194,6 +195,14 @@ func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
 		j.cellErr = err
 	}
 	return nil
+}
+
+func (c *watchedCell) AppendBinary(b []byte) ([]byte, error) {
+	c.mustBeOpen()
+	if o := &c.crew.order; o.job == c.job {
+		o.encoded = append(o.encoded, new(c.testCell))
+	}
+	return c.testCell.AppendBinary(b)
 }
 
 func (c *watchedCell) Close() error {

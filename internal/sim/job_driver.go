@@ -32,7 +32,7 @@ func (j *jobLoad) startDriver(n *node) {
 	var err error
 	d.Driver, err = job.NewDriver(job.DriverConfig{
 		Host: h, Job: d.id, Node: n.id, Limits: j.limits, Logger: j.logger(n),
-		Spec:  cell.Spec{App: j.crews[n.index].app(), Options: j.options},
+		Spec:  cell.Spec{App: j.crews[n.index].app(d.id), Options: j.options},
 		Store: d.store, Durable: j.durable, Resume: j.saved,
 	})
 	if err != nil {

@@ -29,7 +29,7 @@ var situations = []string{
 	"sender blocked", "transfer", "message waited for a holder", "message outlived its sender's leave",
 	"messages undelivered", "registrar failed", "holders on two sides", "weaker side dissolved",
 
-	"cells moved", "copies handed on", "copy that did not fit", "disk failed", "job parked", "leave out of time",
+	"cells moved", "copies handed on", "whole cut checked", "copy that did not fit", "disk failed", "job parked", "leave out of time",
 	"recovery from memory", "recovery from disk", "recovery from the input", "driver crashed", "resumed job finished",
 	"crash beside a move", "crash of a worker in a move", "crash of a worker in a checkpoint", "crash of a worker in a recovery",
 }

@@ -173,7 +173,9 @@ func (p *process) step() {
 	}
 	p.checkHoldings()
 	if news.Receipts {
-		p.node.after(receiptDelay, func() { p.whenIn(p.SendReceipts) })
+		s := p.load
+		late := s.upTo(pick(s.world, 0, 20*s.latency)) // so that no rule can rely on the timer
+		p.node.after(receiptDelay+late, func() { p.whenIn(p.SendReceipts) })
 	}
 	if ended, err := p.Ended(); ended {
 		p.checkEnd(err)

@@ -1,8 +1,8 @@
 package sim
 
 // Moves, checkpoints and recoveries are brief, and faults at random times would
-// seldom meet them. So the simulator reads the driver's orders as they arrive. No
-// check depends on that, and if their form changes, the coverage test tells.
+// seldom meet them. So the simulator reads the driver's orders as they arrive, and
+// the workers' reports. If their form changes, the test of coverage tells.
 
 import (
 	"bytes"
@@ -15,6 +15,16 @@ type spiedOrder struct {
 	Kind  string
 	No    uint64
 	Gifts []struct{}
+
+	job     string
+	encoded []*testCell // copies of the cells as they were encoded under it, in order
+}
+
+// spiedCut is the cells that have been saved for one checkpoint.
+type spiedCut struct {
+	job   string
+	no    uint64
+	cells [maxCells]*testCell
 }
 
 // phases names what the orders are part of.
@@ -40,8 +50,8 @@ func numberIn(object []byte, field string) (n uint64) {
 	return n
 }
 
-func (j *jobLoad) spyOnOrder(n *node, head []byte) {
-	var o spiedOrder
+func (j *jobLoad) spyOnOrder(n *node, id string, head []byte) {
+	o := spiedOrder{job: id}
 	text := jsonIn(head, "Kind")
 	if text == nil || json.Unmarshal(text, &o) != nil {
 		return
@@ -99,7 +109,10 @@ func (j *jobLoad) spyOnReport(from *node, head []byte) {
 		return
 	}
 	j.note("%v reports: %s", from, text)
-	if numberIn(text, "Done") >= c.order.No {
+	if done := numberIn(text, "Done"); c.order.job == j.driver.id && done >= c.order.No {
+		if c.order.Kind == "cut" && done == c.order.No {
+			j.checkCut(c.order)
+		}
 		c.order = spiedOrder{}
 	}
 	if numberIn(text, "Dropped") > 0 {
@@ -107,6 +120,28 @@ func (j *jobLoad) spyOnReport(from *node, head []byte) {
 	}
 	if strings.Contains(j.driver.Progress().Waiting, "park") {
 		j.reach("job parked")
+	}
+}
+
+// checkCut adds one worker's cells to a checkpoint, and sees that no cell has had a
+// message which its sender has yet to send. Few checkpoints are tried by a crash.
+func (j *jobLoad) checkCut(o spiedOrder) {
+	if j.cut.job != o.job || j.cut.no != o.No {
+		j.cut = spiedCut{job: o.job, no: o.No}
+	}
+	for _, c := range o.encoded {
+		j.cut.cells[c.id] = c
+	}
+	saved := filter(j.cut.cells[:], func(c *testCell) bool { return c != nil })
+	for _, to := range saved {
+		for _, from := range saved {
+			if got, sent := to.Got[from.id], from.Sent[to.id]; got > sent {
+				j.violate(crashesTold, "a checkpoint has cell %d with %d messages from cell %d, which has sent %d", to.id, got, from.id, sent)
+			}
+		}
+	}
+	if len(saved) == int(j.app.cells()) {
+		j.reach("whole cut checked")
 	}
 }
 

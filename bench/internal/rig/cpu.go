@@ -1,0 +1,41 @@
+//go:build linux
+
+package rig
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// TwoCPUs returns the first two CPUs that this thread may run on.
+func TwoCPUs() (cpus [2]int, err error) {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return cpus, err
+	}
+	if allowed.Count() < 2 {
+		return cpus, errors.New("the benchmark needs two CPUs")
+	}
+	for cpu, found := 0, 0; found < len(cpus); cpu++ {
+		if allowed.IsSet(cpu) {
+			cpus[found] = cpu
+			found++
+		}
+	}
+	return cpus, nil
+}
+
+// Pin confines this thread, and the processes that it starts from now on. The
+// goroutine must be locked to its thread.
+func Pin(cpus ...int) error {
+	var set unix.CPUSet
+	for _, cpu := range cpus {
+		set.Set(cpu)
+	}
+	if err := unix.SchedSetaffinity(0, &set); err != nil {
+		return fmt.Errorf("pin to CPUs %v: %w", cpus, err)
+	}
+	return nil
+}

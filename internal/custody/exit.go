@@ -192,14 +192,25 @@ func (p *Process) postponeBequest(c *correspondent) {
 // adopt none: the leaver sees us leave, and turns elsewhere. Until then a
 // leaver always has room, or two full ones could wait for each other.
 func (p *Process) adoptBequests() bool {
-	full := p.outbox.bytes >= p.limits.Total && p.exit.phase < closing
-	if len(p.exit.bequests) == 0 || p.exit.phase >= sealed || full {
+	if len(p.exit.bequests) == 0 || p.exit.phase >= sealed || p.exit.phase < closing && p.fullAsHeir() {
 		return false
 	}
 	c := p.exit.bequests[0]
 	p.adopt(c)
 	p.sendReceipts(c)
 	return true
+}
+
+// fullAsHeir leaves out the messages for leavers' own addresses. They may stay
+// unread until the leaver has gone, so it must not wait for their room.
+func (p *Process) fullAsHeir() bool {
+	bytes := p.outbox.bytes
+	for key, a := range p.outbox.accounts {
+		if m := p.log.Member(key.holder); key.own && m != nil && m.Leaving {
+			bytes -= a.bytes
+		}
+	}
+	return bytes >= p.limits.Total
 }
 
 // adopt takes into our care all that we have from c. Its unread copies become

@@ -142,3 +142,19 @@ func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
 		t.Fatalf("%d frames of a failed process wait, error %v", len(p.early), err)
 	}
 }
+
+func TestAnHeirThatIsFullOfTheLeaversOwnMailLetsItGo(t *testing.T) {
+	id := interval.Range(0, 1)
+	w, heir, leaver := pair(t, id)
+	heir.Send(heir.Self(), interval.Range(leaver.Self(), leaver.Self()+1), 0, make([]byte, w.limits.Total))
+	w.send(leaver, id)
+	leaver.Close()
+	w.step(leaver)
+	w.settle()
+	if ended, err := leaver.Ended(); !ended || err != nil {
+		t.Fatalf("the leaver has ended: %t, with %v", ended, err)
+	}
+	if !w.recv(heir, Match{}) {
+		t.Fatal("the heir does not have the leaver's message")
+	}
+}

@@ -69,12 +69,17 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 		return nil, d.blame(fmt.Errorf("the solution overflows double precision: %s", adviceScale))
 	}
 
+	kernels, err := d.census(ctx)
+	if err != nil {
+		return nil, err
+	}
+
 	n := float64(d.n)
 	result := &Result{
 		N: d.n, X: x, Seconds: seconds, GFLOPS: (2*n*n*n/3 + 3*n*n/2) / seconds / 1e9,
 		Residual: residual(final.products[0].signed, x, b, norm(rowSums.absolute)),
 		Digest:   fmt.Sprintf("%x", sha256.Sum256(bytesOf(x))),
-		Kernel:   final.kernels.String(),
+		Kernel:   kernels.String(),
 	}
 	result.Passed = result.Residual < tolerance
 	return result, nil

@@ -3,7 +3,7 @@
 //
 // The matrix is spread over cells, and no node holds the whole of it unless it
 // is the only one. There is no barrier: each task runs once its inputs are
-// there. Among nodes with the same kernel, x has the same bits whichever node
+// there. On x86-64 with AVX2 and on arm64, x has the same bits whichever node
 // ran what. Every solution is checked against the original A.
 package lu
 
@@ -55,8 +55,8 @@ type Result struct {
 	Passed   bool
 	// Digest is the SHA-256 of X as little-endian doubles, in hexadecimal.
 	Digest string
-	// Kernel names the arithmetic that the nodes used: "avx2", "gonum", or
-	// "avx2+gonum" if they differed.
+	// Kernel names the arithmetic that the nodes used: "avx512", "avx2", "neon"
+	// or "gonum", joined by "+" if they differed.
 	Kernel string
 	cell.Report
 }

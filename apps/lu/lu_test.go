@@ -112,6 +112,30 @@ func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
 	}
 }
 
+func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
+	l, _ := newLayout(103, 5, 4)
+	for class := range l.classes {
+		s, want := newStack(l, kernel.Best(), l.id(class, l.steps)), 0
+		for step := range l.steps {
+			if got := s.columnWork(step); got != float64(want) {
+				t.Fatalf("class %d, %d steps: the work is %v, want %d", class, step, got, want)
+			}
+			want += l.block * (2*l.rows(class) - l.rowsAbove(class, step) - l.rowsAbove(class, step+1))
+		}
+	}
+}
+
+// This one digest must come out on x86-64 with AVX2 or AVX-512, and on arm64.
+func TestEveryProcessorGivesTheSameBits(t *testing.T) {
+	if kernel.Best() == (kernel.Gonum{}) {
+		t.Skip("gonum rounds in its own way")
+	}
+	const want = "89d43ed7af5fe68b2b22524e66134cdb334c9dd0e23b6276db5fec22723b4331"
+	if r := solve(t, &shuffler{orderly: true}, Config{N: 203, Seed: 1, Block: 56, RowClasses: 2}); r.Digest != want {
+		t.Errorf("the digest with %s is %s, want %s", r.Kernel, r.Digest, want)
+	}
+}
+
 func TestResultNamesTheKernelsThatWorked(t *testing.T) {
 	for _, kernels := range [][]kernel.Kernel{{kernel.Gonum{}}, {kernel.Best()}, {kernel.Gonum{}, kernel.Best()}} {
 		want := kernels[0].Kind() | kernels[len(kernels)-1].Kind()

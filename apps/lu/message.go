@@ -18,6 +18,7 @@ const (
 	kindGenerate // driver → cell: become the random matrix of this seed
 	kindEntries  // driver → cell: add these entries
 	kindProduct  // driver → along a class → driver: a product
+	kindCensus   // driver → along each class → the last column → driver: the kernels
 	kindAck      // cell → a later panel: this cell is through the step
 
 	// A cell takes these one by one, in this order within a step.

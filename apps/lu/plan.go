@@ -83,24 +83,35 @@ func (l layout) overhead() int64 {
 	return 2 * live // messages are on the heap, which grows to twice what is live
 }
 
-// Cost counts the floating-point operations that are left, taking the classes
-// to share each step equally.
+// Cost counts the floating-point operations that are left.
 func (s *stack) Cost() cell.Cost {
 	cost := cell.Cost{Bytes: s.cellBytes(s.class, s.col)}
 	if s.await == kindNone {
 		return cost
 	}
-	n, width := float64(s.n), float64(s.width(s.col))
-	// Eliminating column t takes 2·(n−t) operations in each of the cell's columns.
-	from, to := min(float64(s.step*s.block), n), min(float64(s.col*s.block), n)
+	width := float64(s.width(s.col))
 	if s.await != kindX && s.await != kindY {
-		cost.Work = width * (to - from) * (2*n - from - to) / float64(s.classes)
+		cost.Work = width * (s.columnWork(s.col) - s.columnWork(s.step))
 		if s.holdsDiagonal() {
-			cost.Work += width * width * (n - to - width/3)
+			cost.Work += width * width * (float64(s.n-s.col*s.block) - width/3)
 		}
 	}
 	if s.col < s.steps {
 		cost.Work += 2 * rhsWidth * width * float64(s.rowsAbove(s.class, s.col+1))
 	}
 	return cost
+}
+
+// columnWork counts the operations of the first steps on one of the cell's columns.
+// In a step, each of its rows below the diagonal tile takes 2·block, and each in
+// that tile half as many.
+func (s *stack) columnWork(steps int) float64 {
+	steps = min(steps, s.steps-1) // the last touches only the right-hand sides
+	// The class has its first tile in step s.class, and then one in every s.classes.
+	since := max(0, steps-s.class)
+	tiles := ceilDiv(since, s.classes)
+	passed := float64(tiles) * (float64(since) - float64((tiles-1)*s.classes)/2) // summed over the steps
+	block := float64(s.block)
+	below := float64(steps)*float64(s.rows(s.class)) - passed*block
+	return block * (2*below + float64(tiles)*block)
 }

@@ -22,26 +22,24 @@ type product struct{ signed, absolute []float64 }
 type survey struct {
 	products []product // one for each vector
 	// colMax has the largest magnitude in each column.
-	colMax  []float64
-	kernels kernel.Kinds
+	colMax []float64
 }
 
 // tally is the survey of one class so far, and the vectors, as a message.
 type tally struct {
-	data    []float64
-	kernels *float64
-	colMax  []float64
+	data   []float64
+	colMax []float64
 	// These have a row for each vector.
 	vectors, signed, absolute kernel.Matrix
 }
 
 // viewTally finds the fields in data, which has the length that newTally gave it.
 func (l layout) viewTally(class int, data []float64) tally {
-	rows, rest := l.rows(class), data[1+l.n:]
+	rows, rest := l.rows(class), data[l.n:]
 	count := len(rest) / (l.n + 2*rows)
 	vectors, sums := rest[:count*l.n], rest[count*l.n:]
 	return tally{
-		data: data, kernels: &data[0], colMax: data[1 : 1+l.n],
+		data: data, colMax: data[:l.n],
 		vectors:  kernel.Dense(vectors, l.n),
 		signed:   kernel.Dense(sums[:count*rows], rows),
 		absolute: kernel.Dense(sums[count*rows:], rows),
@@ -49,7 +47,7 @@ func (l layout) viewTally(class int, data []float64) tally {
 }
 
 func (l layout) newTally(class int, vectors [][]float64) tally {
-	t := l.viewTally(class, make([]float64, 1+l.n+len(vectors)*(l.n+2*l.rows(class))))
+	t := l.viewTally(class, make([]float64, l.n+len(vectors)*(l.n+2*l.rows(class))))
 	for i, v := range vectors {
 		copy(t.vectors.Row(i), v)
 	}
@@ -92,7 +90,6 @@ func (d driver) multiply(ctx context.Context, vectors ...[]float64) (survey, err
 }
 
 func (s *survey) merge(l layout, class int, t tally) {
-	s.kernels |= kernel.Kinds(*t.kernels)
 	for j, size := range t.colMax {
 		s.colMax[j] = max(s.colMax[j], size)
 	}
@@ -108,7 +105,6 @@ func (s *survey) merge(l layout, class int, t tally) {
 // work it is there to check.
 func (s *stack) multiply(ctx cell.Context, data []byte) {
 	t := s.viewTally(s.class, slices.Clone(view[float64](data)))
-	*t.kernels = float64(kernel.Kinds(*t.kernels) | s.used)
 	first := s.col * s.block
 	for i := range s.tiles.Rows {
 		row := s.tiles.Row(i)

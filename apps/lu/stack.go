@@ -24,7 +24,8 @@ type stack struct {
 
 	step  int
 	await kind
-	acks  int
+	// acks counts those that a panel has got, or the classes in a census.
+	acks int
 	// used records the kernels that have done the cell's arithmetic.
 	used kernel.Kinds
 	// incoming has the moves of this step whose rows are still to arrive.
@@ -76,6 +77,8 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 		s.add(view[entry](msg.Data))
 	case kindProduct:
 		s.multiply(ctx, msg.Data)
+	case kindCensus:
+		s.count(ctx, kernel.Kinds(msg.Data[0]))
 	case kindAck:
 		s.acks++
 		s.factorIfReady(ctx)
@@ -104,9 +107,7 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 	return nil
 }
 
-// arithmetic returns the kernel, and notes that it was used. The note is part of
-// the job's output, which a recovery must repeat, so a cell that only passes
-// through a node must not change it.
+// arithmetic returns the kernel, and notes that it was used.
 func (s *stack) arithmetic() kernel.Kernel {
 	s.used |= s.kernel.Kind()
 	return s.kernel

@@ -4,26 +4,23 @@
 
 package kernel
 
-// update6 subtracts A·B from a row of tiles of C, each as high as the name says
-// and 8 wide. B is one strip of k×8 for each tile. k and tiles must be positive.
-//
 //go:noescape
-func update6(k int, tiles int, a *float64, lda int, b *float64, c *float64, ldc int)
+func multiplyAVX2(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
 
-// update1 subtracts A·B from a row of tiles of C, each as high as the name says
-// and 8 wide. B is one strip of k×8 for each tile. k and tiles must be positive.
-//
 //go:noescape
-func update1(k int, tiles int, a *float64, lda int, b *float64, c *float64, ldc int)
+func multiplyAVX512x32(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
 
-// solve6 replaces the 6×8 strip X by L⁻¹·X, where L is unit lower triangular.
-//
 //go:noescape
-func solve6(l *float64, ldl int, x *float64)
+func multiplyAVX512x24(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
 
-// eliminate replaces each row of the strip X by keep∘row − (row[col]/pivot)·u.
-// It returns the first of the rows that are then largest in column next, where
-// NaN counts as largest. rows must be positive.
-//
 //go:noescape
-func eliminate(x *float64, rows int, col int, next int, pivot float64, keep *[8]float64, u *[8]float64) int
+func multiplyAVX512x16(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
+
+//go:noescape
+func multiplyAVX512x8(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
+
+//go:noescape
+func solveAVX2(lines int, l *float64, ldl int, x *float64, ldx int)
+
+//go:noescape
+func eliminateAVX2(x *float64, ldx int, rows int, col int, next int, pivot float64, keep *[8]uint64, u *[8]float64) int

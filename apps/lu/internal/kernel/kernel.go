@@ -27,18 +27,29 @@ type Kernel interface {
 	Factor(a Matrix, swaps []int)
 }
 
+// Best returns the fastest kernel that this processor runs. All but [Gonum] give
+// the same bits.
+func Best() Kernel {
+	if kernels := native(); len(kernels) > 0 {
+		return kernels[0]
+	}
+	return Gonum{}
+}
+
 // Kinds is a set of implementations.
 type Kinds uint8
 
 const (
 	kindAVX2 Kinds = 1 << iota
 	kindGonum
+	kindAVX512
+	kindNEON
 )
 
 // String names the implementations, as in "avx2+gonum".
 func (k Kinds) String() string {
 	var names []string
-	for bit, name := range []string{"avx2", "gonum"} {
+	for bit, name := range []string{"avx2", "gonum", "avx512", "neon"} {
 		if k&(1<<bit) != 0 {
 			names = append(names, name)
 		}
@@ -79,7 +90,8 @@ func SolveUpper(u, b Matrix) {
 		for j := range row {
 			sum := row[j]
 			for p := i + 1; p < b.Rows; p++ {
-				sum -= coefficients[p] * b.Data[p*b.Stride+j]
+				// The conversion forbids fusing, which only some compilations would do.
+				sum -= float64(coefficients[p] * b.Data[p*b.Stride+j])
 			}
 			// BLAS multiplies by the reciprocal, which a tiny pivot overflows.
 			row[j] = sum / coefficients[i]

@@ -44,47 +44,63 @@ func clone(m Matrix) Matrix {
 	return m
 }
 
-func expect(t *testing.T, what string, got guarded, want Matrix) {
-	t.Helper()
-	if !got.intact() {
-		t.Fatalf("%s: wrote beyond the matrix", what)
+// kernels returns all that this processor runs.
+func kernels() (all []Kernel) {
+	for _, k := range native() {
+		all = append(all, k)
 	}
-	for i := 0; !want.empty() && i < want.Rows; i++ {
-		for j, w := range want.Row(i) {
-			if g := got.Row(i)[j]; !(math.Abs(g-w) <= 1e-10*max(1, math.Abs(w))) {
-				t.Fatalf("%s: (%d, %d) is %v, want %v", what, i, j, g, w)
-			}
+	return append(all, Gonum{})
+}
+
+// compare has each kernel do an operation to m. The twin must come close to
+// gonum, and each kernel in assembly must give the twin's very bits.
+func compare(t *testing.T, what string, m guarded, op func(k Kernel, m Matrix)) {
+	t.Helper()
+	before := slices.Clone(m.buffer)
+	result := func(k Kernel) []float64 {
+		copy(m.buffer, before)
+		if op(k, m.Matrix); !m.intact() {
+			t.Fatalf("%s: kernel %q wrote beyond the matrix", what, k.Kind())
+		}
+		return slices.Clone(m.buffer)
+	}
+	same := func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
+	exact := result(twin)
+	for i, want := range result(Gonum{}) {
+		if math.Float64bits(want) != guardBits && !(math.Abs(exact[i]-want) <= 1e-10*max(1, math.Abs(want))) {
+			t.Fatalf("%s: the twin has %v where gonum has %v", what, exact[i], want)
+		}
+	}
+	for _, k := range native() {
+		if !slices.EqualFunc(result(k), exact, same) {
+			t.Fatalf("%s: %v differs from its twin", what, k.Kind())
 		}
 	}
 }
 
-func TestUpdateMatchesGonum(t *testing.T) {
+func TestUpdate(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	for _, m := range []int{0, 1, 5, 6, 7, 12, 17} {
-		for _, n := range []int{0, 1, 7, 8, 9, 24, 31, 265} {
-			for _, k := range []int{0, 1, 3, 4, 5, 8, 259} {
-				a, b, c := random(rng, m, k), random(rng, k, n), random(rng, m, n)
-				want := clone(c.Matrix)
-				Gonum{}.Update(want, a.Matrix, b.Matrix)
-				Best().Update(c.Matrix, a.Matrix, b.Matrix)
-				expect(t, fmt.Sprintf("%d×%d×%d", m, n, k), c, want)
+		for _, n := range []int{0, 1, 7, 8, 9, 16, 24, 31, 88, 265} {
+			for _, k := range []int{0, 1, 5, 23, 24, 25, 48, 259} {
+				a, b := random(rng, m, k), random(rng, k, n)
+				compare(t, fmt.Sprintf("%d×%d×%d", m, n, k), random(rng, m, n), func(k Kernel, c Matrix) {
+					k.Update(c, a.Matrix, b.Matrix)
+				})
 			}
 		}
 	}
 }
 
-func TestSolveLowerMatchesGonum(t *testing.T) {
+func TestSolveLower(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
-	for _, m := range []int{0, 1, 2, 5, 6, 7, 12, 13, 47, 100} {
-		for _, n := range []int{0, 1, 7, 8, 9, 35} {
-			l, b := random(rng, m, m), random(rng, m, n)
+	for _, m := range []int{0, 1, 2, 5, 6, 7, 12, 13, 48, 100} {
+		for _, n := range []int{0, 1, 7, 8, 9, 16, 35, 88} {
+			l := random(rng, m, m)
 			for i := range m {
 				copy(l.Row(i)[i:], slices.Repeat([]float64{math.NaN()}, m)) // not part of L
 			}
-			want := clone(b.Matrix)
-			Gonum{}.SolveLower(l.Matrix, want)
-			Best().SolveLower(l.Matrix, b.Matrix)
-			expect(t, fmt.Sprintf("%d×%d", m, n), b, want)
+			compare(t, fmt.Sprintf("%d×%d", m, n), random(rng, m, n), func(k Kernel, b Matrix) { k.SolveLower(l.Matrix, b) })
 		}
 	}
 }
@@ -106,25 +122,36 @@ func TestSolveUpperMultipliesBack(t *testing.T) {
 	}
 }
 
-func TestFactorMatchesGonum(t *testing.T) {
+func TestFactor(t *testing.T) {
 	rng := rand.New(rand.NewPCG(4, 4))
-	for _, size := range [][2]int{{1, 1}, {2, 1}, {2, 2}, {8, 8}, {9, 8}, {9, 9}, {40, 7}, {33, 33}, {100, 48}, {150, 101}, {9000, 11}} {
-		a := random(rng, size[0], size[1])
-		want := clone(a.Matrix)
-		swaps, wantSwaps := make([]int, a.Cols), make([]int, a.Cols)
-		Gonum{}.Factor(want, wantSwaps)
-		Best().Factor(a.Matrix, swaps)
-		if !slices.Equal(swaps, wantSwaps) {
-			t.Fatalf("%v: swaps are %v, want %v", size, swaps, wantSwaps)
+	for _, size := range [][2]int{{1, 1}, {2, 1}, {2, 2}, {8, 8}, {9, 8}, {9, 9}, {40, 7}, {33, 33}, {100, 48}, {150, 101}, {300, 192}, {9000, 11}} {
+		var first []int
+		compare(t, fmt.Sprint(size), random(rng, size[0], size[1]), func(k Kernel, a Matrix) {
+			swaps := make([]int, a.Cols)
+			if k.Factor(a, swaps); first == nil {
+				first = swaps
+			}
+			if !slices.Equal(swaps, first) {
+				t.Fatalf("%v: the swaps of %v are %v, want %v", size, k.Kind(), swaps, first)
+			}
+		})
+	}
+}
+
+func TestEqualPivotsGoToTheFirstRow(t *testing.T) {
+	for _, k := range kernels() {
+		// After the first column, the second has 2, −2, 2 and so on.
+		a, swaps := Dense(slices.Repeat([]float64{1, 0, 1, 2, 1, -2}, maxEliminate), 2), make([]int, 2)
+		if k.Factor(a, swaps); !slices.Equal(swaps, []int{0, 1}) {
+			t.Errorf("the swaps of %v are %v", k.Kind(), swaps)
 		}
-		expect(t, fmt.Sprint(size), a, want)
 	}
 }
 
 func TestFactorShowsAZeroPivot(t *testing.T) {
-	for _, k := range []Kernel{Best(), Gonum{}} {
-		for _, zero := range []int{0, 3, 7, 8, 19} {
-			a := random(rand.New(rand.NewPCG(5, 5)), 30, 20)
+	for _, k := range kernels() {
+		for _, zero := range []int{0, 3, 7, 8, 24, 29} {
+			a := random(rand.New(rand.NewPCG(5, 5)), 40, 30)
 			for i := range a.Rows {
 				a.Row(i)[zero] = 0
 			}
@@ -180,7 +207,7 @@ func BenchmarkKernel(b *testing.B) {
 			b.ReportMetric(flops*float64(b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
 		})
 	}
-	for _, k := range []Kernel{Best(), Gonum{}} {
+	for _, k := range kernels() {
 		name := k.Kind().String()
 		run(name+"/update", 2*m*w*w, nil, func() { k.Update(c, tall, tile) })
 		run(name+"/solve", w*w*w, tile.Data, func() { k.SolveLower(tile, c.RowRange(0, w)) })

@@ -34,3 +34,16 @@ func (m Matrix) view(i, j, rows, cols int) Matrix {
 }
 
 func (m Matrix) empty() bool { return m.Rows == 0 || m.Cols == 0 }
+
+// fill copies a matrix that is no larger into m's top left corner, and clears the rest.
+func (m Matrix) fill(from Matrix) {
+	for i := range m.Rows {
+		row := m.Row(i)
+		if i < from.Rows {
+			row = row[copy(row, from.Row(i)):]
+		}
+		if len(row) > 0 {
+			clear(row)
+		}
+	}
+}

@@ -1,48 +1,67 @@
-// Command gen writes the AVX2 routines of package kernel. It is a module of its
-// own so that avo is no dependency of phx. Run it with go generate in the
-// kernel's folder.
+// Command gen writes the x86-64 routines of package kernel, whose tiled.go says
+// what each must do. It is a module of its own so that avo is no dependency of
+// phx. Run it with go generate in the kernel's folder.
 package main
 
 import (
+	"fmt"
+
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	. "github.com/mmcloughlin/avo/reg"
 )
 
 const (
-	// A tile of 6×8 sums takes 12 of the 16 vector registers, which leaves two
-	// for a row of B and two for elements of A.
-	tileRows = 6
-	// lineBytes is the size of a tile's row, and of a cache line.
+	// The sums of a tile take 12 of AVX2's 16 registers, or 24 of AVX-512's 32.
+	// The rest hold a row of B and elements of A.
+	tileRows  = 6
 	lineBytes = 64
 	unroll    = 4
 )
 
 func main() {
 	ConstraintExpr("!purego")
-	update("update6", tileRows)
-	update("update1", 1)
-	solve6()
+	multiply("multiplyAVX2", avx2)
+	for _, vectors := range []int{4, 3, 2, 1} {
+		multiply(fmt.Sprint("multiplyAVX512x", 8*vectors), shape{vectors, ZMM, VPXORQ})
+	}
+	solve()
 	eliminate()
 	Generate()
 }
 
-// line is eight numbers in two registers.
-type line [2]VecVirtual
-
-func newLine() line { return line{YMM(), YMM()} }
-
-func loadLine(from Mem) line {
-	l := newLine()
-	for h, half := range l {
-		VMOVUPD(from.Offset(32*h), half)
-	}
-	return l
+// shape says how a tile's row lies in registers.
+type shape struct {
+	vectors int
+	vector  func() VecVirtual
+	xor     func(...Op)
 }
 
-func (l line) store(to Mem) {
-	for h, half := range l {
-		VMOVUPD(half, to.Offset(32*h))
+var avx2 = shape{2, YMM, VXORPD}
+
+type row []VecVirtual
+
+func (s shape) newRow() row {
+	r := make(row, s.vectors)
+	for i := range r {
+		r[i] = s.vector()
+	}
+	return r
+}
+
+func (s shape) bytes() int { return s.vectors * int(s.vector().Size()) }
+
+func (s shape) load(from Mem) row {
+	r := s.newRow()
+	for i, v := range r {
+		VMOVUPD(from.Offset(i*int(v.Size())), v)
+	}
+	return r
+}
+
+func (r row) store(to Mem) {
+	for i, v := range r {
+		VMOVUPD(v, to.Offset(i*int(v.Size())))
 	}
 }
 
@@ -50,8 +69,7 @@ func (l line) store(to Mem) {
 type rows struct{ first, fourth, stride Register }
 
 func rowsAt(first, stride Register) rows {
-	r := rows{GP64(), GP64(), stride}
-	MOVQ(first, r.first)
+	r := rows{first, GP64(), stride}
 	LEAQ(Mem{Base: first, Index: stride, Scale: 2}, r.fourth)
 	ADDQ(stride, r.fourth)
 	return r
@@ -73,122 +91,144 @@ func (r rows) advance(bytes int) {
 	ADDQ(U32(bytes), r.fourth)
 }
 
-// prefetchBelow asks for one line of each of the next six rows.
-func (r rows) prefetchBelow() {
-	seventh := GP64()
-	LEAQ(r.at(5), seventh)
-	ADDQ(r.stride, seventh)
-	for range tileRows {
-		PREFETCHT1(Mem{Base: seventh})
-		ADDQ(r.stride, seventh)
-	}
-}
-
 func loadStride(name string) Register {
 	r := Load(Param(name), GP64())
 	SHLQ(U8(3), r)
 	return r
 }
 
-func update(name string, height int) {
-	TEXT(name, NOSPLIT, "func(k, tiles int, a *float64, lda int, b, c *float64, ldc int)")
+// below returns the address that is as many rows below first as the caller asks.
+func below(first, stride Register) Register {
+	r := Load(Param("ahead"), GP64())
+	IMULQ(stride, r)
+	ADDQ(first, r)
+	return r
+}
+
+// repeat emits a loop that takes step off the counter for as long as it can.
+func repeat(label string, counter Register, step int, body func()) {
+	CMPQ(counter, U8(step))
+	JL(LabelRef(label + "_done"))
+	Label(label)
+	body()
+	SUBQ(U8(step), counter)
+	CMPQ(counter, U8(step))
+	JGE(LabelRef(label))
+	Label(label + "_done")
+}
+
+func multiply(name string, s shape) {
+	TEXT(name, NOSPLIT, "func(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead int)")
 	Pragma("noescape")
-	Doc(name+" subtracts A·B from a row of tiles of C, each as high as the name says",
-		"and 8 wide. B is one strip of k×8 for each tile. k and tiles must be positive.")
 	tiles := Load(Param("tiles"), GP64())
-	lda := loadStride("lda")
-	b := Load(Param("b"), GP64())
-	c := rowsAt(Load(Param("c"), GP64()), loadStride("ldc"))
-	ahead := Load(Param("a"), GP64())
+	lda, ldb, ldc := loadStride("lda"), loadStride("ldb"), loadStride("ldc")
+	strip := Load(Param("b"), GP64())
+	c := Load(Param("c"), GP64())
+	shareOfA := below(Load(Param("a"), GP64()), lda)
 
 	Label("tile")
-	if height == tileRows {
-		Comment("Each tile fetches its share of the A and C of the next call.")
-		rowsAt(ahead, lda).prefetchBelow()
-		ADDQ(U32(lineBytes), ahead)
-		c.prefetchBelow()
-	}
-	sums := make([]line, height)
+	sums := make([]row, tileRows)
 	for i := range sums {
-		PREFETCHT0(c.at(i))
-		sums[i] = newLine()
-		for _, half := range sums[i] {
-			VXORPD(half, half, half)
+		sums[i] = s.newRow()
+		for _, v := range sums[i] {
+			s.xor(v, v, v)
 		}
 	}
-	a := rowsAt(Load(Param("a"), GP64()), lda)
-	k := Load(Param("k"), GP64())
-	loop := func(label, next string, steps int) {
-		CMPQ(k, U8(steps))
-		JL(LabelRef(next))
-		Label(label)
-		for p := range steps {
-			row := loadLine(Mem{Base: b, Disp: p * lineBytes})
+	a, b := rowsAt(Load(Param("a"), GP64()), lda), copyOf(strip)
+	addTerms := func(count int) {
+		for p := range count {
+			terms := s.load(Mem{Base: b})
+			ADDQ(ldb, b)
 			for i, sum := range sums {
-				factor := YMM()
+				factor := s.vector()
 				VBROADCASTSD(a.at(i).Offset(8*p), factor)
-				VFMADD231PD(row[0], factor, sum[0])
-				VFMADD231PD(row[1], factor, sum[1])
+				for j, term := range terms {
+					VFMADD231PD(term, factor, sum[j])
+				}
 			}
 		}
-		a.advance(8 * steps)
-		ADDQ(U32(steps*lineBytes), b)
-		SUBQ(U8(steps), k)
-		CMPQ(k, U8(steps))
-		JGE(LabelRef(label))
-		Label(next)
+		a.advance(8 * count)
 	}
-	loop("unrolled", "rest", unroll)
-	loop("single", "subtract", 1)
 
-	for i, sum := range sums {
-		row := loadLine(c.at(i))
-		VSUBPD(sum[0], row[0], row[0])
-		VSUBPD(sum[1], row[1], row[1])
-		row.store(c.at(i))
+	Comment("With each sixth of its terms, a tile fetches a row of its share of the",
+		"A and C of a later call. All six rows at once would stall it.")
+	fetchA, fetchC, parts, k := copyOf(shareOfA), below(c, ldc), GP64(), GP64()
+	MOVQ(U32(tileRows), parts)
+	Label("part")
+	for offset := 0; offset < s.bytes(); offset += lineBytes {
+		PREFETCHT1(Mem{Base: fetchA, Disp: offset})
+		PREFETCHT1(Mem{Base: fetchC, Disp: offset})
 	}
-	c.advance(lineBytes)
+	ADDQ(lda, fetchA)
+	ADDQ(ldc, fetchC)
+	Load(Param("k"), k)
+	repeat("unrolled", k, tileRows*unroll, func() { addTerms(unroll) })
+	DECQ(parts)
+	JNZ(LabelRef("part"))
+	repeat("rest", k, 1, func() { addTerms(1) })
+
+	at := Mem{Base: copyOf(c)}
+	for _, sum := range sums {
+		r := s.load(at)
+		for j, v := range r {
+			VSUBPD(sum[j], v, v)
+		}
+		r.store(at)
+		ADDQ(ldc, at.Base)
+	}
+	ADDQ(U32(s.bytes()), c)
+	ADDQ(U32(s.bytes()), shareOfA)
+	ADDQ(loadStride("nextB"), strip)
 	DECQ(tiles)
 	JNZ(LabelRef("tile"))
 	VZEROUPPER()
 	RET()
 }
 
-func solve6() {
-	TEXT("solve6", NOSPLIT, "func(l *float64, ldl int, x *float64)")
+func copyOf(r Register) Register {
+	to := GP64()
+	MOVQ(r, to)
+	return to
+}
+
+func solve() {
+	TEXT("solveAVX2", NOSPLIT, "func(lines int, l *float64, ldl int, x *float64, ldx int)")
 	Pragma("noescape")
-	Doc("solve6 replaces the 6×8 strip X by L⁻¹·X, where L is unit lower triangular.")
+	lines := Load(Param("lines"), GP64())
 	l := rowsAt(Load(Param("l"), GP64()), loadStride("ldl"))
-	x := Mem{Base: Load(Param("x"), GP64())}
-	var solved []line
+	x := rowsAt(Load(Param("x"), GP64()), loadStride("ldx"))
+
+	Label("line")
+	var solved []row
 	for i := range tileRows {
-		row := loadLine(x.Offset(i * lineBytes))
+		r := avx2.load(x.at(i))
 		for p, above := range solved {
 			factor := YMM()
 			VBROADCASTSD(l.at(i).Offset(8*p), factor)
-			VFNMADD231PD(above[0], factor, row[0])
-			VFNMADD231PD(above[1], factor, row[1])
+			VFNMADD231PD(above[0], factor, r[0])
+			VFNMADD231PD(above[1], factor, r[1])
 		}
-		row.store(x.Offset(i * lineBytes))
-		solved = append(solved, row)
+		r.store(x.at(i))
+		solved = append(solved, r)
 	}
+	x.advance(lineBytes)
+	DECQ(lines)
+	JNZ(LabelRef("line"))
 	VZEROUPPER()
 	RET()
 }
 
 func eliminate() {
-	TEXT("eliminate", NOSPLIT, "func(x *float64, rows, col, next int, pivot float64, keep, u *[8]float64) int")
+	TEXT("eliminateAVX2", NOSPLIT, "func(x *float64, ldx, rows, col, next int, pivot float64, keep *[8]uint64, u *[8]float64) int")
 	Pragma("noescape")
-	Doc("eliminate replaces each row of the strip X by keep∘row − (row[col]/pivot)·u.",
-		"It returns the first of the rows that are then largest in column next, where",
-		"NaN counts as largest. rows must be positive.")
 	x := Mem{Base: Load(Param("x"), GP64())}
+	ldx := loadStride("ldx")
 	count := Load(Param("rows"), GP64())
 	col := Load(Param("col"), GP64())
 	next := Load(Param("next"), GP64())
 	pivot := Load(Param("pivot"), XMM())
-	keep := loadLine(Mem{Base: Load(Param("keep"), GP64())})
-	u := loadLine(Mem{Base: Load(Param("u"), GP64())})
+	keep := avx2.load(Mem{Base: Load(Param("keep"), GP64())})
+	u := avx2.load(Mem{Base: Load(Param("u"), GP64())})
 	i, best, largest := GP64(), GP64(), GP64()
 	XORQ(i, i)
 	XORQ(best, best)
@@ -199,12 +239,12 @@ func eliminate() {
 	VMOVSD(x.Idx(col, 8), factor.AsX())
 	VDIVSD(pivot, factor.AsX(), factor.AsX())
 	VBROADCASTSD(factor.AsX(), factor)
-	row := newLine()
-	for h, half := range row {
-		VMULPD(x.Offset(32*h), keep[h], half)
+	r := avx2.newRow()
+	for h, half := range r {
+		VANDPD(x.Offset(32*h), keep[h], half)
 		VFNMADD231PD(u[h], factor, half)
 	}
-	row.store(x)
+	r.store(x)
 	Comment("Without their signs, floats are ordered as their bits are.")
 	size := GP64()
 	MOVQ(x.Idx(next, 8), size)
@@ -212,7 +252,7 @@ func eliminate() {
 	CMPQ(size, largest)
 	CMOVQHI(size, largest)
 	CMOVQHI(i, best)
-	ADDQ(U32(lineBytes), x.Base)
+	ADDQ(ldx, x.Base)
 	INCQ(i)
 	CMPQ(i, count)
 	JL(LabelRef("row"))

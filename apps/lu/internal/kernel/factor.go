@@ -1,0 +1,86 @@
+package kernel
+
+import "math"
+
+const (
+	// leafWidth is the most columns that are factored in a dense copy. Within
+	// the panel, narrow columns would use a fraction of each page and of the
+	// cache's sets. An odd number of lines uses all the sets.
+	leafWidth = 3 * lineWidth
+	// maxEliminate bounds the rows of one call to eliminate.
+	maxEliminate = 4096
+)
+
+func (t *tiled) Factor(a Matrix, swaps []int) {
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	t.halve(a, 0, a.Cols, leafWidth, func(lo, hi int) {
+		columns := a.view(lo, lo, a.Rows-lo, hi-lo)
+		leaf := s.leaf.matrix(columns.Rows, leafWidth)
+		leaf.fill(columns)
+		t.halve(leaf, 0, roundUp(columns.Cols, lineWidth), lineWidth, func(from, to int) {
+			t.factorStrip(s, leaf, from, min(to, columns.Cols), swaps[lo:])
+		})
+		for i := lo; i < hi; i++ {
+			swaps[i] += lo
+			swap(a.Row(i), a.Row(swaps[i]))
+		}
+		columns.fill(leaf.view(0, 0, columns.Rows, columns.Cols))
+	})
+}
+
+// halve factors the columns from lo up to hi by halves, which leaves nearly all of
+// the work to Update. base factors up to unit columns, and swaps whole rows of a.
+func (t *tiled) halve(a Matrix, lo, hi, unit int, base func(lo, hi int)) {
+	if hi-lo <= unit {
+		base(lo, hi)
+		return
+	}
+	mid := lo + roundUp((hi-lo)/2, unit)
+	t.halve(a, lo, mid, unit, base)
+	u := a.view(lo, mid, mid-lo, hi-mid)
+	t.SolveLower(a.view(lo, lo, mid-lo, mid-lo), u)
+	t.Update(a.view(mid, mid, a.Rows-mid, hi-mid), a.view(mid, lo, a.Rows-mid, mid-lo), u)
+	t.halve(a, mid, hi, unit, base)
+}
+
+// factorStrip factors columns within one line, with one pass over them for each:
+// the pass that eliminates a column also finds the pivot of the next.
+func (t *tiled) factorStrip(s *scratch, a Matrix, lo, hi int, swaps []int) {
+	x := a.view(lo, lo, a.Rows-lo, lineWidth)
+	best, largest := 0, 0.0
+	for i := range x.Rows {
+		if size := math.Abs(x.Data[i*x.Stride]); size > largest {
+			best, largest = i, size
+		}
+	}
+	for col := range hi - lo {
+		swaps[lo+col] = lo + best
+		swap(a.Row(lo+col), a.Row(lo+best))
+
+		// These make eliminate keep the multipliers to the left of col, put
+		// the new one in col, and update the rest.
+		for j := range lineWidth {
+			s.keep[j], s.u[j] = math.MaxUint64, 0
+		}
+		s.keep[col], s.u[col] = 0, -1
+		copy(s.u[col+1:], x.Row(col)[col+1:])
+		pivot, next := x.Row(col)[col], min(col+1, lineWidth-1)
+		if pivot == 0 {
+			pivot = 1 // the column is all zeros; 0/0 would spoil the pivots' record
+		}
+		best = col + 1
+		for i := col + 1; i < x.Rows; i += maxEliminate {
+			found := i + t.eliminate(&x.Row(i)[0], x.Stride, min(maxEliminate, x.Rows-i), col, next, pivot, &s.keep, &s.u)
+			if i == col+1 || math.Abs(x.Row(found)[next]) > math.Abs(x.Row(best)[next]) {
+				best = found
+			}
+		}
+	}
+}
+
+func swap(a, b []float64) {
+	for i := range a {
+		a[i], b[i] = b[i], a[i]
+	}
+}

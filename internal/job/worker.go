@@ -21,9 +21,9 @@ const Grace = 90 * time.Second
 type WorkerConfig struct {
 	Host Host
 	Job  string
-	// Driver is the driver's node, and Node this one.
-	Driver, Node peer.ID
-	Name, Zone   string
+	// Driver is the driver's node.
+	Driver peer.ID
+	Zone   string
 	// Workers is how many handlers the node runs at once.
 	Workers int
 	Memory  *Budget

@@ -202,6 +202,12 @@ func (j *jobLoad) leave(n *node, limit time.Duration) {
 		c.askToLeave(w)
 	}
 	c.step()
+	n.after(limit*2/3, func() {
+		for _, w := range c.workers {
+			w.Hurry()
+		}
+		c.step()
+	})
 	n.after(limit, func() {
 		if n.departing {
 			return

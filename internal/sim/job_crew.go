@@ -39,14 +39,15 @@ func (h *host) WakeAt(t time.Time) {
 
 // crew does for a node's workers what package engine does.
 type crew struct {
-	load    *jobLoad
-	node    *node
-	zone    string
-	cores   int
-	holds   int // how many cells its memory has room for
-	memory  int64
-	budget  *job.Budget
-	workers []worker
+	load     *jobLoad
+	node     *node
+	zone     string
+	cores    int
+	taskTime time.Duration // nodes differ in speed
+	holds    int           // how many cells its memory has room for
+	memory   int64
+	budget   *job.Budget
+	workers  []worker
 
 	handlers int  // tasks that have a core
 	choring  bool // whether the one task that needs none is running
@@ -61,6 +62,7 @@ type worker struct {
 
 func (j *jobLoad) start(n *node) {
 	c := &crew{load: j, node: n, zone: fmt.Sprint("zone", j.rng.IntN(j.zones)), cores: 1 + j.rng.IntN(3), holds: 100 * maxCells}
+	c.taskTime = j.taskTime / pick[time.Duration](j.world, 1, 1, 2, 5)
 	switch {
 	case j.healed:
 	case j.oneIn(8):
@@ -147,7 +149,7 @@ func (c *crew) startTask(w worker) bool {
 
 // perform runs a task at some moment of the time that it takes.
 func (j *jobLoad) perform(n *node, t *job.Task, then func()) {
-	half := j.taskTime / 2
+	half := j.crews[n.index].taskTime / 2
 	if j.oneIn(100) {
 		half *= 10
 	}

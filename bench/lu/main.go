@@ -1,8 +1,9 @@
 //go:build linux
 
-// Lu measures phx's LU on two one-worker processes beside gonum's dgetrf on the
-// same two cores, and the memory that those processes need. Run it inside the
-// checkout, on a quiet machine:
+// Lu measures phx's LU on two cores: its rate beside gonum's dgetrf, its memory,
+// the bytes that each of 16 nodes receives, and its rate over links with a delay.
+// bench/hpl has the comparison with HPL. Run it inside the checkout, on a quiet
+// machine:
 //
 //	go run ./bench/lu
 //
@@ -14,96 +15,72 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
+	"log"
 	"runtime"
-	"syscall"
-
-	"golang.org/x/sys/unix"
+	"slices"
+	"strconv"
 
 	"github.com/phx-grid/phx/bench/internal/rig"
 )
 
-func main() {
-	n := flag.Int("n", 8192, "the order of the matrix")
-	rounds := flag.Int("rounds", 3, "runs of each solver, taken in turn")
-	gonumOnly := flag.Bool(gonumFlag, false, "only run gonum once, and print its GFLOP/s")
-	flag.Parse()
-
-	var err error
-	switch {
-	case *n < 1 || *rounds < 1:
-		err = errors.New("-n and -rounds must be at least 1")
-	case *gonumOnly:
-		err = printGonumRate(*n)
-	default:
-		err = compare(*n, *rounds)
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench/lu:", err)
-		os.Exit(1)
-	}
+type bench struct {
+	phx       string
+	n, rounds int
 }
 
-func compare(n, rounds int) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	phx, remove, err := rig.Build(ctx)
-	if err != nil {
-		return err
+func main() {
+	var b bench
+	flag.IntVar(&b.n, "n", 8192, "the order of the matrix")
+	flag.IntVar(&b.rounds, "rounds", 3, "runs of each measurement")
+	only := flag.String("only", "", "run only this `part`: rate, memory, traffic or delay")
+	gonumOnly := flag.Bool(gonumFlag, false, "only run gonum once, and print its GFLOP/s")
+	flag.Parse()
+	if *gonumOnly {
+		if err := printGonumRate(b.n); err != nil {
+			log.Fatal(err)
+		}
+		return
 	}
-	defer remove()
-	cpus, err := pinToTwoCPUs()
-	if err != nil {
-		return err
-	}
-	fmt.Printf("n = %d on CPUs %v, %s\n", n, cpus, runtime.Version())
+	rig.Main("bench/lu", func(ctx context.Context, phx string) error {
+		b.phx = phx
+		return b.run(ctx, *only)
+	})
+}
 
-	var ours, theirs []float64
-	for round := range rounds {
-		run, err := runPhx(ctx, phx, n, false)
-		if err != nil {
+func (b bench) run(ctx context.Context, only string) error {
+	type part struct {
+		name string
+		run  func(context.Context) error
+	}
+	parts := []part{{"rate", b.rate}, {"memory", b.memory}, {"traffic", b.traffic}, {"delay", b.delay}}
+	parts = slices.DeleteFunc(parts, func(p part) bool { return only != "" && p.name != only })
+	if len(parts) == 0 {
+		return fmt.Errorf("there is no part %q: choose rate, memory, traffic or delay", only)
+	}
+	if b.n < 1 || b.rounds < 1 {
+		return errors.New("-n and -rounds must be at least 1")
+	}
+	runtime.LockOSThread()
+	cpus, err := rig.TwoCPUs()
+	if err != nil {
+		return err
+	}
+	if err := rig.Pin(cpus[:]...); err != nil {
+		return err
+	}
+	fmt.Printf("n = %d on CPUs %v, %s\n", b.n, cpus, runtime.Version())
+	for _, p := range parts {
+		if err := p.run(ctx); err != nil {
 			return err
 		}
-		gonum, err := runGonum(ctx, n)
-		if err != nil {
-			return err
-		}
-		fmt.Printf("round %d: phx %.1f GFLOP/s (%s kernel), gonum %.1f GFLOP/s\n", round+1, run.GFLOPS, run.Kernel, gonum)
-		ours, theirs = append(ours, run.GFLOPS), append(theirs, gonum)
 	}
-	fmt.Printf("median:  phx %.1f GFLOP/s, gonum %.1f GFLOP/s, ratio %.2f\n", rig.Median(ours), rig.Median(theirs), rig.Median(ours)/rig.Median(theirs))
-
-	// Reading a process's memory map slows it down, so this run is not timed.
-	run, err := runPhx(ctx, phx, n, true)
-	if err != nil {
-		return err
-	}
-	const mib = 1 << 20
-	matrix := 8 * float64(n) * float64(n)
-	fmt.Printf("peak summed PSS, over the matrix's %.0f MiB:\n", matrix/mib)
-	fmt.Printf("  two workers      %4.0f MiB  %.2f\n", run.workersPSS/mib, run.workersPSS/matrix)
-	fmt.Printf("  with the driver  %4.0f MiB  %.2f\n", run.allPSS/mib, run.allPSS/matrix)
 	return nil
 }
 
-// pinToTwoCPUs confines the processes that this goroutine starts from now on.
-// They inherit the mask of the thread that starts them.
-func pinToTwoCPUs() ([]int, error) {
-	runtime.LockOSThread()
-	var allowed, chosen unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		return nil, err
-	}
-	if allowed.Count() < 2 {
-		return nil, errors.New("the benchmark needs two CPUs")
-	}
-	var cpus []int
-	for cpu := 0; len(cpus) < 2; cpu++ {
-		if allowed.IsSet(cpu) {
-			chosen.Set(cpu)
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpus, unix.SchedSetaffinity(0, &chosen)
+func (b bench) matrixBytes() float64 { return 8 * float64(b.n) * float64(b.n) }
+
+// drive starts a job on these nodes, from a process of its own.
+func (b bench) drive(cluster *rig.Cluster, nodes []*rig.Node, flags ...string) (*rig.Process, error) {
+	args := []string{"run", "lu", "--n", strconv.Itoa(b.n), "--min-nodes", strconv.Itoa(len(nodes)), "--seed", nodes[0].Addr}
+	return cluster.Start(append(args, flags...)...)
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -57,7 +58,10 @@ type Process struct {
 // Start runs phx with these arguments, on loopback and with its result in JSON.
 func (c *Cluster) Start(args ...string) (*Process, error) {
 	p := &Process{Exited: make(chan struct{}), args: args}
-	cmd := exec.CommandContext(c.ctx, c.phx, append(args, "--json", "--listen", "127.0.0.1:0")...)
+	if !slices.Contains(args, "--listen") {
+		args = append(args, "--listen", "127.0.0.1:0")
+	}
+	cmd := exec.CommandContext(c.ctx, c.phx, append(args, "--json")...)
 	cmd.Env = append(os.Environ(), token.Env+"="+c.token)
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -112,6 +116,9 @@ type Result struct {
 	Seconds, GFLOPS                float64
 	Digest, Kernel                 string
 	Moves, Checkpoints, Recoveries int
+	Nodes                          []struct {
+		BytesIn float64 `json:"bytes_in"`
+	}
 }
 
 // Result waits for a `phx run lu`, whose solution must have passed.

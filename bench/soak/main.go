@@ -7,8 +7,8 @@
 //
 // It exits with 1 if a job fails, hangs or gives another digest than it does in
 // peace, if a leave fails, or if the two nodes that stay throughout grow in
-// memory or goroutines. One of them has only TCP, so that dials to the dead cannot
-// hide a leak there. The seed fixes the sequence of events, though not where in a
+// memory or goroutines: between the first third of the jobs and the last, or between
+// a rest before them and one after. The seed fixes the sequence of events, though not where in a
 // job they fall.
 package main
 
@@ -69,7 +69,7 @@ func run(ctx context.Context, phx string) (err error) {
 		return err
 	}
 	s.stayers = []*rig.Node{first, second}
-	trends := []trend{{quic: true}, {}}
+	trends := make([]trend, len(s.stayers))
 	digests := make([]string, 2)
 	for system := range digests {
 		r, err := s.solve(system)
@@ -77,6 +77,11 @@ func run(ctx context.Context, phx string) (err error) {
 			return err
 		}
 		digests[system] = r.Digest
+	}
+
+	before, err := s.atRest(ctx, restBefore)
+	if err != nil {
+		return err
 	}
 
 	s.began = time.Now()
@@ -96,9 +101,11 @@ func run(ctx context.Context, phx string) (err error) {
 				return fmt.Errorf("job %d has the digest %s, and in peace %s", job+1, r.Digest, digests[system])
 			}
 			for i, n := range s.stayers {
-				if err := trends[i].sample(ctx, n); err != nil {
+				r, err := read(ctx, n)
+				if err != nil {
 					return err
 				}
+				trends[i] = append(trends[i], r)
 			}
 			s.logf("job %d is right: %.1f s, %d moves, %d checkpoints, %d recoveries; the stayers have %v",
 				job+1, r.Seconds, r.Moves, r.Checkpoints, r.Recoveries, trends)
@@ -108,10 +115,37 @@ func run(ctx context.Context, phx string) (err error) {
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	after, err := s.atRest(ctx, restAfter)
+	if err != nil {
+		return err
+	}
 	for i, t := range trends {
-		err = errors.Join(err, t.judge(os.Stdout, s.stayers[i].Name))
+		name := s.stayers[i].Name
+		err = errors.Join(err, t.judge(os.Stdout, name), judge(os.Stdout, name+" at rest, before and after", before[i], after[i]))
 	}
 	return err
+}
+
+// A node gives back its garbage within restBefore. By restAfter, it has also all but
+// stopped dialling the nodes that were killed.
+const (
+	restBefore = 25 * time.Second
+	restAfter  = 130 * time.Second
+)
+
+func (s *soak) atRest(ctx context.Context, rest time.Duration) (readings []reading, err error) {
+	select {
+	case <-time.After(rest):
+	case <-ctx.Done():
+	}
+	for _, n := range s.stayers {
+		r, err := read(ctx, n)
+		if err != nil {
+			return nil, err
+		}
+		readings = append(readings, r)
+	}
+	return readings, nil
 }
 
 func (s *soak) logf(format string, args ...any) {

@@ -11,58 +11,52 @@ import (
 )
 
 // A node is flat if its late readings are within these of its early ones. The
-// margins are for garbage that awaits collection, and for links to visitors.
+// margins are for garbage that awaits collection, and for links and dials that
+// come and go.
 const (
 	memoryFactor   = 1.25
 	memorySlackMiB = 16
-	goroutineSlack = 12
-	// A node dials failed members for an hour, up to 16 at a time. Over QUIC such a
-	// dial keeps 6 goroutines for seconds, where over TCP it is refused at once.
-	quicDialGoroutines = 16 * 6
+	goroutineSlack = 24
 
 	minSamples = 5
 )
 
-// trend holds one node's readings, taken between jobs.
-type trend struct {
-	quic            bool // whether the node has QUIC links
-	mib, goroutines []float64
+type reading struct{ mib, goroutines float64 }
+
+func read(ctx context.Context, n *rig.Node) (reading, error) {
+	status, err := n.Status(ctx)
+	return reading{n.Memory("Rss") / (1 << 20), float64(status.Goroutines)}, err
 }
 
-func (t *trend) sample(ctx context.Context, n *rig.Node) error {
-	status, err := n.Status(ctx)
-	if err != nil {
-		return err
+// judge reports two readings, and returns an error unless they are flat.
+func judge(report io.Writer, what string, early, late reading) error {
+	fmt.Fprintf(report, "%s: %.0f and %.0f MiB resident, %.0f and %.0f goroutines\n", what, early.mib, late.mib, early.goroutines, late.goroutines)
+	if late.mib > early.mib*memoryFactor+memorySlackMiB || late.goroutines > early.goroutines+goroutineSlack {
+		return fmt.Errorf("%s: it grows", what)
 	}
-	t.mib, t.goroutines = append(t.mib, n.Memory("Rss")/(1<<20)), append(t.goroutines, float64(status.Goroutines))
 	return nil
 }
+
+// trend holds one node's readings, taken between jobs.
+type trend []reading
 
 // String gives the last reading.
 func (t trend) String() string {
-	return fmt.Sprintf("(%.0f MiB, %.0f goroutines)", t.mib[len(t.mib)-1], t.goroutines[len(t.mib)-1])
+	return fmt.Sprintf("(%.0f MiB, %.0f goroutines)", t[len(t)-1].mib, t[len(t)-1].goroutines)
 }
 
-// judge reports the trend, and returns an error unless it is flat.
 func (t trend) judge(report io.Writer, name string) error {
-	if len(t.mib) < minSamples {
-		return fmt.Errorf("%d jobs are too few to show whether %s grows: raise -for, or lower -n", len(t.mib), name)
+	if len(t) < minSamples {
+		return fmt.Errorf("%d jobs are too few to show whether %s grows: raise -for, or lower -n", len(t), name)
 	}
-	earlyMiB, lateMiB := earlyAndLate(t.mib)
-	earlyCount, lateCount := earlyAndLate(t.goroutines)
-	fmt.Fprintf(report, "%s, early and late: %.0f and %.0f MiB resident, %.0f and %.0f goroutines\n", name, earlyMiB, lateMiB, earlyCount, lateCount)
-	mostGoroutines := earlyCount + goroutineSlack
-	if t.quic {
-		mostGoroutines += quicDialGoroutines
-	}
-	if lateMiB > earlyMiB*memoryFactor+memorySlackMiB || lateCount > mostGoroutines {
-		return fmt.Errorf("%s grows", name)
-	}
-	return nil
+	third := (len(t) + 2) / 3
+	return judge(report, name+" at work, at most, early and late", t[:third].peak(), t[len(t)-third:].peak())
 }
 
-// earlyAndLate returns the medians of the first third and of the last.
-func earlyAndLate(values []float64) (early, late float64) {
-	third := (len(values) + 2) / 3
-	return rig.Median(values[:third]), rig.Median(values[len(values)-third:])
+// peak is steadier than a median, since jobs differ in what they leave behind.
+func (t trend) peak() (most reading) {
+	for _, r := range t {
+		most = reading{max(most.mib, r.mib), max(most.goroutines, r.goroutines)}
+	}
+	return most
 }

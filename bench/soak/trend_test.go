@@ -16,8 +16,7 @@ func TestALeakInEachJobIsNoticed(t *testing.T) {
 		var node trend
 		for job := range c.jobs {
 			noise := float64(job % 4 * 5)
-			node.mib = append(node.mib, 80+3*noise+c.mib*float64(job))
-			node.goroutines = append(node.goroutines, 30+noise+c.goroutines*float64(job))
+			node = append(node, reading{80 + 3*noise + c.mib*float64(job), 30 + noise + c.goroutines*float64(job)})
 		}
 		if err := node.judge(io.Discard, "a"); (err == nil) != c.flat {
 			t.Errorf("%+v: %v", c, err)

@@ -99,7 +99,7 @@ func (p *Policy) candidate() *member {
 			if l.refusals > 0 && !p.reached(l.since+maxBackoff) {
 				return 0, false
 			}
-		} else if !m.dialable() || !p.reached(m.nextDial) {
+		} else if !m.dialable() || p.longLost(m) || !p.reached(m.nextDial) {
 			return 0, false
 		}
 		rank := int(m.failures) * routing.MaxHops

@@ -126,6 +126,32 @@ func TestDialsBackOffUntilTheAddressesChange(t *testing.T) {
 	expect(t, pass(p, busyTick), Action{Peer: id(1), Dial: true})
 }
 
+func TestTheLongLostTakeTurns(t *testing.T) {
+	const lost, dialTime = 8, 5 * time.Second
+	p := newPolicy(lost)
+	for i := 1; i <= lost; i++ {
+		p.LinkDown(id(i))
+		p.RouteChanged(id(i))
+	}
+	dialled := map[peer.ID]bool{}
+	for p.now < 2*longLost {
+		late := p.now > longLost
+		dials := pass(p, dialTime)
+		if late && len(dials) > maxLongDials {
+			t.Fatalf("%d dials at once after %v", len(dials), p.now)
+		}
+		for _, a := range dials {
+			p.DialFailed(a.Peer)
+			if late {
+				dialled[a.Peer] = true
+			}
+		}
+	}
+	if len(dialled) != lost {
+		t.Errorf("%d of %d had their turn", len(dialled), lost)
+	}
+}
+
 func TestALeaverKeepsItsLinkButIsNotDialled(t *testing.T) {
 	p := newPolicy(1)
 	p.Forget(id(1))

@@ -8,6 +8,10 @@ import (
 const (
 	// abandonAfter is how long a member without a route is dialled.
 	abandonAfter = time.Hour
+	// After longLost it is most likely dead. Where machines come and go those add
+	// up, so they take turns, with maxLongDials at a time.
+	longLost     = 2 * time.Minute
+	maxLongDials = 2
 
 	// A route is often missing only because it is on its way. It is given routeGrace
 	// to come, and up to rescueTime for as long as other routes keep coming.
@@ -93,11 +97,13 @@ func (p *Policy) search() {
 		case p.reached(m.lostAt + abandonAfter):
 			m.standing = gone
 			p.tidy(m)
-		case m.met && len(p.dials) < maxDials && p.reached(m.nextDial) && p.missed(m) && p.reached(r.met.next(quickSearch, maxSearches)):
+		case m.met && !p.longLost(m) && len(p.dials) < maxDials && p.reached(m.nextDial) && p.missed(m) && p.reached(r.met.next(quickSearch, maxSearches)):
 			r.met.spend(p.now, quickSearch)
 			p.dial(m, toRescue)
 		}
 	}
+
+	p.searchLongLost()
 
 	// Dials in flight start at one and grow only as they fail.
 	if len(p.lost) == 0 || len(p.dials) >= maxDials || p.searches() >= min(1+r.failed, maxSearches) || !p.reached(r.next) {
@@ -115,6 +121,26 @@ func (p *Policy) search() {
 		r.next = p.now + quickSearch
 	}
 	p.reached(r.next)
+}
+
+func (p *Policy) longLost(m *member) bool { return m.met && !m.routed && p.now-m.lostAt >= longLost }
+
+func (p *Policy) searchLongLost() {
+	underWay := 0
+	for _, m := range p.dials {
+		if p.longLost(m) {
+			underWay++
+		}
+	}
+	if underWay >= maxLongDials || len(p.dials) >= maxDials {
+		return
+	}
+	m := p.best(p.lost, func(m *member) (int, bool) {
+		return int(m.nextDial / time.Second), p.longLost(m) && m.dialable() && p.reached(m.nextDial)
+	})
+	if m != nil {
+		p.dial(m, toRescue)
+	}
 }
 
 // missed reports whether a member that was met is worth a dial: at once if the

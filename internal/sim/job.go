@@ -64,6 +64,9 @@ func newJobLoad(w *world) *jobLoad {
 		limits:   pick(w, custody.DefaultLimits, custody.Limits{Credit: 2 << 10, Total: 1 << 20, FirstWindow: 512}),
 		taskTime: pick(w, w.latency/10, w.latency, 20*time.Millisecond, 150*time.Millisecond),
 	}
+	if j.tight { // encodings outgrow their cells, so that some copies find no room
+		j.app.padding += 12 << 10
+	}
 	j.script = writeScript(w, j.app)
 	j.output = reference(j.app, j.script)
 	w.note("the job is %+v, with a checkpoint every %v (durable: %t)", j.app, j.options.CheckpointEvery, j.durable)

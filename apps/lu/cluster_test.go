@@ -31,8 +31,9 @@ type shuffler struct {
 	encodings func(id vnode.ID, data []byte)
 
 	// What the last job did.
-	work      float64
-	maxPanels int
+	work float64
+	// maxPanels is the most that were in use at once, and maxRows their most rows of tiles.
+	maxPanels, maxRows int
 	// transcripts has a running checksum of the input, and of each cell's output.
 	transcripts map[vnode.ID]uint32
 }
@@ -84,7 +85,7 @@ func (s *shuffler) Run(ctx context.Context, spec cell.Spec) (cell.Report, error)
 		}
 		j.plans = append(j.plans, plan)
 	}
-	s.work, s.maxPanels, s.transcripts = 0, 0, map[vnode.ID]uint32{}
+	s.work, s.maxPanels, s.maxRows, s.transcripts = 0, 0, 0, map[vnode.ID]uint32{}
 	for id := range vnode.ID(j.plans[0].Rows * j.plans[0].Cols) {
 		j.cells = append(j.cells, j.plans[0].New(id))
 		s.work += j.plans[0].Cost(id).Work
@@ -129,6 +130,11 @@ func (j *shuffledJob) countPanel(tag, change int) {
 			delete(j.panels, step)
 		}
 		j.maxPanels = max(j.maxPanels, len(j.panels))
+		rows := 0
+		for step := range j.panels {
+			rows += j.plans[0].Cols - 1 - step
+		}
+		j.maxRows = max(j.maxRows, rows)
 	}
 }
 

@@ -86,8 +86,8 @@ func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
 					if !maps.Equal(c.transcripts, lone.transcripts) {
 						t.Fatalf("%+v, seed %d: the input or a cell's output is not the same again, as a recovery needs", cfg, seed)
 					}
-					if c.maxPanels > lookAhead {
-						t.Fatalf("%+v, seed %d: %d panels were in use at once", cfg, seed, c.maxPanels)
+					if l, _ := newLayout(int64(n), block, classes); c.maxRows > panelBudget*l.steps {
+						t.Fatalf("%+v, seed %d: the panels in use had %d rows of tiles", cfg, seed, c.maxRows)
 					}
 				}
 			}

@@ -11,11 +11,6 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// lookAhead is the most panels that are in use at once: panel k waits until
-// every cell is through step k−lookAhead. More of them let the nodes drift
-// further apart without waiting, and take more memory.
-const lookAhead = 3
-
 func (s *stack) beginPanel(ctx cell.Context) {
 	if s.holdsDiagonal() {
 		s.await = kindPart
@@ -34,17 +29,8 @@ func (s *stack) takePart(class int, rows []byte) {
 	s.parts[class] = rows
 }
 
-// acksNeeded counts the cells to the right that report the end of step
-// col−lookAhead. The others must have ended it for the panel to be gathered.
-func (s *stack) acksNeeded() int {
-	if s.col < lookAhead {
-		return 0
-	}
-	return s.activeCount(s.col-lookAhead) * (s.steps - s.col)
-}
-
 func (s *stack) factorIfReady(ctx cell.Context) {
-	if s.await != kindPart || len(s.parts) < s.activeCount(s.col)-1 || s.acks < s.acksNeeded() {
+	if s.await != kindPart || len(s.parts) < s.activeCount(s.col)-1 || s.acks < s.acksNeeded(s.col) {
 		return
 	}
 	// The panel has one class after another. That puts the diagonal tile on top,
@@ -99,7 +85,8 @@ func judgePivot(pivot float64) kind {
 func finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
 
 // moves turns a sequence of swaps of the panel's rows into their net effect on
-// the matrix, which the cells of a column can carry out in one exchange.
+// the matrix, which the cells of a column can carry out in one exchange. It is a
+// list of cycles, as moveWithin needs.
 func (s *stack) moves(swaps, classes []int) []move {
 	origin := make(map[int]int, 2*len(swaps))
 	var touched []int
@@ -113,8 +100,10 @@ func (s *stack) moves(swaps, classes []int) []move {
 	}
 	var moves []move
 	for _, row := range touched {
-		if origin[row] != row {
-			moves = append(moves, move{s.matrixRow(origin[row], classes), s.matrixRow(row, classes)})
+		for origin[row] != row {
+			from := origin[row]
+			moves = append(moves, move{s.matrixRow(from, classes), s.matrixRow(row, classes)})
+			origin[row], row = row, from
 		}
 	}
 	return moves

@@ -73,7 +73,7 @@ func newApp(k kernel.Kernel) cell.App {
 // overhead bounds what a node needs beside its cells.
 func (l layout) overhead() int64 {
 	panel := 8 * int64(l.n) * int64(l.block)
-	live := int64(min(lookAhead, l.steps)) * panel
+	live := int64(min(panelBudget, l.steps)) * panel
 	if l.classes > 1 {
 		// The parts of a panel, and each column's exchanged rows and U tile.
 		live += 4 * panel

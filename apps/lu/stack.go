@@ -56,10 +56,11 @@ func (s *stack) Priority(msg cell.Message) int {
 	if k != s.await || step != s.step {
 		return cell.Later
 	}
-	stage := min(2*(step+lookAhead), 2*s.col+1)
-	// Other cells wait for the results of the short tasks, so those go first.
+	stage := min(2*min(s.barred(step), s.cols()), 2*s.col+1)
+	// Other cells wait for the results of the short tasks, so those go first. A
+	// whole column has none that wait, and does better to keep its U tile in the cache.
 	rank := 2 * stage
-	if k == kindL21 {
+	if k == kindL21 && s.classes > 1 {
 		rank++
 	}
 	return rank*s.cols() + s.col

@@ -6,7 +6,6 @@ package lu
 import (
 	"bytes"
 	"slices"
-	"sync"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -24,43 +23,51 @@ func (s *stack) beginStep(ctx cell.Context) {
 	}
 }
 
-// rowBuffers hold the rows that move within a cell.
-var rowBuffers = sync.Pool{New: func() any { return new([]float64) }}
-
 // pivot sends off the rows that leave the cell, and moves those that stay.
 func (s *stack) pivot(ctx cell.Context, moves []move) {
-	buffer := rowBuffers.Get().(*[]float64)
-	defer rowBuffers.Put(buffer)
-
-	leaving := make([]int, s.classes)
+	leaving := make([][][]byte, s.classes)
 	for _, m := range moves {
-		from, _ := s.local(int(m.from))
-		to, _ := s.local(int(m.to))
-		if from == s.class {
-			leaving[to]++
-		}
-		if to == s.class {
+		from, index := s.local(int(m.from))
+		switch to, _ := s.local(int(m.to)); {
+		case from == to:
+		case from == s.class:
+			leaving[to] = append(leaving[to], bytesOf(s.tiles.Row(index)))
+		case to == s.class:
 			s.incoming = append(s.incoming, m)
 		}
 	}
-	batches := make([][]float64, s.classes)
-	batches[s.class] = (*buffer)[:0]
 	for class, rows := range leaving {
-		batches[class] = slices.Grow(batches[class], rows*s.tiles.Cols)
-	}
-	for _, m := range moves {
-		if from, index := s.local(int(m.from)); from == s.class {
-			to, _ := s.local(int(m.to))
-			batches[to] = append(batches[to], s.tiles.Row(index)...)
+		if len(rows) > 0 {
+			ctx.Send(s.id(class, s.col), kindRows.tag(s.step), bytes.Join(rows, nil))
 		}
 	}
-	for class, batch := range batches {
-		if class != s.class && len(batch) > 0 {
-			ctx.Send(s.id(class, s.col), kindRows.tag(s.step), bytesOf(batch))
+	s.moveWithin(moves)
+	s.awaitRows()
+}
+
+// moveWithin makes the moves between the cell's own rows. In a cycle, each goes to
+// the place that the one before has emptied, so one row at a time is put aside.
+func (s *stack) moveWithin(moves []move) {
+	aside := make([]float64, s.tiles.Cols)
+	for len(moves) > 0 {
+		first := moves[0].to
+		last := slices.IndexFunc(moves, func(m move) bool { return m.from == first })
+		copy(aside, s.ownRow(first))
+		for _, m := range moves[:last] {
+			copy(s.ownRow(m.to), s.ownRow(m.from))
 		}
+		copy(s.ownRow(moves[last].to), aside[:len(s.ownRow(first))])
+		moves = moves[last+1:]
 	}
-	*buffer = batches[s.class]
-	s.takeRows(s.class, kernel.Dense(*buffer, s.tiles.Cols))
+}
+
+// ownRow returns the cell's part of a row of the matrix, which is empty if the row
+// is of another class.
+func (s *stack) ownRow(row int32) []float64 {
+	if class, index := s.local(int(row)); class == s.class {
+		return s.tiles.Row(index)
+	}
+	return nil
 }
 
 // takeRows puts the rows that come from one class in their places. They are in
@@ -72,14 +79,16 @@ func (s *stack) takeRows(sender int, rows kernel.Matrix) {
 			waiting = append(waiting, m)
 			continue
 		}
-		_, index := s.local(int(m.to))
-		copy(s.tiles.Row(index), rows.Row(taken))
+		copy(s.ownRow(m.to), rows.Row(taken))
 		taken++
 	}
 	s.incoming = waiting
+	s.awaitRows()
+}
 
+func (s *stack) awaitRows() {
 	switch {
-	case len(waiting) > 0:
+	case len(s.incoming) > 0:
 		s.await = kindRows
 	case s.class == s.diagonal(s.step):
 		s.await = kindL11
@@ -112,7 +121,7 @@ func (s *stack) update(ctx cell.Context, l21 []byte) {
 	s.arithmetic().Update(s.blockRows(s.step+1, s.steps), s.asPanel(l21), u)
 	s.operand = nil
 
-	if panel := s.step + lookAhead; panel < s.col {
+	if panel := s.barred(s.step); panel < s.col {
 		ctx.Send(s.id(s.diagonal(panel), panel), kindAck.tag(s.step), nil)
 	}
 	s.step++

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/apps/lu"
+	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -51,6 +53,7 @@ func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.No
 	if f.workers.given && workers == 0 {
 		workers = phoenix.NoWorkers
 	}
+	machine.SpareThread(cmp.Or(workers, machine.CPUs()))
 	cfg := phoenix.Config{
 		Seeds: a.seeds, SeedWait: time.Duration(f.seedWait), Token: a.token.Secret,
 		Listen: f.listen, Advertise: f.advertise, Name: f.name, Links: f.links,

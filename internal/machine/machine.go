@@ -5,6 +5,7 @@ package machine
 import (
 	"os"
 	"runtime"
+	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -14,7 +15,19 @@ const assumedMemory = 4 << 30
 
 // CPUs returns the number of CPUs that the process may use. Go's runtime has
 // already weighed the affinity mask, the cgroup's quota and GOMAXPROCS.
-func CPUs() int { return runtime.GOMAXPROCS(0) }
+func CPUs() int { return cpus() }
+
+// cpus keeps the figure from before [SpareThread].
+var cpus = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
+
+// SpareThread lets the process run one goroutine beside so many that compute,
+// unless GOMAXPROCS is set. The system gives a thread that wakes its turn at
+// once, where Go would have a message wait 10 ms for a handler to be preempted.
+func SpareThread(workers int) {
+	if workers >= CPUs() && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(max(CPUs()+1, runtime.GOMAXPROCS(0)))
+	}
+}
 
 // Zone names what would take this process down together with others: the end of
 // its Slurm job, or else the loss of its host.

@@ -50,7 +50,8 @@ type Config struct {
 	// Name is what people call the node. The default is the host's name with
 	// the start of the node's ID.
 	Name string
-	// Links limits the kinds of link, out of "tcp" and "quic". The default is all.
+	// Links limits the kinds of link, out of "shm", "tcp" and "quic". The default
+	// is all. Shared memory links the processes of one user on one Linux host.
 	Links []string
 
 	// Apps are the apps whose jobs the node works on.

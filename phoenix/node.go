@@ -17,6 +17,7 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/internal/gauge"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/space"
 	"github.com/phx-grid/phx/vnode"
@@ -104,6 +105,7 @@ func assemble(cfg Config) (*Node, error) {
 		Apps: cfg.Apps, Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Logger: cfg.Logger,
 	})
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
+	n.control.HandleBench(n.serveBench)
 	n.shutdown = sync.OnceValue(func() error {
 		defer n.control.Close() // its dials end with the overlay
 		n.end()
@@ -113,6 +115,17 @@ func assemble(cfg Config) (*Node, error) {
 		return errors.Join(members.Close(), net.Close())
 	})
 	return n, nil
+}
+
+// serveBench is the far end of `phx bench`.
+func (n *Node) serveBench(name string) {
+	space, err := n.Space(name)
+	if err == nil {
+		err = errors.Join(gauge.Serve(n.life, space), space.Close(n.life))
+	}
+	if err != nil {
+		n.log.Info("a measurement was cut short", "why", err)
+	}
 }
 
 // Name returns what people call the node.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/phx-grid/phx/internal/buffer"
 	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/interval"
 )
 
 // AnyTag matches every tag in a receive. Tags themselves are not negative.
@@ -48,10 +48,7 @@ func (s *Space) Send(ctx context.Context, to ID, tag int, data []byte) error {
 // [ErrNotHeld]. The order of messages is still that of each process: if from
 // moves, its messages from the new holder may overtake those from the old.
 func (s *Space) SendAs(ctx context.Context, from, to ID, tag int, data []byte) error {
-	if to >= 2*Limit {
-		return fmt.Errorf("send: ID %d is out of range", to)
-	}
-	return failed("send", s.impl().Send(ctx, uint64(from), interval.Range(uint64(to), uint64(to)+1), tag, data))
+	return failed("send", s.impl().Send(ctx, uint64(from), uint64(to), tag, data))
 }
 
 // Multicast is a Send to each ID of to, made for all or for none. The bytes
@@ -62,7 +59,7 @@ func (s *Space) Multicast(ctx context.Context, to Set, tag int, data []byte) err
 
 // MulticastAs is Multicast in the name of an ID; see [Space.SendAs].
 func (s *Space) MulticastAs(ctx context.Context, from ID, to Set, tag int, data []byte) error {
-	return failed("multicast", s.impl().Send(ctx, uint64(from), to.spans, tag, data))
+	return failed("multicast", s.impl().Multicast(ctx, uint64(from), to.spans, tag, data))
 }
 
 // Flush waits until every message sent so far has reached the process that
@@ -84,6 +81,24 @@ func (s *Space) RecvMatch(ctx context.Context, match Match) (Message, error) {
 	}
 	d, err := s.impl().Recv(ctx, m)
 	return message(d), failed("receive", err)
+}
+
+// RecvInto is RecvMatch that puts the data at the start of buf, if it fits into
+// len(buf): the message's Data is then that part of buf. Longer data comes in memory of
+// its own, as from RecvMatch. A receiver that keeps using one buffer leaves no garbage.
+func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (Message, error) {
+	m, err := match.compile()
+	if err != nil {
+		return Message{}, err
+	}
+	d, err := s.impl().Recv(ctx, m)
+	msg := message(d)
+	if err == nil && len(d.Data) <= len(buf) {
+		if msg.Data = buf[:copy(buf, d.Data)]; d.Sole {
+			buffer.Put(d.Data)
+		}
+	}
+	return msg, failed("receive", err)
 }
 
 // TryRecv is RecvMatch without the wait. It reports whether there was a message.
@@ -109,5 +124,5 @@ func (m Match) compile() (custody.Match, error) {
 }
 
 func message(d custody.Delivery) Message {
-	return Message{From: ID(d.From), To: ID(d.To), Tag: d.Tag, Data: d.Data, Moved: Set{d.Moved}}
+	return Message{From: ID(d.From), To: ID(d.To), Tag: d.Tag, Data: slices.Clip(d.Data), Moved: Set{d.Moved}}
 }

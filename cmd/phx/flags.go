@@ -121,17 +121,13 @@ func (l *linkKinds) String() string { return strings.Join(*l, ",") }
 func (l *linkKinds) Set(s string) error {
 	for kind := range strings.SplitSeq(strings.ToLower(s), ",") {
 		switch kind = strings.TrimSpace(kind); kind {
-		case "tcp", "quic":
+		case "shm", "tcp", "quic":
 			if !slices.Contains(*l, kind) {
 				*l = append(*l, kind)
 			}
-		case "shm": // the list says what is allowed, and there is no such link to use
 		default:
-			return errors.New("want tcp, quic or both")
+			return errors.New("want some of shm, tcp and quic")
 		}
-	}
-	if len(*l) == 0 {
-		return errors.New("there is no shared-memory link: add tcp or quic")
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ func TestByteSize(t *testing.T) {
 }
 
 func TestLinkKinds(t *testing.T) {
-	for text, want := range map[string]string{"shm,tcp,quic": "tcp,quic", "QUIC, shm": "quic", "tcp,tcp": "tcp"} {
+	for text, want := range map[string]string{"shm,tcp,quic": "shm,tcp,quic", "QUIC, shm": "quic,shm", "tcp,tcp": "tcp"} {
 		var got linkKinds
 		if err := got.Set(text); err != nil || got.String() != want {
 			t.Errorf("%q gave %v, %v, want %s", text, got, err, want)

@@ -62,7 +62,7 @@ func (c *cli) startLocalWorkers(stop *stopper, f *runFlags, driver *phoenix.Node
 		args := append(workerArgs(f, i, machine.CPUs(), machine.Memory()),
 			"--seed", localAddr(listen, driver.Addr()), "--listen", anyPort(listen),
 			"--log-level", c.logLevel.String())
-		err = w.start(fmt.Sprintf("%.58s.%d", driver.Name(), i+1), args, t, joined)
+		err = w.start(localName(driver, i), args, t, joined)
 	}
 	for i := 0; i < f.local.n && err == nil; i++ {
 		select {
@@ -76,6 +76,10 @@ func (c *cli) startLocalWorkers(stop *stopper, f *runFlags, driver *phoenix.Node
 		return nil, fmt.Errorf("start a local worker: %w", err)
 	}
 	return w, nil
+}
+
+func localName(driver *phoenix.Node, i int) string {
+	return fmt.Sprintf("%.58s.%d", driver.Name(), i+1)
 }
 
 // workerArgs gives worker i its share of the machine, unless the user has said

@@ -43,7 +43,7 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.zone, "zone", "", "a `name` for the nodes that may fail together with this one (default: the Slurm job, else the host)")
 	flags.Var(&f.workers, "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
 	flags.Var(&f.memory, "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
-	flags.Var(&f.links, "links", "kinds of link to use, out of tcp,quic (default: both)")
+	flags.Var(&f.links, "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
 	flags.Var(&f.leaveTimeout, "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
 	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
 }

@@ -70,7 +70,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	root.AddCommand(
 		c.startCommand(), c.joinCommand(), c.runCommand(), c.rendezvousCommand(),
 		c.statusCommand(), c.leaveCommand(), c.cancelCommand(), c.tokenCommand(),
-		c.routesCommand(), c.pingCommand(), c.doctorCommand(),
+		c.routesCommand(), c.pingCommand(), c.doctorCommand(), c.benchCommand(),
 	)
 	return root
 }

@@ -13,7 +13,6 @@ func TestWrongUsage(t *testing.T) {
 		"start extra":                "extra",
 		"start --workers -1":         "--workers",
 		"start --memory lots":        "--memory",
-		"start --links shm":          "tcp or quic",
 		"start --links pigeon":       "--links",
 		"start --leave-timeout 25":   "25s",
 		"start --log-level loud":     "--log-level",

@@ -99,6 +99,7 @@ const (
 	verbCancel   verb = "cancel"    // client to member, and on to the job's driver
 	verbRoutes   verb = "routes"    // client to member
 	verbPing     verb = "ping"      // client to member, and on to the target
+	verbBench    verb = "bench"     // client to member, and on to the target
 	verbDialBack verb = "dial-back" // client to member, and on to every member
 )
 
@@ -106,6 +107,8 @@ type request struct {
 	Verb verb `json:"verb"`
 	// Target is a member's name or ID, or a job's ID.
 	Target string `json:"target,omitempty"`
+	// Space is where verbBench measures.
+	Space string `json:"space,omitempty"`
 	// Endpoint is what verbDialBack is to dial.
 	Endpoint *endpoint `json:"endpoint,omitempty"`
 }

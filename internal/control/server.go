@@ -33,7 +33,9 @@ type Server struct {
 	leftErr error
 
 	// dialling runs the dial-backs, which are too slow for the overlay's handler.
-	dialling errgroup.Group
+	dialling   errgroup.Group
+	benches    errgroup.Group
+	serveBench func(space string)
 
 	mu       sync.Mutex
 	lastCall uint64
@@ -48,6 +50,7 @@ func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, leave
 		left: make(chan struct{}), calls: map[uint64]chan answer{},
 	}
 	s.dialling.SetLimit(maxDialBacks)
+	s.benches.SetLimit(maxBenches)
 	net.Handle(overlay.ChannelControl, s.fromMember)
 	net.HandleAsk(s.fromClient)
 	return s
@@ -57,6 +60,7 @@ func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, leave
 // that first.
 func (s *Server) Close() {
 	_ = s.dialling.Wait() // they answer with their errors
+	_ = s.benches.Wait()  // they have none
 }
 
 func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
@@ -75,6 +79,8 @@ func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
 			ans.Routes = s.routes()
 		case verbPing:
 			ans.Path, err = s.ping(ctx, req.Target)
+		case verbBench:
+			err = s.bench(ctx, req)
 		case verbDialBack:
 			ans.Reach = s.dialBackFromAll(ctx, req)
 		default:
@@ -101,6 +107,10 @@ func (s *Server) perform(req request) answer {
 		}
 	case verbLeave:
 		s.leave()
+	case verbBench:
+		if err := s.startBench(req.Space); err != nil {
+			return answer{Error: err.Error()}
+		}
 	case verbPing: // the answer is all that it asks for
 	default:
 		return answer{Error: s.unknown(req.Verb).Error()}

@@ -120,7 +120,7 @@ func (p *Process) staying(keeper bool) (ledger.Member, bool) {
 func (p *Process) advanceExit() bool {
 	switch p.exit.phase {
 	case open:
-		if !p.log.Member(p.self).Keeper || p.keeperNeeded() {
+		if !p.keeper || p.keeperNeeded() {
 			return false
 		}
 		p.close()
@@ -151,9 +151,9 @@ func (p *Process) keeperNeeded() bool {
 func (p *Process) bequeath() (advanced bool) {
 	p.eachCorrespondent(func(c *correspondent) {
 		switch {
-		case len(c.unread) == 0:
+		case c.unread.count == 0:
 		case c.self == p.self: // for our own address, which nobody will read
-			for _, pc := range c.unread {
+			for _, pc := range c.unread.list() {
 				p.free(pc)
 			}
 		case c.owesBequest:
@@ -224,6 +224,7 @@ func (p *Process) adopt(c *correspondent) {
 		}
 		c.acknowledgeAll(l.message)
 		pc := p.keep(l.message)
+		pc.ids = slices.Clone(l.ids)
 		p.outbox.charge(pc, keyFor(p.self, l.ids[0].Lo, l.tag))
 		p.entrust(pc, me)
 		l.no, l.sender = pc.no, me
@@ -237,7 +238,7 @@ func (p *Process) adopt(c *correspondent) {
 
 func (r *receiving) acknowledgeAll(m message) {
 	for _, sp := range m.ids {
-		r.receipts = append(r.receipts, receipt{m.no, sp})
+		r.note(m.no, sp)
 	}
 }
 
@@ -275,7 +276,7 @@ func (p *Process) expelled() {
 func (p *Process) Abort() {
 	p.exit.phase = ended
 	p.outbox, p.inbox, p.claims, p.handoff = outbox{}, inbox{}, claims{}, handoff{}
-	p.peers, p.local, p.early, p.exit.bequests = nil, nil, nil, nil
+	p.peers, p.recent, p.local, p.early, p.exit.bequests = nil, nil, nil, nil, nil
 	p.wakeAll()
 }
 

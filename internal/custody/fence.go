@@ -41,7 +41,7 @@ func (p *Process) answerFence(c *correspondent, stamp, term uint64) {
 
 // recall starts to bring back what a former holder has not read.
 func (p *Process) recall(former ledger.Holding) {
-	if c := p.peers[former.Holder]; c != nil && len(c.unread) > 0 {
+	if c := p.peers[former.Holder]; c != nil && c.unread.count > 0 {
 		p.outbox.fenced = p.outbox.fenced.Union(former.IDs)
 		p.sendFence(c, fence{recalled: former.IDs})
 	}
@@ -65,7 +65,7 @@ func (p *Process) fenceAnswered(c *correspondent) {
 	if f.recalled.Empty() {
 		return
 	}
-	for _, pc := range c.unread { // each parcel keeps its place, so any order will do
+	for _, pc := range c.unread.list() { // each parcel keeps its place, so any order will do
 		switch {
 		case pc.deposit:
 		case f.recalled.Covers(pc.ids):
@@ -93,7 +93,7 @@ func (p *Process) refence() {
 // failed may have read anything, and nothing may be received twice.
 func (p *Process) receiverGone(c *correspondent, failed bool) {
 	var lost losses
-	for _, pc := range c.unread {
+	for _, pc := range c.unread.list() {
 		if failed {
 			p.giveUp(pc, &lost)
 		} else {

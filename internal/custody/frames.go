@@ -15,9 +15,9 @@ type kind byte
 
 const (
 	kindLedger   kind = iota + 1 // a frame of the ledger
-	kindMessage                  // number, sender ID, tag, destinations; the data is the body
+	kindMessage                  // number, sender ID, tag, destinations, label; the data is the body
 	kindDeposit                  // the same, for IDs that nobody holds, from a leaver to its heir
-	kindReceipts                 // messages that were read or adopted: number, span of IDs
+	kindReceipts                 // messages that were read or adopted: first number, how many, span of IDs
 	kindFence                    // the term of the sender's log; asks for all receipts and then kindFenced
 	kindFenced                   // answers the oldest fence
 	kindBequest                  // asks the receiver to adopt all that it has from the sender
@@ -38,16 +38,11 @@ type message struct {
 	from uint64
 	tag  int
 	ids  interval.Set
-	data []byte
+	// label is a few bytes that go with the data, and are kept apart from it.
+	label, data []byte
 }
 
-func (m *message) cost() int64 { return int64(len(m.data)) + overhead }
-
-// receipt says that a message has left its sender's care for some of its IDs.
-type receipt struct {
-	no  uint64
-	ids interval.Span
-}
+func (m *message) cost() int64 { return int64(len(m.label)+len(m.data)) + overhead }
 
 // frame starts a frame in the scratch buffer, which post gives back.
 func (p *Process) frame(k kind) wire.Writer {
@@ -85,14 +80,20 @@ func (m *message) write(w *wire.Writer) {
 	w.Uint(m.from)
 	w.Uint(uint64(m.tag))
 	m.ids.Write(w)
+	w.Bytes(m.label)
 }
 
-func readMessage(r *wire.Reader, body []byte) message {
-	m := message{no: r.Uint(), from: r.Uint(), tag: readTag(r), ids: interval.Read(r), data: body}
-	if m.ids.Empty() {
+// readLetter reads a message. Mostly it has one span of IDs, which the letter holds.
+func readLetter(r *wire.Reader, body []byte) *letter {
+	l := letters.get()
+	l.no, l.from, l.tag, l.data = r.Uint(), r.Uint(), readTag(r), body
+	if l.ids = interval.ReadInto(r, l.span[:]); l.ids.Empty() {
 		r.Fail()
 	}
-	return m
+	if label := r.Bytes(); len(label) > 0 {
+		l.label = bytes.Clone(label)
+	}
+	return l
 }
 
 func readTag(r *wire.Reader) int {
@@ -101,27 +102,4 @@ func readTag(r *wire.Reader) int {
 		r.Fail()
 	}
 	return int(tag)
-}
-
-func writeReceipts(w *wire.Writer, receipts []receipt) {
-	w.Count(len(receipts))
-	for _, rc := range receipts {
-		w.Uint(rc.no)
-		w.Uint(rc.ids.Lo)
-		w.Uint(rc.ids.Hi - rc.ids.Lo)
-	}
-}
-
-func readReceipts(r *wire.Reader) []receipt {
-	n := r.Count()
-	receipts := make([]receipt, 0, min(n, 1024)) // the count is only a claim
-	for ; n > 0 && r.Err() == nil; n-- {
-		no, lo := r.Uint(), r.Uint()
-		hi := lo + r.Uint()
-		if hi <= lo {
-			r.Fail()
-		}
-		receipts = append(receipts, receipt{no, interval.Span{Lo: lo, Hi: hi}})
-	}
-	return receipts
 }

@@ -1,24 +1,32 @@
 package custody
 
-import (
-	"slices"
-
-	"github.com/phx-grid/phx/internal/interval"
-)
+import "github.com/phx-grid/phx/internal/interval"
 
 // inbox holds the copies of unread messages, in order of arrival. Its size is
 // bounded by the senders' credit.
 type inbox struct {
 	letters list[letter]
-	byTag   map[int]*list[letter]
+	byTag   map[int]*tray
+	recent  *tray // the only one that may be empty
+	filed   uint64
 	// owing is set while some sender has receipts coming.
 	owing bool
 }
 
-// letter is a message with the IDs that have yet to read it.
+// tray is the letters with one tag.
+type tray struct {
+	tag int
+	list[letter]
+}
+
+// letter is a message with the IDs that have yet to read it. It shares that set
+// with nobody.
 type letter struct {
 	message
 	arrival, tagged link[letter]
+	serial          uint64           // by arrival
+	span            [1]interval.Span // room for ids
+	shared          bool             // whether it came for several IDs
 	// sender has the message in its care. It is nil for the state of a
 	// transfer, which has moved set instead.
 	sender *correspondent
@@ -42,34 +50,63 @@ type Match struct {
 
 // Delivery is a message for the app.
 type Delivery struct {
-	From, To uint64
-	Tag      int
-	Data     []byte
-	Moved    interval.Set
+	From, To    uint64
+	Tag         int
+	Label, Data []byte
+	Moved       interval.Set
+	// Sole is set if Data is the body of a frame, which nobody else has been given.
+	Sole bool
 }
 
-func (p *Process) receiveMessage(c *correspondent, m message, stamp uint64, deposit bool) {
+func (p *Process) receiveMessage(c *correspondent, l *letter, stamp uint64, deposit bool) {
 	p.postponeBequest(c)
+	m := &l.message
 	if deposit {
-		c.deposits = append(c.deposits, m)
+		c.deposits = append(c.deposits, *m)
 		return
 	}
 	// The sender will see for itself that we lost the other IDs.
 	if m.ids = p.log.HeldSince(m.ids, p.self, stamp); !m.ids.Empty() {
-		p.file(&letter{message: m, sender: c})
+		l.sender, l.shared = c, m.ids.Len() > 1
+		p.file(l)
 	}
 }
 
 func (p *Process) file(l *letter) {
 	in := &p.inbox
-	tagged := in.byTag[l.tag]
-	if tagged == nil {
-		tagged = &list[letter]{}
-		in.byTag[l.tag] = tagged
-	}
+	in.filed++
+	l.serial = in.filed
 	in.letters.push(&l.arrival, l)
-	tagged.push(&l.tagged, l)
+	in.tray(l.tag).push(&l.tagged, l)
 	p.news.Mail = true
+}
+
+// tray returns the tray for a tag, which may be an empty one.
+func (in *inbox) tray(tag int) *tray {
+	left := in.recent
+	if left != nil && left.tag == tag {
+		return left
+	}
+	if left != nil && left.first == nil {
+		delete(in.byTag, left.tag)
+		trays.put(left)
+	}
+	if in.recent = in.byTag[tag]; in.recent == nil {
+		in.recent = trays.get()
+		in.recent.tag, in.byTag[tag] = tag, in.recent
+	}
+	return in.recent
+}
+
+// tagged returns the letters with a tag, and makes no tray for one that has none.
+func (in *inbox) tagged(tag int) list[letter] {
+	t := in.recent
+	if t == nil || t.tag != tag {
+		if t = in.byTag[tag]; t == nil {
+			return list[letter]{}
+		}
+	}
+	return t.list
 }
 
 // strike takes ids off a letter, and the letter out once it has none left.
@@ -78,82 +115,68 @@ func (in *inbox) strike(l *letter, ids interval.Set) {
 		l.ids = l.ids.Subtract(ids)
 		return
 	}
-	tagged := in.byTag[l.tag]
 	in.letters.remove(&l.arrival)
-	if tagged.remove(&l.tagged); tagged.first == nil {
-		delete(in.byTag, l.tag)
-	}
+	in.tray(l.tag).remove(&l.tagged)
 }
 
-// Recv takes the oldest message that matches, if there is one.
+// Recv takes the oldest message that matches, if there is one. It looks only at
+// those with the tags that it is given.
 func (p *Process) Recv(match Match) (Delivery, bool) {
-	letters := &p.inbox.letters
-	if len(match.Tags) == 1 {
-		letters = p.inbox.byTag[match.Tags[0]]
-	}
-	if letters == nil || p.Err() != nil {
+	if p.Err() != nil {
 		return Delivery{}, false
 	}
-	for l := range letters.all {
-		if len(match.Tags) > 1 && !slices.Contains(match.Tags, l.tag) || !match.From.Empty() && !match.From.Contains(l.from) {
+	var oldest *letter
+	var to uint64
+	if len(match.Tags) == 0 {
+		oldest, to = p.firstMatch(p.inbox.letters, &match)
+	}
+	for _, tag := range match.Tags {
+		if l, id := p.firstMatch(p.inbox.tagged(tag), &match); l != nil && (oldest == nil || l.serial < oldest.serial) {
+			oldest, to = l, id
+		}
+	}
+	if oldest == nil {
+		return Delivery{}, false
+	}
+	return p.read(oldest, to), true
+}
+
+// firstMatch returns the first letter that can be read, and the ID that reads it.
+func (p *Process) firstMatch(among list[letter], match *Match) (*letter, uint64) {
+	for l := range among.all {
+		if !match.From.Empty() && !match.From.Contains(l.from) {
 			continue
 		}
 		ids := l.ids.Subtract(p.claims.parting).Subtract(p.handoff.unopened)
-		if !match.To.Empty() {
+		if !match.To.Empty() && !match.To.Covers(ids) {
 			ids = ids.Intersect(match.To)
 		}
 		if !ids.Empty() {
-			return p.read(l, ids[0].Lo), true
+			return l, ids[0].Lo
 		}
 	}
-	return Delivery{}, false
+	return nil, 0
 }
 
 func (p *Process) read(l *letter, id uint64) Delivery {
+	d := Delivery{From: l.from, To: id, Tag: l.tag, Label: l.label, Data: l.data, Moved: l.moved}
 	one := interval.Span{Lo: id, Hi: id + 1}
-	p.inbox.strike(l, interval.Set{one})
+	if first := &l.ids[0]; first.Lo == id && first.Hi > one.Hi {
+		first.Lo++ // a copy for each ID of a scattered multicast would take quadratic time
+	} else {
+		p.inbox.strike(l, interval.Set{one})
+	}
 	if l.sender == nil {
 		p.stateOpened(l)
 	} else {
 		p.acknowledge(l.sender, &l.message, one)
+		// A letter from ourselves, or one that we have adopted, is in the outbox too.
+		if d.Sole = !l.shared && l.sender.self != p.self; d.Sole {
+			letters.put(l)
+		}
 	}
 	p.settle()
-	return Delivery{From: l.from, To: id, Tag: l.tag, Data: l.data, Moved: l.moved}
-}
-
-// acknowledge notes a receipt. Receipts go in batches, but well before they
-// add up to enough credit to block the sender.
-func (p *Process) acknowledge(c *correspondent, m *message, ids interval.Span) {
-	if n := len(c.receipts) - 1; n >= 0 && c.receipts[n].no == m.no && c.receipts[n].ids.Hi == ids.Lo {
-		c.receipts[n].ids.Hi = ids.Hi
-	} else {
-		c.receipts = append(c.receipts, receipt{m.no, ids})
-		c.owed += m.cost()
-	}
-	if c.owed >= p.limits.Credit/8 {
-		p.sendReceipts(c)
-	} else if !p.inbox.owing {
-		p.inbox.owing, p.news.Receipts = true, true
-	}
-}
-
-// SendReceipts sends the receipts that are waiting for a batch to fill.
-func (p *Process) SendReceipts() {
-	p.inbox.owing = false
-	if p.exit.phase != ended {
-		p.eachCorrespondent(p.sendReceipts)
-		p.settle()
-	}
-}
-
-func (p *Process) sendReceipts(c *correspondent) {
-	if len(c.receipts) == 0 {
-		return
-	}
-	w := p.frame(kindReceipts)
-	writeReceipts(&w, c.receipts)
-	p.post(c, w, nil)
-	c.receipts, c.owed, c.receipted = c.receipts[:0], 0, true
+	return d
 }
 
 // dropMail drops the copies for IDs that this process has lost.

@@ -42,8 +42,11 @@ func (l *list[T]) remove(n *link[T]) {
 
 // all yields the elements in order. The loop may remove the element that it is
 // at, and does not see what it inserts right behind it.
-func (l *list[T]) all(yield func(*T) bool) {
-	for n := l.first; n != nil; {
+func (l *list[T]) all(yield func(*T) bool) { l.first.onwards(yield) }
+
+// onwards is all from one element on.
+func (n *link[T]) onwards(yield func(*T) bool) {
+	for n != nil {
 		next := n.next
 		if !yield(n.owner) {
 			return

@@ -1,8 +1,6 @@
 package custody
 
 import (
-	"fmt"
-
 	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/ledger"
 )
@@ -18,6 +16,7 @@ type outbox struct {
 	waiting  int
 	bytes    int64
 	accounts map[accountKey]*account
+	recent   *account // the last that was charged
 	fenced   interval.Set
 	// stale is set when a parcel that waits may have become free to go.
 	stale   bool
@@ -34,13 +33,16 @@ type parcel struct {
 	account *account
 	to      *correspondent // nil while it waits
 	deposit bool
+	// plain is set while one of SendOne has gone to one other process at most.
+	plain bool
+	span  [1]interval.Span // room for ids
 }
 
 // sending is a process's state as the sender to one correspondent.
 type sending struct {
-	sent    uint64             // the number of the latest message
-	arrived uint64             // and of the latest known to be there
-	unread  map[uint64]*parcel // by number
+	sent    uint64 // the number of the latest message
+	arrived uint64 // and of the latest known to be there
+	unread  numbered
 	fences  []fence
 	// window is how much of a backlog goes in one round trip, and used how
 	// much of that has gone. Once it is full, all waits for a fence.
@@ -50,51 +52,29 @@ type sending struct {
 	owesBequest bool
 }
 
-type accountKey struct {
-	holder uint64 // 0 for IDs that nobody holds
-	tag    int
-	own    bool // for the holder's own address
-}
-
-type account struct {
-	key   accountKey
-	bytes int64
-}
-
-// HasRoom reports whether a message to ids under tag would be admitted now, or
-// why it never will be.
-func (p *Process) HasRoom(from uint64, ids interval.Set, tag int) (bool, error) {
-	if err := p.Err(); err != nil {
-		return false, err
-	}
-	if from != p.self && (!p.claims.owned.Contains(from) || p.claims.parting.Contains(from)) {
-		return false, fmt.Errorf("sender ID %d: %w", from, ErrNotHeld)
-	}
-	if gone := p.log.Departed(ids); !gone.Empty() {
-		return false, fmt.Errorf("address %d: %w", gone[0].Lo, ErrGone)
-	}
-	for _, sp := range ids {
-		for id := sp.Lo; id < sp.Hi; {
-			claim, same := p.log.Claims().At(id)
-			if a := p.outbox.accounts[keyFor(claim.Holder, id, tag)]; a != nil && a.bytes >= p.limits.Credit {
-				return false, nil
-			}
-			id = same.Hi
-		}
-	}
-	return p.outbox.bytes < p.limits.Total, nil
-}
-
-func keyFor(holder, id uint64, tag int) accountKey {
-	return accountKey{holder: holder, tag: tag, own: id >= ledger.Base && id == holder}
-}
-
 // Send admits a message, and keeps data. The caller has just seen HasRoom.
 func (p *Process) Send(from uint64, ids interval.Set, tag int, data []byte) {
-	if ids.Empty() {
-		return
+	p.SendLabelled(from, ids, tag, nil, data)
+}
+
+// SendLabelled is Send with a few more bytes, which it keeps too. They arrive as
+// [Delivery.Label], so that the caller need not copy data to add them.
+func (p *Process) SendLabelled(from uint64, ids interval.Set, tag int, label, data []byte) {
+	if !ids.Empty() {
+		p.admit(p.keep(message{from: from, tag: tag, ids: ids, label: label, data: data}))
 	}
-	pc := p.keep(message{from: from, tag: tag, ids: ids, data: data})
+}
+
+// SendOne is Send to one ID. It allocates nothing, and may give data back: see
+// [Process.OnSpent].
+func (p *Process) SendOne(from, to uint64, tag int, data []byte) {
+	pc := p.keep(message{from: from, tag: tag, data: data})
+	pc.span[0] = interval.Span{Lo: to, Hi: to + 1}
+	pc.ids, pc.plain = pc.span[:], true
+	p.admit(pc)
+}
+
+func (p *Process) admit(pc *parcel) {
 	p.route(pc, &router{p: p})
 	p.settle()
 }
@@ -103,7 +83,8 @@ func (p *Process) Send(from uint64, ids interval.Set, tag int, data []byte) {
 func (p *Process) keep(m message) *parcel {
 	o := &p.outbox
 	o.serial++
-	pc := &parcel{message: m, serial: o.serial}
+	pc := parcels.get()
+	pc.message, pc.serial = m, o.serial
 	o.parcels.push(&pc.order, pc)
 	o.waiting++
 	o.bytes += pc.cost()
@@ -132,8 +113,8 @@ func (o *outbox) detach(pc *parcel, ids interval.Set) *parcel {
 		return o.split(pc, ids)
 	}
 	if pc.to != nil {
-		delete(pc.to.unread, pc.no)
-		pc.to, pc.deposit = nil, false
+		pc.to.unread.remove(pc)
+		pc.to, pc.deposit, pc.plain = nil, false, false
 		o.waiting++
 	}
 	return pc
@@ -143,7 +124,7 @@ func (o *outbox) detach(pc *parcel, ids interval.Set) *parcel {
 func (p *Process) free(pc *parcel) {
 	o := &p.outbox
 	if pc.to != nil {
-		delete(pc.to.unread, pc.no)
+		pc.to.unread.remove(pc)
 	} else {
 		o.waiting--
 	}
@@ -156,29 +137,6 @@ func (p *Process) free(pc *parcel) {
 		o.bytes -= pc.cost()
 	}
 	p.news.Room, o.flushes.stale = true, true
-}
-
-func (o *outbox) charge(pc *parcel, key accountKey) {
-	if pc.account != nil && pc.account.key == key {
-		return
-	}
-	o.refund(pc)
-	a := o.accounts[key]
-	if a == nil {
-		a = &account{key: key}
-		o.accounts[key] = a
-	}
-	a.bytes += pc.cost()
-	pc.account = a
-}
-
-func (o *outbox) refund(pc *parcel) {
-	if a := pc.account; a != nil {
-		if a.bytes -= pc.cost(); a.bytes == 0 {
-			delete(o.accounts, a.key)
-		}
-		pc.account = nil
-	}
 }
 
 // router finds where IDs go. It remembers its last answer, because a backlog
@@ -266,7 +224,8 @@ func (p *Process) transmit(pc *parcel, c *correspondent, k kind) {
 func (p *Process) entrust(pc *parcel, c *correspondent) {
 	c.sent++
 	pc.no, pc.to = c.sent, c
-	c.unread[pc.no] = pc
+	pc.plain = pc.plain && c.self != p.self
+	c.unread.add(pc)
 	c.owesBequest = true
 	p.outbox.waiting--
 }
@@ -281,8 +240,17 @@ func (p *Process) dispatch() bool {
 	if o.waiting == 0 {
 		return true
 	}
+	// Those that wait are mostly the latest, behind many that are only unread.
+	oldest := o.parcels.last
+	for seen := 0; ; oldest = oldest.prev {
+		if oldest.owner.to == nil {
+			if seen++; seen == o.waiting {
+				break
+			}
+		}
+	}
 	r := router{p: p, paced: true}
-	for pc := range o.parcels.all {
+	for pc := range oldest.onwards {
 		if pc.to == nil {
 			p.route(pc, &r)
 		}
@@ -290,20 +258,6 @@ func (p *Process) dispatch() bool {
 	p.report(r.lost)
 	p.news.Room = true
 	return true
-}
-
-func (p *Process) takeReceipts(c *correspondent, receipts []receipt) {
-	for _, rc := range receipts {
-		pc := c.unread[rc.no]
-		if pc == nil {
-			continue
-		}
-		if read := (interval.Set{rc.ids}); read.Covers(pc.ids) {
-			p.free(pc)
-		} else {
-			pc.ids = pc.ids.Subtract(read)
-		}
-	}
 }
 
 // losses sums up messages that were given up.

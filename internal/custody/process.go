@@ -15,7 +15,7 @@
 //     copies, and those for IDs that nobody holds to one that stays. The heirs
 //     keep them as their own.
 //
-// To follow a message, read outbox.go, inbox.go and fence.go.
+// To follow a message, read outbox.go, inbox.go, receipts.go and fence.go.
 package custody
 
 import (
@@ -36,7 +36,9 @@ type Sender func(to ledger.Endpoint, head, body []byte)
 type Process struct {
 	log    *ledger.Replica
 	self   uint64
+	keeper bool
 	send   Sender
+	spent  func(at ledger.Endpoint, data []byte)
 	limits Limits
 
 	outbox  outbox
@@ -45,13 +47,15 @@ type Process struct {
 	handoff handoff
 	exit    exit
 
-	peers map[uint64]*correspondent
-	local []frame // to ourselves, until this step ends
+	peers  map[uint64]*correspondent
+	recent *correspondent // the last that was looked up
+	local  []frame        // to ourselves, until this step ends
 	// early is the frames stamped beyond our position in the log. They have no
 	// receipt yet, so their senders' credit bounds them.
-	early   []frame
-	scratch wire.Writer
-	news    News
+	early    []frame
+	scratch  wire.Writer
+	receipts []receipt // scratch too
+	news     News
 }
 
 // correspondent is what a process knows about its traffic with one member,
@@ -90,31 +94,35 @@ type Call struct {
 // Found starts a space with m as its first process.
 func Found(m ledger.Member, limits Limits, send Sender) *Process {
 	p := newProcess(limits, send)
-	p.log = ledger.Found(m, p.sendLedger)
-	p.self = p.log.Self()
-	p.settle()
+	p.start(ledger.Found(m, p.sendLedger))
 	return p
 }
 
 // Join starts a process from the snapshot in its [Admission].
 func Join(snapshot []byte, limits Limits, send Sender) (*Process, error) {
 	p := newProcess(limits, send)
-	var err error
-	if p.log, err = ledger.Resume(snapshot, p.sendLedger); err != nil {
+	log, err := ledger.Resume(snapshot, p.sendLedger)
+	if err != nil {
 		return nil, err
 	}
-	p.self = p.log.Self()
-	p.settle()
+	p.start(log)
 	return p, nil
+}
+
+func (p *Process) start(log *ledger.Replica) {
+	p.log, p.self = log, log.Self()
+	p.keeper = log.Member(p.self).Keeper
+	p.settle()
 }
 
 func newProcess(limits Limits, send Sender) *Process {
 	return &Process{
 		send:   send,
+		spent:  func(ledger.Endpoint, []byte) {},
 		limits: limits,
 		peers:  map[uint64]*correspondent{},
 		outbox: outbox{accounts: map[accountKey]*account{}},
-		inbox:  inbox{byTag: map[int]*list[letter]{}},
+		inbox:  inbox{byTag: map[int]*tray{}},
 		claims: claims{asked: map[uint64]*claimCall{}},
 	}
 }
@@ -231,12 +239,12 @@ func (p *Process) handle(f frame) error {
 	r := wire.NewReader(f.rest)
 	switch f.kind {
 	case kindMessage, kindDeposit:
-		if m := readMessage(r, f.body); r.Done() == nil {
-			p.receiveMessage(c, m, f.stamp, f.kind == kindDeposit)
+		if l := readLetter(r, f.body); r.Done() == nil {
+			p.receiveMessage(c, l, f.stamp, f.kind == kindDeposit)
 		}
 	case kindReceipts:
-		if receipts := readReceipts(r); r.Done() == nil {
-			p.takeReceipts(c, receipts)
+		if p.receipts = readReceipts(r, p.receipts[:0]); r.Done() == nil {
+			p.takeReceipts(c, p.receipts)
 		}
 	case kindFence:
 		if term := r.Uint(); r.Done() == nil {
@@ -258,6 +266,9 @@ func (p *Process) handle(f frame) error {
 
 // correspondent returns nil for an address that is no member's.
 func (p *Process) correspondent(self uint64) *correspondent {
+	if p.recent != nil && p.recent.self == self {
+		return p.recent
+	}
 	c := p.peers[self]
 	if c == nil {
 		m := p.log.Member(self)
@@ -265,9 +276,10 @@ func (p *Process) correspondent(self uint64) *correspondent {
 			return nil
 		}
 		c = &correspondent{self: self, at: m.Endpoint}
-		c.unread, c.window = map[uint64]*parcel{}, p.limits.FirstWindow
+		c.unread.pages, c.window = map[uint64]*page{}, p.limits.FirstWindow
 		p.peers[self] = c
 	}
+	p.recent = c
 	return c
 }
 
@@ -331,6 +343,7 @@ func (p *Process) memberGone(self uint64, failed bool) {
 	p.receiverGone(c, failed)
 	p.senderGone(c)
 	delete(p.peers, self)
+	p.recent = nil
 }
 
 func (p *Process) finish(call *Call, err error) {

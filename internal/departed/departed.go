@@ -86,12 +86,13 @@ func (d *Nodes) Remove(node peer.ID) {
 }
 
 func (d *Nodes) Send(to peer.ID, head, body []byte) {
-	if !d.hold(to, head, body) {
+	if !d.Hold(to, head, body) {
 		d.transmit(to, head, body)
 	}
 }
 
-func (d *Nodes) hold(to peer.ID, head, body []byte) bool {
+// Hold is Send for a caller that transmits the frame itself, unless it is held.
+func (d *Nodes) Hold(to peer.ID, head, body []byte) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	held := d.held[to]

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/phx-grid/phx/internal/buffer"
 )
 
 // MaxPart is the most bytes in a message's head, and in its body.
@@ -45,6 +47,9 @@ func parsePrefix(b []byte) (headLen, bodyLen, size int, err error) {
 // Assembler turns a stream back into messages. It is apart from [Flow] so that
 // copying and handling need not hold up sending. The zero value is ready.
 type Assembler struct {
+	// Pooled has a bit set for each channel whose bodies come from [buffer.Get].
+	Pooled uint64
+
 	prefix []byte // the start of one that a chunk cut short
 
 	// The message under way, if inside.
@@ -59,25 +64,31 @@ type Assembler struct {
 func (a *Assembler) Feed(data []byte, deliver func(channel uint8, head, body []byte)) error {
 	for len(data) > 0 {
 		if !a.inside {
-			seen := len(a.prefix)
-			a.prefix = append(a.prefix, data[:min(len(data), maxPrefix-seen)]...)
-			headLen, bodyLen, size, err := parsePrefix(a.prefix)
+			prefix, seen := data[:min(len(data), maxPrefix)], len(a.prefix)
+			if seen > 0 {
+				prefix = append(a.prefix, prefix[:min(len(prefix), maxPrefix-seen)]...)
+			}
+			headLen, bodyLen, size, err := parsePrefix(prefix)
 			if size == 0 {
+				a.prefix = append(a.prefix[:0], prefix...)
 				return err
 			}
-			a.channel, a.prefix, data = a.prefix[0], a.prefix[:0], data[size-seen:]
-			a.inside, a.body = true, newPart(bodyLen)
+			a.channel, a.prefix, data = prefix[0], a.prefix[:0], data[size-seen:]
+			body := newPart(bodyLen, a.Pooled>>a.channel&1 == 1)
 			if len(data)-headLen >= bodyLen { // whole, so the head needs no copy
-				a.head, data = part{data[:headLen:headLen], headLen}, data[headLen:]
-			} else {
-				a.head = newPart(headLen)
+				body.fill(data[headLen:])
+				deliver(a.channel, data[:headLen:headLen], body.bytes)
+				data = data[headLen+bodyLen:]
+				continue
 			}
+			a.inside, a.head, a.body = true, newPart(headLen, true), body
 		}
 		data = a.body.fill(a.head.fill(data))
 		if a.head.whole() && a.body.whole() {
 			head, body := a.head.bytes, a.body.bytes
 			a.inside, a.head, a.body = false, part{}, part{}
 			deliver(a.channel, head, body)
+			buffer.Put(head)
 		}
 	}
 	return nil
@@ -96,7 +107,7 @@ type part struct {
 	size  int
 }
 
-func newPart(size int) part {
+func newPart(size int, pooled bool) part {
 	// Go packs smaller allocations together, without alignment.
 	const tiny = 16
 	switch {
@@ -104,6 +115,8 @@ func newPart(size int) part {
 		return part{}
 	case size > trustedBytes:
 		return part{make([]byte, 0, earnestBytes), size}
+	case pooled:
+		return part{buffer.Get(size)[:0], size}
 	}
 	return part{make([]byte, max(size, tiny))[:0:size], size}
 }

@@ -58,6 +58,7 @@ type Flow struct {
 	epoch uint64
 
 	queue   queue // from the first unacknowledged byte
+	writing int   // the chunks between Next and Written
 	round   uint64
 	prompt  bool
 	waiting bool // whether the probe timer runs
@@ -78,17 +79,46 @@ func New(epoch uint64) *Flow { return &Flow{epoch: epoch, round: 1} }
 // Epoch returns the flow's epoch.
 func (f *Flow) Epoch() uint64 { return f.epoch }
 
-// Send queues a message. It copies head, and may keep body until the peer has
-// acknowledged it. Neither may be longer than [MaxPart].
+// Send queues a message. It copies head, and a body below [CopyBelow]. It keeps a
+// longer one until the peer has acknowledged it. Neither may exceed [MaxPart].
 func (f *Flow) Send(channel uint8, head, body []byte) {
-	var buf [maxPrefix]byte
-	f.queue.copy(appendPrefix(buf[:0], channel, len(head), len(body)))
-	f.queue.copy(head)
-	f.queue.keep(body)
+	copied := body
+	if len(body) >= CopyBelow {
+		copied = nil
+	}
+	b := appendPrefix(f.queue.room(maxPrefix+len(head)+len(copied)), channel, len(head), len(body))
+	f.queue.wrote(append(append(b, head...), copied...))
+	if len(body) >= CopyBelow {
+		f.queue.keep(body)
+	}
 	if len(body) >= MaxChunk {
 		f.prompt = true // so that the memory is soon free
 	}
 }
+
+// Recycle takes a body that was sent and that its owner is done with, and gives it
+// to [buffer.Put] once it can never be sent again.
+func (f *Flow) Recycle(body []byte) {
+	f.queue.retire(body)
+	f.reclaim()
+}
+
+// Written says that the caller is done with the parts of one chunk. Until it is done
+// with all, no memory is used again: a link may still be writing a chunk that has
+// been acknowledged over another path.
+func (f *Flow) Written() {
+	f.writing--
+	f.reclaim()
+}
+
+func (f *Flow) reclaim() {
+	if f.writing == 0 {
+		f.queue.reclaim()
+	}
+}
+
+// Unsent returns how much is queued and has not been in a chunk.
+func (f *Flow) Unsent() int { return int(f.queue.end - f.queue.next) }
 
 // Queued returns the length of the stream so far.
 func (f *Flow) Queued() uint64 { return f.queue.end }
@@ -108,10 +138,11 @@ func (f *Flow) sendable() int {
 }
 
 // Next returns the next chunk of a flow that is ready, and appends its bytes to
-// parts. They are never written to again.
+// parts. They do not change before [Flow.Written].
 func (f *Flow) Next(parts [][]byte) (Chunk, [][]byte) {
 	c := Chunk{Epoch: f.epoch, Round: f.round, Offset: f.queue.next}
 	parts = f.queue.read(parts, f.sendable())
+	f.writing++
 	if f.sendable() == 0 {
 		c.Prompt, f.prompt = f.prompt, false
 	}
@@ -133,6 +164,7 @@ func (f *Flow) ReceiveAck(a Ack) error {
 	}
 	if a.Offset > f.Acked() && a.Offset <= f.Queued() {
 		f.queue.release(a.Offset)
+		f.reclaim()
 		f.waiting = false
 	}
 	if a.Gap == f.round { // the gaps of earlier rounds are already being filled

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 	"unsafe"
+
+	"github.com/phx-grid/phx/internal/buffer"
 )
 
 type message struct {
@@ -38,14 +40,18 @@ func newPair(t *testing.T) *pair { return &pair{t: t, sender: New(0), receiver: 
 func (p *pair) send(m message) {
 	p.expected = append(p.expected, m)
 	head := slices.Clone(m.head)
-	p.sender.Send(m.channel, head, m.body)
+	body := buffer.Clone(m.body)
+	p.sender.Send(m.channel, head, body)
 	clear(head)
+	p.sender.Recycle(body)
+	clear(buffer.Get(len(body))) // this is body, if the flow has let go of it too soon
 }
 
 func (p *pair) emit() {
 	if p.sender.Ready() {
 		c, parts := p.sender.Next(nil)
 		p.chunks = append(p.chunks, piece{c, slices.Concat(parts...)})
+		p.sender.Written()
 		p.carried += len(p.chunks[len(p.chunks)-1].data)
 	}
 	if p.receiver.AckDue() {
@@ -180,6 +186,23 @@ func TestASlowPeerGetsAWindowAndNoCopy(t *testing.T) {
 	}
 }
 
+func TestAChunkIsSafeUntilItIsWritten(t *testing.T) {
+	f, want := New(0), bytes.Repeat([]byte{7}, CopyBelow)
+	body := buffer.Clone(want)
+	f.Send(0, nil, body)
+	_, parts := f.Next(nil)
+	if err := f.ReceiveAck(Ack{Offset: f.Queued()}); err != nil {
+		t.Fatal(err)
+	}
+	f.Recycle(body)
+	if clear(buffer.Get(len(body))); !bytes.Equal(parts[1], want) {
+		t.Error("the body was used again while a link had it")
+	}
+	if f.Written(); len(f.queue.retired) > 0 {
+		t.Error("the body is still kept")
+	}
+}
+
 func TestSmallMessagesShareAChunk(t *testing.T) {
 	p := newPair(t)
 	for i := range 1000 {
@@ -230,7 +253,7 @@ func TestAnAnnouncedSizeIsNotTakenOnTrust(t *testing.T) {
 // FuzzMessagesComeBack sends a message through a flow, in chunks of any size.
 func FuzzMessagesComeBack(f *testing.F) {
 	f.Add(uint8(1), []byte("head"), []byte("body"), uint8(2))
-	f.Add(uint8(0), []byte{}, bytes.Repeat([]byte{1}, copyBelow), uint8(255))
+	f.Add(uint8(0), []byte{}, bytes.Repeat([]byte{1}, CopyBelow), uint8(255))
 	f.Fuzz(func(t *testing.T, channel uint8, head, body []byte, cut uint8) {
 		sender := New(0)
 		sender.Send(channel, head, body)

@@ -57,6 +57,9 @@ func (s Set) extend(sp Span) Set {
 
 // from returns the spans that end after x.
 func (s Set) from(x uint64) Set {
+	if len(s) == 0 || s[0].Hi > x { // as for most sets that a message meets
+		return s
+	}
 	return s[sort.Search(len(s), func(i int) bool { return s[i].Hi > x }):]
 }
 
@@ -89,6 +92,9 @@ func (s Set) Covers(t Set) bool {
 
 // Overlaps reports whether s and t have a member in common.
 func (s Set) Overlaps(t Set) bool {
+	if len(s) < len(t) {
+		s, t = t, s
+	}
 	for _, sp := range t {
 		if s = s.from(sp.Lo); len(s) > 0 && s[0].Lo < sp.Hi {
 			return true
@@ -134,6 +140,9 @@ func (s Set) Subtract(t Set) (out Set) {
 	if !t.Overlaps(s) {
 		return s
 	}
+	if len(t) == 1 && len(s) > 1 && t[0] == s[0] { // a set that is used up in order is not copied
+		return s[1:]
+	}
 	for _, a := range s {
 		t = t.from(a.Lo)
 		for _, b := range t {
@@ -178,7 +187,11 @@ func (s Set) Write(w *wire.Writer) {
 
 // Read is the inverse of [Set.Write]. It fails r unless the spans form a Set,
 // of at most [MaxSpans].
-func Read(r *wire.Reader) (s Set) {
+func Read(r *wire.Reader) Set { return ReadInto(r, nil) }
+
+// ReadInto is [Read] that puts the spans into room, if they fit.
+func ReadInto(r *wire.Reader, room []Span) Set {
+	s := Set(room[:0])
 	n := r.Count()
 	if n > MaxSpans {
 		r.Fail()

@@ -38,6 +38,10 @@ type Replica struct {
 	self uint64
 	send func(to Endpoint, frame []byte)
 
+	// drained is set while nothing has been fed since Next found nothing. The owner
+	// asks after each of its own messages, too.
+	drained bool
+
 	registrar uint64
 	submitted uint64
 	pending   []Request      // ours, until they show in the log
@@ -102,6 +106,7 @@ func (r *Replica) Leads() bool { return r.registrar == r.self && r.takeover == n
 // Submit asks for a change and returns the request's number. Requests take
 // effect exactly once and in order, whatever becomes of the registrar.
 func (r *Replica) Submit(req Request) uint64 {
+	r.drained = false
 	r.submitted++
 	req.By, req.No = r.self, r.submitted
 	r.pending = append(r.pending, req)
@@ -121,6 +126,7 @@ func (r *Replica) forward(req Request) {
 
 // Receive takes a frame from the replica at the given endpoint.
 func (r *Replica) Receive(at Endpoint, frame []byte) error {
+	r.drained = false
 	in := wire.NewReader(frame)
 	f := readFrame(in)
 	if err := in.Done(); err != nil {
@@ -171,9 +177,10 @@ func (r *Replica) expect(from uint64, entries []entry) {
 
 // Next applies the next entry of the log, if there is one.
 func (r *Replica) Next() (Change, bool) {
-	if r.expelled || r.Member(r.self) == nil {
+	if r.drained || r.expelled || r.Member(r.self) == nil {
 		return Change{}, false
 	}
+	r.drained = true
 	// Entries come first: a registrar that seems dead may have left in order.
 	i := slices.IndexFunc(r.members, func(m Member) bool { return m.Self >= r.floor })
 	next := slot{r.members[i].Self, r.index + 1}
@@ -187,6 +194,7 @@ func (r *Replica) Next() (Change, bool) {
 		r.checkStrangers(r.Leads())
 		return Change{}, false
 	}
+	r.drained = false
 	delete(r.ahead, next)
 	if e.term != r.term {
 		r.term, r.termStart = e.term, e.index
@@ -283,7 +291,7 @@ func (r *Replica) Lost(self uint64) {
 	if self == r.self || !mayBeMember || slices.Contains(r.lost, self) {
 		return
 	}
-	r.lost = append(r.lost, self)
+	r.lost, r.drained = append(r.lost, self), false
 	if self != r.registrar {
 		r.tellNumber(kindSuspect, self)
 	}

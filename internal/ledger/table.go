@@ -11,8 +11,8 @@
 package ledger
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/peer"
@@ -123,10 +123,8 @@ func (t *Table) Claims() *interval.Map[Claim] { return &t.claims }
 
 // Member returns the process with the address self, or nil.
 func (t *Table) Member(self uint64) *Member {
-	i, ok := slices.BinarySearchFunc(t.members, self, func(m Member, self uint64) int {
-		return cmp.Compare(m.Self, self)
-	})
-	if !ok {
+	i := sort.Search(len(t.members), func(i int) bool { return t.members[i].Self >= self })
+	if i == len(t.members) || t.members[i].Self != self {
 		return nil
 	}
 	return &t.members[i]
@@ -165,6 +163,11 @@ func (t *Table) Holdings(ids interval.Set) []Holding {
 func (t *Table) Departed(ids interval.Set) interval.Set {
 	if len(ids) == 0 || ids[len(ids)-1].Hi <= Base {
 		return nil
+	}
+	if len(ids) == 1 { // as for a reply: allocate nothing
+		if c, same := t.claims.At(ids[0].Lo); c.Holder != 0 && ids[0].Hi <= same.Hi {
+			return nil
+		}
 	}
 	past := ids.Intersect(interval.Range(Base, Base+t.index+1))
 	return past.Subtract(t.claims.Where(past, func(Claim) bool { return true }))

@@ -48,7 +48,7 @@ func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, add
 	conn, err := r.run(limited, over)
 	if err == nil {
 		conn.Purpose, conn.Dialled, conn.Serial = purpose, true, e.dials.Add(1)
-		err = conn.greet(limited)
+		err = e.greet(limited, conn)
 	}
 	where := strings.Join(r.addrs, ", ")
 	switch {
@@ -60,6 +60,18 @@ func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, add
 		return nil, fmt.Errorf("no node answers at %s (%w): check the address, that the node is running, and any firewall", where, err)
 	}
 	return nil, fmt.Errorf("connect to %s: %w", where, err)
+}
+
+func (e *Endpoint) greet(ctx context.Context, conn *Conn) error {
+	if !e.bound.IsValid() { // it is no node, and wants a plain stream
+		_, err := conn.greet(ctx, sharing{})
+		return err
+	}
+	pipe, err := conn.greet(ctx, e.sharing)
+	if err == nil && conn.Purpose == Member {
+		conn.settle(pipe)
+	}
+	return err
 }
 
 // race tries every address with every kind of link.

@@ -53,6 +53,7 @@ type Endpoint struct {
 	identity   *identity
 	log        *slog.Logger
 	transports []transport // in order of preference
+	sharing    sharing
 	dials      atomic.Uint64
 	bound      netip.AddrPort
 
@@ -78,8 +79,13 @@ func New(cfg Config) (*Endpoint, error) {
 		chosen = []Kind{TCP}
 	}
 	e := &Endpoint{identity: self, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))}
+	if len(chosen) == 1 && chosen[0] == SHM {
+		chosen, e.sharing.required = append(chosen, TCP), true
+	}
 	for _, kind := range chosen {
 		switch kind {
+		case SHM:
+			e.sharing.allowed = true
 		case TCP:
 			e.transports = append(e.transports, &tcpTransport{tls: self.tls, network: network})
 		case QUIC:

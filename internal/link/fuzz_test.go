@@ -22,18 +22,19 @@ func (*recording) Flush() error                 { return nil }
 func (*recording) Close() error                 { return nil }
 
 func FuzzGreeting(f *testing.F) {
-	f.Add(binary.LittleEndian.AppendUint64([]byte{version, byte(Member)}, 7))
+	f.Add(binary.LittleEndian.AppendUint64([]byte{version, byte(Query)}, 7))
+	f.Add(append([]byte{version, byte(Member)}, make([]byte, 8+proposalBytes)...))
 	f.Add([]byte{version + 1, 0, 0})
 	f.Add([]byte{version})
 	f.Fuzz(func(t *testing.T, said []byte) {
 		stream := &recording{Reader: bytes.NewReader(said)}
 		answerer := &Conn{Stream: stream}
-		if answerer.awaitGreeting(t.Context()) != nil {
+		if _, err := answerer.awaitGreeting(t.Context(), sharing{}); err != nil {
 			return
 		}
 		again := &recording{Reader: &stream.Buffer}
 		dialler := &Conn{Stream: again, Purpose: answerer.Purpose, Serial: answerer.Serial}
-		if err := dialler.greet(t.Context()); err != nil || !bytes.HasPrefix(said, again.Bytes()) {
+		if _, err := dialler.greet(t.Context(), sharing{}); err != nil || !bytes.HasPrefix(said, again.Bytes()[:2+8]) {
 			t.Errorf("%x was taken for %x (%v)", said, again.Bytes(), err)
 		}
 	})

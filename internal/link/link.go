@@ -1,5 +1,6 @@
 // Package link makes authenticated byte streams between two nodes, over
-// TCP with TLS or over QUIC, on one port number.
+// TCP with TLS or over QUIC, on one port number. A link between two members on
+// one host then moves to shared memory (share.go).
 //
 // Both ends prove that they hold the cluster's token, and each learns the
 // other's identity. The package knows nothing of what the streams carry.
@@ -15,6 +16,7 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/shm"
 )
 
 // version is that of everything said on a link. Both ends must have the same.
@@ -25,12 +27,13 @@ type Kind string
 
 // The kinds of link.
 const (
+	SHM  Kind = "shm"
 	TCP  Kind = "tcp"
 	QUIC Kind = "quic"
 )
 
 // kinds is in order of preference: TCP moves several times more bytes a second.
-var kinds = []Kind{TCP, QUIC}
+var kinds = []Kind{SHM, TCP, QUIC}
 
 // Better reports whether k is preferred to other.
 func (k Kind) Better(other Kind) bool { return slices.Index(kinds, k) < slices.Index(kinds, other) }
@@ -39,7 +42,7 @@ func (k Kind) Better(other Kind) bool { return slices.Index(kinds, k) < slices.I
 func parseKinds(names []string) ([]Kind, error) {
 	for _, name := range names {
 		if !slices.Contains(kinds, Kind(name)) {
-			return nil, fmt.Errorf("%q is not a kind of link: choose from tcp and quic", name)
+			return nil, fmt.Errorf("%q is not a kind of link: choose from shm, tcp and quic", name)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(kinds), func(k Kind) bool {
@@ -58,7 +61,7 @@ const (
 	observe                    // to be told the address that it comes from
 )
 
-// Stream is an ordered, reliable, encrypted stream of bytes in each direction.
+// Stream is an ordered, reliable, private stream of bytes in each direction.
 // One goroutine may read while another writes and flushes.
 type Stream interface {
 	io.Reader
@@ -73,6 +76,9 @@ type Stream interface {
 // Conn is an established link.
 type Conn struct {
 	Stream
+	// Direct is set on the links of a node that listens to other members, where the
+	// system allows. Stream is then the same, and goes by its rules.
+	Direct  Direct
 	Peer    peer.ID
 	Kind    Kind
 	Purpose Purpose
@@ -82,15 +88,25 @@ type Conn struct {
 	Dialled bool
 	// Serial is higher for a link that the same dialler has made later.
 	Serial uint64
+
+	localPort uint16
 }
 
 // The greeting follows the TLS handshake: the dialler sends its version, purpose
 // and serial, and the other end answers with its version. A dialler races several
 // handshakes and greets only on the winner, so the rest never become links.
 
-func (c *Conn) greet(ctx context.Context) error {
-	return within(ctx, c, func() error {
-		if err := c.say(binary.LittleEndian.AppendUint64([]byte{version, byte(c.Purpose)}, c.Serial)...); err != nil {
+// greet returns a pipe if the link is to move there.
+func (c *Conn) greet(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
+	greeting := binary.LittleEndian.AppendUint64([]byte{version, byte(c.Purpose)}, c.Serial)
+	var p proposal
+	if c.Purpose == Member {
+		p = s.propose()
+		defer p.withdraw()
+		greeting = p.appendTo(greeting, c)
+	}
+	err = within(ctx, c, func() (err error) {
+		if err := c.say(greeting...); err != nil {
 			return silence{{kind: c.Kind, err: err}}
 		}
 		var answer [1]byte
@@ -100,12 +116,16 @@ func (c *Conn) greet(ctx context.Context) error {
 		if answer[0] != version {
 			return fmt.Errorf("it speaks protocol version %d and this node %d: run the same release of phx on both", answer[0], version)
 		}
-		return nil
+		if c.Purpose == Member {
+			pipe, err = p.conclude(c)
+		}
+		return err
 	})
+	return unlessFailed(pipe, err)
 }
 
-func (c *Conn) awaitGreeting(ctx context.Context) error {
-	return within(ctx, c, func() error {
+func (c *Conn) awaitGreeting(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
+	err = within(ctx, c, func() error {
 		var greeting [2 + 8]byte
 		if _, err := io.ReadFull(c, greeting[:1]); err != nil {
 			return err
@@ -120,8 +140,20 @@ func (c *Conn) awaitGreeting(ctx context.Context) error {
 		}
 		_, err := io.ReadFull(c, greeting[1:])
 		c.Purpose, c.Serial = Purpose(greeting[1]), binary.LittleEndian.Uint64(greeting[2:])
+		if err == nil && c.Purpose == Member {
+			pipe, err = s.decide(ctx, c)
+		}
 		return err
 	})
+	return unlessFailed(pipe, err)
+}
+
+func unlessFailed(pipe *shm.Pipe, err error) (*shm.Pipe, error) {
+	if err != nil && pipe != nil {
+		pipe.Close()
+		pipe = nil
+	}
+	return pipe, err
 }
 
 func (c *Conn) say(b ...byte) error {

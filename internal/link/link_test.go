@@ -68,7 +68,7 @@ func TestTheBestCommonKindCarriesBytes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, client := echoServer(t, tc.server...), endpoint(t, "token", tc.client...)
-			c, err := client.Dial(t.Context(), peer.ID{}, []string{server.Addr()}, Member)
+			c, err := client.Dial(t.Context(), peer.ID{}, []string{server.Addr()}, Query)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -126,7 +126,7 @@ func TestARaceIgnoresAddressesThatLeadElsewhere(t *testing.T) {
 	}
 	defer mute.Close()
 	self, stranger, wanted := echoServer(t), echoServer(t), echoServer(t)
-	c, err := self.Dial(t.Context(), wanted.ID(), []string{mute.Addr().String(), self.Addr(), stranger.Addr(), wanted.Addr()}, Member)
+	c, err := self.Dial(t.Context(), wanted.ID(), []string{mute.Addr().String(), self.Addr(), stranger.Addr(), wanted.Addr()}, Query)
 	if err != nil {
 		t.Fatal(err)
 	}

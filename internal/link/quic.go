@@ -156,7 +156,10 @@ func openStream(ctx context.Context, s *quicStream, open func(context.Context) (
 		return nil, err
 	}
 	s.stream, s.Writer = stream, bufio.NewWriterSize(stream, quicBufferBytes)
-	return &Conn{Stream: s, Peer: peerOf(s.conn.ConnectionState().TLS), Kind: QUIC, Remote: addrPort(s.conn.RemoteAddr())}, nil
+	return &Conn{
+		Stream: s, Peer: peerOf(s.conn.ConnectionState().TLS), Kind: QUIC, Remote: addrPort(s.conn.RemoteAddr()),
+		localPort: addrPort(s.conn.LocalAddr()).Port(),
+	}, nil
 }
 
 // quicStream is the one stream of a QUIC connection.

@@ -16,18 +16,21 @@ type quietConn struct {
 	net.Conn
 	raw     syscall.RawConn
 	in, out rawCall
+	hasty   bool // whether Read and Write do only what they can at once
 }
 
 // rawCall is one direction's system call. It is kept, with its closure, so that
 // a call allocates nothing.
 type rawCall struct {
-	buf   []byte
-	n     int
-	errno syscall.Errno
-	try   func(fd uintptr) (done bool)
+	buf     []byte
+	n       int
+	errno   syscall.Errno
+	try     func(fd uintptr) (done bool)
+	attempt func(fd uintptr)
 }
 
 func (c *rawCall) init(trap uintptr) {
+	c.attempt = func(fd uintptr) { c.try(fd) }
 	c.try = func(fd uintptr) bool {
 		for {
 			n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&c.buf[0])), uintptr(len(c.buf)))
@@ -71,6 +74,9 @@ func (c *quietConn) Read(b []byte) (int, error) {
 	if len(b) == 0 {
 		return 0, nil
 	}
+	if c.hasty {
+		return c.tryRead(b)
+	}
 	n, err := c.in.run("read", c.raw.Read, b)
 	if n == 0 && err == nil {
 		err = io.EOF
@@ -79,6 +85,9 @@ func (c *quietConn) Read(b []byte) (int, error) {
 }
 
 func (c *quietConn) Write(b []byte) (written int, err error) {
+	if c.hasty {
+		return c.tryWrite(b)
+	}
 	for written < len(b) && err == nil {
 		var n int
 		n, err = c.out.run("write", c.raw.Write, b[written:])

@@ -26,15 +26,16 @@ type caller interface {
 // of their own, so that no number of them pushes out a handshake.
 type door struct {
 	transport
+	sharing         sharing
 	log             *slog.Logger
 	silent, shaking *Lobby
 	// Anybody can cause these, so they are logged once a minute.
 	failures, refusals rate.Sometimes
 }
 
-func newDoor(t transport, log *slog.Logger) *door {
+func newDoor(t transport, s sharing, log *slog.Logger) *door {
 	return &door{
-		transport: t, log: log,
+		transport: t, sharing: s, log: log,
 		silent:   NewLobby("silent connections", log),
 		shaking:  NewLobby("unfinished handshakes", log),
 		failures: rate.Sometimes{Interval: time.Minute},
@@ -48,7 +49,7 @@ func (e *Endpoint) Serve(ctx context.Context, handle func(*Conn)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for _, t := range e.transports {
-		wg.Go(func() { newDoor(t, e.log).serve(ctx, handle) })
+		wg.Go(func() { newDoor(t, e.sharing, e.log).serve(ctx, handle) })
 	}
 }
 
@@ -92,12 +93,17 @@ func (d *door) admit(visit context.Context, dismiss context.CancelFunc, c caller
 		d.refusals.Do(func() { d.log.Info("a handshake failed", "from", c.remote(), "why", err) })
 		return nil
 	}
-	if conn.awaitGreeting(visit) != nil {
+	pipe, err := conn.awaitGreeting(visit, d.sharing)
+	if err != nil {
 		return nil // most likely it has lost the dialler's race
 	}
-	if conn.Purpose == Probe || conn.Purpose == observe {
+	switch conn.Purpose {
+	case Probe, observe:
 		conn.answerProbe(visit)
 		return nil
+	case Member:
+		conn.settle(pipe)
+	default:
 	}
 	return conn
 }

@@ -169,7 +169,7 @@ func TestABurstOfJoinersAllGetIn(t *testing.T) {
 
 func TestADismissedDiallerMayTryAgain(t *testing.T) {
 	c := &Conn{Stream: &recording{Reader: strings.NewReader("")}}
-	if err := c.greet(t.Context()); !Unanswered(err) {
+	if _, err := c.greet(t.Context(), sharing{}); !Unanswered(err) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -34,6 +34,8 @@ type socket struct {
 
 	mu  sync.Mutex // TLS also writes from Read: alerts and key updates
 	out []byte
+	// sent is how much of out a socket has taken that does not wait for room.
+	sent int
 }
 
 func newSocket(raw net.Conn) *socket { return &socket{Conn: quiet(raw), allowance: maxHandshakeBytes} }
@@ -59,18 +61,26 @@ func (s *socket) Read(b []byte) (int, error) {
 		if !s.buffered {
 			return s.readHandshake(b)
 		}
-		if s.in == nil || s.filled && len(s.in) < maxSocketBuffer {
-			s.in = make([]byte, max(2*len(s.in), minSocketBuffer))
-		}
-		n, err := s.Conn.Read(s.in)
-		if n == 0 {
+		if err := s.fill(); err != nil {
 			return 0, err
 		}
-		s.unread, s.filled = s.in[:n], n == len(s.in)
 	}
 	n := copy(b, s.unread)
 	s.unread = s.unread[n:]
 	return n, nil
+}
+
+// fill reads into a buffer that has nothing unread.
+func (s *socket) fill() error {
+	if s.in == nil || s.filled && len(s.in) < maxSocketBuffer {
+		s.in, s.filled = make([]byte, max(2*len(s.in), minSocketBuffer)), false
+	}
+	n, err := s.Conn.Read(s.in)
+	if n == 0 {
+		return err
+	}
+	s.unread, s.filled = s.in[:n], n == len(s.in)
+	return nil
 }
 
 func (s *socket) Write(b []byte) (int, error) {
@@ -79,7 +89,7 @@ func (s *socket) Write(b []byte) (int, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.out)+len(b) > maxSocketBuffer {
+	if len(s.out) <= maxSocketBuffer && len(s.out)+len(b) > maxSocketBuffer {
 		if err := s.flushLocked(); err != nil {
 			return 0, err
 		}
@@ -94,10 +104,23 @@ func (s *socket) flush() error {
 	return s.flushLocked()
 }
 
-func (s *socket) flushLocked() (err error) {
-	if len(s.out) > 0 {
-		_, err = s.Conn.Write(s.out)
-		s.out = s.out[:0]
+func (s *socket) flushLocked() error {
+	if len(s.out) == 0 {
+		return nil
+	}
+	n, err := s.Conn.Write(s.out[s.sent:])
+	if s.sent += n; s.sent == len(s.out) {
+		s.out, s.sent = s.out[:0], 0
+		if cap(s.out) > 2*maxSocketBuffer { // it grew for one large frame
+			s.out = nil
+		}
 	}
 	return err
+}
+
+// backlogged reports whether a flush has left anything.
+func (s *socket) backlogged() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.out) > 0
 }

@@ -88,7 +88,10 @@ func (t *tcpTransport) secure(ctx context.Context, sock *socket, side func(net.C
 	}
 	sock.buffered = true
 	stream := &tcpStream{conn: conn, sock: sock, records: bufio.NewWriterSize(conn, recordBytes)}
-	return &Conn{Stream: stream, Peer: peerOf(conn.ConnectionState()), Kind: TCP, Remote: addrPort(sock.RemoteAddr())}, nil
+	return &Conn{
+		Stream: stream, Peer: peerOf(conn.ConnectionState()), Kind: TCP, Remote: addrPort(sock.RemoteAddr()),
+		localPort: addrPort(sock.LocalAddr()).Port(),
+	}, nil
 }
 
 type tcpStream struct {

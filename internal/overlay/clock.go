@@ -97,6 +97,8 @@ func (o *Overlay) maintain() {
 			o.tick()
 		case <-o.routesDue.C:
 			o.sendRoutes()
+		case <-o.lingerers.due.C:
+			o.writeLingering()
 		}
 	}
 }

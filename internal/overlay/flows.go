@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/phx-grid/phx/internal/buffer"
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/peer"
 )
@@ -38,23 +39,44 @@ type remote struct {
 // Send never blocks and calls no handler, so callers bound what they queue by
 // their own credit. head is copied. body is kept, and must not change.
 func (o *Overlay) Send(to peer.ID, ch Channel, head, body []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if r := o.enqueue(to, ch, head, body); r != nil {
+		o.schedule(r)
+	}
+}
+
+// enqueue returns nil if it has discarded the message.
+func (o *Overlay) enqueue(to peer.ID, ch Channel, head, body []byte) *remote {
 	if len(head) > MaxBody || len(body) > MaxBody {
 		panic(fmt.Sprintf("overlay: a message of %d+%d bytes exceeds MaxBody", len(head), len(body)))
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	if o.stage >= sealed {
-		return
+		return nil
 	}
 	r := o.remote(to)
 	if r == nil {
 		o.mourn(to)
-		return
+		return nil
 	}
 	r.flow.Send(uint8(ch), head, body)
-	o.schedule(r)
 	if r.via != nil && r.via.id != to && ch != ChannelMembership {
 		o.demand(r, len(head)+len(body))
+	}
+	return r
+}
+
+// Recycle takes a body from [buffer.Get] that was sent to one node only, and that
+// the caller is done with. It is used again once it can no longer be sent again.
+func (o *Overlay) Recycle(to peer.ID, body []byte) {
+	if len(body) < flow.CopyBelow {
+		buffer.Put(body)
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if r := o.remotes[to]; r != nil {
+		r.flow.Recycle(body)
 	}
 }
 
@@ -87,14 +109,18 @@ func (o *Overlay) Flush(ctx context.Context) error {
 // remote returns the flow with a node, opening it if need be, or nil if the node
 // has gone.
 func (o *Overlay) remote(id peer.ID) *remote {
+	if r := o.recent; r != nil && r.id == id {
+		return r
+	}
 	if r := o.remotes[id]; r != nil || o.gone.graves[id] != nil {
+		o.recent = r
 		return r
 	}
 	return o.open(id, 0)
 }
 
 func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
-	r := &remote{id: id, flow: flow.New(epoch)}
+	r := &remote{id: id, flow: flow.New(epoch), assembler: flow.Assembler{Pooled: 1 << ChannelSpace}}
 	r.via, _ = o.path(id)
 	o.remotes[id] = r
 	o.touch(id) // membership must watch it, member or not
@@ -103,19 +129,28 @@ func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
 
 // schedule has a writer look at r, if r has anything to send.
 func (o *Overlay) schedule(r *remote) {
+	if o.enlist(r) {
+		r.via.wake.raise()
+	}
+}
+
+// enlist is schedule without the waking. It reports whether r.via has work to do.
+func (o *Overlay) enlist(r *remote) bool {
 	if !r.ticking && !r.flow.Idle() {
 		r.ticking, o.busyFlows[r] = true, struct{}{}
 		o.rouse()
 	}
 	switch {
-	case r.scheduled || !r.flow.Ready() && !r.flow.AckDue():
+	case !r.flow.Ready() && !r.flow.AckDue():
 	case r.id == o.id:
 		o.selfReady.raise()
 	case r.via != nil:
-		r.scheduled = true
-		r.via.ready = append(r.via.ready, r)
-		r.via.wake.raise()
+		if !r.scheduled {
+			r.scheduled, r.via.ready = true, append(r.via.ready, r)
+		}
+		return true
 	}
+	return false
 }
 
 // steer moves r to another link, or to none.
@@ -159,7 +194,13 @@ func (o *Overlay) receiveChunk(from peer.ID, c flow.Chunk, data []byte) {
 		o.reset(r, nextEpoch, err)
 	default:
 		r.flow.Handled(c)
-		o.schedule(r)
+		switch {
+		case !o.enlist(r) || !r.flow.AckDue():
+		case r.via.conn.Direct != nil:
+			o.writeOrWake(r.via)
+		default:
+			r.via.wake.raise()
+		}
 	}
 }
 
@@ -178,11 +219,14 @@ func (o *Overlay) receiveAck(from peer.ID, a flow.Ack) {
 	if r == nil {
 		return
 	}
+	busy := r.flow.Ready() // if so, somebody is seeing to it
 	if err := r.flow.ReceiveAck(a); err != nil {
 		o.reset(r, a.Epoch, err)
 		return
 	}
-	o.schedule(r)
+	if !busy || r.flow.AckDue() {
+		o.schedule(r)
+	}
 	o.notify()
 }
 
@@ -218,6 +262,11 @@ func (o *Overlay) loopOnce() (more bool) {
 	for _, part := range parts {
 		o.receiveChunk(o.id, chunk, part)
 		chunk.Offset += uint64(len(part))
+	}
+	if more {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		self.Written()
 	}
 	return more
 }

@@ -1,13 +1,16 @@
 package overlay
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"time"
 
 	"github.com/phx-grid/phx/internal/flow"
+	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing"
@@ -62,35 +65,82 @@ func (k frameKind) limit() int {
 	return 0
 }
 
-// frameReader reads frames into one buffer, so each is valid until the next.
+// errNotYet is what a frameReader of a [link.Direct] gives in place of a wait. The
+// next call goes on where it was.
+var errNotYet = errors.New("the frame has not all come")
+
+// frameReader reads frames, each of which is valid until the next.
 type frameReader struct {
 	from   io.Reader
-	only   frameKind // unless zero, the one kind that may come
-	header [frameHeaderBytes]byte
-	buf    []byte
+	lender link.Lender // the same, if it is one
+	only   frameKind   // unless zero, the one kind that may come
+
+	kind frameKind // of the frame whose header has been read, or zero
+	size int
+	buf  []byte
+	have int // how much of the header or the rest is in buf
+}
+
+func newFrameReader(from io.Reader) frameReader {
+	lender, _ := from.(link.Lender)
+	return frameReader{from: from, lender: lender}
 }
 
 func (r *frameReader) next() (frameKind, []byte, error) {
-	if _, err := io.ReadFull(r.from, r.header[:]); err != nil {
+	if r.kind == 0 {
+		if err := r.readHeader(); err != nil {
+			return 0, nil, err
+		}
+	}
+	data, err := r.take(r.size)
+	if err != nil {
 		return 0, nil, err
 	}
-	kind, size := frameKind(r.header[0]), binary.LittleEndian.Uint32(r.header[1:])
-	buf := r.buf
+	kind := r.kind
+	r.kind = 0
+	return kind, data, nil
+}
+
+func (r *frameReader) readHeader() error {
+	header, err := r.take(frameHeaderBytes)
+	if err != nil {
+		return err
+	}
+	kind, size := frameKind(header[0]), binary.LittleEndian.Uint32(header[1:])
 	switch {
 	case kind.limit() == 0:
-		return 0, nil, fmt.Errorf("%w: there is no kind %d", wire.ErrMalformed, kind)
+		return fmt.Errorf("%w: there is no kind %d", wire.ErrMalformed, kind)
 	case r.only != 0 && kind != r.only:
-		return 0, nil, fmt.Errorf("%w: it announces %d bytes, in a frame of kind %d, not %d", wire.ErrMalformed, size, kind, r.only)
+		return fmt.Errorf("%w: it announces %d bytes, in a frame of kind %d, not %d", wire.ErrMalformed, size, kind, r.only)
 	case size > uint32(kind.limit()):
-		return 0, nil, fmt.Errorf("%w: it announces %d bytes, and the limit for kind %d is %d", wire.ErrMalformed, size, kind, kind.limit())
-	case size > chunkFrameBytes:
-		buf = make([]byte, size) // too rare to keep
-	case int(size) > len(buf):
-		buf = make([]byte, min(2*size, chunkFrameBytes))
-		r.buf = buf
+		return fmt.Errorf("%w: it announces %d bytes, and the limit for kind %d is %d", wire.ErrMalformed, size, kind, kind.limit())
 	}
-	_, err := io.ReadFull(r.from, buf[:size])
-	return kind, buf[:size], err
+	r.kind, r.size = kind, int(size)
+	return nil
+}
+
+func (r *frameReader) take(n int) ([]byte, error) {
+	if r.lender != nil && n <= chunkFrameBytes {
+		b, err := r.lender.Take(n)
+		if b == nil && err == nil {
+			err = errNotYet
+		}
+		return b, err
+	}
+	if n > len(r.buf) {
+		r.buf = make([]byte, max(n, min(2*n, chunkFrameBytes)))
+	}
+	for r.have < n {
+		got, err := r.from.Read(r.buf[r.have:n])
+		if r.have += got; got == 0 {
+			return nil, cmp.Or(err, errNotYet)
+		}
+	}
+	b := r.buf[:n]
+	if r.have = 0; n > chunkFrameBytes {
+		r.buf = nil // too rare to keep
+	}
+	return b, nil
 }
 
 // batch is frames on their way to a link. It holds their fields, and only refers

@@ -3,7 +3,7 @@ package overlay
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"sync"
 
 	"github.com/phx-grid/phx/internal/backbone"
 	"github.com/phx-grid/phx/internal/link"
@@ -16,17 +16,18 @@ var errReplaced = errors.New("a better link replaced it")
 type neighbour struct {
 	id   peer.ID
 	conn *link.Conn
-	// hangUp ends the reader and the writer, and does not block.
+	// hangUp ends life, and so the reader and the writer. It does not block.
+	life   context.Context
 	hangUp context.CancelFunc
 	wake   signal // for the writer
 
-	heard    atomic.Bool // whether a frame has come since the last tick
-	carried  atomic.Bool // whether a chunk has
-	handling atomic.Bool // whether the reader is in one, and so cannot listen
+	intake
+	writer writer
 
 	// The rest belongs to Overlay.mu.
 	down bool
 	pulse
+	burst burst
 
 	// What the writer has to send, in order of priority.
 	pingDue, pongDue bool
@@ -66,9 +67,11 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 
 	ctx, hangUp := context.WithCancel(o.life)
 	n := &neighbour{
-		id: conn.Peer, conn: conn, hangUp: hangUp, wake: newSignal(),
+		id: conn.Peer, conn: conn, life: ctx, hangUp: hangUp, wake: newSignal(),
 		pulse: pulse{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, tipsDue: true, departures: o.recentDepartures(),
 	}
+	n.frames, n.term = newFrameReader(conn.Stream), stoppedTimer()
+	n.writer = writer{neighbour: n, credit: o.linkCredit, carded: map[peer.ID]bool{}}
 	o.neighbours[n.id] = n
 	o.linked(n)
 	o.backbone.LinkUp(n.id)
@@ -76,20 +79,35 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 	o.followRoutes()
 	o.log.Debug("link up", "peer", n.id.Short(), "kind", conn.Kind)
 
-	serve := func(loop func() error) {
-		err := loop()
-		o.blame(n.id, "closing its link", err)
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.disconnect(n, err)
-	}
-	o.running.Go(func() { serve(func() error { return o.read(n) }) })
-	o.running.Go(func() { serve(func() error { return o.write(ctx, n) }) })
-	o.running.Go(func() {
-		<-ctx.Done()
-		conn.Close()
-	})
+	o.running.Go(func() { o.serve(n) })
 	return true
+}
+
+// serve runs a link's reader and writer, and closes it when its life ends.
+func (o *Overlay) serve(n *neighbour) {
+	var both sync.WaitGroup
+	defer both.Wait()
+	both.Go(func() { o.fail(n, o.read(n)) })
+	both.Go(func() { o.fail(n, o.write(n)) })
+	defer n.conn.Close()
+	if n.conn.Direct == nil {
+		<-n.life.Done()
+		return
+	}
+	o.expireLeases(n)
+	n.conn.Direct.Interrupt()
+	both.Wait()
+	// The link is down, and unreadable. Whoever stands in for those two may have
+	// begun to write before that.
+	n.writer.turn.Lock()
+	defer n.writer.turn.Unlock()
+}
+
+func (o *Overlay) fail(n *neighbour, why error) {
+	o.blame(n.id, "closing its link", why)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.disconnect(n, why)
 }
 
 // outranks decides between two links to one peer, the same way at both ends: the

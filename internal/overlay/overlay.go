@@ -6,7 +6,8 @@
 // [Overlay.Send] (flows.go) into the flow for its peer. The writer of the link
 // to the next hop (write.go) pulls chunks from that flow. The reader at the
 // other end (read.go) relays them (relay.go), or feeds them to its own flow,
-// which calls the handler.
+// which calls the handler. On a [link.Direct], the app's own goroutines stand in for
+// the writer (post.go) and the reader (attend.go) when they can.
 //
 // Links come from attempts (connect.go, punch.go), which the backbone asks for,
 // or traffic that wants a shorter path (shortcut.go).
@@ -63,7 +64,7 @@ type Config struct {
 	// Advertise, if given, replaces the addresses that the node tells others.
 	Advertise []string
 	Token     string
-	// Links names the kinds of link to use, of "tcp" and "quic". The default is all.
+	// Links names the kinds of link to use, of "shm", "tcp" and "quic". The default is all.
 	Links  []string
 	Logger *slog.Logger
 	// Network, if set, takes the place of the machine's sockets.
@@ -96,12 +97,13 @@ type Overlay struct {
 	changes   signal // wakes membership
 
 	// delivering is held around each call of a handler. The order of locks is
-	// remote.receiving, delivering, mu.
+	// attendant.role, neighbour.reading, remote.receiving, delivering, mu.
 	delivering sync.Mutex
 
 	attempts   chan struct{} // holds a token for each that runs
 	sightings  sightings
 	linkCredit int
+	attendant  attendant
 
 	mu sync.Mutex
 	clock
@@ -110,7 +112,9 @@ type Overlay struct {
 	backbone   *backbone.Policy
 	neighbours map[peer.ID]*neighbour
 	remotes    map[peer.ID]*remote
+	recent     *remote              // the last that was looked up
 	busyFlows  map[*remote]struct{} // those that need ticks
+	lingerers  lingerers
 	targets    map[peer.ID]*target
 	detours    map[peer.ID]detour
 	favours    int // the dials under way that others have asked for
@@ -150,6 +154,7 @@ func New(cfg Config) (*Overlay, error) {
 		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
 		clock: clock{read: time.Now(), interval: tickInterval,
 			ticks: time.NewTimer(tickInterval), routesDue: time.NewTimer(routeDelay), nextChore: choreInterval},
+		lingerers: lingerers{due: stoppedTimer()},
 		attempts:  make(chan struct{}, maxAttempts),
 		busyFlows: map[*remote]struct{}{},
 		touched:   map[peer.ID]struct{}{},
@@ -165,7 +170,8 @@ func New(cfg Config) (*Overlay, error) {
 // Handle sets a channel's handler, before Start. The calls of all handlers come
 // one at a time, and in order for each sender. A handler may call the overlay's
 // methods that do not wait, and must not block. head is valid during the call
-// only. body is the handler's for good, and aligned to 8 bytes.
+// only. body is the handler's for good, and aligned to 8 bytes. On [ChannelSpace] it
+// comes from package buffer, and may have old bytes beyond its length.
 func (o *Overlay) Handle(ch Channel, h func(from peer.ID, head, body []byte)) { o.handlers[ch] = h }
 
 // Start begins to accept links and deliver messages.
@@ -195,6 +201,7 @@ func (o *Overlay) Close() error {
 		o.endpoint.Close()
 
 		o.mu.Lock()
+		o.recent = nil
 		clear(o.busyFlows)
 		clear(o.remotes) // frees the bodies that were never acknowledged
 		o.mu.Unlock()
@@ -251,6 +258,12 @@ func (o *Overlay) notify() {
 		close(o.progress)
 		o.progress = nil
 	}
+}
+
+func stoppedTimer() *time.Timer {
+	t := time.NewTimer(time.Hour)
+	t.Stop()
+	return t
 }
 
 // signal wakes one goroutine. Raising it twice is the same as once.

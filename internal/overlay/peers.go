@@ -124,6 +124,7 @@ func (o *Overlay) drop(r *remote, nextEpoch uint64) *grave {
 	r.dropped.Store(true)
 	o.steer(r, nil)
 	delete(o.remotes, r.id)
+	o.recent = nil
 	o.touch(r.id)
 	o.notify()
 	g := o.gone.add(r.id)

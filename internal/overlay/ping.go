@@ -19,7 +19,7 @@ const (
 // Route describes the present path to a node.
 type Route struct {
 	Hops int
-	// Link is "tcp" or "quic" for one hop, "relay" for more, and empty for none.
+	// Link is "shm", "tcp" or "quic" for one hop, "relay" for more, and empty for none.
 	Link string
 	// Via is the first hop, and Backbone says whether the link to it carries routes.
 	Via      peer.ID

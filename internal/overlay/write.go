@@ -1,56 +1,106 @@
 package overlay
 
 import (
-	"context"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/peer"
 )
 
 // batchBytes is how much data a writer takes at a time, and so how much an
 // acknowledgement may find ahead of it.
-const batchBytes = 256 << 10
+const batchBytes = 3*chunkFrameBytes + chunkFrameBytes/2
 
-// writer is the state of a link's writing goroutine.
+// writer is the writing side of a link.
 type writer struct {
 	*neighbour
 	credit int
+	missed bool // whether anybody has found turn taken; it belongs to Overlay.mu
+
+	// turn is held from gathering a batch until it is written, and guards the rest.
+	turn   sync.Mutex
 	carded map[peer.ID]bool // the nodes whose cards the neighbour has been sent
 	batch  batch
-	parts  [][]byte  // scratch
-	taken  []transit // the relayed chunks in batch
-	turn   int       // the hop class to serve next
+	parts  [][]byte     // scratch
+	drawn  []*flow.Flow // for each of the node's own chunks in batch
+	taken  []transit    // the relayed chunks in batch
+	class  int          // the hop class to serve next
 }
 
-// write sends whatever is due on a link until it fails. It flushes only when it
-// has run out of work, so small messages share records and system calls.
-func (o *Overlay) write(ctx context.Context, n *neighbour) error {
-	w := writer{neighbour: n, credit: o.linkCredit, carded: map[peer.ID]bool{}}
+// leftover is what remains to be done after a batch.
+type leftover int
+
+const (
+	nothingLeft leftover = iota
+	moreToWrite
+	noRoom
+)
+
+// write sends whatever is due on a link until it ends.
+func (o *Overlay) write(n *neighbour) error {
 	for {
 		o.mu.Lock()
-		if !n.down {
-			o.gatherUrgent(&w)
-			o.gatherData(&w)
-		}
+		left := o.writeBatch(n)
 		o.mu.Unlock()
-
-		if w.batch.bytes == 0 {
-			if err := n.conn.Flush(); err != nil {
-				return err
+		switch left {
+		case moreToWrite:
+		case noRoom:
+			if n.conn.Direct.AwaitRoom() != nil {
+				<-n.life.Done() // the reader has the reason, and may have frames left
+				return ErrClosed
 			}
+		case nothingLeft:
 			select {
 			case <-n.wake:
-				continue
-			case <-ctx.Done():
+			case <-n.life.Done():
 				return ErrClosed
 			}
 		}
-		err := w.batch.drain(n.conn)
-		o.releaseTaken(&w)
-		if err != nil {
-			return err
-		}
 	}
+}
+
+// writeBatch writes what is due, up to a batch. The caller holds mu, which it lets go
+// of meanwhile. It never waits on a direct link. Another link is flushed only when
+// the work has run out, so that small messages share records and system calls.
+func (o *Overlay) writeBatch(n *neighbour) leftover {
+	w, direct := &n.writer, n.conn.Direct
+	if n.down {
+		return nothingLeft
+	}
+	if w.missed = !w.turn.TryLock(); w.missed {
+		return nothingLeft // its holder will look again
+	}
+	defer w.turn.Unlock()
+	room, more := batchBytes, true
+	if direct != nil {
+		room = direct.Room(batchBytes)
+	}
+	if room > 0 {
+		o.gatherUrgent(w)
+		more = o.gatherData(w, room) || direct == nil && w.batch.bytes > 0
+	}
+
+	o.mu.Unlock()
+	err := w.batch.drain(n.conn.Stream)
+	if err == nil && (direct != nil || !more) {
+		err = n.conn.Flush()
+	}
+	full := direct != nil && direct.Room(chunkFrameBytes) < chunkFrameBytes
+	o.mu.Lock()
+
+	o.releaseWritten(w)
+	switch {
+	case err != nil:
+		o.blame(n.id, "closing its link", err)
+		o.disconnect(n, err)
+	case full:
+		return noRoom
+	case more || w.missed:
+		return moreToWrite
+	}
+	return nothingLeft
 }
 
 // gatherUrgent takes what overtakes data.
@@ -94,6 +144,9 @@ func (o *Overlay) gatherUrgent(w *writer) {
 		b.transit(w.urgent.pop())
 	}
 	for _, r := range w.ready {
+		if !r.flow.AckDue() && w.conn.Direct != nil {
+			continue // there it would double the cost of a small message
+		}
 		if a, ok := r.flow.NextAck(); ok {
 			b.ack(envelope{from: o.id, to: r.id}, a)
 		}
@@ -110,45 +163,46 @@ func (o *Overlay) gatherUrgent(w *writer) {
 	}
 }
 
-// gatherData takes chunks, by turns from the node's own flows and from others'.
-func (o *Overlay) gatherData(w *writer) {
-	for w.batch.bytes < batchBytes {
+// gatherData takes chunks, by turns from the node's own flows and from others'. It
+// reports whether it has stopped for lack of room.
+func (o *Overlay) gatherData(w *writer, room int) (more bool) {
+	for w.batch.bytes+chunkFrameBytes <= room {
 		if own, relayed := o.takeOwn(w), w.takeRelayed(); !own && !relayed {
-			return
+			return false
 		}
 	}
+	return true
 }
 
 // takeOwn takes a chunk from the first flow that may send, which goes to the back.
 func (o *Overlay) takeOwn(w *writer) bool {
 	for range len(w.ready) {
 		r := w.ready[0]
-		w.ready[0] = nil
-		w.ready = w.ready[1:]
-		if !r.flow.Ready() {
-			r.scheduled = false
-			continue
-		}
-		w.ready = append(w.ready, r)
+		w.ready = slices.Delete(w.ready, 0, 1)
 		e := envelope{from: o.id, to: r.id}
-		if !w.mayCarry(e) {
-			continue
+		took := r.flow.Ready() && w.mayCarry(e)
+		if took {
+			o.use(w.neighbour)
+			chunk, parts := r.flow.Next(w.parts[:0])
+			w.batch.chunk(e, chunk, parts)
+			w.charge(e)
+			clear(parts)
+			w.parts, w.drawn = parts, append(w.drawn, r.flow)
 		}
-		o.use(w.neighbour)
-		chunk, parts := r.flow.Next(w.parts[:0])
-		w.batch.chunk(e, chunk, parts)
-		w.charge(e)
-		clear(parts)
-		w.parts = parts
-		return true
+		if r.scheduled = r.flow.Ready(); r.scheduled {
+			w.ready = append(w.ready, r)
+		}
+		if took {
+			return true
+		}
 	}
 	return false
 }
 
 func (w *writer) takeRelayed() bool {
 	for range w.relayed {
-		w.turn = (w.turn + 1) % len(w.relayed)
-		if q := &w.relayed[w.turn]; len(q.frames) > 0 && w.mayCarry(q.frames[0].envelope) {
+		w.class = (w.class + 1) % len(w.relayed)
+		if q := &w.relayed[w.class]; len(q.frames) > 0 && w.mayCarry(q.frames[0].envelope) {
 			t := q.pop()
 			w.batch.transit(t)
 			w.charge(t.envelope)
@@ -170,15 +224,15 @@ func (w *writer) charge(e envelope) {
 	}
 }
 
-func (o *Overlay) releaseTaken(w *writer) {
-	if len(w.taken) == 0 {
-		return
+// releaseWritten gives back the memory of a batch's chunks.
+func (o *Overlay) releaseWritten(w *writer) {
+	for i, f := range w.drawn {
+		f.Written()
+		w.drawn[i] = nil
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, t := range w.taken {
+	for i, t := range w.taken {
 		o.release(t)
+		w.taken[i] = transit{}
 	}
-	clear(w.taken)
-	w.taken = w.taken[:0]
+	w.drawn, w.taken = w.drawn[:0], w.taken[:0]
 }

@@ -3,33 +3,47 @@ package signal
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Signal wakes those who wait for its owner's state to change. The owner's
-// lock must be held for every call. The zero Signal is ready.
-type Signal struct{ raised chan struct{} }
+// lock must be held for every call but Count. The zero Signal is ready.
+type Signal struct {
+	count   atomic.Uint64
+	waiting []chan struct{}
+	spare   chan struct{} // so that one who waits again and again allocates nothing
+}
 
 // Raise wakes all who wait.
 func (s *Signal) Raise() {
-	if s.raised != nil {
-		close(s.raised)
-		s.raised = nil
+	s.count.Add(1)
+	for _, woken := range s.waiting {
+		woken <- struct{}{}
 	}
+	s.waiting = s.waiting[:0]
 }
 
+// Count returns the number of calls of Raise so far.
+func (s *Signal) Count() uint64 { return s.count.Load() }
+
 // Wait lets go of mu until the next Raise, or the end of ctx.
-func (s *Signal) Wait(ctx context.Context, mu *sync.Mutex) error {
-	if s.raised == nil {
-		s.raised = make(chan struct{})
+func (s *Signal) Wait(ctx context.Context, mu *sync.Mutex) (err error) {
+	woken := s.spare
+	if s.spare = nil; woken == nil {
+		woken = make(chan struct{}, 1)
 	}
-	raised := s.raised
+	s.waiting = append(s.waiting, woken)
 	mu.Unlock()
-	defer mu.Lock()
 	select {
-	case <-raised:
+	case <-woken:
+		mu.Lock()
+		s.spare = woken
 		return nil
 	case <-ctx.Done():
+		mu.Lock()
+		s.waiting = slices.DeleteFunc(s.waiting, func(other chan struct{}) bool { return other == woken })
 		return ctx.Err()
 	}
 }

@@ -106,6 +106,7 @@ func (r *remote) transmit() {
 	for f.Ready() {
 		chunk, parts := f.Next(nil)
 		data := bytes.Join(parts, nil)
+		f.Written()
 		if chunk.Offset < r.sent && len(data) > 0 && r.via != r.link {
 			r.near.world.reach("resend through a relay")
 		}

@@ -70,11 +70,11 @@ var mutations = []mutation{
 		"held.Union(m.abandoned)", "m.abandoned",
 	},
 	{
-		"credit/for each holder and tag", "custody/outbox.go",
+		"credit/for each holder and tag", "custody/credit.go",
 		"a != nil && a.bytes >= p.limits.Credit", "a != nil && false",
 	},
 	{
-		"credit/in total", "custody/outbox.go",
+		"credit/in total", "custody/credit.go",
 		"return p.outbox.bytes < p.limits.Total, nil", "return true, nil",
 	},
 	{

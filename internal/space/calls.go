@@ -59,8 +59,11 @@ func (s *Space) usable(ctx context.Context) error {
 // await waits for the outcome of a call.
 func (s *Space) await(ctx context.Context, call *custody.Call) error {
 	s.step()
-	if err := s.calls.Until(ctx, &s.mu, func() bool { return call.Done || s.proc.Err() != nil }); err != nil {
-		return err
+	for !call.Done && s.proc.Err() == nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		s.wait(ctx, &s.calls)
 	}
 	if !call.Done {
 		return s.proc.Err()
@@ -123,66 +126,6 @@ func checkMessage(ids interval.Set, tag int, data []byte) error {
 		return fmt.Errorf("%d bytes are too many for one message, whose limit is %d", len(data), custody.MaxMessage)
 	}
 	return checkSet(ids)
-}
-
-// Send sends a copy of data to each of ids.
-func (s *Space) Send(ctx context.Context, from uint64, ids interval.Set, tag int, data []byte) error {
-	if err := checkMessage(ids, tag, data); err != nil {
-		return err
-	}
-	if !addresses.Covers(ids) {
-		return fmt.Errorf("IDs %v are out of range", ids.Subtract(addresses))
-	}
-	data = bytes.Clone(data)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for {
-		if err := s.usable(ctx); err != nil {
-			return err
-		}
-		room, err := s.proc.HasRoom(from, ids, tag)
-		if err != nil {
-			return err
-		}
-		if room {
-			s.proc.Send(from, ids, tag, data)
-			s.step()
-			return nil
-		}
-		if err := s.room.Wait(ctx, &s.mu); err != nil {
-			return err
-		}
-	}
-}
-
-// Recv waits for a message that matches.
-func (s *Space) Recv(ctx context.Context, match custody.Match) (custody.Delivery, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for {
-		if err := s.usable(ctx); err != nil {
-			return custody.Delivery{}, err
-		}
-		if d, ok := s.proc.Recv(match); ok {
-			s.step()
-			return d, nil
-		}
-		if err := s.mail.Wait(ctx, &s.mu); err != nil {
-			return custody.Delivery{}, err
-		}
-	}
-}
-
-// TryRecv takes a message that matches, if there is one.
-func (s *Space) TryRecv(match custody.Match) (custody.Delivery, bool, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	d, ok := s.proc.Recv(match)
-	if !ok {
-		return d, false, s.proc.Err()
-	}
-	s.step()
-	return d, true, nil
 }
 
 // Flush waits until the messages sent so far have arrived.

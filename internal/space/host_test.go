@@ -71,7 +71,7 @@ func TestKeeperLeavesOnceRelieved(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
 		ports := func() int { return len(a.spaces()) + len(b.spaces()) }
 		s := must(a.Open("x"))
-		if err := errors.Join(s.Send(t.Context(), s.Self(), interval.Range(1, 2), 0, nil), s.Close(t.Context())); err != nil {
+		if err := errors.Join(s.Send(t.Context(), s.Self(), 1, 0, nil), s.Close(t.Context())); err != nil {
 			t.Fatal(err)
 		}
 		if ports() != 1 {
@@ -118,7 +118,7 @@ func TestStrandedLeaverTakesNoKeeperFromAnotherSide(t *testing.T) {
 		leaver := must(a.Open("x"))
 		time.Sleep(time.Second) // simulated: its hails pass
 		foundApart(b)
-		if err := leaver.Send(t.Context(), leaver.Self(), interval.Range(1, 2), 0, nil); err != nil {
+		if err := leaver.Send(t.Context(), leaver.Self(), 1, 0, nil); err != nil {
 			t.Fatal(err)
 		}
 		if err := a.Leave(t.Context()); !errors.Is(err, custody.ErrUndelivered) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/signal"
 	"github.com/phx-grid/phx/internal/wire"
 )
@@ -22,7 +23,7 @@ const (
 )
 
 // Space is one process of a space. This file has its life from joining on;
-// leave.go has its way out, and calls.go what the app calls.
+// leave.go has its way out, and calls.go and messages.go what the app calls.
 type Space struct {
 	host   *Host
 	name   string
@@ -49,6 +50,10 @@ type Space struct {
 	doubt      *time.Timer // nil unless it is in doubt
 	receipts   *time.Timer
 	scratch    wire.Writer
+	// posting is set while an app's call would write the next frame itself. That is
+	// its errand, for when it has let go of mu.
+	posting bool
+	errand  overlay.Errand
 }
 
 func (s *Space) endpoint() ledger.Endpoint {
@@ -81,6 +86,7 @@ func (s *Space) join(contact ledger.Endpoint) bool {
 
 func (s *Space) start(proc *custody.Process) {
 	s.proc, s.self = proc, proc.Self()
+	proc.OnSpent(func(at ledger.Endpoint, data []byte) { s.host.net.Recycle(at.Node, data) })
 	if s.ended { // discarded meanwhile
 		proc.Abort()
 		return
@@ -95,7 +101,11 @@ func (s *Space) start(proc *custody.Process) {
 
 func (s *Space) sendFrame(to ledger.Endpoint, head, body []byte) {
 	s.scratch = append(appendHead(s.scratch[:0], kindProcess, to.Port, s.port), head...)
-	s.host.send(to.Node, s.scratch, body)
+	if !s.posting {
+		s.host.send(to.Node, s.scratch, body)
+	} else if s.posting = false; !s.host.gone.Hold(to.Node, s.scratch, body) {
+		s.errand = s.host.net.Post(to.Node, overlay.ChannelSpace, s.scratch, body)
+	}
 }
 
 // whenIn runs f, which keeps size bytes, now or once the process has been

@@ -1,0 +1,97 @@
+package custody
+
+import (
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/ledger"
+)
+
+// Tags that the duo's own mail does not have.
+const tagA, tagB, tagC = 10, 11, 12
+
+func TestSeveralTagsComeInOrderOfArrival(t *testing.T) {
+	d := newDuo(t)
+	a, b := d.procs[0], d.procs[1]
+	for i, tag := range []int{tagC, tagB, tagA, tagC, tagB} {
+		a.SendLabelled(a.Self(), interval.Range(5, 6), tag, []byte{byte(i)}, nil)
+	}
+	d.run(t)
+	var labels []byte
+	for m, ok := (Delivery{}), true; ok; labels = append(labels, m.Label...) {
+		m, ok = b.Recv(Match{Tags: []int{tagA, tagB}})
+	}
+	if !slices.Equal(labels, []byte{1, 2, 4}) {
+		t.Errorf("got messages %v", labels)
+	}
+}
+
+func TestOnlyDataThatNobodyElseHasIsGivenBack(t *testing.T) {
+	d := newDuo(t)
+	d.run(t)
+	a, b := d.procs[0], d.procs[1]
+	var spent []string
+	a.OnSpent(func(_ ledger.Endpoint, data []byte) { spent = append(spent, string(data)) })
+	read := func(p *Process, want string, sole bool) {
+		t.Helper()
+		d.run(t)
+		if m, _ := p.Recv(Match{Tags: []int{tagA}}); string(m.Data) != want || m.Sole != sole {
+			t.Errorf("got %+v, want %q", m, want)
+		}
+		p.SendReceipts()
+		d.run(t)
+	}
+
+	a.SendOne(a.Self(), 5, tagA, []byte("plain"))
+	read(b, "plain", true)
+	a.SendOne(a.Self(), 1, tagA, []byte("to itself"))
+	read(a, "to itself", false)
+	a.Send(a.Self(), interval.Range(5, 7), tagA, []byte("multicast"))
+	read(b, "multicast", false)
+	read(b, "multicast", false)
+
+	a.SendOne(a.Self(), 5, tagA, []byte("sent twice"))
+	d.run(t)
+	if _, err := b.Release(interval.Range(5, 6)); err != nil {
+		t.Fatal(err)
+	}
+	b.Assume(interval.Range(5, 6))
+	read(b, "sent twice", true)
+
+	a.SendOne(a.Self(), 5, tagA, []byte("adopted"))
+	a.Close()
+	read(b, "adopted", false)
+	if !slices.Equal(spent, []string{"plain", "adopted"}) {
+		t.Errorf("the sender got back %q", spent)
+	}
+}
+
+func TestAScatteredMulticastIsReadWithoutCopyingItsSet(t *testing.T) {
+	const spans = 2000
+	d := newDuo(t)
+	a, b := d.procs[0], d.procs[1]
+	var ids interval.Set
+	for i := range uint64(spans) {
+		ids = append(ids, interval.Span{Lo: 100 + 3*i, Hi: 102 + 3*i})
+	}
+	b.Assume(interval.Range(100, 100+3*spans))
+	d.run(t)
+	a.Send(a.Self(), ids, tagA, nil)
+	d.run(t)
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for i := range ids.Len() {
+		if m, _ := b.Recv(Match{Tags: []int{tagA}}); m.To != ids[i/2].Lo+i%2 {
+			t.Fatalf("message %d is for %d", i, m.To)
+		}
+	}
+	b.SendReceipts()
+	d.run(t)
+	runtime.ReadMemStats(&after)
+	if bytes := after.TotalAlloc - before.TotalAlloc; bytes > 1000*spans {
+		t.Errorf("it took %d bytes for each span", bytes/spans)
+	}
+}

@@ -1,0 +1,221 @@
+package shm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func offer(t testing.TB) *Offer {
+	o, err := NewOffer()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(o.Close)
+	return o
+}
+
+func connect(t testing.TB, o *Offer) (a, b *Pipe) {
+	b, err := Redeem(o.Ticket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if a, err = o.Accept(); err != nil || !b.Accepted(t.Context()) {
+		t.Fatalf("the pipe was not accepted: %v", err)
+	}
+	t.Cleanup(func() { a.Close(); b.Close() })
+	return a, b
+}
+
+// send writes data in pieces of any size, and sleeps whenever the ring is full.
+func send(p *Pipe, rng *rand.Rand, data []byte) error {
+	for len(data) > 0 || len(p.spill) > 0 {
+		if p.Room(1) == 0 {
+			if err := p.AwaitRoom(); err != nil {
+				return err
+			}
+		} else {
+			n := min(len(data), rng.IntN(1<<rng.IntN(22)))
+			if _, err := p.Write(data[:n]); err != nil {
+				return err
+			}
+			data = data[n:]
+		}
+		if err := p.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A wake-up that is lost, either way, makes this hang.
+func TestBytesCrossBothWaysAtOnce(t *testing.T) {
+	want := make([]byte, 12*ringBytes+7)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
+	a, b := connect(t, offer(t))
+	var watching, working sync.WaitGroup
+	for seed, p := range []*Pipe{a, b} {
+		working.Go(func() {
+			if err := send(p, rand.New(rand.NewPCG(uint64(seed), 0)), want); err != nil {
+				t.Error(err)
+			}
+		})
+		working.Add(1)
+		rng, rest, finished := rand.New(rand.NewPCG(uint64(seed), 1)), want, sync.OnceFunc(working.Done)
+		watching.Go(func() {
+			defer finished()
+			_ = p.Watch(func() error { // it ends with the interrupt
+				for len(rest) > 0 {
+					got, err := p.Take(min(len(rest), 1+rng.IntN(1<<rng.IntN(19))))
+					if got == nil {
+						return err
+					}
+					if !bytes.HasPrefix(rest, got) {
+						t.Errorf("the stream differs %d bytes before its end", len(rest))
+					}
+					rest = rest[len(got):]
+				}
+				finished()
+				return nil
+			})
+		})
+	}
+	working.Wait()
+	a.Interrupt()
+	watching.Wait()
+}
+
+func TestLightTrafficStaysInTheFirstPages(t *testing.T) {
+	a, b := connect(t, offer(t))
+	message, got := bytes.Repeat([]byte{1}, 100), make([]byte, 200)
+	for range 2 * ringBytes / len(message) {
+		_, _ = a.Write(message)
+		_ = a.Flush()
+		if n, err := b.Read(got); n != len(message) || err != nil {
+			t.Fatal(n, err)
+		}
+		_, _ = b.Read(got)
+	}
+	if used := bytes.LastIndexByte(a.out.data[:ringBytes], 1); used > warmBytes+len(message) {
+		t.Errorf("it has written as far as %d", used)
+	}
+}
+
+func TestThePeersEndComesAfterItsLastWords(t *testing.T) {
+	a, b := connect(t, offer(t))
+	_, _ = a.Write([]byte("bye"))
+	_ = a.Flush()
+	a.Close()
+	b.Mute(true)
+	if err := b.Watch(func() error { return nil }); !errors.Is(err, io.EOF) {
+		t.Errorf("Watch: %v", err)
+	}
+	if got, err := io.ReadAll(b); string(got) != "bye" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestNothingIsLeftBehind(t *testing.T) {
+	o := offer(t)
+	traces := func() int {
+		files, _ := os.ReadDir("/proc/self/fd")
+		maps, _ := os.ReadFile("/proc/self/maps")
+		return len(files) + bytes.Count(maps, []byte("phx-link"))
+	}
+	connect(t, o) // the first starts Go's poller
+	before := traces()
+	a, b := connect(t, o)
+	during := traces()
+	a.Close()
+	b.Close()
+	if after := traces(); during <= before || after != before {
+		t.Errorf("files and mappings: %d, %d with a pipe, and then %d", before, during, after)
+	}
+}
+
+// FuzzScribbling has the peer write anything over the shared positions.
+func FuzzScribbling(f *testing.F) {
+	f.Add(uint64(ringBytes+1), uint64(0), uint64(0))
+	f.Add(uint64(ringBytes), ^uint64(0), uint64(1<<63))
+	f.Add(uint64(5), uint64(3), uint64(ringBytes+1))
+	f.Fuzz(func(t *testing.T, tail, origin, head uint64) {
+		a, _ := connect(t, offer(t))
+		a.in.control.tail.Store(tail)
+		a.in.control.origin.Store(origin)
+		buf := make([]byte, 2*ringBytes)
+		if n, err := a.Read(buf); tail > ringBytes != errors.Is(err, ErrCorrupt) || err == nil && n != int(tail) {
+			t.Errorf("with a tail of %d, it read %d: %v", tail, n, err)
+		}
+		_, _ = a.Write(buf[:ringBytes])
+		a.out.control.head.Store(head)
+		if _, err := a.Write(buf); head > ringBytes != errors.Is(err, ErrCorrupt) {
+			t.Errorf("with a head of %d: %v", head, err)
+		}
+	})
+}
+
+func TestMemoryThatCanShrinkIsRefused(t *testing.T) {
+	memory, err := unix.MemfdCreate("unsealed", 0)
+	if err != nil || unix.Ftruncate(memory, memoryBytes) != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(memory)
+	if _, _, err := mapRings(memory); err == nil {
+		t.Error("it was mapped")
+	}
+}
+
+func TestACallerWithoutTheSecretIsPassedOver(t *testing.T) {
+	o := offer(t)
+	guess := o.Ticket
+	guess[len(guess)-1]++
+	stranger, err := Redeem(guess)
+	if err != nil {
+		t.Fatal(err)
+	}
+	connect(t, o)
+	if stranger.Accepted(t.Context()) {
+		t.Error("the stranger has a pipe")
+	}
+}
+
+func TestAPipeThatIsNotTakenIsGivenUp(t *testing.T) {
+	p, err := Redeem(offer(t).Ticket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	if cancel(); p.Accepted(ctx) {
+		t.Error("it counts as accepted")
+	}
+}
+
+func TestAnotherUserGetsNoPipe(t *testing.T) {
+	const nobody = 65534
+	o, redeemed := offer(t), make(chan error)
+	go func() {
+		runtime.LockOSThread() // for good: the raw call changes the user of this thread alone
+		if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, ^uintptr(0), nobody, ^uintptr(0)); errno != 0 || os.Getuid() == nobody {
+			close(redeemed)
+			return
+		}
+		_, err := Redeem(o.Ticket)
+		redeemed <- err
+	}()
+	if err, tried := <-redeemed; !tried {
+		t.Skip("only root can be another user")
+	} else if !errors.Is(err, errStranger) {
+		t.Errorf("Redeem: %v", err)
+	}
+	if _, err := o.Accept(); err == nil {
+		t.Error("it was accepted")
+	}
+}

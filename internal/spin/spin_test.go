@@ -1,0 +1,44 @@
+package spin
+
+import "testing"
+
+func TestSpinningInVainBecomesRareAndComesBack(t *testing.T) {
+	var s Spinner
+	spun := 0
+	for range 4 * maxRest {
+		tried := false
+		if s.Until(func() Outcome { tried = true; return Nothing }) {
+			t.Fatal("a wait without an end was reported as done")
+		}
+		if tried {
+			spun++
+		}
+	}
+	if spun < 3 || spun > 12 {
+		t.Errorf("it spun for %d of %d waits", spun, 4*maxRest)
+	}
+
+	done := func() Outcome { return Done }
+	for range maxRest {
+		s.Until(done)
+	}
+	for range maxRest {
+		if !s.Until(done) {
+			t.Fatal("it rests although the waits are short again")
+		}
+	}
+}
+
+func TestProgressProlongsASpin(t *testing.T) {
+	var s Spinner
+	began := now()
+	finished := s.Until(func() Outcome {
+		if now()-began > 10*limit {
+			return Done
+		}
+		return Progress
+	})
+	if !finished {
+		t.Error("it gave up")
+	}
+}

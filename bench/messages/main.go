@@ -1,0 +1,134 @@
+//go:build linux
+
+// Messages measures phx's messages beside Open MPI's, between two processes on the
+// same two cores: in shared memory, and over TCP, which only phx encrypts. It needs
+// mpicc and mpirun, which bench/run installs. Run it inside the checkout, on a quiet
+// machine:
+//
+//	go run ./bench/messages
+package main
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+
+	"github.com/phx-grid/phx/bench/internal/rig"
+	"github.com/phx-grid/phx/internal/gauge"
+)
+
+//go:embed mpi/messages.c
+var mpiSource string
+
+// transport is a kind of link, and how Open MPI is told to use its like.
+type transport struct{ link, mca string }
+
+var transports = []transport{
+	{"shm", "--mca btl self,vader"}, // its large messages take one copy, by the kernel
+	{"tcp", "--mca btl self,tcp --mca btl_tcp_if_include lo"},
+}
+
+var rows = []struct {
+	name string
+	of   func(gauge.Figures) float64
+}{
+	{"8-byte round trip, µs", func(f gauge.Figures) float64 { return f.RTTMicros }},
+	{"1 MiB stream, GB/s", func(f gauge.Figures) float64 { return f.MBPerSecond / 1e3 }},
+	{"64-byte stream, million/s", func(f gauge.Figures) float64 { return f.MessagesPerSecond / 1e6 }},
+	{"round trip beside bulk, p50, µs", func(f gauge.Figures) float64 { return f.BusyP50Micros }},
+	{"round trip beside bulk, p99, µs", func(f gauge.Figures) float64 { return f.BusyP99Micros }},
+}
+
+func main() {
+	rounds := flag.Int("rounds", 5, "runs of each program, taken in turn")
+	each := flag.Duration("time", 500*time.Millisecond, "how long each measurement takes")
+	only := flag.String("link", "", "measure only shm or tcp")
+	flag.Parse()
+	rig.Main("bench/messages", func(ctx context.Context, phx string) error {
+		chosen := slices.DeleteFunc(transports, func(t transport) bool { return *only != "" && t.link != *only })
+		if *rounds < 1 || *each <= 0 || len(chosen) == 0 {
+			return errors.New("-rounds and -time must be above 0, and -link shm or tcp")
+		}
+		mpi := filepath.Join(filepath.Dir(phx), "messages-mpi")
+		compile := exec.CommandContext(ctx, "mpicc", "-O2", "-o", mpi, "-x", "c", "-")
+		compile.Stdin = strings.NewReader(mpiSource)
+		if out, err := compile.CombinedOutput(); err != nil {
+			return fmt.Errorf("compile the MPI program (bench/run installs Open MPI): %w\n%s", err, out)
+		}
+		runtime.LockOSThread()
+		cpus, err := rig.TwoCPUs()
+		if err != nil {
+			return err
+		}
+		if err := rig.Pin(cpus[:]...); err != nil {
+			return err
+		}
+		fmt.Printf("CPUs %v, %s; the median and range of %d rounds\n", cpus, runtime.Version(), *rounds)
+		for _, t := range chosen {
+			ours := []string{phx, "bench", "--json", "--links", t.link, "--time", each.String()}
+			theirs := append(strings.Fields(fmt.Sprintf("mpirun --allow-run-as-root -n 2 --cpu-list %d,%d --bind-to cpu-list:ordered --mca pml ob1 %s",
+				cpus[0], cpus[1], t.mca)), mpi, fmt.Sprint(each.Seconds()))
+			if err := compare(ctx, t.link, *rounds, ours, theirs); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func compare(ctx context.Context, link string, rounds int, commands ...[]string) error {
+	var runs [2][]gauge.Figures
+	for range rounds {
+		for i, command := range commands {
+			f, err := measure(ctx, command)
+			if err != nil {
+				return err
+			}
+			runs[i] = append(runs[i], f)
+		}
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "\n%s\tphx\t\tOpen MPI\t\tratio\n", link)
+	for _, row := range rows {
+		var medians [2]float64
+		fmt.Fprint(table, row.name)
+		for i := range runs {
+			var values []float64
+			for _, f := range runs[i] {
+				values = append(values, row.of(f))
+			}
+			medians[i] = rig.Median(values)
+			fmt.Fprintf(table, "\t%.2f\t(%.2f to %.2f)", medians[i], slices.Min(values), slices.Max(values))
+		}
+		fmt.Fprintf(table, "\t%.2f\n", medians[0]/medians[1])
+	}
+	return table.Flush()
+}
+
+func measure(ctx context.Context, command []string) (f gauge.Figures, err error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Stderr = &stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // each ends its other processes
+	out, err := cmd.Output()
+	if err == nil {
+		err = json.Unmarshal(out, &f)
+	}
+	if err != nil {
+		return f, fmt.Errorf("%s: %w\n%s", strings.Join(command, " "), err, &stderr)
+	}
+	return f, nil
+}

@@ -14,6 +14,8 @@ const (
 	// noise, or come from reports of different ages.
 	leastGain = 0.06
 	lag       = 50 * time.Millisecond
+	// caution weighs the time of the moves, which is sure, against a gain that is not.
+	caution = 2
 	// restFactor is how many times as long as a round of moves the next must wait.
 	restFactor = 3
 	// firstRate is taken for the bytes a second that a node moves, until one has.
@@ -75,7 +77,7 @@ func (p *Pacer) Look(cells []Cell, nodes []Node) (placed []int) {
 	}
 	placed, _ = Plan(cells, nodes, true)
 	cost := float64(Traffic(cells, placed, len(nodes))) / p.bytesPerSecond()
-	if left-finish(cells, nodes, placed) < leastGain*left+lag.Seconds()+cost {
+	if left-finish(cells, nodes, placed) < leastGain*left+lag.Seconds()+caution*cost {
 		return nil
 	}
 	return placed

@@ -3,6 +3,8 @@ package job
 // This file has the ways in which a cell comes to a node.
 
 import (
+	"cmp"
+
 	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
@@ -41,32 +43,53 @@ func (s *shift) create(ids []vnode.ID) error {
 }
 
 // takeState takes a message of the space that is not for a cell.
-func (s *shift) takeState(msg custody.Delivery) error {
-	if msg.Tag != tagMove && msg.Tag != tagCell {
+func (s *shift) takeState(msg custody.Delivery) (err error) {
+	in := wire.NewReader(msg.Data)
+	switch msg.Tag {
+	case tagCell:
+		_, err = s.takeRecord(in, 0)
+	case tagMove:
+		err = s.takeCells(in, s.lender(msg.From))
+		s.redeem(s.lender(msg.From))
+	case tagLend:
+		s.lender(msg.From).lend(in.Rest())
+		s.redeem(s.lender(msg.From))
+	case tagLendEnd:
+		s.lender(msg.From).forget()
+	default:
 		return s.takeShare(msg)
 	}
 	if msg.From != s.proc.Self() {
 		s.BytesIn += int64(len(msg.Data))
 	}
-	in := wire.NewReader(msg.Data)
-	count, colour := 1, uint32(0)
-	if msg.Tag == tagMove {
-		colour, count = uint32(in.Uint()), in.Count()
+	return cmp.Or(err, in.Done())
+}
+
+func (s *shift) takeRecord(in *wire.Reader, colour uint32) (*resident, error) {
+	r, state, err := readRecord(s.worker.layout, in)
+	if err != nil {
+		return nil, err
 	}
-	for range count {
-		r, state, err := readRecord(s.worker.layout, in)
+	r.colour = colour
+	s.costly[r.id] = true
+	s.undecoded += int64(len(state))
+	return r, s.load(r, func() error { return r.decode(s.worker.layout, state) }, func() { s.undecoded -= int64(len(state)) })
+}
+
+// takeCells takes the state of a transfer; see move.go.
+func (s *shift) takeCells(in *wire.Reader, from *lender) error {
+	colour := uint32(in.Uint())
+	for range in.Count() {
+		mail := wire.NewReader(in.Bytes())
+		r, err := s.takeRecord(in, colour)
 		if err != nil {
 			return err
 		}
-		r.colour = colour
-		s.costly[r.id] = true
-		s.undecoded += int64(len(state))
-		err = s.load(r, func() error { return r.decode(s.worker.layout, state) }, func() { s.undecoded -= int64(len(state)) })
-		if err != nil {
+		if err := from.expect(r.id, mail); err != nil {
 			return err
 		}
 	}
-	return in.Done()
+	return nil
 }
 
 // assumeOnceLoaded pursues an order that brings the generation's first cells.

@@ -1,5 +1,10 @@
 package job
 
+// This file has the giver's side of a move, and load.go the taker's.
+//
+// A transfer's state has the cells' colour and count, and for each its queued
+// letters (see loan.go) and its record.
+
 import (
 	"fmt"
 	"slices"
@@ -9,22 +14,31 @@ import (
 	"github.com/phx-grid/phx/vnode"
 )
 
-// batchBytes is about how much state goes in one transfer. Small cells share
-// its round trips, and large ones are never all in memory twice.
-const batchBytes = 8 << 20
+const (
+	// batchBytes is about how much state goes in one transfer. Small cells share
+	// its round trips, and large ones are never all in memory twice.
+	batchBytes = 8 << 20
+	// Batches overlap, so that neither node waits for the other, as long as those
+	// under way have less than aheadBytes.
+	aheadBytes = 4 * batchBytes
+)
 
-// giving is an order to move cells. They go a batch at a time, while the rest
-// run on.
+// giving is an order to move cells. They go in batches, while the rest run on.
 type giving struct {
 	gifts []gift
-	// moved counts the cells of the first gift that have gone, and letters is
-	// what they have left.
-	moved   int
-	letters []letter
+	// The rest is of the first gift, whose cells are taken off it batch by batch.
+	batches []*batch
+	moved   []vnode.ID
+	lent    map[*parcel]uint64
+	closing int
+}
 
-	// batch is held, then encoded, transferred and closed.
-	batch    []*resident
-	inTask   bool
+// batch is held, then encoded, then transferred.
+type batch struct {
+	cells []*resident
+	bytes int64
+	// upTo is the arrival of the last letter that state has.
+	upTo     uint64
 	state    []byte
 	transfer *custody.Transfer
 }
@@ -33,79 +47,110 @@ type giving struct {
 func (s *shift) give() (bool, error) {
 	g := s.giving
 	for len(g.gifts) > 0 {
-		var err error
-		switch to := g.gifts[0].To; {
-		case g.inTask:
-			return false, nil
-		case s.halted == s.order.No && g.transfer == nil:
-			s.endBatch(false)
-		case g.batch == nil && g.moved == len(g.gifts[0].Cells):
-			s.endGift()
-		case g.batch == nil:
-			err = s.holdBatch()
-		case g.transfer != nil && !g.transfer.Done, !s.proc.Knows(to):
-			return false, nil
-		case g.transfer != nil:
-			s.endBatch(g.transfer.Err == nil)
-		case g.state != nil:
-			ids := setOf(g.gifts[0].Cells[g.moved:][:len(g.batch)]...)
-			var refusal error
-			if g.transfer, refusal = s.proc.Transfer(ids, to, tagMove, g.state); refusal != nil {
-				s.endBatch(false)
+		if s.halted == s.order.No {
+			g.gifts[0].Cells = nil
+		}
+		g.batches = slices.DeleteFunc(g.batches, s.advanceBatch)
+		var ahead int64
+		for _, b := range g.batches {
+			ahead += b.bytes
+		}
+		switch {
+		case len(g.gifts[0].Cells) > 0 && ahead < aheadBytes:
+			if err := s.holdBatch(); err != nil {
+				return false, err
 			}
-		case slices.ContainsFunc(g.batch, func(r *resident) bool { return r.inTask }):
+		case len(g.batches) > 0 || g.closing > 0:
 			return false, nil
 		default:
-			s.encodeBatch()
-		}
-		if err != nil {
-			return false, err
+			s.endGift()
 		}
 	}
-	s.giving = nil
-	return true, nil
+	// A new order may empty the courier.
+	if s.courier.empty() {
+		s.giving = nil
+	}
+	return s.giving == nil, nil
 }
 
 func (s *shift) holdBatch() error {
-	g := s.giving
-	var bytes int64
-	for _, id := range g.gifts[0].Cells[g.moved:] {
-		r := s.residents[id]
-		if r == nil || slices.Contains(g.batch, r) {
-			return fmt.Errorf("move cell %d: %w", id, vnode.ErrNotHeld)
+	g, b := s.giving, &batch{}
+	for rest := &g.gifts[0].Cells; len(*rest) > 0; *rest = (*rest)[1:] {
+		r := s.residents[(*rest)[0]]
+		if r == nil || r.moving {
+			return fmt.Errorf("move cell %d: %w", (*rest)[0], vnode.ErrNotHeld)
 		}
 		// A cell that tells no size is taken to have a modest one.
-		if bytes += max(r.cost.Bytes, batchBytes/256); bytes > batchBytes && len(g.batch) > 0 {
+		bytes := max(r.cost.Bytes, batchBytes/256)
+		if b.bytes+bytes > batchBytes && len(b.cells) > 0 {
 			break
 		}
 		s.hold(r)
-		g.batch = append(g.batch, r)
+		r.moving, b.cells, b.bytes = true, append(b.cells, r), b.bytes+bytes
 	}
+	g.batches = append(g.batches, b)
 	return nil
 }
 
-func (s *shift) encodeBatch() {
-	g, batch := s.giving, s.giving.batch
-	var state wire.Writer
-	state.Uint(uint64(batch[0].colour))
-	state.Count(len(batch))
-	counters, expected := make([][]byte, len(batch)), int64(0)
-	for i, r := range batch {
-		counters[i] = r.counters()
-		expected += r.cost.Bytes + int64(len(counters[i])) + letterSize
-	}
-	g.inTask = true
-	s.chore(batch, func() (err error) {
-		if len(batch) > 1 { // or each cell would have those before it copied again
-			state = slices.Grow(state, int(min(expected, 2*batchBytes)))
+// advanceBatch reports whether the batch has ended.
+func (s *shift) advanceBatch(b *batch) bool {
+	to := s.giving.gifts[0].To
+	inTask := slices.ContainsFunc(b.cells, func(r *resident) bool { return r.inTask })
+	encoding := inTask && b.upTo > 0
+	switch {
+	case b.transfer == nil && s.halted == s.order.No && !encoding:
+		s.keepBatch(b)
+		return true
+	case inTask:
+	case b.state == nil:
+		s.encodeBatch(b)
+	case b.transfer == nil && s.proc.Knows(to):
+		var refusal error
+		if b.transfer, refusal = s.proc.Transfer(setOf(b.ids()...), to, tagMove, b.state); refusal != nil {
+			s.keepBatch(b)
+			return true
 		}
-		for i, r := range batch {
+	case b.transfer != nil && b.transfer.Done && b.transfer.Err != nil:
+		s.keepBatch(b)
+		return true
+	case b.transfer != nil && b.transfer.Done:
+		s.partWith(b)
+		return true
+	}
+	return false
+}
+
+func (b *batch) ids() []vnode.ID {
+	ids := make([]vnode.ID, len(b.cells))
+	for i, r := range b.cells {
+		ids[i] = r.id
+	}
+	return ids
+}
+
+func (s *shift) encodeBatch(b *batch) {
+	var state wire.Writer
+	state.Uint(uint64(b.cells[0].colour))
+	state.Count(len(b.cells))
+	s.arrivals++
+	b.upTo = s.arrivals
+	counters, mail, expected := make([][]byte, len(b.cells)), make([][]byte, len(b.cells)), 0
+	for i, r := range b.cells {
+		counters[i], mail[i] = r.counters(), s.lendMail(r)
+		expected += int(min(r.cost.Bytes, batchBytes)) + len(counters[i]) + letterSize + len(mail[i])
+	}
+	s.chore(b.cells, func() (err error) {
+		if len(b.cells) > 1 { // or each cell would have those before it copied again
+			state = slices.Grow(state, expected)
+		}
+		for i, r := range b.cells {
+			state.Bytes(mail[i])
 			if state, err = r.appendCell(append(state, counters[i]...)); err != nil {
 				return err
 			}
 		}
-		return checkRecord(batch[0].id, state)
-	}, func() { g.state, g.inTask = state, false })
+		return checkRecord(b.cells[0].id, state)
+	}, func() { b.state = state })
 }
 
 func checkRecord(id vnode.ID, record []byte) error {
@@ -115,33 +160,38 @@ func checkRecord(id vnode.ID, record []byte) error {
 	return nil
 }
 
-// endBatch ends the cells if they have moved. If not, the taker is leaving or has
-// failed, or the order is halted, and the rest of the gift stays here too.
-func (s *shift) endBatch(moved bool) {
-	g, batch := s.giving, s.giving.batch
-	g.batch, g.state, g.transfer = nil, nil, nil
-	if !moved {
-		for _, r := range batch {
-			s.release(r)
-		}
-		s.endGift()
-		return
+// keepBatch is for a taker that is leaving or has failed, or an order that is
+// halted. The rest of the gift stays here too.
+func (s *shift) keepBatch(b *batch) {
+	s.giving.gifts[0].Cells = nil
+	for _, r := range b.cells {
+		r.moving = false
+		s.release(r)
 	}
-	for _, r := range batch {
-		g.letters = append(g.letters, s.remove(r)...)
-		delete(s.costly, r.id)
-	}
-	g.moved, g.inTask = g.moved+len(batch), true
-	s.close(batch, func() { g.inTask = false })
 }
 
-// endGift sends the letters after their cells.
-func (s *shift) endGift() {
+// partWith ends cells that have moved, and sends the letters that came late after them.
+func (s *shift) partWith(b *batch) {
 	g := s.giving
-	for _, e := range bundle(g.letters) {
+	var late []letter
+	for _, r := range b.cells {
+		late = append(late, slices.DeleteFunc(s.remove(r), func(l letter) bool { return l.arrival < b.upTo })...)
+		delete(s.costly, r.id)
+	}
+	for _, e := range bundle(late) {
 		s.route(e)
 	}
-	given := dequeue(&g.gifts)
-	s.gave, s.urgent = append(s.gave, gift{To: given.To, Cells: given.Cells[:g.moved]}), true
-	g.moved, g.letters = 0, nil
+	g.moved = append(g.moved, b.ids()...)
+	g.closing++
+	s.close(b.cells, func() { g.closing-- })
+}
+
+func (s *shift) endGift() {
+	g := s.giving
+	to := dequeue(&g.gifts).To
+	if len(g.lent) > 0 {
+		s.courier.addFor(to, tagLendEnd, nil)
+		g.lent = map[*parcel]uint64{}
+	}
+	s.gave, s.urgent, g.moved = append(s.gave, gift{To: to, Cells: g.moved}), true, nil
 }

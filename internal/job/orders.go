@@ -72,7 +72,7 @@ func (s *shift) begin(o order) (pursue func() (bool, error), err error) {
 	case orderPost:
 		return carriedOut, s.postMail(o.Shares)
 	case orderGive:
-		s.giving = &giving{gifts: o.Gifts}
+		s.giving = &giving{gifts: o.Gifts, lent: map[*parcel]uint64{}}
 		return s.give, nil
 	case orderCut:
 		s.beginCut(o)
@@ -95,7 +95,7 @@ func (s *shift) begin(o order) (pursue func() (bool, error), err error) {
 // retire takes a worker that has no cells out of the space. It is never done:
 // the shift ends with it.
 func (s *shift) retire() (bool, error) {
-	if s.toCells.empty() && s.toDriver.empty() && s.courier.empty() {
+	if s.toCells.empty() && s.toDriver.empty() && s.courier.empty() && !s.expectsLoans() {
 		s.proc.Close()
 		s.urgent = true
 	}

@@ -9,10 +9,12 @@ import (
 
 // The tags of a generation's space. Each has its own credit.
 const (
-	tagData   = iota // an envelope for cells
-	tagOutput        // an envelope for the driver
-	tagMove          // the colour and the records of cells that move
-	tagCell          // the record of a cell that is restored
+	tagData    = iota // an envelope for cells
+	tagOutput         // an envelope for the driver
+	tagMove           // cells that move; see move.go
+	tagLend           // the data of their letters
+	tagLendEnd        // the giver will refer to that no more
+	tagCell           // the record of a cell that is restored
 
 	// A share travels as a header, records of cells, envelopes, and an end.
 	tagShareBegin

@@ -141,6 +141,7 @@ func (d *Driver) carryOut(placed []int) {
 		// A taker that refuses its cells is leaving, which calls for the next plan.
 		d.command(orders, func() {
 			now := d.cfg.Host.Now()
+			d.cfg.Logger.Debug("moved cells", "most_through_one_node", size(traffic), "took", now.Sub(began))
 			g.moving, d.nextLook = false, now.Add(d.pacer.Moved(traffic, now.Sub(began)))
 			d.reserve(nil, func(bool) {})
 		})

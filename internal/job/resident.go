@@ -27,6 +27,7 @@ type resident struct {
 	// colour is the last cut that it has passed. due holds it until the next.
 	colour uint32
 	due    bool
+	moving bool
 }
 
 func newResident(id vnode.ID) *resident {

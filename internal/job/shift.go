@@ -39,6 +39,7 @@ type shift struct {
 	giving *giving
 	halted uint64 // the last order to give that is to end early
 	cut    *cut
+	loans
 	demand demand
 	copying
 	reporting
@@ -48,6 +49,7 @@ func newShift(w *Worker, port uint64) *shift {
 	return &shift{
 		worker: w, port: port,
 		scheduler: scheduler{residents: map[vnode.ID]*resident{}},
+		loans:     loans{lentTo: map[uint64]uint64{}, lenders: map[uint64]*lender{}},
 		copying:   copying{incoming: map[uint64]*share{}},
 		reporting: reporting{costly: map[vnode.ID]bool{}},
 	}

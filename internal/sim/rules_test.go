@@ -2,7 +2,7 @@ package sim
 
 // stalling lists the rules without which a message never arrives, and the later
 // ones rightly wait for it. Only the demand for progress can show that.
-var stalling = []string{"flow/the unacknowledged is sent again", "cells/messages follow a cell that moves"}
+var stalling = []string{"flow/the unacknowledged is sent again", "cells/messages follow a cell that moves", "cells/queued messages move with their cell"}
 
 var mutations = []mutation{
 	{
@@ -95,7 +95,11 @@ var mutations = []mutation{
 	},
 	{
 		"cells/messages follow a cell that moves", "job/move.go",
-		"range bundle(g.letters) {", "range bundle(nil) {",
+		"range bundle(late) {", "range bundle(late[:0]) {",
+	},
+	{
+		"cells/queued messages move with their cell", "job/loan.go",
+		"s.route(envelope{loan.parcel, []target{l.target}})", "",
 	},
 	{
 		"cells/quiet takes two waves", "job/quiet.go",

@@ -5,19 +5,19 @@
 package kernel
 
 //go:noescape
-func multiplyAVX2(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
+func multiplyAVX2(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int, pace int)
 
 //go:noescape
-func multiplyAVX512x32(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
+func multiplyAVX512x32(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int, pace int)
 
 //go:noescape
-func multiplyAVX512x24(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
+func multiplyAVX512x24(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int, pace int)
 
 //go:noescape
-func multiplyAVX512x16(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
+func multiplyAVX512x16(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int, pace int)
 
 //go:noescape
-func multiplyAVX512x8(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int)
+func multiplyAVX512x8(k int, tiles int, a *float64, lda int, b *float64, ldb int, nextB int, c *float64, ldc int, ahead int, pace int)
 
 //go:noescape
 func solveAVX2(lines int, l *float64, ldl int, x *float64, ldx int)

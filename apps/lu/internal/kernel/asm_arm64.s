@@ -35,15 +35,8 @@
 	VST1 [V24.D2, V25.D2, V26.D2, V27.D2], (R10); \
 	ADD  R8, R10
 
-// FETCH asks for a line of A and one of C, and goes down a row.
-#define FETCH \
-	PRFM (R10), PLDL2KEEP; \
-	PRFM (R11), PLDL2KEEP; \
-	ADD  R3, R10; \
-	ADD  R8, R11
-
-// func multiplyNEON(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead int)
-TEXT ·multiplyNEON(SB), NOSPLIT, $0-80
+// func multiplyNEON(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead, pace int)
+TEXT ·multiplyNEON(SB), NOSPLIT, $0-88
 	MOVD k+0(FP), R0
 	MOVD tiles+8(FP), R1
 	MOVD a+16(FP), R2
@@ -57,15 +50,11 @@ TEXT ·multiplyNEON(SB), NOSPLIT, $0-80
 	LSL  $3, R3
 	LSL  $3, R5
 	LSL  $3, R8
+	MOVD pace+80(FP), R22
 	MADD R3, R2, R9, R19 // the A to fetch
-	MUL  R8, R9          // from C to the C to fetch
+	MADD R8, R7, R9, R9  // the C to fetch
 
 tile:
-	MOVD R19, R10
-	ADD  R9, R7, R11
-	FETCH; FETCH; FETCH; FETCH; FETCH; FETCH
-	ADD  $64, R19
-
 	ZERO(V0, V1, V2, V3)
 	ZERO(V4, V5, V6, V7)
 	ZERO(V8, V9, V10, V11)
@@ -82,6 +71,14 @@ tile:
 	MOVD R0, R21
 
 term:
+	TST  $3, R21
+	BNE  fetched
+	PRFM (R19), PLDL1KEEP
+	PRFM (R9), PLDL2KEEP
+	ADD  R22, R19
+	ADD  R22, R9
+
+fetched:
 	VLD1 (R20), [V24.D2, V25.D2, V26.D2, V27.D2]
 	ADD  R5, R20
 	TERM(R10, V28, V0, V1, V2, V3)

@@ -8,7 +8,7 @@ func native() []*tiled {
 }
 
 //go:noescape
-func multiplyNEON(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead int)
+func multiplyNEON(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead, pace int)
 
 //go:noescape
 func solveNEON(lines int, l *float64, ldl int, x *float64, ldx int)

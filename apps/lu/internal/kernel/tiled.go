@@ -13,6 +13,10 @@ const (
 	// maxSide bounds the part of B that is packed at once, to fit the
 	// second-level cache. Sums are cut there, so it decides the bits.
 	maxSide = 256
+	// edgeRows is how many rows of a ragged C are copied at once.
+	edgeRows = 16 * tileRows
+	// termsPerFetch is how often a multiplier asks the cache for more.
+	termsPerFetch = 4
 )
 
 // tiled is a kernel made of a few routines in one processor's assembly. They
@@ -36,13 +40,15 @@ type tiled struct {
 
 // multiplier subtracts A·B from a row of tiles of C, each 6×width. A is 6×k. B is
 // k×width for each tile, nextB apart. Each sum starts from zero, takes its terms in
-// order by fused multiply-adds, and is subtracted last. It asks the cache for the
-// rows of A and C that are so many further down.
+// order by fused multiply-adds, and is subtracted last.
+//
+// Meanwhile it asks the cache for A and C, beginning ahead rows further down and going
+// on by pace bytes at a time. Asking for whole rows at once would stall it.
 //
 // As with all the routines, the sizes must be positive.
 type multiplier struct {
 	width int
-	run   func(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead int)
+	run   func(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead, pace int)
 }
 
 func (t *tiled) Kind() Kinds { return t.kind }
@@ -77,34 +83,36 @@ func (t *tiled) pack(s *scratch, b Matrix) []float64 {
 }
 
 func (t *tiled) update(s *scratch, c, a Matrix, strips []float64) {
-	// Less work in a row of tiles needs more of them to cover the memory's delay.
-	ahead := tileRows * min(8, 1+2048/(a.Cols*c.Cols))
 	whole := 0
 	if c.Cols%lineWidth == 0 {
 		whole = c.Rows - c.Rows%tileRows
 	}
-	for i := 0; i < whole; i += tileRows {
-		t.multiply(&c.Data[i*c.Stride], c.Stride, c.Cols, &a.Data[i*a.Stride], a.Stride, a.Cols, strips, ahead)
-	}
+	t.updateTiles(c.RowRange(0, whole), a, strips)
 	// Whole tiles would reach beyond the rest, so they work on copies.
-	for i := whole; i < c.Rows; i += tileRows {
-		rows := min(tileRows, c.Rows-i)
-		edge := c.RowRange(i, i+rows)
-		left := s.a.padded(a.RowRange(i, i+rows), tileRows, a.Cols)
-		tiles := s.c.padded(edge, tileRows, roundUp(c.Cols, lineWidth))
-		t.multiply(&tiles.Data[0], tiles.Stride, tiles.Cols, &left.Data[0], left.Stride, a.Cols, strips, ahead)
-		edge.fill(tiles.view(0, 0, rows, c.Cols))
+	for i := whole; i < c.Rows; i += edgeRows {
+		edge := c.RowRange(i, min(i+edgeRows, c.Rows))
+		rows := roundUp(edge.Rows, tileRows)
+		tiles := s.c.padded(edge, rows, roundUp(c.Cols, lineWidth))
+		t.updateTiles(tiles, s.a.padded(a.RowRange(i, i+edge.Rows), rows, a.Cols), strips)
+		edge.fill(tiles.view(0, 0, edge.Rows, edge.Cols))
 	}
 }
 
-// multiply updates one row of tiles.
-func (t *tiled) multiply(c *float64, ldc, cols int, a *float64, lda, k int, strips []float64, ahead int) {
-	row, j := unsafe.Slice(c, cols), 0
-	for _, m := range t.multipliers {
-		if cols-j >= m.width {
-			tiles := (cols - j) / m.width
-			m.run(k, tiles, a, lda, &strips[j*k], m.width, k*m.width, &row[j], ldc, ahead)
-			j += tiles * m.width
+// updateTiles is update for a C of whole tiles.
+func (t *tiled) updateTiles(c, a Matrix, strips []float64) {
+	k := a.Cols
+	// Less work in a row of tiles needs more of them to cover the memory's delay.
+	ahead := tileRows * min(8, 1+4096/(k*c.Cols))
+	// At this pace, a row of tiles fetches all the memory of a later one.
+	pace := tileRows * 8 * max(a.Stride, c.Stride) / max(1, c.Cols/t.multipliers[0].width) * termsPerFetch / k
+	for i := 0; i < c.Rows; i += tileRows {
+		j := 0
+		for _, m := range t.multipliers {
+			if c.Cols-j >= m.width {
+				tiles := (c.Cols - j) / m.width
+				m.run(k, tiles, &a.Data[i*a.Stride], a.Stride, &strips[j*k], m.width, k*m.width, &c.Data[i*c.Stride+j], c.Stride, ahead, pace)
+				j += tiles * m.width
+			}
 		}
 	}
 }
@@ -124,7 +132,7 @@ func (t *tiled) SolveLower(l, b Matrix) {
 		j := 0
 		for _, m := range t.multipliers {
 			if tiles := (x.Cols - j) / m.width; tiles > 0 && i > 0 {
-				m.run(i, tiles, &l.Row(i)[0], l.Stride, &x.Data[j], x.Stride, m.width, &x.Row(i)[j], x.Stride, tileRows)
+				m.run(i, tiles, &l.Row(i)[0], l.Stride, &x.Data[j], x.Stride, m.width, &x.Row(i)[j], x.Stride, 0, 0)
 				j += tiles * m.width
 			}
 		}

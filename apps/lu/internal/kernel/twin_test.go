@@ -12,7 +12,7 @@ func at(m *float64, stride, i, j int) *float64 {
 	return (*float64)(unsafe.Add(unsafe.Pointer(m), 8*(i*stride+j)))
 }
 
-func multiplyGo(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, _ int) {
+func multiplyGo(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, _, _ int) {
 	for i := range tileRows {
 		for j := range tiles * lineWidth {
 			var sum float64

@@ -118,13 +118,14 @@ func repeat(label string, counter Register, step int, body func()) {
 }
 
 func multiply(name string, s shape) {
-	TEXT(name, NOSPLIT, "func(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead int)")
+	TEXT(name, NOSPLIT, "func(k, tiles int, a *float64, lda int, b *float64, ldb, nextB int, c *float64, ldc, ahead, pace int)")
 	Pragma("noescape")
 	tiles := Load(Param("tiles"), GP64())
 	lda, ldb, ldc := loadStride("lda"), loadStride("ldb"), loadStride("ldc")
 	strip := Load(Param("b"), GP64())
 	c := Load(Param("c"), GP64())
-	shareOfA := below(Load(Param("a"), GP64()), lda)
+	fetchA, fetchC := below(Load(Param("a"), GP64()), lda), below(c, ldc)
+	pace := Load(Param("pace"), GP64())
 
 	Label("tile")
 	sums := make([]row, tileRows)
@@ -150,21 +151,14 @@ func multiply(name string, s shape) {
 		a.advance(8 * count)
 	}
 
-	Comment("With each sixth of its terms, a tile fetches a row of its share of the",
-		"A and C of a later call. All six rows at once would stall it.")
-	fetchA, fetchC, parts, k := copyOf(shareOfA), below(c, ldc), GP64(), GP64()
-	MOVQ(U32(tileRows), parts)
-	Label("part")
-	for offset := 0; offset < s.bytes(); offset += lineBytes {
-		PREFETCHT1(Mem{Base: fetchA, Disp: offset})
-		PREFETCHT1(Mem{Base: fetchC, Disp: offset})
-	}
-	ADDQ(lda, fetchA)
-	ADDQ(ldc, fetchC)
-	Load(Param("k"), k)
-	repeat("unrolled", k, tileRows*unroll, func() { addTerms(unroll) })
-	DECQ(parts)
-	JNZ(LabelRef("part"))
+	k := Load(Param("k"), GP64())
+	repeat("unrolled", k, unroll, func() {
+		PREFETCHT0(Mem{Base: fetchA})
+		PREFETCHT1(Mem{Base: fetchC})
+		ADDQ(pace, fetchA)
+		ADDQ(pace, fetchC)
+		addTerms(unroll)
+	})
 	repeat("rest", k, 1, func() { addTerms(1) })
 
 	at := Mem{Base: copyOf(c)}
@@ -177,7 +171,6 @@ func multiply(name string, s shape) {
 		ADDQ(ldc, at.Base)
 	}
 	ADDQ(U32(s.bytes()), c)
-	ADDQ(U32(s.bytes()), shareOfA)
 	ADDQ(loadStride("nextB"), strip)
 	DECQ(tiles)
 	JNZ(LabelRef("tile"))

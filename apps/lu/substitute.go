@@ -25,6 +25,8 @@ func (s *stack) beginSubstitution(ctx cell.Context) {
 	default:
 		s.await = kindNone // the cell has no tile of U
 	}
+	// This makes up for the panels in the mailboxes, and leaves room for moves.
+	s.memory.Discard(len(s.liveBytes()))
 }
 
 func (s *stack) substitute(ctx cell.Context, data []byte) {

@@ -7,3 +7,5 @@ package offheap
 func allocate(size int) ([]byte, error) { return make([]byte, size), nil }
 
 func free([]byte) error { return nil }
+
+func discard([]byte) {}

@@ -6,6 +6,7 @@ package offheap
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/dustin/go-humanize"
 )
@@ -31,6 +32,15 @@ func New(size int) (Buffer, error) {
 // Bytes returns the memory. To touch it after Free crashes the process, so it
 // must never be handed to anything that keeps it, such as a cell's Send.
 func (b *Buffer) Bytes() []byte { return b.data }
+
+// Discard says that the bytes from an offset on are not needed until they are next
+// written. Where it can, the system takes their memory back meanwhile.
+func (b *Buffer) Discard(offset int) {
+	page := os.Getpagesize()
+	if offset = (offset + page - 1) / page * page; len(b.data)-offset >= minMapped {
+		discard(b.data[offset:])
+	}
+}
 
 // Free gives the memory back, and leaves b empty.
 func (b *Buffer) Free() error {

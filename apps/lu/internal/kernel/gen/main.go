@@ -22,8 +22,10 @@ const (
 func main() {
 	ConstraintExpr("!purego")
 	multiply("multiplyAVX2", avx2)
-	for _, vectors := range []int{4, 3, 2, 1} {
-		multiply(fmt.Sprint("multiplyAVX512x", 8*vectors), shape{vectors, ZMM, VPXORQ})
+	multiply("multiplyAVX512x32", shape{4, ZMM, VPXORQ, 1})
+	// These serve narrow matrices, whose rows go by faster.
+	for _, vectors := range []int{3, 2, 1} {
+		multiply(fmt.Sprint("multiplyAVX512x", 8*vectors), shape{vectors, ZMM, VPXORQ, 3})
 	}
 	solve()
 	eliminate()
@@ -35,9 +37,11 @@ type shape struct {
 	vectors int
 	vector  func() VecVirtual
 	xor     func(...Op)
+	// fetches is how many lines of A and of C it asks the cache for at a time.
+	fetches int
 }
 
-var avx2 = shape{2, YMM, VXORPD}
+var avx2 = shape{2, YMM, VXORPD, 1}
 
 type row []VecVirtual
 
@@ -153,8 +157,10 @@ func multiply(name string, s shape) {
 
 	k := Load(Param("k"), GP64())
 	repeat("unrolled", k, unroll, func() {
-		PREFETCHT0(Mem{Base: fetchA})
-		PREFETCHT1(Mem{Base: fetchC})
+		for line := range s.fetches {
+			PREFETCHT0(Mem{Base: fetchA, Disp: line * lineBytes})
+			PREFETCHT1(Mem{Base: fetchC, Disp: line * lineBytes})
+		}
 		ADDQ(pace, fetchA)
 		ADDQ(pace, fetchC)
 		addTerms(unroll)

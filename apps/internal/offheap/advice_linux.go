@@ -7,3 +7,7 @@ import "golang.org/x/sys/unix"
 func preferHugePages(data []byte) {
 	_ = unix.Madvise(data, unix.MADV_HUGEPAGE) // advice that a kernel may refuse
 }
+
+func discard(data []byte) {
+	_ = unix.Madvise(data, unix.MADV_DONTNEED) // if it is refused, the memory just stays
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
@@ -17,10 +18,10 @@ import (
 // the order of each process, but cells change processes. So messages are
 // numbered for each pair of cells, and the counters move with them.
 //
-// The data comes first, to keep its alignment. Behind it follow little-endian
-// words: for each target in ascending order, its cell (4 bytes) and number (4);
-// then the tag (8), the sending cell (4), the colour (4) and the count of targets
-// (4). Checkpoints hold envelopes, so a change here is a change of their format.
+// The data travels uncopied, with a label of little-endian words: for each target
+// in ascending order, its cell (4 bytes) and number (4); then the tag (8), the
+// sending cell (4), the colour (4) and the count of targets (4). A checkpoint has
+// the label behind the data, so a change here is a change of their format.
 type envelope struct {
 	*parcel
 	targets []target
@@ -84,15 +85,23 @@ func (e envelope) destinations() interval.Set {
 	return interval.Collect(spans)
 }
 
-func (e envelope) encode() []byte {
+func (e envelope) label() []byte {
+	return e.appendLabel(make([]byte, 0, targetSize*len(e.targets)+footerSize))
+}
+
+func (e envelope) appendLabel(b []byte) []byte {
 	le := binary.LittleEndian
-	b := append(make([]byte, 0, len(e.data)+targetSize*len(e.targets)+footerSize), e.data...)
 	for _, t := range e.targets {
 		b = le.AppendUint32(le.AppendUint32(b, packID(t.to)), t.seq)
 	}
 	b = le.AppendUint64(b, uint64(e.tag))
 	b = le.AppendUint32(le.AppendUint32(b, packID(e.from)), e.colour)
 	return le.AppendUint32(b, uint32(len(e.targets)))
+}
+
+// encode returns the envelope as a checkpoint has it.
+func (e envelope) encode() []byte {
+	return e.appendLabel(append(make([]byte, 0, len(e.data)+targetSize*len(e.targets)+footerSize), e.data...))
 }
 
 // addresses is the encoded targets of an envelope.
@@ -105,8 +114,9 @@ func (a addresses) at(i int) target {
 	return target{unpackID(le.Uint32(a[i*targetSize:])), le.Uint32(a[i*targetSize+4:])}
 }
 
-// splitEnvelope decodes b without a copy.
-func splitEnvelope(b []byte) (parcel, addresses, error) {
+// readLabel decodes the label at the end of b, without a copy. The parcel's data is
+// what comes before it.
+func readLabel(b []byte) (parcel, addresses, error) {
 	le := binary.LittleEndian
 	if len(b) < footerSize {
 		return parcel{}, nil, wire.ErrMalformed
@@ -121,20 +131,21 @@ func splitEnvelope(b []byte) (parcel, addresses, error) {
 	return p, b[end:], nil
 }
 
-// openEnvelope decodes b for the target to.
-func openEnvelope(b []byte, to vnode.ID) (parcel, target, error) {
-	p, all, err := splitEnvelope(b)
-	i, found := sort.Find(all.count(), func(i int) int { return cmp.Compare(to, all.at(i).to) })
+// openEnvelope decodes a message of the space, for its target.
+func openEnvelope(msg custody.Delivery) (parcel, target, error) {
+	p, all, err := readLabel(msg.Label)
+	i, found := sort.Find(all.count(), func(i int) int { return cmp.Compare(vnode.ID(msg.To), all.at(i).to) })
 	if !found {
 		return parcel{}, target{}, cmp.Or(err, wire.ErrMalformed)
 	}
+	p.data = slices.Clip(msg.Data)
 	return p, all.at(i), nil
 }
 
-// readEnvelope decodes b for all its targets, which must be cells, and gives it
-// the colour with which it is sent again.
+// readEnvelope is the inverse of encode, for targets that are cells. It gives the
+// envelope the colour with which it is sent again.
 func readEnvelope(l *layout, b []byte, colour uint32) (envelope, error) {
-	p, all, err := splitEnvelope(b)
+	p, all, err := readLabel(b)
 	p.colour = colour
 	e := envelope{&p, make([]target, all.count())}
 	for i := range e.targets {

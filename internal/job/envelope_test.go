@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -18,21 +19,24 @@ func TestEnvelopeRoundTrip(t *testing.T) {
 		{&parcel{from: 3, tag: 7, colour: 5, data: []byte("output")}, []target{{cell.Driver, math.MaxUint32}}},
 		{&parcel{from: cell.MaxCells - 1, tag: -1, data: []byte("to many")}, []target{{1, 9}, {2, 0}, {70, 4}, {cell.MaxCells - 1, 1}}},
 	} {
-		b := e.encode()
+		b := e.label()
+		open := func(label []byte, to vnode.ID) (parcel, target, error) {
+			return openEnvelope(custody.Delivery{To: uint64(to), Label: label, Data: e.data})
+		}
 		for _, want := range e.targets {
-			p, got, err := openEnvelope(b, want.to)
+			p, got, err := open(b, want.to)
 			if err != nil || got != want || p.from != e.from || p.tag != e.tag || p.colour != e.colour || !bytes.Equal(p.data, e.data) {
 				t.Errorf("opened %+v for %v (%v), want %+v for %v", p, got, err, *e.parcel, want)
 			}
 			if cap(p.data) != len(p.data) {
-				t.Error("an append to the data would overwrite the other targets' numbers")
+				t.Error("an append to the data would overwrite what another cell has appended")
 			}
 		}
-		if _, _, err := openEnvelope(b, 5); !errors.Is(err, wire.ErrMalformed) {
+		if _, _, err := open(b, 5); !errors.Is(err, wire.ErrMalformed) {
 			t.Errorf("opening for another cell gives %v", err)
 		}
 		for size := range footerSize + targetSize*len(e.targets) {
-			if _, _, err := openEnvelope(b[len(b)-size:], e.targets[0].to); !errors.Is(err, wire.ErrMalformed) {
+			if _, _, err := open(b[len(b)-size:], e.targets[0].to); !errors.Is(err, wire.ErrMalformed) {
 				t.Errorf("opening the last %d bytes gives %v", size, err)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
@@ -219,7 +220,7 @@ func FuzzEnvelope(f *testing.F) {
 	must(f, err)
 	f.Add(envelope{&parcel{from: cell.Driver, tag: -1, data: []byte("data")}, []target{{1, 9}, {3, 0}}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		p, _, _ := splitEnvelope(data)
+		p, _, _ := readLabel(data)
 		e, err := readEnvelope(l, data, p.colour)
 		if err != nil {
 			return
@@ -228,7 +229,7 @@ func FuzzEnvelope(f *testing.F) {
 			t.Error("the envelope is another when encoded again")
 		}
 		for _, want := range e.targets {
-			if _, got, err := openEnvelope(data, want.to); got != want {
+			if _, got, err := openEnvelope(custody.Delivery{To: uint64(want.to), Label: e.label()}); got != want {
 				t.Errorf("opening it for %v gives %v (%v)", want, got, err)
 			}
 		}

@@ -67,7 +67,7 @@ func (d *Driver) Send(to vnode.Set, tag int, data []byte) (sent bool, err error)
 	if d.ended() || !room {
 		return false, d.err
 	}
-	e := envelope{parcel: &parcel{from: cell.Driver, tag: tag, data: data, colour: g.colour}}
+	e := envelope{parcel: &parcel{from: cell.Driver, tag: tag, data: data}}
 	for id := range to.All() {
 		e.targets = append(e.targets, target{id, in.next[id]})
 		in.next[id]++
@@ -149,11 +149,10 @@ func (d *Driver) feed() bool {
 	switch head[0] {
 	case entryInput:
 		e, err := readEnvelope(d.layout, body, g.colour)
-		if p, _, _ := splitEnvelope(body); p.colour != g.colour {
-			body = nil
+		if d.fail(err); err != nil {
+			return false
 		}
-		d.fail(err)
-		g.sendToCells(e, body)
+		g.sendToCells(e)
 		g.fed = cursor{next, g.fed.inputs + 1}
 	case entryOutput:
 		g.awaited, g.afterWait = readMarks(wire.NewReader(head[1:])), next

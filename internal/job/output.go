@@ -89,7 +89,7 @@ func (d *Driver) takeOutput() bool {
 	if !ok {
 		return false
 	}
-	p, t, err := openEnvelope(msg.Data, cell.Driver)
+	p, t, err := openEnvelope(msg)
 	if d.fail(err); err != nil {
 		return false
 	}

@@ -54,26 +54,23 @@ type outbox struct {
 	bytes int64
 }
 
-// packet has data, or an envelope that is encoded when its turn comes.
 type packet struct {
-	to       interval.Set
-	tag      int
-	data     []byte
-	envelope envelope
+	to          interval.Set
+	tag         int
+	label, data []byte
 }
 
-func (p packet) size() int64 {
-	if p.envelope.parcel != nil {
-		return p.envelope.size()
-	}
-	return int64(len(p.data)) + letterSize
-}
+func (p packet) size() int64 { return int64(len(p.label)+len(p.data)) + letterSize }
 
 func (b *outbox) empty() bool { return len(b.queue) == 0 }
 
 func (b *outbox) add(p packet) {
 	b.queue = append(b.queue, p)
 	b.bytes += p.size()
+}
+
+func (b *outbox) addEnvelope(tag int, e envelope) {
+	b.add(packet{e.destinations(), tag, e.label(), e.data})
 }
 
 // addFor queues data for the process with the given address.
@@ -91,11 +88,8 @@ func (b *outbox) flush(proc *process) (sent bool) {
 		}
 		p := dequeue(&b.queue)
 		b.bytes, sent = b.bytes-p.size(), true
-		if p.envelope.parcel != nil {
-			p.data = p.envelope.encode()
-		}
 		if err == nil {
-			proc.Send(proc.Self(), p.to, p.tag, p.data)
+			proc.SendLabelled(proc.Self(), p.to, p.tag, p.label, p.data)
 		}
 	}
 	return sent

@@ -34,6 +34,12 @@ func (d *Driver) plan(cells []balance.Cell, memory func(*node) int64, level bool
 			cells[i].Work = 1
 		}
 	}
+	if level && !slices.ContainsFunc(cells, func(c balance.Cell) bool { return c.Node != balance.Nowhere }) {
+		grid := balance.Grid{Rows: d.layout.Rows, Cols: d.layout.Cols, Scatter: d.layout.Scatter}
+		if placed := grid.Bands(cells, nodes); placed != nil {
+			return placed, 0
+		}
+	}
 	return balance.Plan(cells, nodes, level)
 }
 

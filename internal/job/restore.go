@@ -120,18 +120,13 @@ func (d *Driver) sendCell(record []byte) error {
 func (d *Driver) sendMail(data []byte) error {
 	e, err := readEnvelope(d.layout, data, 0)
 	if err == nil {
-		d.gen.sendToCells(e, nil)
+		d.gen.sendToCells(e)
 	}
 	return err
 }
 
-// sendToCells queues an envelope, whose encoding the caller may have already.
-func (g *generation) sendToCells(e envelope, encoded []byte) {
+func (g *generation) sendToCells(e envelope) {
 	g.tally.Sent += int64(len(e.targets))
 	g.unhandled += e.credit()
-	p := packet{to: e.destinations(), tag: tagData, data: encoded}
-	if encoded == nil {
-		p.envelope = e
-	}
-	g.outbox.add(p)
+	g.outbox.addEnvelope(tagData, e)
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -18,9 +17,9 @@ var allButCells = custody.Match{Tags: append([]int{tagData}, shareTags...)}
 // takeIn empties the space into the mailboxes. It never waits for a handler, so
 // that two full nodes cannot wait for each other.
 func (s *shift) takeIn() error {
-	// The targets of a multicast come one after the other, with the same Data.
+	// The targets of a multicast come one after the other, with the same Label.
 	var shared *parcel
-	var sharedData *byte
+	var sharedLabel *byte
 	for {
 		var match custody.Match
 		if s.undecoded >= batchBytes {
@@ -36,13 +35,13 @@ func (s *shift) takeIn() error {
 			}
 			continue
 		}
-		p, t, err := openEnvelope(msg.Data, vnode.ID(msg.To))
+		p, t, err := openEnvelope(msg)
 		if err != nil {
 			return err
 		}
-		if sharedData != &msg.Data[0] {
-			shared, sharedData = &p, &msg.Data[0]
-			s.BytesIn += int64(len(msg.Data))
+		if sharedLabel != &msg.Label[0] {
+			shared, sharedLabel = &p, &msg.Label[0]
+			s.BytesIn += int64(len(msg.Label) + len(msg.Data))
 		}
 		if s.residents[t.to] == nil { // we hold an ID only while we have its cell
 			return wire.ErrMalformed
@@ -64,12 +63,12 @@ func (s *shift) route(e envelope) {
 	switch e.targets = away; {
 	case len(away) == 0:
 	case away[0].to == cell.Driver:
-		s.toDriver.add(packet{to: e.destinations(), tag: tagOutput, envelope: e})
+		s.toDriver.addEnvelope(tagOutput, e)
 		if s.cut != nil {
 			s.cut.output += e.size()
 		}
 	default:
-		s.toCells.add(packet{to: e.destinations(), tag: tagData, envelope: e})
+		s.toCells.addEnvelope(tagData, e)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,8 +29,11 @@ type runFlags struct {
 	resume          bool
 }
 
-func (f *runFlags) check() error {
-	if f.resume && f.checkpointDir == "" {
+func (f *runFlags) check(dirGiven bool) error {
+	switch {
+	case dirGiven && (f.checkpointDir == "" || strings.HasPrefix(f.checkpointDir, "--")):
+		return fmt.Errorf("--checkpoint-dir needs a folder, and got %q", f.checkpointDir)
+	case f.resume && f.checkpointDir == "":
 		return errors.New("--resume needs the --checkpoint-dir that the job was started with")
 	}
 	return nil
@@ -129,6 +133,9 @@ func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
 	}
 	defer workers.dismiss(stop)
 
+	if f.checkpointDir != "" && time.Duration(f.checkpointEvery) == cell.Never {
+		c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.checkpointDir)
+	}
 	view := newProgressView(c.console, f.checkpointDir)
 	defer view.close()
 	return job(stop.gently, node, cell.Options{

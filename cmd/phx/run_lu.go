@@ -33,7 +33,7 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if err := cmp.Or(f.check(cmd.Flags().Changed("rand")), run.check()); err != nil {
+		if err := cmp.Or(f.check(cmd.Flags().Changed("rand")), run.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {
 			return usageError{err}
 		}
 		return c.solve(ctx, run, f)

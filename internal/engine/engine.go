@@ -204,7 +204,7 @@ func (e *Engine) worker(id string, from peer.ID, invitation bool) *worker {
 	if e.workers[id] == nil && invitation && !e.closed {
 		w := newWorker(e, id, from)
 		if e.draining && e.drivers[id] == nil {
-			w.state.Leave()
+			w.state.Leave(0) // it has nothing to hand over
 		}
 		e.workers[id] = w
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 )
@@ -41,20 +42,21 @@ func (e *Engine) stop() []*driver {
 // from a crash.
 func (e *Engine) Leave(ctx context.Context) error {
 	e.stop()
-	workers, patience := e.allWorkers(), ctx
+	workers, patience, limit := e.allWorkers(), ctx, time.Duration(math.MaxInt64)
 	if deadline, ok := ctx.Deadline(); ok {
-		hurry := time.AfterFunc(time.Until(deadline)*2/3, func() {
+		limit = time.Until(deadline)
+		hurry := time.AfterFunc(limit/3*2, func() {
 			for _, w := range workers {
 				w.do(w.state.Hurry)
 			}
 		})
 		defer hurry.Stop()
 		var cancel context.CancelFunc
-		patience, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/10, maxQuitTime)))
+		patience, cancel = context.WithDeadline(ctx, deadline.Add(-min(limit/10, maxQuitTime)))
 		defer cancel()
 	}
 	for _, w := range workers {
-		w.do(w.state.Leave)
+		w.do(func() { w.state.Leave(limit) })
 	}
 	var errs []error
 	for _, w := range workers {

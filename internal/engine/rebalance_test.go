@@ -269,3 +269,28 @@ func TestOutgrowingTheMemoryFailsTheJob(t *testing.T) {
 		})
 	}
 }
+
+// padded is a counter that is larger than it tells.
+type padded struct{ counter }
+
+func (p *padded) AppendBinary(b []byte) ([]byte, error) {
+	if len(b) > 9*mib {
+		return nil, fmt.Errorf("the batch already has %d bytes", len(b))
+	}
+	b, err := p.counter.AppendBinary(b)
+	return append(b, make([]byte, 3*mib)...), err
+}
+
+func TestBatchesGoByTheCellsRealSize(t *testing.T) {
+	simulate(t, row(7, 0, func(vnode.ID) cell.Cell { return &padded{counter{handle: tellCount}} }), func(t *testing.T, c *cluster) {
+		a := c.add("a")
+		r := c.start(cell.Options{NoBalance: true}, nil).await()
+		r.rollCall(7, 1)
+		c.add("b")
+		must(t, a.leave())
+		r.rollCall(7, 2)
+		if moves := r.finish().Moves; moves != 7 {
+			t.Errorf("%d moves, want 7", moves)
+		}
+	})
+}

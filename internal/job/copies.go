@@ -118,7 +118,7 @@ func (d *Driver) mend() bool {
 	copies := map[*node][]shareID{}
 	for _, p := range s.parts {
 		holders := d.holders(p.id)
-		giver := holders[0]
+		giver := holders[max(slices.IndexFunc(holders, (*node).staying), 0)] // a leaver's time is short
 		bytes := giver.shares[slices.IndexFunc(giver.shares, func(h holding) bool { return h.shareID == p.id })].Bytes
 		for !d.safeWith(holders) {
 			taker := spread.pick(bytes, holders)
@@ -162,7 +162,10 @@ func (d *Driver) saveToDisk() bool {
 	for i, p := range s.parts {
 		holders := d.holders(p.id)
 		giver := holders[i%len(holders)]
-		orders[giver] = order{Kind: orderCopy, Gifts: append(orders[giver].Gifts, gift{To: g.proc.Self(), Share: p.id})}
+		if !giver.staying() {
+			giver = holders[(i+1)%len(holders)]
+		}
+		orders[giver] = order{Kind: orderCopy, Vital: !g.running, Gifts: append(orders[giver].Gifts, gift{To: g.proc.Self(), Share: p.id})}
 		giver.involved = true
 	}
 	g.undoWith(d.settle)

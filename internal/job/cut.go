@@ -34,9 +34,6 @@ type cut struct {
 	output int64
 }
 
-// saveAhead bounds the records that wait to be sent, unless they are kept anyway.
-const saveAhead = 2 * batchBytes
-
 func (s *shift) beginCut(o order) {
 	c := &cut{colour: o.Colour, to: o.To, unsaved: len(s.residents), began: s.worker.cfg.Host.Now()}
 	header := shareHeader{shareID{o.No, s.port}, o.No}
@@ -95,7 +92,10 @@ func (s *shift) saveCells() (bool, error) {
 	return c.unsaved == 0, nil
 }
 
-func (s *shift) maySave() bool { return s.cut.share != nil || s.cut.saving+s.courier.bytes < saveAhead }
+// maySave bounds the records that wait to be sent, unless they are kept anyway.
+func (s *shift) maySave() bool {
+	return s.cut.share != nil || s.cut.saving+s.courier.bytes < 2*s.batchBytes()
+}
 
 func (s *shift) save(r *resident) {
 	c := s.cut
@@ -106,7 +106,7 @@ func (s *shift) save(r *resident) {
 		}
 	}
 	c.costs = append(c.costs, r.costNews())
-	record, bytes := []byte(r.counters()), max(r.cost.Bytes, batchBytes/16)
+	record, bytes := []byte(r.counters()), max(r.cost.Bytes, s.batchBytes()/16, 1)
 	c.saving += bytes
 	s.chore([]*resident{r}, func() (err error) {
 		if record, err = r.appendCell(record); err != nil {

@@ -14,103 +14,6 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// relay is a cell that passes each message on once, and tells the driver of it.
-type relay struct{ counter }
-
-func (r *relay) Handle(ctx cell.Context, msg cell.Message) error {
-	if r.handled++; msg.From == cell.Driver {
-		ctx.Multicast(vnode.Range(0, 4), 0, msg.Data)
-	}
-	ctx.Send(cell.Driver, int(r.handled), nil)
-	return nil
-}
-
-// Priority leaves some messages in the mailboxes, for checkpoints to have.
-func (*relay) Priority(msg cell.Message) int {
-	if msg.From == 3 {
-		return cell.Later
-	}
-	return 0
-}
-
-var relayApp = cell.App{Name: "relay", Plan: func([]byte) (cell.Plan, error) {
-	return cell.Plan{Rows: 2, Cols: 2, New: func(vnode.ID) cell.Cell { return &relay{} }}, nil
-}}
-
-// bench is a driver and its workers, with one queue of frames between them.
-type bench struct {
-	now     time.Time
-	driver  *Driver
-	workers map[peer.ID]*Worker
-	frames  []benchFrame
-	disk    checkpoint.Memory
-	// tamper may change each frame before it arrives.
-	tamper func(*benchFrame)
-}
-
-type benchFrame struct {
-	from, to   peer.ID
-	head, body []byte
-}
-
-type benchHost struct {
-	*bench
-	id peer.ID
-}
-
-func (h benchHost) Now() time.Time { return h.now }
-func (benchHost) WakeAt(time.Time) {}
-func (h benchHost) Send(to peer.ID, head, body []byte) {
-	h.frames = append(h.frames, benchFrame{h.id, to, bytes.Clone(head), body})
-}
-
-func newBench(resume checkpoint.File) (b *bench, err error) {
-	b = &bench{now: time.Unix(1e9, 0), workers: map[peer.ID]*Worker{}, tamper: func(*benchFrame) {}}
-	b.driver, err = NewDriver(DriverConfig{
-		Host: benchHost{bench: b}, Job: "j", Store: &b.disk, Durable: true, Resume: resume,
-		Spec: cell.Spec{App: relayApp, Options: cell.Options{CheckpointEvery: time.Second}},
-	})
-	return b, err
-}
-
-func (b *bench) hire(no byte) {
-	id := peer.ID{no}
-	b.workers[id] = NewWorker(WorkerConfig{
-		Host: benchHost{b, id}, Job: "j", Workers: 1, Memory: NewBudget(1 << 20),
-		App: func(string) (cell.App, bool) { return relayApp, true },
-	})
-	b.driver.Join(id, "worker", true)
-}
-
-// run lets some seconds pass.
-func (b *bench) run(seconds int) {
-	perform := func(next func() *Task) {
-		for t := next(); t != nil; t = next() {
-			t.Run()
-			t.Done()
-		}
-	}
-	for range 10 * seconds {
-		b.now = b.now.Add(100 * time.Millisecond)
-		b.driver.Tick()
-		for no := range byte(4) {
-			if w := b.workers[peer.ID{no}]; w != nil {
-				w.Tick()
-				perform(func() *Task { return w.Next(true) })
-			}
-		}
-		for budget := 1000; len(b.frames) > 0 && budget > 0; budget-- {
-			f := dequeue(&b.frames)
-			if b.tamper(&f); f.to == (peer.ID{}) {
-				b.driver.Receive(f.from, f.head, f.body)
-			} else if w := b.workers[f.to]; w != nil {
-				w.Receive(f.from, f.head, f.body)
-			}
-		}
-		perform(b.driver.Next)
-	}
-}
-
 // play has a job start, take checkpoints, gain a node, and lose one each way. It
 // returns the count of outputs, which is benchOutputs if all went well.
 func (b *bench) play() (outputs int) {
@@ -124,7 +27,7 @@ func (b *bench) play() (outputs int) {
 	input()
 	b.hire(3)
 	b.run(1)
-	b.workers[peer.ID{1}].Leave()
+	b.workers[peer.ID{1}].Leave(time.Minute)
 	b.run(2)
 	delete(b.workers, peer.ID{2})
 	b.driver.Lost(peer.ID{2})

@@ -15,8 +15,9 @@ const (
 	// maxSetbacks is how often a job goes back to one checkpoint. A cell that
 	// kills whichever node it is on must not take the whole cluster down.
 	maxSetbacks = 16
-	// leaverWait is how long copying may hold up a leaver that has cells.
-	leaverWait = 5 * time.Second
+	// Copying may hold up a leaver that has cells for a fifth of its time, and at
+	// most maxLeaverWait.
+	maxLeaverWait = 5 * time.Second
 )
 
 // generation is all of a driver's state that a recovery throws away.
@@ -149,7 +150,7 @@ func (d *Driver) rest() bool {
 func (d *Driver) holdsUpLeaver() bool {
 	g := d.gen
 	return g.running && (g.cutting == nil || !g.cutting.parks) && d.anyNode(func(n *node) bool {
-		return n.evacuating() && g.unbalanced && d.alarm.passed(n.leavingFrom.Add(leaverWait))
+		return n.evacuating() && g.unbalanced && d.alarm.passed(n.leavingFrom.Add(min(n.Patience/5, maxLeaverWait)))
 	})
 }
 

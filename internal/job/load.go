@@ -79,7 +79,7 @@ func (s *shift) takeRecord(in *wire.Reader, colour uint32) (*resident, error) {
 // takeCells takes the state of a transfer; see move.go.
 func (s *shift) takeCells(in *wire.Reader, from *lender) error {
 	colour := uint32(in.Uint())
-	for range in.Count() {
+	for in.Len() > 0 {
 		mail := wire.NewReader(in.Bytes())
 		r, err := s.takeRecord(in, colour)
 		if err != nil {

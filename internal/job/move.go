@@ -2,7 +2,7 @@ package job
 
 // This file has the giver's side of a move, and load.go the taker's.
 //
-// A transfer's state has the cells' colour and count, and for each its queued
+// A transfer's state has the cells' colour, and for each its queued
 // letters (see loan.go) and its record.
 
 import (
@@ -14,14 +14,14 @@ import (
 	"github.com/phx-grid/phx/vnode"
 )
 
-const (
-	// batchBytes is about how much state goes in one transfer. Small cells share
-	// its round trips, and large ones are never all in memory twice.
-	batchBytes = 8 << 20
-	// Batches overlap, so that neither node waits for the other, as long as those
-	// under way have less than aheadBytes.
-	aheadBytes = 4 * batchBytes
-)
+// batchBytes is about how much state goes in one transfer: the 8 MiB that a taker
+// accepts unread. Small cells share its round trips, and large ones are never all
+// in memory twice.
+func (s *shift) batchBytes() int64 { return s.worker.cfg.Limits.Credit }
+
+// Batches overlap, so that neither node waits for the other, as long as those under
+// way have less than batchesAhead full ones.
+const batchesAhead = 4
 
 // giving is an order to move cells. They go in batches, while the rest run on.
 type giving struct {
@@ -56,7 +56,7 @@ func (s *shift) give() (bool, error) {
 			ahead += b.bytes
 		}
 		switch {
-		case len(g.gifts[0].Cells) > 0 && ahead < aheadBytes:
+		case len(g.gifts[0].Cells) > 0 && ahead < batchesAhead*s.batchBytes():
 			if err := s.holdBatch(); err != nil {
 				return false, err
 			}
@@ -81,8 +81,8 @@ func (s *shift) holdBatch() error {
 			return fmt.Errorf("move cell %d: %w", (*rest)[0], vnode.ErrNotHeld)
 		}
 		// A cell that tells no size is taken to have a modest one.
-		bytes := max(r.cost.Bytes, batchBytes/256)
-		if b.bytes+bytes > batchBytes && len(b.cells) > 0 {
+		bytes := max(r.cost.Bytes, s.batchBytes()/256)
+		if b.bytes+bytes > s.batchBytes() && len(b.cells) > 0 {
 			break
 		}
 		s.hold(r)
@@ -131,26 +131,32 @@ func (b *batch) ids() []vnode.ID {
 func (s *shift) encodeBatch(b *batch) {
 	var state wire.Writer
 	state.Uint(uint64(b.cells[0].colour))
-	state.Count(len(b.cells))
 	s.arrivals++
 	b.upTo = s.arrivals
 	counters, mail, expected := make([][]byte, len(b.cells)), make([][]byte, len(b.cells)), 0
 	for i, r := range b.cells {
 		counters[i], mail[i] = r.counters(), s.lendMail(r)
-		expected += int(min(r.cost.Bytes, batchBytes)) + len(counters[i]) + letterSize + len(mail[i])
+		expected += int(min(r.cost.Bytes, s.batchBytes())) + len(counters[i]) + letterSize + len(mail[i])
 	}
+	encoded := 0
 	s.chore(b.cells, func() (err error) {
 		if len(b.cells) > 1 { // or each cell would have those before it copied again
 			state = slices.Grow(state, expected)
 		}
-		for i, r := range b.cells {
-			state.Bytes(mail[i])
-			if state, err = r.appendCell(append(state, counters[i]...)); err != nil {
+		for ; encoded < len(b.cells) && (encoded == 0 || int64(len(state)) < s.batchBytes()); encoded++ {
+			state.Bytes(mail[encoded])
+			if state, err = b.cells[encoded].appendCell(append(state, counters[encoded]...)); err != nil {
 				return err
 			}
 		}
-		return checkRecord(b.cells[0].id, state)
-	}, func() { b.state = state })
+		return checkRecord(b.cells[encoded-1].id, state)
+	}, func() {
+		// Cells may be larger than they tell. The rest then go in a later batch.
+		rest, unsent := &batch{cells: b.cells[encoded:]}, &s.giving.gifts[0].Cells
+		*unsent = append(rest.ids(), *unsent...)
+		s.letGo(rest)
+		b.cells, b.state, b.bytes = b.cells[:encoded], state, max(b.bytes, int64(len(state)))
+	})
 }
 
 func checkRecord(id vnode.ID, record []byte) error {
@@ -164,6 +170,10 @@ func checkRecord(id vnode.ID, record []byte) error {
 // halted. The rest of the gift stays here too.
 func (s *shift) keepBatch(b *batch) {
 	s.giving.gifts[0].Cells = nil
+	s.letGo(b)
+}
+
+func (s *shift) letGo(b *batch) {
 	for _, r := range b.cells {
 		r.moving = false
 		s.release(r)

@@ -95,6 +95,9 @@ func (s *shift) begin(o order) (pursue func() (bool, error), err error) {
 // retire takes a worker that has no cells out of the space. It is never done:
 // the shift ends with it.
 func (s *shift) retire() (bool, error) {
+	if s.worker.hurried && !s.vital {
+		s.courier.drop(shareTags)
+	}
 	if s.toCells.empty() && s.toDriver.empty() && s.courier.empty() && !s.expectsLoans() {
 		s.proc.Close()
 		s.urgent = true

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/custody"
@@ -76,6 +77,16 @@ func (b *outbox) addEnvelope(tag int, e envelope) {
 // addFor queues data for the process with the given address.
 func (b *outbox) addFor(self uint64, tag int, data []byte) {
 	b.add(packet{to: interval.Range(self, self+1), tag: tag, data: data})
+}
+
+// drop discards the packets with any of the tags.
+func (b *outbox) drop(tags []int) {
+	b.queue = slices.DeleteFunc(b.queue, func(p packet) bool {
+		if slices.Contains(tags, p.tag) {
+			b.bytes -= p.size()
+		}
+		return slices.Contains(tags, p.tag)
+	})
 }
 
 // flush sends what it can, and reports whether that was anything. What is for a

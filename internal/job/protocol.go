@@ -53,6 +53,8 @@ type order struct {
 	// Keep is a checkpoint to hold on to.
 	Keep   uint64 `json:",omitempty"`
 	Colour uint32 `json:",omitempty"`
+	// Vital says that the job has nothing but the shares that are to be copied.
+	Vital bool `json:",omitempty"`
 }
 
 type orderKind string
@@ -119,7 +121,9 @@ type report struct {
 type standing struct {
 	Zone    string
 	Workers int
-	Leaving bool
+	// Patience is the time that its leave has, if it is Leaving.
+	Leaving  bool
+	Patience time.Duration
 	// Memory is the node's budget, Capacity what the other jobs' cells leave of
 	// it, Reserved what the driver has had set aside, and Spare what is unused.
 	Memory, Capacity, Reserved, Spare int64

@@ -55,7 +55,7 @@ func (s *shift) report() {
 	s.reportDue = w.cfg.Host.Now().Add(reportEvery)
 	w.alarm.set(s.reportDue)
 
-	s.Zone, s.Workers, s.Leaving, s.Queued = w.cfg.Zone, w.cfg.Workers, w.leaving, s.queued
+	s.Zone, s.Workers, s.Leaving, s.Patience, s.Queued = w.cfg.Zone, w.cfg.Workers, w.leaving, w.patience, s.queued
 	s.Memory, s.Capacity, s.Reserved, s.Spare = w.cfg.Memory.total, w.memory.capacity(), s.reserved, w.cfg.Memory.Spare()
 	if !s.urgent && s.standing == s.told && len(s.costly) == 0 {
 		return

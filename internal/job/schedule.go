@@ -15,6 +15,8 @@ const (
 	leastInterval  = time.Second
 	// assumedRate, in bytes a second, gives the cost until one has been measured.
 	assumedRate = 200e6
+	// Below tellingVolume, the cost is that of the round trips.
+	tellingVolume = 8 << 20
 	// maxUnread is the output that Drive has yet to read, above which checkpoints
 	// wait. Each adds what was holding the cells back.
 	maxUnread = spoolMemory
@@ -77,7 +79,7 @@ func (d *Driver) expectedCost() float64 {
 	if d.lastCost == 0 || to.disk != d.lastDisk {
 		return max(d.lastCost.Seconds(), float64(to.volume)/assumedRate)
 	}
-	return d.lastCost.Seconds() * max(1, float64(to.volume)/float64(max(d.lastVolume, batchBytes)))
+	return d.lastCost.Seconds() * max(1, float64(to.volume)/float64(max(d.lastVolume, tellingVolume)))
 }
 
 // noteCheckpoint learns from one that is complete. Waiting for a long handler is

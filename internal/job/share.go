@@ -49,6 +49,7 @@ type copying struct {
 	incoming map[uint64]*share // by sender
 	// settled is the order that ended the copying under all earlier ones.
 	settled uint64
+	vital   bool // as in the last order to copy
 }
 
 // find returns a share that the driver takes us to have, or tells it otherwise.
@@ -103,6 +104,7 @@ func (s *shift) takeShare(msg custody.Delivery) error {
 }
 
 func (s *shift) sendShares(o order) {
+	s.vital = o.Vital
 	for _, g := range o.Gifts {
 		sh := s.find(g.Share)
 		if sh == nil {

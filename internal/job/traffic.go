@@ -22,7 +22,7 @@ func (s *shift) takeIn() error {
 	var sharedLabel *byte
 	for {
 		var match custody.Match
-		if s.undecoded >= batchBytes {
+		if s.undecoded >= s.batchBytes() {
 			match = allButCells
 		}
 		msg, ok := s.proc.Recv(match)

@@ -55,6 +55,7 @@ type Worker struct {
 	listed           bool
 	graceEnd         time.Time
 	leaving, hurried bool
+	patience         time.Duration
 }
 
 // NewWorker returns a worker that waits for its invitation.
@@ -108,11 +109,11 @@ func (w *Worker) Tick() {
 	w.step()
 }
 
-// Leave asks the driver to take the node's cells and shares away. It is done
-// once [Worker.Waiting] is empty.
-func (w *Worker) Leave() {
+// Leave asks the driver to take the node's cells and shares away, within the
+// given time. It is done once [Worker.Waiting] is empty.
+func (w *Worker) Leave(patience time.Duration) {
 	defer w.step()
-	w.leaving = true
+	w.leaving, w.patience = true, patience
 	if s := w.shift; s != nil && !s.greeted {
 		w.decline(nil)
 	} else if s != nil {

@@ -61,7 +61,10 @@ func newJobLoad(w *world) *jobLoad {
 			CheckpointEvery: pick(w, 0, cell.Never, 1, 1, w.latency, 10*w.latency, 200*time.Millisecond, time.Second),
 			NoBalance:       w.oneIn(8),
 		},
-		limits:   pick(w, custody.DefaultLimits, custody.Limits{Credit: 2 << 10, Total: 1 << 20, FirstWindow: 512}),
+		limits: pick(w, custody.DefaultLimits,
+			// The credit is also the size of a move's batches: of one cell here, and then of a few.
+			custody.Limits{Credit: 2 << 10, Total: 1 << 20, FirstWindow: 512},
+			custody.Limits{Credit: 16 << 10, Total: 1 << 20, FirstWindow: 512}),
 		taskTime: pick(w, w.latency/10, w.latency, 20*time.Millisecond, 150*time.Millisecond),
 	}
 	if j.tight { // encodings outgrow their cells, so that some copies find no room
@@ -201,6 +204,7 @@ func (j *jobLoad) lost(n, other *node) {
 
 func (j *jobLoad) leave(n *node, limit time.Duration) {
 	c := j.crews[n.index]
+	c.patience = limit
 	for _, w := range c.workers {
 		c.askToLeave(w)
 	}

@@ -48,6 +48,7 @@ type crew struct {
 	memory   int64
 	budget   *job.Budget
 	workers  []worker
+	patience time.Duration // the time that its leave has
 
 	handlers int  // tasks that have a core
 	choring  bool // whether the one task that needs none is running
@@ -105,7 +106,7 @@ func (c *crew) hire(id string, driver *node) worker {
 // askToLeave lets a leaver work on for the job that it drives.
 func (c *crew) askToLeave(w worker) {
 	if c.node.leaving && (!c.load.drivenFrom(c.node) || c.load.driver.id != w.job) {
-		w.Leave()
+		w.Leave(c.patience)
 	}
 }
 

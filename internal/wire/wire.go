@@ -97,6 +97,9 @@ func (r *Reader) Done() error {
 	return r.Err()
 }
 
+// Len returns the number of bytes that are unread.
+func (r *Reader) Len() int { return len(r.rest) }
+
 // Rest consumes and returns what is unread, without a copy.
 func (r *Reader) Rest() []byte { return r.take(len(r.rest)) }
 

@@ -22,8 +22,12 @@ const (
 )
 
 // layout cuts the matrix into tiles of block×block, and deals them to cells.
-// Cell (r, j) has the tiles of block column j whose block row is r modulo
-// classes, stacked as one matrix of "local" rows.
+// Cell (r, j) has class r's tiles of block column j, stacked as one matrix of
+// "local" rows.
+//
+// The block rows are dealt in rounds, each beginning one class further on. With
+// plain rounds, a node that has every fourth column of one of four classes would
+// gather either all of its columns' panels or none.
 //
 // The right-hand sides are one more block column, so the factorization does the
 // forward substitution on its way, and L is not needed after its step.
@@ -94,12 +98,21 @@ func (l layout) width(col int) int {
 }
 
 // diagonal returns the class that has the diagonal tile of a step.
-func (l layout) diagonal(step int) int { return step % l.classes }
+func (l layout) diagonal(step int) int { return (step + step/l.classes) % l.classes }
+
+// blockRow returns the block row that a class gets in a round.
+func (l layout) blockRow(class, round int) int {
+	return round*l.classes + (class+l.classes-round%l.classes)%l.classes
+}
 
 // rowsAbove counts the rows of a class above a block row. That is also the
 // local index of its first row in or below that block row.
 func (l layout) rowsAbove(class, blockRow int) int {
-	rows := ceilDiv(blockRow-class, l.classes) * l.block
+	round := blockRow / l.classes
+	rows := round * l.block
+	if l.blockRow(class, round) < blockRow {
+		rows += l.block
+	}
 	if blockRow == l.steps && class == l.diagonal(l.steps-1) {
 		rows -= l.steps*l.block - l.n
 	}
@@ -115,24 +128,23 @@ func (l layout) cellBytes(class, col int) int64 {
 // local finds a row of the matrix, and global is its inverse.
 func (l layout) local(row int) (class, index int) {
 	blockRow := row / l.block
-	return blockRow % l.classes, blockRow/l.classes*l.block + row%l.block
+	return l.diagonal(blockRow), blockRow/l.classes*l.block + row%l.block
 }
 
 func (l layout) global(class, index int) int {
-	return (index/l.block*l.classes+class)*l.block + index%l.block
+	return l.blockRow(class, index/l.block)*l.block + index%l.block
 }
 
 // active lists the classes that take part in a step, the diagonal's first: those
 // with rows in or below its block row.
-func (l layout) active(step int) []int {
-	classes := make([]int, l.activeCount(step))
-	for i := range classes {
-		classes[i] = l.diagonal(step + i)
+func (l layout) active(step int) (classes []int) {
+	for i := range l.classes {
+		if class := (l.diagonal(step) + i) % l.classes; l.isActive(class, step) {
+			classes = append(classes, class)
+		}
 	}
 	return classes
 }
-
-func (l layout) activeCount(step int) int { return min(l.classes, l.steps-step) }
 
 func (l layout) isActive(class, step int) bool { return l.rowsAbove(class, step) < l.rows(class) }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/phx-grid/phx/apps/internal/mtx"
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+	"github.com/phx-grid/phx/vnode"
 )
 
 func solve(t testing.TB, c *shuffler, cfg Config) *Result {
@@ -114,13 +115,26 @@ func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
 
 func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
 	l, _ := newLayout(103, 5, 4)
-	for class := range l.classes {
-		s, want := newStack(l, kernel.Best(), l.id(class, l.steps)), 0
-		for step := range l.steps {
-			if got := s.columnWork(step); got != float64(want) {
-				t.Fatalf("class %d, %d steps: the work is %v, want %d", class, step, got, want)
+	for id := range vnode.ID(l.classes * l.cols()) {
+		s, want := newStack(l, kernel.Best(), id), 0
+		for s.step = s.col - 1; s.step >= 0; s.step-- {
+			want += l.block * (2*l.rows(s.class) - l.rowsAbove(s.class, s.step) - l.rowsAbove(s.class, s.step+1))
+			if got := s.columnWork(); got != float64(want) {
+				t.Fatalf("cell %d, step %d: the work is %v, want %d", id, s.step, got, want)
 			}
-			want += l.block * (2*l.rows(class) - l.rowsAbove(class, step) - l.rowsAbove(class, step+1))
+		}
+	}
+}
+
+func TestEveryFourthColumnHasDiagonalsInAllFourClasses(t *testing.T) {
+	l, _ := newLayout(16, 1, 4)
+	for first := range 4 {
+		classes := map[int]bool{}
+		for col := first; col < l.steps; col += 4 {
+			classes[l.diagonal(col)] = true
+		}
+		if len(classes) != 4 {
+			t.Errorf("from column %d, the classes are %v", first, classes)
 		}
 	}
 }

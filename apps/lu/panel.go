@@ -30,12 +30,12 @@ func (s *stack) takePart(class int, rows []byte) {
 }
 
 func (s *stack) factorIfReady(ctx cell.Context) {
-	if s.await != kindPart || len(s.parts) < s.activeCount(s.col)-1 || s.acks < s.acksNeeded(s.col) {
+	classes := s.active(s.col)
+	if s.await != kindPart || len(s.parts) < len(classes)-1 || s.acks < s.acksNeeded(s.col) {
 		return
 	}
 	// The panel has one class after another. That puts the diagonal tile on top,
 	// and makes each class's rows of L a message as they lie.
-	classes := s.active(s.col)
 	s.takePart(s.class, bytesOf(s.blockRows(s.col, s.steps).Data))
 	parts := make([][]byte, len(classes))
 	for i, class := range classes {

@@ -91,7 +91,7 @@ func (s *stack) Cost() cell.Cost {
 	}
 	width := float64(s.width(s.col))
 	if s.await != kindX && s.await != kindY {
-		cost.Work = width * (s.columnWork(s.col) - s.columnWork(s.step))
+		cost.Work = width * s.columnWork()
 		if s.holdsDiagonal() {
 			cost.Work += width * width * (float64(s.n-s.col*s.block) - width/3)
 		}
@@ -102,16 +102,16 @@ func (s *stack) Cost() cell.Cost {
 	return cost
 }
 
-// columnWork counts the operations of the first steps on one of the cell's columns.
-// In a step, each of its rows below the diagonal tile takes 2·block, and each in
-// that tile half as many.
-func (s *stack) columnWork(steps int) float64 {
-	steps = min(steps, s.steps-1) // the last touches only the right-hand sides
-	// The class has its first tile in step s.class, and then one in every s.classes.
-	since := max(0, steps-s.class)
-	tiles := ceilDiv(since, s.classes)
-	passed := float64(tiles) * (float64(since) - float64((tiles-1)*s.classes)/2) // summed over the steps
-	block := float64(s.block)
-	below := float64(steps)*float64(s.rows(s.class)) - passed*block
-	return block * (2*below + float64(tiles)*block)
+// columnWork counts the operations that the steps still to come have for one of the
+// cell's columns. A row takes 2·block in each step above its own, and half that in it.
+func (s *stack) columnWork() (work float64) {
+	if s.step == s.col {
+		return 0
+	}
+	for row := s.rowsAbove(s.class, s.step); row < s.rows(s.class); row += s.block {
+		own := s.blockRow(s.class, row/s.block)
+		halves := min(2*own+1, 2*s.col) - 2*s.step
+		work += float64(halves) * float64(s.block) * float64(s.width(own))
+	}
+	return work
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 
 	"github.com/dustin/go-humanize"
@@ -37,8 +38,8 @@ type layout struct {
 	steps int
 }
 
-// newLayout lays out a matrix of order n. The defaults depend on n alone,
-// because the layout decides the bits of the result.
+// newLayout lays out a matrix of order n. The default block depends on n alone,
+// because it decides the bits of the result.
 func newLayout(n int64, block, classes int) (layout, error) {
 	if n < 1 {
 		return layout{}, errors.New("the matrix is empty")
@@ -52,7 +53,7 @@ func newLayout(n int64, block, classes int) (layout, error) {
 	l := layout{n: int(n)}
 	l.block = min(cmp.Or(block, defaultBlock(l.n)), l.n)
 	l.steps = ceilDiv(l.n, l.block)
-	l.classes = min(cmp.Or(classes, defaultClasses(l.n)), l.steps)
+	l.classes = min(max(classes, 1), l.steps)
 
 	if cells := int64(l.classes) * int64(l.cols()); cells > cell.MaxCells {
 		return layout{}, fmt.Errorf("blocks of %d in %d row classes make %d cells, and a job may have %d: choose larger blocks or fewer row classes",
@@ -77,9 +78,20 @@ func defaultBlock(n int) int {
 	return 192
 }
 
-// defaultClasses keeps to whole columns, which exchange no rows, until they are
-// too long for a quick handler or a quick move.
-func defaultClasses(n int) int { return min(ceilDiv(n, 16384), 16) }
+// rowClasses keeps to whole columns, which exchange no rows, until they are too long
+// for a quick handler or a quick move, or the nodes are so many that each had better
+// not receive all of L. It does not change the bits of the result.
+func (cfg Config) rowClasses(n int64) int {
+	if cfg.RowClasses > 0 {
+		return cfg.RowClasses
+	}
+	classes := ceilDiv(int(min(n, maxOrder)), 16384)
+	// A checkpoint on disk must suit whatever nodes resume it.
+	if cfg.MinNodes >= 8 && cfg.CheckpointDir == "" {
+		classes = max(classes, int(math.Sqrt(float64(cfg.MinNodes))))
+	}
+	return min(classes, 16)
+}
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 

@@ -33,8 +33,8 @@ type Config struct {
 	// with A and b. Without RHS, b is A times a vector of ones.
 	Matrix, RHS string
 	// Block is the side of a tile, and RowClasses the number of cells that a
-	// column of tiles is dealt into. Zero chooses by the size of the matrix.
-	// Both are cut down to what the matrix has.
+	// column of tiles is dealt into. Zero chooses by the size of the matrix, and
+	// for RowClasses also by MinNodes. Both are cut down to what the matrix has.
 	Block, RowClasses int
 	// Store, if set, is given the result, without its Report, while the job still
 	// has its checkpoints. If it fails, so does the job, and they are kept.

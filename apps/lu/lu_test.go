@@ -16,6 +16,7 @@ import (
 	"github.com/phx-grid/phx/apps/internal/mtx"
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 func solve(t testing.TB, c *shuffler, cfg Config) *Result {
@@ -147,6 +148,44 @@ func TestEveryProcessorGivesTheSameBits(t *testing.T) {
 	const want = "89d43ed7af5fe68b2b22524e66134cdb334c9dd0e23b6276db5fec22723b4331"
 	if r := solve(t, &shuffler{orderly: true}, Config{N: 203, Seed: 1, Block: 56, RowClasses: 2}); r.Digest != want {
 		t.Errorf("the digest with %s is %s, want %s", r.Kernel, r.Digest, want)
+	}
+}
+
+func TestRowClassesDoNotChangeTheBits(t *testing.T) {
+	// Few values make many equal pivots.
+	a := randomMatrix(1, 70, 70)
+	a.Apply(func(_, _ int, v float64) float64 { return math.Round(1.1 * v) }, a)
+	for i := range 70 {
+		a.Set(i, 69-i, 1)
+	}
+	cfg := Config{Matrix: writeArray(t, a), RHS: writeArray(t, randomMatrix(2, 70, 1)), Block: 4}
+	for _, k := range []kernel.Kernel{kernel.Best(), kernel.Gonum{}} {
+		digests := map[string]bool{}
+		for cfg.RowClasses = 1; cfg.RowClasses <= 5; cfg.RowClasses++ {
+			digests[solve(t, &shuffler{orderly: true, kernels: []kernel.Kernel{k}}, cfg).Digest] = true
+		}
+		if len(digests) != 1 {
+			t.Errorf("%v gives %d digests", k.Kind(), len(digests))
+		}
+	}
+}
+
+func TestRowClassesSuitTheMatrixAndTheNodes(t *testing.T) {
+	for _, c := range []struct {
+		n    int64
+		cfg  Config
+		want int
+	}{
+		{8192, Config{Options: cell.Options{MinNodes: 7}}, 1},
+		{8192, Config{Options: cell.Options{MinNodes: 16}}, 4},
+		{8192, Config{Options: cell.Options{MinNodes: 16, CheckpointDir: "dir"}}, 1},
+		{8192, Config{Options: cell.Options{MinNodes: 16}, RowClasses: 2}, 2},
+		{100_000, Config{Options: cell.Options{MinNodes: 16}}, 7},
+		{math.MaxInt64, Config{}, 16},
+	} {
+		if got := c.cfg.rowClasses(c.n); got != c.want {
+			t.Errorf("n = %d, %+v: %d classes, want %d", c.n, c.cfg, got, c.want)
+		}
 	}
 }
 

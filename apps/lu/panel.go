@@ -34,15 +34,7 @@ func (s *stack) factorIfReady(ctx cell.Context) {
 	if s.await != kindPart || len(s.parts) < len(classes)-1 || s.acks < s.acksNeeded(s.col) {
 		return
 	}
-	// The panel has one class after another. That puts the diagonal tile on top,
-	// and makes each class's rows of L a message as they lie.
-	s.takePart(s.class, bytesOf(s.blockRows(s.col, s.steps).Data))
-	parts := make([][]byte, len(classes))
-	for i, class := range classes {
-		parts[i] = s.parts[class]
-	}
-	s.parts = nil
-	data := bytes.Join(parts, nil)
+	data := s.gather()
 	panel := s.asRows(data)
 
 	swaps := make([]int, panel.Cols)
@@ -61,15 +53,43 @@ func (s *stack) factorIfReady(ctx cell.Context) {
 	for _, class := range classes {
 		all = all.Union(right(class))
 	}
-	ctx.Multicast(all, kindPivots.tag(s.col), bytesOf(s.moves(swaps, classes)))
-	ctx.Multicast(right(s.class), kindL11.tag(s.col), data[:top])
-	start, end := top, 0
-	for i, class := range classes {
-		end += len(parts[i])
-		ctx.Multicast(right(class), kindL21.tag(s.col), data[start:end])
-		start = end
+	ctx.Multicast(all, kindPivots.tag(s.col), bytesOf(movesOf(swaps, s.col*s.block)))
+	// A copy, so that it does not keep the whole panel alive beside the shares.
+	ctx.Multicast(right(s.class), kindL11.tag(s.col), bytes.Clone(data[:top]))
+	for _, class := range classes {
+		ctx.Multicast(right(class), kindL21.tag(s.col), s.share(data[top:], class))
 	}
 	s.beginSubstitution(ctx)
+}
+
+// gather joins the parts. Its rows are in the matrix's order, so that the choice
+// among equal pivots, and with it x, does not depend on the number of classes.
+func (s *stack) gather() []byte {
+	s.takePart(s.class, bytesOf(s.blockRows(s.col, s.steps).Data))
+	var tiles [][]byte
+	for blockRow := s.col; blockRow < s.steps; blockRow++ {
+		class, size := s.diagonal(blockRow), 8*s.width(blockRow)*s.width(s.col)
+		tiles = append(tiles, s.parts[class][:size])
+		s.parts[class] = s.parts[class][size:]
+	}
+	s.parts = nil
+	return bytes.Join(tiles, nil)
+}
+
+// share returns a class's rows of the panel below its diagonal tile.
+func (s *stack) share(below []byte, class int) []byte {
+	if s.classes == 1 {
+		return below
+	}
+	var tiles [][]byte
+	for blockRow := s.col + 1; blockRow < s.steps; blockRow++ {
+		size := 8 * s.width(blockRow) * s.width(s.col)
+		if s.diagonal(blockRow) == class {
+			tiles = append(tiles, below[:size])
+		}
+		below = below[size:]
+	}
+	return bytes.Join(tiles, nil)
 }
 
 func judgePivot(pivot float64) kind {
@@ -84,10 +104,10 @@ func judgePivot(pivot float64) kind {
 
 func finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
 
-// moves turns a sequence of swaps of the panel's rows into their net effect on
+// movesOf turns a sequence of swaps of the panel's rows into their net effect on
 // the matrix, which the cells of a column can carry out in one exchange. It is a
 // list of cycles, as moveWithin needs.
-func (s *stack) moves(swaps, classes []int) []move {
+func movesOf(swaps []int, firstRow int) []move {
 	origin := make(map[int]int, 2*len(swaps))
 	var touched []int
 	for i, j := range swaps {
@@ -102,20 +122,9 @@ func (s *stack) moves(swaps, classes []int) []move {
 	for _, row := range touched {
 		for origin[row] != row {
 			from := origin[row]
-			moves = append(moves, move{s.matrixRow(from, classes), s.matrixRow(row, classes)})
+			moves = append(moves, move{int32(firstRow + from), int32(firstRow + row)})
 			origin[row], row = row, from
 		}
 	}
 	return moves
-}
-
-// matrixRow returns the row of the matrix that a row of the panel came from.
-func (s *stack) matrixRow(row int, classes []int) int32 {
-	for _, class := range classes {
-		if row += s.rowsAbove(class, s.col); row < s.rows(class) {
-			return int32(s.global(class, row))
-		}
-		row -= s.rows(class)
-	}
-	panic("lu: row beyond the panel")
 }

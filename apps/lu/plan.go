@@ -75,7 +75,7 @@ func (l layout) overhead() int64 {
 	panel := 8 * int64(l.n) * int64(l.block)
 	live := int64(min(panelBudget, l.steps)) * panel
 	if l.classes > 1 {
-		// The parts of a panel, and each column's exchanged rows and U tile.
+		// A panel as parts and as a whole, and each column's exchanged rows and U tile.
 		live += 4 * panel
 	}
 	// The driver's input, and the vectors that go along the row classes.

@@ -39,7 +39,7 @@ func (s *system) open(ctx context.Context, cfg Config) (err error) {
 			return s.blame(fmt.Errorf("the matrix is not square: it is %d × %d", n, s.matrix.cols))
 		}
 	}
-	if s.layout, err = newLayout(n, cfg.Block, cfg.RowClasses); err != nil {
+	if s.layout, err = newLayout(n, cfg.Block, cfg.rowClasses(n)); err != nil {
 		return s.blame(err)
 	}
 	if cfg.RHS != "" {

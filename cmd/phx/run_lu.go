@@ -45,7 +45,7 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 	flags.StringVar(&f.rhs, "rhs", "", "read b from this Matrix Market `file` (default: A times a vector of ones)")
 	flags.StringVar(&f.out, "out", "", "write x to this Matrix Market `file`, if it passes")
 	flags.Var(&f.block, "block", "the side of a tile (default: chosen for the size)")
-	flags.Var(&f.rowClasses, "row-classes", "the cells that a block column is dealt into (default: chosen for the size)")
+	flags.Var(&f.rowClasses, "row-classes", "the cells that a block column is dealt into (default: chosen for the size and --min-nodes)")
 	return cmd
 }
 

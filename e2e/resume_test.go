@@ -91,27 +91,32 @@ func TestCtrlCKeepsCheckpointsThatFitOnlyTheSameMatrix(t *testing.T) {
 	want := theSmallJob(t)
 	t.Parallel()
 	u, n := want.newUser(t), want.n
-	bidiagonal := func(last float64) string {
+	// A small file, whose first step fills the matrix: zeros would be quick to solve.
+	arrow := func(last float64) string {
 		var text strings.Builder
-		fmt.Fprintf(&text, "%%%%MatrixMarket matrix coordinate real general\n%d %d %d\n", n, n, 2*n-1)
-		for i := 1; i < n; i++ {
-			fmt.Fprintf(&text, "%d %d 4\n%d %d 1\n", i, i, i+1, i)
+		fmt.Fprintf(&text, "%%%%MatrixMarket matrix coordinate real general\n%d %d %d\n", n, n, 3*n-2)
+		fmt.Fprintln(&text, 1, 1, n)
+		for i := 2; i <= n; i++ {
+			fmt.Fprintf(&text, "1 %d 1\n%d 1 1\n", i, i)
+			if i < n {
+				fmt.Fprintln(&text, i, i, 4)
+			}
 		}
 		fmt.Fprintln(&text, n, n, last)
 		return text.String()
 	}
 	const flags = "--matrix a.mtx --out x.mtx --checkpoint-dir ckpt"
-	u.writeFile("a.mtx", bidiagonal(4))
+	u.writeFile("a.mtx", arrow(4))
 	j := u.solveAlone(flags + oftenFlags + restlessFlag)
 	j.saves(u.observe(j.seed()), 0.01, 1)
 	j.says("first checkpoint written to ckpt")
 	j.pressCtrlC()
 	j.fails(1, "interrupted", "--resume")
 
-	u.writeFile("a.mtx", bidiagonal(4.5))
+	u.writeFile("a.mtx", arrow(4.5))
 	u.solveAlone(flags+" --resume").fails(1, "cannot resume", "input")
 	u.hasOnly("a.mtx", "ckpt")
-	u.writeFile("a.mtx", bidiagonal(4))
+	u.writeFile("a.mtx", arrow(4))
 	if r := u.solveAlone(flags + " --resume").passes(); !r.Resumed {
 		t.Errorf("the job started over: %+v", r)
 	}

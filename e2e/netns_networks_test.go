@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/netlab"
 )
 
@@ -108,7 +109,7 @@ var networks = map[string]func(*world) network{
 	"IPv6 only": func(w *world) network { return firewalled(w.Switch("2001:db8::/64")) },
 	"loopback only": func(w *world) network {
 		h := w.Host()
-		return star(h, h, h, h, always(overTCP))
+		return star(h, h, h, h, always(way{1, link.SHM}))
 	},
 	"two sites with the same addresses": func(w *world) network {
 		wan := w.Switch(internet)

@@ -75,54 +75,57 @@ func (s *Space) Recv(ctx context.Context, tag int) (Message, error) {
 
 // RecvMatch is Recv for the oldest message that matches.
 func (s *Space) RecvMatch(ctx context.Context, match Match) (Message, error) {
-	m, err := match.compile()
-	if err != nil {
-		return Message{}, err
-	}
-	d, err := s.impl().Recv(ctx, m)
-	return message(d), failed("receive", err)
+	return s.RecvInto(ctx, match, nil)
 }
 
 // RecvInto is RecvMatch that puts the data at the start of buf, if it fits into
 // len(buf): the message's Data is then that part of buf. Longer data comes in memory of
 // its own, as from RecvMatch. A receiver that keeps using one buffer leaves no garbage.
-func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (Message, error) {
-	m, err := match.compile()
+func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (msg Message, err error) {
+	tags, err := selectedTags(match.Tags)
 	if err != nil {
-		return Message{}, err
+		return msg, err
 	}
-	d, err := s.impl().Recv(ctx, m)
-	msg := message(d)
-	if err == nil && len(d.Data) <= len(buf) {
-		if msg.Data = buf[:copy(buf, d.Data)]; d.Sole {
+	var d custody.Delivery
+	m := custody.Match{Tags: tags, From: match.From.spans, To: match.To.spans}
+	if err := s.impl().Recv(ctx, &d, &m); err != nil {
+		return msg, failed("receive", err)
+	}
+	if msg.set(&d); len(d.Data) <= len(buf) {
+		if msg.Data = buf[:buffer.Copy(buf, d.Data)]; d.Sole {
 			buffer.Put(d.Data)
 		}
 	}
-	return msg, failed("receive", err)
+	return msg, nil
 }
 
 // TryRecv is RecvMatch without the wait. It reports whether there was a message.
-func (s *Space) TryRecv(match Match) (Message, bool, error) {
-	m, err := match.compile()
+func (s *Space) TryRecv(match Match) (msg Message, ok bool, err error) {
+	tags, err := selectedTags(match.Tags)
 	if err != nil {
-		return Message{}, false, err
+		return msg, false, err
 	}
-	d, ok, err := s.impl().TryRecv(m)
-	return message(d), ok, failed("receive", err)
+	var d custody.Delivery
+	m := custody.Match{Tags: tags, From: match.From.spans, To: match.To.spans}
+	ok, err = s.impl().TryRecv(&d, &m)
+	msg.set(&d)
+	return msg, ok, failed("receive", err)
 }
 
-func (m Match) compile() (custody.Match, error) {
-	for _, tag := range m.Tags {
+// selectedTags returns nil for all.
+func selectedTags(tags []int) ([]int, error) {
+	for _, tag := range tags {
 		if tag < AnyTag {
-			return custody.Match{}, fmt.Errorf("receive: tag %d is negative", tag)
+			return nil, fmt.Errorf("receive: tag %d is negative", tag)
 		}
 	}
-	if slices.Contains(m.Tags, AnyTag) {
-		m.Tags = nil
+	if slices.Contains(tags, AnyTag) {
+		return nil, nil
 	}
-	return custody.Match{Tags: m.Tags, From: m.From.spans, To: m.To.spans}, nil
+	return tags, nil
 }
 
-func message(d custody.Delivery) Message {
-	return Message{From: ID(d.From), To: ID(d.To), Tag: d.Tag, Data: slices.Clip(d.Data), Moved: Set{d.Moved}}
+// set hides what a recycled buffer has beyond the data.
+func (m *Message) set(d *custody.Delivery) {
+	m.From, m.To, m.Tag, m.Data, m.Moved.spans = ID(d.From), ID(d.To), d.Tag, slices.Clip(d.Data), d.Moved
 }

@@ -109,7 +109,6 @@ func (c *cli) measure(ctx context.Context, node *phoenix.Node, f nodeFlags, a ac
 	if err != nil {
 		return err
 	}
-	defer space.Close(ctx)
 	if err := own.Bench(ctx, name, spaceName); err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ func Get(n int) []byte {
 // Clone returns a copy of b in a buffer from [Get].
 func Clone(b []byte) []byte {
 	clone := Get(len(b))
-	copy(clone, b)
+	Copy(clone, b)
 	return clone
 }
 

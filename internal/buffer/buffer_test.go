@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"bytes"
 	"sync"
 	"testing"
 )
@@ -27,5 +28,18 @@ func TestABufferOfAnOddCapacityIsNotKept(t *testing.T) {
 	Put(odd)
 	if b := Get(len(odd)); &b[0] == &odd[0] {
 		t.Errorf("1000 bytes came back as %d", cap(b))
+	}
+}
+
+func TestCopyStaysWithinItsSlices(t *testing.T) {
+	src := make([]byte, 1<<16)
+	for i := range src {
+		src[i] = byte(i%255 + 1)
+	}
+	for _, n := range []int{0, 1, 4095, 4096, 4097, 40_001} {
+		got, want := make([]byte, len(src)), make([]byte, len(src))
+		if Copy(got[3:3+n], src[1:]) != copy(want[3:3+n], src[1:]) || !bytes.Equal(got, want) {
+			t.Errorf("a copy of %d bytes differs", n)
+		}
 	}
 }

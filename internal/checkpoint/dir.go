@@ -112,7 +112,7 @@ func (d *Dir) newestSound(numbers []int64) (File, error) {
 			d.whole = n
 			return f, nil
 		}
-		_ = f.Close() // it was only read
+		_ = f.Close()                    // it was only read
 		if !errors.Is(err, ErrDamaged) { // the file may be sound, and must not be pruned
 			return nil, err
 		}

@@ -59,8 +59,8 @@ func (p *Process) post(to *correspondent, head wire.Writer, body []byte) {
 		p.send(to.at, head, body)
 		return
 	}
-	f, _ := readFrame(bytes.Clone(head), body) // frame wrote what it reads
-	f.at = to.at
+	var f frame
+	_ = f.read(to.at, bytes.Clone(head), body) // frame wrote what it reads
 	p.local = append(p.local, f)
 }
 
@@ -69,24 +69,26 @@ func (p *Process) sendLedger(to ledger.Endpoint, frame []byte) {
 	p.send(to, p.scratch, nil)
 }
 
-func readFrame(head, body []byte) (frame, error) {
+func (f *frame) read(at ledger.Endpoint, head, body []byte) error {
 	r := wire.NewReader(head)
-	f := frame{kind: kind(r.Byte()), from: ledger.Base + r.Uint(), stamp: r.Uint(), rest: r.Rest(), body: body}
-	return f, r.Err()
+	f.kind, f.from, f.stamp = kind(r.Byte()), ledger.Base+r.Uint(), r.Uint()
+	f.at, f.rest, f.body = at, r.Rest(), body
+	return r.Err()
 }
 
-func (m *message) write(w *wire.Writer) {
+// write makes the sender ID 0 if it is the sending process's own, which is long.
+func (m *message) write(w *wire.Writer, self uint64) {
 	w.Uint(m.no)
-	w.Uint(m.from)
+	w.Uint(m.from ^ self)
 	w.Uint(uint64(m.tag))
 	m.ids.Write(w)
 	w.Bytes(m.label)
 }
 
 // readLetter reads a message. Mostly it has one span of IDs, which the letter holds.
-func readLetter(r *wire.Reader, body []byte) *letter {
+func readLetter(r *wire.Reader, sender uint64, body []byte) *letter {
 	l := letters.get()
-	l.no, l.from, l.tag, l.data = r.Uint(), r.Uint(), readTag(r), body
+	l.no, l.from, l.tag, l.data = r.Uint(), r.Uint()^sender, readTag(r), body
 	if l.ids = interval.ReadInto(r, l.span[:]); l.ids.Empty() {
 		r.Fail()
 	}

@@ -121,24 +121,31 @@ func (in *inbox) strike(l *letter, ids interval.Set) {
 
 // Recv takes the oldest message that matches, if there is one. It looks only at
 // those with the tags that it is given.
-func (p *Process) Recv(match Match) (Delivery, bool) {
+func (p *Process) Recv(match Match) (d Delivery, ok bool) {
+	ok = p.RecvTo(&d, &match)
+	return d, ok
+}
+
+// RecvTo is Recv without the copies of its argument and its result, which are a good
+// part of a small message's cost.
+func (p *Process) RecvTo(d *Delivery, match *Match) bool {
 	if p.Err() != nil {
-		return Delivery{}, false
+		return false
 	}
 	var oldest *letter
 	var to uint64
 	if len(match.Tags) == 0 {
-		oldest, to = p.firstMatch(p.inbox.letters, &match)
+		oldest, to = p.firstMatch(p.inbox.letters, match)
 	}
 	for _, tag := range match.Tags {
-		if l, id := p.firstMatch(p.inbox.tagged(tag), &match); l != nil && (oldest == nil || l.serial < oldest.serial) {
+		if l, id := p.firstMatch(p.inbox.tagged(tag), match); l != nil && (oldest == nil || l.serial < oldest.serial) {
 			oldest, to = l, id
 		}
 	}
-	if oldest == nil {
-		return Delivery{}, false
+	if oldest != nil {
+		p.read(d, oldest, to)
 	}
-	return p.read(oldest, to), true
+	return oldest != nil
 }
 
 // firstMatch returns the first letter that can be read, and the ID that reads it.
@@ -158,8 +165,8 @@ func (p *Process) firstMatch(among list[letter], match *Match) (*letter, uint64)
 	return nil, 0
 }
 
-func (p *Process) read(l *letter, id uint64) Delivery {
-	d := Delivery{From: l.from, To: id, Tag: l.tag, Label: l.label, Data: l.data, Moved: l.moved}
+func (p *Process) read(d *Delivery, l *letter, id uint64) {
+	d.From, d.To, d.Tag, d.Label, d.Data, d.Moved, d.Sole = l.from, id, l.tag, l.label, l.data, l.moved, false
 	one := interval.Span{Lo: id, Hi: id + 1}
 	if first := &l.ids[0]; first.Lo == id && first.Hi > one.Hi {
 		first.Lo++ // a copy for each ID of a scattered multicast would take quadratic time
@@ -176,7 +183,6 @@ func (p *Process) read(l *letter, id uint64) Delivery {
 		}
 	}
 	p.settle()
-	return d
 }
 
 // dropMail drops the copies for IDs that this process has lost.

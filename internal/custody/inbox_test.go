@@ -20,8 +20,9 @@ func TestSeveralTagsComeInOrderOfArrival(t *testing.T) {
 	}
 	d.run(t)
 	var labels []byte
-	for m, ok := (Delivery{}), true; ok; labels = append(labels, m.Label...) {
-		m, ok = b.Recv(Match{Tags: []int{tagA, tagB}})
+	for range 4 {
+		m, _ := b.Recv(Match{Tags: []int{tagA, tagB}})
+		labels = append(labels, m.Label...)
 	}
 	if !slices.Equal(labels, []byte{1, 2, 4}) {
 		t.Errorf("got messages %v", labels)

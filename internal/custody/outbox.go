@@ -68,9 +68,10 @@ func (p *Process) SendLabelled(from uint64, ids interval.Set, tag int, label, da
 // SendOne is Send to one ID. It allocates nothing, and may give data back: see
 // [Process.OnSpent].
 func (p *Process) SendOne(from, to uint64, tag int, data []byte) {
-	pc := p.keep(message{from: from, tag: tag, data: data})
+	pc := parcels.get()
 	pc.span[0] = interval.Span{Lo: to, Hi: to + 1}
-	pc.ids, pc.plain = pc.span[:], true
+	pc.from, pc.tag, pc.ids, pc.data, pc.plain = from, tag, pc.span[:], data, true
+	p.outbox.add(pc)
 	p.admit(pc)
 }
 
@@ -81,14 +82,17 @@ func (p *Process) admit(pc *parcel) {
 
 // keep puts a message at the end of the outbox, as one that waits.
 func (p *Process) keep(m message) *parcel {
-	o := &p.outbox
+	pc := &parcel{message: m}
+	p.outbox.add(pc)
+	return pc
+}
+
+func (o *outbox) add(pc *parcel) {
 	o.serial++
-	pc := parcels.get()
-	pc.message, pc.serial = m, o.serial
+	pc.serial = o.serial
 	o.parcels.push(&pc.order, pc)
 	o.waiting++
 	o.bytes += pc.cost()
-	return pc
 }
 
 // split takes ids, a proper part of pc's, into a parcel of their own, which waits.
@@ -216,7 +220,7 @@ func (p *Process) transmit(pc *parcel, c *correspondent, k kind) {
 	p.entrust(pc, c)
 	pc.deposit = k == kindDeposit
 	w := p.frame(k)
-	pc.write(&w)
+	pc.write(&w, p.self)
 	p.post(c, w, pc.data)
 }
 

@@ -140,6 +140,18 @@ func (p *Process) News() News {
 	return news
 }
 
+// Routine takes the news if it is only of messages: of mail, room or receipts, in a
+// process that is not on its way out. Otherwise ok is false, and News has it all.
+func (p *Process) Routine() (mail, room, receipts, ok bool) {
+	n := &p.news
+	if n.Calls || len(n.Events) > 0 || len(n.Admitted) > 0 || p.exit.phase != open {
+		return false, false, false, false
+	}
+	mail, room, receipts = n.Mail, n.Room, n.Receipts
+	n.Mail, n.Room, n.Receipts = false, false, false
+	return mail, room, receipts, true
+}
+
 // Admit asks the space to take in a joiner. It reports false if this process
 // is too far gone to see that through.
 func (p *Process) Admit(joiner ledger.Member) bool {
@@ -171,8 +183,8 @@ func (p *Process) Receive(from ledger.Endpoint, head, body []byte) error {
 	if len(head) > 0 && kind(head[0]) == kindLedger {
 		return p.log.Receive(from, head[1:])
 	}
-	f, err := readFrame(head, body)
-	if err != nil {
+	var f frame
+	if err := f.read(from, head, body); err != nil {
 		return err
 	}
 	if !p.log.Heeds(f.from, from) {
@@ -184,32 +196,45 @@ func (p *Process) Receive(from ledger.Endpoint, head, body []byte) error {
 	if f.stamp > p.log.Horizon() {
 		return wire.ErrMalformed
 	}
-	f.at = from
 	if f.stamp > p.log.Index() {
 		f.rest = bytes.Clone(f.rest)
 		p.early = append(p.early, f)
 		return nil
 	}
-	return p.handle(f)
+	return p.handle(&f)
 }
 
 // settle ends every step: it does all that the step has made possible.
 func (p *Process) settle() {
-	for p.exit.phase != ended {
-		if len(p.local) > 0 {
+	for p.exit.phase != ended && !p.settled() {
+		switch {
+		case len(p.local) > 0:
 			for i := 0; i < len(p.local); i++ { //nolint:intrange // handling one may queue more
 				p.handleOrDistrust(p.local[i])
 			}
 			p.local = slices.Delete(p.local, 0, len(p.local))
-		} else if change, ok := p.log.Next(); ok {
-			p.apply(change)
+		case !p.log.Drained() && p.applyNext():
 			p.handleEarly()
-		} else if p.log.Expelled() {
+		case p.log.Expelled():
 			p.expelled()
-		} else if !p.dispatch() && !p.takeOffers() && !p.adoptBequests() && !p.checkFlushes() && !p.advanceExit() {
+		case !p.dispatch() && !p.takeOffers() && !p.adoptBequests() && !p.checkFlushes() && !p.advanceExit():
 			return
 		}
 	}
+}
+
+// settled reports whether there is plainly nothing to do, as after most messages.
+func (p *Process) settled() bool {
+	return p.exit.phase == open && !p.keeper && p.log.Drained() && !p.log.Expelled() && !p.outbox.stale &&
+		len(p.local)+len(p.handoff.offers)+len(p.exit.bequests)+len(p.outbox.flushes.calls) == 0
+}
+
+func (p *Process) applyNext() bool {
+	change, ok := p.log.Next()
+	if ok {
+		p.apply(change)
+	}
+	return ok
 }
 
 // handleEarly handles the frames that waited for the latest entry. A sender's
@@ -226,12 +251,12 @@ func (p *Process) handleEarly() {
 
 // handleOrDistrust is handle for a frame whose error has no caller to go to.
 func (p *Process) handleOrDistrust(f frame) {
-	if p.handle(f) != nil {
+	if p.handle(&f) != nil {
 		p.log.Lost(f.from)
 	}
 }
 
-func (p *Process) handle(f frame) error {
+func (p *Process) handle(f *frame) error {
 	c := p.correspondent(f.from)
 	if c == nil || c.at != f.at {
 		return nil
@@ -239,7 +264,7 @@ func (p *Process) handle(f frame) error {
 	r := wire.NewReader(f.rest)
 	switch f.kind {
 	case kindMessage, kindDeposit:
-		if l := readLetter(r, f.body); r.Done() == nil {
+		if l := readLetter(r, f.from, f.body); r.Done() == nil {
 			p.receiveMessage(c, l, f.stamp, f.kind == kindDeposit)
 		}
 	case kindReceipts:

@@ -50,7 +50,8 @@ type Assembler struct {
 	// Pooled has a bit set for each channel whose bodies come from [buffer.Get].
 	Pooled uint64
 
-	prefix []byte // the start of one that a chunk cut short
+	shortHead [64]byte
+	prefix    []byte // the start of one that a chunk cut short
 
 	// The message under way, if inside.
 	inside     bool
@@ -60,7 +61,8 @@ type Assembler struct {
 
 // Feed consumes the next bytes of the stream, and calls deliver with each message
 // that they complete. head is valid during the call only. body is deliver's for
-// good: nil if empty, and otherwise an allocation of its own, aligned to 8 bytes.
+// good: nil if empty, and otherwise memory of its own, aligned to 8 bytes.
+// Neither lies in data, which may be memory that the peer can still write to.
 func (a *Assembler) Feed(data []byte, deliver func(channel uint8, head, body []byte)) error {
 	for len(data) > 0 {
 		if !a.inside {
@@ -75,9 +77,9 @@ func (a *Assembler) Feed(data []byte, deliver func(channel uint8, head, body []b
 			}
 			a.channel, a.prefix, data = prefix[0], a.prefix[:0], data[size-seen:]
 			body := newPart(bodyLen, a.Pooled>>a.channel&1 == 1)
-			if len(data)-headLen >= bodyLen { // whole, so the head needs no copy
+			if headLen <= len(a.shortHead) && len(data)-headLen >= bodyLen { // all of it is here
 				body.fill(data[headLen:])
-				deliver(a.channel, data[:headLen:headLen], body.bytes)
+				deliver(a.channel, a.shortHead[:copy(a.shortHead[:headLen], data)], body.bytes)
 				data = data[headLen+bodyLen:]
 				continue
 			}
@@ -128,6 +130,8 @@ func (p *part) fill(data []byte) (rest []byte) {
 	if len(p.bytes)+n > cap(p.bytes) {
 		p.bytes = append(make([]byte, 0, p.size), p.bytes...)
 	}
-	p.bytes = append(p.bytes, data[:n]...)
+	have := len(p.bytes)
+	p.bytes = p.bytes[:have+n]
+	buffer.Copy(p.bytes[have:], data)
 	return data[n:]
 }

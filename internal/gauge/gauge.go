@@ -3,6 +3,7 @@
 package gauge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,12 +15,15 @@ import (
 	"github.com/phx-grid/phx/vnode"
 )
 
-// The server holds both IDs. It answers a ping to either, and drops the rest.
+// The server answers pings, and drops the rest. All goes to a process's own address,
+// so nothing outlives the two, however they end.
 const (
-	echoID, sinkID   vnode.ID = 0, 1
-	tagPing, tagData          = 0, 1
+	tagPing, tagData = 0, 1
 
 	pingBytes, smallBytes, largeBytes = 8, 64, 1 << 20
+
+	// A measurement is first run for this fraction of its time, and that is not counted.
+	warmUpShare = 10
 )
 
 var errAlone = errors.New("the other process has gone")
@@ -32,7 +36,7 @@ type Figures struct {
 	MBPerSecond float64 `json:"mb_per_s"`
 	// MessagesPerSecond is a stream of 64-byte messages.
 	MessagesPerSecond float64 `json:"msgs_per_s"`
-	// These are round trips of 8 bytes while 1 MiB messages stream to another ID.
+	// These are round trips of 8 bytes while 1 MiB messages stream under another tag.
 	BusyP50Micros float64 `json:"busy_p50_us"`
 	BusyP99Micros float64 `json:"busy_p99_us"`
 }
@@ -40,9 +44,6 @@ type Figures struct {
 // Serve answers the process that has opened the space before, until either goes.
 func Serve(ctx context.Context, space *vnode.Space) error {
 	err := whileTwo(ctx, space, func(ctx context.Context) error {
-		if err := space.Assume(ctx, vnode.Of(echoID, sinkID)); err != nil {
-			return err
-		}
 		for buf := make([]byte, largeBytes); ; {
 			m, err := space.RecvInto(ctx, vnode.Match{}, buf)
 			if err == nil && m.Tag == tagPing {
@@ -53,7 +54,7 @@ func Serve(ctx context.Context, space *vnode.Space) error {
 			}
 		}
 	})
-	if errors.Is(err, errAlone) {
+	if errors.Is(err, errAlone) || errors.Is(err, vnode.ErrGone) {
 		return nil
 	}
 	return err
@@ -83,8 +84,14 @@ func whileTwo(ctx context.Context, space *vnode.Space, work func(context.Context
 // for the server to join the space.
 func Measure(ctx context.Context, space *vnode.Space, each time.Duration) (f Figures, err error) {
 	m := meter{space: space, ping: make([]byte, pingBytes), pong: vnode.Match{Tags: []int{tagPing}}}
-	if err := m.roundTrip(ctx, echoID); err != nil {
-		return f, fmt.Errorf("the other process does not answer: %w", err)
+	for e, err := range space.Watch(ctx) {
+		if err != nil {
+			return f, fmt.Errorf("the other process has not come: %w", err)
+		}
+		if len(e.Processes) > 1 {
+			m.server = e.Processes[1].Self
+			break
+		}
 	}
 	err = whileTwo(ctx, space, func(ctx context.Context) error {
 		f, err = m.all(ctx, each)
@@ -94,14 +101,15 @@ func Measure(ctx context.Context, space *vnode.Space, each time.Duration) (f Fig
 }
 
 type meter struct {
-	space *vnode.Space
-	ping  []byte
-	pong  vnode.Match
+	space  *vnode.Space
+	server vnode.ID
+	ping   []byte
+	pong   vnode.Match
 }
 
 func (m *meter) all(ctx context.Context, each time.Duration) (f Figures, err error) {
-	ping := func() error { return m.roundTrip(ctx, echoID) }
-	if _, err := repeat(each/10, ping); err != nil { // a warm-up
+	ping := func() error { return m.roundTrip(ctx) }
+	if _, err := repeat(each/warmUpShare, ping); err != nil {
 		return f, err
 	}
 	start := time.Now()
@@ -129,8 +137,8 @@ func (m *meter) all(ctx context.Context, each time.Duration) (f Figures, err err
 	return f, nil
 }
 
-func (m *meter) roundTrip(ctx context.Context, to vnode.ID) error {
-	if err := m.space.Send(ctx, to, tagPing, m.ping); err != nil {
+func (m *meter) roundTrip(ctx context.Context) error {
+	if err := m.space.Send(ctx, m.server, tagPing, m.ping); err != nil {
 		return err
 	}
 	_, err := m.space.RecvInto(ctx, m.pong, m.ping)
@@ -138,34 +146,51 @@ func (m *meter) roundTrip(ctx context.Context, to vnode.ID) error {
 }
 
 // stream returns the messages a second, until the last has been received.
-func (m *meter) stream(ctx context.Context, size int, d time.Duration) (float64, error) {
-	start := time.Now()
-	sent, err := m.pour(ctx, size, d)
-	if err == nil {
-		err = m.roundTrip(ctx, sinkID)
+func (m *meter) stream(ctx context.Context, size int, d time.Duration) (rate float64, err error) {
+	data := filled(size)
+	for _, d := range []time.Duration{d / warmUpShare, d} {
+		start := time.Now()
+		sent, err := repeat(d, func() error { return m.space.Send(ctx, m.server, tagData, data) })
+		if err == nil {
+			err = m.roundTrip(ctx)
+		}
+		if err != nil {
+			return 0, err
+		}
+		rate = float64(sent) / time.Since(start).Seconds()
 	}
-	return float64(sent) / time.Since(start).Seconds(), err
+	return rate, nil
 }
 
-func (m *meter) pour(ctx context.Context, size int, d time.Duration) (int, error) {
-	data := slices.Repeat([]byte{1}, size) // untouched memory would all be one page
-	return repeat(d, func() error { return m.space.Send(ctx, sinkID, tagData, data) })
-}
-
-// besideBulk returns one round trip at least.
+// besideBulk makes a round trip, one at least, whenever the stream has moved on.
+// Back to back, most would fall into the moments in which it does not.
 func (m *meter) besideBulk(ctx context.Context, d time.Duration) (trips []time.Duration, err error) {
 	var bulk errgroup.Group
+	moved := make(chan struct{}, 1)
 	bulk.Go(func() error {
-		_, err := m.pour(ctx, largeBytes, d)
+		defer close(moved)
+		data := filled(largeBytes)
+		_, err := repeat(d, func() error {
+			select {
+			case moved <- struct{}{}:
+			default:
+			}
+			return m.space.Send(ctx, m.server, tagData, data)
+		})
 		return err
 	})
-	for end := time.Now().Add(d); err == nil && (trips == nil || time.Now().Before(end)); {
+	for range moved {
 		start := time.Now()
-		err = m.roundTrip(ctx, echoID)
+		if err = m.roundTrip(ctx); err != nil {
+			break
+		}
 		trips = append(trips, time.Since(start))
 	}
-	return trips, errors.Join(err, bulk.Wait())
+	return trips, cmp.Or(bulk.Wait(), err)
 }
+
+// filled returns bytes that have been written. Others would all be one page of memory.
+func filled(size int) []byte { return slices.Repeat([]byte{1}, size) }
 
 // repeat calls f for about d, and returns how often. It reads the clock seldom, as
 // that takes a good part of the time of a small message.

@@ -38,8 +38,6 @@ type Replica struct {
 	self uint64
 	send func(to Endpoint, frame []byte)
 
-	// drained is set while nothing has been fed since Next found nothing. The owner
-	// asks after each of its own messages, too.
 	drained bool
 
 	registrar uint64
@@ -95,6 +93,10 @@ func newReplica(t Table, send func(Endpoint, []byte)) *Replica {
 
 // Self returns this process's address.
 func (r *Replica) Self() uint64 { return r.self }
+
+// Drained reports whether [Replica.Next] has found nothing, and the replica has not
+// been fed since. It is far cheaper to ask after every message.
+func (r *Replica) Drained() bool { return r.drained }
 
 // Expelled reports whether the space has gone on without this process, in a
 // way that its log will never tell.
@@ -177,7 +179,7 @@ func (r *Replica) expect(from uint64, entries []entry) {
 
 // Next applies the next entry of the log, if there is one.
 func (r *Replica) Next() (Change, bool) {
-	if r.drained || r.expelled || r.Member(r.self) == nil {
+	if r.expelled || r.Member(r.self) == nil {
 		return Change{}, false
 	}
 	r.drained = true

@@ -7,10 +7,16 @@ import (
 	"net"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
-// mutedLowWater is how much must wait in a muted socket to wake anybody.
-const mutedLowWater = 512 << 10
+const (
+	// mutedLowWater is how much must wait in a muted socket to wake anybody.
+	mutedLowWater = 512 << 10
+	// maxUnsent keeps the backlog in the flows, where it takes turns with other traffic.
+	maxUnsent = 512 << 10
+)
 
 // errNothing is what a socket under a directTCP gives in place of a wait. TLS keeps
 // its state after an error that is temporary.
@@ -38,6 +44,9 @@ func (s *tcpStream) direct() Direct {
 		return nil
 	}
 	q.hasty = true
+	_ = q.raw.Control(func(fd uintptr) { // without it, the system's queue is only longer
+		_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent)
+	})
 	return &directTCP{tcpStream: s, quiet: q}
 }
 

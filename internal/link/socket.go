@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
+
+	"github.com/phx-grid/phx/internal/buffer"
 )
 
 const (
@@ -65,7 +68,7 @@ func (s *socket) Read(b []byte) (int, error) {
 			return 0, err
 		}
 	}
-	n := copy(b, s.unread)
+	n := buffer.Copy(b, s.unread)
 	s.unread = s.unread[n:]
 	return n, nil
 }
@@ -94,8 +97,9 @@ func (s *socket) Write(b []byte) (int, error) {
 			return 0, err
 		}
 	}
-	s.out = append(s.out, b...)
-	return len(b), nil
+	have := len(s.out)
+	s.out = slices.Grow(s.out, len(b))[:have+len(b)]
+	return buffer.Copy(s.out[have:], b), nil
 }
 
 func (s *socket) flush() error {

@@ -15,13 +15,17 @@ import (
 //
 // It takes a link on lease, which mutes it. The lease outlasts the wait, as the next
 // is likely to follow at once. It ends when nobody has looked at the link for a
-// leaseTerm, and as soon as any goroutine sleeps that depends on the readers.
+// term, and as soon as any goroutine sleeps that depends on the readers.
 const (
-	leaseTerm = time.Millisecond
+	// The terms of one lease double, as the end of each wakes a thread.
+	firstTerm = time.Millisecond
+	lastTerm  = 4 * time.Millisecond
 	// maxAttended bounds the links that are looked at in turn.
 	maxAttended = 8
 	// maxBarren is for how many waits a link is attended that brings nothing.
 	maxBarren = 64
+	// glanceFrames is enough for the acknowledgements and receipts of one batch.
+	glanceFrames = 4
 )
 
 // attendant is the role of the one goroutine that reads links while it waits.
@@ -31,14 +35,14 @@ type attendant struct {
 	sleepers atomic.Int32
 	waits    atomic.Uint64 // counts the calls of Attend and Pause
 
-	role             sync.Mutex
-	links            []attended
-	forMail, forRoom spin.Spinner
+	role    sync.Mutex
+	links   []attended
+	spinner spin.Spinner
 }
 
 type attended struct {
 	*neighbour
-	barren int // the waits since it last brought a frame
+	fruitful uint64 // the count of waits when it last brought a frame
 }
 
 // Attend waits for something that a message will bring about. It delivers messages
@@ -47,7 +51,7 @@ type attended struct {
 func (o *Overlay) Attend(done func() bool, sleep func()) {
 	o.endBursts()
 	a := &o.attendant
-	if o.spinUntil(&a.forMail, done) {
+	if o.spinUntil(done) {
 		return
 	}
 	a.sleepers.Add(1)
@@ -63,13 +67,13 @@ func (o *Overlay) Pause() {
 }
 
 // spinUntil reads the lively links until done returns true, or reports false.
-func (o *Overlay) spinUntil(s *spin.Spinner, done func() bool) bool {
+func (o *Overlay) spinUntil(done func() bool) bool {
 	if !o.beginAttending() {
 		return false
 	}
 	defer o.endAttending()
 	a := &o.attendant
-	return len(a.links) > 0 && s.Until(func() spin.Outcome {
+	return len(a.links) > 0 && a.spinner.Until(func() spin.Outcome {
 		switch progress := o.lookAround(); {
 		case done():
 			return spin.Done
@@ -89,18 +93,13 @@ func (o *Overlay) glance() {
 	}
 }
 
-// glanceFrames is enough for the acknowledgements and receipts of one batch.
-const glanceFrames = 4
-
 func (o *Overlay) beginAttending() bool {
 	a := &o.attendant
 	if !a.role.TryLock() {
 		return false
 	}
-	for i := len(a.links) - 1; i >= 0; i-- {
-		if l := &a.links[i]; l.barren < maxBarren && l.life.Err() == nil {
-			l.barren++
-		} else {
+	for i, l := range slices.Backward(a.links) {
+		if a.waits.Load()-l.fruitful > maxBarren || l.life.Err() != nil {
 			o.endLease(l.neighbour)
 			a.links = slices.Delete(a.links, i, i+1)
 		}
@@ -122,7 +121,7 @@ func (a *attendant) enlist() {
 	}
 	n := a.lively.Swap(nil)
 	if len(a.links) < maxAttended && !slices.ContainsFunc(a.links, func(l attended) bool { return l.neighbour == n }) {
-		a.links = append(a.links, attended{neighbour: n})
+		a.links = append(a.links, attended{n, a.waits.Load()})
 	}
 }
 
@@ -140,7 +139,7 @@ func (o *Overlay) lookAround() (progress bool) {
 			continue
 		}
 		if l.lease(); o.readFrame(l.neighbour) {
-			l.barren, progress = 0, true
+			l.fruitful, progress = a.waits.Load(), true
 		}
 		l.reading.Unlock()
 	}
@@ -179,7 +178,7 @@ func (n *neighbour) lease() {
 	if !n.leased.Load() && !n.unreadable {
 		n.leased.Store(true)
 		n.conn.Direct.Mute(true)
-		n.term.Reset(leaseTerm)
+		n.term.Reset(firstTerm)
 	}
 }
 
@@ -192,16 +191,18 @@ func (n *neighbour) unlease() {
 // expireLeases ends each lease of a direct link that has run out, until the link ends.
 func (o *Overlay) expireLeases(n *neighbour) {
 	defer n.term.Stop()
-	for {
+	for term := firstTerm; ; {
 		select {
 		case <-n.life.Done():
 			return
 		case <-n.term.C:
 		}
 		if n.looked.Swap(false) {
-			n.term.Reset(leaseTerm)
+			term = min(2*term, lastTerm)
+			n.term.Reset(term)
 			continue
 		}
+		term = firstTerm
 		n.reading.Lock()
 		n.wanted.Store(false)
 		n.unlease()

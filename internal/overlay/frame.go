@@ -3,7 +3,6 @@ package overlay
 import (
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -65,9 +64,11 @@ func (k frameKind) limit() int {
 	return 0
 }
 
-// errNotYet is what a frameReader of a [link.Direct] gives in place of a wait. The
+// notYetError is what a frameReader of a [link.Direct] gives in place of a wait. The
 // next call goes on where it was.
-var errNotYet = errors.New("the frame has not all come")
+type notYetError struct{}
+
+func (notYetError) Error() string { return "the frame has not all come" }
 
 // frameReader reads frames, each of which is valid until the next.
 type frameReader struct {
@@ -92,7 +93,8 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 			return 0, nil, err
 		}
 	}
-	data, err := r.take(r.size)
+	// Only a chunk is read where it lies: its readers bear bytes that change under them.
+	data, err := r.take(r.size, r.kind == frameChunk)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -102,7 +104,7 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 }
 
 func (r *frameReader) readHeader() error {
-	header, err := r.take(frameHeaderBytes)
+	header, err := r.take(frameHeaderBytes, true)
 	if err != nil {
 		return err
 	}
@@ -119,11 +121,11 @@ func (r *frameReader) readHeader() error {
 	return nil
 }
 
-func (r *frameReader) take(n int) ([]byte, error) {
-	if r.lender != nil && n <= chunkFrameBytes {
+func (r *frameReader) take(n int, inPlace bool) ([]byte, error) {
+	if r.lender != nil && inPlace {
 		b, err := r.lender.Take(n)
 		if b == nil && err == nil {
-			err = errNotYet
+			err = notYetError{}
 		}
 		return b, err
 	}
@@ -133,7 +135,7 @@ func (r *frameReader) take(n int) ([]byte, error) {
 	for r.have < n {
 		got, err := r.from.Read(r.buf[r.have:n])
 		if r.have += got; got == 0 {
-			return nil, cmp.Or(err, errNotYet)
+			return nil, cmp.Or[error](err, notYetError{})
 		}
 	}
 	b := r.buf[:n]

@@ -99,8 +99,7 @@ func (o *Overlay) serve(n *neighbour) {
 	both.Wait()
 	// The link is down, and unreadable. Whoever stands in for those two may have
 	// begun to write before that.
-	n.writer.turn.Lock()
-	defer n.writer.turn.Unlock()
+	n.writer.awaitTurn()
 }
 
 func (o *Overlay) fail(n *neighbour, why error) {

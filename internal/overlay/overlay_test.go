@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -241,8 +242,11 @@ func loopback(t testing.TB, cfg overlay.Config, setup func(*overlay.Overlay)) (*
 }
 
 func TestAChainOnRealSockets(t *testing.T) {
-	for _, kind := range []string{"tcp", "quic"} {
+	for _, kind := range []string{"shm", "tcp", "quic"} {
 		t.Run(kind, func(t *testing.T) {
+			if kind == "shm" && runtime.GOOS != "linux" {
+				t.Skip("shared memory is for Linux")
+			}
 			s := newStreams(t)
 			var chain []*overlay.Overlay
 			var members []*discovery.Membership

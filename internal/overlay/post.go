@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/spin"
 )
 
 // A lone message is best written by the goroutine that sends it, and the messages of
@@ -110,7 +111,7 @@ func (o *Overlay) writeLingering() {
 
 // writeOrWake writes one batch to a direct link, and leaves any more to its writer.
 func (o *Overlay) writeOrWake(n *neighbour) {
-	if o.writeBatch(n) != nothingLeft {
+	if left := o.writeBatch(n); left == moreToWrite || left == noRoom {
 		n.wake.raise()
 	}
 }
@@ -120,27 +121,48 @@ func (o *Overlay) writeOrWake(n *neighbour) {
 // A sender that sees its large message onto the link finds the bytes still in its
 // cache, and keeps the queue short for the small messages that follow.
 func (o *Overlay) Run(e Errand) {
-	n := e.link
-	if n == nil {
-		return
+	if e.link != nil && !o.seeThrough(e) {
+		e.link.wake.raise()
 	}
-	var left leftover
-	write := func() (unblocked bool) {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		left = o.writeBatch(n)
-		return left != noRoom
-	}
+}
+
+func (o *Overlay) seeThrough(e Errand) (done bool) {
 	for range errandBatches {
-		if !write() && !o.spinUntil(&o.attendant.forRoom, write) {
-			break
+		left := o.writeNow(e.link)
+		if left == noRoom {
+			left = o.spinForRoom(e.link)
 		}
 		if e.streaming {
-			o.glance() // or the acknowledgements would wake the link's reader
+			o.glance()     // or the acknowledgements would wake the link's reader
+			spin.GiveWay() // a stream's sender never waits
 		}
-		if left == nothingLeft {
-			return
+		switch {
+		case left == turnTaken && e.streaming:
+			e.link.writer.awaitTurn()
+		case left != moreToWrite:
+			return left != noRoom
 		}
 	}
-	n.wake.raise()
+	return false
+}
+
+func (o *Overlay) writeNow(n *neighbour) leftover {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.writeBatch(n)
+}
+
+func (o *Overlay) spinForRoom(n *neighbour) leftover {
+	left, w := noRoom, &n.writer
+	if w.spinning.TryLock() {
+		defer w.spinning.Unlock()
+		w.spinner.Until(func() spin.Outcome {
+			o.glance() // the peer may be waiting for room too
+			if left = o.writeNow(n); left == noRoom {
+				return spin.Nothing
+			}
+			return spin.Done
+		})
+	}
+	return left
 }

@@ -90,7 +90,7 @@ func (o *Overlay) readFrame(n *neighbour) bool {
 		return false
 	}
 	err := o.handleNext(n)
-	if err != nil && err != errNotYet { //nolint:errorlint // it is never wrapped
+	if _, notYet := err.(notYetError); err != nil && !notYet { //nolint:errorlint // it is never wrapped
 		n.unreadable = true
 		o.fail(n, err)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/spin"
 )
 
 // batchBytes is how much data a writer takes at a time, and so how much an
@@ -19,6 +20,9 @@ type writer struct {
 	credit int
 	missed bool // whether anybody has found turn taken; it belongs to Overlay.mu
 
+	spinning sync.Mutex // held by a sender that spins for room
+	spinner  spin.Spinner
+
 	// turn is held from gathering a batch until it is written, and guards the rest.
 	turn   sync.Mutex
 	carded map[peer.ID]bool // the nodes whose cards the neighbour has been sent
@@ -29,6 +33,12 @@ type writer struct {
 	class  int          // the hop class to serve next
 }
 
+// awaitTurn returns once the batch that is being written to a direct link has been.
+func (w *writer) awaitTurn() {
+	w.turn.Lock()
+	defer w.turn.Unlock()
+}
+
 // leftover is what remains to be done after a batch.
 type leftover int
 
@@ -36,6 +46,7 @@ const (
 	nothingLeft leftover = iota
 	moreToWrite
 	noRoom
+	turnTaken // by somebody who will look again before giving it up
 )
 
 // write sends whatever is due on a link until it ends.
@@ -51,7 +62,7 @@ func (o *Overlay) write(n *neighbour) error {
 				<-n.life.Done() // the reader has the reason, and may have frames left
 				return ErrClosed
 			}
-		case nothingLeft:
+		case nothingLeft, turnTaken:
 			select {
 			case <-n.wake:
 			case <-n.life.Done():
@@ -70,7 +81,7 @@ func (o *Overlay) writeBatch(n *neighbour) leftover {
 		return nothingLeft
 	}
 	if w.missed = !w.turn.TryLock(); w.missed {
-		return nothingLeft // its holder will look again
+		return turnTaken
 	}
 	defer w.turn.Unlock()
 	room, more := batchBytes, true

@@ -58,6 +58,7 @@ func mapRings(memory int) (rings [2]ring, unmap func(), err error) {
 			return rings, nil, os.NewSyscallError("mmap", err)
 		}
 	}
+	_ = unix.Madvise(all, unix.MADV_NOHUGEPAGE) // it fails where there are none to avoid
 	controls := (*[2]control)(unsafe.Pointer(&all[0]))
 	for i := range rings {
 		rings[i] = ring{&controls[i], all[headerBytes+2*i*ringBytes:][:2*ringBytes]}

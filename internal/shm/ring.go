@@ -13,6 +13,8 @@ package shm
 import (
 	"errors"
 	"sync/atomic"
+
+	"github.com/phx-grid/phx/internal/buffer"
 )
 
 const (
@@ -84,7 +86,7 @@ func (p *producer) write(b []byte) (int, error) {
 		p.origin = p.written
 		p.control.origin.Store(p.origin)
 	}
-	n := copy(p.at(p.written, p.origin, min(room, len(b))), b)
+	n := buffer.Copy(p.at(p.written, p.origin, min(room, len(b))), b)
 	p.written += uint64(n)
 	return n, err
 }

@@ -58,7 +58,7 @@ func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
 		first, second := must(a.Open("x")), must(b.Open("x"))
 		first.lost(func(at ledger.Endpoint) bool { return at == second.endpoint() })
-		if _, err := second.Recv(t.Context(), custody.Match{}); !errors.Is(err, custody.ErrEvicted) {
+		if err := second.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}); !errors.Is(err, custody.ErrEvicted) {
 			t.Fatalf("Recv: %v, want ErrEvicted", err)
 		}
 		if again := must(b.Open("x")); again == second || len(again.Processes()) != 2 {
@@ -82,7 +82,9 @@ func TestKeeperLeavesOnceRelieved(t *testing.T) {
 		if err := s.Assume(t.Context(), interval.Range(1, 2)); err != nil {
 			t.Fatal(err)
 		}
-		must(s.Recv(t.Context(), custody.Match{}))
+		if err := s.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}); err != nil {
+			t.Fatal(err)
+		}
 	})
 }
 

@@ -65,37 +65,39 @@ func (s *Space) awaitRoom(ctx context.Context, from uint64, ids interval.Set, ta
 	}
 }
 
-// Recv waits for a message that matches.
-func (s *Space) Recv(ctx context.Context, match custody.Match) (custody.Delivery, error) {
+// Recv waits for a message that matches, and puts it into d.
+func (s *Space) Recv(ctx context.Context, d *custody.Delivery, match *custody.Match) error {
 	s.mu.Lock()
 	defer s.unlock()
 	for {
 		if err := s.usable(ctx); err != nil {
-			return custody.Delivery{}, err
+			return err
 		}
-		s.posting = true // for receipts
-		if d, ok := s.proc.Recv(match); ok {
-			s.step()
-			return d, nil
+		if s.take(d, match) {
+			return nil
 		}
-		s.posting = false
 		s.wait(ctx, &s.mail)
 	}
 }
 
-// TryRecv takes a message that matches, if there is one.
-func (s *Space) TryRecv(match custody.Match) (d custody.Delivery, ok bool, err error) {
+// TryRecv is Recv without the wait. It reports whether there was a message.
+func (s *Space) TryRecv(d *custody.Delivery, match *custody.Match) (bool, error) {
 	s.mu.Lock()
-	if d, ok = s.proc.Recv(match); ok {
+	ok, err := s.take(d, match), s.proc.Err()
+	if s.unlock(); ok {
+		return true, nil
+	}
+	s.host.net.Pause()
+	return false, err
+}
+
+func (s *Space) take(d *custody.Delivery, match *custody.Match) bool {
+	s.posting = true // for receipts
+	ok := s.proc.RecvTo(d, match)
+	if s.posting = false; ok {
 		s.step()
-	} else {
-		err = s.proc.Err()
 	}
-	s.mu.Unlock()
-	if !ok {
-		s.host.net.Pause()
-	}
-	return d, ok, err
+	return ok
 }
 
 // unlock ends a call that may have posted a frame, and writes that.

@@ -206,6 +206,30 @@ func (s *Space) step() {
 	if s.proc == nil || s.ended {
 		return
 	}
+	mail, room, receipts, routine := s.proc.Routine()
+	if routine {
+		s.wake(mail, room, receipts)
+	} else {
+		s.followNews()
+	}
+	if !s.ended && s.proc.Leads() {
+		s.speak()
+	}
+}
+
+func (s *Space) wake(mail, room, receipts bool) {
+	if mail {
+		s.mail.Raise()
+	}
+	if room {
+		s.room.Raise()
+	}
+	if receipts {
+		s.scheduleReceipts()
+	}
+}
+
+func (s *Space) followNews() {
 	if s.proc.Stranded() {
 		s.recruit()
 	}
@@ -215,17 +239,9 @@ func (s *Space) step() {
 		s.host.send(a.Joiner.Node, appendHead(nil, kindWelcome, a.Joiner.Port, s.port), a.Snapshot)
 	}
 	s.publish(news.Events)
-	if news.Mail {
-		s.mail.Raise()
-	}
-	if news.Room {
-		s.room.Raise()
-	}
+	s.wake(news.Mail, news.Room, news.Receipts)
 	if news.Calls || len(news.Events) > 0 {
 		s.calls.Raise()
-	}
-	if news.Receipts {
-		s.scheduleReceipts()
 	}
 	if s.proc.Err() != nil {
 		s.closing.Store(true)
@@ -235,8 +251,6 @@ func (s *Space) step() {
 			s.host.log.Warn("out of a space, without its unread messages", "space", s.name, "keeper", s.keeper, "why", err)
 		}
 		s.end()
-	} else if s.proc.Leads() {
-		s.speak()
 	}
 }
 

@@ -8,18 +8,25 @@
 package spin
 
 import (
+	"runtime"
 	"runtime/metrics"
+	"sync"
 	"time"
 )
 
 const (
 	// greedyFor is how long a spinner keeps the core to itself.
-	greedyFor = 4 * time.Microsecond
+	greedyFor = 10 * time.Microsecond
+	// switchTime is less than another thread takes if it gets the core.
+	switchTime = 2 * time.Microsecond
 	// limit is how long it goes on without progress. It covers the time that a peer
 	// needs to wake up, or two that sleep by turns would never start to spin.
 	limit = 200 * time.Microsecond
 	// triesPerLook is how many tries are made for each look at the clock.
 	triesPerLook = 8
+	// maxCrowds is how many looks in a row must find a goroutine without a place. One
+	// that has just been woken seems so, until its thread has started.
+	maxCrowds = 8
 	// maxRest is the most waits that pass between two that are spun in vain.
 	maxRest = 255
 )
@@ -38,7 +45,7 @@ const (
 // goroutine at a time. The zero value is ready.
 type Spinner struct {
 	rest, nextRest int
-	runnable       [1]metrics.Sample
+	shared         bool // whether another thread took the core when it was last offered
 }
 
 // Until calls try until it is done, and reports false if the caller should sleep
@@ -58,6 +65,7 @@ func (s *Spinner) Until(try func() Outcome) bool {
 
 func (s *Spinner) spin(try func() Outcome) bool {
 	var since time.Duration // zero until the clock has been read after the last progress
+	crowds := 0
 	for {
 		for range triesPerLook {
 			switch try() {
@@ -68,17 +76,22 @@ func (s *Spinner) spin(try func() Outcome) bool {
 			case Nothing:
 			}
 		}
-		switch {
-		case since == 0:
-			since = now()
-		case now()-since < greedyFor:
-		case s.crowded():
+		offered := now()
+		if since == 0 {
+			since = offered
+		}
+		if !s.shared && offered-since < greedyFor {
+			continue
+		}
+		yield()
+		back := now()
+		if s.shared = back-offered > switchTime; back-since > limit {
+			return false // even if the wait is over: whoever took the core needs it
+		}
+		if !crowded() {
+			crowds = 0
+		} else if crowds++; crowds == maxCrowds {
 			return false
-		default:
-			// A thread that takes the core for long makes this wait count as a failure.
-			if yield(); now()-since > limit {
-				return false
-			}
 		}
 	}
 }
@@ -87,9 +100,30 @@ var start = time.Now()
 
 func now() time.Duration { return time.Since(start) }
 
-// crowded reports whether any goroutine waits for a thread to run on.
-func (s *Spinner) crowded() bool {
-	s.runnable[0].Name = "/sched/goroutines/runnable:goroutines"
-	metrics.Read(s.runnable[:])
-	return s.runnable[0].Value.Uint64() > 0
+// GiveWay lets other goroutines run, if they are waiting for a place. Unlike
+// [runtime.Gosched], it wakes no thread if they are not.
+func GiveWay() {
+	if crowded() {
+		runtime.Gosched()
+	}
+}
+
+var census = struct {
+	sync.Mutex
+	samples [3]metrics.Sample
+}{samples: [...]metrics.Sample{
+	{Name: "/sched/goroutines/runnable:goroutines"},
+	{Name: "/sched/goroutines/running:goroutines"},
+	{Name: "/sched/gomaxprocs:threads"},
+}}
+
+// crowded reports whether a goroutine is ready to run, and Go has no place for it.
+func crowded() bool {
+	if !census.TryLock() {
+		return false // the one that is asking will act on it
+	}
+	defer census.Unlock()
+	metrics.Read(census.samples[:])
+	ready, running, places := census.samples[0].Value, census.samples[1].Value, census.samples[2].Value
+	return ready.Uint64() > 0 && running.Uint64() >= places.Uint64()
 }

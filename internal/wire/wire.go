@@ -32,7 +32,12 @@ func (w *Writer) Bool(v bool) {
 }
 
 // Uint appends a varint.
-func (w *Writer) Uint(v uint64) { *w = binary.AppendUvarint(*w, v) }
+func (w *Writer) Uint(v uint64) {
+	for ; v >= 0x80; v >>= 7 {
+		*w = append(*w, byte(v)|0x80) // in place, this stores only the length
+	}
+	*w = append(*w, byte(v))
+}
 
 // Int appends a signed varint.
 func (w *Writer) Int(v int64) { *w = binary.AppendVarint(*w, v) }
@@ -71,15 +76,16 @@ func (w *Writer) Peer(id peer.ID) { *w = append(*w, id[:]...) }
 
 // Reader decodes what a [Writer] wrote.
 type Reader struct {
-	rest []byte
+	data []byte
+	at   int
 	bad  bool
 }
 
 // NewReader returns a Reader of b.
-func NewReader(b []byte) *Reader { return &Reader{rest: b} }
+func NewReader(b []byte) *Reader { return &Reader{data: b} }
 
 // Fail marks the frame as malformed, for a field that is out of range.
-func (r *Reader) Fail() { r.rest, r.bad = nil, true }
+func (r *Reader) Fail() { r.at, r.bad = len(r.data), true }
 
 // Err returns [ErrMalformed] if any read has failed.
 func (r *Reader) Err() error {
@@ -91,29 +97,28 @@ func (r *Reader) Err() error {
 
 // Done is Err for the end of a frame: bytes left over are malformed too.
 func (r *Reader) Done() error {
-	if len(r.rest) > 0 {
+	if r.Len() > 0 {
 		r.Fail()
 	}
 	return r.Err()
 }
 
 // Len returns the number of bytes that are unread.
-func (r *Reader) Len() int { return len(r.rest) }
+func (r *Reader) Len() int { return len(r.data) - r.at }
 
 // Rest consumes and returns what is unread, without a copy.
-func (r *Reader) Rest() []byte { return r.take(len(r.rest)) }
+func (r *Reader) Rest() []byte { return r.take(r.Len()) }
 
 // Take consumes and returns n bytes, without a copy.
-func (r *Reader) Take(n uint64) []byte { return r.take(int(min(n, uint64(len(r.rest))+1))) }
+func (r *Reader) Take(n uint64) []byte { return r.take(int(min(n, uint64(r.Len())+1))) }
 
 func (r *Reader) take(n int) []byte {
-	if n > len(r.rest) {
+	if n > r.Len() {
 		r.Fail()
 		return nil
 	}
-	b := r.rest[:n:n]
-	r.rest = r.rest[n:]
-	return b
+	r.at += n
+	return r.data[r.at-n : r.at : r.at]
 }
 
 // Byte reads one byte.
@@ -135,12 +140,16 @@ func (r *Reader) Bool() bool {
 
 // Uint reads a varint.
 func (r *Reader) Uint() uint64 {
-	v, n := binary.Uvarint(r.rest)
+	if r.at < len(r.data) && r.data[r.at] < 0x80 {
+		r.at++
+		return uint64(r.data[r.at-1])
+	}
+	v, n := binary.Uvarint(r.data[r.at:])
 	if n <= 0 {
 		r.Fail()
 		return 0
 	}
-	r.rest = r.rest[n:]
+	r.at += n
 	return v
 }
 
@@ -154,7 +163,7 @@ func (r *Reader) Int() int64 {
 // count beyond the unread bytes is refused before anybody allocates for it.
 func (r *Reader) Count() int {
 	n := r.Uint()
-	if n > uint64(len(r.rest)) {
+	if n > uint64(r.Len()) {
 		r.Fail()
 		return 0
 	}

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PING = 8, SMALL = 64, LARGE = 1 << 20, WINDOW = 64, BULK_WINDOW = 8, MAX_SAMPLES = 1 << 20 };
+enum { PING = 8, SMALL = 64, LARGE = 1 << 20, WINDOW = 64, BULK_WINDOW = 2, MAX_SAMPLES = 1 << 20 };
 enum { TAG_DATA, TAG_PING, TAG_DONE };
 
 static int rank;
@@ -74,31 +74,22 @@ static double messages_per_s(int size, int windows) {
 	return blocking > windowed ? blocking : windowed;
 }
 
-// beside_bulk times round trips while BULK_WINDOW large messages are under way. A
-// ping carries the number of those sent, negated in the last ping.
+// beside_bulk times a round trip after each large message, of which BULK_WINDOW are
+// under way. A ping says whether another follows.
 static int beside_bulk(double *us) {
 	MPI_Request bulk[BULK_WINDOW];
-	long posted = 0, ping = 0;
+	long more = 1;
 	int samples = 0;
-	for (; posted < BULK_WINDOW; posted++)
-		start_pass(LARGE, &bulk[posted]);
-	for (double start = MPI_Wtime(); ping >= 0; samples++) {
-		if (rank == 0) {
-			for (int done = 1; done;) {
-				MPI_Test(&bulk[posted % BULK_WINDOW], &done, MPI_STATUS_IGNORE);
-				if (done)
-					start_pass(LARGE, &bulk[posted++ % BULK_WINDOW]);
-			}
-			ping = MPI_Wtime() - start < seconds && samples < MAX_SAMPLES - 1 ? posted : -posted;
-		}
+	for (int i = 0; i < BULK_WINDOW; i++)
+		start_pass(LARGE, &bulk[i]);
+	for (double start = MPI_Wtime(); more; samples++) {
+		MPI_Wait(&bulk[samples % BULK_WINDOW], MPI_STATUS_IGNORE);
+		start_pass(LARGE, &bulk[samples % BULK_WINDOW]);
 		double sent = MPI_Wtime();
-		pass(0, (char *)&ping, PING, TAG_PING);
-		pass(1, (char *)&ping, PING, TAG_PING);
+		more = sent - start < seconds && samples < MAX_SAMPLES - 1;
+		pass(0, (char *)&more, PING, TAG_PING);
+		pass(1, (char *)&more, PING, TAG_PING);
 		us[samples] = (MPI_Wtime() - sent) * 1e6;
-		for (; posted < labs(ping); posted++) {
-			MPI_Wait(&bulk[posted % BULK_WINDOW], MPI_STATUS_IGNORE);
-			start_pass(LARGE, &bulk[posted % BULK_WINDOW]);
-		}
 	}
 	MPI_Waitall(BULK_WINDOW, bulk, MPI_STATUSES_IGNORE);
 	return samples;
@@ -119,6 +110,8 @@ int main(int argc, char **argv) {
 
 	seconds = each / 10; // a warm-up
 	round_trip_us();
+	messages_per_s(LARGE, 1);
+	messages_per_s(SMALL, 100);
 	seconds = each;
 	double rtt = round_trip_us(), large = messages_per_s(LARGE, 1), small = messages_per_s(SMALL, 100);
 	int samples = beside_bulk(us);

@@ -6,7 +6,12 @@ import (
 	"os"
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
+
+// maxSounds is how many rings stay unread. A socket holds some hundreds.
+const maxSounds = 16
 
 // socketBell is a Unix socket that does not block. Its system calls are raw for
 // the reason given at link.quietConn.
@@ -34,7 +39,8 @@ func (b *socketBell) ring() {
 
 func (b *socketBell) listen(heard func(hungUp bool) error) (err error) {
 	closed := b.raw.Read(func(socket uintptr) (done bool) {
-		hungUp := !hush(socket)
+		hush(socket)
+		hungUp := isHungUp(socket)
 		if err = heard(hungUp); hungUp {
 			err = cmp.Or(err, io.EOF)
 		}
@@ -43,13 +49,19 @@ func (b *socketBell) listen(heard func(hungUp bool) error) (err error) {
 	return cmp.Or(err, closed)
 }
 
-// hush reads all the rings that have come, and reports whether more may.
-func hush(socket uintptr) (open bool) {
-	var sounds [64]byte
-	for {
-		n, _, errno := syscall.RawSyscall(syscall.SYS_READ, socket, uintptr(unsafe.Pointer(&sounds)), uintptr(len(sounds)))
-		if errno != syscall.EINTR && (errno != 0 || n == 0) {
-			return errno == syscall.EAGAIN
-		}
+// hush reads the rings that have come, once they are many. Each new one is heard
+// all the same, and a read would wake the ringer, to tell it that it has room.
+func hush(socket uintptr) {
+	var waiting int32
+	_, _, _ = syscall.RawSyscall(syscall.SYS_IOCTL, socket, unix.TIOCINQ, uintptr(unsafe.Pointer(&waiting)))
+	if waiting >= maxSounds {
+		var sounds [4096]byte
+		_, _, _ = syscall.RawSyscall(syscall.SYS_READ, socket, uintptr(unsafe.Pointer(&sounds)), uintptr(len(sounds)))
 	}
+}
+
+func isHungUp(socket uintptr) bool {
+	poll, atOnce := unix.PollFd{Fd: int32(socket), Events: unix.POLLRDHUP}, unix.Timespec{}
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&atOnce)), 0, 0, 0)
+	return poll.Revents != 0
 }

@@ -93,6 +93,29 @@ func TestBytesCrossBothWaysAtOnce(t *testing.T) {
 	watching.Wait()
 }
 
+// More rings than the socket holds must all be heard, or this hangs.
+func TestEveryByteWakesASleeper(t *testing.T) {
+	a, b := connect(t, offer(t))
+	asleep := make(chan struct{}, 1)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		_ = b.Watch(func() error { // it ends with the interrupt
+			if n, _ := b.Read(make([]byte, 1)); n > 0 {
+				_, _ = b.Read(make([]byte, 1))
+				asleep <- struct{}{}
+			}
+			return nil
+		})
+	})
+	for range 2000 {
+		_, _ = a.Write([]byte{1})
+		_ = a.Flush()
+		<-asleep
+	}
+	b.Interrupt()
+	watching.Wait()
+}
+
 func TestLightTrafficStaysInTheFirstPages(t *testing.T) {
 	a, b := connect(t, offer(t))
 	message, got := bytes.Repeat([]byte{1}, 100), make([]byte, 200)

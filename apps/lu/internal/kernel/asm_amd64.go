@@ -24,3 +24,6 @@ func solveAVX2(lines int, l *float64, ldl int, x *float64, ldx int)
 
 //go:noescape
 func eliminateAVX2(x *float64, ldx int, rows int, col int, next int, pivot float64, keep *[8]uint64, u *[8]float64) int
+
+//go:noescape
+func copyLeafAVX2(rows int, to *float64, ldto int, from *float64, ldfrom int)

@@ -1337,7 +1337,7 @@ line:
 	RET
 
 // func eliminateAVX2(x *float64, ldx int, rows int, col int, next int, pivot float64, keep *[8]uint64, u *[8]float64) int
-// Requires: AVX, AVX2, CMOV, FMA3, SSE2
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+, SSE2
 TEXT ·eliminateAVX2(SB), NOSPLIT, $0-72
 	MOVQ    x+0(FP), AX
 	MOVQ    ldx+8(FP), CX
@@ -1357,6 +1357,7 @@ TEXT ·eliminateAVX2(SB), NOSPLIT, $0-72
 	XORQ    R9, R9
 
 row:
+	PREFETCHT0   4608(AX)
 	VMOVSD       (AX)(BX*8), X5
 	VDIVSD       X0, X5, X5
 	VBROADCASTSD X5, Y5
@@ -1378,5 +1379,49 @@ row:
 	CMPQ    DI, DX
 	JL      row
 	MOVQ    R8, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// func copyLeafAVX2(rows int, to *float64, ldto int, from *float64, ldfrom int)
+// Requires: AVX, MMX+
+TEXT ·copyLeafAVX2(SB), NOSPLIT, $0-40
+	MOVQ   rows+0(FP), AX
+	MOVQ   to+8(FP), CX
+	MOVQ   ldto+16(FP), DX
+	SHLQ   $0x03, DX
+	MOVQ   from+24(FP), BX
+	MOVQ   ldfrom+32(FP), SI
+	SHLQ   $0x03, SI
+	IMUL3Q $0x18, DX, DI
+	IMUL3Q $0x18, SI, R8
+	CMPQ   AX, $0x01
+	JL     row_done
+
+row:
+	PREFETCHT1 (BX)(R8*1)
+	PREFETCHT1 (CX)(DI*1)
+	VMOVUPD    (BX), Y0
+	VMOVUPD    32(BX), Y1
+	VMOVUPD    Y0, (CX)
+	VMOVUPD    Y1, 32(CX)
+	PREFETCHT1 64(BX)(R8*1)
+	PREFETCHT1 64(CX)(DI*1)
+	VMOVUPD    64(BX), Y0
+	VMOVUPD    96(BX), Y1
+	VMOVUPD    Y0, 64(CX)
+	VMOVUPD    Y1, 96(CX)
+	PREFETCHT1 128(BX)(R8*1)
+	PREFETCHT1 128(CX)(DI*1)
+	VMOVUPD    128(BX), Y0
+	VMOVUPD    160(BX), Y1
+	VMOVUPD    Y0, 128(CX)
+	VMOVUPD    Y1, 160(CX)
+	ADDQ       DX, CX
+	ADDQ       SI, BX
+	SUBQ       $0x01, AX
+	CMPQ       AX, $0x01
+	JGE        row
+
+row_done:
 	VZEROUPPER
 	RET

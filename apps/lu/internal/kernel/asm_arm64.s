@@ -196,3 +196,32 @@ row:
 
 	MOVD R5, ret+64(FP)
 	RET
+
+// LINE copies the next line of a row, and asks for the same line further down.
+#define LINE \
+	ADD    R5, R7, R9; \
+	ADD    R6, R8, R10; \
+	PRFM   (R9), PSTL2KEEP; \
+	PRFM   (R10), PLDL2KEEP; \
+	VLD1.P 64(R8), [V0.D2, V1.D2, V2.D2, V3.D2]; \
+	VST1.P [V0.D2, V1.D2, V2.D2, V3.D2], 64(R7)
+
+// func copyLeafNEON(rows int, to *float64, ldto int, from *float64, ldfrom int)
+TEXT ·copyLeafNEON(SB), NOSPLIT, $0-40
+	MOVD rows+0(FP), R0
+	MOVD to+8(FP), R1
+	MOVD ldto+16(FP), R2
+	MOVD from+24(FP), R3
+	MOVD ldfrom+32(FP), R4
+	LSL  $7, R2, R5 // 16 rows
+	LSL  $7, R4, R6
+
+row:
+	MOVD R1, R7
+	MOVD R3, R8
+	LINE; LINE; LINE
+	ADD  R2<<3, R1
+	ADD  R4<<3, R3
+	SUB  $1, R0
+	CBNZ R0, row
+	RET

@@ -7,8 +7,8 @@ const (
 	// the panel, narrow columns would use a fraction of each page and of the
 	// cache's sets. An odd number of lines uses all the sets.
 	leafWidth = 3 * lineWidth
-	// maxEliminate bounds the rows of one call to eliminate.
-	maxEliminate = 4096
+	// maxRows bounds the rows of one call to a routine.
+	maxRows = 4096
 )
 
 func (t *tiled) Factor(a Matrix, swaps []int) {
@@ -17,7 +17,7 @@ func (t *tiled) Factor(a Matrix, swaps []int) {
 	t.halve(a, 0, a.Cols, leafWidth, func(lo, hi int) {
 		columns := a.view(lo, lo, a.Rows-lo, hi-lo)
 		leaf := s.leaf.matrix(columns.Rows, leafWidth)
-		leaf.fill(columns)
+		t.fillLeaf(leaf, columns)
 		t.halve(leaf, 0, roundUp(columns.Cols, lineWidth), lineWidth, func(from, to int) {
 			t.factorStrip(s, leaf, from, min(to, columns.Cols), swaps[lo:])
 		})
@@ -25,8 +25,19 @@ func (t *tiled) Factor(a Matrix, swaps []int) {
 			swaps[i] += lo
 			swap(a.Row(i), a.Row(swaps[i]))
 		}
-		columns.fill(leaf.view(0, 0, columns.Rows, columns.Cols))
+		t.fillLeaf(columns, leaf.view(0, 0, columns.Rows, columns.Cols))
 	})
+}
+
+// fillLeaf is fill between a leaf and its place in the panel.
+func (t *tiled) fillLeaf(to, from Matrix) {
+	if to.Cols != leafWidth || from.Cols != leafWidth {
+		to.fill(from)
+		return
+	}
+	for i := 0; i < to.Rows; i += maxRows {
+		t.copyLeaf(min(maxRows, to.Rows-i), &to.Row(i)[0], to.Stride, &from.Row(i)[0], from.Stride)
+	}
 }
 
 // halve factors the columns from lo up to hi by halves, which leaves nearly all of
@@ -70,8 +81,8 @@ func (t *tiled) factorStrip(s *scratch, a Matrix, lo, hi int, swaps []int) {
 			pivot = 1 // the column is all zeros; 0/0 would spoil the pivots' record
 		}
 		best = col + 1
-		for i := col + 1; i < x.Rows; i += maxEliminate {
-			found := i + t.eliminate(&x.Row(i)[0], x.Stride, min(maxEliminate, x.Rows-i), col, next, pivot, &s.keep, &s.u)
+		for i := col + 1; i < x.Rows; i += maxRows {
+			found := i + t.eliminate(&x.Row(i)[0], x.Stride, min(maxRows, x.Rows-i), col, next, pivot, &s.keep, &s.u)
 			if i == col+1 || math.Abs(x.Row(found)[next]) > math.Abs(x.Row(best)[next]) {
 				best = found
 			}

@@ -124,7 +124,7 @@ func TestSolveUpperMultipliesBack(t *testing.T) {
 
 func TestFactor(t *testing.T) {
 	rng := rand.New(rand.NewPCG(4, 4))
-	for _, size := range [][2]int{{1, 1}, {2, 1}, {2, 2}, {8, 8}, {9, 8}, {9, 9}, {40, 7}, {33, 33}, {100, 48}, {150, 101}, {300, 192}, {9000, 11}} {
+	for _, size := range [][2]int{{1, 1}, {2, 1}, {2, 2}, {8, 8}, {9, 8}, {9, 9}, {40, 7}, {33, 33}, {100, 48}, {150, 101}, {300, 192}, {9000, 27}} {
 		var first []int
 		compare(t, fmt.Sprint(size), random(rng, size[0], size[1]), func(k Kernel, a Matrix) {
 			swaps := make([]int, a.Cols)
@@ -141,7 +141,7 @@ func TestFactor(t *testing.T) {
 func TestEqualPivotsGoToTheFirstRow(t *testing.T) {
 	for _, k := range kernels() {
 		// After the first column, the second has 2, −2, 2 and so on.
-		a, swaps := Dense(slices.Repeat([]float64{1, 0, 1, 2, 1, -2}, maxEliminate), 2), make([]int, 2)
+		a, swaps := Dense(slices.Repeat([]float64{1, 0, 1, 2, 1, -2}, maxRows), 2), make([]int, 2)
 		if k.Factor(a, swaps); !slices.Equal(swaps, []int{0, 1}) {
 			t.Errorf("the swaps of %v are %v", k.Kind(), swaps)
 		}

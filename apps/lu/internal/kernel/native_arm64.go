@@ -4,7 +4,7 @@ package kernel
 
 // native returns the NEON kernel, which every arm64 processor runs.
 func native() []*tiled {
-	return []*tiled{{kindNEON, []multiplier{{8, multiplyNEON}}, solveNEON, eliminateNEON}}
+	return []*tiled{{kindNEON, []multiplier{{8, multiplyNEON}}, solveNEON, eliminateNEON, copyLeafNEON}}
 }
 
 //go:noescape
@@ -15,3 +15,6 @@ func solveNEON(lines int, l *float64, ldl int, x *float64, ldx int)
 
 //go:noescape
 func eliminateNEON(x *float64, ldx, rows, col, next int, pivot float64, keep *[8]uint64, u *[8]float64) int
+
+//go:noescape
+func copyLeafNEON(rows int, to *float64, ldto int, from *float64, ldfrom int)

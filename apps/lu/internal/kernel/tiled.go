@@ -36,6 +36,8 @@ type tiled struct {
 	// row&keep − (row[col]/pivot)·u. It returns the first of the rows that are
 	// then largest in column next, where NaN counts as largest.
 	eliminate func(x *float64, ldx, rows, col, next int, pivot float64, keep *[lineWidth]uint64, u *[lineWidth]float64) int
+	// copyLeaf copies rows of three lines, and asks the cache for those to come.
+	copyLeaf func(rows int, to *float64, ldto int, from *float64, ldfrom int)
 }
 
 // multiplier subtracts A·B from a row of tiles of C, each 6×width. A is 6×k. B is

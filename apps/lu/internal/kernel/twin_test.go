@@ -6,7 +6,7 @@ import (
 )
 
 // twin has the routines in plain Go. Every kernel in assembly must give its bits.
-var twin = &tiled{0, []multiplier{{lineWidth, multiplyGo}}, solveGo, eliminateGo}
+var twin = &tiled{0, []multiplier{{lineWidth, multiplyGo}}, solveGo, eliminateGo, copyLeafGo}
 
 func at(m *float64, stride, i, j int) *float64 {
 	return (*float64)(unsafe.Add(unsafe.Pointer(m), 8*(i*stride+j)))
@@ -47,4 +47,10 @@ func eliminateGo(x *float64, ldx, rows, col, next int, pivot float64, keep *[lin
 		}
 	}
 	return best
+}
+
+func copyLeafGo(rows int, to *float64, ldto int, from *float64, ldfrom int) {
+	for i := range rows {
+		copy(unsafe.Slice(at(to, ldto, i, 0), leafWidth), unsafe.Slice(at(from, ldfrom, i, 0), leafWidth))
+	}
 }

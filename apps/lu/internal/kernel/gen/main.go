@@ -17,6 +17,9 @@ const (
 	tileRows  = 6
 	lineBytes = 64
 	unroll    = 4
+	leafBytes = 3 * lineBytes
+	// fetchRows is how far ahead the routines for leaves ask the cache.
+	fetchRows = 24
 )
 
 func main() {
@@ -29,6 +32,7 @@ func main() {
 	}
 	solve()
 	eliminate()
+	copyLeaf()
 	Generate()
 }
 
@@ -234,6 +238,7 @@ func eliminate() {
 	XORQ(largest, largest)
 
 	Label("row")
+	PREFETCHT0(x.Offset(fetchRows * leafBytes))
 	factor := YMM()
 	VMOVSD(x.Idx(col, 8), factor.AsX())
 	VDIVSD(pivot, factor.AsX(), factor.AsX())
@@ -257,6 +262,28 @@ func eliminate() {
 	JL(LabelRef("row"))
 
 	Store(best, ReturnIndex(0))
+	VZEROUPPER()
+	RET()
+}
+
+func copyLeaf() {
+	TEXT("copyLeafAVX2", NOSPLIT, "func(rows int, to *float64, ldto int, from *float64, ldfrom int)")
+	Pragma("noescape")
+	count := Load(Param("rows"), GP64())
+	to, ldto := Mem{Base: Load(Param("to"), GP64())}, loadStride("ldto")
+	from, ldfrom := Mem{Base: Load(Param("from"), GP64())}, loadStride("ldfrom")
+	toAhead, fromAhead := GP64(), GP64()
+	IMUL3Q(U8(fetchRows), ldto, toAhead)
+	IMUL3Q(U8(fetchRows), ldfrom, fromAhead)
+	repeat("row", count, 1, func() {
+		for offset := 0; offset < leafBytes; offset += lineBytes {
+			PREFETCHT1(from.Offset(offset).Idx(fromAhead, 1))
+			PREFETCHT1(to.Offset(offset).Idx(toAhead, 1))
+			avx2.load(from.Offset(offset)).store(to.Offset(offset))
+		}
+		ADDQ(ldto, to.Base)
+		ADDQ(ldfrom, from.Base)
+	})
 	VZEROUPPER()
 	RET()
 }

@@ -70,7 +70,7 @@ func (b *bench) runHPL(ctx context.Context, begin func()) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }() // it is under the system's temporary folder
 	if err := rig.Pin(b.cpus[:]...); err != nil {
 		return outcome{}, err
 	}

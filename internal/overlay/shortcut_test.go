@@ -91,8 +91,13 @@ func TestTwoThatCanReachAThirdTalkThroughIt(t *testing.T) {
 		chain := c.Chain(numbered("n", 12)...)
 		a, bridge, b := chain[0], chain[5], chain[11]
 		pass(10 * time.Minute)
+		if _, err := a.Net.Ping(t.Context(), bridge.Net.ID()); err != nil {
+			t.Fatal(err)
+		}
 		c.Heal(a.Name, bridge.Name)
 		c.Heal(b.Name, bridge.Name)
+		// A dial that has just failed, as that one or any of the backbone's, counts for so long.
+		pass(5 * time.Second)
 
 		path, err := a.Net.Ping(t.Context(), b.Net.ID())
 		if want := []peer.ID{a.Net.ID(), bridge.Net.ID(), b.Net.ID()}; err != nil || !slices.Equal(path.Nodes, want) || path.Link != "relay" {

@@ -36,7 +36,7 @@ type sample struct {
 }
 
 // solve runs LU on the first nodes, and adds the others in its course.
-func solve(ctx context.Context, nodes cluster, n, first, joined int, options cell.Options) (c course, err error) {
+func solve(ctx context.Context, nodes cluster, system lu.Config, first, joined int) (c course, err error) {
 	defer nodes.Close()
 	for range first {
 		if err := nodes.add(); err != nil {
@@ -53,7 +53,7 @@ func solve(ctx context.Context, nodes cluster, n, first, joined int, options cel
 	var began time.Time
 	var joining sync.WaitGroup
 	errs := make([]error, joined)
-	options.MinNodes, options.OnProgress = first, func(p cell.Progress) {
+	system.MinNodes, system.OnProgress = first, func(p cell.Progress) {
 		if began.IsZero() && p.Done >= joinAt*p.Total {
 			began = time.Now()
 			for i := range joined {
@@ -64,7 +64,7 @@ func solve(ctx context.Context, nodes cluster, n, first, joined int, options cel
 			c.samples = append(c.samples, sample{time.Since(began), p.Done})
 		}
 	}
-	result, err := lu.Solve(ctx, driver, lu.Config{N: n, Seed: 1, Options: options})
+	result, err := lu.Solve(ctx, driver, system)
 	joining.Wait()
 	if err == nil && !result.Passed {
 		err = errors.New("the solution fails its check")

@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/bench/internal/rig"
-	"github.com/phx-grid/phx/vnode/cell"
 )
 
 var (
@@ -47,10 +47,11 @@ type variant struct {
 
 // compare runs the variants in turn, and prints their rates over time. The first
 // is the yardstick, and has all nodes from the start.
-func compare(ctx context.Context, n int, step time.Duration, newCluster func() cluster, variants ...*variant) error {
+func compare(ctx context.Context, system lu.Config, step time.Duration, newCluster func() cluster, variants ...*variant) error {
 	for range *runs {
 		for _, v := range variants {
-			c, err := solve(ctx, newCluster(), n, v.first, v.joined, cell.Options{NoBalance: v.noBalance})
+			system.NoBalance = v.noBalance
+			c, err := solve(ctx, newCluster(), system, v.first, v.joined)
 			if err != nil {
 				return fmt.Errorf("%s: %w", v.name, err)
 			}
@@ -58,7 +59,7 @@ func compare(ctx context.Context, n int, step time.Duration, newCluster func() c
 		}
 	}
 	const steps = 8
-	fmt.Printf("n = %d; medians of %d runs; GFLOP/s in steps of %v from %.0f%% of the work, when the joiners are started\n", n, *runs, step, 100*joinAt)
+	fmt.Printf("n = %d; medians of %d runs; GFLOP/s in steps of %v from %.0f%% of the work, when the joiners are started\n", system.N, *runs, step, 100*joinAt)
 	for _, v := range variants {
 		fmt.Printf("%-28s", v.name)
 		for i := range time.Duration(steps) {
@@ -84,14 +85,15 @@ func (v *variant) median(of func(course) float64) float64 {
 }
 
 func second(ctx context.Context, phx string) error {
-	return compare(ctx, 12288, 500*time.Millisecond, func() cluster { return &processes{Cluster: rig.NewCluster(ctx, phx)} },
+	return compare(ctx, lu.Config{N: 12288, RowClasses: 1}, 500*time.Millisecond, func() cluster { return &processes{Cluster: rig.NewCluster(ctx, phx)} },
 		&variant{name: "2 from the start", first: 2},
 		&variant{name: "1 joined by 1", first: 1, joined: 1},
 		&variant{name: "the same with --no-balance", first: 1, joined: 1, noBalance: true})
 }
 
 func twelve(ctx context.Context) error {
-	return compare(ctx, 8192, 500*time.Millisecond, func() cluster { return newThrottled(ctx) },
+	// The layout is that for 16 nodes in both, since a job cannot change it.
+	return compare(ctx, lu.Config{N: 8192, RowClasses: 4}, 500*time.Millisecond, func() cluster { return newThrottled(ctx) },
 		&variant{name: "16 from the start", first: 16},
 		&variant{name: "4 joined by 12", first: 4, joined: 12})
 }

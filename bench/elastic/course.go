@@ -69,7 +69,7 @@ func solve(ctx context.Context, nodes cluster, system lu.Config, first, joined i
 	if err == nil && !result.Passed {
 		err = errors.New("the solution fails its check")
 	}
-	if err = errors.Join(append(errs, err)...); err == nil {
+	if err = errors.Join(err, errors.Join(errs...)); err == nil {
 		c.seconds, c.moves = result.Seconds, result.Moves
 	}
 	return c, err

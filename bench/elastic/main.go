@@ -62,8 +62,8 @@ func compare(ctx context.Context, system lu.Config, step time.Duration, newClust
 	fmt.Printf("n = %d; medians of %d runs; GFLOP/s in steps of %v from %.0f%% of the work, when the joiners are started\n", system.N, *runs, step, 100*joinAt)
 	for _, v := range variants {
 		fmt.Printf("%-28s", v.name)
-		for i := range time.Duration(steps) {
-			fmt.Printf("%6.1f", v.median(func(c course) float64 { return c.rate(i*step, (i+1)*step) }))
+		for at := time.Duration(0); at < steps*step; at += step {
+			fmt.Printf("%6.1f", v.median(func(c course) float64 { return c.rate(at, at+step) }))
 		}
 		// The rate falls as the matrix shrinks, so compare at the same work.
 		share := v.median(func(c course) float64 {

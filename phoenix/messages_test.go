@@ -9,7 +9,9 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
@@ -165,4 +167,38 @@ func TestASmallMessageAllocatesNothing(t *testing.T) {
 			t.Errorf("200 messages took %v allocations", allocs)
 		}
 	})
+}
+
+// A Recv reads the link itself, but only as far as it needs. What is behind that,
+// such as a fence, must not have to wait until the app gets there.
+func TestALinkDoesNotWaitForASlowReceiver(t *testing.T) {
+	overEachLink(t, func(t *testing.T, ctx context.Context, a, b *vnode.Space) {
+		const quick, slow = 1000, 5000
+		var read atomic.Int64
+		ctx, stop := context.WithCancel(ctx)
+		var receiver sync.WaitGroup
+		defer receiver.Wait()
+		defer stop()
+		receiver.Go(func() {
+			for _, err := b.Recv(ctx, 0); err == nil; _, err = b.Recv(ctx, 0) {
+				if read.Add(1) > quick {
+					work(500 * time.Microsecond)
+				}
+			}
+		})
+		for range quick + slow {
+			check(t, a.Send(ctx, b.Self(), 0, []byte("12345678")))
+			work(80 * time.Microsecond) // so that each has a frame of its own
+		}
+		sent := read.Load()
+		check(t, a.Flush(ctx))
+		if unread := quick + slow - sent; unread > slow/2 && read.Load() == quick+slow {
+			t.Errorf("the flush waited for the app to read %d messages", unread)
+		}
+	})
+}
+
+func work(d time.Duration) {
+	for began := time.Now(); time.Since(began) < d; {
+	}
 }

@@ -75,6 +75,9 @@ func (a *Assembler) Feed(data []byte, deliver func(channel uint8, head, body []b
 				a.prefix = append(a.prefix[:0], prefix...)
 				return err
 			}
+			if size < seen { // its start has changed since it was found incomplete
+				return fmt.Errorf("%w: a message's prefix has changed", ErrCorrupt)
+			}
 			a.channel, a.prefix, data = prefix[0], a.prefix[:0], data[size-seen:]
 			body := newPart(bodyLen, a.Pooled>>a.channel&1 == 1)
 			if headLen <= len(a.shortHead) && len(data)-headLen >= bodyLen { // all of it is here

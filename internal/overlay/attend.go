@@ -15,7 +15,7 @@ import (
 //
 // It takes a link on lease, which mutes it. The lease outlasts the wait, as the next
 // is likely to follow at once. It ends when nobody has looked at the link for a
-// term, and as soon as any goroutine sleeps that depends on the readers.
+// term, and as soon as any goroutine sleeps in [Overlay.Attend].
 const (
 	// The terms of one lease double, as the end of each wakes a thread.
 	firstTerm = time.Millisecond
@@ -200,6 +200,7 @@ func (o *Overlay) expireLeases(n *neighbour) {
 		if n.looked.Swap(false) {
 			term = min(2*term, lastTerm)
 			n.term.Reset(term)
+			o.catchUp(n)
 			continue
 		}
 		term = firstTerm
@@ -208,5 +209,16 @@ func (o *Overlay) expireLeases(n *neighbour) {
 		n.unlease()
 		o.readAll(n)
 		n.reading.Unlock()
+	}
+}
+
+// catchUp reads what has piled up on a leased link. Its tenant takes only as many
+// frames as it needs, and those behind them must not wait for the app.
+func (o *Overlay) catchUp(n *neighbour) {
+	if n.reading.TryLock() {
+		defer n.reading.Unlock()
+		n.wanted.Store(false)
+		for o.readFrame(n) && !n.wanted.Load() {
+		}
 	}
 }

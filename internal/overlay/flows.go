@@ -75,7 +75,8 @@ func (o *Overlay) Recycle(to peer.ID, body []byte) {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if r := o.remotes[to]; r != nil {
+	// A later flow cannot tell whether a link still writes it for an earlier one.
+	if r := o.remotes[to]; r != nil && r.flow.Epoch() == 0 {
 		r.flow.Recycle(body)
 	}
 }

@@ -10,8 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxSounds is how many rings stay unread. A socket holds some hundreds.
-const maxSounds = 16
+// maxSounds is how many rings stay unread. A socket of bellBytes holds some hundreds.
+const (
+	maxSounds = 16
+	bellBytes = 128 << 10
+)
 
 // socketBell is a Unix socket that does not block. Its system calls are raw for
 // the reason given at link.quietConn.
@@ -23,6 +26,9 @@ type socketBell struct {
 func newSocketBell(socket int) (*socketBell, error) {
 	file := os.NewFile(uintptr(socket), "the bell of a shared-memory link")
 	raw, err := file.SyscallConn()
+	if err == nil { // whatever the system's default
+		err = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_SNDBUF, bellBytes)
+	}
 	if err != nil {
 		file.Close()
 		return nil, err

@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -30,6 +31,10 @@ func (s *soak) churn(ctx context.Context, group *errgroup.Group) error {
 		case <-time.After(time.Duration((0.2 + 1.6*rng.Float64()) * float64(*pause))):
 		case <-ctx.Done():
 			s.logf("there were %d joins, %d leaves and %d kills", joins, leaves, kills)
+			// The cluster is to be as it was, since each link has its goroutines.
+			for _, n := range visitors {
+				group.Go(func() error { return errors.Join(n.Signal(syscall.SIGTERM), n.Wait()) })
+			}
 			return nil
 		}
 		if rng.IntN(maxVisitors) >= len(visitors) {

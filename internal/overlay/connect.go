@@ -178,7 +178,14 @@ func (o *Overlay) oblige(t *target, underWay *bool, f func()) {
 func (o *Overlay) link(ctx context.Context, id peer.ID, memory time.Duration) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if t := o.target(id); o.neighbours[id] == nil && !t.failure.holds(o.now, memory) {
+	// An attempt that is under way may be from when there was no route, as in a
+	// partition. It has then not asked the other end, and its failure proves nothing.
+	t := o.target(id)
+	tries := 1
+	if t.attempt != nil {
+		tries++
+	}
+	for ; tries > 0 && ctx.Err() == nil && o.neighbours[id] == nil && !t.failure.holds(o.now, memory); tries-- {
 		a := o.connect(t)
 		a.shortcut = true
 		o.mu.Unlock()

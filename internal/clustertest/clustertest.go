@@ -56,6 +56,7 @@ func New(t testing.TB) *Cluster { return &Cluster{Network: memnet.New(), Workers
 
 // Run calls f in a synctest bubble, where timeouts take no time.
 func Run(t *testing.T, f func(*testing.T, *Cluster)) {
+	defer guardTimers()()
 	synctest.Test(t, func(t *testing.T) {
 		// memberlist does not wait for its last probe, and the bubble must end empty.
 		t.Cleanup(func() { time.Sleep(time.Minute) })

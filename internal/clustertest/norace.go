@@ -1,0 +1,5 @@
+//go:build !race
+
+package clustertest
+
+func guardTimers() (done func()) { return func() {} }

@@ -339,3 +339,15 @@ func TestDriveMayReturnDuringAReplayThatCannotEnd(t *testing.T) {
 		r.succeeds()
 	})
 }
+
+func TestANodeThatNeverCameBackFromARecoveryHasFailed(t *testing.T) {
+	simulate(t, row(3, 0, counting(tellCount)), func(t *testing.T, c *cluster) {
+		a, b, _ := c.add("a"), c.add("b"), c.add("c")
+		r := c.start(cell.Options{MinNodes: 3}, nil).await()
+		a.kill()
+		time.Sleep(3 * time.Second)
+		b.kill() // the job ends before its time is up
+		r.rollCall(3, 1)
+		wantNodes(t, r.finish(), "", "ab")
+	})
+}

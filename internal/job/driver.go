@@ -186,8 +186,14 @@ func (d *Driver) finish() bool {
 	if d.lastWave == 0 {
 		d.lastWave, d.lastWaveEnd = d.sendWave(orderReport, (*node).present), d.cfg.Host.Now().Add(lastReportsWait)
 	}
-	d.finished = d.answered(d.lastWave) || d.alarm.passed(d.lastWaveEnd)
-	return d.finished
+	if d.finished = d.answered(d.lastWave) || d.alarm.passed(d.lastWaveEnd); !d.finished {
+		return false
+	}
+	// One that died during a recovery may not have timed out yet.
+	for _, n := range d.where((*node).pending) {
+		n.failed = n.failed || n.arrived && d.alarm.passed(n.invitedAt.Add(stragglerWait))
+	}
+	return true
 }
 
 // Progress returns a view of the job.

@@ -43,6 +43,7 @@ const (
 	ChannelSpace
 	ChannelJobs
 	ChannelControl
+	ChannelStream
 	channels
 )
 

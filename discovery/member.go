@@ -41,10 +41,11 @@ type Member struct {
 	Addrs   []string
 	Workers int
 	State   State
+	Traits
 }
 
-// maxNameBytes leaves room for addresses in a card.
-const maxNameBytes = 255
+// maxNameBytes leaves room for traits and addresses in a card.
+const maxNameBytes = 64
 
 // card is what a node says about itself. It travels by gossip, with routes, and
 // in notices.
@@ -53,11 +54,12 @@ type card struct {
 	contact link.Contact
 	name    string
 	workers int
+	traits  Traits
 	leaving bool
 }
 
 func (c card) member(state State) Member {
-	return Member{ID: c.contact.ID, Name: c.name, Addrs: c.contact.Addrs, Workers: c.workers, State: state}
+	return Member{ID: c.contact.ID, Name: c.name, Addrs: c.contact.Addrs, Workers: c.workers, State: state, Traits: c.traits}
 }
 
 func (c card) encode() []byte {
@@ -66,6 +68,7 @@ func (c card) encode() []byte {
 	w.Bool(c.leaving)
 	w.Text(c.name)
 	w.Count(c.workers)
+	c.traits.write(&w)
 	c.contact.Write(&w)
 	return w
 }
@@ -84,6 +87,7 @@ func decodeCard(id peer.ID, data []byte) (card, error) {
 	}
 	r := wire.NewReader(data)
 	c := card{edition: r.Word(), leaving: r.Bool(), name: r.Text(), workers: int(min(r.Uint(), math.MaxInt32))}
+	c.traits = readTraits(r)
 	c.contact = link.ReadContact(r, id)
 	return c, r.Done()
 }

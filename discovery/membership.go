@@ -34,6 +34,7 @@ const (
 type Config struct {
 	Name    string
 	Workers int
+	Traits
 	// SeedWait is how long Join goes on trying seeds that do not answer.
 	SeedWait time.Duration
 	Logger   *slog.Logger
@@ -82,10 +83,13 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 	if cfg.Workers < 0 {
 		return nil, fmt.Errorf("a node cannot have %d workers", cfg.Workers)
 	}
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
 	m := &Membership{
 		net: o, log: cfg.Logger, seedWait: cfg.SeedWait, seeds: map[peer.ID]string{},
 		stale: make(chan struct{}, 1), unrepaired: make(chan struct{}, 1),
-		self:     card{edition: 1, contact: o.Contact(), name: cfg.Name, workers: cfg.Workers},
+		self:     card{edition: 1, contact: o.Contact(), name: cfg.Name, workers: cfg.Workers, traits: cfg.Traits},
 		roster:   roster{records: map[peer.ID]*record{}, due: map[peer.ID]*record{}},
 		reviewed: make(chan struct{}),
 		badCards: rate.Sometimes{Interval: time.Minute},

@@ -50,6 +50,9 @@ type Config struct {
 	// Name is what people call the node. The default is the host's name with
 	// the start of the node's ID.
 	Name string
+	// Labels describe the node to jobs that ask for some; see [cell.Options.Where].
+	// They may take 200 bytes in all.
+	Labels map[string]string
 	// Links limits the kinds of link, out of "shm", "tcp" and "quic". The default
 	// is all. Shared memory links the processes of one user on one Linux host.
 	Links []string

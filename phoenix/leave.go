@@ -98,14 +98,22 @@ func (n *Node) handOver(ctx context.Context) error {
 	return nil
 }
 
-// depart hands over the cells and the spaces' IDs, side by side so that neither
-// uses up the other's time. A node that could not hand everything over says no
-// goodbye: the others must see it fail, and so learn that something was lost.
+// depart hands over the cells, the spaces' IDs and the services' work, side by
+// side so that none uses up another's time. A node that could not hand everything
+// over says no goodbye: the others must see it fail, and so learn that something
+// was lost.
 func (n *Node) depart(ctx context.Context) error {
-	cells := make(chan error)
-	go func() { cells <- n.engine.Leave(ctx) }()
-	spacesErr := n.spaces.Leave(ctx)
-	if err := errors.Join(<-cells, spacesErr); err != nil {
+	parts := []func(context.Context) error{n.engine.Leave, n.spaces.Leave}
+	for _, s := range n.services {
+		parts = append(parts, s.Leave)
+	}
+	errs := make([]error, len(parts))
+	var leaving sync.WaitGroup
+	for i, leave := range parts {
+		leaving.Go(func() { errs[i] = leave(ctx) })
+	}
+	leaving.Wait()
+	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	if err := n.members.Leave(ctx); err != nil {

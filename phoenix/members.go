@@ -3,6 +3,7 @@ package phoenix
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"sync"
 
@@ -31,13 +32,14 @@ type Member struct {
 	Addrs []string
 	// Workers is 0 for a node that takes no cells.
 	Workers int
+	Labels  map[string]string
 	State   State
 }
 
 func publicMember(m discovery.Member) Member {
 	return Member{
 		ID: m.ID.String(), Name: m.Name, Addrs: slices.Clone(m.Addrs),
-		Workers: m.Workers, State: State(m.State.String()),
+		Workers: m.Workers, Labels: maps.Clone(m.Labels), State: State(m.State.String()),
 	}
 }
 

@@ -11,15 +11,20 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/gauge"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/space"
+	"github.com/phx-grid/phx/internal/stream"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -40,6 +45,9 @@ type Node struct {
 	engine  *engine.Engine
 	control *control.Server
 	log     *slog.Logger
+	// services and run are what the phx command and [Main] add.
+	services []extend.Service
+	run      extend.RunFunc
 
 	// life ends when the node begins to shut down.
 	life     context.Context
@@ -67,7 +75,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n, err := assemble(cfg)
+	n, err := assemble(cfg, extend.From(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -81,15 +89,19 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 }
 
 // assemble binds the port and wires the parts together, from the bottom up.
-func assemble(cfg Config) (*Node, error) {
+func assemble(cfg Config, ext extend.Options) (*Node, error) {
 	net, err := overlay.New(overlay.Config{
 		Listen: cfg.Listen, Advertise: cfg.Advertise, Token: cfg.Token, Links: cfg.Links, Logger: cfg.Logger,
+		Network: ext.Network,
 	})
 	if err != nil {
 		return nil, err
 	}
 	members, err := discovery.New(net, discovery.Config{
 		Name: cmp.Or(cfg.Name, defaultName(net.ID())), Workers: cfg.Workers, SeedWait: cfg.SeedWait, Logger: cfg.Logger,
+		Traits: discovery.Traits{
+			Role: ext.Role, Scope: ext.Scope, Platform: runtime.GOOS + "/" + runtime.GOARCH, Labels: maps.Clone(cfg.Labels),
+		},
 	})
 	if err != nil {
 		return nil, errors.Join(err, net.Close())
@@ -101,15 +113,31 @@ func assemble(cfg Config) (*Node, error) {
 	n.life, n.end = context.WithCancel(context.Background())
 	n.spaces = space.NewHost(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
-		Net: net, Members: members,
+		Net: net, Members: members, FirstJobID: ext.JobID,
 		Apps: cfg.Apps, Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Logger: cfg.Logger,
 	})
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
 	n.control.HandleBench(n.serveBench)
+	streams := stream.NewHost(net, members)
+	if n.run = n.engine.Run; ext.Run != nil {
+		n.run = func(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+			return ext.Run(ctx, spec, n.engine.Run)
+		}
+	}
+	if ext.Attach != nil {
+		n.services = ext.Attach(extend.Parts{
+			Net: net, Members: members, Streams: streams, Engine: n.engine, Control: n.control, Logger: cfg.Logger,
+			Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Token: cfg.Token, Links: cfg.Links,
+		})
+	}
 	n.shutdown = sync.OnceValue(func() error {
 		defer n.control.Close() // its dials end with the overlay
 		n.end()
 		n.seeking.Wait()
+		for _, s := range slices.Backward(n.services) {
+			s.Close()
+		}
+		streams.Close()
 		n.engine.Close()
 		n.spaces.Close()
 		return errors.Join(members.Close(), net.Close())
@@ -134,10 +162,14 @@ func (n *Node) Name() string { return n.members.Self().Name }
 // Addr returns a host:port that other nodes can use as their seed.
 func (n *Node) Addr() string { return n.net.Addr() }
 
-// Space opens an ID space. The same name is the same space on every node.
+// Space opens an ID space. The same name is the same space on every node. Under
+// [Main], it is that on every node of the job, and on no other.
 func (n *Node) Space(name string) (*vnode.Space, error) {
 	if n.life.Err() != nil {
 		return nil, ErrClosed
+	}
+	if scope := n.members.Self().Scope; scope != "" && name != "" {
+		name = scope + "/" + name
 	}
 	s, err := n.spaces.Open(name)
 	return (*vnode.Space)(s), err
@@ -149,7 +181,7 @@ func (n *Node) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	if n.life.Err() != nil {
 		return cell.Report{}, ErrClosed
 	}
-	return n.engine.Run(ctx, spec)
+	return n.run(ctx, spec)
 }
 
 // Close stops the node at once, which the others see as a crash. It cuts short

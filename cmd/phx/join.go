@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/discovery"
 )
 
 func (c *cli) joinCommand() *cobra.Command {
@@ -33,9 +35,9 @@ end. The others then see it fail, and its jobs go back to their last checkpoint.
 			}
 			if tethered {
 				go followTether(os.Stdin, stop)
-				return c.serve(stop, node, a, io.Discard)
+				return c.serve(stop, node, a, discovery.Guest, io.Discard)
 			}
-			return c.serve(stop, node, a, c.console)
+			return c.serve(stop, node, a, discovery.Host, c.console)
 		}),
 	}
 	node.register(cmd.Flags())

@@ -101,6 +101,9 @@ func workerArgs(f *runFlags, i, cpus int, memory int64) []string {
 	if f.node.zone != "" { // otherwise they arrive at the driver's default
 		args = append(args, "--zone", f.node.zone)
 	}
+	if len(f.node.labels) > 0 {
+		args = append(args, "--label", f.node.labels.String())
+	}
 	if len(f.node.links) > 0 {
 		args = append(args, "--links", f.node.links.String())
 	}

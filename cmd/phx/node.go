@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/phx-grid/phx/apps/lu"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/phoenix"
-	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // quietWait is how long a node may take to get in before it says that it waits.
@@ -27,6 +27,8 @@ type nodeFlags struct {
 	advertise    []string
 	name         string
 	zone         string
+	labels       labels
+	noExec       bool
 	workers      count
 	memory       byteSize
 	links        linkKinds
@@ -41,6 +43,8 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.advertise, "advertise", nil, "`host:port` that others should dial, in place of this machine's addresses")
 	flags.StringVar(&f.name, "name", "", "the node's `name` (default: the host's, with a random suffix)")
 	flags.StringVar(&f.zone, "zone", "", "a `name` for the nodes that may fail together with this one (default: the Slurm job, else the host)")
+	flags.Var(&f.labels, "label", "a label for --where to match; repeat it or use commas")
+	flags.BoolVar(&f.noExec, "no-exec", false, "refuse shipped programs, detached jobs, exec and cp")
 	flags.Var(&f.workers, "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
 	flags.Var(&f.memory, "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
 	flags.Var(&f.links, "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
@@ -48,7 +52,10 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
 }
 
+// startNode starts a node, which is a guest unless ctx has other [extend.Options].
 func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.Node, error) {
+	ext := extend.From(ctx)
+	ext.Role = cmp.Or(ext.Role, discovery.Guest)
 	workers := f.workers.n
 	if f.workers.given && workers == 0 {
 		workers = phoenix.NoWorkers
@@ -56,15 +63,15 @@ func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.No
 	machine.SpareThread(cmp.Or(workers, machine.CPUs()))
 	cfg := phoenix.Config{
 		Seeds: a.seeds, SeedWait: time.Duration(f.seedWait), Token: a.token.Secret,
-		Listen: f.listen, Advertise: f.advertise, Name: f.name, Links: f.links,
-		Apps: []cell.App{lu.App}, Workers: workers, Memory: int64(f.memory), Zone: f.zone,
+		Listen: f.listen, Advertise: f.advertise, Name: f.name, Links: f.links, Labels: f.labels,
+		Apps: apps, Workers: workers, Memory: int64(f.memory), Zone: f.zone,
 		LeaveTimeout: time.Duration(f.leaveTimeout), Logger: c.logger(),
 	}
 	if a.named != nil {
 		cfg.Rendezvous = a.named
 	}
 	done := c.tellOfWait(a, cfg.SeedWait)
-	node, err := phoenix.Start(ctx, cfg)
+	node, err := phoenix.Start(extend.With(ctx, ext), cfg)
 	done()
 	if err == nil && a.named != nil && len(node.Members()) == 1 {
 		c.console.printf("found no other member of the cluster %q: %s founds it", a.named.Name, node.Name())
@@ -125,9 +132,9 @@ func (m membership) text() string {
 
 // serve keeps a node in its cluster until it is told to stop. It tells of the
 // leave on notes.
-func (c *cli) serve(stop *stopper, f nodeFlags, a access, notes io.Writer) error {
+func (c *cli) serve(stop *stopper, f nodeFlags, a access, role discovery.Role, notes io.Writer) error {
 	go tendHeap(stop.now)
-	node, err := c.startNode(stop.gently, f, a)
+	node, err := c.startNode(extend.With(stop.gently, extend.Options{Role: role, Attach: c.services(f)}), f, a)
 	if err != nil {
 		if stop.gently.Err() != nil {
 			return nil // told to leave before it had joined

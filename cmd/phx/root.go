@@ -71,6 +71,8 @@ func (c *cli) rootCommand() *cobra.Command {
 		c.startCommand(), c.joinCommand(), c.runCommand(), c.rendezvousCommand(),
 		c.statusCommand(), c.leaveCommand(), c.cancelCommand(), c.tokenCommand(),
 		c.routesCommand(), c.pingCommand(), c.doctorCommand(), c.benchCommand(),
+		c.launchCommand(), c.stopCommand(), c.cpCommand(), c.execCommand(),
+		c.newCommand(), c.waitCommand(), c.logsCommand(),
 	)
 	return root
 }

@@ -22,7 +22,9 @@ type runFlags struct {
 	node      nodeFlags
 	local     count
 	minNodes  count
+	where     labels
 	noBalance bool
+	detach    detachFlags
 
 	checkpointEvery interval
 	checkpointDir   string
@@ -82,11 +84,14 @@ this process: run the same command with --resume, on any number of nodes.`,
 	flags.Lookup("listen").Usage = "`host:port` for TCP and UDP (default: loopback, or with a seed every interface)"
 	flags.Var(&f.local, "local", "start N worker processes that share this machine's CPUs and memory")
 	flags.Var(&f.minNodes, "min-nodes", "wait for N nodes with workers before starting")
+	flags.Var(&f.where, "where", "use only the nodes that have this label; repeat it or use commas")
+	f.detach.register(flags)
 	flags.BoolVar(&f.noBalance, "no-balance", false, "give no work to nodes that join during the job")
 	flags.Var(&f.checkpointEvery, "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
 	flags.StringVar(&f.checkpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
 	flags.BoolVar(&f.resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")
-	cmd.AddCommand(c.luCommand(f))
+	cmd.AddCommand(c.luCommand(f), c.qsortCommand(f), c.heatCommand(f))
+	c.detachable(cmd, f)
 	return cmd
 }
 
@@ -139,7 +144,7 @@ func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
 	view := newProgressView(c.console, f.checkpointDir)
 	defer view.close()
 	return job(stop.gently, node, cell.Options{
-		MinNodes: max(f.minNodes.n, int(workers.present.Load())), NoBalance: f.noBalance, OnProgress: view.onProgress,
+		MinNodes: max(f.minNodes.n, int(workers.present.Load())), Where: f.where, NoBalance: f.noBalance, OnProgress: view.onProgress,
 		CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/token"
 )
 
@@ -36,7 +37,7 @@ With --dht and --cluster, a cluster that already has the name is joined.`,
 			if err != nil {
 				return err
 			}
-			return c.serve(stop, node, access{named: named, token: t}, c.console)
+			return c.serve(stop, node, access{named: named, token: t}, discovery.Host, c.console)
 		}),
 	}
 	node.register(cmd.Flags())

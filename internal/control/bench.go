@@ -21,7 +21,7 @@ func (c Client) Bench(ctx context.Context, name, space string) error {
 func (s *Server) HandleBench(serve func(space string)) { s.serveBench = serve }
 
 func (s *Server) bench(ctx context.Context, req request) error {
-	target, err := find(s.members.Members(), req.Target)
+	target, err := Find(s.members.Members(), req.Target)
 	if err == nil {
 		_, err = s.call(ctx, target.ID, req)
 	}

@@ -17,7 +17,7 @@ var errLeft = errors.New("left")
 
 // drain tells a member to leave, and waits until it has gone.
 func (s *Server) drain(ctx context.Context, name string) error {
-	target, err := find(s.members.Members(), name)
+	target, err := Find(s.members.Members(), name)
 	if err != nil {
 		return err
 	}
@@ -70,8 +70,8 @@ func (s *Server) Left(err error) {
 	close(s.left)
 }
 
-// find returns the one member that has the name, or else an ID that starts so.
-func find(members []discovery.Member, name string) (discovery.Member, error) {
+// Find returns the one member that has the name, or else an ID that starts so.
+func Find(members []discovery.Member, name string) (discovery.Member, error) {
 	var named, prefixed []discovery.Member
 	for _, m := range members {
 		if m.Name == name {

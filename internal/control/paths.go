@@ -49,7 +49,7 @@ func (s *Server) routes() *Routes {
 }
 
 func (s *Server) ping(ctx context.Context, name string) (*Path, error) {
-	target, err := find(s.members.Members(), name)
+	target, err := Find(s.members.Members(), name)
 	if err != nil {
 		return nil, err
 	}

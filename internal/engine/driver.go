@@ -3,9 +3,7 @@ package engine
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +22,7 @@ const progressEvery = 100 * time.Millisecond
 type driver struct {
 	engine *Engine
 	id     string
+	scope  string
 	spec   cell.Spec
 	dir    *checkpoint.Dir // nil without a CheckpointDir
 
@@ -54,7 +53,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 		return nil, errors.New("the job is to resume, and has no CheckpointDir")
 	}
 	d := &driver{
-		engine: e, spec: spec, id: spec.App.Name + "-" + strings.ToLower(rand.Text()[:6]),
+		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
 	}
 	d.host = host{net: e.gone, tick: func() { d.post(func() { d.state.Tick() }) }}
@@ -185,9 +184,10 @@ func (d *driver) receive(from peer.ID, head, body []byte) {
 func (d *driver) memberChanged(m discovery.Member) {
 	if gone(m) {
 		d.post(func() { d.state.Lost(m.ID) })
-	} else {
-		d.post(func() { d.state.Join(m.ID, m.Name, m.Workers > 0) })
+		return
 	}
+	works := m.Workers > 0 && m.Scope == d.scope && m.Matches(d.spec.Where)
+	d.post(func() { d.state.Join(m.ID, m.Name, works) })
 }
 
 func (d *driver) showProgress() {

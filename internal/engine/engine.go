@@ -6,10 +6,12 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/phx-grid/phx/discovery"
@@ -36,8 +38,10 @@ type Config struct {
 	// Memory is the bytes that all jobs may use together.
 	Memory int64
 	// Zone is the same on nodes that may fail together.
-	Zone   string
-	Logger *slog.Logger
+	Zone string
+	// FirstJobID, if set, is the ID of the first job that the node drives.
+	FirstJobID string
+	Logger     *slog.Logger
 }
 
 // JobInfo names a running job.
@@ -60,6 +64,8 @@ type Engine struct {
 	mu      sync.Mutex
 	workers map[string]*worker
 	drivers map[string]*driver
+	// drove is set once a job has been given an ID.
+	drove bool
 	// A node that is draining takes no new jobs, and one that is closed starts nothing.
 	draining, closed bool
 }
@@ -99,6 +105,22 @@ func (e *Engine) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	}()
 	return d.run()
 }
+
+// NewJobID returns a fresh ID for a job of an app.
+func NewJobID(app string) string { return app + "-" + strings.ToLower(rand.Text()[:6]) }
+
+func (e *Engine) nextJobID(app string) string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	first := !e.drove
+	if e.drove = true; first && e.cfg.FirstJobID != "" {
+		return e.cfg.FirstJobID
+	}
+	return NewJobID(app)
+}
+
+// Held returns the bytes of cells and copies that a leave would have to hand over.
+func (e *Engine) Held() int64 { return e.memory.Used() }
 
 // Jobs lists the jobs of the cluster.
 func (e *Engine) Jobs() (jobs []JobInfo) {

@@ -27,6 +27,9 @@ func (b *Budget) Spare() int64 {
 	return b.total - b.taken - b.copies
 }
 
+// Used returns the bytes of all cells, messages and copies.
+func (b *Budget) Used() int64 { return b.total - b.Spare() }
+
 // addCopy counts bytes of a copy if there is room, or with a minus frees them.
 func (b *Budget) addCopy(bytes int64) bool {
 	b.mu.Lock()

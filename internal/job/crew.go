@@ -95,15 +95,15 @@ func (c *crew) bySelf(self uint64) *node {
 	return nil
 }
 
-// Join tells the driver of a member of the cluster. One without workers is
-// invited too, so that it can tell of the job.
-func (d *Driver) Join(id peer.ID, name string, hasWorkers bool) {
+// Join tells the driver of a member of the cluster. One that is not to work on the
+// job is invited too, so that it can tell of it.
+func (d *Driver) Join(id peer.ID, name string, works bool) {
 	if d.ended() || slices.Contains(d.members, id) {
 		return
 	}
 	d.members = append(d.members, id)
-	if !hasWorkers {
-		d.sendInvitation(id)
+	if !works {
+		d.sendInvitation(id, true)
 		return
 	}
 	n := d.byID[id]
@@ -132,16 +132,16 @@ func (d *Driver) drop(n *node) {
 	}
 }
 
-func (d *Driver) sendInvitation(id peer.ID) {
+func (d *Driver) sendInvitation(id peer.ID, bystander bool) {
 	d.ports++
-	inv := invitation{App: d.cfg.Spec.App.Name, Rows: d.layout.Rows, Cols: d.layout.Cols, Keep: d.latest.inMemory()}
+	inv := invitation{App: d.cfg.Spec.App.Name, Rows: d.layout.Rows, Cols: d.layout.Cols, Keep: d.latest.inMemory(), Bystander: bystander}
 	d.line.send(driverPort, ledger.Endpoint{Node: id, Port: d.ports}, kindInvite, encode(inv), d.cfg.Spec.Params)
 }
 
 // invite gives a seat to a node that could use one.
 func (d *Driver) invite(n *node) {
 	if n.seat == nil && n.refusal == "" && !n.left && slices.Contains(d.members, n.id) {
-		d.sendInvitation(n.id)
+		d.sendInvitation(n.id, false)
 		n.seat = &seat{port: d.ports, invitedAt: d.cfg.Host.Now()}
 	}
 }

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -77,7 +78,11 @@ func (d *Driver) mayPlace() bool {
 	if d.begun || staying >= want {
 		return true
 	}
-	d.gen.waiting = fmt.Sprintf("nodes with workers (%d of %d)", staying, want)
+	wanted := "nodes with workers"
+	for _, key := range slices.Sorted(maps.Keys(d.cfg.Spec.Where)) {
+		wanted += " and " + key + "=" + d.cfg.Spec.Where[key]
+	}
+	d.gen.waiting = fmt.Sprintf("%s (%d of %d)", wanted, staying, want)
 	if staying == 0 && !d.anyNode((*node).pending) {
 		d.fail(d.refusals())
 	}

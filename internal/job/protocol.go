@@ -31,6 +31,8 @@ type invitation struct {
 	Rows, Cols int
 	// Keep is the checkpoint whose shares are still of use.
 	Keep uint64
+	// Bystander is set for a member that is only told of the job.
+	Bystander bool `json:",omitempty"`
 }
 
 // excuse is why a worker declines or has failed.

@@ -217,7 +217,7 @@ func (w *Worker) invited(f frame) {
 	w.shift = newShift(w, f.to)
 	app, known := w.cfg.App(inv.App)
 	switch {
-	case w.cfg.Workers == 0 || w.leaving && len(w.shares.whole) == 0:
+	case inv.Bystander || w.cfg.Workers == 0 || w.leaving && len(w.shares.whole) == 0:
 		w.decline(nil)
 	case !known:
 		w.decline(fmt.Errorf("it has no app %q", inv.App))

@@ -48,6 +48,9 @@ type Options struct {
 	// MinNodes is the number of nodes with workers to wait for before the job
 	// starts. The job always waits for one.
 	MinNodes int
+	// Where keeps the job to the nodes that have all of these labels. If none
+	// has, it waits for one to join.
+	Where map[string]string
 	// NoBalance moves no cells but those of nodes that leave.
 	NoBalance bool
 	// CheckpointEvery is the time from the end of one checkpoint to the start of

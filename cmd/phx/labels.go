@@ -1,0 +1,87 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/control"
+)
+
+// labels is the value of --label and --where.
+type labels map[string]string
+
+func (l *labels) Type() string { return "key=value" }
+
+func (l *labels) String() string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(*l)) {
+		pairs = append(pairs, key+"="+(*l)[key])
+	}
+	return strings.Join(pairs, ",")
+}
+
+func (l *labels) Set(s string) error {
+	for pair := range strings.SplitSeq(s, ",") {
+		key, value, found := strings.Cut(pair, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if !found || key == "" || strings.Contains(value, "=") {
+			return errors.New("want key=value, such as gpu=a100")
+		}
+		if earlier, repeated := (*l)[key]; repeated && earlier != value {
+			return fmt.Errorf("%s is already %s, and a node has one value for each key", key, earlier)
+		}
+		if *l == nil {
+			*l = labels{}
+		}
+		(*l)[key] = value
+	}
+	return nil
+}
+
+// choice is the flags by which a verb picks the hosts that it acts on.
+type choice struct {
+	on    []string
+	where labels
+}
+
+func (ch *choice) register(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&ch.on, "on", nil, "only the member of this `name` or ID; repeat it or use commas")
+	flags.Var(&ch.where, "where", "only the members that have this label; repeat it or use commas")
+}
+
+// hosts returns the chosen ones among the members, at least one, ordered by name.
+func (ch *choice) hosts(members []discovery.Member) (hosts []discovery.Member, err error) {
+	for _, m := range members {
+		if len(ch.on) == 0 && m.Role == discovery.Host && m.State != discovery.Leaving {
+			hosts = append(hosts, m)
+		}
+	}
+	for _, name := range ch.on {
+		m, err := control.Find(members, strings.TrimSpace(name))
+		if err != nil {
+			return nil, err
+		}
+		if m.Role != discovery.Host {
+			return nil, fmt.Errorf("%s does not lend its machine: only `phx start` and `phx join` do", m.Name)
+		}
+		hosts = append(hosts, m)
+	}
+	hosts = slices.DeleteFunc(hosts, func(m discovery.Member) bool { return !m.Matches(ch.where) })
+	switch {
+	case len(hosts) == 0 && len(ch.where) > 0:
+		return nil, fmt.Errorf("no member matches --where %s: `phx status` lists their labels", &ch.where)
+	case len(hosts) == 0:
+		return nil, errors.New("the cluster has no member that `phx start` or `phx join` started")
+	}
+	slices.SortFunc(hosts, func(a, b discovery.Member) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), slices.Compare(a.ID[:], b.ID[:]))
+	})
+	return slices.CompactFunc(hosts, func(a, b discovery.Member) bool { return a.ID == b.ID }), nil
+}

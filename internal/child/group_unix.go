@@ -1,0 +1,102 @@
+//go:build unix
+
+package child
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// guardScript reads a group's number, and kills the group when its input ends.
+// The system ends it when this process dies, even by kill -9.
+const guardScript = `read group || exit; read end; kill -s KILL -- "-$group"`
+
+// maxPipeBytes is the most that a pipe can be made to hold without privileges.
+const maxPipeBytes = 1 << 20
+
+// group is a command's process group, and the shell that guards it.
+type group struct {
+	id    int
+	guard *exec.Cmd // nil where there is no shell, as in an empty container
+}
+
+func startGroup(cmd *exec.Cmd) (*group, error) {
+	// In a session of its own, a command that asks for a password fails at once.
+	// In a mere group it would be stopped for reading this process's terminal.
+	guard := exec.Command("/bin/sh", "-c", guardScript, "phx-guard")
+	guard.SysProcAttr, guard.Env, guard.Dir = &syscall.SysProcAttr{Setsid: true}, []string{}, "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	dieWithParent(cmd.SysProcAttr)
+
+	g := &group{}
+	tether, err := guard.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if guard.Start() == nil {
+		g.guard = guard
+	}
+	if err := cmd.Start(); err != nil {
+		g.dismissGuard()
+		return nil, err
+	}
+	g.id = cmd.Process.Pid
+	fmt.Fprintln(tether, g.id)
+	return g, nil
+}
+
+func (g *group) signal(sig syscall.Signal) {
+	_ = syscall.Kill(-g.id, sig) // the group may be empty
+}
+
+func (g *group) close() {
+	g.signal(syscall.SIGKILL)
+	g.dismissGuard()
+}
+
+func (g *group) dismissGuard() {
+	if g.guard != nil {
+		_ = g.guard.Process.Kill() // somebody else may have
+		_ = g.guard.Wait()         // it reports the kill
+	}
+}
+
+func exitOf(state *os.ProcessState) Exit {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return Exit{128 + int(status.Signal()), unix.SignalName(status.Signal())}
+	}
+	return Exit{Code: state.ExitCode()}
+}
+
+// copy passes the output on until its end, or until finish. It then takes what
+// the pipe holds, and does not wait for a daemon that has kept the pipe open.
+func (o output) copy() {
+	if _, err := io.Copy(o.to, o.r); errors.Is(err, os.ErrDeadlineExceeded) {
+		_, _ = io.Copy(o.to, io.LimitReader(buffered{o.r}, maxPipeBytes)) // the writer knows of its own failure
+	}
+}
+
+func (o output) finish() {
+	_ = o.r.SetReadDeadline(time.Now()) // the pipe is closed if the copy has ended
+}
+
+// buffered reads a non-blocking pipe, and ends where it would have to wait.
+type buffered struct{ pipe *os.File }
+
+func (b buffered) Read(p []byte) (n int, err error) {
+	raw, err := b.pipe.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), p) })
+	}
+	if err != nil || n <= 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"io"
 	"time"
 
 	"github.com/phx-grid/phx/internal/custody"
@@ -35,13 +36,23 @@ func (d *driver) until(ctx context.Context, done func() bool) error {
 }
 
 func (c calls) Send(ctx context.Context, to vnode.ID, tag int, data []byte) error {
-	return c.Multicast(ctx, vnode.Of(min(to, 2*vnode.Limit)), tag, data) // no set can hold the largest ID
+	return c.Multicast(ctx, only(to), tag, data)
+}
+
+func only(id vnode.ID) vnode.Set { return vnode.Of(min(id, 2*vnode.Limit)) } // no set can hold the largest ID
+
+func (c calls) SendFrom(ctx context.Context, to vnode.ID, tag int, data []byte, source io.ReaderAt, offset int64) error {
+	return c.send(ctx, func() (bool, error) { return c.state.SendFrom(only(to), tag, data, source, offset) })
 }
 
 func (c calls) Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error {
+	return c.send(ctx, func() (bool, error) { return c.state.Send(to, tag, data) })
+}
+
+func (c calls) send(ctx context.Context, try func() (sent bool, refusal error)) error {
 	var refusal error
 	err := c.until(ctx, func() (sent bool) {
-		sent, refusal = c.state.Send(to, tag, data)
+		sent, refusal = try()
 		return sent || refusal != nil
 	})
 	return cmp.Or(err, refusal)

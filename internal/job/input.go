@@ -25,6 +25,10 @@ type input struct {
 	count     uint64
 	// quiet is set while the last entry says so.
 	quiet bool
+	// sections stand in for data that can be read again. fresh is that of the last
+	// one, until it has been fed.
+	sections []section
+	fresh    []byte
 
 	// digests has an inputHead for each input, if checkpoints outlive the driver.
 	// A job that resumes has toRepeat of them, and has compared those before repeated.
@@ -38,6 +42,7 @@ const (
 	entryInput  = iota // the body is an envelope
 	entryOutput        // marks follow
 	entryQuiet
+	entrySection // an index of sections follows, and the body is an envelope without its data
 )
 
 // feeding is how far a generation has come through the journal.
@@ -59,6 +64,11 @@ func (in *input) repeating() bool { return in.count < in.toRepeat }
 
 // Send takes an input, and reports false if it must wait. It does not keep data.
 func (d *Driver) Send(to vnode.Set, tag int, data []byte) (sent bool, err error) {
+	return d.send(to, tag, data, func(e envelope) error { return d.input.journal.Append([]byte{entryInput}, e.encode()) })
+}
+
+// send leaves it to enter to put the input into the journal.
+func (d *Driver) send(to vnode.Set, tag int, data []byte, enter func(envelope) error) (sent bool, err error) {
 	if err := cmp.Or(d.layout.checkTargets(to), checkSize(data)); err != nil || to.Empty() {
 		return err == nil, err
 	}
@@ -75,7 +85,7 @@ func (d *Driver) Send(to vnode.Set, tag int, data []byte) (sent bool, err error)
 	if in.repeating() {
 		d.fail(d.repeat(e))
 	} else {
-		d.fail(d.record(e))
+		d.fail(d.record(e, enter))
 	}
 	in.count++
 	d.step()
@@ -99,7 +109,7 @@ func (e envelope) digest() [16]byte {
 	return [16]byte(h.Sum(nil))
 }
 
-func (d *Driver) record(e envelope) error {
+func (d *Driver) record(e envelope, enter func(envelope) error) error {
 	in := &d.input
 	if d.cfg.Durable {
 		if err := in.digests.Append(inputHead{d.Elapsed(), e.digest()}.encode(), nil); err != nil {
@@ -115,7 +125,7 @@ func (d *Driver) record(e envelope) error {
 		}
 	}
 	in.quiet = false
-	return in.journal.Append([]byte{entryInput}, e.encode())
+	return enter(e)
 }
 
 // repeat compares an input with the one that the resumed checkpoint has had.
@@ -147,8 +157,11 @@ func (d *Driver) feed() bool {
 		return false
 	}
 	switch head[0] {
-	case entryInput:
+	case entryInput, entrySection:
 		e, err := readEnvelope(d.layout, body, g.colour)
+		if err == nil && head[0] == entrySection {
+			e.data, err = d.input.sectionData(head)
+		}
 		if d.fail(err); err != nil {
 			return false
 		}

@@ -3,6 +3,7 @@ package cell
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"github.com/phx-grid/phx/vnode"
@@ -80,6 +81,10 @@ type Options struct {
 type Job interface {
 	// Send sends input to a cell. data may be reused on return.
 	Send(ctx context.Context, to vnode.ID, tag int, data []byte) error
+	// SendFrom is a Send of data that was read from source at offset. The runtime
+	// keeps other input for a recovery, on disk if there is much. This it reads
+	// again, at any time until Run returns, and the job fails if it has changed.
+	SendFrom(ctx context.Context, to vnode.ID, tag int, data []byte, source io.ReaderAt, offset int64) error
 	// Multicast is a Send to each of the cells.
 	Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error
 	// Recv returns the next message that a cell sent to [Driver].

@@ -63,50 +63,71 @@ func (o *output) probe() (err error) {
 // isStream reports a device or a pipe, which must be written to and not replaced.
 func (o output) isStream() bool { return o.old != nil && !o.old.Mode().IsRegular() }
 
-// createBeside does not use os.CreateTemp, whose mode 0600 ignores the umask.
-func (o output) createBeside() (*os.File, error) {
-	temp := filepath.Join(filepath.Dir(o.path), ".phx-"+rand.Text()[:12])
-	return os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+func (o output) tempName() string {
+	return filepath.Join(filepath.Dir(o.path), ".phx-"+rand.Text()[:12])
 }
 
+// createBeside does not use os.CreateTemp, whose mode 0600 ignores the umask.
+func (o output) createBeside() (*os.File, error) {
+	return os.OpenFile(o.tempName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+// write returns an error of content's as it is. Those of its writer name the file.
 func (o output) write(content func(io.Writer) error) error {
 	switch {
 	case o.name == "":
 		return nil
 	case o.isStream():
 		f, err := os.OpenFile(o.path, os.O_WRONLY, 0)
-		if err == nil {
-			err = cmp.Or(fill(f, content), f.Close())
+		if err != nil {
+			return o.explain(err)
 		}
-		return o.explain(err)
+		return cmp.Or(o.fill(f, content), o.explain(f.Close()))
 	}
-	return o.explain(o.replace(content))
+	return o.replace(content)
 }
 
 func (o output) replace(content func(io.Writer) error) error {
-	f, err := o.createBeside()
-	if err != nil {
-		return err
+	// A file without a name is not left behind even by a kill -9.
+	temp := o.tempName()
+	f, link := createUnnamed(temp)
+	if f == nil {
+		var err error
+		if f, err = o.createBeside(); err != nil {
+			return o.explain(err)
+		}
+		temp, link = f.Name(), func() error { return nil }
 	}
 	if o.old != nil {
 		_ = f.Chmod(o.old.Mode().Perm()) // some file systems have no modes
 	}
-	if err = cmp.Or(fill(f, content), f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), o.path)
+	err := o.fill(f, content)
+	if err == nil {
+		err = o.explain(cmp.Or(f.Sync(), link()))
+	}
+	if err = cmp.Or(err, o.explain(f.Close())); err == nil {
+		err = o.explain(os.Rename(temp, o.path))
 	}
 	if err != nil {
-		_ = os.Remove(f.Name()) // err says more than a second failure would
+		_ = os.Remove(temp) // err says more than a second failure would
 	}
 	return err
 }
 
-func fill(f *os.File, content func(io.Writer) error) error {
-	w := bufio.NewWriter(f)
+func (o output) fill(f io.Writer, content func(io.Writer) error) error {
+	w := bufio.NewWriter(writerFunc(func(p []byte) (int, error) {
+		n, err := f.Write(p)
+		return n, o.explain(err)
+	}))
 	if err := content(w); err != nil {
 		return err
 	}
 	return w.Flush()
 }
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 // explain names the user's file in place of the temporary one.
 func (o output) explain(err error) error {

@@ -1,0 +1,67 @@
+package qsort
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// maxLine leaves a cell with such a line small enough to move.
+const maxLine = 256 << 20
+
+// load gives each cell its stretch of the input, in blocks of whole lines. It
+// returns the number of lines, and the encoded pivots.
+func load(ctx context.Context, job cell.Job, l layout, src *io.SectionReader) (lines int64, pivots []byte, err error) {
+	readsPerCell := max(divideUp(l.share(), blockBytes), 1)
+	readBytes := divideUp(l.share(), readsPerCell)
+	sample, loaded := newSampler(l), make([]int64, l.cells())
+
+	var unsent []byte // the input from offset on, as far as it has been read
+	for read, offset := int64(0), int64(0); offset < l.Size; read++ {
+		carried, size := len(unsent), int(min(readBytes, l.Size-read*readBytes))
+		unsent = slices.Grow(unsent, size)[:carried+size]
+		if err := readAt(src, unsent[carried:], read*readBytes); err != nil {
+			return 0, nil, err
+		}
+		first := bytes.IndexByte(unsent[carried:], '\n')
+		if first < 0 && len(unsent) > maxLine || carried+first > maxLine {
+			return 0, nil, fmt.Errorf("line %d of the input is longer than %s, which is the limit", lines+1, humanize.IBytes(maxLine))
+		}
+		block := unsent
+		if offset+int64(len(unsent)) < l.Size {
+			if first < 0 {
+				continue
+			}
+			block = unsent[:bytes.LastIndexByte(unsent, '\n')+1]
+		}
+
+		to := vnode.ID(read / readsPerCell)
+		sample.see(block, offset, position(to, loaded[to]))
+		if err := job.SendFrom(ctx, to, tagLines, block, src, offset); err != nil {
+			return 0, nil, err
+		}
+		lines += int64(bytes.Count(block[:len(block)-1], newline)) + 1 // the last may have no newline
+		loaded[to], offset = loaded[to]+int64(len(block)), offset+int64(len(block))
+		unsent = append(unsent[:0], unsent[len(block):]...)
+	}
+	return lines, encodePivots(sample.pivots()), nil
+}
+
+func readAt(src io.ReaderAt, p []byte, offset int64) error {
+	switch n, err := src.ReadAt(p, offset); {
+	case n == len(p):
+		return nil
+	case errors.Is(err, io.EOF):
+		return errors.New("the input has become shorter while it was read")
+	default:
+		return fmt.Errorf("read the input: %w", err)
+	}
+}

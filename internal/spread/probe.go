@@ -1,0 +1,94 @@
+package spread
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+	"time"
+
+	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/stream"
+)
+
+// A link can be slow by distance or by rate, and an idle link of a low rate answers
+// a ping as soon as any. So the delay that counts is the time from asking for a piece
+// of some size until its last byte.
+const (
+	// That size is a probeShare of the file, and at most maxProbeBytes.
+	probeShare    = 128
+	maxProbeBytes = 128 << 10
+	// slowPiece is a time beyond the round trip that is long enough to tell the rate.
+	// It bounds what probes take of a slow link, however many cross it.
+	slowPiece = 15 * time.Millisecond
+	// linkPatience is enough for a dial and a dial back.
+	linkPatience = 1200 * time.Millisecond
+)
+
+// approach has the overlay look for a link to a node. Until it has one, bytes would
+// follow the backbone, which may cross a slow link there and back.
+func (s *Spreader) approach(ctx context.Context, node peer.ID) overlay.Route {
+	if route, _ := s.net.Route(node); route.Hops > 1 {
+		ctx, cancel := context.WithTimeout(ctx, linkPatience)
+		defer cancel()
+		_, _ = s.net.Ping(ctx, node) // what counts is the route that it leaves
+	}
+	route, _ := s.net.Route(node)
+	return route
+}
+
+// probe returns the delay from a node, for a file of that size.
+func (s *Spreader) probe(ctx context.Context, from peer.ID, size int64) time.Duration {
+	route := s.approach(ctx, from)
+	if from == s.net.ID() || route.Link == "shm" {
+		return 0
+	}
+	c, err := s.streams.Dial(ctx, from, serviceProbe)
+	if err != nil {
+		return unreachable
+	}
+	defer closeWith(ctx, c)()
+	delay := measure(max(1, min(size/probeShare, maxProbeBytes)), func(n int64) time.Duration {
+		start := time.Now()
+		if binary.Write(c, binary.LittleEndian, uint32(n)) != nil {
+			return unreachable
+		}
+		if _, err := io.CopyN(io.Discard, c, n); err != nil {
+			return unreachable
+		}
+		return time.Since(start)
+	})
+	// Relays pass bytes on as they come, which hides that each spends a copy.
+	return min(unreachable, max(1, delay*time.Duration(max(1, route.Hops))))
+}
+
+// measure returns the delay of a piece of full bytes. ask times one of any size.
+//
+// Pieces grow, which opens TCP's window and uses up the burst that a shaper allows.
+// The last size is timed twice, as a busy node can only seem slower than it is.
+func measure(full int64, ask func(bytes int64) time.Duration) time.Duration {
+	roundTrip := ask(1)
+	for n := max(1, full/8); ; n = min(2*n, full) {
+		took := ask(n)
+		if n < full && took < roundTrip+slowPiece {
+			continue
+		}
+		if took = ask(n); n == full || took >= roundTrip+slowPiece {
+			took = min(took, ask(n))
+			roundTrip = min(roundTrip, took)
+			return roundTrip + (took-roundTrip)*time.Duration(full/n)
+		}
+	}
+}
+
+func serveProbe(_ context.Context, c *stream.Conn) {
+	for {
+		var n uint32
+		if binary.Read(c, binary.LittleEndian, &n) != nil || n > maxProbeBytes {
+			return
+		}
+		if _, err := c.Write(make([]byte, n)); err != nil {
+			return
+		}
+	}
+}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/phx-grid/phx/internal/extend"
 )
 
 const (
@@ -81,7 +83,7 @@ func (n *Node) handOver(ctx context.Context) error {
 	// The node's own jobs get half of the time, so that waiting for them in
 	// vain does not cost other people's jobs their cells.
 	drainCtx, stop := context.WithTimeout(ctx, time.Until(deadline)/2)
-	drainErr := n.engine.Drain(drainCtx)
+	drainErr := n.drain(drainCtx)
 	stop()
 
 	err := n.depart(ctx)
@@ -98,6 +100,26 @@ func (n *Node) handOver(ctx context.Context) error {
 	return nil
 }
 
+func (n *Node) drain(ctx context.Context) error {
+	parts := []func(context.Context) error{n.engine.Drain}
+	for _, s := range n.services {
+		if d, ok := s.(extend.Drainer); ok {
+			parts = append(parts, d.Drain)
+		}
+	}
+	return sideBySide(ctx, parts)
+}
+
+func sideBySide(ctx context.Context, parts []func(context.Context) error) error {
+	errs := make([]error, len(parts))
+	var running sync.WaitGroup
+	for i, part := range parts {
+		running.Go(func() { errs[i] = part(ctx) })
+	}
+	running.Wait()
+	return errors.Join(errs...)
+}
+
 // depart hands over the cells, the spaces' IDs and the services' work, side by
 // side so that none uses up another's time. A node that could not hand everything
 // over says no goodbye: the others must see it fail, and so learn that something
@@ -107,13 +129,7 @@ func (n *Node) depart(ctx context.Context) error {
 	for _, s := range n.services {
 		parts = append(parts, s.Leave)
 	}
-	errs := make([]error, len(parts))
-	var leaving sync.WaitGroup
-	for i, leave := range parts {
-		leaving.Go(func() { errs[i] = leave(ctx) })
-	}
-	leaving.Wait()
-	if err := errors.Join(errs...); err != nil {
+	if err := sideBySide(ctx, parts); err != nil {
 		return err
 	}
 	if err := n.members.Leave(ctx); err != nil {

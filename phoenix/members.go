@@ -43,11 +43,14 @@ func publicMember(m discovery.Member) Member {
 	}
 }
 
-// Members returns the present members, this node included.
+// Members returns the present members, this node included. The processes of a job
+// under [Main] see only each other, and nobody else sees them.
 func (n *Node) Members() []Member {
 	var members []Member
 	for _, m := range n.members.Members() {
-		members = append(members, publicMember(m))
+		if m.Scope == n.scope {
+			members = append(members, publicMember(m))
+		}
 	}
 	return members
 }
@@ -60,7 +63,11 @@ func (n *Node) Members() []Member {
 func (n *Node) Watch(ctx context.Context) iter.Seq[Member] {
 	return func(yield func(Member) bool) {
 		q := newChanges()
-		defer n.members.Subscribe(func(m discovery.Member) { q.put(publicMember(m)) })()
+		defer n.members.Subscribe(func(m discovery.Member) {
+			if m.Scope == n.scope {
+				q.put(publicMember(m))
+			}
+		})()
 		for ctx.Err() == nil && n.life.Err() == nil {
 			if m, ok := q.take(); ok {
 				if !yield(m) {

@@ -45,6 +45,7 @@ type Node struct {
 	engine  *engine.Engine
 	control *control.Server
 	log     *slog.Logger
+	scope   string
 	// services and run are what the phx command and [Main] add.
 	services []extend.Service
 	run      extend.RunFunc
@@ -107,7 +108,7 @@ func assemble(cfg Config, ext extend.Options) (*Node, error) {
 		return nil, errors.Join(err, net.Close())
 	}
 	n := &Node{
-		net: net, members: members, log: cfg.Logger,
+		net: net, members: members, log: cfg.Logger, scope: ext.Scope,
 		leaveTimeout: cfg.LeaveTimeout, leaving: make(chan struct{}), left: make(chan struct{}),
 	}
 	n.life, n.end = context.WithCancel(context.Background())
@@ -168,8 +169,8 @@ func (n *Node) Space(name string) (*vnode.Space, error) {
 	if n.life.Err() != nil {
 		return nil, ErrClosed
 	}
-	if scope := n.members.Self().Scope; scope != "" && name != "" {
-		name = scope + "/" + name
+	if n.scope != "" && name != "" {
+		name = n.scope + "/" + name
 	}
 	s, err := n.spaces.Open(name)
 	return (*vnode.Space)(s), err

@@ -29,6 +29,13 @@ func (e *Engine) Drain(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// Abort takes no more jobs, and fails those that this node drives.
+func (e *Engine) Abort(cause error) {
+	for _, d := range e.stop() {
+		d.fail(cause)
+	}
+}
+
 func (e *Engine) stop() []*driver {
 	e.mu.Lock()
 	defer e.mu.Unlock()

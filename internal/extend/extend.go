@@ -60,6 +60,13 @@ type Service interface {
 	Close()
 }
 
+// Drainer is a [Service] that drives jobs. A leave waits for those first, as for the
+// node's own, and the node works on meanwhile.
+type Drainer interface {
+	// Drain takes no more jobs, and ends those that are running when ctx ends.
+	Drain(ctx context.Context) error
+}
+
 type contextKey struct{}
 
 // With returns a context for phoenix.Start that carries o.

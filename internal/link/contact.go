@@ -76,6 +76,9 @@ func (e *Endpoint) Addr() string {
 	return e.bound.String()
 }
 
+// Bound returns the address that the endpoint listens on.
+func (e *Endpoint) Bound() netip.AddrPort { return e.bound }
+
 // Candidates returns the addresses at which this process should dial c.
 func (c Contact) Candidates() []string {
 	if c.LoopbackPort != 0 && c.Host == thisHost() {

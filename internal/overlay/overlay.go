@@ -22,6 +22,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -187,6 +188,9 @@ func (o *Overlay) ID() peer.ID { return o.id }
 
 // Addr returns a host:port that others can use as their seed.
 func (o *Overlay) Addr() string { return o.endpoint.Addr() }
+
+// Bound returns the address that the node listens on, whatever it advertises.
+func (o *Overlay) Bound() netip.AddrPort { return o.endpoint.Bound() }
 
 // Contact returns what others need to dial the node.
 func (o *Overlay) Contact() link.Contact { return o.endpoint.Contact() }

@@ -24,9 +24,10 @@ func (s *Space) recruit() {
 	if rc.asked != (peer.ID{}) {
 		return
 	}
+	scope := s.host.members.Self().Scope // its spaces end with it
 	for _, m := range s.host.members.Members() {
 		stays := m.State != discovery.Leaving && !slices.Contains(rc.declined, m.ID)
-		if stays && !s.host.gone.Has(m.ID) {
+		if stays && m.Scope == scope && !s.host.gone.Has(m.ID) {
 			rc.asked = m.ID
 			w := appendHead(nil, kindRecruit, 0, s.port)
 			w.Text(s.name)

@@ -1,0 +1,134 @@
+// Package celltest tests apps under joins, leaves and crashes, in one process.
+//
+// Its nodes are real ones, on a network in memory. They run in the simulated time
+// of [testing/synctest], so the seconds that it takes to notice a crash cost nothing.
+package celltest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// patience is the simulated time after which a job counts as hung.
+const patience = 10 * time.Minute
+
+// Cluster is the nodes of one test. It is a [cell.Cluster], whose jobs are driven
+// by a node that has no workers and never goes. It is safe for concurrent use.
+type Cluster struct {
+	t      *testing.T
+	net    *clustertest.Cluster
+	apps   []cell.App
+	driver *phoenix.Node
+	pace   pace
+
+	mu      sync.Mutex
+	started int
+	workers []*phoenix.Node
+}
+
+var _ cell.Cluster = (*Cluster)(nil)
+
+// Run calls f with a cluster whose nodes will have the apps. It has no workers
+// until [Cluster.Join] or [Cluster.Churn], and is closed when f returns.
+//
+// f runs in a synctest bubble, so it cannot start subtests. Call Run from each.
+func Run(t *testing.T, apps []cell.App, f func(t *testing.T, c *Cluster)) {
+	clustertest.Run(t, func(t *testing.T, net *clustertest.Cluster) {
+		c := &Cluster{t: t, net: net, pace: pace{due: make(chan struct{}, 1)}}
+		for _, app := range apps {
+			c.apps = append(c.apps, c.pace.slow(app))
+		}
+		var err error
+		if c.driver, err = c.start("driver", phoenix.Config{Workers: phoenix.NoWorkers}); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() {
+			for _, n := range append(c.present(), c.driver) {
+				n.Close()
+			}
+		})
+		f(t, c)
+	})
+}
+
+func (c *Cluster) start(name string, cfg phoenix.Config) (*phoenix.Node, error) {
+	cfg.Name, cfg.Zone, cfg.Token, cfg.Apps = name, name, clustertest.Token, c.apps
+	return phoenix.Start(extend.With(context.Background(), extend.Options{Network: c.net.Host(name)}), cfg)
+}
+
+// Run runs a job, and ends it with an error if it hangs. Unless the job says
+// otherwise, it waits for all present workers and takes frequent checkpoints.
+func (c *Cluster) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+	if spec.CheckpointEvery == 0 {
+		spec.CheckpointEvery = checkpointEvery
+	}
+	if spec.MinNodes == 0 {
+		spec.MinNodes = len(c.present())
+	}
+	c.pace.restart()
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the job hangs: it has not ended in %v of simulated time", patience))
+	defer cancel()
+	return c.driver.Run(ctx, spec)
+}
+
+// Join adds a node with one worker. The test may use it for spaces too.
+func (c *Cluster) Join() *phoenix.Node {
+	c.t.Helper()
+	n, err := c.join()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return n
+}
+
+func (c *Cluster) join() (*phoenix.Node, error) {
+	c.mu.Lock()
+	c.started++
+	name := fmt.Sprint("node", c.started)
+	c.mu.Unlock()
+	n, err := c.start(name, phoenix.Config{Workers: 1, Seeds: []string{c.driver.Addr()}})
+	if err != nil {
+		return nil, fmt.Errorf("%s could not join: %w", name, err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.workers = append(c.workers, n)
+	return n, nil
+}
+
+// Leave has a node leave gracefully, and waits until it has.
+func (c *Cluster) Leave(n *phoenix.Node) {
+	c.t.Helper()
+	defer c.forget(n)
+	if err := n.Leave(context.Background()); err != nil {
+		c.t.Errorf("%s could not leave: %v", n.Name(), err)
+	}
+}
+
+// Crash stops a node without a word to the others. It waits for the node's
+// running handlers, so call it from the test or from Drive.
+func (c *Cluster) Crash(n *phoenix.Node) {
+	c.forget(n)
+	n.Close()
+}
+
+func (c *Cluster) forget(n *phoenix.Node) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.workers = slices.DeleteFunc(c.workers, func(other *phoenix.Node) bool { return other == n })
+}
+
+func (c *Cluster) present() []*phoenix.Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.workers)
+}

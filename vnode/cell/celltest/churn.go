@@ -1,0 +1,121 @@
+package celltest
+
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
+)
+
+// A job may run ten handlers or a million, and nobody knows beforehand. So events
+// come at growing distances, each a fraction of the handlers so far. Handlers get
+// quicker in step, which leaves about the same simulated time between any two
+// events: enough for some moves and a checkpoint.
+const (
+	// Handler number n takes handlerTime/n.
+	handlerTime     = 4 * time.Second
+	checkpointEvery = 300 * time.Millisecond
+)
+
+// Churn has nodes join, leave and crash for the rest of the test, whenever a job
+// runs. It first brings the workers up to three. A job of 100 handlers meets about
+// ten such events, and one of 100,000 about forty.
+//
+// The seed picks the events and their moments. Goroutines are still scheduled
+// freely, so a seed does not repeat a run exactly.
+func (c *Cluster) Churn(seed uint64) {
+	c.t.Helper()
+	for len(c.present()) < 3 {
+		c.Join()
+	}
+	rng := rand.New(rand.NewPCG(seed, 0))
+	join := func() {
+		if _, err := c.join(); err != nil {
+			c.t.Error(err)
+		}
+	}
+	leave := func() { c.Leave(pick(rng, c.present())) }
+	crash := func() { c.Crash(pick(rng, c.present())) }
+
+	var churning sync.WaitGroup
+	c.t.Cleanup(churning.Wait)
+	churning.Go(func() {
+		for events := []func(){join, leave, join, crash}; ; {
+			rng.Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
+			for _, event := range events {
+				c.pace.ringAfter(rng.Float64() / 2)
+				select {
+				case <-c.pace.due:
+					event()
+				case <-c.t.Context().Done():
+					return
+				}
+			}
+		}
+	})
+}
+
+func pick[T comparable](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
+
+// pace counts a job's handlers.
+type pace struct {
+	due chan struct{}
+
+	mu      sync.Mutex
+	handled int
+	ringAt  int // 0 for never
+}
+
+// headStart stands for handlers before the first, which would otherwise take long.
+const headStart = 8
+
+func (p *pace) restart() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.handled, p.ringAt = 0, min(p.ringAt, headStart/2)
+}
+
+// ringAfter has due receive when the count has grown by a fraction.
+func (p *pace) ringAfter(fraction float64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ringAt = p.handled + 1 + int(fraction*float64(headStart+p.handled))
+}
+
+// count returns how long the next handler is to take.
+func (p *pace) count() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.handled++; p.ringAt != 0 && p.handled >= p.ringAt {
+		p.ringAt = 0
+		p.due <- struct{}{}
+	}
+	return handlerTime / time.Duration(headStart+p.handled)
+}
+
+// slow returns the app with handlers that are counted, and take simulated time.
+func (p *pace) slow(app cell.App) cell.App {
+	if app.Plan == nil {
+		return app // for the node to refuse
+	}
+	return cell.App{Name: app.Name, Plan: func(params []byte) (cell.Plan, error) {
+		plan, err := app.Plan(params)
+		if inner := plan; inner.New != nil {
+			plan.New = func(id vnode.ID) cell.Cell { return slowCell{wrap.New(inner, id), p} }
+		}
+		return plan, err
+	}}
+}
+
+type slowCell struct {
+	wrap.Cell
+	pace *pace
+}
+
+func (c slowCell) Handle(ctx cell.Context, msg cell.Message) error {
+	time.Sleep(c.pace.count())
+	return c.Cell.Handle(ctx, msg)
+}

@@ -1,0 +1,49 @@
+// Package wrap helps a cell to stand in for another.
+package wrap
+
+import (
+	"io"
+
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// Cell has all of a cell's optional methods. Where the cell within lacks one, it
+// does what the runtime would.
+type Cell struct {
+	cell.Cell
+	planned cell.Cost
+}
+
+// New returns a new cell of the plan.
+func New(plan cell.Plan, id vnode.ID) Cell {
+	c := Cell{Cell: plan.New(id), planned: cell.Cost{Work: 1}}
+	if plan.Cost != nil {
+		c.planned = plan.Cost(id)
+	}
+	return c
+}
+
+// Priority implements [cell.Prioritizer].
+func (c Cell) Priority(msg cell.Message) int {
+	if p, ok := c.Cell.(cell.Prioritizer); ok {
+		return p.Priority(msg)
+	}
+	return 0
+}
+
+// Cost implements [cell.Coster].
+func (c Cell) Cost() cell.Cost {
+	if coster, ok := c.Cell.(cell.Coster); ok {
+		return coster.Cost()
+	}
+	return c.planned
+}
+
+// Close implements [io.Closer].
+func (c Cell) Close() error {
+	if closer, ok := c.Cell.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+// Package collective has operations in which a group of cells takes part:
+// broadcast, barrier, reductions, gather and all-to-all. They go on while cells
+// move, and through recoveries.
+//
+// An app passes its plan through [With], and its handlers may then call the rest.
+// No call waits. The result comes later as a message from the cell to itself, with
+// the call's tag.
+//
+// Except for [Broadcast], every cell of the group makes the call. For one group and
+// tag, all must make the same calls in the same order. Several may be under way, and
+// the results of like calls arrive in their order. A call that breaks these rules
+// fails the job where that can be seen.
+//
+// The data goes along binomial trees over the group's IDs, so no cell hears from
+// more than a logarithm of the others. A tree does not depend on where the cells
+// are, and so neither do the bits of a floating-point sum.
+//
+// These messages keep their order with the app's own. So do not put one off as
+// [cell.Later] until a collective has ended, unless it was sent after that end.
+package collective
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
+)
+
+// tagProtocol is the tag of all messages between members.
+const tagProtocol = math.MinInt32
+
+// With returns the plan with cells that may call this package. ops has the
+// operation for each tag of a reduction. The tag -2^31 is then not the app's.
+func With(plan cell.Plan, ops Ops) cell.Plan {
+	if inner := plan; inner.New != nil {
+		plan.New = func(id vnode.ID) cell.Cell { return &member{Cell: wrap.New(inner, id), id: id, ops: ops} }
+	}
+	return plan
+}
+
+// Broadcast gives data to each cell of the group. Only the sender calls it, and need
+// not be in the group. All get a group's broadcasts in the same order.
+//
+// Unlike with Multicast, the sender's node does not send a copy to every other.
+func Broadcast(ctx cell.Context, group vnode.Set, tag int, data []byte) {
+	if !group.Empty() {
+		ctx.Send(nth(group, 0), tagProtocol, note{way: down, group: group, tag: tag, data: data}.encode())
+	}
+}
+
+// Barrier gives each cell of the group an empty message, once all have called it.
+func Barrier(ctx cell.Context, group vnode.Set, tag int) {
+	begin(ctx, group, tag, call{Kind: barrier})
+}
+
+// Reduce gives root the data of all cells, combined by the tag's [Op].
+func Reduce(ctx cell.Context, group vnode.Set, root vnode.ID, tag int, data []byte) {
+	begin(ctx, group, tag, call{Kind: reduce, Root: root, Data: data})
+}
+
+// AllReduce is [Reduce] with the same result for every cell of the group.
+func AllReduce(ctx cell.Context, group vnode.Set, tag int, data []byte) {
+	begin(ctx, group, tag, call{Kind: allReduce, Data: data})
+}
+
+// Gather gives root the data of all cells, for [Parts] to take apart.
+func Gather(ctx cell.Context, group vnode.Set, root vnode.ID, tag int, data []byte) {
+	begin(ctx, group, tag, call{Kind: gather, Root: root, Data: appendPart(nil, data)})
+}
+
+// AllToAll sends parts[i] to the group's cell with the i-th lowest ID. Each cell gets
+// what all have sent it, for [Parts] to take apart.
+//
+// Small parts share their messages, of which a cell sends a logarithm of the
+// group's size. A part of over 1 KiB goes straight to its cell.
+func AllToAll(ctx cell.Context, group vnode.Set, tag int, parts [][]byte) {
+	if uint64(len(parts)) != group.Len() {
+		panic(fmt.Sprintf("collective: AllToAll has %d parts for a group of %d", len(parts), group.Len()))
+	}
+	begin(ctx, group, tag, call{Kind: allToAll, Slots: parts})
+}
+
+// Parts takes apart the result of [Gather] or [AllToAll], in the order of the
+// senders' IDs. The parts share data's memory.
+func Parts(data []byte) (parts [][]byte) {
+	for len(data) > 0 {
+		var part []byte
+		part, data = cutPart(data)
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+func begin(ctx cell.Context, group vnode.Set, tag int, c call) {
+	h, ok := ctx.(*handling)
+	if !ok {
+		panic("collective: the app's plan must go through collective.With")
+	}
+	if h.err == nil {
+		h.err = h.member.begin(h.Context, group, tag, c)
+	}
+}

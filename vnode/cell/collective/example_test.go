@@ -1,0 +1,63 @@
+package collective_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/cell/collective"
+)
+
+const (
+	tagStart = iota
+	tagPi
+	strips = 100
+)
+
+// strip is a cell that needs no state.
+type strip struct{}
+
+func (strip) Handle(ctx cell.Context, msg cell.Message) error {
+	switch msg.Tag {
+	case tagStart:
+		x := (float64(msg.To) + 0.5) / strips
+		collective.Reduce(ctx, vnode.Range(0, strips), 0, tagPi, cell.Pack(4/(1+x*x)/strips))
+	case tagPi: // in cell 0
+		ctx.Send(cell.Driver, tagPi, msg.Data)
+	}
+	return nil
+}
+
+func (strip) AppendBinary(b []byte) ([]byte, error) { return b, nil }
+func (strip) UnmarshalBinary([]byte) error          { return nil }
+
+var pi = cell.App{Name: "pi", Plan: func([]byte) (cell.Plan, error) {
+	plan := cell.Plan{Rows: 1, Cols: strips, New: func(vnode.ID) cell.Cell { return strip{} }}
+	return collective.With(plan, collective.Ops{tagPi: collective.Sum[float64]}), nil
+}}
+
+// This job adds up the strips of an integral for π.
+func Example() {
+	ctx := context.Background()
+	node, err := phoenix.Start(ctx, phoenix.Config{Listen: "127.0.0.1:0", Token: "the example's secret"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer node.Close()
+
+	_, err = node.Run(ctx, cell.Spec{App: pi, Drive: func(ctx context.Context, job cell.Job) error {
+		if err := job.Multicast(ctx, vnode.Range(0, strips), tagStart, nil); err != nil {
+			return err
+		}
+		msg, err := job.Recv(ctx)
+		fmt.Printf("%.4f\n", cell.Unpack[float64](msg.Data))
+		return err
+	}})
+	if err != nil {
+		fmt.Println(err)
+	}
+	// Output: [3.1416]
+}

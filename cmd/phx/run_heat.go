@@ -1,7 +1,95 @@
 package main
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"image/png"
+	"io"
+
 	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/apps/heat"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
-func (c *cli) heatCommand(*runFlags) *cobra.Command { return &cobra.Command{Use: "heat", Hidden: true} }
+func (c *cli) heatCommand(run *runFlags) *cobra.Command {
+	var cfg heat.Config
+	var out string
+	cmd := &cobra.Command{
+		Use:   "heat",
+		Short: "Let heat spread over a plate, and compare with the analytic solution",
+		Long: `Solve the heat equation on a square plate with a five-point stencil, and compare
+the result with the analytic solution. One edge is kept warm, and a pattern of
+hot and cold spots fades. That takes about N²/2 steps.`,
+		Example: "  phx run heat --out plate.png\n  phx run heat --n 8192 --steps 5000 --seed host:7470",
+		Args:    cobra.NoArgs,
+	}
+	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
+		if out == "-" {
+			return usageError{errors.New("--out needs a file: standard output has the report")}
+		}
+		if err := cmp.Or(cfg.Check(), run.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {
+			return usageError{err}
+		}
+		return c.spreadHeat(ctx, run, cfg, out)
+	})
+	flags := cmd.Flags()
+	flags.IntVar(&cfg.N, "n", 512, "the plate has `N` points along a side")
+	flags.IntVar(&cfg.Steps, "steps", 2000, "take at most `N` steps")
+	flags.Float64Var(&cfg.Tolerance, "tolerance", 1e-3, "stop once no temperature changes at more than this `rate`")
+	flags.IntVar(&cfg.Block, "block", 0, "a cell has at most `N` points along a side (default: chosen for the size)")
+	flags.StringVar(&out, "out", "", "draw the plate into this PNG `file`")
+	return cmd
+}
+
+func (c *cli) spreadHeat(ctx context.Context, run *runFlags, cfg heat.Config, outName string) error {
+	out, err := prepareOutput(outName)
+	if err != nil {
+		return err
+	}
+	stop, release := stopOnSignals(ctx)
+	defer release()
+	var plate *heat.Result
+	err = c.drive(stop, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (err error) {
+		cfg.Options = opts
+		plate, err = heat.Solve(ctx, cluster, cfg)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	passed := plate.Error <= plate.Bound
+	if passed {
+		err = out.write(func(w io.Writer) error { return png.Encode(w, plate.Image) })
+	} else {
+		err = fmt.Errorf("the result fails its check: it is %.3g from the analytic solution, and must be within %.3g", plate.Error, plate.Bound)
+	}
+	return errors.Join(err, c.print(heatResult{
+		jobResult: newJobResult(plate.Report, plate.Elapsed.Seconds(), passed, plate.Digest),
+		N:         cfg.N, Steps: plate.Steps, MaxError: measure(plate.Error),
+	}))
+}
+
+type heatResult struct {
+	N        int     `json:"n"`
+	Steps    int     `json:"steps"`
+	MaxError measure `json:"max_error"`
+	jobResult
+}
+
+func (r heatResult) text() string {
+	verdict := "passed"
+	if !r.Passed {
+		verdict = "FAILED"
+	}
+	return table(append([]string{
+		fmt.Sprintf("n\t%d", r.N),
+		fmt.Sprintf("steps\t%d", r.Steps),
+		fmt.Sprintf("time\t%.3f s", r.Seconds),
+		fmt.Sprintf("error\t%.2g (%s)", r.MaxError, verdict),
+		"digest\t" + r.Digest,
+	}, r.eventRows()...)) + r.nodeTable()
+}

@@ -4,14 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/phoenix"
-	"github.com/phx-grid/phx/vnode/cell"
 )
-
-// apps are those that every node of the command works on.
-var apps = []cell.App{lu.App}
 
 // host is a node that lends its machine, as its services see it.
 type host struct {

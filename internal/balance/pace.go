@@ -18,6 +18,9 @@ const (
 	caution = 2
 	// restFactor is how many times as long as a round of moves the next must wait.
 	restFactor = 3
+	// patienceFactor is how many times as long as a difference lasted in vain the
+	// next must last. A load that comes and goes does not keep time.
+	patienceFactor = 2
 	// firstRate is taken for the bytes a second that a node moves, until one has.
 	firstRate = 500e6
 	// tellingBytes is the least that a round must move to be timed by more than
@@ -47,11 +50,18 @@ func (m *Meter) Speed(cores int) float64 {
 
 // Pacer decides when cells are worth moving because some nodes are slower than
 // others, or have more left to do. The zero Pacer is ready.
+//
+// It cannot know how long a difference will last. So it follows the first at once,
+// and becomes patient if a round of moves has to be reversed before it has paid.
 type Pacer struct {
 	window time.Duration
 	rate   float64
-	// doubted is set when the last look found the nodes uneven.
-	doubted bool
+	// lateSince has, for each node, the first of the looks in a row that found it late.
+	lateSince []time.Time
+	// patience is how long a node must have been late.
+	patience time.Duration
+	// last is the latest round of moves, if it was one of Look's.
+	last *round
 }
 
 // Window returns the time to average speeds over.
@@ -59,28 +69,70 @@ func (p *Pacer) Window() time.Duration { return max(p.window, minWindow) }
 
 // Look returns a plan that is worth its moves, or nil. The nodes' speeds are in
 // work a second. It should be called again after half of [Pacer.Window].
-func (p *Pacer) Look(cells []Cell, nodes []Node) (placed []int) {
-	now := make([]int, len(cells))
+func (p *Pacer) Look(now time.Time, cells []Cell, nodes []Node) (placed []int) {
+	present := make([]int, len(cells))
 	var work, speed float64
 	for i, c := range cells {
-		now[i], work = c.Node, work+c.Work
+		present[i], work = c.Node, work+c.Work
 	}
 	for _, n := range nodes {
 		speed += n.Speed
 	}
-	left := finish(cells, nodes, now)
 	p.window = time.Duration(min(work/speed/20, maxWindow.Seconds()) * float64(time.Second))
+	before := shares(cells, present, len(nodes))
 	// One look may have caught a hiccup.
-	before := p.doubted
-	if p.doubted = work/speed < left*(1-leastGain); !p.doubted || !before {
+	late := p.lateFor(now, before, nodes, speed)
+	if late == 0 || late < p.patience {
 		return nil
+	}
+	left := work * finish(before, nodes)
+	weigh := func(placed []int) (r *round, cost float64) {
+		after := shares(cells, placed, len(nodes))
+		saved := left - work*finish(after, nodes)
+		cost = float64(Traffic(cells, placed, len(nodes))) / p.bytesPerSecond()
+		if saved < leastGain*left+lag.Seconds()+caution*cost {
+			return nil, cost
+		}
+		return &round{began: now, gain: saved / left, before: before, after: after}, cost
 	}
 	placed, _ = Plan(cells, nodes, true)
-	cost := float64(Traffic(cells, placed, len(nodes))) / p.bytesPerSecond()
-	if left-finish(cells, nodes, placed) < leastGain*left+lag.Seconds()+caution*cost {
+	next, cost := weigh(placed)
+	switch last := p.last; {
+	case next == nil:
 		return nil
+	case last == nil || len(last.after) != len(nodes):
+		p.last = next
+	case last.hasPaid(now, cost+p.Window().Seconds()):
+		p.patience, p.last = p.patience/2, next
+	case last.reversedBy(next):
+		// To follow further would be to make the same bet again.
+		p.patience, p.last = patienceFactor*now.Sub(last.began), nil
+		placed, _ = Plan(cells, last.undoing(nodes, speed), true)
+		if next, _ = weigh(placed); next == nil {
+			return nil
+		}
+	default: // a speed is seen to change bit by bit
+		last.after, last.gain, last.ended = next.after, 1-(1-last.gain)*(1-next.gain), false
 	}
 	return placed
+}
+
+// lateFor returns the longest that a node has had too large a share of the work.
+func (p *Pacer) lateFor(now time.Time, shares []float64, nodes []Node, speed float64) (longest time.Duration) {
+	if len(p.lateSince) != len(nodes) {
+		p.lateSince = make([]time.Time, len(nodes))
+	}
+	for i, n := range nodes {
+		switch since := &p.lateSince[i]; {
+		case !(shares[i]*(1-leastGain) > n.Speed/speed):
+			*since = time.Time{}
+		case since.IsZero():
+			*since = now
+		default:
+			longest = max(longest, now.Sub(*since))
+		}
+	}
+	return longest
 }
 
 func (p *Pacer) bytesPerSecond() float64 {
@@ -96,19 +148,36 @@ func (p *Pacer) Moved(traffic int64, took time.Duration) (rest time.Duration) {
 	if rate := float64(traffic) / max(took, time.Microsecond).Seconds(); traffic >= tellingBytes || rate > p.bytesPerSecond() {
 		p.rate = rate
 	}
-	p.doubted = false
+	clear(p.lateSince)
+	if p.last != nil && !p.last.ended {
+		p.last.took, p.last.ended = p.last.took+took, true
+	} else {
+		p.last = nil
+	}
 	return max(restFactor*took, p.Window()/2)
 }
 
-// finish returns the seconds until the last node is through with its cells.
-func finish(cells []Cell, nodes []Node, placed []int) (seconds float64) {
-	loads := make([]float64, len(nodes))
-	for i, c := range cells {
-		loads[placed[i]] += c.Work
+// shares returns each of so many nodes' share of the work.
+func shares(cells []Cell, placed []int, nodes int) []float64 {
+	var work float64
+	for _, c := range cells {
+		work += c.Work
 	}
-	for i, load := range loads {
-		if load > 0 {
-			seconds = max(seconds, load/nodes[i].Speed)
+	shares := make([]float64, nodes)
+	for i, c := range cells {
+		if c.Work > 0 {
+			shares[placed[i]] += c.Work / work
+		}
+	}
+	return shares
+}
+
+// finish returns the seconds until the last node is through with its share of one
+// unit of work.
+func finish(shares []float64, nodes []Node) (seconds float64) {
+	for i, share := range shares {
+		if share > 0 {
+			seconds = max(seconds, share/nodes[i].Speed)
 		}
 	}
 	return seconds

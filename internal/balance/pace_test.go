@@ -31,6 +31,8 @@ func twoHalves(bytes int64) []Cell {
 	return cells
 }
 
+var start = time.Unix(1, 0)
+
 func TestMovesMustPay(t *testing.T) {
 	for name, tc := range map[string]struct {
 		bytes int64
@@ -42,7 +44,7 @@ func TestMovesMustPay(t *testing.T) {
 		"a node that is near par": {bytes: 1e6, speed: 9.2},
 		"heavy cells":             {bytes: 1e9, speed: 4},
 		"a link found to be slow": {bytes: 1e7, speed: 4, rate: 1e7},
-		"or to be fast":           {bytes: 1e9, speed: 4, rate: 1e10, want: true},
+		"or to be fast":           {bytes: 1e9, speed: 4, rate: 2e10, want: true},
 	} {
 		var p Pacer
 		if tc.rate > 0 {
@@ -51,10 +53,10 @@ func TestMovesMustPay(t *testing.T) {
 			}
 		}
 		cells, nodes := twoHalves(tc.bytes), []Node{{10, 1 << 50}, {tc.speed, 1 << 50}}
-		if p.Look(cells, nodes) != nil {
+		if p.Look(start, cells, nodes) != nil {
 			t.Errorf("%s: one look was enough", name)
 		}
-		if got := p.Look(cells, nodes) != nil; got != tc.want {
+		if got := p.Look(start.Add(minWindow), cells, nodes) != nil; got != tc.want {
 			t.Errorf("%s: moves is %v, want %v", name, got, tc.want)
 		}
 	}
@@ -68,5 +70,73 @@ func TestCellsThatAreAllButFinishedStay(t *testing.T) {
 	placed, _ := Plan(cells, []Node{{10, 1 << 50}, {1, 1 << 50}}, true)
 	if moved := Traffic(cells, placed, 2); moved != 4000 || placed[19] != 1 {
 		t.Errorf("%d bytes moved, to %v", moved, placed)
+	}
+}
+
+// course steps a Pacer through a job on two nodes that go in step, as LU's do, and
+// do no work while cells move. It returns the job's time, and its rounds of moves.
+func course(work float64, balanced bool, speeds func(at time.Duration) [2]float64) (at time.Duration, rounds int) {
+	const tick, bytesPerSecond = 10 * time.Millisecond, 200e6
+	cells, placed := make([]Cell, 44), make([]int, 44)
+	for i := range placed {
+		placed[i] = i % 2
+	}
+	var p Pacer
+	var meters [2]Meter
+	for nextLook := at; work > 0; at += tick {
+		var nodes, seen []Node
+		for i, speed := range speeds(at) {
+			meters[i].Add(speed*tick.Seconds(), tick, 1, p.Window())
+			nodes, seen = append(nodes, Node{speed, 1 << 50}), append(seen, Node{meters[i].Speed(1), 1 << 50})
+		}
+		for i := range cells {
+			cells[i] = Cell{Bytes: 12e6, Work: work / float64(len(cells)), Node: placed[i]}
+		}
+		work -= tick.Seconds() / finish(shares(cells, placed, 2), nodes)
+		if !balanced || at < nextLook || seen[0].Speed == 0 {
+			continue
+		}
+		nextLook = at + p.Window()/2
+		if plan := p.Look(start.Add(at), cells, seen); plan != nil {
+			traffic := Traffic(cells, plan, 2)
+			took := time.Duration(float64(traffic) / bytesPerSecond * float64(time.Second))
+			placed, rounds, at = plan, rounds+1, at+took
+			nextLook = at + p.Moved(traffic, took)
+		}
+	}
+	return at, rounds
+}
+
+func roaming(period time.Duration) func(time.Duration) [2]float64 {
+	return func(at time.Duration) [2]float64 {
+		speeds := [2]float64{1, 1}
+		speeds[at/period%2] = 0.4
+		return speeds
+	}
+}
+
+func TestALoadThatRoamsIsSatOut(t *testing.T) {
+	for _, period := range []time.Duration{2 * time.Second, 3 * time.Second, 4 * time.Second} {
+		for _, work := range []float64{20, 40, 80} {
+			still, _ := course(work, false, roaming(period))
+			took, rounds := course(work, true, roaming(period))
+			if took > still+2*time.Second || rounds > 3 {
+				t.Errorf("%v of work, a period of %v: %v and %d rounds, and %v with no moves", work, period, took, rounds, still)
+			}
+		}
+	}
+}
+
+func TestALoadThatStaysIsFollowed(t *testing.T) {
+	const work = 60
+	for name, speeds := range map[string]func(time.Duration) [2]float64{
+		"for long":      roaming(20 * time.Second),
+		"after roaming": func(at time.Duration) [2]float64 { return roaming(3 * time.Second)(min(at, 10*time.Second)) },
+	} {
+		still, _ := course(work, false, speeds)
+		took, rounds := course(work, true, speeds)
+		if took > still*4/5 {
+			t.Errorf("%s: %v and %d rounds, and %v with no moves", name, took, rounds, still)
+		}
 	}
 }

@@ -100,7 +100,7 @@ func (d *Driver) keepPace() bool {
 	}
 	var placed []int
 	if nodes, measured := d.offers(capacity); measured {
-		placed = d.pacer.Look(d.cells, nodes)
+		placed = d.pacer.Look(d.cfg.Host.Now(), d.cells, nodes)
 	}
 	// A look takes time in proportion to the cells.
 	d.measured, d.nextLook = false, d.cfg.Host.Now().Add(max(d.pacer.Window()/2, time.Duration(len(d.cells))*5*time.Microsecond))

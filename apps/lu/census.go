@@ -14,7 +14,7 @@ import (
 
 func (d driver) census(ctx context.Context) (kernel.Kinds, error) {
 	var none kernel.Kinds
-	if err := d.job.Multicast(ctx, d.column(0, d.active(0)), kindCensus.tag(0), []byte{byte(none)}); err != nil {
+	if err := d.job.Multicast(ctx, d.columns(0, 1), kindCensus.tag(0), []byte{byte(none)}); err != nil {
 		return none, err
 	}
 	msg, err := d.job.Recv(ctx)
@@ -33,7 +33,7 @@ func (s *stack) count(ctx cell.Context, kernels kernel.Kinds) {
 	s.used |= kernels
 	next := cell.Driver
 	switch {
-	case s.col < s.steps:
+	case s.col+1 < s.cols():
 		next = s.id(s.class, s.col+1)
 	case s.class > 0:
 		next = s.id(0, s.col)

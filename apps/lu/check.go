@@ -114,12 +114,16 @@ func (p product) vanishes(delta float64) bool {
 	return true
 }
 
-// residual returns ‖Ax−b‖∞ / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n).
-func residual(ax, x, b []float64, normA float64) float64 {
-	var worst float64
+// defect returns ‖Ax−b‖∞.
+func defect(ax, b []float64) (worst float64) {
 	for i := range b {
 		worst = max(worst, math.Abs(ax[i]-b[i]))
 	}
+	return worst
+}
+
+// residual returns worst / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n), for the defect of x.
+func residual(worst float64, x, b []float64, normA float64) float64 {
 	if worst == 0 {
 		return 0 // also for b = 0, where the formula is 0/0
 	}

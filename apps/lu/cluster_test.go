@@ -34,6 +34,8 @@ type shuffler struct {
 	work float64
 	// maxPanels is the most that were in use at once, and maxRows their most rows of tiles.
 	maxPanels, maxRows int
+	// maxSweeps is the most right-hand sides or sums that were queued at once.
+	maxSweeps int
 	// transcripts has a running checksum of the input, and of each cell's output.
 	transcripts map[vnode.ID]uint32
 }
@@ -52,6 +54,7 @@ type letter struct {
 }
 
 type shuffledJob struct {
+	cell.Job // for the methods that LU does not call
 	*shuffler
 	began time.Time
 	plans []cell.Plan
@@ -64,6 +67,7 @@ type shuffledJob struct {
 	waiting  []*channel
 	output   []cell.Message
 	panels   map[int]int // messages with L that are queued, by step
+	sweeps   int
 }
 
 func (s *shuffler) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
@@ -85,7 +89,7 @@ func (s *shuffler) Run(ctx context.Context, spec cell.Spec) (cell.Report, error)
 		}
 		j.plans = append(j.plans, plan)
 	}
-	s.work, s.maxPanels, s.maxRows, s.transcripts = 0, 0, 0, map[vnode.ID]uint32{}
+	s.work, s.maxPanels, s.maxRows, s.maxSweeps, s.transcripts = 0, 0, 0, 0, map[vnode.ID]uint32{}
 	for id := range vnode.ID(j.plans[0].Rows * j.plans[0].Cols) {
 		j.cells = append(j.cells, j.plans[0].New(id))
 		s.work += j.plans[0].Cost(id).Work
@@ -125,7 +129,12 @@ func (j *shuffledJob) post(from, to vnode.ID, tag int, data []byte) {
 }
 
 func (j *shuffledJob) countPanel(tag, change int) {
-	if k, step := splitTag(tag); k == kindL21 {
+	k, step := splitTag(tag)
+	if k == kindY || k == kindProduct {
+		j.sweeps += change
+		j.maxSweeps = max(j.maxSweeps, j.sweeps)
+	}
+	if k == kindL21 {
 		if j.panels[step] += change; j.panels[step] == 0 {
 			delete(j.panels, step)
 		}
@@ -240,10 +249,13 @@ func (j *shuffledJob) Multicast(ctx context.Context, to vnode.Set, tag int, data
 
 func (j *shuffledJob) Recv(ctx context.Context) (cell.Message, error) {
 	for {
-		if msg, ok, err := j.tryRecv(); ok || err != nil {
+		msg, ok, err := j.tryRecv()
+		if ok || err != nil && !errors.Is(err, errStuck) {
 			return msg, err
 		}
 		select {
+		case <-time.After(20 * time.Second): // no more input is coming to end the wait
+			return msg, cmp.Or(err, errors.New("there is no output"))
 		case <-j.sent:
 		case <-ctx.Done():
 			return cell.Message{}, ctx.Err()
@@ -251,8 +263,7 @@ func (j *shuffledJob) Recv(ctx context.Context) (cell.Message, error) {
 	}
 }
 
-// tryRecv takes output from any of the cells: only one sender's is in order, and
-// no cell of lu has two messages on their way to the driver.
+// tryRecv takes output from any of the cells: only one sender's is in order.
 func (j *shuffledJob) tryRecv() (msg cell.Message, ok bool, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -262,7 +273,8 @@ func (j *shuffledJob) tryRecv() (msg cell.Message, ok bool, err error) {
 	if len(j.output) == 0 || err != nil && !errors.Is(err, errStuck) {
 		return msg, false, err
 	}
-	i := j.rng.IntN(len(j.output))
+	from := j.output[j.rng.IntN(len(j.output))].From
+	i := slices.IndexFunc(j.output, func(msg cell.Message) bool { return msg.From == from })
 	msg = j.output[i]
 	j.output = slices.Delete(j.output, i, i+1)
 	return msg, true, nil

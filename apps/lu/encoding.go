@@ -58,7 +58,7 @@ func (s *stack) UnmarshalBinary(data []byte) error {
 		return errEncoding
 	}
 	sections, ok := splitSections(data[size:])
-	if !ok || len(sections) != 3+s.classes || header.Step > uint32(s.col) {
+	if !ok || len(sections) != 3+s.classes || header.Step > uint32(s.cols()) {
 		return errEncoding
 	}
 	incoming, operand, tiles, parts := sections[0], sections[1], sections[2], sections[3:]
@@ -89,13 +89,14 @@ func (s *stack) UnmarshalBinary(data []byte) error {
 // rely on that, and index the tiles by it.
 func (s *stack) possible(loaded bool) bool {
 	diagonal := s.class == s.diagonal(s.step)
-	updating := loaded && s.step < s.col && s.isActive(s.class, s.step)
-	substituting := loaded && s.step == s.col && s.col < s.steps && s.class <= s.col
+	updating := loaded && s.step < min(s.col, s.steps) && s.isActive(s.class, s.step)
+	substituting := loaded && s.steps <= s.step && s.step < s.cols() && s.col < s.steps && s.class <= s.col
+	idle := s.await == kindStart || s.await == kindPivots && s.step == 0 || s.await == kindNone
 	var ok bool
 	var operandNumbers int
 	switch s.await {
 	case kindStart:
-		ok = s.col == 0
+		ok = s.col == 0 && s.step == 0
 	case kindPivots:
 		ok = updating || s.step == 0 && s.col > 0
 	case kindRows:
@@ -107,15 +108,20 @@ func (s *stack) possible(loaded bool) bool {
 			operandNumbers = s.width(s.step) * s.width(s.col)
 		}
 	case kindPart:
-		ok = substituting && diagonal
+		ok = loaded && s.step == s.col && s.holdsDiagonal()
+	case kindGo:
+		ok = loaded && s.step == s.col && s.col >= s.steps
 	case kindX:
-		ok = substituting && !diagonal
+		ok = substituting && !s.holdsDiagonal()
 	case kindY:
-		if ok = substituting; !diagonal {
-			operandNumbers = s.width(s.col) * rhsWidth
+		if ok = substituting; !s.holdsDiagonal() {
+			operandNumbers = s.width(s.col) * s.width(s.step)
 		}
 	case kindNone:
-		ok = loaded && s.step == s.col
+		ok = loaded && s.step >= s.col
+	}
+	if idle && loaded { // it may have any number of vectors
+		operandNumbers = len(s.operand) / 8 / s.width(s.col) * s.width(s.col)
 	}
 	for class, part := range s.parts {
 		rows := s.rows(class) - s.rowsAbove(class, s.col)

@@ -18,8 +18,12 @@ const (
 	maxOrder = 1 << 21
 	// maxCellBytes keeps a cell, and so a panel, small enough for one message.
 	maxCellBytes = 512 << 20
-	// rhsWidth counts the right-hand sides: b, and the probes for singularity.
-	rhsWidth = 1 + probeCount
+	// maxSideColumns bounds the block columns of the right-hand sides, so that a
+	// small matrix with very many does not make very many cells.
+	maxSideColumns = 256
+	// sweepsAtOnce is how many of those may be on their way through the matrix, in
+	// back substitution or in the check. Each takes the memory of a panel.
+	sweepsAtOnce = 8
 )
 
 // layout cuts the matrix into tiles of block×block, and deals them to cells.
@@ -30,17 +34,20 @@ const (
 // plain rounds, a node that has every fourth column of one of four classes would
 // gather either all of its columns' panels or none.
 //
-// The right-hand sides are one more block column, so the factorization does the
-// forward substitution on its way, and L is not needed after its step.
+// The right-hand sides, B and then the probes for singularity, are further block
+// columns of an augmented matrix. So the factorization does the forward
+// substitution on its way, and L is not needed after its step.
 type layout struct {
 	n, block, classes int
-	// steps is the number of block rows, and the column of the right-hand sides.
+	// steps is the number of block rows, and the first column of right-hand sides.
 	steps int
+	// nrhs counts the columns of B. sideWidth is the block of the right-hand sides.
+	nrhs, sideWidth int
 }
 
 // newLayout lays out a matrix of order n. The default block depends on n alone,
 // because it decides the bits of the result.
-func newLayout(n int64, block, classes int) (layout, error) {
+func newLayout(n int64, nrhs, block, classes int) (layout, error) {
 	if n < 1 {
 		return layout{}, errors.New("the matrix is empty")
 	}
@@ -50,16 +57,17 @@ func newLayout(n int64, block, classes int) (layout, error) {
 		return layout{}, fmt.Errorf("%w: a dense matrix of order %d needs %s, and the largest order that can be solved is %d",
 			cell.ErrMemory, n, humanize.BigIBytes(need), maxOrder)
 	}
-	l := layout{n: int(n)}
+	l := layout{n: int(n), nrhs: nrhs}
 	l.block = min(cmp.Or(block, defaultBlock(l.n)), l.n)
 	l.steps = ceilDiv(l.n, l.block)
 	l.classes = min(max(classes, 1), l.steps)
+	l.sideWidth = max(l.block, 1+probeCount, ceilDiv(l.sides(), maxSideColumns))
 
 	if cells := int64(l.classes) * int64(l.cols()); cells > cell.MaxCells {
 		return layout{}, fmt.Errorf("blocks of %d in %d row classes make %d cells, and a job may have %d: choose larger blocks or fewer row classes",
 			l.block, l.classes, cells, cell.MaxCells)
 	}
-	if size := l.cellBytes(0, 0); size > maxCellBytes {
+	if size := max(l.cellBytes(0, 0), l.cellBytes(0, l.steps)); size > maxCellBytes {
 		return layout{}, fmt.Errorf("blocks of %d in %d row classes make cells of %s, and the most is %s: choose smaller blocks or more row classes",
 			l.block, l.classes, humanize.IBytes(uint64(size)), humanize.IBytes(maxCellBytes))
 	}
@@ -80,22 +88,24 @@ func defaultBlock(n int) int {
 
 // rowClasses keeps to whole columns, which exchange no rows, until they are too long
 // for a quick handler or a quick move, or the nodes are so many that each had better
-// not receive all of L. It does not change the bits of the result.
+// not receive all of L, and more may well come. It does not change the bits of the result.
 func (cfg Config) rowClasses(n int64) int {
 	if cfg.RowClasses > 0 {
 		return cfg.RowClasses
 	}
 	classes := ceilDiv(int(min(n, maxOrder)), 16384)
 	// A checkpoint on disk must suit whatever nodes resume it.
-	if cfg.MinNodes >= 8 && cfg.CheckpointDir == "" {
-		classes = max(classes, int(math.Sqrt(float64(cfg.MinNodes))))
+	if cfg.CheckpointDir == "" {
+		classes = max(classes, int(math.Sqrt(float64(max(cfg.Nodes, cfg.MinNodes, 1)))))
 	}
 	return min(classes, 16)
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
-func (l layout) cols() int { return l.steps + 1 }
+func (l layout) sides() int { return l.nrhs + probeCount }
+
+func (l layout) cols() int { return l.steps + ceilDiv(l.sides(), l.sideWidth) }
 
 func (l layout) id(class, col int) vnode.ID { return vnode.ID(class*l.cols() + col) }
 
@@ -103,10 +113,25 @@ func (l layout) place(id vnode.ID) (class, col int) { return int(id) / l.cols(),
 
 // width returns the number of columns in a block column.
 func (l layout) width(col int) int {
-	if col == l.steps {
-		return rhsWidth
+	if col >= l.steps {
+		return min(l.sideWidth, l.n+l.sides()-l.firstColumn(col))
 	}
 	return min(l.block, l.n-col*l.block)
+}
+
+// firstColumn finds a block column in the augmented matrix, and blockColumn is its inverse.
+func (l layout) firstColumn(col int) int {
+	if col >= l.steps {
+		return l.n + (col-l.steps)*l.sideWidth
+	}
+	return col * l.block
+}
+
+func (l layout) blockColumn(column int) int {
+	if column >= l.n {
+		return l.steps + (column-l.n)/l.sideWidth
+	}
+	return column / l.block
 }
 
 // diagonal returns the class that has the diagonal tile of a step.
@@ -163,6 +188,14 @@ func (l layout) isActive(class, step int) bool { return l.rowsAbove(class, step)
 // span returns the cells of a class in the columns from lo up to hi.
 func (l layout) span(class, lo, hi int) vnode.Set {
 	return vnode.Range(l.id(class, lo), l.id(class, hi))
+}
+
+// columns does the same for all classes.
+func (l layout) columns(lo, hi int) (cells vnode.Set) {
+	for class := range l.classes {
+		cells = cells.Union(l.span(class, lo, hi))
+	}
+	return cells
 }
 
 // column returns the cells of the given classes in a column.

@@ -4,10 +4,12 @@ package lu
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/phx-grid/phx/apps/internal/mtx"
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode"
 )
 
@@ -16,43 +18,63 @@ const batchEntries = 1 << 16
 
 // loadMatrix fills the cells with A, and waits until it is in place.
 func (d driver) loadMatrix(ctx context.Context) error {
-	var cells vnode.Set
-	for class := range d.classes {
-		cells = cells.Union(d.span(class, 0, d.steps))
-	}
+	cells := d.columns(0, d.steps)
 	if d.matrix == nil {
 		if err := d.job.Multicast(ctx, cells, kindGenerate.tag(0), bytesOf([]uint64{d.seed})); err != nil {
 			return err
 		}
 		return d.job.Quiet(ctx)
 	}
-	l, err := d.newLoader(ctx, cells)
-	if err != nil {
+	if err := d.job.Multicast(ctx, cells, kindClear.tag(0), nil); err != nil {
 		return err
 	}
-	err = d.matrix.each(ctx, func(e mtx.Entry) error {
-		return l.add(ctx, int(e.Row), int(e.Col)/d.block, int(e.Col)%d.block, e.Value)
+	l := &loader{driver: d, batches: make(map[vnode.ID][]entry)}
+	err := d.matrix.read(ctx, sink{
+		entry: func(e mtx.Entry) error { return l.add(ctx, int(e.Row), int(e.Col), e.Value) },
+		slab:  func(s slab) error { return d.sendSlab(ctx, s) },
 	})
 	if err != nil {
 		return err
 	}
-	return l.finish(ctx)
-}
-
-// loadRHS does the same for the right-hand sides.
-func (d driver) loadRHS(ctx context.Context, sides columns) error {
-	l, err := d.newLoader(ctx, d.column(d.steps, d.active(0)))
-	if err != nil {
+	if err := l.flush(ctx); err != nil {
 		return err
 	}
-	for j, side := range sides {
-		for i, v := range side {
-			if err := l.add(ctx, i, d.steps, j, v); err != nil {
-				return err
+	return d.job.Quiet(ctx)
+}
+
+// readRHS adds the file's B to the first columns of sides.
+func (d driver) readRHS(ctx context.Context, sides kernel.Matrix) error {
+	return d.rhs.read(ctx, sink{
+		entry: func(e mtx.Entry) error {
+			sum := &sides.Row(int(e.Row))[e.Col]
+			if *sum += e.Value; !finite(*sum) {
+				return fmt.Errorf("%s: the repeated entries of row %d add up to infinity", d.rhs.path, e.Row+1)
 			}
+			return nil
+		},
+		slab: func(s slab) error {
+			for i := s.row; i < s.row+s.rows; i++ {
+				for j := s.col; j < s.col+s.cols; j++ {
+					sides.Row(i)[j] += s.at(i, j)
+				}
+			}
+			return nil
+		},
+	})
+}
+
+// loadRHS fills the cells with the right-hand sides, and waits until they are in place.
+func (d driver) loadRHS(ctx context.Context, sides kernel.Matrix) error {
+	if err := d.job.Multicast(ctx, d.columns(d.steps, d.cols()), kindClear.tag(0), nil); err != nil {
+		return err
+	}
+	for row, most := 0, slabLines(d.sideWidth); row < d.n; row += most {
+		s := slab{row: row, col: d.n, rows: min(most, d.n-row), cols: sides.Cols, down: sides.Stride, across: 1, data: sides.Data[row*sides.Stride:]}
+		if err := d.sendSlab(ctx, s); err != nil {
+			return err
 		}
 	}
-	return l.finish(ctx)
+	return d.job.Quiet(ctx)
 }
 
 // loader sorts entries by cell. Those of one place keep their order, so their
@@ -63,17 +85,13 @@ type loader struct {
 	held    int
 }
 
-func (d driver) newLoader(ctx context.Context, cells vnode.Set) (*loader, error) {
-	return &loader{driver: d, batches: make(map[vnode.ID][]entry)}, d.job.Multicast(ctx, cells, kindClear.tag(0), nil)
-}
-
-func (l *loader) add(ctx context.Context, row, blockCol, col int, value float64) error {
+func (l *loader) add(ctx context.Context, row, col int, value float64) error {
 	if value == 0 {
 		return nil
 	}
 	class, index := l.local(row)
-	id := l.id(class, blockCol)
-	l.batches[id] = append(l.batches[id], entry{int32(index), int32(col), value})
+	id := l.id(class, col/l.block)
+	l.batches[id] = append(l.batches[id], entry{int32(index), int32(col % l.block), value})
 	if l.held++; l.held < batchEntries {
 		return nil
 	}
@@ -89,13 +107,6 @@ func (l *loader) flush(ctx context.Context) error {
 	clear(l.batches)
 	l.held = 0
 	return nil
-}
-
-func (l *loader) finish(ctx context.Context) error {
-	if err := l.flush(ctx); err != nil {
-		return err
-	}
-	return l.job.Quiet(ctx)
 }
 
 func (s *stack) clear() error {

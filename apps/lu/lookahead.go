@@ -25,5 +25,5 @@ func (l layout) acksNeeded(panel int) int {
 	if l.barred(step) != panel {
 		return 0
 	}
-	return len(l.active(step)) * (l.steps - panel)
+	return len(l.active(step)) * (l.cols() - 1 - panel)
 }

@@ -14,6 +14,7 @@ import (
 	"io"
 
 	"github.com/phx-grid/phx/apps/internal/mtx"
+	"github.com/phx-grid/phx/apps/internal/npy"
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -29,13 +30,16 @@ type Config struct {
 	// N and Seed give a random matrix of N×N, uniform in [-0.5, 0.5).
 	N    int
 	Seed uint64
-	// Matrix and RHS are the paths of Matrix Market files, which may be gzipped,
-	// with A and b. Without RHS, b is A times a vector of ones.
+	// Matrix and RHS are the paths of Matrix Market or NumPy .npy files, which may
+	// be gzipped, with A and b. b may have many columns, which share the one
+	// factorization. Without RHS, it is A times a vector of ones.
 	Matrix, RHS string
 	// Block is the side of a tile, and RowClasses the number of cells that a
 	// column of tiles is dealt into. Zero chooses by the size of the matrix, and
-	// for RowClasses also by MinNodes. Both are cut down to what the matrix has.
+	// for RowClasses also by the nodes. Both are cut down to what the matrix has.
 	Block, RowClasses int
+	// Nodes is how many the job is expected to have, if that is more than MinNodes.
+	Nodes int
 	// Store, if set, is given the result, without its Report, while the job still
 	// has its checkpoints. If it fails, so does the job, and they are kept.
 	Store func(*Result) error
@@ -44,13 +48,14 @@ type Config struct {
 
 // Result is a solution and its check.
 type Result struct {
-	N int
-	X []float64
+	// X has N rows, one after the other, with a number for each of b's NRHS columns.
+	N, NRHS int
+	X       []float64
 	// Seconds runs from the moment that the matrix is in place until x is
-	// known. GFLOPS is (2/3·n³ + 3/2·n²) / Seconds / 10⁹.
+	// known. GFLOPS is (2/3·n³ + 3/2·n²) / Seconds / 10⁹, whatever NRHS is.
 	Seconds, GFLOPS float64
-	// Residual is ‖Ax−b‖∞ / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n) with ε = 2⁻⁵³, and Passed
-	// says that it is below 16.
+	// Residual is ‖Ax−b‖∞ / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n) with ε = 2⁻⁵³, for the
+	// worst column. Passed says that it is below 16.
 	Residual float64
 	Passed   bool
 	// Digest is the SHA-256 of X as little-endian doubles, in hexadecimal.
@@ -59,13 +64,24 @@ type Result struct {
 	// or "gonum", joined by "+" if they differed.
 	Kernel string
 	cell.Report
+
+	vector bool // b had one dimension
 }
 
 // WriteMatrixMarket writes X as a Matrix Market array, with every digit.
-func (r *Result) WriteMatrixMarket(w io.Writer) error { return mtx.WriteVector(w, r.X) }
+func (r *Result) WriteMatrixMarket(w io.Writer) error { return mtx.WriteArray(w, r.X, r.NRHS) }
+
+// WriteNumPy writes X as a .npy file of doubles in the shape of b, as
+// numpy.linalg.solve would give it. The default b has one dimension.
+func (r *Result) WriteNumPy(w io.Writer) error {
+	if r.vector {
+		return npy.WriteVector(w, r.X)
+	}
+	return npy.WriteMatrix(w, r.X, r.NRHS)
+}
 
 // Check reports what [Solve] would refuse before it starts a job: a wrong
-// setting, or a file with a wrong header. It does not read from a pipe.
+// setting, or a file with a wrong header or shape. It does not read from a pipe.
 func (cfg Config) Check() error {
 	if err := cfg.checkSettings(); err != nil {
 		return err

@@ -31,7 +31,7 @@ func solve(t testing.TB, c *shuffler, cfg Config) *Result {
 	return r
 }
 
-func writeFile(t *testing.T, name, text string) string {
+func writeFile(t testing.TB, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -40,7 +40,7 @@ func writeFile(t *testing.T, name, text string) string {
 	return path
 }
 
-func writeArray(t *testing.T, a mat.Matrix) string {
+func writeArray(t testing.TB, a mat.Matrix) string {
 	t.Helper()
 	rows, cols := a.Dims()
 	var text strings.Builder
@@ -88,7 +88,7 @@ func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
 					if !maps.Equal(c.transcripts, lone.transcripts) {
 						t.Fatalf("%+v, seed %d: the input or a cell's output is not the same again, as a recovery needs", cfg, seed)
 					}
-					if l, _ := newLayout(int64(n), block, classes); c.maxRows > panelBudget*l.steps {
+					if l, _ := newLayout(int64(n), 1, block, classes); c.maxRows > panelBudget*l.steps {
 						t.Fatalf("%+v, seed %d: the panels in use had %d rows of tiles", cfg, seed, c.maxRows)
 					}
 				}
@@ -115,7 +115,7 @@ func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
 }
 
 func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
-	l, _ := newLayout(103, 5, 4)
+	l, _ := newLayout(103, 1, 5, 4)
 	for id := range vnode.ID(l.classes * l.cols()) {
 		s, want := newStack(l, kernel.Best(), id), 0
 		for s.step = s.col - 1; s.step >= 0; s.step-- {
@@ -128,7 +128,7 @@ func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
 }
 
 func TestEveryFourthColumnHasDiagonalsInAllFourClasses(t *testing.T) {
-	l, _ := newLayout(16, 1, 4)
+	l, _ := newLayout(16, 1, 1, 4)
 	for first := range 4 {
 		classes := map[int]bool{}
 		for col := first; col < l.steps; col += 4 {
@@ -176,7 +176,9 @@ func TestRowClassesSuitTheMatrixAndTheNodes(t *testing.T) {
 		cfg  Config
 		want int
 	}{
-		{8192, Config{Options: cell.Options{MinNodes: 7}}, 1},
+		{8192, Config{Options: cell.Options{MinNodes: 3}}, 1},
+		{8192, Config{Options: cell.Options{MinNodes: 4}}, 2},
+		{8192, Config{Options: cell.Options{MinNodes: 4}, Nodes: 9}, 3},
 		{8192, Config{Options: cell.Options{MinNodes: 16}}, 4},
 		{8192, Config{Options: cell.Options{MinNodes: 16, CheckpointDir: "dir"}}, 1},
 		{8192, Config{Options: cell.Options{MinNodes: 16}, RowClasses: 2}, 2},

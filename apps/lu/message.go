@@ -17,9 +17,14 @@ const (
 	kindClear    // driver → cell: become zeros
 	kindGenerate // driver → cell: become the random matrix of this seed
 	kindEntries  // driver → cell: add these entries
-	kindProduct  // driver → along a class → driver: a product
+	kindPatch    // driver → cell: add this rectangle
 	kindCensus   // driver → along each class → the last column → driver: the kernels
 	kindAck      // cell → a later panel: this cell is through the step
+
+	// A cell takes vectors and then sums, by turns. In place of a step they have a batch.
+	kindVectors // driver → column: its rows of the vectors
+	kindSurvey  // driver → along a class → driver: a tally
+	kindProduct // the same: the product's negative
 
 	// A cell takes these one by one, in this order within a step.
 	kindStart  // driver → first column
@@ -29,8 +34,11 @@ const (
 	kindU      // the diagonal's class → its column: the solved tile
 	kindL21    // panel → a class: its rows of L
 	kindPart   // column → its diagonal cell: rows of the panel
-	kindX      // diagonal cell → its column and the driver: a block of the solution
-	kindY      // leftwards along a class: what remains of the right-hand sides
+
+	// The step of these is the column of the right-hand sides that they solve for.
+	kindGo // driver → that column: its turn has come
+	kindX  // diagonal cell → its column and the driver: a block of the solution
+	kindY  // leftwards along a class: what remains of the right-hand sides
 
 	// These end the job. In place of a step they have a column of the matrix.
 	kindZeroPivot // panel → driver

@@ -31,12 +31,12 @@ func checkFormat(data []byte, damaged error) error {
 
 // params is the encoding of a layout.
 type params struct {
-	Format            uint8
-	N, Block, Classes uint32
+	Format                  uint8
+	N, NRHS, Block, Classes uint32
 }
 
 func (l layout) params() []byte {
-	return appendFixed(nil, params{format, uint32(l.n), uint32(l.block), uint32(l.classes)})
+	return appendFixed(nil, params{format, uint32(l.n), uint32(l.nrhs), uint32(l.block), uint32(l.classes)})
 }
 
 func parseParams(data []byte) (layout, error) {
@@ -44,10 +44,10 @@ func parseParams(data []byte) (layout, error) {
 		return layout{}, err
 	}
 	var p params
-	if _, err := binary.Decode(data, binary.LittleEndian, &p); err != nil {
+	if _, err := binary.Decode(data, binary.LittleEndian, &p); err != nil || p.NRHS < 1 || p.NRHS > maxOrder {
 		return layout{}, errParams
 	}
-	l, err := newLayout(int64(p.N), int(min(p.Block, maxOrder)), int(min(p.Classes, maxOrder)))
+	l, err := newLayout(int64(p.N), int(p.NRHS), int(min(p.Block, maxOrder)), int(min(p.Classes, maxOrder)))
 	if err == nil && !bytes.Equal(l.params(), data) {
 		return layout{}, errParams
 	}
@@ -78,6 +78,8 @@ func (l layout) overhead() int64 {
 		// A panel as parts and as a whole, and each column's exchanged rows and U tile.
 		live += 4 * panel
 	}
+	// The right-hand sides on their way through the matrix.
+	live += 8 * int64(l.n) * int64(min(sweepsAtOnce*l.sideWidth, l.sides()))
 	// The driver's input, and the vectors that go along the row classes.
 	live += min(16*int64(l.n)*int64(l.n), 16*batchEntries) + 512*int64(l.n)
 	return 2 * live // messages are on the heap, which grows to twice what is live
@@ -89,15 +91,17 @@ func (s *stack) Cost() cell.Cost {
 	if s.await == kindNone {
 		return cost
 	}
-	width := float64(s.width(s.col))
-	if s.await != kindX && s.await != kindY {
+	width, sides := float64(s.width(s.col)), s.sides()
+	if s.step >= s.steps {
+		sides = s.n + s.sides() - s.firstColumn(s.step)
+	} else {
 		cost.Work = width * s.columnWork()
 		if s.holdsDiagonal() {
 			cost.Work += width * width * (float64(s.n-s.col*s.block) - width/3)
 		}
 	}
 	if s.col < s.steps {
-		cost.Work += 2 * rhsWidth * width * float64(s.rowsAbove(s.class, s.col+1))
+		cost.Work += 2 * float64(sides) * width * float64(s.rowsAbove(s.class, s.col+1))
 	}
 	return cost
 }

@@ -1,13 +1,13 @@
 package lu
 
-// This file multiplies the loaded matrix by vectors. Each class's sums pass
-// through its cells from left to right, so they are added in a fixed order.
+// This file multiplies the loaded matrix by vectors. Each column gets its own rows
+// of them. Each class's sums pass through its cells from left to right, so they are
+// added in a fixed order.
 
 import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,87 +25,148 @@ type survey struct {
 	colMax []float64
 }
 
-// tally is the survey of one class so far, and the vectors, as a message.
+// tally is the survey of one class so far, as a message.
 type tally struct {
-	data   []float64
+	// These have a row for each of the class's, and a column for each vector.
+	signed, absolute kernel.Matrix
+	// colMax grows from cell to cell.
 	colMax []float64
-	// These have a row for each vector.
-	vectors, signed, absolute kernel.Matrix
 }
 
-// viewTally finds the fields in data, which has the length that newTally gave it.
-func (l layout) viewTally(class int, data []float64) tally {
-	rows, rest := l.rows(class), data[l.n:]
-	count := len(rest) / (l.n + 2*rows)
-	vectors, sums := rest[:count*l.n], rest[count*l.n:]
-	return tally{
-		data: data, colMax: data[:l.n],
-		vectors:  kernel.Dense(vectors, l.n),
-		signed:   kernel.Dense(sums[:count*rows], rows),
-		absolute: kernel.Dense(sums[count*rows:], rows),
-	}
+func viewTally(data []float64, rows, vectors int) tally {
+	size := rows * vectors
+	return tally{kernel.Dense(data[:size], vectors), kernel.Dense(data[size:2*size], vectors), data[2*size:]}
 }
 
-func (l layout) newTally(class int, vectors [][]float64) tally {
-	t := l.viewTally(class, make([]float64, l.n+len(vectors)*(l.n+2*l.rows(class))))
-	for i, v := range vectors {
-		copy(t.vectors.Row(i), v)
-	}
-	return t
-}
-
-// multiply surveys the matrix, which must be in place.
-func (d driver) multiply(ctx context.Context, vectors ...[]float64) (survey, error) {
+// survey multiplies the matrix, which must be in place, without the kernel, whose
+// work it is there to check.
+func (d driver) survey(ctx context.Context, vectors ...[]float64) (survey, error) {
 	s := survey{colMax: make([]float64, d.n)}
-	for range vectors {
+	batch := kernel.Zeros(d.n, len(vectors))
+	for v, vector := range vectors {
 		s.products = append(s.products, product{make([]float64, d.n), make([]float64, d.n)})
+		batch.SetColumn(v, vector)
 	}
-	// Unread tallies pause the handlers, and with them the input that Send
+	err := d.sweep(ctx, kindSurvey, []kernel.Matrix{batch}, func(_, class int, sums []float64) {
+		t := viewTally(sums, d.rows(class), len(vectors))
+		for j, size := range t.colMax {
+			s.colMax[j] = max(s.colMax[j], size)
+		}
+		for i := range d.rows(class) {
+			row := d.global(class, i)
+			for v, p := range s.products {
+				p.signed[row], p.absolute[row] = t.signed.Row(i)[v], t.absolute.Row(i)[v]
+			}
+		}
+	})
+	return s, err
+}
+
+// defects returns ‖Ax−b‖∞ for each column of x and b. It takes the kernel, as a
+// survey of many would last longer than solving for them.
+func (d driver) defects(ctx context.Context, x, b kernel.Matrix) ([]float64, error) {
+	var batches []kernel.Matrix
+	for j := 0; j < x.Cols; j += d.sideWidth {
+		batches = append(batches, x.ColRange(j, min(j+d.sideWidth, x.Cols)))
+	}
+	worst := make([]float64, x.Cols)
+	err := d.sweep(ctx, kindProduct, batches, func(batch, class int, sums []float64) {
+		minusAx, first := kernel.Dense(sums, batches[batch].Cols), batch*d.sideWidth
+		for i := range minusAx.Rows {
+			want := b.Row(d.global(class, i))
+			for j, sum := range minusAx.Row(i) {
+				worst[first+j] = max(worst[first+j], math.Abs(want[first+j]+sum))
+			}
+		}
+	})
+	return worst, err
+}
+
+// sweep sends batches of vectors through the matrix, several at a time, and gives
+// each class's sums to take.
+func (d driver) sweep(ctx context.Context, k kind, batches []kernel.Matrix, take func(batch, class int, sums []float64)) error {
+	underWay := make(chan struct{}, sweepsAtOnce*d.classes)
+	// Unread sums pause the handlers, and with them the input that Send
 	// waits for, so the two directions must not wait for each other.
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		for class := range d.classes {
-			if err := d.job.Send(ctx, d.id(class, 0), kindProduct.tag(0), bytesOf(d.newTally(class, vectors).data)); err != nil {
+		for i, batch := range batches {
+			for range d.classes {
+				select {
+				case underWay <- struct{}{}:
+				case <-ctx.Done():
+					return context.Cause(ctx)
+				}
+			}
+			if err := d.beginSweep(ctx, k, i, batch); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 	group.Go(func() error {
-		for range d.classes {
+		for range len(batches) * d.classes {
 			msg, err := d.job.Recv(ctx)
 			if err != nil {
 				return err
 			}
-			if msg.Tag != kindProduct.tag(0) {
+			got, batch := splitTag(msg.Tag)
+			if got != k || batch >= len(batches) {
 				return unexpected(msg)
 			}
 			class, _ := d.place(msg.From)
-			s.merge(d.layout, class, d.viewTally(class, view[float64](msg.Data)))
+			take(batch, class, view[float64](msg.Data))
+			<-underWay
 		}
 		return nil
 	})
-	err := group.Wait()
-	return s, err
+	return group.Wait()
 }
 
-func (s *survey) merge(l layout, class int, t tally) {
-	for j, size := range t.colMax {
-		s.colMax[j] = max(s.colMax[j], size)
-	}
-	for v, p := range s.products {
-		for i := range l.rows(class) {
-			row := l.global(class, i)
-			p.signed[row], p.absolute[row] = t.signed.Row(v)[i], t.absolute.Row(v)[i]
+// beginSweep goes from left to right, as the sums do. So the oldest input can
+// always be handled, and the rest may wait for its credit.
+func (d driver) beginSweep(ctx context.Context, k kind, batch int, vectors kernel.Matrix) error {
+	for col := range d.steps {
+		var part []float64
+		for i := range d.width(col) {
+			part = append(part, vectors.Row(col*d.block+i)...)
+		}
+		cells := d.columns(col, col+1)
+		if err := d.job.Multicast(ctx, cells, kindVectors.tag(batch), bytesOf(part)); err != nil {
+			return err
+		}
+		if col > 0 {
+			continue
+		}
+		if err := d.job.Multicast(ctx, cells, k.tag(batch), nil); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-// multiply adds the cell's share to a tally. It does without the kernel, whose
-// work it is there to check.
-func (s *stack) multiply(ctx cell.Context, data []byte) {
-	t := s.viewTally(s.class, slices.Clone(view[float64](data)))
-	first := s.col * s.block
+// vectors returns the operand of a sweep, and uses it up.
+func (s *stack) vectors() kernel.Matrix {
+	numbers := view[float64](s.operand)
+	s.operand = nil
+	return kernel.Dense(numbers, len(numbers)/s.width(s.col))
+}
+
+// subtractProduct takes the cell's share out of its class's sums.
+func (s *stack) subtractProduct(ctx cell.Context, msg cell.Message) {
+	vectors := s.vectors()
+	sums := kernel.Zeros(s.tiles.Rows, vectors.Cols)
+	copy(sums.Data, view[float64](msg.Data))
+	s.arithmetic().Update(sums, s.tiles, vectors)
+	s.passRight(ctx, msg.Tag, sums.Data)
+}
+
+// addToTally adds the cell's share to its class's survey.
+func (s *stack) addToTally(ctx cell.Context, msg cell.Message) {
+	vectors, first := s.vectors(), s.firstColumn(s.col)
+	data := make([]float64, 2*s.tiles.Rows*vectors.Cols+first+s.tiles.Cols)
+	copy(data, view[float64](msg.Data))
+	t := viewTally(data, s.tiles.Rows, vectors.Cols)
 	for i := range s.tiles.Rows {
 		row := s.tiles.Row(i)
 		colMax := t.colMax[first:][:len(row)]
@@ -114,25 +175,28 @@ func (s *stack) multiply(ctx cell.Context, data []byte) {
 				colMax[j] = size
 			}
 		}
-		for v := range t.vectors.Rows {
-			vector := t.vectors.Row(v)[first:][:len(row)]
+		for v := range vectors.Cols {
 			var signed, absolute float64
 			for j, a := range row {
 				// The conversion forbids a fused multiply-add, so that every
 				// processor gives the driver the same sums after a recovery.
-				term := float64(a * vector[j])
+				term := float64(a * vectors.Data[j*vectors.Cols+v])
 				signed += term
 				absolute += math.Abs(term)
 			}
-			t.signed.Row(v)[i] += signed
-			t.absolute.Row(v)[i] += absolute
+			t.signed.Row(i)[v] += signed
+			t.absolute.Row(i)[v] += absolute
 		}
 	}
+	s.passRight(ctx, msg.Tag, data)
+}
+
+func (s *stack) passRight(ctx cell.Context, tag int, sums []float64) {
 	next := cell.Driver
 	if s.col+1 < s.steps {
 		next = s.id(s.class, s.col+1)
 	}
-	ctx.Send(next, kindProduct.tag(0), bytesOf(t.data))
+	ctx.Send(next, tag, bytesOf(sums))
 }
 
 func unexpected(msg cell.Message) error {

@@ -22,6 +22,8 @@ type stack struct {
 	memory offheap.Buffer
 	tiles  kernel.Matrix // a view of memory; empty until the cell is loaded
 
+	// step goes through the columns to the left and the cell's own, and then, for
+	// back substitution, through those of the right-hand sides.
 	step  int
 	await kind
 	// acks counts those that a panel has got, or the classes in a census.
@@ -30,7 +32,7 @@ type stack struct {
 	used kernel.Kinds
 	// incoming has the moves of this step whose rows are still to arrive.
 	incoming []move
-	// operand is the U tile or the block of x, until its partner arrives.
+	// operand is the U tile, the block of x or the vectors, until its partner arrives.
 	operand []byte
 	// parts has the rows that a diagonal cell has gathered, by class.
 	parts map[int][]byte
@@ -50,10 +52,12 @@ func (s *stack) holdsDiagonal() bool { return s.col < s.steps && s.class == s.di
 // is brought up to date and factored as soon as its panel may be sent.
 func (s *stack) Priority(msg cell.Message) int {
 	k, step := splitTag(msg.Tag)
-	if k < kindStart {
+	switch {
+	case k < kindVectors:
 		return 0
-	}
-	if k != s.await || step != s.step {
+	case k < kindStart && (k == kindVectors) == (len(s.operand) == 0):
+		return step
+	case k != s.await || step != s.step:
 		return cell.Later
 	}
 	stage := min(2*min(s.barred(step), s.cols()), 2*s.col+1)
@@ -76,8 +80,14 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 		return s.generate(view[uint64](msg.Data)[0])
 	case kindEntries:
 		s.add(view[entry](msg.Data))
+	case kindPatch:
+		s.addPatch(view[float64](msg.Data))
+	case kindVectors:
+		s.operand = msg.Data
+	case kindSurvey:
+		s.addToTally(ctx, msg)
 	case kindProduct:
-		s.multiply(ctx, msg.Data)
+		s.subtractProduct(ctx, msg)
 	case kindCensus:
 		s.count(ctx, kernel.Kinds(msg.Data[0]))
 	case kindAck:
@@ -98,6 +108,8 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 	case kindPart:
 		s.takePart(sender, msg.Data)
 		s.factorIfReady(ctx)
+	case kindGo:
+		s.setOut(ctx)
 	case kindX:
 		s.operand, s.await = msg.Data, kindY
 	case kindY:

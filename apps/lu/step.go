@@ -121,7 +121,7 @@ func (s *stack) update(ctx cell.Context, l21 []byte) {
 	s.arithmetic().Update(s.blockRows(s.step+1, s.steps), s.asPanel(l21), u)
 	s.operand = nil
 
-	if panel := s.barred(s.step); panel < s.col {
+	if panel := s.barred(s.step); panel < min(s.col, s.steps) {
 		ctx.Send(s.id(s.diagonal(panel), panel), kindAck.tag(s.step), nil)
 	}
 	s.step++

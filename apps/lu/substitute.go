@@ -3,6 +3,7 @@ package lu
 // This file solves Ux = y where U lies. Each class's rows of y travel leftwards
 // through its cells. A diagonal cell turns the last block of them into a block
 // of x, and every cell of its column takes that block's share out of the rest.
+// The block columns of the right-hand sides follow each other along that way.
 
 import (
 	"bytes"
@@ -14,14 +15,14 @@ import (
 
 // beginSubstitution ends the cell's part in the factorization.
 func (s *stack) beginSubstitution(ctx cell.Context) {
-	s.step = s.col
+	s.step = max(s.col, s.steps)
 	switch {
-	case s.col == s.steps:
-		s.passLeft(ctx, bytes.Clone(s.memory.Bytes()))
-	case s.holdsDiagonal():
-		s.await = kindY
-	case s.class < s.col:
-		s.await = kindX
+	case s.col >= s.steps+sweepsAtOnce:
+		s.await = kindGo
+	case s.col >= s.steps:
+		s.setOut(ctx)
+	case s.class <= s.col:
+		s.awaitSides()
 	default:
 		s.await = kindNone // the cell has no tile of U
 	}
@@ -29,9 +30,26 @@ func (s *stack) beginSubstitution(ctx cell.Context) {
 	s.memory.Discard(len(s.liveBytes()))
 }
 
+// setOut sends the cell's right-hand sides on their way.
+func (s *stack) setOut(ctx cell.Context) {
+	ctx.Send(s.id(s.class, s.steps-1), kindY.tag(s.step), bytes.Clone(s.memory.Bytes()))
+	s.await = kindNone
+}
+
+func (s *stack) awaitSides() {
+	switch {
+	case s.step == s.cols():
+		s.await = kindNone
+	case s.holdsDiagonal():
+		s.await = kindY
+	default:
+		s.await = kindX
+	}
+}
+
 func (s *stack) substitute(ctx cell.Context, data []byte) {
-	y := kernel.Dense(view[float64](bytes.Clone(data)), rhsWidth)
-	x := kernel.Dense(view[float64](s.operand), rhsWidth)
+	y := kernel.Dense(view[float64](bytes.Clone(data)), s.width(s.step))
+	x := kernel.Dense(view[float64](s.operand), s.width(s.step))
 	u := s.blockRows(0, s.col)
 	if s.holdsDiagonal() {
 		x = y.RowRange(u.Rows, y.Rows)
@@ -45,18 +63,16 @@ func (s *stack) substitute(ctx cell.Context, data []byte) {
 		// A copy, so that the driver's queue does not keep all of y alive.
 		block := bytes.Clone(bytesOf(x.Data))
 		if len(others) > 0 {
-			ctx.Multicast(vnode.Of(others...), kindX.tag(s.col), block)
+			ctx.Multicast(vnode.Of(others...), kindX.tag(s.step), block)
 		}
-		ctx.Send(cell.Driver, kindX.tag(s.col), block)
+		ctx.Send(cell.Driver, kindX.tag(s.step), block)
 	}
 	y = y.RowRange(0, u.Rows)
 	s.arithmetic().Update(y, u, x)
-	s.passLeft(ctx, bytesOf(y.Data))
-}
-
-func (s *stack) passLeft(ctx cell.Context, y []byte) {
-	if len(y) > 0 {
-		ctx.Send(s.id(s.class, s.col-1), kindY.tag(s.col-1), y)
+	if y.Rows > 0 {
+		ctx.Send(s.id(s.class, s.col-1), kindY.tag(s.step), bytesOf(y.Data))
 	}
-	s.operand, s.await = nil, kindNone
+	s.operand = nil
+	s.step++
+	s.awaitSides()
 }

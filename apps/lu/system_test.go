@@ -38,7 +38,9 @@ func TestBadInput(t *testing.T) {
 		{matrix: array + "9223372036854775807 9223372036854775807\n", early: true, want: "not enough memory"},
 		{matrix: coordinate + "0 0 0\n", early: true, want: "a.mtx: the matrix is empty"},
 		{matrix: coordinate + "2 3 0\n", early: true, want: "a.mtx: the matrix is not square"},
-		{cfg: Config{N: 2}, rhs: array + "1 2\n1\n2\n", early: true, want: "b.mtx: the right-hand side is 1 × 2, and must be 2 × 1"},
+		{cfg: Config{N: 2}, rhs: array + "1 2\n1\n2\n", early: true, want: "b.mtx: the right-hand side is 1 × 2, and must have 2 rows to fit the matrix: transpose"},
+		{cfg: Config{N: 2}, rhs: array + "2 0\n", early: true, want: "b.mtx: the right-hand side is 2 × 0, and must have from 1"},
+		{cfg: Config{N: 2}, rhs: coordinate + "2 1000000000000 0\n", early: true, want: "to 2097152 columns"},
 		{cfg: Config{N: 2}, rhs: array + "2 1\n1\n", want: "b.mtx, line 3: the file is truncated"},
 		{cfg: Config{N: 1}, rhs: coordinate + "1 1 2\n1 1 1e308\n1 1 1e308\n", want: "b.mtx: the repeated entries of row 1"},
 		{matrix: coordinate + "2 2 2\n1 1 1\n3 1 1\n", want: "a.mtx, line 4: the row index"},
@@ -87,7 +89,7 @@ func TestNeedsAreKnownBeforeAnythingIsAllocated(t *testing.T) {
 		if _, err := Solve(t.Context(), &c, Config{Matrix: path}); !errors.Is(err, cell.ErrMemory) {
 			t.Fatal(err)
 		}
-		if c.bytes != 8*n*(n+rhsWidth) || c.overhead <= 0 || c.overhead > mostOverhead {
+		if c.bytes != 8*n*(n+1+probeCount) || c.overhead <= 0 || c.overhead > mostOverhead {
 			t.Errorf("order %d needs %+v", n, c)
 		}
 	}

@@ -6,11 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/apps/lu"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -23,11 +27,12 @@ type luFlags struct {
 func (c *cli) luCommand(run *runFlags) *cobra.Command {
 	var f luFlags
 	cmd := &cobra.Command{
-		Use:   "lu (--n N | --matrix A.mtx)",
+		Use:   "lu (--n N | --matrix FILE)",
 		Short: "Solve a dense linear system, and verify the solution",
 		Long:  "Solve Ax = b by LU factorization with partial pivoting, and verify x against the original A.",
 		Example: `  phx run lu --n 4096
   phx run lu --local 3 --matrix A.mtx --rhs b.mtx --out x.mtx
+  phx run lu --matrix A.npy --rhs B.npy --out X.npy
   phx run lu --n 20000 --seed host:7470 --min-nodes 4
   phx run lu --n 50000 --seed host:7470 --checkpoint-dir ckpt --resume`,
 		Args: cobra.NoArgs,
@@ -41,11 +46,11 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(&f.n, "n", "solve a random system of N equations")
 	flags.Uint64Var(&f.rand, "rand", 1, "the seed `K` of the random system")
-	flags.StringVar(&f.matrix, "matrix", "", "read A from this Matrix Market `file`, which may be gzipped")
-	flags.StringVar(&f.rhs, "rhs", "", "read b from this Matrix Market `file` (default: A times a vector of ones)")
-	flags.StringVar(&f.out, "out", "", "write x to this Matrix Market `file`, if it passes")
+	flags.StringVar(&f.matrix, "matrix", "", "read A from this Matrix Market or .npy `file`, which may be gzipped")
+	flags.StringVar(&f.rhs, "rhs", "", "read b, of one column or many, from such a `file` (default: A times a vector of ones)")
+	flags.StringVar(&f.out, "out", "", "write x to this `file` if it passes: as NumPy's if the name ends in .npy, or else as Matrix Market")
 	flags.Var(&f.block, "block", "the side of a tile (default: chosen for the size)")
-	flags.Var(&f.rowClasses, "row-classes", "the cells that a block column is dealt into (default: chosen for the size and --min-nodes)")
+	flags.Var(&f.rowClasses, "row-classes", "the cells that a block column is dealt into (default: chosen for the size and the nodes)")
 	return cmd
 }
 
@@ -61,10 +66,26 @@ func (f luFlags) check(randGiven bool) error {
 		return errors.New("--rand goes with --n, not with --matrix")
 	case f.out == "-":
 		return errors.New("--out needs a file: standard output has the report")
+	case f.outEndsIn(".npz") || f.outEndsIn(".gz"):
+		return fmt.Errorf("--out does not write %s files: end the name in .npy or .mtx", filepath.Ext(f.out))
 	case sameFile(f.out, f.matrix) || sameFile(f.out, f.rhs):
 		return fmt.Errorf("--out would overwrite the input %s", f.out)
 	}
 	return nil
+}
+
+func (f luFlags) outEndsIn(ext string) bool { return strings.EqualFold(filepath.Ext(f.out), ext) }
+
+// workersIn counts the members that a job which starts now can use.
+func workersIn(cluster cell.Cluster, where map[string]string) (count int) {
+	if node, ok := cluster.(*phoenix.Node); ok {
+		for _, m := range node.Members() {
+			if m.Workers > 0 && (discovery.Traits{Labels: m.Labels}).Matches(where) {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
@@ -81,8 +102,11 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 	}
 
 	cfg.Store = func(solved *lu.Result) error {
-		if !solved.Passed {
+		switch {
+		case !solved.Passed:
 			return nil
+		case f.outEndsIn(".npy"):
+			return out.write(solved.WriteNumPy)
 		}
 		return out.write(solved.WriteMatrixMarket)
 	}
@@ -91,7 +115,7 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 	defer release()
 	var solved *lu.Result
 	err = c.drive(stop, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (err error) {
-		cfg.Options = opts
+		cfg.Options, cfg.Nodes = opts, workersIn(cluster, opts.Where)
 		solved, err = lu.Solve(ctx, cluster, cfg)
 		return err
 	})
@@ -104,12 +128,13 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 	}
 	return errors.Join(err, c.print(luResult{
 		jobResult: newJobResult(solved.Report, solved.Seconds, solved.Passed, solved.Digest),
-		N:         solved.N, GFLOPS: measure(solved.GFLOPS), Residual: measure(solved.Residual), Kernel: solved.Kernel,
+		N:         solved.N, NRHS: solved.NRHS, GFLOPS: measure(solved.GFLOPS), Residual: measure(solved.Residual), Kernel: solved.Kernel,
 	}))
 }
 
 type luResult struct {
 	N        int     `json:"n"`
+	NRHS     int     `json:"nrhs"`
 	GFLOPS   measure `json:"gflops"`
 	Residual measure `json:"residual"`
 	Kernel   string  `json:"kernel"`
@@ -120,6 +145,9 @@ func (r luResult) text() string {
 	verdict := "passed"
 	if !r.Passed {
 		verdict = "FAILED"
+	}
+	if r.NRHS > 1 {
+		verdict += fmt.Sprintf("; the worst of %d right-hand sides", r.NRHS)
 	}
 	return table(append([]string{
 		fmt.Sprintf("n\t%d", r.N),

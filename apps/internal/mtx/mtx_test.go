@@ -1,8 +1,6 @@
 package mtx
 
 import (
-	"bytes"
-	"compress/gzip"
 	"errors"
 	"io"
 	"math"
@@ -39,14 +37,6 @@ func read(text string) ([]float64, error) {
 	}
 }
 
-func gzipped(text string) string {
-	var b bytes.Buffer
-	w := gzip.NewWriter(&b)
-	_, _ = io.WriteString(w, text) // a buffer takes everything
-	w.Close()
-	return b.String()
-}
-
 func TestForms(t *testing.T) {
 	for text, want := range map[string][]float64{
 		"array real general\n2 3\n1\n2\n3\n4\n5\n6":               {1, 3, 5, 2, 4, 6},
@@ -75,7 +65,7 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 	}
 	change := func(from, to string) string { return strings.ReplaceAll(plain, from, to) }
 	for _, text := range []string{
-		plain, gzipped(plain), utf16, "\ufeff" + plain, gzipped("\ufeff" + plain), "\n  " + plain, plain[1:],
+		plain, utf16, "\ufeff" + plain, "\n  " + plain, plain[1:],
 		strings.ToUpper(plain), strings.ToLower(plain), strings.TrimSpace(plain),
 		change("\n", "\r\n"), change("\n", "\r"), change("\n", " \n\n%\n \t\n"), change(" ", "\t"),
 		change("e+", "D+"), change("e+", "d"), change("comment", "comm\xe9nt"), change("-2", "-2 % why"),
@@ -88,7 +78,6 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 }
 
 func TestErrorsNameFileAndLine(t *testing.T) {
-	packed := gzipped(coordinate + "1 1 1\n1 1 12345\n")
 	for text, want := range map[string]string{
 		"":                                    "a.mtx: the file is empty",
 		"1,2\n3,4\n":                          "a.mtx, line 1: not a Matrix Market file",
@@ -116,9 +105,6 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 		array + "1 1\n1,5\n":                  `line 3: the value "1,5" is not a number`,
 		array + "1 1\n1_0\n":                  `line 3: the value "1_0" is not a number`,
 		array + "2 2\n1 2\n3 4\n":             "line 3: expected one value a line",
-		packed[:5]:                            "a.mtx: the file is truncated",
-		packed[:len(packed)-12]:               "a.mtx: the file is truncated",
-		packed[:len(packed)-1] + "\x01":       "a.mtx: gzip: invalid checksum",
 
 		banner + "coordinate real symmetric\n2 2 2\n2 1 1\n1 2 1": "line 4: a symmetric file stores one triangle",
 		banner + "coordinate real skew-symmetric\n2 2 1\n1 1 1":   "line 3: a skew-symmetric matrix has only zeros",
@@ -136,7 +122,7 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 func TestWriterKeepsEveryBit(t *testing.T) {
 	want := []float64{0.1, -1.0 / 3, math.Nextafter(1, 2), math.MaxFloat64, math.SmallestNonzeroFloat64}
 	var file strings.Builder
-	if err := WriteVector(&file, want); err != nil {
+	if err := WriteArray(&file, want, 1); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := read(file.String()); err != nil || !slices.Equal(got, want) {
@@ -147,7 +133,6 @@ func TestWriterKeepsEveryBit(t *testing.T) {
 func FuzzEntriesAreFiniteAndInRange(f *testing.F) {
 	f.Add(coordinate + "2 2 2\n1 2 1.5D+03\n2 1 -2\n")
 	f.Add(banner + "array real skew-symmetric\n3 3\n1\n2\n3")
-	f.Add(gzipped(array + "1 1\n2\n"))
 	f.Fuzz(func(t *testing.T, text string) {
 		r, err := NewReader(strings.NewReader(text), "a.mtx")
 		for err == nil {
@@ -168,7 +153,7 @@ func FuzzWrittenValuesComeBack(f *testing.F) {
 	f.Add(math.Inf(1))
 	f.Fuzz(func(t *testing.T, v float64) {
 		var file strings.Builder
-		if err := WriteVector(&file, []float64{v}); err != nil {
+		if err := WriteArray(&file, []float64{v}, 1); err != nil {
 			t.Fatal(err)
 		}
 		got, err := read(file.String())

@@ -4,7 +4,6 @@ package mtx
 
 import (
 	"bufio"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +16,6 @@ import (
 const (
 	maxLineBytes = 1 << 20
 	bufferBytes  = 64 << 10
-	gzipMagic    = "\x1f\x8b"
 )
 
 // Entry is a number to add to the matrix, at a place that counts from 0.
@@ -43,18 +41,9 @@ type Reader struct {
 	below, above bool
 }
 
-// NewReader reads the header from src, which may be gzipped. name is for errors.
+// NewReader reads the header from src. name is for errors.
 func NewReader(src io.Reader, name string) (*Reader, error) {
 	r := &Reader{name: name}
-	buffered := bufio.NewReaderSize(src, bufferBytes)
-	src = buffered
-	magic, err := buffered.Peek(len(gzipMagic))
-	if string(magic) == gzipMagic {
-		src, err = gzip.NewReader(buffered)
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, r.readError(err)
-	}
 	r.lines = bufio.NewScanner(transform.NewReader(src, unicode.BOMOverride(transform.Nop)))
 	r.lines.Buffer(make([]byte, bufferBytes), maxLineBytes)
 	r.lines.Split(splitLines)
@@ -217,7 +206,7 @@ func (r *Reader) readError(err error) error {
 		r.line++
 		return r.lineError("the line is longer than %d bytes", maxLineBytes)
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return r.fileError("the file is truncated: its gzip stream ends early")
+		return r.fileError("the file is truncated: its compressed stream ends early")
 	}
 	return fmt.Errorf("%s: %w", r.name, err)
 }

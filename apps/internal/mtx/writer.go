@@ -6,12 +6,15 @@ import (
 	"io"
 )
 
-// WriteVector writes x as an array of one column. Reading it gives back every bit.
-func WriteVector(w io.Writer, x []float64) error {
+// WriteArray writes x, which has rows of the given length, as an array. Reading
+// it gives back every bit.
+func WriteArray(w io.Writer, x []float64, cols int) error {
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "%%%%MatrixMarket matrix array real general\n%d 1\n", len(x))
-	for _, v := range x {
-		fmt.Fprintf(out, "%.16e\n", v)
+	fmt.Fprintf(out, "%%%%MatrixMarket matrix array real general\n%d %d\n", len(x)/cols, cols)
+	for col := range cols {
+		for i := col; i < len(x); i += cols {
+			fmt.Fprintf(out, "%.16e\n", x[i])
+		}
 	}
 	return out.Flush() // reports the first failed write too
 }

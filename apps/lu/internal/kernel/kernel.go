@@ -87,14 +87,16 @@ func (Gonum) Factor(a Matrix, swaps []int) {
 func SolveUpper(u, b Matrix) {
 	for i := b.Rows - 1; i >= 0; i-- {
 		row, coefficients := b.Row(i), u.Row(i)
-		for j := range row {
-			sum := row[j]
-			for p := i + 1; p < b.Rows; p++ {
+		for p := i + 1; p < b.Rows; p++ {
+			coefficient := coefficients[p]
+			for j, x := range b.Row(p)[:len(row)] {
 				// The conversion forbids fusing, which only some compilations would do.
-				sum -= float64(coefficients[p] * b.Data[p*b.Stride+j])
+				row[j] -= float64(coefficient * x)
 			}
+		}
+		for j := range row {
 			// BLAS multiplies by the reciprocal, which a tiny pivot overflows.
-			row[j] = sum / coefficients[i]
+			row[j] /= coefficients[i]
 		}
 	}
 }

@@ -13,11 +13,33 @@ func Dense(data []float64, cols int) Matrix {
 	return Matrix{Rows: len(data) / cols, Cols: cols, Stride: cols, Data: data}
 }
 
+// Zeros returns a new dense matrix.
+func Zeros(rows, cols int) Matrix { return Dense(make([]float64, rows*cols), cols) }
+
+// Column returns a copy of column j.
+func (m Matrix) Column(j int) []float64 {
+	column := make([]float64, m.Rows)
+	for i := range column {
+		column[i] = m.Row(i)[j]
+	}
+	return column
+}
+
+// SetColumn copies into column j.
+func (m Matrix) SetColumn(j int, column []float64) {
+	for i, v := range column {
+		m.Row(i)[j] = v
+	}
+}
+
 // Row returns row i.
 func (m Matrix) Row(i int) []float64 { return m.Data[i*m.Stride:][:m.Cols] }
 
 // RowRange returns the rows from lo up to, but without, hi.
 func (m Matrix) RowRange(lo, hi int) Matrix { return m.view(lo, 0, hi-lo, m.Cols) }
+
+// ColRange does the same for columns.
+func (m Matrix) ColRange(lo, hi int) Matrix { return m.view(0, lo, m.Rows, hi-lo) }
 
 // view returns the rows×cols elements that start at (i, j). Its Data ends with
 // its last element, so taking a view proves that all of them exist.

@@ -1,0 +1,205 @@
+package lu
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/phx-grid/phx/apps/internal/mtx"
+	"github.com/phx-grid/phx/apps/internal/npy"
+)
+
+const gzipMagic = "\x1f\x8b"
+
+// matrixFile is a Matrix Market or NumPy file that can be read more than once.
+type matrixFile struct {
+	path string
+	shape
+	file *os.File
+	// spool has a copy of what was read, if file is a stream.
+	spool *os.File
+	// first has read the header, and serves the first pass.
+	first contents
+}
+
+type shape struct {
+	rows, cols int64
+	// vector is set for NumPy's array of one dimension, which is one column.
+	vector bool
+}
+
+func (s shape) String() string {
+	if s.vector {
+		return fmt.Sprintf("a vector of %d", s.rows)
+	}
+	return fmt.Sprintf("%d × %d", s.rows, s.cols)
+}
+
+// sink takes the numbers of a file, to add them to a matrix of zeros.
+type sink struct {
+	entry func(mtx.Entry) error
+	// slab must not keep the data.
+	slab func(slab) error
+}
+
+// contents pours what follows a file's header into a sink.
+type contents func(sink) error
+
+// isStream reports whether reading path would use it up.
+func isStream(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket|fs.ModeCharDevice) != 0
+}
+
+func (f *matrixFile) open(ctx context.Context) (err error) {
+	if f.file, err = os.Open(f.path); err != nil {
+		return err
+	}
+	var src io.Reader = f.file
+	if isStream(f.path) {
+		if f.spool, err = os.CreateTemp("", "phx-lu-*.tmp"); err != nil {
+			return fmt.Errorf("%s can be read only once, and there is no place for a copy: %w", f.path, err)
+		}
+		// Where an open file can be removed, not even a crash leaves it behind.
+		_ = os.Remove(f.spool.Name())
+		src = io.TeeReader(f.file, f.spool)
+	}
+	return f.interruptibly(ctx, func() (err error) {
+		f.shape, f.first, err = f.readHeader(src)
+		return err
+	})
+}
+
+// readHeader tells the format by the contents, as a pipe has no name to go by.
+func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
+	plain, packed, err := unpack(src)
+	var head []byte
+	if err == nil {
+		head, err = plain.Peek(npy.MagicBytes)
+	}
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return shape{}, nil, fmt.Errorf("%s: the file is truncated: its compressed stream ends early", f.path)
+	case err != nil && !errors.Is(err, io.EOF):
+		return shape{}, nil, fmt.Errorf("%s: %w", f.path, err)
+	case len(head) == 0:
+		return shape{}, nil, fmt.Errorf("%s: the file is empty", f.path)
+	}
+	// Where the contents are of neither format, the name decides whose error suits.
+	if !npy.Detect(head) && (filepath.Ext(f.path) != ".npy" || bytes.Contains(head, []byte("%"))) {
+		r, err := mtx.NewReader(plain, f.path)
+		if err != nil {
+			return shape{}, nil, err
+		}
+		rows, cols := r.Size()
+		return shape{rows: rows, cols: cols}, func(to sink) error { return pourEntries(r, to) }, nil
+	}
+	r, err := npy.NewReader(plain, f.path)
+	if err != nil {
+		return shape{}, nil, err
+	}
+	if info, statErr := f.file.Stat(); statErr == nil && info.Mode().IsRegular() && !packed {
+		err = r.CheckLength(info.Size())
+	}
+	return shape{r.Rows, r.Cols, r.Vector}, func(to sink) error { return pourSlabs(r, to) }, err
+}
+
+// unpack returns the contents of src, which may be gzipped.
+func unpack(src io.Reader) (plain *bufio.Reader, packed bool, err error) {
+	plain = bufio.NewReaderSize(src, 64<<10)
+	if magic, _ := plain.Peek(len(gzipMagic)); string(magic) != gzipMagic { // the next read fails again
+		return plain, false, nil
+	}
+	unzipped, err := gzip.NewReader(plain)
+	return bufio.NewReader(unzipped), true, err
+}
+
+func pourEntries(r *mtx.Reader, to sink) error {
+	for {
+		e, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := to.entry(e); err != nil {
+			return err
+		}
+	}
+}
+
+// pourSlabs reads some of the file's lines at a time, which are rows or columns.
+func pourSlabs(r *npy.Reader, to sink) error {
+	lines, length := int(r.Rows), int(r.Cols)
+	if r.ByColumns {
+		lines, length = length, lines
+	}
+	most := min(slabLines(length), lines)
+	data := make([]float64, most*length)
+	for line := 0; line < lines; line += most {
+		count := min(most, lines-line)
+		s := slab{row: line, rows: count, cols: length, down: length, across: 1, data: data[:count*length]}
+		if r.ByColumns {
+			s = slab{col: line, rows: length, cols: count, down: 1, across: length, data: s.data}
+		}
+		if err := r.Read(s.data); err != nil {
+			return err
+		}
+		if err := to.slab(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// read pours out the whole file.
+func (f *matrixFile) read(ctx context.Context, to sink) error {
+	return f.interruptibly(ctx, func() error {
+		if first := f.first; first != nil {
+			f.first = nil
+			return first(to)
+		}
+		src := cmp.Or(f.spool, f.file)
+		if _, err := src.Seek(0, io.SeekStart); err != nil {
+			return err
+		}
+		shape, again, err := f.readHeader(src)
+		if err != nil {
+			return err
+		}
+		if shape != f.shape {
+			return fmt.Errorf("%s changed while the job ran", f.path)
+		}
+		return again(to)
+	})
+}
+
+// interruptibly runs read, and closes the file under it if ctx ends: a pipe may
+// keep it waiting for ever.
+func (f *matrixFile) interruptibly(ctx context.Context, read func() error) error {
+	stop := context.AfterFunc(ctx, func() { f.file.Close() })
+	err := read()
+	if !stop() {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (f *matrixFile) close() {
+	if f == nil || f.file == nil {
+		return
+	}
+	f.file.Close()
+	if f.spool != nil {
+		f.spool.Close()
+		_ = os.Remove(f.spool.Name()) // gone already, except on Windows
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
+	"image/color"
 	"image/png"
 	"io"
 
@@ -63,7 +65,7 @@ func (c *cli) spreadHeat(ctx context.Context, run *runFlags, cfg heat.Config, ou
 
 	passed := plate.Error <= plate.Bound
 	if passed {
-		err = out.write(func(w io.Writer) error { return png.Encode(w, plate.Image) })
+		err = out.write(func(w io.Writer) error { return png.Encode(w, glowing(plate.Image)) })
 	} else {
 		err = fmt.Errorf("the result fails its check: it is %.3g from the analytic solution, and must be within %.3g", plate.Error, plate.Bound)
 	}
@@ -71,6 +73,16 @@ func (c *cli) spreadHeat(ctx context.Context, run *runFlags, cfg heat.Config, ou
 		jobResult: newJobResult(plate.Report, plate.Elapsed.Seconds(), passed, plate.Digest),
 		N:         cfg.N, Steps: plate.Steps, MaxError: measure(plate.Error),
 	}))
+}
+
+// glowing gives shades of grey the colours of hot iron.
+func glowing(g *image.Gray) image.Image {
+	palette := make(color.Palette, 256)
+	for shade := range palette {
+		channel := func(from int) uint8 { return uint8(min(max(4*(shade-from), 0), 255)) }
+		palette[shade] = color.RGBA{R: channel(24), G: channel(80), B: channel(136), A: 255}
+	}
+	return &image.Paletted{Pix: g.Pix, Stride: g.Stride, Rect: g.Rect, Palette: palette}
 }
 
 type heatResult struct {

@@ -1,0 +1,91 @@
+package celltest_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/cell/celltest"
+)
+
+const cells, laps = 6, 20
+
+// runner passes a baton round a ring, and adds how often it has had it.
+type runner struct {
+	had       int64
+	forgetful bool
+}
+
+func (r *runner) Handle(ctx cell.Context, msg cell.Message) error {
+	r.had++
+	next := (msg.To + 1) % cells
+	if msg.Tag == cells*laps-1 {
+		next = cell.Driver
+	}
+	ctx.Send(next, msg.Tag+1, cell.Pack(cell.Unpack[int64](msg.Data)[0]+r.had))
+	return nil
+}
+
+func (r *runner) AppendBinary(b []byte) ([]byte, error) { return append(b, cell.Pack(r.had)...), nil }
+
+func (r *runner) UnmarshalBinary(b []byte) error {
+	if !r.forgetful {
+		r.had = cell.Unpack[int64](b)[0]
+	}
+	return nil
+}
+
+var ring = cell.App{Name: "ring", Plan: func(params []byte) (cell.Plan, error) {
+	return cell.Plan{Rows: 1, Cols: cells, New: func(vnode.ID) cell.Cell { return &runner{forgetful: len(params) > 0} }}, nil
+}}
+
+func race(t *testing.T, c cell.Cluster, params string) (sum int64, report cell.Report) {
+	t.Helper()
+	report, err := c.Run(t.Context(), cell.Spec{App: ring, Params: []byte(params), Drive: func(ctx context.Context, job cell.Job) error {
+		if err := job.Send(ctx, 0, 0, cell.Pack[int64](0)); err != nil {
+			return err
+		}
+		msg, err := job.Recv(ctx)
+		if err == nil {
+			sum = cell.Unpack[int64](msg.Data)[0]
+		}
+		return err
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sum, report
+}
+
+func TestChurnShowsAFaultyEncoding(t *testing.T) {
+	const want = cells * laps * (laps + 1) / 2
+	for seed := range uint64(3) {
+		celltest.Run(t, []cell.App{ring}, func(t *testing.T, c *celltest.Cluster) {
+			c.Churn(seed)
+			for job := range 2 {
+				sum, report := race(t, c, "")
+				if sum != want || report.Moves == 0 || report.Recoveries == 0 || report.Checkpoints == 0 {
+					t.Errorf("seed %d, job %d: the sum is %d, want %d, after %+v", seed, job, sum, want, report)
+				}
+			}
+			if sum, _ := race(t, c, "forgetful"); sum == want {
+				t.Errorf("seed %d: a cell that loses its state went unnoticed", seed)
+			}
+		})
+	}
+}
+
+func TestAJobThatHangsFails(t *testing.T) {
+	celltest.Run(t, []cell.App{ring}, func(t *testing.T, c *celltest.Cluster) {
+		c.Join()
+		_, err := c.Run(t.Context(), cell.Spec{App: ring, Drive: func(ctx context.Context, job cell.Job) error {
+			_, err := job.Recv(ctx)
+			return err
+		}})
+		if err == nil || !strings.Contains(err.Error(), "hangs") {
+			t.Errorf("got %v", err)
+		}
+	})
+}

@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/launch"
+	"github.com/phx-grid/phx/internal/token"
 )
 
 func (c *cli) joinCommand() *cobra.Command {
@@ -17,6 +20,9 @@ func (c *cli) joinCommand() *cobra.Command {
 		Use:   "join --seed host:port",
 		Short: "Join a cluster, and take a share of its jobs",
 		Long: `Join a cluster, and take a share of its running and later jobs.
+
+A node that finds itself to be the seed founds the cluster, and the others wait
+for it. So a batch scheduler can run one and the same command everywhere.
 
 With --dht and --cluster in place of --seed, the cluster is found by name at a
 phx rendezvous, and founded if nobody is there.
@@ -30,8 +36,18 @@ end. The others then see it fail, and its jobs go back to their last checkpoint.
 			stop, release := stopOnSignals(ctx)
 			defer release()
 			a, err := c.existingCluster()
+			if errors.Is(err, token.ErrMissing) && len(a.seeds) > 0 {
+				a.token, err = c.firstToken(stop.gently, node, a.seeds)
+			}
 			if err != nil {
 				return err
+			}
+			if node.scratch != "" {
+				go func() {
+					if !launch.Released(os.Stdin) {
+						stop.request()
+					}
+				}()
 			}
 			if tethered {
 				go followTether(os.Stdin, stop)
@@ -40,8 +56,10 @@ end. The others then see it fail, and its jobs go back to their last checkpoint.
 			return c.serve(stop, node, a, discovery.Host, c.console)
 		}),
 	}
-	node.register(cmd.Flags())
+	node.registerHost(cmd.Flags())
 	cmd.Flags().BoolVar(&tethered, tetherFlag, false, "be a worker of run --local")
 	cmd.Flags().Lookup(tetherFlag).Hidden = true
+	cmd.Flags().StringVar(&node.scratch, launch.NodeFlag, "", "be a node of phx launch, which has this folder")
+	cmd.Flags().Lookup(launch.NodeFlag).Hidden = true
 	return cmd
 }

@@ -1,7 +1,282 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/launch"
+	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/phoenix"
 )
 
-func (c *cli) launchCommand() *cobra.Command { return &cobra.Command{Use: "launch", Hidden: true} }
+type launchFlags struct {
+	hostFiles []string
+	ssh       string
+	binaries  []string
+	dir       string
+	parallel  count
+	timeout   timeout
+	agentDir  string
+
+	node     nodeFlags
+	nodeArgs []string // the node's flags as they were given
+}
+
+func (c *cli) launchCommand() *cobra.Command {
+	f := &launchFlags{parallel: count{n: 8}, timeout: timeout(30 * time.Second)}
+	cmd := &cobra.Command{
+		Use:   "launch HOST...",
+		Short: "Start nodes on other machines, through ssh",
+		Long: `Copy phx to each host through your own ssh, and start a node there. A host needs
+only a POSIX shell, and nothing stays on it once its node has ended.
+
+With --seed the nodes join that cluster, and without it they form a new one.
+Hosts that fail are listed, and the rest go on. phx stop ends the cluster.
+
+The nodes outlive this command. If some can be reached by SSH alone, it says so
+and stays, and their links run through its SSH connections.`,
+		Example: "  phx launch 'node[01-16]'\n  phx launch --hosts hosts.txt --workers 8 --lifetime 12h\n  phx launch --seed node01 me@gpu7 --label gpu=a100",
+		RunE: verb(func(ctx context.Context, args []string) error {
+			if f.agentDir != "" {
+				return launch.Agent(ctx, f.agentDir, os.Stdin, c.stdout)
+			}
+			stop, release := stopOnSignals(ctx)
+			defer release()
+			return c.launch(stop, f, args)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.hostFiles, "hosts", nil, "read hosts from this `file`, or - for standard input")
+	flags.StringVar(&f.ssh, "ssh", "ssh", "the ssh `command`, with options such as 'ssh -F config'")
+	flags.StringArrayVar(&f.binaries, "binary", nil, "a `file` with a build of phx for hosts of another platform; repeat it")
+	flags.StringVar(&f.dir, "dir", "", "the `folder` on each host to keep phx in (default: $TMPDIR or /tmp, else /var/tmp, else home)")
+	flags.Var(&f.parallel, "parallel", "hosts to set up at once")
+	flags.Var(&f.timeout, "timeout", "give up a host on which nothing happens for so long")
+	flags.StringVar(&f.agentDir, launch.AgentFlag, "", "be a host's end of a launch, which has this folder")
+	flags.Lookup(launch.AgentFlag).Hidden = true
+
+	ofNode := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.node.registerHost(ofNode)
+	ofNode.VisitAll(func(flag *pflag.Flag) {
+		if flag.Name != "name" && flag.Name != "advertise" { // no two nodes can share these
+			flag.Value = passedOn{flag.Value, flag.Name, &f.nodeArgs}
+			flags.AddFlag(flag)
+		}
+	})
+	flags.Lookup("listen").Usage = "`:port` for TCP and UDP on each host (default: 7470 or else a free one)"
+	return cmd
+}
+
+// passedOn is the value of a flag that is checked here, and meant for the nodes.
+type passedOn struct {
+	pflag.Value
+	name string
+	args *[]string
+}
+
+func (p passedOn) Set(s string) error {
+	*p.args = append(*p.args, "--"+p.name+"="+s)
+	return p.Value.Set(s)
+}
+
+func (f *launchFlags) check() error {
+	switch {
+	case f.parallel.n == 0:
+		return errors.New("--parallel must be 1 or more")
+	case strings.TrimSpace(f.ssh) == "":
+		return errors.New("--ssh needs a command")
+	case strings.ContainsAny(f.dir, "\r\n"):
+		return errors.New("--dir cannot have a line break")
+	case len(f.node.links) > 0 && !slices.Contains(f.node.links, "tcp"):
+		return errors.New("launched nodes join over TCP: add tcp to --links")
+	}
+	return nil
+}
+
+func (f *launchFlags) hosts(args []string) ([]string, error) {
+	var hosts launch.Hosts
+	for _, arg := range args {
+		if err := hosts.Add(arg); err != nil {
+			return nil, usageError{err}
+		}
+	}
+	for _, path := range f.hostFiles {
+		file := os.Stdin
+		if path != "-" {
+			var err error
+			if file, err = os.Open(path); err != nil {
+				return nil, err
+			}
+		}
+		err := hosts.Read(file)
+		if file.Close(); err != nil {
+			return nil, fmt.Errorf("--hosts %s: %w", path, err)
+		}
+	}
+	switch {
+	case len(hosts.Names) > 0:
+		return hosts.Names, nil
+	case len(f.hostFiles) > 0:
+		return nil, fmt.Errorf("there is no host in %s", strings.Join(f.hostFiles, ", "))
+	}
+	return nil, usageError{errors.New("name the hosts to launch on, or a file of them with --hosts")}
+}
+
+func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
+	if err := f.check(); err != nil {
+		return usageError{err}
+	}
+	hosts, err := f.hosts(args)
+	if err != nil {
+		return err
+	}
+	cfg := launch.Config{
+		SSH: strings.Fields(f.ssh), Dir: f.dir, Parallel: f.parallel.n, Timeout: time.Duration(f.timeout),
+		Args:     append(f.nodeArgs, "--log-level="+c.logLevel.String()),
+		Progress: func(done int) { c.tellOfLaunch(fmt.Sprintf("launching: %d of %d hosts", done, len(hosts))) },
+	}
+	if _, err := exec.LookPath(cfg.SSH[0]); err != nil {
+		return fmt.Errorf("%w: install OpenSSH's client, or name it with --ssh", err)
+	}
+	if cfg.Binaries, err = launch.OpenBinaries(f.binaries); err != nil {
+		return err
+	}
+	defer cfg.Binaries.Close()
+	relay, err := c.startRelay(stop.gently, f, &cfg)
+	if err != nil {
+		return err
+	}
+
+	cfg.Progress(0)
+	l, err := launch.Start(stop.gently, cfg, hosts)
+	c.tellOfLaunch("")
+	// The tunnels carry the relay's goodbye. The launch has its outcome without.
+	defer l.Close()
+	defer func() { _ = leaveCluster(stop, relay) }()
+	switch {
+	case errors.Is(err, launch.ErrNoSeed):
+		return fmt.Errorf("%w at %s, so the nodes are leaving again: check the address, or form a new cluster without --seed", err, strings.Join(cfg.Seeds, ", "))
+	case err != nil:
+		return errors.New("interrupted: the nodes that had started are leaving again")
+	}
+
+	r := launchResult{Seed: l.Seed, Nodes: l.Nodes, Failed: l.Failed, Stays: l.Needed()}
+	if r.Stays && r.Seed == "" {
+		r.Seed = cfg.RelayAddr
+	}
+	if err := c.print(r); err != nil {
+		return err
+	}
+	if r.Stays {
+		c.holdTunnels(stop, l, relay)
+	}
+	if len(l.Failed) > 0 {
+		return fmt.Errorf("%d of %d hosts failed", len(l.Failed), len(hosts))
+	}
+	return nil
+}
+
+func (c *cli) tellOfLaunch(status string) {
+	if c.console.width != nil {
+		c.console.setStatus(status)
+	}
+}
+
+// startRelay starts the launcher's own node, and completes cfg with it.
+func (c *cli) startRelay(ctx context.Context, f *launchFlags, cfg *launch.Config) (relay *phoenix.Node, err error) {
+	var a access
+	if len(c.seedList()) > 0 || c.byName() {
+		a, err = c.clusterToAsk(ctx)
+	} else {
+		a.token, err = token.FindOrCreate(c.tokenFile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	cfg.Token, cfg.Seeds = a.token.Secret, a.seeds
+
+	ctx = extend.With(ctx, extend.Options{Attach: func(p extend.Parts) []extend.Service {
+		cfg.Members = p.Members.Members
+		return nil
+	}})
+	own := nodeFlags{listen: ":0", workers: count{0, true}, leaveTimeout: timeout(5 * time.Second), seedWait: f.node.seedWait}
+	relay, err = c.startNode(ctx, own, access{seeds: a.seeds, token: a.token})
+	cfg.SeedReached = err == nil && len(a.seeds) > 0
+	if link.Unanswered(err) && ctx.Err() == nil {
+		c.console.printf("no seed answers this machine, so the hosts will try")
+		relay, err = c.startNode(ctx, own, access{token: a.token})
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, port, _ := net.SplitHostPort(relay.Addr())
+	cfg.RelayAddr, cfg.RelayName = net.JoinHostPort("127.0.0.1", port), relay.Name()
+	return relay, nil
+}
+
+// holdTunnels returns when the launcher is told to stop, or is needed no more.
+func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *phoenix.Node) {
+	var bound []string
+	for _, n := range l.Nodes {
+		if !n.Outlives {
+			bound = append(bound, n.Name)
+		}
+	}
+	if len(bound) > 0 {
+		c.console.printf("warning: these nodes reach the cluster only through SSH, and leave when this command ends: %s", strings.Join(bound, ", "))
+	}
+	if l.Seed == "" {
+		c.console.printf("warning: this machine reaches the cluster only through SSH, so the seed above works until this command ends")
+	}
+	c.console.printf("staying to carry the SSH links; Ctrl-C ends them")
+	go func() {
+		select {
+		case <-relay.Leaving():
+			stop.request()
+		case <-stop.gently.Done():
+		}
+	}()
+	l.Hold(stop.gently, stop.now, func(n launch.Node, why error) { c.console.printf("%s: %v", n.Name, why) })
+}
+
+type launchResult struct {
+	// Seed works from this machine. It is empty if there is no cluster.
+	Seed   string           `json:"seed"`
+	Nodes  []launch.Node    `json:"nodes"`
+	Failed []launch.Failure `json:"failed"`
+	// Stays tells that the command goes on running, for its SSH links.
+	Stays bool `json:"stays"`
+}
+
+func (r launchResult) text() string {
+	var b strings.Builder
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, n := range r.Nodes {
+		how := "at " + n.Addr
+		if !n.Outlives {
+			how = "through SSH"
+		}
+		fmt.Fprintf(table, "%s\tis a member %s\n", n.Name, how)
+	}
+	for _, f := range r.Failed {
+		fmt.Fprintf(table, "%s\tfailed: %s\n", f.Host, f.Error)
+	}
+	_ = table.Flush() // a Builder takes everything
+	if len(r.Nodes) > 0 {
+		fmt.Fprintf(&b, "\nUse the cluster with:\n\n    export %s=%s\n    phx status\n    phx run lu --n 8192\n    phx stop\n\n", seedEnv, shellWord(r.Seed))
+	}
+	return b.String()
+}

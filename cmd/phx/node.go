@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 	"time"
 	"unicode"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/discovery"
@@ -34,6 +36,10 @@ type nodeFlags struct {
 	links        linkKinds
 	leaveTimeout timeout
 	seedWait     wait
+	lifetime     timeout
+	// scratch, on a launched node, is a private folder that goes when the node
+	// does. Such a node keeps nothing elsewhere.
+	scratch string
 }
 
 func (f *nodeFlags) register(flags *pflag.FlagSet) {
@@ -52,6 +58,13 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
 }
 
+// registerHost is register for the verbs whose nodes lend their machines.
+func (f *nodeFlags) registerHost(flags *pflag.FlagSet) {
+	f.register(flags)
+	flags.Var(&f.lifetime, "lifetime", "be gone after so long, with a leave that starts early enough for the bytes held")
+	flags.Lookup("lifetime").DefValue = "0" // so that the help names no default
+}
+
 // startNode starts a node, which is a guest unless ctx has other [extend.Options].
 func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.Node, error) {
 	ext := extend.From(ctx)
@@ -63,7 +76,7 @@ func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.No
 	machine.SpareThread(cmp.Or(workers, machine.CPUs()))
 	cfg := phoenix.Config{
 		Seeds: a.seeds, SeedWait: time.Duration(f.seedWait), Token: a.token.Secret,
-		Listen: f.listen, Advertise: f.advertise, Name: f.name, Links: f.links, Labels: f.labels,
+		Advertise: f.advertise, Name: f.name, Links: f.links, Labels: f.labels,
 		Apps: apps, Workers: workers, Memory: int64(f.memory), Zone: f.zone,
 		LeaveTimeout: time.Duration(f.leaveTimeout), Logger: c.logger(),
 	}
@@ -71,10 +84,20 @@ func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.No
 		cfg.Rendezvous = a.named
 	}
 	done := c.tellOfWait(a, cfg.SeedWait)
-	node, err := phoenix.Start(extend.With(ctx, ext), cfg)
+	var node *phoenix.Node
+	var err error
+	for _, cfg.Listen = range listenChoices(ctx, f, a.seeds, ext.Role) {
+		if node, err = phoenix.Start(extend.With(ctx, ext), cfg); !errors.Is(err, syscall.EADDRINUSE) {
+			break
+		}
+	}
 	done()
-	if err == nil && a.named != nil && len(node.Members()) == 1 {
+	switch {
+	case err != nil || a.founds() || len(node.Members()) > 1:
+	case a.named != nil:
 		c.console.printf("found no other member of the cluster %q: %s founds it", a.named.Name, node.Name())
+	case ext.Role == discovery.Host:
+		c.console.printf("%s is the seed itself, and found no other member: it founds the cluster", node.Name())
 	}
 	return node, a.explain(err)
 }
@@ -134,23 +157,32 @@ func (m membership) text() string {
 // leave on notes.
 func (c *cli) serve(stop *stopper, f nodeFlags, a access, role discovery.Role, notes io.Writer) error {
 	go tendHeap(stop.now)
-	node, err := c.startNode(extend.With(stop.gently, extend.Options{Role: role, Attach: c.services(f)}), f, a)
+	life := newLifetime(f)
+	entering, cancel := life.bound(stop.gently)
+	defer cancel()
+	node, err := c.startNode(extend.With(entering, extend.Options{Role: role, Attach: life.watching(c.services(f))}), f, a)
 	if err != nil {
 		if stop.gently.Err() != nil {
 			return nil // told to leave before it had joined
 		}
+		if entering.Err() != nil {
+			return fmt.Errorf("the node's --lifetime ended before it had joined: %w", err)
+		}
 		return err
 	}
+	leaving := context.Background()
 	printErr := c.print(a.membershipOf(node))
 	if printErr == nil {
-		select {
-		case <-stop.gently.Done():
-		case <-node.Leaving():
-			stop.request() // the next signal is the one that ends the leave
+		if held, due := life.await(stop.gently.Done(), node.Leaving()); due {
+			fmt.Fprintf(notes, "%s holds %s, and has %v left of its --lifetime\n",
+				node.Name(), humanize.IBytes(uint64(held)), time.Until(life.end).Round(100*time.Millisecond))
+			leaving, cancel = life.bound(leaving) // in place of --leave-timeout
+			defer cancel()
 		}
+		stop.request() // the next signal is the one that ends the leave
 	}
 	fmt.Fprintf(notes, "%s is leaving; signal again to stop at once\n", node.Name())
-	if err := leaveCluster(stop, node); err != nil {
+	if err := leaveWithin(leaving, stop, node); err != nil {
 		return err
 	}
 	fmt.Fprintf(notes, "%s has left\n", node.Name())
@@ -159,8 +191,12 @@ func (c *cli) serve(stop *stopper, f nodeFlags, a access, role discovery.Role, n
 
 // leaveCluster leaves gracefully, unless it is told to stop at once.
 func leaveCluster(stop *stopper, node *phoenix.Node) error {
+	return leaveWithin(context.Background(), stop, node)
+}
+
+func leaveWithin(ctx context.Context, stop *stopper, node *phoenix.Node) error {
 	defer context.AfterFunc(stop.now, func() { node.Close() })()
-	err := node.Leave(context.Background())
+	err := node.Leave(ctx)
 	if errors.Is(err, phoenix.ErrClosed) {
 		return fmt.Errorf("%s stopped before it had handed everything over: the others see it fail, and its jobs recover", node.Name())
 	}

@@ -35,8 +35,9 @@ func stopOnSignals(ctx context.Context) (s *stopper, release func()) {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	// Ctrl-C also ends the reader of a pipe such as `2>&1 | tee`. Writing to
-	// it must not kill a node in the middle of its leave.
-	signal.Ignore(syscall.SIGPIPE)
+	// it must not kill a node in the middle of its leave. The signal is caught, as
+	// the commands that a node starts would inherit its being ignored.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	s = newStopper(ctx)
 	done := make(chan struct{})

@@ -40,6 +40,6 @@ With --dht and --cluster, a cluster that already has the name is joined.`,
 			return c.serve(stop, node, access{named: named, token: t}, discovery.Host, c.console)
 		}),
 	}
-	node.register(cmd.Flags())
+	node.registerHost(cmd.Flags())
 	return cmd
 }

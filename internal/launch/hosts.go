@@ -1,0 +1,143 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	xunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// maxHosts stops a slip such as node[1-100000] before it starts any ssh.
+	maxHosts     = 4096
+	maxFileBytes = 1 << 20
+)
+
+var errTooMany = fmt.Errorf("that makes more than %d hosts", maxHosts)
+
+// Hosts is a list of destinations for ssh, each of them once: a scheduler's node
+// file repeats a host for each of its cores.
+type Hosts struct {
+	Names []string
+	seen  map[string]bool
+}
+
+// Add adds hosts that are separated by commas or blanks, and may have ranges
+// such as rack[1-2]-node[01-16,20].
+func (h *Hosts) Add(list string) error {
+	inRange := false
+	for _, pattern := range strings.FieldsFunc(list, func(r rune) bool {
+		inRange = r == '[' || inRange && r != ']'
+		return !inRange && (r == ',' || unicode.IsSpace(r))
+	}) {
+		if err := expand("", pattern, h.add); err != nil {
+			return fmt.Errorf("%.80q: %w", pattern, err)
+		}
+	}
+	return nil
+}
+
+func (h *Hosts) add(name string) error {
+	if h.seen[name] {
+		return nil
+	}
+	if len(h.Names) == maxHosts {
+		return errTooMany
+	}
+	if h.seen == nil {
+		h.seen = map[string]bool{}
+	}
+	h.seen[name], h.Names = true, append(h.Names, name)
+	return nil
+}
+
+// Read adds the hosts of a file, whose lines are as for [Hosts.Add]. A comment
+// runs from # to the end of its line.
+func (h *Hosts) Read(r io.Reader) error {
+	text := transform.NewReader(r, xunicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(text, maxFileBytes+1))
+	switch {
+	case err != nil:
+		return err
+	case len(data) > maxFileBytes, strings.Contains(string(data), "\x00"):
+		return errors.New("it is no list of hosts: want plain text with a host on each line")
+	}
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		if err := h.Add(line); err != nil {
+			return fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+var numberRange = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9}))?$`)
+
+// expand calls add with done followed by each name that pattern stands for. A
+// number is as wide as the first of its range is written.
+func expand(done, pattern string, add func(string) error) error {
+	head, rest, opened := strings.Cut(pattern, "[")
+	ranges, tail, closed := strings.Cut(rest, "]")
+	switch {
+	case opened != closed, strings.Contains(head, "]"):
+		return errors.New("its brackets do not match")
+	case !opened:
+		return add(done + head)
+	}
+	for r := range strings.SplitSeq(strings.Join(strings.Fields(strings.ReplaceAll(ranges, ",", " ")), ","), ",") {
+		ends := numberRange.FindStringSubmatch(r)
+		if ends == nil {
+			return errors.New("want numbers in brackets, such as node[01-16,20]")
+		}
+		first, _ := strconv.Atoi(ends[1]) // nine digits at most
+		last, err := strconv.Atoi(ends[2])
+		if err != nil {
+			last = first
+		}
+		if last < first {
+			return fmt.Errorf("the range %s runs backwards", r)
+		}
+		for n := first; n <= last; n++ {
+			if err := expand(fmt.Sprintf("%s%s%0*d", done, head, len(ends[1]), n), tail, add); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var (
+	// hostName is narrower than what ssh takes, which may put a name into the
+	// shell command of a ProxyCommand.
+	hostName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@:%+-]*$`)
+	number   = regexp.MustCompile(`^\d+$`)
+)
+
+// machineOf returns the machine that a destination names, without user and
+// port, or why ssh should not be given it.
+func machineOf(host string) (string, error) {
+	plain, isURL := strings.CutPrefix(host, "ssh://")
+	machine := plain[strings.LastIndex(plain, "@")+1:]
+	if isURL {
+		machine, _, _ = strings.Cut(machine, ":")
+	}
+	_, notIP := netip.ParseAddr(machine)
+	switch {
+	case strings.HasPrefix(plain, "-"), strings.HasPrefix(machine, "-"):
+		return "", errors.New("ssh would take that name for an option: pass options with --ssh")
+	case strings.Contains(host, "="), number.MatchString(machine):
+		return "", errors.New("that is no host name: to set the workers of the nodes, use --workers")
+	case machine == "", !hostName.MatchString(plain):
+		return "", errors.New("that is no host name: want host, user@host or ssh://user@host:port")
+	case strings.Contains(machine, ":") && notIP != nil:
+		return "", errors.New("ssh takes a port as ssh://host:port; to set the workers of the nodes, use --workers")
+	}
+	return machine, nil
+}

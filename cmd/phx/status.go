@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -37,8 +38,13 @@ func (c *cli) statusCommand() *cobra.Command {
 type statusResult control.Status
 
 func (s statusResult) text() string {
-	members := []string{"NAME\tID\tSTATE\tWORKERS\tHOPS\tLINK\tADDRESS"}
-	for _, m := range s.Members {
+	members := []string{"NAME\tID\tROLE\tSTATE\tWORKERS\tHOPS\tLINK\tADDRESS"}
+	labelled := slices.ContainsFunc(s.Members, func(m control.Member) bool { return len(m.Labels) > 0 })
+	if labelled {
+		members[0] += "\tLABELS"
+	}
+	byName := func(a, b control.Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Job, b.Job)) }
+	for _, m := range slices.SortedStableFunc(slices.Values(s.Members), byName) {
 		hops, addr := "no route", "-"
 		if m.Hops != nil {
 			hops = strconv.Itoa(*m.Hops)
@@ -46,8 +52,15 @@ func (s statusResult) text() string {
 		if len(m.Addrs) > 0 {
 			addr = m.Addrs[0]
 		}
-		members = append(members, fmt.Sprintf("%s\t%.8s\t%s\t%d\t%s\t%s\t%s",
-			m.Name, m.ID, m.State, m.Workers, hops, cmp.Or(m.Link, "-"), addr))
+		role := m.Role
+		if m.Job != "" {
+			role += " of " + m.Job
+		}
+		row := fmt.Sprintf("%s\t%.8s\t%s\t%s\t%d\t%s\t%s\t%s", m.Name, m.ID, role, m.State, m.Workers, hops, cmp.Or(m.Link, "-"), addr)
+		if labelled {
+			row += "\t" + cmp.Or((*labels)(&m.Labels).String(), "-")
+		}
+		members = append(members, row)
 	}
 	if len(s.Jobs) == 0 {
 		return table(members) + "\nNo job is running.\n"

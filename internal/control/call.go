@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
 )
@@ -20,6 +23,14 @@ const (
 	maxCalls = 1024
 )
 
+var errGone = errors.New("the member has left or failed")
+
+// openCall is a request that waits for its answer.
+type openCall struct {
+	to    peer.ID
+	reply chan<- answer
+}
+
 // call has the member to perform req, and returns its answer.
 func (s *Server) call(ctx context.Context, to peer.ID, req request) (answer, error) {
 	reply := make(chan answer, 1)
@@ -30,7 +41,7 @@ func (s *Server) call(ctx context.Context, to peer.ID, req request) (answer, err
 	}
 	s.lastCall++
 	id := s.lastCall
-	s.calls[id] = reply
+	s.calls[id] = openCall{to, reply}
 	s.mu.Unlock()
 	defer s.forget(id)
 
@@ -42,7 +53,10 @@ func (s *Server) call(ctx context.Context, to peer.ID, req request) (answer, err
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	select {
-	case ans := <-reply:
+	case ans, ok := <-reply:
+		if !ok {
+			return answer{}, errGone
+		}
 		return ans, ans.err()
 	case <-ctx.Done():
 		return answer{}, fmt.Errorf("%s does not answer", s.nameOf(to))
@@ -53,10 +67,36 @@ func (s *Server) call(ctx context.Context, to peer.ID, req request) (answer, err
 func (s *Server) forget(id uint64) (chan<- answer, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	reply, ok := s.calls[id]
+	call, ok := s.calls[id]
 	delete(s.calls, id)
-	return reply, ok
+	return call.reply, ok
 }
+
+// tell is call for a request whose answer does not matter.
+func (s *Server) tell(to peer.ID, req request) {
+	s.net.Send(to, overlay.ChannelControl, encode(envelope{Request: &req}), nil)
+}
+
+// memberChanged lets go of what depends on a member that has gone.
+func (s *Server) memberChanged(m discovery.Member) {
+	if !gone(m) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.programs, func(_ string, p engine.JobInfo) bool { return p.Driver == m.ID })
+	for id, call := range s.calls {
+		if call.to == m.ID {
+			delete(s.calls, id)
+			close(call.reply)
+		}
+	}
+	if m.ID == s.stopper {
+		s.leave()
+	}
+}
+
+func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
 func (s *Server) fromMember(from peer.ID, head, _ []byte) {
 	var e envelope
@@ -70,7 +110,9 @@ func (s *Server) fromMember(from peer.ID, head, _ []byte) {
 	case e.Request != nil && e.Request.Verb == verbDialBack:
 		s.dialBack(e.Request.Endpoint, respond)
 	case e.Request != nil:
-		respond(s.perform(*e.Request))
+		respond(s.perform(from, *e.Request))
+	case e.Notice != nil:
+		s.note(from, *e.Notice)
 	case e.Answer != nil:
 		if reply, ok := s.forget(e.Call); ok {
 			reply <- *e.Answer

@@ -68,6 +68,12 @@ func (c Client) Cancel(ctx context.Context, job string) error {
 	return err
 }
 
+// Stop ends the cluster, and returns what has become of each member, by name.
+func (c Client) Stop(ctx context.Context) ([]Fate, error) {
+	ans, err := c.ask(ctx, request{Verb: verbStop})
+	return ans.Fates, err
+}
+
 func (c Client) ask(ctx context.Context, req request) (answer, error) {
 	failure := errors.New("no seed to ask")
 	for i, seed := range c.Seeds {

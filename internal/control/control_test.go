@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/clustertest"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -41,7 +42,14 @@ func (f *fakeJobs) Cancel(job string) bool {
 	return ok
 }
 
+func (f *fakeJobs) Abort(error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	clear(f.driven)
+}
+
 type testNode struct {
+	server *Server
 	net    *overlay.Overlay
 	client Client
 }
@@ -69,7 +77,7 @@ func startNode(t *testing.T, name string, jobs *fakeJobs, seeds ...string) testN
 	if len(seeds) > 0 {
 		check(t, members.Join(t.Context(), seeds))
 	}
-	return testNode{net, Client{Seeds: []string{net.Addr()}, Token: "test"}}
+	return testNode{server, net, Client{Seeds: []string{net.Addr()}, Token: "test"}}
 }
 
 func check(t *testing.T, err error) {
@@ -106,6 +114,27 @@ func TestJobsAreReachedThroughAnyMember(t *testing.T) {
 	check(t, seed.client.Cancel(t.Context(), "j1"))
 	refused(t, seed.client.Cancel(t.Context(), "j1"), "already ended")
 	refused(t, seed.client.Cancel(t.Context(), "j2"), "no job")
+}
+
+func TestAProgramIsListedAndCanceledThroughALaterMember(t *testing.T) {
+	driver := startNode(t, "driver", &fakeJobs{})
+	job, cancel := context.WithCancelCause(t.Context())
+	withdraw := driver.server.Publish(Program{ID: "p1", App: "p", Cancel: cancel, Waiting: func() string { return "nodes" }})
+	seed := startNode(t, "seed", &fakeJobs{}, driver.net.Addr())
+	listed := func() bool { _, ok := seed.server.Driver("p1"); return ok }
+	clustertest.Eventually(t, "the seed knows of the program", listed)
+
+	status, err := seed.client.Status(t.Context())
+	check(t, err)
+	if want := []Job{{ID: "p1", App: "p", Driver: "driver", Waiting: "nodes", Nodes: []JobNode{}}}; !reflect.DeepEqual(status.Jobs, want) {
+		t.Errorf("got %+v, want %+v", status.Jobs, want)
+	}
+	check(t, seed.client.Cancel(t.Context(), "p1"))
+	if cause := context.Cause(job); !errors.Is(cause, cell.ErrCanceled) {
+		t.Errorf("the program has %v, want ErrCanceled", cause)
+	}
+	withdraw()
+	clustertest.Eventually(t, "the seed has forgotten the program", func() bool { return !listed() })
 }
 
 func TestLeaveIsAnsweredOnceTheMemberHasGone(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 // FuzzRequest takes its input as a client's request, which must get an answer, and
 // as another member's. The network is in memory, as a request can name addresses.
 func FuzzRequest(f *testing.F) {
-	for _, v := range []verb{verbStatus, verbProgress, verbLeave, verbCancel, verbRoutes, verbPing, verbDialBack} {
+	for _, v := range []verb{verbStatus, verbProgress, verbLeave, verbCancel, verbRoutes, verbPing, verbDialBack, verbStop, verbHalt} {
 		req := request{Verb: v, Target: "a", Endpoint: &endpoint{peer.ID{1}, []string{"127.0.0.1:1"}}}
 		f.Add(encode(req))
 		f.Add(encode(envelope{Call: 1, Request: &req}))

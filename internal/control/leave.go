@@ -38,7 +38,7 @@ func (s *Server) drain(ctx context.Context, name string) error {
 			gone(fmt.Errorf("%s failed before it had handed everything over", target.Name))
 		}
 	})()
-	if _, err := s.call(watch, target.ID, request{Verb: verbLeave}); err != nil && watch.Err() == nil {
+	if _, err := s.call(watch, target.ID, request{Verb: verbLeave}); err != nil && watch.Err() == nil && !errors.Is(err, errGone) {
 		return err
 	}
 	<-watch.Done()
@@ -74,7 +74,7 @@ func (s *Server) Left(err error) {
 func Find(members []discovery.Member, name string) (discovery.Member, error) {
 	var named, prefixed []discovery.Member
 	for _, m := range members {
-		if m.Name == name {
+		if m.Name == name && m.Role != discovery.Child { // a child goes by its parent's name
 			named = append(named, m)
 		} else if len(name) >= minIDPrefix && strings.HasPrefix(m.ID.String(), name) {
 			prefixed = append(prefixed, m)

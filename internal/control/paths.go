@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/peer"
 )
 
@@ -34,7 +35,7 @@ func (s *Server) routes() *Routes {
 	}
 	routes := []Route{}
 	for _, m := range members {
-		if m.ID == s.net.ID() {
+		if m.ID == s.net.ID() || m.Role == discovery.Child {
 			continue
 		}
 		route := Route{ID: m.ID.String(), Name: m.Name}

@@ -30,6 +30,12 @@ type Member struct {
 	Hops *int `json:"hops"`
 	// Link is "" for the member that was asked, and with no route.
 	Link string `json:"link"`
+	// Role is host, guest, child or library.
+	Role     string            `json:"role"`
+	Platform string            `json:"platform"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	// Job is the one that a child was started for.
+	Job string `json:"job,omitempty"`
 }
 
 // Job is one running job in a [Status].
@@ -90,6 +96,23 @@ type Path struct {
 // endpoint. A member that did not report is missing.
 type Reach map[string][]link.Kind
 
+// Fate is what a stop has done to one member.
+type Fate struct {
+	ID    string    `json:"id"`
+	Name  string    `json:"name"`
+	State FateState `json:"state"`
+}
+
+// FateState is how far a member has come in a stop.
+type FateState string
+
+// The states of a [Fate].
+const (
+	Stopped   FateState = "stopped"   // it has left
+	Stopping  FateState = "stopping"  // it has halted, and exits by itself
+	Unreached FateState = "unreached" // it did not answer, and may be running
+)
+
 type verb string
 
 const (
@@ -97,6 +120,8 @@ const (
 	verbProgress verb = "progress"  // member to a job's driver
 	verbLeave    verb = "leave"     // client to member, and on to the leaver
 	verbCancel   verb = "cancel"    // client to member, and on to the job's driver
+	verbStop     verb = "stop"      // client to member
+	verbHalt     verb = "halt"      // that member to every other
 	verbRoutes   verb = "routes"    // client to member
 	verbPing     verb = "ping"      // client to member, and on to the target
 	verbBench    verb = "bench"     // client to member, and on to the target
@@ -126,11 +151,20 @@ type answer struct {
 	Routes *Routes `json:"routes,omitempty"`
 	Path   *Path   `json:"path,omitempty"`
 	Reach  Reach   `json:"reach,omitempty"`
+	Fates  []Fate  `json:"fates,omitempty"`
 }
 
-// envelope carries a request or its answer from one member to another.
+// notice tells a member of a [Program], or of its end.
+type notice struct {
+	Job   string `json:"job"`
+	App   string `json:"app,omitempty"`
+	Ended bool   `json:"ended,omitempty"`
+}
+
+// envelope carries a request, its answer or a notice from one member to another.
 type envelope struct {
 	Call    uint64   `json:"call"`
 	Request *request `json:"request,omitempty"`
 	Answer  *answer  `json:"answer,omitempty"`
+	Notice  *notice  `json:"notice,omitempty"`
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +11,7 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -20,6 +20,7 @@ type Jobs interface {
 	Jobs() []engine.JobInfo
 	Progress(job string) (cell.Progress, bool)
 	Cancel(job string) bool
+	Abort(cause error)
 }
 
 // Server is one member's side of the protocol.
@@ -29,6 +30,9 @@ type Server struct {
 	jobs    Jobs
 	leave   func()
 
+	unsubscribe func()
+	stopping    chan struct{} // closed by halt
+
 	left    chan struct{} // closed by Left
 	leftErr error
 
@@ -37,9 +41,12 @@ type Server struct {
 	benches    errgroup.Group
 	serveBench func(space string)
 
-	mu       sync.Mutex
-	lastCall uint64
-	calls    map[uint64]chan answer
+	mu        sync.Mutex
+	lastCall  uint64
+	calls     map[uint64]openCall
+	published map[string]Program        // those that this node drives
+	programs  map[string]engine.JobInfo // those of the whole cluster
+	stopper   peer.ID                   // the seed that has halted this node
 }
 
 // Serve answers the requests that reach net, which has not been started yet.
@@ -47,18 +54,21 @@ type Server struct {
 func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, leave func()) *Server {
 	s := &Server{
 		net: net, members: members, jobs: jobs, leave: leave,
-		left: make(chan struct{}), calls: map[uint64]chan answer{},
+		left: make(chan struct{}), stopping: make(chan struct{}),
+		calls: map[uint64]openCall{}, published: map[string]Program{}, programs: map[string]engine.JobInfo{},
 	}
 	s.dialling.SetLimit(maxDialBacks)
 	s.benches.SetLimit(maxBenches)
 	net.Handle(overlay.ChannelControl, s.fromMember)
 	net.HandleAsk(s.fromClient)
+	s.unsubscribe = members.Subscribe(s.memberChanged)
 	return s
 }
 
 // Close waits for the server's goroutines. They end with the overlay, so close
 // that first.
 func (s *Server) Close() {
+	s.unsubscribe()
 	_ = s.dialling.Wait() // they answer with their errors
 	_ = s.benches.Wait()  // they have none
 }
@@ -75,6 +85,8 @@ func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
 			err = s.drain(ctx, req.Target)
 		case verbCancel:
 			err = s.cancel(ctx, req.Target)
+		case verbStop:
+			ans.Fates = s.stop(ctx)
 		case verbRoutes:
 			ans.Routes = s.routes()
 		case verbPing:
@@ -95,14 +107,16 @@ func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
 
 // perform does what another member, or this one, has passed on to this node.
 // It runs in the overlay's handler, so it does not block.
-func (s *Server) perform(req request) answer {
+func (s *Server) perform(from peer.ID, req request) answer {
 	switch req.Verb {
 	case verbProgress:
-		if p, ok := s.jobs.Progress(req.Target); ok {
-			return answer{Job: describe(p)}
-		}
+		return answer{Job: s.progress(req.Target)}
+	case verbHalt:
+		s.halt(from)
 	case verbCancel:
-		if !s.jobs.Cancel(req.Target) {
+		if p, ok := s.ownProgram(req.Target); ok {
+			p.Cancel(cell.ErrCanceled)
+		} else if !s.jobs.Cancel(req.Target) {
 			return answer{Error: fmt.Sprintf("job %s has already ended", req.Target)}
 		}
 	case verbLeave:
@@ -123,11 +137,10 @@ func (s *Server) unknown(v verb) error {
 }
 
 func (s *Server) cancel(ctx context.Context, id string) error {
-	jobs := s.jobs.Jobs()
-	i := slices.IndexFunc(jobs, func(j engine.JobInfo) bool { return j.ID == id })
-	if i < 0 {
+	driver, ok := s.Driver(id)
+	if !ok {
 		return fmt.Errorf("no job %q is running: `phx status` lists the jobs", id)
 	}
-	_, err := s.call(ctx, jobs[i].Driver, request{Verb: verbCancel, Target: id})
+	_, err := s.call(ctx, driver, request{Verb: verbCancel, Target: id})
 	return err
 }

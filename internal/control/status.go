@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -20,6 +20,7 @@ func (s *Server) status(ctx context.Context) *Status {
 	status := &Status{Members: []Member{}, Jobs: s.runningJobs(ctx), Goroutines: runtime.NumGoroutine()}
 	for _, m := range s.members.Members() {
 		member := Member{ID: m.ID.String(), Name: m.Name, State: m.State.String(), Workers: m.Workers, Addrs: m.Addrs}
+		member.Role, member.Platform, member.Labels, member.Job = m.Role.String(), m.Platform, m.Labels, m.Scope
 		if m.ID == s.net.ID() {
 			member.Hops = new(0)
 		} else if route, ok := s.net.Route(m.ID); ok {
@@ -34,7 +35,7 @@ func (s *Server) status(ctx context.Context) *Status {
 func (s *Server) runningJobs(ctx context.Context) []Job {
 	ctx, cancel := context.WithTimeout(ctx, progressTimeout)
 	defer cancel()
-	infos := s.jobs.Jobs()
+	infos := s.list()
 	jobs := make([]Job, len(infos))
 	var wg sync.WaitGroup
 	for i, info := range infos {
@@ -45,15 +46,40 @@ func (s *Server) runningJobs(ctx context.Context) []Job {
 }
 
 // askDriver returns the zero Job for one that has ended.
-func (s *Server) askDriver(ctx context.Context, info engine.JobInfo) Job {
+func (s *Server) askDriver(ctx context.Context, info listed) Job {
 	job := Job{Waiting: "an answer from its driver", Nodes: []JobNode{}}
-	if ans, err := s.call(ctx, info.Driver, request{Verb: verbProgress, Target: info.ID}); err == nil {
-		if ans.Job == nil {
+	if ans, err := s.call(ctx, info.paced.Driver, request{Verb: verbProgress, Target: info.paced.ID}); err == nil {
+		switch {
+		case ans.Job != nil:
+			job = *ans.Job
+		case info.paced == info.JobInfo:
 			return Job{}
+		default: // a program goes on after its job on cells
+			job.Waiting = ""
 		}
-		job = *ans.Job
 	}
 	job.ID, job.App, job.Driver = info.ID, info.App, s.nameOf(info.Driver)
+	return job
+}
+
+// progress returns nil unless this node drives the job.
+func (s *Server) progress(id string) *Job {
+	if p, ok := s.jobs.Progress(id); ok {
+		return describe(p)
+	}
+	p, ok := s.ownProgram(id)
+	if !ok {
+		return nil
+	}
+	job := &Job{Nodes: []JobNode{}}
+	if p.Waiting != nil {
+		job.Waiting = p.Waiting()
+	}
+	for _, m := range s.members.Members() {
+		if m.Role == discovery.Child && m.Scope == id {
+			job.Nodes = append(job.Nodes, JobNode{Name: m.Name})
+		}
+	}
 	return job
 }
 

@@ -1,11 +1,234 @@
 package main
 
 import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/remote"
+	"github.com/phx-grid/phx/internal/stream"
 )
 
-func (c *cli) execCommand() *cobra.Command { return &cobra.Command{Use: "exec", Hidden: true} }
+// killPatience is how long a member has to confirm that it has killed a command.
+const killPatience = 2 * time.Second
 
-func (c *cli) serveCommands(*host) extend.Service { return nil }
+func (c *cli) execCommand() *cobra.Command {
+	var chosen choice
+	cmd := &cobra.Command{
+		Use:   "exec [flags] -- COMMAND [ARGUMENT...]",
+		Short: "Run a command on all members, or on some",
+		Long: `Run a command on all members at once, or on those that --on and --where choose.
+
+No shell reads the arguments: ask for one with sh -c. Each line of output has its
+member's name before it. The exit code is 0 if the command's was 0 everywhere.
+Ctrl-C interrupts the commands, and a second one kills them.`,
+		Example: `  phx exec --seed host:7470 -- uptime
+  phx exec --on node1,node2 -- sh -c 'df -h /scratch | tail -1'
+  phx exec --where gpu=a100 -- nvidia-smi -L`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 || args[0] == "" {
+				return errors.New("name the command to run, as in `phx exec -- uptime`")
+			}
+			return nil
+		},
+		RunE: verb(func(ctx context.Context, args []string) error {
+			return c.visit(ctx, nil, func(stop *stopper, guest extend.Parts, _ access) error {
+				hosts, err := chosen.hosts(guest.Members.Members())
+				if err != nil {
+					return err
+				}
+				return (&execution{cli: c, stop: stop, streams: guest.Streams, args: args}).on(hosts)
+			})
+		}),
+	}
+	cmd.Flags().SetInterspersed(false) // what follows the command's name is its own
+	chosen.register(cmd.Flags())
+	return cmd
+}
+
+func (c *cli) serveCommands(h *host) extend.Service { return remote.Serve(h.Parts, h.flags.noExec) }
+
+// visit is a guest of the cluster while do runs.
+func (c *cli) visit(ctx context.Context, attach func(extend.Parts) []extend.Service, do func(*stopper, extend.Parts, access) error) error {
+	stop, release := stopOnSignals(ctx)
+	defer release()
+	a, err := c.clusterToAsk(stop.gently)
+	if err != nil {
+		return err
+	}
+	node, parts, err := c.guest(stop.gently, a, attach)
+	if err != nil {
+		return err
+	}
+	// A guest has nothing to hand over, so its leave does not change the outcome.
+	// It tries one even when forced, as that spares the others a timeout.
+	defer func() {
+		leave, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		defer context.AfterFunc(stop.now, func() { time.AfterFunc(killPatience/4, cancel) })()
+		_ = node.Leave(leave)
+	}()
+	return do(stop, parts, a)
+}
+
+// execution is one command on many members.
+type execution struct {
+	*cli
+	stop    *stopper
+	streams *stream.Host
+	args    []string
+
+	printing sync.Mutex
+	printErr error
+}
+
+// outputLine is a line of a command's or a job's output, for --json.
+type outputLine struct {
+	Name   string `json:"name,omitempty"`
+	Stream string `json:"stream"`
+	Line   string `json:"line"`
+}
+
+func (l outputLine) text() string { return l.Line + "\n" }
+
+// execEnd is how a command has ended on one member.
+type execEnd struct {
+	Name string `json:"name"`
+	// Exit is null if the command did not run, or its end is not known.
+	Exit   *int   `json:"exit"`
+	Signal string `json:"signal,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+func (e execEnd) text() string {
+	if e.Exit == nil {
+		return e.Error
+	}
+	return strings.TrimSuffix(child.Exit{Code: *e.Exit, Signal: e.Signal}.String()+": "+e.Error, ": ")
+}
+
+func (x *execution) on(hosts []discovery.Member) error {
+	named := map[string]int{}
+	for _, m := range hosts {
+		named[m.Name]++
+	}
+	ends := make([]execEnd, len(hosts))
+	var running sync.WaitGroup
+	for i, m := range hosts {
+		if named[m.Name] > 1 {
+			m.Name += "/" + m.ID.Short()
+		}
+		running.Go(func() {
+			exit, err := x.run(m)
+			end := execEnd{Name: m.Name}
+			if exit != nil {
+				end.Exit, end.Signal = &exit.Code, exit.Signal
+			}
+			if err != nil {
+				end.Error = err.Error()
+			}
+			if ends[i] = end; x.json {
+				_ = x.emit(func() error { return x.print(end) }) // printErr has it
+			}
+		})
+	}
+	running.Wait()
+	if x.printErr != nil {
+		return fmt.Errorf("the commands were killed, as their output could not be written: %w", x.printErr)
+	}
+	return x.sumUp(ends)
+}
+
+func (x *execution) run(m discovery.Member) (*child.Exit, error) {
+	cmd, err := remote.Start(x.stop.gently, x.streams, m.ID, x.args)
+	if errors.Is(err, context.Canceled) {
+		return nil, errors.New("interrupted before the command had started")
+	} else if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(x.stop.gently, cmd.Interrupt)()
+	defer context.AfterFunc(x.stop.now, func() {
+		cmd.Kill()
+		time.AfterFunc(killPatience, cmd.Abandon)
+	})()
+	stdout, stderr := x.lines(m.Name, "stdout", x.stdout), x.lines(m.Name, "stderr", x.console)
+	defer stdout.Close()
+	defer stderr.Close()
+	exit, err := cmd.Wait(stdout, stderr)
+	if errors.Is(err, net.ErrClosed) {
+		err = errors.New("the member has not confirmed the kill")
+	}
+	return exit, err
+}
+
+// lines returns the writer for one output of one member.
+func (x *execution) lines(name, stream string, w io.Writer) *child.Lines {
+	if !x.json {
+		return child.NewLines(remote.WriterFunc(func(lines []byte) error {
+			return x.emit(func() error { _, err := w.Write(lines); return err })
+		}), name+": ")
+	}
+	return eachLine(func(line string) error {
+		return x.emit(func() error { return x.print(outputLine{name, stream, line}) })
+	})
+}
+
+// eachLine returns a writer that calls f with each line, without its newline.
+func eachLine(f func(line string) error) *child.Lines {
+	return child.NewLines(remote.WriterFunc(func(lines []byte) error {
+		for line := range bytes.Lines(lines) {
+			if err := f(string(line[:len(line)-1])); err != nil {
+				return err
+			}
+		}
+		return nil
+	}), "")
+}
+
+// emit has one member write at a time. If that fails, as it does before a `head`
+// that has had enough, all the commands are killed.
+func (x *execution) emit(write func() error) error {
+	x.printing.Lock()
+	defer x.printing.Unlock()
+	if x.printErr == nil {
+		if x.printErr = write(); x.printErr != nil {
+			x.stop.force()
+		}
+	}
+	return x.printErr
+}
+
+// sumUp names the members that have had each outcome.
+func (x *execution) sumUp(ends []execEnd) error {
+	var outcomes []string
+	names, failed := map[string][]string{}, 0
+	for _, end := range ends {
+		how := end.text()
+		if names[how] = append(names[how], end.Name); len(names[how]) == 1 {
+			outcomes = append(outcomes, how)
+		}
+		if end.Error != "" || *end.Exit != 0 {
+			failed++
+		}
+	}
+	if !x.json {
+		for _, how := range outcomes {
+			x.console.printf("on %s: %s", strings.Join(names[how], ", "), how)
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("the command did not succeed on %d of %d members", failed, len(ends))
+	}
+	return nil
+}

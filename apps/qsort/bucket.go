@@ -1,6 +1,11 @@
 package qsort
 
 import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/phx-grid/phx/apps/internal/offheap"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -12,94 +17,109 @@ type bucket struct {
 	id vnode.ID
 	course
 
-	input [][]byte
-	// pieces is by sender, and so in the order of the input, whichever came first.
-	pieces [][]byte
-	sorted []byte // that has yet to be drained
+	// output has the pieces as they came, until it is sorted.
+	input, output offheap.Tape
+	pieces        []span
 }
 
 // course is how far a bucket has come.
 type course struct {
-	Loaded, Received int64 // bytes
-	Senders          int32
-	Split, Sorted    bool
-	Duplicates       int64
+	Split, Sorted bool
+	Drained       int64 // bytes
+	Duplicates    int64 // that the split left out
 }
+
+// span is where a bucket has the piece of one sender.
+type span struct{ From, Start, End int64 }
 
 func (b *bucket) Handle(ctx cell.Context, msg cell.Message) error {
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+
 	switch msg.Tag {
 	case tagLines:
-		b.load(terminated(msg.Data))
-	case tagGenerate:
-		keys := b.generate(b.id)
-		b.load(bytesOf(keys))
-		ctx.Send(cell.Driver, tagGenerate, encode(summarize(keys)))
-	case tagSplit:
-		return b.split(ctx, msg.Data)
-	case tagPiece:
-		b.receive(ctx, msg)
-	case tagSort:
-		ctx.Send(cell.Driver, tagSort, encode(b.sort()))
-	case tagBlock:
-		size := min(len(b.sorted), blockBytes)
-		ctx.Send(cell.Driver, tagBlock, b.sorted[:size])
-		if b.sorted = b.sorted[size:]; len(b.sorted) == 0 {
-			b.sorted = nil
+		err := b.input.Append(msg.Data)
+		if err == nil && !bytes.HasSuffix(msg.Data, newline) {
+			err = b.input.Append(newline)
 		}
-	default:
-		return unexpected(msg)
+		return err
+	case tagGenerate:
+		keys := s.generate(b.layout, b.id)
+		ctx.Send(cell.Driver, tagGenerate, encode(summarize(keys)))
+		return b.input.Append(bytesOf(keys))
+	case tagSplit:
+		return b.split(ctx, s, msg.Data)
+	case tagPiece:
+		start := int64(b.output.Len())
+		if b.pieces = append(b.pieces, span{int64(msg.From), start, start + int64(len(msg.Data))}); len(b.pieces) == b.cells() {
+			ctx.Send(b.id, tagSort, nil) // a message of its own, so that it can wait its turn
+		}
+		return b.output.Append(msg.Data)
+	case tagSort:
+		return b.sort(ctx, s)
+	case tagBlock:
+		return b.drain(ctx)
 	}
-	return nil
+	return unexpected(msg)
 }
 
-func (b *bucket) load(records []byte) {
-	b.input, b.Loaded = append(b.input, records), b.Loaded+int64(len(records))
-}
-
-func (b *bucket) split(ctx cell.Context, encoded []byte) error {
+func (b *bucket) split(ctx cell.Context, s *scratch, encoded []byte) error {
+	s.text = b.input.AppendTo(s.text[:0], 0, b.input.Len())
 	var pieces [][]byte
 	if b.Keys {
-		pieces = splitKeys(b.input, wordsOf(encoded))
+		pieces = s.splitKeys(wordsOf(encoded))
 	} else {
 		pivots, err := decodePivots(encoded)
 		if err != nil {
 			return err
 		}
-		pieces, b.Duplicates = b.splitLines(b.input, pivots, position(b.id, 0))
+		pieces, b.Duplicates = s.splitLines(b.Order, pivots, position(b.id, 0))
 	}
 	// Even an empty piece is sent, so that each cell knows when it has them all.
 	pieces = append(pieces, make([][]byte, b.cells()-len(pieces))...)
+	if b.Reverse {
+		slices.Reverse(pieces)
+	}
 	for i, piece := range pieces {
-		if b.Reverse {
-			i = len(pieces) - 1 - i
-		}
 		ctx.Send(vnode.ID(i), tagPiece, piece)
 	}
-	b.input, b.Split = nil, true
-	return nil
+	b.Split = true
+	return b.input.Free()
 }
 
-func (b *bucket) receive(ctx cell.Context, msg cell.Message) {
-	if b.pieces == nil {
-		b.pieces = make([][]byte, b.cells())
+func (b *bucket) sort(ctx cell.Context, s *scratch) error {
+	// By sender, the pieces are in the order of the input, whichever came first.
+	slices.SortFunc(b.pieces, func(p, q span) int { return int(p.From - q.From) })
+	s.text = slices.Grow(s.text[:0], b.output.Len())
+	for _, p := range b.pieces {
+		s.text = b.output.AppendTo(s.text, int(p.Start), int(p.End))
 	}
-	b.pieces[msg.From], b.Received = msg.Data, b.Received+int64(len(msg.Data))
-	if b.Senders++; b.Senders == b.Cells {
-		ctx.Send(b.id, tagSort, nil) // a message of its own, so that it can wait its turn
-	}
-}
-
-func (b *bucket) sort() (s summary) {
+	var sorted []byte
+	var sum summary
 	if b.Keys {
-		keys := sortKeys(b.pieces)
-		b.sorted, s = bytesOf(keys), summarize(keys)
+		keys := s.sortKeys()
+		sorted, sum = bytesOf(keys), summarize(keys)
 	} else {
-		b.sorted, s = b.sortLines(b.pieces)
-		s.Duplicates += b.Duplicates
+		sorted, sum = s.sortLines(b.Order)
+		sum.Duplicates += b.Duplicates
 	}
+	ctx.Send(cell.Driver, tagSort, encode(sum))
 	b.pieces, b.Sorted = nil, true
-	return s
+	b.output.Rewind()
+	return b.output.Append(sorted)
 }
+
+func (b *bucket) drain(ctx cell.Context) error {
+	end := min(int(b.Drained)+blockBytes, b.output.Len())
+	ctx.Send(cell.Driver, tagBlock, b.output.AppendTo(nil, int(b.Drained), end))
+	if b.Drained = int64(end); end < b.output.Len() {
+		return nil
+	}
+	b.Drained = 0
+	return b.output.Free()
+}
+
+func (b *bucket) Close() error { return errors.Join(b.input.Free(), b.output.Free()) }
 
 // Priority puts first the messages that take no time, and then the splits, which
 // every cell waits for. Cells are sorted in the order in which they are drained.
@@ -124,22 +144,19 @@ const (
 // Cost has room for both stretches until the split, since all of the second may
 // arrive before the first has gone.
 func (b *bucket) Cost() cell.Cost {
-	if b.Sorted {
-		left := int64(len(b.sorted))
-		if b.Keys {
-			return cell.Cost{Bytes: left}
-		}
-		return cell.Cost{Bytes: left, Work: workDrain * float64(left)}
+	share, input, output := b.share(), int64(b.input.Len()), int64(b.output.Len())
+	switch {
+	case b.Sorted && b.Keys:
+		return cell.Cost{Bytes: output}
+	case b.Sorted:
+		return cell.Cost{Bytes: output, Work: workDrain * float64(output-b.Drained)}
+	case len(b.pieces) < b.cells():
+		output = max(output, share)
 	}
-	share := b.share()
-	bytes := max(b.Received, share)
-	if b.Senders == b.Cells {
-		bytes = b.Received
-	}
-	cost := cell.Cost{Bytes: bytes, Work: (workSort + workDrain) * float64(bytes)}
+	cost := cell.Cost{Bytes: output, Work: (workSort + workDrain) * float64(output)}
 	if !b.Split {
-		cost.Bytes += max(b.Loaded, share)
-		cost.Work += workLoad*float64(max(share-b.Loaded, 0)) + workSplit*float64(share)
+		cost.Bytes += max(input, share)
+		cost.Work += workLoad*float64(max(share-input, 0)) + workSplit*float64(share)
 	}
 	return cost
 }

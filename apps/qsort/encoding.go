@@ -1,12 +1,12 @@
 package qsort
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/phx-grid/phx/apps/internal/offheap"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -36,7 +36,9 @@ type summary struct {
 	Disordered                  bool
 }
 
-type fixedSize interface{ layout | summary | course }
+type fixedSize interface {
+	layout | summary | course | []span
+}
 
 func encode[T fixedSize](v T) []byte {
 	data, _ := binary.Append(nil, binary.LittleEndian, v) // it fails only for other types
@@ -66,37 +68,25 @@ func cutFields(data []byte) (fields [][]byte, err error) {
 	return fields, nil
 }
 
-// AppendBinary writes fields: the course, what is left to drain, a piece for each
-// cell, and then the blocks of input.
+// AppendBinary writes four fields: the course, the pieces, the input and the output.
 func (b *bucket) AppendBinary(out []byte) ([]byte, error) {
-	pieces := b.pieces
-	if pieces == nil {
-		pieces = make([][]byte, b.cells())
-	}
-	fields := slices.Concat([][]byte{encode(b.course), b.sorted}, pieces, b.input)
-	out = slices.Grow(out, totalSize(fields)+len(fields)*binary.MaxVarintLen64)
-	for _, field := range fields {
-		out = appendField(out, field)
+	out = appendField(appendField(out, encode(b.course)), encode(b.pieces))
+	out = slices.Grow(out, b.input.Len()+b.output.Len()+2*binary.MaxVarintLen64)
+	for _, t := range []*offheap.Tape{&b.input, &b.output} {
+		out = t.AppendTo(binary.AppendUvarint(out, uint64(t.Len())), 0, t.Len())
 	}
 	return out, nil
 }
 
 func (b *bucket) UnmarshalBinary(data []byte) error {
 	fields, err := cutFields(data)
-	if err != nil || len(fields) < 2+b.cells() {
+	if err != nil || len(fields) != 4 {
 		return errMalformed
 	}
-	for i, field := range fields {
-		fields[i] = bytes.Clone(field)
+	if b.course, err = decode[course](fields[0]); err != nil {
+		return err
 	}
-	b.sorted, b.pieces, b.input = fields[1], slices.Clone(fields[2:2+b.cells()]), slices.Clone(fields[2+b.cells():])
-	b.course, err = decode[course](fields[0])
-	return err
-}
-
-func totalSize(parts [][]byte) (size int) {
-	for _, part := range parts {
-		size += len(part)
-	}
-	return size
+	b.pieces = make([]span, len(fields[1])/binary.Size(span{}))
+	_, err = binary.Decode(fields[1], binary.LittleEndian, b.pieces)
+	return errors.Join(err, b.input.Append(fields[2]), b.output.Append(fields[3]))
 }

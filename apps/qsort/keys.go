@@ -21,18 +21,19 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// key returns key i of the job. No two are equal.
-func (l layout) key(i int64) uint64 { return mix(mix(l.Seed) + uint64(i+1)*golden) }
+// key returns key i of a job. No two are equal.
+func key(seed uint64, i int64) uint64 { return mix(seed ^ uint64(i+1)*golden) }
 
-func (l layout) generate(id vnode.ID) []uint64 {
+// generate returns a cell's stretch of the keys.
+func (s *scratch) generate(l layout, id vnode.ID) []uint64 {
 	n := l.Size / keySize
 	each := divideUp(n, int64(l.Cells))
 	first := min(int64(id)*each, n)
-	keys := make([]uint64, min(each, n-first))
-	for i := range keys {
-		keys[i] = l.key(first + int64(i))
+	s.words = resized(s.words, int(min(each, n-first)))
+	for i := range s.words {
+		s.words[i] = key(l.Seed, first+int64(i))
 	}
-	return keys
+	return s.words
 }
 
 func (l layout) keyPivots() []uint64 {
@@ -42,59 +43,18 @@ func (l layout) keyPivots() []uint64 {
 	sample := make([]uint64, l.cells()*samplesPerCell)
 	stride := l.Size / keySize / int64(len(sample))
 	for i := range sample {
-		sample[i] = l.key(int64(i) * stride)
+		sample[i] = key(l.Seed, int64(i)*stride)
 	}
 	slices.Sort(sample)
 	return quantiles(sample, l.cells())
 }
 
-// splitKeys returns one piece more than there are pivots.
-func splitKeys(input [][]byte, pivots []uint64) [][]byte {
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
-
-	t, counts := newTree(pivots), make([]int, len(pivots)+1)
-	s.pieceOf = resized(s.pieceOf, totalSize(input)/keySize)
-	pieceOf := s.pieceOf
-	for _, block := range input {
-		for i, key := range wordsOf(block) {
-			piece := t.below(key)
-			pieceOf[i] = uint16(piece)
-			counts[piece]++
-		}
-		pieceOf = pieceOf[len(block)/keySize:]
+// sortKeys returns the keys of the text in order.
+func (s *scratch) sortKeys() []uint64 {
+	if s.words = resized(s.words, len(s.text)/keySize); len(s.words) > 0 {
+		sortInto(s.words, wordsOf(s.text))
 	}
-
-	words, pieces := make([][]uint64, len(counts)), make([][]byte, len(counts))
-	for i, count := range counts {
-		words[i] = make([]uint64, count)
-		pieces[i] = bytesOf(words[i])
-	}
-	pieceOf = s.pieceOf
-	for _, block := range input {
-		for i, key := range wordsOf(block) {
-			piece := pieceOf[i]
-			counts[piece]--
-			words[piece][counts[piece]] = key
-		}
-		pieceOf = pieceOf[len(block)/keySize:]
-	}
-	return pieces
-}
-
-func sortKeys(pieces [][]byte) []uint64 {
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
-
-	s.spare = s.spare[:0]
-	for _, piece := range pieces {
-		s.spare = append(s.spare, wordsOf(piece)...)
-	}
-	keys := make([]uint64, len(s.spare))
-	if len(keys) > 0 {
-		sortInto(keys, s.spare)
-	}
-	return keys
+	return s.words
 }
 
 // summarize gives keys a Checksum that does not depend on their order, and a Hash

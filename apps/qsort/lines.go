@@ -1,66 +1,40 @@
 package qsort
 
 import (
-	"bytes"
 	"math"
 	"math/bits"
 	"slices"
 )
 
-// sortLines sorts the lines of the pieces, which are in the order of the input.
-func (o Order) sortLines(pieces [][]byte) ([]byte, summary) {
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
-
-	// In one place, the lines also come into the processor's cache.
-	text, starts := slices.Grow(s.text[:0], totalSize(pieces)), append(s.starts[:0], 0)
-	for _, piece := range pieces {
-		text = append(text, piece...)
+// sortLines returns the lines of the text in order.
+func (s *scratch) sortLines(o Order) ([]byte, summary) {
+	s.index(o)
+	n := s.lines.len()
+	s.words, s.spare = resized(s.words, n), resized(s.spare, n)
+	for i := range s.words {
+		s.words[i] = uint64(i)
 	}
-	for end := 0; end < len(text); starts = append(starts, end) {
-		end += bytes.IndexByte(text[end:], '\n') + 1
+	sorter := newLineSorter(s.keys, s.spare, o.Unique)
+	if sorter.sort(s.words, 0); o.Reverse {
+		slices.Reverse(s.words)
 	}
-	n := len(starts) - 1
-	s.text, s.starts, s.words, s.spare = text, starts, resized(s.words, n), resized(s.spare, n)
-
-	sorter := newLineSorter(text, starts, s.spare, o.Unique)
-	if o.Numeric {
-		s.keys, s.keyStarts = s.keys[:0], append(s.keyStarts[:0], 0)
-		for i := range n {
-			s.keys = append(o.appendNumericKey(s.keys, text[starts[i]:starts[i+1]-1]), '\n')
-			s.keyStarts = append(s.keyStarts, len(s.keys))
-		}
-		sorter.keys, sorter.starts = s.keys, s.keyStarts
-	}
-	words, size := s.words, len(text)
-	for i := range words {
-		words[i] = uint64(i)
-	}
-	sorter.sort(words, 0)
-	if o.Unique {
-		words, size = slices.DeleteFunc(words, func(w uint64) bool { return w == duplicate }), 0
-		for _, w := range words {
-			size += starts[w&sorter.indexMask+1] - starts[w&sorter.indexMask]
+	sorted, duplicates := slices.Grow(s.sorted[:0], len(s.text)), 0
+	for _, w := range s.words {
+		if w == duplicate {
+			duplicates++
+		} else {
+			sorted = append(sorted, s.lines.whole(int(w&sorter.indexMask))...)
 		}
 	}
-	if o.Reverse {
-		slices.Reverse(words)
-	}
-	sorted := make([]byte, 0, size)
-	for _, w := range words {
-		i := w & sorter.indexMask
-		sorted = append(sorted, text[starts[i]:starts[i+1]]...)
-	}
-	return sorted, summary{Count: int64(len(words)), Bytes: int64(len(sorted)), Duplicates: int64(n - len(words))}
+	s.sorted = sorted
+	return sorted, summary{Count: int64(n - duplicates), Bytes: int64(len(sorted)), Duplicates: int64(duplicates)}
 }
 
 // lineSorter sorts lines as words. From its highest bit down, a line's word has
 // the next few bytes of its key, how many of them the key has, and the line's
 // index. Lines that this does not tell apart are sorted again by the next bytes.
 type lineSorter struct {
-	// Key i is keys[starts[i]:starts[i+1]], without the last byte.
-	keys   []byte
-	starts []int
+	keys   list
 	spare  []uint64
 	unique bool
 
@@ -77,18 +51,17 @@ const (
 	duplicate = math.MaxUint64
 )
 
-func newLineSorter(keys []byte, starts []int, spare []uint64, unique bool) *lineSorter {
+func newLineSorter(keys list, spare []uint64, unique bool) *lineSorter {
 	indexBits := bits.Len(uint(len(spare)))
 	return &lineSorter{
-		keys: keys, starts: starts, spare: spare, unique: unique,
+		keys: keys, spare: spare, unique: unique,
 		indexMask: 1<<indexBits - 1, indexBits: indexBits, width: min((64-countBits-indexBits)/8, countMask-1),
 	}
 }
 
 // key returns that of a word's line, from a depth on.
 func (s *lineSorter) key(word uint64, depth int) []byte {
-	i := word & s.indexMask
-	return s.keys[s.starts[i]+depth : s.starts[i+1]-1]
+	return s.keys.bare(int(word & s.indexMask))[depth:]
 }
 
 // sort sorts lines whose keys are alike up to depth.

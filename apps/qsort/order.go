@@ -10,20 +10,14 @@ import (
 // and among equal keys that of the input. A reverse order is the same read
 // backwards, after duplicates have been left out.
 
-// sortKey returns the key of a line, which lacks its newline. It may be in *buffer.
-func (o Order) sortKey(buffer *[]byte, line []byte) []byte {
-	if !o.Numeric {
-		return line
-	}
-	*buffer = o.appendNumericKey((*buffer)[:0], line)
-	return *buffer
-}
-
-// appendNumericKey appends the line's number and then, as sort's last resort, the
-// line itself. With Unique there is none: lines with equal numbers are duplicates.
-func (o Order) appendNumericKey(key, line []byte) []byte {
-	if key = appendNumber(key, line); o.Unique {
-		return key
+// appendKey appends the sort key of a line, which lacks its newline. A numeric key
+// is the line's number and then, as sort's last resort, the line itself. With Unique
+// there is no last resort: lines with equal numbers are duplicates.
+func (o Order) appendKey(key, line []byte) []byte {
+	if o.Numeric {
+		if key = appendNumber(key, line); o.Unique {
+			return key
+		}
 	}
 	return append(key, line...)
 }

@@ -76,7 +76,6 @@ type sampler struct {
 	next, step int64
 	taken      []pivot
 	bytes      int64
-	buffer     []byte
 }
 
 func newSampler(l layout) *sampler {
@@ -97,11 +96,10 @@ func (s *sampler) see(block []byte, offset, at int64) {
 		if hit >= int64(end) { // or else it is the same line again
 			start := bytes.LastIndexByte(block[:hit], '\n') + 1
 			line, _, _ := bytes.Cut(block[start:], newline)
-			p, end = pivot{s.sortKey(&s.buffer, line), at + int64(start)}, start+len(line)+1
+			p, end = pivot{s.appendKey(nil, line), at + int64(start)}, start+len(line)+1
 			if most := s.budget / fewestSamples; int64(len(p.key)) > most {
-				p = pivot{p.key[:most], nowhere}
+				p = pivot{bytes.Clone(p.key[:most]), nowhere}
 			}
-			p.key = bytes.Clone(p.key)
 		}
 		for s.add(p); s.bytes > s.budget; {
 			s.thin()

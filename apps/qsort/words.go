@@ -20,9 +20,6 @@ func bytesOf(w []uint64) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(w))), len(w)*keySize)
 }
 
-// resized returns n elements of any content, in the memory of s if they fit.
-func resized[T uint16 | uint64](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
-
 const (
 	// A pass of the radix sort has at most 2^radixBits bins, so that the ends of
 	// all stay in the processor's nearest cache.
@@ -33,12 +30,13 @@ const (
 
 // sortWords is a radix sort from the highest bit down. spare is as long as words.
 func sortWords(words, spare []uint64) {
-	if len(words) <= fewWords {
+	switch {
+	case len(words) > fewWords:
+		copy(spare, words)
+		sortInto(words, spare)
+	case len(words) > 1:
 		insert(words)
-		return
 	}
-	copy(spare, words)
-	sortInto(words, spare)
 }
 
 // sortInto sorts src into dst, which is as long, and spoils src.
@@ -77,34 +75,49 @@ func sortInto(dst, src []uint64) {
 	}
 }
 
-// insert is an insertion sort.
+// insert is an insertion sort, of at least one word. The greatest so far stays in
+// a register, which spares the branch for a word that is just one place off.
 func insert(words []uint64) {
-	for i, w := range words {
-		for ; i > 0 && words[i-1] > w; i-- {
+	top := words[0]
+	for i, next := range words[1:] {
+		w := min(top, next)
+		for top = max(top, next); i > 0 && words[i-1] > w; i-- {
 			words[i] = words[i-1]
 		}
 		words[i] = w
 	}
+	words[len(words)-1] = top
 }
 
-// tree is a search tree of words, with the children of node i at 2i and 2i+1.
-type tree []uint64
-
-func newTree(sorted []uint64) tree {
+// rank counts for each word how many of sorted are less. It uses the memory of ranks.
+func rank(ranks []uint16, words, sorted []uint64) []uint16 {
+	// A search tree, with the children of node i at 2i and 2i+1.
 	depth := bits.Len(uint(len(sorted)))
-	t := slices.Repeat(tree{math.MaxUint64}, 1<<depth)
+	tree := slices.Repeat([]uint64{math.MaxUint64}, 1<<depth)
 	for i, w := range sorted {
-		t[(len(t)+i+1)>>(bits.TrailingZeros(uint(i+1))+1)] = w
+		tree[(len(tree)+i+1)>>(bits.TrailingZeros(uint(i+1))+1)] = w
 	}
-	return t
-}
-
-// below counts the words that are less than w. It has no branch to mispredict.
-func (t tree) below(w uint64) int {
-	i := uint64(1)
-	for i < uint64(len(t)) {
-		_, less := bits.Sub64(t[i], w, 0)
-		i, _ = bits.Add64(i, i, less)
+	// The steps have no branch to mispredict, and four searches overlap.
+	step := func(node, w uint64) uint64 {
+		_, less := bits.Sub64(tree[node], w, 0)
+		node, _ = bits.Add64(node, node, less)
+		return node
 	}
-	return int(i) - len(t)
+	ranks = resized(ranks, len(words)+3)
+	leaves := uint64(len(tree))
+	for i := 0; i < len(words); i += 4 {
+		var w [4]uint64
+		if len(words)-i >= len(w) {
+			w = [4]uint64(words[i:])
+		} else {
+			copy(w[:], words[i:])
+		}
+		var a, b, c, d uint64 = 1, 1, 1, 1
+		for range depth {
+			a, b, c, d = step(a, w[0]), step(b, w[1]), step(c, w[2]), step(d, w[3])
+		}
+		r := ranks[i : i+4]
+		r[0], r[1], r[2], r[3] = uint16(a-leaves), uint16(b-leaves), uint16(c-leaves), uint16(d-leaves)
+	}
+	return ranks[:len(words)]
 }

@@ -1,0 +1,125 @@
+package offheap
+
+import (
+	"errors"
+	"slices"
+	"sync"
+)
+
+// A Buffer that grows slowly would waste most of a huge page, and ordinary pages
+// cost ten times as much to touch. So tapes share huge pages: each has segments,
+// which are cut from slabs. A slab is freed once none of its segments is in use.
+const (
+	segmentBytes = 64 << 10
+	slabSegments = 64
+)
+
+// Tape is a sequence of bytes that grows at its end. Its owner must free it. The
+// zero Tape is empty.
+type Tape struct {
+	segments []segment
+	size     int
+}
+
+// Len returns the number of bytes.
+func (t *Tape) Len() int { return t.size }
+
+// Append adds a copy of data.
+func (t *Tape) Append(data []byte) error {
+	for len(data) > 0 {
+		if t.size == len(t.segments)*segmentBytes {
+			s, err := slabs.take()
+			if err != nil {
+				return err
+			}
+			t.segments = append(t.segments, s)
+		}
+		n := copy(t.from(t.size), data)
+		t.size, data = t.size+n, data[n:]
+	}
+	return nil
+}
+
+// AppendTo appends the bytes from start to end to dst.
+func (t *Tape) AppendTo(dst []byte, start, end int) []byte {
+	if end > t.size {
+		panic("offheap: read beyond the end of a tape")
+	}
+	for dst = slices.Grow(dst, end-start); start < end; {
+		part := t.from(start)
+		part = part[:min(len(part), end-start)]
+		dst, start = append(dst, part...), start+len(part)
+	}
+	return dst
+}
+
+// from returns the memory from an offset to the end of its segment.
+func (t *Tape) from(offset int) []byte {
+	s := t.segments[offset/segmentBytes]
+	return s.slab.memory.Bytes()[s.index*segmentBytes:][offset%segmentBytes : segmentBytes]
+}
+
+// Rewind empties the tape, and keeps its memory for what is appended next.
+func (t *Tape) Rewind() { t.size = 0 }
+
+// Free empties the tape, and gives its memory back.
+func (t *Tape) Free() error {
+	segments := t.segments
+	*t = Tape{}
+	return slabs.give(segments)
+}
+
+type segment struct {
+	slab  *slab
+	index int
+}
+
+type slab struct {
+	memory Buffer
+	unused []int
+}
+
+type slabPool struct {
+	mu   sync.Mutex
+	open []*slab // those with unused segments
+}
+
+var slabs slabPool
+
+func (p *slabPool) take() (segment, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.open) == 0 {
+		memory, err := New(slabSegments * segmentBytes)
+		if err != nil {
+			return segment{}, err
+		}
+		fresh := &slab{memory: memory}
+		for i := range slabSegments {
+			fresh.unused = append(fresh.unused, slabSegments-1-i)
+		}
+		p.open = append(p.open, fresh)
+	}
+	s := p.open[len(p.open)-1]
+	index := s.unused[len(s.unused)-1]
+	if s.unused = s.unused[:len(s.unused)-1]; len(s.unused) == 0 {
+		p.open = p.open[:len(p.open)-1]
+	}
+	return segment{s, index}, nil
+}
+
+func (p *slabPool) give(segments []segment) (err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, seg := range segments {
+		s := seg.slab
+		switch s.unused = append(s.unused, seg.index); len(s.unused) {
+		case 1:
+			p.open = append(p.open, s)
+		case slabSegments:
+			err = errors.Join(err, s.memory.Free())
+		}
+	}
+	p.open = slices.DeleteFunc(p.open, func(s *slab) bool { return len(s.unused) == slabSegments })
+	return err
+}

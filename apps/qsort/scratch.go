@@ -1,0 +1,58 @@
+package qsort
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+)
+
+var newline = []byte{'\n'}
+
+// scratch is a handler's working memory. It is used again, since fresh memory
+// costs more in page faults than the work that is done in it.
+type scratch struct {
+	// text has the records to work on. For lines, index fills in the next two.
+	text        []byte
+	lines, keys list
+
+	numeric      list
+	sorted       []byte
+	pieceOf      []uint16
+	words, spare []uint64
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// resized returns n elements of any content, in the memory of s if they fit.
+func resized[T uint16 | uint64](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+// list is strings that lie one after the other, each with a newline behind it.
+type list struct {
+	bytes  []byte
+	starts []int // and the end of the last
+}
+
+func (l *list) len() int { return len(l.starts) - 1 }
+
+// whole returns a string with its newline, and bare without.
+func (l *list) whole(i int) []byte { return l.bytes[l.starts[i]:l.starts[i+1]] }
+func (l *list) bare(i int) []byte  { return l.bytes[l.starts[i] : l.starts[i+1]-1] }
+
+// index finds the lines of the text, and their sort keys.
+func (s *scratch) index(o Order) {
+	text, starts := s.text, append(s.lines.starts[:0], 0)
+	for end := 0; end < len(text); starts = append(starts, end) {
+		end += bytes.IndexByte(text[end:], '\n') + 1
+	}
+	s.lines = list{text, starts}
+	if s.keys = s.lines; !o.Numeric {
+		return
+	}
+	keys, starts := s.numeric.bytes[:0], append(s.numeric.starts[:0], 0)
+	for i := range s.lines.len() {
+		keys = append(o.appendKey(keys, s.lines.bare(i)), '\n')
+		starts = append(starts, len(keys))
+	}
+	s.numeric = list{keys, starts}
+	s.keys = s.numeric
+}

@@ -1,0 +1,151 @@
+//go:build linux
+
+package e2e
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/control"
+)
+
+func TestLaunch(t *testing.T) {
+	t.Parallel()
+	inWorlds(t, map[string]func(*world){
+		"three hosts, one by SSH alone": launchThree,
+		"hosts that fail":               launchAmongFailures,
+		"behind a bastion":              launchBehindBastion,
+		"a launcher that is killed":     launchAndKill,
+		"a seed that nobody reaches":    launchWithDeadSeed,
+	})
+}
+
+func (s *site) launched(p *process, want string) launchResult {
+	s.t.Helper()
+	r := decode[launchResult](p)
+	if r.outlives() != want {
+		s.t.Fatalf("%+v, want the nodes %s", r, want)
+	}
+	return r
+}
+
+func (s *site) solvesOn(seed string, names ...string) {
+	s.t.Helper()
+	r := s.me.solveAlone("--n 900 --block 64 --seed "+seed, "--min-nodes", strconv.Itoa(len(names))).passes()
+	for _, name := range names {
+		if r.node(name).Tasks == 0 {
+			s.t.Errorf("%s did no work", name)
+		}
+	}
+}
+
+func launchThree(w *world) {
+	s := newSite(w)
+	walled, node1, node2 := s.server("walled", "sh", ""), s.server("node1", "tcsh", ""), s.server("node2", "fish", "")
+	walled.Firewall(sshOnly...)
+	launcher := s.launch("--json walled node[1-2]")
+	r := s.launched(launcher, "walled:false node1:true node2:true")
+	launcher.says("leave when this command ends: walled\n")
+	s.solvesOn(r.Seed, "walled", "node1", "node2")
+
+	token := strings.TrimSpace(s.me.phx("token").exits(0).stdout.String())
+	if commands := strings.Join(walled.commands(), "\n"); !strings.Contains(commands, "phx join") || strings.Contains(commands, token) {
+		w.t.Errorf("want a node, and no token, among the commands:\n%s", commands)
+	}
+
+	launcher.pressCtrlC()
+	launcher.exits(0)
+	areClean(walled)
+	s.me.observe(r.Seed).idleWith("node1", "node2")
+	s.me.phx("stop --seed", r.Seed).exits(0)
+	areClean(node1, node2)
+}
+
+func launchAmongFailures(w *world) {
+	s := newSite(w)
+	seed := w.start(seat{name: "good", host: s.laptop})
+	good := s.server("good", "bash", "noexec tmp; echo 'printf Welcome' >home/.bashrc")
+	strict := s.server("strict", "sh", "noexec tmp; noexec /var/tmp; noexec home")
+	full := s.server("full", "sh", "mount -t tmpfs -o size=1m full tmp")
+	mac := s.server("mac", "sh", "echo 'echo Darwin arm64' >bin/uname; chmod +x bin/uname")
+	curious := s.server("curious", "bash", `echo 'printf "Your project? "; read project' >home/.bashrc`)
+	s.alias("down", good.Host, "Port 23")
+	s.alias("unknown", good.Host, "HostKeyAlias unknown")
+	s.alias("locked", good.Host, "User nobody")
+	reasons := map[string]string{
+		"strict": "noexec", "full": "No space left", "mac": "GOOS=darwin GOARCH=arm64", "curious": "Your project?",
+		"down": "refused", "unknown": "log in once", "locked": "ssh-agent", "-oProxyCommand=false": "for an option",
+	}
+	s.me.writeFile("hosts", "# the lab\r\n"+strings.Join(slices.Collect(maps.Keys(reasons)), "\r\n")+"\r\ngood, good\r\n")
+
+	launcher := s.launch("--json --hosts hosts --timeout 10s --label rack=7 --seed " + seed.Addr).exits(1)
+	r := s.launched(launcher, "good-2:true")
+	for _, f := range r.Failed {
+		if !strings.Contains(f.Error, reasons[f.Host]) {
+			w.t.Errorf("%s: %q lacks %q", f.Host, f.Error, reasons[f.Host])
+		}
+	}
+	if len(r.Failed) != len(reasons) || r.Stays || r.Seed != seed.Addr {
+		w.t.Errorf("%+v", r)
+	}
+	seed.observer().idleWith("good", "good-2")
+	seed.observer().until("the flags to show", func(s control.Status) bool {
+		return slices.ContainsFunc(s.Members, func(m control.Member) bool { return m.Workers == 1 && m.Labels["rack"] == "7" })
+	})
+	areClean(strict, full, mac)
+	if files := good.files(); len(files) != 2 || !strings.HasPrefix(files[1], "vartmp/phx-") {
+		w.t.Errorf("good has %v, want its .bashrc and a folder in /var/tmp", files)
+	}
+
+	// The node's folder goes even if the node cannot see to that.
+	good.killNode()
+	waitFor(w.t, "the folder to go", func() bool { return len(good.files()) == 1 && len(good.commands()) == 0 })
+	if commands := curious.commands(); len(commands) > 0 {
+		w.t.Errorf("curious still runs %q", commands)
+	}
+}
+
+// The hosts reach each other, and the laptop reaches only their sshd.
+func launchBehindBastion(w *world) {
+	s := newSite(w)
+	a, b := s.server("a", "sh", ""), s.server("b", "sh", "")
+	s.laptop.Firewall("tcp sport 22 accept", "drop")
+	first := s.launch("--json a b")
+	r := s.launched(first, "a:true b:true")
+	first.says("this machine reaches the cluster only through SSH")
+	s.me.observe(r.Seed).until("both", func(s control.Status) bool { return len(s.Members) == 3 })
+	first.signal(syscall.SIGTERM)
+	first.exits(0)
+
+	// A later launch gets in again, with a seed that only the hosts reach.
+	second := s.launch("--json --workers 0 --seed-wait 0 a --seed " + r.Nodes[1].Addr)
+	r = decode[launchResult](second)
+	s.solvesOn(r.Seed, "a", "b")
+	s.me.phx("stop --seed", r.Seed).exits(0)
+	second.exits(0)
+	areClean(a, b)
+}
+
+func launchAndKill(w *world) {
+	s := newSite(w)
+	walled := s.server("walled", "sh", "")
+	walled.Firewall(sshOnly...)
+	launcher := s.launch("walled")
+	launcher.says("leave when this command ends: walled\n")
+	launcher.await(&launcher.stdout, "export PHX_SEED=127.0.0.1:")
+	launcher.signal(syscall.SIGKILL)
+	areClean(walled)
+}
+
+func launchWithDeadSeed(w *world) {
+	s := newSite(w)
+	a := s.server("a", "sh", "")
+	s.me.env = append(slices.Clip(s.me.env), "PHX_TOKEN=any")
+	dead := s.laptop.Addr().String() + ":1"
+	s.launch("a --seed-wait 0 --seed "+dead).fails(1, "reaches a seed", dead)
+	areClean(a)
+}

@@ -34,7 +34,9 @@ type progressView struct {
 	samples []sample      // those within rateWindow, and one before
 	shown   cell.Progress // the last one
 	started bool
-	stalled bool // no work has been seen since a recovery began
+	// introduced is set if the job's ID and nodes have been told already.
+	introduced bool
+	stalled    bool // no work has been seen since a recovery began
 
 	// What a log was last told.
 	lineAt      time.Time
@@ -95,7 +97,7 @@ func (v *progressView) tellNodes(p cell.Progress) {
 	if starts && (p.Waiting != "" || len(p.Nodes) == 0) {
 		return
 	}
-	if v.started = true; starts {
+	if v.started = true; starts && !v.introduced {
 		v.console.printf("job %s runs on %s", p.Job, countNodes(present(p)))
 	}
 	for i, n := range p.Nodes {

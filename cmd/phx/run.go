@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -60,25 +64,33 @@ func (f *runFlags) explain(err error, interrupted bool) error {
 func (c *cli) runCommand() *cobra.Command {
 	f := &runFlags{}
 	cmd := &cobra.Command{
-		Use:   "run APP",
+		Use:   "run (APP | PROGRAM [-- ARGS])",
 		Short: "Run a job",
-		Long: `Run a job, and print its result.
+		Long: `Run a job, and print its result. It is one of the apps below, or a program of your
+own: the path of a binary that calls phoenix.Main, or of its package's folder.
+Each member fetches the program and runs it. phx new writes one to start from.
 
 With --seed or --dht, this process only drives, and the cluster does the work.
 Without them it is a cluster of its own, which others can join while it runs.
 
 A job survives the crash of any worker. With --checkpoint-dir it also survives
 this process: run the same command with --resume, on any number of nodes.`,
-		// Without these two, cobra would answer a misspelt app with help and
-		// exit 0, or blame the flags that follow it.
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
-		RunE: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New("name the app to run: lu")
-			}
-			return fmt.Errorf("there is no app %q, only lu", args[0])
-		},
+		Example: "  phx run lu --n 4096\n  phx run ./myapp --seed host:7470 -- -n 1000000",
 	}
+	cmd.RunE = verb(func(ctx context.Context, args []string) error {
+		if err := cmp.Or(checkProgram(cmd, args), f.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {
+			return usageError{err}
+		}
+		return c.runProgram(ctx, f, args[0], args[1:])
+	})
+	// Otherwise a misspelt app would be answered by blaming the flags that follow it.
+	cmd.SetFlagErrorFunc(func(failed *cobra.Command, err error) error {
+		args := failed.Flags().Args()
+		if _, unknown := errors.AsType[*pflag.NotExistError](err); !unknown || failed != cmd || len(args) == 0 {
+			return err
+		}
+		return cmp.Or(checkProgram(cmd, args), fmt.Errorf("%w: the program's own flags go after --", err))
+	})
 	flags := cmd.PersistentFlags()
 	f.node.register(flags)
 	flags.Lookup("listen").Usage = "`host:port` for TCP and UDP (default: loopback, or with a seed every interface)"
@@ -95,12 +107,48 @@ this process: run the same command with --resume, on any number of nodes.`,
 	return cmd
 }
 
+// checkProgram takes a bare word that names no file for a misspelt app.
+func checkProgram(run *cobra.Command, args []string) error {
+	var names []string
+	for _, app := range run.Commands() {
+		names = append(names, app.Name())
+	}
+	choices := strings.Join(names, ", ") + ", or the path of a program"
+	if len(args) == 0 {
+		return errors.New("name the app to run: " + choices)
+	}
+	if _, err := os.Lstat(args[0]); err != nil && !strings.ContainsAny(args[0], `/\`) {
+		return fmt.Errorf("there is no app or file %q: give %s", args[0], choices)
+	}
+	return nil
+}
+
 // jobFunc runs one app's job.
 type jobFunc func(ctx context.Context, cluster cell.Cluster, opts cell.Options) error
 
-// drive runs a job from a node of its own, with the local workers and the
-// progress display that every app's job has.
-func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
+// drive runs an app's job, with the progress display.
+func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) error {
+	return c.withDriver(stop, f, nil, func(d driverNode) error {
+		view := newProgressView(c.console, f.checkpointDir)
+		defer view.close()
+		return job(stop.gently, d.Node, cell.Options{
+			MinNodes: max(f.minNodes.n, d.localWorkers), Where: f.where, NoBalance: f.noBalance, OnProgress: view.onProgress,
+			CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
+		})
+	})
+}
+
+// driverNode is the node of `phx run`.
+type driverNode struct {
+	*phoenix.Node
+	// works is set if there is neither a cluster nor --local to do the work.
+	works        bool
+	localWorkers int
+}
+
+// withDriver runs a job from a node of its own, beside its local workers. The job
+// of a program attaches services to that node, which then has no workers itself.
+func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) []extend.Service, job func(driverNode) error) (err error) {
 	defer func() { err = f.explain(err, stop.gently.Err() != nil) }()
 	go tendHeap(stop.now)
 	a, err := c.clusterForRun()
@@ -115,10 +163,13 @@ func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
 	if !founding && f.local.n == 0 && own.workers.n > 0 {
 		c.console.printf("--workers has no effect: with a seed this process only drives; --local adds workers")
 	}
-	if !founding || f.local.n > 0 {
+	works := founding && f.local.n == 0
+	if !works || attach != nil {
 		own.workers = count{0, true}
 	}
-	node, err := c.startNode(stop.gently, own, a)
+	ext := extend.From(stop.gently)
+	ext.Attach = attach
+	node, err := c.startNode(extend.With(stop.gently, ext), own, a)
 	if err != nil {
 		return err
 	}
@@ -141,12 +192,7 @@ func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) (err error) {
 	if f.checkpointDir != "" && time.Duration(f.checkpointEvery) == cell.Never {
 		c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.checkpointDir)
 	}
-	view := newProgressView(c.console, f.checkpointDir)
-	defer view.close()
-	return job(stop.gently, node, cell.Options{
-		MinNodes: max(f.minNodes.n, int(workers.present.Load())), Where: f.where, NoBalance: f.noBalance, OnProgress: view.onProgress,
-		CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
-	})
+	return job(driverNode{node, works, int(workers.present.Load())})
 }
 
 func (c *cli) clusterForRun() (access, error) {

@@ -1,0 +1,207 @@
+package program
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// errDone is why a job that has succeeded ends.
+var errDone = errors.New("the job is done")
+
+// Job is a program to run.
+type Job struct {
+	ID, Name string
+	Source   Source
+	Args     []string
+	Where    map[string]string
+	Options  tether.Options
+	// Workers are those of the first process, if it runs on this machine.
+	Workers int
+
+	Stdin *os.File
+	// Stdout is the first process's, and Labelled gets that of the others. Stderr
+	// is for all, and for news. They must be safe for concurrent use.
+	Stdout, Labelled, Stderr io.Writer
+	// OnProgress is called one call at a time. A program may run several jobs on
+	// cells. Each of them, and the wait before, ends with a zero Progress.
+	OnProgress func(cell.Progress)
+	// Abort ends when there is no time for the processes to exit in good order.
+	Abort context.Context
+}
+
+// driver decides where a job's processes run, and when they end.
+type driver struct {
+	Job
+	node Node
+	// ctx ends once the job has its outcome, which is the cause.
+	ctx context.Context
+	end context.CancelCauseFunc
+	// dismissed is closed when the other processes are to exit.
+	dismissed chan struct{}
+	toFirst   chan tether.Order
+	seating   sync.WaitGroup
+
+	mu       sync.Mutex
+	changed  signal.Signal
+	first    first
+	roster   roster
+	binaries map[string]func() (spread.Blob, error) // by platform
+	releases []func()
+	waiting  string
+	began    time.Time
+	account  cell.Report
+}
+
+// Run drives a job until all its processes have exited. The report sums up those
+// of its jobs on cells, and has no Job if the program's work never began.
+func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
+	d := &driver{
+		Job: job, node: node, dismissed: make(chan struct{}),
+		toFirst:  make(chan tether.Order, 3), // all that it is ever told
+		roster:   roster{seats: map[peer.ID]*seat{}},
+		binaries: map[string]func() (spread.Blob, error){},
+	}
+	d.ctx, d.end = context.WithCancelCause(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		d.end(d.runFirst())
+		d.update(d.noteReturn)
+	})
+	if d.await(d.ctx, func() bool { return d.first.member != "" }) == nil {
+		d.conduct()
+	}
+
+	// The first process stops its work before the others go, and itself goes after
+	// them if it can. So neither side takes the end for a loss to recover from.
+	if !errors.Is(context.Cause(d.ctx), errDone) {
+		d.toFirst <- tether.Order{Kind: tether.End}
+	}
+	_ = d.await(context.Background(), func() bool { return d.first.returned }) // only a context makes it fail
+	close(d.dismissed)
+	d.seating.Wait()
+	d.toFirst <- tether.Order{Kind: tether.End}
+	running.Wait()
+
+	for _, release := range d.releases {
+		release()
+	}
+	err := context.Cause(d.ctx)
+	if errors.Is(err, errDone) {
+		err = nil
+	}
+	return d.report(), err
+}
+
+// conduct seats the members, lets the first process begin, and waits for the outcome.
+func (d *driver) conduct() {
+	defer d.node.Control.Publish(control.Program{ID: d.ID, App: d.Name, Cancel: d.end, Waiting: d.waitingFor})()
+	defer d.node.Members.Subscribe(d.memberChanged)()
+	members, nodes, err := d.gather()
+	d.OnProgress(cell.Progress{})
+	if err != nil {
+		d.end(err)
+		return
+	}
+	d.tell(fmt.Sprintf("job %s runs on %s", d.ID, count(nodes, "node")))
+	d.update(func() { d.waiting, d.began = "", time.Now() })
+	d.toFirst <- tether.Order{Kind: tether.Begin, Members: members}
+	<-d.ctx.Done()
+}
+
+// gather waits for the processes that the job starts with. It returns their IDs as
+// members, and how many of them have workers.
+func (d *driver) gather() (members []string, nodes int, err error) {
+	const tick = 100 * time.Millisecond
+	for {
+		d.mu.Lock()
+		waiting, err := d.roster.verdict(time.Now(), d.first.works, d.Options.MinNodes)
+		if waiting == "" {
+			defer d.mu.Unlock()
+			members = append(d.roster.running(), d.first.member)
+			if nodes = len(members); !d.first.works {
+				nodes--
+			}
+			return members, nodes, err
+		}
+		d.waiting = waiting
+		pause, cancel := context.WithTimeout(d.ctx, tick)
+		_ = d.changed.Wait(pause, &d.mu) // time passing is a change too
+		cancel()
+		d.mu.Unlock()
+		if d.ctx.Err() != nil {
+			return nil, 0, context.Cause(d.ctx)
+		}
+		d.OnProgress(cell.Progress{Waiting: waiting})
+	}
+}
+
+func (d *driver) waitingFor() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.waiting
+}
+
+// binary returns the build for a platform, which this node offers from then on.
+func (d *driver) binary(platform string) (spread.Blob, error) {
+	d.mu.Lock()
+	get := d.binaries[platform]
+	if get == nil {
+		get = sync.OnceValues(func() (spread.Blob, error) {
+			path, discard, err := d.Source.Build(d.ctx, platform, d.tell)
+			if err != nil {
+				return spread.Blob{}, err
+			}
+			defer discard()
+			return d.offer(path)
+		})
+		d.binaries[platform] = get
+	}
+	d.mu.Unlock()
+	return get()
+}
+
+// offer keeps the file open, so a member that joins late gets the same program
+// even if the user has built it anew.
+func (d *driver) offer(path string) (spread.Blob, error) {
+	blob, release, err := d.node.Spreader.Offer(path)
+	if err == nil {
+		d.update(func() { d.releases = append(d.releases, release) })
+	}
+	return blob, err
+}
+
+func (d *driver) argv() []string { return append([]string{d.Name}, d.Args...) }
+
+func (d *driver) tell(news string) { fmt.Fprintln(d.Stderr, news) }
+
+func (d *driver) update(f func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f()
+	d.changed.Raise()
+}
+
+func (d *driver) await(ctx context.Context, done func() bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.changed.Until(ctx, &d.mu, done)
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -1,0 +1,214 @@
+package program
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/internal/stream"
+)
+
+// Host runs the processes that drivers ask a member for. It is an extend.Service.
+type Host struct {
+	node   Node
+	refuse bool
+	// life ends with Close, and staying with Leave too.
+	life, staying context.Context
+	close, leave  context.CancelFunc
+	held          atomic.Int64
+
+	mu       sync.Mutex
+	changed  signal.Signal
+	running  int
+	deadline time.Time // of the children's leave
+	unclean  []error   // their leaves that did not finish
+}
+
+// Serve offers the node's machine to programs, or if refuse is set tells them no.
+func Serve(node Node, refuse bool) *Host {
+	h := &Host{node: node, refuse: refuse}
+	h.life, h.close = context.WithCancel(context.Background())
+	h.staying, h.leave = context.WithCancel(h.life)
+	node.Streams.Handle(service, h.serve)
+	return h
+}
+
+// Held returns the bytes that the children would have to hand over in a leave.
+func (h *Host) Held() int64 { return h.held.Load() }
+
+// Leave has the children leave, and waits for them: they may need this node as their relay.
+func (h *Host) Leave(ctx context.Context) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.deadline = time.Now().Add(h.node.LeaveTimeout)
+	if deadline, ok := ctx.Deadline(); ok {
+		// A child that runs out of time needs a moment to say what held it up.
+		h.deadline = deadline.Add(-min(time.Until(deadline)/10, time.Second))
+	}
+	h.leave()
+	if err := h.changed.Until(ctx, &h.mu, func() bool { return h.running == 0 }); err != nil {
+		return fmt.Errorf("it was waiting for a program to hand its work over: %w", err)
+	}
+	return errors.Join(h.unclean...)
+}
+
+// Close kills the children. The node's streams wait for them.
+func (h *Host) Close() { h.close() }
+
+func (h *Host) serve(_ context.Context, c *stream.Conn) {
+	driver := tether.NewConn[news, request](c)
+	req, err := driver.Receive()
+	switch {
+	case err != nil || req.Task == nil:
+	case h.refuse:
+		driver.Send(news{Outcome: &outcome{Refusal: "it was started with --no-exec"}})
+	case !h.enter():
+		driver.Send(news{Outcome: &outcome{Left: true}})
+	default:
+		defer h.exit()
+		s := &stay{Host: h, driver: driver, source: c.Peer(), task: *req.Task, orders: make(chan tether.Order)}
+		s.run()
+	}
+}
+
+func (h *Host) enter() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.staying.Err() != nil {
+		return false
+	}
+	h.running++
+	return true
+}
+
+func (h *Host) exit() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.running--
+	h.changed.Raise()
+}
+
+// stay is one task on its member.
+type stay struct {
+	*Host
+	driver *tether.Conn[news, request]
+	source peer.ID
+	task   task
+	orders chan tether.Order
+
+	joined  bool
+	holding int64
+	failure error
+}
+
+func (s *stay) run() {
+	ctx, done := context.WithCancel(s.life)
+	wanted, unwanted := context.WithCancel(s.staying)
+	var ended atomic.Bool
+	order := func(o tether.Order) {
+		select {
+		case s.orders <- o:
+		case <-ctx.Done():
+		}
+	}
+	var ordering sync.WaitGroup
+	defer ordering.Wait()
+	defer s.driver.Close()
+	defer done()
+	ordering.Go(func() {
+		for !ended.Load() {
+			req, err := s.driver.Receive()
+			if err != nil { // the driver has gone
+				req.Order.Kind = tether.End
+			}
+			if req.Order.Kind == tether.End {
+				ended.Store(true)
+				unwanted()
+			}
+			order(req.Order)
+		}
+	})
+	ordering.Go(func() {
+		select {
+		case <-s.staying.Done():
+			order(tether.Order{Kind: tether.Leave, Within: s.timeLeft()})
+		case <-ctx.Done():
+		}
+	})
+
+	out, err := s.fetchAndRun(ctx, wanted)
+	s.held.Add(-s.holding)
+	switch {
+	case s.staying.Err() != nil:
+		if out.Left = true; s.joined && out.Exit.Code != 0 && !ended.Load() {
+			s.noteUnclean(out)
+		}
+	case errors.Is(err, syscall.ETXTBSY):
+		return // a process that was forked while the file was written has it open, for a moment
+	case err != nil:
+		out.Refusal = err.Error()
+	}
+	s.driver.Send(news{Outcome: &out})
+}
+
+func (s *stay) fetchAndRun(ctx, wanted context.Context) (out outcome, err error) {
+	path, release, err := s.node.Spreader.Fetch(wanted, s.task.Binary, s.source)
+	if err != nil {
+		return out, fmt.Errorf("it cannot fetch the program: %w", err)
+	}
+	defer release()
+	// A driver that reads slowly must not keep a killed child's output waiting.
+	defer context.AfterFunc(ctx, func() { s.driver.Close() })()
+	out.Exit, err = command{
+		path: path, args: s.task.Args, orders: s.orders, hear: s.hear,
+		setup:  tether.Setup{Job: s.task.Job, First: s.task.First, Options: s.task.Options, Node: s.node.child()},
+		stdout: writerFunc(func(b []byte) { s.driver.Send(news{Stdout: b}) }),
+		stderr: writerFunc(func(b []byte) { s.driver.Send(news{Stderr: b}) }),
+	}.run(ctx)
+	return out, err
+}
+
+func (s *stay) hear(r tether.Report) {
+	switch r.Kind {
+	case tether.Holding:
+		s.held.Add(r.Bytes - s.holding)
+		s.holding = r.Bytes
+		return
+	case tether.Joined:
+		s.joined = true
+	case tether.Returned:
+		s.failure = r.Failure.Err()
+	}
+	s.driver.Send(news{Report: &r})
+}
+
+func (h *Host) timeLeft() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Until(h.deadline)
+}
+
+func (s *stay) noteUnclean(out outcome) {
+	why := s.failure
+	if why == nil {
+		why = errors.New(out.Exit.String())
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unclean = append(s.unclean, fmt.Errorf("the process of job %s did not hand its work over: %w", s.task.Job, why))
+}
+
+// writerFunc is a writer that does not fail.
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(b []byte) (int, error) {
+	f(b)
+	return len(b), nil
+}

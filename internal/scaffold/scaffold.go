@@ -1,0 +1,96 @@
+// Package scaffold starts a user's project, as a copy of the program in primes.
+package scaffold
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"strings"
+)
+
+const (
+	module    = "github.com/phx-grid/phx"
+	goVersion = "1.26.0"
+)
+
+//go:embed primes/*.go
+var embedded embed.FS
+
+// Create writes a module of that name into dir, which must have nothing but hidden
+// files, such as a new repository's. It returns the names of the files.
+func Create(dir, name string) (names []string, err error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	present, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range present {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			return nil, fmt.Errorf("%s is not empty: it has %s", dir, entry.Name())
+		}
+	}
+	sources, err := fs.Sub(embedded, "primes")
+	if err != nil {
+		return nil, err
+	}
+	if names, err = fs.Glob(sources, "*"); err != nil {
+		return nil, err
+	}
+	if err := os.CopyFS(dir, sources); err != nil {
+		return nil, err
+	}
+	info, _ := debug.ReadBuildInfo() // every binary that Go modules built has it
+	mod := goMod(name, info.Main, checkout())
+	return append(names, "go.mod"), os.WriteFile(filepath.Join(dir, "go.mod"), []byte(mod), 0o666)
+}
+
+// goMod requires the code that this phx is built from, so that the two speak the same protocol.
+func goMod(name string, phx debug.Module, checkout string) string {
+	text := fmt.Sprintf("module %s\n\ngo %s\n", modulePath(name), goVersion)
+	switch {
+	case phx.Sum == "" && checkout != "": // a clone may have commits that nobody can download
+		return text + fmt.Sprintf("\nrequire %s v0.0.0\n\n// This is the clone that phx was built from.\nreplace %[1]s => %q\n", module, checkout)
+	case strings.HasPrefix(phx.Version, "v"):
+		return text + fmt.Sprintf("\nrequire %s %s\n", module, strings.TrimSuffix(phx.Version, "+dirty"))
+	}
+	return text // Go then takes the latest
+}
+
+// modulePath keeps a project that is called, say, sort from clashing with the standard library.
+func modulePath(name string) string { return "example.com/" + name }
+
+// checkout returns the folder that this binary was built in, if it is on this machine.
+func checkout() string {
+	_, file, _, _ := runtime.Caller(0)
+	root := filepath.Dir(filepath.Dir(filepath.Dir(file)))
+	mod, err := os.ReadFile(filepath.Join(root, "go.mod"))
+	if err != nil || !filepath.IsAbs(root) || !bytes.HasPrefix(mod, []byte("module "+module)) {
+		return ""
+	}
+	return filepath.ToSlash(root)
+}
+
+// Resolve has Go complete the go.mod and go.sum in dir. Unlike `go mod tidy`, it
+// needs only the modules that phx itself was built from, so it works offline
+// where phx was installed.
+func Resolve(ctx context.Context, dir string) error {
+	cmd := exec.CommandContext(ctx, "go", "list", "-mod=mod", "-deps", "-test", ".")
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "GOWORK=off")
+	_, err := cmd.Output()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		complaints := strings.Split(strings.TrimSpace(string(failed.Stderr)), "\n")
+		return errors.New(strings.TrimSpace(complaints[len(complaints)-1]))
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package phoenix
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/phx-grid/phx/internal/machine"
+	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// returnGrace is how long a program's function has to return once its context has ended.
+const returnGrace = 3 * time.Second
+
+var errInterrupted = errors.New("interrupted")
+
+// Program is what the processes of a job do. Each is a node, and has the same
+// [os.Args]. Its members, spaces and jobs are those of this job alone.
+type Program struct {
+	// Apps are the apps whose cells the processes work on.
+	Apps []cell.App
+	// First runs in exactly one process, and the job ends when it returns. That
+	// process has the user's folder and standard streams. The context ends if
+	// the job is interrupted or fails.
+	First func(ctx context.Context, node *Node) error
+	// Others, which is optional, runs in each other process, also in those that
+	// join later. The context ends with the job, or once the node has left. After
+	// nil, the process goes on working on cells. An error counts as a crash.
+	Others func(ctx context.Context, node *Node) error
+}
+
+// Main runs a program, and exits. Call it from main, after parsing any flags.
+//
+// Started by itself, the program is a cluster of one, which calls First. Under
+// `phx run`, each member of the cluster fetches the binary and runs a process of it.
+func Main(p Program) {
+	conn, setup, err := tether.Dial()
+	switch {
+	case err != nil:
+		err = fmt.Errorf("reach the phx that started this process: %w", err)
+	case conn == nil:
+		err = p.runAlone()
+	default:
+		os.Exit(p.runShipped(conn, setup))
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func (p Program) runAlone() error {
+	ctx, end := context.WithCancelCause(context.Background())
+	onSignal(func() {
+		signal.Reset(stopSignals...) // the next one kills
+		end(errInterrupted)
+	})
+	node, err := p.start(ctx, Config{Listen: "127.0.0.1:0", Token: token.New(), Workers: machine.CPUs()})
+	if err != nil {
+		return err
+	}
+	return call(ctx, func() error { return p.First(ctx, node) })
+}
+
+func (p Program) start(ctx context.Context, cfg Config) (*Node, error) {
+	if p.First == nil {
+		return nil, errors.New("the phoenix.Program has no First")
+	}
+	machine.SpareThread(cfg.Workers)
+	cfg.Apps = p.Apps
+	return Start(ctx, cfg)
+}
+
+// call returns f's result, or the reason why ctx has ended. It gives up on an f
+// that ignores that.
+func call(ctx context.Context, f func() error) error {
+	returned := make(chan error, 1)
+	go func() { returned <- f() }()
+	select {
+	case err := <-returned:
+		if ctx.Err() == nil {
+			return err
+		}
+	case <-ctx.Done():
+		select {
+		case <-returned:
+		case <-time.After(returnGrace):
+		}
+	}
+	return context.Cause(ctx)
+}
+
+var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
+
+// onSignal calls f at the first request to stop.
+func onSignal(f func()) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, stopSignals...)
+	go func() {
+		<-signals
+		f()
+	}()
+}

@@ -1,0 +1,53 @@
+package phoenix
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// shippedJobs has the flags of `phx run` apply to a program's jobs on cells, and
+// lets phx show those jobs.
+type shippedJobs struct {
+	phx      *tether.Conn[tether.Report, tether.Order]
+	defaults tether.Options
+	count    atomic.Int64
+}
+
+func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run extend.RunFunc) (cell.Report, error) {
+	nth := j.count.Add(1)
+	if nth == 1 { // a later job must not wait for a node that has left since
+		spec.MinNodes = cmp.Or(spec.MinNodes, j.defaults.MinNodes)
+	}
+	spec.NoBalance = spec.NoBalance || j.defaults.NoBalance
+	spec.CheckpointEvery = cmp.Or(spec.CheckpointEvery, j.defaults.CheckpointEvery)
+	if spec.CheckpointDir == "" && j.defaults.CheckpointDir != "" {
+		spec.CheckpointDir, spec.Resume = j.defaults.CheckpointDir, j.defaults.Resume
+		if nth > 1 {
+			// A resumed program runs its finished jobs again, and they must not
+			// come upon the checkpoints of the one that was cut short.
+			spec.CheckpointDir = filepath.Join(spec.CheckpointDir, fmt.Sprint("job-", nth))
+			if err := os.MkdirAll(spec.CheckpointDir, 0o700); err != nil {
+				return cell.Report{}, err
+			}
+			defer func() { _ = os.Remove(spec.CheckpointDir) }() // fails if checkpoints stay
+		}
+	}
+	own := spec.OnProgress
+	spec.OnProgress = func(p cell.Progress) {
+		j.phx.Send(tether.Report{Kind: tether.Progressed, Progress: p})
+		if own != nil {
+			own(p)
+		}
+	}
+	account, err := run(ctx, spec)
+	j.phx.Send(tether.Report{Kind: tether.Accounted, Account: account})
+	return account, err
+}

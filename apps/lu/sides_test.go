@@ -13,6 +13,8 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/cell/celltest"
 )
 
 func TestManyRightHandSidesInEveryOrder(t *testing.T) {
@@ -112,5 +114,27 @@ func TestXIsWrittenInTheShapeOfB(t *testing.T) {
 		if got := strings.NewReplacer(array, "", ".0000000000000000e+00", "", "\n", " ").Replace(text.String()); got != c.text+" " {
 			t.Errorf("wrote %q, want %q", got, c.text)
 		}
+	}
+}
+
+func TestManyRightHandSidesUnderChurn(t *testing.T) {
+	const n = 30
+	cfg := Config{
+		Matrix: writeFile(t, "a.npy", npyMatrix(randomMatrix(1, n, n), true)),
+		RHS:    writeFile(t, "b.npy", npyMatrix(randomMatrix(2, n, 70), false)),
+		Block:  6, RowClasses: 2,
+	}
+	want := solve(t, &shuffler{orderly: true}, cfg)
+	for seed := range uint64(3) {
+		celltest.Run(t, []cell.App{App}, func(t *testing.T, c *celltest.Cluster) {
+			c.Churn(seed)
+			got, err := Solve(t.Context(), c, cfg)
+			if err != nil {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
+			if got.Digest != want.Digest || got.Residual != want.Residual || got.Moves+got.Recoveries == 0 {
+				t.Errorf("seed %d: residual %v, want %v; %+v", seed, got.Residual, want.Residual, got.Report)
+			}
+		})
 	}
 }

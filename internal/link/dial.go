@@ -128,7 +128,7 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 			case a.err == nil:
 				best = keepBetter(best, a.conn)
 				timer.Reset(patience)
-			case errors.Is(a.err, ErrToken), errors.Is(a.err, errSelf), errors.Is(a.err, errStranger):
+			case errors.Is(a.err, ErrToken), errors.Is(a.err, ErrSelf), errors.Is(a.err, errStranger):
 				refusal = a.err
 			default:
 				failures = append(failures, a)
@@ -149,7 +149,8 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 }
 
 var (
-	errSelf     = errors.New("that is this node's own address")
+	// ErrSelf reports that a dial led back to the endpoint itself.
+	ErrSelf     = errors.New("that is this node's own address")
 	errStranger = errors.New("another node has that address now")
 )
 
@@ -164,7 +165,7 @@ func (r *race) start(ctx context.Context, t transport) {
 				err = ErrToken // without QUIC's wrapping
 			case err != nil:
 			case conn.Peer == r.self:
-				err = errSelf
+				err = ErrSelf
 			case conn.Peer != r.want && r.want != peer.ID{}:
 				err = errStranger
 			}

@@ -89,16 +89,41 @@ func (h *Host) ForwardPort(port int, to *Host) {
 // Throttle limits what the host sends on each interface, or on loopback if it
 // has no other. Up to 50 ms of packets queue, and the rest are dropped.
 func (h *Host) Throttle(megabits int) {
-	limit := func(name string) {
-		h.run(fmt.Sprintf("qdisc replace dev %s root tbf rate %dmbit burst 128k latency 50ms", name, megabits), "tc", "-batch", "-")
-	}
 	for i := range h.addrs {
-		limit(fmt.Sprint("eth", i))
+		h.throttle(fmt.Sprint("eth", i), megabits)
 	}
 	if len(h.addrs) == 0 {
-		limit("lo")
+		h.throttle("lo", megabits)
 	}
 }
+
+func (h *Host) throttle(name string, megabits int) {
+	h.run(fmt.Sprintf("qdisc replace dev %s root tbf rate %dmbit burst 128k latency 50ms", name, megabits), "tc", "-batch", "-")
+}
+
+// Sent returns the bytes that have left eth0, with their headers.
+func (h *Host) Sent() int64 {
+	_, sent := h.counters("eth0")
+	return sent
+}
+
+func (h *Host) counters(name string) (received, sent int64) {
+	h.lab.Must(h.ns.do(func() error {
+		table, err := os.ReadFile("/proc/thread-self/net/dev")
+		if err != nil {
+			return err
+		}
+		_, row, _ := strings.Cut(string(table), " "+name+":")
+		var skip int64
+		_, err = fmt.Sscan(row, &received, &skip, &skip, &skip, &skip, &skip, &skip, &skip, &sent)
+		return err
+	}))
+	return received, sent
+}
+
+// Do calls f on the host. The sockets and processes that f makes are there, but not
+// those of goroutines that it starts.
+func (h *Host) Do(f func() error) error { return h.ns.do(f) }
 
 // Start starts a command on the host. It is killed if this process ends.
 func (h *Host) Start(cmd *exec.Cmd) error {

@@ -86,6 +86,32 @@ func (s *Switch) Host(n int) *Host {
 	return h
 }
 
+// Trunk is a slow cable between two switches.
+type Trunk struct {
+	box  *Host
+	name string
+}
+
+// Extend returns another switch for the same subnet, joined to s by a trunk that is
+// throttled in each direction. So a host's address says nothing of its side.
+func (s *Switch) Extend(megabits int) (*Switch, Trunk) {
+	far := s.box.lab.Switch(s.subnet.String())
+	s.ports++
+	name := fmt.Sprint("t", s.ports)
+	s.box.ip(fmt.Sprintf("link add name %s up master bridge type veth peer name up0 netns %s", name, far.box.ns.path()))
+	far.box.ip("link set dev up0 up master bridge")
+	s.box.lab.Must(s.box.ns.do(func() error { return awaitCarrier(name) }))
+	s.box.throttle(name, megabits)
+	far.box.throttle("up0", megabits)
+	return far, Trunk{s.box, name}
+}
+
+// Carried returns the bytes that have crossed in both directions, with their headers.
+func (t Trunk) Carried() int64 {
+	received, sent := t.box.counters(t.name)
+	return received + sent
+}
+
 // Mapping is how a NAT picks its outside ports.
 type Mapping string
 

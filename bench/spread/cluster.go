@@ -1,0 +1,107 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/phx-grid/phx/bench/internal/rig"
+	"github.com/phx-grid/phx/internal/token"
+)
+
+// place calls f where a process is to start.
+type place func(f func() error) error
+
+func here(f func() error) error { return f() }
+
+// cluster is members that each run in a folder of their own.
+type cluster struct {
+	*rig.Cluster
+	phx, dir string
+	nodes    []*rig.Node
+	content  []byte // of the file that is copied
+}
+
+func (b bench) newCluster(ctx context.Context) (*cluster, error) {
+	dir, err := os.MkdirTemp(b.dir, "phx-spread-")
+	if err != nil {
+		return nil, err
+	}
+	return &cluster{Cluster: rig.NewCluster(ctx, b.phx), phx: b.phx, dir: dir}, nil
+}
+
+func (c *cluster) close() {
+	c.Close()
+	_ = os.RemoveAll(c.dir) // there is nothing else to try
+}
+
+func (c *cluster) join(at place, flags ...string) error {
+	name := fmt.Sprint("n", len(c.nodes))
+	home := filepath.Join(c.dir, name)
+	if err := os.Mkdir(home, 0o700); err != nil {
+		return err
+	}
+	if err := os.Chdir(home); err != nil {
+		return err
+	}
+	var seed *rig.Node
+	if len(c.nodes) > 0 {
+		seed = c.nodes[0]
+	}
+	return at(func() error {
+		n, err := c.Join(seed, append(flags, "--name", name)...)
+		c.nodes = append(c.nodes, n)
+		return err
+	})
+}
+
+// makeFile makes the file that copy sends.
+func (c *cluster) makeFile(size int) error {
+	c.content = make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(c.content) // it cannot fail
+	return os.WriteFile(filepath.Join(c.dir, "file"), c.content, 0o600)
+}
+
+// run returns the output of a verb, and the seconds from its start to its exit.
+func (c *cluster) run(ctx context.Context, at place, args ...string) (out []byte, seconds float64, err error) {
+	cmd := exec.CommandContext(ctx, c.phx, args...)
+	cmd.Dir, cmd.Env = c.dir, append(os.Environ(), token.Env+"="+c.Token(), "PHX_SEED="+c.nodes[0].Addr)
+	start := time.Now()
+	if err := at(func() (err error) { out, err = cmd.CombinedOutput(); return err }); err != nil {
+		return nil, 0, fmt.Errorf("phx %v: %w\n%s", args, err, out)
+	}
+	return out, time.Since(start).Seconds(), nil
+}
+
+// copy times a copy to the last members. It then checks and removes the copies.
+func (c *cluster) copy(ctx context.Context, from place, members int) (seconds float64, err error) {
+	to := c.nodes[len(c.nodes)-members:]
+	args := []string{"cp", "file", "copy"}
+	for _, n := range to {
+		if members < len(c.nodes) {
+			args = append(args, "--on", n.Name)
+		}
+	}
+	if _, seconds, err = c.run(ctx, from, args...); err != nil {
+		return 0, err
+	}
+	for _, n := range to {
+		path := filepath.Join(c.dir, n.Name, "copy")
+		if got, err := os.ReadFile(path); err != nil {
+			return 0, err
+		} else if !bytes.Equal(got, c.content) {
+			return 0, fmt.Errorf("%s has a wrong copy", n.Name)
+		}
+		if err := os.Remove(path); err != nil {
+			return 0, err
+		}
+	}
+	return seconds, nil
+}

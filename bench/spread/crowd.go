@@ -1,0 +1,74 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+func (b bench) localCrowd(ctx context.Context) error {
+	fmt.Printf("%d local members over TCP, each with a folder of its own\n", b.crowd)
+	c, err := b.newCluster(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	for range b.crowd {
+		if err := c.join(here, "--links", "tcp"); err != nil {
+			return err
+		}
+	}
+	if err := c.settle(ctx); err != nil {
+		return err
+	}
+	report := func(what string, once func() (float64, error)) (err error) {
+		seconds := make([]float64, b.rounds)
+		for i := range seconds {
+			if seconds[i], err = once(); err != nil {
+				return err
+			}
+		}
+		fmt.Printf("  %-16s %s\n", what, spread(seconds, "s"))
+		return nil
+	}
+	err = report("exec echo", func() (float64, error) {
+		out, seconds, err := c.run(ctx, here, "exec", "--", "echo", "hello")
+		if answers := bytes.Count(out, []byte(": hello\n")); err == nil && answers != b.crowd {
+			err = fmt.Errorf("%d of %d members have answered", answers, b.crowd)
+		}
+		return seconds, err
+	})
+	if err != nil {
+		return err
+	}
+	for _, size := range []int{1 << 10, 1 << 20, 16 << 20} {
+		if err := c.makeFile(size); err != nil {
+			return err
+		}
+		if err := report("cp of "+humanize.IBytes(uint64(size)), func() (float64, error) { return c.copy(ctx, here, b.crowd) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle waits until every member knows all.
+func (c *cluster) settle(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for _, n := range c.nodes {
+		for tick := time.Tick(100 * time.Millisecond); ; <-tick {
+			if status, err := n.Status(ctx); err != nil {
+				return err
+			} else if len(status.Members) == len(c.nodes) {
+				break
+			}
+		}
+	}
+	return nil
+}

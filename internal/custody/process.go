@@ -15,14 +15,13 @@
 //     copies, and those for IDs that nobody holds to one that stays. The heirs
 //     keep them as their own.
 //
-// To follow a message, read outbox.go, inbox.go, receipts.go and fence.go.
+// To follow a message, read outbox.go, receive.go, inbox.go, receipts.go and
+// fence.go. changes.go has what follows from an entry of the log.
 package custody
 
 import (
-	"bytes"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/interval"
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/wire"
 )
@@ -174,36 +173,6 @@ func (p *Process) Lost(match func(ledger.Endpoint) bool) {
 	p.settle()
 }
 
-// Receive takes a frame from another process. It keeps body, and not head.
-func (p *Process) Receive(from ledger.Endpoint, head, body []byte) error {
-	if p.exit.phase == ended {
-		return nil
-	}
-	defer p.settle()
-	if len(head) > 0 && kind(head[0]) == kindLedger {
-		return p.log.Receive(from, head[1:])
-	}
-	var f frame
-	if err := f.read(from, head, body); err != nil {
-		return err
-	}
-	if !p.log.Heeds(f.from, from) {
-		if f.kind == kindFence { // the sender would wait for ever
-			p.log.Disown(from)
-		}
-		return nil
-	}
-	if f.stamp > p.log.Horizon() {
-		return wire.ErrMalformed
-	}
-	if f.stamp > p.log.Index() {
-		f.rest = bytes.Clone(f.rest)
-		p.early = append(p.early, f)
-		return nil
-	}
-	return p.handle(&f)
-}
-
 // settle ends every step: it does all that the step has made possible.
 func (p *Process) settle() {
 	for p.exit.phase != ended && !p.settled() {
@@ -227,66 +196,6 @@ func (p *Process) settle() {
 func (p *Process) settled() bool {
 	return p.exit.phase == open && !p.keeper && p.log.Drained() && !p.log.Expelled() && !p.outbox.stale &&
 		len(p.local)+len(p.handoff.offers)+len(p.exit.bequests)+len(p.outbox.flushes.calls) == 0
-}
-
-func (p *Process) applyNext() bool {
-	change, ok := p.log.Next()
-	if ok {
-		p.apply(change)
-	}
-	return ok
-}
-
-// handleEarly handles the frames that waited for the latest entry. A sender's
-// stamps only rise, so its frames stay in order.
-func (p *Process) handleEarly() {
-	p.early = slices.DeleteFunc(p.early, func(f frame) bool {
-		due := f.stamp <= p.log.Index()
-		if due {
-			p.handleOrDistrust(f)
-		}
-		return due
-	})
-}
-
-// handleOrDistrust is handle for a frame whose error has no caller to go to.
-func (p *Process) handleOrDistrust(f frame) {
-	if p.handle(&f) != nil {
-		p.log.Lost(f.from)
-	}
-}
-
-func (p *Process) handle(f *frame) error {
-	c := p.correspondent(f.from)
-	if c == nil || c.at != f.at {
-		return nil
-	}
-	r := wire.NewReader(f.rest)
-	switch f.kind {
-	case kindMessage, kindDeposit:
-		if l := readLetter(r, f.from, f.body); r.Done() == nil {
-			p.receiveMessage(c, l, f.stamp, f.kind == kindDeposit)
-		}
-	case kindReceipts:
-		if p.receipts = readReceipts(r, p.receipts[:0]); r.Done() == nil {
-			p.takeReceipts(c, p.receipts)
-		}
-	case kindFence:
-		if term := r.Uint(); r.Done() == nil {
-			p.answerFence(c, f.stamp, term)
-		}
-	case kindFenced:
-		p.fenceAnswered(c)
-	case kindBequest:
-		p.noteBequest(c)
-	case kindOffer:
-		if tag, ids := readTag(r), interval.Read(r); r.Done() == nil {
-			p.noteOffer(offer{c.self, f.stamp, ids, tag, f.body})
-		}
-	default:
-		r.Fail()
-	}
-	return r.Done()
 }
 
 // correspondent returns nil for an address that is no member's.
@@ -315,60 +224,6 @@ func (p *Process) eachCorrespondent(f func(*correspondent)) {
 			f(c)
 		}
 	}
-}
-
-// apply reacts to one entry of the log.
-func (p *Process) apply(c ledger.Change) {
-	if c.By == p.self {
-		p.requestDecided(c)
-	}
-	if !c.Granted {
-		return
-	}
-	for _, h := range c.Revoked {
-		if h.Holder == p.self {
-			p.claimRevoked(h.IDs, c)
-		}
-		p.recall(h)
-	}
-	p.handoff.offers = slices.DeleteFunc(p.handoff.offers, p.void)
-	p.outbox.stale = true
-	p.news.Room = true
-	switch c.Op {
-	case ledger.Join:
-		p.announce(Joined, c)
-	case ledger.Assume, ledger.Take:
-		if taker := p.peers[c.By]; taker != nil {
-			taker.used, taker.window = 0, p.limits.FirstWindow
-		}
-	case ledger.Announce:
-		p.takerGone(c.Member.Self)
-		p.announce(Leaving, c)
-	case ledger.Leave:
-		p.announce(Left, c)
-		p.memberGone(c.Member.Self, false)
-	case ledger.Fail:
-		p.announce(Failed, c)
-		p.memberGone(c.Member.Self, true)
-	default:
-	}
-}
-
-func (p *Process) memberGone(self uint64, failed bool) {
-	if self == p.self {
-		p.expelled()
-		return
-	}
-	p.takerGone(self)
-	p.early = slices.DeleteFunc(p.early, func(f frame) bool { return f.from == self })
-	c := p.peers[self]
-	if c == nil {
-		return
-	}
-	p.receiverGone(c, failed)
-	p.senderGone(c)
-	delete(p.peers, self)
-	p.recent = nil
 }
 
 func (p *Process) finish(call *Call, err error) {

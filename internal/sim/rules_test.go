@@ -10,7 +10,7 @@ var mutations = []mutation{
 		"len(t.Holdings(req.IDs)) == 0", "true",
 	},
 	{
-		"rule 1/a frame waits for the receiver's log", "custody/process.go",
+		"rule 1/a frame waits for the receiver's log", "custody/receive.go",
 		"if f.stamp > p.log.Index() {", "if false {",
 	},
 	{

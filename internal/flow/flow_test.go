@@ -298,3 +298,13 @@ func FuzzAssembler(f *testing.F) {
 		}
 	})
 }
+
+// A faulty peer can change shared memory after a prefix was found incomplete, and
+// before it is copied. The assembler is then left with more than a whole one.
+func TestAPrefixThatHasChangedIsCorrupt(t *testing.T) {
+	a := Assembler{prefix: []byte{0, 0, 0, 0x80}}
+	err := a.Feed([]byte{0}, func(uint8, []byte, []byte) { t.Error("a message was delivered") })
+	if !errors.Is(err, ErrCorrupt) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -116,6 +116,29 @@ func TestEveryByteWakesASleeper(t *testing.T) {
 	watching.Wait()
 }
 
+// A bell whose socket is full before its rings are read would never be heard again.
+func TestABellHoldsItsRingsWhateverTheSystemsDefault(t *testing.T) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(ends[1])
+	if err := unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_SNDBUF, 1); err != nil {
+		t.Fatal(err)
+	}
+	b, err := newSocketBell(ends[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer b.Close()
+	for range 2 * maxSounds {
+		b.ring()
+	}
+	if held, err := unix.IoctlGetInt(ends[1], unix.TIOCINQ); held != 2*maxSounds {
+		t.Errorf("the socket holds %d of %d rings (%v)", held, 2*maxSounds, err)
+	}
+}
+
 func TestLightTrafficStaysInTheFirstPages(t *testing.T) {
 	a, b := connect(t, offer(t))
 	message, got := bytes.Repeat([]byte{1}, 100), make([]byte, 200)

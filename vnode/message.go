@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/buffer"
 	"github.com/phx-grid/phx/internal/custody"
 )
 
@@ -87,14 +86,14 @@ func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (msg Mess
 		return msg, err
 	}
 	var d custody.Delivery
-	m := custody.Match{Tags: tags, From: match.From.spans, To: match.To.spans}
-	if err := s.impl().Recv(ctx, &d, &m); err != nil {
+	var m custody.Match // a literal would be copied, and that stalls the processor
+	m.Tags, m.From, m.To = tags, match.From.spans, match.To.spans
+	if err := s.impl().Recv(ctx, &d, &m, buf); err != nil {
 		return msg, failed("receive", err)
 	}
-	if msg.set(&d); len(d.Data) <= len(buf) {
-		if msg.Data = buf[:buffer.Copy(buf, d.Data)]; d.Sole {
-			buffer.Put(d.Data)
-		}
+	msg.set(&d)
+	if len(d.Data) <= len(buf) {
+		msg.Data = d.Data // with all of buf's capacity
 	}
 	return msg, nil
 }

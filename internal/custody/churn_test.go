@@ -69,8 +69,10 @@ func (w *world) act(befall fault) {
 	someStay := slices.ContainsFunc(procs, func(q *simProcess) bool { return q != p && q.exit.phase == open })
 	switch n := w.rng.IntN(100); {
 	case n < 30:
-		id := w.rng.Uint64N(worldIDs)
-		w.send(p, interval.Range(id, id+1))
+		if n < 15 { // or else the same again, by the track if that still holds
+			p.lastID = w.rng.Uint64N(worldIDs)
+		}
+		w.send(p, interval.Range(p.lastID, p.lastID+1))
 	case n < 40:
 		w.send(p, w.someIDs())
 	case n < 43:

@@ -67,6 +67,7 @@ func (p *Process) part(ids interval.Set) error {
 		return errTooManyClaims
 	}
 	p.claims.parting = parting
+	p.outbox.track.holder = nil // it may be in the name of one of ids
 	return nil
 }
 

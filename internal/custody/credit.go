@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
 )
 
 // account is the unread bytes that count against one [Limits.Credit].
@@ -19,8 +18,12 @@ type accountKey struct {
 	own    bool // for the holder's own address
 }
 
-func keyFor(holder, id uint64, tag int) accountKey {
-	return accountKey{holder: holder, tag: tag, own: id >= ledger.Base && id == holder}
+// keyFor takes nil for an ID that nobody holds.
+func keyFor(holder *correspondent, id uint64, tag int) accountKey {
+	if holder == nil {
+		return accountKey{tag: tag}
+	}
+	return accountKey{holder: holder.self, tag: tag, own: id == holder.self}
 }
 
 // HasRoom reports whether a message to ids under tag would be admitted now, or
@@ -32,19 +35,24 @@ func (p *Process) HasRoom(from uint64, ids interval.Set, tag int) (bool, error) 
 	if from != p.self && (!p.claims.owned.Contains(from) || p.claims.parting.Contains(from)) {
 		return false, fmt.Errorf("sender ID %d: %w", from, ErrNotHeld)
 	}
-	if gone := p.log.Departed(ids); !gone.Empty() {
-		return false, fmt.Errorf("address %d: %w", gone[0].Lo, ErrGone)
+	if !p.oneHolder(ids) {
+		if gone := p.log.Departed(ids); !gone.Empty() {
+			return false, fmt.Errorf("address %d: %w", gone[0].Lo, ErrGone)
+		}
 	}
 	for _, sp := range ids {
-		for id := sp.Lo; id < sp.Hi; {
-			claim, same := p.log.Claims().At(id)
-			if a := p.outbox.find(keyFor(claim.Holder, id, tag)); a != nil && a.bytes >= p.limits.Credit {
+		for id := sp.Lo; id < sp.Hi; id = p.outbox.held.Hi {
+			if p.outbox.exhausted(keyFor(p.holder(id), id, tag), p.limits.Credit) {
 				return false, nil
 			}
-			id = same.Hi
 		}
 	}
 	return p.outbox.bytes < p.limits.Total, nil
+}
+
+func (o *outbox) exhausted(key accountKey, credit int64) bool {
+	a := o.find(key)
+	return a != nil && a.bytes >= credit
 }
 
 // find returns nil for an account that nothing is charged to.

@@ -225,7 +225,7 @@ func (p *Process) adopt(c *correspondent) {
 		c.acknowledgeAll(l.message)
 		pc := p.keep(l.message)
 		pc.ids = slices.Clone(l.ids)
-		p.outbox.charge(pc, keyFor(p.self, l.ids[0].Lo, l.tag))
+		p.outbox.charge(pc, keyFor(me, l.ids[0].Lo, l.tag))
 		p.entrust(pc, me)
 		l.no, l.sender = pc.no, me
 	}

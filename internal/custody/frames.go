@@ -15,7 +15,7 @@ type kind byte
 
 const (
 	kindLedger   kind = iota + 1 // a frame of the ledger
-	kindMessage                  // number, sender ID, tag, destinations, label; the data is the body
+	kindMessage                  // sender ID, tag, destinations, label, number; the data follows if it is short, or is the body
 	kindDeposit                  // the same, for IDs that nobody holds, from a leaver to its heir
 	kindReceipts                 // messages that were read or adopted: first number, how many, span of IDs
 	kindFence                    // the term of the sender's log; asks for all receipts and then kindFenced
@@ -60,7 +60,7 @@ func (p *Process) post(to *correspondent, head wire.Writer, body []byte) {
 		return
 	}
 	var f frame
-	_ = f.read(to.at, bytes.Clone(head), body) // frame wrote what it reads
+	_ = f.read(&to.at, bytes.Clone(head), body) // frame wrote what it reads
 	p.local = append(p.local, f)
 }
 
@@ -69,31 +69,47 @@ func (p *Process) sendLedger(to ledger.Endpoint, frame []byte) {
 	p.send(to, p.scratch, nil)
 }
 
-func (f *frame) read(at ledger.Endpoint, head, body []byte) error {
+func (f *frame) read(at *ledger.Endpoint, head, body []byte) error {
 	r := wire.NewReader(head)
 	f.kind, f.from, f.stamp = kind(r.Byte()), ledger.Base+r.Uint(), r.Uint()
-	f.at, f.rest, f.body = at, r.Rest(), body
+	f.at, f.rest, f.body = *at, r.Rest(), body
 	return r.Err()
 }
 
-// write makes the sender ID 0 if it is the sending process's own, which is long.
-func (m *message) write(w *wire.Writer, self uint64) {
-	w.Uint(m.no)
-	w.Uint(m.from ^ self)
+// appendAddress adds the fields that come before a message's number. The addresses of
+// processes are long, so the sender's own is written as 0, and the receiver's as no IDs.
+func (m *message) appendAddress(w wire.Writer, sender, receiver uint64) wire.Writer {
+	w.Uint(m.from ^ sender)
 	w.Uint(uint64(m.tag))
-	m.ids.Write(w)
+	if m.ids[0] == only(receiver) && len(m.ids) == 1 {
+		w.Count(0)
+	} else {
+		m.ids.Write(&w)
+	}
 	w.Bytes(m.label)
+	return w
 }
 
+func only(id uint64) interval.Span { return interval.Span{Lo: id, Hi: id + 1} }
+
 // readLetter reads a message. Mostly it has one span of IDs, which the letter holds.
-func readLetter(r *wire.Reader, sender uint64, body []byte) *letter {
-	l := letters.get()
-	l.no, l.from, l.tag, l.data = r.Uint(), r.Uint()^sender, readTag(r), body
+func (p *Process) readLetter(r *wire.Reader, f *frame) *letter {
+	l := p.spareLetters.get()
+	l.from, l.tag = r.Uint()^f.from, readTag(r)
 	if l.ids = interval.ReadInto(r, l.span[:]); l.ids.Empty() {
-		r.Fail()
+		l.span[0], l.ids = only(p.self), l.span[:]
 	}
 	if label := r.Bytes(); len(label) > 0 {
 		l.label = bytes.Clone(label)
+	}
+	l.no = r.Uint()
+	if l.short = r.Len() > 0; l.short {
+		l.data = append(l.data, r.Rest()...)
+	} else {
+		l.data = f.body
+	}
+	if l.short && (len(l.data) > ShortBytes || len(f.body) > 0) {
+		r.Fail()
 	}
 	return l
 }

@@ -27,6 +27,7 @@ type letter struct {
 	serial          uint64           // by arrival
 	span            [1]interval.Span // room for ids
 	shared          bool             // whether it came for several IDs
+	short           bool             // whether data came in the frame's head, and so is the letter's own memory
 	// sender has the message in its care. It is nil for the state of a
 	// transfer, which has moved set instead.
 	sender *correspondent
@@ -36,7 +37,7 @@ type letter struct {
 // receiving is a process's state as the receiver from one correspondent.
 type receiving struct {
 	receipts []receipt
-	owed     int64 // the credit that they will free
+	owed     int64 // the credit that they will free, with small messages rounded up
 	// receipted is set once any receipt has been sent.
 	receipted bool
 	deposits  []message
@@ -54,8 +55,10 @@ type Delivery struct {
 	Tag         int
 	Label, Data []byte
 	Moved       interval.Set
-	// Sole is set if Data is the body of a frame, which nobody else has been given.
+	// Sole is set if Data is memory that nobody else has, or has been given.
 	Sole bool
+	// Copied is set if Data lies in the buffer that [Process.RecvTo] was given.
+	Copied bool
 }
 
 func (p *Process) receiveMessage(c *correspondent, l *letter, stamp uint64, deposit bool) {
@@ -122,13 +125,13 @@ func (in *inbox) strike(l *letter, ids interval.Set) {
 // Recv takes the oldest message that matches, if there is one. It looks only at
 // those with the tags that it is given.
 func (p *Process) Recv(match Match) (d Delivery, ok bool) {
-	ok = p.RecvTo(&d, &match)
+	ok = p.RecvTo(&d, &match, nil)
 	return d, ok
 }
 
 // RecvTo is Recv without the copies of its argument and its result, which are a good
-// part of a small message's cost.
-func (p *Process) RecvTo(d *Delivery, match *Match) bool {
+// part of a small message's cost. It may put short data at the start of buf.
+func (p *Process) RecvTo(d *Delivery, match *Match, buf []byte) bool {
 	if p.Err() != nil {
 		return false
 	}
@@ -143,7 +146,7 @@ func (p *Process) RecvTo(d *Delivery, match *Match) bool {
 		}
 	}
 	if oldest != nil {
-		p.read(d, oldest, to)
+		p.read(d, oldest, to, buf)
 	}
 	return oldest != nil
 }
@@ -165,9 +168,10 @@ func (p *Process) firstMatch(among list[letter], match *Match) (*letter, uint64)
 	return nil, 0
 }
 
-func (p *Process) read(d *Delivery, l *letter, id uint64) {
-	d.From, d.To, d.Tag, d.Label, d.Data, d.Moved, d.Sole = l.from, id, l.tag, l.label, l.data, l.moved, false
-	one := interval.Span{Lo: id, Hi: id + 1}
+func (p *Process) read(d *Delivery, l *letter, id uint64, buf []byte) {
+	d.From, d.To, d.Tag, d.Label, d.Data, d.Moved = l.from, id, l.tag, l.label, l.data, l.moved
+	d.Sole, d.Copied = false, false
+	one := only(id)
 	if first := &l.ids[0]; first.Lo == id && first.Hi > one.Hi {
 		first.Lo++ // a copy for each ID of a scattered multicast would take quadratic time
 	} else {
@@ -179,7 +183,7 @@ func (p *Process) read(d *Delivery, l *letter, id uint64) {
 		p.acknowledge(l.sender, &l.message, one)
 		// A letter from ourselves, or one that we have adopted, is in the outbox too.
 		if d.Sole = !l.shared && l.sender.self != p.self; d.Sole {
-			letters.put(l)
+			p.recycleLetter(l, d, buf)
 		}
 	}
 	p.settle()

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
 )
 
 // Tags that the duo's own mail does not have.
@@ -26,46 +25,6 @@ func TestSeveralTagsComeInOrderOfArrival(t *testing.T) {
 	}
 	if !slices.Equal(labels, []byte{1, 2, 4}) {
 		t.Errorf("got messages %v", labels)
-	}
-}
-
-func TestOnlyDataThatNobodyElseHasIsGivenBack(t *testing.T) {
-	d := newDuo(t)
-	d.run(t)
-	a, b := d.procs[0], d.procs[1]
-	var spent []string
-	a.OnSpent(func(_ ledger.Endpoint, data []byte) { spent = append(spent, string(data)) })
-	read := func(p *Process, want string, sole bool) {
-		t.Helper()
-		d.run(t)
-		if m, _ := p.Recv(Match{Tags: []int{tagA}}); string(m.Data) != want || m.Sole != sole {
-			t.Errorf("got %+v, want %q", m, want)
-		}
-		p.SendReceipts()
-		d.run(t)
-	}
-
-	a.SendOne(a.Self(), 5, tagA, []byte("plain"))
-	read(b, "plain", true)
-	a.SendOne(a.Self(), 1, tagA, []byte("to itself"))
-	read(a, "to itself", false)
-	a.Send(a.Self(), interval.Range(5, 7), tagA, []byte("multicast"))
-	read(b, "multicast", false)
-	read(b, "multicast", false)
-
-	a.SendOne(a.Self(), 5, tagA, []byte("sent twice"))
-	d.run(t)
-	if _, err := b.Release(interval.Range(5, 6)); err != nil {
-		t.Fatal(err)
-	}
-	b.Assume(interval.Range(5, 6))
-	read(b, "sent twice", true)
-
-	a.SendOne(a.Self(), 5, tagA, []byte("adopted"))
-	a.Close()
-	read(b, "adopted", false)
-	if !slices.Equal(spent, []string{"plain", "adopted"}) {
-		t.Errorf("the sender got back %q", spent)
 	}
 }
 

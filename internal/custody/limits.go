@@ -5,6 +5,10 @@ import "errors"
 // MaxMessage is the most bytes that one message or one transfer may carry.
 const MaxMessage = 1 << 30
 
+// ShortBytes is the most data that needs no buffer: [Process.SendOne] copies it into
+// the message's record, and it travels in the head of the frame.
+const ShortBytes = 128
+
 // overhead is what a message is charged beside its bytes: about the memory
 // that its records take at both ends.
 const overhead = 256

@@ -2,7 +2,7 @@ package custody
 
 import (
 	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/wire"
 )
 
 // outbox keeps every message that this process answers for, until it is read.
@@ -17,6 +17,8 @@ type outbox struct {
 	bytes    int64
 	accounts map[accountKey]*account
 	recent   *account // the last that was charged
+	track    track
+	held     holding // the last that was looked up
 	fenced   interval.Set
 	// stale is set when a parcel that waits may have become free to go.
 	stale   bool
@@ -61,23 +63,9 @@ func (p *Process) Send(from uint64, ids interval.Set, tag int, data []byte) {
 // [Delivery.Label], so that the caller need not copy data to add them.
 func (p *Process) SendLabelled(from uint64, ids interval.Set, tag int, label, data []byte) {
 	if !ids.Empty() {
-		p.admit(p.keep(message{from: from, tag: tag, ids: ids, label: label, data: data}))
+		p.route(p.keep(message{from: from, tag: tag, ids: ids, label: label, data: data}), &router{})
+		p.settle()
 	}
-}
-
-// SendOne is Send to one ID. It allocates nothing, and may give data back: see
-// [Process.OnSpent].
-func (p *Process) SendOne(from, to uint64, tag int, data []byte) {
-	pc := parcels.get()
-	pc.span[0] = interval.Span{Lo: to, Hi: to + 1}
-	pc.from, pc.tag, pc.ids, pc.data, pc.plain = from, tag, pc.span[:], data, true
-	p.outbox.add(pc)
-	p.admit(pc)
-}
-
-func (p *Process) admit(pc *parcel) {
-	p.route(pc, &router{p: p})
-	p.settle()
 }
 
 // keep puts a message at the end of the outbox, as one that waits.
@@ -143,30 +131,43 @@ func (p *Process) free(pc *parcel) {
 	p.news.Room, o.flushes.stale = true, true
 }
 
-// router finds where IDs go. It remembers its last answer, because a backlog
-// is mostly for the same few.
+// router is one pass over parcels that wait.
 type router struct {
-	p *Process
 	// paced is set for a backlog, which goes by the holders' windows.
-	paced  bool
-	same   interval.Span
-	holder *correspondent
-	lost   losses
+	paced bool
+	lost  losses
 }
 
-// lookup returns the holder of id, or nil.
-func (r *router) lookup(id uint64) *correspondent {
-	if id < r.same.Lo || id >= r.same.Hi {
-		var claim ledger.Claim
-		claim, r.same = r.p.log.Claims().At(id)
-		r.holder = r.p.correspondent(claim.Holder)
+// holding is the holder of a span of IDs, or nil, at one position in the log.
+type holding struct {
+	interval.Span
+	index  uint64
+	holder *correspondent
+}
+
+// holder returns the holder of id, or nil. It leaves in outbox.held the IDs around
+// for which the answer is the same, as the next message is mostly for one of those.
+func (p *Process) holder(id uint64) *correspondent {
+	h := &p.outbox.held
+	if id < h.Lo || id >= h.Hi || h.index != p.log.Index() {
+		claim, same := p.log.Claims().At(id)
+		*h = holding{same, p.log.Index(), p.correspondent(claim.Holder)}
 	}
-	return r.holder
+	return h.holder
+}
+
+// oneHolder reports whether ids plainly lie under one claim, as those of most messages do.
+func (p *Process) oneHolder(ids interval.Set) bool {
+	return len(ids) == 1 && p.holder(ids[0].Lo) != nil && ids[0].Hi <= p.outbox.held.Hi
 }
 
 // route splits a waiting parcel by its IDs' fates, and sends what can go.
 func (p *Process) route(pc *parcel, r *router) {
 	o := &p.outbox
+	if p.oneHolder(pc.ids) && o.fenced.Empty() {
+		p.forward(pc, r.paced)
+		return
+	}
 	if gone := p.log.Departed(pc.ids); !gone.Empty() {
 		part := o.detach(pc, gone)
 		if p.giveUp(part, &r.lost); part == pc {
@@ -176,26 +177,22 @@ func (p *Process) route(pc *parcel, r *router) {
 	if o.fenced.Overlaps(pc.ids) && !o.fenced.Covers(pc.ids) {
 		p.route(o.split(pc, pc.ids.Intersect(o.fenced)), r)
 	}
-	if r.lookup(pc.ids[0].Lo); pc.ids[len(pc.ids)-1].Hi > r.same.Hi {
+	if p.holder(pc.ids[0].Lo); pc.ids[len(pc.ids)-1].Hi > o.held.Hi {
 		for _, h := range p.log.Holdings(pc.ids) {
 			if !h.IDs.Covers(pc.ids) {
-				p.forward(o.split(pc, h.IDs), r)
+				p.forward(o.split(pc, h.IDs), r.paced)
 			}
 		}
 	}
-	p.forward(pc, r)
+	p.forward(pc, r.paced)
 }
 
 // forward sends a parcel whose IDs share one fate, if it can go.
-func (p *Process) forward(pc *parcel, r *router) {
+func (p *Process) forward(pc *parcel, paced bool) {
 	o := &p.outbox
 	id := pc.ids[0].Lo
-	c := r.lookup(id)
-	if c == nil {
-		o.charge(pc, accountKey{tag: pc.tag})
-	} else {
-		o.charge(pc, keyFor(c.self, id, pc.tag))
-	}
+	c := p.holder(id)
+	o.charge(pc, keyFor(c, id, pc.tag))
 	switch {
 	case o.fenced.Contains(id):
 	case c == nil:
@@ -207,7 +204,7 @@ func (p *Process) forward(pc *parcel, r *router) {
 		p.transmit(pc, c, kindMessage)
 	case !c.backlogged:
 		p.transmit(pc, c, kindMessage)
-		if r.paced && c.self != p.self {
+		if paced && c.self != p.self {
 			if c.used += pc.cost(); c.used >= c.window {
 				c.backlogged = true
 				p.sendFence(c, fence{reopens: true})
@@ -219,9 +216,17 @@ func (p *Process) forward(pc *parcel, r *router) {
 func (p *Process) transmit(pc *parcel, c *correspondent, k kind) {
 	p.entrust(pc, c)
 	pc.deposit = k == kindDeposit
-	w := p.frame(k)
-	pc.write(&w, p.self)
-	p.post(c, w, pc.data)
+	p.postParcel(pc, pc.appendAddress(p.frame(k), p.self, c.self))
+}
+
+// postParcel ends a frame that has the parcel's address, and sends it.
+func (p *Process) postParcel(pc *parcel, head wire.Writer) {
+	head.Uint(pc.no)
+	if pc.plain && len(pc.data) <= ShortBytes {
+		p.post(pc.to, append(head, pc.data...), nil)
+	} else {
+		p.post(pc.to, head, pc.data)
+	}
 }
 
 // entrust records that c has a copy of a parcel that was waiting.
@@ -253,7 +258,7 @@ func (p *Process) dispatch() bool {
 			}
 		}
 	}
-	r := router{p: p, paced: true}
+	r := router{paced: true}
 	for pc := range oldest.onwards {
 		if pc.to == nil {
 			p.route(pc, &r)

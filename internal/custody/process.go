@@ -16,7 +16,8 @@
 //     keep them as their own.
 //
 // To follow a message, read outbox.go, receive.go, inbox.go, receipts.go and
-// fence.go. changes.go has what follows from an entry of the log.
+// fence.go. changes.go has what follows from an entry of the log, and plain.go the
+// short cuts that most messages take.
 package custody
 
 import (
@@ -45,6 +46,9 @@ type Process struct {
 	claims  claims
 	handoff handoff
 	exit    exit
+
+	spareParcels spares[parcel]
+	spareLetters spares[letter]
 
 	peers  map[uint64]*correspondent
 	recent *correspondent // the last that was looked up
@@ -176,6 +180,7 @@ func (p *Process) Lost(match func(ledger.Endpoint) bool) {
 // settle ends every step: it does all that the step has made possible.
 func (p *Process) settle() {
 	for p.exit.phase != ended && !p.settled() {
+		p.outbox.track.holder = nil
 		switch {
 		case len(p.local) > 0:
 			for i := 0; i < len(p.local); i++ { //nolint:intrange // handling one may queue more

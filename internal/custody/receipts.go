@@ -2,12 +2,15 @@ package custody
 
 import (
 	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/wire"
 )
 
 // maxRun bounds the messages of one receipt, and so the work that it asks for.
 const maxRun = 1024
+
+// receiptBatch is the most messages whose receipts wait for more. The sender's records
+// of that many fit into its processor's cache.
+const receiptBatch = 512
 
 // receipt says that a run of messages, numbered from no on, have left their
 // sender's care for some of their IDs.
@@ -20,7 +23,7 @@ type receipt struct {
 // add up to enough credit to block the sender.
 func (p *Process) acknowledge(c *correspondent, m *message, ids interval.Span) {
 	if c.note(m.no, ids) {
-		c.owed += m.cost()
+		c.owed += max(m.cost(), p.limits.Credit/8/receiptBatch)
 	}
 	if c.owed >= p.limits.Credit/8 {
 		p.sendReceipts(c)
@@ -65,11 +68,6 @@ func (p *Process) sendReceipts(c *correspondent) {
 	c.receipts, c.owed, c.receipted = c.receipts[:0], 0, true
 }
 
-// OnSpent sets what gets back the data of [Process.SendOne], once it has been read
-// at the one endpoint that it was ever sent to. Data that has taken any other way
-// may still have readers, and does not come back.
-func (p *Process) OnSpent(f func(at ledger.Endpoint, data []byte)) { p.spent = f }
-
 func (p *Process) takeReceipts(c *correspondent, receipts []receipt) {
 	for _, rc := range receipts {
 		read := interval.Set{rc.ids}
@@ -80,8 +78,7 @@ func (p *Process) takeReceipts(c *correspondent, receipts []receipt) {
 				pc.ids = pc.ids.Subtract(read)
 			case pc.plain:
 				p.free(pc)
-				p.spent(c.at, pc.data)
-				parcels.put(pc)
+				p.recycleParcel(pc)
 			default:
 				p.free(pc)
 			}

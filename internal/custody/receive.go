@@ -19,7 +19,7 @@ func (p *Process) Receive(from ledger.Endpoint, head, body []byte) error {
 		return p.log.Receive(from, head[1:])
 	}
 	var f frame
-	if err := f.read(from, head, body); err != nil {
+	if err := f.read(&from, head, body); err != nil {
 		return err
 	}
 	if !p.log.Heeds(f.from, from) {
@@ -66,7 +66,7 @@ func (p *Process) handle(f *frame) error {
 	r := wire.NewReader(f.rest)
 	switch f.kind {
 	case kindMessage, kindDeposit:
-		if l := readLetter(r, f.from, f.body); r.Done() == nil {
+		if l := p.readLetter(r, f); r.Done() == nil {
 			p.receiveMessage(c, l, f.stamp, f.kind == kindDeposit)
 		}
 	case kindReceipts:

@@ -45,6 +45,7 @@ type simProcess struct {
 	dead        bool
 	events      []Event
 	transfers   []*Transfer
+	lastID      uint64            // that it has sent to
 	latest      map[stream]uint64 // the serial last read
 }
 
@@ -255,10 +256,20 @@ func (w *world) label() []byte {
 
 // send sends under tag 0, if there is room.
 func (w *world) send(p *simProcess, ids interval.Set) bool {
-	if room, _ := p.HasRoom(p.Self(), ids, 0); !room {
+	room, _ := p.HasRoom(p.Self(), ids, 0)
+	data := w.label()
+	switch {
+	case ids.Len() == 1 && p.SendOnTrack(p.Self(), ids[0].Lo, 0, data):
+		if !room {
+			w.t.Fatalf("a message for %v went by the track, and has no room", ids)
+		}
+	case !room:
 		return false
+	case ids.Len() == 1:
+		p.SendOne(p.Self(), ids[0].Lo, 0, data)
+	default:
+		p.Send(p.Self(), ids, 0, data)
 	}
-	p.Send(p.Self(), ids, 0, w.label())
 	w.senders[w.serial] = p
 	for _, sp := range ids {
 		for id := sp.Lo; id < sp.Hi; id++ {

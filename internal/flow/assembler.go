@@ -26,6 +26,9 @@ func appendPrefix(b []byte, channel uint8, headLen, bodyLen int) []byte {
 
 // parsePrefix returns size 0 if b ends before the prefix does.
 func parsePrefix(b []byte) (headLen, bodyLen, size int, err error) {
+	if len(b) >= 3 && b[1]|b[2] < 0x80 { // as for every small message
+		return int(b[1]), int(b[2]), 3, nil
+	}
 	var lengths [2]int
 	size = 1
 	for i := range lengths {
@@ -50,7 +53,7 @@ type Assembler struct {
 	// Pooled has a bit set for each channel whose bodies come from [buffer.Get].
 	Pooled uint64
 
-	shortHead [64]byte
+	shortHead [192]byte
 	prefix    []byte // the start of one that a chunk cut short
 
 	// The message under way, if inside.

@@ -60,6 +60,13 @@ func (s Set) from(x uint64) Set {
 	if len(s) == 0 || s[0].Hi > x { // as for most sets that a message meets
 		return s
 	}
+	return s.search(x)
+}
+
+// search is apart from [Set.from] so that the compiler inlines that.
+//
+//go:noinline
+func (s Set) search(x uint64) Set {
 	return s[sort.Search(len(s), func(i int) bool { return s[i].Hi > x }):]
 }
 
@@ -136,7 +143,14 @@ func (s Set) Intersect(t Set) (out Set) {
 }
 
 // Subtract returns the members of s that are not in t.
-func (s Set) Subtract(t Set) (out Set) {
+func (s Set) Subtract(t Set) Set {
+	if len(t) == 0 { // without a call
+		return s
+	}
+	return s.subtract(t)
+}
+
+func (s Set) subtract(t Set) (out Set) {
 	if !t.Overlaps(s) {
 		return s
 	}

@@ -71,7 +71,7 @@ var mutations = []mutation{
 	},
 	{
 		"credit/for each holder and tag", "custody/credit.go",
-		"a != nil && a.bytes >= p.limits.Credit", "a != nil && false",
+		"a != nil && a.bytes >= credit", "a != nil && false",
 	},
 	{
 		"credit/in total", "custody/credit.go",

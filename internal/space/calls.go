@@ -2,6 +2,7 @@ package space
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 
@@ -119,13 +120,17 @@ func checkSet(ids interval.Set) error {
 }
 
 func checkMessage(ids interval.Set, tag int, data []byte) error {
+	return cmp.Or(checkContents(tag, data), checkSet(ids))
+}
+
+func checkContents(tag int, data []byte) error {
 	if tag < 0 {
 		return fmt.Errorf("tag %d is negative", tag)
 	}
 	if len(data) > custody.MaxMessage {
 		return fmt.Errorf("%d bytes are too many for one message, whose limit is %d", len(data), custody.MaxMessage)
 	}
-	return checkSet(ids)
+	return nil
 }
 
 // Flush waits until the messages sent so far have arrived.

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/custody"
@@ -38,6 +39,7 @@ type Host struct {
 	keepers     sync.WaitGroup
 	gone        *departed.Nodes
 	pulse       pulse
+	recent      atomic.Pointer[Space] // the last of ports that was looked up
 
 	// A Space may take mu under its own lock. So the Host never calls a Space
 	// while it holds mu.
@@ -85,7 +87,20 @@ func (h *Host) closePort(port uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.ports, port)
+	h.recent.Store(nil)
 	h.pulse.run(len(h.ports) > 0)
+}
+
+// at returns the process with a port, or nil.
+func (h *Host) at(port uint64) *Space {
+	if s := h.recent.Load(); s != nil && s.port == port {
+		return s
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.ports[port]
+	h.recent.Store(s)
+	return s
 }
 
 func (h *Host) spaces() []*Space {
@@ -181,12 +196,10 @@ func (h *Host) receive(node peer.ID, head, body []byte) {
 	case k == kindContest:
 		err = h.contested(from, port, r)
 	default:
-		h.mu.Lock()
-		s := h.ports[port]
-		h.mu.Unlock()
+		s := h.at(port)
 		open := s != nil
 		if open {
-			open, err = s.receive(k, from, r, body)
+			open, err = s.receive(k, &from, r, body)
 		}
 		if !open && k != kindAbsent {
 			h.send(node, appendHead(nil, kindAbsent, from.Port, port), nil)

@@ -58,7 +58,7 @@ func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
 		first, second := must(a.Open("x")), must(b.Open("x"))
 		first.lost(func(at ledger.Endpoint) bool { return at == second.endpoint() })
-		if err := second.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}); !errors.Is(err, custody.ErrEvicted) {
+		if err := second.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}, nil); !errors.Is(err, custody.ErrEvicted) {
 			t.Fatalf("Recv: %v, want ErrEvicted", err)
 		}
 		if again := must(b.Open("x")); again == second || len(again.Processes()) != 2 {
@@ -82,7 +82,7 @@ func TestKeeperLeavesOnceRelieved(t *testing.T) {
 		if err := s.Assume(t.Context(), interval.Range(1, 2)); err != nil {
 			t.Fatal(err)
 		}
-		if err := s.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}); err != nil {
+		if err := s.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}, nil); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -136,7 +136,7 @@ func TestJoinerWithAFullBacklogGivesUp(t *testing.T) {
 			if kept > custody.DefaultLimits.Total {
 				t.Fatalf("the backlog has %d bytes", kept)
 			}
-			must(s.receive(kindProcess, ledger.Endpoint{Node: a.net.ID()}, wire.NewReader(nil), body))
+			must(s.receive(kindProcess, &ledger.Endpoint{Node: a.net.ID()}, wire.NewReader(nil), body))
 		}
 	})
 }

@@ -17,14 +17,19 @@ func (s *Space) Send(ctx context.Context, from, to uint64, tag int, data []byte)
 	if !addresses.Contains(to) {
 		return fmt.Errorf("ID %d is out of range", to)
 	}
-	if err := checkMessage(nil, tag, data); err != nil {
+	if err := checkContents(tag, data); err != nil {
 		return err
 	}
-	data = buffer.Clone(data)
+	if len(data) > custody.ShortBytes {
+		data = buffer.Clone(data)
+	}
 	s.mu.Lock()
 	defer s.unlock()
+	if s.posting = true; ctx.Err() == nil && s.proc.SendOnTrack(from, to, tag, data) {
+		return nil
+	}
+	s.posting = false
 	if err := s.awaitRoom(ctx, from, interval.Set{{Lo: to, Hi: to + 1}}, tag); err != nil {
-		buffer.Put(data)
 		return err
 	}
 	s.posting = true
@@ -65,15 +70,28 @@ func (s *Space) awaitRoom(ctx context.Context, from uint64, ids interval.Set, ta
 	}
 }
 
-// Recv waits for a message that matches, and puts it into d.
-func (s *Space) Recv(ctx context.Context, d *custody.Delivery, match *custody.Match) error {
+// Recv waits for a message that matches, and puts it into d. Its data goes to the
+// start of buf, if it fits.
+func (s *Space) Recv(ctx context.Context, d *custody.Delivery, match *custody.Match, buf []byte) error {
+	if err := s.awaitMessage(ctx, d, match, buf); err != nil {
+		return err
+	}
+	if data := d.Data; !d.Copied && len(data) <= len(buf) {
+		if d.Data = buf[:buffer.Copy(buf, data)]; d.Sole {
+			buffer.Put(data)
+		}
+	}
+	return nil
+}
+
+func (s *Space) awaitMessage(ctx context.Context, d *custody.Delivery, match *custody.Match, buf []byte) error {
 	s.mu.Lock()
 	defer s.unlock()
 	for {
 		if err := s.usable(ctx); err != nil {
 			return err
 		}
-		if s.take(d, match) {
+		if s.take(d, match, buf) {
 			return nil
 		}
 		s.wait(ctx, &s.mail)
@@ -83,7 +101,7 @@ func (s *Space) Recv(ctx context.Context, d *custody.Delivery, match *custody.Ma
 // TryRecv is Recv without the wait. It reports whether there was a message.
 func (s *Space) TryRecv(d *custody.Delivery, match *custody.Match) (bool, error) {
 	s.mu.Lock()
-	ok, err := s.take(d, match), s.proc.Err()
+	ok, err := s.take(d, match, nil), s.proc.Err()
 	if s.unlock(); ok {
 		return true, nil
 	}
@@ -91,9 +109,9 @@ func (s *Space) TryRecv(d *custody.Delivery, match *custody.Match) (bool, error)
 	return false, err
 }
 
-func (s *Space) take(d *custody.Delivery, match *custody.Match) bool {
+func (s *Space) take(d *custody.Delivery, match *custody.Match, buf []byte) bool {
 	s.posting = true // for receipts
-	ok := s.proc.RecvTo(d, match)
+	ok := s.proc.RecvTo(d, match, buf)
 	if s.posting = false; ok {
 		s.step()
 	}

@@ -123,24 +123,30 @@ func (s *Space) whenIn(size int, f func()) {
 }
 
 // receive takes a frame, and reports whether the port is still open.
-func (s *Space) receive(k kind, from ledger.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
+func (s *Space) receive(k kind, from *ledger.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
 		return false, nil
 	}
-	defer s.step()
+	if k == kindProcess && s.proc != nil {
+		s.receiveFrame(from, r.Rest(), body)
+	} else {
+		err = s.receiveOther(k, *from, r, body)
+	}
+	s.step()
+	return true, err
+}
+
+// receiveOther takes the frames that are about joining, or come before its end.
+func (s *Space) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, body []byte) error {
 	switch k {
 	case kindProcess:
-		if s.proc != nil {
-			s.receiveFrame(from, r.Rest(), body)
-			break
-		}
 		if !slices.Contains(s.callers, from) {
 			s.callers = append(s.callers, from)
 		}
-		head := bytes.Clone(r.Rest())
-		s.whenIn(len(head)+len(body), func() { s.receiveFrame(from, head, body) })
+		head, from := bytes.Clone(r.Rest()), from
+		s.whenIn(len(head)+len(body), func() { s.receiveFrame(&from, head, body) })
 	case kindJoin:
 		joiner := ledger.Member{Endpoint: from, Name: r.Text(), Keeper: r.Bool()}
 		if r.Done() != nil || len(joiner.Name) > maxName {
@@ -152,12 +158,12 @@ func (s *Space) receive(k kind, from ledger.Endpoint, r *wire.Reader, body []byt
 		s.whenIn(len(joiner.Name), func() { s.proc.Admit(joiner) })
 	case kindWelcome:
 		if s.proc != nil {
-			return true, wire.ErrMalformed
+			return wire.ErrMalformed
 		}
 		proc, err := custody.Join(body, custody.DefaultLimits, s.sendFrame)
 		if err != nil {
 			s.end()
-			return true, err
+			return err
 		}
 		s.start(proc)
 	case kindAbsent:
@@ -167,13 +173,13 @@ func (s *Space) receive(k kind, from ledger.Endpoint, r *wire.Reader, body []byt
 	default:
 		r.Fail()
 	}
-	return true, r.Done()
+	return r.Done()
 }
 
-func (s *Space) receiveFrame(from ledger.Endpoint, head, body []byte) {
-	if err := s.proc.Receive(from, head, body); err != nil {
+func (s *Space) receiveFrame(from *ledger.Endpoint, head, body []byte) {
+	if err := s.proc.Receive(*from, head, body); err != nil {
 		s.host.log.Warn("bad frame in a space", "space", s.name, "node", from.Node.Short(), "error", err)
-		s.proc.Lost(func(at ledger.Endpoint) bool { return at == from })
+		s.proc.Lost(func(at ledger.Endpoint) bool { return at == *from })
 	}
 }
 

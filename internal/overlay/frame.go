@@ -38,6 +38,9 @@ const (
 	// These are all that is said on a link for a query.
 	frameAsk
 	frameAnswer
+
+	// This is a chunk from one end of the link to the other, which needs no envelope.
+	frameBareChunk
 )
 
 const (
@@ -47,6 +50,8 @@ const (
 	chunkFrameBytes = flow.MaxChunk + 128
 	// smallFrameBytes holds a card, and any of the frames of a few numbers.
 	smallFrameBytes = 1 << 10
+	// A payload under inlineBytes is cheaper to copy than to write by itself.
+	inlineBytes = 256
 )
 
 // limit returns the most bytes that follow the header, or 0 for an unknown kind.
@@ -54,7 +59,7 @@ func (k frameKind) limit() int {
 	switch k {
 	case framePing, framePong, frameRefund, frameDeparture, frameBackbone, frameCard, frameAck:
 		return smallFrameBytes
-	case frameChunk, frameSignal, frameAsk:
+	case frameChunk, frameBareChunk, frameSignal, frameAsk:
 		return chunkFrameBytes
 	case frameDatagram:
 		return MaxDatagram + 128
@@ -94,7 +99,7 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 		}
 	}
 	// Only a chunk is read where it lies: its readers bear bytes that change under them.
-	data, err := r.take(r.size, r.kind == frameChunk)
+	data, err := r.take(r.size, r.kind == frameChunk || r.kind == frameBareChunk)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -146,7 +151,7 @@ func (r *frameReader) take(n int, inPlace bool) ([]byte, error) {
 }
 
 // batch is frames on their way to a link. It holds their fields, and only refers
-// to their payloads, so that it can be built under a lock and written outside.
+// to long payloads, so that it can be built under a lock and written outside.
 type batch struct {
 	wire.Writer
 	payloads []payload
@@ -169,7 +174,11 @@ func (b *batch) begin(kind frameKind) {
 func (b *batch) end(parts ...[]byte) {
 	size := len(b.Writer) - b.start - frameHeaderBytes
 	for _, part := range parts {
-		b.payloads = append(b.payloads, payload{len(b.Writer), part})
+		if len(part) < inlineBytes {
+			b.Writer = append(b.Writer, part...)
+		} else {
+			b.payloads = append(b.payloads, payload{len(b.Writer), part})
+		}
 		size += len(part)
 	}
 	binary.LittleEndian.PutUint32(b.Writer[b.start+1:], uint32(size))
@@ -191,7 +200,7 @@ func (b *batch) drain(w io.Writer) error {
 	}
 	_, err := w.Write(b.Writer[done:])
 	clear(b.payloads)
-	*b = batch{Writer: b.Writer[:0], payloads: b.payloads[:0]}
+	b.Writer, b.payloads, b.bytes = b.Writer[:0], b.payloads[:0], 0
 	return err
 }
 
@@ -244,6 +253,15 @@ func readDuration(r *wire.Reader, unit time.Duration) time.Duration {
 
 func (b *batch) chunk(e envelope, c flow.Chunk, parts [][]byte) {
 	b.beginRouted(frameChunk, e)
+	b.endChunk(c, parts)
+}
+
+func (b *batch) bareChunk(c flow.Chunk, parts [][]byte) {
+	b.begin(frameBareChunk)
+	b.endChunk(c, parts)
+}
+
+func (b *batch) endChunk(c flow.Chunk, parts [][]byte) {
 	b.Uint(c.Epoch)
 	b.Uint(c.Round)
 	b.Uint(c.Offset)

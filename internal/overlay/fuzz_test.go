@@ -53,6 +53,7 @@ func FuzzFrames(f *testing.F) {
 	})
 	add(func(b *batch) {
 		b.chunk(direct, flow.Chunk{Round: 1, Prompt: true}, [][]byte{[]byte("\x01\x01\x01hb")})
+		b.bareChunk(flow.Chunk{Round: 1, Offset: 5}, [][]byte{[]byte("\x01\x01\x01hb")})
 		b.ack(direct, flow.Ack{Offset: 1, Gap: 1})
 		b.transit(transit{kind: frameDatagram, envelope: direct})
 		b.begin(frameDeparture)

@@ -133,8 +133,8 @@ func (o *Overlay) seeThrough(e Errand) (done bool) {
 			left = o.spinForRoom(e.link)
 		}
 		if e.streaming {
-			o.glance()     // or the acknowledgements would wake the link's reader
-			spin.GiveWay() // a stream's sender never waits
+			o.glance() // or the acknowledgements would wake the link's reader
+			e.link.writer.streaming.GiveWay()
 		}
 		switch {
 		case left == turnTaken && e.streaming:

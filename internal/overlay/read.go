@@ -104,6 +104,9 @@ func (o *Overlay) handleNext(n *neighbour) error {
 	}
 	n.handling.Store(true)
 	switch r := wire.NewReader(data); kind {
+	case frameBareChunk:
+		n.carried.Store(true)
+		err = o.handleChunk(n.id, r)
 	case frameChunk, frameAck, frameDatagram, frameSignal:
 		err = o.handleRouted(n, kind, r)
 	default:
@@ -129,9 +132,7 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 	case e.from == o.id:
 		r.Fail()
 	case kind == frameChunk:
-		if c, data := readChunk(r); r.Done() == nil {
-			o.receiveChunk(e.from, c, data)
-		}
+		return o.handleChunk(e.from, r)
 	case kind == frameAck:
 		if a := readAck(r); r.Done() == nil {
 			o.receiveAck(e.from, a)
@@ -142,6 +143,13 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 		}
 	case o.onDatagram != nil:
 		o.onDatagram(e.from, r.Rest())
+	}
+	return r.Err()
+}
+
+func (o *Overlay) handleChunk(from peer.ID, r *wire.Reader) error {
+	if c, data := readChunk(r); r.Done() == nil {
+		o.receiveChunk(from, c, data)
 	}
 	return r.Err()
 }

@@ -1,7 +1,6 @@
 package overlay
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -20,8 +19,9 @@ type writer struct {
 	credit int
 	missed bool // whether anybody has found turn taken; it belongs to Overlay.mu
 
-	spinning sync.Mutex // held by a sender that spins for room
-	spinner  spin.Spinner
+	spinning  sync.Mutex // held by a sender that spins for room
+	spinner   spin.Spinner
+	streaming spin.Busy
 
 	// turn is held from gathering a batch until it is written, and guards the rest.
 	turn   sync.Mutex
@@ -177,37 +177,54 @@ func (o *Overlay) gatherUrgent(w *writer) {
 // gatherData takes chunks, by turns from the node's own flows and from others'. It
 // reports whether it has stopped for lack of room.
 func (o *Overlay) gatherData(w *writer, room int) (more bool) {
-	for w.batch.bytes+chunkFrameBytes <= room {
+	for len(w.ready) > 0 || len(w.relayed) > 0 {
+		if w.batch.bytes+chunkFrameBytes > room {
+			return true
+		}
 		if own, relayed := o.takeOwn(w), w.takeRelayed(); !own && !relayed {
-			return false
+			break
 		}
 	}
-	return true
+	return false
 }
 
 // takeOwn takes a chunk from the first flow that may send, which goes to the back.
 func (o *Overlay) takeOwn(w *writer) bool {
 	for range len(w.ready) {
-		r := w.ready[0]
-		w.ready = slices.Delete(w.ready, 0, 1)
-		e := envelope{from: o.id, to: r.id}
-		took := r.flow.Ready() && w.mayCarry(e)
-		if took {
-			o.use(w.neighbour)
-			chunk, parts := r.flow.Next(w.parts[:0])
-			w.batch.chunk(e, chunk, parts)
-			w.charge(e)
-			clear(parts)
-			w.parts, w.drawn = parts, append(w.drawn, r.flow)
+		r, last := w.ready[0], len(w.ready)-1
+		took := r.flow.Ready() && o.takeChunk(w, r)
+		if last > 0 {
+			copy(w.ready, w.ready[1:])
+			w.ready[last] = r
 		}
-		if r.scheduled = r.flow.Ready(); r.scheduled {
-			w.ready = append(w.ready, r)
+		if r.scheduled = r.flow.Ready(); !r.scheduled {
+			w.ready[last], w.ready = nil, w.ready[:last]
 		}
 		if took {
 			return true
 		}
 	}
 	return false
+}
+
+// takeChunk reports false if the neighbour has no room to relay it.
+func (o *Overlay) takeChunk(w *writer, r *remote) bool {
+	bare := r.id == w.id
+	if !bare && !w.debts.allows(0, w.credit) {
+		return false
+	}
+	o.use(w.neighbour)
+	chunk, parts := r.flow.Next(w.parts[:0])
+	if bare {
+		w.batch.bareChunk(chunk, parts)
+	} else {
+		e := envelope{from: o.id, to: r.id}
+		w.batch.chunk(e, chunk, parts)
+		w.charge(e)
+	}
+	clear(parts)
+	w.parts, w.drawn = parts, append(w.drawn, r.flow)
+	return true
 }
 
 func (w *writer) takeRelayed() bool {

@@ -100,12 +100,49 @@ var start = time.Now()
 
 func now() time.Duration { return time.Since(start) }
 
-// GiveWay lets other goroutines run, if they are waiting for a place. Unlike
-// [runtime.Gosched], it wakes no thread if they are not.
-func GiveWay() {
-	if crowded() {
+// A [Busy] goroutine offers its core every offerEvery. A thread that then keeps it for
+// greedyTime had more to do than to handle a message. Such losses are paid for by
+// greedyPause times as long without an offer, but for a first few: on a busy
+// machine, each offer would cost a time slice.
+const (
+	offerEvery  = 50 * time.Microsecond
+	greedyTime  = time.Millisecond
+	greedyPause = 16
+	greedyGrace = 100 * time.Millisecond
+)
+
+// Busy is work that goes on for long and never waits, such as the sending of a stream.
+// The threads that it works for may share its core, and the system would have them wait
+// for a whole time slice. It is safe for concurrent use, and the zero value is ready.
+type Busy struct {
+	mu              sync.Mutex
+	nextOffer, paid time.Duration
+}
+
+// GiveWay lets other goroutines and threads run, if it is time to. Unlike
+// [runtime.Gosched], it wakes no thread unless a goroutine is ready.
+func (b *Busy) GiveWay() {
+	if !b.mu.TryLock() {
+		return
+	}
+	defer b.mu.Unlock()
+	if now() < b.nextOffer {
+		return
+	}
+	if ready, _ := count(); ready {
 		runtime.Gosched()
 	}
+	offered := now()
+	yield()
+	b.plan(offered, now())
+}
+
+// plan sets the time of the next offer.
+func (b *Busy) plan(offered, back time.Duration) {
+	if lost := back - offered; lost >= greedyTime {
+		b.paid = max(b.paid, back) + greedyPause*lost
+	}
+	b.nextOffer = max(back+offerEvery, b.paid-greedyGrace)
 }
 
 var census = struct {
@@ -119,11 +156,17 @@ var census = struct {
 
 // crowded reports whether a goroutine is ready to run, and Go has no place for it.
 func crowded() bool {
+	ready, full := count()
+	return ready && full
+}
+
+// count reports whether any goroutine is ready to run, and whether all places are taken.
+func count() (ready, full bool) {
 	if !census.TryLock() {
-		return false // the one that is asking will act on it
+		return false, false // the one that is asking will act on it
 	}
 	defer census.Unlock()
 	metrics.Read(census.samples[:])
-	ready, running, places := census.samples[0].Value, census.samples[1].Value, census.samples[2].Value
-	return ready.Uint64() > 0 && running.Uint64() >= places.Uint64()
+	runnable, running, places := census.samples[0].Value, census.samples[1].Value, census.samples[2].Value
+	return runnable.Uint64() > 0, running.Uint64() >= places.Uint64()
 }

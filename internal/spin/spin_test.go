@@ -1,6 +1,9 @@
 package spin
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 func TestSpinningInVainBecomesRareAndComesBack(t *testing.T) {
 	var s Spinner
@@ -40,5 +43,21 @@ func TestProgressProlongsASpin(t *testing.T) {
 	})
 	if !finished {
 		t.Error("it gave up")
+	}
+}
+
+func TestOffersThatCostATimeSliceBecomeRare(t *testing.T) {
+	const slice, span = 3 * time.Millisecond, 10 * time.Second
+	var b Busy
+	if b.plan(0, slice); b.nextOffer != slice+offerEvery {
+		t.Errorf("after one loss, the next offer comes at %v", b.nextOffer)
+	}
+	var lost time.Duration
+	for b.nextOffer < span {
+		b.plan(b.nextOffer, b.nextOffer+slice)
+		lost += slice
+	}
+	if lost > span/10 {
+		t.Errorf("it lost %v of %v", lost, span)
 	}
 }

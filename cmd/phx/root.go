@@ -21,6 +21,9 @@ const (
 type cli struct {
 	stdout  io.Writer // results
 	console *console  // progress, logs and errors
+	args    []string  // the whole command line
+
+	detached detachedRun
 
 	seeds     []string
 	dht       []string
@@ -32,7 +35,7 @@ type cli struct {
 
 // execute runs one command line, and returns its exit code.
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	c := &cli{stdout: stdout, console: newConsole(stderr), logLevel: logLevel(slog.LevelWarn)}
+	c := &cli{args: args, stdout: stdout, console: newConsole(stderr), logLevel: logLevel(slog.LevelWarn)}
 	root := c.rootCommand()
 	root.SetArgs(args)
 	root.SetOut(stdout)
@@ -41,8 +44,11 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	if _, failed := errors.AsType[failureError](err); failed {
+	if failure, failed := errors.AsType[failureError](err); failed {
 		c.console.printf("phx: %v", err)
+		if relayed, ok := errors.AsType[relayedError](failure.error); ok {
+			return relayed.code
+		}
 		return exitFailure
 	}
 	c.console.printf("phx: %s (see `%s --help`)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
@@ -84,6 +90,12 @@ type usageError struct{ error }
 // cobra, which has only mistakes in the command line to report.
 type failureError struct{ error }
 
+// relayedError is the failure of another phx, whose exit code a verb passes on.
+type relayedError struct {
+	error
+	code int
+}
+
 // verb adapts the body of a command to cobra.
 func verb(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
@@ -114,6 +126,9 @@ func (c *cli) logger() *slog.Logger {
 type result interface{ text() string }
 
 func (c *cli) print(r result) error {
+	if c.detached.job != "" {
+		return c.detached.keep(r)
+	}
 	if c.json {
 		return json.NewEncoder(c.stdout).Encode(r)
 	}

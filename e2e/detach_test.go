@@ -1,0 +1,142 @@
+//go:build unix
+
+package e2e
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/control"
+)
+
+// detach returns the ID of a job that the member on drives.
+func (u *user) detach(seed *node, on, line string) string {
+	u.t.Helper()
+	return strings.TrimSpace(u.phx("run --detach --seed " + seed.Addr + " --on " + on + " " + line).exits(0).stdout.String())
+}
+
+// machinesOf returns users who have one token, and no folder in common.
+func machinesOf(t *testing.T, n int) (users []*user) {
+	for range n {
+		users = append(users, newUser(t, "PHX_TOKEN=one for all", "XDG_CACHE_HOME="+t.TempDir()))
+	}
+	return users
+}
+
+func TestADetachedJobOutlivesItsCallerAndItsMember(t *testing.T) {
+	t.Parallel()
+	users := machinesOf(t, 4)
+	laptop := users[0]
+	a := users[1].start("a")
+	b := users[2].join(a, "b")
+	const matrix = "%%MatrixMarket matrix array real general\n2 2\n2\n1\n1\n3\n"
+	b.user.writeFile("A.mtx", matrix)
+	laptop.writeFile("mine.mtx", matrix)
+
+	run := "run lu --seed " + a.Addr
+	laptop.phx(run+" --detach --on b --matrix mine.mtx").fails(1, "on b", "mine.mtx")
+	laptop.phx(run+" --detach --on b --n 0").fails(2, "--n must be at least 1")
+	laptop.phx(run+" --detach --on b --n 9 --resume --checkpoint-dir A.mtx").fails(1, "on b", "A.mtx")
+	laptop.phx(run+" --detach --n 9").fails(2, "--on NAME")
+	laptop.phx(run+" --on b --n 9").fails(2, "--detach")
+	laptop.phx("run qsort --detach --on b --in A.mtx --seed "+a.Addr).fails(2, "--out")
+	laptop.phx("wait lu-nosuch --seed "+a.Addr).fails(1, "no member has a record")
+
+	id := laptop.detach(a, "b", "lu --matrix A.mtx --out x.mtx --min-nodes 3")
+	a.observer().until("the job", func(s control.Status) bool { return len(s.Jobs) == 1 && s.Jobs[0].ID == id })
+	waiting, following := laptop.phx("wait --json --seed "+a.Addr, id), laptop.phx("logs --follow --seed "+a.Addr, id)
+	following.says("waiting for")
+	c := users[3].join(a, "c", "--no-exec")
+	digest := job{waiting}.passes().Digest
+	following.exits(0)
+	b.user.hasOnly("A.mtx", "x.mtx")
+	laptop.phx(run+" --detach --on c --n 9").fails(1, "on c", "--no-exec")
+
+	kill(b)
+	if text := laptop.phx("wait --seed "+c.Addr, id).exits(0).stdout.String(); !strings.Contains(text, "digest    "+digest) {
+		t.Errorf("got %q, want the result in text", text)
+	}
+	// The record moves on from the last member that has it.
+	b = users[0].join(c, "b")
+	terminate(a)
+	logs := laptop.phx("logs --json --seed "+c.Addr, id).exits(0)
+	logs.await(&logs.stdout, `{"stream":"stderr","line":`)
+	terminate(b, c)
+}
+
+func TestDetachedJobsThatDoNotFinish(t *testing.T) {
+	t.Parallel()
+	users := machinesOf(t, 3)
+	u := users[0]
+	a := u.start("a")
+	hasty, victim := users[1].join(a, "hasty", "--leave-timeout", "3s"), users[2].join(a, "victim")
+	const stuck = "lu --n 9 --min-nodes 9"
+	wait := "wait --seed " + a.Addr
+
+	attached := u.phx("run --seed " + a.Addr + " " + stuck)
+	id := a.observer().until("a job", func(s control.Status) bool { return len(s.Jobs) == 1 }).Jobs[0].ID
+	u.phx(wait, id).fails(1, "was not detached")
+	attached.pressCtrlC()
+
+	id = u.detach(a, "a", stuck)
+	u.phx("cancel --seed "+victim.Addr, id).exits(0)
+	u.phx(wait, id).fails(1, "canceled")
+
+	id = u.detach(a, "victim", stuck)
+	following := u.phx("logs --follow --seed "+a.Addr, id)
+	following.says("waiting for")
+	kill(victim)
+	following.fails(1, "victim", "has died")
+	u.phx(wait, id).fails(1, "victim", "has died")
+
+	id = u.detach(a, "hasty", stuck)
+	hasty.signal(syscall.SIGTERM)
+	hasty.exits(1).says(id)
+	u.phx(wait, id).fails(1, "hasty", "left before its end")
+	a.observer().idleWith("a")
+}
+
+func TestALeaverFinishesItsDetachedJob(t *testing.T) {
+	t.Parallel()
+	users := machinesOf(t, 2)
+	u := users[0]
+	seed := u.start("seed", "--workers", "0")
+	leaver := users[1].join(seed, "leaver", "--leave-timeout", "80s")
+	id := u.detach(seed, "leaver", "heat --n 256 --steps 4000 --tolerance 0")
+	terminate(leaver)
+	if r := decode[luResult](u.phx("wait --json --seed "+seed.Addr, id).exits(0)); !r.Passed || r.Moves != 0 {
+		t.Errorf("got %+v, want a job that passed where it was", r)
+	}
+}
+
+func TestStopEndsJobsAndMembersAndKeepsCheckpoints(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "XDG_CACHE_HOME="+t.TempDir())
+	a := u.start("a")
+	nodes := append(u.joinAll(a, "b", "c"), a)
+	a.observer().idleWith("a", "b", "c")
+	const endless = "heat --n 64 --steps 1000000000 --tolerance 0 --checkpoint-every 100ms --checkpoint-dir "
+	id := u.detach(a, "b", endless+"detached")
+	attached := u.phx("run --seed " + a.Addr + " " + endless + "attached")
+	waitFor(t, "checkpoints", func() bool { return len(u.glob("attached/*.ckpt")) > 0 && len(u.glob("detached/*.ckpt")) > 0 })
+	command, pids := execSleepers(u, a, "c", ":")
+
+	u.phx("stop b --seed "+a.Addr).fails(2, "phx leave b")
+	fates := map[string]control.FateState{}
+	for _, m := range decode[struct{ Members []control.Fate }](u.phx("stop --json --seed " + a.Addr).exits(0)).Members {
+		fates[m.Name] = m.State
+	}
+	for _, n := range nodes {
+		if n.exits(0); fates[n.Name] != control.Stopped {
+			t.Errorf("%s is reported as %q", n.Name, fates[n.Name])
+		}
+	}
+	attached.fails(1, "phx stop", "--resume")
+	command.exits(1).await(&command.stdout, "phx stop")
+	awaitDeaths(t, pids)
+	if len(u.glob("attached/*.ckpt")) == 0 || len(u.glob("detached/*.ckpt")) == 0 {
+		t.Error("checkpoints are gone")
+	}
+	u.phx("wait --seed "+u.start("later").Addr, id).fails(1, "phx stop", "--resume")
+}

@@ -1,0 +1,175 @@
+package detached
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/remote"
+	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/internal/stream"
+)
+
+const (
+	service = "detached"
+	// lookTimeout bounds the wait for a member to say what it knows of a job.
+	lookTimeout = 20 * time.Second
+)
+
+// Errors to be tested with [errors.Is].
+var (
+	// ErrUnknown reports that no member has a record of the job.
+	ErrUnknown = errors.New("no member has a record of the job")
+	// ErrLost reports that the job's member has gone without giving its outcome.
+	ErrLost = errors.New("the job's outcome is lost")
+)
+
+// Spec is a job to start.
+type Spec struct {
+	Job string
+	// Args are those of phx, from "run" on.
+	Args []string
+	// Builds are the binaries of a shipped program, which the caller offers.
+	Builds []spread.Blob
+}
+
+// request is the one message to a member. It has Start, Keep or Job.
+type request struct {
+	Start *Spec
+	Keep  *Record
+	// Job is the one to read, without the log up to the revision After.
+	Job    string
+	After  int64
+	Follow bool
+}
+
+type reply struct {
+	Error  string
+	Record *Record
+	// Running is set if the job runs on this very member.
+	Running bool
+}
+
+// converse passes a member's replies to got, for as long as that wants more.
+func converse(ctx context.Context, streams *stream.Host, to peer.ID, req request, got func(reply) (more bool)) error {
+	ch, err := remote.Open[request, reply](ctx, streams, to, service, req)
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	defer context.AfterFunc(ctx, ch.Close)()
+	for {
+		switch r, err := ch.Receive(); {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			return err
+		case r.Error != "":
+			return errors.New(r.Error)
+		case !got(r):
+			return nil
+		}
+	}
+}
+
+func ask(ctx context.Context, streams *stream.Host, to peer.ID, req request) (answer reply, err error) {
+	err = converse(ctx, streams, to, req, func(r reply) bool { answer = r; return false })
+	return answer, err
+}
+
+// Start has a member run a job, and returns once the cluster lists it. If the job
+// fails before that, it returns the record.
+func Start(ctx context.Context, streams *stream.Host, member peer.ID, spec Spec) (failed *Record, err error) {
+	r, err := ask(ctx, streams, member, request{Start: &spec})
+	return r.Record, err
+}
+
+// Read passes a job's log to show, and returns the rest of its record. With follow
+// it goes on until the job has ended. The record also comes with [ErrLost].
+func Read(ctx context.Context, node extend.Parts, job string, follow bool, show func(Entry) error) (Record, error) {
+	var last Record
+	for {
+		holder, err := find(ctx, node, job)
+		if errors.Is(err, ErrUnknown) && last.Job != "" {
+			return last, ErrLost
+		} else if err != nil {
+			return last, err
+		}
+		var running bool
+		var showErr error
+		err = converse(ctx, node.Streams, holder, request{Job: job, After: last.Revision, Follow: follow}, func(r reply) bool {
+			if r.Record == nil {
+				showErr = ErrUnknown // it has just been pruned
+				return false
+			}
+			for _, e := range r.Record.Log {
+				if showErr = show(e); showErr != nil {
+					return false
+				}
+			}
+			last, running = *r.Record, r.Running
+			return follow && running
+		})
+		switch {
+		case errors.Is(err, remote.ErrGone): // others may have its copies
+		case err != nil || showErr != nil:
+			return last, errors.Join(err, showErr)
+		case last.Outcome == nil && !running:
+			return last, ErrLost
+		default:
+			return last, nil
+		}
+	}
+}
+
+// find asks all hosts, and returns the one that runs the job or knows its
+// outcome, or else the one with the newest copy.
+func find(ctx context.Context, node extend.Parts, job string) (holder peer.ID, _ error) {
+	look, found := context.WithTimeout(ctx, lookTimeout)
+	defer found()
+	var (
+		asking   sync.WaitGroup
+		mu       sync.Mutex
+		best     int64
+		troubles []string
+	)
+	for _, m := range node.Members.Members() {
+		if m.Role != discovery.Host {
+			continue
+		}
+		asking.Go(func() {
+			r, err := ask(look, node.Streams, m.ID, request{Job: job, After: math.MaxInt64})
+			mu.Lock()
+			defer mu.Unlock()
+			switch {
+			case errors.Is(err, context.DeadlineExceeded):
+				troubles = append(troubles, m.Name+" does not answer")
+			case err != nil && !errors.Is(err, remote.ErrGone):
+				troubles = append(troubles, fmt.Sprintf("on %s, %v", m.Name, err))
+			case r.Record == nil:
+			case r.Running || r.Record.Outcome != nil:
+				holder, best = m.ID, math.MaxInt64
+				found()
+			case r.Record.Revision > best:
+				holder, best = m.ID, r.Record.Revision
+			}
+		})
+	}
+	asking.Wait()
+	switch {
+	case ctx.Err() != nil:
+		return holder, ctx.Err()
+	case best > 0:
+		return holder, nil
+	case len(troubles) > 0:
+		return holder, fmt.Errorf("found no record of job %s, but %s", job, strings.Join(troubles, "; "))
+	}
+	return holder, ErrUnknown
+}

@@ -31,7 +31,7 @@ func (c *cli) servePrograms(h *host) extend.Service {
 
 func (c *cli) programNode(h *host) program.Node {
 	return program.Node{
-		Parts: h.Parts, Spreader: h.spreader,
+		Parts: h.Parts, Spreader: h.spreader, Platform: h.Members.Self().Platform,
 		LeaveTimeout: time.Duration(h.flags.leaveTimeout), LogLevel: slog.Level(c.logLevel),
 	}
 }

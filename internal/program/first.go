@@ -33,7 +33,7 @@ type first struct {
 // unless that has one by then.
 func (d *driver) runFirst() error {
 	run := d.runFirstHere
-	if !d.Source.Has(Platform) {
+	if !d.Source.Has(d.node.Platform) {
 		run = d.runFirstElsewhere
 	}
 	exit, err := run()
@@ -57,7 +57,7 @@ func (d *driver) hasBegun() bool {
 }
 
 func (d *driver) runFirstHere() (child.Exit, error) {
-	path, discard, err := d.Source.Build(d.ctx, Platform, d.tell)
+	path, discard, err := d.Source.Build(d.ctx, d.node.Platform, d.tell)
 	if err != nil {
 		return child.Exit{}, err
 	}
@@ -70,7 +70,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 	node.Workers = d.Workers
 	d.update(func() {
 		d.first.name, d.first.works = node.Name, d.Workers > 0
-		d.binaries[Platform] = func() (spread.Blob, error) { return blob, nil }
+		d.binaries[d.node.Platform] = func() (spread.Blob, error) { return blob, nil }
 	})
 	exit, err := command{
 		path: path, args: d.argv(), setup: tether.Setup{Job: d.ID, First: true, Options: d.Options, Node: node},
@@ -90,7 +90,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 
 // runFirstElsewhere takes the first member by name that can run the program.
 func (d *driver) runFirstElsewhere() (child.Exit, error) {
-	_, _, err := d.Source.Build(d.ctx, Platform, d.tell)
+	_, _, err := d.Source.Build(d.ctx, d.node.Platform, d.tell)
 	refusals := []refusal{{"this machine", err.Error()}}
 	members := d.node.Members.Members()
 	slices.SortFunc(members, func(a, b discovery.Member) int { return cmp.Compare(a.Name, b.Name) })

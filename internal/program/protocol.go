@@ -24,6 +24,7 @@ const service = "program"
 type Node struct {
 	extend.Parts
 	Spreader     *spread.Spreader
+	Platform     string
 	LeaveTimeout time.Duration
 	LogLevel     slog.Level
 }

@@ -9,18 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/phx-grid/phx/internal/child"
 )
-
-// Platform is this process's, as in discovery.Traits.
-const Platform = runtime.GOOS + "/" + runtime.GOARCH
-
-// errNoBuild reports that a program's binaries are all for other platforms.
-var errNoBuild = errors.New("no matching build")
 
 // Source is where the builds of a program come from.
 type Source struct {
@@ -60,7 +53,7 @@ func (s Source) Has(platform string) bool { return s.folder != "" || s.binaries[
 func (s Source) Build(ctx context.Context, platform string, tell func(string)) (path string, discard func(), err error) {
 	switch {
 	case !s.Has(platform):
-		return "", nil, fmt.Errorf("%w: it is %s, and the program is built for %s", errNoBuild,
+		return "", nil, fmt.Errorf("it is %s, and the program is built only for %s",
 			platform, strings.Join(slices.Sorted(maps.Keys(s.binaries)), " and "))
 	case s.folder == "":
 		return s.binaries[platform], func() {}, nil

@@ -1,14 +1,201 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
-func (c *cli) cpCommand() *cobra.Command { return &cobra.Command{Use: "cp", Hidden: true} }
-
-func (c *cli) serveCopies(*host) extend.Service { return nil }
-
 // copying is what serveCopies leaves in a host for the other services.
-type copying struct{}
+type copying struct{ spreader *spread.Spreader }
+
+func (c *cli) serveCopies(h *host) extend.Service {
+	cfg := spread.Config{AcceptCopies: !h.flags.noExec}
+	if h.flags.scratch != "" {
+		cfg.CacheDir = filepath.Join(h.flags.scratch, "cache")
+	}
+	h.spreader = spread.New(h.Parts, cfg)
+	return h.spreader
+}
+
+func (c *cli) cpCommand() *cobra.Command {
+	var chosen choice
+	cmd := &cobra.Command{
+		Use:   "cp FILE DEST",
+		Short: "Copy a file to all members, or to some",
+		Long: `Copy a file to all members at once, or to those that --on and --where choose.
+
+Members pass the bytes on to each other, so a copy to many takes about as long as
+one. DEST is a file or a folder on each member, and a relative one starts in the
+folder where the member runs. A DEST that ends in / is created as a folder.
+The file appears whole and verified, or not at all. After an interruption, the
+same command resumes.`,
+		Example: `  phx cp input.dat /scratch/ --seed host:7470
+  phx cp model.bin '~/models/current.bin' --where gpu=a100`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 || args[0] == "" || args[1] == "" {
+				return errors.New("cp takes two arguments, one file and its place on the members")
+			}
+			return nil
+		},
+		RunE: verb(func(ctx context.Context, args []string) error {
+			var spreader *spread.Spreader
+			attach := func(p extend.Parts) []extend.Service {
+				spreader = spread.New(p, spread.Config{})
+				return []extend.Service{spreader}
+			}
+			return c.visit(ctx, attach, func(stop *stopper, guest extend.Parts, _ access) error {
+				hosts, err := chosen.hosts(guest.Members.Members())
+				if err != nil {
+					return err
+				}
+				return c.copyTo(stop.gently, spreader, args[0], args[1], hosts)
+			})
+		}),
+	}
+	chosen.register(cmd.Flags())
+	return cmd
+}
+
+func (c *cli) copyTo(ctx context.Context, spreader *spread.Spreader, file, dest string, hosts []discovery.Member) error {
+	start := time.Now()
+	view := newCopyView(c.console, file, hosts)
+	p, err := spreader.Copy(ctx, file, dest, hosts, view.onProgress)
+	view.close()
+	if err != nil && ctx.Err() != nil {
+		return errors.New("interrupted: the same command resumes the copy")
+	} else if err != nil {
+		return err
+	}
+	r := newCopyResult(file, p, time.Since(start))
+	if err := c.print(r); err != nil {
+		return err
+	}
+	if failed := r.count(copyFailed); failed > 0 {
+		return fmt.Errorf("%s did not reach %d of %d members", file, failed, len(hosts))
+	}
+	return nil
+}
+
+// The states of a member at the end of a copy.
+const (
+	copyWritten = "written"
+	copyPresent = "present" // already, or through a member that shares its disk
+	copyFailed  = "failed"
+)
+
+type copyResult struct {
+	File    string       `json:"file"`
+	Bytes   int64        `json:"bytes"`
+	SHA256  string       `json:"sha256"`
+	Seconds float64      `json:"seconds"`
+	Members []copyMember `json:"members"`
+}
+
+type copyMember struct {
+	Name    string `json:"name"`
+	State   string `json:"state"`
+	Path    string `json:"path,omitempty"`
+	Resumed int64  `json:"resumed_bytes,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+func newCopyResult(file string, p spread.Progress, took time.Duration) copyResult {
+	r := copyResult{File: file, Bytes: p.Blob.Size, SHA256: fmt.Sprintf("%x", p.Blob.Sum), Seconds: took.Seconds()}
+	for _, d := range p.Deliveries {
+		m := copyMember{Name: d.Member.Name, State: copyWritten, Path: d.Path, Resumed: d.Resumed}
+		if d.Err != nil {
+			m.State, m.Error = copyFailed, d.Err.Error()
+		} else if d.Kept {
+			m.State = copyPresent
+		}
+		r.Members = append(r.Members, m)
+	}
+	return r
+}
+
+func (r copyResult) count(state string) (n int) {
+	for _, m := range r.Members {
+		if m.State == state {
+			n++
+		}
+	}
+	return n
+}
+
+// text names the members that have had each outcome.
+func (r copyResult) text() string {
+	var outcomes []string
+	names := map[string][]string{}
+	for _, m := range r.Members {
+		how := m.outcome()
+		if names[how] = append(names[how], m.Name); len(names[how]) == 1 {
+			outcomes = append(outcomes, how)
+		}
+	}
+	var b strings.Builder
+	for _, how := range outcomes {
+		fmt.Fprintf(&b, "on %s: %s\n", strings.Join(names[how], ", "), how)
+	}
+	fmt.Fprintf(&b, "%s (%s) is on %d of %d members after %.2f s\n",
+		r.File, humanize.Bytes(uint64(r.Bytes)), len(r.Members)-r.count(copyFailed), len(r.Members), r.Seconds)
+	return b.String()
+}
+
+func (m copyMember) outcome() string {
+	switch {
+	case m.State == copyFailed:
+		return "failed: " + m.Error
+	case m.State == copyPresent:
+		return "found " + m.Path + " with the same content"
+	case m.Resumed > 0:
+		return "resumed and wrote " + m.Path
+	}
+	return "wrote " + m.Path
+}
+
+// copyFrame is the least time between two looks at a copy's progress.
+const copyFrame = 100 * time.Millisecond
+
+// copyView shows a copy as a job whose work is the mean of the members' bytes.
+type copyView struct {
+	*progressView
+	file   string
+	hosts  []discovery.Member
+	seenAt time.Time
+}
+
+func newCopyView(c *console, file string, hosts []discovery.Member) *copyView {
+	v := &copyView{progressView: newProgressView(c, ""), file: file, hosts: hosts, seenAt: time.Now()}
+	v.started, v.shown.Nodes = true, make([]cell.NodeReport, len(hosts)) // nobody is news
+	return v
+}
+
+func (v *copyView) onProgress(p spread.Progress) {
+	if time.Since(v.seenAt) < copyFrame {
+		return
+	}
+	v.seenAt = time.Now()
+	job := cell.Progress{Unit: "B", Total: float64(p.Blob.Size), Nodes: make([]cell.NodeReport, len(v.hosts))}
+	if p.Deliveries == nil {
+		job.Waiting = "the checksum of " + v.file
+	}
+	for i, d := range p.Deliveries {
+		if job.Nodes[i] = (cell.NodeReport{Name: d.Member.Name, Failed: d.Err != nil}); d.Err == nil {
+			job.Done += float64(d.Have)
+		}
+	}
+	job.Done /= float64(max(1, present(job)))
+	v.update(v.seenAt, job)
+}

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/overlay"
@@ -20,45 +23,67 @@ const (
 	seedPause = 250 * time.Millisecond
 	// maxStalls is how often a seed may answer and then fall silent.
 	maxStalls = 3
-	// A seed that has failed is tried again for seedMemory, at pauses that double
-	// up to lastSeedPause.
-	seedMemory    = time.Hour
-	lastSeedPause = 30 * time.Second
 )
 
 // Join joins the cluster of the first of seeds that answers. A seed is the
-// host:port of any member, and the port defaults to 7470. On return this node
-// knows the seed's members, and the seed knows this node; in a cluster of more
-// than 16, both may take a moment longer. On a node that has members already, it
-// merges the two clusters.
+// host:port of any member, and the port defaults to 7470. A name stands for all its
+// addresses. On return this node knows the seed's members, and the seed knows this
+// node; in a cluster of more than 16, both may take a moment longer. On a node that
+// has members already, it merges the two clusters.
+//
+// A node that is one of the seeds itself tries the others once, and if none
+// answers it is the cluster. [Guest] and [Child] nodes never are. From then on the
+// node merges with whoever appears at a seed, so all who have a seed and the token
+// in common end up as one cluster, whatever the order of their starts.
 func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	if len(seeds) == 0 {
 		return errors.New("no seed to join through")
 	}
+	s := newSeeding(m, seeds)
 	// All seeds are tried at once, so that a dead one costs no time.
-	racing, cancel := context.WithCancel(ctx)
-	defer cancel()
-	results := make(chan error)
-	for _, seed := range seeds {
-		go func() { results <- m.joinPatiently(racing, seed) }()
-	}
-	var failure error
-	joined := false
-	for range seeds {
-		switch err := <-results; {
-		case err == nil:
-			joined = true
-			cancel()
-		case failure == nil:
-			failure = err
-		default:
+	failures := firstToWork(ctx, seeds, len(seeds), s.joinPatiently)
+	if len(failures) > 0 && (!s.isSeed.Load() || slices.ContainsFunc(failures, answered)) {
+		failure := failures[0]
+		for _, err := range failures[1:] {
 			failure = fmt.Errorf("%w; %w", failure, err)
 		}
-	}
-	if !joined {
 		return failure
 	}
+	m.spawn(s.keep)
 	return m.awaitRoutes(ctx)
+}
+
+// answered reports whether a failure is more than a seed that is not there. To
+// found a cluster beside a seed that has another token would make two for good.
+func answered(err error) bool {
+	return !link.Unanswered(err) && !errors.Is(err, link.ErrSelf) && !errors.Is(err, errStalled)
+}
+
+// firstToWork calls try for up to limit targets at once, until one call succeeds.
+// If none does, it returns their errors.
+func firstToWork(ctx context.Context, targets []string, limit int, try func(context.Context, string) error) []error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	failures := make([]error, len(targets))
+	var worked atomic.Bool
+	var trying errgroup.Group
+	trying.SetLimit(limit)
+	for i, target := range targets {
+		trying.Go(func() error {
+			if worked.Load() {
+				return nil
+			}
+			if failures[i] = try(ctx, target); failures[i] == nil {
+				worked.Store(true)
+				cancel()
+			}
+			return nil
+		})
+	}
+	if _ = trying.Wait(); worked.Load() { // the calls return no errors
+		return nil
+	}
+	return failures
 }
 
 // JoinMember is [Membership.Join] through one particular node. It tries once, and
@@ -89,15 +114,16 @@ var errStalled = errors.New("did not send its members")
 
 // joinPatiently waits for a seed that is not up yet, or so swamped that its link
 // was given up for silent.
-func (m *Membership) joinPatiently(ctx context.Context, seed string) error {
+func (s *seeding) joinPatiently(ctx context.Context, seed string) error {
+	m := s.m
 	deadline := time.Now().Add(m.seedWait)
 	for first, stalls := true, 0; ; first = false {
-		err := m.joinThrough(ctx, seed)
+		err := s.joinAny(ctx, seed, addressesOf(ctx, seed))
 		if (errors.Is(err, errStalled) || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) && stalls < maxStalls {
 			stalls, deadline = stalls+1, time.Now().Add(m.seedWait)
 			continue
 		}
-		if !link.Unanswered(err) || !time.Now().Before(deadline) {
+		if !link.Unanswered(err) || s.isSeed.Load() || !time.Now().Before(deadline) {
 			return err
 		}
 		if first {
@@ -111,47 +137,6 @@ func (m *Membership) joinPatiently(ctx context.Context, seed string) error {
 			return overlay.ErrClosed
 		}
 	}
-}
-
-// seekSeed keeps trying the address of a failed member, if that was a seed. The
-// backbone dials only the node itself, and whoever is started there in its place
-// has another identity, and is a cluster of one.
-func (m *Membership) seekSeed(failed peer.ID) {
-	m.mu.Lock()
-	seed, ok := m.seeds[failed]
-	delete(m.seeds, failed)
-	m.mu.Unlock()
-	if !ok {
-		return
-	}
-	m.spawn(func() {
-		start := time.Now()
-		for rest := time.Second; time.Since(start) < seedMemory && m.pause(rest); rest = min(2*rest, lastSeedPause) {
-			m.mu.Lock()
-			_, back := m.members[failed]
-			if back {
-				m.seeds[failed] = seed
-			}
-			m.mu.Unlock()
-			if back || m.Self().State == Leaving || m.joinThrough(m.life, seed) == nil {
-				return
-			}
-		}
-	})
-}
-
-func (m *Membership) joinThrough(ctx context.Context, seed string) error {
-	id, err := m.net.Connect(ctx, seed)
-	if err != nil {
-		return err
-	}
-	if err := m.meet(ctx, id, seed); err != nil {
-		return err
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.seeds[id] = seed
-	return nil
 }
 
 // meet waits until this node and the one that it has just linked to at seed know

@@ -64,7 +64,6 @@ type Membership struct {
 	self        card
 	roster      roster
 	members     map[peer.ID]Member // as subscribers have been told
-	seeds       map[peer.ID]string // the addresses that members were joined at
 	size        [2]int             // the members and routes that were last logged
 	subscribers []*subscriber
 	reviewed    chan struct{} // closed and replaced after each review
@@ -87,7 +86,7 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 		return nil, err
 	}
 	m := &Membership{
-		net: o, log: cfg.Logger, seedWait: cfg.SeedWait, seeds: map[peer.ID]string{},
+		net: o, log: cfg.Logger, seedWait: cfg.SeedWait,
 		stale: make(chan struct{}, 1), unrepaired: make(chan struct{}, 1),
 		self:     card{edition: 1, contact: o.Contact(), name: cfg.Name, workers: cfg.Workers, traits: cfg.Traits},
 		roster:   roster{records: map[peer.ID]*record{}, due: map[peer.ID]*record{}},
@@ -259,7 +258,6 @@ func (m *Membership) review() {
 		switch {
 		case member.State == Failed:
 			m.net.Sever(member.ID)
-			m.seekSeed(member.ID)
 		case member.State != Left && m.net.Admit(member.ID):
 			m.sendNotice(member.ID) // shows it that it was given up
 		}
@@ -283,7 +281,6 @@ func (m *Membership) tell(member Member) {
 	m.mu.Lock()
 	if member.State == Left || member.State == Failed {
 		delete(m.members, member.ID)
-		delete(m.seeds, member.ID)
 	} else {
 		m.members[member.ID] = member
 	}

@@ -20,8 +20,6 @@ const (
 	maxFileBytes = 1 << 20
 )
 
-var errTooMany = fmt.Errorf("that makes more than %d hosts", maxHosts)
-
 // Hosts is a list of destinations for ssh, each of them once: a scheduler's node
 // file repeats a host for each of its cores.
 type Hosts struct {
@@ -37,25 +35,27 @@ func (h *Hosts) Add(list string) error {
 		inRange = r == '[' || inRange && r != ']'
 		return !inRange && (r == ',' || unicode.IsSpace(r))
 	}) {
-		if err := expand("", pattern, h.add); err != nil {
+		made := 0 // counts repeats too
+		if err := expand("", pattern, func(name string) error {
+			if h.add(name); made == maxHosts || len(h.Names) > maxHosts {
+				return fmt.Errorf("that makes more than %d hosts", maxHosts)
+			}
+			made++
+			return nil
+		}); err != nil {
 			return fmt.Errorf("%.80q: %w", pattern, err)
 		}
 	}
 	return nil
 }
 
-func (h *Hosts) add(name string) error {
-	if h.seen[name] {
-		return nil
-	}
-	if len(h.Names) == maxHosts {
-		return errTooMany
-	}
+func (h *Hosts) add(name string) {
 	if h.seen == nil {
 		h.seen = map[string]bool{}
 	}
-	h.seen[name], h.Names = true, append(h.Names, name)
-	return nil
+	if !h.seen[name] {
+		h.seen[name], h.Names = true, append(h.Names, name)
+	}
 }
 
 // Read adds the hosts of a file, whose lines are as for [Hosts.Add]. A comment
@@ -91,8 +91,8 @@ func expand(done, pattern string, add func(string) error) error {
 	case !opened:
 		return add(done + head)
 	}
-	for r := range strings.SplitSeq(strings.Join(strings.Fields(strings.ReplaceAll(ranges, ",", " ")), ","), ",") {
-		ends := numberRange.FindStringSubmatch(r)
+	for r := range strings.SplitSeq(ranges, ",") {
+		ends := numberRange.FindStringSubmatch(strings.TrimSpace(r))
 		if ends == nil {
 			return errors.New("want numbers in brackets, such as node[01-16,20]")
 		}

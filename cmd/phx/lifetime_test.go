@@ -1,0 +1,40 @@
+package main
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+type heldFunc func() int64
+
+func (f heldFunc) Held() int64 { return f() }
+
+func TestALeaveStartsEarlierForMoreBytes(t *testing.T) {
+	for _, c := range []struct {
+		lifetime, from time.Duration // the node holds the bytes from then on
+		bytes          int64
+		want           time.Duration
+	}{
+		{lifetime: time.Hour, want: time.Hour - 25*time.Second},
+		{lifetime: 8 * time.Second, want: 6 * time.Second},
+		{lifetime: time.Hour, bytes: 8 << 30, want: time.Hour - 281*time.Second},
+		{lifetime: time.Hour, bytes: 8 << 30, from: 58 * time.Minute, want: 58 * time.Minute},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			l := newLifetime(nodeFlags{lifetime: timeout(c.lifetime), leaveTimeout: timeout(25 * time.Second)})
+			half := heldFunc(func() int64 {
+				if time.Since(began) < c.from {
+					return 0
+				}
+				return c.bytes / 2
+			})
+			l.holders = []holder{half, half}
+			held, due := l.await(nil, nil)
+			if early := c.want - time.Since(began); !due || held != c.bytes || early < 0 || early > lifetimeTick {
+				t.Errorf("%+v: the leave starts after %v, with %d bytes", c, time.Since(began), held)
+			}
+		})
+	}
+}

@@ -2,7 +2,10 @@ package qsort
 
 import (
 	"context"
+	"crypto/sha256"
+	"hash"
 	"io"
+	"sync"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -21,6 +24,7 @@ type drainer struct {
 	// asked has the cell of each block that is asked for and not yet written.
 	asked []vnode.ID
 	total summary
+	hash  hash.Hash
 }
 
 type draining struct {
@@ -29,9 +33,9 @@ type draining struct {
 	arrived [][]byte
 }
 
-// drain writes the output, and returns the count of its lines and of duplicates.
-func drain(ctx context.Context, job cell.Job, l layout, out io.Writer) (total summary, err error) {
-	d := &drainer{job: job, cells: make([]draining, l.cells())}
+// drain writes the output, and returns its counts and its SHA-256.
+func drain(ctx context.Context, job cell.Job, l layout, out io.Writer) (total summary, digest []byte, err error) {
+	d := &drainer{job: job, cells: make([]draining, l.cells()), hash: sha256.New()}
 	for err == nil && (d.next < len(d.cells) || len(d.asked) > 0) {
 		switch {
 		case d.next < len(d.cells) && d.cells[d.next].sorted && len(d.asked) < blocksAhead:
@@ -42,7 +46,7 @@ func drain(ctx context.Context, job cell.Job, l layout, out io.Writer) (total su
 			err = d.receive(ctx)
 		}
 	}
-	return d.total, err
+	return d.total, d.hash.Sum(nil), err
 }
 
 func (d *drainer) ask(ctx context.Context) error {
@@ -58,7 +62,10 @@ func (d *drainer) ask(ctx context.Context) error {
 
 func (d *drainer) write(out io.Writer) error {
 	c := &d.cells[d.asked[0]]
+	var hashing sync.WaitGroup // which takes as long as writing
+	hashing.Go(func() { d.hash.Write(c.arrived[0]) })
 	_, err := out.Write(c.arrived[0])
+	hashing.Wait()
 	c.arrived[0] = nil
 	c.arrived, d.asked = c.arrived[1:], d.asked[1:]
 	return err

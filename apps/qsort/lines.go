@@ -18,16 +18,30 @@ func (s *scratch) sortLines(o Order) ([]byte, summary) {
 	if sorter.sort(s.words, 0); o.Reverse {
 		slices.Reverse(s.words)
 	}
-	sorted, duplicates := slices.Grow(s.sorted[:0], len(s.text)), 0
-	for _, w := range s.words {
-		if w == duplicate {
-			duplicates++
-		} else {
-			sorted = append(sorted, s.lines.whole(int(w&sorter.indexMask))...)
+	words := slices.DeleteFunc(s.words, func(w uint64) bool { return w == duplicate })
+	s.gather(words, sorter.indexMask)
+	return s.sorted, summary{Count: int64(len(words)), Bytes: int64(len(s.sorted)), Duplicates: int64(n - len(words))}
+}
+
+// gather copies the lines of the words into s.sorted. They lie all over the text,
+// so it touches a batch of them first: those cache misses overlap, as the ones of
+// one copy after another would not.
+func (s *scratch) gather(words []uint64, indexMask uint64) {
+	sorted := slices.Grow(s.sorted[:0], len(s.text))
+	var lines [64][]byte
+	var touched byte
+	for batch := range slices.Chunk(words, len(lines)) {
+		for i, w := range batch {
+			lines[i] = s.lines.whole(int(w & indexMask))
+		}
+		for _, line := range lines[:len(batch)] {
+			touched ^= line[0] ^ line[len(line)-1]
+		}
+		for _, line := range lines[:len(batch)] {
+			sorted = append(sorted, line...)
 		}
 	}
-	s.sorted = sorted
-	return sorted, summary{Count: int64(n - duplicates), Bytes: int64(len(sorted)), Duplicates: int64(duplicates)}
+	s.sorted, s.touched = sorted, touched
 }
 
 // lineSorter sorts lines as words. From its highest bit down, a line's word has

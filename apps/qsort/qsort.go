@@ -11,7 +11,6 @@ package qsort
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -65,9 +64,8 @@ func Lines(ctx context.Context, c cell.Cluster, out io.Writer, in io.Reader, ord
 		if err := job.Multicast(ctx, l.all(), tagSplit, pivots); err != nil {
 			return err
 		}
-		hash := sha256.New()
-		total, err := drain(ctx, job, l, io.MultiWriter(out, hash))
-		r.Seconds, r.Digest = (job.Elapsed() - start).Seconds(), fmt.Sprintf("%x", hash.Sum(nil))
+		total, digest, err := drain(ctx, job, l, out)
+		r.Seconds, r.Digest = (job.Elapsed() - start).Seconds(), fmt.Sprintf("%x", digest)
 		r.N, r.Duplicates, r.Passed = lines, total.Duplicates, total.Count+total.Duplicates == lines
 		return err
 	})

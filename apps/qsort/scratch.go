@@ -19,6 +19,7 @@ type scratch struct {
 	sorted       []byte
 	pieceOf      []uint16
 	words, spare []uint64
+	touched      byte // keeps the compiler from dropping the loads in gather
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}

@@ -65,7 +65,8 @@ func (h *holding) beyond(ctx context.Context, offset int64) int64 {
 }
 
 func (s *Spreader) servePull(ctx context.Context, c *stream.Conn) {
-	r, err := next[pullRequest](newLines(c))
+	l := newLines(c)
+	r, err := next[pullRequest](l)
 	s.mu.Lock()
 	h := s.holdings[r.Ticket]
 	s.mu.Unlock()
@@ -74,6 +75,11 @@ func (s *Spreader) servePull(ctx context.Context, c *stream.Conn) {
 	}
 	buf := make([]byte, pieceBytes)
 	for at := r.Offset; at < h.size; {
+		for at >= r.Until {
+			if r, err = next[pullRequest](l); err != nil {
+				return
+			}
+		}
 		piece := buf[:min(pieceBytes, h.beyond(ctx, at))]
 		if len(piece) == 0 {
 			return

@@ -56,8 +56,7 @@ func plan(c chart, parents map[seat]seat, fresh map[seat]bool) (edges []edge) {
 }
 
 // ends maps each seat that is not fresh to the last of its chain within its site.
-// That is where a latecomer slows nobody down. It is never the origin once that has
-// sent a copy, unless the copy went to a site that is further from the latecomer.
+// That is where a latecomer slows nobody down.
 func (c chart) ends(parents map[seat]seat, fresh map[seat]bool) map[seat]seat {
 	site := c.sites()
 	child := map[seat]seat{}

@@ -17,7 +17,7 @@ import (
 const (
 	// That size is a probeShare of the file, and at most maxProbeBytes.
 	probeShare    = 128
-	maxProbeBytes = 128 << 10
+	maxProbeBytes = 256 << 10
 	// slowPiece is a time beyond the round trip that is long enough to tell the rate.
 	// It bounds what probes take of a slow link, however many cross it.
 	slowPiece = 15 * time.Millisecond
@@ -59,7 +59,7 @@ func (s *Spreader) probe(ctx context.Context, from peer.ID, size int64) time.Dur
 		return time.Since(start)
 	})
 	// Relays pass bytes on as they come, which hides that each spends a copy.
-	return min(unreachable, max(1, delay*time.Duration(max(1, route.Hops))))
+	return min(unreachable, max(1, min(delay, unreachable)*time.Duration(max(1, route.Hops))))
 }
 
 // measure returns the delay of a piece of full bytes. ask times one of any size.
@@ -68,15 +68,14 @@ func (s *Spreader) probe(ctx context.Context, from peer.ID, size int64) time.Dur
 // The last size is timed twice, as a busy node can only seem slower than it is.
 func measure(full int64, ask func(bytes int64) time.Duration) time.Duration {
 	roundTrip := ask(1)
-	for n := max(1, full/8); ; n = min(2*n, full) {
+	for n := (full + 15) / 16; ; n = min(4*n, full) {
 		took := ask(n)
-		if n < full && took < roundTrip+slowPiece {
-			continue
-		}
-		if took = ask(n); n == full || took >= roundTrip+slowPiece {
+		if n == full || took >= roundTrip+slowPiece {
 			took = min(took, ask(n))
+		}
+		if n == full || took >= roundTrip+slowPiece {
 			roundTrip = min(roundTrip, took)
-			return roundTrip + (took-roundTrip)*time.Duration(full/n)
+			return roundTrip + time.Duration(float64(took-roundTrip)*float64(full)/float64(n))
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 const (
 	serviceCopy  = "spread/copy"  // the source dials that stream
 	serviceFetch = "spread/fetch" // a receiver dials it, and first names a Blob
-	servicePull  = "spread/pull"  // a pullRequest, answered by the bytes
+	servicePull  = "spread/pull"  // pullRequests, answered by the bytes
 	serviceProbe = "spread/probe" // lengths, each answered by as many bytes
 )
 
@@ -87,9 +87,11 @@ type report struct {
 	Refused bool   `json:",omitzero"`
 }
 
+// pullRequest asks for the bytes from Offset up to Until. Later ones on the same stream
+// only raise Until.
 type pullRequest struct {
-	Ticket ticket
-	Offset int64
+	Ticket        ticket
+	Offset, Until int64
 }
 
 // maxLineBytes has room for the largest manifest and two paths.

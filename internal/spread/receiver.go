@@ -6,17 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/signal"
-	"github.com/phx-grid/phx/internal/stream"
 )
 
-const (
-	reportInterval = 250 * time.Millisecond
-	// pullPause is the time before a parent that has failed is tried again. By then
-	// the tracker has usually named another.
-	pullPause = 500 * time.Millisecond
-)
+const reportInterval = 250 * time.Millisecond
 
 var errInterrupted = errors.New("the source has gone")
 
@@ -139,79 +132,6 @@ func (r *receiver) probeAsOrdered(ctx context.Context) {
 		cancel()
 		r.tell(func(rep *report) { rep.Probed, rep.Delay = done.Number, delay })
 	}
-}
-
-// fill completes a part, from whichever parents the tracker names.
-func (r *receiver) fill(ctx context.Context, p *part, h *holding) error {
-	for !p.complete() && ctx.Err() == nil {
-		pulling, leave := context.WithCancel(ctx)
-		r.mu.Lock()
-		_ = r.ordered.Until(ctx, &r.mu, func() bool { return r.order.Parent != supplier{} }) // pull sees the end of ctx
-		parent := r.order.Parent
-		if r.leavePull = leave; parent != r.report.Parent {
-			r.report.Parent, r.report.Relay, r.report.Mismatch = parent, peer.ID{}, false
-		}
-		r.mu.Unlock()
-
-		err := r.pull(pulling, parent, p, h)
-		if err == nil && !p.complete() {
-			sleep(pulling, pullPause)
-		}
-		if leave(); err != nil {
-			return err
-		}
-	}
-	if !p.complete() {
-		return context.Cause(ctx)
-	}
-	return nil
-}
-
-// pull takes what it can get from one parent. Only a fault of this node's is an error.
-func (r *receiver) pull(ctx context.Context, from supplier, p *part, h *holding) error {
-	r.note(func(rep *report) { rep.Starved = true })
-	c := r.connect(ctx, from, p.at)
-	if c == nil {
-		return nil
-	}
-	defer closeWith(ctx, c)()
-	for buf := make([]byte, pieceBytes); !p.complete(); {
-		n, _ := c.Read(buf[:p.room()])
-		if n == 0 {
-			break
-		}
-		r.note(func(rep *report) { rep.Starved = false })
-		err := p.append(buf[:n])
-		mismatch := errors.Is(err, errMismatch)
-		if err != nil && !mismatch {
-			return err
-		}
-		// Bytes go on before their block is checked, or each hop would add a block's
-		// time. Whoever gets bad ones finds out as this node does.
-		h.change(func() { h.have = p.at })
-		r.note(func(rep *report) {
-			rep.Have, rep.Starved, rep.Mismatch = max(rep.Have, p.at), !p.complete(), mismatch
-		})
-		if mismatch {
-			break
-		}
-	}
-	return nil
-}
-
-// connect returns the stream of a parent's bytes from an offset, or nil.
-func (r *receiver) connect(ctx context.Context, to supplier, offset int64) *stream.Conn {
-	if r.Manifest.Blob.Size > smallBytes {
-		if route := r.approach(ctx, to.Node); route.Hops > 1 && ctx.Err() == nil {
-			r.tell(func(rep *report) { rep.Relay = route.Via })
-		}
-	}
-	c, err := r.streams.Dial(ctx, to.Node, servicePull)
-	if err != nil {
-		return nil
-	}
-	_ = send(c, pullRequest{to.Ticket, offset}) // if it fails, so does the first read
-	return c
 }
 
 func sleep(ctx context.Context, d time.Duration) {

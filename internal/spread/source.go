@@ -141,7 +141,7 @@ func (src *source) step() {
 			p.conn.Close()
 		} else if p.order != e.order {
 			if e.order.Parent != p.order.Parent {
-				src.spreader.log.Debug("spread: a new parent", "node", e.node.Short(), "parent", e.order.Parent.Node.Short(), "have", e.report.Have)
+				src.spreader.log.Debug("spread: a new parent", "node", e.addr, "parent", src.tracker.entries[e.parent].addr, "have", e.report.Have)
 			}
 			p.order = e.order
 			p.changed.ring()
@@ -194,6 +194,9 @@ func (src *source) attend(s seat, l lines, inv invitation) {
 			return
 		}
 		src.mu.Lock()
+		if from, ok := src.tracker.awaited[s]; ok && r.Probed == p.order.Probe.Number {
+			src.spreader.log.Debug("spread: a probe", "node", src.tracker.entries[s].addr, "from", src.tracker.entries[from].addr, "delay", r.Delay)
+		}
 		src.tracker.hear(time.Now(), s, r)
 		src.mu.Unlock()
 	}

@@ -2,6 +2,7 @@ package spread
 
 import (
 	"cmp"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -15,12 +16,12 @@ import (
 // often is the order of their sites. Nodes that turn out to be near form a site. Later
 // rounds measure only between sites, and so join those that are really one.
 const (
-	maxRounds = 8
+	// A survey has spareRounds, and one more for each doubling of the nodes.
+	spareRounds = 3
 	// maxTries is how often two sites are compared. A busy node can look far once.
 	maxTries = 2
-	// spotChecks is how many nodes try random partners if the first round has found
-	// all alike, as it also does when every neighbour is in another site.
-	spotChecks = 12
+	// maxSpotChecks is also the most sites whose addresses may take turns.
+	maxSpotChecks = 8
 	// noise is a difference in delay that means nothing.
 	noise = time.Millisecond
 	// unreachable is the delay of a probe that has failed.
@@ -87,59 +88,79 @@ func (c chart) sites() map[seat]seat {
 // place the fresh seats. None means that the survey is over.
 func (c chart) probes(round int, fresh map[seat]bool, rng *rand.Rand) []edge {
 	if round == 0 {
-		return path(c.seats, fresh)
+		return c.neighbours(fresh)
 	}
-	if round == maxRounds {
+	if checks := c.spotChecks(fresh); round == 1 && len(checks) > 0 && c.least() > noise {
+		return checks
+	}
+	if round >= spareRounds+bits.Len(uint(len(c.seats))) {
 		return nil
 	}
 	site := c.sites()
 	shuffled := slices.Clone(c.seats)
 	rng.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
 
-	// One seat speaks for each site. A site is fresh if its speaker is.
-	speakers := map[seat]seat{}
+	// One seat measures for each site, a fresh one if it has any.
+	speakers, size := map[seat]seat{}, map[seat]int{}
 	for _, s := range shuffled {
 		if other, ok := speakers[site[s]]; !ok || fresh[s] && !fresh[other] {
 			speakers[site[s]] = s
 		}
+		size[site[s]]++
 	}
-	if len(speakers) == 1 && round == 1 && len(c.seats) > 2 && c.least() > noise {
-		return path(shuffled[:min(len(shuffled), spotChecks)], fresh)
-	}
-	shuffled = slices.DeleteFunc(shuffled, func(s seat) bool { return speakers[site[s]] != s })
 
 	tries := map[edge]int{}
-	for _, s := range c.samples {
-		tries[edge{site[s.from], site[s.to]}]++
-		tries[edge{site[s.to], site[s.from]}]++
+	try := func(e edge) {
+		tries[edge{site[e.from], site[e.to]}]++
+		tries[edge{site[e.to], site[e.from]}]++
 	}
+	for _, s := range c.samples {
+		try(s.edge)
+	}
+	// Large sites are tried first: most of the small ones are parts of those.
+	idle := slices.SortedStableFunc(slices.Values(shuffled), func(a, b seat) int { return size[site[b]] - size[site[a]] })
 	var probes []edge
-	idle := slices.Clone(shuffled) // those that send no probe yet
 	for _, to := range shuffled {
+		if to == origin || speakers[site[to]] != to {
+			continue
+		}
 		cost := func(from seat) int {
-			if from == to || !fresh[from] && !fresh[to] || slices.Contains(probes, edge{to, from}) {
+			if site[from] == site[to] || !fresh[from] && !fresh[to] {
 				return maxTries
 			}
 			return tries[edge{site[from], site[to]}]
 		}
-		if to == origin || len(idle) == 0 {
-			continue
-		}
 		from := slices.MinFunc(idle, func(a, b seat) int { return cmp.Compare(cost(a), cost(b)) })
 		if cost(from) < maxTries {
 			probes = append(probes, edge{from, to})
+			try(edge{from, to})
 			idle = slices.DeleteFunc(idle, func(s seat) bool { return s == from })
 		}
 	}
 	return probes
 }
 
-// path returns the edges between neighbours in a row of which one is fresh. They
-// lead away from the origin, which takes no orders and so cannot measure.
-func path(row []seat, fresh map[seat]bool) (edges []edge) {
-	middle := slices.Index(row, origin)
-	for i := 1; i < len(row); i++ {
-		e := edge{row[i-1], row[i]}
+// spotChecks pair seats that are 2, 3, 4 ... places apart. If every neighbour is in another
+// site, the first round has seen nothing near, and has taken the least far for near.
+func (c chart) spotChecks(fresh map[seat]bool) (edges []edge) {
+	for i := 0; i < maxSpotChecks && 2*i+2 < len(c.seats); i++ {
+		e := edge{c.seats[i], c.seats[2*i+2]}
+		if e.to == origin {
+			e = edge{e.to, e.from}
+		}
+		if (fresh[e.from] || fresh[e.to]) && !slices.ContainsFunc(edges, func(other edge) bool { return other.to == e.to }) {
+			edges = append(edges, e)
+		}
+	}
+	return edges
+}
+
+// neighbours returns the edges between adjacent seats of which one is fresh. They lead
+// away from the origin, which takes no orders and so cannot measure.
+func (c chart) neighbours(fresh map[seat]bool) (edges []edge) {
+	middle := slices.Index(c.seats, origin)
+	for i := 1; i < len(c.seats); i++ {
+		e := edge{c.seats[i-1], c.seats[i]}
 		if i <= middle {
 			e = edge{e.to, e.from}
 		}

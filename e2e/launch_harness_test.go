@@ -77,7 +77,7 @@ func (s *site) launch(line string, extra ...string) *process {
 		KexAlgorithms curve25519-sha256
 		Ciphers aes128-gcm@openssh.com
 	`, s.dir))
-	return s.me.phx("launch --workers 1 "+line, append([]string{"--ssh", "ssh -F " + config}, extra...)...)
+	return s.me.phx("launch --workers 1 --ssh", slices.Concat([]string{"ssh -F " + config}, strings.Fields(line), extra)...)
 }
 
 // launchResult is what `phx launch --json` promises.

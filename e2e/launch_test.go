@@ -21,6 +21,7 @@ func TestLaunch(t *testing.T) {
 		"behind a bastion":              launchBehindBastion,
 		"a launcher that is killed":     launchAndKill,
 		"a seed that nobody reaches":    launchWithDeadSeed,
+		"an interrupt":                  launchAndInterrupt,
 	})
 }
 
@@ -50,6 +51,11 @@ func launchThree(w *world) {
 	launcher := s.launch("--json walled node[1-2]")
 	r := s.launched(launcher, "walled:false node1:true node2:true")
 	launcher.says("leave when this command ends: walled\n")
+	for _, m := range s.me.observe(r.Seed).until("a status", func(s control.Status) bool { return len(s.Members) == 4 }).Members {
+		if m.Hops == nil || m.Name == "walled" && *m.Hops != 2 || m.Name == "node2" && *m.Hops != 1 {
+			w.t.Errorf("from node1: %+v", m)
+		}
+	}
 	s.solvesOn(r.Seed, "walled", "node1", "node2")
 
 	token := strings.TrimSpace(s.me.phx("token").exits(0).stdout.String())
@@ -82,7 +88,7 @@ func launchAmongFailures(w *world) {
 	}
 	s.me.writeFile("hosts", "# the lab\r\n"+strings.Join(slices.Collect(maps.Keys(reasons)), "\r\n")+"\r\ngood, good\r\n")
 
-	launcher := s.launch("--json --hosts hosts --timeout 10s --label rack=7 --seed " + seed.Addr).exits(1)
+	launcher := s.launch("--json --hosts hosts --timeout 10s --label rack=7 --no-exec --seed " + seed.Addr).exits(1)
 	r := s.launched(launcher, "good-2:true")
 	for _, f := range r.Failed {
 		if !strings.Contains(f.Error, reasons[f.Host]) {
@@ -96,6 +102,7 @@ func launchAmongFailures(w *world) {
 	seed.observer().until("the flags to show", func(s control.Status) bool {
 		return slices.ContainsFunc(s.Members, func(m control.Member) bool { return m.Workers == 1 && m.Labels["rack"] == "7" })
 	})
+	s.me.phx("exec --on good-2 --seed " + seed.Addr + " -- true").exits(1).says("--no-exec")
 	areClean(strict, full, mac)
 	if files := good.files(); len(files) != 2 || !strings.HasPrefix(files[1], "vartmp/phx-") {
 		w.t.Errorf("good has %v, want its .bashrc and a folder in /var/tmp", files)
@@ -148,4 +155,17 @@ func launchWithDeadSeed(w *world) {
 	dead := s.laptop.Addr().String() + ":1"
 	s.launch("a --seed-wait 0 --seed "+dead).fails(1, "reaches a seed", dead)
 	areClean(a)
+}
+
+func launchAndInterrupt(w *world) {
+	s := newSite(w)
+	seed := w.start(seat{name: "seed", host: s.laptop})
+	quick, slow := s.server("quick", "sh", ""), s.server("slow", "bash", "echo read >home/.bashrc")
+	launcher := s.launch("--timeout 1h quick slow --seed " + seed.Addr)
+	seed.observer().until("quick to join", func(s control.Status) bool { return len(s.Members) == 3 })
+	launcher.pressCtrlC()
+	launcher.fails(1, "interrupted")
+	areClean(quick)
+	waitFor(w.t, "the login to end", func() bool { return len(slow.commands()) == 0 })
+	seed.observer().idleWith("seed")
 }

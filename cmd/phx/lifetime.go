@@ -26,13 +26,13 @@ type lifetime struct {
 	holders []holder
 }
 
-// newLifetime counts from now. A short lifetime is still mostly for work.
+// newLifetime keeps the margin of a short lifetime small, so that it is mostly for work.
 func newLifetime(f nodeFlags) *lifetime {
 	if f.lifetime == 0 {
 		return &lifetime{}
 	}
 	span := time.Duration(f.lifetime)
-	return &lifetime{end: time.Now().Add(span), margin: min(time.Duration(f.leaveTimeout), span/4)}
+	return &lifetime{end: f.began.Add(span), margin: min(time.Duration(f.leaveTimeout), span/4)}
 }
 
 // watching returns attach, and has l count what the node's parts hold.

@@ -23,7 +23,7 @@ func TestALeaveStartsEarlierForMoreBytes(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
-			l := newLifetime(nodeFlags{lifetime: timeout(c.lifetime), leaveTimeout: timeout(25 * time.Second)})
+			l := newLifetime(nodeFlags{began: began, lifetime: timeout(c.lifetime), leaveTimeout: timeout(25 * time.Second)})
 			half := heldFunc(func() int64 {
 				if time.Since(began) < c.from {
 					return 0

@@ -37,6 +37,7 @@ type nodeFlags struct {
 	leaveTimeout timeout
 	seedWait     wait
 	lifetime     timeout
+	began        time.Time // what the lifetime counts from
 	// scratch, on a launched node, is a private folder that goes when the node
 	// does. Such a node keeps nothing elsewhere.
 	scratch string
@@ -61,6 +62,7 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 // registerHost is register for the verbs whose nodes lend their machines.
 func (f *nodeFlags) registerHost(flags *pflag.FlagSet) {
 	f.register(flags)
+	f.began = time.Now()
 	flags.Var(&f.lifetime, "lifetime", "be gone after so long, with a leave that starts early enough for the bytes held")
 	flags.Lookup("lifetime").DefValue = "0" // so that the help names no default
 }

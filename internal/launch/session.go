@@ -25,6 +25,8 @@ const (
 	hangUpGrace = 2 * time.Second
 	// sshFailed is the exit code by which ssh tells its own failure from the command's.
 	sshFailed = 255
+	// notFound is a shell's, also for a program whose loader is missing.
+	notFound = 127
 )
 
 // session is the launcher's end of the one SSH connection to a host. Its methods
@@ -126,7 +128,7 @@ func (s *session) whyHungUp() error {
 		why += "; launch answers no prompt, so log in once with ssh"
 	case exit.Code == sshFailed && strings.Contains(why, "Permission denied"):
 		why += "; launch answers no prompt, so use ssh-agent or a master connection"
-	case s.doing == "starting phx" && exit.Code != sshFailed:
+	case s.doing == "starting phx" && (exit.Code == notFound || strings.Contains(why, "GLIBC")):
 		why += "; a build of phx with CGO_ENABLED=0 needs no library there"
 	}
 	return fmt.Errorf("%s: %s", s.doing, why)

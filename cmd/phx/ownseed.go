@@ -20,7 +20,7 @@ import (
 // who makes the token.
 
 const (
-	seatPause = 200 * time.Millisecond
+	seedLookPause = 200 * time.Millisecond
 	// A join waits so long before it takes a seed's port that --listen has not
 	// given it. The usual port is one that it would have taken anyway.
 	usualPortGrace = time.Second
@@ -68,7 +68,7 @@ func listenChoices(ctx context.Context, f nodeFlags, seeds []string, role discov
 	ctx, cancel := context.WithTimeout(ctx, min(grace, time.Duration(f.seedWait)/2))
 	defer cancel()
 	for !anyAnswers(ctx, []string{own.String()}) {
-		if !seatWait(ctx) {
+		if !awaitNextLook(ctx) {
 			return []string{":" + portOf(own.String()), ":0"}
 		}
 	}
@@ -82,10 +82,10 @@ func portOf(seed string) string {
 	return strconv.Itoa(link.DefaultPort)
 }
 
-// seatWait reports false if ctx has ended meanwhile.
-func seatWait(ctx context.Context) bool {
+// awaitNextLook reports false if ctx has ended meanwhile.
+func awaitNextLook(ctx context.Context) bool {
 	select {
-	case <-time.After(seatPause):
+	case <-time.After(seedLookPause):
 		return true
 	case <-ctx.Done():
 		return false
@@ -109,7 +109,7 @@ func (c *cli) firstToken(ctx context.Context, f nodeFlags, seeds []string) (toke
 		if up || ctx.Err() != nil || !errors.Is(err, token.ErrMissing) {
 			return t, err
 		}
-		seatWait(ctx)
+		awaitNextLook(ctx)
 	}
 }
 

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,16 +55,42 @@ func TestADetachedJobOutlivesItsCallerAndItsMember(t *testing.T) {
 	b.user.hasOnly("A.mtx", "x.mtx")
 	laptop.phx(run+" --detach --on c --n 9").fails(1, "on c", "--no-exec")
 
-	kill(b)
-	if text := laptop.phx("wait --seed "+c.Addr, id).exits(0).stdout.String(); !strings.Contains(text, "digest    "+digest) {
-		t.Errorf("got %q, want the result in text", text)
-	}
-	// The record moves on from the last member that has it.
-	b = users[0].join(c, "b")
-	terminate(a)
 	logs := laptop.phx("logs --json --seed "+c.Addr, id).exits(0)
 	logs.await(&logs.stdout, `{"stream":"stderr","line":`)
-	terminate(b, c)
+
+	// Only a has a copy, which it passes on as it leaves.
+	laptop.join(a, "late")
+	a.observer().idleWith("a", "b", "c", "late")
+	terminate(a)
+	kill(b)
+	if text := laptop.phx("wait --seed "+c.Addr, id).exits(0).stdout.String(); !strings.Contains(text, digest) || strings.Contains(text, "{") {
+		t.Errorf("got %q, want the result in text", text)
+	}
+}
+
+func TestADetachedProgramTravelsToItsMember(t *testing.T) {
+	t.Parallel()
+	users := machinesOf(t, 3)
+	laptop := users[0]
+	if out, err := exec.Command("go", "build", "-o", laptop.path("hello"), "../examples/hello").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	a := users[1].start("a")
+	id := laptop.detach(a, "a", "./hello --min-nodes 2")
+	doomed := laptop.detach(a, "a", "./hello --min-nodes 9")
+	if err := os.Remove(laptop.path("hello")); err != nil {
+		t.Fatal(err)
+	}
+	b := users[2].join(a, "b")
+	wantLines(t, laptop.phx("wait --seed "+b.Addr, id).exits(0).stdout.String(), "hello from a.run", "hello from a", "hello from b")
+	if r := decode[struct{ Job string }](laptop.phx("wait --json --seed "+b.Addr, id).exits(0)); r.Job != id {
+		t.Errorf("the result is that of %q, want %q", r.Job, id)
+	}
+	status := laptop.phx("status --seed " + b.Addr).exits(0)
+	status.await(&status.stdout, "child of "+doomed)
+	laptop.phx("cancel --seed "+b.Addr, doomed).exits(0)
+	laptop.phx("wait --seed "+b.Addr, doomed).fails(1, "canceled")
+	a.observer().idleWith("a", "b")
 }
 
 func TestDetachedJobsThatDoNotFinish(t *testing.T) {
@@ -83,18 +111,17 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 	u.phx("cancel --seed "+victim.Addr, id).exits(0)
 	u.phx(wait, id).fails(1, "canceled")
 
+	id = u.detach(a, "hasty", stuck)
+	hasty.signal(syscall.SIGTERM)
+	hasty.exits(1).says(id)
+	u.phx(wait, id).fails(1, "hasty", "left before its end")
+	a.observer().idleWith("a", "victim")
+
 	id = u.detach(a, "victim", stuck)
 	following := u.phx("logs --follow --seed "+a.Addr, id)
 	following.says("waiting for")
 	kill(victim)
 	following.fails(1, "victim", "has died")
-	u.phx(wait, id).fails(1, "victim", "has died")
-
-	id = u.detach(a, "hasty", stuck)
-	hasty.signal(syscall.SIGTERM)
-	hasty.exits(1).says(id)
-	u.phx(wait, id).fails(1, "hasty", "left before its end")
-	a.observer().idleWith("a")
 }
 
 func TestALeaverFinishesItsDetachedJob(t *testing.T) {

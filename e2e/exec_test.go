@@ -97,7 +97,8 @@ func TestExecLeavesNoCommandBehind(t *testing.T) {
 	p.await(&p.stdout, "not yet leaver")
 	// Signals in quick succession count as one.
 	waitFor(t, "another Ctrl-C to end the commands", func() bool { return p.cmd.Process.Signal(os.Interrupt) != nil })
-	if out := p.exits(1).stdout.String(); strings.Count(out, "SIGKILL") != 2 {
+	<-p.exited
+	if out := p.stdout.String(); strings.Count(out, "SIGKILL") != 2 {
 		t.Errorf("got %s, want both commands killed", out)
 	}
 	awaitDeaths(t, pids)

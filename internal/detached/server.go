@@ -62,6 +62,7 @@ func Serve(p extend.Parts, cfg Config) *Server {
 func (s *Server) Drain(ctx context.Context) error {
 	var errs []error
 	for _, j := range s.shut() {
+		note := time.AfterFunc(time.Second, func() { s.parts.Logger.Warn("the leave waits for a detached job", "job", j.id) })
 		select {
 		case <-j.ended:
 		case <-s.parts.Control.Stopping(): // it has missed the stop by starting so late
@@ -70,6 +71,7 @@ func (s *Server) Drain(ctx context.Context) error {
 			j.interrupt(fmt.Errorf("%s, which drove the job, left before its end", j.member))
 			errs = append(errs, fmt.Errorf("job %s, which was detached on this node, had not finished: %w", j.id, ctx.Err()))
 		}
+		note.Stop()
 	}
 	return errors.Join(errs...)
 }

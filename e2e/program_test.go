@@ -50,7 +50,7 @@ func builtProgram(t *testing.T, name string) string {
 // goEnv lets a user with an empty home folder build from this machine's caches, offline.
 func goEnv(t *testing.T) []string {
 	t.Helper()
-	env := []string{"GOPROXY=off", "GOSUMDB=off", "GOTOOLCHAIN=local", "GOWORK=off"}
+	env := []string{"GOPROXY=off", "GOTOOLCHAIN=local", "GOWORK=off"}
 	names := []string{"GOCACHE", "GOMODCACHE", "GOFLAGS", "CGO_ENABLED"}
 	out, err := exec.Command("go", append([]string{"env"}, names...)...).Output()
 	if err != nil {

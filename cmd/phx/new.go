@@ -31,8 +31,6 @@ primes, and its test under joins, leaves and crashes.`,
 			}
 			if err := scaffold.Resolve(ctx, dir); err != nil {
 				c.console.printf("Go could not fetch the dependencies, so run `go mod tidy` in %s before you build: %v", dir, err)
-			} else {
-				files = append(files, "go.sum")
 			}
 			return c.print(newResult{dir, files})
 		}),

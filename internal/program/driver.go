@@ -48,10 +48,10 @@ type driver struct {
 	// ctx ends once the job has its outcome, which is the cause.
 	ctx context.Context
 	end context.CancelCauseFunc
-	// dismissed is closed when the other processes are to exit.
-	dismissed chan struct{}
-	toFirst   chan tether.Order
-	seating   sync.WaitGroup
+	// over is closed when the other processes are to exit.
+	over    chan struct{}
+	toFirst chan tether.Order
+	seating sync.WaitGroup
 
 	mu       sync.Mutex
 	changed  signal.Signal
@@ -59,6 +59,7 @@ type driver struct {
 	roster   roster
 	binaries map[string]func() (spread.Blob, error) // by platform
 	releases []func()
+	exited   []string // the latest processes that have exited during the job
 	waiting  string
 	began    time.Time
 	account  cell.Report
@@ -68,7 +69,7 @@ type driver struct {
 // of its jobs on cells, and has no Job if the program's work never began.
 func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	d := &driver{
-		Job: job, node: node, dismissed: make(chan struct{}),
+		Job: job, node: node, over: make(chan struct{}),
 		toFirst:  make(chan tether.Order, 3), // all that it is ever told
 		roster:   roster{seats: map[peer.ID]*seat{}},
 		binaries: map[string]func() (spread.Blob, error){},
@@ -89,10 +90,19 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 		d.toFirst <- tether.Order{Kind: tether.End}
 	}
 	_ = d.await(context.Background(), func() bool { return d.first.returned }) // only a context makes it fail
-	close(d.dismissed)
+	d.mu.Lock()
+	exited := d.exited
+	d.mu.Unlock()
+	for _, process := range exited {
+		node.dismiss(process)
+	}
+	close(d.over)
 	d.seating.Wait()
 	d.toFirst <- tether.Order{Kind: tether.End}
 	running.Wait()
+	if d.first.host == (peer.ID{}) {
+		node.dismiss(d.first.member)
+	}
 
 	for _, release := range d.releases {
 		release()
@@ -180,6 +190,11 @@ func (d *driver) offer(path string) (spread.Blob, error) {
 		d.update(func() { d.releases = append(d.releases, release) })
 	}
 	return blob, err
+}
+
+func (d *driver) noteExit(process string) {
+	const kept = 256 // the cluster has long since given up on earlier ones
+	d.update(func() { d.exited = append(d.exited[max(0, len(d.exited)+1-kept):], process) })
 }
 
 func (d *driver) argv() []string { return append([]string{d.Name}, d.Args...) }

@@ -37,6 +37,9 @@ func (d *driver) runFirst() error {
 		run = d.runFirstElsewhere
 	}
 	exit, err := run()
+	if err == nil {
+		d.noteExit(d.first.member)
+	}
 	switch joined := d.first.member != ""; {
 	case err != nil:
 		return err

@@ -103,7 +103,7 @@ type stay struct {
 	task   task
 	orders chan tether.Order
 
-	joined  bool
+	process string // its ID as a member, once it is one
 	holding int64
 	failure error
 }
@@ -145,9 +145,12 @@ func (s *stay) run() {
 
 	out, err := s.fetchAndRun(ctx, wanted)
 	s.held.Add(-s.holding)
+	if ended.Load() {
+		s.node.dismiss(s.process)
+	}
 	switch {
 	case s.staying.Err() != nil:
-		if out.Left = true; s.joined && out.Exit.Code != 0 && !ended.Load() {
+		if out.Left = true; s.process != "" && out.Exit.Code != 0 && !ended.Load() {
 			s.noteUnclean(out)
 		}
 	case errors.Is(err, syscall.ETXTBSY):
@@ -182,7 +185,7 @@ func (s *stay) hear(r tether.Report) {
 		s.holding = r.Bytes
 		return
 	case tether.Joined:
-		s.joined = true
+		s.process = r.Member
 	case tether.Returned:
 		s.failure = r.Failure.Err()
 	}

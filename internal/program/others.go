@@ -52,6 +52,9 @@ func (d *driver) keep(m discovery.Member, s *seat) {
 	for {
 		var stderr tail
 		out, err := d.runOther(m, s, &stderr)
+		if err == nil {
+			d.noteExit(s.process)
+		}
 		if d.ctx.Err() != nil {
 			return
 		}
@@ -108,15 +111,15 @@ func (d *driver) runOther(m discovery.Member, s *seat, last *tail) (outcome, err
 	complaints := io.MultiWriter(last, stderr)
 
 	orders, exited := make(chan tether.Order, 1), make(chan struct{})
-	var dismissing sync.WaitGroup
-	dismissing.Go(func() {
+	var ending sync.WaitGroup
+	ending.Go(func() {
 		select {
-		case <-d.dismissed:
+		case <-d.over:
 			orders <- tether.Order{Kind: tether.End}
 		case <-exited:
 		}
 	})
-	defer dismissing.Wait()
+	defer ending.Wait()
 	defer close(exited)
 
 	return d.ask(m, task{}, orders, stdout, complaints, func(r tether.Report) {

@@ -113,6 +113,25 @@ func TestTheFirstProcessDecidesTheOutcome(t *testing.T) {
 	}
 }
 
+func TestNobodyWaitsForTheDeadOfAJobThatIsOver(t *testing.T) {
+	c := newCluster(t)
+	a := c.host("a")
+	r := c.run("wait", nil)
+	first := r.pid("first is", 1)
+	var children []discovery.Member
+	waitFor(t, "both processes", func() bool {
+		children = slices.DeleteFunc(a.inner.Members.Members(), func(m discovery.Member) bool { return m.Role != discovery.Child })
+		return len(children) == 2
+	})
+	if err := syscall.Kill(first, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	r.fails("the first process of probe has failed (ended by SIGKILL)")
+	for _, m := range children {
+		waitFor(t, "a goodbye for "+m.Name, func() bool { return a.inner.Net.HasLeft(m.ID) })
+	}
+}
+
 func TestMembersSitOut(t *testing.T) {
 	c := newCluster(t)
 	c.refuser("shy")

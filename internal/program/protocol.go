@@ -14,6 +14,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/internal/spread"
 )
@@ -40,6 +41,14 @@ func (n Node) child() tether.Node {
 		Seed: seed.String(), Listen: net.JoinHostPort(host, "0"),
 		Token: n.Token, Name: self.Name, Zone: n.Zone, Links: n.Links, Labels: self.Labels,
 		Workers: n.Workers, Memory: n.Memory, LeaveTimeout: n.LeaveTimeout, LogLevel: n.LogLevel,
+	}
+}
+
+// dismiss is for a process that has exited, of a job that is over. If it said no
+// goodbye, leavers and joiners would wait seconds for it.
+func (n Node) dismiss(process string) {
+	if id, err := peer.Parse(process); err == nil { // one that never joined has no ID
+		n.Net.Dismiss(id)
 	}
 }
 

@@ -4,7 +4,9 @@ package scaffold
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"embed"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,13 +52,17 @@ func Create(dir, name string) (names []string, err error) {
 		return nil, err
 	}
 	info, _ := debug.ReadBuildInfo() // every binary that Go modules built has it
-	mod := goMod(name, info.Main, checkout())
-	return append(names, "go.mod"), os.WriteFile(filepath.Join(dir, "go.mod"), []byte(mod), 0o666)
+	source := checkout()
+	return append(names, "go.mod", "go.sum"), errors.Join(
+		os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod(name, info.Main, source)), 0o666),
+		os.WriteFile(filepath.Join(dir, "go.sum"), goSum(info.Main, source), 0o666),
+	)
 }
 
 // goMod requires the code that this phx is built from, so that the two speak the same protocol.
 func goMod(name string, phx debug.Module, checkout string) string {
-	text := fmt.Sprintf("module %s\n\ngo %s\n", modulePath(name), goVersion)
+	// With a domain, a project called sort does not clash with the standard library.
+	text := fmt.Sprintf("module example.com/%s\n\ngo %s\n", name, goVersion)
 	switch {
 	case phx.Sum == "" && checkout != "": // a clone may have commits that nobody can download
 		return text + fmt.Sprintf("\nrequire %s v0.0.0\n\n// This is the clone that phx was built from.\nreplace %[1]s => %q\n", module, checkout)
@@ -66,8 +72,19 @@ func goMod(name string, phx debug.Module, checkout string) string {
 	return text // Go then takes the latest
 }
 
-// modulePath keeps a project that is called, say, sort from clashing with the standard library.
-func modulePath(name string) string { return "example.com/" + name }
+// goSum has the checksums that phx was built with, as far as they are at hand. So Go
+// need not ask the public database, which knows nothing of a private repository.
+func goSum(phx debug.Module, checkout string) []byte {
+	if checkout == "" {
+		return nil
+	}
+	sums, _ := os.ReadFile(filepath.Join(checkout, "go.sum")) // Go looks up what is missing
+	if mod, err := os.ReadFile(filepath.Join(checkout, "go.mod")); err == nil && phx.Sum != "" {
+		listing := sha256.Sum256(fmt.Appendf(nil, "%x  go.mod\n", sha256.Sum256(mod))) // as the h1 format has it
+		sums = fmt.Appendf(sums, "%s %s %s\n%[1]s %[2]s/go.mod h1:%[4]s\n", module, phx.Version, phx.Sum, base64.StdEncoding.EncodeToString(listing[:]))
+	}
+	return sums
+}
 
 // checkout returns the folder that this binary was built in, if it is on this machine.
 func checkout() string {

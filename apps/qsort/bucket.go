@@ -14,7 +14,8 @@ import (
 // the output. In both, its ID is its place among the others.
 type bucket struct {
 	layout
-	id vnode.ID
+	id        vnode.ID
+	scratches *scratches
 	course
 
 	// output has the pieces as they came, until it is sorted.
@@ -33,8 +34,8 @@ type course struct {
 type span struct{ From, Start, End int64 }
 
 func (b *bucket) Handle(ctx cell.Context, msg cell.Message) error {
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
+	s := b.scratches.take()
+	defer b.scratches.give(s)
 
 	switch msg.Tag {
 	case tagLines:
@@ -87,26 +88,25 @@ func (b *bucket) split(ctx cell.Context, s *scratch, encoded []byte) error {
 	return b.input.Free()
 }
 
-func (b *bucket) sort(ctx cell.Context, s *scratch) error {
+func (b *bucket) sort(ctx cell.Context, s *scratch) (err error) {
 	// By sender, the pieces are in the order of the input, whichever came first.
 	slices.SortFunc(b.pieces, func(p, q span) int { return int(p.From - q.From) })
 	s.text = slices.Grow(s.text[:0], b.output.Len())
 	for _, p := range b.pieces {
 		s.text = b.output.AppendTo(s.text, int(p.Start), int(p.End))
 	}
-	var sorted []byte
+	b.output.Rewind()
 	var sum summary
 	if b.Keys {
 		keys := s.sortKeys()
-		sorted, sum = bytesOf(keys), summarize(keys)
+		sum, err = summarize(keys), b.output.Append(bytesOf(keys))
 	} else {
-		sorted, sum = s.sortLines(b.Order)
+		sum, err = s.sortLines(b.Order, &b.output)
 		sum.Duplicates += b.Duplicates
 	}
 	ctx.Send(cell.Driver, tagSort, encode(sum))
 	b.pieces, b.Sorted = nil, true
-	b.output.Rewind()
-	return b.output.Append(sorted)
+	return err
 }
 
 func (b *bucket) drain(ctx cell.Context) error {

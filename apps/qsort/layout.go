@@ -24,7 +24,7 @@ const (
 
 	// blockBytes is how much input or output goes in one message.
 	blockBytes = 1 << 20
-	// scratchShares is the memory that sorting one cell takes, with short lines.
+	// scratchShares is the memory that sorting one cell takes, unless its lines are tiny.
 	scratchShares = 4
 )
 
@@ -60,10 +60,11 @@ func plan(params []byte) (cell.Plan, error) {
 	if err != nil || l.Size < 0 || l.Size > maxSize || l != newLayout(l.Size, l.Keys, l.Order, l.Seed) {
 		return cell.Plan{}, errMalformed
 	}
+	shared := &scratches{}
 	return cell.Plan{
 		Rows: 1, Cols: l.cells(),
 		Scatter:  true, // loading and draining sweep from the first cell to the last
-		New:      func(id vnode.ID) cell.Cell { return &bucket{layout: l, id: id} },
+		New:      func(id vnode.ID) cell.Cell { return &bucket{layout: l, id: id, scratches: shared} },
 		Cost:     func(vnode.ID) cell.Cost { return (&bucket{layout: l}).Cost() },
 		Overhead: scratchShares * l.share(),
 		Unit:     "B",

@@ -4,10 +4,12 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+
+	"github.com/phx-grid/phx/apps/internal/offheap"
 )
 
-// sortLines returns the lines of the text in order.
-func (s *scratch) sortLines(o Order) ([]byte, summary) {
+// sortLines appends the lines of the text to out, in order.
+func (s *scratch) sortLines(o Order, out *offheap.Tape) (summary, error) {
 	s.index(o)
 	n := s.lines.len()
 	s.words, s.spare = resized(s.words, n), resized(s.spare, n)
@@ -19,29 +21,33 @@ func (s *scratch) sortLines(o Order) ([]byte, summary) {
 		slices.Reverse(s.words)
 	}
 	words := slices.DeleteFunc(s.words, func(w uint64) bool { return w == duplicate })
-	s.gather(words, sorter.indexMask)
-	return s.sorted, summary{Count: int64(len(words)), Bytes: int64(len(s.sorted)), Duplicates: int64(n - len(words))}
+	err := s.gather(out, words, sorter.indexMask)
+	return summary{Count: int64(len(words)), Bytes: int64(out.Len()), Duplicates: int64(n - len(words))}, err
 }
 
-// gather copies the lines of the words into s.sorted. They lie all over the text,
-// so it touches a batch of them first: those cache misses overlap, as the ones of
-// one copy after another would not.
-func (s *scratch) gather(words []uint64, indexMask uint64) {
-	sorted := slices.Grow(s.sorted[:0], len(s.text))
-	var lines [64][]byte
-	var touched byte
+// gather appends the lines of the words to out. They lie all over the text, so it
+// touches a batch of them first: those cache misses overlap, as the ones of one
+// copy after another would not.
+func (s *scratch) gather(out *offheap.Tape, words []uint64, indexMask uint64) error {
+	var lines [128][]byte
+	var joined []byte
 	for batch := range slices.Chunk(words, len(lines)) {
 		for i, w := range batch {
 			lines[i] = s.lines.whole(int(w & indexMask))
 		}
+		var touched byte
 		for _, line := range lines[:len(batch)] {
 			touched ^= line[0] ^ line[len(line)-1]
 		}
+		s.touched, joined = touched, joined[:0]
 		for _, line := range lines[:len(batch)] {
-			sorted = append(sorted, line...)
+			joined = append(joined, line...)
+		}
+		if err := out.Append(joined); err != nil {
+			return err
 		}
 	}
-	s.sorted, s.touched = sorted, touched
+	return nil
 }
 
 // lineSorter sorts lines as words. From its highest bit down, a line's word has

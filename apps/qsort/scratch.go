@@ -16,13 +16,34 @@ type scratch struct {
 	lines, keys list
 
 	numeric      list
-	sorted       []byte
 	pieceOf      []uint16
 	words, spare []uint64
 	touched      byte // keeps the compiler from dropping the loads in gather
 }
 
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+// scratches has those of one job on one node, which are as many as its handlers that
+// have run at once. A [sync.Pool] would keep one for each processor.
+type scratches struct {
+	mu     sync.Mutex
+	unused []*scratch
+}
+
+func (p *scratches) take() *scratch {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.unused) == 0 {
+		return &scratch{}
+	}
+	s := p.unused[len(p.unused)-1]
+	p.unused = p.unused[:len(p.unused)-1]
+	return s
+}
+
+func (p *scratches) give(s *scratch) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.unused = append(p.unused, s)
+}
 
 // resized returns n elements of any content, in the memory of s if they fit.
 func resized[T uint16 | uint64](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

@@ -46,10 +46,14 @@ func (s *scratch) splitLines(o Order, pivots []pivot, at int64) (pieces [][]byte
 			sizes[piece] += len(s.lines.whole(i))
 		}
 	}
-	all, next, pieces := carve(sizes, 1)
+	// Each piece is an allocation of its own, or one that waits to be sent would keep all.
+	for _, size := range sizes {
+		pieces = append(pieces, make([]byte, size))
+	}
+	filled := make([]int, len(pieces))
 	for i, piece := range s.pieceOf {
 		if piece != noPiece {
-			next[piece] += copy(all[next[piece]:], s.lines.whole(i))
+			filled[piece] += copy(pieces[piece][filled[piece]:], s.lines.whole(i))
 		}
 	}
 	return pieces, duplicates
@@ -72,25 +76,14 @@ func (s *scratch) splitKeys(pivots []uint64) [][]byte {
 	for _, piece := range s.pieceOf {
 		counts[piece]++
 	}
-	all, next, pieces := carve(counts, keySize)
-	words := wordsOf(all)
+	words, pieces := make([][]uint64, len(counts)), make([][]byte, len(counts))
+	for i, count := range counts {
+		words[i] = make([]uint64, count)
+		pieces[i] = bytesOf(words[i])
+	}
 	for i, piece := range s.pieceOf {
-		words[next[piece]] = keys[i]
-		next[piece]++
+		counts[piece]--
+		words[piece][counts[piece]] = keys[i]
 	}
 	return pieces
-}
-
-// carve allocates pieces of the given sizes, in units of so many bytes. It returns
-// the memory of all, and the unit at which each starts there.
-func carve(sizes []int, unit int) (all []byte, starts []int, pieces [][]byte) {
-	total := 0
-	for _, size := range sizes {
-		starts, total = append(starts, total), total+size
-	}
-	all = make([]byte, total*unit)
-	for i, size := range sizes {
-		pieces = append(pieces, all[starts[i]*unit:][:size*unit])
-	}
-	return all, starts, pieces
 }

@@ -99,6 +99,7 @@ func (o output) replace(content func(io.Writer) error) error {
 		temp, link = f.Name(), func() error { return nil }
 	}
 	if o.old != nil {
+		keepOwner(f, o.old)
 		_ = f.Chmod(o.old.Mode().Perm()) // some file systems have no modes
 	}
 	err := o.fill(f, content)

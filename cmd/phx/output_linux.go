@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,4 +23,12 @@ func createUnnamed(path string) (f *os.File, link func() error) {
 		return nil, nil
 	}
 	return f, func() error { return unix.Linkat(unix.AT_FDCWD, self, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) }
+}
+
+// keepOwner gives f the group and the owner of old, as far as this user may.
+func keepOwner(f *os.File, old fs.FileInfo) {
+	if stat, ok := old.Sys().(*syscall.Stat_t); ok {
+		_ = f.Chown(-1, int(stat.Gid))
+		_ = f.Chown(int(stat.Uid), -1)
+	}
 }

@@ -2,6 +2,11 @@
 
 package main
 
-import "os"
+import (
+	"io/fs"
+	"os"
+)
 
 func createUnnamed(string) (f *os.File, link func() error) { return nil, nil }
+
+func keepOwner(*os.File, fs.FileInfo) {}

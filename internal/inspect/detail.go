@@ -1,0 +1,79 @@
+package inspect
+
+// Worker is one node's part in a job on cells.
+type Worker struct {
+	// Job is that of [Job.ID], so for a program the program's.
+	Job string `json:"job"`
+	// Stuck is set if the worker did not let itself be looked at.
+	Stuck bool `json:"stuck,omitempty"`
+	Cells int  `json:"cells"`
+	// Ready counts the cells that have a message to handle. Paused, if set, says
+	// why none of them may start.
+	Ready  int    `json:"ready"`
+	Paused string `json:"paused,omitempty"`
+	// Running has its handlers and other tasks, the oldest first.
+	Running []Task `json:"running,omitempty"`
+	Detail
+}
+
+// Task is a run of the app's code.
+type Task struct {
+	// Handler is false for work on a cell's state, such as its encoding for a move.
+	// Only a handler has the three that follow.
+	Handler bool   `json:"handler"`
+	Cell    uint64 `json:"cell"`
+	From    uint64 `json:"from"`
+	Tag     int    `json:"tag"`
+
+	AgeSeconds float64 `json:"age_s"`
+}
+
+// Space is one process of a space that a program has opened.
+type Space struct {
+	Name string `json:"name"`
+	// Stuck is set if the process did not let itself be looked at.
+	Stuck bool `json:"stuck,omitempty"`
+	// Held is the IDs that it holds.
+	Held string `json:"held,omitempty"`
+	// Waiting completes "waiting for", while it joins or leaves.
+	Waiting string `json:"waiting,omitempty"`
+	// Calls are those that the app is blocked in.
+	Calls []Call `json:"calls,omitempty"`
+	Detail
+}
+
+// Call is a call of the app's that waits.
+type Call struct {
+	// Op is the method's name, such as Recv.
+	Op string `json:"op"`
+	// From, To and Tags are what it sends or would receive. Empty means any.
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+	Tags []int  `json:"tags,omitempty"`
+
+	AgeSeconds float64 `json:"age_s"`
+}
+
+// Detail is the messages that wait in a process; see [Query.Job].
+type Detail struct {
+	// Unread have reached their receivers here.
+	Unread []Mail `json:"unread,omitempty"`
+	// Later have too, and their cells put them off, or one before them.
+	Later []Mail `json:"later,omitempty"`
+	// Unheld were sent from here to IDs that nobody holds.
+	Unheld []Mail `json:"unheld,omitempty"`
+}
+
+// Mail sums up the messages with one tag, or those with all the rarer ones.
+type Mail struct {
+	// Tag is [OtherTags] for the latter.
+	Tag   int   `json:"tag"`
+	Count int64 `json:"count"`
+	Bytes int64 `json:"bytes"`
+	// From and To are those of one of the messages.
+	From uint64 `json:"from"`
+	To   uint64 `json:"to"`
+}
+
+// OtherTags is the tag of the [Mail] for all that have no entry of their own.
+const OtherTags = -1

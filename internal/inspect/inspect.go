@@ -1,0 +1,138 @@
+// Package inspect has the read-only view of a cluster that the dashboard, `phx why`
+// and the metrics share.
+//
+// Each part of a node fills in its own piece of a [Snapshot], in its file
+// inspect.go. Package control puts those together, and gathers the snapshots of all
+// members into a [Cluster]. This package imports none of them.
+//
+// Nodes go by their IDs in hexadecimal, as names need not be unique. Times are ages
+// in seconds, as the nodes' clocks need not agree.
+package inspect
+
+import "time"
+
+// Query says what is wanted beyond what every snapshot has.
+type Query struct {
+	// Grids asks for [Job.Grid].
+	Grids bool `json:"grids,omitempty"`
+	// Job, if set, asks for the [Detail] of all that belongs to this job. That takes
+	// a look at each of its unread messages.
+	Job string `json:"job,omitempty"`
+	// Stacks, if set, asks for [Snapshot.Stacks] from the members with this name or ID.
+	Stacks string `json:"stacks,omitempty"`
+	// Patience is how long a member may take before it counts as silent. The
+	// default is two seconds.
+	Patience time.Duration `json:"patience,omitempty"`
+}
+
+// Cluster is all members at about one moment.
+type Cluster struct {
+	// Seed is the member that gathered it.
+	Seed string `json:"seed"`
+	// Nodes is in the order of their names.
+	Nodes []Node `json:"nodes"`
+	// Relays has the pairs that have lately talked without a link of their own.
+	Relays []Relay `json:"relays"`
+	// Jobs is in the order of their IDs.
+	Jobs []Job `json:"jobs"`
+}
+
+// Node is one member.
+type Node struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Role is host, guest, child or library, and State is alive, leaving or suspect.
+	Role  string `json:"role"`
+	State string `json:"state"`
+	// Job is the program that a child was started for. A child has its parent's name.
+	Job      string            `json:"job,omitempty"`
+	Platform string            `json:"platform"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	Workers  int               `json:"workers"`
+	// Snapshot is nil if the member was silent.
+	Snapshot *Snapshot `json:"snapshot"`
+}
+
+// Relay is the way of one node's messages to another.
+type Relay struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Via is the relays in order. It ends early if one of them was silent.
+	Via       []string `json:"via"`
+	SentBytes int64    `json:"sent_bytes"`
+}
+
+// Snapshot is what one node says about itself.
+type Snapshot struct {
+	UptimeSeconds float64 `json:"uptime_s"`
+	Load          Load    `json:"load"`
+	Queues        Queues  `json:"queues"`
+	Links         []Link  `json:"links"`
+	// SentBytes counts what the node has sent to those that are still members.
+	SentBytes int64 `json:"sent_bytes"`
+	// Workers has the node's part in each job on cells, and Spaces its processes in
+	// the spaces that programs have opened.
+	Workers []Worker `json:"workers,omitempty"`
+	Spaces  []Space  `json:"spaces,omitempty"`
+	// Stacks is the process's goroutines, as a panic prints them.
+	Stacks string `json:"stacks,omitempty"`
+
+	// The rest is raw material. The seed makes [Cluster.Relays] and [Cluster.Jobs]
+	// of it, and leaves it out of the Cluster.
+
+	Talks []Talk `json:"talks,omitempty"`
+	// NextHops has, by neighbour, the farther nodes that frames are passed to it
+	// for. Both go by their short IDs.
+	NextHops map[string][]string `json:"next_hops,omitempty"`
+	Drives   []Job               `json:"drives,omitempty"`
+}
+
+// Load is how busy a node is.
+type Load struct {
+	// CPU is the cores that the process has used, on average since an earlier
+	// snapshot or else its start. Cores is how many it may use.
+	CPU   float64 `json:"cpu"`
+	Cores int     `json:"cores"`
+	// Handlers counts those that run now, of [Node.Workers] at most.
+	Handlers int `json:"handlers"`
+	// MemoryBytes is what cells, their messages and copies of checkpoints take of
+	// BudgetBytes.
+	MemoryBytes int64 `json:"memory_bytes"`
+	BudgetBytes int64 `json:"budget_bytes"`
+	Goroutines  int   `json:"goroutines"`
+}
+
+// Queues is the bytes that wait in a node.
+type Queues struct {
+	// FlowBytes have been sent to other nodes, and not acknowledged.
+	FlowBytes int64 `json:"flow_bytes"`
+	// RelayBytes are being passed on for others. Beyond RelayPoolBytes, they hold
+	// their senders up.
+	RelayBytes     int64 `json:"relay_bytes"`
+	RelayPoolBytes int64 `json:"relay_pool_bytes"`
+	// MailboxBytes are messages that wait here for a handler.
+	MailboxBytes int64 `json:"mailbox_bytes"`
+	// OutboxBytes are messages from here that their receivers have yet to take.
+	OutboxBytes int64 `json:"outbox_bytes"`
+}
+
+// Link is one end of a link.
+type Link struct {
+	Peer string `json:"peer"`
+	// Kind is shm, tcp or quic.
+	Kind string `json:"kind"`
+	// Backbone is false for a shortcut.
+	Backbone bool `json:"backbone"`
+	// RTTMicros is the least round-trip time, and 0 until one has been measured.
+	RTTMicros int64 `json:"rtt_us"`
+	// SentBytes counts the node's own messages to Peer, by whichever way.
+	SentBytes int64 `json:"sent_bytes"`
+}
+
+// Talk is a node's traffic to one that it has no link to.
+type Talk struct {
+	To string `json:"to"`
+	// Via is the first relay.
+	Via       string `json:"via"`
+	SentBytes int64  `json:"sent_bytes"`
+}

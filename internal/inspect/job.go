@@ -1,0 +1,121 @@
+package inspect
+
+import (
+	"bytes"
+	"compress/zlib"
+	"encoding/binary"
+	"fmt"
+	"io"
+)
+
+// Job is a running job, as its driver sees it. That of a program is its present
+// job on cells, if it has one, under the program's ID and name.
+type Job struct {
+	ID  string `json:"id"`
+	App string `json:"app"`
+	// Driver is a node's ID.
+	Driver  string `json:"driver"`
+	Program bool   `json:"program,omitempty"`
+	// Waiting completes "waiting for", if the driver knows that the job is.
+	// [Explain] looks further.
+	Waiting string `json:"waiting,omitempty"`
+	// Stuck is set if the driver did not let itself be looked at. Then there are no
+	// figures but Calls.
+	Stuck bool `json:"stuck,omitempty"`
+
+	// AgeSeconds is the time since the job was given to its driver.
+	AgeSeconds float64 `json:"age_s"`
+	// Done and Total are work, in Unit. Done goes back in a recovery.
+	Done  float64 `json:"done"`
+	Total float64 `json:"total"`
+	Unit  string  `json:"unit"`
+
+	Moves       int `json:"moves"`
+	Checkpoints int `json:"checkpoints"`
+	Recoveries  int `json:"recoveries"`
+	// Nodes lists every node that has worked on the job, in order of arrival.
+	Nodes []JobNode `json:"nodes"`
+	// Events has the latest [MaxEvents], the oldest first.
+	Events []Event `json:"events"`
+	// Grid is nil unless it was asked for, and the job has cells.
+	Grid *Grid `json:"grid,omitempty"`
+
+	// Doing is what the driver is at with its workers, such as "moving cells", if
+	// anything. Awaited is the nodes that have yet to do their part in it.
+	Doing   string   `json:"doing,omitempty"`
+	Awaited []string `json:"awaited,omitempty"`
+	// Calls are those that Drive is blocked in.
+	Calls []Call `json:"calls,omitempty"`
+	// UnreadBytes is output that waits for Drive's Recv.
+	UnreadBytes int64 `json:"unread_bytes"`
+}
+
+// JobNode is one node's part in a [Job].
+type JobNode struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// State is working, leaving, left or failed.
+	State string `json:"state"`
+	Cells int    `json:"cells"`
+	// Tasks counts the handlers that it ran, and Work what they got done.
+	Tasks int64   `json:"tasks"`
+	Work  float64 `json:"work"`
+}
+
+// MaxEvents bounds the events that a job keeps.
+const MaxEvents = 1024
+
+// Event is a moment in a job's life.
+type Event struct {
+	// Seconds is the job's age at the time.
+	Seconds float64   `json:"at_s"`
+	Kind    EventKind `json:"kind"`
+	// Node is a name, for the kinds that are about a node.
+	Node string `json:"node,omitempty"`
+}
+
+// EventKind is what happened in an [Event].
+type EventKind string
+
+// The kinds of event.
+const (
+	Joined       EventKind = "join"
+	Left         EventKind = "leave"
+	Crashed      EventKind = "crash"
+	Checkpointed EventKind = "checkpoint"
+	Recovered    EventKind = "recovery" // the job has gone back to a checkpoint
+)
+
+// Grid says which node holds each cell.
+type Grid struct {
+	Rows int `json:"rows"`
+	Cols int `json:"cols"`
+	// Packed is [Grid.Holders] as little-endian numbers, compressed by zlib.
+	Packed []byte `json:"packed"`
+}
+
+// NewGrid is the inverse of [Grid.Holders].
+func NewGrid(rows, cols int, holders []uint16) *Grid {
+	var packed bytes.Buffer
+	w, _ := zlib.NewWriterLevel(&packed, zlib.BestSpeed) // the level is valid,
+	_ = binary.Write(w, binary.LittleEndian, holders)    // and a Buffer does not fail
+	_ = w.Close()
+	return &Grid{rows, cols, packed.Bytes()}
+}
+
+// Holders returns a number for each cell, row by row: 0 if it is nowhere, and
+// otherwise one more than its node's index in [Job.Nodes].
+func (g *Grid) Holders() ([]uint16, error) {
+	r, err := zlib.NewReader(bytes.NewReader(g.Packed))
+	if err != nil {
+		return nil, fmt.Errorf("unpack a grid: %w", err)
+	}
+	size := 2 * int64(g.Rows) * int64(g.Cols)
+	data, err := io.ReadAll(io.LimitReader(r, size))
+	if err != nil || int64(len(data)) != size {
+		return nil, fmt.Errorf("unpack a grid: it has %d bytes for %d × %d cells", len(data), g.Rows, g.Cols)
+	}
+	holders := make([]uint16, size/2)
+	_, err = binary.Decode(data, binary.LittleEndian, holders)
+	return holders, err
+}

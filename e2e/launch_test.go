@@ -58,6 +58,9 @@ func launchThree(w *world) {
 	}
 	s.solvesOn(r.Seed, "walled", "node1", "node2")
 
+	// Its record is one more thing that must not stay behind.
+	s.me.phx("run lu --n 50 --detach --on walled --seed", r.Seed).exits(0)
+
 	token := strings.TrimSpace(s.me.phx("token").exits(0).stdout.String())
 	if commands := strings.Join(walled.commands(), "\n"); !strings.Contains(commands, "phx join") || strings.Contains(commands, token) {
 		w.t.Errorf("want a node, and no token, among the commands:\n%s", commands)

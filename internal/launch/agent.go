@@ -16,8 +16,8 @@ import (
 	"github.com/phx-grid/phx/internal/token"
 )
 
-// NodeFlag is the hidden flag of phx join that a launched node gets, with its
-// folder. Such a node calls [Released].
+// NodeFlag is the hidden flag of phx join that a launched node gets, with an
+// empty folder for its files. Such a node calls [Released].
 const NodeFlag = "launched"
 
 const logName = "log"
@@ -103,7 +103,11 @@ type nodeProcess struct {
 }
 
 func startNode(dir, secret string, args []string) (n *nodeProcess, err error) {
-	join := []string{"-c", keeper, dir, filepath.Join(dir, "phx"), "join", "--json", "--" + NodeFlag, dir}
+	scratch := filepath.Join(dir, "scratch")
+	if err := os.Mkdir(scratch, 0o700); err != nil {
+		return nil, err
+	}
+	join := []string{"-c", keeper, dir, filepath.Join(dir, "phx"), "join", "--json", "--" + NodeFlag, scratch}
 	n = &nodeProcess{cmd: exec.Command("sh", append(join, args...)...)}
 	// Anybody on the machine can read a command line, but not an environment.
 	n.cmd.Env = append(os.Environ(), token.Env+"="+secret)

@@ -226,7 +226,7 @@ func (l *Launch) start(ctx context.Context, n *node) (member discovery.Member, e
 func (l *Launch) awaitMember(n *node) (discovery.Member, error) {
 	for {
 		for _, m := range l.cfg.Members() {
-			if m.Name == n.Name {
+			if m.Name == n.Name && m.Role == discovery.Host { // its programs have its name
 				return m, nil
 			}
 		}

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/control"
 )
 
@@ -98,11 +97,11 @@ func (l *Launch) survey(ctx context.Context, nodes []*node) []*node {
 }
 
 // vertices maps the names of the members whose links count to what they are in
-// [groups]. The relay does not count, nor a program that a node has started.
+// [groups]. The relay does not count. A shipped program has its node's name.
 func (l *Launch) vertices() map[string]string {
 	vertices := map[string]string{}
 	for _, m := range l.cfg.Members() {
-		if len(l.cfg.Seeds) > 0 && m.Name != l.cfg.RelayName && m.Role != discovery.Child {
+		if len(l.cfg.Seeds) > 0 && m.Name != l.cfg.RelayName {
 			vertices[m.Name] = cluster
 		}
 	}

@@ -4,6 +4,9 @@ package inspect
 type Worker struct {
 	// Job is that of [Job.ID], so for a program the program's.
 	Job string `json:"job"`
+	// App and Driver are as in [Job], for when the driver is silent.
+	App    string `json:"app"`
+	Driver string `json:"driver"`
 	// Stuck is set if the worker did not let itself be looked at.
 	Stuck bool `json:"stuck,omitempty"`
 	Cells int  `json:"cells"`
@@ -31,8 +34,8 @@ type Task struct {
 // Space is one process of a space that a program has opened.
 type Space struct {
 	Name string `json:"name"`
-	// Stuck is set if the process did not let itself be looked at.
-	Stuck bool `json:"stuck,omitempty"`
+	// Job is the program that has opened it, if phx runs that.
+	Job string `json:"job,omitempty"`
 	// Held is the IDs that it holds.
 	Held string `json:"held,omitempty"`
 	// Waiting completes "waiting for", while it joins or leaves.
@@ -64,7 +67,7 @@ type Detail struct {
 	Unheld []Mail `json:"unheld,omitempty"`
 }
 
-// Mail sums up the messages with one tag, or those with all the rarer ones.
+// Mail sums up the messages with one tag, or those with all further ones.
 type Mail struct {
 	// Tag is [OtherTags] for the latter.
 	Tag   int   `json:"tag"`

@@ -15,8 +15,8 @@ import "time"
 type Query struct {
 	// Grids asks for [Job.Grid].
 	Grids bool `json:"grids,omitempty"`
-	// Job, if set, asks for the [Detail] of all that belongs to this job. That takes
-	// a look at each of its unread messages.
+	// Job, if set, asks for the [Detail] of all that belongs to this job, or to the
+	// space of this name. That takes a look at each of its unread messages.
 	Job string `json:"job,omitempty"`
 	// Stacks, if set, asks for [Snapshot.Stacks] from the members with this name or ID.
 	Stacks string `json:"stacks,omitempty"`

@@ -19,12 +19,14 @@ type Job struct {
 	// Waiting completes "waiting for", if the driver knows that the job is.
 	// [Explain] looks further.
 	Waiting string `json:"waiting,omitempty"`
-	// Stuck is set if the driver did not let itself be looked at. Then there are no
-	// figures but Calls.
+	// Stuck is set if the driver did not let itself be looked at. Then the
+	// figures are those of an earlier look, if any.
 	Stuck bool `json:"stuck,omitempty"`
 
 	// AgeSeconds is the time since the job was given to its driver.
 	AgeSeconds float64 `json:"age_s"`
+	// StillSeconds is the time since the driver last heard of a handler that ended.
+	StillSeconds float64 `json:"still_s"`
 	// Done and Total are work, in Unit. Done goes back in a recovery.
 	Done  float64 `json:"done"`
 	Total float64 `json:"total"`
@@ -44,6 +46,8 @@ type Job struct {
 	// anything. Awaited is the nodes that have yet to do their part in it.
 	Doing   string   `json:"doing,omitempty"`
 	Awaited []string `json:"awaited,omitempty"`
+	// DiskSeconds is for how long a checkpoint has been waiting for the disk, if it is.
+	DiskSeconds float64 `json:"disk_s,omitempty"`
 	// Calls are those that Drive is blocked in.
 	Calls []Call `json:"calls,omitempty"`
 	// UnreadBytes is output that waits for Drive's Recv.

@@ -86,33 +86,34 @@ func (p *Pacer) Look(now time.Time, cells []Cell, nodes []Node) (placed []int) {
 		return nil
 	}
 	left := work * finish(before, nodes)
-	weigh := func(placed []int) (r *round, cost float64) {
+	weigh := func(placed []int) (r *round, cost float64, pays bool) {
 		after := shares(cells, placed, len(nodes))
 		saved := left - work*finish(after, nodes)
 		cost = float64(Traffic(cells, placed, len(nodes))) / p.bytesPerSecond()
-		if saved < leastGain*left+lag.Seconds()+caution*cost {
-			return nil, cost
-		}
-		return &round{began: now, gain: saved / left, before: before, after: after}, cost
+		return &round{began: now, gain: saved / left, before: before, after: after}, cost,
+			saved >= leastGain*left+lag.Seconds()+caution*cost
 	}
 	placed, _ = Plan(cells, nodes, true)
-	next, cost := weigh(placed)
-	switch last := p.last; {
-	case next == nil:
-		return nil
-	case last == nil || len(last.after) != len(nodes):
-		p.last = next
-	case last.hasPaid(now, cost+p.Window().Seconds()):
-		p.patience, p.last = p.patience/2, next
-	case last.reversedBy(next):
+	next, cost, pays := weigh(placed)
+	last := p.last
+	open := last != nil && len(last.after) == len(nodes) && !last.hasPaid(now, cost+p.Window().Seconds())
+	switch {
+	case open && last.reversedBy(next):
 		// To follow further would be to make the same bet again.
-		p.patience, p.last = patienceFactor*now.Sub(last.began), nil
 		placed, _ = Plan(cells, last.undoing(nodes, speed), true)
-		if next, _ = weigh(placed); next == nil {
-			return nil
+		if _, _, pays = weigh(placed); pays {
+			p.patience, p.last = patienceFactor*now.Sub(last.began), nil
 		}
-	default: // a speed is seen to change bit by bit
+	case !pays:
+	case open: // a speed is seen to change bit by bit
 		last.after, last.gain, last.ended = next.after, 1-(1-last.gain)*(1-next.gain), false
+	case last != nil:
+		p.patience, p.last = p.patience/2, next
+	default:
+		p.last = next
+	}
+	if !pays {
+		return nil
 	}
 	return placed
 }

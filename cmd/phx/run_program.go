@@ -99,7 +99,16 @@ func (c *cli) driveProgram(stop *stopper, f *runFlags, job program.Job) (report 
 		view := &programView{console: c.console, folder: f.checkpointDir}
 		defer view.close()
 		job.OnProgress = view.onProgress
-		report, err = program.Run(stop.gently, c.programNode(h), job)
+		ctx, cancel := context.WithCancelCause(stop.gently)
+		defer cancel(nil)
+		go func() {
+			select {
+			case <-d.Leaving():
+				cancel(fmt.Errorf("%w: its driver was told to leave", cell.ErrCanceled))
+			case <-ctx.Done():
+			}
+		}()
+		report, err = program.Run(ctx, c.programNode(h), job)
 		return err
 	})
 	return report, err

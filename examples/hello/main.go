@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	mailbox  vnode.ID = 0
-	tagHello          = 0
+	mailbox  = vnode.ID(0)
+	tagHello = 0
 )
 
 func main() {

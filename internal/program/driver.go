@@ -63,6 +63,8 @@ type driver struct {
 	waiting  string
 	began    time.Time
 	account  cell.Report
+	// unwritten may come after the outcome, with the last of the output.
+	unwritten error
 }
 
 // Run drives a job until all its processes have exited. The report sums up those
@@ -75,6 +77,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 		binaries: map[string]func() (spread.Blob, error){},
 	}
 	d.ctx, d.end = context.WithCancelCause(ctx)
+	d.Stdout, d.Labelled = output{d, job.Stdout}, output{d, job.Labelled}
 	var running sync.WaitGroup
 	running.Go(func() {
 		d.end(d.runFirst())
@@ -109,9 +112,24 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	}
 	err := context.Cause(d.ctx)
 	if errors.Is(err, errDone) {
-		err = nil
+		err = d.unwritten
 	}
 	return d.report(), err
+}
+
+// output fails a job whose results are being lost, as to a full disk or a closed pipe.
+type output struct {
+	*driver
+	to io.Writer
+}
+
+func (o output) Write(b []byte) (int, error) {
+	if _, err := o.to.Write(b); err != nil {
+		err = fmt.Errorf("cannot pass the program's output on: %w", err)
+		o.update(func() { o.unwritten = err })
+		o.end(err)
+	}
+	return len(b), nil // the process is about to be told to end
 }
 
 // conduct seats the members, lets the first process begin, and waits for the outcome.

@@ -161,7 +161,7 @@ func (d *driver) ask(m discovery.Member, t task, orders <-chan tether.Order, std
 		}
 	})
 	for {
-		// Output that has nowhere to go is no reason to stop the process.
+		// The job's writers deal with their own failures.
 		switch n, err := member.Receive(); {
 		case err != nil:
 			return outcome{}, err

@@ -5,6 +5,8 @@ package program
 import (
 	"errors"
 	"fmt"
+	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -67,7 +69,7 @@ func TestJobsShareNothingAndEndApart(t *testing.T) {
 	}
 
 	client := control.Client{Seeds: []string{a.Addr()}, Token: "secret"}
-	id := strings.Fields(canceled.stderr.String()[strings.Index(canceled.stderr.String(), "job "):])[1]
+	id := regexp.MustCompile(`job (\S+) runs`).FindStringSubmatch(canceled.stderr.String())[1]
 	if err := client.Cancel(t.Context(), id); err != nil {
 		t.Fatal(err)
 	}
@@ -111,6 +113,13 @@ func TestTheFirstProcessDecidesTheOutcome(t *testing.T) {
 	if r := c.run("usage", works); !errors.Is(r.ended(), ErrUsage) || r.report.Job != "" {
 		t.Errorf("got %+v and %v", r.report, r.err)
 	}
+}
+
+func TestOutputThatIsLostFailsTheJob(t *testing.T) {
+	c := newCluster(t)
+	_, closed := io.Pipe()
+	closed.Close()
+	c.run("wait", func(j *Job, _ *Node) { j.Workers, j.Stdout = 1, closed }).fails("output", "closed pipe")
 }
 
 func TestNobodyWaitsForTheDeadOfAJobThatIsOver(t *testing.T) {

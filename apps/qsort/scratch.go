@@ -62,19 +62,19 @@ func (l *list) bare(i int) []byte  { return l.bytes[l.starts[i] : l.starts[i+1]-
 
 // index finds the lines of the text, and their sort keys.
 func (s *scratch) index(o Order) {
-	text, starts := s.text, append(s.lines.starts[:0], 0)
-	for end := 0; end < len(text); starts = append(starts, end) {
-		end += bytes.IndexByte(text[end:], '\n') + 1
+	text, starts := s.text, s.lines.starts[:0]
+	for start := 0; start < len(text); start += bytes.IndexByte(text[start:], '\n') + 1 {
+		starts = append(starts, start)
 	}
-	s.lines = list{text, starts}
+	s.lines = list{text, append(starts, len(text))}
 	if s.keys = s.lines; !o.Numeric {
 		return
 	}
-	keys, starts := s.numeric.bytes[:0], append(s.numeric.starts[:0], 0)
+	keys, starts := s.numeric.bytes[:0], s.numeric.starts[:0]
 	for i := range s.lines.len() {
-		keys = append(o.appendKey(keys, s.lines.bare(i)), '\n')
 		starts = append(starts, len(keys))
+		keys = append(o.appendKey(keys, s.lines.bare(i)), '\n')
 	}
-	s.numeric = list{keys, starts}
+	s.numeric = list{keys, append(starts, len(keys))}
 	s.keys = s.numeric
 }

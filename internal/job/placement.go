@@ -78,11 +78,11 @@ func (d *Driver) mayPlace() bool {
 	if d.begun || staying >= want {
 		return true
 	}
-	wanted := "nodes with workers"
+	wanted := []string{"nodes with workers"}
 	for _, key := range slices.Sorted(maps.Keys(d.cfg.Spec.Where)) {
-		wanted += " and " + key + "=" + d.cfg.Spec.Where[key]
+		wanted = append(wanted, key+"="+d.cfg.Spec.Where[key])
 	}
-	d.gen.waiting = fmt.Sprintf("%s (%d of %d)", wanted, staying, want)
+	d.gen.waiting = fmt.Sprintf("%s (%d of %d)", strings.Join(wanted, " and "), staying, want)
 	if staying == 0 && !d.anyNode((*node).pending) {
 		d.fail(d.refusals())
 	}

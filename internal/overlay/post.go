@@ -21,7 +21,7 @@ const (
 
 	// errandBatches bounds what a sender writes before it leaves the rest to the
 	// link's writer.
-	errandBatches = 16
+	errandBatches = 7
 )
 
 // burst is the recent writes of senders to one link.

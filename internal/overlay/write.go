@@ -13,6 +13,10 @@ import (
 // acknowledgement may find ahead of it.
 const batchBytes = 3*chunkFrameBytes + chunkFrameBytes/2
 
+// directBatchBytes is the same for a direct link. There a batch is one system call, and
+// over TCP the kernel's share of the work falls as that grows.
+const directBatchBytes = 7*chunkFrameBytes + chunkFrameBytes/2
+
 // writer is the writing side of a link.
 type writer struct {
 	*neighbour
@@ -86,7 +90,7 @@ func (o *Overlay) writeBatch(n *neighbour) leftover {
 	defer w.turn.Unlock()
 	room, more := batchBytes, true
 	if direct != nil {
-		room = direct.Room(batchBytes)
+		room = direct.Room(directBatchBytes)
 	}
 	if room > 0 {
 		o.gatherUrgent(w)

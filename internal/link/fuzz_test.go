@@ -22,10 +22,10 @@ func (*recording) Flush() error                 { return nil }
 func (*recording) Close() error                 { return nil }
 
 func FuzzGreeting(f *testing.F) {
-	f.Add(binary.LittleEndian.AppendUint64([]byte{version, byte(Query)}, 7))
-	f.Add(append([]byte{version, byte(Member)}, make([]byte, 8+proposalBytes)...))
-	f.Add([]byte{version + 1, 0, 0})
-	f.Add([]byte{version})
+	f.Add(binary.LittleEndian.AppendUint64([]byte{Version, byte(Query)}, 7))
+	f.Add(append([]byte{Version, byte(Member)}, make([]byte, 8+proposalBytes)...))
+	f.Add([]byte{Version + 1, 0, 0})
+	f.Add([]byte{Version})
 	f.Fuzz(func(t *testing.T, said []byte) {
 		stream := &recording{Reader: bytes.NewReader(said)}
 		answerer := &Conn{Stream: stream}

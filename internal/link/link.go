@@ -19,8 +19,8 @@ import (
 	"github.com/phx-grid/phx/internal/shm"
 )
 
-// version is that of everything said on a link. Both ends must have the same.
-const version = 1
+// Version is that of everything said on a link. Both ends must have the same.
+const Version = 1
 
 // Kind is a way to carry a link.
 type Kind string
@@ -98,7 +98,7 @@ type Conn struct {
 
 // greet returns a pipe if the link is to move there.
 func (c *Conn) greet(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
-	greeting := binary.LittleEndian.AppendUint64([]byte{version, byte(c.Purpose)}, c.Serial)
+	greeting := binary.LittleEndian.AppendUint64([]byte{Version, byte(c.Purpose)}, c.Serial)
 	var p proposal
 	if c.Purpose == Member {
 		p = s.propose()
@@ -113,8 +113,8 @@ func (c *Conn) greet(ctx context.Context, s sharing) (pipe *shm.Pipe, err error)
 		if _, err := io.ReadFull(c, answer[:]); err != nil {
 			return silence{{kind: c.Kind, err: err}} // as when a full lobby has dismissed it
 		}
-		if answer[0] != version {
-			return fmt.Errorf("it speaks protocol version %d and this node %d: run the same release of phx on both", answer[0], version)
+		if answer[0] != Version {
+			return fmt.Errorf("it speaks protocol version %d and this node %d: run the same release of phx on both", answer[0], Version)
 		}
 		if c.Purpose == Member {
 			pipe, err = p.conclude(c)
@@ -130,10 +130,10 @@ func (c *Conn) awaitGreeting(ctx context.Context, s sharing) (pipe *shm.Pipe, er
 		if _, err := io.ReadFull(c, greeting[:1]); err != nil {
 			return err
 		}
-		if err := c.say(version); err != nil {
+		if err := c.say(Version); err != nil {
 			return err
 		}
-		if greeting[0] != version {
+		if greeting[0] != Version {
 			// Closing first could discard the answer that explains the refusal.
 			_, _ = io.Copy(io.Discard, c)
 			return errors.New("another protocol version")

@@ -68,12 +68,8 @@ func main() {
 		if out, err := compile.CombinedOutput(); err != nil {
 			return fmt.Errorf("compile the MPI program (bench/run installs Open MPI): %w\n%s", err, out)
 		}
-		runtime.LockOSThread()
-		cpus, err := rig.TwoCPUs()
+		cpus, err := rig.Confine()
 		if err != nil {
-			return err
-		}
-		if err := rig.Pin(cpus[:]...); err != nil {
 			return err
 		}
 		fmt.Printf("CPUs %v, %s; the median and range of %d rounds\n", cpus, runtime.Version(), *rounds)

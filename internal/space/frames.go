@@ -1,0 +1,95 @@
+package space
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+func (s *Space) sendFrame(to ledger.Endpoint, head, body []byte) {
+	s.scratch = append(appendHead(s.scratch[:0], kindProcess, to.Port, s.port), head...)
+	if !s.posting {
+		s.host.send(to.Node, s.scratch, body)
+	} else if s.posting = false; !s.host.gone.Hold(to.Node, s.scratch, body) {
+		s.errand = s.host.net.Post(to.Node, overlay.ChannelSpace, s.scratch, body)
+	}
+}
+
+// whenIn runs f, which keeps size bytes, now or once the process has been
+// welcomed. A joiner whose backlog is full gives up, and its node starts another.
+func (s *Space) whenIn(size int, f func()) {
+	switch {
+	case s.proc != nil:
+		f()
+	case s.backlogBytes >= custody.DefaultLimits.Total:
+		s.end()
+	default:
+		s.backlog = append(s.backlog, f)
+		s.backlogBytes += int64(size) + backlogOverhead
+	}
+}
+
+// receive takes a frame, and reports whether the port is still open.
+func (s *Space) receive(k kind, from *ledger.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return false, nil
+	}
+	if k == kindProcess && s.proc != nil {
+		s.receiveFrame(from, r.Rest(), body)
+	} else {
+		err = s.receiveOther(k, *from, r, body)
+	}
+	s.step()
+	return true, err
+}
+
+// receiveOther takes the frames that are about joining, or come before its end.
+func (s *Space) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, body []byte) error {
+	switch k {
+	case kindProcess:
+		if !slices.Contains(s.callers, from) {
+			s.callers = append(s.callers, from)
+		}
+		head, from := bytes.Clone(r.Rest()), from
+		s.whenIn(len(head)+len(body), func() { s.receiveFrame(&from, head, body) })
+	case kindJoin:
+		joiner := ledger.Member{Endpoint: from, Name: r.Text(), Keeper: r.Bool()}
+		if r.Done() != nil || len(joiner.Name) > maxName {
+			s.sendAbsent(from)
+			break
+		}
+		// If we are too far gone to admit it, our end will tell it so.
+		s.joiners = append(s.joiners, from)
+		s.whenIn(len(joiner.Name), func() { s.proc.Admit(joiner) })
+	case kindWelcome:
+		if s.proc != nil {
+			return wire.ErrMalformed
+		}
+		proc, err := custody.Join(body, custody.DefaultLimits, s.sendFrame)
+		if err != nil {
+			s.end()
+			return err
+		}
+		s.start(proc)
+	case kindAbsent:
+		s.loseLocked(func(at ledger.Endpoint) bool { return at == from })
+	case kindRecruited:
+		s.recruiting.answered(r.Bool())
+	default:
+		r.Fail()
+	}
+	return r.Done()
+}
+
+func (s *Space) receiveFrame(from *ledger.Endpoint, head, body []byte) {
+	if err := s.proc.Receive(*from, head, body); err != nil {
+		s.host.log.Warn("bad frame in a space", "space", s.name, "node", from.Node.Short(), "error", err)
+		s.proc.Lost(func(at ledger.Endpoint) bool { return at == *from })
+	}
+}

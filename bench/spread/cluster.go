@@ -42,6 +42,7 @@ func (c *cluster) close() {
 	_ = os.RemoveAll(c.dir) // there is nothing else to try
 }
 
+// join starts a member, and waits only for the first.
 func (c *cluster) join(at place, flags ...string) error {
 	name := fmt.Sprint("n", len(c.nodes))
 	home := filepath.Join(c.dir, name)
@@ -51,15 +52,35 @@ func (c *cluster) join(at place, flags ...string) error {
 	if err := os.Chdir(home); err != nil {
 		return err
 	}
-	var seed *rig.Node
-	if len(c.nodes) > 0 {
-		seed = c.nodes[0]
-	}
-	return at(func() error {
-		n, err := c.Join(seed, append(flags, "--name", name)...)
+	flags = append(flags, "--name", name)
+	return at(func() (err error) {
+		n := &rig.Node{Name: name}
+		if len(c.nodes) == 0 {
+			n, err = c.Join(nil, flags...)
+		} else {
+			n.Process, err = c.Start(append([]string{"join", "--workers", "1", "--seed", c.nodes[0].Addr}, flags...)...)
+		}
 		c.nodes = append(c.nodes, n)
 		return err
 	})
+}
+
+// settle waits until the seed knows all members, and together they use less than half a CPU.
+func (c *cluster) settle(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	const look = 250 * time.Millisecond
+	for before := time.Duration(0); ; time.Sleep(look) {
+		var used time.Duration
+		for _, n := range c.nodes {
+			used += rig.CPU(n.Process.Process)
+		}
+		status, err := c.nodes[0].Status(ctx)
+		if err != nil || len(status.Members) == len(c.nodes) && used-before < look/2 {
+			return err
+		}
+		before = used
+	}
 }
 
 // makeFile makes the file that copy sends.
@@ -82,6 +103,9 @@ func (c *cluster) run(ctx context.Context, at place, args ...string) (out []byte
 
 // copy times a copy to the last members. It then checks and removes the copies.
 func (c *cluster) copy(ctx context.Context, from place, members int) (seconds float64, err error) {
+	if err := c.settle(ctx); err != nil {
+		return 0, err
+	}
 	to := c.nodes[len(c.nodes)-members:]
 	args := []string{"cp", "file", "copy"}
 	for _, n := range to {

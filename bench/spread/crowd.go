@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -23,9 +22,6 @@ func (b bench) localCrowd(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := c.settle(ctx); err != nil {
-		return err
-	}
 	report := func(what string, once func() (float64, error)) (err error) {
 		seconds := make([]float64, b.rounds)
 		for i := range seconds {
@@ -37,6 +33,9 @@ func (b bench) localCrowd(ctx context.Context) error {
 		return nil
 	}
 	err = report("exec echo", func() (float64, error) {
+		if err := c.settle(ctx); err != nil {
+			return 0, err
+		}
 		out, seconds, err := c.run(ctx, here, "exec", "--", "echo", "hello")
 		if answers := bytes.Count(out, []byte(": hello\n")); err == nil && answers != b.crowd {
 			err = fmt.Errorf("%d of %d members have answered", answers, b.crowd)
@@ -52,22 +51,6 @@ func (b bench) localCrowd(ctx context.Context) error {
 		}
 		if err := report("cp of "+humanize.IBytes(uint64(size)), func() (float64, error) { return c.copy(ctx, here, b.crowd) }); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// settle waits until every member knows all.
-func (c *cluster) settle(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for _, n := range c.nodes {
-		for tick := time.Tick(100 * time.Millisecond); ; <-tick {
-			if status, err := n.Status(ctx); err != nil {
-				return err
-			} else if len(status.Members) == len(c.nodes) {
-				break
-			}
 		}
 	}
 	return nil

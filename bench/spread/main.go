@@ -35,8 +35,8 @@ func main() {
 	flag.IntVar(&b.hosts, "hosts", 12, "members in namespaces")
 	flag.IntVar(&b.crowd, "crowd", 150, "local members")
 	flag.IntVar(&b.mebibytes, "mib", 32, "the file's size in namespaces, in MiB")
-	flag.IntVar(&b.megabits, "mbit", 200, "the rate of each host, in Mbit/s")
-	flag.IntVar(&b.trunkMbits, "trunk-mbit", 50, "the rate between two sites, in Mbit/s")
+	flag.IntVar(&b.megabits, "mbit", 100, "the rate of each host of one site, in Mbit/s")
+	flag.IntVar(&b.trunkMbits, "trunk-mbit", 50, "the rate between two sites, in Mbit/s; their hosts have four times as much")
 	flag.Parse()
 	rig.Main("bench/spread", func(ctx context.Context, phx string) error {
 		if b.phx = phx; min(b.rounds, b.hosts-1, b.crowd, b.mebibytes, b.megabits, b.trunkMbits) < 1 {

@@ -54,6 +54,7 @@ func (b bench) inNetwork(ctx context.Context, far func(member int) bool, f func(
 		h.Throttle(b.megabits)
 		lab.Must(n.join(h.Do, "--listen", ":0"))
 	}
+	lab.Must(n.settle(ctx))
 	lab.Must(n.makeFile(b.mebibytes << 20))
 	return f(n)
 }
@@ -90,7 +91,8 @@ func (b bench) oneSite(ctx context.Context) error {
 }
 
 func (b bench) twoSites(ctx context.Context) error {
-	fmt.Printf("To %d members in two sites with %d Mbit/s between them (target: under 1.3 copies cross)\n", b.hosts, b.trunkMbits)
+	b.megabits = 4 * b.trunkMbits
+	fmt.Printf("To %d hosts of %d Mbit/s in two sites, with %d Mbit/s between those (target: under 1.3 copies cross)\n", b.hosts, b.megabits, b.trunkMbits)
 	shuffled := rand.New(rand.NewPCG(1, 2)).Perm(b.hosts)
 	for _, layout := range []struct {
 		name string

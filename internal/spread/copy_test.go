@@ -2,7 +2,9 @@ package spread
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,7 +17,7 @@ import (
 	"github.com/phx-grid/phx/internal/clustertest"
 )
 
-// large takes seconds on the test's wires, where small is still a chain's work.
+// Both go along a chain, and have more than one block.
 const (
 	large = 3<<20 + 17
 	small = 300 << 10
@@ -45,7 +47,7 @@ func TestASlowLinkIsCrossedOnce(t *testing.T) {
 			simulate(t, large, func(w *world) {
 				w.trunk = &trunk
 				w.start("a0 b1 a2 b3 a4 b5 a6 b7")
-				trunk.bytes = 0
+				w.reset(&trunk)
 				w.deliver(nil)
 				w.carried("the trunk", &trunk, 1, 1.35)
 				w.carried("the source", &w.nodes[0].uplink, 1, 1.2)
@@ -121,7 +123,7 @@ func TestASecondRunResumesFromWhatIsSound(t *testing.T) {
 		data[minBlockBytes+5]++
 		w.write(damaged, data)
 
-		w.trunk.bytes = 0
+		w.reset(w.trunk)
 		got := w.deliver(nil)
 		if got[0].Resumed < large/4 || got[1].Resumed != minBlockBytes {
 			w.t.Errorf("the sound part gave %d bytes, and the damaged one %d", got[0].Resumed, got[1].Resumed)
@@ -211,7 +213,7 @@ func TestAFileThatIsThereIsKeptAndPassedOn(t *testing.T) {
 		w.write(there, w.content)
 		before, err := os.Stat(there)
 		w.must(err)
-		w.trunk.bytes = 0
+		w.reset(w.trunk)
 		got := w.deliver(nil)
 		w.carried("the trunk", w.trunk, 0, 0.2)
 		for i, d := range got {
@@ -221,6 +223,18 @@ func TestAFileThatIsThereIsKeptAndPassedOn(t *testing.T) {
 				w.t.Errorf("%+v has the mode %v", d, after.Mode())
 			}
 		}
+	})
+}
+
+func TestAPartsNameIsNotFollowed(t *testing.T) {
+	simulate(t, small, func(w *world) {
+		w.start("a0 a1")
+		other, sum := filepath.Join(w.t.TempDir(), "other"), sha256.Sum256(w.content)
+		w.write(other, nil)
+		w.must(os.Symlink(other, fmt.Sprintf("%s-%x.part", stem(filepath.Join(w.nodes[1].cfg.Dir, "copy")), sum[:8])))
+		w.deliver(nil)
+		w.content = nil
+		w.holds(other)
 	})
 }
 

@@ -10,6 +10,10 @@ import (
 	"github.com/phx-grid/phx/internal/stream"
 )
 
+const maxFetchTries = 4
+
+var errNotOffered = errors.New("its source no longer offers it")
+
 // Offer makes this node a source of a file, for [Spreader.Fetch], until release is
 // called. The file may be removed or replaced meanwhile, but not written to.
 func (s *Spreader) Offer(path string) (b Blob, release func(), err error) {
@@ -73,13 +77,13 @@ func (s *Spreader) Fetch(ctx context.Context, b Blob, source peer.ID) (path stri
 	if err != nil {
 		return "", nil, err
 	}
-	for {
+	for tries := 1; ; tries++ {
 		var stop func()
 		var again bool
 		if stop, again, err = s.fetch(ctx, b, source, path); err == nil {
 			return path, func() { stop(); unpin() }, nil
 		}
-		if !again {
+		if !again || tries == maxFetchTries {
 			unpin()
 			return "", nil, fmt.Errorf("fetch %.12s: %w", b, err)
 		}
@@ -120,5 +124,3 @@ func (s *Spreader) fetch(ctx context.Context, b Blob, source peer.ID, path strin
 	}
 	return stop, errors.Is(err, errInterrupted), err
 }
-
-var errNotOffered = errors.New("its source no longer offers it")

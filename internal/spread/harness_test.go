@@ -154,6 +154,12 @@ func (w *world) names(dir string) (names []string) {
 	return names
 }
 
+func (w *world) reset(l *wire) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	l.bytes = 0
+}
+
 // carried demands that a wire has carried between least and most copies of the file.
 func (w *world) carried(what string, by *wire, least, most float64) {
 	w.t.Helper()
@@ -241,7 +247,17 @@ func (n *node) shape(conn net.Conn, err error) (net.Conn, error) {
 	return c, nil
 }
 
-func (c *shapedConn) Write(p []byte) (int, error) {
+func (c *shapedConn) Write(p []byte) (n int, err error) {
+	for packet := range slices.Chunk(p, 16<<10) {
+		if err := c.send(packet); err != nil {
+			return n, err
+		}
+		n += len(packet)
+	}
+	return n, nil
+}
+
+func (c *shapedConn) send(p []byte) error {
 	w := c.node.world
 	w.mu.Lock()
 	due := c.node.uplink.carry(time.Now(), len(p))
@@ -251,9 +267,9 @@ func (c *shapedConn) Write(p []byte) (int, error) {
 	w.mu.Unlock()
 	select {
 	case c.packets <- packet{bytes.Clone(p), due}:
-		return len(p), nil
+		return nil
 	case <-c.life.Done():
-		return 0, net.ErrClosed
+		return net.ErrClosed
 	}
 }
 

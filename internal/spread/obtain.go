@@ -91,7 +91,7 @@ func (r *receiver) adopt(ctx context.Context, path string) (*holding, error) {
 		return nil, nil
 	}
 	if info, err := file.Stat(); err == nil && info.Mode().Perm() != r.Mode.Perm() {
-		if err := setMode(path, r.Mode); err != nil {
+		if err := os.Chmod(path, r.Mode.Perm()); err != nil && !owned(info) { // or else there are no modes
 			file.Close()
 			return nil, err
 		}

@@ -39,14 +39,10 @@ type part struct {
 func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
 	name := fmt.Sprintf("%s-%x.part", stem(target), m.Blob.Sum[:8])
 	sweep(target, name)
-	// In a folder that others can write, the name may be a trap.
-	flags := os.O_RDWR | os.O_CREATE | os.O_EXCL
-	if info, err := os.Lstat(name); err == nil && info.Mode().IsRegular() && info.Mode()&0o200 != 0 && owned(info) {
-		flags = os.O_RDWR
-	} else if err == nil {
-		_ = os.Remove(name) // if it stays, the next line says so
+	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		file, err = reopen(name)
 	}
-	file, err := os.OpenFile(name, flags, 0o600)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -60,6 +56,21 @@ func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
 		return nil, nil, err
 	}
 	return p, reader, nil
+}
+
+// reopen opens an earlier part. In a folder that others can write, its name may be a
+// trap, so what is not a file of this user's is replaced.
+func reopen(name string) (*os.File, error) {
+	if file, err := os.OpenFile(name, os.O_RDWR|noFollow, 0); err == nil {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && owned(info) {
+			return file, nil
+		}
+		file.Close()
+	}
+	if err := os.Remove(name); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
 // sweep removes the parts of target's other contents, and what copies to any file of
@@ -97,7 +108,8 @@ func (p *part) commit(mode fs.FileMode) error {
 	if !inPlace(p.file.Name(), p.file.Stat) {
 		return errors.New("another copy to the same file has taken over")
 	}
-	if err := cmp.Or(p.file.Truncate(p.Blob.Size), p.file.Sync(), p.file.Close(), setMode(p.file.Name(), mode)); err != nil {
+	_ = p.file.Chmod(mode.Perm()) // some file systems have no modes
+	if err := cmp.Or(p.file.Truncate(p.Blob.Size), p.file.Sync(), p.file.Close()); err != nil {
 		_ = os.Remove(p.file.Name()) // err says more than a second failure would
 		return err
 	}
@@ -126,12 +138,4 @@ func inPlace(path string, stat func() (fs.FileInfo, error)) bool {
 	open, errOpen := stat()
 	named, errNamed := os.Stat(path)
 	return errOpen == nil && errNamed == nil && os.SameFile(open, named)
-}
-
-func setMode(path string, mode fs.FileMode) error {
-	// Some file systems have no modes.
-	if err := os.Chmod(path, mode.Perm()); !errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	return nil
 }

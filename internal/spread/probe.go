@@ -21,15 +21,18 @@ const (
 	// slowPiece is a time beyond the round trip that is long enough to tell the rate.
 	// It bounds what probes take of a slow link, however many cross it.
 	slowPiece = 15 * time.Millisecond
-	// linkPatience is enough for a dial and a dial back.
-	linkPatience = 1200 * time.Millisecond
+	// The wait for a link is enough for a dial, and for a large file also for a dial back.
+	minLinkWait, maxLinkWait = 300 * time.Millisecond, 1200 * time.Millisecond
+	linkWaitPerByte          = 100 * time.Nanosecond
 )
+
+func probeBytes(size int64) int64 { return max(1, min(size/probeShare, maxProbeBytes)) }
 
 // approach has the overlay look for a link to a node. Until it has one, bytes would
 // follow the backbone, which may cross a slow link there and back.
-func (s *Spreader) approach(ctx context.Context, node peer.ID) overlay.Route {
+func (s *Spreader) approach(ctx context.Context, node peer.ID, size int64) overlay.Route {
 	if route, _ := s.net.Route(node); route.Hops > 1 {
-		ctx, cancel := context.WithTimeout(ctx, linkPatience)
+		ctx, cancel := context.WithTimeout(ctx, min(maxLinkWait, minLinkWait+time.Duration(min(size, 1<<30))*linkWaitPerByte))
 		defer cancel()
 		_, _ = s.net.Ping(ctx, node) // what counts is the route that it leaves
 	}
@@ -39,7 +42,7 @@ func (s *Spreader) approach(ctx context.Context, node peer.ID) overlay.Route {
 
 // probe returns the delay from a node, for a file of that size.
 func (s *Spreader) probe(ctx context.Context, from peer.ID, size int64) time.Duration {
-	route := s.approach(ctx, from)
+	route := s.approach(ctx, from, size)
 	if from == s.net.ID() || route.Link == "shm" {
 		return 0
 	}
@@ -48,7 +51,7 @@ func (s *Spreader) probe(ctx context.Context, from peer.ID, size int64) time.Dur
 		return unreachable
 	}
 	defer closeWith(ctx, c)()
-	delay := measure(max(1, min(size/probeShare, maxProbeBytes)), func(n int64) time.Duration {
+	delay := measure(probeBytes(size), func(n int64) time.Duration {
 		start := time.Now()
 		if binary.Write(c, binary.LittleEndian, uint32(n)) != nil {
 			return unreachable

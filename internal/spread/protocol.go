@@ -75,7 +75,7 @@ type report struct {
 	Parent   supplier `json:",omitzero"`
 	Relay    peer.ID  `json:",omitzero"` // the first hop, if no link could be made
 	Starved  bool     `json:",omitzero"` // it waits for bytes, and not for its disk
-	Mismatch bool     `json:",omitzero"` // wrong bytes have come
+	Mismatch bool     `json:",omitzero"` // a block that came from it alone was wrong
 
 	// Delay is the outcome of the probe whose number is Probed.
 	Probed int           `json:",omitzero"`

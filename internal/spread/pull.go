@@ -73,6 +73,7 @@ func (r *receiver) pull(ctx context.Context, from supplier, p *part, h *holding)
 	}
 	defer closeWith(ctx, c)()
 	var ahead lead
+	start := p.at
 	for buf, n := make([]byte, pieceBytes), 0; !p.complete(); {
 		if until, more := ahead.advance(time.Now(), p.at, n); more {
 			_ = send(c, pullRequest{from.Ticket, p.at, until}) // if it fails, so does a read
@@ -90,7 +91,7 @@ func (r *receiver) pull(ctx context.Context, from supplier, p *part, h *holding)
 		// time. Whoever gets bad ones finds out as this node does.
 		h.change(func() { h.have = p.at })
 		r.note(func(rep *report) {
-			rep.Have, rep.Starved, rep.Mismatch = max(rep.Have, p.at), !p.complete(), mismatch
+			rep.Have, rep.Starved, rep.Mismatch = max(rep.Have, p.at), !p.complete(), mismatch && p.good >= start
 		})
 		if mismatch {
 			break
@@ -102,7 +103,7 @@ func (r *receiver) pull(ctx context.Context, from supplier, p *part, h *holding)
 // connect returns a stream to pull from, or nil.
 func (r *receiver) connect(ctx context.Context, to peer.ID) *stream.Conn {
 	if r.Manifest.Blob.Size > smallBytes {
-		if route := r.approach(ctx, to); route.Hops > 1 && ctx.Err() == nil {
+		if route := r.approach(ctx, to, r.Manifest.Blob.Size); route.Hops > 1 && ctx.Err() == nil {
 			r.tell(func(rep *report) { rep.Relay = route.Via })
 		}
 	}

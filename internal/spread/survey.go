@@ -18,6 +18,7 @@ import (
 const (
 	// A survey has spareRounds, and one more for each doubling of the nodes.
 	spareRounds = 3
+	maxBudget   = 2 * time.Second
 	// maxTries is how often two sites are compared. A busy node can look far once.
 	maxTries = 2
 	// maxSpotChecks is also the most sites whose addresses may take turns.
@@ -57,6 +58,23 @@ func (c chart) least() (least time.Duration) {
 		}
 	}
 	return least
+}
+
+// budget returns the time that is worth spending on rounds after the first: a quarter
+// of what the file would take over one of the slower links.
+func (c chart) budget(size int64) time.Duration {
+	var delays []time.Duration
+	for _, s := range c.samples {
+		if s.delay > 0 {
+			delays = append(delays, s.delay)
+		}
+	}
+	if len(delays) == 0 {
+		return 0
+	}
+	slices.Sort(delays)
+	transfer := float64(delays[len(delays)*3/4]) * float64(size/probeBytes(size))
+	return time.Duration(min(transfer/4, float64(maxBudget)))
 }
 
 // sites maps each seat to one that stands for its site.

@@ -15,9 +15,8 @@ const (
 	// up to gatherLimit while some are known to be coming.
 	gatherTime  = 20 * time.Millisecond
 	gatherLimit = time.Second
-	// A round of probes gets roundLimit, and none starts after surveyLimit.
-	roundLimit  = 3 * time.Second
-	surveyLimit = 2 * time.Second
+	// roundLimit is how long a round of probes may take.
+	roundLimit = 3 * time.Second
 	// smallBytes is a size that all get straight from the source, over the paths that
 	// there are. A new link would cost more.
 	smallBytes = 16 << 10
@@ -68,7 +67,7 @@ type tracker struct {
 	fresh              map[seat]bool
 	round              int
 	awaited            map[seat]seat // whom each is measuring
-	surveyAt, probedAt time.Time
+	probedAt, deadline time.Time
 }
 
 func newTracker(size int64, source supplier, addr netip.AddrPort, rng *rand.Rand) *tracker {
@@ -146,7 +145,10 @@ func (t *tracker) step(now time.Time) {
 		return
 	}
 	c := t.chart()
-	if t.size > smallBytes && len(c.seats) > 2 && now.Sub(t.surveyAt) < surveyLimit {
+	if t.round == 1 {
+		t.deadline = now.Add(c.budget(t.size))
+	}
+	if t.size > smallBytes && len(c.seats) > 2 && (t.round <= 1 || now.Before(t.deadline)) {
 		for _, probe := range c.probes(t.round, t.fresh, t.rng) {
 			o := &t.entries[probe.to].order
 			o.Probe = probeOrder{o.Probe.Number + 1, t.entries[probe.from].node}
@@ -174,7 +176,7 @@ func (t *tracker) gather(now time.Time) bool {
 	if longest < patience {
 		return false
 	}
-	t.fresh, t.round, t.surveyAt = fresh, 0, now
+	t.fresh, t.round = fresh, 0
 	return true
 }
 

@@ -119,6 +119,7 @@ func assemble(cfg Config, ext extend.Options) (*Node, error) {
 	})
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
 	n.control.HandleBench(n.serveBench)
+	n.control.HandleInspect(n.engine.Inspect, n.spaces.Inspect)
 	streams := stream.NewHost(net, members)
 	if n.run = n.engine.Run; ext.Run != nil {
 		n.run = func(ctx context.Context, spec cell.Spec) (cell.Report, error) {

@@ -109,6 +109,9 @@ func (s *Server) fromMember(from peer.ID, head, _ []byte) {
 	switch {
 	case e.Request != nil && e.Request.Verb == verbDialBack:
 		s.dialBack(e.Request.Endpoint, respond)
+	case e.Request != nil && e.Request.Verb == verbProgress:
+		// A driver's lock may be held over its disk. If too many wait, the caller times out.
+		s.reporting.TryGo(func() error { respond(answer{Job: s.progress(e.Request.Target)}); return nil })
 	case e.Request != nil:
 		respond(s.perform(from, *e.Request))
 	case e.Notice != nil:
@@ -137,8 +140,8 @@ func (a answer) err() error {
 }
 
 // encode cannot fail: these types hold only strings, integers and the floats
-// that describe has made finite.
-func encode[T request | answer | envelope](v T) []byte {
+// that have been made finite.
+func encode[T request | answer | envelope | inquiry](v T) []byte {
 	data, _ := json.Marshal(v)
 	return data
 }

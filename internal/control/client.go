@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
@@ -46,7 +47,7 @@ func (c Client) DialBack(ctx context.Context, id peer.ID, addrs []string) (Reach
 	return ans.Reach, err
 }
 
-func required[T Status | Routes | Path](part *T, err error) (none T, _ error) {
+func required[T Status | Routes | Path | inspect.Cluster](part *T, err error) (none T, _ error) {
 	switch {
 	case err != nil:
 		return none, err

@@ -70,6 +70,10 @@ func (s *Server) Left(err error) {
 	close(s.left)
 }
 
+func noSuchMember(name string) error {
+	return fmt.Errorf("no member is named %q: `phx status` lists the members", name)
+}
+
 // Find returns the one member that has the name, or else an ID that starts so.
 func Find(members []discovery.Member, name string) (discovery.Member, error) {
 	var named, prefixed []discovery.Member
@@ -85,7 +89,7 @@ func Find(members []discovery.Member, name string) (discovery.Member, error) {
 	}
 	switch len(named) {
 	case 0:
-		return discovery.Member{}, fmt.Errorf("no member is named %q: `phx status` lists the members", name)
+		return discovery.Member{}, noSuchMember(name)
 	case 1:
 		return named[0], nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/engine"
@@ -19,10 +20,13 @@ type Program struct {
 	Cancel func(cause error)
 	// Waiting, if set, says what the job is waiting for.
 	Waiting func() string
+
+	began time.Time
 }
 
 // Publish has every member list a job that this node drives, until withdraw.
 func (s *Server) Publish(p Program) (withdraw func()) {
+	p.began = time.Now()
 	s.mu.Lock()
 	s.published[p.ID] = p
 	s.mu.Unlock()
@@ -71,6 +75,12 @@ func (s *Server) ownProgram(id string) (Program, bool) {
 	defer s.mu.Unlock()
 	p, ok := s.published[id]
 	return p, ok
+}
+
+func (s *Server) ownPrograms() []Program {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.published))
 }
 
 // listed is a running job.

@@ -7,6 +7,7 @@
 package control
 
 import (
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
 )
@@ -123,6 +124,7 @@ const (
 	verbStop     verb = "stop"      // client to member
 	verbHalt     verb = "halt"      // that member to every other
 	verbRoutes   verb = "routes"    // client to member
+	verbInspect  verb = "inspect"   // client to member
 	verbPing     verb = "ping"      // client to member, and on to the target
 	verbBench    verb = "bench"     // client to member, and on to the target
 	verbDialBack verb = "dial-back" // client to member, and on to every member
@@ -136,6 +138,8 @@ type request struct {
 	Space string `json:"space,omitempty"`
 	// Endpoint is what verbDialBack is to dial.
 	Endpoint *endpoint `json:"endpoint,omitempty"`
+	// Query is that of verbInspect.
+	Query *inspect.Query `json:"query,omitempty"`
 }
 
 type endpoint struct {
@@ -147,11 +151,12 @@ type answer struct {
 	Error  string  `json:"error,omitempty"`
 	Status *Status `json:"status,omitempty"`
 	// Job answers verbProgress. It is nil if the job has ended.
-	Job    *Job    `json:"job,omitempty"`
-	Routes *Routes `json:"routes,omitempty"`
-	Path   *Path   `json:"path,omitempty"`
-	Reach  Reach   `json:"reach,omitempty"`
-	Fates  []Fate  `json:"fates,omitempty"`
+	Job     *Job             `json:"job,omitempty"`
+	Routes  *Routes          `json:"routes,omitempty"`
+	Path    *Path            `json:"path,omitempty"`
+	Reach   Reach            `json:"reach,omitempty"`
+	Fates   []Fate           `json:"fates,omitempty"`
+	Cluster *inspect.Cluster `json:"cluster,omitempty"`
 }
 
 // notice tells a member of a [Program], or of its end.

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -36,14 +38,17 @@ type Server struct {
 	left    chan struct{} // closed by Left
 	leftErr error
 
-	// dialling runs the dial-backs, which are too slow for the overlay's handler.
-	dialling   errgroup.Group
-	benches    errgroup.Group
+	// These run what is too slow for the overlay's handlers.
+	dialling, benches, reporting, answering errgroup.Group
+
 	serveBench func(space string)
+	inspectors []Inspector
+	meter      *inspect.Meter
 
 	mu        sync.Mutex
 	lastCall  uint64
 	calls     map[uint64]openCall
+	rounds    map[uint64]*round
 	published map[string]Program        // those that this node drives
 	programs  map[string]engine.JobInfo // those of the whole cluster
 	stopper   peer.ID                   // the seed that has halted this node
@@ -56,9 +61,13 @@ func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, leave
 		net: net, members: members, jobs: jobs, leave: leave,
 		left: make(chan struct{}), stopping: make(chan struct{}),
 		calls: map[uint64]openCall{}, published: map[string]Program{}, programs: map[string]engine.JobInfo{},
+		rounds: map[uint64]*round{}, meter: inspect.NewMeter(),
 	}
 	s.dialling.SetLimit(maxDialBacks)
 	s.benches.SetLimit(maxBenches)
+	s.reporting.SetLimit(maxCalls)
+	s.answering.SetLimit(maxAnswering)
+	net.HandleInquiry(s.receiveInquiry)
 	net.Handle(overlay.ChannelControl, s.fromMember)
 	net.HandleAsk(s.fromClient)
 	s.unsubscribe = members.Subscribe(s.memberChanged)
@@ -69,8 +78,9 @@ func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, leave
 // that first.
 func (s *Server) Close() {
 	s.unsubscribe()
-	_ = s.dialling.Wait() // they answer with their errors
-	_ = s.benches.Wait()  // they have none
+	for _, g := range []*errgroup.Group{&s.dialling, &s.benches, &s.reporting, &s.answering} {
+		_ = g.Wait() // they answer with their errors, or have none
+	}
 }
 
 func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
@@ -89,6 +99,9 @@ func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
 			ans.Fates = s.stop(ctx)
 		case verbRoutes:
 			ans.Routes = s.routes()
+		case verbInspect:
+			ans.Cluster = new(inspect.Cluster)
+			*ans.Cluster, err = s.Inspect(ctx, *cmp.Or(req.Query, &inspect.Query{}))
 		case verbPing:
 			ans.Path, err = s.ping(ctx, req.Target)
 		case verbBench:
@@ -109,8 +122,6 @@ func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
 // It runs in the overlay's handler, so it does not block.
 func (s *Server) perform(from peer.ID, req request) answer {
 	switch req.Verb {
-	case verbProgress:
-		return answer{Job: s.progress(req.Target)}
 	case verbHalt:
 		s.halt(from)
 	case verbCancel:

@@ -2,13 +2,13 @@ package control
 
 import (
 	"context"
-	"math"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -84,20 +84,12 @@ func (s *Server) progress(id string) *Job {
 }
 
 func describe(p cell.Progress) *Job {
-	job := &Job{Progress: min(1, max(0, finite(p.Done/p.Total))), Waiting: p.Waiting, Nodes: []JobNode{}}
+	job := &Job{Progress: min(1, max(0, inspect.Finite(p.Done/p.Total))), Waiting: p.Waiting, Nodes: []JobNode{}}
 	job.Checkpoints, job.Recoveries = p.Checkpoints, p.Recoveries
 	for _, n := range p.Nodes {
 		if !n.Left && !n.Failed {
-			job.Nodes = append(job.Nodes, JobNode{n.Name, n.Cells, n.Tasks, finite(n.Work)})
+			job.Nodes = append(job.Nodes, JobNode{n.Name, n.Cells, n.Tasks, inspect.Finite(n.Work)})
 		}
 	}
 	return job
-}
-
-// finite replaces what JSON cannot carry. Work is whatever an app says it is.
-func finite(x float64) float64 {
-	if math.IsNaN(x) || math.IsInf(x, 0) {
-		return 0
-	}
-	return x
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -46,9 +45,8 @@ func (s *Server) halt(seed peer.ID) {
 		s.stopper = seed
 		close(s.stopping)
 	}
-	programs := slices.Collect(maps.Values(s.published))
 	s.mu.Unlock()
-	for _, p := range programs {
+	for _, p := range s.ownPrograms() {
 		p.Cancel(ErrStopped)
 	}
 	s.jobs.Abort(ErrStopped)

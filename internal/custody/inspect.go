@@ -14,6 +14,15 @@ func (p *Process) InboxBytes() (bytes int64) {
 	return bytes
 }
 
+// Unread yields the label and the data of each unread copy.
+func (p *Process) Unread(yield func(label, data []byte) bool) {
+	for l := range p.inbox.letters.all {
+		if !yield(l.label, l.data) {
+			return
+		}
+	}
+}
+
 // Detail sums up the messages that wait here: for the app to read them, or for
 // somebody to hold their IDs.
 func (p *Process) Detail() inspect.Detail {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -14,9 +16,26 @@ import (
 // calls is the [cell.Job] of a driver.
 type calls struct{ *driver }
 
+// call describes one of Drive's that waits, or with no op the driver's own wait.
+type call struct {
+	op     string
+	to     vnode.Set // of a Send
+	tag    int
+	since  time.Time
+	ticket uint64
+}
+
+func (c call) describe() inspect.Call {
+	view := inspect.Call{Op: c.op, AgeSeconds: time.Since(c.since).Seconds()}
+	if !c.to.Empty() {
+		view.To, view.Tags = c.to.String(), []int{c.tag}
+	}
+	return view
+}
+
 // until tries done after each change, until it succeeds or ctx or the job ends. If
 // the job has, that is the error.
-func (d *driver) until(ctx context.Context, done func() bool) error {
+func (d *driver) until(ctx context.Context, c call, done func() bool) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var succeeded bool
@@ -27,8 +46,14 @@ func (d *driver) until(ctx context.Context, done func() bool) error {
 			}
 			d.dispatch()
 		}
+		if !succeeded && c.op != "" && c.ticket == 0 {
+			d.tickets++
+			c.since, c.ticket = time.Now(), d.tickets
+			d.blocked = append(d.blocked, c)
+		}
 		return succeeded || d.ctx.Err() != nil
 	})
+	d.blocked = slices.DeleteFunc(d.blocked, func(other call) bool { return other.ticket == c.ticket })
 	if succeeded {
 		return nil
 	}
@@ -42,16 +67,17 @@ func (c calls) Send(ctx context.Context, to vnode.ID, tag int, data []byte) erro
 func only(id vnode.ID) vnode.Set { return vnode.Of(min(id, 2*vnode.Limit)) } // no set can hold the largest ID
 
 func (c calls) SendFrom(ctx context.Context, to vnode.ID, tag int, data []byte, source io.ReaderAt, offset int64) error {
-	return c.send(ctx, func() (bool, error) { return c.state.SendFrom(only(to), tag, data, source, offset) })
+	ids := only(to)
+	return c.send(ctx, ids, tag, func() (bool, error) { return c.state.SendFrom(ids, tag, data, source, offset) })
 }
 
 func (c calls) Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error {
-	return c.send(ctx, func() (bool, error) { return c.state.Send(to, tag, data) })
+	return c.send(ctx, to, tag, func() (bool, error) { return c.state.Send(to, tag, data) })
 }
 
-func (c calls) send(ctx context.Context, try func() (sent bool, refusal error)) error {
+func (c calls) send(ctx context.Context, to vnode.Set, tag int, try func() (sent bool, refusal error)) error {
 	var refusal error
-	err := c.until(ctx, func() (sent bool) {
+	err := c.until(ctx, call{op: "Send", to: to, tag: tag}, func() (sent bool) {
 		sent, refusal = try()
 		return sent || refusal != nil
 	})
@@ -59,7 +85,7 @@ func (c calls) send(ctx context.Context, try func() (sent bool, refusal error)) 
 }
 
 func (c calls) Recv(ctx context.Context) (msg cell.Message, err error) {
-	err = c.until(ctx, func() (ok bool) {
+	err = c.until(ctx, call{op: "Recv"}, func() (ok bool) {
 		msg, ok = c.state.Recv()
 		return ok
 	})
@@ -67,17 +93,17 @@ func (c calls) Recv(ctx context.Context) (msg cell.Message, err error) {
 }
 
 func (c calls) Quiet(ctx context.Context) error {
-	var call *custody.Call
-	err := c.until(ctx, func() bool {
-		if call == nil {
-			call = c.state.Quiet()
+	var quiet *custody.Call
+	err := c.until(ctx, call{op: "Quiet"}, func() bool {
+		if quiet == nil {
+			quiet = c.state.Quiet()
 		}
-		return call.Done
+		return quiet.Done
 	})
 	if err != nil {
 		return err
 	}
-	return call.Err
+	return quiet.Err
 }
 
 func (c calls) Elapsed() time.Duration {

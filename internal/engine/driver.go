@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/signal"
@@ -43,6 +45,15 @@ type driver struct {
 	changed signal.Signal
 	host    host
 	state   *job.Driver
+
+	// These are for inspect.go. mu guards the first four.
+	chronicle  *job.Chronicle
+	blocked    []call
+	tickets    uint64    // given out to those
+	committing time.Time // zero unless a task runs
+	began      time.Time
+	peephole   peephole
+	lastSeen   atomic.Pointer[inspect.Job]
 }
 
 func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err error) {
@@ -55,7 +66,9 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 	d := &driver{
 		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
+		began: time.Now(), peephole: newPeephole(),
 	}
+	d.chronicle = job.NewChronicle(d.began)
 	d.host = host{net: e.gone, tick: func() { d.post(func() { d.state.Tick() }) }}
 	cfg := job.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
 	if spec.CheckpointDir != "" {
@@ -98,14 +111,14 @@ func (d *driver) run() (cell.Report, error) {
 	}
 
 	var elapsed time.Duration
-	err := d.until(d.ctx, d.state.Started)
+	err := d.until(d.ctx, call{}, d.state.Started)
 	if err == nil {
 		err = job.Protect(func() error { return d.spec.Drive(d.ctx, calls{d}) })
 		elapsed = calls{d}.Elapsed()
 	}
 	if err == nil && d.ctx.Err() == nil {
 		d.do(d.state.Finish)
-		err = d.until(d.ctx, d.state.Finished)
+		err = d.until(d.ctx, call{}, d.state.Finished)
 	}
 	// When the job has failed, Drive's result is at best an echo of the cause.
 	if cause := context.Cause(d.ctx); cause != nil {
@@ -130,6 +143,7 @@ func (d *driver) do(f func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f()
+	d.chronicle.Follow(d.state)
 	d.changed.Raise()
 	d.dispatch()
 }
@@ -140,9 +154,13 @@ func (d *driver) dispatch() {
 		d.fail(err)
 	}
 	if task := d.state.Next(); task != nil {
+		d.committing = time.Now()
 		d.wg.Go(func() {
 			task.Run()
-			d.do(task.Done)
+			d.do(func() {
+				d.committing = time.Time{}
+				task.Done()
+			})
 		})
 	}
 }

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"slices"
 	"sync"
+	"time"
 
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/signal"
@@ -12,9 +15,11 @@ import (
 // worker runs a [job.Worker]. Frames reach it on the network's goroutines, and it
 // has goroutines of its own only while there are tasks.
 type worker struct {
-	engine *Engine
-	job    string
-	driver peer.ID
+	engine   *Engine
+	job      string
+	driver   peer.ID
+	began    time.Time
+	peephole peephole
 
 	mu      sync.Mutex
 	changed signal.Signal
@@ -26,10 +31,18 @@ type worker struct {
 	choring           bool
 	invited           bool
 	closed, forgotten bool
+	running           []runningTask
+}
+
+// runningTask is a slot for a task that a goroutine has taken.
+type runningTask struct {
+	inspect.Task
+	busy  bool
+	since time.Duration // after the worker began, as that takes one look at the clock and a time two
 }
 
 func newWorker(e *Engine, id string, driver peer.ID) *worker {
-	w := &worker{engine: e, job: id, driver: driver}
+	w := &worker{engine: e, job: id, driver: driver, began: time.Now(), peephole: newPeephole()}
 	w.host = host{net: e.gone, tick: func() { w.do(w.state.Tick) }}
 	w.state = job.NewWorker(job.WorkerConfig{
 		Host: &w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
@@ -75,14 +88,33 @@ func (w *worker) dispatch() {
 	}
 }
 
+// take returns a task and its slot in w.running, or nil.
+func (w *worker) take(handlers bool) (task *job.Task, slot int) {
+	about := w.state.Upcoming(handlers)
+	if task = w.state.Next(handlers); task == nil {
+		return nil, 0
+	}
+	if slot = slices.IndexFunc(w.running, func(r runningTask) bool { return !r.busy }); slot < 0 {
+		slot, w.running = len(w.running), append(w.running, runningTask{})
+	}
+	w.running[slot] = runningTask{about, true, time.Since(w.began)}
+	return task, slot
+}
+
+func (w *worker) finish(task *job.Task, slot int) {
+	w.running[slot].busy = false
+	task.Done()
+}
+
 func (w *worker) run() {
 	cores := w.engine.cores
 	for {
 		cores <- struct{}{}
 		var task *job.Task
+		var slot int
 		w.do(func() {
 			w.seeking--
-			if task = w.state.Next(true); task == nil {
+			if task, slot = w.take(true); task == nil {
 				w.runners--
 			}
 		})
@@ -94,19 +126,20 @@ func (w *worker) run() {
 		<-cores // another job may be waiting
 		w.do(func() {
 			w.seeking++
-			task.Done()
+			w.finish(task, slot)
 		})
 	}
 }
 
 func (w *worker) runChores() {
 	var task *job.Task
+	var slot int
 	for {
 		w.do(func() {
 			if task != nil {
-				task.Done()
+				w.finish(task, slot)
 			}
-			task = w.state.Next(false)
+			task, slot = w.take(false)
 			w.choring = task != nil
 		})
 		if task == nil {

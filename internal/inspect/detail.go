@@ -1,5 +1,7 @@
 package inspect
 
+import "cmp"
+
 // Worker is one node's part in a job on cells.
 type Worker struct {
 	// Job is that of [Job.ID], so for a program the program's.
@@ -12,12 +14,23 @@ type Worker struct {
 	Cells int  `json:"cells"`
 	// Ready counts the cells that have a message to handle. Paused, if set, says
 	// why none of them may start.
-	Ready  int    `json:"ready"`
-	Paused string `json:"paused,omitempty"`
+	Ready  int   `json:"ready"`
+	Paused Pause `json:"paused,omitempty"`
 	// Running has its handlers and other tasks, the oldest first.
 	Running []Task `json:"running,omitempty"`
 	Detail
 }
+
+// Pause is what a worker's handlers wait for: that takes too little of what they
+// have sent.
+type Pause string
+
+// The pauses.
+const (
+	ForDriver     Pause = "driver"
+	ForOthers     Pause = "other nodes"
+	ForCheckpoint Pause = "checkpoint"
+)
 
 // Task is a run of the app's code.
 type Task struct {
@@ -36,14 +49,22 @@ type Space struct {
 	Name string `json:"name"`
 	// Job is the program that has opened it, if phx runs that.
 	Job string `json:"job,omitempty"`
-	// Held is the IDs that it holds.
-	Held string `json:"held,omitempty"`
+	// Keeper is set if it has no app, and only keeps the messages of those that left.
+	Keeper bool `json:"keeper,omitempty"`
 	// Waiting completes "waiting for", while it joins or leaves.
 	Waiting string `json:"waiting,omitempty"`
+
+	// The rest is for [Query.Job]. Self is its address, and Held the IDs that it holds.
+	Self uint64 `json:"self,omitempty"`
+	Held string `json:"held,omitempty"`
 	// Calls are those that the app is blocked in.
 	Calls []Call `json:"calls,omitempty"`
 	Detail
 }
+
+// Of reports whether the process belongs to a job. The spaces of a program that
+// phx does not run go by their own names.
+func (s Space) Of(job string) bool { return job != "" && job == cmp.Or(s.Job, s.Name) }
 
 // Call is a call of the app's that waits.
 type Call struct {
@@ -63,7 +84,7 @@ type Detail struct {
 	Unread []Mail `json:"unread,omitempty"`
 	// Later have too, and their cells put them off, or one before them.
 	Later []Mail `json:"later,omitempty"`
-	// Unheld were sent from here to IDs that nobody holds.
+	// Unheld were sent from here to IDs of a space that nobody holds.
 	Unheld []Mail `json:"unheld,omitempty"`
 }
 

@@ -116,6 +116,12 @@ type Queues struct {
 	OutboxBytes int64 `json:"outbox_bytes"`
 }
 
+// Add adds the mailboxes and outboxes of one part of the node.
+func (q *Queues) Add(part Queues) {
+	q.MailboxBytes += part.MailboxBytes
+	q.OutboxBytes += part.OutboxBytes
+}
+
 // Link is one end of a link.
 type Link struct {
 	Peer string `json:"peer"`

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"math"
 )
 
 // Job is a running job, as its driver sees it. That of a program is its present
@@ -50,8 +51,10 @@ type Job struct {
 	DiskSeconds float64 `json:"disk_s,omitempty"`
 	// Calls are those that Drive is blocked in.
 	Calls []Call `json:"calls,omitempty"`
-	// UnreadBytes is output that waits for Drive's Recv.
-	UnreadBytes int64 `json:"unread_bytes"`
+	// UnreadBytes is output that waits for Drive's Recv. For [Query.Job], Unread sums
+	// up what of it holds the cells back.
+	UnreadBytes int64  `json:"unread_bytes"`
+	Unread      []Mail `json:"unread,omitempty"`
 }
 
 // JobNode is one node's part in a [Job].
@@ -122,4 +125,12 @@ func (g *Grid) Holders() ([]uint16, error) {
 	holders := make([]uint16, size/2)
 	_, err = binary.Decode(data, binary.LittleEndian, holders)
 	return holders, err
+}
+
+// Finite replaces what JSON cannot carry by 0. Work is whatever an app says it is.
+func Finite(x float64) float64 {
+	if math.IsNaN(x) || math.IsInf(x, 0) {
+		return 0
+	}
+	return x
 }

@@ -1,0 +1,128 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/inspect"
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+// Inspect has the seed gather the snapshots of all members; see [Server.Inspect].
+func (c Client) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster, error) {
+	ans, err := c.ask(ctx, request{Verb: verbInspect, Query: &q})
+	return required(ans.Cluster, err)
+}
+
+// round is one gathering. It belongs to Server.mu.
+type round struct {
+	// heard has an entry for each member, which is nil until it has answered.
+	heard   map[peer.ID]*inspect.Snapshot
+	missing int
+	whole   chan struct{} // closed when none is missing
+}
+
+// hear may be called on nil, for a round that is over.
+func (r *round) hear(from peer.ID, snap *inspect.Snapshot) {
+	if r == nil {
+		return
+	}
+	if known, asked := r.heard[from]; asked && known == nil {
+		r.heard[from] = snap
+		if r.missing--; r.missing == 0 {
+			close(r.whole)
+		}
+	}
+}
+
+// Inspect asks all members at once for their snapshots, and returns when they have
+// answered or its patience has run out. It changes nothing, and opens no link.
+func (s *Server) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster, error) {
+	members := s.members.Members()
+	if q.Stacks != "" && !slices.ContainsFunc(members, func(m discovery.Member) bool { return answersTo(m, q.Stacks) }) {
+		return inspect.Cluster{}, noSuchMember(q.Stacks)
+	}
+	heard := s.gather(ctx, members, q)
+	if err := ctx.Err(); err != nil {
+		return inspect.Cluster{}, err
+	}
+	nodes := make([]inspect.Node, len(members))
+	for i, m := range members {
+		nodes[i] = inspect.Node{
+			ID: m.ID.String(), Name: m.Name, Role: m.Role.String(), State: m.State.String(), Job: m.Scope,
+			Platform: m.Platform, Labels: m.Labels, Workers: m.Workers, Snapshot: heard[m.ID],
+		}
+	}
+	return inspect.Assemble(s.net.ID().String(), nodes, s.announced()), nil
+}
+
+// answersTo takes a child for its parent too, as it has the same name.
+func answersTo(m discovery.Member, name string) bool {
+	return m.Name == name || len(name) >= minIDPrefix && strings.HasPrefix(m.ID.String(), name)
+}
+
+func (s *Server) gather(ctx context.Context, members []discovery.Member, q inspect.Query) map[peer.ID]*inspect.Snapshot {
+	r := &round{heard: map[peer.ID]*inspect.Snapshot{}, missing: len(members), whole: make(chan struct{})}
+	for _, m := range members {
+		r.heard[m.ID] = nil
+	}
+	s.mu.Lock()
+	s.lastCall++
+	call := s.lastCall
+	s.rounds[call] = r
+	s.mu.Unlock()
+
+	queryFor := func(m discovery.Member) inspect.Query {
+		own := q
+		if !answersTo(m, q.Stacks) {
+			own.Stacks = ""
+		}
+		return own
+	}
+	askMissing := func() {
+		for _, m := range members {
+			s.mu.Lock()
+			missing := r.heard[m.ID] == nil
+			s.mu.Unlock()
+			if missing && m.ID != s.net.ID() {
+				s.net.SendInquiry(m.ID, inquiry{Call: call, Query: new(queryFor(m))}.encode())
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience(q))
+	defer cancel()
+	again := time.NewTimer(patience(q) / 2) // a datagram is lost when its path changes
+	defer again.Stop()
+
+	askMissing()
+	own := s.Snapshot(ctx, queryFor(s.members.Self()))
+	s.mu.Lock()
+	r.hear(s.net.ID(), own)
+	s.mu.Unlock()
+	for ctx.Err() == nil {
+		select {
+		case <-again.C:
+			askMissing()
+		case <-r.whole:
+			cancel()
+		case <-ctx.Done():
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.rounds, call)
+	return r.heard
+}
+
+// announced returns the programs that this member has been told of.
+func (s *Server) announced() (jobs []inspect.Job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.programs {
+		jobs = append(jobs, inspect.Job{ID: p.ID, App: p.App, Driver: p.Driver.String(), Program: true})
+	}
+	return jobs
+}

@@ -1,0 +1,114 @@
+package inspect
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// shortID is the length of the IDs in [Snapshot.NextHops].
+const shortID = 8
+
+// Assemble makes a cluster of its members, and takes them over. rumoured are jobs
+// that the seed knows of, which count if their drivers are silent.
+func Assemble(seed string, nodes []Node, rumoured []Job) Cluster {
+	slices.SortFunc(nodes, func(a, b Node) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Job, b.Job), cmp.Compare(a.ID, b.ID))
+	})
+	c := Cluster{Seed: seed, Nodes: nodes}
+	c.Relays, c.Jobs = c.traceTalks(), c.collectJobs(rumoured)
+	for _, s := range c.snapshots {
+		s.Talks, s.NextHops, s.Drives = nil, nil, nil
+	}
+	return c
+}
+
+// snapshots yields the members that have answered.
+func (c Cluster) snapshots(yield func(Node, *Snapshot) bool) {
+	for _, n := range c.Nodes {
+		if n.Snapshot != nil && !yield(n, n.Snapshot) {
+			return
+		}
+	}
+}
+
+// Node returns the member with an ID, or else one that has only the start of that
+// for a name.
+func (c Cluster) Node(id string) Node {
+	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
+		return c.Nodes[i]
+	}
+	return Node{ID: id, Name: short(id)}
+}
+
+func short(id string) string { return id[:min(len(id), shortID)] }
+
+// traceTalks follows each talk through the relays' routes.
+func (c Cluster) traceTalks() []Relay {
+	byShortID := make(map[string]Node, len(c.Nodes))
+	for _, n := range c.Nodes {
+		byShortID[short(n.ID)] = n
+	}
+	// next returns "" if the relay has a link to the destination, or does not say.
+	next := func(relay, to string) string {
+		if s := byShortID[short(relay)].Snapshot; s != nil {
+			for hop, beyond := range s.NextHops {
+				if slices.Contains(beyond, short(to)) {
+					return byShortID[hop].ID
+				}
+			}
+		}
+		return ""
+	}
+	relays := []Relay{}
+	for n, s := range c.snapshots {
+		slices.SortFunc(s.Talks, func(a, b Talk) int { return cmp.Compare(a.To, b.To) })
+		for _, t := range s.Talks {
+			r := Relay{From: n.ID, To: t.To, SentBytes: t.SentBytes}
+			// The routes are not all of one instant, so they may seem to loop.
+			for via := t.Via; via != "" && !slices.Contains(r.Via, via); via = next(via, t.To) {
+				r.Via = append(r.Via, via)
+			}
+			relays = append(relays, r)
+		}
+	}
+	return relays
+}
+
+func (c Cluster) collectJobs(rumoured []Job) []Job {
+	jobs, inner := map[string]Job{}, map[string]Job{}
+	for n, s := range c.snapshots {
+		for _, w := range s.Workers {
+			if n.Job == "" {
+				rumoured = append(rumoured, Job{ID: w.Job, App: w.App, Driver: w.Driver})
+			}
+		}
+		for _, j := range slices.Backward(s.Drives) {
+			if j.Driver = n.ID; n.Job == "" {
+				jobs[j.ID] = j
+			} else {
+				inner[n.Job] = j
+			}
+		}
+	}
+	for _, j := range rumoured {
+		if c.Node(j.Driver).Snapshot == nil {
+			j.Waiting, j.App = "an answer from its driver", cmp.Or(j.App, jobs[j.ID].App)
+			jobs[j.ID] = j
+		}
+	}
+	for id, j := range inner {
+		if program, ok := jobs[id]; ok {
+			j.ID, j.App, j.Driver, j.Program = id, program.App, program.Driver, true
+			j.Waiting = cmp.Or(program.Waiting, j.Waiting)
+			jobs[id] = j
+		}
+	}
+	sorted := []Job{}
+	for _, id := range slices.Sorted(maps.Keys(jobs)) {
+		j := jobs[id]
+		j.Nodes, j.Events = append([]JobNode{}, j.Nodes...), append([]Event{}, j.Events...) // so that JSON has no null
+		sorted = append(sorted, j)
+	}
+	return sorted
+}

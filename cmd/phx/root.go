@@ -78,7 +78,8 @@ func (c *cli) rootCommand() *cobra.Command {
 		c.statusCommand(), c.leaveCommand(), c.cancelCommand(), c.tokenCommand(),
 		c.routesCommand(), c.pingCommand(), c.doctorCommand(), c.benchCommand(),
 		c.launchCommand(), c.stopCommand(), c.cpCommand(), c.execCommand(),
-		c.newCommand(), c.waitCommand(), c.logsCommand(),
+		c.newCommand(), c.waitCommand(), c.logsCommand(), c.whyCommand(),
+		c.uiCommand(), c.demoCommand(),
 	)
 	return root
 }

@@ -1,0 +1,240 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+const (
+	// longSeconds is the age from which a handler or a call is worth a word. Work that
+	// goes well has younger ones all the time.
+	longSeconds = 2
+	// maxAlike bounds the sentences of one kind.
+	maxAlike = 3
+)
+
+// Explain says in sentences why a job does not get on, the likeliest cause first. c
+// must have been gathered with [Query.Job]. It returns nil if there is no such job.
+func Explain(c Cluster, job string) []string {
+	v := c.About(job)
+	if v.Job == nil && len(v.Nodes) == 0 {
+		return nil
+	}
+	e := &explainer{View: v, cluster: c}
+	// One that is silent or stuck makes others wait, and so does each of these for
+	// those after it.
+	for _, step := range []func(){e.silence, e.driver, e.tasks, e.pauses, e.unheld, e.unwanted, e.fullSends, e.otherWaits} {
+		step()
+	}
+	if len(e.causes) == 0 {
+		e.standstill()
+	}
+	return e.causes
+}
+
+// View is all that belongs to one job.
+type View struct {
+	// Job is nil for a space of a program that phx does not run.
+	Job *Job `json:"job"`
+	// Nodes has those with a part in the job.
+	Nodes []Part `json:"nodes"`
+}
+
+// Part is one member's part in a [View].
+type Part struct {
+	ID      string   `json:"id"`
+	Name    string   `json:"name"`
+	Silent  bool     `json:"silent,omitempty"`
+	Workers []Worker `json:"workers,omitempty"`
+	Spaces  []Space  `json:"spaces,omitempty"`
+}
+
+// About picks out what belongs to a job.
+func (c Cluster) About(job string) View {
+	v := View{Nodes: []Part{}}
+	var known []string // the members that the driver counts on
+	if i := slices.IndexFunc(c.Jobs, func(j Job) bool { return j.ID == job }); i >= 0 {
+		v.Job, known = &c.Jobs[i], append([]string{c.Jobs[i].Driver}, c.Jobs[i].Awaited...)
+		for _, n := range v.Job.Nodes {
+			known = append(known, n.ID)
+		}
+	}
+	for _, n := range c.Nodes {
+		p := Part{ID: n.ID, Name: n.Name, Silent: n.Snapshot == nil}
+		if s := n.Snapshot; s != nil {
+			p.Workers = slices.DeleteFunc(slices.Clone(s.Workers), func(w Worker) bool { return w.Job != job })
+			p.Spaces = slices.DeleteFunc(slices.Clone(s.Spaces), func(s Space) bool { return !s.Of(job) })
+		}
+		if len(p.Workers)+len(p.Spaces) > 0 || job != "" && n.Job == job || p.Silent && slices.Contains(known, n.ID) {
+			v.Nodes = append(v.Nodes, p)
+		}
+	}
+	return v
+}
+
+func (v View) workers(yield func(string, Worker) bool) {
+	for _, p := range v.Nodes {
+		for _, w := range p.Workers {
+			if !yield(p.Name, w) {
+				return
+			}
+		}
+	}
+}
+
+func (v View) spaces(yield func(string, Space) bool) {
+	for _, p := range v.Nodes {
+		for _, s := range p.Spaces {
+			if !yield(p.Name, s) {
+				return
+			}
+		}
+	}
+}
+
+type explainer struct {
+	View
+	cluster Cluster
+	causes  []string
+}
+
+func (e *explainer) say(format string, args ...any) {
+	e.causes = append(e.causes, fmt.Sprintf(format, args...))
+}
+
+// sayFew says the first few of sentences that are alike.
+func (e *explainer) sayFew(alike []string) {
+	e.causes = append(e.causes, alike[:min(len(alike), maxAlike)]...)
+	if more := len(alike) - maxAlike; more > 0 {
+		e.causes[len(e.causes)-1] += fmt.Sprintf(" (And %d more of the kind.)", more)
+	}
+}
+
+// stacksOf says how to see where a member's code is.
+func stacksOf(name string) string { return "`--stacks " + name + "` shows where it is." }
+
+func (e *explainer) silence() {
+	var silent []string
+	for _, p := range e.Nodes {
+		if p.Silent {
+			silent = append(silent, p.Name)
+		}
+	}
+	if len(silent) > 0 {
+		e.say("There is no answer from %s: stopped, swamped or cut off. A node that stays silent is soon taken for failed.", list(silent))
+	}
+	var stuck []string
+	for name, w := range e.workers {
+		if w.Stuck {
+			stuck = append(stuck, fmt.Sprintf("The worker on %s is stuck, most likely in a cell's Priority, which must be quick. %s", name, stacksOf(name)))
+		}
+	}
+	e.sayFew(stuck)
+}
+
+func (e *explainer) driver() {
+	j := e.Job
+	if j == nil {
+		return
+	}
+	switch name := e.cluster.Node(j.Driver).Name; {
+	case j.Stuck:
+		e.say("The driver on %s is stuck, most likely on its disk or on the source of a SendFrom. %s", name, stacksOf(name))
+	case j.DiskSeconds >= longSeconds:
+		e.say("The driver on %s has been waiting for its disk for %s, to finish a checkpoint.", name, Age(j.DiskSeconds))
+	case j.Waiting != "":
+		e.say("The job is waiting for %s.", j.Waiting)
+	}
+}
+
+func (e *explainer) tasks() {
+	type placed struct {
+		Task
+		node string
+	}
+	var long []placed
+	for name, w := range e.workers {
+		for _, t := range w.Running {
+			if t.AgeSeconds >= longSeconds {
+				long = append(long, placed{t, name})
+			}
+		}
+	}
+	slices.SortStableFunc(long, func(a, b placed) int { return cmp.Compare(b.AgeSeconds, a.AgeSeconds) })
+	var found []string
+	for _, t := range long {
+		found = append(found, fmt.Sprintf("On %s, %s has been running for %s. %s", t.node, t.Task, Age(t.AgeSeconds), stacksOf(t.node)))
+	}
+	e.sayFew(found)
+}
+
+// still reports whether the job's cells have done nothing for long.
+func (e *explainer) still() bool { return e.Job != nil && e.Job.StillSeconds >= longSeconds }
+
+func (e *explainer) pauses() {
+	if !e.still() {
+		return
+	}
+	paused := map[Pause][]string{}
+	for name, w := range e.workers {
+		paused[w.Paused] = append(paused[w.Paused], name)
+	}
+	if names := paused[ForDriver]; names != nil {
+		e.say("The handlers on %s pause, because the driver does not read their output. %s "+
+			"A driver that streams both ways needs a goroutine for Recv.", list(names), e.drive())
+	}
+	if names := paused[ForOthers]; names != nil {
+		e.say("The handlers on %s pause, because other nodes do not take their messages.", list(names))
+	}
+	if names := paused[ForCheckpoint]; names != nil {
+		e.say("The handlers on %s pause until the checkpoint is complete.", list(names))
+	}
+}
+
+// drive says what the app's Drive is doing.
+func (e *explainer) drive() string {
+	if len(e.Job.Calls) == 0 {
+		return "Drive is in its own code: " + stacksOf(e.cluster.Node(e.Job.Driver).Name)
+	}
+	var calls []string
+	for _, c := range e.Job.Calls {
+		calls = append(calls, c.String())
+	}
+	return "Drive is blocked in " + list(calls) + "."
+}
+
+// standstill has the causes that hold only if nothing else is wrong.
+func (e *explainer) standstill() {
+	j := e.Job
+	var later Tally
+	var running, ready int
+	for _, w := range e.workers {
+		running, ready = running+len(w.Running), ready+w.Ready
+		for _, m := range w.Later {
+			later.Add(m)
+		}
+	}
+	switch putOff := later.Mail(); {
+	case j == nil || j.StillSeconds == 0 && len(j.Nodes) == 0: // it has no cells
+		e.idleProcesses()
+	case !e.still() || running > 0:
+		e.say("The job is at work: nothing in it has been waiting for long.")
+	case j.Doing != "" && len(j.Awaited) > 0:
+		var names []string
+		for _, id := range j.Awaited {
+			names = append(names, e.cluster.Node(id).Name)
+		}
+		e.say("The driver is %s, and waits for %s.", j.Doing, list(names))
+	case ready > 0:
+		e.say("The job waits for cores: it has %s ready, and other jobs' handlers run in their place.", count(int64(ready), "cell"))
+	case len(putOff) > 0:
+		e.say("No handler has run for %s, and the cells put off all their messages as Later: %s. "+
+			"They wait for a message that nobody has sent, or that is behind one put off from the same sender. %s",
+			Age(j.StillSeconds), putOff[0], e.drive())
+	case len(j.Calls) > 0:
+		e.say("No handler has run for %s, and no message waits for a cell. %s No cell is going to answer it.", Age(j.StillSeconds), e.drive())
+	default:
+		e.say("The cells have had nothing to do for %s. %s", Age(j.StillSeconds), e.drive())
+	}
+}

@@ -1,0 +1,93 @@
+package inspect
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// The IDs from ownAddresses on are processes' own, and the one before is a job's
+// driver. Package vnode defines them, and is built on this one.
+const (
+	ownAddresses = 1 << 62
+	driverID     = ownAddresses - 1
+)
+
+func address(id uint64) string {
+	if id == driverID {
+		return "the driver"
+	}
+	return fmt.Sprint(id)
+}
+
+// String is as in "the handler of cell 7 (tag 2, from 6)".
+func (t Task) String() string {
+	if !t.Handler {
+		return "the app's Plan, or the making, encoding or closing of a cell"
+	}
+	return fmt.Sprintf("the handler of cell %d (tag %d, from %s)", t.Cell, t.Tag, address(t.From))
+}
+
+// String is as in "Recv (tag 2, from {6})".
+func (c Call) String() string {
+	var about []string
+	if len(c.Tags) > 0 {
+		about = append(about, "tag "+strings.ReplaceAll(strings.Trim(fmt.Sprint(c.Tags), "[]"), " ", " or "))
+	}
+	if c.From != "" {
+		about = append(about, "from "+c.From)
+	}
+	if c.To != "" && (c.Op == "Send" || c.Op == "Recv") {
+		about = append(about, "to "+c.To)
+	} else if c.To != "" {
+		about = append(about, "of "+c.To)
+	}
+	if len(about) == 0 {
+		return c.Op
+	}
+	return c.Op + " (" + strings.Join(about, ", ") + ")"
+}
+
+// String is as in "3 messages with tag 2 (24 B, one from 6 to 7)".
+func (m Mail) String() string {
+	tag, one := fmt.Sprint("tag ", m.Tag), "one "
+	if m.Tag == OtherTags {
+		tag = "other tags"
+	}
+	if m.Count == 1 {
+		one = ""
+	}
+	return fmt.Sprintf("%s with %s (%s, %sfrom %s to %s)",
+		count(m.Count, "message"), tag, humanize.IBytes(uint64(m.Bytes)), one, address(m.From), address(m.To))
+}
+
+// Age puts seconds into words, as in "1m12s".
+func Age(seconds float64) string {
+	age := time.Duration(seconds * float64(time.Second))
+	if age < time.Second {
+		return age.Round(time.Millisecond).String()
+	}
+	return age.Round(time.Second).String()
+}
+
+func count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// list names the first few, as in "a, b and 7 more".
+func list(names []string) string {
+	const shown = 4
+	last := len(names) - 1
+	switch {
+	case last > shown:
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	case last > 0:
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
+}

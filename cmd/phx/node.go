@@ -36,6 +36,7 @@ type nodeFlags struct {
 	links        linkKinds
 	leaveTimeout timeout
 	seedWait     wait
+	metrics      metricsFlags
 	lifetime     timeout
 	began        time.Time // what the lifetime counts from
 	// scratch, on a launched node, is a private folder that goes when the node
@@ -57,6 +58,7 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.links, "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
 	flags.Var(&f.leaveTimeout, "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
 	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
+	f.metrics.register(flags)
 }
 
 // registerHost is register for the verbs whose nodes lend their machines.
@@ -71,6 +73,10 @@ func (f *nodeFlags) registerHost(flags *pflag.FlagSet) {
 func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.Node, error) {
 	ext := extend.From(ctx)
 	ext.Role = cmp.Or(ext.Role, discovery.Guest)
+	started, err := c.serveMetrics(f.metrics, &ext)
+	if err != nil {
+		return nil, err
+	}
 	workers := f.workers.n
 	if f.workers.given && workers == 0 {
 		workers = phoenix.NoWorkers
@@ -87,13 +93,13 @@ func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.No
 	}
 	done := c.tellOfWait(a, cfg.SeedWait)
 	var node *phoenix.Node
-	var err error
 	for _, cfg.Listen = range listenChoices(ctx, f, a.seeds, ext.Role) {
 		if node, err = phoenix.Start(extend.With(ctx, ext), cfg); !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 	}
 	done()
+	started(err == nil)
 	switch {
 	case err != nil || a.founds() || len(node.Members()) > 1:
 	case a.named != nil:

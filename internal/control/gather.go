@@ -45,10 +45,24 @@ func (s *Server) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster,
 	if q.Stacks != "" && !slices.ContainsFunc(members, func(m discovery.Member) bool { return answersTo(m, q.Stacks) }) {
 		return inspect.Cluster{}, noSuchMember(q.Stacks)
 	}
-	heard := s.gather(ctx, members, q)
+	nodes := s.inspectMembers(ctx, members, q)
 	if err := ctx.Err(); err != nil {
 		return inspect.Cluster{}, err
 	}
+	return inspect.Assemble(s.net.ID().String(), nodes, s.announced()), nil
+}
+
+// InspectHere is Inspect for just this node and the processes of programs under it.
+func (s *Server) InspectHere(ctx context.Context, q inspect.Query) inspect.Cluster {
+	self := s.members.Self()
+	here := slices.DeleteFunc(s.members.Members(), func(m discovery.Member) bool {
+		return m.ID != self.ID && (m.Role != discovery.Child || m.Name != self.Name)
+	})
+	return inspect.Assemble(self.ID.String(), s.inspectMembers(ctx, here, q), nil)
+}
+
+func (s *Server) inspectMembers(ctx context.Context, members []discovery.Member, q inspect.Query) []inspect.Node {
+	heard := s.gather(ctx, members, q)
 	nodes := make([]inspect.Node, len(members))
 	for i, m := range members {
 		nodes[i] = inspect.Node{
@@ -56,7 +70,7 @@ func (s *Server) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster,
 			Platform: m.Platform, Labels: m.Labels, Workers: m.Workers, Snapshot: heard[m.ID],
 		}
 	}
-	return inspect.Assemble(s.net.ID().String(), nodes, s.announced()), nil
+	return nodes
 }
 
 // answersTo takes a child for its parent too, as it has the same name.

@@ -60,12 +60,8 @@ func (b bench) run(ctx context.Context, only string) error {
 	if b.n < 1 || b.rounds < 1 {
 		return errors.New("-n and -rounds must be at least 1")
 	}
-	runtime.LockOSThread()
-	cpus, err := rig.TwoCPUs()
+	cpus, err := rig.Confine()
 	if err != nil {
-		return err
-	}
-	if err := rig.Pin(cpus[:]...); err != nil {
 		return err
 	}
 	fmt.Printf("n = %d on CPUs %v, %s\n", b.n, cpus, runtime.Version())

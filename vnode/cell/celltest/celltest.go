@@ -6,9 +6,11 @@ package celltest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,6 +23,8 @@ import (
 // patience is the simulated time after which a job counts as hung.
 const patience = 10 * time.Minute
 
+var errHangs = fmt.Errorf("the job hangs: it has not ended in %v of simulated time", patience)
+
 // Cluster is the nodes of one test. It is a [cell.Cluster], whose jobs are driven
 // by a node that has no workers and never goes. It is safe for concurrent use.
 type Cluster struct {
@@ -29,6 +33,8 @@ type Cluster struct {
 	apps   []cell.App
 	driver *phoenix.Node
 	pace   pace
+
+	churning atomic.Bool
 
 	mu      sync.Mutex
 	started int
@@ -66,18 +72,36 @@ func (c *Cluster) start(name string, cfg phoenix.Config) (*phoenix.Node, error) 
 }
 
 // Run runs a job, and ends it with an error if it hangs. Unless the job says
-// otherwise, it waits for all present workers and takes frequent checkpoints.
+// otherwise, it takes frequent checkpoints, and without churn it waits for all workers.
 func (c *Cluster) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	if spec.CheckpointEvery == 0 {
 		spec.CheckpointEvery = checkpointEvery
 	}
-	if spec.MinNodes == 0 {
+	// Under churn one of them may be about to go, and the next joins only when handlers run.
+	if spec.MinNodes == 0 && !c.churning.Load() {
 		spec.MinNodes = len(c.present())
 	}
+	var waiting string
+	own := spec.OnProgress
+	spec.OnProgress = func(p cell.Progress) {
+		if waiting = p.Waiting; own != nil {
+			own(p)
+		}
+	}
 	c.pace.restart()
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the job hangs: it has not ended in %v of simulated time", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errHangs)
 	defer cancel()
-	return c.driver.Run(ctx, spec)
+	report, err := c.driver.Run(ctx, spec)
+	switch {
+	case !errors.Is(err, errHangs):
+	case len(c.present()) == 0:
+		err = fmt.Errorf("%w, and the cluster has no workers: call Join or Churn", err)
+	case waiting != "":
+		err = fmt.Errorf("%w, and waits for %s", err, waiting)
+	default:
+		err = fmt.Errorf("%w: Drive or a cell may wait for a message that nobody sends", err)
+	}
+	return report, err
 }
 
 // Join adds a node with one worker. The test may use it for spaces too.
@@ -108,7 +132,7 @@ func (c *Cluster) join() (*phoenix.Node, error) {
 // Leave has a node leave gracefully, and waits until it has.
 func (c *Cluster) Leave(n *phoenix.Node) {
 	c.t.Helper()
-	defer c.forget(n)
+	c.forget(n)
 	if err := n.Leave(context.Background()); err != nil {
 		c.t.Errorf("%s could not leave: %v", n.Name(), err)
 	}

@@ -77,15 +77,36 @@ func TestChurnShowsAFaultyEncoding(t *testing.T) {
 	}
 }
 
-func TestAJobThatHangsFails(t *testing.T) {
+// An event that the last handlers of one job set off may come while the next starts.
+func TestAJobUnderChurnWaitsForNoWorkerThatGoes(t *testing.T) {
 	celltest.Run(t, []cell.App{ring}, func(t *testing.T, c *celltest.Cluster) {
-		c.Join()
-		_, err := c.Run(t.Context(), cell.Spec{App: ring, Drive: func(ctx context.Context, job cell.Job) error {
-			_, err := job.Recv(ctx)
-			return err
-		}})
-		if err == nil || !strings.Contains(err.Error(), "hangs") {
-			t.Errorf("got %v", err)
+		doomed := c.Join()
+		c.Churn(1)
+		app := cell.App{Name: ring.Name, Plan: func(params []byte) (cell.Plan, error) {
+			c.Crash(doomed) // only the driver has this plan
+			return ring.Plan(params)
+		}}
+		if _, err := c.Run(t.Context(), cell.Spec{App: app, Drive: func(context.Context, cell.Job) error { return nil }}); err != nil {
+			t.Error(err)
 		}
+	})
+}
+
+func TestAJobThatHangsSaysWhy(t *testing.T) {
+	celltest.Run(t, []cell.App{ring}, func(t *testing.T, c *celltest.Cluster) {
+		hangs := func(minNodes int, want string) {
+			t.Helper()
+			_, err := c.Run(t.Context(), cell.Spec{App: ring, Options: cell.Options{MinNodes: minNodes}, Drive: func(ctx context.Context, job cell.Job) error {
+				_, err := job.Recv(ctx)
+				return err
+			}})
+			if err == nil || !strings.Contains(err.Error(), "hangs") || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		}
+		hangs(0, "call Join or Churn")
+		c.Join()
+		hangs(2, "waits for nodes with workers (1 of 2)")
+		hangs(0, "a message that nobody sends")
 	})
 }

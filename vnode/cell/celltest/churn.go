@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
@@ -28,6 +29,9 @@ const (
 // freely, so a seed does not repeat a run exactly.
 func (c *Cluster) Churn(seed uint64) {
 	c.t.Helper()
+	if c.churning.Swap(true) {
+		c.t.Fatal("Churn was called twice: for another seed, call celltest.Run again")
+	}
 	for len(c.present()) < 3 {
 		c.Join()
 	}
@@ -37,8 +41,15 @@ func (c *Cluster) Churn(seed uint64) {
 			c.t.Error(err)
 		}
 	}
-	leave := func() { c.Leave(pick(rng, c.present())) }
-	crash := func() { c.Crash(pick(rng, c.present())) }
+	// The last worker stays. It comes to that if the test removes nodes too.
+	remove := func(how func(*phoenix.Node)) func() {
+		return func() {
+			if nodes := c.present(); len(nodes) > 1 {
+				how(nodes[rng.IntN(len(nodes))])
+			}
+		}
+	}
+	leave, crash := remove(c.Leave), remove(c.Crash)
 
 	var churning sync.WaitGroup
 	c.t.Cleanup(churning.Wait)
@@ -57,8 +68,6 @@ func (c *Cluster) Churn(seed uint64) {
 		}
 	})
 }
-
-func pick[T comparable](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
 
 // pace counts a job's handlers.
 type pace struct {

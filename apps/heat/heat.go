@@ -79,8 +79,10 @@ func (c Config) Check() error {
 	switch {
 	case c.N < 1 || c.N > 1<<16:
 		return fmt.Errorf("a plate has 1 to 65536 points along a side, not %d", c.N)
-	case c.Steps < 0 || c.Block < 0:
-		return fmt.Errorf("a run cannot have %d steps and blocks of %d", c.Steps, c.Block)
+	case c.Steps < 0:
+		return fmt.Errorf("a run cannot have %d steps", c.Steps)
+	case c.Block < 0:
+		return fmt.Errorf("a block cannot have %d points along a side", c.Block)
 	case !(c.Tolerance >= 0) || math.IsInf(c.Tolerance, 0):
 		return fmt.Errorf("the tolerance must be a number, 0 or more, not %v", c.Tolerance)
 	}

@@ -2,9 +2,10 @@ package cell
 
 import "encoding/binary"
 
-// Number is what [Pack] and [Unpack] convert.
+// Number is what [Pack] and [Unpack] convert, such as a vnode.ID. Plain int is
+// left out: its size differs among nodes, and Pack(1) would pass for a float64.
 type Number interface {
-	int32 | int64 | uint32 | uint64 | float32 | float64
+	~int32 | ~int64 | ~uint32 | ~uint64 | ~float32 | ~float64
 }
 
 // Pack returns the values as a message's data, each in little-endian order.

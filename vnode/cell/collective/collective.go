@@ -4,7 +4,8 @@
 //
 // An app passes its plan through [With], and its handlers may then call the rest.
 // No call waits. The result comes later as a message from the cell to itself, with
-// the call's tag.
+// the call's tag. Like Send, a call takes over its data, which the caller must not
+// change afterwards.
 //
 // Except for [Broadcast], every cell of the group makes the call. For one group and
 // tag, all must make the same calls in the same order. Several may be under way, and
@@ -46,7 +47,7 @@ func With(plan cell.Plan, ops Ops) cell.Plan {
 // Unlike with Multicast, the sender's node does not send a copy to every other.
 func Broadcast(ctx cell.Context, group vnode.Set, tag int, data []byte) {
 	if !group.Empty() {
-		ctx.Send(nth(group, 0), tagProtocol, note{way: down, group: group, tag: tag, data: data}.encode())
+		handlingOf(ctx).Send(nth(group, 0), tagProtocol, note{way: down, group: group, tag: tag, data: data}.encode())
 	}
 }
 
@@ -94,11 +95,15 @@ func Parts(data []byte) (parts [][]byte) {
 }
 
 func begin(ctx cell.Context, group vnode.Set, tag int, c call) {
-	h, ok := ctx.(*handling)
-	if !ok {
-		panic("collective: the app's plan must go through collective.With")
-	}
-	if h.err == nil {
+	if h := handlingOf(ctx); h.err == nil {
 		h.err = h.member.begin(h.Context, group, tag, c)
 	}
+}
+
+func handlingOf(ctx cell.Context) *handling {
+	h, ok := ctx.(*handling)
+	if !ok {
+		panic("collective: the app's plan must go through collective.With, and a call needs the Context that Handle was given")
+	}
+	return h
 }

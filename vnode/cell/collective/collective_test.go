@@ -275,3 +275,21 @@ func TestMistakesFailTheJob(t *testing.T) {
 		})
 	}
 }
+
+func TestAPlanWithoutWithIsToldSo(t *testing.T) {
+	one := vnode.Of(0)
+	for _, calls := range []func(cell.Context, vnode.ID){
+		func(ctx cell.Context, _ vnode.ID) { collective.Broadcast(ctx, one, tagBroadcast, nil) },
+		func(ctx cell.Context, _ vnode.ID) { collective.Barrier(ctx, one, tagBarrier) },
+	} {
+		bare := cell.App{Name: "bare", Plan: func([]byte) (cell.Plan, error) {
+			return cell.Plan{Rows: 1, Cols: 1, New: func(vnode.ID) cell.Cell { return &notebook{calls: calls} }}, nil
+		}}
+		celltest.Run(t, []cell.App{bare}, func(t *testing.T, c *celltest.Cluster) {
+			c.Join()
+			if _, _, err := run(t, c, bare, one, one); err == nil || !strings.Contains(err.Error(), "collective.With") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}

@@ -107,6 +107,9 @@ func workerArgs(f *runFlags, i, cpus int, memory int64) []string {
 	if len(f.node.links) > 0 {
 		args = append(args, "--links", f.node.links.String())
 	}
+	if f.node.noExec {
+		args = append(args, "--no-exec")
+	}
 	return args
 }
 

@@ -8,7 +8,7 @@ import (
 func TestLocalWorkersShareTheMachine(t *testing.T) {
 	three := runFlags{local: count{3, true}}
 	told := three
-	told.node = nodeFlags{workers: count{5, true}, memory: 7, zone: "z"}
+	told.node = nodeFlags{workers: count{5, true}, memory: 7, zone: "z", noExec: true}
 	for _, c := range []struct {
 		flags runFlags
 		cpus  int
@@ -16,7 +16,7 @@ func TestLocalWorkersShareTheMachine(t *testing.T) {
 	}{
 		{three, 8, [3]string{"3 --memory 300", "3 --memory 300", "2 --memory 300"}},
 		{three, 2, [3]string{"1 --memory 300", "1 --memory 300", "1 --memory 300"}},
-		{told, 2, [3]string{"5 --memory 7 --zone z", "5 --memory 7 --zone z", "5 --memory 7 --zone z"}},
+		{told, 2, [3]string{"5 --memory 7 --zone z --no-exec", "5 --memory 7 --zone z --no-exec", "5 --memory 7 --zone z --no-exec"}},
 	} {
 		for i, want := range c.want {
 			if got := strings.Join(workerArgs(&c.flags, i, c.cpus, 900), " "); !strings.HasSuffix(got, "--workers "+want) {

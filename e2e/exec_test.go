@@ -46,6 +46,9 @@ func TestExecRunsOnTheChosenMembers(t *testing.T) {
 	u.phx(exec + " --on a -- phx-no-such-command").exits(1).says(`on a: there is no command "phx-no-such-command"`)
 	u.phx(exec+" --on c -- true").fails(1, `no member is named "c"`)
 	u.phx(exec).fails(2, "name the command")
+	// Neither may run on all members.
+	u.phx(exec+" --on", "", "--", "true").fails(2, "--on")
+	u.phx(exec+" true --on a").fails(2, "put --on before the command")
 
 	status := u.phx("status --seed " + a.Addr).exits(0).stdout.String()
 	if !strings.Contains(status, "disk=ssd") || strings.Count(status, " host ") != 3 {

@@ -93,8 +93,11 @@ func (c *cli) detach(ctx context.Context, f *runFlags, app, program string) erro
 		spreader = spread.New(p, spread.Config{})
 		return []extend.Service{spreader}
 	}
-	return c.visit(ctx, attach, func(stop *stopper, guest extend.Parts, _ access) error {
-		members := guest.Members.Members()
+	return c.visit(ctx, attach, func(stop *stopper, guest extend.Parts, a access) error {
+		members, err := a.roll(stop.gently, guest.Members)
+		if err != nil {
+			return err
+		}
 		chosen, err := (&choice{on: []string{f.detach.on}}).hosts(members)
 		if err != nil {
 			return err
@@ -186,10 +189,13 @@ func (d *detachedRun) conclude(b *detached.Brief, err error) error {
 	return err
 }
 
+// driverName is that of the node that drives a job which is detached on a member.
+func driverName(member string) string { return fmt.Sprintf("%.50s.run", member) }
+
 func (c *cli) serveDetached(h *host) extend.Service {
 	bound := h.Net.Bound().String()
 	return detached.Serve(h.Parts, detached.Config{
-		Node:  detached.Node{Name: fmt.Sprintf("%.50s.run", h.Members.Self().Name), Seed: localAddr(bound, bound), Listen: anyPort(bound), Links: h.Links},
+		Node:  detached.Node{Name: driverName(h.Members.Self().Name), Seed: localAddr(bound, bound), Listen: anyPort(bound), Links: h.Links},
 		Fetch: h.spreader.Fetch, Scratch: h.flags.scratch, Refuse: h.flags.noExec,
 	})
 }

@@ -36,15 +36,21 @@ Ctrl-C interrupts the commands, and a second one kills them.`,
 		Example: `  phx exec --seed host:7470 -- uptime
   phx exec --on node1,node2 -- sh -c 'df -h /scratch | tail -1'
   phx exec --where gpu=a100 -- nvidia-smi -L`,
-		Args: func(_ *cobra.Command, args []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 || args[0] == "" {
 				return errors.New("name the command to run, as in `phx exec -- uptime`")
+			}
+			for _, arg := range args {
+				// The command would run everywhere, when a few members were meant.
+				if flag, _, _ := strings.Cut(arg, "="); cmd.ArgsLenAtDash() < 0 && (flag == "--on" || flag == "--where") {
+					return fmt.Errorf("put %s before the command, or if it is the command's own, put -- before the command", flag)
+				}
 			}
 			return nil
 		},
 		RunE: verb(func(ctx context.Context, args []string) error {
-			return c.visit(ctx, nil, func(stop *stopper, guest extend.Parts, _ access) error {
-				hosts, err := chosen.hosts(guest.Members.Members())
+			return c.visit(ctx, nil, func(stop *stopper, guest extend.Parts, a access) error {
+				hosts, err := chosen.among(stop.gently, guest.Members, a)
 				if err != nil {
 					return err
 				}

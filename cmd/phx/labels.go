@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -45,15 +46,41 @@ func (l *labels) Set(s string) error {
 	return nil
 }
 
+// memberNames is the value of --on. It refuses an empty one, as from a variable
+// that is not set, which would otherwise choose every member.
+type memberNames []string
+
+func (n *memberNames) Type() string   { return "names" }
+func (n *memberNames) String() string { return strings.Join(*n, ",") }
+
+func (n *memberNames) Set(s string) error {
+	for name := range strings.SplitSeq(s, ",") {
+		if name = strings.TrimSpace(name); name == "" {
+			return errors.New("want names of members, such as node1,node2")
+		}
+		*n = append(*n, name)
+	}
+	return nil
+}
+
 // choice is the flags by which a verb picks the hosts that it acts on.
 type choice struct {
-	on    []string
+	on    memberNames
 	where labels
 }
 
 func (ch *choice) register(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&ch.on, "on", nil, "only the member of this `name` or ID; repeat it or use commas")
+	flags.Var(&ch.on, "on", "only the member of this `name` or ID; repeat it or use commas")
 	flags.Var(&ch.where, "where", "only the members that have this label; repeat it or use commas")
+}
+
+// among is hosts for the whole cluster that a guest has joined.
+func (ch *choice) among(ctx context.Context, guest *discovery.Membership, a access) ([]discovery.Member, error) {
+	members, err := a.roll(ctx, guest)
+	if err != nil {
+		return nil, err
+	}
+	return ch.hosts(members)
 }
 
 // hosts returns the chosen ones among the members, at least one, ordered by name.
@@ -64,7 +91,7 @@ func (ch *choice) hosts(members []discovery.Member) (hosts []discovery.Member, e
 		}
 	}
 	for _, name := range ch.on {
-		m, err := control.Find(members, strings.TrimSpace(name))
+		m, err := control.Find(members, name)
 		if err != nil {
 			return nil, err
 		}

@@ -53,7 +53,10 @@ func (r keptResult) MarshalJSON() ([]byte, error) { return r.JSON, nil }
 func (c *cli) readJob(ctx context.Context, job string, follow bool, stdout, stderr io.Writer) (r detached.Record, err error) {
 	outputs := map[bool]*logOutput{false: {w: stdout, name: "standard output"}, true: {w: stderr, name: "standard error"}}
 	err = c.visit(ctx, nil, func(stop *stopper, guest extend.Parts, a access) error {
-		r, err = detached.Read(stop.gently, guest, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
+		// Only a few hosts have the record, so the guest must know them all.
+		if _, err = a.roll(stop.gently, guest.Members); err == nil {
+			r, err = detached.Read(stop.gently, guest, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
+		}
 		switch {
 		case errors.Is(err, context.Canceled):
 			return fmt.Errorf("interrupted: job %[1]s is not affected, and `phx cancel %[1]s` would end it", job)

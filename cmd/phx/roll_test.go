@@ -1,0 +1,44 @@
+package main
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+func TestARollLeavesNoHostOut(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		guest, late := c.Start("guest", nil), c.Start("late", nil)
+		listed := []control.Member{
+			{ID: late.Net.ID().String(), Name: "late", Role: "host", State: "alive", Hops: new(1)},
+			{ID: peer.ID{1}.String(), Name: "cut off", Role: "host", State: "suspect", Labels: map[string]string{"gpu": "a100"}},
+			{ID: peer.ID{2}.String(), Name: "leaver", Role: "host", State: "leaving", Hops: new(1)},
+			{ID: peer.ID{3}.String(), Name: "dead guest", Role: "guest", State: "suspect"},
+		}
+		time.AfterFunc(time.Second, func() { _ = late.Members.Join(t.Context(), []string{guest.Net.Addr()}) }) // the roll tells
+		began := time.Now()
+		members, err := callRoll(t.Context(), guest.Members, listed)
+		if took := time.Since(began); err != nil || took >= rollPatience {
+			t.Errorf("the roll gave %v after %v", err, took)
+		}
+		var got []string
+		for _, m := range members {
+			if m.ID != guest.Net.ID() {
+				got = append(got, m.Name+" is "+m.State.String())
+			}
+		}
+		if want := []string{"late is alive", "cut off is suspect"}; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		hosts, err := (&choice{where: labels{"gpu": "a100"}}).hosts(members)
+		if err != nil || len(hosts) != 1 || hosts[0].State != discovery.Suspect {
+			t.Errorf("--where chose %+v, %v", hosts, err)
+		}
+		c.Converge()
+	})
+}

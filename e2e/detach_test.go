@@ -98,7 +98,7 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 	users := machinesOf(t, 3)
 	u := users[0]
 	a := u.start("a")
-	hasty, victim := users[1].join(a, "hasty", "--leave-timeout", "3s"), users[2].join(a, "victim")
+	hasty, victim := users[1].join(a, "hasty", "--leave-timeout", "7s"), users[2].join(a, "victim")
 	const stuck = "lu --n 9 --min-nodes 9"
 	wait := "wait --seed " + a.Addr
 
@@ -113,7 +113,8 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 
 	id = u.detach(a, "hasty", stuck)
 	hasty.signal(syscall.SIGTERM)
-	hasty.exits(1).says(id)
+	hasty.says("job " + id + ": its end, since it was detached on this node")
+	hasty.exits(1)
 	u.phx(wait, id).fails(1, "hasty", "left before its end")
 	a.observer().idleWith("a", "victim")
 

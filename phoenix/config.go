@@ -36,6 +36,9 @@ type Config struct {
 	Advertise []string
 	// Seeds are addresses of members of the cluster to join; one that answers
 	// is enough. The port defaults to 7470. With none, the node founds a cluster.
+	// So does a node that is itself at one of them, if no other answers. For as
+	// long as it runs, a node merges its cluster with any that appears at a seed
+	// and has its token.
 	Seeds []string
 	// Rendezvous finds the cluster by name, in place of seeds or beside them. If
 	// nobody is there, the node founds the cluster.

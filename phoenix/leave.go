@@ -146,7 +146,13 @@ func (n *Node) tellOfLeave(ctx context.Context, deadline time.Time) {
 		case <-ctx.Done():
 			return
 		}
-		what := strings.Join(append(n.engine.Waiting(), n.spaces.Waiting()...), "; ")
+		phrases := append(n.engine.Waiting(), n.spaces.Waiting()...)
+		for _, s := range n.services {
+			if w, ok := s.(extend.Waiter); ok {
+				phrases = append(phrases, w.Waiting()...)
+			}
+		}
+		what := strings.Join(phrases, "; ")
 		n.log.Warn("still leaving", "waiting_for", cmp.Or(what, lastMessages), "time_left", time.Until(deadline).Round(time.Second))
 	}
 }

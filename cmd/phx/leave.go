@@ -64,7 +64,7 @@ func (c *cli) tellOfLeave(ctx context.Context, client control.Client, target str
 func holdUps(name string, jobs []control.Job) string {
 	var ties []string
 	for _, j := range jobs {
-		if j.Driver == name {
+		if j.Driver == name || j.Driver == driverName(name) {
 			ties = append(ties, "it drives job "+j.ID)
 		}
 		for _, n := range j.Nodes {

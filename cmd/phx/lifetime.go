@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/extend"
@@ -24,6 +25,7 @@ type lifetime struct {
 	// margin is what a leave gets beyond the time for its bytes.
 	margin  time.Duration
 	holders []holder
+	drivers []extend.Waiter
 }
 
 // newLifetime keeps the margin of a short lifetime small, so that it is mostly for work.
@@ -43,6 +45,9 @@ func (l *lifetime) watching(attach func(extend.Parts) []extend.Service) func(ext
 		for _, s := range services {
 			if h, ok := s.(holder); ok {
 				l.holders = append(l.holders, h)
+			}
+			if d, ok := s.(extend.Drainer); ok {
+				l.drivers = append(l.drivers, d)
 			}
 		}
 		return services
@@ -77,6 +82,9 @@ func (l *lifetime) await(told, leaving <-chan struct{}) (held int64, due bool) {
 			held += h.Held()
 		}
 		moving := time.Duration(float64(held) / handOverRate * float64(time.Second))
+		if slices.ContainsFunc(l.drivers, func(d extend.Waiter) bool { return len(d.Waiting()) > 0 }) {
+			moving *= 2 // the node's own jobs get the first half of a leave
+		}
 		if time.Until(l.end) <= l.margin+moving+lifetimeTick {
 			return held, true
 		}

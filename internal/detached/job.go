@@ -46,6 +46,12 @@ func (j *job) record(after int64, limit int) Record {
 	return Record{Job: j.id, Member: j.member, Revision: j.revision, Log: log, Outcome: j.outcome}
 }
 
+func (j *job) hasEnded() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.outcome != nil
+}
+
 func (j *job) awaitChange(ctx context.Context, revision int64) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -33,7 +33,7 @@ type Config struct {
 	Refuse bool
 }
 
-// Server is a member's side. It is an [extend.Service].
+// Server is a member's side. It is an [extend.Service] and an [extend.Drainer].
 type Server struct {
 	cfg   Config
 	parts extend.Parts
@@ -62,18 +62,31 @@ func Serve(p extend.Parts, cfg Config) *Server {
 func (s *Server) Drain(ctx context.Context) error {
 	var errs []error
 	for _, j := range s.shut() {
-		note := time.AfterFunc(time.Second, func() { s.parts.Logger.Warn("the leave waits for a detached job", "job", j.id) })
 		select {
 		case <-j.ended:
 		case <-s.parts.Control.Stopping(): // it has missed the stop by starting so late
 			j.interrupt(errors.New("`phx stop` has ended the cluster"))
 		case <-ctx.Done():
+			if j.hasEnded() {
+				continue
+			}
 			j.interrupt(fmt.Errorf("%s, which drove the job, left before its end", j.member))
 			errs = append(errs, fmt.Errorf("job %s, which was detached on this node, had not finished: %w", j.id, ctx.Err()))
 		}
-		note.Stop()
 	}
 	return errors.Join(errs...)
+}
+
+// Waiting names the jobs that are running.
+func (s *Server) Waiting() (phrases []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(s.jobs)) {
+		if !s.jobs[id].hasEnded() {
+			phrases = append(phrases, fmt.Sprintf("job %s: its end, since it was detached on this node", id))
+		}
+	}
+	return phrases
 }
 
 // Leave follows Drain. It waits for the last records, and passes recent ones on.

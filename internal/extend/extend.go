@@ -60,9 +60,16 @@ type Service interface {
 	Close()
 }
 
+// Waiter is a [Service] that can hold a leave up.
+type Waiter interface {
+	// Waiting says what a leave would wait for, in a phrase for each thing.
+	Waiting() []string
+}
+
 // Drainer is a [Service] that drives jobs. A leave waits for those first, as for the
 // node's own, and the node works on meanwhile.
 type Drainer interface {
+	Waiter
 	// Drain takes no more jobs, and ends those that are running when ctx ends.
 	Drain(ctx context.Context) error
 }

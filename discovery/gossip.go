@@ -184,9 +184,29 @@ func (d delegate) NotifyLeave(n *memberlist.Node) {
 	}
 }
 
-// Gossip carries nothing but cards.
+// LocalState goes with the list that a joiner gets, so that it does not wait for
+// routes to nodes that have crashed.
+func (d delegate) LocalState(join bool) (losses []byte) {
+	if !join {
+		return nil
+	}
+	d.m.mu.Lock()
+	defer d.m.mu.Unlock()
+	for _, id := range d.m.roster.losses() {
+		losses = append(losses, id[:]...)
+	}
+	return losses
+}
+
+func (d delegate) MergeRemoteState(losses []byte, _ bool) {
+	d.m.mu.Lock()
+	defer d.m.mu.Unlock()
+	for size := len(peer.ID{}); len(losses) >= size; losses = losses[size:] {
+		d.m.roster.hearOfLoss(peer.ID(losses))
+	}
+}
+
+// Broadcasts carry nothing but cards.
 
 func (delegate) NotifyMsg([]byte)                {}
 func (delegate) GetBroadcasts(int, int) [][]byte { return nil }
-func (delegate) LocalState(bool) []byte          { return nil }
-func (delegate) MergeRemoteState([]byte, bool)   {}

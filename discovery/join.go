@@ -17,7 +17,7 @@ import (
 
 const (
 	// routeWait bounds a joiner's wait for routes to the seed's members. It runs
-	// out only if one of them has just crashed.
+	// out only if one of them has crashed, and the seed has yet to notice.
 	routeWait = 2 * time.Second
 	// seedPause is the rest between two tries at a seed that is not up yet.
 	seedPause = 250 * time.Millisecond

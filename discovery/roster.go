@@ -44,6 +44,9 @@ type record struct {
 	moved  bool // whether it has addresses that are yet to be reported
 
 	routed, hasFlow, silent bool
+	// lost tells that the node has lost its route, here or at a seed, and has none
+	// since. Gossip lists a node that has crashed for many seconds more.
+	lost bool
 
 	present bool
 	state   State // as last reported, if present
@@ -80,7 +83,7 @@ func (r *roster) learn(c card, gossiped bool) bool {
 func (r *roster) review(s overlay.Survey) (changes []Member) {
 	for _, e := range s.Endings {
 		rec := r.record(e.Peer)
-		rec.present, rec.unwell = false, false
+		rec.present, rec.unwell, rec.lost = false, false, true
 		if e.Left {
 			changes = append(changes, rec.card.member(Left))
 		} else {
@@ -96,6 +99,7 @@ func (r *roster) review(s overlay.Survey) (changes []Member) {
 		}
 		// Silence counts until the node has a route again.
 		rec.silent = !st.Routed && (rec.silent || st.Silent)
+		rec.lost = !st.Routed && (rec.lost || rec.routed)
 		if rec.routed, rec.hasFlow = st.Routed, st.Flow; rec.routed {
 			r.routed++
 		}
@@ -162,10 +166,27 @@ func (r *roster) unlisted() (ids []peer.ID) {
 	return ids
 }
 
-// awaited returns the nodes that gossip lists and that have no route yet.
+// losses returns the nodes that gossip lists although they are lost.
+func (r *roster) losses() (ids []peer.ID) {
+	for id, rec := range r.records {
+		if rec.listed && rec.lost {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// hearOfLoss takes one of another node's losses.
+func (r *roster) hearOfLoss(id peer.ID) {
+	if rec := r.records[id]; rec != nil && !rec.routed {
+		rec.lost = true
+	}
+}
+
+// awaited returns the nodes that gossip lists and that should soon have a route.
 func (r *roster) awaited() (ids []peer.ID) {
 	for id, rec := range r.records {
-		if rec.listed && !rec.present {
+		if rec.listed && !rec.present && !rec.lost {
 			ids = append(ids, id)
 		}
 	}

@@ -137,3 +137,22 @@ func TestWhoMayNotFound(t *testing.T) {
 		}
 	})
 }
+
+func TestAJoinerDoesNotWaitForANodeThatHasCrashed(t *testing.T) {
+	for _, after := range []time.Duration{500 * time.Millisecond, 5 * time.Second} { // before it is given up, and after
+		clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+			seed := c.Start("seed", nil).Net.Addr()
+			victim := startWith(t, c, "victim", seed)
+			c.Converge()
+			victim.Kill()
+			time.Sleep(after) // on the simulated clock
+			for _, host := range []string{"first", "second"} {
+				began := time.Now()
+				seed = startWith(t, c, host, seed).Net.Addr()
+				if took := time.Since(began); took > time.Second {
+					t.Errorf("%v after the crash, the %s join took %v", after, host, took)
+				}
+			}
+		})
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -162,12 +163,12 @@ func (v *server) commands() (lines []string) {
 	return lines
 }
 
-// killNode sends SIGKILL to the server's phx join. The node's ID outside the
-// server is found by way of its parents.
-func (v *server) killNode() {
+// kill sends SIGKILL to the server's first process whose command line matches. Its
+// ID outside the server is found by way of its parents.
+func (v *server) kill(pattern *regexp.Regexp) {
 	for pids := []string{strconv.Itoa(v.sshd.cmd.Process.Pid)}; len(pids) > 0; pids = pids[1:] {
 		line, _ := os.ReadFile("/proc/" + pids[0] + "/cmdline") // it may have ended
-		if args := strings.Split(string(line), "\x00"); len(args) > 1 && args[1] == "join" {
+		if pattern.Match(line) {
 			pid, _ := strconv.Atoi(pids[0])
 			v.site.Must(syscall.Kill(pid, syscall.SIGKILL))
 			return
@@ -175,7 +176,7 @@ func (v *server) killNode() {
 		children, _ := os.ReadFile(fmt.Sprintf("/proc/%s/task/%[1]s/children", pids[0]))
 		pids = append(pids, strings.Fields(string(children))...)
 	}
-	v.site.t.Fatalf("%s has no node", v.name)
+	v.site.t.Fatalf("%s has no process like %v", v.name, pattern)
 }
 
 // files returns what is in the folders that the account may write to.

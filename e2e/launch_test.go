@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,8 +20,9 @@ func TestLaunch(t *testing.T) {
 		"three hosts, one by SSH alone": launchThree,
 		"hosts that fail":               launchAmongFailures,
 		"behind a bastion":              launchBehindBastion,
-		"a launcher that is killed":     launchAndKill,
+		"a lost connection, and a kill": launchAndKill,
 		"a seed that nobody reaches":    launchWithDeadSeed,
+		"a host that kills at logout":   launchWhereLogoutKills,
 		"an interrupt":                  launchAndInterrupt,
 	})
 }
@@ -112,7 +114,7 @@ func launchAmongFailures(w *world) {
 	}
 
 	// The node's folder goes even if the node cannot see to that.
-	good.killNode()
+	good.kill(regexp.MustCompile("^[^\x00]*\x00join"))
 	waitFor(w.t, "the folder to go", func() bool { return len(good.files()) == 1 && len(good.commands()) == 0 })
 	if commands := curious.commands(); len(commands) > 0 {
 		w.t.Errorf("curious still runs %q", commands)
@@ -144,11 +146,33 @@ func launchAndKill(w *world) {
 	s := newSite(w)
 	walled := s.server("walled", "sh", "")
 	walled.Firewall(sshOnly...)
-	launcher := s.launch("walled")
-	launcher.says("leave when this command ends: walled\n")
-	launcher.await(&launcher.stdout, "export PHX_SEED=127.0.0.1:")
+	launcher := s.launch("--json --lifetime 1h walled")
+	seed := s.launched(launcher, "walled:false").Seed
+
+	walled.kill(regexp.MustCompile("^sshd[^:]*: guest"))
+	launcher.says("walled: it is a member again")
+	s.me.observe(seed).until("the old node to go", func(s control.Status) bool { return len(s.Members) == 2 })
+	s.me.phx("exec --on walled --seed " + seed + " -- true").exits(0)
+	if commands := strings.Join(walled.commands(), "\n"); !strings.Contains(commands, "--lifetime 59m") {
+		w.t.Errorf("want a node with the rest of the lifetime among the commands:\n%s", commands)
+	}
 	launcher.signal(syscall.SIGKILL)
 	areClean(walled)
+}
+
+// A script stands in for systemd-logind.
+func launchWhereLogoutKills(w *world) {
+	s := newSite(w)
+	seed := w.start(seat{name: "seed", host: s.laptop})
+	strict := s.server("strict", "bash", `echo 'export XDG_SESSION_ID=1' >home/.bashrc
+		echo '#!/bin/sh' >bin/busctl; echo 'echo b true; echo as 0; echo as 1 \"other\"' >>bin/busctl; chmod +x bin/busctl`)
+	launcher := s.launch("strict --seed " + seed.Addr)
+	launcher.says("at logout (KillUserProcesses in logind.conf), so they leave when this command ends: strict\n")
+	launcher.await(&launcher.stdout, "export PHX_SEED="+seed.Addr)
+	launcher.pressCtrlC()
+	launcher.exits(0)
+	seed.observer().idleWith("seed")
+	waitFor(w.t, "the node to go", func() bool { return len(strict.files()) == 1 && len(strict.commands()) == 0 })
 }
 
 func launchWithDeadSeed(w *world) {

@@ -46,8 +46,8 @@ only a POSIX shell, and nothing stays on it once its node has ended.
 With --seed the nodes join that cluster, and without it they form a new one.
 Hosts that fail are listed, and the rest go on. phx stop ends the cluster.
 
-The nodes outlive this command. If some can be reached by SSH alone, it says so
-and stays, and their links run through its SSH connections.`,
+The nodes outlive this command. If some can be reached by SSH alone, or their
+hosts would kill them at logout, it says so and stays with its SSH connections.`,
 		Example: "  phx launch 'node[01-16]'\n  phx launch --hosts hosts.txt --workers 8 --lifetime 12h\n  phx launch --seed node01 me@gpu7 --label gpu=a100",
 		RunE: verb(func(ctx context.Context, args []string) error {
 			if f.agentDir != "" {
@@ -146,6 +146,7 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 	cfg := launch.Config{
 		SSH: strings.Fields(f.ssh), Dir: f.dir, Parallel: f.parallel.n, Timeout: time.Duration(f.timeout),
 		Args:     append(f.nodeArgs, "--log-level="+c.logLevel.String()),
+		Lifetime: time.Duration(f.node.lifetime),
 		Progress: func(done int) { c.tellOfLaunch(fmt.Sprintf("launching: %d of %d hosts", done, len(hosts))) },
 	}
 	if _, err := exec.LookPath(cfg.SSH[0]); err != nil {
@@ -180,11 +181,12 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 	if err := c.print(r); err != nil {
 		return err
 	}
+	failed := len(l.Failed)
 	if r.Stays {
-		c.holdTunnels(stop, l, relay)
+		failed += c.holdTunnels(stop, l, relay)
 	}
-	if len(l.Failed) > 0 {
-		return fmt.Errorf("%d of %d hosts failed", len(l.Failed), len(hosts))
+	if failed > 0 {
+		return fmt.Errorf("%d of %d hosts failed", failed, len(hosts))
 	}
 	return nil
 }
@@ -228,20 +230,25 @@ func (c *cli) startRelay(ctx context.Context, f *launchFlags, cfg *launch.Config
 }
 
 // holdTunnels returns when the launcher is told to stop, or is needed no more.
-func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *phoenix.Node) {
-	var bound []string
+func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *phoenix.Node) (lost int) {
+	var tunnelled, doomed []string
 	for _, n := range l.Nodes {
-		if !n.Outlives {
-			bound = append(bound, n.Name)
+		if n.Tunnelled {
+			tunnelled = append(tunnelled, n.Name)
+		} else if n.EndsAtLogout {
+			doomed = append(doomed, n.Name)
 		}
 	}
-	if len(bound) > 0 {
-		c.console.printf("warning: these nodes reach the cluster only through SSH, and leave when this command ends: %s", strings.Join(bound, ", "))
+	if len(doomed) > 0 {
+		c.console.printf("warning: these nodes' hosts kill a user's processes at logout (KillUserProcesses in logind.conf), so they leave when this command ends: %s", strings.Join(doomed, ", "))
+	}
+	if len(tunnelled) > 0 {
+		c.console.printf("warning: these nodes reach the cluster only through SSH, and leave when this command ends: %s", strings.Join(tunnelled, ", "))
 	}
 	if l.Seed == "" {
 		c.console.printf("warning: this machine reaches the cluster only through SSH, so the seed above works until this command ends")
 	}
-	c.console.printf("staying to carry the SSH links; Ctrl-C ends them")
+	c.console.printf("staying to keep the SSH connections; Ctrl-C ends them")
 	go func() {
 		select {
 		case <-relay.Leaving():
@@ -249,7 +256,7 @@ func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *phoenix.Node) 
 		case <-stop.gently.Done():
 		}
 	}()
-	l.Hold(stop.gently, stop.now, func(n launch.Node, why error) { c.console.printf("%s: %v", n.Name, why) })
+	return l.Hold(stop.gently, stop.now, func(n launch.Node, news string) { c.console.printf("%s: %s", n.Name, news) })
 }
 
 type launchResult struct {
@@ -266,7 +273,7 @@ func (r launchResult) text() string {
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, n := range r.Nodes {
 		how := "at " + n.Addr
-		if !n.Outlives {
+		if n.Tunnelled {
 			how = "through SSH"
 		}
 		fmt.Fprintf(table, "%s\tis a member %s\n", n.Name, how)

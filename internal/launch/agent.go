@@ -80,7 +80,7 @@ func Agent(ctx context.Context, dir string, in io.Reader, out io.Writer) error {
 		var joined struct{ Addr string }
 		if json.NewDecoder(node.stdout).Decode(&joined) == nil {
 			go forward(ctx, mux.Accept, dialTCP(joined.Addr))
-			reports <- report{Done: start, Addr: joined.Addr}
+			reports <- report{Done: start, Addr: joined.Addr, EndsAtLogout: endsAtLogout(ctx)}
 		}
 		reports <- report{Done: leave, Error: node.wait()}
 	}()

@@ -10,6 +10,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ import (
 	"github.com/phx-grid/phx/internal/link"
 )
 
-// Config describes a launch. Only Dir, Seeds and Args are optional.
+// Config describes a launch. Only Dir, Seeds, Args and Lifetime are optional.
 type Config struct {
 	// SSH is the command, with the user's options.
 	SSH      []string
@@ -41,8 +42,9 @@ type Config struct {
 	// relay is in it. If not, the nodes have to reach a seed by themselves.
 	Seeds       []string
 	SeedReached bool
-	// Args are flags for each phx join.
-	Args []string
+	// Args are flags for each phx join, and Lifetime is their --lifetime.
+	Args     []string
+	Lifetime time.Duration
 
 	// RelayAddr is where this process reaches the relay, and Members is the relay's view.
 	RelayAddr, RelayName string
@@ -57,8 +59,12 @@ type Node struct {
 	Host string `json:"host"`
 	Name string `json:"name"`
 	Addr string `json:"addr"`
-	// Outlives is false if the node reaches its cluster only through the launcher.
+	// Outlives is false if either of the next two is true.
 	Outlives bool `json:"outlives"`
+	// Tunnelled tells that the node reaches its cluster only through the launcher,
+	// and EndsAtLogout that its host kills what an SSH session leaves behind.
+	Tunnelled    bool `json:"-"`
+	EndsAtLogout bool `json:"-"`
 }
 
 // Failure is a host that has no node.
@@ -70,9 +76,9 @@ type Failure struct {
 type node struct {
 	Node
 	session *session
-	joined  time.Time
-	direct  string // where this machine reaches it without SSH, if it does
-	err     error  // once it is set, the session is closed
+	joined  time.Time // for the first time
+	direct  string    // where this machine reaches it without SSH, if it does
+	err     error     // once it is set, the session is closed
 }
 
 // Launch is the nodes that were started, and their SSH sessions.
@@ -86,6 +92,7 @@ type Launch struct {
 
 	cfg   Config
 	nodes []*node
+	slots chan struct{} // has an element for each host that is being set up
 }
 
 // ErrNoSeed reports that the nodes could not join the cluster of the seeds.
@@ -95,7 +102,7 @@ var ErrNoSeed = errors.New("neither this machine nor any of the hosts reaches a 
 // been told to leave. In any case the caller has the relay leave, and then calls
 // [Launch.Close].
 func Start(ctx context.Context, cfg Config, hosts []string) (*Launch, error) {
-	l := &Launch{cfg: cfg, Nodes: []Node{}, Failed: []Failure{}}
+	l := &Launch{cfg: cfg, Nodes: []Node{}, Failed: []Failure{}, slots: make(chan struct{}, cfg.Parallel)}
 	l.name(hosts)
 	l.startAll(ctx)
 	nodes := l.running()
@@ -108,7 +115,8 @@ func Start(ctx context.Context, cfg Config, hosts []string) (*Launch, error) {
 	}
 	// An interrupt must not leave some of them released and others not.
 	each(nodes, func(n *node) {
-		if n.Outlives = !slices.Contains(strays, n); n.Outlives {
+		n.Tunnelled = slices.Contains(strays, n)
+		if n.Outlives = !n.Tunnelled && !n.EndsAtLogout; n.Outlives {
 			n.err = n.session.attempt(context.Background(), func() error {
 				n.session.step("releasing its node")
 				_, err := n.session.ask(order{Do: release})
@@ -120,15 +128,19 @@ func Start(ctx context.Context, cfg Config, hosts []string) (*Launch, error) {
 	if cfg.SeedReached {
 		l.Seed = strings.Join(cfg.Seeds, ",")
 	}
+	var passing string // a seed that goes with the launcher
 	for _, n := range l.nodes {
 		if n.err != nil {
 			l.Failed = append(l.Failed, Failure{n.Host, n.err.Error()})
 			continue
 		}
-		if l.Nodes = append(l.Nodes, n.Node); l.Seed == "" && n.Outlives {
-			l.Seed = n.direct
+		if l.Nodes = append(l.Nodes, n.Node); n.Outlives {
+			l.Seed = cmp.Or(l.Seed, n.direct)
+		} else if !n.Tunnelled {
+			passing = cmp.Or(passing, n.direct)
 		}
 	}
+	l.Seed = cmp.Or(l.Seed, passing)
 	return l, nil
 }
 
@@ -171,12 +183,11 @@ func (l *Launch) startAll(ctx context.Context) {
 	var mu sync.Mutex
 	nodes := l.running()
 	done := len(l.nodes) - len(nodes)
-	slots := make(chan struct{}, l.cfg.Parallel)
 	for _, n := range nodes {
-		slots <- struct{}{}
+		l.slots <- struct{}{}
 		wg.Go(func() {
 			member, err := l.start(ctx, n)
-			<-slots // a firewall makes the probe slow, and it costs nothing
+			<-l.slots // a firewall makes the probe slow, and it costs nothing
 			if n.err, n.joined = err, time.Now(); err == nil {
 				n.direct = probe(ctx, l.cfg.Token, member)
 			}
@@ -188,8 +199,9 @@ func (l *Launch) startAll(ctx context.Context) {
 	}
 }
 
-// start returns once the host's node is among the relay's members.
-func (l *Launch) start(ctx context.Context, n *node) (member discovery.Member, err error) {
+// start returns once the host's node is among the relay's members. more are
+// flags that override those of the launch.
+func (l *Launch) start(ctx context.Context, n *node, more ...string) (member discovery.Member, err error) {
 	if err := ctx.Err(); err != nil {
 		return member, err
 	}
@@ -206,7 +218,7 @@ func (l *Launch) start(ctx context.Context, n *node) (member discovery.Member, e
 		if err := s.openTunnel(l.cfg.RelayAddr); err != nil {
 			return err
 		}
-		args := append([]string{"--name", n.Name}, l.cfg.Args...)
+		args := slices.Concat([]string{"--name", n.Name}, l.cfg.Args, more)
 		for _, seed := range l.cfg.Seeds {
 			if !onLoopback(seed) {
 				args = append(args, "--seed", seed)
@@ -216,7 +228,7 @@ func (l *Launch) start(ctx context.Context, n *node) (member discovery.Member, e
 		if err != nil {
 			return err
 		}
-		n.Addr = printable(r.Addr)
+		n.Addr, n.EndsAtLogout = printable(r.Addr), r.EndsAtLogout
 		member, err = l.awaitMember(n)
 		return err
 	})

@@ -26,8 +26,10 @@ type (
 	report struct {
 		// Done is leave whenever the node has ended, told to or not.
 		Done  action `json:"done"`
-		Addr  string `json:"addr,omitempty"`
 		Error string `json:"error,omitempty"`
+		// Addr and EndsAtLogout come with start.
+		Addr         string `json:"addr,omitempty"`
+		EndsAtLogout bool   `json:"ends_at_logout,omitempty"`
 	}
 	action string
 )

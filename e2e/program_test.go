@@ -173,10 +173,37 @@ func TestProgramRecoversAndResumes(t *testing.T) {
 	}
 	j.says("run the same command with --resume")
 
+	// The checkpoints of a program's later jobs count too.
+	move := func(from, to string) {
+		if err := os.Rename(u.path(from), u.path(to)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := os.Mkdir(u.path("several"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	move("ckpt", "several/job-7")
+	u.phx("run --checkpoint-dir several", primes).fails(1, "use --resume")
+	move("several/job-7", "ckpt")
+
 	r := decode[programResult](run(" --resume").exits(0))
 	const want = "348513 primes below 5000000\n"
 	if r.Output != want || r.Digest != fmt.Sprintf("%x", sha256.Sum256([]byte(want))) || !r.Passed || !r.Resumed || r.Seconds <= 0 {
 		t.Errorf("got %+v", r)
+	}
+}
+
+func TestAProgramEndsWhenItsDriverIsToldToLeave(t *testing.T) {
+	t.Parallel()
+	u, array := newUser(t), builtProgram(t, "array")
+	a := u.start("a")
+	run := u.phx("run --name laptop --listen "+loopback+" --seed "+a.Addr, array, "--", "-rounds", "1000000")
+	run.await(&run.stdout, "a: took 500 elements\n")
+	first, onA := programUnder(run, "array"), programUnder(a.process, "array")
+	u.phx("leave laptop --seed " + a.Addr).exits(0)
+	run.exits(1).says("its driver was told to leave")
+	if !programEnded(first) || !programEnded(onA) {
+		t.Error("a process has outlived its job")
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -22,17 +23,19 @@ const returnGrace = 3 * time.Second
 var errInterrupted = errors.New("interrupted")
 
 // Program is what the processes of a job do. Each is a node, and has the same
-// [os.Args]. Its members, spaces and jobs are those of this job alone.
+// [os.Args]. Its members, spaces and jobs are those of this job alone. [Main]
+// closes the node, so the functions should not.
 type Program struct {
-	// Apps are the apps whose cells the processes work on.
+	// Apps are all the apps that the program gives to [Node.Run].
 	Apps []cell.App
 	// First runs in exactly one process, and the job ends when it returns. That
 	// process has the user's folder and standard streams. The context ends if
 	// the job is interrupted or fails.
 	First func(ctx context.Context, node *Node) error
-	// Others, which is optional, runs in each other process, also in those that
-	// join later. The context ends with the job, or once the node has left. After
-	// nil, the process goes on working on cells. An error counts as a crash.
+	// Others, which is optional, runs in each other process as soon as that has
+	// joined, which may be before First begins or long after. The context ends with
+	// the job, or once the node has left. After nil, the process goes on working on
+	// cells. An error counts as a crash.
 	Others func(ctx context.Context, node *Node) error
 }
 
@@ -76,7 +79,19 @@ func (p Program) start(ctx context.Context, cfg Config) (*Node, error) {
 	}
 	machine.SpareThread(cfg.Workers)
 	cfg.Apps = p.Apps
-	return Start(ctx, cfg)
+	node, err := Start(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	run := node.run
+	node.run = func(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+		// A node can work on its own job without this, so the program would fail only on a cluster.
+		if !slices.ContainsFunc(p.Apps, func(app cell.App) bool { return app.Name == spec.App.Name }) {
+			return cell.Report{}, fmt.Errorf("the app %q is not among the Apps of the phoenix.Program", spec.App.Name)
+		}
+		return run(ctx, spec)
+	}
+	return node, nil
 }
 
 // call returns f's result, or the reason why ctx has ended. It gives up on an f

@@ -3,11 +3,10 @@ package phoenix
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
-	"path/filepath"
 	"sync/atomic"
 
+	"github.com/phx-grid/phx/internal/checkpoint"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -31,9 +30,9 @@ func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run extend.RunFun
 	if spec.CheckpointDir == "" && j.defaults.CheckpointDir != "" {
 		spec.CheckpointDir, spec.Resume = j.defaults.CheckpointDir, j.defaults.Resume
 		if nth > 1 {
-			// A resumed program runs its finished jobs again, and they must not
-			// come upon the checkpoints of the one that was cut short.
-			spec.CheckpointDir = filepath.Join(spec.CheckpointDir, fmt.Sprint("job-", nth))
+			spec.CheckpointDir = tether.LaterFolder(spec.CheckpointDir, nth)
+			// Most have nothing to resume, and each would warn of that.
+			spec.Resume = spec.Resume && checkpoint.Exists(spec.CheckpointDir)
 			if err := os.MkdirAll(spec.CheckpointDir, 0o700); err != nil {
 				return cell.Report{}, err
 			}

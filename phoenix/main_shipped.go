@@ -25,6 +25,7 @@ const (
 var (
 	errJobOver = errors.New("the job is over")
 	errLeft    = errors.New("the process's node has left the cluster")
+	errClosed  = errors.New("the program has closed its node: leave that to phoenix.Main")
 )
 
 // shipped is a process that phx has started. Its goroutines end with the process.
@@ -97,6 +98,15 @@ func (s *shipped) first(p Program, node *Node) error {
 }
 
 func (s *shipped) other(p Program, node *Node) error {
+	go func() { // without its node, the process is of no use to the job
+		<-node.left
+		select {
+		case <-node.Leaving():
+			s.end(errLeft)
+		default:
+			s.end(errClosed)
+		}
+	}()
 	err := call(s.ctx, func() error {
 		if p.Others != nil {
 			if err := p.Others(s.ctx, node); err != nil {
@@ -152,7 +162,6 @@ func offer[T any](c chan<- T, v T) {
 // attend tells phx how much the node holds, until it is to leave. The program's
 // function runs on during the leave, since it may have IDs to hand over.
 func (s *shipped) attend(node *Node) {
-	defer s.end(errLeft)
 	var told int64
 	for tick := time.Tick(holdingEvery); ; {
 		select {
@@ -163,9 +172,7 @@ func (s *shipped) attend(node *Node) {
 			}
 		case within := <-s.leave:
 			leaveWithin(node, within)
-			return
-		case <-node.Leaving():
-			<-node.left
+			s.end(errLeft)
 			return
 		}
 	}

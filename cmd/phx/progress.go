@@ -36,7 +36,9 @@ type progressView struct {
 	started bool
 	// introduced is set if the job's ID and nodes have been told already.
 	introduced bool
-	stalled    bool // no work has been seen since a recovery began
+	// checkpointsTold is set if the first checkpoint is no news.
+	checkpointsTold bool
+	stalled         bool // no work has been seen since a recovery began
 
 	// What a log was last told.
 	lineAt      time.Time
@@ -125,7 +127,7 @@ func (v *progressView) tellNodes(p cell.Progress) {
 // when it goes back, and when it gets going again.
 func (v *progressView) tellRecovery(p cell.Progress) {
 	switch {
-	case p.Checkpoints == v.shown.Checkpoints:
+	case p.Checkpoints == v.shown.Checkpoints || v.checkpointsTold:
 	case v.folder != "" && checkpoint.Exists(v.folder): // with a full disk, it is only in memory
 		v.news(p, "  first checkpoint written to %s", v.folder)
 		v.folder = ""

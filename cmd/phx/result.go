@@ -61,9 +61,9 @@ func (r jobResult) nodeTable() string {
 	if len(r.Nodes) < 2 {
 		return ""
 	}
-	var total float64
+	var work, tasks float64
 	for _, n := range r.Nodes {
-		total += n.Work
+		work, tasks = work+n.Work, tasks+float64(n.Tasks)
 	}
 	rows := []string{"NODE\tWORK\tTASKS\tRECEIVED"}
 	for _, n := range r.Nodes {
@@ -74,7 +74,11 @@ func (r jobResult) nodeTable() string {
 		case n.Left:
 			name += " (left)"
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%d%%\t%d\t%s", name, percent(n.Work, total), n.Tasks, humanize.IBytes(uint64(n.BytesIn))))
+		share := percent(n.Work, work)
+		if work == 0 { // the app does not measure it
+			share = percent(float64(n.Tasks), tasks)
+		}
+		rows = append(rows, fmt.Sprintf("%s\t%d%%\t%d\t%s", name, share, n.Tasks, humanize.IBytes(uint64(n.BytesIn))))
 	}
 	return "\n" + table(rows)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/phx-grid/phx/vnode/cell"
@@ -22,5 +23,12 @@ c (failed)  25%   8      0 B
 `
 	if got := table(r.eventRows()) + r.nodeTable(); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestSharesGoByTasksWhereNoWorkIsMeasured(t *testing.T) {
+	r := newJobResult(cell.Report{Nodes: []cell.NodeReport{{Name: "a", Tasks: 30}, {Name: "b", Tasks: 10}}}, 1, true, "")
+	if got := r.nodeTable(); !strings.Contains(got, "a     75%") || !strings.Contains(got, "b     25%") {
+		t.Errorf("got %s", got)
 	}
 }

@@ -48,6 +48,10 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	if err != nil {
 		return err
 	}
+	// The job that would refuse the folder may come only after hours.
+	if f.checkpointDir != "" && !f.resume && tether.Unfinished(f.checkpointDir) {
+		return fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", f.checkpointDir)
+	}
 	stop, release := stopOnSignals(ctx)
 	defer release()
 

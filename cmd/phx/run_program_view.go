@@ -12,6 +12,8 @@ type programView struct {
 	folder  string
 	job     string
 	view    *progressView
+	// checkpointed is set once a job has had one, which is no news in the next.
+	checkpointed bool
 }
 
 // onProgress takes the zero Progress for the end of what it shows.
@@ -22,8 +24,9 @@ func (v *programView) onProgress(p cell.Progress) {
 	}
 	if v.view == nil || p.Job != v.job {
 		v.job, v.view = p.Job, newProgressView(v.console, v.folder)
-		v.view.introduced = true
+		v.view.introduced, v.view.checkpointsTold = true, v.checkpointed
 	}
+	v.checkpointed = v.checkpointed || p.Checkpoints > 0
 	v.view.onProgress(p)
 }
 

@@ -73,7 +73,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	d := &driver{
 		Job: job, node: node, over: make(chan struct{}),
 		toFirst:  make(chan tether.Order, 3), // all that it is ever told
-		roster:   roster{seats: map[peer.ID]*seat{}},
+		roster:   roster{seats: map[peer.ID]*seat{}, choosy: len(job.Where) > 0},
 		binaries: map[string]func() (spread.Blob, error){},
 	}
 	d.ctx, d.end = context.WithCancelCause(ctx)
@@ -192,7 +192,10 @@ func (d *driver) binary(platform string) (spread.Blob, error) {
 				return spread.Blob{}, err
 			}
 			defer discard()
-			return d.offer(path)
+			if err := d.Source.unchanged(d.ctx, platform); err != nil {
+				return spread.Blob{}, err
+			}
+			return d.offer(path, discard)
 		})
 		d.binaries[platform] = get
 	}
@@ -201,11 +204,11 @@ func (d *driver) binary(platform string) (spread.Blob, error) {
 }
 
 // offer keeps the file open, so a member that joins late gets the same program
-// even if the user has built it anew.
-func (d *driver) offer(path string) (spread.Blob, error) {
+// even if the user has built it anew. Windows cannot discard it while it is open.
+func (d *driver) offer(path string, discard func()) (spread.Blob, error) {
 	blob, release, err := d.node.Spreader.Offer(path)
 	if err == nil {
-		d.update(func() { d.releases = append(d.releases, release) })
+		d.update(func() { d.releases = append(d.releases, release, discard) })
 	}
 	return blob, err
 }

@@ -65,7 +65,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 		return child.Exit{}, err
 	}
 	defer discard()
-	blob, err := d.offer(path)
+	blob, err := d.offer(path, discard)
 	if err != nil {
 		return child.Exit{}, err
 	}

@@ -66,6 +66,14 @@ func runProbe(mode string) {
 			switch mode {
 			case "fail":
 				return fmt.Errorf("no room: %w", cell.ErrMemory)
+			case "unlisted":
+				_, err := node.Run(ctx, cell.Spec{App: cell.App{Name: "stray"}})
+				return err
+			case "leave":
+				if err := node.Leave(ctx); err != nil {
+					return err
+				}
+				fmt.Println("left")
 			case "exit":
 				os.Exit(3)
 			case "wait":
@@ -75,10 +83,13 @@ func runProbe(mode string) {
 			_, err = io.Copy(os.Stdout, os.Stdin)
 			return err
 		},
-		Others: func(ctx context.Context, _ *phoenix.Node) error {
+		Others: func(ctx context.Context, node *phoenix.Node) error {
 			fmt.Printf("pid %d\n", os.Getpid())
-			if mode == "panic" {
+			switch mode {
+			case "panic":
 				panic("out of cheese")
+			case "close":
+				return node.Close()
 			}
 			<-ctx.Done()
 			fmt.Fprint(os.Stderr, "last words")
@@ -101,6 +112,7 @@ func newCluster(t *testing.T) *cluster {
 type member struct {
 	*phoenix.Node
 	inner Node
+	host  *Host
 }
 
 func (c *cluster) start(cfg phoenix.Config, role discovery.Role, refuse bool) member {
@@ -111,7 +123,8 @@ func (c *cluster) start(cfg phoenix.Config, role discovery.Role, refuse bool) me
 			Parts: p, Spreader: spread.New(p, spread.Config{CacheDir: cacheDir}),
 			Platform: p.Members.Self().Platform, LeaveTimeout: patience, LogLevel: 100,
 		}
-		return []extend.Service{m.inner.Spreader, Serve(m.inner, refuse)}
+		m.host = Serve(m.inner, refuse)
+		return []extend.Service{m.inner.Spreader, m.host}
 	}})
 	cfg.Listen, cfg.Token, cfg.Seeds = "127.0.0.1:0", "secret", c.seeds
 	var err error

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -26,7 +27,7 @@ type Host struct {
 
 	mu       sync.Mutex
 	changed  signal.Signal
-	running  int
+	running  []string  // the jobs of the children
 	deadline time.Time // of the children's leave
 	unclean  []error   // their leaves that did not finish
 }
@@ -53,10 +54,20 @@ func (h *Host) Leave(ctx context.Context) error {
 		h.deadline = deadline.Add(-min(time.Until(deadline)/10, time.Second))
 	}
 	h.leave()
-	if err := h.changed.Until(ctx, &h.mu, func() bool { return h.running == 0 }); err != nil {
+	if err := h.changed.Until(ctx, &h.mu, func() bool { return len(h.running) == 0 }); err != nil {
 		return fmt.Errorf("it was waiting for a program to hand its work over: %w", err)
 	}
 	return errors.Join(h.unclean...)
+}
+
+// Waiting says what a leave would wait for.
+func (h *Host) Waiting() (phrases []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, job := range h.running {
+		phrases = append(phrases, "the process of job "+job+" to hand its work over")
+	}
+	return phrases
 }
 
 // Close kills the children. The node's streams wait for them.
@@ -69,29 +80,30 @@ func (h *Host) serve(_ context.Context, c *stream.Conn) {
 	case err != nil || req.Task == nil:
 	case h.refuse:
 		driver.Send(news{Outcome: &outcome{Refusal: "it was started with --no-exec"}})
-	case !h.enter():
+	case !h.enter(req.Task.Job):
 		driver.Send(news{Outcome: &outcome{Left: true}})
 	default:
-		defer h.exit()
+		defer h.exit(req.Task.Job)
 		s := &stay{Host: h, driver: driver, source: c.Peer(), task: *req.Task, orders: make(chan tether.Order)}
 		s.run()
 	}
 }
 
-func (h *Host) enter() bool {
+func (h *Host) enter(job string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.staying.Err() != nil {
 		return false
 	}
-	h.running++
+	h.running = append(h.running, job)
 	return true
 }
 
-func (h *Host) exit() {
+func (h *Host) exit(job string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.running--
+	i := slices.Index(h.running, job)
+	h.running = slices.Delete(h.running, i, i+1)
 	h.changed.Raise()
 }
 

@@ -31,6 +31,9 @@ func TestProcessesFollowTheMembers(t *testing.T) {
 		t.Errorf("the first process did not say %s", want)
 	}
 
+	if waits := b.host.Waiting(); len(waits) != 1 || !strings.Contains(waits[0], "job probe-") {
+		t.Errorf("a leave would wait for %q", waits)
+	}
 	if err := b.Leave(t.Context()); err != nil || exists(onB) {
 		t.Errorf("b left with %v, and its child exists: %v", err, exists(onB))
 	}
@@ -103,6 +106,12 @@ func TestAProcessThatKeepsCrashingFailsTheJob(t *testing.T) {
 	c.run("panic", func(j *Job, _ *Node) { j.Options.MinNodes = 2 }).fails("keeps crashing on a", "panic: out of cheese", "runProbe")
 }
 
+func TestAProcessThatClosesItsNodeIsToldSo(t *testing.T) {
+	c := newCluster(t)
+	c.host("a")
+	c.run("close", func(j *Job, _ *Node) { j.Options.MinNodes = 2 }).fails("keeps crashing on a", "has closed its node")
+}
+
 func TestTheFirstProcessDecidesTheOutcome(t *testing.T) {
 	c := newCluster(t)
 	works := func(j *Job, _ *Node) { j.Workers = 1 }
@@ -110,6 +119,10 @@ func TestTheFirstProcessDecidesTheOutcome(t *testing.T) {
 		t.Errorf("got %v", r.err)
 	}
 	c.run("exit", works).fails("has failed (exit status 3)")
+	c.run("unlisted", works).fails(`"stray" is not among the Apps`)
+	r := c.run("leave", works)
+	waitFor(t, "the leave", func() bool { return strings.HasSuffix(r.stdout.String(), "left\n") })
+	r.finishes()
 	if r := c.run("usage", works); !errors.Is(r.ended(), ErrUsage) || r.report.Job != "" {
 		t.Errorf("got %+v and %v", r.report, r.err)
 	}

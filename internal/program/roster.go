@@ -23,9 +23,9 @@ const (
 // roster is the members' part in a job. It has no lock or clock.
 type roster struct {
 	seats map[peer.ID]*seat
-	// unmatched is set once --where has ruled a member out.
-	unmatched bool
-	enoughAt  time.Time // when the job could first have begun
+	// choosy is set if the job has a --where, and unmatched once that has ruled a member out.
+	choosy, unmatched bool
+	enoughAt          time.Time // when the job could first have begun
 	// veterans are the members that have run a process, in order of arrival.
 	veterans []cell.NodeReport
 }
@@ -81,6 +81,8 @@ func (r *roster) verdict(now time.Time, firstWorks bool, minNodes int) (waiting 
 		return "", errors.New("no member with workers matches --where: `phx status` lists their labels, and --min-nodes waits for one")
 	case missing <= coming:
 		return "the program to start on " + count(coming, "node"), nil
+	case r.choosy:
+		return count(missing-coming, "more node") + " with workers and the labels of --where", nil
 	}
 	return count(missing-coming, "more node") + " with workers", nil
 }

@@ -1,23 +1,21 @@
 package program
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/phx-grid/phx/internal/child"
+	"time"
 )
 
 // Source is where the builds of a program come from.
 type Source struct {
-	folder   string            // of a package, if there is one
+	folder   string // of a package, if there is one
+	opened   time.Time
 	binaries map[string]string // by platform
 }
 
@@ -30,7 +28,7 @@ func Open(paths ...string) (Source, error) {
 		case err != nil:
 			return s, fmt.Errorf("cannot run %s: %w", path, errors.Unwrap(err))
 		case info.IsDir():
-			return Source{folder: path}, nil
+			return Source{folder: path, opened: time.Now()}, nil
 		case !info.Mode().IsRegular():
 			return s, fmt.Errorf("%s is neither a file nor a folder", path)
 		}
@@ -69,36 +67,6 @@ func (s Source) Build(ctx context.Context, platform string, tell func(string)) (
 		return "", nil, err
 	}
 	return path, discard, nil
-}
-
-// compile builds without cgo, so that the binary needs nothing of the machine that runs it.
-func compile(ctx context.Context, folder, platform, dir string) (path string, err error) {
-	if dir, err = filepath.Abs(dir); err != nil {
-		return "", err
-	}
-	goos, goarch, _ := strings.Cut(platform, "/")
-	if path = filepath.Join(dir, Name(folder)); goos == "windows" {
-		path += ".exe"
-	}
-	var complaints bytes.Buffer
-	cmd := exec.Command("go", "build", "-o", path, ".")
-	cmd.Dir, cmd.Stderr = folder, &complaints
-	cmd.Env = append(cmd.Environ(), "GOOS="+goos, "GOARCH="+goarch, "CGO_ENABLED=0", "GOTMPDIR="+dir)
-	p, err := child.Start(cmd)
-	if err != nil {
-		return "", fmt.Errorf("%s is a folder, and building it takes Go: install that, or give a binary (%w)", folder, err)
-	}
-	defer context.AfterFunc(ctx, p.Kill)()
-	switch exit := p.Wait(); {
-	case ctx.Err() != nil:
-		return "", context.Cause(ctx)
-	case exit.Code != 0:
-		return "", fmt.Errorf("%s does not build for %s (%v):\n%s", folder, platform, exit, bytes.TrimSpace(complaints.Bytes()))
-	}
-	if _, err := inspect(path); err != nil {
-		return "", fmt.Errorf("the package in %s %w", folder, err)
-	}
-	return path, nil
 }
 
 // maxNameBytes keeps a job's ID short enough to type.

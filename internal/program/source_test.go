@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/phx-grid/phx/internal/program/tether"
 )
@@ -77,6 +78,29 @@ func TestName(t *testing.T) {
 	} {
 		if got := Name(path); got != want {
 			t.Errorf("%q is called %q, want %q", path, got, want)
+		}
+	}
+}
+
+func TestAnEditIsNoticed(t *testing.T) {
+	dir := writeFiles(t, map[string]string{"go.mod": "module m\n", "m.go": "package main\nimport _ \"m/sub\"\nfunc main() {}", "out.txt": ""})
+	if err := os.Rename(writeFiles(t, map[string]string{"sub.go": "package sub"}), filepath.Join(dir, "sub")); err != nil {
+		t.Fatal(err)
+	}
+	s, err := Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		file  string
+		after time.Duration
+		want  string
+	}{{"out.txt", time.Microsecond, "<nil>"}, {"m.go", time.Hour, "<nil>"}, {"sub/sub.go", time.Microsecond, "sub.go has changed"}} {
+		if err := os.Chtimes(filepath.Join(dir, c.file), time.Time{}, s.opened.Add(c.after)); err != nil {
+			t.Fatal(err)
+		}
+		if err := s.unchanged(t.Context(), "linux/arm64"); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("after %s: got %v, want %q", c.file, err, c.want)
 		}
 	}
 }

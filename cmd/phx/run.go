@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
 	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -29,6 +29,7 @@ type runFlags struct {
 	where     labels
 	noBalance bool
 	detach    detachFlags
+	ui        uiFlag
 
 	checkpointEvery interval
 	checkpointDir   string
@@ -55,7 +56,7 @@ func (f *runFlags) explain(err error, interrupted bool) error {
 	case !errors.Is(err, cell.ErrCanceled) && !errors.Is(err, cell.ErrNodeLost) && !errors.Is(err, cell.ErrMemory):
 		return err // it would only fail again
 	}
-	if f.checkpointDir != "" && checkpoint.Exists(f.checkpointDir) {
+	if f.checkpointDir != "" && tether.Unfinished(f.checkpointDir) {
 		return fmt.Errorf("%w; its checkpoints stay in %s: run the same command with --resume to go on", err, f.checkpointDir)
 	}
 	return err
@@ -103,6 +104,7 @@ this process: run the same command with --resume, on any number of nodes.`,
 	flags.StringVar(&f.checkpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
 	flags.BoolVar(&f.resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")
 	cmd.AddCommand(c.luCommand(f), c.qsortCommand(f), c.heatCommand(f))
+	f.ui.register(cmd)
 	c.detachable(cmd, f)
 	return cmd
 }
@@ -155,6 +157,11 @@ func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) [
 	if err != nil {
 		return err
 	}
+	page, err := c.openUI(f.ui)
+	if err != nil {
+		return err
+	}
+	defer page.close(nil)
 	founding := a.founds()
 	own := f.node
 	if founding {
@@ -169,7 +176,7 @@ func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) [
 	}
 	ext := extend.From(stop.gently)
 	ext.Attach = attach
-	node, err := c.startNode(extend.With(stop.gently, ext), own, a)
+	node, err := c.startNode(page.watching(extend.With(stop.gently, ext)), own, a)
 	if err != nil {
 		return err
 	}
@@ -192,7 +199,10 @@ func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) [
 	if f.checkpointDir != "" && time.Duration(f.checkpointEvery) == cell.Never {
 		c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.checkpointDir)
 	}
-	return job(driverNode{node, works, int(workers.present.Load())})
+	page.serve()
+	err = job(driverNode{node, works, int(workers.present.Load())})
+	page.close(err) // before the workers go, so that they stay in its last picture
+	return err
 }
 
 func (c *cli) clusterForRun() (access, error) {

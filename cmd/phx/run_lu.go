@@ -122,7 +122,10 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 	if err != nil {
 		return err
 	}
+	return c.printSolution(solved)
+}
 
+func (c *cli) printSolution(solved *lu.Result) (err error) {
 	if !solved.Passed {
 		err = fmt.Errorf("the solution fails its check: the scaled residual is %.3g, and must be below 16", solved.Residual)
 	}

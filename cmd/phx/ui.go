@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/internal/inspect"
+	"github.com/phx-grid/phx/internal/ui"
+)
+
+const uiListenUsage = "where to serve the dashboard (default: " + ui.DefaultAddr + ", or else a free port)"
+
+// uiAddress is where a dashboard listens. Empty is the usual place.
+type uiAddress string
+
+func (a *uiAddress) Type() string   { return "host:port" }
+func (a *uiAddress) String() string { return string(*a) }
+
+func (a *uiAddress) Set(s string) error {
+	_, port, err := net.SplitHostPort(s)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		return errors.New("want host:port, such as " + ui.DefaultAddr)
+	}
+	*a = uiAddress(s)
+	return nil
+}
+
+func (c *cli) listenForUI(addr uiAddress) (*ui.Listener, error) {
+	l, err := ui.Listen(string(addr))
+	if err == nil && l.Public() {
+		c.console.printf("the dashboard has no password: whoever can reach %s sees the cluster's nodes and jobs", l.Addr())
+	}
+	return l, err
+}
+
+func (c *cli) uiCommand() *cobra.Command {
+	var addr uiAddress
+	cmd := &cobra.Command{
+		Use:   "ui",
+		Short: "Serve a live dashboard of the cluster",
+		Long: `Serve a live, read-only page about the cluster, until Ctrl-C: its links, each job's
+rate and cells, each node's load and queues, and why a stalled job waits.
+
+It is no member. If its seed goes, it asks another member.`,
+		Example: "  phx ui --seed host:7470\n  phx run lu --n 16384 --local 4 --ui",
+		Args:    cobra.NoArgs,
+		RunE:    verb(func(ctx context.Context, _ []string) error { return c.serveUI(ctx, addr) }),
+	}
+	cmd.Flags().Var(&addr, "listen", uiListenUsage)
+	return cmd
+}
+
+type uiResult struct {
+	URL string `json:"url"`
+}
+
+func (r uiResult) text() string { return "The dashboard is at " + r.URL + "\n" }
+
+func (c *cli) serveUI(ctx context.Context, addr uiAddress) error {
+	stop, release := stopOnSignals(ctx)
+	defer release()
+	a, err := c.clusterToAsk(stop.gently)
+	if err != nil {
+		return err
+	}
+	// A wrong seed or token is told here, and not on a page.
+	asker := &follower{token: a.token.Secret, given: a.seeds}
+	first, cancel := context.WithTimeout(stop.gently, statusTimeout)
+	defer cancel()
+	if _, err := asker.look(first, inspect.Query{}); err != nil {
+		return a.explain(err)
+	}
+	l, err := c.listenForUI(addr)
+	if err != nil {
+		return err
+	}
+	defer ui.Serve(l, asker.look).Close("phx ui was stopped, so this is no longer live.")
+	if err := c.print(uiResult{l.URL()}); err != nil {
+		return err
+	}
+	<-stop.gently.Done()
+	return nil
+}

@@ -1,0 +1,147 @@
+package ui
+
+import (
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/inspect"
+)
+
+const (
+	// maxSamples bounds a job's curve. A longer job gets a coarser one.
+	maxSamples = 480
+	// maxBands is the most nodes that a curve is broken down by.
+	maxBands = 12
+	// maxEndedJobs is how many jobs are shown after their end.
+	maxEndedJobs = 8
+	// stallAfter is how long a job may get nothing done before it is asked why.
+	stallAfter = 3 * time.Second
+	// idleCPU is more cores than a process uses that only waits.
+	idleCPU = 0.05
+)
+
+// job is the last look at a job, with its past.
+type job struct {
+	inspect.Job
+	Ended   bool     `json:"ended,omitempty"`
+	Samples []sample `json:"samples"`
+	// Why has the reasons while it is stalled.
+	Why []string `json:"why,omitempty"`
+
+	movedAt time.Time
+	// spacing is the least time between samples, but for the last.
+	spacing float64
+}
+
+// sample has running totals, so that any two give the exact rate between them, however
+// many were dropped. Unlike a job's Done, they do not go back in a recovery.
+type sample struct {
+	Seconds float64 `json:"t"`
+	Work    float64 `json:"work"`
+	Tasks   int64   `json:"tasks"`
+	// Bands is Work by the job's nodes, while those are few.
+	Bands []float64 `json:"bands,omitempty"`
+}
+
+func (j job) stalled() bool { return !j.Ended && j.StillSeconds >= stallAfter.Seconds() }
+
+// nextJobs returns the jobs that run, and the latest of those that have ended.
+func nextJobs(before []job, now time.Time, q inspect.Query, c inspect.Cluster) []job {
+	jobs := slices.Clone(before)
+	for i, j := range jobs {
+		// A job is known through its driver, so it is missing while that is silent.
+		jobs[i].Ended = j.Ended || !slices.ContainsFunc(c.Nodes, func(n inspect.Node) bool { return n.ID == j.Driver && n.Snapshot == nil })
+	}
+	for _, look := range c.Jobs {
+		i := slices.IndexFunc(jobs, func(j job) bool { return j.ID == look.ID })
+		if i < 0 {
+			i, jobs = len(jobs), append(jobs, job{Job: look, movedAt: now})
+		}
+		jobs[i] = jobs[i].next(now, look)
+		if look.Grid == nil && computes(c, look.ID) {
+			jobs[i].movedAt = now
+		}
+	}
+	ended := 0
+	for i := len(jobs) - 1; i >= 0; i-- {
+		j := &jobs[i]
+		j.StillSeconds = now.Sub(j.movedAt).Seconds()
+		switch {
+		case !j.stalled():
+			j.Why = nil
+		case j.ID == q.Job:
+			j.Why = inspect.Explain(c, j.ID)
+		}
+		if j.Ended {
+			if ended++; ended > maxEndedJobs {
+				jobs = slices.Delete(jobs, i, i+1)
+			}
+		}
+	}
+	return jobs
+}
+
+// computes is the only sign of life of a program that has no cells.
+func computes(c inspect.Cluster, program string) bool {
+	return slices.ContainsFunc(c.Nodes, func(n inspect.Node) bool {
+		return n.Job == program && n.Snapshot != nil && n.Snapshot.Load.CPU > idleCPU
+	})
+}
+
+func (j job) next(now time.Time, look inspect.Job) job {
+	j.Ended = false
+	if look.AgeSeconds == 0 { // no figures this time
+		j.Waiting = look.Waiting
+		return j
+	}
+	// A program's clock and counts begin anew with each of its jobs on cells, and between them.
+	if look.AgeSeconds < j.AgeSeconds || len(look.Nodes) < len(j.Nodes) {
+		j = job{movedAt: now}
+	}
+	var last sample
+	var known []inspect.JobNode
+	if len(j.Samples) > 0 {
+		last, known = j.Samples[len(j.Samples)-1], j.Nodes
+	}
+	if j.Job = look; look.StillSeconds > 0 { // a program without cells does not say
+		j.movedAt = now.Add(-time.Duration(look.StillSeconds * float64(time.Second)))
+	}
+	j.add(last.next(known, look))
+	return j
+}
+
+// next adds what each node has done since it was as in before.
+func (s sample) next(before []inspect.JobNode, look inspect.Job) sample {
+	next := sample{Seconds: look.AgeSeconds, Work: s.Work, Tasks: s.Tasks}
+	if len(look.Nodes) <= maxBands {
+		next.Bands = make([]float64, len(look.Nodes))
+		copy(next.Bands, s.Bands)
+	}
+	for i, n := range look.Nodes {
+		var was inspect.JobNode
+		if i < len(before) {
+			was = before[i]
+		}
+		work := max(0, n.Work-was.Work)
+		next.Work, next.Tasks = next.Work+work, next.Tasks+max(0, n.Tasks-was.Tasks)
+		if next.Bands != nil {
+			next.Bands[i] += work
+		}
+	}
+	return next
+}
+
+func (j *job) add(s sample) {
+	kept := j.Samples
+	if n := len(kept); n >= 2 && kept[n-1].Seconds-kept[n-2].Seconds < j.spacing {
+		kept = kept[:n-1]
+	}
+	if len(kept) >= maxSamples {
+		halved := make([]sample, 0, maxSamples/2)
+		for i := 0; i < len(kept); i += 2 {
+			halved = append(halved, kept[i])
+		}
+		kept, j.spacing = halved, (s.Seconds-kept[0].Seconds)/float64(len(halved))
+	}
+	j.Samples = append(slices.Clip(kept), s)
+}

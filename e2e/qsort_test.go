@@ -15,7 +15,6 @@ import (
 	"testing"
 
 	"github.com/phx-grid/phx/apps/qsort"
-	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -209,9 +208,10 @@ func TestQsortSurvivesAJoinALeaveAndAKillInEachPhase(t *testing.T) {
 				t.Fatal("the job ended before its phase")
 			}
 
+			j.says("runs on 3 nodes")
 			u.join(victim, "joiner")
+			j.says("+ joiner joined") // its cells may have to wait for the one that is held
 			terminate(leaver)
-			j.until(o, "cells on the joiner", func(job control.Job) bool { return partOf(job, "joiner").Cells > 0 })
 			kill(victim)
 			release()
 

@@ -61,11 +61,7 @@ func (b bench) run(ctx context.Context, only string) error {
 	case min(b.lines, b.keys, b.rounds) < 1:
 		return errors.New("-lines, -keys and -rounds must be at least 1")
 	}
-	runtime.LockOSThread()
-	cpus, err := rig.TwoCPUs()
-	if err == nil {
-		err = rig.Pin(cpus[:]...)
-	}
+	cpus, err := rig.Confine()
 	fmt.Printf("CPUs %v, %s\n", cpus, runtime.Version())
 	for i := 0; i < len(parts) && err == nil; i++ {
 		err = parts[i].run(ctx)

@@ -104,6 +104,7 @@ func (p *Process) watch() {
 	}
 	_ = p.cmd.Wait() // ProcessState has the outcome
 	p.exit = exitOf(p.cmd.ProcessState)
+	p.group.settle()
 	p.mu.Lock()
 	p.group.close()
 	p.group = nil

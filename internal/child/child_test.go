@@ -133,3 +133,25 @@ func TestAMissingCommandIsAnError(t *testing.T) {
 		t.Errorf("got %v, want ErrNotFound", err)
 	}
 }
+
+func TestADaemonHasTimeToLeaveTheGroup(t *testing.T) {
+	if _, err := exec.LookPath("setsid"); err != nil {
+		t.Skip(err)
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	// The daemon calls setsid only once the shell has gone.
+	cmd := exec.Command("sh", "-c", "(while kill -0 $$; do :; done; exec setsid echo alive) &")
+	cmd.Stdout = w
+	p, err := Start(cmd)
+	if w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	p.Wait()
+	if said, err := io.ReadAll(r); string(said) != "alive\n" {
+		t.Errorf("the daemon said %q, %v", said, err)
+	}
+}

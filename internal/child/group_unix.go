@@ -18,8 +18,13 @@ import (
 // The system ends it when this process dies, even by kill -9.
 const guardScript = `read group || exit; read end; kill -s KILL -- "-$group"`
 
-// maxPipeBytes is the most that a pipe can be made to hold without privileges.
-const maxPipeBytes = 1 << 20
+const (
+	// maxPipeBytes is the most that a pipe can be made to hold without privileges.
+	maxPipeBytes = 1 << 20
+	// settleTime is how long the rest of a group outlives its command.
+	settleTime = 500 * time.Millisecond
+	settlePoll = 5 * time.Millisecond
+)
 
 // group is a command's process group, and the shell that guards it.
 type group struct {
@@ -54,6 +59,14 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 
 func (g *group) signal(sig syscall.Signal) {
 	_ = syscall.Kill(-g.id, sig) // the group may be empty
+}
+
+// settle gives the rest of the group a moment to leave it. A daemon's parent may
+// exit before the daemon has got as far as setsid(2).
+func (g *group) settle() {
+	for began := time.Now(); syscall.Kill(-g.id, 0) == nil && time.Since(began) < settleTime; {
+		time.Sleep(settlePoll)
+	}
 }
 
 func (g *group) close() {

@@ -66,6 +66,9 @@ func (g *group) signal(sig syscall.Signal) {
 	}
 }
 
+// settle has nothing to wait for: no process leaves a job object.
+func (*group) settle() {}
+
 func (g *group) close() { windows.Close(g.job) }
 
 func exitOf(state *os.ProcessState) Exit { return Exit{Code: state.ExitCode()} }

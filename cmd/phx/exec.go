@@ -126,11 +126,33 @@ func (x *execution) on(hosts []discovery.Member) error {
 			}
 		})
 	}
-	running.Wait()
+	if err := x.await(&running); err != nil {
+		return err
+	}
 	if x.printErr != nil {
 		return fmt.Errorf("the commands were killed, as their output could not be written: %w", x.printErr)
 	}
 	return x.sumUp(ends)
+}
+
+// await waits for the commands. After a kill it gives up on their output, as
+// nothing can interrupt a write that its reader does not take.
+func (x *execution) await(running *sync.WaitGroup) error {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		running.Wait()
+	}()
+	select {
+	case <-done:
+	case <-x.stop.now.Done():
+	}
+	select {
+	case <-done:
+		return nil
+	case <-time.After(killPatience + time.Second):
+		return errors.New("the commands were killed, and the rest of their output was not read")
+	}
 }
 
 func (x *execution) run(m discovery.Member) (*child.Exit, error) {

@@ -22,7 +22,7 @@ import (
 const (
 	// addressesAtOnce bounds the dials for a name that has hundreds of addresses.
 	addressesAtOnce = 4
-	// The pause between two looks at the seeds doubles from the first to the last.
+	// The longest pause between two looks at the seeds doubles from the first to the last.
 	firstSeedLook = time.Second
 	lastSeedLook  = 30 * time.Second
 )
@@ -104,7 +104,9 @@ func (s *seeding) keep() {
 		case <-gone:
 			rest = firstSeedLook
 			continue
-		case <-time.After(rest):
+		// All nodes see a seed go at once. If they look at different times, the
+		// first to find a new one merges it for the rest.
+		case <-time.After(rest/2 + rand.N(rest/2)):
 			rest = min(2*rest, lastSeedLook)
 		}
 		if s.m.Self().State == Leaving {
@@ -116,6 +118,7 @@ func (s *seeding) keep() {
 		}
 		failures := firstToWork(s.m.life, vacant, addressesAtOnce, s.joinThrough)
 		if len(failures) == 0 {
+			s.m.log.Info("linked up with a node that has appeared at a seed's address")
 			rest = firstSeedLook // there may be more groups to merge with
 		}
 		if i := slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, link.ErrToken) }); i >= 0 {

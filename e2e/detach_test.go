@@ -113,7 +113,7 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 
 	id = u.detach(a, "hasty", stuck)
 	hasty.signal(syscall.SIGTERM)
-	hasty.says("job " + id + ": its end, since it was detached on this node")
+	hasty.says(`waiting_for="job ` + id + `: its end, since it was detached on this node"`)
 	hasty.exits(1)
 	u.phx(wait, id).fails(1, "hasty", "left before its end")
 	a.observer().idleWith("a", "victim")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -146,15 +147,25 @@ func (n *Node) tellOfLeave(ctx context.Context, deadline time.Time) {
 		case <-ctx.Done():
 			return
 		}
-		phrases := append(n.engine.Waiting(), n.spaces.Waiting()...)
-		for _, s := range n.services {
-			if w, ok := s.(extend.Waiter); ok {
-				phrases = append(phrases, w.Waiting()...)
-			}
-		}
-		what := strings.Join(phrases, "; ")
+		what := strings.Join(n.waiting(), "; ")
 		n.log.Warn("still leaving", "waiting_for", cmp.Or(what, lastMessages), "time_left", time.Until(deadline).Round(time.Second))
 	}
+}
+
+func (n *Node) waiting() []string {
+	var driven, others []string
+	for _, s := range n.services {
+		switch s := s.(type) {
+		case extend.Drainer:
+			driven = append(driven, s.Waiting()...)
+		case extend.Waiter:
+			others = append(others, s.Waiting()...)
+		}
+	}
+	if len(driven) > 0 {
+		return driven // the hand-over has not begun
+	}
+	return slices.Concat(n.engine.Waiting(), n.spaces.Waiting(), others)
 }
 
 // oneLineError has joined errors read as one sentence.

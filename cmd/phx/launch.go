@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -257,33 +256,4 @@ func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *phoenix.Node) 
 		}
 	}()
 	return l.Hold(stop.gently, stop.now, func(n launch.Node, news string) { c.console.printf("%s: %s", n.Name, news) })
-}
-
-type launchResult struct {
-	// Seed works from this machine. It is empty if there is no cluster.
-	Seed   string           `json:"seed"`
-	Nodes  []launch.Node    `json:"nodes"`
-	Failed []launch.Failure `json:"failed"`
-	// Stays tells that the command goes on running, for its SSH links.
-	Stays bool `json:"stays"`
-}
-
-func (r launchResult) text() string {
-	var b strings.Builder
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	for _, n := range r.Nodes {
-		how := "at " + n.Addr
-		if n.Tunnelled {
-			how = "through SSH"
-		}
-		fmt.Fprintf(table, "%s\tis a member %s\n", n.Name, how)
-	}
-	for _, f := range r.Failed {
-		fmt.Fprintf(table, "%s\tfailed: %s\n", f.Host, f.Error)
-	}
-	_ = table.Flush() // a Builder takes everything
-	if len(r.Nodes) > 0 {
-		fmt.Fprintf(&b, "\nUse the cluster with:\n\n    export %s=%s\n    phx status\n    phx run lu --n 8192\n    phx stop\n\n", seedEnv, shellWord(r.Seed))
-	}
-	return b.String()
 }

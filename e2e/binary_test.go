@@ -32,7 +32,8 @@ var buildPhx = sync.OnceValues(func() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(binDir, "phx")
-	if out, err := exec.Command("go", "build", "-o", path, "../cmd/phx").CombinedOutput(); err != nil {
+	// Without debugging information it links sooner, and a launch copies less.
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "../cmd/phx").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build phx: %w\n%s", err, out)
 	}
 	return path, nil

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/bench/internal/rig"
+	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/token"
 )
 
@@ -26,7 +28,8 @@ type cluster struct {
 	*rig.Cluster
 	phx, dir string
 	nodes    []*rig.Node
-	content  []byte // of the file that is copied
+	asker    link.Network // from where the seed can be reached; nil on loopback
+	content  []byte       // of the file that is copied
 }
 
 func (b bench) newCluster(ctx context.Context) (*cluster, error) {
@@ -75,7 +78,7 @@ func (c *cluster) settle(ctx context.Context) error {
 		for _, n := range c.nodes {
 			used += rig.CPU(n.Process.Process)
 		}
-		status, err := c.nodes[0].Status(ctx)
+		status, err := control.Client{Seeds: []string{c.nodes[0].Addr}, Token: c.Token(), Network: c.asker}.Status(ctx)
 		if err != nil || len(status.Members) == len(c.nodes) && used-before < look/2 {
 			return err
 		}

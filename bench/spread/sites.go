@@ -44,6 +44,7 @@ func (b bench) inNetwork(ctx context.Context, far func(member int) bool, f func(
 	home := lab.Switch("10.0.0.0/16")
 	away, trunk := home.Extend(b.trunkMbits)
 	n.source, n.trunk = home.Host(2), trunk
+	n.asker = n.source
 	n.source.Throttle(b.megabits)
 	for i := range b.hosts {
 		site := home

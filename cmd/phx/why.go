@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,6 +71,7 @@ func explainJob(c inspect.Cluster, job, stacks string) (result, error) {
 			r.Stacks = append(r.Stacks, wanted)
 		}
 	}
+	slices.Reverse(r.Stacks) // a program's process before its parent
 	switch {
 	case r.Causes == nil && silent != nil:
 		return nil, fmt.Errorf("no member that answers knows of a job %q, and there is no answer from %s", job, strings.Join(silent, ", "))
@@ -130,11 +133,11 @@ func writePart(b *strings.Builder, n inspect.Part) {
 		writeWaits(b, nil, w.Detail)
 	}
 	for _, s := range n.Spaces {
-		held := "no ID"
-		if s.Held != "" {
-			held = s.Held
+		if s.Self == 0 {
+			fmt.Fprintf(b, "%s: entering or leaving space %q\n", n.Name, s.Name)
+			continue
 		}
-		fmt.Fprintf(b, "%s: in space %q at address %d, holds %s\n", n.Name, s.Name, s.Self, held)
+		fmt.Fprintf(b, "%s: %s of space %q, holds %s\n", n.Name, inspect.Address(s.Self), s.Name, cmp.Or(s.Held, "no ID"))
 		writeWaits(b, s.Calls, s.Detail)
 	}
 }

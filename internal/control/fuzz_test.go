@@ -6,17 +6,20 @@ import (
 	"testing"
 
 	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/peer"
 )
 
 // FuzzRequest takes its input as a client's request, which must get an answer, and
 // as another member's. The network is in memory, as a request can name addresses.
 func FuzzRequest(f *testing.F) {
-	for _, v := range []verb{verbStatus, verbProgress, verbLeave, verbCancel, verbRoutes, verbPing, verbDialBack, verbStop, verbHalt} {
+	for _, v := range []verb{verbStatus, verbProgress, verbLeave, verbCancel, verbRoutes, verbPing, verbDialBack, verbStop, verbHalt, verbInspect} {
 		req := request{Verb: v, Target: "a", Endpoint: &endpoint{peer.ID{1}, []string{"127.0.0.1:1"}}}
 		f.Add(encode(req))
 		f.Add(encode(envelope{Call: 1, Request: &req}))
 	}
+	f.Add(inquiry{Call: 1, Query: &inspect.Query{Job: "a", Grids: true}}.encode())
+	f.Add(inquiry{Call: 1, Snapshot: &inspect.Snapshot{}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 			ctx, leave := context.WithCancel(t.Context())
@@ -29,6 +32,7 @@ func FuzzRequest(f *testing.F) {
 				t.Errorf("the answer is unreadable: %v", err)
 			}
 			s.fromMember(peer.ID{1}, data, nil)
+			s.receiveInquiry(peer.ID{1}, data)
 		})
 	})
 }

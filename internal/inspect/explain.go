@@ -122,7 +122,8 @@ func (e *explainer) silence() {
 		}
 	}
 	if len(silent) > 0 {
-		e.say("There is no answer from %s: stopped, swamped or cut off. A node that stays silent is soon taken for failed.", list(silent))
+		e.say("There is no answer from %s: stopped, swamped, cut off, or stuck in a cell's Priority. "+
+			"With its own address as --seed, a node may yet say.", list(silent))
 	}
 	var stuck []string
 	for name, w := range e.workers {

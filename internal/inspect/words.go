@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,11 +16,24 @@ const (
 	driverID     = ownAddresses - 1
 )
 
-func address(id uint64) string {
-	if id == driverID {
+// Address puts an ID into words. A process's own is too long to read, so it goes by
+// its distance from the first of them.
+func Address(id uint64) string {
+	switch {
+	case id == driverID:
 		return "the driver"
+	case id >= ownAddresses:
+		return fmt.Sprint("process ", id-ownAddresses)
 	}
 	return fmt.Sprint(id)
+}
+
+// addresses does the same for a set, if it has just one ID.
+func addresses(set string) string {
+	if id, err := strconv.ParseUint(strings.Trim(set, "{}"), 10, 64); err == nil {
+		return Address(id)
+	}
+	return set
 }
 
 // String is as in "the handler of cell 7 (tag 2, from 6)".
@@ -27,20 +41,20 @@ func (t Task) String() string {
 	if !t.Handler {
 		return "the app's Plan, or the making, encoding or closing of a cell"
 	}
-	return fmt.Sprintf("the handler of cell %d (tag %d, from %s)", t.Cell, t.Tag, address(t.From))
+	return fmt.Sprintf("the handler of cell %d (tag %d, from %s)", t.Cell, t.Tag, Address(t.From))
 }
 
-// String is as in "Recv (tag 2, from {6})".
+// String is as in "Recv (tag 2, from 6)".
 func (c Call) String() string {
 	var about []string
 	if len(c.Tags) > 0 {
 		about = append(about, "tag "+strings.ReplaceAll(strings.Trim(fmt.Sprint(c.Tags), "[]"), " ", " or "))
 	}
 	if c.From != "" {
-		about = append(about, "from "+c.From)
+		about = append(about, "from "+addresses(c.From))
 	}
 	if c.To != "" && (c.Op == "Send" || c.Op == "Recv") {
-		about = append(about, "to "+c.To)
+		about = append(about, "to "+addresses(c.To))
 	} else if c.To != "" {
 		about = append(about, "of "+c.To)
 	}
@@ -60,7 +74,7 @@ func (m Mail) String() string {
 		one = ""
 	}
 	return fmt.Sprintf("%s with %s (%s, %sfrom %s to %s)",
-		count(m.Count, "message"), tag, humanize.IBytes(uint64(m.Bytes)), one, address(m.From), address(m.To))
+		count(m.Count, "message"), tag, humanize.IBytes(uint64(m.Bytes)), one, Address(m.From), Address(m.To))
 }
 
 // Age puts seconds into words, as in "1m12s".

@@ -55,8 +55,8 @@ same command resumes.`,
 				spreader = spread.New(p, spread.Config{})
 				return []extend.Service{spreader}
 			}
-			return c.visit(ctx, attach, func(stop *stopper, guest extend.Parts, _ access) error {
-				hosts, err := chosen.hosts(guest.Members.Members())
+			return c.visit(ctx, attach, func(stop *stopper, guest extend.Parts, a access) error {
+				hosts, err := chosen.among(stop.gently, guest.Members, a)
 				if err != nil {
 					return err
 				}

@@ -33,9 +33,11 @@ func (m *Membership) Leave(ctx context.Context) error {
 	// A leaver whose only path leads through this node would seem to fail if the
 	// node went now. The node's own leave is complete, whatever comes of this.
 	m.review() // for notices that have only just come
+	// A member's leave waits for its children, so a child must not wait for a member.
+	child := m.Self().Role == Child
 	othersDone := func() bool {
 		return !m.net.Relaying() || !slices.ContainsFunc(m.Members(), func(other Member) bool {
-			return other.State == Leaving && other.ID != m.net.ID()
+			return other.State == Leaving && other.ID != m.net.ID() && (!child || other.Role == Child)
 		})
 	}
 	if m.await(ctx, maxLinger, othersDone) == nil {

@@ -11,12 +11,11 @@ import (
 )
 
 const (
-	// These are what the buffers under TLS grow to. TLS would otherwise make a
-	// system call for every record. They start small, because most links of a large
-	// cluster carry little.
-	maxReadBuffer  = 256 << 10
-	maxWriteBuffer = 512 << 10
-	minReadBuffer  = 2 << 10
+	// maxSocketBuffer is what the buffers under TLS grow to. TLS would otherwise
+	// make a system call for every record. They start small, because most links
+	// of a large cluster carry little.
+	maxSocketBuffer = 512 << 10
+	minSocketBuffer = 2 << 10
 
 	// maxHandshakeBytes is what a peer may send before it has shown the token. A
 	// node needs 2 KiB, and TLS would gather a certificate of 256.
@@ -76,8 +75,8 @@ func (s *socket) Read(b []byte) (int, error) {
 
 // fill reads into a buffer that has nothing unread.
 func (s *socket) fill() error {
-	if s.in == nil || s.filled && len(s.in) < maxReadBuffer {
-		s.in, s.filled = make([]byte, max(2*len(s.in), minReadBuffer)), false
+	if s.in == nil || s.filled && len(s.in) < maxSocketBuffer {
+		s.in, s.filled = make([]byte, max(2*len(s.in), minSocketBuffer)), false
 	}
 	n, err := s.Conn.Read(s.in)
 	if n == 0 {
@@ -93,7 +92,7 @@ func (s *socket) Write(b []byte) (int, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.out) <= maxWriteBuffer && len(s.out)+len(b) > maxWriteBuffer {
+	if len(s.out) <= maxSocketBuffer && len(s.out)+len(b) > maxSocketBuffer {
 		if err := s.flushLocked(); err != nil {
 			return 0, err
 		}
@@ -116,7 +115,7 @@ func (s *socket) flushLocked() error {
 	n, err := s.Conn.Write(s.out[s.sent:])
 	if s.sent += n; s.sent == len(s.out) {
 		s.out, s.sent = s.out[:0], 0
-		if cap(s.out) > 2*maxWriteBuffer { // it grew for one large frame
+		if cap(s.out) > 2*maxSocketBuffer { // it grew for one large frame
 			s.out = nil
 		}
 	}

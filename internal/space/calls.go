@@ -57,14 +57,15 @@ func (s *Space) usable(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// await waits for the outcome of a call.
-func (s *Space) await(ctx context.Context, call *custody.Call) error {
+// await waits for the outcome of a call, which is about ids.
+func (s *Space) await(ctx context.Context, call *custody.Call, op op, ids interval.Set) error {
+	about := appCall{op: op, match: &custody.Match{To: ids}}
 	s.step()
 	for !call.Done && s.proc.Err() == nil {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		s.wait(ctx, &s.calls)
+		s.wait(ctx, &s.calls, &about)
 	}
 	if !call.Done {
 		return s.proc.Err()
@@ -87,7 +88,7 @@ func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
 		return err
 	}
 	call, retract := s.proc.Assume(ids)
-	err := s.await(ctx, call)
+	err := s.await(ctx, call, opAssume, ids)
 	if !call.Done && s.proc.Err() == nil {
 		retract()
 		s.step()
@@ -109,7 +110,7 @@ func (s *Space) Release(ctx context.Context, ids interval.Set) error {
 	if err != nil {
 		return err
 	}
-	return s.await(ctx, call)
+	return s.await(ctx, call, opRelease, ids)
 }
 
 func checkSet(ids interval.Set) error {
@@ -141,7 +142,7 @@ func (s *Space) Flush(ctx context.Context) error {
 		return err
 	}
 	call := s.proc.Flush()
-	err := s.await(ctx, call)
+	err := s.await(ctx, call, opFlush, nil)
 	call.Done = true
 	return err
 }
@@ -169,10 +170,10 @@ func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, ta
 	if err != nil {
 		return err
 	}
-	if err = s.await(ctx, &t.Call); t.Done || s.proc.Err() != nil {
+	if err = s.await(ctx, &t.Call, opTransfer, ids); t.Done || s.proc.Err() != nil {
 		return err
 	}
 	// The caller must learn where the IDs are, so this wait outlasts ctx.
 	s.proc.CallOff(t, err)
-	return s.await(context.WithoutCancel(ctx), &t.Call)
+	return s.await(context.WithoutCancel(ctx), &t.Call, opTransfer, ids)
 }

@@ -59,6 +59,7 @@ func (s *Space) Multicast(ctx context.Context, from uint64, ids interval.Set, ta
 }
 
 func (s *Space) awaitRoom(ctx context.Context, from uint64, ids interval.Set, tag int) error {
+	call := appCall{op: opSend, match: &custody.Match{From: interval.Set{{Lo: from, Hi: from + 1}}, To: ids, Tags: []int{tag}}}
 	for {
 		if err := s.usable(ctx); err != nil {
 			return err
@@ -66,7 +67,7 @@ func (s *Space) awaitRoom(ctx context.Context, from uint64, ids interval.Set, ta
 		if room, err := s.proc.HasRoom(from, ids, tag); room || err != nil {
 			return err
 		}
-		s.wait(ctx, &s.room)
+		s.wait(ctx, &s.room, &call)
 	}
 }
 
@@ -87,6 +88,7 @@ func (s *Space) Recv(ctx context.Context, d *custody.Delivery, match *custody.Ma
 func (s *Space) awaitMessage(ctx context.Context, d *custody.Delivery, match *custody.Match, buf []byte) error {
 	s.mu.Lock()
 	defer s.unlock()
+	call := appCall{op: opRecv, match: match}
 	for {
 		if err := s.usable(ctx); err != nil {
 			return err
@@ -94,7 +96,7 @@ func (s *Space) awaitMessage(ctx context.Context, d *custody.Delivery, match *cu
 		if s.take(d, match, buf) {
 			return nil
 		}
-		s.wait(ctx, &s.mail)
+		s.wait(ctx, &s.mail, &call)
 	}
 }
 
@@ -127,7 +129,7 @@ func (s *Space) unlock() {
 }
 
 // wait lets go of mu until sig is raised or ctx ends, and reads the links meanwhile.
-func (s *Space) wait(ctx context.Context, sig *signal.Signal) {
+func (s *Space) wait(ctx context.Context, sig *signal.Signal, call *appCall) {
 	seen := sig.Count()
 	s.mu.Unlock()
 	defer s.mu.Lock()
@@ -135,6 +137,7 @@ func (s *Space) wait(ctx context.Context, sig *signal.Signal) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if sig.Count() == seen {
+			defer s.sleepers.leave(s.sleepers.enter(call))
 			_ = sig.Wait(ctx, &s.mu) // the caller looks at ctx
 		}
 	})

@@ -45,6 +45,7 @@ type Space struct {
 
 	joiners    []ledger.Endpoint // whose contact we are, until we welcome them
 	watchers   []*watcher
+	sleepers   sleepers
 	recruiting recruiting
 	side       *side       // nil unless it is the registrar
 	doubt      *time.Timer // nil unless it is in doubt

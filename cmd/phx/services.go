@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/resolve"
 	"github.com/phx-grid/phx/phoenix"
 )
 
@@ -38,7 +41,19 @@ func (c *cli) guest(ctx context.Context, a access, attach func(extend.Parts) []e
 		}
 		return attach(p)
 	}})
-	// The usual port is left to a host that may yet start here.
-	node, err = c.startNode(ctx, nodeFlags{listen: ":0", workers: count{0, true}, leaveTimeout: timeout(5 * time.Second)}, a)
+	node, err = c.startNode(ctx, nodeFlags{listen: guestListen(ctx, a), workers: count{0, true}, leaveTimeout: timeout(5 * time.Second)}, a)
 	return node, parts, err
+}
+
+// guestListen leaves the usual port to a host that may yet start here. A guest of
+// a member on loopback opens no port to the network: that member can relay.
+func guestListen(ctx context.Context, a access) string {
+	var seeds []netip.AddrPort
+	for _, seed := range a.seeds {
+		seeds = append(seeds, resolve.Seed(ctx, seed)...)
+	}
+	if len(seeds) == 0 || slices.ContainsFunc(seeds, func(seed netip.AddrPort) bool { return !seed.Addr().IsLoopback() }) {
+		return ":0"
+	}
+	return "127.0.0.1:0"
 }

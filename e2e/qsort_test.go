@@ -139,6 +139,20 @@ func TestQsortRefusesAndLeavesItsOutputAlone(t *testing.T) {
 	}
 }
 
+func TestQsortInPlaceLosesNoLineThatIsAddedMeanwhile(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.writeFile("lines", "b\na\n")
+	seed := u.start("seed")
+	p := u.phx("run qsort --in lines --out lines --min-nodes 2 --listen "+loopback, "--seed", seed.Addr)
+	p.says("waiting")
+	u.writeFile("lines", "b\na\nadded\n")
+	u.join(seed, "second")
+	if p.fails(1, "has changed"); u.readFile("lines") != "b\na\nadded\n" {
+		t.Errorf("the file has %q", u.readFile("lines"))
+	}
+}
+
 // gatedSort is a cell of qsort that calls a function before each handler.
 type gatedSort struct {
 	sortCell

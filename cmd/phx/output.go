@@ -18,6 +18,8 @@ type output struct {
 	name string      // as the user gave it
 	path string      // with links followed
 	old  fs.FileInfo // nil for a new file
+	// isInput is set if the result is made from old, which then must not change.
+	isInput bool
 }
 
 // prepareOutput makes sure, before any work is done, that name can be written.
@@ -33,6 +35,7 @@ func prepareOutput(name string) (output, error) {
 func (o *output) probe() (err error) {
 	switch o.old, err = os.Stat(o.name); {
 	case errors.Is(err, fs.ErrNotExist):
+		o.path = followLinks(o.name)
 	case err != nil:
 		return err
 	case o.old.IsDir():
@@ -40,9 +43,7 @@ func (o *output) probe() (err error) {
 	case o.isStream():
 		return nil
 	default:
-		if o.path, err = filepath.EvalSymlinks(o.name); err != nil {
-			return err
-		}
+		o.path = followLinks(o.name)
 		// A rename would get round the permissions of the file itself.
 		f, err := os.OpenFile(o.path, os.O_WRONLY, 0)
 		if err != nil {
@@ -51,21 +52,43 @@ func (o *output) probe() (err error) {
 		f.Close()
 	}
 	f, err := o.createBeside()
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("there is no folder %s", filepath.Dir(o.path))
-	}
-	if err != nil {
+	case errors.Is(err, fs.ErrPermission) && o.old != nil:
+		return errors.New("a new file must take its place, and you may not create one in its folder")
+	case err != nil:
 		return err
 	}
 	return errors.Join(f.Close(), os.Remove(f.Name()))
 }
 
+// followLinks returns the file that path leads to, which need not exist yet.
+func followLinks(path string) string {
+	for range 255 { // more than any system follows
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			target = folderOf(path) + target
+		}
+		path = target
+	}
+	return path
+}
+
+// folderOf ends in a separator. It is not cleaned, as by [filepath.Dir], since ".."
+// after a link leads elsewhere than it seems to.
+func folderOf(path string) string {
+	folder, _ := filepath.Split(path)
+	return cmp.Or(folder, "."+string(filepath.Separator))
+}
+
 // isStream reports a device or a pipe, which must be written to and not replaced.
 func (o output) isStream() bool { return o.old != nil && !o.old.Mode().IsRegular() }
 
-func (o output) tempName() string {
-	return filepath.Join(filepath.Dir(o.path), ".phx-"+rand.Text()[:12])
-}
+func (o output) tempName() string { return folderOf(o.path) + ".phx-" + rand.Text()[:12] }
 
 // createBeside does not use os.CreateTemp, whose mode 0600 ignores the umask.
 func (o output) createBeside() (*os.File, error) {
@@ -106,13 +129,31 @@ func (o output) replace(content func(io.Writer) error) error {
 	if err == nil {
 		err = o.explain(cmp.Or(f.Sync(), link()))
 	}
-	if err = cmp.Or(err, o.explain(f.Close())); err == nil {
-		err = o.explain(os.Rename(temp, o.path))
-	}
-	if err != nil {
+	if err = cmp.Or(err, o.explain(f.Close()), o.explain(o.checkInput())); err != nil {
 		_ = os.Remove(temp) // err says more than a second failure would
+		return err
 	}
-	return err
+	// A file that is a mount point, or another user's in a sticky folder, refuses only now.
+	if err := os.Rename(temp, o.path); err != nil {
+		return fmt.Errorf("%w; the result is in %s", o.explain(errors.Unwrap(err)), temp)
+	}
+	if folder, err := os.Open(folderOf(o.path)); err == nil {
+		_ = folder.Sync() // not every system can
+		folder.Close()
+	}
+	return nil
+}
+
+// checkInput keeps the result from wiping out what was written to its input meanwhile.
+func (o output) checkInput() error {
+	if !o.isInput {
+		return nil
+	}
+	now, err := os.Stat(o.path)
+	if err != nil || os.SameFile(now, o.old) && now.Size() == o.old.Size() && now.ModTime().Equal(o.old.ModTime()) {
+		return nil
+	}
+	return errors.New("it has changed since the job read it, and those changes would be lost; run the job again")
 }
 
 func (o output) fill(f io.Writer, content func(io.Writer) error) error {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +12,7 @@ import (
 // createUnnamed returns a file that gets its path only from link, or nil if the
 // file system has no such files.
 func createUnnamed(path string) (f *os.File, link func() error) {
-	f, err := os.OpenFile(filepath.Dir(path), os.O_WRONLY|unix.O_TMPFILE, 0o666)
+	f, err := os.OpenFile(folderOf(path), os.O_WRONLY|unix.O_TMPFILE, 0o666)
 	if err != nil {
 		return nil, nil
 	}

@@ -4,12 +4,14 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func check(t *testing.T, err error) {
@@ -54,6 +56,54 @@ func TestOutputIsReplacedWholeOrNotAtAll(t *testing.T) {
 	holds("old")
 	check(t, writeOutput(link, "new", nil))
 	holds("new")
+}
+
+func TestOutputFollowsLinksToAFileThatIsYetToBe(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.MkdirAll(dir+"/disk/deep", 0o700))
+	check(t, os.Mkdir(dir+"/disk/results", 0o700))
+	check(t, os.Symlink("disk/deep", dir+"/here"))
+	check(t, os.Symlink("../results/x", dir+"/here/link"))
+	check(t, writeOutput(dir+"/here/link", "new", nil))
+	if data, err := os.ReadFile(dir + "/disk/results/x"); string(data) != "new" {
+		t.Errorf("the link's target has %q, %v", data, err)
+	}
+}
+
+func TestOutputSparesAnInputThatHasChanged(t *testing.T) {
+	then := time.Now().Add(-time.Hour)
+	write := func(path, text string, at time.Time) {
+		check(t, errors.Join(os.WriteFile(path, []byte(text), 0o600), os.Chtimes(path, at, at)))
+	}
+	for want, change := range map[string]func(path string){
+		"longer": func(path string) { write(path, "longer", then) },
+		"two":    func(path string) { write(path, "two", then.Add(time.Minute)) },
+		"new":    func(path string) { write(path+"~", "new", then); check(t, os.Rename(path+"~", path)) },
+	} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, "lines")
+		write(path, "one", then)
+		out, err := prepareOutput(path)
+		check(t, err)
+		out.isInput = true
+		err = out.write(func(io.Writer) error { change(path); return nil })
+		data, _ := os.ReadFile(path)
+		if entries, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "has changed") || string(data) != want || len(entries) != 1 {
+			t.Errorf("got %v, and %q among %v; want a refusal, and %q", err, data, entries, want)
+		}
+	}
+}
+
+func TestOutputThatCannotTakeItsPlaceIsKept(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "x")
+	out, err := prepareOutput(path)
+	check(t, err)
+	check(t, os.Mkdir(path, 0o700))
+	err = out.write(func(w io.Writer) error { _, err := io.WriteString(w, "result"); return err })
+	_, kept, _ := strings.Cut(fmt.Sprint(err), "the result is in ")
+	if data, _ := os.ReadFile(kept); string(data) != "result" {
+		t.Errorf("got %v, and that file has %q", err, data)
+	}
 }
 
 func TestOutputToAPipe(t *testing.T) {

@@ -95,7 +95,7 @@ func (c *cli) sortKeys(ctx context.Context, run *runFlags, f qsortFlags) error {
 }
 
 func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error {
-	in, regular, err := openLines(f.in)
+	in, info, err := openLines(f.in)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 		defer in.Close() // before it is replaced, which Windows would refuse
 		r, err = c.driveSort(ctx, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (*qsort.Result, error) {
 			var lines io.Reader = in
-			if !regular {
+			if !info.Mode().IsRegular() {
 				lines = interruptible{ctx, in.Read}
 			}
 			return qsort.Lines(ctx, cluster, interruptible{ctx, w.Write}, lines, f.order, opts)
@@ -118,8 +118,8 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 	}
 
 	if f.toStdout() {
-		switch err := (output{name: "standard output"}).fill(c.stdout, sortTo); {
-		case errors.Is(err, syscall.EPIPE): // the reader, such as head, has had enough
+		switch err := (output{name: "standard output"}).fill(untilReaderLeaves(c.stdout), sortTo); {
+		case errors.Is(err, errReaderLeft):
 			return nil
 		case err != nil:
 			return err
@@ -128,13 +128,28 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 		return err
 	}
 	out, err := prepareOutput(f.out)
-	if err == nil {
-		err = out.write(sortTo)
-	}
 	if err != nil {
 		return err
 	}
+	out.isInput = os.SameFile(info, out.old)
+	if err := out.write(sortTo); err != nil {
+		return err
+	}
 	return c.print(newQsortResult(r, "lines"))
+}
+
+var errReaderLeft = errors.New("its reader has left")
+
+// untilReaderLeaves tells a reader that has had enough, such as head, from a broken
+// connection to the cluster, which has the same errno and is a failure.
+func untilReaderLeaves(w io.Writer) io.Writer {
+	return writerFunc(func(p []byte) (int, error) {
+		n, err := w.Write(p)
+		if errors.Is(err, syscall.EPIPE) {
+			err = errReaderLeft
+		}
+		return n, err
+	})
 }
 
 func (c *cli) driveSort(ctx context.Context, run *runFlags, job func(context.Context, cell.Cluster, cell.Options) (*qsort.Result, error)) (r *qsort.Result, err error) {
@@ -147,21 +162,20 @@ func (c *cli) driveSort(ctx context.Context, run *runFlags, job func(context.Con
 	return r, err
 }
 
-func openLines(name string) (f *os.File, regular bool, err error) {
+func openLines(name string) (f *os.File, info fs.FileInfo, err error) {
 	if f = os.Stdin; name != "-" {
 		f, err = os.Open(name)
 	}
-	var info fs.FileInfo
 	if err == nil {
 		if info, err = f.Stat(); err == nil && !info.IsDir() {
-			return f, info.Mode().IsRegular(), nil
+			return f, info, nil
 		}
 		f.Close()
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return nil, false, fmt.Errorf("cannot read %s: %w", name, cmp.Or(err, errors.New("it is a folder")))
+	return nil, nil, fmt.Errorf("cannot read %s: %w", name, cmp.Or(err, errors.New("it is a folder")))
 }
 
 // interruptible is a reader or a writer that gives up when ctx ends, as one of a

@@ -14,7 +14,8 @@ const (
 	// With samplesPerCell, a cell's size has a standard deviation of 9%.
 	samplesPerCell = 128
 	// The sample's keys take at most 1/sampleShare of the input, within these
-	// bounds, and one of them at most 1/fewestSamples of that.
+	// bounds, and one of them at most 1/fewestSamples of that. Equal keys in a row
+	// count once.
 	sampleShare    = 32
 	minSampleBytes = 1 << 20
 	maxSampleBytes = 64 << 20
@@ -49,20 +50,29 @@ func quantiles[T uint64 | pivot](sorted []T, parts int) (q []T) {
 	return q
 }
 
+// encodePivots writes a key and a position for each. A key that is the same as the
+// one before is left empty, which no other key but the first can be.
 func encodePivots(pivots []pivot) (data []byte) {
-	for _, p := range pivots {
+	for i, p := range pivots {
+		if i > 0 && bytes.Equal(p.key, pivots[i-1].key) {
+			p.key = nil
+		}
 		data = appendField(appendField(data, p.key), binary.LittleEndian.AppendUint64(nil, uint64(p.at)))
 	}
 	return data
 }
 
 func decodePivots(data []byte) (pivots []pivot, err error) {
+	var key []byte
 	fields, err := cutFields(data)
 	for pair := range slices.Chunk(fields, 2) {
 		if len(pair) != 2 || len(pair[1]) != 8 {
 			return nil, errMalformed
 		}
-		pivots = append(pivots, pivot{pair[0], int64(binary.LittleEndian.Uint64(pair[1]))})
+		if len(pair[0]) > 0 {
+			key = pair[0]
+		}
+		pivots = append(pivots, pivot{key, int64(binary.LittleEndian.Uint64(pair[1]))})
 	}
 	return pivots, err
 }
@@ -76,6 +86,9 @@ type sampler struct {
 	next, step int64
 	taken      []pivot
 	bytes      int64
+	// long is the one key that is kept whole, outside the budget, although it is too
+	// long. So lines that are all equal are spread even then.
+	long []byte
 }
 
 func newSampler(l layout) *sampler {
@@ -96,10 +109,7 @@ func (s *sampler) see(block []byte, offset, at int64) {
 		if hit >= int64(end) { // or else it is the same line again
 			start := bytes.LastIndexByte(block[:hit], '\n') + 1
 			line, _, _ := bytes.Cut(block[start:], newline)
-			p, end = pivot{s.appendKey(nil, line), at + int64(start)}, start+len(line)+1
-			if most := s.budget / fewestSamples; int64(len(p.key)) > most {
-				p = pivot{bytes.Clone(p.key[:most]), nowhere}
-			}
+			p, end = s.shorten(pivot{s.appendKey(nil, line), at + int64(start)}), start+len(line)+1
 		}
 		for s.add(p); s.bytes > s.budget; {
 			s.thin()
@@ -108,11 +118,26 @@ func (s *sampler) see(block []byte, offset, at int64) {
 	}
 }
 
-// add takes a sample. One that is the same as the last shares its memory.
+func (s *sampler) longestKey() int { return int(s.budget / fewestSamples) }
+
+// shorten cuts a key that would take too much of the budget.
+func (s *sampler) shorten(p pivot) pivot {
+	switch {
+	case len(p.key) <= s.longestKey():
+		return p
+	case s.long == nil && len(p.key) <= maxSampleBytes:
+		s.long = p.key
+	case !bytes.Equal(p.key, s.long):
+		return pivot{bytes.Clone(p.key[:s.longestKey()]), nowhere}
+	}
+	return pivot{s.long, p.at}
+}
+
+// add takes a sample. One with the key of the last shares its memory.
 func (s *sampler) add(p pivot) {
-	if n := len(s.taken); n > 0 && s.taken[n-1].compare(p) == 0 {
-		p = s.taken[n-1]
-	} else {
+	if n := len(s.taken); n > 0 && bytes.Equal(s.taken[n-1].key, p.key) {
+		p.key = s.taken[n-1].key
+	} else if len(p.key) <= s.longestKey() {
 		s.bytes += int64(len(p.key))
 	}
 	s.taken = append(s.taken, p)

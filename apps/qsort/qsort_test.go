@@ -171,6 +171,29 @@ func TestTheSampleStaysSmallAndEvenWithLongLines(t *testing.T) {
 	}
 }
 
+func TestEqualLinesAreSpreadHoweverLongTheyAre(t *testing.T) {
+	const lines = 128
+	for _, size := range []int64{minSampleBytes / fewestSamples / 2, minSampleBytes / fewestSamples * 2} {
+		l, line := newLayout(lines*size, false, Order{}, 0), append(make([]byte, size-1), '\n')
+		s := newSampler(l)
+		for i := range int64(lines) {
+			s.see(line, i*size, i)
+		}
+		encoded := encodePivots(s.pivots())
+		pivots, err := decodePivots(encoded)
+		if err != nil || int64(len(encoded)) > 2*size {
+			t.Fatalf("lines of %d bytes have pivots of %d: %v", size, len(encoded), err)
+		}
+		got := make([]int, l.cells())
+		for i := range int64(lines) {
+			got[place(pivots, 0, pivot{line[:size-1], i}, false)]++
+		}
+		if slices.Max(got) > lines/l.cells()*3/2 {
+			t.Errorf("the cells get %v lines of %d bytes", got, size)
+		}
+	}
+}
+
 // fullDisk fails once it has taken so many writes, each of which takes a while.
 type fullDisk struct{ writes int }
 

@@ -112,6 +112,8 @@ open("cut.npy", "r+b").truncate(200)
 		u.solveAlone("--min-nodes 2 --out x.npy "+flags).fails(1, want)
 	}
 	u.solveAlone("--matrix a.npy --out x.npz").fails(2, "end the name in .npy")
+	u.solveAlone("--matrix a.npy --rhs=").fails(2, "--rhs needs a file")
+	u.solveAlone("--matrix a.npy --out=").fails(2, "--out needs a file")
 	if got := u.readFile("x.npy"); got != "an earlier result" {
 		t.Errorf("--out now has %q", got)
 	}

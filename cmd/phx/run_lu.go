@@ -38,7 +38,7 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if err := cmp.Or(f.check(cmd.Flags().Changed("rand")), run.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {
+		if err := cmp.Or(f.check(cmd.Flags().Changed), run.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {
 			return usageError{err}
 		}
 		return c.solve(ctx, run, f)
@@ -54,15 +54,20 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 	return cmd
 }
 
-func (f luFlags) check(randGiven bool) error {
+func (f luFlags) check(given func(flag string) bool) error {
 	switch {
+	// A script's unset variable must not mean another b, or a solution thrown away.
+	case given("rhs") && f.rhs == "":
+		return errors.New("--rhs needs a file")
+	case given("out") && f.out == "":
+		return errors.New("--out needs a file")
 	case f.n.given && f.matrix != "":
 		return errors.New("give --n or --matrix, not both")
 	case !f.n.given && f.matrix == "":
 		return errors.New("give the system to solve: --n N for a random one, or --matrix FILE")
 	case f.n.given && f.n.n == 0:
 		return errors.New("--n must be at least 1")
-	case randGiven && f.matrix != "":
+	case given("rand") && f.matrix != "":
 		return errors.New("--rand goes with --n, not with --matrix")
 	case f.out == "-":
 		return errors.New("--out needs a file: standard output has the report")

@@ -9,7 +9,7 @@ import (
 
 func ExamplePack() {
 	data := cell.Pack[int32](1, -2)
-	fmt.Println(data, cell.Unpack[int32](data))
+	fmt.Printf("%d %d\n", data, cell.Unpack[int32](data))
 	fmt.Println(cell.Unpack[vnode.ID](cell.Pack[vnode.ID](7, 1<<40)))
 	// Output:
 	// [1 0 0 0 254 255 255 255] [1 -2]

@@ -34,7 +34,7 @@ func (s *Space) inspect(view *inspect.Space, queues *inspect.Queues, detail bool
 	if !detail || s.ended {
 		return
 	}
-	view.Self, view.Detail = s.self, s.proc.Detail()
+	view.Self, view.Calls, view.Detail = s.self, s.sleepers.calls(), s.proc.Detail()
 	if held := s.proc.Held(); !held.Empty() {
 		view.Held = held.String()
 	}

@@ -1,0 +1,129 @@
+// Release builds the archives of a release, and their checksums:
+//
+//	go run ./internal/release [-out dist] [linux/amd64 ...]
+//
+// The version is the one that Go derives from the commit and its tags. The same
+// commit and Go release give the same bytes.
+package main
+
+import (
+	"crypto/sha256"
+	"debug/buildinfo"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const command = "github.com/phx-grid/phx/cmd/phx"
+
+var platforms = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64", "windows/arm64"}
+
+func main() {
+	log.SetFlags(0)
+	out := flag.String("out", "dist", "the `folder` for the archives")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		platforms = flag.Args()
+	}
+	if err := release(*out, platforms); err != nil {
+		log.Fatal("release: ", err)
+	}
+}
+
+func release(out string, platforms []string) error {
+	if err := os.MkdirAll(out, 0o777); err != nil {
+		return err
+	}
+	var sums []byte
+	for _, platform := range platforms {
+		name, archive, err := build(platform)
+		if err != nil {
+			return fmt.Errorf("%s: %w", platform, err)
+		}
+		if err := os.WriteFile(filepath.Join(out, name), archive, 0o666); err != nil {
+			return err
+		}
+		fmt.Println(filepath.Join(out, name))
+		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive), name)
+	}
+	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums, 0o666)
+}
+
+// build returns one platform's archive.
+func build(platform string) (name string, archive []byte, err error) {
+	goos, goarch, _ := strings.Cut(platform, "/")
+	tool := goTool{"CGO_ENABLED=0", "GOOS=" + goos, "GOARCH=" + goarch}
+	scratch, err := os.MkdirTemp("", "phx-release")
+	if err != nil {
+		return "", nil, err
+	}
+	defer os.RemoveAll(scratch)
+	binary, pack, extension := filepath.Join(scratch, "phx"), packTar, ".tar.gz"
+	if goos == "windows" {
+		binary, pack, extension = binary+".exe", packZip, ".zip"
+	}
+	if _, err := tool.run("build", "-trimpath", "-ldflags=-s -w", "-o", binary, command); err != nil {
+		return "", nil, err
+	}
+	info, err := buildinfo.ReadFile(binary)
+	if err != nil {
+		return "", nil, err
+	}
+	files, err := contents(tool, binary)
+	if err != nil {
+		return "", nil, err
+	}
+	folder := fmt.Sprintf("phx_%s_%s_%s", strings.Trim(info.Main.Version, "v()"), goos, goarch)
+	archive, err = pack(folder, files, commitTime(info))
+	return folder + extension, archive, err
+}
+
+func contents(tool goTool, binary string) ([]file, error) {
+	root, err := tool.run("list", "-f", "{{.Module.Dir}}", command)
+	if err != nil {
+		return nil, err
+	}
+	notices, err := notices(tool)
+	if err != nil {
+		return nil, err
+	}
+	files := []file{{"THIRD_PARTY_LICENSES", 0o644, notices}}
+	for _, path := range []string{filepath.Join(root, "LICENSE"), filepath.Join(root, "README.md"), binary} {
+		f := file{name: filepath.Base(path), mode: 0o644}
+		if path == binary {
+			f.mode = 0o755
+		}
+		if f.data, err = os.ReadFile(path); err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	return files, nil
+}
+
+func commitTime(info *buildinfo.BuildInfo) time.Time {
+	for _, s := range info.Settings {
+		if t, err := time.Parse(time.RFC3339, s.Value); s.Key == "vcs.time" && err == nil {
+			return t
+		}
+	}
+	return time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC) // the earliest that zip has
+}
+
+// goTool is the go command, with additions to its environment.
+type goTool []string
+
+func (env goTool) run(args ...string) (string, error) {
+	cmd := exec.Command("go", args...)
+	cmd.Env, cmd.Stderr = append(cmd.Environ(), env...), os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("go %s: %w", args[0], err)
+	}
+	return strings.TrimSpace(string(out)), nil
+}

@@ -7,7 +7,7 @@
 //	go run ./bench/qsort
 //
 // It uses the first two CPUs that it may run on; choose others with taskset. Its
-// files go to TMPDIR, and with the default sizes it needs 7 GB there.
+// files go to TMPDIR, and with the default sizes it needs 7 GB there and 8 GB of memory.
 package main
 
 import (

@@ -95,17 +95,21 @@ func TestAStalledJobIsExplainedUntilItMoves(t *testing.T) {
 func TestAProgramWithoutCellsIsStalledOnlyWhileIdle(t *testing.T) {
 	var h history
 	child := inspect.Node{ID: "1", Job: "p", Snapshot: &inspect.Snapshot{Load: inspect.Load{CPU: 1}}}
-	watch := func(from, to int64) {
+	watch := func(from, to, sending int64) {
 		for second := from; second <= to; second++ {
+			child.Snapshot.SentBytes += sending
 			program := inspect.Job{ID: "p", Program: true, AgeSeconds: float64(second)}
 			h.note(time.Unix(second, 0), inspect.Query{}, inspect.Cluster{Nodes: []inspect.Node{child}, Jobs: []inspect.Job{program}})
 		}
 	}
-	if watch(1, 10); h.toExplain() != "" {
+	if watch(1, 10, 0); h.toExplain() != "" {
 		t.Error("a program that computes counts as stalled")
 	}
 	child.Snapshot.Load.CPU = 0.01
-	if watch(11, 20); h.toExplain() != "p" {
+	if watch(11, 20, 100); h.toExplain() != "" || h.jobs[0].Samples[19].SentBytes != 1000 {
+		t.Errorf("a program that sends is %+v", h.jobs[0])
+	}
+	if watch(21, 30, 0); h.toExplain() != "p" {
 		t.Error("an idle program does not count as stalled")
 	}
 }

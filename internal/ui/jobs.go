@@ -28,7 +28,8 @@ type job struct {
 	// Why has the reasons while it is stalled.
 	Why []string `json:"why,omitempty"`
 
-	movedAt time.Time
+	movedAt   time.Time
+	sentBytes map[string]int64 // by the ID of a program's process
 	// spacing is the least time between samples, but for the last.
 	spacing float64
 }
@@ -39,6 +40,8 @@ type sample struct {
 	Seconds float64 `json:"t"`
 	Work    float64 `json:"work"`
 	Tasks   int64   `json:"tasks"`
+	// SentBytes is counted only for a program.
+	SentBytes int64 `json:"sent,omitempty"`
 	// Bands is Work by the job's nodes, while those are few.
 	Bands []float64 `json:"bands,omitempty"`
 }
@@ -57,10 +60,7 @@ func nextJobs(before []job, now time.Time, q inspect.Query, c inspect.Cluster) [
 		if i < 0 {
 			i, jobs = len(jobs), append(jobs, job{Job: look, movedAt: now})
 		}
-		jobs[i] = jobs[i].next(now, look)
-		if look.Grid == nil && computes(c, look.ID) {
-			jobs[i].movedAt = now
-		}
+		jobs[i] = jobs[i].next(now, look, c.Nodes)
 	}
 	ended := 0
 	for i := len(jobs) - 1; i >= 0; i-- {
@@ -81,14 +81,24 @@ func nextJobs(before []job, now time.Time, q inspect.Query, c inspect.Cluster) [
 	return jobs
 }
 
-// computes is the only sign of life of a program that has no cells.
-func computes(c inspect.Cluster, program string) bool {
-	return slices.ContainsFunc(c.Nodes, func(n inspect.Node) bool {
-		return n.Job == program && n.Snapshot != nil && n.Snapshot.Load.CPU > idleCPU
-	})
+// noteProcesses returns the bytes that a program's processes have sent since the last
+// look, and whether any of them computes. Without cells, it has no other sign of life.
+func (j *job) noteProcesses(members []inspect.Node) (sent int64, computes bool) {
+	counts := map[string]int64{}
+	for _, n := range members {
+		if n.Job != j.ID || n.Snapshot == nil {
+			continue
+		}
+		counts[n.ID], computes = n.Snapshot.SentBytes, computes || n.Snapshot.Load.CPU > idleCPU
+		if before, ok := j.sentBytes[n.ID]; ok {
+			sent += max(0, n.Snapshot.SentBytes-before)
+		}
+	}
+	j.sentBytes = counts
+	return sent, computes
 }
 
-func (j job) next(now time.Time, look inspect.Job) job {
+func (j job) next(now time.Time, look inspect.Job, members []inspect.Node) job {
 	j.Ended = false
 	if look.AgeSeconds == 0 { // no figures this time
 		j.Waiting = look.Waiting
@@ -103,10 +113,17 @@ func (j job) next(now time.Time, look inspect.Job) job {
 	if len(j.Samples) > 0 {
 		last, known = j.Samples[len(j.Samples)-1], j.Nodes
 	}
-	if j.Job = look; look.StillSeconds > 0 { // a program without cells does not say
+	j.Job = look
+	s := last.next(known, look)
+	sent, computes := j.noteProcesses(members)
+	s.SentBytes = last.SentBytes + sent
+	j.add(s)
+	switch {
+	case look.StillSeconds > 0:
 		j.movedAt = now.Add(-time.Duration(look.StillSeconds * float64(time.Second)))
+	case sent > 0 || computes:
+		j.movedAt = now
 	}
-	j.add(last.next(known, look))
 	return j
 }
 

@@ -51,10 +51,14 @@ func nextNodes(before []node, now time.Time, members []inspect.Node, jobs []job)
 		delete(missing, m.ID)
 	}
 	for _, n := range before {
-		if _, gone := missing[n.ID]; gone && n.Workers > 0 && now.Sub(n.seen) < departedFor {
+		if _, gone := missing[n.ID]; !gone || n.Workers == 0 || now.Sub(n.seen) >= departedFor {
+			continue
+		}
+		// That a program's processes end with it is no news.
+		if fate := n.fate(jobs); n.Role != "child" || fate == "failed" {
 			nodes = append(nodes, node{
 				ID: n.ID, Name: n.Name, Role: n.Role, Labels: n.Labels, Workers: n.Workers,
-				State: n.fate(jobs), Departed: true, seen: n.seen,
+				State: fate, Departed: true, seen: n.seen,
 			})
 		}
 	}

@@ -66,7 +66,7 @@ func testThreeNodes(t *testing.T, s stage) {
 	scene := newScene("ash", "birch", "cedar")
 	scene.pass(5 * time.Second)
 	s.show(scene)
-	s.shows("#status-word, #totals span", "Live|3 nodes|6 workers|2 links|1 job")
+	s.shows("#totals span", "3 nodes|6 workers|2 links|1 job")
 	s.shows("#job-figures div:first-child dd", "3.00 GFLOP/s")
 	s.shows("#link-kinds li", "TCP1 · 250 µs|QUIC1 · 2.3 ms|relayed1")
 	s.shows("#graph-times text", "250 µs|2.3 ms")
@@ -119,7 +119,7 @@ func testStall(_ *testing.T, s stage) {
 	scene.stalled, scene.job.Waiting = true, "room for a leaver's cells"
 	scene.pass(5 * time.Second)
 	s.show(scene)
-	s.shows("#job-note.stalled p, #job-figures div:first-child dd", "0 FLOP/s|Nothing has been finished for 5 s.")
+	s.shows("#job-note.stalled p, #job-figures div:first-child dd", "0 FLOP/s|No progress for 5 s. `phx why lu-1` has the details.")
 	s.await(`texts('#job-note li').includes("room for a leaver's cells")`, "true")
 }
 
@@ -170,7 +170,7 @@ func testEnd(_ *testing.T, s stage) {
 
 	scene.pass(time.Second)
 	s.show(scene)
-	s.shows("#status-word", "Live")
+	s.shows("#status-word", "Waiting") // for the next state
 	s.server.Listener.Close()
 	s.server.CloseClientConnections()
 	s.shows("#status-word, tbody .name", "Disconnected|ash|birch")

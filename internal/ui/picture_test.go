@@ -25,7 +25,7 @@ func TestTakePicture(t *testing.T) {
 	}
 	b := openBrowser(t)
 	b.theme("dark")
-	b.do(chromedp.EmulateViewport(1280, 944, chromedp.EmulateScale(1.5)))
+	b.do(chromedp.EmulateViewport(1360, 930, chromedp.EmulateScale(1.5)))
 
 	demo := exec.CommandContext(t.Context(), phx, "demo")
 	story, err := demo.StderrPipe()

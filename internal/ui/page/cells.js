@@ -40,6 +40,8 @@ async function load({ id, grid, nodes }) {
 
 export function drawCells(state, job) {
   if (latest !== `${job.id} ${job.grid?.packed}`) load(job);
+  canvas.hidden = !job.grid;
+  canvas.classList.toggle('tall', job.grid?.rows > 12 && job.grid.cols > 1);
   paint(state);
 
   const holding = (job.nodes ?? []).filter(node => node.cells > 0);

@@ -3,14 +3,19 @@
 // A rate is taken over about this many seconds, as nodes report their work in bursts.
 const span = 2;
 
+// measureOf returns the best total that a job has, and its unit.
+function measureOf(job, last) {
+  if (job.unit || last?.work > 0) return ['work', job.unit || 'units'];
+  return job.program && !job.nodes?.length ? ['sent', 'B'] : ['tasks', 'tasks'];
+}
+
 // curveOf returns a job's rate at each sample, in total and by node if those are few.
-// An app that does not measure its work has its handlers counted.
 export function curveOf(job) {
   const samples = job.samples ?? [];
   const last = samples.at(-1);
-  const countsWork = last?.work > 0 || Boolean(job.unit);
+  const [measure, unit] = measureOf(job, last);
+  const countsWork = measure === 'work';
   const banded = countsWork && Boolean(last?.bands);
-  const amount = sample => (countsWork ? sample.work : sample.tasks);
 
   // around returns the rates over the samples within reach of one, or at least its neighbours.
   const around = (i, reach) => {
@@ -21,7 +26,7 @@ export function curveOf(job) {
     const perSecond = (before = 0, after = 0) => (b.t > a.t ? (after - before) / (b.t - a.t) : 0);
     return {
       t: samples[i].t,
-      total: perSecond(amount(a), amount(b)),
+      total: perSecond(a[measure], b[measure]),
       bands: banded ? job.nodes.map((_, n) => perSecond(a.bands?.[n], b.bands?.[n])) : [],
     };
   };
@@ -30,8 +35,9 @@ export function curveOf(job) {
     points: samples.map((_, i) => around(i, 0.55 * span)),
     now: recent(1.1 * span),
     mean: recent(Infinity),
-    unit: countsWork ? job.unit || 'units' : 'tasks',
+    unit,
     banded,
     countsWork,
+    ofMessages: measure === 'sent',
   };
 }

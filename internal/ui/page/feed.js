@@ -2,10 +2,23 @@
 
 export const emptyState = { nodes: [], links: [], relays: [], jobs: [], colors: {} };
 
-// subscribe calls onState with each state, and onBreak when the server cannot be
-// reached. The browser goes on trying, so the page follows a server that comes back.
-export function subscribe(onState, onBreak) {
+// patience is about twice the longest time between two states of a cluster that answers.
+const patience = state => 2500 + 10 * state.nodes.length;
+
+// subscribe calls onState with each state. It calls onTrouble with "late" if the next is
+// overdue, and with "broken" if the server cannot be reached. The browser goes on trying,
+// so the page follows a server that comes back.
+export function subscribe(onState, onTrouble) {
   const source = new EventSource('events');
-  source.onmessage = event => onState({ ...emptyState, ...JSON.parse(event.data) });
-  source.onerror = onBreak;
+  let overdue;
+  source.onmessage = event => {
+    const state = { ...emptyState, ...JSON.parse(event.data) };
+    clearTimeout(overdue);
+    overdue = setTimeout(onTrouble, patience(state), 'late');
+    onState(state);
+  };
+  source.onerror = () => {
+    clearTimeout(overdue);
+    onTrouble('broken');
+  };
 }

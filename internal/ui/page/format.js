@@ -56,4 +56,7 @@ export function shorten(name, most) {
 // compare puts node-2 before node-10.
 export const { compare } = new Intl.Collator('en', { numeric: true });
 
-export const byName = (a, b) => compare(a.name, b.name) || compare(a.id, b.id);
+// isProgram tells a program's process from the node that runs it, whose name it has.
+export const isProgram = node => node.role === 'child';
+
+export const byName = (a, b) => compare(a.name, b.name) || isProgram(a) - isProgram(b) || compare(a.id, b.id);

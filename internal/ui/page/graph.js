@@ -3,7 +3,7 @@
 import { colorOf } from './colors.js';
 import { $, classes, set, svg, sync, write } from './dom.js';
 import { focused, follow } from './focus.js';
-import { count, shorten } from './format.js';
+import { count, isProgram, shorten } from './format.js';
 import { drawLinks, waysOf } from './links.js';
 import { angles } from './ring.js';
 
@@ -109,5 +109,5 @@ function drawNode(element, node, named) {
     const anchor = Math.abs(cos) < 0.5 ? 'middle' : cos < 0 ? 'end' : 'start';
     set(label, { x: (outer + 8) * cos, y: (outer + 13) * sin, transform: undefined, 'text-anchor': anchor });
   }
-  write(label, named ? shorten(node.name, ring.crowded ? 9 : 12) : '');
+  write(label, named ? (isProgram(node) ? '↳' : '') + shorten(node.name, ring.crowded ? 9 : 12) : '');
 }

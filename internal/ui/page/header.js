@@ -1,25 +1,27 @@
 // Says whether the page is live, and sums the cluster up.
 
 import { $, html, sync, write } from './dom.js';
-import { number } from './format.js';
+import { isProgram, number } from './format.js';
 
-// statusOf returns the page's status, a word for it and an explanation.
-function statusOf(state, broken) {
+// statusOf returns the page's status, a word for it and an explanation. feed is
+// fresh, late or broken.
+function statusOf(state, feed) {
   const asOf = state.at ? ` This is how it was at ${new Date(state.at).toLocaleTimeString()}.` : '';
   if (state.farewell) return ['ended', 'Ended', state.farewell];
-  if (broken) return ['lost', 'Disconnected', `The phx that serves this page does not answer.${asOf}`];
-  if (state.lost) return ['lost', 'Cluster gone', `No member answers: ${state.lost}.${asOf}`];
+  if (feed === 'broken') return ['lost', 'Disconnected', `The phx that serves this page does not answer.${asOf}`];
+  if (state.lost) return ['lost', 'Cluster gone', `${asOf} Since then: ${state.lost}.`];
+  if (feed === 'late') return ['late', 'Waiting', `The cluster is slow to answer.${asOf}`];
   return state.at ? ['live', 'Live', ''] : ['connecting', 'Connecting', ''];
 }
 
-export function drawHeader(state, broken) {
-  const [status, word, note] = statusOf(state, broken);
+export function drawHeader(state, feed) {
+  const [status, word, note] = statusOf(state, feed);
   document.body.dataset.status = status;
   document.title = status === 'live' ? 'phx' : `phx · ${word}`;
   write($('#status-word'), word);
   write($('#status-note'), note);
 
-  const members = state.nodes.filter(node => !node.departed);
+  const members = state.nodes.filter(node => !node.departed && !isProgram(node));
   const totals = [
     { id: 'node', n: members.length },
     { id: 'worker', n: members.reduce((sum, node) => sum + node.workers, 0) },

@@ -53,8 +53,9 @@ function drawFigures(job, curve, ended) {
   const share = job.total > 0 ? Math.min(1, Math.max(0, job.done / job.total)) : 0;
   const now = job.why ? 0 : curve.now;
   const foreseeable = !ended && curve.countsWork && now > 0 && share > 0;
+  const what = curve.ofMessages ? 'Messages' : 'Rate';
   const figures = [
-    ended ? ['Mean rate', rate(curve.mean, curve.unit)] : ['Rate', rate(now, curve.unit)],
+    ended ? [`${what}, on average`, rate(curve.mean, curve.unit)] : [what, rate(now, curve.unit)],
     [ended ? 'Last seen' : 'Done', curve.countsWork ? `${Math.floor(100 * share)}%` : '–'],
     ['Elapsed', duration(job.age_s)],
     ['To go', foreseeable ? duration(Math.max(0, job.total - job.done) / now) : '–'],
@@ -70,7 +71,7 @@ function drawFigures(job, curve, ended) {
 
 function noteOf(state, job, ended) {
   if (ended) return 'This job has ended.';
-  if (job.why) return `Nothing has been finished for ${duration(job.still_s)}.`;
+  if (job.why) return `No progress for ${duration(job.still_s)}. \`phx why ${job.id}\` has the details.`;
   if (job.waiting) return `Waiting for ${job.waiting}.`;
   const driver = state.nodes.find(node => node.id === job.driver)?.name ?? 'another node';
   return `${job.app}, driven by ${driver}${job.doing ? ` · ${job.doing}` : ''}`;

@@ -1,11 +1,11 @@
 // Draws the graph's links and relayed paths, with their round-trip times and a legend.
 
-import { $, classes, html, set, svg, sync, write } from './dom.js';
+import { $, classes, html, svg, sync, write } from './dom.js';
 import { micros, number } from './format.js';
 
 const kinds = { shm: 'shm', tcp: 'TCP', quic: 'QUIC', relay: 'relayed' };
 // More round-trip times than this would hide the links.
-const maxTimes = 24;
+const maxTimes = 32;
 
 // waysOf returns links and relayed paths alike, each with the IDs along it.
 export function waysOf({ nodes, links, relays }) {
@@ -38,14 +38,15 @@ export function drawLinks(ways, lit, ring) {
     arc(ring.places.get(ids[i]), ring.places.get(id), ring, kind === 'relay' ? 0.6 : 0.2));
 
   // One path for each look keeps thousands of links cheap.
-  const paths = new Map();
+  const looks = new Map();
   for (const way of ways) {
     const look = classes(way.kind, way.shortcut && 'shortcut', lit && (lit.has(way) ? 'lit' : 'dim'));
-    paths.set(look, (paths.get(look) ?? '') + arcsOf(way).map(({ d }) => d).join(''));
+    if (!looks.has(look)) looks.set(look, []);
+    looks.get(look).push(arcsOf(way).map(({ d }) => d).join(''));
   }
-  const ink = Math.max(0.1, Math.min(0.9, 7 / Math.sqrt(ways.length)));
-  set($('#graph-links'), { '--ink': ink, '--width': ring.crowded ? '0.8px' : '1.6px' });
-  $('#graph-links').replaceChildren(...[...paths].map(([look, d]) => svg('path', { class: look, d })));
+  // The more there are of a kind, the fainter each is, so that the rare ones stand out.
+  $('#graph-links').replaceChildren(...[...looks].sort(([, a], [, b]) => b.length - a.length).map(([look, arcs]) =>
+    svg('path', { class: look, d: arcs.join(''), '--ink': Math.min(0.9, 3 / Math.sqrt(arcs.length)) })));
 
   const timed = [...lit ?? ways].filter(way => way.rtt > 0);
   $('#graph-times').replaceChildren(...times(timed.length <= maxTimes ? timed : [], arcsOf));

@@ -9,21 +9,21 @@ import { drawJob } from './job.js';
 import { drawTable } from './table.js';
 
 let state = emptyState;
-let broken = false;
+let feed = 'fresh';
 
 drawWith(() => {
-  drawHeader(state, broken);
+  drawHeader(state, feed);
   drawJob(state);
   drawGraph(state);
   drawTable(state);
 });
 
 subscribe(next => {
-  [state, broken] = [next, false];
+  [state, feed] = [next, 'fresh'];
   forget(id => id in state.colors || state.nodes.some(node => node.id === id));
   redraw();
-}, () => {
-  broken = true;
+}, trouble => {
+  feed = trouble;
   redraw();
 });
 

@@ -3,7 +3,7 @@
 import { colorOf } from './colors.js';
 import { $, classes, html, set, svg, sync, write } from './dom.js';
 import { focused, follow } from './focus.js';
-import { byName, bytes, compare, number } from './format.js';
+import { byName, bytes, compare, isProgram, number } from './format.js';
 import { redraw } from './frame.js';
 
 const spark = { width: 80, height: 18, samples: 40 };
@@ -29,7 +29,7 @@ const columns = [
     draw(cell, node) {
       const [, name, notes] = cell.firstChild.children;
       write(name, node.name);
-      write(notes, [node.role === 'child' && 'program', labelsOf(node)].filter(Boolean).join(' '));
+      write(notes, [isProgram(node) && 'program', labelsOf(node)].filter(Boolean).join(' '));
       set(cell, { title: `${node.name} (${node.role} ${node.id.slice(0, 8)}) ${labelsOf(node)}` });
     },
   },

@@ -194,7 +194,7 @@ func TestTheLockOfAStoppedWriterIsTakenAway(t *testing.T) {
 	simulate(t, small, func(w *world) {
 		w.start("a0 a1")
 		stopped := newWriterLock(filepath.Join(w.nodes[1].cfg.Dir, "copy"))
-		defer stopped.Close()
+		defer stopped.remove()
 		_, err := stopped.try(time.Now())
 		w.must(err)
 		start := time.Now()
@@ -268,7 +268,8 @@ func TestMembersThatCannotTakeTheFileDoNotStopTheRest(t *testing.T) {
 func TestDestinations(t *testing.T) {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	in := func(path string) string { return filepath.Join(dir, path) }
-	err = errors.Join(err, os.MkdirAll(in("folder/taken/name"), 0o700), os.WriteFile(in("plain"), nil, 0o600), os.Symlink("plain", in("link")))
+	err = errors.Join(err, os.MkdirAll(in("folder/taken/name"), 0o700), os.WriteFile(in("plain"), nil, 0o600), os.Symlink("plain", in("link")),
+		os.Symlink("nothing", in("dangling")))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -277,7 +278,7 @@ func TestDestinations(t *testing.T) {
 	for dest, want := range map[string]string{
 		"new": "new", ".": "name", "folder": "folder/name", "made/deep/": "made/deep/name", in("folder/x"): "folder/x",
 		"~": "folder/name", "~/x": "folder/x", "~x": "~x", "link": "plain",
-		"missing/x": "", "plain/": "", "plain/x": "", "folder/taken": "", os.DevNull: "",
+		"dangling": "", "dotted/.": "dotted/name", "missing/x": "", "plain/": "", "plain/x": "", "folder/taken": "", os.DevNull: "",
 	} {
 		got, err := destination(dir, dest, "name")
 		if want == "" && err == nil || want != "" && got != in(want) {

@@ -1,6 +1,7 @@
 package spread
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -13,7 +14,7 @@ import (
 )
 
 // The holder of a writer's lock touches it every touchInterval. One that has not been
-// touched for lockPatience is taken away, as its holder is stopped or hangs.
+// touched for lockPatience is taken away, as its holder has died or hangs.
 const (
 	touchInterval = 2 * time.Second
 	lockPatience  = 15 * time.Second
@@ -50,35 +51,113 @@ func (l fileLock) remove() {
 	}
 }
 
-// writerLock lets one process at a time write a file. Where locks are missing or do not
-// reach across hosts, several write the same bytes to the same places of one part.
+// writerLock lets one process at a time write a file. The system's locks may be missing,
+// or reach only as far as one host, and nothing tells the latter. So the lock is that its
+// file exists. The system's lock only shows at once that a holder on this host has died.
 type writerLock struct {
-	fileLock
-	target string
-	// Another's lock was last seen to change at seenAt.
+	file    fileLock // its content is the holder's host
+	tryLock func() (bool, error)
+	host    string
+	target  string
+
+	// The lock was last seen to change at seenAt.
 	seen   fs.FileInfo
 	seenAt time.Time
 }
 
 func newWriterLock(target string) *writerLock {
-	return &writerLock{fileLock: newFileLock(stem(target) + ".lock"), target: target}
+	host, _ := os.Hostname() // without one, it is as if all hosts had the same
+	file := fileLock{flock.New(stem(target)+".lock", flock.SetFlag(os.O_RDWR|noFollow))}
+	return &writerLock{file: file, tryLock: file.TryLock, host: host + "\n", target: target}
 }
 
 func (l *writerLock) try(now time.Time) (locked bool, err error) {
-	if locked, err = l.acquire(l.TryLock); errors.Is(err, errors.ErrUnsupported) {
-		return true, nil
+	err = l.create()
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return false, err
 	}
-	if locked || err != nil {
-		return locked, err
+	if locked, err = l.claim(now, err == nil); errors.Is(err, fs.ErrNotExist) {
+		return false, nil // another has just removed it
 	}
-	if info, _ := os.Stat(l.Path()); !sameVersion(info, l.seen) {
-		l.seen, l.seenAt = info, now
-	} else if now.Sub(l.seenAt) >= lockPatience {
+	return locked, err
+}
+
+func (l *writerLock) create() error {
+	file, err := os.OpenFile(l.file.Path(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(l.host)
+	if err = cmp.Or(err, file.Close()); err != nil {
+		_ = os.Remove(file.Name()) // err says more than a second failure would
+	}
+	return err
+}
+
+// claim takes a lock whose file exists, or clears it away if that is due.
+func (l *writerLock) claim(now time.Time, created bool) (bool, error) {
+	local, err := l.look(now)
+	if err != nil {
+		return false, err
+	}
+	holderLives := false
+	if local {
+		switch locked, err := l.file.acquire(l.tryLock); {
+		case errors.Is(err, errors.ErrUnsupported):
+			if created {
+				return true, nil
+			}
+		case err != nil:
+			return false, err
+		case !locked:
+			holderLives = true
+		case l.unchanged():
+			return true, nil
+		default:
+			return false, l.file.Unlock()
+		}
+	}
+	if now.Sub(l.seenAt) < lockPatience {
+		return false, nil
+	}
+	if holderLives {
 		// Its part goes too, so that it can neither write to ours nor put it in place.
 		sweep(l.target, "")
-		return false, os.Remove(l.Path())
 	}
-	return false, nil
+	return false, os.Remove(l.file.Path())
+}
+
+// look notes a change to the lock, and reports whether it was made on this host. It opens
+// the file, as NFS may answer a stat from its cache for a minute.
+func (l *writerLock) look(now time.Time) (local bool, err error) {
+	file, err := os.OpenFile(l.file.Path(), os.O_RDWR|noFollow, 0)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return false, err
+	}
+	if !sameVersion(info, l.seen) {
+		l.seen, l.seenAt = info, now
+	}
+	host := make([]byte, len(l.host))
+	n, _ := file.ReadAt(host, 0) // Windows refuses while the holder lives
+	return string(host[:n]) == l.host, nil
+}
+
+// unchanged reports whether the lock's file still is the one that look has seen.
+func (l *writerLock) unchanged() bool {
+	return inPlace(l.file.Path(), func() (fs.FileInfo, error) { return l.seen, nil })
+}
+
+// remove frees the lock, unless it has been taken away.
+func (l *writerLock) remove() {
+	if l.unchanged() {
+		l.file.remove()
+	}
+	l.file.Close()
 }
 
 // keepAlive shows those who wait that the holder lives, until ctx ends or stop is called.
@@ -87,7 +166,7 @@ func (l *writerLock) keepAlive(ctx context.Context) (stop func()) {
 	var touching sync.WaitGroup
 	touching.Go(func() {
 		for ; ctx.Err() == nil; sleep(ctx, touchInterval) {
-			touch(l.Path())
+			touch(l.file.Path())
 		}
 	})
 	return func() {

@@ -11,8 +11,9 @@ import (
 	"time"
 )
 
-// lockPoll is how often a receiver looks whether another writer has finished.
-const lockPoll = 50 * time.Millisecond
+// A receiver looks every lockPoll whether another writer has finished. As many may be
+// asking one file server, a long wait stretches that up to maxLockPoll.
+const lockPoll, maxLockPoll = 50 * time.Millisecond, time.Second
 
 // destination returns the absolute path, with links followed, that a user's dest
 // means on this node for a file of that name.
@@ -30,7 +31,7 @@ func destination(dir, dest, name string) (path string, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return "", writeError(dest, err)
 	}
-	if dest != "" && os.IsPathSeparator(dest[len(dest)-1]) {
+	if _, last := filepath.Split(dest); last == "" || last == "." || last == ".." {
 		if err := os.MkdirAll(path, 0o777); err != nil {
 			return "", writeError(path, err)
 		}
@@ -42,6 +43,9 @@ func destination(dir, dest, name string) (path string, err error) {
 	case errors.Is(err, fs.ErrNotExist):
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
 			return "", fmt.Errorf("there is no folder %s: a destination that ends in / is created", filepath.Dir(path))
+		}
+		if _, err := os.Lstat(path); err == nil {
+			return "", fmt.Errorf("cannot write %s: it is a link to a file that does not exist", path)
 		}
 		return path, nil
 	case err != nil:
@@ -57,7 +61,7 @@ func destination(dir, dest, name string) (path string, err error) {
 func (r *receiver) obtain(ctx context.Context, path string) (*holding, error) {
 	lock := newWriterLock(path)
 	var examined fs.FileInfo
-	for ctx.Err() == nil {
+	for start := time.Now(); ctx.Err() == nil; {
 		if info, err := os.Stat(path); err == nil && !sameVersion(info, examined) {
 			examined = info
 			if h, err := r.adopt(ctx, path); h != nil || err != nil {
@@ -70,7 +74,7 @@ func (r *receiver) obtain(ctx context.Context, path string) (*holding, error) {
 		}
 		if !locked {
 			r.tell(func(rep *report) { rep.Phase = waiting })
-			sleep(ctx, lockPoll)
+			sleep(ctx, min(lockPoll+time.Since(start)/20, maxLockPoll))
 			continue
 		}
 		if info, err := os.Stat(path); err == nil && !sameVersion(info, examined) {
@@ -133,7 +137,7 @@ func (r *receiver) download(ctx context.Context, path string) (*holding, error) 
 		if err = p.commit(r.Mode); err == nil {
 			return h, nil
 		}
-		// Without locks, another writer of the same part may have been first.
+		// Whoever has taken the lock away may have finished.
 		if theirs, _ := r.adopt(ctx, path); theirs != nil {
 			r.unhold(h)
 			p.abandon(false)

@@ -32,6 +32,15 @@ func (t *tracker) bypass(now time.Time, s seat) {
 	}
 }
 
+// climb has a receiver pull from its parent's parent. The fault may be its own, so
+// others that pull from that parent stay. Or else it would take a whole chain with it.
+func (t *tracker) climb(now time.Time, s seat) {
+	if parent := t.entries[s].parent; parent != origin {
+		t.entries[parent].shunned = true
+		t.attach(now, s, max(t.entries[parent].parent, origin))
+	}
+}
+
 // watch looks for receivers that do not get on.
 func (t *tracker) watch(now time.Time) {
 	for s, e := range t.entries {
@@ -50,7 +59,7 @@ func (t *tracker) watch(now time.Time) {
 			t.drop(now, seat(s), fmt.Errorf("it has made no progress for %v", limit))
 		case e.report.Phase != receiving || min(still, now.Sub(e.mendedAt)) < stallLimit:
 		case now.Sub(e.starvedAt) < stallLimit/2: // it asks, and its parent does not deliver
-			t.bypass(now, e.parent)
+			t.climb(now, seat(s))
 		default:
 			t.bypass(now, seat(s))
 		}

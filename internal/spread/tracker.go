@@ -35,7 +35,7 @@ type entry struct {
 	order  order  // the latest
 	parent seat
 	gone   bool // its stream has ended
-	// shunned is set once it has held others up. It is given no more children.
+	// shunned is set once it has held others up. No latecomer is placed behind it.
 	shunned bool
 
 	readyAt   time.Time // when it began to want a parent

@@ -81,6 +81,16 @@ func TestAParentThatDoesNotDeliverIsBypassed(t *testing.T) {
 	s.parentsAre(0, 0, 2)
 }
 
+func TestAReceiverThatNobodyCanSupplyLeavesTheChainAsItIs(t *testing.T) {
+	s := newStepper(t)
+	s.pass(3*stallLimit, func(at seat, r *report) {
+		if r.Starved = true; at != 3 {
+			r.Have++
+		}
+	})
+	s.parentsAre(0, 1, 0)
+}
+
 func TestARelayFurtherDownTheChainMovesAhead(t *testing.T) {
 	s := newStepper(t)
 	e := s.entries[1]

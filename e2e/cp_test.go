@@ -74,5 +74,6 @@ func TestCopyReachesTheChosenMembers(t *testing.T) {
 	u.phx(cp+" nothing x").fails(1, "cannot read nothing", "no such file")
 	u.phx(cp+" . x").fails(1, "is a folder")
 	u.phx(cp+" tool").fails(2, "two arguments")
+	u.phx(cp+" tool n1:/tmp/").fails(2, "--on n1")
 	terminate(a, b, c, d)
 }

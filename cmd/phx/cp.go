@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -29,6 +30,10 @@ func (c *cli) serveCopies(h *host) extend.Service {
 	return h.spreader
 }
 
+// scpDest matches scp's host:path, which would make a folder of that name on every
+// member. A single letter is a Windows drive.
+var scpDest = regexp.MustCompile(`^([^/\\:]{2,}):`)
+
 func (c *cli) cpCommand() *cobra.Command {
 	var chosen choice
 	cmd := &cobra.Command{
@@ -46,6 +51,9 @@ same command resumes.`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 2 || args[0] == "" || args[1] == "" {
 				return errors.New("cp takes two arguments, one file and its place on the members")
+			}
+			if m := scpDest.FindStringSubmatch(args[1]); m != nil {
+				return fmt.Errorf("cp takes no host:path: choose the member with --on %s, or write ./%s if that is a path", m[1], args[1])
 			}
 			return nil
 		},

@@ -159,3 +159,21 @@ func TestStatusAndCancelOfARunningJob(t *testing.T) {
 	u.phx("cancel --seed", a.Addr, jobs[0].ID).fails(1, "no job")
 	u.solve(a, "--n 300").passes()
 }
+
+func TestCompletionAndVersion(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	a := u.start("alpha")
+	for line, want := range map[string]string{
+		"__complete leave --seed " + a.Addr + " a":     "alpha\n",
+		"__complete exec --seed " + a.Addr + " --on a": "alpha\n",
+		"__complete run lu --links q":                  "quic\n",
+		"__complete leave a":                           ":4\n", // no cluster, and no file names
+		"completion bash":                              "__start_phx",
+		"version --json":                               `"protocol":1`,
+	} {
+		if got := u.phx(line).exits(0).stdout.String(); !strings.Contains(got, want) {
+			t.Errorf("phx %s printed %q, want %q in it", line, got, want)
+		}
+	}
+}

@@ -73,14 +73,21 @@ func (c *cli) rootCommand() *cobra.Command {
 	flags.StringVar(&c.tokenFile, "token-file", "", "read the cluster's token from this `file`, unless $PHX_TOKEN is set")
 	flags.BoolVar(&c.json, "json", false, "print results as one JSON object a line")
 	flags.Var(&c.logLevel, "log-level", "debug, info, warn or error")
-	root.AddCommand(
-		c.startCommand(), c.joinCommand(), c.runCommand(), c.rendezvousCommand(),
-		c.statusCommand(), c.leaveCommand(), c.cancelCommand(), c.tokenCommand(),
-		c.routesCommand(), c.pingCommand(), c.doctorCommand(), c.benchCommand(),
-		c.launchCommand(), c.stopCommand(), c.cpCommand(), c.execCommand(),
-		c.newCommand(), c.waitCommand(), c.logsCommand(), c.whyCommand(),
-		c.uiCommand(), c.demoCommand(),
-	)
+	group := func(title string, verbs ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range verbs {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Jobs:", c.runCommand(), c.newCommand(), c.waitCommand(), c.logsCommand(), c.cancelCommand(), c.demoCommand())
+	group("Clusters:", c.startCommand(), c.joinCommand(), c.launchCommand(), c.leaveCommand(), c.stopCommand(),
+		c.execCommand(), c.cpCommand(), c.tokenCommand(), c.rendezvousCommand())
+	group("Looking inside:", c.statusCommand(), c.uiCommand(), c.whyCommand(),
+		c.routesCommand(), c.pingCommand(), c.doctorCommand(), c.benchCommand())
+	root.AddCommand(c.versionCommand())
+	root.Version = thisVersion().Version
+	c.addCompletions(root)
 	return root
 }
 

@@ -1,0 +1,133 @@
+// Package docs has the manual, and tests that keep it true.
+package docs
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func read(t *testing.T, pattern string) map[string]string {
+	t.Helper()
+	paths, err := filepath.Glob(pattern)
+	if err != nil {
+		t.Fatal(err)
+	}
+	texts := map[string]string{}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		texts[path] = strings.ReplaceAll(string(text), "\r\n", "\n")
+	}
+	if len(texts) == 0 {
+		t.Fatalf("there is no %s", pattern)
+	}
+	return texts
+}
+
+// The program has a test of its own, which runs with the rest.
+func TestTheTutorialQuotesItsProgram(t *testing.T) {
+	var program strings.Builder
+	for _, source := range read(t, "../internal/scaffold/primes/*.go") {
+		program.WriteString(source)
+	}
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, "tutorial.md")["tutorial.md"], -1)
+	if len(blocks) == 0 {
+		t.Fatal("the tutorial has no code")
+	}
+	for _, block := range blocks {
+		if !strings.Contains(program.String(), block[1]) {
+			t.Errorf("the program does not have\n%s", block[1])
+		}
+	}
+}
+
+func anchors(page string) (names []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(page, -1) {
+		words := regexp.MustCompile(`[^\pL\pN _-]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	code := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
+	for _, pattern := range []string{"*.md", "../*.md"} {
+		for path, page := range read(t, pattern) {
+			for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(page, ""), -1) {
+				target, anchor := path, match[2]
+				if match[1] != "" {
+					target = filepath.Join(filepath.Dir(path), match[1])
+				}
+				if _, err := os.Stat(target); err != nil {
+					t.Errorf("%s: %v", path, err)
+				} else if anchor != "" && !slices.Contains(anchors(read(t, target)[target]), anchor) {
+					t.Errorf("%s: %s has no heading #%s", path, target, anchor)
+				}
+			}
+		}
+	}
+}
+
+// TestImportsPointDown holds the code to the table of packages in architecture.md.
+func TestImportsPointDown(t *testing.T) {
+	const module = "github.com/phx-grid/phx/"
+	table, _, _ := strings.Cut(read(t, "architecture.md")["architecture.md"], "\n## The way")
+	level := map[string]int{}
+	for row, line := range strings.Split(table, "\n") {
+		if cells := strings.Split(line, "|"); len(cells) > 2 {
+			for _, name := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(cells[1], -1) {
+				level[name[1]] = row
+			}
+		}
+	}
+	// A package that is not listed goes with the one around it.
+	levelOf := func(pkg string) int {
+		for name := pkg; name != "."; name = filepath.ToSlash(filepath.Dir(name)) {
+			if row, ok := level[name]; ok {
+				return row
+			}
+		}
+		t.Errorf("the table lacks %s", pkg)
+		return 0
+	}
+
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "../...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(out)) {
+		names := strings.Fields(line)
+		from := strings.TrimPrefix(names[0], module)
+		for _, name := range names[1:] {
+			to, ours := strings.CutPrefix(name, module)
+			public := strings.HasPrefix(to, "vnode") || strings.HasPrefix(to, "apps/")
+			switch {
+			case !ours:
+			case levelOf(to) < levelOf(from):
+				t.Errorf("%s imports %s, which is above it", from, to)
+			case strings.HasPrefix(from, "apps/") && !public, strings.HasPrefix(from, "examples/") && !public && to != "phoenix":
+				t.Errorf("%s imports %s, which an app must not need", from, to)
+			}
+		}
+	}
+}
+
+func TestProgramsLinkNoHeavyLibraries(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "../phoenix").Output()
+	if err != nil || !strings.Contains(string(out), "quic-go") {
+		t.Fatalf("go list gave %q: %v", out, err)
+	}
+	for _, heavy := range []string{"libp2p", "prometheus", "cobra", "chromedp"} {
+		if strings.Contains(string(out), heavy) {
+			t.Errorf("package phoenix links %s", heavy)
+		}
+	}
+}

@@ -37,6 +37,7 @@ func TestHeatRefusesBadFlags(t *testing.T) {
 	u := newUser(t)
 	u.phx("run heat --n 0").fails(2, "1 to 65536 points")
 	u.phx("run heat --tolerance NaN").fails(2, "tolerance")
+	u.phx("run heat --out", "").fails(2, "--out needs a file")
 	u.phx("run heat --out nowhere/plate.png").fails(1, "no folder nowhere")
 }
 

@@ -29,7 +29,7 @@ hot and cold spots fades. That takes about N²/2 steps.`,
 		Args:    cobra.NoArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if out == "-" {
+		if out == "-" || out == "" && cmd.Flags().Changed("out") {
 			return usageError{errors.New("--out needs a file: standard output has the report")}
 		}
 		if err := cmp.Or(cfg.Check(), run.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {

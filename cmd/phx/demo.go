@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -61,6 +62,11 @@ cluster is on loopback, has a token of its own, and leaves nothing behind.`,
 			}
 			return err
 		}),
+	}
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		if !cmd.Flags().Changed("log-level") { // the story tells all that there is to warn of
+			c.logLevel = logLevel(slog.LevelError)
+		}
 	}
 	flags := cmd.Flags()
 	flags.Var(&f.duration, "duration", "about how long the job is to take")

@@ -78,6 +78,14 @@ var mutations = []mutation{
 		"return p.outbox.bytes < p.limits.Total, nil", "return true, nil",
 	},
 	{
+		"track/it ends with any change", "custody/process.go",
+		"p.outbox.track.holder = nil", "",
+	},
+	{
+		"track/it takes credit", "custody/plain.go",
+		"if o.exhausted(key, p.limits.Credit) || o.bytes >= p.limits.Total {", "if false {",
+	},
+	{
 		"flow/repeats are dropped", "flow/flow.go",
 		"fresh := data[min(f.received-c.Offset, uint64(len(data))):]", "fresh := data",
 	},

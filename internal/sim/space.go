@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -35,6 +36,9 @@ type app struct {
 	slow  bool // it seldom reads
 	calls []*custody.Call
 	gives []*custody.Transfer
+	// lastIDs and lastTag are those of its latest message.
+	lastIDs interval.Set
+	lastTag int
 }
 
 func newSpaceLoad(w *world) *spaceLoad {
@@ -54,7 +58,7 @@ func (s *spaceLoad) on(n *node) []*process {
 func (s *spaceLoad) leave(n *node, limit time.Duration) {
 	for _, p := range s.on(n) {
 		p.whenIn(func() { p.Announce() })
-		n.after(s.upTo(10*s.latency), func() { p.whenIn(func() { p.Close() }) })
+		n.after(s.upTo(10*s.latency), func() { p.whenIn(p.finish) })
 		n.after(limit, p.discard)
 	}
 	if len(s.on(n)) == 0 {
@@ -153,11 +157,20 @@ func (p *process) act() {
 	case n < 198:
 		p.calls = append(p.calls, p.Flush())
 	case n == 198 && len(p.Table().Members()) > 2:
-		s.note("%v closes", p)
-		p.Close()
+		p.finish()
 	case s.troubled && s.oneIn(4):
 		p.discard()
 	}
+}
+
+// finish closes the process. It may first read its mail, so that the receipts race
+// with its leave.
+func (p *process) finish() {
+	for more := p.usable() && p.load.oneIn(2); more; {
+		more = p.recv(custody.Match{})
+	}
+	p.load.note("%v closes", p)
+	p.Close()
 }
 
 func only(id uint64) interval.Set { return interval.Range(id, id+1) }
@@ -185,19 +198,44 @@ func (s *spaceLoad) payload(number int) []byte {
 func (p *process) send(ids interval.Set) {
 	s := p.load
 	tag := s.rng.IntN(spaceTags)
+	if p.lastIDs.Len() == 1 && s.oneIn(3) { // such a message may skip the checks
+		ids, tag = p.lastIDs, p.lastTag
+	}
+	p.lastIDs, p.lastTag = ids, tag
 	if room, _ := p.HasRoom(p.Self(), ids, tag); !room {
 		s.reach("sender blocked")
+		if ids.Len() == 1 && p.SendOnTrack(p.Self(), ids[0].Lo, tag, nil) {
+			s.violate(bounded, "%v has no room for a message to %v, and sends it on the track of the last", p, ids)
+		}
 		return
 	}
 	m := &message{sender: p, tag: tag, data: s.payload(len(s.messages)), unread: ids}
 	s.note("%v sends message %d to %v under tag %d", p, len(s.messages), ids, tag)
 	p.checkAdmission(m)
-	p.Send(p.Self(), ids, tag, m.data)
+	if ids.Len() > 1 {
+		p.Send(p.Self(), ids, tag, m.data)
+	} else {
+		p.sendOne(ids[0].Lo, tag, bytes.Clone(m.data))
+	}
+}
+
+// sendOne spoils data as soon as the process is said to be done with it.
+func (p *process) sendOne(to uint64, tag int, data []byte) {
+	p.OnSpent(func(_ ledger.Endpoint, spent []byte) { clear(spent) })
+	if p.SendOnTrack(p.Self(), to, tag, data) {
+		p.load.reach("message on a track")
+	} else {
+		p.SendOne(p.Self(), to, tag, data)
+	}
+	if len(data) <= custody.ShortBytes {
+		clear(data)
+	}
 }
 
 func (p *process) recv(match custody.Match) bool {
 	held := p.Held()
-	d, ok := p.Recv(match)
+	var d custody.Delivery
+	ok := p.RecvTo(&d, &match, make([]byte, p.load.rng.IntN(2*custody.ShortBytes)))
 	if ok {
 		p.checkDelivery(d, match, held)
 	}

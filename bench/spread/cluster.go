@@ -68,22 +68,38 @@ func (c *cluster) join(at place, flags ...string) error {
 	})
 }
 
-// settle waits until the seed knows all members, and together they use less than half a CPU.
+// settle waits until the seed knows all members, and then for up to 5 s until together
+// they use less than half a CPU. On a slow machine, a crowd never does.
 func (c *cluster) settle(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
 	const look = 250 * time.Millisecond
-	for before := time.Duration(0); ; time.Sleep(look) {
-		var used time.Duration
-		for _, n := range c.nodes {
-			used += rig.CPU(n.Process.Process)
-		}
-		status, err := control.Client{Seeds: []string{c.nodes[0].Addr}, Token: c.Token(), Network: c.asker}.Status(ctx)
-		if err != nil || len(status.Members) == len(c.nodes) && used-before < look/2 {
+	seed := control.Client{Seeds: []string{c.nodes[0].Addr}, Token: c.Token(), Network: c.asker}
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(look) {
+		status, err := seed.Status(ctx)
+		if err != nil {
 			return err
 		}
-		before = used
+		if len(status.Members) == len(c.nodes) {
+			break
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the seed lists %d members and not %d", len(status.Members), len(c.nodes))
+		}
 	}
+	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); {
+		before := c.cpu()
+		if time.Sleep(look); c.cpu()-before < look/2 {
+			break
+		}
+	}
+	return nil
+}
+
+// cpu returns the processor time that the members have used.
+func (c *cluster) cpu() (used time.Duration) {
+	for _, n := range c.nodes {
+		used += rig.CPU(n.Process.Process)
+	}
+	return used
 }
 
 // makeFile makes the file that copy sends.

@@ -22,8 +22,8 @@ func (b bench) localCrowd(ctx context.Context) error {
 			return err
 		}
 	}
-	report := func(what string, once func() (float64, error)) (err error) {
-		seconds := make([]float64, b.rounds)
+	report := func(what string, rounds int, once func() (float64, error)) (err error) {
+		seconds := make([]float64, rounds)
 		for i := range seconds {
 			if seconds[i], err = once(); err != nil {
 				return err
@@ -32,7 +32,7 @@ func (b bench) localCrowd(ctx context.Context) error {
 		fmt.Printf("  %-16s %s\n", what, spread(seconds, "s"))
 		return nil
 	}
-	err = report("exec echo", func() (float64, error) {
+	err = report("exec echo", b.rounds, func() (float64, error) {
 		if err := c.settle(ctx); err != nil {
 			return 0, err
 		}
@@ -45,11 +45,12 @@ func (b bench) localCrowd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, size := range []int{1 << 10, 1 << 20, 16 << 20} {
-		if err := c.makeFile(size); err != nil {
+	// The largest puts gigabytes through one machine, so it runs once.
+	for _, file := range []struct{ bytes, rounds int }{{1 << 10, b.rounds}, {1 << 20, b.rounds}, {16 << 20, 1}} {
+		if err := c.makeFile(file.bytes); err != nil {
 			return err
 		}
-		if err := report("cp of "+humanize.IBytes(uint64(size)), func() (float64, error) { return c.copy(ctx, here, b.crowd) }); err != nil {
+		if err := report("cp of "+humanize.IBytes(uint64(file.bytes)), file.rounds, func() (float64, error) { return c.copy(ctx, here, b.crowd) }); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,7 @@
 //
 //	go run ./bench/spread
 //
-// All but the crowd need root, iproute2 and nftables.
+// All but the crowd need root, iproute2 and nftables. The crowd needs about 10 GB of memory.
 package main
 
 import (
@@ -31,7 +31,7 @@ func main() {
 	var b bench
 	only := flag.String("only", "site,sites,crowd", "the measurements to take")
 	flag.StringVar(&b.dir, "dir", "/dev/shm", "where the copies go")
-	flag.IntVar(&b.rounds, "rounds", 2, "runs of each measurement")
+	flag.IntVar(&b.rounds, "rounds", 2, "runs of each measurement but the crowd's largest copy")
 	flag.IntVar(&b.hosts, "hosts", 12, "members in namespaces")
 	flag.IntVar(&b.crowd, "crowd", 150, "local members")
 	flag.IntVar(&b.mebibytes, "mib", 32, "the file's size in namespaces, in MiB")

@@ -62,7 +62,7 @@ func build(platform string) (name string, archive []byte, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	defer os.RemoveAll(scratch)
+	defer func() { _ = os.RemoveAll(scratch) }() // it is under the system's temporary folder
 	binary, pack, extension := filepath.Join(scratch, "phx"), packTar, ".tar.gz"
 	if goos == "windows" {
 		binary, pack, extension = binary+".exe", packZip, ".zip"

@@ -54,8 +54,9 @@ func (c *cli) readJob(ctx context.Context, job string, follow bool, stdout, stde
 	outputs := map[bool]*logOutput{false: {w: stdout, name: "standard output"}, true: {w: stderr, name: "standard error"}}
 	err = c.visit(ctx, nil, func(stop *stopper, guest extend.Parts, a access) error {
 		// Only a few hosts have the record, so the guest must know them all.
-		if _, err = a.roll(stop.gently, guest.Members); err == nil {
-			r, err = detached.Read(stop.gently, guest, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
+		roll, err := a.roll(stop.gently, guest.Members)
+		if err == nil {
+			r, err = detached.Read(stop.gently, guest, roll, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
 		}
 		switch {
 		case errors.Is(err, context.Canceled):

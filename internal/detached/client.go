@@ -93,10 +93,13 @@ func Start(ctx context.Context, streams *stream.Host, member peer.ID, spec Spec)
 
 // Read passes a job's log to show, and returns the rest of its record. With follow
 // it goes on until the job has ended. The record also comes with [ErrLost].
-func Read(ctx context.Context, node extend.Parts, job string, follow bool, show func(Entry) error) (Record, error) {
+//
+// roll has members to ask beside the node's own. One that is out of reach for a
+// moment may have the only record, so it is waited for.
+func Read(ctx context.Context, node extend.Parts, roll []discovery.Member, job string, follow bool, show func(Entry) error) (Record, error) {
 	var last Record
 	for {
-		holder, err := find(ctx, node, job)
+		holder, err := find(ctx, node, roll, job)
 		if errors.Is(err, ErrUnknown) && last.Job != "" {
 			return last, ErrLost
 		} else if err != nil {
@@ -131,7 +134,7 @@ func Read(ctx context.Context, node extend.Parts, job string, follow bool, show 
 
 // find asks all hosts, and returns the one that runs the job or knows its
 // outcome, or else the one with the newest copy.
-func find(ctx context.Context, node extend.Parts, job string) (holder peer.ID, _ error) {
+func find(ctx context.Context, node extend.Parts, roll []discovery.Member, job string) (holder peer.ID, _ error) {
 	look, found := context.WithTimeout(ctx, lookTimeout)
 	defer found()
 	var (
@@ -140,29 +143,34 @@ func find(ctx context.Context, node extend.Parts, job string) (holder peer.ID, _
 		best     int64
 		troubles []string
 	)
-	for _, m := range node.Members.Members() {
-		if m.Role != discovery.Host {
-			continue
+	inquire := func(m discovery.Member) {
+		r, err := ask(look, node.Streams, m.ID, request{Job: job, After: math.MaxInt64})
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case errors.Is(err, context.DeadlineExceeded):
+			troubles = append(troubles, m.Name+" does not answer")
+		case err != nil && !errors.Is(err, remote.ErrGone):
+			troubles = append(troubles, fmt.Sprintf("on %s, %v", m.Name, err))
+		case r.Record == nil:
+		case r.Running || r.Record.Outcome != nil:
+			holder, best = m.ID, math.MaxInt64
+			found()
+		case r.Record.Revision > best:
+			holder, best = m.ID, r.Record.Revision
 		}
-		asking.Go(func() {
-			r, err := ask(look, node.Streams, m.ID, request{Job: job, After: math.MaxInt64})
-			mu.Lock()
-			defer mu.Unlock()
-			switch {
-			case errors.Is(err, context.DeadlineExceeded):
-				troubles = append(troubles, m.Name+" does not answer")
-			case err != nil && !errors.Is(err, remote.ErrGone):
-				troubles = append(troubles, fmt.Sprintf("on %s, %v", m.Name, err))
-			case r.Record == nil:
-			case r.Running || r.Record.Outcome != nil:
-				holder, best = m.ID, math.MaxInt64
-				found()
-			case r.Record.Revision > best:
-				holder, best = m.ID, r.Record.Revision
-			}
-		})
 	}
-	asking.Wait()
+	// Those out of reach come second: the node's leave would wait for a question to a dead one.
+	asked := map[peer.ID]bool{}
+	for _, members := range [][]discovery.Member{node.Members.Members(), roll} {
+		for _, m := range members {
+			if m.Role == discovery.Host && !asked[m.ID] && look.Err() == nil {
+				asked[m.ID] = true
+				asking.Go(func() { inquire(m) })
+			}
+		}
+		asking.Wait()
+	}
 	switch {
 	case ctx.Err() != nil:
 		return holder, ctx.Err()

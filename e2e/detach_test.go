@@ -102,7 +102,7 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 	const stuck = "lu --n 9 --min-nodes 9"
 	wait := "wait --seed " + a.Addr
 
-	attached := u.phx("run --seed " + a.Addr + " " + stuck)
+	attached := u.phx("run --listen " + loopback + " --seed " + a.Addr + " " + stuck)
 	id := a.observer().until("a job", func(s control.Status) bool { return len(s.Jobs) == 1 }).Jobs[0].ID
 	u.phx(wait, id).fails(1, "was not detached")
 	attached.pressCtrlC()
@@ -146,7 +146,7 @@ func TestStopEndsJobsAndMembersAndKeepsCheckpoints(t *testing.T) {
 	a.observer().idleWith("a", "b", "c")
 	const endless = "heat --n 64 --steps 1000000000 --tolerance 0 --checkpoint-every 100ms --checkpoint-dir "
 	id := u.detach(a, "b", endless+"detached")
-	attached := u.phx("run --seed " + a.Addr + " " + endless + "attached")
+	attached := u.phx("run --listen " + loopback + " --seed " + a.Addr + " " + endless + "attached")
 	waitFor(t, "checkpoints", func() bool { return len(u.glob("attached/*.ckpt")) > 0 && len(u.glob("detached/*.ckpt")) > 0 })
 	command, pids := execSleepers(u, a, "c", ":")
 

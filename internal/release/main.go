@@ -67,7 +67,7 @@ func build(platform string) (name string, archive []byte, err error) {
 	if goos == "windows" {
 		binary, pack, extension = binary+".exe", packZip, ".zip"
 	}
-	if _, err := tool.run("build", "-trimpath", "-ldflags=-s -w", "-o", binary, command); err != nil {
+	if _, err := tool.run("build", "-buildvcs=auto", "-trimpath", "-ldflags=-s -w", "-o", binary, command); err != nil {
 		return "", nil, err
 	}
 	info, err := buildinfo.ReadFile(binary)

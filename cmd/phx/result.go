@@ -41,6 +41,13 @@ func newJobResult(report cell.Report, seconds float64, passed bool, digest strin
 	return r
 }
 
+func (r jobResult) verdict() string {
+	if r.Passed {
+		return "passed"
+	}
+	return "FAILED"
+}
+
 // eventRows tell what befell the job, as rows of a [table].
 func (r jobResult) eventRows() []string {
 	rows := []string{fmt.Sprintf("moves\t%d", r.Moves)}

@@ -93,15 +93,11 @@ type heatResult struct {
 }
 
 func (r heatResult) text() string {
-	verdict := "passed"
-	if !r.Passed {
-		verdict = "FAILED"
-	}
 	return table(append([]string{
 		fmt.Sprintf("n\t%d", r.N),
 		fmt.Sprintf("steps\t%d", r.Steps),
 		fmt.Sprintf("time\t%.3f s", r.Seconds),
-		fmt.Sprintf("error\t%.2g (%s)", r.MaxError, verdict),
+		fmt.Sprintf("error\t%.2g (%s)", r.MaxError, r.verdict()),
 		"digest\t" + r.Digest,
 	}, r.eventRows()...)) + r.nodeTable()
 }

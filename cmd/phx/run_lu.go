@@ -150,10 +150,7 @@ type luResult struct {
 }
 
 func (r luResult) text() string {
-	verdict := "passed"
-	if !r.Passed {
-		verdict = "FAILED"
-	}
+	verdict := r.verdict()
 	if r.NRHS > 1 {
 		verdict += fmt.Sprintf("; the worst of %d right-hand sides", r.NRHS)
 	}

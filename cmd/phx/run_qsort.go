@@ -219,10 +219,6 @@ func (r qsortResult) text() string {
 	if r.Duplicates > 0 {
 		rows = append(rows, fmt.Sprintf("duplicates\t%d left out", r.Duplicates))
 	}
-	verdict := "passed"
-	if !r.Passed {
-		verdict = "FAILED"
-	}
-	rows = append(rows, fmt.Sprintf("time\t%.3f s", r.Seconds), "check\t"+verdict, "digest\t"+r.Digest)
+	rows = append(rows, fmt.Sprintf("time\t%.3f s", r.Seconds), "check\t"+r.verdict(), "digest\t"+r.Digest)
 	return table(append(rows, r.eventRows()...)) + r.nodeTable()
 }

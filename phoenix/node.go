@@ -17,8 +17,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/gauge"

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/child"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/remote"
 	"github.com/phx-grid/phx/internal/stream"

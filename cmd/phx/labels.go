@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/discovery"
 )
 
 // labels is the value of --label and --where.

@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/phoenix"

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/resolve"
 	"github.com/phx-grid/phx/internal/token"

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/clustertest"
 	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/peer"
 )
 

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/machine"

@@ -3,7 +3,7 @@ package backbone
 import (
 	"time"
 
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/routing"
 )
 
 const (

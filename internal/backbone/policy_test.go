@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/routing"
 )
 
 // These tests play one node's peers. Whole clusters are tested in package netsim.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/peer"
 )

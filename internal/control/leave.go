@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 )
 
 // minIDPrefix keeps a mistyped name from matching an ID by chance.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/vnode/cell"
 )

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/remote"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/peer"
 )
 

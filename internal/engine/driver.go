@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/peer"

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/departed"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"

@@ -7,8 +7,8 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/overlay"

@@ -20,7 +20,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/link"
 )
 

@@ -121,7 +121,7 @@ func TestProfilesOnlyIfAskedFor(t *testing.T) {
 
 // Package discovery/dht is left out: libp2p imports the client by itself.
 func TestProgramsDoNotLinkTheClient(t *testing.T) {
-	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "./phoenix", "./discovery", "./vnode/...", "./apps/...", "./examples/...")
+	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "./phoenix", "./vnode/...", "./apps/...", "./examples/...")
 	list.Dir = "../.."
 	deps, err := list.Output()
 	if check(t, err); !strings.Contains(string(deps), "internal/inspect") || strings.Contains(string(deps), "prometheus") {

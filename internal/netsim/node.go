@@ -7,7 +7,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/backbone"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/routing"
 )
 
 // node does for a table and a policy what the overlay does.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/routing"
 	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/routing"
 )
 
 // A payload under inlineBytes is cheaper to copy than to write by itself.

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/routing"
 	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/routing"
 )
 
 // A card is what a node says about itself, in membership's encoding. It goes

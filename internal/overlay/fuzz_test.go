@@ -9,8 +9,8 @@ import (
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/routing"
 	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/routing"
 )
 
 // Identities are random, so in a fuzzer's input these stand for them.

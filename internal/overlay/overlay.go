@@ -32,7 +32,7 @@ import (
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/routing"
 )
 
 // Channel says which part of a node a message is for.

@@ -11,9 +11,9 @@ import (
 	"github.com/phx-grid/phx/internal/backbone"
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/routing"
 	"github.com/phx-grid/phx/internal/shm"
 	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/routing"
 )
 
 // faultBurst is how many faults are logged before only one a minute is. A faulty

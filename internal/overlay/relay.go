@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/routing"
 )
 
 // A relay passes each chunk on as it arrives, and bounds its memory by credit.

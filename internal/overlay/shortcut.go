@@ -9,7 +9,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/routing"
 )
 
 // Traffic starts on the backbone's path at once. If there is more than a little

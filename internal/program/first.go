@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/child"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/internal/spread"

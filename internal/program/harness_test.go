@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/spread"

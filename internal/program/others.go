@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/child"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/internal/stream"
 )

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )

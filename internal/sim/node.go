@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/routing"
 )
 
 const (

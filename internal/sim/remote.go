@@ -7,7 +7,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/departed"
 	"github.com/phx-grid/phx/internal/flow"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/routing"
 )
 
 // failAfter is how long a node must be without a route to have failed. One that

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/departed"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"

@@ -19,7 +19,7 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/stream"

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/departed"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/resolve"
 )

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/overlay"
 )
 

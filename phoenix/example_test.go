@@ -37,3 +37,40 @@ func Example() {
 	fmt.Printf("%s to %d\n", msg.Data, msg.To)
 	// Output: hello to 42
 }
+
+// One node sees another join and leave.
+func ExampleNode_Watch() {
+	ctx := context.Background()
+	a := must(phoenix.Start(ctx, phoenix.Config{Name: "a", Listen: "127.0.0.1:0", Token: "secret"}))
+	defer a.Close()
+	b := must(phoenix.Start(ctx, phoenix.Config{Name: "b", Listen: "127.0.0.1:0", Token: "secret", Seeds: []string{a.Addr()}}))
+	defer b.Close()
+
+	for m := range a.Watch(ctx) {
+		switch {
+		case m.Name != "b":
+		case m.State == phoenix.Alive:
+			fmt.Println("b is a member")
+			if err := b.Leave(ctx); err != nil {
+				panic(err)
+			}
+		case m.State == phoenix.Left:
+			fmt.Println("b has left")
+			return
+		}
+	}
+	// Output:
+	// b is a member
+	// b has left
+}
+
+// This is the whole main function of a program for `phx run`. Main exits, so go test
+// only compiles it.
+func ExampleMain() {
+	phoenix.Main(phoenix.Program{
+		First: func(_ context.Context, node *phoenix.Node) error {
+			_, err := fmt.Println("the job has", len(node.Members()), "processes")
+			return err
+		},
+	})
+}

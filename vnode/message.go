@@ -11,15 +11,16 @@ import (
 // AnyTag matches every tag in a receive. Tags themselves are not negative.
 const AnyTag = -1
 
-// MaxMessage is the most bytes that one message or one transfer may carry.
+// MaxMessage is the most bytes that one message or one transfer may carry: 1 GiB.
 const MaxMessage = custody.MaxMessage
 
 // Message is what a process receives.
 type Message struct {
 	// From is the sender's Self, or the ID that it sent as.
 	From ID
-	To   ID
-	Tag  int
+	// To is the ID that it was sent to. After a multicast, each ID has a message of its own.
+	To  ID
+	Tag int
 	// Data is the receiver's for good. After a multicast it is read-only.
 	Data []byte
 	// Moved is the IDs that came with the message, if a transfer sent it.

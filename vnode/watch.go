@@ -14,48 +14,56 @@ type Process struct {
 	// Self is its address; see [Space.Self].
 	Self ID
 	// Name is its node's name.
-	Name    string
+	Name string
+	// Leaving is set from its [Leaving] event on.
 	Leaving bool
 }
 
-// EventKind says what an [Event] tells.
+// EventKind says what an [Event] tells. Later releases may add kinds, so pass over
+// those that you do not know.
 type EventKind int
 
 // Every process sees Joined, Leaving, Left and Failed in the same order.
 const (
 	// Snapshot opens a watch. It has only Processes.
-	Snapshot = EventKind(custody.Snapshot)
+	Snapshot EventKind = iota + 1
 	// Joined tells of a new process.
-	Joined = EventKind(custody.Joined)
+	Joined
 	// Leaving tells that a process is handing over, and takes no transfer.
-	Leaving = EventKind(custody.Leaving)
+	Leaving
 	// Left tells that a process is gone, and has handed on all its messages.
 	// IDs is what it still held, which is free now.
-	Left = EventKind(custody.Left)
+	Left
 	// Failed tells that a process is gone without a word. IDs is what it
 	// held, which is free now. Messages that it sent may be missing.
-	Failed = EventKind(custody.Failed)
+	Failed
 	// Undelivered tells that this process has given up Messages messages to
 	// IDs: they were for the address of a process that has gone, or with one
 	// that failed, and may or may not have read them. A process that keeps
 	// 1 GiB of unread messages also gives up those of a sender that fails.
-	Undelivered = EventKind(custody.Undelivered)
+	Undelivered
 )
+
+var eventKinds = [...]EventKind{
+	custody.Snapshot: Snapshot, custody.Joined: Joined, custody.Leaving: Leaving,
+	custody.Left: Left, custody.Failed: Failed, custody.Undelivered: Undelivered,
+}
 
 // String returns the kind's name in lower case.
 func (k EventKind) String() string {
 	names := [...]string{"snapshot", "joined", "leaving", "left", "failed", "undelivered"}
-	if k < 0 || int(k) >= len(names) {
+	if k < Snapshot || k > Undelivered {
 		return fmt.Sprintf("EventKind(%d)", int(k))
 	}
-	return names[k]
+	return names[k-Snapshot]
 }
 
 // Event is a change among the processes of a space.
 type Event struct {
 	Kind EventKind
 	// Process is the one that joined, is leaving, left or failed.
-	Process  Process
+	Process Process
+	// IDs is set for [Left], [Failed] and [Undelivered], and Messages for the last.
 	IDs      Set
 	Messages uint64
 	// Processes is the whole space after the event, oldest first.
@@ -77,7 +85,7 @@ func (s *Space) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		err := s.impl().Watch(ctx, func(e custody.Event) bool {
 			return yield(Event{
-				Kind: EventKind(e.Kind), Process: process(e.Process), IDs: Set{e.IDs},
+				Kind: eventKinds[e.Kind], Process: process(e.Process), IDs: Set{e.IDs},
 				Messages: e.Messages, Processes: processes(e.Processes),
 			}, nil)
 		})

@@ -1,5 +1,5 @@
 // Package heat solves the heat equation on a square plate, by explicit steps of a
-// five-point stencil. It is short, and meant to be copied: this file has the
+// five-point stencil. It is short, and meant to be copied: heat.go has the
 // driver's side, and block.go the cells'.
 package heat
 
@@ -30,12 +30,23 @@ type Config struct {
 	// Tolerance ends the run early, once no temperature changes faster than this.
 	Tolerance float64
 	// Block is the most points along the side of a cell. The default goes by N.
-	Block        int
-	cell.Options `json:"-"`
+	Block int
+	cell.Options
+}
+
+// format numbers all that a checkpoint holds: the parameters with the default block,
+// the messages, and the cells' state. A change to any of them takes a new number.
+const format = 1
+
+// params is what the nodes are told of a Config.
+type params struct {
+	Format, N, Steps, Block int
+	Tolerance               float64
 }
 
 // Result is the outcome of a run.
 type Result struct {
+	// Steps is the number that were taken.
 	Steps int
 	// Error is the greatest distance from the analytic solution, and Bound the
 	// most that the scheme allows.
@@ -89,9 +100,16 @@ func (c Config) Check() error {
 	return nil
 }
 
-func plan(params []byte) (cell.Plan, error) {
-	var c Config
-	if err := cmp.Or(json.Unmarshal(params, &c), c.Check()); err != nil {
+func plan(data []byte) (cell.Plan, error) {
+	var p params
+	if err := json.Unmarshal(data, &p); err != nil {
+		return cell.Plan{}, err
+	}
+	if p.Format != format {
+		return cell.Plan{}, fmt.Errorf("the heat job has format %d, and this release has %d", p.Format, format)
+	}
+	c := Config{N: p.N, Steps: p.Steps, Tolerance: p.Tolerance, Block: p.Block}
+	if err := c.Check(); err != nil {
 		return cell.Plan{}, err
 	}
 	return collective.With(cell.Plan{
@@ -103,13 +121,13 @@ func plan(params []byte) (cell.Plan, error) {
 
 // Solve runs the job on a cluster, and compares the result with the analytic solution.
 func Solve(ctx context.Context, cluster cell.Cluster, c Config) (*Result, error) {
-	params, err := json.Marshal(c)
+	data, err := json.Marshal(params{format, c.N, c.Steps, c.Block, c.Tolerance})
 	if err = cmp.Or(c.Check(), err); err != nil {
 		return nil, err
 	}
 	// The bound is the truncation error, summed over all time by the maximum principle.
 	r := &Result{Bound: 12 * c.spacing() * c.spacing()}
-	r.Report, err = cluster.Run(ctx, cell.Spec{App: App, Params: params, Options: c.Options,
+	r.Report, err = cluster.Run(ctx, cell.Spec{App: App, Params: data, Options: c.Options,
 		Drive: func(ctx context.Context, job cell.Job) error { return r.drive(ctx, job, c) }})
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/phx-grid/phx/vnode/cell"
@@ -88,6 +89,12 @@ func TestErrorIsOfSecondOrder(t *testing.T) {
 			t.Errorf("half the spacing divides the error by %g, want 4", gain)
 		}
 	})
+}
+
+func TestALaterFormatIsRefused(t *testing.T) {
+	if _, err := plan([]byte(`{"Format":2,"N":4}`)); err == nil || !strings.Contains(err.Error(), "format 2") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestBadConfigs(t *testing.T) {

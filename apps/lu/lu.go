@@ -38,10 +38,11 @@ type Config struct {
 	// column of tiles is dealt into. Zero chooses by the size of the matrix, and
 	// for RowClasses also by the nodes. Both are cut down to what the matrix has.
 	Block, RowClasses int
-	// Nodes is how many the job is expected to have, if that is more than MinNodes.
+	// Nodes is the number of nodes that the job is expected to have, if that is more
+	// than MinNodes. It guides the default of RowClasses.
 	Nodes int
-	// Store, if set, is given the result, without its Report, while the job still
-	// has its checkpoints. If it fails, so does the job, and they are kept.
+	// Store, if set, saves the result before the job's checkpoints are removed. If it
+	// fails, so does the job, which can then be resumed. The result has no Report yet.
 	Store func(*Result) error
 	cell.Options
 }

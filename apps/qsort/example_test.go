@@ -2,6 +2,7 @@ package qsort_test
 
 import (
 	"context"
+	"fmt"
 	"log"
 	"os"
 	"strings"
@@ -27,4 +28,21 @@ func ExampleLines() {
 	// -1.5 figs
 	// 9 plums
 	// 10 pears
+}
+
+func ExampleKeys() {
+	ctx := context.Background()
+	node, err := phoenix.Start(ctx, phoenix.Config{Listen: "127.0.0.1:0", Token: "an example's token", Apps: []cell.App{qsort.App}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer node.Close()
+
+	result, err := qsort.Keys(ctx, node, 100_000, 1, cell.Options{})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	fmt.Println(result.N, result.Passed)
+	// Output: 100000 true
 }

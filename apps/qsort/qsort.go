@@ -5,8 +5,6 @@
 // out to the cells and samples it on the way. Each cell splits its part at the
 // pivots, and sends every other cell the piece that belongs there. Then each sorts
 // what it has been sent, and the driver reads the cells out in order.
-//
-// bucket.go has the cell, and load.go and drain.go the driver's side.
 package qsort
 
 import (
@@ -23,7 +21,14 @@ var App = cell.App{Name: "qsort", Plan: plan}
 
 // Order says how lines are sorted. Its fields mean what -n, -r and -u mean to
 // sort(1) in the C locale, and the zero Order compares bytes.
-type Order struct{ Numeric, Reverse, Unique bool }
+type Order struct {
+	// Numeric compares the decimal numbers that lines begin with.
+	Numeric bool
+	// Reverse puts the greatest first.
+	Reverse bool
+	// Unique keeps only the first of the lines that compare as equal.
+	Unique bool
+}
 
 // Result is the account of a sort.
 type Result struct {

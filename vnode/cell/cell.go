@@ -32,7 +32,9 @@ const MaxCells = 1 << 20
 // App is a program written on cells. A node works on the jobs of the apps that
 // it was started with.
 type App struct {
-	// Name identifies the app among the nodes.
+	// Name identifies the app among the nodes, and in its checkpoints. The runtime
+	// takes apps of one name for the same code: if the cells' encoding or messages may
+	// change between your releases, put a version into the parameters.
 	Name string
 	// Plan lays out a job from its parameters. Every node of the job calls
 	// it, and all must arrive at the same plan.

@@ -108,21 +108,24 @@ func (m *member) Priority(msg cell.Message) int {
 	return m.Cell.Priority(msg)
 }
 
-// AppendBinary writes the app's encoding, the open series if there are any, and
-// the length of those in 4 bytes.
+// AppendBinary writes the app's encoding, the open series if there are any, the
+// length of those in 4 bytes, and the format.
 func (m *member) AppendBinary(b []byte) ([]byte, error) {
 	b, err := m.Cell.AppendBinary(b)
 	buf := bytes.NewBuffer(b)
 	if err == nil && len(m.open) > 0 {
 		err = gob.NewEncoder(buf).Encode(m.open)
 	}
-	return binary.LittleEndian.AppendUint32(buf.Bytes(), uint32(buf.Len()-len(b))), err
+	return append(binary.LittleEndian.AppendUint32(buf.Bytes(), uint32(buf.Len()-len(b))), format), err
 }
 
 func (m *member) UnmarshalBinary(b []byte) error {
-	end := len(b) - 4
+	end := len(b) - 5
 	if end < 0 || uint64(binary.LittleEndian.Uint32(b[end:])) > uint64(end) {
 		return errors.New("collective: the cell was encoded without collective.With")
+	}
+	if b[len(b)-1] != format {
+		return errFormat(b[len(b)-1])
 	}
 	start := end - int(binary.LittleEndian.Uint32(b[end:]))
 	if start < end {

@@ -3,11 +3,18 @@ package collective
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 
 	"github.com/phx-grid/phx/vnode"
 )
 
-// Notes and calls are in checkpoints, so the numbers here must stay as they are.
+// format numbers the encodings of notes and of a member's calls, and the shape of the
+// trees. Checkpoints hold all three, so a change takes a new number.
+const format = 1
+
+func errFormat(other byte) error {
+	return fmt.Errorf("collective: the job has format %d, and this release has %d", other, format)
+}
 
 // kind is which collective a call is.
 type kind byte
@@ -52,7 +59,7 @@ var errNote = errors.New("collective: the tag -2^31 is not for the app's own mes
 
 func (n note) encode() []byte {
 	group, _ := n.group.MarshalBinary() // it never fails
-	b := append(make([]byte, 0, noteHeadBytes+len(n.data)+len(group)), byte(n.way), byte(n.kind), 0, 0)
+	b := append(make([]byte, 0, noteHeadBytes+len(n.data)+len(group)), format, byte(n.way), byte(n.kind), 0)
 	b = binary.LittleEndian.AppendUint32(b, uint32(len(group)))
 	b = binary.LittleEndian.AppendUint64(b, uint64(n.root))
 	b = binary.LittleEndian.AppendUint64(b, uint64(n.tag))
@@ -60,11 +67,14 @@ func (n note) encode() []byte {
 }
 
 func decodeNote(b []byte) (note, error) {
-	if len(b) < noteHeadBytes {
+	switch {
+	case len(b) < noteHeadBytes || b[0] == 0:
 		return note{}, errNote
+	case b[0] != format:
+		return note{}, errFormat(b[0])
 	}
 	n := note{
-		way: way(b[0]), kind: kind(b[1]),
+		way: way(b[1]), kind: kind(b[2]),
 		root: vnode.ID(binary.LittleEndian.Uint64(b[8:])), tag: int(binary.LittleEndian.Uint64(b[16:])),
 	}
 	end := len(b) - int(binary.LittleEndian.Uint32(b[4:]))

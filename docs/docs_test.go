@@ -11,6 +11,8 @@ import (
 	"testing"
 )
 
+const module = "github.com/phx-grid/phx/"
+
 func read(t *testing.T, pattern string) map[string]string {
 	t.Helper()
 	paths, err := filepath.Glob(pattern)
@@ -78,7 +80,6 @@ func TestLinksLeadSomewhere(t *testing.T) {
 
 // TestImportsPointDown holds the code to the table of packages in architecture.md.
 func TestImportsPointDown(t *testing.T) {
-	const module = "github.com/phx-grid/phx/"
 	table, _, _ := strings.Cut(read(t, "architecture.md")["architecture.md"], "\n## The way")
 	level := map[string]int{}
 	for row, line := range strings.Split(table, "\n") {

@@ -43,6 +43,8 @@ func (d *driver) runFirst() error {
 	switch joined := d.first.member != ""; {
 	case err != nil:
 		return err
+	case !joined && exit.Code == 0:
+		return errDone // it was only asked for its help or its version
 	case !joined && exit.Code == 2:
 		return fmt.Errorf("%s ended before it called phoenix.Main (%w)", d.Name, ErrUsage)
 	case !joined:

@@ -49,7 +49,10 @@ func TestMain(m *testing.M) {
 // runProbe has every process print its pid. The first then copies its input, and so
 // runs for as long as the test likes.
 func runProbe(mode string) {
-	if mode == "usage" {
+	switch mode {
+	case "help":
+		os.Exit(0)
+	case "usage":
 		os.Exit(2)
 	}
 	phoenix.Main(phoenix.Program{

@@ -123,6 +123,9 @@ func TestTheFirstProcessDecidesTheOutcome(t *testing.T) {
 	r := c.run("leave", works)
 	waitFor(t, "the leave", func() bool { return strings.HasSuffix(r.stdout.String(), "left\n") })
 	r.finishes()
+	if r := c.run("help", works); r.ended() != nil || r.report.Job != "" {
+		t.Errorf("got %+v and %v", r.report, r.err)
+	}
 	if r := c.run("usage", works); !errors.Is(r.ended(), ErrUsage) || r.report.Job != "" {
 		t.Errorf("got %+v and %v", r.report, r.err)
 	}

@@ -44,11 +44,8 @@ the cluster as a node without workers, and measures the way to that member.`,
 		}),
 	}
 	flags := cmd.Flags()
-	f.register(flags)
+	f.registerNetwork(flags)
 	flags.Var(&each, "time", "how long each of the four measurements takes")
-	for _, ofJobs := range []string{"workers", "memory", "zone"} {
-		flags.Lookup(ofJobs).Hidden = true
-	}
 	return cmd
 }
 

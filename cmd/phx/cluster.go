@@ -83,6 +83,9 @@ func (c *cli) clusterToAsk(ctx context.Context) (access, error) {
 
 func (a access) founds() bool { return len(a.seeds) == 0 && a.named == nil }
 
+// client asks the seeds without joining.
+func (a access) client() control.Client { return control.Client{Seeds: a.seeds, Token: a.token.Secret} }
+
 // explain adds what only the command knows to an error from the cluster.
 func (a access) explain(err error) error {
 	if errors.Is(err, phoenix.ErrToken) {
@@ -98,7 +101,7 @@ func (c *cli) ask(ctx context.Context, question func(context.Context, control.Cl
 	if err != nil {
 		return err
 	}
-	r, err := question(ctx, control.Client{Seeds: a.seeds, Token: a.token.Secret})
+	r, err := question(ctx, a.client())
 	if err != nil {
 		return a.explain(err)
 	}

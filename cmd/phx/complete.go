@@ -30,12 +30,13 @@ func (c *cli) addCompletions(cmd *cobra.Command) {
 	})
 	switch cmd.Name() {
 	case "leave", "ping", "bench":
-		cmd.ValidArgsFunction = members
+		cmd.ValidArgsFunction = firstOnly(members)
 	case "cancel", "wait", "logs", "why":
-		cmd.ValidArgsFunction = jobs
+		cmd.ValidArgsFunction = firstOnly(jobs)
 	}
 	for flag, complete := range map[string]cobra.CompletionFunc{
 		"on":        members,
+		"stacks":    members,
 		"links":     cobra.FixedCompletions([]string{"shm", "tcp", "quic"}, cobra.ShellCompDirectiveNoFileComp),
 		"log-level": cobra.FixedCompletions([]string{"debug", "info", "warn", "error"}, cobra.ShellCompDirectiveNoFileComp),
 	} {
@@ -48,6 +49,16 @@ func (c *cli) addCompletions(cmd *cobra.Command) {
 	}
 }
 
+// firstOnly is for a verb that takes one argument.
+func firstOnly(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, word string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, word)
+	}
+}
+
 // completeFromStatus offers nothing if no cluster is given, or it does not answer.
 func (c *cli) completeFromStatus(words func(control.Status) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
@@ -55,7 +66,7 @@ func (c *cli) completeFromStatus(words func(control.Status) []string) cobra.Comp
 		defer cancel()
 		var status control.Status
 		if a, err := c.clusterToAsk(ctx); err == nil {
-			status, _ = control.Client{Seeds: a.seeds, Token: a.token.Secret}.Status(ctx)
+			status, _ = a.client().Status(ctx)
 		}
 		return slices.Compact(slices.Sorted(slices.Values(words(status)))), cobra.ShellCompDirectiveNoFileComp
 	}

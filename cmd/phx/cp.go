@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -17,9 +16,6 @@ import (
 	"github.com/phx-grid/phx/internal/spread"
 	"github.com/phx-grid/phx/vnode/cell"
 )
-
-// copying is what serveCopies leaves in a host for the other services.
-type copying struct{ spreader *spread.Spreader }
 
 func (c *cli) serveCopies(h *host) extend.Service {
 	cfg := spread.Config{AcceptCopies: !h.flags.noExec}
@@ -58,17 +54,12 @@ same command resumes.`,
 			return nil
 		},
 		RunE: verb(func(ctx context.Context, args []string) error {
-			var spreader *spread.Spreader
-			attach := func(p extend.Parts) []extend.Service {
-				spreader = spread.New(p, spread.Config{})
-				return []extend.Service{spreader}
-			}
-			return c.visit(ctx, attach, func(stop *stopper, guest extend.Parts, a access) error {
-				hosts, err := chosen.among(stop.gently, guest.Members, a)
+			return c.visit(ctx, func(g guest) error {
+				hosts, err := chosen.among(g)
 				if err != nil {
 					return err
 				}
-				return c.copyTo(stop.gently, spreader, args[0], args[1], hosts)
+				return c.copyTo(g.stop.gently, g.spreader, args[0], args[1], hosts)
 			})
 		}),
 	}
@@ -142,23 +133,13 @@ func (r copyResult) count(state string) (n int) {
 	return n
 }
 
-// text names the members that have had each outcome.
 func (r copyResult) text() string {
-	var outcomes []string
-	names := map[string][]string{}
+	var all outcomes
 	for _, m := range r.Members {
-		how := m.outcome()
-		if names[how] = append(names[how], m.Name); len(names[how]) == 1 {
-			outcomes = append(outcomes, how)
-		}
+		all.add(m.Name, m.outcome())
 	}
-	var b strings.Builder
-	for _, how := range outcomes {
-		fmt.Fprintf(&b, "on %s: %s\n", strings.Join(names[how], ", "), how)
-	}
-	fmt.Fprintf(&b, "%s (%s) is on %d of %d members after %.2f s\n",
+	return all.text() + fmt.Sprintf("%s (%s) is on %d of %d members after %.2f s\n",
 		r.File, humanize.Bytes(uint64(r.Bytes)), len(r.Members)-r.count(copyFailed), len(r.Members), r.Seconds)
-	return b.String()
 }
 
 func (m copyMember) outcome() string {

@@ -16,7 +16,7 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/internal/program"
 )
 
 type detachFlags struct {
@@ -71,7 +71,7 @@ func (c *cli) detachable(run *cobra.Command, f *runFlags) {
 					return usageError{err}
 				}
 				if cmd == run {
-					return c.detach(ctx, f, programName(args[0]), args[0])
+					return c.detach(ctx, f, program.Name(args[0]), args[0])
 				}
 				return c.detach(ctx, f, cmd.Name(), "")
 			})(cmd, args)
@@ -86,15 +86,10 @@ type detachResult struct {
 
 func (r detachResult) text() string { return r.Job + "\n" }
 
-// detach is the user's side. program is a path, or "" for an app of phx's own.
-func (c *cli) detach(ctx context.Context, f *runFlags, app, program string) error {
-	var spreader *spread.Spreader
-	attach := func(p extend.Parts) []extend.Service {
-		spreader = spread.New(p, spread.Config{})
-		return []extend.Service{spreader}
-	}
-	return c.visit(ctx, attach, func(stop *stopper, guest extend.Parts, a access) error {
-		members, err := a.roll(stop.gently, guest.Members)
+// detach is the user's side. path is that of a program, or "" for an app of phx's own.
+func (c *cli) detach(ctx context.Context, f *runFlags, app, path string) error {
+	return c.visit(ctx, func(g guest) error {
+		members, err := g.roll()
 		if err != nil {
 			return err
 		}
@@ -103,17 +98,17 @@ func (c *cli) detach(ctx context.Context, f *runFlags, app, program string) erro
 			return err
 		}
 		driver, spec := chosen[0], detached.Spec{Job: engine.NewJobID(app), Args: c.args}
-		if program != "" {
+		if path != "" {
 			members = slices.DeleteFunc(members, func(m discovery.Member) bool {
 				return m.ID != driver.ID && (m.Role != discovery.Host || !m.Matches(f.where))
 			})
-			binaries, cleanup, err := c.buildProgram(stop.gently, program, members)
+			binaries, cleanup, err := c.buildProgram(g.stop.gently, path, members)
 			if err != nil {
 				return err
 			}
 			defer cleanup()
-			for _, path := range binaries {
-				blob, release, err := spreader.Offer(path)
+			for _, binary := range binaries {
+				blob, release, err := g.spreader.Offer(binary)
 				if err != nil {
 					return err
 				}
@@ -122,7 +117,7 @@ func (c *cli) detach(ctx context.Context, f *runFlags, app, program string) erro
 			}
 		}
 
-		failed, err := detached.Start(stop.gently, guest.Streams, driver.ID, spec)
+		failed, err := detached.Start(g.stop.gently, g.Streams, driver.ID, spec)
 		switch {
 		case errors.Is(err, context.Canceled):
 			return fmt.Errorf("interrupted: job %s is ended too, unless `phx status` lists it", spec.Job)

@@ -49,12 +49,12 @@ Ctrl-C interrupts the commands, and a second one kills them.`,
 			return nil
 		},
 		RunE: verb(func(ctx context.Context, args []string) error {
-			return c.visit(ctx, nil, func(stop *stopper, guest extend.Parts, a access) error {
-				hosts, err := chosen.among(stop.gently, guest.Members, a)
+			return c.visit(ctx, func(g guest) error {
+				hosts, err := chosen.among(g)
 				if err != nil {
 					return err
 				}
-				return (&execution{cli: c, stop: stop, streams: guest.Streams, args: args}).on(hosts)
+				return (&execution{cli: c, stop: g.stop, streams: g.Streams, args: args}).on(hosts)
 			})
 		}),
 	}
@@ -180,7 +180,7 @@ func (x *execution) run(m discovery.Member) (*child.Exit, error) {
 // lines returns the writer for one output of one member.
 func (x *execution) lines(name, stream string, w io.Writer) *child.Lines {
 	if !x.json {
-		return child.NewLines(remote.WriterFunc(func(lines []byte) error {
+		return child.NewLines(child.WriterFunc(func(lines []byte) error {
 			return x.emit(func() error { _, err := w.Write(lines); return err })
 		}), name+": ")
 	}
@@ -191,7 +191,7 @@ func (x *execution) lines(name, stream string, w io.Writer) *child.Lines {
 
 // eachLine returns a writer that calls f with each line, without its newline.
 func eachLine(f func(line string) error) *child.Lines {
-	return child.NewLines(remote.WriterFunc(func(lines []byte) error {
+	return child.NewLines(child.WriterFunc(func(lines []byte) error {
 		for line := range bytes.Lines(lines) {
 			if err := f(string(line[:len(line)-1])); err != nil {
 				return err
@@ -214,23 +214,17 @@ func (x *execution) emit(write func() error) error {
 	return x.printErr
 }
 
-// sumUp names the members that have had each outcome.
 func (x *execution) sumUp(ends []execEnd) error {
-	var outcomes []string
-	names, failed := map[string][]string{}, 0
+	var all outcomes
+	failed := 0
 	for _, end := range ends {
-		how := end.text()
-		if names[how] = append(names[how], end.Name); len(names[how]) == 1 {
-			outcomes = append(outcomes, how)
-		}
+		all.add(end.Name, end.text())
 		if end.Error != "" || *end.Exit != 0 {
 			failed++
 		}
 	}
 	if !x.json {
-		for _, how := range outcomes {
-			x.console.printf("on %s: %s", strings.Join(names[how], ", "), how)
-		}
+		fmt.Fprint(x.console, all.text())
 	}
 	if failed > 0 {
 		return fmt.Errorf("the command did not succeed on %d of %d members", failed, len(ends))

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/phx-grid/phx/internal/launch"
 )
@@ -18,21 +16,19 @@ type launchResult struct {
 }
 
 func (r launchResult) text() string {
-	var b strings.Builder
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	var rows []string
 	for _, n := range r.Nodes {
 		how := "at " + n.Addr
 		if n.Tunnelled {
 			how = "through SSH"
 		}
-		fmt.Fprintf(table, "%s\tis a member %s\n", n.Name, how)
+		rows = append(rows, n.Name+"\tis a member "+how)
 	}
 	for _, f := range r.Failed {
-		fmt.Fprintf(table, "%s\tfailed: %s\n", f.Host, f.Error)
+		rows = append(rows, f.Host+"\tfailed: "+f.Error)
 	}
-	_ = table.Flush() // a Builder takes everything
-	if len(r.Nodes) > 0 {
-		fmt.Fprintf(&b, "\nUse the cluster with:\n\n    export %s=%s\n    phx status\n    phx run lu --n 8192\n    phx stop\n\n", seedEnv, shellWord(r.Seed))
+	if len(r.Nodes) == 0 {
+		return table(rows)
 	}
-	return b.String()
+	return table(rows) + fmt.Sprintf("\nUse the cluster with:\n\n    export %s=%s\n    phx status\n    phx run lu --n 8192\n    phx stop\n\n", seedEnv, shellWord(r.Seed))
 }

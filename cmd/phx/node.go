@@ -5,13 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"syscall"
 	"time"
-	"unicode"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/internal/discovery"
@@ -44,20 +41,25 @@ type nodeFlags struct {
 	scratch string
 }
 
-func (f *nodeFlags) register(flags *pflag.FlagSet) {
+// registerNetwork is register for a node that has no part in jobs.
+func (f *nodeFlags) registerNetwork(flags *pflag.FlagSet) {
 	f.leaveTimeout = timeout(25 * time.Second)
 	f.seedWait = wait(10 * time.Second)
 	flags.StringVar(&f.listen, "listen", "", "`host:port` for TCP and UDP (default: every interface, port 7470 or else a free one)")
 	flags.StringSliceVar(&f.advertise, "advertise", nil, "`host:port` that others should dial, in place of this machine's addresses")
 	flags.StringVar(&f.name, "name", "", "the node's `name` (default: the host's, with a random suffix)")
+	flags.Var(&f.links, "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
+	flags.Var(&f.leaveTimeout, "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
+	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
+}
+
+func (f *nodeFlags) register(flags *pflag.FlagSet) {
+	f.registerNetwork(flags)
 	flags.StringVar(&f.zone, "zone", "", "a `name` for the nodes that may fail together with this one (default: the Slurm job, else the host)")
 	flags.Var(&f.labels, "label", "a label for --where to match; repeat it or use commas")
 	flags.BoolVar(&f.noExec, "no-exec", false, "refuse shipped programs, detached jobs, exec and cp")
 	flags.Var(&f.workers, "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
 	flags.Var(&f.memory, "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
-	flags.Var(&f.links, "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
-	flags.Var(&f.leaveTimeout, "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
-	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
 	f.metrics.register(flags)
 }
 
@@ -129,72 +131,6 @@ func (c *cli) tellOfWait(a access, limit time.Duration) (done func()) {
 			<-told
 		}
 	}
-}
-
-// membership is what start and join print once the node is a member.
-type membership struct {
-	Name string `json:"name"`
-	Addr string `json:"addr"`
-	Join string `json:"join"`
-}
-
-func (a access) membershipOf(node *phoenix.Node) membership {
-	join := "phx join --seed " + node.Addr()
-	if a.named != nil {
-		join = "phx join --dht " + strings.Join(a.named.Rendezvous, ",") + " --cluster " + shellWord(a.named.Name)
-	}
-	return membership{node.Name(), node.Addr(), join}
-}
-
-// shellWord quotes s if a POSIX shell would not take it as it is.
-func shellWord(s string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@", r)
-	}
-	if !strings.ContainsFunc(s, special) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
-
-func (m membership) text() string {
-	return fmt.Sprintf("%s is a member. Add machines with:\n\n    %s\n\n", m.Name, m.Join)
-}
-
-// serve keeps a node in its cluster until it is told to stop. It tells of the
-// leave on notes.
-func (c *cli) serve(stop *stopper, f nodeFlags, a access, role discovery.Role, notes io.Writer) error {
-	go tendHeap(stop.now)
-	life := newLifetime(f)
-	entering, cancel := life.bound(stop.gently)
-	defer cancel()
-	node, err := c.startNode(extend.With(entering, extend.Options{Role: role, Attach: life.watching(c.services(f))}), f, a)
-	if err != nil {
-		if stop.gently.Err() != nil {
-			return nil // told to leave before it had joined
-		}
-		if entering.Err() != nil {
-			return fmt.Errorf("the node's --lifetime ended before it had joined: %w", err)
-		}
-		return err
-	}
-	leaving := context.Background()
-	printErr := c.print(a.membershipOf(node))
-	if printErr == nil {
-		if held, due := life.await(stop.gently.Done(), node.Leaving()); due {
-			fmt.Fprintf(notes, "%s holds %s, and has %v left of its --lifetime\n",
-				node.Name(), humanize.IBytes(uint64(held)), time.Until(life.end).Round(100*time.Millisecond))
-			leaving, cancel = life.bound(leaving) // in place of --leave-timeout
-			defer cancel()
-		}
-		stop.request() // the next signal is the one that ends the leave
-	}
-	fmt.Fprintf(notes, "%s is leaving; signal again to stop at once\n", node.Name())
-	if err := leaveWithin(leaving, stop, node); err != nil {
-		return err
-	}
-	fmt.Fprintf(notes, "%s has left\n", node.Name())
-	return printErr
 }
 
 // leaveCluster leaves gracefully, unless it is told to stop at once.

@@ -19,12 +19,12 @@ const rollPatience = 5 * time.Second
 // roll returns the members, with every host that `phx status` lists. A guest that
 // has just joined knows only those that it has a route to so far, and a verb that
 // went by that would leave the others out, and report success.
-func (a access) roll(ctx context.Context, guest *discovery.Membership) ([]discovery.Member, error) {
-	status, err := control.Client{Seeds: a.seeds, Token: a.token.Secret}.Status(ctx)
+func (g guest) roll() ([]discovery.Member, error) {
+	status, err := g.access.client().Status(g.stop.gently)
 	if err != nil {
-		return nil, a.explain(err)
+		return nil, g.access.explain(err)
 	}
-	return callRoll(ctx, guest, status.Members)
+	return callRoll(g.stop.gently, g.Members, status.Members)
 }
 
 // callRoll returns the guest's members once they include the listed hosts. Those

@@ -36,8 +36,6 @@ func (c *cli) programNode(h *host) program.Node {
 	}
 }
 
-func programName(path string) string { return program.Name(path) }
-
 // runProgram is `phx run PATH -- args`.
 func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []string) error {
 	paths := []string{path}
@@ -58,7 +56,7 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	stdout, stderr := c.programStreams()
 	output := &programOutput{digest: sha256.New()}
 	job := program.Job{
-		ID: c.detached.job, Name: programName(path), Source: source, Args: args, Where: f.where,
+		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Where: f.where,
 		Options: tether.Options{
 			MinNodes: f.minNodes.n, NoBalance: f.noBalance,
 			CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -78,13 +77,4 @@ func (s statusResult) text() string {
 			j.ID, j.App, j.Driver, int(100*j.Progress), strings.Join(notes, ", ")))
 	}
 	return table(members) + "\n" + table(jobs)
-}
-
-// table lines up rows whose columns are separated by tabs.
-func table(rows []string) string {
-	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, strings.Join(rows, "\n"))
-	_ = w.Flush() // a Builder does not fail
-	return b.String()
 }

@@ -2,33 +2,78 @@ package main
 
 import (
 	"context"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/resolve"
+	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/phoenix"
 )
 
-// hastyGoodbye is the time that a guest takes to leave after a second Ctrl-C.
-const hastyGoodbye = 500 * time.Millisecond
+const (
+	// guestPatience is how long a guest waits for its last messages to be acknowledged.
+	guestPatience = 500 * time.Millisecond
+	// guestLeaveTimeout bounds that and its goodbye.
+	guestLeaveTimeout = 2 * time.Second
+)
+
+// guest is the node of a verb that is a member while it runs, and has no workers.
+type guest struct {
+	extend.Parts
+	spreader *spread.Spreader
+	stop     *stopper
+	access   access
+}
 
 // visit is a guest of the cluster while do runs.
-func (c *cli) visit(ctx context.Context, attach func(extend.Parts) []extend.Service, do func(*stopper, extend.Parts, access) error) error {
+func (c *cli) visit(ctx context.Context, do func(guest) error) error {
 	stop, release := stopOnSignals(ctx)
 	defer release()
 	a, err := c.clusterToAsk(stop.gently)
 	if err != nil {
 		return err
 	}
-	node, parts, err := c.guest(stop.gently, a, attach)
+	g := guest{stop: stop, access: a}
+	ctx = extend.With(stop.gently, extend.Options{Attach: func(p extend.Parts) []extend.Service {
+		g.Parts, g.spreader = p, spread.New(p, spread.Config{})
+		return []extend.Service{g.spreader}
+	}})
+	node, err := c.startNode(ctx, nodeFlags{listen: guestListen(ctx, a), workers: count{0, true}}, a)
 	if err != nil {
 		return err
 	}
-	// A guest has nothing to hand over, so its leave does not change the outcome.
-	// It tries one even when forced, as that spares the others a timeout.
-	defer func() {
-		leave, cancel := context.WithCancel(context.Background())
+	defer g.leave(node)
+	return do(g)
+}
+
+// leave does not change the verb's outcome, as a guest has nothing to hand over. So it
+// does not wait for a member that has just died. It says goodbye in any case, which
+// spares the others a timeout.
+func (g guest) leave(node *phoenix.Node) {
+	ctx, cancel := context.WithTimeout(context.Background(), guestLeaveTimeout)
+	defer cancel()
+	hurried := make(chan struct{})
+	hurry := time.AfterFunc(guestPatience, func() {
+		defer close(hurried)
 		defer cancel()
-		defer context.AfterFunc(stop.now, func() { time.AfterFunc(hastyGoodbye, cancel) })()
-		_ = node.Leave(leave)
-	}()
-	return do(stop, parts, a)
+		_ = g.Net.Depart(ctx)
+	})
+	if _ = node.Leave(ctx); !hurry.Stop() {
+		<-hurried
+	}
+}
+
+// guestListen leaves the usual port to a host that may yet start here. A guest of
+// a member on loopback opens no port to the network: that member can relay.
+func guestListen(ctx context.Context, a access) string {
+	var seeds []netip.AddrPort
+	for _, seed := range a.seeds {
+		seeds = append(seeds, resolve.Seed(ctx, seed)...)
+	}
+	if len(seeds) == 0 || slices.ContainsFunc(seeds, func(seed netip.AddrPort) bool { return !seed.Addr().IsLoopback() }) {
+		return ":0"
+	}
+	return "127.0.0.1:0"
 }

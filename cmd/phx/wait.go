@@ -9,9 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/detached"
-	"github.com/phx-grid/phx/internal/extend"
 )
 
 func (c *cli) waitCommand() *cobra.Command {
@@ -52,11 +50,11 @@ func (r keptResult) MarshalJSON() ([]byte, error) { return r.JSON, nil }
 // returns its record. With follow, that has an outcome.
 func (c *cli) readJob(ctx context.Context, job string, follow bool, stdout, stderr io.Writer) (r detached.Record, err error) {
 	outputs := map[bool]*logOutput{false: {w: stdout, name: "standard output"}, true: {w: stderr, name: "standard error"}}
-	err = c.visit(ctx, nil, func(stop *stopper, guest extend.Parts, a access) error {
+	err = c.visit(ctx, func(g guest) error {
 		// Only a few hosts have the record, so the guest must know them all.
-		roll, err := a.roll(stop.gently, guest.Members)
+		roll, err := g.roll()
 		if err == nil {
-			r, err = detached.Read(stop.gently, guest, roll, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
+			r, err = detached.Read(g.stop.gently, g.Parts, roll, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
 		}
 		switch {
 		case errors.Is(err, context.Canceled):
@@ -64,7 +62,7 @@ func (c *cli) readJob(ctx context.Context, job string, follow bool, stdout, stde
 		case errors.Is(err, detached.ErrLost):
 			return fmt.Errorf("%s, which drove job %s, has died or is cut off, and the job has no outcome; if it had a --checkpoint-dir, run it again with --resume", r.Member, job)
 		case errors.Is(err, detached.ErrUnknown):
-			return whyUnknown(stop.gently, job, a)
+			return whyUnknown(g.stop.gently, job, g.access)
 		}
 		return err
 	})
@@ -93,7 +91,7 @@ func (o *logOutput) write(e detached.Entry, notes *console) error {
 func whyUnknown(ctx context.Context, job string, a access) error {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	status, _ := control.Client{Seeds: a.seeds, Token: a.token.Secret}.Status(ctx) // it only refines the message
+	status, _ := a.client().Status(ctx) // it only refines the message
 	for _, j := range status.Jobs {
 		if j.ID == job {
 			return fmt.Errorf("job %s is running, but was not detached: its output and result go to its `phx run`, the member %s", job, j.Driver)

@@ -14,7 +14,6 @@ import (
 
 	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/remote"
 	"github.com/phx-grid/phx/internal/signal"
 	"github.com/phx-grid/phx/internal/token"
 )
@@ -66,7 +65,7 @@ func (j *job) change(f func()) {
 	j.changed.Raise()
 }
 
-func (j *job) writer(t *tail) remote.WriterFunc {
+func (j *job) writer(t *tail) child.WriterFunc {
 	return func(p []byte) error {
 		j.change(func() { t.add(j.revision, t == &j.stderr, p) })
 		return nil

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/internal/signal"
@@ -184,8 +185,8 @@ func (s *stay) fetchAndRun(ctx, wanted context.Context) (out outcome, err error)
 	out.Exit, err = command{
 		path: path, args: s.task.Args, orders: s.orders, hear: s.hear,
 		setup:  tether.Setup{Job: s.task.Job, First: s.task.First, Options: s.task.Options, Node: s.node.child()},
-		stdout: writerFunc(func(b []byte) { s.driver.Send(news{Stdout: b}) }),
-		stderr: writerFunc(func(b []byte) { s.driver.Send(news{Stderr: b}) }),
+		stdout: child.WriterFunc(func(b []byte) error { s.driver.Send(news{Stdout: b}); return nil }),
+		stderr: child.WriterFunc(func(b []byte) error { s.driver.Send(news{Stderr: b}); return nil }),
 	}.run(ctx)
 	return out, err
 }
@@ -218,12 +219,4 @@ func (s *stay) noteUnclean(out outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unclean = append(s.unclean, fmt.Errorf("the process of job %s did not hand its work over: %w", s.task.Job, why))
-}
-
-// writerFunc is a writer that does not fail.
-type writerFunc func([]byte)
-
-func (f writerFunc) Write(b []byte) (int, error) {
-	f(b)
-	return len(b), nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/clustertest"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/phoenix"
@@ -47,7 +48,7 @@ func TestASlowReaderHoldsTheCommandUpAndLosesNothing(t *testing.T) {
 	finished := filepath.Join(t.TempDir(), "finished")
 	cmd := run(`head -c 16777216 /dev/zero; touch "$0"`, finished)
 	read := 0
-	exit, err := cmd.Wait(WriterFunc(func(p []byte) error {
+	exit, err := cmd.Wait(child.WriterFunc(func(p []byte) error {
 		if _, err := os.Stat(finished); err == nil && read < size/2 {
 			t.Fatalf("the command has finished with only %d bytes read", read)
 		}

@@ -134,8 +134,8 @@ func (s *Server) start(ch *Channel[event, order], args []string) (*child.Process
 	// The caller has the token already, but the log of a `phx exec -- env` must not.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, token.Env+"=") })
 	cmd.Env = append(cmd.Env, nodeEnv+"="+s.parts.Members.Self().Name)
-	cmd.Stdout = WriterFunc(func(p []byte) error { return ch.Send(event{Stdout: p}) })
-	cmd.Stderr = WriterFunc(func(p []byte) error { return ch.Send(event{Stderr: p}) })
+	cmd.Stdout = child.WriterFunc(func(p []byte) error { return ch.Send(event{Stdout: p}) })
+	cmd.Stderr = child.WriterFunc(func(p []byte) error { return ch.Send(event{Stderr: p}) })
 	s.parts.Logger.Info("running a command for a member", "command", args[0])
 	p, err := child.Start(cmd)
 	if errors.Is(err, exec.ErrNotFound) {

@@ -112,10 +112,26 @@ func (s *stack) columnWork() (work float64) {
 	if s.step == s.col {
 		return 0
 	}
-	for row := s.rowsAbove(s.class, s.step); row < s.rows(s.class); row += s.block {
-		own := s.blockRow(s.class, row/s.block)
-		halves := min(2*own+1, 2*s.col) - 2*s.step
-		work += float64(halves) * float64(s.block) * float64(s.width(own))
+	// The rows below the cell's diagonal take part in every step up to it.
+	first, last := s.rowsAbove(s.class, s.step), s.rowsAbove(s.class, min(s.col, s.steps))
+	work = 2 * float64(s.col-s.step) * float64(s.rows(s.class)-last)
+	// Of those above, only the matrix's last block row can be short.
+	from, to := first/s.block, last/s.block
+	whole := float64(to - from)
+	work += float64(s.block) * (2*s.sumOfBlockRows(from, to) + whole - 2*float64(s.step)*whole)
+	work += float64(last%s.block) * float64(2*(s.steps-1-s.step)+1)
+	return work * float64(s.block)
+}
+
+// sumOfBlockRows adds up the block rows that the cell's class gets in a range of rounds.
+func (s *stack) sumOfBlockRows(from, to int) float64 {
+	rounds := int64(to - from)
+	sum := int64(s.classes) * rounds * int64(from+to-1) / 2
+	// Within a round, the class has each place in turn.
+	cycles := (to - from) / s.classes
+	sum += int64(cycles) * int64(s.classes*(s.classes-1)/2)
+	for round := from + cycles*s.classes; round < to; round++ {
+		sum += int64(s.blockRow(s.class, round) - round*s.classes)
 	}
-	return work
+	return float64(sum)
 }

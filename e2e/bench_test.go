@@ -18,6 +18,7 @@ func bestLink() string {
 }
 
 func TestBench(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	measures := func(link, line string) {
 		t.Helper()

@@ -3,11 +3,14 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +20,11 @@ import (
 var binDir string
 
 func TestMain(m *testing.M) {
+	// Most tests spend most of their time waiting for a time-out or a failure to be
+	// noticed, so one for each CPU would leave those idle. -parallel still overrides it.
+	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+4)); err != nil {
+		panic(err)
+	}
 	code := m.Run()
 	if binDir != "" {
 		_ = os.RemoveAll(binDir) // it is under the system's temporary folder

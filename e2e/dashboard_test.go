@@ -28,7 +28,8 @@ type pageState struct {
 	Links          []struct{ Kind string }
 	Jobs           []struct {
 		inspect.Job
-		Why []string
+		Ended bool
+		Why   []string
 	}
 }
 
@@ -155,7 +156,13 @@ func TestDemoTellsAndShowsItsStory(t *testing.T) {
 	t.Parallel()
 	demo, leftNothing := startDemo(t, "--json --duration 10s")
 	until := watchPage(t, demo.dashboardURL())
-	last := until("a farewell", func(s pageState) bool { return s.Farewell != "" })
+	var events []inspect.Event
+	until("a farewell", func(s pageState) bool {
+		if len(s.Jobs) > 0 && !s.Jobs[0].Ended {
+			events = s.Jobs[0].Events
+		}
+		return s.Farewell != ""
+	})
 	result := decode[struct {
 		Passed            bool
 		Moves, Recoveries int
@@ -168,8 +175,8 @@ func TestDemoTellsAndShowsItsStory(t *testing.T) {
 		node, line string
 	}{{inspect.Joined, "elm", "+ elm joined"}, {inspect.Left, "birch", "- birch left"}, {inspect.Crashed, "cedar", "! cedar failed"}} {
 		demo.says(e.line)
-		if !slices.ContainsFunc(last.Jobs[0].Events, func(shown inspect.Event) bool { return shown.Kind == e.kind && shown.Node == e.node }) {
-			t.Errorf("the dashboard lacks %q: it has %v", e.line, last.Jobs[0].Events)
+		if !slices.ContainsFunc(events, func(shown inspect.Event) bool { return shown.Kind == e.kind && shown.Node == e.node }) {
+			t.Errorf("the dashboard lacks %q: it has %v", e.line, events)
 		}
 	}
 	leftNothing()

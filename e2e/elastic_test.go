@@ -105,6 +105,7 @@ func TestNoBalanceGivesJoinersNothing(t *testing.T) {
 }
 
 func TestSeveralJobsAtOnce(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	a := u.start("a")
 	systems := []string{"--n 2000 --rand 1", "--n 1500 --rand 2", "--n 1777 --rand 3 --row-classes 3"}

@@ -28,6 +28,7 @@ func (u *user) hasOnly(names ...string) {
 }
 
 func TestBadMatricesLeaveTheClusterUsable(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	a := u.start("a", "--memory", "256M")
 	u.join(a, "b", "--memory", "256M")
@@ -60,6 +61,7 @@ func TestBadMatricesLeaveTheClusterUsable(t *testing.T) {
 }
 
 func TestOutputIsCheckedBeforeAnyWork(t *testing.T) {
+	t.Parallel()
 	// The job would wait for ever for its second node.
 	newUser(t).solveAlone("--n 100 --min-nodes 2 --out absent/x.mtx").fails(1, "absent/x.mtx")
 }
@@ -88,6 +90,7 @@ func TestDeadSeed(t *testing.T) {
 }
 
 func TestPortInUse(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	a := u.start("a")
 	u.phx("start --listen", a.Addr).fails(1, a.Addr, "in use")
@@ -96,6 +99,7 @@ func TestPortInUse(t *testing.T) {
 
 func TestCtrlCEndsTheJobEverywhere(t *testing.T) {
 	want, u := theLongJob(t), newUser(t)
+	t.Parallel()
 	a := u.start("a")
 	b := u.join(a, "b")
 	j := u.solve(a, want.flags+" --min-nodes 2 --out x.mtx")
@@ -127,6 +131,7 @@ func TestLocalWorkersEndWithTheirDriver(t *testing.T) {
 		t.Skipf("cannot list processes: %v", err)
 	}
 	want := theLongJob(t)
+	t.Parallel()
 	for name, end := range map[string]func(job){
 		"Ctrl-C":  func(j job) { j.pressCtrlC(); j.fails(1, "interrupted") },
 		"kill -9": func(j job) { j.signal(syscall.SIGKILL) },

@@ -52,6 +52,7 @@ func (c clinic) examine(h *netlab.Host, flags string, nat doctor.NAT, open, shut
 }
 
 func TestDoctor(t *testing.T) {
+	t.Parallel()
 	const outOnly = "[tcp quic] [] direct"
 	inWorlds(t, map[string]func(*world){
 		"open": inClinic(func(c clinic) {

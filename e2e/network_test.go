@@ -10,6 +10,7 @@ import (
 )
 
 func TestSolvesOverQUICAlone(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	a := u.start("a", "--links", "quic")
 	b := u.join(a, "b", "--links", "shm,quic")
@@ -27,6 +28,7 @@ func TestSolvesOverQUICAlone(t *testing.T) {
 // Every node advertises a dead port, so the only links are those to the seeds:
 // the chain a-b-c-d, with the driver hanging on a.
 func TestSolvesAlongAChain(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	dead := deadPort(t)
 	names := []string{"a", "b", "c", "d"}

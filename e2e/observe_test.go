@@ -70,12 +70,12 @@ func TestWhyAShippedProgramHangs(t *testing.T) {
 	}
 	why := decode[struct {
 		Causes []string
-		inspect.View
+		Parts  []struct{ Silent bool }
 	}](u.phx("why --json --seed "+a.Addr, job).exits(0))
 	if err := syscall.Kill(pid, syscall.SIGCONT); err != nil {
 		t.Fatal(err)
 	}
-	if len(why.Causes) != 2 || !strings.Contains(why.Causes[0], "no answer from a") || !why.Job.Program || why.Nodes[1].Spaces[0].Calls[0].Op != "Recv" {
+	if len(why.Causes) != 2 || !strings.Contains(why.Causes[0], "no answer from a") || len(why.Parts) != 3 || !why.Parts[1].Silent {
 		t.Errorf("why says %+v", why)
 	}
 

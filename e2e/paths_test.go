@@ -11,6 +11,7 @@ import (
 
 // The ends advertise a dead port, so they can talk only through the middle.
 func TestPathsAreExplained(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	flags := []string{"--advertise", deadPort(t), "--links", "tcp"}
 	middle := u.start("middle")

@@ -90,6 +90,7 @@ func (n *node) logFootprint(when string) {
 }
 
 func TestABesiegedPortLetsMembersIn(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	a := u.start("a", "--workers", "0", "--log-level", "info")
 	a.logFootprint("at rest")
@@ -130,6 +131,7 @@ func TestABesiegedPortLetsMembersIn(t *testing.T) {
 
 // A node that wakes finds all its links dead and all its timers overdue.
 func TestAStoppedNodeComesBackAndHarmsNobody(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"tcp", "quic"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()

@@ -123,6 +123,7 @@ func TestCtrlCKeepsCheckpointsThatFitOnlyTheSameMatrix(t *testing.T) {
 }
 
 func TestTheCheckpointFolderIsCheckedBeforeAnyWork(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.writeFile("file", "")
 	// The job would wait for ever for its second node.

@@ -12,6 +12,7 @@ import (
 )
 
 func TestSolvesWithNoSetUp(t *testing.T) {
+	t.Parallel()
 	out := newUser(t).phx("run lu --n 4096").exits(0)
 	if text := out.stdout.String(); !strings.Contains(text, "(passed)") || !strings.Contains(text, "GFLOP/s") {
 		t.Errorf("the result is %q", text)
@@ -22,10 +23,12 @@ func TestSolvesWithNoSetUp(t *testing.T) {
 }
 
 func TestSolvesWithNoHome(t *testing.T) {
+	t.Parallel()
 	newUser(t, "HOME=", "XDG_CONFIG_HOME=").solveAlone("--n 100").passes()
 }
 
 func TestResultOfLocalWorkers(t *testing.T) {
+	t.Parallel()
 	const n = 1500
 	u := newUser(t)
 	r := u.solveAlone("--n 1500 --local 3").passes()
@@ -47,6 +50,7 @@ func TestResultOfLocalWorkers(t *testing.T) {
 }
 
 func TestRightHandSide(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.writeFile("a.mtx", "%%MatrixMarket matrix coordinate real general\r\n2 2 2\r\n1 2 3\r\n2 1 4D0")
 	u.writeFile("b.mtx", "%%MatrixMarket matrix array real general\n2 1\n1\n2\n")
@@ -58,6 +62,7 @@ func TestRightHandSide(t *testing.T) {
 }
 
 func TestSuiteSparseMatrices(t *testing.T) {
+	t.Parallel()
 	dir, err := filepath.Abs("../../shared/matrices")
 	if err != nil {
 		t.Fatal(err)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestEightFastSendersBlockOnASlowReceiver(t *testing.T) {
+	t.Parallel()
 	nodes := startPrograms(t, "funnel", 9, false)
 	beginScript(nodes)
 	awaitLine(t, "done", nodes)
@@ -98,6 +99,7 @@ func printFootprint(unread uint64) {
 }
 
 func TestStoppedProcessIsEvictedBeforeItActs(t *testing.T) {
+	t.Parallel()
 	nodes := startPrograms(t, "stop", ranks, false)
 	beginScript(nodes)
 	awaitLine(t, "watching", nodes)

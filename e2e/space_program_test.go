@@ -135,6 +135,7 @@ func TestProgram(t *testing.T) {
 
 // runScript runs a script to its end, in a full mesh and in a chain.
 func runScript(t *testing.T, script string) {
+	t.Parallel()
 	for _, network := range []string{"mesh", "chain"} {
 		t.Run(network, func(t *testing.T) {
 			nodes := startPrograms(t, script, ranks, network == "chain")

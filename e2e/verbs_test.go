@@ -28,6 +28,7 @@ type statusResult struct {
 }
 
 func TestStartPrintsTheLineThatJoins(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	founder := u.phx("start --listen " + loopback)
 	_, line, _ := strings.Cut(founder.await(&founder.stdout, "phx join"), "phx ")
@@ -49,6 +50,7 @@ func TestStartPrintsTheLineThatJoins(t *testing.T) {
 }
 
 func TestSignalsLeaveGracefully(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	a := u.start("a")
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
@@ -78,6 +80,7 @@ func stuckLeaver(t *testing.T, leaveTimeout string) (stayer, leaver *node, j job
 }
 
 func TestSecondSignalEndsALeave(t *testing.T) {
+	t.Parallel()
 	_, leaver, _ := stuckLeaver(t, "10m")
 	leaver.signal(syscall.SIGTERM)
 	leaver.says("is leaving")
@@ -120,6 +123,7 @@ func TestTokenLetsAnotherUserIn(t *testing.T) {
 }
 
 func TestLeaveByName(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	a := u.start("a")
 	twins, c := u.joinAll(a, "twin", "twin"), u.join(a, "c")
@@ -142,6 +146,7 @@ func TestLeaveByName(t *testing.T) {
 
 func TestStatusAndCancelOfARunningJob(t *testing.T) {
 	want, u := theLongJob(t), newUser(t)
+	t.Parallel()
 	a := u.start("a")
 	o := a.observer()
 	j := u.solve(a, want.flags+" --out x.mtx")

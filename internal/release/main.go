@@ -11,10 +11,12 @@ import (
 	"debug/buildinfo"
 	"flag"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -27,20 +29,26 @@ func main() {
 	log.SetFlags(0)
 	out := flag.String("out", "dist", "the `folder` for the archives")
 	flag.Parse()
+	chosen := platforms
 	if flag.NArg() > 0 {
-		platforms = flag.Args()
+		chosen = flag.Args()
 	}
-	if err := release(*out, platforms); err != nil {
+	if err := release(*out, chosen); err != nil {
 		log.Fatal("release: ", err)
 	}
 }
 
-func release(out string, platforms []string) error {
+func release(out string, chosen []string) error {
+	for _, platform := range chosen {
+		if !slices.Contains(platforms, platform) {
+			return fmt.Errorf("%q is not one of %s", platform, strings.Join(platforms, ", "))
+		}
+	}
 	if err := os.MkdirAll(out, 0o777); err != nil {
 		return err
 	}
 	var sums []byte
-	for _, platform := range platforms {
+	for _, platform := range chosen {
 		name, archive, err := build(platform)
 		if err != nil {
 			return fmt.Errorf("%s: %w", platform, err)
@@ -57,7 +65,8 @@ func release(out string, platforms []string) error {
 // build returns one platform's archive.
 func build(platform string) (name string, archive []byte, err error) {
 	goos, goarch, _ := strings.Cut(platform, "/")
-	tool := goTool{"CGO_ENABLED=0", "GOOS=" + goos, "GOARCH=" + goarch}
+	// The oldest processors count, whatever the builder has set for its own.
+	tool := goTool{"CGO_ENABLED=0", "GOOS=" + goos, "GOARCH=" + goarch, "GOAMD64=v1", "GOARM64=v8.0"}
 	scratch, err := os.MkdirTemp("", "phx-release")
 	if err != nil {
 		return "", nil, err
@@ -92,16 +101,21 @@ func contents(tool goTool, binary string) ([]file, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := []file{{"THIRD_PARTY_LICENSES", 0o644, notices}}
-	for _, path := range []string{filepath.Join(root, "LICENSE"), filepath.Join(root, "README.md"), binary} {
-		f := file{name: filepath.Base(path), mode: 0o644}
-		if path == binary {
-			f.mode = 0o755
+	program, err := os.ReadFile(binary)
+	if err != nil {
+		return nil, err
+	}
+	files := []file{{filepath.Base(binary), 0o755, program}, {"THIRD_PARTY_LICENSES", 0o644, notices}}
+	source := os.DirFS(root)
+	for _, pattern := range []string{"LICENSE", "*.md", "docs/*.md", "docs/*.png"} { // the README links to the rest
+		names, _ := fs.Glob(source, pattern) // the patterns are valid
+		for _, name := range names {
+			data, err := fs.ReadFile(source, name)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, file{name, 0o644, data})
 		}
-		if f.data, err = os.ReadFile(path); err != nil {
-			return nil, err
-		}
-		files = append(files, f)
 	}
 	return files, nil
 }

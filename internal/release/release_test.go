@@ -44,7 +44,21 @@ func TestArchivesKeepContentAndMode(t *testing.T) {
 
 func TestEveryLinkedModuleHasALicence(t *testing.T) {
 	text, err := notices(nil)
-	if err != nil || !strings.Contains(string(text), "==== github.com/hashicorp/memberlist") {
-		t.Errorf("got %d bytes of licences: %v", len(text), err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{
+		"go mod download", "==== Go: LICENSE", "==== github.com/hashicorp/memberlist@v",
+		": NOTICE", ": internal/github.com/golang/gddo/LICENSE", ": THIRD_PARTY_LICENSES/Cephes-LICENSE",
+	} {
+		if !strings.Contains(string(text), want) {
+			t.Errorf("the notices lack %q", want)
+		}
+	}
+}
+
+func TestAMistypedPlatformIsRefusedBeforeAnyBuild(t *testing.T) {
+	if err := release(t.TempDir(), []string{"linux/amd64", "linux"}); err == nil || !strings.Contains(err.Error(), "darwin/arm64") {
+		t.Errorf("got %v, want the list of platforms", err)
 	}
 }

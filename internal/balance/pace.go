@@ -21,6 +21,9 @@ const (
 	// patienceFactor is how many times as long as a difference lasted in vain the
 	// next must last. A load that comes and goes does not keep time.
 	patienceFactor = 2
+	// patienceLife is for how many times its own length patience holds. To try
+	// again in vain then costs a small share of the time since.
+	patienceLife = 32
 	// firstRate is taken for the bytes a second that a node moves, until one has.
 	firstRate = 500e6
 	// tellingBytes is the least that a round must move to be timed by more than
@@ -52,14 +55,16 @@ func (m *Meter) Speed(cores int) float64 {
 // others, or have more left to do. The zero Pacer is ready.
 //
 // It cannot know how long a difference will last. So it follows the first at once,
-// and becomes patient if a round of moves has to be reversed before it has paid.
+// and is patient for a while if a round of moves has to be reversed before it has paid.
 type Pacer struct {
 	window time.Duration
 	rate   float64
 	// lateSince has, for each node, the first of the looks in a row that found it late.
 	lateSince []time.Time
-	// patience is how long a node must have been late.
-	patience time.Duration
+	// patience is how long a node must have been late, unless a round would have
+	// paid by then.
+	patience     time.Duration
+	patientSince time.Time
 	// last is the latest round of moves, if it was one of Look's.
 	last *round
 }
@@ -82,8 +87,11 @@ func (p *Pacer) Look(now time.Time, cells []Cell, nodes []Node) (placed []int) {
 	before := shares(cells, present, len(nodes))
 	// One look may have caught a hiccup.
 	late := p.lateFor(now, before, nodes, speed)
-	if late == 0 || late < p.patience {
+	if late == 0 {
 		return nil
+	}
+	if now.Sub(p.patientSince) > patienceLife*p.patience {
+		p.patience = 0
 	}
 	left := work * finish(before, nodes)
 	weigh := func(placed []int) (r *round, cost float64, pays bool) {
@@ -95,14 +103,19 @@ func (p *Pacer) Look(now time.Time, cells []Cell, nodes []Node) (placed []int) {
 	}
 	placed, _ = Plan(cells, nodes, true)
 	next, cost, pays := weigh(placed)
+	reversal := cost + p.Window().Seconds()
+	// What a slight difference has taught must not keep the job from following a large one.
+	if late < p.patience && !next.repays(cost+reversal, late) {
+		return nil
+	}
 	last := p.last
-	open := last != nil && len(last.after) == len(nodes) && !last.hasPaid(now, cost+p.Window().Seconds())
+	open := last != nil && len(last.after) == len(nodes) && !last.repays(last.took.Seconds()+reversal, now.Sub(last.began))
 	switch {
 	case open && last.reversedBy(next):
 		// To follow further would be to make the same bet again.
 		placed, _ = Plan(cells, last.undoing(nodes, speed), true)
 		if _, _, pays = weigh(placed); pays {
-			p.patience, p.last = patienceFactor*now.Sub(last.began), nil
+			p.patience, p.patientSince, p.last = patienceFactor*now.Sub(last.began), now, nil
 		}
 	case !pays:
 	case open: // a speed is seen to change bit by bit

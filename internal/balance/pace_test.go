@@ -76,7 +76,8 @@ func TestCellsThatAreAllButFinishedStay(t *testing.T) {
 // course steps a Pacer through a job on two nodes that go in step, as LU's do, and
 // do no work while cells move. It returns the job's time, and its rounds of moves.
 func course(work float64, balanced bool, speeds func(at time.Duration) [2]float64) (at time.Duration, rounds int) {
-	const tick, bytesPerSecond = 10 * time.Millisecond, 200e6
+	const bytesPerSecond = 200e6
+	tick := max(10*time.Millisecond, time.Duration(work)*time.Second/8000)
 	cells, placed := make([]Cell, 44), make([]int, 44)
 	for i := range placed {
 		placed[i] = i % 2
@@ -137,6 +138,39 @@ func TestALoadThatStaysIsFollowed(t *testing.T) {
 		took, rounds := course(work, true, speeds)
 		if took > still*4/5 {
 			t.Errorf("%s: %v and %d rounds, and %v with no moves", name, took, rounds, still)
+		}
+	}
+}
+
+// A slight difference takes minutes to pay, and so to be reversed in vain.
+func TestOneReversalDoesNotHoldOffALongJob(t *testing.T) {
+	const work, calm = 8000, 10 * time.Minute
+	after := func(early float64) func(time.Duration) [2]float64 {
+		return func(at time.Duration) [2]float64 {
+			switch {
+			case at < 150*time.Second:
+				return [2]float64{early, 1}
+			case at < calm:
+				return [2]float64{1, 1}
+			}
+			return roaming(4 * time.Minute)(at)
+		}
+	}
+	still, _ := course(work, false, after(0.8))
+	best, _ := course(work, true, after(1))
+	if took, rounds := course(work, true, after(0.8)); took > best+(still-best)/4 {
+		t.Errorf("%v and %d rounds; with no early load %v, and with no moves %v", took, rounds, best, still)
+	}
+}
+
+func TestPatienceEnds(t *testing.T) {
+	const patience = time.Second
+	for calm, want := range map[time.Duration]bool{patience: false, patienceLife * patience: true} {
+		p := Pacer{patience: patience, patientSince: start}
+		cells, nodes := twoHalves(1e6), []Node{{10, 1 << 50}, {4, 1 << 50}}
+		p.Look(start.Add(calm), cells, nodes)
+		if got := p.Look(start.Add(calm+minWindow), cells, nodes) != nil; got != want {
+			t.Errorf("after %v, moves is %v, want %v", calm, got, want)
 		}
 	}
 }

@@ -29,9 +29,9 @@ func (r *round) reversedBy(next *round) bool {
 	return back > moved/2
 }
 
-// hasPaid weighs what r can have saved against its cost, and the seconds to reverse it.
-func (r *round) hasPaid(now time.Time, reversal float64) bool {
-	return r.gain*now.Sub(r.began).Seconds() > caution*(r.took.Seconds()+reversal)
+// repays weighs what r can save within a time against the seconds to make and reverse it.
+func (r *round) repays(cost float64, within time.Duration) bool {
+	return r.gain*within.Seconds() > caution*cost
 }
 
 // undoing returns the nodes with speeds that call for no more than to undo r.

@@ -54,8 +54,8 @@ func (c Cluster) Seed(ctx context.Context, secret string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if found, ok := p.first(ctx, records); ok {
-			return found.addr, nil
+		if found, err := p.first(ctx, records); !errors.Is(err, ErrNoMember) {
+			return found.addr, err
 		}
 		if last {
 			return "", fmt.Errorf("%w in the cluster %q at %s: check the name, and that the token is the cluster's",

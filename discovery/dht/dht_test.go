@@ -234,3 +234,21 @@ func TestBadInput(t *testing.T) {
 		t.Errorf("a port in use: %v", err)
 	}
 }
+
+func TestARendezvousBoundsTheStreamsOfAConnection(t *testing.T) {
+	d, err := openDirectory(serve(t, loopback).cluster("lab"), secret)
+	check(t, err)
+	defer d.close()
+	reached, err := d.host.reachAll(t.Context(), d.named)
+	check(t, err)
+	for range maxStreams + 1 {
+		s, err := d.host.Network().NewStream(t.Context(), reached[0])
+		if err == nil {
+			_, err = s.Read(make([]byte, 1)) // one that is taken begins with a greeting
+		}
+		if err != nil {
+			return
+		}
+	}
+	t.Errorf("it has taken more than %d streams", maxStreams)
+}

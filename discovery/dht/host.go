@@ -28,6 +28,9 @@ const (
 	// protocolPrefix keeps this DHT from ever mixing with a public one.
 	protocolPrefix = "/phx"
 	requestTimeout = 4 * time.Second
+	// maxStreams bounds those that a peer opens on one connection. It needs one for
+	// the DHT, and two for a moment to identify itself.
+	maxStreams = 16
 )
 
 // host is a libp2p host with a fresh identity, and its part of the DHT. It is put
@@ -74,7 +77,10 @@ func newHost(options ...kad.Option) (_ *host, err error) {
 }
 
 func newTransport(key crypto.PrivKey) (*tcp.TcpTransport, error) {
-	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: yamux.DefaultTransport}}
+	// The default leaves its limits to a resource manager, and there is none.
+	muxer := *yamux.DefaultTransport
+	muxer.MaxIncomingStreams, muxer.MaxStreamWindowSize = maxStreams, muxer.InitialStreamWindowSize
+	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: &muxer}}
 	security, err := p2ptls.New(p2ptls.ID, key, muxers)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/seeker"
 )
@@ -48,7 +51,8 @@ func newMember(c Cluster, node seeker.Node) (*member, error) {
 }
 
 // enter makes the first visit. Finding nobody is no error; finding no rendezvous
-// is, because the node could not be found either.
+// is, because the node could not be found either. So is finding only members of
+// another version: the node would found a second cluster under their name.
 func (m *member) enter(ctx context.Context) error {
 	deadline := time.Now().Add(m.node.Wait)
 	strangers, err := m.visit(ctx)
@@ -58,7 +62,9 @@ func (m *member) enter(ctx context.Context) error {
 	if err == nil {
 		search, cancel := context.WithTimeout(ctx, entryTimeout)
 		defer cancel()
-		m.merge(search, strangers)
+		if failure := m.merge(search, strangers); link.OtherVersion(failure) {
+			err = failure
+		}
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -69,8 +75,13 @@ func (m *member) enter(ctx context.Context) error {
 // stay repeats the visit until ctx ends.
 func (m *member) stay(ctx context.Context) {
 	pause, cutOff := shortestPause, false
+	refusals := rate.Sometimes{Interval: time.Hour}
 	for m.rest(ctx, pause) == nil {
 		strangers, err := m.visit(ctx)
+		unmerged := m.merge(ctx, strangers)
+		if link.OtherVersion(unmerged) {
+			refusals.Do(func() { m.node.Logger.Warn("cannot merge with a node that has the cluster's name", "why", unmerged) })
+		}
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -80,7 +91,7 @@ func (m *member) stay(ctx context.Context) {
 				pause = shortestPause
 			}
 			pause = min(2*pause, outagePause)
-		case m.merge(ctx, strangers) || cutOff:
+		case unmerged == nil || cutOff:
 			pause = shortestPause // there may be more groups
 		default:
 			pause = min(2*pause, renewPause)
@@ -114,19 +125,19 @@ func (m *member) visit(ctx context.Context) ([]record, error) {
 	return slices.DeleteFunc(records, func(r record) bool { return members[r.ID] }), err
 }
 
-// merge joins the first of strangers that lets it, and reports whether one did.
-func (m *member) merge(ctx context.Context, strangers []record) bool {
+// merge joins the first of strangers that lets it, or fails as [prober.first] does.
+func (m *member) merge(ctx context.Context, strangers []record) error {
 	for {
-		found, ok := m.prober.first(ctx, strangers)
-		if !ok {
-			return false
+		found, err := m.prober.first(ctx, strangers)
+		if err != nil {
+			return err
 		}
 		limited, cancel := context.WithTimeout(ctx, joinTimeout)
-		err := m.node.Join(limited, found.id, found.addr)
+		err = m.node.Join(limited, found.id, found.addr)
 		cancel()
 		if err == nil {
 			m.node.Logger.Info("joined a member found by name", "addr", found.addr)
-			return true
+			return nil
 		}
 		m.node.Logger.Debug("no join through a listed node", "addr", found.addr, "why", err)
 		strangers = slices.DeleteFunc(strangers, func(r record) bool { return r.ID == found.id })

@@ -23,7 +23,7 @@ const (
 // prober finds out which records still stand for a node. Its methods must not be
 // called concurrently.
 type prober struct {
-	endpoint *link.Endpoint
+	dial func(ctx context.Context, want peer.ID, addrs []string, purpose link.Purpose) (*link.Conn, error)
 	// dead are the addresses of absent records that have had their one try.
 	dead map[lead]bool
 }
@@ -37,12 +37,18 @@ type lead struct {
 
 func newProber(token string, links []string) (*prober, error) {
 	endpoint, err := link.New(link.Config{Token: token, Kinds: links})
-	return &prober{endpoint: endpoint}, err
+	if err != nil {
+		return nil, err
+	}
+	return &prober{dial: endpoint.Dial}, nil
 }
 
 // first returns the first address at which a record's own node answers. Having
 // the token is not enough: a node of another name may have the address by now.
-func (p *prober) first(ctx context.Context, records []record) (lead, bool) {
+//
+// If there is none, the error is [ErrNoMember], or that of a node which speaks only
+// another version.
+func (p *prober) first(ctx context.Context, records []record) (lead, error) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -50,34 +56,37 @@ func (p *prober) first(ctx context.Context, records []record) (lead, bool) {
 
 	type outcome struct {
 		lead
-		answered bool
+		err error
 	}
 	outcomes := make(chan outcome, maxProbes)
 	waves := time.NewTicker(wavePause)
 	defer waves.Stop()
+	failure := ErrNoMember
 	waiting, running, allowed := p.leads(records), 0, 1
 	for len(waiting)+running > 0 {
 		for ; len(waiting) > 0 && running < allowed; running++ {
 			l := waiting[0]
 			waiting = waiting[1:]
-			probes.Go(func() { outcomes <- outcome{l, p.answers(ctx, l)} })
+			probes.Go(func() { outcomes <- outcome{l, p.probe(ctx, l)} })
 		}
 		select {
 		case o := <-outcomes:
 			running--
-			if o.answered {
-				return o.lead, true
-			}
-			if !o.present && ctx.Err() == nil {
+			switch {
+			case o.err == nil:
+				return o.lead, nil
+			case link.OtherVersion(o.err):
+				failure = o.err
+			case !o.present && ctx.Err() == nil:
 				p.dead[o.lead] = true
 			}
 		case <-waves.C:
 			allowed = min(2*allowed, maxProbes)
 		case <-ctx.Done():
-			return lead{}, false
+			return lead{}, failure
 		}
 	}
-	return lead{}, false
+	return lead{}, failure
 }
 
 // leads lists what is worth a try, the present first. Within that it goes by ID,
@@ -102,15 +111,15 @@ func (p *prober) leads(records []record) []lead {
 	return append(present, absent...)
 }
 
-func (p *prober) answers(ctx context.Context, l lead) bool {
+func (p *prober) probe(ctx context.Context, l lead) error {
 	if !l.present {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, absentTimeout)
 		defer cancel()
 	}
-	conn, err := p.endpoint.Dial(ctx, l.id, []string{l.addr}, link.Probe)
+	conn, err := p.dial(ctx, l.id, []string{l.addr}, link.Probe)
 	if err == nil {
 		conn.Close()
 	}
-	return err == nil
+	return err
 }

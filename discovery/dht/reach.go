@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -17,6 +16,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/sec"
 	"github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/phx-grid/phx/internal/link"
 )
 
 const (
@@ -37,24 +38,13 @@ func (r *rendezvous) String() string { return net.JoinHostPort(r.host, strconv.I
 func parseRendezvous(addrs []string) ([]*rendezvous, error) {
 	var named []*rendezvous
 	for _, addr := range addrs {
-		host, port, ok := splitAddr(addr)
-		if !ok || host == "" || port == 0 {
+		host, port, err := link.SplitAddr(addr, defaultPort)
+		if err != nil || host == "" || port == 0 || strings.Contains(host, "/") { // as in a multiaddr
 			return nil, fmt.Errorf("%q is not the address of a rendezvous: give host:port", addr)
 		}
 		named = append(named, &rendezvous{host: host, port: port})
 	}
 	return named, nil
-}
-
-// splitAddr parses host:port, or a host alone, which gets the default port.
-func splitAddr(addr string) (host string, port uint16, ok bool) {
-	bare := strings.Trim(addr, "[]")
-	if _, err := netip.ParseAddr(bare); (err == nil || !strings.Contains(addr, ":")) && !strings.ContainsAny(bare, "[]") {
-		return bare, defaultPort, !strings.Contains(addr, "/")
-	}
-	host, digits, splitErr := net.SplitHostPort(addr)
-	n, err := strconv.ParseUint(digits, 10, 16)
-	return host, uint16(n), splitErr == nil && err == nil
 }
 
 // reachAll connects to all of named at once. It returns those that answer, and an
@@ -107,7 +97,7 @@ func (h *host) reach(ctx context.Context, r *rendezvous) error {
 
 // identifyAny races the addresses of r's host, as some may be silent.
 func (h *host) identifyAny(ctx context.Context, r *rendezvous) (found p2p.AddrInfo, err error) {
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", r.host)
+	ips, err := net.DefaultResolver.LookupIPAddr(ctx, r.host)
 	if err != nil {
 		return found, err
 	}
@@ -120,7 +110,7 @@ func (h *host) identifyAny(ctx context.Context, r *rendezvous) (found p2p.AddrIn
 	outcomes := make(chan outcome)
 	for _, ip := range ips {
 		go func() {
-			found, err := h.identify(ctx, netip.AddrPortFrom(ip.Unmap(), r.port))
+			found, err := h.identify(ctx, &net.TCPAddr{IP: ip.IP, Port: int(r.port), Zone: ip.Zone})
 			outcomes <- outcome{found, err}
 		}()
 	}
@@ -137,8 +127,8 @@ func (h *host) identifyAny(ctx context.Context, r *rendezvous) (found p2p.AddrIn
 // identify learns who is at an address. libp2p dials only an identity, which users
 // should not have to know and which changes with each start. Asking for the wrong
 // one draws the right one.
-func (h *host) identify(ctx context.Context, at netip.AddrPort) (p2p.AddrInfo, error) {
-	addr, err := manet.FromNetAddr(net.TCPAddrFromAddrPort(at))
+func (h *host) identify(ctx context.Context, at *net.TCPAddr) (p2p.AddrInfo, error) {
+	addr, err := manet.FromNetAddr(at)
 	if err != nil {
 		return p2p.AddrInfo{}, err
 	}

@@ -83,5 +83,5 @@ func (k keys) open(addr multiaddr.Multiaddr) (link.Contact, bool) {
 	}
 	r := wire.NewReader(plain)
 	c := link.ReadContact(r, r.Peer())
-	return c, r.Done() == nil
+	return c, r.Err() == nil // a later release may add fields
 }

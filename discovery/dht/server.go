@@ -16,6 +16,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/peerstore"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/phx-grid/phx/internal/link"
 )
 
 // recordLife lets a member miss several renewals. Nothing else removes a record.
@@ -99,8 +101,8 @@ func (s *Server) keepPeers(ctx context.Context, peers []*rendezvous, unreached e
 
 // listen binds the port, and returns an address that others can dial.
 func (h *host) listen(listen string) (string, error) {
-	name, port, ok := splitAddr(listen)
-	if !ok {
+	name, port, err := link.SplitAddr(listen, defaultPort)
+	if err != nil {
 		return "", fmt.Errorf("cannot listen on %q: give host:port", listen)
 	}
 	listen = net.JoinHostPort(name, strconv.Itoa(int(port)))
@@ -119,7 +121,7 @@ func (h *host) listen(listen string) (string, error) {
 		return at.String(), nil
 	}
 	_, _ = h.bind(&net.TCPAddr{IP: net.IPv6zero, Port: at.Port}) // the machine may have no IPv6
-	return netip.AddrPortFrom(outwardIP(), uint16(at.Port)).String(), nil
+	return netip.AddrPortFrom(link.InterfaceIPs()[0], uint16(at.Port)).String(), nil
 }
 
 // bind returns at with the port that it was given.
@@ -140,18 +142,4 @@ func (h *host) bind(at *net.TCPAddr) (*net.TCPAddr, error) {
 		return nil, err
 	}
 	return &net.TCPAddr{IP: at.IP, Zone: at.Zone, Port: bound.(*net.TCPAddr).Port}, nil
-}
-
-// outwardIP returns an address that other machines might reach, IPv4 if there is
-// one, or else the loopback address.
-func outwardIP() netip.Addr {
-	best := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	addrs, _ := net.InterfaceAddrs() // a machine that will not tell still has loopback
-	for _, addr := range addrs {
-		prefix, err := netip.ParsePrefix(addr.String())
-		if ip := prefix.Addr(); err == nil && ip.IsGlobalUnicast() && (best.IsLoopback() || ip.BitLen() < best.BitLen()) {
-			best = ip
-		}
-	}
-	return best
 }

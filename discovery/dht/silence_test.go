@@ -17,7 +17,7 @@ func TestTheLibraryIsSilentWithoutALogger(t *testing.T) {
 	const modeEnv = "PHX_TEST_LOGGER"
 	if mode := os.Getenv(modeEnv); mode != "" {
 		haveTrouble(t, mode == "given")
-		os.Exit(0) // memberlist's last probe outlives its node, and would be taken for a leak
+		os.Exit(0) // or the test would print that it has passed
 	}
 	t.Parallel()
 	output := func(mode string) string {

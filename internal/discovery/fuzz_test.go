@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/hashicorp/memberlist"
 
@@ -31,12 +30,12 @@ func FuzzCard(f *testing.F) {
 }
 
 // startAlone starts a cluster of one, on a network in memory.
-func startAlone(t *testing.T, host *memnet.Host) *Membership {
+func startAlone(t *testing.T, host *memnet.Host, cfg Config) *Membership {
 	o, err := overlay.New(overlay.Config{Token: "token", Network: host})
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, err := New(o, Config{})
+	m, err := New(o, cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,9 +57,8 @@ func FuzzDatagram(f *testing.F) {
 	f.Add([]byte("\x03\x01"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			t.Cleanup(func() { time.Sleep(time.Minute) }) // for memberlist's last probe
 			network := memnet.New()
-			seed, joiner := startAlone(t, network.Host("seed")), startAlone(t, network.Host("joiner"))
+			seed, joiner := startAlone(t, network.Host("seed"), Config{}), startAlone(t, network.Host("joiner"), Config{})
 			seed.transport.receive(peer.ID{1}, data)
 			synctest.Wait()
 			if err := joiner.Join(t.Context(), []string{seed.net.Addr()}); err != nil || len(seed.Members()) != 2 {

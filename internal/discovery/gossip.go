@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"log/slog"
+	"log"
 	"math/rand/v2"
 	"time"
 
@@ -14,8 +14,14 @@ import (
 	"github.com/phx-grid/phx/internal/peer"
 )
 
-// gossipVersion is the version of memberlist's protocol that all members speak.
-const gossipVersion = memberlist.ProtocolVersion2Compatible
+const (
+	// gossipVersion is the version of memberlist's protocol that all members speak.
+	gossipVersion = memberlist.ProtocolVersion2Compatible
+
+	probeInterval = 4 * time.Second
+	// maxAwareness bounds how many intervals a node that feels slow gives a probe.
+	maxAwareness = 3
+)
 
 func (m *Membership) startGossip() error {
 	m.transport = newTransport(m.life, m.net, m.welcome)
@@ -26,7 +32,7 @@ func (m *Membership) startGossip() error {
 	cfg.Transport = m.transport
 	cfg.Delegate, cfg.Events, cfg.Alive = delegate{m}, delegate{m}, delegate{m}
 	cfg.ProtocolVersion = gossipVersion
-	cfg.Logger = slog.NewLogLogger(m.log.Handler(), slog.LevelDebug)
+	cfg.Logger = log.New(gossipLog{m}, "", 0)
 
 	// Datagrams travel on links, which have no MTU, encrypt, and lose little.
 	cfg.UDPBufferSize = 16 << 10
@@ -36,21 +42,35 @@ func (m *Membership) startGossip() error {
 	cfg.TCPTimeout = time.Minute
 	// A crash shows first as a lost route, and a joiner as a new one. Gossip has only
 	// to keep the list that joiners get, so it can be slow, and cheap.
-	cfg.ProbeInterval = 4 * time.Second
+	cfg.ProbeInterval = probeInterval
 	cfg.ProbeTimeout = 2 * time.Second
 	cfg.GossipInterval = time.Second
 	cfg.GossipNodes = 1
 	cfg.RetransmitMult = 2
 	cfg.SuspicionMult = 3
 	cfg.SuspicionMaxTimeoutMult = 2
-	cfg.AwarenessMaxMultiplier = 3
+	cfg.AwarenessMaxMultiplier = maxAwareness
 
 	list, err := memberlist.Create(cfg)
 	if err != nil {
 		return fmt.Errorf("start the gossip: %w", err)
 	}
 	m.list = list
+	m.running.Go(m.transport.feed)
 	return nil
+}
+
+// gossipLog passes memberlist's lines on until Close. Its timers of suspicion cannot
+// be stopped, and would write to a logger that its owner is done with.
+type gossipLog struct{ m *Membership }
+
+func (l gossipLog) Write(line []byte) (int, error) {
+	l.m.mu.Lock()
+	defer l.m.mu.Unlock()
+	if l.m.life.Err() == nil {
+		l.m.log.Debug(string(bytes.TrimSpace(line)))
+	}
+	return len(line), nil
 }
 
 // welcome makes sure that a node whose list has been merged is reported present.
@@ -81,6 +101,8 @@ func (m *Membership) learn(id peer.ID, encoded []byte, gossiped bool) {
 
 // reissue tells all of a change to this node's card. It does not block.
 func (m *Membership) reissue() {
+	m.reissuing.Lock()
+	defer m.reissuing.Unlock()
 	m.mu.Lock()
 	m.self.edition++
 	encoded := m.self.encode()
@@ -145,7 +167,7 @@ func (m *Membership) repair() {
 	}
 }
 
-// delegate takes memberlist's calls, which come with its lock held.
+// delegate takes memberlist's calls, of which the events come with its lock held.
 type delegate struct{ m *Membership }
 
 func (d delegate) NodeMeta(int) []byte {

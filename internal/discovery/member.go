@@ -48,7 +48,7 @@ type Member struct {
 const maxNameBytes = 64
 
 // card is what a node says about itself. It travels by gossip, with routes, and
-// in notices.
+// in notices. A later release may add fields at its end, such as its version.
 type card struct {
 	edition uint64 // from 1, and higher with each change
 	contact link.Contact
@@ -89,5 +89,5 @@ func decodeCard(id peer.ID, data []byte) (card, error) {
 	c := card{edition: r.Word(), leaving: r.Bool(), name: r.Text(), workers: int(min(r.Uint(), math.MaxInt32))}
 	c.traits = readTraits(r)
 	c.contact = link.ReadContact(r, id)
-	return c, r.Done()
+	return c, r.Err()
 }

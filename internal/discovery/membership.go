@@ -59,6 +59,8 @@ type Membership struct {
 	// it calls for mu, so it is never called under mu.
 	reviewing sync.Mutex // held from a survey until its changes are told
 	telling   sync.Mutex // held while a subscriber is called
+	// Of two calls of memberlist's UpdateNode at once, the older card could win.
+	reissuing sync.Mutex
 
 	mu          sync.Mutex
 	self        card
@@ -169,8 +171,8 @@ func (m *Membership) Close() error {
 	m.mu.Lock()
 	m.end()
 	m.mu.Unlock()
-	err := m.list.Shutdown()
 	m.running.Wait()
+	err := m.list.Shutdown()
 	m.reviewing.Lock() // a review that a joiner set off may still be telling
 	defer m.reviewing.Unlock()
 	return err

@@ -121,8 +121,8 @@ func (s *seeding) keep() {
 			s.m.log.Info("linked up with a node that has appeared at a seed's address")
 			rest = firstSeedLook // there may be more groups to merge with
 		}
-		if i := slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, link.ErrToken) }); i >= 0 {
-			strangers.Do(func() { s.m.log.Warn("a node with another token is at a seed's address", "seed", vacant[i]) })
+		if i := slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, link.ErrToken) || link.OtherVersion(err) }); i >= 0 {
+			strangers.Do(func() { s.m.log.Warn("cannot merge with the node at a seed's address", "why", failures[i]) })
 		}
 	}
 }

@@ -3,9 +3,7 @@ package discovery
 import (
 	"bytes"
 	"context"
-	"errors"
 	"net"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -34,13 +32,7 @@ const (
 	// maxServed is how many requests memberlist has at once. It would take them
 	// all, and then refuse those beyond 128.
 	maxServed = 4
-
-	// firstResend doubles each time, to spare a seed that is only busy.
-	firstResend = time.Second
-	lastResend  = 4 * time.Second
 )
-
-var errUnreachable = errors.New("there is no route to the node")
 
 // transport runs memberlist over the overlay's datagrams. Flows will not do: they
 // may be full of data, and there is none with a node that was given up.
@@ -51,19 +43,23 @@ type transport struct {
 	life    context.Context
 	net     *overlay.Overlay
 	served  func(caller peer.ID) // called when a request has been served, before the reply goes
-	packets chan *memberlist.Packet
-	streams chan net.Conn // has room for all that are being served
+	arrived chan *memberlist.Packet
+	packets chan *memberlist.Packet // has no room, so that feed knows what memberlist has taken
+	streams chan net.Conn           // has room for all that are being served
 
 	mu       sync.Mutex
 	lastCall uint64
 	calls    map[uint64]chan []byte
 	requests []servedStream // the first maxServed are with memberlist
+	pings    pings
+	closed   bool
 }
 
 func newTransport(life context.Context, o *overlay.Overlay, served func(peer.ID)) *transport {
 	t := &transport{
 		life: life, net: o, served: served,
-		packets: make(chan *memberlist.Packet, maxPackets),
+		arrived: make(chan *memberlist.Packet, maxPackets),
+		packets: make(chan *memberlist.Packet),
 		streams: make(chan net.Conn, maxServed),
 		calls:   map[uint64]chan []byte{},
 	}
@@ -75,7 +71,7 @@ func (t *transport) receive(from peer.ID, data []byte) {
 	r := wire.NewReader(bytes.Clone(data))
 	switch r.Byte() {
 	case datagramPacket:
-		offer(t.packets, &memberlist.Packet{Buf: r.Rest(), From: dummyAddr, Timestamp: time.Now()})
+		offer(t.arrived, packet(r.Rest()))
 	case datagramRequest:
 		s := t.newStream(from, datagramReply, r.Uint())
 		s.in = bytes.NewReader(r.Rest())
@@ -84,6 +80,30 @@ func (t *transport) receive(from peer.ID, data []byte) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		offer(t.calls[r.Uint()], r.Rest())
+	}
+}
+
+func packet(b []byte) *memberlist.Packet {
+	return &memberlist.Packet{Buf: b, From: dummyAddr, Timestamp: time.Now()}
+}
+
+// feed gives memberlist its packets until life ends, and then the answers to its last
+// pings. memberlist must not be shut down before it has returned.
+func (t *transport) feed() {
+	for t.life.Err() == nil {
+		select {
+		case p := <-t.arrived:
+			t.packets <- p
+		case <-t.life.Done():
+		}
+	}
+	t.packets <- packet(nil) // once that is taken, no packet is left to cause a ping
+	t.mu.Lock()
+	t.closed = true
+	last := t.pings
+	t.mu.Unlock()
+	for _, p := range last {
+		t.packets <- packet(p.answer())
 	}
 }
 
@@ -121,12 +141,23 @@ func offer[T any](to chan T, v T) {
 	}
 }
 
-// WriteToAddress hides a lost packet: an error would switch failure detection off.
+// WriteToAddress hides a lost packet: on an error memberlist gives up its probe, and
+// suspects nobody. That is just what is wanted once the node is closed.
 func (t *transport) WriteToAddress(b []byte, addr memberlist.Address) (time.Time, error) {
-	if id, err := peer.Parse(addr.Name); err == nil {
-		t.net.SendDatagram(id, append([]byte{datagramPacket}, b...))
+	now, datagram := time.Now(), append([]byte{datagramPacket}, b...)
+	t.mu.Lock()
+	closed := t.closed
+	if !closed {
+		t.pings.note(datagram[1:], now)
 	}
-	return time.Now(), nil
+	t.mu.Unlock()
+	if closed {
+		return now, net.ErrClosed
+	}
+	if id, err := peer.Parse(addr.Name); err == nil {
+		t.net.SendDatagram(id, datagram)
+	}
+	return now, nil
 }
 
 func (t *transport) DialAddressTimeout(addr memberlist.Address, timeout time.Duration) (net.Conn, error) {
@@ -157,78 +188,3 @@ func (*transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
 func (t *transport) PacketCh() <-chan *memberlist.Packet { return t.packets }
 func (t *transport) StreamCh() <-chan net.Conn           { return t.streams }
 func (*transport) Shutdown() error                       { return nil }
-
-// stream reads from one datagram and writes to another.
-type stream struct {
-	t    *transport
-	peer peer.ID
-	call uint64
-	in   *bytes.Reader
-	out  wire.Writer
-}
-
-func (t *transport) newStream(with peer.ID, kind byte, call uint64) *stream {
-	s := &stream{t: t, peer: with, call: call}
-	s.out.Byte(kind)
-	s.out.Uint(call)
-	return s
-}
-
-func (s *stream) Read(b []byte) (int, error) { return s.in.Read(b) }
-
-func (s *stream) Write(b []byte) (int, error) {
-	s.out = append(s.out, b...)
-	return len(b), nil
-}
-
-func (*stream) LocalAddr() net.Addr              { return dummyAddr }
-func (*stream) RemoteAddr() net.Addr             { return dummyAddr }
-func (*stream) SetDeadline(time.Time) error      { return nil }
-func (*stream) SetReadDeadline(time.Time) error  { return nil }
-func (*stream) SetWriteDeadline(time.Time) error { return nil }
-
-// servedStream replies when it is closed. memberlist writes its list before it
-// merges the caller's, and a joiner must not go on before it is known.
-type servedStream struct{ *stream }
-
-func (s servedStream) Close() error {
-	s.t.served(s.peer)
-	if s.t.dequeue(s) {
-		s.t.net.SendDatagram(s.peer, s.out)
-	}
-	return nil
-}
-
-// dialledStream sends its request when it is first read.
-type dialledStream struct {
-	*stream
-	reply   chan []byte
-	timeout time.Duration
-}
-
-func (s *dialledStream) Read(b []byte) (int, error) {
-	for waited, rest := time.Duration(0), firstResend; s.in == nil; waited, rest = waited+rest, min(2*rest, lastResend) {
-		if _, ok := s.t.net.Route(s.peer); !ok && waited > 0 {
-			return 0, errUnreachable
-		}
-		if waited >= s.timeout {
-			return 0, os.ErrDeadlineExceeded
-		}
-		s.t.net.SendDatagram(s.peer, s.out)
-		select {
-		case data := <-s.reply:
-			s.in = bytes.NewReader(data)
-		case <-time.After(rest):
-		case <-s.t.life.Done():
-			return 0, net.ErrClosed
-		}
-	}
-	return s.in.Read(b)
-}
-
-func (s *dialledStream) Close() error {
-	s.t.mu.Lock()
-	defer s.t.mu.Unlock()
-	delete(s.t.calls, s.call)
-	return nil
-}

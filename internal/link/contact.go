@@ -5,20 +5,14 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"net"
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
 )
-
-// DefaultPort is the port of an address that names none.
-const DefaultPort = 7470
 
 // Contact is what a node tells others so that they can dial it.
 type Contact struct {
@@ -92,7 +86,7 @@ func newContact(id peer.ID, bound netip.AddrPort, advertise []string) (Contact, 
 	switch {
 	case len(advertise) > 0:
 		for _, addr := range advertise {
-			host, port, err := splitAddr(addr, bound.Port())
+			host, port, err := SplitAddr(addr, bound.Port())
 			if err != nil || host == "" || port == 0 {
 				return Contact{}, fmt.Errorf("cannot advertise %q: give a host, or host:port", addr)
 			}
@@ -106,58 +100,6 @@ func newContact(id peer.ID, bound netip.AddrPort, advertise []string) (Contact, 
 	return c, nil
 }
 
-func interfaceAddrs(port uint16) (addrs []string) {
-	for _, ip := range interfaceIPs() {
-		addrs = append(addrs, netip.AddrPortFrom(ip, port).String())
-	}
-	return addrs
-}
-
-// addrPort returns the zero value for an address that is not an IP's.
-func addrPort(addr net.Addr) netip.AddrPort {
-	parsed, _ := netip.ParseAddrPort(addr.String())
-	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
-}
-
-// interfaceIPs returns the addresses that other machines might reach, or else the
-// loopback address. IPv4 comes first, and the interface of the default route:
-// the first address is the one that people are told to join.
-func interfaceIPs() []netip.Addr {
-	var ips []netip.Addr
-	interfaces, _ := net.Interfaces() // a machine that will not tell still has loopback
-	outward := defaultInterface()
-	if i := slices.IndexFunc(interfaces, func(ifc net.Interface) bool { return ifc.Name == outward }); i > 0 {
-		interfaces[0], interfaces[i] = interfaces[i], interfaces[0]
-	}
-	for _, ifc := range interfaces {
-		addrs, err := ifc.Addrs()
-		if err != nil || ifc.Flags&net.FlagRunning == 0 {
-			continue
-		}
-		for _, addr := range addrs {
-			if prefix, err := netip.ParsePrefix(addr.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
-				ips = append(ips, prefix.Addr())
-			}
-		}
-	}
-	if len(ips) == 0 {
-		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
-	}
-	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
-	return ips
-}
-
-// defaultInterface names the interface of the default IPv4 route, on Linux.
-func defaultInterface() string {
-	table, _ := os.ReadFile("/proc/net/route")
-	for line := range strings.Lines(string(table)) {
-		if fields := strings.Fields(line); len(fields) > 7 && fields[1] == "00000000" && fields[7] == "00000000" {
-			return fields[0]
-		}
-	}
-	return ""
-}
-
 // thisHost names the running kernel and the network namespace. Where the system
 // tells neither, the host name and the addresses stand in for them.
 var thisHost = sync.OnceValue(func() uint64 {
@@ -165,30 +107,8 @@ var thisHost = sync.OnceValue(func() uint64 {
 	namespace, err := os.Readlink("/proc/self/ns/net")
 	if err != nil || len(name) == 0 {
 		hostname, _ := os.Hostname()
-		name = fmt.Append(name, hostname, interfaceIPs())
+		name = fmt.Append(name, hostname, InterfaceIPs())
 	}
 	sum := sha256.Sum256(append(name, namespace...))
 	return binary.LittleEndian.Uint64(sum[:])
 })
-
-// splitAddr parses host:port, or a host alone, which gets the port fallback.
-func splitAddr(addr string, fallback uint16) (host string, port uint16, err error) {
-	bare := strings.TrimSuffix(strings.TrimPrefix(addr, "["), "]")
-	// To netip, "]:1" can be the end of a zone.
-	if _, err := netip.ParseAddr(bare); (err == nil || !strings.Contains(addr, ":")) && !strings.ContainsAny(bare, "[]") {
-		return bare, fallback, nil
-	}
-	host, digits, err := net.SplitHostPort(addr)
-	if err != nil {
-		return "", 0, fmt.Errorf("%q is not an address: give host:port", addr)
-	}
-	n, err := strconv.ParseUint(digits, 10, 16)
-	if err != nil {
-		return "", 0, fmt.Errorf("%q is not an address: the port must be a number up to 65535", addr)
-	}
-	return host, uint16(n), nil
-}
-
-func joinAddr(host string, port uint16) string {
-	return net.JoinHostPort(host, strconv.Itoa(int(port)))
-}

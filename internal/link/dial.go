@@ -33,7 +33,7 @@ func (e *Endpoint) Dial(ctx context.Context, want peer.ID, addrs []string, purpo
 func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
 	r := race{self: e.ID(), want: want, results: make(chan attempt)}
 	for _, addr := range addrs[:min(len(addrs), maxAddrs)] {
-		host, port, err := splitAddr(addr, DefaultPort)
+		host, port, err := SplitAddr(addr, DefaultPort)
 		if err != nil {
 			return nil, err
 		}

@@ -102,12 +102,12 @@ func (e *Endpoint) ID() peer.ID { return e.identity.id }
 // port it takes [DefaultPort] or else a free one, and with no host every
 // interface. advertise, if given, replaces the addresses in [Endpoint.Contact].
 func (e *Endpoint) Listen(addr string, advertise []string) error {
-	host, port, err := splitAddr(addr, DefaultPort)
+	host, port, err := SplitAddr(addr, DefaultPort)
 	if err != nil {
 		return err
 	}
 	err = e.bind(host, port)
-	if _, asked, _ := splitAddr(addr, 0); asked == 0 {
+	if _, asked, _ := SplitAddr(addr, 0); asked == 0 {
 		for try := 0; err != nil && try < bindTries; try++ {
 			err = e.bind(host, 0)
 		}

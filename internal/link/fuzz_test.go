@@ -24,7 +24,7 @@ func (*recording) Close() error                 { return nil }
 func FuzzGreeting(f *testing.F) {
 	f.Add(binary.LittleEndian.AppendUint64([]byte{Version, byte(Query)}, 7))
 	f.Add(append([]byte{Version, byte(Member)}, make([]byte, 8+proposalBytes)...))
-	f.Add([]byte{Version + 1, 0, 0})
+	f.Add(binary.LittleEndian.AppendUint64([]byte{Version + 1, byte(Probe)}, 7))
 	f.Add([]byte{Version})
 	f.Fuzz(func(t *testing.T, said []byte) {
 		stream := &recording{Reader: bytes.NewReader(said)}
@@ -34,7 +34,7 @@ func FuzzGreeting(f *testing.F) {
 		}
 		again := &recording{Reader: &stream.Buffer}
 		dialler := &Conn{Stream: again, Purpose: answerer.Purpose, Serial: answerer.Serial}
-		if _, err := dialler.greet(t.Context(), sharing{}); err != nil || !bytes.HasPrefix(said, again.Bytes()[:2+8]) {
+		if _, err := dialler.greet(t.Context(), sharing{}); err != nil || !bytes.HasPrefix(said[1:], again.Bytes()[1:2+8]) {
 			t.Errorf("%x was taken for %x (%v)", said, again.Bytes(), err)
 		}
 	})
@@ -65,11 +65,11 @@ func FuzzAddr(f *testing.F) {
 		f.Add(addr)
 	}
 	f.Fuzz(func(t *testing.T, addr string) {
-		host, port, err := splitAddr(addr, DefaultPort)
+		host, port, err := SplitAddr(addr, DefaultPort)
 		if err != nil {
 			return
 		}
-		if h, p, err := splitAddr(joinAddr(host, port), 1); err != nil || h != host || p != port {
+		if h, p, err := SplitAddr(joinAddr(host, port), 1); err != nil || h != host || p != port {
 			t.Errorf("%q is %q and %d, and then %q and %d (%v)", addr, host, port, h, p, err)
 		}
 	})

@@ -7,8 +7,6 @@
 package link
 
 import (
-	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -16,11 +14,21 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/shm"
 )
 
-// Version is that of everything said on a link. Both ends must have the same.
+// Version is that of everything that nodes say to each other. docs/architecture.md
+// has the rules for changing it.
 const Version = 1
+
+// VersionError is the version of a node that has answered, and does not speak [Version].
+type VersionError byte
+
+func (v VersionError) Error() string {
+	return fmt.Sprintf("it speaks protocol version %d and this node %d: run the same release of phx on both", byte(v), Version)
+}
+
+// OtherVersion reports whether a dial failed with a [VersionError].
+func OtherVersion(err error) bool { return errors.As(err, new(VersionError)) }
 
 // Kind is a way to carry a link.
 type Kind string
@@ -90,88 +98,4 @@ type Conn struct {
 	Serial uint64
 
 	localPort uint16
-}
-
-// The greeting follows the TLS handshake: the dialler sends its version, purpose
-// and serial, and the other end answers with its version. A dialler races several
-// handshakes and greets only on the winner, so the rest never become links.
-
-// greet returns a pipe if the link is to move there.
-func (c *Conn) greet(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
-	greeting := binary.LittleEndian.AppendUint64([]byte{Version, byte(c.Purpose)}, c.Serial)
-	var p proposal
-	if c.Purpose == Member {
-		p = s.propose()
-		defer p.withdraw()
-		greeting = p.appendTo(greeting, c)
-	}
-	err = within(ctx, c, func() (err error) {
-		if err := c.say(greeting...); err != nil {
-			return silence{{kind: c.Kind, err: err}}
-		}
-		var answer [1]byte
-		if _, err := io.ReadFull(c, answer[:]); err != nil {
-			return silence{{kind: c.Kind, err: err}} // as when a full lobby has dismissed it
-		}
-		if answer[0] != Version {
-			return fmt.Errorf("it speaks protocol version %d and this node %d: run the same release of phx on both", answer[0], Version)
-		}
-		if c.Purpose == Member {
-			pipe, err = p.conclude(c)
-		}
-		return err
-	})
-	return unlessFailed(pipe, err)
-}
-
-func (c *Conn) awaitGreeting(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
-	err = within(ctx, c, func() error {
-		var greeting [2 + 8]byte
-		if _, err := io.ReadFull(c, greeting[:1]); err != nil {
-			return err
-		}
-		if err := c.say(Version); err != nil {
-			return err
-		}
-		if greeting[0] != Version {
-			// Closing first could discard the answer that explains the refusal.
-			_, _ = io.Copy(io.Discard, c)
-			return errors.New("another protocol version")
-		}
-		_, err := io.ReadFull(c, greeting[1:])
-		c.Purpose, c.Serial = Purpose(greeting[1]), binary.LittleEndian.Uint64(greeting[2:])
-		if err == nil && c.Purpose == Member {
-			pipe, err = s.decide(ctx, c)
-		}
-		return err
-	})
-	return unlessFailed(pipe, err)
-}
-
-func unlessFailed(pipe *shm.Pipe, err error) (*shm.Pipe, error) {
-	if err != nil && pipe != nil {
-		pipe.Close()
-		pipe = nil
-	}
-	return pipe, err
-}
-
-func (c *Conn) say(b ...byte) error {
-	if _, err := c.Write(b); err != nil {
-		return err
-	}
-	return c.Flush()
-}
-
-// within runs f, and closes c if f fails or ctx ends first.
-func within(ctx context.Context, c io.Closer, f func() error) error {
-	stop := context.AfterFunc(ctx, func() { c.Close() })
-	err := f()
-	if !stop() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		c.Close()
-	}
-	return err
 }

@@ -152,7 +152,7 @@ func TestSplitAddr(t *testing.T) {
 		"host:http": "", "host:65536": "", "a:b:c": "",
 	} {
 		got := ""
-		if host, port, err := splitAddr(addr, DefaultPort); err == nil {
+		if host, port, err := SplitAddr(addr, DefaultPort); err == nil {
 			got = joinAddr(host, port)
 		}
 		if got != want {
@@ -169,5 +169,12 @@ func TestANodeOnTheSameHostIsDialledOverLoopback(t *testing.T) {
 	c.Host++
 	if got := c.Candidates(); !slices.Equal(got, c.Addrs) {
 		t.Errorf("on another host: %v", got)
+	}
+}
+
+func TestAQUICDialKeepsTheZoneOfItsAddress(t *testing.T) {
+	const addr = "[fe80::1%lab0]:9"
+	if got, err := resolveUDP(t.Context(), addr); err != nil || got.String() != addr {
+		t.Errorf("it resolves to %v (%v)", got, err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +30,8 @@ var quicConfig = &quic.Config{
 }
 
 // silenceQUIC keeps quic-go from printing a warning where the system limits UDP
-// buffers, as most do. The variable is its only switch.
+// buffers, as most do. The variable is its only switch. All else that it prints takes
+// QUIC_GO_LOG_LEVEL, a tracer, or a kernel that garbles a packet's control message.
 var silenceQUIC = sync.OnceFunc(func() {
 	const name = "QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING"
 	if _, set := os.LookupEnv(name); !set {
@@ -131,22 +133,16 @@ func (t *quicTransport) close() {
 
 // resolveUDP is [net.ResolveUDPAddr] with a context. Like it, it prefers IPv4.
 func resolveUDP(ctx context.Context, addr string) (*net.UDPAddr, error) {
-	host, port, err := splitAddr(addr, DefaultPort)
+	host, port, err := SplitAddr(addr, DefaultPort)
 	if err != nil {
 		return nil, err
 	}
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	ips, err := net.DefaultResolver.LookupIPAddr(ctx, host) // LookupNetIP would drop a zone
 	if err != nil {
 		return nil, err
 	}
-	best := ips[0]
-	for _, ip := range ips {
-		if ip.Unmap().Is4() {
-			best = ip.Unmap()
-			break
-		}
-	}
-	return net.UDPAddrFromAddrPort(netip.AddrPortFrom(best, port)), nil
+	best := ips[max(0, slices.IndexFunc(ips, func(ip net.IPAddr) bool { return ip.IP.To4() != nil }))]
+	return &net.UDPAddr{IP: best.IP, Port: int(port), Zone: best.Zone}, nil
 }
 
 func openStream(ctx context.Context, s *quicStream, open func(context.Context) (*quic.Stream, error)) (*Conn, error) {

@@ -75,6 +75,20 @@ func (b *batch) number(kind frameKind, n uint64) {
 	b.end()
 }
 
+func (b *batch) refund(class, bytes int) {
+	b.begin(frameRefund)
+	b.Count(class)
+	b.Count(bytes)
+	b.end()
+}
+
+func (b *batch) departure(id peer.ID, age time.Duration) {
+	b.begin(frameDeparture)
+	b.Peer(id)
+	b.Int(age.Milliseconds())
+	b.end()
+}
+
 // envelope addresses a frame that may be relayed.
 type envelope struct {
 	from, to peer.ID

@@ -46,7 +46,14 @@ func (o *Overlay) Depart(ctx context.Context) error {
 		o.stage = max(o.stage, next)
 		o.mu.Unlock()
 	}
+	return o.SayGoodbye(ctx)
+}
+
+// SayGoodbye is [Overlay.Depart] without the flush, for a node whose messages no
+// longer matter.
+func (o *Overlay) SayGoodbye(ctx context.Context) error {
 	o.mu.Lock()
+	o.stage = max(o.stage, departed)
 	o.stir()
 	o.spread(departure{o.id, o.now})
 	o.mu.Unlock()

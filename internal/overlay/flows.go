@@ -121,7 +121,7 @@ func (o *Overlay) remote(id peer.ID) *remote {
 }
 
 func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
-	r := &remote{id: id, flow: flow.New(epoch), assembler: flow.Assembler{Pooled: 1 << ChannelSpace}}
+	r := &remote{id: id, flow: flow.New(epoch), assembler: flow.Assembler{Pooled: 1<<ChannelSpace | 1<<ChannelStream}}
 	r.via, _ = o.path(id)
 	o.remotes[id] = r
 	o.touch(id) // membership must watch it, member or not

@@ -12,7 +12,7 @@ import (
 )
 
 // A frame is its kind, the length of the rest in four bytes, and the rest.
-// docs/network.md has the fields of each kind.
+// docs/architecture.md has the fields of each kind.
 type frameKind byte
 
 const (

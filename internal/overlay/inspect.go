@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/inspect"
-	"github.com/phx-grid/phx/internal/peer"
 )
 
 // Inspect fills in the overlay's part of a snapshot. Its Talks are all the flows
@@ -14,12 +13,8 @@ func (o *Overlay) Inspect(s *inspect.Snapshot) (busy map[string]bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	s.Links, s.NextHops, busy = []inspect.Link{}, map[string][]string{}, map[string]bool{}
-	s.Queues.RelayPoolBytes = relayPoolBytes
 	for id, n := range o.neighbours {
 		l := inspect.Link{Peer: id.String(), Kind: string(n.conn.Kind), Backbone: o.backbone.Has(id), RTTMicros: n.leastRTT.Microseconds()}
-		if r := o.remotes[id]; r != nil {
-			l.SentBytes = int64(r.flow.Queued())
-		}
 		s.Links = append(s.Links, l)
 		for _, queue := range n.relayed {
 			s.Queues.RelayBytes += int64(queue.bytes)
@@ -43,27 +38,4 @@ func (o *Overlay) Inspect(s *inspect.Snapshot) (busy map[string]bool) {
 		}
 	}
 	return busy
-}
-
-// inquiryMark begins the datagrams of [Overlay.SendInquiry], and no others.
-const inquiryMark = 0
-
-// HandleInquiry sets the handler of inquiries, which is like that of datagrams.
-// Call it after [Overlay.HandleDatagram], and before Start.
-func (o *Overlay) HandleInquiry(h func(from peer.ID, data []byte)) {
-	others := o.onDatagram
-	o.onDatagram = func(from peer.ID, data []byte) {
-		if len(data) > 0 && data[0] == inquiryMark {
-			h(from, data[1:])
-		} else if others != nil {
-			others(from, data)
-		}
-	}
-}
-
-// SendInquiry sends less than [MaxDatagram] bytes as a datagram. So it is no
-// traffic: it opens no link and keeps none open, and neither full flows nor a
-// handler that is stuck hold it up.
-func (o *Overlay) SendInquiry(to peer.ID, data []byte) {
-	o.SendDatagram(to, append([]byte{inquiryMark}, data...))
 }

@@ -88,6 +88,7 @@ type Overlay struct {
 	// These are fixed by Start.
 	handlers   [channels]func(from peer.ID, head, body []byte)
 	onDatagram func(from peer.ID, data []byte)
+	onInquiry  func(from peer.ID, data []byte)
 	onAsk      func(ctx context.Context, request []byte) []byte
 
 	life    context.Context
@@ -172,8 +173,8 @@ func New(cfg Config) (*Overlay, error) {
 // Handle sets a channel's handler, before Start. The calls of all handlers come
 // one at a time, and in order for each sender. A handler may call the overlay's
 // methods that do not wait, and must not block. head is valid during the call
-// only. body is the handler's for good, and aligned to 8 bytes. On [ChannelSpace] it
-// comes from package buffer, and may have old bytes beyond its length.
+// only. body is the handler's for good, and aligned to 8 bytes. On [ChannelSpace] and
+// [ChannelStream] it comes from package buffer, and may have old bytes beyond its length.
 func (o *Overlay) Handle(ch Channel, h func(from peer.ID, head, body []byte)) { o.handlers[ch] = h }
 
 // Start begins to accept links and deliver messages.

@@ -21,10 +21,7 @@ import (
 	"github.com/phx-grid/phx/internal/peer"
 )
 
-func TestMain(m *testing.M) {
-	// memberlist lets its last probe run out after a shutdown.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var noise = func() []byte {
 	b := make([]byte, 1<<20)

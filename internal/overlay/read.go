@@ -120,6 +120,8 @@ func (o *Overlay) handleNext(n *neighbour) error {
 	return nil
 }
 
+// handleRouted overlooks fields beyond those that it knows. The frame may be from a
+// later release, and the link that an error would close is only its last.
 func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) error {
 	e := readEnvelope(r)
 	if kind == frameChunk {
@@ -134,15 +136,15 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 	case kind == frameChunk:
 		return o.handleChunk(e.from, r)
 	case kind == frameAck:
-		if a := readAck(r); r.Done() == nil {
+		if a := readAck(r); r.Err() == nil {
 			o.receiveAck(e.from, a)
 		}
 	case kind == frameSignal:
-		if f := readSignal(r, e.from); r.Done() == nil {
+		if f := readSignal(r, e.from); r.Err() == nil {
 			o.receiveSignal(n, e.from, f)
 		}
-	case o.onDatagram != nil:
-		o.onDatagram(e.from, r.Rest())
+	default:
+		o.receiveDatagram(e.from, r.Rest())
 	}
 	return r.Err()
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/routing"
 )
 
@@ -22,8 +21,6 @@ const (
 	linkCreditBytes = 2 << 20
 	relayPoolBytes  = 16 << 20
 
-	// MaxDatagram is the most bytes in a datagram.
-	MaxDatagram = 1 << 20
 	// urgentBytes bounds a link's queue of acknowledgements and datagrams. They
 	// need no credit, and are dropped beyond it: their senders repeat them.
 	urgentBytes = 4 * MaxDatagram
@@ -169,20 +166,5 @@ func (n *neighbour) sendUrgent(t transit) {
 	if n != nil && n.urgent.bytes < urgentBytes {
 		n.urgent.push(t)
 		n.wake.raise()
-	}
-}
-
-// HandleDatagram sets the handler of datagrams, before Start. Its calls may
-// overlap. It must not block, and data is valid during the call only.
-func (o *Overlay) HandleDatagram(h func(from peer.ID, data []byte)) { o.onDatagram = h }
-
-// SendDatagram sends data to another node outside its flow, ahead of any queued
-// messages, and even if the node was given up. It is lost if there is no route or
-// no room, or if it exceeds [MaxDatagram]. data is kept, and must not change.
-func (o *Overlay) SendDatagram(to peer.ID, data []byte) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(data) <= MaxDatagram {
-		o.nextHop(to).sendUrgent(transit{kind: frameDatagram, envelope: envelope{from: o.id, to: to}, contents: data})
 	}
 }

@@ -122,17 +122,12 @@ func (o *Overlay) writeBatch(n *neighbour) leftover {
 func (o *Overlay) gatherUrgent(w *writer) {
 	b := &w.batch
 	for _, d := range w.departures {
-		b.begin(frameDeparture)
-		b.Peer(d.id)
-		b.Int((o.now - d.at).Milliseconds())
-		b.end()
+		b.departure(d.id, o.now-d.at)
 	}
 	w.departures = nil
 
 	for _, m := range w.backboneDue { // they say whether routes are welcome
-		b.begin(frameBackbone)
-		b.Byte(byte(m))
-		b.end()
+		b.number(frameBackbone, uint64(m))
 	}
 	w.backboneDue = nil
 	if w.tipsDue {
@@ -148,10 +143,7 @@ func (o *Overlay) gatherUrgent(w *writer) {
 	}
 	for class, bytes := range w.refunds.byClass {
 		if bytes > 0 {
-			b.begin(frameRefund)
-			b.Count(class)
-			b.Count(bytes)
-			b.end()
+			b.refund(class, bytes)
 			w.refunds.add(class, -bytes)
 		}
 	}

@@ -6,8 +6,6 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/phx-grid/phx/internal/link"
@@ -22,22 +20,18 @@ var Lookup = net.DefaultResolver.LookupNetIP
 // Seed returns the addresses of host:port, or of a host with the default port.
 // It returns none for a seed that is malformed or unknown.
 func Seed(ctx context.Context, seed string) (addrs []netip.AddrPort) {
-	host, digits, err := net.SplitHostPort(seed)
-	if err != nil {
-		host, digits = strings.TrimSuffix(strings.TrimPrefix(seed, "["), "]"), strconv.Itoa(link.DefaultPort)
-	}
-	port, err := strconv.ParseUint(digits, 10, 16)
+	host, port, err := link.SplitAddr(seed, link.DefaultPort)
 	if err != nil {
 		return nil
 	}
 	if ip, err := netip.ParseAddr(host); err == nil {
-		return []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), uint16(port))}
+		return []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), port)}
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	ips, _ := Lookup(ctx, "ip", host) // dialling the name tells what is wrong with it
 	for _, ip := range ips {
-		addrs = append(addrs, netip.AddrPortFrom(ip.Unmap(), uint16(port)))
+		addrs = append(addrs, netip.AddrPortFrom(ip.Unmap(), port))
 	}
 	return addrs
 }

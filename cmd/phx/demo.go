@@ -31,7 +31,7 @@ const (
 type demoFlags struct {
 	n        count
 	duration timeout
-	ui       uiAddress
+	ui       httpAddr
 }
 
 func (c *cli) demoCommand() *cobra.Command {

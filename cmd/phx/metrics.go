@@ -23,7 +23,7 @@ func (f *metricsFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.profiles, "pprof", false, "serve Go's profiles at the address of --metrics too")
 }
 
-// httpAddr is an address to listen on.
+// httpAddr is where the metrics or a dashboard listen.
 type httpAddr string
 
 func (a *httpAddr) Type() string   { return "host:port" }
@@ -35,7 +35,7 @@ func (a *httpAddr) Set(s string) error {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {
-		return errors.New("want an address such as :9470 or 127.0.0.1:9470")
+		return errors.New("want host:port, such as 127.0.0.1:9470, or :9470 for every interface")
 	}
 	*a = httpAddr(s)
 	return nil

@@ -2,9 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"net"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -14,22 +11,7 @@ import (
 
 const uiListenUsage = "where to serve the dashboard (default: " + ui.DefaultAddr + ", or else a free port)"
 
-// uiAddress is where a dashboard listens. Empty is the usual place.
-type uiAddress string
-
-func (a *uiAddress) Type() string   { return "host:port" }
-func (a *uiAddress) String() string { return string(*a) }
-
-func (a *uiAddress) Set(s string) error {
-	_, port, err := net.SplitHostPort(s)
-	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
-		return errors.New("want host:port, such as " + ui.DefaultAddr)
-	}
-	*a = uiAddress(s)
-	return nil
-}
-
-func (c *cli) listenForUI(addr uiAddress) (*ui.Listener, error) {
+func (c *cli) listenForUI(addr httpAddr) (*ui.Listener, error) {
 	l, err := ui.Listen(string(addr))
 	if err == nil && l.Public() {
 		c.console.printf("the dashboard has no password: whoever can reach %s sees the cluster's nodes and jobs", l.Addr())
@@ -38,7 +20,7 @@ func (c *cli) listenForUI(addr uiAddress) (*ui.Listener, error) {
 }
 
 func (c *cli) uiCommand() *cobra.Command {
-	var addr uiAddress
+	var addr httpAddr
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Serve a live dashboard of the cluster",
@@ -60,7 +42,7 @@ type uiResult struct {
 
 func (r uiResult) text() string { return "The dashboard is at " + r.URL + "\n" }
 
-func (c *cli) serveUI(ctx context.Context, addr uiAddress) error {
+func (c *cli) serveUI(ctx context.Context, addr httpAddr) error {
 	stop, release := stopOnSignals(ctx)
 	defer release()
 	a, err := c.clusterToAsk(stop.gently)

@@ -10,10 +10,8 @@ import (
 )
 
 const (
-	// spareSeeds is how many addresses of other members a follower keeps, and
-	// relearnEvery how often it renews them while the members stay as many.
-	spareSeeds   = 8
-	relearnEvery = 30 * time.Second
+	// spareSeeds is how many addresses of other members a follower keeps.
+	spareSeeds = 8
 	// seedPatience is what a seed gets to answer in, beyond its wait for the others.
 	seedPatience = 3 * time.Second
 )
@@ -24,9 +22,6 @@ type follower struct {
 	given, spare []string
 	// next is the seed to begin with: the last that answered, or the first not yet tried.
 	next string
-
-	learned time.Time
-	members int
 }
 
 func (f *follower) look(ctx context.Context, q inspect.Query) (_ inspect.Cluster, failure error) {
@@ -38,6 +33,7 @@ func (f *follower) look(ctx context.Context, q inspect.Query) (_ inspect.Cluster
 		}
 		cluster, err := f.ask(ctx, q)
 		if err == nil {
+			f.learn(cluster.Nodes)
 			return cluster, nil
 		}
 		if failure == nil || f.next == f.given[0] {
@@ -56,30 +52,22 @@ func (f *follower) ask(ctx context.Context, q inspect.Query) (inspect.Cluster, e
 		ctx, cancel = context.WithTimeout(ctx, q.Patience+seedPatience)
 		defer cancel()
 	}
-	client := control.Client{Seeds: []string{f.next}, Token: f.token}
-	cluster, err := client.Inspect(ctx, q)
-	if err != nil || len(cluster.Nodes) == f.members && time.Since(f.learned) < relearnEvery {
-		return cluster, err
-	}
-	if status, err := client.Status(ctx); err == nil {
-		f.learn(status.Members)
-	}
-	return cluster, nil
+	return control.Client{Seeds: []string{f.next}, Token: f.token}.Inspect(ctx, q)
 }
 
 // learn prefers the addresses of hosts, which stay longer than the other members.
-func (f *follower) learn(members []control.Member) {
+func (f *follower) learn(members []inspect.Node) {
 	var hosts, others []string
 	for _, m := range members {
-		if addrs := m.Addrs[:min(2, len(m.Addrs))]; m.Role == "host" {
-			hosts = append(hosts, addrs...)
+		if m.Role == "host" {
+			hosts = append(hosts, m.Addrs...)
 		} else {
-			others = append(others, addrs...)
+			others = append(others, m.Addrs...)
 		}
 	}
 	spare := slices.DeleteFunc(append(hosts, others...), func(addr string) bool { return addr == f.next || slices.Contains(f.given, addr) })
 	if !slices.Contains(f.given, f.next) {
 		spare = slices.Insert(spare, 0, f.next)
 	}
-	f.spare, f.members, f.learned = spare[:min(spareSeeds, len(spare))], len(members), time.Now()
+	f.spare = spare[:min(spareSeeds, len(spare))]
 }

@@ -14,7 +14,7 @@ import (
 
 // uiFlag is --ui of run, whose address is optional.
 type uiFlag struct {
-	uiAddress
+	httpAddr
 	given bool
 }
 
@@ -25,7 +25,7 @@ func (f *uiFlag) Set(s string) error {
 	if f.given = true; s == usualUIPlace {
 		return nil
 	}
-	return f.uiAddress.Set(s)
+	return f.httpAddr.Set(s)
 }
 
 // register adds the flag to run, once that has its apps.
@@ -42,7 +42,7 @@ func (f *uiFlag) register(run *cobra.Command) {
 				own = args[:dash]
 			}
 			for _, arg := range own {
-				if f.given && new(uiAddress).Set(arg) == nil {
+				if f.given && new(httpAddr).Set(arg) == nil {
 					return fmt.Errorf("the address of --ui follows an equals sign: --ui=%s", arg)
 				}
 			}
@@ -67,7 +67,7 @@ func (c *cli) openUI(f uiFlag) (*ownUI, error) {
 	if !f.given {
 		return nil, nil
 	}
-	l, err := c.listenForUI(f.uiAddress)
+	l, err := c.listenForUI(f.httpAddr)
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +100,10 @@ func (u *ownUI) serve() {
 
 // close tells open pages the job's outcome. Only its first call counts.
 func (u *ownUI) close(outcome error) {
+	if u == nil {
+		return
+	}
 	switch {
-	case u == nil:
 	case u.server == nil:
 		u.listener.Close()
 	case outcome == nil:
@@ -109,7 +111,5 @@ func (u *ownUI) close(outcome error) {
 	default:
 		u.server.Close(fmt.Sprintf("The job has stopped: %v.", outcome))
 	}
-	if u != nil {
-		u.server = nil
-	}
+	u.server = nil
 }

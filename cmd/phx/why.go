@@ -41,117 +41,56 @@ starts its own nodes, give the name of its space.`,
 	return cmd
 }
 
+// whyResult has types of its own, so that those of package inspect are free to change.
 type whyResult struct {
-	Causes []string `json:"causes"`
-	inspect.View
+	Causes []string    `json:"causes"`
+	Parts  []whyPart   `json:"parts"`
 	Stacks []whyStacks `json:"stacks,omitempty"`
-
-	driver string
 }
 
 type whyStacks struct {
-	ID   string `json:"id"`
 	Name string `json:"name"`
+	ID   string `json:"id"`
 	Role string `json:"role"`
 	// Text is empty if the member was silent.
 	Text string `json:"text"`
 }
 
 func explainJob(c inspect.Cluster, job, stacks string) (result, error) {
-	r := whyResult{Causes: inspect.Explain(c, job), View: c.About(job)}
+	r := whyResult{Causes: inspect.Explain(c, job), Parts: partsOf(c, job)}
 	var silent []string
 	for _, n := range c.Nodes {
-		wanted := whyStacks{ID: n.ID, Name: n.Name, Role: n.Role}
+		wanted := whyStacks{Name: n.Name, ID: n.ID, Role: n.Role}
 		if n.Snapshot == nil {
 			silent = append(silent, n.Name)
 		} else {
 			wanted.Text = n.Snapshot.Stacks
 		}
-		if (wanted.Text != "" || n.Name == stacks || n.ID == stacks) && (n.Job == "" || n.Job == job) {
+		if control.AnswersTo(n.ID, n.Name, stacks) && (n.Job == "" || n.Job == job) {
 			r.Stacks = append(r.Stacks, wanted)
 		}
 	}
 	slices.Reverse(r.Stacks) // a program's process before its parent
 	switch {
-	case r.Causes == nil && silent != nil:
+	case r.Causes != nil:
+		return r, nil
+	case silent != nil:
 		return nil, fmt.Errorf("no member that answers knows of a job %q, and there is no answer from %s", job, strings.Join(silent, ", "))
-	case r.Causes == nil:
-		return nil, fmt.Errorf("no job %q is running: `phx status` lists the jobs", job)
-	case r.Job != nil:
-		r.driver = c.Node(r.Job.Driver).Name
 	}
-	return r, nil
+	return nil, fmt.Errorf("no job %q is running: `phx status` lists the jobs", job)
 }
 
 func (r whyResult) text() string {
 	var b strings.Builder
-	b.WriteString(r.Causes[0] + "\n")
-	for _, cause := range r.Causes[1:] {
-		b.WriteString("Also: " + cause + "\n")
-	}
-	if j := r.Job; j != nil {
-		fmt.Fprintf(&b, "\njob %s, driven by %s", j.ID, r.driver)
-		if j.Done > 0 && j.Total > 0 {
-			fmt.Fprintf(&b, ", %d%% done", int(100*j.Done/j.Total))
+	b.WriteString(strings.Join(r.Causes, "\nAlso: ") + "\n\n")
+	for _, p := range r.Parts {
+		fmt.Fprintf(&b, "%s: %s\n", p.Name, p.Text)
+		for _, w := range p.Waits {
+			fmt.Fprintf(&b, "  %-8s %s\n", w.Kind, w.Text)
 		}
-		if j.Doing != "" {
-			b.WriteString(", " + j.Doing)
-		}
-		b.WriteString("\n")
-		writeWaits(&b, j.Calls, inspect.Detail{Unread: j.Unread})
-	}
-	for _, n := range r.Nodes {
-		writePart(&b, n)
 	}
 	for _, s := range r.Stacks {
-		if s.Text == "" {
-			s.Text = "no answer\n"
-		}
-		fmt.Fprintf(&b, "\ngoroutines of %s (%s, %.8s):\n\n%s", s.Name, s.Role, s.ID, s.Text)
+		fmt.Fprintf(&b, "\ngoroutines of %s (%s, %.8s):\n\n%s", s.Name, s.Role, s.ID, cmp.Or(s.Text, "no answer\n"))
 	}
 	return b.String()
-}
-
-func writePart(b *strings.Builder, n inspect.Part) {
-	if n.Silent {
-		fmt.Fprintf(b, "%s: no answer\n", n.Name)
-	} else if len(n.Workers)+len(n.Spaces) == 0 {
-		fmt.Fprintf(b, "%s: no cells, and in no space\n", n.Name)
-	}
-	for _, w := range n.Workers {
-		if w.Stuck {
-			fmt.Fprintf(b, "%s: stuck\n", n.Name)
-			continue
-		}
-		fmt.Fprintf(b, "%s: cells %d, ready %d\n", n.Name, w.Cells, w.Ready)
-		if w.Paused != "" {
-			fmt.Fprintf(b, "  paused   for the %s\n", w.Paused)
-		}
-		for _, t := range w.Running {
-			fmt.Fprintf(b, "  running  %s, for %s\n", t, inspect.Age(t.AgeSeconds))
-		}
-		writeWaits(b, nil, w.Detail)
-	}
-	for _, s := range n.Spaces {
-		if s.Self == 0 {
-			fmt.Fprintf(b, "%s: entering or leaving space %q\n", n.Name, s.Name)
-			continue
-		}
-		fmt.Fprintf(b, "%s: %s of space %q, holds %s\n", n.Name, inspect.Address(s.Self), s.Name, cmp.Or(s.Held, "no ID"))
-		writeWaits(b, s.Calls, s.Detail)
-	}
-}
-
-func writeWaits(b *strings.Builder, calls []inspect.Call, d inspect.Detail) {
-	for _, c := range calls {
-		fmt.Fprintf(b, "  blocked  in %s, for %s\n", c, inspect.Age(c.AgeSeconds))
-	}
-	write := func(what string, mail []inspect.Mail) {
-		for _, m := range mail {
-			fmt.Fprintf(b, "  %-8s %s\n", what, m)
-		}
-	}
-	write("unread", d.Unread)
-	write("put off", d.Later)
-	write("unheld", d.Unheld)
 }

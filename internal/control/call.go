@@ -31,21 +31,28 @@ type openCall struct {
 	reply chan<- answer
 }
 
+// open begins a call, which the caller must forget. reply is closed if the member goes.
+func (s *Server) open(to peer.ID) (id uint64, reply <-chan answer, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.calls) >= maxCalls {
+		return 0, nil, errors.New("too many requests are under way: try again")
+	}
+	answers := make(chan answer, 1)
+	s.lastCall++
+	s.calls[s.lastCall] = openCall{to, answers}
+	return s.lastCall, answers, nil
+}
+
 // call has the member to perform req, and returns its answer.
 func (s *Server) call(ctx context.Context, to peer.ID, req request) (answer, error) {
-	reply := make(chan answer, 1)
-	s.mu.Lock()
-	if len(s.calls) >= maxCalls {
-		s.mu.Unlock()
-		return answer{}, errors.New("too many requests are under way: try again")
+	id, reply, err := s.open(to)
+	if err != nil {
+		return answer{}, err
 	}
-	s.lastCall++
-	id := s.lastCall
-	s.calls[id] = openCall{to, reply}
-	s.mu.Unlock()
 	defer s.forget(id)
 
-	s.net.Send(to, overlay.ChannelControl, encode(envelope{Call: id, Request: &req}), nil)
+	s.send(to, envelope{Call: id, Request: &req})
 	timeout := callTimeout
 	if req.Verb == verbDialBack {
 		timeout += dialBackTimeout
@@ -72,10 +79,7 @@ func (s *Server) forget(id uint64) (chan<- answer, bool) {
 	return call.reply, ok
 }
 
-// tell is call for a request whose answer does not matter.
-func (s *Server) tell(to peer.ID, req request) {
-	s.net.Send(to, overlay.ChannelControl, encode(envelope{Request: &req}), nil)
-}
+func (s *Server) send(to peer.ID, e envelope) { s.net.Send(to, overlay.ChannelControl, encode(e), nil) }
 
 // memberChanged lets go of what depends on a member that has gone.
 func (s *Server) memberChanged(m discovery.Member) {
@@ -103,9 +107,7 @@ func (s *Server) fromMember(from peer.ID, head, _ []byte) {
 	if json.Unmarshal(head, &e) != nil {
 		return // it has no call to answer; the caller times out
 	}
-	respond := func(ans answer) {
-		s.net.Send(from, overlay.ChannelControl, encode(envelope{Call: e.Call, Answer: &ans}), nil)
-	}
+	respond := func(ans answer) { s.send(from, envelope{Call: e.Call, Answer: &ans}) }
 	switch {
 	case e.Request != nil && e.Request.Verb == verbDialBack:
 		s.dialBack(e.Request.Endpoint, respond)

@@ -20,6 +20,8 @@ import (
 // fakeJobs knows of some jobs, and drives some of those.
 type fakeJobs struct {
 	known []engine.JobInfo
+	// cutShort is how a leave ends the jobs.
+	cutShort error
 
 	mu     sync.Mutex
 	driven map[string]cell.Progress
@@ -67,6 +69,7 @@ func startNode(t *testing.T, name string, jobs *fakeJobs, seeds ...string) testN
 	var life sync.WaitGroup
 	life.Go(func() {
 		if <-told.Done(); t.Context().Err() == nil {
+			server.Drained(jobs.cutShort)
 			server.Left(members.Leave(t.Context()))
 		}
 		members.Close()
@@ -144,6 +147,8 @@ func TestLeaveIsAnsweredOnceTheMemberHasGone(t *testing.T) {
 	startNode(t, "other", &fakeJobs{}, seed.net.Addr())
 	check(t, seed.client.Leave(ctx, "other"))
 	refused(t, seed.client.Leave(ctx, "other"), "no member")
+	startNode(t, "busy", &fakeJobs{cutShort: errors.New("out of time")}, seed.net.Addr())
+	refused(t, seed.client.Leave(ctx, "busy"), "busy left before its own jobs had ended: out of time")
 	check(t, seed.client.Leave(ctx, "seed"))
 }
 

@@ -3,13 +3,15 @@ package control
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/peer"
 )
+
+// shownAddrs is enough of a member's addresses to ask it when the seed has gone.
+const shownAddrs = 2
 
 // Inspect has the seed gather the snapshots of all members; see [Server.Inspect].
 func (c Client) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster, error) {
@@ -42,7 +44,8 @@ func (r *round) hear(from peer.ID, snap *inspect.Snapshot) {
 // answered or its patience has run out. It changes nothing, and opens no link.
 func (s *Server) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster, error) {
 	members := s.members.Members()
-	if q.Stacks != "" && !slices.ContainsFunc(members, func(m discovery.Member) bool { return answersTo(m, q.Stacks) }) {
+	named := func(m discovery.Member) bool { return AnswersTo(m.ID.String(), m.Name, q.Stacks) }
+	if q.Stacks != "" && !slices.ContainsFunc(members, named) {
 		return inspect.Cluster{}, noSuchMember(q.Stacks)
 	}
 	nodes := s.inspectMembers(ctx, members, q)
@@ -67,15 +70,10 @@ func (s *Server) inspectMembers(ctx context.Context, members []discovery.Member,
 	for i, m := range members {
 		nodes[i] = inspect.Node{
 			ID: m.ID.String(), Name: m.Name, Role: m.Role.String(), State: m.State.String(), Job: m.Scope,
-			Platform: m.Platform, Labels: m.Labels, Workers: m.Workers, Snapshot: heard[m.ID],
+			Addrs: m.Addrs[:min(len(m.Addrs), shownAddrs)], Labels: m.Labels, Workers: m.Workers, Snapshot: heard[m.ID],
 		}
 	}
 	return nodes
-}
-
-// answersTo takes a child for its parent too, as it has the same name.
-func answersTo(m discovery.Member, name string) bool {
-	return m.Name == name || len(name) >= minIDPrefix && strings.HasPrefix(m.ID.String(), name)
 }
 
 func (s *Server) gather(ctx context.Context, members []discovery.Member, q inspect.Query) map[peer.ID]*inspect.Snapshot {
@@ -91,7 +89,8 @@ func (s *Server) gather(ctx context.Context, members []discovery.Member, q inspe
 
 	queryFor := func(m discovery.Member) inspect.Query {
 		own := q
-		if !answersTo(m, q.Stacks) {
+		// Taking stacks stops a process, which those of other programs are spared.
+		if !AnswersTo(m.ID.String(), m.Name, q.Stacks) || m.Scope != "" && m.Scope != q.Job {
 			own.Stacks = ""
 		}
 		return own

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/phx-grid/phx/internal/discovery"
+	"github.com/phx-grid/phx/internal/peer"
 )
-
-// minIDPrefix keeps a mistyped name from matching an ID by chance.
-const minIDPrefix = 8
 
 // errLeft ends the wait for a member that has said goodbye.
 var errLeft = errors.New("left")
@@ -38,14 +35,53 @@ func (s *Server) drain(ctx context.Context, name string) error {
 			gone(fmt.Errorf("%s failed before it had handed everything over", target.Name))
 		}
 	})()
-	if _, err := s.call(watch, target.ID, request{Verb: verbLeave}); err != nil && watch.Err() == nil && !errors.Is(err, errGone) {
+	id, verdict, err := s.open(target.ID)
+	if err != nil {
+		return err
+	}
+	defer s.forget(id)
+	if _, err := s.call(watch, target.ID, request{Verb: verbLeave, Verdict: id}); err != nil && watch.Err() == nil && !errors.Is(err, errGone) {
 		return err
 	}
 	<-watch.Done()
 	if err := context.Cause(watch); !errors.Is(err, errLeft) {
 		return err
 	}
-	return nil
+	select {
+	case ans := <-verdict: // it comes before the goodbye
+		return ans.err()
+	default:
+		return nil
+	}
+}
+
+// owedVerdict is a member's call that waits for [Server.Drained].
+type owedVerdict struct {
+	to   peer.ID
+	call uint64
+}
+
+func (s *Server) oweVerdict(to peer.ID, call uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if call != 0 && len(s.verdicts) < maxCalls {
+		s.verdicts = append(s.verdicts, owedVerdict{to, call})
+	}
+}
+
+// Drained tells those who asked for the node's leave that it has cut the node's own
+// jobs short, if err says so. The node calls it before its goodbye.
+func (s *Server) Drained(err error) {
+	if err == nil {
+		return
+	}
+	ans := answer{Error: fmt.Sprintf("%s left before its own jobs had ended: %v", s.members.Self().Name, err)}
+	s.mu.Lock()
+	verdicts := s.verdicts
+	s.mu.Unlock()
+	for _, v := range verdicts {
+		s.send(v.to, envelope{Call: v.call, Answer: &ans})
+	}
 }
 
 func (s *Server) drainSelf(ctx context.Context) error {
@@ -68,35 +104,4 @@ func (s *Server) drainSelf(ctx context.Context) error {
 func (s *Server) Left(err error) {
 	s.leftErr = err
 	close(s.left)
-}
-
-func noSuchMember(name string) error {
-	return fmt.Errorf("no member is named %q: `phx status` lists the members", name)
-}
-
-// Find returns the one member that has the name, or else an ID that starts so.
-func Find(members []discovery.Member, name string) (discovery.Member, error) {
-	var named, prefixed []discovery.Member
-	for _, m := range members {
-		if m.Name == name && m.Role != discovery.Child { // a child goes by its parent's name
-			named = append(named, m)
-		} else if len(name) >= minIDPrefix && strings.HasPrefix(m.ID.String(), name) {
-			prefixed = append(prefixed, m)
-		}
-	}
-	if len(named) == 0 {
-		named = prefixed
-	}
-	switch len(named) {
-	case 0:
-		return discovery.Member{}, noSuchMember(name)
-	case 1:
-		return named[0], nil
-	}
-	var ids []string
-	for _, m := range named {
-		ids = append(ids, m.ID.Short())
-	}
-	return discovery.Member{}, fmt.Errorf("%d members are named %q: give one's ID instead (%s)",
-		len(named), name, strings.Join(ids, ", "))
 }

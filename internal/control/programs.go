@@ -8,7 +8,6 @@ import (
 
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/engine"
-	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
 )
 
@@ -37,7 +36,7 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 	}
 
 	told := map[peer.ID]bool{} // under s.mu, and nil once withdrawn
-	tell := func(to peer.ID, n notice) { s.net.Send(to, overlay.ChannelControl, encode(envelope{Notice: &n}), nil) }
+	tell := func(to peer.ID, n notice) { s.send(to, envelope{Notice: &n}) }
 	unsubscribe := s.members.Subscribe(func(m discovery.Member) {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -134,6 +134,9 @@ type request struct {
 	Verb verb `json:"verb"`
 	// Target is a member's name or ID, or a job's ID.
 	Target string `json:"target,omitempty"`
+	// Verdict, for verbLeave, is a second call. The leaver answers it only if it cuts
+	// its own jobs short.
+	Verdict uint64 `json:"verdict,omitempty"`
 	// Space is where verbBench measures.
 	Space string `json:"space,omitempty"`
 	// Endpoint is what verbDialBack is to dial.

@@ -51,7 +51,8 @@ type Server struct {
 	rounds    map[uint64]*round
 	published map[string]Program        // those that this node drives
 	programs  map[string]engine.JobInfo // those of the whole cluster
-	stopper   peer.ID                   // the seed that has halted this node
+	verdicts  []owedVerdict
+	stopper   peer.ID // the seed that has halted this node
 }
 
 // Serve answers the requests that reach net, which has not been started yet.
@@ -131,6 +132,7 @@ func (s *Server) perform(from peer.ID, req request) answer {
 			return answer{Error: fmt.Sprintf("job %s has already ended", req.Target)}
 		}
 	case verbLeave:
+		s.oweVerdict(from, req.Verdict)
 		s.leave()
 	case verbBench:
 		if err := s.startBench(req.Space); err != nil {

@@ -84,7 +84,7 @@ func (s *Server) stop(ctx context.Context) (fates []Fate) {
 		}
 		for _, id := range wave {
 			dismissed[id] = true
-			s.tell(id, request{Verb: verbLeave})
+			s.send(id, envelope{Request: &request{Verb: verbLeave}})
 		}
 		r.await(ctx, waveTimeout, func(m discovery.Member) bool { return slices.Contains(wave, m.ID) })
 	}

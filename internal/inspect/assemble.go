@@ -64,7 +64,7 @@ func (c Cluster) traceTalks() []Relay {
 	for n, s := range c.snapshots {
 		slices.SortFunc(s.Talks, func(a, b Talk) int { return cmp.Compare(a.To, b.To) })
 		for _, t := range s.Talks {
-			r := Relay{From: n.ID, To: t.To, SentBytes: t.SentBytes}
+			r := Relay{From: n.ID, To: t.To}
 			// The routes are not all of one instant, so they may seem to loop.
 			for via := t.Via; via != "" && !slices.Contains(r.Via, via); via = next(via, t.To) {
 				r.Via = append(r.Via, via)

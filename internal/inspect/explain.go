@@ -33,66 +33,6 @@ func Explain(c Cluster, job string) []string {
 	return e.causes
 }
 
-// View is all that belongs to one job.
-type View struct {
-	// Job is nil for a space of a program that phx does not run.
-	Job *Job `json:"job"`
-	// Nodes has those with a part in the job.
-	Nodes []Part `json:"nodes"`
-}
-
-// Part is one member's part in a [View].
-type Part struct {
-	ID      string   `json:"id"`
-	Name    string   `json:"name"`
-	Silent  bool     `json:"silent,omitempty"`
-	Workers []Worker `json:"workers,omitempty"`
-	Spaces  []Space  `json:"spaces,omitempty"`
-}
-
-// About picks out what belongs to a job.
-func (c Cluster) About(job string) View {
-	v := View{Nodes: []Part{}}
-	var known []string // the members that the driver counts on
-	if i := slices.IndexFunc(c.Jobs, func(j Job) bool { return j.ID == job }); i >= 0 {
-		v.Job, known = &c.Jobs[i], append([]string{c.Jobs[i].Driver}, c.Jobs[i].Awaited...)
-		for _, n := range v.Job.Nodes {
-			known = append(known, n.ID)
-		}
-	}
-	for _, n := range c.Nodes {
-		p := Part{ID: n.ID, Name: n.Name, Silent: n.Snapshot == nil}
-		if s := n.Snapshot; s != nil {
-			p.Workers = slices.DeleteFunc(slices.Clone(s.Workers), func(w Worker) bool { return w.Job != job })
-			p.Spaces = slices.DeleteFunc(slices.Clone(s.Spaces), func(s Space) bool { return !s.Of(job) })
-		}
-		if len(p.Workers)+len(p.Spaces) > 0 || job != "" && n.Job == job || p.Silent && slices.Contains(known, n.ID) {
-			v.Nodes = append(v.Nodes, p)
-		}
-	}
-	return v
-}
-
-func (v View) workers(yield func(string, Worker) bool) {
-	for _, p := range v.Nodes {
-		for _, w := range p.Workers {
-			if !yield(p.Name, w) {
-				return
-			}
-		}
-	}
-}
-
-func (v View) spaces(yield func(string, Space) bool) {
-	for _, p := range v.Nodes {
-		for _, s := range p.Spaces {
-			if !yield(p.Name, s) {
-				return
-			}
-		}
-	}
-}
-
 type explainer struct {
 	View
 	cluster Cluster
@@ -122,8 +62,8 @@ func (e *explainer) silence() {
 		}
 	}
 	if len(silent) > 0 {
-		e.say("There is no answer from %s: stopped, swamped, cut off, or stuck in a cell's Priority. "+
-			"With its own address as --seed, a node may yet say.", list(silent))
+		e.say("There is no answer from %s. The process may be stopped, overloaded, cut off, or stuck in a cell's Priority. "+
+			"If it still runs, give its own address as --seed to hear from it.", list(silent))
 	}
 	var stuck []string
 	for name, w := range e.workers {
@@ -217,7 +157,7 @@ func (e *explainer) standstill() {
 		}
 	}
 	switch putOff := later.Mail(); {
-	case j == nil || j.StillSeconds == 0 && len(j.Nodes) == 0: // it has no cells
+	case j == nil || !j.HasCells():
 		e.idleProcesses()
 	case !e.still() || running > 0:
 		e.say("The job is at work: nothing in it has been waiting for long.")

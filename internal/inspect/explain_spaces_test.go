@@ -2,10 +2,12 @@ package inspect_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/vnode"
 )
 
@@ -47,4 +49,25 @@ func TestSpacesThatHang(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Nobody keeps a list of such a space's processes for the asker, so any may be one.
+func TestASilentProcessIsNotTakenForADeadlock(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, net *clustertest.Cluster) {
+		r := newRig(t, net, 1, toy{})
+		s, err := r.driver.Space("grid")
+		r.check(err)
+		r.work.Go(func() { _, _ = s.Recv(r.over, 1) })
+		r.join("b")
+		r.blames("grid", "Every process is blocked in Recv")
+		net.Stall("driver", "b")
+		c, err := r.client().Inspect(r.over, inspect.Query{Job: "grid"})
+		r.check(err)
+		if causes := inspect.Explain(c, "grid"); len(causes) == 0 || !strings.Contains(causes[0], "no answer from b") {
+			t.Errorf("the causes are %q", causes)
+		}
+		if causes := inspect.Explain(c, "mistyped"); causes != nil {
+			t.Errorf("a space that nobody has opened has the causes %q", causes)
+		}
+	})
 }

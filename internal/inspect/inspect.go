@@ -45,10 +45,11 @@ type Node struct {
 	Role  string `json:"role"`
 	State string `json:"state"`
 	// Job is the program that a child was started for. A child has its parent's name.
-	Job      string            `json:"job,omitempty"`
-	Platform string            `json:"platform"`
-	Labels   map[string]string `json:"labels,omitempty"`
-	Workers  int               `json:"workers"`
+	Job string `json:"job,omitempty"`
+	// Addrs has the first few that it advertises.
+	Addrs   []string          `json:"addrs,omitempty"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Workers int               `json:"workers"`
 	// Snapshot is nil if the member was silent.
 	Snapshot *Snapshot `json:"snapshot"`
 }
@@ -58,16 +59,14 @@ type Relay struct {
 	From string `json:"from"`
 	To   string `json:"to"`
 	// Via is the relays in order. It ends early if one of them was silent.
-	Via       []string `json:"via"`
-	SentBytes int64    `json:"sent_bytes"`
+	Via []string `json:"via"`
 }
 
 // Snapshot is what one node says about itself.
 type Snapshot struct {
-	UptimeSeconds float64 `json:"uptime_s"`
-	Load          Load    `json:"load"`
-	Queues        Queues  `json:"queues"`
-	Links         []Link  `json:"links"`
+	Load   Load   `json:"load"`
+	Queues Queues `json:"queues"`
+	Links  []Link `json:"links"`
 	// SentBytes counts what the node has sent to those that are still members.
 	SentBytes int64 `json:"sent_bytes"`
 	// Workers has the node's part in each job on cells, and Spaces its processes in
@@ -90,26 +89,22 @@ type Snapshot struct {
 // Load is how busy a node is.
 type Load struct {
 	// CPU is the cores that the process has used, on average since an earlier
-	// snapshot or else its start. Cores is how many it may use.
-	CPU   float64 `json:"cpu"`
-	Cores int     `json:"cores"`
+	// snapshot or else its start.
+	CPU float64 `json:"cpu"`
 	// Handlers counts those that run now, of [Node.Workers] at most.
 	Handlers int `json:"handlers"`
 	// MemoryBytes is what cells, their messages and copies of checkpoints take of
 	// BudgetBytes.
 	MemoryBytes int64 `json:"memory_bytes"`
 	BudgetBytes int64 `json:"budget_bytes"`
-	Goroutines  int   `json:"goroutines"`
 }
 
 // Queues is the bytes that wait in a node.
 type Queues struct {
 	// FlowBytes have been sent to other nodes, and not acknowledged.
 	FlowBytes int64 `json:"flow_bytes"`
-	// RelayBytes are being passed on for others. Beyond RelayPoolBytes, they hold
-	// their senders up.
-	RelayBytes     int64 `json:"relay_bytes"`
-	RelayPoolBytes int64 `json:"relay_pool_bytes"`
+	// RelayBytes are being passed on for others.
+	RelayBytes int64 `json:"relay_bytes"`
 	// MailboxBytes are messages that wait here for a handler.
 	MailboxBytes int64 `json:"mailbox_bytes"`
 	// OutboxBytes are messages from here that their receivers have yet to take.
@@ -131,8 +126,6 @@ type Link struct {
 	Backbone bool `json:"backbone"`
 	// RTTMicros is the least round-trip time, and 0 until one has been measured.
 	RTTMicros int64 `json:"rtt_us"`
-	// SentBytes counts the node's own messages to Peer, by whichever way.
-	SentBytes int64 `json:"sent_bytes"`
 }
 
 // Talk is a node's traffic to one that it has no link to.

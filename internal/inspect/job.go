@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"compress/zlib"
 	"encoding/binary"
-	"fmt"
-	"io"
 	"math"
 )
 
@@ -57,6 +55,10 @@ type Job struct {
 	Unread      []Mail `json:"unread,omitempty"`
 }
 
+// HasCells is false for a program between its jobs on cells, or without any, and for
+// a job whose driver is silent. Those have no figures but perhaps their age.
+func (j Job) HasCells() bool { return j.StillSeconds > 0 || len(j.Nodes) > 0 }
+
 // JobNode is one node's part in a [Job].
 type JobNode struct {
 	ID   string `json:"id"`
@@ -97,34 +99,18 @@ const (
 type Grid struct {
 	Rows int `json:"rows"`
 	Cols int `json:"cols"`
-	// Packed is [Grid.Holders] as little-endian numbers, compressed by zlib.
+	// Packed is the holders as little-endian numbers, compressed by zlib.
 	Packed []byte `json:"packed"`
 }
 
-// NewGrid is the inverse of [Grid.Holders].
+// NewGrid takes a number for each cell, row by row: 0 if it is nowhere, and otherwise
+// one more than its node's index in [Job.Nodes].
 func NewGrid(rows, cols int, holders []uint16) *Grid {
 	var packed bytes.Buffer
 	w, _ := zlib.NewWriterLevel(&packed, zlib.BestSpeed) // the level is valid,
 	_ = binary.Write(w, binary.LittleEndian, holders)    // and a Buffer does not fail
 	_ = w.Close()
 	return &Grid{rows, cols, packed.Bytes()}
-}
-
-// Holders returns a number for each cell, row by row: 0 if it is nowhere, and
-// otherwise one more than its node's index in [Job.Nodes].
-func (g *Grid) Holders() ([]uint16, error) {
-	r, err := zlib.NewReader(bytes.NewReader(g.Packed))
-	if err != nil {
-		return nil, fmt.Errorf("unpack a grid: %w", err)
-	}
-	size := 2 * int64(g.Rows) * int64(g.Cols)
-	data, err := io.ReadAll(io.LimitReader(r, size))
-	if err != nil || int64(len(data)) != size {
-		return nil, fmt.Errorf("unpack a grid: it has %d bytes for %d × %d cells", len(data), g.Rows, g.Cols)
-	}
-	holders := make([]uint16, size/2)
-	_, err = binary.Decode(data, binary.LittleEndian, holders)
-	return holders, err
 }
 
 // Finite replaces what JSON cannot carry by 0. Work is whatever an app says it is.

@@ -1,7 +1,10 @@
 package inspect_test
 
 import (
+	"bytes"
+	"compress/zlib"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,10 +54,8 @@ func TestAJobsGridAndEventsFollowItsNodes(t *testing.T) {
 
 func gridAgrees(r *rig, c inspect.Cluster) bool {
 	job := c.Jobs[0]
-	holders, err := job.Grid.Holders()
-	r.check(err)
 	counts := make([]int, len(job.Nodes)+1)
-	for _, h := range holders {
+	for _, h := range unpack(r.T, job.Grid) {
 		counts[h]++
 	}
 	for i, n := range job.Nodes {
@@ -75,13 +76,22 @@ func TestAMillionCellsPackSmall(t *testing.T) {
 		holders[i] = uint16(1 + i%1024%20*10 + i/1024/103) // scattered columns, on 200 nodes
 	}
 	g := inspect.NewGrid(1024, 1024, holders)
-	if got, err := g.Holders(); err != nil || !slices.Equal(got, holders) || len(g.Packed) > 64<<10 {
-		t.Errorf("the grid takes %d bytes, or does not come back the same (%v)", len(g.Packed), err)
+	if !slices.Equal(unpack(t, g), holders) || len(g.Packed) > 64<<10 {
+		t.Errorf("the grid takes %d bytes, or does not come back the same", len(g.Packed))
 	}
-	g.Rows++
-	if _, err := g.Holders(); err == nil {
-		t.Error("a grid that is too short was unpacked")
+}
+
+// unpack reads a grid as the page does.
+func unpack(t *testing.T, g *inspect.Grid) []uint16 {
+	holders := make([]uint16, g.Rows*g.Cols)
+	r, err := zlib.NewReader(bytes.NewReader(g.Packed))
+	if err == nil {
+		err = binary.Read(r, binary.LittleEndian, holders)
 	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return holders
 }
 
 func TestATallyOfManyTagsLosesNoMessage(t *testing.T) {

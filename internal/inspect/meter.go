@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -17,8 +16,6 @@ const (
 // Meter has what a node's snapshot owes to the earlier ones. A node that nobody
 // looks at measures nothing. It is safe for concurrent use.
 type Meter struct {
-	began time.Time
-
 	mu      sync.Mutex
 	cpu     float64
 	cpuUsed time.Duration
@@ -33,7 +30,7 @@ type talked struct {
 }
 
 // NewMeter returns that of a node which starts now.
-func NewMeter() *Meter { return &Meter{began: time.Now(), cpuAt: time.Now(), cpuUsed: processCPU()} }
+func NewMeter() *Meter { return &Meter{cpuAt: time.Now(), cpuUsed: processCPU()} }
 
 // Complete adds the process's figures to s. Of its talks, it keeps those that are
 // busy now, or have lately been seen to be or to grow.
@@ -45,8 +42,7 @@ func (m *Meter) Complete(s *Snapshot, busy map[string]bool) {
 		used := processCPU()
 		m.cpu, m.cpuUsed, m.cpuAt = float64(used-m.cpuUsed)/float64(span), used, now
 	}
-	s.UptimeSeconds = now.Sub(m.began).Seconds()
-	s.Load.CPU, s.Load.Cores, s.Load.Goroutines = m.cpu, runtime.GOMAXPROCS(0), runtime.NumGoroutine()
+	s.Load.CPU = m.cpu
 
 	talks, fresh := make(map[string]talked, len(s.Talks)), now.Sub(m.talksAt) < talkMemory
 	s.Talks = slices.DeleteFunc(s.Talks, func(t Talk) bool {

@@ -30,7 +30,7 @@ func newMetric(name, help string, labels ...string) metric {
 }
 
 // The label "program" is empty for the node itself, and otherwise the job whose
-// process runs under it. A job's label is "id", as Prometheus has its own "job".
+// process runs under it. A job's label is "job_id", as Prometheus has its own "job".
 var (
 	nodeInfo = newMetric("node_info", "Names the node; always 1.", "name", "id", "role")
 	members  = newMetric("members", "Members that the node knows, itself included.", "state")
@@ -43,13 +43,13 @@ var (
 	queued   = newMetric("queue_bytes", "Bytes that wait in flows, the relay, mailboxes and outboxes.", "program", "queue")
 	links    = newMetric("links", "Links by kind, and by whether they are backbone or shortcut.", "program", "kind", "use")
 
-	jobWork        = newMetric("job_work", "All work of a job that the node drives, in the app's unit.", "id", "app")
-	jobDone        = newMetric("job_work_done", "The work that is done. It goes back in a recovery.", "id", "app")
-	jobNodes       = newMetric("job_nodes", "Nodes that work on the job.", "id", "app")
-	jobStill       = newMetric("job_still_seconds", "Time since one of the job's handlers ended.", "id", "app")
-	jobMoves       = newMetric("job_moves_total", "Times that a cell has changed nodes.", "id", "app")
-	jobCheckpoints = newMetric("job_checkpoints_total", "Checkpoints that were completed.", "id", "app")
-	jobRecoveries  = newMetric("job_recoveries_total", "Times that the job has gone back after losing a node.", "id", "app")
+	jobWork        = newMetric("job_work", "All work of a job that the node drives, in the app's unit.", "job_id", "app")
+	jobDone        = newMetric("job_work_done", "The work that is done. It goes back in a recovery.", "job_id", "app")
+	jobNodes       = newMetric("job_nodes", "Nodes that work on the job.", "job_id", "app")
+	jobStill       = newMetric("job_still_seconds", "Time since one of the job's handlers ended.", "job_id", "app")
+	jobMoves       = newMetric("job_moves_total", "Times that a cell has changed nodes.", "job_id", "app")
+	jobCheckpoints = newMetric("job_checkpoints_total", "Checkpoints that were completed.", "job_id", "app")
+	jobRecoveries  = newMetric("job_recoveries_total", "Times that the job has gone back after losing a node.", "job_id", "app")
 )
 
 // collector takes a snapshot for each scrape, and keeps nothing.
@@ -79,7 +79,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		}
 	}
 	for _, j := range here.Jobs {
-		if j.Driver == here.Seed {
+		// Zeros in place of figures that are missing would look like counters that were reset.
+		if j.Driver == here.Seed && j.HasCells() {
 			out.job(j)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
@@ -30,6 +31,7 @@ func start(t *testing.T, profiles bool, more ...extend.Service) (*Server, *phoen
 	check(t, err)
 	node, err := phoenix.Start(extend.With(t.Context(), extend.Options{JobID: "the-job", Attach: func(p extend.Parts) []extend.Service {
 		s.Serve(p)
+		p.Control.Publish(control.Program{ID: "no-cells"})
 		return append(more, s)
 	}}), phoenix.Config{Listen: "127.0.0.1:0", Token: "test", Name: `a"b`, Workers: 1, Memory: 1 << 30})
 	check(t, err)
@@ -78,11 +80,14 @@ func TestAScrapeDuringAJobPassesTheLinter(t *testing.T) {
 
 	for _, line := range []string{
 		`name="a\"b"`, `phx_members{state="alive"} 1`, `phx_cells{program=""} 6`, `phx_memory_budget_bytes{program=""} 1.073741824e+09`,
-		`phx_job_work{app="toy",id="the-job"} 6`, `phx_job_nodes{app="toy",id="the-job"} 1`, "# TYPE phx_job_moves_total counter", "go_goroutines",
+		`phx_job_work{app="toy",job_id="the-job"} 6`, `phx_job_nodes{app="toy",job_id="the-job"} 1`, "# TYPE phx_job_moves_total counter", "go_goroutines",
 	} {
 		if !strings.Contains(scrape, line) {
 			t.Errorf("there is no %s in:\n%s", line, scrape)
 		}
+	}
+	if strings.Contains(scrape, "no-cells") {
+		t.Errorf("a program without cells has figures:\n%s", scrape)
 	}
 	problems, err := promlint.New(strings.NewReader(scrape)).Lint()
 	if err != nil || len(problems) > 0 {

@@ -17,6 +17,8 @@ import (
 // browserPatience bounds a wait for the page. Only a failing test comes near it.
 const browserPatience = 60 * time.Second
 
+const windowWidth, windowHeight = 1400, 920
+
 // tab is a page in headless Chromium. Any error in its console fails the test, and
 // so does anything that its policy has blocked.
 type tab struct {
@@ -49,7 +51,7 @@ func openBrowser(t *testing.T) tab {
 	}))
 	t.Cleanup(closeTab)
 	b := tab{t, ctx}
-	b.do(chromedp.EmulateViewport(1400, 920))
+	b.do(chromedp.EmulateViewport(windowWidth, windowHeight))
 	return b
 }
 

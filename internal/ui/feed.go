@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/phx-grid/phx/internal/inspect"
 )
 
 // writeTimeout drops a browser that has stopped reading. It reconnects when it wakes.
@@ -15,8 +18,52 @@ const writeTimeout = 30 * time.Second
 // nothing queues up for it.
 type feed struct {
 	mu      sync.Mutex
-	latest  func() []byte // encodes on the first call; nil before the first state
+	latest  *edition      // nil before the first state
 	changed chan struct{} // nil after the end
+}
+
+// edition is a state, which is encoded when the first browser wants it.
+//
+// Jobs that have ended do not change, and can be most of it. So a browser gets them
+// only when they are not the same as in the last state that it got.
+type edition struct {
+	whole, abridged func() []byte
+	ended           []endedJob
+}
+
+// endedJob has the age too, as a job that only seemed to have ended may go on.
+type endedJob struct {
+	id         string
+	ageSeconds float64
+}
+
+func newEdition(s state) *edition {
+	e, short := &edition{}, s
+	short.Abridged, short.Jobs = true, slices.Clone(s.Jobs)
+	for i, j := range s.Jobs {
+		if j.Ended {
+			e.ended = append(e.ended, endedJob{j.ID, j.AgeSeconds})
+			short.Jobs[i] = job{Job: inspect.Job{ID: j.ID}, Ended: true}
+		}
+	}
+	e.whole, e.abridged = sync.OnceValue(s.encode), sync.OnceValue(short.encode)
+	return e
+}
+
+// after returns what a browser needs whose last edition was before, or nil.
+func (e *edition) after(before *edition) []byte {
+	if before != nil && slices.Equal(e.ended, before.ended) {
+		return e.abridged()
+	}
+	return e.whole()
+}
+
+func (s state) encode() []byte {
+	data, err := json.Marshal(s)
+	if err != nil { // an app's work has overflowed
+		data, _ = json.Marshal(state{Lost: err.Error()})
+	}
+	return data
 }
 
 func newFeed() *feed { return &feed{changed: make(chan struct{})} }
@@ -25,13 +72,7 @@ func newFeed() *feed { return &feed{changed: make(chan struct{})} }
 func (f *feed) publish(s state) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.latest = sync.OnceValue(func() []byte {
-		data, err := json.Marshal(s)
-		if err != nil { // an app's work has overflowed
-			data, _ = json.Marshal(state{Lost: err.Error()})
-		}
-		return data
-	})
+	f.latest = newEdition(s)
 	close(f.changed)
 	f.changed = make(chan struct{})
 }
@@ -50,6 +91,7 @@ func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	fmt.Fprint(w, "retry: 1000\n\n")
+	var sent *edition
 	for stream := http.NewResponseController(w); ; {
 		f.mu.Lock()
 		latest, changed := f.latest, f.changed
@@ -57,7 +99,8 @@ func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 		_ = stream.SetWriteDeadline(time.Now().Add(writeTimeout)) // a broken connection fails the flush too
 		if latest != nil {
-			fmt.Fprintf(w, "data: %s\n\n", latest())
+			fmt.Fprintf(w, "data: %s\n\n", latest.after(sent))
+			sent = latest
 		}
 		if stream.Flush() != nil || changed == nil {
 			return

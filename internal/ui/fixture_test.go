@@ -90,7 +90,8 @@ func (s *scene) work(seconds float64) inspect.Job {
 	return look
 }
 
-// look links the members in a line, by TCP and then by QUIC. The second relays.
+// look links the members in a line, by TCP and then by QUIC. The second relays. A
+// crowd has three more links for each member, as a backbone would.
 func (s *scene) look() inspect.Cluster {
 	c := inspect.Cluster{Nodes: slices.Clone(s.members)}
 	for i := range c.Nodes {
@@ -106,6 +107,10 @@ func (s *scene) look() inspect.Cluster {
 					Peer: c.Nodes[peer].ID, Kind: []string{"tcp", "quic"}[first%2], Backbone: true, RTTMicros: 250 + 2000*int64(first),
 				})
 			}
+		}
+		for k := 1; k <= 3 && len(c.Nodes) > 100; k++ {
+			peer := c.Nodes[(i+1+(i*i+37*k*i+k)%(len(c.Nodes)-1))%len(c.Nodes)]
+			snap.Links = append(snap.Links, inspect.Link{Peer: peer.ID, Kind: "tcp", Backbone: true, RTTMicros: 250})
 		}
 		c.Nodes[i].Snapshot = snap
 	}

@@ -20,6 +20,8 @@ type state struct {
 	Links  []link          `json:"links,omitempty"`
 	Relays []inspect.Relay `json:"relays,omitempty"`
 	Jobs   []job           `json:"jobs,omitempty"`
+	// Abridged is set if the jobs that have ended are only named: the page has them.
+	Abridged bool `json:"abridged,omitempty"`
 	// Colors numbers the nodes with workers by ID, also those that only a job remembers.
 	Colors map[string]int `json:"colors,omitempty"`
 }

@@ -148,3 +148,37 @@ func TestAStateNeverChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestALongJobsLatestSamplesStayClose(t *testing.T) {
+	s := newScene("a")
+	s.pass(20 * time.Minute)
+	for range 20 {
+		s.pass(lookEvery)
+		latest := s.jobs[0].Samples[len(s.jobs[0].Samples)-5:]
+		if span := latest[4].Seconds - latest[0].Seconds; span != 2 {
+			t.Fatalf("the rate of the last 2 s is taken over %v s", span)
+		}
+	}
+}
+
+func TestAProgramsCurveOutlastsItsFirstProcessesSilence(t *testing.T) {
+	s := newScene("a", "b")
+	s.members[0].Job = s.job.ID
+	s.pass(5 * time.Second)
+	before, c := s.jobs[0], s.look()
+	// Its parent still answers, and knows of no cells.
+	c.Nodes[0].Snapshot, c.Jobs = nil, []inspect.Job{{ID: s.job.ID, Program: true, AgeSeconds: 60}}
+	s.note(s.now, inspect.Query{}, c)
+	if s.pass(lookEvery); len(s.jobs[0].Samples) != len(before.Samples)+1 {
+		t.Errorf("%d samples are left of %d", len(s.jobs[0].Samples), len(before.Samples))
+	}
+}
+
+func TestTheGridOutlastsADriverThatIsStuck(t *testing.T) {
+	s := newScene("a")
+	stuck := s.work(1)
+	stuck.Stuck, stuck.Grid = true, nil
+	if s.note(s.now, inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{stuck}}); s.jobs[0].Grid == nil {
+		t.Error("the job seems to have no cells")
+	}
+}

@@ -10,6 +10,8 @@ import (
 const (
 	// maxSamples bounds a job's curve. A longer job gets a coarser one.
 	maxSamples = 480
+	// recentSamples stay as close as they were taken, as the present rate is read off them.
+	recentSamples = 6
 	// maxBands is the most nodes that a curve is broken down by.
 	maxBands = 12
 	// maxEndedJobs is how many jobs are shown after their end.
@@ -30,7 +32,7 @@ type job struct {
 
 	movedAt   time.Time
 	sentBytes map[string]int64 // by the ID of a program's process
-	// spacing is the least time between samples, but for the last.
+	// spacing is the least time between samples, but for the recent ones.
 	spacing float64
 }
 
@@ -100,7 +102,10 @@ func (j *job) noteProcesses(members []inspect.Node) (sent int64, computes bool) 
 
 func (j job) next(now time.Time, look inspect.Job, members []inspect.Node) job {
 	j.Ended = false
-	if look.AgeSeconds == 0 { // no figures this time
+	// The figures come from the driver. That of a program is one of its processes, and
+	// without it the program seems to have no cells.
+	silent := func(n inspect.Node) bool { return n.Job == j.ID && n.Snapshot == nil }
+	if look.AgeSeconds == 0 || len(j.Nodes) > 0 && !look.HasCells() && slices.ContainsFunc(members, silent) {
 		j.Waiting = look.Waiting
 		return j
 	}
@@ -113,13 +118,16 @@ func (j job) next(now time.Time, look inspect.Job, members []inspect.Node) job {
 	if len(j.Samples) > 0 {
 		last, known = j.Samples[len(j.Samples)-1], j.Nodes
 	}
+	if look.Stuck {
+		look.Grid = j.Grid
+	}
 	j.Job = look
 	s := last.next(known, look)
 	sent, computes := j.noteProcesses(members)
 	s.SentBytes = last.SentBytes + sent
 	j.add(s)
 	switch {
-	case look.StillSeconds > 0:
+	case look.HasCells():
 		j.movedAt = now.Add(-time.Duration(look.StillSeconds * float64(time.Second)))
 	case sent > 0 || computes:
 		j.movedAt = now
@@ -149,16 +157,17 @@ func (s sample) next(before []inspect.JobNode, look inspect.Job) sample {
 }
 
 func (j *job) add(s sample) {
-	kept := j.Samples
-	if n := len(kept); n >= 2 && kept[n-1].Seconds-kept[n-2].Seconds < j.spacing {
-		kept = kept[:n-1]
+	kept := append(slices.Clone(j.Samples), s)
+	if i := len(kept) - 1 - recentSamples; i > 0 && kept[i].Seconds-kept[i-1].Seconds < j.spacing {
+		kept = slices.Delete(kept, i, i+1)
 	}
-	if len(kept) >= maxSamples {
-		halved := make([]sample, 0, maxSamples/2)
-		for i := 0; i < len(kept); i += 2 {
+	if old := len(kept) - recentSamples; len(kept) > maxSamples {
+		halved := make([]sample, 0, maxSamples)
+		for i := 0; i < old; i += 2 {
 			halved = append(halved, kept[i])
 		}
-		kept, j.spacing = halved, (s.Seconds-kept[0].Seconds)/float64(len(halved))
+		j.spacing = (s.Seconds - kept[0].Seconds) / float64(len(halved))
+		kept = append(halved, kept[old:]...)
 	}
-	j.Samples = append(slices.Clip(kept), s)
+	j.Samples = kept
 }

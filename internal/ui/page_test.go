@@ -23,6 +23,23 @@ type stage struct {
 
 func (s stage) show(scene *scene) { s.feed.publish(scene.state()) }
 
+func (s stage) photograph(prefix string) {
+	for _, scheme := range []string{"dark", "light"} {
+		s.theme(scheme)
+		s.capture(prefix + "-" + scheme + ".png")
+	}
+	s.narrowly(func() { s.capture(prefix + "-narrow.png") })
+}
+
+// narrowly calls f while the window is as wide as a phone.
+func (s stage) narrowly(f func()) {
+	const fitted = `all('#cells').every(c => c.width === Math.round(c.getBoundingClientRect().width))`
+	s.do(chromedp.EmulateViewport(390, 1700))
+	s.await(`innerWidth === 390 && `+fitted, "true")
+	f()
+	s.do(chromedp.EmulateViewport(windowWidth, windowHeight))
+}
+
 // The parts share a browser, which is slow to start.
 func TestPage(t *testing.T) {
 	t.Parallel()
@@ -43,10 +60,7 @@ func TestPage(t *testing.T) {
 			s.do(chromedp.Navigate(s.server.URL))
 			part.run(t, s)
 			if *screenshots != "" {
-				for _, scheme := range []string{"light", "dark"} {
-					s.theme(scheme)
-					s.capture(filepath.Join(*screenshots, strings.ReplaceAll(part.name, " ", "-")+"-"+scheme+".png"))
-				}
+				s.photograph(filepath.Join(*screenshots, strings.ReplaceAll(part.name, " ", "-")))
 			}
 		})
 	}
@@ -101,6 +115,10 @@ func testThreeNodes(t *testing.T, s stage) {
 	s.show(scene)
 	s.do(chromedp.Reload())
 	s.shows("#job-note p", "This job has ended.")
+	scene.members[0].Workers = 3
+	scene.pass(lookEvery)
+	s.show(scene) // which only names the job
+	s.shows("#totals span:nth-child(2)", "5 workers")
 	s.shows("#rate .event text", "cedar crashed|birch left|3 nodes joined|elm joined")
 	s.shows("tbody .col-state", "alive|left|failed|alive")
 	s.await(`all('#rate .band').length`, "4")
@@ -119,7 +137,8 @@ func testStall(_ *testing.T, s stage) {
 	scene.stalled, scene.job.Waiting = true, "room for a leaver's cells"
 	scene.pass(5 * time.Second)
 	s.show(scene)
-	s.shows("#job-note.stalled p, #job-figures div:first-child dd", "0 FLOP/s|No progress for 5 s. `phx why lu-1` has the details.")
+	s.shows("#job-note.stalled p, #job-figures div:first-child dd", "0 FLOP/s|No progress for 5 s. phx why lu-1 has the details.")
+	s.shows("#job-note code", "phx why lu-1")
 	s.await(`texts('#job-note li').includes("room for a leaver's cells")`, "true")
 }
 
@@ -134,7 +153,9 @@ func testNames(_ *testing.T, s stage) {
 	s.shows("#job-note p", "Waiting for "+markup+".")
 	s.shows("tbody .col-node .name", "__proto__|"+markup+"|<u>="+markup+"|"+strings.Repeat("W", 64))
 	s.await(`all('main img, main u').length`, "0")
-	s.await(`document.documentElement.scrollWidth <= innerWidth`, "true")
+	const fits = `document.documentElement.scrollWidth <= innerWidth`
+	s.await(fits, "true")
+	s.narrowly(func() { s.await(fits, "true") })
 }
 
 func testCrowd(_ *testing.T, s stage) {

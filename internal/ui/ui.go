@@ -1,8 +1,8 @@
 // Package ui serves the dashboard: one live, read-only page about a cluster.
 //
 // A [Server] looks at the cluster about twice a second, whether or not anybody is
-// watching, and keeps a bounded history. Each browser gets the whole state after
-// every look, as a server-sent event, so a reload loses nothing. The page itself
+// watching, and keeps a bounded history. Each browser gets the state after every
+// look, as a server-sent event, so a reload loses nothing. The page itself
 // is the plain HTML, CSS and JavaScript modules in the folder page.
 package ui
 

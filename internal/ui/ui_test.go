@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/phx-grid/phx/internal/inspect"
 )
@@ -96,4 +97,19 @@ func TestTheStreamTellsOfALossAReturnAndTheEnd(t *testing.T) {
 	expect("", "")
 	server.Close("Bye.")
 	expect("", "Bye.")
+}
+
+func TestJobsThatHaveEndedAreSentOnce(t *testing.T) {
+	s := newScene(crowd(maxBands)...)
+	s.pass(4 * time.Minute)
+	running := newEdition(s.state())
+	s.job = nil
+	s.pass(lookEvery)
+	first := newEdition(s.state())
+	s.pass(lookEvery)
+	second := newEdition(s.state())
+	whole := len(second.after(nil))
+	if news, again := len(first.after(running)), len(second.after(first)); news < whole*9/10 || again > whole/5 {
+		t.Errorf("of %d bytes, %d are sent at the job's end and %d after it", whole, news, again)
+	}
 }

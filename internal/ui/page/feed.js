@@ -11,8 +11,11 @@ const patience = state => 2500 + 10 * state.nodes.length;
 export function subscribe(onState, onTrouble) {
   const source = new EventSource('events');
   let overdue;
+  let jobs = new Map(); // by ID, as in the last state that was whole
   source.onmessage = event => {
     const state = { ...emptyState, ...JSON.parse(event.data) };
+    if (state.abridged) state.jobs = state.jobs.map(job => (job.ended && jobs.get(job.id)) || job);
+    else jobs = new Map(state.jobs.map(job => [job.id, job]));
     clearTimeout(overdue);
     overdue = setTimeout(onTrouble, patience(state), 'late');
     onState(state);

@@ -3,7 +3,7 @@
 import { drawCells } from './cells.js';
 import { drawChart } from './chart.js';
 import { curveOf } from './curve.js';
-import { $, classes, html, set, sync, write } from './dom.js';
+import { $, classes, html, prose, set, sync, write } from './dom.js';
 import { duration, number, rate } from './format.js';
 import { redraw } from './frame.js';
 
@@ -80,6 +80,6 @@ function noteOf(state, job, ended) {
 function drawNote(state, job, ended) {
   const reasons = ended ? [] : [...new Set(job.why)];
   set($('#job-note'), { class: classes(reasons.length > 0 && 'stalled') });
-  write($('#job-note p'), noteOf(state, job, ended));
-  sync($('#job-note ul'), reasons.map(id => ({ id })), ({ id }) => html('li', {}, id), () => {});
+  prose($('#job-note p'), noteOf(state, job, ended));
+  sync($('#job-note ul'), reasons.map(id => ({ id })), () => html('li', {}), (item, { id }) => prose(item, id));
 }

@@ -51,7 +51,6 @@ type driver struct {
 	blocked    []call
 	tickets    uint64    // given out to those
 	committing time.Time // zero unless a task runs
-	began      time.Time
 	peephole   peephole
 	lastSeen   atomic.Pointer[inspect.Job]
 }
@@ -66,9 +65,8 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 	d := &driver{
 		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
-		began: time.Now(), peephole: newPeephole(),
+		chronicle: job.NewChronicle(time.Now()), peephole: newPeephole(),
 	}
-	d.chronicle = job.NewChronicle(d.began)
 	d.host = host{net: e.gone, tick: func() { d.post(func() { d.state.Tick() }) }}
 	cfg := job.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
 	if spec.CheckpointDir != "" {

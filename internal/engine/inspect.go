@@ -108,7 +108,8 @@ func (d *driver) inspect(ctx context.Context, detail, grid bool) sight[inspect.J
 	})
 	if !looked {
 		job := *cmp.Or(d.lastSeen.Load(), &inspect.Job{ID: d.id, App: d.spec.App.Name})
-		job.Stuck, job.Calls, job.AgeSeconds = true, nil, time.Since(d.began).Seconds()
+		job.Stuck, job.Calls = true, nil
+		job.AgeSeconds, job.StillSeconds = d.chronicle.Ages(time.Now())
 		return sight[inspect.Job]{view: job}
 	}
 	if grid {

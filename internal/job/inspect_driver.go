@@ -3,6 +3,7 @@ package job
 import (
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/internal/balance"
@@ -15,15 +16,23 @@ import (
 type Chronicle struct {
 	began  time.Time
 	events []inspect.Event
+	// handledAt is when a handler last ended, in nanoseconds after began.
+	handledAt atomic.Int64
 	// The rest is as last seen.
 	present                 []bool // by the index of a node
 	checkpoints, recoveries int
 	handled                 int64
-	handledAt               time.Time
 }
 
 // NewChronicle begins that of a job which was given to its driver at the time.
-func NewChronicle(now time.Time) *Chronicle { return &Chronicle{began: now, handledAt: now} }
+func NewChronicle(now time.Time) *Chronicle { return &Chronicle{began: now} }
+
+// Ages returns the seconds since the job began, and since a handler last ended. It
+// alone needs no lock, so that the clocks of a driver which is stuck run on.
+func (c *Chronicle) Ages(now time.Time) (age, still float64) {
+	since := now.Sub(c.began)
+	return since.Seconds(), max(0, since-time.Duration(c.handledAt.Load())).Seconds()
+}
 
 // Follow notes what has changed in d. Its owner calls it after each batch of calls.
 func (c *Chronicle) Follow(d *Driver) {
@@ -60,15 +69,17 @@ func (c *Chronicle) Follow(d *Driver) {
 		note(inspect.Checkpointed, "")
 	}
 	if handled != c.handled {
-		c.handled, c.handledAt = handled, d.cfg.Host.Now()
+		c.handled = handled
+		c.handledAt.Store(int64(d.cfg.Host.Now().Sub(c.began)))
 	}
 }
 
 // Inspect returns what the driver knows of its job, and adds its bytes to queues.
 func (d *Driver) Inspect(c *Chronicle, queues *inspect.Queues) inspect.Job {
-	g, p, now := d.gen, d.Progress(), d.cfg.Host.Now()
+	g, p := d.gen, d.Progress()
+	age, still := c.Ages(d.cfg.Host.Now())
 	job := inspect.Job{
-		Waiting: p.Waiting, AgeSeconds: now.Sub(c.began).Seconds(), StillSeconds: now.Sub(c.handledAt).Seconds(),
+		Waiting: p.Waiting, AgeSeconds: age, StillSeconds: still,
 		Done: inspect.Finite(p.Done), Total: inspect.Finite(p.Total), Unit: p.Unit,
 		Moves: d.moves, Checkpoints: p.Checkpoints, Recoveries: p.Recoveries,
 		Events: slices.Clone(c.events), Doing: d.doing(),
@@ -130,7 +141,7 @@ func (d *Driver) doing() string {
 	return ""
 }
 
-// Holders returns the job's grid; see [inspect.Grid.Holders].
+// Holders returns the job's grid; see [inspect.NewGrid].
 func (d *Driver) Holders() (rows, cols int, holders []uint16) {
 	numbers := make([]uint16, len(d.nodes))
 	for i, index := range d.arrivals[:min(len(d.arrivals), math.MaxUint16)] {

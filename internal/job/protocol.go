@@ -7,6 +7,9 @@ import (
 	"github.com/phx-grid/phx/vnode"
 )
 
+// The structs here travel as JSON, so the names of their fields are part of the wire
+// format. A field may be added, but none renamed.
+
 // The tags of a generation's space. Each has its own credit.
 const (
 	tagData    = iota // an envelope for cells

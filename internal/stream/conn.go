@@ -1,12 +1,12 @@
 package stream
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net"
 	"sync"
 
+	"github.com/phx-grid/phx/internal/buffer"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/signal"
 	"github.com/phx-grid/phx/internal/wire"
@@ -37,12 +37,12 @@ type Conn struct {
 	changed  signal.Signal
 	accepted bool
 	credit   int
-	unread   [][]byte
+	unread   [][]byte // the bodies of frames
+	offset   int      // how much of the first has been read
 	// The peer has spent charged of its window, of which owed has been read.
 	charged, owed int
 	// readErr is what Read returns after the last byte.
 	readErr error
-	sentEOF bool
 }
 
 // Peer returns the node at the other end.
@@ -62,10 +62,11 @@ func (c *Conn) Read(p []byte) (int, error) {
 	}
 	n := 0
 	for n < len(p) && len(c.unread) > 0 {
-		copied := copy(p[n:], c.unread[0])
+		copied := copy(p[n:], c.unread[0][c.offset:])
 		n += copied
-		if c.unread[0] = c.unread[0][copied:]; len(c.unread[0]) == 0 {
-			c.unread[0], c.unread = nil, c.unread[1:]
+		if c.offset += copied; c.offset == len(c.unread[0]) {
+			buffer.Put(c.unread[0])
+			c.unread[0], c.unread, c.offset = nil, c.unread[1:], 0
 			c.owed += frameCost
 		}
 	}
@@ -83,7 +84,7 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	for n < len(p) {
-		data := bytes.Clone(p[n:min(len(p), n+frameBytes)])
+		data := buffer.Clone(p[n:min(len(p), n+frameBytes)])
 		if err := c.writeFrame(data); err != nil {
 			return n, err
 		}
@@ -96,27 +97,12 @@ func (c *Conn) writeFrame(data []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	cost := len(data) + frameCost
-	c.changed.Await(&c.mu, func() bool { return c.credit >= cost || c.sentEOF || c.life.Err() != nil })
-	switch {
-	case c.life.Err() != nil:
+	c.changed.Await(&c.mu, func() bool { return c.credit >= cost || c.life.Err() != nil })
+	if c.life.Err() != nil {
 		return context.Cause(c.life)
-	case c.sentEOF:
-		return net.ErrClosed
 	}
 	c.credit -= cost
-	c.send(c.key.head(frameData), data)
-	return nil
-}
-
-// CloseWrite tells the peer that no more bytes will come.
-func (c *Conn) CloseWrite() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.sentEOF && c.life.Err() == nil {
-		c.sentEOF = true
-		c.send(c.key.head(frameEOF), nil)
-		c.changed.Raise()
-	}
+	c.host.sendData(c.key, data)
 	return nil
 }
 
@@ -181,13 +167,11 @@ func (c *Conn) receive(kind byte, r *wire.Reader, body []byte) error {
 		}
 	case frameCredit:
 		c.credit += int(min(r.Uint(), windowBytes))
-	case frameEOF, frameClose:
+	case frameClose:
 		if c.readErr == nil {
 			c.readErr = io.EOF
 		}
-		if kind == frameClose {
-			c.endLocked(io.ErrClosedPipe)
-		}
+		c.endLocked(io.ErrClosedPipe)
 	default:
 		return wire.ErrMalformed
 	}

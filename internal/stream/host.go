@@ -35,6 +35,7 @@ const maxStreams = 4096
 
 // A frame's head is its kind, whether its sender dialled, and the stream's number
 // at the end that did. The overlay's flow makes frames reliable and orders them.
+// The kinds go over the wire as these numbers, so a new one goes last.
 const (
 	frameOpen   = iota // the service's name follows
 	frameAccept        // the answers to frameOpen
@@ -42,8 +43,7 @@ const (
 	frameBusy
 	frameData   // the bytes are the body
 	frameCredit // the count of bytes that were read follows
-	frameEOF    // the sender writes no more
-	frameClose  // nor does it read
+	frameClose  // the sender neither writes nor reads any more
 )
 
 // key names a stream at one of its ends.
@@ -55,6 +55,7 @@ type key struct {
 
 // Host is one node's streams. It is safe for concurrent use.
 type Host struct {
+	net         *overlay.Overlay
 	gone        *departed.Nodes
 	unsubscribe func()
 	serving     sync.WaitGroup
@@ -70,7 +71,7 @@ type Host struct {
 
 // NewHost takes the overlay's stream channel, so it must come before its Start.
 func NewHost(net *overlay.Overlay, members *discovery.Membership) *Host {
-	h := &Host{services: map[string]func(context.Context, *Conn){}, conns: map[key]*Conn{}}
+	h := &Host{net: net, services: map[string]func(context.Context, *Conn){}, conns: map[key]*Conn{}}
 	h.gone = departed.New(func(to peer.ID, head, body []byte) { net.Send(to, overlay.ChannelStream, head, body) }, h.lose)
 	net.Handle(overlay.ChannelStream, h.receive)
 	h.unsubscribe = members.Subscribe(func(m discovery.Member) {
@@ -160,6 +161,14 @@ func (k key) head(kind byte) wire.Writer {
 	w.Bool(k.dialled)
 	w.Uint(k.number)
 	return w
+}
+
+// sendData takes over data, which is from package buffer.
+func (h *Host) sendData(k key, data []byte) {
+	if head := k.head(frameData); !h.gone.Hold(k.peer, head, data) {
+		h.net.Send(k.peer, overlay.ChannelStream, head, data)
+		h.net.Recycle(k.peer, data)
+	}
 }
 
 func (h *Host) receive(from peer.ID, head, body []byte) {

@@ -41,12 +41,9 @@ func TestEchoOfMoreThanAWindow(t *testing.T) {
 		sent := make([]byte, 2*windowBytes+1)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
 		for _, to := range []int{0, 2} {
-			hosts[to].Handle("echo", func(_ context.Context, c *Conn) { _, _ = io.Copy(c, c) })
+			hosts[to].Handle("echo", func(_ context.Context, c *Conn) { _, _ = io.CopyN(c, c, int64(len(sent))) })
 			conn := dial(t, hosts[0], nodes[to], "echo")
-			go func() {
-				_, _ = conn.Write(sent)
-				_ = conn.CloseWrite()
-			}()
+			go func() { _, _ = conn.Write(sent) }()
 			if got, err := io.ReadAll(conn); err != nil || !bytes.Equal(got, sent) {
 				t.Errorf("node %d echoed %d of %d bytes: %v", to, len(got), len(sent), err)
 			}
@@ -119,4 +116,12 @@ func TestHowAStreamEnds(t *testing.T) {
 			t.Errorf("dialling a killed node gave %v", err)
 		}
 	})
+}
+
+func TestFramesAreThoseOfProtocol1(t *testing.T) {
+	got := []byte{frameOpen, frameAccept, frameNoService, frameBusy, frameData, frameCredit}
+	got = append(got, key{number: 300, dialled: true}.head(frameClose)...)
+	if want := []byte{0, 1, 2, 3, 4, 5, 6, 1, 0xac, 2}; !bytes.Equal(got, want) {
+		t.Errorf("got % x, want % x", got, want)
+	}
 }

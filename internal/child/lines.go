@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// MaxLine is the most bytes in a line. A longer one is cut into several.
-const MaxLine = 64 << 10
+// maxLine is the most bytes in a line. A longer one is cut into several.
+const maxLine = 64 << 10
 
 // Lines is a writer that passes on only whole lines, so that those of several
 // processes do not mix. It is not safe for concurrent use.
@@ -27,9 +27,9 @@ func (l *Lines) Write(p []byte) (int, error) {
 		text, ended := bytes.CutSuffix(piece, []byte("\n"))
 		l.partial = append(l.partial, text...)
 		rest := l.partial
-		for len(rest) > MaxLine {
-			n := MaxLine
-			for n > MaxLine-utf8.UTFMax+1 && !utf8.RuneStart(rest[n]) {
+		for len(rest) > maxLine {
+			n := maxLine
+			for n > maxLine-utf8.UTFMax+1 && !utf8.RuneStart(rest[n]) {
 				n--
 			}
 			l.add(rest[:n])
@@ -40,7 +40,7 @@ func (l *Lines) Write(p []byte) (int, error) {
 			rest = nil
 		}
 		l.partial = append(l.partial[:0], rest...)
-		if len(l.ready) >= MaxLine {
+		if len(l.ready) >= maxLine {
 			if err := l.flush(); err != nil {
 				return 0, err
 			}

@@ -14,10 +14,10 @@ func (f writerFunc) Write(p []byte) (int, error) {
 }
 
 func TestLinesAreWholeHoweverTheyAreWritten(t *testing.T) {
-	full, almost := strings.Repeat("x", MaxLine), strings.Repeat("y", MaxLine-1)
+	full, almost := strings.Repeat("x", maxLine), strings.Repeat("y", maxLine-1)
 	in := "one\n\n" + full + "\n" + full + full + "z\n" + almost + "é\nlast"
 	want := "a: one\na: \na: " + full + "\na: " + full + "\na: " + full + "\na: z\na: " + almost + "\na: é\na: last\n"
-	for _, size := range []int{1, 7, MaxLine, len(in)} {
+	for _, size := range []int{1, 7, maxLine, len(in)} {
 		var got strings.Builder
 		lines := NewLines(writerFunc(func(p []byte) {
 			if p[len(p)-1] != '\n' {
@@ -26,7 +26,7 @@ func TestLinesAreWholeHoweverTheyAreWritten(t *testing.T) {
 			got.Write(p)
 		}), "a: ")
 		for piece := range slices.Chunk([]byte(in), size) {
-			if _, err := lines.Write(piece); err != nil || len(lines.partial) > MaxLine {
+			if _, err := lines.Write(piece); err != nil || len(lines.partial) > maxLine {
 				t.Fatalf("pieces of %d: %d bytes are held back: %v", size, len(lines.partial), err)
 			}
 		}

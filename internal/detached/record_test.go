@@ -63,6 +63,18 @@ func TestALateCopyDoesNotReplaceTheOutcome(t *testing.T) {
 	}
 }
 
+// Released versions have written such files in such places, so that one never changes.
+func TestARecordOfFormat1Opens(t *testing.T) {
+	want := &Record{
+		Format: 1, Job: "lu-3qvdpk", Member: "a", Revision: 3,
+		Log:     []Entry{{Revision: 2, Stderr: true, Offset: 7, Text: []byte("news\n")}},
+		Outcome: &Outcome{Code: 1, Error: "why", Text: "42\n", JSON: []byte(`{"n":42}`)},
+	}
+	if got, err := clusterStore("testdata/format1", "token").load(want.Job); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestUnreadableRecordsAreNamed(t *testing.T) {
 	s := clusterStore(t.TempDir(), "token")
 	mustSave(t, s, Record{Job: "j"})

@@ -81,7 +81,7 @@ func (s *Spreader) Copy(ctx context.Context, path, dest string, to []discovery.M
 func (r report) delivery(m discovery.Member) Delivery {
 	d := Delivery{Member: m, Path: r.Path, Have: r.Have, Resumed: r.Found, Done: r.Phase == complete, Kept: r.Kept}
 	if r.Refused {
-		d.Err = ErrRefused
+		d.Err = errRefused
 	} else if r.Phase == failed {
 		d.Err = errors.New(r.Error)
 	}

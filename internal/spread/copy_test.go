@@ -258,7 +258,7 @@ func TestMembersThatCannotTakeTheFileDoNotStopTheRest(t *testing.T) {
 		}
 		w.start("a0 a1 a2 a3")
 		got := w.deliver(nil, "a1", "a2")
-		if !errors.Is(got[0].Err, ErrRefused) || !strings.Contains(got[1].Err.Error(), "there is no folder") {
+		if !errors.Is(got[0].Err, errRefused) || !strings.Contains(got[1].Err.Error(), "there is no folder") {
 			w.t.Errorf("the errors are %v and %v", got[0].Err, got[1].Err)
 		}
 		w.lists(w.nodes[1].cfg.Dir)

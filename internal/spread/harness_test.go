@@ -34,6 +34,8 @@ type world struct {
 	file    string
 	content []byte
 
+	shaping sync.WaitGroup // the connections that are still open, or have packets under way
+
 	mu     sync.Mutex
 	siteOf map[string]byte // by IP address
 }
@@ -50,6 +52,7 @@ type node struct {
 func simulate(t *testing.T, size int, f func(w *world)) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		w := &world{Cluster: c, t: t, uplink: wire{rate: 10e6}, trunk: &wire{}, siteOf: map[string]byte{}}
+		t.Cleanup(w.shaping.Wait)
 		w.file, w.content = filepath.Join(t.TempDir(), "file"), make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(w.content)
 		w.write(w.file, w.content)
@@ -233,7 +236,7 @@ func (n *node) shape(conn net.Conn, err error) (net.Conn, error) {
 	}
 	c := &shapedConn{Conn: conn, node: n, packets: make(chan packet, 8)}
 	c.life, c.end = context.WithCancel(context.Background())
-	go func() {
+	n.world.shaping.Go(func() {
 		defer conn.Close()
 		for len(c.packets) > 0 || c.life.Err() == nil {
 			select {
@@ -243,7 +246,7 @@ func (n *node) shape(conn net.Conn, err error) (net.Conn, error) {
 			case <-c.life.Done():
 			}
 		}
-	}()
+	})
 	return c, nil
 }
 

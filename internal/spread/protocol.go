@@ -14,6 +14,8 @@ import (
 // The source and each receiver keep a stream of JSON lines: an invitation and then
 // orders one way, and reports the other. Each order or report is the whole state
 // and replaces the one before, so none has to queue.
+//
+// The fields' names and the phases' numbers go over the wire, so they may only be added to.
 const (
 	serviceCopy  = "spread/copy"  // the source dials that stream
 	serviceFetch = "spread/fetch" // a receiver dials it, and first names a Blob

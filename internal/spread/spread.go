@@ -25,8 +25,8 @@ import (
 	"github.com/phx-grid/phx/internal/stream"
 )
 
-// ErrRefused reports a member that accepts no copies.
-var ErrRefused = errors.New("it runs with --no-exec")
+// errRefused reports a member that accepts no copies.
+var errRefused = errors.New("it runs with --no-exec")
 
 var errClosed = errors.New("the node is leaving")
 

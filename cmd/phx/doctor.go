@@ -20,7 +20,7 @@ func (c *cli) doctorCommand() *cobra.Command {
 		Long: "Test which members this machine can dial, which can dial it, and what NAT it is behind,\n" +
 			"and say what would turn a relayed path into a direct one. It does not join.",
 		Example: "  phx doctor --seed host:7470",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
 				report, err := doctor.Examine(ctx, client, cfg)

@@ -31,13 +31,16 @@ Ctrl-C, SIGTERM and SIGHUP hand the node's work to the others and exit with 0.
 A second Ctrl-C or SIGTERM stops the node at once, as --leave-timeout does in the
 end. The others then see it fail, and its jobs go back to their last checkpoint.`,
 		Example: "  phx join --seed host:7470\n  phx join --seed a,b --workers 4 --memory 8G\n  phx join --dht host:7471 --cluster lab",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			stop, release := stopOnSignals(ctx)
 			defer release()
 			a, err := c.existingCluster()
 			if errors.Is(err, token.ErrMissing) && len(a.seeds) > 0 {
 				a.token, err = c.firstToken(stop.gently, node, a.seeds)
+			}
+			if stop.gently.Err() != nil {
+				return nil // told to leave before it had joined
 			}
 			if err != nil {
 				return err

@@ -100,6 +100,7 @@ func (c *cli) firstToken(ctx context.Context, f nodeFlags, seeds []string) (toke
 	if _, port, _ := net.SplitHostPort(f.listen); found && (port == "" || port == portOf(own.String())) && !anyAnswers(ctx, seeds) {
 		return token.FindOrCreate(c.tokenFile)
 	}
+	defer c.tellOfWait(access{seeds: seeds}, time.Duration(f.seedWait))()
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(f.seedWait))
 	defer cancel()
 	for {

@@ -177,9 +177,17 @@ func (v *progressView) summary(p cell.Progress) string {
 		return countNodes(present(p))
 	}
 	rate := (last.done - first.done) / last.at.Sub(first.at).Seconds()
-	scaled, prefix := humanize.ComputeSI(rate)
 	left := time.Duration(min(max(0, p.Total-p.Done)/rate, 1e9)+1) * time.Second
-	return fmt.Sprintf("%.1f %s%s/s on %s, %v left", scaled, prefix, p.Unit, countNodes(present(p)), left)
+	return fmt.Sprintf("%s/s on %s, %v left", amount(rate, p.Unit), countNodes(present(p)), left)
+}
+
+// amount joins a prefix to a symbol, as in 2.0 GFLOP, but not to a word: 2.0M numbers.
+func amount(n float64, unit string) string {
+	scaled, prefix := humanize.ComputeSI(n)
+	if unit == strings.ToUpper(unit) {
+		return fmt.Sprintf("%.1f %s%s", scaled, prefix, unit)
+	}
+	return fmt.Sprintf("%.1f%s %s", scaled, prefix, unit)
 }
 
 // present counts the nodes that work on the job now.

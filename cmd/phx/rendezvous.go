@@ -28,7 +28,7 @@ func (c *cli) rendezvousCommand() *cobra.Command {
 It is a member of no cluster, needs no token, and may restart at any time.
 With --dht it is joined to other rendezvous nodes, and any of them will do.`,
 		Example: "  phx rendezvous\n  phx rendezvous --listen :7471 --dht other:7471",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			if len(c.seeds) > 0 || c.cluster != "" {
 				return usageError{errors.New("a rendezvous serves every cluster, and takes no --seed or --cluster: name other rendezvous nodes with --dht")}

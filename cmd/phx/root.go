@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -40,6 +39,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	checkUsage(root)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -87,6 +87,7 @@ func (c *cli) rootCommand() *cobra.Command {
 		c.routesCommand(), c.pingCommand(), c.doctorCommand(), c.benchCommand())
 	root.AddCommand(c.versionCommand())
 	root.Version = thisVersion().Version
+	root.Flags().Bool("version", false, "print this phx's version") // cobra's own would take -v
 	c.addCompletions(root)
 	return root
 }
@@ -98,7 +99,7 @@ type usageError struct{ error }
 // cobra, which has only mistakes in the command line to report.
 type failureError struct{ error }
 
-// relayedError is the failure of another phx, whose exit code a verb passes on.
+// relayedError is the failure of another process, whose exit code a verb passes on.
 type relayedError struct {
 	error
 	code int
@@ -112,16 +113,6 @@ func verb(body func(ctx context.Context, args []string) error) func(*cobra.Comma
 			return err
 		}
 		return failureError{err}
-	}
-}
-
-// oneArg accepts exactly one argument, and says what it is for.
-func oneArg(what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("%s takes one argument, %s", cmd.Name(), what)
-		}
-		return nil
 	}
 }
 

@@ -15,7 +15,7 @@ func (c *cli) routesCommand() *cobra.Command {
 		Short:   "Show the seed's present route to each member",
 		Long:    "Show the seed's present route to each member.\nTraffic shortens a route where it can; phx ping shows what it settles on.",
 		Example: "  phx routes --seed host:7470",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 			defer cancel()

@@ -36,11 +36,8 @@ type runFlags struct {
 	resume          bool
 }
 
-func (f *runFlags) check(dirGiven bool) error {
-	switch {
-	case dirGiven && (f.checkpointDir == "" || strings.HasPrefix(f.checkpointDir, "--")):
-		return fmt.Errorf("--checkpoint-dir needs a folder, and got %q", f.checkpointDir)
-	case f.resume && f.checkpointDir == "":
+func (f *runFlags) check() error {
+	if f.resume && f.checkpointDir == "" {
 		return errors.New("--resume needs the --checkpoint-dir that the job was started with")
 	}
 	return nil
@@ -79,7 +76,7 @@ this process: run the same command with --resume, on any number of nodes.`,
 		Example: "  phx run lu --n 4096\n  phx run ./myapp --seed host:7470 -- -n 1000000",
 	}
 	cmd.RunE = verb(func(ctx context.Context, args []string) error {
-		if err := cmp.Or(checkProgram(cmd, args), f.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {
+		if err := cmp.Or(checkProgram(cmd, args), f.check()); err != nil {
 			return usageError{err}
 		}
 		return c.runProgram(ctx, f, args[0], args[1:])
@@ -88,7 +85,7 @@ this process: run the same command with --resume, on any number of nodes.`,
 	cmd.SetFlagErrorFunc(func(failed *cobra.Command, err error) error {
 		args := failed.Flags().Args()
 		if _, unknown := errors.AsType[*pflag.NotExistError](err); !unknown || failed != cmd || len(args) == 0 {
-			return err
+			return explainFlag(failed, err)
 		}
 		return cmp.Or(checkProgram(cmd, args), fmt.Errorf("%w: the program's own flags go after --", err))
 	})
@@ -151,7 +148,14 @@ type driverNode struct {
 // withDriver runs a job from a node of its own, beside its local workers. The job
 // of a program attaches services to that node, which then has no workers itself.
 func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) []extend.Service, job func(driverNode) error) (err error) {
-	defer func() { err = f.explain(err, stop.gently.Err() != nil) }()
+	begun := false
+	defer func() {
+		if interrupted := stop.gently.Err() != nil; begun {
+			err = f.explain(err, interrupted)
+		} else if interrupted {
+			err = errors.New("interrupted before the job began")
+		}
+	}()
 	go tendHeap(stop.now)
 	a, err := c.clusterForRun()
 	if err != nil {
@@ -186,7 +190,7 @@ func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) [
 			c.console.printf("phx: %v", leaveErr)
 		}
 	}()
-	if founding {
+	if founding && a.token.Source != "" { // one that is stored nowhere lets nobody in
 		c.console.printf("add workers with: %s", a.membershipOf(node).Join)
 	}
 
@@ -200,6 +204,7 @@ func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) [
 		c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.checkpointDir)
 	}
 	page.serve()
+	begun = true
 	err = job(driverNode{node, works, int(workers.present.Load())})
 	page.close(err) // before the workers go, so that they stay in its last picture
 	return err

@@ -26,13 +26,13 @@ func (c *cli) heatCommand(run *runFlags) *cobra.Command {
 the result with the analytic solution. One edge is kept warm, and a pattern of
 hot and cold spots fades. That takes about N²/2 steps.`,
 		Example: "  phx run heat --out plate.png\n  phx run heat --n 8192 --steps 5000 --seed host:7470",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if out == "-" || out == "" && cmd.Flags().Changed("out") {
+		if out == "-" {
 			return usageError{errors.New("--out needs a file: standard output has the report")}
 		}
-		if err := cmp.Or(cfg.Check(), run.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {
+		if err := cmp.Or(cfg.Check(), run.check()); err != nil {
 			return usageError{err}
 		}
 		return c.spreadHeat(ctx, run, cfg, out)

@@ -35,10 +35,10 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
   phx run lu --matrix A.npy --rhs B.npy --out X.npy
   phx run lu --n 20000 --seed host:7470 --min-nodes 4
   phx run lu --n 50000 --seed host:7470 --checkpoint-dir ckpt --resume`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if err := cmp.Or(f.check(cmd.Flags().Changed), run.check(cmd.Flags().Changed("checkpoint-dir"))); err != nil {
+		if err := cmp.Or(f.check(cmd.Flags().Changed), run.check()); err != nil {
 			return usageError{err}
 		}
 		return c.solve(ctx, run, f)
@@ -56,11 +56,6 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 
 func (f luFlags) check(given func(flag string) bool) error {
 	switch {
-	// A script's unset variable must not mean another b, or a solution thrown away.
-	case given("rhs") && f.rhs == "":
-		return errors.New("--rhs needs a file")
-	case given("out") && f.out == "":
-		return errors.New("--out needs a file")
 	case f.n.given && f.matrix != "":
 		return errors.New("give --n or --matrix, not both")
 	case !f.n.given && f.matrix == "":

@@ -70,7 +70,7 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	report, err := c.driveProgram(stop, f, job)
 	switch {
 	case errors.Is(err, program.ErrUsage):
-		return usageError{err}
+		return relayedError{err, exitUsage}
 	case report.Job == "":
 		return err
 	}

@@ -34,11 +34,11 @@ Without --out, the lines go to standard output, and the report to standard error
 		Example: `  phx run qsort --in words.txt --out words.txt --unique
   du -a | phx run qsort --in - --numeric --reverse | head
   phx run qsort --n 1000000000 --seed host:7470 --min-nodes 4`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		given := cmd.Flags().Changed
-		if err := cmp.Or(f.check(given, c.json), run.check(given("checkpoint-dir"))); err != nil {
+		if err := cmp.Or(f.check(given, c.json), run.check()); err != nil {
 			return usageError{err}
 		}
 		if f.n.given {
@@ -69,8 +69,6 @@ func (f qsortFlags) check(given func(flag string) bool, json bool) error {
 		return errors.New("give what to sort: --in FILE, --in - for standard input, or --n N for random keys")
 	case given("rand"):
 		return errors.New("--rand goes with --n, not with --in")
-	case given("out") && f.out == "":
-		return errors.New("--out needs a file")
 	case json && f.toStdout():
 		return errors.New("--json needs --out FILE: standard output cannot have both the lines and the report")
 	}

@@ -22,7 +22,7 @@ If you have no token yet, one is made for you; see phx token.
 
 With --dht and --cluster, a cluster that already has the name is joined.`,
 		Example: "  phx start\n  phx start --workers 0 --listen :7470   # on a login node: relay only",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			if len(c.seeds) > 0 {
 				return usageError{errors.New("start founds a new cluster: use `phx join` with --seed")}

@@ -22,7 +22,7 @@ func (c *cli) statusCommand() *cobra.Command {
 		Use:     "status",
 		Short:   "Show the members and jobs, as the seed sees them",
 		Example: "  phx status --seed host:7470",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 			defer cancel()

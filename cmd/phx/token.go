@@ -26,7 +26,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 It comes from $PHX_TOKEN, else --token-file, else phx/token in your config
 folder. Whoever has it can join the cluster, see its data and run jobs on it.`,
 		Example: "  PHX_TOKEN=$(ssh host phx token) phx join --seed host",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: verb(func(context.Context, []string) error {
 			t, err := token.Find(c.tokenFile)
 			if errors.Is(err, token.ErrMissing) {

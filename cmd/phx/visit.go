@@ -58,7 +58,7 @@ func (g guest) leave(node *phoenix.Node) {
 	hurry := time.AfterFunc(guestPatience, func() {
 		defer close(hurried)
 		defer cancel()
-		_ = g.Net.Depart(ctx)
+		_ = g.Net.SayGoodbye(ctx)
 	})
 	if _ = node.Leave(ctx); !hurry.Stop() {
 		<-hurried

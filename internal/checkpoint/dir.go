@@ -75,7 +75,7 @@ func Exists(path string) bool {
 	return len(numbers) > 0
 }
 
-func (d *Dir) open(resume bool) (File, error) {
+func (d *Dir) open(resume bool) (latest File, err error) {
 	numbers, drafts, err := d.list()
 	if err != nil {
 		return nil, err
@@ -86,20 +86,29 @@ func (d *Dir) open(resume bool) (File, error) {
 		}
 		d.last = numbers[0]
 	}
+	if resume { // first, so that a later release's folder is left as it is
+		if latest, err = d.newestSound(numbers); err != nil {
+			return nil, err
+		}
+	}
+	if err = d.prepare(drafts); err != nil && latest != nil {
+		_ = latest.Close() // it was only read
+	}
+	return latest, err
+}
+
+// prepare clears old drafts, and checks that a new one can be made.
+func (d *Dir) prepare(drafts []string) error {
 	for _, draft := range drafts {
 		if err := os.Remove(draft); err != nil {
-			return nil, d.writeError(err)
+			return d.writeError(err)
 		}
 	}
 	probe, err := d.Create()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		probe.Discard()
 	}
-	probe.Discard()
-	if !resume {
-		return nil, nil
-	}
-	return d.newestSound(numbers)
+	return err
 }
 
 func (d *Dir) newestSound(numbers []int64) (File, error) {

@@ -120,10 +120,12 @@ func TestResumeWithNothingToResume(t *testing.T) {
 func TestALaterFormatIsRefusedAndKept(t *testing.T) {
 	path := abandoned(t, 1)
 	check(t, os.WriteFile(filepath.Join(path, numbered(2)), preface(version+1), 0o600))
+	_, drafts, err := (&Dir{path: path}).list()
+	check(t, err)
 	if err := refused(t, path, true, numbered(2)); !errors.Is(err, ErrVersion) {
 		t.Errorf("got %v, want ErrVersion", err)
 	}
-	holds(t, path, numbered(1), numbered(2))
+	holds(t, path, numbered(1), numbered(2), filepath.Base(drafts[0]))
 }
 
 func TestOneDriverAtATime(t *testing.T) {

@@ -16,17 +16,34 @@ import (
 )
 
 // The records of a checkpoint's file, in format 1. Users keep these files, so any
-// change needs a new version in package checkpoint, and a reader for the old.
+// change needs a new version in package checkpoint, and a reader for the old. That
+// holds for the fields of package wire too, and for how digests and marks are summed.
+//
+// Records may come in any order, but inputs and outputs each keep theirs. Below, a
+// field is an unsigned varint, unless it is marked as signed (zigzag), a float (8
+// bytes), text (a length and the bytes) or with its size. Times are in nanoseconds.
 const (
-	recordCell     checkpoint.Kind = iota + 1 // the body is a record; see record.go
-	recordMail                                // the body is an envelope that crossed the cut
-	recordInput                               // an inputHead, for each Send before the cut
-	recordOutput                              // an outputHead and the data, for each output before the cut
-	recordManifest                            // see manifest
+	// One for each cell. The body is described in record.go.
+	recordCell checkpoint.Kind = iota + 1
+	// One for each message that crossed the cut. The body is described in envelope.go.
+	recordMail
+	// One for each Send before the cut. The head has its time (signed), and the first
+	// 16 bytes of the SHA-256 of: the count of its cells, each of them, its tag (signed)
+	// and its data.
+	recordInput
+	// One for each output before the cut. The head has its time (signed), its cell, its
+	// tag (signed), its number among that cell's from 1, and the count of inputs before
+	// it. The body is its data.
+	recordOutput
+	// Exactly one. The head has the app's name and parameters (text), the rows and
+	// columns, the time of the cut (signed), the count of inputs, the marks, and for each
+	// cell in turn its cost's bytes (signed) and work (float).
+	//
+	// The marks are a count, and for each cell that has sent output its ID, the count of
+	// its outputs, and a CRC-32C over the tag (8 bytes), length (8) and data of each.
+	recordManifest
 )
 
-// manifest encodes the app, its parameters and grid, the time, the count of
-// inputs, the marks of the output, and each cell's cost.
 func (d *Driver) manifest(s *snapshot) (w wire.Writer) {
 	w.Text(d.cfg.Spec.App.Name)
 	w.Bytes(d.cfg.Spec.Params)
@@ -51,7 +68,7 @@ func (d *Driver) readManifest(data []byte, s *snapshot) error {
 	case app != d.cfg.Spec.App.Name:
 		return d.otherInput(fmt.Sprintf("it is of the app %q", app))
 	case !bytes.Equal(params, d.cfg.Spec.Params) || rows != uint64(d.layout.Rows) || cols != uint64(d.layout.Cols):
-		return d.otherInput("its size or settings differ")
+		return d.otherInput("its size or settings differ, or a later release of the app wrote it")
 	}
 	s.clock, s.fed.inputs, s.heard = time.Duration(r.Int()), r.Uint(), readMarks(r)
 	for id := range s.costs {
@@ -103,7 +120,7 @@ func eachRecord(f checkpoint.File, kind checkpoint.Kind, visit func(head, body [
 			return nil
 		}
 		if err == nil {
-			err = visit(bytes.Clone(head), body)
+			err = visit(head, body)
 		}
 		if err != nil {
 			return err

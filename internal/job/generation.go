@@ -161,7 +161,7 @@ func (g *generation) await(until func() bool, then func()) { g.until, g.then = u
 func (g *generation) undoWith(undo func()) { g.undo, g.spoiled, g.short = undo, false, false }
 
 // command gives workers their orders, and has the chain go on with then once each
-// has carried its out or is no longer there. It returns the orders' number.
+// has obeyed or is no longer there. It returns the orders' number.
 func (d *Driver) command(orders map[*node]order, then func()) uint64 {
 	d.orders++
 	no := d.orders

@@ -9,10 +9,14 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// A record is a cell as it moves, and as a checkpoint has it: the ID, the count
-// of its tasks, its cost, the next number to each destination and from each
-// sender, and the cell's own encoding behind its length. Queued letters are no
-// part of it: they go as envelopes, so that cells can go on sharing them.
+// A record is a cell as it moves, and as a checkpoint has it; see format.go. It has
+// the ID, the count of its tasks, its cost's bytes (signed) and work (float), two
+// lists, and the cell's own encoding behind its length (8 bytes). Each list is a count
+// and then pairs of an ID and the next number: to each destination, and from each
+// sender. The driver's ID is 2^32-1 there.
+//
+// Queued letters are no part of it: they go as envelopes, so that cells can go on
+// sharing them.
 
 // counters returns the record up to the cell's own encoding; see appendCell.
 func (r *resident) counters() (w wire.Writer) {

@@ -17,7 +17,6 @@ import (
 	"fmt"
 	"log"
 	"runtime"
-	"slices"
 	"strconv"
 
 	"github.com/phx-grid/phx/bench/internal/rig"
@@ -48,15 +47,6 @@ func main() {
 }
 
 func (b bench) run(ctx context.Context, only string) error {
-	type part struct {
-		name string
-		run  func(context.Context) error
-	}
-	parts := []part{{"rate", b.rate}, {"memory", b.memory}, {"traffic", b.traffic}, {"delay", b.delay}}
-	parts = slices.DeleteFunc(parts, func(p part) bool { return only != "" && p.name != only })
-	if len(parts) == 0 {
-		return fmt.Errorf("there is no part %q: choose rate, memory, traffic or delay", only)
-	}
 	if b.n < 1 || b.rounds < 1 {
 		return errors.New("-n and -rounds must be at least 1")
 	}
@@ -65,12 +55,12 @@ func (b bench) run(ctx context.Context, only string) error {
 		return err
 	}
 	fmt.Printf("n = %d on CPUs %v, %s\n", b.n, cpus, runtime.Version())
-	for _, p := range parts {
-		if err := p.run(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	return rig.RunParts(ctx, only,
+		rig.Part{Name: "rate", Run: b.rate},
+		rig.Part{Name: "memory", Run: b.memory},
+		rig.Part{Name: "traffic", Run: b.traffic},
+		rig.Part{Name: "delay", Run: b.delay},
+	)
 }
 
 func (b bench) matrixBytes() float64 { return 8 * float64(b.n) * float64(b.n) }

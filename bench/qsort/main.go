@@ -18,7 +18,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
 	"time"
 
@@ -48,25 +47,21 @@ func main() {
 }
 
 func (b bench) run(ctx context.Context, only string) error {
-	type part struct {
-		name string
-		run  func(context.Context) error
-	}
-	parts := slices.DeleteFunc([]part{
-		{"lines", b.besideSort}, {"keys", b.besideSlices}, {"memory", b.memory}, {"share", b.share}, {"growth", b.growth},
-	}, func(p part) bool { return only != "" && p.name != only })
-	switch {
-	case len(parts) == 0:
-		return fmt.Errorf("there is no part %q: choose lines, keys, memory, share or growth", only)
-	case min(b.lines, b.keys, b.rounds) < 1:
+	if min(b.lines, b.keys, b.rounds) < 1 {
 		return errors.New("-lines, -keys and -rounds must be at least 1")
 	}
 	cpus, err := rig.Confine()
-	fmt.Printf("CPUs %v, %s\n", cpus, runtime.Version())
-	for i := 0; i < len(parts) && err == nil; i++ {
-		err = parts[i].run(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	fmt.Printf("CPUs %v, %s\n", cpus, runtime.Version())
+	return rig.RunParts(ctx, only,
+		rig.Part{Name: "lines", Run: b.besideSort},
+		rig.Part{Name: "keys", Run: b.besideSlices},
+		rig.Part{Name: "memory", Run: b.memory},
+		rig.Part{Name: "share", Run: b.share},
+		rig.Part{Name: "growth", Run: b.growth},
+	)
 }
 
 func (b bench) path(name string) string { return filepath.Join(b.dir, name) }

@@ -57,11 +57,7 @@ func New(t testing.TB) *Cluster { return &Cluster{Network: memnet.New(), Workers
 // Run calls f in a synctest bubble, where timeouts take no time.
 func Run(t *testing.T, f func(*testing.T, *Cluster)) {
 	defer guardTimers()()
-	synctest.Test(t, func(t *testing.T) {
-		// memberlist does not wait for its last probe, and the bubble must end empty.
-		t.Cleanup(func() { time.Sleep(time.Minute) })
-		f(t, New(t))
-	})
+	synctest.Test(t, func(t *testing.T) { f(t, New(t)) })
 }
 
 // Start starts a node and joins it through seed. With nil it founds a cluster.

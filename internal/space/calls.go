@@ -13,8 +13,8 @@ import (
 
 // The methods here are those of vnode.Space, which describes them.
 
-// MaxIntervals is the most intervals in the set of one call.
-const MaxIntervals = 1 << 16
+// maxIntervals is the most intervals in the set of one call.
+const maxIntervals = 1 << 16
 
 // addresses is every ID that a message can go to.
 var addresses = interval.Range(0, 2*ledger.Base)
@@ -114,8 +114,8 @@ func (s *Space) Release(ctx context.Context, ids interval.Set) error {
 }
 
 func checkSet(ids interval.Set) error {
-	if len(ids) > MaxIntervals {
-		return fmt.Errorf("the set has %d intervals, and the limit for one call is %d: split it", len(ids), MaxIntervals)
+	if len(ids) > maxIntervals {
+		return fmt.Errorf("the set has %d intervals, and the limit for one call is %d: split it", len(ids), maxIntervals)
 	}
 	return nil
 }

@@ -49,12 +49,14 @@ func New(transmit func(to peer.ID, head, body []byte), dropped func(peer.ID)) *N
 	return &Nodes{transmit: transmit, dropped: dropped, nodes: map[peer.ID]bool{}, held: map[peer.ID]*heldFrames{}}
 }
 
+// Has reports whether a node has departed, and not come back.
 func (d *Nodes) Has(node peer.ID) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.nodes[node]
 }
 
+// Add notes that a node has left or failed.
 func (d *Nodes) Add(node peer.ID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -85,6 +87,7 @@ func (d *Nodes) Remove(node peer.ID) {
 	}
 }
 
+// Send transmits a frame, or holds it if its node has departed. head is copied.
 func (d *Nodes) Send(to peer.ID, head, body []byte) {
 	if !d.Hold(to, head, body) {
 		d.transmit(to, head, body)
@@ -120,6 +123,7 @@ func (d *Nodes) expire(node peer.ID, held *heldFrames) {
 	}
 }
 
+// Close discards the frames that wait, and tells nobody.
 func (d *Nodes) Close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -178,12 +178,7 @@ func (m *Membership) Close() error {
 	return err
 }
 
-func (m *Membership) wake() {
-	select {
-	case m.stale <- struct{}{}:
-	default:
-	}
-}
+func (m *Membership) wake() { offer(m.stale, struct{}{}) }
 
 func (m *Membership) watch() {
 	var again <-chan time.Time

@@ -20,8 +20,8 @@ import (
 const (
 	// MaxChunk is the most bytes in a chunk, and so what a relay waits for.
 	MaxChunk = 64 << 10
-	// Window is the most bytes that are sent and not acknowledged.
-	Window = 16 << 20
+	// window is the most bytes that are sent and not acknowledged.
+	window = 16 << 20
 
 	// ackBytes is how much arrives before an acknowledgement goes out alone.
 	// For less, it waits for a chunk in its direction or for the next tick.
@@ -31,9 +31,9 @@ const (
 	lastProbe  = time.Second
 )
 
-// ErrReset reports that the peer has given up this flow and begun a later epoch.
+// errReset reports that the peer has given up this flow and begun a later epoch.
 // Messages may have been lost in both directions, and the Flow is of no more use.
-var ErrReset = errors.New("the peer has reset the flow")
+var errReset = errors.New("the peer has reset the flow")
 
 // Chunk describes a piece of the stream.
 type Chunk struct {
@@ -134,7 +134,7 @@ func (f *Flow) Ready() bool { return f.prompt || f.sendable() > 0 }
 
 func (f *Flow) sendable() int {
 	q := &f.queue
-	return int(min(q.end-q.next, q.start+Window-q.next, MaxChunk))
+	return int(min(q.end-q.next, q.start+window-q.next, MaxChunk))
 }
 
 // Next returns the next chunk of a flow that is ready, and appends its bytes to
@@ -202,7 +202,7 @@ func (f *Flow) Handled(c Chunk) {
 
 func (f *Flow) checkEpoch(epoch uint64) (current bool, err error) {
 	if epoch > f.epoch {
-		return false, ErrReset
+		return false, errReset
 	}
 	if epoch < f.epoch {
 		f.ackNow = true // tells the peer of the reset

@@ -170,15 +170,15 @@ func TestMessagesSurviveLossRepeatsAndReordering(t *testing.T) {
 
 func TestASlowPeerGetsAWindowAndNoCopy(t *testing.T) {
 	p := newPair(t)
-	p.send(message{body: make([]byte, Window+MaxChunk)})
+	p.send(message{body: make([]byte, window+MaxChunk)})
 	for range 100 {
 		for p.sender.Ready() {
 			p.emit()
 		}
 		p.tick()
 	}
-	if p.carried != Window {
-		t.Errorf("%d bytes went out unacknowledged, want %d", p.carried, Window)
+	if p.carried != window {
+		t.Errorf("%d bytes went out unacknowledged, want %d", p.carried, window)
 	}
 	p.finish()
 	if uint64(p.carried) != p.sender.Queued() {
@@ -222,8 +222,8 @@ func TestALaterEpochResetsAnEarlierOne(t *testing.T) {
 		t.Fatalf("Receive of an old chunk = %q, %v", data, err)
 	}
 	a, _ := fresh.NextAck()
-	if err := old.ReceiveAck(a); !errors.Is(err, ErrReset) {
-		t.Errorf("ReceiveAck = %v, want ErrReset", err)
+	if err := old.ReceiveAck(a); !errors.Is(err, errReset) {
+		t.Errorf("ReceiveAck = %v, want errReset", err)
 	}
 }
 

@@ -37,7 +37,8 @@ type remote struct {
 // that the node has gone. While there is no route it waits.
 //
 // Send never blocks and calls no handler, so callers bound what they queue by
-// their own credit. head is copied. body is kept, and must not change.
+// their own credit. head is copied. body is kept, and must not change. Neither
+// may exceed [flow.MaxPart].
 func (o *Overlay) Send(to peer.ID, ch Channel, head, body []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -48,8 +49,8 @@ func (o *Overlay) Send(to peer.ID, ch Channel, head, body []byte) {
 
 // enqueue returns nil if it has discarded the message.
 func (o *Overlay) enqueue(to peer.ID, ch Channel, head, body []byte) *remote {
-	if len(head) > MaxBody || len(body) > MaxBody {
-		panic(fmt.Sprintf("overlay: a message of %d+%d bytes exceeds MaxBody", len(head), len(body)))
+	if len(head) > flow.MaxPart || len(body) > flow.MaxPart {
+		panic(fmt.Sprintf("overlay: a message of %d+%d bytes exceeds flow.MaxPart", len(head), len(body)))
 	}
 	if o.stage >= sealed {
 		return nil

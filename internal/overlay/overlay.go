@@ -29,7 +29,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/phx-grid/phx/internal/backbone"
-	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/routing"
@@ -47,9 +46,6 @@ const (
 	ChannelStream
 	channels
 )
-
-// MaxBody is the most bytes in a message's body, and in its head.
-const MaxBody = flow.MaxPart
 
 var (
 	// ErrToken reports that a node answered, but has another token.

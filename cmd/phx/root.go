@@ -34,7 +34,7 @@ type cli struct {
 
 // execute runs one command line, and returns its exit code.
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	c := &cli{args: args, stdout: stdout, console: newConsole(stderr), logLevel: logLevel(slog.LevelWarn)}
+	c := &cli{args: args, stdout: stdout, console: newConsole(stderr)}
 	root := c.rootCommand()
 	root.SetArgs(args)
 	root.SetOut(stdout)
@@ -50,6 +50,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return relayed.code
 		}
 		return exitFailure
+	}
+	if cmd.Name() == "help" {
+		cmd = root
 	}
 	c.console.printf("phx: %s (see `%s --help`)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 	return exitUsage
@@ -72,6 +75,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	flags.StringVar(&c.cluster, "cluster", "", "the `name` of the cluster to find through --dht")
 	flags.StringVar(&c.tokenFile, "token-file", "", "read the cluster's token from this `file`, unless $PHX_TOKEN is set")
 	flags.BoolVar(&c.json, "json", false, "print results as one JSON object a line")
+	c.logLevel = logLevel(slog.LevelWarn)
 	flags.Var(&c.logLevel, "log-level", "debug, info, warn or error")
 	group := func(title string, verbs ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})

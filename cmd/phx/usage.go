@@ -67,7 +67,7 @@ func noArgs(cmd *cobra.Command, args []string) error {
 	case strings.Contains(cmd.Example, cmd.CommandPath()+" --seed"): // it needs no more than that
 		return fmt.Errorf("%s takes no argument: if %q is a member's address, write --seed %[2]s", cmd.Name(), args[0])
 	}
-	return fmt.Errorf("%s takes only flags, and %q follows none", cmd.Name(), args[0])
+	return fmt.Errorf("%s takes no argument: %q may lack its flag", cmd.Name(), args[0])
 }
 
 // oneArg accepts exactly one argument, and says what it is for.

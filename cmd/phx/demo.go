@@ -46,7 +46,7 @@ shows it, and the solution is verified.
 Each node is held to a fixed rate, as if it were a small machine of its own. The
 cluster is on loopback, has a token of its own, and leaves nothing behind.`,
 		Example: "  phx demo\n  phx demo --duration 3m",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			switch {
 			case f.n.given && f.n.n < minDemoOrder:

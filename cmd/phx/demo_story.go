@@ -132,7 +132,7 @@ func (c *cli) demoNodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:    "node",
 		Hidden: true,
-		Args:   cobra.NoArgs,
+		Args:   noArgs,
 		RunE: verb(func(ctx context.Context, _ []string) error {
 			stop, release := stopOnSignals(ctx)
 			defer release()

@@ -29,7 +29,7 @@ rate and cells, each node's load and queues, and why a stalled job waits.
 
 It is no member. If its seed goes, it asks another member.`,
 		Example: "  phx ui --seed host:7470\n  phx run lu --n 16384 --local 4 --ui",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE:    verb(func(ctx context.Context, _ []string) error { return c.serveUI(ctx, addr) }),
 	}
 	cmd.Flags().Var(&addr, "listen", uiListenUsage)

@@ -36,7 +36,7 @@ func (c *cli) versionCommand() *cobra.Command {
 		Short:   "Print this phx's version",
 		Long:    "Print this phx's version. Nodes work together if their protocol is the same.",
 		Example: "  phx version\n  phx exec --seed host -- phx version",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE:    verb(func(context.Context, []string) error { return c.print(thisVersion()) }),
 	}
 }

@@ -35,9 +35,11 @@ func partsOf(c inspect.Cluster, job string) (parts []whyPart) {
 		add(j.Driver, describeDriver(*j), waitsOf(j.Calls, inspect.Detail{Unread: j.Unread}))
 	}
 	for _, n := range v.Nodes {
-		if n.Silent {
+		switch {
+		case n.Silent:
 			add(n.ID, "no answer", nil)
-		} else if len(n.Workers)+len(n.Spaces) == 0 {
+		case len(n.Workers)+len(n.Spaces) > 0:
+		case v.Job == nil || !v.Job.HasCells(): // or else it is the driver, or has yet to get some
 			add(n.ID, "no cells, and in no space", nil)
 		}
 		for _, w := range n.Workers {

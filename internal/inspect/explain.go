@@ -55,15 +55,18 @@ func (e *explainer) sayFew(alike []string) {
 func stacksOf(name string) string { return "`--stacks " + name + "` shows where it is." }
 
 func (e *explainer) silence() {
-	var silent []string
+	var silent, addrs []string
 	for _, p := range e.Nodes {
 		if p.Silent {
-			silent = append(silent, p.Name)
+			silent, addrs = append(silent, p.Name), append(addrs, e.cluster.Node(p.ID).Addrs...)
 		}
 	}
 	if len(silent) > 0 {
-		e.say("There is no answer from %s. The process may be stopped, overloaded, cut off, or stuck in a cell's Priority. "+
-			"If it still runs, give its own address as --seed to hear from it.", list(silent))
+		cause := fmt.Sprintf("There is no answer from %s. The process may be stopped, overloaded, cut off, or stuck in a cell's Priority.", list(silent))
+		if len(addrs) > 0 {
+			cause += fmt.Sprintf(" If it still runs, `--seed %s` asks it directly.", addrs[0])
+		}
+		e.causes = append(e.causes, cause)
 	}
 	var stuck []string
 	for name, w := range e.workers {

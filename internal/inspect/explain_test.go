@@ -98,7 +98,7 @@ func TestAPriorityThatHangs(t *testing.T) {
 	}})
 	a := r.join("a")
 	r.run(cell.Options{}, func(ctx context.Context, job cell.Job) { _ = job.Send(ctx, 0, 0, nil) })
-	r.blames(jobID, "no answer from a", "Priority") // which holds up the reader of its link
+	r.blames(jobID, "no answer from a", "Priority", "--seed "+a.Addr()) // which holds up the reader of its link
 
 	r.seed = a
 	r.until("a to tell of its Priority", inspect.Query{Job: jobID, Stacks: "a"}, func(c inspect.Cluster) bool {
@@ -128,8 +128,12 @@ func TestADriverWhoseDiskHangs(t *testing.T) {
 	})
 	r.join("b")
 	a.Close() // so that the driver reads its input again
-	if v := r.blames(jobID, "The driver on driver is stuck"); v.Job.Unit != "step" {
-		t.Errorf("the job is %+v, without its earlier figures", *v.Job)
+	stuck := r.blames(jobID, "The driver on driver is stuck").Job
+	if stuck.Unit != "step" {
+		t.Errorf("the job is %+v, without its earlier figures", *stuck)
+	}
+	if later := r.blames(jobID, "is stuck").Job; later.StillSeconds <= stuck.StillSeconds {
+		t.Errorf("the job has stood still for %v s, and later for %v s", stuck.StillSeconds, later.StillSeconds)
 	}
 
 	// A status waits for the driver, and the node's messages must not wait with it.

@@ -28,11 +28,11 @@ export function write(element, text) {
   if (element.textContent !== String(text)) element.textContent = text;
 }
 
-// prose is write for a sentence in which `this` is code.
+// prose is write for a sentence with a `phx command` or a `--flag` in it, which become code.
 export function prose(element, text) {
   if (element.dataset.prose === text) return;
   element.dataset.prose = text;
-  element.replaceChildren(...text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html('code', {}, part) : part)));
+  element.replaceChildren(...text.split(/`((?:phx |--)[^`]+)`/).map((part, i) => (i % 2 ? html('code', {}, part) : part)));
 }
 
 // classes joins the names whose conditions hold: classes('a', no && 'b').

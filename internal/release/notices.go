@@ -21,8 +21,10 @@ own licence, which for some is the Mozilla Public License 2.0. This command fetc
 
 `
 
-// licenceName matches a licence, or a folder of them.
-var licenceName = regexp.MustCompile(`(?i)^(licen[sc]e|copying|copyright|notice|patents|third.party.licen[sc]es)`)
+var (
+	licenceFile   = regexp.MustCompile(`(?i)^(licen[sc]e|copying|copyright|notice|patents)`)
+	licenceFolder = regexp.MustCompile(`(?i)^(third.party.)?licen[sc]es$`)
+)
 
 // linked prints, for each package of another's, its module, that one's folder and its own.
 const linked = `{{if .Standard}}Go{{"\t"}}{{context.GOROOT}}{{"\t"}}{{.Dir}}` +
@@ -70,11 +72,10 @@ func licencesOver(module fs.FS, dir string) (names []string, _ error) {
 		}
 		for _, entry := range entries {
 			switch name := path.Join(dir, entry.Name()); {
-			case !licenceName.MatchString(entry.Name()) || path.Ext(name) == ".go":
-			case entry.IsDir():
+			case entry.IsDir() && licenceFolder.MatchString(entry.Name()):
 				within, _ := fs.Glob(module, name+"/*") // the pattern is valid
 				names = append(names, within...)
-			default:
+			case !entry.IsDir() && licenceFile.MatchString(entry.Name()) && path.Ext(name) != ".go":
 				names = append(names, name)
 			}
 		}

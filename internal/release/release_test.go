@@ -55,6 +55,9 @@ func TestEveryLinkedModuleHasALicence(t *testing.T) {
 			t.Errorf("the notices lack %q", want)
 		}
 	}
+	if strings.Contains(string(text), "\npackage ") {
+		t.Error("the notices have source code in them")
+	}
 }
 
 func TestAMistypedPlatformIsRefusedBeforeAnyBuild(t *testing.T) {

@@ -10,7 +10,7 @@ func TestWrongUsage(t *testing.T) {
 	for line, phrase := range map[string]string{
 		"stats":                      "status",
 		"start --seed 127.0.0.1:1":   "phx join",
-		"strat --workers 2":          "`phx start`",
+		"joni --workers 2":           "`phx join`",
 		"lu --n 5":                   "`phx run lu`",
 		"help nosuch":                `"nosuch"`,
 		"completion tcsh":            "bash",

@@ -41,7 +41,7 @@ var buildPhx = sync.OnceValues(func() (path string, err error) {
 	}
 	path = filepath.Join(binDir, "phx")
 	// Without debugging information it links sooner, and a launch copies less.
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "../cmd/phx").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-tags=e2e", "-ldflags=-s -w", "-o", path, "../cmd/phx").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build phx: %w\n%s", err, out)
 	}
 	return path, nil

@@ -16,8 +16,7 @@ import (
 	"github.com/phx-grid/phx/internal/control"
 )
 
-// The tests here kill workers, and demand the digest of an undisturbed run. They
-// spend much of their time waiting for a failure to be noticed, so they are parallel.
+// The tests here kill workers, and demand the digest of an undisturbed run.
 
 var stopFor = flag.Duration("stop-for", 0, "keep the stopped worker stopped for at least this long, such as 60s")
 
@@ -45,9 +44,8 @@ func (u *user) crew(flags string, names ...string) (job, []*node) {
 }
 
 func TestTheOldestNodeAndSeedIsKilled(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	u := want.newUser(t)
+	want, u := withBrakedJob(t)
 	j, nodes := u.crew(want.flags+" --out x.mtx", "oldest", "b", "c")
 	kill(nodes[0])
 	j.survives(want, nodes[0])
@@ -59,9 +57,9 @@ func TestTheOldestNodeAndSeedIsKilled(t *testing.T) {
 }
 
 func TestAKillCostsOnlyTheWorkSinceTheCheckpoint(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	j, nodes := want.newUser(t).crew(want.flags+oftenFlags+restlessFlag, "a", "b", "c")
+	want, u := withBrakedJob(t)
+	j, nodes := u.crew(want.flags+oftenFlags+restlessFlag, "a", "b", "c")
 	o := nodes[0].observer()
 	const safe = 0.2
 	j.saves(o, safe, 1)
@@ -74,9 +72,8 @@ func TestAKillCostsOnlyTheWorkSinceTheCheckpoint(t *testing.T) {
 }
 
 func TestAKillDuringACheckpointAndAnotherDuringTheRecovery(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	u := want.newUser(t)
+	want, u := withBrakedJob(t)
 	j, nodes := u.crew(want.flags+oftenFlags+" --checkpoint-dir ckpt", "a", "b", "c", "d")
 	waitFor(t, "a checkpoint after the first to be under way", func() bool {
 		return len(u.glob("ckpt/*.ckpt")) > 0 && len(u.glob("ckpt/*.draft")) > 0
@@ -92,9 +89,9 @@ func TestAKillDuringACheckpointAndAnotherDuringTheRecovery(t *testing.T) {
 
 // Two of three nodes have both copies of some cells.
 func TestTwoAreKilledAtOnce(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	j, nodes := want.newUser(t).crew(want.flags+oftenFlags, "a", "b", "c")
+	want, u := withBrakedJob(t)
+	j, nodes := u.crew(want.flags+oftenFlags, "a", "b", "c")
 	j.says("first checkpoint")
 	kill(nodes[:2]...)
 	j.survives(want, nodes[:2]...)
@@ -102,12 +99,11 @@ func TestTwoAreKilledAtOnce(t *testing.T) {
 
 // Cells move a few at a time. The kill comes when the first have arrived.
 func TestAKillDuringAMove(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
 	for role, leaves := range map[string]bool{"giver": false, "taker": false, "bystander": true} {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
-			u := want.newUser(t)
+			want, u := withBrakedJob(t)
 			// Without balancing, a newcomer takes the cells of a leaver, and no others.
 			j, nodes := u.crew(fmt.Sprint(want.flags, oftenFlags, " --no-balance=", leaves), "bystander", "giver")
 			o, giver := nodes[0].observer(), nodes[1]
@@ -131,9 +127,9 @@ func TestAKillDuringAMove(t *testing.T) {
 }
 
 func TestAStoppedWorkerReturnsToWork(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	j, nodes := want.newUser(t).crew(want.flags+oftenFlags, "other", "stopped")
+	want, u := withBrakedJob(t)
+	j, nodes := u.crew(want.flags+oftenFlags, "other", "stopped")
 	j.says("first checkpoint")
 	nodes[1].signal(syscall.SIGSTOP)
 	due := time.After(*stopFor)
@@ -152,9 +148,8 @@ func TestLocalWorkersAreKilled(t *testing.T) {
 	if _, err := exec.LookPath("pgrep"); err != nil {
 		t.Skipf("cannot list processes: %v", err)
 	}
-	want := theSmallJob(t)
 	t.Parallel()
-	u := want.newUser(t)
+	want, u := withBrakedJob(t)
 	j := u.solveAlone(want.flags + oftenFlags + " --local 2 --name own")
 	j.says("first checkpoint")
 	children, err := exec.Command("pgrep", "-P", strconv.Itoa(j.cmd.Process.Pid)).Output()
@@ -174,9 +169,8 @@ func TestLocalWorkersAreKilled(t *testing.T) {
 }
 
 func TestAJobParksUntilThereIsRoom(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	u := want.newUser(t)
+	want, u := withBrakedJob(t)
 	relay := u.start("relay", "--workers", "0")
 	last, o := u.join(relay, "last"), relay.observer()
 	j := u.solve(relay, want.flags)
@@ -195,9 +189,8 @@ func TestAJobParksUntilThereIsRoom(t *testing.T) {
 }
 
 func TestSurvivorsWithTooLittleMemoryWaitForMore(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	u := want.newUser(t)
+	want, u := withBrakedJob(t)
 	small := u.start("small", "--memory", want.memoryFor(1))
 	victim, o := u.join(small, "victim"), small.observer()
 	j := u.solve(small, want.flags+" --min-nodes 2")

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/phx-grid/phx/internal/control"
@@ -112,9 +111,10 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 	u.phx(wait, id).fails(1, "canceled")
 
 	id = u.detach(a, "hasty", stuck)
-	hasty.signal(syscall.SIGTERM)
+	leave := u.phx("leave hasty --seed " + a.Addr)
 	hasty.says(`waiting_for="job ` + id + `: its end, since it was detached on this node"`)
 	hasty.exits(1)
+	leave.fails(1, "hasty", id, "had not finished")
 	u.phx(wait, id).fails(1, "hasty", "left before its end")
 	a.observer().idleWith("a", "victim")
 

@@ -10,11 +10,9 @@ import (
 	"github.com/phx-grid/phx/internal/control"
 )
 
-// The tests here disturb a running job. They are not parallel: each needs the
-// CPUs, and some count on nodes being about equally fast.
-
+// It is not parallel: it runs at full speed, and counts on nodes being about equally fast.
 func TestGrowsAndShrinks(t *testing.T) {
-	want, u := theLongJob(t), newUser(t)
+	want, u := sizeLargeJob(t), newUser(t)
 	founder := u.start("founder")
 	o := founder.observer()
 	j := u.solve(founder, want.flags)
@@ -46,7 +44,8 @@ func TestGrowsAndShrinks(t *testing.T) {
 }
 
 func TestSevenOfEightLeaveAtOnce(t *testing.T) {
-	want, u := theLongJob(t), newUser(t)
+	t.Parallel()
+	want, u := withBrakedJob(t)
 	founder := u.start("founder")
 	leavers := append(u.joinAll(founder, "b", "c", "d", "e", "f", "g"), founder)
 	o := u.join(founder, "last").observer()
@@ -58,7 +57,8 @@ func TestSevenOfEightLeaveAtOnce(t *testing.T) {
 }
 
 func TestEveryNodeIsReplacedInTurn(t *testing.T) {
-	want, u := theLongJob(t), newUser(t)
+	t.Parallel()
+	want, u := withBrakedJob(t)
 	founder := u.start("old1")
 	old := []*node{founder, u.join(founder, "old2")}
 	j := u.solve(founder, want.flags+" --min-nodes 2")
@@ -72,27 +72,30 @@ func TestEveryNodeIsReplacedInTurn(t *testing.T) {
 }
 
 func TestJoinerStaysWithinItsMemory(t *testing.T) {
-	want, u := theLongJob(t), newUser(t)
+	t.Parallel()
+	want, u := withBrakedJob(t)
 	founder := u.start("big")
 	o := founder.observer()
 	j := u.solve(founder, want.flags)
 	cells := partOf(j.reaches(o, 0.02), "big").Cells
 
-	// By its workers alone, it would take nearly all of the matrix.
-	const share = 0.8
-	small := u.join(founder, "small", "--workers", "32", "--memory", want.memoryFor(share))
+	// By its workers alone, it would take nearly all of the matrix. The right-hand
+	// side's two cells weigh next to nothing.
+	const share, lightCells = 0.6, 2
+	small := u.join(founder, "small", "--workers", "32", "--memory", want.memoryForCells(t, share))
 	j.worksOn(o, small)
-	j.until(o, "most of the work", func(job control.Job) bool {
-		if has := partOf(job, "small").Cells; float64(has) > share*float64(cells) {
+	j.until(o, "half of the work", func(job control.Job) bool {
+		if has := partOf(job, "small").Cells; float64(has-lightCells) > share*float64(cells) {
 			t.Fatalf("small has %d of %d cells, with memory for %.0f%% of the matrix", has, cells, 100*share)
 		}
-		return job.Progress > 0.7
+		return job.Progress > 0.5
 	})
 	j.endsUndisturbed(want)
 }
 
 func TestNoBalanceGivesJoinersNothing(t *testing.T) {
-	want, u := theLongJob(t), newUser(t)
+	t.Parallel()
+	want, u := withBrakedJob(t)
 	j := u.solveAlone(want.flags + " --no-balance --workers 1")
 	seed := &node{Addr: j.seed()}
 	o := u.observe(seed.Addr)

@@ -98,8 +98,8 @@ func TestPortInUse(t *testing.T) {
 }
 
 func TestCtrlCEndsTheJobEverywhere(t *testing.T) {
-	want, u := theLongJob(t), newUser(t)
 	t.Parallel()
+	want, u := withBrakedJob(t)
 	a := u.start("a")
 	b := u.join(a, "b")
 	j := u.solve(a, want.flags+" --min-nodes 2 --out x.mtx")
@@ -113,9 +113,8 @@ func TestCtrlCEndsTheJobEverywhere(t *testing.T) {
 }
 
 func TestKilledDriverFreesTheCluster(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	u := want.newUser(t)
+	want, u := withBrakedJob(t)
 	// It has no room for a second job beside the first.
 	a := u.start("a", "--memory", want.memoryFor(2))
 	j := u.solve(a, want.flags)
@@ -130,7 +129,6 @@ func TestLocalWorkersEndWithTheirDriver(t *testing.T) {
 	if _, err := exec.LookPath("ps"); err != nil {
 		t.Skipf("cannot list processes: %v", err)
 	}
-	want := theLongJob(t)
 	t.Parallel()
 	for name, end := range map[string]func(job){
 		"Ctrl-C":  func(j job) { j.pressCtrlC(); j.fails(1, "interrupted") },
@@ -138,7 +136,8 @@ func TestLocalWorkersEndWithTheirDriver(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			const token = "a-secret-for-nobody-else"
-			u := newUser(t, "PHX_TOKEN="+token)
+			want, u := withBrakedJob(t)
+			u.env = append(u.env, "PHX_TOKEN="+token)
 			j := u.solveAlone(want.flags + " --local 2")
 			seed := j.seed()
 			j.reaches(u.observe(seed), 0.01)

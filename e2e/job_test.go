@@ -4,13 +4,9 @@ package e2e
 
 import (
 	"fmt"
-	"math"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"testing"
 
 	"github.com/phx-grid/phx/internal/control"
 )
@@ -50,9 +46,10 @@ func (u *user) solve(seed *node, flags string, extra ...string) job {
 	return u.solveAlone("--seed "+seed.Addr+" --listen "+loopback+" "+flags, extra...)
 }
 
-// result waits for the job, and demands a verified solution.
+// result lets the job run at full speed, and demands a verified solution.
 func (j job) result() luResult {
 	j.t.Helper()
+	j.releaseBrake()
 	r := decode[luResult](j.exits(0))
 	if !r.Passed || r.Residual >= 16 || r.Digest == "" {
 		j.t.Fatalf("%v gave %+v", j, r)
@@ -123,61 +120,6 @@ func (r luResult) node(name string) nodeResult {
 		}
 	}
 	return nodeResult{}
-}
-
-// longJob is a system that takes long enough to be disturbed while it is solved.
-type longJob struct {
-	n      int
-	flags  string
-	env    []string
-	digest string // of an undisturbed run
-}
-
-// longJobCPUSeconds is what the long job takes on one worker. It grows with the
-// CPUs that a test's nodes can use side by side.
-func longJobCPUSeconds() float64 { return 4 * float64(min(max(runtime.GOMAXPROCS(0), 2), 4)) }
-
-var sized struct {
-	sync.Mutex
-	long, small longJob
-}
-
-// theLongJob sizes the long job for this machine, and solves it once in peace.
-func theLongJob(t *testing.T) longJob {
-	t.Helper()
-	return sizeJob(t, &sized.long, 2560, longJobCPUSeconds())
-}
-
-// theSmallJob is for tests of checkpoints, which on the long job's matrix would
-// cost more than the job. It lasts on a small one because its users' nodes have
-// the slow kernel and one thread.
-func theSmallJob(t *testing.T) longJob {
-	t.Helper()
-	return sizeJob(t, &sized.small, 1536, longJobCPUSeconds()/2, "GODEBUG=cpu.fma=off", "GOMAXPROCS=1")
-}
-
-func sizeJob(t *testing.T, j *longJob, probeN, cpuSeconds float64, env ...string) longJob {
-	t.Helper()
-	sized.Lock()
-	defer sized.Unlock()
-	if j.digest == "" {
-		// CPU time, unlike the clock, does not depend on what else is running.
-		u := newUser(t, env...)
-		probe := u.solveAlone(fmt.Sprintf("--n %.0f --workers 1", probeN))
-		probe.passes()
-		n := int(probeN * math.Cbrt(cpuSeconds/probe.cmd.ProcessState.UserTime().Seconds()))
-		flags := fmt.Sprintf("--n %d --rand 7 --row-classes 2", n)
-		*j = longJob{n, flags, env, u.solveAlone(flags + " --local 2").passes().Digest}
-	}
-	return *j
-}
-
-// newUser returns a user on whose nodes the job has its length and its digest.
-func (j longJob) newUser(t *testing.T) *user { return newUser(t, j.env...) }
-
-// memoryFor returns a --memory that is this share of the matrix.
-func (j longJob) memoryFor(share float64) string {
-	return fmt.Sprint(int(share * 8 * float64(j.n*j.n)))
 }
 
 // survives demands the undisturbed digest after a recovery, and that just the

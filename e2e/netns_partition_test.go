@@ -11,10 +11,10 @@ import (
 )
 
 func TestOnlyTheDriversSideOfAPartitionGoesOn(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
 	w := newWorld(t)
-	w.user = want.newUser(t)
+	want, u := withBrakedJob(t)
+	w.user = u
 	wan := w.Switch(internet)
 	near, far := wan.Host(10), wan.Host(20)
 	// The far side is the larger, and has the oldest node.

@@ -215,6 +215,7 @@ func TestProgramMistakes(t *testing.T) {
 	u.phx("run", primes, "-n", "5").fails(2, "-n", "after --")
 	run := u.phx("run", primes, "--", "-m")
 	run.exits(2).says("flag provided but not defined: -m")
+	u.phx("run", primes, "--", "-h").exits(0).says("count the primes")
 
 	u.writeFile("notes.txt", "mine")
 	u.phx("new .").fails(1, "not empty", "notes.txt")

@@ -33,9 +33,8 @@ func (u *user) hasSolution(name string, want longJob) {
 }
 
 func TestEverythingIsKilledAndTheJobResumes(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	u := want.newUser(t)
+	want, u := withBrakedJob(t)
 	j, nodes := u.crew(want.flags+oftenFlags+restlessFlag+" --checkpoint-dir ckpt", "a", "b", "c")
 	u.solveAlone(want.flags+" --checkpoint-dir ckpt --resume").fails(1, "another job")
 	const safe = 0.15
@@ -88,9 +87,9 @@ func flipAByte(t *testing.T, path string) {
 }
 
 func TestCtrlCKeepsCheckpointsThatFitOnlyTheSameMatrix(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	u, n := want.newUser(t), want.n
+	want, u := withBrakedJob(t)
+	n := want.n
 	// A small file, whose first step fills the matrix: zeros would be quick to solve.
 	arrow := func(last float64) string {
 		var text strings.Builder

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/phx-grid/phx/internal/control"
 )
@@ -67,10 +68,8 @@ func TestSignalsLeaveGracefully(t *testing.T) {
 
 // stuckLeaver returns a worker whose leave cannot end, because the driver of its
 // job has been stopped.
-func stuckLeaver(t *testing.T, leaveTimeout string) (stayer, leaver *node, j job) {
-	t.Helper()
-	want := theSmallJob(t)
-	u := want.newUser(t)
+func stuckLeaver(u *user, want longJob, leaveTimeout string) (stayer, leaver *node, j job) {
+	u.t.Helper()
 	stayer = u.start("stayer")
 	leaver = u.join(stayer, "leaver", "--leave-timeout", leaveTimeout)
 	j = u.solve(stayer, want.flags+" --min-nodes 2")
@@ -81,20 +80,19 @@ func stuckLeaver(t *testing.T, leaveTimeout string) (stayer, leaver *node, j job
 
 func TestSecondSignalEndsALeave(t *testing.T) {
 	t.Parallel()
-	_, leaver, _ := stuckLeaver(t, "10m")
+	want, u := withBrakedJob(t)
+	_, leaver, _ := stuckLeaver(u, want, "10m")
 	leaver.signal(syscall.SIGTERM)
 	leaver.says("is leaving")
-	waitFor(t, "the worker to stop", func() bool {
-		// Signals in quick succession count as one.
-		return leaver.cmd.Process.Signal(syscall.SIGTERM) != nil
-	})
+	time.Sleep(200 * time.Millisecond) // signals within a tenth of a second count as one
+	leaver.signal(syscall.SIGTERM)
 	leaver.exits(1).says("stopped before it had handed everything over")
 }
 
 func TestLeaveThatRunsOutOfTime(t *testing.T) {
-	want := theSmallJob(t)
 	t.Parallel()
-	stayer, leaver, j := stuckLeaver(t, "1s")
+	want, u := withBrakedJob(t)
+	stayer, leaver, j := stuckLeaver(u, want, "1s")
 	asker := stayer.user.phx("leave leaver --seed", stayer.Addr)
 	leaver.exits(1)
 	j.signal(syscall.SIGCONT)
@@ -145,8 +143,8 @@ func TestLeaveByName(t *testing.T) {
 }
 
 func TestStatusAndCancelOfARunningJob(t *testing.T) {
-	want, u := theLongJob(t), newUser(t)
 	t.Parallel()
+	want, u := withBrakedJob(t)
 	a := u.start("a")
 	o := a.observer()
 	j := u.solve(a, want.flags+" --out x.mtx")

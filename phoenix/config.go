@@ -103,9 +103,20 @@ func (c Config) check() error {
 		if app.Name == "" || app.Plan == nil {
 			return fmt.Errorf("app %d (%q) needs both a Name and a Plan", i, app.Name)
 		}
+		if err := checkAppName(app); err != nil {
+			return err
+		}
 		if slices.ContainsFunc(c.Apps[:i], func(a cell.App) bool { return a.Name == app.Name }) {
 			return fmt.Errorf("two apps are named %q", app.Name)
 		}
+	}
+	return nil
+}
+
+// checkAppName guards the IDs of jobs, which begin with their app's name.
+func checkAppName(app cell.App) error {
+	if !printable(app.Name) {
+		return fmt.Errorf("the app's name %q has characters that cannot be printed", app.Name)
 	}
 	return nil
 }

@@ -86,6 +86,9 @@ func (n *Node) handOver(ctx context.Context) error {
 	drainCtx, stop := context.WithTimeout(ctx, time.Until(deadline)/2)
 	drainErr := n.drain(drainCtx)
 	stop()
+	if drainErr != nil {
+		n.control.Drained(oneLineError{drainErr})
+	}
 
 	err := n.depart(ctx)
 	switch {

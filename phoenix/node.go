@@ -183,6 +183,9 @@ func (n *Node) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	if n.life.Err() != nil {
 		return cell.Report{}, ErrClosed
 	}
+	if err := checkAppName(spec.App); err != nil {
+		return cell.Report{}, err
+	}
 	return n.run(ctx, spec)
 }
 

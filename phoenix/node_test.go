@@ -70,6 +70,7 @@ func TestBadConfig(t *testing.T) {
 		"zone":     {Zone: strings.Repeat("z", 256)},
 		"Plan":     {Apps: []cell.App{{Name: "x"}}},
 		"two apps": {Apps: []cell.App{app, app}},
+		"app's":    {Apps: []cell.App{{Name: "a\x1b[2J", Plan: app.Plan}}},
 		"pigeon":   {Links: []string{"pigeon"}},
 	} {
 		cfg.Listen, cfg.Token = loopback, "test"

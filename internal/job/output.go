@@ -131,5 +131,5 @@ func (d *Driver) hearOutput(p *parcel) error {
 
 func notRepeated(id vnode.ID) error {
 	return fmt.Errorf("%w: after the recovery, cell %d did not send the driver the same messages again; "+
-		"a cell's output must not depend on timing, or on the order in which different senders reach it", cell.ErrNodeLost, id)
+		"a cell's AppendBinary must keep all of its state, and its output must not depend on timing, or on the order in which different senders reach it", cell.ErrNodeLost, id)
 }

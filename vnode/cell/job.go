@@ -56,7 +56,7 @@ type Options struct {
 	NoBalance bool
 	// CheckpointEvery is the time from the end of one checkpoint to the start of
 	// the next, or [Never]. By default it follows their cost, to keep that
-	// under 5% of the run.
+	// under 4% of the run.
 	CheckpointEvery time.Duration
 	// CheckpointDir is a folder on the driver's machine that gets each checkpoint
 	// too. They are removed when the job succeeds. Without Resume, a folder that

@@ -3,7 +3,6 @@ package scaffold
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
@@ -11,7 +10,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -95,19 +93,4 @@ func checkout() string {
 		return ""
 	}
 	return filepath.ToSlash(root)
-}
-
-// Resolve has Go complete the go.mod and go.sum in dir. Unlike `go mod tidy`, it
-// needs only the modules that phx itself was built from, so it works offline
-// where phx was installed.
-func Resolve(ctx context.Context, dir string) error {
-	cmd := exec.CommandContext(ctx, "go", "list", "-mod=mod", "-deps", "-test", ".")
-	cmd.Dir = dir
-	cmd.Env = append(cmd.Environ(), "GOWORK=off")
-	_, err := cmd.Output()
-	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		complaints := strings.Split(strings.TrimSpace(string(failed.Stderr)), "\n")
-		return errors.New(strings.TrimSpace(complaints[len(complaints)-1]))
-	}
-	return err
 }

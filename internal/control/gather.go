@@ -55,13 +55,25 @@ func (s *Server) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster,
 	return inspect.Assemble(s.net.ID().String(), nodes, s.announced()), nil
 }
 
-// InspectHere is Inspect for just this node and the processes of programs under it.
+// Adopt counts the member with that ID as a process under this node, until disown.
+func (s *Server) Adopt(id string) (disown func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.children[id] = true
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.children, id)
+	}
+}
+
+// InspectHere is Inspect for just this node and the processes that it has adopted.
 func (s *Server) InspectHere(ctx context.Context, q inspect.Query) inspect.Cluster {
-	self := s.members.Self()
-	here := slices.DeleteFunc(s.members.Members(), func(m discovery.Member) bool {
-		return m.ID != self.ID && (m.Role != discovery.Child || m.Name != self.Name)
-	})
-	return inspect.Assemble(self.ID.String(), s.inspectMembers(ctx, here, q), nil)
+	self, members := s.net.ID(), s.members.Members()
+	s.mu.Lock()
+	here := slices.DeleteFunc(members, func(m discovery.Member) bool { return m.ID != self && !s.children[m.ID.String()] })
+	s.mu.Unlock()
+	return inspect.Assemble(self.String(), s.inspectMembers(ctx, here, q), nil)
 }
 
 func (s *Server) inspectMembers(ctx context.Context, members []discovery.Member, q inspect.Query) []inspect.Node {

@@ -51,6 +51,7 @@ type Server struct {
 	rounds    map[uint64]*round
 	published map[string]Program        // those that this node drives
 	programs  map[string]engine.JobInfo // those of the whole cluster
+	children  map[string]bool           // the member IDs of the processes under this node
 	verdicts  []owedVerdict
 	stopper   peer.ID // the seed that has halted this node
 }
@@ -62,7 +63,7 @@ func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, leave
 		net: net, members: members, jobs: jobs, leave: leave,
 		left: make(chan struct{}), stopping: make(chan struct{}),
 		calls: map[uint64]openCall{}, published: map[string]Program{}, programs: map[string]engine.JobInfo{},
-		rounds: map[uint64]*round{}, meter: inspect.NewMeter(),
+		rounds: map[uint64]*round{}, children: map[string]bool{}, meter: inspect.NewMeter(),
 	}
 	s.dialling.SetLimit(maxDialBacks)
 	s.benches.SetLimit(maxBenches)

@@ -78,7 +78,8 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 		d.binaries[d.node.Platform] = func() (spread.Blob, error) { return blob, nil }
 	})
 	exit, err := command{
-		path: path, args: d.argv(), setup: tether.Setup{Job: d.ID, First: true, Options: d.Options, Node: node},
+		parent: d.node.Control, path: path, args: d.argv(),
+		setup: tether.Setup{Job: d.ID, First: true, Options: d.Options, Node: node},
 		stdin: d.Stdin, stdout: d.Stdout, stderr: d.Stderr, orders: d.toFirst,
 		hear: func(r tether.Report) {
 			if r.Kind == tether.Joined {

@@ -183,7 +183,7 @@ func (s *stay) fetchAndRun(ctx, wanted context.Context) (out outcome, err error)
 	// A driver that reads slowly must not keep a killed child's output waiting.
 	defer context.AfterFunc(ctx, func() { s.driver.Close() })()
 	out.Exit, err = command{
-		path: path, args: s.task.Args, orders: s.orders, hear: s.hear,
+		parent: s.node.Control, path: path, args: s.task.Args, orders: s.orders, hear: s.hear,
 		setup:  tether.Setup{Job: s.task.Job, First: s.task.First, Options: s.task.Options, Node: s.node.child()},
 		stdout: child.WriterFunc(func(b []byte) error { s.driver.Send(news{Stdout: b}); return nil }),
 		stderr: child.WriterFunc(func(b []byte) error { s.driver.Send(news{Stderr: b}); return nil }),

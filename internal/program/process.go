@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/child"
+	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/program/tether"
 )
 
@@ -20,9 +21,10 @@ const endGrace = 6 * time.Second
 
 // command is one run of a program on this machine.
 type command struct {
-	path  string
-	args  []string // with its name
-	setup tether.Setup
+	parent *control.Server
+	path   string
+	args   []string // with its name
+	setup  tether.Setup
 
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -79,6 +81,9 @@ func (c command) listen(listener *tether.Listener, connected chan<- *tether.Conn
 		report, err := conn.Receive()
 		if err != nil {
 			return nil
+		}
+		if report.Kind == tether.Joined {
+			defer c.parent.Adopt(report.Member)()
 		}
 		c.hear(report)
 	}

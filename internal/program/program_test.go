@@ -14,9 +14,31 @@ import (
 
 	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/discovery"
+	inspection "github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
+
+func TestMembersOfOneNameTellTheirProcessesApart(t *testing.T) {
+	c := newCluster(t)
+	twins := []member{c.host("twin"), c.host("twin")}
+	r := c.run("copy", func(j *Job, _ *Node) { j.Options.MinNodes = 2 })
+	r.pid("first is", 1)
+	seen := map[string]bool{}
+	for _, twin := range twins {
+		waitFor(t, "all processes to be members", func() bool { return len(twin.inner.Members.Members()) == 6 })
+		for _, n := range twin.inner.Control.InspectHere(t.Context(), inspection.Query{}).Nodes {
+			if seen[n.ID] {
+				t.Errorf("both members claim %s", n.ID)
+			}
+			seen[n.ID] = true
+		}
+	}
+	if len(seen) != 4 {
+		t.Errorf("the two members and their processes are %v", seen)
+	}
+	r.finishes()
+}
 
 func TestProcessesFollowTheMembers(t *testing.T) {
 	c := newCluster(t)

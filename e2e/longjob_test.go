@@ -46,7 +46,7 @@ func sizeLargeJob(t *testing.T) longJob {
 const (
 	// brakeEnv names the file that cmd/phx/brake.go reads.
 	brakeEnv = "PHX_TEST_BRAKE="
-	// brakedSeconds is what the braked job would take on one worker.
+	// brakedSeconds is what a braked job would take on one worker.
 	brakedSeconds = 30
 )
 
@@ -60,16 +60,22 @@ var braked struct {
 func withBrakedJob(t *testing.T) (longJob, *user) {
 	t.Helper()
 	const n = 2048
-	brake := filepath.Join(t.TempDir(), "brake")
-	if err := os.WriteFile(brake, fmt.Append(nil, 2*n*n*n/3/brakedSeconds), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	braked.Lock()
 	defer braked.Unlock()
 	if braked.job.digest == "" {
 		braked.job = solveInPeace(t, n)
 	}
-	return braked.job, newUser(t, brakeEnv+brake)
+	return braked.job, newUser(t, brakeFor(t, 2*n*n*n/3))
+}
+
+// brakeFor returns the environment entry that makes so much work last brakedSeconds.
+func brakeFor(t *testing.T, work int) string {
+	t.Helper()
+	brake := filepath.Join(t.TempDir(), "brake")
+	if err := os.WriteFile(brake, fmt.Append(nil, work/brakedSeconds), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return brakeEnv + brake
 }
 
 // releaseBrake lets all the workers of the job's user run at full speed from now on.

@@ -58,8 +58,10 @@ func TestNewProgramOnStockNodes(t *testing.T) {
 		return w.at(h).member(phx(h, line+" --json --name "+name))
 	}
 	phx(hub, "new myapp").exits(0)
-	builds(u.tool("myapp", "go", "build", "-ldflags=-s"))
 	builds(u.tool("myapp", "go", "test", "-vet=off"))
+	u.tool("myapp", "cp", filepath.Join(tree, "e2e", primesBrake), ".").exits(0)
+	builds(u.tool("myapp", "go", "build", "-ldflags=-s"))
+	u.env = append(u.env, brakeFor(t, 1_000_000))
 
 	seed := " --seed " + hub.Addr().String()
 	a := start(hub, "a", "start --workers 0")
@@ -67,7 +69,7 @@ func TestNewProgramOnStockNodes(t *testing.T) {
 	o := a.observer()
 	// The laptop cannot reach the node behind the NAT, nor be reached by it.
 	laptop := behindNAT(wan, 12, netlab.RandomPorts)
-	j := job{phx(laptop, "run myapp/myapp --json"+seed+" -- -n 10000000")}
+	j := job{phx(laptop, "run myapp/myapp --json"+seed+" -- -n 1000000")}
 	j.worksOn(o, b)
 	pids := []int{programUnder(j.process, "myapp"), programUnder(b.process, "myapp")}
 
@@ -77,8 +79,9 @@ func TestNewProgramOnStockNodes(t *testing.T) {
 	b.signal(syscall.SIGTERM)
 	b.exits(0)
 
+	j.releaseBrake()
 	r := decode[programResult](j.exits(0))
-	if nodes := (luResult{Nodes: r.Nodes}); r.Output != "664579 primes below 10000000\n" || !r.Passed ||
+	if nodes := (luResult{Nodes: r.Nodes}); r.Output != "78498 primes below 1000000\n" || !r.Passed ||
 		r.Recoveries != 0 || r.Moves == 0 || !nodes.node("b").Left || nodes.node("c").Work == 0 {
 		t.Errorf("got %+v", r)
 	}

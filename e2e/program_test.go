@@ -28,12 +28,20 @@ type programResult struct {
 	Nodes             []nodeResult
 }
 
+// primesBrake is a file to add to the program of `phx new`; see [brakeFor].
+const primesBrake = "testdata/primes/brake.go"
+
 // buildPrograms puts the examples, and the program of `phx new`, beside phx.
 var buildPrograms = sync.OnceValue(func() error {
 	if _, err := buildPhx(); err != nil {
 		return err
 	}
-	if out, err := exec.Command("go", "build", "-o", binDir, "../examples/array", "../internal/scaffold/primes").CombinedOutput(); err != nil {
+	overlay := filepath.Join(binDir, "overlay.json")
+	if err := os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {"../internal/scaffold/primes/brake.go": %q}}`, primesBrake), 0o600); err != nil {
+		return err
+	}
+	build := exec.Command("go", "build", "-overlay", overlay, "-o", binDir, "../examples/array", "../internal/scaffold/primes")
+	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
 	}
 	return nil
@@ -151,11 +159,11 @@ func TestArrayFollowsTheMembers(t *testing.T) {
 
 func TestProgramRecoversAndResumes(t *testing.T) {
 	t.Parallel()
-	u, primes := newUser(t), builtProgram(t, "primes")
+	u, primes := newUser(t, brakeFor(t, 1_000_000)), builtProgram(t, "primes")
 	a := u.start("a")
 	b, o := u.join(a, "b"), a.observer()
 	run := func(flags string) job {
-		return job{u.phx("run --json --checkpoint-dir ckpt --checkpoint-every 50ms --listen "+loopback+" --seed "+a.Addr+flags, primes, "--", "-n", "5000000")}
+		return job{u.phx("run --json --checkpoint-dir ckpt --checkpoint-every 50ms --listen "+loopback+" --seed "+a.Addr+flags, primes, "--", "-n", "1000000")}
 	}
 
 	j := run(" --min-nodes 2")
@@ -186,8 +194,9 @@ func TestProgramRecoversAndResumes(t *testing.T) {
 	u.phx("run --checkpoint-dir several", primes).fails(1, "use --resume")
 	move("several/job-7", "ckpt")
 
+	j.releaseBrake()
 	r := decode[programResult](run(" --resume").exits(0))
-	const want = "348513 primes below 5000000\n"
+	const want = "78498 primes below 1000000\n"
 	if r.Output != want || r.Digest != fmt.Sprintf("%x", sha256.Sum256([]byte(want))) || !r.Passed || !r.Resumed || r.Seconds <= 0 {
 		t.Errorf("got %+v", r)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,9 @@ func TestDefaults(t *testing.T) {
 	workers := map[string]int{}
 	for _, m := range b.Members() {
 		workers[m.Name] = m.Workers
+		if m.Name == a.Name() && !slices.Contains(m.Addrs, a.Addr()) {
+			t.Errorf("a is at %s, and b knows it at %v", a.Addr(), m.Addrs)
+		}
 	}
 	if len(workers) != 2 || workers[a.Name()] < 1 || workers[b.Name()] != 0 {
 		t.Errorf("workers by name: %v, want some on %s and none on %s", workers, a.Name(), b.Name())

@@ -46,6 +46,7 @@ type member struct {
 	id       peer.ID
 	link     *link
 	lostAt   time.Duration // since when it has had no route
+	absentAt time.Duration // the same by the owner's clock; see [Policy.absentFor]
 	nextDial time.Duration
 	index    int32 // in the list routed or lost
 	failures uint8 // dials in a row that added nothing to the backbone
@@ -63,7 +64,7 @@ func (m *member) dialable() bool {
 func (p *Policy) member(id peer.ID) *member {
 	m := p.members[id]
 	if m == nil {
-		m = &member{id: id, lostAt: p.now}
+		m = &member{id: id, lostAt: p.now, absentAt: p.lastTick}
 		_, m.routed = p.table.Lookup(id)
 		p.members[id] = m
 		p.enlist(m)

@@ -152,6 +152,29 @@ func TestTheLongLostTakeTurns(t *testing.T) {
 	}
 }
 
+// A node of a large cluster ticks once a second, and a failed dial stirs each tick.
+func TestFailingDialsDoNotProlongThemselves(t *testing.T) {
+	const lost, dialTime = 40, 5 * time.Second
+	p := newPolicy(lost)
+	for i := 1; i <= lost; i++ {
+		p.LinkDown(id(i))
+		p.RouteChanged(id(i))
+	}
+	begun := map[time.Duration][]Action{}
+	for now := idleTick; now < abandonAfter+time.Minute; now += idleTick {
+		p.Tick(now)
+		if begun[now] = p.Actions(); now > longLost+dialTime && len(p.dials) > maxLongDials {
+			t.Fatalf("%d dials at once after %v", len(p.dials), now)
+		}
+		for _, a := range begun[now-dialTime] {
+			p.DialFailed(a.Peer)
+		}
+	}
+	if len(p.members) > 0 {
+		t.Errorf("%d members are still dialled after %v", len(p.members), p.lastTick)
+	}
+}
+
 func TestALeaverKeepsItsLinkButIsNotDialled(t *testing.T) {
 	p := newPolicy(1)
 	p.Forget(id(1))

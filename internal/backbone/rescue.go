@@ -48,7 +48,13 @@ type mending struct {
 
 // lose starts the back-off afresh for a member that has lost its route.
 func (p *Policy) lose(m *member) {
-	m.lostAt, m.failures, m.nextDial = p.now, 0, p.now
+	m.lostAt, m.absentAt, m.failures, m.nextDial = p.now, p.lastTick, 0, p.now
+}
+
+// absentFor reports whether a member has had no route for so long. It goes by the
+// owner's clock, as dials to the dead slow the policy's by failing.
+func (p *Policy) absentFor(m *member, d time.Duration) bool {
+	return p.reached(p.now + m.absentAt + d - p.lastTick)
 }
 
 // overdue reports whether a member's route is unlikely to come by itself.
@@ -94,7 +100,7 @@ func (p *Policy) search() {
 	for _, m := range slices.Backward(p.lost) { // tidy moves only those already seen
 		switch {
 		case !m.dialable():
-		case p.reached(m.lostAt + abandonAfter):
+		case p.absentFor(m, abandonAfter):
 			m.standing = gone
 			p.tidy(m)
 		case m.met && !p.longLost(m) && len(p.dials) < maxDials && p.reached(m.nextDial) && p.missed(m) && p.reached(r.met.next(quickSearch, maxSearches)):
@@ -123,7 +129,7 @@ func (p *Policy) search() {
 	p.reached(r.next)
 }
 
-func (p *Policy) longLost(m *member) bool { return m.met && !m.routed && p.now-m.lostAt >= longLost }
+func (p *Policy) longLost(m *member) bool { return m.met && !m.routed && p.absentFor(m, longLost) }
 
 func (p *Policy) searchLongLost() {
 	underWay := 0

@@ -28,6 +28,16 @@ func newPolicy(links int) *Policy {
 	return p
 }
 
+// bereft returns the root's policy once it has lost its links to nodes 1 to lost.
+func bereft(lost int) *Policy {
+	p := newPolicy(lost)
+	for i := 1; i <= lost; i++ {
+		p.LinkDown(id(i))
+		p.RouteChanged(id(i))
+	}
+	return p
+}
+
 // pass ticks for a time, and returns what has become due.
 func pass(p *Policy, d time.Duration) []Action {
 	for range d / busyTick {
@@ -128,11 +138,7 @@ func TestDialsBackOffUntilTheAddressesChange(t *testing.T) {
 
 func TestTheLongLostTakeTurns(t *testing.T) {
 	const lost, dialTime = 8, 5 * time.Second
-	p := newPolicy(lost)
-	for i := 1; i <= lost; i++ {
-		p.LinkDown(id(i))
-		p.RouteChanged(id(i))
-	}
+	p := bereft(lost)
 	dialled := map[peer.ID]bool{}
 	for p.now < 2*longLost {
 		late := p.now > longLost
@@ -155,11 +161,7 @@ func TestTheLongLostTakeTurns(t *testing.T) {
 // A node of a large cluster ticks once a second, and a failed dial stirs each tick.
 func TestFailingDialsDoNotProlongThemselves(t *testing.T) {
 	const lost, dialTime = 40, 5 * time.Second
-	p := newPolicy(lost)
-	for i := 1; i <= lost; i++ {
-		p.LinkDown(id(i))
-		p.RouteChanged(id(i))
-	}
+	p := bereft(lost)
 	begun := map[time.Duration][]Action{}
 	for now := idleTick; now < abandonAfter+time.Minute; now += idleTick {
 		p.Tick(now)

@@ -39,14 +39,25 @@ func identicalCommands(w *world, port uint16, flags string) {
 	}
 	allMeet(nodes...)
 
-	// The seed leaves and is started again, as by systemd.
+	// The seed leaves and is started again, as by systemd. The others may find it
+	// before its start is over, so it need not say that it founds a cluster.
 	if nodes[2].Addr == seed {
 		nodes[2], nodes[3] = nodes[3], nodes[2]
 	}
 	terminate(nodes[3])
 	nodes[3] = w.at(first).member(spawn(first))
-	nodes[3].says("founds the cluster")
+	if nodes[3].Addr != seed {
+		w.t.Errorf("the new seed is at %s, want %s", nodes[3].Addr, seed)
+	}
 	allMeet(nodes...)
+}
+
+func TestAJoinerThatIsItsOwnSeedFoundsTheCluster(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	u := w.at(w.Host())
+	u.env = append(u.env, "PHX_TOKEN=any")
+	u.member(u.phx("join --json --workers 1 --seed 127.0.0.1")).says("founds the cluster")
 }
 
 func TestADriverLeavesTheSeedsPortFree(t *testing.T) {

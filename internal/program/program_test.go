@@ -75,6 +75,8 @@ func TestProcessesFollowTheMembers(t *testing.T) {
 	}
 	r.says("a: last words\n")
 	r.says("b: last words\n")
+	// The processes that a job waits for start side by side, so either may arrive first.
+	slices.SortFunc(r.report.Nodes[:2], func(x, y cell.NodeReport) int { return strings.Compare(x.Name, y.Name) })
 	if want := []cell.NodeReport{{Name: "a"}, {Name: "b", Left: true}}; !slices.Equal(r.report.Nodes[:2], want) {
 		t.Errorf("the report has %+v, want %+v first", r.report.Nodes, want)
 	}
@@ -204,7 +206,7 @@ func TestAProgramForAnotherPlatform(t *testing.T) {
 	c.refuser("a")
 	c.host("b")
 	c.host("c")
-	r := c.run("copy", func(_ *Job, n *Node) { n.Platform = "plan9/arm" })
+	r := c.run("copy", func(j *Job, n *Node) { n.Platform, j.Options.MinNodes = "plan9/arm", 2 })
 	r.says("its first process runs on b")
 	if r.finishes(); !strings.Contains(r.stdout.String(), "on b, of 2,") {
 		t.Error("b did not run just the first process, beside c's")

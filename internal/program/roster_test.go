@@ -2,11 +2,13 @@ package program
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 func TestAJobWaitsForStragglersOnlyOnceItHasEnough(t *testing.T) {
@@ -26,6 +28,20 @@ func TestAJobWaitsForStragglersOnlyOnceItHasEnough(t *testing.T) {
 	expect("the program to start on 1 node")
 	now = now.Add(stragglerWait)
 	expect("")
+}
+
+func TestVeteransKeepTheOrderOfTheirFirstArrival(t *testing.T) {
+	var r roster
+	a, b, late := &seat{name: "a"}, &seat{name: "b"}, &seat{name: "late"}
+	r.joined(b, "b's first")
+	r.joined(a, "a's")
+	r.note(b, false, true)
+	r.joined(b, "b's second")
+	r.note(a, true, false)
+	r.note(late, false, true) // its process never came
+	if want := []cell.NodeReport{{Name: "b"}, {Name: "a", Left: true}}; !slices.Equal(r.veterans, want) {
+		t.Errorf("got %+v, want %+v", r.veterans, want)
+	}
 }
 
 func TestRareCrashesDoNotAddUp(t *testing.T) {

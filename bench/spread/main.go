@@ -13,6 +13,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -38,9 +39,13 @@ func main() {
 	flag.IntVar(&b.megabits, "mbit", 100, "the rate of each host of one site, in Mbit/s")
 	flag.IntVar(&b.trunkMbits, "trunk-mbit", 50, "the rate between two sites, in Mbit/s; their hosts have four times as much")
 	flag.Parse()
-	rig.Main("bench/spread", func(ctx context.Context, phx string) error {
+	rig.Main("bench/spread", func(ctx context.Context, phx string) (err error) {
 		if b.phx = phx; min(b.rounds, b.hosts-1, b.crowd, b.mebibytes, b.megabits, b.trunkMbits) < 1 {
 			return errors.New("-hosts must be at least 2, and the other numbers at least 1")
+		}
+		// Starting a member changes this process's working folder.
+		if b.dir, err = filepath.Abs(b.dir); err != nil {
+			return err
 		}
 		parts := map[string]func(context.Context) error{"site": b.oneSite, "sites": b.twoSites, "crowd": b.localCrowd}
 		for name := range strings.SplitSeq(*only, ",") {

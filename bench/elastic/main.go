@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"time"
@@ -15,8 +16,8 @@ import (
 )
 
 var (
-	runs     = flag.Int("runs", 3, "runs of each kind")
-	scenario = flag.String("only", "", `"second" or "twelve" (default: both)`)
+	runs = flag.Int("runs", 3, "runs of each kind")
+	only = flag.String("only", "", "run only this `part`: second or twelve")
 )
 
 // joinAt is the share of the work that is done when the nodes join.
@@ -24,16 +25,14 @@ const joinAt = 0.1
 
 func main() {
 	flag.Parse()
-	rig.Main("elastic", func(ctx context.Context, phx string) error {
-		if *scenario != "twelve" {
-			if err := second(ctx, phx); err != nil {
-				return err
-			}
+	rig.Main("bench/elastic", func(ctx context.Context, phx string) error {
+		if *runs < 1 {
+			return errors.New("-runs must be at least 1")
 		}
-		if *scenario != "second" {
-			return twelve(ctx)
-		}
-		return nil
+		return rig.RunParts(ctx, *only,
+			rig.Part{Name: "second", Run: func(ctx context.Context) error { return second(ctx, phx) }},
+			rig.Part{Name: "twelve", Run: twelve},
+		)
 	})
 }
 

@@ -76,12 +76,15 @@ func (b bench) besideSlices(ctx context.Context) error {
 	keys := make([]uint64, b.keys)
 	return b.compare("slices.Sort", func() (ours, theirs float64, err error) {
 		run, err := b.sort(ctx, 2, nil, "--n", strconv.Itoa(b.keys))
+		if err != nil {
+			return 0, 0, err
+		}
 		for i := range keys {
 			keys[i] = rand.Uint64()
 		}
 		start := time.Now()
 		slices.Sort(keys)
-		return run.wall, time.Since(start).Seconds(), err
+		return run.wall, time.Since(start).Seconds(), nil
 	})
 }
 
@@ -97,8 +100,11 @@ func (b bench) memory(ctx context.Context) error {
 		own := all[2].Memory("Pss")
 		peak, driver = max(peak, all[0].Memory("Pss")+all[1].Memory("Pss")+own), max(driver, own)
 	}, "--checkpoint-every", "never")
+	if err != nil {
+		return err
+	}
 	fmt.Printf("  %.0f MiB, %.2f times the input; the driver had at most %.0f MiB\n", peak/mib, peak/size, driver/mib)
-	return err
+	return nil
 }
 
 // share has no moves, which would make up for bad pivots.

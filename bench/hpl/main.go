@@ -61,11 +61,10 @@ func main() {
 }
 
 func (b *bench) run(ctx context.Context, scenarios []scenario) (err error) {
-	if b.cpus, err = rig.TwoCPUs(); err != nil {
+	// The solvers inherit this thread's CPUs and niceness, and the load does not.
+	if b.cpus, err = rig.Confine(); err != nil {
 		return err
 	}
-	// The solvers inherit this thread's CPUs and niceness, and the load does not.
-	runtime.LockOSThread()
 	if err := unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), solverNiceness); err != nil {
 		return fmt.Errorf("set the niceness to %d: %w", solverNiceness, err)
 	}

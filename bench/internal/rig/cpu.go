@@ -5,12 +5,15 @@ package rig
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 )
 
-// TwoCPUs returns the first two CPUs that this thread may run on.
-func TwoCPUs() (cpus [2]int, err error) {
+// Confine keeps the calling goroutine on its thread, and that thread on the first
+// two CPUs that it may run on. The processes that it starts inherit them.
+func Confine() (cpus [2]int, err error) {
+	runtime.LockOSThread()
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return cpus, err
@@ -24,7 +27,7 @@ func TwoCPUs() (cpus [2]int, err error) {
 			found++
 		}
 	}
-	return cpus, nil
+	return cpus, Pin(cpus[:]...)
 }
 
 // Pin confines this thread, and the processes that it starts from now on. The

@@ -7,7 +7,7 @@
 //	go run ./bench/routes
 //
 // The times come from the nodes' logs, since asking them would slow them down.
-// At the end every node is asked for its status, which must agree.
+// At the end every joiner is asked for its status, which must agree.
 package main
 
 import (

@@ -7,9 +7,9 @@
 //
 // It exits with 1 if a job fails, hangs or gives another digest than it does in
 // peace, if a leave fails, or if the two nodes that stay throughout grow in
-// memory or goroutines: between the first third of the jobs and the last, or between
-// a rest before them and one after. The seed fixes the sequence of events, though not where in a
-// job they fall.
+// memory or goroutines: between the first third of the jobs and the last, or
+// between a rest before them and one after. The seed fixes the sequence of events,
+// though not where in a job they fall.
 package main
 
 import (
@@ -60,7 +60,7 @@ func run(ctx context.Context, phx string) (err error) {
 	defer func() { _ = os.RemoveAll(folder) }() // it is under the system's temporary folder
 	s := &soak{cluster: rig.NewCluster(ctx, phx)}
 	defer s.cluster.Close()
-	first, err := s.cluster.Join(nil, "--name", "tcp+quic")
+	first, err := s.cluster.Join(nil, "--name", "all-links")
 	if err != nil {
 		return err
 	}

@@ -111,7 +111,7 @@ func (p *Process) Memory(kind string) float64 { return Memory(p.Process, kind) }
 // PeakMemory returns the most that the process has had resident, in bytes.
 func (p *Process) PeakMemory() float64 { return readBytes(p.Process, "status", "VmHWM") }
 
-// Result is what `phx run lu` prints.
+// Result is what `phx run lu` prints. A sort fills the fields that it shares.
 type Result struct {
 	Seconds, GFLOPS                float64
 	Digest, Kernel                 string
@@ -121,7 +121,7 @@ type Result struct {
 	}
 }
 
-// Result waits for a `phx run lu`, whose solution must have passed.
+// Result waits for a `phx run`, which must succeed.
 func (p *Process) Result() (r Result, err error) {
 	if err := p.Wait(); err != nil {
 		return r, err

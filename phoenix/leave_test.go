@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -39,17 +41,30 @@ func (l logLines) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+// Time is simulated, because the leave's note is due only 0.6 s before it gives up.
 func TestALeaveSaysWhatItWaitsForAndFallsBackOnRecovery(t *testing.T) {
+	clustertest.Run(t, testAStuckLeave)
+}
+
+func testAStuckLeave(t *testing.T, c *clustertest.Cluster) {
 	ctx := patient(t)
+	startOn := func(host string, cfg phoenix.Config) *phoenix.Node {
+		cfg.Name, cfg.Token = host, clustertest.Token
+		n, err := phoenix.Start(extend.With(ctx, extend.Options{Network: c.Host(host)}), cfg)
+		check(t, err)
+		t.Cleanup(func() { check(t, n.Close()) })
+		return n
+	}
 	entered, open, log := make(chan struct{}, 2), make(chan struct{}), make(logLines, 1)
 	apps := []cell.App{{Name: "gate", Plan: func([]byte) (cell.Plan, error) {
 		return cell.Plan{Rows: 1, Cols: 1, New: func(vnode.ID) cell.Cell { return gate{entered, open} }}, nil
 	}}}
-	driver := start(t, phoenix.Config{Workers: phoenix.NoWorkers})
-	leaver := start(t, phoenix.Config{
-		Name: "leaver", Apps: apps, LeaveTimeout: 4 * time.Second,
+	driver := startOn("driver", phoenix.Config{Workers: phoenix.NoWorkers})
+	seeds := []string{driver.Addr()}
+	leaver := startOn("leaver", phoenix.Config{
+		Seeds: seeds, Apps: apps, LeaveTimeout: 4 * time.Second,
 		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn})),
-	}, driver)
+	})
 
 	var report cell.Report
 	ran, left := make(chan error, 1), make(chan error, 1)
@@ -61,7 +76,7 @@ func TestALeaveSaysWhatItWaitsForAndFallsBackOnRecovery(t *testing.T) {
 		ran <- err
 	}()
 	<-entered
-	start(t, phoenix.Config{Apps: apps}, driver)
+	startOn("stayer", phoenix.Config{Seeds: seeds, Apps: apps})
 	go func() { left <- leaver.Leave(context.Background()) }()
 	if line := <-log; !strings.Contains(line, "still leaving") || !strings.Contains(line, "job gate-") {
 		t.Errorf("the leaver logged %q", line)

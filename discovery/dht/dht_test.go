@@ -179,6 +179,8 @@ func TestMembersReturnToARestartedRendezvous(t *testing.T) {
 	a := start(t, s.cluster("lab"), "a")
 	check(t, s.Close())
 	s = serve(t, s.Addr())
+	d := open(t, s.cluster("lab"))
+	waitFor(t, "the member to return", func() bool { return len(list(t, d, nil)) == 1 })
 	if seed, err := s.cluster("lab").Seed(t.Context(), secret); seed != a.Addr() {
 		t.Fatalf("the seed is %q (%v), want %s", seed, err, a.Addr())
 	}
@@ -189,8 +191,12 @@ func TestAnotherNameAtAStaleAddressIsNotJoined(t *testing.T) {
 	s := serve(t, loopback)
 	blue := start(t, s.cluster("blue"), "blue")
 	list(t, open(t, s.cluster("red")), &link.Contact{ID: peer.ID{1}, Addrs: []string{blue.Addr()}})
+	began := time.Now()
 	if seed, err := s.cluster("red").Seed(t.Context(), secret); !errors.Is(err, ErrNoMember) {
 		t.Fatalf("the seed is %q (%v), want none", seed, err)
+	}
+	if took := time.Since(began); took < outagePause+shortestPause {
+		t.Errorf("the search ended after %v, too soon for members to return to a rendezvous that has restarted", took)
 	}
 	wantMembers(t, start(t, s.cluster("red"), "red"), "red")
 	wantMembers(t, blue, "blue")

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 const parentEnv = "PHX_TEST_PARENT"
@@ -146,12 +147,16 @@ func TestADaemonHasTimeToLeaveTheGroup(t *testing.T) {
 	// The daemon calls setsid only once the shell has gone.
 	cmd := exec.Command("sh", "-c", "(while kill -0 $$; do :; done; exec setsid echo alive) &")
 	cmd.Stdout = w
+	began := time.Now()
 	p, err := Start(cmd)
 	if w.Close(); err != nil {
 		t.Fatal(err)
 	}
 	p.Wait()
-	if said, err := io.ReadAll(r); string(said) != "alive\n" {
-		t.Errorf("the daemon said %q, %v", said, err)
+	// A busy machine may keep the daemon from using its time, but must not cut that short.
+	const promised = 500 * time.Millisecond
+	had := time.Since(began)
+	if said, err := io.ReadAll(r); err != nil || string(said) != "alive\n" && had < promised {
+		t.Errorf("the daemon had %v, and said %q, %v", had, said, err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,26 +67,31 @@ func TestAScrapeDuringAJobPassesTheLinter(t *testing.T) {
 	app := cell.App{Name: "toy", Plan: func([]byte) (cell.Plan, error) {
 		return cell.Plan{Rows: 2, Cols: 3, New: func(vnode.ID) cell.Cell { return handler }}, nil
 	}}
+	want := []string{
+		`name="a\"b"`, `phx_members{state="alive"} 1`, `phx_handlers_running{program=""} 1`,
+		`phx_cells{program=""} 6`, `phx_memory_budget_bytes{program=""} 1.073741824e+09`,
+		`phx_job_work{app="toy",job_id="the-job"} 6`, `phx_job_nodes{app="toy",job_id="the-job"} 1`, "# TYPE phx_job_moves_total counter", "go_goroutines",
+	}
 	var scrape string
+	var missing []string
+	t.Cleanup(func() {
+		if len(missing) > 0 {
+			t.Errorf("there is no %q in:\n%s", missing, scrape)
+		}
+	})
 	_, err := node.Run(t.Context(), cell.Spec{App: app, Drive: func(ctx context.Context, job cell.Job) error {
 		defer close(handler)
 		check(t, job.Send(ctx, 0, 0, nil))
-		clustertest.Eventually(t, "the handler runs", func() bool {
+		// A scrape is not of one instant, and leaves out a part that is slow to answer.
+		clustertest.Eventually(t, "one scrape has the handler and all its job", func() bool {
 			_, scrape = get(t, s, "/metrics")
-			return strings.Contains(scrape, `phx_handlers_running{program=""} 1`)
+			missing = slices.DeleteFunc(slices.Clone(want), func(line string) bool { return strings.Contains(scrape, line) })
+			return len(missing) == 0
 		})
 		return nil
 	}})
 	check(t, err)
 
-	for _, line := range []string{
-		`name="a\"b"`, `phx_members{state="alive"} 1`, `phx_cells{program=""} 6`, `phx_memory_budget_bytes{program=""} 1.073741824e+09`,
-		`phx_job_work{app="toy",job_id="the-job"} 6`, `phx_job_nodes{app="toy",job_id="the-job"} 1`, "# TYPE phx_job_moves_total counter", "go_goroutines",
-	} {
-		if !strings.Contains(scrape, line) {
-			t.Errorf("there is no %s in:\n%s", line, scrape)
-		}
-	}
 	if strings.Contains(scrape, "no-cells") {
 		t.Errorf("a program without cells has figures:\n%s", scrape)
 	}

@@ -108,13 +108,16 @@ func TestAnotherTokenIsRefusedByTheListener(t *testing.T) {
 }
 
 func TestADeadAddressIsAnotherError(t *testing.T) {
-	gone := endpoint(t, "token")
-	if err := gone.Listen("127.0.0.1:0", nil); err != nil {
+	// Nobody listens at the near end of a connection, and unlike a port that was closed,
+	// it is not given to another process meanwhile.
+	holder, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}).Dial("tcp", echoServer(t, "tcp").Addr())
+	if err != nil {
 		t.Fatal(err)
 	}
-	gone.Close()
-	_, err := endpoint(t, "token", "tcp").Dial(t.Context(), peer.ID{}, []string{gone.Addr()}, Query)
-	if err == nil || errors.Is(err, ErrToken) || !strings.Contains(err.Error(), "no node answers at "+gone.Addr()) {
+	defer holder.Close()
+	dead := holder.LocalAddr().String()
+	_, err = endpoint(t, "token", "tcp").Dial(t.Context(), peer.ID{}, []string{dead}, Query)
+	if err == nil || errors.Is(err, ErrToken) || !strings.Contains(err.Error(), "no node answers at "+dead) {
 		t.Errorf("got %v", err)
 	}
 }

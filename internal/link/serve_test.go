@@ -13,6 +13,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,6 +37,9 @@ type port struct {
 }
 
 func atAPort(t *testing.T, f func(*testing.T, *port)) {
+	// Go 1.26's race detector crashes when two threads run a bubble's timers at once.
+	// Package clustertest sees to that for others, but it imports this one.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		network := memnet.New()
 		p := &port{t: t, outside: network.Host("outside"), seats: NewLobby("", nil).seats}

@@ -10,6 +10,9 @@ import (
 
 const plate = "run heat --json --n 384 --steps 2000"
 
+// plateWork is its updates of points.
+const plateWork = 384 * 384 * 2000
+
 func TestHeatGivesTheSameBitsUnderChurn(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -18,6 +21,7 @@ func TestHeatGivesTheSameBitsUnderChurn(t *testing.T) {
 		t.Fatalf("the picture is no PNG of the plate: %v", err)
 	}
 
+	u.env = append(u.env, brakeFor(t, plateWork))
 	a := u.start("a")
 	victim, o := u.join(a, "victim"), a.observer()
 	j := job{u.phx(plate + " --out churned.png --checkpoint-every 200ms --min-nodes 2 --listen " + loopback + " --seed " + a.Addr)}
@@ -25,7 +29,10 @@ func TestHeatGivesTheSameBitsUnderChurn(t *testing.T) {
 	kill(victim)
 	late := u.join(a, "late")
 	terminate(a)
-	j.survives(longJob{digest: calm.Digest}, victim)
+	j.says("! victim failed")
+	if r := j.survives(longJob{digest: calm.Digest}, victim); r.node("late").Tasks == 0 {
+		t.Errorf("late did not finish the job: %+v", r.Nodes)
+	}
 	if u.readFile("churned.png") != u.readFile("calm.png") {
 		t.Error("the pictures differ")
 	}

@@ -39,6 +39,7 @@ func (u *user) crew(flags string, names ...string) (job, []*node) {
 	founder := u.start(names[0])
 	nodes := append([]*node{founder}, u.joinAll(founder, names[1:]...)...)
 	j := u.solve(founder, flags, "--min-nodes", strconv.Itoa(len(nodes)))
+	j.hasBegun()
 	j.worksOn(founder.observer(), nodes...)
 	return j, nodes
 }
@@ -48,10 +49,11 @@ func TestTheOldestNodeAndSeedIsKilled(t *testing.T) {
 	want, u := withBrakedJob(t)
 	j, nodes := u.crew(want.flags+" --out x.mtx", "oldest", "b", "c")
 	kill(nodes[0])
-	j.survives(want, nodes[0])
+	// At full speed, the job could end before its driver had seen the work resume.
 	for _, news := range []string{"! oldest failed", "recovery 1", "work resumes"} {
 		j.says(news)
 	}
+	j.survives(want, nodes[0])
 	u.hasSolution("x.mtx", want)
 	nodes[1].observer().idleWith("b", "c")
 }
@@ -150,7 +152,7 @@ func TestLocalWorkersAreKilled(t *testing.T) {
 	}
 	t.Parallel()
 	want, u := withBrakedJob(t)
-	j := u.solveAlone(want.flags + oftenFlags + " --local 2 --name own")
+	j := u.solveAlone(want.flags + oftenFlags + " --local 2 --workers 1 --name own")
 	j.says("first checkpoint")
 	children, err := exec.Command("pgrep", "-P", strconv.Itoa(j.cmd.Process.Pid)).Output()
 	if err != nil {

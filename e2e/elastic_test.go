@@ -16,6 +16,7 @@ func TestGrowsAndShrinks(t *testing.T) {
 	founder := u.start("founder")
 	o := founder.observer()
 	j := u.solve(founder, want.flags)
+	j.hasBegun()
 	j.reaches(o, 0.02)
 
 	joiners := u.joinAll(founder, "b", "c", "d")
@@ -46,6 +47,8 @@ func TestGrowsAndShrinks(t *testing.T) {
 func TestSevenOfEightLeaveAtOnce(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
+	// The usual brake holds each worker, and eight would be through in four seconds.
+	u.env = append(u.env, brakeFor(t, want.work()/4))
 	founder := u.start("founder")
 	leavers := append(u.joinAll(founder, "b", "c", "d", "e", "f", "g"), founder)
 	o := u.join(founder, "last").observer()

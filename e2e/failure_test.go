@@ -138,7 +138,7 @@ func TestLocalWorkersEndWithTheirDriver(t *testing.T) {
 			const token = "a-secret-for-nobody-else"
 			want, u := withBrakedJob(t)
 			u.env = append(u.env, "PHX_TOKEN="+token)
-			j := u.solveAlone(want.flags + " --local 2")
+			j := u.solveAlone(want.flags + " --local 2 --workers 1")
 			seed := j.seed()
 			j.reaches(u.observe(seed), 0.01)
 			workers := func() []string {

@@ -74,6 +74,10 @@ func (j job) seed() string {
 	return line.FindStringSubmatch(j.await(&j.stderr, "phx join --seed"))[1]
 }
 
+// unanswered is what a status has a job wait for when its driver is slow to answer.
+// It then has no figures.
+const unanswered = "an answer from its driver"
+
 // until returns the cluster's only job once it satisfies done. The job must
 // still be running then, so what a test does next falls in mid-run.
 func (j job) until(o observer, what string, done func(control.Job) bool) control.Job {
@@ -82,8 +86,15 @@ func (j job) until(o observer, what string, done func(control.Job) bool) control
 		if !j.running() {
 			j.t.Fatalf("the job ended before %s", what)
 		}
-		return len(s.Jobs) == 1 && done(s.Jobs[0])
+		return len(s.Jobs) == 1 && s.Jobs[0].Waiting != unanswered && done(s.Jobs[0])
 	}).Jobs[0]
+}
+
+// hasBegun returns once the driver has counted the nodes that the job starts with.
+// It tells only of later ones as having joined.
+func (j job) hasBegun() {
+	j.t.Helper()
+	j.says(" runs on ")
 }
 
 // reaches waits for that share of the work to be done.

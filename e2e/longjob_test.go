@@ -26,6 +26,9 @@ type longJob struct {
 	digest string // of an undisturbed run
 }
 
+// work is its FLOP.
+func (j longJob) work() int { return 2 * j.n * j.n * j.n / 3 }
+
 func solveInPeace(t *testing.T, n int) longJob {
 	t.Helper()
 	flags := fmt.Sprintf("--n %d --rand 7 --row-classes 2", n)
@@ -65,7 +68,7 @@ func withBrakedJob(t *testing.T) (longJob, *user) {
 	if braked.job.digest == "" {
 		braked.job = solveInPeace(t, n)
 	}
-	return braked.job, newUser(t, brakeFor(t, 2*n*n*n/3))
+	return braked.job, newUser(t, brakeFor(t, braked.job.work()))
 }
 
 // brakeFor returns the environment entry that makes so much work last brakedSeconds.

@@ -147,10 +147,12 @@ func misleading(w *world) network {
 	return star(wan.Host(10), worker(11), worker(12), worker(13), always(overTCP))
 }
 
-// The job is small, so that all networks can run at once. Slow links make it last
-// on any CPU: they crawl until the joiner is in, and then let the cells move.
+// The job is small, so that all networks can run at once. Its links crawl until the
+// joiner is in, and then let the cells move. A brake makes it last, also where the
+// links are shared memory, which cannot be slowed.
 const (
 	smallJob      = "--n 2048 --rand 5"
+	smallJobWork  = 2 * 2048 * 2048 * 2048 / 3
 	crawlMegabits = 20
 	slowMegabits  = 100
 )
@@ -167,6 +169,7 @@ func TestNetworks(t *testing.T) {
 // prove demands the best paths, and the right solution from a job that one node
 // joins and one leaves.
 func (w *world) prove(n network, digest string) {
+	w.user.env = append(w.user.env, brakeFor(w.t, smallJobWork))
 	var nodes []*node
 	for _, s := range n.gates {
 		nodes = append(nodes, w.start(s, "--workers", "0"))
@@ -189,6 +192,7 @@ func (w *world) prove(n network, digest string) {
 		s.host.Throttle(slowMegabits)
 	}
 	leaver.exits(0)
+	j.worksOn(o, joiner)
 	if r := j.endsUndisturbed(longJob{digest: digest}, leaver); r.node(joiner.Name).Tasks == 0 {
 		w.t.Errorf("%s joined, but did no work", joiner.Name)
 	}

@@ -227,6 +227,7 @@ func TestQsortSurvivesAJoinALeaveAndAKillInEachPhase(t *testing.T) {
 			j.says("+ joiner joined") // its cells may have to wait for the one that is held
 			terminate(leaver)
 			kill(victim)
+			j.says("! victim failed") // what is left of the job may not need its cells
 			release()
 
 			r := j.result()

@@ -106,7 +106,7 @@ func TestCtrlCKeepsCheckpointsThatFitOnlyTheSameMatrix(t *testing.T) {
 	}
 	const flags = "--matrix a.mtx --out x.mtx --checkpoint-dir ckpt"
 	u.writeFile("a.mtx", arrow(4))
-	j := u.solveAlone(flags + oftenFlags + restlessFlag)
+	j := u.solveAlone(flags + oftenFlags + restlessFlag + " --workers 1")
 	j.saves(u.observe(j.seed()), 0.01, 1)
 	j.says("first checkpoint written to ckpt")
 	j.pressCtrlC()

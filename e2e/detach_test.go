@@ -5,7 +5,9 @@ package e2e
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/phx-grid/phx/internal/control"
@@ -29,6 +31,8 @@ func TestADetachedJobOutlivesItsCallerAndItsMember(t *testing.T) {
 	t.Parallel()
 	users := machinesOf(t, 4)
 	laptop := users[0]
+	const cache = "Library/Caches" // where macOS has it in any case
+	users[1].env = append(users[1].env, "XDG_CACHE_HOME="+users[1].path(cache))
 	a := users[1].start("a")
 	b := users[2].join(a, "b")
 	const matrix = "%%MatrixMarket matrix array real general\n2 2\n2\n1\n1\n3\n"
@@ -57,7 +61,14 @@ func TestADetachedJobOutlivesItsCallerAndItsMember(t *testing.T) {
 	logs := laptop.phx("logs --json --seed "+c.Addr, id).exits(0)
 	logs.await(&logs.stdout, `{"stream":"stderr","line":`)
 
-	// Only a has a copy, which it passes on as it leaves.
+	// Only a has a copy, which it passes on as it leaves. Those who wait for the job
+	// get the outcome before b has saved and copied it.
+	waitFor(t, "a's copy of the outcome", func() bool {
+		return slices.ContainsFunc(a.user.glob(cache+"/phx/jobs/*/"+id+".json"), func(path string) bool {
+			record, _ := os.ReadFile(path) // what cannot be read lacks the digest
+			return strings.Contains(string(record), `"digest":"`+digest)
+		})
+	})
 	laptop.join(a, "late")
 	a.observer().idleWith("a", "b", "c", "late")
 	terminate(a)
@@ -85,6 +96,7 @@ func TestADetachedProgramTravelsToItsMember(t *testing.T) {
 	if r := decode[struct{ Job string }](laptop.phx("wait --json --seed "+b.Addr, id).exits(0)); r.Job != id {
 		t.Errorf("the result is that of %q, want %q", r.Job, id)
 	}
+	b.observer().lists(doomed)
 	status := laptop.phx("status --seed " + b.Addr).exits(0)
 	status.await(&status.stdout, "child of "+doomed)
 	laptop.phx("cancel --seed "+b.Addr, doomed).exits(0)
@@ -107,6 +119,7 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 	attached.pressCtrlC()
 
 	id = u.detach(a, "a", stuck)
+	victim.observer().lists(id)
 	u.phx("cancel --seed "+victim.Addr, id).exits(0)
 	u.phx(wait, id).fails(1, "canceled")
 
@@ -130,9 +143,13 @@ func TestALeaverFinishesItsDetachedJob(t *testing.T) {
 	users := machinesOf(t, 2)
 	u := users[0]
 	seed := u.start("seed", "--workers", "0")
+	users[1].env = append(users[1].env, brakeFor(t, 256*256*4000))
 	leaver := users[1].join(seed, "leaver", "--leave-timeout", "80s")
 	id := u.detach(seed, "leaver", "heat --n 256 --steps 4000 --tolerance 0")
-	terminate(leaver)
+	leaver.signal(syscall.SIGTERM)
+	leaver.says(`waiting_for="job ` + id)
+	job{leaver.process}.releaseBrake()
+	leaver.exits(0)
 	if r := decode[luResult](u.phx("wait --json --seed "+seed.Addr, id).exits(0)); !r.Passed || r.Moves != 0 {
 		t.Errorf("got %+v, want a job that passed where it was", r)
 	}

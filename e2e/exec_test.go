@@ -27,6 +27,7 @@ func TestExecRunsOnTheChosenMembers(t *testing.T) {
 	a := u.start("a", "--label", "disk=ssd")
 	b := u.join(a, "b")
 	shy := u.join(a, "shy", "--no-exec")
+	b.observer().idleWith("a", "b", "shy")
 	exec := "exec --seed " + b.Addr
 
 	p := u.phx(exec+" --on a,b -- printf", `[%s]\n`, "two words", "$HOME *", "", "--json", "\xff").exits(0)

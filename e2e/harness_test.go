@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -179,6 +180,36 @@ func (o observer) idleWith(names ...string) {
 		slices.Sort(present)
 		return len(s.Jobs) == 0 && slices.Equal(present, names)
 	})
+}
+
+// lists waits until the node knows of the job. Its driver tells each member by itself.
+func (o observer) lists(id string) {
+	o.t.Helper()
+	o.until("the job "+id, func(s control.Status) bool {
+		return slices.ContainsFunc(s.Jobs, func(j control.Job) bool { return j.ID == id })
+	})
+}
+
+// sparePort returns a loopback address that stays free while nobody listens there.
+// It lies below the ports that the system hands out, and the test holds the next
+// port, which keeps other tests from choosing the same.
+func sparePort(t *testing.T) string {
+	t.Helper()
+	const first, end = 21000, 22000
+	addr := func(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+	for port := first; port < end; port += 2 {
+		claim, err := net.Listen("tcp", addr(port+1))
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { claim.Close() })
+		if probe, err := net.Listen("tcp", addr(port)); err == nil {
+			probe.Close()
+			return addr(port)
+		}
+	}
+	t.Fatalf("no port from %d to %d is free", first, end)
+	return ""
 }
 
 // deadPort returns a loopback address where nobody can connect. The test keeps

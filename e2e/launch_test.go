@@ -53,11 +53,11 @@ func launchThree(w *world) {
 	launcher := s.launch("--json walled node[1-2]")
 	r := s.launched(launcher, "walled:false node1:true node2:true")
 	launcher.says("leave when this command ends: walled\n")
-	for _, m := range s.me.observe(r.Seed).until("a status", func(s control.Status) bool { return len(s.Members) == 4 }).Members {
-		if m.Hops == nil || m.Name == "walled" && *m.Hops != 2 || m.Name == "node2" && *m.Hops != 1 {
-			w.t.Errorf("from node1: %+v", m)
-		}
-	}
+	s.me.observe(r.Seed).until("node1 to reach node2 directly, and walled through one relay", func(s control.Status) bool {
+		return len(s.Members) == 4 && !slices.ContainsFunc(s.Members, func(m control.Member) bool {
+			return m.Hops == nil || m.Name == "walled" && *m.Hops != 2 || m.Name == "node2" && *m.Hops != 1
+		})
+	})
 	s.solvesOn(r.Seed, "walled", "node1", "node2")
 
 	// Its record is one more thing that must not stay behind.
@@ -116,9 +116,7 @@ func launchAmongFailures(w *world) {
 	// The node's folder goes even if the node cannot see to that.
 	good.kill(regexp.MustCompile("^[^\x00]*\x00join"))
 	waitFor(w.t, "the folder to go", func() bool { return len(good.files()) == 1 && len(good.commands()) == 0 })
-	if commands := curious.commands(); len(commands) > 0 {
-		w.t.Errorf("curious still runs %q", commands)
-	}
+	waitFor(w.t, "the login on curious to end", func() bool { return len(curious.commands()) == 0 })
 }
 
 // The hosts reach each other, and the laptop reaches only their sshd.

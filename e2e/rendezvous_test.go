@@ -38,6 +38,7 @@ func TestClusterOutlivesItsFoundersByName(t *testing.T) {
 	b.exits(0)
 
 	u.solveAlone("--n 300 --listen " + loopback + named(r, "lab")).passes()
+	c.observer().idleWith("c") // it hears the driver's goodbye in its own time
 	members := decode[statusResult](u.phx("status --json" + named(r, "lab")).exits(0)).Members
 	if len(members) != 1 || members[0].Name != "c" {
 		t.Errorf("the members are %+v, want c alone", members)
@@ -64,7 +65,7 @@ func TestSimultaneousJoinsByName(t *testing.T) {
 
 func TestRendezvousRestarts(t *testing.T) {
 	t.Parallel()
-	r, u := rendezvous(t, loopback), newUser(t, "PHX_TOKEN=any")
+	r, u := rendezvous(t, sparePort(t)), newUser(t, "PHX_TOKEN=any")
 	a := u.joinByName(r, "lab", "a")
 	r.signal(syscall.SIGKILL)
 	<-r.exited
@@ -78,7 +79,7 @@ func TestRendezvousRestarts(t *testing.T) {
 func TestNamesStayApartWhenAnAddressIsReused(t *testing.T) {
 	t.Parallel()
 	r, u := rendezvous(t, loopback), newUser(t, "PHX_TOKEN=any")
-	old := u.joinByName(r, "red", "old")
+	old := u.joinByName(r, "red", "old", "--listen", sparePort(t))
 	old.signal(syscall.SIGKILL)
 	<-old.exited
 	blue := u.joinByName(r, "blue", "blue", "--listen", old.Addr)
@@ -88,12 +89,10 @@ func TestNamesStayApartWhenAnAddressIsReused(t *testing.T) {
 
 func TestJoinerWaitsForItsSeed(t *testing.T) {
 	t.Parallel()
-	u := newUser(t)
-	gone := u.start("gone") // for a port that is free
-	terminate(gone)
-	early := u.spawnNode("join --seed-wait 1m --seed "+gone.Addr, "early", nil)
-	early.await(&early.stderr, "waiting for a seed at "+gone.Addr)
-	u.start("late", "--listen", gone.Addr)
+	u, seed := newUser(t, "PHX_TOKEN=any"), sparePort(t)
+	early := u.spawnNode("join --seed-wait 1m --seed "+seed, "early", nil)
+	early.await(&early.stderr, "waiting for a seed at "+seed)
+	u.start("late", "--listen", seed)
 	u.member(early).observer().idleWith("early", "late")
 }
 

@@ -95,8 +95,9 @@ func (v *progressView) news(p cell.Progress, format string, args ...any) {
 // tellNodes prints a line for each node that has come or gone. Nodes are listed
 // in order of arrival, so their places identify them where names repeat.
 func (v *progressView) tellNodes(p cell.Progress) {
+	// Nodes answer one by one, and the job starts with all that have by the time it deals its cells.
 	starts := !v.started
-	if starts && (p.Waiting != "" || len(p.Nodes) == 0) {
+	if starts && (p.Waiting != "" || !slices.ContainsFunc(p.Nodes, func(n cell.NodeReport) bool { return n.Cells > 0 })) {
 		return
 	}
 	if v.started = true; starts && !v.introduced {

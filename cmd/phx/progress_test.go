@@ -20,7 +20,7 @@ func play(c *console, each func()) {
 		if step < 0 {
 			p.Waiting = "1 node with workers"
 		} else {
-			p.Nodes = []cell.NodeReport{{Name: "a", Leaving: step >= 30, Left: step >= 35}}
+			p.Nodes = []cell.NodeReport{{Name: "a", Cells: 4, Leaving: step >= 30, Left: step >= 35}}
 		}
 		if step >= 15 {
 			p.Nodes = append(p.Nodes, cell.NodeReport{Name: "b"})
@@ -47,6 +47,21 @@ job j1 runs on 1 node
 	}
 }
 
+func TestAJobRunsOnceItsCellsAreDealt(t *testing.T) {
+	var log strings.Builder
+	v := newProgressView(newConsole(&log), "")
+	for _, nodes := range [][]cell.NodeReport{
+		{{Name: "quick"}},
+		{{Name: "quick"}, {Name: "slow"}},
+		{{Name: "quick", Cells: 2}, {Name: "slow", Cells: 2}},
+	} {
+		v.update(time.Unix(100, 0), cell.Progress{Job: "j1", Nodes: nodes})
+	}
+	if want := "job j1 runs on 2 nodes\n"; log.String() != want {
+		t.Errorf("got %q, want %q", &log, want)
+	}
+}
+
 func TestProgressTellsOfARecovery(t *testing.T) {
 	var log strings.Builder
 	t.Chdir(t.TempDir())
@@ -56,7 +71,7 @@ func TestProgressTellsOfARecovery(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	p := cell.Progress{Job: "j1", Unit: "FLOP", Total: 100, Nodes: []cell.NodeReport{{Name: "a"}, {Name: "b"}}}
+	p := cell.Progress{Job: "j1", Unit: "FLOP", Total: 100, Nodes: []cell.NodeReport{{Name: "a", Cells: 4}, {Name: "b"}}}
 	a, b := &p.Nodes[0], &p.Nodes[1]
 	for i, step := range []func(){
 		func() {},

@@ -6,10 +6,10 @@
 //	go run ./bench/soak
 //
 // It exits with 1 if a job fails, hangs or gives another digest than it does in
-// peace, if a leave fails, or if the two nodes that stay throughout grow in
-// memory or goroutines: between the first third of the jobs and the last, or
-// between a rest before them and one after. The seed fixes the sequence of events,
-// though not where in a job they fall.
+// peace, if no job had to recover, if a leave fails, or if the two nodes that stay
+// throughout grow in memory or goroutines: between the first third of the jobs and
+// the last, or between a rest before them and one after. The seed fixes the sequence
+// of events, though not where in a job they fall.
 package main
 
 import (
@@ -90,6 +90,7 @@ func run(ctx context.Context, phx string) (err error) {
 	group, churning := errgroup.WithContext(churning)
 	group.Go(func() error { return s.churn(churning, group) })
 	policies := [][]string{{"--checkpoint-every=1s"}, nil, {"--checkpoint-every=1s", "--checkpoint-dir", folder}}
+	recoveries := 0
 	group.Go(func() error {
 		for job := 0; churning.Err() == nil; job++ {
 			system := job % len(digests)
@@ -107,6 +108,7 @@ func run(ctx context.Context, phx string) (err error) {
 				}
 				trends[i] = append(trends[i], r)
 			}
+			recoveries += r.Recoveries
 			s.logf("job %d is right: %.1f s, %d moves, %d checkpoints, %d recoveries; the stayers have %v",
 				job+1, r.Seconds, r.Moves, r.Checkpoints, r.Recoveries, trends)
 		}
@@ -114,6 +116,9 @@ func run(ctx context.Context, phx string) (err error) {
 	})
 	if err := group.Wait(); err != nil {
 		return err
+	}
+	if recoveries == 0 {
+		return errors.New("no job had to recover, so the run shows too little: raise -for")
 	}
 	after, err := s.atRest(ctx, restAfter)
 	if err != nil {

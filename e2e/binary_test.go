@@ -40,22 +40,12 @@ var buildPhx = sync.OnceValues(func() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(binDir, "phx")
-	overlay, err := addToBuild("../cmd/phx/brake_heat.go", "testdata/heat/brake.go")
-	if err != nil {
-		return "", err
-	}
 	// Without debugging information it links sooner, and a launch copies less.
-	if out, err := exec.Command("go", "build", "-tags=e2e", overlay, "-ldflags=-s -w", "-o", path, "../cmd/phx").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-tags=e2e", "-ldflags=-s -w", "-o", path, "../cmd/phx").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build phx: %w\n%s", err, out)
 	}
 	return path, nil
 })
-
-// addToBuild returns the flag that has go build see a file in another place.
-func addToBuild(place, file string) (string, error) {
-	overlay := filepath.Join(binDir, filepath.Base(place)+".json")
-	return "-overlay=" + overlay, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, place, file), 0o600)
-}
 
 // noteSources looks at every source file. go test notes the files that a test
 // looks at, and would otherwise report a cached result for a changed binary.

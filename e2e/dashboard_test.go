@@ -118,11 +118,15 @@ func TestDashboardOfARunSaysWhyItWaits(t *testing.T) {
 
 // startDemo returns once the job runs, with a check that the demo has left no file and no node behind.
 func startDemo(t *testing.T, flags string) (demo *process, leftNothing func()) {
-	temp := t.TempDir()
+	const n = 768
+	temp, brake := t.TempDir(), filepath.Join(t.TempDir(), "brake")
 	// Nothing that the user has set for another cluster may count.
-	u := newUser(t, "TMPDIR="+temp, "PHX_SEED="+deadPort(t), "PHX_TOKEN=x")
-	demo = u.phx("demo --n 768 --listen " + loopback + " " + flags)
+	u := newUser(t, "TMPDIR="+temp, "PHX_SEED="+deadPort(t), "PHX_TOKEN=x", brakeEnv+brake)
+	demo = u.phx(fmt.Sprintf("demo --n %d --listen %s %s", n, loopback, flags))
 	demo.says("runs on 3 nodes")
+	// A demo that is late stops holding back, and so small a job would then end before
+	// the dashboard had looked. Any sooner, the brake would slow its trial of the machine.
+	applyBrake(t, brake, longJob{n: n}.work())
 	nodes := demo.childPIDs()
 	if runtime.GOOS == "linux" && len(nodes) < 3 {
 		t.Fatalf("the demo's processes are %v", nodes)

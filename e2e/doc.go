@@ -1,7 +1,7 @@
 // Package e2e tests phx as its users meet it: as real processes, built from
 // this checkout, that talk over loopback and are sent real signals. The build has
-// the tag e2e, which adds only a brake on LU's workers; see cmd/phx/brake.go. An
-// overlay, testdata/heat/brake.go, puts the same brake on those of heat.
+// the tag e2e, which adds only a brake on the workers of LU and heat; see
+// cmd/phx/brake.go.
 //
 // The tests in netns_*_test.go put them behind real firewalls and NATs, in
 // network namespaces. They need Linux, root, iproute2 and nftables, and skip

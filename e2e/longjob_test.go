@@ -75,10 +75,15 @@ func withBrakedJob(t *testing.T) (longJob, *user) {
 func brakeFor(t *testing.T, work int) string {
 	t.Helper()
 	brake := filepath.Join(t.TempDir(), "brake")
-	if err := os.WriteFile(brake, fmt.Append(nil, work/brakedSeconds), 0o600); err != nil {
+	applyBrake(t, brake, work)
+	return brakeEnv + brake
+}
+
+func applyBrake(t *testing.T, file string, work int) {
+	t.Helper()
+	if err := os.WriteFile(file, fmt.Append(nil, work/brakedSeconds), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return brakeEnv + brake
 }
 
 // releaseBrake lets all the workers of the job's user run at full speed from now on.

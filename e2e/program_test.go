@@ -36,11 +36,11 @@ var buildPrograms = sync.OnceValue(func() error {
 	if _, err := buildPhx(); err != nil {
 		return err
 	}
-	overlay, err := addToBuild("../internal/scaffold/primes/brake.go", primesBrake)
-	if err != nil {
+	overlay := filepath.Join(binDir, "overlay.json")
+	if err := os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {"../internal/scaffold/primes/brake.go": %q}}`, primesBrake), 0o600); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", overlay, "-o", binDir, "../examples/array", "../internal/scaffold/primes")
+	build := exec.Command("go", "build", "-overlay", overlay, "-o", binDir, "../examples/array", "../internal/scaffold/primes")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
 	}

@@ -4,9 +4,11 @@ package main
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/phx-grid/phx/apps/heat"
 	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -20,17 +22,20 @@ func init() {
 	if brake == "" {
 		return
 	}
-	plan := lu.App.Plan
-	lu.App.Plan = func(params []byte) (cell.Plan, error) {
-		p, err := plan(params)
-		newCell := p.New
-		p.New = func(id vnode.ID) cell.Cell { return brakedCell{newCell(id).(luCell), brake} }
-		return p, err
+	for _, app := range []*cell.App{&lu.App, &heat.App} {
+		plan := app.Plan
+		app.Plan = func(params []byte) (cell.Plan, error) {
+			p, err := plan(params)
+			newCell := p.New
+			// Heat's cells have every optional method too, as all do that use collectives.
+			p.New = func(id vnode.ID) cell.Cell { return brakedCell{newCell(id).(luCell), brake} }
+			return p, err
+		}
+		apps[slices.IndexFunc(apps, func(a cell.App) bool { return a.Name == app.Name })] = *app
 	}
-	apps[0] = lu.App
 }
 
-// brakedCell holds its worker to the FLOP a second in a file, while that exists.
+// brakedCell holds its worker to the work a second in a file, while that exists.
 type brakedCell struct {
 	luCell
 	brake string

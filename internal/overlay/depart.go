@@ -38,13 +38,14 @@ type departure struct {
 func (o *Overlay) Depart(ctx context.Context) error {
 	// The first flush lets handlers answer what arrives meanwhile. The second
 	// puts those answers before the goodbye.
-	for _, next := range []stage{sealed, departed} {
-		if err := o.Flush(ctx); err != nil {
-			return err
-		}
-		o.mu.Lock()
-		o.stage = max(o.stage, next)
-		o.mu.Unlock()
+	if err := o.Flush(ctx); err != nil {
+		return err
+	}
+	o.mu.Lock()
+	o.stage = max(o.stage, sealed)
+	o.mu.Unlock()
+	if err := o.Flush(ctx); err != nil {
+		return err
 	}
 	return o.SayGoodbye(ctx)
 }
@@ -56,6 +57,11 @@ func (o *Overlay) SayGoodbye(ctx context.Context) error {
 	o.stage = max(o.stage, departed)
 	o.stir()
 	o.spread(departure{o.id, o.now})
+	o.seekUntil = o.now + witnessSearch
+	for _, n := range o.neighbours {
+		n.pingedBeforeGoodbye = n.pinged
+		o.noteWitness(n)
+	}
 	o.mu.Unlock()
 	return o.Settle(ctx)
 }
@@ -69,7 +75,6 @@ func (o *Overlay) Settle(ctx context.Context) error {
 	goals := map[*neighbour]uint64{}
 	o.mu.Lock()
 	o.rouse()
-	patience := o.now + witnessSearch
 	o.mu.Unlock()
 
 	waiting := 0
@@ -81,20 +86,28 @@ func (o *Overlay) Settle(ctx context.Context) error {
 		}
 		waiting = 0
 		for n, goal := range goals {
-			heard := n.ponged >= goal
-			// A relay that has left stays until it has our goodbye, and may then
-			// be gone before its pong is.
-			o.witnessed = o.witnessed || heard && !o.hasLeft(n.id) || o.leadsOn(n) && (heard || o.hasLeft(n.id))
-			if !heard && !n.down {
+			if o.noteWitness(n); n.ponged < goal && !n.down {
 				waiting++
 			}
 		}
-		return waiting == 0 && (o.witnessed || o.now >= patience || !o.knowsOthers())
+		return waiting == 0 && (o.witnessed || o.now >= o.seekUntil || !o.knowsOthers())
 	})
 	if err != nil && waiting > 0 {
 		return fmt.Errorf("%d nodes have not acknowledged the goodbye: %w", waiting, err)
 	}
 	return nil
+}
+
+// noteWitness records it if n is sure to pass this node's goodbye on. It is called
+// as the signs come, since a moment later n and the routes through it may be gone.
+func (o *Overlay) noteWitness(n *neighbour) {
+	if o.stage != departed || o.witnessed {
+		return
+	}
+	heard, left := n.ponged > n.pingedBeforeGoodbye, o.hasLeft(n.id)
+	// A relay that has left stays until it has our goodbye, and may then be gone
+	// before its pong is.
+	o.witnessed = heard && !left || (heard || left) && o.leadsOn(n)
 }
 
 // leadsOn reports whether n is the way to any member that has not left.
@@ -133,6 +146,9 @@ func (o *Overlay) learnDeparture(d departure) {
 		o.report(Ending{Peer: d.id, Left: true})
 	}
 	o.gone.add(d.id).left = true
+	if n := o.neighbours[d.id]; n != nil {
+		o.noteWitness(n)
+	}
 	delete(o.targets, d.id)
 	o.touch(d.id)
 	o.stir()

@@ -124,7 +124,8 @@ type Overlay struct {
 	endings    []Ending
 	departures []departure
 	stage      stage
-	witnessed  bool // whether the node's goodbye is sure to be passed on
+	witnessed  bool          // whether the node's goodbye is sure to be passed on
+	seekUntil  time.Duration // until then it waits for that
 	pool       relayPool
 	relayUntil time.Duration // until then the node counts as a relay
 	progress   chan struct{} // see await

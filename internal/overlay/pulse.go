@@ -45,6 +45,7 @@ type pulse struct {
 
 	// Pings are numbered. A pong shows that all frames before its ping were handled.
 	pinged, ponged, theirPing uint64
+	pingedBeforeGoodbye       uint64 // this node's own
 	pingedAt                  time.Time
 	leastRTT                  time.Duration
 }
@@ -115,5 +116,6 @@ func (o *Overlay) receivePong(n *neighbour, number uint64) {
 		n.leastRTT = rtt
 		o.table.SetRTT(n.id, rtt)
 	}
+	o.noteWitness(n)
 	o.notify()
 }

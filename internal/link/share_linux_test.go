@@ -90,7 +90,9 @@ func TestALinkThroughAProxyStaysThere(t *testing.T) {
 			return
 		}
 		defer in.Close()
-		if out, err := net.Dial("tcp", listener.Addr()); err == nil {
+		// A port that is bound first cannot be the dialler's, as one chosen by connect can.
+		bound := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
+		if out, err := bound.Dial("tcp", listener.Addr()); err == nil {
 			copying.Go(func() { _, _ = io.Copy(out, in); out.Close() })
 			_, _ = io.Copy(in, out)
 		}

@@ -73,7 +73,9 @@ func (v *progressView) update(now time.Time, p cell.Progress) {
 	}
 	v.tellNodes(p)
 	v.tellRecovery(p)
-	v.shown, v.shown.Nodes = p, slices.Clone(p.Nodes)
+	if v.shown, v.shown.Nodes = p, nil; v.started { // until then nothing is told of them
+		v.shown.Nodes = slices.Clone(p.Nodes)
+	}
 	if v.console.width != nil {
 		v.console.setStatus(v.bar(p, v.console.width()-1))
 	} else {

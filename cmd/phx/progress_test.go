@@ -52,12 +52,12 @@ func TestAJobRunsOnceItsCellsAreDealt(t *testing.T) {
 	v := newProgressView(newConsole(&log), "")
 	for _, nodes := range [][]cell.NodeReport{
 		{{Name: "quick"}},
-		{{Name: "quick"}, {Name: "slow"}},
-		{{Name: "quick", Cells: 2}, {Name: "slow", Cells: 2}},
+		{{Name: "quick"}, {Name: "brief", Left: true}},
+		{{Name: "quick", Cells: 2}, {Name: "brief", Left: true}, {Name: "slow", Cells: 2}},
 	} {
 		v.update(time.Unix(100, 0), cell.Progress{Job: "j1", Nodes: nodes})
 	}
-	if want := "job j1 runs on 2 nodes\n"; log.String() != want {
+	if want := "job j1 runs on 2 nodes\n  0%  - brief left\n"; log.String() != want {
 		t.Errorf("got %q, want %q", &log, want)
 	}
 }

@@ -54,13 +54,14 @@ func (o *Overlay) Depart(ctx context.Context) error {
 // longer matter.
 func (o *Overlay) SayGoodbye(ctx context.Context) error {
 	o.mu.Lock()
-	o.stage = max(o.stage, departed)
-	o.stir()
-	o.spread(departure{o.id, o.now})
-	o.seekUntil = o.now + witnessSearch
-	for _, n := range o.neighbours {
-		n.pingedBeforeGoodbye = n.pinged
-		o.noteWitness(n)
+	if o.stage < departed {
+		o.stage = departed
+		o.stir()
+		o.spread(departure{o.id, o.now})
+		for _, n := range o.neighbours {
+			n.pingedBeforeGoodbye = n.pinged
+			o.noteWitnesses(n)
+		}
 	}
 	o.mu.Unlock()
 	return o.Settle(ctx)
@@ -75,6 +76,7 @@ func (o *Overlay) Settle(ctx context.Context) error {
 	goals := map[*neighbour]uint64{}
 	o.mu.Lock()
 	o.rouse()
+	patience := o.now + witnessSearch
 	o.mu.Unlock()
 
 	waiting := 0
@@ -83,14 +85,17 @@ func (o *Overlay) Settle(ctx context.Context) error {
 			if _, asked := goals[n]; !asked {
 				goals[n] = n.ping()
 			}
+			if !o.witnessed() { // a route may have come since the sign
+				o.noteWitnesses(n)
+			}
 		}
 		waiting = 0
 		for n, goal := range goals {
-			if o.noteWitness(n); n.ponged < goal && !n.down {
+			if n.ponged < goal && !n.down {
 				waiting++
 			}
 		}
-		return waiting == 0 && (o.witnessed || o.now >= o.seekUntil || !o.knowsOthers())
+		return waiting == 0 && (o.witnessed() || o.now >= patience || !o.knowsOthers())
 	})
 	if err != nil && waiting > 0 {
 		return fmt.Errorf("%d nodes have not acknowledged the goodbye: %w", waiting, err)
@@ -98,22 +103,26 @@ func (o *Overlay) Settle(ctx context.Context) error {
 	return nil
 }
 
-// noteWitness records it if n is sure to pass this node's goodbye on. It is called
-// as the signs come, since a moment later n and the routes through it may be gone.
-func (o *Overlay) noteWitness(n *neighbour) {
-	if o.stage != departed || o.witnessed {
-		return
-	}
-	heard, left := n.ponged > n.pingedBeforeGoodbye, o.hasLeft(n.id)
+// noteWitnesses records the members that n is sure to bring this node's goodbye to.
+// It is called as the signs come, since a moment later n and its routes may be gone.
+func (o *Overlay) noteWitnesses(n *neighbour) {
 	// A relay that has left stays until it has our goodbye, and may then be gone
 	// before its pong is.
-	o.witnessed = heard && !left || (heard || left) && o.leadsOn(n)
-}
-
-// leadsOn reports whether n is the way to any member that has not left.
-func (o *Overlay) leadsOn(n *neighbour) bool {
+	if o.stage != departed || n.ponged <= n.pingedBeforeGoodbye && !o.hasLeft(n.id) {
+		return
+	}
+	o.informed[n.id] = struct{}{}
 	for id := range o.remotes {
 		if o.nextHop(id) == n {
+			o.informed[id] = struct{}{}
+		}
+	}
+}
+
+// witnessed reports whether this node's goodbye reaches a member that has not left.
+func (o *Overlay) witnessed() bool {
+	for id := range o.informed {
+		if !o.hasLeft(id) {
 			return true
 		}
 	}
@@ -147,7 +156,7 @@ func (o *Overlay) learnDeparture(d departure) {
 	}
 	o.gone.add(d.id).left = true
 	if n := o.neighbours[d.id]; n != nil {
-		o.noteWitness(n)
+		o.noteWitnesses(n)
 	}
 	delete(o.targets, d.id)
 	o.touch(d.id)

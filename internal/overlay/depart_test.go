@@ -9,6 +9,14 @@ import (
 	"github.com/phx-grid/phx/internal/clustertest"
 )
 
+// sayGoodbye lets the answers come while the node is not looking.
+func sayGoodbye(t *testing.T, n *clustertest.Node) {
+	hurried, cancel := context.WithCancel(t.Context())
+	cancel()
+	_ = n.Net.SayGoodbye(hurried) // it says that the answers are missing
+	synctest.Wait()
+}
+
 // settles returns how long the node takes to settle.
 func settles(t *testing.T, n *clustertest.Node) time.Duration {
 	t.Helper()
@@ -23,10 +31,7 @@ func TestAWitnessCountsThoughItHasGoneBeforeTheLeaverLooks(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		nodes := c.Chain("leaver", "relay", "stayer")
 		leaver, relay, stayer := nodes[0], nodes[1], nodes[2]
-		hurried, cancel := context.WithCancel(t.Context())
-		cancel()
-		_ = leaver.Net.SayGoodbye(hurried) // so it is not looking when the answer comes
-		synctest.Wait()
+		sayGoodbye(t, leaver)
 		if err := relay.Leave(); err != nil {
 			t.Fatal(err)
 		}
@@ -37,17 +42,33 @@ func TestAWitnessCountsThoughItHasGoneBeforeTheLeaverLooks(t *testing.T) {
 	})
 }
 
-func TestALeaverSeeksAWitnessOnlyOnce(t *testing.T) {
+func TestALeaverSeeksOnWhenItsWitnessesLeaveToo(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		leaver := c.Mesh("leaver", "stayer")[0]
-		c.Cut("leaver", "stayer")
+		nodes := c.Chain("stayer", "leaver", "relay", "far")
+		stayer, leaver := nodes[0], nodes[1]
+		c.Cut("stayer", "leaver")
 		synctest.Wait()
-		began := time.Now()
-		if err := leaver.Net.SayGoodbye(t.Context()); err != nil {
-			t.Fatal(err)
+		for _, n := range nodes[1:] {
+			sayGoodbye(t, n)
 		}
-		if first, second := time.Since(began), settles(t, leaver); first < time.Second || second > 0 {
-			t.Errorf("it sought one for %v, and then for %v", first, second)
+		c.Heal("stayer", "leaver")
+		settles(t, leaver)
+		if !stayer.Net.HasLeft(leaver.Net.ID()) {
+			t.Error("the stayer has not had the goodbye")
+		}
+	})
+}
+
+func TestALeaverSeeksAWitnessAfterItsRelayHasGoneSilent(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		nodes := c.Chain("leaver", "relay", "stayer")
+		leaver, stayer := nodes[0], nodes[2]
+		leaver.Members.SetLeaving()
+		time.Sleep(time.Second) // after which it has nothing to flush
+		c.Stall("leaver", "relay")
+		time.AfterFunc(5*time.Second, func() { c.Heal("leaver", "stayer") })
+		if err := leaver.Leave(); err != nil || !stayer.Net.HasLeft(leaver.Net.ID()) {
+			t.Errorf("the leave gave %v, and the stayer has its goodbye: %v", err, stayer.Net.HasLeft(leaver.Net.ID()))
 		}
 	})
 }

@@ -124,8 +124,7 @@ type Overlay struct {
 	endings    []Ending
 	departures []departure
 	stage      stage
-	witnessed  bool          // whether the node's goodbye is sure to be passed on
-	seekUntil  time.Duration // until then it waits for that
+	informed   map[peer.ID]struct{} // those that its own goodbye is sure to reach
 	pool       relayPool
 	relayUntil time.Duration // until then the node counts as a relay
 	progress   chan struct{} // see await
@@ -158,6 +157,7 @@ func New(cfg Config) (*Overlay, error) {
 		attempts:  make(chan struct{}, maxAttempts),
 		busyFlows: map[*remote]struct{}{},
 		touched:   map[peer.ID]struct{}{},
+		informed:  map[peer.ID]struct{}{},
 		detours:   map[peer.ID]detour{},
 		calls:     map[uint64]chan signalFrame{},
 	}

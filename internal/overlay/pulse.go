@@ -116,6 +116,6 @@ func (o *Overlay) receivePong(n *neighbour, number uint64) {
 		n.leastRTT = rtt
 		o.table.SetRTT(n.id, rtt)
 	}
-	o.noteWitness(n)
+	o.noteWitnesses(n)
 	o.notify()
 }

@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/netlab"
 )
@@ -212,8 +214,13 @@ func TestMisleadingAddressesCostNoTime(t *testing.T) {
 	}
 	start := time.Now()
 	second := w.start(n.workers[1])
-	got := decode[pingResult](second.user.phx("ping --json --seed", second.Addr, first.Name).exits(0))
+	second.observer().until("a link to "+first.Name, func(s control.Status) bool {
+		return slices.ContainsFunc(s.Members, func(m control.Member) bool { return m.Name == first.Name && m.Hops != nil && *m.Hops == 1 })
+	})
 	took := time.Since(start)
+	// The ping is not timed. If both ends have dialled, one link replaces the other, and
+	// a trace that is lost with it is waited for.
+	got := decode[pingResult](second.user.phx("ping --json --seed", second.Addr, first.Name).exits(0))
 	t.Logf("joined and connected in %v", took)
 	if got.Hops != 1 || took > 2*time.Second {
 		t.Errorf("%+v after %v, want one hop within 2 s", got, took)

@@ -139,7 +139,7 @@ func (b *block) share(ctx cell.Context) {
 		for i := range border {
 			border[i] = b.U[start+i*stride]
 		}
-		ctx.Send(to, tagBorder+4*(b.Step%2)+arrival, cell.Pack(border...))
+		cell.Give(ctx, to, tagBorder+4*(b.Step%2)+arrival, cell.Pack(border...))
 	}
 	if b.Step%checkEvery == 0 && b.Step > 0 {
 		change, before := 0.0, b.inside(b.spare)
@@ -161,7 +161,7 @@ func (b *block) inside(u []float64) []float64 {
 
 // finish sends the driver the block's points, with the step as the tag.
 func (b *block) finish(ctx cell.Context) {
-	ctx.Send(cell.Driver, b.Step, cell.Pack(b.inside(b.U)...))
+	cell.Give(ctx, cell.Driver, b.Step, cell.Pack(b.inside(b.U)...))
 	b.state, b.spare = state{Step: b.cfg.Steps}, nil
 }
 

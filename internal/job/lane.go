@@ -1,6 +1,10 @@
 package job
 
-import "github.com/phx-grid/phx/vnode/cell"
+import (
+	"slices"
+
+	"github.com/phx-grid/phx/vnode/cell"
+)
 
 // letter is a parcel for one target.
 type letter struct {
@@ -10,8 +14,9 @@ type letter struct {
 	arrival uint64
 }
 
+// message clips the data, or cells that share it would append over each other.
 func (l letter) message() cell.Message {
-	return cell.Message{From: l.from, To: l.to, Tag: l.tag, Data: l.data}
+	return cell.Message{From: l.from, To: l.to, Tag: l.tag, Data: slices.Clip(l.data)}
 }
 
 // lane puts the letters from one sender to one receiver back in order.

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"cmp"
 
 	"github.com/phx-grid/phx/vnode"
@@ -16,7 +17,19 @@ type outgoing struct {
 	err       error // of the first send that was refused
 }
 
-func (o *outgoing) Send(to vnode.ID, tag int, data []byte) {
+func (o *outgoing) Send(to vnode.ID, tag int, data []byte) { o.Give(to, tag, clone(data)) }
+
+func (o *outgoing) Multicast(to vnode.Set, tag int, data []byte) { o.GiveAll(to, tag, clone(data)) }
+
+// clone copies data, unless it is going to be refused for its size.
+func clone(data []byte) []byte {
+	if len(data) > maxData {
+		return data
+	}
+	return bytes.Clone(data)
+}
+
+func (o *outgoing) Give(to vnode.ID, tag int, data []byte) {
 	if to != cell.Driver && !o.layout.cells.Contains(to) {
 		o.err = cmp.Or(o.err, o.layout.noSuchCell(to))
 		return
@@ -24,7 +37,7 @@ func (o *outgoing) Send(to vnode.ID, tag int, data []byte) {
 	o.add(tag, data, []target{o.number(to)})
 }
 
-func (o *outgoing) Multicast(to vnode.Set, tag int, data []byte) {
+func (o *outgoing) GiveAll(to vnode.Set, tag int, data []byte) {
 	if o.err = cmp.Or(o.err, o.layout.checkTargets(to)); o.err != nil || to.Empty() {
 		return
 	}

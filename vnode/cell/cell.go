@@ -121,8 +121,8 @@ type Message struct {
 
 // Context is a handler's way out. It is valid until the handler returns.
 //
-// Sends never block. They take effect when the handler returns, and they take
-// over data, which the caller must not change afterwards. A send to an ID that
+// Sends never block. They take effect when the handler returns. They copy data, so
+// the caller may reuse it at once; [Give] saves that copy. A send to an ID that
 // the job does not have fails the job.
 //
 // The runtime implements Context, and may add methods to it.

@@ -4,8 +4,7 @@
 //
 // An app passes its plan through [With], and its handlers may then call the rest.
 // No call waits. The result comes later as a message from the cell to itself, with
-// the call's tag. Like Send, a call takes over its data, which the caller must not
-// change afterwards.
+// the call's tag. Like Send, a call copies its data.
 //
 // Except for [Broadcast], every cell of the group makes the call. For one group and
 // tag, all must make the same calls in the same order. Several may be under way, and
@@ -21,6 +20,7 @@
 package collective
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 
@@ -47,7 +47,7 @@ func With(plan cell.Plan, ops Ops) cell.Plan {
 // Unlike with Multicast, the sender's node does not send a copy to every other.
 func Broadcast(ctx cell.Context, group vnode.Set, tag int, data []byte) {
 	if !group.Empty() {
-		handlingOf(ctx).Send(nth(group, 0), tagProtocol, note{way: down, group: group, tag: tag, data: data}.encode())
+		handlingOf(ctx).Give(nth(group, 0), tagProtocol, note{way: down, group: group, tag: tag, data: data}.encode())
 	}
 }
 
@@ -58,12 +58,12 @@ func Barrier(ctx cell.Context, group vnode.Set, tag int) {
 
 // Reduce gives root the data of all cells, combined by the tag's [Op].
 func Reduce(ctx cell.Context, group vnode.Set, root vnode.ID, tag int, data []byte) {
-	begin(ctx, group, tag, call{Kind: reduce, Root: root, Data: data})
+	begin(ctx, group, tag, call{Kind: reduce, Root: root, Data: bytes.Clone(data)})
 }
 
 // AllReduce is [Reduce] with the same result for every cell of the group.
 func AllReduce(ctx cell.Context, group vnode.Set, tag int, data []byte) {
-	begin(ctx, group, tag, call{Kind: allReduce, Data: data})
+	begin(ctx, group, tag, call{Kind: allReduce, Data: bytes.Clone(data)})
 }
 
 // Gather gives root the data of all cells, for [Parts] to take apart.

@@ -121,19 +121,23 @@ func treeSum(ids []vnode.ID) float64 {
 func everything(group vnode.Set, root vnode.ID) func(cell.Context, vnode.ID) {
 	return func(ctx cell.Context, id vnode.ID) {
 		for round := range rounds {
+			data := word(id, round)
 			if id == root {
-				collective.Broadcast(ctx, group, tagBroadcast, word(id, round))
+				collective.Broadcast(ctx, group, tagBroadcast, data)
 			}
 			collective.Barrier(ctx, group, tagBarrier)
-			collective.Reduce(ctx, group, root, tagReduce, word(id, round))
-			collective.AllReduce(ctx, group, tagAllReduce, word(id, round))
+			collective.Reduce(ctx, group, root, tagReduce, data)
+			collective.AllReduce(ctx, group, tagAllReduce, data)
 			collective.AllReduce(ctx, group, tagSum, cell.Pack(term(id), float64(round)))
-			collective.Gather(ctx, group, root, tagGather, word(id, round))
+			collective.Gather(ctx, group, root, tagGather, data)
 			var parts [][]byte
 			for to := range group.All() {
 				parts = append(parts, part(id, to, round))
 			}
 			collective.AllToAll(ctx, group, tagAllToAll, parts)
+			for _, buf := range append(parts, data) {
+				clear(buf) // the calls have made their copies
+			}
 		}
 	}
 }

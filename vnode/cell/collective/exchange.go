@@ -1,5 +1,7 @@
 package collective
 
+import "github.com/phx-grid/phx/vnode/cell"
+
 // An all-to-all is Bruck's: slot d holds the part that has d ranks to go in all, and
 // in step k each member passes the slots with bit k on by 2^k ranks. So each sender's
 // parts spread along a binomial tree of its own.
@@ -17,7 +19,7 @@ func (t tree) deal(parts [][]byte) [][]byte {
 	slots := make([][]byte, t.size)
 	for d := range slots {
 		if to := (t.rank + d) % t.size; d > 0 && len(parts[to]) > maxSlotBytes {
-			t.ctx.Send(nth(t.group, to), tagProtocol, t.note(&call{Kind: allToAll}, direct, parts[to]))
+			cell.Give(t.ctx, nth(t.group, to), tagProtocol, t.note(&call{Kind: allToAll}, direct, parts[to]))
 		} else {
 			slots[d] = filled(parts[to])
 		}
@@ -34,7 +36,7 @@ func (t tree) exchange(c *call) (done bool, err error) {
 			for d := bit; d < t.size; d = (d + 1) | bit {
 				data = appendPart(data, c.Slots[d])
 			}
-			t.ctx.Send(nth(t.group, (t.rank+bit)%t.size), tagProtocol, t.note(c, up, data))
+			cell.Give(t.ctx, nth(t.group, (t.rank+bit)%t.size), tagProtocol, t.note(c, up, data))
 			continue
 		}
 		data, heard, err := t.hear(c, t.behind(bit), up)
@@ -65,7 +67,7 @@ func (t tree) collect(c *call) (done bool, err error) {
 	for from := range t.size {
 		data = appendPart(data, c.Slots[t.behind(from)][1:])
 	}
-	t.ctx.Send(t.id, t.key.Tag, data)
+	cell.Give(t.ctx, t.id, t.key.Tag, data)
 	return true, nil
 }
 

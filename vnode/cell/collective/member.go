@@ -59,6 +59,12 @@ type handling struct {
 	err    error // of the first call that failed
 }
 
+func (h *handling) Give(to vnode.ID, tag int, data []byte) { cell.Give(h.Context, to, tag, data) }
+
+func (h *handling) GiveAll(to vnode.Set, tag int, data []byte) {
+	cell.GiveAll(h.Context, to, tag, data)
+}
+
 func (m *member) Handle(ctx cell.Context, msg cell.Message) error {
 	if msg.Tag != tagProtocol {
 		h := &handling{Context: ctx, member: m}
@@ -73,7 +79,7 @@ func (m *member) Handle(ctx cell.Context, msg cell.Message) error {
 	case down:
 		t.passDown(msg.Data, n.data)
 	case result:
-		ctx.Send(m.id, n.tag, n.data)
+		cell.Give(ctx, m.id, n.tag, n.data)
 	case up, direct:
 		s, from := t.series(), source{msg.From, n.way}
 		s.Notes[from] = append(s.Notes[from], msg.Data)

@@ -122,9 +122,9 @@ func (t tree) combine(c *call) (done bool, err error) {
 	}
 	switch {
 	case t.rank > 0:
-		t.ctx.Send(nth(t.group, t.rank&(t.rank-1)), tagProtocol, t.note(c, up, c.Data))
+		cell.Give(t.ctx, nth(t.group, t.rank&(t.rank-1)), tagProtocol, t.note(c, up, c.Data))
 	case c.Kind == reduce || c.Kind == gather:
-		t.ctx.Send(c.Root, tagProtocol, t.note(c, result, c.Data))
+		cell.Give(t.ctx, c.Root, tagProtocol, t.note(c, result, c.Data))
 	default:
 		t.passDown(t.note(c, down, c.Data), c.Data)
 	}
@@ -134,7 +134,7 @@ func (t tree) combine(c *call) (done bool, err error) {
 // passDown gives the children a note, and the app the data in it.
 func (t tree) passDown(encoded, data []byte) {
 	for _, child := range slices.Backward(t.children()) { // the largest subtree has the longest way
-		t.ctx.Send(nth(t.group, child), tagProtocol, encoded)
+		cell.Give(t.ctx, nth(t.group, child), tagProtocol, encoded)
 	}
-	t.ctx.Send(t.id, t.key.Tag, data)
+	cell.Give(t.ctx, t.id, t.key.Tag, data)
 }

@@ -109,7 +109,8 @@ func TestImportsPointDown(t *testing.T) {
 		from := strings.TrimPrefix(names[0], module)
 		for _, name := range names[1:] {
 			to, ours := strings.CutPrefix(name, module)
-			public := strings.HasPrefix(to, "vnode") || strings.HasPrefix(to, "apps/")
+			// tempfile is plumbing, and no part of the runtime.
+			public := strings.HasPrefix(to, "vnode") || strings.HasPrefix(to, "apps/") || to == "internal/tempfile"
 			switch {
 			case !ours:
 			case levelOf(to) < levelOf(from):

@@ -1,5 +1,5 @@
-// Package tempfile makes temporary files that do not outlive the process,
-// even one that is killed.
+// Package tempfile makes temporary files on a disk. They do not outlive the
+// process, even one that is killed.
 package tempfile
 
 import (
@@ -13,9 +13,14 @@ type File struct {
 	named bool // the system would not unlink an open file, as Windows will not
 }
 
-// New creates a file in dir, or in [os.TempDir] if dir is empty, and unlinks
-// it. Where open files cannot be unlinked it is removed by Close instead.
-func New(dir string) (*File, error) {
+// New creates a file in dir, or in [Dir] if dir is empty, and unlinks it.
+// Where open files cannot be unlinked it is removed by Close instead.
+func New(dir string) (_ *File, err error) {
+	if dir == "" {
+		if dir, err = Dir(); err != nil {
+			return nil, err
+		}
+	}
 	f, err := os.CreateTemp(dir, "phx-*.tmp")
 	if err != nil {
 		return nil, err

@@ -1,0 +1,59 @@
+package tempfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Dir returns a folder for temporary files, which it has just written in.
+//
+// A folder that TMPDIR names is the user's choice, and no other is tried.
+// Otherwise it is the first usual place that is on a disk, or failing that one
+// that is in memory.
+func Dir() (string, error) {
+	// Slurm and many profiles set TMPDIR to /tmp, which is nobody's choice.
+	if dir := os.Getenv("TMPDIR"); dir != "" && filepath.Clean(dir) != "/tmp" {
+		if err := probe(dir); err != nil {
+			return "", fmt.Errorf("TMPDIR is %s, where no temporary file can be written: %w; name another folder, or unset it", dir, err)
+		}
+		return dir, nil
+	}
+	cache, _ := os.UserCacheDir() // empty if there is none
+	home, _ := os.UserHomeDir()   // likewise
+	work, _ := os.Getwd()         // likewise
+	return choose(os.TempDir(), "/var/tmp", cache, home, work, "/dev/shm")
+}
+
+func choose(dirs ...string) (string, error) {
+	var memory string
+	for _, dir := range dirs {
+		if dir == "" || probe(dir) != nil {
+			continue
+		}
+		if !InMemory(dir) {
+			return dir, nil
+		}
+		memory = cmp.Or(memory, dir)
+	}
+	if memory == "" {
+		return "", fmt.Errorf("no temporary file can be written in %s, /var/tmp, the home folder or the working folder: name a folder with TMPDIR", os.TempDir())
+	}
+	return memory, nil
+}
+
+// probe writes a byte, because a full disk still takes an empty file.
+func probe(dir string) error {
+	f, err := New(dir)
+	if err == nil {
+		_, err = f.Write([]byte{0})
+		err = errors.Join(err, f.Close())
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err // the file's random name tells nothing
+	}
+	return err
+}

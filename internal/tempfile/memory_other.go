@@ -1,0 +1,6 @@
+//go:build !linux
+
+package tempfile
+
+// InMemory reports false: macOS and Windows keep temporary files on a disk.
+func InMemory(string) bool { return false }

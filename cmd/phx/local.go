@@ -8,13 +8,13 @@ import (
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"
@@ -135,11 +135,7 @@ func localAddr(listen, addr string) string {
 // start starts one worker, and later sends to joined why it could not become a
 // member, or nil.
 func (w *localWorkers) start(name string, args []string, t token.Token, joined chan<- error) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	cmd := exec.CommandContext(w.life, self, append(args, "--name", name)...)
+	cmd := child.Self(w.life, append(args, "--name", name)...)
 	// Anybody on the machine can read a command line, but not an environment.
 	cmd.Env = append(os.Environ(), token.Env+"="+t.Secret)
 	cmd.SysProcAttr = ownProcessGroup()

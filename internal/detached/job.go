@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"sync"
 	"syscall"
 	"time"
@@ -128,12 +126,11 @@ func (s *Server) execute(ctx context.Context, j *job, spec Spec, caller peer.ID)
 }
 
 func (s *Server) start(j *job, args []string, brief Brief) (*child.Process, error) {
-	self, findErr := os.Executable()
 	text, err := json.Marshal(brief)
-	if err := errors.Join(findErr, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self, args...)
+	cmd := child.Self(context.Background(), args...)
 	cmd.Env = append(os.Environ(), token.Env+"="+s.parts.Token, briefEnv+"="+string(text))
 	cmd.Stdout, cmd.Stderr = j.writer(&j.stdout), j.writer(&j.stderr)
 	return child.Start(cmd)

@@ -27,7 +27,9 @@ type Message struct {
 	Moved Set
 }
 
-// Match selects messages. A field that is empty selects all.
+// Match selects messages. A field that is not set selects all: nil Tags, or the
+// zero Set. One that was computed and came out empty selects none. So to collect
+// IDs or tags in a loop that may not run, start from Of() or []int{}.
 type Match struct {
 	Tags     []int
 	From, To Set
@@ -107,8 +109,9 @@ func (s *Space) TryRecv(match Match) (msg Message, ok bool, err error) {
 	}
 	var d custody.Delivery
 	m := custody.Match{Tags: tags, From: match.From.spans, To: match.To.spans}
-	ok, err = s.impl().TryRecv(&d, &m)
-	msg.set(&d)
+	if ok, err = s.impl().TryRecv(&d, &m); ok {
+		msg.set(&d)
+	}
 	return msg, ok, failed("receive", err)
 }
 
@@ -127,5 +130,5 @@ func selectedTags(tags []int) ([]int, error) {
 
 // set hides what a recycled buffer has beyond the data.
 func (m *Message) set(d *custody.Delivery) {
-	m.From, m.To, m.Tag, m.Data, m.Moved.spans = ID(d.From), ID(d.To), d.Tag, slices.Clip(d.Data), d.Moved
+	m.From, m.To, m.Tag, m.Data, m.Moved = ID(d.From), ID(d.To), d.Tag, slices.Clip(d.Data), newSet(d.Moved)
 }

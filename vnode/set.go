@@ -18,12 +18,20 @@ type ID uint64
 const Limit ID = 1 << 62
 
 // Set is an immutable set of IDs. It is kept as intervals, so a range of 2^40
-// IDs costs what one ID does. The zero Set is empty.
-type Set struct{ spans interval.Set }
+// IDs costs what one ID does. The zero Set is empty, and stands for a field of a
+// [Match] that is not set. No function or method returns it.
+type Set struct{ spans interval.Set } // nil only in the zero Set
+
+func newSet(spans interval.Set) Set {
+	if spans == nil {
+		spans = interval.Set{}
+	}
+	return Set{spans}
+}
 
 // Range returns the IDs from lo up to, but without, hi. It is empty unless
 // lo < hi.
-func Range(lo, hi ID) Set { return Set{interval.Range(uint64(lo), uint64(hi))} }
+func Range(lo, hi ID) Set { return newSet(interval.Range(uint64(lo), uint64(hi))) }
 
 // Of returns the set of the given IDs, which may repeat and come in any order.
 // It panics on the largest uint64, which is no address and fits no interval.
@@ -35,7 +43,7 @@ func Of(ids ...ID) Set {
 		}
 		spans[i] = interval.Span{Lo: uint64(id), Hi: uint64(id) + 1}
 	}
-	return Set{interval.Collect(spans)}
+	return newSet(interval.Collect(spans))
 }
 
 // Empty reports whether s has no ID.
@@ -51,13 +59,13 @@ func (s Set) Contains(id ID) bool { return s.spans.Contains(uint64(id)) }
 func (s Set) Equal(t Set) bool { return slices.Equal(s.spans, t.spans) }
 
 // Union returns the IDs in s or t.
-func (s Set) Union(t Set) Set { return Set{s.spans.Union(t.spans)} }
+func (s Set) Union(t Set) Set { return newSet(s.spans.Union(t.spans)) }
 
 // Intersect returns the IDs in both s and t.
-func (s Set) Intersect(t Set) Set { return Set{s.spans.Intersect(t.spans)} }
+func (s Set) Intersect(t Set) Set { return newSet(s.spans.Intersect(t.spans)) }
 
 // Subtract returns the IDs in s that are not in t.
-func (s Set) Subtract(t Set) Set { return Set{s.spans.Subtract(t.spans)} }
+func (s Set) Subtract(t Set) Set { return newSet(s.spans.Subtract(t.spans)) }
 
 // Split returns the lowest n IDs of s, and the rest.
 func (s Set) Split(n uint64) (low, rest Set) {
@@ -68,7 +76,7 @@ func (s Set) Split(n uint64) (low, rest Set) {
 		}
 		n -= sp.Hi - sp.Lo
 	}
-	return s, Set{}
+	return newSet(s.spans), Of()
 }
 
 // All yields the IDs in ascending order.
@@ -116,6 +124,6 @@ func (s *Set) UnmarshalBinary(data []byte) error {
 	if err := r.Done(); err != nil {
 		return fmt.Errorf("decode a set of IDs: %w", err)
 	}
-	s.spans = spans
+	*s = newSet(spans)
 	return nil
 }

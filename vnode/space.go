@@ -26,7 +26,7 @@ func failed(call string, err error) error {
 func (s *Space) Self() ID { return ID(s.impl().Self()) }
 
 // Held returns the IDs that this process holds, without its own address.
-func (s *Space) Held() Set { return Set{s.impl().Held()} }
+func (s *Space) Held() Set { return newSet(s.impl().Held()) }
 
 // Assume makes this process the holder of ids, and of the messages that wait
 // for them. It takes all or, with an error, none: [ErrHeld] if a live process

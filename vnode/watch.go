@@ -85,7 +85,7 @@ func (s *Space) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		err := s.impl().Watch(ctx, func(e custody.Event) bool {
 			return yield(Event{
-				Kind: eventKinds[e.Kind], Process: process(e.Process), IDs: Set{e.IDs},
+				Kind: eventKinds[e.Kind], Process: process(e.Process), IDs: newSet(e.IDs),
 				Messages: e.Messages, Processes: processes(e.Processes),
 			}, nil)
 		})

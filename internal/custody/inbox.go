@@ -43,7 +43,7 @@ type receiving struct {
 	deposits  []message
 }
 
-// Match selects messages. An empty field selects all.
+// Match selects messages. A nil field selects all, and any other empty one none.
 type Match struct {
 	Tags     []int
 	From, To interval.Set
@@ -137,7 +137,7 @@ func (p *Process) RecvTo(d *Delivery, match *Match, buf []byte) bool {
 	}
 	var oldest *letter
 	var to uint64
-	if len(match.Tags) == 0 {
+	if match.Tags == nil {
 		oldest, to = p.firstMatch(p.inbox.letters, match)
 	}
 	for _, tag := range match.Tags {
@@ -154,11 +154,11 @@ func (p *Process) RecvTo(d *Delivery, match *Match, buf []byte) bool {
 // firstMatch returns the first letter that can be read, and the ID that reads it.
 func (p *Process) firstMatch(among list[letter], match *Match) (*letter, uint64) {
 	for l := range among.all {
-		if !match.From.Empty() && !match.From.Contains(l.from) {
+		if match.From != nil && !match.From.Contains(l.from) {
 			continue
 		}
 		ids := l.ids.Subtract(p.claims.parting).Subtract(p.handoff.unopened)
-		if !match.To.Empty() && !match.To.Covers(ids) {
+		if match.To != nil && !match.To.Covers(ids) {
 			ids = ids.Intersect(match.To)
 		}
 		if !ids.Empty() {

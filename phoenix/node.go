@@ -166,6 +166,9 @@ func (n *Node) Addr() string { return n.net.Addr() }
 
 // Space opens an ID space. The same name is the same space on every node. Under
 // [Main], it is that on every node of the job, and on no other.
+//
+// Each call returns a handle of its own on the node's one process of the space.
+// The process stays until all are closed.
 func (n *Node) Space(name string) (*vnode.Space, error) {
 	if n.life.Err() != nil {
 		return nil, ErrClosed

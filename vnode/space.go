@@ -7,7 +7,8 @@ import (
 	"github.com/phx-grid/phx/internal/space"
 )
 
-// Space is one process of a named ID space. It is safe for concurrent use.
+// Space is a handle on one process of a named ID space. It is safe for concurrent
+// use. A node's handles on one space share the process: its address, IDs and messages.
 type Space space.Space
 
 func (s *Space) impl() *space.Space { return (*space.Space)(s) }
@@ -52,7 +53,7 @@ func (s *Space) Release(ctx context.Context, ids Set) error {
 // for the IDs before that one.
 //
 // On nil, the taker holds the IDs. On [ErrLost], it took them and failed. On
-// [ErrClosed] or [ErrEvicted], this process is out of the space. After any other
+// [ErrClosed] or [ErrEvicted], this handle is out of the space. After any other
 // error it holds what it held before, with the unread messages: [ErrGone] if
 // the taker is leaving or gone. If ctx ends, Transfer calls the move off, and
 // returns as soon as it knows whether that was in time.
@@ -69,10 +70,12 @@ func (s *Space) Holder(id ID) (Process, bool) {
 	return process(m), ok
 }
 
-// Close takes this process out of the space, and leaves its node in the
+// Close ends this handle: its other calls, also those that are waiting, return
+// [ErrClosed]. While the node has other handles on the space, that is all.
+//
+// Closing the last takes the process out of the space, and leaves its node in the
 // cluster. It releases the IDs and hands on the messages that are unread. If
-// ctx ends first, the process counts as failed. Other calls, also those that
-// are waiting, return [ErrClosed].
+// ctx ends first, the process counts as failed.
 //
 // Messages for IDs that nobody holds outlive even the last process: some node
 // keeps them until the space is opened again. Only if every node is leaving

@@ -114,8 +114,8 @@ func TestHolder(t *testing.T) {
 func TestCloseAndOpenAgain(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		a, b := c.two()
-		if c.open("a") != a {
-			t.Fatal("the same name opened another Space")
+		if twin := c.open("a"); twin.Self() != a.Self() || twin.Close(c.ctx) != nil {
+			t.Fatal("the same name opened another process")
 		}
 		c.ok(a.Assume(c.ctx, vnode.Of(1)), b.Send(c.ctx, 1, 0, []byte("unread")))
 		c.ok(a.Send(c.ctx, 9, 1, make([]byte, credit)))
@@ -204,8 +204,8 @@ func TestConcurrentOpensMeetInOneSpace(t *testing.T) {
 		c.settle()
 		for name, spaces := range opened {
 			for i, twins := range spaces {
-				if twins[0] != twins[1] || len(twins[0].Processes()) != nodes {
-					t.Errorf("node %d opened space %d as %p and %p, with %v", i, name, twins[0], twins[1], twins[0].Processes())
+				if twins[0].Self() != twins[1].Self() || len(twins[0].Processes()) != nodes {
+					t.Errorf("node %d opened space %d as %d and %d, with %v", i, name, twins[0].Self(), twins[1].Self(), twins[0].Processes())
 				}
 			}
 		}

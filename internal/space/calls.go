@@ -26,7 +26,7 @@ func (s *Space) Self() uint64 { return s.self }
 func (s *Space) Held() interval.Set {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.proc.Err() != nil {
+	if s.err() != nil {
 		return nil
 	}
 	return s.proc.Held()
@@ -51,7 +51,7 @@ func (s *Space) Holder(id uint64) (ledger.Member, bool) {
 }
 
 func (s *Space) usable(ctx context.Context) error {
-	if err := s.proc.Err(); err != nil {
+	if err := s.err(); err != nil {
 		return err
 	}
 	return ctx.Err()
@@ -61,14 +61,14 @@ func (s *Space) usable(ctx context.Context) error {
 func (s *Space) await(ctx context.Context, call *custody.Call, op op, ids interval.Set) error {
 	about := appCall{op: op, match: &custody.Match{To: ids}}
 	s.step()
-	for !call.Done && s.proc.Err() == nil {
+	for !call.Done && s.err() == nil {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		s.wait(ctx, &s.calls, &about)
 	}
 	if !call.Done {
-		return s.proc.Err()
+		return s.err()
 	}
 	return call.Err
 }
@@ -83,7 +83,7 @@ func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.calls.Until(ctx, &s.mu, func() bool { return s.doubt == nil || s.proc.Err() != nil }) // usable looks at ctx
+	_ = s.calls.Until(ctx, &s.mu, func() bool { return s.doubt == nil || s.err() != nil }) // usable looks at ctx
 	if err := s.usable(ctx); err != nil || ids.Empty() {
 		return err
 	}
@@ -159,7 +159,7 @@ func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, ta
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// The app may have heard of the taker before our log has.
-	err := s.room.Until(ctx, &s.mu, func() bool { return s.proc.Knows(taker) || s.proc.Err() != nil })
+	err := s.room.Until(ctx, &s.mu, func() bool { return s.proc.Knows(taker) || s.err() != nil })
 	if err == nil {
 		err = s.usable(ctx)
 	}
@@ -173,7 +173,7 @@ func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, ta
 	if err = s.await(ctx, &t.Call, opTransfer, ids); t.Done || s.proc.Err() != nil {
 		return err
 	}
-	// The caller must learn where the IDs are, so this wait outlasts ctx.
+	// The caller must learn where the IDs are, so this wait outlasts ctx and the handle.
 	s.proc.CallOff(t, err)
-	return s.await(context.WithoutCancel(ctx), &t.Call, opTransfer, ids)
+	return (&Space{process: s.process}).await(context.WithoutCancel(ctx), &t.Call, opTransfer, ids)
 }

@@ -56,7 +56,7 @@ func (p *pulse) waking() bool {
 }
 
 // beginDoubt starts the process's doubt, or prolongs it.
-func (s *Space) beginDoubt() {
+func (s *process) beginDoubt() {
 	if s.doubt != nil {
 		s.doubt.Stop()
 	}

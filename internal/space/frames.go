@@ -10,7 +10,7 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-func (s *Space) sendFrame(to ledger.Endpoint, head, body []byte) {
+func (s *process) sendFrame(to ledger.Endpoint, head, body []byte) {
 	s.scratch = append(appendHead(s.scratch[:0], kindProcess, to.Port, s.port), head...)
 	if !s.posting {
 		s.host.send(to.Node, s.scratch, body)
@@ -21,7 +21,7 @@ func (s *Space) sendFrame(to ledger.Endpoint, head, body []byte) {
 
 // whenIn runs f, which keeps size bytes, now or once the process has been
 // welcomed. A joiner whose backlog is full gives up, and its node starts another.
-func (s *Space) whenIn(size int, f func()) {
+func (s *process) whenIn(size int, f func()) {
 	switch {
 	case s.proc != nil:
 		f()
@@ -34,7 +34,7 @@ func (s *Space) whenIn(size int, f func()) {
 }
 
 // receive takes a frame, and reports whether the port is still open.
-func (s *Space) receive(k kind, from *ledger.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
+func (s *process) receive(k kind, from *ledger.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
@@ -50,7 +50,7 @@ func (s *Space) receive(k kind, from *ledger.Endpoint, r *wire.Reader, body []by
 }
 
 // receiveOther takes the frames that are about joining, or come before its end.
-func (s *Space) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, body []byte) error {
+func (s *process) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, body []byte) error {
 	switch k {
 	case kindProcess:
 		if !slices.Contains(s.callers, from) {
@@ -87,7 +87,7 @@ func (s *Space) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, body 
 	return r.Done()
 }
 
-func (s *Space) receiveFrame(from *ledger.Endpoint, head, body []byte) {
+func (s *process) receiveFrame(from *ledger.Endpoint, head, body []byte) {
 	if err := s.proc.Receive(*from, head, body); err != nil {
 		s.host.log.Warn("bad frame in a space", "space", s.name, "node", from.Node.Short(), "error", err)
 		s.proc.Lost(func(at ledger.Endpoint) bool { return at == *from })

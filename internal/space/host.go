@@ -39,13 +39,13 @@ type Host struct {
 	keepers     sync.WaitGroup
 	gone        *departed.Nodes
 	pulse       pulse
-	recent      atomic.Pointer[Space] // the last of ports that was looked up
+	recent      atomic.Pointer[process] // the last of ports that was looked up
 
-	// A Space may take mu under its own lock. So the Host never calls a Space
+	// A process may take mu under its own lock. So the Host never calls a process
 	// while it holds mu.
 	mu       sync.Mutex
 	changed  signal.Signal
-	ports    map[uint64]*Space
+	ports    map[uint64]*process
 	lastPort uint64
 	stopping bool // no new process starts
 	rendezvous
@@ -58,7 +58,7 @@ func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logg
 	}
 	h := &Host{
 		net: net, members: members, name: members.Self().Name, log: log,
-		ports: map[uint64]*Space{},
+		ports: map[uint64]*process{},
 	}
 	h.searches, h.referrals = map[string]*search{}, map[string]referral{}
 	h.gone = departed.New(func(to peer.ID, head, body []byte) { net.Send(to, overlay.ChannelSpace, head, body) }, h.lose)
@@ -67,7 +67,7 @@ func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logg
 	return h
 }
 
-func (h *Host) newSpace(name string, keeper bool) (*Space, error) {
+func (h *Host) newSpace(name string, keeper bool) (*process, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.stopping {
@@ -78,7 +78,7 @@ func (h *Host) newSpace(name string, keeper bool) (*Space, error) {
 	}
 	h.pulse.run(true)
 	h.lastPort++
-	s := &Space{host: h, name: name, port: h.lastPort, keeper: keeper}
+	s := &process{host: h, name: name, port: h.lastPort, keeper: keeper}
 	h.ports[s.port] = s
 	return s, nil
 }
@@ -92,7 +92,7 @@ func (h *Host) closePort(port uint64) {
 }
 
 // at returns the process with a port, or nil.
-func (h *Host) at(port uint64) *Space {
+func (h *Host) at(port uint64) *process {
 	if s := h.recent.Load(); s != nil && s.port == port {
 		return s
 	}
@@ -103,7 +103,7 @@ func (h *Host) at(port uint64) *Space {
 	return s
 }
 
-func (h *Host) spaces() []*Space {
+func (h *Host) spaces() []*process {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Values(h.ports))

@@ -61,7 +61,7 @@ func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 		if err := second.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}, nil); !errors.Is(err, custody.ErrEvicted) {
 			t.Fatalf("Recv: %v, want ErrEvicted", err)
 		}
-		if again := must(b.Open("x")); again == second || len(again.Processes()) != 2 {
+		if again := must(b.Open("x")); again.process == second.process || len(again.Processes()) != 2 {
 			t.Errorf("opened anew, the space has %+v", again.Processes())
 		}
 	})

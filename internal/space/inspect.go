@@ -24,7 +24,7 @@ func (h *Host) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snapsho
 	slices.SortStableFunc(snap.Spaces, func(a, b inspect.Space) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (s *Space) inspect(view *inspect.Space, queues *inspect.Queues, detail bool) {
+func (s *process) inspect(view *inspect.Space, queues *inspect.Queues, detail bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if view.Keeper, view.Waiting = s.keeper, s.waiting(); s.proc == nil {

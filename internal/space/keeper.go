@@ -19,7 +19,7 @@ type recruiting struct {
 }
 
 // recruit asks the next node, or gives the messages up if there is none.
-func (s *Space) recruit() {
+func (s *process) recruit() {
 	rc := &s.recruiting
 	if rc.asked != (peer.ID{}) {
 		return
@@ -70,7 +70,7 @@ func (h *Host) recruited(by ledger.Endpoint, r *wire.Reader) error {
 
 // sharesSide reports whether a leaver is on this process's side of the space.
 // On another side we are no heir to it, and it must not ask again.
-func (s *Space) sharesSide(leaver ledger.Endpoint) bool {
+func (s *process) sharesSide(leaver ledger.Endpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(s.proc.Table().Members(), func(m ledger.Member) bool { return m.Endpoint == leaver })

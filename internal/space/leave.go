@@ -55,15 +55,24 @@ func (h *Host) Waiting() (phrases []string) {
 	return phrases
 }
 
-// Close releases the process's IDs, hands on its messages and takes it out of
-// the space. If ctx ends first, the process is discarded.
+// Close ends the handle. The last one releases the process's IDs, hands on its
+// messages and takes it out of the space. If ctx ends first, the process is discarded.
 func (s *Space) Close(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !s.detached && s.handles > 1 {
+		s.detached = true
+		s.handles--
+		s.wake(true, true, false)
+		s.calls.Raise()
+	}
+	if s.detached {
+		return nil
+	}
 	return s.close(ctx)
 }
 
-func (s *Space) close(ctx context.Context) error {
+func (s *process) close(ctx context.Context) error {
 	if s.ended {
 		return nil
 	}
@@ -78,7 +87,7 @@ func (s *Space) close(ctx context.Context) error {
 
 // leave is Close for a node that leaves. An app that watches is told first,
 // and has until the end of patience to hand its IDs over.
-func (s *Space) leave(ctx, patience context.Context) error {
+func (s *process) leave(ctx, patience context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.calls.Until(ctx, &s.mu, func() bool { return s.proc != nil || s.ended }); err != nil {
@@ -99,7 +108,7 @@ func (s *Space) leave(ctx, patience context.Context) error {
 }
 
 // handedOver reports whether the app has dealt with the news of its own leave.
-func (s *Space) handedOver() bool {
+func (s *process) handedOver() bool {
 	if s.proc.Err() != nil {
 		return true
 	}
@@ -108,14 +117,14 @@ func (s *Space) handedOver() bool {
 }
 
 // giveUp discards a process whose time to leave has run out.
-func (s *Space) giveUp(why error) error {
+func (s *process) giveUp(why error) error {
 	err := fmt.Errorf("gave up waiting for %s: %w", s.waiting(), why)
 	s.discard()
 	return err
 }
 
 // waiting says what keeps the process from leaving, if anything does.
-func (s *Space) waiting() string {
+func (s *process) waiting() string {
 	switch {
 	case s.ended:
 		return ""

@@ -11,9 +11,9 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// side is a registrar's Space as its [contest.Speaker] acts on it, under its lock.
+// side is a registrar's process as its [contest.Speaker] acts on it, under its lock.
 type side struct {
-	s       *Space
+	s       *process
 	speaker *contest.Speaker
 	calling bool    // the roll
 	rival   peer.ID // whose note is being handled
@@ -55,7 +55,7 @@ func (sd *side) Dissolve() {
 }
 
 // speak has a new registrar look for other sides, and reports a roll call's end.
-func (s *Space) speak() {
+func (s *process) speak() {
 	if s.side == nil {
 		s.side = &side{s: s}
 		s.side.speaker = contest.NewSpeaker(s.endpoint(), s.side)
@@ -72,12 +72,12 @@ func (s *Space) speak() {
 }
 
 // hail looks for another side on a node that has come, or come back.
-func (s *Space) hail(node peer.ID) {
+func (s *process) hail(node peer.ID) {
 	s.asRegistrar(func(sd *side) { sd.speaker.Hail(ledger.Endpoint{Node: node}) })
 }
 
 // asRegistrar calls f if the process is a registrar, and reports whether it is.
-func (s *Space) asRegistrar(f func(*side)) bool {
+func (s *process) asRegistrar(f func(*side)) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended || s.side == nil {

@@ -25,7 +25,7 @@ func (s *Space) Send(ctx context.Context, from, to uint64, tag int, data []byte)
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	if s.posting = true; ctx.Err() == nil && s.proc.SendOnTrack(from, to, tag, data) {
+	if s.posting = true; ctx.Err() == nil && !s.detached && s.proc.SendOnTrack(from, to, tag, data) {
 		return nil
 	}
 	s.posting = false
@@ -103,7 +103,7 @@ func (s *Space) awaitMessage(ctx context.Context, d *custody.Delivery, match *cu
 // TryRecv is Recv without the wait. It reports whether there was a message.
 func (s *Space) TryRecv(d *custody.Delivery, match *custody.Match) (bool, error) {
 	s.mu.Lock()
-	ok, err := s.take(d, match, nil), s.proc.Err()
+	ok, err := !s.detached && s.take(d, match, nil), s.err()
 	if s.unlock(); ok {
 		return true, nil
 	}

@@ -47,17 +47,21 @@ type search struct {
 	withheld []peer.ID
 }
 
-// Open returns this node's process of the named space, and starts one if
-// there is none.
+// Open returns a new handle on this node's process of the named space, and
+// starts one if there is none.
 func (h *Host) Open(name string) (*Space, error) {
 	if name == "" || len(name) > maxName {
 		return nil, fmt.Errorf("open a space: its name must have 1 to %d bytes, not %d", maxName, len(name))
 	}
-	s, err := h.enter(name, false)
-	if err != nil {
-		return nil, fmt.Errorf("open space %q: %w", name, err)
+	for {
+		s, err := h.enter(name, false)
+		if err != nil {
+			return nil, fmt.Errorf("open space %q: %w", name, err)
+		}
+		if handle := s.attach(); handle != nil {
+			return handle, nil
+		}
 	}
-	return s, nil
 }
 
 func readName(r *wire.Reader) string {
@@ -69,7 +73,7 @@ func readName(r *wire.Reader) string {
 	return string(name)
 }
 
-func (h *Host) enter(name string, keeper bool) (*Space, error) {
+func (h *Host) enter(name string, keeper bool) (*process, error) {
 	for {
 		s, contact, err := h.find(name, keeper)
 		if s != nil || err != nil {
@@ -92,7 +96,7 @@ func (h *Host) enter(name string, keeper bool) (*Space, error) {
 
 // find returns a process of ours that will do, or else runs a search, which the
 // caller must end. The contact is zero if nobody is in the space.
-func (h *Host) find(name string, keeper bool) (*Space, ledger.Endpoint, error) {
+func (h *Host) find(name string, keeper bool) (*process, ledger.Endpoint, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.changed.Await(&h.mu, func() bool { return h.searches[name] == nil })

@@ -21,10 +21,36 @@ const (
 	backlogOverhead = 256
 )
 
-// Space is one process of a space. This file has its life from joining on;
+// Space is one caller's handle on its node's process of a space.
+type Space struct {
+	*process
+	// detached is set by a Close that left the process to other handles.
+	detached bool
+}
+
+// err returns why the handle can no longer be used, or nil.
+func (s *Space) err() error {
+	if s.detached {
+		return custody.ErrClosed
+	}
+	return s.proc.Err()
+}
+
+// attach returns a new handle, or nil if the process is on its way out.
+func (s *process) attach() *Space {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing.Load() {
+		return nil
+	}
+	s.handles++
+	return &Space{process: s}
+}
+
+// process is one member of a space. This file has its life from joining on;
 // leave.go has its way out, frames.go its traffic with the others, and calls.go
 // and messages.go what the app calls.
-type Space struct {
+type process struct {
 	host   *Host
 	name   string
 	port   uint64
@@ -42,6 +68,7 @@ type Space struct {
 	backlogBytes int64
 	callers      []ledger.Endpoint // whose frames are in it
 	ended        bool
+	handles      int // that are not detached
 
 	joiners    []ledger.Endpoint // whose contact we are, until we welcome them
 	watchers   []*watcher
@@ -57,11 +84,11 @@ type Space struct {
 	errand  overlay.Errand
 }
 
-func (s *Space) endpoint() ledger.Endpoint {
+func (s *process) endpoint() ledger.Endpoint {
 	return ledger.Endpoint{Node: s.host.net.ID(), Port: s.port}
 }
 
-func (s *Space) found() {
+func (s *process) found() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	me := ledger.Member{Endpoint: s.endpoint(), Name: s.host.name, Keeper: s.keeper}
@@ -69,7 +96,7 @@ func (s *Space) found() {
 }
 
 // join waits for the contact's welcome, and reports whether it came.
-func (s *Space) join(contact ledger.Endpoint) bool {
+func (s *process) join(contact ledger.Endpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.contact = contact
@@ -85,7 +112,7 @@ func (s *Space) join(contact ledger.Endpoint) bool {
 	return s.proc != nil
 }
 
-func (s *Space) start(proc *custody.Process) {
+func (s *process) start(proc *custody.Process) {
 	s.proc, s.self = proc, proc.Self()
 	proc.OnSpent(func(at ledger.Endpoint, data []byte) { s.host.net.Recycle(at.Node, data) })
 	if s.ended { // discarded meanwhile
@@ -101,7 +128,7 @@ func (s *Space) start(proc *custody.Process) {
 }
 
 // lost tells the process that the endpoints which match are gone.
-func (s *Space) lost(match func(ledger.Endpoint) bool) {
+func (s *process) lost(match func(ledger.Endpoint) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.ended {
@@ -110,7 +137,7 @@ func (s *Space) lost(match func(ledger.Endpoint) bool) {
 	}
 }
 
-func (s *Space) loseLocked(match func(ledger.Endpoint) bool) {
+func (s *process) loseLocked(match func(ledger.Endpoint) bool) {
 	if s.proc == nil && match(s.contact) {
 		s.end()
 		return
@@ -125,7 +152,7 @@ func (s *Space) loseLocked(match func(ledger.Endpoint) bool) {
 }
 
 // step follows every call into the state machine, and acts on its news.
-func (s *Space) step() {
+func (s *process) step() {
 	if s.proc == nil || s.ended {
 		return
 	}
@@ -140,7 +167,7 @@ func (s *Space) step() {
 	}
 }
 
-func (s *Space) wake(mail, room, receipts bool) {
+func (s *process) wake(mail, room, receipts bool) {
 	if mail {
 		s.mail.Raise()
 	}
@@ -152,7 +179,7 @@ func (s *Space) wake(mail, room, receipts bool) {
 	}
 }
 
-func (s *Space) followNews() {
+func (s *process) followNews() {
 	if s.proc.Stranded() {
 		s.recruit()
 	}
@@ -177,7 +204,7 @@ func (s *Space) followNews() {
 	}
 }
 
-func (s *Space) scheduleReceipts() {
+func (s *process) scheduleReceipts() {
 	if s.receipts != nil {
 		s.receipts.Reset(receiptDelay)
 		return
@@ -191,7 +218,7 @@ func (s *Space) scheduleReceipts() {
 }
 
 // end closes the port and wakes everybody.
-func (s *Space) end() {
+func (s *process) end() {
 	s.ended, s.backlog = true, nil
 	s.closing.Store(true)
 	s.host.closePort(s.port)
@@ -212,19 +239,19 @@ func (s *Space) end() {
 	s.calls.Raise()
 }
 
-func (s *Space) sendAbsent(to ledger.Endpoint) {
+func (s *process) sendAbsent(to ledger.Endpoint) {
 	s.host.send(to.Node, appendHead(nil, kindAbsent, to.Port, s.port), nil)
 }
 
 // abort ends the process at once, and drops its messages. To the processes
 // that go on, it has failed.
-func (s *Space) abort() {
+func (s *process) abort() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.discard()
 }
 
-func (s *Space) discard() {
+func (s *process) discard() {
 	if s.ended {
 		return
 	}

@@ -22,7 +22,7 @@ type watcher struct {
 
 func (w *watcher) behind() bool { return len(w.queue) > 0 }
 
-func (s *Space) publish(events []custody.Event) {
+func (s *process) publish(events []custody.Event) {
 	for _, e := range events {
 		if e.Kind == custody.Failed && s.host.pulse.waking() {
 			s.beginDoubt()
@@ -53,16 +53,18 @@ func (s *Space) Watch(ctx context.Context, yield func(custody.Event) bool) error
 		s.calls.Raise()
 	}()
 	for {
-		err := s.calls.Until(ctx, &s.mu, func() bool { return s.doubt == nil && (w.behind() || w.overflow) || s.proc.Err() != nil })
+		err := s.calls.Until(ctx, &s.mu, func() bool { return s.doubt == nil && (w.behind() || w.overflow) || s.err() != nil })
 		switch {
 		case err != nil:
 			return err
+		case s.detached:
+			return s.err()
 		case s.doubt != nil: // what it has seen since may be of no space but its own
-			return s.proc.Err()
+			return s.err()
 		case !w.behind() && w.overflow:
 			return errWatcherBehind
 		case !w.behind():
-			return s.proc.Err()
+			return s.err()
 		case !s.yieldUnlocked(yield, w.queue[0]):
 			return nil
 		}
@@ -72,7 +74,7 @@ func (s *Space) Watch(ctx context.Context, yield func(custody.Event) bool) error
 	}
 }
 
-func (s *Space) yieldUnlocked(yield func(custody.Event) bool, e custody.Event) bool {
+func (s *process) yieldUnlocked(yield func(custody.Event) bool, e custody.Event) bool {
 	s.mu.Unlock()
 	defer s.mu.Lock()
 	return yield(e)

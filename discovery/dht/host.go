@@ -20,7 +20,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	"github.com/libp2p/go-libp2p/p2p/net/upgrader"
-	p2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
+	"github.com/libp2p/go-libp2p/p2p/security/noise"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 )
 
@@ -81,7 +81,9 @@ func newTransport(key crypto.PrivKey) (*tcp.TcpTransport, error) {
 	muxer := *yamux.DefaultTransport
 	muxer.MaxIncomingStreams, muxer.MaxStreamWindowSize = maxStreams, muxer.InitialStreamWindowSize
 	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: &muxer}}
-	security, err := p2ptls.New(p2ptls.ID, key, muxers)
+	// libp2p's TLS checks certificates' dates, and fails between clocks an hour apart.
+	// Noise has no dates.
+	security, err := noise.New(noise.ID, key, muxers)
 	if err != nil {
 		return nil, err
 	}

@@ -13,9 +13,11 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	p2p "github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/core/sec"
 	"github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
+	"github.com/multiformats/go-multistream"
 
 	"github.com/phx-grid/phx/internal/link"
 )
@@ -153,6 +155,9 @@ func reason(err error) string {
 	}
 	if e, ok := errors.AsType[*os.SyscallError](err); ok && strings.HasPrefix(e.Syscall, "connect") {
 		return e.Err.Error()
+	}
+	if errors.Is(err, multistream.ErrNotSupported[protocol.ID]{}) {
+		return "it speaks another protocol: if it is an earlier release of phx, upgrade it"
 	}
 	return "something else has that port"
 }

@@ -49,24 +49,37 @@ type Dir struct {
 // sound checkpoint, which the caller closes, or nil if it has none. Damaged
 // files are passed over with a warning; one of a later format is an error.
 func OpenDir(path string, resume bool, log *slog.Logger) (d *Dir, latest File, err error) {
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
-	if !resume {
-		if err := os.MkdirAll(path, 0o700); err != nil {
-			return nil, nil, fmt.Errorf("create the checkpoint folder: %w", err)
-		}
-	} else if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, fmt.Errorf("the checkpoint folder %s does not exist: name the one that the job was started with, or start it anew without --resume", path)
-	}
-	d = &Dir{path: path, log: log, lock: flock.New(filepath.Join(path, lockName))}
-	if err := d.acquire(); err != nil {
+	if d, err = lockDir(path, resume, log); err != nil {
 		return nil, nil, err
 	}
 	if latest, err = d.open(resume); err != nil {
 		return nil, nil, errors.Join(err, d.Close(false))
 	}
 	return d, latest, nil
+}
+
+// CheckDir fails where [OpenDir] would because of the folder itself. It reads no checkpoint.
+func CheckDir(path string, resume bool) error {
+	d, err := lockDir(path, resume, nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.prepare(nil), d.Close(false))
+}
+
+func lockDir(path string, resume bool, log *slog.Logger) (*Dir, error) {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	if !resume {
+		if err := os.MkdirAll(path, 0o700); err != nil {
+			return nil, fmt.Errorf("create the checkpoint folder: %w", err)
+		}
+	} else if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the checkpoint folder %s does not exist: name the one that the job was started with, or start it anew without --resume", path)
+	}
+	d := &Dir{path: path, log: log, lock: flock.New(filepath.Join(path, lockName))}
+	return d, d.acquire()
 }
 
 // Exists reports whether the folder has a checkpoint, sound or not. It takes no lock.

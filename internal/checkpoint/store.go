@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"os"
+	"log/slog"
 	"sync"
 
 	"github.com/phx-grid/phx/internal/tempfile"
@@ -48,22 +48,32 @@ type diskFile struct {
 
 func (f diskFile) Size() int64 { return f.size }
 
-// Scratch returns a store of unlinked files in [os.TempDir], which last until
+// Scratch returns a store of unlinked files in [tempfile.Dir], which last until
 // they are closed or the process ends.
 func Scratch() Store { return scratch{} }
+
+var warnOfMemory sync.Once
+
+// CheckScratch makes sure that a job without a folder has a place for its
+// checkpoints and messages, which it may first need after hours.
+func CheckScratch(log *slog.Logger) error {
+	dir, err := tempfile.Dir()
+	if err == nil && tempfile.InMemory(dir) {
+		warnOfMemory.Do(func() {
+			log.Warn("temporary files take up memory: for a large job, name a folder on a disk with TMPDIR or --checkpoint-dir", "folder", dir)
+		})
+	}
+	return err
+}
 
 type scratch struct{}
 
 func (scratch) Create() (Draft, error) {
 	f, err := tempfile.New("")
 	if err != nil {
-		return nil, scratchError(err)
+		return nil, fmt.Errorf("write a checkpoint: %w", err)
 	}
 	return &scratchDraft{file: f}, nil
-}
-
-func scratchError(err error) error {
-	return fmt.Errorf("write a checkpoint in %s: %w; make room there, or name another folder with TMPDIR or --checkpoint-dir", os.TempDir(), err)
 }
 
 type scratchDraft struct {
@@ -76,7 +86,7 @@ func (d *scratchDraft) Write(p []byte) (int, error) {
 	n, err := d.file.Write(p)
 	d.size += int64(n)
 	if err != nil {
-		return n, scratchError(err)
+		return n, fmt.Errorf("write a checkpoint: %w; make room there, or name another folder with TMPDIR or --checkpoint-dir", err)
 	}
 	return n, nil
 }

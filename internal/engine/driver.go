@@ -74,6 +74,8 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 			return nil, err
 		}
 		cfg.Store, cfg.Durable = d.dir, true
+	} else if err := checkpoint.CheckScratch(e.cfg.Logger); err != nil {
+		return nil, err
 	}
 	if d.state, err = job.NewDriver(cfg); err != nil {
 		d.closeDir(false)

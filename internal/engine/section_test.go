@@ -5,7 +5,7 @@ import (
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
-	"path/filepath"
+	"os"
 	"testing"
 
 	"github.com/phx-grid/phx/vnode"
@@ -27,11 +27,13 @@ func TestInputFromASourceIsReadAgainAndNotSpooled(t *testing.T) {
 		"shorter":   func(r *bytes.Reader) { r.Reset(input[:len(input)-1]) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
+			tmp := t.TempDir()
+			t.Setenv("TMPDIR", tmp)
 			simulate(t, app, func(t *testing.T, c *cluster) {
 				victim := c.add("a", workers(1))
 				c.add("b", workers(1))
 				r, source := c.start(cell.Options{MinNodes: 2, CheckpointEvery: cell.Never}, nil).await(), bytes.NewReader(input)
+				must(t, os.Remove(tmp)) // so that the job fails if it spools
 				for i := range pieces {
 					data := bytes.Clone(input[i*mib:][:mib])
 					must(t, r.job.SendFrom(t.Context(), vnode.ID(i%cells), 0, data, source, int64(i*mib)))

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/phx-grid/phx/internal/tempfile"
 )
 
 // Source is where the builds of a program come from.
@@ -57,7 +59,10 @@ func (s Source) Build(ctx context.Context, platform string, tell func(string)) (
 		return s.binaries[platform], func() {}, nil
 	}
 	tell(fmt.Sprintf("building %s for %s", s.folder, platform))
-	dir, err := os.MkdirTemp("", "phx-build-")
+	dir, err := tempfile.ExecDir()
+	if err == nil {
+		dir, err = os.MkdirTemp(dir, "phx-build-")
+	}
 	if err != nil {
 		return "", nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 )
 
@@ -44,12 +43,12 @@ type Spool struct {
 }
 
 // New returns an empty spool that keeps up to memory bytes in memory and the
-// rest in dir, or in [os.TempDir] if dir is empty. It touches no file until
+// rest in dir, or in tempfile.Dir if dir is empty. It touches no file until
 // memory is exceeded.
 func New(dir string, memory int64) *Spool {
 	return &Spool{
 		memoryBytes: max(memory, 0),
-		disk:        disk{dir: cmp.Or(dir, os.TempDir()), segmentBytes: minSegmentBytes},
+		disk:        disk{dir: dir, segmentBytes: minSegmentBytes},
 	}
 }
 
@@ -63,7 +62,7 @@ func (s *Spool) Append(head, body []byte) error {
 	s.recent = append(s.recent, r)
 	if err := s.spill(r.end()); err != nil {
 		s.recent = slices.Delete(s.recent, len(s.recent)-1, len(s.recent))
-		return fmt.Errorf("keep the job's messages in %s: %w; make room there, or name another folder with TMPDIR or --checkpoint-dir", s.disk.dir, err)
+		return fmt.Errorf("keep the job's messages on disk: %w; make room there, or name another folder with TMPDIR or --checkpoint-dir", err)
 	}
 	s.end = r.end()
 	return nil
@@ -111,7 +110,7 @@ func (s *Spool) Read(at Position) (head, body []byte, next Position, err error) 
 	}
 	r, err := s.disk.read(at)
 	if err != nil {
-		return nil, nil, 0, fmt.Errorf("read the job's messages back from %s: %w; check that disk, or name another folder with TMPDIR or --checkpoint-dir", s.disk.dir, err)
+		return nil, nil, 0, fmt.Errorf("read the job's messages back from disk: %w; check that disk, or name another folder with TMPDIR or --checkpoint-dir", err)
 	}
 	return r.head, r.body, r.end(), nil
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Dir returns a folder for temporary files, which it has just written in.
@@ -14,7 +15,12 @@ import (
 // A folder that TMPDIR names is the user's choice, and no other is tried.
 // Otherwise it is the first usual place that is on a disk, or failing that one
 // that is in memory.
-func Dir() (string, error) {
+func Dir() (string, error) { return find(func(string) bool { return false }) }
+
+// ExecDir is [Dir] for files that are to be run.
+func ExecDir() (string, error) { return find(noExec) }
+
+func find(unfit func(dir string) bool) (string, error) {
 	// Slurm and many profiles set TMPDIR to /tmp, which is nobody's choice.
 	if dir := os.Getenv("TMPDIR"); dir != "" && filepath.Clean(dir) != "/tmp" {
 		if err := probe(dir); err != nil {
@@ -25,7 +31,7 @@ func Dir() (string, error) {
 	cache, _ := os.UserCacheDir() // empty if there is none
 	home, _ := os.UserHomeDir()   // likewise
 	work, _ := os.Getwd()         // likewise
-	return choose(os.TempDir(), "/var/tmp", cache, home, work, "/dev/shm")
+	return choose(slices.DeleteFunc([]string{os.TempDir(), "/var/tmp", cache, home, work, "/dev/shm"}, unfit)...)
 }
 
 func choose(dirs ...string) (string, error) {
@@ -40,7 +46,7 @@ func choose(dirs ...string) (string, error) {
 		memory = cmp.Or(memory, dir)
 	}
 	if memory == "" {
-		return "", fmt.Errorf("no temporary file can be written in %s, /var/tmp, the home folder or the working folder: name a folder with TMPDIR", os.TempDir())
+		return "", fmt.Errorf("there is no place for temporary files in %s, /var/tmp, the home folder or the working folder: name a folder with TMPDIR", os.TempDir())
 	}
 	return memory, nil
 }

@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
+
+	"github.com/phx-grid/phx/internal/tempfile"
 )
 
 // briefEnv carries a Brief from a member to its job's process.
@@ -43,6 +46,9 @@ func TakeBrief() (*Brief, error) {
 // Conclude leaves the job's result and error for the member, which adds the exit code.
 func (b *Brief) Conclude(o Outcome) error {
 	data, err := json.Marshal(o)
+	if err == nil {
+		err = tempfile.MkdirOwn(filepath.Dir(b.OutcomeFile)) // it may have been cleaned away
+	}
 	if err == nil {
 		err = os.WriteFile(b.OutcomeFile, data, 0o600)
 	}

@@ -116,7 +116,7 @@ func (s *Server) execute(ctx context.Context, j *job, spec Spec, caller peer.ID)
 	}
 	exit := p.Wait()
 
-	if data, err := os.ReadFile(brief.OutcomeFile); err != nil || json.Unmarshal(data, &o) != nil {
+	if data, err := readOwn(brief.OutcomeFile); err != nil || json.Unmarshal(data, &o) != nil {
 		return o, fmt.Errorf("the job's process has given no outcome (%v): `phx logs %s` may say why", exit, j.id)
 	}
 	if o.Code = exit.Code; exit.Code != 0 {

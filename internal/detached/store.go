@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"github.com/phx-grid/phx/internal/tempfile"
 )
 
 const (
@@ -49,10 +51,18 @@ func (s *store) scratch() (*os.File, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+	if err := tempfile.MkdirOwn(s.dir); err != nil {
 		return nil, err
 	}
 	return os.CreateTemp(s.dir, "*.tmp")
+}
+
+// readOwn refuses a file that another user may have put there.
+func readOwn(path string) ([]byte, error) {
+	if err := tempfile.CheckOwn(path); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
 }
 
 // load returns nil for a job that it has no record of.
@@ -60,7 +70,7 @@ func (s *store) load(job string) (*Record, error) {
 	if s.err != nil {
 		return nil, nil
 	}
-	data, err := os.ReadFile(s.path(job))
+	data, err := readOwn(s.path(job))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {

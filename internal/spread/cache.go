@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/phx-grid/phx/internal/tempfile"
 )
 
 const (
@@ -51,7 +53,7 @@ func (c cache) pin(ctx context.Context, b Blob) (path string, unpin func(), err 
 	pin := newFileLock(filepath.Join(dir, pinName))
 	for {
 		pinned := false
-		if err = os.MkdirAll(dir, 0o700); err == nil {
+		if err = tempfile.MkdirOwn(dir); err == nil {
 			if pinned, err = pin.acquire(pin.TryRLock); errors.Is(err, fs.ErrNotExist) {
 				err = nil // it has just been evicted
 			}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -23,8 +24,13 @@ each to the same one here. Its result is for phx wait to print.`,
 				_, err := c.readJob(ctx, args[0], follow, c.stdout, c.console)
 				return err
 			}
+			var printing sync.Mutex
 			lines := func(stream string) *child.Lines {
-				return eachLine(func(line string) error { return c.print(outputLine{Stream: stream, Line: line}) })
+				return eachLine(func(line string) error {
+					printing.Lock()
+					defer printing.Unlock()
+					return c.print(outputLine{Stream: stream, Line: line})
+				})
 			}
 			stdout, stderr := lines("stdout"), lines("stderr")
 			_, err := c.readJob(ctx, args[0], follow, stdout, stderr)

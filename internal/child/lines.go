@@ -3,69 +3,108 @@ package child
 import (
 	"bytes"
 	"io"
+	"sync"
+	"time"
 	"unicode/utf8"
 )
 
-// maxLine is the most bytes in a line. A longer one is cut into several.
-const maxLine = 64 << 10
+const (
+	// maxLine is the most bytes in a line. A longer one is cut into several.
+	maxLine = 64 << 10
+	// drawPause is the silence after which a progress bar counts as drawn. Most
+	// begin each drawing with a carriage return, so nothing marks its end.
+	drawPause = 200 * time.Millisecond
+)
 
 // Lines is a writer that passes on only whole lines, so that those of several
-// processes do not mix. It is not safe for concurrent use.
+// processes do not mix. A line ends with LF, CRLF or CR, and is passed on with LF.
+// So each drawing of a progress bar is a line, and overwrites nobody else's.
 type Lines struct {
-	w       io.Writer
-	label   string
+	w     io.Writer
+	label string
+
+	mu      sync.Mutex
 	partial []byte // the line that has not ended yet
 	ready   []byte // labelled lines
+	redrawn bool   // there has been a CR since the last LF
+	drawn   bool   // a line has been passed on since the last LF
+	pause   *time.Timer
+	err     error // of a write to w
 }
 
 // NewLines returns a writer that puts label before each line. Every write to w
-// is one or more whole lines.
+// is one or more whole lines. Until Close, one may also come from another goroutine.
 func NewLines(w io.Writer, label string) *Lines { return &Lines{w: w, label: label} }
 
 func (l *Lines) Write(p []byte) (int, error) {
-	for piece := range bytes.Lines(p) {
-		text, ended := bytes.CutSuffix(piece, []byte("\n"))
-		l.partial = append(l.partial, text...)
-		rest := l.partial
-		for len(rest) > maxLine {
-			n := maxLine
-			for n > maxLine-utf8.UTFMax+1 && !utf8.RuneStart(rest[n]) {
-				n--
-			}
-			l.add(rest[:n])
-			rest = rest[n:]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pause != nil {
+		l.pause.Stop()
+	}
+	for rest := p; len(rest) > 0 && l.err == nil; {
+		end := bytes.IndexAny(rest, "\r\n")
+		if end < 0 {
+			l.extend(rest)
+			break
 		}
-		if ended {
-			l.add(rest)
-			rest = nil
+		l.extend(rest[:end])
+		if l.endLine(); rest[end] == '\n' && !l.drawn {
+			l.add(nil) // an empty line
 		}
-		l.partial = append(l.partial[:0], rest...)
-		if len(l.ready) >= maxLine {
-			if err := l.flush(); err != nil {
-				return 0, err
-			}
+		l.redrawn = rest[end] == '\r'
+		l.drawn = l.drawn && l.redrawn
+		if rest = rest[end+1:]; len(l.ready) >= maxLine {
+			l.flush()
 		}
 	}
-	return len(p), l.flush()
+	if l.flush(); l.err != nil {
+		return 0, l.err
+	}
+	if l.redrawn && len(l.partial) > 0 {
+		l.pause = time.AfterFunc(drawPause, func() { _ = l.Close() }) // the next call reports it
+	}
+	return len(p), nil
 }
 
 // Close ends a last line that has no newline. It leaves the writer below open.
 func (l *Lines) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.endLine()
+	l.flush()
+	return l.err
+}
+
+// extend adds text to the line that has not ended yet.
+func (l *Lines) extend(text []byte) {
+	l.partial = append(l.partial, text...)
+	rest := l.partial
+	for len(rest) > maxLine {
+		n := maxLine
+		for n > maxLine-utf8.UTFMax+1 && !utf8.RuneStart(rest[n]) {
+			n--
+		}
+		l.add(rest[:n])
+		rest = rest[n:]
+	}
+	l.partial = append(l.partial[:0], rest...)
+}
+
+func (l *Lines) endLine() {
 	if len(l.partial) > 0 {
 		l.add(l.partial)
-		l.partial = nil
+		l.partial, l.drawn = l.partial[:0], true
 	}
-	return l.flush()
 }
 
 func (l *Lines) add(line []byte) {
 	l.ready = append(append(append(l.ready, l.label...), line...), '\n')
 }
 
-func (l *Lines) flush() (err error) {
-	if len(l.ready) > 0 {
-		_, err = l.w.Write(l.ready)
-		l.ready = l.ready[:0]
+func (l *Lines) flush() {
+	if len(l.ready) > 0 && l.err == nil {
+		_, l.err = l.w.Write(l.ready)
 	}
-	return err
+	l.ready = l.ready[:0]
 }

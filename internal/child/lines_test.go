@@ -1,9 +1,12 @@
 package child
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 type writerFunc func([]byte)
@@ -34,4 +37,40 @@ func TestLinesAreWholeHoweverTheyAreWritten(t *testing.T) {
 			t.Errorf("pieces of %d: got %d bytes that are not the %d wanted: %v", size, got.Len(), len(want), err)
 		}
 	}
+}
+
+func TestEachDrawingOfAProgressBarIsALineAtOnce(t *testing.T) {
+	for in, want := range map[string]string{
+		"1%\r2%\r":                "a: 1%\na: 2%\n",
+		"\r1%\r2%":                "a: 1%\na: 2%\n",
+		"1%\r2%\ndone\nheld back": "a: 1%\na: 2%\na: done\n",
+		"x\r\n\r\n\ny\r\r\n":      "a: x\na: \na: \na: y\n",
+	} {
+		for _, size := range []int{1, len(in)} {
+			synctest.Test(t, func(t *testing.T) {
+				var got strings.Builder
+				lines := NewLines(&got, "a: ")
+				for piece := range slices.Chunk([]byte(in), size) {
+					_, _ = lines.Write(piece) // a Builder takes everything
+				}
+				time.Sleep(drawPause)
+				if synctest.Wait(); got.String() != want {
+					t.Errorf("%q in pieces of %d: got %q, want %q", in, size, got.String(), want)
+				}
+			})
+		}
+	}
+}
+
+func TestANewlineAfterAPauseOnlyEndsTheBar(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var got strings.Builder
+		lines := NewLines(&got, "")
+		fmt.Fprint(lines, "\r100%")
+		time.Sleep(2 * drawPause)
+		fmt.Fprint(lines, "\n")
+		if err := lines.Close(); err != nil || got.String() != "100%\n" {
+			t.Errorf("got %q, %v", got.String(), err)
+		}
+	})
 }

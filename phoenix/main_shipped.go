@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/checkpoint"
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/program/tether"
@@ -60,7 +61,12 @@ func (p Program) runShipped(phx *tether.Conn[tether.Report, tether.Order], setup
 	if setup.First {
 		ext.JobID = setup.Job
 	}
-	node, err := p.start(extend.With(s.ctx, ext), configOf(setup.Node))
+	cfg := configOf(setup.Node)
+	var node *Node
+	err := p.checkFolders(setup, cfg.Logger)
+	if err == nil {
+		node, err = p.start(extend.With(s.ctx, ext), cfg)
+	}
 	if err != nil {
 		s.returned(err)
 		return 1
@@ -71,6 +77,17 @@ func (p Program) runShipped(phx *tether.Conn[tether.Report, tether.Order], setup
 		return 1
 	}
 	return 0
+}
+
+// checkFolders finds now what the first job on cells would refuse, perhaps hours later.
+func (p Program) checkFolders(setup tether.Setup, log *slog.Logger) error {
+	switch o := setup.Options; {
+	case o.CheckpointDir != "":
+		return checkpoint.CheckDir(o.CheckpointDir, o.Resume)
+	case setup.First && len(p.Apps) > 0:
+		return checkpoint.CheckScratch(log)
+	}
+	return nil
 }
 
 func configOf(n tether.Node) Config {

@@ -20,6 +20,9 @@ type console struct {
 
 	mu     sync.Mutex
 	status string
+	// unfinished is the output, if any, that a program has left within a line, as
+	// a progress bar does.
+	unfinished io.Writer
 }
 
 func newConsole(w io.Writer) *console {
@@ -39,8 +42,17 @@ func newConsole(w io.Writer) *console {
 func (c *console) Write(lines []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.endLine()
 	_, err := io.WriteString(c.w, c.erase()+string(lines)+c.status)
 	return len(lines), err
+}
+
+// endLine keeps what comes next from being drawn over a program's unfinished line.
+func (c *console) endLine() {
+	if c.unfinished != nil {
+		_, _ = io.WriteString(c.unfinished, "\n") // the program's next write fails too
+		c.unfinished = nil
+	}
 }
 
 func (c *console) printf(format string, args ...any) { fmt.Fprintf(c, format+"\n", args...) }
@@ -51,7 +63,7 @@ func (c *console) setStatus(status string) {
 	status = fmt.Sprintf("%.*s", c.width()-1, status)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if status != c.status {
+	if status != c.status && c.unfinished == nil {
 		fmt.Fprint(c.w, c.erase()+status)
 		c.status = status
 	}

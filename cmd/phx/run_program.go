@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/extend"
@@ -53,16 +54,16 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	stop, release := stopOnSignals(ctx)
 	defer release()
 
-	stdout, stderr := c.programStreams()
+	stdout := c.programStdout()
 	output := &programOutput{digest: sha256.New()}
 	job := program.Job{
-		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Where: f.where,
+		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Where: f.where, Detached: c.detached.job != "",
 		Options: tether.Options{
 			MinNodes: f.minNodes.n, NoBalance: f.noBalance,
 			CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
 		},
-		Stdin: os.Stdin, Stdout: io.MultiWriter(output, stdout), Labelled: stdout, Stderr: stderr,
-		Abort: stop.now,
+		Stdin: os.Stdin, Stdout: io.MultiWriter(output, stdout), Stderr: besideConsole{c.console, c.console.w},
+		Labelled: child.WriterFunc(stdout.writeLines), News: c.console, Abort: stop.now,
 	}
 	if job.ID == "" {
 		job.ID = engine.NewJobID(job.Name)

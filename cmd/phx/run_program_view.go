@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"io"
 
 	"github.com/phx-grid/phx/vnode/cell"
@@ -37,16 +38,15 @@ func (v *programView) close() {
 	}
 }
 
-// programStreams returns where a program's output goes.
-func (c *cli) programStreams() (stdout, stderr io.Writer) {
-	stderr = besideConsole{c.console, c.console.w}
+// programStdout returns where a program's standard output goes.
+func (c *cli) programStdout() besideConsole {
 	switch out := newConsole(c.stdout); {
 	case c.json: // which has standard output to itself
-		return stderr, stderr
+		return besideConsole{c.console, c.console.w}
 	case out.width != nil:
-		return besideConsole{c.console, c.stdout}, stderr
+		return besideConsole{c.console, c.stdout}
 	default: // a full pipe must not hold up the node's log
-		return besideConsole{out, c.stdout}, stderr
+		return besideConsole{out, c.stdout}
 	}
 }
 
@@ -60,9 +60,27 @@ type besideConsole struct {
 func (b besideConsole) Write(output []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	return b.write(output)
+}
+
+// writeLines writes whole lines, below any that Write has left unfinished.
+func (b besideConsole) writeLines(lines []byte) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.endLine()
+	_, err := b.write(lines)
+	return err
+}
+
+func (b besideConsole) write(output []byte) (int, error) {
 	if b.status != "" {
 		_, _ = io.WriteString(b.w, b.erase()) // the console has nowhere to report to
 		b.status = ""
+	}
+	if bytes.HasSuffix(output, []byte("\n")) {
+		b.unfinished = nil
+	} else if len(output) > 0 {
+		b.unfinished = b.to
 	}
 	return b.to.Write(output)
 }

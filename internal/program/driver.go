@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,6 +17,10 @@ import (
 	"github.com/phx-grid/phx/internal/spread"
 	"github.com/phx-grid/phx/vnode/cell"
 )
+
+// resumeWait is how long a detached program has to take its checkpoint up, or refuse
+// it, before it counts as started. It may have other work to do first.
+const resumeWait = 5 * time.Second
 
 // errDone is why a job that has succeeded ends.
 var errDone = errors.New("the job is done")
@@ -29,11 +34,15 @@ type Job struct {
 	Options  tether.Options
 	// Workers are those of the first process, if it runs on this machine.
 	Workers int
+	// Detached keeps the job off the cluster's list until it has started or must wait
+	// for more nodes. The listing is what tells `phx run --detach` that all is well.
+	Detached bool
 
 	Stdin *os.File
-	// Stdout is the first process's, and Labelled gets that of the others. Stderr
-	// is for all, and for news. They must be safe for concurrent use.
-	Stdout, Labelled, Stderr io.Writer
+	// Stdout and Stderr are the first process's. Labelled and News get whole lines:
+	// the same two outputs of the others, and phx's own news. All must be safe for
+	// concurrent use.
+	Stdout, Stderr, Labelled, News io.Writer
 	// OnProgress is called one call at a time. A program may run several jobs on
 	// cells. Each of them, and the wait before, ends with a zero Progress.
 	OnProgress func(cell.Progress)
@@ -52,6 +61,8 @@ type driver struct {
 	over    chan struct{}
 	toFirst chan tether.Order
 	seating sync.WaitGroup
+	// withdraw is nil until the cluster lists the job. Only Run's goroutine uses it.
+	withdraw func()
 
 	mu       sync.Mutex
 	changed  signal.Signal
@@ -113,6 +124,8 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	err := context.Cause(d.ctx)
 	if errors.Is(err, errDone) {
 		err = d.unwritten
+	} else if d.withdraw == nil {
+		return cell.Report{}, err
 	}
 	return d.report(), err
 }
@@ -134,7 +147,14 @@ func (o output) Write(b []byte) (int, error) {
 
 // conduct seats the members, lets the first process begin, and waits for the outcome.
 func (d *driver) conduct() {
-	defer d.node.Control.Publish(control.Program{ID: d.ID, App: d.Name, Cancel: d.end, Waiting: d.waitingFor})()
+	if !d.Detached {
+		d.publish()
+	}
+	defer func() {
+		if d.withdraw != nil {
+			d.withdraw()
+		}
+	}()
 	defer d.node.Members.Subscribe(d.memberChanged)()
 	members, nodes, err := d.gather()
 	d.OnProgress(cell.Progress{})
@@ -144,8 +164,23 @@ func (d *driver) conduct() {
 	}
 	d.tell(fmt.Sprintf("job %s runs on %s", d.ID, count(nodes, "node")))
 	d.update(func() { d.waiting, d.began = "", time.Now() })
+	if !d.Options.Resume {
+		d.publish()
+	}
 	d.toFirst <- tether.Order{Kind: tether.Begin, Members: members}
+	resuming, cancel := context.WithTimeout(d.ctx, resumeWait)
+	defer cancel()
+	if _ = d.await(resuming, func() bool { return d.first.progressed }); d.ctx.Err() == nil {
+		d.publish()
+	}
 	<-d.ctx.Done()
+}
+
+// publish has the cluster list the job, unless it does already.
+func (d *driver) publish() {
+	if d.withdraw == nil {
+		d.withdraw = d.node.Control.Publish(control.Program{ID: d.ID, App: d.Name, Cancel: d.end, Waiting: d.waitingFor})
+	}
 }
 
 // gather waits for the processes that the job starts with. It returns their IDs as
@@ -170,6 +205,9 @@ func (d *driver) gather() (members []string, nodes int, err error) {
 		d.mu.Unlock()
 		if d.ctx.Err() != nil {
 			return nil, 0, context.Cause(d.ctx)
+		}
+		if !strings.HasPrefix(waiting, starting) {
+			d.publish()
 		}
 		d.OnProgress(cell.Progress{Waiting: waiting})
 	}
@@ -220,7 +258,7 @@ func (d *driver) noteExit(process string) {
 
 func (d *driver) argv() []string { return append([]string{d.Name}, d.Args...) }
 
-func (d *driver) tell(news string) { fmt.Fprintln(d.Stderr, news) }
+func (d *driver) tell(news string) { fmt.Fprintln(d.News, news) }
 
 func (d *driver) update(f func()) {
 	d.mu.Lock()

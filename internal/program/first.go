@@ -27,6 +27,8 @@ type first struct {
 	member   string // its ID, once it has joined
 	returned bool
 	showing  string // the job on cells whose progress is passed on
+	// progressed is set once a job on cells has passed its checks.
+	progressed bool
 }
 
 // runFirst returns when the first process has exited. Its result is the job's,
@@ -130,6 +132,7 @@ func (d *driver) hearFirst(r tether.Report) {
 	case tether.Joined:
 		d.update(func() { d.first.member = r.Member })
 	case tether.Progressed:
+		d.update(func() { d.first.progressed = true })
 		if d.first.showing = cmp.Or(d.first.showing, r.Progress.Job); d.first.showing == r.Progress.Job {
 			d.OnProgress(r.Progress)
 		}

@@ -175,7 +175,7 @@ func (c *cluster) run(mode string, adjust func(*Job, *Node)) *running {
 	r.driver = c.start(phoenix.Config{Name: "driver", Workers: phoenix.NoWorkers}, discovery.Guest, true)
 	job := Job{
 		ID: engine.NewJobID(probe), Name: probe, Source: source, Args: []string{mode},
-		Stdin: stdin, Stdout: &r.stdout, Labelled: &r.stdout, Stderr: &r.stderr,
+		Stdin: stdin, Stdout: &r.stdout, Labelled: &r.stdout, Stderr: &r.stderr, News: &r.stderr,
 		OnProgress: func(p cell.Progress) {
 			if p.Waiting != "" {
 				fmt.Fprintln(&r.stderr, "waiting for", p.Waiting)

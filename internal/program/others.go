@@ -105,7 +105,7 @@ func (d *driver) settle(s *seat, out outcome, err error, stderr *tail) (news str
 }
 
 func (d *driver) runOther(m discovery.Member, s *seat, last *tail) (outcome, error) {
-	stdout, stderr := child.NewLines(d.Labelled, m.Name+": "), child.NewLines(d.Stderr, m.Name+": ")
+	stdout, stderr := child.NewLines(d.Labelled, m.Name+": "), child.NewLines(d.News, m.Name+": ")
 	defer stdout.Close()
 	defer stderr.Close()
 	complaints := io.MultiWriter(last, stderr)

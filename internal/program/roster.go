@@ -18,6 +18,8 @@ const (
 	// A job fails when one member's process has crashed maxCrashes times within crashWindow.
 	maxCrashes  = 3
 	crashWindow = 10 * time.Minute
+	// starting begins the verdict on a job that has all the members it needs.
+	starting = "the program to start on "
 )
 
 // roster is the members' part in a job. It has no lock or clock.
@@ -80,7 +82,7 @@ func (r *roster) verdict(now time.Time, firstWorks bool, minNodes int) (waiting 
 	case nobody && r.unmatched && minNodes == 0:
 		return "", errors.New("no member with workers matches --where: `phx status` lists their labels, and --min-nodes waits for one")
 	case missing <= coming:
-		return "the program to start on " + count(coming, "node"), nil
+		return starting + count(coming, "node"), nil
 	case r.choosy:
 		return count(missing-coming, "more node") + " with workers and the labels of --where", nil
 	}

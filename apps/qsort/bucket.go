@@ -82,7 +82,7 @@ func (b *bucket) split(ctx cell.Context, s *scratch, encoded []byte) error {
 		slices.Reverse(pieces)
 	}
 	for i, piece := range pieces {
-		ctx.Send(vnode.ID(i), tagPiece, piece)
+		cell.Give(ctx, vnode.ID(i), tagPiece, piece)
 	}
 	b.Split = true
 	return b.input.Free()
@@ -111,7 +111,7 @@ func (b *bucket) sort(ctx cell.Context, s *scratch) (err error) {
 
 func (b *bucket) drain(ctx cell.Context) error {
 	end := min(int(b.Drained)+blockBytes, b.output.Len())
-	ctx.Send(cell.Driver, tagBlock, b.output.AppendTo(nil, int(b.Drained), end))
+	cell.Give(ctx, cell.Driver, tagBlock, b.output.AppendTo(nil, int(b.Drained), end))
 	if b.Drained = int64(end); end < b.output.Len() {
 		return nil
 	}

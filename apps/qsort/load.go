@@ -19,7 +19,7 @@ const maxLine = 256 << 20
 
 // load gives each cell its stretch of the input, in blocks of whole lines. It
 // returns the number of lines, and the encoded pivots.
-func load(ctx context.Context, job cell.Job, l layout, src *io.SectionReader) (lines int64, pivots []byte, err error) {
+func load(ctx context.Context, job cell.Job, l layout, src io.ReaderAt) (lines int64, pivots []byte, err error) {
 	readsPerCell := max(divideUp(l.share(), blockBytes), 1)
 	readBytes := divideUp(l.share(), readsPerCell)
 	sample, loaded := newSampler(l), make([]int64, l.cells())

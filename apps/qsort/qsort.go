@@ -53,16 +53,22 @@ type Result struct {
 // A regular [os.File] is read in place, from its present offset, and must not change
 // until Lines returns. Any other input is first copied to a temporary file.
 func Lines(ctx context.Context, c cell.Cluster, out io.Writer, in io.Reader, order Order, opts cell.Options) (*Result, error) {
-	src, err := openSource(ctx, in)
+	return LinesOf(ctx, c, out, []io.Reader{in}, order, opts)
+}
+
+// LinesOf is [Lines] for several inputs, which it reads in order and sorts together.
+// The last line of each ends with it, even without a newline.
+func LinesOf(ctx context.Context, c cell.Cluster, out io.Writer, inputs []io.Reader, order Order, opts cell.Options) (*Result, error) {
+	src, err := openSource(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}
 	defer src.close()
 
-	l := newLayout(src.Size(), false, order, 0)
+	l := newLayout(src.size, false, order, 0)
 	return run(ctx, c, l, opts, func(ctx context.Context, job cell.Job, r *Result) error {
 		start := job.Elapsed()
-		lines, pivots, err := load(ctx, job, l, src.SectionReader)
+		lines, pivots, err := load(ctx, job, l, src)
 		if err != nil {
 			return err
 		}

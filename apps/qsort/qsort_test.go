@@ -241,16 +241,16 @@ func TestOnlyInputThatCannotBeReadAgainIsCopied(t *testing.T) {
 		t.Fatal(err)
 	}
 	for in, copied := range map[io.Reader]bool{f: false, iotest.DataErrReader(bytes.NewReader(input)): true} {
-		s, err := openSource(t.Context(), in)
+		s, err := openSource(t.Context(), []io.Reader{in})
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := io.ReadAll(s); err != nil || !bytes.Equal(got, input) || copied != (s.copy != nil) {
+		if got, err := io.ReadAll(io.NewSectionReader(s, 0, s.size)); err != nil || !bytes.Equal(got, input) || copied != (s.copy != nil) {
 			t.Errorf("%T gave %d of %d bytes, with the copy %v: %v", in, len(got), len(input), s.copy, err)
 		}
 		s.close()
 	}
-	if _, err := openSource(t.Context(), io.MultiReader(bytes.NewReader(input), iotest.ErrReader(errFull))); !errors.Is(err, errFull) {
+	if _, err := openSource(t.Context(), []io.Reader{io.MultiReader(bytes.NewReader(input), iotest.ErrReader(errFull))}); !errors.Is(err, errFull) {
 		t.Errorf("got %v, want the reader's error", err)
 	}
 }

@@ -6,43 +6,98 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sort"
+
+	"github.com/phx-grid/phx/internal/tempfile"
 )
 
 // smallInput is read into memory. That also serves the files of /proc and /sys,
 // whose sizes mean nothing.
 const smallInput = 1 << 20
 
-// source is the input in a form that has a size, which the cells are laid out for,
-// and that a recovery can read again.
+// source is the inputs, one after the other, in a form that has a size, which the
+// cells are laid out for, and that a recovery can read again.
 type source struct {
-	*io.SectionReader
-	copy *os.File // if one had to be made
+	parts []part
+	size  int64
+
+	inMemory int            // bytes, at most smallInput
+	copy     *tempfile.File // of the other inputs that cannot be read in place
+	copied   int64
 }
 
-func openSource(ctx context.Context, in io.Reader) (*source, error) {
+// part is an input, or the newline that one lacks. It is never empty.
+type part struct {
+	*io.SectionReader
+	start int64
+}
+
+func openSource(ctx context.Context, inputs []io.Reader) (*source, error) {
+	s := &source{}
+	for _, in := range inputs {
+		if err := s.add(ctx, in); err != nil {
+			s.close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *source) add(ctx context.Context, in io.Reader) error {
+	if s.size > 0 {
+		var last [1]byte
+		if err := readAt(s, last[:], s.size-1); err != nil {
+			return err
+		}
+		if last[0] != '\n' {
+			s.append(bytes.NewReader(newline), 0, 1)
+		}
+	}
 	if f, ok := in.(*os.File); ok {
 		if rest := restOf(f); rest != nil {
-			return &source{SectionReader: rest}, nil
+			s.append(rest, 0, rest.Size())
+			return nil
 		}
 	}
 	data, err := io.ReadAll(io.LimitReader(in, smallInput+1))
 	if err != nil {
-		return nil, fmt.Errorf("read the input: %w", err)
+		return fmt.Errorf("read the input: %w", err)
 	}
-	if len(data) <= smallInput {
-		return &source{SectionReader: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))}, nil
+	if s.inMemory+len(data) <= smallInput {
+		s.inMemory += len(data)
+		s.append(bytes.NewReader(data), 0, int64(len(data)))
+		return nil
 	}
+	if s.copy == nil {
+		if s.copy, err = tempfile.New(""); err != nil {
+			return noPlace(err)
+		}
+	}
+	return s.fill(ctx, in, data)
+}
 
-	s := &source{}
-	if s.copy, err = os.CreateTemp("", "phx-qsort-*"); err != nil {
-		return nil, noPlace(err)
+func (s *source) append(r io.ReaderAt, offset, size int64) {
+	if size > 0 {
+		s.parts = append(s.parts, part{io.NewSectionReader(r, offset, size), s.size})
+		s.size += size
 	}
-	_ = os.Remove(s.copy.Name()) // where an open file can be removed, not even a crash leaves it behind
-	if err := s.fill(ctx, in, data); err != nil {
-		s.close()
-		return nil, err
+}
+
+// ReadAt ends early if a file has become shorter.
+func (s *source) ReadAt(p []byte, offset int64) (n int, err error) {
+	first := sort.Search(len(s.parts), func(i int) bool { return s.parts[i].start+s.parts[i].Size() > offset })
+	for _, part := range s.parts[first:] {
+		at := offset + int64(n) - part.start
+		want := int(min(int64(len(p)-n), part.Size()-at))
+		got, err := part.ReadAt(p[n:n+want], at)
+		if n += got; got < want {
+			return n, err
+		}
+		if n == len(p) {
+			return n, nil
+		}
 	}
-	return s, nil
+	return n, io.EOF
 }
 
 // restOf returns what is left of a large regular file, or nil for any other. It
@@ -66,12 +121,16 @@ func restOf(f *os.File) *io.SectionReader {
 func (s *source) fill(ctx context.Context, in io.Reader, buffer []byte) error {
 	var size int64
 	var readErr error
+	if len(buffer) <= smallInput {
+		readErr = io.EOF // which a terminal says only once
+	}
 	for n := len(buffer); ctx.Err() == nil; n, readErr = in.Read(buffer) {
 		if _, err := s.copy.Write(buffer[:n]); err != nil {
 			return noPlace(err)
 		}
 		if size += int64(n); readErr == io.EOF {
-			s.SectionReader = io.NewSectionReader(s.copy, 0, size)
+			s.append(s.copy, s.copied, size)
+			s.copied += size
 			return nil
 		}
 		if readErr != nil {
@@ -82,12 +141,11 @@ func (s *source) fill(ctx context.Context, in io.Reader, buffer []byte) error {
 }
 
 func noPlace(err error) error {
-	return fmt.Errorf("the input can be read only once, and there is no place for a copy: %w; make room, or name another folder with TMPDIR", err)
+	return fmt.Errorf("there is no place for a copy of the input: %w; make room, or name another folder with TMPDIR", err)
 }
 
 func (s *source) close() {
 	if s.copy != nil {
 		s.copy.Close()
-		_ = os.Remove(s.copy.Name()) // elsewhere it is gone already
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/phx-grid/phx/internal/replace"
 )
 
 // A receiver looks every lockPoll whether another writer has finished. As many may be
@@ -38,6 +40,9 @@ func destination(dir, dest, name string) (path string, err error) {
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, name)
+	}
+	if _, named := replace.DescriptorAt(path); named {
+		return "", fmt.Errorf("cannot write %s: it is a descriptor on the member, not a file", path)
 	}
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -94,7 +99,7 @@ func (r *receiver) adopt(ctx context.Context, path string) (*holding, error) {
 	if file == nil {
 		return nil, nil
 	}
-	if info, err := file.Stat(); err == nil && info.Mode().Perm() != r.Mode.Perm() {
+	if info, err := file.Stat(); err == nil && info.Mode().Perm() != r.Mode.Perm() && (!r.isCopy() || !replace.HasACL(path)) {
 		if err := os.Chmod(path, r.Mode.Perm()); err != nil && !owned(info) { // or else there are no modes
 			file.Close()
 			return nil, err
@@ -134,7 +139,7 @@ func (r *receiver) download(ctx context.Context, path string) (*holding, error) 
 	}
 	if err = r.fill(ctx, p, h); err == nil {
 		r.note(func(rep *report) { rep.Phase, rep.Ticket, rep.Have = syncing, h.ticket, p.at })
-		if err = p.commit(r.Mode); err == nil {
+		if err = r.commit(p); err == nil {
 			return h, nil
 		}
 		// Whoever has taken the lock away may have finished.
@@ -153,6 +158,20 @@ func (r *receiver) download(ctx context.Context, path string) (*holding, error) 
 	}
 	return nil, writeError(path, err)
 }
+
+// commit puts a complete part in its place. The user's file there keeps its attributes.
+// One in the cache has none that matter.
+func (r *receiver) commit(p *part) error {
+	if old, err := os.Stat(p.target); err != nil || !r.isCopy() {
+		_ = p.file.Chmod(r.Mode.Perm()) // some file systems have no modes
+	} else if err := replace.KeepAttributes(p.file, p.target, old, r.Mode); err != nil {
+		return fmt.Errorf("%w; remove the old one first, or copy to another name", err)
+	}
+	return p.commit()
+}
+
+// isCopy tells a copy to a user's path from a fetch into the cache.
+func (r *receiver) isCopy() bool { return len(r.Dest) > 0 }
 
 // sameVersion reports whether two looks at a path, if there were two, saw no change.
 func sameVersion(a, b fs.FileInfo) bool {

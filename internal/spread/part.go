@@ -104,11 +104,10 @@ func (p *part) append(piece []byte) error {
 }
 
 // commit puts a complete part in its place.
-func (p *part) commit(mode fs.FileMode) error {
+func (p *part) commit() error {
 	if !inPlace(p.file.Name(), p.file.Stat) {
 		return errors.New("another copy to the same file has taken over")
 	}
-	_ = p.file.Chmod(mode.Perm()) // some file systems have no modes
 	if err := cmp.Or(p.file.Truncate(p.Blob.Size), p.file.Sync(), p.file.Close()); err != nil {
 		_ = os.Remove(p.file.Name()) // err says more than a second failure would
 		return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -130,6 +133,53 @@ func (l *linkKinds) Set(s string) error {
 		}
 	}
 	return nil
+}
+
+// fileNames are those of a flag that may be repeated. A comma is part of a name.
+type fileNames []string
+
+func (n *fileNames) Type() string   { return "files" }
+func (n *fileNames) String() string { return strings.Join(*n, " ") }
+
+func (n *fileNames) Set(s string) error {
+	if s == "" || strings.HasPrefix(s, "--") { // as from a variable that is not set
+		return errors.New("want the name of a file")
+	}
+	*n = append(*n, s)
+	return nil
+}
+
+// single is the value of a flag that refuses a second, different value.
+type single struct {
+	pflag.Value
+	given bool
+}
+
+func (v *single) Set(s string) error {
+	if v.given && s != v.String() {
+		return fmt.Errorf("it is already %q, and takes only one value", v.String())
+	}
+	v.given = true
+	return v.Value.Set(s)
+}
+
+// refuseRepeats guards the flags of cmd and its verbs that say where data is: a file, a
+// folder, or the member that has them. To drop one would leave an input unread or an
+// output unwritten. Any other flag is a list, or a setting whose last value counts.
+func refuseRepeats(cmd *cobra.Command) {
+	guard := func(f *pflag.Flag) {
+		what, _ := pflag.UnquoteUsage(f)
+		isPlace := what == "file" || what == "folder" || f.Name == "on"
+		isSetting := f.Name == "token-file" || f.Name == "dir" || f.Hidden
+		if _, guarded := f.Value.(*single); !guarded && f.Value.Type() == "string" && isPlace && !isSetting {
+			f.Value = &single{Value: f.Value}
+		}
+	}
+	cmd.Flags().VisitAll(guard)
+	cmd.PersistentFlags().VisitAll(guard)
+	for _, verb := range cmd.Commands() {
+		refuseRepeats(verb)
+	}
 }
 
 type logLevel slog.Level

@@ -1,8 +1,14 @@
 package main
 
 import (
+	"errors"
+	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -37,4 +43,22 @@ func TestLinkKinds(t *testing.T) {
 			t.Errorf("%q gave %v, %v, want %s", text, got, err, want)
 		}
 	}
+}
+
+// A new flag for text must be a list, refuse a second value, or be named here.
+func TestOnlySettingsAreOverridden(t *testing.T) {
+	settings := strings.Fields("cluster dir listen name ssh stacks token-file zone")
+	eachVerb(newRoot(), func(cmd *cobra.Command) {
+		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			if f.Hidden || f.Value.Type() != "string" {
+				return
+			}
+			if err := errors.Join(f.Value.Set("a"), f.Value.Set("a")); err != nil {
+				t.Errorf("%s --%s refuses the same value again: %v", cmd.CommandPath(), f.Name, err)
+			}
+			if overridden := f.Value.Set("b") == nil; overridden != slices.Contains(settings, f.Name) {
+				t.Errorf("%s --%s a --%[2]s b gives %s", cmd.CommandPath(), f.Name, f.Value)
+			}
+		})
+	})
 }

@@ -3,13 +3,18 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"compress/gzip"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
+
+	"github.com/phx-grid/phx/internal/replace"
 )
 
 // output is the file of --out. It either keeps what it had or gets the whole
@@ -17,9 +22,10 @@ import (
 type output struct {
 	name string      // as the user gave it
 	path string      // with links followed
-	old  fs.FileInfo // nil for a new file
+	old  fs.FileInfo // nil for a new file, and for a descriptor
 	// isInput is set if the result is made from old, which then must not change.
 	isInput bool
+	gzip    bool
 }
 
 // prepareOutput makes sure, before any work is done, that name can be written.
@@ -28,14 +34,34 @@ func prepareOutput(name string) (output, error) {
 	if name == "" {
 		return output{}, nil
 	}
-	o := output{name: name, path: name}
-	return o, o.explain(o.probe())
+	o := output{name: name, path: replace.FollowLinks(name)}
+	format := cmp.Or(compressionByName(o.name), compressionByName(o.path))
+	err := cmp.Or(o.compressAs(format), o.probe())
+	return o, o.explain(err)
+}
+
+// compressAs takes the name of a compression, or "" for none.
+func (o *output) compressAs(format string) error {
+	if o.gzip = format == "gzip"; !o.gzip && format != "" {
+		return fmt.Errorf("phx compresses only with gzip, not with %s: give --out a name that ends in .gz, or a plain one", format)
+	}
+	return nil
 }
 
 func (o *output) probe() (err error) {
+	if d, named := replace.DescriptorAt(o.path); named {
+		if !d.Own {
+			_, err := os.Stat(o.path) // opening a pipe would wait for its reader
+			return err
+		}
+		f, err := d.Open(o.path)
+		if err != nil {
+			return err
+		}
+		return f.Close()
+	}
 	switch o.old, err = os.Stat(o.name); {
 	case errors.Is(err, fs.ErrNotExist):
-		o.path = followLinks(o.name)
 	case err != nil:
 		return err
 	case o.old.IsDir():
@@ -43,7 +69,6 @@ func (o *output) probe() (err error) {
 	case o.isStream():
 		return nil
 	default:
-		o.path = followLinks(o.name)
 		// A rename would get round the permissions of the file itself.
 		f, err := os.OpenFile(o.path, os.O_WRONLY, 0)
 		if err != nil {
@@ -63,21 +88,6 @@ func (o *output) probe() (err error) {
 	return errors.Join(f.Close(), os.Remove(f.Name()))
 }
 
-// followLinks returns the file that path leads to, which need not exist yet.
-func followLinks(path string) string {
-	for range 255 { // more than any system follows
-		target, err := os.Readlink(path)
-		if err != nil {
-			break
-		}
-		if !filepath.IsAbs(target) {
-			target = folderOf(path) + target
-		}
-		path = target
-	}
-	return path
-}
-
 // folderOf ends in a separator. It is not cleaned, as by [filepath.Dir], since ".."
 // after a link leads elsewhere than it seems to.
 func folderOf(path string) string {
@@ -92,28 +102,41 @@ func (o output) tempName() string { return folderOf(o.path) + ".phx-" + rand.Tex
 
 // createBeside does not use os.CreateTemp, whose mode 0600 ignores the umask.
 func (o output) createBeside() (*os.File, error) {
-	return os.OpenFile(o.tempName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return os.OpenFile(o.tempName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, o.tempMode())
+}
+
+// tempMode keeps the result private until it has the permissions of the old file.
+func (o output) tempMode() fs.FileMode {
+	if o.old != nil {
+		return 0o600
+	}
+	return 0o666
 }
 
 // write returns an error of content's as it is. Those of its writer name the file.
 func (o output) write(content func(io.Writer) error) error {
-	switch {
+	var f *os.File
+	var err error
+	switch d, named := replace.DescriptorAt(o.path); {
 	case o.name == "":
 		return nil
+	case named:
+		f, err = d.Open(o.path)
 	case o.isStream():
-		f, err := os.OpenFile(o.path, os.O_WRONLY, 0)
-		if err != nil {
-			return o.explain(err)
-		}
-		return cmp.Or(o.fill(f, content), o.explain(f.Close()))
+		f, err = os.OpenFile(o.path, os.O_WRONLY, 0)
+	default:
+		return o.replace(content)
 	}
-	return o.replace(content)
+	if err != nil {
+		return o.explain(err)
+	}
+	return cmp.Or(o.fill(f, content), o.explain(f.Close()))
 }
 
 func (o output) replace(content func(io.Writer) error) error {
 	// A file without a name is not left behind even by a kill -9.
 	temp := o.tempName()
-	f, link := createUnnamed(temp)
+	f, link := createUnnamed(temp, o.tempMode())
 	if f == nil {
 		var err error
 		if f, err = o.createBeside(); err != nil {
@@ -121,27 +144,71 @@ func (o output) replace(content func(io.Writer) error) error {
 		}
 		temp, link = f.Name(), func() error { return nil }
 	}
-	if o.old != nil {
-		keepOwner(f, o.old)
-		_ = f.Chmod(o.old.Mode().Perm()) // some file systems have no modes
-	}
+	var unkept error
 	err := o.fill(f, content)
 	if err == nil {
+		if old, err := os.Stat(o.path); err == nil && old.Mode().IsRegular() {
+			if unkept = replace.KeepAttributes(f, o.path, old, old.Mode()); unkept != nil {
+				_ = f.Chmod(0o600) // some file systems have no modes
+			}
+		}
 		err = o.explain(cmp.Or(f.Sync(), link()))
 	}
 	if err = cmp.Or(err, o.explain(f.Close()), o.explain(o.checkInput())); err != nil {
 		_ = os.Remove(temp) // err says more than a second failure would
 		return err
 	}
-	// A file that is a mount point, or another user's in a sticky folder, refuses only now.
-	if err := os.Rename(temp, o.path); err != nil {
-		return fmt.Errorf("%w; the result is in %s", o.explain(errors.Unwrap(err)), temp)
+	if unkept != nil {
+		err = overwrite(o.path, temp)
+	} else {
+		// A file that is a mount point refuses only now.
+		err = os.Rename(temp, o.path)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; the result is in %s", o.explain(err), temp)
 	}
 	if folder, err := os.Open(folderOf(o.path)); err == nil {
 		_ = folder.Sync() // not every system can
 		folder.Close()
 	}
 	return nil
+}
+
+// overwrite moves the contents of temp into the file at path. That takes more than one
+// step, so it is only for a file whose owner or attributes a new one cannot have.
+func overwrite(path, temp string) error {
+	ignored := make(chan os.Signal, 1) // to stop now would leave the file half written
+	signal.Notify(ignored, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer signal.Stop(ignored)
+
+	from, err := os.Open(temp)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	size, errFrom := from.Seek(0, io.SeekEnd)
+	oldSize, errTo := to.Seek(0, io.SeekEnd)
+	if err := cmp.Or(errFrom, errTo); err != nil {
+		return err
+	}
+	copyRange := func(start, end int64) error {
+		_, err := io.Copy(io.NewOffsetWriter(to, start), io.NewSectionReader(from, start, end-start))
+		return cmp.Or(err, to.Sync())
+	}
+	// The file grows first, so that a full disk leaves it as it was.
+	common := min(size, oldSize)
+	if err := copyRange(common, size); err != nil {
+		return cmp.Or(to.Truncate(oldSize), err)
+	}
+	if err := cmp.Or(to.Truncate(size), copyRange(0, common)); err != nil {
+		return err
+	}
+	return os.Remove(temp)
 }
 
 // checkInput keeps the result from wiping out what was written to its input meanwhile.
@@ -161,10 +228,23 @@ func (o output) fill(f io.Writer, content func(io.Writer) error) error {
 		n, err := f.Write(p)
 		return n, o.explain(err)
 	}))
+	if o.gzip {
+		content = gzipped(content)
+	}
 	if err := content(w); err != nil {
 		return err
 	}
 	return w.Flush()
+}
+
+func gzipped(content func(io.Writer) error) func(io.Writer) error {
+	return func(w io.Writer) error {
+		z := gzip.NewWriter(w)
+		if err := content(z); err != nil {
+			return err // without the trailer, so that the stream does not look whole
+		}
+		return z.Close()
+	}
 }
 
 type writerFunc func([]byte) (int, error)
@@ -176,10 +256,22 @@ func (o output) explain(err error) error {
 	if err == nil {
 		return nil
 	}
+	return fmt.Errorf("cannot write %s: %w", o.name, withoutPath(err))
+}
+
+func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
+		return pathErr.Err
 	}
-	return fmt.Errorf("cannot write %s: %w", o.name, err)
+	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		return linkErr.Err
+	}
+	return err
+}
+
+func isDescriptor(path string) bool {
+	_, named := replace.DescriptorAt(path)
+	return named
 }
 
 func sameFile(a, b string) bool {

@@ -7,6 +7,4 @@ import (
 	"os"
 )
 
-func createUnnamed(string) (f *os.File, link func() error) { return nil, nil }
-
-func keepOwner(*os.File, fs.FileInfo) {}
+func createUnnamed(string, fs.FileMode) (f *os.File, link func() error) { return nil, nil }

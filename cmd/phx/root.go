@@ -93,6 +93,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	root.Version = thisVersion().Version
 	root.Flags().Bool("version", false, "print this phx's version") // cobra's own would take -v
 	c.addCompletions(root)
+	refuseRepeats(root)
 	return root
 }
 

@@ -6,21 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/apps/qsort"
+	"github.com/phx-grid/phx/internal/replace"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 type qsortFlags struct {
-	in, out string
-	order   qsort.Order
-	n       count
-	rand    uint64
+	in    fileNames
+	out   string
+	order qsort.Order
+	n     count
+	rand  uint64
 }
 
 func (c *cli) qsortCommand(run *runFlags) *cobra.Command {
@@ -30,8 +31,10 @@ func (c *cli) qsortCommand(run *runFlags) *cobra.Command {
 		Short: "Sort the lines of a file, or random keys",
 		Long: `Sort the lines of a file as "LC_ALL=C sort" does, or sort random 64-bit keys and verify them.
 
+Several --in are sorted together. Each may be compressed with gzip or bzip2.
 Without --out, the lines go to standard output, and the report to standard error.`,
 		Example: `  phx run qsort --in words.txt --out words.txt --unique
+  phx run qsort --in monday.log.gz --in tuesday.log --out week.log.gz
   du -a | phx run qsort --in - --numeric --reverse | head
   phx run qsort --n 1000000000 --seed host:7470 --min-nodes 4`,
 		Args: noArgs,
@@ -47,8 +50,8 @@ Without --out, the lines go to standard output, and the report to standard error
 		return c.sortLines(ctx, run, f)
 	})
 	flags := cmd.Flags()
-	flags.StringVar(&f.in, "in", "", "sort the lines of this `file`, or of standard input with -")
-	flags.StringVar(&f.out, "out", "", "write them to this `file`, which may be the input (default: standard output)")
+	flags.Var(&f.in, "in", "sort the lines of this `file`, or of standard input with -; repeat it")
+	flags.StringVar(&f.out, "out", "", "write them to this `file`, which may be an input; gzipped if it ends in .gz (default: standard output)")
 	flags.BoolVar(&f.order.Numeric, "numeric", false, "compare the numbers that the lines begin with, as sort -n does")
 	flags.BoolVar(&f.order.Reverse, "reverse", false, "reverse the order, as sort -r does")
 	flags.BoolVar(&f.order.Unique, "unique", false, "keep only the first of equal lines, as sort -u does")
@@ -65,7 +68,7 @@ func (f qsortFlags) check(given func(flag string) bool, json bool) error {
 		return errors.New("--out, --numeric, --reverse and --unique go with --in, not with --n")
 	case f.n.given:
 		return nil
-	case f.in == "":
+	case len(f.in) == 0:
 		return errors.New("give what to sort: --in FILE, --in - for standard input, or --n N for random keys")
 	case given("rand"):
 		return errors.New("--rand goes with --n, not with --in")
@@ -76,7 +79,8 @@ func (f qsortFlags) check(given func(flag string) bool, json bool) error {
 }
 
 func (f qsortFlags) toStdout() bool {
-	return f.out == "" || f.out == "-" || f.out == "/dev/stdout" || f.out == "/dev/fd/1"
+	d, _ := replace.DescriptorAt(f.out)
+	return f.out == "" || f.out == "-" || f.out == "/dev/stdout" || d.Own && d.Number == 1
 }
 
 func (c *cli) sortKeys(ctx context.Context, run *runFlags, f qsortFlags) error {
@@ -93,21 +97,30 @@ func (c *cli) sortKeys(ctx context.Context, run *runFlags, f qsortFlags) error {
 }
 
 func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error {
-	in, info, err := openLines(f.in)
-	if err != nil {
-		return err
+	var inputs []*sortInput
+	closeInputs := func() {
+		for _, in := range inputs {
+			in.close()
+		}
 	}
-	defer in.Close()
+	defer closeInputs()
+	for _, name := range f.in {
+		in, err := openSortInput(name)
+		if err != nil {
+			return err
+		}
+		inputs = append(inputs, in)
+	}
 
 	var r *qsort.Result
 	sortTo := func(w io.Writer) (err error) {
-		defer in.Close() // before it is replaced, which Windows would refuse
+		defer closeInputs() // before one is replaced, which Windows would refuse
 		r, err = c.driveSort(ctx, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (*qsort.Result, error) {
-			var lines io.Reader = in
-			if !info.Mode().IsRegular() {
-				lines = interruptible{ctx, in.Read}
+			var readers []io.Reader
+			for _, in := range inputs {
+				readers = append(readers, in.reader(ctx))
 			}
-			return qsort.Lines(ctx, cluster, interruptible{ctx, w.Write}, lines, f.order, opts)
+			return qsort.LinesOf(ctx, cluster, interruptible{ctx, w.Write}, readers, f.order, opts)
 		})
 		if err == nil && !r.Passed {
 			err = errors.New("the output fails its check: it does not have as many lines as it should")
@@ -116,7 +129,8 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 	}
 
 	if f.toStdout() {
-		switch err := (output{name: "standard output"}).fill(untilReaderLeaves(c.stdout), sortTo); {
+		out := output{name: "standard output", gzip: compressionByName(f.out) == "gzip"}
+		switch err := out.fill(untilReaderLeaves(c.stdout), sortTo); {
 		case errors.Is(err, errReaderLeft):
 			return nil
 		case err != nil:
@@ -129,7 +143,17 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 	if err != nil {
 		return err
 	}
-	out.isInput = os.SameFile(info, out.old)
+	for _, in := range inputs {
+		if !os.SameFile(in.info, out.old) {
+			continue
+		}
+		// A compressed file stays so, whatever its name.
+		if out.isInput = true; in.compression != "" {
+			if err := out.compressAs(in.compression); err != nil {
+				return out.explain(err)
+			}
+		}
+	}
 	if err := out.write(sortTo); err != nil {
 		return err
 	}
@@ -158,22 +182,6 @@ func (c *cli) driveSort(ctx context.Context, run *runFlags, job func(context.Con
 		return err
 	})
 	return r, err
-}
-
-func openLines(name string) (f *os.File, info fs.FileInfo, err error) {
-	if f = os.Stdin; name != "-" {
-		f, err = os.Open(name)
-	}
-	if err == nil {
-		if info, err = f.Stat(); err == nil && !info.IsDir() {
-			return f, info, nil
-		}
-		f.Close()
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return nil, nil, fmt.Errorf("cannot read %s: %w", name, cmp.Or(err, errors.New("it is a folder")))
 }
 
 // interruptible is a reader or a writer that gives up when ctx ends, as one of a

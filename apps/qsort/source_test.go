@@ -2,6 +2,7 @@ package qsort
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -50,7 +51,7 @@ func TestInputsAreJoinedAtTheEndsOfLines(t *testing.T) {
 		}
 		for _, start := range []int{0, rng.IntN(len(want) + 1), len(want)} {
 			got := make([]byte, len(want)+1)
-			if n, err := s.ReadAt(got, int64(start)); err != io.EOF || !bytes.Equal(got[:n], want[start:]) || s.size != int64(len(want)) {
+			if n, err := s.ReadAt(got, int64(start)); !errors.Is(err, io.EOF) || !bytes.Equal(got[:n], want[start:]) || s.size != int64(len(want)) {
 				t.Errorf("%d inputs of %d bytes gave %d from byte %d on, or wrong ones: %v", len(inputs), len(want), n, start, err)
 			}
 		}

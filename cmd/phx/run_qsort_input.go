@@ -63,7 +63,7 @@ func (in *sortInput) read(p []byte) (n int, err error) {
 	if err == nil {
 		n, err = in.lines.Read(p)
 	}
-	if err == nil || err == io.EOF {
+	if err == nil || errors.Is(err, io.EOF) {
 		return n, err
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -82,7 +82,7 @@ func (in *sortInput) unpack() (_ io.Reader, err error) {
 	}
 	raw := bufio.NewReaderSize(f, 64<<10)
 	head, err := raw.Peek(magicBytes)
-	if err == io.EOF { // which a terminal says only once
+	if errors.Is(err, io.EOF) { // which a terminal says only once
 		raw = bufio.NewReader(bytes.NewReader(head))
 	} else if err != nil {
 		return nil, err

@@ -48,7 +48,8 @@ type Config struct {
 	SeedWait time.Duration
 	// Token is the cluster's secret. The default comes from PHX_TOKEN, or else
 	// from phx/token in the user's config folder, which a node with neither
-	// seeds nor a rendezvous creates if it is missing.
+	// seeds nor a rendezvous creates if it is missing. With a token of fewer than
+	// 16 characters, the node refuses to listen or dial beyond loopback.
 	Token string
 	// Name is what people call the node. The default is the host's name with
 	// the start of the node's ID.

@@ -78,7 +78,7 @@ func (c *cli) clusterToAsk(ctx context.Context) (access, error) {
 	}
 	seed, err := a.named.Seed(ctx, a.token.Secret)
 	a.seeds = []string{seed}
-	return a, err
+	return a, a.explain(err)
 }
 
 func (a access) founds() bool { return len(a.seeds) == 0 && a.named == nil }
@@ -91,6 +91,9 @@ func (a access) explain(err error) error {
 	if errors.Is(err, phoenix.ErrToken) {
 		return fmt.Errorf("the cluster at %s does not accept the token from %s: %s",
 			strings.Join(a.seeds, ", "), a.token.Source, token.Advice)
+	}
+	if errors.Is(err, token.ErrShort) {
+		return fmt.Errorf("%s: %w", a.token.Source, err)
 	}
 	return err
 }

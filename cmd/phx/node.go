@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/machine"
+	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"
 )
 
@@ -75,6 +77,12 @@ func (f *nodeFlags) registerHost(flags *pflag.FlagSet) {
 func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.Node, error) {
 	ext := extend.From(ctx)
 	ext.Role = cmp.Or(ext.Role, discovery.Guest)
+	if ext.Role == discovery.Guest && token.Short(a.token.Secret) {
+		f.listen = cmp.Or(f.listen, "127.0.0.1:0") // the whole cluster is on loopback
+	}
+	if c.tokenFile != "" {
+		_ = os.Unsetenv(token.Env) // or the node's programs would inherit the token that lost
+	}
 	started, err := c.serveMetrics(f.metrics, &ext)
 	if err != nil {
 		return nil, err

@@ -73,7 +73,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	flags.StringSliceVar(&c.seeds, "seed", nil, "`host:port` of any member; repeat it or use commas (default $"+seedEnv+")")
 	flags.StringSliceVar(&c.dht, "dht", nil, "`host:port` of a rendezvous, in place of --seed; repeat it or use commas")
 	flags.StringVar(&c.cluster, "cluster", "", "the `name` of the cluster to find through --dht")
-	flags.StringVar(&c.tokenFile, "token-file", "", "read the cluster's token from this `file`, unless $PHX_TOKEN is set")
+	flags.StringVar(&c.tokenFile, "token-file", "", "read the cluster's token from this `file`, in place of $PHX_TOKEN")
 	flags.BoolVar(&c.json, "json", false, "print results as one JSON object a line")
 	c.logLevel = logLevel(slog.LevelWarn)
 	flags.Var(&c.logLevel, "log-level", "debug, info, warn or error")

@@ -23,7 +23,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 		Short: "Print the cluster's token",
 		Long: `Print the token that phx uses on this machine.
 
-It comes from $PHX_TOKEN, else --token-file, else phx/token in your config
+It comes from --token-file, else $PHX_TOKEN, else phx/token in your config
 folder. Whoever has it can join the cluster, see its data and run jobs on it.`,
 		Example: "  PHX_TOKEN=$(ssh host phx token) phx join --seed host",
 		Args:    noArgs,

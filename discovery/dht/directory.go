@@ -15,6 +15,7 @@ import (
 	"github.com/multiformats/go-multiaddr"
 
 	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/token"
 )
 
 // directory is a client's view of one cluster's records. It listens nowhere and
@@ -32,7 +33,7 @@ type directory struct {
 	sealed multiaddr.Multiaddr
 }
 
-func openDirectory(c Cluster, token string) (*directory, error) {
+func openDirectory(c Cluster, secret string) (*directory, error) {
 	if len(c.Rendezvous) == 0 {
 		return nil, fmt.Errorf("no rendezvous to find the cluster %q at", c.Name)
 	}
@@ -41,7 +42,12 @@ func openDirectory(c Cluster, token string) (*directory, error) {
 	if d.named, err = parseRendezvous(c.Rendezvous); err != nil {
 		return nil, err
 	}
-	if d.keys, err = deriveKeys(token, c.Name); err != nil {
+	for _, r := range d.named { // a rendezvous can test guesses against the lookup key
+		if err := token.CheckHost(context.Background(), secret, r.host); err != nil {
+			return nil, err
+		}
+	}
+	if d.keys, err = deriveKeys(secret, c.Name); err != nil {
 		return nil, err
 	}
 	if d.host, err = newHost(kad.Mode(kad.ModeClient), kad.DisableAutoRefresh()); err != nil {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,9 @@ func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, add
 	for _, addr := range addrs[:min(len(addrs), maxAddrs)] {
 		host, port, err := SplitAddr(addr, DefaultPort)
 		if err != nil {
+			return nil, err
+		}
+		if err := e.allow(ctx, cmp.Or(host, "127.0.0.1")); err != nil {
 			return nil, err
 		}
 		r.addrs = append(r.addrs, joinAddr(host, port))

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/token"
 )
 
 const (
@@ -56,6 +57,8 @@ type Endpoint struct {
 	sharing    sharing
 	dials      atomic.Uint64
 	bound      netip.AddrPort
+	// allow refuses an address that the token is too short for.
+	allow func(ctx context.Context, addr string) error
 
 	mu      sync.Mutex
 	contact Contact
@@ -79,6 +82,13 @@ func New(cfg Config) (*Endpoint, error) {
 		chosen = []Kind{TCP}
 	}
 	e := &Endpoint{identity: self, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))}
+	e.allow = func(ctx context.Context, addr string) error {
+		host, _, err := SplitAddr(addr, DefaultPort)
+		if err != nil || cfg.Network != nil {
+			return err
+		}
+		return token.CheckHost(ctx, cfg.Token, host)
+	}
 	if len(chosen) == 1 && chosen[0] == SHM {
 		chosen, e.sharing.required = append(chosen, TCP), true
 	}
@@ -105,6 +115,11 @@ func (e *Endpoint) Listen(addr string, advertise []string) error {
 	host, port, err := SplitAddr(addr, DefaultPort)
 	if err != nil {
 		return err
+	}
+	for _, a := range append([]string{addr}, advertise...) {
+		if err := e.allow(context.Background(), a); err != nil {
+			return err
+		}
 	}
 	err = e.bind(host, port)
 	if _, asked, _ := SplitAddr(addr, 0); asked == 0 {

@@ -49,14 +49,15 @@ func New() string { return prefix + rand.Text() }
 // Clean removes what editors and shells put around a secret.
 func Clean(s string) string { return strings.Trim(s, "\ufeff\u00a0 \t\r\n") }
 
-// Find returns the token from [Env], else from file unless that is "", else
-// from phx/token in the user's config folder.
+// Find returns the token from file unless that is "", else from [Env], else
+// from phx/token in the user's config folder. It refuses a file that is open to
+// other users.
 func Find(file string) (Token, error) {
-	if secret := Clean(os.Getenv(Env)); secret != "" {
-		return Token{secret, Env}, nil
-	}
 	if file != "" {
 		return read(file)
+	}
+	if secret := Clean(os.Getenv(Env)); secret != "" {
+		return Token{secret, Env}, nil
 	}
 	path, err := defaultPath()
 	if err != nil {
@@ -107,6 +108,11 @@ func read(path string) (Token, error) {
 		return Token{}, fmt.Errorf("read the cluster token: %w", err)
 	}
 	defer f.Close()
+	// A pipe's or a terminal's mode says nothing about who sees its text.
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && openToOthers(info) {
+		return Token{}, fmt.Errorf("the token file %s is open to other users (mode %04o): run `chmod 600` on it, "+
+			"or mount it with mode 0400; if somebody may have read it, change the token", path, info.Mode().Perm())
+	}
 	// Windows PowerShell writes UTF-16 for `phx token > file`.
 	text := transform.NewReader(f, unicode.BOMOverride(transform.Nop))
 	data, err := io.ReadAll(io.LimitReader(text, maxFileBytes+1))

@@ -54,7 +54,11 @@ func TestLookupOrder(t *testing.T) {
 	expect("", stored)
 	expect(file, Token{"from a file", file})
 	t.Setenv(Env, " from the environment\r\n")
-	expect(file, Token{"from the environment", Env})
+	expect("", Token{"from the environment", Env})
+	expect(file, Token{"from a file", file})
+	if got, err := Find(file + ".absent"); err == nil {
+		t.Errorf("a missing file gave way to %v", got)
+	}
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

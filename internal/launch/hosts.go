@@ -29,12 +29,18 @@ type Hosts struct {
 
 // Add adds hosts that are separated by commas or blanks, and may have ranges
 // such as rack[1-2]-node[01-16,20].
-func (h *Hosts) Add(list string) error {
+func (h *Hosts) Add(list string) error { return h.addPatterns(splitPatterns(list)) }
+
+func splitPatterns(list string) []string {
 	inRange := false
-	for _, pattern := range strings.FieldsFunc(list, func(r rune) bool {
+	return strings.FieldsFunc(list, func(r rune) bool {
 		inRange = r == '[' || inRange && r != ']'
 		return !inRange && (r == ',' || unicode.IsSpace(r))
-	}) {
+	})
+}
+
+func (h *Hosts) addPatterns(patterns []string) error {
+	for _, pattern := range patterns {
 		made := 0 // counts repeats too
 		if err := expand("", pattern, func(name string) error {
 			if h.add(name); made == maxHosts || len(h.Names) > maxHosts {
@@ -58,8 +64,8 @@ func (h *Hosts) add(name string) {
 	}
 }
 
-// Read adds the hosts of a file, whose lines are as for [Hosts.Add]. A comment
-// runs from # to the end of its line.
+// Read adds the hosts of a file, whose lines are as for [Hosts.Add], or as a
+// scheduler or an MPI has them. A comment runs from # to the end of its line.
 func (h *Hosts) Read(r io.Reader) error {
 	text := transform.NewReader(r, xunicode.BOMOverride(transform.Nop))
 	data, err := io.ReadAll(io.LimitReader(text, maxFileBytes+1))
@@ -71,11 +77,36 @@ func (h *Hosts) Read(r io.Reader) error {
 	}
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if err := h.Add(line); err != nil {
+		if err := h.addLine(line); err != nil {
 			return fmt.Errorf("line %d: %w", i+1, err)
 		}
 	}
 	return nil
+}
+
+// What other tools' files say beside a host. A node counts its own CPUs, so none of
+// it is used.
+var (
+	// Open MPI: "a slots=4 max_slots=8". MPICH: "a:4 binding=user:0,1 ifhn=a-ib".
+	mpiSetting = regexp.MustCompile(`\s(slots|max[-_]slots|count|cpu|binding|ifhn)\s*=\s*\S+`)
+	// A longer number is more likely to be meant as a port.
+	mpichCount = regexp.MustCompile(`^([^:]+):\d{1,3}$`)
+	// Grid Engine: host, slots, queue and processors, as in "a 4 all.q@a UNDEFINED".
+	gridEngineLine = regexp.MustCompile(`^(\S+) \d+( (\S+@\S+|\S+\.q|UNDEFINED|<NULL>)( UNDEFINED| <NULL>| \d+[-,]\S+)?)?$`)
+)
+
+func (h *Hosts) addLine(line string) error {
+	line = strings.Join(strings.Fields(line), " ")
+	patterns := splitPatterns(gridEngineLine.ReplaceAllString(mpiSetting.ReplaceAllString(line, ""), "$1"))
+	for i, pattern := range patterns {
+		// The line's other words may be no hosts either, so none is tried.
+		if len(patterns) > 1 && (number.MatchString(pattern) || strings.Contains(pattern, "=")) {
+			return fmt.Errorf("cannot read %.80q in %.80q: want hosts such as user@name or ssh://user@name:port, "+
+				"or a line of a PBS, Grid Engine, Open MPI or MPICH host file", pattern, line)
+		}
+		patterns[i] = mpichCount.ReplaceAllString(pattern, "$1")
+	}
+	return h.addPatterns(patterns)
 }
 
 var numberRange = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9}))?$`)

@@ -16,6 +16,16 @@ func TestHostLists(t *testing.T) {
 		"\ufeffa\r\nb\rc\u00a0d":         "a b c d",
 		"\xff\xfea\x00\r\x00\n\x00b\x00": "a b",
 
+		"a 4 all.q@a UNDEFINED\nb.lab\t2\tlong@b.lab\t<NULL>\nc 2 all.q@c 0,0:0,1\nd 8": "a b.lab c d",
+		"a slots=4 max_slots=8\nme@b slots = 2 max-slots=2 # big\nc":                    "a me@b c",
+		"a:4\nb:128 binding=user:0,1 ifhn=b-ib\nn[1-2]:2":                               "a b n1 n2",
+		"2001:db8::1 slots=2\nssh://a:22\nb:2222":                                       "2001:db8::1 ssh://a:22 b:2222",
+
+		"a\nb port=2222":            `error: line 2: cannot read "port=2222"`,
+		"rank 0=a slot=1":           "error: cannot read",
+		"a 4 b 4":                   "error: cannot read",
+		"a 4 me@b 4":                "error: cannot read",
+		"a np=4 gpu":                "error: cannot read",
 		"a\nn[1-":                   `error: line 2: "n[1-": its brackets do not match`,
 		"n1]":                       "error: brackets",
 		"n[]":                       "error: want numbers",

@@ -23,6 +23,7 @@ func TestLaunch(t *testing.T) {
 		"a lost connection, and a kill": launchAndKill,
 		"a seed that nobody reaches":    launchWithDeadSeed,
 		"a host that kills at logout":   launchWhereLogoutKills,
+		"a full /tmp":                   launchWithFullTemp,
 		"an interrupt":                  launchAndInterrupt,
 	})
 }
@@ -81,7 +82,7 @@ func launchAmongFailures(w *world) {
 	seed := w.start(seat{name: "good", host: s.laptop})
 	good := s.server("good", "bash", "noexec tmp; echo 'printf Welcome' >home/.bashrc")
 	strict := s.server("strict", "sh", "noexec tmp; noexec /var/tmp; noexec home")
-	full := s.server("full", "sh", "mount -t tmpfs -o size=1m full tmp")
+	full := s.server("full", "sh", "mount -t tmpfs -o size=1m full tmp; mount --bind tmp /var/tmp; mount --bind tmp home")
 	mac := s.server("mac", "sh", "echo 'echo Darwin arm64' >bin/uname; chmod +x bin/uname")
 	curious := s.server("curious", "bash", `echo 'printf "Your project? "; read project' >home/.bashrc`)
 	s.alias("down", good.Host, "Port 23")
@@ -117,6 +118,16 @@ func launchAmongFailures(w *world) {
 	good.kill(regexp.MustCompile("^[^\x00]*\x00join"))
 	waitFor(w.t, "the folder to go", func() bool { return len(good.files()) == 1 && len(good.commands()) == 0 })
 	waitFor(w.t, "the login on curious to end", func() bool { return len(curious.commands()) == 0 })
+}
+
+func launchWithFullTemp(w *world) {
+	s := newSite(w)
+	full := s.server("full", "sh", "mount -t tmpfs -o size=1m full tmp")
+	r := s.launched(s.launch("--json full").exits(0), "full:true")
+	if files := full.files(); len(files) != 1 || !strings.HasPrefix(files[0], "vartmp/phx-") {
+		w.t.Errorf("it has %v, want a folder in /var/tmp", files)
+	}
+	s.me.phx("stop --seed", r.Seed).exits(0)
 }
 
 // The hosts reach each other, and the laptop reaches only their sshd.
@@ -176,7 +187,7 @@ func launchWhereLogoutKills(w *world) {
 func launchWithDeadSeed(w *world) {
 	s := newSite(w)
 	a := s.server("a", "sh", "")
-	s.me.env = append(slices.Clip(s.me.env), "PHX_TOKEN=any")
+	s.me.env = append(slices.Clip(s.me.env), "PHX_TOKEN=the token of the test")
 	dead := s.laptop.Addr().String() + ":1"
 	s.launch("a --seed-wait 0 --seed "+dead).fails(1, "reaches a seed", dead)
 	areClean(a)

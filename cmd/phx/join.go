@@ -46,6 +46,7 @@ end. The others then see it fail, and its jobs go back to their last checkpoint.
 				return err
 			}
 			if node.scratch != "" {
+				defer launch.LockFolder(node.scratch)()
 				go func() {
 					if !launch.Released(os.Stdin) {
 						stop.request()

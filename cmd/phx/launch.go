@@ -75,7 +75,7 @@ hosts would kill them at logout, it says so and stays with its SSH connections.`
 			flags.AddFlag(flag)
 		}
 	})
-	flags.Lookup("listen").Usage = "`:port` for TCP and UDP on each host (default: 7470 or else a free one)"
+	flags.Lookup("listen").Usage = "`host:port` for TCP and UDP on each host; with a host, this machine listens on loopback alone (default: every interface, port 7470 or else a free one)"
 	return cmd
 }
 
@@ -102,7 +102,8 @@ func (f *launchFlags) check() error {
 	case len(f.node.links) > 0 && !slices.Contains(f.node.links, "tcp"):
 		return errors.New("launched nodes join over TCP: add tcp to --links")
 	}
-	return nil
+	_, _, err := link.SplitAddr(f.node.listen, 0)
+	return err
 }
 
 func (f *launchFlags) hosts(args []string) ([]string, error) {
@@ -214,6 +215,10 @@ func (c *cli) startRelay(ctx context.Context, f *launchFlags, cfg *launch.Config
 		return nil
 	}})
 	own := nodeFlags{listen: ":0", workers: count{0, true}, leaveTimeout: timeout(5 * time.Second), seedWait: f.node.seedWait}
+	// An address in --listen is the hosts'. Their tunnels need only loopback here.
+	if host, _, _ := link.SplitAddr(f.node.listen, 0); host != "" && !net.ParseIP(host).IsUnspecified() {
+		own.listen = "127.0.0.1:0"
+	}
 	relay, err = c.startNode(ctx, own, access{seeds: a.seeds, token: a.token})
 	cfg.SeedReached = err == nil && len(a.seeds) > 0
 	if link.Unanswered(err) && ctx.Err() == nil {

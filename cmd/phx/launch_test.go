@@ -23,6 +23,7 @@ func TestLaunchRefusesBadInputBeforeItStarts(t *testing.T) {
 		"a --links quic":            {exitUsage, "add tcp"},
 		"a --memory much":           {exitUsage, "--memory"},
 		"a --lifetime 0":            {exitUsage, "--lifetime"},
+		"a --listen b:c":            {exitUsage, "not an address"},
 		"a --name b":                {exitUsage, "--name"},
 		"--hosts absent":            {exitFailure, "absent"},
 		"--hosts " + os.DevNull:     {exitFailure, "no host in"},

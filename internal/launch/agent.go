@@ -11,13 +11,14 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gofrs/flock"
 	"github.com/libp2p/go-yamux/v5"
 
 	"github.com/phx-grid/phx/internal/token"
 )
 
 // NodeFlag is the hidden flag of phx join that a launched node gets, with an
-// empty folder for its files. Such a node calls [Released].
+// empty folder for its files. Such a node calls [LockFolder] and [Released].
 const NodeFlag = "launched"
 
 const logName = "log"
@@ -26,6 +27,14 @@ const logName = "log"
 // folder however the node ends, also when both are sent a signal. It lets go of
 // the log first, as NFS cannot remove an open file.
 const keeper = `trap : HUP INT TERM; "$@"; code=$?; exec 2>/dev/null; rm -rf "$0"; exit $code`
+
+// LockFolder keeps systemd-tmpfiles out of a launched node's folder until unlock
+// is called: it skips a folder that is under a BSD lock, with all that is in it.
+func LockFolder(scratch string) (unlock func()) {
+	lock := flock.New(filepath.Dir(scratch), flock.SetFlag(os.O_RDONLY))
+	_ = lock.RLock() // a file system without locks is no reason to have no node
+	return func() { lock.Close() }
+}
 
 // Released waits on a launched node's standard input, the tether, and reports
 // whether the node may run on by itself. If not, it is to leave: it was told to,

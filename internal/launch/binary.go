@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/phx-grid/phx/internal/child"
 )
 
 // Binaries are builds of phx, by platforms such as "linux/amd64". They are kept
@@ -27,11 +29,8 @@ func OpenBinaries(paths []string) (Binaries, error) {
 		}
 	}
 	if own := runtime.GOOS + "/" + runtime.GOARCH; b[own] == nil {
-		self, err := os.Executable()
-		if err == nil {
-			b[own], err = os.Open(self)
-		}
-		if err != nil {
+		var err error
+		if b[own], err = child.OpenSelf(); err != nil {
 			b.Close()
 			return nil, fmt.Errorf("read this program, to copy it: %w", err)
 		}

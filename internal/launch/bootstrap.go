@@ -21,8 +21,13 @@ const (
 )
 
 // script is what ssh runs. It tells the host's platform, finds a folder that
-// allows programs, reads phx into it and runs the agent. It removes the folder
-// unless there is a log in it, which means that a node has taken it over.
+// allows programs and has room, reads phx into it and runs the agent. It removes the
+// folder unless there is a log in it, which means that a node has taken it over.
+//
+// guarded fails if another user could replace a folder that is made in the working
+// folder: on the way to it, one that everybody may write to has no sticky bit, or
+// holds one that somebody else has made. Room is tried with zeros, and a megabyte
+// more for the log, as df knows nothing of quotas.
 //
 // The login shell gets it as one line in single quotes. That means the same to sh,
 // csh and fish as long as it has no single quote, backslash or exclamation mark.
@@ -35,13 +40,30 @@ const script = `
 	dir=;
 	tidy() { [ -z "$dir" ] || [ -f "$dir/` + logName + `" ] || rm -rf "$dir"; dir=; };
 	trap tidy EXIT; trap "exit 1" HUP INT PIPE TERM;
+	guarded() (
+		owner=0;
+		while set -- $(ls -ldn .); do
+			case $1 in
+				????????w[tT]*) [ "$owner" = 0 ] || [ "$owner" = "$(id -u)" ] || exit;;
+				????????w*) exit 1;;
+			esac;
+			case $PWD in /|//) exit 0;; esac;
+			owner=$3; cd .. || exit;
+		done
+	);
 	if [ -n "$parent" ]; then set -- "$parent"; else set -- "${TMPDIR:-/tmp}" /var/tmp "$HOME"; fi;
 	for parent do
 		case $parent in /*) ;; *) parent=$PWD/$parent;; esac;
+		parent=$(cd -P "$parent" && pwd) || continue;
+		(cd "$parent" && guarded) || { echo "other users could replace a folder in $parent" >&2; continue; };
 		mkdir -m 700 "$parent/$name" || continue;
 		dir=$parent/$name;
-		touch "$dir/phx" && chmod 700 "$dir/phx" && "$dir/phx" 2>/dev/null && break;
-		echo "programs may not run in $parent (noexec)" >&2;
+		if said=$(LC_ALL=C dd if=/dev/zero of="$dir/phx" bs=32768 count=$((size / 32768 + 32)) 2>&1); then
+			true >"$dir/phx" && chmod 700 "$dir/phx" && "$dir/phx" 2>/dev/null && break;
+			echo "programs may not run in $parent (noexec)" >&2;
+		else
+			echo "$said" | grep -v -e records -e copied -e transferred >&2;
+		fi;
 		tidy;
 	done;
 	[ -n "$dir" ] || { echo "found no folder for phx: name one with --dir" >&2; exit 1; };
@@ -54,15 +76,20 @@ const script = `
 	done;
 	"$dir/phx" launch --` + AgentFlag + ` "$dir"`
 
-// sshArgs follow the user's own, which win where both set an option.
-func sshArgs(host string) []string {
-	return []string{
+// sshArgs follow the user's own, which win where both set an option. oldSSH
+// leaves out the one that OpenSSH before 7.6 refuses.
+func sshArgs(host string, oldSSH bool) []string {
+	var args []string
+	if !oldSSH {
+		args = []string{"-o", "RemoteCommand=none"}
+	}
+	return append(args,
 		"-T", "-a", "-x",
 		"-o", "BatchMode=yes", // many hosts cannot share a terminal for their prompts
-		"-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none",
+		"-o", "ClearAllForwardings=yes",
 		"-o", "ControlMaster=no", // an existing master is used, and none is left behind
-		"--", host, "exec sh -c '" + strings.Join(strings.Fields(script), " ") + "'",
-	}
+		"--", host, "exec sh -c '"+strings.Join(strings.Fields(script), " ")+"'",
+	)
 }
 
 // errHungUp stands for a failure whose reason is on ssh's standard error.

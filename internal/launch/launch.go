@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
@@ -24,13 +25,16 @@ import (
 	"github.com/phx-grid/phx/internal/link"
 )
 
+// firstRedialPause doubles with each connection to a host that is dropped.
+const firstRedialPause = 250 * time.Millisecond
+
 // Config describes a launch. Only Dir, Seeds, Args and Lifetime are optional.
 type Config struct {
 	// SSH is the command, with the user's options.
 	SSH      []string
 	Binaries Binaries
 	// Dir is where on a host the node's folder is made. The default is the
-	// first of the usual places that allows programs.
+	// first of the usual places that allows programs and has room.
 	Dir string
 	// Parallel bounds the hosts that are being set up at once.
 	Parallel int
@@ -76,6 +80,7 @@ type Failure struct {
 type node struct {
 	Node
 	session *session
+	oldSSH  bool      // see sshArgs
 	joined  time.Time // for the first time
 	direct  string    // where this machine reaches it without SSH, if it does
 	err     error     // once it is set, the session is closed
@@ -200,12 +205,34 @@ func (l *Launch) startAll(ctx context.Context) {
 }
 
 // start returns once the host's node is among the relay's members. more are
-// flags that override those of the launch.
-func (l *Launch) start(ctx context.Context, n *node, more ...string) (member discovery.Member, err error) {
+// flags that override those of the launch. A connection that is dropped before the
+// login is tried again, for the time of one step. A refused login is not, as
+// that can lock the account.
+func (l *Launch) start(ctx context.Context, n *node, more ...string) (discovery.Member, error) {
+	deadline := time.Now().Add(l.cfg.Timeout)
+	for pause := firstRedialPause; ; pause *= 2 {
+		member, err := l.startOnce(ctx, n, more)
+		switch s := n.session; {
+		case err == nil, s == nil, ctx.Err() != nil:
+			return member, err
+		case !n.oldSSH && s.loginSaid(saysTooOld):
+			n.oldSSH = true
+			continue
+		case !s.loginSaid(saysDropped), s.loginSaid(saysRefused), time.Until(deadline) < pause:
+			return member, err
+		}
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)): // the hosts were dropped together
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (l *Launch) startOnce(ctx context.Context, n *node, more []string) (member discovery.Member, err error) {
 	if err := ctx.Err(); err != nil {
 		return member, err
 	}
-	s, err := connect(&l.cfg, n.Host)
+	s, err := connect(&l.cfg, n.Host, n.oldSSH)
 	if err != nil {
 		return member, err
 	}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -51,7 +52,7 @@ type session struct {
 }
 
 // connect starts ssh. It has no terminal, so that no jump host can prompt either.
-func connect(cfg *Config, host string) (*session, error) {
+func connect(cfg *Config, host string, oldSSH bool) (*session, error) {
 	stdin, in, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -65,7 +66,7 @@ func connect(cfg *Config, host string) (*session, error) {
 	defer stdout.Close()
 
 	s := &session{in: in, out: bufio.NewReader(out), reports: make(chan report, 1), patience: cfg.Timeout}
-	cmd := exec.Command(cfg.SSH[0], slices.Concat(cfg.SSH[1:], sshArgs(host))...)
+	cmd := exec.Command(cfg.SSH[0], slices.Concat(cfg.SSH[1:], sshArgs(host, oldSSH))...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &s.said
 	if s.ssh, err = child.Start(cmd); err != nil {
 		in.Close()
@@ -132,6 +133,21 @@ func (s *session) whyHungUp() error {
 		why += "; a build of phx with CGO_ENABLED=0 needs no library there"
 	}
 	return fmt.Errorf("%s: %s", s.doing, why)
+}
+
+// What ssh says when a connection is dropped before the login, as sshd does beyond its
+// MaxStartups, and when it is refused. A refusal at a jump host says both.
+var (
+	saysDropped = regexp.MustCompile(`_exchange_identification|Connection (closed|reset) by`)
+	saysRefused = regexp.MustCompile(`(?i)(permission|access) denied|host key verification failed|authentication fail|` +
+		`account has expired|open failed|connection refused|could not resolve|no route to|timed out`)
+	saysTooOld = regexp.MustCompile(`(?i)bad configuration option: remotecommand`)
+)
+
+// loginSaid reports whether ssh itself has failed before the login, with such words.
+// The session must be closed.
+func (s *session) loginSaid(words *regexp.Regexp) bool {
+	return s.doing == "logging in" && s.ssh.Wait().Code == sshFailed && words.MatchString(s.said.lines(maxLastBytes))
 }
 
 // openTunnel follows bootstrap. The node's connections are passed on to relay.

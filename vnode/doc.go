@@ -24,6 +24,7 @@
 // keeps the space, or in a tie the one with the lowest node identity. Every
 // process of the other is evicted. Its IDs and unread messages are gone, and its
 // calls return [ErrEvicted]. Opening the space again gives a new process.
+// Messages that a node keeps for a side with no process go to the side that stays.
 //
 // # Limits
 //

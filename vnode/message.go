@@ -25,6 +25,9 @@ type Message struct {
 	Data []byte
 	// Moved is the IDs that came with the message, if a transfer sent it.
 	Moved Set
+	// Whole is the IDs that were given to that transfer, and that Data was made for.
+	// Moved is only a part of them if they have gone separate ways with it unread.
+	Whole Set
 }
 
 // Match selects messages. A field that is not set selects all: nil Tags, or the
@@ -130,5 +133,6 @@ func selectedTags(tags []int) ([]int, error) {
 
 // set hides what a recycled buffer has beyond the data.
 func (m *Message) set(d *custody.Delivery) {
-	m.From, m.To, m.Tag, m.Data, m.Moved = ID(d.From), ID(d.To), d.Tag, slices.Clip(d.Data), newSet(d.Moved)
+	m.From, m.To, m.Tag, m.Data = ID(d.From), ID(d.To), d.Tag, slices.Clip(d.Data)
+	m.Moved, m.Whole = newSet(d.Moved), newSet(d.Whole)
 }

@@ -29,8 +29,8 @@ func (s *Space) Self() ID { return ID(s.impl().Self()) }
 // Held returns the IDs that this process holds, without its own address.
 func (s *Space) Held() Set { return newSet(s.impl().Held()) }
 
-// Assume makes this process the holder of ids, and of the messages that wait
-// for them. It takes all or, with an error, none: [ErrHeld] if a live process
+// Assume makes this process the holder of ids, and of the states and messages that
+// wait for them. It takes all or, with an error, none: [ErrHeld] if a live process
 // holds any.
 //
 // On a node that has just woken from a stop and finds the others gone, it waits
@@ -40,8 +40,8 @@ func (s *Space) Assume(ctx context.Context, ids Set) error {
 }
 
 // Release lets go of ids, or fails with [ErrNotHeld] unless this process holds
-// them all. Their unread messages go to the next holder, ahead of the same
-// senders' later ones. Once Release has returned nil, others can assume the
+// them all. Their unread states and messages go to the next holder, ahead of the
+// same senders' later ones. Once Release has returned nil, others can assume the
 // IDs. If ctx ends during the call, the release still goes through.
 func (s *Space) Release(ctx context.Context, ids Set) error {
 	return failed("release", s.impl().Release(ctx, ids.spans))
@@ -51,6 +51,11 @@ func (s *Space) Release(ctx context.Context, ids Set) error {
 // with no moment at which a third could assume them. The taker receives a
 // message with the given tag, state as its Data and ids as its Moved, and none
 // for the IDs before that one.
+//
+// Until it is read, the state stays with its IDs, through any release, transfer
+// or leave, and comes to their next holder ahead of newer states. If the IDs go
+// separate ways, each holder gets all of the state, with its part of them as
+// Moved and all of them as Whole.
 //
 // On nil, the taker holds the IDs. On [ErrLost], it took them and failed. On
 // [ErrClosed] or [ErrEvicted], this handle is out of the space. After any other
@@ -74,7 +79,7 @@ func (s *Space) Holder(id ID) (Process, bool) {
 // [ErrClosed]. While the node has other handles on the space, that is all.
 //
 // Closing the last takes the process out of the space, and leaves its node in the
-// cluster. It releases the IDs and hands on the messages that are unread. If
+// cluster. It releases the IDs and hands on the unread states and messages. If
 // ctx ends first, the process counts as failed.
 //
 // Messages for IDs that nobody holds outlive even the last process: some node

@@ -41,6 +41,10 @@ const (
 	// IDs: they were for the address of a process that has gone, or with one
 	// that failed, and may or may not have read them. A process that keeps
 	// 1 GiB of unread messages also gives up those of a sender that fails.
+	//
+	// Every process gets it when the unread states of IDs that nobody holds are
+	// lost. When a node fails that was handing over what it kept for a space
+	// with no process, IDs is all below [Limit], and Messages is 0 for unknown.
 	Undelivered
 )
 

@@ -16,6 +16,7 @@ func (p *Process) applyNext() bool {
 
 // apply reacts to one entry of the log.
 func (p *Process) apply(c ledger.Change) {
+	p.followStored(c)
 	if c.By == p.self {
 		p.requestDecided(c)
 	}
@@ -45,9 +46,15 @@ func (p *Process) apply(c ledger.Change) {
 		p.announce(Left, c)
 		p.memberGone(c.Member.Self, false)
 	case ledger.Fail:
+		if c.Member.Keeper { // only it knew what it kept
+			p.emit(Event{Kind: Undelivered, IDs: ledger.Claimable})
+		}
 		p.announce(Failed, c)
 		p.memberGone(c.Member.Self, true)
 	default:
+	}
+	if p.exit.phase != ended {
+		p.report(losses{c.Lost, c.Lost.Len()})
 	}
 }
 
@@ -57,6 +64,9 @@ func (p *Process) memberGone(self uint64, failed bool) {
 		return
 	}
 	p.takerGone(self)
+	for _, st := range p.handoff.states {
+		st.copied = st.copied || failed && st.source == self
+	}
 	p.early = slices.DeleteFunc(p.early, func(f frame) bool { return f.from == self })
 	c := p.peers[self]
 	if c == nil {

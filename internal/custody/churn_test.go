@@ -47,16 +47,20 @@ func churn(t *testing.T, befall fault) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, seed)
-			for range 1500 {
-				if w.rng.IntN(4) > 0 {
-					w.deliver()
-				} else {
-					w.act(befall)
-				}
-				w.checkOneHolder()
-			}
+			w.churn(1500, befall)
 			w.finish()
 		})
+	}
+}
+
+func (w *world) churn(steps int, befall fault) {
+	for range steps {
+		if w.rng.IntN(4) > 0 {
+			w.deliver()
+		} else {
+			w.act(befall)
+		}
+		w.checkOneHolder()
 	}
 }
 
@@ -116,7 +120,7 @@ func (w *world) transfer(giver, taker *simProcess) {
 		return
 	}
 	if t, err := giver.Transfer(ids, taker.Self(), 1, w.label()); err == nil {
-		w.states[w.serial] = ids
+		w.moves = append(w.moves, move{t, w.serial, len(w.diary)})
 		giver.transfers = append(giver.transfers, t)
 	}
 }
@@ -164,6 +168,7 @@ func (w *world) finish() {
 			t.Fatalf("process %d never got out", p.at.Port)
 		}
 	}
+	w.checkStates()
 	for s, unread := range w.sent {
 		if len(unread) > 0 && w.crashes == 0 && (s.to < worldIDs || s.to == last.Self()) {
 			t.Fatalf("stream %v lost messages %v", s, unread)

@@ -22,26 +22,33 @@ type claimCall struct {
 	Call
 	ids       interval.Set
 	retracted bool
+	no        uint64 // of its latest request
+	// An Assume of IDs with stored states is refused at first, by the entry stamp.
+	// It gathers copies for the IDs unread, until no fence is awaited, and asks again.
+	stamp   uint64
+	states  []state
+	unread  interval.Set
+	awaited int
 }
 
 // Held returns the IDs that the app holds.
 func (p *Process) Held() interval.Set { return p.claims.owned.Subtract(p.claims.parting) }
 
 // Unburdened reports whether the process holds no ID, not even one that is on
-// its way out, its transfers have ended, and the app has read every state that
-// it was given.
+// its way out or in, and its transfers have ended.
 func (p *Process) Unburdened() bool {
-	return p.claims.owned.Empty() && p.handoff.bytes == 0 && !p.awaitsFence(func(f fence) bool { return f.transfer != nil })
+	return p.claims.owned.Empty() && len(p.handoff.taking) == 0 && !p.awaitsFence(func(f fence) bool { return f.transfer != nil })
 }
 
 // Assume asks for ids. Until the call is done, retract withdraws the request:
 // the app then never holds them.
 func (p *Process) Assume(ids interval.Set) (call *Call, retract func()) {
 	c := &claimCall{ids: ids}
-	no := p.ask(c, ledger.Assume)
+	p.ask(c, ledger.Assume)
+	p.settle()
 	return &c.Call, func() {
 		c.retracted = true
-		p.log.Submit(ledger.Request{Op: ledger.Retract, IDs: ids, Ref: no})
+		p.log.Submit(ledger.Request{Op: ledger.Retract, IDs: ids, Ref: c.no, Unread: c.unread})
 		p.settle()
 	}
 }
@@ -52,8 +59,9 @@ func (p *Process) Release(ids interval.Set) (*Call, error) {
 	if err := p.part(ids); err != nil {
 		return nil, err
 	}
-	c := &claimCall{ids: ids}
+	c := &claimCall{ids: ids, unread: ids.Intersect(p.handoff.unopened)}
 	p.ask(c, ledger.Release)
+	p.settle()
 	return &c.Call, nil
 }
 
@@ -71,11 +79,25 @@ func (p *Process) part(ids interval.Set) error {
 	return nil
 }
 
-func (p *Process) ask(c *claimCall, op ledger.Op) (no uint64) {
-	no = p.log.Submit(ledger.Request{Op: op, IDs: c.ids})
-	p.claims.asked[no] = c
-	p.settle()
-	return no
+func (p *Process) ask(c *claimCall, op ledger.Op) {
+	c.no = p.log.Submit(ledger.Request{Op: op, IDs: c.ids, Ref: c.stamp, Unread: c.unread})
+	p.claims.asked[c.no] = c
+}
+
+// gather waits for the copies that a refused Assume lacks. Those who store the
+// states send them on seeing the refusal, and so before they answer a fence.
+func (p *Process) gather(call *claimCall, stored []ledger.Holding) {
+	call.stamp, call.states, call.unread, call.awaited = p.log.Index(), nil, nil, len(stored)+1
+	for _, h := range stored {
+		p.sendFence(p.correspondent(h.Holder), fence{assume: call})
+	}
+	p.gathered(call)
+}
+
+func (p *Process) gathered(call *claimCall) {
+	if call.awaited--; call.awaited == 0 && !call.retracted && p.exit.phase < closing {
+		p.ask(call, ledger.Assume)
+	}
 }
 
 // requestDecided takes the log's verdict on a request of ours.
@@ -86,18 +108,23 @@ func (p *Process) requestDecided(c ledger.Change) {
 	case ledger.Join:
 		p.news.Admitted = append(p.news.Admitted, Admission{c.Member.Endpoint, p.log.Snapshot()})
 	case ledger.Assume:
+		if c.Again {
+			p.gather(call, c.Stored)
+			return
+		}
 		if !c.Granted {
 			p.finish(&call.Call, p.whyRefused(c.IDs))
 			return
 		}
 		p.claims.owned = p.claims.owned.Union(c.IDs)
-		if call.retracted {
+		p.fileStates(call.states, c.IDs)
+		if call.states = nil; call.retracted {
 			p.claims.parting = p.claims.parting.Union(c.IDs)
 		}
 		p.finish(&call.Call, nil)
 	case ledger.Release:
 		p.finish(&call.Call, nil)
-	case ledger.Take:
+	case ledger.Take, ledger.Store:
 		p.takeDecided(c)
 	case ledger.Abandon:
 		p.exit.phase = bequeathing
@@ -112,7 +139,7 @@ func (p *Process) claimRevoked(ids interval.Set, c ledger.Change) {
 	p.claims.parting = p.claims.parting.Subtract(ids)
 	if renewed := c.Op == ledger.Take && c.By == p.self; !renewed {
 		p.claims.owned = p.claims.owned.Subtract(ids)
-		p.handoff.unopened = p.handoff.unopened.Subtract(ids)
+		p.dropStates(ids.Subtract(c.Unread))
 	}
 	p.transferDecided(ids, c)
 	p.news.Calls = true

@@ -14,7 +14,8 @@ type phase int
 const (
 	open        phase = iota
 	announced         // the others are told; the app is handing over
-	closing           // the app is done; we wait for the log to take our IDs
+	closing           // the app is done; we wait to know which IDs and states we have
+	abandoning        // we wait for the log to take our IDs
 	bequeathing       // the outbox goes to its heirs
 	sealed            // nothing is in our care; our last receipts are on their way
 	signedOff         // we wait for the log to remove us
@@ -29,6 +30,7 @@ type exit struct {
 	stranded bool
 	// bequests lists the leavers whose messages we are asked to adopt.
 	bequests []*correspondent
+	kept     *Kept
 }
 
 // Err returns why the app can no longer use the process, or nil.
@@ -69,7 +71,6 @@ func (p *Process) Close() {
 func (p *Process) close() {
 	if p.announceLeave(); p.exit.phase == announced {
 		p.exit.phase = closing
-		p.log.Submit(ledger.Request{Op: ledger.Abandon})
 		p.wakeAll()
 	}
 }
@@ -86,6 +87,10 @@ func (p *Process) Forsake() {
 			p.giveUp(pc, &lost)
 		}
 	}
+	for _, st := range p.handoff.states {
+		lost.add(st.ids)
+	}
+	p.dropStates(ledger.Claimable)
 	p.exit.stranded = false
 	p.exit.err = errors.Join(p.exit.err, fmt.Errorf("%w: nobody holds IDs %v, and no node stays to keep the %d unread for them",
 		ErrUndelivered, lost.ids, lost.messages))
@@ -124,6 +129,12 @@ func (p *Process) advanceExit() bool {
 			return false
 		}
 		p.close()
+	case closing:
+		if len(p.claims.asked)+len(p.handoff.taking) > 0 {
+			return false
+		}
+		p.exit.phase = abandoning
+		p.log.Submit(ledger.Request{Op: ledger.Abandon, Unread: p.handoff.unopened})
 	case bequeathing:
 		return p.bequeath()
 	case sealed:
@@ -144,7 +155,7 @@ func (p *Process) keeperNeeded() bool {
 	if _, relieved := p.staying(false); relieved {
 		return false
 	}
-	return p.outbox.parcels.first != nil ||
+	return p.outbox.parcels.first != nil || len(p.handoff.states) > 0 ||
 		slices.ContainsFunc(p.log.Members(), func(m ledger.Member) bool { return m.Leaving })
 }
 
@@ -161,6 +172,9 @@ func (p *Process) bequeath() (advanced bool) {
 			p.post(c, p.frame(kindBequest), nil)
 		}
 	})
+	if !p.handOffStates() {
+		return false
+	}
 	if p.outbox.parcels.first != nil {
 		return false
 	}
@@ -267,7 +281,9 @@ func (p *Process) senderGone(c *correspondent) {
 // expelled ends a process that the space has removed, at its wish or not.
 func (p *Process) expelled() {
 	if p.exit.phase < sealed {
-		p.exit.err = ErrEvicted
+		if p.exit.err = ErrEvicted; p.keeper {
+			p.salvage()
+		}
 	}
 	p.Abort()
 }

@@ -17,6 +17,7 @@ type fence struct {
 	recalled interval.Set // IDs that it no longer holds
 	reopens  bool         // its window is full
 	transfer *Transfer    // it has taken these IDs
+	assume   *claimCall   // it has sent the states that it stores for these IDs
 	roll     bool         // the roll is being called
 }
 
@@ -62,6 +63,9 @@ func (p *Process) fenceAnswered(c *correspondent) {
 	if f.transfer != nil {
 		p.finish(&f.transfer.Call, nil)
 	}
+	if f.assume != nil {
+		p.gathered(f.assume)
+	}
 	if f.recalled.Empty() {
 		return
 	}
@@ -106,6 +110,9 @@ func (p *Process) receiverGone(c *correspondent, failed bool) {
 			ErrUndelivered, count(lost.messages, "message"), lost.ids))
 	}
 	for _, f := range c.fences {
+		if f.assume != nil {
+			p.gathered(f.assume)
+		}
 		if t := f.transfer; t != nil && failed {
 			p.finish(&t.Call, fmt.Errorf("IDs %v: %w", t.ids, ErrLost))
 		} else if t != nil {

@@ -21,7 +21,8 @@ const (
 	kindFence                    // the term of the sender's log; asks for all receipts and then kindFenced
 	kindFenced                   // answers the oldest fence
 	kindBequest                  // asks the receiver to adopt all that it has from the sender
-	kindOffer                    // tag and IDs of a transfer; the state is the body
+	kindOffer                    // the request that the receiver is to make for the states before it, and its IDs
+	kindState                    // sender, tag, the IDs of its transfer, and those that this copy is for; the data is the body
 )
 
 type frame struct {

@@ -29,9 +29,9 @@ type letter struct {
 	shared          bool             // whether it came for several IDs
 	short           bool             // whether data came in the frame's head, and so is the letter's own memory
 	// sender has the message in its care. It is nil for the state of a
-	// transfer, which has moved set instead.
+	// transfer, which has state set instead.
 	sender *correspondent
-	moved  interval.Set
+	state  *state
 }
 
 // receiving is a process's state as the receiver from one correspondent.
@@ -41,6 +41,7 @@ type receiving struct {
 	// receipted is set once any receipt has been sent.
 	receipted bool
 	deposits  []message
+	states    []state // copies, for the offer that follows them
 }
 
 // Match selects messages. A nil field selects all, and any other empty one none.
@@ -54,7 +55,8 @@ type Delivery struct {
 	From, To    uint64
 	Tag         int
 	Label, Data []byte
-	Moved       interval.Set
+	// Moved is the IDs that a state has come with, and Whole all those of its transfer.
+	Moved, Whole interval.Set
 	// Sole is set if Data is memory that nobody else has, or has been given.
 	Sole bool
 	// Copied is set if Data lies in the buffer that [Process.RecvTo] was given.
@@ -154,7 +156,7 @@ func (p *Process) RecvTo(d *Delivery, match *Match, buf []byte) bool {
 // firstMatch returns the first letter that can be read, and the ID that reads it.
 func (p *Process) firstMatch(among list[letter], match *Match) (*letter, uint64) {
 	for l := range among.all {
-		if match.From != nil && !match.From.Contains(l.from) {
+		if match.From != nil && !match.From.Contains(l.from) || l.state != nil && p.readable(l.state).Empty() {
 			continue
 		}
 		ids := l.ids.Subtract(p.claims.parting).Subtract(p.handoff.unopened)
@@ -169,22 +171,23 @@ func (p *Process) firstMatch(among list[letter], match *Match) (*letter, uint64)
 }
 
 func (p *Process) read(d *Delivery, l *letter, id uint64, buf []byte) {
-	d.From, d.To, d.Tag, d.Label, d.Data, d.Moved = l.from, id, l.tag, l.label, l.data, l.moved
-	d.Sole, d.Copied = false, false
+	d.From, d.To, d.Tag, d.Label, d.Data = l.from, id, l.tag, l.label, l.data
+	d.Moved, d.Whole, d.Sole, d.Copied = nil, nil, false, false
+	if l.state != nil {
+		p.readState(d, l.state)
+		p.settle()
+		return
+	}
 	one := only(id)
 	if first := &l.ids[0]; first.Lo == id && first.Hi > one.Hi {
 		first.Lo++ // a copy for each ID of a scattered multicast would take quadratic time
 	} else {
 		p.inbox.strike(l, interval.Set{one})
 	}
-	if l.sender == nil {
-		p.stateOpened(l)
-	} else {
-		p.acknowledge(l.sender, &l.message, one)
-		// A letter from ourselves, or one that we have adopted, is in the outbox too.
-		if d.Sole = !l.shared && l.sender.self != p.self; d.Sole {
-			p.recycleLetter(l, d, buf)
-		}
+	p.acknowledge(l.sender, &l.message, one)
+	// A letter from ourselves, or one that we have adopted, is in the outbox too.
+	if d.Sole = !l.shared && l.sender.self != p.self; d.Sole {
+		p.recycleLetter(l, d, buf)
 	}
 	p.settle()
 }

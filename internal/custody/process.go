@@ -17,7 +17,7 @@
 //
 // To follow a message, read outbox.go, receive.go, inbox.go, receipts.go and
 // fence.go. changes.go has what follows from an entry of the log, and plain.go the
-// short cuts that most messages take.
+// short cuts that most messages take. The states of transfers go another way: see states.go.
 package custody
 
 import (
@@ -94,27 +94,32 @@ type Call struct {
 	Err  error
 }
 
-// Found starts a space with m as its first process.
-func Found(m ledger.Member, limits Limits, send Sender) *Process {
+// Found starts a space with m as its first process. A keeper may start with what another has kept.
+func Found(m ledger.Member, limits Limits, send Sender, kept ...*Kept) *Process {
 	p := newProcess(limits, send)
-	p.start(ledger.Found(m, p.sendLedger))
+	p.start(ledger.Found(m, p.sendLedger), kept)
 	return p
 }
 
-// Join starts a process from the snapshot in its [Admission].
-func Join(snapshot []byte, limits Limits, send Sender) (*Process, error) {
+// Join starts a process from the snapshot in its [Admission]. kept is as for [Found].
+func Join(snapshot []byte, limits Limits, send Sender, kept ...*Kept) (*Process, error) {
 	p := newProcess(limits, send)
 	log, err := ledger.Resume(snapshot, p.sendLedger)
 	if err != nil {
 		return nil, err
 	}
-	p.start(log)
+	p.start(log, kept)
 	return p, nil
 }
 
-func (p *Process) start(log *ledger.Replica) {
+func (p *Process) start(log *ledger.Replica, kept []*Kept) {
 	p.log, p.self = log, log.Self()
 	p.keeper = log.Member(p.self).Keeper
+	for _, k := range kept {
+		if k != nil {
+			p.restore(k)
+		}
+	}
 	p.settle()
 }
 

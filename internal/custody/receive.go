@@ -82,8 +82,16 @@ func (p *Process) handle(f *frame) error {
 	case kindBequest:
 		p.noteBequest(c)
 	case kindOffer:
-		if tag, ids := readTag(r), interval.Read(r); r.Done() == nil {
-			p.noteOffer(offer{c.self, f.stamp, ids, tag, f.body})
+		if op, ids := ledger.Op(r.Byte()), interval.Read(r); !ledger.Claimable.Covers(ids) {
+			r.Fail()
+		} else if r.Done() == nil {
+			p.noteOffer(c, offer{op, c.self, f.stamp, ids, c.states})
+		}
+		c.states = nil
+	case kindState:
+		st := state{from: r.Uint(), tag: readTag(r), whole: interval.Read(r), ids: interval.Read(r), data: f.body, source: c.self}
+		if r.Done() == nil {
+			c.states = append(c.states, st)
 		}
 	default:
 		r.Fail()

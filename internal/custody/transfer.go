@@ -12,26 +12,33 @@ import (
 // handoff is the transfers that this process takes part in.
 //
 // The giver stops reading the IDs' mail and sends the taker an offer with the
-// state. The taker then asks the log to move the claim, so it never holds IDs
+// state, behind any older ones that it has not read itself. The taker then asks the log to move the claim, so it never holds IDs
 // without their state, and one entry decides where they are. The giver calls a
 // transfer off by taking the IDs itself: whoever is first in the log wins.
 type handoff struct {
 	giving []*Transfer
 	offers []offer          // not yet asked for
 	taking map[uint64]offer // by request number
-	// unopened is the IDs whose state the app has not read. Their mail waits.
-	unopened interval.Set
-	bytes    int64 // of states that are asked for or unread
+	states []*state         // unread, oldest first
+	// unopened is the IDs of those. Their mail waits.
+	unopened  interval.Set
+	bytes     int64  // of states that are asked for or unread
+	offeredTo uint64 // the last process that a leaver has asked to store them
 }
 
 type offer struct {
+	op           ledger.Op // Take for a transfer, Store from a leaver, Assume for one that was refused
 	giver, stamp uint64
 	ids          interval.Set
-	tag          int
-	state        []byte
+	states       []state
 }
 
-func (o offer) cost() int64 { return int64(len(o.state)) + overhead }
+func (o offer) cost() (bytes int64) {
+	for _, st := range o.states {
+		bytes += st.cost()
+	}
+	return bytes
+}
 
 // Transfer is a call that moves IDs.
 type Transfer struct {
@@ -43,7 +50,7 @@ type Transfer struct {
 
 // Transfer offers ids and their state, which it keeps, to the process taker.
 // The taker must be in our log: see [Process.Knows].
-func (p *Process) Transfer(ids interval.Set, taker uint64, tag int, state []byte) (*Transfer, error) {
+func (p *Process) Transfer(ids interval.Set, taker uint64, tag int, data []byte) (*Transfer, error) {
 	switch m := p.log.Member(taker); {
 	case taker < ledger.Base:
 		return nil, fmt.Errorf("the taker must be a process's Self, and %d is a plain ID", taker)
@@ -57,10 +64,11 @@ func (p *Process) Transfer(ids interval.Set, taker uint64, tag int, state []byte
 	}
 	t := &Transfer{ids: ids, taker: taker, stamp: p.log.Index()}
 	p.handoff.giving = append(p.handoff.giving, t)
-	w := p.frame(kindOffer)
-	w.Uint(uint64(tag))
-	ids.Write(&w)
-	p.post(p.correspondent(taker), w, state)
+	c := p.correspondent(taker)
+	p.sendStates(c, ids)
+	p.sendState(c, &state{from: p.self, tag: tag, data: data, whole: ids, ids: ids})
+	p.sendOffer(c, ledger.Take, ids)
+	p.settle() // we may have room for other states now
 	return t, nil
 }
 
@@ -113,9 +121,18 @@ func (p *Process) takerGone(taker uint64) {
 	})
 }
 
-func (p *Process) noteOffer(o offer) {
-	if !p.void(o) {
+func (p *Process) noteOffer(c *correspondent, o offer) {
+	switch {
+	case o.op == ledger.Take && !p.void(o):
 		p.handoff.offers = append(p.handoff.offers, o)
+	case o.op == ledger.Store:
+		p.take(o)
+	case o.op == ledger.Assume:
+		for _, f := range c.fences {
+			if call := f.assume; call != nil && call.stamp == o.stamp {
+				call.states, call.unread = append(call.states, o.states...), call.unread.Union(o.ids)
+			}
+		}
 	}
 }
 
@@ -128,20 +145,25 @@ func (p *Process) void(o offer) bool {
 // takeOffers asks for the next offer, if the app keeps up with reading states.
 func (p *Process) takeOffers() bool {
 	h := &p.handoff
-	if len(h.offers) == 0 || h.bytes >= p.limits.Credit && p.exit.phase == open {
+	if len(h.offers) == 0 || p.exit.phase == open && p.fullOfStates() {
 		return false
 	}
 	o := h.offers[0]
 	h.offers = slices.Delete(h.offers, 0, 1)
-	if p.exit.phase != open || !ledger.Claimable.Covers(o.ids) {
-		return true // the giver will see that we are leaving
+	p.take(o)
+	return true
+}
+
+func (p *Process) take(o offer) {
+	h := &p.handoff
+	if p.exit.phase != open {
+		return // the giver will see that we are leaving
 	}
 	if h.taking == nil {
 		h.taking = map[uint64]offer{}
 	}
 	h.bytes += o.cost()
-	h.taking[p.log.Submit(ledger.Request{Op: ledger.Take, IDs: o.ids, Subject: o.giver, Ref: o.stamp})] = o
-	return true
+	h.taking[p.log.Submit(ledger.Request{Op: o.op, IDs: o.ids, Subject: o.giver, Ref: o.stamp})] = o
 }
 
 func (p *Process) takeDecided(c ledger.Change) {
@@ -151,21 +173,13 @@ func (p *Process) takeDecided(c ledger.Change) {
 		return // a transfer of ours, called off
 	}
 	delete(h.taking, c.No)
-	if !c.Granted {
-		h.bytes -= o.cost()
-		p.news.Calls = true
-		return
+	h.bytes -= o.cost()
+	switch p.news.Calls = true; {
+	case !c.Granted:
+	case c.Op == ledger.Store:
+		p.fileStates(o.states, c.Stored[0].IDs)
+	default:
+		p.claims.owned = p.claims.owned.Union(o.ids)
+		p.fileStates(o.states, o.ids)
 	}
-	p.claims.owned = p.claims.owned.Union(o.ids)
-	h.unopened = h.unopened.Union(o.ids)
-	p.file(&letter{
-		message: message{from: o.giver, tag: o.tag, ids: interval.Range(p.self, p.self+1), data: o.state},
-		moved:   o.ids,
-	})
-}
-
-func (p *Process) stateOpened(l *letter) {
-	p.handoff.unopened = p.handoff.unopened.Subtract(l.moved)
-	p.handoff.bytes -= l.cost()
-	p.news.Mail, p.news.Calls = true, true
 }

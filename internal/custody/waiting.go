@@ -8,10 +8,10 @@ func (p *Process) Waiting() string {
 	switch p.exit.phase {
 	case announced:
 		return p.burden()
-	case closing, signedOff:
+	case closing, abandoning, signedOff:
 		return p.registrar()
 	case bequeathing:
-		unread := count(p.outbox.messages(), "unread message")
+		unread := count(p.outbox.messages()+uint64(len(p.handoff.states)), "unread message")
 		if p.exit.stranded {
 			return "a node that stays to keep " + unread
 		}
@@ -29,8 +29,6 @@ func (p *Process) burden() string {
 		return p.registrar()
 	case !held.Empty():
 		return "the app to hand over " + count(held.Len(), "ID")
-	case p.handoff.bytes > 0:
-		return "the app to receive the states that it was given"
 	case !p.Unburdened():
 		return "transfers and releases to end"
 	}

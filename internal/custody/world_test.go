@@ -27,8 +27,10 @@ type world struct {
 
 	sent     map[stream][]uint64 // the serials of its unread messages
 	serial   uint64
-	senders  map[uint64]*simProcess  // of messages, by serial
-	states   map[uint64]interval.Set // of transfers, by serial
+	senders  map[uint64]*simProcess // of messages, by serial
+	moves    []move
+	diary    []sight
+	replaced bool // a keeper brings states for IDs that may be held by now
 	crashes  int
 	severed  bool
 	received int
@@ -38,18 +40,22 @@ type world struct {
 type stream struct{ from, to uint64 }
 
 type simProcess struct {
-	*Process    // nil until it is welcomed
-	at, contact ledger.Endpoint
-	backlog     []func()
-	callers     []*simProcess // whose frames are in the backlog
-	dead        bool
-	events      []Event
-	transfers   []*Transfer
-	lastID      uint64            // that it has sent to
-	latest      map[stream]uint64 // the serial last read
+	*Process     // nil until it is welcomed
+	at, contact  ledger.Endpoint
+	backlog      []func()
+	callers      []*simProcess // whose frames are in the backlog
+	dead, failed bool
+	isKeeper     bool
+	kept         *Kept
+	events       []Event
+	transfers    []*Transfer
+	lastID       uint64            // that it has sent to
+	latest       map[stream]uint64 // the serial last read
 }
 
-func (p *simProcess) usable() bool { return p.Process != nil && !p.dead && p.Err() == nil }
+func (p *simProcess) usable() bool {
+	return p.Process != nil && !p.dead && !p.isKeeper && p.Err() == nil
+}
 
 type channel struct {
 	from, to *simProcess
@@ -62,7 +68,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, rng: rand.New(rand.NewPCG(seed, 0)),
 		limits: Limits{Credit: 16 * overhead, Total: 1 << 20, FirstWindow: 2 * overhead},
-		sent:   map[stream][]uint64{}, states: map[uint64]interval.Set{}, senders: map[uint64]*simProcess{},
+		sent:   map[stream][]uint64{}, senders: map[uint64]*simProcess{},
 	}
 	p := w.add()
 	p.Process = Found(ledger.Member{Endpoint: p.at}, w.limits, w.sender(p))
@@ -136,7 +142,7 @@ func (w *world) end(p *simProcess) {
 
 // crash ends p's node, which all hear of, and loses the last frames that it sent.
 func (w *world) crash(p *simProcess) {
-	p.dead = true
+	p.dead, p.failed = true, true
 	for _, other := range w.procs {
 		w.cut(p, other)
 	}
@@ -163,6 +169,11 @@ func (w *world) cut(from, to *simProcess) {
 func (w *world) step(p *simProcess) {
 	news := p.News()
 	p.events = append(p.events, news.Events...)
+	for _, e := range news.Events {
+		if e.Kind == Failed || e.Kind == Undelivered {
+			w.diary = append(w.diary, sight{by: p, ids: e.IDs, loss: true})
+		}
+	}
 	for _, a := range news.Admitted {
 		joiner := w.procs[a.Joiner.Port]
 		w.push(p, joiner, func() { w.welcome(joiner, a.Snapshot) })
@@ -170,6 +181,9 @@ func (w *world) step(p *simProcess) {
 	if ended, err := p.Ended(); ended && !p.dead {
 		if err != nil && (w.crashes == 0 || !errors.Is(err, ErrEvicted) && !errors.Is(err, ErrUndelivered)) {
 			w.t.Fatalf("process %d ended with: %v", p.at.Port, err)
+		}
+		if err != nil {
+			w.sawEnd(p, err)
 		}
 		w.end(p)
 	}
@@ -180,7 +194,7 @@ func (w *world) welcome(p *simProcess, snapshot []byte) {
 		return
 	}
 	var err error
-	if p.Process, err = Join(snapshot, w.limits, w.sender(p)); err != nil {
+	if p.Process, err = Join(snapshot, w.limits, w.sender(p), p.kept); err != nil {
 		w.t.Fatal(err)
 	}
 	w.step(p)
@@ -196,7 +210,7 @@ func (w *world) join(contact *simProcess) *simProcess {
 		if contact.dead {
 			w.tellGone(contact, p)
 		}
-		w.whenIn(contact, func() { contact.Admit(ledger.Member{Endpoint: p.at}) })
+		w.whenIn(contact, func() { contact.Admit(ledger.Member{Endpoint: p.at, Keeper: p.isKeeper}) })
 	})
 	return p
 }
@@ -289,12 +303,10 @@ func (w *world) recv(p *simProcess, match Match) bool {
 	defer w.step(p)
 	serial := binary.LittleEndian.Uint64(d.Data)
 	if !d.Moved.Empty() {
-		if !slices.Equal(w.states[serial], d.Moved) {
-			w.t.Fatalf("state %d came with %v, want %v", serial, d.Moved, w.states[serial])
-		}
-		delete(w.states, serial)
+		w.sawState(p, serial, d)
 		return true
 	}
+	w.diary = append(w.diary, sight{by: p, ids: interval.Range(d.To, d.To+1)})
 	if d.To != p.Self() && !p.Held().Contains(d.To) {
 		w.t.Fatalf("a message for %d went to a process that holds %v", d.To, p.Held())
 	}

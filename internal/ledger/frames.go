@@ -97,6 +97,7 @@ func (req Request) write(w *wire.Writer) {
 	req.IDs.Write(w)
 	w.Uint(req.Subject)
 	w.Uint(req.Ref)
+	req.Unread.Write(w)
 	if req.Op == Join {
 		req.Joiner.write(w)
 	}
@@ -104,7 +105,8 @@ func (req Request) write(w *wire.Writer) {
 
 func readRequest(r *wire.Reader) Request {
 	req := Request{Op: Op(r.Byte()), By: r.Uint(), No: r.Uint(), IDs: interval.Read(r), Subject: r.Uint(), Ref: r.Uint()}
-	if req.Op < Join || req.Op > Fail || !Claimable.Covers(req.IDs) {
+	req.Unread = interval.Read(r)
+	if req.Op < Join || req.Op > Restore || !Claimable.Covers(req.IDs) || !Claimable.Covers(req.Unread) {
 		r.Fail()
 	}
 	if req.Op == Join {
@@ -139,15 +141,20 @@ func (t *Table) Snapshot() []byte {
 	for _, m := range t.members {
 		m.write(&w)
 	}
-	w.Count(t.claims.Len())
-	for sp, c := range t.claims.All() {
+	writeClaims(&w, &t.claims)
+	writeClaims(&w, &t.stored)
+	return w
+}
+
+func writeClaims(w *wire.Writer, claims *interval.Map[Claim]) {
+	w.Count(claims.Len())
+	for sp, c := range claims.All() {
 		w.Uint(sp.Lo)
 		w.Uint(sp.Hi - sp.Lo)
 		w.Uint(c.Holder)
 		w.Uint(c.Epoch)
 		w.Uint(c.request)
 	}
-	return w
 }
 
 func readTable(snapshot []byte) (Table, error) {
@@ -164,6 +171,12 @@ func readTable(snapshot []byte) (Table, error) {
 	if len(t.members) == 0 || t.index >= Base || youngest != Base+t.index {
 		r.Fail()
 	}
+	t.readClaims(r, &t.claims)
+	t.readClaims(r, &t.stored)
+	return t, r.Done()
+}
+
+func (t *Table) readClaims(r *wire.Reader, claims *interval.Map[Claim]) {
 	var end uint64
 	for n := r.Count(); n > 0; n-- {
 		lo := r.Uint()
@@ -174,8 +187,7 @@ func readTable(snapshot []byte) (Table, error) {
 			r.Fail()
 			break
 		}
-		t.claims.Put(interval.Range(lo, hi), c)
+		claims.Put(interval.Range(lo, hi), c)
 		end = hi
 	}
-	return t, r.Done()
 }

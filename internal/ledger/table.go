@@ -65,7 +65,7 @@ type Op byte
 // The requests. "It" is the process that asks.
 const (
 	Join     Op = iota + 1 // admit Joiner
-	Assume                 // give it IDs, if nobody holds any and the table has room
+	Assume                 // give it IDs, if nobody holds any, the table has room, and it has their states as of index Ref
 	Retract                // take back what its request number Ref was granted of IDs
 	Release                // take IDs back from it
 	Take                   // give it IDs, if Subject has held them all since index Ref
@@ -74,6 +74,8 @@ const (
 	Leave                  // remove it
 	Dissolve               // evict every process
 	Fail                   // remove Subject and free its IDs; only the registrar asks
+	Store                  // have it store the states of IDs that Subject stores
+	Restore                // have it store the states of Unread that it brings from another side, and tell that IDs lost theirs
 )
 
 // Request asks for one change to the table.
@@ -85,6 +87,9 @@ type Request struct {
 	Subject uint64
 	Ref     uint64
 	Joiner  Member
+	// Unread is the IDs for which it has states that no app has read. It stores
+	// those of the IDs that it lets go of.
+	Unread interval.Set
 }
 
 // Holding is a set of IDs and the process that has, or had, them.
@@ -103,6 +108,12 @@ type Change struct {
 	Revoked []Holding
 	// Freed is what a process that left or failed did not hand over.
 	Freed interval.Set
+	// Stored lists who stored states of the request's IDs, and no longer does if it is granted.
+	Stored []Holding
+	// Again is set if an Assume is refused only for want of copies of just those states.
+	Again bool
+	// Lost is the IDs whose stored states are gone.
+	Lost interval.Set
 }
 
 // Table is the state of a space after some prefix of its log.
@@ -110,6 +121,8 @@ type Table struct {
 	index   uint64
 	members []Member // oldest first
 	claims  interval.Map[Claim]
+	// stored says who has the unread states of IDs that nobody holds, and since when.
+	stored interval.Map[Claim]
 }
 
 // Index returns the number of entries applied.
@@ -143,9 +156,11 @@ func (t *Table) HeldSince(ids interval.Set, holder, index uint64) interval.Set {
 }
 
 // Holdings groups those of ids that are held by their holders.
-func (t *Table) Holdings(ids interval.Set) []Holding {
+func (t *Table) Holdings(ids interval.Set) []Holding { return holdings(&t.claims, ids) }
+
+func holdings(claims *interval.Map[Claim], ids interval.Set) []Holding {
 	var out []Holding
-	for sp, c := range t.claims.Within(ids) {
+	for sp, c := range claims.Within(ids) {
 		i := slices.IndexFunc(out, func(h Holding) bool { return h.Holder == c.Holder })
 		if i < 0 {
 			i, out = len(out), append(out, Holding{Holder: c.Holder})
@@ -170,8 +185,10 @@ func (t *Table) Departed(ids interval.Set) interval.Set {
 		}
 	}
 	past := ids.Intersect(interval.Range(Base, Base+t.index+1))
-	return past.Subtract(t.claims.Where(past, func(Claim) bool { return true }))
+	return past.Subtract(t.claims.Where(past, anyClaim))
 }
+
+func anyClaim(Claim) bool { return true }
 
 // apply is the only way in which a table changes. It must depend on nothing
 // but the table and the request.
@@ -192,7 +209,7 @@ func (t *Table) apply(req Request) Change {
 		c.Member, c.Granted = t.admit(req.Joiner), true
 	case Assume:
 		if t.claims.Len()+len(req.IDs) <= MaxClaims && len(t.Holdings(req.IDs)) == 0 {
-			t.grant(&c)
+			t.assume(&c)
 		}
 	case Retract:
 		t.revoke(&c, t.claims.Where(req.IDs, func(cl Claim) bool {
@@ -215,6 +232,16 @@ func (t *Table) apply(req Request) Change {
 		t.revoke(&c, by.abandoned)
 	case Leave:
 		t.remove(&c, req.By)
+	case Store:
+		if !by.Leaving {
+			ids := t.storedBy(req.Subject, req.IDs)
+			c.Stored = []Holding{{req.Subject, ids}}
+			t.store(&c, ids)
+		}
+	case Restore:
+		late := t.claims.Where(req.Unread, anyClaim).Union(t.stored.Where(req.Unread, anyClaim))
+		c.Stored, c.Lost = []Holding{{req.By, late}}, req.IDs.Union(late)
+		t.store(&c, req.Unread.Subtract(late))
 	default:
 	}
 	return c
@@ -227,15 +254,35 @@ func (t *Table) admit(m Member) Member {
 	return m
 }
 
+// assume grants free IDs, if the process has copies of just the states that are stored for them.
+func (t *Table) assume(c *Change) {
+	c.Stored = holdings(&t.stored, c.IDs)
+	stored := t.stored.Where(c.IDs, anyClaim)
+	newer := t.stored.Where(c.IDs, func(cl Claim) bool { return cl.Epoch > c.Ref })
+	if c.Again = !newer.Empty() || !slices.Equal(stored, c.Unread); !c.Again {
+		t.stored.Put(stored, Claim{})
+		t.grant(c)
+	}
+}
+
+func (t *Table) storedBy(self uint64, ids interval.Set) interval.Set {
+	return t.stored.Where(ids, func(c Claim) bool { return c.Holder == self })
+}
+
+func (t *Table) store(c *Change, ids interval.Set) {
+	c.Granted = true
+	t.stored.Put(ids, Claim{Holder: c.By, Epoch: t.index})
+}
+
 func (t *Table) grant(c *Change) {
 	c.Granted = true
 	t.claims.Put(c.IDs, Claim{Holder: c.By, Epoch: t.index, request: c.No})
 }
 
 func (t *Table) revoke(c *Change, ids interval.Set) {
-	c.Granted = true
 	c.Revoked = t.Holdings(ids)
 	t.claims.Put(ids, Claim{})
+	t.store(c, ids.Intersect(c.Unread))
 }
 
 func (t *Table) remove(c *Change, self uint64) {
@@ -246,5 +293,7 @@ func (t *Table) remove(c *Change, self uint64) {
 	held := t.HeldSince(Claimable, self, t.index)
 	c.Member, c.Freed, c.Granted = *m, held.Union(m.abandoned), true
 	t.claims.Put(held.Union(interval.Range(self, self+1)), Claim{})
+	c.Lost = t.storedBy(self, Claimable)
+	t.stored.Put(c.Lost, Claim{})
 	t.members = slices.DeleteFunc(t.members, func(m Member) bool { return m.Self == self })
 }

@@ -26,7 +26,7 @@ const (
 // situations must each be reached by the default seeds, or they prove too little.
 var situations = []string{
 	"resend through a relay", "gap in a flow", "flow reset by its far end",
-	"sender blocked", "message on a track", "transfer", "message waited for a holder", "message outlived its sender's leave",
+	"sender blocked", "message on a track", "transfer", "state travelled on", "message waited for a holder", "message outlived its sender's leave",
 	"messages undelivered", "registrar failed", "holders on two sides", "weaker side dissolved",
 
 	"cells moved", "copies handed on", "whole cut checked", "copy that did not fit", "disk failed", "job parked", "leave out of time",

@@ -20,6 +20,8 @@ type history struct {
 	handovers []*handover
 	// troubled is set once a process has crashed or been cut off.
 	troubled bool
+	// forsaken is set once a leaver has found nobody to stay.
+	forsaken bool
 }
 
 type message struct {
@@ -47,7 +49,9 @@ type handover struct {
 	taker  *process
 	state  []byte
 	call   *custody.Call
-	opened bool
+	opened interval.Set
+	// excused is the IDs for which the state may have ended with a process.
+	excused interval.Set
 }
 
 // record is what the checks know of one process.
@@ -151,10 +155,13 @@ func (p *process) checkDelivery(d custody.Delivery, match custody.Match, held in
 	number := int(binary.LittleEndian.Uint32(d.Data))
 	if !d.Moved.Empty() {
 		h := s.handovers[number]
-		if h.opened || h.taker != p || !slices.Equal(h.ids, d.Moved) || !bytes.Equal(h.state, d.Data) {
+		again := h.opened.Overlaps(d.Moved) && !s.troubled // or its reader may have failed with the log's last entries
+		if again || !slices.Equal(h.ids, d.Whole) || !h.ids.Intersect(held).Covers(d.Moved) || !bytes.Equal(h.state, d.Data) {
 			s.violate(onceInOrder, "%v gets state %d with %v, which is not due to it", p, number, d.Moved)
 		}
-		h.opened = true
+		if h.opened = h.opened.Union(d.Moved); h.taker != p {
+			s.reach("state travelled on")
+		}
 		s.reach("transfer")
 		return
 	}
@@ -208,11 +215,12 @@ func (p *process) checkEvent(e custody.Event) {
 	s := p.load
 	if e.Kind == custody.Undelivered {
 		s.note("%v gives up %d messages for %v", p, e.Messages, e.IDs)
-		if !s.troubled && e.IDs.Overlaps(ledger.Claimable) {
+		if !s.troubled && !s.forsaken && e.IDs.Overlaps(ledger.Claimable) {
 			s.violate(onceInOrder, "%v gives up messages for %v, and nobody has crashed", p, e.IDs)
 		}
 		s.reach("messages undelivered")
 		p.excuse(e.IDs)
+		s.excuseStates(e.IDs)
 		return
 	}
 	q := s.procs[e.Process.Port]
@@ -225,6 +233,7 @@ func (p *process) checkEvent(e custody.Event) {
 	case custody.Failed:
 		s.note("%v sees %v fail with %v", p, q, e.IDs)
 		p.checkFailure(q, e.IDs)
+		s.excuseStates(e.IDs)
 	default:
 		return
 	}
@@ -264,12 +273,19 @@ func (p *process) excuse(ids interval.Set) {
 	}
 }
 
+func (s *spaceLoad) excuseStates(ids interval.Set) {
+	for _, h := range s.handovers {
+		h.excused = h.excused.Union(ids)
+	}
+}
+
 // fail notes that the process has ended without handing its messages on. That the
 // survivors are told is for checkHoldings and checkLosses.
 func (p *process) fail() {
 	p.failed, p.load.troubled = true, true
 	if p.Process != nil {
 		p.excuse(interval.Range(0, 2*ledger.Base))
+		p.load.excuseStates(ledger.Claimable)
 	}
 }
 
@@ -278,6 +294,7 @@ func (p *process) checkEnd(err error) {
 	switch {
 	case errors.Is(err, custody.ErrUndelivered): // it was the last
 		p.excuse(ledger.Claimable)
+		p.load.excuseStates(ledger.Claimable)
 	case err != nil && !p.load.troubled:
 		p.load.violate(crashesTold, "%v ends with %q, and nobody has crashed", p, err)
 	case err != nil:
@@ -316,8 +333,8 @@ func (s *spaceLoad) checkLosses() {
 		}
 	}
 	for number, h := range s.handovers {
-		if h.call.Done && h.call.Err == nil && !h.opened && !h.taker.ended {
-			s.violate(onceInOrder, "%v took %v, and never got state %d", h.taker, h.ids, number)
+		if lost := h.ids.Subtract(h.opened).Subtract(h.excused); h.call.Done && h.call.Err == nil && !lost.Empty() {
+			s.violate(onceInOrder, "%v took %v, and %v never got state %d", h.taker, h.ids, lost, number)
 		}
 	}
 }

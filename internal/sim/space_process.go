@@ -160,6 +160,7 @@ func (p *process) lose(match func(ledger.Endpoint) bool) {
 // step follows every call of the process: it acts on the news, and runs the checks.
 func (p *process) step() {
 	if p.Stranded() {
+		p.load.forsaken = true
 		p.Forsake()
 	}
 	p.speak()

@@ -71,7 +71,7 @@ func (s *process) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, bod
 		if s.proc != nil {
 			return wire.ErrMalformed
 		}
-		proc, err := custody.Join(body, custody.DefaultLimits, s.sendFrame)
+		proc, err := custody.Join(body, custody.DefaultLimits, s.sendFrame, s.kept)
 		if err != nil {
 			s.end()
 			return err

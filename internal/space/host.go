@@ -43,11 +43,13 @@ type Host struct {
 
 	// A process may take mu under its own lock. So the Host never calls a process
 	// while it holds mu.
-	mu       sync.Mutex
-	changed  signal.Signal
-	ports    map[uint64]*process
-	lastPort uint64
-	stopping bool // no new process starts
+	mu        sync.Mutex
+	changed   signal.Signal
+	ports     map[uint64]*process
+	lastPort  uint64
+	stopping  bool // no new process starts, but to replace a keeper
+	closed    bool // nor does that
+	replacing int  // the keepers that are being replaced
 	rendezvous
 }
 
@@ -67,18 +69,27 @@ func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logg
 	return h
 }
 
-func (h *Host) newSpace(name string, keeper bool) (*process, error) {
+// refusal returns why no process can start. One that takes over what a keeper
+// has kept is no new one, and starts until the node is closed.
+func (h *Host) refusal(kept *custody.Kept) error {
+	switch {
+	case h.closed || h.stopping && kept == nil:
+		return errNodeStopped
+	case len(h.ports) >= maxProcesses && kept == nil:
+		return errTooManySpaces
+	}
+	return nil
+}
+
+func (h *Host) newSpace(name string, keeper bool, kept *custody.Kept) (*process, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.stopping {
-		return nil, errNodeStopped
-	}
-	if len(h.ports) >= maxProcesses {
-		return nil, errTooManySpaces
+	if err := h.refusal(kept); err != nil {
+		return nil, err
 	}
 	h.pulse.run(true)
 	h.lastPort++
-	s := &process{host: h, name: name, port: h.lastPort, keeper: keeper}
+	s := &process{host: h, name: name, port: h.lastPort, keeper: keeper, kept: kept}
 	h.ports[s.port] = s
 	return s, nil
 }
@@ -135,7 +146,7 @@ func (h *Host) lose(node peer.ID) {
 
 // Close ends every process at once.
 func (h *Host) Close() {
-	h.stop()
+	h.stop(true)
 	h.unsubscribe()
 	for _, s := range h.spaces() {
 		s.abort()
@@ -144,10 +155,10 @@ func (h *Host) Close() {
 	h.gone.Close()
 }
 
-func (h *Host) stop() {
+func (h *Host) stop(closed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.stopping = true
+	h.stopping, h.closed = true, h.closed || closed
 	h.changed.Raise()
 }
 

@@ -88,6 +88,37 @@ func TestKeeperLeavesOnceRelieved(t *testing.T) {
 	})
 }
 
+func TestLeaveWaitsForAKeeperThatIsBeingReplaced(t *testing.T) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+		s := must(a.Open("x"))
+		if err := errors.Join(s.Send(t.Context(), s.Self(), 1, 0, nil), s.Close(t.Context())); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Second) // simulated: the keeper becomes the registrar
+		if len(a.spaces()) == 0 {
+			a, b = b, a
+		}
+		a.stop(false)
+		if !a.spaces()[0].asRegistrar(func(sd *side) { sd.s.proc.Dissolve() }) {
+			t.Fatal("the keeper was not evicted")
+		}
+		if err := a.Leave(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		a.Close()
+		s = must(b.Open("x"))
+		if err := s.Assume(t.Context(), interval.Range(1, 2)); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Second) // simulated
+		for _, want := range []bool{true, false} {
+			if got := must(s.TryRecv(&custody.Delivery{}, &custody.Match{})); got != want {
+				t.Fatalf("received a message: %t, want %t", got, want)
+			}
+		}
+	})
+}
+
 func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Host) {
 		s := must(a.Open("x"))
@@ -108,7 +139,7 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 
 // foundApart founds a side of its own, which takes part in no contest.
 func foundApart(h *Host) {
-	s := must(h.newSpace("x", false))
+	s := must(h.newSpace("x", false, nil))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.proc = custody.Found(ledger.Member{Endpoint: s.endpoint()}, custody.DefaultLimits, s.sendFrame)
@@ -131,7 +162,7 @@ func TestStrandedLeaverTakesNoKeeperFromAnotherSide(t *testing.T) {
 
 func TestJoinerWithAFullBacklogGivesUp(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Host) {
-		s, body := must(a.newSpace("x", false)), make([]byte, 1<<20)
+		s, body := must(a.newSpace("x", false, nil)), make([]byte, 1<<20)
 		for kept := int64(0); !s.ended; kept += int64(len(body)) {
 			if kept > custody.DefaultLimits.Total {
 				t.Fatalf("the backlog has %d bytes", kept)

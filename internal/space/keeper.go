@@ -3,6 +3,7 @@ package space
 import (
 	"slices"
 
+	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/peer"
@@ -62,10 +63,27 @@ func (h *Host) recruited(by ledger.Endpoint, r *wire.Reader) error {
 		return nil
 	}
 	h.keepers.Go(func() {
-		s, err := h.enter(name, true)
+		s, err := h.enter(name, true, nil)
 		reply(err == nil && s.sharesSide(by))
 	})
 	return nil
+}
+
+// replaceKeeper takes what an evicted keeper has kept into the space that has gone on.
+func (h *Host) replaceKeeper(name string, kept *custody.Kept) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return
+	}
+	h.replacing++
+	h.keepers.Go(func() {
+		_, _ = h.enter(name, true, kept) // it fails only if the node is closed, which is a crash
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.replacing--
+		h.changed.Raise()
+	})
 }
 
 // sharesSide reports whether a leaver is on this process's side of the space.

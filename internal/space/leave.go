@@ -24,7 +24,21 @@ func (h *Host) Leave(ctx context.Context) error {
 	apps, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 
-	h.stop()
+	h.stop(false)
+	var err error
+	for more := true; more; { // a keeper may be replaced meanwhile
+		err = errors.Join(err, h.leaveSpaces(ctx, apps))
+		h.mu.Lock()
+		late := h.changed.Until(ctx, &h.mu, func() bool { return h.replacing == 0 })
+		more = len(h.ports) > 0
+		if h.mu.Unlock(); late != nil {
+			return errors.Join(err, fmt.Errorf("gave up waiting for a space to take the messages that this node keeps: %w", late))
+		}
+	}
+	return err
+}
+
+func (h *Host) leaveSpaces(ctx, apps context.Context) error {
 	spaces := h.spaces()
 	errs := make([]error, len(spaces))
 	var wg sync.WaitGroup

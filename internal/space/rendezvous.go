@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/ledger"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
@@ -54,7 +55,7 @@ func (h *Host) Open(name string) (*Space, error) {
 		return nil, fmt.Errorf("open a space: its name must have 1 to %d bytes, not %d", maxName, len(name))
 	}
 	for {
-		s, err := h.enter(name, false)
+		s, err := h.enter(name, false, nil)
 		if err != nil {
 			return nil, fmt.Errorf("open space %q: %w", name, err)
 		}
@@ -73,13 +74,13 @@ func readName(r *wire.Reader) string {
 	return string(name)
 }
 
-func (h *Host) enter(name string, keeper bool) (*process, error) {
+func (h *Host) enter(name string, keeper bool, kept *custody.Kept) (*process, error) {
 	for {
-		s, contact, err := h.find(name, keeper)
+		s, contact, err := h.find(name, keeper, kept)
 		if s != nil || err != nil {
 			return s, err
 		}
-		s, err = h.newSpace(name, keeper)
+		s, err = h.newSpace(name, keeper, kept)
 		switch {
 		case err != nil:
 		case contact.Port == 0:
@@ -96,20 +97,17 @@ func (h *Host) enter(name string, keeper bool) (*process, error) {
 
 // find returns a process of ours that will do, or else runs a search, which the
 // caller must end. The contact is zero if nobody is in the space.
-func (h *Host) find(name string, keeper bool) (*process, ledger.Endpoint, error) {
+func (h *Host) find(name string, keeper bool, kept *custody.Kept) (*process, ledger.Endpoint, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.changed.Await(&h.mu, func() bool { return h.searches[name] == nil })
 	for _, s := range h.ports {
-		if s.name == name && (keeper || !s.keeper) && !s.closing.Load() {
+		if s.name == name && kept == nil && (keeper || !s.keeper) && !s.closing.Load() {
 			return s, ledger.Endpoint{}, nil
 		}
 	}
-	if h.stopping {
-		return nil, ledger.Endpoint{}, errNodeStopped
-	}
-	if len(h.ports) >= maxProcesses {
-		return nil, ledger.Endpoint{}, errTooManySpaces
+	if err := h.refusal(kept); err != nil {
+		return nil, ledger.Endpoint{}, err
 	}
 	h.clock++
 	sr := &search{stamp: h.clock, answered: map[peer.ID]bool{h.net.ID(): true}}
@@ -127,7 +125,7 @@ func (h *Host) find(name string, keeper bool) (*process, ledger.Endpoint, error)
 	h.changed.Await(&h.mu, func() bool {
 		for _, answered := range sr.answered {
 			if !answered {
-				return h.stopping
+				return h.closed || h.stopping && kept == nil
 			}
 		}
 		return true

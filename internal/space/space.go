@@ -55,7 +55,8 @@ type process struct {
 	name   string
 	port   uint64
 	keeper bool
-	self   uint64 // fixed before the app sees the Space
+	kept   *custody.Kept // what a keeper starts with, if it follows one that was evicted
+	self   uint64        // fixed before the app sees the Space
 	// closing is set once the process is of no use to a new caller of Open.
 	closing atomic.Bool
 
@@ -92,7 +93,7 @@ func (s *process) found() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	me := ledger.Member{Endpoint: s.endpoint(), Name: s.host.name, Keeper: s.keeper}
-	s.start(custody.Found(me, custody.DefaultLimits, s.sendFrame))
+	s.start(custody.Found(me, custody.DefaultLimits, s.sendFrame, s.kept))
 }
 
 // join waits for the contact's welcome, and reports whether it came.
@@ -113,7 +114,7 @@ func (s *process) join(contact ledger.Endpoint) bool {
 }
 
 func (s *process) start(proc *custody.Process) {
-	s.proc, s.self = proc, proc.Self()
+	s.proc, s.self, s.kept = proc, proc.Self(), nil
 	proc.OnSpent(func(at ledger.Endpoint, data []byte) { s.host.net.Recycle(at.Node, data) })
 	if s.ended { // discarded meanwhile
 		proc.Abort()
@@ -199,6 +200,9 @@ func (s *process) followNews() {
 	if ended, err := s.proc.Ended(); ended {
 		if err != nil && (s.keeper || errors.Is(err, custody.ErrEvicted)) { // a keeper has no app to tell
 			s.host.log.Warn("out of a space, without its unread messages", "space", s.name, "keeper", s.keeper, "why", err)
+		}
+		if kept := s.proc.Kept(); kept != nil {
+			s.host.replaceKeeper(s.name, kept)
 		}
 		s.end()
 	}

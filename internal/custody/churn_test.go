@@ -83,8 +83,10 @@ func (w *world) act(befall fault) {
 		if w.crashes == 0 || p.counts(other) { // another side's address may never be given out here
 			w.send(p, interval.Range(other.Self(), other.Self()+1))
 		}
-	case n < 55:
+	case n < 52:
 		w.recv(p, Match{})
+	case n < 55:
+		w.recv(p, Match{Tags: []int{2}}) // a state, perhaps out of turn
 	case n < 60:
 		w.recv(p, Match{Tags: []int{0}, To: w.someIDs()})
 	case n < 70:
@@ -119,7 +121,7 @@ func (w *world) transfer(giver, taker *simProcess) {
 	if ids.Empty() || !giver.Knows(taker.Self()) {
 		return
 	}
-	if t, err := giver.Transfer(ids, taker.Self(), 1, w.label()); err == nil {
+	if t, err := giver.Transfer(ids, taker.Self(), 1+w.rng.IntN(2), w.label()); err == nil {
 		w.moves = append(w.moves, move{t, w.serial, len(w.diary)})
 		giver.transfers = append(giver.transfers, t)
 	}

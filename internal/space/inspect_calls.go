@@ -40,7 +40,9 @@ type sleepers []sleeper
 type sleeper struct {
 	op    op // 0 in a free slot
 	match custody.Match
-	since int64
+	// anyFrom and anyTo tell a field that is not set from an empty one, which its copy does not.
+	anyFrom, anyTo bool
+	since          int64
 }
 
 // enter copies c into a slot, which the caller is to leave.
@@ -52,6 +54,7 @@ func (s *sleepers) enter(c *appCall) (slot int) {
 		slot, *s = len(*s), append(*s, sleeper{})
 	}
 	(*s)[slot].op, (*s)[slot].since = c.op, c.since
+	(*s)[slot].anyFrom, (*s)[slot].anyTo = c.match.From == nil, c.match.To == nil
 	m := &(*s)[slot].match
 	m.From, m.To, m.Tags = copyFew(m.From, c.match.From), copyFew(m.To, c.match.To), copyFew(m.Tags, c.match.Tags)
 	return slot
@@ -64,8 +67,8 @@ func copyFew[S ~[]E, E int | interval.Span](room, items S) S {
 }
 
 func (s *sleepers) calls() (calls []inspect.Call) {
-	text := func(ids interval.Set) string {
-		if ids.Empty() {
+	text := func(ids interval.Set, all bool) string {
+		if all {
 			return ""
 		}
 		return ids.String()
@@ -73,7 +76,7 @@ func (s *sleepers) calls() (calls []inspect.Call) {
 	for _, c := range *s {
 		if c.op != 0 {
 			calls = append(calls, inspect.Call{
-				Op: opNames[c.op], From: text(c.match.From), To: text(c.match.To), Tags: slices.Clone(c.match.Tags),
+				Op: opNames[c.op], From: text(c.match.From, c.anyFrom), To: text(c.match.To, c.anyTo), Tags: slices.Clone(c.match.Tags),
 				AgeSeconds: max(time.Since(time.Unix(0, c.since)).Seconds(), 0),
 			})
 		}

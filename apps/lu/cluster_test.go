@@ -224,6 +224,7 @@ type outbox struct {
 	from vnode.ID
 }
 
+// Send does not copy, so that a change to a buffer that was given away is found.
 func (o outbox) Send(to vnode.ID, tag int, data []byte) { o.job.post(o.from, to, tag, data) }
 
 func (o outbox) Multicast(to vnode.Set, tag int, data []byte) {

@@ -3,7 +3,7 @@ package lu
 import (
 	"bufio"
 	"bytes"
-	"cmp"
+	"compress/bzip2"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -15,9 +15,13 @@ import (
 
 	"github.com/phx-grid/phx/apps/internal/mtx"
 	"github.com/phx-grid/phx/apps/internal/npy"
+	"github.com/phx-grid/phx/internal/tempfile"
 )
 
-const gzipMagic = "\x1f\x8b"
+const (
+	gzipMagic  = "\x1f\x8b"
+	bzip2Magic = "BZh"
+)
 
 // matrixFile is a Matrix Market or NumPy file that can be read more than once.
 type matrixFile struct {
@@ -25,7 +29,7 @@ type matrixFile struct {
 	shape
 	file *os.File
 	// spool has a copy of what was read, if file is a stream.
-	spool *os.File
+	spool *tempfile.File
 	// first has read the header, and serves the first pass.
 	first contents
 }
@@ -65,11 +69,9 @@ func (f *matrixFile) open(ctx context.Context) (err error) {
 	}
 	var src io.Reader = f.file
 	if isStream(f.path) {
-		if f.spool, err = os.CreateTemp("", "phx-lu-*.tmp"); err != nil {
+		if f.spool, err = tempfile.New(""); err != nil {
 			return fmt.Errorf("%s can be read only once, and there is no place for a copy: %w", f.path, err)
 		}
-		// Where an open file can be removed, not even a crash leaves it behind.
-		_ = os.Remove(f.spool.Name())
 		src = io.TeeReader(f.file, f.spool)
 	}
 	return f.interruptibly(ctx, func() (err error) {
@@ -112,14 +114,17 @@ func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
 	return shape{r.Rows, r.Cols, r.Vector}, func(to sink) error { return pourSlabs(r, to) }, err
 }
 
-// unpack returns the contents of src, which may be gzipped.
+// unpack returns the contents of src, which may be compressed.
 func unpack(src io.Reader) (plain *bufio.Reader, packed bool, err error) {
 	plain = bufio.NewReaderSize(src, 64<<10)
-	if magic, _ := plain.Peek(len(gzipMagic)); string(magic) != gzipMagic { // the next read fails again
-		return plain, false, nil
+	switch magic, _ := plain.Peek(len(bzip2Magic)); { // the next read fails again
+	case bytes.HasPrefix(magic, []byte(gzipMagic)):
+		unzipped, err := gzip.NewReader(plain)
+		return bufio.NewReader(unzipped), true, err
+	case string(magic) == bzip2Magic:
+		return bufio.NewReader(bzip2.NewReader(plain)), true, nil
 	}
-	unzipped, err := gzip.NewReader(plain)
-	return bufio.NewReader(unzipped), true, err
+	return plain, false, nil
 }
 
 func pourEntries(r *mtx.Reader, to sink) error {
@@ -167,7 +172,10 @@ func (f *matrixFile) read(ctx context.Context, to sink) error {
 			f.first = nil
 			return first(to)
 		}
-		src := cmp.Or(f.spool, f.file)
+		src := f.file
+		if f.spool != nil {
+			src = f.spool.File
+		}
 		if _, err := src.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
@@ -200,6 +208,5 @@ func (f *matrixFile) close() {
 	f.file.Close()
 	if f.spool != nil {
 		f.spool.Close()
-		_ = os.Remove(f.spool.Name()) // gone already, except on Windows
 	}
 }

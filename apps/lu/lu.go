@@ -31,8 +31,8 @@ type Config struct {
 	N    int
 	Seed uint64
 	// Matrix and RHS are the paths of Matrix Market or NumPy .npy files, which may
-	// be gzipped, with A and b. b may have many columns, which share the one
-	// factorization. Without RHS, it is A times a vector of ones.
+	// be compressed with gzip or bzip2, with A and b. b may have many columns, which
+	// share the one factorization. Without RHS, it is A times a vector of ones.
 	Matrix, RHS string
 	// Block is the side of a tile, and RowClasses the number of cells that a
 	// column of tiles is dealt into. Zero chooses by the size of the matrix, and

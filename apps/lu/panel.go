@@ -18,7 +18,7 @@ func (s *stack) beginPanel(ctx cell.Context) {
 		return
 	}
 	part := bytes.Clone(bytesOf(s.blockRows(s.col, s.steps).Data))
-	ctx.Send(s.id(s.diagonal(s.col), s.col), kindPart.tag(s.col), part)
+	cell.Give(ctx, s.id(s.diagonal(s.col), s.col), kindPart.tag(s.col), part)
 	s.beginSubstitution(ctx)
 }
 
@@ -53,11 +53,11 @@ func (s *stack) factorIfReady(ctx cell.Context) {
 	for _, class := range classes {
 		all = all.Union(right(class))
 	}
-	ctx.Multicast(all, kindPivots.tag(s.col), bytesOf(movesOf(swaps, s.col*s.block)))
+	cell.GiveAll(ctx, all, kindPivots.tag(s.col), bytesOf(movesOf(swaps, s.col*s.block)))
 	// A copy, so that it does not keep the whole panel alive beside the shares.
-	ctx.Multicast(right(s.class), kindL11.tag(s.col), bytes.Clone(data[:top]))
+	cell.GiveAll(ctx, right(s.class), kindL11.tag(s.col), bytes.Clone(data[:top]))
 	for _, class := range classes {
-		ctx.Multicast(right(class), kindL21.tag(s.col), s.share(data[top:], class))
+		cell.GiveAll(ctx, right(class), kindL21.tag(s.col), s.share(data[top:], class))
 	}
 	s.beginSubstitution(ctx)
 }

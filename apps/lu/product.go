@@ -196,7 +196,7 @@ func (s *stack) passRight(ctx cell.Context, tag int, sums []float64) {
 	if s.col+1 < s.steps {
 		next = s.id(s.class, s.col+1)
 	}
-	ctx.Send(next, tag, bytesOf(sums))
+	cell.Give(ctx, next, tag, bytesOf(sums))
 }
 
 func unexpected(msg cell.Message) error {

@@ -38,7 +38,7 @@ func (s *stack) pivot(ctx cell.Context, moves []move) {
 	}
 	for class, rows := range leaving {
 		if len(rows) > 0 {
-			ctx.Send(s.id(class, s.col), kindRows.tag(s.step), bytes.Join(rows, nil))
+			cell.Give(ctx, s.id(class, s.col), kindRows.tag(s.step), bytes.Join(rows, nil))
 		}
 	}
 	s.moveWithin(moves)
@@ -107,7 +107,7 @@ func (s *stack) solveU(ctx cell.Context, l11 []byte) {
 	u := s.blockRows(s.step, s.step+1)
 	s.arithmetic().SolveLower(s.asPanel(l11), u)
 	if others := s.active(s.step)[1:]; len(others) > 0 {
-		ctx.Multicast(s.column(s.col, others), kindU.tag(s.step), bytes.Clone(bytesOf(u.Data)))
+		cell.GiveAll(ctx, s.column(s.col, others), kindU.tag(s.step), bytes.Clone(bytesOf(u.Data)))
 	}
 	s.await = kindL21
 }

@@ -32,7 +32,7 @@ func (s *stack) beginSubstitution(ctx cell.Context) {
 
 // setOut sends the cell's right-hand sides on their way.
 func (s *stack) setOut(ctx cell.Context) {
-	ctx.Send(s.id(s.class, s.steps-1), kindY.tag(s.step), bytes.Clone(s.memory.Bytes()))
+	cell.Give(ctx, s.id(s.class, s.steps-1), kindY.tag(s.step), bytes.Clone(s.memory.Bytes()))
 	s.await = kindNone
 }
 
@@ -63,14 +63,14 @@ func (s *stack) substitute(ctx cell.Context, data []byte) {
 		// A copy, so that the driver's queue does not keep all of y alive.
 		block := bytes.Clone(bytesOf(x.Data))
 		if len(others) > 0 {
-			ctx.Multicast(vnode.Of(others...), kindX.tag(s.step), block)
+			cell.GiveAll(ctx, vnode.Of(others...), kindX.tag(s.step), block)
 		}
-		ctx.Send(cell.Driver, kindX.tag(s.step), block)
+		cell.Give(ctx, cell.Driver, kindX.tag(s.step), block)
 	}
 	y = y.RowRange(0, u.Rows)
 	s.arithmetic().Update(y, u, x)
 	if y.Rows > 0 {
-		ctx.Send(s.id(s.class, s.col-1), kindY.tag(s.step), bytesOf(y.Data))
+		cell.Give(ctx, s.id(s.class, s.col-1), kindY.tag(s.step), bytesOf(y.Data))
 	}
 	s.operand = nil
 	s.step++

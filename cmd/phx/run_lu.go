@@ -46,7 +46,7 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(&f.n, "n", "solve a random system of N equations")
 	flags.Uint64Var(&f.rand, "rand", 1, "the seed `K` of the random system")
-	flags.StringVar(&f.matrix, "matrix", "", "read A from this Matrix Market or .npy `file`, which may be gzipped")
+	flags.StringVar(&f.matrix, "matrix", "", "read A from this Matrix Market or .npy `file`, which may be compressed with gzip or bzip2")
 	flags.StringVar(&f.rhs, "rhs", "", "read b, of one column or many, from such a `file` (default: A times a vector of ones)")
 	flags.StringVar(&f.out, "out", "", "write x to this `file` if it passes: as NumPy's if the name ends in .npy, or else as Matrix Market")
 	flags.Var(&f.block, "block", "the side of a tile (default: chosen for the size)")
@@ -66,7 +66,7 @@ func (f luFlags) check(given func(flag string) bool) error {
 		return errors.New("--rand goes with --n, not with --matrix")
 	case f.out == "-":
 		return errors.New("--out needs a file: standard output has the report")
-	case f.outEndsIn(".npz") || f.outEndsIn(".gz"):
+	case f.outEndsIn(".npz") || f.outEndsIn(".gz") || f.outEndsIn(".bz2"):
 		return fmt.Errorf("--out does not write %s files: end the name in .npy or .mtx", filepath.Ext(f.out))
 	case sameFile(f.out, f.matrix) || sameFile(f.out, f.rhs):
 		return fmt.Errorf("--out would overwrite the input %s", f.out)

@@ -60,7 +60,7 @@ func (r *Reader) readBanner() error {
 		return r.lineError("the format is %s, and must be coordinate or array", quote(format))
 	}
 	switch field {
-	case "real", "double", "integer":
+	case "real", "double", "integer", "unsigned-integer": // the last is SciPy's
 	case "pattern":
 		if r.array {
 			return r.lineError("an array cannot be a pattern")

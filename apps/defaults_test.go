@@ -28,6 +28,10 @@ var errWaits = errors.New("the driver waits for its cells")
 type opening struct{ sum hash.Hash32 }
 
 func (o opening) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+	// An app in a later format must go back to the first, which is its first byte.
+	if first := append([]byte{1}, spec.Params[1:]...); spec.AcceptParams != nil && spec.AcceptParams(first) {
+		spec.Params = first
+	}
 	o.sum.Write(spec.Params)
 	return cell.Report{}, spec.Drive(ctx, o)
 }

@@ -15,6 +15,7 @@ import (
 type luResult struct {
 	N                         int
 	Seconds, GFLOPS, Residual float64
+	RCond                     float64
 	Passed                    bool
 	Digest, Kernel            string
 	Moves, Recoveries         int

@@ -61,6 +61,24 @@ func TestRightHandSide(t *testing.T) {
 	}
 }
 
+func TestIllConditionedSystemIsWrittenOnlyIfAccepted(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.writeFile("a.mtx", "%%MatrixMarket matrix array real general\n2 2\n1\n1\n1\n1.0000000000000002\n")
+	const flags = "--matrix a.mtx --out x.mtx"
+	j := u.solveAlone(flags)
+	if r := decode[luResult](j.exits(1)); r.Passed || r.RCond <= 0 || r.RCond >= 0x1p-53 || !strings.Contains(j.stderr.String(), "--accept-ill-conditioned") {
+		t.Errorf("got %+v, and %q", r, j.stderr.String())
+	}
+	u.hasOnly("a.mtx")
+	if text := u.phx("run lu --accept-ill-conditioned " + flags).exits(0).stdout.String(); !strings.Contains(text, "no right digit") {
+		t.Errorf("the result has no warning: %q", text)
+	}
+	if x := readVector(t, u.readFile("x.mtx")); len(x) != 2 || x[0]+x[1] != 2 {
+		t.Errorf("x = %v, want a sum of 2", x)
+	}
+}
+
 func TestSuiteSparseMatrices(t *testing.T) {
 	t.Parallel()
 	dir, err := filepath.Abs("../../shared/matrices")

@@ -2,12 +2,15 @@ package lu
 
 // This file judges a matrix and a solution.
 //
-// Rounding often leaves a singular matrix a tiny pivot instead of a zero, and
-// the residual does not show it. But neither does a tiny pivot show that a matrix
-// is singular: it may just be badly scaled. So the job also solves Az = r for a
-// random r. If A is singular, z is huge and all but a null vector. And a v ≠ 0
-// with |Av| ≤ δ·|A|·|v| in every row proves, whatever the scaling, that changing
-// each entry of A by at most the fraction δ makes it singular (Oettli and Prager).
+// A small residual does not show that x is near the solution: the error is A⁻¹ times
+// the defect b−Ax. LAPACK estimates the norm of A⁻¹ by solving with the transpose,
+// which needs L, and L is gone by then. So the job carries probes along: right-hand
+// sides r that are random, with each element as large as its row's sum. Their solutions
+// show what A⁻¹ makes of rounding errors, and never exceed Skeel's condition number
+// ‖|A⁻¹|·|A|‖∞.
+//
+// Those errors are at least ε of a row's sum. In a large matrix, or with pivot growth,
+// they are more, so the defects are measured too.
 
 import (
 	"fmt"
@@ -20,9 +23,16 @@ const (
 	// tolerance is the error, in units of n·ε, that counts as rounding.
 	tolerance = 16
 
-	// probeCount is more than one because a random r can happen to lie almost
-	// in the range of a singular A.
-	probeCount = 2
+	// probeCount is more than one because a random r can happen to lie almost in the
+	// range of a singular A. With one column of b, they fill the kernels' narrowest tile.
+	probeCount = 7
+	// checkedProbes is how many of them have their defects measured. That shows a
+	// singular A for which b happens to have an exact solution.
+	checkedProbes = 2
+	// unseenError, in units of ε, is added to the measured backward error. A defect
+	// shows neither the rounding of A and b themselves nor its own, and a few probes
+	// fall short of the worst case.
+	unseenError = 4
 
 	adviceScale = "scale the system so that its numbers are nearer to 1"
 )
@@ -51,75 +61,43 @@ func probe(number int, rowSums []float64) []float64 {
 	randomRow(r, 0, maxOrder+number, 0) // a row that no random matrix has
 	for i := range r {
 		r[i] += math.Copysign(0.5, r[i]) // none near zero
-		// The cap leaves room for the growth that r is there to find.
-		r[i] *= min(rowSums[i], math.MaxFloat64*epsilon*epsilon)
+		// Rows that are alike round alike, so the last probe has one sign. For a
+		// Laplacian, that is also the worst case.
+		if number == probeCount-1 {
+			r[i] = math.Abs(r[i])
+		}
+		r[i] *= rowSums[i]
 	}
 	return r
 }
 
-// nullCandidates returns z with ever more of its small elements set to zero.
-// Where a null vector has zeros, z has noise, which nothing would cancel.
-func nullCandidates(z, colMax []float64) [][]float64 {
-	weights := make([]float64, len(z))
-	for j := range z {
-		weights[j] = math.Abs(z[j]) * colMax[j]
-	}
-	largest := norm(weights)
-	if largest == 0 || !finite(largest) {
-		return nil
-	}
-	candidates := [][]float64{z}
-	for _, cut := range []float64{1e-13, 1e-10, 1e-6} {
-		v := slices.Clone(z)
-		for j, weight := range weights {
-			if weight < cut*largest {
-				v[j] = 0
-			}
-		}
-		if !slices.Equal(v, candidates[len(candidates)-1]) {
-			candidates = append(candidates, v)
-		}
-	}
-	return candidates
+// condition estimates by how much rounding errors grow on their way into x. All of
+// its numbers are those of the scaled system.
+type condition struct {
+	// rowSums is |A|·1, and sizes has ‖x‖∞ for each right-hand side.
+	rowSums, sizes []float64
+	// growth is the largest element of the probes' solutions.
+	growth float64
+	// backward is the largest defect, as a fraction of its row's sum times ‖x‖∞.
+	backward float64
 }
 
-// singular judges the products of A and the null candidates, of which z is the
-// first.
-func singular(candidates []product, r []float64) bool {
-	delta := tolerance * float64(len(r)) * epsilon
-	// Elimination can leave a null vector much less accurate than that. Weaker
-	// proof will do if z also fails to solve Az = r, as it must if A is singular.
-	if len(candidates) > 0 && !candidates[0].resembles(r) {
-		delta = max(delta, 1e-9)
+func (c *condition) addDefect(row, side int, defect float64) {
+	// A sum that has overflowed says nothing about A, and fails the residual.
+	if defect != 0 && finite(defect) {
+		c.backward = max(c.backward, math.Abs(defect)/c.rowSums[row]/c.sizes[side])
 	}
-	return slices.ContainsFunc(candidates, func(p product) bool { return p.vanishes(delta) })
 }
 
-func (p product) resembles(r []float64) bool {
-	for i, sum := range p.signed {
-		if math.Abs(sum-r[i]) > math.Abs(r[i])/128 {
-			return false
-		}
-	}
-	return true
-}
+// unstable reports whether the elimination has done more than round.
+func (c *condition) unstable() bool { return c.backward >= tolerance*float64(len(c.rowSums))*epsilon }
 
-// vanishes reports whether the terms of every row cancel, but for the fraction delta.
-func (p product) vanishes(delta float64) bool {
-	for i, sum := range p.signed {
-		if !finite(p.absolute[i]) || math.Abs(sum) > delta*p.absolute[i] {
-			return false
-		}
+// reciprocal returns [Result.RCond].
+func (c *condition) reciprocal() float64 {
+	if !finite(c.growth) {
+		return 0
 	}
-	return true
-}
-
-// defect returns ‖Ax−b‖∞.
-func defect(ax, b []float64) (worst float64) {
-	for i := range b {
-		worst = max(worst, math.Abs(ax[i]-b[i]))
-	}
-	return worst
+	return 1 / max(1, c.growth) / (unseenError + c.backward/epsilon)
 }
 
 // residual returns worst / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n), for the defect of x.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -21,32 +22,36 @@ type driver struct {
 	job cell.Job
 }
 
+// loaded is what the driver knows of the system in the cells.
+type loaded struct {
+	b        kernel.Matrix // as it was given
+	original survey        // of A as it was given, with a vector of ones
+	scaling  scaling
+	rowSums  []float64 // of the scaled A
+}
+
 func (d driver) run(ctx context.Context) (*Result, error) {
-	// B comes first, and then the probes.
+	// This has the scaled B and then the probes, and later their solutions.
 	sides := kernel.Zeros(d.n, d.sides())
-	original, err := d.load(ctx, sides)
+	sys, err := d.load(ctx, sides)
 	if err != nil {
 		return nil, err
 	}
 
 	start := d.job.Elapsed()
-	solutions, err := d.solve(ctx)
-	if err != nil {
+	if err := d.solve(ctx, sides); err != nil {
 		return nil, err
 	}
 	// Some clocks are too coarse for a tiny job.
 	seconds := max(d.job.Elapsed()-start, time.Microsecond).Seconds()
 
-	worst, err := d.verify(ctx, sides, solutions, original)
+	worst, c, err := d.verify(ctx, sys, sides)
 	if err != nil {
 		return nil, err
 	}
-	x := solutions.Data[:0] // without the probes, in place
+	x := sides.Data[:0] // without the probes, in place
 	for i := range d.n {
-		x = append(x, solutions.Row(i)[:d.nrhs]...)
-	}
-	if !finite(norm(x)) {
-		return nil, d.blame(fmt.Errorf("the solution overflows double precision: %s", adviceScale))
+		x = append(x, sides.Row(i)[:d.nrhs]...)
 	}
 
 	kernels, err := d.census(ctx)
@@ -57,85 +62,130 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 	return &Result{
 		N: d.n, NRHS: d.nrhs, X: x, vector: d.rhs == nil || d.rhs.vector,
 		Seconds: seconds, GFLOPS: (2*n*n*n/3 + 3*n*n/2) / seconds / 1e9,
-		Residual: worst, Passed: worst < tolerance,
+		Residual: worst, RCond: c.reciprocal(), unstable: c.unstable(),
 		Digest: fmt.Sprintf("%x", sha256.Sum256(bytesOf(x))),
 		Kernel: kernels.String(),
 	}, nil
 }
 
-// load fills sides, and puts the system into the cells. It returns the survey of
-// A with a vector of ones.
-func (d driver) load(ctx context.Context, sides kernel.Matrix) (survey, error) {
+func (d driver) ones() []float64 { return slices.Repeat([]float64{1}, d.n) }
+
+// load fills sides, and puts the scaled system into the cells.
+func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err error) {
+	sys.b = kernel.Zeros(d.n, d.nrhs)
 	if d.rhs != nil {
-		if err := d.readRHS(ctx, sides); err != nil {
-			return survey{}, err
+		if err := d.readRHS(ctx, sys.b); err != nil {
+			return sys, err
 		}
 	}
 	if err := d.loadMatrix(ctx); err != nil {
-		return survey{}, err
+		return sys, err
 	}
-	original, err := d.survey(ctx, slices.Repeat([]float64{1}, d.n))
-	if err != nil {
-		return survey{}, err
+	if sys.original, err = d.survey(ctx, d.ones()); err != nil {
+		return sys, err
 	}
-	rowSums := original.products[0]
-	if err := checkEntries(rowSums.absolute, original.colMax); err != nil {
-		return survey{}, d.blame(err)
+	if err := checkEntries(sys.original.products[0].absolute, sys.original.colMax); err != nil {
+		return sys, d.blame(err)
 	}
 	if d.rhs == nil {
-		sides.SetColumn(0, rowSums.signed)
+		sys.b.SetColumn(0, sys.original.products[0].signed)
 	}
-	for p := range probeCount {
-		sides.SetColumn(d.nrhs+p, probe(p, rowSums.absolute))
+
+	var scaled survey
+	if sys.scaling, scaled, err = d.equilibrate(ctx, sys.original); err != nil {
+		return sys, err
 	}
-	return original, d.loadRHS(ctx, sides)
+	if d.format > 1 {
+		sys.scaling.fitSides(sys.b)
+	}
+	for i, sum := range scaled.products[0].absolute {
+		for j, v := range sys.b.Row(i) {
+			sides.Row(i)[j] = sys.scaling.side(i, j, v)
+		}
+		// The cap leaves room for the growth that the probes are there to find.
+		sys.rowSums = append(sys.rowSums, min(sum, math.MaxFloat64*epsilon*epsilon))
+	}
+	for p := range d.probes() {
+		sides.SetColumn(d.nrhs+p, probe(p, sys.rowSums))
+	}
+	return sys, d.loadRHS(ctx, sides)
 }
 
-// verify loads A again, in place of the factors, and refuses it if the probes
-// show it to be singular. It returns the worst residual of B's columns.
-func (d driver) verify(ctx context.Context, sides, solutions kernel.Matrix, original survey) (worst float64, err error) {
-	if err := d.loadMatrix(ctx); err != nil {
-		return 0, err
+// verify undoes the scaling of the solutions for B, and checks them against A, which it
+// loads again in place of the factors. It returns their worst residual.
+func (d driver) verify(ctx context.Context, sys loaded, solutions kernel.Matrix) (worst float64, c condition, err error) {
+	c = condition{rowSums: sys.rowSums, sizes: make([]float64, d.sides())}
+	for i := range d.n {
+		row := solutions.Row(i)
+		for j, v := range row {
+			if c.sizes[j] = max(c.sizes[j], math.Abs(v)); j < d.nrhs {
+				row[j] = sys.scaling.solution(i, j, v)
+			}
+		}
 	}
-	// The survey takes the first solution along, so that one at least is checked
-	// by other code than has made it.
+	c.growth = norm(c.sizes[d.nrhs:])
+
+	if err := d.loadMatrix(ctx); err != nil {
+		return 0, c, err
+	}
+	// The survey takes the first solution, so that one at least is checked by other
+	// code than has made it.
 	vectors := [][]float64{solutions.Column(0)}
-	ends := []int{len(vectors)} // where the vectors of x, and of each probe, end
-	for p := range probeCount {
-		vectors = append(vectors, nullCandidates(solutions.Column(d.nrhs+p), original.colMax)...)
-		ends = append(ends, len(vectors))
+	var probes []int // where their solutions are among the vectors
+	for p := 0; d.format == 1 && p < checkedProbes; p++ {
+		if candidates := nullCandidates(solutions.Column(d.nrhs+p), sys.original.colMax); candidates != nil {
+			probes, vectors = append(probes, len(vectors)), append(vectors, candidates...)
+		}
 	}
 	s, err := d.survey(ctx, vectors...)
 	if err != nil {
-		return 0, err
+		return 0, c, err
 	}
-	for p := range probeCount {
-		if singular(s.products[ends[p]:ends[p+1]], sides.Column(d.nrhs+p)) {
-			return 0, d.blame(fmt.Errorf("%w to working precision: its columns are linearly dependent, but for rounding", ErrSingular))
+	defects := make([]float64, d.nrhs) // ‖Ax−b‖∞
+	take := func(row, col int, defect float64) {
+		defects[col] = max(defects[col], math.Abs(defect))
+		c.addDefect(row, col, sys.scaling.side(row, col, defect))
+	}
+	for i, sum := range s.products[0].signed {
+		take(i, 0, sys.b.Row(i)[0]-sum)
+	}
+	err = d.defects(ctx, solutions.ColRange(1, d.nrhs), sys.b.ColRange(1, d.nrhs), func(row, col int, defect float64) { take(row, 1+col, defect) })
+	if err != nil {
+		return 0, c, err
+	}
+	normA := norm(sys.original.products[0].absolute)
+	for j, size := range defects {
+		worst = max(worst, residual(size, solutions.Column(j), sys.b.Column(j), normA))
+	}
+
+	if d.format > 1 {
+		// Without their scaling, the probes' solutions could overflow.
+		if err := d.scale(ctx, sys.scaling.rows, sys.scaling.cols); err != nil {
+			return 0, c, err
+		}
+		if s, err = d.survey(ctx, solutions.Column(d.nrhs), solutions.Column(d.nrhs+1)); err != nil {
+			return 0, c, err
+		}
+		probes = []int{0, 1}
+	}
+	for p, at := range probes {
+		for i, r := range probe(p, sys.rowSums) {
+			c.addDefect(i, d.nrhs+p, r-s.products[at].signed[i])
 		}
 	}
-	others, err := d.defects(ctx, solutions.ColRange(1, d.nrhs), sides.ColRange(1, d.nrhs))
-	if err != nil {
-		return 0, err
-	}
-	normA := norm(original.products[0].absolute)
-	for j, size := range append([]float64{defect(s.products[0].signed, sides.Column(0))}, others...) {
-		worst = max(worst, residual(size, solutions.Column(j), sides.Column(j), normA))
-	}
-	return worst, nil
+	return worst, c, nil
 }
 
-// solve starts the factorization, and collects the solutions.
-func (d driver) solve(ctx context.Context) (x kernel.Matrix, err error) {
-	x = kernel.Zeros(d.n, d.sides())
+// solve starts the factorization, and collects the solutions in x.
+func (d driver) solve(ctx context.Context, x kernel.Matrix) error {
 	if err := d.job.Multicast(ctx, d.columns(0, 1), kindStart.tag(0), nil); err != nil {
-		return x, err
+		return err
 	}
 	waiting := d.steps + sweepsAtOnce // the first column of right-hand sides that needs a kindGo
 	for range d.steps * (d.cols() - d.steps) {
 		msg, err := d.job.Recv(ctx)
 		if err != nil {
-			return x, err
+			return err
 		}
 		switch k, at := splitTag(msg.Tag); k {
 		case kindX:
@@ -146,17 +196,17 @@ func (d driver) solve(ctx context.Context) (x kernel.Matrix, err error) {
 			}
 			if blockRow == 0 && waiting < d.cols() { // one is through
 				if err := d.job.Multicast(ctx, d.columns(waiting, waiting+1), kindGo.tag(waiting), nil); err != nil {
-					return x, err
+					return err
 				}
 				waiting++
 			}
 		case kindZeroPivot:
-			return x, d.blame(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, at+1))
+			return d.blame(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, at+1))
 		case kindOverflow:
-			return x, d.blame(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceScale))
+			return d.blame(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceScale))
 		default:
-			return x, unexpected(msg)
+			return unexpected(msg)
 		}
 	}
-	return x, nil
+	return nil
 }

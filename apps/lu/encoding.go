@@ -32,7 +32,7 @@ func (s *stack) liveBytes() []byte {
 }
 
 func (s *stack) AppendBinary(b []byte) ([]byte, error) {
-	header := stackHeader{format, uint32(s.step), uint32(s.acks), s.await, s.used, s.tiles.Data != nil}
+	header := stackHeader{s.format, uint32(s.step), uint32(s.acks), s.await, s.used, s.tiles.Data != nil}
 	sections := [][]byte{bytesOf(s.incoming), s.operand, s.liveBytes()}
 	for class := range s.classes {
 		sections = append(sections, s.parts[class])
@@ -58,7 +58,7 @@ func (s *stack) UnmarshalBinary(data []byte) error {
 		return errEncoding
 	}
 	sections, ok := splitSections(data[size:])
-	if !ok || len(sections) != 3+s.classes || header.Step > uint32(s.cols()) {
+	if !ok || header.Format != s.format || len(sections) != 3+s.classes || header.Step > uint32(s.cols()) {
 		return errEncoding
 	}
 	incoming, operand, tiles, parts := sections[0], sections[1], sections[2], sections[3:]

@@ -13,7 +13,7 @@ import (
 
 // eachEncoding solves a small system, and shows visit the cells on their way.
 func eachEncoding(t testing.TB, visit func(id vnode.ID, data []byte)) layout {
-	l, err := newLayout(9, 3*sweepsAtOnce, 2, 3)
+	l, err := newLayout(format, 9, 3*sweepsAtOnce, 2, 3)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +47,7 @@ func TestDamagedEncodingIsRefused(t *testing.T) {
 }
 
 func TestALaterFormatIsRefusedAsSuch(t *testing.T) {
-	l, _ := newLayout(4, 1, 0, 0)
+	l, _ := newLayout(format, 4, 1, 0, 0)
 	_, paramsErr := App.Plan([]byte{format + 1})
 	for _, err := range []error{paramsErr, newStack(l, kernel.Best(), 0).UnmarshalBinary([]byte{format + 1})} {
 		if err == nil || !strings.Contains(err.Error(), "a later phx") {
@@ -79,7 +79,7 @@ func FuzzCellEncoding(f *testing.F) {
 }
 
 func FuzzParams(f *testing.F) {
-	l, _ := newLayout(1000, 5, 0, 3)
+	l, _ := newLayout(format, 1000, 5, 0, 3)
 	f.Add(l.params())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		plan, err := App.Plan(data)

@@ -33,6 +33,12 @@ func gzipped(text string) string {
 	return b.String()
 }
 
+// bzipped is the matrix [4], with SciPy's field unsigned-integer.
+const bzipped = "\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\x6f\x5e\xec\xf8\x00\x00\x04\x5d\x80\x00\x10\x42\x02\x24\x00\x00\x02\x26" +
+	"\xaf\x1e\x60\x20\x00\x48\x6a\x8f\x49\xe2\x6a\x7a\x9a\x1a\x7e\x92\x10\x98\x81\xa0\xd0\x19\x70\xc2\xb2\x74\xf1\x8e" +
+	"\x6c\x1f\x87\xe9\x7e\x4b\x78\x67\x21\x0d\xd4\xd1\x8d\xa9\xa1\xf5\x74\x0d\x21\xc4\xa4\x08\x29\x20\x27\x17\x72\x45" +
+	"\x38\x50\x90\x6f\x5e\xec\xf8"
+
 func TestEveryFormatGivesTheSameBits(t *testing.T) {
 	// The larger take two slabs, which end within a tile.
 	for _, c := range []struct{ n, nrhs, block, classes int }{{1, 1, 0, 0}, {23, 9, 4, 3}, {400, 2, 50, 3}, {9, 15_000, 0, 0}} {
@@ -53,7 +59,7 @@ func TestContentsDecideTheFormat(t *testing.T) {
 	b := writeFile(t, "b.mtx", array+"1 1\n2\n")
 	piped, end := pipe(t, gzipped(binary))
 	end.Close()
-	for _, path := range []string{writeFile(t, "a.npy", text), writeFile(t, "a.mtx", binary), writeFile(t, "a", gzipped("\ufeff"+text)), piped} {
+	for _, path := range []string{writeFile(t, "a.npy", text), writeFile(t, "a.mtx", binary), writeFile(t, "a", gzipped("\ufeff"+text)), writeFile(t, "a", bzipped), piped} {
 		if x := solve(t, &shuffler{}, Config{Matrix: path, RHS: b}).X; x[0] != 0.5 {
 			t.Errorf("%s: x is %v", path, x)
 		}
@@ -81,6 +87,9 @@ func TestBadFiles(t *testing.T) {
 		{packed[:5], true, "truncated"},
 		{packed[:len(packed)-2], false, "truncated"},
 		{packed[:len(packed)-1] + "\x01", false, "gzip: invalid checksum"},
+		{bzipped[:20], true, "truncated"},
+		{bzipped[:len(bzipped)-2], false, "truncated"},
+		{bzipped[:len(bzipped)-2] + "\x01\x00", false, "bzip2 data invalid"},
 		{text[:len(text)-2], false, "truncated"},
 		{text[:len(text)-1] + "\x01", false, "gzip: invalid checksum"},
 	} {

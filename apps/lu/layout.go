@@ -34,10 +34,11 @@ const (
 // plain rounds, a node that has every fourth column of one of four classes would
 // gather either all of its columns' panels or none.
 //
-// The right-hand sides, B and then the probes for singularity, are further block
+// The right-hand sides, B and then the probes for the condition, are further block
 // columns of an augmented matrix. So the factorization does the forward
 // substitution on its way, and L is not needed after its step.
 type layout struct {
+	format            uint8
 	n, block, classes int
 	// steps is the number of block rows, and the first column of right-hand sides.
 	steps int
@@ -47,7 +48,7 @@ type layout struct {
 
 // newLayout lays out a matrix of order n. The default block depends on n alone,
 // because it decides the bits of the result.
-func newLayout(n int64, nrhs, block, classes int) (layout, error) {
+func newLayout(format uint8, n int64, nrhs, block, classes int) (layout, error) {
 	if n < 1 {
 		return layout{}, errors.New("the matrix is empty")
 	}
@@ -57,11 +58,11 @@ func newLayout(n int64, nrhs, block, classes int) (layout, error) {
 		return layout{}, fmt.Errorf("%w: a dense matrix of order %d needs %s, and the largest order that can be solved is %d",
 			cell.ErrMemory, n, humanize.BigIBytes(need), maxOrder)
 	}
-	l := layout{n: int(n), nrhs: nrhs}
+	l := layout{format: format, n: int(n), nrhs: nrhs}
 	l.block = min(cmp.Or(block, defaultBlock(l.n)), l.n)
 	l.steps = ceilDiv(l.n, l.block)
 	l.classes = min(max(classes, 1), l.steps)
-	l.sideWidth = max(l.block, 1+probeCount, ceilDiv(l.sides(), maxSideColumns))
+	l.sideWidth = max(l.block, 1+l.probes(), ceilDiv(l.sides(), maxSideColumns))
 
 	if cells := int64(l.classes) * int64(l.cols()); cells > cell.MaxCells {
 		return layout{}, fmt.Errorf("blocks of %d in %d row classes make %d cells, and a job may have %d: choose larger blocks or fewer row classes",
@@ -103,7 +104,7 @@ func (cfg Config) rowClasses(n int64) int {
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
-func (l layout) sides() int { return l.nrhs + probeCount }
+func (l layout) sides() int { return l.nrhs + l.probes() }
 
 func (l layout) cols() int { return l.steps + ceilDiv(l.sides(), l.sideWidth) }
 

@@ -42,7 +42,7 @@ func (d driver) loadMatrix(ctx context.Context) error {
 	return d.job.Quiet(ctx)
 }
 
-// readRHS adds the file's B to the first columns of sides.
+// readRHS adds the file's B to sides.
 func (d driver) readRHS(ctx context.Context, sides kernel.Matrix) error {
 	return d.rhs.read(ctx, sink{
 		entry: func(e mtx.Entry) error {

@@ -22,7 +22,8 @@ import (
 // App is what a node must be started with to work on [Solve]'s jobs.
 var App = newApp(kernel.Best())
 
-// ErrSingular reports a matrix that is singular, or within rounding of it.
+// ErrSingular reports a matrix that is singular, or within rounding of it:
+// [Result.RCond] is below 2⁻⁵³.
 var ErrSingular = errors.New("the matrix is singular")
 
 // Config says what to solve. It needs either N or Matrix.
@@ -41,6 +42,9 @@ type Config struct {
 	// Nodes is the number of nodes that the job is expected to have, if that is more
 	// than MinNodes. It guides the default of RowClasses.
 	Nodes int
+	// AcceptIllConditioned passes an x that may have no right digit, because
+	// [Result.RCond] is below 2⁻⁵³. A pivot of zero is refused all the same.
+	AcceptIllConditioned bool
 	// Store, if set, saves the result before the job's checkpoints are removed. If it
 	// fails, so does the job, which can then be resumed. The result has no Report yet.
 	Store func(*Result) error
@@ -56,9 +60,15 @@ type Result struct {
 	// known. GFLOPS is (2/3·n³ + 3/2·n²) / Seconds / 10⁹, whatever NRHS is.
 	Seconds, GFLOPS float64
 	// Residual is ‖Ax−b‖∞ / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n) with ε = 2⁻⁵³, for the
-	// worst column. Passed says that it is below 16.
+	// worst column.
 	Residual float64
-	Passed   bool
+	// RCond estimates the reciprocal of the condition number of A, once its rows and
+	// columns are scaled. It also allows for this solution's backward error, so that
+	// ε / RCond is a cautious estimate of the relative error of the column-scaled x.
+	RCond float64
+	// Passed says that Residual is below 16, and that x is not [Result.IllConditioned]
+	// or is accepted as such.
+	Passed bool
 	// Digest is the SHA-256 of X as little-endian doubles, in hexadecimal.
 	Digest string
 	// Kernel names the arithmetic that the nodes used: "avx512", "avx2", "neon"
@@ -66,7 +76,30 @@ type Result struct {
 	Kernel string
 	cell.Report
 
-	vector bool // b had one dimension
+	vector   bool // b had one dimension
+	unstable bool // a low RCond may be the elimination's fault
+}
+
+// IllConditioned reports whether X may have no right digit: RCond is below 2⁻⁵³.
+func (r *Result) IllConditioned() bool { return r.RCond < epsilon }
+
+// judge sets Passed, or refuses the solution.
+func (r *Result) judge(acceptIllConditioned bool) error {
+	switch {
+	case finite(r.Residual) && r.Residual >= tolerance:
+		// The elimination has gone wrong, and RCond need not be the matrix's fault.
+	case r.IllConditioned() && !acceptIllConditioned:
+		how := " to working precision"
+		if r.unstable {
+			how = ", or the elimination is unstable for it"
+		}
+		return fmt.Errorf("%w%s: rcond is %.2g, which is below 2^-53, so x may have no right digit", ErrSingular, how, r.RCond)
+	case !finite(norm(r.X)):
+		return fmt.Errorf("the solution overflows double precision: %s", adviceScale)
+	default:
+		r.Passed = r.Residual < tolerance
+	}
+	return nil
 }
 
 // WriteMatrixMarket writes X as a Matrix Market array, with every digit.
@@ -115,8 +148,9 @@ func (cfg Config) checkSettings() error {
 	return nil
 }
 
-// Solve runs a job on c and returns the solution. One that fails its check is
-// no error: see [Result.Passed].
+// Solve runs a job on c and returns the solution. One whose residual is too large is
+// no error: see [Result.Passed]. One that is ill-conditioned comes with [ErrSingular],
+// and the job's checkpoints stay, to be resumed with [Config.AcceptIllConditioned].
 //
 // A matrix file is read twice, to solve and to check. One that cannot be, such
 // as a pipe, is copied to a temporary file as it is read.
@@ -132,19 +166,26 @@ func Solve(ctx context.Context, c cell.Cluster, cfg Config) (*Result, error) {
 
 	var result *Result
 	report, err := c.Run(ctx, cell.Spec{
-		App:     App,
-		Params:  sys.params(),
-		Options: cfg.Options,
+		App:          App,
+		Params:       sys.params(),
+		AcceptParams: sys.acceptParams,
+		Options:      cfg.Options,
 		Drive: func(ctx context.Context, job cell.Job) (err error) {
-			if result, err = (driver{sys, job}).run(ctx); err == nil && cfg.Store != nil {
-				err = cfg.Store(result)
+			if result, err = (driver{sys, job}).run(ctx); err != nil {
+				return err
 			}
-			return err
+			if err := result.judge(cfg.AcceptIllConditioned); err != nil {
+				return sys.blame(err)
+			}
+			if cfg.Store == nil {
+				return nil
+			}
+			return cfg.Store(result)
 		},
 	})
-	if err != nil {
+	if err != nil && (result == nil || !errors.Is(err, ErrSingular)) {
 		return nil, err
 	}
 	result.Report = report
-	return result, nil
+	return result, err
 }

@@ -88,7 +88,7 @@ func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
 					if !maps.Equal(c.transcripts, lone.transcripts) {
 						t.Fatalf("%+v, seed %d: the input or a cell's output is not the same again, as a recovery needs", cfg, seed)
 					}
-					if l, _ := newLayout(int64(n), 1, block, classes); c.maxRows > panelBudget*l.steps {
+					if l, _ := newLayout(format, int64(n), 1, block, classes); c.maxRows > panelBudget*l.steps {
 						t.Fatalf("%+v, seed %d: the panels in use had %d rows of tiles", cfg, seed, c.maxRows)
 					}
 				}
@@ -105,7 +105,7 @@ func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
 		if solve(t, lone, cfg).Digest != solve(t, &shuffler{seed: 1}, cfg).Digest {
 			t.Errorf("%d classes: the result depends on the order", classes)
 		}
-		if share := lone.work / (2 * n * n * n / 3.0); share < 1 || share > 1.03 {
+		if share := lone.work / (2*n*n*n/3.0 + 2*n*n*(1+probeCount)); share < 0.99 || share > 1.01 {
 			t.Errorf("%d classes: the cells' work is %v times LU's", classes, share)
 		}
 		if lone.maxPanels < 2 {
@@ -115,7 +115,7 @@ func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
 }
 
 func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
-	l, _ := newLayout(103, 1, 5, 4)
+	l, _ := newLayout(format, 103, 1, 5, 4)
 	for id := range vnode.ID(l.classes * l.cols()) {
 		s, want := newStack(l, kernel.Best(), id), 0
 		for s.step = s.col - 1; s.step >= 0; s.step-- {
@@ -128,7 +128,7 @@ func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
 }
 
 func TestEveryFourthColumnHasDiagonalsInAllFourClasses(t *testing.T) {
-	l, _ := newLayout(16, 1, 1, 4)
+	l, _ := newLayout(format, 16, 1, 1, 4)
 	for first := range 4 {
 		classes := map[int]bool{}
 		for col := first; col < l.steps; col += 4 {
@@ -142,9 +142,7 @@ func TestEveryFourthColumnHasDiagonalsInAllFourClasses(t *testing.T) {
 
 // This one digest must come out on x86-64 with AVX2 or AVX-512, and on arm64.
 func TestEveryProcessorGivesTheSameBits(t *testing.T) {
-	if kernel.Best() == (kernel.Gonum{}) {
-		t.Skip("gonum rounds in its own way")
-	}
+	needsPortableBits(t)
 	const want = "89d43ed7af5fe68b2b22524e66134cdb334c9dd0e23b6276db5fec22723b4331"
 	if r := solve(t, &shuffler{orderly: true}, Config{N: 203, Seed: 1, Block: 56, RowClasses: 2}); r.Digest != want {
 		t.Errorf("the digest with %s is %s, want %s", r.Kernel, r.Digest, want)

@@ -47,6 +47,11 @@ const (
 	kindCount
 )
 
+// kindScale goes from the driver to a cell at any time: multiply your rows, and then
+// your columns, by 2 to these powers. It has the one number that no message of format
+// 1 has, as a new one would change every tag.
+const kindScale = kindNone
+
 func (k kind) tag(step int) int { return step*int(kindCount) + int(k) }
 
 func splitTag(tag int) (k kind, step int) { return kind(tag % int(kindCount)), tag / int(kindCount) }
@@ -63,7 +68,7 @@ type move struct{ from, to int32 }
 // element is what messages are arrays of. They travel as they lie in memory, so
 // that a panel is used in place; the platforms of phx are all little-endian.
 type element interface {
-	float64 | uint64 | entry | move
+	float64 | uint64 | int32 | entry | move
 }
 
 func bytesOf[T element](s []T) []byte {

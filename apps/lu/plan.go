@@ -14,11 +14,11 @@ import (
 // format numbers the encodings of a job's parameters, cells and messages. All
 // three are stored in checkpoints, which every later release must resume: a
 // change to any of them takes a new number, and keeps the code for the old.
-const format = 1
+const format = 2
 
 var errParams = errors.New("the parameters of the lu job are damaged")
 
-// checkFormat refuses an encoding that does not begin with this release's format.
+// checkFormat refuses an encoding that does not begin with a format that this release reads.
 func checkFormat(data []byte, damaged error) error {
 	switch {
 	case len(data) == 0 || data[0] == 0:
@@ -36,7 +36,7 @@ type params struct {
 }
 
 func (l layout) params() []byte {
-	return appendFixed(nil, params{format, uint32(l.n), uint32(l.nrhs), uint32(l.block), uint32(l.classes)})
+	return appendFixed(nil, params{l.format, uint32(l.n), uint32(l.nrhs), uint32(l.block), uint32(l.classes)})
 }
 
 func parseParams(data []byte) (layout, error) {
@@ -47,7 +47,7 @@ func parseParams(data []byte) (layout, error) {
 	if _, err := binary.Decode(data, binary.LittleEndian, &p); err != nil || p.NRHS < 1 || p.NRHS > maxOrder {
 		return layout{}, errParams
 	}
-	l, err := newLayout(int64(p.N), int(p.NRHS), int(min(p.Block, maxOrder)), int(min(p.Classes, maxOrder)))
+	l, err := newLayout(p.Format, int64(p.N), int(p.NRHS), int(min(p.Block, maxOrder)), int(min(p.Classes, maxOrder)))
 	if err == nil && !bytes.Equal(l.params(), data) {
 		return layout{}, errParams
 	}

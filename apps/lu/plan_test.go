@@ -8,7 +8,7 @@ import (
 
 func TestColumnWorkIsTheSumOverStepsAndRows(t *testing.T) {
 	for _, shape := range []struct{ n, block, classes int }{{1, 1, 1}, {40, 4, 1}, {41, 4, 3}, {59, 3, 4}, {23, 5, 5}} {
-		l, err := newLayout(int64(shape.n), 9, shape.block, shape.classes)
+		l, err := newLayout(format, int64(shape.n), 9, shape.block, shape.classes)
 		if err != nil {
 			t.Fatal(err)
 		}

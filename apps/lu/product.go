@@ -21,36 +21,40 @@ type product struct{ signed, absolute []float64 }
 // survey is what a pass over the matrix finds.
 type survey struct {
 	products []product // one for each vector
-	// colMax has the largest magnitude in each column.
-	colMax []float64
+	// These have the largest magnitude in each row, except in format 1, and in each column.
+	rowMax, colMax []float64
 }
 
 // tally is the survey of one class so far, as a message.
 type tally struct {
 	// These have a row for each of the class's, and a column for each vector.
 	signed, absolute kernel.Matrix
+	rowMax           []float64
 	// colMax grows from cell to cell.
 	colMax []float64
 }
 
-func viewTally(data []float64, rows, vectors int) tally {
-	size := rows * vectors
-	return tally{kernel.Dense(data[:size], vectors), kernel.Dense(data[size:2*size], vectors), data[2*size:]}
+func (l layout) viewTally(data []float64, class, vectors int) tally {
+	size, rows := l.rows(class)*vectors, l.rowMaxima(class)
+	return tally{kernel.Dense(data[:size], vectors), kernel.Dense(data[size:2*size], vectors), data[2*size:][:rows], data[2*size+rows:]}
 }
 
 // survey multiplies the matrix, which must be in place, without the kernel, whose
 // work it is there to check.
 func (d driver) survey(ctx context.Context, vectors ...[]float64) (survey, error) {
-	s := survey{colMax: make([]float64, d.n)}
+	s := survey{rowMax: make([]float64, d.n), colMax: make([]float64, d.n)}
 	batch := kernel.Zeros(d.n, len(vectors))
 	for v, vector := range vectors {
 		s.products = append(s.products, product{make([]float64, d.n), make([]float64, d.n)})
 		batch.SetColumn(v, vector)
 	}
 	err := d.sweep(ctx, kindSurvey, []kernel.Matrix{batch}, func(_, class int, sums []float64) {
-		t := viewTally(sums, d.rows(class), len(vectors))
+		t := d.viewTally(sums, class, len(vectors))
 		for j, size := range t.colMax {
 			s.colMax[j] = max(s.colMax[j], size)
+		}
+		for i, size := range t.rowMax {
+			s.rowMax[d.global(class, i)] = size
 		}
 		for i := range d.rows(class) {
 			row := d.global(class, i)
@@ -62,24 +66,23 @@ func (d driver) survey(ctx context.Context, vectors ...[]float64) (survey, error
 	return s, err
 }
 
-// defects returns ‖Ax−b‖∞ for each column of x and b. It takes the kernel, as a
-// survey of many would last longer than solving for them.
-func (d driver) defects(ctx context.Context, x, b kernel.Matrix) ([]float64, error) {
+// defects shows take each element of b−Ax. It uses the kernel, as a survey of many
+// columns would last longer than solving for them.
+func (d driver) defects(ctx context.Context, x, b kernel.Matrix, take func(row, col int, defect float64)) error {
 	var batches []kernel.Matrix
 	for j := 0; j < x.Cols; j += d.sideWidth {
 		batches = append(batches, x.ColRange(j, min(j+d.sideWidth, x.Cols)))
 	}
-	worst := make([]float64, x.Cols)
-	err := d.sweep(ctx, kindProduct, batches, func(batch, class int, sums []float64) {
+	return d.sweep(ctx, kindProduct, batches, func(batch, class int, sums []float64) {
 		minusAx, first := kernel.Dense(sums, batches[batch].Cols), batch*d.sideWidth
 		for i := range minusAx.Rows {
-			want := b.Row(d.global(class, i))
+			row := d.global(class, i)
+			want := b.Row(row)
 			for j, sum := range minusAx.Row(i) {
-				worst[first+j] = max(worst[first+j], math.Abs(want[first+j]+sum))
+				take(row, first+j, want[first+j]+sum)
 			}
 		}
 	})
-	return worst, err
 }
 
 // sweep sends batches of vectors through the matrix, several at a time, and gives
@@ -164,16 +167,24 @@ func (s *stack) subtractProduct(ctx cell.Context, msg cell.Message) {
 // addToTally adds the cell's share to its class's survey.
 func (s *stack) addToTally(ctx cell.Context, msg cell.Message) {
 	vectors, first := s.vectors(), s.firstColumn(s.col)
-	data := make([]float64, 2*s.tiles.Rows*vectors.Cols+first+s.tiles.Cols)
+	data := make([]float64, 2*s.tiles.Rows*vectors.Cols+s.rowMaxima(s.class)+first+s.tiles.Cols)
 	copy(data, view[float64](msg.Data))
-	t := viewTally(data, s.tiles.Rows, vectors.Cols)
+	t := s.viewTally(data, s.class, vectors.Cols)
 	for i := range s.tiles.Rows {
 		row := s.tiles.Row(i)
 		colMax := t.colMax[first:][:len(row)]
+		var largest float64
 		for j, a := range row {
-			if size := math.Abs(a); size > colMax[j] {
+			size := math.Abs(a)
+			if size > colMax[j] {
 				colMax[j] = size
 			}
+			if size > largest {
+				largest = size
+			}
+		}
+		if i < len(t.rowMax) {
+			t.rowMax[i] = max(t.rowMax[i], largest)
 		}
 		for v := range vectors.Cols {
 			var signed, absolute float64

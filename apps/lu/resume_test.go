@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -34,22 +37,22 @@ func startNode(t *testing.T, app cell.App, seeds ...string) *phoenix.Node {
 }
 
 // sluggish is a kernel that lets checkpoints fall within a tiny job.
-type sluggish struct{ kernel.Gonum }
+type sluggish struct{ kernel.Kernel }
 
 func (k sluggish) Update(c, a, b kernel.Matrix) {
 	time.Sleep(100 * time.Millisecond)
-	k.Gonum.Update(c, a, b)
+	k.Kernel.Update(c, a, b)
 }
 
 // TestWriteACheckpoint interrupts a job on two nodes in the middle of its
 // factorization. A new format gets a folder of its own:
 //
-//	go test ./apps/lu -run WriteACheckpoint -write-checkpoint testdata/format2
+//	go test ./apps/lu -run WriteACheckpoint -write-checkpoint testdata/format3
 func TestWriteACheckpoint(t *testing.T) {
 	if *goldenDir == "" {
 		t.Skip("needs -write-checkpoint")
 	}
-	app := newApp(sluggish{})
+	app := newApp(sluggish{kernel.Best()})
 	driver := startNode(t, app)
 	startNode(t, app, driver.Addr())
 
@@ -85,19 +88,32 @@ func (c withApp) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	return c.Cluster.Run(ctx, spec)
 }
 
-// Every later release must resume testdata/format1, so it is not written anew once
-// a release has had it.
-func TestResumesACheckpointOfFormatOne(t *testing.T) {
+// resuming returns the options that resume a copy of a stored checkpoint. Every later
+// release must resume those, so none is written anew once a release has had it.
+func resuming(t *testing.T, folder string) cell.Options {
+	t.Helper()
+	opts := cell.Options{CheckpointDir: t.TempDir(), Resume: true}
+	if err := os.CopyFS(opts.CheckpointDir, os.DirFS(filepath.Join("testdata", folder))); err != nil {
+		t.Fatal(err)
+	}
+	return opts
+}
+
+func TestResumesACheckpointOfEachFormat(t *testing.T) {
+	for number := 1; number <= format; number++ {
+		folder := fmt.Sprint("format", number)
+		t.Run(folder, func(t *testing.T) { resumeGoldenSystem(t, folder) })
+	}
+}
+
+func resumeGoldenSystem(t *testing.T, folder string) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	node, cfg := startNode(t, App), goldenSystem(t)
 	whole := &shuffler{orderly: true}
 	want := solve(t, whole, cfg)
 
-	cfg.Options = cell.Options{CheckpointDir: t.TempDir(), Resume: true}
-	if err := os.CopyFS(cfg.CheckpointDir, os.DirFS("testdata/format1")); err != nil {
-		t.Fatal(err)
-	}
+	cfg.Options = resuming(t, folder)
 	other := cfg
 	other.Seed++
 	if _, err := Solve(ctx, node, other); !errors.Is(err, cell.ErrResume) {
@@ -116,5 +132,62 @@ func TestResumesACheckpointOfFormatOne(t *testing.T) {
 	}
 	if got.Seconds < 0.5 {
 		t.Errorf("the job took %v s, which leaves out the first run's time", got.Seconds)
+	}
+}
+
+func needsPortableBits(t *testing.T) {
+	t.Helper()
+	if kernel.Best() == (kernel.Gonum{}) {
+		t.Skip("gonum rounds in its own way")
+	}
+}
+
+// The release that wrote this checkpoint passed its x, which is off by more than 1.
+func TestFormatOneStaysUnscaledButIsJudged(t *testing.T) {
+	needsPortableBits(t)
+	node := startNode(t, App)
+	cfg := Config{Matrix: writeFile(t, "a", npyMatrix(gradedRows(), false)), Block: 8, RowClasses: 2, Options: resuming(t, "format1-graded")}
+	if _, err := Solve(t.Context(), node, cfg); !errors.Is(err, ErrSingular) {
+		t.Errorf("got %v, want ErrSingular", err)
+	}
+	cfg.AcceptIllConditioned = true
+	const want = "522675831f3f69f0bc038a710fc8edd34da306add87ae5a8f4ff074886dd48e3"
+	if r, err := Solve(t.Context(), node, cfg); err != nil || !r.Resumed || r.Digest != want || offOnes(r.X) < 1 {
+		t.Errorf("got %+v and %v, want the digest %s", r, err, want)
+	}
+}
+
+// inFormat is a cluster that has an app go back to a format, as a checkpoint would.
+type inFormat struct {
+	*shuffler
+	format uint8
+}
+
+func (c inFormat) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+	spec.Params[0] = c.format
+	spec.AcceptParams(spec.Params)
+	return c.shuffler.Run(ctx, spec)
+}
+
+// A checkpoint may be from any moment, the check included, and a resumed job must repeat
+// all input and output up to it. The sums are of the release that brought each format.
+func TestEachFormatKeepsItsInputAndOutput(t *testing.T) {
+	needsPortableBits(t)
+	for i, want := range [format]uint32{0x58b1d5bb, 0x2bb03fd4} {
+		sum, rng := crc32.NewIEEE(), rand.New(rand.NewPCG(1, 1))
+		for _, spread := range []int{0, 20, 940} {
+			c, a := &shuffler{orderly: true}, scaled(rng, laplacian(rng, 30, 1e-9), spread, min(spread, 10))
+			_, err := Solve(t.Context(), inFormat{c, uint8(i + 1)}, Config{
+				Matrix: writeArray(t, a), RHS: writeArray(t, a.Slice(0, 30, 0, 9)),
+				Block: 4, RowClasses: 2, AcceptIllConditioned: true,
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			fmt.Fprint(sum, c.transcripts)
+		}
+		if got := sum.Sum32(); got != want {
+			t.Errorf("format %d has the sum %#08x, want %#08x", i+1, got, want)
+		}
 	}
 }

@@ -45,9 +45,7 @@ func TestManyRightHandSidesInEveryOrder(t *testing.T) {
 }
 
 func TestAColumnHasTheBitsThatItWouldAlone(t *testing.T) {
-	if kernel.Best() == (kernel.Gonum{}) {
-		t.Skip("gonum rounds in its own way")
-	}
+	needsPortableBits(t)
 	const n, nrhs = 60, 30
 	b := randomMatrix(1, n, nrhs)
 	all := kernel.Dense(solve(t, &shuffler{}, Config{N: n, Block: 12, RHS: writeArray(t, b)}).X, nrhs)

@@ -82,6 +82,8 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 		s.add(view[entry](msg.Data))
 	case kindPatch:
 		s.addPatch(view[float64](msg.Data))
+	case kindScale:
+		s.scale(view[int32](msg.Data))
 	case kindVectors:
 		s.operand = msg.Data
 	case kindSurvey:

@@ -42,7 +42,7 @@ func (s *system) open(ctx context.Context, cfg Config) (err error) {
 		}
 		nrhs = s.rhs.cols
 	}
-	if s.layout, err = newLayout(n, int(nrhs), cfg.Block, cfg.rowClasses(n)); err != nil {
+	if s.layout, err = newLayout(format, n, int(nrhs), cfg.Block, cfg.rowClasses(n)); err != nil {
 		return s.blame(err)
 	}
 	return nil

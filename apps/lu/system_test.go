@@ -49,7 +49,7 @@ func TestBadInput(t *testing.T) {
 		{matrix: array + "2 2\n1\n1\n0\n0\n", want: "singular: column 2 is all zeros"},
 		{matrix: array + "2 2\n1\n2\n2\n4\n", want: "singular: column 2 depends"},
 		{matrix: array + "2 2\n1e308\n1\n1e308\n2\n", want: "row 1 overflows"},
-		{matrix: array + "2 2\n1\n-1\n1e308\n1e308\n", want: "elimination overflows double precision in column 2"},
+		{matrix: npyMatrix(doubling(540, 0x1p490), false), want: "elimination overflows double precision in column 540"},
 		{matrix: array + "1 1\n1e-200\n", rhs: array + "1 1\n1e200\n", want: "solution overflows"},
 	} {
 		if test.matrix != "" {

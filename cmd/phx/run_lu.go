@@ -22,6 +22,7 @@ type luFlags struct {
 	n, block, rowClasses count
 	rand                 uint64
 	matrix, rhs, out     string
+	acceptIllConditioned bool
 }
 
 func (c *cli) luCommand(run *runFlags) *cobra.Command {
@@ -49,6 +50,7 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 	flags.StringVar(&f.matrix, "matrix", "", "read A from this Matrix Market or .npy `file`, which may be compressed with gzip or bzip2")
 	flags.StringVar(&f.rhs, "rhs", "", "read b, of one column or many, from such a `file` (default: A times a vector of ones)")
 	flags.StringVar(&f.out, "out", "", "write x to this `file` if it passes: as NumPy's if the name ends in .npy, or else as Matrix Market")
+	flags.BoolVar(&f.acceptIllConditioned, "accept-ill-conditioned", false, "pass and write x although it may have no right digit, as rcond is below 2^-53")
 	flags.Var(&f.block, "block", "the side of a tile (default: chosen for the size)")
 	flags.Var(&f.rowClasses, "row-classes", "the cells that a block column is dealt into (default: chosen for the size and the nodes)")
 	return cmd
@@ -89,7 +91,7 @@ func workersIn(cluster cell.Cluster, where map[string]string) (count int) {
 }
 
 func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
-	cfg := lu.Config{N: f.n.n, Matrix: f.matrix, RHS: f.rhs, Block: f.block.n, RowClasses: f.rowClasses.n}
+	cfg := lu.Config{N: f.n.n, Matrix: f.matrix, RHS: f.rhs, Block: f.block.n, RowClasses: f.rowClasses.n, AcceptIllConditioned: f.acceptIllConditioned}
 	if f.matrix == "" {
 		cfg.Seed = f.rand
 	}
@@ -119,7 +121,13 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 		solved, err = lu.Solve(ctx, cluster, cfg)
 		return err
 	})
-	if err != nil {
+	if solved != nil && errors.Is(err, lu.ErrSingular) {
+		advice := "--accept-ill-conditioned"
+		if run.checkpointDir != "" {
+			advice += " --resume"
+		}
+		return errors.Join(fmt.Errorf("%w; to have x all the same, give %s", err, advice), c.print(newLUResult(solved)))
+	} else if err != nil {
 		return err
 	}
 	return c.printSolution(solved)
@@ -129,10 +137,15 @@ func (c *cli) printSolution(solved *lu.Result) (err error) {
 	if !solved.Passed {
 		err = fmt.Errorf("the solution fails its check: the scaled residual is %.3g, and must be below 16", solved.Residual)
 	}
-	return errors.Join(err, c.print(luResult{
+	return errors.Join(err, c.print(newLUResult(solved)))
+}
+
+func newLUResult(solved *lu.Result) luResult {
+	return luResult{
 		jobResult: newJobResult(solved.Report, solved.Seconds, solved.Passed, solved.Digest),
 		N:         solved.N, NRHS: solved.NRHS, GFLOPS: measure(solved.GFLOPS), Residual: measure(solved.Residual), Kernel: solved.Kernel,
-	}))
+		RCond: solved.RCond, illConditioned: solved.IllConditioned(),
+	}
 }
 
 type luResult struct {
@@ -140,8 +153,11 @@ type luResult struct {
 	NRHS     int     `json:"nrhs"`
 	GFLOPS   measure `json:"gflops"`
 	Residual measure `json:"residual"`
+	RCond    float64 `json:"rcond"`
 	Kernel   string  `json:"kernel"`
 	jobResult
+
+	illConditioned bool
 }
 
 func (r luResult) text() string {
@@ -149,11 +165,16 @@ func (r luResult) text() string {
 	if r.NRHS > 1 {
 		verdict += fmt.Sprintf("; the worst of %d right-hand sides", r.NRHS)
 	}
+	rcond := fmt.Sprintf("rcond\t%.2g", r.RCond)
+	if r.illConditioned {
+		rcond += " (x may have no right digit)"
+	}
 	return table(append([]string{
 		fmt.Sprintf("n\t%d", r.N),
 		fmt.Sprintf("time\t%.3f s", r.Seconds),
 		fmt.Sprintf("rate\t%.1f GFLOP/s (%s kernel)", r.GFLOPS, r.Kernel),
 		fmt.Sprintf("residual\t%.2g (%s)", r.Residual, verdict),
+		rcond,
 		"digest\t" + r.Digest,
 	}, r.eventRows()...)) + r.nodeTable()
 }

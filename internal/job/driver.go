@@ -88,8 +88,9 @@ func NewDriver(cfg DriverConfig) (*Driver, error) {
 	d.base = &snapshot{file: cfg.Resume, heard: marks{}}
 	d.latest = d.base
 
+	d.offerStoredParams()
 	var err error
-	if d.layout, err = planJob(cfg.Spec.App, cfg.Spec.Params); err == nil {
+	if d.layout, err = planJob(cfg.Spec.App, d.cfg.Spec.Params); err == nil {
 		d.chart = newChart(d.layout)
 		d.base.costs = d.costs()
 		if cfg.Resume != nil {

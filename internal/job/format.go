@@ -77,6 +77,22 @@ func (d *Driver) readManifest(data []byte, s *snapshot) error {
 	return r.Done()
 }
 
+// offerStoredParams lets the app choose the parameters of the checkpoint to resume.
+func (d *Driver) offerStoredParams() {
+	spec := &d.cfg.Spec
+	if d.cfg.Resume == nil || spec.AcceptParams == nil {
+		return
+	}
+	// resume reads the manifest again, and reports any error.
+	_ = eachRecord(d.cfg.Resume, recordManifest, func(head, _ []byte) error {
+		r := wire.NewReader(head)
+		if app, params := r.Text(), r.Bytes(); r.Err() == nil && app == spec.App.Name && spec.AcceptParams(params) {
+			spec.Params = bytes.Clone(params)
+		}
+		return nil
+	})
+}
+
 func (d *Driver) otherInput(how string) error {
 	return fmt.Errorf("%w: the checkpoint %s is of another job or input (%s); give the input that it was made with, or another folder",
 		cell.ErrResume, d.cfg.Resume.Name(), how)

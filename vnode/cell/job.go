@@ -35,6 +35,10 @@ type Spec struct {
 	App App
 	// Params goes to App.Plan on every node.
 	Params []byte
+	// AcceptParams, if set, is shown the Params of a checkpoint before it is resumed.
+	// If it returns true, the job runs with those. So an app can resume the
+	// checkpoints of its earlier formats.
+	AcceptParams func(stored []byte) bool
 	// Drive is the driver's part. Its context ends when the job fails. An
 	// error or a panic fails the job.
 	Drive func(ctx context.Context, job Job) error

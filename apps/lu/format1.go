@@ -1,0 +1,61 @@
+package lu
+
+// This file has what a job does differently if it resumes a checkpoint of format 1,
+// whose input and output it must repeat. Such a job is not scaled.
+
+import (
+	"bytes"
+	"math"
+	"slices"
+)
+
+// acceptParams changes to format 1 if the stored parameters are this system's in it.
+func (s *system) acceptParams(stored []byte) bool {
+	old, err := newLayout(1, int64(s.n), s.nrhs, s.block, s.classes)
+	if err != nil || !bytes.Equal(old.params(), stored) {
+		return false
+	}
+	s.layout = old
+	return true
+}
+
+func (l layout) probes() int {
+	if l.format == 1 {
+		return 2
+	}
+	return probeCount
+}
+
+// rowMaxima is the length of a tally's rowMax.
+func (l layout) rowMaxima(class int) int {
+	if l.format == 1 {
+		return 0
+	}
+	return l.rows(class)
+}
+
+// nullCandidates returns a probe's solution z, and then z with ever more of its small
+// elements set to zero. The check of format 1 multiplied A by all of these.
+func nullCandidates(z, colMax []float64) [][]float64 {
+	weights := make([]float64, len(z))
+	for j := range z {
+		weights[j] = math.Abs(z[j]) * colMax[j]
+	}
+	largest := norm(weights)
+	if largest == 0 || !finite(largest) {
+		return nil
+	}
+	candidates := [][]float64{z}
+	for _, cut := range []float64{1e-13, 1e-10, 1e-6} {
+		v := slices.Clone(z)
+		for j, weight := range weights {
+			if weight < cut*largest {
+				v[j] = 0
+			}
+		}
+		if !slices.Equal(v, candidates[len(candidates)-1]) {
+			candidates = append(candidates, v)
+		}
+	}
+	return candidates
+}

@@ -1,0 +1,118 @@
+package lu
+
+// This file scales a badly scaled system, by the rules of LAPACK's dgesvx. Otherwise
+// pivoting would choose rows for their units. Powers of two round nothing.
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+)
+
+// scaling has powers of two. The job solves RAC·y = RbS, and x is CyS⁻¹.
+type scaling struct{ rows, cols, sides []int32 }
+
+// balance returns the powers of two that bring sizes just below 2^top. Sizes within
+// a factor of ten of each other all get the same, and then even is true.
+func balance(sizes []float64, top int32) (powers []int32, even bool) {
+	largest := slices.Max(sizes)
+	even = slices.Min(sizes) >= largest/10
+	for _, size := range sizes {
+		if even {
+			size = largest
+		}
+		powers = append(powers, top-exponent(max(size, math.SmallestNonzeroFloat64)))
+	}
+	return powers, even
+}
+
+func exponent(v float64) int32 {
+	_, e := math.Frexp(v)
+	return int32(e)
+}
+
+func shift(v float64, power int32) float64 {
+	if power == 0 {
+		return v
+	}
+	return math.Ldexp(v, int(power))
+}
+
+// equilibrate scales the loaded matrix if it needs that, and returns its survey.
+func (d driver) equilibrate(ctx context.Context, original survey) (scaling, survey, error) {
+	none := make([]int32, d.n)
+	s := scaling{none, none, make([]int32, d.nrhs)}
+	// The rows first go as high as their sums allow, so that no small column underflows.
+	const top = 1000
+	rows, evenRows := balance(original.rowMax, top)
+	_, evenCols := balance(original.colMax, 0)
+	if e := exponent(norm(original.rowMax)); d.format == 1 || evenRows && evenCols && max(e, -e) < top/2 {
+		return s, original, nil
+	}
+	if err := d.scale(ctx, rows, none); err != nil {
+		return s, survey{}, err
+	}
+	halfway, err := d.survey(ctx, d.ones())
+	if err != nil {
+		return s, survey{}, err
+	}
+	s.cols, _ = balance(halfway.colMax, top)
+	if err := d.scale(ctx, slices.Repeat([]int32{-top}, d.n), s.cols); err != nil {
+		return s, survey{}, err
+	}
+	for i := range rows {
+		rows[i] -= top
+	}
+	s.rows = rows
+	scaled, err := d.survey(ctx, d.ones())
+	return s, scaled, err
+}
+
+// scale multiplies the rows and columns of the loaded matrix by powers of two.
+func (d driver) scale(ctx context.Context, rows, cols []int32) error {
+	if !slices.ContainsFunc(slices.Concat(rows, cols), func(power int32) bool { return power != 0 }) {
+		return nil
+	}
+	for class := range d.classes {
+		own := make([]int32, d.rows(class))
+		for i := range own {
+			own[i] = rows[d.global(class, i)]
+		}
+		for col := range d.steps {
+			powers := slices.Concat(own, cols[d.firstColumn(col):][:d.width(col)])
+			if err := d.job.Send(ctx, d.id(class, col), kindScale.tag(0), bytesOf(powers)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *stack) scale(powers []int32) {
+	for i := range s.tiles.Rows {
+		row := s.tiles.Row(i)
+		for j, power := range powers[s.tiles.Rows:] {
+			row[j] = shift(row[j], powers[i]+power)
+		}
+	}
+}
+
+// fitSides chooses S so that each column of b comes out near 1.
+func (s scaling) fitSides(b kernel.Matrix) {
+	seen := make([]bool, b.Cols)
+	for i, power := range s.rows {
+		for j, v := range b.Row(i) {
+			if fit := -power - exponent(v); v != 0 && (!seen[j] || fit < s.sides[j]) {
+				s.sides[j], seen[j] = fit, true
+			}
+		}
+	}
+}
+
+// side scales an element of b, or of a defect.
+func (s scaling) side(row, col int, v float64) float64 { return shift(v, s.rows[row]+s.sides[col]) }
+
+// solution turns an element of y into that of x.
+func (s scaling) solution(row, col int, v float64) float64 { return shift(v, s.cols[row]-s.sides[col]) }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -152,7 +153,7 @@ func TestTheSlurmRecipe(t *testing.T) {
 				while [ "$1" != phx ]; do shift; done
 				"$@" & "$@" & wait`)
 			cmd := exec.Command("sh", "-c", strings.Replace(script, "--n 4096", size, 1))
-			cmd.Dir, cmd.Env = u.home, append(u.env, "PATH="+u.home+":"+filepath.Dir(path)+":"+os.Getenv("PATH"),
+			cmd.Dir, cmd.Env = u.home, append(slices.Clip(u.env), "PATH="+u.home+":"+filepath.Dir(path)+":"+os.Getenv("PATH"),
 				"SLURM_JOB_ID=7", "SLURM_NTASKS=2", "SLURM_CPUS_PER_TASK=4")
 			startProcess(w.t, cmd, u.launch).exits(code)
 			for _, flag := range []string{"--no-kill", "--kill-on-bad-exit=0", "--cpus-per-task=4"} {

@@ -1,6 +1,7 @@
 // Package cell makes a program elastic without a hand-off protocol of its own.
 //
-// A cell is the state of one ID, with a message handler and a binary encoding.
+// A cell is the state of one ID, with a message handler and a binary encoding,
+// which [Auto] supplies.
 // The runtime places a job's cells on the nodes of a cluster, runs their
 // handlers, and moves them, with their queued messages, as nodes join and
 // leave. Every message is handled exactly once, and those from one cell to
@@ -51,7 +52,8 @@ type Plan struct {
 	// columns would be finished early.
 	Scatter bool
 	// New returns a cell in its first state. The runtime also calls it for a
-	// cell that is moved or restored, and then calls UnmarshalBinary.
+	// cell that is moved or restored, and then calls UnmarshalBinary. [Auto] makes a
+	// cell of any struct that has a handler.
 	New func(id vnode.ID) Cell
 	// Cost tells what a cell will need before it exists, so that a job that
 	// does not fit is refused before anything is allocated. If it is nil,
@@ -85,6 +87,8 @@ type Cell interface {
 
 	// The encoding carries the cell to another node, or into a checkpoint.
 	// UnmarshalBinary must copy what it keeps, and must not change its argument.
+	// A field that the encoding leaves out needs the tag `cell:"scratch"`, or
+	// package celltest reports it.
 	encoding.BinaryAppender
 	encoding.BinaryUnmarshaler
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"strconv"
 
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
@@ -29,21 +28,12 @@ func (b *bucket) Handle(ctx cell.Context, msg cell.Message) error {
 	return nil
 }
 
-func (b *bucket) AppendBinary(buf []byte) ([]byte, error) {
-	return strconv.AppendInt(buf, int64(b.words), 10), nil
-}
-
-func (b *bucket) UnmarshalBinary(data []byte) (err error) {
-	b.words, err = strconv.Atoi(string(data))
-	return err
-}
-
 const buckets = 3
 
 var lengths = cell.App{
 	Name: "lengths",
 	Plan: func([]byte) (cell.Plan, error) {
-		return cell.Plan{Rows: 1, Cols: buckets, New: func(vnode.ID) cell.Cell { return &bucket{} }}, nil
+		return cell.Plan{Rows: 1, Cols: buckets, New: func(vnode.ID) cell.Cell { return cell.Auto(&bucket{}) }}, nil
 	},
 }
 

@@ -28,7 +28,7 @@ func plan(params []byte) (cell.Plan, error) {
 	}
 	return cell.Plan{
 		Rows: 1, Cols: cells, Unit: "numbers",
-		New:  func(id vnode.ID) cell.Cell { return spanOf(id) },
+		New:  func(id vnode.ID) cell.Cell { return cell.Auto(spanOf(id)) },
 		Cost: func(id vnode.ID) cell.Cost { return spanOf(id).Cost() },
 	}, nil
 }
@@ -53,17 +53,6 @@ func (s *span) Handle(ctx cell.Context, msg cell.Message) error {
 
 // Cost is the work that is left, for the balancer and the progress bar.
 func (s *span) Cost() cell.Cost { return cell.Cost{Work: float64(s.end - s.next)} }
-
-// AppendBinary and UnmarshalBinary carry the cell to another node, or into a checkpoint.
-func (s *span) AppendBinary(data []byte) ([]byte, error) {
-	return append(data, cell.Pack(s.next, s.end, s.primes)...), nil
-}
-
-func (s *span) UnmarshalBinary(data []byte) error {
-	state := cell.Unpack[uint64](data)
-	s.next, s.end, s.primes = state[0], state[1], state[2]
-	return nil
-}
 
 func isPrime(n uint64) bool {
 	for d := uint64(2); d*d <= n; d++ {

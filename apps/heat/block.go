@@ -18,6 +18,8 @@ const (
 	tagBorder // plus 4 if the step is odd, plus the side at which it arrives
 )
 
+var fastestChange = collective.MaxOf[float64](tagChange)
+
 // checkEvery is the number of steps between tests for convergence. A test's result
 // is used only at the next, so nobody stops for it, and all end at the same step.
 const checkEvery = 100
@@ -27,7 +29,7 @@ type block struct {
 	cfg   Config
 	id    vnode.ID
 	w, h  int       // without the frame
-	spare []float64 // where a step puts its result
+	spare []float64 `cell:"scratch"` // where a step puts its result
 	state
 }
 
@@ -48,14 +50,14 @@ func newBlock(c Config, id vnode.ID) *block {
 }
 
 func (b *block) Handle(ctx cell.Context, msg cell.Message) error {
-	switch values := cell.Unpack[float64](msg.Data); msg.Tag {
+	switch msg.Tag {
 	case tagStart:
 		b.start()
 		b.share(ctx)
 	case tagChange:
-		b.Changes = append(b.Changes, values[0])
+		b.Changes = append(b.Changes, fastestChange.Result(msg)[0])
 	default:
-		b.Borders[(msg.Tag-tagBorder)/4][(msg.Tag-tagBorder)%4] = values
+		b.Borders[(msg.Tag-tagBorder)/4][(msg.Tag-tagBorder)%4] = cell.Unpack[float64](msg.Data)
 	}
 	for b.ready() {
 		if b.Step == b.cfg.Steps || b.converged() {
@@ -146,7 +148,7 @@ func (b *block) share(ctx cell.Context) {
 		for i, u := range b.inside(b.U) {
 			change = max(change, math.Abs(u-before[i]))
 		}
-		collective.AllReduce(ctx, b.cfg.cells(), tagChange, cell.Pack(change))
+		fastestChange.AllReduce(ctx, b.cfg.cells(), change)
 	}
 }
 

@@ -112,11 +112,11 @@ func plan(data []byte) (cell.Plan, error) {
 	if err := c.Check(); err != nil {
 		return cell.Plan{}, err
 	}
-	return collective.With(cell.Plan{
+	return collective.Using(cell.Plan{
 		Rows: c.side(), Cols: c.side(), Unit: "updates",
 		New:  func(id vnode.ID) cell.Cell { return newBlock(c, id) },
 		Cost: func(id vnode.ID) cell.Cost { return cost(c.area(id), c.Steps) },
-	}, collective.Ops{tagChange: collective.Max[float64]}), nil
+	}, fastestChange), nil
 }
 
 // Solve runs the job on a cluster, and compares the result with the analytic solution.

@@ -2,7 +2,7 @@
 // broadcast, barrier, reductions, gather and all-to-all. They go on while cells
 // move, and through recoveries.
 //
-// An app passes its plan through [With], and its handlers may then call the rest.
+// An app passes its plan through [Using], and its handlers may then call the rest.
 // No call waits. The result comes later as a message from the cell to itself, with
 // the call's tag. Like Send, a call copies its data.
 //
@@ -32,14 +32,21 @@ import (
 // tagProtocol is the tag of all messages between members.
 const tagProtocol = math.MinInt32
 
-// With returns the plan with cells that may call this package. ops has the
-// operation for each tag of a reduction. The tag -2^31 is then not the app's.
-func With(plan cell.Plan, ops Ops) cell.Plan {
+// Using returns the plan with cells that may call this package, and make the given
+// reductions. It panics if two of those have one tag. The tag -2^31 is then not the app's.
+func Using(plan cell.Plan, reducers ...Reducer) cell.Plan {
+	table := reductions{}
+	for _, r := range reducers {
+		r.addTo(table)
+	}
 	if inner := plan; inner.New != nil {
-		plan.New = func(id vnode.ID) cell.Cell { return &member{Cell: wrap.New(inner, id), id: id, ops: ops} }
+		plan.New = func(id vnode.ID) cell.Cell { return &member{Cell: wrap.New(inner, id), id: id, reductions: table} }
 	}
 	return plan
 }
+
+// With is [Using] for an app whose reductions are all of bytes.
+func With(plan cell.Plan, ops Ops) cell.Plan { return Using(plan, ops) }
 
 // Broadcast gives data to each cell of the group. Only the sender calls it, and need
 // not be in the group. All get a group's broadcasts in the same order.
@@ -56,14 +63,15 @@ func Barrier(ctx cell.Context, group vnode.Set, tag int) {
 	begin(ctx, group, tag, call{Kind: barrier})
 }
 
-// Reduce gives root the data of all cells, combined by the tag's [Op].
+// Reduce gives root the data of all cells, combined by the tag's [Op]. For numbers,
+// use a [Reduction].
 func Reduce(ctx cell.Context, group vnode.Set, root vnode.ID, tag int, data []byte) {
-	begin(ctx, group, tag, call{Kind: reduce, Root: root, Data: bytes.Clone(data)})
+	beginReduction(ctx, group, tag, nil, call{Kind: reduce, Root: root, Data: bytes.Clone(data)})
 }
 
 // AllReduce is [Reduce] with the same result for every cell of the group.
 func AllReduce(ctx cell.Context, group vnode.Set, tag int, data []byte) {
-	begin(ctx, group, tag, call{Kind: allReduce, Data: bytes.Clone(data)})
+	beginReduction(ctx, group, tag, nil, call{Kind: allReduce, Data: bytes.Clone(data)})
 }
 
 // Gather gives root the data of all cells, for [Parts] to take apart.
@@ -100,10 +108,25 @@ func begin(ctx cell.Context, group vnode.Set, tag int, c call) {
 	}
 }
 
+// beginReduction checks that the call is made through what the plan has for its
+// tag: the same [Reduction], or none.
+func beginReduction(ctx cell.Context, group vnode.Set, tag int, typed Reducer, c call) {
+	h := handlingOf(ctx)
+	switch planned := h.member.reductions[tag]; {
+	case h.err != nil:
+	case planned.op == nil:
+		h.err = fmt.Errorf("%v with tag %d: the plan was given no Op or Reduction for that tag; pass one to collective.Using", c.Kind, tag)
+	case planned.typed != typed:
+		h.err = fmt.Errorf("%v with tag %d: the plan has another Op or Reduction for that tag; make the call with the one that collective.Using was given", c.Kind, tag)
+	default:
+		begin(ctx, group, tag, c)
+	}
+}
+
 func handlingOf(ctx cell.Context) *handling {
 	h, ok := ctx.(*handling)
 	if !ok {
-		panic("collective: the app's plan must go through collective.With, and a call needs the Context that Handle was given")
+		panic("collective: the app's plan must go through collective.Using or collective.With, and a call needs the Context that Handle was given")
 	}
 	return h
 }

@@ -28,6 +28,8 @@ const (
 	tagAllToAll
 )
 
+var sum = collective.SumOf[float64](tagSum)
+
 // notebook makes its calls on tagGo, and notes the results.
 type notebook struct {
 	calls func(ctx cell.Context, id vnode.ID)
@@ -65,7 +67,7 @@ func concat(left, right []byte) ([]byte, error) { return slices.Concat(left, rig
 func app(cells int, calls func(cell.Context, vnode.ID)) cell.App {
 	return cell.App{Name: "notebooks", Plan: func([]byte) (cell.Plan, error) {
 		plan := cell.Plan{Rows: 1, Cols: cells, New: func(vnode.ID) cell.Cell { return &notebook{calls: calls} }}
-		return collective.With(plan, collective.Ops{tagReduce: concat, tagAllReduce: concat, tagSum: collective.Sum[float64]}), nil
+		return collective.Using(plan, sum, collective.Ops{tagReduce: concat, tagAllReduce: concat}), nil
 	}}
 }
 
@@ -128,7 +130,7 @@ func everything(group vnode.Set, root vnode.ID) func(cell.Context, vnode.ID) {
 			collective.Barrier(ctx, group, tagBarrier)
 			collective.Reduce(ctx, group, root, tagReduce, data)
 			collective.AllReduce(ctx, group, tagAllReduce, data)
-			collective.AllReduce(ctx, group, tagSum, cell.Pack(term(id), float64(round)))
+			sum.AllReduce(ctx, group, term(id), float64(round))
 			collective.Gather(ctx, group, root, tagGather, data)
 			var parts [][]byte
 			for to := range group.All() {
@@ -221,7 +223,7 @@ func (s spy) Handle(ctx cell.Context, msg cell.Message) error {
 func TestNoCellIsAMaster(t *testing.T) {
 	all := vnode.Range(0, 64)
 	inner := app(64, func(ctx cell.Context, id vnode.ID) {
-		collective.AllReduce(ctx, all, tagSum, cell.Pack(1.0))
+		sum.AllReduce(ctx, all, 1)
 		collective.Gather(ctx, all, 0, tagGather, word(id, 0))
 		collective.AllToAll(ctx, all, tagAllToAll, make([][]byte, 64))
 	})
@@ -255,16 +257,21 @@ func TestNoCellIsAMaster(t *testing.T) {
 func TestMistakesFailTheJob(t *testing.T) {
 	pair := vnode.Range(0, 2)
 	for want, calls := range map[string]func(cell.Context, vnode.ID){
-		"is not in the group": func(ctx cell.Context, _ vnode.ID) { collective.Barrier(ctx, vnode.Of(1), tagBarrier) },
-		"the root 7 is not":   func(ctx cell.Context, _ vnode.ID) { collective.Gather(ctx, pair, 7, tagGather, nil) },
-		"given no Op":         func(ctx cell.Context, _ vnode.ID) { collective.AllReduce(ctx, pair, tagGather, nil) },
-		"0 parts for a group": func(ctx cell.Context, _ vnode.ID) { collective.AllToAll(ctx, pair, tagAllToAll, nil) },
-		"1 gave the root 1":   func(ctx cell.Context, id vnode.ID) { collective.Gather(ctx, pair, id, tagGather, nil) },
-		"not for the app's":   func(ctx cell.Context, id vnode.ID) { ctx.Send(id, math.MinInt32, nil) },
-		"gave 0 values":       func(ctx cell.Context, id vnode.ID) { collective.AllReduce(ctx, pair, tagSum, make([]byte, 8*id)) },
+		"is not in the group":                        func(ctx cell.Context, _ vnode.ID) { collective.Barrier(ctx, vnode.Of(1), tagBarrier) },
+		"the root 7 is not":                          func(ctx cell.Context, _ vnode.ID) { collective.Gather(ctx, pair, 7, tagGather, nil) },
+		"given no Op":                                func(ctx cell.Context, _ vnode.ID) { collective.AllReduce(ctx, pair, tagGather, nil) },
+		"0 parts for a group":                        func(ctx cell.Context, _ vnode.ID) { collective.AllToAll(ctx, pair, tagAllToAll, nil) },
+		"1 gave the root 1":                          func(ctx cell.Context, id vnode.ID) { collective.Gather(ctx, pair, id, tagGather, nil) },
+		"not for the app's":                          func(ctx cell.Context, id vnode.ID) { ctx.Send(id, math.MinInt32, nil) },
+		"gave 0 values":                              func(ctx cell.Context, id vnode.ID) { sum.AllReduce(ctx, pair, make([]float64, id)...) },
+		"AllReduce with tag 6: the plan has another": func(ctx cell.Context, _ vnode.ID) { collective.SumOf[float32](tagSum).AllReduce(ctx, pair, 1, 2) },
+		" Reduce with tag 6: the plan has another":   func(ctx cell.Context, _ vnode.ID) { collective.Reduce(ctx, pair, 0, tagSum, cell.Pack[float32](1, 2)) },
+		"tag 4: the plan has another":                func(ctx cell.Context, _ vnode.ID) { collective.SumOf[float64](tagReduce).Reduce(ctx, pair, 0, 1) },
+		"is not the result of":                       func(cell.Context, vnode.ID) { sum.Result(cell.Message{Tag: tagGather}) },
+		"two reductions have":                        func(cell.Context, vnode.ID) { collective.Using(cell.Plan{}, sum, collective.Ops{tagSum: concat}) },
 		"1 called Barrier": func(ctx cell.Context, id vnode.ID) {
 			if id == 0 {
-				collective.AllReduce(ctx, pair, tagSum, nil)
+				sum.AllReduce(ctx, pair)
 			} else {
 				collective.Barrier(ctx, pair, tagSum)
 			}

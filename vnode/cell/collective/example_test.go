@@ -17,6 +17,8 @@ const (
 	strips = 100
 )
 
+var area = collective.SumOf[float64](tagPi)
+
 // strip is a cell that needs no state.
 type strip struct{}
 
@@ -24,19 +26,16 @@ func (strip) Handle(ctx cell.Context, msg cell.Message) error {
 	switch msg.Tag {
 	case tagStart:
 		x := (float64(msg.To) + 0.5) / strips
-		collective.Reduce(ctx, vnode.Range(0, strips), 0, tagPi, cell.Pack(4/(1+x*x)/strips))
+		area.Reduce(ctx, vnode.Range(0, strips), 0, 4/(1+x*x)/strips)
 	case tagPi: // in cell 0
-		ctx.Send(cell.Driver, tagPi, msg.Data)
+		ctx.Send(cell.Driver, tagPi, fmt.Appendf(nil, "%.4f", area.Result(msg)[0]))
 	}
 	return nil
 }
 
-func (strip) AppendBinary(b []byte) ([]byte, error) { return b, nil }
-func (strip) UnmarshalBinary([]byte) error          { return nil }
-
 var pi = cell.App{Name: "pi", Plan: func([]byte) (cell.Plan, error) {
-	plan := cell.Plan{Rows: 1, Cols: strips, New: func(vnode.ID) cell.Cell { return strip{} }}
-	return collective.With(plan, collective.Ops{tagPi: collective.Sum[float64]}), nil
+	plan := cell.Plan{Rows: 1, Cols: strips, New: func(vnode.ID) cell.Cell { return cell.Auto(&strip{}) }}
+	return collective.Using(plan, area), nil
 }}
 
 // This job adds up the strips of an integral for π.
@@ -53,11 +52,11 @@ func Example() {
 			return err
 		}
 		msg, err := job.Recv(ctx)
-		fmt.Printf("%.4f\n", cell.Unpack[float64](msg.Data))
+		fmt.Println(string(msg.Data))
 		return err
 	}})
 	if err != nil {
 		fmt.Println(err)
 	}
-	// Output: [3.1416]
+	// Output: 3.1416
 }

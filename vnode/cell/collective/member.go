@@ -17,9 +17,9 @@ import (
 // member is an app's cell, with its part in the collectives that are under way.
 type member struct {
 	wrap.Cell
-	id   vnode.ID
-	ops  Ops
-	open map[seriesKey]*series
+	id         vnode.ID
+	reductions reductions
+	open       map[seriesKey]*series
 }
 
 // The fields of the types below are exported for gob, and their names are in checkpoints.
@@ -94,8 +94,6 @@ func (m *member) begin(ctx cell.Context, group vnode.Set, tag int, c call) error
 		return fmt.Errorf("%v with tag %d: the cell is not in the group %v", c.Kind, tag, group)
 	case (c.Kind == reduce || c.Kind == gather) && !group.Contains(c.Root):
 		return fmt.Errorf("%v with tag %d: the root %d is not in the group %v", c.Kind, tag, c.Root, group)
-	case (c.Kind == reduce || c.Kind == allReduce) && m.ops[tag] == nil:
-		return fmt.Errorf("%v with tag %d: collective.With was given no Op for that tag", c.Kind, tag)
 	}
 	t := m.place(ctx, group, tag)
 	if c.Kind == allToAll {
@@ -128,7 +126,7 @@ func (m *member) AppendBinary(b []byte) ([]byte, error) {
 func (m *member) UnmarshalBinary(b []byte) error {
 	end := len(b) - 5
 	if end < 0 || uint64(binary.LittleEndian.Uint32(b[end:])) > uint64(end) {
-		return errors.New("collective: the cell was encoded without collective.With")
+		return errors.New("collective: the cell was encoded without this package")
 	}
 	if b[len(b)-1] != format {
 		return errFormat(b[len(b)-1])

@@ -10,22 +10,29 @@ import (
 // should be associative, need not be commutative, and must not change its arguments.
 type Op func(left, right []byte) ([]byte, error)
 
-// Ops has the [Op] for each tag that reductions use.
+// Ops has the [Op] for each tag that reductions of bytes use.
 type Ops map[int]Op
 
+func (ops Ops) addTo(table reductions) {
+	for tag, op := range ops {
+		table.add(tag, planned{op: op})
+	}
+}
+
 // Sum is the [Op] that adds values from [cell.Pack], each to the one in its place.
+// It cannot tell whether they were packed as T. Prefer [SumOf], which can.
 func Sum[T cell.Number](left, right []byte) ([]byte, error) {
-	return pairwise(left, right, func(a, b T) T { return a + b })
+	return pairwise(left, right, add[T])
 }
 
 // Min is like [Sum], for the least. A NaN wins.
 func Min[T cell.Number](left, right []byte) ([]byte, error) {
-	return pairwise(left, right, func(a, b T) T { return min(a, b) })
+	return pairwise(left, right, least[T])
 }
 
 // Max is like [Sum], for the greatest. A NaN wins.
 func Max[T cell.Number](left, right []byte) ([]byte, error) {
-	return pairwise(left, right, func(a, b T) T { return max(a, b) })
+	return pairwise(left, right, greatest[T])
 }
 
 func pairwise[T cell.Number](left, right []byte, f func(a, b T) T) ([]byte, error) {

@@ -116,7 +116,7 @@ func (t tree) combine(c *call) (done bool, err error) {
 		}
 		if c.Kind == barrier || c.Kind == gather {
 			c.Data = append(c.Data, data...)
-		} else if c.Data, err = t.ops[t.key.Tag](c.Data, data); err != nil {
+		} else if c.Data, err = t.reductions[t.key.Tag].op(c.Data, data); err != nil {
 			return false, err
 		}
 	}

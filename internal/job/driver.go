@@ -1,7 +1,6 @@
 package job
 
 import (
-	"bytes"
 	"cmp"
 	"log/slog"
 	"time"
@@ -79,7 +78,7 @@ type Driver struct {
 func NewDriver(cfg DriverConfig) (*Driver, error) {
 	cfg.Limits = cmp.Or(cfg.Limits, custody.DefaultLimits)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("job", cfg.Job)
-	cfg.Spec.Params = bytes.Clone(cfg.Spec.Params) // invitations may outlive the call
+	cfg.Spec.Params = clone(cfg.Spec.Params) // invitations may outlive the call
 	d := &Driver{cfg: cfg, line: line{host: cfg.Host, job: cfg.Job}, alarm: alarm{host: cfg.Host}}
 	d.byID = map[peer.ID]*node{}
 	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, spoolMemory) }

@@ -10,6 +10,9 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
+// maxName bounds the texts that every report on a job repeats.
+const maxName = 255
+
 // layout is a job's plan, checked.
 type layout struct {
 	cell.Plan
@@ -26,6 +29,12 @@ func planJob(app cell.App, params []byte) (l *layout, err error) {
 	if app.Name == "" || app.Plan == nil {
 		return nil, errors.New("the app needs a Name and a Plan")
 	}
+	if len(app.Name) > maxName {
+		return nil, fmt.Errorf("the app's Name has %d bytes, and the limit is %d", len(app.Name), maxName)
+	}
+	if len(params) > maxData {
+		return nil, fmt.Errorf("the job's Params have %d bytes, and the limit is %d: they go to every node, so send bulk data with Job.Send", len(params), maxData)
+	}
 	plan, err := app.Plan(params)
 	switch {
 	case err != nil:
@@ -34,6 +43,8 @@ func planJob(app cell.App, params []byte) (l *layout, err error) {
 		return nil, fmt.Errorf("a job has 1 to %d cells, and the plan asks for %d × %d", cell.MaxCells, plan.Rows, plan.Cols)
 	case plan.New == nil:
 		return nil, errors.New("the plan has no New")
+	case len(plan.Unit) > maxName:
+		return nil, fmt.Errorf("the plan's Unit has %d bytes, and the limit is %d", len(plan.Unit), maxName)
 	case plan.Cost == nil:
 		plan.Cost = func(vnode.ID) cell.Cost { return cell.Cost{Work: 1} }
 	}

@@ -253,10 +253,19 @@ func (w *Worker) tell(k kind, rest []byte) {
 func (w *Worker) excuse(k kind, err error) {
 	e := excuse{Memory: errors.Is(err, cell.ErrMemory), Leaving: w.leaving}
 	if err != nil {
-		e.Error = err.Error()
+		e.Error = abridge(err.Error())
 	}
 	w.tell(k, encode(e))
 	w.endShift()
+}
+
+// abridge keeps both ends of a long error: a panic's stack comes last.
+func abridge(text string) string {
+	const half = 32 << 10
+	if len(text) <= 2*half {
+		return text
+	}
+	return fmt.Sprintf("%s [%d bytes left out] %s", text[:half], len(text)-2*half, text[len(text)-half:])
 }
 
 func (w *Worker) decline(why error) { w.excuse(kindDecline, why) }

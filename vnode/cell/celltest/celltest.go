@@ -2,6 +2,10 @@
 //
 // Its nodes are real ones, on a network in memory. They run in the simulated time
 // of [testing/synctest], so the seconds that it takes to notice a crash cost nothing.
+//
+// It also fails a job whose handler changes the data of its message, or whose cell
+// has a field that its encoding does not bring back. A field that may differ after a
+// move needs the tag `cell:"scratch"`.
 package celltest
 
 import (
@@ -51,7 +55,7 @@ func Run(t *testing.T, apps []cell.App, f func(t *testing.T, c *Cluster)) {
 	clustertest.Run(t, func(t *testing.T, net *clustertest.Cluster) {
 		c := &Cluster{t: t, net: net, pace: pace{due: make(chan struct{}, 1)}}
 		for _, app := range apps {
-			c.apps = append(c.apps, c.pace.slow(app))
+			c.apps = append(c.apps, c.pace.watch(app))
 		}
 		var err error
 		if c.driver, err = c.start("driver", phoenix.Config{Workers: phoenix.NoWorkers}); err != nil {

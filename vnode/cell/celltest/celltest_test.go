@@ -14,12 +14,16 @@ const cells, laps = 6, 20
 
 // runner passes a baton round a ring, and adds how often it has had it.
 type runner struct {
-	had       int64
-	forgetful bool
+	had   int64
+	fault string
+	last  int `cell:"scratch"`
 }
 
 func (r *runner) Handle(ctx cell.Context, msg cell.Message) error {
-	r.had++
+	r.had, r.last = r.had+1, msg.Tag
+	if r.fault == "scribbles" {
+		msg.Data[0]++
+	}
 	next := (msg.To + 1) % cells
 	if msg.Tag == cells*laps-1 {
 		next = cell.Driver
@@ -31,19 +35,18 @@ func (r *runner) Handle(ctx cell.Context, msg cell.Message) error {
 func (r *runner) AppendBinary(b []byte) ([]byte, error) { return append(b, cell.Pack(r.had)...), nil }
 
 func (r *runner) UnmarshalBinary(b []byte) error {
-	if !r.forgetful {
+	if r.fault != "forgets" {
 		r.had = cell.Unpack[int64](b)[0]
 	}
 	return nil
 }
 
 var ring = cell.App{Name: "ring", Plan: func(params []byte) (cell.Plan, error) {
-	return cell.Plan{Rows: 1, Cols: cells, New: func(vnode.ID) cell.Cell { return &runner{forgetful: len(params) > 0} }}, nil
+	return cell.Plan{Rows: 1, Cols: cells, New: func(vnode.ID) cell.Cell { return &runner{fault: string(params)} }}, nil
 }}
 
-func race(t *testing.T, c cell.Cluster, params string) (sum int64, report cell.Report) {
-	t.Helper()
-	report, err := c.Run(t.Context(), cell.Spec{App: ring, Params: []byte(params), Drive: func(ctx context.Context, job cell.Job) error {
+func race(t *testing.T, c cell.Cluster, params string) (sum int64, report cell.Report, err error) {
+	report, err = c.Run(t.Context(), cell.Spec{App: ring, Params: []byte(params), Drive: func(ctx context.Context, job cell.Job) error {
 		if err := job.Send(ctx, 0, 0, cell.Pack[int64](0)); err != nil {
 			return err
 		}
@@ -53,28 +56,36 @@ func race(t *testing.T, c cell.Cluster, params string) (sum int64, report cell.R
 		}
 		return err
 	}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return sum, report
+	return sum, report, err
 }
 
-func TestChurnShowsAFaultyEncoding(t *testing.T) {
+func TestChurnMovesAndCrashes(t *testing.T) {
 	const want = cells * laps * (laps + 1) / 2
 	for seed := range uint64(3) {
 		celltest.Run(t, []cell.App{ring}, func(t *testing.T, c *celltest.Cluster) {
 			c.Churn(seed)
 			for job := range 2 {
-				sum, report := race(t, c, "")
-				if sum != want || report.Moves == 0 || report.Recoveries == 0 || report.Checkpoints == 0 {
-					t.Errorf("seed %d, job %d: the sum is %d, want %d, after %+v", seed, job, sum, want, report)
+				sum, report, err := race(t, c, "")
+				if err != nil || sum != want || report.Moves == 0 || report.Recoveries == 0 || report.Checkpoints == 0 {
+					t.Errorf("seed %d, job %d: the sum is %d, want %d, after %+v: %v", seed, job, sum, want, report, err)
 				}
-			}
-			if sum, _ := race(t, c, "forgetful"); sum == want {
-				t.Errorf("seed %d: a cell that loses its state went unnoticed", seed)
 			}
 		})
 	}
+}
+
+func TestFaultsAreNamedWithoutChurn(t *testing.T) {
+	celltest.Run(t, []cell.App{ring}, func(t *testing.T, c *celltest.Cluster) {
+		c.Join()
+		for fault, want := range map[string]string{
+			"forgets":   "cell 0: the cell's encoding loses state: celltest_test.runner.had is 1, and 0 after",
+			"scribbles": "cell 0: the data of a message with tag 0 changed",
+		} {
+			if _, _, err := race(t, c, fault); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		}
+	})
 }
 
 // An event that the last handlers of one job set off may come while the next starts.

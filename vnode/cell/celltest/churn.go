@@ -6,9 +6,6 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/phoenix"
-	"github.com/phx-grid/phx/vnode"
-	"github.com/phx-grid/phx/vnode/cell"
-	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
 )
 
 // A job may run ten handlers or a million, and nobody knows beforehand. So events
@@ -103,28 +100,4 @@ func (p *pace) count() time.Duration {
 		p.due <- struct{}{}
 	}
 	return handlerTime / time.Duration(headStart+p.handled)
-}
-
-// slow returns the app with handlers that are counted, and take simulated time.
-func (p *pace) slow(app cell.App) cell.App {
-	if app.Plan == nil {
-		return app // for the node to refuse
-	}
-	return cell.App{Name: app.Name, Plan: func(params []byte) (cell.Plan, error) {
-		plan, err := app.Plan(params)
-		if inner := plan; inner.New != nil {
-			plan.New = func(id vnode.ID) cell.Cell { return slowCell{wrap.New(inner, id), p} }
-		}
-		return plan, err
-	}}
-}
-
-type slowCell struct {
-	wrap.Cell
-	pace *pace
-}
-
-func (c slowCell) Handle(ctx cell.Context, msg cell.Message) error {
-	time.Sleep(c.pace.count())
-	return c.Cell.Handle(ctx, msg)
 }

@@ -1,0 +1,80 @@
+package celltest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/cell/internal/state"
+	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
+)
+
+// watch returns the app with handlers that are counted and checked, and take
+// simulated time.
+func (p *pace) watch(app cell.App) cell.App {
+	if app.Plan == nil {
+		return app // for the node to refuse
+	}
+	return cell.App{Name: app.Name, Plan: func(params []byte) (cell.Plan, error) {
+		plan, err := app.Plan(params)
+		if inner := plan; inner.New != nil {
+			plan.New = func(id vnode.ID) cell.Cell {
+				return &watchedCell{Cell: wrap.New(inner, id), pace: p, create: func() wrap.Cell { return wrap.New(inner, id) }}
+			}
+		}
+		return plan, err
+	}}
+}
+
+// A cell's encoding is checked at each move and checkpoint, and after its first
+// handlers. Later checks come at growing distances, and more rarely if the cell is
+// large, so that they take little of a test's time.
+const (
+	handlersPerSkip = 8
+	bytesPerSkip    = 64 << 10
+)
+
+type watchedCell struct {
+	wrap.Cell
+	pace          *pace
+	create        func() wrap.Cell
+	handled, skip int
+}
+
+func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
+	time.Sleep(c.pace.count())
+	sent := bytes.Clone(msg.Data)
+	if err := c.Cell.Handle(ctx, msg); err != nil {
+		return err
+	}
+	if !bytes.Equal(sent, msg.Data) {
+		return fmt.Errorf("the data of a message with tag %d changed while it was handled: other cells may share it, so change only a copy", msg.Tag)
+	}
+	if c.handled++; c.skip > 0 {
+		c.skip--
+		return nil
+	}
+	data, err := c.AppendBinary(nil)
+	c.skip = c.handled/handlersPerSkip + len(data)/bytesPerSkip
+	return err
+}
+
+// AppendBinary fails unless a new cell that decodes the bytes equals this one.
+func (c *watchedCell) AppendBinary(b []byte) (_ []byte, err error) {
+	start := len(b)
+	if b, err = c.Cell.AppendBinary(b); err != nil || len(b) < start {
+		return b, err
+	}
+	twin := c.create()
+	defer func() { err = errors.Join(err, twin.Close()) }()
+	if err := twin.UnmarshalBinary(b[start:len(b):len(b)]); err != nil {
+		return nil, fmt.Errorf("UnmarshalBinary refuses what AppendBinary wrote: %w", err)
+	}
+	if diff := state.Diff[cell.Cell](c.Cell.Cell, twin.Cell); diff != "" {
+		return nil, fmt.Errorf("the cell's encoding loses state: %s. Encode the field, use cell.Auto, or give it the tag `cell:\"scratch\"` if the cell can do without its value", diff)
+	}
+	return b, nil
+}

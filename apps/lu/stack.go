@@ -19,8 +19,9 @@ type stack struct {
 	kernel     kernel.Kernel
 	class, col int
 
-	memory offheap.Buffer
-	tiles  kernel.Matrix // a view of memory; empty until the cell is loaded
+	// The encoding leaves out the tiles that are no longer needed; see liveBytes.
+	memory offheap.Buffer `cell:"scratch"`
+	tiles  kernel.Matrix  `cell:"scratch"` // a view of memory; empty until the cell is loaded
 
 	// step goes through the columns to the left and the cell's own, and then, for
 	// back substitution, through those of the right-hand sides.

@@ -17,7 +17,7 @@ const (
 // Tape is a sequence of bytes that grows at its end. Its owner must free it. The
 // zero Tape is empty.
 type Tape struct {
-	segments []segment
+	segments []segment `cell:"scratch"` // a decoded tape has its bytes in others
 	size     int
 }
 

@@ -37,7 +37,7 @@ func decode[T any](data []byte, into *T) error {
 	if err != nil {
 		return err
 	}
-	return c.decode(data, unsafe.Pointer(into), 1<<26)
+	return c.decode(data, unsafe.Pointer(into), 1<<20)
 }
 
 func must(t testing.TB, err error) {
@@ -359,21 +359,30 @@ func FuzzDecode(f *testing.F) {
 	data, err := encode(newSample())
 	must(f, err)
 	f.Add(data)
+	f.Fuzz(decodeSafely)
+}
+
+func decodeSafely(t *testing.T, data []byte) {
+	var s sample
+	if decode(data, &s) == nil {
+		_, err := encode(&s) // which follows every reference
+		must(t, err)
+	}
+}
+
+func TestDamageIsSafe(t *testing.T) {
+	data, err := encode(newSample())
+	must(t, err)
 	for i := range data {
-		f.Add(data[:i])
-		for _, step := range []byte{1, 255} {
+		if decode(data[:i], &sample{}) == nil {
+			t.Errorf("the first %d bytes were accepted", i)
+		}
+		for _, step := range []byte{1, 2, 128, 255} {
 			changed := bytes.Clone(data)
 			changed[i] += step
-			f.Add(changed)
+			decodeSafely(t, changed)
 		}
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var s sample
-		if decode(data, &s) == nil {
-			_, err := encode(&s) // which follows every reference
-			must(t, err)
-		}
-	})
 }
 
 // BenchmarkNumbers has each direction beside the copy that does as much.

@@ -37,8 +37,11 @@ func TestKeysAreSortedUnderChurn(t *testing.T) {
 func TestTheCheckOfKeysCanFail(t *testing.T) {
 	for name, spoil := range map[string]func(*bucket, cell.Message){
 		"a key changes": func(b *bucket, msg cell.Message) {
-			if msg.Tag == tagPiece && msg.From == 0 && b.id == 1 {
-				msg.Data[0]++
+			if msg.Tag == tagSort && b.id == 1 {
+				keys := b.output.AppendTo(nil, 0, b.output.Len())
+				keys[0]++
+				b.output.Rewind()
+				_ = b.output.Append(keys) // into the memory that it has
 			}
 		},
 		"a cell has other pivots": func(b *bucket, msg cell.Message) {

@@ -57,6 +57,7 @@ type watchedBucket struct {
 }
 
 func (w watchedBucket) Handle(ctx cell.Context, msg cell.Message) error {
+	defer func(planned layout) { w.layout = planned }(w.layout) // no encoding would carry a change to it
 	w.before(w.bucket, msg)
 	return w.bucket.Handle(ctx, msg)
 }

@@ -161,13 +161,15 @@ type luResult struct {
 }
 
 func (r luResult) text() string {
-	verdict := r.verdict()
+	verdict, rcond := r.verdict(), fmt.Sprintf("rcond\t%.2g", r.RCond)
+	switch {
+	case r.illConditioned && !r.Passed && r.Residual < 16:
+		verdict, rcond = "small", rcond+" (FAILED: x may have no right digit)"
+	case r.illConditioned:
+		rcond += " (x may have no right digit)"
+	}
 	if r.NRHS > 1 {
 		verdict += fmt.Sprintf("; the worst of %d right-hand sides", r.NRHS)
-	}
-	rcond := fmt.Sprintf("rcond\t%.2g", r.RCond)
-	if r.illConditioned {
-		rcond += " (x may have no right digit)"
 	}
 	return table(append([]string{
 		fmt.Sprintf("n\t%d", r.N),

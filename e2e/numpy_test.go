@@ -106,11 +106,12 @@ open("cut.npy", "r+b").truncate(200)
 		"--matrix a.npy --rhs scalar.npy":     "0 dimensions",
 		"--matrix a.npy --rhs short.npy":      "a vector of 3, and must have 4 rows",
 		"--matrix a.npy --rhs wide.npy":       "transpose it",
-		"--matrix a.npy --out absent/x.npy":   "no folder absent",
 	} {
 		// The job would wait for its nodes for ever.
 		u.solveAlone("--min-nodes 2 --out x.npy "+flags).fails(1, want)
 	}
+	u.solveAlone("--min-nodes 2 --matrix a.npy --out absent/x.npy").fails(1, "no folder absent")
+	u.solveAlone("--matrix a.npy --out x.mtx.bz2").fails(2, "end the name in .npy")
 	u.solveAlone("--matrix a.npy --out x.npz").fails(2, "end the name in .npy")
 	u.solveAlone("--matrix a.npy --rhs=").fails(2, "--rhs needs a file")
 	u.solveAlone("--matrix a.npy --out=").fails(2, "--out needs a file")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sort"
 	"unsafe"
 )
 
@@ -87,6 +88,15 @@ func (c *Codec) findBlocks(root unsafe.Pointer) ([]block, error) {
 		blocks, rest = append(blocks, b), rest[len(b.references):]
 	}
 	return blocks, nil
+}
+
+// blockAt returns the block that has an address, or nil.
+func blockAt(blocks []block, p unsafe.Pointer) *block {
+	i := sort.Search(len(blocks), func(i int) bool { return uintptr(blocks[i].data)+blocks[i].size() > uintptr(p) })
+	if i == len(blocks) || uintptr(blocks[i].data) > uintptr(p) {
+		return nil
+	}
+	return &blocks[i]
 }
 
 // firstBlock joins the first of some sorted references to all that overlap it.

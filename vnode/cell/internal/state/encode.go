@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"reflect"
 	"slices"
-	"sort"
 	"unsafe"
 
 	"github.com/phx-grid/phx/internal/wire"
@@ -19,12 +18,6 @@ const (
 	firstNumber
 )
 
-// Check reports what Append would refuse in the value at root, without copying it.
-func (c *Codec) Check(root unsafe.Pointer) error {
-	_, err := c.findBlocks(root)
-	return err
-}
-
 // Append appends the encoding of the value at root.
 func (c *Codec) Append(out []byte, root unsafe.Pointer) ([]byte, error) {
 	blocks, err := c.findBlocks(root)
@@ -35,9 +28,9 @@ func (c *Codec) Append(out []byte, root unsafe.Pointer) ([]byte, error) {
 	e.Byte(format)
 	e.Word(c.fingerprint)
 	if c.root.size() > 0 {
-		e.enqueue(e.blockAt(root))
+		e.enqueue(blockAt(e.blocks, root))
 	}
-	for i := 0; i < len(e.queue); i++ {
+	for i := 0; i < len(e.queue) && e.err == nil; i++ {
 		e.queue[i]()
 	}
 	return e.Writer, e.err
@@ -66,10 +59,6 @@ type encoder struct {
 	// queue writes the contents of each block and map, by its number.
 	queue []func()
 	err   error
-}
-
-func (e *encoder) blockAt(p unsafe.Pointer) *block {
-	return &e.blocks[sort.Search(len(e.blocks), func(i int) bool { return uintptr(e.blocks[i].data) > uintptr(p) })-1]
 }
 
 func (e *encoder) enqueue(b *block) {
@@ -139,7 +128,7 @@ func (e *encoder) reference(t *typeInfo, p unsafe.Pointer) {
 	case x.empty():
 		e.Count(toNoMemory)
 	default:
-		if b = e.blockAt(x.data); b.number >= 0 {
+		if b = blockAt(e.blocks, x.data); b.number >= 0 {
 			e.Count(firstNumber + b.number)
 			break
 		}

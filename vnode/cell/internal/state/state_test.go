@@ -177,7 +177,7 @@ func TestTimesAndGeneratorsGoOnAsTheyWould(t *testing.T) {
 	c.number.Lsh(big.NewInt(-3), 200)
 	goOn := func(c *cell) (text string) {
 		for _, when := range c.times {
-			text += fmt.Sprintln(when.Round(0), when.AddDate(0, 6, 0), when == time.Time{})
+			text += fmt.Sprintln(when.Round(0), when.AddDate(0, 6, 0), when.IsZero())
 		}
 		return text + fmt.Sprint(c.v2[0].Uint64(), c.pcg.Uint64(), c.v2[1].Uint64(), c.v1.Uint64(), &c.number, c.addr.Is4(), c.mu.TryLock())
 	}
@@ -254,6 +254,25 @@ func TestScratchKeepsWhatItHas(t *testing.T) {
 	got := cell{part: part{8, 9}, f: func() {}}
 	if must(t, decode(data, &got)); got.part != (part{1, 9}) || got.parts[0] != (part{3, 0}) || got.f == nil {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestScratchMayNotViewWhatIsReplaced(t *testing.T) {
+	type cell struct {
+		own  [2]int
+		data []int
+		rows [][]int `cell:"scratch"`
+	}
+	codec, err := For(reflect.TypeFor[cell]())
+	must(t, err)
+	c := &cell{data: make([]int, 4)}
+	for _, row := range [][]int{nil, make([]int, 4), c.own[1:]} {
+		c.rows = [][]int{row}
+		must(t, codec.Check(unsafe.Pointer(c)))
+	}
+	c.rows = [][]int{c.data[2:]}
+	if err := codec.Check(unsafe.Pointer(c)); !strings.Contains(fmt.Sprint(err), "state.cell.rows[0] shares memory with state.cell.data") {
+		t.Errorf("got %v", err)
 	}
 }
 

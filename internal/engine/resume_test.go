@@ -123,3 +123,28 @@ func TestAJobGoesOnWhenItsDiskFails(t *testing.T) {
 		c.wantRedone(t, oneInterval)
 	})
 }
+
+func TestAResumeRepeatsOutputAsItWasSent(t *testing.T) {
+	app := row(1, 0, counting(func(_ *counter, ctx cell.Context, _ cell.Message) error {
+		ctx.Send(cell.Driver, 0, []byte("as sent"))
+		return nil
+	}))
+	simulate(t, app, func(t *testing.T, c *cluster) {
+		c.add("a")
+		options := cell.Options{CheckpointEvery: time.Second, CheckpointDir: t.TempDir(), Resume: true}
+		for run := range 2 {
+			r := c.start(options, nil).await()
+			must(t, r.job.Send(t.Context(), 0, 0, nil))
+			msg, err := r.job.Recv(t.Context())
+			if must(t, err); string(msg.Data) != "as sent" {
+				t.Errorf("run %d got %q", run, msg.Data)
+			}
+			clear(msg.Data)
+			if run == 0 {
+				r.takesCheckpoint()
+			}
+			c.first.Cancel(r.job.(calls).id)
+			r.fails(cell.ErrCanceled)
+		}
+	})
+}

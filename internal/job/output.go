@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -63,6 +64,8 @@ func (d *Driver) Recv() (cell.Message, bool) {
 	}
 	if out.read = next; !d.cfg.Durable {
 		out.backlog.Trim(next)
+	} else {
+		body = bytes.Clone(body) // or a Drive that works in place would change what a resume repeats
 	}
 	return cell.Message{From: head.from, To: cell.Driver, Tag: head.tag, Data: body}, true
 }

@@ -129,14 +129,17 @@ func TestCompressedFilesAreReadAndWritten(t *testing.T) {
 	u.script(`echo c | bzip2 >c.bz2
 		echo a | gzip | phx run qsort --in g.gz --in c.bz2 --in - --in binary --out g.gz
 		phx run qsort --in unnamed --out unnamed
-		phx run heat --n 8 --steps 1 --out plate.png.gz`)
+		phx run heat --n 8 --steps 1 --out plate.png.gz
+		phx run lu --n 2 --out x.npy.gz`)
 	for name, want := range map[string]string{"g.gz": "\x1f\x8b\xff\na\nb\nc\nd\n", "unnamed": "y\nz\n"} {
 		if got := u.gunzip(name); got != want {
 			t.Errorf("%s has %q, want %q", name, got, want)
 		}
 	}
-	if got := u.gunzip("plate.png.gz"); !strings.HasPrefix(got, "\x89PNG") {
-		t.Errorf("the picture begins with %.8q", got)
+	for name, magic := range map[string]string{"plate.png.gz": "\x89PNG", "x.npy.gz": "\x93NUMPY"} {
+		if got := u.gunzip(name); !strings.HasPrefix(got, magic) {
+			t.Errorf("%s begins with %.8q", name, got)
+		}
 	}
 
 	whole := gzipOf("b\na\n")

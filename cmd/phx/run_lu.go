@@ -68,15 +68,18 @@ func (f luFlags) check(given func(flag string) bool) error {
 		return errors.New("--rand goes with --n, not with --matrix")
 	case f.out == "-":
 		return errors.New("--out needs a file: standard output has the report")
-	case f.outEndsIn(".npz") || f.outEndsIn(".gz") || f.outEndsIn(".bz2"):
-		return fmt.Errorf("--out does not write %s files: end the name in .npy or .mtx", filepath.Ext(f.out))
+	case f.outEndsIn(".npz"):
+		return errors.New("--out does not write .npz files: end the name in .npy or .mtx")
 	case sameFile(f.out, f.matrix) || sameFile(f.out, f.rhs):
 		return fmt.Errorf("--out would overwrite the input %s", f.out)
 	}
 	return nil
 }
 
-func (f luFlags) outEndsIn(ext string) bool { return strings.EqualFold(filepath.Ext(f.out), ext) }
+// outEndsIn looks past a final .gz.
+func (f luFlags) outEndsIn(ext string) bool {
+	return filepath.Ext(strings.TrimSuffix(strings.ToLower(f.out), ".gz")) == ext
+}
 
 // workersIn counts the members that a job which starts now can use.
 func workersIn(cluster cell.Cluster, where map[string]string) (count int) {

@@ -173,7 +173,7 @@ func TestCompletionAndVersion(t *testing.T) {
 		"__complete run lu --links q":                  "quic\n",
 		"__complete leave a":                           ":4\n", // no cluster, and no file names
 		"completion bash":                              "__start_phx",
-		"version --json":                               `"protocol":1`,
+		"version --json":                               `"protocol":2`,
 	} {
 		if got := u.phx(line).exits(0).stdout.String(); !strings.Contains(got, want) {
 			t.Errorf("phx %s printed %q, want %q in it", line, got, want)

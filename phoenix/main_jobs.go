@@ -9,13 +9,14 @@ import (
 	"github.com/phx-grid/phx/internal/checkpoint"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // shippedJobs has the flags of `phx run` apply to a program's jobs on cells, and
 // lets phx show those jobs.
 type shippedJobs struct {
-	phx      *tether.Conn[tether.Report, tether.Order]
+	phx      *rpc.Stream[tether.Report, tether.Order]
 	defaults tether.Options
 	count    atomic.Int64
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -31,7 +32,7 @@ var (
 
 // shipped is a process that phx has started. Its goroutines end with the process.
 type shipped struct {
-	phx *tether.Conn[tether.Report, tether.Order]
+	phx *rpc.Stream[tether.Report, tether.Order]
 	// ctx is that of the program's function.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -43,7 +44,7 @@ type shipped struct {
 
 // runShipped returns the exit code. Errors go to phx, which knows whether they
 // are news or only an echo of the job's end.
-func (p Program) runShipped(phx *tether.Conn[tether.Report, tether.Order], setup tether.Setup) int {
+func (p Program) runShipped(phx *rpc.Stream[tether.Report, tether.Order], setup tether.Setup) int {
 	s := &shipped{phx: phx, begin: make(chan []string, 1), leave: make(chan time.Duration, 1), over: make(chan struct{}, 1)}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	go s.obey()

@@ -24,7 +24,6 @@ import (
 	"github.com/phx-grid/phx/internal/gauge"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/space"
-	"github.com/phx-grid/phx/internal/stream"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -120,7 +119,6 @@ func assemble(cfg Config, ext extend.Options) (*Node, error) {
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
 	n.control.HandleBench(n.serveBench)
 	n.control.HandleInspect(n.engine.Inspect, n.spaces.Inspect)
-	streams := stream.NewHost(net, members)
 	if n.run = n.engine.Run; ext.Run != nil {
 		n.run = func(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 			return ext.Run(ctx, spec, n.engine.Run)
@@ -128,18 +126,17 @@ func assemble(cfg Config, ext extend.Options) (*Node, error) {
 	}
 	if ext.Attach != nil {
 		n.services = ext.Attach(extend.Parts{
-			Net: net, Members: members, Streams: streams, Engine: n.engine, Control: n.control, Logger: cfg.Logger,
+			Net: net, Members: members, Engine: n.engine, Control: n.control, Logger: cfg.Logger,
 			Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Token: cfg.Token, Links: cfg.Links,
 		})
 	}
 	n.shutdown = sync.OnceValue(func() error {
-		defer n.control.Close() // its dials end with the overlay
+		defer n.control.Close() // its measurements end with the spaces
 		n.end()
 		n.seeking.Wait()
 		for _, s := range slices.Backward(n.services) {
 			s.Close()
 		}
-		streams.Close()
 		n.engine.Close()
 		n.spaces.Close()
 		return errors.Join(members.Close(), net.Close())

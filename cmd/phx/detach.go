@@ -117,7 +117,7 @@ func (c *cli) detach(ctx context.Context, f *runFlags, app, path string) error {
 			}
 		}
 
-		failed, err := detached.Start(g.stop.gently, g.Streams, driver.ID, spec)
+		failed, err := detached.Start(g.stop.gently, g.Net.RPC(), driver.ID, spec)
 		switch {
 		case errors.Is(err, context.Canceled):
 			return fmt.Errorf("interrupted: job %s is ended too, unless `phx status` lists it", spec.Job)

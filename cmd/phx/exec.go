@@ -17,7 +17,7 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/remote"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // killPatience is how long a member has to confirm that it has killed a command.
@@ -54,7 +54,7 @@ Ctrl-C interrupts the commands, and a second one kills them.`,
 				if err != nil {
 					return err
 				}
-				return (&execution{cli: c, stop: g.stop, streams: g.Streams, args: args}).on(hosts)
+				return (&execution{cli: c, stop: g.stop, streams: g.Net.RPC(), args: args}).on(hosts)
 			})
 		}),
 	}
@@ -69,7 +69,7 @@ func (c *cli) serveCommands(h *host) extend.Service { return remote.Serve(h.Part
 type execution struct {
 	*cli
 	stop    *stopper
-	streams *stream.Host
+	streams *rpc.Endpoint
 	args    []string
 
 	printing sync.Mutex

@@ -14,6 +14,7 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -154,7 +155,7 @@ func TestLeaveIsAnsweredOnceTheMemberHasGone(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	client := startNode(t, "seed", &fakeJobs{}).client
-	_, err := client.ask(t.Context(), request{Verb: "dance"})
+	_, err := ask(t.Context(), client, rpc.Method[rpc.None, rpc.None]{Name: "dance"}, rpc.None{})
 	refused(t, err, "same version")
 	client.Token = "another"
 	if _, err := client.Status(t.Context()); !errors.Is(err, overlay.ErrToken) {

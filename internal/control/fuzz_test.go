@@ -2,53 +2,60 @@ package control
 
 import (
 	"context"
-	"encoding/json"
+	"strings"
 	"testing"
+
+	"github.com/fxamacker/cbor/v2"
 
 	"github.com/phx-grid/phx/internal/clustertest"
 	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// FuzzRequest takes its input as a client's request, which must get an answer, and
-// as another member's. The network is in memory, as a request can name addresses.
+// FuzzRequest makes every request of a server, with its input as the argument. The
+// network is in memory, as a request can name addresses.
 func FuzzRequest(f *testing.F) {
-	for _, v := range []verb{verbStatus, verbProgress, verbLeave, verbCancel, verbRoutes, verbPing, verbDialBack, verbStop, verbHalt, verbInspect} {
-		req := request{Verb: v, Target: "a", Endpoint: &endpoint{peer.ID{1}, []string{"127.0.0.1:1"}}}
-		f.Add(encode(req))
-		f.Add(encode(envelope{Call: 1, Request: &req}))
-	}
-	f.Add(inquiry{Call: 1, Query: &inspect.Query{Job: "a", Grids: true}}.encode())
-	f.Add(inquiry{Call: 1, Snapshot: &inspect.Snapshot{}}.encode())
+	f.Add(rpc.Marshal("a"))
+	f.Add(rpc.Marshal(endpoint{peer.ID{1}, []string{"127.0.0.1:1"}}))
+	f.Add(rpc.Marshal(inspect.Query{Job: "a", Grids: true}))
+	f.Add(rpc.Marshal(benchRequest{"a", "space"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		if cbor.Wellformed(data) != nil {
+			return
+		}
 		clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-			ctx, leave := context.WithCancel(t.Context())
-			defer leave()
+			ctx, leaving := context.WithCancel(t.Context())
+			defer leaving()
 			var s *Server
-			c.Setup = func(n *clustertest.Node) { s = Serve(n.Net, n.Members, &fakeJobs{}, leave) }
-			c.Start("a", nil)
+			c.Setup = func(n *clustertest.Node) { s = Serve(n.Net, n.Members, &fakeJobs{}, leaving) }
+			e := c.Start("a", nil).Net.RPC()
 			defer s.Close()
-			if err := json.Unmarshal(s.fromClient(ctx, data), new(answer)); err != nil {
-				t.Errorf("the answer is unreadable: %v", err)
+			for _, name := range []string{
+				askStatus.Name, askRoutes.Name, askInspect.Name, askPing.Name, askCancel.Name, askBench.Name, askDialBack.Name,
+				progress.Name, cancelJob.Name, bench.Name, dialBack.Name, snapshot.Name, halt.Name, leave.Name, askLeave.Name, askStop.Name,
+			} {
+				_, err := rpc.Method[cbor.RawMessage, cbor.RawMessage]{Name: name}.CallFromOutside(data, func(request []byte) ([]byte, error) {
+					return e.Answer(ctx, peer.ID{1}, request), nil
+				})
+				if err != nil && strings.Contains(err.Error(), "does not know the request") {
+					t.Error(err)
+				}
 			}
-			s.fromMember(peer.ID{1}, data, nil)
-			s.receiveInquiry(peer.ID{1}, data)
 		})
 	})
 }
 
-func FuzzAnswer(f *testing.F) {
-	f.Add(encode(answer{Status: &Status{Members: []Member{{Name: "a", Hops: new(1)}}, Jobs: []Job{{Progress: 0.5}}}}))
-	f.Add(encode(answer{Routes: &Routes{}, Path: &Path{Path: []string{"a"}}, Reach: Reach{"a": {"tcp"}}}))
-	f.Add(encode(answer{Error: "no"}))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var first, again answer
-		if json.Unmarshal(data, &first) != nil {
-			return
-		}
-		// A member passes on what a driver has answered, and counts on encode not to fail.
-		if err := json.Unmarshal(encode(first), &again); err != nil || string(encode(again)) != string(encode(first)) {
-			t.Errorf("%s comes back as %s (%v)", encode(first), encode(again), err)
+func FuzzSnapshot(f *testing.F) {
+	for _, stacks := range []string{"few", strings.Repeat("many", packAbove)} {
+		packed := pack(&inspect.Snapshot{Stacks: stacks})
+		f.Add(packed.Data, packed.Compressed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte, compressed bool) {
+		if first := (packedSnapshot{data, compressed}).unpack(); first != nil {
+			if again := pack(first).unpack(); again == nil || again.Stacks != first.Stacks {
+				t.Errorf("%+v comes back as %+v", first, again)
+			}
 		}
 	})
 }

@@ -3,42 +3,14 @@ package control
 import (
 	"context"
 	"slices"
-	"time"
+	"sync"
 
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/inspect"
-	"github.com/phx-grid/phx/internal/peer"
 )
 
 // shownAddrs is enough of a member's addresses to ask it when the seed has gone.
 const shownAddrs = 2
-
-// Inspect has the seed gather the snapshots of all members; see [Server.Inspect].
-func (c Client) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster, error) {
-	ans, err := c.ask(ctx, request{Verb: verbInspect, Query: &q})
-	return required(ans.Cluster, err)
-}
-
-// round is one gathering. It belongs to Server.mu.
-type round struct {
-	// heard has an entry for each member, which is nil until it has answered.
-	heard   map[peer.ID]*inspect.Snapshot
-	missing int
-	whole   chan struct{} // closed when none is missing
-}
-
-// hear may be called on nil, for a round that is over.
-func (r *round) hear(from peer.ID, snap *inspect.Snapshot) {
-	if r == nil {
-		return
-	}
-	if known, asked := r.heard[from]; asked && known == nil {
-		r.heard[from] = snap
-		if r.missing--; r.missing == 0 {
-			close(r.whole)
-		}
-	}
-}
 
 // Inspect asks all members at once for their snapshots, and returns when they have
 // answered or its patience has run out. It changes nothing, and opens no link.
@@ -77,69 +49,37 @@ func (s *Server) InspectHere(ctx context.Context, q inspect.Query) inspect.Clust
 }
 
 func (s *Server) inspectMembers(ctx context.Context, members []discovery.Member, q inspect.Query) []inspect.Node {
-	heard := s.gather(ctx, members, q)
+	ctx, cancel := context.WithTimeout(ctx, patience(q))
+	defer cancel()
 	nodes := make([]inspect.Node, len(members))
+	var asking sync.WaitGroup
 	for i, m := range members {
 		nodes[i] = inspect.Node{
 			ID: m.ID.String(), Name: m.Name, Role: m.Role.String(), State: m.State.String(), Job: m.Scope,
-			Addrs: m.Addrs[:min(len(m.Addrs), shownAddrs)], Labels: m.Labels, Workers: m.Workers, Snapshot: heard[m.ID],
+			Addrs: m.Addrs[:min(len(m.Addrs), shownAddrs)], Labels: m.Labels, Workers: m.Workers,
 		}
+		asking.Go(func() { nodes[i].Snapshot = s.snapshotOf(ctx, m, q) })
 	}
+	asking.Wait()
 	return nodes
 }
 
-func (s *Server) gather(ctx context.Context, members []discovery.Member, q inspect.Query) map[peer.ID]*inspect.Snapshot {
-	r := &round{heard: map[peer.ID]*inspect.Snapshot{}, missing: len(members), whole: make(chan struct{})}
-	for _, m := range members {
-		r.heard[m.ID] = nil
+// snapshotOf returns nil if the member does not answer.
+func (s *Server) snapshotOf(ctx context.Context, m discovery.Member, q inspect.Query) *inspect.Snapshot {
+	// Taking stacks stops a process, which those of other programs are spared.
+	if !AnswersTo(m.ID.String(), m.Name, q.Stacks) || m.Scope != "" && m.Scope != q.Job {
+		q.Stacks = ""
 	}
-	s.mu.Lock()
-	s.lastCall++
-	call := s.lastCall
-	s.rounds[call] = r
-	s.mu.Unlock()
-
-	queryFor := func(m discovery.Member) inspect.Query {
-		own := q
-		// Taking stacks stops a process, which those of other programs are spared.
-		if !AnswersTo(m.ID.String(), m.Name, q.Stacks) || m.Scope != "" && m.Scope != q.Job {
-			own.Stacks = ""
-		}
-		return own
+	if m.ID == s.net.ID() {
+		return s.Snapshot(ctx, q)
 	}
-	askMissing := func() {
-		for _, m := range members {
-			s.mu.Lock()
-			missing := r.heard[m.ID] == nil
-			s.mu.Unlock()
-			if missing && m.ID != s.net.ID() {
-				s.net.SendInquiry(m.ID, inquiry{Call: call, Query: new(queryFor(m))}.encode())
-			}
-		}
+	twice := snapshot
+	twice.Resend = patience(q) / 2
+	packed, err := twice.Call(ctx, s.net.RPC(), m.ID, q)
+	if err != nil {
+		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience(q))
-	defer cancel()
-	again := time.NewTimer(patience(q) / 2) // a datagram is lost when its path changes
-	defer again.Stop()
-
-	askMissing()
-	own := s.Snapshot(ctx, queryFor(s.members.Self()))
-	s.mu.Lock()
-	r.hear(s.net.ID(), own)
-	s.mu.Unlock()
-	for ctx.Err() == nil {
-		select {
-		case <-again.C:
-			askMissing()
-		case <-r.whole:
-			cancel()
-		case <-ctx.Done():
-		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.rounds, call)
-	return r.heard
+	return packed.unpack()
 }
 
 // announced returns the programs that this member has been told of.

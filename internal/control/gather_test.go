@@ -92,7 +92,7 @@ func TestRelaysAreTracedAndSilenceIsPartial(t *testing.T) {
 			return cluster
 		}
 		clustertest.Eventually(t, "no pair talks", func() bool { time.Sleep(time.Second); return len(look().Relays) == 0 })
-		nodes[0].Net.Send(nodes[3].Net.ID(), overlay.ChannelStream, nil, make([]byte, 1000))
+		nodes[0].Net.Send(nodes[3].Net.ID(), overlay.ChannelSpace, nil, make([]byte, 1000))
 		check(t, nodes[0].Net.Flush(t.Context()))
 		began := time.Now()
 		relays := look().Relays

@@ -7,6 +7,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // errLeft ends the wait for a member that has said goodbye.
@@ -35,38 +36,44 @@ func (s *Server) drain(ctx context.Context, name string) error {
 			gone(fmt.Errorf("%s failed before it had handed everything over", target.Name))
 		}
 	})()
-	id, verdict, err := s.open(target.ID)
-	if err != nil {
-		return err
+	w := &watchedLeave{member: target.ID}
+	s.mu.Lock()
+	s.leaves[w] = true
+	s.mu.Unlock()
+	_, err = call(watch, s, leave, target.ID, rpc.None{})
+	if err == nil || watch.Err() != nil || errors.Is(err, rpc.ErrGone) {
+		<-watch.Done()
+		err = context.Cause(watch)
 	}
-	defer s.forget(id)
-	if _, err := s.call(watch, target.ID, request{Verb: verbLeave, Verdict: id}); err != nil && watch.Err() == nil && !errors.Is(err, errGone) {
-		return err
-	}
-	<-watch.Done()
-	if err := context.Cause(watch); !errors.Is(err, errLeft) {
-		return err
-	}
-	select {
-	case ans := <-verdict: // it comes before the goodbye
-		return ans.err()
-	default:
-		return nil
-	}
-}
-
-// owedVerdict is a member's call that waits for [Server.Drained].
-type owedVerdict struct {
-	to   peer.ID
-	call uint64
-}
-
-func (s *Server) oweVerdict(to peer.ID, call uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if call != 0 && len(s.verdicts) < maxCalls {
-		s.verdicts = append(s.verdicts, owedVerdict{to, call})
+	if delete(s.leaves, w); errors.Is(err, errLeft) {
+		return w.err // that came before the goodbye
 	}
+	return err
+}
+
+// watchedLeave is a member's leave that a client waits for.
+type watchedLeave struct {
+	member peer.ID
+	err    error // set if the leave has ended the member's own jobs
+}
+
+func (s *Server) noteCutShort(from peer.ID, why string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for w := range s.leaves {
+		if w.member == from {
+			w.err = errors.New(why)
+		}
+	}
+}
+
+func (s *Server) leaveFor(asker peer.ID) {
+	s.mu.Lock()
+	s.askedToLeave[asker] = true
+	s.mu.Unlock()
+	s.leave()
 }
 
 // Drained tells those who asked for the node's leave that it has cut the node's own
@@ -75,12 +82,11 @@ func (s *Server) Drained(err error) {
 	if err == nil {
 		return
 	}
-	ans := answer{Error: fmt.Sprintf("%s left before its own jobs had ended: %v", s.members.Self().Name, err)}
+	why := fmt.Sprintf("%s left before its own jobs had ended: %v", s.members.Self().Name, err)
 	s.mu.Lock()
-	verdicts := s.verdicts
-	s.mu.Unlock()
-	for _, v := range verdicts {
-		s.send(v.to, envelope{Call: v.call, Answer: &ans})
+	defer s.mu.Unlock()
+	for asker := range s.askedToLeave {
+		cutShort.Send(s.net.RPC(), asker, why)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,12 +11,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/phx-grid/phx/internal/discovery"
+	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
 	// pingTimeout leaves time for dials, a punch and the search for relays.
 	pingTimeout = 25 * time.Second
+	// dialBackTimeout bounds a member's dials for a doctor.
+	dialBackTimeout = 10 * time.Second
 	// maxDialBacks bounds the dial-backs that a member runs at once.
 	maxDialBacks = 16
 	// maxDialBackAddrs bounds the addresses of each.
@@ -27,7 +30,7 @@ const (
 	dialBackFanOut = 64
 )
 
-func (s *Server) routes() *Routes {
+func (s *Server) routes(context.Context, peer.ID, rpc.None) (Routes, error) {
 	members := s.members.Members()
 	names := make(map[peer.ID]string, len(members))
 	for _, m := range members {
@@ -46,28 +49,28 @@ func (s *Server) routes() *Routes {
 		routes = append(routes, route)
 	}
 	slices.SortStableFunc(routes, func(a, b Route) int { return cmp.Compare(a.Name, b.Name) })
-	return &Routes{From: s.members.Self().Name, Routes: routes}
+	return Routes{From: s.members.Self().Name, Routes: routes}, nil
 }
 
-func (s *Server) ping(ctx context.Context, name string) (*Path, error) {
+func (s *Server) pingMember(ctx context.Context, _ peer.ID, name string) (Path, error) {
 	target, err := Find(s.members.Members(), name)
 	if err != nil {
-		return nil, err
+		return Path{}, err
 	}
 	if target.ID == s.net.ID() {
-		return &Path{Path: []string{target.Name}}, nil
+		return Path{Path: []string{target.Name}}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	found, err := s.net.Ping(ctx, target.ID)
 	if err != nil {
-		return nil, fmt.Errorf("%s finds no path to %s (%w): run `phx doctor` on both machines", s.members.Self().Name, target.Name, err)
+		return Path{}, fmt.Errorf("%s finds no path to %s (%w): run `phx doctor` on both machines", s.members.Self().Name, target.Name, err)
 	}
 	// A trace travels outside the flow, so it does not show that messages arrive.
-	if _, err := s.call(ctx, target.ID, request{Verb: verbPing}); err != nil {
-		return nil, err
+	if _, err := call(ctx, s, ping, target.ID, rpc.None{}); err != nil {
+		return Path{}, err
 	}
-	path := &Path{Hops: len(found.Nodes) - 1, Link: found.Link, RTTMicros: found.RTT.Microseconds()}
+	path := Path{Hops: len(found.Nodes) - 1, Link: found.Link, RTTMicros: found.RTT.Microseconds()}
 	for _, id := range found.Nodes {
 		path.Path = append(path.Path, s.nameOf(id))
 	}
@@ -75,7 +78,7 @@ func (s *Server) ping(ctx context.Context, name string) (*Path, error) {
 }
 
 // dialBackFromAll passes a dial-back on to every member, this one too.
-func (s *Server) dialBackFromAll(ctx context.Context, req request) Reach {
+func (s *Server) dialBackFromAll(ctx context.Context, _ peer.ID, to endpoint) (Reach, error) {
 	var (
 		mu    sync.Mutex
 		reach = Reach{}
@@ -84,31 +87,23 @@ func (s *Server) dialBackFromAll(ctx context.Context, req request) Reach {
 	calls.SetLimit(dialBackFanOut)
 	for _, m := range s.members.Members() {
 		calls.Go(func() error {
-			ans, err := s.call(ctx, m.ID, req)
-			mu.Lock()
-			defer mu.Unlock()
-			maps.Copy(reach, ans.Reach)
+			ctx, cancel := context.WithTimeout(ctx, dialBackTimeout+callTimeout)
+			defer cancel()
+			kinds, err := dialBack.Call(ctx, s.net.RPC(), m.ID, to)
+			if err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				reach[m.ID.String()] = kinds
+			}
 			return err
 		})
 	}
 	_ = calls.Wait() // a member that fails is missing from reach
-	return reach
+	return reach, nil
 }
 
-// dialBack does not block, and calls respond once.
-func (s *Server) dialBack(to *endpoint, respond func(answer)) {
-	if to == nil {
-		respond(answer{Error: "there is no endpoint to dial"})
-		return
-	}
-	started := s.dialling.TryGo(func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), dialBackTimeout)
-		defer cancel()
-		kinds := s.net.DialBack(ctx, to.ID, to.Addrs[:min(len(to.Addrs), maxDialBackAddrs)])
-		respond(answer{Reach: Reach{s.net.ID().String(): kinds}})
-		return nil
-	})
-	if !started {
-		respond(answer{Error: "too many dials are under way: try again"})
-	}
+func (s *Server) dialBack(ctx context.Context, _ peer.ID, to endpoint) ([]link.Kind, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialBackTimeout)
+	defer cancel()
+	return s.net.DialBack(ctx, to.ID, to.Addrs[:min(len(to.Addrs), maxDialBackAddrs)]), nil
 }

@@ -36,7 +36,6 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 	}
 
 	told := map[peer.ID]bool{} // under s.mu, and nil once withdrawn
-	tell := func(to peer.ID, n notice) { s.send(to, envelope{Notice: &n}) }
 	unsubscribe := s.members.Subscribe(func(m discovery.Member) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -44,7 +43,7 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 			delete(told, m.ID)
 		} else if told != nil && !told[m.ID] {
 			told[m.ID] = true
-			tell(m.ID, notice{Job: p.ID, App: p.App})
+			announce.Send(s.net.RPC(), m.ID, announcement{Job: p.ID, App: p.App})
 		}
 	})
 	return func() {
@@ -52,14 +51,14 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for id := range told {
-			tell(id, notice{Job: p.ID, Ended: true})
+			announce.Send(s.net.RPC(), id, announcement{Job: p.ID, Ended: true})
 		}
 		told = nil
 		delete(s.published, p.ID)
 	}
 }
 
-func (s *Server) note(from peer.ID, n notice) {
+func (s *Server) noteProgram(from peer.ID, n announcement) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if n.Ended {

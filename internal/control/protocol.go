@@ -3,13 +3,13 @@
 //
 // A [Client] asks any one member. That member's [Server] answers from what it
 // knows, and passes the rest on over the overlay to the node that it concerns.
-// Requests are rare and small, so they are JSON, which can gain fields.
 package control
 
 import (
 	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // Status is the cluster as one member sees it.
@@ -114,65 +114,47 @@ const (
 	Unreached FateState = "unreached" // it did not answer, and may be running
 )
 
-type verb string
-
-const (
-	verbStatus   verb = "status"    // client to member
-	verbProgress verb = "progress"  // member to a job's driver
-	verbLeave    verb = "leave"     // client to member, and on to the leaver
-	verbCancel   verb = "cancel"    // client to member, and on to the job's driver
-	verbStop     verb = "stop"      // client to member
-	verbHalt     verb = "halt"      // that member to every other
-	verbRoutes   verb = "routes"    // client to member
-	verbInspect  verb = "inspect"   // client to member
-	verbPing     verb = "ping"      // client to member, and on to the target
-	verbBench    verb = "bench"     // client to member, and on to the target
-	verbDialBack verb = "dial-back" // client to member, and on to every member
+// What a [Client] asks its seed. A member is given by its name or ID, and a job by its ID.
+var (
+	askStatus   = rpc.Method[rpc.None, Status]{Name: "status"}
+	askRoutes   = rpc.Method[rpc.None, Routes]{Name: "routes"}
+	askInspect  = rpc.Method[inspect.Query, inspect.Cluster]{Name: "inspect"}
+	askPing     = rpc.Method[string, Path]{Name: "ping a member"}
+	askLeave    = rpc.Method[string, rpc.None]{Name: "make a member leave"}
+	askCancel   = rpc.Method[string, rpc.None]{Name: "cancel a job"}
+	askStop     = rpc.Method[rpc.None, []Fate]{Name: "stop"}
+	askBench    = rpc.Method[benchRequest, rpc.None]{Name: "bench a member"}
+	askDialBack = rpc.Method[endpoint, Reach]{Name: "dial back from all"}
 )
 
-type request struct {
-	Verb verb `json:"verb"`
-	// Target is a member's name or ID, or a job's ID.
-	Target string `json:"target,omitempty"`
-	// Verdict, for verbLeave, is a second call. The leaver answers it only if it cuts
-	// its own jobs short.
-	Verdict uint64 `json:"verdict,omitempty"`
-	// Space is where verbBench measures.
-	Space string `json:"space,omitempty"`
-	// Endpoint is what verbDialBack is to dial.
-	Endpoint *endpoint `json:"endpoint,omitempty"`
-	// Query is that of verbInspect.
-	Query *inspect.Query `json:"query,omitempty"`
-}
+// What the seed passes on to the members that it concerns.
+var (
+	progress  = rpc.Method[string, *Job]{Name: "progress"} // nil if the job has ended
+	ping      = rpc.Method[rpc.None, rpc.None]{Name: "ping"}
+	leave     = rpc.Method[rpc.None, rpc.None]{Name: "leave"}
+	cancelJob = rpc.Method[string, rpc.None]{Name: "cancel"}
+	halt      = rpc.Method[rpc.None, rpc.None]{Name: "halt"}
+	bench     = rpc.Method[string, rpc.None]{Name: "bench"}
+	dialBack  = rpc.Method[endpoint, []link.Kind]{Name: "dial back", Limit: maxDialBacks}
+	// A snapshot is most wanted when the flows are stuck, and must not open links. So its
+	// caller sets Resend, by the query's patience.
+	snapshot = rpc.Method[inspect.Query, packedSnapshot]{Name: "snapshot", Limit: maxSnapshots}
 
+	// cutShort tells those who asked for a leave that it has ended the leaver's own jobs.
+	cutShort = rpc.Notice[string]{Name: "leave cut short"}
+	// announce tells a member of a [Program], or of its end.
+	announce = rpc.Notice[announcement]{Name: "program"}
+)
+
+type benchRequest struct{ Member, Space string }
+
+// endpoint is where somebody who is no member listens.
 type endpoint struct {
-	ID    peer.ID  `json:"id"`
-	Addrs []string `json:"addrs"`
+	ID    peer.ID
+	Addrs []string
 }
 
-type answer struct {
-	Error  string  `json:"error,omitempty"`
-	Status *Status `json:"status,omitempty"`
-	// Job answers verbProgress. It is nil if the job has ended.
-	Job     *Job             `json:"job,omitempty"`
-	Routes  *Routes          `json:"routes,omitempty"`
-	Path    *Path            `json:"path,omitempty"`
-	Reach   Reach            `json:"reach,omitempty"`
-	Fates   []Fate           `json:"fates,omitempty"`
-	Cluster *inspect.Cluster `json:"cluster,omitempty"`
-}
-
-// notice tells a member of a [Program], or of its end.
-type notice struct {
-	Job   string `json:"job"`
-	App   string `json:"app,omitempty"`
-	Ended bool   `json:"ended,omitempty"`
-}
-
-// envelope carries a request, its answer or a notice from one member to another.
-type envelope struct {
-	Call    uint64   `json:"call"`
-	Request *request `json:"request,omitempty"`
-	Answer  *answer  `json:"answer,omitempty"`
-	Notice  *notice  `json:"notice,omitempty"`
+type announcement struct {
+	Job, App string
+	Ended    bool
 }

@@ -1,11 +1,11 @@
 package control
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,6 +14,7 @@ import (
 	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -38,123 +39,124 @@ type Server struct {
 	left    chan struct{} // closed by Left
 	leftErr error
 
-	// These run what is too slow for the overlay's handlers.
-	dialling, benches, reporting, answering errgroup.Group
-
+	benches    errgroup.Group
 	serveBench func(space string)
 	inspectors []Inspector
 	meter      *inspect.Meter
 
-	mu        sync.Mutex
-	lastCall  uint64
-	calls     map[uint64]openCall
-	rounds    map[uint64]*round
-	published map[string]Program        // those that this node drives
-	programs  map[string]engine.JobInfo // those of the whole cluster
-	children  map[string]bool           // the member IDs of the processes under this node
-	verdicts  []owedVerdict
-	stopper   peer.ID // the seed that has halted this node
+	mu           sync.Mutex
+	published    map[string]Program        // those that this node drives
+	programs     map[string]engine.JobInfo // those of the whole cluster
+	children     map[string]bool           // the member IDs of the processes under this node
+	askedToLeave map[peer.ID]bool          // the members that wait for this node's leave
+	leaves       map[*watchedLeave]bool    // those of others that this node waits for
+	stopper      peer.ID                   // the seed that has halted this node
 }
 
 // Serve answers the requests that reach net, which has not been started yet.
-// leave begins the node's leave, and does not block.
-func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, leave func()) *Server {
+// beginLeave begins the node's leave, and does not block.
+func Serve(net *overlay.Overlay, members *discovery.Membership, jobs Jobs, beginLeave func()) *Server {
 	s := &Server{
-		net: net, members: members, jobs: jobs, leave: leave,
+		net: net, members: members, jobs: jobs, leave: beginLeave,
 		left: make(chan struct{}), stopping: make(chan struct{}),
-		calls: map[uint64]openCall{}, published: map[string]Program{}, programs: map[string]engine.JobInfo{},
-		rounds: map[uint64]*round{}, children: map[string]bool{}, meter: inspect.NewMeter(),
+		published: map[string]Program{}, programs: map[string]engine.JobInfo{}, children: map[string]bool{},
+		askedToLeave: map[peer.ID]bool{}, leaves: map[*watchedLeave]bool{}, meter: inspect.NewMeter(),
 	}
-	s.dialling.SetLimit(maxDialBacks)
 	s.benches.SetLimit(maxBenches)
-	s.reporting.SetLimit(maxCalls)
-	s.answering.SetLimit(maxAnswering)
-	net.HandleInquiry(s.receiveInquiry)
-	net.Handle(overlay.ChannelControl, s.fromMember)
-	net.HandleAsk(s.fromClient)
+	e := net.RPC()
+	askStatus.Handle(e, s.status)
+	askRoutes.Handle(e, s.routes)
+	askInspect.Handle(e, func(ctx context.Context, _ peer.ID, q inspect.Query) (inspect.Cluster, error) {
+		return s.Inspect(ctx, q)
+	})
+	askPing.Handle(e, s.pingMember)
+	askLeave.Handle(e, func(ctx context.Context, _ peer.ID, name string) (rpc.None, error) {
+		return rpc.None{}, s.drain(ctx, name)
+	})
+	askCancel.Handle(e, s.cancelAnywhere)
+	askStop.Handle(e, func(ctx context.Context, _ peer.ID, _ rpc.None) ([]Fate, error) { return s.stop(ctx), nil })
+	askBench.Handle(e, s.benchMember)
+	askDialBack.Handle(e, s.dialBackFromAll)
+
+	progress.Handle(e, func(_ context.Context, _ peer.ID, job string) (*Job, error) { return s.progress(job), nil })
+	ping.Handle(e, command(func(peer.ID) {}))
+	leave.Handle(e, command(s.leaveFor))
+	halt.Handle(e, command(s.halt))
+	cancelJob.Handle(e, s.cancelHere)
+	bench.Handle(e, s.startBench)
+	dialBack.Handle(e, s.dialBack)
+	snapshot.Handle(e, s.serveSnapshot)
+	cutShort.Handle(e, s.noteCutShort)
+	announce.Handle(e, s.noteProgram)
 	s.unsubscribe = members.Subscribe(s.memberChanged)
 	return s
 }
 
-// Close waits for the server's goroutines. They end with the overlay, so close
-// that first.
+// command makes a handler of what takes no arguments, and cannot fail.
+func command(f func(from peer.ID)) func(context.Context, peer.ID, rpc.None) (rpc.None, error) {
+	return func(_ context.Context, from peer.ID, none rpc.None) (rpc.None, error) {
+		f(from)
+		return none, nil
+	}
+}
+
+// Close waits for the measurements that the server is in. They end with the node.
 func (s *Server) Close() {
 	s.unsubscribe()
-	for _, g := range []*errgroup.Group{&s.dialling, &s.benches, &s.reporting, &s.answering} {
-		_ = g.Wait() // they answer with their errors, or have none
-	}
+	_ = s.benches.Wait() // they have no errors
 }
 
-func (s *Server) fromClient(ctx context.Context, data []byte) []byte {
-	var req request
-	var ans answer
-	err := json.Unmarshal(data, &req)
-	if err == nil {
-		switch req.Verb {
-		case verbStatus:
-			ans.Status = s.status(ctx)
-		case verbLeave:
-			err = s.drain(ctx, req.Target)
-		case verbCancel:
-			err = s.cancel(ctx, req.Target)
-		case verbStop:
-			ans.Fates = s.stop(ctx)
-		case verbRoutes:
-			ans.Routes = s.routes()
-		case verbInspect:
-			ans.Cluster = new(inspect.Cluster)
-			*ans.Cluster, err = s.Inspect(ctx, *cmp.Or(req.Query, &inspect.Query{}))
-		case verbPing:
-			ans.Path, err = s.ping(ctx, req.Target)
-		case verbBench:
-			err = s.bench(ctx, req)
-		case verbDialBack:
-			ans.Reach = s.dialBackFromAll(ctx, req)
-		default:
-			err = s.unknown(req.Verb)
-		}
+// callTimeout bounds the wait for a member that has nothing to do but answer.
+const callTimeout = 5 * time.Second
+
+// call asks another member for something that it answers at once.
+func call[Request, Reply any](ctx context.Context, s *Server, m rpc.Method[Request, Reply], to peer.ID, req Request) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	reply, err := m.Call(ctx, s.net.RPC(), to, req)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("%s does not answer", s.nameOf(to))
 	}
-	if err != nil {
-		ans.Error = err.Error()
-	}
-	return encode(ans)
+	return reply, err
 }
 
-// perform does what another member, or this one, has passed on to this node.
-// It runs in the overlay's handler, so it does not block.
-func (s *Server) perform(from peer.ID, req request) answer {
-	switch req.Verb {
-	case verbHalt:
-		s.halt(from)
-	case verbCancel:
-		if p, ok := s.ownProgram(req.Target); ok {
-			p.Cancel(cell.ErrCanceled)
-		} else if !s.jobs.Cancel(req.Target) {
-			return answer{Error: fmt.Sprintf("job %s has already ended", req.Target)}
-		}
-	case verbLeave:
-		s.oweVerdict(from, req.Verdict)
+// memberChanged lets go of what depends on a member that has gone.
+func (s *Server) memberChanged(m discovery.Member) {
+	if !gone(m) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.programs, func(_ string, p engine.JobInfo) bool { return p.Driver == m.ID })
+	if m.ID == s.stopper {
 		s.leave()
-	case verbBench:
-		if err := s.startBench(req.Space); err != nil {
-			return answer{Error: err.Error()}
+	}
+}
+
+func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
+
+func (s *Server) nameOf(id peer.ID) string {
+	for _, m := range s.members.Members() {
+		if m.ID == id {
+			return m.Name
 		}
-	case verbPing: // the answer is all that it asks for
-	default:
-		return answer{Error: s.unknown(req.Verb).Error()}
 	}
-	return answer{}
+	return id.Short()
 }
 
-func (s *Server) unknown(v verb) error {
-	return fmt.Errorf("%s does not know the request %q: run the same version of phx everywhere", s.members.Self().Name, v)
-}
-
-func (s *Server) cancel(ctx context.Context, id string) error {
-	driver, ok := s.Driver(id)
+func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc.None, error) {
+	driver, ok := s.Driver(job)
 	if !ok {
-		return fmt.Errorf("no job %q is running: `phx status` lists the jobs", id)
+		return rpc.None{}, fmt.Errorf("no job %q is running: `phx status` lists the jobs", job)
 	}
-	_, err := s.call(ctx, driver, request{Verb: verbCancel, Target: id})
-	return err
+	return call(ctx, s, cancelJob, driver, job)
+}
+
+func (s *Server) cancelHere(_ context.Context, _ peer.ID, job string) (_ rpc.None, err error) {
+	if p, ok := s.ownProgram(job); ok {
+		p.Cancel(cell.ErrCanceled)
+	} else if !s.jobs.Cancel(job) {
+		err = fmt.Errorf("job %s has already ended", job)
+	}
+	return rpc.None{}, err
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/inspect"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -16,8 +18,8 @@ import (
 // is most wanted.
 const progressTimeout = 2 * time.Second
 
-func (s *Server) status(ctx context.Context) *Status {
-	status := &Status{Members: []Member{}, Jobs: s.runningJobs(ctx), Goroutines: runtime.NumGoroutine()}
+func (s *Server) status(ctx context.Context, _ peer.ID, _ rpc.None) (Status, error) {
+	status := Status{Members: []Member{}, Jobs: s.runningJobs(ctx), Goroutines: runtime.NumGoroutine()}
 	for _, m := range s.members.Members() {
 		member := Member{ID: m.ID.String(), Name: m.Name, State: m.State.String(), Workers: m.Workers, Addrs: m.Addrs}
 		member.Role, member.Platform, member.Labels, member.Job = m.Role.String(), m.Platform, m.Labels, m.Scope
@@ -28,7 +30,7 @@ func (s *Server) status(ctx context.Context) *Status {
 		}
 		status.Members = append(status.Members, member)
 	}
-	return status
+	return status, nil
 }
 
 // runningJobs asks all the drivers at once.
@@ -48,10 +50,10 @@ func (s *Server) runningJobs(ctx context.Context) []Job {
 // askDriver returns the zero Job for one that has ended.
 func (s *Server) askDriver(ctx context.Context, info listed) Job {
 	job := Job{Waiting: "an answer from its driver", Nodes: []JobNode{}}
-	if ans, err := s.call(ctx, info.paced.Driver, request{Verb: verbProgress, Target: info.paced.ID}); err == nil {
+	if reply, err := call(ctx, s, progress, info.paced.Driver, info.paced.ID); err == nil {
 		switch {
-		case ans.Job != nil:
-			job = *ans.Job
+		case reply != nil:
+			job = *reply
 		case info.paced == info.JobInfo:
 			return Job{}
 		default: // a program goes on after its job on cells

@@ -14,6 +14,7 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -32,7 +33,7 @@ const (
 	// waveTimeout bounds the wait for the members at one distance. It is a little
 	// more than a leave takes at most by default.
 	waveTimeout = 30 * time.Second
-	stopFanOut  = maxCalls / 4
+	stopFanOut  = 256
 )
 
 // Stopping returns a channel that is closed when the node has halted.
@@ -82,10 +83,12 @@ func (s *Server) stop(ctx context.Context) (fates []Fate) {
 		if len(wave) == 0 {
 			break
 		}
+		var asking sync.WaitGroup
 		for _, id := range wave {
 			dismissed[id] = true
-			s.send(id, envelope{Request: &request{Verb: verbLeave}})
+			asking.Go(func() { _, _ = call(ctx, s, leave, id, rpc.None{}) }) // what counts is that it goes
 		}
+		asking.Wait()
 		r.await(ctx, waveTimeout, func(m discovery.Member) bool { return slices.Contains(wave, m.ID) })
 	}
 
@@ -104,7 +107,7 @@ func (s *Server) haltAll(ctx context.Context, r *roll) {
 	calls.SetLimit(stopFanOut)
 	for _, id := range r.present(func(m discovery.Member) bool { _, asked := r.halted[m.ID]; return !asked }) {
 		calls.Go(func() error {
-			_, err := s.call(ctx, id, request{Verb: verbHalt})
+			_, err := call(ctx, s, halt, id, rpc.None{})
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.halted[id] = err == nil

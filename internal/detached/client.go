@@ -12,16 +12,14 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/remote"
 	"github.com/phx-grid/phx/internal/spread"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
-const (
-	service = "detached"
-	// lookTimeout bounds the wait for a member to say what it knows of a job.
-	lookTimeout = 20 * time.Second
-)
+var service = rpc.Service[request, reply]{Name: "detached"}
+
+// lookTimeout bounds the wait for a member to say what it knows of a job.
+const lookTimeout = 20 * time.Second
 
 // Errors to be tested with [errors.Is].
 var (
@@ -58,13 +56,14 @@ type reply struct {
 }
 
 // converse passes a member's replies to got, for as long as that wants more.
-func converse(ctx context.Context, streams *stream.Host, to peer.ID, req request, got func(reply) (more bool)) error {
-	ch, err := remote.Open[request, reply](ctx, streams, to, service, req)
+func converse(ctx context.Context, streams *rpc.Endpoint, to peer.ID, req request, got func(reply) (more bool)) error {
+	ch, err := service.Open(ctx, streams, to)
 	if err != nil {
 		return err
 	}
 	defer ch.Close()
 	defer context.AfterFunc(ctx, ch.Close)()
+	ch.Send(req)
 	for {
 		switch r, err := ch.Receive(); {
 		case ctx.Err() != nil:
@@ -79,14 +78,14 @@ func converse(ctx context.Context, streams *stream.Host, to peer.ID, req request
 	}
 }
 
-func ask(ctx context.Context, streams *stream.Host, to peer.ID, req request) (answer reply, err error) {
+func ask(ctx context.Context, streams *rpc.Endpoint, to peer.ID, req request) (answer reply, err error) {
 	err = converse(ctx, streams, to, req, func(r reply) bool { answer = r; return false })
 	return answer, err
 }
 
 // Start has a member run a job, and returns once the cluster lists it. If the job
 // fails before that, it returns the record.
-func Start(ctx context.Context, streams *stream.Host, member peer.ID, spec Spec) (failed *Record, err error) {
+func Start(ctx context.Context, streams *rpc.Endpoint, member peer.ID, spec Spec) (failed *Record, err error) {
 	r, err := ask(ctx, streams, member, request{Start: &spec})
 	return r.Record, err
 }
@@ -107,7 +106,7 @@ func Read(ctx context.Context, node extend.Parts, roll []discovery.Member, job s
 		}
 		var running bool
 		var showErr error
-		err = converse(ctx, node.Streams, holder, request{Job: job, After: last.Revision, Follow: follow}, func(r reply) bool {
+		err = converse(ctx, node.Net.RPC(), holder, request{Job: job, After: last.Revision, Follow: follow}, func(r reply) bool {
 			if r.Record == nil {
 				showErr = ErrUnknown // it has just been pruned
 				return false
@@ -121,7 +120,7 @@ func Read(ctx context.Context, node extend.Parts, roll []discovery.Member, job s
 			return follow && running
 		})
 		switch {
-		case errors.Is(err, remote.ErrGone): // others may have its copies
+		case errors.Is(err, rpc.ErrGone): // others may have its copies
 		case err != nil || showErr != nil:
 			return last, errors.Join(err, showErr)
 		case last.Outcome == nil && !running:
@@ -144,13 +143,13 @@ func find(ctx context.Context, node extend.Parts, roll []discovery.Member, job s
 		troubles []string
 	)
 	inquire := func(m discovery.Member) {
-		r, err := ask(look, node.Streams, m.ID, request{Job: job, After: math.MaxInt64})
+		r, err := ask(look, node.Net.RPC(), m.ID, request{Job: job, After: math.MaxInt64})
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
 			troubles = append(troubles, m.Name+" does not answer")
-		case err != nil && !errors.Is(err, remote.ErrGone):
+		case err != nil && !errors.Is(err, rpc.ErrGone):
 			troubles = append(troubles, fmt.Sprintf("on %s, %v", m.Name, err))
 		case r.Record == nil:
 		case r.Running || r.Record.Outcome != nil:

@@ -80,7 +80,7 @@ func (s *Server) copy(ctx context.Context, r Record) {
 			return
 		}
 		ctx, cancel := context.WithTimeout(ctx, copyTimeout)
-		if _, err := ask(ctx, s.parts.Streams, to, request{Keep: &r}); err == nil {
+		if _, err := ask(ctx, s.parts.Net.RPC(), to, request{Keep: &r}); err == nil {
 			kept++
 		}
 		cancel()

@@ -13,7 +13,7 @@ import (
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/remote"
 	"github.com/phx-grid/phx/internal/spread"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -53,7 +53,7 @@ type Server struct {
 func Serve(p extend.Parts, cfg Config) *Server {
 	s := &Server{cfg: cfg, parts: p, store: clusterStore(cfg.Scratch, p.Token), jobs: map[string]*job{}}
 	s.life, s.kill = context.WithCancel(context.Background())
-	p.Streams.Handle(service, s.serve)
+	service.Handle(p.Net.RPC(), s.serve)
 	return s
 }
 
@@ -115,15 +115,14 @@ func (s *Server) shut() []*job {
 	return slices.Collect(maps.Values(s.jobs))
 }
 
-func (s *Server) serve(ctx context.Context, c *stream.Conn) {
-	ch := remote.NewChannel[reply, request](c)
+func (s *Server) serve(ctx context.Context, ch rpc.Member[reply, request]) {
 	req, err := ch.Receive()
 	var last reply
 	switch {
 	case err != nil:
 		return
 	case req.Start != nil:
-		last, err = s.begin(ctx, *req.Start, c.Peer())
+		last, err = s.begin(ctx, *req.Start, ch.Conn.Peer())
 	case req.Keep != nil && s.cfg.Refuse:
 		err = remote.ErrNoExec
 	case req.Keep != nil:
@@ -134,7 +133,7 @@ func (s *Server) serve(ctx context.Context, c *stream.Conn) {
 	if err != nil {
 		last.Error = err.Error()
 	}
-	_ = ch.Send(last) // a caller that has gone needs no answer
+	ch.Send(last)
 }
 
 // begin starts a job, and returns once it has begun. If it fails before that, the
@@ -209,7 +208,7 @@ func (s *Server) release(j *job) {
 
 // read sends what is new of a record, and with Follow goes on until the job's
 // end. It returns the last part.
-func (s *Server) read(ctx context.Context, ch *remote.Channel[reply, request], req request) (reply, error) {
+func (s *Server) read(ctx context.Context, ch rpc.Member[reply, request], req request) (reply, error) {
 	s.mu.Lock()
 	j := s.jobs[req.Job]
 	s.mu.Unlock()
@@ -226,11 +225,9 @@ func (s *Server) read(ctx context.Context, ch *remote.Channel[reply, request], r
 		if !req.Follow || !part.Running {
 			return part, nil
 		}
-		if err := ch.Send(part); err != nil {
-			return reply{}, err
-		}
+		ch.Send(part)
 		if after = r.Revision; j.awaitChange(ctx, after) != nil {
-			return reply{}, remote.ErrGone
+			return reply{}, rpc.ErrGone
 		}
 	}
 }

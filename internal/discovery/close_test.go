@@ -11,8 +11,8 @@ import (
 	"github.com/phx-grid/phx/internal/memnet"
 )
 
-// afterACrash closes the survivors at several stages of memberlist's search for a node
-// that has crashed: direct pings, indirect ones, and suspicion.
+// afterACrash closes the survivors at several times after a node has stopped
+// answering, so that gossip and exchanges of lists with it are under way.
 func afterACrash(t *testing.T, closed func(t *testing.T, logged *bytes.Buffer)) {
 	for delay := time.Second; delay < 20*time.Second; delay += 3 * time.Second {
 		synctest.Test(t, func(t *testing.T) {
@@ -35,7 +35,7 @@ func afterACrash(t *testing.T, closed func(t *testing.T, logged *bytes.Buffer)) 
 	}
 }
 
-func TestNoProbeOutlivesClose(t *testing.T) {
+func TestNoGoroutineOutlivesClose(t *testing.T) {
 	afterACrash(t, func(*testing.T, *bytes.Buffer) {}) // a bubble that ends with a goroutine in it panics
 }
 

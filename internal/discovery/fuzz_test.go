@@ -6,25 +6,21 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/hashicorp/memberlist"
-
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/memnet"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
 )
 
-func FuzzCard(f *testing.F) {
-	f.Add(card{edition: 2, name: "a", workers: 3, leaving: true, contact: link.Contact{Addrs: []string{"a:1"}, LoopbackPort: 1}}.encode())
-	f.Add(card{edition: 1, name: strings.Repeat("n", memberlist.MetaMaxSize)}.encode())
+func FuzzMetadata(f *testing.F) {
+	f.Add(metadata{Revision: 2, Name: "a", Workers: 3, Contact: link.Contact{Addrs: []string{"a:1"}, LoopbackPort: 1}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		c, err := decodeCard(peer.ID{1}, data)
+		first, err := decodeMetadata(peer.ID{1}, data)
 		if err != nil {
 			return
 		}
-		again, err := decodeCard(peer.ID{1}, c.encode())
-		if err != nil || !reflect.DeepEqual(again, c) || c.workers < 0 || len(data) > memberlist.MetaMaxSize {
-			t.Errorf("%+v comes back as %+v (%v)", c, again, err)
+		if again, err := decodeMetadata(peer.ID{1}, first.encode()); err != nil || !reflect.DeepEqual(again, first) || first.member(Alive).Workers < 0 {
+			t.Errorf("%+v comes back as %+v (%v)", first, again, err)
 		}
 	})
 }
@@ -47,19 +43,19 @@ func startAlone(t *testing.T, host *memnet.Host, cfg Config) *Membership {
 	return m
 }
 
-// FuzzDatagram gives a running member any datagram, which must not keep a joiner out.
-func FuzzDatagram(f *testing.F) {
+// FuzzGossip gives a running member any packet or list, which must not keep a joiner out.
+func FuzzGossip(f *testing.F) {
 	// These are in memberlist's encoding: a kind, and MessagePack.
 	node := "\xa4Name\xda\x00\x20" + peer.ID{1}.String() + "\xabIncarnation\x01\xa3Vsn\xa6\x01\x05\x02\x00\x00\x00"
-	f.Add([]byte("\x01\x00\x81\xa5SeqNo\x01"))
-	f.Add([]byte("\x01\x04\x83" + strings.Replace(node, "Name", "Node", 1)))
-	f.Add([]byte("\x02\x01\x06\x82\xa5Nodes\x01\xa4Join\xc3\x83" + node))
-	f.Add([]byte("\x03\x01"))
+	f.Add([]byte("\x00\x81\xa5SeqNo\x01"))
+	f.Add([]byte("\x04\x83" + strings.Replace(node, "Name", "Node", 1)))
+	f.Add([]byte("\x06\x82\xa5Nodes\x01\xa4Join\xc3\x83" + node))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			network := memnet.New()
 			seed, joiner := startAlone(t, network.Host("seed"), Config{}), startAlone(t, network.Host("joiner"), Config{})
-			seed.transport.receive(peer.ID{1}, data)
+			seed.receiveGossip(peer.ID{1}, data)
+			_, _ = seed.serveExchange(t.Context(), peer.ID{1}, exchangeMessage{[]peer.ID{{1}}, data})
 			synctest.Wait()
 			if err := joiner.Join(t.Context(), []string{seed.net.Addr()}); err != nil || len(seed.Members()) != 2 {
 				t.Errorf("the seed has the members %v (%v)", seed.Members(), err)

@@ -28,7 +28,7 @@ const (
 // Join joins the cluster of the first of seeds that answers. A seed is the
 // host:port of any member, and the port defaults to 7470. A name stands for all its
 // addresses. On return this node knows the seed's members, and the seed knows this
-// node; in a cluster of more than 16, both may take a moment longer. On a node that
+// node. In a cluster of more than 16, it may take a moment longer to know all. On a node that
 // has members already, it merges the two clusters.
 //
 // A node that is one of the seeds itself tries the others once, and if none
@@ -102,7 +102,7 @@ func (m *Membership) awaitRoutes(ctx context.Context) error {
 	m.review()
 	err := m.await(ctx, routeWait, func() bool {
 		m.mu.Lock()
-		awaited := m.roster.awaited()
+		awaited := m.roster.awaited(time.Now())
 		m.mu.Unlock()
 		return len(slices.DeleteFunc(awaited, m.net.HasLeft)) == 0
 	})
@@ -140,25 +140,25 @@ func (s *seeding) joinPatiently(ctx context.Context, seed string) error {
 }
 
 // meet waits until this node and the one that it has just linked to at seed know
-// each other. In a small cluster they exchange lists, which is quickest. In a
-// large one that would swamp a seed that many come to, and the routes bring the
-// members as well.
+// each other, and in a large cluster until this node has a place in the backbone.
 func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
-	crowded, err := m.net.Greeted(ctx, id)
-	switch {
-	case err != nil:
-	case crowded:
+	// memberlist takes no context. Its exchange ends by itself or with Close.
+	done := make(chan error, 1)
+	if !m.spawn(func() { done <- m.list.Load().exchange(id) }) {
+		return overlay.ErrClosed
+	}
+	crowded := func() bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return len(m.roster.awaited(time.Now())) > overlay.SmallCluster
+	}
+	var err error
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+	}
+	if err == nil && crowded() {
 		err = m.net.AwaitBackbone(ctx, id)
-	default:
-		// memberlist takes no context. Its exchange ends by itself or with Close.
-		done := make(chan error, 1)
-		if !m.spawn(func() { done <- m.exchangeLists(id) }) {
-			return overlay.ErrClosed
-		}
-		select {
-		case err = <-done:
-		case <-ctx.Done():
-		}
 	}
 	switch {
 	case ctx.Err() != nil:

@@ -13,13 +13,13 @@ const maxLinger = 10 * time.Second
 // SetLeaving has the others see this node as Leaving. It does not block.
 func (m *Membership) SetLeaving() {
 	m.mu.Lock()
-	already := m.self.leaving
-	m.self.leaving = true
+	already := m.leaving
+	m.leaving = true
 	m.mu.Unlock()
 	if already {
 		return
 	}
-	m.reissue()
+	m.broadcastStatus()
 	m.wake()
 }
 

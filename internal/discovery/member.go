@@ -2,13 +2,12 @@ package discovery
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/hashicorp/memberlist"
 
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // State is where a member stands with the cluster.
@@ -44,50 +43,43 @@ type Member struct {
 	Traits
 }
 
-// maxNameBytes leaves room for traits and addresses in a card.
+// maxNameBytes leaves room for traits and addresses in the metadata.
 const maxNameBytes = 64
 
-// card is what a node says about itself. It travels by gossip, with routes, and
-// in notices. A later release may add fields at its end, such as its version.
-type card struct {
-	edition uint64 // from 1, and higher with each change
-	contact link.Contact
-	name    string
-	workers int
-	traits  Traits
-	leaving bool
+// metadata is what a node says about itself in its entry on the member list.
+type metadata struct {
+	_        struct{} `cbor:",toarray"`
+	Revision uint64   // from 1, and higher with each change of addresses
+	Contact  link.Contact
+	Name     string
+	Workers  uint32
+	Role     Role
+	Platform string
+	Labels   map[string]string
+	Scope    string
 }
 
-func (c card) member(state State) Member {
-	return Member{ID: c.contact.ID, Name: c.name, Addrs: c.contact.Addrs, Workers: c.workers, State: state, Traits: c.traits}
-}
-
-func (c card) encode() []byte {
-	var w wire.Writer
-	w.Word(c.edition)
-	w.Bool(c.leaving)
-	w.Text(c.name)
-	w.Count(c.workers)
-	c.traits.write(&w)
-	c.contact.Write(&w)
-	return w
-}
-
-// trim drops the last addresses until the card fits, as memberlist would panic.
-func (c *card) trim() {
-	for len(c.encode()) > memberlist.MetaMaxSize {
-		c.contact.Addrs = c.contact.Addrs[:len(c.contact.Addrs)-1]
+func (d metadata) member(state State) Member {
+	return Member{
+		ID: d.Contact.ID, Name: d.Name, Addrs: d.Contact.Addrs, Workers: int(d.Workers), State: state,
+		Traits: Traits{Role: d.Role, Platform: d.Platform, Labels: d.Labels, Scope: d.Scope},
 	}
 }
 
-func decodeCard(id peer.ID, data []byte) (card, error) {
-	// Cards are passed on, and neighbours would take this node for the faulty one.
-	if len(data) > memberlist.MetaMaxSize {
-		return card{}, fmt.Errorf("it has %d bytes, and the limit is %d", len(data), memberlist.MetaMaxSize)
+func (d metadata) encode() []byte { return rpc.Marshal(d) }
+
+// trim drops the last addresses until the metadata fits, as memberlist would panic.
+func (d *metadata) trim() {
+	for len(d.encode()) > memberlist.MetaMaxSize {
+		d.Contact.Addrs = d.Contact.Addrs[:len(d.Contact.Addrs)-1]
 	}
-	r := wire.NewReader(data)
-	c := card{edition: r.Word(), leaving: r.Bool(), name: r.Text(), workers: int(min(r.Uint(), math.MaxInt32))}
-	c.traits = readTraits(r)
-	c.contact = link.ReadContact(r, id)
-	return c, r.Err()
+}
+
+// decodeMetadata returns the zero metadata with an error.
+func decodeMetadata(id peer.ID, data []byte) (d metadata, _ error) {
+	if err := rpc.Unmarshal(data, &d); err != nil {
+		return metadata{}, err
+	}
+	d.Contact.ID = id
+	return d, nil
 }

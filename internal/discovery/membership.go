@@ -1,7 +1,11 @@
-// Package discovery tells a node who else is in its cluster.
+// Package discovery tells a node who else is in its cluster, and declares failures.
 //
-// A node joins through the address of any member. From then on memberlist's
-// gossip runs over the overlay, so it works wherever there are routes.
+// A node joins through the address of any member (join.go, seeds.go), or finds one by
+// name (package dht). memberlist keeps the member list and each member's metadata
+// (list.go, sync.go), over the overlay (transport.go). The overlay's routes say who can
+// be reached, and the failure detector (roster.go) puts the two together.
+//
+// The package is part of phx's runtime, and may change.
 package discovery
 
 import (
@@ -9,16 +13,18 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/memberlist"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/signal"
 )
 
 const (
@@ -42,28 +48,28 @@ type Config struct {
 
 // Membership is one node's view of its cluster. It is safe for concurrent use.
 type Membership struct {
-	net       *overlay.Overlay
-	log       *slog.Logger
-	list      *memberlist.Memberlist
-	transport *transport
-	seedWait  time.Duration
-	badCards  rate.Sometimes // rations the log
+	net         *overlay.Overlay
+	log         *slog.Logger
+	list        atomic.Pointer[list] // only watch replaces it
+	exchanges   *semaphore.Weighted
+	seedWait    time.Duration
+	badMetadata rate.Sometimes // rations the log
 
-	life       context.Context
-	end        context.CancelFunc
-	running    sync.WaitGroup
-	stale      chan struct{} // wakes watch
-	unrepaired chan struct{} // wakes repair
+	life     context.Context
+	end      context.CancelFunc
+	running  sync.WaitGroup
+	stale    chan struct{} // wakes watch
+	unsynced chan struct{} // wakes sync
 
 	// The order of locks is reviewing, telling, mu. memberlist holds its own while
 	// it calls for mu, so it is never called under mu.
 	reviewing sync.Mutex // held from a survey until its changes are told
 	telling   sync.Mutex // held while a subscriber is called
-	// Of two calls of memberlist's UpdateNode at once, the older card could win.
-	reissuing sync.Mutex
 
 	mu          sync.Mutex
-	self        card
+	self        metadata
+	leaving     bool
+	listed      signal.Signal // raised when the list gains an entry
 	roster      roster
 	members     map[peer.ID]Member // as subscribers have been told
 	size        [2]int             // the members and routes that were last logged
@@ -89,11 +95,14 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 	}
 	m := &Membership{
 		net: o, log: cfg.Logger, seedWait: cfg.SeedWait,
-		stale: make(chan struct{}, 1), unrepaired: make(chan struct{}, 1),
-		self:     card{edition: 1, contact: o.Contact(), name: cfg.Name, workers: cfg.Workers, traits: cfg.Traits},
-		roster:   roster{records: map[peer.ID]*record{}, due: map[peer.ID]*record{}},
-		reviewed: make(chan struct{}),
-		badCards: rate.Sometimes{Interval: time.Minute},
+		stale: make(chan struct{}, 1), unsynced: make(chan struct{}, 1), exchanges: semaphore.NewWeighted(maxExchanges),
+		self: metadata{
+			Revision: 1, Contact: o.Contact(), Name: cfg.Name, Workers: uint32(min(cfg.Workers, math.MaxInt32)),
+			Role: cfg.Role, Platform: cfg.Platform, Labels: cfg.Labels, Scope: cfg.Scope,
+		},
+		roster:      roster{records: map[peer.ID]*record{}, due: map[peer.ID]*record{}},
+		reviewed:    make(chan struct{}),
+		badMetadata: rate.Sometimes{Interval: time.Minute},
 	}
 	if m.log == nil {
 		m.log = slog.New(slog.DiscardHandler)
@@ -101,17 +110,18 @@ func New(o *overlay.Overlay, cfg Config) (*Membership, error) {
 	m.self.trim()
 	m.members = map[peer.ID]Member{o.ID(): m.self.member(Alive)}
 	m.life, m.end = context.WithCancel(context.Background())
-	if err := m.startGossip(); err != nil {
+	first, err := m.newList(0)
+	if err != nil {
 		m.end()
 		return nil, err
 	}
-	o.SetCard(o.ID(), m.self.encode())
-	o.Handle(overlay.ChannelMembership, func(from peer.ID, _, card []byte) {
-		m.learn(from, card, false)
-		m.wake()
-	})
+	m.list.Store(first)
+	gossip.Handle(o.RPC(), m.receiveGossip)
+	exchange.Handle(o.RPC(), m.serveExchange)
+	awaitEntry.Handle(o.RPC(), m.serveAwaitEntry)
+	status.Handle(o.RPC(), m.receiveStatus)
 	m.running.Go(m.watch)
-	m.running.Go(m.repair)
+	m.running.Go(m.sync)
 	return m, nil
 }
 
@@ -123,7 +133,7 @@ func (m *Membership) Self() Member {
 }
 
 func (m *Membership) selfLocked() Member {
-	if m.self.leaving {
+	if m.leaving {
 		return m.self.member(Leaving)
 	}
 	return m.self.member(Alive)
@@ -172,7 +182,7 @@ func (m *Membership) Close() error {
 	m.end()
 	m.mu.Unlock()
 	m.running.Wait()
-	err := m.list.Shutdown()
+	err := m.list.Load().Shutdown()
 	m.reviewing.Lock() // a review that a joiner set off may still be telling
 	defer m.reviewing.Unlock()
 	return err
@@ -192,7 +202,8 @@ func (m *Membership) watch() {
 		}
 		m.followAddresses()
 		m.review()
-		offer(m.unrepaired, struct{}{})
+		m.compact()
+		offer(m.unsynced, struct{}{})
 		m.mu.Lock()
 		doubts, members := len(m.roster.due) > 0, len(m.members)
 		m.mu.Unlock()
@@ -215,19 +226,6 @@ func (m *Membership) pause(d time.Duration) bool {
 	}
 }
 
-// followAddresses gossips a new card if the node's addresses have changed.
-func (m *Membership) followAddresses() {
-	m.mu.Lock()
-	old := m.self.contact.Addrs
-	m.self.contact = m.net.Contact()
-	m.self.trim()
-	changed := !slices.Equal(old, m.self.contact.Addrs)
-	m.mu.Unlock()
-	if changed {
-		m.reissue()
-	}
-}
-
 // review brings the members up to date.
 func (m *Membership) review() {
 	m.reviewing.Lock()
@@ -236,14 +234,6 @@ func (m *Membership) review() {
 		return
 	}
 	survey := m.net.Survey()
-	for _, st := range survey.Changed {
-		m.mu.Lock()
-		stranger := m.roster.lacksCard(st.Peer)
-		m.mu.Unlock()
-		if stranger && st.Card != nil {
-			m.learn(st.Peer, st.Card, false)
-		}
-	}
 	m.mu.Lock()
 	changes := m.roster.review(survey)
 	if self := m.selfLocked(); self.State != m.members[self.ID].State {
@@ -252,13 +242,7 @@ func (m *Membership) review() {
 	m.mu.Unlock()
 
 	for _, member := range changes {
-		switch {
-		case member.State == Failed:
-			m.net.Sever(member.ID)
-		case member.State != Left && m.net.Admit(member.ID):
-			m.sendNotice(member.ID) // shows it that it was given up
-		}
-		m.tell(member)
+		m.apply(member)
 	}
 
 	m.mu.Lock()
@@ -269,6 +253,29 @@ func (m *Membership) review() {
 	}
 	close(m.reviewed)
 	m.reviewed = make(chan struct{})
+}
+
+// apply has the overlay act on a member's new state, and tells the subscribers.
+func (m *Membership) apply(member Member) {
+	other := member.ID != m.net.ID() && member.State != Left && member.State != Failed
+	if member.State == Failed {
+		m.net.Sever(member.ID)
+	} else if other && m.net.Admit(member.ID) {
+		m.sendStatus(member.ID) // a message in the new flow shows it that it was given up
+	}
+	m.mu.Lock()
+	_, known := m.members[member.ID]
+	m.mu.Unlock()
+	if m.tell(member); !other || known {
+		return
+	}
+	m.mu.Lock()
+	contact, news := m.roster.contact(member.ID), m.leaving || m.self.Revision > 1
+	m.mu.Unlock()
+	m.net.Introduce(contact) // the overlay forgets a node that is away for long
+	if news {
+		m.sendStatus(member.ID) // it has missed the broadcast
+	}
 }
 
 func (m *Membership) tell(member Member) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
 )
@@ -25,28 +26,32 @@ const (
 	crowdPatience = 25 * time.Millisecond
 )
 
-// roster decides who is a member, from what gossip and the overlay say. It is a
-// pure state machine.
-//
-// Gossip alone will not do. It cannot tell a leave from a crash, it tells a
-// joiner of nodes that have just gone, and it knows nothing of lost messages.
+// expectFor is how long another member's word that it has a route to a node counts.
+const expectFor = 30 * time.Second
+
+// roster is the failure detector. It decides who is a member, and in what state, from
+// the member list and the overlay's routes. It is a pure state machine.
 type roster struct {
 	records map[peer.ID]*record
 	// due holds the records that the next review looks at: those that have been
 	// touched, and those that are unwell. A review costs nothing for the rest.
-	due    map[peer.ID]*record
-	routed int
+	due        map[peer.ID]*record
+	routed     int
+	generation int // of the member list
 }
 
 type record struct {
-	card   card
-	listed bool // whether gossip holds it to be alive
-	moved  bool // whether it has addresses that are yet to be reported
+	meta       metadata // its Revision is 0 until the node has been listed
+	listed     bool     // whether the member list has an entry for it
+	generation int      // of the newest list that has had one
+	moved      bool     // whether it has addresses that are yet to be reported
+	// leaving and announced are from its latest statusNotice.
+	leaving   bool
+	announced uint64
 
 	routed, hasFlow, silent bool
-	// lost tells that the node has lost its route, here or at a seed, and has none
-	// since. Gossip lists a node that has crashed for many seconds more.
-	lost bool
+	// expected is when another member last had a route to it, if this one has had none since.
+	expected time.Time
 
 	present bool
 	state   State // as last reported, if present
@@ -60,22 +65,24 @@ func (r *roster) record(id peer.ID) *record {
 	rec := r.records[id]
 	if rec == nil {
 		rec = &record{}
-		rec.card.contact.ID, rec.card.name = id, id.Short()
+		rec.meta.Contact.ID, rec.meta.Name = id, id.Short()
 		r.records[id] = rec
 	}
 	r.due[id] = rec
 	return rec
 }
 
-// learn reports whether the card is newer than the one at hand.
-func (r *roster) learn(c card, gossiped bool) bool {
-	rec := r.record(c.contact.ID)
-	rec.listed = rec.listed || gossiped
-	if c.edition <= rec.card.edition {
+// list notes that memberlist has an entry for a node, and reports whether its
+// metadata is newer than that at hand.
+func (r *roster) list(id peer.ID, meta metadata, generation int) bool {
+	rec := r.record(id)
+	if generation >= r.generation {
+		rec.listed, rec.generation = true, max(rec.generation, generation)
+	}
+	if meta.Revision <= rec.meta.Revision {
 		return false
 	}
-	rec.moved = rec.moved || !slices.Equal(rec.card.contact.Addrs, c.contact.Addrs)
-	rec.card = c
+	rec.meta, rec.moved = meta, true
 	return true
 }
 
@@ -83,11 +90,11 @@ func (r *roster) learn(c card, gossiped bool) bool {
 func (r *roster) review(s overlay.Survey) (changes []Member) {
 	for _, e := range s.Endings {
 		rec := r.record(e.Peer)
-		rec.present, rec.unwell, rec.lost = false, false, true
+		rec.present, rec.unwell, rec.expected = false, false, time.Time{}
 		if e.Left {
-			changes = append(changes, rec.card.member(Left))
+			changes = append(changes, rec.meta.member(Left))
 		} else {
-			changes = append(changes, rec.card.member(Failed))
+			changes = append(changes, rec.meta.member(Failed))
 		}
 	}
 	endings := len(changes)
@@ -99,19 +106,19 @@ func (r *roster) review(s overlay.Survey) (changes []Member) {
 		}
 		// Silence counts until the node has a route again.
 		rec.silent = !st.Routed && (rec.silent || st.Silent)
-		rec.lost = !st.Routed && (rec.lost || rec.routed)
 		if rec.routed, rec.hasFlow = st.Routed, st.Flow; rec.routed {
 			r.routed++
+			rec.expected = time.Time{}
 		}
 	}
 	for id, rec := range r.due {
 		if rec.advance(s.Now, failAfter+crowdPatience*time.Duration(r.routed)) {
-			changes = append(changes, rec.card.member(rec.state))
+			changes = append(changes, rec.meta.member(rec.state))
 		}
 		if !rec.unwell {
 			delete(r.due, id)
 		}
-		if !rec.present && !rec.listed && !rec.hasFlow && !rec.routed {
+		if !rec.present && !rec.listed && !rec.hasFlow && !rec.routed && rec.expected.IsZero() {
 			delete(r.records, id)
 		}
 	}
@@ -137,9 +144,9 @@ func (rec *record) advance(now, limit time.Duration) bool {
 	case unwell && now-rec.unwellSince >= limit:
 		rec.present, rec.unwell, rec.state = false, false, Failed
 		return true
-	case !rec.present && (rec.card.edition == 0 || !rec.routed):
+	case !rec.present && (rec.meta.Revision == 0 || !rec.routed):
 		return false
-	case rec.card.leaving: // outranks Suspect, so that a leaver never seems to stay
+	case rec.leaving: // outranks Suspect, so that a leaver never seems to stay
 		state = Leaving
 	case unwell && now-rec.unwellSince >= suspectAfter:
 		state = Suspect
@@ -149,44 +156,65 @@ func (rec *record) advance(now, limit time.Duration) bool {
 	return changed
 }
 
-// lacksCard reports whether a node has yet to be introduced.
-func (r *roster) lacksCard(id peer.ID) bool {
+// expect notes that another member has a route to a node.
+func (r *roster) expect(id peer.ID, now time.Time) {
+	if rec := r.records[id]; rec == nil || !rec.routed {
+		r.record(id).expected = now
+	}
+}
+
+func (rec *record) isExpected(now time.Time) bool { return now.Sub(rec.expected) < expectFor }
+
+// wants reports whether a node belongs on the member list.
+func (r *roster) wants(id peer.ID, now time.Time) bool {
 	rec := r.records[id]
-	return rec == nil || rec.card.edition == 0
+	return rec != nil && (rec.routed || rec.present || rec.isExpected(now))
 }
 
-// unlisted returns the nodes that can be reached although gossip does not list
-// them: it has missed a joiner, or has given up on the far side of a partition.
-func (r *roster) unlisted() (ids []peer.ID) {
+// contact is for a node that a review has just reported as present.
+func (r *roster) contact(id peer.ID) link.Contact { return r.records[id].meta.Contact }
+
+func (r *roster) isListed(id peer.ID) bool { return r.records[id] != nil && r.records[id].listed }
+
+// stale counts the nodes that are remembered although they no longer belong on the list.
+func (r *roster) stale(now time.Time) int {
+	return len(r.where(func(rec *record) bool { return !r.wants(rec.meta.Contact.ID, now) }))
+}
+
+// replaceList notes that the entries of earlier lists are gone. The next review
+// forgets those of their nodes that have gone too.
+func (r *roster) replaceList(generation int) {
+	r.generation = generation
 	for id, rec := range r.records {
-		if rec.routed && !rec.listed {
-			ids = append(ids, id)
+		if rec.generation < generation {
+			r.record(id).listed, rec.expected = false, time.Time{}
 		}
 	}
-	return ids
 }
 
-// losses returns the nodes that gossip lists although they are lost.
-func (r *roster) losses() (ids []peer.ID) {
+// missing returns any node that has a route, and whose entry is missing or outdated.
+func (r *roster) missing() (_ peer.ID, outdated, found bool) {
 	for id, rec := range r.records {
-		if rec.listed && rec.lost {
-			ids = append(ids, id)
+		if rec.routed && (!rec.listed || rec.announced > rec.meta.Revision) {
+			return id, rec.listed, true
 		}
 	}
-	return ids
+	return peer.ID{}, false, false
 }
 
-// hearOfLoss takes one of another node's losses.
-func (r *roster) hearOfLoss(id peer.ID) {
-	if rec := r.records[id]; rec != nil && !rec.routed {
-		rec.lost = true
-	}
+// reachable returns the listed nodes that have a route.
+func (r *roster) reachable() []peer.ID {
+	return r.where(func(rec *record) bool { return rec.listed && rec.routed })
 }
 
-// awaited returns the nodes that gossip lists and that should soon have a route.
-func (r *roster) awaited() (ids []peer.ID) {
+// awaited returns the nodes that should soon have a route.
+func (r *roster) awaited(now time.Time) []peer.ID {
+	return r.where(func(rec *record) bool { return rec.isExpected(now) && !rec.present })
+}
+
+func (r *roster) where(match func(*record) bool) (ids []peer.ID) {
 	for id, rec := range r.records {
-		if rec.listed && !rec.present && !rec.lost {
+		if match(rec) {
 			ids = append(ids, id)
 		}
 	}

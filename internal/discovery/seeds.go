@@ -134,8 +134,8 @@ func (s *seeding) holds(id peer.ID) bool {
 }
 
 // vacancies returns the seeds' present addresses at which no member was found,
-// and that none has on its card. The cards spare a cluster whose every member is
-// a seed from linking them all.
+// and that none advertises. That spares a cluster whose every member is a seed from
+// linking them all.
 func (s *seeding) vacancies() (vacant []string) {
 	var addrs []string
 	for _, seed := range s.seeds {

@@ -2,13 +2,9 @@ package discovery
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/phx-grid/phx/internal/wire"
 )
 
 // Role is what kind of process a member is.
@@ -42,7 +38,7 @@ type Traits struct {
 	Scope string
 }
 
-// These limits leave room for addresses in a card.
+// These limits leave room for addresses in the metadata.
 const (
 	maxLabelBytes = 200
 	maxScopeBytes = 64
@@ -75,27 +71,4 @@ func (t Traits) check() error {
 		return fmt.Errorf("the node's labels take %d bytes: the limit is %d", size, maxLabelBytes)
 	}
 	return nil
-}
-
-func (t Traits) write(w *wire.Writer) {
-	w.Byte(byte(t.Role))
-	w.Text(t.Platform)
-	w.Text(t.Scope)
-	w.Count(len(t.Labels))
-	for _, key := range slices.Sorted(maps.Keys(t.Labels)) {
-		w.Text(key)
-		w.Text(t.Labels[key])
-	}
-}
-
-func readTraits(r *wire.Reader) Traits {
-	t := Traits{Role: Role(r.Byte()), Platform: r.Text(), Scope: r.Text()}
-	for range r.Count() {
-		if t.Labels == nil {
-			t.Labels = map[string]string{}
-		}
-		key := r.Text()
-		t.Labels[key] = r.Text()
-	}
-	return t
 }

@@ -6,23 +6,26 @@ import (
 	"testing"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/phx-grid/phx/internal/link"
 )
 
 func TestTheLargestTraitsLeaveRoomForAnAddress(t *testing.T) {
-	c := card{edition: 1, name: strings.Repeat("n", maxNameBytes), workers: 1 << 20, traits: Traits{
-		Role: Child, Platform: "dragonfly/amd64", Scope: strings.Repeat("s", maxScopeBytes),
-		Labels: map[string]string{"a": "", "b": strings.Repeat("v", maxLabelBytes-6)},
-	}}
-	if err := c.traits.check(); err != nil {
+	traits := Traits{Scope: strings.Repeat("s", maxScopeBytes), Labels: map[string]string{"a": "", "b": strings.Repeat("v", maxLabelBytes-6)}}
+	if err := traits.check(); err != nil {
 		t.Fatal(err)
 	}
-	for range 20 {
-		c.contact.Addrs = append(c.contact.Addrs, "[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:65535")
+	d := metadata{
+		Revision: 1, Name: strings.Repeat("n", maxNameBytes), Workers: 1 << 20, Contact: link.Contact{Host: 1 << 63, LoopbackPort: 65535},
+		Role: Child, Platform: "dragonfly/amd64", Scope: traits.Scope, Labels: traits.Labels,
 	}
-	c.trim()
-	got, err := decodeCard(c.contact.ID, c.encode())
-	if err != nil || !reflect.DeepEqual(got, c) || len(c.contact.Addrs) < 2 || len(c.encode()) > memberlist.MetaMaxSize {
-		t.Errorf("%+v came back as %+v: %v", c, got, err)
+	for range 20 {
+		d.Contact.Addrs = append(d.Contact.Addrs, "[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:65535")
+	}
+	d.trim()
+	got, err := decodeMetadata(d.Contact.ID, d.encode())
+	if err != nil || !reflect.DeepEqual(got, d) || len(d.Contact.Addrs) < 2 || len(d.encode()) > memberlist.MetaMaxSize {
+		t.Errorf("%+v came back as %+v: %v", d, got, err)
 	}
 }
 

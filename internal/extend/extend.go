@@ -12,7 +12,6 @@ import (
 	"github.com/phx-grid/phx/internal/engine"
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/overlay"
-	"github.com/phx-grid/phx/internal/stream"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -38,7 +37,6 @@ type RunFunc = func(context.Context, cell.Spec) (cell.Report, error)
 type Parts struct {
 	Net     *overlay.Overlay
 	Members *discovery.Membership
-	Streams *stream.Host
 	Engine  *engine.Engine
 	Control *control.Server
 	Logger  *slog.Logger

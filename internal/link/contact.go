@@ -16,6 +16,7 @@ import (
 
 // Contact is what a node tells others so that they can dial it.
 type Contact struct {
+	_     struct{} `cbor:",toarray"` // it has to fit in a member's metadata
 	ID    peer.ID
 	Addrs []string
 	// Host is the same for nodes that share a loopback interface.

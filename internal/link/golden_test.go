@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"errors"
+	"fmt"
 	"io"
 	"net/netip"
 	"slices"
@@ -13,27 +14,28 @@ import (
 	"github.com/phx-grid/phx/internal/shm"
 )
 
-// These bytes are version 1 of the protocol, which released nodes speak. If a test
-// here fails, mend the code: docs/architecture.md says how the protocol may change.
+// Every release has this handshake and greeting, so that any two can tell each other
+// their versions. If a test here fails, mend the code.
 
 const serial = "\x02\x01\x00\x00\x00\x00\x00\x00"
 
 var noOffer = strings.Repeat("\x00", 35)
 
 func TestTheGreetingIsFrozen(t *testing.T) {
+	const own = string(rune(Version))
 	for purpose, want := range map[Purpose]struct{ greeting, answer string }{
-		Member:  {"\x01\x01" + serial + noOffer, "\x01\x00"},
-		Query:   {"\x01\x02" + serial, "\x01"},
-		Probe:   {"\x01\x03" + serial, "\x01"},
-		observe: {"\x01\x04" + serial, "\x01"},
+		Member:  {own + "\x01" + serial + noOffer, own + "\x00"},
+		Query:   {own + "\x02" + serial, own},
+		Probe:   {own + "\x03" + serial, own},
+		observe: {own + "\x04" + serial, own},
 	} {
 		said := &recording{Reader: strings.NewReader(want.answer)}
 		dialler := &Conn{Stream: said, Purpose: purpose, Serial: 0x102}
 		if _, err := dialler.greet(t.Context(), sharing{}); err != nil || said.String() != want.greeting {
 			t.Errorf("the dialler says %x, want %x (%v)", said.String(), want.greeting, err)
 		}
-		// A later release gets the same answer, and may go on in this version.
-		for _, version := range []string{"\x01", "\x02"} {
+		// Any other release gets the same answer, and so can name both versions.
+		for _, version := range []string{"\x01", own, "\x7f"} {
 			heard := strings.NewReader(version + want.greeting[1:])
 			said = &recording{Reader: heard}
 			c := &Conn{Stream: said}
@@ -67,10 +69,13 @@ func TestTheRestOfTheHandshakeIsFrozen(t *testing.T) {
 	}
 }
 
-func TestANodeThatHasDroppedThisVersionIsNamedWithBoth(t *testing.T) {
-	dialler := &Conn{Stream: &recording{Reader: strings.NewReader("\x07")}, Purpose: Member}
-	_, err := dialler.greet(t.Context(), sharing{})
-	if !errors.Is(err, VersionError(7)) || Unanswered(err) || !strings.Contains(err.Error(), "version 7 and this node 1") {
-		t.Errorf("got %v", err)
+func TestANodeOfAnotherVersionIsToldWhatToUpgrade(t *testing.T) {
+	for version, older := range map[byte]string{1: "that node", Version + 1: "this node"} {
+		dialler := &Conn{Stream: &recording{Reader: bytes.NewReader([]byte{version})}, Purpose: Member}
+		_, err := dialler.greet(t.Context(), sharing{})
+		want := fmt.Sprintf("version %d and this node %d: upgrade phx on %s", version, Version, older)
+		if !errors.Is(err, VersionError(version)) || Unanswered(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }

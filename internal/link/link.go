@@ -18,13 +18,17 @@ import (
 
 // Version is that of everything that nodes say to each other. docs/architecture.md
 // has the rules for changing it.
-const Version = 1
+const Version = 2
 
 // VersionError is the version of a node that has answered, and does not speak [Version].
 type VersionError byte
 
 func (v VersionError) Error() string {
-	return fmt.Sprintf("it speaks protocol version %d and this node %d: run the same release of phx on both", byte(v), Version)
+	older := "that node"
+	if v > Version {
+		older = "this node"
+	}
+	return fmt.Sprintf("it speaks protocol version %d and this node %d: upgrade phx on %s, so that both run the same release", byte(v), Version, older)
 }
 
 // OtherVersion reports whether a dial failed with a [VersionError].

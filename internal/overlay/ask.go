@@ -26,8 +26,8 @@ type AskConfig struct {
 	Network link.Network
 }
 
-// Ask sends a request to the member at addr and returns its answer. The asker
-// needs the token, and does not become a member.
+// Ask carries a request of [rpc.Method.CallFromOutside] to the member at addr, on a
+// link of its own. The asker needs the token, and does not become a member.
 func Ask(ctx context.Context, cfg AskConfig, addr string, request []byte) ([]byte, error) {
 	endpoint, err := link.New(link.Config{Token: cfg.Token, Kinds: cfg.Links, Network: cfg.Network})
 	if err != nil {
@@ -53,10 +53,6 @@ func Ask(ctx context.Context, cfg AskConfig, addr string, request []byte) ([]byt
 	return nil, fmt.Errorf("the node at %s hung up without an answer: %w", addr, err)
 }
 
-// HandleAsk sets what answers [Ask], before Start. It may block until its context
-// ends, which happens when the asker hangs up or the overlay is closed.
-func (o *Overlay) HandleAsk(h func(ctx context.Context, request []byte) (answer []byte)) { o.onAsk = h }
-
 func (o *Overlay) answer(conn *link.Conn) {
 	ctx, cancel := context.WithCancel(o.life)
 	defer cancel()
@@ -76,7 +72,7 @@ func (o *Overlay) answer(conn *link.Conn) {
 	})
 
 	request, err := readFrame(conn, frameAsk)
-	if err != nil || o.onAsk == nil {
+	if err != nil {
 		o.blame(conn.Peer, "refusing its request", err)
 		close(hungUp)
 		return
@@ -88,7 +84,7 @@ func (o *Overlay) answer(conn *link.Conn) {
 		close(hungUp)
 		cancel()
 	})
-	answer := o.onAsk(ctx, request)
+	answer := o.rpc.Answer(ctx, conn.Peer, request)
 	idle.Reset(askerPatience)
 	if writeFrame(conn, frameAnswer, answer) == nil {
 		<-hungUp

@@ -8,6 +8,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -78,11 +79,8 @@ func (o *Overlay) try(t *target, a *attempt) (thorough bool) {
 	case <-a.ended:
 	}
 
-	o.mu.Lock()
-	thorough = t.attempt == a && o.signal(t.id, signalFrame{kind: signalCallMe, contact: o.endpoint.Contact()})
-	o.mu.Unlock()
-	if thorough {
-		o.proposePunch(t.id, a)
+	if thorough = o.underWay(t, a) && callMe.Send(o.rpc, t.id, o.endpoint.Contact()); thorough {
+		o.proposePunch(t, a)
 		select {
 		case <-a.ended:
 		case <-time.After(callBackWait):
@@ -94,6 +92,12 @@ func (o *Overlay) try(t *target, a *attempt) (thorough bool) {
 	case <-a.ended:
 	}
 	return thorough
+}
+
+func (o *Overlay) underWay(t *target, a *attempt) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return t.attempt == a
 }
 
 func notLoopback(addr string) bool {
@@ -148,9 +152,16 @@ func (o *Overlay) giveUp(t *target, a *attempt, thorough bool) {
 	}
 }
 
-// callBack dials a node that could not dial this one.
-func (o *Overlay) callBack(c link.Contact) {
-	t := o.target(c.ID)
+// callMe asks a node that could not be dialled to dial back.
+var callMe = rpc.Notice[link.Contact]{Name: "call me", Datagram: true}
+
+func (o *Overlay) callBack(from peer.ID, c link.Contact) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.hasLeft(from) {
+		return
+	}
+	t := o.target(from)
 	t.addrs = c.Candidates() // they are newer than gossip's
 	addrs := t.candidates()
 	o.oblige(t, &t.calling, func() { o.dial(t.id, "", addrs, true) })
@@ -163,6 +174,7 @@ func (o *Overlay) oblige(t *target, underWay *bool, f func()) {
 		return
 	}
 	*underWay = true
+	o.stir()
 	o.favours++
 	o.spawn(func() {
 		f()
@@ -178,6 +190,7 @@ func (o *Overlay) oblige(t *target, underWay *bool, f func()) {
 func (o *Overlay) link(ctx context.Context, id peer.ID, memory time.Duration) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.stir()
 	// An attempt that is under way may be from when there was no route, as in a
 	// partition. It has then not asked the other end, and its failure proves nothing.
 	t := o.target(id)

@@ -36,6 +36,9 @@ type departure struct {
 // Depart flushes all flows, and then tells the cluster that the node has left.
 // Later messages are discarded. The node goes on relaying until it is closed.
 func (o *Overlay) Depart(ctx context.Context) error {
+	if err := o.rpc.Flush(ctx); err != nil {
+		return err
+	}
 	// The first flush lets handlers answer what arrives meanwhile. The second
 	// puts those answers before the goodbye.
 	if err := o.Flush(ctx); err != nil {

@@ -17,7 +17,10 @@ import (
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/memnet"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
+
+var echo = rpc.Method[string, string]{Name: "echo"}
 
 // rig is a node, and peers that have its token but write their own frames.
 type rig struct {
@@ -36,7 +39,7 @@ func onARig(t *testing.T, f func(*testing.T, *rig)) {
 			t.Fatal(err)
 		}
 		defer r.Close()
-		r.HandleAsk(func(_ context.Context, request []byte) []byte { return request })
+		echo.Handle(r.rpc, func(_ context.Context, _ peer.ID, s string) (string, error) { return s, nil })
 		r.Start()
 		f(t, r)
 	})
@@ -85,7 +88,10 @@ func (r *rig) warns(why string) {
 	if log := r.logged.String(); !strings.Contains(log, why) {
 		r.t.Errorf("the log lacks %q:\n%s", why, log)
 	}
-	if answer, err := Ask(r.t.Context(), AskConfig{Token: "token", Network: r.network.Host("asker")}, r.Addr(), []byte("up")); string(answer) != "up" {
+	answer, err := echo.CallFromOutside("up", func(request []byte) ([]byte, error) {
+		return Ask(r.t.Context(), AskConfig{Token: "token", Network: r.network.Host("asker")}, r.Addr(), request)
+	})
+	if answer != "up" {
 		r.t.Errorf("the node answers %q (%v)", answer, err)
 	}
 }
@@ -96,13 +102,13 @@ func TestABadFrameEndsItsLink(t *testing.T) {
 		frames  *batch
 	}{
 		"4294967295 bytes, and the limit for kind 3":    {link.Member, announce(frameRoutes, 1<<32-1)},
-		"1048576 bytes, and the limit for kind 8":       {link.Member, announce(frameChunk, 1<<20)},
+		"1048576 bytes, and the limit for kind 7":       {link.Member, announce(frameChunk, 1<<20)},
 		"2000 bytes, and the limit for kind 1 is 1024":  {link.Member, announce(framePing, 2000)},
 		"there is no kind 99":                           {link.Member, announce(99, 1)},
-		"malformed frame (kind 9, 0 bytes)":             {link.Member, announce(frameAck, 0)},
+		"malformed frame (kind 8, 0 bytes)":             {link.Member, announce(frameAck, 0)},
 		"malformed frame (kind 4, 2 bytes)":             {link.Member, &batch{Writer: append(announce(frameRefund, 2).Writer, 0, 1)}},
-		"16777216 bytes, and the limit for kind 12":     {link.Query, announce(frameAsk, maxFrameBytes)},
-		"16777216 bytes, in a frame of kind 13, not 12": {link.Query, announce(frameAnswer, maxFrameBytes)},
+		"16777216 bytes, and the limit for kind 10":     {link.Query, announce(frameAsk, maxFrameBytes)},
+		"16777216 bytes, in a frame of kind 11, not 10": {link.Query, announce(frameAnswer, maxFrameBytes)},
 	} {
 		t.Run(why, func(t *testing.T) {
 			onARig(t, func(_ *testing.T, r *rig) {

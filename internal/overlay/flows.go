@@ -61,8 +61,8 @@ func (o *Overlay) enqueue(to peer.ID, ch Channel, head, body []byte) *remote {
 		return nil
 	}
 	r.flow.Send(uint8(ch), head, body)
-	if r.via != nil && r.via.id != to && ch != ChannelMembership {
-		o.demand(r, len(head)+len(body))
+	if r.via != nil && r.via.id != to {
+		o.demand(r, ch, len(head)+len(body))
 	}
 	return r
 }
@@ -122,7 +122,7 @@ func (o *Overlay) remote(id peer.ID) *remote {
 }
 
 func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
-	r := &remote{id: id, flow: flow.New(epoch), assembler: flow.Assembler{Pooled: 1<<ChannelSpace | 1<<ChannelStream}}
+	r := &remote{id: id, flow: flow.New(epoch), assembler: flow.Assembler{Pooled: 1<<ChannelSpace | 1<<channelRPC}}
 	r.via, _ = o.path(id)
 	o.remotes[id] = r
 	o.touch(id) // membership must watch it, member or not

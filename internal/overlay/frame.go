@@ -12,7 +12,7 @@ import (
 )
 
 // A frame is its kind, the length of the rest in four bytes, and the rest.
-// docs/architecture.md has the fields of each kind.
+// batch.go has the fields of each kind.
 type frameKind byte
 
 const (
@@ -23,13 +23,11 @@ const (
 	frameRefund
 	frameDeparture
 	frameBackbone
-	frameCard
 
 	// These begin with an envelope, and are relayed.
 	frameChunk
 	frameAck
 	frameDatagram
-	frameSignal
 
 	// These are all that is said on a link for a query.
 	frameAsk
@@ -44,16 +42,16 @@ const (
 	maxFrameBytes    = 16 << 20
 	// chunkFrameBytes holds any chunk, with its envelope and fields.
 	chunkFrameBytes = flow.MaxChunk + 128
-	// smallFrameBytes holds a card, and any of the frames of a few numbers.
+	// smallFrameBytes holds any of the frames of a few numbers.
 	smallFrameBytes = 1 << 10
 )
 
 // limit returns the most bytes that follow the header, or 0 for an unknown kind.
 func (k frameKind) limit() int {
 	switch k {
-	case framePing, framePong, frameRefund, frameDeparture, frameBackbone, frameCard, frameAck:
+	case framePing, framePong, frameRefund, frameDeparture, frameBackbone, frameAck:
 		return smallFrameBytes
-	case frameChunk, frameBareChunk, frameSignal, frameAsk:
+	case frameChunk, frameBareChunk, frameAsk:
 		return chunkFrameBytes
 	case frameDatagram:
 		return MaxDatagram + 128

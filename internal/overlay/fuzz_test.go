@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"bytes"
+	"context"
 	"reflect"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/routing"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // Identities are random, so in a fuzzer's input these stand for them.
@@ -19,12 +21,19 @@ var (
 	thePeer = peer.ID([]byte("the faulty peer."))
 )
 
-var sampleSignals = []signalFrame{
-	{kind: signalCallMe, contact: link.Contact{Addrs: []string{"127.0.0.1:1"}}},
-	{kind: signalPunch, addrs: []string{"127.0.0.1:1"}},
-	{kind: signalNeighbours, call: 1},
-	{kind: signalReach, number: 5, ids: []peer.ID{{1}}},
-	{kind: signalTrace, ids: []peer.ID{theNode, thePeer}},
+// sampleDatagrams returns what overlays ask each other about paths.
+func sampleDatagrams() (samples [][]byte) {
+	e := rpc.New(thePeer, rpc.Network{SendDatagram: func(_ peer.ID, data []byte) bool {
+		samples = append(samples, data)
+		return true
+	}})
+	e.Close() // so that no call waits
+	callMe.Send(e, theNode, link.Contact{Addrs: []string{"127.0.0.1:1"}})
+	punch.Send(e, theNode, punchOffer{[]string{"127.0.0.1:1"}, true})
+	_, _ = listNeighbours.Call(context.Background(), e, theNode, rpc.None{})
+	_, _ = reach.Call(context.Background(), e, theNode, reachRequest{peer.ID{1}, time.Second})
+	_, _ = trace.Call(context.Background(), e, theNode, traceRequest{To: thePeer})
+	return samples
 }
 
 var sampleRoutes = routing.Message{
@@ -45,7 +54,6 @@ func FuzzFrames(f *testing.F) {
 	direct := envelope{from: thePeer, to: theNode}
 	add(func(b *batch) {
 		b.number(frameBackbone, 1)
-		b.card(peer.ID{1}, []byte("card"))
 		b.routes(sampleRoutes)
 		b.chunk(envelope{from: thePeer, to: peer.ID{1}}, flow.Chunk{}, nil)
 		b.number(framePing, 1)
@@ -58,8 +66,8 @@ func FuzzFrames(f *testing.F) {
 		b.transit(transit{kind: frameDatagram, envelope: direct})
 		b.departure(thePeer, time.Millisecond)
 	})
-	for _, s := range sampleSignals {
-		add(func(b *batch) { b.transit(transit{kind: frameSignal, envelope: direct, contents: s.encode()}) })
+	for _, s := range sampleDatagrams() {
+		add(func(b *batch) { b.transit(transit{kind: frameDatagram, envelope: direct, contents: s}) })
 	}
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		onARig(t, func(t *testing.T, r *rig) {
@@ -79,7 +87,7 @@ func FuzzFrames(f *testing.F) {
 }
 
 // comesBack demands that what decodes is the same after another trip.
-func comesBack[T signalFrame | routing.Message](t *testing.T, data []byte, decode func(*wire.Reader) T, encode func(T) []byte) {
+func comesBack(t *testing.T, data []byte, decode func(*wire.Reader) routing.Message, encode func(routing.Message) []byte) {
 	r := wire.NewReader(data)
 	first := decode(r)
 	if r.Done() != nil {
@@ -89,16 +97,6 @@ func comesBack[T signalFrame | routing.Message](t *testing.T, data []byte, decod
 	if again := decode(r); r.Done() != nil || !reflect.DeepEqual(again, first) {
 		t.Errorf("%+v comes back as %+v (%v)", first, again, r.Err())
 	}
-}
-
-func FuzzSignal(f *testing.F) {
-	encode := func(s signalFrame) []byte { return s.encode() }
-	for _, s := range sampleSignals {
-		f.Add(encode(s))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		comesBack(t, data, func(r *wire.Reader) signalFrame { return readSignal(r, thePeer) }, encode)
-	})
 }
 
 func FuzzRoutes(f *testing.F) {

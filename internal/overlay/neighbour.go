@@ -32,7 +32,6 @@ type neighbour struct {
 	// What the writer has to send, in order of priority.
 	pingDue, pongDue bool
 	backboneDue      []backbone.Message
-	tipsDue          bool
 	routesDue        bool
 	departures       []departure
 	refunds          ledger
@@ -68,10 +67,10 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 	ctx, hangUp := context.WithCancel(o.life)
 	n := &neighbour{
 		id: conn.Peer, conn: conn, life: ctx, hangUp: hangUp, wake: newSignal(),
-		pulse: pulse{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, tipsDue: true, departures: o.recentDepartures(),
+		pulse: pulse{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, departures: o.recentDepartures(),
 	}
 	n.frames, n.term = newFrameReader(conn.Stream), stoppedTimer()
-	n.writer = writer{neighbour: n, credit: o.linkCredit, carded: map[peer.ID]bool{}}
+	n.writer = writer{neighbour: n, credit: o.linkCredit}
 	o.neighbours[n.id] = n
 	o.linked(n)
 	o.backbone.LinkUp(n.id)

@@ -19,7 +19,6 @@ package overlay
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
@@ -32,6 +31,7 @@ import (
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/routing"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // Channel says which part of a node a message is for.
@@ -39,11 +39,9 @@ type Channel uint8
 
 // The channels.
 const (
-	ChannelMembership Channel = iota
+	channelRPC Channel = iota
 	ChannelSpace
 	ChannelJobs
-	ChannelControl
-	ChannelStream
 	channels
 )
 
@@ -51,7 +49,7 @@ var (
 	// ErrToken reports that a node answered, but has another token.
 	ErrToken = link.ErrToken
 	// ErrClosed reports that the overlay was closed.
-	ErrClosed = errors.New("the node is closed")
+	ErrClosed = rpc.ErrClosed
 )
 
 // Config describes a node's place on the network.
@@ -81,11 +79,8 @@ type Overlay struct {
 	faults   rate.Sometimes // rations the log; see blame
 	askers   *link.Lobby
 
-	// These are fixed by Start.
-	handlers   [channels]func(from peer.ID, head, body []byte)
-	onDatagram func(from peer.ID, data []byte)
-	onInquiry  func(from peer.ID, data []byte)
-	onAsk      func(ctx context.Context, request []byte) []byte
+	rpc      *rpc.Endpoint
+	handlers [channels]func(from peer.ID, head, body []byte) // fixed by Start
 
 	life    context.Context
 	end     context.CancelFunc
@@ -106,7 +101,6 @@ type Overlay struct {
 
 	mu sync.Mutex
 	clock
-	card       []byte // this node's own
 	table      *routing.Table
 	backbone   *backbone.Policy
 	neighbours map[peer.ID]*neighbour
@@ -117,8 +111,6 @@ type Overlay struct {
 	targets    map[peer.ID]*target
 	detours    map[peer.ID]detour
 	favours    int // the dials under way that others have asked for
-	calls      map[uint64]chan signalFrame
-	lastCall   uint64
 	gone       graveyard
 	touched    map[peer.ID]struct{} // for the next survey
 	endings    []Ending
@@ -159,19 +151,19 @@ func New(cfg Config) (*Overlay, error) {
 		touched:   map[peer.ID]struct{}{},
 		informed:  map[peer.ID]struct{}{},
 		detours:   map[peer.ID]detour{},
-		calls:     map[uint64]chan signalFrame{},
 	}
 	o.backbone = backbone.New(o.id, o.table, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	o.life, o.end = context.WithCancel(context.Background())
 	o.open(o.id, 0)
+	o.startRPC()
 	return o, nil
 }
 
 // Handle sets a channel's handler, before Start. The calls of all handlers come
 // one at a time, and in order for each sender. A handler may call the overlay's
 // methods that do not wait, and must not block. head is valid during the call
-// only. body is the handler's for good, and aligned to 8 bytes. On [ChannelSpace] and
-// [ChannelStream] it comes from package buffer, and may have old bytes beyond its length.
+// only. body is the handler's for good, and aligned to 8 bytes. On [ChannelSpace]
+// it comes from package buffer, and may have old bytes beyond its length.
 func (o *Overlay) Handle(ch Channel, h func(from peer.ID, head, body []byte)) { o.handlers[ch] = h }
 
 // Start begins to accept links and deliver messages.
@@ -200,6 +192,7 @@ func (o *Overlay) Close() error {
 		o.stage = closed
 		o.mu.Unlock()
 		o.end()
+		o.rpc.Close()
 		o.running.Wait()
 		o.endpoint.Close()
 

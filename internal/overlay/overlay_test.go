@@ -19,6 +19,7 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -277,20 +278,23 @@ func TestAChainOnRealSockets(t *testing.T) {
 }
 
 func TestAsk(t *testing.T) {
+	repeat := rpc.Method[[]byte, []byte]{Name: "repeat"}
 	for _, kind := range []string{"tcp", "quic"} {
 		t.Run(kind, func(t *testing.T) {
 			waiting := make(chan struct{})
 			o, m := loopback(t, overlay.Config{}, func(o *overlay.Overlay) {
-				o.HandleAsk(func(ctx context.Context, request []byte) []byte {
+				repeat.Handle(o.RPC(), func(ctx context.Context, _ peer.ID, request []byte) ([]byte, error) {
 					if string(request) == "wait" {
 						close(waiting)
 						<-ctx.Done()
 					}
-					return bytes.Repeat(request, 100_000)
+					return bytes.Repeat(request, 100_000), nil
 				})
 			})
 			ask := func(token, request string) error {
-				answer, err := overlay.Ask(t.Context(), overlay.AskConfig{Token: token, Links: []string{kind}}, o.Addr(), []byte(request))
+				answer, err := repeat.CallFromOutside([]byte(request), func(data []byte) ([]byte, error) {
+					return overlay.Ask(t.Context(), overlay.AskConfig{Token: token, Links: []string{kind}}, o.Addr(), data)
+				})
 				if err == nil && !bytes.Equal(answer, bytes.Repeat([]byte(request), 100_000)) {
 					return errors.New("the answer is wrong")
 				}

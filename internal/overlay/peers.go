@@ -28,7 +28,6 @@ type Standing struct {
 	Flow bool
 	// Silent is true if its link has just been closed for not answering.
 	Silent bool
-	Card   []byte
 }
 
 // Survey is what has changed since the last one.
@@ -59,7 +58,7 @@ func (o *Overlay) Survey() Survey {
 	for id := range o.touched {
 		s.Changed = append(s.Changed, Standing{
 			Peer: id, Routed: o.nextHop(id) != nil && !o.hasLeft(id), Flow: o.remotes[id] != nil,
-			Silent: o.targets[id] != nil && o.now < o.targets[id].silentUntil, Card: o.cardOf(id),
+			Silent: o.targets[id] != nil && o.now < o.targets[id].silentUntil,
 		})
 	}
 	clear(o.touched)
@@ -68,6 +67,9 @@ func (o *Overlay) Survey() Survey {
 
 	if len(s.Endings) > 0 {
 		o.awaitHandler()
+	}
+	for _, e := range s.Endings {
+		o.rpc.PeerGone(e.Peer)
 	}
 	return s
 }
@@ -81,6 +83,7 @@ func (o *Overlay) Sever(id peer.ID) {
 	}
 	o.mu.Unlock()
 	o.awaitHandler()
+	o.rpc.PeerGone(id)
 }
 
 // Admit opens the flow with a member, so that its end will be reported. It

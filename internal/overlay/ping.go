@@ -7,6 +7,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/routing"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -14,6 +15,10 @@ const (
 	pingTraces = 5
 	// pingRouteWait is how long a ping waits for a route to a node that has none.
 	pingRouteWait = 5 * time.Second
+	// answerWait is how long a node may take for an answer that needs no work.
+	answerWait = 2 * time.Second
+	// resendAfter is when a request about paths is first sent again.
+	resendAfter = 500 * time.Millisecond
 )
 
 // Route describes the present path to a node.
@@ -82,7 +87,7 @@ func (o *Overlay) Ping(ctx context.Context, to peer.ID) (Path, error) {
 }
 
 func (o *Overlay) settle(ctx context.Context, to peer.ID) error {
-	patience, cancel := context.WithTimeoutCause(ctx, pingRouteWait, errNoRoute)
+	patience, cancel := context.WithTimeoutCause(ctx, pingRouteWait, rpc.ErrNoRoute)
 	defer cancel()
 	if err := o.await(patience, func() bool { return o.nextHop(to) != nil }); errors.Is(err, ErrClosed) {
 		return err
@@ -102,37 +107,54 @@ func (o *Overlay) settle(ctx context.Context, to peer.ID) error {
 	}
 }
 
-// trace sends a frame along the path, which each node on it signs.
+// trace follows the path to a node hop by hop, and returns the nodes on it.
+var trace = rpc.Method[traceRequest, []peer.ID]{Name: "trace", Resend: resendAfter}
+
+type traceRequest struct {
+	To   peer.ID
+	Hops int // so far
+}
+
+var errNoAnswer = errors.New("the node did not answer")
+
 func (o *Overlay) trace(ctx context.Context, to peer.ID) (Path, error) {
 	o.mu.Lock()
 	via, _ := o.path(to)
-	if via == nil {
-		o.mu.Unlock()
-		return Path{}, errNoRoute
-	}
-	o.use(via)
 	o.mu.Unlock()
-
 	start := time.Now()
-	answer, err := o.request(ctx, via.id, signalFrame{kind: signalTrace, ids: []peer.ID{to, o.id}}, signalWait)
-	p := Path{Nodes: answer.ids, Link: "relay", RTT: time.Since(start)}
-	if len(p.Nodes) == 2 {
+	nodes, err := o.traceVia(ctx, via, traceRequest{To: to})
+	p := Path{Nodes: nodes, Link: "relay", RTT: time.Since(start)}
+	if len(nodes) == 2 {
 		p.Link = string(via.conn.Kind)
 	}
 	return p, err
 }
 
-func (o *Overlay) passTrace(on *neighbour, f signalFrame) {
-	if len(f.ids) < 2 || len(f.ids) > routing.MaxHops {
-		return
+func (o *Overlay) passTrace(ctx context.Context, from peer.ID, req traceRequest) ([]peer.ID, error) {
+	o.mu.Lock()
+	if n := o.neighbours[from]; n != nil {
+		o.use(n)
 	}
-	o.use(on)
-	to, origin := f.ids[0], f.ids[1]
-	f.ids = append(f.ids, o.id)
-	if to == o.id {
-		o.signal(origin, signalFrame{kind: signalAnswer, call: f.call, ids: f.ids[1:]})
-	} else if next := o.nextHop(to); next != nil {
-		o.use(next)
-		o.signal(next.id, f)
+	next := o.nextHop(req.To)
+	o.mu.Unlock()
+	if req.To == o.id {
+		return []peer.ID{o.id}, nil
 	}
+	return o.traceVia(ctx, next, req)
+}
+
+func (o *Overlay) traceVia(ctx context.Context, next *neighbour, req traceRequest) ([]peer.ID, error) {
+	if req.Hops++; next == nil || req.Hops > routing.MaxHops {
+		return nil, rpc.ErrNoRoute
+	}
+	o.mu.Lock()
+	o.use(next)
+	o.mu.Unlock()
+	ctx, cancel := context.WithTimeoutCause(ctx, answerWait, errNoAnswer)
+	defer cancel()
+	rest, err := trace.Call(ctx, o.rpc, next.id, req)
+	if err != nil {
+		return nil, err
+	}
+	return append([]peer.ID{o.id}, rest...), nil
 }

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// SmallCluster is the most members for which a seed is not expected to be swamped.
+const SmallCluster = 16
+
 const (
 	// pingAfter is the silence after which a link is pinged. An unused link of a
 	// large cluster waits that long for every pingCrowd members, up to lazyPingAfter.
@@ -66,7 +69,7 @@ func (o *Overlay) checkPulse(n *neighbour) {
 	patience, wait := pingAfter, pongWait
 	if !n.expected || n.lastUsed < n.lastHeard-pingAfter {
 		patience = min(pingAfter*time.Duration(1+len(o.targets)/pingCrowd), lazyPingAfter)
-		if n.ponged == 0 || len(o.targets) > maxTips && !o.backbone.Has(n.id) {
+		if n.ponged == 0 || len(o.targets) > SmallCluster && !o.backbone.Has(n.id) {
 			wait = seedPongWait
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // Two nodes behind NATs get a link by hole punching. Each asks others how its
@@ -90,34 +91,39 @@ func (o *Overlay) witnesses() (all []witness) {
 	return all[:min(len(all), maxWitnesses)]
 }
 
-func (o *Overlay) proposePunch(with peer.ID, a *attempt) {
+// punch asks a node to dial the sender by QUIC.
+var punch = rpc.Notice[punchOffer]{Name: "punch", Datagram: true}
+
+type punchOffer struct {
+	Addrs []string
+	// Proposal is set in the first of the two offers, which asks for the second.
+	Proposal bool
+}
+
+func (o *Overlay) proposePunch(t *target, a *attempt) {
 	if !o.endpoint.Uses(link.QUIC) {
 		return
 	}
-	addrs := o.publicAddrs()
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	// With no sighting of our own we still may be open, and the other mapped.
-	if o.target(with).attempt == a {
-		o.signal(with, signalFrame{kind: signalPunch, addrs: addrs})
+	if addrs := o.publicAddrs(); o.underWay(t, a) {
+		punch.Send(o.rpc, t.id, punchOffer{Addrs: addrs, Proposal: true})
 	}
 }
 
 // punch does our half, and for a proposal first tells the other what to dial.
-func (o *Overlay) punch(with peer.ID, f signalFrame) {
-	if !o.endpoint.Uses(link.QUIC) {
+func (o *Overlay) punch(with peer.ID, offer punchOffer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.endpoint.Uses(link.QUIC) || o.hasLeft(with) {
 		return
 	}
 	t := o.target(with)
 	o.oblige(t, &t.punching, func() {
-		if f.kind == signalPunch {
-			addrs := o.publicAddrs()
-			o.mu.Lock()
-			o.signal(with, signalFrame{kind: signalPunching, addrs: addrs})
-			o.mu.Unlock()
+		if offer.Proposal {
+			punch.Send(o.rpc, with, punchOffer{Addrs: o.publicAddrs()})
 		}
-		if len(f.addrs) > 0 {
-			o.dial(with, link.QUIC, f.addrs, true)
+		if len(offer.Addrs) > 0 {
+			o.dial(with, link.QUIC, offer.Addrs, true)
 		}
 	})
 }

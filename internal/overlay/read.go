@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -107,7 +108,7 @@ func (o *Overlay) handleNext(n *neighbour) error {
 	case frameBareChunk:
 		n.carried.Store(true)
 		err = o.handleChunk(n.id, r)
-	case frameChunk, frameAck, frameDatagram, frameSignal:
+	case frameChunk, frameAck, frameDatagram:
 		err = o.handleRouted(n, kind, r)
 	default:
 		err = o.handleLocal(n, kind, r)
@@ -120,8 +121,6 @@ func (o *Overlay) handleNext(n *neighbour) error {
 	return nil
 }
 
-// handleRouted overlooks fields beyond those that it knows. The frame may be from a
-// later release, and the link that an error would close is only its last.
 func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) error {
 	e := readEnvelope(r)
 	if kind == frameChunk {
@@ -139,12 +138,8 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 		if a := readAck(r); r.Err() == nil {
 			o.receiveAck(e.from, a)
 		}
-	case kind == frameSignal:
-		if f := readSignal(r, e.from); r.Err() == nil {
-			o.receiveSignal(n, e.from, f)
-		}
 	default:
-		o.receiveDatagram(e.from, r.Rest())
+		o.rpc.ReceiveDatagram(e.from, bytes.Clone(r.Rest()))
 	}
 	return r.Err()
 }
@@ -188,8 +183,6 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 			o.table.SetRTT(n.id, n.leastRTT) // it may just have joined the table
 			o.followRoutes()
 		}
-	case frameCard:
-		o.receiveCard(r)
 	case frameRefund:
 		class, bytes := readBelow(r, routing.MaxHops), readBelow(r, math.MaxInt32)
 		if n.debts.add(class, -bytes); n.debts.byClass[class] < 0 {

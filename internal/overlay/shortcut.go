@@ -10,6 +10,7 @@ import (
 	"github.com/phx-grid/phx/internal/flow"
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/routing"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // Traffic starts on the backbone's path at once. If there is more than a little
@@ -48,8 +49,12 @@ func (o *Overlay) path(to peer.ID) (via *neighbour, hops int) {
 }
 
 // demand notes a message for a node that there is no link to.
-func (o *Overlay) demand(r *remote, bytes int) {
-	if r.demand += max(bytes, demandBytes/8); r.demand >= demandBytes {
+func (o *Overlay) demand(r *remote, ch Channel, bytes int) {
+	least := demandBytes / 8
+	if ch == channelRPC {
+		least /= 4 // one short conversation takes about a dozen messages
+	}
+	if r.demand += max(bytes, least); r.demand >= demandBytes {
 		r.demand = 0
 		o.shorten(r.id, lastBackoff)
 	}
@@ -115,12 +120,17 @@ func (o *Overlay) findRelay(to peer.ID, memory time.Duration) {
 	o.reroute(to)
 }
 
+// listNeighbours returns the nodes that one has links to.
+var listNeighbours = rpc.Method[rpc.None, []peer.ID]{Name: "neighbours", Resend: resendAfter}
+
 // relays yields batches of nodes to try, the likeliest first: the relay in use,
 // the two ends' common neighbours, the nodes on the present path, the other
 // neighbours, and a sample of the rest, which is new for each search.
 func (o *Overlay) relays(to peer.ID) func(yield func([]peer.ID) bool) {
 	return func(yield func([]peer.ID) bool) {
-		theirs, _ := o.request(o.life, to, signalFrame{kind: signalNeighbours}, signalWait)
+		ctx, cancel := context.WithTimeout(o.life, answerWait)
+		defer cancel()
+		theirs, _ := listNeighbours.Call(ctx, o.rpc, to, rpc.None{}) // without them, the order is only worse
 		onPath, _ := o.trace(o.life, to)
 
 		o.mu.Lock()
@@ -130,7 +140,7 @@ func (o *Overlay) relays(to peer.ID) func(yield func([]peer.ID) bool) {
 			if id == to || o.nextHop(id) == nil {
 				continue
 			}
-			ours, their := o.neighbours[id], slices.Contains(theirs.ids, id)
+			ours, their := o.neighbours[id], slices.Contains(theirs, id)
 			switch {
 			case ours != nil && ours == o.detours[to].relay:
 				ranks[id] = 0
@@ -172,34 +182,35 @@ func (o *Overlay) hopsThrough(relay, to peer.ID, memory time.Duration) int {
 			cancel()
 		}
 	})
-	ask := signalFrame{kind: signalReach, ids: []peer.ID{to}, number: uint64(memory / time.Second)}
-	answer, err := o.request(ctx, relay, ask, directLead+witnessWait+callBackWait+signalWait)
-	if !<-linked || err != nil || answer.number == 0 {
+	asking, stop := context.WithTimeout(ctx, directLead+witnessWait+callBackWait+answerWait)
+	defer stop()
+	hops, err := reach.Call(asking, o.rpc, relay, reachRequest{to, memory})
+	if !<-linked || err != nil || hops <= 0 {
 		return routing.MaxHops
 	}
-	return 1 + int(min(answer.number, routing.MaxHops))
+	return 1 + min(hops, routing.MaxHops)
 }
 
-// reach tries for a link on another node's behalf, and tells it our distance.
-func (o *Overlay) reach(asker peer.ID, f signalFrame) {
-	if len(f.ids) != 1 || o.favours == maxAttempts {
-		return
+// reach has a node try for a link to another, and returns its distance, or 0.
+var reach = rpc.Method[reachRequest, int]{Name: "reach", Resend: resendAfter, Limit: maxAttempts}
+
+type reachRequest struct {
+	To peer.ID
+	// Memory is how long an earlier failure spares the node the attempt.
+	Memory time.Duration
+}
+
+func (o *Overlay) reach(ctx context.Context, _ peer.ID, req reachRequest) (int, error) {
+	if req.To != o.id {
+		o.link(ctx, req.To, req.Memory)
 	}
-	to := f.ids[0]
-	o.favours++
-	o.spawn(func() {
-		if to != o.id {
-			o.link(o.life, to, time.Duration(min(f.number, uint64(lastBackoff/time.Second)))*time.Second)
-		}
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.favours--
-		via, hops := o.routed(to)
-		if via != nil {
-			o.use(via)
-		}
-		o.signal(asker, signalFrame{kind: signalAnswer, call: f.call, number: uint64(hops)})
-	})
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	via, hops := o.routed(req.To)
+	if via != nil {
+		o.use(via)
+	}
+	return hops, nil
 }
 
 // dropDetours ends the detours that match, and lets their ends search again.

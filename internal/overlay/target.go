@@ -8,12 +8,12 @@ import (
 
 	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // target is what a node knows about getting through to another.
 type target struct {
 	id    peer.ID
-	card  []byte
 	addrs []string
 	// seed is the address at which it was joined, which may be the only one that
 	// works and need not be among those that it advertises.
@@ -83,6 +83,27 @@ func (o *Overlay) ConnectTo(ctx context.Context, want peer.ID, addr string) (pee
 	defer o.mu.Unlock()
 	o.target(conn.Peer).seed = addr
 	return conn.Peer, nil
+}
+
+// AwaitBackbone waits until the backbone leads to a node, and so to all that it
+// knows, or the link to it has gone. It fails if there are then no routes at all.
+func (o *Overlay) AwaitBackbone(ctx context.Context, id peer.ID) error {
+	var routed bool
+	err := o.await(ctx, func() bool {
+		_, routed = o.table.Lookup(id)
+		if routed || o.neighbours[id] != nil {
+			return routed
+		}
+		for range o.table.Reachable() {
+			routed = true
+			break
+		}
+		return true
+	})
+	if err == nil && !routed {
+		return rpc.ErrNoRoute
+	}
+	return err
 }
 
 // Introduce tells the node where a member can be dialled. The backbone may then

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/flow"
-	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/spin"
 )
 
@@ -28,13 +27,12 @@ type writer struct {
 	streaming spin.Busy
 
 	// turn is held from gathering a batch until it is written, and guards the rest.
-	turn   sync.Mutex
-	carded map[peer.ID]bool // the nodes whose cards the neighbour has been sent
-	batch  batch
-	parts  [][]byte     // scratch
-	drawn  []*flow.Flow // for each of the node's own chunks in batch
-	taken  []transit    // the relayed chunks in batch
-	class  int          // the hop class to serve next
+	turn  sync.Mutex
+	batch batch
+	parts [][]byte     // scratch
+	drawn []*flow.Flow // for each of the node's own chunks in batch
+	taken []transit    // the relayed chunks in batch
+	class int          // the hop class to serve next
 }
 
 // awaitTurn returns once the batch that is being written to a direct link has been.
@@ -130,14 +128,9 @@ func (o *Overlay) gatherUrgent(w *writer) {
 		b.number(frameBackbone, uint64(m))
 	}
 	w.backboneDue = nil
-	if w.tipsDue {
-		w.tipsDue = false
-		o.gatherTips(w)
-	}
 	if w.routesDue {
 		w.routesDue = false
 		if m, ok := o.table.Flush(w.id); ok {
-			o.gatherCards(w, m.Updates)
 			b.routes(m)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/internal/signal"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // Host runs the processes that drivers ask a member for. It is an extend.Service.
@@ -38,7 +38,7 @@ func Serve(node Node, refuse bool) *Host {
 	h := &Host{node: node, refuse: refuse}
 	h.life, h.close = context.WithCancel(context.Background())
 	h.staying, h.leave = context.WithCancel(h.life)
-	node.Streams.Handle(service, h.serve)
+	service.Handle(node.Net.RPC(), h.serve)
 	return h
 }
 
@@ -74,8 +74,7 @@ func (h *Host) Waiting() (phrases []string) {
 // Close kills the children. The node's streams wait for them.
 func (h *Host) Close() { h.close() }
 
-func (h *Host) serve(_ context.Context, c *stream.Conn) {
-	driver := tether.NewConn[news, request](c)
+func (h *Host) serve(_ context.Context, driver rpc.Member[news, request]) {
 	req, err := driver.Receive()
 	switch {
 	case err != nil || req.Task == nil:
@@ -85,7 +84,7 @@ func (h *Host) serve(_ context.Context, c *stream.Conn) {
 		driver.Send(news{Outcome: &outcome{Left: true}})
 	default:
 		defer h.exit(req.Task.Job)
-		s := &stay{Host: h, driver: driver, source: c.Peer(), task: *req.Task, orders: make(chan tether.Order)}
+		s := &stay{Host: h, driver: driver, source: driver.Conn.Peer(), task: *req.Task, orders: make(chan tether.Order)}
 		s.run()
 	}
 }
@@ -111,7 +110,7 @@ func (h *Host) exit(job string) {
 // stay is one task on its member.
 type stay struct {
 	*Host
-	driver *tether.Conn[news, request]
+	driver rpc.Member[news, request]
 	source peer.ID
 	task   task
 	orders chan tether.Order

@@ -12,7 +12,7 @@ import (
 	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/program/tether"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -138,13 +138,12 @@ func (d *driver) ask(m discovery.Member, t task, orders <-chan tether.Order, std
 	if t.Binary, err = d.binary(m.Platform); err != nil {
 		return outcome{Refusal: err.Error()}, nil
 	}
-	c, err := d.node.Streams.Dial(d.ctx, m.ID, service)
-	if errors.Is(err, stream.ErrNoService) {
+	member, err := service.Open(d.ctx, d.node.Net.RPC(), m.ID)
+	if errors.Is(err, rpc.ErrNoService) {
 		return outcome{Refusal: notServed}, nil
 	} else if err != nil {
 		return outcome{}, err
 	}
-	member := tether.NewConn[request, news](c)
 	var ordering sync.WaitGroup
 	defer ordering.Wait()
 	defer member.Close()
@@ -155,7 +154,7 @@ func (d *driver) ask(m discovery.Member, t task, orders <-chan tether.Order, std
 			select {
 			case order := <-orders:
 				member.Send(request{Order: order})
-			case <-c.Done():
+			case <-member.Conn.Done():
 				return
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/control"
 	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // endGrace is how long a process has to exit once its job is over.
@@ -53,7 +54,7 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 	context.AfterFunc(ctx, process.Kill)
 
 	var talking sync.WaitGroup
-	connected := make(chan *tether.Conn[tether.Order, tether.Report], 1)
+	connected := make(chan *rpc.Stream[tether.Order, tether.Report], 1)
 	talking.Go(func() { c.pass(ctx, connected, kill) })
 	talking.Go(func() {
 		if err = c.listen(listener, connected); err != nil {
@@ -68,7 +69,7 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 }
 
 // listen hears the process's reports until it exits.
-func (c command) listen(listener *tether.Listener, connected chan<- *tether.Conn[tether.Order, tether.Report]) error {
+func (c command) listen(listener *tether.Listener, connected chan<- *rpc.Stream[tether.Order, tether.Report]) error {
 	conn, err := listener.Accept(c.setup)
 	if errors.Is(err, net.ErrClosed) {
 		return nil
@@ -90,8 +91,8 @@ func (c command) listen(listener *tether.Listener, connected chan<- *tether.Conn
 }
 
 // pass hands the orders on.
-func (c command) pass(ctx context.Context, connected <-chan *tether.Conn[tether.Order, tether.Report], kill func()) {
-	var conn *tether.Conn[tether.Order, tether.Report]
+func (c command) pass(ctx context.Context, connected <-chan *rpc.Stream[tether.Order, tether.Report], kill func()) {
+	var conn *rpc.Stream[tether.Order, tether.Report]
 	var overdue <-chan time.Time
 	for {
 		select {

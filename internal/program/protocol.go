@@ -17,9 +17,10 @@ import (
 	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
-const service = "program"
+var service = rpc.Service[request, news]{Name: "program"}
 
 // Node is the node that starts a process.
 type Node struct {

@@ -12,10 +12,18 @@ import (
 
 	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
-const service = "exec"
+var service = rpc.Service[order, event]{Name: "exec"}
+
+// Errors to be tested with [errors.Is].
+var (
+	// ErrNoExec is the refusal of a member that runs nothing for others.
+	ErrNoExec = errors.New("refused: the member was started with --no-exec")
+	// ErrLeaving is that of a member that is on its way out.
+	ErrLeaving = errors.New("refused: the member is leaving")
+)
 
 // order goes to the member. The first has Args, and the later ones a Signal whose
 // number is the same on all systems.
@@ -32,26 +40,23 @@ type event struct {
 }
 
 // Command is one that a member has been asked to run.
-type Command struct{ ch *Channel[order, event] }
+type Command struct{ ch rpc.Member[order, event] }
 
 // Start has a member run args[0] with the rest as its arguments. ctx bounds only the start.
-func Start(ctx context.Context, streams *stream.Host, member peer.ID, args []string) (*Command, error) {
-	ch, err := Open[order, event](ctx, streams, member, service, order{Args: args})
+func Start(ctx context.Context, streams *rpc.Endpoint, member peer.ID, args []string) (*Command, error) {
+	ch, err := service.Open(ctx, streams, member)
 	if err != nil {
 		return nil, err
 	}
+	ch.Send(order{Args: args})
 	return &Command{ch}, nil
 }
 
 // Interrupt is Ctrl-C for the command and its descendants.
-func (c *Command) Interrupt() { c.signal(syscall.SIGINT) }
+func (c *Command) Interrupt() { c.ch.Send(order{Signal: syscall.SIGINT}) }
 
 // Kill kills them.
-func (c *Command) Kill() { c.signal(syscall.SIGKILL) }
-
-func (c *Command) signal(sig syscall.Signal) {
-	_ = c.ch.Send(order{Signal: sig}) // Wait reports a member that has gone
-}
+func (c *Command) Kill() { c.ch.Send(order{Signal: syscall.SIGKILL}) }
 
 // Abandon is Kill without the wait for the member's answer.
 func (c *Command) Abandon() { c.ch.Close() }

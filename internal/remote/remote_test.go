@@ -34,7 +34,7 @@ func startMember(t *testing.T) (*phoenix.Node, func(script string, args ...strin
 	}
 	t.Cleanup(func() { node.Close() })
 	return node, func(script string, args ...string) *Command {
-		cmd, err := Start(t.Context(), parts.Streams, parts.Net.ID(), append([]string{"sh", "-c", script}, args...))
+		cmd, err := Start(t.Context(), parts.Net.RPC(), parts.Net.ID(), append([]string{"sh", "-c", script}, args...))
 		if err != nil {
 			t.Fatal(err)
 		}

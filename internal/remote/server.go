@@ -14,8 +14,8 @@ import (
 
 	"github.com/phx-grid/phx/internal/child"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/stream"
 	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -47,7 +47,7 @@ func Serve(p extend.Parts, refuse bool) *Server {
 	s := &Server{parts: p, refuse: refuse}
 	s.life, s.kill = context.WithCancel(context.Background())
 	s.ending, s.end = context.WithCancel(s.life)
-	p.Streams.Handle(service, s.serve)
+	service.Handle(p.Net.RPC(), s.serve)
 	return s
 }
 
@@ -96,8 +96,7 @@ func (s *Server) release() {
 	s.running.Done()
 }
 
-func (s *Server) serve(ctx context.Context, c *stream.Conn) {
-	ch := NewChannel[event, order](c)
+func (s *Server) serve(ctx context.Context, ch rpc.Member[event, order]) {
 	first, err := ch.Receive()
 	if err != nil || len(first.Args) == 0 {
 		return
@@ -120,22 +119,22 @@ func (s *Server) serve(ctx context.Context, c *stream.Conn) {
 	conclude(ch, new(p.Wait()), err)
 }
 
-func conclude(ch *Channel[event, order], exit *child.Exit, err error) {
+func conclude(ch rpc.Member[event, order], exit *child.Exit, err error) {
 	last := event{Exit: exit}
 	if err != nil {
 		last.Error = err.Error()
 	}
-	_ = ch.Send(last) // a caller that has gone needs no answer
+	ch.Send(last)
 	ch.Close()
 }
 
-func (s *Server) start(ch *Channel[event, order], args []string) (*child.Process, error) {
+func (s *Server) start(ch rpc.Member[event, order], args []string) (*child.Process, error) {
 	cmd := exec.Command(args[0], args[1:]...)
 	// The caller has the token already, but the log of a `phx exec -- env` must not.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, token.Env+"=") })
 	cmd.Env = append(cmd.Env, nodeEnv+"="+s.parts.Members.Self().Name)
-	cmd.Stdout = child.WriterFunc(func(p []byte) error { return ch.Send(event{Stdout: p}) })
-	cmd.Stderr = child.WriterFunc(func(p []byte) error { return ch.Send(event{Stderr: p}) })
+	cmd.Stdout = child.WriterFunc(func(p []byte) error { ch.Send(event{Stdout: p}); return nil })
+	cmd.Stderr = child.WriterFunc(func(p []byte) error { ch.Send(event{Stderr: p}); return nil })
 	s.parts.Logger.Info("running a command for a member", "command", args[0])
 	p, err := child.Start(cmd)
 	if errors.Is(err, exec.ErrNotFound) {
@@ -147,7 +146,7 @@ func (s *Server) start(ch *Channel[event, order], args []string) (*child.Process
 }
 
 // obey passes the caller's signals on, until the channel ends.
-func obey(ch *Channel[event, order], p *child.Process) {
+func obey(ch rpc.Member[event, order], p *child.Process) {
 	for o, err := ch.Receive(); err == nil; o, err = ch.Receive() {
 		p.Signal(o.Signal)
 	}
@@ -160,7 +159,7 @@ func (s *Server) supervise(ctx context.Context, p *child.Process) (why error) {
 	case <-p.Done():
 		return nil
 	case <-ctx.Done():
-		return ErrGone
+		return rpc.ErrGone
 	case <-s.ending.Done():
 		why = errors.New("the member is leaving")
 	case <-s.parts.Control.Stopping():

@@ -21,10 +21,7 @@ type Blob struct {
 // String returns the SHA-256 in hexadecimal, a dash and the size.
 func (b Blob) String() string { return fmt.Sprintf("%x-%d", b.Sum, b.Size) }
 
-// MarshalText returns the String.
-func (b Blob) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
-
-// UnmarshalText is the inverse of MarshalText.
+// UnmarshalText is the inverse of String.
 func (b *Blob) UnmarshalText(text []byte) error {
 	digits, length, _ := strings.Cut(string(text), "-")
 	sum, errSum := hex.DecodeString(digits)
@@ -58,7 +55,7 @@ func (m manifest) blockBytes() int64 {
 }
 
 func (m manifest) valid() bool {
-	return int64(len(m.Marks)) == max(0, m.Blob.Size-1)/m.blockBytes()*sha256.Size
+	return m.Blob.Size >= 0 && int64(len(m.Marks)) == max(0, m.Blob.Size-1)/m.blockBytes()*sha256.Size
 }
 
 // mark returns the mark of the block that ends at an offset.

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // Delivery is how far a copy has come on one member.
@@ -49,16 +49,16 @@ func (s *Spreader) Copy(ctx context.Context, path, dest string, to []discovery.M
 	defer attending.Wait()
 	defer src.close()
 
-	inv := invitation{Manifest: src.manifest, Dest: []byte(dest), Name: []byte(filepath.Base(path)), Mode: src.mode}
+	inv := invitation{Manifest: src.manifest, Dest: dest, Name: filepath.Base(path), Mode: src.mode}
 	for _, m := range to {
 		seat := src.admit(m.ID, m.Addrs)
 		attending.Go(func() {
-			c, err := s.streams.Dial(src.life, m.ID, serviceCopy)
+			c, err := serviceCopy.Open(src.life, s.net.RPC(), m.ID)
 			if err != nil {
 				src.drop(seat, fmt.Errorf("it cannot be reached: %w", err))
 				return
 			}
-			src.attend(seat, newLines(c), inv)
+			src.attend(seat, c, inv)
 		})
 	}
 	p := Progress{Blob: inv.Manifest.Blob, Deliveries: make([]Delivery, len(to))}
@@ -88,16 +88,23 @@ func (r report) delivery(m discovery.Member) Delivery {
 	return d
 }
 
-func (s *Spreader) serveCopy(ctx context.Context, c *stream.Conn) {
-	l := newLines(c)
-	inv, err := next[invitation](l)
-	if err != nil || !inv.Manifest.valid() {
+func awaitInvitation(l rpc.Member[report, order]) (invitation, bool) {
+	first, err := l.Receive()
+	if err != nil || first.Invitation == nil {
+		return invitation{}, false
+	}
+	return *first.Invitation, first.Invitation.Manifest.valid()
+}
+
+func (s *Spreader) serveCopy(ctx context.Context, l rpc.Member[report, order]) {
+	inv, ok := awaitInvitation(l)
+	if !ok {
 		return
 	}
 	if !s.cfg.AcceptCopies {
-		_ = send(l, report{Phase: failed, Refused: true}) // the source may have gone
+		l.Send(report{Phase: failed, Refused: true})
 		return
 	}
-	locate := func() (string, error) { return destination(s.cfg.Dir, string(inv.Dest), string(inv.Name)) }
+	locate := func() (string, error) { return destination(s.cfg.Dir, inv.Dest, inv.Name) }
 	s.receive(ctx, l, inv, locate, func(error) {})
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const maxFetchTries = 4
@@ -43,26 +43,25 @@ func (s *Spreader) Offer(path string) (b Blob, release func(), err error) {
 	return b, release, err
 }
 
-func (s *Spreader) serveFetch(_ context.Context, c *stream.Conn) {
-	l := newLines(c)
-	b, err := next[Blob](l)
+func (s *Spreader) serveFetch(_ context.Context, l rpc.Member[order, report]) {
+	first, err := l.Receive()
 	if err != nil {
 		return
 	}
 	s.mu.Lock()
-	offers := slices.Clone(s.offers[b])
+	offers := slices.Clone(s.offers[first.Wants])
 	s.mu.Unlock()
 	if len(offers) == 0 {
 		return
 	}
 	var addrs []string
 	for _, m := range s.members.Members() {
-		if m.ID == c.Peer() {
+		if m.ID == l.Conn.Peer() {
 			addrs = m.Addrs
 		}
 	}
 	src := offers[len(offers)-1] // the latest is likely to last longest
-	src.attend(src.admit(c.Peer(), addrs), l, invitation{Manifest: src.manifest})
+	src.attend(src.admit(l.Conn.Peer(), addrs), l, invitation{Manifest: src.manifest})
 }
 
 // Fetch returns the path of a verified and executable copy of a blob that a member
@@ -93,17 +92,16 @@ func (s *Spreader) Fetch(ctx context.Context, b Blob, source peer.ID) (path stri
 // fetch takes part in one offer. If that is withdrawn half-way, it is worth asking
 // again: the source may have another of the same blob.
 func (s *Spreader) fetch(ctx context.Context, b Blob, source peer.ID, path string) (stop func(), again bool, err error) {
-	c, err := s.streams.Dial(ctx, source, serviceFetch)
+	l, err := serviceFetch.Open(ctx, s.net.RPC(), source)
 	if err != nil {
 		return nil, false, fmt.Errorf("its source cannot be reached: %w", err)
 	}
 	outcome := make(chan error, 1)
 	stop, err = s.background(func(ctx context.Context) {
-		defer closeWith(ctx, c)()
-		l := newLines(c)
-		_ = send(l, b) // if it fails, so does the next line
-		inv, err := next[invitation](l)
-		if err != nil || inv.Manifest.Blob != b || !inv.Manifest.valid() {
+		defer closeWith(ctx, l.Conn)()
+		l.Send(report{Wants: b})
+		inv, ok := awaitInvitation(l)
+		if !ok || inv.Manifest.Blob != b {
 			outcome <- errNotOffered
 			return
 		}
@@ -111,7 +109,7 @@ func (s *Spreader) fetch(ctx context.Context, b Blob, source peer.ID, path strin
 		s.receive(ctx, l, inv, func() (string, error) { return path, nil }, func(err error) { outcome <- err })
 	})
 	if err != nil {
-		c.Close()
+		l.Close()
 		return nil, false, err
 	}
 	select {

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/phx-grid/phx/internal/signal"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // holding is a file that others may pull, as far as it has come. They read it from
@@ -64,9 +64,8 @@ func (h *holding) beyond(ctx context.Context, offset int64) int64 {
 	return h.have - offset
 }
 
-func (s *Spreader) servePull(ctx context.Context, c *stream.Conn) {
-	l := newLines(c)
-	r, err := next[pullRequest](l)
+func (s *Spreader) servePull(ctx context.Context, l rpc.Member[rpc.None, pullRequest]) {
+	r, err := l.Receive()
 	s.mu.Lock()
 	h := s.holdings[r.Ticket]
 	s.mu.Unlock()
@@ -76,7 +75,7 @@ func (s *Spreader) servePull(ctx context.Context, c *stream.Conn) {
 	buf := make([]byte, pieceBytes)
 	for at := r.Offset; at < h.size; {
 		for at >= r.Until {
-			if r, err = next[pullRequest](l); err != nil {
+			if r, err = l.Receive(); err != nil {
 				return
 			}
 		}
@@ -88,7 +87,7 @@ func (s *Spreader) servePull(ctx context.Context, c *stream.Conn) {
 			h.change(func() { h.err = err })
 			return
 		}
-		if _, err := c.Write(piece); err != nil {
+		if _, err := l.Conn.Write(piece); err != nil {
 			return
 		}
 		at += int64(len(piece))

@@ -2,13 +2,11 @@ package spread
 
 import (
 	"context"
-	"encoding/binary"
-	"io"
 	"time"
 
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // A link can be slow by distance or by rate, and an idle link of a low rate answers
@@ -46,17 +44,15 @@ func (s *Spreader) probe(ctx context.Context, from peer.ID, size int64) time.Dur
 	if from == s.net.ID() || route.Link == "shm" {
 		return 0
 	}
-	c, err := s.streams.Dial(ctx, from, serviceProbe)
+	c, err := serviceProbe.Open(ctx, s.net.RPC(), from)
 	if err != nil {
 		return unreachable
 	}
-	defer closeWith(ctx, c)()
+	defer closeWith(ctx, c.Conn)()
 	delay := measure(probeBytes(size), func(n int64) time.Duration {
 		start := time.Now()
-		if binary.Write(c, binary.LittleEndian, uint32(n)) != nil {
-			return unreachable
-		}
-		if _, err := io.CopyN(io.Discard, c, n); err != nil {
+		c.Send(uint32(n))
+		if _, err := c.Receive(); err != nil {
 			return unreachable
 		}
 		return time.Since(start)
@@ -83,14 +79,8 @@ func measure(full int64, ask func(bytes int64) time.Duration) time.Duration {
 	}
 }
 
-func serveProbe(_ context.Context, c *stream.Conn) {
-	for {
-		var n uint32
-		if binary.Read(c, binary.LittleEndian, &n) != nil || n > maxProbeBytes {
-			return
-		}
-		if _, err := c.Write(make([]byte, n)); err != nil {
-			return
-		}
+func serveProbe(_ context.Context, c rpc.Member[[]byte, uint32]) {
+	for n, err := c.Receive(); err == nil && n <= maxProbeBytes; n, err = c.Receive() {
+		c.Send(make([]byte, n))
 	}
 }

@@ -1,33 +1,26 @@
 package spread
 
 import (
-	"bufio"
-	"encoding/json"
-	"io"
 	"io/fs"
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// The source and each receiver keep a stream of JSON lines: an invitation and then
-// orders one way, and reports the other. Each order or report is the whole state
-// and replaces the one before, so none has to queue.
-//
-// The fields' names and the phases' numbers go over the wire, so they may only be added to.
-const (
-	serviceCopy  = "spread/copy"  // the source dials that stream
-	serviceFetch = "spread/fetch" // a receiver dials it, and first names a Blob
-	servicePull  = "spread/pull"  // pullRequests, answered by the bytes
-	serviceProbe = "spread/probe" // lengths, each answered by as many bytes
+// The source and each receiver keep a stream: orders go one way, and reports the
+// other. Each is the whole state and replaces the one before, so none has to queue.
+var (
+	serviceCopy  = rpc.Service[order, report]{Name: "spread/copy"}         // the source opens that stream
+	serviceFetch = rpc.Service[report, order]{Name: "spread/fetch"}        // a receiver opens it
+	servicePull  = rpc.Service[pullRequest, rpc.None]{Name: "spread/pull"} // answered by plain bytes
+	serviceProbe = rpc.Service[uint32, []byte]{Name: "spread/probe"}       // lengths, each answered by as many bytes
 )
 
 type invitation struct {
 	Manifest manifest
 	// Dest is as the user gave it, and Name is the file's if Dest is a folder.
-	// They are bytes because JSON's strings hold only UTF-8.
-	Dest, Name []byte
+	Dest, Name string
 	Mode       fs.FileMode
 }
 
@@ -41,10 +34,12 @@ type supplier struct {
 }
 
 type order struct {
-	Parent supplier   `json:",omitzero"`
-	Probe  probeOrder `json:",omitzero"`
+	// Invitation is all that the first order has.
+	Invitation *invitation
+	Parent     supplier
+	Probe      probeOrder
 	// Abort has the receiver fail with this reason, and remove its part.
-	Abort string `json:",omitzero"`
+	Abort string
 }
 
 type probeOrder struct {
@@ -65,28 +60,30 @@ const (
 )
 
 type report struct {
+	// Wants is all that the first report of a fetch has.
+	Wants  Blob
 	Phase  phase
-	Ticket ticket `json:",omitzero"`
+	Ticket ticket
 	// Have is the most bytes that the receiver has held, and Found of them were
 	// there already.
-	Have, Found int64 `json:",omitzero"`
+	Have, Found int64
 	// Steps grows for as long as checking gets on.
-	Steps int64 `json:",omitzero"`
+	Steps int64
 
 	// Parent is whom the receiver pulls from, and the next three are about that.
-	Parent   supplier `json:",omitzero"`
-	Relay    peer.ID  `json:",omitzero"` // the first hop, if no link could be made
-	Starved  bool     `json:",omitzero"` // it waits for bytes, and not for its disk
-	Mismatch bool     `json:",omitzero"` // a block that came from it alone was wrong
+	Parent   supplier
+	Relay    peer.ID // the first hop, if no link could be made
+	Starved  bool    // it waits for bytes, and not for its disk
+	Mismatch bool    // a block that came from it alone was wrong
 
 	// Delay is the outcome of the probe whose number is Probed.
-	Probed int           `json:",omitzero"`
-	Delay  time.Duration `json:",omitzero"`
+	Probed int
+	Delay  time.Duration
 
-	Path    string `json:",omitzero"`
-	Kept    bool   `json:",omitzero"` // the file was in place without this receiver
-	Error   string `json:",omitzero"`
-	Refused bool   `json:",omitzero"`
+	Path    string
+	Kept    bool // the file was in place without this receiver
+	Error   string
+	Refused bool
 }
 
 // pullRequest asks for the bytes from Offset up to Until. Later ones on the same stream
@@ -94,34 +91,4 @@ type report struct {
 type pullRequest struct {
 	Ticket        ticket
 	Offset, Until int64
-}
-
-// maxLineBytes has room for the largest manifest and two paths.
-const maxLineBytes = 256 << 10
-
-// lines is a stream of JSON lines. One goroutine may read while another writes.
-type lines struct {
-	*stream.Conn
-	in *bufio.Scanner
-}
-
-func newLines(c *stream.Conn) lines {
-	in := bufio.NewScanner(c)
-	in.Buffer(nil, maxLineBytes)
-	return lines{c, in}
-}
-
-type message interface {
-	Blob | invitation | order | report | pullRequest
-}
-
-func send[M message](w io.Writer, m M) error { return json.NewEncoder(w).Encode(m) }
-
-func next[M message](l lines) (m M, err error) {
-	if l.in.Scan() {
-		err = json.Unmarshal(l.in.Bytes(), &m)
-	} else if err = l.in.Err(); err == nil {
-		err = io.EOF
-	}
-	return m, err
 }

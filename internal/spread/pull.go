@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -67,18 +67,18 @@ func (r *receiver) fill(ctx context.Context, p *part, h *holding) error {
 // pull takes what it can get from one parent. Only a fault of this node's is an error.
 func (r *receiver) pull(ctx context.Context, from supplier, p *part, h *holding) error {
 	r.note(func(rep *report) { rep.Starved = true })
-	c := r.connect(ctx, from.Node)
-	if c == nil {
+	c, ok := r.connect(ctx, from.Node)
+	if !ok {
 		return nil
 	}
-	defer closeWith(ctx, c)()
+	defer closeWith(ctx, c.Conn)()
 	var ahead lead
 	start := p.at
 	for buf, n := make([]byte, pieceBytes), 0; !p.complete(); {
 		if until, more := ahead.advance(time.Now(), p.at, n); more {
-			_ = send(c, pullRequest{from.Ticket, p.at, until}) // if it fails, so does a read
+			c.Send(pullRequest{from.Ticket, p.at, until})
 		}
-		if n, _ = c.Read(buf[:p.room()]); n == 0 {
+		if n, _ = c.Conn.Read(buf[:p.room()]); n == 0 {
 			break
 		}
 		r.note(func(rep *report) { rep.Starved = false })
@@ -100,16 +100,13 @@ func (r *receiver) pull(ctx context.Context, from supplier, p *part, h *holding)
 	return nil
 }
 
-// connect returns a stream to pull from, or nil.
-func (r *receiver) connect(ctx context.Context, to peer.ID) *stream.Conn {
+// connect opens a stream to pull from.
+func (r *receiver) connect(ctx context.Context, to peer.ID) (rpc.Member[pullRequest, rpc.None], bool) {
 	if r.Manifest.Blob.Size > smallBytes {
 		if route := r.approach(ctx, to, r.Manifest.Blob.Size); route.Hops > 1 && ctx.Err() == nil {
 			r.tell(func(rep *report) { rep.Relay = route.Via })
 		}
 	}
-	c, err := r.streams.Dial(ctx, to, servicePull)
-	if err != nil {
-		return nil
-	}
-	return c
+	c, err := servicePull.Open(ctx, r.net.RPC(), to)
+	return c, err == nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const reportInterval = 250 * time.Millisecond
@@ -33,7 +34,7 @@ type receiver struct {
 
 // receive brings the file to the path that locate returns, and calls settled with the
 // outcome. After a success it supplies others, until ctx or the source's stream ends.
-func (s *Spreader) receive(ctx context.Context, l lines, inv invitation, locate func() (string, error), settled func(error)) {
+func (s *Spreader) receive(ctx context.Context, l rpc.Member[report, order], inv invitation, locate func() (string, error), settled func(error)) {
 	r := &receiver{Spreader: s, invitation: inv, news: newBell(), leavePull: func() {}}
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -78,7 +79,7 @@ func (r *receiver) tell(change func(*report)) {
 	r.news.ring()
 }
 
-func (r *receiver) sendReports(ctx context.Context, l lines) {
+func (r *receiver) sendReports(ctx context.Context, l rpc.Member[report, order]) {
 	for last := (report{}); ctx.Err() == nil; {
 		var tick <-chan time.Time
 		if last.Phase < complete {
@@ -93,15 +94,15 @@ func (r *receiver) sendReports(ctx context.Context, l lines) {
 		r.note(func(rep *report) { now = *rep })
 		// Repeating that it starves tells a receiver from one that has frozen.
 		if now != last || now.Starved {
-			_ = send(l, now) // takeOrders sees a stream that has ended
+			l.Send(now)
 		}
 		last = now
 	}
 }
 
-func (r *receiver) takeOrders(l lines, abort context.CancelCauseFunc) {
+func (r *receiver) takeOrders(l rpc.Member[report, order], abort context.CancelCauseFunc) {
 	for {
-		o, err := next[order](l)
+		o, err := l.Receive()
 		if err != nil {
 			return
 		}

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // stepInterval is how often the tracker looks at the time while some receiver is
@@ -40,7 +40,7 @@ type source struct {
 
 // post is the way to a receiver.
 type post struct {
-	conn    *stream.Conn
+	conn    *rpc.Conn
 	order   order // the last that it was rung for
 	changed bell
 }
@@ -164,7 +164,7 @@ func (src *source) drop(s seat, err error) {
 }
 
 // attend passes a receiver's orders and reports, for as long as it has its seat.
-func (src *source) attend(s seat, l lines, inv invitation) {
+func (src *source) attend(s seat, l rpc.Member[order, report], inv invitation) {
 	defer src.drop(s, errGone)
 	var sending sync.WaitGroup
 	defer sending.Wait()
@@ -175,21 +175,21 @@ func (src *source) attend(s seat, l lines, inv invitation) {
 	src.posts[s] = p
 	src.mu.Unlock()
 	sending.Go(func() {
-		for err := send(l, inv); err == nil; {
+		for l.Send(order{Invitation: &inv}); ; {
 			select {
 			case <-p.changed:
-			case <-l.Done():
+			case <-l.Conn.Done():
 				return
 			}
 			src.mu.Lock()
 			o := p.order
 			src.mu.Unlock()
-			err = send(l, o)
+			l.Send(o)
 		}
 	})
 	for {
 		src.heard.ring()
-		r, err := next[report](l)
+		r, err := l.Receive()
 		if err != nil {
 			return
 		}

@@ -22,7 +22,7 @@ import (
 	"github.com/phx-grid/phx/internal/discovery"
 	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/overlay"
-	"github.com/phx-grid/phx/internal/stream"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // errRefused reports a member that accepts no copies.
@@ -47,7 +47,6 @@ type Spreader struct {
 	cfg     Config
 	net     *overlay.Overlay
 	members *discovery.Membership
-	streams *stream.Host
 	log     *slog.Logger
 
 	life    context.Context
@@ -64,14 +63,14 @@ type Spreader struct {
 func New(p extend.Parts, cfg Config) *Spreader {
 	cfg.CacheBytes = cmp.Or(cfg.CacheBytes, defaultCacheBytes)
 	s := &Spreader{
-		cfg: cfg, net: p.Net, members: p.Members, streams: p.Streams, log: p.Logger,
+		cfg: cfg, net: p.Net, members: p.Members, log: p.Logger,
 		offers: map[Blob][]*source{}, holdings: map[ticket]*holding{},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.handle(serviceCopy, s.serveCopy)
-	s.handle(serviceFetch, s.serveFetch)
-	s.handle(servicePull, s.servePull)
-	s.handle(serviceProbe, serveProbe)
+	handle(s, serviceCopy, s.serveCopy)
+	handle(s, serviceFetch, s.serveFetch)
+	handle(s, servicePull, s.servePull)
+	handle(s, serviceProbe, serveProbe)
 	return s
 }
 
@@ -126,21 +125,21 @@ func (s *Spreader) background(f func(context.Context)) (stop func(), err error) 
 	}, nil
 }
 
-func (s *Spreader) handle(service string, serve func(context.Context, *stream.Conn)) {
-	s.streams.Handle(service, func(ctx context.Context, c *stream.Conn) {
+func handle[Up, Down any](s *Spreader, service rpc.Service[Up, Down], serve func(context.Context, rpc.Member[Down, Up])) {
+	service.Handle(s.net.RPC(), func(ctx context.Context, c rpc.Member[Down, Up]) {
 		ctx, done, err := s.begin(ctx)
 		if err != nil {
 			return
 		}
 		defer done()
-		defer closeWith(ctx, c)()
+		defer closeWith(ctx, c.Conn)()
 		serve(ctx, c)
 	})
 }
 
 // closeWith makes the end of ctx wake the calls that wait on c. The function that
 // it returns closes c at once.
-func closeWith(ctx context.Context, c *stream.Conn) func() {
+func closeWith(ctx context.Context, c *rpc.Conn) func() {
 	stop := context.AfterFunc(ctx, func() { c.Close() })
 	return func() {
 		stop()

@@ -1,18 +1,18 @@
 package tether
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/subtle"
-	"encoding/gob"
-	"fmt"
+	"errors"
 	"io"
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // The tether is TCP on loopback, which every system has, and which leaves the
@@ -29,33 +29,6 @@ func Stamp() []byte { return []byte(strings.ToUpper("this program calls phoenix.
 
 // greetingTimeout keeps a stray connection from holding up the program's.
 const greetingTimeout = 10 * time.Second
-
-// Conn carries messages. Send is safe for concurrent use.
-type Conn[Out, In any] struct {
-	io.Closer
-	in *gob.Decoder
-
-	mu  sync.Mutex
-	out *gob.Encoder
-}
-
-// NewConn takes over a stream of bytes.
-func NewConn[Out, In any](stream io.ReadWriteCloser) *Conn[Out, In] {
-	return &Conn[Out, In]{Closer: stream, in: gob.NewDecoder(stream), out: gob.NewEncoder(stream)}
-}
-
-// Send reports no failure: a connection that is broken fails the next Receive too.
-func (c *Conn[Out, In]) Send(msg Out) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_ = c.out.Encode(msg)
-}
-
-// Receive waits for the next message.
-func (c *Conn[Out, In]) Receive() (msg In, err error) {
-	err = c.in.Decode(&msg)
-	return msg, err
-}
 
 // Listener waits for one program.
 type Listener struct {
@@ -79,53 +52,49 @@ func (l *Listener) Env() string { return env + "=" + l.listener.Addr().String() 
 func (l *Listener) Close() error { return l.listener.Close() }
 
 // Accept waits for the program, gives it its setup, and closes the listener.
-func (l *Listener) Accept(setup Setup) (*Conn[Order, Report], error) {
+func (l *Listener) Accept(setup Setup) (*rpc.Stream[Order, Report], error) {
 	defer l.Close()
 	for {
 		socket, err := l.listener.Accept()
 		if err != nil {
 			return nil, err
 		}
-		c := NewConn[Order, Report](socket)
-		h, ok := l.greeted(socket, c)
-		if !ok {
-			c.Close()
+		if !l.greeted(socket) {
+			socket.Close()
 			continue
 		}
-		if err := h.check(); err != nil {
-			c.Close()
+		opening := rpc.NewStream[Setup, int](socket)
+		version, _ := opening.Receive() // the first release said something else here
+		if err := cmp.Or(checkVersion(version), socket.SetReadDeadline(time.Time{})); err != nil {
+			socket.Close()
 			return nil, err
 		}
-		_ = c.out.Encode(setup) // as in Send
-		return c, nil
+		opening.Send(setup)
+		return rpc.NewStream[Order, Report](socket), nil
 	}
 }
 
-func (l *Listener) greeted(socket net.Conn, c *Conn[Order, Report]) (h hello, ok bool) {
+func (l *Listener) greeted(socket net.Conn) bool {
 	want := append(Stamp(), l.password...)
 	got := make([]byte, len(want))
 	_ = socket.SetReadDeadline(time.Now().Add(greetingTimeout)) // fails only if the read does
-	if _, err := io.ReadFull(socket, got); err != nil || subtle.ConstantTimeCompare(got, want) != 1 {
-		return h, false
-	}
-	ok = c.in.Decode(&h) == nil && socket.SetReadDeadline(time.Time{}) == nil
-	return h, ok
+	_, err := io.ReadFull(socket, got)
+	return err == nil && subtle.ConstantTimeCompare(got, want) == 1
 }
 
-func (h hello) check() error {
+// checkVersion is for a program's protocol. The program is a node, and must have the cluster's.
+func checkVersion(version int) error {
 	switch {
-	case h.Version > version || h.Protocol > link.Version:
-		return fmt.Errorf("it is built with a later release of phx (protocol %d.%d, and this phx has %d.%d): upgrade phx, or build it with this release",
-			h.Protocol, h.Version, link.Version, version)
-	case h.Protocol < link.Version:
-		return fmt.Errorf("it is built with an earlier release of phx (protocol %d.%d, and this phx has %d.%d): upgrade phx in its go.mod, and build it again",
-			h.Protocol, h.Version, link.Version, version)
+	case version > link.Version:
+		return errors.New("it is built with a later release of phx: upgrade phx, or build it with this release")
+	case version < link.Version:
+		return errors.New("it is built with an earlier release of phx: upgrade phx in its go.mod, and build it again")
 	}
 	return nil
 }
 
 // Dial is the program's side. It returns nil if phx has not started this process.
-func Dial() (*Conn[Report, Order], Setup, error) {
+func Dial() (*rpc.Stream[Report, Order], Setup, error) {
 	addr, password, started := strings.Cut(os.Getenv(env), " ")
 	if !started {
 		return nil, Setup{}, nil
@@ -133,24 +102,21 @@ func Dial() (*Conn[Report, Order], Setup, error) {
 	if err := os.Unsetenv(env); err != nil { // the program may start programs of its own
 		return nil, Setup{}, err
 	}
-	return dial(addr, password, hello{version, link.Version})
+	return dial(addr, password, link.Version)
 }
 
-func dial(addr, password string, h hello) (_ *Conn[Report, Order], setup Setup, err error) {
+func dial(addr, password string, version int) (*rpc.Stream[Report, Order], Setup, error) {
 	socket, err := net.Dial("tcp", addr)
 	if err != nil {
-		return nil, setup, err
+		return nil, Setup{}, err
 	}
-	c := NewConn[Report, Order](socket)
-	if _, err = io.WriteString(socket, stamp+password); err == nil {
-		err = c.out.Encode(h)
-	}
-	if err == nil {
-		err = c.in.Decode(&setup)
-	}
+	_, _ = io.WriteString(socket, stamp+password) // if it fails, so does the rest
+	opening := rpc.NewStream[int, Setup](socket)
+	opening.Send(version)
+	setup, err := opening.Receive()
 	if err != nil {
-		c.Close()
-		return nil, setup, err
+		socket.Close()
+		return nil, setup, errors.New("it has hung up, and may be of an earlier release than this program: upgrade phx")
 	}
-	return c, setup, nil
+	return rpc.NewStream[Report, Order](socket), setup, nil
 }

@@ -1,10 +1,6 @@
 // Package tether is the connection between phx and a program that it has started.
 // phx tells the program what node to be and when to stop, and the program reports
 // back. Its end tells the program that phx has died.
-//
-// A program is built once and runs under later releases of phx, so what is said
-// here only grows. Messages are in gob, which skips the fields that a reader does
-// not know, and both ends ignore a kind that they do not know.
 package tether
 
 import (
@@ -16,17 +12,7 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// version rises with a change that an earlier program cannot ignore.
-const version = 1
-
-// hello is the program's first message.
-type hello struct {
-	Version int
-	// Protocol is that of its links. The program is a node, and must have the cluster's.
-	Protocol int
-}
-
-// Setup is the answer to a hello.
+// Setup is phx's answer to a program's greeting.
 type Setup struct {
 	Job string
 	// First is set for one process of the job.

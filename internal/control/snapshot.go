@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"compress/flate"
 	"context"
-	"encoding/json"
 	"io"
 	"runtime"
 	"slices"
@@ -15,30 +14,19 @@ import (
 	"github.com/phx-grid/phx/internal/inspect"
 	"github.com/phx-grid/phx/internal/overlay"
 	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// An inquiry asks one member for its snapshot. Both ways it is a datagram, and not a
-// message: see [overlay.Overlay.SendInquiry]. Its first byte says whether the JSON
-// that follows is compressed.
 const (
-	plainInquiry byte = iota
-	packedInquiry
-
 	// packAbove is the size from which compression is worth its memory and time.
-	packAbove       = 32 << 10
-	maxInquiryBytes = 8 << 20
-	maxStackBytes   = 4 << 20
-	// maxAnswering bounds the snapshots that a member takes at once for others.
-	maxAnswering = 8
+	packAbove        = 32 << 10
+	maxSnapshotBytes = 8 << 20
+	maxStackBytes    = 4 << 20
+	// maxSnapshots bounds those that a member takes at once for others.
+	maxSnapshots = 8
+	// datagramOverhead is more than the headers around a packed snapshot take.
+	datagramOverhead = 128
 )
-
-// inquiry has either a question or its answer.
-type inquiry struct {
-	Call uint64 `json:"call"`
-	// Query has any Stacks only for the members whose stacks are wanted.
-	Query    *inspect.Query    `json:"query,omitempty"`
-	Snapshot *inspect.Snapshot `json:"snapshot,omitempty"`
-}
 
 // Inspector fills in one part of a snapshot, and returns soon after ctx ends.
 type Inspector func(context.Context, inspect.Query, *inspect.Snapshot)
@@ -74,25 +62,13 @@ func patience(q inspect.Query) time.Duration {
 	return min(cmp.Or(max(q.Patience, 0), usual), most)
 }
 
-func (s *Server) receiveInquiry(from peer.ID, data []byte) {
-	in, ok := decodeInquiry(data)
-	switch {
-	case !ok:
-	case in.Query != nil:
-		s.answering.TryGo(func() error { // if not, the asker repeats it
-			answer := inquiry{Call: in.Call, Snapshot: s.Snapshot(context.Background(), *in.Query)}
-			data := answer.encode()
-			for len(data) >= overlay.MaxDatagram && shrink(answer.Snapshot) {
-				data = answer.encode()
-			}
-			s.net.SendInquiry(from, data)
-			return nil
-		})
-	case in.Snapshot != nil:
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.rounds[in.Call].hear(from, in.Snapshot)
+func (s *Server) serveSnapshot(ctx context.Context, _ peer.ID, q inspect.Query) (packedSnapshot, error) {
+	snap := s.Snapshot(ctx, q)
+	packed := pack(snap)
+	for len(packed.Data) > overlay.MaxDatagram-datagramOverhead && shrink(snap) {
+		packed = pack(snap)
 	}
+	return packed, nil
 }
 
 // shrink drops some of what can make a snapshot too large, if there is any.
@@ -108,26 +84,31 @@ func shrink(snap *inspect.Snapshot) bool {
 	return false
 }
 
-func (in inquiry) encode() []byte {
-	data := encode(in)
-	if len(data) <= packAbove {
-		return append([]byte{plainInquiry}, data...)
-	}
-	packed := bytes.NewBuffer([]byte{packedInquiry})
-	w, _ := flate.NewWriter(packed, flate.BestSpeed) // the level is valid,
-	_, _ = w.Write(data)                             // and a Buffer does not fail
-	_ = w.Close()
-	return packed.Bytes()
+// packedSnapshot is an encoded snapshot, which has to fit in a datagram.
+type packedSnapshot struct {
+	Data       []byte
+	Compressed bool
 }
 
-func decodeInquiry(data []byte) (in inquiry, ok bool) {
-	if len(data) == 0 {
-		return in, false
+func pack(snap *inspect.Snapshot) packedSnapshot {
+	data := rpc.Marshal(snap)
+	if len(data) <= packAbove {
+		return packedSnapshot{Data: data}
 	}
-	var r io.Reader = bytes.NewReader(data[1:])
-	if data[0] == packedInquiry {
-		r = io.LimitReader(flate.NewReader(r), maxInquiryBytes)
+	var compressed bytes.Buffer
+	w, _ := flate.NewWriter(&compressed, flate.BestSpeed) // the level is valid,
+	_, _ = w.Write(data)                                  // and a Buffer does not fail
+	_ = w.Close()
+	return packedSnapshot{compressed.Bytes(), true}
+}
+
+// unpack returns nil for one that is malformed.
+func (p packedSnapshot) unpack() (snap *inspect.Snapshot) {
+	if p.Compressed {
+		p.Data, _ = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(p.Data)), maxSnapshotBytes)) // what is cut short does not decode
 	}
-	err := json.NewDecoder(r).Decode(&in)
-	return in, err == nil
+	if rpc.Unmarshal(p.Data, &snap) != nil {
+		return nil
+	}
+	return snap
 }

@@ -1,0 +1,233 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+const (
+	// defaultLimit is the [Method.Limit] of a method that sets none.
+	defaultLimit = 1024
+	// maxResend is the longest pause between two copies of a request.
+	maxResend = 4 * time.Second
+)
+
+// None is the request or the reply of a method that needs none.
+type None struct{}
+
+// Method is a request that one node makes of another, which may be itself.
+type Method[Request, Reply any] struct {
+	Name string
+	// Resend, if set, sends the request and the reply as datagrams instead of in the
+	// flow. Those overtake queued messages, reach a node that was taken for failed,
+	// and neither open a link nor keep one open. They can be lost, so the request is
+	// sent again after this time, which doubles, and the handler may run more than once.
+	Resend time.Duration
+	// Limit bounds the requests that a node handles at once. Beyond it, a request in
+	// the flow gets an error, and a datagram is dropped.
+	Limit int
+}
+
+// Call returns the reply of the node to, or the error of its handler as text. It
+// fails with [ErrGone], or with [ErrNoRoute] if a datagram cannot be sent again.
+func (m Method[Request, Reply]) Call(ctx context.Context, e *Endpoint, to peer.ID, req Request) (Reply, error) {
+	return decodeReply[Reply](e.call(ctx, to, m.Name, Marshal(req), m.Resend))
+}
+
+// CallFromOutside is Call for somebody who is no member. roundTrip carries the
+// request to a member's [Endpoint.Answer], and returns what that does.
+func (m Method[Request, Reply]) CallFromOutside(req Request, roundTrip func([]byte) ([]byte, error)) (reply Reply, _ error) {
+	data, err := roundTrip(append(header{kind: kindRequest, name: m.Name}.encode(), Marshal(req)...))
+	if err != nil {
+		return reply, err
+	}
+	r := wire.NewReader(data)
+	h := readHeader(r)
+	return decodeReply[Reply](resultOf(h, r.Rest()))
+}
+
+// Handle sets what answers the method on a node. Each request gets a goroutine, whose
+// context ends when the node closes, or when a caller from outside hangs up.
+func (m Method[Request, Reply]) Handle(e *Endpoint, f func(ctx context.Context, from peer.ID, req Request) (Reply, error)) {
+	h := &handler{limit: m.Limit, active: map[request]bool{}}
+	if h.limit == 0 {
+		h.limit = defaultLimit
+	}
+	h.run = func(ctx context.Context, from peer.ID, body []byte) ([]byte, error) {
+		var req Request
+		if err := Unmarshal(body, &req); err != nil {
+			return nil, fmt.Errorf("read the request %q: %w", m.Name, err)
+		}
+		reply, err := f(ctx, from, req)
+		return Marshal(reply), err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.methods[m.Name] = h
+}
+
+// Notice is a message that gets no reply.
+type Notice[T any] struct {
+	Name string
+	// Datagram sends it outside the flow, where it can be lost; see [Method.Resend].
+	// Otherwise it arrives in order with all messages, unless its node has gone.
+	Datagram bool
+}
+
+// Send does not block. It reports false if the notice is lost already.
+func (n Notice[T]) Send(e *Endpoint, to peer.ID, v T) bool {
+	return e.send(to, header{kind: kindNotice, name: n.Name}, Marshal(v), n.Datagram) == nil
+}
+
+// Handle sets what takes the notice on a node. f runs on a link's reader, so it must not block.
+func (n Notice[T]) Handle(e *Endpoint, f func(from peer.ID, v T)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.notices[n.Name] = func(from peer.ID, body []byte) {
+		var v T
+		if Unmarshal(body, &v) == nil {
+			f(from, v)
+		}
+	}
+}
+
+type pendingCall struct {
+	to       peer.ID
+	datagram bool
+	done     chan result // has room for the result, which whoever removes the call sends
+}
+
+type result struct {
+	body []byte
+	err  error
+}
+
+func resultOf(h header, body []byte) result {
+	if h.kind == kindError {
+		return result{err: errors.New(string(body))}
+	}
+	return result{body: body}
+}
+
+func decodeReply[Reply any](r result) (reply Reply, _ error) {
+	if r.err != nil {
+		return reply, r.err
+	}
+	err := Unmarshal(r.body, &reply)
+	return reply, err
+}
+
+func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byte, resend time.Duration) result {
+	p := pendingCall{to: to, datagram: resend > 0, done: make(chan result, 1)}
+	e.mu.Lock()
+	e.lastCall++
+	h := header{kindRequest, e.lastCall, name}
+	e.pending[h.call] = p
+	e.mu.Unlock()
+	defer func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.pending, h.call)
+	}()
+
+	for first := true; ; first, resend = false, min(2*resend, maxResend) {
+		// A route that is missing at first may only be changing.
+		if err := e.send(to, h, body, p.datagram); err != nil && !(first && p.datagram) {
+			return result{err: err}
+		}
+		var again <-chan time.Time
+		if p.datagram {
+			again = time.After(resend)
+		}
+		select {
+		case r := <-p.done:
+			return r
+		case <-again:
+		case <-ctx.Done():
+			return result{err: context.Cause(ctx)}
+		case <-e.life.Done():
+			return result{err: ErrClosed}
+		}
+	}
+}
+
+func (e *Endpoint) receiveReply(from peer.ID, h header, body []byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if p, ok := e.pending[h.call]; ok && p.to == from {
+		delete(e.pending, h.call)
+		p.done <- resultOf(h, body)
+	}
+}
+
+// handler answers one method.
+type handler struct {
+	run    func(ctx context.Context, from peer.ID, body []byte) ([]byte, error)
+	limit  int
+	active map[request]bool // under Endpoint.mu
+}
+
+type request struct {
+	from peer.ID
+	call uint64
+}
+
+func (e *Endpoint) receiveRequest(from peer.ID, h header, body []byte, datagram bool) {
+	respond := func(reply []byte, err error) {
+		head, body := replyTo(h, reply, err)
+		_ = e.send(from, head, body, datagram) // the caller asks again, or has gone
+	}
+	req := request{from, h.call}
+	e.mu.Lock()
+	m, refusal := e.methods[h.name], error(nil)
+	switch {
+	case m == nil:
+		refusal = unknownMethod(h.name)
+	case e.life.Err() != nil || m.active[req] || datagram && len(m.active) >= m.limit:
+	case len(m.active) >= m.limit:
+		refusal = fmt.Errorf("the member has %d %s requests under way already: try again", m.limit, h.name)
+	default:
+		m.active[req] = true
+		e.running.Go(func() {
+			respond(m.run(e.life, from, body))
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			delete(m.active, req)
+		})
+	}
+	e.mu.Unlock()
+	if refusal != nil {
+		respond(nil, refusal)
+	}
+}
+
+// Answer handles a request of [Method.CallFromOutside], and returns the reply.
+func (e *Endpoint) Answer(ctx context.Context, from peer.ID, data []byte) []byte {
+	r := wire.NewReader(data)
+	h := readHeader(r)
+	e.mu.Lock()
+	m := e.methods[h.name]
+	e.mu.Unlock()
+	reply, err := []byte(nil), unknownMethod(h.name)
+	if m != nil {
+		reply, err = m.run(ctx, from, r.Rest())
+	}
+	head, body := replyTo(h, reply, err)
+	return append(head.encode(), body...)
+}
+
+func replyTo(request header, reply []byte, err error) (header, []byte) {
+	if err != nil {
+		return header{kind: kindError, call: request.call}, []byte(err.Error())
+	}
+	return header{kind: kindReply, call: request.call}, reply
+}
+
+func unknownMethod(name string) error {
+	return fmt.Errorf("the member does not know the request %q: run the same version of phx everywhere", name)
+}

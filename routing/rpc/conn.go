@@ -1,0 +1,139 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/libp2p/go-yamux/v5"
+
+	"github.com/phx-grid/phx/internal/peer"
+)
+
+// Conn is one end of a stream of bytes between two members.
+type Conn struct {
+	session *session
+	stream  *yamux.Stream
+	// life ends when nothing more can be written, and its cause is what Write returns.
+	life context.Context
+	end  context.CancelCauseFunc
+}
+
+// closed tells the other end of a stream to stop writing, at once. yamux's own FIN
+// waits behind the unread data, and leaves a blocked writer waiting for ever.
+var closed = Notice[closure]{Name: "stream closed"}
+
+type closure struct {
+	Stream    uint32
+	ByDialler bool
+}
+
+// Peer returns the node at the other end.
+func (c *Conn) Peer() peer.ID { return c.session.peer }
+
+// Done returns a channel that is closed once either end has closed the stream, or
+// it has broken. What the other end wrote before can still be read.
+func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
+
+// Read returns [io.EOF] after all that the other end wrote before it closed, and
+// [ErrGone] after all that arrived from one that did not.
+func (c *Conn) Read(p []byte) (int, error) {
+	n, err := c.stream.Read(p)
+	if n == 0 && errors.Is(err, yamux.ErrTimeout) {
+		n, err = c.stream.Read(p) // the last bytes may have come together with the break
+	}
+	switch {
+	case n > 0:
+		return n, nil // an error is about the credit that yamux sends back
+	case err == nil || errors.Is(err, io.EOF):
+		return 0, err
+	case errors.Is(context.Cause(c.life), net.ErrClosed):
+		return 0, net.ErrClosed
+	}
+	return 0, ErrGone
+}
+
+// Write waits while the other end has a window's worth unread. It does not keep p.
+func (c *Conn) Write(p []byte) (n int, err error) {
+	if c.life.Err() == nil {
+		if n, err = c.stream.Write(p); err == nil {
+			return n, nil
+		}
+		c.stopWriting(ErrGone)
+	}
+	return n, context.Cause(c.life)
+}
+
+// Close ends both directions, and wakes the calls that wait. What was written
+// still arrives, and what was not read is dropped.
+func (c *Conn) Close() error {
+	s := c.session
+	if c.life.Err() == nil {
+		closed.Send(s.endpoint, s.peer, closure{c.stream.StreamID(), s.dialled})
+	}
+	c.end(net.ErrClosed)
+	_ = c.stream.Close() // it fails if the session has ended, and the stream with it
+	s.remove(c)
+	return nil
+}
+
+func (c *Conn) stopWriting(cause error) {
+	c.end(cause)
+	_ = c.stream.SetWriteDeadline(time.Now()) // it cannot fail
+}
+
+func (e *Endpoint) receiveClosure(from peer.ID, cl closure) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if s := e.sessions[sessionKey{from, !cl.ByDialler}]; s != nil && s.conns[cl.Stream] != nil {
+		s.conns[cl.Stream].stopWriting(ErrGone)
+	}
+}
+
+// A stream begins with the name of its service, and the answer whether the node offers it.
+
+func (e *Endpoint) dial(ctx context.Context, to peer.ID, service string) (*Conn, error) {
+	e.mu.Lock()
+	s := e.session(sessionKey{to, true})
+	e.mu.Unlock()
+	if s == nil {
+		return nil, ErrGone
+	}
+	return s.dial(ctx, service)
+}
+
+func (s *session) dial(ctx context.Context, service string) (*Conn, error) {
+	stream, err := s.mux.OpenStream(ctx)
+	if ctx.Err() != nil && err != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
+		return nil, ErrGone
+	}
+	c := s.add(stream)
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	_ = write(c, service) // if it fails, so does the read
+	offered, err := read[bool](c)
+	switch {
+	case !stop():
+		err = ctx.Err()
+	case err == nil && offered:
+		return c, nil
+	case err == nil:
+		err = ErrNoService
+	}
+	c.Close()
+	return nil, err
+}
+
+func (e *Endpoint) serve(c *Conn) {
+	defer c.Close()
+	service, err := read[string](c)
+	e.mu.Lock()
+	serve := e.services[service]
+	e.mu.Unlock()
+	if err == nil && write(c, serve != nil) == nil && serve != nil {
+		serve(c.life, c)
+	}
+}

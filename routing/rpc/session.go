@@ -1,0 +1,208 @@
+package rpc
+
+import (
+	"context"
+	"io"
+	"maps"
+	"math"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-yamux/v5"
+
+	"github.com/phx-grid/phx/internal/buffer"
+	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/signal"
+)
+
+const (
+	// windowBytes is how far a writer may be ahead of its reader: 40 MB/s across
+	// a round trip of 100 ms.
+	windowBytes = 4 << 20
+	// maxStreams bounds those that a node accepts from another, and so their buffers.
+	maxStreams = 4096
+)
+
+// session carries all the streams that one node dials to another. yamux multiplexes
+// them over the flow between the two, and the session ends with that flow.
+type session struct {
+	sessionKey
+	endpoint *Endpoint
+	mux      *yamux.Session
+	link     *flowConn
+
+	// These belong to Endpoint.mu.
+	conns   map[uint32]*Conn
+	broken  bool // whether all has been read that will ever arrive
+	changed signal.Signal
+}
+
+type sessionKey struct {
+	peer    peer.ID
+	dialled bool // by this node
+}
+
+// session returns the session with a key, which it starts if need be, or nil once the
+// endpoint is closed. The caller holds mu.
+func (e *Endpoint) session(key sessionKey) *session {
+	if s := e.sessions[key]; s != nil || e.life.Err() != nil {
+		return s
+	}
+	s := &session{sessionKey: key, endpoint: e, conns: map[uint32]*Conn{}}
+	s.link = &flowConn{session: s}
+
+	cfg := yamux.DefaultConfig()
+	cfg.LogOutput, cfg.MaxIncomingStreams = io.Discard, maxStreams
+	cfg.InitialStreamWindowSize, cfg.MaxStreamWindowSize = windowBytes, windowBytes
+	// Membership tells when a node has gone, and pings would keep idle links open.
+	cfg.EnableKeepAlive, cfg.MeasureRTTInterval = false, math.MaxInt64
+	start := yamux.Server
+	if key.dialled {
+		start = yamux.Client
+	}
+	s.mux = must(start(s.link, cfg, nil))
+	e.sessions[key] = s
+	e.running.Go(s.accept)
+	e.running.Go(s.closeWhenDone)
+	return s
+}
+
+func (s *session) accept() {
+	for {
+		stream, err := s.mux.AcceptStream()
+		if err != nil {
+			return
+		}
+		c := s.add(stream)
+		s.endpoint.running.Go(func() { s.endpoint.serve(c) })
+	}
+}
+
+// closeWhenDone keeps a broken session until its streams are closed, because yamux
+// would drop the bytes that they have yet to read.
+func (s *session) closeWhenDone() {
+	e := s.endpoint
+	e.mu.Lock()
+	_ = s.changed.Until(e.life, &e.mu, func() bool { return s.broken && len(s.conns) == 0 }) // a node that closes drops them
+	s.breakStreams()
+	e.mu.Unlock()
+	s.mux.Close()
+}
+
+func (s *session) add(stream *yamux.Stream) *Conn {
+	c := &Conn{session: s, stream: stream}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	s.endpoint.mu.Lock()
+	defer s.endpoint.mu.Unlock()
+	if s.conns[stream.StreamID()] = c; s.broken {
+		s.breakStreams()
+	}
+	return c
+}
+
+func (s *session) remove(c *Conn) {
+	s.endpoint.mu.Lock()
+	defer s.endpoint.mu.Unlock()
+	if delete(s.conns, c.stream.StreamID()); s.broken {
+		s.changed.Raise()
+	}
+}
+
+// breakStreams fails their writes, and the reads that would wait. The caller holds Endpoint.mu.
+func (s *session) breakStreams() {
+	s.broken = true
+	for _, c := range s.conns {
+		c.stopWriting(ErrGone)
+		_ = c.stream.SetReadDeadline(time.Now()) // it cannot fail
+	}
+	s.changed.Raise()
+}
+
+// Flush waits until all that was written to streams has been put into the flows. It
+// sends a request through each of yamux's queues, behind what waits there.
+func (e *Endpoint) Flush(ctx context.Context) error {
+	e.mu.Lock()
+	sessions := slices.Collect(maps.Values(e.sessions))
+	e.mu.Unlock()
+	var flushing sync.WaitGroup
+	for _, s := range sessions {
+		flushing.Go(func() { _, _ = s.dial(ctx, "") }) // no node offers that service
+	}
+	flushing.Wait()
+	return ctx.Err()
+}
+
+func (e *Endpoint) receivePiece(key sessionKey, piece []byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if s := e.session(key); s != nil && !s.link.closed && len(piece) > 0 {
+		s.link.unread = append(s.link.unread, piece)
+		s.link.changed.Raise()
+	}
+}
+
+// flowConn is the connection that yamux runs on: its writes are messages in the
+// flow. They never block, since the streams' windows bound them.
+type flowConn struct {
+	net.Conn // nil: yamux calls no other method
+	session  *session
+
+	// These belong to Endpoint.mu.
+	unread               [][]byte // from package buffer
+	offset               int      // how much of the first has been read
+	disconnected, closed bool
+	changed              signal.Signal
+}
+
+func (c *flowConn) Read(p []byte) (int, error) {
+	mu := &c.session.endpoint.mu
+	mu.Lock()
+	defer mu.Unlock()
+	c.changed.Await(mu, func() bool { return len(c.unread) > 0 || c.disconnected || c.closed })
+	if len(c.unread) == 0 || c.closed {
+		c.session.breakStreams()
+		c.changed.Await(mu, func() bool { return c.closed })
+		return 0, io.EOF
+	}
+	n := copy(p, c.unread[0][c.offset:])
+	if c.offset += n; c.offset == len(c.unread[0]) {
+		buffer.Put(c.unread[0])
+		c.unread[0], c.unread, c.offset = nil, c.unread[1:], 0
+	}
+	return n, nil
+}
+
+// Write discards p once the flow has ended, and leaves it to Read to end the session.
+func (c *flowConn) Write(p []byte) (int, error) {
+	s, h := c.session, header{kind: kindToDialler}
+	if s.dialled {
+		h.kind = kindFromDialler
+	}
+	e := s.endpoint
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !c.disconnected && e.send(s.peer, h, p, false) != nil {
+		delete(e.sessions, s.sessionKey)
+		c.disconnect()
+	}
+	return len(p), nil
+}
+
+// disconnect notes that the flow has ended. The caller holds Endpoint.mu.
+func (c *flowConn) disconnect() {
+	c.disconnected = true
+	c.changed.Raise()
+}
+
+func (c *flowConn) Close() error {
+	c.session.endpoint.mu.Lock()
+	defer c.session.endpoint.mu.Unlock()
+	c.closed = true
+	c.session.breakStreams()
+	c.changed.Raise()
+	return nil
+}
+
+func (*flowConn) SetWriteDeadline(time.Time) error { return nil }

@@ -10,6 +10,7 @@ linters:
   enable:
     - bidichk
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
@@ -30,6 +31,70 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    # Imports point down the layers of docs/architecture.md.
+    depguard:
+      rules:
+        routing:
+          files: ["**/routing/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/phx-grid/phx/, desc: routing is the lowest layer}]
+          allow:
+            - github.com/phx-grid/phx/routing
+            - github.com/phx-grid/phx/internal/cond
+            - github.com/phx-grid/phx/internal/token
+            - github.com/phx-grid/phx/internal/wire
+        discovery:
+          files: ["**/discovery/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/phx-grid/phx/, desc: discovery builds on routing alone}]
+          allow:
+            - github.com/phx-grid/phx/discovery
+            - github.com/phx-grid/phx/routing
+            - github.com/phx-grid/phx/internal/cond
+            - github.com/phx-grid/phx/internal/token
+            - github.com/phx-grid/phx/internal/wire
+        space:
+          files: ["**/internal/space/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/phx-grid/phx/, desc: spaces know nothing of jobs or nodes}]
+          allow:
+            - github.com/phx-grid/phx/discovery
+            - github.com/phx-grid/phx/routing
+            - github.com/phx-grid/phx/internal/cond
+            - github.com/phx-grid/phx/internal/token
+            - github.com/phx-grid/phx/internal/wire
+            - github.com/phx-grid/phx/internal/admin/inspect
+            - github.com/phx-grid/phx/internal/space
+        job:
+          files: ["**/internal/job/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/phx-grid/phx/, desc: jobs know nothing of nodes or hosts}]
+          allow:
+            - github.com/phx-grid/phx/discovery
+            - github.com/phx-grid/phx/routing
+            - github.com/phx-grid/phx/internal/cond
+            - github.com/phx-grid/phx/internal/token
+            - github.com/phx-grid/phx/internal/wire
+            - github.com/phx-grid/phx/internal/admin/inspect
+            - github.com/phx-grid/phx/internal/files
+            - github.com/phx-grid/phx/internal/job
+            - github.com/phx-grid/phx/internal/space
+            - github.com/phx-grid/phx/vnode
+        apps:
+          files: ["**/apps/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/phx-grid/phx/, desc: an app needs only vnode}]
+          allow:
+            - github.com/phx-grid/phx/apps
+            - github.com/phx-grid/phx/internal/files
+            - github.com/phx-grid/phx/vnode
+        examples:
+          files: ["**/examples/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/phx-grid/phx/, desc: an example needs only the public API}]
+          allow:
+            - github.com/phx-grid/phx/phoenix
+            - github.com/phx-grid/phx/vnode
     errcheck:
       # Printing to a terminal or a buffer has nowhere to report a failure.
       exclude-functions:
@@ -73,7 +138,7 @@ linters:
         text: Error return value of `.*Close` is not checked
       # Methods that only satisfy an interface need no comment of their own.
       - linters: [revive]
-        path: (^|/)internal/
+        path: (^|/)(internal|routing)/
         text: "exported: exported method"
 
 formatters:

@@ -19,12 +19,15 @@ const apiFile = "api.txt"
 
 var addToAPI = flag.Bool("add-to-api", false, "add the new exported names to "+apiFile)
 
-// TestTheAPIOnlyGrows holds the public packages to api.txt, whose lines are kept for good.
+// TestTheAPIOnlyGrows holds the packages that users import to api.txt. The runtime's
+// own parts, under routing and discovery, may change.
 func TestTheAPIOnlyGrows(t *testing.T) {
 	kept := strings.Split(strings.TrimSpace(read(t, apiFile)[apiFile]), "\n")
 	var present []string
 	for _, pkg := range publicPackages(t) {
-		present = append(present, describe(pkg)...)
+		if name := strings.TrimPrefix(pkg.Path(), module); name != "discovery" && !strings.HasPrefix(name, "routing") {
+			present = append(present, describe(pkg, (*types.Package).Name)...)
+		}
 	}
 	for _, line := range kept {
 		if !slices.Contains(present, line) {
@@ -40,7 +43,17 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 			t.Fatal(err)
 		}
 	default:
-		t.Errorf("these are new, and would be kept for good; unexport them, or run go test ./docs -add-to-api:\n%s", strings.Join(added, "\n"))
+		t.Errorf("these are new, and programs would rely on them; unexport them, or run go test ./docs -add-to-api:\n%s", strings.Join(added, "\n"))
+	}
+}
+
+func TestNoPublicSignatureNamesAnInternalType(t *testing.T) {
+	for _, pkg := range publicPackages(t) {
+		for _, line := range describe(pkg, (*types.Package).Path) {
+			if strings.Contains(line, "/internal/") {
+				t.Error(line)
+			}
+		}
 	}
 }
 
@@ -75,12 +88,12 @@ func publicPackages(t *testing.T) (pkgs []*types.Package) {
 var parameterName = regexp.MustCompile(`(\(|, )\w+ `)
 
 // describe returns a line for each exported name, field and method.
-func describe(pkg *types.Package) (lines []string) {
+func describe(pkg *types.Package, qualify types.Qualifier) (lines []string) {
 	add := func(name, what string) {
 		lines = append(lines, fmt.Sprintf("%s.%s %s", strings.TrimPrefix(pkg.Path(), module), name, what))
 	}
 	text := func(t types.Type) string {
-		return parameterName.ReplaceAllString(types.TypeString(t, (*types.Package).Name), "$1")
+		return parameterName.ReplaceAllString(types.TypeString(t, qualify), "$1")
 	}
 	for _, name := range pkg.Scope().Names() {
 		object := pkg.Scope().Lookup(name)

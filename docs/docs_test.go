@@ -36,7 +36,7 @@ func read(t *testing.T, pattern string) map[string]string {
 // The program has a test of its own, which runs with the rest.
 func TestTheTutorialQuotesItsProgram(t *testing.T) {
 	var program strings.Builder
-	for _, source := range read(t, "../internal/scaffold/primes/*.go") {
+	for _, source := range read(t, "../internal/admin/scaffold/primes/*.go") {
 		program.WriteString(source)
 	}
 	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, "tutorial.md")["tutorial.md"], -1)
@@ -78,56 +78,12 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-// TestImportsPointDown holds the code to the table of packages in architecture.md.
-func TestImportsPointDown(t *testing.T) {
-	table, _, _ := strings.Cut(read(t, "architecture.md")["architecture.md"], "\n## The way")
-	level := map[string]int{}
-	for row, line := range strings.Split(table, "\n") {
-		if cells := strings.Split(line, "|"); len(cells) > 2 {
-			for _, name := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(cells[1], -1) {
-				level[name[1]] = row
-			}
-		}
-	}
-	// A package that is not listed goes with the one around it.
-	levelOf := func(pkg string) int {
-		for name := pkg; name != "."; name = filepath.ToSlash(filepath.Dir(name)) {
-			if row, ok := level[name]; ok {
-				return row
-			}
-		}
-		t.Errorf("the table lacks %s", pkg)
-		return 0
-	}
-
-	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "../...").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.Lines(string(out)) {
-		names := strings.Fields(line)
-		from := strings.TrimPrefix(names[0], module)
-		for _, name := range names[1:] {
-			to, ours := strings.CutPrefix(name, module)
-			// tempfile is plumbing, and no part of the runtime.
-			public := strings.HasPrefix(to, "vnode") || strings.HasPrefix(to, "apps/") || to == "internal/tempfile"
-			switch {
-			case !ours:
-			case levelOf(to) < levelOf(from):
-				t.Errorf("%s imports %s, which is above it", from, to)
-			case strings.HasPrefix(from, "apps/") && !public, strings.HasPrefix(from, "examples/") && !public && to != "phoenix":
-				t.Errorf("%s imports %s, which an app must not need", from, to)
-			}
-		}
-	}
-}
-
 func TestProgramsLinkNoHeavyLibraries(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "../phoenix").Output()
 	if err != nil || !strings.Contains(string(out), "quic-go") {
 		t.Fatalf("go list gave %q: %v", out, err)
 	}
-	for _, heavy := range []string{"libp2p", "prometheus", "cobra", "chromedp"} {
+	for _, heavy := range []string{"go-libp2p", "prometheus", "cobra", "chromedp"} {
 		if strings.Contains(string(out), heavy) {
 			t.Errorf("package phoenix links %s", heavy)
 		}

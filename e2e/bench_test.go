@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/gauge"
+	"github.com/phx-grid/phx/internal/admin/benchmark"
 )
 
 // bestLink is what joins two processes of this machine.
@@ -24,7 +24,7 @@ func TestBench(t *testing.T) {
 		t.Helper()
 		got := decode[struct {
 			Link string
-			gauge.Figures
+			benchmark.Figures
 		}](u.phx("bench --json --time 20ms " + line).exits(0))
 		if got.Link != link || min(got.RTTMicros, got.MBPerSecond, got.MessagesPerSecond, got.BusyP50Micros) <= 0 {
 			t.Errorf("phx bench %s: got %+v, want figures for %s", line, got, link)

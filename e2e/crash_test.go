@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 // The tests here kill workers, and demand the digest of an undisturbed run.

@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/inspect"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
 // pageState is the part of a dashboard's state that these tests look at.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 // detach returns the ID of a job that the member on drives.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 // It is not parallel: it runs at full speed, and counts on nodes being about equally fast.

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 const loopback = "127.0.0.1:0"

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/netlab"
+	"github.com/phx-grid/phx/internal/sim/netlab"
 )
 
 func TestOneCommandOnEveryNode(t *testing.T) {

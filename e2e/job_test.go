@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 // luResult is what `phx run lu --json` promises.

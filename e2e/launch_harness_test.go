@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/phx-grid/phx/internal/netlab"
+	"github.com/phx-grid/phx/internal/sim/netlab"
 )
 
 const sshdPath = "/usr/sbin/sshd"

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 func TestLaunch(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/doctor"
-	"github.com/phx-grid/phx/internal/netlab"
+	"github.com/phx-grid/phx/internal/admin/doctor"
+	"github.com/phx-grid/phx/internal/sim/netlab"
 )
 
 // clinic is a cluster to examine hosts against: hub and open can be dialled, and

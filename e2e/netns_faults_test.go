@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/netlab"
-	"github.com/phx-grid/phx/internal/netlab/agent"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/sim/netlab"
+	"github.com/phx-grid/phx/internal/sim/netlab/agent"
 )
 
 // ordeal is longer than it takes to evict a node that has gone silent.

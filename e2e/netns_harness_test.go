@@ -10,10 +10,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/netlab"
-	"github.com/phx-grid/phx/internal/netlab/agent"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/sim/netlab"
+	"github.com/phx-grid/phx/internal/sim/netlab/agent"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // Agents are copies of the test binary, and run no tests.

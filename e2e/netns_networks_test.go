@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/netlab"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/sim/netlab"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // network is hosts, and the best that they allow.

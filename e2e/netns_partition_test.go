@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 func TestOnlyTheDriversSideOfAPartitionGoesOn(t *testing.T) {

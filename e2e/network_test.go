@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 func TestSolvesOverQUICAlone(t *testing.T) {

@@ -111,7 +111,7 @@ open("cut.npy", "r+b").truncate(200)
 		u.solveAlone("--min-nodes 2 --out x.npy "+flags).fails(1, want)
 	}
 	u.solveAlone("--min-nodes 2 --matrix a.npy --out absent/x.npy").fails(1, "no folder absent")
-	u.solveAlone("--matrix a.npy --out x.mtx.bz2").fails(2, "end the name in .npy")
+	u.solveAlone("--matrix a.npy --out x.mtx.bz2").fails(1, "ends in .gz, or a plain one")
 	u.solveAlone("--matrix a.npy --out x.npz").fails(2, "end the name in .npy")
 	u.solveAlone("--matrix a.npy --rhs=").fails(2, "--rhs needs a file")
 	u.solveAlone("--matrix a.npy --out=").fails(2, "--out needs a file")

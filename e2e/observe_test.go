@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/inspect"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
 // scrape returns the metrics of a node that was given --metrics.

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 // The ends advertise a dead port, so they can talk only through the middle.

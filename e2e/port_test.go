@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // maxSilent is how many connections a node holds that have said nothing.

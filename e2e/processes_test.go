@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 func TestDetachReportsAJobThatCannotStart(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/netlab"
+	"github.com/phx-grid/phx/internal/sim/netlab"
 )
 
 // builds waits for a compiler, which may take longer than any command of phx.

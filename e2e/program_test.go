@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 // programResult is what `phx run PROGRAM --json` promises.
@@ -37,10 +37,10 @@ var buildPrograms = sync.OnceValue(func() error {
 		return err
 	}
 	overlay := filepath.Join(binDir, "overlay.json")
-	if err := os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {"../internal/scaffold/primes/brake.go": %q}}`, primesBrake), 0o600); err != nil {
+	if err := os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {"../internal/admin/scaffold/primes/brake.go": %q}}`, primesBrake), 0o600); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-overlay", overlay, "-o", binDir, "../examples/array", "../internal/scaffold/primes")
+	build := exec.Command("go", "build", "-overlay", overlay, "-o", binDir, "../examples/array", "../internal/admin/scaffold/primes")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
 	}

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -105,12 +104,4 @@ func TestBadRendezvousInput(t *testing.T) {
 	u.phx("rendezvous --listen", r.Addr).fails(1, r.Addr, "in use")
 	newUser(t).spawnNode("join"+named(r, "lab"), "a", nil).fails(1, "no cluster token", "`phx token`")
 	u.phx("status"+named(r, "absent")).fails(1, `"absent"`, "token")
-}
-
-func TestPhoenixDoesNotLinkLibp2p(t *testing.T) {
-	t.Parallel()
-	deps, err := exec.Command("go", "list", "-deps", "../phoenix").CombinedOutput()
-	if err != nil || strings.Contains(string(deps), "libp2p") {
-		t.Errorf("package phoenix (%v) depends on:\n%s", err, deps)
-	}
 }

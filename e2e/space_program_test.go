@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 // statusResult is what `phx status --json` promises.

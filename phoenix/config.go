@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/phx-grid/phx/internal/machine"
-	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/clustertest"
 	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/machine"
-	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -44,7 +44,7 @@ type Program struct {
 // Started by itself, the program is a cluster of one, which calls First. Under
 // `phx run`, each member of the cluster fetches the binary and runs a process of it.
 func Main(p Program) {
-	conn, setup, err := tether.Dial()
+	conn, setup, err := parentconn.Dial()
 	switch {
 	case err != nil:
 		err = fmt.Errorf("reach the phx that started this process: %w", err)

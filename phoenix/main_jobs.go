@@ -6,9 +6,9 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -16,8 +16,8 @@ import (
 // shippedJobs has the flags of `phx run` apply to a program's jobs on cells, and
 // lets phx show those jobs.
 type shippedJobs struct {
-	phx      *rpc.Stream[tether.Report, tether.Order]
-	defaults tether.Options
+	phx      *rpc.Stream[parentconn.Report, parentconn.Order]
+	defaults parentconn.Options
 	count    atomic.Int64
 }
 
@@ -31,7 +31,7 @@ func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run extend.RunFun
 	if spec.CheckpointDir == "" && j.defaults.CheckpointDir != "" {
 		spec.CheckpointDir, spec.Resume = j.defaults.CheckpointDir, j.defaults.Resume
 		if nth > 1 {
-			spec.CheckpointDir = tether.LaterFolder(spec.CheckpointDir, nth)
+			spec.CheckpointDir = parentconn.LaterFolder(spec.CheckpointDir, nth)
 			// Most have nothing to resume, and each would warn of that.
 			spec.Resume = spec.Resume && checkpoint.Exists(spec.CheckpointDir)
 			if err := os.MkdirAll(spec.CheckpointDir, 0o700); err != nil {
@@ -42,12 +42,12 @@ func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run extend.RunFun
 	}
 	own := spec.OnProgress
 	spec.OnProgress = func(p cell.Progress) {
-		j.phx.Send(tether.Report{Kind: tether.Progressed, Progress: p})
+		j.phx.Send(parentconn.Report{Kind: parentconn.Progressed, Progress: p})
 		if own != nil {
 			own(p)
 		}
 	}
 	account, err := run(ctx, spec)
-	j.phx.Send(tether.Report{Kind: tether.Accounted, Account: account})
+	j.phx.Send(parentconn.Report{Kind: parentconn.Accounted, Account: account})
 	return account, err
 }

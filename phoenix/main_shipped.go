@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
-	"github.com/phx-grid/phx/internal/discovery"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
@@ -32,7 +32,7 @@ var (
 
 // shipped is a process that phx has started. Its goroutines end with the process.
 type shipped struct {
-	phx *rpc.Stream[tether.Report, tether.Order]
+	phx *rpc.Stream[parentconn.Report, parentconn.Order]
 	// ctx is that of the program's function.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -44,7 +44,7 @@ type shipped struct {
 
 // runShipped returns the exit code. Errors go to phx, which knows whether they
 // are news or only an echo of the job's end.
-func (p Program) runShipped(phx *rpc.Stream[tether.Report, tether.Order], setup tether.Setup) int {
+func (p Program) runShipped(phx *rpc.Stream[parentconn.Report, parentconn.Order], setup parentconn.Setup) int {
 	s := &shipped{phx: phx, begin: make(chan []string, 1), leave: make(chan time.Duration, 1), over: make(chan struct{}, 1)}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	go s.obey()
@@ -72,7 +72,7 @@ func (p Program) runShipped(phx *rpc.Stream[tether.Report, tether.Order], setup 
 		s.returned(err)
 		return 1
 	}
-	phx.Send(tether.Report{Kind: tether.Joined, Member: node.net.ID().String()})
+	phx.Send(parentconn.Report{Kind: parentconn.Joined, Member: node.net.ID().String()})
 	go s.attend(node)
 	if work(p, node) != nil {
 		return 1
@@ -81,7 +81,7 @@ func (p Program) runShipped(phx *rpc.Stream[tether.Report, tether.Order], setup 
 }
 
 // checkFolders finds now what the first job on cells would refuse, perhaps hours later.
-func (p Program) checkFolders(setup tether.Setup, log *slog.Logger) error {
+func (p Program) checkFolders(setup parentconn.Setup, log *slog.Logger) error {
 	switch o := setup.Options; {
 	case o.CheckpointDir != "":
 		return checkpoint.CheckDir(o.CheckpointDir, o.Resume)
@@ -91,7 +91,7 @@ func (p Program) checkFolders(setup tether.Setup, log *slog.Logger) error {
 	return nil
 }
 
-func configOf(n tether.Node) Config {
+func configOf(n parentconn.Node) Config {
 	return Config{
 		Seeds: []string{n.Seed}, Listen: n.Listen, Token: n.Token, Name: n.Name, Links: n.Links, Labels: n.Labels,
 		Workers: cmp.Or(n.Workers, NoWorkers), Memory: n.Memory, Zone: n.Zone, LeaveTimeout: n.LeaveTimeout,
@@ -147,7 +147,7 @@ func (s *shipped) other(p Program, node *Node) error {
 }
 
 func (s *shipped) returned(err error) {
-	s.phx.Send(tether.Report{Kind: tether.Returned, Failure: tether.FailureOf(err)})
+	s.phx.Send(parentconn.Report{Kind: parentconn.Returned, Failure: parentconn.FailureOf(err)})
 }
 
 // obey takes phx's orders, and ends the process when phx has died.
@@ -158,11 +158,11 @@ func (s *shipped) obey() {
 			os.Exit(1)
 		}
 		switch order.Kind {
-		case tether.Begin:
+		case parentconn.Begin:
 			offer(s.begin, order.Members)
-		case tether.Leave:
+		case parentconn.Leave:
 			offer(s.leave, order.Within)
-		case tether.End:
+		case parentconn.End:
 			s.end(errJobOver)
 			offer(s.over, struct{}{})
 		}
@@ -186,7 +186,7 @@ func (s *shipped) attend(node *Node) {
 		case <-tick:
 			if held := node.engine.Held(); held != told {
 				told = held
-				s.phx.Send(tether.Report{Kind: tether.Holding, Bytes: held})
+				s.phx.Send(parentconn.Report{Kind: parentconn.Holding, Bytes: held})
 			}
 		case within := <-s.leave:
 			leaveWithin(node, within)

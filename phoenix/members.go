@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/phx-grid/phx/internal/discovery"
+	"github.com/phx-grid/phx/discovery"
 )
 
 // State is where a member stands with the cluster.

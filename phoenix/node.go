@@ -17,13 +17,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/benchmark"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/gauge"
-	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/space"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -31,14 +31,14 @@ import (
 // Errors to be tested with [errors.Is].
 var (
 	// ErrToken reports that a seed answered, but has another token.
-	ErrToken = overlay.ErrToken
+	ErrToken = routing.ErrToken
 	// ErrClosed reports that the node was closed, or has left.
 	ErrClosed = errors.New("the node is closed")
 )
 
 // Node is a member of a cluster. It is safe for concurrent use.
 type Node struct {
-	net     *overlay.Overlay
+	net     *routing.Overlay
 	members *discovery.Membership
 	spaces  *space.Host
 	engine  *engine.Engine
@@ -90,7 +90,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 
 // assemble binds the port and wires the parts together, from the bottom up.
 func assemble(cfg Config, ext extend.Options) (*Node, error) {
-	net, err := overlay.New(overlay.Config{
+	net, err := routing.New(routing.Config{
 		Listen: cfg.Listen, Advertise: cfg.Advertise, Token: cfg.Token, Links: cfg.Links, Logger: cfg.Logger,
 		Network: ext.Network,
 	})
@@ -148,7 +148,7 @@ func assemble(cfg Config, ext extend.Options) (*Node, error) {
 func (n *Node) serveBench(name string) {
 	space, err := n.Space(name)
 	if err == nil {
-		err = errors.Join(gauge.Serve(n.life, space), space.Close(n.life))
+		err = errors.Join(benchmark.Serve(n.life, space), space.Close(n.life))
 	}
 	if err != nil {
 		n.log.Info("a measurement was cut short", "why", err)

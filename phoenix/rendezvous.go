@@ -3,15 +3,15 @@ package phoenix
 import (
 	"context"
 
-	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/seeker"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // Rendezvous finds a cluster by name. Cluster in package discovery/dht is one, and
 // is apart so that programs which do not use it need not link libp2p. The
 // interface is not for implementing elsewhere.
 type Rendezvous interface {
-	Attach(ctx context.Context, node seeker.Node) (detach func(), err error)
+	Attach(ctx context.Context, node discovery.Seeker) (detach func(), err error)
 }
 
 // enter gets the node into its cluster. It ends the count on n.seeking.
@@ -28,7 +28,7 @@ func (n *Node) enter(ctx context.Context, cfg Config) error {
 	if cfg.Rendezvous == nil {
 		return nil
 	}
-	detach, err := cfg.Rendezvous.Attach(ctx, seeker.Node{
+	detach, err := cfg.Rendezvous.Attach(ctx, discovery.Seeker{
 		Token: cfg.Token, Links: cfg.Links, Wait: cfg.SeedWait, Logger: cfg.Logger,
 		Contact: n.net.Contact, Members: n.memberIDs, Join: n.members.JoinMember,
 	})

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 )
 
 // AnyTag matches every tag in a receive. Tags themselves are not negative.
 const AnyTag = -1
 
 // MaxMessage is the most bytes that one message or one transfer may carry: 1 GiB.
-const MaxMessage = custody.MaxMessage
+const MaxMessage = delivery.MaxMessage
 
 // Message is what a process receives.
 type Message struct {
@@ -91,8 +91,8 @@ func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (msg Mess
 	if err != nil {
 		return msg, err
 	}
-	var d custody.Delivery
-	var m custody.Match // a literal would be copied, and that stalls the processor
+	var d delivery.Delivery
+	var m delivery.Match // a literal would be copied, and that stalls the processor
 	m.Tags, m.From, m.To = tags, match.From.spans, match.To.spans
 	if err := s.impl().Recv(ctx, &d, &m, buf); err != nil {
 		return msg, failed("receive", err)
@@ -110,8 +110,8 @@ func (s *Space) TryRecv(match Match) (msg Message, ok bool, err error) {
 	if err != nil {
 		return msg, false, err
 	}
-	var d custody.Delivery
-	m := custody.Match{Tags: tags, From: match.From.spans, To: match.To.spans}
+	var d delivery.Delivery
+	m := delivery.Match{Tags: tags, From: match.From.spans, To: match.To.spans}
 	if ok, err = s.impl().TryRecv(&d, &m); ok {
 		msg.set(&d)
 	}
@@ -132,7 +132,7 @@ func selectedTags(tags []int) ([]int, error) {
 }
 
 // set hides what a recycled buffer has beyond the data.
-func (m *Message) set(d *custody.Delivery) {
+func (m *Message) set(d *delivery.Delivery) {
 	m.From, m.To, m.Tag, m.Data = ID(d.From), ID(d.To), d.Tag, slices.Clip(d.Data)
 	m.Moved, m.Whole = newSet(d.Moved), newSet(d.Whole)
 }

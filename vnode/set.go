@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/clustertest"
+	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/vnode"
 )
 

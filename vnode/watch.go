@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
 // Process is one member of a space.
@@ -49,8 +49,8 @@ const (
 )
 
 var eventKinds = [...]EventKind{
-	custody.Snapshot: Snapshot, custody.Joined: Joined, custody.Leaving: Leaving,
-	custody.Left: Left, custody.Failed: Failed, custody.Undelivered: Undelivered,
+	delivery.Snapshot: Snapshot, delivery.Joined: Joined, delivery.Leaving: Leaving,
+	delivery.Left: Left, delivery.Failed: Failed, delivery.Undelivered: Undelivered,
 }
 
 // String returns the kind's name in lower case.
@@ -87,7 +87,7 @@ func (s *Space) Processes() []Process { return processes(s.impl().Processes()) }
 // and just releases the IDs.
 func (s *Space) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		err := s.impl().Watch(ctx, func(e custody.Event) bool {
+		err := s.impl().Watch(ctx, func(e delivery.Event) bool {
 			return yield(Event{
 				Kind: eventKinds[e.Kind], Process: process(e.Process), IDs: newSet(e.IDs),
 				Messages: e.Messages, Processes: processes(e.Processes),
@@ -99,11 +99,11 @@ func (s *Space) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	}
 }
 
-func process(m ledger.Member) Process {
+func process(m ownership.Member) Process {
 	return Process{Self: ID(m.Self), Name: m.Name, Leaving: m.Leaving}
 }
 
-func processes(members []ledger.Member) []Process {
+func processes(members []ownership.Member) []Process {
 	out := make([]Process, len(members))
 	for i, m := range members {
 		out[i] = process(m)

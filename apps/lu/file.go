@@ -15,7 +15,7 @@ import (
 
 	"github.com/phx-grid/phx/apps/internal/mtx"
 	"github.com/phx-grid/phx/apps/internal/npy"
-	"github.com/phx-grid/phx/internal/tempfile"
+	"github.com/phx-grid/phx/internal/files/tempfile"
 )
 
 const (

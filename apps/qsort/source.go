@@ -8,7 +8,7 @@ import (
 	"os"
 	"sort"
 
-	"github.com/phx-grid/phx/internal/tempfile"
+	"github.com/phx-grid/phx/internal/files/tempfile"
 )
 
 // smallInput is read into memory. That also serves the files of /proc and /sys,

@@ -27,7 +27,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/bench/internal/rig"
-	"github.com/phx-grid/phx/internal/gauge"
+	"github.com/phx-grid/phx/internal/admin/benchmark"
 )
 
 //go:embed mpi/messages.c
@@ -43,13 +43,13 @@ var transports = []transport{
 
 var rows = []struct {
 	name string
-	of   func(gauge.Figures) float64
+	of   func(benchmark.Figures) float64
 }{
-	{"8-byte round trip, µs", func(f gauge.Figures) float64 { return f.RTTMicros }},
-	{"1 MiB stream, GB/s", func(f gauge.Figures) float64 { return f.MBPerSecond / 1e3 }},
-	{"64-byte stream, million/s", func(f gauge.Figures) float64 { return f.MessagesPerSecond / 1e6 }},
-	{"round trip beside bulk, p50, µs", func(f gauge.Figures) float64 { return f.BusyP50Micros }},
-	{"round trip beside bulk, p99, µs", func(f gauge.Figures) float64 { return f.BusyP99Micros }},
+	{"8-byte round trip, µs", func(f benchmark.Figures) float64 { return f.RTTMicros }},
+	{"1 MiB stream, GB/s", func(f benchmark.Figures) float64 { return f.MBPerSecond / 1e3 }},
+	{"64-byte stream, million/s", func(f benchmark.Figures) float64 { return f.MessagesPerSecond / 1e6 }},
+	{"round trip beside bulk, p50, µs", func(f benchmark.Figures) float64 { return f.BusyP50Micros }},
+	{"round trip beside bulk, p99, µs", func(f benchmark.Figures) float64 { return f.BusyP99Micros }},
 }
 
 func main() {
@@ -86,7 +86,7 @@ func main() {
 }
 
 func compare(ctx context.Context, link string, rounds int, commands ...[]string) error {
-	var runs [2][]gauge.Figures
+	var runs [2][]benchmark.Figures
 	for range rounds {
 		for i, command := range commands {
 			f, err := measure(ctx, command)
@@ -114,7 +114,7 @@ func compare(ctx context.Context, link string, rounds int, commands ...[]string)
 	return table.Flush()
 }
 
-func measure(ctx context.Context, command []string) (f gauge.Figures, err error) {
+func measure(ctx context.Context, command []string) (f benchmark.Figures, err error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Stderr = &stderr

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/phx-grid/phx/internal/netlab"
-	"github.com/phx-grid/phx/internal/netlab/agent"
+	"github.com/phx-grid/phx/internal/sim/netlab"
+	"github.com/phx-grid/phx/internal/sim/netlab/agent"
 )
 
 func serveAsAgent() { agent.Main() }

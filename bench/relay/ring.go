@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/memnet"
-	"github.com/phx-grid/phx/internal/overlay"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/sim/memnet"
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 const (
@@ -28,10 +28,10 @@ const (
 // tinyBuffers are two uses of the same memory. A node of a ring has two links.
 var tinyBuffers = []struct {
 	use string
-	cfg overlay.Config
+	cfg routing.Config
 }{
-	{"shared pool", overlay.Config{LinkCreditBytes: tinyCreditBytes, RelayPoolBytes: tinyPoolBytes}},
-	{"even split", overlay.Config{LinkCreditBytes: tinyCreditBytes + tinyPoolBytes/2, RelayPoolBytes: -1}},
+	{"shared pool", routing.Config{LinkCreditBytes: tinyCreditBytes, RelayPoolBytes: tinyPoolBytes}},
+	{"even split", routing.Config{LinkCreditBytes: tinyCreditBytes + tinyPoolBytes/2, RelayPoolBytes: -1}},
 }
 
 // ring is nodes in this process, each able to connect only to the two beside it.
@@ -43,7 +43,7 @@ type ring struct {
 }
 
 type ringNode struct {
-	net     *overlay.Overlay
+	net     *routing.Overlay
 	members *discovery.Membership
 }
 
@@ -58,7 +58,7 @@ type ringResult struct {
 
 // runRing has every node of a ring queue as many messages for every other, all at
 // once, and waits until they have arrived.
-func runRing(ctx context.Context, buffers overlay.Config, messages int) (ringResult, error) {
+func runRing(ctx context.Context, buffers routing.Config, messages int) (ringResult, error) {
 	r := &ring{}
 	defer r.close()
 	if err := r.build(ctx, buffers); err != nil {
@@ -72,7 +72,7 @@ func runRing(ctx context.Context, buffers overlay.Config, messages int) (ringRes
 		for _, from := range r.nodes {
 			for _, to := range r.nodes {
 				if from != to {
-					from.net.Send(to.net.ID(), overlay.ChannelJobs, binary.LittleEndian.AppendUint64(nil, number), body)
+					from.net.Send(to.net.ID(), routing.ChannelJobs, binary.LittleEndian.AppendUint64(nil, number), body)
 				}
 			}
 		}
@@ -91,7 +91,7 @@ func runRing(ctx context.Context, buffers overlay.Config, messages int) (ringRes
 	return ringResult{total * messageBytes, time.Since(start), peak - idle}, nil
 }
 
-func (r *ring) build(ctx context.Context, cfg overlay.Config) error {
+func (r *ring) build(ctx context.Context, cfg routing.Config) error {
 	network := memnet.New()
 	for i := range ringNodes {
 		for j := range i {
@@ -107,8 +107,8 @@ func (r *ring) build(ctx context.Context, cfg overlay.Config) error {
 	return poll(ctx, r.closedLoop)
 }
 
-func (r *ring) add(ctx context.Context, cfg overlay.Config) error {
-	net, err := overlay.New(cfg)
+func (r *ring) add(ctx context.Context, cfg routing.Config) error {
+	net, err := routing.New(cfg)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (r *ring) add(ctx context.Context, cfg overlay.Config) error {
 		return errors.Join(err, net.Close())
 	}
 	next := map[peer.ID]uint64{}
-	net.Handle(overlay.ChannelJobs, func(from peer.ID, head, _ []byte) {
+	net.Handle(routing.ChannelJobs, func(from peer.ID, head, _ []byte) {
 		if binary.LittleEndian.Uint64(head) != next[from] {
 			r.disordered.Store(true)
 		}

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/bench/internal/rig"
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/token"
 )
 

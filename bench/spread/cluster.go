@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/bench/internal/rig"
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // place calls f where a process is to start.

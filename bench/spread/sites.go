@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/phx-grid/phx/bench/internal/rig"
-	"github.com/phx-grid/phx/internal/netlab"
+	"github.com/phx-grid/phx/internal/sim/netlab"
 )
 
 // network is members in namespaces, and a source in one more.

@@ -11,8 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/gauge"
+	"github.com/phx-grid/phx/internal/admin/benchmark"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"
 )
@@ -109,7 +109,7 @@ func (c *cli) measure(ctx context.Context, node *phoenix.Node, f nodeFlags, a ac
 	if err := own.Bench(ctx, name, spaceName); err != nil {
 		return err
 	}
-	figures, err := gauge.Measure(ctx, space, each)
+	figures, err := benchmark.Measure(ctx, space, each)
 	if err != nil {
 		return fmt.Errorf("measure the way to %s: %w", name, err)
 	}
@@ -131,7 +131,7 @@ type benchResult struct {
 	To   string `json:"to"`
 	Link string `json:"link"`
 	Hops int    `json:"hops"`
-	gauge.Figures
+	benchmark.Figures
 }
 
 func (r benchResult) text() string {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/phx-grid/phx/discovery/dht"
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"
 )

@@ -11,18 +11,18 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/discovery"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 func (c *cli) serveCopies(h *host) extend.Service {
-	cfg := spread.Config{AcceptCopies: !h.flags.noExec}
+	cfg := distribution.Config{AcceptCopies: !h.flags.noExec}
 	if h.flags.scratch != "" {
 		cfg.CacheDir = filepath.Join(h.flags.scratch, "cache")
 	}
-	h.spreader = spread.New(h.Parts, cfg)
+	h.spreader = distribution.New(h.Parts, cfg)
 	return h.spreader
 }
 
@@ -67,7 +67,7 @@ same command resumes.`,
 	return cmd
 }
 
-func (c *cli) copyTo(ctx context.Context, spreader *spread.Spreader, file, dest string, hosts []discovery.Member) error {
+func (c *cli) copyTo(ctx context.Context, spreader *distribution.Spreader, file, dest string, hosts []discovery.Member) error {
 	start := time.Now()
 	view := newCopyView(c.console, file, hosts)
 	p, err := spreader.Copy(ctx, file, dest, hosts, view.onProgress)
@@ -110,7 +110,7 @@ type copyMember struct {
 	Error   string `json:"error,omitempty"`
 }
 
-func newCopyResult(file string, p spread.Progress, took time.Duration) copyResult {
+func newCopyResult(file string, p distribution.Progress, took time.Duration) copyResult {
 	r := copyResult{File: file, Bytes: p.Blob.Size, SHA256: fmt.Sprintf("%x", p.Blob.Sum), Seconds: took.Seconds()}
 	for _, d := range p.Deliveries {
 		m := copyMember{Name: d.Member.Name, State: copyWritten, Path: d.Path, Resumed: d.Resumed}
@@ -171,7 +171,7 @@ func newCopyView(c *console, file string, hosts []discovery.Member) *copyView {
 	return v
 }
 
-func (v *copyView) onProgress(p spread.Progress) {
+func (v *copyView) onProgress(p distribution.Progress) {
 	if time.Since(v.seenAt) < copyFrame {
 		return
 	}

@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/phx-grid/phx/internal/detached"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/program"
+	"github.com/phx-grid/phx/internal/host/detached"
+	"github.com/phx-grid/phx/internal/host/program"
+	"github.com/phx-grid/phx/internal/job/engine"
 )
 
 type detachFlags struct {

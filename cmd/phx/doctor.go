@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/doctor"
-	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/admin/doctor"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 func (c *cli) doctorCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/launch"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/launch"
 	"github.com/phx-grid/phx/internal/token"
 )
 

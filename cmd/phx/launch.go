@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/phx-grid/phx/internal/admin/launch"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/launch"
-	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 type launchFlags struct {

@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/phx-grid/phx/internal/launch"
+	"github.com/phx-grid/phx/internal/admin/launch"
 )
 
 type launchResult struct {

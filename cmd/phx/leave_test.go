@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 func TestWhatHoldsALeaveUp(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/phx-grid/phx/internal/child"
+	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"

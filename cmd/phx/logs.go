@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/child"
+	"github.com/phx-grid/phx/internal/host/child"
 )
 
 func (c *cli) logsCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/phx-grid/phx/internal/child"
+	"github.com/phx-grid/phx/internal/host/child"
 )
 
 func main() {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/phx-grid/phx/internal/admin/metrics"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/metrics"
 )
 
 // metricsFlags are a part of [nodeFlags].

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/program"
-	"github.com/phx-grid/phx/internal/scaffold"
+	"github.com/phx-grid/phx/internal/admin/scaffold"
+	"github.com/phx-grid/phx/internal/host/program"
 )
 
 func (c *cli) newCommand() *cobra.Command {

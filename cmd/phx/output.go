@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/phx-grid/phx/internal/replace"
+	"github.com/phx-grid/phx/internal/files/replace"
 )
 
 // output is the file of --out. It either keeps what it had or gets the whole

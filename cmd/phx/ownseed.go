@@ -9,10 +9,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/resolve"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // When every node gets the same `phx join --seed first:7470`, the one that holds
@@ -31,7 +30,7 @@ const (
 func ownSeed(ctx context.Context, seeds []string) (own netip.AddrPort, found bool) {
 	interfaces, _ := net.InterfaceAddrs() // a machine that will not tell still has loopback
 	for _, seed := range seeds {
-		for _, addr := range resolve.Seed(ctx, seed) {
+		for _, addr := range discovery.ResolveSeed(ctx, seed) {
 			if addr.Addr().IsLoopback() || slices.ContainsFunc(interfaces, func(a net.Addr) bool {
 				prefix, err := netip.ParsePrefix(a.String())
 				return err == nil && prefix.Addr() == addr.Addr()
@@ -117,7 +116,7 @@ func (c *cli) firstToken(ctx context.Context, f nodeFlags, seeds []string) (toke
 // anyAnswers reports whether something listens at one of the seeds.
 func anyAnswers(ctx context.Context, seeds []string) bool {
 	return slices.ContainsFunc(seeds, func(seed string) bool {
-		return slices.ContainsFunc(resolve.Seed(ctx, seed), func(addr netip.AddrPort) bool {
+		return slices.ContainsFunc(discovery.ResolveSeed(ctx, seed), func(addr netip.AddrPort) bool {
 			conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", addr.String())
 			if err == nil {
 				conn.Close()

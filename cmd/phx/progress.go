@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // rollPatience bounds a guest's wait for routes to the hosts that its seed reaches.
@@ -32,7 +32,7 @@ func (g guest) roll() ([]discovery.Member, error) {
 func callRoll(ctx context.Context, guest *discovery.Membership, listed []control.Member) ([]discovery.Member, error) {
 	var (
 		mu      sync.Mutex
-		changed signal.Signal
+		changed cond.Var
 		missing = map[peer.ID]discovery.Member{}
 		awaited = map[peer.ID]bool{}
 	)

@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/clustertest"
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/sim/clustertest"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 func TestARollLeavesNoHostOut(t *testing.T) {

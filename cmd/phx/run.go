@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/program/tether"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -53,7 +53,7 @@ func (f *runFlags) explain(err error, interrupted bool) error {
 	case !errors.Is(err, cell.ErrCanceled) && !errors.Is(err, cell.ErrNodeLost) && !errors.Is(err, cell.ErrMemory):
 		return err // it would only fail again
 	}
-	if f.checkpointDir != "" && tether.Unfinished(f.checkpointDir) {
+	if f.checkpointDir != "" && parentconn.Unfinished(f.checkpointDir) {
 		return fmt.Errorf("%w; its checkpoints stay in %s: run the same command with --resume to go on", err, f.checkpointDir)
 	}
 	return err

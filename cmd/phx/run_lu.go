@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/apps/lu"
-	"github.com/phx-grid/phx/internal/discovery"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )

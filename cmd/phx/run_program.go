@@ -13,13 +13,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/child"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/engine"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/host/program"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
-	"github.com/phx-grid/phx/internal/program"
-	"github.com/phx-grid/phx/internal/program/tether"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -48,7 +48,7 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 		return err
 	}
 	// The job that would refuse the folder may come only after hours.
-	if f.checkpointDir != "" && !f.resume && tether.Unfinished(f.checkpointDir) {
+	if f.checkpointDir != "" && !f.resume && parentconn.Unfinished(f.checkpointDir) {
 		return fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", f.checkpointDir)
 	}
 	stop, release := stopOnSignals(ctx)
@@ -58,7 +58,7 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	output := &programOutput{digest: sha256.New()}
 	job := program.Job{
 		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Where: f.where, Detached: c.detached.job != "",
-		Options: tether.Options{
+		Options: parentconn.Options{
 			MinNodes: f.minNodes.n, NoBalance: f.noBalance,
 			CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
 		},

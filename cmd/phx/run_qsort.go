@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/apps/qsort"
-	"github.com/phx-grid/phx/internal/replace"
+	"github.com/phx-grid/phx/internal/files/replace"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 

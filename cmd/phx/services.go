@@ -2,14 +2,14 @@ package main
 
 import (
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/internal/host/distribution"
 )
 
 // host is a node that lends its machine, as its services see it.
 type host struct {
 	extend.Parts
 	flags    nodeFlags
-	spreader *spread.Spreader // set by serveCopies
+	spreader *distribution.Spreader // set by serveCopies
 }
 
 // services returns what a host offers to the cluster, beside its workers. Each

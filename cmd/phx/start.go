@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/discovery"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/token"
 )
 

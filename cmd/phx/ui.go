@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/inspect"
-	"github.com/phx-grid/phx/internal/ui"
+	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/admin/ui"
 )
 
 const uiListenUsage = "where to serve the dashboard (default: " + ui.DefaultAddr + ", or else a free port)"

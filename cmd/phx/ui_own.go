@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/admin/ui"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/ui"
 )
 
 // uiFlag is --ui of run, whose address is optional.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 type versionResult struct {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/resolve"
-	"github.com/phx-grid/phx/internal/spread"
+	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/phoenix"
 )
 
@@ -22,7 +22,7 @@ const (
 // guest is the node of a verb that is a member while it runs, and has no workers.
 type guest struct {
 	extend.Parts
-	spreader *spread.Spreader
+	spreader *distribution.Spreader
 	stop     *stopper
 	access   access
 }
@@ -37,7 +37,7 @@ func (c *cli) visit(ctx context.Context, do func(guest) error) error {
 	}
 	g := guest{stop: stop, access: a}
 	ctx = extend.With(stop.gently, extend.Options{Attach: func(p extend.Parts) []extend.Service {
-		g.Parts, g.spreader = p, spread.New(p, spread.Config{})
+		g.Parts, g.spreader = p, distribution.New(p, distribution.Config{})
 		return []extend.Service{g.spreader}
 	}})
 	node, err := c.startNode(ctx, nodeFlags{listen: guestListen(ctx, a), workers: count{0, true}}, a)
@@ -70,7 +70,7 @@ func (g guest) leave(node *phoenix.Node) {
 func guestListen(ctx context.Context, a access) string {
 	var seeds []netip.AddrPort
 	for _, seed := range a.seeds {
-		seeds = append(seeds, resolve.Seed(ctx, seed)...)
+		seeds = append(seeds, discovery.ResolveSeed(ctx, seed)...)
 	}
 	if len(seeds) == 0 || slices.ContainsFunc(seeds, func(seed netip.AddrPort) bool { return !seed.Addr().IsLoopback() }) {
 		return ":0"

@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/clustertest"
 	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/routing"
 )
 
 func TestAGuestSaysGoodbyeWithoutWaitingForTheDead(t *testing.T) {
@@ -26,7 +26,7 @@ func TestAGuestSaysGoodbyeWithoutWaitingForTheDead(t *testing.T) {
 		clustertest.Eventually(t, "the guest knows all", func() bool { return len(node.Members()) == 3 })
 
 		victim.Kill()
-		g.Net.Send(victim.Net.ID(), overlay.ChannelSpace, []byte("question"), nil)
+		g.Net.Send(victim.Net.ID(), routing.ChannelSpace, []byte("question"), nil)
 		began := time.Now()
 		g.leave(node)
 		if took, left := time.Since(began), seed.Net.HasLeft(g.Net.ID()); took >= guestLeaveTimeout || !left {

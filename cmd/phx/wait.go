@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/detached"
+	"github.com/phx-grid/phx/internal/host/detached"
 )
 
 func (c *cli) waitCommand() *cobra.Command {

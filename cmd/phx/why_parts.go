@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/phx-grid/phx/internal/inspect"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
 // whyPart is a job's driver, a node's cells, or a process of a space.

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/inspect"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
 // Scripts rely on these fields, and on no others.

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/phx-grid/phx/internal/seeker"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/token"
 )
 
@@ -69,7 +69,7 @@ func (c Cluster) Seed(ctx context.Context, secret string) (string, error) {
 
 // Attach is for package phoenix. It lists the node, joins it to the members that
 // answer, and keeps doing both until detach is called. ctx bounds only the start.
-func (c Cluster) Attach(ctx context.Context, node seeker.Node) (detach func(), err error) {
+func (c Cluster) Attach(ctx context.Context, node discovery.Seeker) (detach func(), err error) {
 	m, err := newMember(c, node)
 	if err != nil {
 		return nil, err

@@ -12,9 +12,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

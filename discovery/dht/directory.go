@@ -14,8 +14,8 @@ import (
 	p2p "github.com/libp2p/go-libp2p/core/peer"
 	"github.com/multiformats/go-multiaddr"
 
-	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // directory is a client's view of one cluster's records. It listens nowhere and

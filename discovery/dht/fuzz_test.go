@@ -6,8 +6,8 @@ import (
 
 	"github.com/multiformats/go-multiaddr"
 
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // FuzzRecord takes its input as a stranger's record, and as what a member has sealed.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/multiformats/go-multiaddr"
 
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/seeker"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // Released nodes look for these keys and records. If this test fails, mend the code:
@@ -41,7 +41,7 @@ func TestARecordIsFrozenAndMayGainFields(t *testing.T) {
 func TestANodeFoundsNoClusterBesideOneOfAnotherVersion(t *testing.T) {
 	c := serve(t, loopback).cluster("lab")
 	start(t, c, "later")
-	m, err := newMember(c, seeker.Node{
+	m, err := newMember(c, discovery.Seeker{
 		Token: secret, Logger: slog.New(slog.DiscardHandler),
 		Contact: func() link.Contact { return link.Contact{} },
 		Members: func() []peer.ID { return nil },

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/seeker"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 const (
@@ -33,12 +33,12 @@ const (
 // that start at the same moment, at least one sees the other. That can still
 // leave several groups, which later visits merge.
 type member struct {
-	node      seeker.Node
+	node      discovery.Seeker
 	directory *directory
 	prober    *prober
 }
 
-func newMember(c Cluster, node seeker.Node) (*member, error) {
+func newMember(c Cluster, node discovery.Seeker) (*member, error) {
 	p, err := newProber(node.Token, node.Links)
 	if err != nil {
 		return nil, err

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 const (

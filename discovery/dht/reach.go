@@ -19,7 +19,7 @@ import (
 	manet "github.com/multiformats/go-multiaddr/net"
 	"github.com/multiformats/go-multistream"
 
-	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 const (

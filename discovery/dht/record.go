@@ -11,8 +11,8 @@ import (
 
 	"github.com/multiformats/go-multiaddr"
 
-	"github.com/phx-grid/phx/internal/link"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // maxRecordAddrs keeps a record well inside the 8 KiB that the DHT allows.
@@ -55,8 +55,9 @@ func deriveKeys(token, name string) (keys, error) {
 func encodeContact(c link.Contact) []byte {
 	var w wire.Writer
 	w.Peer(c.ID)
-	c.Addrs = c.Addrs[:min(len(c.Addrs), maxRecordAddrs)]
-	c.Write(&w)
+	w.Word(c.Host)
+	w.Uint(uint64(c.LoopbackPort))
+	w.Texts(c.Addrs[:min(len(c.Addrs), maxRecordAddrs)])
 	return w
 }
 
@@ -82,6 +83,6 @@ func (k keys) open(addr multiaddr.Multiaddr) (link.Contact, bool) {
 		return link.Contact{}, false
 	}
 	r := wire.NewReader(plain)
-	c := link.ReadContact(r, r.Peer())
+	c := link.Contact{ID: r.Peer(), Host: r.Word(), LoopbackPort: uint16(r.Uint()), Addrs: r.Texts()}
 	return c, r.Err() == nil // a later release may add fields
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	manet "github.com/multiformats/go-multiaddr/net"
 
-	"github.com/phx-grid/phx/internal/link"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // recordLife lets a member miss several renewals. Nothing else removes a record.

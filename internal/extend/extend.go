@@ -7,11 +7,11 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/phx-grid/phx/internal/control"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/engine"
-	"github.com/phx-grid/phx/internal/link"
-	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/job/engine"
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -35,7 +35,7 @@ type RunFunc = func(context.Context, cell.Spec) (cell.Report, error)
 
 // Parts is the inside of a node.
 type Parts struct {
-	Net     *overlay.Overlay
+	Net     *routing.Overlay
 	Members *discovery.Membership
 	Engine  *engine.Engine
 	Control *control.Server

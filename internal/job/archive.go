@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/spool"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/job/spool"
+	"github.com/phx-grid/phx/internal/space/delivery"
 )
 
 const (
@@ -77,7 +77,7 @@ func (g *generation) dropArchive() {
 }
 
 // takeShare writes a piece of a share.
-func (d *Driver) takeShare(msg custody.Delivery) {
+func (d *Driver) takeShare(msg delivery.Delivery) {
 	a := d.gen.archive
 	var err error
 	switch {

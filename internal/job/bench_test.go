@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -43,7 +43,7 @@ type bench struct {
 	workers map[peer.ID]*Worker
 	frames  []benchFrame
 	disk    checkpoint.Memory
-	limits  custody.Limits // of the workers
+	limits  delivery.Limits // of the workers
 	// tamper may change each frame before it arrives.
 	tamper func(*benchFrame)
 }
@@ -115,7 +115,7 @@ func TestALeaverInAHurryGivesUpItsCopies(t *testing.T) {
 	b, err := newBench(nil)
 	must(t, err)
 	b.driver.cfg.Durable = false
-	b.limits = custody.Limits{Credit: 1, Total: 1 << 20, FirstWindow: 1} // a round trip for each piece
+	b.limits = delivery.Limits{Credit: 1, Total: 1 << 20, FirstWindow: 1} // a round trip for each piece
 	for no := range byte(3) {
 		b.hire(no + 1)
 	}

@@ -3,7 +3,7 @@ package job
 import (
 	"slices"
 
-	"github.com/phx-grid/phx/internal/balance"
+	"github.com/phx-grid/phx/internal/job/balance"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/balance"
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/job/balance"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -57,7 +57,7 @@ type seat struct {
 	order, wave uint64
 }
 
-func (n *node) endpoint() ledger.Endpoint { return ledger.Endpoint{Node: n.id, Port: n.port} }
+func (n *node) endpoint() ownership.Endpoint { return ownership.Endpoint{Node: n.id, Port: n.port} }
 
 // pending reports whether the node has yet to answer its invitation.
 func (n *node) pending() bool { return n.seat != nil && n.self == 0 }
@@ -135,7 +135,7 @@ func (d *Driver) drop(n *node) {
 func (d *Driver) sendInvitation(id peer.ID, bystander bool) {
 	d.ports++
 	inv := invitation{App: d.cfg.Spec.App.Name, Rows: d.layout.Rows, Cols: d.layout.Cols, Keep: d.latest.inMemory(), Bystander: bystander}
-	d.line.send(driverPort, ledger.Endpoint{Node: id, Port: d.ports}, kindInvite, encode(inv), d.cfg.Spec.Params)
+	d.line.send(driverPort, ownership.Endpoint{Node: id, Port: d.ports}, kindInvite, encode(inv), d.cfg.Spec.Params)
 }
 
 // invite gives a seat to a node that could use one.
@@ -180,7 +180,7 @@ func (d *Driver) plausible(r report) bool {
 func (d *Driver) takeReport(n *node, r report) {
 	g := d.gen
 	if n.Workers == 0 {
-		g.proc.Admit(ledger.Member{Endpoint: n.endpoint(), Name: n.name})
+		g.proc.Admit(ownership.Member{Endpoint: n.endpoint(), Name: n.name})
 		if n.failed = false; !n.arrived {
 			n.arrived, d.arrivals = true, append(d.arrivals, n.index)
 		}
@@ -237,8 +237,8 @@ func (d *Driver) follow() bool {
 	}
 	for _, e := range news.Events {
 		n := d.bySelf(e.Process.Self)
-		if d.gen == g && n != nil && (e.Kind == custody.Left || e.Kind == custody.Failed) {
-			d.workerGone(n, e.Kind == custody.Failed || n.cells > 0)
+		if d.gen == g && n != nil && (e.Kind == delivery.Left || e.Kind == delivery.Failed) {
+			d.workerGone(n, e.Kind == delivery.Failed || n.cells > 0)
 		}
 	}
 	return len(news.Admitted)+len(news.Events) > 0

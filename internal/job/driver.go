@@ -5,11 +5,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/phx-grid/phx/internal/balance"
-	"github.com/phx-grid/phx/internal/checkpoint"
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/spool"
+	"github.com/phx-grid/phx/internal/job/balance"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/job/spool"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -35,7 +35,7 @@ type DriverConfig struct {
 	// Resume is a verified checkpoint to go on from, or nil. The driver closes it.
 	Resume checkpoint.File
 	// Limits are those of the job's spaces. Zero stands for the default.
-	Limits custody.Limits
+	Limits delivery.Limits
 	Logger *slog.Logger
 }
 
@@ -61,7 +61,7 @@ type Driver struct {
 	stopwatch      stopwatch
 	input          input
 	output         output
-	quiet          *custody.Call // what Drive waits for, if it does
+	quiet          *delivery.Call // what Drive waits for, if it does
 	checkpoints
 	pacing
 
@@ -76,7 +76,7 @@ type Driver struct {
 // NewDriver plans a job. Its owner tells it the members of the cluster before
 // any other call.
 func NewDriver(cfg DriverConfig) (*Driver, error) {
-	cfg.Limits = cmp.Or(cfg.Limits, custody.DefaultLimits)
+	cfg.Limits = cmp.Or(cfg.Limits, delivery.DefaultLimits)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("job", cfg.Job)
 	cfg.Spec.Params = clone(cfg.Spec.Params) // invitations may outlive the call
 	d := &Driver{cfg: cfg, line: line{host: cfg.Host, job: cfg.Job}, alarm: alarm{host: cfg.Host}}

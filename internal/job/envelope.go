@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -132,7 +132,7 @@ func readLabel(b []byte) (parcel, addresses, error) {
 }
 
 // openEnvelope decodes a message of the space, for its target.
-func openEnvelope(msg custody.Delivery) (parcel, target, error) {
+func openEnvelope(msg delivery.Delivery) (parcel, target, error) {
 	p, all, err := readLabel(msg.Label)
 	i, found := sort.Find(all.count(), func(i int) int { return cmp.Compare(vnode.ID(msg.To), all.at(i).to) })
 	if !found {

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -21,7 +21,7 @@ func TestEnvelopeRoundTrip(t *testing.T) {
 	} {
 		b := e.label()
 		open := func(label []byte, to vnode.ID) (parcel, target, error) {
-			return openEnvelope(custody.Delivery{To: uint64(to), Label: label, Data: e.data})
+			return openEnvelope(delivery.Delivery{To: uint64(to), Label: label, Data: e.data})
 		}
 		for _, want := range e.targets {
 			p, got, err := open(b, want.to)

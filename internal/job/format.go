@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"

@@ -3,10 +3,10 @@ package job
 import (
 	"encoding/json"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // A frame's head has the job's ID, its kind, the ports of the receiver and the
@@ -18,7 +18,7 @@ type frame struct {
 	job        []byte
 	kind       kind
 	to         uint64
-	from       ledger.Endpoint
+	from       ownership.Endpoint
 	rest, body []byte
 }
 
@@ -44,7 +44,7 @@ const (
 
 func readFrame(from peer.ID, head, body []byte) (frame, error) {
 	r := wire.NewReader(head)
-	f := frame{job: r.Bytes(), kind: kind(r.Byte()), to: r.Uint(), from: ledger.Endpoint{Node: from, Port: r.Uint()}, body: body}
+	f := frame{job: r.Bytes(), kind: kind(r.Byte()), to: r.Uint(), from: ownership.Endpoint{Node: from, Port: r.Uint()}, body: body}
 	f.rest = r.Rest()
 	return f, r.Err()
 }
@@ -75,13 +75,13 @@ type line struct {
 	scratch wire.Writer
 }
 
-func (l *line) send(from uint64, to ledger.Endpoint, k kind, rest, body []byte) {
+func (l *line) send(from uint64, to ownership.Endpoint, k kind, rest, body []byte) {
 	l.scratch = append(appendHead(l.scratch[:0], l.job, k, to.Port, from), rest...)
 	l.host.Send(to.Node, l.scratch, body)
 }
 
-func (l *line) sender(port uint64) custody.Sender {
-	return func(to ledger.Endpoint, head, body []byte) { l.send(port, to, kindSpace, head, body) }
+func (l *line) sender(port uint64) delivery.Sender {
+	return func(to ownership.Endpoint, head, body []byte) { l.send(port, to, kindSpace, head, body) }
 }
 
 func encode[T invitation | order | report | excuse](v T) []byte {

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -132,7 +132,7 @@ func FuzzEnvelope(f *testing.F) {
 			t.Error("the envelope is another when encoded again")
 		}
 		for _, want := range e.targets {
-			if _, got, err := openEnvelope(custody.Delivery{To: uint64(want.to), Label: e.label()}); got != want {
+			if _, got, err := openEnvelope(delivery.Delivery{To: uint64(want.to), Label: e.label()}); got != want {
 				t.Errorf("opening it for %v gives %v (%v)", want, got, err)
 			}
 		}

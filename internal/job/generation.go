@@ -5,8 +5,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -71,8 +71,8 @@ func (d *Driver) newGeneration() {
 	if d.gen != nil {
 		d.gen.dropArchive()
 	}
-	me := ledger.Member{Endpoint: ledger.Endpoint{Node: d.cfg.Node, Port: driverPort}, Name: "the driver"}
-	proc := custody.Found(me, d.cfg.Limits, d.line.sender(driverPort))
+	me := ownership.Member{Endpoint: ownership.Endpoint{Node: d.cfg.Node, Port: driverPort}, Name: "the driver"}
+	proc := delivery.Found(me, d.cfg.Limits, d.line.sender(driverPort))
 	proc.Assume(setOf(cell.Driver)) // granted at once, since we are the registrar
 	d.gen = &generation{proc: &process{Process: proc}, unbalanced: true}
 	for _, n := range d.nodes {

@@ -3,7 +3,7 @@ package job
 import (
 	"time"
 
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // Host is the world outside one state machine.

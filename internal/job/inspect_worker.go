@@ -1,6 +1,6 @@
 package job
 
-import "github.com/phx-grid/phx/internal/inspect"
+import "github.com/phx-grid/phx/internal/admin/inspect"
 
 // Upcoming describes the task that [Worker.Next] would return. The owner notes
 // when each began, as the worker does not read the clock for that.

@@ -5,7 +5,7 @@ package job
 import (
 	"cmp"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -43,7 +43,7 @@ func (s *shift) create(ids []vnode.ID) error {
 }
 
 // takeState takes a message of the space that is not for a cell.
-func (s *shift) takeState(msg custody.Delivery) (err error) {
+func (s *shift) takeState(msg delivery.Delivery) (err error) {
 	in := wire.NewReader(msg.Data)
 	switch msg.Tag {
 	case tagCell:
@@ -94,7 +94,7 @@ func (s *shift) takeCells(in *wire.Reader, from *lender) error {
 
 // assumeOnceLoaded pursues an order that brings the generation's first cells.
 func (s *shift) assumeOnceLoaded(ids []vnode.ID) func() (bool, error) {
-	var call *custody.Call
+	var call *delivery.Call
 	return func() (bool, error) {
 		switch {
 		case len(s.residents) < len(ids) || s.loading > 0:

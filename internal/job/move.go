@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 )
@@ -40,7 +40,7 @@ type batch struct {
 	// upTo is the arrival of the last letter that state has.
 	upTo     uint64
 	state    []byte
-	transfer *custody.Transfer
+	transfer *delivery.Transfer
 }
 
 // give pursues the order.
@@ -160,8 +160,8 @@ func (s *shift) encodeBatch(b *batch) {
 }
 
 func checkRecord(id vnode.ID, record []byte) error {
-	if len(record) > custody.MaxMessage {
-		return fmt.Errorf("cell %d: its encoding takes %d bytes, and the limit is %d", id, len(record), custody.MaxMessage)
+	if len(record) > delivery.MaxMessage {
+		return fmt.Errorf("cell %d: its encoding takes %d bytes, and the limit is %d", id, len(record), delivery.MaxMessage)
 	}
 	return nil
 }

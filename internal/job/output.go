@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/spool"
+	"github.com/phx-grid/phx/internal/job/spool"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -75,7 +75,7 @@ func (d *Driver) Recv() (cell.Message, bool) {
 // needs it through: for a cut, a replay or a leaver.
 func (d *Driver) takeIn() bool {
 	g := d.gen
-	if msg, ok := g.proc.Recv(custody.Match{Tags: shareTags}); ok {
+	if msg, ok := g.proc.Recv(delivery.Match{Tags: shareTags}); ok {
 		d.takeShare(msg)
 		return true
 	}
@@ -84,7 +84,7 @@ func (d *Driver) takeIn() bool {
 	return needed && d.takeOutput()
 }
 
-var outputOnly = custody.Match{Tags: []int{tagOutput}}
+var outputOnly = delivery.Match{Tags: []int{tagOutput}}
 
 func (d *Driver) takeOutput() bool {
 	g := d.gen

@@ -5,7 +5,7 @@ package job
 import (
 	"time"
 
-	"github.com/phx-grid/phx/internal/balance"
+	"github.com/phx-grid/phx/internal/job/balance"
 )
 
 // demand sums up the time for which the job wants the node's cores, whether it

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/phx-grid/phx/internal/balance"
+	"github.com/phx-grid/phx/internal/job/balance"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 

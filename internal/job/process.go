@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 )
 
@@ -16,12 +16,12 @@ const receiptDelay = 5 * time.Millisecond
 
 // process is a driver's or a worker's end of a generation's space.
 type process struct {
-	*custody.Process
+	*delivery.Process
 	receiptsDue time.Time
 }
 
 // news returns what has happened in the space, and sees to the receipts.
-func (p *process) news(a *alarm) custody.News {
+func (p *process) news(a *alarm) delivery.News {
 	if !p.receiptsDue.IsZero() && a.passed(p.receiptsDue) {
 		p.receiptsDue = time.Time{}
 		p.SendReceipts()
@@ -41,12 +41,12 @@ func (p *process) receive(f frame) {
 	}
 }
 
-func (p *process) lose(at ledger.Endpoint) {
-	p.Lost(func(other ledger.Endpoint) bool { return other == at })
+func (p *process) lose(at ownership.Endpoint) {
+	p.Lost(func(other ownership.Endpoint) bool { return other == at })
 }
 
 func (p *process) loseNode(node peer.ID) {
-	p.Lost(func(at ledger.Endpoint) bool { return at.Node == node })
+	p.Lost(func(at ownership.Endpoint) bool { return at.Node == node })
 }
 
 // outbox queues messages until the space has credit for them.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 )
 
 // transitWait is the time between polls that find only messages under way.
@@ -24,12 +24,12 @@ type polling struct {
 
 // Quiet returns a call that ends once no handler runs, and no message is on its
 // way to a cell.
-func (d *Driver) Quiet() *custody.Call {
+func (d *Driver) Quiet() *delivery.Call {
 	if d.input.repeating() { // the earlier run got past this
-		return &custody.Call{Done: true}
+		return &delivery.Call{Done: true}
 	}
 	if d.quiet == nil {
-		d.quiet = &custody.Call{}
+		d.quiet = &delivery.Call{}
 	}
 	call := d.quiet
 	d.step()

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/balance"
+	"github.com/phx-grid/phx/internal/job/balance"
 	"github.com/phx-grid/phx/vnode"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode"
 )

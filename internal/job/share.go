@@ -3,7 +3,7 @@ package job
 import (
 	"slices"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
 )
 
@@ -86,7 +86,7 @@ func (s *shift) addToShare(sh *share, tag int, data []byte) bool {
 	return true
 }
 
-func (s *shift) takeShare(msg custody.Delivery) error {
+func (s *shift) takeShare(msg delivery.Delivery) error {
 	sh := s.incoming[msg.From]
 	switch {
 	case !slices.Contains(shareTags, msg.Tag) || msg.Tag == tagShareBegin && sh != nil:

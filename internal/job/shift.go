@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/vnode"
 )
 
@@ -64,7 +64,7 @@ func (s *shift) receive(f frame) {
 		f.rest = bytes.Clone(f.rest)
 		s.backlog = append(s.backlog, f)
 	case f.kind == kindWelcome && s.greeted && s.proc == nil:
-		proc, err := custody.Join(f.body, s.worker.cfg.Limits, s.worker.line.sender(s.port))
+		proc, err := delivery.Join(f.body, s.worker.cfg.Limits, s.worker.line.sender(s.port))
 		if err != nil {
 			s.fail(fmt.Errorf("join the job's space: %w", err))
 			return

@@ -3,7 +3,7 @@ package job
 import (
 	"fmt"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -12,7 +12,7 @@ import (
 const highWater = 32 << 20
 
 // allButCells is what a worker takes in while it has enough cells to decode.
-var allButCells = custody.Match{Tags: append([]int{tagData}, shareTags...)}
+var allButCells = delivery.Match{Tags: append([]int{tagData}, shareTags...)}
 
 // takeIn empties the space into the mailboxes. It never waits for a handler, so
 // that two full nodes cannot wait for each other.
@@ -21,7 +21,7 @@ func (s *shift) takeIn() error {
 	var shared *parcel
 	var sharedLabel *byte
 	for {
-		var match custody.Match
+		var match delivery.Match
 		if s.undecoded >= s.batchBytes() {
 			match = allButCells
 		}

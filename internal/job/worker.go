@@ -8,9 +8,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -29,7 +29,7 @@ type WorkerConfig struct {
 	Memory  *Budget
 	App     func(name string) (cell.App, bool)
 	// Limits are those of the job's spaces. Zero stands for the default.
-	Limits custody.Limits
+	Limits delivery.Limits
 	Logger *slog.Logger
 }
 
@@ -60,7 +60,7 @@ type Worker struct {
 
 // NewWorker returns a worker that waits for its invitation.
 func NewWorker(cfg WorkerConfig) *Worker {
-	cfg.Limits = cmp.Or(cfg.Limits, custody.DefaultLimits)
+	cfg.Limits = cmp.Or(cfg.Limits, delivery.DefaultLimits)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("job", cfg.Job)
 	return &Worker{
 		cfg: cfg, line: line{host: cfg.Host, job: cfg.Job}, alarm: alarm{host: cfg.Host},
@@ -246,7 +246,7 @@ func (w *Worker) plan(app cell.App, inv invitation, params []byte) {
 }
 
 func (w *Worker) tell(k kind, rest []byte) {
-	w.line.send(w.shift.port, ledger.Endpoint{Node: w.cfg.Driver, Port: driverPort}, k, rest, nil)
+	w.line.send(w.shift.port, ownership.Endpoint{Node: w.cfg.Driver, Port: driverPort}, k, rest, nil)
 }
 
 // excuse ends the shift, and tells the driver why.

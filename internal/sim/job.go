@@ -5,9 +5,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
-	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -28,7 +28,7 @@ type jobLoad struct {
 	script  []order
 	output  [maxCells][]note // of a serial run
 	options cell.Options
-	limits  custody.Limits
+	limits  delivery.Limits
 
 	zones                   int
 	taskTime                time.Duration
@@ -61,10 +61,10 @@ func newJobLoad(w *world) *jobLoad {
 			CheckpointEvery: pick(w, 0, cell.Never, 1, 1, w.latency, 10*w.latency, 200*time.Millisecond, time.Second),
 			NoBalance:       w.oneIn(8),
 		},
-		limits: pick(w, custody.DefaultLimits,
+		limits: pick(w, delivery.DefaultLimits,
 			// The credit is also the size of a move's batches: of one cell here, and then of a few.
-			custody.Limits{Credit: 2 << 10, Total: 1 << 20, FirstWindow: 512},
-			custody.Limits{Credit: 16 << 10, Total: 1 << 20, FirstWindow: 512}),
+			delivery.Limits{Credit: 2 << 10, Total: 1 << 20, FirstWindow: 512},
+			delivery.Limits{Credit: 16 << 10, Total: 1 << 20, FirstWindow: 512}),
 		taskTime: pick(w, w.latency/10, w.latency, 20*time.Millisecond, 150*time.Millisecond),
 	}
 	if j.tight { // encodings outgrow their cells, so that some copies find no room

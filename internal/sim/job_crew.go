@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/job"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )

@@ -3,7 +3,7 @@ package sim
 import (
 	"errors"
 
-	"github.com/phx-grid/phx/internal/checkpoint"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
 )
 
 // disk is a driver's store of checkpoints. In some runs it fails now and then.

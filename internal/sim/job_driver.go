@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/phx-grid/phx/internal/custody"
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -18,7 +18,7 @@ type driver struct {
 	id    string
 	store *disk
 
-	quiet              *custody.Call
+	quiet              *delivery.Call
 	thinking, choring  bool
 	returned, isClosed bool
 }

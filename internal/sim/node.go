@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/routing"
+	"github.com/phx-grid/phx/routing/dsdv"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 const (
@@ -24,7 +24,7 @@ type node struct {
 	index   int
 	id      peer.ID
 	side    int // of a partition
-	table   *routing.Table
+	table   *dsdv.Table
 	remotes []*remote // by index
 
 	awake     time.Duration // skips the time for which it was stopped
@@ -43,7 +43,7 @@ func (w *world) addNode() *node {
 	n := &node{world: w, index: len(w.nodes)}
 	binary.BigEndian.PutUint64(n.id[:], w.rng.Uint64())
 	n.id[len(n.id)-1] = byte(n.index)
-	n.table = routing.New(n.id)
+	n.table = dsdv.New(n.id)
 	if len(w.living) > 0 {
 		n.side = pick(w, w.living...).side
 	}

@@ -5,9 +5,9 @@ import (
 	"hash/crc32"
 	"time"
 
-	"github.com/phx-grid/phx/internal/departed"
-	"github.com/phx-grid/phx/internal/flow"
-	"github.com/phx-grid/phx/internal/routing"
+	"github.com/phx-grid/phx/internal/space/departed"
+	"github.com/phx-grid/phx/routing/dsdv"
+	"github.com/phx-grid/phx/routing/flow"
 )
 
 // failAfter is how long a node must be without a route to have failed. One that
@@ -121,7 +121,7 @@ func (n *node) forward(to *node, hops, size int, arrive func()) {
 	switch w, via := n.world, n.remote(to).via; {
 	case n == to:
 		arrive()
-	case via == nil || hops == routing.MaxHops:
+	case via == nil || hops == dsdv.MaxHops:
 	case hops > 0 && w.lossy && w.oneIn(100):
 	default:
 		via.carry(size, func() { via.to.forward(to, hops+1, size, arrive) })

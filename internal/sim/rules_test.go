@@ -6,95 +6,95 @@ var stalling = []string{"flow/the unacknowledged is sent again", "cells/messages
 
 var mutations = []mutation{
 	{
-		"ledger/an ID is granted only if it is free", "ledger/table.go",
+		"ledger/an ID is granted only if it is free", "space/ownership/table.go",
 		"len(t.Holdings(req.IDs)) == 0", "true",
 	},
 	{
-		"rule 1/a frame waits for the receiver's log", "custody/receive.go",
+		"rule 1/a frame waits for the receiver's log", "space/delivery/receive.go",
 		"if f.stamp > p.log.Index() {", "if false {",
 	},
 	{
-		"rule 1/only the holder keeps a message", "custody/inbox.go",
+		"rule 1/only the holder keeps a message", "space/delivery/inbox.go",
 		"m.ids = p.log.HeldSince(m.ids, p.self, stamp); !m.ids.Empty()", "true",
 	},
 	{
-		"rule 1/only under the sender's claim", "custody/inbox.go",
+		"rule 1/only under the sender's claim", "space/delivery/inbox.go",
 		"HeldSince(m.ids, p.self, stamp)", "HeldSince(m.ids, p.self, p.log.Index())",
 	},
 	{
-		"rule 2/a former holder drops its copies", "custody/claims.go",
+		"rule 2/a former holder drops its copies", "space/delivery/claims.go",
 		"p.dropMail(ids)", "",
 	},
 	{
-		"rule 2/parting IDs get no mail", "custody/inbox.go",
+		"rule 2/parting IDs get no mail", "space/delivery/inbox.go",
 		"l.ids.Subtract(p.claims.parting)", "l.ids",
 	},
 	{
-		"rule 3/new messages are held back", "custody/fence.go",
+		"rule 3/new messages are held back", "space/delivery/fence.go",
 		"p.outbox.fenced = p.outbox.fenced.Union(former.IDs)", "",
 	},
 	{
-		"rule 3/the answer comes behind all receipts", "custody/fence.go",
+		"rule 3/the answer comes behind all receipts", "space/delivery/fence.go",
 		"p.sendReceipts(c)", "",
 	},
 	{
-		"rule 3/the unread go to the new holder", "custody/fence.go",
+		"rule 3/the unread go to the new holder", "space/delivery/fence.go",
 		"o.detach(pc, pc.ids)\n\t\tcase", "p.free(pc)\n\t\tcase",
 	},
 	{
-		"rule 4/a leaver bequeaths its messages", "custody/exit.go",
+		"rule 4/a leaver bequeaths its messages", "space/delivery/exit.go",
 		"if p.outbox.parcels.first != nil {", "if false {",
 	},
 	{
-		"rule 4/an heir keeps the unread as its own", "custody/exit.go",
+		"rule 4/an heir keeps the unread as its own", "space/delivery/exit.go",
 		"l.no, l.sender = pc.no, me", "p.free(pc)",
 	},
 	{
-		"rule 4/an heir keeps those for unheld IDs", "custody/exit.go",
+		"rule 4/an heir keeps those for unheld IDs", "space/delivery/exit.go",
 		"c.acknowledgeAll(m)\n\t\tp.keep(m)", "c.acknowledgeAll(m)",
 	},
 	{
-		"rule 4/a leaver's receipts go before it does", "custody/exit.go",
+		"rule 4/a leaver's receipts go before it does", "space/delivery/exit.go",
 		"if p.sendReceipts(c); c.receipted {", "if false {",
 	},
 	{
-		"crash/what the dead may have read is not sent again", "custody/fence.go",
+		"crash/what the dead may have read is not sent again", "space/delivery/fence.go",
 		"if failed {\n\t\t\tp.giveUp(", "if false {\n\t\t\tp.giveUp(",
 	},
 	{
-		"crash/the sender is told", "custody/outbox.go",
+		"crash/the sender is told", "space/delivery/outbox.go",
 		"if l.messages > 0 {", "if false {",
 	},
 	{
-		"crash/the survivors are told the IDs", "ledger/table.go",
+		"crash/the survivors are told the IDs", "space/ownership/table.go",
 		"held.Union(m.abandoned)", "m.abandoned",
 	},
 	{
-		"credit/for each holder and tag", "custody/credit.go",
+		"credit/for each holder and tag", "space/delivery/credit.go",
 		"a != nil && a.bytes >= credit", "a != nil && false",
 	},
 	{
-		"credit/in total", "custody/credit.go",
+		"credit/in total", "space/delivery/credit.go",
 		"return p.outbox.bytes < p.limits.Total, nil", "return true, nil",
 	},
 	{
-		"track/it ends with any change", "custody/process.go",
+		"track/it ends with any change", "space/delivery/process.go",
 		"p.outbox.track.holder = nil", "",
 	},
 	{
-		"track/it takes credit", "custody/plain.go",
+		"track/it takes credit", "space/delivery/plain.go",
 		"if o.exhausted(key, p.limits.Credit) || o.bytes >= p.limits.Total {", "if false {",
 	},
 	{
-		"flow/repeats are dropped", "flow/flow.go",
+		"flow/repeats are dropped", "../routing/flow/flow.go",
 		"fresh := data[min(f.received-c.Offset, uint64(len(data))):]", "fresh := data",
 	},
 	{
-		"flow/a chunk beyond a gap is refused", "flow/flow.go",
+		"flow/a chunk beyond a gap is refused", "../routing/flow/flow.go",
 		"if c.Offset > f.received {", "if f.received = max(f.received, c.Offset); false {",
 	},
 	{
-		"flow/the unacknowledged is sent again", "flow/flow.go",
+		"flow/the unacknowledged is sent again", "../routing/flow/flow.go",
 		"f.queue.rewind()", "",
 	},
 	{

@@ -17,7 +17,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/phx-grid/phx/internal/netsim"
+	"github.com/phx-grid/phx/internal/sim/netsim"
 )
 
 // patience is how long a workload may stand still once the faults are healed.

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/flow"
-	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/routing/flow"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // spaceLoad is raw processes whose apps send, read, claim and transfer at random.
 type spaceLoad struct {
 	*world
-	limits  custody.Limits
+	limits  delivery.Limits
 	procs   []*process // all that ever ran, by port; none has port 0
 	running []*process
 	history
@@ -34,8 +34,8 @@ type spaceLoad struct {
 // app is what a process's app keeps.
 type app struct {
 	slow  bool // it seldom reads
-	calls []*custody.Call
-	gives []*custody.Transfer
+	calls []*delivery.Call
+	gives []*delivery.Transfer
 	// lastIDs and lastTag are those of its latest message.
 	lastIDs interval.Set
 	lastTag int
@@ -45,7 +45,7 @@ func newSpaceLoad(w *world) *spaceLoad {
 	credit := pick[int64](w, 1<<10, 4<<10, 32<<10)
 	return &spaceLoad{
 		world: w, procs: []*process{nil},
-		limits: custody.Limits{Credit: credit, Total: pick(w, 3*credit, 1<<20), FirstWindow: 512},
+		limits: delivery.Limits{Credit: credit, Total: pick(w, 3*credit, 1<<20), FirstWindow: 512},
 	}
 }
 
@@ -138,7 +138,7 @@ func (p *process) act() {
 	case n < 86:
 		p.send(only(other.Self))
 	case n < 130:
-		match := pick(s.world, custody.Match{}, custody.Match{Tags: []int{s.rng.IntN(spaceTags)}}, custody.Match{To: s.someIDs()})
+		match := pick(s.world, delivery.Match{}, delivery.Match{Tags: []int{s.rng.IntN(spaceTags)}}, delivery.Match{To: s.someIDs()})
 		for more := !p.slow || s.oneIn(10); more; {
 			more = p.recv(match) && !s.oneIn(3)
 		}
@@ -167,7 +167,7 @@ func (p *process) act() {
 // with its leave.
 func (p *process) finish() {
 	for more := p.usable() && p.load.oneIn(2); more; {
-		more = p.recv(custody.Match{})
+		more = p.recv(delivery.Match{})
 	}
 	p.load.note("%v closes", p)
 	p.Close()
@@ -221,28 +221,28 @@ func (p *process) send(ids interval.Set) {
 
 // sendOne spoils data as soon as the process is said to be done with it.
 func (p *process) sendOne(to uint64, tag int, data []byte) {
-	p.OnSpent(func(_ ledger.Endpoint, spent []byte) { clear(spent) })
+	p.OnSpent(func(_ ownership.Endpoint, spent []byte) { clear(spent) })
 	if p.SendOnTrack(p.Self(), to, tag, data) {
 		p.load.reach("message on a track")
 	} else {
 		p.SendOne(p.Self(), to, tag, data)
 	}
-	if len(data) <= custody.ShortBytes {
+	if len(data) <= delivery.ShortBytes {
 		clear(data)
 	}
 }
 
-func (p *process) recv(match custody.Match) bool {
+func (p *process) recv(match delivery.Match) bool {
 	held := p.Held()
-	var d custody.Delivery
-	ok := p.RecvTo(&d, &match, make([]byte, p.load.rng.IntN(2*custody.ShortBytes)))
+	var d delivery.Delivery
+	ok := p.RecvTo(&d, &match, make([]byte, p.load.rng.IntN(2*delivery.ShortBytes)))
 	if ok {
 		p.checkDelivery(d, match, held)
 	}
 	return ok
 }
 
-func (p *process) assume(ids interval.Set) (*custody.Call, func()) {
+func (p *process) assume(ids interval.Set) (*delivery.Call, func()) {
 	p.load.note("%v assumes %v", p, ids)
 	p.wanted = p.wanted.Union(ids)
 	call, retract := p.Assume(ids)
@@ -260,7 +260,7 @@ func (p *process) release(ids interval.Set) {
 	p.calls = append(p.calls, call)
 }
 
-func (p *process) transfer(ids interval.Set, to ledger.Member) {
+func (p *process) transfer(ids interval.Set, to ownership.Member) {
 	s := p.load
 	if ids.Empty() {
 		return
@@ -304,17 +304,17 @@ func (p *process) drain() (pending string) {
 	if q := p.load.running[0]; q.usable() && p.apart(q) {
 		pending = "is on a side of its own"
 	}
-	for p.recv(custody.Match{}) {
+	for p.recv(delivery.Match{}) {
 		pending = "still gets messages"
 	}
-	if p.calls = slices.DeleteFunc(p.calls, func(c *custody.Call) bool { return c.Done }); len(p.calls) > 0 {
+	if p.calls = slices.DeleteFunc(p.calls, func(c *delivery.Call) bool { return c.Done }); len(p.calls) > 0 {
 		pending = "waits for a call"
 	}
 	free := interval.Range(0, spaceIDs)
 	for _, h := range p.Table().Holdings(free) {
 		free = free.Subtract(h.IDs)
 	}
-	staying := filter(p.Table().Members(), func(m ledger.Member) bool { return !m.Leaving })
+	staying := filter(p.Table().Members(), func(m ownership.Member) bool { return !m.Leaving })
 	if !free.Empty() && staying[0].Self == p.Self() {
 		p.assume(free)
 		return "cannot assume " + free.String()

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
 // messageOverhead is what the guarantees say that a message costs beside its bytes.
@@ -48,7 +48,7 @@ type handover struct {
 	ids    interval.Set
 	taker  *process
 	state  []byte
-	call   *custody.Call
+	call   *delivery.Call
 	opened interval.Set
 	// excused is the IDs for which the state may have ended with a process.
 	excused interval.Set
@@ -63,7 +63,7 @@ type record struct {
 	wanted     interval.Set // what it has ever asked for or been offered
 	// claims is its view after its last step, and offered the claims of its own
 	// that it has begun to give up.
-	claims, offered [spaceIDs]ledger.Claim
+	claims, offered [spaceIDs]ownership.Claim
 	held            interval.Set
 	// company is the members that it knows of, and has not been told the end of.
 	company []*process
@@ -150,7 +150,7 @@ func (p *process) checkAdmission(m *message) {
 	s.messages, p.outbox = append(s.messages, m), append(p.outbox, m)
 }
 
-func (p *process) checkDelivery(d custody.Delivery, match custody.Match, held interval.Set) {
+func (p *process) checkDelivery(d delivery.Delivery, match delivery.Match, held interval.Set) {
 	s := p.load
 	number := int(binary.LittleEndian.Uint32(d.Data))
 	if !d.Moved.Empty() {
@@ -189,7 +189,7 @@ func (p *process) checkDelivery(d custody.Delivery, match custody.Match, held in
 
 // checkOrder allows a gap only where a loss was announced. What is missing there
 // may yet be read, but only on another side.
-func (p *process) checkOrder(m *message, id uint64, match custody.Match) {
+func (p *process) checkOrder(m *message, id uint64, match delivery.Match) {
 	for _, r := range m.overtaken {
 		if r.id == id && !p.apart(r.reader) {
 			p.load.violate(onceInOrder, "%v gets message %d for %d after %v got a later one", p, m.number, id, r.reader)
@@ -211,11 +211,11 @@ func (p *process) checkOrder(m *message, id uint64, match custody.Match) {
 	}
 }
 
-func (p *process) checkEvent(e custody.Event) {
+func (p *process) checkEvent(e delivery.Event) {
 	s := p.load
-	if e.Kind == custody.Undelivered {
+	if e.Kind == delivery.Undelivered {
 		s.note("%v gives up %d messages for %v", p, e.Messages, e.IDs)
-		if !s.troubled && !s.forsaken && e.IDs.Overlaps(ledger.Claimable) {
+		if !s.troubled && !s.forsaken && e.IDs.Overlaps(ownership.Claimable) {
 			s.violate(onceInOrder, "%v gives up messages for %v, and nobody has crashed", p, e.IDs)
 		}
 		s.reach("messages undelivered")
@@ -225,12 +225,12 @@ func (p *process) checkEvent(e custody.Event) {
 	}
 	q := s.procs[e.Process.Port]
 	switch e.Kind {
-	case custody.Left:
+	case delivery.Left:
 		s.note("%v sees %v leave", p, q)
 		if q.usable() && !q.failed {
 			s.violate(crashesTold, "%v is told that %v has left, which it has not", p, q)
 		}
-	case custody.Failed:
+	case delivery.Failed:
 		s.note("%v sees %v fail with %v", p, q, e.IDs)
 		p.checkFailure(q, e.IDs)
 		s.excuseStates(e.IDs)
@@ -284,17 +284,17 @@ func (s *spaceLoad) excuseStates(ids interval.Set) {
 func (p *process) fail() {
 	p.failed, p.load.troubled = true, true
 	if p.Process != nil {
-		p.excuse(interval.Range(0, 2*ledger.Base))
-		p.load.excuseStates(ledger.Claimable)
+		p.excuse(interval.Range(0, 2*ownership.Base))
+		p.load.excuseStates(ownership.Claimable)
 	}
 }
 
 func (p *process) checkEnd(err error) {
 	p.load.note("%v has ended: %v", p, err)
 	switch {
-	case errors.Is(err, custody.ErrUndelivered): // it was the last
-		p.excuse(ledger.Claimable)
-		p.load.excuseStates(ledger.Claimable)
+	case errors.Is(err, delivery.ErrUndelivered): // it was the last
+		p.excuse(ownership.Claimable)
+		p.load.excuseStates(ownership.Claimable)
 	case err != nil && !p.load.troubled:
 		p.load.violate(crashesTold, "%v ends with %q, and nobody has crashed", p, err)
 	case err != nil:
@@ -320,7 +320,7 @@ func (s *spaceLoad) checkLosses() {
 	for _, m := range s.messages {
 		lost := m.unread.Subtract(m.excused)
 		if m.sender.ended { // a message to a process's own address ends with it
-			lost = lost.Intersect(ledger.Claimable)
+			lost = lost.Intersect(ownership.Claimable)
 		}
 		switch {
 		case lost.Empty():

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/contest"
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/space/splitbrain"
 	"github.com/phx-grid/phx/internal/wire"
 )
 
@@ -23,17 +23,17 @@ const (
 	frameContest
 )
 
-// process does for a [custody.Process] what package space does.
+// process does for a [delivery.Process] what package space does.
 type process struct {
-	*custody.Process // nil until the contact's welcome
-	load             *spaceLoad
-	node             *node
-	at               ledger.Endpoint // its port is its index among the load's
-	contact          *process
-	backlog          []func()   // until the welcome
-	owed             []*process // those who wait for an answer, and must hear of its end
-	side             *side      // nil unless it is the registrar
-	ended            bool
+	*delivery.Process // nil until the contact's welcome
+	load              *spaceLoad
+	node              *node
+	at                ownership.Endpoint // its port is its index among the load's
+	contact           *process
+	backlog           []func()   // until the welcome
+	owed              []*process // those who wait for an answer, and must hear of its end
+	side              *side      // nil unless it is the registrar
+	ended             bool
 
 	app
 	record
@@ -46,7 +46,7 @@ func (p *process) usable() bool { return p.Process != nil && !p.ended && p.Err()
 
 // open starts a process on n, which joins through contact or else founds a space.
 func (s *spaceLoad) open(n *node, contact *process) {
-	p := &process{load: s, node: n, contact: contact, at: ledger.Endpoint{Node: n.id, Port: uint64(len(s.procs))}}
+	p := &process{load: s, node: n, contact: contact, at: ownership.Endpoint{Node: n.id, Port: uint64(len(s.procs))}}
 	p.slow = s.oneIn(4)
 	s.procs, s.running = append(s.procs, p), append(s.running, p)
 	s.note("%v opens, through %v", p, contact)
@@ -54,11 +54,11 @@ func (s *spaceLoad) open(n *node, contact *process) {
 		p.post(frameJoin, contact.at, nil, nil)
 		return
 	}
-	p.Process, p.founder = custody.Found(ledger.Member{Endpoint: p.at}, s.limits, p.sendFrame), p
+	p.Process, p.founder = delivery.Found(ownership.Member{Endpoint: p.at}, s.limits, p.sendFrame), p
 	p.step()
 }
 
-func (p *process) post(kind byte, to ledger.Endpoint, head, body []byte) {
+func (p *process) post(kind byte, to ownership.Endpoint, head, body []byte) {
 	w := wire.Writer{kind}
 	w.Uint(to.Port)
 	w.Uint(p.at.Port)
@@ -76,11 +76,11 @@ func (s *spaceLoad) lost(n, other *node) {
 		s.troubled = true
 	}
 	for _, p := range s.on(n) {
-		p.lose(func(at ledger.Endpoint) bool { return at.Node == other.id })
+		p.lose(func(at ownership.Endpoint) bool { return at.Node == other.id })
 	}
 }
 
-func (p *process) sendFrame(to ledger.Endpoint, head, body []byte) {
+func (p *process) sendFrame(to ownership.Endpoint, head, body []byte) {
 	p.post(frameProcess, to, head, body)
 }
 
@@ -89,7 +89,7 @@ func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 	kind, port, from := r.Byte(), r.Uint(), s.procs[r.Uint()]
 	switch p := s.procs[port]; {
 	case kind == frameContest && (p == nil || !p.ended):
-		s.contested(n, port, from, contest.ReadNote(r))
+		s.contested(n, port, from, splitbrain.ReadNote(r))
 	case p.ended:
 		if kind != frameAbsent {
 			p.post(frameAbsent, from.at, nil, nil)
@@ -106,11 +106,11 @@ func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 		})
 	case kind == frameJoin:
 		p.owe(from)
-		p.whenIn(func() { p.Admit(ledger.Member{Endpoint: from.at}) })
+		p.whenIn(func() { p.Admit(ownership.Member{Endpoint: from.at}) })
 	case kind == frameWelcome:
 		p.welcome(body)
 	case kind == frameAbsent:
-		p.lose(func(at ledger.Endpoint) bool { return at == from.at })
+		p.lose(func(at ownership.Endpoint) bool { return at == from.at })
 	}
 }
 
@@ -134,7 +134,7 @@ func (p *process) whenIn(call func()) {
 
 func (p *process) welcome(snapshot []byte) {
 	var err error
-	if p.Process, err = custody.Join(snapshot, p.load.limits, p.sendFrame); err != nil {
+	if p.Process, err = delivery.Join(snapshot, p.load.limits, p.sendFrame); err != nil {
 		p.load.violate(onceInOrder, "%v cannot read its welcome: %v", p, err)
 	}
 	p.owed = filter(p.owed, func(q *process) bool { return q.contact == p })
@@ -145,7 +145,7 @@ func (p *process) welcome(snapshot []byte) {
 	p.whenIn(func() {})
 }
 
-func (p *process) lose(match func(ledger.Endpoint) bool) {
+func (p *process) lose(match func(ownership.Endpoint) bool) {
 	if p.Process == nil && !p.ended && match(p.contact.at) {
 		p.discard()
 	}

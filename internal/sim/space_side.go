@@ -1,21 +1,21 @@
 package sim
 
 import (
-	"github.com/phx-grid/phx/internal/contest"
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/space/splitbrain"
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// side is a registrar as its [contest.Speaker] acts on it.
+// side is a registrar as its [splitbrain.Speaker] acts on it.
 type side struct {
 	p       *process
-	speaker *contest.Speaker
+	speaker *splitbrain.Speaker
 	calling bool // the roll
 }
 
-func (sd *side) Standing() contest.Standing { return contest.Measure(sd.p.Table().Members()) }
+func (sd *side) Standing() splitbrain.Standing { return splitbrain.Measure(sd.p.Table().Members()) }
 
-func (sd *side) Tell(to ledger.Endpoint, n contest.Note) {
+func (sd *side) Tell(to ownership.Endpoint, n splitbrain.Note) {
 	var w wire.Writer
 	n.Write(&w)
 	sd.p.post(frameContest, to, w, nil)
@@ -39,7 +39,7 @@ func (p *process) speak() {
 	}
 	if p.side == nil {
 		p.side = &side{p: p}
-		p.side.speaker = contest.NewSpeaker(p.at, p.side)
+		p.side.speaker = splitbrain.NewSpeaker(p.at, p.side)
 		p.CallRoll() // finds the members that died unseen
 		p.hail(p.node)
 		for _, r := range p.node.remotes {
@@ -56,12 +56,12 @@ func (p *process) speak() {
 
 func (p *process) hail(n *node) {
 	if p.side != nil {
-		p.side.speaker.Hail(ledger.Endpoint{Node: n.id})
+		p.side.speaker.Hail(ownership.Endpoint{Node: n.id})
 	}
 }
 
 // contested takes a note for one port, or with port 0 for every registrar on n.
-func (s *spaceLoad) contested(n *node, port uint64, from *process, note contest.Note) {
+func (s *spaceLoad) contested(n *node, port uint64, from *process, note splitbrain.Note) {
 	for _, p := range s.on(n) {
 		if p.side != nil && (port == 0 || port == p.at.Port) {
 			p.whenIn(func() { p.side.speaker.Receive(from.at, note) })

@@ -6,9 +6,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
 // The methods here are those of vnode.Space, which describes them.
@@ -17,7 +17,7 @@ import (
 const maxIntervals = 1 << 16
 
 // addresses is every ID that a message can go to.
-var addresses = interval.Range(0, 2*ledger.Base)
+var addresses = interval.Range(0, 2*ownership.Base)
 
 // Self returns the process's own address.
 func (s *Space) Self() uint64 { return s.self }
@@ -33,21 +33,21 @@ func (s *Space) Held() interval.Set {
 }
 
 // Processes returns the processes of the space, oldest first.
-func (s *Space) Processes() []ledger.Member {
+func (s *Space) Processes() []ownership.Member {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.proc.Processes()
 }
 
 // Holder returns the process that holds id, as far as this one knows.
-func (s *Space) Holder(id uint64) (ledger.Member, bool) {
+func (s *Space) Holder(id uint64) (ownership.Member, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	claim, _ := s.proc.Table().Claims().At(id)
 	if m := s.proc.Table().Member(claim.Holder); m != nil && !m.Keeper {
 		return *m, true
 	}
-	return ledger.Member{}, false
+	return ownership.Member{}, false
 }
 
 func (s *Space) usable(ctx context.Context) error {
@@ -58,8 +58,8 @@ func (s *Space) usable(ctx context.Context) error {
 }
 
 // await waits for the outcome of a call, which is about ids.
-func (s *Space) await(ctx context.Context, call *custody.Call, op op, ids interval.Set) error {
-	about := appCall{op: op, match: &custody.Match{To: ids}}
+func (s *Space) await(ctx context.Context, call *delivery.Call, op op, ids interval.Set) error {
+	about := appCall{op: op, match: &delivery.Match{To: ids}}
 	s.step()
 	for !call.Done && s.err() == nil {
 		if err := ctx.Err(); err != nil {
@@ -75,7 +75,7 @@ func (s *Space) await(ctx context.Context, call *custody.Call, op op, ids interv
 
 // Assume takes ids.
 func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
-	if beyond := ids.Subtract(ledger.Claimable); !beyond.Empty() {
+	if beyond := ids.Subtract(ownership.Claimable); !beyond.Empty() {
 		return fmt.Errorf("IDs %v are out of range: only those below 2^62 can be assumed", beyond)
 	}
 	if err := checkSet(ids); err != nil {
@@ -128,8 +128,8 @@ func checkContents(tag int, data []byte) error {
 	if tag < 0 {
 		return fmt.Errorf("tag %d is negative", tag)
 	}
-	if len(data) > custody.MaxMessage {
-		return fmt.Errorf("%d bytes are too many for one message, whose limit is %d", len(data), custody.MaxMessage)
+	if len(data) > delivery.MaxMessage {
+		return fmt.Errorf("%d bytes are too many for one message, whose limit is %d", len(data), delivery.MaxMessage)
 	}
 	return nil
 }

@@ -4,18 +4,18 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/overlay"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing"
 )
 
-func (s *process) sendFrame(to ledger.Endpoint, head, body []byte) {
+func (s *process) sendFrame(to ownership.Endpoint, head, body []byte) {
 	s.scratch = append(appendHead(s.scratch[:0], kindProcess, to.Port, s.port), head...)
 	if !s.posting {
 		s.host.send(to.Node, s.scratch, body)
 	} else if s.posting = false; !s.host.gone.Hold(to.Node, s.scratch, body) {
-		s.errand = s.host.net.Post(to.Node, overlay.ChannelSpace, s.scratch, body)
+		s.errand = s.host.net.Post(to.Node, routing.ChannelSpace, s.scratch, body)
 	}
 }
 
@@ -25,7 +25,7 @@ func (s *process) whenIn(size int, f func()) {
 	switch {
 	case s.proc != nil:
 		f()
-	case s.backlogBytes >= custody.DefaultLimits.Total:
+	case s.backlogBytes >= delivery.DefaultLimits.Total:
 		s.end()
 	default:
 		s.backlog = append(s.backlog, f)
@@ -34,7 +34,7 @@ func (s *process) whenIn(size int, f func()) {
 }
 
 // receive takes a frame, and reports whether the port is still open.
-func (s *process) receive(k kind, from *ledger.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
+func (s *process) receive(k kind, from *ownership.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
@@ -50,7 +50,7 @@ func (s *process) receive(k kind, from *ledger.Endpoint, r *wire.Reader, body []
 }
 
 // receiveOther takes the frames that are about joining, or come before its end.
-func (s *process) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, body []byte) error {
+func (s *process) receiveOther(k kind, from ownership.Endpoint, r *wire.Reader, body []byte) error {
 	switch k {
 	case kindProcess:
 		if !slices.Contains(s.callers, from) {
@@ -59,7 +59,7 @@ func (s *process) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, bod
 		head, from := bytes.Clone(r.Rest()), from
 		s.whenIn(len(head)+len(body), func() { s.receiveFrame(&from, head, body) })
 	case kindJoin:
-		joiner := ledger.Member{Endpoint: from, Name: r.Text(), Keeper: r.Bool()}
+		joiner := ownership.Member{Endpoint: from, Name: r.Text(), Keeper: r.Bool()}
 		if r.Done() != nil || len(joiner.Name) > maxName {
 			s.sendAbsent(from)
 			break
@@ -71,14 +71,14 @@ func (s *process) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, bod
 		if s.proc != nil {
 			return wire.ErrMalformed
 		}
-		proc, err := custody.Join(body, custody.DefaultLimits, s.sendFrame, s.kept)
+		proc, err := delivery.Join(body, delivery.DefaultLimits, s.sendFrame, s.kept)
 		if err != nil {
 			s.end()
 			return err
 		}
 		s.start(proc)
 	case kindAbsent:
-		s.loseLocked(func(at ledger.Endpoint) bool { return at == from })
+		s.loseLocked(func(at ownership.Endpoint) bool { return at == from })
 	case kindRecruited:
 		s.recruiting.answered(r.Bool())
 	default:
@@ -87,9 +87,9 @@ func (s *process) receiveOther(k kind, from ledger.Endpoint, r *wire.Reader, bod
 	return r.Done()
 }
 
-func (s *process) receiveFrame(from *ledger.Endpoint, head, body []byte) {
+func (s *process) receiveFrame(from *ownership.Endpoint, head, body []byte) {
 	if err := s.proc.Receive(*from, head, body); err != nil {
 		s.host.log.Warn("bad frame in a space", "space", s.name, "node", from.Node.Short(), "error", err)
-		s.proc.Lost(func(at ledger.Endpoint) bool { return at == *from })
+		s.proc.Lost(func(at ownership.Endpoint) bool { return at == *from })
 	}
 }

@@ -11,27 +11,27 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/departed"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/overlay"
-	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/departed"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // maxProcesses bounds the spaces that a node is in at one time.
 const maxProcesses = 1024
 
 // errNodeStopped is what an open gets from a node that is on its way out.
-var errNodeStopped = fmt.Errorf("%w: the node has left or is leaving", custody.ErrClosed)
+var errNodeStopped = fmt.Errorf("%w: the node has left or is leaving", delivery.ErrClosed)
 
 var errTooManySpaces = fmt.Errorf("the node is in %d spaces, which is the limit: close one first", maxProcesses)
 
 // Host is the processes of one node. Each has a port, to which the others send.
 type Host struct {
-	net         *overlay.Overlay
+	net         *routing.Overlay
 	members     *discovery.Membership
 	name        string
 	log         *slog.Logger
@@ -44,7 +44,7 @@ type Host struct {
 	// A process may take mu under its own lock. So the Host never calls a process
 	// while it holds mu.
 	mu        sync.Mutex
-	changed   signal.Signal
+	changed   cond.Var
 	ports     map[uint64]*process
 	lastPort  uint64
 	stopping  bool // no new process starts, but to replace a keeper
@@ -54,7 +54,7 @@ type Host struct {
 }
 
 // NewHost takes the overlay's space channel, so it must come before its Start.
-func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logger) *Host {
+func NewHost(net *routing.Overlay, members *discovery.Membership, log *slog.Logger) *Host {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
@@ -63,15 +63,15 @@ func NewHost(net *overlay.Overlay, members *discovery.Membership, log *slog.Logg
 		ports: map[uint64]*process{},
 	}
 	h.searches, h.referrals = map[string]*search{}, map[string]referral{}
-	h.gone = departed.New(func(to peer.ID, head, body []byte) { net.Send(to, overlay.ChannelSpace, head, body) }, h.lose)
-	net.Handle(overlay.ChannelSpace, h.receive)
+	h.gone = departed.New(func(to peer.ID, head, body []byte) { net.Send(to, routing.ChannelSpace, head, body) }, h.lose)
+	net.Handle(routing.ChannelSpace, h.receive)
 	h.unsubscribe = members.Subscribe(h.memberChanged)
 	return h
 }
 
 // refusal returns why no process can start. One that takes over what a keeper
 // has kept is no new one, and starts until the node is closed.
-func (h *Host) refusal(kept *custody.Kept) error {
+func (h *Host) refusal(kept *delivery.Kept) error {
 	switch {
 	case h.closed || h.stopping && kept == nil:
 		return errNodeStopped
@@ -81,7 +81,7 @@ func (h *Host) refusal(kept *custody.Kept) error {
 	return nil
 }
 
-func (h *Host) newSpace(name string, keeper bool, kept *custody.Kept) (*process, error) {
+func (h *Host) newSpace(name string, keeper bool, kept *delivery.Kept) (*process, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.refusal(kept); err != nil {
@@ -140,7 +140,7 @@ func (h *Host) lose(node peer.ID) {
 	h.stopAwaiting(node)
 	h.mu.Unlock()
 	for _, s := range h.spaces() {
-		s.lost(func(at ledger.Endpoint) bool { return at.Node == node })
+		s.lost(func(at ownership.Endpoint) bool { return at.Node == node })
 	}
 }
 
@@ -192,7 +192,7 @@ func (h *Host) send(to peer.ID, head wire.Writer, body []byte) {
 func (h *Host) receive(node peer.ID, head, body []byte) {
 	r := wire.NewReader(head)
 	k, port := kind(r.Byte()), r.Uint()
-	from := ledger.Endpoint{Node: node, Port: r.Uint()}
+	from := ownership.Endpoint{Node: node, Port: r.Uint()}
 	err := r.Err()
 	switch {
 	case err != nil:

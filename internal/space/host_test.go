@@ -6,13 +6,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/phx-grid/phx/internal/clustertest"
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/sim/clustertest"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // The tests of package vnode cover what an app can see. These cover the rest.
@@ -57,8 +57,8 @@ func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
 		first, second := must(a.Open("x")), must(b.Open("x"))
-		first.lost(func(at ledger.Endpoint) bool { return at == second.endpoint() })
-		if err := second.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}, nil); !errors.Is(err, custody.ErrEvicted) {
+		first.lost(func(at ownership.Endpoint) bool { return at == second.endpoint() })
+		if err := second.Recv(t.Context(), &delivery.Delivery{}, &delivery.Match{}, nil); !errors.Is(err, delivery.ErrEvicted) {
 			t.Fatalf("Recv: %v, want ErrEvicted", err)
 		}
 		if again := must(b.Open("x")); again.process == second.process || len(again.Processes()) != 2 {
@@ -82,7 +82,7 @@ func TestKeeperLeavesOnceRelieved(t *testing.T) {
 		if err := s.Assume(t.Context(), interval.Range(1, 2)); err != nil {
 			t.Fatal(err)
 		}
-		if err := s.Recv(t.Context(), &custody.Delivery{}, &custody.Match{}, nil); err != nil {
+		if err := s.Recv(t.Context(), &delivery.Delivery{}, &delivery.Match{}, nil); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -112,7 +112,7 @@ func TestLeaveWaitsForAKeeperThatIsBeingReplaced(t *testing.T) {
 		}
 		time.Sleep(time.Second) // simulated
 		for _, want := range []bool{true, false} {
-			if got := must(s.TryRecv(&custody.Delivery{}, &custody.Match{})); got != want {
+			if got := must(s.TryRecv(&delivery.Delivery{}, &delivery.Match{})); got != want {
 				t.Fatalf("received a message: %t, want %t", got, want)
 			}
 		}
@@ -123,11 +123,11 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Host) {
 		s := must(a.Open("x"))
 		seen := 0
-		err := s.Watch(t.Context(), func(custody.Event) bool {
+		err := s.Watch(t.Context(), func(delivery.Event) bool {
 			if seen++; seen == 1 {
 				s.mu.Lock()
 				defer s.mu.Unlock()
-				s.publish(make([]custody.Event, 2*maxUnseenEvents))
+				s.publish(make([]delivery.Event, 2*maxUnseenEvents))
 			}
 			return true
 		})
@@ -142,7 +142,7 @@ func foundApart(h *Host) {
 	s := must(h.newSpace("x", false, nil))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc = custody.Found(ledger.Member{Endpoint: s.endpoint()}, custody.DefaultLimits, s.sendFrame)
+	s.proc = delivery.Found(ownership.Member{Endpoint: s.endpoint()}, delivery.DefaultLimits, s.sendFrame)
 	s.self = s.proc.Self()
 }
 
@@ -154,7 +154,7 @@ func TestStrandedLeaverTakesNoKeeperFromAnotherSide(t *testing.T) {
 		if err := leaver.Send(t.Context(), leaver.Self(), 1, 0, nil); err != nil {
 			t.Fatal(err)
 		}
-		if err := a.Leave(t.Context()); !errors.Is(err, custody.ErrUndelivered) {
+		if err := a.Leave(t.Context()); !errors.Is(err, delivery.ErrUndelivered) {
 			t.Errorf("the leave ended with %v, want ErrUndelivered", err)
 		}
 	})
@@ -164,10 +164,10 @@ func TestJoinerWithAFullBacklogGivesUp(t *testing.T) {
 	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Host) {
 		s, body := must(a.newSpace("x", false, nil)), make([]byte, 1<<20)
 		for kept := int64(0); !s.ended; kept += int64(len(body)) {
-			if kept > custody.DefaultLimits.Total {
+			if kept > delivery.DefaultLimits.Total {
 				t.Fatalf("the backlog has %d bytes", kept)
 			}
-			must(s.receive(kindProcess, &ledger.Endpoint{Node: a.net.ID()}, wire.NewReader(nil), body))
+			must(s.receive(kindProcess, &ownership.Endpoint{Node: a.net.ID()}, wire.NewReader(nil), body))
 		}
 	})
 }
@@ -187,14 +187,14 @@ func TestProcessThatWasStoppedGivesWayUnseen(t *testing.T) {
 		stopped, other := must(a.Open("x")), must(b.Open("x"))
 		watched := make(chan error)
 		go func() {
-			watched <- stopped.Watch(t.Context(), func(e custody.Event) bool { return e.Kind != custody.Failed })
+			watched <- stopped.Watch(t.Context(), func(e delivery.Event) bool { return e.Kind != delivery.Failed })
 		}()
 		c.Cut("a", "b")
 		feignStop(a)
 		clustertest.Eventually(t, "each is alone", func() bool { return len(stopped.Processes())+len(other.Processes()) == 2 })
 		c.Heal("a", "b")
 		for _, err := range []error{stopped.Assume(t.Context(), interval.Range(0, 1)), <-watched} {
-			if !errors.Is(err, custody.ErrEvicted) {
+			if !errors.Is(err, delivery.ErrEvicted) {
 				t.Errorf("got %v, want ErrEvicted", err)
 			}
 		}

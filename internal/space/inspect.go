@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/phx-grid/phx/internal/inspect"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
 // Inspect fills in the spaces' part of a snapshot. Their locks are never held over

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/inspect"
-	"github.com/phx-grid/phx/internal/interval"
+	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
 )
 
 // shownItems bounds the tags and intervals that are noted of a call.
@@ -29,7 +29,7 @@ var opNames = [...]string{"", "Send", "Recv", "Assume", "Release", "Flush", "Tra
 // appCall describes a call that may have to wait. It stays on its caller's stack.
 type appCall struct {
 	op    op
-	match *custody.Match
+	match *delivery.Match
 	since int64 // when it first slept, in nanoseconds of Unix time
 }
 
@@ -39,7 +39,7 @@ type sleepers []sleeper
 
 type sleeper struct {
 	op    op // 0 in a free slot
-	match custody.Match
+	match delivery.Match
 	// anyFrom and anyTo tell a field that is not set from an empty one, which its copy does not.
 	anyFrom, anyTo bool
 	since          int64

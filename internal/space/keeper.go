@@ -3,11 +3,11 @@ package space
 import (
 	"slices"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/discovery"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // recruiting is the last process's search for a keeper. Its messages for IDs
@@ -46,7 +46,7 @@ func (rc *recruiting) answered(started bool) {
 	rc.asked = peer.ID{}
 }
 
-func (h *Host) recruited(by ledger.Endpoint, r *wire.Reader) error {
+func (h *Host) recruited(by ownership.Endpoint, r *wire.Reader) error {
 	name := readName(r)
 	if err := r.Done(); err != nil {
 		return err
@@ -70,7 +70,7 @@ func (h *Host) recruited(by ledger.Endpoint, r *wire.Reader) error {
 }
 
 // replaceKeeper takes what an evicted keeper has kept into the space that has gone on.
-func (h *Host) replaceKeeper(name string, kept *custody.Kept) {
+func (h *Host) replaceKeeper(name string, kept *delivery.Kept) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.closed {
@@ -88,8 +88,8 @@ func (h *Host) replaceKeeper(name string, kept *custody.Kept) {
 
 // sharesSide reports whether a leaver is on this process's side of the space.
 // On another side we are no heir to it, and it must not ask again.
-func (s *process) sharesSide(leaver ledger.Endpoint) bool {
+func (s *process) sharesSide(leaver ownership.Endpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.proc.Table().Members(), func(m ledger.Member) bool { return m.Endpoint == leaver })
+	return slices.ContainsFunc(s.proc.Table().Members(), func(m ownership.Member) bool { return m.Endpoint == leaver })
 }

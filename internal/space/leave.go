@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 )
 
 // defaultPatience is how long a leave without a deadline waits for the apps.
@@ -114,7 +114,7 @@ func (s *process) leave(ctx, patience context.Context) error {
 			s.host.log.Warn("leaving a space before its app has handed over",
 				"space", s.name, "waited for", s.waiting(), "held", s.proc.Held())
 		}
-		if ended, err := s.proc.Ended(); ended && errors.Is(err, custody.ErrEvicted) {
+		if ended, err := s.proc.Ended(); ended && errors.Is(err, delivery.ErrEvicted) {
 			return err
 		}
 	}

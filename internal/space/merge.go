@@ -4,30 +4,30 @@ import (
 	"maps"
 	"time"
 
-	"github.com/phx-grid/phx/internal/contest"
-	"github.com/phx-grid/phx/internal/departed"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/space/departed"
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/space/splitbrain"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
-// side is a registrar's process as its [contest.Speaker] acts on it, under its lock.
+// side is a registrar's process as its [splitbrain.Speaker] acts on it, under its lock.
 type side struct {
 	s       *process
-	speaker *contest.Speaker
+	speaker *splitbrain.Speaker
 	calling bool    // the roll
 	rival   peer.ID // whose note is being handled
 }
 
-func (sd *side) Standing() contest.Standing {
-	standing := contest.Measure(sd.s.proc.Table().Members())
+func (sd *side) Standing() splitbrain.Standing {
+	standing := splitbrain.Measure(sd.s.proc.Table().Members())
 	if sd.s.doubt != nil && standing.Size > 0 {
 		standing.Size-- // in a tie, those who kept working go on
 	}
 	return standing
 }
 
-func (sd *side) Tell(to ledger.Endpoint, n contest.Note) {
+func (sd *side) Tell(to ownership.Endpoint, n splitbrain.Note) {
 	w := appendHead(nil, kindContest, to.Port, sd.s.port)
 	w.Text(sd.s.name)
 	n.Write(&w)
@@ -58,10 +58,10 @@ func (sd *side) Dissolve() {
 func (s *process) speak() {
 	if s.side == nil {
 		s.side = &side{s: s}
-		s.side.speaker = contest.NewSpeaker(s.endpoint(), s.side)
+		s.side.speaker = splitbrain.NewSpeaker(s.endpoint(), s.side)
 		s.proc.CallRoll() // its predecessor may have been the only one to miss a member
 		for _, m := range s.host.members.Members() {
-			s.side.speaker.Hail(ledger.Endpoint{Node: m.ID})
+			s.side.speaker.Hail(ownership.Endpoint{Node: m.ID})
 		}
 		s.step()
 	}
@@ -73,7 +73,7 @@ func (s *process) speak() {
 
 // hail looks for another side on a node that has come, or come back.
 func (s *process) hail(node peer.ID) {
-	s.asRegistrar(func(sd *side) { sd.speaker.Hail(ledger.Endpoint{Node: node}) })
+	s.asRegistrar(func(sd *side) { sd.speaker.Hail(ownership.Endpoint{Node: node}) })
 }
 
 // asRegistrar calls f if the process is a registrar, and reports whether it is.
@@ -89,8 +89,8 @@ func (s *process) asRegistrar(f func(*side)) bool {
 }
 
 // contested takes a note for one port, or for every registrar of a name.
-func (h *Host) contested(from ledger.Endpoint, port uint64, r *wire.Reader) error {
-	name, note := readName(r), contest.ReadNote(r)
+func (h *Host) contested(from ownership.Endpoint, port uint64, r *wire.Reader) error {
+	name, note := readName(r), splitbrain.ReadNote(r)
 	if err := r.Done(); err != nil {
 		return err
 	}

@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/phx-grid/phx/internal/buffer"
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/interval"
-	"github.com/phx-grid/phx/internal/overlay"
-	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing"
 )
 
 // Send sends a copy of data to one ID.
@@ -20,7 +20,7 @@ func (s *Space) Send(ctx context.Context, from, to uint64, tag int, data []byte)
 	if err := checkContents(tag, data); err != nil {
 		return err
 	}
-	if len(data) > custody.ShortBytes {
+	if len(data) > delivery.ShortBytes {
 		data = buffer.Clone(data)
 	}
 	s.mu.Lock()
@@ -59,7 +59,7 @@ func (s *Space) Multicast(ctx context.Context, from uint64, ids interval.Set, ta
 }
 
 func (s *Space) awaitRoom(ctx context.Context, from uint64, ids interval.Set, tag int) error {
-	call := appCall{op: opSend, match: &custody.Match{From: interval.Set{{Lo: from, Hi: from + 1}}, To: ids, Tags: []int{tag}}}
+	call := appCall{op: opSend, match: &delivery.Match{From: interval.Set{{Lo: from, Hi: from + 1}}, To: ids, Tags: []int{tag}}}
 	for {
 		if err := s.usable(ctx); err != nil {
 			return err
@@ -73,7 +73,7 @@ func (s *Space) awaitRoom(ctx context.Context, from uint64, ids interval.Set, ta
 
 // Recv waits for a message that matches, and puts it into d. Its data goes to the
 // start of buf, if it fits.
-func (s *Space) Recv(ctx context.Context, d *custody.Delivery, match *custody.Match, buf []byte) error {
+func (s *Space) Recv(ctx context.Context, d *delivery.Delivery, match *delivery.Match, buf []byte) error {
 	if err := s.awaitMessage(ctx, d, match, buf); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (s *Space) Recv(ctx context.Context, d *custody.Delivery, match *custody.Ma
 	return nil
 }
 
-func (s *Space) awaitMessage(ctx context.Context, d *custody.Delivery, match *custody.Match, buf []byte) error {
+func (s *Space) awaitMessage(ctx context.Context, d *delivery.Delivery, match *delivery.Match, buf []byte) error {
 	s.mu.Lock()
 	defer s.unlock()
 	call := appCall{op: opRecv, match: match}
@@ -101,7 +101,7 @@ func (s *Space) awaitMessage(ctx context.Context, d *custody.Delivery, match *cu
 }
 
 // TryRecv is Recv without the wait. It reports whether there was a message.
-func (s *Space) TryRecv(d *custody.Delivery, match *custody.Match) (bool, error) {
+func (s *Space) TryRecv(d *delivery.Delivery, match *delivery.Match) (bool, error) {
 	s.mu.Lock()
 	ok, err := !s.detached && s.take(d, match, nil), s.err()
 	if s.unlock(); ok {
@@ -111,7 +111,7 @@ func (s *Space) TryRecv(d *custody.Delivery, match *custody.Match) (bool, error)
 	return false, err
 }
 
-func (s *Space) take(d *custody.Delivery, match *custody.Match, buf []byte) bool {
+func (s *Space) take(d *delivery.Delivery, match *delivery.Match, buf []byte) bool {
 	s.posting = true // for receipts
 	ok := s.proc.RecvTo(d, match, buf)
 	if s.posting = false; ok {
@@ -123,13 +123,13 @@ func (s *Space) take(d *custody.Delivery, match *custody.Match, buf []byte) bool
 // unlock ends a call that may have posted a frame, and writes that.
 func (s *Space) unlock() {
 	errand := s.errand
-	s.posting, s.errand = false, overlay.Errand{}
+	s.posting, s.errand = false, routing.Errand{}
 	s.mu.Unlock()
 	s.host.net.Run(errand)
 }
 
 // wait lets go of mu until sig is raised or ctx ends, and reads the links meanwhile.
-func (s *Space) wait(ctx context.Context, sig *signal.Signal, call *appCall) {
+func (s *Space) wait(ctx context.Context, sig *cond.Var, call *appCall) {
 	seen := sig.Count()
 	s.mu.Unlock()
 	defer s.mu.Lock()

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 const (
@@ -42,7 +42,7 @@ type probe struct {
 type search struct {
 	stamp    uint64
 	answered map[peer.ID]bool // by all that were asked
-	contact  ledger.Endpoint
+	contact  ownership.Endpoint
 	// entering is set once all have answered. From then on every prober waits.
 	entering bool
 	withheld []peer.ID
@@ -74,7 +74,7 @@ func readName(r *wire.Reader) string {
 	return string(name)
 }
 
-func (h *Host) enter(name string, keeper bool, kept *custody.Kept) (*process, error) {
+func (h *Host) enter(name string, keeper bool, kept *delivery.Kept) (*process, error) {
 	for {
 		s, contact, err := h.find(name, keeper, kept)
 		if s != nil || err != nil {
@@ -97,21 +97,21 @@ func (h *Host) enter(name string, keeper bool, kept *custody.Kept) (*process, er
 
 // find returns a process of ours that will do, or else runs a search, which the
 // caller must end. The contact is zero if nobody is in the space.
-func (h *Host) find(name string, keeper bool, kept *custody.Kept) (*process, ledger.Endpoint, error) {
+func (h *Host) find(name string, keeper bool, kept *delivery.Kept) (*process, ownership.Endpoint, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.changed.Await(&h.mu, func() bool { return h.searches[name] == nil })
 	for _, s := range h.ports {
 		if s.name == name && kept == nil && (keeper || !s.keeper) && !s.closing.Load() {
-			return s, ledger.Endpoint{}, nil
+			return s, ownership.Endpoint{}, nil
 		}
 	}
 	if err := h.refusal(kept); err != nil {
-		return nil, ledger.Endpoint{}, err
+		return nil, ownership.Endpoint{}, err
 	}
 	h.clock++
 	sr := &search{stamp: h.clock, answered: map[peer.ID]bool{h.net.ID(): true}}
-	sr.contact = ledger.Endpoint{Node: h.net.ID(), Port: h.contactPort(name)}
+	sr.contact = ownership.Endpoint{Node: h.net.ID(), Port: h.contactPort(name)}
 	h.searches[name] = sr
 	if r := h.referrals[name]; time.Now().Before(r.until) && r.node != h.net.ID() && !h.net.HasLeft(r.node) {
 		h.probe(name, sr, r.node)
@@ -249,7 +249,7 @@ func (h *Host) answered(node peer.ID, r *wire.Reader) error {
 	}
 	sr.answered[node] = true
 	if port != 0 {
-		sr.contact = ledger.Endpoint{Node: node, Port: port}
+		sr.contact = ownership.Endpoint{Node: node, Port: port}
 	}
 	for _, other := range others {
 		h.ask(name, sr, other)

@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/phx-grid/phx/internal/custody"
-	"github.com/phx-grid/phx/internal/ledger"
-	"github.com/phx-grid/phx/internal/overlay"
-	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing"
 )
 
 const (
@@ -31,7 +31,7 @@ type Space struct {
 // err returns why the handle can no longer be used, or nil.
 func (s *Space) err() error {
 	if s.detached {
-		return custody.ErrClosed
+		return delivery.ErrClosed
 	}
 	return s.proc.Err()
 }
@@ -55,23 +55,23 @@ type process struct {
 	name   string
 	port   uint64
 	keeper bool
-	kept   *custody.Kept // what a keeper starts with, if it follows one that was evicted
-	self   uint64        // fixed before the app sees the Space
+	kept   *delivery.Kept // what a keeper starts with, if it follows one that was evicted
+	self   uint64         // fixed before the app sees the Space
 	// closing is set once the process is of no use to a new caller of Open.
 	closing atomic.Bool
 
 	mu                sync.Mutex
-	mail, room, calls signal.Signal
+	mail, room, calls cond.Var
 	// proc is nil until the contact's welcome. Frames wait in backlog till then.
-	proc         *custody.Process
-	contact      ledger.Endpoint
+	proc         *delivery.Process
+	contact      ownership.Endpoint
 	backlog      []func()
 	backlogBytes int64
-	callers      []ledger.Endpoint // whose frames are in it
+	callers      []ownership.Endpoint // whose frames are in it
 	ended        bool
 	handles      int // that are not detached
 
-	joiners    []ledger.Endpoint // whose contact we are, until we welcome them
+	joiners    []ownership.Endpoint // whose contact we are, until we welcome them
 	watchers   []*watcher
 	sleepers   sleepers
 	recruiting recruiting
@@ -82,22 +82,22 @@ type process struct {
 	// posting is set while an app's call would write the next frame itself. That is
 	// its errand, for when it has let go of mu.
 	posting bool
-	errand  overlay.Errand
+	errand  routing.Errand
 }
 
-func (s *process) endpoint() ledger.Endpoint {
-	return ledger.Endpoint{Node: s.host.net.ID(), Port: s.port}
+func (s *process) endpoint() ownership.Endpoint {
+	return ownership.Endpoint{Node: s.host.net.ID(), Port: s.port}
 }
 
 func (s *process) found() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	me := ledger.Member{Endpoint: s.endpoint(), Name: s.host.name, Keeper: s.keeper}
-	s.start(custody.Found(me, custody.DefaultLimits, s.sendFrame, s.kept))
+	me := ownership.Member{Endpoint: s.endpoint(), Name: s.host.name, Keeper: s.keeper}
+	s.start(delivery.Found(me, delivery.DefaultLimits, s.sendFrame, s.kept))
 }
 
 // join waits for the contact's welcome, and reports whether it came.
-func (s *process) join(contact ledger.Endpoint) bool {
+func (s *process) join(contact ownership.Endpoint) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.contact = contact
@@ -113,9 +113,9 @@ func (s *process) join(contact ledger.Endpoint) bool {
 	return s.proc != nil
 }
 
-func (s *process) start(proc *custody.Process) {
+func (s *process) start(proc *delivery.Process) {
 	s.proc, s.self, s.kept = proc, proc.Self(), nil
-	proc.OnSpent(func(at ledger.Endpoint, data []byte) { s.host.net.Recycle(at.Node, data) })
+	proc.OnSpent(func(at ownership.Endpoint, data []byte) { s.host.net.Recycle(at.Node, data) })
 	if s.ended { // discarded meanwhile
 		proc.Abort()
 		return
@@ -129,7 +129,7 @@ func (s *process) start(proc *custody.Process) {
 }
 
 // lost tells the process that the endpoints which match are gone.
-func (s *process) lost(match func(ledger.Endpoint) bool) {
+func (s *process) lost(match func(ownership.Endpoint) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.ended {
@@ -138,12 +138,12 @@ func (s *process) lost(match func(ledger.Endpoint) bool) {
 	}
 }
 
-func (s *process) loseLocked(match func(ledger.Endpoint) bool) {
+func (s *process) loseLocked(match func(ownership.Endpoint) bool) {
 	if s.proc == nil && match(s.contact) {
 		s.end()
 		return
 	}
-	if match(ledger.Endpoint{Node: s.recruiting.asked}) {
+	if match(ownership.Endpoint{Node: s.recruiting.asked}) {
 		s.recruiting.answered(false)
 	}
 	if s.side != nil {
@@ -186,7 +186,7 @@ func (s *process) followNews() {
 	}
 	news := s.proc.News()
 	for _, a := range news.Admitted {
-		s.joiners = slices.DeleteFunc(s.joiners, func(at ledger.Endpoint) bool { return at == a.Joiner })
+		s.joiners = slices.DeleteFunc(s.joiners, func(at ownership.Endpoint) bool { return at == a.Joiner })
 		s.host.send(a.Joiner.Node, appendHead(nil, kindWelcome, a.Joiner.Port, s.port), a.Snapshot)
 	}
 	s.publish(news.Events)
@@ -198,7 +198,7 @@ func (s *process) followNews() {
 		s.closing.Store(true)
 	}
 	if ended, err := s.proc.Ended(); ended {
-		if err != nil && (s.keeper || errors.Is(err, custody.ErrEvicted)) { // a keeper has no app to tell
+		if err != nil && (s.keeper || errors.Is(err, delivery.ErrEvicted)) { // a keeper has no app to tell
 			s.host.log.Warn("out of a space, without its unread messages", "space", s.name, "keeper", s.keeper, "why", err)
 		}
 		if kept := s.proc.Kept(); kept != nil {
@@ -243,7 +243,7 @@ func (s *process) end() {
 	s.calls.Raise()
 }
 
-func (s *process) sendAbsent(to ledger.Endpoint) {
+func (s *process) sendAbsent(to ownership.Endpoint) {
 	s.host.send(to.Node, appendHead(nil, kindAbsent, to.Port, s.port), nil)
 }
 

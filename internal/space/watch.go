@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/custody"
+	"github.com/phx-grid/phx/internal/space/delivery"
 )
 
 // maxUnseenEvents bounds a watcher's queue.
@@ -16,18 +16,18 @@ var errWatcherBehind = fmt.Errorf("the watcher fell more than %d events behind; 
 // watcher is one loop over a space's events. The space's lock guards it.
 type watcher struct {
 	// queue starts with the event that the loop's body is at, if it is at one.
-	queue    []custody.Event
+	queue    []delivery.Event
 	overflow bool
 }
 
 func (w *watcher) behind() bool { return len(w.queue) > 0 }
 
-func (s *process) publish(events []custody.Event) {
+func (s *process) publish(events []delivery.Event) {
 	for _, e := range events {
-		if e.Kind == custody.Failed && s.host.pulse.waking() {
+		if e.Kind == delivery.Failed && s.host.pulse.waking() {
 			s.beginDoubt()
 		}
-		if e.Kind == custody.Undelivered {
+		if e.Kind == delivery.Undelivered {
 			s.host.log.Debug("messages not delivered", "space", s.name, "to", e.IDs, "messages", e.Messages)
 		}
 		for _, w := range s.watchers {
@@ -40,13 +40,13 @@ func (s *process) publish(events []custody.Event) {
 
 // Watch calls yield with a snapshot and then with every event, until it returns
 // false, and then returns nil, or until there will be no more, and then says why.
-func (s *Space) Watch(ctx context.Context, yield func(custody.Event) bool) error {
+func (s *Space) Watch(ctx context.Context, yield func(delivery.Event) bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.usable(ctx); err != nil {
 		return err
 	}
-	w := &watcher{queue: []custody.Event{{Kind: custody.Snapshot, Processes: s.proc.Processes()}}}
+	w := &watcher{queue: []delivery.Event{{Kind: delivery.Snapshot, Processes: s.proc.Processes()}}}
 	s.watchers = append(s.watchers, w)
 	defer func() {
 		s.watchers = slices.DeleteFunc(s.watchers, func(other *watcher) bool { return other == w })
@@ -74,7 +74,7 @@ func (s *Space) Watch(ctx context.Context, yield func(custody.Event) bool) error
 	}
 }
 
-func (s *process) yieldUnlocked(yield func(custody.Event) bool, e custody.Event) bool {
+func (s *process) yieldUnlocked(yield func(delivery.Event) bool, e delivery.Event) bool {
 	s.mu.Unlock()
 	defer s.mu.Lock()
 	return yield(e)

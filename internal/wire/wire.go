@@ -10,7 +10,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // ErrMalformed reports a frame that is truncated, too long or out of range.

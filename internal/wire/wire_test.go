@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 func TestFieldsComeBackAndEveryPrefixIsRefused(t *testing.T) {

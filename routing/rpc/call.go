@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 const (
@@ -137,7 +137,7 @@ func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byt
 
 	for first := true; ; first, resend = false, min(2*resend, maxResend) {
 		// A route that is missing at first may only be changing.
-		if err := e.send(to, h, body, p.datagram); err != nil && !(first && p.datagram) {
+		if err := e.send(to, h, body, p.datagram); err != nil && (!first || !p.datagram) {
 			return result{err: err}
 		}
 		var again <-chan time.Time

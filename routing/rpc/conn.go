@@ -9,7 +9,7 @@ import (
 
 	"github.com/libp2p/go-yamux/v5"
 
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // Conn is one end of a stream of bytes between two members.

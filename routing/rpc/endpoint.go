@@ -16,8 +16,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/phx-grid/phx/internal/peer"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // Errors to be tested with [errors.Is].

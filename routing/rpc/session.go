@@ -12,9 +12,9 @@ import (
 
 	"github.com/libp2p/go-yamux/v5"
 
-	"github.com/phx-grid/phx/internal/buffer"
-	"github.com/phx-grid/phx/internal/peer"
-	"github.com/phx-grid/phx/internal/signal"
+	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 const (
@@ -36,7 +36,7 @@ type session struct {
 	// These belong to Endpoint.mu.
 	conns   map[uint32]*Conn
 	broken  bool // whether all has been read that will ever arrive
-	changed signal.Signal
+	changed cond.Var
 }
 
 type sessionKey struct {
@@ -153,7 +153,7 @@ type flowConn struct {
 	unread               [][]byte // from package buffer
 	offset               int      // how much of the first has been read
 	disconnected, closed bool
-	changed              signal.Signal
+	changed              cond.Var
 }
 
 func (c *flowConn) Read(p []byte) (int, error) {

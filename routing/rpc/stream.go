@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/phx-grid/phx/internal/peer"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // maxMessageBytes bounds one message of a [Stream].

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/phx-grid/phx/internal/control"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/token"
 )
 

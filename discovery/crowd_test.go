@@ -1,0 +1,60 @@
+package discovery_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/internal/sim/clustertest"
+)
+
+func crowd(c *clustertest.Cluster) []*clustertest.Node {
+	var names []string
+	for i := range 24 {
+		names = append(names, fmt.Sprint("n", i))
+	}
+	return c.Mesh(names...)
+}
+
+func TestRoutesBringAJoinerTheMembersOfALargeCluster(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		nodes := crowd(c)
+		time.Sleep(time.Minute)
+		began := time.Now()
+		joiner := c.Start("joiner", nodes[0])
+		c.Converge()
+		// Gossip and its repair would need several seconds.
+		if took := time.Since(began); took > time.Second {
+			t.Errorf("all knew all after %v of simulated time", took)
+		}
+		for _, m := range joiner.Members.Members() {
+			if len(m.Addrs) == 0 {
+				t.Errorf("%s came without its card", m.Name)
+			}
+		}
+	})
+}
+
+func TestLeavesAndCrashesInALargeClusterEvictNobodyElse(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		d := keepDiary(c)
+		nodes := crowd(c)
+		leaveAtOnce(t, nodes[:6])
+		c.Converge()
+		time.Sleep(time.Minute)
+		d.expectNoFailure(t)
+
+		for _, n := range nodes[6:9] {
+			n.Kill()
+		}
+		c.Converge()
+		for _, n := range nodes[9:] {
+			d.expect(t, n, nodes[6].Net.ID(), "failed")
+			for _, other := range nodes[9:] {
+				if notes := d.read(n, other.Net.ID()); notes != "alive" {
+					t.Errorf("%s noted of %s: %s", n.Name, other.Name, notes)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,4 @@
+package discovery
+
+// Lookup lets a test replace the resolver.
+var Lookup = &lookup

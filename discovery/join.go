@@ -1,0 +1,182 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+const (
+	// routeWait bounds a joiner's wait for routes to the seed's members. It runs
+	// out only if one of them has crashed, and the seed has yet to notice.
+	routeWait = 2 * time.Second
+	// seedPause is the rest between two tries at a seed that is not up yet.
+	seedPause = 250 * time.Millisecond
+	// maxStalls is how often a seed may answer and then fall silent.
+	maxStalls = 3
+)
+
+// Join joins the cluster of the first of seeds that answers. A seed is the
+// host:port of any member, and the port defaults to 7470. A name stands for all its
+// addresses. On return this node knows the seed's members, and the seed knows this
+// node. In a cluster of more than 16, it may take a moment longer to know all. On a node that
+// has members already, it merges the two clusters.
+//
+// A node that is one of the seeds itself tries the others once, and if none
+// answers it is the cluster. [Guest] and [Child] nodes never are. From then on the
+// node merges with whoever appears at a seed, so all who have a seed and the token
+// in common end up as one cluster, whatever the order of their starts.
+func (m *Membership) Join(ctx context.Context, seeds []string) error {
+	if len(seeds) == 0 {
+		return errors.New("no seed to join through")
+	}
+	s := newSeeding(m, seeds)
+	// All seeds are tried at once, so that a dead one costs no time.
+	failures := firstToWork(ctx, seeds, len(seeds), s.joinPatiently)
+	if len(failures) > 0 && (!s.isSeed.Load() || slices.ContainsFunc(failures, answered)) {
+		failure := failures[0]
+		for _, err := range failures[1:] {
+			failure = fmt.Errorf("%w; %w", failure, err)
+		}
+		return failure
+	}
+	m.spawn(s.keep)
+	return m.awaitRoutes(ctx)
+}
+
+// answered reports whether a failure is more than a seed that is not there. To
+// found a cluster beside a seed that has another token would make two for good.
+func answered(err error) bool {
+	return !link.Unanswered(err) && !errors.Is(err, link.ErrSelf) && !errors.Is(err, errStalled)
+}
+
+// firstToWork calls try for up to limit targets at once, until one call succeeds.
+// If none does, it returns their errors.
+func firstToWork(ctx context.Context, targets []string, limit int, try func(context.Context, string) error) []error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	failures := make([]error, len(targets))
+	var worked atomic.Bool
+	var trying errgroup.Group
+	trying.SetLimit(limit)
+	for i, target := range targets {
+		trying.Go(func() error {
+			if worked.Load() {
+				return nil
+			}
+			if failures[i] = try(ctx, target); failures[i] == nil {
+				worked.Store(true)
+				cancel()
+			}
+			return nil
+		})
+	}
+	if _ = trying.Wait(); worked.Load() { // the calls return no errors
+		return nil
+	}
+	return failures
+}
+
+// JoinMember is [Membership.Join] through one particular node. It tries once, and
+// neither now nor later joins another node that has come to have addr.
+func (m *Membership) JoinMember(ctx context.Context, id peer.ID, addr string) error {
+	if _, err := m.net.ConnectTo(ctx, id, addr); err != nil {
+		return err
+	}
+	if err := m.meet(ctx, id, addr); err != nil {
+		return err
+	}
+	return m.awaitRoutes(ctx)
+}
+
+func (m *Membership) awaitRoutes(ctx context.Context) error {
+	m.review()
+	err := m.await(ctx, routeWait, func() bool {
+		m.mu.Lock()
+		awaited := m.roster.awaited(time.Now())
+		m.mu.Unlock()
+		return len(slices.DeleteFunc(awaited, m.net.HasLeft)) == 0
+	})
+	m.review() // waits for one that is still telling subscribers
+	return err
+}
+
+var errStalled = errors.New("did not send its members")
+
+// joinPatiently waits for a seed that is not up yet, or so swamped that its link
+// was given up for silent.
+func (s *seeding) joinPatiently(ctx context.Context, seed string) error {
+	m := s.m
+	deadline := time.Now().Add(m.seedWait)
+	for first, stalls := true, 0; ; first = false {
+		err := s.joinAny(ctx, seed, addressesOf(ctx, seed))
+		if (errors.Is(err, errStalled) || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) && stalls < maxStalls {
+			stalls, deadline = stalls+1, time.Now().Add(m.seedWait)
+			continue
+		}
+		if !link.Unanswered(err) || s.isSeed.Load() || !time.Now().Before(deadline) {
+			return err
+		}
+		if first {
+			m.log.Info("waiting for the seed", "seed", seed, "for", m.seedWait)
+		}
+		select {
+		case <-time.After(seedPause):
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		case <-m.life.Done():
+			return routing.ErrClosed
+		}
+	}
+}
+
+// meet waits until this node and the one that it has just linked to at seed know
+// each other, and in a large cluster until this node has a place in the backbone.
+func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
+	// memberlist takes no context. Its exchange ends by itself or with Close.
+	done := make(chan error, 1)
+	if !m.spawn(func() { done <- m.list.Load().exchange(id) }) {
+		return routing.ErrClosed
+	}
+	crowded := func() bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return len(m.roster.awaited(time.Now())) > routing.SmallCluster
+	}
+	var err error
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+	}
+	if err == nil && crowded() {
+		err = m.net.AwaitBackbone(ctx, id)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("join through %s: %w", seed, ctx.Err())
+	case err != nil:
+		m.log.Debug("no members from the seed", "peer", id.Short(), "why", err)
+		return fmt.Errorf("the node at %s %w, and may be leaving: try again, or join through another", seed, errStalled)
+	}
+	return nil
+}
+
+// spawn runs f in a goroutine that Close waits for, unless Close has begun.
+func (m *Membership) spawn(f func()) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.life.Err() != nil {
+		return false
+	}
+	m.running.Go(f)
+	return true
+}

@@ -1,0 +1,73 @@
+package discovery
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/phx-grid/phx/internal/sim/memnet"
+)
+
+func TestTheListForgetsNodesThatHaveGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := memnet.New()
+		join := func(name string, seed *Membership) *Membership {
+			m := startAlone(t, network.Host(name), Config{Name: name})
+			if err := m.Join(t.Context(), []string{seed.net.Addr()}); err != nil {
+				t.Fatal(err)
+			}
+			return m
+		}
+		first := startAlone(t, network.Host("first"), Config{Name: "first"})
+		stayers := []*Membership{first, join("second", first)}
+		for i := range 3 * minStale {
+			visitor := join(fmt.Sprint("visitor", i), stayers[i%2])
+			if members, entries := len(visitor.Members()), visitor.list.Load().NumMembers(); members != 3 || entries != 3 {
+				t.Fatalf("visitor %d has %d members and %d entries, want 3 of each", i, members, entries)
+			}
+			if i%3 > 0 { // the others crash
+				_ = visitor.Leave(t.Context())
+			}
+			visitor.Close()
+			visitor.net.Close()
+			time.Sleep(10 * time.Second)
+		}
+		for _, m := range stayers {
+			m.mu.Lock()
+			records := len(m.roster.records)
+			m.mu.Unlock()
+			if entries := m.list.Load().NumMembers(); entries > minStale+3 || records > minStale+3 || len(m.Members()) != 2 {
+				t.Errorf("%s has %d entries, %d records and the members %v", m.Self().Name, entries, records, m.Members())
+			}
+		}
+	})
+}
+
+func TestNewMetadataReachesAllSoonerThanGossipWould(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := memnet.New()
+		nodes := []*Membership{startAlone(t, network.Host("mover"), Config{})}
+		mover := nodes[0]
+		for i := range 8 {
+			nodes = append(nodes, startAlone(t, network.Host(fmt.Sprint("node", i)), Config{}))
+			if err := nodes[i+1].Join(t.Context(), []string{mover.net.Addr()}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(10 * time.Second)
+		mover.mu.Lock()
+		mover.self.Contact.Addrs = nil // so that its real ones are a change
+		mover.mu.Unlock()
+		mover.wake()
+		time.Sleep(100 * time.Millisecond)
+		for i, m := range nodes[1:] {
+			m.mu.Lock()
+			if meta := m.roster.records[mover.net.ID()].meta; meta.Revision != 2 || !slices.Equal(meta.Contact.Addrs, mover.net.Contact().Addrs) {
+				t.Errorf("node %d has %+v", i, meta)
+			}
+			m.mu.Unlock()
+		}
+	})
+}

@@ -1,0 +1,224 @@
+package discovery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+// A node is well while there is a route to it, which ends in a link that it keeps
+// answering on. These are the times for which it must be unwell to be Suspect, and
+// to be Failed.
+const (
+	suspectAfter = time.Second
+	failAfter    = 4 * time.Second
+	// silenceCredit is taken off for a node that had been silent for seconds
+	// when it lost its route.
+	silenceCredit = 2 * time.Second
+	// strangerPatience is added for a node that has never been present: its
+	// first route may wait for its dials to time out.
+	strangerPatience = 4 * time.Second
+	// crowdPatience is added for each node that has a route. In a large cluster,
+	// a route that is being replaced passes more nodes, which each wait longer.
+	crowdPatience = 25 * time.Millisecond
+)
+
+// expectFor is how long another member's word that it has a route to a node counts.
+const expectFor = 30 * time.Second
+
+// roster is the failure detector. It decides who is a member, and in what state, from
+// the member list and the overlay's routes. It is a pure state machine.
+type roster struct {
+	records map[peer.ID]*record
+	// due holds the records that the next review looks at: those that have been
+	// touched, and those that are unwell. A review costs nothing for the rest.
+	due        map[peer.ID]*record
+	routed     int
+	generation int // of the member list
+}
+
+type record struct {
+	meta       metadata // its Revision is 0 until the node has been listed
+	listed     bool     // whether the member list has an entry for it
+	generation int      // of the newest list that has had one
+	moved      bool     // whether it has addresses that are yet to be reported
+	// leaving and announced are from its latest statusNotice.
+	leaving   bool
+	announced uint64
+
+	routed, hasFlow, silent bool
+	// expected is when another member last had a route to it, if this one has had none since.
+	expected time.Time
+
+	present bool
+	state   State // as last reported, if present
+
+	unwell      bool
+	unwellSince time.Duration
+}
+
+// record returns a node's record, for changing.
+func (r *roster) record(id peer.ID) *record {
+	rec := r.records[id]
+	if rec == nil {
+		rec = &record{}
+		rec.meta.Contact.ID, rec.meta.Name = id, id.Short()
+		r.records[id] = rec
+	}
+	r.due[id] = rec
+	return rec
+}
+
+// list notes that memberlist has an entry for a node, and reports whether its
+// metadata is newer than that at hand.
+func (r *roster) list(id peer.ID, meta metadata, generation int) bool {
+	rec := r.record(id)
+	if generation >= r.generation {
+		rec.listed, rec.generation = true, max(rec.generation, generation)
+	}
+	if meta.Revision <= rec.meta.Revision {
+		return false
+	}
+	rec.meta, rec.moved = meta, true
+	return true
+}
+
+// review returns the changes that a survey brings, in the order to report them.
+func (r *roster) review(s routing.Survey) (changes []Member) {
+	for _, e := range s.Endings {
+		rec := r.record(e.Peer)
+		rec.present, rec.unwell, rec.expected = false, false, time.Time{}
+		if e.Left {
+			changes = append(changes, rec.meta.member(Left))
+		} else {
+			changes = append(changes, rec.meta.member(Failed))
+		}
+	}
+	endings := len(changes)
+
+	for _, st := range s.Changed {
+		rec := r.record(st.Peer)
+		if rec.routed {
+			r.routed--
+		}
+		// Silence counts until the node has a route again.
+		rec.silent = !st.Routed && (rec.silent || st.Silent)
+		if rec.routed, rec.hasFlow = st.Routed, st.Flow; rec.routed {
+			r.routed++
+			rec.expected = time.Time{}
+		}
+	}
+	for id, rec := range r.due {
+		if rec.advance(s.Now, failAfter+crowdPatience*time.Duration(r.routed)) {
+			changes = append(changes, rec.meta.member(rec.state))
+		}
+		if !rec.unwell {
+			delete(r.due, id)
+		}
+		if !rec.present && !rec.listed && !rec.hasFlow && !rec.routed && rec.expected.IsZero() {
+			delete(r.records, id)
+		}
+	}
+	slices.SortFunc(changes[endings:], byID)
+	return changes
+}
+
+// advance reports whether there is a new state to report.
+func (rec *record) advance(now, limit time.Duration) bool {
+	unwell := (rec.present || rec.hasFlow) && !rec.routed
+	if unwell && !rec.unwell {
+		rec.unwellSince = now
+	}
+	rec.unwell = unwell
+
+	if !rec.present {
+		limit += strangerPatience
+	} else if rec.silent {
+		limit -= silenceCredit
+	}
+	state := Alive
+	switch {
+	case unwell && now-rec.unwellSince >= limit:
+		rec.present, rec.unwell, rec.state = false, false, Failed
+		return true
+	case !rec.present && (rec.meta.Revision == 0 || !rec.routed):
+		return false
+	case rec.leaving: // outranks Suspect, so that a leaver never seems to stay
+		state = Leaving
+	case unwell && now-rec.unwellSince >= suspectAfter:
+		state = Suspect
+	}
+	changed := !rec.present || state != rec.state || rec.moved
+	rec.present, rec.state, rec.moved = true, state, false
+	return changed
+}
+
+// expect notes that another member has a route to a node.
+func (r *roster) expect(id peer.ID, now time.Time) {
+	if rec := r.records[id]; rec == nil || !rec.routed {
+		r.record(id).expected = now
+	}
+}
+
+func (rec *record) isExpected(now time.Time) bool { return now.Sub(rec.expected) < expectFor }
+
+// wants reports whether a node belongs on the member list.
+func (r *roster) wants(id peer.ID, now time.Time) bool {
+	rec := r.records[id]
+	return rec != nil && (rec.routed || rec.present || rec.isExpected(now))
+}
+
+// contact is for a node that a review has just reported as present.
+func (r *roster) contact(id peer.ID) link.Contact { return r.records[id].meta.Contact }
+
+func (r *roster) isListed(id peer.ID) bool { return r.records[id] != nil && r.records[id].listed }
+
+// stale counts the nodes that are remembered although they no longer belong on the list.
+func (r *roster) stale(now time.Time) int {
+	return len(r.where(func(rec *record) bool { return !r.wants(rec.meta.Contact.ID, now) }))
+}
+
+// replaceList notes that the entries of earlier lists are gone. The next review
+// forgets those of their nodes that have gone too.
+func (r *roster) replaceList(generation int) {
+	r.generation = generation
+	for id, rec := range r.records {
+		if rec.generation < generation {
+			r.record(id).listed, rec.expected = false, time.Time{}
+		}
+	}
+}
+
+// missing returns any node that has a route, and whose entry is missing or outdated.
+func (r *roster) missing() (_ peer.ID, outdated, found bool) {
+	for id, rec := range r.records {
+		if rec.routed && (!rec.listed || rec.announced > rec.meta.Revision) {
+			return id, rec.listed, true
+		}
+	}
+	return peer.ID{}, false, false
+}
+
+// reachable returns the listed nodes that have a route.
+func (r *roster) reachable() []peer.ID {
+	return r.where(func(rec *record) bool { return rec.listed && rec.routed })
+}
+
+// awaited returns the nodes that should soon have a route.
+func (r *roster) awaited(now time.Time) []peer.ID {
+	return r.where(func(rec *record) bool { return rec.isExpected(now) && !rec.present })
+}
+
+func (r *roster) where(match func(*record) bool) (ids []peer.ID) {
+	for id, rec := range r.records {
+		if match(rec) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func byID(a, b Member) int { return a.ID.Compare(b.ID) }

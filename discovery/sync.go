@@ -1,0 +1,127 @@
+package discovery
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+// Gossip alone would take many seconds to tell a large cluster of a joiner, and
+// never merges the sides of a partition. Routes do both at once. So a node that has
+// a route to one that is not on its list exchanges lists with the next hop, and
+// the entry follows the route through the cluster.
+
+const (
+	// syncPause, times the number of routes, is the rest after an exchange. An exchange
+	// carries the whole list, so this bounds what it costs a second.
+	syncPause = 5 * time.Millisecond
+	// syncTimeout bounds the wait for the next hop to have an entry.
+	syncTimeout = 2 * time.Second
+)
+
+// awaitEntry returns once a node lists the member, so that no exchange is in vain.
+var awaitEntry = rpc.Method[peer.ID, rpc.None]{Name: "await entry", Resend: syncTimeout / 2}
+
+func (m *Membership) serveAwaitEntry(ctx context.Context, _, id peer.ID) (rpc.None, error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return rpc.None{}, m.listed.Until(ctx, &m.mu, func() bool { return m.roster.isListed(id) })
+}
+
+// sync fetches the entries that the list lacks, until the membership is closed.
+func (m *Membership) sync() {
+	for {
+		select {
+		case <-m.unsynced:
+		case <-m.life.Done():
+			return
+		}
+		m.mu.Lock()
+		id, outdated, found := m.roster.missing()
+		rest := syncPause * time.Duration(m.roster.routed)
+		m.mu.Unlock()
+		if !found {
+			continue
+		}
+		if err := m.fetch(id, outdated); err != nil {
+			m.log.Debug("no exchange of member lists", "for", id.Short(), "why", err)
+			rest = max(rest, reviewInterval)
+		}
+		if !m.pause(rest) {
+			return
+		}
+		offer(m.unsynced, struct{}{})
+	}
+}
+
+// fetch gets a member's entry. It asks the member itself if the next hop may have an
+// outdated one, or does not get any in time.
+func (m *Membership) fetch(id peer.ID, outdated bool) error {
+	route, ok := m.net.Route(id)
+	if !ok {
+		return rpc.ErrNoRoute
+	}
+	if route.Via != id && !outdated {
+		ctx, cancel := context.WithTimeout(m.life, syncTimeout)
+		defer cancel()
+		if _, err := awaitEntry.Call(ctx, m.net.RPC(), route.Via, id); err == nil {
+			id = route.Via
+		}
+	}
+	return m.list.Load().exchange(id)
+}
+
+// status is what a member must tell the others in order with its messages, or
+// sooner than gossip would.
+var status = rpc.Notice[statusNotice]{Name: "status"}
+
+type statusNotice struct {
+	Leaving bool
+	// Revision is that of the sender's metadata.
+	Revision uint64
+}
+
+func (m *Membership) sendStatus(to peer.ID) {
+	m.mu.Lock()
+	notice := statusNotice{m.leaving, m.self.Revision}
+	m.mu.Unlock()
+	status.Send(m.net.RPC(), to, notice)
+}
+
+func (m *Membership) broadcastStatus() {
+	for _, member := range m.Members() {
+		if member.ID != m.net.ID() {
+			m.sendStatus(member.ID)
+		}
+	}
+}
+
+func (m *Membership) receiveStatus(from peer.ID, notice statusNotice) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	rec := m.roster.record(from)
+	rec.leaving, rec.announced = notice.Leaving, notice.Revision
+	m.wake()
+}
+
+// followAddresses publishes new metadata if the node's addresses have changed.
+func (m *Membership) followAddresses() {
+	m.mu.Lock()
+	next := m.self
+	next.Revision, next.Contact = next.Revision+1, m.net.Contact()
+	next.trim()
+	changed := !slices.Equal(next.Contact.Addrs, m.self.Contact.Addrs)
+	if changed {
+		m.self = next
+	}
+	m.mu.Unlock()
+	if changed {
+		_ = m.list.Load().UpdateNode(time.Nanosecond) // its only error is that gossip takes longer
+		m.broadcastStatus()
+	}
+}

@@ -1,0 +1,38 @@
+package discovery
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/memberlist"
+
+	"github.com/phx-grid/phx/routing/link"
+)
+
+func TestTheLargestTraitsLeaveRoomForAnAddress(t *testing.T) {
+	traits := Traits{Scope: strings.Repeat("s", maxScopeBytes), Labels: map[string]string{"a": "", "b": strings.Repeat("v", maxLabelBytes-6)}}
+	if err := traits.check(); err != nil {
+		t.Fatal(err)
+	}
+	d := metadata{
+		Revision: 1, Name: strings.Repeat("n", maxNameBytes), Workers: 1 << 20, Contact: link.Contact{Host: 1 << 63, LoopbackPort: 65535},
+		Role: Child, Platform: "dragonfly/amd64", Scope: traits.Scope, Labels: traits.Labels,
+	}
+	for range 20 {
+		d.Contact.Addrs = append(d.Contact.Addrs, "[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:65535")
+	}
+	d.trim()
+	got, err := decodeMetadata(d.Contact.ID, d.encode())
+	if err != nil || !reflect.DeepEqual(got, d) || len(d.Contact.Addrs) < 2 || len(d.encode()) > memberlist.MetaMaxSize {
+		t.Errorf("%+v came back as %+v: %v", d, got, err)
+	}
+}
+
+func TestBadLabels(t *testing.T) {
+	for key, value := range map[string]string{"": "v", "a=b": "v", "comma": "a,b", "escape": "\x1b[2J", "long": strings.Repeat("v", maxLabelBytes)} {
+		if (Traits{Labels: map[string]string{key: value}}).check() == nil {
+			t.Errorf("%q=%q was accepted", key, value)
+		}
+	}
+}

@@ -1,0 +1,209 @@
+// Package benchmark measures messages between two processes of a space, through its
+// public calls. One process calls [Measure], and the other [Serve].
+package benchmark
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/phx-grid/phx/vnode"
+)
+
+// The server answers pings, and drops the rest. All goes to a process's own address,
+// so nothing outlives the two, however they end.
+const (
+	tagPing, tagData = 0, 1
+
+	pingBytes, smallBytes, largeBytes = 8, 64, 1 << 20
+
+	// A measurement is first run for this fraction of its time, and that is not counted.
+	warmUpShare = 10
+)
+
+var errAlone = errors.New("the other process has gone")
+
+// Figures is what [Measure] finds.
+type Figures struct {
+	// RTTMicros is the mean round trip of 8 bytes.
+	RTTMicros float64 `json:"rtt_us"`
+	// MBPerSecond is a stream of 1 MiB messages, in millions of bytes.
+	MBPerSecond float64 `json:"mb_per_s"`
+	// MessagesPerSecond is a stream of 64-byte messages.
+	MessagesPerSecond float64 `json:"msgs_per_s"`
+	// These are round trips of 8 bytes while 1 MiB messages stream under another tag.
+	BusyP50Micros float64 `json:"busy_p50_us"`
+	BusyP99Micros float64 `json:"busy_p99_us"`
+}
+
+// Serve answers the process that has opened the space before, until either goes.
+func Serve(ctx context.Context, space *vnode.Space) error {
+	err := whileTwo(ctx, space, func(ctx context.Context) error {
+		for buf := make([]byte, largeBytes); ; {
+			m, err := space.RecvInto(ctx, vnode.Match{}, buf)
+			if err == nil && m.Tag == tagPing {
+				err = space.Send(ctx, m.From, tagPing, m.Data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
+	if errors.Is(err, errAlone) || errors.Is(err, vnode.ErrGone) {
+		return nil
+	}
+	return err
+}
+
+// whileTwo runs work, and cuts it short unless two processes are there to stay.
+func whileTwo(ctx context.Context, space *vnode.Space, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		for e := range space.Watch(ctx) {
+			if ctx.Err() == nil && (len(e.Processes) < 2 || e.Kind == vnode.Leaving) {
+				return errAlone
+			}
+		}
+		return nil
+	})
+	group.Go(func() error {
+		defer cancel()
+		return work(ctx)
+	})
+	return group.Wait()
+}
+
+// Measure takes about the given time for each of its four measurements. It waits
+// for the server to join the space.
+func Measure(ctx context.Context, space *vnode.Space, each time.Duration) (f Figures, err error) {
+	m := meter{space: space, ping: make([]byte, pingBytes), pong: vnode.Match{Tags: []int{tagPing}}}
+	for e, err := range space.Watch(ctx) {
+		if err != nil {
+			return f, fmt.Errorf("the other process has not come: %w", err)
+		}
+		if len(e.Processes) > 1 {
+			m.server = e.Processes[1].Self
+			break
+		}
+	}
+	err = whileTwo(ctx, space, func(ctx context.Context) error {
+		f, err = m.all(ctx, each)
+		return err
+	})
+	return f, err
+}
+
+type meter struct {
+	space  *vnode.Space
+	server vnode.ID
+	ping   []byte
+	pong   vnode.Match
+}
+
+func (m *meter) all(ctx context.Context, each time.Duration) (f Figures, err error) {
+	ping := func() error { return m.roundTrip(ctx) }
+	if _, err := repeat(each/warmUpShare, ping); err != nil {
+		return f, err
+	}
+	start := time.Now()
+	trips, err := repeat(each, ping)
+	if err != nil {
+		return f, err
+	}
+	f.RTTMicros = micros(time.Since(start)) / float64(trips)
+
+	large, err := m.stream(ctx, largeBytes, each)
+	if err != nil {
+		return f, err
+	}
+	f.MBPerSecond = large * largeBytes / 1e6
+	if f.MessagesPerSecond, err = m.stream(ctx, smallBytes, each); err != nil {
+		return f, err
+	}
+
+	busy, err := m.besideBulk(ctx, each)
+	if err != nil {
+		return f, err
+	}
+	slices.Sort(busy)
+	f.BusyP50Micros, f.BusyP99Micros = micros(busy[len(busy)/2]), micros(busy[len(busy)*99/100])
+	return f, nil
+}
+
+func (m *meter) roundTrip(ctx context.Context) error {
+	if err := m.space.Send(ctx, m.server, tagPing, m.ping); err != nil {
+		return err
+	}
+	_, err := m.space.RecvInto(ctx, m.pong, m.ping)
+	return err
+}
+
+// stream returns the messages a second, until the last has been received.
+func (m *meter) stream(ctx context.Context, size int, d time.Duration) (rate float64, err error) {
+	data := filled(size)
+	for _, d := range []time.Duration{d / warmUpShare, d} {
+		start := time.Now()
+		sent, err := repeat(d, func() error { return m.space.Send(ctx, m.server, tagData, data) })
+		if err == nil {
+			err = m.roundTrip(ctx)
+		}
+		if err != nil {
+			return 0, err
+		}
+		rate = float64(sent) / time.Since(start).Seconds()
+	}
+	return rate, nil
+}
+
+// besideBulk makes a round trip, one at least, whenever the stream has moved on.
+// Back to back, most would fall into the moments in which it does not.
+func (m *meter) besideBulk(ctx context.Context, d time.Duration) (trips []time.Duration, err error) {
+	var bulk errgroup.Group
+	moved := make(chan struct{}, 1)
+	bulk.Go(func() error {
+		defer close(moved)
+		data := filled(largeBytes)
+		_, err := repeat(d, func() error {
+			select {
+			case moved <- struct{}{}:
+			default:
+			}
+			return m.space.Send(ctx, m.server, tagData, data)
+		})
+		return err
+	})
+	for range moved {
+		start := time.Now()
+		if err = m.roundTrip(ctx); err != nil {
+			break
+		}
+		trips = append(trips, time.Since(start))
+	}
+	return trips, cmp.Or(bulk.Wait(), err)
+}
+
+// filled returns bytes that have been written. Others would all be one page of memory.
+func filled(size int) []byte { return slices.Repeat([]byte{1}, size) }
+
+// repeat calls f for about d, and returns how often. It reads the clock seldom, as
+// that takes a good part of the time of a small message.
+func repeat(d time.Duration, f func() error) (calls int, err error) {
+	for start := time.Now(); calls == 0 || time.Since(start) < d; {
+		for range min(1+calls/16, 1024) {
+			if err := f(); err != nil {
+				return calls, err
+			}
+			calls++
+		}
+	}
+	return calls, nil
+}
+
+func micros(d time.Duration) float64 { return d.Seconds() * 1e6 }

@@ -1,0 +1,34 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+// maxBenches bounds the measurements that a member serves at once.
+const maxBenches = 4
+
+// HandleBench sets what serves [Client.Bench], before the overlay starts. It must
+// return once the node is closed.
+func (s *Server) HandleBench(serve func(space string)) { s.serveBench = serve }
+
+func (s *Server) benchMember(ctx context.Context, _ peer.ID, req benchRequest) (rpc.None, error) {
+	target, err := Find(s.members.Members(), req.Member)
+	if err != nil {
+		return rpc.None{}, err
+	}
+	return call(ctx, s, bench, target.ID, req.Space)
+}
+
+func (s *Server) startBench(_ context.Context, _ peer.ID, space string) (_ rpc.None, err error) {
+	if s.serveBench == nil {
+		err = errors.New("this node serves no measurements")
+	} else if !s.benches.TryGo(func() error { s.serveBench(space); return nil }) {
+		err = fmt.Errorf("%s is in %d measurements already: try again", s.members.Self().Name, maxBenches)
+	}
+	return rpc.None{}, err
+}

@@ -1,0 +1,164 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"math"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/job/engine"
+	"github.com/phx-grid/phx/internal/sim/clustertest"
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/rpc"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// fakeJobs knows of some jobs, and drives some of those.
+type fakeJobs struct {
+	known []engine.JobInfo
+	// cutShort is how a leave ends the jobs.
+	cutShort error
+
+	mu     sync.Mutex
+	driven map[string]cell.Progress
+}
+
+func (f *fakeJobs) Jobs() []engine.JobInfo { return f.known }
+
+func (f *fakeJobs) Progress(job string) (cell.Progress, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	p, ok := f.driven[job]
+	return p, ok
+}
+
+func (f *fakeJobs) Cancel(job string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, ok := f.driven[job]
+	delete(f.driven, job)
+	return ok
+}
+
+func (f *fakeJobs) Abort(error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	clear(f.driven)
+}
+
+type testNode struct {
+	server *Server
+	net    *routing.Overlay
+	client Client
+}
+
+// startNode starts a member that, like a real one, closes as soon as it has left.
+func startNode(t *testing.T, name string, jobs *fakeJobs, seeds ...string) testNode {
+	t.Helper()
+	net, err := routing.New(routing.Config{Listen: "127.0.0.1:0", Token: "test"})
+	check(t, err)
+	members, err := discovery.New(net, discovery.Config{Name: name})
+	check(t, err)
+	told, tell := context.WithCancel(t.Context())
+	server := Serve(net, members, jobs, tell)
+	net.Start()
+	var life sync.WaitGroup
+	life.Go(func() {
+		if <-told.Done(); t.Context().Err() == nil {
+			server.Drained(jobs.cutShort)
+			server.Left(members.Leave(t.Context()))
+		}
+		members.Close()
+		net.Close()
+		server.Close()
+	})
+	t.Cleanup(life.Wait)
+	if len(seeds) > 0 {
+		check(t, members.Join(t.Context(), seeds))
+	}
+	return testNode{server, net, Client{Seeds: []string{net.Addr()}, Token: "test"}}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func refused(t *testing.T, err error, phrase string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), phrase) {
+		t.Errorf("got %v, want an error with %q", err, phrase)
+	}
+}
+
+func TestJobsAreReachedThroughAnyMember(t *testing.T) {
+	driver := startNode(t, "driver", &fakeJobs{driven: map[string]cell.Progress{
+		"j1": {Done: 1, Total: 4, Checkpoints: 2, Recoveries: 1, Nodes: []cell.NodeReport{
+			{Name: "gone", Left: true}, {Name: "dead", Failed: true}, {Name: "w", Cells: 3, Work: math.NaN()},
+		}},
+	}})
+	seed := startNode(t, "seed", &fakeJobs{known: []engine.JobInfo{
+		{ID: "j1", App: "lu", Driver: driver.net.ID()},
+		{ID: "ended", App: "lu", Driver: driver.net.ID()},
+	}}, driver.net.Addr())
+
+	status, err := seed.client.Status(t.Context())
+	check(t, err)
+	want := []Job{{ID: "j1", App: "lu", Driver: "driver", Progress: 0.25, Checkpoints: 2, Recoveries: 1, Nodes: []JobNode{{Name: "w", Cells: 3}}}}
+	if !reflect.DeepEqual(status.Jobs, want) || len(status.Members) != 2 || status.Goroutines == 0 {
+		t.Errorf("got %+v, want two members and %+v", status, want)
+	}
+	check(t, seed.client.Cancel(t.Context(), "j1"))
+	refused(t, seed.client.Cancel(t.Context(), "j1"), "already ended")
+	refused(t, seed.client.Cancel(t.Context(), "j2"), "no job")
+}
+
+func TestAProgramIsListedAndCanceledThroughALaterMember(t *testing.T) {
+	driver := startNode(t, "driver", &fakeJobs{})
+	job, cancel := context.WithCancelCause(t.Context())
+	withdraw := driver.server.Publish(Program{ID: "p1", App: "p", Cancel: cancel, Waiting: func() string { return "nodes" }})
+	seed := startNode(t, "seed", &fakeJobs{}, driver.net.Addr())
+	listed := func() bool { _, ok := seed.server.Driver("p1"); return ok }
+	clustertest.Eventually(t, "the seed knows of the program", listed)
+
+	status, err := seed.client.Status(t.Context())
+	check(t, err)
+	if want := []Job{{ID: "p1", App: "p", Driver: "driver", Waiting: "nodes", Nodes: []JobNode{}}}; !reflect.DeepEqual(status.Jobs, want) {
+		t.Errorf("got %+v, want %+v", status.Jobs, want)
+	}
+	check(t, seed.client.Cancel(t.Context(), "p1"))
+	if cause := context.Cause(job); !errors.Is(cause, cell.ErrCanceled) {
+		t.Errorf("the program has %v, want ErrCanceled", cause)
+	}
+	withdraw()
+	clustertest.Eventually(t, "the seed has forgotten the program", func() bool { return !listed() })
+}
+
+func TestLeaveIsAnsweredOnceTheMemberHasGone(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	seed := startNode(t, "seed", &fakeJobs{})
+	startNode(t, "other", &fakeJobs{}, seed.net.Addr())
+	check(t, seed.client.Leave(ctx, "other"))
+	refused(t, seed.client.Leave(ctx, "other"), "no member")
+	startNode(t, "busy", &fakeJobs{cutShort: errors.New("out of time")}, seed.net.Addr())
+	refused(t, seed.client.Leave(ctx, "busy"), "busy left before its own jobs had ended: out of time")
+	check(t, seed.client.Leave(ctx, "seed"))
+}
+
+func TestRefusals(t *testing.T) {
+	client := startNode(t, "seed", &fakeJobs{}).client
+	_, err := ask(t.Context(), client, rpc.Method[rpc.None, rpc.None]{Name: "dance"}, rpc.None{})
+	refused(t, err, "same version")
+	client.Token = "another"
+	if _, err := client.Status(t.Context()); !errors.Is(err, routing.ErrToken) {
+		t.Errorf("got %v, want ErrToken", err)
+	}
+}

@@ -1,0 +1,162 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/job/engine"
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// Jobs is what a server needs of its node's [engine.Engine].
+type Jobs interface {
+	Jobs() []engine.JobInfo
+	Progress(job string) (cell.Progress, bool)
+	Cancel(job string) bool
+	Abort(cause error)
+}
+
+// Server is one member's side of the protocol.
+type Server struct {
+	net     *routing.Overlay
+	members *discovery.Membership
+	jobs    Jobs
+	leave   func()
+
+	unsubscribe func()
+	stopping    chan struct{} // closed by halt
+
+	left    chan struct{} // closed by Left
+	leftErr error
+
+	benches    errgroup.Group
+	serveBench func(space string)
+	inspectors []Inspector
+	meter      *inspect.Meter
+
+	mu           sync.Mutex
+	published    map[string]Program        // those that this node drives
+	programs     map[string]engine.JobInfo // those of the whole cluster
+	children     map[string]bool           // the member IDs of the processes under this node
+	askedToLeave map[peer.ID]bool          // the members that wait for this node's leave
+	leaves       map[*watchedLeave]bool    // those of others that this node waits for
+	stopper      peer.ID                   // the seed that has halted this node
+}
+
+// Serve answers the requests that reach net, which has not been started yet.
+// beginLeave begins the node's leave, and does not block.
+func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, beginLeave func()) *Server {
+	s := &Server{
+		net: net, members: members, jobs: jobs, leave: beginLeave,
+		left: make(chan struct{}), stopping: make(chan struct{}),
+		published: map[string]Program{}, programs: map[string]engine.JobInfo{}, children: map[string]bool{},
+		askedToLeave: map[peer.ID]bool{}, leaves: map[*watchedLeave]bool{}, meter: inspect.NewMeter(),
+	}
+	s.benches.SetLimit(maxBenches)
+	e := net.RPC()
+	askStatus.Handle(e, s.status)
+	askRoutes.Handle(e, s.routes)
+	askInspect.Handle(e, func(ctx context.Context, _ peer.ID, q inspect.Query) (inspect.Cluster, error) {
+		return s.Inspect(ctx, q)
+	})
+	askPing.Handle(e, s.pingMember)
+	askLeave.Handle(e, func(ctx context.Context, _ peer.ID, name string) (rpc.None, error) {
+		return rpc.None{}, s.drain(ctx, name)
+	})
+	askCancel.Handle(e, s.cancelAnywhere)
+	askStop.Handle(e, func(ctx context.Context, _ peer.ID, _ rpc.None) ([]Fate, error) { return s.stop(ctx), nil })
+	askBench.Handle(e, s.benchMember)
+	askDialBack.Handle(e, s.dialBackFromAll)
+
+	progress.Handle(e, func(_ context.Context, _ peer.ID, job string) (*Job, error) { return s.progress(job), nil })
+	ping.Handle(e, command(func(peer.ID) {}))
+	leave.Handle(e, command(s.leaveFor))
+	halt.Handle(e, command(s.halt))
+	cancelJob.Handle(e, s.cancelHere)
+	bench.Handle(e, s.startBench)
+	dialBack.Handle(e, s.dialBack)
+	snapshot.Handle(e, s.serveSnapshot)
+	cutShort.Handle(e, s.noteCutShort)
+	announce.Handle(e, s.noteProgram)
+	s.unsubscribe = members.Subscribe(s.memberChanged)
+	return s
+}
+
+// command makes a handler of what takes no arguments, and cannot fail.
+func command(f func(from peer.ID)) func(context.Context, peer.ID, rpc.None) (rpc.None, error) {
+	return func(_ context.Context, from peer.ID, none rpc.None) (rpc.None, error) {
+		f(from)
+		return none, nil
+	}
+}
+
+// Close waits for the measurements that the server is in. They end with the node.
+func (s *Server) Close() {
+	s.unsubscribe()
+	_ = s.benches.Wait() // they have no errors
+}
+
+// callTimeout bounds the wait for a member that has nothing to do but answer.
+const callTimeout = 5 * time.Second
+
+// call asks another member for something that it answers at once.
+func call[Request, Reply any](ctx context.Context, s *Server, m rpc.Method[Request, Reply], to peer.ID, req Request) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	reply, err := m.Call(ctx, s.net.RPC(), to, req)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("%s does not answer", s.nameOf(to))
+	}
+	return reply, err
+}
+
+// memberChanged lets go of what depends on a member that has gone.
+func (s *Server) memberChanged(m discovery.Member) {
+	if !gone(m) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.programs, func(_ string, p engine.JobInfo) bool { return p.Driver == m.ID })
+	if m.ID == s.stopper {
+		s.leave()
+	}
+}
+
+func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
+
+func (s *Server) nameOf(id peer.ID) string {
+	for _, m := range s.members.Members() {
+		if m.ID == id {
+			return m.Name
+		}
+	}
+	return id.Short()
+}
+
+func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc.None, error) {
+	driver, ok := s.Driver(job)
+	if !ok {
+		return rpc.None{}, fmt.Errorf("no job %q is running: `phx status` lists the jobs", job)
+	}
+	return call(ctx, s, cancelJob, driver, job)
+}
+
+func (s *Server) cancelHere(_ context.Context, _ peer.ID, job string) (_ rpc.None, err error) {
+	if p, ok := s.ownProgram(job); ok {
+		p.Cancel(cell.ErrCanceled)
+	} else if !s.jobs.Cancel(job) {
+		err = fmt.Errorf("job %s has already ended", job)
+	}
+	return rpc.None{}, err
+}

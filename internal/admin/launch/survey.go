@@ -1,0 +1,135 @@
+package launch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/phx-grid/phx/internal/admin/control"
+)
+
+const (
+	// settleTime is how long nodes have to link up without the relay. An attempt
+	// at a link, with its hole punch, takes 4 s.
+	settleTime = 6 * time.Second
+	pollPause  = 100 * time.Millisecond
+)
+
+// cluster stands for all the members that were there before the launch. No node
+// has this name.
+const cluster = ""
+
+// groups tells which nodes reach each other without the relay. It maps a name to
+// another of its group, and so on up to the one that stands for the group.
+type groups map[string]string
+
+func (g groups) of(name string) string {
+	above, ok := g[name]
+	if !ok {
+		return name
+	}
+	g[name] = g.of(above)
+	return g[name]
+}
+
+func (g groups) join(a, b string) {
+	if a, b = g.of(a), g.of(b); a != b {
+		g[a] = b
+	}
+}
+
+// strays returns the nodes that cannot do without the relay. With a seed, those
+// are all that do not reach its cluster. Otherwise the largest group is the
+// cluster, of equals one that this machine reaches, and a node that nobody
+// reaches is none.
+func (g groups) strays(nodes []*node, seeded bool) []*node {
+	main := g.of(cluster)
+	if !seeded {
+		size, reached := map[string]int{}, map[string]int{}
+		for _, n := range nodes {
+			size[g.of(n.Name)]++
+			if n.direct != "" {
+				reached[g.of(n.Name)] = 1
+			}
+		}
+		best := 2
+		for _, n := range nodes {
+			if group := g.of(n.Name); 2*size[group]+reached[group] > best {
+				main, best = group, 2*size[group]+reached[group]
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return g.of(n.Name) == main })
+}
+
+// survey asks the nodes for their links until none is a stray, or the last to
+// join has had its time. It returns the strays.
+func (l *Launch) survey(ctx context.Context, nodes []*node) []*node {
+	var deadline time.Time
+	for _, n := range nodes {
+		if settled := n.joined.Add(settleTime); settled.After(deadline) {
+			deadline = settled
+		}
+	}
+	g := groups{}
+	for asking := nodes; ; {
+		last := time.Now().After(deadline)
+		links := l.linksOf(ctx, asking)
+		vertices := l.vertices()
+		for i, n := range asking {
+			for _, name := range links[i] {
+				if vertex, counts := vertices[name]; counts {
+					g.join(n.Name, vertex)
+				}
+			}
+		}
+		if asking = g.strays(nodes, len(l.cfg.Seeds) > 0); len(asking) == 0 || last {
+			return asking
+		}
+		select {
+		case <-time.After(pollPause * time.Duration(1+len(asking)/4)):
+		case <-ctx.Done():
+			return asking
+		}
+	}
+}
+
+// vertices maps the names of the members whose links count to what they are in
+// [groups]. The relay does not count. A shipped program has its node's name.
+func (l *Launch) vertices() map[string]string {
+	vertices := map[string]string{}
+	for _, m := range l.cfg.Members() {
+		if len(l.cfg.Seeds) > 0 && m.Name != l.cfg.RelayName {
+			vertices[m.Name] = cluster
+		}
+	}
+	for _, n := range l.nodes {
+		vertices[n.Name] = n.Name
+	}
+	return vertices
+}
+
+// linksOf returns the names of each node's neighbours. One that does not answer
+// has none.
+func (l *Launch) linksOf(ctx context.Context, nodes []*node) [][]string {
+	links := make([][]string, len(nodes))
+	var asking errgroup.Group
+	asking.SetLimit(l.cfg.Parallel)
+	for i, n := range nodes {
+		asking.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, l.cfg.Timeout)
+			defer cancel()
+			table, err := control.Client{Seeds: []string{n.Addr}, Token: l.cfg.Token, Network: n.session}.Routes(ctx)
+			for _, r := range table.Routes {
+				if r.Hops != nil && *r.Hops == 1 {
+					links[i] = append(links[i], r.Name)
+				}
+			}
+			return err
+		})
+	}
+	_ = asking.Wait() // a node that has ended is found out at its release
+	return links
+}

@@ -1,0 +1,114 @@
+package ui
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/internal/admin/inspect"
+)
+
+// writeTimeout drops a browser that has stopped reading. It reconnects when it wakes.
+const writeTimeout = 30 * time.Second
+
+// feed sends the latest state to every browser. A slow one skips states, so
+// nothing queues up for it.
+type feed struct {
+	mu      sync.Mutex
+	latest  *edition      // nil before the first state
+	changed chan struct{} // nil after the end
+}
+
+// edition is a state, which is encoded when the first browser wants it.
+//
+// Jobs that have ended do not change, and can be most of it. So a browser gets them
+// only when they are not the same as in the last state that it got.
+type edition struct {
+	whole, abridged func() []byte
+	ended           []endedJob
+}
+
+// endedJob has the age too, as a job that only seemed to have ended may go on.
+type endedJob struct {
+	id         string
+	ageSeconds float64
+}
+
+func newEdition(s state) *edition {
+	e, short := &edition{}, s
+	short.Abridged, short.Jobs = true, slices.Clone(s.Jobs)
+	for i, j := range s.Jobs {
+		if j.Ended {
+			e.ended = append(e.ended, endedJob{j.ID, j.AgeSeconds})
+			short.Jobs[i] = job{Job: inspect.Job{ID: j.ID}, Ended: true}
+		}
+	}
+	e.whole, e.abridged = sync.OnceValue(s.encode), sync.OnceValue(short.encode)
+	return e
+}
+
+// after returns what a browser needs whose last edition was before, or nil.
+func (e *edition) after(before *edition) []byte {
+	if before != nil && slices.Equal(e.ended, before.ended) {
+		return e.abridged()
+	}
+	return e.whole()
+}
+
+func (s state) encode() []byte {
+	data, err := json.Marshal(s)
+	if err != nil { // an app's work has overflowed
+		data, _ = json.Marshal(state{Lost: err.Error()})
+	}
+	return data
+}
+
+func newFeed() *feed { return &feed{changed: make(chan struct{})} }
+
+// publish takes over s.
+func (f *feed) publish(s state) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.latest = newEdition(s)
+	close(f.changed)
+	f.changed = make(chan struct{})
+}
+
+// end has each stream finish once it has sent the latest state.
+func (f *feed) end() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	close(f.changed)
+	f.changed = nil
+}
+
+func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	if r.Method == http.MethodHead {
+		return
+	}
+	fmt.Fprint(w, "retry: 1000\n\n")
+	var sent *edition
+	for stream := http.NewResponseController(w); ; {
+		f.mu.Lock()
+		latest, changed := f.latest, f.changed
+		f.mu.Unlock()
+
+		_ = stream.SetWriteDeadline(time.Now().Add(writeTimeout)) // a broken connection fails the flush too
+		if latest != nil {
+			fmt.Fprintf(w, "data: %s\n\n", latest.after(sent))
+			sent = latest
+		}
+		if stream.Flush() != nil || changed == nil {
+			return
+		}
+		select {
+		case <-changed:
+		case <-r.Context().Done():
+			return
+		}
+	}
+}

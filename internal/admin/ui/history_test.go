@@ -1,0 +1,184 @@
+package ui
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/internal/admin/inspect"
+)
+
+func TestALongJobHasABoundedCurveWithExactRates(t *testing.T) {
+	s := newScene("a", "b")
+	s.pass(time.Hour)
+	samples := s.jobs[0].Samples
+	if len(samples) < maxSamples/2 || len(samples) > maxSamples {
+		t.Fatalf("%d samples", len(samples))
+	}
+	if first, last := samples[0].Seconds, samples[len(samples)-1].Seconds; first != 0.5 || last != s.job.AgeSeconds {
+		t.Errorf("the curve runs from %v s to %v s of %v", first, last, s.job.AgeSeconds)
+	}
+	for i, b := range samples[1:] {
+		a := samples[i]
+		if span := b.Seconds - a.Seconds; span > 30 || b.Work-a.Work != 2*nodeRate*span || b.Bands[1]-a.Bands[1] != nodeRate*span {
+			t.Fatalf("from %+v to %+v", a, b)
+		}
+	}
+	if len(s.nodes[0].CPU) != loadSamples {
+		t.Errorf("a node has %d samples of its load", len(s.nodes[0].CPU))
+	}
+}
+
+func TestARecoveryDoesNotMakeTheRateNegative(t *testing.T) {
+	s := newScene("a", "b")
+	s.pass(5 * time.Second)
+	s.job.Done, s.job.Nodes[1].Work = 0, 0
+	s.pass(time.Second)
+	samples := s.jobs[0].Samples
+	for i, b := range samples[1:] {
+		if b.Work <= samples[i].Work {
+			t.Fatalf("from %+v to %+v", samples[i], b)
+		}
+	}
+}
+
+func TestOnlyTheLatestEndedJobsAreKept(t *testing.T) {
+	s := newScene("a")
+	lasting := inspect.Job{ID: "lasting", AgeSeconds: 1}
+	for i := range 3 * maxEndedJobs {
+		s.note(s.now, inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{lasting, {ID: fmt.Sprint(i), AgeSeconds: 1}}})
+	}
+	s.note(s.now.Add(departedFor), inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{lasting}})
+	if len(s.jobs) != maxEndedJobs+1 || s.jobs[0].ID != "lasting" || s.jobs[0].Ended {
+		t.Fatalf("jobs: %+v", s.jobs)
+	}
+	if oldest := s.jobs[1]; oldest.ID != fmt.Sprint(2*maxEndedJobs) || !oldest.Ended || len(oldest.Samples) != 1 {
+		t.Errorf("the oldest ended job is %+v", oldest)
+	}
+	if len(s.colors) != 0 {
+		t.Errorf("nodes that nothing shows have colours: %v", s.colors)
+	}
+}
+
+func TestAJobOutlastsItsDriversSilence(t *testing.T) {
+	s := newScene("a", "b")
+	before := s.jobs[0]
+	c := s.look()
+	c.Nodes[0].Snapshot = nil
+	for _, c.Jobs = range [][]inspect.Job{nil, {{ID: "lu-1", Waiting: "an answer from its driver"}}} {
+		s.note(s.now, inspect.Query{}, c)
+		if j := s.jobs[0]; j.Ended || j.Done != before.Done || len(j.Samples) != len(before.Samples) || s.nodes[0].State != "silent" {
+			t.Fatalf("job %+v, driver %+v", j, s.nodes[0])
+		}
+	}
+}
+
+func TestAStalledJobIsExplainedUntilItMoves(t *testing.T) {
+	s := newScene("a", "b")
+	s.stalled, s.job.Waiting = true, "a miracle"
+	if s.pass(stallAfter / 2); s.toExplain() != "" {
+		t.Error("a short pause counts as a stall")
+	}
+	if s.pass(stallAfter); !strings.Contains(strings.Join(s.jobs[0].Why, " "), "a miracle") {
+		t.Errorf("the reasons are %q", s.jobs[0].Why)
+	}
+	s.stalled = false
+	if s.pass(lookEvery); s.jobs[0].Why != nil {
+		t.Errorf("a job that moves has the reasons %q", s.jobs[0].Why)
+	}
+}
+
+func TestAProgramWithoutCellsIsStalledOnlyWhileIdle(t *testing.T) {
+	var h history
+	child := inspect.Node{ID: "1", Job: "p", Snapshot: &inspect.Snapshot{Load: inspect.Load{CPU: 1}}}
+	watch := func(from, to, sending int64) {
+		for second := from; second <= to; second++ {
+			child.Snapshot.SentBytes += sending
+			program := inspect.Job{ID: "p", Program: true, AgeSeconds: float64(second)}
+			h.note(time.Unix(second, 0), inspect.Query{}, inspect.Cluster{Nodes: []inspect.Node{child}, Jobs: []inspect.Job{program}})
+		}
+	}
+	if watch(1, 10, 0); h.toExplain() != "" {
+		t.Error("a program that computes counts as stalled")
+	}
+	child.Snapshot.Load.CPU = 0.01
+	if watch(11, 20, 100); h.toExplain() != "" || h.jobs[0].Samples[19].SentBytes != 1000 {
+		t.Errorf("a program that sends is %+v", h.jobs[0])
+	}
+	if watch(21, 30, 0); h.toExplain() != "p" {
+		t.Error("an idle program does not count as stalled")
+	}
+}
+
+func TestDepartedNodesStayForAWhileAndKeepTheirColours(t *testing.T) {
+	s := newScene("a", "b", "c")
+	colors := maps.Clone(s.colors)
+	s.depart("b", "left")
+	s.depart("c", "failed")
+	s.join("d")
+	s.pass(time.Second)
+	var states []string
+	for _, n := range s.nodes {
+		states = append(states, n.Name+" "+n.State)
+	}
+	if want := []string{"a alive", "d alive", "b left", "c failed"}; !slices.Equal(states, want) {
+		t.Errorf("nodes are %q, want %q", states, want)
+	}
+	if colors[s.nodes[1].ID] = 3; !maps.Equal(s.colors, colors) {
+		t.Errorf("colours are %v, want %v", s.colors, colors)
+	}
+	if s.pass(departedFor); len(s.nodes) != 2 || s.nodes[0].SendRate != 2000 {
+		t.Errorf("nodes are %+v", s.nodes)
+	}
+}
+
+// A state is encoded by a browser's goroutine, while the history goes on.
+func TestAStateNeverChanges(t *testing.T) {
+	s := newScene("a", "b", "c")
+	for range 3 * maxSamples / 40 {
+		state := s.state()
+		before, _ := json.Marshal(state)
+		s.pass(40 * lookEvery)
+		if after, err := json.Marshal(state); err != nil || string(before) != string(after) {
+			t.Fatalf("a state has changed at %v s (%v)", s.job.AgeSeconds, err)
+		}
+	}
+}
+
+func TestALongJobsLatestSamplesStayClose(t *testing.T) {
+	s := newScene("a")
+	s.pass(20 * time.Minute)
+	for range 20 {
+		s.pass(lookEvery)
+		latest := s.jobs[0].Samples[len(s.jobs[0].Samples)-5:]
+		if span := latest[4].Seconds - latest[0].Seconds; span != 2 {
+			t.Fatalf("the rate of the last 2 s is taken over %v s", span)
+		}
+	}
+}
+
+func TestAProgramsCurveOutlastsItsFirstProcessesSilence(t *testing.T) {
+	s := newScene("a", "b")
+	s.members[0].Job = s.job.ID
+	s.pass(5 * time.Second)
+	before, c := s.jobs[0], s.look()
+	// Its parent still answers, and knows of no cells.
+	c.Nodes[0].Snapshot, c.Jobs = nil, []inspect.Job{{ID: s.job.ID, Program: true, AgeSeconds: 60}}
+	s.note(s.now, inspect.Query{}, c)
+	if s.pass(lookEvery); len(s.jobs[0].Samples) != len(before.Samples)+1 {
+		t.Errorf("%d samples are left of %d", len(s.jobs[0].Samples), len(before.Samples))
+	}
+}
+
+func TestTheGridOutlastsADriverThatIsStuck(t *testing.T) {
+	s := newScene("a")
+	stuck := s.work(1)
+	stuck.Stuck, stuck.Grid = true, nil
+	if s.note(s.now, inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{stuck}}); s.jobs[0].Grid == nil {
+		t.Error("the job seems to have no cells")
+	}
+}

@@ -1,0 +1,143 @@
+package ui
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/admin/inspect"
+)
+
+const (
+	// loadSamples is the length of a node's line of recent load.
+	loadSamples = 40
+	// departedFor is how long a node with workers is shown after it has gone.
+	departedFor = 20 * time.Second
+)
+
+// node is a member, or lately was one.
+type node struct {
+	ID      string            `json:"id"`
+	Name    string            `json:"name"`
+	Role    string            `json:"role"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Workers int               `json:"workers"`
+	// State is a member's, or silent. That of a former member is left, failed or gone.
+	State    string `json:"state"`
+	Departed bool   `json:"departed,omitempty"`
+
+	// Load and Queues are nil unless the node has answered.
+	Load   *inspect.Load   `json:"load,omitempty"`
+	Queues *inspect.Queues `json:"queues,omitempty"`
+	Cells  int             `json:"cells"`
+	Ready  int             `json:"ready"`
+	// SendRate is in bytes a second, and CPU in cores, the oldest first.
+	SendRate int64     `json:"send_rate"`
+	CPU      []float64 `json:"cpu,omitempty"`
+
+	seen      time.Time
+	sentBytes int64
+}
+
+// nextNodes returns the members, and after them those of before that have lately gone.
+func nextNodes(before []node, now time.Time, members []inspect.Node, jobs []job) (nodes []node) {
+	missing := map[string]node{}
+	for _, n := range before {
+		missing[n.ID] = n
+	}
+	for _, m := range members {
+		nodes = append(nodes, missing[m.ID].next(now, m))
+		delete(missing, m.ID)
+	}
+	for _, n := range before {
+		if _, gone := missing[n.ID]; !gone || n.Workers == 0 || now.Sub(n.seen) >= departedFor {
+			continue
+		}
+		// That a program's processes end with it is no news.
+		if fate := n.fate(jobs); n.Role != "child" || fate == "failed" {
+			nodes = append(nodes, node{
+				ID: n.ID, Name: n.Name, Role: n.Role, Labels: n.Labels, Workers: n.Workers,
+				State: fate, Departed: true, seen: n.seen,
+			})
+		}
+	}
+	return nodes
+}
+
+func (n node) next(now time.Time, m inspect.Node) node {
+	next := node{ID: m.ID, Name: m.Name, Role: m.Role, Labels: m.Labels, Workers: m.Workers, State: m.State, CPU: n.CPU, seen: now}
+	s := m.Snapshot
+	if s == nil {
+		if m.State == "alive" {
+			next.State = "silent"
+		}
+		return next
+	}
+	next.Load, next.Queues, next.sentBytes = new(s.Load), new(s.Queues), s.SentBytes
+	next.CPU = append(slices.Clone(n.CPU[max(0, len(n.CPU)+1-loadSamples):]), math.Round(100*s.Load.CPU)/100)
+	if n.Load != nil && now.After(n.seen) {
+		// The count drops when a receiver goes.
+		next.SendRate = int64(float64(max(0, s.SentBytes-n.sentBytes)) / now.Sub(n.seen).Seconds())
+	}
+	for _, w := range s.Workers {
+		next.Cells, next.Ready = next.Cells+w.Cells, next.Ready+w.Ready
+	}
+	return next
+}
+
+// fate says how a node went. A job that it worked on knows best.
+func (n node) fate(jobs []job) string {
+	for _, j := range slices.Backward(jobs) {
+		for _, part := range j.Nodes {
+			if part.ID == n.ID && (part.State == "left" || part.State == "failed") {
+				return part.State
+			}
+		}
+	}
+	switch n.State {
+	case "leaving", "left":
+		return "left"
+	case "suspect", "failed":
+		return "failed"
+	}
+	return "gone"
+}
+
+// link joins two nodes, which go by their places in the state. There may be many.
+type link struct {
+	A         int    `json:"a"`
+	B         int    `json:"b"`
+	Kind      string `json:"kind"`
+	Backbone  bool   `json:"backbone,omitempty"`
+	RTTMicros int64  `json:"rtt_us"`
+}
+
+// linksOf makes one link of what its two ends report.
+func linksOf(members []inspect.Node) (links []link) {
+	place := map[string]int{}
+	for i, m := range members {
+		place[m.ID] = i
+	}
+	listed := map[[2]int]int{}
+	for i, m := range members {
+		if m.Snapshot == nil {
+			continue
+		}
+		for _, end := range m.Snapshot.Links {
+			peer, member := place[end.Peer]
+			if !member {
+				continue
+			}
+			pair := [2]int{min(i, peer), max(i, peer)}
+			if at, ok := listed[pair]; ok {
+				l := &links[at]
+				l.Backbone, l.RTTMicros = l.Backbone || end.Backbone, cmp.Or(l.RTTMicros, end.RTTMicros)
+				continue
+			}
+			listed[pair] = len(links)
+			links = append(links, link{pair[0], pair[1], end.Kind, end.Backbone, end.RTTMicros})
+		}
+	}
+	return links
+}

@@ -1,0 +1,64 @@
+// Package cond has a condition variable whose wait ends with a context.
+package cond
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// Var wakes those who wait for its owner's state to change. The owner's
+// lock must be held for every call but Count. The zero Var is ready.
+type Var struct {
+	count   atomic.Uint64
+	waiting []chan struct{}
+	spare   chan struct{} // so that one who waits again and again allocates nothing
+}
+
+// Raise wakes all who wait.
+func (s *Var) Raise() {
+	s.count.Add(1)
+	for _, woken := range s.waiting {
+		woken <- struct{}{}
+	}
+	s.waiting = s.waiting[:0]
+}
+
+// Count returns the number of calls of Raise so far.
+func (s *Var) Count() uint64 { return s.count.Load() }
+
+// Wait lets go of mu until the next Raise, or the end of ctx.
+func (s *Var) Wait(ctx context.Context, mu *sync.Mutex) (err error) {
+	woken := s.spare
+	if s.spare = nil; woken == nil {
+		woken = make(chan struct{}, 1)
+	}
+	s.waiting = append(s.waiting, woken)
+	mu.Unlock()
+	select {
+	case <-woken:
+		mu.Lock()
+		s.spare = woken
+		return nil
+	case <-ctx.Done():
+		mu.Lock()
+		s.waiting = slices.DeleteFunc(s.waiting, func(other chan struct{}) bool { return other == woken })
+		return ctx.Err()
+	}
+}
+
+// Until waits for done to hold, and fails only if it does not.
+func (s *Var) Until(ctx context.Context, mu *sync.Mutex, done func() bool) error {
+	for !done() {
+		if err := s.Wait(ctx, mu); err != nil && !done() {
+			return err
+		}
+	}
+	return nil
+}
+
+// Await is Until for a wait that the owner's own end cuts short.
+func (s *Var) Await(mu *sync.Mutex, done func() bool) {
+	_ = s.Until(context.Background(), mu, done) // only a context makes it fail
+}

@@ -1,0 +1,137 @@
+package detached
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+// interruptGrace is the time that an interrupted job has before it is killed.
+const interruptGrace = 5 * time.Second
+
+// job is one that runs on this member.
+type job struct {
+	id, member string
+	// interrupt ends the job, and its cause goes into the outcome.
+	interrupt context.CancelCauseFunc
+	ended     chan struct{} // closed once it has an outcome
+	// unsaved keeps a job in memory whose end the disk has not taken.
+	unsaved bool
+
+	mu             sync.Mutex
+	changed        cond.Var
+	revision       int64
+	stdout, stderr tail
+	outcome        *Outcome
+}
+
+// record has the log's entries after a revision, and up to limit of each output.
+func (j *job) record(after int64, limit int) Record {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	log := merge(j.stdout.since(after, limit), j.stderr.since(after, limit))
+	return Record{Job: j.id, Member: j.member, Revision: j.revision, Log: log, Outcome: j.outcome}
+}
+
+func (j *job) hasEnded() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.outcome != nil
+}
+
+func (j *job) awaitChange(ctx context.Context, revision int64) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.changed.Until(ctx, &j.mu, func() bool { return j.revision > revision })
+}
+
+func (j *job) change(f func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.revision++
+	f()
+	j.changed.Raise()
+}
+
+func (j *job) writer(t *tail) child.WriterFunc {
+	return func(p []byte) error {
+		j.change(func() { t.add(j.revision, t == &j.stderr, p) })
+		return nil
+	}
+}
+
+// run gives the job its outcome. ctx ends with an interrupt.
+func (s *Server) run(ctx context.Context, j *job, spec Spec, caller peer.ID) {
+	outcome, err := s.execute(ctx, j, spec, caller)
+	if err != nil {
+		outcome = Outcome{Code: 1, Error: err.Error()}
+	}
+	if cause := context.Cause(ctx); cause != nil && outcome.Code != 0 {
+		outcome.Error = fmt.Sprintf("%v: %s", cause, outcome.Error)
+	}
+	j.change(func() { j.outcome = &outcome })
+	close(j.ended)
+}
+
+func (s *Server) execute(ctx context.Context, j *job, spec Spec, caller peer.ID) (o Outcome, _ error) {
+	outcomeFile, err := s.store.scratch()
+	if err != nil {
+		return o, fmt.Errorf("the member has nowhere to keep the job's record (%w): start it with XDG_CACHE_HOME set to a folder that it may write", err)
+	}
+	brief := Brief{Job: j.id, Node: s.cfg.Node, OutcomeFile: outcomeFile.Name()}
+	// The file comes back only at the job's end, so a killed node leaves none.
+	outcomeFile.Close()
+	remove := func() { _ = os.Remove(brief.OutcomeFile) } // a leftover is pruned in time
+	remove()
+	defer remove()
+
+	for _, build := range spec.Builds {
+		path, release, err := s.cfg.Fetch(ctx, build, caller)
+		if err != nil {
+			return o, fmt.Errorf("fetch the program: %w", err)
+		}
+		defer release()
+		brief.Builds = append(brief.Builds, path)
+	}
+	p, err := s.start(j, spec.Args, brief)
+	if err != nil {
+		return o, fmt.Errorf("the member cannot run its own executable: %w", err)
+	}
+	defer context.AfterFunc(s.life, p.Kill)()
+	select {
+	case <-p.Done():
+	case <-ctx.Done():
+		p.Signal(syscall.SIGINT)
+		defer time.AfterFunc(interruptGrace, p.Kill).Stop()
+	}
+	exit := p.Wait()
+
+	if data, err := readOwn(brief.OutcomeFile); err != nil || json.Unmarshal(data, &o) != nil {
+		return o, fmt.Errorf("the job's process has given no outcome (%v): `phx logs %s` may say why", exit, j.id)
+	}
+	if o.Code = exit.Code; exit.Code != 0 {
+		o.Error = cmp.Or(o.Error, exit.String())
+	}
+	return o, nil
+}
+
+func (s *Server) start(j *job, args []string, brief Brief) (*child.Process, error) {
+	text, err := json.Marshal(brief)
+	if err != nil {
+		return nil, err
+	}
+	cmd := child.Self(context.Background(), args...)
+	cmd.Env = append(os.Environ(), token.Env+"="+s.parts.Token, briefEnv+"="+string(text))
+	cmd.Stdout, cmd.Stderr = j.writer(&j.stdout), j.writer(&j.stderr)
+	return child.Start(cmd)
+}

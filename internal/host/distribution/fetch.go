@@ -1,0 +1,124 @@
+package distribution
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+const maxFetchTries = 4
+
+var errNotOffered = errors.New("its source no longer offers it")
+
+// Offer makes this node a source of a file, for [Spreader.Fetch], until release is
+// called. The file may be removed or replaced meanwhile, but not written to.
+func (s *Spreader) Offer(path string) (b Blob, release func(), err error) {
+	src, err := s.openSource(s.life, path, func() {})
+	if err != nil {
+		return Blob{}, nil, err
+	}
+	b = src.manifest.Blob
+	withdraw := func() {
+		s.mu.Lock()
+		if s.offers[b] = slices.DeleteFunc(s.offers[b], func(other *source) bool { return other == src }); len(s.offers[b]) == 0 {
+			delete(s.offers, b)
+		}
+		s.mu.Unlock()
+		src.close()
+	}
+	s.mu.Lock()
+	s.offers[b] = append(s.offers[b], src)
+	s.mu.Unlock()
+	release, err = s.background(func(ctx context.Context) {
+		defer withdraw()
+		src.run(ctx, func() bool { return false })
+	})
+	if err != nil {
+		withdraw()
+	}
+	return b, release, err
+}
+
+func (s *Spreader) serveFetch(_ context.Context, l rpc.Member[order, report]) {
+	first, err := l.Receive()
+	if err != nil {
+		return
+	}
+	s.mu.Lock()
+	offers := slices.Clone(s.offers[first.Wants])
+	s.mu.Unlock()
+	if len(offers) == 0 {
+		return
+	}
+	var addrs []string
+	for _, m := range s.members.Members() {
+		if m.ID == l.Conn.Peer() {
+			addrs = m.Addrs
+		}
+	}
+	src := offers[len(offers)-1] // the latest is likely to last longest
+	src.attend(src.admit(l.Conn.Peer(), addrs), l, invitation{Manifest: src.manifest})
+}
+
+// Fetch returns the path of a verified and executable copy of a blob that a member
+// offers, which may be this node. ctx bounds only the call. Until release is called,
+// the copy stays in the cache, and the node passes it on to others that fetch it.
+func (s *Spreader) Fetch(ctx context.Context, b Blob, source peer.ID) (path string, release func(), err error) {
+	cache, err := openCache(s.cfg.CacheDir, s.cfg.CacheBytes)
+	if err != nil {
+		return "", nil, err
+	}
+	path, unpin, err := cache.pin(ctx, b)
+	if err != nil {
+		return "", nil, err
+	}
+	for tries := 1; ; tries++ {
+		var stop func()
+		var again bool
+		if stop, again, err = s.fetch(ctx, b, source, path); err == nil {
+			return path, func() { stop(); unpin() }, nil
+		}
+		if !again || tries == maxFetchTries {
+			unpin()
+			return "", nil, fmt.Errorf("fetch %.12s: %w", b, err)
+		}
+	}
+}
+
+// fetch takes part in one offer. If that is withdrawn half-way, it is worth asking
+// again: the source may have another of the same blob.
+func (s *Spreader) fetch(ctx context.Context, b Blob, source peer.ID, path string) (stop func(), again bool, err error) {
+	l, err := serviceFetch.Open(ctx, s.net.RPC(), source)
+	if err != nil {
+		return nil, false, fmt.Errorf("its source cannot be reached: %w", err)
+	}
+	outcome := make(chan error, 1)
+	stop, err = s.background(func(ctx context.Context) {
+		defer closeWith(ctx, l.Conn)()
+		l.Send(report{Wants: b})
+		inv, ok := awaitInvitation(l)
+		if !ok || inv.Manifest.Blob != b {
+			outcome <- errNotOffered
+			return
+		}
+		inv.Mode = 0o700
+		s.receive(ctx, l, inv, func() (string, error) { return path, nil }, func(err error) { outcome <- err })
+	})
+	if err != nil {
+		l.Close()
+		return nil, false, err
+	}
+	select {
+	case err = <-outcome:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		stop()
+	}
+	return stop, errors.Is(err, errInterrupted), err
+}

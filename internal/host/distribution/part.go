@@ -1,0 +1,140 @@
+package distribution
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// partLife is how long an interrupted copy's part is worth keeping.
+const partLife = 24 * time.Hour
+
+// litter matches the names of parts and of their locks. The 1 is their format.
+var litter = regexp.MustCompile(`^\.phx1-[0-9a-f]{16}(-[0-9a-f]{16}\.part|\.lock)$`)
+
+// stem begins the names of the files that this user keeps beside path. It has a
+// fixed length, as the name of path may be the longest that there can be.
+func stem(path string) string {
+	sum := sha256.Sum256(fmt.Append(nil, os.Getuid(), "/", filepath.Base(path)))
+	return filepath.Join(filepath.Dir(path), fmt.Sprintf(".phx1-%x", sum[:8]))
+}
+
+// part is the start of a file that is on its way. It lies beside the file's place, so
+// that a rename puts it there. Only the holder of that place's lock may open it.
+type part struct {
+	*checker
+	file   *os.File
+	target string
+}
+
+// openPart also returns the part opened for reading, which outlasts the commit.
+func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
+	name := fmt.Sprintf("%s-%x.part", stem(target), m.Blob.Sum[:8])
+	sweep(target, name)
+	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		file, err = reopen(name)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	// Unlike os.Open, this lets Windows rename the file while it is open.
+	if reader, err = os.OpenInRoot(filepath.Split(name)); errors.Is(err, fs.ErrPermission) {
+		reader, err = os.Open(name) // the folder cannot be listed
+	}
+	p = &part{newChecker(m), file, target}
+	if err != nil {
+		p.abandon(false)
+		return nil, nil, err
+	}
+	return p, reader, nil
+}
+
+// reopen opens an earlier part. In a folder that others can write, its name may be a
+// trap, so what is not a file of this user's is replaced.
+func reopen(name string) (*os.File, error) {
+	if file, err := os.OpenFile(name, os.O_RDWR|noFollow, 0); err == nil {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && owned(info) {
+			return file, nil
+		}
+		file.Close()
+	}
+	if err := os.Remove(name); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+// sweep removes the parts of target's other contents, and what copies to any file of
+// its folder have left long ago. What it cannot remove does no harm.
+func sweep(target, keep string) {
+	dir, err := os.Open(filepath.Dir(target))
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	for names := []string{}; err == nil; names, err = dir.Readdirnames(1024) {
+		for _, name := range names {
+			path := filepath.Join(dir.Name(), name)
+			if !litter.MatchString(name) || path == keep {
+				continue
+			}
+			info, err := os.Lstat(path)
+			if strings.HasPrefix(path, stem(target)+"-") || err == nil && owned(info) && time.Since(info.ModTime()) > partLife {
+				_ = os.Remove(path)
+			}
+		}
+	}
+}
+
+// append takes at most the checker's room. It returns errMismatch if it has gone back.
+func (p *part) append(piece []byte) error {
+	if _, err := p.file.WriteAt(piece, p.at); err != nil {
+		return err
+	}
+	return p.take(piece)
+}
+
+// commit puts a complete part in its place.
+func (p *part) commit() error {
+	if !inPlace(p.file.Name(), p.file.Stat) {
+		return errors.New("another copy to the same file has taken over")
+	}
+	if err := cmp.Or(p.file.Truncate(p.Blob.Size), p.file.Sync(), p.file.Close()); err != nil {
+		_ = os.Remove(p.file.Name()) // err says more than a second failure would
+		return err
+	}
+	// A child that is between fork and exec still has the file open for writing, and
+	// while it does, nobody can execute it.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	err := os.Rename(p.file.Name(), p.target)
+	if err != nil {
+		_ = os.Remove(p.file.Name())
+	}
+	return err
+}
+
+// abandon closes the part. It stays if it is to be resumed and has something to give.
+func (p *part) abandon(resume bool) {
+	ours := inPlace(p.file.Name(), p.file.Stat)
+	info, err := p.file.Stat()
+	if p.file.Close(); ours && (!resume || err != nil || info.Size() < p.blockBytes()) {
+		_ = os.Remove(p.file.Name()) // or else a later sweep does
+	}
+}
+
+// inPlace reports whether path still names an open file.
+func inPlace(path string, stat func() (fs.FileInfo, error)) bool {
+	open, errOpen := stat()
+	named, errNamed := os.Stat(path)
+	return errOpen == nil && errNamed == nil && os.SameFile(open, named)
+}

@@ -1,0 +1,94 @@
+package distribution
+
+import (
+	"io/fs"
+	"time"
+
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+// The source and each receiver keep a stream: orders go one way, and reports the
+// other. Each is the whole state and replaces the one before, so none has to queue.
+var (
+	serviceCopy  = rpc.Service[order, report]{Name: "spread/copy"}         // the source opens that stream
+	serviceFetch = rpc.Service[report, order]{Name: "spread/fetch"}        // a receiver opens it
+	servicePull  = rpc.Service[pullRequest, rpc.None]{Name: "spread/pull"} // answered by plain bytes
+	serviceProbe = rpc.Service[uint32, []byte]{Name: "spread/probe"}       // lengths, each answered by as many bytes
+)
+
+type invitation struct {
+	Manifest manifest
+	// Dest is as the user gave it, and Name is the file's if Dest is a folder.
+	Dest, Name string
+	Mode       fs.FileMode
+}
+
+// ticket names a holding on its node.
+type ticket uint64
+
+// supplier is where bytes can be pulled.
+type supplier struct {
+	Node   peer.ID
+	Ticket ticket
+}
+
+type order struct {
+	// Invitation is all that the first order has.
+	Invitation *invitation
+	Parent     supplier
+	Probe      probeOrder
+	// Abort has the receiver fail with this reason, and remove its part.
+	Abort string
+}
+
+type probeOrder struct {
+	Number int // from 1
+	From   peer.ID
+}
+
+// phase is how far a receiver has come.
+type phase uint8
+
+const (
+	checking  phase = iota // it reads what is there already
+	waiting                // another process is writing the same file
+	receiving              // it pulls from its parent, or wants one
+	syncing                // it has every byte, and waits for its disk
+	complete
+	failed
+)
+
+type report struct {
+	// Wants is all that the first report of a fetch has.
+	Wants  Blob
+	Phase  phase
+	Ticket ticket
+	// Have is the most bytes that the receiver has held, and Found of them were
+	// there already.
+	Have, Found int64
+	// Steps grows for as long as checking gets on.
+	Steps int64
+
+	// Parent is whom the receiver pulls from, and the next three are about that.
+	Parent   supplier
+	Relay    peer.ID // the first hop, if no link could be made
+	Starved  bool    // it waits for bytes, and not for its disk
+	Mismatch bool    // a block that came from it alone was wrong
+
+	// Delay is the outcome of the probe whose number is Probed.
+	Probed int
+	Delay  time.Duration
+
+	Path    string
+	Kept    bool // the file was in place without this receiver
+	Error   string
+	Refused bool
+}
+
+// pullRequest asks for the bytes from Offset up to Until. Later ones on the same stream
+// only raise Until.
+type pullRequest struct {
+	Ticket        ticket
+	Offset, Until int64
+}

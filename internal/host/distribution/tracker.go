@@ -1,0 +1,216 @@
+package distribution
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+const (
+	// A receiver that is ready waits gatherTime for others to be planned with it, and
+	// up to gatherLimit while some are known to be coming.
+	gatherTime  = 20 * time.Millisecond
+	gatherLimit = time.Second
+	// roundLimit is how long a round of probes may take.
+	roundLimit = 3 * time.Second
+	// smallBytes is a size that all get straight from the source, over the paths that
+	// there are. A new link would cost more.
+	smallBytes = 16 << 10
+)
+
+var errChanged = errors.New("the file was changed while it was being sent")
+
+// noParent is that of the origin, and of a receiver that has not been placed.
+const noParent seat = -1
+
+// entry is what the tracker knows of a seat.
+type entry struct {
+	node   peer.ID
+	addr   netip.AddrPort
+	report report // the latest
+	order  order  // the latest
+	parent seat
+	gone   bool // its stream has ended
+	// shunned is set once it has held others up. No latecomer is placed behind it.
+	shunned bool
+
+	readyAt   time.Time // when it began to want a parent
+	movedAt   time.Time // when it last got on, or had nothing to get on with
+	mendedAt  time.Time // when it was last given a parent
+	starvedAt time.Time // when it last said that it waits for bytes
+}
+
+func (e *entry) supplier() supplier { return supplier{e.node, e.report.Ticket} }
+
+func (e *entry) finished() bool { return e.report.Phase >= complete }
+
+// supplies reports whether others could pull from it, now or once it has a parent.
+func (e *entry) supplies() bool {
+	return !e.gone && !e.shunned && e.report.Phase >= receiving && e.report.Phase != failed
+}
+
+func (e *entry) unplaced() bool { return e.report.Phase == receiving && e.parent == noParent }
+
+// tracker decides who pulls from whom. It is a state machine: reports and the time go
+// in, and each entry's order comes out.
+type tracker struct {
+	size    int64
+	entries []*entry // by seat
+	samples []sample
+	rng     *rand.Rand
+
+	// The survey under way, if fresh is not nil.
+	fresh              map[seat]bool
+	round              int
+	awaited            map[seat]seat // whom each is measuring
+	probedAt, deadline time.Time
+}
+
+func newTracker(size int64, source supplier, addr netip.AddrPort, rng *rand.Rand) *tracker {
+	first := &entry{node: source.Node, addr: addr, parent: noParent, report: report{Phase: complete, Ticket: source.Ticket, Have: size}}
+	return &tracker{size: size, entries: []*entry{first}, rng: rng, awaited: map[seat]seat{}}
+}
+
+func (t *tracker) admit(now time.Time, node peer.ID, addr netip.AddrPort) seat {
+	t.entries = append(t.entries, &entry{node: node, addr: addr, parent: noParent, movedAt: now})
+	return seat(len(t.entries) - 1)
+}
+
+// hear takes a receiver's report.
+func (t *tracker) hear(now time.Time, s seat, r report) {
+	e := t.entries[s]
+	if e.report.Phase == failed {
+		return
+	}
+	old := e.report
+	if e.report = r; r.Phase != old.Phase {
+		e.readyAt = now
+	}
+	if r.Phase != old.Phase || r.Have != old.Have || r.Steps != old.Steps {
+		e.movedAt = now
+	}
+	if r.Starved {
+		e.starvedAt = now
+	}
+	if from, ok := t.awaited[s]; ok && r.Probed == e.order.Probe.Number {
+		t.samples = append(t.samples, sample{edge{from, s}, r.Delay})
+		delete(t.awaited, s)
+	}
+	switch {
+	case r.Phase == failed:
+		t.bypass(now, s)
+	case r.Phase != receiving || e.parent == noParent || r.Parent != e.order.Parent:
+	case r.Mismatch && e.parent == origin: // links do not alter bytes
+		t.abort(errChanged)
+	case r.Relay != peer.ID{} && t.size > smallBytes:
+		t.useRelay(now, s, r.Relay)
+	}
+}
+
+// drop gives a seat up. It has failed with err, unless it has finished.
+func (t *tracker) drop(now time.Time, s seat, err error) {
+	e := t.entries[s]
+	if e.gone = true; !e.finished() {
+		e.report.Phase, e.report.Error = failed, err.Error()
+	}
+	t.bypass(now, s)
+}
+
+// abort tells all that have not finished to give up.
+func (t *tracker) abort(reason error) {
+	for _, e := range t.entries {
+		if !e.finished() {
+			e.order.Abort = reason.Error()
+		}
+	}
+}
+
+// step does what is due.
+func (t *tracker) step(now time.Time) {
+	t.watch(now)
+	if t.fresh == nil && !t.gather(now) {
+		return
+	}
+	for to, from := range t.awaited {
+		if now.Sub(t.probedAt) >= roundLimit || !t.entries[to].supplies() {
+			t.samples = append(t.samples, sample{edge{from, to}, unreachable})
+			delete(t.awaited, to)
+		}
+	}
+	if len(t.awaited) > 0 {
+		return
+	}
+	c := t.chart()
+	if t.round == 1 {
+		t.deadline = now.Add(c.budget(t.size))
+	}
+	if t.size > smallBytes && len(c.seats) > 2 && (t.round <= 1 || now.Before(t.deadline)) {
+		for _, probe := range c.probes(t.round, t.fresh, t.rng) {
+			o := &t.entries[probe.to].order
+			o.Probe = probeOrder{o.Probe.Number + 1, t.entries[probe.from].node}
+			t.awaited[probe.to] = probe.from
+		}
+		if t.round, t.probedAt = t.round+1, now; len(t.awaited) > 0 {
+			return
+		}
+	}
+	t.place(now, c)
+}
+
+// gather begins a survey if it is time for one.
+func (t *tracker) gather(now time.Time) bool {
+	fresh := map[seat]bool{}
+	var longest time.Duration
+	patience := gatherTime
+	for s, e := range t.entries {
+		if e.unplaced() {
+			fresh[seat(s)], longest = true, max(longest, now.Sub(e.readyAt))
+		} else if e.report.Phase == checking && t.size > smallBytes {
+			patience = gatherLimit
+		}
+	}
+	if longest < patience {
+		return false
+	}
+	t.fresh, t.round = fresh, 0
+	return true
+}
+
+// chart returns what is known of the fresh seats, and of those that could supply them.
+func (t *tracker) chart() chart {
+	var seats []seat
+	for s, e := range t.entries {
+		if e.supplies() && (!e.unplaced() || t.fresh[seat(s)]) {
+			seats = append(seats, seat(s))
+		}
+	}
+	slices.SortStableFunc(seats, func(a, b seat) int { return t.entries[a].addr.Compare(t.entries[b].addr) })
+	return within(seats, t.samples)
+}
+
+// place ends the survey, and gives the fresh seats their parents.
+func (t *tracker) place(now time.Time, c chart) {
+	parents := map[seat]seat{}
+	for _, s := range c.seats {
+		if parent := t.entries[s].parent; parent != noParent {
+			parents[s] = parent
+		}
+	}
+	for _, e := range plan(c, parents, t.fresh) {
+		if t.size <= smallBytes {
+			e.from = origin
+		}
+		t.attach(now, e.to, e.from)
+	}
+	t.fresh = nil
+	t.samples = slices.DeleteFunc(t.samples, func(s sample) bool { return t.entries[s.from].gone || t.entries[s.to].gone })
+}
+
+func (t *tracker) attach(now time.Time, s, parent seat) {
+	e := t.entries[s]
+	e.parent, e.order.Parent, e.mendedAt = parent, t.entries[parent].supplier(), now
+}

@@ -1,0 +1,281 @@
+package program
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// resumeWait is how long a detached program has to take its checkpoint up, or refuse
+// it, before it counts as started. It may have other work to do first.
+const resumeWait = 5 * time.Second
+
+// errDone is why a job that has succeeded ends.
+var errDone = errors.New("the job is done")
+
+// Job is a program to run.
+type Job struct {
+	ID, Name string
+	Source   Source
+	Args     []string
+	Where    map[string]string
+	Options  parentconn.Options
+	// Workers are those of the first process, if it runs on this machine.
+	Workers int
+	// Detached keeps the job off the cluster's list until it has started or must wait
+	// for more nodes. The listing is what tells `phx run --detach` that all is well.
+	Detached bool
+
+	Stdin *os.File
+	// Stdout and Stderr are the first process's. Labelled and News get whole lines:
+	// the same two outputs of the others, and phx's own news. All must be safe for
+	// concurrent use.
+	Stdout, Stderr, Labelled, News io.Writer
+	// OnProgress is called one call at a time. A program may run several jobs on
+	// cells. Each of them, and the wait before, ends with a zero Progress.
+	OnProgress func(cell.Progress)
+	// Abort ends when there is no time for the processes to exit in good order.
+	Abort context.Context
+}
+
+// driver decides where a job's processes run, and when they end.
+type driver struct {
+	Job
+	node Node
+	// ctx ends once the job has its outcome, which is the cause.
+	ctx context.Context
+	end context.CancelCauseFunc
+	// over is closed when the other processes are to exit.
+	over    chan struct{}
+	toFirst chan parentconn.Order
+	seating sync.WaitGroup
+	// withdraw is nil until the cluster lists the job. Only Run's goroutine uses it.
+	withdraw func()
+
+	mu       sync.Mutex
+	changed  cond.Var
+	first    first
+	roster   roster
+	binaries map[string]func() (distribution.Blob, error) // by platform
+	releases []func()
+	exited   []string // the latest processes that have exited during the job
+	waiting  string
+	began    time.Time
+	account  cell.Report
+	// unwritten may come after the outcome, with the last of the output.
+	unwritten error
+}
+
+// Run drives a job until all its processes have exited. The report sums up those
+// of its jobs on cells, and has no Job if the program's work never began.
+func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
+	d := &driver{
+		Job: job, node: node, over: make(chan struct{}),
+		toFirst:  make(chan parentconn.Order, 3), // all that it is ever told
+		roster:   roster{seats: map[peer.ID]*seat{}, choosy: len(job.Where) > 0},
+		binaries: map[string]func() (distribution.Blob, error){},
+	}
+	d.ctx, d.end = context.WithCancelCause(ctx)
+	d.Stdout, d.Labelled = output{d, job.Stdout}, output{d, job.Labelled}
+	var running sync.WaitGroup
+	running.Go(func() {
+		d.end(d.runFirst())
+		d.update(d.noteReturn)
+	})
+	if d.await(d.ctx, func() bool { return d.first.member != "" }) == nil {
+		d.conduct()
+	}
+
+	// The first process stops its work before the others go, and itself goes after
+	// them if it can. So neither side takes the end for a loss to recover from.
+	if !errors.Is(context.Cause(d.ctx), errDone) {
+		d.toFirst <- parentconn.Order{Kind: parentconn.End}
+	}
+	_ = d.await(context.Background(), func() bool { return d.first.returned }) // only a context makes it fail
+	d.mu.Lock()
+	exited := d.exited
+	d.mu.Unlock()
+	for _, process := range exited {
+		node.dismiss(process)
+	}
+	close(d.over)
+	d.seating.Wait()
+	d.toFirst <- parentconn.Order{Kind: parentconn.End}
+	running.Wait()
+	if d.first.host == (peer.ID{}) {
+		node.dismiss(d.first.member)
+	}
+
+	for _, release := range d.releases {
+		release()
+	}
+	err := context.Cause(d.ctx)
+	if errors.Is(err, errDone) {
+		err = d.unwritten
+	} else if d.withdraw == nil {
+		return cell.Report{}, err
+	}
+	return d.report(), err
+}
+
+// output fails a job whose results are being lost, as to a full disk or a closed pipe.
+type output struct {
+	*driver
+	to io.Writer
+}
+
+func (o output) Write(b []byte) (int, error) {
+	if _, err := o.to.Write(b); err != nil {
+		err = fmt.Errorf("cannot pass the program's output on: %w", err)
+		o.update(func() { o.unwritten = err })
+		o.end(err)
+	}
+	return len(b), nil // the process is about to be told to end
+}
+
+// conduct seats the members, lets the first process begin, and waits for the outcome.
+func (d *driver) conduct() {
+	if !d.Detached {
+		d.publish()
+	}
+	defer func() {
+		if d.withdraw != nil {
+			d.withdraw()
+		}
+	}()
+	defer d.node.Members.Subscribe(d.memberChanged)()
+	members, nodes, err := d.gather()
+	d.OnProgress(cell.Progress{})
+	if err != nil {
+		d.end(err)
+		return
+	}
+	d.tell(fmt.Sprintf("job %s runs on %s", d.ID, count(nodes, "node")))
+	d.update(func() { d.waiting, d.began = "", time.Now() })
+	if !d.Options.Resume {
+		d.publish()
+	}
+	d.toFirst <- parentconn.Order{Kind: parentconn.Begin, Members: members}
+	resuming, cancel := context.WithTimeout(d.ctx, resumeWait)
+	defer cancel()
+	if _ = d.await(resuming, func() bool { return d.first.progressed }); d.ctx.Err() == nil {
+		d.publish()
+	}
+	<-d.ctx.Done()
+}
+
+// publish has the cluster list the job, unless it does already.
+func (d *driver) publish() {
+	if d.withdraw == nil {
+		d.withdraw = d.node.Control.Publish(control.Program{ID: d.ID, App: d.Name, Cancel: d.end, Waiting: d.waitingFor})
+	}
+}
+
+// gather waits for the processes that the job starts with. It returns their IDs as
+// members, and how many of them have workers.
+func (d *driver) gather() (members []string, nodes int, err error) {
+	const tick = 100 * time.Millisecond
+	for {
+		d.mu.Lock()
+		waiting, err := d.roster.verdict(time.Now(), d.first.works, d.Options.MinNodes)
+		if waiting == "" {
+			defer d.mu.Unlock()
+			members = append(d.roster.running(), d.first.member)
+			if nodes = len(members); !d.first.works {
+				nodes--
+			}
+			return members, nodes, err
+		}
+		d.waiting = waiting
+		pause, cancel := context.WithTimeout(d.ctx, tick)
+		_ = d.changed.Wait(pause, &d.mu) // time passing is a change too
+		cancel()
+		d.mu.Unlock()
+		if d.ctx.Err() != nil {
+			return nil, 0, context.Cause(d.ctx)
+		}
+		if !strings.HasPrefix(waiting, starting) {
+			d.publish()
+		}
+		d.OnProgress(cell.Progress{Waiting: waiting})
+	}
+}
+
+func (d *driver) waitingFor() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.waiting
+}
+
+// binary returns the build for a platform, which this node offers from then on.
+func (d *driver) binary(platform string) (distribution.Blob, error) {
+	d.mu.Lock()
+	get := d.binaries[platform]
+	if get == nil {
+		get = sync.OnceValues(func() (distribution.Blob, error) {
+			path, discard, err := d.Source.Build(d.ctx, platform, d.tell)
+			if err != nil {
+				return distribution.Blob{}, err
+			}
+			defer discard()
+			if err := d.Source.unchanged(d.ctx, platform); err != nil {
+				return distribution.Blob{}, err
+			}
+			return d.offer(path, discard)
+		})
+		d.binaries[platform] = get
+	}
+	d.mu.Unlock()
+	return get()
+}
+
+// offer keeps the file open, so a member that joins late gets the same program
+// even if the user has built it anew. Windows cannot discard it while it is open.
+func (d *driver) offer(path string, discard func()) (distribution.Blob, error) {
+	blob, release, err := d.node.Spreader.Offer(path)
+	if err == nil {
+		d.update(func() { d.releases = append(d.releases, release, discard) })
+	}
+	return blob, err
+}
+
+func (d *driver) noteExit(process string) {
+	const kept = 256 // the cluster has long since given up on earlier ones
+	d.update(func() { d.exited = append(d.exited[max(0, len(d.exited)+1-kept):], process) })
+}
+
+func (d *driver) argv() []string { return append([]string{d.Name}, d.Args...) }
+
+func (d *driver) tell(news string) { fmt.Fprintln(d.News, news) }
+
+func (d *driver) update(f func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f()
+	d.changed.Raise()
+}
+
+func (d *driver) await(ctx context.Context, done func() bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.changed.Until(ctx, &d.mu, done)
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -1,0 +1,189 @@
+package program
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// ErrUsage reports that the program has refused its arguments, as package flag does.
+var ErrUsage = errors.New("exit status 2")
+
+// first is what the driver knows of the first process.
+type first struct {
+	host     peer.ID // zero on this machine
+	name     string
+	works    bool   // it has workers
+	member   string // its ID, once it has joined
+	returned bool
+	showing  string // the job on cells whose progress is passed on
+	// progressed is set once a job on cells has passed its checks.
+	progressed bool
+}
+
+// runFirst returns when the first process has exited. Its result is the job's,
+// unless that has one by then.
+func (d *driver) runFirst() error {
+	run := d.runFirstHere
+	if !d.Source.Has(d.node.Platform) {
+		run = d.runFirstElsewhere
+	}
+	exit, err := run()
+	if err == nil {
+		d.noteExit(d.first.member)
+	}
+	switch joined := d.first.member != ""; {
+	case err != nil:
+		return err
+	case !joined && exit.Code == 0:
+		return errDone // it was only asked for its help or its version
+	case !joined && exit.Code == 2:
+		return fmt.Errorf("%s ended before it called phoenix.Main (%w)", d.Name, ErrUsage)
+	case !joined:
+		return fmt.Errorf("%s ended before it called phoenix.Main (%v)", d.Name, exit)
+	case exit.Code != 0 || d.ctx.Err() == nil && !d.hasBegun():
+		return fmt.Errorf("the first process of %s has failed (%v)", d.Name, exit)
+	}
+	return errDone // it has called os.Exit(0)
+}
+
+func (d *driver) hasBegun() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return !d.began.IsZero()
+}
+
+func (d *driver) runFirstHere() (child.Exit, error) {
+	path, discard, err := d.Source.Build(d.ctx, d.node.Platform, d.tell)
+	if err != nil {
+		return child.Exit{}, err
+	}
+	defer discard()
+	blob, err := d.offer(path, discard)
+	if err != nil {
+		return child.Exit{}, err
+	}
+	node := d.node.child()
+	node.Workers = d.Workers
+	d.update(func() {
+		d.first.name, d.first.works = node.Name, d.Workers > 0
+		d.binaries[d.node.Platform] = func() (distribution.Blob, error) { return blob, nil }
+	})
+	exit, err := command{
+		parent: d.node.Control, path: path, args: d.argv(),
+		setup: parentconn.Setup{Job: d.ID, First: true, Options: d.Options, Node: node},
+		stdin: d.Stdin, stdout: d.Stdout, stderr: d.Stderr, orders: d.toFirst,
+		hear: func(r parentconn.Report) {
+			if r.Kind == parentconn.Joined {
+				discard() // from here on, not even a kill leaves the file behind
+			}
+			d.hearFirst(r)
+		},
+	}.run(d.Abort)
+	if err != nil {
+		err = fmt.Errorf("cannot run %s: %w", d.Name, err)
+	}
+	return exit, err
+}
+
+// runFirstElsewhere takes the first member by name that can run the program.
+func (d *driver) runFirstElsewhere() (child.Exit, error) {
+	_, _, err := d.Source.Build(d.ctx, d.node.Platform, d.tell)
+	refusals := []refusal{{"this machine", err.Error()}}
+	members := d.node.Members.Members()
+	slices.SortFunc(members, func(a, b discovery.Member) int { return cmp.Compare(a.Name, b.Name) })
+	for _, m := range members {
+		if !lends(m) || !m.Matches(d.Where) || d.ctx.Err() != nil {
+			continue
+		}
+		d.update(func() { d.first.host, d.first.name, d.first.works = m.ID, m.Name, true })
+		out, err := d.ask(m, task{First: true, Options: d.Options}, d.toFirst, d.Stdout, d.Stderr, func(r parentconn.Report) {
+			if r.Kind == parentconn.Joined {
+				d.tell(fmt.Sprintf("%s has no build for this machine, so its first process runs on %s, with the files there and no input", d.Name, m.Name))
+			}
+			d.hearFirst(r)
+		})
+		switch joined := d.first.member != ""; {
+		case joined && (err != nil || out.Left):
+			return out.Exit, fmt.Errorf("%w: %s ran the first process", cell.ErrNodeLost, m.Name)
+		case err != nil:
+			refusals = append(refusals, refusal{m.Name, err.Error()})
+		case out.Refusal != "":
+			refusals = append(refusals, refusal{m.Name, out.Refusal})
+		case !out.Left:
+			return out.Exit, nil
+		}
+	}
+	return child.Exit{}, cmp.Or(context.Cause(d.ctx), nobodyError(refusals))
+}
+
+func (d *driver) hearFirst(r parentconn.Report) {
+	switch r.Kind {
+	case parentconn.Joined:
+		d.update(func() { d.first.member = r.Member })
+	case parentconn.Progressed:
+		d.update(func() { d.first.progressed = true })
+		if d.first.showing = cmp.Or(d.first.showing, r.Progress.Job); d.first.showing == r.Progress.Job {
+			d.OnProgress(r.Progress)
+		}
+	case parentconn.Accounted:
+		if d.first.showing == r.Account.Job {
+			d.first.showing = ""
+			d.OnProgress(cell.Progress{})
+		}
+		d.update(func() { add(&d.account, r.Account) })
+	case parentconn.Returned:
+		d.end(cmp.Or(r.Failure.Err(), errDone))
+		d.update(d.noteReturn)
+	}
+}
+
+func (d *driver) noteReturn() {
+	if !d.first.returned && !d.began.IsZero() {
+		d.account.Job, d.account.Elapsed = d.ID, time.Since(d.began)
+	}
+	d.first.returned = true
+}
+
+// report lists the nodes that had no cells too.
+func (d *driver) report() cell.Report {
+	r, nodes := d.account, d.roster.veterans
+	if d.first.works {
+		nodes = append([]cell.NodeReport{{Name: d.first.name}}, nodes...)
+	}
+	for _, n := range nodes {
+		if !slices.ContainsFunc(d.account.Nodes, func(other cell.NodeReport) bool { return other.Name == n.Name }) {
+			r.Nodes = append(r.Nodes, n)
+		}
+	}
+	return r
+}
+
+// add counts a job on cells into a program's report. A node is known by its name,
+// so a process that was started again counts as the same.
+func add(sum *cell.Report, r cell.Report) {
+	sum.Moves += r.Moves
+	sum.Checkpoints += r.Checkpoints
+	sum.Recoveries += r.Recoveries
+	sum.Resumed = sum.Resumed || r.Resumed
+	for _, n := range r.Nodes {
+		i := slices.IndexFunc(sum.Nodes, func(other cell.NodeReport) bool { return other.Name == n.Name })
+		if i < 0 {
+			sum.Nodes = append(sum.Nodes, n)
+			continue
+		}
+		was := sum.Nodes[i]
+		n.Tasks, n.Work, n.BytesIn = n.Tasks+was.Tasks, n.Work+was.Work, n.BytesIn+was.BytesIn
+		sum.Nodes[i] = n
+	}
+}

@@ -1,0 +1,120 @@
+// Package parentconn is the connection between phx and a program that it has started.
+// phx tells the program what node to be and when to stop, and the program reports
+// back. Its end tells the program that phx has died.
+package parentconn
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// Setup is phx's answer to a program's greeting.
+type Setup struct {
+	Job string
+	// First is set for one process of the job.
+	First bool
+	// Options are the defaults for the jobs on cells that the process drives.
+	Options Options
+	Node    Node
+}
+
+// Node is the node that a process is to be, as in phoenix.Config.
+type Node struct {
+	Seed, Listen      string
+	Token, Name, Zone string
+	Links             []string
+	Labels            map[string]string
+	Workers           int // 0 is none
+	Memory            int64
+	LeaveTimeout      time.Duration
+	LogLevel          slog.Level
+}
+
+// Options are those of [cell.Options] that flags set.
+type Options struct {
+	MinNodes        int
+	NoBalance       bool
+	CheckpointEvery time.Duration
+	CheckpointDir   string
+	Resume          bool
+}
+
+// Order goes from phx to the program.
+type Order struct {
+	Kind OrderKind
+	// Members, of a Begin, are the IDs of the nodes that the job starts with.
+	Members []string
+	// Within, of a Leave, is the time for it.
+	Within time.Duration
+}
+
+// OrderKind says what an [Order] asks for.
+type OrderKind int
+
+// The orders.
+const (
+	Begin OrderKind = iota + 1 // the first process may start its work
+	Leave                      // hand over and exit, while the job goes on
+	End                        // the job is over
+)
+
+// Report goes from the program to phx. Its kind says which other field it has.
+type Report struct {
+	Kind     ReportKind
+	Member   string
+	Bytes    int64
+	Progress cell.Progress
+	Account  cell.Report
+	Failure  *Failure
+}
+
+// ReportKind says what a [Report] tells.
+type ReportKind int
+
+// The reports.
+const (
+	Joined     ReportKind = iota + 1 // the process is the Member of that ID
+	Holding                          // a leave would have to hand over so many Bytes
+	Progressed                       // the Progress of a job on cells
+	Accounted                        // the Account of one that has ended
+	Returned                         // the process's work is over, with a Failure or without
+)
+
+// Failure is an error that has left its process.
+type Failure struct {
+	Text string
+	// Causes are the texts of the errors of package cell that it wraps.
+	Causes []string
+}
+
+// FailureOf returns nil for nil.
+func FailureOf(err error) *Failure {
+	if err == nil {
+		return nil
+	}
+	f := &Failure{Text: err.Error()}
+	for _, cause := range []error{cell.ErrCanceled, cell.ErrMemory, cell.ErrNodeLost, cell.ErrResume} {
+		if errors.Is(err, cause) {
+			f.Causes = append(f.Causes, cause.Error())
+		}
+	}
+	return f
+}
+
+// Err is the inverse of [FailureOf].
+func (f *Failure) Err() error {
+	if f == nil {
+		return nil
+	}
+	return failureError(*f)
+}
+
+type failureError Failure
+
+func (e failureError) Error() string { return e.Text }
+
+func (e failureError) Is(target error) bool { return slices.Contains(e.Causes, target.Error()) }

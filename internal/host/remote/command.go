@@ -1,0 +1,86 @@
+// Package remote runs commands on other members.
+//
+// Each command has a stream of its own, and lives no longer than that. So it ends
+// with its caller, and a caller that reads slowly holds up nothing but the command.
+package remote
+
+import (
+	"context"
+	"errors"
+	"io"
+	"syscall"
+
+	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+var service = rpc.Service[order, event]{Name: "exec"}
+
+// Errors to be tested with [errors.Is].
+var (
+	// ErrNoExec is the refusal of a member that runs nothing for others.
+	ErrNoExec = errors.New("refused: the member was started with --no-exec")
+	// ErrLeaving is that of a member that is on its way out.
+	ErrLeaving = errors.New("refused: the member is leaving")
+)
+
+// order goes to the member. The first has Args, and the later ones a Signal whose
+// number is the same on all systems.
+type order struct {
+	Args   []string
+	Signal syscall.Signal
+}
+
+// event comes from the member. The last one has an Exit, an Error, or both.
+type event struct {
+	Stdout, Stderr []byte
+	Exit           *child.Exit
+	Error          string
+}
+
+// Command is one that a member has been asked to run.
+type Command struct{ ch rpc.Member[order, event] }
+
+// Start has a member run args[0] with the rest as its arguments. ctx bounds only the start.
+func Start(ctx context.Context, streams *rpc.Endpoint, member peer.ID, args []string) (*Command, error) {
+	ch, err := service.Open(ctx, streams, member)
+	if err != nil {
+		return nil, err
+	}
+	ch.Send(order{Args: args})
+	return &Command{ch}, nil
+}
+
+// Interrupt is Ctrl-C for the command and its descendants.
+func (c *Command) Interrupt() { c.ch.Send(order{Signal: syscall.SIGINT}) }
+
+// Kill kills them.
+func (c *Command) Kill() { c.ch.Send(order{Signal: syscall.SIGKILL}) }
+
+// Abandon is Kill without the wait for the member's answer.
+func (c *Command) Abandon() { c.ch.Close() }
+
+// Wait passes the command's output on until it has ended. The exit is nil if the
+// command never ran, or its end is not known. It comes with an error if the
+// member has ended the command for a reason of its own.
+func (c *Command) Wait(stdout, stderr io.Writer) (*child.Exit, error) {
+	defer c.ch.Close()
+	for {
+		e, err := c.ch.Receive()
+		switch {
+		case err != nil:
+		case e.Error != "":
+			return e.Exit, errors.New(e.Error)
+		case e.Exit != nil:
+			return e.Exit, nil
+		case len(e.Stdout) > 0:
+			_, err = stdout.Write(e.Stdout)
+		default:
+			_, err = stderr.Write(e.Stderr)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}

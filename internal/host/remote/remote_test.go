@@ -1,0 +1,79 @@
+//go:build unix
+
+package remote
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/sim/clustertest"
+	"github.com/phx-grid/phx/phoenix"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// startMember returns a node that runs commands, and a way to have it run a script.
+func startMember(t *testing.T) (*phoenix.Node, func(script string, args ...string) *Command) {
+	var parts extend.Parts
+	ctx := extend.With(t.Context(), extend.Options{Attach: func(p extend.Parts) []extend.Service {
+		parts = p
+		return []extend.Service{Serve(p, false)}
+	}})
+	node, err := phoenix.Start(ctx, phoenix.Config{Listen: "127.0.0.1:0", Token: "test"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { node.Close() })
+	return node, func(script string, args ...string) *Command {
+		cmd, err := Start(t.Context(), parts.Net.RPC(), parts.Net.ID(), append([]string{"sh", "-c", script}, args...))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return cmd
+	}
+}
+
+func TestASlowReaderHoldsTheCommandUpAndLosesNothing(t *testing.T) {
+	_, run := startMember(t)
+	const size = 16 << 20
+	finished := filepath.Join(t.TempDir(), "finished")
+	cmd := run(`head -c 16777216 /dev/zero; touch "$0"`, finished)
+	read := 0
+	exit, err := cmd.Wait(child.WriterFunc(func(p []byte) error {
+		if _, err := os.Stat(finished); err == nil && read < size/2 {
+			t.Fatalf("the command has finished with only %d bytes read", read)
+		}
+		if read == 0 { // others are not held up
+			var out bytes.Buffer
+			if _, err := run("head -c 16777216 /dev/zero").Wait(&out, io.Discard); err != nil || out.Len() != size {
+				t.Fatalf("another command gave %d bytes: %v", out.Len(), err)
+			}
+		}
+		read += len(p)
+		return nil
+	}), io.Discard)
+	if err != nil || exit.Code != 0 || read != size {
+		t.Errorf("got %d bytes, %v, %v", read, exit, err)
+	}
+}
+
+func TestALeaveWaitsNeitherForAStubbornCommandNorForItsReader(t *testing.T) {
+	node, run := startMember(t)
+	started := filepath.Join(t.TempDir(), "started")
+	run(`trap "" TERM; touch "$0"; exec yes`, started)
+	clustertest.Eventually(t, "the command has started", func() bool { _, err := os.Stat(started); return err == nil })
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+	defer cancel()
+	if err := node.Leave(ctx); err != nil {
+		t.Error(err)
+	}
+}

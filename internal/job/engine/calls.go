@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// calls is the [cell.Job] of a driver.
+type calls struct{ *driver }
+
+// call describes one of Drive's that waits, or with no op the driver's own wait.
+type call struct {
+	op     string
+	to     vnode.Set // of a Send
+	tag    int
+	since  time.Time
+	ticket uint64
+}
+
+func (c call) describe() inspect.Call {
+	view := inspect.Call{Op: c.op, AgeSeconds: time.Since(c.since).Seconds()}
+	if !c.to.Empty() {
+		view.To, view.Tags = c.to.String(), []int{c.tag}
+	}
+	return view
+}
+
+// until tries done after each change, until it succeeds or ctx or the job ends. If
+// the job has, that is the error.
+func (d *driver) until(ctx context.Context, c call, done func() bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var succeeded bool
+	err := d.changed.Until(ctx, &d.mu, func() bool {
+		if !succeeded && d.ctx.Err() == nil && ctx.Err() == nil {
+			if succeeded = done(); succeeded {
+				d.changed.Raise()
+			}
+			d.dispatch()
+		}
+		if !succeeded && c.op != "" && c.ticket == 0 {
+			d.tickets++
+			c.since, c.ticket = time.Now(), d.tickets
+			d.blocked = append(d.blocked, c)
+		}
+		return succeeded || d.ctx.Err() != nil
+	})
+	d.blocked = slices.DeleteFunc(d.blocked, func(other call) bool { return other.ticket == c.ticket })
+	if succeeded {
+		return nil
+	}
+	return cmp.Or(context.Cause(d.ctx), err)
+}
+
+func (c calls) Send(ctx context.Context, to vnode.ID, tag int, data []byte) error {
+	return c.Multicast(ctx, only(to), tag, data)
+}
+
+func only(id vnode.ID) vnode.Set { return vnode.Of(min(id, 2*vnode.Limit)) } // no set can hold the largest ID
+
+func (c calls) SendFrom(ctx context.Context, to vnode.ID, tag int, data []byte, source io.ReaderAt, offset int64) error {
+	ids := only(to)
+	return c.send(ctx, ids, tag, func() (bool, error) { return c.state.SendFrom(ids, tag, data, source, offset) })
+}
+
+func (c calls) Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error {
+	return c.send(ctx, to, tag, func() (bool, error) { return c.state.Send(to, tag, data) })
+}
+
+func (c calls) send(ctx context.Context, to vnode.Set, tag int, try func() (sent bool, refusal error)) error {
+	var refusal error
+	err := c.until(ctx, call{op: "Send", to: to, tag: tag}, func() (sent bool) {
+		sent, refusal = try()
+		return sent || refusal != nil
+	})
+	return cmp.Or(err, refusal)
+}
+
+func (c calls) Recv(ctx context.Context) (msg cell.Message, err error) {
+	err = c.until(ctx, call{op: "Recv"}, func() (ok bool) {
+		msg, ok = c.state.Recv()
+		return ok
+	})
+	return msg, err
+}
+
+func (c calls) Quiet(ctx context.Context) error {
+	var quiet *delivery.Call
+	err := c.until(ctx, call{op: "Quiet"}, func() bool {
+		if quiet == nil {
+			quiet = c.state.Quiet()
+		}
+		return quiet.Done
+	})
+	if err != nil {
+		return err
+	}
+	return quiet.Err
+}
+
+func (c calls) Elapsed() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state.Elapsed()
+}

@@ -1,0 +1,237 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// progressEvery is how often a job's OnProgress is called.
+const progressEvery = 100 * time.Millisecond
+
+// driver runs a [job.Driver], and the app's Drive.
+type driver struct {
+	engine *Engine
+	id     string
+	scope  string
+	spec   cell.Spec
+	dir    *checkpoint.Dir // nil without a CheckpointDir
+
+	// ctx ends with the job, and its cause says why.
+	ctx  context.Context
+	fail context.CancelCauseFunc
+	wg   sync.WaitGroup
+	// stopped is closed when the workers have been told, and done when Run returns.
+	stopped, done chan struct{}
+
+	// The state machine may wait for the disk, and the network must not. So events
+	// queue up for a goroutine of the driver's. The workers' credit bounds them.
+	eventsMu sync.Mutex
+	events   []func()
+	arrived  chan struct{}
+
+	mu      sync.Mutex
+	changed cond.Var
+	host    host
+	state   *job.Driver
+
+	// These are for inspect.go. mu guards the first four.
+	chronicle  *job.Chronicle
+	blocked    []call
+	tickets    uint64    // given out to those
+	committing time.Time // zero unless a task runs
+	peephole   peephole
+	lastSeen   atomic.Pointer[inspect.Job]
+}
+
+func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err error) {
+	switch {
+	case spec.Drive == nil:
+		return nil, errors.New("the job has no Drive")
+	case spec.Resume && spec.CheckpointDir == "":
+		return nil, errors.New("the job is to resume, and has no CheckpointDir")
+	}
+	d := &driver{
+		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
+		stopped: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
+		chronicle: job.NewChronicle(time.Now()), peephole: newPeephole(),
+	}
+	d.host = host{net: e.gone, tick: func() { d.post(func() { d.state.Tick() }) }}
+	cfg := job.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
+	if spec.CheckpointDir != "" {
+		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {
+			return nil, err
+		}
+		cfg.Store, cfg.Durable = d.dir, true
+	} else if err := checkpoint.CheckScratch(e.cfg.Logger); err != nil {
+		return nil, err
+	}
+	if d.state, err = job.NewDriver(cfg); err != nil {
+		d.closeDir(false)
+		return nil, err
+	}
+	d.ctx, d.fail = context.WithCancelCause(ctx)
+	return d, nil
+}
+
+func (d *driver) closeDir(finished bool) {
+	if d.dir == nil {
+		return
+	}
+	if err := d.dir.Close(finished); err != nil { // which does not change the job's outcome
+		d.engine.cfg.Logger.Warn("closing the folder of checkpoints", "job", d.id, "error", err)
+	}
+}
+
+func (d *driver) run() (cell.Report, error) {
+	unsubscribe := d.engine.cfg.Members.Subscribe(d.memberChanged)
+	d.wg.Go(func() {
+		d.pump()
+		// The end does not wait for Drive, which may be slow to notice.
+		unsubscribe()
+		d.do(func() {
+			d.state.Close()
+			d.host.stop()
+		})
+		close(d.stopped)
+	})
+	if d.spec.OnProgress != nil {
+		d.wg.Go(d.showProgress)
+	}
+
+	var elapsed time.Duration
+	err := d.until(d.ctx, call{}, d.state.Started)
+	if err == nil {
+		err = job.Protect(func() error { return d.spec.Drive(d.ctx, calls{d}) })
+		elapsed = calls{d}.Elapsed()
+	}
+	if err == nil && d.ctx.Err() == nil {
+		d.do(d.state.Finish)
+		err = d.until(d.ctx, call{}, d.state.Finished)
+	}
+	// When the job has failed, Drive's result is at best an echo of the cause.
+	if cause := context.Cause(d.ctx); cause != nil {
+		err = cause
+	}
+	d.fail(errJobEnded)
+	d.wg.Wait()
+	d.closeDir(err == nil)
+
+	if err == nil && d.spec.OnProgress != nil {
+		err = d.show()
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	report := d.state.Report()
+	report.Elapsed = elapsed
+	return report, err
+}
+
+// do calls the state machine.
+func (d *driver) do(f func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f()
+	d.chronicle.Follow(d.state)
+	d.changed.Raise()
+	d.dispatch()
+}
+
+// dispatch follows every call, and acts on its outcome.
+func (d *driver) dispatch() {
+	if err := d.state.Err(); err != nil {
+		d.fail(err)
+	}
+	if task := d.state.Next(); task != nil {
+		d.committing = time.Now()
+		d.wg.Go(func() {
+			task.Run()
+			d.do(func() {
+				d.committing = time.Time{}
+				task.Done()
+			})
+		})
+	}
+}
+
+// post has the driver's goroutine call the state machine.
+func (d *driver) post(event func()) {
+	d.eventsMu.Lock()
+	d.events = append(d.events, event)
+	d.eventsMu.Unlock()
+	select {
+	case d.arrived <- struct{}{}:
+	default:
+	}
+}
+
+func (d *driver) pump() {
+	for d.ctx.Err() == nil {
+		d.eventsMu.Lock()
+		events := d.events
+		d.events = nil
+		d.eventsMu.Unlock()
+		d.do(func() {
+			for _, event := range events {
+				event()
+			}
+		})
+		select {
+		case <-d.arrived:
+		case <-d.ctx.Done():
+		}
+	}
+}
+
+func (d *driver) receive(from peer.ID, head, body []byte) {
+	head = bytes.Clone(head)
+	d.post(func() { d.state.Receive(from, head, body) })
+}
+
+func (d *driver) memberChanged(m discovery.Member) {
+	if gone(m) {
+		d.post(func() { d.state.Lost(m.ID) })
+		return
+	}
+	works := m.Workers > 0 && m.Scope == d.scope && m.Matches(d.spec.Where)
+	d.post(func() { d.state.Join(m.ID, m.Name, works) })
+}
+
+func (d *driver) showProgress() {
+	ticker := time.NewTicker(progressEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			if err := d.show(); err != nil {
+				d.fail(err)
+			}
+		case <-d.ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *driver) show() error {
+	return job.Protect(func() error {
+		d.spec.OnProgress(d.progress())
+		return nil
+	})
+}
+
+func (d *driver) progress() cell.Progress {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.state.Progress()
+}

@@ -1,0 +1,251 @@
+// Package engine runs jobs written on package cell. It puts locks, goroutines,
+// timers and the network around the state machines of package job: a driver for
+// each call of [Engine.Run], and a worker for each job that the node is told of.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/space/departed"
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+var (
+	errStopped  = errors.New("the driver's node has stopped")
+	errJobEnded = errors.New("the job has ended")
+)
+
+// Config is what an engine needs of its node.
+type Config struct {
+	Net     *routing.Overlay
+	Members *discovery.Membership
+	// Apps are those whose jobs the node works on, beside the ones it drives.
+	Apps []cell.App
+	// Workers is how many handlers run at once, over all jobs.
+	Workers int
+	// Memory is the bytes that all jobs may use together.
+	Memory int64
+	// Zone is the same on nodes that may fail together.
+	Zone string
+	// FirstJobID, if set, is the ID of the first job that the node drives.
+	FirstJobID string
+	Logger     *slog.Logger
+}
+
+// JobInfo names a running job.
+type JobInfo struct {
+	ID, App string
+	Driver  peer.ID
+}
+
+// Engine is one node's part in all jobs.
+type Engine struct {
+	cfg         Config
+	cores       chan struct{} // holds a token for each running handler
+	memory      *job.Budget
+	gone        *departed.Nodes
+	unsubscribe func()
+	runners     sync.WaitGroup
+
+	// A worker may take mu under its own lock. So the Engine never calls a worker
+	// while it holds mu.
+	mu      sync.Mutex
+	workers map[string]*worker
+	drivers map[string]*driver
+	// drove is set once a job has been given an ID.
+	drove bool
+	// A node that is draining takes no new jobs, and one that is closed starts nothing.
+	draining, closed bool
+}
+
+// New takes the overlay's jobs channel, so it must come before its Start.
+func New(cfg Config) *Engine {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	e := &Engine{
+		cfg:     cfg,
+		cores:   make(chan struct{}, cfg.Workers),
+		memory:  job.NewBudget(cfg.Memory),
+		workers: map[string]*worker{},
+		drivers: map[string]*driver{},
+	}
+	e.gone = departed.New(func(to peer.ID, head, body []byte) { cfg.Net.Send(to, routing.ChannelJobs, head, body) }, e.lose)
+	cfg.Net.Handle(routing.ChannelJobs, e.receive)
+	e.unsubscribe = cfg.Members.Subscribe(e.memberChanged)
+	return e
+}
+
+// Run drives a job; see [cell.Cluster].
+func (e *Engine) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+	d, err := newDriver(ctx, e, spec)
+	if err != nil {
+		return cell.Report{}, err
+	}
+	e.mu.Lock()
+	if e.drivers[d.id] = d; e.draining {
+		d.fail(errStopped)
+	}
+	e.mu.Unlock()
+	defer func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.drivers, d.id)
+		close(d.done)
+	}()
+	return d.run()
+}
+
+// NewJobID returns a fresh ID for a job of an app.
+func NewJobID(app string) string { return app + "-" + strings.ToLower(rand.Text()[:6]) }
+
+func (e *Engine) nextJobID(app string) string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	first := !e.drove
+	if e.drove = true; first && e.cfg.FirstJobID != "" {
+		return e.cfg.FirstJobID
+	}
+	return NewJobID(app)
+}
+
+// Held returns the bytes of cells and copies that a leave would have to hand over.
+func (e *Engine) Held() int64 { return e.memory.Used() }
+
+// Jobs lists the jobs of the cluster.
+func (e *Engine) Jobs() (jobs []JobInfo) {
+	for _, w := range e.allWorkers() {
+		w.do(func() {
+			if app, running := w.state.Running(); running {
+				jobs = append(jobs, JobInfo{w.job, app, w.driver})
+			}
+		})
+	}
+	return jobs
+}
+
+func (e *Engine) allWorkers() []*worker {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.SortedFunc(maps.Values(e.workers), func(a, b *worker) int { return cmp.Compare(a.job, b.job) })
+}
+
+func (e *Engine) driver(job string) *driver {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.drivers[job]
+}
+
+// Progress reports on a job, if this node drives it.
+func (e *Engine) Progress(job string) (cell.Progress, bool) {
+	if d := e.driver(job); d != nil {
+		return d.progress(), true
+	}
+	return cell.Progress{}, false
+}
+
+// Cancel ends a job, and reports whether this node drives it.
+func (e *Engine) Cancel(job string) bool {
+	d := e.driver(job)
+	if d != nil {
+		d.fail(cell.ErrCanceled)
+	}
+	return d != nil
+}
+
+// Close drops all jobs, and waits for the handlers that are running.
+func (e *Engine) Close() {
+	for _, d := range e.stop() {
+		d.fail(errStopped)
+		<-d.stopped
+	}
+	e.mu.Lock()
+	e.closed = true
+	e.mu.Unlock()
+	e.unsubscribe()
+	for _, w := range e.allWorkers() {
+		w.do(func() {
+			w.closed = true
+			w.state.Close()
+		})
+	}
+	e.runners.Wait()
+	e.gone.Close()
+}
+
+func (e *Engine) memberChanged(m discovery.Member) {
+	if !gone(m) {
+		e.gone.Remove(m.ID)
+		return
+	}
+	e.gone.Add(m.ID)
+	e.lose(m.ID)
+}
+
+func (e *Engine) lose(node peer.ID) {
+	for _, w := range e.allWorkers() {
+		w.do(func() { w.state.Lost(node) })
+	}
+}
+
+func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
+
+func (e *Engine) receive(from peer.ID, head, body []byte) {
+	id, forDriver, invitation, err := job.Addressee(head)
+	switch {
+	case err != nil:
+		e.cfg.Logger.Warn("bad frame for a job", "node", from.Short(), "error", err)
+	case forDriver:
+		if d := e.driver(id); d != nil && d.ctx.Err() == nil {
+			d.receive(from, head, body)
+		} else {
+			e.gone.Send(from, job.End(id), nil)
+		}
+	default:
+		// A worker that has just been forgotten makes way for a new one.
+		for w := e.worker(id, from, invitation); w != nil && !w.receive(from, head, body); {
+			w = e.worker(id, from, invitation)
+		}
+	}
+}
+
+// worker returns the one of a job, or nil. It makes one for an invitation.
+func (e *Engine) worker(id string, from peer.ID, invitation bool) *worker {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.workers[id] == nil && invitation && !e.closed {
+		w := newWorker(e, id, from)
+		if e.draining && e.drivers[id] == nil {
+			w.state.Leave(0) // it has nothing to hand over
+		}
+		e.workers[id] = w
+	}
+	return e.workers[id]
+}
+
+func (e *Engine) forget(w *worker) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.workers, w.job)
+}
+
+func (e *Engine) app(job, name string) (cell.App, bool) {
+	if d := e.driver(job); d != nil {
+		return d.spec.App, true
+	}
+	i := slices.IndexFunc(e.cfg.Apps, func(a cell.App) bool { return a.Name == name })
+	if i < 0 {
+		return cell.App{}, false
+	}
+	return e.cfg.Apps[i], true
+}

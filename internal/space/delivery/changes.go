@@ -1,0 +1,79 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/phx-grid/phx/internal/space/ownership"
+)
+
+func (p *Process) applyNext() bool {
+	change, ok := p.log.Next()
+	if ok {
+		p.apply(change)
+	}
+	return ok
+}
+
+// apply reacts to one entry of the log.
+func (p *Process) apply(c ownership.Change) {
+	p.followStored(c)
+	if c.By == p.self {
+		p.requestDecided(c)
+	}
+	if !c.Granted {
+		return
+	}
+	for _, h := range c.Revoked {
+		if h.Holder == p.self {
+			p.claimRevoked(h.IDs, c)
+		}
+		p.recall(h)
+	}
+	p.handoff.offers = slices.DeleteFunc(p.handoff.offers, p.void)
+	p.outbox.stale = true
+	p.news.Room = true
+	switch c.Op {
+	case ownership.Join:
+		p.announce(Joined, c)
+	case ownership.Assume, ownership.Take:
+		if taker := p.peers[c.By]; taker != nil {
+			taker.used, taker.window = 0, p.limits.FirstWindow
+		}
+	case ownership.Announce:
+		p.takerGone(c.Member.Self)
+		p.announce(Leaving, c)
+	case ownership.Leave:
+		p.announce(Left, c)
+		p.memberGone(c.Member.Self, false)
+	case ownership.Fail:
+		if c.Member.Keeper { // only it knew what it kept
+			p.emit(Event{Kind: Undelivered, IDs: ownership.Claimable})
+		}
+		p.announce(Failed, c)
+		p.memberGone(c.Member.Self, true)
+	default:
+	}
+	if p.exit.phase != ended {
+		p.report(losses{c.Lost, c.Lost.Len()})
+	}
+}
+
+func (p *Process) memberGone(self uint64, failed bool) {
+	if self == p.self {
+		p.expelled()
+		return
+	}
+	p.takerGone(self)
+	for _, st := range p.handoff.states {
+		st.copied = st.copied || failed && st.source == self
+	}
+	p.early = slices.DeleteFunc(p.early, func(f frame) bool { return f.from == self })
+	c := p.peers[self]
+	if c == nil {
+		return
+	}
+	p.receiverGone(c, failed)
+	p.senderGone(c)
+	delete(p.peers, self)
+	p.recent = nil
+}

@@ -1,0 +1,161 @@
+package delivery
+
+import (
+	"fmt"
+
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
+)
+
+var errTooManyClaims = fmt.Errorf("the space's IDs would be held in more than %d intervals: assume and move them in ranges", ownership.MaxClaims)
+
+// claims is what this process holds, and has asked to hold or let go.
+type claims struct {
+	owned interval.Set // by the log
+	// parting is what is on its way out. The app no longer holds it, but its
+	// mail stays until the log agrees, since a transfer may yet fail.
+	parting interval.Set
+	asked   map[uint64]*claimCall // by request number
+}
+
+type claimCall struct {
+	Call
+	ids       interval.Set
+	retracted bool
+	no        uint64 // of its latest request
+	// An Assume of IDs with stored states is refused at first, by the entry stamp.
+	// It gathers copies for the IDs unread, until no fence is awaited, and asks again.
+	stamp   uint64
+	states  []state
+	unread  interval.Set
+	awaited int
+}
+
+// Held returns the IDs that the app holds.
+func (p *Process) Held() interval.Set { return p.claims.owned.Subtract(p.claims.parting) }
+
+// Unburdened reports whether the process holds no ID, not even one that is on
+// its way out or in, and its transfers have ended.
+func (p *Process) Unburdened() bool {
+	return p.claims.owned.Empty() && len(p.handoff.taking) == 0 && !p.awaitsFence(func(f fence) bool { return f.transfer != nil })
+}
+
+// Assume asks for ids. Until the call is done, retract withdraws the request:
+// the app then never holds them.
+func (p *Process) Assume(ids interval.Set) (call *Call, retract func()) {
+	c := &claimCall{ids: ids}
+	p.ask(c, ownership.Assume)
+	p.settle()
+	return &c.Call, func() {
+		c.retracted = true
+		p.log.Submit(ownership.Request{Op: ownership.Retract, IDs: ids, Ref: c.no, Unread: c.unread})
+		p.settle()
+	}
+}
+
+// Release lets go of ids. The app stops holding them at once, and the call
+// ends when others can assume them.
+func (p *Process) Release(ids interval.Set) (*Call, error) {
+	if err := p.part(ids); err != nil {
+		return nil, err
+	}
+	c := &claimCall{ids: ids, unread: ids.Intersect(p.handoff.unopened)}
+	p.ask(c, ownership.Release)
+	p.settle()
+	return &c.Call, nil
+}
+
+func (p *Process) part(ids interval.Set) error {
+	if missing := ids.Subtract(p.Held()); !missing.Empty() {
+		return fmt.Errorf("IDs %v: %w", missing, ErrNotHeld)
+	}
+	// The log cannot refuse a release, so the table's size is checked beforehand.
+	parting, table := p.claims.parting.Union(ids), p.log.Claims()
+	if table.Cuts(ids) > 0 && table.Len()+2*len(parting) > ownership.MaxClaims {
+		return errTooManyClaims
+	}
+	p.claims.parting = parting
+	p.outbox.track.holder = nil // it may be in the name of one of ids
+	return nil
+}
+
+func (p *Process) ask(c *claimCall, op ownership.Op) {
+	c.no = p.log.Submit(ownership.Request{Op: op, IDs: c.ids, Ref: c.stamp, Unread: c.unread})
+	p.claims.asked[c.no] = c
+}
+
+// gather waits for the copies that a refused Assume lacks. Those who store the
+// states send them on seeing the refusal, and so before they answer a fence.
+func (p *Process) gather(call *claimCall, stored []ownership.Holding) {
+	call.stamp, call.states, call.unread, call.awaited = p.log.Index(), nil, nil, len(stored)+1
+	for _, h := range stored {
+		p.sendFence(p.correspondent(h.Holder), fence{assume: call})
+	}
+	p.gathered(call)
+}
+
+func (p *Process) gathered(call *claimCall) {
+	if call.awaited--; call.awaited == 0 && !call.retracted && p.exit.phase < closing {
+		p.ask(call, ownership.Assume)
+	}
+}
+
+// requestDecided takes the log's verdict on a request of ours.
+func (p *Process) requestDecided(c ownership.Change) {
+	call := p.claims.asked[c.No]
+	delete(p.claims.asked, c.No)
+	switch c.Op {
+	case ownership.Join:
+		p.news.Admitted = append(p.news.Admitted, Admission{c.Member.Endpoint, p.log.Snapshot()})
+	case ownership.Assume:
+		if c.Again {
+			p.gather(call, c.Stored)
+			return
+		}
+		if !c.Granted {
+			p.finish(&call.Call, p.whyRefused(c.IDs))
+			return
+		}
+		p.claims.owned = p.claims.owned.Union(c.IDs)
+		p.fileStates(call.states, c.IDs)
+		if call.states = nil; call.retracted {
+			p.claims.parting = p.claims.parting.Union(c.IDs)
+		}
+		p.finish(&call.Call, nil)
+	case ownership.Release:
+		p.finish(&call.Call, nil)
+	case ownership.Take, ownership.Store:
+		p.takeDecided(c)
+	case ownership.Abandon:
+		p.exit.phase = bequeathing
+	default:
+	}
+}
+
+// claimRevoked follows the log in ending our claim to ids. The change may also
+// grant them to us anew.
+func (p *Process) claimRevoked(ids interval.Set, c ownership.Change) {
+	p.dropMail(ids)
+	p.claims.parting = p.claims.parting.Subtract(ids)
+	if renewed := c.Op == ownership.Take && c.By == p.self; !renewed {
+		p.claims.owned = p.claims.owned.Subtract(ids)
+		p.dropStates(ids.Subtract(c.Unread))
+	}
+	p.transferDecided(ids, c)
+	p.news.Calls = true
+}
+
+func (p *Process) whyRefused(ids interval.Set) error {
+	held := p.log.Holdings(ids)
+	if len(held) == 0 {
+		return errTooManyClaims
+	}
+	return fmt.Errorf("IDs %v: %w by %s", held[0].IDs, ErrHeld, p.describe(held[0].Holder))
+}
+
+func (p *Process) describe(self uint64) string {
+	if self == p.self {
+		return "this process"
+	}
+	return "the process on " + p.log.Member(self).Name
+}

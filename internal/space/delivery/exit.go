@@ -1,0 +1,299 @@
+package delivery
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/space/ownership"
+)
+
+// phase is how far a process has come on its way out.
+type phase int
+
+const (
+	open        phase = iota
+	announced         // the others are told; the app is handing over
+	closing           // the app is done; we wait to know which IDs and states we have
+	abandoning        // we wait for the log to take our IDs
+	bequeathing       // the outbox goes to its heirs
+	sealed            // nothing is in our care; our last receipts are on their way
+	signedOff         // we wait for the log to remove us
+	ended
+)
+
+// exit is a process's part in leaving: its own, and as the heir of others.
+type exit struct {
+	phase phase
+	err   error
+	// stranded is set when messages wait for want of an heir.
+	stranded bool
+	// bequests lists the leavers whose messages we are asked to adopt.
+	bequests []*correspondent
+	kept     *Kept
+}
+
+// Err returns why the app can no longer use the process, or nil.
+func (p *Process) Err() error {
+	switch {
+	case p.exit.phase < closing:
+		return nil
+	case p.exit.err == ErrEvicted: //nolint:errorlint // set just so, by expelled
+		return ErrEvicted
+	}
+	return ErrClosed
+}
+
+// Ended reports whether the process is out of the space, and what went wrong
+// on the way.
+func (p *Process) Ended() (bool, error) { return p.exit.phase == ended, p.exit.err }
+
+// Announce tells the space that this process is leaving. The app goes on.
+func (p *Process) Announce() {
+	p.announceLeave()
+	p.settle()
+}
+
+func (p *Process) announceLeave() {
+	if p.exit.phase == open {
+		p.exit.phase = announced
+		p.log.Submit(ownership.Request{Op: ownership.Announce})
+	}
+}
+
+// Close ends the app's use of the process, which then releases its IDs, hands
+// on its messages and leaves.
+func (p *Process) Close() {
+	p.close()
+	p.settle()
+}
+
+func (p *Process) close() {
+	if p.announceLeave(); p.exit.phase == announced {
+		p.exit.phase = closing
+		p.wakeAll()
+	}
+}
+
+// Stranded reports whether the process cannot leave until another joins, since
+// it has messages for IDs that nobody holds and every member is leaving.
+func (p *Process) Stranded() bool { return p.exit.phase == bequeathing && p.exit.stranded }
+
+// Forsake gives up the messages that strand the process.
+func (p *Process) Forsake() {
+	var lost losses
+	for pc := range p.outbox.parcels.all {
+		if pc.to == nil && !p.outbox.fenced.Overlaps(pc.ids) {
+			p.giveUp(pc, &lost)
+		}
+	}
+	for _, st := range p.handoff.states {
+		lost.add(st.ids)
+	}
+	p.dropStates(ownership.Claimable)
+	p.exit.stranded = false
+	p.exit.err = errors.Join(p.exit.err, fmt.Errorf("%w: nobody holds IDs %v, and no node stays to keep the %d unread for them",
+		ErrUndelivered, lost.ids, lost.messages))
+	p.settle()
+}
+
+// heir returns who gets a leaver's messages for IDs that nobody holds, or nil.
+func (p *Process) heir() *correspondent {
+	if p.exit.phase != bequeathing {
+		return nil
+	}
+	for _, keeper := range []bool{false, true} {
+		if m, ok := p.staying(keeper); ok {
+			return p.correspondent(m.Self)
+		}
+	}
+	p.exit.stranded = true
+	return nil
+}
+
+// staying returns the oldest keeper, or other process, that is not leaving.
+func (p *Process) staying(keeper bool) (ownership.Member, bool) {
+	for _, m := range p.log.Members() {
+		if m.Keeper == keeper && !m.Leaving {
+			return m, true
+		}
+	}
+	return ownership.Member{}, false
+}
+
+// advanceExit takes the next step out, if it is due, and reports whether it did.
+func (p *Process) advanceExit() bool {
+	switch p.exit.phase {
+	case open:
+		if !p.keeper || p.keeperNeeded() {
+			return false
+		}
+		p.close()
+	case closing:
+		if len(p.claims.asked)+len(p.handoff.taking) > 0 {
+			return false
+		}
+		p.exit.phase = abandoning
+		p.log.Submit(ownership.Request{Op: ownership.Abandon, Unread: p.handoff.unopened})
+	case bequeathing:
+		return p.bequeath()
+	case sealed:
+		for _, c := range p.peers {
+			if len(c.fences) > 0 {
+				return false
+			}
+		}
+		p.exit.phase = signedOff
+		p.log.Submit(ownership.Request{Op: ownership.Leave})
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *Process) keeperNeeded() bool {
+	if _, relieved := p.staying(false); relieved {
+		return false
+	}
+	return p.outbox.parcels.first != nil || len(p.handoff.states) > 0 ||
+		slices.ContainsFunc(p.log.Members(), func(m ownership.Member) bool { return m.Leaving })
+}
+
+func (p *Process) bequeath() (advanced bool) {
+	p.eachCorrespondent(func(c *correspondent) {
+		switch {
+		case c.unread.count == 0:
+		case c.self == p.self: // for our own address, which nobody will read
+			for _, pc := range c.unread.list() {
+				p.free(pc)
+			}
+		case c.owesBequest:
+			c.owesBequest = false
+			p.post(c, p.frame(kindBequest), nil)
+		}
+	})
+	if !p.handOffStates() {
+		return false
+	}
+	if p.outbox.parcels.first != nil {
+		return false
+	}
+	// Senders will take what has no receipt for unread, as soon as the log
+	// says that we left. So the receipts must get there first.
+	p.exit.phase = sealed
+	p.eachCorrespondent(func(c *correspondent) {
+		if p.sendReceipts(c); c.receipted {
+			p.sendFence(c, fence{})
+		}
+	})
+	return true
+}
+
+func (p *Process) noteBequest(c *correspondent) {
+	p.postponeBequest(c)
+	p.exit.bequests = append(p.exit.bequests, c)
+}
+
+// postponeBequest voids c's bequest when more messages come. They may be the
+// first of several for one ID, and another bequest follows the last.
+func (p *Process) postponeBequest(c *correspondent) {
+	if i := slices.Index(p.exit.bequests, c); i >= 0 {
+		p.exit.bequests = slices.Delete(p.exit.bequests, i, i+1)
+	}
+}
+
+// adoptBequests adopts the oldest bequest, if there is room. Once sealed we
+// adopt none: the leaver sees us leave, and turns elsewhere. Until then a
+// leaver always has room, or two full ones could wait for each other.
+func (p *Process) adoptBequests() bool {
+	if len(p.exit.bequests) == 0 || p.exit.phase >= sealed || p.exit.phase < closing && p.fullAsHeir() {
+		return false
+	}
+	c := p.exit.bequests[0]
+	p.adopt(c)
+	p.sendReceipts(c)
+	return true
+}
+
+// fullAsHeir leaves out the messages for leavers' own addresses. They may stay
+// unread until the leaver has gone, so it must not wait for their room.
+func (p *Process) fullAsHeir() bool {
+	bytes := p.outbox.bytes
+	for key, a := range p.outbox.accounts {
+		if m := p.log.Member(key.holder); key.own && m != nil && m.Leaving {
+			bytes -= a.bytes
+		}
+	}
+	return bytes >= p.limits.Total
+}
+
+// adopt takes into our care all that we have from c. Its unread copies become
+// messages from us to ourselves.
+func (p *Process) adopt(c *correspondent) {
+	p.postponeBequest(c)
+	me := p.correspondent(p.self)
+	for l := range p.inbox.letters.all {
+		if l.sender != c {
+			continue
+		}
+		c.acknowledgeAll(l.message)
+		pc := p.keep(l.message)
+		pc.ids = slices.Clone(l.ids)
+		p.outbox.charge(pc, keyFor(me, l.ids[0].Lo, l.tag))
+		p.entrust(pc, me)
+		l.no, l.sender = pc.no, me
+	}
+	for _, m := range c.deposits {
+		c.acknowledgeAll(m)
+		p.keep(m)
+	}
+	c.deposits, p.outbox.stale = nil, true
+}
+
+func (r *receiving) acknowledgeAll(m message) {
+	for _, sp := range m.ids {
+		r.note(m.no, sp)
+	}
+}
+
+// senderGone adopts what a failed sender left here. That cannot wait for room,
+// and each new sender has credit of its own, so it ends at twice the limit.
+func (p *Process) senderGone(c *correspondent) {
+	switch p.postponeBequest(c); {
+	case p.exit.phase >= sealed:
+	case p.outbox.bytes/2 < p.limits.Total:
+		p.adopt(c)
+	default:
+		var lost losses
+		for l := range p.inbox.letters.all {
+			if l.sender == c {
+				lost.add(l.ids)
+				p.inbox.strike(l, l.ids)
+			}
+		}
+		for _, m := range c.deposits {
+			lost.add(m.ids)
+		}
+		p.report(lost)
+	}
+}
+
+// expelled ends a process that the space has removed, at its wish or not.
+func (p *Process) expelled() {
+	if p.exit.phase < sealed {
+		if p.exit.err = ErrEvicted; p.keeper {
+			p.salvage()
+		}
+	}
+	p.Abort()
+}
+
+// Abort ends the process at once. To the others, it has failed.
+func (p *Process) Abort() {
+	p.exit.phase = ended
+	p.outbox, p.inbox, p.claims, p.handoff = outbox{}, inbox{}, claims{}, handoff{}
+	p.peers, p.recent, p.local, p.early, p.exit.bequests = nil, nil, nil, nil, nil
+	p.wakeAll()
+}
+
+func (p *Process) wakeAll() { p.news.Mail, p.news.Room, p.news.Calls = true, true, true }

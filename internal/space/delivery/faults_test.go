@@ -1,0 +1,160 @@
+package delivery
+
+import (
+	"context"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// pair returns a settled world of two processes, of which the first, the
+// registrar, holds ids.
+func pair(t *testing.T, ids interval.Set) (w *world, holder, other *simProcess) {
+	w = newWorld(t, 1)
+	holder = w.procs[0]
+	other = w.join(holder)
+	holder.Assume(ids)
+	w.step(holder)
+	w.settle()
+	return w, holder, other
+}
+
+func TestFlushOutlastsAMessageThatCameTooLate(t *testing.T) {
+	id := interval.Range(0, 1)
+	w, holder, sender := pair(t, id)
+	if _, err := holder.Release(id); err != nil {
+		t.Fatal(err)
+	}
+	w.send(sender, id) // which has yet to hear of the release
+	flushed := sender.Flush()
+	w.settle()
+	if flushed.Done {
+		t.Fatal("the flush ended, and no holder has had the message")
+	}
+	holder.Assume(id)
+	w.settle()
+	if !flushed.Done || flushed.Err != nil {
+		t.Fatalf("with a holder, the flush is %+v", *flushed)
+	}
+}
+
+func TestOffersThatWereCalledOffDoNotPileUp(t *testing.T) {
+	w, giver, taker := pair(t, interval.Range(0, 2))
+	// The taker does not read this state, and so takes no other.
+	if _, err := giver.Transfer(interval.Range(0, 1), taker.Self(), 1, make([]byte, w.limits.Credit)); err != nil {
+		t.Fatal(err)
+	}
+	for i := range 20 {
+		tr, err := giver.Transfer(interval.Range(1, 2), taker.Self(), 1, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if i%2 == 0 {
+			w.settle()
+		}
+		giver.CallOff(tr, context.Canceled)
+		w.settle()
+	}
+	if n := len(taker.handoff.offers); n > 0 {
+		t.Fatalf("the taker keeps %d void offers", n)
+	}
+}
+
+// A keeper founds a space when the leaver that recruited it has gone meanwhile.
+func TestKeeperWithNothingToKeepLeaves(t *testing.T) {
+	p := Found(ownership.Member{Keeper: true}, DefaultLimits, func(ownership.Endpoint, []byte, []byte) {
+		t.Error("a lone process sent a frame")
+	})
+	if ended, err := p.Ended(); !ended || err != nil {
+		t.Fatalf("ended = %v, %v; want true, nil", ended, err)
+	}
+}
+
+// A leave closes the process once it is unburdened, which would make a transfer
+// that has gone through fail with ErrClosed.
+func TestGiverIsBurdenedUntilItsTransferHasEnded(t *testing.T) {
+	id := interval.Range(0, 1)
+	w, giver, taker := pair(t, id)
+	tr, err := giver.Transfer(id, taker.Self(), 1, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for w.deliver() {
+		if giver.Unburdened() != tr.Done {
+			t.Fatalf("unburdened = %v, and the transfer is %+v", giver.Unburdened(), tr.Call)
+		}
+	}
+	if !tr.Done {
+		t.Fatal("the transfer hangs")
+	}
+}
+
+func TestMessagesToAnUnheldIDZeroHaveCredit(t *testing.T) {
+	w := newWorld(t, 1)
+	for sent := int64(0); w.send(w.procs[0], interval.Range(0, 1)); sent += overhead {
+		if sent > w.limits.Credit {
+			t.Fatal("the sender is never blocked")
+		}
+	}
+}
+
+// Each sender has credit of its own, so what the failed ones leave could pile up.
+func TestWhatFailedSendersLeaveIsBounded(t *testing.T) {
+	w, holder, _ := pair(t, interval.Range(0, 1))
+	const senders, size = 20, 200 << 10
+	for range senders {
+		sender := w.join(holder)
+		w.settle()
+		sender.Send(sender.Self(), interval.Range(0, 1), 0, make([]byte, size))
+		w.settle()
+		w.crash(sender)
+		w.settle()
+	}
+	var reported int64
+	for _, e := range holder.events {
+		reported += int64(e.Messages)
+	}
+	kept := holder.outbox.bytes / (size + overhead)
+	if holder.outbox.bytes > 2*w.limits.Total+size+overhead || kept+reported != senders {
+		t.Fatalf("of %d messages, %d are kept and %d reported", senders, kept, reported)
+	}
+}
+
+func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
+	w, p, sender := pair(t, interval.Range(0, 1))
+	stamped := func(stamp uint64) error {
+		head := wire.Writer{byte(kindBequest)}
+		head.Uint(sender.Self() - ownership.Base)
+		head.Uint(stamp)
+		return p.Receive(sender.at, head, nil)
+	}
+	if err := stamped(p.log.Horizon() + 1); err == nil {
+		t.Error("a frame waits for an entry that no replica can have")
+	}
+	if err := stamped(p.log.Horizon()); err != nil || len(p.early) != 1 {
+		t.Fatalf("%d frames wait, error %v", len(p.early), err)
+	}
+	w.crash(sender)
+	w.settle()
+	if err := stamped(p.log.Horizon()); err != nil || len(p.early) != 0 {
+		t.Fatalf("%d frames of a failed process wait, error %v", len(p.early), err)
+	}
+}
+
+func TestAnHeirThatIsFullOfTheLeaversOwnMailLetsItGo(t *testing.T) {
+	id := interval.Range(0, 1)
+	w, heir, leaver := pair(t, id)
+	heir.Send(heir.Self(), interval.Range(leaver.Self(), leaver.Self()+1), 0, make([]byte, w.limits.Total))
+	w.send(leaver, id)
+	leaver.Close()
+	w.step(leaver)
+	w.settle()
+	if ended, err := leaver.Ended(); !ended || err != nil {
+		t.Fatalf("the leaver has ended: %t, with %v", ended, err)
+	}
+	if !w.recv(heir, Match{}) {
+		t.Fatal("the heir does not have the leaver's message")
+	}
+}

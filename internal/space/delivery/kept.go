@@ -1,0 +1,58 @@
+package delivery
+
+import (
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
+)
+
+// Kept is what a keeper had when it was evicted. It has no app to tell, so a new
+// keeper takes this into the space that has gone on: see [Found] and [Join].
+//
+// It has only what no other process can have, so nothing is received twice.
+type Kept struct {
+	messages []message
+	states   []state
+	lost     interval.Set // the IDs of the rest
+}
+
+// Kept returns what an evicted keeper has left, or nil if that is nothing.
+func (p *Process) Kept() *Kept { return p.exit.kept }
+
+func (p *Process) salvage() {
+	var k Kept
+	for pc := range p.outbox.parcels.all {
+		m := pc.message
+		// An address may be another process's on the other side.
+		if m.ids = m.ids.Intersect(ownership.Claimable); pc.to != nil {
+			k.lost = k.lost.Union(m.ids)
+		} else if !m.ids.Empty() {
+			k.messages = append(k.messages, m)
+		}
+	}
+	for _, st := range p.handoff.states {
+		// A source that has not left may have missed the entry that made the state ours.
+		if st.copied || p.log.Member(st.source) != nil {
+			k.lost = k.lost.Union(st.ids)
+		} else {
+			st.source = 0
+			k.states = append(k.states, *st)
+		}
+	}
+	if k.lost.Empty() {
+		p.exit.err = nil
+	}
+	if len(k.messages)+len(k.states)+len(k.lost) > 0 {
+		p.exit.kept = &k
+	}
+}
+
+// restore starts a keeper with what its predecessor has left. The log tells
+// everybody of what is lost, also of a state that is too late to come first.
+func (p *Process) restore(k *Kept) {
+	for _, m := range k.messages {
+		p.keep(m)
+	}
+	p.outbox.stale = true
+	p.fileStates(k.states, ownership.Claimable)
+	p.log.Submit(ownership.Request{Op: ownership.Restore, IDs: k.lost, Unread: p.handoff.unopened})
+}

@@ -1,0 +1,244 @@
+// Package delivery is the delivery protocol of one process in one space. It is
+// a state machine, with no goroutine, clock or socket.
+//
+// A sender keeps each message until the receiver's app has taken it; the
+// receiver has only a copy. Four rules then give exactly once and in order:
+//
+//  1. Every frame is stamped with the sender's position in the space's log, and
+//     waits until the receiver has caught up. The receiver keeps a message only
+//     if it still holds the ID under the claim that the sender went by.
+//  2. A process that loses an ID drops its unread copies.
+//  3. A sender that sees an ID change hands holds back its messages for it and
+//     sends the old holder a fence. The answer comes behind all receipts, so
+//     what has none by then was not read, and goes to the new holder, in order.
+//  4. A leaver bequeaths its unread messages to the processes that have the
+//     copies, and those for IDs that nobody holds to one that stays. The heirs
+//     keep them as their own.
+//
+// To follow a message, read outbox.go, receive.go, inbox.go, receipts.go and
+// fence.go. changes.go has what follows from an entry of the log, and plain.go the
+// short cuts that most messages take. The states of transfers go another way: see states.go.
+package delivery
+
+import (
+	"slices"
+
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// Sender puts a frame on its way. It must not block or keep head, and must
+// deliver the frames for one endpoint once and in order, or else have the
+// process told through [Process.Lost].
+type Sender func(to ownership.Endpoint, head, body []byte)
+
+// Process is one member of a space. It is not safe for concurrent use.
+type Process struct {
+	log    *ownership.Replica
+	self   uint64
+	keeper bool
+	send   Sender
+	spent  func(at ownership.Endpoint, data []byte)
+	limits Limits
+
+	outbox  outbox
+	inbox   inbox
+	claims  claims
+	handoff handoff
+	exit    exit
+
+	spareParcels spares[parcel]
+	spareLetters spares[letter]
+
+	peers  map[uint64]*correspondent
+	recent *correspondent // the last that was looked up
+	local  []frame        // to ourselves, until this step ends
+	// early is the frames stamped beyond our position in the log. They have no
+	// receipt yet, so their senders' credit bounds them.
+	early    []frame
+	scratch  wire.Writer
+	receipts []receipt // scratch too
+	news     News
+}
+
+// correspondent is what a process knows about its traffic with one member,
+// which may be itself.
+type correspondent struct {
+	self uint64
+	at   ownership.Endpoint
+	sending
+	receiving
+}
+
+// News is what has happened since the owner last asked.
+type News struct {
+	// Mail, Room and Calls tell who should look again: those who wait to
+	// receive, to send, and for a [Call].
+	Mail, Room, Calls bool
+	// Receipts asks for a call of [Process.SendReceipts] soon.
+	Receipts bool
+	Events   []Event
+	// Admitted lists the joiners that this process was the contact of.
+	Admitted []Admission
+}
+
+// Admission is the welcome for a joiner; see [Join].
+type Admission struct {
+	Joiner   ownership.Endpoint
+	Snapshot []byte
+}
+
+// Call is a request whose outcome comes later.
+type Call struct {
+	Done bool
+	Err  error
+}
+
+// Found starts a space with m as its first process. A keeper may start with what another has kept.
+func Found(m ownership.Member, limits Limits, send Sender, kept ...*Kept) *Process {
+	p := newProcess(limits, send)
+	p.start(ownership.Found(m, p.sendLedger), kept)
+	return p
+}
+
+// Join starts a process from the snapshot in its [Admission]. kept is as for [Found].
+func Join(snapshot []byte, limits Limits, send Sender, kept ...*Kept) (*Process, error) {
+	p := newProcess(limits, send)
+	log, err := ownership.Resume(snapshot, p.sendLedger)
+	if err != nil {
+		return nil, err
+	}
+	p.start(log, kept)
+	return p, nil
+}
+
+func (p *Process) start(log *ownership.Replica, kept []*Kept) {
+	p.log, p.self = log, log.Self()
+	p.keeper = log.Member(p.self).Keeper
+	for _, k := range kept {
+		if k != nil {
+			p.restore(k)
+		}
+	}
+	p.settle()
+}
+
+func newProcess(limits Limits, send Sender) *Process {
+	return &Process{
+		send:   send,
+		spent:  func(ownership.Endpoint, []byte) {},
+		limits: limits,
+		peers:  map[uint64]*correspondent{},
+		outbox: outbox{accounts: map[accountKey]*account{}},
+		inbox:  inbox{byTag: map[int]*tray{}},
+		claims: claims{asked: map[uint64]*claimCall{}},
+	}
+}
+
+// Self returns the process's own address.
+func (p *Process) Self() uint64 { return p.self }
+
+// Table returns the process's view of the space, which may lag behind.
+func (p *Process) Table() *ownership.Table { return &p.log.Table }
+
+// News returns what has happened, once.
+func (p *Process) News() News {
+	news := p.news
+	p.news = News{}
+	return news
+}
+
+// Routine takes the news if it is only of messages: of mail, room or receipts, in a
+// process that is not on its way out. Otherwise ok is false, and News has it all.
+func (p *Process) Routine() (mail, room, receipts, ok bool) {
+	n := &p.news
+	if n.Calls || len(n.Events) > 0 || len(n.Admitted) > 0 || p.exit.phase != open {
+		return false, false, false, false
+	}
+	mail, room, receipts = n.Mail, n.Room, n.Receipts
+	n.Mail, n.Room, n.Receipts = false, false, false
+	return mail, room, receipts, true
+}
+
+// Admit asks the space to take in a joiner. It reports false if this process
+// is too far gone to see that through.
+func (p *Process) Admit(joiner ownership.Member) bool {
+	if p.exit.phase >= sealed {
+		return false
+	}
+	p.log.Submit(ownership.Request{Op: ownership.Join, Joiner: joiner})
+	p.settle()
+	return true
+}
+
+// Lost tells the process that the members which match are gone, or that frames
+// between them and us may have been lost.
+func (p *Process) Lost(match func(ownership.Endpoint) bool) {
+	for _, m := range p.log.Members() {
+		if match(m.Endpoint) {
+			p.log.Lost(m.Self)
+		}
+	}
+	p.settle()
+}
+
+// settle ends every step: it does all that the step has made possible.
+func (p *Process) settle() {
+	for p.exit.phase != ended && !p.settled() {
+		p.outbox.track.holder = nil
+		switch {
+		case len(p.local) > 0:
+			for i := 0; i < len(p.local); i++ { //nolint:intrange // handling one may queue more
+				p.handleOrDistrust(p.local[i])
+			}
+			p.local = slices.Delete(p.local, 0, len(p.local))
+		case !p.log.Drained() && p.applyNext():
+			p.handleEarly()
+		case p.log.Expelled():
+			p.expelled()
+		case !p.dispatch() && !p.takeOffers() && !p.adoptBequests() && !p.checkFlushes() && !p.advanceExit():
+			return
+		}
+	}
+}
+
+// settled reports whether there is plainly nothing to do, as after most messages.
+func (p *Process) settled() bool {
+	return p.exit.phase == open && !p.keeper && p.log.Drained() && !p.log.Expelled() && !p.outbox.stale &&
+		len(p.local)+len(p.handoff.offers)+len(p.exit.bequests)+len(p.outbox.flushes.calls) == 0
+}
+
+// correspondent returns nil for an address that is no member's.
+func (p *Process) correspondent(self uint64) *correspondent {
+	if p.recent != nil && p.recent.self == self {
+		return p.recent
+	}
+	c := p.peers[self]
+	if c == nil {
+		m := p.log.Member(self)
+		if m == nil {
+			return nil
+		}
+		c = &correspondent{self: self, at: m.Endpoint}
+		c.unread.pages, c.window = map[uint64]*page{}, p.limits.FirstWindow
+		p.peers[self] = c
+	}
+	p.recent = c
+	return c
+}
+
+// eachCorrespondent goes by age, so that a simulation can be replayed.
+func (p *Process) eachCorrespondent(f func(*correspondent)) {
+	for _, m := range p.log.Members() {
+		if c := p.peers[m.Self]; c != nil {
+			f(c)
+		}
+	}
+}
+
+func (p *Process) finish(call *Call, err error) {
+	if !call.Done {
+		call.Done, call.Err = true, err
+		p.news.Calls = true
+	}
+}

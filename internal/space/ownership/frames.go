@@ -1,0 +1,193 @@
+package ownership
+
+import (
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// kind is a frame's first byte. The sender's address follows, and in a frame to
+// a registrar or a successor, the address that the sender knows it by.
+type kind byte
+
+const (
+	kindRequest  kind = iota + 1 // to the registrar: a request
+	kindEntries                  // from the registrar: entries of the log
+	kindPosition                 // to the registrar: the index applied
+	kindSuspect                  // to the registrar: a member to fail
+	kindCollect                  // from a successor: all who are older are deposed
+	kindReport                   // to a successor: the index applied, and the tail
+	kindExpel                    // from a successor: the space has gone on without you
+	kindDisown                   // from anybody: count on me no more
+)
+
+type frame struct {
+	kind      kind
+	from      uint64
+	registrar uint64
+	number    uint64
+	request   Request
+	entries   []entry
+}
+
+func (r *Replica) frame(k kind) wire.Writer {
+	w := make(wire.Writer, 0, 64)
+	w.Byte(byte(k))
+	w.Uint(r.self - Base)
+	return w
+}
+
+func (r *Replica) frameFor(registrar uint64, k kind) wire.Writer {
+	w := r.frame(k)
+	w.Uint(registrar - Base)
+	return w
+}
+
+func (r *Replica) entriesFrame(entries []entry) wire.Writer {
+	w := r.frame(kindEntries)
+	writeEntries(&w, entries)
+	return w
+}
+
+func (r *Replica) reportFrame(successor uint64) wire.Writer {
+	w := r.frameFor(successor, kindReport)
+	w.Uint(r.index)
+	writeEntries(&w, r.tail)
+	return w
+}
+
+func readFrame(r *wire.Reader) frame {
+	f := frame{kind: kind(r.Byte()), from: Base + r.Uint()}
+	switch f.kind {
+	case kindRequest:
+		f.registrar, f.request = Base+r.Uint(), readRequest(r)
+	case kindEntries:
+		f.entries = readEntries(r)
+	case kindPosition, kindSuspect:
+		f.registrar, f.number = Base+r.Uint(), r.Uint()
+	case kindReport:
+		f.registrar, f.number, f.entries = Base+r.Uint(), r.Uint(), readEntries(r)
+	case kindCollect, kindExpel, kindDisown:
+	default:
+		r.Fail()
+	}
+	return f
+}
+
+func writeEntries(w *wire.Writer, entries []entry) {
+	w.Count(len(entries))
+	for _, e := range entries {
+		w.Uint(e.index)
+		w.Uint(e.term)
+		w.Uint(e.stable)
+		e.write(w)
+	}
+}
+
+func readEntries(r *wire.Reader) (entries []entry) {
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		entries = append(entries, entry{index: r.Uint(), term: r.Uint(), stable: r.Uint(), Request: readRequest(r)})
+	}
+	return entries
+}
+
+func (req Request) write(w *wire.Writer) {
+	w.Byte(byte(req.Op))
+	w.Uint(req.By)
+	w.Uint(req.No)
+	req.IDs.Write(w)
+	w.Uint(req.Subject)
+	w.Uint(req.Ref)
+	req.Unread.Write(w)
+	if req.Op == Join {
+		req.Joiner.write(w)
+	}
+}
+
+func readRequest(r *wire.Reader) Request {
+	req := Request{Op: Op(r.Byte()), By: r.Uint(), No: r.Uint(), IDs: interval.Read(r), Subject: r.Uint(), Ref: r.Uint()}
+	req.Unread = interval.Read(r)
+	if req.Op < Join || req.Op > Restore || !Claimable.Covers(req.IDs) || !Claimable.Covers(req.Unread) {
+		r.Fail()
+	}
+	if req.Op == Join {
+		req.Joiner = readMember(r)
+	}
+	return req
+}
+
+func (m Member) write(w *wire.Writer) {
+	w.Peer(m.Node)
+	w.Uint(m.Port)
+	w.Uint(m.Self)
+	w.Text(m.Name)
+	w.Bool(m.Keeper)
+	w.Bool(m.Leaving)
+	w.Uint(m.requests)
+	m.abandoned.Write(w)
+}
+
+func readMember(r *wire.Reader) Member {
+	return Member{
+		Endpoint: Endpoint{r.Peer(), r.Uint()}, Self: r.Uint(), Name: r.Text(),
+		Keeper: r.Bool(), Leaving: r.Bool(), requests: r.Uint(), abandoned: interval.Read(r),
+	}
+}
+
+// Snapshot encodes the table for the process that its last entry admitted.
+func (t *Table) Snapshot() []byte {
+	var w wire.Writer
+	w.Uint(t.index)
+	w.Count(len(t.members))
+	for _, m := range t.members {
+		m.write(&w)
+	}
+	writeClaims(&w, &t.claims)
+	writeClaims(&w, &t.stored)
+	return w
+}
+
+func writeClaims(w *wire.Writer, claims *interval.Map[Claim]) {
+	w.Count(claims.Len())
+	for sp, c := range claims.All() {
+		w.Uint(sp.Lo)
+		w.Uint(sp.Hi - sp.Lo)
+		w.Uint(c.Holder)
+		w.Uint(c.Epoch)
+		w.Uint(c.request)
+	}
+}
+
+func readTable(snapshot []byte) (Table, error) {
+	r := wire.NewReader(snapshot)
+	t := Table{index: r.Uint()}
+	youngest := uint64(Base)
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		m := readMember(r)
+		if m.Self <= youngest {
+			r.Fail()
+		}
+		t.members, youngest = append(t.members, m), m.Self
+	}
+	if len(t.members) == 0 || t.index >= Base || youngest != Base+t.index {
+		r.Fail()
+	}
+	t.readClaims(r, &t.claims)
+	t.readClaims(r, &t.stored)
+	return t, r.Done()
+}
+
+func (t *Table) readClaims(r *wire.Reader, claims *interval.Map[Claim]) {
+	var end uint64
+	for n := r.Count(); n > 0; n-- {
+		lo := r.Uint()
+		hi := lo + r.Uint()
+		c := Claim{Holder: r.Uint(), Epoch: r.Uint(), request: r.Uint()}
+		foreignAddress := hi > Base && (lo != c.Holder || hi != lo+1)
+		if lo < end || hi <= lo || foreignAddress || t.Member(c.Holder) == nil {
+			r.Fail()
+			break
+		}
+		claims.Put(interval.Range(lo, hi), c)
+		end = hi
+	}
+}

@@ -1,0 +1,327 @@
+package ownership
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+const (
+	// positionEvery is how many entries a replica applies between two reports
+	// of its position to the registrar.
+	positionEvery = 256
+	// maxLag is how far the registrar runs ahead of the slowest replica. It
+	// bounds the entries that are queued for that one, and kept by all.
+	maxLag = 16 * positionEvery
+)
+
+// entry is one request in its place in the log.
+type entry struct {
+	Request
+	index uint64
+	// term is the address of the registrar that made the entry. Registrars
+	// follow each other by age, so terms only rise.
+	term uint64
+	// stable is an index that every replica was known to have reached.
+	stable uint64
+}
+
+// slot is where an entry waits for its turn. It goes by the sender too: if the log
+// has forked, another side's registrar may still count us in.
+type slot struct{ from, index uint64 }
+
+// Replica is one process's copy of a space's record. Its owner feeds it with
+// Submit, Receive and Lost, and then calls Next until nothing is left.
+type Replica struct {
+	Table
+	self uint64
+	send func(to Endpoint, frame []byte)
+
+	drained bool
+
+	registrar uint64
+	submitted uint64
+	pending   []Request      // ours, until they show in the log
+	ahead     map[slot]entry // arrived early: registrars' flows overtake each other
+	tail      []entry        // applied but not stable, for a successor to pass on
+	stable    uint64
+	// term is that of the latest entry, or 0 before the first, and termStart the
+	// index since which it is known to hold.
+	term, termStart uint64
+
+	lost      []uint64 // members that we take for dead
+	floor     uint64   // the members below it are deposed, and their entries void
+	takeover  *takeover
+	expelled  bool
+	strangers []stranger
+
+	// As registrar, or about to be one:
+	queue     []Request
+	positions map[uint64]uint64
+}
+
+// Found returns the replica of a new space, whose only process is m. The
+// replica hands its frames to send, which must not block or keep them, and
+// must deliver those for one endpoint in order.
+func Found(m Member, send func(to Endpoint, frame []byte)) *Replica {
+	t := Table{index: 1}
+	t.admit(m)
+	return newReplica(t, send)
+}
+
+// Resume returns the replica of the process whose admission is the last entry
+// behind snapshot; see [Table.Snapshot].
+func Resume(snapshot []byte, send func(to Endpoint, frame []byte)) (*Replica, error) {
+	t, err := readTable(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return newReplica(t, send), nil
+}
+
+func newReplica(t Table, send func(Endpoint, []byte)) *Replica {
+	return &Replica{
+		Table:     t,
+		self:      Base + t.index,
+		send:      send,
+		registrar: t.members[0].Self,
+		ahead:     map[slot]entry{},
+		positions: map[uint64]uint64{},
+	}
+}
+
+// Self returns this process's address.
+func (r *Replica) Self() uint64 { return r.self }
+
+// Drained reports whether [Replica.Next] has found nothing, and the replica has not
+// been fed since. It is far cheaper to ask after every message.
+func (r *Replica) Drained() bool { return r.drained }
+
+// Expelled reports whether the space has gone on without this process, in a
+// way that its log will never tell.
+func (r *Replica) Expelled() bool { return r.expelled }
+
+// Leads reports whether this replica is the registrar, and has taken over.
+func (r *Replica) Leads() bool { return r.registrar == r.self && r.takeover == nil }
+
+// Submit asks for a change and returns the request's number. Requests take
+// effect exactly once and in order, whatever becomes of the registrar.
+func (r *Replica) Submit(req Request) uint64 {
+	r.drained = false
+	r.submitted++
+	req.By, req.No = r.self, r.submitted
+	r.pending = append(r.pending, req)
+	r.forward(req)
+	return req.No
+}
+
+func (r *Replica) forward(req Request) {
+	if r.registrar == r.self {
+		r.queue = append(r.queue, req)
+		return
+	}
+	w := r.frameFor(r.registrar, kindRequest)
+	req.write(&w)
+	r.tell(r.registrar, w)
+}
+
+// Receive takes a frame from the replica at the given endpoint.
+func (r *Replica) Receive(at Endpoint, frame []byte) error {
+	r.drained = false
+	in := wire.NewReader(frame)
+	f := readFrame(in)
+	if err := in.Done(); err != nil {
+		return err
+	}
+	// Entries and collects come from older processes, which we must know.
+	fromElder := f.kind == kindEntries || f.kind == kindCollect
+	switch {
+	case f.kind == kindExpel || f.kind == kindDisown:
+		r.dismissed(at, f.kind)
+	case !fromElder && f.registrar != r.self, fromElder && f.from < r.floor:
+		r.Disown(at)
+	case f.kind == kindReport:
+		r.takeReport(at, f)
+	case r.Heeds(f.from, at) && (!fromElder || r.Member(f.from) != nil):
+		r.noteStranger(f.from, at)
+		r.handle(f)
+	default:
+		r.Disown(at)
+	}
+	return nil
+}
+
+func (r *Replica) handle(f frame) {
+	switch f.kind {
+	case kindRequest:
+		// The sender may know before we do that we are the registrar.
+		r.queue = append(r.queue, f.request)
+	case kindEntries:
+		r.expect(f.from, f.entries)
+	case kindPosition:
+		r.positions[f.from] = f.number
+	case kindSuspect:
+		r.Lost(f.number)
+	case kindCollect:
+		r.depose(f.from)
+	default:
+	}
+}
+
+func (r *Replica) expect(from uint64, entries []entry) {
+	for _, e := range entries {
+		if e.index > r.index && e.index <= r.Horizon() {
+			r.ahead[slot{from, e.index}] = e
+		}
+	}
+}
+
+// Next applies the next entry of the log, if there is one.
+func (r *Replica) Next() (Change, bool) {
+	if r.expelled || r.Member(r.self) == nil {
+		return Change{}, false
+	}
+	r.drained = true
+	// Entries come first: a registrar that seems dead may have left in order.
+	i := slices.IndexFunc(r.members, func(m Member) bool { return m.Self >= r.floor })
+	next := slot{r.members[i].Self, r.index + 1}
+	e, ok := r.ahead[next]
+	if !ok {
+		if r.follow(); r.registrar == r.self && r.tookOver() {
+			e, ok = r.sequence()
+		}
+	}
+	if !ok {
+		r.checkStrangers(r.Leads())
+		return Change{}, false
+	}
+	r.drained = false
+	delete(r.ahead, next)
+	if e.term != r.term {
+		r.term, r.termStart = e.term, e.index
+	}
+	r.stable = max(r.stable, e.stable)
+	r.tail = append(r.tail, e)
+	for len(r.tail) > 1 && r.tail[0].index < r.stable {
+		r.tail = r.tail[1:]
+	}
+	if e.By == r.self {
+		if len(r.pending) == 0 || r.pending[0].No != e.No || r.pending[0].Op != e.Op {
+			r.withdraw() // we asked for no such thing, so this log is not ours
+			return Change{}, false
+		}
+		r.pending = r.pending[1:]
+	}
+	c := r.apply(e.Request)
+	if c.Op == Leave || c.Op == Fail {
+		r.lost = slices.DeleteFunc(r.lost, func(self uint64) bool { return self == c.Member.Self })
+		delete(r.positions, c.Member.Self)
+		maps.DeleteFunc(r.ahead, func(s slot, _ entry) bool { return s.from == c.Member.Self })
+	}
+	r.part(c)
+	if r.index%positionEvery == 0 {
+		r.tellNumber(kindPosition, r.index)
+	}
+	return c, true
+}
+
+// follow finds the registrar, the oldest member that is not dead, and repeats
+// to a new one what the last may not have passed on.
+func (r *Replica) follow() {
+	i := slices.IndexFunc(r.members, func(m Member) bool {
+		return m.Self >= r.floor && !slices.Contains(r.lost, m.Self)
+	})
+	oldest := r.members[i].Self
+	if i > 0 {
+		r.depose(oldest)
+	}
+	if oldest == r.registrar {
+		return
+	}
+	r.registrar = oldest
+	r.tellNumber(kindPosition, r.index)
+	for _, self := range r.lost {
+		r.tellNumber(kindSuspect, self)
+	}
+	for _, req := range r.pending {
+		r.forward(req)
+	}
+}
+
+// sequence makes the next entry and sends it to all.
+func (r *Replica) sequence() (entry, bool) {
+	e := entry{index: r.index + 1, term: r.self, stable: r.index}
+	for _, m := range r.members {
+		if m.Self != r.self {
+			e.stable = min(e.stable, max(r.positions[m.Self], r.stable, m.Self-Base))
+		}
+	}
+	var ok bool
+	if e.Request, ok = r.nextRequest(e.index-e.stable > maxLag); !ok {
+		return entry{}, false
+	}
+	w := r.entriesFrame([]entry{e})
+	for _, m := range r.members {
+		r.tell(m.Self, w)
+	}
+	return e, true
+}
+
+// nextRequest puts failures first, and lets them pass when all else waits for
+// a slow replica: the slow one may be the dead one.
+func (r *Replica) nextRequest(wait bool) (Request, bool) {
+	for _, m := range r.members {
+		if m.Self < r.floor || slices.Contains(r.lost, m.Self) {
+			return Request{Op: Fail, Subject: m.Self}, true
+		}
+	}
+	for !wait && len(r.queue) > 0 {
+		req := r.queue[0]
+		r.queue = r.queue[1:]
+		if m := r.Member(req.By); m != nil && req.No == m.requests+1 {
+			return req, true
+		}
+	}
+	return Request{}, false
+}
+
+// Lost tells the replica that frames to or from a member may have been lost.
+// Nothing can mend that, so the member is failed on any one process's word.
+func (r *Replica) Lost(self uint64) {
+	mayBeMember := r.Member(self) != nil || r.mayJoin(self)
+	if self == r.self || !mayBeMember || slices.Contains(r.lost, self) {
+		return
+	}
+	r.lost, r.drained = append(r.lost, self), false
+	if self != r.registrar {
+		r.tellNumber(kindSuspect, self)
+	}
+}
+
+// depose makes successor the registrar, in place of all who are older.
+func (r *Replica) depose(successor uint64) {
+	if successor <= r.floor || successor > r.self {
+		return
+	}
+	r.floor = successor
+	clear(r.ahead)
+	if successor == r.self {
+		r.takeover = &takeover{}
+		return
+	}
+	r.tell(successor, r.reportFrame(successor))
+}
+
+func (r *Replica) tell(self uint64, frame []byte) {
+	if m := r.Member(self); m != nil && self != r.self {
+		r.send(m.Endpoint, frame)
+	}
+}
+
+// tellNumber sends the registrar a frame of one number.
+func (r *Replica) tellNumber(k kind, n uint64) {
+	w := r.frameFor(r.registrar, k)
+	w.Uint(n)
+	r.tell(r.registrar, w)
+}

@@ -1,0 +1,299 @@
+// Package ownership keeps the record of one space: its processes, and which of
+// them holds which IDs.
+//
+// Every process has a replica. The oldest one is the registrar, which does
+// nothing but put requests into one order and send them to all. Each replica
+// applies that log to its own [Table] and so reaches the same verdicts: that
+// makes a claim exclusive and all or nothing, and it leaves the registrar with
+// nothing that its successor does not have.
+//
+// The package is a state machine, with no goroutine, clock or socket.
+package ownership
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+// Base is the end of the IDs that can be claimed. Above it, each process has
+// one address of its own: Base plus the index of the entry that admitted it.
+// So addresses are never used twice, and a lower one is an older process.
+const Base = 1 << 62
+
+// Claimable is every ID below [Base].
+var Claimable = interval.Range(0, Base)
+
+// MaxClaims is the most intervals that a space's claims are kept in. It bounds
+// every table, and keeps a snapshot under 50 MB.
+const MaxClaims = 1 << 20
+
+// Endpoint is where frames for one process go. A node never reuses a port.
+type Endpoint struct {
+	Node peer.ID
+	Port uint64
+}
+
+// Member is one process of a space.
+type Member struct {
+	Endpoint
+	Self uint64
+	Name string
+	// Keeper marks a process without an app, which only keeps the messages
+	// that the others left behind.
+	Keeper  bool
+	Leaving bool
+
+	requests  uint64       // the number of its latest request in the log
+	abandoned interval.Set // what it still held when it closed
+}
+
+// Claim says who holds an ID. The zero Claim is nobody's.
+type Claim struct {
+	Holder uint64
+	// Epoch is the index of the entry that granted the claim.
+	Epoch uint64
+
+	request uint64 // the number of the holder's request for it
+}
+
+// Op is the kind of a [Request].
+type Op byte
+
+// The requests. "It" is the process that asks.
+const (
+	Join     Op = iota + 1 // admit Joiner
+	Assume                 // give it IDs, if nobody holds any, the table has room, and it has their states as of index Ref
+	Retract                // take back what its request number Ref was granted of IDs
+	Release                // take IDs back from it
+	Take                   // give it IDs, if Subject has held them all since index Ref
+	Announce               // mark it as leaving
+	Abandon                // take back all that it holds
+	Leave                  // remove it
+	Dissolve               // evict every process
+	Fail                   // remove Subject and free its IDs; only the registrar asks
+	Store                  // have it store the states of IDs that Subject stores
+	Restore                // have it store the states of Unread that it brings from another side, and tell that IDs lost theirs
+)
+
+// Request asks for one change to the table.
+type Request struct {
+	Op Op
+	// By and No are the process that asks and the number of its request.
+	By, No  uint64
+	IDs     interval.Set
+	Subject uint64
+	Ref     uint64
+	Joiner  Member
+	// Unread is the IDs for which it has states that no app has read. It stores
+	// those of the IDs that it lets go of.
+	Unread interval.Set
+}
+
+// Holding is a set of IDs and the process that has, or had, them.
+type Holding struct {
+	Holder uint64
+	IDs    interval.Set
+}
+
+// Change is what one entry of the log did to the table.
+type Change struct {
+	Request
+	Granted bool
+	// Member is the process that joined, began to leave, left or failed.
+	Member Member
+	// Revoked lists the claims that ended, by their former holders.
+	Revoked []Holding
+	// Freed is what a process that left or failed did not hand over.
+	Freed interval.Set
+	// Stored lists who stored states of the request's IDs, and no longer does if it is granted.
+	Stored []Holding
+	// Again is set if an Assume is refused only for want of copies of just those states.
+	Again bool
+	// Lost is the IDs whose stored states are gone.
+	Lost interval.Set
+}
+
+// Table is the state of a space after some prefix of its log.
+type Table struct {
+	index   uint64
+	members []Member // oldest first
+	claims  interval.Map[Claim]
+	// stored says who has the unread states of IDs that nobody holds, and since when.
+	stored interval.Map[Claim]
+}
+
+// Index returns the number of entries applied.
+func (t *Table) Index() uint64 { return t.index }
+
+// Members returns the processes, oldest first. The next entry changes the slice.
+func (t *Table) Members() []Member { return t.members }
+
+// Claims returns who holds what. Each process holds its own address too.
+func (t *Table) Claims() *interval.Map[Claim] { return &t.claims }
+
+// Member returns the process with the address self, or nil.
+func (t *Table) Member(self uint64) *Member {
+	i := sort.Search(len(t.members), func(i int) bool { return t.members[i].Self >= self })
+	if i == len(t.members) || t.members[i].Self != self {
+		return nil
+	}
+	return &t.members[i]
+}
+
+// HeldSince returns those of ids that holder has held, under one claim, since
+// the entry with the given index or longer.
+func (t *Table) HeldSince(ids interval.Set, holder, index uint64) interval.Set {
+	keep := func(c Claim) bool { return c.Holder == holder && c.Epoch <= index }
+	if len(ids) == 1 { // most messages have one destination: allocate nothing
+		if c, same := t.claims.At(ids[0].Lo); keep(c) && ids[0].Hi <= same.Hi {
+			return ids
+		}
+	}
+	return t.claims.Where(ids, keep)
+}
+
+// Holdings groups those of ids that are held by their holders.
+func (t *Table) Holdings(ids interval.Set) []Holding { return holdings(&t.claims, ids) }
+
+func holdings(claims *interval.Map[Claim], ids interval.Set) []Holding {
+	var out []Holding
+	for sp, c := range claims.Within(ids) {
+		i := slices.IndexFunc(out, func(h Holding) bool { return h.Holder == c.Holder })
+		if i < 0 {
+			i, out = len(out), append(out, Holding{Holder: c.Holder})
+		}
+		out[i].IDs = append(out[i].IDs, sp)
+	}
+	for i := range out {
+		out[i].IDs = interval.Collect(out[i].IDs)
+	}
+	return out
+}
+
+// Departed returns those of ids that are addresses which no process has any
+// more, or ever will.
+func (t *Table) Departed(ids interval.Set) interval.Set {
+	if len(ids) == 0 || ids[len(ids)-1].Hi <= Base {
+		return nil
+	}
+	if len(ids) == 1 { // as for a reply: allocate nothing
+		if c, same := t.claims.At(ids[0].Lo); c.Holder != 0 && ids[0].Hi <= same.Hi {
+			return nil
+		}
+	}
+	past := ids.Intersect(interval.Range(Base, Base+t.index+1))
+	return past.Subtract(t.claims.Where(past, anyClaim))
+}
+
+func anyClaim(Claim) bool { return true }
+
+// apply is the only way in which a table changes. It must depend on nothing
+// but the table and the request.
+func (t *Table) apply(req Request) Change {
+	t.index++
+	c := Change{Request: req}
+	if req.Op == Fail {
+		t.remove(&c, req.Subject)
+		return c
+	}
+	by := t.Member(req.By)
+	if by == nil {
+		return c
+	}
+	by.requests = req.No
+	switch req.Op {
+	case Join:
+		c.Member, c.Granted = t.admit(req.Joiner), true
+	case Assume:
+		if t.claims.Len()+len(req.IDs) <= MaxClaims && len(t.Holdings(req.IDs)) == 0 {
+			t.assume(&c)
+		}
+	case Retract:
+		t.revoke(&c, t.claims.Where(req.IDs, func(cl Claim) bool {
+			return cl.Holder == req.By && cl.request == req.Ref
+		}))
+	case Release:
+		t.revoke(&c, t.HeldSince(req.IDs, req.By, t.index))
+	case Take:
+		// A leaver is given nothing new, but it may take back its own offer.
+		welcome := !by.Leaving || req.Subject == req.By
+		if welcome && t.HeldSince(req.IDs, req.Subject, req.Ref).Covers(req.IDs) {
+			t.revoke(&c, req.IDs)
+			t.grant(&c)
+		}
+	case Announce:
+		by.Leaving = true
+		c.Member, c.Granted = *by, true
+	case Abandon:
+		by.abandoned = t.HeldSince(Claimable, req.By, t.index)
+		t.revoke(&c, by.abandoned)
+	case Leave:
+		t.remove(&c, req.By)
+	case Store:
+		if !by.Leaving {
+			ids := t.storedBy(req.Subject, req.IDs)
+			c.Stored = []Holding{{req.Subject, ids}}
+			t.store(&c, ids)
+		}
+	case Restore:
+		late := t.claims.Where(req.Unread, anyClaim).Union(t.stored.Where(req.Unread, anyClaim))
+		c.Stored, c.Lost = []Holding{{req.By, late}}, req.IDs.Union(late)
+		t.store(&c, req.Unread.Subtract(late))
+	default:
+	}
+	return c
+}
+
+func (t *Table) admit(m Member) Member {
+	m.Self = Base + t.index
+	t.members = append(t.members, m)
+	t.claims.Put(interval.Range(m.Self, m.Self+1), Claim{Holder: m.Self, Epoch: t.index})
+	return m
+}
+
+// assume grants free IDs, if the process has copies of just the states that are stored for them.
+func (t *Table) assume(c *Change) {
+	c.Stored = holdings(&t.stored, c.IDs)
+	stored := t.stored.Where(c.IDs, anyClaim)
+	newer := t.stored.Where(c.IDs, func(cl Claim) bool { return cl.Epoch > c.Ref })
+	if c.Again = !newer.Empty() || !slices.Equal(stored, c.Unread); !c.Again {
+		t.stored.Put(stored, Claim{})
+		t.grant(c)
+	}
+}
+
+func (t *Table) storedBy(self uint64, ids interval.Set) interval.Set {
+	return t.stored.Where(ids, func(c Claim) bool { return c.Holder == self })
+}
+
+func (t *Table) store(c *Change, ids interval.Set) {
+	c.Granted = true
+	t.stored.Put(ids, Claim{Holder: c.By, Epoch: t.index})
+}
+
+func (t *Table) grant(c *Change) {
+	c.Granted = true
+	t.claims.Put(c.IDs, Claim{Holder: c.By, Epoch: t.index, request: c.No})
+}
+
+func (t *Table) revoke(c *Change, ids interval.Set) {
+	c.Revoked = t.Holdings(ids)
+	t.claims.Put(ids, Claim{})
+	t.store(c, ids.Intersect(c.Unread))
+}
+
+func (t *Table) remove(c *Change, self uint64) {
+	m := t.Member(self)
+	if m == nil {
+		return
+	}
+	held := t.HeldSince(Claimable, self, t.index)
+	c.Member, c.Freed, c.Granted = *m, held.Union(m.abandoned), true
+	t.claims.Put(held.Union(interval.Range(self, self+1)), Claim{})
+	c.Lost = t.storedBy(self, Claimable)
+	t.stored.Put(c.Lost, Claim{})
+	t.members = slices.DeleteFunc(t.members, func(m Member) bool { return m.Self == self })
+}

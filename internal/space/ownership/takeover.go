@@ -1,0 +1,101 @@
+package ownership
+
+import "slices"
+
+// takeover is a successor's work after a registrar has died. The last entries
+// may have reached only some replicas, and those have acted on them. So the
+// successor collects every survivor's tail and brings all to the end of the
+// longest, before it makes an entry of its own. A replica that has reported
+// takes no more entries from the deposed.
+type takeover struct {
+	asked   []uint64
+	reports []report
+}
+
+type report struct {
+	at       Endpoint
+	self     uint64
+	position uint64
+}
+
+func (r *Replica) takeReport(at Endpoint, f frame) {
+	m := r.Member(f.from)
+	removed := f.from <= Base+r.index && (m == nil || m.Endpoint != at)
+	if !removed && !slices.Contains(r.lost, f.from) {
+		r.depose(r.self)
+		if r.takeover != nil && !r.forked(f.entries) {
+			r.takeover.reports = append(r.takeover.reports, report{at, f.from, f.number})
+			r.expect(r.self, f.entries)
+			return
+		}
+	}
+	// It has left already, or goes by entries that died with their registrar.
+	if m != nil && m.Endpoint == at {
+		r.Lost(f.from)
+	}
+	r.send(at, r.frame(kindExpel))
+}
+
+// forked reports whether a tail contradicts ours. That takes a replica which
+// an earlier takeover gave up for dead.
+func (r *Replica) forked(tail []entry) bool {
+	return slices.ContainsFunc(tail, func(theirs entry) bool {
+		ours, ok := r.ahead[slot{r.self, theirs.index}]
+		if since := r.entriesAfter(theirs.index - 1); len(since) > 0 && since[0].index == theirs.index {
+			ours, ok = since[0], true
+		}
+		return ok && ours.term != theirs.term
+	})
+}
+
+func (r *Replica) entriesAfter(index uint64) []entry {
+	if index >= r.index {
+		return nil
+	}
+	return r.tail[len(r.tail)-int(min(r.index-index, uint64(len(r.tail)))):]
+}
+
+// tookOver moves a takeover on, and reports whether none is under way.
+func (r *Replica) tookOver() bool {
+	t := r.takeover
+	if t == nil {
+		return true
+	}
+	// Catch the reporters up at once: a joiner cannot report before its
+	// contact has seen the entry that admits it.
+	for i := range t.reports {
+		if rep := &t.reports[i]; rep.position < r.index {
+			r.send(rep.at, r.entriesFrame(r.entriesAfter(rep.position)))
+			rep.position = r.index
+		}
+	}
+	complete := true
+	for _, m := range r.members {
+		if slices.ContainsFunc(t.reports, func(rep report) bool { return rep.at == m.Endpoint && rep.self != m.Self }) {
+			r.Lost(m.Self) // it goes by its admission to another fork
+		}
+		reported := slices.ContainsFunc(t.reports, func(rep report) bool { return rep.self == m.Self })
+		if m.Self <= r.self || reported || slices.Contains(r.lost, m.Self) {
+			continue
+		}
+		complete = false
+		if !slices.Contains(t.asked, m.Self) {
+			t.asked = append(t.asked, m.Self)
+			r.tell(m.Self, r.frame(kindCollect))
+		}
+	}
+	if !complete {
+		return false
+	}
+	for _, rep := range t.reports {
+		if m := r.Member(rep.self); m == nil || m.Endpoint != rep.at {
+			r.send(rep.at, r.frame(kindExpel))
+		}
+	}
+	// What lies beyond a gap is void, and its addresses will be given anew.
+	clear(r.ahead)
+	r.lost = slices.DeleteFunc(r.lost, func(self uint64) bool { return r.Member(self) == nil })
+	r.queue = slices.DeleteFunc(r.queue, func(req Request) bool { return r.Member(req.By) == nil })
+	r.takeover = nil
+	return true
+}

@@ -1,0 +1,169 @@
+package backbone
+
+import (
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+const (
+	maxDials = 16
+
+	firstBackoff = 100 * time.Millisecond
+	maxBackoff   = 30 * time.Second
+	// For rescueTime after a member has lost its route, the back-off of those who
+	// have met it stays under rescueBackoff, so that a short cut heals before the
+	// member is given up.
+	rescueTime    = 10 * time.Second
+	rescueBackoff = 500 * time.Millisecond
+	// After that it stays under a share of the time that the member has been lost,
+	// so that one is back within seconds of the end of a minute's cut.
+	absenceShare = 30
+	// Those who have not met it are many, and seldom the ones who can reach it. Their
+	// waits grow by crowdDelay for each node that is likely to be trying too.
+	crowdDelay      = 10 * time.Millisecond
+	strangerBackoff = 5 * time.Minute
+)
+
+type standing uint8
+
+const (
+	unlisted standing = iota // known only by its link
+	learnt
+	gone // kept only until its link or its dial ends
+)
+
+type purpose uint8
+
+const (
+	notDialling purpose = iota
+	toFill
+	toRescue
+)
+
+type member struct {
+	id       peer.ID
+	link     *link
+	lostAt   time.Duration // since when it has had no route
+	absentAt time.Duration // the same by the owner's clock; see [Policy.absentFor]
+	nextDial time.Duration
+	index    int32 // in the list routed or lost
+	failures uint8 // dials in a row that added nothing to the backbone
+	standing standing
+	dialling purpose
+	routed   bool
+	met      bool // there has been a link, so there can probably be another
+	broken   bool // its last link closed while in the backbone
+}
+
+func (m *member) dialable() bool {
+	return m.standing == learnt && m.link == nil && m.dialling == notDialling
+}
+
+func (p *Policy) member(id peer.ID) *member {
+	m := p.members[id]
+	if m == nil {
+		m = &member{id: id, lostAt: p.now, absentAt: p.lastTick}
+		_, m.routed = p.table.Lookup(id)
+		p.members[id] = m
+		p.enlist(m)
+	}
+	return m
+}
+
+// tidy drops the record of a node that is no member, once nothing refers to it.
+func (p *Policy) tidy(m *member) {
+	if m.standing != learnt && m.link == nil && m.dialling == notDialling {
+		p.unlist(m)
+		delete(p.members, m.id)
+	}
+}
+
+func (p *Policy) listOf(m *member) *[]*member {
+	if m.routed {
+		return &p.routed
+	}
+	return &p.lost
+}
+
+func (p *Policy) enlist(m *member) {
+	list := p.listOf(m)
+	m.index = int32(len(*list))
+	*list = append(*list, m)
+}
+
+func (p *Policy) unlist(m *member) {
+	list := p.listOf(m)
+	end := len(*list) - 1
+	last := (*list)[end]
+	last.index = m.index
+	(*list)[m.index] = last
+	*list = slices.Delete(*list, end, end+1)
+}
+
+// best returns the member of the lowest rank, or any of several. Those for which
+// rank returns false are passed over.
+func (p *Policy) best(list []*member, rank func(*member) (int, bool)) (best *member) {
+	var lowest, ties int
+	for _, m := range list {
+		switch r, ok := rank(m); {
+		case !ok:
+		case best == nil || r < lowest:
+			best, lowest, ties = m, r, 1
+		case r == lowest:
+			if ties++; p.rng.IntN(ties) == 0 {
+				best = m
+			}
+		}
+	}
+	return best
+}
+
+func (p *Policy) dial(m *member, why purpose) {
+	m.dialling = why
+	p.dials = append(p.dials, m)
+	p.actions = append(p.actions, Action{Peer: m.id, Dial: true})
+}
+
+func (p *Policy) endDial(m *member) purpose {
+	why := m.dialling
+	if why != notDialling {
+		m.dialling, p.dials = notDialling, without(p.dials, m)
+	}
+	return why
+}
+
+func (p *Policy) dialsFor(why purpose) (n int) {
+	for _, m := range p.dials {
+		if m.dialling == why {
+			n++
+		}
+	}
+	return n
+}
+
+// postpone lengthens a member's back-off.
+func (p *Policy) postpone(m *member) {
+	first, limit := firstBackoff, maxBackoff
+	switch {
+	case !m.routed && m.met && p.now-m.lostAt < rescueTime:
+		limit = rescueBackoff
+	case !m.routed && m.met:
+		limit = min(max((p.now-m.lostAt)/absenceShare, 2*rescueBackoff), limit)
+	case !m.met && len(p.members) > enoughLinks:
+		first, limit = first+p.crowd(), min(limit+100*p.crowd(), strangerBackoff)
+	}
+	wait := min(first<<m.failures, limit)
+	if wait < limit {
+		m.failures++
+	}
+	m.nextDial = p.now + p.jitter(wait)
+}
+
+func (p *Policy) crowd() time.Duration { return time.Duration(len(p.routed)) * crowdDelay }
+
+func without[T comparable](list []T, item T) []T {
+	i := slices.Index(list, item)
+	return slices.Delete(list, i, i+1)
+}

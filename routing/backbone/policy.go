@@ -1,0 +1,272 @@
+// Package backbone chooses the links that carry routing: few enough for a large
+// cluster, well mixed, and connected whenever the network allows it. It is a pure
+// state machine, with no socket, clock or goroutine.
+//
+// Every link starts plain, outside the routing table. Its two ends agree by
+// [Message] to add it to the backbone or to take it out, and the policy tells the
+// table. The owner writes a link's policy messages before its routing messages,
+// reliably and in order, and takes [Policy.Actions] after every call.
+package backbone
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/phx-grid/phx/routing/dsdv"
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+// A node's backbone links.
+const (
+	// ownLinks are of the node's own choosing. As many again choose it, on average.
+	ownLinks = 4
+	// enoughLinks end the search for more, whoever chose them.
+	enoughLinks = 8
+	// fullLinks make a node refuse those who can do without it.
+	fullLinks = 12
+	// excessLinks are the most that it keeps without asking to be released. The
+	// gap spares the network the sequence numbers that a closed link costs.
+	excessLinks = 16
+)
+
+const (
+	busyTick = 100 * time.Millisecond
+	idleTick = time.Second
+	never    = time.Duration(math.MaxInt64)
+)
+
+// Action is something for the owner to do: dial Peer, or else send it a message.
+type Action struct {
+	Peer peer.ID
+	Dial bool
+	Send Message
+}
+
+// Policy is one node's part in the backbone. It is not safe for concurrent use.
+// The same calls and the same seed always give the same results.
+type Policy struct {
+	self    peer.ID
+	table   *dsdv.Table
+	rng     *rand.Rand
+	actions []Action
+
+	members map[peer.ID]*member
+	// Lists give a replayable order. Each member is in routed or in lost.
+	routed, lost []*member
+	links        []*link
+	dials        []*member
+	degree       int // links in the table
+
+	// now is the policy's own clock; see [Policy.Tick].
+	now, lastTick time.Duration
+	stirred       bool          // something has happened since the last tick
+	wake          time.Duration // before which a tick has nothing to do
+
+	lastGain time.Duration // when a route last appeared
+	// misses counts members that dials have failed to reach, and halves when one
+	// succeeds. It tells a firewall from a slow start.
+	misses int
+
+	filling filling
+	rescue  rescue
+	mending mending
+	pruning pruning
+}
+
+// New returns the policy of a node that knows nobody. Nothing else may call the
+// table's LinkUp and LinkDown.
+func New(self peer.ID, table *dsdv.Table, rng *rand.Rand) *Policy {
+	return &Policy{
+		self: self, table: table, rng: rng,
+		members: map[peer.ID]*member{},
+		wake:    never,
+		pruning: pruning{root: self},
+	}
+}
+
+// Learn names a member that may be dialled. Call it again when the member's
+// addresses change, which ends its back-off. Dials wait for the next tick, so that
+// they are drawn from a whole list and not from its first few names.
+func (p *Policy) Learn(id peer.ID) {
+	if id == p.self {
+		return
+	}
+	m := p.member(id)
+	if m.standing == learnt {
+		m.failures, m.nextDial = 0, p.now
+	}
+	m.standing = learnt
+	p.stir()
+}
+
+// Forget says that a member has left. A link to it lasts until it is closed.
+func (p *Policy) Forget(id peer.ID) {
+	if m := p.members[id]; m != nil {
+		m.standing = gone
+		p.tidy(m)
+		p.stir()
+	}
+}
+
+// LinkUp reports a plain link, whoever dialled it and for whatever reason.
+func (p *Policy) LinkUp(id peer.ID) {
+	if id == p.self {
+		return
+	}
+	p.LinkDown(id)
+	m := p.member(id)
+	why := p.endDial(m)
+	if why != notDialling {
+		p.misses /= 2
+	}
+	if why == toRescue {
+		p.rescued()
+	}
+	m.met = true
+	m.link = &link{member: m, since: p.now}
+	p.links = append(p.links, m.link)
+	if m.standing != gone && (why == toFill || !m.routed && (m.broken || p.shortfall() > 0)) {
+		p.propose(m.link, invite)
+	}
+	p.stir()
+}
+
+// LinkDown reports that a link has closed.
+func (p *Policy) LinkDown(id peer.ID) {
+	m := p.members[id]
+	if m == nil || m.link == nil {
+		return
+	}
+	l := m.link
+	if m.broken = l.inTable(); m.broken {
+		p.demote(l)
+		m.failures, m.nextDial = 0, p.now
+		p.filling.fruitless /= 2
+		p.filling.next = p.now
+	} else {
+		p.postpone(m)
+	}
+	p.links, m.link = without(p.links, l), nil
+	p.tidy(m)
+	p.stir()
+}
+
+// DialFailed ends a dial that gave no link.
+func (p *Policy) DialFailed(id peer.ID) {
+	m := p.members[id]
+	if m == nil {
+		return
+	}
+	switch p.endDial(m) {
+	case notDialling:
+		return
+	case toFill:
+		p.filling.fruitless++
+	case toRescue:
+		p.rescue.failed++
+	}
+	if m.failures == 0 {
+		p.misses++
+	}
+	p.postpone(m)
+	p.tidy(m)
+	p.stir()
+}
+
+// RouteChanged is to be called for each of the table's Changed.
+func (p *Policy) RouteChanged(id peer.ID) {
+	_, routed := p.table.Lookup(id)
+	p.watchRoot(id, routed)
+	m := p.members[id]
+	if m == nil || m.routed == routed {
+		return
+	}
+	p.unlist(m)
+	m.routed = routed
+	p.enlist(m)
+	if routed {
+		p.lastGain, m.broken = p.now, false
+	} else {
+		p.lose(m)
+	}
+	p.stir()
+}
+
+// Tick tells the policy the time since any fixed moment. Call it ten times a second
+// while [Policy.Busy], and otherwise about once a second.
+func (p *Policy) Tick(now time.Duration) {
+	step := now - p.lastTick
+	if p.stirred {
+		// What has happened bears the time of the last tick, which may be long ago
+		// on an idle or a starved node. Its waits must not be over before they begin.
+		step = min(step, busyTick)
+	}
+	p.now, p.lastTick, p.stirred = p.now+step, now, false
+	if p.now < p.wake {
+		return
+	}
+	p.wake = never
+	p.fill()
+	p.mend()
+	p.search()
+	p.prune()
+}
+
+// Busy reports whether something is due within a second.
+func (p *Policy) Busy() bool { return p.wake < p.now+idleTick }
+
+// Rest returns how long there is nothing for a tick to do, unless a call comes.
+func (p *Policy) Rest() time.Duration { return p.wake - p.now }
+
+// Actions returns what has become due since the last call. Each dial must end in
+// [Policy.LinkUp] or [Policy.DialFailed].
+func (p *Policy) Actions() []Action {
+	actions := p.actions
+	p.actions = nil
+	return actions
+}
+
+// Wants reports whether a link is in the backbone or may be about to be.
+func (p *Policy) Wants(id peer.ID) bool {
+	m := p.members[id]
+	return m != nil && m.link != nil && (m.link.state != plain || !m.routed && m.standing != gone)
+}
+
+// Has reports whether a link is in the backbone.
+func (p *Policy) Has(id peer.ID) bool {
+	m := p.members[id]
+	return m != nil && m.link != nil && m.link.inTable()
+}
+
+// Knows reports whether a member has been learnt and not yet forgotten.
+func (p *Policy) Knows(id peer.ID) bool {
+	m := p.members[id]
+	return m != nil && m.standing == learnt
+}
+
+func (p *Policy) stir() { p.stirred, p.wake = true, p.now }
+
+// reached reports whether t has come, and if not, has a tick look again then.
+func (p *Policy) reached(t time.Duration) bool {
+	if t > p.now {
+		p.wake = min(p.wake, t)
+	}
+	return t <= p.now
+}
+
+// jitter returns between half of d and d, to keep nodes out of step.
+func (p *Policy) jitter(d time.Duration) time.Duration {
+	return d - time.Duration(p.rng.Int64N(int64(d/2)+1))
+}
+
+// ration allows a burst of events and then one an interval.
+type ration struct{ paidUntil time.Duration }
+
+func (r *ration) next(interval time.Duration, burst int) time.Duration {
+	return r.paidUntil - time.Duration(burst-1)*interval
+}
+
+func (r *ration) spend(now, interval time.Duration) {
+	r.paidUntil = max(r.paidUntil, now) + interval
+}

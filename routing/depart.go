@@ -1,0 +1,182 @@
+package routing
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+// departureMemory is how long a goodbye is repeated on new links. It outlasts
+// the gossip that could tell a joiner that the node is still there.
+const departureMemory = 2 * time.Minute
+
+// witnessSearch bounds a leaver's search for somebody to say goodbye to.
+const witnessSearch = 3 * time.Second
+
+// stage is how far the node is on its way out.
+type stage uint8
+
+const (
+	active   stage = iota
+	sealed         // it sends no new message
+	departed       // it has said goodbye, and accepts no new link
+	closed
+)
+
+// departure is a node's goodbye. It floods the links, so it also reaches nodes
+// that the leaver never heard of, and outlives the leaver.
+type departure struct {
+	id peer.ID
+	at time.Duration
+}
+
+// Depart flushes all flows, and then tells the cluster that the node has left.
+// Later messages are discarded. The node goes on relaying until it is closed.
+func (o *Overlay) Depart(ctx context.Context) error {
+	if err := o.rpc.Flush(ctx); err != nil {
+		return err
+	}
+	// The first flush lets handlers answer what arrives meanwhile. The second
+	// puts those answers before the goodbye.
+	if err := o.Flush(ctx); err != nil {
+		return err
+	}
+	o.mu.Lock()
+	o.stage = max(o.stage, sealed)
+	o.mu.Unlock()
+	if err := o.Flush(ctx); err != nil {
+		return err
+	}
+	return o.SayGoodbye(ctx)
+}
+
+// SayGoodbye is [Overlay.Depart] without the flush, for a node whose messages no
+// longer matter.
+func (o *Overlay) SayGoodbye(ctx context.Context) error {
+	o.mu.Lock()
+	if o.stage < departed {
+		o.stage = departed
+		o.stir()
+		o.spread(departure{o.id, o.now})
+		for _, n := range o.neighbours {
+			n.pingedBeforeGoodbye = n.pinged
+			o.noteWitnesses(n)
+		}
+	}
+	o.mu.Unlock()
+	return o.Settle(ctx)
+}
+
+// Settle waits until each neighbour has heard every goodbye that this node knows
+// of, or has lost its link.
+//
+// If this node's own goodbye has reached only nodes that have left too, and that
+// lead to nobody else, the backbone is given a moment to dial one that stays.
+func (o *Overlay) Settle(ctx context.Context) error {
+	goals := map[*neighbour]uint64{}
+	o.mu.Lock()
+	o.rouse()
+	patience := o.now + witnessSearch
+	o.mu.Unlock()
+
+	waiting := 0
+	err := o.await(ctx, func() bool {
+		for _, n := range o.neighbours {
+			if _, asked := goals[n]; !asked {
+				goals[n] = n.ping()
+			}
+			if !o.witnessed() { // a route may have come since the sign
+				o.noteWitnesses(n)
+			}
+		}
+		waiting = 0
+		for n, goal := range goals {
+			if n.ponged < goal && !n.down {
+				waiting++
+			}
+		}
+		return waiting == 0 && (o.witnessed() || o.now >= patience || !o.knowsOthers())
+	})
+	if err != nil && waiting > 0 {
+		return fmt.Errorf("%d nodes have not acknowledged the goodbye: %w", waiting, err)
+	}
+	return nil
+}
+
+// noteWitnesses records the members that n is sure to bring this node's goodbye to.
+// It is called as the signs come, since a moment later n and its routes may be gone.
+func (o *Overlay) noteWitnesses(n *neighbour) {
+	// A relay that has left stays until it has our goodbye, and may then be gone
+	// before its pong is.
+	if o.stage != departed || n.ponged <= n.pingedBeforeGoodbye && !o.hasLeft(n.id) {
+		return
+	}
+	o.informed[n.id] = struct{}{}
+	for id := range o.remotes {
+		if o.nextHop(id) == n {
+			o.informed[id] = struct{}{}
+		}
+	}
+}
+
+// witnessed reports whether this node's goodbye reaches a member that has not left.
+func (o *Overlay) witnessed() bool {
+	for id := range o.informed {
+		if !o.hasLeft(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// knowsOthers reports whether any member may still be there.
+func (o *Overlay) knowsOthers() bool {
+	for id := range o.remotes {
+		if id != o.id {
+			return true
+		}
+	}
+	return false
+}
+
+// Relaying reports whether others' messages have lately passed through the node.
+func (o *Overlay) Relaying() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.now < o.relayUntil
+}
+
+func (o *Overlay) learnDeparture(d departure) {
+	if d.id == o.id || o.hasLeft(d.id) {
+		return
+	}
+	if r := o.remotes[d.id]; r != nil {
+		o.drop(r, 0)
+		o.report(Ending{Peer: d.id, Left: true})
+	}
+	o.gone.add(d.id).left = true
+	if n := o.neighbours[d.id]; n != nil {
+		o.noteWitnesses(n)
+	}
+	delete(o.targets, d.id)
+	o.touch(d.id)
+	o.stir()
+	o.backbone.Forget(d.id)
+	o.followRoutes()
+	o.spread(d)
+}
+
+func (o *Overlay) spread(d departure) {
+	o.departures = append(o.recentDepartures(), d)
+	for _, n := range o.neighbours {
+		n.departures = append(n.departures, d)
+		n.wake.raise()
+	}
+}
+
+func (o *Overlay) recentDepartures() []departure {
+	return slices.DeleteFunc(slices.Clone(o.departures), func(d departure) bool { return o.now-d.at > departureMemory })
+}

@@ -1,0 +1,244 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+const (
+	// headStart is how long a kind of link has before the next is tried too.
+	headStart = 300 * time.Millisecond
+	// patience is how long a link waits for attempts of a better kind. It is
+	// long because the choice lasts, and a busy machine is slow to shake hands.
+	patience = 700 * time.Millisecond
+	// maxAddrs bounds the sockets of one dial, whatever a peer advertises.
+	maxAddrs = 64
+)
+
+// Dial returns the best link that any of addrs gives to the node want, or to any
+// other node of the cluster if want is zero. A missing port is [DefaultPort].
+func (e *Endpoint) Dial(ctx context.Context, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
+	return e.dial(ctx, e.transports, want, addrs, purpose)
+}
+
+func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
+	r := race{self: e.ID(), want: want, results: make(chan attempt)}
+	for _, addr := range addrs[:min(len(addrs), maxAddrs)] {
+		host, port, err := SplitAddr(addr, DefaultPort)
+		if err != nil {
+			return nil, err
+		}
+		if err := e.allow(ctx, cmp.Or(host, "127.0.0.1")); err != nil {
+			return nil, err
+		}
+		r.addrs = append(r.addrs, joinAddr(host, port))
+	}
+	if len(addrs) == 0 {
+		return nil, errors.New("no address to dial")
+	}
+
+	limited, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	conn, err := r.run(limited, over)
+	if err == nil {
+		conn.Purpose, conn.Dialled, conn.Serial = purpose, true, e.dials.Add(1)
+		err = e.greet(limited, conn)
+	}
+	where := strings.Join(r.addrs, ", ")
+	switch {
+	case err == nil:
+		return conn, nil
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("connect to %s: %w", where, ctx.Err())
+	case Unanswered(err):
+		return nil, fmt.Errorf("no node answers at %s (%w): check the address, that the node is running, and any firewall", where, err)
+	}
+	return nil, fmt.Errorf("connect to %s: %w", where, err)
+}
+
+func (e *Endpoint) greet(ctx context.Context, conn *Conn) error {
+	if !e.bound.IsValid() { // it is no node, and wants a plain stream
+		_, err := conn.greet(ctx, sharing{})
+		return err
+	}
+	pipe, err := conn.greet(ctx, e.sharing)
+	if err == nil && conn.Purpose == Member {
+		conn.settle(pipe)
+	}
+	return err
+}
+
+// race tries every address with every kind of link.
+type race struct {
+	self, want peer.ID
+	addrs      []string
+	results    chan attempt
+	running    sync.WaitGroup
+	shaking    atomic.Int32 // the attempts that are connected, and shaking hands
+}
+
+type attempt struct {
+	kind Kind
+	conn *Conn
+	err  error
+}
+
+func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer r.dismiss()
+	defer cancel()
+
+	var (
+		best     *Conn
+		failures silence
+		refusal  error // from a node that did answer
+		began    = time.Now()
+		pending  = map[Kind]int{}
+		timer    = time.NewTimer(0)
+	)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+			if best != nil {
+				return best, nil
+			}
+			// A peer that has taken the connection is there, and only busy. A
+			// second handshake would make it busier.
+			if r.shaking.Load() > 0 && time.Since(began) < handshakeTimeout/2 {
+				timer.Reset(headStart)
+			} else if len(waiting) > 0 {
+				pending[waiting[0].kind()] = len(r.addrs)
+				r.start(ctx, waiting[0])
+				waiting = waiting[1:]
+				timer.Reset(headStart)
+			}
+			continue
+		case a := <-r.results:
+			if pending[a.kind]--; pending[a.kind] == 0 {
+				delete(pending, a.kind)
+			}
+			switch {
+			case a.err == nil:
+				best = keepBetter(best, a.conn)
+				timer.Reset(patience)
+			case errors.Is(a.err, ErrToken), errors.Is(a.err, ErrSelf), errors.Is(a.err, errStranger):
+				refusal = a.err
+			default:
+				failures = append(failures, a)
+			}
+		}
+		switch {
+		case best != nil && !anyBetter(pending, best.Kind):
+			return best, nil
+		case len(pending) > 0:
+		case refusal != nil && (len(r.addrs) == 1 || len(waiting) == 0):
+			return nil, refusal
+		case len(waiting) == 0:
+			return nil, failures
+		default:
+			timer.Reset(0)
+		}
+	}
+}
+
+var (
+	// ErrSelf reports that a dial led back to the endpoint itself.
+	ErrSelf     = errors.New("that is this node's own address")
+	errStranger = errors.New("another node has that address now")
+)
+
+func (r *race) start(ctx context.Context, t transport) {
+	for _, addr := range r.addrs {
+		r.running.Go(func() {
+			var shaking int32
+			conn, err := t.dial(ctx, addr, func() { shaking = 1; r.shaking.Add(1) })
+			r.shaking.Add(-shaking)
+			switch {
+			case errors.Is(err, ErrToken):
+				err = ErrToken // without QUIC's wrapping
+			case err != nil:
+			case conn.Peer == r.self:
+				err = ErrSelf
+			case conn.Peer != r.want && r.want != peer.ID{}:
+				err = errStranger
+			}
+			if err != nil && conn != nil {
+				conn.Close()
+			}
+			r.results <- attempt{t.kind(), conn, err}
+		})
+	}
+}
+
+// dismiss closes the links of the attempts that are still running.
+func (r *race) dismiss() {
+	go func() {
+		r.running.Wait()
+		close(r.results)
+	}()
+	for a := range r.results {
+		if a.err == nil {
+			a.conn.Close()
+		}
+	}
+}
+
+func keepBetter(held, found *Conn) *Conn {
+	if held == nil {
+		return found
+	}
+	if found.Kind.Better(held.Kind) {
+		held, found = found, held
+	}
+	found.Close()
+	return held
+}
+
+func anyBetter(pending map[Kind]int, than Kind) bool {
+	for kind := range pending {
+		if kind.Better(than) {
+			return true
+		}
+	}
+	return false
+}
+
+// Unanswered reports whether a dial failed because no node was there, so that
+// another may do better later.
+func Unanswered(err error) bool { return errors.As(err, new(silence)) }
+
+// silence is the failed attempts of a race that reached no node.
+type silence []attempt
+
+func (s silence) Error() string {
+	reasons := make([]string, len(s))
+	for i, a := range s {
+		reasons[i] = fmt.Sprintf("%s: %v", a.kind, cause(a.err))
+	}
+	return strings.Join(reasons, "; ")
+}
+
+// cause strips the operation and address that package net puts before a reason.
+func cause(err error) error {
+	if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
+		return errors.New("no reply")
+	}
+	if e, ok := errors.AsType[*os.SyscallError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		return e.Err
+	}
+	return err
+}

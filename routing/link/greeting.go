@@ -1,0 +1,86 @@
+package link
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+
+	"github.com/phx-grid/phx/routing/link/shm"
+)
+
+// The greeting follows the TLS handshake, and has this form in every version. The
+// dialler sends its highest version, its purpose and its serial. The other end answers
+// with the version to speak, and a dialler that cannot hangs up. A dialler races
+// several handshakes and greets only on the winner, so the rest never become links.
+
+// greet returns a pipe if the link is to move there.
+func (c *Conn) greet(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
+	greeting := binary.LittleEndian.AppendUint64([]byte{Version, byte(c.Purpose)}, c.Serial)
+	var p proposal
+	if c.Purpose == Member {
+		p = s.propose()
+		defer p.withdraw()
+		greeting = p.appendTo(greeting, c)
+	}
+	err = within(ctx, c, func() (err error) {
+		if err := c.say(greeting...); err != nil {
+			return silence{{kind: c.Kind, err: err}}
+		}
+		var answer [1]byte
+		if _, err := io.ReadFull(c, answer[:]); err != nil {
+			return silence{{kind: c.Kind, err: err}} // as when a full lobby has dismissed it
+		}
+		if answer[0] != Version {
+			return VersionError(answer[0])
+		}
+		if c.Purpose == Member {
+			pipe, err = p.conclude(c)
+		}
+		return err
+	})
+	return unlessFailed(pipe, err)
+}
+
+func (c *Conn) awaitGreeting(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
+	err = within(ctx, c, func() error {
+		var greeting [2 + 8]byte
+		if _, err := io.ReadFull(c, greeting[:]); err != nil {
+			return err
+		}
+		c.Purpose, c.Serial = Purpose(greeting[1]), binary.LittleEndian.Uint64(greeting[2:])
+		err := c.say(Version) // there is no other to choose, whatever the dialler's is
+		if err == nil && c.Purpose == Member {
+			pipe, err = s.decide(ctx, c)
+		}
+		return err
+	})
+	return unlessFailed(pipe, err)
+}
+
+func unlessFailed(pipe *shm.Pipe, err error) (*shm.Pipe, error) {
+	if err != nil && pipe != nil {
+		pipe.Close()
+		pipe = nil
+	}
+	return pipe, err
+}
+
+func (c *Conn) say(b ...byte) error {
+	if _, err := c.Write(b); err != nil {
+		return err
+	}
+	return c.Flush()
+}
+
+// within runs f, and closes c if f fails or ctx ends first.
+func within(ctx context.Context, c io.Closer, f func() error) error {
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	err := f()
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		c.Close()
+	}
+	return err
+}

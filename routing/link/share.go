@@ -1,0 +1,115 @@
+package link
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/phx-grid/phx/routing/link/shm"
+)
+
+// A link between members moves to shared memory if it can. That takes the place of
+// its greeting's last step, so both ends have shown the token by then: the dialler
+// adds a proposal, and the other end answers with a verdict.
+const (
+	// A proposal is whether it has a ticket, the ticket, and the dialler's port.
+	proposalBytes = 1 + len(shm.Ticket{}) + 2
+
+	verdictStay, verdictMove, verdictRefuse byte = 0, 1, 2
+)
+
+var errOnlyShared = errors.New("one end allows only shm links, which take one user on one Linux host: add tcp to --links")
+
+// sharing is an endpoint's stance on shared memory.
+type sharing struct {
+	allowed bool
+	// required is set if the endpoint has TCP only to set shared memory up.
+	required bool
+}
+
+// proposal is the dialler's side. Its offer is nil if it has none to make.
+type proposal struct {
+	sharing
+	offer *shm.Offer
+}
+
+func (s sharing) propose() proposal {
+	p := proposal{sharing: s}
+	if s.allowed {
+		p.offer, _ = shm.NewOffer() // without one, the link stays as it is
+	}
+	return p
+}
+
+func (p proposal) withdraw() {
+	if p.offer != nil {
+		p.offer.Close()
+	}
+}
+
+func (p proposal) appendTo(b []byte, c *Conn) []byte {
+	if p.offer == nil {
+		return append(b, make([]byte, proposalBytes)...)
+	}
+	return binary.LittleEndian.AppendUint16(append(append(b, 1), p.offer.Ticket[:]...), c.localPort)
+}
+
+// conclude reads the verdict, and returns the pipe if the link is to move.
+func (p proposal) conclude(c *Conn) (*shm.Pipe, error) {
+	var verdict [1]byte
+	if _, err := io.ReadFull(c, verdict[:]); err != nil {
+		return nil, silence{{kind: c.Kind, err: err}}
+	}
+	if verdict[0] == verdictMove && p.offer != nil {
+		if pipe, err := p.offer.Accept(); err == nil {
+			return pipe, nil
+		}
+	}
+	if p.required || verdict[0] == verdictRefuse {
+		return nil, errOnlyShared
+	}
+	return nil, nil
+}
+
+// decide answers a proposal, and returns the pipe if the link is to move.
+func (s sharing) decide(ctx context.Context, c *Conn) (*shm.Pipe, error) {
+	var b [proposalBytes]byte
+	if _, err := io.ReadFull(c, b[:]); err != nil {
+		return nil, err
+	}
+	ticket, port := shm.Ticket(b[1:]), binary.LittleEndian.Uint16(b[proposalBytes-2:])
+	var pipe *shm.Pipe
+	// Whoever has led the link through a proxy means it to go that way.
+	if s.allowed && b[0] == 1 && port == c.Remote.Port() {
+		pipe, _ = shm.Redeem(ticket) // it fails for every peer on another host
+	}
+	switch {
+	case pipe != nil:
+		_ = c.say(verdictMove) // if that is lost, the pipe is not accepted
+		if pipe.Accepted(ctx) {
+			return pipe, nil
+		}
+	case !s.required:
+		return nil, c.say(verdictStay)
+	case c.say(verdictRefuse) == nil:
+		_, _ = io.Copy(io.Discard, c) // closing first could discard the verdict
+	}
+	if s.required {
+		return nil, errOnlyShared
+	}
+	return nil, nil
+}
+
+// settle gives a member's link its final form. pipe may be nil.
+func (c *Conn) settle(pipe *shm.Pipe) {
+	if pipe != nil {
+		c.Close()
+		c.Kind, c.Direct = SHM, pipe
+	} else if s, ok := c.Stream.(*tcpStream); ok {
+		c.Direct = s.direct()
+	}
+	if c.Direct != nil {
+		c.Stream = c.Direct
+	}
+}

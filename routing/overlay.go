@@ -1,0 +1,275 @@
+// Package routing carries messages between any two nodes of a cluster, over
+// whatever links there are.
+//
+// It is the shell around three state machines, the backbone, the routing table
+// and the flows, and supplies their sockets, clock and goroutines. A message goes from
+// [Overlay.Send] (flows.go) into the flow for its peer. The writer of the link
+// to the next hop (write.go) pulls chunks from that flow. The reader at the
+// other end (read.go) relays them (relay.go), or feeds them to its own flow,
+// which calls the handler. On a [link.Direct], the app's own goroutines stand in for
+// the writer (post.go) and the reader (attend.go) when they can.
+//
+// Links come from attempts (connect.go, punch.go), which the backbone asks for,
+// or traffic that wants a shorter path (shortcut.go).
+//
+// The overlay never gives up on a peer by itself. That is for membership to
+// decide, through the calls in peers.go.
+package routing
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/phx-grid/phx/routing/backbone"
+	"github.com/phx-grid/phx/routing/dsdv"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+// Channel says which part of a node a message is for.
+type Channel uint8
+
+// The channels.
+const (
+	channelRPC Channel = iota
+	ChannelSpace
+	ChannelJobs
+	channels
+)
+
+var (
+	// ErrToken reports that a node answered, but has another token.
+	ErrToken = link.ErrToken
+	// ErrClosed reports that the overlay was closed.
+	ErrClosed = rpc.ErrClosed
+)
+
+// Config describes a node's place on the network.
+type Config struct {
+	// Listen is the host:port to bind. The default is every interface, and port
+	// 7470 or else a free one.
+	Listen string
+	// Advertise, if given, replaces the addresses that the node tells others.
+	Advertise []string
+	Token     string
+	// Links names the kinds of link to use, of "shm", "tcp" and "quic". The default is all.
+	Links  []string
+	Logger *slog.Logger
+	// Network, if set, takes the place of the machine's sockets.
+	Network link.Network
+	// RelayPoolBytes and LinkCreditBytes size the relay's memory; see relay.go.
+	// Zero is the default, and a negative pool is none. All nodes of a cluster
+	// need the same credit.
+	RelayPoolBytes, LinkCreditBytes int
+}
+
+// Overlay is one node's links, routes and flows. It is safe for concurrent use.
+type Overlay struct {
+	id       peer.ID
+	endpoint *link.Endpoint
+	log      *slog.Logger
+	faults   rate.Sometimes // rations the log; see blame
+	askers   *link.Lobby
+
+	rpc      *rpc.Endpoint
+	handlers [channels]func(from peer.ID, head, body []byte) // fixed by Start
+
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	closing sync.Once
+
+	selfReady signal // wakes loopBack
+	changes   signal // wakes membership
+
+	// delivering is held around each call of a handler. The order of locks is
+	// attendant.role, neighbour.reading, remote.receiving, delivering, mu.
+	delivering sync.Mutex
+
+	attempts   chan struct{} // holds a token for each that runs
+	sightings  sightings
+	linkCredit int
+	attendant  attendant
+
+	mu sync.Mutex
+	clock
+	table      *dsdv.Table
+	backbone   *backbone.Policy
+	neighbours map[peer.ID]*neighbour
+	remotes    map[peer.ID]*remote
+	recent     *remote              // the last that was looked up
+	busyFlows  map[*remote]struct{} // those that need ticks
+	lingerers  lingerers
+	targets    map[peer.ID]*target
+	detours    map[peer.ID]detour
+	favours    int // the dials under way that others have asked for
+	gone       graveyard
+	touched    map[peer.ID]struct{} // for the next survey
+	endings    []Ending
+	departures []departure
+	stage      stage
+	informed   map[peer.ID]struct{} // those that its own goodbye is sure to reach
+	pool       relayPool
+	relayUntil time.Duration // until then the node counts as a relay
+	progress   chan struct{} // see await
+}
+
+// New binds the port. Nothing is accepted or delivered before [Overlay.Start].
+func New(cfg Config) (*Overlay, error) {
+	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	endpoint, err := link.New(link.Config{Token: cfg.Token, Kinds: cfg.Links, Network: cfg.Network, Logger: log})
+	if err != nil {
+		return nil, err
+	}
+	if err := endpoint.Listen(cfg.Listen, cfg.Advertise); err != nil {
+		return nil, err
+	}
+	o := &Overlay{
+		id: endpoint.ID(), endpoint: endpoint, log: log,
+		askers: link.NewLobby("askers", log), faults: rate.Sometimes{First: faultBurst, Interval: time.Minute},
+		selfReady: newSignal(), changes: newSignal(),
+		table:      dsdv.New(endpoint.ID()),
+		neighbours: map[peer.ID]*neighbour{},
+		remotes:    map[peer.ID]*remote{},
+		targets:    map[peer.ID]*target{},
+		gone:       graveyard{graves: map[peer.ID]*grave{}},
+		pool:       relayPool{free: cmp.Or(cfg.RelayPoolBytes, relayPoolBytes)},
+		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
+		clock: clock{read: time.Now(), interval: tickInterval,
+			ticks: time.NewTimer(tickInterval), routesDue: time.NewTimer(routeDelay), nextChore: choreInterval},
+		lingerers: lingerers{due: stoppedTimer()},
+		attempts:  make(chan struct{}, maxAttempts),
+		busyFlows: map[*remote]struct{}{},
+		touched:   map[peer.ID]struct{}{},
+		informed:  map[peer.ID]struct{}{},
+		detours:   map[peer.ID]detour{},
+	}
+	o.backbone = backbone.New(o.id, o.table, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
+	o.life, o.end = context.WithCancel(context.Background())
+	o.open(o.id, 0)
+	o.startRPC()
+	return o, nil
+}
+
+// Handle sets a channel's handler, before Start. The calls of all handlers come
+// one at a time, and in order for each sender. A handler may call the overlay's
+// methods that do not wait, and must not block. head is valid during the call
+// only. body is the handler's for good, and aligned to 8 bytes. On [ChannelSpace]
+// it comes from package buffer, and may have old bytes beyond its length.
+func (o *Overlay) Handle(ch Channel, h func(from peer.ID, head, body []byte)) { o.handlers[ch] = h }
+
+// Start begins to accept links and deliver messages.
+func (o *Overlay) Start() {
+	o.running.Go(func() { o.endpoint.Serve(o.life, o.accept) })
+	o.running.Go(o.maintain)
+	o.running.Go(o.loopBack)
+}
+
+// ID returns the node's identity.
+func (o *Overlay) ID() peer.ID { return o.id }
+
+// Addr returns a host:port that others can use as their seed.
+func (o *Overlay) Addr() string { return o.endpoint.Addr() }
+
+// Bound returns the address that the node listens on, whatever it advertises.
+func (o *Overlay) Bound() netip.AddrPort { return o.endpoint.Bound() }
+
+// Contact returns what others need to dial the node.
+func (o *Overlay) Contact() link.Contact { return o.endpoint.Contact() }
+
+// Close stops the node at once, and waits for its goroutines.
+func (o *Overlay) Close() error {
+	o.closing.Do(func() {
+		o.mu.Lock()
+		o.stage = closed
+		o.mu.Unlock()
+		o.end()
+		o.rpc.Close()
+		o.running.Wait()
+		o.endpoint.Close()
+
+		o.mu.Lock()
+		o.recent = nil
+		clear(o.busyFlows)
+		clear(o.remotes) // frees the bodies that were never acknowledged
+		o.mu.Unlock()
+	})
+	return nil
+}
+
+func (o *Overlay) accept(conn *link.Conn) {
+	switch conn.Purpose {
+	case link.Member:
+		o.adopt(conn, false)
+	case link.Query:
+		o.answer(conn)
+	default:
+		conn.Close()
+	}
+}
+
+// spawn runs f in a goroutine that Close waits for, unless Close has begun. The
+// caller holds mu.
+func (o *Overlay) spawn(f func()) {
+	if o.stage != closed {
+		o.running.Go(f)
+	}
+}
+
+// await waits until done, which is called with mu held, returns true. It looks
+// again at every tick and after every call of notify.
+func (o *Overlay) await(ctx context.Context, done func() bool) error {
+	for {
+		o.mu.Lock()
+		if done() {
+			o.mu.Unlock()
+			return nil
+		}
+		if o.progress == nil {
+			o.progress = make(chan struct{})
+		}
+		progress := o.progress
+		o.mu.Unlock()
+
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-o.life.Done():
+			return ErrClosed
+		}
+	}
+}
+
+func (o *Overlay) notify() {
+	if o.progress != nil {
+		close(o.progress)
+		o.progress = nil
+	}
+}
+
+func stoppedTimer() *time.Timer {
+	t := time.NewTimer(time.Hour)
+	t.Stop()
+	return t
+}
+
+// signal wakes one goroutine. Raising it twice is the same as once.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

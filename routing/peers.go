@@ -1,0 +1,188 @@
+package routing
+
+import (
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+// maxGraves bounds how many nodes that have gone are remembered.
+const maxGraves = 1 << 16
+
+// Ending says that the flow with a node was dropped. Nothing more comes from the
+// node, and what is sent to it is discarded, until [Overlay.Admit].
+type Ending struct {
+	Peer peer.ID
+	// Left is true if the node said goodbye, which is final. Otherwise it gave
+	// this node up and then came back in touch.
+	Left bool
+}
+
+// Standing is what the overlay knows about another node.
+type Standing struct {
+	Peer peer.ID
+	// Routed is true if there is a path to it, unless it has left.
+	Routed bool
+	// Flow is true if there is a flow with it.
+	Flow bool
+	// Silent is true if its link has just been closed for not answering.
+	Silent bool
+}
+
+// Survey is what has changed since the last one.
+type Survey struct {
+	// Now is how long the node has been awake. It skips the node's own pauses.
+	Now     time.Duration
+	Changed []Standing
+	Endings []Ending
+}
+
+// touch puts a node into the next survey.
+func (o *Overlay) touch(id peer.ID) {
+	if id != o.id {
+		o.touched[id] = struct{}{}
+		o.changes.raise()
+	}
+}
+
+// Changes returns a channel that receives when a new survey is worth taking.
+func (o *Overlay) Changes() <-chan struct{} { return o.changes }
+
+// Survey returns the news, once. No handler is still at work on a message from
+// a flow that it reports as ended.
+func (o *Overlay) Survey() Survey {
+	o.mu.Lock()
+	o.advance()
+	s := Survey{Now: o.now, Changed: make([]Standing, 0, len(o.touched)), Endings: o.endings}
+	for id := range o.touched {
+		s.Changed = append(s.Changed, Standing{
+			Peer: id, Routed: o.nextHop(id) != nil && !o.hasLeft(id), Flow: o.remotes[id] != nil,
+			Silent: o.targets[id] != nil && o.now < o.targets[id].silentUntil,
+		})
+	}
+	clear(o.touched)
+	o.endings = nil
+	o.mu.Unlock()
+
+	if len(s.Endings) > 0 {
+		o.awaitHandler()
+	}
+	for _, e := range s.Endings {
+		o.rpc.PeerGone(e.Peer)
+	}
+	return s
+}
+
+// Sever gives up the flow with a node that has failed. It causes no [Ending].
+// When it returns, no handler is at work on a message from the node.
+func (o *Overlay) Sever(id peer.ID) {
+	o.mu.Lock()
+	if r := o.remotes[id]; r != nil && id != o.id {
+		o.drop(r, r.flow.Epoch()+1)
+	}
+	o.mu.Unlock()
+	o.awaitHandler()
+	o.rpc.PeerGone(id)
+}
+
+// Admit opens the flow with a member, so that its end will be reported. It
+// returns true if an earlier flow had ended, which the member learns from the
+// next message.
+func (o *Overlay) Admit(id peer.ID) (again bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.remote(id) != nil {
+		return false
+	}
+	g := o.gone.graves[id]
+	if g.left || slices.ContainsFunc(o.endings, func(e Ending) bool { return e.Peer == id }) {
+		o.mourn(id) // the caller's survey is out of date
+		return false
+	}
+	o.gone.remove(id)
+	o.open(id, g.nextEpoch)
+	return true
+}
+
+// HasLeft reports whether a node is known to have said goodbye.
+func (o *Overlay) HasLeft(id peer.ID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.hasLeft(id)
+}
+
+func (o *Overlay) hasLeft(id peer.ID) bool {
+	g := o.gone.graves[id]
+	return g != nil && g.left
+}
+
+func (o *Overlay) awaitHandler() {
+	o.delivering.Lock()
+	defer o.delivering.Unlock()
+}
+
+// drop ends a flow and frees what it holds.
+func (o *Overlay) drop(r *remote, nextEpoch uint64) *grave {
+	r.dropped.Store(true)
+	o.steer(r, nil)
+	delete(o.remotes, r.id)
+	o.recent = nil
+	o.touch(r.id)
+	o.notify()
+	g := o.gone.add(r.id)
+	g.nextEpoch, g.reported = nextEpoch, true
+	return g
+}
+
+// reset ends a flow that cannot go on, and reports that.
+func (o *Overlay) reset(r *remote, nextEpoch uint64, why error) {
+	o.log.Debug("flow ended", "peer", r.id.Short(), "why", why)
+	o.blame(r.id, "taking it for failed", why)
+	o.drop(r, nextEpoch)
+	o.report(Ending{Peer: r.id})
+}
+
+// mourn reports a node that left before it was of interest here.
+func (o *Overlay) mourn(id peer.ID) {
+	if g := o.gone.graves[id]; !g.reported {
+		g.reported = true
+		o.report(Ending{Peer: id, Left: true})
+	}
+}
+
+func (o *Overlay) report(e Ending) {
+	o.endings = append(o.endings, e)
+	o.touch(e.Peer)
+}
+
+// grave keeps late frames and sends from opening a new flow with a node that has
+// gone, as if nothing had been lost.
+type grave struct {
+	nextEpoch uint64
+	left      bool
+	reported  bool // whether membership knows
+}
+
+type graveyard struct {
+	graves map[peer.ID]*grave
+	order  []peer.ID // the oldest first
+}
+
+func (y *graveyard) add(id peer.ID) *grave {
+	if g := y.graves[id]; g != nil {
+		return g
+	}
+	if len(y.order) == maxGraves {
+		delete(y.graves, y.order[0])
+		y.order = y.order[1:]
+	}
+	g := &grave{}
+	y.graves[id], y.order = g, append(y.order, id)
+	return g
+}
+
+func (y *graveyard) remove(id peer.ID) {
+	delete(y.graves, id)
+	y.order = slices.DeleteFunc(y.order, func(other peer.ID) bool { return other == id })
+}

@@ -1,0 +1,124 @@
+package routing
+
+import (
+	"errors"
+	"time"
+)
+
+// SmallCluster is the most members for which a seed is not expected to be swamped.
+const SmallCluster = 16
+
+const (
+	// pingAfter is the silence after which a link is pinged. An unused link of a
+	// large cluster waits that long for every pingCrowd members, up to lazyPingAfter.
+	pingAfter     = time.Second
+	pingCrowd     = 32
+	lazyPingAfter = 10 * time.Second
+	// pongWait is how long a pinged link may stay silent. It leaves room for a
+	// pause of 3 s at the other end.
+	pongWait = 3500 * time.Millisecond
+	// seedPongWait is that for a link that nothing depends on yet. A joiner that
+	// dialled again would only add to the load of a swamped seed.
+	seedPongWait = 15 * time.Second
+	// staleAfter is how long a ping is unanswered before the link yields to any new one.
+	staleAfter = time.Second
+	// silenceMemory is how much later than this node others may close their links
+	// to a silent one, and so end the last route to it.
+	silenceMemory = 2 * time.Second
+
+	// linkIdleLimit is how long a link outside the backbone outlives its last
+	// use. The dialler ends one that has found no use after strayLimit.
+	linkIdleLimit = time.Minute
+	strayLimit    = 3 * time.Second
+)
+
+var (
+	errSilent = errors.New("it went silent")
+	errIdle   = errors.New("it was idle")
+)
+
+// pulse is what tells whether a link is alive and needed.
+type pulse struct {
+	lastHeard, lastUsed time.Duration
+	// expected is set once anybody is known to have a use for the link.
+	expected bool
+	// doubted is when the link was pinged for its silence, if it is silent still.
+	doubted   time.Duration
+	isDoubted bool
+
+	// Pings are numbered. A pong shows that all frames before its ping were handled.
+	pinged, ponged, theirPing uint64
+	pingedBeforeGoodbye       uint64 // this node's own
+	pingedAt                  time.Time
+	leastRTT                  time.Duration
+}
+
+// use notes that a link carries somebody's traffic, or is about to.
+func (o *Overlay) use(n *neighbour) {
+	o.rouse()
+	n.lastUsed, n.expected = o.now, true
+}
+
+func (o *Overlay) checkPulse(n *neighbour) {
+	if n.carried.Swap(false) {
+		o.use(n)
+	}
+	if n.heard.Swap(false) || n.handling.Load() {
+		n.lastHeard, n.isDoubted = o.now, false
+	}
+	patience, wait := pingAfter, pongWait
+	if !n.expected || n.lastUsed < n.lastHeard-pingAfter {
+		patience = min(pingAfter*time.Duration(1+len(o.targets)/pingCrowd), lazyPingAfter)
+		if n.ponged == 0 || len(o.targets) > SmallCluster && !o.backbone.Has(n.id) {
+			wait = seedPongWait
+		}
+	}
+	switch {
+	case n.isDoubted && o.now-n.doubted > wait:
+		o.target(n.id).silentUntil = o.now + silenceMemory
+		o.disconnect(n, errSilent)
+		o.checkAddresses()
+	case o.idle(n):
+		o.disconnect(n, errIdle)
+	case !n.isDoubted && o.now-n.lastHeard >= patience:
+		n.isDoubted, n.doubted = true, o.now
+		n.ping()
+	case o.stale(n) && wait == pongWait:
+		o.rouse() // so that the wait ends on time
+	}
+}
+
+func (o *Overlay) stale(n *neighbour) bool {
+	return n.isDoubted && !n.heard.Load() && o.now-n.doubted >= staleAfter
+}
+
+// idle reports whether a link can go: nobody uses it, and there is another way.
+func (o *Overlay) idle(n *neighbour) bool {
+	limit := linkIdleLimit
+	if n.conn.Dialled && !n.expected {
+		limit = strayLimit
+	}
+	if o.now-n.lastUsed < limit || o.backbone.Wants(n.id) {
+		return false
+	}
+	_, routed := o.table.Lookup(n.id)
+	return routed
+}
+
+// ping returns the number of the pong that will answer it.
+func (n *neighbour) ping() uint64 {
+	n.pingDue = true
+	n.wake.raise()
+	return n.pinged + 1
+}
+
+func (o *Overlay) receivePong(n *neighbour, number uint64) {
+	n.ponged = number
+	// The least time is the path's. The rest is queues and busy processors.
+	if rtt := time.Since(n.pingedAt); number == n.pinged && (n.leastRTT == 0 || rtt < n.leastRTT) {
+		n.leastRTT = rtt
+		o.table.SetRTT(n.id, rtt)
+	}
+	o.noteWitnesses(n)
+	o.notify()
+}

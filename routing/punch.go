@@ -1,0 +1,129 @@
+package routing
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+// Two nodes behind NATs get a link by hole punching. Each asks others how its
+// UDP port looks from outside, and tells the other over the routed path. Then
+// both dial at once, by QUIC, from that same port. Each one's packets open its
+// own NAT to the other's, and QUIC repeats its first packet until one passes.
+// It fails where a NAT picks a new port for each destination.
+const (
+	// maxWitnesses is how many nodes are asked. Those on our side of a NAT see
+	// nothing of it.
+	maxWitnesses = 4
+	witnessWait  = time.Second
+	// sightingLife is under the 30 s for which NATs keep an idle UDP mapping.
+	sightingLife = 20 * time.Second
+)
+
+// sightings is where others have lately seen this node's UDP port.
+type sightings struct {
+	mu    sync.Mutex // held while asking, so that many attempts share one round
+	addrs []string
+	until time.Time
+}
+
+// witness is a node that this one has dialled, and can therefore dial again.
+type witness struct {
+	id   peer.ID
+	addr netip.AddrPort
+	rank int
+}
+
+func (o *Overlay) publicAddrs() []string {
+	s := &o.sightings
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Now().Before(s.until) {
+		return s.addrs
+	}
+	witnesses := o.witnesses()
+	if len(witnesses) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(o.life, witnessWait)
+	defer cancel()
+	s.addrs = nil
+	for _, seen := range mapParallel(witnesses, func(w witness) netip.AddrPort {
+		seen, _ := o.endpoint.Observe(ctx, w.id, []string{w.addr.String()}) // without UDP there is nothing to see
+		return seen
+	}) {
+		if seen.IsValid() && !slices.Contains(s.addrs, seen.String()) {
+			s.addrs = append(s.addrs, seen.String())
+		}
+	}
+	s.until = time.Now().Add(sightingLife)
+	return s.addrs
+}
+
+// witnesses prefers the nodes that are likely to be outside: those at public
+// addresses, and seeds.
+func (o *Overlay) witnesses() (all []witness) {
+	if !o.endpoint.Uses(link.QUIC) {
+		return nil
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for id, t := range o.targets {
+		if ip := t.reached.Addr(); ip.IsValid() && !ip.IsLoopback() && o.nextHop(id) != nil {
+			w := witness{id: id, addr: t.reached}
+			if ip.IsPrivate() {
+				w.rank += 2
+			}
+			if t.seed == "" {
+				w.rank++
+			}
+			all = append(all, w)
+		}
+	}
+	slices.SortFunc(all, func(a, b witness) int { return cmp.Compare(a.rank, b.rank) })
+	return all[:min(len(all), maxWitnesses)]
+}
+
+// punch asks a node to dial the sender by QUIC.
+var punch = rpc.Notice[punchOffer]{Name: "punch", Datagram: true}
+
+type punchOffer struct {
+	Addrs []string
+	// Proposal is set in the first of the two offers, which asks for the second.
+	Proposal bool
+}
+
+func (o *Overlay) proposePunch(t *target, a *attempt) {
+	if !o.endpoint.Uses(link.QUIC) {
+		return
+	}
+	// With no sighting of our own we still may be open, and the other mapped.
+	if addrs := o.publicAddrs(); o.underWay(t, a) {
+		punch.Send(o.rpc, t.id, punchOffer{Addrs: addrs, Proposal: true})
+	}
+}
+
+// punch does our half, and for a proposal first tells the other what to dial.
+func (o *Overlay) punch(with peer.ID, offer punchOffer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.endpoint.Uses(link.QUIC) || o.hasLeft(with) {
+		return
+	}
+	t := o.target(with)
+	o.oblige(t, &t.punching, func() {
+		if offer.Proposal {
+			punch.Send(o.rpc, with, punchOffer{Addrs: o.publicAddrs()})
+		}
+		if len(offer.Addrs) > 0 {
+			o.dial(with, link.QUIC, offer.Addrs, true)
+		}
+	})
+}

@@ -1,0 +1,147 @@
+package routing
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+// target is what a node knows about getting through to another.
+type target struct {
+	id    peer.ID
+	addrs []string
+	// seed is the address at which it was joined, which may be the only one that
+	// works and need not be among those that it advertises.
+	seed string
+	// reached is where this node's latest dial found it.
+	reached netip.AddrPort
+	// silentUntil is how long the silence of its last link counts against it.
+	silentUntil time.Duration
+
+	attempt *attempt // the one under way
+	failure backoff  // of attempts
+	// calling and punching are set while this node dials at the other's request.
+	calling, punching bool
+
+	search chan struct{} // closed when the one under way ends
+	rest   backoff       // between searches
+}
+
+// backoff remembers a failure for a time that doubles with each.
+type backoff struct{ since, length time.Duration }
+
+const (
+	firstBackoff = 5 * time.Second
+	lastBackoff  = 5 * time.Minute
+)
+
+func (b *backoff) extend(now, limit time.Duration) {
+	b.since, b.length = now, min(max(2*b.length, firstBackoff), limit)
+}
+
+// holds reports whether the failure still counts, if it may for at most limit.
+func (b *backoff) holds(now, limit time.Duration) bool { return now < b.since+min(b.length, limit) }
+
+func (t *target) candidates() []string {
+	if t.seed == "" || slices.Contains(t.addrs, t.seed) {
+		return t.addrs
+	}
+	return append(slices.Clip(t.addrs), t.seed)
+}
+
+func (o *Overlay) target(id peer.ID) *target {
+	t := o.targets[id]
+	if t == nil {
+		t = &target{id: id}
+		o.targets[id] = t
+	}
+	return t
+}
+
+// Connect links the node to whichever member is at addr.
+func (o *Overlay) Connect(ctx context.Context, addr string) (peer.ID, error) {
+	return o.ConnectTo(ctx, peer.ID{}, addr)
+}
+
+// ConnectTo is Connect, but refuses any node other than want, unless that is zero.
+func (o *Overlay) ConnectTo(ctx context.Context, want peer.ID, addr string) (peer.ID, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(o.life, cancel)()
+	conn, err := o.endpoint.Dial(ctx, want, []string{addr}, link.Member)
+	if err != nil {
+		return peer.ID{}, err
+	}
+	o.adopt(conn, false)
+
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.target(conn.Peer).seed = addr
+	return conn.Peer, nil
+}
+
+// AwaitBackbone waits until the backbone leads to a node, and so to all that it
+// knows, or the link to it has gone. It fails if there are then no routes at all.
+func (o *Overlay) AwaitBackbone(ctx context.Context, id peer.ID) error {
+	var routed bool
+	err := o.await(ctx, func() bool {
+		_, routed = o.table.Lookup(id)
+		if routed || o.neighbours[id] != nil {
+			return routed
+		}
+		for range o.table.Reachable() {
+			routed = true
+			break
+		}
+		return true
+	})
+	if err == nil && !routed {
+		return rpc.ErrNoRoute
+	}
+	return err
+}
+
+// Introduce tells the node where a member can be dialled. The backbone may then
+// choose it, and dials it whenever it has no route.
+func (o *Overlay) Introduce(c link.Contact) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if c.ID == o.id || o.hasLeft(c.ID) {
+		return
+	}
+	t, addrs := o.target(c.ID), c.Candidates()
+	if o.backbone.Knows(c.ID) && slices.Equal(t.addrs, addrs) {
+		return
+	}
+	t.addrs, t.failure, t.rest = addrs, backoff{}, backoff{}
+	o.stir()
+	o.backbone.Learn(c.ID)
+	o.followRoutes()
+}
+
+// forgetTargets drops the nodes that the backbone has given up on.
+func (o *Overlay) forgetTargets() {
+	for id, t := range o.targets {
+		if !o.backbone.Knows(id) && o.nextHop(id) == nil && t.attempt == nil {
+			delete(o.targets, id)
+		}
+	}
+}
+
+// DialBack returns the kinds of link by which this node reaches the endpoint id
+// at addrs.
+func (o *Overlay) DialBack(ctx context.Context, id peer.ID, addrs []string) []link.Kind {
+	kinds := []link.Kind{link.TCP, link.QUIC}
+	return filterParallel(kinds, func(kind link.Kind) bool {
+		conn, err := o.endpoint.DialOver(ctx, kind, id, addrs, link.Probe)
+		if err == nil {
+			conn.Close()
+		}
+		return err == nil
+	})
+}

@@ -13,7 +13,7 @@ import (
 )
 
 func FuzzMetadata(f *testing.F) {
-	f.Add(metadata{Revision: 2, Name: "a", Workers: 3, Contact: link.Contact{Addrs: []string{"a:1"}, LoopbackPort: 1}}.encode())
+	f.Add(Metadata{Revision: 2, Name: "a", Workers: 3, Contact: link.Contact{Addrs: []string{"a:1"}, LoopbackPort: 1}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		first, err := decodeMetadata(peer.ID{1}, data)
 		if err != nil {

@@ -102,7 +102,7 @@ func (m *Membership) awaitRoutes(ctx context.Context) error {
 	m.review()
 	err := m.await(ctx, routeWait, func() bool {
 		m.mu.Lock()
-		awaited := m.roster.awaited(time.Now())
+		awaited := m.detector.awaited(time.Now())
 		m.mu.Unlock()
 		return len(slices.DeleteFunc(awaited, m.net.HasLeft)) == 0
 	})
@@ -150,7 +150,7 @@ func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
 	crowded := func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		return len(m.roster.awaited(time.Now())) > routing.SmallCluster
+		return len(m.detector.awaited(time.Now())) > routing.SmallCluster
 	}
 	var err error
 	select {

@@ -78,7 +78,7 @@ const minStale = 32
 // new one copies the old, and refuses those entries as it would anybody's.
 func (m *Membership) compact() {
 	m.mu.Lock()
-	due := m.roster.stale(time.Now()) > max(minStale, len(m.members))
+	due := m.detector.stale(time.Now()) > max(minStale, len(m.members))
 	m.mu.Unlock()
 	if !due {
 		return
@@ -93,7 +93,7 @@ func (m *Membership) compact() {
 	_ = old.Shutdown() // only a transport can make it fail
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.roster.replaceList(fresh.generation)
+	m.detector.replaceList(fresh.generation)
 	m.wake()
 }
 
@@ -118,7 +118,7 @@ func (d delegate) NotifyAlive(n *memberlist.Node) error {
 	id, err := peer.Parse(n.Name)
 	d.m.mu.Lock()
 	defer d.m.mu.Unlock()
-	if err == nil && id != d.m.net.ID() && !d.m.roster.wants(id, time.Now()) {
+	if err == nil && id != d.m.net.ID() && !d.m.detector.wants(id, time.Now()) {
 		return errors.New("nobody is known to have a route to it")
 	}
 	return err
@@ -135,7 +135,7 @@ func (d delegate) NotifyJoin(n *memberlist.Node) {
 		m.badMetadata.Do(func() { m.log.Warn("ignoring a member's metadata", "id", id.Short(), "why", err) })
 	}
 	m.mu.Lock()
-	newer := m.roster.list(id, meta, d.generation)
+	newer := m.detector.List(id, meta, d.generation)
 	m.listed.Raise()
 	m.mu.Unlock()
 	if newer {

@@ -36,7 +36,7 @@ func TestTheListForgetsNodesThatHaveGone(t *testing.T) {
 		}
 		for _, m := range stayers {
 			m.mu.Lock()
-			records := len(m.roster.records)
+			records := len(m.detector.records)
 			m.mu.Unlock()
 			if entries := m.list.Load().NumMembers(); entries > minStale+3 || records > minStale+3 || len(m.Members()) != 2 {
 				t.Errorf("%s has %d entries, %d records and the members %v", m.Self().Name, entries, records, m.Members())
@@ -64,7 +64,7 @@ func TestNewMetadataReachesAllSoonerThanGossipWould(t *testing.T) {
 		time.Sleep(100 * time.Millisecond)
 		for i, m := range nodes[1:] {
 			m.mu.Lock()
-			if meta := m.roster.records[mover.net.ID()].meta; meta.Revision != 2 || !slices.Equal(meta.Contact.Addrs, mover.net.Contact().Addrs) {
+			if meta := m.detector.records[mover.net.ID()].meta; meta.Revision != 2 || !slices.Equal(meta.Contact.Addrs, mover.net.Contact().Addrs) {
 				t.Errorf("node %d has %+v", i, meta)
 			}
 			m.mu.Unlock()

@@ -46,8 +46,8 @@ type Member struct {
 // maxNameBytes leaves room for traits and addresses in the metadata.
 const maxNameBytes = 64
 
-// metadata is what a node says about itself in its entry on the member list.
-type metadata struct {
+// Metadata is what a node says about itself in its entry on the member list.
+type Metadata struct {
 	_        struct{} `cbor:",toarray"`
 	Revision uint64   // from 1, and higher with each change of addresses
 	Contact  link.Contact
@@ -59,26 +59,26 @@ type metadata struct {
 	Scope    string
 }
 
-func (d metadata) member(state State) Member {
+func (d Metadata) member(state State) Member {
 	return Member{
 		ID: d.Contact.ID, Name: d.Name, Addrs: d.Contact.Addrs, Workers: int(d.Workers), State: state,
 		Traits: Traits{Role: d.Role, Platform: d.Platform, Labels: d.Labels, Scope: d.Scope},
 	}
 }
 
-func (d metadata) encode() []byte { return rpc.Marshal(d) }
+func (d Metadata) encode() []byte { return rpc.Marshal(d) }
 
 // trim drops the last addresses until the metadata fits, as memberlist would panic.
-func (d *metadata) trim() {
+func (d *Metadata) trim() {
 	for len(d.encode()) > memberlist.MetaMaxSize {
 		d.Contact.Addrs = d.Contact.Addrs[:len(d.Contact.Addrs)-1]
 	}
 }
 
 // decodeMetadata returns the zero metadata with an error.
-func decodeMetadata(id peer.ID, data []byte) (d metadata, _ error) {
+func decodeMetadata(id peer.ID, data []byte) (d Metadata, _ error) {
 	if err := rpc.Unmarshal(data, &d); err != nil {
-		return metadata{}, err
+		return Metadata{}, err
 	}
 	d.Contact.ID = id
 	return d, nil

@@ -3,7 +3,7 @@
 // A node joins through the address of any member (join.go, seeds.go), or finds one by
 // name (package dht). memberlist keeps the member list and each member's metadata
 // (list.go, sync.go), over the overlay (transport.go). The overlay's routes say who can
-// be reached, and the failure detector (roster.go) puts the two together.
+// be reached, and the failure detector (detector.go) puts the two together.
 //
 // The package is part of phx's runtime, and may change.
 package discovery
@@ -28,13 +28,18 @@ import (
 )
 
 const (
-	// reviewInterval is how often the members are looked at while any is in doubt.
-	reviewInterval = 250 * time.Millisecond
+	// ReviewInterval is how often the members are looked at while any is in doubt.
+	ReviewInterval = 250 * time.Millisecond
 	// reviewPause, times the number of members, is the rest after a review:
 	// changes come in bursts, and waking for each would cost more than they do.
 	reviewPause    = 4 * time.Millisecond
 	maxReviewPause = 500 * time.Millisecond
 )
+
+// ReviewPause returns the least time between two reviews in a cluster of that size.
+func ReviewPause(members int) time.Duration {
+	return min(reviewPause*time.Duration(members), maxReviewPause)
+}
 
 // Config describes the node to the other members.
 type Config struct {
@@ -67,10 +72,10 @@ type Membership struct {
 	telling   sync.Mutex // held while a subscriber is called
 
 	mu          sync.Mutex
-	self        metadata
+	self        Metadata
 	leaving     bool
 	listed      cond.Var // raised when the list gains an entry
-	roster      roster
+	detector    *Detector
 	members     map[peer.ID]Member // as subscribers have been told
 	size        [2]int             // the members and routes that were last logged
 	subscribers []*subscriber
@@ -96,11 +101,11 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 	m := &Membership{
 		net: o, log: cfg.Logger, seedWait: cfg.SeedWait,
 		stale: make(chan struct{}, 1), unsynced: make(chan struct{}, 1), exchanges: semaphore.NewWeighted(maxExchanges),
-		self: metadata{
+		self: Metadata{
 			Revision: 1, Contact: o.Contact(), Name: cfg.Name, Workers: uint32(min(cfg.Workers, math.MaxInt32)),
 			Role: cfg.Role, Platform: cfg.Platform, Labels: cfg.Labels, Scope: cfg.Scope,
 		},
-		roster:      roster{records: map[peer.ID]*record{}, due: map[peer.ID]*record{}},
+		detector:    NewDetector(),
 		reviewed:    make(chan struct{}),
 		badMetadata: rate.Sometimes{Interval: time.Minute},
 	}
@@ -205,12 +210,12 @@ func (m *Membership) watch() {
 		m.compact()
 		offer(m.unsynced, struct{}{})
 		m.mu.Lock()
-		doubts, members := len(m.roster.due) > 0, len(m.members)
+		doubts, members := m.detector.InDoubt(), len(m.members)
 		m.mu.Unlock()
 		if again = nil; doubts {
-			again = time.After(reviewInterval)
+			again = time.After(ReviewInterval)
 		}
-		if !m.pause(min(reviewPause*time.Duration(members), maxReviewPause)) {
+		if !m.pause(ReviewPause(members)) {
 			return
 		}
 	}
@@ -235,7 +240,7 @@ func (m *Membership) review() {
 	}
 	survey := m.net.Survey()
 	m.mu.Lock()
-	changes := m.roster.review(survey)
+	changes := m.detector.Review(survey)
 	if self := m.selfLocked(); self.State != m.members[self.ID].State {
 		changes = append(changes, self)
 	}
@@ -247,7 +252,7 @@ func (m *Membership) review() {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if size := [2]int{len(m.members), m.roster.routed}; size != m.size {
+	if size := [2]int{len(m.members), m.detector.routed}; size != m.size {
 		m.size = size
 		m.log.Info("the cluster has changed", "members", size[0], "routes", size[1])
 	}
@@ -270,7 +275,7 @@ func (m *Membership) apply(member Member) {
 		return
 	}
 	m.mu.Lock()
-	contact, news := m.roster.contact(member.ID), m.leaving || m.self.Revision > 1
+	contact, news := m.detector.contact(member.ID), m.leaving || m.self.Revision > 1
 	m.mu.Unlock()
 	m.net.Introduce(contact) // the overlay forgets a node that is away for long
 	if news {

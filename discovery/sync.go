@@ -30,7 +30,7 @@ func (m *Membership) serveAwaitEntry(ctx context.Context, _, id peer.ID) (rpc.No
 	defer cancel()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return rpc.None{}, m.listed.Until(ctx, &m.mu, func() bool { return m.roster.isListed(id) })
+	return rpc.None{}, m.listed.Until(ctx, &m.mu, func() bool { return m.detector.isListed(id) })
 }
 
 // sync fetches the entries that the list lacks, until the membership is closed.
@@ -42,15 +42,15 @@ func (m *Membership) sync() {
 			return
 		}
 		m.mu.Lock()
-		id, outdated, found := m.roster.missing()
-		rest := syncPause * time.Duration(m.roster.routed)
+		id, outdated, found := m.detector.missing()
+		rest := syncPause * time.Duration(m.detector.routed)
 		m.mu.Unlock()
 		if !found {
 			continue
 		}
 		if err := m.fetch(id, outdated); err != nil {
 			m.log.Debug("no exchange of member lists", "for", id.Short(), "why", err)
-			rest = max(rest, reviewInterval)
+			rest = max(rest, ReviewInterval)
 		}
 		if !m.pause(rest) {
 			return
@@ -104,7 +104,7 @@ func (m *Membership) broadcastStatus() {
 func (m *Membership) receiveStatus(from peer.ID, notice statusNotice) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	rec := m.roster.record(from)
+	rec := m.detector.record(from)
 	rec.leaving, rec.announced = notice.Leaving, notice.Revision
 	m.wake()
 }

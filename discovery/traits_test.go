@@ -15,7 +15,7 @@ func TestTheLargestTraitsLeaveRoomForAnAddress(t *testing.T) {
 	if err := traits.check(); err != nil {
 		t.Fatal(err)
 	}
-	d := metadata{
+	d := Metadata{
 		Revision: 1, Name: strings.Repeat("n", maxNameBytes), Workers: 1 << 20, Contact: link.Contact{Host: 1 << 63, LoopbackPort: 65535},
 		Role: Child, Platform: "dragonfly/amd64", Scope: traits.Scope, Labels: traits.Labels,
 	}

@@ -74,7 +74,7 @@ func (m *Membership) serveExchange(ctx context.Context, from peer.ID, req exchan
 func (m *Membership) exchangeMessage(list []byte) exchangeMessage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return exchangeMessage{append(m.roster.reachable(), m.net.ID()), list}
+	return exchangeMessage{append(m.detector.reachable(), m.net.ID()), list}
 }
 
 func (m *Membership) expect(ids []peer.ID) {
@@ -82,7 +82,7 @@ func (m *Membership) expect(ids []peer.ID) {
 	defer m.mu.Unlock()
 	for _, id := range ids {
 		if id != m.net.ID() {
-			m.roster.expect(id, time.Now())
+			m.detector.expect(id, time.Now())
 		}
 	}
 }

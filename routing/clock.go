@@ -6,17 +6,17 @@ import (
 )
 
 const (
-	// A node ticks quickly while it has traffic, and for calmAfter beyond.
-	// Then it dozes: timers are most of what an idle process costs.
-	tickInterval = 100 * time.Millisecond
-	dozeInterval = time.Second
+	// TickInterval is how often a node ticks while it has traffic, and for calmAfter beyond.
+	TickInterval = 100 * time.Millisecond
+	// DozeInterval is how often it ticks otherwise: timers are most of what an idle process costs.
+	DozeInterval = time.Second
 	calmAfter    = time.Second
-	// maxOversleep is how much of a tick's lateness counts as time. A node that
+	// MaxOversleep is how much of a tick's lateness counts as time. A node that
 	// was stopped or starved must not blame its peers for the silence.
-	maxOversleep = 400 * time.Millisecond
+	MaxOversleep = 400 * time.Millisecond
 
-	// routeDelay is how long changes of routes gather before they are sent.
-	routeDelay = 10 * time.Millisecond
+	// RouteDelay is how long changes of routes gather before they are sent.
+	RouteDelay = 10 * time.Millisecond
 	// Waking up costs more than the work that it is for. So where changes keep
 	// coming, as when hundreds join, a node sends routes routeBurst times promptly,
 	// and then only once a beat, which has beatEach for every member. Ticks that
@@ -35,7 +35,7 @@ type clock struct {
 	interval  time.Duration // until the next tick
 	ticks     *time.Timer
 	routesDue *time.Timer
-	// routesWaiting is set while routesDue runs, and routesPrompt if for routeDelay.
+	// routesWaiting is set while routesDue runs, and routesPrompt if for RouteDelay.
 	routesWaiting, routesPrompt bool
 	routesPaid                  time.Duration // the end of the beats that sending routes has used up
 	calmAt                      time.Duration
@@ -44,12 +44,12 @@ type clock struct {
 
 func (c *clock) advance() {
 	at := time.Now()
-	c.now += min(at.Sub(c.read), c.interval+maxOversleep)
+	c.now += min(at.Sub(c.read), c.interval+MaxOversleep)
 	c.read = at
 }
 
 func (o *Overlay) beat() time.Duration {
-	return min(max(beatEach*time.Duration(len(o.targets)), tickInterval), dozeInterval)
+	return min(max(beatEach*time.Duration(len(o.targets)), TickInterval), DozeInterval)
 }
 
 // stir has the next tick come within a beat.
@@ -57,7 +57,7 @@ func (o *Overlay) stir() { o.hasten(o.beat()) }
 
 // rouse has ticks come quickly, for traffic.
 func (o *Overlay) rouse() {
-	o.hasten(tickInterval)
+	o.hasten(TickInterval)
 	o.calmAt = o.now + calmAfter
 }
 
@@ -75,13 +75,13 @@ func (o *Overlay) scheduleRoutes(urgent bool) {
 		return
 	}
 	o.advance()
-	delay := routeDelay
+	delay := RouteDelay
 	if !urgent {
 		beat := min(beatEach*time.Duration(len(o.targets)), maxBeat)
 		o.routesPaid = max(o.routesPaid, o.now) + beat
 		delay = max(delay, o.routesPaid-routeBurst*beat-o.now)
 	}
-	o.routesWaiting, o.routesPrompt = true, delay == routeDelay
+	o.routesWaiting, o.routesPrompt = true, delay == RouteDelay
 	o.routesDue.Reset(delay)
 }
 
@@ -128,11 +128,11 @@ func (o *Overlay) tick() {
 	o.notify()
 	switch {
 	case o.now < o.calmAt || len(o.busyFlows) > 0:
-		o.interval = tickInterval
+		o.interval = TickInterval
 	case o.table.Busy():
-		o.interval = min(o.beat(), 3*tickInterval)
+		o.interval = min(o.beat(), 3*TickInterval)
 	default:
-		o.interval = min(max(o.backbone.Rest(), o.beat()), dozeInterval)
+		o.interval = min(max(o.backbone.Rest(), o.beat()), DozeInterval)
 	}
 	o.ticks.Reset(o.interval)
 }

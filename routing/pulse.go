@@ -9,27 +9,27 @@ import (
 const SmallCluster = 16
 
 const (
-	// pingAfter is the silence after which a link is pinged. An unused link of a
+	// PingAfter is the silence after which a link is pinged. An unused link of a
 	// large cluster waits that long for every pingCrowd members, up to lazyPingAfter.
-	pingAfter     = time.Second
+	PingAfter     = time.Second
 	pingCrowd     = 32
 	lazyPingAfter = 10 * time.Second
-	// pongWait is how long a pinged link may stay silent. It leaves room for a
+	// PongWait is how long a pinged link may stay silent. It leaves room for a
 	// pause of 3 s at the other end.
-	pongWait = 3500 * time.Millisecond
+	PongWait = 3500 * time.Millisecond
 	// seedPongWait is that for a link that nothing depends on yet. A joiner that
 	// dialled again would only add to the load of a swamped seed.
 	seedPongWait = 15 * time.Second
 	// staleAfter is how long a ping is unanswered before the link yields to any new one.
 	staleAfter = time.Second
-	// silenceMemory is how much later than this node others may close their links
+	// SilenceMemory is how much later than this node others may close their links
 	// to a silent one, and so end the last route to it.
-	silenceMemory = 2 * time.Second
+	SilenceMemory = 2 * time.Second
 
-	// linkIdleLimit is how long a link outside the backbone outlives its last
-	// use. The dialler ends one that has found no use after strayLimit.
-	linkIdleLimit = time.Minute
-	strayLimit    = 3 * time.Second
+	// LinkIdleLimit is how long a link outside the backbone outlives its last use.
+	LinkIdleLimit = time.Minute
+	// StrayLimit is when the dialler ends one that has found no use.
+	StrayLimit = 3 * time.Second
 )
 
 var (
@@ -66,16 +66,16 @@ func (o *Overlay) checkPulse(n *neighbour) {
 	if n.heard.Swap(false) || n.handling.Load() {
 		n.lastHeard, n.isDoubted = o.now, false
 	}
-	patience, wait := pingAfter, pongWait
-	if !n.expected || n.lastUsed < n.lastHeard-pingAfter {
-		patience = min(pingAfter*time.Duration(1+len(o.targets)/pingCrowd), lazyPingAfter)
+	patience, wait := PingAfter, PongWait
+	if !n.expected || n.lastUsed < n.lastHeard-PingAfter {
+		patience = min(PingAfter*time.Duration(1+len(o.targets)/pingCrowd), lazyPingAfter)
 		if n.ponged == 0 || len(o.targets) > SmallCluster && !o.backbone.Has(n.id) {
 			wait = seedPongWait
 		}
 	}
 	switch {
 	case n.isDoubted && o.now-n.doubted > wait:
-		o.target(n.id).silentUntil = o.now + silenceMemory
+		o.target(n.id).silentUntil = o.now + SilenceMemory
 		o.disconnect(n, errSilent)
 		o.checkAddresses()
 	case o.idle(n):
@@ -83,7 +83,7 @@ func (o *Overlay) checkPulse(n *neighbour) {
 	case !n.isDoubted && o.now-n.lastHeard >= patience:
 		n.isDoubted, n.doubted = true, o.now
 		n.ping()
-	case o.stale(n) && wait == pongWait:
+	case o.stale(n) && wait == PongWait:
 		o.rouse() // so that the wait ends on time
 	}
 }
@@ -94,9 +94,9 @@ func (o *Overlay) stale(n *neighbour) bool {
 
 // idle reports whether a link can go: nobody uses it, and there is another way.
 func (o *Overlay) idle(n *neighbour) bool {
-	limit := linkIdleLimit
+	limit := LinkIdleLimit
 	if n.conn.Dialled && !n.expected {
-		limit = strayLimit
+		limit = StrayLimit
 	}
 	if o.now-n.lastUsed < limit || o.backbone.Wants(n.id) {
 		return false

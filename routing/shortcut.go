@@ -26,7 +26,7 @@ const (
 	maxRelays  = 32
 	// detourLife is how long a relay is used on its word. With traffic, it is
 	// asked again in half that time.
-	detourLife = linkIdleLimit
+	detourLife = LinkIdleLimit
 )
 
 // detour is a relay that gives a shorter path than the backbone. Only this

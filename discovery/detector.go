@@ -14,7 +14,8 @@ import (
 // to be Failed.
 const (
 	suspectAfter = time.Second
-	failAfter    = 4 * time.Second
+	// FailAfter is the usual wait, which the three constants below adjust.
+	FailAfter = 4 * time.Second
 	// silenceCredit is taken off for a node that had been silent for seconds
 	// when it lost its route.
 	silenceCredit = 2 * time.Second
@@ -29,9 +30,10 @@ const (
 // expectFor is how long another member's word that it has a route to a node counts.
 const expectFor = 30 * time.Second
 
-// roster is the failure detector. It decides who is a member, and in what state, from
-// the member list and the overlay's routes. It is a pure state machine.
-type roster struct {
+// Detector is the failure detector. It decides who is a member, and in what state, from
+// the member list and the overlay's routes. It is a pure state machine, which
+// [Membership] and the simulator run.
+type Detector struct {
 	records map[peer.ID]*record
 	// due holds the records that the next review looks at: those that have been
 	// touched, and those that are unwell. A review costs nothing for the rest.
@@ -41,7 +43,7 @@ type roster struct {
 }
 
 type record struct {
-	meta       metadata // its Revision is 0 until the node has been listed
+	meta       Metadata // its Revision is 0 until the node has been listed
 	listed     bool     // whether the member list has an entry for it
 	generation int      // of the newest list that has had one
 	moved      bool     // whether it has addresses that are yet to be reported
@@ -60,23 +62,31 @@ type record struct {
 	unwellSince time.Duration
 }
 
+// NewDetector returns the detector of a node that knows no other.
+func NewDetector() *Detector {
+	return &Detector{records: map[peer.ID]*record{}, due: map[peer.ID]*record{}}
+}
+
+// InDoubt reports whether another review is due after [ReviewInterval], even without news.
+func (d *Detector) InDoubt() bool { return len(d.due) > 0 }
+
 // record returns a node's record, for changing.
-func (r *roster) record(id peer.ID) *record {
-	rec := r.records[id]
+func (d *Detector) record(id peer.ID) *record {
+	rec := d.records[id]
 	if rec == nil {
 		rec = &record{}
 		rec.meta.Contact.ID, rec.meta.Name = id, id.Short()
-		r.records[id] = rec
+		d.records[id] = rec
 	}
-	r.due[id] = rec
+	d.due[id] = rec
 	return rec
 }
 
-// list notes that memberlist has an entry for a node, and reports whether its
+// List notes that memberlist has an entry for a node, and reports whether its
 // metadata is newer than that at hand.
-func (r *roster) list(id peer.ID, meta metadata, generation int) bool {
-	rec := r.record(id)
-	if generation >= r.generation {
+func (d *Detector) List(id peer.ID, meta Metadata, generation int) bool {
+	rec := d.record(id)
+	if generation >= d.generation {
 		rec.listed, rec.generation = true, max(rec.generation, generation)
 	}
 	if meta.Revision <= rec.meta.Revision {
@@ -86,10 +96,10 @@ func (r *roster) list(id peer.ID, meta metadata, generation int) bool {
 	return true
 }
 
-// review returns the changes that a survey brings, in the order to report them.
-func (r *roster) review(s routing.Survey) (changes []Member) {
+// Review returns the changes that a survey brings, in the order to report them.
+func (d *Detector) Review(s routing.Survey) (changes []Member) {
 	for _, e := range s.Endings {
-		rec := r.record(e.Peer)
+		rec := d.record(e.Peer)
 		rec.present, rec.unwell, rec.expected = false, false, time.Time{}
 		if e.Left {
 			changes = append(changes, rec.meta.member(Left))
@@ -100,26 +110,26 @@ func (r *roster) review(s routing.Survey) (changes []Member) {
 	endings := len(changes)
 
 	for _, st := range s.Changed {
-		rec := r.record(st.Peer)
+		rec := d.record(st.Peer)
 		if rec.routed {
-			r.routed--
+			d.routed--
 		}
 		// Silence counts until the node has a route again.
 		rec.silent = !st.Routed && (rec.silent || st.Silent)
 		if rec.routed, rec.hasFlow = st.Routed, st.Flow; rec.routed {
-			r.routed++
+			d.routed++
 			rec.expected = time.Time{}
 		}
 	}
-	for id, rec := range r.due {
-		if rec.advance(s.Now, failAfter+crowdPatience*time.Duration(r.routed)) {
+	for id, rec := range d.due {
+		if rec.advance(s.Now, FailAfter+crowdPatience*time.Duration(d.routed)) {
 			changes = append(changes, rec.meta.member(rec.state))
 		}
 		if !rec.unwell {
-			delete(r.due, id)
+			delete(d.due, id)
 		}
 		if !rec.present && !rec.listed && !rec.hasFlow && !rec.routed && rec.expected.IsZero() {
-			delete(r.records, id)
+			delete(d.records, id)
 		}
 	}
 	slices.SortFunc(changes[endings:], byID)
@@ -157,44 +167,44 @@ func (rec *record) advance(now, limit time.Duration) bool {
 }
 
 // expect notes that another member has a route to a node.
-func (r *roster) expect(id peer.ID, now time.Time) {
-	if rec := r.records[id]; rec == nil || !rec.routed {
-		r.record(id).expected = now
+func (d *Detector) expect(id peer.ID, now time.Time) {
+	if rec := d.records[id]; rec == nil || !rec.routed {
+		d.record(id).expected = now
 	}
 }
 
 func (rec *record) isExpected(now time.Time) bool { return now.Sub(rec.expected) < expectFor }
 
 // wants reports whether a node belongs on the member list.
-func (r *roster) wants(id peer.ID, now time.Time) bool {
-	rec := r.records[id]
+func (d *Detector) wants(id peer.ID, now time.Time) bool {
+	rec := d.records[id]
 	return rec != nil && (rec.routed || rec.present || rec.isExpected(now))
 }
 
 // contact is for a node that a review has just reported as present.
-func (r *roster) contact(id peer.ID) link.Contact { return r.records[id].meta.Contact }
+func (d *Detector) contact(id peer.ID) link.Contact { return d.records[id].meta.Contact }
 
-func (r *roster) isListed(id peer.ID) bool { return r.records[id] != nil && r.records[id].listed }
+func (d *Detector) isListed(id peer.ID) bool { return d.records[id] != nil && d.records[id].listed }
 
 // stale counts the nodes that are remembered although they no longer belong on the list.
-func (r *roster) stale(now time.Time) int {
-	return len(r.where(func(rec *record) bool { return !r.wants(rec.meta.Contact.ID, now) }))
+func (d *Detector) stale(now time.Time) int {
+	return len(d.where(func(rec *record) bool { return !d.wants(rec.meta.Contact.ID, now) }))
 }
 
 // replaceList notes that the entries of earlier lists are gone. The next review
 // forgets those of their nodes that have gone too.
-func (r *roster) replaceList(generation int) {
-	r.generation = generation
-	for id, rec := range r.records {
+func (d *Detector) replaceList(generation int) {
+	d.generation = generation
+	for id, rec := range d.records {
 		if rec.generation < generation {
-			r.record(id).listed, rec.expected = false, time.Time{}
+			d.record(id).listed, rec.expected = false, time.Time{}
 		}
 	}
 }
 
 // missing returns any node that has a route, and whose entry is missing or outdated.
-func (r *roster) missing() (_ peer.ID, outdated, found bool) {
-	for id, rec := range r.records {
+func (d *Detector) missing() (_ peer.ID, outdated, found bool) {
+	for id, rec := range d.records {
 		if rec.routed && (!rec.listed || rec.announced > rec.meta.Revision) {
 			return id, rec.listed, true
 		}
@@ -203,17 +213,17 @@ func (r *roster) missing() (_ peer.ID, outdated, found bool) {
 }
 
 // reachable returns the listed nodes that have a route.
-func (r *roster) reachable() []peer.ID {
-	return r.where(func(rec *record) bool { return rec.listed && rec.routed })
+func (d *Detector) reachable() []peer.ID {
+	return d.where(func(rec *record) bool { return rec.listed && rec.routed })
 }
 
 // awaited returns the nodes that should soon have a route.
-func (r *roster) awaited(now time.Time) []peer.ID {
-	return r.where(func(rec *record) bool { return rec.isExpected(now) && !rec.present })
+func (d *Detector) awaited(now time.Time) []peer.ID {
+	return d.where(func(rec *record) bool { return rec.isExpected(now) && !rec.present })
 }
 
-func (r *roster) where(match func(*record) bool) (ids []peer.ID) {
-	for id, rec := range r.records {
+func (d *Detector) where(match func(*record) bool) (ids []peer.ID) {
+	for id, rec := range d.records {
 		if match(rec) {
 			ids = append(ids, id)
 		}

@@ -1,12 +1,28 @@
-// Package job is the protocol of a job on cells: its [Driver] and its [Worker]
-// on each node. Both are state machines, with no goroutine, clock or socket.
-// Package engine runs them for real, and package sim under injected faults.
+// Package job has what a job needs under any programming model. A job has one
+// driver, and a worker on each member that takes part. Both are state machines
+// with no goroutine, clock or socket, so that the simulator can run them.
 //
-// A job runs in generations. Each has a space of its own, in which a cell is an
-// ID and the driver is the registrar. When a worker fails, the driver begins a
-// new one, so that nothing which was under way can reach the restored cells.
+// A job runs in generations. Each has a space of its own, which the driver leads.
+// When a worker fails the driver starts a new generation, so that no message of
+// the old one can reach the restored state.
 //
-// To follow a message, read outgoing.go, traffic.go and scheduler.go. To follow
-// a checkpoint, read checkpoint.go (the driver) and cut.go (a worker), and for a
-// recovery placement.go, restore.go and input.go.
+// In this package:
+//
+//	host.go     the clock, network and goroutines that a state machine is given
+//	frame.go    the frames between a driver and its workers
+//	members.go  the driver's record of each member: invited, working, leaving, gone
+//	space.go    a generation's space, and queues that wait for its flow control
+//	budget.go   the memory that a node's jobs share
+//
+// Below it, and like it independent of the model:
+//
+//	placement   decides which node has which cell, and when moving cells pays
+//	checkpoint  decides when checkpoints are taken, and keeps them in memory and on disk
+//	spool       a log that spills to disk, for the input and output of a job
+//
+// Built on those:
+//
+//	cellexec    the executor of cells: it runs handlers, moves cells, takes
+//	            checkpoints and recovers from them
+//	engine      runs executors on a real node, with locks, timers and the overlay
 package job

@@ -1,66 +1,67 @@
 package job
 
 import (
-	"encoding/json"
-
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// A frame's head has the job's ID, its kind, the ports of the receiver and the
-// sender, and then a frame of package custody or a type of protocol.go in JSON.
+// Frame is what a job's driver and workers send each other. Its head has the job's
+// ID, the kind, the receiver's and the sender's ports, and the payload.
 //
 // Each invitation gives its worker a port that the job has not used before. So
 // the frames of an older generation, or of an evicted worker, find no receiver.
-type frame struct {
-	job        []byte
-	kind       kind
-	to         uint64
-	from       ownership.Endpoint
-	rest, body []byte
+type Frame struct {
+	Kind          Kind
+	To            uint64
+	From          ownership.Endpoint
+	Payload, Body []byte
+	job           []byte
 }
 
-const driverPort = 0
+// DriverPort is the port of a job's driver.
+const DriverPort = 0
 
-type kind byte
+// Kind says what a frame is for. The executor defines the payloads.
+type Kind byte
 
+// The kinds of frame.
 const (
-	kindSpace kind = iota + 1 // a frame of the generation's space
+	KindSpace Kind = iota + 1 // a frame of package delivery, for the generation's space
 
 	// From the driver:
-	kindInvite  // an invitation; the body is the job's parameters
-	kindWelcome // the body admits the worker to the space
-	kindOrder
-	kindEnd
+	KindInvite  // asks a node into a generation; the body is the job's parameters
+	KindWelcome // the body admits the worker to the space
+	KindOrder
+	KindEnd
 
 	// To the driver:
-	kindReport
-	kindDecline // an excuse for not taking part
-	kindFailure // an excuse that ends the job
-	kindQuit    // the worker has dropped its part in the generation
+	KindReport
+	KindDecline // the worker does not take part
+	KindFailure // the worker has an error that ends the job
+	KindQuit    // the worker has dropped its part of the generation
 )
 
-func readFrame(from peer.ID, head, body []byte) (frame, error) {
+// ReadFrame decodes a frame without copying it.
+func ReadFrame(from peer.ID, head, body []byte) (Frame, error) {
 	r := wire.NewReader(head)
-	f := frame{job: r.Bytes(), kind: kind(r.Byte()), to: r.Uint(), from: ownership.Endpoint{Node: from, Port: r.Uint()}, body: body}
-	f.rest = r.Rest()
+	f := Frame{job: r.Bytes(), Kind: Kind(r.Byte()), To: r.Uint(), From: ownership.Endpoint{Node: from, Port: r.Uint()}, Payload: r.Rest(), Body: body}
 	return f, r.Err()
 }
 
-// Addressee tells which machine a frame is for. A node that has no worker for a
-// job makes one for an invitation, and drops other frames.
+// Addressee tells which state machine a frame is for. A node that has no worker
+// for a job makes one for an invitation, and drops other frames.
 func Addressee(head []byte) (job string, forDriver, invitation bool, err error) {
-	f, err := readFrame(peer.ID{}, head, nil)
-	return string(f.job), f.to == driverPort, f.kind == kindInvite, err
+	f, err := ReadFrame(peer.ID{}, head, nil)
+	return string(f.job), f.To == DriverPort, f.Kind == KindInvite, err
 }
 
-// End returns the frame that ends a job on a worker. It also answers one that was
-// cut off at the time, and still talks to the driver.
-func End(job string) []byte { return appendHead(nil, job, kindEnd, driverPort+1, driverPort) }
+// End returns the frame that ends a job on a worker. It is also the answer to a
+// worker that was cut off when the job ended, and still talks to the driver.
+func End(job string) []byte { return appendHead(nil, job, KindEnd, DriverPort+1, DriverPort) }
 
-func appendHead(w wire.Writer, job string, k kind, to, from uint64) wire.Writer {
+func appendHead(w wire.Writer, job string, k Kind, to, from uint64) wire.Writer {
 	w.Text(job)
 	w.Byte(byte(k))
 	w.Uint(to)
@@ -68,23 +69,13 @@ func appendHead(w wire.Writer, job string, k kind, to, from uint64) wire.Writer 
 	return w
 }
 
-// line writes one machine's frames.
-type line struct {
-	host    Host
-	job     string
-	scratch wire.Writer
+// SendFrame sends a frame from one of this node's ports.
+func (e *Env) SendFrame(from uint64, to ownership.Endpoint, k Kind, payload, body []byte) {
+	e.head = append(appendHead(e.head[:0], e.Job, k, to.Port, from), payload...)
+	e.Send(to.Node, e.head, body)
 }
 
-func (l *line) send(from uint64, to ownership.Endpoint, k kind, rest, body []byte) {
-	l.scratch = append(appendHead(l.scratch[:0], l.job, k, to.Port, from), rest...)
-	l.host.Send(to.Node, l.scratch, body)
-}
-
-func (l *line) sender(port uint64) delivery.Sender {
-	return func(to ownership.Endpoint, head, body []byte) { l.send(port, to, kindSpace, head, body) }
-}
-
-func encode[T invitation | order | report | excuse](v T) []byte {
-	data, _ := json.Marshal(v) // only NaN or infinity could fail, and work is kept sane
-	return data
+// SpaceSender returns the function through which the process at a port sends.
+func (e *Env) SpaceSender(port uint64) delivery.Sender {
+	return func(to ownership.Endpoint, head, body []byte) { e.SendFrame(port, to, KindSpace, head, body) }
 }

@@ -1,63 +1,86 @@
 package job
 
 import (
+	"fmt"
+	"runtime/debug"
 	"time"
 
+	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// Host is the world outside one state machine.
+// Host is the clock and the network of one driver or worker.
 type Host interface {
 	Now() time.Time
-	// Send puts a frame on its way to a node, which may be this one. It must not
-	// block, call the machine or keep head. Frames arrive once and in order, or
-	// else the machines on both nodes are told through their Lost.
+	// Send sends a frame to a node, which may be this one. It must not block, call
+	// the state machine or keep head. Frames arrive once and in order, or else the
+	// state machines on both nodes are told through their Lost methods.
 	Send(to peer.ID, head, body []byte)
-	// WakeAt asks for a call of the machine's Tick, in place of any earlier request.
+	// WakeAt asks for a call of the state machine's Tick. It replaces any earlier request.
 	WakeAt(time.Time)
 }
 
-// alarm has the host wake a machine for the earliest time that it waits for.
-type alarm struct {
-	host Host
-	at   time.Time
+// Env is a state machine's handle on its Host. It writes the job's frames, and
+// turns any number of deadlines into one timer.
+type Env struct {
+	Host
+	Job string
+
+	wakeAt time.Time   // zero if no Tick has been asked for
+	head   wire.Writer // reused for each frame
 }
 
-// passed reports whether t has come. If not, the machine will be woken by then.
-func (a *alarm) passed(t time.Time) bool {
-	if !a.host.Now().Before(t) {
+// Passed reports whether t has come. If it has not, Tick will be called by then.
+func (e *Env) Passed(t time.Time) bool {
+	if !e.Now().Before(t) {
 		return true
 	}
-	a.set(t)
+	e.WakeBy(t)
 	return false
 }
 
-func (a *alarm) set(t time.Time) {
-	if a.at.IsZero() || t.Before(a.at) {
-		a.at = t
-		a.host.WakeAt(t)
+// WakeBy makes sure that Tick is called at t or earlier.
+func (e *Env) WakeBy(t time.Time) {
+	if e.wakeAt.IsZero() || t.Before(e.wakeAt) {
+		e.wakeAt = t
+		e.WakeAt(t)
 	}
 }
 
-func (a *alarm) rang() { a.at = time.Time{} }
+// Woke must be called at the start of each Tick.
+func (e *Env) Woke() { e.wakeAt = time.Time{} }
 
-// Task is work that may take long: the app's code, or a write to disk. The
-// machine's owner calls Run beside the machine, and then Done as it would any
-// other method.
+// Task is work that may take long, such as the app's code or a write to disk. The
+// state machine's owner calls Run without its lock, and then Done with it.
 type Task struct {
-	run  func() error
-	done func(error)
+	Work func() error
+	Then func(error)
 	err  error
 }
 
-// Run does the work. It touches nothing that the machine does meanwhile.
-func (t *Task) Run() { t.err = t.run() }
+// Run calls Work, which touches nothing that the state machine uses meanwhile.
+func (t *Task) Run() { t.err = t.Work() }
 
-// Done hands the outcome to the machine.
-func (t *Task) Done() { t.done(t.err) }
+// Done hands the result to the state machine.
+func (t *Task) Done() { t.Then(t.err) }
 
-// dequeue takes the first element off a queue, and leaves no reference behind.
-func dequeue[T any](queue *[]T) T {
+// Protect runs an app's code, and turns its panic into an error. A panic must not
+// take down the node, and with it the work of other jobs.
+func Protect(f func() error) (err error) {
+	defer Catch(&err)
+	return f()
+}
+
+// Catch, when deferred, does what [Protect] does.
+func Catch(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
+	}
+}
+
+// Dequeue removes and returns the first element of a queue, and clears its slot so
+// that it can be garbage collected.
+func Dequeue[T any](queue *[]T) T {
 	var zero T
 	first := (*queue)[0]
 	(*queue)[0], *queue = zero, (*queue)[1:]

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -57,7 +58,7 @@ type crew struct {
 }
 
 type worker struct {
-	*job.Worker
+	*cellexec.Worker
 	job string
 }
 
@@ -90,7 +91,7 @@ func (c *crew) receive(id string, invitation bool, from *node, head, body []byte
 
 func (c *crew) hire(id string, driver *node) worker {
 	h := &host{load: c.load, node: c.node}
-	w := job.NewWorker(job.WorkerConfig{
+	w := cellexec.NewWorker(cellexec.WorkerConfig{
 		Host: h, Job: id, Driver: driver.id, Zone: c.zone,
 		Workers: c.cores, Memory: c.budget, Limits: c.load.limits, Logger: c.load.logger(c.node),
 		App: func(string) (cell.App, bool) { return c.app(id), true },

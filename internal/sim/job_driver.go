@@ -4,14 +4,14 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// driver is one attempt at the job: a [job.Driver], and the call of Drive.
+// driver is one attempt at the job: a [cellexec.Driver], and the call of Drive.
 type driver struct {
-	*job.Driver
+	*cellexec.Driver
 	drive
 	load  *jobLoad
 	node  *node
@@ -30,7 +30,7 @@ func (j *jobLoad) startDriver(n *node) {
 	j.note("%v drives %s", n, d.id)
 	h := &host{load: j, node: n, tick: func() { d.call(d.Tick) }}
 	var err error
-	d.Driver, err = job.NewDriver(job.DriverConfig{
+	d.Driver, err = cellexec.NewDriver(cellexec.DriverConfig{
 		Host: h, Job: d.id, Node: n.id, Limits: j.limits, Logger: j.logger(n),
 		Spec:  cell.Spec{App: j.crews[n.index].app(d.id), Options: j.options},
 		Store: d.store, Durable: j.durable, Resume: j.saved,

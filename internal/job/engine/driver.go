@@ -12,6 +12,7 @@ import (
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -20,7 +21,7 @@ import (
 // progressEvery is how often a job's OnProgress is called.
 const progressEvery = 100 * time.Millisecond
 
-// driver runs a [job.Driver], and the app's Drive.
+// driver runs a [cellexec.Driver], and the app's Drive.
 type driver struct {
 	engine *Engine
 	id     string
@@ -44,10 +45,10 @@ type driver struct {
 	mu      sync.Mutex
 	changed cond.Var
 	host    host
-	state   *job.Driver
+	state   *cellexec.Driver
 
 	// These are for inspect.go. mu guards the first four.
-	chronicle  *job.Chronicle
+	chronicle  *cellexec.Chronicle
 	blocked    []call
 	tickets    uint64    // given out to those
 	committing time.Time // zero unless a task runs
@@ -65,10 +66,10 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 	d := &driver{
 		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
-		chronicle: job.NewChronicle(time.Now()), peephole: newPeephole(),
+		chronicle: cellexec.NewChronicle(time.Now()), peephole: newPeephole(),
 	}
 	d.host = host{net: e.gone, tick: func() { d.post(func() { d.state.Tick() }) }}
-	cfg := job.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
+	cfg := cellexec.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
 	if spec.CheckpointDir != "" {
 		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {
 			return nil, err
@@ -77,7 +78,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 	} else if err := checkpoint.CheckScratch(e.cfg.Logger); err != nil {
 		return nil, err
 	}
-	if d.state, err = job.NewDriver(cfg); err != nil {
+	if d.state, err = cellexec.NewDriver(cfg); err != nil {
 		d.closeDir(false)
 		return nil, err
 	}

@@ -120,7 +120,7 @@ func (e *Engine) nextJobID(app string) string {
 }
 
 // Held returns the bytes of cells and copies that a leave would have to hand over.
-func (e *Engine) Held() int64 { return e.memory.Used() }
+func (e *Engine) Held() int64 { return e.memory.Total() - e.memory.Spare() }
 
 // Jobs lists the jobs of the cluster.
 func (e *Engine) Jobs() (jobs []JobInfo) {

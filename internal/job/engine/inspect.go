@@ -30,7 +30,7 @@ func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapsh
 	}
 	wg.Wait()
 
-	s.Load.MemoryBytes, s.Load.BudgetBytes, s.Load.Handlers = e.memory.Used(), e.cfg.Memory, len(e.cores)
+	s.Load.MemoryBytes, s.Load.BudgetBytes, s.Load.Handlers = e.Held(), e.cfg.Memory, len(e.cores)
 	for _, d := range driven {
 		s.Drives = append(s.Drives, d.view)
 		s.Queues.Add(d.queues)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -202,7 +202,7 @@ func TestOnlyTheDriversSideOfAPartitionGoesOn(t *testing.T) {
 }
 
 func TestWorkersKeepTheirCopiesForADriverThatIsCutOff(t *testing.T) {
-	for away, kept := range map[time.Duration]bool{time.Minute: true, job.Grace + 10*time.Second: false} {
+	for away, kept := range map[time.Duration]bool{time.Minute: true, cellexec.Grace + 10*time.Second: false} {
 		simulateRing(t, mib, func(t *testing.T, c *ringTest) {
 			c.hire(abc)
 			r := c.run(often)

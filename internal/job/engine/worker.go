@@ -8,11 +8,12 @@ import (
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// worker runs a [job.Worker]. Frames reach it on the network's goroutines, and it
+// worker runs a [cellexec.Worker]. Frames reach it on the network's goroutines, and it
 // has goroutines of its own only while there are tasks.
 type worker struct {
 	engine   *Engine
@@ -24,7 +25,7 @@ type worker struct {
 	mu      sync.Mutex
 	changed cond.Var
 	host    host
-	state   *job.Worker
+	state   *cellexec.Worker
 	// runners take any task, each on one of the node's cores. seeking counts
 	// those that have none. One more goroutine, if choring, needs no core.
 	runners, seeking  int
@@ -44,7 +45,7 @@ type runningTask struct {
 func newWorker(e *Engine, id string, driver peer.ID) *worker {
 	w := &worker{engine: e, job: id, driver: driver, began: time.Now(), peephole: newPeephole()}
 	w.host = host{net: e.gone, tick: func() { w.do(w.state.Tick) }}
-	w.state = job.NewWorker(job.WorkerConfig{
+	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
 		Host: &w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
 		App: func(name string) (cell.App, bool) { return e.app(id, name) },
 	})

@@ -1,0 +1,150 @@
+package cellexec
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// relay is a cell that passes each message on once, and tells the driver of it.
+type relay struct{ counter }
+
+func (r *relay) Handle(ctx cell.Context, msg cell.Message) error {
+	if r.handled++; msg.From == cell.Driver {
+		ctx.Multicast(vnode.Range(0, 4), 0, msg.Data)
+	}
+	ctx.Send(cell.Driver, int(r.handled), nil)
+	return nil
+}
+
+// Priority leaves some messages in the mailboxes, for checkpoints to have.
+func (*relay) Priority(msg cell.Message) int {
+	if msg.From == 3 {
+		return cell.Later
+	}
+	return 0
+}
+
+var relayApp = cell.App{Name: "relay", Plan: func([]byte) (cell.Plan, error) {
+	return cell.Plan{Rows: 2, Cols: 2, New: func(vnode.ID) cell.Cell { return &relay{} }}, nil
+}}
+
+// bench is a driver and its workers, with one queue of frames between them.
+type bench struct {
+	now     time.Time
+	driver  *Driver
+	workers map[peer.ID]*Worker
+	frames  []benchFrame
+	disk    checkpoint.Memory
+	limits  delivery.Limits // of the workers
+	// tamper may change each frame before it arrives.
+	tamper func(*benchFrame)
+}
+
+type benchFrame struct {
+	from, to   peer.ID
+	head, body []byte
+}
+
+type benchHost struct {
+	*bench
+	id peer.ID
+}
+
+func (h benchHost) Now() time.Time { return h.now }
+func (benchHost) WakeAt(time.Time) {}
+func (h benchHost) Send(to peer.ID, head, body []byte) {
+	h.frames = append(h.frames, benchFrame{h.id, to, bytes.Clone(head), body})
+}
+
+func newBench(resume checkpoint.File) (b *bench, err error) {
+	b = &bench{now: time.Unix(1e9, 0), workers: map[peer.ID]*Worker{}, tamper: func(*benchFrame) {}}
+	b.driver, err = NewDriver(DriverConfig{
+		Host: benchHost{bench: b}, Job: "j", Store: &b.disk, Durable: true, Resume: resume,
+		Spec: cell.Spec{App: relayApp, Options: cell.Options{CheckpointEvery: time.Second}},
+	})
+	return b, err
+}
+
+func (b *bench) hire(no byte) {
+	id := peer.ID{no}
+	b.workers[id] = NewWorker(WorkerConfig{
+		Host: benchHost{b, id}, Job: "j", Workers: 1, Memory: job.NewBudget(1 << 20), Limits: b.limits,
+		App: func(string) (cell.App, bool) { return relayApp, true },
+	})
+	b.driver.Join(id, "worker", true)
+}
+
+// run lets some seconds pass.
+func (b *bench) run(seconds int) {
+	perform := func(next func() *job.Task) {
+		for t := next(); t != nil; t = next() {
+			t.Run()
+			t.Done()
+		}
+	}
+	for range 10 * seconds {
+		b.now = b.now.Add(100 * time.Millisecond)
+		b.driver.Tick()
+		for no := range byte(4) {
+			if w := b.workers[peer.ID{no}]; w != nil {
+				w.Tick()
+				perform(func() *job.Task { return w.Next(true) })
+			}
+		}
+		for budget := 1000; len(b.frames) > 0 && budget > 0; budget-- {
+			f := job.Dequeue(&b.frames)
+			if b.tamper(&f); f.to == (peer.ID{}) {
+				b.driver.Receive(f.from, f.head, f.body)
+			} else if w := b.workers[f.to]; w != nil {
+				w.Receive(f.from, f.head, f.body)
+			}
+		}
+		perform(b.driver.Next)
+	}
+}
+
+func TestALeaverInAHurryGivesUpItsCopies(t *testing.T) {
+	b, err := newBench(nil)
+	must(t, err)
+	b.driver.cfg.Durable = false
+	b.limits = delivery.Limits{Credit: 1, Total: 1 << 20, FirstWindow: 1} // a round trip for each piece
+	for no := range byte(3) {
+		b.hire(no + 1)
+	}
+	b.run(1)
+	_, err = b.driver.Send(vnode.Range(0, 4), 0, nil)
+	must(t, err)
+	b.run(5)
+
+	// With two leaving, one has a share that no node which stays has.
+	leavers := []*Worker{b.workers[peer.ID{1}], b.workers[peer.ID{2}]}
+	for _, w := range leavers {
+		w.Leave(time.Minute)
+	}
+	hurried := false
+	b.tamper = func(*benchFrame) {
+		for _, w := range leavers {
+			copying := func(p packet) bool { return slices.Contains(shareTags, p.tag) }
+			if s := w.shift; s != nil && len(s.residents) == 0 && slices.ContainsFunc(s.courier.queue, copying) {
+				if w.Hurry(); !s.courier.empty() {
+					t.Fatal("the leaver goes on copying")
+				}
+				hurried = true
+			}
+		}
+	}
+	b.run(5)
+	report := b.driver.Report()
+	if !hurried || report.Recoveries > 0 || !report.Nodes[0].Left || !report.Nodes[1].Left || b.driver.latest.file == nil {
+		t.Errorf("hurried is %v, and the report %+v (%v)", hurried, report, b.driver.Err())
+	}
+}

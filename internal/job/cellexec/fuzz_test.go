@@ -1,0 +1,163 @@
+package cellexec
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// play has a job start, take checkpoints, gain a node, and lose one each way. It
+// returns the count of outputs, which is benchOutputs if all went well.
+func (b *bench) play() (outputs int) {
+	input := func() {
+		_, _ = b.driver.Send(vnode.Range(0, 4), 0, []byte("input")) // the count tells
+		b.run(3)
+	}
+	b.hire(1)
+	b.hire(2)
+	b.run(1)
+	input()
+	b.hire(3)
+	b.run(1)
+	b.workers[peer.ID{1}].Leave(time.Minute)
+	b.run(2)
+	delete(b.workers, peer.ID{2})
+	b.driver.Lost(peer.ID{2})
+	b.run(2)
+	input()
+	for _, ok := b.driver.Recv(); ok; _, ok = b.driver.Recv() {
+		outputs++
+	}
+	b.driver.Close()
+	return outputs
+}
+
+const benchOutputs = 2 * (4 + 3*4)
+
+// FuzzFrames changes one frame of a job that goes through every kind. The job may
+// fail or hang, but no machine may panic or spin.
+func FuzzFrames(f *testing.F) {
+	b, err := newBench(nil)
+	must(f, err)
+	var frames []benchFrame
+	b.tamper = func(frame *benchFrame) { frames = append(frames, *frame) }
+	if got, r := b.play(), b.driver.Report(); got != benchOutputs || r.Recoveries != 1 || r.Moves == 0 || r.Checkpoints == 0 {
+		f.Fatalf("the job gave %d outputs and the report %+v (%v)", got, r, b.driver.Err())
+	}
+	for i, frame := range frames {
+		if frame.body != nil || i%8 == 0 {
+			f.Add(uint16(i), frame.head, frame.body)
+		}
+	}
+	f.Fuzz(func(t *testing.T, which uint16, head, body []byte) {
+		b, err := newBench(nil)
+		must(t, err)
+		b.tamper = func(frame *benchFrame) {
+			if which--; which == 1<<16-1 {
+				frame.head, frame.body = head, body
+			}
+		}
+		b.play()
+	})
+}
+
+type benchRecord struct {
+	kind       checkpoint.Kind
+	head, body []byte
+}
+
+// FuzzCheckpoint changes one record of a file, under a right checksum.
+func FuzzCheckpoint(f *testing.F) {
+	b, err := newBench(nil)
+	must(f, err)
+	b.play()
+	var records []benchRecord
+	for kind := recordCell; kind <= recordManifest; kind++ {
+		before := len(records)
+		must(f, eachRecord(b.disk.Latest(), kind, func(head, body []byte) error {
+			f.Add(uint8(len(records)), head, body)
+			records = append(records, benchRecord{kind, head, body})
+			return nil
+		}))
+		if len(records) == before {
+			f.Fatalf("the checkpoint has no record of kind %d", kind)
+		}
+	}
+	f.Fuzz(func(t *testing.T, which uint8, head, body []byte) {
+		changed := slices.Clone(records)
+		r := &changed[int(which)%len(changed)]
+		same := bytes.Equal(r.head, head) && bytes.Equal(r.body, body)
+		r.head, r.body = head, body
+
+		var disk checkpoint.Memory
+		draft, err := disk.Create()
+		must(t, err)
+		w := checkpoint.NewWriter(draft)
+		for _, r := range changed {
+			must(t, w.Write(r.kind, r.head, r.body))
+		}
+		must(t, w.Finish())
+		file, err := draft.Commit()
+		must(t, err)
+		outputs := 0
+		b, err := newBench(file)
+		if err == nil {
+			outputs = b.play()
+		}
+		if same && outputs != benchOutputs {
+			t.Errorf("the resumed job gave %d outputs (%v)", outputs, err)
+		}
+	})
+}
+
+func FuzzEnvelope(f *testing.F) {
+	l, err := planJob(relayApp, nil)
+	must(f, err)
+	f.Add(envelope{&parcel{from: cell.Driver, tag: -1, data: []byte("data")}, []target{{1, 9}, {3, 0}}}.encode())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		p, _, _ := readLabel(data)
+		e, err := readEnvelope(l, data, p.colour)
+		if err != nil {
+			return
+		}
+		if !bytes.Equal(e.encode(), data) {
+			t.Error("the envelope is another when encoded again")
+		}
+		for _, want := range e.targets {
+			if _, got, err := openEnvelope(delivery.Delivery{To: uint64(want.to), Label: e.label()}); got != want {
+				t.Errorf("opening it for %v gives %v (%v)", want, got, err)
+			}
+		}
+	})
+}
+
+func FuzzRecord(f *testing.F) {
+	l, err := planJob(relayApp, nil)
+	must(f, err)
+	r := newResident(2)
+	r.cell, r.sent[cell.Driver], r.lanes[1] = &counter{7}, 5, &lane{next: 3}
+	record, err := r.appendCell(r.counters())
+	must(f, err)
+	f.Add(record)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r, state, err := readRecord(l, wire.NewReader(data))
+		if err != nil || r.decode(l, state) != nil {
+			return
+		}
+		record, err := r.appendCell(r.counters())
+		must(t, err)
+		again, stateAgain, err := readRecord(l, wire.NewReader(record))
+		must(t, err)
+		if !bytes.Equal(again.counters(), r.counters()) || !bytes.Equal(stateAgain, state) {
+			t.Error("the record is another when encoded again")
+		}
+	})
+}

@@ -1,31 +1,18 @@
 package phoenix
 
 import (
-	"cmp"
-	"fmt"
+	"context"
 	"log/slog"
-	"os"
-	"slices"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
-	"github.com/phx-grid/phx/internal/machine"
-	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // NoWorkers is the [Config.Workers] of a node that takes no cells. Such a node
 // still relays, drives jobs and uses spaces.
 const NoWorkers = -1
-
-const (
-	defaultLeaveTimeout = 25 * time.Second // inside a cloud's 30 s notice
-	maxNameBytes        = 64
-	maxZoneBytes        = 255 // as long as a host's name can be
-)
 
 // Config describes a node. Every field is optional.
 type Config struct {
@@ -81,79 +68,17 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-func (c Config) check() error {
-	switch {
-	case c.Workers < NoWorkers:
-		return fmt.Errorf("a node cannot have %d workers", c.Workers)
-	case c.Memory < 0:
-		return fmt.Errorf("a node cannot have %d bytes of memory", c.Memory)
-	case c.SeedWait < 0:
-		return fmt.Errorf("a node cannot wait %v for a seed", c.SeedWait)
-	case c.LeaveTimeout < 0:
-		return fmt.Errorf("a leave cannot be limited to %v", c.LeaveTimeout)
-	case len(c.Name) > maxNameBytes:
-		return fmt.Errorf("the name %q is longer than %d bytes", c.Name, maxNameBytes)
-	case !printable(c.Name):
-		return fmt.Errorf("the name %q has characters that cannot be printed", c.Name)
-	case len(c.Zone) > maxZoneBytes:
-		return fmt.Errorf("the zone %q is longer than %d bytes", c.Zone, maxZoneBytes)
-	case !printable(c.Zone):
-		return fmt.Errorf("the zone %q has characters that cannot be printed", c.Zone)
-	}
-	for i, app := range c.Apps {
-		if app.Name == "" || app.Plan == nil {
-			return fmt.Errorf("app %d (%q) needs both a Name and a Plan", i, app.Name)
-		}
-		if err := checkAppName(app); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(c.Apps[:i], func(a cell.App) bool { return a.Name == app.Name }) {
-			return fmt.Errorf("two apps are named %q", app.Name)
-		}
-	}
-	return nil
+// Rendezvous finds a cluster by name. Cluster in package discovery/dht is one, and
+// is apart so that programs which do not use it need not link libp2p. The
+// interface is not for implementing elsewhere.
+type Rendezvous interface {
+	Attach(ctx context.Context, node discovery.Seeker) (detach func(), err error)
 }
 
-// checkAppName guards the IDs of jobs, which begin with their app's name.
-func checkAppName(app cell.App) error {
-	if !printable(app.Name) {
-		return fmt.Errorf("the app's name %q has characters that cannot be printed", app.Name)
+func (c Config) inner() node.Config {
+	return node.Config{
+		Listen: c.Listen, Advertise: c.Advertise, Seeds: c.Seeds, Rendezvous: c.Rendezvous, SeedWait: c.SeedWait,
+		Token: c.Token, Name: c.Name, Labels: c.Labels, Links: c.Links,
+		Apps: c.Apps, Workers: c.Workers, Memory: c.Memory, Zone: c.Zone, LeaveTimeout: c.LeaveTimeout, Logger: c.Logger,
 	}
-	return nil
-}
-
-// printable reports whether s is fit for other people's terminals.
-func printable(s string) bool {
-	return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
-}
-
-// resolve fills in the defaults, after which Workers is a plain count. The
-// name has to wait for the node's ID.
-func (c Config) resolve() (Config, error) {
-	if err := c.check(); err != nil {
-		return c, err
-	}
-	c.Workers = max(0, cmp.Or(c.Workers, machine.CPUs()))
-	if c.Memory == 0 {
-		c.Memory = machine.Memory()
-	}
-	c.Zone = cmp.Or(c.Zone, machine.Zone())
-	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
-	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	if c.Token = token.Clean(c.Token); c.Token != "" {
-		return c, nil
-	}
-	find := token.Find
-	if len(c.Seeds) == 0 && c.Rendezvous == nil {
-		find = token.FindOrCreate
-	}
-	t, err := find("")
-	c.Token = t.Secret
-	return c, err
-}
-
-func defaultName(id peer.ID) string {
-	host, _ := os.Hostname() // without one, the name is still unique
-	host, _, _ = strings.Cut(host, ".")
-	return fmt.Sprintf("%.24s-%.6s", cmp.Or(host, "node"), id)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/machine"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -66,32 +67,32 @@ func (p Program) runAlone() error {
 		signal.Reset(stopSignals...) // the next one kills
 		end(errInterrupted)
 	})
-	node, err := p.start(ctx, Config{Listen: "127.0.0.1:0", Token: token.New(), Workers: machine.CPUs()})
+	n, err := p.start(ctx, node.Config{Listen: "127.0.0.1:0", Token: token.New(), Workers: machine.CPUs()})
 	if err != nil {
 		return err
 	}
-	return call(ctx, func() error { return p.First(ctx, node) })
+	return call(ctx, func() error { return p.First(ctx, n) })
 }
 
-func (p Program) start(ctx context.Context, cfg Config) (*Node, error) {
+func (p Program) start(ctx context.Context, cfg node.Config) (*Node, error) {
 	if p.First == nil {
 		return nil, errors.New("the phoenix.Program has no First")
 	}
 	machine.SpareThread(cfg.Workers)
 	cfg.Apps = p.Apps
-	node, err := Start(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	run := node.run
-	node.run = func(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+	wrap := cfg.WrapRun
+	cfg.WrapRun = func(ctx context.Context, spec cell.Spec, run node.RunFunc) (cell.Report, error) {
 		// A node can work on its own job without this, so the program would fail only on a cluster.
 		if !slices.ContainsFunc(p.Apps, func(app cell.App) bool { return app.Name == spec.App.Name }) {
 			return cell.Report{}, fmt.Errorf("the app %q is not among the Apps of the phoenix.Program", spec.App.Name)
 		}
+		if wrap != nil {
+			return wrap(ctx, spec, run)
+		}
 		return run(ctx, spec)
 	}
-	return node, nil
+	n, err := node.Start(ctx, cfg)
+	return (*Node)(n), err
 }
 
 // call returns f's result, or the reason why ctx has ended. It gives up on an f

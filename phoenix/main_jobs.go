@@ -6,9 +6,9 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -21,7 +21,7 @@ type shippedJobs struct {
 	count    atomic.Int64
 }
 
-func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run extend.RunFunc) (cell.Report, error) {
+func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run node.RunFunc) (cell.Report, error) {
 	nth := j.count.Add(1)
 	if nth == 1 { // a later job must not wait for a node that has left since
 		spec.MinNodes = cmp.Or(spec.MinNodes, j.defaults.MinNodes)

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
@@ -58,21 +58,21 @@ func (p Program) runShipped(phx *rpc.Stream[parentconn.Report, parentconn.Order]
 	}
 
 	jobs := &shippedJobs{phx: phx, defaults: setup.Options}
-	ext := extend.Options{Role: discovery.Child, Scope: setup.Job, Run: jobs.run}
-	if setup.First {
-		ext.JobID = setup.Job
-	}
 	cfg := configOf(setup.Node)
+	cfg.Role, cfg.Scope, cfg.WrapRun = discovery.Child, setup.Job, jobs.run
+	if setup.First {
+		cfg.JobID = setup.Job
+	}
 	var node *Node
 	err := p.checkFolders(setup, cfg.Logger)
 	if err == nil {
-		node, err = p.start(extend.With(s.ctx, ext), cfg)
+		node, err = p.start(s.ctx, cfg)
 	}
 	if err != nil {
 		s.returned(err)
 		return 1
 	}
-	phx.Send(parentconn.Report{Kind: parentconn.Joined, Member: node.net.ID().String()})
+	phx.Send(parentconn.Report{Kind: parentconn.Joined, Member: node.inner().Net().ID().String()})
 	go s.attend(node)
 	if work(p, node) != nil {
 		return 1
@@ -91,8 +91,8 @@ func (p Program) checkFolders(setup parentconn.Setup, log *slog.Logger) error {
 	return nil
 }
 
-func configOf(n parentconn.Node) Config {
-	return Config{
+func configOf(n parentconn.Node) node.Config {
+	return node.Config{
 		Seeds: []string{n.Seed}, Listen: n.Listen, Token: n.Token, Name: n.Name, Links: n.Links, Labels: n.Labels,
 		Workers: cmp.Or(n.Workers, NoWorkers), Memory: n.Memory, Zone: n.Zone, LeaveTimeout: n.LeaveTimeout,
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: n.LogLevel})),
@@ -117,7 +117,7 @@ func (s *shipped) first(p Program, node *Node) error {
 
 func (s *shipped) other(p Program, node *Node) error {
 	go func() { // without its node, the process is of no use to the job
-		<-node.left
+		<-node.inner().Done()
 		select {
 		case <-node.Leaving():
 			s.end(errLeft)
@@ -184,7 +184,7 @@ func (s *shipped) attend(node *Node) {
 	for tick := time.Tick(holdingEvery); ; {
 		select {
 		case <-tick:
-			if held := node.engine.Held(); held != told {
+			if held := node.inner().Held(); held != told {
 				told = held
 				s.phx.Send(parentconn.Report{Kind: parentconn.Holding, Bytes: held})
 			}

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/phx-grid/phx/discovery"
 )
@@ -47,10 +46,8 @@ func publicMember(m discovery.Member) Member {
 // under [Main] see only each other, and nobody else sees them.
 func (n *Node) Members() []Member {
 	var members []Member
-	for _, m := range n.members.Members() {
-		if m.Scope == n.scope {
-			members = append(members, publicMember(m))
-		}
+	for _, m := range n.inner().Members() {
+		members = append(members, publicMember(m))
 	}
 	return members
 }
@@ -62,70 +59,10 @@ func (n *Node) Members() []Member {
 // member, and nothing of one that came and went in the meantime.
 func (n *Node) Watch(ctx context.Context) iter.Seq[Member] {
 	return func(yield func(Member) bool) {
-		q := newChanges()
-		defer n.members.Subscribe(func(m discovery.Member) {
-			if m.Scope == n.scope {
-				q.put(publicMember(m))
-			}
-		})()
-		for ctx.Err() == nil && n.life.Err() == nil {
-			if m, ok := q.take(); ok {
-				if !yield(m) {
-					return
-				}
-				continue
-			}
-			select {
-			case <-q.ready:
-			case <-ctx.Done():
-			case <-n.life.Done():
+		for m := range n.inner().Watch(ctx) {
+			if !yield(publicMember(m)) {
+				return
 			}
 		}
 	}
-}
-
-// changes queues what a watcher has yet to see. It holds one entry at most for
-// each member that is present or that the watcher believes to be.
-type changes struct {
-	ready chan struct{}
-
-	mu      sync.Mutex
-	pending []Member
-	shown   map[string]bool // the IDs that the watcher believes present
-}
-
-func newChanges() *changes {
-	return &changes{ready: make(chan struct{}, 1), shown: map[string]bool{}}
-}
-
-func (m Member) gone() bool { return m.State == Left || m.State == Failed }
-
-func (q *changes) put(m Member) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.pending = slices.DeleteFunc(q.pending, func(p Member) bool { return p.ID == m.ID })
-	if m.gone() && !q.shown[m.ID] {
-		return
-	}
-	q.pending = append(q.pending, m)
-	select {
-	case q.ready <- struct{}{}:
-	default:
-	}
-}
-
-func (q *changes) take() (Member, bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(q.pending) == 0 {
-		return Member{}, false
-	}
-	m := q.pending[0]
-	q.pending = q.pending[1:]
-	if m.gone() {
-		delete(q.shown, m.ID)
-	} else {
-		q.shown[m.ID] = true
-	}
-	return m, true
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/benchmark"
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 )
 
 // benchGrace is what a measurement may take beyond its own time: for the search for
@@ -54,12 +55,12 @@ func (c *cli) benchMember(stop *stopper, f nodeFlags, name string, each time.Dur
 	if err != nil {
 		return err
 	}
-	node, err := c.startNode(stop.gently, f, a)
+	n, err := c.startNode(stop.gently, f, a, discovery.Guest, nil)
 	if err != nil {
 		return err
 	}
-	err = c.measure(stop.gently, node, f, a, name, each)
-	return cmp.Or(err, leaveCluster(stop, node))
+	err = c.measure(stop.gently, n, f, a, name, each)
+	return cmp.Or(err, leaveCluster(stop, n))
 }
 
 // benchLocally makes a cluster of its own, with a token that nobody else has.
@@ -69,20 +70,20 @@ func (c *cli) benchLocally(stop *stopper, f nodeFlags, each time.Duration) error
 	}
 	a := access{token: token.Token{Secret: token.New()}}
 	f.listen, f.name = cmp.Or(f.listen, "127.0.0.1:0"), "bench"
-	node, err := c.startNode(stop.gently, f, a)
+	n, err := c.startNode(stop.gently, f, a, discovery.Guest, nil)
 	if err != nil {
 		return err
 	}
-	defer node.Close()
-	other, err := c.startLocalWorkers(stop, &runFlags{node: f, local: count{1, true}}, node, f.listen, a.token)
+	defer n.Close()
+	other, err := c.startLocalWorkers(stop, &runFlags{node: f, local: count{1, true}}, n, f.listen, a.token)
 	if err != nil {
 		return err
 	}
 	defer other.dismiss(stop)
-	return c.measure(stop.gently, node, f, a, localName(node, 0), each)
+	return c.measure(stop.gently, n, f, a, localName(n, 0), each)
 }
 
-func (c *cli) measure(ctx context.Context, node *phoenix.Node, f nodeFlags, a access, name string, each time.Duration) (err error) {
+func (c *cli) measure(ctx context.Context, n *node.Node, f nodeFlags, a access, name string, each time.Duration) (err error) {
 	interrupted := ctx
 	ctx, cancel := context.WithTimeout(ctx, 5*each+benchGrace)
 	defer cancel()
@@ -92,8 +93,8 @@ func (c *cli) measure(ctx context.Context, node *phoenix.Node, f nodeFlags, a ac
 		}
 	}()
 	// Asked through this node, a ping settles the path from here.
-	own := control.Client{Seeds: []string{localAddr(f.listen, node.Addr())}, Token: a.token.Secret, Links: f.links}
-	awaitMember(ctx, node, name)
+	own := control.Client{Seeds: []string{localAddr(f.listen, n.Addr())}, Token: a.token.Secret, Links: f.links}
+	awaitMember(ctx, n, name)
 	path, err := own.Ping(ctx, name)
 	if err != nil {
 		return err
@@ -102,7 +103,7 @@ func (c *cli) measure(ctx context.Context, node *phoenix.Node, f nodeFlags, a ac
 		return usageError{fmt.Errorf("%s is this process: name another member", name)}
 	}
 	spaceName := "phx bench " + rand.Text()
-	space, err := node.Space(spaceName)
+	space, err := n.Space(spaceName)
 	if err != nil {
 		return err
 	}
@@ -117,10 +118,10 @@ func (c *cli) measure(ctx context.Context, node *phoenix.Node, f nodeFlags, a ac
 }
 
 // awaitMember gives a node that has just joined a moment to hear of a member.
-func awaitMember(ctx context.Context, node *phoenix.Node, name string) {
+func awaitMember(ctx context.Context, n *node.Node, name string) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	for m := range node.Watch(ctx) {
+	for m := range n.Watch(ctx) {
 		if m.Name == name {
 			return
 		}

@@ -12,17 +12,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-func (c *cli) serveCopies(h *host) extend.Service {
+func (c *cli) serveCopies(h *host) node.Service {
 	cfg := distribution.Config{AcceptCopies: !h.flags.noExec}
 	if h.flags.scratch != "" {
 		cfg.CacheDir = filepath.Join(h.flags.scratch, "cache")
 	}
-	h.spreader = distribution.New(h.Parts, cfg)
+	h.spreader = distribution.New(h.Net(), h.Membership(), h.Config().Logger, cfg)
 	return h.spreader
 }
 

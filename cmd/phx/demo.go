@@ -11,9 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/apps/lu"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/machine"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -92,7 +93,7 @@ func (c *cli) demo(stop *stopper, f demoFlags) (err error) {
 	duration := time.Duration(f.duration)
 	size := sizeDemo(f.n.n, duration, speed, machine.CPUs(), machine.Memory())
 
-	driver, err := c.startNode(page.watching(stop.gently), nodeFlags{name: "demo", zone: demoZone, listen: demoListen, workers: count{0, true}}, a)
+	driver, err := c.startNode(stop.gently, nodeFlags{name: "demo", zone: demoZone, listen: demoListen, workers: count{0, true}}, a, discovery.Guest, nil)
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,7 @@ func (c *cli) demo(stop *stopper, f demoFlags) (err error) {
 	a.seeds = []string{driver.Addr()}
 	nodes := &demoNodes{cli: c, access: a, rate: size.rate, until: time.Now().Add(duration + demoOvertime)}
 	defer nodes.killAll()
-	page.serve()
+	page.serve(driver)
 	defer func() { page.close(err) }()
 
 	c.console.printf("solving %s equations (%s) on nodes that are each a process, held to %s",
@@ -113,7 +114,7 @@ func (c *cli) demo(stop *stopper, f demoFlags) (err error) {
 }
 
 // playDemo runs the job, and beside it the story.
-func (c *cli) playDemo(ctx context.Context, driver *phoenix.Node, nodes *demoNodes, n int, duration time.Duration) (*lu.Result, error) {
+func (c *cli) playDemo(ctx context.Context, driver *node.Node, nodes *demoNodes, n int, duration time.Duration) (*lu.Result, error) {
 	if err := nodes.join(ctx, demoFounders...); err != nil {
 		return nil, err
 	}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/apps/lu"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -52,7 +52,7 @@ func sizeDemo(n int, duration time.Duration, speed float64, cpus int, memory int
 
 // coreSpeed measures one core's FLOP a second, with a small job on a node of its own.
 func coreSpeed(ctx context.Context, t token.Token) (float64, error) {
-	node, err := phoenix.Start(ctx, phoenix.Config{Listen: demoListen, Token: t.Secret, Workers: 1, Apps: []cell.App{lu.App}})
+	node, err := node.Start(ctx, node.Config{Listen: demoListen, Token: t.Secret, Workers: 1, Apps: []cell.App{lu.App}})
 	if err != nil {
 		return 0, err
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/job/engine"
+	"github.com/phx-grid/phx/internal/node"
 )
 
 type detachFlags struct {
@@ -61,7 +61,6 @@ func (c *cli) detachable(run *cobra.Command, f *runFlags) {
 				return failureError{err}
 			case brief != nil:
 				c.follow(brief, f)
-				cmd.SetContext(extend.With(cmd.Context(), extend.Options{JobID: brief.Job}))
 				return c.detached.conclude(brief, attached(cmd, args))
 			case !f.detach.given && !cmd.Flags().Changed("on"), cmd == run && checkProgram(cmd, args) != nil:
 				return attached(cmd, args)
@@ -117,7 +116,7 @@ func (c *cli) detach(ctx context.Context, f *runFlags, app, path string) error {
 			}
 		}
 
-		failed, err := detached.Start(g.stop.gently, g.Net.RPC(), driver.ID, spec)
+		failed, err := detached.Start(g.stop.gently, g.Net().RPC(), driver.ID, spec)
 		switch {
 		case errors.Is(err, context.Canceled):
 			return fmt.Errorf("interrupted: job %s is ended too, unless `phx status` lists it", spec.Job)
@@ -187,10 +186,10 @@ func (d *detachedRun) conclude(b *detached.Brief, err error) error {
 // driverName is that of the node that drives a job which is detached on a member.
 func driverName(member string) string { return fmt.Sprintf("%.50s.run", member) }
 
-func (c *cli) serveDetached(h *host) extend.Service {
-	bound := h.Net.Bound().String()
-	return detached.Serve(h.Parts, detached.Config{
-		Node:  detached.Node{Name: driverName(h.Members.Self().Name), Seed: localAddr(bound, bound), Listen: anyPort(bound), Links: h.Links},
+func (c *cli) serveDetached(h *host) node.Service {
+	bound := h.Net().Bound().String()
+	return detached.Serve(detached.Parts{Net: h.Net(), Members: h.Membership(), Control: h.Control(), Logger: h.Config().Logger, Token: h.Config().Token}, detached.Config{
+		Node:  detached.Node{Name: driverName(h.Membership().Self().Name), Seed: localAddr(bound, bound), Listen: anyPort(bound), Links: h.Config().Links},
 		Fetch: h.spreader.Fetch, Scratch: h.flags.scratch, Refuse: h.flags.noExec,
 	})
 }

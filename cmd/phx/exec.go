@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/remote"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
@@ -54,7 +54,7 @@ Ctrl-C interrupts the commands, and a second one kills them.`,
 				if err != nil {
 					return err
 				}
-				return (&execution{cli: c, stop: g.stop, streams: g.Net.RPC(), args: args}).on(hosts)
+				return (&execution{cli: c, stop: g.stop, streams: g.Net().RPC(), args: args}).on(hosts)
 			})
 		}),
 	}
@@ -63,7 +63,9 @@ Ctrl-C interrupts the commands, and a second one kills them.`,
 	return cmd
 }
 
-func (c *cli) serveCommands(h *host) extend.Service { return remote.Serve(h.Parts, h.flags.noExec) }
+func (c *cli) serveCommands(h *host) node.Service {
+	return remote.Serve(remote.Parts{Net: h.Net(), Members: h.Membership(), Control: h.Control(), Logger: h.Config().Logger}, h.flags.noExec)
+}
 
 // execution is one command on many members.
 type execution struct {

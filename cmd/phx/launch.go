@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/launch"
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -198,7 +198,7 @@ func (c *cli) tellOfLaunch(status string) {
 }
 
 // startRelay starts the launcher's own node, and completes cfg with it.
-func (c *cli) startRelay(ctx context.Context, f *launchFlags, cfg *launch.Config) (relay *phoenix.Node, err error) {
+func (c *cli) startRelay(ctx context.Context, f *launchFlags, cfg *launch.Config) (relay *node.Node, err error) {
 	var a access
 	if len(c.seedList()) > 0 || c.byName() {
 		a, err = c.clusterToAsk(ctx)
@@ -210,31 +210,28 @@ func (c *cli) startRelay(ctx context.Context, f *launchFlags, cfg *launch.Config
 	}
 	cfg.Token, cfg.Seeds = a.token.Secret, a.seeds
 
-	ctx = extend.With(ctx, extend.Options{Attach: func(p extend.Parts) []extend.Service {
-		cfg.Members = p.Members.Members
-		return nil
-	}})
 	own := nodeFlags{listen: ":0", workers: count{0, true}, leaveTimeout: timeout(5 * time.Second), seedWait: f.node.seedWait}
 	// An address in --listen is the hosts'. Their tunnels need only loopback here.
 	if host, _, _ := link.SplitAddr(f.node.listen, 0); host != "" && !net.ParseIP(host).IsUnspecified() {
 		own.listen = "127.0.0.1:0"
 	}
-	relay, err = c.startNode(ctx, own, access{seeds: a.seeds, token: a.token})
+	relay, err = c.startNode(ctx, own, access{seeds: a.seeds, token: a.token}, discovery.Guest, nil)
 	cfg.SeedReached = err == nil && len(a.seeds) > 0
 	if link.Unanswered(err) && ctx.Err() == nil {
 		c.console.printf("no seed answers this machine, so the hosts will try")
-		relay, err = c.startNode(ctx, own, access{token: a.token})
+		relay, err = c.startNode(ctx, own, access{token: a.token}, discovery.Guest, nil)
 	}
 	if err != nil {
 		return nil, err
 	}
+	cfg.Members = relay.Membership().Members
 	_, port, _ := net.SplitHostPort(relay.Addr())
 	cfg.RelayAddr, cfg.RelayName = net.JoinHostPort("127.0.0.1", port), relay.Name()
 	return relay, nil
 }
 
 // holdTunnels returns when the launcher is told to stop, or is needed no more.
-func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *phoenix.Node) (lost int) {
+func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *node.Node) (lost int) {
 	var tunnelled, doomed []string
 	for _, n := range l.Nodes {
 		if n.Tunnelled {

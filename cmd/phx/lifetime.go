@@ -2,10 +2,7 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
-
-	"github.com/phx-grid/phx/internal/extend"
 )
 
 const (
@@ -16,16 +13,17 @@ const (
 	lifetimeTick = 250 * time.Millisecond
 )
 
-// holder is a part of a node that has bytes to hand over in a leave.
-type holder interface{ Held() int64 }
+// load is what a node's leave would have to do.
+type load interface {
+	Held() int64
+	Driving() bool
+}
 
 // lifetime is the time that a node has left. The zero value has no end.
 type lifetime struct {
 	end time.Time
 	// margin is what a leave gets beyond the time for its bytes.
-	margin  time.Duration
-	holders []holder
-	drivers []extend.Waiter
+	margin time.Duration
 }
 
 // newLifetime keeps the margin of a short lifetime small, so that it is mostly for work.
@@ -35,23 +33,6 @@ func newLifetime(f nodeFlags) *lifetime {
 	}
 	span := time.Duration(f.lifetime)
 	return &lifetime{end: f.began.Add(span), margin: min(time.Duration(f.leaveTimeout), span/4)}
-}
-
-// watching returns attach, and has l count what the node's parts hold.
-func (l *lifetime) watching(attach func(extend.Parts) []extend.Service) func(extend.Parts) []extend.Service {
-	return func(p extend.Parts) []extend.Service {
-		services := attach(p)
-		l.holders = []holder{p.Engine}
-		for _, s := range services {
-			if h, ok := s.(holder); ok {
-				l.holders = append(l.holders, h)
-			}
-			if d, ok := s.(extend.Drainer); ok {
-				l.drivers = append(l.drivers, d)
-			}
-		}
-		return services
-	}
 }
 
 // bound returns a context that ends with the lifetime, or with ctx.
@@ -64,7 +45,7 @@ func (l *lifetime) bound(ctx context.Context) (context.Context, context.CancelFu
 
 // await returns when it is time to leave, with the bytes that are held then. It
 // reports false if told or leaving has ended first.
-func (l *lifetime) await(told, leaving <-chan struct{}) (held int64, due bool) {
+func (l *lifetime) await(n load, told, leaving <-chan struct{}) (held int64, due bool) {
 	var tick <-chan time.Time
 	if !l.end.IsZero() {
 		tick = time.Tick(lifetimeTick)
@@ -77,12 +58,9 @@ func (l *lifetime) await(told, leaving <-chan struct{}) (held int64, due bool) {
 			return 0, false
 		case <-tick:
 		}
-		held = 0
-		for _, h := range l.holders {
-			held += h.Held()
-		}
+		held = n.Held()
 		moving := time.Duration(float64(held) / handOverRate * float64(time.Second))
-		if slices.ContainsFunc(l.drivers, func(d extend.Waiter) bool { return len(d.Waiting()) > 0 }) {
+		if n.Driving() {
 			moving *= 2 // the node's own jobs get the first half of a leave
 		}
 		if time.Until(l.end) <= l.margin+moving+lifetimeTick {

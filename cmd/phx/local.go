@@ -16,8 +16,8 @@ import (
 
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/machine"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 )
 
 // A worker of `run --local` is a `phx join` whose standard input is a pipe from
@@ -52,7 +52,7 @@ type localWorkers struct {
 
 // startLocalWorkers returns once all the workers of --local are members, or
 // have been killed.
-func (c *cli) startLocalWorkers(stop *stopper, f *runFlags, driver *phoenix.Node, listen string, t token.Token) (*localWorkers, error) {
+func (c *cli) startLocalWorkers(stop *stopper, f *runFlags, driver *node.Node, listen string, t token.Token) (*localWorkers, error) {
 	w := &localWorkers{leaveTimeout: time.Duration(f.node.leaveTimeout), console: c.console}
 	w.present.Store(int32(f.local.n))
 	w.life, w.kill = context.WithCancel(context.Background())
@@ -78,7 +78,7 @@ func (c *cli) startLocalWorkers(stop *stopper, f *runFlags, driver *phoenix.Node
 	return w, nil
 }
 
-func localName(driver *phoenix.Node, i int) string {
+func localName(driver *node.Node, i int) string {
 	return fmt.Sprintf("%.58s.%d", driver.Name(), i+1)
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/internal/admin/metrics"
-	"github.com/phx-grid/phx/internal/extend"
 )
 
 // metricsFlags are a part of [nodeFlags].
@@ -41,34 +40,17 @@ func (a *httpAddr) Set(s string) error {
 	return nil
 }
 
-// serveMetrics adds what the flags ask for to the services of a node that is about
-// to start. The caller tells started whether it has.
-func (c *cli) serveMetrics(f metricsFlags, ext *extend.Options) (started func(bool), _ error) {
+// listen takes the port of --metrics. It returns nil if that is not given.
+func (f metricsFlags) listen() (*metrics.Server, error) {
 	if f.addr == "" && f.profiles {
 		return nil, usageError{errors.New("--pprof needs --metrics, whose address it shares")}
 	}
 	if f.addr == "" {
-		return func(bool) {}, nil
+		return nil, nil
 	}
 	server, err := metrics.Listen(string(f.addr), f.profiles)
 	if err != nil {
 		return nil, fmt.Errorf("--metrics: %w", err)
 	}
-	attach := ext.Attach
-	ext.Attach = func(p extend.Parts) []extend.Service {
-		services := []extend.Service{server} // the first is closed last
-		if attach != nil {
-			services = append(services, attach(p)...)
-		}
-		server.Serve(p)
-		return services
-	}
-	return func(ok bool) {
-		if !ok {
-			server.Close()
-			return
-		}
-		server.Joined()
-		c.console.printf("metrics are at http://%s/metrics", server.Addr())
-	}, nil
+	return server, nil
 }

@@ -13,10 +13,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/machine"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 )
 
 // quietWait is how long a node may take to get in before it says that it waits.
@@ -73,51 +72,64 @@ func (f *nodeFlags) registerHost(flags *pflag.FlagSet) {
 	flags.Lookup("lifetime").DefValue = "0" // so that the help names no default
 }
 
-// startNode starts a node, which is a guest unless ctx has other [extend.Options].
-func (c *cli) startNode(ctx context.Context, f nodeFlags, a access) (*phoenix.Node, error) {
-	ext := extend.From(ctx)
-	ext.Role = cmp.Or(ext.Role, discovery.Guest)
-	if ext.Role == discovery.Guest && token.Short(a.token.Secret) {
+// startNode starts a node. attach, which may be nil, adds its services first.
+func (c *cli) startNode(ctx context.Context, f nodeFlags, a access, role discovery.Role, attach func(*node.Node)) (*node.Node, error) {
+	if role == discovery.Guest && token.Short(a.token.Secret) {
 		f.listen = cmp.Or(f.listen, "127.0.0.1:0") // the whole cluster is on loopback
 	}
 	if c.tokenFile != "" {
 		_ = os.Unsetenv(token.Env) // or the node's programs would inherit the token that lost
 	}
-	started, err := c.serveMetrics(f.metrics, &ext)
+	server, err := f.metrics.listen()
 	if err != nil {
 		return nil, err
 	}
 	workers := f.workers.n
 	if f.workers.given && workers == 0 {
-		workers = phoenix.NoWorkers
+		workers = node.NoWorkers
 	}
 	machine.SpareThread(cmp.Or(workers, machine.CPUs()))
-	cfg := phoenix.Config{
+	cfg := node.Config{
 		Seeds: a.seeds, SeedWait: time.Duration(f.seedWait), Token: a.token.Secret,
 		Advertise: f.advertise, Name: f.name, Links: f.links, Labels: f.labels,
 		Apps: apps, Workers: workers, Memory: int64(f.memory), Zone: f.zone,
-		LeaveTimeout: time.Duration(f.leaveTimeout), Logger: c.logger(),
+		LeaveTimeout: time.Duration(f.leaveTimeout), Logger: c.logger(), Role: role, JobID: c.detached.job,
 	}
 	if a.named != nil {
 		cfg.Rendezvous = a.named
 	}
 	done := c.tellOfWait(a, cfg.SeedWait)
-	var node *phoenix.Node
-	for _, cfg.Listen = range listenChoices(ctx, f, a.seeds, ext.Role) {
-		if node, err = phoenix.Start(extend.With(ctx, ext), cfg); !errors.Is(err, syscall.EADDRINUSE) {
+	var n *node.Node
+	for _, cfg.Listen = range listenChoices(ctx, f, a.seeds, role) {
+		if n, err = node.New(cfg); !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 	}
-	done()
-	started(err == nil)
-	switch {
-	case err != nil || a.founds() || len(node.Members()) > 1:
-	case a.named != nil:
-		c.console.printf("found no other member of the cluster %q: %s founds it", a.named.Name, node.Name())
-	case ext.Role == discovery.Host:
-		c.console.printf("%s is the seed itself, and found no other member: it founds the cluster", node.Name())
+	if err == nil {
+		if server != nil {
+			n.Attach(server) // the first is closed last
+			server.Serve(n.Membership(), n.Control(), cfg.Logger)
+		}
+		if attach != nil {
+			attach(n)
+		}
+		err = n.Start(ctx)
+	} else if server != nil {
+		server.Close()
 	}
-	return node, a.explain(err)
+	done()
+	if server != nil && err == nil {
+		server.Joined()
+		c.console.printf("metrics are at http://%s/metrics", server.Addr())
+	}
+	switch {
+	case err != nil || a.founds() || len(n.Members()) > 1:
+	case a.named != nil:
+		c.console.printf("found no other member of the cluster %q: %s founds it", a.named.Name, n.Name())
+	case role == discovery.Host:
+		c.console.printf("%s is the seed itself, and found no other member: it founds the cluster", n.Name())
+	}
+	return n, a.explain(err)
 }
 
 // tellOfWait says what the node is waiting for, unless done is called soon.
@@ -142,15 +154,15 @@ func (c *cli) tellOfWait(a access, limit time.Duration) (done func()) {
 }
 
 // leaveCluster leaves gracefully, unless it is told to stop at once.
-func leaveCluster(stop *stopper, node *phoenix.Node) error {
-	return leaveWithin(context.Background(), stop, node)
+func leaveCluster(stop *stopper, n *node.Node) error {
+	return leaveWithin(context.Background(), stop, n)
 }
 
-func leaveWithin(ctx context.Context, stop *stopper, node *phoenix.Node) error {
-	defer context.AfterFunc(stop.now, func() { node.Close() })()
-	err := node.Leave(ctx)
-	if errors.Is(err, phoenix.ErrClosed) {
-		return fmt.Errorf("%s stopped before it had handed everything over: the others see it fail, and its jobs recover", node.Name())
+func leaveWithin(ctx context.Context, stop *stopper, n *node.Node) error {
+	defer context.AfterFunc(stop.now, func() { n.Close() })()
+	err := n.Leave(ctx)
+	if errors.Is(err, node.ErrClosed) {
+		return fmt.Errorf("%s stopped before it had handed everything over: the others see it fail, and its jobs recover", n.Name())
 	}
 	return err
 }

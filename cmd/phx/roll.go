@@ -24,7 +24,7 @@ func (g guest) roll() ([]discovery.Member, error) {
 	if err != nil {
 		return nil, g.access.explain(err)
 	}
-	return callRoll(g.stop.gently, g.Members, status.Members)
+	return callRoll(g.stop.gently, g.Membership(), status.Members)
 }
 
 // callRoll returns the guest's members once they include the listed hosts. Those

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -139,7 +139,7 @@ func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) error {
 
 // driverNode is the node of `phx run`.
 type driverNode struct {
-	*phoenix.Node
+	*node.Node
 	// works is set if there is neither a cluster nor --local to do the work.
 	works        bool
 	localWorkers int
@@ -147,7 +147,7 @@ type driverNode struct {
 
 // withDriver runs a job from a node of its own, beside its local workers. The job
 // of a program attaches services to that node, which then has no workers itself.
-func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) []extend.Service, job func(driverNode) error) (err error) {
+func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(*node.Node), job func(driverNode) error) (err error) {
 	begun := false
 	defer func() {
 		if interrupted := stop.gently.Err() != nil; begun {
@@ -178,23 +178,21 @@ func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) [
 	if !works || attach != nil {
 		own.workers = count{0, true}
 	}
-	ext := extend.From(stop.gently)
-	ext.Attach = attach
-	node, err := c.startNode(page.watching(extend.With(stop.gently, ext)), own, a)
+	n, err := c.startNode(stop.gently, own, a, discovery.Guest, attach)
 	if err != nil {
 		return err
 	}
 	defer func() {
 		// The job has its outcome by now, and a poor exit does not change it.
-		if leaveErr := leaveCluster(stop, node); leaveErr != nil && err == nil {
+		if leaveErr := leaveCluster(stop, n); leaveErr != nil && err == nil {
 			c.console.printf("phx: %v", leaveErr)
 		}
 	}()
 	if founding && a.token.Source != "" { // one that is stored nowhere lets nobody in
-		c.console.printf("add workers with: %s", a.membershipOf(node).Join)
+		c.console.printf("add workers with: %s", a.membershipOf(n).Join)
 	}
 
-	workers, err := c.startLocalWorkers(stop, f, node, own.listen, a.token)
+	workers, err := c.startLocalWorkers(stop, f, n, own.listen, a.token)
 	if err != nil {
 		return err
 	}
@@ -203,9 +201,9 @@ func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(extend.Parts) [
 	if f.checkpointDir != "" && time.Duration(f.checkpointEvery) == cell.Never {
 		c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.checkpointDir)
 	}
-	page.serve()
+	page.serve(n)
 	begun = true
-	err = job(driverNode{node, works, int(workers.present.Load())})
+	err = job(driverNode{n, works, int(workers.present.Load())})
 	page.close(err) // before the workers go, so that they stay in its last picture
 	return err
 }

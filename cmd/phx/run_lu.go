@@ -14,7 +14,7 @@ import (
 
 	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -83,8 +83,8 @@ func (f luFlags) outEndsIn(ext string) bool {
 
 // workersIn counts the members that a job which starts now can use.
 func workersIn(cluster cell.Cluster, where map[string]string) (count int) {
-	if node, ok := cluster.(*phoenix.Node); ok {
-		for _, m := range node.Members() {
+	if n, ok := cluster.(*node.Node); ok {
+		for _, m := range n.Members() {
 			if m.Workers > 0 && (discovery.Traits{Labels: m.Labels}).Matches(where) {
 				count++
 			}

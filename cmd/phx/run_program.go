@@ -14,25 +14,28 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // maxOutputBytes is the most of a program's output that its result repeats.
 const maxOutputBytes = 1 << 20
 
-func (c *cli) servePrograms(h *host) extend.Service {
+func (c *cli) servePrograms(h *host) node.Service {
 	return program.Serve(c.programNode(h), h.flags.noExec)
 }
 
 func (c *cli) programNode(h *host) program.Node {
+	cfg := h.Config()
 	return program.Node{
-		Parts: h.Parts, Spreader: h.spreader, Platform: h.Members.Self().Platform,
+		Net: h.Net(), Members: h.Membership(), Control: h.Control(),
+		Token: cfg.Token, Zone: cfg.Zone, Links: cfg.Links, Workers: cfg.Workers, Memory: cfg.Memory,
+		Spreader: h.spreader, Platform: h.Membership().Self().Platform,
 		LeaveTimeout: time.Duration(h.flags.leaveTimeout), LogLevel: slog.Level(c.logLevel),
 	}
 }
@@ -89,12 +92,12 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 func (c *cli) driveProgram(stop *stopper, f *runFlags, job program.Job) (report cell.Report, err error) {
 	h := &host{flags: f.node}
 	h.flags.noExec = true // this node takes no copies
-	attach := func(p extend.Parts) []extend.Service {
-		h.Parts = p
-		return []extend.Service{c.serveCopies(h)}
+	attach := func(n *node.Node) {
+		h.Node = n
+		n.Attach(c.serveCopies(h))
 	}
 	err = c.withDriver(stop, f, attach, func(d driverNode) (err error) {
-		if d.works && h.Members.Self().Matches(f.where) {
+		if d.works && h.Membership().Self().Matches(f.where) {
 			if job.Workers = f.node.workers.n; !f.node.workers.given {
 				job.Workers = machine.CPUs()
 			}

@@ -10,8 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
-	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/internal/node"
 )
 
 // membership is what start and join print once the node is a member.
@@ -21,12 +20,12 @@ type membership struct {
 	Join string `json:"join"`
 }
 
-func (a access) membershipOf(node *phoenix.Node) membership {
-	join := "phx join --seed " + node.Addr()
+func (a access) membershipOf(n *node.Node) membership {
+	join := "phx join --seed " + n.Addr()
 	if a.named != nil {
 		join = "phx join --dht " + strings.Join(a.named.Rendezvous, ",") + " --cluster " + shellWord(a.named.Name)
 	}
-	return membership{node.Name(), node.Addr(), join}
+	return membership{n.Name(), n.Addr(), join}
 }
 
 func (m membership) text() string {
@@ -40,7 +39,7 @@ func (c *cli) serve(stop *stopper, f nodeFlags, a access, role discovery.Role, n
 	life := newLifetime(f)
 	entering, cancel := life.bound(stop.gently)
 	defer cancel()
-	node, err := c.startNode(extend.With(entering, extend.Options{Role: role, Attach: life.watching(c.services(f))}), f, a)
+	n, err := c.startNode(entering, f, a, role, c.services(f))
 	if err != nil {
 		if stop.gently.Err() != nil {
 			return nil // told to leave before it had joined
@@ -51,20 +50,20 @@ func (c *cli) serve(stop *stopper, f nodeFlags, a access, role discovery.Role, n
 		return err
 	}
 	leaving := context.Background()
-	printErr := c.print(a.membershipOf(node))
+	printErr := c.print(a.membershipOf(n))
 	if printErr == nil {
-		if held, due := life.await(stop.gently.Done(), node.Leaving()); due {
+		if held, due := life.await(n, stop.gently.Done(), n.Leaving()); due {
 			fmt.Fprintf(notes, "%s holds %s, and has %v left of its --lifetime\n",
-				node.Name(), humanize.IBytes(uint64(held)), time.Until(life.end).Round(100*time.Millisecond))
+				n.Name(), humanize.IBytes(uint64(held)), time.Until(life.end).Round(100*time.Millisecond))
 			leaving, cancel = life.bound(leaving) // in place of --leave-timeout
 			defer cancel()
 		}
 		stop.request() // the next signal is the one that ends the leave
 	}
-	fmt.Fprintf(notes, "%s is leaving; signal again to stop at once\n", node.Name())
-	if err := leaveWithin(leaving, stop, node); err != nil {
+	fmt.Fprintf(notes, "%s is leaving; signal again to stop at once\n", n.Name())
+	if err := leaveWithin(leaving, stop, n); err != nil {
 		return err
 	}
-	fmt.Fprintf(notes, "%s has left\n", node.Name())
+	fmt.Fprintf(notes, "%s has left\n", n.Name())
 	return printErr
 }

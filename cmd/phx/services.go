@@ -1,22 +1,22 @@
 package main
 
 import (
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/node"
 )
 
 // host is a node that lends its machine, as its services see it.
 type host struct {
-	extend.Parts
+	*node.Node
 	flags    nodeFlags
 	spreader *distribution.Spreader // set by serveCopies
 }
 
 // services returns what a host offers to the cluster, beside its workers. Each
 // may build on those before it.
-func (c *cli) services(f nodeFlags) func(extend.Parts) []extend.Service {
-	return func(p extend.Parts) []extend.Service {
-		h := &host{Parts: p, flags: f}
-		return []extend.Service{c.serveCopies(h), c.serveCommands(h), c.servePrograms(h), c.serveDetached(h)}
+func (c *cli) services(f nodeFlags) func(*node.Node) {
+	return func(n *node.Node) {
+		h := &host{Node: n, flags: f}
+		n.Attach(c.serveCopies(h), c.serveCommands(h), c.servePrograms(h), c.serveDetached(h))
 	}
 }

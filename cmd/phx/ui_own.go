@@ -1,15 +1,13 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/admin/ui"
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/node"
 )
 
 // uiFlag is --ui of run, whose address is optional.
@@ -58,7 +56,6 @@ func (f *uiFlag) register(run *cobra.Command) {
 type ownUI struct {
 	listener *ui.Listener
 	console  *console
-	node     *control.Server
 	server   *ui.Server
 }
 
@@ -74,26 +71,10 @@ func (c *cli) openUI(f uiFlag) (*ownUI, error) {
 	return &ownUI{listener: l, console: c.console}, nil
 }
 
-// watching returns the context to start the node with.
-func (u *ownUI) watching(ctx context.Context) context.Context {
-	if u == nil {
-		return ctx
-	}
-	ext := extend.From(ctx)
-	attach := ext.Attach
-	ext.Attach = func(p extend.Parts) []extend.Service {
-		if u.node = p.Control; attach == nil {
-			return nil
-		}
-		return attach(p)
-	}
-	return extend.With(ctx, ext)
-}
-
 // serve begins once the node has started.
-func (u *ownUI) serve() {
+func (u *ownUI) serve(n *node.Node) {
 	if u != nil {
-		u.server = ui.Serve(u.listener, u.node.Inspect)
+		u.server = ui.Serve(u.listener, n.Control().Inspect)
 		u.console.printf("dashboard: %s", u.listener.URL())
 	}
 }

@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/distribution"
-	"github.com/phx-grid/phx/phoenix"
+	"github.com/phx-grid/phx/internal/node"
 )
 
 const (
@@ -21,7 +20,7 @@ const (
 
 // guest is the node of a verb that is a member while it runs, and has no workers.
 type guest struct {
-	extend.Parts
+	*node.Node
 	spreader *distribution.Spreader
 	stop     *stopper
 	access   access
@@ -36,31 +35,30 @@ func (c *cli) visit(ctx context.Context, do func(guest) error) error {
 		return err
 	}
 	g := guest{stop: stop, access: a}
-	ctx = extend.With(stop.gently, extend.Options{Attach: func(p extend.Parts) []extend.Service {
-		g.Parts, g.spreader = p, distribution.New(p, distribution.Config{})
-		return []extend.Service{g.spreader}
-	}})
-	node, err := c.startNode(ctx, nodeFlags{listen: guestListen(ctx, a), workers: count{0, true}}, a)
+	g.Node, err = c.startNode(stop.gently, nodeFlags{listen: guestListen(stop.gently, a), workers: count{0, true}}, a, discovery.Guest, func(n *node.Node) {
+		g.spreader = distribution.New(n.Net(), n.Membership(), n.Config().Logger, distribution.Config{})
+		n.Attach(g.spreader)
+	})
 	if err != nil {
 		return err
 	}
-	defer g.leave(node)
+	defer g.leave()
 	return do(g)
 }
 
 // leave does not change the verb's outcome, as a guest has nothing to hand over. So it
 // does not wait for a member that has just died. It says goodbye in any case, which
 // spares the others a timeout.
-func (g guest) leave(node *phoenix.Node) {
+func (g guest) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), guestLeaveTimeout)
 	defer cancel()
 	hurried := make(chan struct{})
 	hurry := time.AfterFunc(guestPatience, func() {
 		defer close(hurried)
 		defer cancel()
-		_ = g.Net.SayGoodbye(ctx)
+		_ = g.Net().SayGoodbye(ctx)
 	})
-	if _ = node.Leave(ctx); !hurry.Stop() {
+	if _ = g.Leave(ctx); !hurry.Stop() {
 		<-hurried
 	}
 }

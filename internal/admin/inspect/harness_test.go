@@ -9,9 +9,8 @@ import (
 
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/admin/inspect"
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -23,8 +22,8 @@ type rig struct {
 	*testing.T
 	net    *clustertest.Cluster
 	app    cell.App
-	driver *phoenix.Node
-	seed   *phoenix.Node // through which an outsider looks
+	driver *node.Node
+	seed   *node.Node // through which an outsider looks
 	// over ends before the nodes are closed, and so frees whatever hangs.
 	over context.Context
 	work sync.WaitGroup
@@ -36,22 +35,23 @@ func newRig(t *testing.T, net *clustertest.Cluster, cells int, proto toy) *rig {
 		rows := min(cells, 1024)
 		return cell.Plan{Rows: cells / rows, Cols: rows, Unit: "step", New: func(vnode.ID) cell.Cell { return proto }}, nil
 	}}
-	r.driver = r.start("driver", phoenix.Config{Workers: phoenix.NoWorkers})
+	r.driver = r.start("driver", node.Config{Workers: node.NoWorkers})
 	r.seed = r.driver
 	t.Cleanup(r.work.Wait)
 	return r
 }
 
-func (r *rig) start(name string, cfg phoenix.Config) *phoenix.Node {
+func (r *rig) start(name string, cfg node.Config) *node.Node {
 	cfg.Name, cfg.Zone, cfg.Token, cfg.Apps = name, name, clustertest.Token, []cell.App{r.app}
-	n, err := phoenix.Start(extend.With(r.over, extend.Options{Network: r.net.Host(name), JobID: jobID}), cfg)
+	cfg.Network, cfg.JobID = r.net.Host(name), jobID
+	n, err := node.Start(r.over, cfg)
 	r.check(err)
 	r.Cleanup(func() { n.Close() })
 	return n
 }
 
-func (r *rig) join(name string) *phoenix.Node {
-	return r.start(name, phoenix.Config{Workers: 1, Seeds: []string{r.driver.Addr()}})
+func (r *rig) join(name string) *node.Node {
+	return r.start(name, node.Config{Workers: 1, Seeds: []string{r.driver.Addr()}})
 }
 
 func (r *rig) check(err error) {

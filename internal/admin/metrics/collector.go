@@ -7,8 +7,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/admin/inspect"
-	"github.com/phx-grid/phx/internal/extend"
 )
 
 // patience bounds a scrape's wait for a program's process.
@@ -53,24 +54,27 @@ var (
 )
 
 // collector takes a snapshot for each scrape, and keeps nothing.
-type collector struct{ node extend.Parts }
+type collector struct {
+	members *discovery.Membership
+	control *control.Server
+}
 
 // Describe sends nothing, which has the registry check each scrape instead.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	self := c.node.Members.Self()
+	self := c.members.Self()
 	out := output(ch)
 	out.put(nodeInfo, 1, self.Name, self.ID.String(), self.Role.String())
 	states := map[string]int{"alive": 0, "leaving": 0, "suspect": 0}
-	for _, m := range c.node.Members.Members() {
+	for _, m := range c.members.Members() {
 		states[m.State.String()]++
 	}
 	for state, n := range states {
 		out.put(members, float64(n), state)
 	}
 
-	here := c.node.Control.InspectHere(context.Background(), inspect.Query{Patience: patience})
+	here := c.control.InspectHere(context.Background(), inspect.Query{Patience: patience})
 	told := map[string]bool{} // a process that has just been replaced may still be a member
 	for _, n := range here.Nodes {
 		if n.Snapshot != nil && !told[n.Job] {

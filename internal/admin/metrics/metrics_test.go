@@ -12,9 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/phx-grid/phx/internal/admin/control"
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -27,17 +26,17 @@ func check(t *testing.T, err error) {
 }
 
 // start starts a node, and returns before the server is told that it has joined.
-func start(t *testing.T, profiles bool, more ...extend.Service) (*Server, *phoenix.Node) {
+func start(t *testing.T, profiles bool, more ...node.Service) (*Server, *node.Node) {
 	s, err := Listen("127.0.0.1:0", profiles)
 	check(t, err)
-	node, err := phoenix.Start(extend.With(t.Context(), extend.Options{JobID: "the-job", Attach: func(p extend.Parts) []extend.Service {
-		s.Serve(p)
-		p.Control.Publish(control.Program{ID: "no-cells"})
-		return append(more, s)
-	}}), phoenix.Config{Listen: "127.0.0.1:0", Token: "test", Name: `a"b`, Workers: 1, Memory: 1 << 30})
+	n, err := node.New(node.Config{Listen: "127.0.0.1:0", Token: "test", Name: `a"b`, Workers: 1, Memory: 1 << 30, JobID: "the-job"})
 	check(t, err)
-	t.Cleanup(func() { node.Close() })
-	return s, node
+	t.Cleanup(func() { n.Close() })
+	s.Serve(n.Membership(), n.Control(), n.Config().Logger)
+	n.Control().Publish(control.Program{ID: "no-cells"})
+	n.Attach(append(more, s)...)
+	check(t, n.Start(t.Context()))
+	return s, n
 }
 
 func get(t *testing.T, s *Server, path string) (status int, body string) {

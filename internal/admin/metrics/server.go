@@ -19,7 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 	idleTimeout   = 5 * time.Minute
 )
 
-// Server is an [extend.Service].
+// Server is a service of its node.
 type Server struct {
 	listener net.Listener
 	profiles bool
@@ -51,10 +51,10 @@ func Listen(addr string, profiles bool) (*Server, error) {
 func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // Serve begins to answer for a node.
-func (s *Server) Serve(node extend.Parts) {
-	complaints := slog.NewLogLogger(node.Logger.Handler(), slog.LevelWarn)
+func (s *Server) Serve(members *discovery.Membership, control *control.Server, log *slog.Logger) {
+	complaints := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{node}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{members, control}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
@@ -62,7 +62,7 @@ func (s *Server) Serve(node extend.Parts) {
 	}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		switch {
-		case node.Members.Self().State == discovery.Leaving:
+		case members.Self().State == discovery.Leaving:
 			http.Error(w, "leaving", http.StatusServiceUnavailable)
 		case !s.joined.Load():
 			http.Error(w, "joining", http.StatusServiceUnavailable)

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -95,10 +95,10 @@ func Start(ctx context.Context, streams *rpc.Endpoint, member peer.ID, spec Spec
 //
 // roll has members to ask beside the node's own. One that is out of reach for a
 // moment may have the only record, so it is waited for.
-func Read(ctx context.Context, node extend.Parts, roll []discovery.Member, job string, follow bool, show func(Entry) error) (Record, error) {
+func Read(ctx context.Context, net *routing.Overlay, known *discovery.Membership, roll []discovery.Member, job string, follow bool, show func(Entry) error) (Record, error) {
 	var last Record
 	for {
-		holder, err := find(ctx, node, roll, job)
+		holder, err := find(ctx, net, known, roll, job)
 		if errors.Is(err, ErrUnknown) && last.Job != "" {
 			return last, ErrLost
 		} else if err != nil {
@@ -106,7 +106,7 @@ func Read(ctx context.Context, node extend.Parts, roll []discovery.Member, job s
 		}
 		var running bool
 		var showErr error
-		err = converse(ctx, node.Net.RPC(), holder, request{Job: job, After: last.Revision, Follow: follow}, func(r reply) bool {
+		err = converse(ctx, net.RPC(), holder, request{Job: job, After: last.Revision, Follow: follow}, func(r reply) bool {
 			if r.Record == nil {
 				showErr = ErrUnknown // it has just been pruned
 				return false
@@ -133,7 +133,7 @@ func Read(ctx context.Context, node extend.Parts, roll []discovery.Member, job s
 
 // find asks all hosts, and returns the one that runs the job or knows its
 // outcome, or else the one with the newest copy.
-func find(ctx context.Context, node extend.Parts, roll []discovery.Member, job string) (holder peer.ID, _ error) {
+func find(ctx context.Context, net *routing.Overlay, known *discovery.Membership, roll []discovery.Member, job string) (holder peer.ID, _ error) {
 	look, found := context.WithTimeout(ctx, lookTimeout)
 	defer found()
 	var (
@@ -143,7 +143,7 @@ func find(ctx context.Context, node extend.Parts, roll []discovery.Member, job s
 		troubles []string
 	)
 	inquire := func(m discovery.Member) {
-		r, err := ask(look, node.Net.RPC(), m.ID, request{Job: job, After: math.MaxInt64})
+		r, err := ask(look, net.RPC(), m.ID, request{Job: job, After: math.MaxInt64})
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
@@ -161,7 +161,7 @@ func find(ctx context.Context, node extend.Parts, roll []discovery.Member, job s
 	}
 	// Those out of reach come second: the node's leave would wait for a question to a dead one.
 	asked := map[peer.ID]bool{}
-	for _, members := range [][]discovery.Member{node.Members.Members(), roll} {
+	for _, members := range [][]discovery.Member{known.Members(), roll} {
 		for _, m := range members {
 			if m.Role == discovery.Host && !asked[m.ID] && look.Err() == nil {
 				asked[m.ID] = true

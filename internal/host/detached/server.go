@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/remote"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -33,10 +36,19 @@ type Config struct {
 	Refuse bool
 }
 
-// Server is a member's side. It is an [extend.Service] and an [extend.Drainer].
+// Parts are the parts of its node that a Server needs.
+type Parts struct {
+	Net     *routing.Overlay
+	Members *discovery.Membership
+	Control *control.Server
+	Logger  *slog.Logger
+	Token   string
+}
+
+// Server is a member's side. It is a service of its node, whose leave waits for its jobs.
 type Server struct {
 	cfg   Config
-	parts extend.Parts
+	parts Parts
 	store *store
 
 	life    context.Context
@@ -50,7 +62,7 @@ type Server struct {
 }
 
 // Serve offers to run jobs, and answers for their records.
-func Serve(p extend.Parts, cfg Config) *Server {
+func Serve(p Parts, cfg Config) *Server {
 	s := &Server{cfg: cfg, parts: p, store: clusterStore(cfg.Scratch, p.Token), jobs: map[string]*job{}}
 	s.life, s.kill = context.WithCancel(context.Background())
 	service.Handle(p.Net.RPC(), s.serve)

@@ -14,9 +14,8 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
+	phxnode "github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -41,7 +40,7 @@ type world struct {
 }
 
 type node struct {
-	*phoenix.Node
+	*phxnode.Node
 	*Spreader
 	link.Network
 	world  *world
@@ -81,18 +80,17 @@ func (w *world) start(names string) {
 		if w.configure != nil {
 			w.configure(name, &cfg)
 		}
-		ctx := extend.With(w.t.Context(), extend.Options{Network: n, Attach: func(p extend.Parts) []extend.Service {
-			n.Spreader = New(p, cfg)
-			return []extend.Service{n.Spreader}
-		}})
 		var seeds []string
 		if len(w.nodes) > 0 {
 			seeds = []string{w.nodes[0].Addr()}
 		}
 		var err error
-		n.Node, err = phoenix.Start(ctx, phoenix.Config{Name: name, Seeds: seeds, Token: clustertest.Token, Workers: phoenix.NoWorkers})
+		n.Node, err = phxnode.New(phxnode.Config{Network: n, Name: name, Seeds: seeds, Token: clustertest.Token, Workers: phxnode.NoWorkers})
 		w.must(err)
 		w.t.Cleanup(func() { n.Node.Close() })
+		n.Spreader = New(n.Net(), n.Membership(), n.Config().Logger, cfg)
+		n.Attach(n.Spreader)
+		w.must(n.Start(w.t.Context()))
 		w.nodes = append(w.nodes, n)
 	}
 	clustertest.Eventually(w.t, "all know all", func() bool {

@@ -20,7 +20,6 @@ import (
 	"sync"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -59,11 +58,11 @@ type Spreader struct {
 	lastTicket ticket
 }
 
-// New returns a node's Spreader, which is an [extend.Service].
-func New(p extend.Parts, cfg Config) *Spreader {
+// New returns a node's Spreader, which is a service of that node.
+func New(net *routing.Overlay, members *discovery.Membership, log *slog.Logger, cfg Config) *Spreader {
 	cfg.CacheBytes = cmp.Or(cfg.CacheBytes, defaultCacheBytes)
 	s := &Spreader{
-		cfg: cfg, net: p.Net, members: p.Members, log: p.Logger,
+		cfg: cfg, net: net, members: members, log: log,
 		offers: map[Blob][]*source{}, holdings: map[ticket]*holding{},
 	}
 	s.life, s.end = context.WithCancel(context.Background())

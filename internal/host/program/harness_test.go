@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/job/engine"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -118,23 +118,26 @@ type member struct {
 	host  *Host
 }
 
-func (c *cluster) start(cfg phoenix.Config, role discovery.Role, refuse bool) member {
+func (c *cluster) start(cfg node.Config, role discovery.Role, refuse bool) member {
 	c.t.Helper()
-	var m member
-	ctx := extend.With(c.t.Context(), extend.Options{Role: role, Attach: func(p extend.Parts) []extend.Service {
-		m.inner = Node{
-			Parts: p, Spreader: distribution.New(p, distribution.Config{CacheDir: cacheDir}),
-			Platform: p.Members.Self().Platform, LeaveTimeout: patience, LogLevel: 100,
-		}
-		m.host = Serve(m.inner, refuse)
-		return []extend.Service{m.inner.Spreader, m.host}
-	}})
-	cfg.Listen, cfg.Token, cfg.Seeds = "127.0.0.1:0", "secret", c.seeds
-	var err error
-	if m.Node, err = phoenix.Start(ctx, cfg); err != nil {
+	cfg.Listen, cfg.Token, cfg.Seeds, cfg.Role = "127.0.0.1:0", "secret", c.seeds, role
+	n, err := node.New(cfg)
+	if err != nil {
 		c.t.Fatal(err)
 	}
-	c.t.Cleanup(func() { m.Close() })
+	c.t.Cleanup(func() { n.Close() })
+	cfg = n.Config()
+	m := member{Node: (*phoenix.Node)(n), inner: Node{
+		Net: n.Net(), Members: n.Membership(), Control: n.Control(),
+		Token: cfg.Token, Zone: cfg.Zone, Links: cfg.Links, Workers: cfg.Workers, Memory: cfg.Memory,
+		Spreader: distribution.New(n.Net(), n.Membership(), cfg.Logger, distribution.Config{CacheDir: cacheDir}),
+		Platform: n.Membership().Self().Platform, LeaveTimeout: patience, LogLevel: 100,
+	}}
+	m.host = Serve(m.inner, refuse)
+	n.Attach(m.inner.Spreader, m.host)
+	if err := n.Start(c.t.Context()); err != nil {
+		c.t.Fatal(err)
+	}
 	if c.seeds == nil {
 		c.seeds = []string{m.Addr()}
 	}
@@ -142,11 +145,11 @@ func (c *cluster) start(cfg phoenix.Config, role discovery.Role, refuse bool) me
 }
 
 func (c *cluster) host(name string) member {
-	return c.start(phoenix.Config{Name: name, Workers: 1}, discovery.Host, false)
+	return c.start(node.Config{Name: name, Workers: 1}, discovery.Host, false)
 }
 
 func (c *cluster) refuser(name string) member {
-	return c.start(phoenix.Config{Name: name, Workers: 1}, discovery.Host, true)
+	return c.start(node.Config{Name: name, Workers: 1}, discovery.Host, true)
 }
 
 // running is a job, and what it has printed.
@@ -172,7 +175,7 @@ func (c *cluster) run(mode string, adjust func(*Job, *Node)) *running {
 		c.t.Fatal(err)
 	}
 	r := &running{t: c.t, input: input, done: make(chan struct{})}
-	r.driver = c.start(phoenix.Config{Name: "driver", Workers: phoenix.NoWorkers}, discovery.Guest, true)
+	r.driver = c.start(node.Config{Name: "driver", Workers: phoenix.NoWorkers}, discovery.Guest, true)
 	job := Job{
 		ID: engine.NewJobID(probe), Name: probe, Source: source, Args: []string{mode},
 		Stdin: stdin, Stdout: &r.stdout, Labelled: &r.stdout, Stderr: &r.stderr, News: &r.stderr,

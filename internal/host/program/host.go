@@ -17,7 +17,7 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// Host runs the processes that drivers ask a member for. It is an extend.Service.
+// Host runs the processes that drivers ask a member for. It is a service of its node.
 type Host struct {
 	node   Node
 	refuse bool

@@ -15,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/control"
 	inspection "github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -184,12 +185,12 @@ func TestNobodyWaitsForTheDeadOfAJobThatIsOver(t *testing.T) {
 func TestMembersSitOut(t *testing.T) {
 	c := newCluster(t)
 	c.refuser("shy")
-	c.start(phoenix.Config{Name: "relay", Workers: phoenix.NoWorkers}, discovery.Host, false)
+	c.start(node.Config{Name: "relay", Workers: phoenix.NoWorkers}, discovery.Host, false)
 	c.run("copy", nil).fails("no member can run the program: shy (it was started with --no-exec)")
 	where := func(j *Job, _ *Node) { j.Where = map[string]string{"gpu": "yes"} }
 	c.run("copy", where).fails("matches --where")
 
-	c.start(phoenix.Config{Name: "gpu", Workers: 1, Labels: map[string]string{"gpu": "yes"}}, discovery.Host, false)
+	c.start(node.Config{Name: "gpu", Workers: 1, Labels: map[string]string{"gpu": "yes"}}, discovery.Host, false)
 	r := c.run("copy", nil)
 	r.says("shy sits this job out: it was started with --no-exec")
 	r.finishes()

@@ -12,10 +12,12 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -24,7 +26,13 @@ var service = rpc.Service[request, news]{Name: "program"}
 
 // Node is the node that starts a process.
 type Node struct {
-	extend.Parts
+	Net          *routing.Overlay
+	Members      *discovery.Membership
+	Control      *control.Server
+	Token, Zone  string
+	Links        []string
+	Workers      int
+	Memory       int64
 	Spreader     *distribution.Spreader
 	Platform     string
 	LeaveTimeout time.Duration

@@ -13,28 +13,26 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/phx-grid/phx/internal/extend"
 	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
-	"github.com/phx-grid/phx/phoenix"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // startMember returns a node that runs commands, and a way to have it run a script.
-func startMember(t *testing.T) (*phoenix.Node, func(script string, args ...string) *Command) {
-	var parts extend.Parts
-	ctx := extend.With(t.Context(), extend.Options{Attach: func(p extend.Parts) []extend.Service {
-		parts = p
-		return []extend.Service{Serve(p, false)}
-	}})
-	node, err := phoenix.Start(ctx, phoenix.Config{Listen: "127.0.0.1:0", Token: "test"})
+func startMember(t *testing.T) (*node.Node, func(script string, args ...string) *Command) {
+	n, err := node.New(node.Config{Listen: "127.0.0.1:0", Token: "test"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { node.Close() })
-	return node, func(script string, args ...string) *Command {
-		cmd, err := Start(t.Context(), parts.Net.RPC(), parts.Net.ID(), append([]string{"sh", "-c", script}, args...))
+	t.Cleanup(func() { n.Close() })
+	n.Attach(Serve(Parts{Net: n.Net(), Members: n.Membership(), Control: n.Control(), Logger: n.Config().Logger}, false))
+	if err := n.Start(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return n, func(script string, args ...string) *Command {
+		cmd, err := Start(t.Context(), n.Net().RPC(), n.Net().ID(), append([]string{"sh", "-c", script}, args...))
 		if err != nil {
 			t.Fatal(err)
 		}

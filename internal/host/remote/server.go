@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"slices"
@@ -12,9 +13,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
@@ -28,9 +31,17 @@ const (
 	termGrace = 2 * time.Second
 )
 
-// Server runs commands for other members. It is an [extend.Service].
+// Parts are the parts of its node that a Server needs.
+type Parts struct {
+	Net     *routing.Overlay
+	Members *discovery.Membership
+	Control *control.Server
+	Logger  *slog.Logger
+}
+
+// Server runs commands for other members. It is a service of its node.
 type Server struct {
-	parts  extend.Parts
+	parts  Parts
 	refuse bool
 
 	// ending ends when the commands are to, and life when they must have.
@@ -43,7 +54,7 @@ type Server struct {
 }
 
 // Serve offers to run commands. With refuse, it only tells callers that it will not.
-func Serve(p extend.Parts, refuse bool) *Server {
+func Serve(p Parts, refuse bool) *Server {
 	s := &Server{parts: p, refuse: refuse}
 	s.life, s.kill = context.WithCancel(context.Background())
 	s.ending, s.end = context.WithCancel(s.life)

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -58,7 +58,7 @@ func Run(t *testing.T, apps []cell.App, f func(t *testing.T, c *Cluster)) {
 			c.apps = append(c.apps, c.pace.watch(app))
 		}
 		var err error
-		if c.driver, err = c.start("driver", phoenix.Config{Workers: phoenix.NoWorkers}); err != nil {
+		if c.driver, err = c.start("driver", node.Config{Workers: node.NoWorkers}); err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() {
@@ -70,9 +70,11 @@ func Run(t *testing.T, apps []cell.App, f func(t *testing.T, c *Cluster)) {
 	})
 }
 
-func (c *Cluster) start(name string, cfg phoenix.Config) (*phoenix.Node, error) {
+func (c *Cluster) start(name string, cfg node.Config) (*phoenix.Node, error) {
 	cfg.Name, cfg.Zone, cfg.Token, cfg.Apps = name, name, clustertest.Token, c.apps
-	return phoenix.Start(extend.With(context.Background(), extend.Options{Network: c.net.Host(name)}), cfg)
+	cfg.Network = c.net.Host(name)
+	n, err := node.Start(context.Background(), cfg)
+	return (*phoenix.Node)(n), err
 }
 
 // Run runs a job, and ends it with an error if it hangs. Unless the job says
@@ -123,7 +125,7 @@ func (c *Cluster) join() (*phoenix.Node, error) {
 	c.started++
 	name := fmt.Sprint("node", c.started)
 	c.mu.Unlock()
-	n, err := c.start(name, phoenix.Config{Workers: 1, Seeds: []string{c.driver.Addr()}})
+	n, err := c.start(name, node.Config{Workers: 1, Seeds: []string{c.driver.Addr()}})
 	if err != nil {
 		return nil, fmt.Errorf("%s could not join: %w", name, err)
 	}

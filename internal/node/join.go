@@ -1,4 +1,4 @@
-package phoenix
+package node
 
 import (
 	"context"
@@ -7,15 +7,44 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// Rendezvous finds a cluster by name. Cluster in package discovery/dht is one, and
-// is apart so that programs which do not use it need not link libp2p. The
-// interface is not for implementing elsewhere.
+// Rendezvous finds a cluster by name.
 type Rendezvous interface {
 	Attach(ctx context.Context, node discovery.Seeker) (detach func(), err error)
 }
 
-// enter gets the node into its cluster. It ends the count on n.seeking.
-func (n *Node) enter(ctx context.Context, cfg Config) error {
+// Start is [New] and [Node.Start], for a node without services.
+func Start(ctx context.Context, cfg Config) (*Node, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	n, err := New(cfg)
+	if err == nil {
+		err = n.Start(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+// Start makes the node a member of the cluster of its seeds or its rendezvous, or
+// of a new one. ctx bounds only the start. If that fails, the node is closed.
+func (n *Node) Start(ctx context.Context) error {
+	err := ctx.Err()
+	if err == nil {
+		n.seeking.Add(1) // before anybody can ask the node to leave
+		n.net.Start()
+		err = n.join(ctx)
+	}
+	if err != nil {
+		n.withdraw()
+	}
+	return err
+}
+
+// join gets the node into its cluster. It ends the count on n.seeking.
+func (n *Node) join(ctx context.Context) error {
+	cfg := n.cfg
 	defer n.seeking.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -1,4 +1,4 @@
-package phoenix_test
+package node_test
 
 import (
 	"context"
@@ -8,9 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/internal/extend"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -47,10 +46,11 @@ func TestALeaveSaysWhatItWaitsForAndFallsBackOnRecovery(t *testing.T) {
 }
 
 func testAStuckLeave(t *testing.T, c *clustertest.Cluster) {
-	ctx := patient(t)
-	startOn := func(host string, cfg phoenix.Config) *phoenix.Node {
-		cfg.Name, cfg.Token = host, clustertest.Token
-		n, err := phoenix.Start(extend.With(ctx, extend.Options{Network: c.Host(host)}), cfg)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	startOn := func(host string, cfg node.Config) *node.Node {
+		cfg.Name, cfg.Token, cfg.Network = host, clustertest.Token, c.Host(host)
+		n, err := node.Start(ctx, cfg)
 		check(t, err)
 		t.Cleanup(func() { check(t, n.Close()) })
 		return n
@@ -59,9 +59,9 @@ func testAStuckLeave(t *testing.T, c *clustertest.Cluster) {
 	apps := []cell.App{{Name: "gate", Plan: func([]byte) (cell.Plan, error) {
 		return cell.Plan{Rows: 1, Cols: 1, New: func(vnode.ID) cell.Cell { return gate{entered, open} }}, nil
 	}}}
-	driver := startOn("driver", phoenix.Config{Workers: phoenix.NoWorkers})
+	driver := startOn("driver", node.Config{Workers: node.NoWorkers})
 	seeds := []string{driver.Addr()}
-	leaver := startOn("leaver", phoenix.Config{
+	leaver := startOn("leaver", node.Config{
 		Seeds: seeds, Apps: apps, LeaveTimeout: 4 * time.Second,
 		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
@@ -76,7 +76,7 @@ func testAStuckLeave(t *testing.T, c *clustertest.Cluster) {
 		ran <- err
 	}()
 	<-entered
-	startOn("stayer", phoenix.Config{Seeds: seeds, Apps: apps})
+	startOn("stayer", node.Config{Seeds: seeds, Apps: apps})
 	go func() { left <- leaver.Leave(context.Background()) }()
 	if line := <-log; !strings.Contains(line, "still leaving") || !strings.Contains(line, "job gate-") {
 		t.Errorf("the leaver logged %q", line)
@@ -91,5 +91,12 @@ func testAStuckLeave(t *testing.T, c *clustertest.Cluster) {
 	check(t, <-ran)
 	if n := report.Nodes[0]; report.Recoveries != 1 || !n.Failed || n.Left {
 		t.Errorf("the report is %+v", report)
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -1,4 +1,4 @@
-package phoenix
+package node
 
 import (
 	"cmp"
@@ -9,8 +9,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/phx-grid/phx/internal/extend"
 )
 
 const (
@@ -21,17 +19,9 @@ const (
 	lastMessages = "the other nodes to acknowledge its last messages"
 )
 
-// Leave takes the node out of its cluster without loss, and closes it. It waits
-// for the jobs that the node drives, and hands its cells, copies of checkpoints,
-// IDs and messages to nodes that stay. If that takes long, it logs what it waits for.
-//
-// The time for that ends with ctx, or after [Config.LeaveTimeout] if ctx has no
-// deadline. Shortly before, the node gives up the IDs that it still holds in
-// spaces. If anything else is unfinished, Leave says what in an error that is a
-// [context.DeadlineExceeded]: the others see the node fail, and the jobs that it
-// worked on recover. It is closed in any case.
-//
-// A node leaves once. Later calls wait for that leave, and return its result.
+// Leave takes the node out of its cluster without loss, and closes it. It has until
+// ctx's deadline, or else Config.LeaveTimeout. A node leaves once: later calls wait
+// for that leave, and return its result.
 func (n *Node) Leave(ctx context.Context) error {
 	if n.beginLeave(ctx) {
 		<-n.left
@@ -45,10 +35,30 @@ func (n *Node) Leave(ctx context.Context) error {
 	}
 }
 
-// Leaving returns a channel that is closed when the node begins to leave,
-// through [Node.Leave] or because somebody ran `phx leave`. Call Leave to wait
-// for the end.
+// Leaving returns a channel that is closed when the node begins to leave.
 func (n *Node) Leaving() <-chan struct{} { return n.leaving }
+
+// Done returns a channel that is closed when the node has left, or was closed.
+func (n *Node) Done() <-chan struct{} { return n.left }
+
+// Held returns the bytes that a leave would have to hand over.
+func (n *Node) Held() int64 {
+	held := n.engine.Held()
+	for _, s := range n.services {
+		if s, ok := s.(interface{ Held() int64 }); ok {
+			held += s.Held()
+		}
+	}
+	return held
+}
+
+// Driving reports whether a service drives a job, which a leave would wait for.
+func (n *Node) Driving() bool {
+	return slices.ContainsFunc(n.services, func(s Service) bool {
+		d, ok := s.(drainer)
+		return ok && len(d.Waiting()) > 0
+	})
+}
 
 // beginLeave reports whether this call began the leave. It does not block.
 func (n *Node) beginLeave(ctx context.Context) (began bool) {
@@ -68,7 +78,7 @@ func (n *Node) beginLeave(ctx context.Context) (began bool) {
 func (n *Node) handOver(ctx context.Context) error {
 	deadline, ok := ctx.Deadline()
 	if !ok {
-		deadline = time.Now().Add(n.leaveTimeout)
+		deadline = time.Now().Add(n.cfg.LeaveTimeout)
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
@@ -107,7 +117,7 @@ func (n *Node) handOver(ctx context.Context) error {
 func (n *Node) drain(ctx context.Context) error {
 	parts := []func(context.Context) error{n.engine.Drain}
 	for _, s := range n.services {
-		if d, ok := s.(extend.Drainer); ok {
+		if d, ok := s.(drainer); ok {
 			parts = append(parts, d.Drain)
 		}
 	}
@@ -151,7 +161,7 @@ func (n *Node) tellOfLeave(ctx context.Context, deadline time.Time) {
 			return
 		}
 		what := strings.Join(n.waiting(), "; ")
-		n.log.Warn("still leaving", "waiting_for", cmp.Or(what, lastMessages), "time_left", time.Until(deadline).Round(time.Second))
+		n.cfg.Logger.Warn("still leaving", "waiting_for", cmp.Or(what, lastMessages), "time_left", time.Until(deadline).Round(time.Second))
 	}
 }
 
@@ -159,9 +169,9 @@ func (n *Node) waiting() []string {
 	var driven, others []string
 	for _, s := range n.services {
 		switch s := s.(type) {
-		case extend.Drainer:
+		case drainer:
 			driven = append(driven, s.Waiting()...)
-		case extend.Waiter:
+		case waiter:
 			others = append(others, s.Waiting()...)
 		}
 	}

@@ -1,28 +1,32 @@
 package sim
 
-import "time"
+import (
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/routing"
+)
 
 const (
-	maxLiving    = 8
-	sides        = 3
+	maxLiving = 8
+	// leaveTimeout is the time for a leave that is not in haste.
 	leaveTimeout = 25 * time.Second
 )
 
 // fault is one kind of trouble, for a victim or around it.
-type fault func(w *world, victim *node)
+type fault func(victim *node)
 
 // chooseFaults leaves some kinds out of each run, so that the others go deeper.
-// Only harsh runs have any that are meant to lose messages.
 func (w *world) chooseFaults() {
-	kinds := []fault{(*world).join, (*world).leave, (*world).breakLink, (*world).stallLink, (*world).hiccup}
+	kinds := []fault{w.join, w.leave, w.breakLink, w.stallLink, w.stopBriefly}
 	if w.harsh {
-		kinds = append(kinds, (*world).crash, (*world).crash, (*world).leaveInHaste, (*world).partition, (*world).stop)
+		kinds = append(kinds, w.crash, w.crash, w.leaveInHaste, w.partition, w.stop, w.resetFlows)
 	}
-	w.faults = append(filter(kinds, func(fault) bool { return !w.oneIn(3) }), (*world).join, (*world).breakLink)
+	w.faults = append(filter(kinds, func(fault) bool { return !w.oneIn(3) }), w.join, w.breakLink)
 }
 
-// upset inflicts one of the run's faults.
-func (w *world) upset(victim *node) { pick(w, w.faults...)(w, victim) }
+// inject inflicts one of the run's faults.
+func (w *world) inject(victim *node) { pick(w, w.faults...)(victim) }
 
 // heal ends the faults that last.
 func (w *world) heal() {
@@ -36,8 +40,19 @@ func (w *world) heal() {
 
 func (w *world) join(*node) {
 	if len(w.living) < maxLiving {
-		w.addNode()
+		w.addHost()
 	}
+}
+
+// addHost starts a node with the workload. It is given the addresses of all the
+// others, so that it finds the cluster even if its seed crashes.
+func (w *world) addHost() {
+	w.size++
+	n := w.addNode()
+	n.do(func() {
+		n.learn(w.living...)
+		w.load.start(n)
+	})
 }
 
 // spare reports whether n can go and leave a node that stays.
@@ -78,34 +93,62 @@ func (w *world) stallLink(*node) {
 	}
 }
 
+// resetFlows has n give up some of its flows, as it would if they were corrupt.
+// Unlike a partition, this parts two nodes that both stay in touch with a third.
+func (w *world) resetFlows(n *node) {
+	n.do(func() {
+		for _, r := range n.remotes {
+			if r.flow != nil && w.oneIn(2) {
+				w.note("%v resets its flow with %v", n, r.far)
+				r.reset(r.flow.Epoch() + 1)
+			}
+		}
+	})
+}
+
 // partition cuts the victim and some others off, for about the time that it takes
-// to be given up, or much longer.
+// to be given up, or for much longer.
 func (w *world) partition(victim *node) {
-	side := 1 + w.rng.IntN(sides-1)
-	for _, n := range w.living {
-		if n == victim || w.oneIn(3) {
-			n.side = side
-			w.note("%v is on side %d", n, side)
+	w.separate(1+w.rng.IntN(2), w.oneIn(2), filter(w.living, func(n *node) bool { return n == victim || w.oneIn(3) })...)
+	w.after(pick(w, discovery.FailAfter-time.Second/2+w.upTo(time.Second), w.upTo(20*time.Second)), w.reunite)
+}
+
+// separate puts nodes on a side. Links between sides break, and dials fail.
+func (w *world) separate(side int, silently bool, nodes ...*node) {
+	w.note("%v are on side %d", nodes, side)
+	for _, n := range nodes {
+		n.side = side
+	}
+	for _, l := range w.links() {
+		if l.from.side != l.to.side {
+			l.cut(silently)
 		}
 	}
-	w.cutLinks(w.oneIn(2), func(a, b *node) bool { return a.side != b.side })
-	w.After(pick(w, failAfter-time.Second/2+w.upTo(time.Second), w.upTo(20*time.Second)), w.reunite)
 }
 
-func (w *world) reunite() {
-	w.note("all are on one side")
-	for _, n := range w.living {
-		n.side = 0
-	}
-}
+func (w *world) reunite() { w.separate(0, false, w.living...) }
 
-func (w *world) hiccup(n *node) { w.stopFor(n, w.upTo(2*time.Second)) }
-func (w *world) stop(n *node)   { w.stopFor(n, pick(w, w.upTo(12*time.Second), time.Minute)) }
+func (w *world) stopBriefly(n *node) { w.stopFor(n, w.upTo(2*time.Second)) }
+func (w *world) stop(n *node)        { w.stopFor(n, pick(w, w.upTo(12*time.Second), time.Minute)) }
 
+// stopFor suspends a node, as SIGSTOP would.
 func (w *world) stopFor(n *node, d time.Duration) {
 	if !n.stopped {
 		w.note("%v is stopped for %v", n, d)
-		n.stopped, n.stoppedAt = true, w.Now()
-		w.After(d, n.resume)
+		n.stopped, n.stoppedAt = true, w.now
+		w.after(d, n.resume)
+	}
+}
+
+func (n *node) resume() {
+	if !n.stopped {
+		return
+	}
+	n.world.note("%v is continued", n)
+	n.slept += max(0, n.world.now-max(n.stoppedAt, n.nextTick)-routing.MaxOversleep)
+	overdue := n.overdue
+	n.stopped, n.overdue = false, nil
+	for _, step := range overdue {
+		n.do(step)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -77,27 +78,27 @@ func newJobLoad(w *world) *jobLoad {
 }
 
 func (j *jobLoad) run() {
-	j.Run(j.upTo(time.Second))
+	j.pass(j.upTo(time.Second))
 	for range j.rng.IntN(maxRandomFaults + 1) {
 		j.pace()
 		if !j.done {
 			j.strike(pick(j.world, j.living...))
 		}
 	}
-	for limit := j.Now() + j.upTo(time.Minute); j.Now() < limit && !j.done; j.Run(tickInterval) {
+	for limit := j.now + j.upTo(time.Minute); j.now < limit && !j.done; j.pass(routing.TickInterval) {
 		j.keepDriving()
 	}
 	j.heal()
-	j.await(j.finish)
-	j.await(j.cleanUp)
+	j.await(progressLimit, j.finish)
+	j.await(progressLimit, j.cleanUp)
 }
 
 // pace lets the job get a little further, or waits a while for that.
 func (j *jobLoad) pace() {
 	goal := j.handled + j.rng.IntN(j.app.rounds*j.app.steps*int(j.app.cells())*2)
-	for limit := j.Now() + j.upTo(20*time.Second); j.handled < goal && j.Now() < limit && !j.done; {
+	for limit := j.now + j.upTo(20*time.Second); j.handled < goal && j.now < limit && !j.done; {
 		j.keepDriving()
-		j.Run(j.upTo(j.taskTime + j.latency))
+		j.pass(j.upTo(j.taskTime + j.latency))
 	}
 }
 
@@ -105,12 +106,12 @@ func (j *jobLoad) pace() {
 func (j *jobLoad) strike(n *node) {
 	switch {
 	case !j.harsh || j.oneIn(2) || j.drivenFrom(n) && !j.durable:
-		j.upset(n)
+		j.inject(n)
 	case len(j.living) < 3:
 		j.join(n)
 	default:
 		j.crash(n)
-		j.After(j.upTo(10*time.Second), func() { j.join(n) })
+		j.after(j.upTo(10*time.Second), func() { j.join(n) })
 	}
 }
 
@@ -134,7 +135,7 @@ func (j *jobLoad) finish() (pending string) {
 		}
 	}
 	if room < int(j.app.cells()) {
-		j.addNode()
+		j.addHost()
 	}
 	if j.keepDriving(); j.driver == nil {
 		return "the job cannot start"
@@ -255,7 +256,7 @@ func (j *jobLoad) logger(n *node) *slog.Logger {
 		Level: slog.LevelDebug,
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			if a.Key == slog.TimeKey {
-				a.Value = slog.DurationValue(j.Now())
+				a.Value = slog.DurationValue(j.now)
 			}
 			return a
 		},

@@ -20,7 +20,7 @@ type host struct {
 	alarm int // counts the requests, as only the last holds
 }
 
-func (h *host) Now() time.Time { return time.Unix(1e9, 0).Add(h.load.Now()) }
+func (h *host) Now() time.Time { return time.Unix(1e9, 0).Add(h.load.now) }
 
 func (h *host) Send(to peer.ID, head, body []byte) {
 	far := h.load.node(to)

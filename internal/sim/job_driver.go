@@ -59,7 +59,7 @@ func (d *driver) call(f func()) {
 	f()
 	j := d.load
 	for d.Err() == nil && d.Started() && !d.thinking && len(d.script) > 0 && d.obey() {
-		d.script, j.advancedAt = d.script[1:], j.Now()
+		d.script, j.advancedAt = d.script[1:], j.now
 		if j.oneIn(10) {
 			d.thinking = true
 			d.node.after(j.upTo(10*j.latency), func() { d.call(func() { d.thinking = false }) })

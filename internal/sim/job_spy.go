@@ -85,7 +85,7 @@ func (j *jobLoad) delayCut(via *link, head []byte) {
 
 // aimAt strikes n or a bystander, while n is likely to be at work on its order.
 func (j *jobLoad) aimAt(n *node) {
-	j.After(j.upTo(j.taskTime+j.latency), func() {
+	j.after(j.upTo(j.taskTime+j.latency), func() {
 		if victim := pick(j.world, n, pick(j.world, j.living...)); !j.healed && !victim.dead {
 			j.strike(victim)
 		}

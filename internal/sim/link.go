@@ -1,86 +1,137 @@
 package sim
 
-import "time"
+import (
+	"time"
+
+	"github.com/phx-grid/phx/routing"
+	reallink "github.com/phx-grid/phx/routing/link"
+)
 
 const (
-	dialInterval = 250 * time.Millisecond
-	// silenceLimit is how long it takes to notice that a link has gone silent.
-	silenceLimit = 4500 * time.Millisecond
+	// silenceLimit is the longest that it takes to notice that a link has gone silent.
+	silenceLimit = routing.PingAfter + routing.PongWait
 	byteTime     = 10 * time.Nanosecond
 )
 
-// shape says whether the nodes of ranks i < j among n can connect. Ranks close up
-// when a node goes, so only a partition keeps nodes apart for long.
-type shape func(i, j, n int) bool
-
-func mesh(_, _, _ int) bool  { return true }
-func chain(i, j, _ int) bool { return j == i+1 }
-func ring(i, j, n int) bool  { return j == i+1 || j-i == n-1 }
-func star(i, _, _ int) bool  { return i == 0 }
-
-// link is one direction of a connection. It keeps its frames in order, and loses
-// those that are under way when it breaks.
+// link is one end of a connection, and the direction that leads away from it. It keeps
+// its frames in order, and loses those that are under way when it breaks. The two
+// ends learn of the connection, and of its end, at different times.
 type link struct {
 	from, to *node
 	back     *link
 	delay    time.Duration
 	clearAt  time.Duration // when the last frame so far arrives
+	idleAt   time.Duration // when this end may close it for want of use
 	broken   bool
+	joined   bool // whether this end's policy has it in the backbone
 }
 
-// keepWired stands in for the backbone: it dials the links that the shape allows,
-// and ends the others.
-func (w *world) keepWired() {
-	for side := range sides {
-		nodes := filter(w.living, func(n *node) bool { return n.side == side })
-		for j, b := range nodes {
-			for i, a := range nodes[:j] {
-				w.wire(a, b, w.shape(i, j, len(nodes)))
-			}
+func (w *world) delay(a, b int) time.Duration {
+	return time.Duration(float64(w.latency) * (0.1 + 0.9*fixedDraw(^w.seed, min(a, b), max(a, b))))
+}
+
+// dial calls one of linked and failed. A forbidden dial is not refused, but times out.
+func (n *node) dial(to *node, linked func(*link), failed func()) {
+	w, ended := n.world, false
+	w.stats.dials++
+	n.after(reallink.AnswerTimeout, func() {
+		if !ended {
+			ended = true
+			failed()
 		}
-	}
-	w.After(dialInterval, w.keepWired)
+	})
+	to.after(3*w.delay(n.index, to.index)+w.upTo(w.handshake), func() {
+		if ended || !w.permits(n, to) {
+			return
+		}
+		l := to.accept(n)
+		l.carry(0, func() {
+			if l.back.up(routing.StrayLimit); !ended {
+				ended = true
+				linked(l.back)
+			}
+		})
+	})
 }
 
-func (w *world) wire(a, b *node, allowed bool) {
-	switch l := a.remote(b).link; {
-	case l != nil && (!allowed || max(a.stoppedFor(), b.stoppedFor()) > silenceLimit):
-		l.cut(false)
-	case l == nil && b.remote(a).link == nil && allowed && !a.stopped && !b.stopped:
-		l = &link{from: a, to: b, delay: w.latency/10 + w.upTo(w.latency*9/10)}
-		l.back = &link{from: b, to: a, delay: l.delay, back: l}
-		l.carry(0, l.back.up)
-		a.do(l.up)
+// accept returns n's end of a new link, or of one that another dial has made meanwhile.
+func (n *node) accept(dialler *node) *link {
+	l := &link{from: n, to: dialler, delay: n.world.delay(n.index, dialler.index)}
+	l.back = &link{from: dialler, to: n, delay: l.delay, back: l}
+	if own := n.remote(dialler).link; own != nil && !own.broken {
+		l = own
+	} else if theirs := dialler.remote(n).link; theirs != nil && !theirs.broken {
+		l = theirs.back
 	}
+	l.up(routing.LinkIdleLimit)
+	return l
 }
 
-func (l *link) up() {
-	if l.broken {
+func (l *link) up(idleLimit time.Duration) {
+	n, r := l.from, l.from.remote(l.to)
+	if r.link == l {
 		return
+	} else if r.link != nil {
+		r.link.down()
 	}
-	l.from.world.note("%v has a link to %v", l.from, l.to)
-	l.from.remote(l.to).link = l
-	l.from.table.LinkUp(l.to.id)
-	l.from.table.SetRTT(l.to.id, 2*l.delay)
+	n.world.note("%v has a link to %v", n, l.to)
+	n.links, r.link, r.silentUntil, l.idleAt = append(n.links, l), l, 0, n.awake()+idleLimit
+	n.policy.LinkUp(l.to.id)
+	r.reroute()
 }
 
 func (l *link) down() {
-	if r := l.from.remote(l.to); r.link == l {
-		l.from.world.note("%v has lost its link to %v", l.from, l.to)
-		r.link = nil
-		l.from.table.LinkDown(l.to.id)
+	if n, r := l.from, l.from.remote(l.to); r.link == l {
+		n.world.note("%v has lost its link to %v", n, l.to)
+		n.links, r.link = without(n.links, l), nil
+		n.policy.LinkDown(l.to.id)
+		l.followPolicy()
+		r.reroute()
 	}
 }
 
-// carry has arrive run as a step of the far node.
+// timeOut closes a link whose pings have had no answer.
+func (l *link) timeOut() {
+	if r := l.from.remote(l.to); r.link == l {
+		r.silentUntil = l.from.awake() + routing.SilenceMemory
+		l.cut(false)
+		l.down()
+	}
+}
+
+func (l *link) tick() {
+	switch n := l.from; {
+	case l.to.stopped && n.world.now-l.to.stoppedAt > silenceLimit:
+		l.timeOut()
+	case n.awake() >= l.idleAt && !l.joined && !n.policy.Wants(l.to.id) && n.remote(l.to).nextHop != nil:
+		l.cut(false)
+	}
+}
+
+// followPolicy notes whether the link has entered or left the backbone.
+func (l *link) followPolicy() {
+	w, was := l.from.world, l.joined
+	switch l.joined = l.from.policy.Has(l.to.id); {
+	case l.joined && !was:
+		w.stats.joined++
+		l.from.table.SetRTT(l.to.id, 2*l.delay)
+	case was && !l.joined:
+		w.stats.dropped++
+		if !l.broken && l.back.joined && distances(l.from)[l.to.index] < 0 {
+			w.stats.splits++
+		}
+	}
+}
+
+// carry runs arrive as a step of the far node, unless the link breaks first.
 func (l *link) carry(size int, arrive func()) {
 	w := l.from.world
 	jitter := l.delay / 2
 	if w.jittery && w.oneIn(20) {
 		jitter = 8 * w.latency
 	}
-	l.clearAt = max(l.clearAt, w.Now()+l.delay+w.upTo(jitter)) + time.Duration(size)*byteTime
-	l.to.after(l.clearAt-w.Now(), func() {
+	l.clearAt = max(l.clearAt, w.now+l.delay+w.upTo(jitter)) + time.Duration(size)*byteTime
+	l.to.expect(l.clearAt-w.now, func() {
 		if !l.broken {
 			arrive()
 		}
@@ -90,7 +141,7 @@ func (l *link) carry(size int, arrive func()) {
 // stall holds up the frames that follow, so that other paths overtake them by far.
 func (l *link) stall(d time.Duration) {
 	w := l.from.world
-	l.clearAt = max(l.clearAt, w.Now()+d)
+	l.clearAt = max(l.clearAt, w.now+d)
 	w.note("the link from %v to %v stalls until %v", l.from, l.to, l.clearAt)
 }
 
@@ -102,31 +153,18 @@ func (l *link) cut(silently bool) {
 	}
 	w := l.from.world
 	for _, end := range []*link{l, l.back} {
-		end.broken = true
-		notice := w.upTo(4 * l.delay)
-		if silently {
-			notice = silenceLimit - w.upTo(time.Second)
-		}
-		end.from.after(notice, end.down)
-	}
-}
-
-// cutLinks breaks the connections whose two ends match.
-func (w *world) cutLinks(silently bool, match func(a, b *node) bool) {
-	for _, l := range w.links() {
-		if match(l.from, l.to) || match(l.to, l.from) {
-			l.cut(silently)
+		if end.broken = true; silently {
+			end.from.expect(silenceLimit-w.upTo(routing.PingAfter), end.timeOut)
+		} else {
+			end.from.expect(w.upTo(10*l.delay), end.down)
 		}
 	}
 }
 
+// links returns the ends of all links that are not broken.
 func (w *world) links() (sound []*link) {
 	for _, n := range w.living {
-		for _, r := range n.remotes {
-			if r.link != nil && !r.link.broken {
-				sound = append(sound, r.link)
-			}
-		}
+		sound = append(sound, filter(n.links, func(l *link) bool { return !l.broken })...)
 	}
 	return sound
 }

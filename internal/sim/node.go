@@ -1,63 +1,72 @@
 package sim
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/backbone"
 	"github.com/phx-grid/phx/routing/dsdv"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-const (
-	tickInterval = 100 * time.Millisecond
-	routeDelay   = 10 * time.Millisecond
-	loopDelay    = 20 * time.Microsecond // of a message from a node to itself
-)
-
-// node is one run of the program on one machine. It does for its table and its
-// flows what the overlay does.
+// node is one run of the program on one machine. It drives its state machines as
+// [routing.Overlay] does.
 type node struct {
-	world   *world
-	index   int
-	id      peer.ID
-	side    int // of a partition
-	table   *dsdv.Table
-	remotes []*remote // by index
+	world *world
+	index int
+	rank  int // in the network's shape
+	side  int // of a partition
+	id    peer.ID
 
-	awake     time.Duration // skips the time for which it was stopped
+	table   *dsdv.Table
+	policy  *backbone.Policy
+	links   []*link
+	remotes []*remote // by index
+	active  []*remote // those whose flows may have work to do
+	membership
+
+	nextTick  time.Duration
 	routesDue bool
 
 	leaving, departing, dead bool
 
 	stopped   bool
 	stoppedAt time.Duration
-	overdue   []func() // the steps that wait for it to be continued
+	slept     time.Duration // the time that its own clock has skipped while it was stopped
+	overdue   []func()      // the steps that wait for it to be continued
 }
 
 func (n *node) String() string { return fmt.Sprint("n", n.index) }
 
+// addNode starts a node, which joins through the oldest node that it may dial.
 func (w *world) addNode() *node {
-	n := &node{world: w, index: len(w.nodes)}
+	n := &node{world: w, index: len(w.nodes), rank: len(w.living)}
+	// The identity begins at random, so that any node may have the lowest.
 	binary.BigEndian.PutUint64(n.id[:], w.rng.Uint64())
-	n.id[len(n.id)-1] = byte(n.index)
-	n.table = dsdv.New(n.id)
-	if len(w.living) > 0 {
-		n.side = pick(w, w.living...).side
-	}
-	w.nodes = append(w.nodes, n)
-	w.living = slices.Insert(w.living, w.rng.IntN(len(w.living)+1), n)
+	binary.BigEndian.PutUint32(n.id[8:], uint32(n.index))
+	n.table, n.detector = dsdv.New(n.id), discovery.NewDetector()
+	n.policy = backbone.New(n.id, n.table, rand.New(rand.NewPCG(w.rng.Uint64(), 0)))
 	w.note("%v starts", n)
-	n.after(w.upTo(tickInterval), n.tick)
-	n.do(func() { w.load.start(n) })
+	if i := slices.IndexFunc(w.living, func(seed *node) bool { return w.shape(n.rank, seed.rank, w.size) }); i >= 0 {
+		n.side = w.living[i].side
+		n.joinThrough(w.living[i])
+	}
+	w.nodes, w.living = append(w.nodes, n), append(w.living, n)
+	n.tickIn(w.upTo(routing.DozeInterval))
 	return n
 }
 
-func (w *world) node(id peer.ID) *node { return w.nodes[id[len(id)-1]] }
+func (w *world) node(id peer.ID) *node { return w.nodes[binary.BigEndian.Uint32(id[8:])] }
 
-// do runs one step of the node, and sends what has come of it.
+// awake is the time by the node's own clock.
+func (n *node) awake() time.Duration { return n.world.now - n.slept }
+
+// do runs one step of the node, and acts on all that has come of it.
 func (n *node) do(step func()) {
 	switch {
 	case n.dead:
@@ -67,95 +76,105 @@ func (n *node) do(step func()) {
 		return
 	}
 	step()
+	w := n.world
 	for _, id := range n.table.Changed() {
-		n.remote(n.world.node(id))
+		n.remote(w.node(id)).reroute()
+		n.policy.RouteChanged(id)
 	}
-	for _, r := range n.remotes {
-		r.steer()
+	for _, a := range n.policy.Actions() {
+		n.act(a)
+	}
+	for _, r := range n.active {
 		r.transmit()
 	}
 	if !n.routesDue && n.table.Pending() {
 		n.routesDue = true
-		n.after(routeDelay, n.sendRoutes)
+		n.expect(routing.RouteDelay, n.sendRoutes)
+	}
+	if (n.policy.Busy() || n.table.Busy() || len(n.active) > 0) && n.nextTick > w.now+routing.TickInterval {
+		n.tickIn(routing.TickInterval)
 	}
 }
 
-func (n *node) after(d time.Duration, step func()) { n.world.After(d, func() { n.do(step) }) }
+func (n *node) after(d time.Duration, step func()) { n.world.after(d, func() { n.do(step) }) }
+
+// expect is after for a step before which the network does not count as quiet.
+func (n *node) expect(d time.Duration, step func()) {
+	n.world.underWay++
+	n.world.after(d, func() {
+		n.world.underWay--
+		n.do(step)
+	})
+}
+
+// tickIn sets the time of the next tick, in place of any earlier setting.
+func (n *node) tickIn(d time.Duration) {
+	at := n.world.now + d
+	n.nextTick = at
+	n.world.after(d, func() {
+		if n.nextTick == at {
+			n.do(n.tick)
+		}
+	})
+}
 
 func (n *node) tick() {
-	n.awake += tickInterval
-	n.table.Tick(n.awake)
-	for _, r := range n.remotes {
-		if r.flow != nil {
-			r.flow.Tick(n.awake)
-		}
-		r.review()
+	n.tickIn(routing.DozeInterval)
+	n.table.Tick(n.awake())
+	n.policy.Tick(n.awake())
+	for _, l := range n.links {
+		l.tick()
 	}
-	if n.departing && !slices.ContainsFunc(n.remotes, (*remote).busy) {
+	n.active = slices.DeleteFunc(n.active, func(r *remote) bool { return !r.busy() })
+	for _, r := range n.active {
+		r.flow.Tick(n.awake())
+	}
+	if n.departing && len(n.active) == 0 {
 		n.sayGoodbye()
 	}
-	n.after(tickInterval, n.tick)
+}
+
+// act does what the backbone policy asks for.
+func (n *node) act(a backbone.Action) {
+	to := n.world.node(a.Peer)
+	if a.Dial {
+		n.dial(to, func(*link) {}, func() { n.policy.DialFailed(to.id) })
+		return
+	}
+	l := n.remote(to).link
+	l.carry(0, func() {
+		to.policy.Receive(n.id, a.Send)
+		l.back.followPolicy()
+	})
 }
 
 func (n *node) sendRoutes() {
 	n.routesDue = false
-	for _, r := range n.remotes {
-		if r.link == nil {
-			continue
-		}
-		if m, ok := n.table.Flush(r.far.id); ok {
-			r.link.carry(0, func() { r.far.table.Receive(n.id, m) })
+	for _, l := range n.links {
+		if m, ok := n.table.Flush(l.to.id); ok {
+			n.world.stats.messages++
+			n.world.stats.entries += len(m.Updates) + len(m.Requests)
+			l.carry(0, func() { l.to.table.Receive(n.id, m) })
 		}
 	}
 }
 
-// send queues a message for a node, which may be this one. It copies head.
-func (n *node) send(to *node, head, body []byte) {
-	if to != n {
-		n.remote(to).post(head, body)
-		return
-	}
-	head, body = bytes.Clone(head), bytes.Clone(body)
-	n.after(loopDelay, func() { n.world.load.receive(n, n, head, body) })
-}
-
-// depart has the node say goodbye and end, once all its messages are handled.
-func (n *node) depart() { n.departing = true }
-
-func (n *node) sayGoodbye() {
-	w := n.world
-	w.note("%v says goodbye", n)
-	for _, r := range n.remotes {
-		if r.via != nil {
-			r.far.after(w.upTo(4*w.latency), r.far.remote(n).goodbye)
-		}
-	}
-	n.end(false)
-}
-
+// end removes the node. Its links close, or else only fall silent.
 func (n *node) end(silently bool) {
 	w := n.world
-	w.cutLinks(silently, func(a, _ *node) bool { return a == n })
-	n.dead = true
-	w.living = filter(w.living, func(other *node) bool { return other != n })
-	w.load.ended(n)
-}
-
-func (n *node) stoppedFor() time.Duration {
-	if !n.stopped {
-		return 0
+	for _, l := range w.links() {
+		if l.from == n || l.to == n {
+			l.cut(silently)
+		}
 	}
-	return n.world.Now() - n.stoppedAt
-}
-
-func (n *node) resume() {
-	if !n.stopped {
+	n.dead, w.living = true, without(w.living, n)
+	if w.load == nil {
 		return
 	}
-	n.world.note("%v is continued", n)
-	overdue := n.overdue
-	n.stopped, n.overdue = false, nil
-	for _, step := range overdue {
-		n.do(step)
+	// The ranks close up, so that only a partition keeps a workload's nodes apart for long.
+	w.size--
+	for rank, other := range w.living {
+		other.rank = rank
 	}
+	w.load.ended(n)
 }

@@ -1,13 +1,14 @@
 // Package sim runs the runtime's state machines on a simulated network, under
-// faults, and holds them to the promises in docs/guarantees.md.
+// faults, and checks the promises in docs/guarantees.md. A run is one goroutine and
+// one random generator, so its seed replays it exactly.
 //
-// The routing tables, flows, processes of spaces, and drivers and workers of jobs
-// are the real ones. The simulator stands in for sockets, dialling, timers and
-// the failure detector. A run is one goroutine and one generator, so its seed
-// replays it exactly.
+// Every node runs the real backbone policy and routing table (node.go), flows (flow.go)
+// and failure detector (membership.go), with the runtime's own timeouts. The simulator
+// stands in for timers (clock.go), sockets (link.go) and firewalls (shape.go). It injects
+// the faults in faults.go, and network_check.go checks routes and membership.
 //
-// The network is in link.go, node.go and remote.go, and faults.go upsets it. On
-// top runs one of two workloads: raw processes (space*.go) or a job (job*.go).
+// On top of the network runs the workload of a space (space*.go), that of a job
+// (job*.go), or none, as in the tests of topologies with hundreds of nodes.
 package sim
 
 import (
@@ -15,16 +16,14 @@ import (
 	"io"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/sim/netsim"
+	"github.com/phx-grid/phx/routing"
 )
 
-// patience is how long a workload may stand still once the faults are healed.
-const patience = 3 * time.Minute
-
-// Coverage counts the situations that runs have reached, by name.
-type Coverage map[string]int
+// progressLimit is how long a workload may stand still once the faults are healed.
+const progressLimit = 3 * time.Minute
 
 // promise is what a check holds the runtime to.
 type promise string
@@ -35,6 +34,7 @@ const (
 	mailWaits   promise = "promise 3 (messages wait for a holder)"
 	crashesTold promise = "promise 4 (crashes)"
 	bounded     promise = "promise 5 (bounded queues)"
+	soundRoutes promise = "routes (shortest, and free of loops)"
 	progress    promise = "progress"
 )
 
@@ -49,96 +49,125 @@ func (v *violationError) Error() string {
 	return fmt.Sprintf("%s: at %v, %s", v.broken, v.at, v.detail)
 }
 
-// workload is what runs on the nodes. The calls that take a node are steps of it.
+// workload is what runs on the nodes. A call that takes a node n is a step of n.
 type workload interface {
 	// run plays the workload among faults, heals them, and sees it to its end.
 	run()
 	start(n *node)
 	receive(n, from *node, head, body []byte)
-	// found and lost are membership's reports to n.
+	// found and lost are the failure detector's reports to n.
 	found(n, other *node)
 	lost(n, other *node)
 	// leave hands n's work over, and then calls n.depart.
 	leave(n *node, limit time.Duration)
-	// ended says that n is no more, whether it left or crashed.
+	// ended says that n has left or crashed.
 	ended(n *node)
+}
+
+// network is the conditions of a run.
+type network struct {
+	seed  uint64
+	shape shape
+	size  int // the number of ranks in the shape
+	// latency is the longest one-way delay. Each pair has its own, from a tenth of this up.
+	latency time.Duration
+	// handshake is the most that a dial takes beyond its two round trips.
+	handshake time.Duration
+	// lossy relays drop a frame now and then, and jittery links delay one by far.
+	lossy, jittery bool
 }
 
 // world is one run.
 type world struct {
-	netsim.Clock
+	clock
+	network
 	rng     *rand.Rand
-	trace   io.Writer
-	reached Coverage
-	load    workload
+	trace   io.Writer       // if not nil, it gets a line for each step
+	reached map[string]bool // the situations that the run has been in
+	load    workload        // nil if only the network runs
 	// advancedAt is when the workload last came nearer to its end.
 	advancedAt time.Duration
 
-	nodes                         []*node // all that ever ran, by index
-	living                        []*node
-	shape                         shape
-	latency                       time.Duration // the most that a sound link takes
-	faults                        []fault       // the kinds that this run suffers
-	harsh, lossy, jittery, healed bool
+	nodes    []*node // all that ever ran, by index
+	living   []*node
+	stats    stats
+	underWay int // frames, and steps that routing waits for
+
+	faults []fault // the kinds that this run suffers
+	// harsh is set if those include faults that may lose messages.
+	harsh, healed bool
 }
 
-// Run plays one seed, and adds what it reached to coverage. Even seeds run raw
-// processes, and odd ones a job. If trace is not nil, it gets a line for each step.
-// The error names the broken promise, unless the code under test has panicked.
-func Run(seed uint64, coverage Coverage, trace io.Writer) (err error) {
-	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), trace: trace, reached: coverage}
+func newWorld(net network) *world {
+	return &world{network: net, rng: rand.New(rand.NewPCG(net.seed, 0)), reached: map[string]bool{}}
+}
+
+// newScenario draws a network, faults and a workload from a seed. Even seeds run a
+// space, and odd ones a job.
+func newScenario(seed uint64, trace io.Writer) *world {
+	w := newWorld(network{seed: seed})
+	w.trace, w.shape = trace, pick(w, mesh, mesh, ring, chain, star(1))
+	w.latency = pick(w, time.Millisecond, 10*time.Millisecond, 40*time.Millisecond)
+	w.harsh, w.lossy, w.jittery = !w.oneIn(5), w.oneIn(3), w.oneIn(2)
+	if seed%2 == 0 {
+		w.load = newSpaceLoad(w)
+	} else {
+		w.load = newJobLoad(w)
+	}
+	w.chooseFaults()
+	return w
+}
+
+// play runs a scenario to its end.
+func (w *world) play() error {
+	return w.try(func() {
+		for range 2 + w.rng.IntN(5) {
+			w.join(nil)
+		}
+		w.load.run()
+		w.settle(progressLimit)
+	})
+}
+
+// try returns the promise that f has broken, or the panic of the code under test.
+func (w *world) try(f func()) (err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
 		case *violationError:
 			err = cause
 		default:
-			err = fmt.Errorf("at %v, panic: %v\n%s", w.Now(), cause, debug.Stack())
+			err = fmt.Errorf("at %v, panic: %v\n%s", w.now, cause, debug.Stack())
 		}
 	}()
-	w.shape = pick(w, mesh, mesh, ring, chain, star)
-	w.latency = pick(w, time.Millisecond, 10*time.Millisecond, 40*time.Millisecond)
-	w.harsh, w.lossy, w.jittery = !w.oneIn(5), w.oneIn(3), w.oneIn(2)
-	w.chooseFaults()
-	if seed%2 == 0 {
-		w.load = newSpaceLoad(w)
-	} else {
-		w.load = newJobLoad(w)
-	}
-	for range 2 + w.rng.IntN(5) {
-		w.addNode()
-	}
-	w.keepWired()
-	w.load.run()
+	f()
 	return nil
 }
 
 // violate ends the run.
 func (w *world) violate(broken promise, format string, args ...any) {
-	panic(&violationError{broken, w.Now(), fmt.Sprintf(format, args...)})
+	panic(&violationError{broken, w.now, fmt.Sprintf(format, args...)})
 }
 
-// await lets time pass until nothing is pending, which must not take too long.
-func (w *world) await(pending func() string) {
-	for w.advancedAt = w.Now(); ; w.Run(tickInterval) {
-		what := pending()
-		if what == "" {
-			return
+// await lets time pass until pending, which names what is still to happen, returns "".
+func (w *world) await(limit time.Duration, pending func() string) {
+	w.advancedAt = w.now
+	for what := pending(); what != ""; what = pending() {
+		if w.now-w.advancedAt > limit {
+			w.violate(progress, "after %v without a fault, %s", limit, what)
 		}
-		if w.Now()-w.advancedAt > patience {
-			w.violate(progress, "after %v without a fault, %s", patience, what)
-		}
+		w.pass(routing.TickInterval)
 	}
 }
 
 func (w *world) note(format string, args ...any) {
 	if w.trace != nil {
-		fmt.Fprintf(w.trace, "%11.6f %s\n", w.Now().Seconds(), fmt.Sprintf(format, args...))
+		fmt.Fprintf(w.trace, "%11.6f %s\n", w.now.Seconds(), fmt.Sprintf(format, args...))
 	}
 }
 
 func (w *world) reach(situation string) {
-	w.reached[situation]++
+	w.reached[situation] = true
 	w.note("reached: %s", situation)
 }
 
@@ -148,11 +177,11 @@ func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.rng
 
 func pick[T any](w *world, from ...T) T { return from[w.rng.IntN(len(from))] }
 
-func filter[T any](from []T, keep func(T) bool) (kept []T) {
-	for _, v := range from {
-		if keep(v) {
-			kept = append(kept, v)
-		}
-	}
-	return kept
+// filter and without return a new slice, so a loop over the old one may go on.
+func filter[T any](from []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(from), func(v T) bool { return !keep(v) })
+}
+
+func without[T comparable](from []T, gone T) []T {
+	return filter(from, func(v T) bool { return v != gone })
 }

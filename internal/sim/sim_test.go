@@ -35,9 +35,9 @@ var situations = []string{
 }
 
 // runSeeds runs the seeds on all cores, for as long as failed returns true.
-func runSeeds(failed func(seed uint64, err error) (goOn bool)) Coverage {
+func runSeeds(failed func(seed uint64, err error) (goOn bool)) map[string]int {
 	var (
-		total = Coverage{}
+		total = map[string]int{}
 		taken atomic.Uint64
 		mu    sync.Mutex
 		wg    sync.WaitGroup
@@ -45,13 +45,13 @@ func runSeeds(failed func(seed uint64, err error) (goOn bool)) Coverage {
 	for range runtime.GOMAXPROCS(0) {
 		wg.Go(func() {
 			for n := taken.Add(1); n <= *seeds; n = taken.Add(1) {
-				seed, reached := *first+n-1, Coverage{}
-				err := Run(seed, reached, nil)
+				w := newScenario(*first+n-1, nil)
+				err := w.play()
 				mu.Lock()
-				for situation := range reached {
+				for situation := range w.reached {
 					total[situation]++
 				}
-				if err != nil && !failed(seed, err) {
+				if err != nil && !failed(w.seed, err) {
 					taken.Store(*seeds)
 				}
 				mu.Unlock()
@@ -64,7 +64,7 @@ func runSeeds(failed func(seed uint64, err error) (goOn bool)) Coverage {
 
 func TestSeeds(t *testing.T) {
 	if *steps {
-		if err := Run(*first, Coverage{}, os.Stdout); err != nil {
+		if err := newScenario(*first, os.Stdout).play(); err != nil {
 			t.Fatal(err)
 		}
 		return
@@ -88,7 +88,7 @@ func TestSeeds(t *testing.T) {
 func TestSeedReplaysExactly(t *testing.T) {
 	digest := func(seed uint64) string {
 		h := sha256.New()
-		_ = Run(seed, Coverage{}, h) // a failure, too, must replay
+		_ = newScenario(seed, h).play() // a failure, too, must replay
 		return string(h.Sum(nil))
 	}
 	seen := map[string]bool{}

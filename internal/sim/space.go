@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -79,7 +80,7 @@ func (s *spaceLoad) run() {
 		n := pick(s.world, s.living...)
 		switch procs := filter(s.on(n), (*process).usable); {
 		case s.oneIn(80):
-			s.upset(n)
+			s.inject(n)
 		case n.stopped:
 		case len(procs) == 0 && s.oneIn(20) || s.oneIn(100):
 			n.do(func() { s.enter(n) })
@@ -88,17 +89,17 @@ func (s *spaceLoad) run() {
 			n.do(func() { p.whenIn(p.act) })
 		}
 		if s.oneIn(40) {
-			s.Run(s.upTo(time.Second))
+			s.pass(s.upTo(time.Second))
 		}
-		s.Run(s.upTo(s.latency / 2))
+		s.pass(s.upTo(s.latency / 2))
 	}
 	s.heal()
-	restless := s.Now()
-	s.await(func() string {
+	restless := s.now
+	s.await(progressLimit, func() string {
 		pending := s.drain()
 		if pending != "" {
-			restless = s.Now()
-		} else if s.Now()-restless < restTime {
+			restless = s.now
+		} else if s.now-restless < restTime {
 			pending = "the space does not stay at rest"
 		}
 		return pending
@@ -107,7 +108,7 @@ func (s *spaceLoad) run() {
 	for _, p := range s.running {
 		p.node.do(func() { p.whenIn(p.Close) })
 	}
-	s.await(func() string {
+	s.await(progressLimit, func() string {
 		if len(s.running) > 0 {
 			return fmt.Sprint(s.running, " have not closed")
 		}
@@ -286,14 +287,7 @@ func (s *spaceLoad) drain() (pending string) {
 			}
 		})
 	}
-	for _, n := range s.living {
-		for _, r := range n.remotes {
-			if pending == "" && (r.busy() || r.ending || len(r.held) > 0 || r.far != n && r.present == r.far.dead) {
-				pending = fmt.Sprintf("%v and %v have not settled", n, r.far)
-			}
-		}
-	}
-	return pending
+	return cmp.Or(pending, s.pendingMembership())
 }
 
 func (p *process) drain() (pending string) {

@@ -102,7 +102,7 @@ func (p *process) checkHoldings() {
 		if !p.apart(q) {
 			s.violate(oneHolder, "%v and %v both hold %v", p, q, p.held.Intersect(q.held))
 		}
-		s.reached["holders on two sides"]++
+		s.reached["holders on two sides"] = true
 	}
 	for id := range p.claims {
 		p.claims[id], _ = p.Table().Claims().At(uint64(id))

@@ -10,7 +10,7 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// These tests play one node's peers. Whole clusters are tested in package netsim.
+// These tests play one node's peers. Whole clusters are tested in internal/sim.
 
 func id(i int) peer.ID { return peer.ID{byte(i >> 8), byte(i), 1} }
 

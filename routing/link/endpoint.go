@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// answerTimeout bounds the wait for the first sign of life from an address.
-	answerTimeout = 3 * time.Second
+	// AnswerTimeout bounds the wait for the first sign of life from an address.
+	AnswerTimeout = 3 * time.Second
 	// handshakeTimeout bounds the whole set-up, which a busy peer can draw out.
 	handshakeTimeout = 10 * time.Second
 	// bindTries bounds the search for a port that is free for both TCP and UDP.

@@ -20,7 +20,7 @@ const quicBufferBytes = 64 << 10
 var quicConfig = &quic.Config{
 	// With the default, a path with an MTU of 1280 never completes a handshake.
 	InitialPacketSize:    1200,
-	HandshakeIdleTimeout: answerTimeout,
+	HandshakeIdleTimeout: AnswerTimeout,
 	KeepAlivePeriod:      10 * time.Second,
 
 	MaxIncomingStreams:         1,

@@ -23,7 +23,7 @@ type systemNetwork struct{}
 func (systemNetwork) Listen(addr string) (net.Listener, error) { return net.Listen("tcp", addr) }
 
 func (systemNetwork) Dial(ctx context.Context, addr string) (net.Conn, error) {
-	return (&net.Dialer{Timeout: answerTimeout}).DialContext(ctx, "tcp", addr)
+	return (&net.Dialer{Timeout: AnswerTimeout}).DialContext(ctx, "tcp", addr)
 }
 
 type tcpTransport struct {

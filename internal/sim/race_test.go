@@ -1,5 +1,5 @@
 //go:build race
 
-package netsim
+package sim
 
 func init() { raceDetector = true }

@@ -1,0 +1,172 @@
+package sim
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/space/departed"
+	"github.com/phx-grid/phx/routing"
+)
+
+// membership drives a node's failure detector as [discovery.Membership] does.
+type membership struct {
+	detector *discovery.Detector
+	// changed and endings make up the next survey.
+	changed []*remote
+	endings []routing.Ending
+	// reviewDue is set while a review is scheduled. None comes before restUntil.
+	reviewDue bool
+	restUntil time.Duration
+}
+
+// member is what membership knows of one other node.
+type member struct {
+	touched bool // it is in the next survey
+	listed  bool // its entry on the member list has been asked for
+	left    bool // it has said goodbye
+	// The detector's last report made it present or gone. Before the first it is neither.
+	present, gone bool
+	// held is the frames that wait for it to come back, and holds counts such waits.
+	held  []heldFrame
+	holds int
+}
+
+type heldFrame struct{ head, body []byte }
+
+// joinThrough dials a seed until it answers, and learns the members that it knows.
+func (n *node) joinThrough(seed *node) {
+	linked := func(l *link) {
+		l.carry(0, func() {
+			known := filter(n.world.nodes, func(other *node) bool { return other == seed || seed.policy.Knows(other.id) })
+			seed.learn(n)
+			l.back.carry(0, func() { n.learn(known...) })
+		})
+	}
+	n.dial(seed, linked, func() {
+		if !seed.dead {
+			n.joinThrough(seed)
+		}
+	})
+}
+
+// learn lets the backbone policy dial some nodes.
+func (n *node) learn(others ...*node) {
+	for _, other := range others {
+		if !n.policy.Knows(other.id) && !n.remote(other).left {
+			n.policy.Learn(other.id)
+		}
+	}
+}
+
+// touch puts the node into the next survey. Once it has a route, its entry on the
+// member list follows a little later, in place of memberlist's gossip.
+func (r *remote) touch() {
+	n := r.near
+	if r.via != nil && !r.listed {
+		r.listed = true
+		n.after(n.world.upTo(4*n.world.latency), func() {
+			meta := discovery.Metadata{Revision: 1}
+			meta.Contact.ID = r.far.id
+			n.detector.List(r.far.id, meta, 0)
+			n.reviewSoon()
+		})
+	}
+	if !r.touched {
+		r.touched, n.changed = true, append(n.changed, r)
+		n.reviewSoon()
+	}
+}
+
+func (n *node) reviewSoon() {
+	if !n.reviewDue {
+		n.reviewDue = true
+		n.after(max(0, n.restUntil-n.world.now), n.review)
+	}
+}
+
+func (n *node) review() {
+	w, survey := n.world, routing.Survey{Now: n.awake(), Endings: n.endings}
+	for _, r := range n.changed {
+		r.touched = false
+		survey.Changed = append(survey.Changed, routing.Standing{
+			Peer: r.far.id, Routed: r.via != nil && !r.left, Flow: r.flow != nil, Silent: n.awake() < r.silentUntil,
+		})
+	}
+	n.changed, n.endings = nil, nil
+	n.reviewDue, n.restUntil = false, w.now+discovery.ReviewPause(len(w.living))
+	for _, m := range n.detector.Review(survey) {
+		w.note("%v sees %v as %v", n, w.node(m.ID), m.State)
+		if r := n.remote(w.node(m.ID)); m.State == discovery.Left || m.State == discovery.Failed {
+			r.lose()
+		} else if !r.present {
+			r.admit()
+		}
+	}
+	rested := n.restUntil
+	w.after(discovery.ReviewInterval, func() {
+		if n.restUntil == rested && n.detector.InDoubt() { // no review has come between
+			n.reviewSoon()
+		}
+	})
+}
+
+// lose gives up the flow with a node that has left or failed.
+func (r *remote) lose() {
+	if r.flow != nil {
+		r.drop(r.flow.Epoch() + 1)
+	}
+	r.present, r.gone = false, true
+	if load := r.near.world.load; load != nil {
+		load.lost(r.near, r.far)
+	}
+}
+
+// admit opens the flow with a node that is new, or back.
+func (r *remote) admit() {
+	again := r.dropped
+	r.present, r.gone, r.dropped = true, false, false
+	if r.open(); again {
+		r.send(channelNotice, nil, nil)
+	}
+	for _, f := range r.held {
+		r.send(channelLoad, f.head, f.body)
+	}
+	r.held = nil
+	r.near.learn(r.far)
+	if load := r.near.world.load; load != nil {
+		load.found(r.near, r.far)
+	}
+}
+
+// hold keeps a frame in case its node comes back, as package departed does.
+func (r *remote) hold(head, body []byte) {
+	if r.held = append(r.held, heldFrame{bytes.Clone(head), body}); len(r.held) > 1 {
+		return
+	}
+	r.holds++
+	this := r.holds
+	r.near.after(departed.Grace, func() {
+		if r.gone && r.holds == this {
+			r.held = nil
+			r.lose()
+		}
+	})
+}
+
+// depart has the node say goodbye and end, once all its messages are handled.
+func (n *node) depart() { n.departing = true }
+
+// sayGoodbye stands in for the flood that tells the node's side that it has left.
+func (n *node) sayGoodbye() {
+	w := n.world
+	w.note("%v says goodbye", n)
+	n.end(false)
+	for _, other := range filter(w.living, func(other *node) bool { return other.side == n.side }) {
+		other.after(w.upTo(4*w.latency), func() {
+			other.remote(n).left = true
+			other.remote(n).reset(0)
+			other.policy.Forget(n.id)
+		})
+	}
+}

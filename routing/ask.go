@@ -13,9 +13,9 @@ const (
 	// answerGrace is how long a closing node gives an answer to reach its asker. The
 	// request may have been the one that made the node leave.
 	answerGrace = time.Second
-	// askerPatience is how long an asker has to send its request, and again to
+	// askerTimeout is how long an asker has to send its request, and again to
 	// read the answer and hang up.
-	askerPatience = 10 * time.Second
+	askerTimeout = 10 * time.Second
 )
 
 // AskConfig is what an outsider needs to ask a member.
@@ -56,8 +56,8 @@ func Ask(ctx context.Context, cfg AskConfig, addr string, request []byte) ([]byt
 func (o *Overlay) answer(conn *link.Conn) {
 	ctx, cancel := context.WithCancel(o.life)
 	defer cancel()
-	defer o.askers.Enter(cancel)()
-	idle := time.AfterFunc(askerPatience, cancel)
+	defer o.askers.Add(cancel)()
+	idle := time.AfterFunc(askerTimeout, cancel)
 	defer idle.Stop()
 	hungUp := make(chan struct{})
 	o.running.Go(func() {
@@ -73,7 +73,7 @@ func (o *Overlay) answer(conn *link.Conn) {
 
 	request, err := readFrame(conn, frameAsk)
 	if err != nil {
-		o.blame(conn.Peer, "refusing its request", err)
+		o.logViolation(conn.Peer, "refusing its request", err)
 		close(hungUp)
 		return
 	}
@@ -85,7 +85,7 @@ func (o *Overlay) answer(conn *link.Conn) {
 		cancel()
 	})
 	answer := o.rpc.Answer(ctx, conn.Peer, request)
-	idle.Reset(askerPatience)
+	idle.Reset(askerTimeout)
 	if writeFrame(conn, frameAnswer, answer) == nil {
 		<-hungUp
 	}

@@ -82,8 +82,8 @@ func (b *batch) refund(class, bytes int) {
 	b.end()
 }
 
-func (b *batch) departure(id peer.ID, age time.Duration) {
-	b.begin(frameDeparture)
+func (b *batch) goodbye(id peer.ID, age time.Duration) {
+	b.begin(frameGoodbye)
 	b.Peer(id)
 	b.Int(age.Milliseconds())
 	b.end()

@@ -6,29 +6,29 @@ import (
 )
 
 const (
-	// TickInterval is how often a node ticks while it has traffic, and for calmAfter beyond.
+	// TickInterval is how often a node ticks while it has traffic, and for fastTicksFor after that.
 	TickInterval = 100 * time.Millisecond
-	// DozeInterval is how often it ticks otherwise: timers are most of what an idle process costs.
-	DozeInterval = time.Second
-	calmAfter    = time.Second
-	// MaxOversleep is how much of a tick's lateness counts as time. A node that
+	// IdleTickInterval is how often it ticks otherwise. Timers are most of what an idle process costs.
+	IdleTickInterval = time.Second
+	fastTicksFor     = time.Second
+	// MaxTickLateness is how much of a tick's lateness counts as time. A node that
 	// was stopped or starved must not blame its peers for the silence.
-	MaxOversleep = 400 * time.Millisecond
+	MaxTickLateness = 400 * time.Millisecond
 
 	// RouteDelay is how long changes of routes gather before they are sent.
 	RouteDelay = 10 * time.Millisecond
-	// Waking up costs more than the work that it is for. So where changes keep
-	// coming, as when hundreds join, a node sends routes routeBurst times promptly,
-	// and then only once a beat, which has beatEach for every member. Ticks that
-	// no traffic waits for go by the beat too. The mending of a lost route does not.
-	routeBurst = 4
-	beatEach   = 10 * time.Millisecond
-	maxBeat    = 1500 * time.Millisecond
+	// Waking up costs more than the work that it is for. So while changes keep coming,
+	// as when hundreds join, a node sends routes routeBurst times promptly, and then at
+	// a slower pace: pacePerMember for each member, up to maxPace. News of a lost route
+	// is never slowed.
+	routeBurst    = 4
+	pacePerMember = 10 * time.Millisecond
+	maxPace       = 1500 * time.Millisecond
 
-	choreInterval = 30 * time.Second
+	cleanupInterval = 30 * time.Second
 )
 
-// clock is the node's own time.
+// clock is the node's own time, which stands still while the process is stopped.
 type clock struct {
 	now       time.Duration // how long the node has been awake
 	read      time.Time     // when now was last moved on
@@ -37,31 +37,31 @@ type clock struct {
 	routesDue *time.Timer
 	// routesWaiting is set while routesDue runs, and routesPrompt if for RouteDelay.
 	routesWaiting, routesPrompt bool
-	routesPaid                  time.Duration // the end of the beats that sending routes has used up
-	calmAt                      time.Duration
-	nextChore                   time.Duration
+	routesPaid                  time.Duration // until when the routes sent so far have used up the pace
+	fastUntil                   time.Duration
+	nextCleanup                 time.Duration
 }
 
 func (c *clock) advance() {
 	at := time.Now()
-	c.now += min(at.Sub(c.read), c.interval+MaxOversleep)
+	c.now += min(at.Sub(c.read), c.interval+MaxTickLateness)
 	c.read = at
 }
 
-func (o *Overlay) beat() time.Duration {
-	return min(max(beatEach*time.Duration(len(o.targets)), TickInterval), DozeInterval)
+func (o *Overlay) pace() time.Duration {
+	return min(max(pacePerMember*time.Duration(len(o.targets)), TickInterval), IdleTickInterval)
 }
 
-// stir has the next tick come within a beat.
-func (o *Overlay) stir() { o.hasten(o.beat()) }
+// tickSoon is for work that no traffic waits for, which may wait longer in a large cluster.
+func (o *Overlay) tickSoon() { o.tickWithin(o.pace()) }
 
-// rouse has ticks come quickly, for traffic.
-func (o *Overlay) rouse() {
-	o.hasten(TickInterval)
-	o.calmAt = o.now + calmAfter
+// tickFast has ticks come quickly for a while, because there is traffic.
+func (o *Overlay) tickFast() {
+	o.tickWithin(TickInterval)
+	o.fastUntil = o.now + fastTicksFor
 }
 
-func (o *Overlay) hasten(interval time.Duration) {
+func (o *Overlay) tickWithin(interval time.Duration) {
 	if o.interval > interval {
 		o.advance()
 		o.interval = interval
@@ -77,9 +77,9 @@ func (o *Overlay) scheduleRoutes(urgent bool) {
 	o.advance()
 	delay := RouteDelay
 	if !urgent {
-		beat := min(beatEach*time.Duration(len(o.targets)), maxBeat)
-		o.routesPaid = max(o.routesPaid, o.now) + beat
-		delay = max(delay, o.routesPaid-routeBurst*beat-o.now)
+		pace := min(pacePerMember*time.Duration(len(o.targets)), maxPace)
+		o.routesPaid = max(o.routesPaid, o.now) + pace
+		delay = max(delay, o.routesPaid-routeBurst*pace-o.now)
 	}
 	o.routesWaiting, o.routesPrompt = true, delay == RouteDelay
 	o.routesDue.Reset(delay)
@@ -108,7 +108,7 @@ func (o *Overlay) tick() {
 	defer o.mu.Unlock()
 	o.advance()
 	for _, n := range o.neighbours {
-		o.checkPulse(n)
+		o.checkHeartbeat(n)
 	}
 	o.table.Tick(o.now)
 	o.backbone.Tick(o.now)
@@ -120,19 +120,19 @@ func (o *Overlay) tick() {
 		r.ticking = !r.dropped.Load() && !r.flow.Idle()
 		return !r.ticking
 	})
-	if o.now >= o.nextChore {
-		o.nextChore = o.now + choreInterval
+	if o.now >= o.nextCleanup {
+		o.nextCleanup = o.now + cleanupInterval
 		o.forgetTargets()
 		o.checkAddresses()
 	}
 	o.notify()
 	switch {
-	case o.now < o.calmAt || len(o.busyFlows) > 0:
+	case o.now < o.fastUntil || len(o.busyFlows) > 0:
 		o.interval = TickInterval
 	case o.table.Busy():
-		o.interval = min(o.beat(), 3*TickInterval)
+		o.interval = min(o.pace(), 3*TickInterval)
 	default:
-		o.interval = min(max(o.backbone.Rest(), o.beat()), DozeInterval)
+		o.interval = min(max(o.backbone.Rest(), o.pace()), IdleTickInterval)
 	}
 	o.ticks.Reset(o.interval)
 }
@@ -143,9 +143,9 @@ func (o *Overlay) checkAddresses() {
 	o.spawn(func() {
 		if o.endpoint.Refresh() {
 			o.log.Info("the node's addresses have changed", "addrs", o.endpoint.Contact().Addrs)
-			o.sightings.mu.Lock()
-			o.sightings.until = time.Time{}
-			o.sightings.mu.Unlock()
+			o.observations.mu.Lock()
+			o.observations.until = time.Time{}
+			o.observations.mu.Unlock()
 			o.changes.raise()
 		}
 	})

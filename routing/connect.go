@@ -24,10 +24,10 @@ const (
 // attempt is one try at a link, by every means: this node dials; the other is
 // asked, over the routed path, to dial back; and the two punch (punch.go).
 type attempt struct {
-	// ended is closed when there is a link, however it came, or no more hope.
+	// ended is closed when there is a link, whoever dialled it, or the attempt has failed.
 	ended chan struct{}
-	// urgent takes it out of the line. The backbone bounds its own attempts.
-	urgent signal
+	// urgent lets it start although maxAttempts are running. The backbone bounds its own attempts.
+	urgent wakeup
 	// forBackbone is set if the backbone waits for the outcome, and shortcut if
 	// traffic does.
 	forBackbone, shortcut bool
@@ -36,7 +36,7 @@ type attempt struct {
 // connect returns the attempt at a link to t, and starts one if need be.
 func (o *Overlay) connect(t *target) *attempt {
 	if t.attempt == nil {
-		a := &attempt{ended: make(chan struct{}), urgent: newSignal()}
+		a := &attempt{ended: make(chan struct{}), urgent: newWakeup()}
 		t.attempt = a
 		o.spawn(func() {
 			select {
@@ -46,17 +46,17 @@ func (o *Overlay) connect(t *target) *attempt {
 			case <-o.life.Done():
 				return
 			}
-			thorough := o.try(t, a)
+			askedPeer := o.try(t, a)
 			o.mu.Lock()
 			defer o.mu.Unlock()
-			o.giveUp(t, a, thorough)
+			o.giveUp(t, a, askedPeer)
 		})
 	}
 	return t.attempt
 }
 
-// try reports whether the other end could be asked to help.
-func (o *Overlay) try(t *target, a *attempt) (thorough bool) {
+// try runs an attempt, and reports whether the other end could be asked to dial back.
+func (o *Overlay) try(t *target, a *attempt) (askedPeer bool) {
 	o.mu.Lock()
 	addrs, wanted := t.candidates(), t.attempt == a
 	o.mu.Unlock()
@@ -79,7 +79,7 @@ func (o *Overlay) try(t *target, a *attempt) (thorough bool) {
 	case <-a.ended:
 	}
 
-	if thorough = o.underWay(t, a) && callMe.Send(o.rpc, t.id, o.endpoint.Contact()); thorough {
+	if askedPeer = o.underWay(t, a) && callMe.Send(o.rpc, t.id, o.endpoint.Contact()); askedPeer {
 		o.proposePunch(t, a)
 		select {
 		case <-a.ended:
@@ -91,7 +91,7 @@ func (o *Overlay) try(t *target, a *attempt) (thorough bool) {
 	case <-dialled:
 	case <-a.ended:
 	}
-	return thorough
+	return askedPeer
 }
 
 func (o *Overlay) underWay(t *target, a *attempt) bool {
@@ -136,17 +136,17 @@ func (o *Overlay) linked(n *neighbour) {
 	}
 }
 
-func (o *Overlay) giveUp(t *target, a *attempt, thorough bool) {
+func (o *Overlay) giveUp(t *target, a *attempt, askedPeer bool) {
 	if t.attempt != a {
 		return
 	}
 	close(a.ended)
 	t.attempt = nil
-	if thorough {
+	if askedPeer {
 		t.failure.extend(o.now, lastBackoff)
 	}
 	if a.forBackbone {
-		o.stir()
+		o.tickSoon()
 		o.backbone.DialFailed(t.id)
 		o.followRoutes()
 	}
@@ -164,24 +164,24 @@ func (o *Overlay) callBack(from peer.ID, c link.Contact) {
 	t := o.target(from)
 	t.addrs = c.Candidates() // they are newer than gossip's
 	addrs := t.candidates()
-	o.oblige(t, &t.calling, func() { o.dial(t.id, "", addrs, true) })
+	o.dialOnRequest(t, &t.calling, func() { o.dial(t.id, "", addrs, true) })
 }
 
-// oblige runs f at another node's request, unless that is needless, under way
-// already, or one too many.
-func (o *Overlay) oblige(t *target, underWay *bool, f func()) {
-	if *underWay || o.neighbours[t.id] != nil || o.favours == maxAttempts || o.stage >= departed {
+// dialOnRequest runs f, a dial that another node has asked for, unless there is a link
+// already, such a dial is under way, or too many are.
+func (o *Overlay) dialOnRequest(t *target, underWay *bool, f func()) {
+	if *underWay || o.neighbours[t.id] != nil || o.requestedDials == maxAttempts || o.stage >= departed {
 		return
 	}
 	*underWay = true
-	o.stir()
-	o.favours++
+	o.tickSoon()
+	o.requestedDials++
 	o.spawn(func() {
 		f()
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		*underWay = false
-		o.favours--
+		o.requestedDials--
 	})
 }
 
@@ -190,7 +190,7 @@ func (o *Overlay) oblige(t *target, underWay *bool, f func()) {
 func (o *Overlay) link(ctx context.Context, id peer.ID, memory time.Duration) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.stir()
+	o.tickSoon()
 	// An attempt that is under way may be from when there was no route, as in a
 	// partition. It has then not asked the other end, and its failure proves nothing.
 	t := o.target(id)

@@ -9,12 +9,12 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// departureMemory is how long a goodbye is repeated on new links. It outlasts
-// the gossip that could tell a joiner that the node is still there.
-const departureMemory = 2 * time.Minute
+// goodbyeMemory is how long a goodbye is repeated on new links, so that it reaches
+// nodes that were cut off, or were joining, when it was said.
+const goodbyeMemory = 2 * time.Minute
 
-// witnessSearch bounds a leaver's search for somebody to say goodbye to.
-const witnessSearch = 3 * time.Second
+// goodbyeSearch bounds a leaver's search for somebody to say goodbye to.
+const goodbyeSearch = 3 * time.Second
 
 // stage is how far the node is on its way out.
 type stage uint8
@@ -26,9 +26,9 @@ const (
 	closed
 )
 
-// departure is a node's goodbye. It floods the links, so it also reaches nodes
+// goodbye says that a node has left. It floods the links, so it also reaches nodes
 // that the leaver never heard of, and outlives the leaver.
-type departure struct {
+type goodbye struct {
 	id peer.ID
 	at time.Duration
 }
@@ -59,11 +59,11 @@ func (o *Overlay) SayGoodbye(ctx context.Context) error {
 	o.mu.Lock()
 	if o.stage < departed {
 		o.stage = departed
-		o.stir()
-		o.spread(departure{o.id, o.now})
+		o.tickSoon()
+		o.floodGoodbye(goodbye{o.id, o.now})
 		for _, n := range o.neighbours {
 			n.pingedBeforeGoodbye = n.pinged
-			o.noteWitnesses(n)
+			o.noteInformed(n)
 		}
 	}
 	o.mu.Unlock()
@@ -78,8 +78,8 @@ func (o *Overlay) SayGoodbye(ctx context.Context) error {
 func (o *Overlay) Settle(ctx context.Context) error {
 	goals := map[*neighbour]uint64{}
 	o.mu.Lock()
-	o.rouse()
-	patience := o.now + witnessSearch
+	o.tickFast()
+	patience := o.now + goodbyeSearch
 	o.mu.Unlock()
 
 	waiting := 0
@@ -88,8 +88,8 @@ func (o *Overlay) Settle(ctx context.Context) error {
 			if _, asked := goals[n]; !asked {
 				goals[n] = n.ping()
 			}
-			if !o.witnessed() { // a route may have come since the sign
-				o.noteWitnesses(n)
+			if !o.goodbyeDelivered() { // a route may have come since its acknowledgement
+				o.noteInformed(n)
 			}
 		}
 		waiting = 0
@@ -98,7 +98,7 @@ func (o *Overlay) Settle(ctx context.Context) error {
 				waiting++
 			}
 		}
-		return waiting == 0 && (o.witnessed() || o.now >= patience || !o.knowsOthers())
+		return waiting == 0 && (o.goodbyeDelivered() || o.now >= patience || !o.knowsOthers())
 	})
 	if err != nil && waiting > 0 {
 		return fmt.Errorf("%d nodes have not acknowledged the goodbye: %w", waiting, err)
@@ -106,9 +106,9 @@ func (o *Overlay) Settle(ctx context.Context) error {
 	return nil
 }
 
-// noteWitnesses records the members that n is sure to bring this node's goodbye to.
-// It is called as the signs come, since a moment later n and its routes may be gone.
-func (o *Overlay) noteWitnesses(n *neighbour) {
+// noteInformed records the members that n is sure to bring this node's goodbye to. It
+// is called as soon as n has acknowledged it, since a moment later n may be gone.
+func (o *Overlay) noteInformed(n *neighbour) {
 	// A relay that has left stays until it has our goodbye, and may then be gone
 	// before its pong is.
 	if o.stage != departed || n.ponged <= n.pingedBeforeGoodbye && !o.hasLeft(n.id) {
@@ -122,8 +122,8 @@ func (o *Overlay) noteWitnesses(n *neighbour) {
 	}
 }
 
-// witnessed reports whether this node's goodbye reaches a member that has not left.
-func (o *Overlay) witnessed() bool {
+// goodbyeDelivered reports whether this node's goodbye reaches a member that has not left.
+func (o *Overlay) goodbyeDelivered() bool {
 	for id := range o.informed {
 		if !o.hasLeft(id) {
 			return true
@@ -149,7 +149,7 @@ func (o *Overlay) Relaying() bool {
 	return o.now < o.relayUntil
 }
 
-func (o *Overlay) learnDeparture(d departure) {
+func (o *Overlay) receiveGoodbye(d goodbye) {
 	if d.id == o.id || o.hasLeft(d.id) {
 		return
 	}
@@ -159,24 +159,33 @@ func (o *Overlay) learnDeparture(d departure) {
 	}
 	o.gone.add(d.id).left = true
 	if n := o.neighbours[d.id]; n != nil {
-		o.noteWitnesses(n)
+		o.noteInformed(n)
 	}
 	delete(o.targets, d.id)
-	o.touch(d.id)
-	o.stir()
+	o.markChanged(d.id)
+	o.tickSoon()
 	o.backbone.Forget(d.id)
 	o.followRoutes()
-	o.spread(d)
+	o.floodGoodbye(d)
 }
 
-func (o *Overlay) spread(d departure) {
-	o.departures = append(o.recentDepartures(), d)
+func (o *Overlay) floodGoodbye(d goodbye) {
+	o.goodbyes = append(o.recentGoodbyes(), d)
 	for _, n := range o.neighbours {
-		n.departures = append(n.departures, d)
+		n.goodbyes = append(n.goodbyes, d)
 		n.wake.raise()
 	}
 }
 
-func (o *Overlay) recentDepartures() []departure {
-	return slices.DeleteFunc(slices.Clone(o.departures), func(d departure) bool { return o.now-d.at > departureMemory })
+func (o *Overlay) recentGoodbyes() []goodbye {
+	return slices.DeleteFunc(slices.Clone(o.goodbyes), func(d goodbye) bool { return o.now-d.at > goodbyeMemory })
+}
+
+// Dismiss says goodbye for a node whose process is known to have exited, so that
+// nobody waits for it. Its messages may have been lost, so they must no longer matter.
+func (o *Overlay) Dismiss(id peer.ID) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.tickSoon()
+	o.receiveGoodbye(goodbye{id, o.now})
 }

@@ -152,12 +152,12 @@ func TestARelayHoldsANeighbourToItsCredit(t *testing.T) {
 
 func TestFaultsAreLoggedSparingly(t *testing.T) {
 	onARig(t, func(t *testing.T, r *rig) {
-		for range 3 * faultBurst {
+		for range 3 * violationBurst {
 			conn, _ := r.dial(link.Member)
 			say(conn, announce(0, 0))
 		}
-		if lines := strings.Count(r.logged.String(), "\n"); lines != faultBurst {
-			t.Errorf("it logged %d lines, want %d", lines, faultBurst)
+		if lines := strings.Count(r.logged.String(), "\n"); lines != violationBurst {
+			t.Errorf("it logged %d lines, want %d", lines, violationBurst)
 		}
 	})
 }
@@ -172,13 +172,13 @@ func TestIdleAskersAreSentAway(t *testing.T) {
 		for _, conn := range []*link.Conn{mute, lingering} {
 			wg.Go(func() { _, _ = io.Copy(io.Discard, conn) })
 		}
-		if wg.Wait(); time.Since(began) != askerPatience {
+		if wg.Wait(); time.Since(began) != askerTimeout {
 			t.Errorf("they stayed for %v", time.Since(began))
 		}
 
 		oldest, _ := r.dial(link.Query)
 		for r.logged.Len() == 0 {
-			r.askers.Enter(func() {})
+			r.askers.Add(func() {})
 		}
 		r.refuses(oldest, "too many askers")
 	})

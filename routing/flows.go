@@ -57,7 +57,7 @@ func (o *Overlay) enqueue(to peer.ID, ch Channel, head, body []byte) *remote {
 	}
 	r := o.remote(to)
 	if r == nil {
-		o.mourn(to)
+		o.reportDeparted(to)
 		return nil
 	}
 	r.flow.Send(uint8(ch), head, body)
@@ -114,7 +114,7 @@ func (o *Overlay) remote(id peer.ID) *remote {
 	if r := o.recent; r != nil && r.id == id {
 		return r
 	}
-	if r := o.remotes[id]; r != nil || o.gone.graves[id] != nil {
+	if r := o.remotes[id]; r != nil || o.gone.byID[id] != nil {
 		o.recent = r
 		return r
 	}
@@ -125,7 +125,7 @@ func (o *Overlay) open(id peer.ID, epoch uint64) *remote {
 	r := &remote{id: id, flow: flow.New(epoch), assembler: flow.Assembler{Pooled: 1<<ChannelSpace | 1<<channelRPC}}
 	r.via, _ = o.path(id)
 	o.remotes[id] = r
-	o.touch(id) // membership must watch it, member or not
+	o.markChanged(id) // membership must watch it, member or not
 	return r
 }
 
@@ -140,7 +140,7 @@ func (o *Overlay) schedule(r *remote) {
 func (o *Overlay) enlist(r *remote) bool {
 	if !r.ticking && !r.flow.Idle() {
 		r.ticking, o.busyFlows[r] = true, struct{}{}
-		o.rouse()
+		o.tickFast()
 	}
 	switch {
 	case !r.flow.Ready() && !r.flow.AckDue():

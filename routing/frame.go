@@ -21,7 +21,7 @@ const (
 	framePong
 	frameRoutes
 	frameRefund
-	frameDeparture
+	frameGoodbye
 	frameBackbone
 
 	// These begin with an envelope, and are relayed.
@@ -49,7 +49,7 @@ const (
 // limit returns the most bytes that follow the header, or 0 for an unknown kind.
 func (k frameKind) limit() int {
 	switch k {
-	case framePing, framePong, frameRefund, frameDeparture, frameBackbone, frameAck:
+	case framePing, framePong, frameRefund, frameGoodbye, frameBackbone, frameAck:
 		return smallFrameBytes
 	case frameChunk, frameBareChunk, frameAsk:
 		return chunkFrameBytes

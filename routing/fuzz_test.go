@@ -64,7 +64,7 @@ func FuzzFrames(f *testing.F) {
 		b.bareChunk(flow.Chunk{Round: 1, Offset: 5}, [][]byte{[]byte("\x01\x01\x01hb")})
 		b.ack(direct, flow.Ack{Offset: 1, Gap: 1})
 		b.transit(transit{kind: frameDatagram, envelope: direct})
-		b.departure(thePeer, time.Millisecond)
+		b.goodbye(thePeer, time.Millisecond)
 	})
 	for _, s := range sampleDatagrams() {
 		add(func(b *batch) { b.transit(transit{kind: frameDatagram, envelope: direct, contents: s}) })

@@ -19,28 +19,28 @@ type neighbour struct {
 	// hangUp ends life, and so the reader and the writer. It does not block.
 	life   context.Context
 	hangUp context.CancelFunc
-	wake   signal // for the writer
+	wake   wakeup // for the writer
 
 	intake
 	writer writer
 
 	// The rest belongs to Overlay.mu.
 	down bool
-	pulse
+	heartbeat
 	burst burst
 
 	// What the writer has to send, in order of priority.
 	pingDue, pongDue bool
 	backboneDue      []backbone.Message
 	routesDue        bool
-	departures       []departure
-	refunds          ledger
+	goodbyes         []goodbye
+	refunds          classBytes
 	urgent           transitQueue   // acknowledgements and datagrams
 	relayed          []transitQueue // chunks, by the hops that they have made
 	ready            []*remote
 
-	debts ledger // for chunks that the neighbour has to relay
-	owes  ledger // its own, for those that wait here outside the pool
+	debts classBytes // for chunks that the neighbour has to relay
+	owes  classBytes // its own, for those that wait here outside the pool
 }
 
 // adopt makes conn the link to its peer, unless there is a better one. It is
@@ -54,7 +54,7 @@ func (o *Overlay) adopt(conn *link.Conn, expected bool) {
 func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.stir()
+	o.tickSoon()
 	old := o.neighbours[conn.Peer]
 	if o.stage == closed || o.stage == departed && !conn.Dialled || old != nil && !o.stale(old) && o.outranks(old.conn, conn) {
 		return false
@@ -66,8 +66,8 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 
 	ctx, hangUp := context.WithCancel(o.life)
 	n := &neighbour{
-		id: conn.Peer, conn: conn, life: ctx, hangUp: hangUp, wake: newSignal(),
-		pulse: pulse{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, departures: o.recentDepartures(),
+		id: conn.Peer, conn: conn, life: ctx, hangUp: hangUp, wake: newWakeup(),
+		heartbeat: heartbeat{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, goodbyes: o.recentGoodbyes(),
 	}
 	n.frames, n.term = newFrameReader(conn.Stream), stoppedTimer()
 	n.writer = writer{neighbour: n, credit: o.linkCredit}
@@ -102,7 +102,7 @@ func (o *Overlay) serve(n *neighbour) {
 }
 
 func (o *Overlay) fail(n *neighbour, why error) {
-	o.blame(n.id, "closing its link", why)
+	o.logViolation(n.id, "closing its link", why)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.disconnect(n, why)
@@ -137,7 +137,7 @@ func (o *Overlay) disconnect(n *neighbour, why error) {
 	}
 	n.relayed, n.urgent = nil, transitQueue{}
 
-	o.stir()
+	o.tickSoon()
 	o.backbone.LinkDown(n.id)
 	o.dropDetours(func(d detour) bool { return d.relay == n })
 	o.reroute(n.id)

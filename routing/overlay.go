@@ -1,19 +1,24 @@
-// Package routing carries messages between any two nodes of a cluster, over
-// whatever links there are.
+// Package routing is the overlay network. It carries messages between any two nodes
+// of a cluster, over whatever links there are.
 //
-// It is the shell around three state machines, the backbone, the routing table
-// and the flows, and supplies their sockets, clock and goroutines. A message goes from
-// [Overlay.Send] (flows.go) into the flow for its peer. The writer of the link
-// to the next hop (write.go) pulls chunks from that flow. The reader at the
-// other end (read.go) relays them (relay.go), or feeds them to its own flow,
-// which calls the handler. On a [link.Direct], the app's own goroutines stand in for
-// the writer (post.go) and the reader (attend.go) when they can.
+// Three state machines make the decisions, and [Overlay] supplies their sockets, clock
+// and goroutines. Package backbone chooses the links that carry routes, package dsdv
+// chooses the routes over them, and package flow makes the messages to one node
+// reliable. Package link makes the links, and package rpc is for requests and streams.
 //
-// Links come from attempts (connect.go, punch.go), which the backbone asks for,
-// or traffic that wants a shorter path (shortcut.go).
+// A message goes from [Overlay.Send] (flows.go) into the flow for its node. The writer
+// of the link to the next hop (write.go) takes chunks from that flow. The reader at the
+// other end (read.go) relays them (relay.go), or feeds them to its own flow, which
+// calls the handler. On a [link.Direct], the app's own goroutines do the work of the
+// writer (post.go) and the reader (attend.go) when they can.
 //
-// The overlay never gives up on a peer by itself. That is for membership to
-// decide, through the calls in peers.go.
+// A link is made (connect.go, punch.go) when the backbone asks for one, or when traffic
+// wants a shorter path (shortcut.go). It is closed when it falls silent (heartbeat.go).
+//
+// The overlay never declares that a node has failed. Package discovery does, through
+// the calls in peers.go.
+//
+// This package and those within it are part of phx's runtime, and may change.
 package routing
 
 import (
@@ -73,11 +78,11 @@ type Config struct {
 
 // Overlay is one node's links, routes and flows. It is safe for concurrent use.
 type Overlay struct {
-	id       peer.ID
-	endpoint *link.Endpoint
-	log      *slog.Logger
-	faults   rate.Sometimes // rations the log; see blame
-	askers   *link.Lobby
+	id         peer.ID
+	endpoint   *link.Endpoint
+	log        *slog.Logger
+	violations rate.Sometimes // limits the lines of logViolation
+	askers     *link.Pending
 
 	rpc      *rpc.Endpoint
 	handlers [channels]func(from peer.ID, head, body []byte) // fixed by Start
@@ -87,39 +92,39 @@ type Overlay struct {
 	running sync.WaitGroup
 	closing sync.Once
 
-	selfReady signal // wakes loopBack
-	changes   signal // wakes membership
+	selfReady wakeup // wakes loopBack
+	changes   wakeup // wakes membership
 
 	// delivering is held around each call of a handler. The order of locks is
 	// attendant.role, neighbour.reading, remote.receiving, delivering, mu.
 	delivering sync.Mutex
 
-	attempts   chan struct{} // holds a token for each that runs
-	sightings  sightings
-	linkCredit int
-	attendant  attendant
+	attempts     chan struct{} // holds a token for each attempt at a link that is running
+	observations observations
+	linkCredit   int
+	attendant    attendant
 
 	mu sync.Mutex
 	clock
-	table      *dsdv.Table
-	backbone   *backbone.Policy
-	neighbours map[peer.ID]*neighbour
-	remotes    map[peer.ID]*remote
-	recent     *remote              // the last that was looked up
-	busyFlows  map[*remote]struct{} // those that need ticks
-	lingerers  lingerers
-	targets    map[peer.ID]*target
-	detours    map[peer.ID]detour
-	favours    int // the dials under way that others have asked for
-	gone       graveyard
-	touched    map[peer.ID]struct{} // for the next survey
-	endings    []Ending
-	departures []departure
-	stage      stage
-	informed   map[peer.ID]struct{} // those that its own goodbye is sure to reach
-	pool       relayPool
-	relayUntil time.Duration // until then the node counts as a relay
-	progress   chan struct{} // see await
+	table          *dsdv.Table
+	backbone       *backbone.Policy
+	neighbours     map[peer.ID]*neighbour
+	remotes        map[peer.ID]*remote
+	recent         *remote              // the last that was looked up
+	busyFlows      map[*remote]struct{} // those that need ticks
+	lingerers      lingerers
+	targets        map[peer.ID]*target
+	detours        map[peer.ID]detour
+	requestedDials int // those under way that others have asked for
+	gone           tombstones
+	changed        map[peer.ID]struct{} // the nodes for the next Survey
+	endings        []Ending
+	goodbyes       []goodbye
+	stage          stage
+	informed       map[peer.ID]struct{} // the nodes that this one's goodbye is sure to reach
+	pool           relayPool
+	relayUntil     time.Duration // until then the node counts as a relay
+	progress       chan struct{} // see await
 }
 
 // New binds the port. Nothing is accepted or delivered before [Overlay.Start].
@@ -134,21 +139,21 @@ func New(cfg Config) (*Overlay, error) {
 	}
 	o := &Overlay{
 		id: endpoint.ID(), endpoint: endpoint, log: log,
-		askers: link.NewLobby("askers", log), faults: rate.Sometimes{First: faultBurst, Interval: time.Minute},
-		selfReady: newSignal(), changes: newSignal(),
+		askers: link.NewPending("askers", log), violations: rate.Sometimes{First: violationBurst, Interval: time.Minute},
+		selfReady: newWakeup(), changes: newWakeup(),
 		table:      dsdv.New(endpoint.ID()),
 		neighbours: map[peer.ID]*neighbour{},
 		remotes:    map[peer.ID]*remote{},
 		targets:    map[peer.ID]*target{},
-		gone:       graveyard{graves: map[peer.ID]*grave{}},
+		gone:       tombstones{byID: map[peer.ID]*tombstone{}},
 		pool:       relayPool{free: cmp.Or(cfg.RelayPoolBytes, relayPoolBytes)},
 		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
 		clock: clock{read: time.Now(), interval: TickInterval,
-			ticks: time.NewTimer(TickInterval), routesDue: time.NewTimer(RouteDelay), nextChore: choreInterval},
+			ticks: time.NewTimer(TickInterval), routesDue: time.NewTimer(RouteDelay), nextCleanup: cleanupInterval},
 		lingerers: lingerers{due: stoppedTimer()},
 		attempts:  make(chan struct{}, maxAttempts),
 		busyFlows: map[*remote]struct{}{},
-		touched:   map[peer.ID]struct{}{},
+		changed:   map[peer.ID]struct{}{},
 		informed:  map[peer.ID]struct{}{},
 		detours:   map[peer.ID]detour{},
 	}
@@ -262,12 +267,12 @@ func stoppedTimer() *time.Timer {
 	return t
 }
 
-// signal wakes one goroutine. Raising it twice is the same as once.
-type signal chan struct{}
+// wakeup wakes one goroutine. Raising it twice is the same as once.
+type wakeup chan struct{}
 
-func newSignal() signal { return make(signal, 1) }
+func newWakeup() wakeup { return make(wakeup, 1) }
 
-func (s signal) raise() {
+func (s wakeup) raise() {
 	select {
 	case s <- struct{}{}:
 	default:

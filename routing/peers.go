@@ -7,8 +7,8 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// maxGraves bounds how many nodes that have gone are remembered.
-const maxGraves = 1 << 16
+// maxTombstones bounds how many nodes that have gone are remembered.
+const maxTombstones = 1 << 16
 
 // Ending says that the flow with a node was dropped. Nothing more comes from the
 // node, and what is sent to it is discarded, until [Overlay.Admit].
@@ -38,10 +38,10 @@ type Survey struct {
 	Endings []Ending
 }
 
-// touch puts a node into the next survey.
-func (o *Overlay) touch(id peer.ID) {
+// markChanged puts a node into the next survey.
+func (o *Overlay) markChanged(id peer.ID) {
 	if id != o.id {
-		o.touched[id] = struct{}{}
+		o.changed[id] = struct{}{}
 		o.changes.raise()
 	}
 }
@@ -54,14 +54,14 @@ func (o *Overlay) Changes() <-chan struct{} { return o.changes }
 func (o *Overlay) Survey() Survey {
 	o.mu.Lock()
 	o.advance()
-	s := Survey{Now: o.now, Changed: make([]Standing, 0, len(o.touched)), Endings: o.endings}
-	for id := range o.touched {
+	s := Survey{Now: o.now, Changed: make([]Standing, 0, len(o.changed)), Endings: o.endings}
+	for id := range o.changed {
 		s.Changed = append(s.Changed, Standing{
 			Peer: id, Routed: o.nextHop(id) != nil && !o.hasLeft(id), Flow: o.remotes[id] != nil,
 			Silent: o.targets[id] != nil && o.now < o.targets[id].silentUntil,
 		})
 	}
-	clear(o.touched)
+	clear(o.changed)
 	o.endings = nil
 	o.mu.Unlock()
 
@@ -95,9 +95,9 @@ func (o *Overlay) Admit(id peer.ID) (again bool) {
 	if o.remote(id) != nil {
 		return false
 	}
-	g := o.gone.graves[id]
+	g := o.gone.byID[id]
 	if g.left || slices.ContainsFunc(o.endings, func(e Ending) bool { return e.Peer == id }) {
-		o.mourn(id) // the caller's survey is out of date
+		o.reportDeparted(id) // the caller's survey is out of date
 		return false
 	}
 	o.gone.remove(id)
@@ -113,7 +113,7 @@ func (o *Overlay) HasLeft(id peer.ID) bool {
 }
 
 func (o *Overlay) hasLeft(id peer.ID) bool {
-	g := o.gone.graves[id]
+	g := o.gone.byID[id]
 	return g != nil && g.left
 }
 
@@ -123,12 +123,12 @@ func (o *Overlay) awaitHandler() {
 }
 
 // drop ends a flow and frees what it holds.
-func (o *Overlay) drop(r *remote, nextEpoch uint64) *grave {
+func (o *Overlay) drop(r *remote, nextEpoch uint64) *tombstone {
 	r.dropped.Store(true)
 	o.steer(r, nil)
 	delete(o.remotes, r.id)
 	o.recent = nil
-	o.touch(r.id)
+	o.markChanged(r.id)
 	o.notify()
 	g := o.gone.add(r.id)
 	g.nextEpoch, g.reported = nextEpoch, true
@@ -138,14 +138,14 @@ func (o *Overlay) drop(r *remote, nextEpoch uint64) *grave {
 // reset ends a flow that cannot go on, and reports that.
 func (o *Overlay) reset(r *remote, nextEpoch uint64, why error) {
 	o.log.Debug("flow ended", "peer", r.id.Short(), "why", why)
-	o.blame(r.id, "taking it for failed", why)
+	o.logViolation(r.id, "taking it for failed", why)
 	o.drop(r, nextEpoch)
 	o.report(Ending{Peer: r.id})
 }
 
-// mourn reports a node that left before it was of interest here.
-func (o *Overlay) mourn(id peer.ID) {
-	if g := o.gone.graves[id]; !g.reported {
+// reportDeparted announces a node that has left, and that this one never talked to.
+func (o *Overlay) reportDeparted(id peer.ID) {
+	if g := o.gone.byID[id]; !g.reported {
 		g.reported = true
 		o.report(Ending{Peer: id, Left: true})
 	}
@@ -153,36 +153,36 @@ func (o *Overlay) mourn(id peer.ID) {
 
 func (o *Overlay) report(e Ending) {
 	o.endings = append(o.endings, e)
-	o.touch(e.Peer)
+	o.markChanged(e.Peer)
 }
 
-// grave keeps late frames and sends from opening a new flow with a node that has
+// tombstone keeps late frames and sends from opening a new flow with a node that has
 // gone, as if nothing had been lost.
-type grave struct {
+type tombstone struct {
 	nextEpoch uint64
 	left      bool
 	reported  bool // whether membership knows
 }
 
-type graveyard struct {
-	graves map[peer.ID]*grave
-	order  []peer.ID // the oldest first
+type tombstones struct {
+	byID  map[peer.ID]*tombstone
+	order []peer.ID // the oldest first
 }
 
-func (y *graveyard) add(id peer.ID) *grave {
-	if g := y.graves[id]; g != nil {
+func (y *tombstones) add(id peer.ID) *tombstone {
+	if g := y.byID[id]; g != nil {
 		return g
 	}
-	if len(y.order) == maxGraves {
-		delete(y.graves, y.order[0])
+	if len(y.order) == maxTombstones {
+		delete(y.byID, y.order[0])
 		y.order = y.order[1:]
 	}
-	g := &grave{}
-	y.graves[id], y.order = g, append(y.order, id)
+	g := &tombstone{}
+	y.byID[id], y.order = g, append(y.order, id)
 	return g
 }
 
-func (y *graveyard) remove(id peer.ID) {
-	delete(y.graves, id)
+func (y *tombstones) remove(id peer.ID) {
+	delete(y.byID, id)
 	y.order = slices.DeleteFunc(y.order, func(other peer.ID) bool { return other == id })
 }

@@ -67,7 +67,7 @@ func (o *Overlay) Ping(ctx context.Context, to peer.ID) (Path, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(o.life, cancel)()
-	if err := o.settle(ctx, to); err != nil {
+	if err := o.awaitBestPath(ctx, to); err != nil {
 		return Path{}, err
 	}
 	var best Path
@@ -86,7 +86,7 @@ func (o *Overlay) Ping(ctx context.Context, to peer.ID) (Path, error) {
 	return best, nil
 }
 
-func (o *Overlay) settle(ctx context.Context, to peer.ID) error {
+func (o *Overlay) awaitBestPath(ctx context.Context, to peer.ID) error {
 	patience, cancel := context.WithTimeoutCause(ctx, pingRouteWait, rpc.ErrNoRoute)
 	defer cancel()
 	if err := o.await(patience, func() bool { return o.nextHop(to) != nil }); errors.Is(err, ErrClosed) {
@@ -96,7 +96,7 @@ func (o *Overlay) settle(ctx context.Context, to peer.ID) error {
 	}
 	// Whoever pings may just have opened a port, so old failures do not count.
 	o.mu.Lock()
-	o.stir()
+	o.tickSoon()
 	searched := o.shorten(to, firstBackoff)
 	o.mu.Unlock()
 	select {

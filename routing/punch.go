@@ -19,43 +19,44 @@ import (
 // own NAT to the other's, and QUIC repeats its first packet until one passes.
 // It fails where a NAT picks a new port for each destination.
 const (
-	// maxWitnesses is how many nodes are asked. Those on our side of a NAT see
+	// maxObservers is how many nodes are asked. Those on our side of a NAT see
 	// nothing of it.
-	maxWitnesses = 4
-	witnessWait  = time.Second
-	// sightingLife is under the 30 s for which NATs keep an idle UDP mapping.
-	sightingLife = 20 * time.Second
+	maxObservers = 4
+	observeWait  = time.Second
+	// observationLife is under the 30 s for which NATs keep an idle UDP mapping.
+	observationLife = 20 * time.Second
 )
 
-// sightings is where others have lately seen this node's UDP port.
-type sightings struct {
+// observations holds the addresses at which others have lately seen this node's UDP port.
+type observations struct {
 	mu    sync.Mutex // held while asking, so that many attempts share one round
 	addrs []string
 	until time.Time
 }
 
-// witness is a node that this one has dialled, and can therefore dial again.
-type witness struct {
+// observer is a node that can be asked how this one's UDP port looks from outside.
+// This node has dialled it before, and so can dial it again.
+type observer struct {
 	id   peer.ID
 	addr netip.AddrPort
 	rank int
 }
 
 func (o *Overlay) publicAddrs() []string {
-	s := &o.sightings
+	s := &o.observations
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Now().Before(s.until) {
 		return s.addrs
 	}
-	witnesses := o.witnesses()
-	if len(witnesses) == 0 {
+	observers := o.observers()
+	if len(observers) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(o.life, witnessWait)
+	ctx, cancel := context.WithTimeout(o.life, observeWait)
 	defer cancel()
 	s.addrs = nil
-	for _, seen := range mapParallel(witnesses, func(w witness) netip.AddrPort {
+	for _, seen := range mapParallel(observers, func(w observer) netip.AddrPort {
 		seen, _ := o.endpoint.Observe(ctx, w.id, []string{w.addr.String()}) // without UDP there is nothing to see
 		return seen
 	}) {
@@ -63,13 +64,13 @@ func (o *Overlay) publicAddrs() []string {
 			s.addrs = append(s.addrs, seen.String())
 		}
 	}
-	s.until = time.Now().Add(sightingLife)
+	s.until = time.Now().Add(observationLife)
 	return s.addrs
 }
 
-// witnesses prefers the nodes that are likely to be outside: those at public
+// observers prefers the nodes that are likely to be outside: those at public
 // addresses, and seeds.
-func (o *Overlay) witnesses() (all []witness) {
+func (o *Overlay) observers() (all []observer) {
 	if !o.endpoint.Uses(link.QUIC) {
 		return nil
 	}
@@ -77,7 +78,7 @@ func (o *Overlay) witnesses() (all []witness) {
 	defer o.mu.Unlock()
 	for id, t := range o.targets {
 		if ip := t.reached.Addr(); ip.IsValid() && !ip.IsLoopback() && o.nextHop(id) != nil {
-			w := witness{id: id, addr: t.reached}
+			w := observer{id: id, addr: t.reached}
 			if ip.IsPrivate() {
 				w.rank += 2
 			}
@@ -87,8 +88,8 @@ func (o *Overlay) witnesses() (all []witness) {
 			all = append(all, w)
 		}
 	}
-	slices.SortFunc(all, func(a, b witness) int { return cmp.Compare(a.rank, b.rank) })
-	return all[:min(len(all), maxWitnesses)]
+	slices.SortFunc(all, func(a, b observer) int { return cmp.Compare(a.rank, b.rank) })
+	return all[:min(len(all), maxObservers)]
 }
 
 // punch asks a node to dial the sender by QUIC.
@@ -104,7 +105,7 @@ func (o *Overlay) proposePunch(t *target, a *attempt) {
 	if !o.endpoint.Uses(link.QUIC) {
 		return
 	}
-	// With no sighting of our own we still may be open, and the other mapped.
+	// Even with no observed address, this node may be open and the other behind a NAT.
 	if addrs := o.publicAddrs(); o.underWay(t, a) {
 		punch.Send(o.rpc, t.id, punchOffer{Addrs: addrs, Proposal: true})
 	}
@@ -118,7 +119,7 @@ func (o *Overlay) punch(with peer.ID, offer punchOffer) {
 		return
 	}
 	t := o.target(with)
-	o.oblige(t, &t.punching, func() {
+	o.dialOnRequest(t, &t.punching, func() {
 		if offer.Proposal {
 			punch.Send(o.rpc, with, punchOffer{Addrs: o.publicAddrs()})
 		}

@@ -17,14 +17,14 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// faultBurst is how many faults are logged before only one a minute is. A faulty
+// violationBurst is how many faults are logged before only one a minute is. A faulty
 // peer dials again, and repeats itself.
-const faultBurst = 4
+const violationBurst = 4
 
-// blame logs the end of a link or a flow, if the peer has broken the protocol.
-func (o *Overlay) blame(id peer.ID, consequence string, why error) {
+// logViolation logs the end of a link or a flow, if the peer has broken the protocol.
+func (o *Overlay) logViolation(id peer.ID, consequence string, why error) {
 	if errors.Is(why, wire.ErrMalformed) || errors.Is(why, flow.ErrCorrupt) || errors.Is(why, shm.ErrCorrupt) || errors.Is(why, errOverdrawn) {
-		o.faults.Do(func() { o.log.Warn("a peer broke the protocol: "+consequence, "peer", id.Short(), "why", why) })
+		o.violations.Do(func() { o.log.Warn("a peer broke the protocol: "+consequence, "peer", id.Short(), "why", why) })
 	}
 }
 
@@ -165,7 +165,7 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 		o.receivePong(n, r.Uint())
 	case frameRoutes:
 		if m := readRoutes(r); r.Done() == nil {
-			o.stir()
+			o.tickSoon()
 			o.table.Receive(n.id, m)
 			o.followRoutes()
 			if len(m.Requests) > 0 {
@@ -178,7 +178,7 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 			r.Fail()
 		}
 		if r.Done() == nil {
-			o.stir()
+			o.tickSoon()
 			o.backbone.Receive(n.id, m)
 			o.table.SetRTT(n.id, n.leastRTT) // it may just have joined the table
 			o.followRoutes()
@@ -189,9 +189,9 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 			r.Fail()
 		}
 		n.wake.raise()
-	case frameDeparture:
+	case frameGoodbye:
 		if id, age := r.Peer(), readDuration(r, time.Millisecond); r.Done() == nil {
-			o.learnDeparture(departure{id, o.now - age})
+			o.receiveGoodbye(goodbye{id, o.now - age})
 		}
 	default:
 		r.Fail()

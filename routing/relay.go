@@ -67,13 +67,13 @@ func (q *transitQueue) pop() transit {
 	return t
 }
 
-// ledger counts bytes by class.
-type ledger struct {
+// classBytes counts bytes by class.
+type classBytes struct {
 	byClass []int
 	total   int
 }
 
-func (l *ledger) add(class, bytes int) {
+func (l *classBytes) add(class, bytes int) {
 	for len(l.byClass) <= class {
 		l.byClass = append(l.byClass, 0)
 	}
@@ -82,7 +82,7 @@ func (l *ledger) add(class, bytes int) {
 }
 
 // allows reports whether a link with these debts may carry a chunk of a class.
-func (l *ledger) allows(class, credit int) bool {
+func (l *classBytes) allows(class, credit int) bool {
 	return l.total < credit || class >= len(l.byClass) || l.byClass[class] == 0
 }
 

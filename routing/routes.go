@@ -51,7 +51,7 @@ func (o *Overlay) followRoutes() {
 		}
 	}
 	if lost {
-		o.rouse() // the backbone may have to dial, and by the right time
+		o.tickFast() // the backbone may have to dial, and by the right time
 	}
 	if o.table.Pending() {
 		o.scheduleRoutes(lost || o.table.Busy())
@@ -63,7 +63,7 @@ func (o *Overlay) reroute(id peer.ID) {
 		via, _ := o.path(id)
 		o.steer(r, via)
 	}
-	o.touch(id)
+	o.markChanged(id)
 }
 
 func (o *Overlay) sendRoutes() {

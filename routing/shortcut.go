@@ -18,13 +18,13 @@ import (
 // a relay that is closer to it.
 const (
 	// demandBytes is how much must be sent for that, and each message counts as
-	// an eighth of it at least. A word to every member must not build a full mesh.
+	// an eighth of it at least. One message to every member must not build a full mesh.
 	demandBytes = flow.MaxChunk
 
 	// A search tries maxRelays nodes, relayBatch at a time.
 	relayBatch = 8
 	maxRelays  = 32
-	// detourLife is how long a relay is used on its word. With traffic, it is
+	// detourLife is how long a relay is used after it has reported its distance. With traffic, it is
 	// asked again in half that time.
 	detourLife = LinkIdleLimit
 )
@@ -182,7 +182,7 @@ func (o *Overlay) hopsThrough(relay, to peer.ID, memory time.Duration) int {
 			cancel()
 		}
 	})
-	asking, stop := context.WithTimeout(ctx, directLead+witnessWait+callBackWait+answerWait)
+	asking, stop := context.WithTimeout(ctx, directLead+observeWait+callBackWait+answerWait)
 	defer stop()
 	hops, err := reach.Call(asking, o.rpc, relay, reachRequest{to, memory})
 	if !<-linked || err != nil || hops <= 0 {

@@ -11,7 +11,7 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// target is what a node knows about getting through to another.
+// target is what a node knows about making a link to another.
 type target struct {
 	id    peer.ID
 	addrs []string
@@ -23,12 +23,12 @@ type target struct {
 	// silentUntil is how long the silence of its last link counts against it.
 	silentUntil time.Duration
 
-	attempt *attempt // the one under way
+	attempt *attempt // the attempt at a link that is under way
 	failure backoff  // of attempts
 	// calling and punching are set while this node dials at the other's request.
 	calling, punching bool
 
-	search chan struct{} // closed when the one under way ends
+	search chan struct{} // closed when the search for a shortcut that is under way ends
 	rest   backoff       // between searches
 }
 
@@ -119,7 +119,7 @@ func (o *Overlay) Introduce(c link.Contact) {
 		return
 	}
 	t.addrs, t.failure, t.rest = addrs, backoff{}, backoff{}
-	o.stir()
+	o.tickSoon()
 	o.backbone.Learn(c.ID)
 	o.followRoutes()
 }

@@ -106,7 +106,7 @@ func (o *Overlay) writeBatch(n *neighbour) leftover {
 	o.releaseWritten(w)
 	switch {
 	case err != nil:
-		o.blame(n.id, "closing its link", err)
+		o.logViolation(n.id, "closing its link", err)
 		o.disconnect(n, err)
 	case full:
 		return noRoom
@@ -119,10 +119,10 @@ func (o *Overlay) writeBatch(n *neighbour) leftover {
 // gatherUrgent takes what overtakes data.
 func (o *Overlay) gatherUrgent(w *writer) {
 	b := &w.batch
-	for _, d := range w.departures {
-		b.departure(d.id, o.now-d.at)
+	for _, d := range w.goodbyes {
+		b.goodbye(d.id, o.now-d.at)
 	}
-	w.departures = nil
+	w.goodbyes = nil
 
 	for _, m := range w.backboneDue { // they say whether routes are welcome
 		b.number(frameBackbone, uint64(m))

@@ -11,15 +11,15 @@ const (
 	// fillPause, so a node that can reach few others soon all but gives up.
 	fillPause    = 2 * time.Millisecond
 	maxFillPause = time.Minute
-	// walledIn is the number of misses that suggests a firewall.
-	walledIn = 3
+	// firewallMisses is the number of misses that suggests a firewall.
+	firewallMisses = 3
 )
 
 // filling is the search for a node's usual number of links.
 type filling struct {
-	fruitless int
-	next      time.Duration
-	near      bool // whether the last try was for the nearest member
+	failedTries int
+	next        time.Duration
+	near        bool // whether the last try was for the nearest member
 }
 
 // small reports whether the cluster is to be a full mesh. Members that have long
@@ -27,7 +27,7 @@ type filling struct {
 func (p *Policy) small() bool {
 	present := len(p.routed)
 	for i := 0; i < len(p.lost) && present <= enoughLinks; i++ {
-		if p.now-p.lost[i].lostAt < rescueTime || p.degree == 0 {
+		if p.now-p.lost[i].lostAt < reconnectTime || p.degree == 0 {
 			present++
 		}
 	}
@@ -71,26 +71,26 @@ func (p *Policy) fill() {
 		default:
 			p.propose(m.link, invite)
 		}
-		if pause := time.Duration(f.fruitless) * time.Duration(f.fruitless) * fillPause; pause >= busyTick {
+		if pause := time.Duration(f.failedTries) * time.Duration(f.failedTries) * fillPause; pause >= busyTick {
 			f.next = p.now + p.jitter(min(pause, maxFillPause))
 		}
 	}
 }
 
 func (p *Policy) needsBackUp() bool {
-	return p.degree == 1 && p.misses >= walledIn && p.count(proposed) == 0
+	return p.degree == 1 && p.misses >= firewallMisses && p.count(proposed) == 0
 }
 
 // candidate draws a member at random, which is what mixes the backbone. A node
-// that meets firewalls tries those that it has met, and every other time the
-// nearest, which are likely to be on its own side of them.
+// whose dials keep failing tries members that it has had links to, and every other
+// time the nearest, which are likely to be on its own side of them.
 func (p *Policy) candidate() *member {
-	walled := p.misses >= walledIn
-	p.filling.near = walled && !p.filling.near
+	firewalled := p.misses >= firewallMisses
+	p.filling.near = firewalled && !p.filling.near
 	backUp := p.needsBackUp()
 	rank := func(m *member) (int, bool) {
 		if l := m.link; l != nil {
-			if l.state != plain || m.standing == gone {
+			if l.state != plain || m.listing == gone {
 				return 0, false
 			}
 			if backUp && m.routed {
@@ -104,7 +104,7 @@ func (p *Policy) candidate() *member {
 		}
 		rank := int(m.failures) * dsdv.MaxHops
 		switch {
-		case walled && m.met && m.failures <= 1:
+		case firewalled && m.met && m.failures <= 1:
 			rank = -1
 		case p.filling.near:
 			route, _ := p.table.Lookup(m.id)

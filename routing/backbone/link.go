@@ -9,16 +9,16 @@ import (
 // Message is what one end of a link tells the other.
 type Message byte
 
-// The first four propose a backbone link, and are answered by accept or refuse.
+// The first four messages propose a backbone link, and are answered by accept or refuse.
 const (
-	// invite is taken up by a node that is not full.
+	// invite is accepted by a node that is not full.
 	invite Message = iota + 1
 	// urge says that the sender has no route to the receiver. That may be mere
-	// slowness, so a full node takes up only a few a second.
+	// slowness, so a full node accepts only a few a second.
 	urge
 	// insist is an urge from a node that has tried others and cannot reach them.
 	insist
-	// backUp is from a node that has tried others and hangs by a single link.
+	// backUp is from a node that has tried others and has only one link.
 	backUp
 	accept
 	// refuse answers a proposal or a release: the link stays as it is.
@@ -32,8 +32,8 @@ const (
 func (m Message) Valid() bool { return invite <= m && m <= released }
 
 const (
-	// These ration the urges that a full node takes up. A lone joiner is served at
-	// once, but a slow crowd does not make its seed the hub of a star.
+	// These limit the rate at which a full node accepts urges. A single joiner is served
+	// at once, but many slow ones do not make their seed the hub of a star.
 	urgeInterval = 500 * time.Millisecond
 	urgeBurst    = 4
 )
@@ -78,16 +78,16 @@ func (p *Policy) Receive(from peer.ID, msg Message) {
 		}
 	case l.state == proposed && (proposal || msg == accept):
 		if l.own {
-			p.filling.fruitless /= 2
+			p.filling.failedTries /= 2
 		}
 		p.promote(l)
 	case l.state == proposed && msg == refuse:
 		if l.own {
-			p.filling.fruitless++
+			p.filling.failedTries++
 		}
 		p.refused(l, plain)
 	case l.state == joined && msg == release:
-		if p.spares(l) {
+		if p.canRelease(l) {
 			p.demote(l)
 			p.send(l, released)
 		} else {
@@ -98,7 +98,7 @@ func (p *Policy) Receive(from peer.ID, msg Message) {
 	case l.state == releasing && msg == refuse:
 		p.refused(l, joined)
 	}
-	p.stir()
+	p.markChanged()
 }
 
 func (p *Policy) admits(m *member, proposal Message) bool {
@@ -112,8 +112,8 @@ func (p *Policy) admits(m *member, proposal Message) bool {
 		return false
 	case room || proposal == insist:
 		return true
-	case p.mending.urges.next(urgeInterval, urgeBurst) <= p.lastTick:
-		p.mending.urges.spend(p.lastTick, urgeInterval)
+	case p.repairing.urges.next(urgeInterval, urgeBurst) <= p.lastTick:
+		p.repairing.urges.spend(p.lastTick, urgeInterval)
 		return true
 	}
 	return false

@@ -12,24 +12,24 @@ const (
 
 	firstBackoff = 100 * time.Millisecond
 	maxBackoff   = 30 * time.Second
-	// For rescueTime after a member has lost its route, the back-off of those who
-	// have met it stays under rescueBackoff, so that a short cut heals before the
+	// For reconnectTime after a member has lost its route, the back-off of the nodes that
+	// have had a link to it stays under reconnectBackoff, so that a short cut heals before the
 	// member is given up.
-	rescueTime    = 10 * time.Second
-	rescueBackoff = 500 * time.Millisecond
-	// After that it stays under a share of the time that the member has been lost,
-	// so that one is back within seconds of the end of a minute's cut.
+	reconnectTime    = 10 * time.Second
+	reconnectBackoff = 500 * time.Millisecond
+	// After that it stays under the member's time without a route, divided by
+	// absenceShare. So a member is back within seconds after a cut of a minute.
 	absenceShare = 30
-	// Those who have not met it are many, and seldom the ones who can reach it. Their
-	// waits grow by crowdDelay for each node that is likely to be trying too.
-	crowdDelay      = 10 * time.Millisecond
-	strangerBackoff = 5 * time.Minute
+	// The nodes that never had a link to it are many, and seldom the ones that can reach
+	// it. Their waits grow by crowdDelay for each node that is likely to be trying too.
+	crowdDelay   = 10 * time.Millisecond
+	unmetBackoff = 5 * time.Minute
 )
 
-type standing uint8
+type listing uint8
 
 const (
-	unlisted standing = iota // known only by its link
+	unlisted listing = iota // known only by its link
 	learnt
 	gone // kept only until its link or its dial ends
 )
@@ -39,7 +39,7 @@ type purpose uint8
 const (
 	notDialling purpose = iota
 	toFill
-	toRescue
+	toReconnect
 )
 
 type member struct {
@@ -50,7 +50,7 @@ type member struct {
 	nextDial time.Duration
 	index    int32 // in the list routed or lost
 	failures uint8 // dials in a row that added nothing to the backbone
-	standing standing
+	listing  listing
 	dialling purpose
 	routed   bool
 	met      bool // there has been a link, so there can probably be another
@@ -58,7 +58,7 @@ type member struct {
 }
 
 func (m *member) dialable() bool {
-	return m.standing == learnt && m.link == nil && m.dialling == notDialling
+	return m.listing == learnt && m.link == nil && m.dialling == notDialling
 }
 
 func (p *Policy) member(id peer.ID) *member {
@@ -72,9 +72,9 @@ func (p *Policy) member(id peer.ID) *member {
 	return m
 }
 
-// tidy drops the record of a node that is no member, once nothing refers to it.
-func (p *Policy) tidy(m *member) {
-	if m.standing != learnt && m.link == nil && m.dialling == notDialling {
+// dropIfUnused drops the record of a node that is no member, once nothing refers to it.
+func (p *Policy) dropIfUnused(m *member) {
+	if m.listing != learnt && m.link == nil && m.dialling == notDialling {
 		p.unlist(m)
 		delete(p.members, m.id)
 	}
@@ -147,12 +147,12 @@ func (p *Policy) dialsFor(why purpose) (n int) {
 func (p *Policy) postpone(m *member) {
 	first, limit := firstBackoff, maxBackoff
 	switch {
-	case !m.routed && m.met && p.now-m.lostAt < rescueTime:
-		limit = rescueBackoff
+	case !m.routed && m.met && p.now-m.lostAt < reconnectTime:
+		limit = reconnectBackoff
 	case !m.routed && m.met:
-		limit = min(max((p.now-m.lostAt)/absenceShare, 2*rescueBackoff), limit)
+		limit = min(max((p.now-m.lostAt)/absenceShare, 2*reconnectBackoff), limit)
 	case !m.met && len(p.members) > enoughLinks:
-		first, limit = first+p.crowd(), min(limit+100*p.crowd(), strangerBackoff)
+		first, limit = first+p.crowd(), min(limit+100*p.crowd(), unmetBackoff)
 	}
 	wait := min(first<<m.failures, limit)
 	if wait < limit {

@@ -17,16 +17,16 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// A node's backbone links.
+// These bound the number of a node's backbone links.
 const (
-	// ownLinks are of the node's own choosing. As many again choose it, on average.
+	// ownLinks is how many the node chooses itself. On average, as many others choose it.
 	ownLinks = 4
-	// enoughLinks end the search for more, whoever chose them.
+	// With enoughLinks, whoever chose them, it looks for no more.
 	enoughLinks = 8
-	// fullLinks make a node refuse those who can do without it.
+	// With fullLinks it is full, and refuses nodes that have another way in.
 	fullLinks = 12
-	// excessLinks are the most that it keeps without asking to be released. The
-	// gap spares the network the sequence numbers that a closed link costs.
+	// Beyond excessLinks it asks neighbours to release it. That is well above fullLinks,
+	// because each closed link sends new sequence numbers through the whole network.
 	excessLinks = 16
 )
 
@@ -60,7 +60,7 @@ type Policy struct {
 
 	// now is the policy's own clock; see [Policy.Tick].
 	now, lastTick time.Duration
-	stirred       bool          // something has happened since the last tick
+	changed       bool          // something has happened since the last tick
 	wake          time.Duration // before which a tick has nothing to do
 
 	lastGain time.Duration // when a route last appeared
@@ -68,10 +68,10 @@ type Policy struct {
 	// succeeds. It tells a firewall from a slow start.
 	misses int
 
-	filling filling
-	rescue  rescue
-	mending mending
-	pruning pruning
+	filling    filling
+	redialling redialling
+	repairing  repairing
+	pruning    pruning
 }
 
 // New returns the policy of a node that knows nobody. Nothing else may call the
@@ -93,19 +93,19 @@ func (p *Policy) Learn(id peer.ID) {
 		return
 	}
 	m := p.member(id)
-	if m.standing == learnt {
+	if m.listing == learnt {
 		m.failures, m.nextDial = 0, p.now
 	}
-	m.standing = learnt
-	p.stir()
+	m.listing = learnt
+	p.markChanged()
 }
 
 // Forget says that a member has left. A link to it lasts until it is closed.
 func (p *Policy) Forget(id peer.ID) {
 	if m := p.members[id]; m != nil {
-		m.standing = gone
-		p.tidy(m)
-		p.stir()
+		m.listing = gone
+		p.dropIfUnused(m)
+		p.markChanged()
 	}
 }
 
@@ -120,16 +120,16 @@ func (p *Policy) LinkUp(id peer.ID) {
 	if why != notDialling {
 		p.misses /= 2
 	}
-	if why == toRescue {
-		p.rescued()
+	if why == toReconnect {
+		p.reconnected()
 	}
 	m.met = true
 	m.link = &link{member: m, since: p.now}
 	p.links = append(p.links, m.link)
-	if m.standing != gone && (why == toFill || !m.routed && (m.broken || p.shortfall() > 0)) {
+	if m.listing != gone && (why == toFill || !m.routed && (m.broken || p.shortfall() > 0)) {
 		p.propose(m.link, invite)
 	}
-	p.stir()
+	p.markChanged()
 }
 
 // LinkDown reports that a link has closed.
@@ -142,14 +142,14 @@ func (p *Policy) LinkDown(id peer.ID) {
 	if m.broken = l.inTable(); m.broken {
 		p.demote(l)
 		m.failures, m.nextDial = 0, p.now
-		p.filling.fruitless /= 2
+		p.filling.failedTries /= 2
 		p.filling.next = p.now
 	} else {
 		p.postpone(m)
 	}
 	p.links, m.link = without(p.links, l), nil
-	p.tidy(m)
-	p.stir()
+	p.dropIfUnused(m)
+	p.markChanged()
 }
 
 // DialFailed ends a dial that gave no link.
@@ -162,16 +162,16 @@ func (p *Policy) DialFailed(id peer.ID) {
 	case notDialling:
 		return
 	case toFill:
-		p.filling.fruitless++
-	case toRescue:
-		p.rescue.failed++
+		p.filling.failedTries++
+	case toReconnect:
+		p.redialling.failed++
 	}
 	if m.failures == 0 {
 		p.misses++
 	}
 	p.postpone(m)
-	p.tidy(m)
-	p.stir()
+	p.dropIfUnused(m)
+	p.markChanged()
 }
 
 // RouteChanged is to be called for each of the table's Changed.
@@ -190,25 +190,25 @@ func (p *Policy) RouteChanged(id peer.ID) {
 	} else {
 		p.lose(m)
 	}
-	p.stir()
+	p.markChanged()
 }
 
 // Tick tells the policy the time since any fixed moment. Call it ten times a second
 // while [Policy.Busy], and otherwise about once a second.
 func (p *Policy) Tick(now time.Duration) {
 	step := now - p.lastTick
-	if p.stirred {
+	if p.changed {
 		// What has happened bears the time of the last tick, which may be long ago
 		// on an idle or a starved node. Its waits must not be over before they begin.
 		step = min(step, busyTick)
 	}
-	p.now, p.lastTick, p.stirred = p.now+step, now, false
+	p.now, p.lastTick, p.changed = p.now+step, now, false
 	if p.now < p.wake {
 		return
 	}
 	p.wake = never
 	p.fill()
-	p.mend()
+	p.repair()
 	p.search()
 	p.prune()
 }
@@ -230,7 +230,7 @@ func (p *Policy) Actions() []Action {
 // Wants reports whether a link is in the backbone or may be about to be.
 func (p *Policy) Wants(id peer.ID) bool {
 	m := p.members[id]
-	return m != nil && m.link != nil && (m.link.state != plain || !m.routed && m.standing != gone)
+	return m != nil && m.link != nil && (m.link.state != plain || !m.routed && m.listing != gone)
 }
 
 // Has reports whether a link is in the backbone.
@@ -242,10 +242,10 @@ func (p *Policy) Has(id peer.ID) bool {
 // Knows reports whether a member has been learnt and not yet forgotten.
 func (p *Policy) Knows(id peer.ID) bool {
 	m := p.members[id]
-	return m != nil && m.standing == learnt
+	return m != nil && m.listing == learnt
 }
 
-func (p *Policy) stir() { p.stirred, p.wake = true, p.now }
+func (p *Policy) markChanged() { p.changed, p.wake = true, p.now }
 
 // reached reports whether t has come, and if not, has a tick look again then.
 func (p *Policy) reached(t time.Duration) bool {
@@ -260,13 +260,13 @@ func (p *Policy) jitter(d time.Duration) time.Duration {
 	return d - time.Duration(p.rng.Int64N(int64(d/2)+1))
 }
 
-// ration allows a burst of events and then one an interval.
-type ration struct{ paidUntil time.Duration }
+// tokenBucket allows a burst of events and then one an interval.
+type tokenBucket struct{ paidUntil time.Duration }
 
-func (r *ration) next(interval time.Duration, burst int) time.Duration {
+func (r *tokenBucket) next(interval time.Duration, burst int) time.Duration {
 	return r.paidUntil - time.Duration(burst-1)*interval
 }
 
-func (r *ration) spend(now, interval time.Duration) {
+func (r *tokenBucket) spend(now, interval time.Duration) {
 	r.paidUntil = max(r.paidUntil, now) + interval
 }

@@ -122,7 +122,7 @@ func TestDialsBackOffUntilTheAddressesChange(t *testing.T) {
 		}
 		return dials
 	}
-	if dials := failFor(rescueTime); dials < 18 || dials > 40 {
+	if dials := failFor(reconnectTime); dials < 18 || dials > 40 {
 		t.Errorf("%d dials during the rescue", dials)
 	}
 	if dials := failFor(time.Minute); dials < 25 || dials > 80 {

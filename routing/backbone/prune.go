@@ -36,12 +36,12 @@ func (p *Policy) watchRoot(id peer.ID, routed bool) {
 	r := &p.pruning
 	if id == r.root || routed && id.Compare(r.root) < 0 {
 		r.root, r.rootLost, r.steadyAt = id, !routed, p.now+steadyTime
-		p.stir()
+		p.markChanged()
 	}
 }
 
-// spares reports whether this end can do without a backbone link.
-func (p *Policy) spares(l *link) bool {
+// canRelease reports whether this end can do without a backbone link.
+func (p *Policy) canRelease(l *link) bool {
 	r := &p.pruning
 	if p.count(joined) <= ownLinks || r.rootLost || p.now < r.steadyAt {
 		return false
@@ -77,7 +77,7 @@ func (p *Policy) prune() {
 	slices.SortStableFunc(links, func(a, b *link) int { return cmp.Compare(a.refusals, b.refusals) })
 	excess := min(p.count(joined)-excessLinks, pruneBatch)
 	for _, l := range links {
-		if excess > 0 && l.state == joined && p.now >= l.since+min(steadyTime<<l.refusals, maxPruneBackoff) && p.spares(l) {
+		if excess > 0 && l.state == joined && p.now >= l.since+min(steadyTime<<l.refusals, maxPruneBackoff) && p.canRelease(l) {
 			excess--
 			l.state = releasing
 			p.send(l, release)

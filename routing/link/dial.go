@@ -18,9 +18,9 @@ import (
 const (
 	// headStart is how long a kind of link has before the next is tried too.
 	headStart = 300 * time.Millisecond
-	// patience is how long a link waits for attempts of a better kind. It is
-	// long because the choice lasts, and a busy machine is slow to shake hands.
-	patience = 700 * time.Millisecond
+	// betterKindWait is how long a finished link waits for attempts of a better kind. It
+	// is long because the choice lasts, and a busy machine is slow to shake hands.
+	betterKindWait = 700 * time.Millisecond
 	// maxAddrs bounds the sockets of one dial, whatever a peer advertises.
 	maxAddrs = 64
 )
@@ -68,23 +68,23 @@ func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, add
 
 func (e *Endpoint) greet(ctx context.Context, conn *Conn) error {
 	if !e.bound.IsValid() { // it is no node, and wants a plain stream
-		_, err := conn.greet(ctx, sharing{})
+		_, err := conn.greet(ctx, shmPolicy{})
 		return err
 	}
-	pipe, err := conn.greet(ctx, e.sharing)
+	pipe, err := conn.greet(ctx, e.shmPolicy)
 	if err == nil && conn.Purpose == Member {
-		conn.settle(pipe)
+		conn.upgrade(pipe)
 	}
 	return err
 }
 
 // race tries every address with every kind of link.
 type race struct {
-	self, want peer.ID
-	addrs      []string
-	results    chan attempt
-	running    sync.WaitGroup
-	shaking    atomic.Int32 // the attempts that are connected, and shaking hands
+	self, want  peer.ID
+	addrs       []string
+	results     chan attempt
+	running     sync.WaitGroup
+	handshaking atomic.Int32 // the attempts that are connected, and shaking hands
 }
 
 type attempt struct {
@@ -100,7 +100,7 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 
 	var (
 		best     *Conn
-		failures silence
+		failures noAnswerError
 		refusal  error // from a node that did answer
 		began    = time.Now()
 		pending  = map[Kind]int{}
@@ -115,7 +115,7 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 			}
 			// A peer that has taken the connection is there, and only busy. A
 			// second handshake would make it busier.
-			if r.shaking.Load() > 0 && time.Since(began) < handshakeTimeout/2 {
+			if r.handshaking.Load() > 0 && time.Since(began) < handshakeTimeout/2 {
 				timer.Reset(headStart)
 			} else if len(waiting) > 0 {
 				pending[waiting[0].kind()] = len(r.addrs)
@@ -131,8 +131,8 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 			switch {
 			case a.err == nil:
 				best = keepBetter(best, a.conn)
-				timer.Reset(patience)
-			case errors.Is(a.err, ErrToken), errors.Is(a.err, ErrSelf), errors.Is(a.err, errStranger):
+				timer.Reset(betterKindWait)
+			case errors.Is(a.err, ErrToken), errors.Is(a.err, ErrSelf), errors.Is(a.err, errWrongNode):
 				refusal = a.err
 			default:
 				failures = append(failures, a)
@@ -154,16 +154,16 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 
 var (
 	// ErrSelf reports that a dial led back to the endpoint itself.
-	ErrSelf     = errors.New("that is this node's own address")
-	errStranger = errors.New("another node has that address now")
+	ErrSelf      = errors.New("that is this node's own address")
+	errWrongNode = errors.New("another node has that address now")
 )
 
 func (r *race) start(ctx context.Context, t transport) {
 	for _, addr := range r.addrs {
 		r.running.Go(func() {
-			var shaking int32
-			conn, err := t.dial(ctx, addr, func() { shaking = 1; r.shaking.Add(1) })
-			r.shaking.Add(-shaking)
+			var handshaking int32
+			conn, err := t.dial(ctx, addr, func() { handshaking = 1; r.handshaking.Add(1) })
+			r.handshaking.Add(-handshaking)
 			switch {
 			case errors.Is(err, ErrToken):
 				err = ErrToken // without QUIC's wrapping
@@ -171,7 +171,7 @@ func (r *race) start(ctx context.Context, t transport) {
 			case conn.Peer == r.self:
 				err = ErrSelf
 			case conn.Peer != r.want && r.want != peer.ID{}:
-				err = errStranger
+				err = errWrongNode
 			}
 			if err != nil && conn != nil {
 				conn.Close()
@@ -216,12 +216,12 @@ func anyBetter(pending map[Kind]int, than Kind) bool {
 
 // Unanswered reports whether a dial failed because no node was there, so that
 // another may do better later.
-func Unanswered(err error) bool { return errors.As(err, new(silence)) }
+func Unanswered(err error) bool { return errors.As(err, new(noAnswerError)) }
 
-// silence is the failed attempts of a race that reached no node.
-type silence []attempt
+// noAnswerError lists the attempts of a dial that reached no node.
+type noAnswerError []attempt
 
-func (s silence) Error() string {
+func (s noAnswerError) Error() string {
 	reasons := make([]string, len(s))
 	for i, a := range s {
 		reasons[i] = fmt.Sprintf("%s: %v", a.kind, cause(a.err))

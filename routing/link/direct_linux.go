@@ -31,7 +31,7 @@ func (nothingError) Temporary() bool { return true }
 // directTCP is a [Direct] over TLS.
 type directTCP struct {
 	*tcpStream
-	quiet *quietConn
+	tcp *rawConn
 	// drained is set while TLS is known to have no whole record. It allocates each
 	// time that it is asked in vain.
 	drained bool
@@ -39,15 +39,15 @@ type directTCP struct {
 
 // direct returns nil for a stream that is not on a socket of the system.
 func (s *tcpStream) direct() Direct {
-	q, ok := s.sock.Conn.(*quietConn)
+	q, ok := s.sock.Conn.(*rawConn)
 	if !ok {
 		return nil
 	}
-	q.hasty = true
+	q.nonblocking = true
 	_ = q.raw.Control(func(fd uintptr) { // without it, the system's queue is only longer
 		_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent)
 	})
-	return &directTCP{tcpStream: s, quiet: q}
+	return &directTCP{tcpStream: s, tcp: q}
 }
 
 func (d *directTCP) Read(b []byte) (n int, err error) {
@@ -64,7 +64,7 @@ func (d *directTCP) Read(b []byte) (n int, err error) {
 }
 
 func (d *directTCP) Watch(look func() error) (err error) {
-	closed := d.quiet.raw.Read(func(uintptr) bool {
+	closed := d.tcp.raw.Read(func(uintptr) bool {
 		err = look()
 		return err != nil
 	})
@@ -76,7 +76,7 @@ func (d *directTCP) Mute(muted bool) {
 	if muted {
 		set = mute
 	}
-	_ = d.quiet.raw.Control(set) // it fails only once the link is closed
+	_ = d.tcp.raw.Control(set) // it fails only once the link is closed
 }
 
 func mute(fd uintptr)   { setLowWater(fd, mutedLowWater) }
@@ -94,7 +94,7 @@ func (d *directTCP) Room(want int) int {
 }
 
 func (d *directTCP) AwaitRoom() (err error) {
-	closed := d.quiet.raw.Write(func(uintptr) bool {
+	closed := d.tcp.raw.Write(func(uintptr) bool {
 		err = d.sock.flush()
 		return err != nil || !d.sock.backlogged()
 	})
@@ -105,7 +105,7 @@ func (d *directTCP) Interrupt() { d.Close() }
 
 // tryRead and tryWrite go past the locks of package net, which Watch and AwaitRoom hold.
 
-func (c *quietConn) tryRead(b []byte) (int, error) {
+func (c *rawConn) tryRead(b []byte) (int, error) {
 	n, err := c.in.once("read", c.raw, b)
 	switch {
 	case err == nil && n < 0:
@@ -116,7 +116,7 @@ func (c *quietConn) tryRead(b []byte) (int, error) {
 	return n, err
 }
 
-func (c *quietConn) tryWrite(b []byte) (int, error) {
+func (c *rawConn) tryWrite(b []byte) (int, error) {
 	n, err := c.out.once("write", c.raw, b)
 	return max(n, 0), err
 }

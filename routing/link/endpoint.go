@@ -32,7 +32,7 @@ type transport interface {
 	listen(addr string) (net.Addr, error)
 	// accept does not wait for the handshake, so that a slow dialler holds up
 	// nobody else.
-	accept(ctx context.Context) (caller, error)
+	accept(ctx context.Context) (incoming, error)
 	// dial calls connected, if it can tell, once something is known to listen.
 	dial(ctx context.Context, addr string, connected func()) (*Conn, error)
 	close()
@@ -54,7 +54,7 @@ type Endpoint struct {
 	identity   *identity
 	log        *slog.Logger
 	transports []transport // in order of preference
-	sharing    sharing
+	shmPolicy  shmPolicy
 	dials      atomic.Uint64
 	bound      netip.AddrPort
 	// allow refuses an address that the token is too short for.
@@ -90,16 +90,16 @@ func New(cfg Config) (*Endpoint, error) {
 		return token.CheckHost(ctx, cfg.Token, host)
 	}
 	if len(chosen) == 1 && chosen[0] == SHM {
-		chosen, e.sharing.required = append(chosen, TCP), true
+		chosen, e.shmPolicy.required = append(chosen, TCP), true
 	}
 	for _, kind := range chosen {
 		switch kind {
 		case SHM:
-			e.sharing.allowed = true
+			e.shmPolicy.allowed = true
 		case TCP:
 			e.transports = append(e.transports, &tcpTransport{tls: self.tls, network: network})
 		case QUIC:
-			e.transports = append(e.transports, &quicTransport{tls: self.tls, gate: newGate(e.log)})
+			e.transports = append(e.transports, &quicTransport{tls: self.tls, handshakeLimiter: newHandshakeLimiter(e.log)})
 		}
 	}
 	return e, nil

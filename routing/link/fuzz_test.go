@@ -25,12 +25,12 @@ func FuzzGreeting(f *testing.F) {
 	f.Fuzz(func(t *testing.T, said []byte) {
 		stream := &recording{Reader: bytes.NewReader(said)}
 		answerer := &Conn{Stream: stream}
-		if _, err := answerer.awaitGreeting(t.Context(), sharing{}); err != nil {
+		if _, err := answerer.awaitGreeting(t.Context(), shmPolicy{}); err != nil {
 			return
 		}
 		again := &recording{Reader: &stream.Buffer}
 		dialler := &Conn{Stream: again, Purpose: answerer.Purpose, Serial: answerer.Serial}
-		if _, err := dialler.greet(t.Context(), sharing{}); err != nil || !bytes.HasPrefix(said[1:], again.Bytes()[1:2+8]) {
+		if _, err := dialler.greet(t.Context(), shmPolicy{}); err != nil || !bytes.HasPrefix(said[1:], again.Bytes()[1:2+8]) {
 			t.Errorf("%x was taken for %x (%v)", said, again.Bytes(), err)
 		}
 	})

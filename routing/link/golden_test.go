@@ -31,7 +31,7 @@ func TestTheGreetingIsFrozen(t *testing.T) {
 	} {
 		said := &recording{Reader: strings.NewReader(want.answer)}
 		dialler := &Conn{Stream: said, Purpose: purpose, Serial: 0x102}
-		if _, err := dialler.greet(t.Context(), sharing{}); err != nil || said.String() != want.greeting {
+		if _, err := dialler.greet(t.Context(), shmPolicy{}); err != nil || said.String() != want.greeting {
 			t.Errorf("the dialler says %x, want %x (%v)", said.String(), want.greeting, err)
 		}
 		// Any other release gets the same answer, and so can name both versions.
@@ -39,7 +39,7 @@ func TestTheGreetingIsFrozen(t *testing.T) {
 			heard := strings.NewReader(version + want.greeting[1:])
 			said = &recording{Reader: heard}
 			c := &Conn{Stream: said}
-			_, err := c.awaitGreeting(t.Context(), sharing{})
+			_, err := c.awaitGreeting(t.Context(), shmPolicy{})
 			if err != nil || said.String() != want.answer || heard.Len() > 0 || c.Purpose != purpose || c.Serial != 0x102 {
 				t.Errorf("version %x is answered with %x, want %x (%v)", version, said.String(), want.answer, err)
 			}
@@ -72,7 +72,7 @@ func TestTheRestOfTheHandshakeIsFrozen(t *testing.T) {
 func TestANodeOfAnotherVersionIsToldWhatToUpgrade(t *testing.T) {
 	for version, older := range map[byte]string{1: "that node", Version + 1: "this node"} {
 		dialler := &Conn{Stream: &recording{Reader: bytes.NewReader([]byte{version})}, Purpose: Member}
-		_, err := dialler.greet(t.Context(), sharing{})
+		_, err := dialler.greet(t.Context(), shmPolicy{})
 		want := fmt.Sprintf("version %d and this node %d: upgrade phx on %s", version, Version, older)
 		if !errors.Is(err, VersionError(version)) || Unanswered(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -14,7 +14,7 @@ import (
 // several handshakes and greets only on the winner, so the rest never become links.
 
 // greet returns a pipe if the link is to move there.
-func (c *Conn) greet(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
+func (c *Conn) greet(ctx context.Context, s shmPolicy) (pipe *shm.Pipe, err error) {
 	greeting := binary.LittleEndian.AppendUint64([]byte{Version, byte(c.Purpose)}, c.Serial)
 	var p proposal
 	if c.Purpose == Member {
@@ -22,13 +22,13 @@ func (c *Conn) greet(ctx context.Context, s sharing) (pipe *shm.Pipe, err error)
 		defer p.withdraw()
 		greeting = p.appendTo(greeting, c)
 	}
-	err = within(ctx, c, func() (err error) {
-		if err := c.say(greeting...); err != nil {
-			return silence{{kind: c.Kind, err: err}}
+	err = closeOnFailure(ctx, c, func() (err error) {
+		if err := c.writeAndFlush(greeting...); err != nil {
+			return noAnswerError{{kind: c.Kind, err: err}}
 		}
 		var answer [1]byte
 		if _, err := io.ReadFull(c, answer[:]); err != nil {
-			return silence{{kind: c.Kind, err: err}} // as when a full lobby has dismissed it
+			return noAnswerError{{kind: c.Kind, err: err}} // as when it has too many pending handshakes
 		}
 		if answer[0] != Version {
 			return VersionError(answer[0])
@@ -41,14 +41,14 @@ func (c *Conn) greet(ctx context.Context, s sharing) (pipe *shm.Pipe, err error)
 	return unlessFailed(pipe, err)
 }
 
-func (c *Conn) awaitGreeting(ctx context.Context, s sharing) (pipe *shm.Pipe, err error) {
-	err = within(ctx, c, func() error {
+func (c *Conn) awaitGreeting(ctx context.Context, s shmPolicy) (pipe *shm.Pipe, err error) {
+	err = closeOnFailure(ctx, c, func() error {
 		var greeting [2 + 8]byte
 		if _, err := io.ReadFull(c, greeting[:]); err != nil {
 			return err
 		}
 		c.Purpose, c.Serial = Purpose(greeting[1]), binary.LittleEndian.Uint64(greeting[2:])
-		err := c.say(Version) // there is no other to choose, whatever the dialler's is
+		err := c.writeAndFlush(Version) // there is no other to choose, whatever the dialler's is
 		if err == nil && c.Purpose == Member {
 			pipe, err = s.decide(ctx, c)
 		}
@@ -65,15 +65,15 @@ func unlessFailed(pipe *shm.Pipe, err error) (*shm.Pipe, error) {
 	return pipe, err
 }
 
-func (c *Conn) say(b ...byte) error {
+func (c *Conn) writeAndFlush(b ...byte) error {
 	if _, err := c.Write(b); err != nil {
 		return err
 	}
 	return c.Flush()
 }
 
-// within runs f, and closes c if f fails or ctx ends first.
-func within(ctx context.Context, c io.Closer, f func() error) error {
+// closeOnFailure runs f, and closes c if f fails or ctx ends first.
+func closeOnFailure(ctx context.Context, c io.Closer, f func() error) error {
 	stop := context.AfterFunc(ctx, func() { c.Close() })
 	err := f()
 	if !stop() {

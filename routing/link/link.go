@@ -1,6 +1,6 @@
 // Package link makes authenticated byte streams between two nodes, over
 // TCP with TLS or over QUIC, on one port number. A link between two members on
-// one host then moves to shared memory (share.go).
+// one host then moves to shared memory (upgrade.go).
 //
 // Both ends prove that they hold the cluster's token, and each learns the
 // other's identity. The package knows nothing of what the streams carry.

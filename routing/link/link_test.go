@@ -42,7 +42,7 @@ func echoServer(t *testing.T, kinds ...string) *Endpoint {
 			defer c.Close()
 			defer context.AfterFunc(ctx, func() { c.Close() })()
 			buf := make([]byte, 1<<16)
-			for n := copy(buf, c.Peer[:]); c.say(buf[:n]...) == nil; {
+			for n := copy(buf, c.Peer[:]); c.writeAndFlush(buf[:n]...) == nil; {
 				if n, _ = c.Read(buf); n == 0 {
 					return
 				}
@@ -78,7 +78,7 @@ func TestTheBestCommonKindCarriesBytes(t *testing.T) {
 			}
 			sent, id := bytes.Repeat([]byte("0123456789"), 100_000), client.ID()
 			said := make(chan error, 1)
-			go func() { said <- c.say(sent...) }()
+			go func() { said <- c.writeAndFlush(sent...) }()
 			got := make([]byte, len(id)+len(sent))
 			if _, err := io.ReadFull(c, got); err != nil || <-said != nil || !bytes.Equal(got, slices.Concat(id[:], sent)) {
 				t.Errorf("the echo differs (%v)", err)

@@ -33,7 +33,7 @@ func (e *Endpoint) Observe(ctx context.Context, want peer.ID, addrs []string) (s
 		return seen, err
 	}
 	defer conn.Close()
-	err = within(ctx, conn, func() error {
+	err = closeOnFailure(ctx, conn, func() error {
 		var length [1]byte
 		if _, err := io.ReadFull(conn, length[:]); err != nil {
 			return err
@@ -51,13 +51,13 @@ func (e *Endpoint) Observe(ctx context.Context, want peer.ID, addrs []string) (s
 // hangs up first, as closing here could discard the answer.
 func (c *Conn) answerProbe(ctx context.Context) {
 	defer c.Close()
-	_ = within(ctx, c, func() error { // a failure is the dialler's to notice
+	_ = closeOnFailure(ctx, c, func() error { // a failure is the dialler's to notice
 		if c.Purpose == observe {
 			addr, err := c.Remote.MarshalBinary()
 			if err != nil {
 				return err
 			}
-			if err := c.say(append([]byte{byte(len(addr))}, addr...)...); err != nil {
+			if err := c.writeAndFlush(append([]byte{byte(len(addr))}, addr...)...); err != nil {
 				return err
 			}
 		}

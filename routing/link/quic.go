@@ -59,10 +59,10 @@ func (p *udpPort) close() {
 // quicTransport dials from the socket that it listens on, so that a NAT shows
 // every peer the same mapping.
 type quicTransport struct {
-	tls      *tls.Config
-	gate     *gate
-	port     *udpPort // nil if it only dials
-	listener *quic.Listener
+	tls              *tls.Config
+	handshakeLimiter *handshakeLimiter
+	port             *udpPort // nil if it only dials
+	listener         *quic.Listener
 }
 
 func (*quicTransport) kind() Kind { return QUIC }
@@ -72,7 +72,7 @@ func (t *quicTransport) listen(addr string) (net.Addr, error) {
 	if err != nil {
 		return nil, err
 	}
-	port.VerifySourceAddress, port.ConnContext = t.gate.mustVerify, t.gate.enter
+	port.VerifySourceAddress, port.ConnContext = t.handshakeLimiter.mustVerify, t.handshakeLimiter.enter
 	listener, err := port.Listen(t.tls, quicConfig)
 	if err != nil {
 		port.close()
@@ -82,22 +82,22 @@ func (t *quicTransport) listen(addr string) (net.Addr, error) {
 	return listener.Addr(), nil
 }
 
-func (t *quicTransport) accept(ctx context.Context) (caller, error) {
+func (t *quicTransport) accept(ctx context.Context) (incoming, error) {
 	conn, err := t.listener.Accept(ctx)
 	if err != nil {
 		return nil, err
 	}
-	passed(conn)
-	return quicCaller{conn}, nil
+	handshakeDone(conn)
+	return quicIncoming{conn}, nil
 }
 
-// quicCaller has shown the token already, and has yet to open its stream.
-type quicCaller struct{ conn *quic.Conn }
+// quicIncoming has shown the token already, and has yet to open its stream.
+type quicIncoming struct{ conn *quic.Conn }
 
-func (c quicCaller) remote() netip.AddrPort    { return addrPort(c.conn.RemoteAddr()) }
-func (quicCaller) speak(context.Context) error { return nil }
+func (c quicIncoming) remote() netip.AddrPort             { return addrPort(c.conn.RemoteAddr()) }
+func (quicIncoming) awaitFirstByte(context.Context) error { return nil }
 
-func (c quicCaller) shake(ctx context.Context) (*Conn, error) {
+func (c quicIncoming) handshake(ctx context.Context) (*Conn, error) {
 	return openStream(ctx, &quicStream{conn: c.conn}, c.conn.AcceptStream)
 }
 

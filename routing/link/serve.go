@@ -13,33 +13,33 @@ import (
 // acceptPause is the rest after a failed accept, such as for lack of descriptors.
 const acceptPause = 100 * time.Millisecond
 
-// caller is an incoming connection that is not a link yet. Its methods close it
+// incoming is an incoming connection that is not a link yet. Its methods close it
 // if they fail, or if their context ends first.
-type caller interface {
+type incoming interface {
 	remote() netip.AddrPort
-	// speak waits for the first sign of a handshake, and spends no memory on one.
-	speak(context.Context) error
-	shake(context.Context) (*Conn, error)
+	// awaitFirstByte spends no memory on a handshake that may never begin.
+	awaitFirstByte(context.Context) error
+	handshake(context.Context) (*Conn, error)
 }
 
-// door lets in the links of one kind. Callers that have said nothing have a lobby
-// of their own, so that no number of them pushes out a handshake.
-type door struct {
+// acceptor accepts the links of one kind. Connections that have sent nothing are
+// limited apart from the handshakes, so that no number of them pushes one of those out.
+type acceptor struct {
 	transport
-	sharing         sharing
-	log             *slog.Logger
-	silent, shaking *Lobby
+	shmPolicy           shmPolicy
+	log                 *slog.Logger
+	silent, handshaking *Pending
 	// Anybody can cause these, so they are logged once a minute.
 	failures, refusals rate.Sometimes
 }
 
-func newDoor(t transport, s sharing, log *slog.Logger) *door {
-	return &door{
-		transport: t, sharing: s, log: log,
-		silent:   NewLobby("silent connections", log),
-		shaking:  NewLobby("unfinished handshakes", log),
-		failures: rate.Sometimes{Interval: time.Minute},
-		refusals: rate.Sometimes{Interval: time.Minute},
+func newAcceptor(t transport, s shmPolicy, log *slog.Logger) *acceptor {
+	return &acceptor{
+		transport: t, shmPolicy: s, log: log,
+		silent:      NewPending("silent connections", log),
+		handshaking: NewPending("unfinished handshakes", log),
+		failures:    rate.Sometimes{Interval: time.Minute},
+		refusals:    rate.Sometimes{Interval: time.Minute},
 	}
 }
 
@@ -49,11 +49,11 @@ func (e *Endpoint) Serve(ctx context.Context, handle func(*Conn)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for _, t := range e.transports {
-		wg.Go(func() { newDoor(t, e.sharing, e.log).serve(ctx, handle) })
+		wg.Go(func() { newAcceptor(t, e.shmPolicy, e.log).serve(ctx, handle) })
 	}
 }
 
-func (d *door) serve(ctx context.Context, handle func(*Conn)) {
+func (d *acceptor) serve(ctx context.Context, handle func(*Conn)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for ctx.Err() == nil {
@@ -66,14 +66,14 @@ func (d *door) serve(ctx context.Context, handle func(*Conn)) {
 			}
 			continue
 		}
-		visit, dismiss := context.WithTimeout(ctx, handshakeTimeout)
-		leave := d.silent.Enter(dismiss)
+		setup, dismiss := context.WithTimeout(ctx, handshakeTimeout)
+		leave := d.silent.Add(dismiss)
 		wg.Go(func() {
-			err := c.speak(visit)
+			err := c.awaitFirstByte(setup)
 			leave()
 			var conn *Conn
 			if err == nil {
-				conn = d.admit(visit, dismiss, c)
+				conn = d.admit(setup, dismiss, c)
 			}
 			dismiss()
 			if conn != nil {
@@ -85,24 +85,24 @@ func (d *door) serve(ctx context.Context, handle func(*Conn)) {
 
 // admit returns nil, with the connection closed, unless it gives a link for the
 // layers above.
-func (d *door) admit(visit context.Context, dismiss context.CancelFunc, c caller) *Conn {
-	defer d.shaking.Enter(dismiss)()
-	conn, err := c.shake(visit)
+func (d *acceptor) admit(setup context.Context, dismiss context.CancelFunc, c incoming) *Conn {
+	defer d.handshaking.Add(dismiss)()
+	conn, err := c.handshake(setup)
 	if err != nil {
 		// No warning: nodes of other clusters may try this address among many.
 		d.refusals.Do(func() { d.log.Info("a handshake failed", "from", c.remote(), "why", err) })
 		return nil
 	}
-	pipe, err := conn.awaitGreeting(visit, d.sharing)
+	pipe, err := conn.awaitGreeting(setup, d.shmPolicy)
 	if err != nil {
 		return nil // most likely it has lost the dialler's race
 	}
 	switch conn.Purpose {
 	case Probe, observe:
-		conn.answerProbe(visit)
+		conn.answerProbe(setup)
 		return nil
 	case Member:
-		conn.settle(pipe)
+		conn.upgrade(pipe)
 	default:
 	}
 	return conn

@@ -33,7 +33,7 @@ type port struct {
 	server  *Endpoint
 	outside *memnet.Host
 	log     bytes.Buffer
-	seats   int
+	limit   int
 }
 
 func atAPort(t *testing.T, f func(*testing.T, *port)) {
@@ -42,7 +42,7 @@ func atAPort(t *testing.T, f func(*testing.T, *port)) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		network := memnet.New()
-		p := &port{t: t, outside: network.Host("outside"), seats: NewLobby("", nil).seats}
+		p := &port{t: t, outside: network.Host("outside"), limit: NewPending("", nil).limit}
 		var err error
 		if p.server, err = New(Config{Token: "token", Network: network.Host("node"), Logger: slog.New(slog.NewTextHandler(&p.log, nil))}); err != nil {
 			t.Fatal(err)
@@ -57,7 +57,7 @@ func atAPort(t *testing.T, f func(*testing.T, *port)) {
 
 // crowd opens connections that say something and then idle. It returns a count of
 // those that the node still holds.
-func (p *port) crowd(size int, say []byte) (held func() int) {
+func (p *port) crowd(size int, writeAndFlush []byte) (held func() int) {
 	var open atomic.Int64
 	for range size {
 		conn, err := p.outside.Dial(p.t.Context(), p.server.Addr())
@@ -65,7 +65,7 @@ func (p *port) crowd(size int, say []byte) (held func() int) {
 			p.t.Fatal(err)
 		}
 		open.Add(1)
-		_, _ = conn.Write(say) // the node may have hung up
+		_, _ = conn.Write(writeAndFlush) // the node may have hung up
 		go func() {
 			_, _ = io.Copy(io.Discard, conn)
 			open.Add(-1)
@@ -111,12 +111,12 @@ func clientHello(t *testing.T) []byte {
 }
 
 func TestIdleCallersGiveWayToAMember(t *testing.T) {
-	for name, say := range map[string][]byte{"silent": nil, "one byte": {22}, "a ClientHello": clientHello(t)} {
+	for name, writeAndFlush := range map[string][]byte{"silent": nil, "one byte": {22}, "a ClientHello": clientHello(t)} {
 		t.Run(name, func(t *testing.T) {
 			atAPort(t, func(t *testing.T, p *port) {
-				held := p.crowd(p.seats+100, say)
-				if held() != p.seats {
-					t.Errorf("the node holds %d connections, want %d", held(), p.seats)
+				held := p.crowd(p.limit+100, writeAndFlush)
+				if held() != p.limit {
+					t.Errorf("the node holds %d connections, want %d", held(), p.limit)
 				}
 				p.join(func() {})
 				time.Sleep(handshakeTimeout)
@@ -133,7 +133,7 @@ func TestIdleCallersGiveWayToAMember(t *testing.T) {
 
 func TestSilentCallersNeverPushOutAHandshake(t *testing.T) {
 	atAPort(t, func(_ *testing.T, p *port) {
-		p.join(func() { p.crowd(2*p.seats, nil) })
+		p.join(func() { p.crowd(2*p.limit, nil) })
 	})
 }
 
@@ -157,7 +157,7 @@ func TestABurstOfJoinersAllGetIn(t *testing.T) {
 	atAPort(t, func(_ *testing.T, p *port) {
 		// All are in the middle of their handshakes at the same time.
 		var halfway, done sync.WaitGroup
-		joiners := min(400, p.seats)
+		joiners := min(400, p.limit)
 		halfway.Add(joiners)
 		for range joiners {
 			done.Go(func() {
@@ -173,7 +173,7 @@ func TestABurstOfJoinersAllGetIn(t *testing.T) {
 
 func TestADismissedDiallerMayTryAgain(t *testing.T) {
 	c := &Conn{Stream: &recording{Reader: strings.NewReader("")}}
-	if _, err := c.greet(t.Context(), sharing{}); !Unanswered(err) {
+	if _, err := c.greet(t.Context(), shmPolicy{}); !Unanswered(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -201,7 +201,7 @@ func (s deafSocket) ReadFrom(b []byte) (int, net.Addr, error) {
 
 func TestUnfinishedQUICHandshakesAreBoundedAndLetAMemberIn(t *testing.T) {
 	server := echoServer(t, "quic")
-	g := server.transports[0].(*quicTransport).gate
+	g := server.transports[0].(*quicTransport).handshakeLimiter
 	pending := func() int {
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -241,18 +241,18 @@ func TestUnfinishedQUICHandshakesAreBoundedAndLetAMemberIn(t *testing.T) {
 
 func TestOneHostCannotFillTheGate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate(slog.New(slog.DiscardHandler))
+		g := newHandshakeLimiter(slog.New(slog.DiscardHandler))
 		ctx, endAll := context.WithCancel(t.Context())
 		fill := func(host int) (admitted int) {
 			from := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 1, byte(host)}), 1)
 			for ; admitted <= maxQUICHandshakes; admitted++ {
-				if _, err := g.enter(ctx, &quic.ClientInfo{RemoteAddr: net.UDPAddrFromAddrPort(from)}); errors.Is(err, errCrowded) {
+				if _, err := g.enter(ctx, &quic.ClientInfo{RemoteAddr: net.UDPAddrFromAddrPort(from)}); errors.Is(err, errTooManyHandshakes) {
 					break
 				}
 			}
 			return admitted
 		}
-		if first, second := fill(0), fill(1); first != rationFrom || second != hostRation {
+		if first, second := fill(0), fill(1); first != limitHostsFrom || second != maxPerHost {
 			t.Errorf("two hosts got %d and %d", first, second)
 		}
 		for host := range 256 {

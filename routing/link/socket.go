@@ -41,7 +41,9 @@ type socket struct {
 	sent int
 }
 
-func newSocket(raw net.Conn) *socket { return &socket{Conn: quiet(raw), allowance: maxHandshakeBytes} }
+func newSocket(raw net.Conn) *socket {
+	return &socket{Conn: newRawConn(raw), allowance: maxHandshakeBytes}
+}
 
 // peek waits for the first byte, and keeps it for Read.
 func (s *socket) peek() error {

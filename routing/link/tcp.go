@@ -43,25 +43,27 @@ func (t *tcpTransport) listen(addr string) (net.Addr, error) {
 	return listener.Addr(), nil
 }
 
-func (t *tcpTransport) accept(ctx context.Context) (caller, error) {
+func (t *tcpTransport) accept(ctx context.Context) (incoming, error) {
 	defer context.AfterFunc(ctx, t.close)()
 	raw, err := t.listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return tcpCaller{t, newSocket(raw)}, nil
+	return tcpIncoming{t, newSocket(raw)}, nil
 }
 
-type tcpCaller struct {
+type tcpIncoming struct {
 	t    *tcpTransport
 	sock *socket
 }
 
-func (c tcpCaller) remote() netip.AddrPort { return addrPort(c.sock.RemoteAddr()) }
+func (c tcpIncoming) remote() netip.AddrPort { return addrPort(c.sock.RemoteAddr()) }
 
-func (c tcpCaller) speak(ctx context.Context) error { return within(ctx, c.sock, c.sock.peek) }
+func (c tcpIncoming) awaitFirstByte(ctx context.Context) error {
+	return closeOnFailure(ctx, c.sock, c.sock.peek)
+}
 
-func (c tcpCaller) shake(ctx context.Context) (*Conn, error) {
+func (c tcpIncoming) handshake(ctx context.Context) (*Conn, error) {
 	return c.t.secure(ctx, c.sock, tls.Server)
 }
 

@@ -13,8 +13,8 @@ const publishBytes = 16 << 10
 // Pipe is one end of a stream in shared memory. Its methods are those of
 // link.Direct, which describes them.
 type Pipe struct {
-	bell  bell
-	unmap func()
+	doorbell doorbell
+	unmap    func()
 	// ended is set once the peer has gone, or this end was interrupted.
 	ended atomic.Bool
 
@@ -29,8 +29,8 @@ type Pipe struct {
 	closing  sync.Once
 }
 
-// bell is the socket between the two ends.
-type bell interface {
+// doorbell is the socket between the two ends.
+type doorbell interface {
 	// ring never waits. If the socket is full, the peer has been woken already.
 	ring()
 	// listen calls heard at once and after each ring, until that returns an error.
@@ -38,15 +38,15 @@ type bell interface {
 	io.Closer
 }
 
-func newPipe(in, out ring, b bell, unmap func()) *Pipe {
-	return &Pipe{bell: b, unmap: unmap, in: consumer{ring: in}, out: producer{ring: out}, progress: make(chan struct{}, 1)}
+func newPipe(in, out ring, b doorbell, unmap func()) *Pipe {
+	return &Pipe{doorbell: b, unmap: unmap, in: consumer{ring: in}, out: producer{ring: out}, progress: make(chan struct{}, 1)}
 }
 
 // await returns how much is unread, or 0 if that is less than n. In that case the
 // peer will ring when there is more, unless the pipe is muted.
 func (p *Pipe) await(n int) (int, error) {
 	if p.in.release() {
-		p.bell.ring()
+		p.doorbell.ring()
 	}
 	if p.stalled.Load() && p.out.roomy() { // a busy reader does not hear the bell
 		p.wakeWriter()
@@ -87,7 +87,7 @@ func (p *Pipe) Mute(muted bool) {
 }
 
 func (p *Pipe) Watch(look func() error) error {
-	return p.bell.listen(func(hungUp bool) error {
+	return p.doorbell.listen(func(hungUp bool) error {
 		if hungUp {
 			p.ended.Store(true)
 		}
@@ -118,7 +118,7 @@ func (p *Pipe) Write(b []byte) (int, error) {
 
 func (p *Pipe) publish() {
 	if p.out.publish() {
-		p.bell.ring()
+		p.doorbell.ring()
 	}
 }
 
@@ -161,7 +161,7 @@ func (p *Pipe) AwaitRoom() error {
 func (p *Pipe) Interrupt() {
 	p.ended.Store(true)
 	p.wakeWriter()
-	p.bell.Close()
+	p.doorbell.Close()
 }
 
 // Close frees this end's view of the memory.

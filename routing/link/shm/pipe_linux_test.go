@@ -126,16 +126,16 @@ func TestABellHoldsItsRingsWhateverTheSystemsDefault(t *testing.T) {
 	if err := unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_SNDBUF, 1); err != nil {
 		t.Fatal(err)
 	}
-	b, err := newSocketBell(ends[0])
+	b, err := newSocketDoorbell(ends[0])
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer b.Close()
-	for range 2 * maxSounds {
+	for range 2 * maxUnreadRings {
 		b.ring()
 	}
-	if held, err := unix.IoctlGetInt(ends[1], unix.TIOCINQ); held != 2*maxSounds {
-		t.Errorf("the socket holds %d of %d rings (%v)", held, 2*maxSounds, err)
+	if held, err := unix.IoctlGetInt(ends[1], unix.TIOCINQ); held != 2*maxUnreadRings {
+		t.Errorf("the socket holds %d of %d rings (%v)", held, 2*maxUnreadRings, err)
 	}
 }
 
@@ -258,7 +258,7 @@ func TestAnotherUserGetsNoPipe(t *testing.T) {
 	}()
 	if err, tried := <-redeemed; !tried {
 		t.Skip("only root can be another user")
-	} else if !errors.Is(err, errStranger) {
+	} else if !errors.Is(err, errOtherUser) {
 		t.Errorf("Redeem: %v", err)
 	}
 	if _, err := o.Accept(); err == nil {

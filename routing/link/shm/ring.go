@@ -98,14 +98,14 @@ func (p *producer) publish() (wake bool) {
 	}
 	p.published = p.written
 	p.tail.Store(p.published)
-	return rouse(&p.readerSleeps)
+	return clearSleeping(&p.readerSleeps)
 }
 
 // roomy reports whether a writer that waits should go on. It waits for half the
 // ring, so that it is not woken for every frame.
 func (c *control) roomy() bool { return c.tail.Load()-c.head.Load() <= ringBytes/2 }
 
-func rouse(sleeps *atomic.Uint32) bool { return sleeps.Load() != 0 && sleeps.Swap(0) != 0 }
+func clearSleeping(sleeps *atomic.Uint32) bool { return sleeps.Load() != 0 && sleeps.Swap(0) != 0 }
 
 // consumer is the reading end of a ring.
 type consumer struct {
@@ -140,5 +140,5 @@ func (c *consumer) release() (wake bool) {
 	}
 	c.released = c.taken
 	c.head.Store(c.released)
-	return c.writerSleeps.Load() != 0 && c.roomy() && rouse(&c.writerSleeps)
+	return c.writerSleeps.Load() != 0 && c.roomy() && clearSleeping(&c.writerSleeps)
 }

@@ -21,12 +21,12 @@ import (
 //     the ticket's secret. It says whether that has worked.
 //  3. The first calls [Offer.Accept] and rings, for which [Pipe.Accepted] waits.
 
-// backlog leaves room for strangers who call at an offer.
+// backlog leaves room for other processes that connect to an offer's socket.
 const backlog = 16
 
 const socketType = unix.SOCK_STREAM | unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
 
-var errStranger = errors.New("the other process is another user's")
+var errOtherUser = errors.New("the other process is another user's")
 
 func (t Ticket) secret() []byte { return t[len(t)/2:] }
 
@@ -72,11 +72,11 @@ func (o *Offer) Accept() (*Pipe, error) {
 		}
 		p, err := open(socket, memory, 0)
 		if err == nil {
-			p.bell.ring()
+			p.doorbell.ring()
 		}
 		return p, err
 	}
-	return nil, errors.New("only strangers have called")
+	return nil, errors.New("only other processes have connected")
 }
 
 // receive returns the memory that the ticket's holder has sent, if that is who calls.
@@ -109,7 +109,7 @@ func Redeem(t Ticket) (*Pipe, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	memory, err := hand(socket, t)
+	memory, err := sendMemory(socket, t)
 	if err != nil {
 		unix.Close(socket)
 		return nil, err
@@ -117,12 +117,12 @@ func Redeem(t Ticket) (*Pipe, error) {
 	return open(socket, memory, 1)
 }
 
-func hand(socket int, t Ticket) (memory int, err error) {
+func sendMemory(socket int, t Ticket) (memory int, err error) {
 	if err := unix.Connect(socket, t.address()); err != nil {
 		return 0, os.NewSyscallError("connect", err)
 	}
 	if !sameUser(socket) {
-		return 0, errStranger
+		return 0, errOtherUser
 	}
 	if memory, err = newMemory(); err != nil {
 		return 0, err
@@ -138,7 +138,7 @@ func hand(socket int, t Ticket) (memory int, err error) {
 // closes one that is not taken before ctx ends.
 func (p *Pipe) Accepted(ctx context.Context) bool {
 	stop := context.AfterFunc(ctx, p.Interrupt)
-	_, err := p.bell.(*socketBell).Read(make([]byte, 1))
+	_, err := p.doorbell.(*socketDoorbell).Read(make([]byte, 1))
 	if !stop() || err != nil {
 		p.Close()
 		return false
@@ -154,7 +154,7 @@ func sameUser(socket int) bool {
 // open takes over both files. The end with a side of 0 or 1 reads that ring.
 func open(socket, memory, side int) (*Pipe, error) {
 	defer unix.Close(memory)
-	b, err := newSocketBell(socket)
+	b, err := newSocketDoorbell(socket)
 	if err != nil {
 		return nil, err
 	}

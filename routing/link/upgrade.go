@@ -21,8 +21,8 @@ const (
 
 var errOnlyShared = errors.New("one end allows only shm links, which take one user on one Linux host: add tcp to --links")
 
-// sharing is an endpoint's stance on shared memory.
-type sharing struct {
+// shmPolicy says whether an endpoint uses shared memory.
+type shmPolicy struct {
 	allowed bool
 	// required is set if the endpoint has TCP only to set shared memory up.
 	required bool
@@ -30,12 +30,12 @@ type sharing struct {
 
 // proposal is the dialler's side. Its offer is nil if it has none to make.
 type proposal struct {
-	sharing
+	shmPolicy
 	offer *shm.Offer
 }
 
-func (s sharing) propose() proposal {
-	p := proposal{sharing: s}
+func (s shmPolicy) propose() proposal {
+	p := proposal{shmPolicy: s}
 	if s.allowed {
 		p.offer, _ = shm.NewOffer() // without one, the link stays as it is
 	}
@@ -59,7 +59,7 @@ func (p proposal) appendTo(b []byte, c *Conn) []byte {
 func (p proposal) conclude(c *Conn) (*shm.Pipe, error) {
 	var verdict [1]byte
 	if _, err := io.ReadFull(c, verdict[:]); err != nil {
-		return nil, silence{{kind: c.Kind, err: err}}
+		return nil, noAnswerError{{kind: c.Kind, err: err}}
 	}
 	if verdict[0] == verdictMove && p.offer != nil {
 		if pipe, err := p.offer.Accept(); err == nil {
@@ -73,7 +73,7 @@ func (p proposal) conclude(c *Conn) (*shm.Pipe, error) {
 }
 
 // decide answers a proposal, and returns the pipe if the link is to move.
-func (s sharing) decide(ctx context.Context, c *Conn) (*shm.Pipe, error) {
+func (s shmPolicy) decide(ctx context.Context, c *Conn) (*shm.Pipe, error) {
 	var b [proposalBytes]byte
 	if _, err := io.ReadFull(c, b[:]); err != nil {
 		return nil, err
@@ -86,13 +86,13 @@ func (s sharing) decide(ctx context.Context, c *Conn) (*shm.Pipe, error) {
 	}
 	switch {
 	case pipe != nil:
-		_ = c.say(verdictMove) // if that is lost, the pipe is not accepted
+		_ = c.writeAndFlush(verdictMove) // if that is lost, the pipe is not accepted
 		if pipe.Accepted(ctx) {
 			return pipe, nil
 		}
 	case !s.required:
-		return nil, c.say(verdictStay)
-	case c.say(verdictRefuse) == nil:
+		return nil, c.writeAndFlush(verdictStay)
+	case c.writeAndFlush(verdictRefuse) == nil:
 		_, _ = io.Copy(io.Discard, c) // closing first could discard the verdict
 	}
 	if s.required {
@@ -101,8 +101,8 @@ func (s sharing) decide(ctx context.Context, c *Conn) (*shm.Pipe, error) {
 	return nil, nil
 }
 
-// settle gives a member's link its final form. pipe may be nil.
-func (c *Conn) settle(pipe *shm.Pipe) {
+// upgrade gives a member's link its final form. pipe may be nil.
+func (c *Conn) upgrade(pipe *shm.Pipe) {
 	if pipe != nil {
 		c.Close()
 		c.Kind, c.Direct = SHM, pipe

@@ -8,15 +8,15 @@ import (
 	"unsafe"
 )
 
-// quietConn reads and writes a TCP socket without telling Go's scheduler of the
+// rawConn reads and writes a TCP socket without telling Go's scheduler of the
 // system calls, which is safe as they never block. Told, it would wake its
 // monitor thread for each frame that comes to an idle process, and that costs
 // more than the frame.
-type quietConn struct {
+type rawConn struct {
 	net.Conn
-	raw     syscall.RawConn
-	in, out rawCall
-	hasty   bool // whether Read and Write do only what they can at once
+	raw         syscall.RawConn
+	in, out     rawCall
+	nonblocking bool // whether Read and Write do only what they can at once
 }
 
 // rawCall is one direction's system call. It is kept, with its closure, so that
@@ -55,7 +55,7 @@ func (c *rawCall) run(name string, wait func(func(uintptr) bool) error, b []byte
 	return c.n, nil
 }
 
-func quiet(conn net.Conn) net.Conn {
+func newRawConn(conn net.Conn) net.Conn {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return conn
@@ -64,17 +64,17 @@ func quiet(conn net.Conn) net.Conn {
 	if err != nil {
 		return conn
 	}
-	c := &quietConn{Conn: conn, raw: raw}
+	c := &rawConn{Conn: conn, raw: raw}
 	c.in.init(syscall.SYS_READ)
 	c.out.init(syscall.SYS_WRITE)
 	return c
 }
 
-func (c *quietConn) Read(b []byte) (int, error) {
+func (c *rawConn) Read(b []byte) (int, error) {
 	if len(b) == 0 {
 		return 0, nil
 	}
-	if c.hasty {
+	if c.nonblocking {
 		return c.tryRead(b)
 	}
 	n, err := c.in.run("read", c.raw.Read, b)
@@ -84,8 +84,8 @@ func (c *quietConn) Read(b []byte) (int, error) {
 	return n, err
 }
 
-func (c *quietConn) Write(b []byte) (written int, err error) {
-	if c.hasty {
+func (c *rawConn) Write(b []byte) (written int, err error) {
+	if c.nonblocking {
 		return c.tryWrite(b)
 	}
 	for written < len(b) && err == nil {

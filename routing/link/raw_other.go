@@ -4,6 +4,6 @@ package link
 
 import "net"
 
-func quiet(conn net.Conn) net.Conn { return conn }
+func newRawConn(conn net.Conn) net.Conn { return conn }
 
 func (*tcpStream) direct() Direct { return nil }

@@ -10,10 +10,10 @@ const SmallCluster = 16
 
 const (
 	// PingAfter is the silence after which a link is pinged. An unused link of a
-	// large cluster waits that long for every pingCrowd members, up to lazyPingAfter.
-	PingAfter     = time.Second
-	pingCrowd     = 32
-	lazyPingAfter = 10 * time.Second
+	// large cluster waits that long for every membersPerPingStep members, up to lazyPingAfter.
+	PingAfter          = time.Second
+	membersPerPingStep = 32
+	lazyPingAfter      = 10 * time.Second
 	// PongWait is how long a pinged link may stay silent. It leaves room for a
 	// pause of 3 s at the other end.
 	PongWait = 3500 * time.Millisecond
@@ -22,14 +22,14 @@ const (
 	seedPongWait = 15 * time.Second
 	// staleAfter is how long a ping is unanswered before the link yields to any new one.
 	staleAfter = time.Second
-	// SilenceMemory is how much later than this node others may close their links
-	// to a silent one, and so end the last route to it.
+	// SilenceMemory is how long a silent link counts against its node. Others may close
+	// their links to it that much later, and only then is the last route gone.
 	SilenceMemory = 2 * time.Second
 
 	// LinkIdleLimit is how long a link outside the backbone outlives its last use.
 	LinkIdleLimit = time.Minute
-	// StrayLimit is when the dialler ends one that has found no use.
-	StrayLimit = 3 * time.Second
+	// UnusedLinkLimit is when the dialler closes one that has never been used.
+	UnusedLinkLimit = 3 * time.Second
 )
 
 var (
@@ -37,14 +37,14 @@ var (
 	errIdle   = errors.New("it was idle")
 )
 
-// pulse is what tells whether a link is alive and needed.
-type pulse struct {
+// heartbeat tracks whether a link is alive, and whether it is still needed.
+type heartbeat struct {
 	lastHeard, lastUsed time.Duration
 	// expected is set once anybody is known to have a use for the link.
 	expected bool
-	// doubted is when the link was pinged for its silence, if it is silent still.
-	doubted   time.Duration
-	isDoubted bool
+	// probedAt is when the link was pinged for its silence, if it is silent still.
+	probedAt time.Duration
+	probed   bool
 
 	// Pings are numbered. A pong shows that all frames before its ping were handled.
 	pinged, ponged, theirPing uint64
@@ -55,48 +55,48 @@ type pulse struct {
 
 // use notes that a link carries somebody's traffic, or is about to.
 func (o *Overlay) use(n *neighbour) {
-	o.rouse()
+	o.tickFast()
 	n.lastUsed, n.expected = o.now, true
 }
 
-func (o *Overlay) checkPulse(n *neighbour) {
+func (o *Overlay) checkHeartbeat(n *neighbour) {
 	if n.carried.Swap(false) {
 		o.use(n)
 	}
 	if n.heard.Swap(false) || n.handling.Load() {
-		n.lastHeard, n.isDoubted = o.now, false
+		n.lastHeard, n.probed = o.now, false
 	}
 	patience, wait := PingAfter, PongWait
 	if !n.expected || n.lastUsed < n.lastHeard-PingAfter {
-		patience = min(PingAfter*time.Duration(1+len(o.targets)/pingCrowd), lazyPingAfter)
+		patience = min(PingAfter*time.Duration(1+len(o.targets)/membersPerPingStep), lazyPingAfter)
 		if n.ponged == 0 || len(o.targets) > SmallCluster && !o.backbone.Has(n.id) {
 			wait = seedPongWait
 		}
 	}
 	switch {
-	case n.isDoubted && o.now-n.doubted > wait:
+	case n.probed && o.now-n.probedAt > wait:
 		o.target(n.id).silentUntil = o.now + SilenceMemory
 		o.disconnect(n, errSilent)
 		o.checkAddresses()
 	case o.idle(n):
 		o.disconnect(n, errIdle)
-	case !n.isDoubted && o.now-n.lastHeard >= patience:
-		n.isDoubted, n.doubted = true, o.now
+	case !n.probed && o.now-n.lastHeard >= patience:
+		n.probed, n.probedAt = true, o.now
 		n.ping()
 	case o.stale(n) && wait == PongWait:
-		o.rouse() // so that the wait ends on time
+		o.tickFast() // so that the wait ends on time
 	}
 }
 
 func (o *Overlay) stale(n *neighbour) bool {
-	return n.isDoubted && !n.heard.Load() && o.now-n.doubted >= staleAfter
+	return n.probed && !n.heard.Load() && o.now-n.probedAt >= staleAfter
 }
 
 // idle reports whether a link can go: nobody uses it, and there is another way.
 func (o *Overlay) idle(n *neighbour) bool {
 	limit := LinkIdleLimit
 	if n.conn.Dialled && !n.expected {
-		limit = StrayLimit
+		limit = UnusedLinkLimit
 	}
 	if o.now-n.lastUsed < limit || o.backbone.Wants(n.id) {
 		return false
@@ -119,6 +119,6 @@ func (o *Overlay) receivePong(n *neighbour, number uint64) {
 		n.leastRTT = rtt
 		o.table.SetRTT(n.id, rtt)
 	}
-	o.noteWitnesses(n)
+	o.noteInformed(n)
 	o.notify()
 }

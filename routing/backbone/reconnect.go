@@ -14,16 +14,16 @@ const (
 	maxLongDials = 2
 
 	// A route is often missing only because it is on its way. It is given routeGrace
-	// to come, and up to rescueTime for as long as other routes keep coming.
+	// to come, and up to reconnectTime for as long as other routes keep coming.
 	routeGrace = 500 * time.Millisecond
-	// lonePatience is how long a node without any backbone link waits for its
+	// isolatedWait is how long a node without any backbone link waits for its
 	// dials before it urges a peer that is full.
-	lonePatience = 200 * time.Millisecond
-	// fullPatience is how long a full node leaves it to the other end to propose.
-	fullPatience = 5 * time.Second
+	isolatedWait = 200 * time.Millisecond
+	// fullWait is how long a full node leaves it to the other end to propose.
+	fullWait = 5 * time.Second
 
-	// Strangers are dialled at the quick pace for rescueTime after they have lost
-	// their routes, and then at the slow one.
+	// Members that this node has never had a link to are dialled every quickSearch for
+	// reconnectTime after they have lost their routes, and then every slowSearch.
 	quickSearch = 100 * time.Millisecond
 	slowSearch  = time.Second
 	// maxSearches leaves some of maxDials to likelier members.
@@ -33,17 +33,17 @@ const (
 	searchPause = 2 * time.Second
 )
 
-// rescue is the dialling of members that have no route.
-type rescue struct {
+// redialling is the dialling of members that have no route.
+type redialling struct {
 	failed int // dials since one got through
 	next   time.Duration
-	met    ration
+	met    tokenBucket
 }
 
-// mending turns links to members that have no route into backbone links.
-type mending struct {
+// repairing turns links to members that have no route into backbone links.
+type repairing struct {
 	next  time.Duration
-	urges ration // by the owner's clock, which a stream of joiners does not slow
+	urges tokenBucket // by the owner's clock, which a stream of joiners does not slow
 }
 
 // lose starts the back-off afresh for a member that has lost its route.
@@ -59,35 +59,35 @@ func (p *Policy) absentFor(m *member, d time.Duration) bool {
 
 // overdue reports whether a member's route is unlikely to come by itself.
 func (p *Policy) overdue(m *member, grace time.Duration) bool {
-	return p.reached(min(max(m.lostAt, p.lastGain)+grace, m.lostAt+rescueTime))
+	return p.reached(min(max(m.lostAt, p.lastGain)+grace, m.lostAt+reconnectTime))
 }
 
-// mend proposes one link at a time, because one may bring all the missing routes.
-func (p *Policy) mend() {
+// repair proposes one link at a time, because one may bring all the missing routes.
+func (p *Policy) repair() {
 	due := func(l *link) bool {
-		if l.state != plain || l.routed || l.standing == gone {
+		if l.state != plain || l.routed || l.listing == gone {
 			return false
 		}
-		wait := min(lonePatience<<l.refusals/2, idleTick)
+		wait := min(isolatedWait<<l.refusals/2, idleTick)
 		switch {
 		case len(p.members) == 1 && l.refusals > 0: // its seed is about to name others
-			return p.reached(l.since + fullPatience)
+			return p.reached(l.since + fullWait)
 		case p.degree == 0:
-			return p.reached(l.since + max(wait, lonePatience))
+			return p.reached(l.since + max(wait, isolatedWait))
 		case l.shed:
-			wait = rescueTime
+			wait = reconnectTime
 		case p.degree >= fullLinks:
-			wait = fullPatience
+			wait = fullWait
 		}
 		return p.reached(l.since+wait) && p.overdue(l.member, routeGrace)
 	}
 	i := slices.IndexFunc(p.links, due)
-	if i < 0 || !p.reached(p.mending.next) {
+	if i < 0 || !p.reached(p.repairing.next) {
 		return
 	}
-	p.mending.next = p.now + routeGrace
-	p.reached(p.mending.next)
-	if p.misses >= walledIn {
+	p.repairing.next = p.now + routeGrace
+	p.reached(p.repairing.next)
+	if p.misses >= firewallMisses {
 		p.propose(p.links[i], insist)
 	} else {
 		p.propose(p.links[i], urge)
@@ -96,16 +96,16 @@ func (p *Policy) mend() {
 
 // search dials members that have no route, so that partitions merge.
 func (p *Policy) search() {
-	r := &p.rescue
-	for _, m := range slices.Backward(p.lost) { // tidy moves only those already seen
+	r := &p.redialling
+	for _, m := range slices.Backward(p.lost) { // dropIfUnused moves only those already seen
 		switch {
 		case !m.dialable():
 		case p.absentFor(m, abandonAfter):
-			m.standing = gone
-			p.tidy(m)
+			m.listing = gone
+			p.dropIfUnused(m)
 		case m.met && !p.longLost(m) && len(p.dials) < maxDials && p.reached(m.nextDial) && p.missed(m) && p.reached(r.met.next(quickSearch, maxSearches)):
 			r.met.spend(p.now, quickSearch)
-			p.dial(m, toRescue)
+			p.dial(m, toReconnect)
 		}
 	}
 
@@ -121,9 +121,9 @@ func (p *Policy) search() {
 	if m == nil {
 		return
 	}
-	p.dial(m, toRescue)
+	p.dial(m, toReconnect)
 	r.next = p.now + slowSearch
-	if p.now-m.lostAt < rescueTime {
+	if p.now-m.lostAt < reconnectTime {
 		r.next = p.now + quickSearch
 	}
 	p.reached(r.next)
@@ -145,7 +145,7 @@ func (p *Policy) searchLongLost() {
 		return int(m.nextDial / time.Second), p.longLost(m) && m.dialable() && p.reached(m.nextDial)
 	})
 	if m != nil {
-		p.dial(m, toRescue)
+		p.dial(m, toReconnect)
 	}
 }
 
@@ -153,21 +153,21 @@ func (p *Policy) searchLongLost() {
 // link to it has just broken, and otherwise when its route is overdue.
 func (p *Policy) missed(m *member) bool { return m.broken || p.overdue(m, routeGrace) }
 
-// turn spreads over the crowd's delay the moments at which all nodes first dial
-// the same stranger.
+// turn delays this node's first dial of a member, so that all the nodes that have lost
+// their route to it do not dial at the same moment.
 func (p *Policy) turn(m *member) time.Duration {
 	return p.crowd() * time.Duration(m.id[15]^p.self[15]) / 256
 }
 
 func (p *Policy) searches() (n int) {
 	for _, m := range p.dials {
-		if m.dialling == toRescue && !m.met {
+		if m.dialling == toReconnect && !m.met {
 			n++
 		}
 	}
 	return n
 }
 
-func (p *Policy) rescued() {
-	p.rescue.failed, p.rescue.next = 0, p.now+searchPause
+func (p *Policy) reconnected() {
+	p.redialling.failed, p.redialling.next = 0, p.now+searchPause
 }

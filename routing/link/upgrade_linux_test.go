@@ -34,7 +34,7 @@ func agree(t *testing.T, near, far *Conn, want Kind) {
 	if near.Kind != want || far.Kind != want || near.Direct == nil || far.Direct == nil {
 		t.Fatalf("the ends have %s and %s, want a direct %s", near.Kind, far.Kind, want)
 	}
-	if err := near.say(7); err != nil {
+	if err := near.writeAndFlush(7); err != nil {
 		t.Fatal(err)
 	}
 	var got [1]byte

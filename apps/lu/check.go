@@ -5,7 +5,7 @@ package lu
 // A small residual does not show that x is near the solution: the error is A⁻¹ times
 // the defect b−Ax. LAPACK estimates the norm of A⁻¹ by solving with the transpose,
 // which needs L, and L is gone by then. So the job carries probes along: right-hand
-// sides r that are random, with each element as large as its row's sum. Their solutions
+// sides r that are random, with each element on the scale of its row's sum. Their solutions
 // show what A⁻¹ makes of rounding errors, and never exceed Skeel's condition number
 // ‖|A⁻¹|·|A|‖∞.
 //
@@ -16,6 +16,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
 const (
@@ -24,17 +26,18 @@ const (
 	tolerance = 16
 
 	// probeCount is more than one because a random r can happen to lie almost in the
-	// range of a singular A. With one column of b, they fill the kernels' narrowest tile.
+	// range of a singular A.
 	probeCount = 7
 	// checkedProbes is how many of them have their defects measured. That shows a
 	// singular A for which b happens to have an exact solution.
 	checkedProbes = 2
-	// unseenError, in units of ε, is added to the measured backward error. A defect
+	// unseenError is added to the measured backward error. A defect
 	// shows neither the rounding of A and b themselves nor its own, and a few probes
 	// fall short of the worst case.
-	unseenError = 4
+	unseenError = 4 * epsilon
 
-	adviceScale = "scale the system so that its numbers are nearer to 1"
+	adviceScale  = "scale the system so that its numbers are nearer to 1"
+	adviceGrowth = "the pivots grow too much, which another order of the columns may avoid"
 )
 
 // checkEntries refuses a matrix for what the sizes of its rows and columns show.
@@ -56,8 +59,8 @@ func checkEntries(rowSums, colMax []float64) error {
 }
 
 // probe returns one of the vectors r, with each element on the scale of its row.
-func probe(number int, rowSums []float64) []float64 {
-	r := make([]float64, len(rowSums))
+func probe(number int, weights []float64) []float64 {
+	r := make([]float64, len(weights))
 	randomRow(r, 0, maxOrder+number, 0) // a row that no random matrix has
 	for i := range r {
 		r[i] += math.Copysign(0.5, r[i]) // none near zero
@@ -66,48 +69,77 @@ func probe(number int, rowSums []float64) []float64 {
 		if number == probeCount-1 {
 			r[i] = math.Abs(r[i])
 		}
-		r[i] *= rowSums[i]
+		r[i] *= weights[i]
 	}
 	return r
 }
 
-// condition estimates by how much rounding errors grow on their way into x. All of
-// its numbers are those of the scaled system.
-type condition struct {
-	// rowSums is |A|·1, and sizes has ‖x‖∞ for each right-hand side.
-	rowSums, sizes []float64
-	// growth is the largest element of the probes' solutions.
-	growth float64
-	// backward is the largest defect, as a fraction of its row's sum times ‖x‖∞.
-	backward float64
+// estimate finds by how much rounding errors grow on their way into y, the solution of
+// the scaled system. It measures each unknown in a unit of its own.
+//
+// An unscaled system has one estimate, with units of 1. A scaled system has two, as the
+// scales of the columns can be read in two ways, and the estimate is sharper if x has
+// the shape of the units. Each bounds the same error, so the better one counts.
+type estimate struct {
+	// weights has the scale of each row's rounding errors: |A|·units, or less for a long row.
+	units, weights []float64
+	// The right-hand sides begin with nrhs of B, and have its probes from first up to end.
+	nrhs, first, end int
+	// sizes has ‖y/units‖∞ for each right-hand side.
+	sizes []float64
+	// backward is the largest defect, as a fraction of its row's weight times its
+	// side's size, and unseen is the same for the errors that no defect shows.
+	backward, unseen float64
 }
 
-func (c *condition) addDefect(row, side int, defect float64) {
+func (e *estimate) measure(y kernel.Matrix) {
+	e.sizes, e.backward, e.unseen = make([]float64, y.Cols), 0, unseenError
+	for i, unit := range e.units {
+		for j, v := range y.Row(i) {
+			e.sizes[j] = max(e.sizes[j], math.Abs(v)/unit)
+		}
+	}
+}
+
+// addDefect takes an element of a right-hand side, and of its defect.
+func (e *estimate) addDefect(row, side int, b, defect float64) {
+	own := side < e.nrhs || e.first <= side && side < e.end
 	// A sum that has overflowed says nothing about A, and fails the residual.
-	if defect != 0 && finite(defect) {
-		c.backward = max(c.backward, math.Abs(defect)/c.rowSums[row]/c.sizes[side])
+	if own && defect != 0 && finite(defect) {
+		e.backward = max(e.backward, math.Abs(defect)/e.weights[row]/e.sizes[side])
+	}
+	if side < e.nrhs && e.sizes[side] > 0 && finite(b) {
+		e.unseen = max(e.unseen, math.Abs(b)/e.weights[row]/e.sizes[side]*unseenError)
 	}
 }
 
-// unstable reports whether the elimination has done more than round.
-func (c *condition) unstable() bool { return c.backward >= tolerance*float64(len(c.rowSums))*epsilon }
-
-// reciprocal returns [Result.RCond].
-func (c *condition) reciprocal() float64 {
-	if !finite(c.growth) {
-		return 0
+// amplification returns the relative error of y, in the units of main, for each
+// unit of backward error.
+func (e *estimate) amplification(main *estimate) float64 {
+	var stretch float64
+	for i, unit := range e.units {
+		stretch = max(stretch, unit/main.units[i])
 	}
-	return 1 / max(1, c.growth) / (unseenError + c.backward/epsilon)
+	growth, misfit := norm(e.sizes[e.first:e.end]), 1.0
+	for j, size := range main.sizes[:e.nrhs] {
+		if size > 0 && finite(size) {
+			misfit = max(misfit, e.sizes[j]/size*stretch)
+		}
+	}
+	if !finite(growth) {
+		return math.Inf(1)
+	}
+	return max(1, growth) * misfit
 }
 
 // residual returns worst / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n), for the defect of x.
-func residual(worst float64, x, b []float64, normA float64) float64 {
+func residual(worst, normX float64, b []float64, normA float64) float64 {
 	if worst == 0 {
 		return 0 // also for b = 0, where the formula is 0/0
 	}
 	// A denominator that overflowed would pass any x.
-	scale := 2 * max(1, min(norm(x), math.MaxFloat64/2))
-	return worst / scale / (normA*(norm(x)/scale) + norm(b)/scale) / (epsilon * float64(len(b)))
+	scale := 2 * max(1, min(normX, math.MaxFloat64/2))
+	return worst / scale / (normA*(normX/scale) + norm(b)/scale) / (epsilon * float64(len(b)))
 }
 
 // norm returns ‖v‖∞, or NaN if v has one.
@@ -118,3 +150,5 @@ func norm(v []float64) float64 {
 	}
 	return largest
 }
+
+func ones(n int) []float64 { return slices.Repeat([]float64{1}, n) }

@@ -164,12 +164,8 @@ func TestBadScalingIsNotSingularity(t *testing.T) {
 		"laplacian": laplacian(rng, n, 1),
 	} {
 		verdicts(t, name+", rows", scaled(rng, a, 400, 0), false)
-		// In a sparse matrix, a row's largest entry may show its column's scale instead
-		// of its own. LAPACK refuses that too.
-		for _, a := range []*mat.Dense{scaled(rng, a, 0, 10), scaled(rng, a, 0, 400), scaled(rng, a, 200, 200)} {
-			rcond, _ := dgesvx(a)
-			verdicts(t, name+", columns", a, name == "laplacian" && rcond < epsilon)
-		}
+		verdicts(t, name+", columns", scaled(rng, a, 0, 400), false)
+		verdicts(t, name+", both", scaled(rng, a, 200, 200), false)
 	}
 	verdicts(t, "hilbert", build(10, func(i, j int) float64 { return 1 / float64(i+j+1) }), false)
 	verdicts(t, "nearly singular", laplacian(rng, n, 1e-10), false)

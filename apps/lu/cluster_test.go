@@ -31,7 +31,8 @@ type shuffler struct {
 	encodings func(id vnode.ID, data []byte)
 
 	// What the last job did.
-	work float64
+	work    float64
+	refined bool
 	// maxPanels is the most that were in use at once, and maxRows their most rows of tiles.
 	maxPanels, maxRows int
 	// maxSweeps is the most right-hand sides or sums that were queued at once.
@@ -187,12 +188,13 @@ func (j *shuffledJob) runUntil(done func() bool) error {
 
 func (j *shuffledJob) handle(l letter) error {
 	j.countPanel(l.Tag, -1)
-	c := j.cells[l.To]
+	c, again := j.cells[l.To], l.Tag == kindClear.tag(rewind)
+	j.refined = j.refined || again
 	before := c.(cell.Coster).Cost()
 	if err := c.Handle(outbox{j, l.To}, l.Message); err != nil {
 		return err
 	}
-	if after := c.(cell.Coster).Cost(); after.Work > before.Work || after.Work < 0 {
+	if after := c.(cell.Coster).Cost(); after.Work > before.Work && !again || after.Work < 0 {
 		return fmt.Errorf("the work of cell %d went from %v to %v", l.To, before.Work, after.Work)
 	}
 	if j.orderly {

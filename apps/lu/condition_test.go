@@ -137,8 +137,8 @@ func gaussian(n int, width, shift float64) *mat.Dense {
 }
 
 // Near the limit, no x passes without a right digit, and none is refused that LAPACK
-// clearly accepts. From n of about 300 on, some systems have rcond above 1e-14 and yet
-// an error near 1, and those are refused.
+// clearly accepts. From n of several hundred on, some systems have rcond above 1e-14 and
+// yet an error near 1, and those are refused.
 func TestGradedSystems(t *testing.T) {
 	var passed, refused int
 	var worstPassed, bestRefused float64
@@ -150,6 +150,10 @@ func TestGradedSystems(t *testing.T) {
 		a := build(n, func(i, j int) float64 {
 			return core.At(i, j) * math.Pow(10, (rowGrade*float64(i)-colGrade*float64(j))/float64(n))
 		})
+		trueCols := make([]float64, n)
+		for j := range n {
+			trueCols[j] = math.Pow(10, colGrade*float64(j)/float64(n))
+		}
 		rcond, cols := dgesvx(a)
 		want := mat.NewVecDense(n, nil)
 		shape := rng.IntN(4)
@@ -162,6 +166,7 @@ func TestGradedSystems(t *testing.T) {
 		cfg := Config{Matrix: writeFile(t, "a", npyMatrix(a, false)), RHS: writeFile(t, "b", npyMatrix(&b, false)), Block: 1 + n/(1+rng.IntN(4)), RowClasses: rng.IntN(3)}
 		r, err := Solve(t.Context(), &shuffler{orderly: true}, cfg)
 		switch {
+		case errors.Is(err, ErrUnstable) && kind == "pivot growth":
 		case errors.Is(err, ErrSingular):
 			if refused, bestRefused = refused+1, max(bestRefused, rcond); rcond > 1e-14 {
 				t.Errorf("seed %d, %s of %d: LAPACK's rcond is %.2g, and %v", seed, kind, n, rcond, err)
@@ -169,10 +174,10 @@ func TestGradedSystems(t *testing.T) {
 		case err != nil || !r.Passed && kind != "pivot growth":
 			t.Errorf("seed %d, %s of %d: %+v, %v", seed, kind, n, r, err)
 		case r.Passed:
-			x, y := want.RawVector().Data, r.X
-			floats.Div(x, cols)
-			floats.Div(y, cols)
-			wrong := floats.Distance(x, y, math.Inf(1)) / norm(x)
+			wrong := scaledError(r.X, want.RawVector().Data, cols)
+			if rcond < epsilon { // LAPACK may have missed the columns' true scales
+				wrong = min(wrong, scaledError(r.X, want.RawVector().Data, trueCols))
+			}
 			if passed, worstPassed = passed+1, max(worstPassed, wrong); !(wrong < 1) {
 				t.Errorf("seed %d, %s of %d: passed with an error of %.2g; rcond is %.2g, and LAPACK's %.2g", seed, kind, n, wrong, r.RCond, rcond)
 			}
@@ -182,6 +187,11 @@ func TestGradedSystems(t *testing.T) {
 	if min(passed, refused) < *gradedCount/5 {
 		t.Error("the systems do not lie on both sides of the limit")
 	}
+}
+
+func scaledError(got, want, cols []float64) float64 {
+	x, y := floats.DivTo(make([]float64, len(cols)), want, cols), floats.DivTo(make([]float64, len(cols)), got, cols)
+	return floats.Distance(x, y, math.Inf(1)) / norm(x)
 }
 
 func offOnes(x []float64) float64 {
@@ -232,11 +242,89 @@ func TestSmallResidualIsNotEnough(t *testing.T) {
 		"b is the first column":    {lowRank, lowRank.ColView(0), "singular to working precision"},
 		"the probes overflow":      {triangular(200, -100), triangular(200, -100).ColView(0), "rcond is 0,"},
 		"x overflows too":          {triangular(200, -100), randomMatrix(1, 200, 1), "rcond is 0,"},
-		"the pivots grow for some": {doubling(120, 1), doubling(120, 1).ColView(0), "unstable"},
+		"the pivots grow for some": {doubling(120, 1), doubling(120, 1).ColView(0), "pivots grow"},
 	} {
 		r, err := Solve(t.Context(), &shuffler{orderly: true}, Config{Matrix: writeArray(t, c.a), RHS: writeArray(t, c.b)})
-		if !errors.Is(err, ErrSingular) || !strings.Contains(err.Error(), c.want) || r.Passed {
+		if unstable := c.want == "pivots grow"; errors.Is(err, ErrSingular) == unstable || errors.Is(err, ErrUnstable) != unstable || !strings.Contains(err.Error(), c.want) || r.Passed {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+}
+
+// twinColumns has LAPACK's rcond just above 1e-14.
+func twinColumns(n int) *mat.Dense {
+	dense := randomMatrix(1, n, n)
+	with := func(gap float64) *mat.Dense {
+		return build(n, func(i, j int) float64 {
+			return one(j != 9)*dense.At(i, j) + one(j == 9)*(0.7*dense.At(i, 0)+gap*dense.At(i, j))
+		})
+	}
+	rcond, _ := dgesvx(with(1e-8))
+	return with(1e-8 * 1.05e-14 / rcond)
+}
+
+// The backward error grows with n, so that the first x has barely one right digit.
+func TestRefinementSavesALargeSystem(t *testing.T) {
+	cfg := Config{Matrix: writeFile(t, "a", npyMatrix(twinColumns(1200), false)), RowClasses: 2}
+	if r := solve(t, &shuffler{orderly: true}, cfg); offOnes(r.X) > 0.05 {
+		t.Errorf("x is off by %.2g", offOnes(r.X))
+	}
+}
+
+func TestRefinedResultIsTheSameInEveryOrder(t *testing.T) {
+	for gap := 1e-13; gap > 1e-16; gap /= 1.2 {
+		a := withSpectrum(rand.New(rand.NewPCG(1, 1)), 30, func(i int) float64 { return max(gap, one(i > 0)) })
+		cfg := Config{Matrix: writeArray(t, a), RHS: writeArray(t, a.Slice(0, 30, 0, 3)), Block: 4, RowClasses: 3, AcceptIllConditioned: true}
+		lone := &shuffler{orderly: true}
+		want := solve(t, lone, cfg)
+		if !lone.refined {
+			continue
+		}
+		for seed := range uint64(3) {
+			if c := (&shuffler{seed: seed}); solve(t, c, cfg).Digest != want.Digest || !maps.Equal(c.transcripts, lone.transcripts) {
+				t.Errorf("seed %d: the result, or the way to it, differs", seed)
+			}
+		}
+		return
+	}
+	t.Error("no system was refined")
+}
+
+// Scaling the rows first, as LAPACK does, makes most of these look singular.
+func TestSparseWithScaledColumns(t *testing.T) {
+	const n = 144
+	rng := rand.New(rand.NewPCG(5, 5))
+	random := func(int) float64 { return math.Pow(10, 60*rng.Float64()) }
+	level := func(int) float64 { return 1 }
+	for _, apart := range []int{1, 12} { // Poisson's equation on a line, and on a square
+		core := build(n, func(i, j int) float64 {
+			distance := max(i-j, j-i)
+			return (2+2*one(apart > 1))*one(i == j) - one(distance == 1 || distance == apart)
+		})
+		for name, scale := range map[string][2]func(int) float64{
+			"random":    {level, random},
+			"one":       {level, func(j int) float64 { return 1 + 1e20*one(j == 50) }},
+			"growing":   {level, func(j int) float64 { return math.Pow(10, float64(j)/6) }},
+			"shrinking": {level, func(j int) float64 { return math.Pow(10, -float64(j)/6) }},
+			"both":      {random, random},
+		} {
+			rng = rand.New(rand.NewPCG(5, 5))
+			rows, cols, want := make([]float64, n), make([]float64, n), mat.NewVecDense(n, nil)
+			for i := range n {
+				rows[i], cols[i] = scale[0](i), scale[1](i)
+				want.SetVec(i, 1/cols[i])
+			}
+			a := build(n, func(i, j int) float64 { return rows[i] * core.At(i, j) * cols[j] })
+			var b mat.VecDense
+			b.MulVec(a, want)
+			cfg := Config{Matrix: writeArray(t, a), RHS: writeArray(t, &b)}
+			r := solve(t, &shuffler{orderly: true}, cfg)
+			if floats.Mul(r.X, cols); offOnes(r.X) > 1e-11 {
+				t.Errorf("%s, %d apart: x is off by %.2g", name, apart, offOnes(r.X))
+			}
+			if cfg.Matrix = writeFile(t, "a", npyMatrix(a, false)); solve(t, &shuffler{orderly: true}, cfg).Digest != r.Digest {
+				t.Errorf("%s, %d apart: the digest depends on the file's order", name, apart)
+			}
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
@@ -24,51 +23,58 @@ type driver struct {
 
 // loaded is what the driver knows of the system in the cells.
 type loaded struct {
-	b        kernel.Matrix // as it was given
-	original survey        // of A as it was given, with a vector of ones
-	scaling  scaling
-	rowSums  []float64 // of the scaled A
+	b         kernel.Matrix // as it was given
+	original  survey        // of A as it was given, with a vector of ones
+	scaling   scaling
+	estimates []*estimate
 }
 
 func (d driver) run(ctx context.Context) (*Result, error) {
 	// This has the scaled B and then the probes, and later their solutions.
-	sides := kernel.Zeros(d.n, d.sides())
-	sys, err := d.load(ctx, sides)
+	y := kernel.Zeros(d.n, d.sides())
+	sys, err := d.load(ctx, y)
 	if err != nil {
 		return nil, err
 	}
 
 	start := d.job.Elapsed()
-	if err := d.solve(ctx, sides); err != nil {
+	if err := d.solve(ctx, y); err != nil {
 		return nil, err
 	}
-	// Some clocks are too coarse for a tiny job.
-	seconds := max(d.job.Elapsed()-start, time.Microsecond).Seconds()
+	end := d.job.Elapsed()
 
-	worst, c, err := d.verify(ctx, sys, sides)
+	v, err := d.verify(ctx, sys, y)
+	if err == nil && v.refinable && d.format > 1 {
+		if err := d.refine(ctx, sys, y); err != nil {
+			return nil, err
+		}
+		end = d.job.Elapsed()
+		v, err = d.verify(ctx, sys, y)
+	}
 	if err != nil {
 		return nil, err
 	}
-	x := sides.Data[:0] // without the probes, in place
+	x := y.Data[:0] // without the probes, in place
 	for i := range d.n {
-		x = append(x, sides.Row(i)[:d.nrhs]...)
+		for j, value := range y.Row(i)[:d.nrhs] {
+			x = append(x, sys.scaling.toX(i, j, value))
+		}
 	}
 
 	kernels, err := d.census(ctx)
 	if err != nil {
 		return nil, err
 	}
-	n := float64(d.n)
+	// Some clocks are too coarse for a tiny job.
+	n, seconds := float64(d.n), max(end-start, time.Microsecond).Seconds()
 	return &Result{
 		N: d.n, NRHS: d.nrhs, X: x, vector: d.rhs == nil || d.rhs.vector,
 		Seconds: seconds, GFLOPS: (2*n*n*n/3 + 3*n*n/2) / seconds / 1e9,
-		Residual: worst, RCond: c.reciprocal(), unstable: c.unstable(),
+		Residual: v.residual, RCond: v.rcond, unstable: v.unstable,
 		Digest: fmt.Sprintf("%x", sha256.Sum256(bytesOf(x))),
 		Kernel: kernels.String(),
 	}, nil
 }
-
-func (d driver) ones() []float64 { return slices.Repeat([]float64{1}, d.n) }
 
 // load fills sides, and puts the scaled system into the cells.
 func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err error) {
@@ -81,7 +87,8 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 	if err := d.loadMatrix(ctx); err != nil {
 		return sys, err
 	}
-	if sys.original, err = d.survey(ctx, d.ones()); err != nil {
+	units := [][]float64{ones(d.n)}
+	if sys.original, err = d.survey(ctx, units...); err != nil {
 		return sys, err
 	}
 	if err := checkEntries(sys.original.products[0].absolute, sys.original.colMax); err != nil {
@@ -91,89 +98,58 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 		sys.b.SetColumn(0, sys.original.products[0].signed)
 	}
 
-	var scaled survey
-	if sys.scaling, scaled, err = d.equilibrate(ctx, sys.original); err != nil {
+	if sys.scaling, err = d.equilibrate(ctx, sys.original); err != nil {
 		return sys, err
 	}
+	sums := sys.original
+	if scales := sys.scaling.units; scales != nil {
+		units = [][]float64{sys.scaling.unitsOfY(scales[0]), sys.scaling.unitsOfY(scales[1])}
+		if sums, err = d.survey(ctx, units...); err != nil {
+			return sys, err
+		}
+	}
+	sys.scaling.sides = make([]int32, d.nrhs)
 	if d.format > 1 {
 		sys.scaling.fitSides(sys.b)
 	}
-	for i, sum := range scaled.products[0].absolute {
+	for i := range d.n {
 		for j, v := range sys.b.Row(i) {
 			sides.Row(i)[j] = sys.scaling.side(i, j, v)
 		}
-		// The cap leaves room for the growth that the probes are there to find.
-		sys.rowSums = append(sys.rowSums, min(sum, math.MaxFloat64*epsilon*epsilon))
 	}
-	for p := range d.probes() {
-		sides.SetColumn(d.nrhs+p, probe(p, sys.rowSums))
+	for k, product := range sums.products {
+		e := &estimate{nrhs: d.nrhs, units: units[k], first: d.nrhs + k*probeCount, end: min(d.nrhs+(k+1)*probeCount, d.sides())}
+		for i, sum := range product.absolute {
+			if d.format > 1 {
+				sum = min(sum, sum/4+3*sums.rowMax[i]) // many small errors partly cancel
+			}
+			// The cap leaves room for the growth that the probes are there to find.
+			e.weights = append(e.weights, min(sum, math.MaxFloat64*epsilon*epsilon))
+		}
+		for side := e.first; side < e.end; side++ {
+			sides.SetColumn(side, probe(side-e.first, e.weights))
+		}
+		sys.estimates = append(sys.estimates, e)
 	}
 	return sys, d.loadRHS(ctx, sides)
 }
 
-// verify undoes the scaling of the solutions for B, and checks them against A, which it
-// loads again in place of the factors. It returns their worst residual.
-func (d driver) verify(ctx context.Context, sys loaded, solutions kernel.Matrix) (worst float64, c condition, err error) {
-	c = condition{rowSums: sys.rowSums, sizes: make([]float64, d.sides())}
-	for i := range d.n {
-		row := solutions.Row(i)
-		for j, v := range row {
-			if c.sizes[j] = max(c.sizes[j], math.Abs(v)); j < d.nrhs {
-				row[j] = sys.scaling.solution(i, j, v)
-			}
-		}
+// refine does a step of iterative refinement. As L is gone, that takes a second
+// factorization, so it is only for a solution that would be refused.
+func (d driver) refine(ctx context.Context, sys loaded, y kernel.Matrix) error {
+	change := kernel.Zeros(y.Rows, y.Cols)
+	if err := d.defects(ctx, sys, y, func(row, side int, _, defect float64) { change.Row(row)[side] = defect }); err != nil {
+		return err
 	}
-	c.growth = norm(c.sizes[d.nrhs:])
-
-	if err := d.loadMatrix(ctx); err != nil {
-		return 0, c, err
+	if err := d.job.Multicast(ctx, d.columns(0, d.cols()), kindClear.tag(rewind), nil); err != nil {
+		return err
 	}
-	// The survey takes the first solution, so that one at least is checked by other
-	// code than has made it.
-	vectors := [][]float64{solutions.Column(0)}
-	var probes []int // where their solutions are among the vectors
-	for p := 0; d.format == 1 && p < checkedProbes; p++ {
-		if candidates := nullCandidates(solutions.Column(d.nrhs+p), sys.original.colMax); candidates != nil {
-			probes, vectors = append(probes, len(vectors)), append(vectors, candidates...)
-		}
+	if err := d.loadRHS(ctx, change); err != nil {
+		return err
 	}
-	s, err := d.survey(ctx, vectors...)
-	if err != nil {
-		return 0, c, err
-	}
-	defects := make([]float64, d.nrhs) // ‖Ax−b‖∞
-	take := func(row, col int, defect float64) {
-		defects[col] = max(defects[col], math.Abs(defect))
-		c.addDefect(row, col, sys.scaling.side(row, col, defect))
-	}
-	for i, sum := range s.products[0].signed {
-		take(i, 0, sys.b.Row(i)[0]-sum)
-	}
-	err = d.defects(ctx, solutions.ColRange(1, d.nrhs), sys.b.ColRange(1, d.nrhs), func(row, col int, defect float64) { take(row, 1+col, defect) })
-	if err != nil {
-		return 0, c, err
-	}
-	normA := norm(sys.original.products[0].absolute)
-	for j, size := range defects {
-		worst = max(worst, residual(size, solutions.Column(j), sys.b.Column(j), normA))
-	}
-
-	if d.format > 1 {
-		// Without their scaling, the probes' solutions could overflow.
-		if err := d.scale(ctx, sys.scaling.rows, sys.scaling.cols); err != nil {
-			return 0, c, err
-		}
-		if s, err = d.survey(ctx, solutions.Column(d.nrhs), solutions.Column(d.nrhs+1)); err != nil {
-			return 0, c, err
-		}
-		probes = []int{0, 1}
-	}
-	for p, at := range probes {
-		for i, r := range probe(p, sys.rowSums) {
-			c.addDefect(i, d.nrhs+p, r-s.products[at].signed[i])
-		}
-	}
-	return worst, c, nil
+	err := d.solve(ctx, change)
+	addMultiple(y.Data, 1, change.Data)
+	return err
 }
 
 // solve starts the factorization, and collects the solutions in x.
@@ -203,7 +179,7 @@ func (d driver) solve(ctx context.Context, x kernel.Matrix) error {
 		case kindZeroPivot:
 			return d.blame(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, at+1))
 		case kindOverflow:
-			return d.blame(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceScale))
+			return d.blame(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceGrowth))
 		default:
 			return unexpected(msg)
 		}

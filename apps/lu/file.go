@@ -49,7 +49,8 @@ func (s shape) String() string {
 
 // sink takes the numbers of a file, to add them to a matrix of zeros.
 type sink struct {
-	entry func(mtx.Entry) error
+	// entry gets no zeros.
+	entry func(row, col int, value float64) error
 	// slab must not keep the data.
 	slab func(slab) error
 }
@@ -135,7 +136,10 @@ func pourEntries(r *mtx.Reader, to sink) error {
 		} else if err != nil {
 			return err
 		}
-		if err := to.entry(e); err != nil {
+		if e.Value == 0 {
+			continue
+		}
+		if err := to.entry(int(e.Row), int(e.Col), e.Value); err != nil {
 			return err
 		}
 	}
@@ -188,6 +192,23 @@ func (f *matrixFile) read(ctx context.Context, to sink) error {
 		}
 		return again(to)
 	})
+}
+
+// readEntries gives add the numbers of the whole file that are not zero.
+func (f *matrixFile) readEntries(ctx context.Context, add func(row, col int, value float64) error) error {
+	return f.read(ctx, sink{entry: add, slab: func(s slab) error {
+		for i := s.row; i < s.row+s.rows; i++ {
+			for j := s.col; j < s.col+s.cols; j++ {
+				if s.at(i, j) == 0 {
+					continue
+				}
+				if err := add(i, j, s.at(i, j)); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}})
 }
 
 // interruptibly runs read, and closes the file under it if ctx ends: a pipe may

@@ -23,7 +23,7 @@ func (l layout) probes() int {
 	if l.format == 1 {
 		return 2
 	}
-	return probeCount
+	return 2 * probeCount // a set for each estimate
 }
 
 // rowMaxima is the length of a tally's rowMax.
@@ -34,9 +34,13 @@ func (l layout) rowMaxima(class int) int {
 	return l.rows(class)
 }
 
-// nullCandidates returns a probe's solution z, and then z with ever more of its small
-// elements set to zero. The check of format 1 multiplied A by all of these.
-func nullCandidates(z, colMax []float64) [][]float64 {
+// probeVectors returns what the check multiplies A by for a probe's solution z. Format 1
+// followed z by copies with ever more of its small elements set to zero.
+func (l layout) probeVectors(z, colMax []float64) [][]float64 {
+	candidates := [][]float64{z}
+	if l.format > 1 {
+		return candidates
+	}
 	weights := make([]float64, len(z))
 	for j := range z {
 		weights[j] = math.Abs(z[j]) * colMax[j]
@@ -45,7 +49,6 @@ func nullCandidates(z, colMax []float64) [][]float64 {
 	if largest == 0 || !finite(largest) {
 		return nil
 	}
-	candidates := [][]float64{z}
 	for _, cut := range []float64{1e-13, 1e-10, 1e-6} {
 		v := slices.Clone(z)
 		for j, weight := range weights {

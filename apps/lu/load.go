@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/phx-grid/phx/apps/internal/mtx"
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode"
 )
@@ -30,7 +29,7 @@ func (d driver) loadMatrix(ctx context.Context) error {
 	}
 	l := &loader{driver: d, batches: make(map[vnode.ID][]entry)}
 	err := d.matrix.read(ctx, sink{
-		entry: func(e mtx.Entry) error { return l.add(ctx, int(e.Row), int(e.Col), e.Value) },
+		entry: func(row, col int, value float64) error { return l.add(ctx, row, col, value) },
 		slab:  func(s slab) error { return d.sendSlab(ctx, s) },
 	})
 	if err != nil {
@@ -44,22 +43,11 @@ func (d driver) loadMatrix(ctx context.Context) error {
 
 // readRHS adds the file's B to sides.
 func (d driver) readRHS(ctx context.Context, sides kernel.Matrix) error {
-	return d.rhs.read(ctx, sink{
-		entry: func(e mtx.Entry) error {
-			sum := &sides.Row(int(e.Row))[e.Col]
-			if *sum += e.Value; !finite(*sum) {
-				return fmt.Errorf("%s: the repeated entries of row %d add up to infinity", d.rhs.path, e.Row+1)
-			}
-			return nil
-		},
-		slab: func(s slab) error {
-			for i := s.row; i < s.row+s.rows; i++ {
-				for j := s.col; j < s.col+s.cols; j++ {
-					sides.Row(i)[j] += s.at(i, j)
-				}
-			}
-			return nil
-		},
+	return d.rhs.readEntries(ctx, func(row, col int, value float64) error {
+		if sides.Row(row)[col] += value; !finite(sides.Row(row)[col]) {
+			return fmt.Errorf("%s: the repeated entries of row %d add up to infinity", d.rhs.path, row+1)
+		}
+		return nil
 	})
 }
 
@@ -86,9 +74,6 @@ type loader struct {
 }
 
 func (l *loader) add(ctx context.Context, row, col int, value float64) error {
-	if value == 0 {
-		return nil
-	}
 	class, index := l.local(row)
 	id := l.id(class, col/l.block)
 	l.batches[id] = append(l.batches[id], entry{int32(index), int32(col % l.block), value})

@@ -26,6 +26,10 @@ var App = newApp(kernel.Best())
 // [Result.RCond] is below 2⁻⁵³.
 var ErrSingular = errors.New("the matrix is singular")
 
+// ErrUnstable takes the place of [ErrSingular] if the cause is pivot growth, which
+// can also happen with a well-conditioned matrix.
+var ErrUnstable = errors.New("the elimination is unstable")
+
 // Config says what to solve. It needs either N or Matrix.
 type Config struct {
 	// N and Seed give a random matrix of N×N, uniform in [-0.5, 0.5).
@@ -85,15 +89,13 @@ func (r *Result) IllConditioned() bool { return r.RCond < epsilon }
 
 // judge sets Passed, or refuses the solution.
 func (r *Result) judge(acceptIllConditioned bool) error {
-	switch {
-	case finite(r.Residual) && r.Residual >= tolerance:
-		// The elimination has gone wrong, and RCond need not be the matrix's fault.
-	case r.IllConditioned() && !acceptIllConditioned:
-		how := " to working precision"
-		if r.unstable {
-			how = ", or the elimination is unstable for it"
-		}
-		return fmt.Errorf("%w%s: rcond is %.2g, which is below 2^-53, so x may have no right digit", ErrSingular, how, r.RCond)
+	switch refuse := r.IllConditioned() && !acceptIllConditioned; {
+	case r.unstable && finite(r.Residual) && r.Residual >= tolerance:
+		// RCond says nothing about the matrix then.
+	case refuse && r.unstable:
+		return fmt.Errorf("%w (rcond is %.2g), so x may have no right digit: %s", ErrUnstable, r.RCond, adviceGrowth)
+	case refuse:
+		return fmt.Errorf("%w to working precision: rcond is %.2g, which is below 2^-53, so x may have no right digit", ErrSingular, r.RCond)
 	case !finite(norm(r.X)):
 		return fmt.Errorf("the solution overflows double precision: %s", adviceScale)
 	default:
@@ -149,10 +151,10 @@ func (cfg Config) checkSettings() error {
 }
 
 // Solve runs a job on c and returns the solution. One whose residual is too large is
-// no error: see [Result.Passed]. One that is ill-conditioned comes with [ErrSingular],
-// and the job's checkpoints stay, to be resumed with [Config.AcceptIllConditioned].
+// no error: see [Result.Passed]. One that is ill-conditioned comes with [ErrSingular] or
+// [ErrUnstable], and the job's checkpoints stay, to be resumed with [Config.AcceptIllConditioned].
 //
-// A matrix file is read twice, to solve and to check. One that cannot be, such
+// A matrix file is read more than once, to solve and to check. One that cannot be, such
 // as a pipe, is copied to a temporary file as it is read.
 func Solve(ctx context.Context, c cell.Cluster, cfg Config) (*Result, error) {
 	if err := cfg.checkSettings(); err != nil {
@@ -183,7 +185,7 @@ func Solve(ctx context.Context, c cell.Cluster, cfg Config) (*Result, error) {
 			return cfg.Store(result)
 		},
 	})
-	if err != nil && (result == nil || !errors.Is(err, ErrSingular)) {
+	if err != nil && (result == nil || !errors.Is(err, ErrSingular) && !errors.Is(err, ErrUnstable)) {
 		return nil, err
 	}
 	result.Report = report

@@ -52,6 +52,9 @@ const (
 // 1 has, as a new one would change every tag.
 const kindScale = kindNone
 
+// rewind, as the step of kindClear, keeps the tiles and has the cell await a new factorization.
+const rewind = 1
+
 func (k kind) tag(step int) int { return step*int(kindCount) + int(k) }
 
 func splitTag(tag int) (k kind, step int) { return kind(tag % int(kindCount)), tag / int(kindCount) }

@@ -66,9 +66,9 @@ func (d driver) survey(ctx context.Context, vectors ...[]float64) (survey, error
 	return s, err
 }
 
-// defects shows take each element of b−Ax. It uses the kernel, as a survey of many
+// multiply gives take each element of Ax. It uses the kernel, as a survey of many
 // columns would last longer than solving for them.
-func (d driver) defects(ctx context.Context, x, b kernel.Matrix, take func(row, col int, defect float64)) error {
+func (d driver) multiply(ctx context.Context, x kernel.Matrix, take func(row, col int, ax float64)) error {
 	var batches []kernel.Matrix
 	for j := 0; j < x.Cols; j += d.sideWidth {
 		batches = append(batches, x.ColRange(j, min(j+d.sideWidth, x.Cols)))
@@ -77,9 +77,8 @@ func (d driver) defects(ctx context.Context, x, b kernel.Matrix, take func(row, 
 		minusAx, first := kernel.Dense(sums, batches[batch].Cols), batch*d.sideWidth
 		for i := range minusAx.Rows {
 			row := d.global(class, i)
-			want := b.Row(row)
 			for j, sum := range minusAx.Row(i) {
-				take(row, first+j, want[first+j]+sum)
+				take(row, first+j, -sum)
 			}
 		}
 	})

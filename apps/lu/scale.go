@@ -12,7 +12,16 @@ import (
 )
 
 // scaling has powers of two. The job solves RAC·y = RbS, and x is CyS⁻¹.
-type scaling struct{ rows, cols, sides []int32 }
+type scaling struct {
+	rows, cols, sides []int32
+	// units has the column scales of each [estimate]. The error of x is measured
+	// in the first. An unscaled system has none.
+	units [][]int32
+}
+
+// unitRange is the most bits by which an estimate's units differ. It leaves room
+// for their rounding errors above the smallest double.
+const unitRange = 900
 
 // balance returns the powers of two that bring sizes just below 2^top. Sizes within
 // a factor of ten of each other all get the same, and then even is true.
@@ -40,34 +49,38 @@ func shift(v float64, power int32) float64 {
 	return math.Ldexp(v, int(power))
 }
 
-// equilibrate scales the loaded matrix if it needs that, and returns its survey.
-func (d driver) equilibrate(ctx context.Context, original survey) (scaling, survey, error) {
-	none := make([]int32, d.n)
-	s := scaling{none, none, make([]int32, d.nrhs)}
+// equilibrate scales the loaded matrix if it needs that.
+func (d driver) equilibrate(ctx context.Context, original survey) (scaling, error) {
 	// The rows first go as high as their sums allow, so that no small column underflows.
 	const top = 1000
+	none := make([]int32, d.n)
 	rows, evenRows := balance(original.rowMax, top)
-	_, evenCols := balance(original.colMax, 0)
+	byColumns, evenCols := balance(original.colMax, 0)
 	if e := exponent(norm(original.rowMax)); d.format == 1 || evenRows && evenCols && max(e, -e) < top/2 {
-		return s, original, nil
+		return scaling{rows: none, cols: none}, nil
+	}
+	if !evenRows && d.matrix != nil {
+		logs, err := d.readLogs(ctx)
+		if err != nil {
+			return scaling{}, err
+		}
+		if s, ok := logs.betterScaling(original.colMax); ok {
+			return s, d.scale(ctx, s.rows, s.cols)
+		}
 	}
 	if err := d.scale(ctx, rows, none); err != nil {
-		return s, survey{}, err
+		return scaling{}, err
 	}
-	halfway, err := d.survey(ctx, d.ones())
+	halfway, err := d.survey(ctx, ones(d.n))
 	if err != nil {
-		return s, survey{}, err
+		return scaling{}, err
 	}
-	s.cols, _ = balance(halfway.colMax, top)
-	if err := d.scale(ctx, slices.Repeat([]int32{-top}, d.n), s.cols); err != nil {
-		return s, survey{}, err
-	}
+	cols, _ := balance(halfway.colMax, top)
 	for i := range rows {
 		rows[i] -= top
 	}
-	s.rows = rows
-	scaled, err := d.survey(ctx, d.ones())
-	return s, scaled, err
+	s := scaling{rows: rows, cols: cols, units: [][]int32{cols, byColumns}}
+	return s, d.scale(ctx, slices.Repeat([]int32{-top}, d.n), cols)
 }
 
 // scale multiplies the rows and columns of the loaded matrix by powers of two.
@@ -111,8 +124,24 @@ func (s scaling) fitSides(b kernel.Matrix) {
 	}
 }
 
-// side scales an element of b, or of a defect.
+// side scales an element of b, and defect undoes that.
 func (s scaling) side(row, col int, v float64) float64 { return shift(v, s.rows[row]+s.sides[col]) }
 
-// solution turns an element of y into that of x.
-func (s scaling) solution(row, col int, v float64) float64 { return shift(v, s.cols[row]-s.sides[col]) }
+func (s scaling) defect(row, col int, v float64) float64 { return shift(v, -s.rows[row]-s.sides[col]) }
+
+// toX turns an element of y into that of x, and toY back.
+func (s scaling) toX(row, col int, v float64) float64 { return shift(v, s.cols[row]-s.sides[col]) }
+
+func (s scaling) toY(row, col int, v float64) float64 { return shift(v, s.sides[col]-s.cols[row]) }
+
+// unitsOfY turns column scales into a unit for each element of y. The largest is 1.
+func (s scaling) unitsOfY(scales []int32) (units []float64) {
+	most := int32(math.MinInt32)
+	for j, power := range scales {
+		most = max(most, power-s.cols[j])
+	}
+	for j, power := range scales {
+		units = append(units, shift(1, max(power-s.cols[j]-most, -unitRange)))
+	}
+	return units
+}

@@ -40,11 +40,16 @@ type stack struct {
 }
 
 func newStack(l layout, k kernel.Kernel, id vnode.ID) *stack {
-	s := &stack{layout: l, kernel: k, await: kindPivots}
-	if s.class, s.col = l.place(id); s.col == 0 {
+	s := &stack{layout: l, kernel: k}
+	s.class, s.col = l.place(id)
+	s.rewind()
+	return s
+}
+
+func (s *stack) rewind() {
+	if s.step, s.acks, s.await = 0, 0, kindPivots; s.col == 0 {
 		s.await = kindStart
 	}
-	return s
 }
 
 func (s *stack) holdsDiagonal() bool { return s.col < s.steps && s.class == s.diagonal(s.col) }
@@ -72,11 +77,14 @@ func (s *stack) Priority(msg cell.Message) int {
 }
 
 func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
-	k, _ := splitTag(msg.Tag)
+	k, step := splitTag(msg.Tag)
 	sender, _ := s.place(msg.From)
 	switch k {
 	case kindClear:
-		return s.clear()
+		if step != rewind {
+			return s.clear()
+		}
+		s.rewind()
 	case kindGenerate:
 		return s.generate(view[uint64](msg.Data)[0])
 	case kindEntries:

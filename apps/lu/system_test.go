@@ -49,8 +49,9 @@ func TestBadInput(t *testing.T) {
 		{matrix: array + "2 2\n1\n1\n0\n0\n", want: "singular: column 2 is all zeros"},
 		{matrix: array + "2 2\n1\n2\n2\n4\n", want: "singular: column 2 depends"},
 		{matrix: array + "2 2\n1e308\n1\n1e308\n2\n", want: "row 1 overflows"},
-		{matrix: npyMatrix(doubling(540, 0x1p490), false), want: "elimination overflows double precision in column 540"},
+		{matrix: npyMatrix(doubling(540, 0x1p490), false), want: "elimination overflows double precision in column 540: the pivots grow"},
 		{matrix: array + "1 1\n1e-200\n", rhs: array + "1 1\n1e200\n", want: "solution overflows"},
+		{matrix: array + "1 1\n1e200\n", rhs: array + "1 1\n1e-200\n", want: "solution underflows"},
 	} {
 		if test.matrix != "" {
 			test.cfg.Matrix = writeFile(t, "a.mtx", test.matrix)
@@ -89,7 +90,7 @@ func TestNeedsAreKnownBeforeAnythingIsAllocated(t *testing.T) {
 		if _, err := Solve(t.Context(), &c, Config{Matrix: path}); !errors.Is(err, cell.ErrMemory) {
 			t.Fatal(err)
 		}
-		if c.bytes != 8*n*(n+1+probeCount) || c.overhead <= 0 || c.overhead > mostOverhead {
+		if c.bytes != 8*n*(n+1+2*probeCount) || c.overhead <= 0 || c.overhead > mostOverhead {
 			t.Errorf("order %d needs %+v", n, c)
 		}
 	}

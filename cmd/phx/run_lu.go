@@ -124,7 +124,7 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 		solved, err = lu.Solve(ctx, cluster, cfg)
 		return err
 	})
-	if solved != nil && errors.Is(err, lu.ErrSingular) {
+	if solved != nil && (errors.Is(err, lu.ErrSingular) || errors.Is(err, lu.ErrUnstable)) {
 		advice := "--accept-ill-conditioned"
 		if run.checkpointDir != "" {
 			advice += " --resume"
@@ -138,7 +138,7 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 
 func (c *cli) printSolution(solved *lu.Result) (err error) {
 	if !solved.Passed {
-		err = fmt.Errorf("the solution fails its check: the scaled residual is %.3g, and must be below 16", solved.Residual)
+		err = fmt.Errorf("the solution fails its check: the scaled residual is %.3g, and must be below 16; the usual cause is pivot growth, which another order of the columns may avoid", solved.Residual)
 	}
 	return errors.Join(err, c.print(newLUResult(solved)))
 }

@@ -1,0 +1,98 @@
+package lu
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+)
+
+// verdict is what the check of a solution finds.
+type verdict struct {
+	residual, rcond float64
+	// unstable says that the backward error is more than rounding, and refinable
+	// that rcond is too low, but would do with a smaller backward error.
+	unstable, refinable bool
+}
+
+// verify checks the solutions y against A, which it loads and scales again in place of the factors.
+func (d driver) verify(ctx context.Context, sys loaded, y kernel.Matrix) (v verdict, err error) {
+	normX, normDefect := make([]float64, d.nrhs), make([]float64, d.nrhs)
+	for i := range d.n {
+		for j, value := range y.Row(i)[:d.nrhs] {
+			// The way there and back lets the check see it if x overflows or underflows.
+			x := sys.scaling.toX(i, j, value)
+			y.Row(i)[j], normX[j] = sys.scaling.toY(i, j, x), max(normX[j], math.Abs(x))
+		}
+	}
+	for _, e := range sys.estimates {
+		e.measure(y)
+	}
+	err = d.defects(ctx, sys, y, func(row, side int, b, defect float64) {
+		if side < d.nrhs {
+			normDefect[side] = max(normDefect[side], math.Abs(sys.scaling.defect(row, side, defect)))
+		}
+		for _, e := range sys.estimates {
+			e.addDefect(row, side, b, defect)
+		}
+	})
+	if err != nil {
+		return v, err
+	}
+
+	normA := norm(sys.original.products[0].absolute)
+	for j := range d.nrhs {
+		size := residual(normDefect[j], normX[j], sys.b.Column(j), normA)
+		if v.residual = max(v.residual, size); size >= tolerance && normX[j] < 0x1p-1022 {
+			return v, d.blame(fmt.Errorf("the solution underflows double precision: %s", adviceScale))
+		}
+	}
+	var best float64 // rcond without the backward error
+	v.unstable = true
+	for _, e := range sys.estimates {
+		gain := e.amplification(sys.estimates[0])
+		v.rcond, best = max(v.rcond, epsilon/(e.unseen+e.backward)/gain), max(best, epsilon/e.unseen/gain)
+		v.unstable = v.unstable && e.backward >= tolerance*float64(d.n)*epsilon
+	}
+	v.refinable = v.rcond < epsilon && best >= epsilon && v.residual < tolerance
+	return v, nil
+}
+
+// defects loads the scaled A, and gives take each element of b and of b−Ay, for B and the checked probes.
+func (d driver) defects(ctx context.Context, sys loaded, y kernel.Matrix, take func(row, side int, b, defect float64)) error {
+	if err := d.loadMatrix(ctx); err != nil {
+		return err
+	}
+	if err := d.scale(ctx, sys.scaling.rows, sys.scaling.cols); err != nil {
+		return err
+	}
+	// The survey takes the first solution, so that one at least is checked by other
+	// code than has made it.
+	vectors, place := [][]float64{y.Column(0)}, map[int]int{}
+	for _, e := range sys.estimates {
+		for side := e.first; side < e.first+checkedProbes; side++ {
+			if z := d.probeVectors(y.Column(side), sys.original.colMax); z != nil {
+				place[side], vectors = len(vectors), append(vectors, z...)
+			}
+		}
+	}
+	s, err := d.survey(ctx, vectors...)
+	if err != nil {
+		return err
+	}
+	for side, at := range place {
+		e := sys.estimates[(side-d.nrhs)/probeCount]
+		for i, r := range probe(side-e.first, e.weights) {
+			take(i, side, r, r-s.products[at].signed[i])
+		}
+	}
+	subtract := func(row, side int, ay float64) {
+		b := sys.scaling.side(row, side, sys.b.Row(row)[side])
+		take(row, side, b, b-ay)
+	}
+	for i, ay := range s.products[0].signed {
+		subtract(i, 0, ay)
+	}
+	return d.multiply(ctx, y.ColRange(1, d.nrhs), func(row, col int, ay float64) { subtract(row, 1+col, ay) })
+}

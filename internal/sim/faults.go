@@ -145,7 +145,7 @@ func (n *node) resume() {
 		return
 	}
 	n.world.note("%v is continued", n)
-	n.slept += max(0, n.world.now-max(n.stoppedAt, n.nextTick)-routing.MaxOversleep)
+	n.slept += max(0, n.world.now-max(n.stoppedAt, n.nextTick)-routing.MaxTickLateness)
 	overdue := n.overdue
 	n.stopped, n.overdue = false, nil
 	for _, step := range overdue {

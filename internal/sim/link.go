@@ -46,7 +46,7 @@ func (n *node) dial(to *node, linked func(*link), failed func()) {
 		}
 		l := to.accept(n)
 		l.carry(0, func() {
-			if l.back.up(routing.StrayLimit); !ended {
+			if l.back.up(routing.UnusedLinkLimit); !ended {
 				ended = true
 				linked(l.back)
 			}

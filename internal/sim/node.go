@@ -57,7 +57,7 @@ func (w *world) addNode() *node {
 		n.joinThrough(w.living[i])
 	}
 	w.nodes, w.living = append(w.nodes, n), append(w.living, n)
-	n.tickIn(w.upTo(routing.DozeInterval))
+	n.tickIn(w.upTo(routing.IdleTickInterval))
 	return n
 }
 
@@ -119,7 +119,7 @@ func (n *node) tickIn(d time.Duration) {
 }
 
 func (n *node) tick() {
-	n.tickIn(routing.DozeInterval)
+	n.tickIn(routing.IdleTickInterval)
 	n.table.Tick(n.awake())
 	n.policy.Tick(n.awake())
 	for _, l := range n.links {

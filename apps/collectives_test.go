@@ -16,7 +16,7 @@ import (
 // its cells and messages, so it must stay as it is.
 var collectives = cell.App{Name: "collectives", Plan: func([]byte) (cell.Plan, error) {
 	plan := cell.Plan{Rows: 1, Cols: callers, New: func(vnode.ID) cell.Cell { return &caller{} }}
-	return collective.With(plan, collective.Ops{tagReduce: collective.Sum[int64], tagAllReduce: collective.Max[int64]}), nil
+	return collective.With(plan, collective.Ops{tagReduce: collective.Sum[int64], tagAllReduce: collective.Max[int64]}), nil //nolint:staticcheck // as released apps do
 }}
 
 const (

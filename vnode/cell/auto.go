@@ -18,15 +18,15 @@ type Handler interface {
 // [io.Closer], like any cell.
 //
 // Pointers, slices and maps that share memory still do after a move, and may form
-// cycles. A slice keeps its capacity, but not the values beyond its length. Slices of
-// numbers are encoded at about the speed of a copy.
+// cycles. A slice travels up to its capacity, so pass a window on a large array
+// through [slices.Clip]. Slices of numbers are encoded at about the speed of a copy.
 //
 // A field with the tag `cell:"scratch"` is left out. After a move it has what
 // Plan.New gave it, or zero if it lies behind a pointer, slice or map. So it must not
 // refer to the memory of the other fields, which is then new.
 //
 // Auto panics, and so fails the job as it starts, if any other field cannot travel:
-// a func, a channel, an interface, a file or a map with pointers in its keys.
+// a func, a channel, an interface, a file or a map with pointers or times in its keys.
 // The generators of math/rand and math/rand/v2 can, and so can a [time.Time].
 //
 // A checkpoint is refused if the fields have changed since it was written.
@@ -68,7 +68,6 @@ func Auto[T any, P interface {
 
 type auto struct {
 	Handler
-	state.Encoded
 	codec *state.Codec
 	root  unsafe.Pointer
 }

@@ -20,17 +20,22 @@ func (ops Ops) addTo(table reductions) {
 }
 
 // Sum is the [Op] that adds values from [cell.Pack], each to the one in its place.
-// It cannot tell whether they were packed as T. Prefer [SumOf], which can.
+//
+// Deprecated: It cannot tell whether they were packed as T. Use [SumOf].
 func Sum[T cell.Number](left, right []byte) ([]byte, error) {
 	return pairwise(left, right, add[T])
 }
 
 // Min is like [Sum], for the least. A NaN wins.
+//
+// Deprecated: Use [MinOf].
 func Min[T cell.Number](left, right []byte) ([]byte, error) {
 	return pairwise(left, right, least[T])
 }
 
 // Max is like [Sum], for the greatest. A NaN wins.
+//
+// Deprecated: Use [MaxOf].
 func Max[T cell.Number](left, right []byte) ([]byte, error) {
 	return pairwise(left, right, greatest[T])
 }

@@ -11,17 +11,11 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// maxBytes bounds what a decoding allocates. The encoding's length does not, as
-// spare capacity takes no room there.
-const maxBytes = min(1<<40, math.MaxInt)
-
 var errDamaged = errors.New("the encoding is damaged, or was not made by cell.Auto")
 
 // Decode sets the value at root, except for its scratch fields. It keeps none of data.
-func (c *Codec) Decode(data []byte, root unsafe.Pointer) error { return c.decode(data, root, maxBytes) }
-
-func (c *Codec) decode(data []byte, root unsafe.Pointer, budget int) error {
-	d := decoder{Reader: wire.NewReader(data), types: c.types, budget: budget}
+func (c *Codec) Decode(data []byte, root unsafe.Pointer) error {
+	d := decoder{Reader: wire.NewReader(data), types: c.types, objects: []object{{array: c.root, data: root}}, budget: len(data)}
 	switch version, fingerprint := d.Byte(), d.Word(); {
 	case d.Err() != nil:
 		return errDamaged
@@ -31,14 +25,11 @@ func (c *Codec) decode(data []byte, root unsafe.Pointer, budget int) error {
 		return fmt.Errorf("the encoding is not of %v as it is now: a field has been added, removed, renamed, moved or given another type; "+
 			"run the same version of the program everywhere, and resume with the one that wrote the checkpoint", c.root.of)
 	}
-	if c.root.size() > 0 {
-		d.objects = []object{{array: c.root, data: root}}
-	}
 	for i := 0; i < len(d.objects) && d.Err() == nil; i++ {
 		if o := d.objects[i]; o.isMap {
 			d.mapContents(o)
 		} else {
-			d.blockContents(o)
+			d.values(o.array, o.data)
 		}
 	}
 	if d.Done() != nil {
@@ -52,7 +43,9 @@ type decoder struct {
 	*wire.Reader
 	types   []*typeInfo
 	objects []object // by their numbers
-	budget  int      // the bytes that it may yet allocate
+	// budget is the input that the blocks so far will not need for their contents. It
+	// keeps a damaged length from allocating more than the input could fill.
+	budget int
 }
 
 // object is a block or a map.
@@ -72,16 +65,6 @@ func (d *decoder) upTo(limit int) int {
 	return int(n)
 }
 
-// allocation reads a count of values, and takes their size out of the budget.
-func (d *decoder) allocation(size uintptr) int {
-	each := max(int(size), 1)
-	n := d.upTo(d.budget / each)
-	d.budget -= n * each
-	return n
-}
-
-func (d *decoder) readType() *typeInfo { return d.types[d.upTo(len(d.types)-1)] }
-
 // position returns a place in a block, and how many values of the type begin there.
 func (d *decoder) position(block object, t *typeInfo) (p unsafe.Pointer, room int) {
 	for in, p := block.array, block.data; !block.isMap && in.size() > 0; {
@@ -90,7 +73,7 @@ func (d *decoder) position(block object, t *typeInfo) (p unsafe.Pointer, room in
 			return p, in.n - index
 		}
 		i := d.upTo(len(in.of.fields) - 1)
-		if d.Err() != nil || in.of.fields[i].size() == 0 {
+		if d.Err() != nil {
 			break
 		}
 		in, p = in.of.fields[i].array, unsafe.Add(p, in.of.fields[i].offset)
@@ -99,42 +82,27 @@ func (d *decoder) position(block object, t *typeInfo) (p unsafe.Pointer, room in
 	return nil, 0
 }
 
-func (d *decoder) blockContents(block object) {
-	for runs := d.Count(); runs > 0 && d.Err() == nil; runs-- {
-		t := d.readType()
-		p, room := d.position(block, t)
-		d.values(array{t, d.upTo(room)}, p)
-	}
-}
-
 func (d *decoder) mapContents(o object) {
 	t, m := o.of, valueAt(o.of, unsafe.Pointer(&o.data))
 	key, value := reflect.New(t.Key()), reflect.New(t.Elem())
-	for n := d.allocation(t.key.size() + t.elem.size()); n > 0 && d.Err() == nil; n-- {
+	// Each entry takes a byte, except the only one of a map whose keys have no size.
+	for n := d.upTo(d.Len() + 1); n > 0 && d.Err() == nil; n-- {
 		d.values(t.key, key.UnsafePointer())
 		d.values(t.elem, value.UnsafePointer())
 		m.SetMapIndex(key.Elem(), value.Elem())
 	}
 }
 
-func (d *decoder) values(a array, first unsafe.Pointer) {
-	if a.of.flat || a.of.kind == reflect.Bool {
-		data := d.Take(uint64(a.size()))
-		if !a.of.flat && slices.ContainsFunc(data, func(b byte) bool { return b > 1 }) {
-			d.Fail()
-			return
-		}
-		copy(bytesAt(first, a.size()), data)
-		return
-	}
-	for i := 0; i < a.n && d.Err() == nil; i++ {
-		d.value(a.of, unsafe.Add(first, uintptr(i)*a.of.size))
-	}
-}
+func (d *decoder) values(a array, first unsafe.Pointer) { a.walk(first, "", d.visit) }
 
-func (d *decoder) value(t *typeInfo, p unsafe.Pointer) {
+func (d *decoder) visit(a array, p unsafe.Pointer, _ string) {
 	ok := true
-	switch {
+	switch t := a.of; {
+	case t.flat, t.kind == reflect.Bool:
+		data := d.Take(uint64(a.size()))
+		if ok = t.flat || !slices.ContainsFunc(data, func(b byte) bool { return b > 1 }); ok {
+			copy(bytesAt(p, a.size()), data)
+		}
 	case t.opaque != nil:
 		ok = t.opaque.decode(p, d.Bytes()) == nil
 	case t.kind == reflect.Int: // of 32 bits, or it would be flat
@@ -145,12 +113,8 @@ func (d *decoder) value(t *typeInfo, p unsafe.Pointer) {
 		*(*uint)(p), ok = uint(n), uint64(uint(n)) == n
 	case t.kind == reflect.String:
 		*(*string)(p) = d.Text()
-	case t.kind == reflect.Struct:
-		for _, f := range t.fields {
-			if f.size() > 0 {
-				d.values(f.array, unsafe.Add(p, f.offset))
-			}
-		}
+	case t.kind == reflect.Struct: // that is all scratch
+		ok = d.Byte() == toNil
 	case t.kind == reflect.Interface:
 		ok = d.source(t, valueAt(t, p))
 	case t.kind == reflect.Map:
@@ -184,8 +148,9 @@ func (d *decoder) reference(t *typeInfo) sliceHeader {
 		return sliceHeader{}
 	}
 	if to == firstNumber+len(d.objects) {
-		of := d.readType()
-		n := d.allocation(of.size)
+		of := d.types[d.upTo(len(d.types)-1)]
+		n := d.upTo(d.budget / max(of.minBytes, 1))
+		d.budget -= n * of.minBytes
 		d.objects = append(d.objects, object{array: array{of, n}, data: reflect.MakeSlice(reflect.SliceOf(of.Type), n, n).UnsafePointer()})
 	}
 	h, room := sliceHeader{unsafe.Pointer(new(struct{})), 1, 1}, 0

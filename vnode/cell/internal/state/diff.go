@@ -12,32 +12,33 @@ import (
 // returns "". The field's name begins at the innermost C, an interface type.
 //
 // It allows what encodings commonly do: nil equals empty, and any NaN another. Of
-// funcs and channels it compares only whether they are nil. It skips scratch fields,
-// and a C that is [Encoded], which forgets nothing.
+// funcs and channels it compares only whether they are nil. It skips scratch fields.
 func Diff[C any](before, after C) string {
-	d := differ{root: reflect.TypeFor[C](), seen: map[visit]bool{}}
-	d.queue = []pair{{reflect.ValueOf(&before).Elem(), reflect.ValueOf(&after).Elem(), nil}}
+	d := differ{root: reflect.TypeFor[C](), seen: map[references]bool{}}
+	d.add(reflect.ValueOf(&before).Elem(), reflect.ValueOf(&after).Elem(), nil)
 	for ; len(d.queue) > 0; d.queue = d.queue[1:] {
-		if p := d.queue[0]; !d.compare(p) {
+		if p := d.queue[0]; !d.compare(p.a, p.b, p.path) {
 			return fmt.Sprintf("%v is %s, and %s after a round trip", p.path, show(p.a), show(p.b))
 		}
 	}
 	return ""
 }
 
+// differ cannot share the encoder's walk, since it must take any type.
 type differ struct {
 	root  reflect.Type
 	queue []pair
-	seen  map[visit]bool
+	seen  map[references]bool
 }
 
-// pair has addressable values, which is what lets it read unexported fields.
+// pair has addressable values, which is what lets it read unexported fields. b is
+// invalid for a key that the copy of a map lacks.
 type pair struct {
 	a, b reflect.Value
 	path *path
 }
 
-type visit struct {
+type references struct {
 	a, b unsafe.Pointer
 	len  int
 	t    reflect.Type
@@ -59,13 +60,15 @@ func (p *path) String() string {
 
 func show(v reflect.Value) string {
 	switch k := v.Kind(); {
+	case k == reflect.Invalid:
+		return "missing"
 	case k == reflect.Slice, k == reflect.Map:
 		return fmt.Sprintf("of length %d", v.Len())
 	case k == reflect.Interface && !v.IsNil():
 		return "a " + v.Elem().Type().String()
 	case k == reflect.String:
 		return fmt.Sprintf("%.60q", v)
-	case k <= reflect.Complex128, k == reflect.Struct:
+	case k <= reflect.Array, k == reflect.Struct:
 		return fmt.Sprintf("%.60s", fmt.Sprint(v))
 	case v.IsNil():
 		return "nil"
@@ -79,125 +82,87 @@ func addressable(v reflect.Value) reflect.Value {
 	return clone
 }
 
-func (d *differ) add(a, b reflect.Value, path *path) { d.queue = append(d.queue, pair{a, b, path}) }
-
-// settled reports whether two references are to the same memory, or have been met before.
-func (d *differ) settled(a, b reflect.Value, length int) bool {
-	v := visit{a.UnsafePointer(), b.UnsafePointer(), length, a.Type()}
-	met := d.seen[v]
-	d.seen[v] = true
-	return met || v.a == v.b
+// exported returns a field's value without the limits that reflect puts on an unexported one.
+func exported(v reflect.Value) reflect.Value {
+	return reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
 }
 
-// compare reports whether a pair is equal on its surface, and queues what lies within.
-func (d *differ) compare(p pair) bool {
-	a, b := p.a, p.b
-	if o := opaques[a.Type()]; o != nil {
-		if t, ok := reflect.TypeAssert[time.Time](a); ok {
-			return t.Equal(b.Interface().(time.Time))
+func (d *differ) add(a, b reflect.Value, at *path) { d.queue = append(d.queue, pair{a, b, at}) }
+
+// skip reports whether two references are to the same memory, or have been met before.
+func (d *differ) skip(a, b reflect.Value, length int) bool {
+	r := references{a.UnsafePointer(), b.UnsafePointer(), length, a.Type()}
+	met := d.seen[r]
+	d.seen[r] = true
+	return met || r.a == r.b
+}
+
+// compare reports whether two values are equal on their surface, and queues what lies within.
+func (d *differ) compare(a, b reflect.Value, at *path) bool {
+	switch k := a.Kind(); {
+	case !b.IsValid(), (k == reflect.Slice || k == reflect.Map) && a.Len() != b.Len():
+		return false
+	case a.Type() == reflect.TypeFor[time.Time]():
+		return a.Interface().(time.Time).Equal(b.Interface().(time.Time))
+	case opaques[a.Type()] != nil:
+		encode := opaques[a.Type()].encode
+		return bytes.Equal(encode(a.Addr().UnsafePointer()), encode(b.Addr().UnsafePointer()))
+	case k == reflect.Struct:
+		for f, value := range a.Fields() {
+			if !isScratch(f) {
+				d.add(exported(value), exported(b.Field(f.Index[0])), &path{at, ".%v", f.Name})
+			}
 		}
-		x, _ := o.encode(a.Addr().UnsafePointer()) // none of them fails
-		y, _ := o.encode(b.Addr().UnsafePointer())
-		return bytes.Equal(x, y)
-	}
-	switch a.Kind() {
-	case reflect.Struct:
-		d.addFields(p)
-	case reflect.Array, reflect.Slice:
-		return d.compareElements(p)
-	case reflect.Map:
-		return d.compareMaps(p)
-	case reflect.Pointer:
-		if !a.IsNil() && !b.IsNil() && !d.settled(a, b, 1) {
-			d.add(a.Elem(), b.Elem(), p.path)
-		}
-		return a.IsNil() == b.IsNil()
-	case reflect.Interface:
-		return d.compareInterfaces(p)
-	case reflect.Func, reflect.Chan, reflect.UnsafePointer:
-		return a.IsNil() == b.IsNil()
-	default:
+	case k == reflect.Array, k == reflect.Slice:
+		d.compareElements(a, b, at)
+	case k == reflect.Map:
+		d.addEntries(a, b, at)
+	case k == reflect.String, k <= reflect.Complex128:
 		return a.Equal(b) || !a.Equal(a) && !b.Equal(b) //nolint:gocritic // only a NaN is not itself
+	case a.IsNil() || b.IsNil():
+		return a.IsNil() == b.IsNil()
+	case k == reflect.Pointer && !d.skip(a, b, 1):
+		d.add(a.Elem(), b.Elem(), at)
+	case k == reflect.Interface:
+		if a.Elem().Type() != b.Elem().Type() {
+			return false
+		}
+		if a.Type() == d.root {
+			at = &path{format: "%v", step: reflect.Indirect(a.Elem()).Type()}
+		}
+		d.add(addressable(a.Elem()), addressable(b.Elem()), at)
 	}
 	return true
 }
 
-func (d *differ) addFields(p pair) {
-	open := func(v reflect.Value, f reflect.StructField) reflect.Value {
-		return reflect.NewAt(f.Type, unsafe.Add(v.Addr().UnsafePointer(), f.Offset)).Elem()
-	}
-	for f := range p.a.Type().Fields() {
-		if !isScratch(f) {
-			d.add(open(p.a, f), open(p.b, f), &path{p.path, ".%v", f.Name})
-		}
-	}
-}
-
-func (d *differ) compareElements(p pair) bool {
-	a, b, n := p.a, p.b, p.a.Len()
-	if n != b.Len() || n == 0 || a.Kind() == reflect.Slice && d.settled(a, b, n) {
-		return n == b.Len()
-	}
+func (d *differ) compareElements(a, b reflect.Value, at *path) {
 	// Equal bytes are equal values, and are much quicker to compare.
 	memory := func(v reflect.Value) []byte {
-		return bytesAt(v.Index(0).Addr().UnsafePointer(), uintptr(n)*v.Type().Elem().Size())
+		return bytesAt(v.Index(0).Addr().UnsafePointer(), uintptr(v.Len())*v.Type().Elem().Size())
 	}
-	if bytes.Equal(memory(a), memory(b)) {
-		return true
+	if a.Len() == 0 || a.Kind() == reflect.Slice && d.skip(a, b, a.Len()) || bytes.Equal(memory(a), memory(b)) {
+		return
 	}
-	for i := range n {
-		element := pair{a.Index(i), b.Index(i), &path{p.path, "[%v]", i}}
-		if !d.compare(element) {
-			d.queue = append(d.queue, element) // to be reported
-			break
+	for i := range a.Len() {
+		if at := (&path{at, "[%v]", i}); !d.compare(a.Index(i), b.Index(i), at) {
+			d.add(a.Index(i), b.Index(i), at) // to be reported
+			return
 		}
 	}
-	return true
 }
 
-func (d *differ) compareMaps(p pair) bool {
-	if p.a.Len() != p.b.Len() || d.settled(p.a, p.b, 0) {
-		return p.a.Len() == p.b.Len()
+func (d *differ) addEntries(a, b reflect.Value, at *path) {
+	if d.skip(a, b, 0) {
+		return
 	}
 	// A key that has a pointer or a NaN cannot be looked up in the copy.
-	keys, err := For(p.a.Type().Key())
-	plain := err == nil && !keys.root.of.refers
-	for key, value := range p.a.Seq2() {
-		if other := p.b.MapIndex(key); other.IsValid() {
-			d.add(addressable(value), addressable(other), &path{p.path, "[%v]", key})
-		} else if plain && p.a.MapIndex(key).IsValid() {
-			d.add(reflect.ValueOf(present(true)), reflect.ValueOf(present(false)), &path{p.path, "[%v]", key})
+	keys, err := For(a.Type().Key())
+	plain := err == nil && !keys.root.of.hasPointers
+	for key, value := range a.Seq2() {
+		if other := b.MapIndex(key); other.IsValid() {
+			d.add(addressable(value), addressable(other), &path{at, "[%v]", key})
+		} else if plain && a.MapIndex(key).IsValid() {
+			d.add(value, other, &path{at, "[%v]", key})
 		}
 	}
-	return true
 }
-
-// present stands in for the value of a key that one map lacks.
-type present bool
-
-func (p present) String() string {
-	if p {
-		return "set"
-	}
-	return "missing"
-}
-
-func (d *differ) compareInterfaces(p pair) bool {
-	a, b := p.a.Elem(), p.b.Elem()
-	if !a.IsValid() || !b.IsValid() || a.Type() != b.Type() {
-		return !a.IsValid() && !b.IsValid()
-	}
-	if p.a.Type() == d.root {
-		if _, ok := reflect.TypeAssert[interface{ encoded() }](a); ok {
-			return true
-		}
-		p.path = &path{format: "%v", step: reflect.Indirect(a).Type()}
-	}
-	d.add(addressable(a), addressable(b), p.path)
-	return true
-}
-
-// Encoded marks a type that embeds it as encoded by a [Codec].
-type Encoded struct{}
-
-func (Encoded) encoded() {}

@@ -19,27 +19,28 @@ import (
 // Other types' own marshalers are not used: they may forget a field, and a struct
 // has that of whatever it embeds.
 type opaque struct {
-	name   string
-	encode func(p unsafe.Pointer) ([]byte, error)
+	encode func(p unsafe.Pointer) []byte
 	decode func(p unsafe.Pointer, data []byte) error
 }
 
 var opaques = map[reflect.Type]*opaque{
-	reflect.TypeFor[time.Time]():    {"time", encodeTime, decodeTime},
-	reflect.TypeFor[vnode.Set]():    marshaled[vnode.Set]("set"),
-	reflect.TypeFor[netip.Addr]():   marshaled[netip.Addr]("address"),
-	reflect.TypeFor[rand.PCG]():     marshaled[rand.PCG]("pcg"),
-	reflect.TypeFor[rand.ChaCha8](): marshaled[rand.ChaCha8]("chacha8"),
+	reflect.TypeFor[time.Time]():    {encodeTime, decodeTime},
+	reflect.TypeFor[vnode.Set]():    marshaled[vnode.Set](),
+	reflect.TypeFor[netip.Addr]():   marshaled[netip.Addr](),
+	reflect.TypeFor[rand.PCG]():     marshaled[rand.PCG](),
+	reflect.TypeFor[rand.ChaCha8](): marshaled[rand.ChaCha8](),
 }
 
 func marshaled[T any, P interface {
 	*T
 	encoding.BinaryMarshaler
 	encoding.BinaryUnmarshaler
-}](name string) *opaque {
+}]() *opaque {
 	return &opaque{
-		name,
-		func(p unsafe.Pointer) ([]byte, error) { return P((*T)(p)).MarshalBinary() },
+		func(p unsafe.Pointer) []byte {
+			data, _ := P((*T)(p)).MarshalBinary() // it never fails for these types
+			return data
+		},
 		func(p unsafe.Pointer, data []byte) error {
 			*(*T)(p) = *new(T) // a ChaCha8 would keep bytes that it had buffered
 			return P((*T)(p)).UnmarshalBinary(data)
@@ -49,7 +50,7 @@ func marshaled[T any, P interface {
 
 // encodeTime also keeps the location's name, and with it the rules for summer time.
 // Time's own marshaler does not.
-func encodeTime(p unsafe.Pointer) ([]byte, error) {
+func encodeTime(p unsafe.Pointer) []byte {
 	t := *(*time.Time)(p)
 	zone, offset := t.Zone()
 	var w wire.Writer
@@ -58,13 +59,13 @@ func encodeTime(p unsafe.Pointer) ([]byte, error) {
 	w.Text(t.Location().String())
 	w.Text(zone)
 	w.Int(int64(offset))
-	return w, nil
+	return w
 }
 
 var locations sync.Map // by name
 
-// decodeTime falls back to a fixed zone where this node lacks the location, or its
-// clocks read otherwise.
+// decodeTime falls back to a fixed zone if this node lacks the location, or has
+// other rules for it.
 func decodeTime(p unsafe.Pointer, data []byte) error {
 	r := wire.NewReader(data)
 	t, name, zone, offset := time.Unix(r.Int(), int64(r.Uint())), r.Text(), r.Text(), int(r.Int())

@@ -37,7 +37,7 @@ func decode[T any](data []byte, into *T) error {
 	if err != nil {
 		return err
 	}
-	return c.decode(data, unsafe.Pointer(into), 1<<20)
+	return c.Decode(data, unsafe.Pointer(into))
 }
 
 func must(t testing.TB, err error) {
@@ -353,17 +353,17 @@ func TestAChangedStructIsRefused(t *testing.T) {
 
 func TestDiffNamesTheField(t *testing.T) {
 	for want, change := range map[string]func(*sample){
-		"":                                           func(s *sample) { s.none, s.blank, s.when = []int{}, nil, s.when.In(time.FixedZone("", 60)) },
-		".small is -3, and 0":                        func(s *sample) { s.small = 0 },
-		".grid[1][2] is 6, and 0":                    func(s *sample) { s.grid[1][2] = 0 },
-		`.mixed[1].name is "", and "x"`:              func(s *sample) { s.mixed[1].name = "x" },
-		".bits is of length 2, and of length 0":      func(s *sample) { s.bits = nil },
-		`.byPoint[{1 1}][0] is "a", and "b"`:         func(s *sample) { s.byPoint[point{1, 1}][0] = "b" },
-		".byPoint[{2 0}] is set, and missing":        func(s *sample) { s.byPoint[point{}] = nil; delete(s.byPoint, point{2, 0}) },
-		".root.children[0].parent is set, and nil":   func(s *sample) { s.root.children[0].parent = nil },
-		".when is 2001-09-09":                        func(s *sample) { s.when = time.Time{} },
-		".random.src is a *rand.PCG, and a state.co": func(s *sample) { s.random = rand.New(constant{}) },
-		".random.src is {":                           func(s *sample) { s.random.Uint64() },
+		"":                                            func(s *sample) { s.none, s.blank, s.when = []int{}, nil, s.when.In(time.FixedZone("", 60)) },
+		".small is -3, and 0":                         func(s *sample) { s.small = 0 },
+		".grid[1][2] is 6, and 0":                     func(s *sample) { s.grid[1][2] = 0 },
+		`.mixed[1].name is "", and "x"`:               func(s *sample) { s.mixed[1].name = "x" },
+		".bits is of length 2, and of length 0":       func(s *sample) { s.bits = nil },
+		`.byPoint[{1 1}][0] is "a", and "b"`:          func(s *sample) { s.byPoint[point{1, 1}][0] = "b" },
+		".byPoint[{2 0}] is of length 0, and missing": func(s *sample) { s.byPoint[point{}] = nil; delete(s.byPoint, point{2, 0}) },
+		".root.children[0].parent is set, and nil":    func(s *sample) { s.root.children[0].parent = nil },
+		".when is 2001-09-09":                         func(s *sample) { s.when = time.Time{} },
+		".random.src is a *rand.PCG, and a state.co":  func(s *sample) { s.random = rand.New(constant{}) },
+		".random.src is {":                            func(s *sample) { s.random.Uint64() },
 	} {
 		before, after := newSample(), newSample()
 		before.data[0], after.data[0] = math.NaN(), -math.NaN()

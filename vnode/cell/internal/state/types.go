@@ -1,16 +1,20 @@
 // Package state encodes a struct and all that it refers to, with unexported fields,
-// cycles, and memory that pointers and slices share.
+// cycles, and memory that pointers and slices share. It is the inside of cell.Auto.
 //
-// Memory travels in blocks. A block is an array that some pointers and slices refer
-// to, and block 0 is the struct itself. Checkpoints hold the encoding, so a change to
-// it, or to how the fingerprint is summed, takes a new format and a reader for the old.
+// types.go describes a type once, and refuses one that cannot be encoded. blocks.go
+// finds the memory that a value refers to, and encode.go and decode.go copy it.
+// opaque.go has the few types with encodings of their own. scratch.go checks the fields
+// that are left out, and diff.go compares two values for package celltest.
+//
+// A block is an array that pointers and slices refer to, and block 0 is the struct
+// itself. Checkpoints hold the encoding, so a change to it, or to the fingerprint,
+// needs a new format number and a reader for the old one.
 //
 //	encoding  = format:1 fingerprint:8 contents*
-//	contents  = count run*                 of a block
+//	contents  = value*                     of a block
 //	          | count (value value)*       of a map, sorted by the keys' bytes
-//	run       = type position count value*
-//	position  = index (field index)*       down to the type that is wanted
 //	reference = 0 | 1 | 2+number           nil, to no memory, or to a block or map
+//	position  = index (field index)*       within a block
 //
 // Blocks and maps are numbered as they are first referred to, and their contents follow
 // in that order. The first reference to a block is followed by its type and length.
@@ -18,7 +22,7 @@
 //
 //	number    = its bytes, little-endian; int and uint take 8
 //	string    = count byte*, and so is an opaque type's own encoding
-//	struct    = value*
+//	struct    = value* | 0                 the latter if all its memory is scratch
 //	pointer   = reference [position]
 //	slice     = reference [length capacity] [position]
 //	map       = reference
@@ -36,6 +40,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unsafe"
 )
 
 const format = 1
@@ -59,11 +64,13 @@ type typeInfo struct {
 	index int // in Codec.types
 	// depth is how deeply its fields are nested. A type is deeper than any within it.
 	depth int
-	// flat is set if its memory is its encoding, and refers if it leads to other memory.
-	flat, refers bool
+	// minBytes is the length of its shortest encoding.
+	minBytes int
+	// flat is set if its memory is its encoding.
+	flat, hasPointers bool
 
 	opaque    *opaque
-	fields    []field     // of a struct, without the scratch
+	fields    []field     // of a struct, except those that are scratch or have no size
 	key, elem array       // of a map; a pointer and a slice have an elem
 	sources   []*typeInfo // the pointers that an interface may hold
 }
@@ -113,13 +120,15 @@ func For(t reflect.Type) (*Codec, error) {
 	return &b.Codec, nil
 }
 
+// builder describes a type, and every type that it refers to.
 type builder struct {
 	Codec
 	known map[reflect.Type]*typeInfo
 	// deferred describes what references lead to. That waits until the types around
 	// them are complete, since it may be one of those.
 	deferred []func()
-	// description has the names, kinds and order of all fields, but no type's name.
+	// description is hashed into the fingerprint. It has the names, kinds and order
+	// of all fields, but not the names of the app's types.
 	description []byte
 	err         error
 }
@@ -146,12 +155,13 @@ func (b *builder) array(t reflect.Type, path string) array {
 }
 
 func (b *builder) add(rt reflect.Type, path string) {
-	t := &typeInfo{Type: rt, kind: rt.Kind(), size: rt.Size(), index: len(b.types), opaque: opaques[rt]}
+	t := &typeInfo{Type: rt, kind: rt.Kind(), size: rt.Size(), index: len(b.types), minBytes: 1, opaque: opaques[rt]}
 	b.known[rt], b.types = t, append(b.types, t)
 	b.describe(t.kind)
 	switch k := t.kind; {
 	case t.opaque != nil:
-		b.describe(t.opaque.name)
+		b.describe(rt)
+		t.hasPointers = rt == reflect.TypeFor[time.Time]()
 	case k == reflect.Int, k == reflect.Uint:
 		t.flat = t.size == 8
 	case k == reflect.Bool, k == reflect.String:
@@ -160,17 +170,20 @@ func (b *builder) add(rt reflect.Type, path string) {
 	case k == reflect.Struct && rt != reflect.TypeFor[time.Location]() && rt.PkgPath() != "unique":
 		b.addFields(t, path)
 	case k == reflect.Pointer, k == reflect.Slice, k == reflect.Map, slices.Contains(sourceInterfaces, rt):
-		t.refers = true
+		t.hasPointers = true
 		b.deferred = append(b.deferred, func() { b.follow(t, path) })
 	case k == reflect.Interface:
 		b.refuse(path, fmt.Sprintf("the interface %v could hold any type", rt))
 	default:
 		b.refuse(path, fmt.Sprintf("a %v has a meaning only in its own process", rt))
 	}
+	if t.flat {
+		t.minBytes = int(t.size)
+	}
 }
 
 func (b *builder) addFields(t *typeInfo, path string) {
-	var flatBytes uintptr
+	flatBytes, minBytes := uintptr(0), 0
 	for f := range t.Fields() {
 		if isScratch(f) {
 			continue
@@ -180,16 +193,21 @@ func (b *builder) addFields(t *typeInfo, path string) {
 		}
 		b.describe("field", f.Name)
 		a := b.array(f.Type, path+"."+f.Name)
+		if a.size() == 0 {
+			continue
+		}
 		t.fields = append(t.fields, field{a, f.Offset, t.String() + "." + f.Name})
-		t.depth, t.refers = max(t.depth, a.of.depth+1), t.refers || a.of.refers
+		t.depth, t.hasPointers = max(t.depth, a.of.depth+1), t.hasPointers || a.of.hasPointers
+		minBytes += a.n * a.of.minBytes
 		if a.of.flat {
 			flatBytes += a.size()
 		}
 	}
 	b.describe("end")
-	t.flat = flatBytes == t.size
+	t.flat, t.minBytes = flatBytes == t.size, max(minBytes, 1)
 }
 
+// follow describes what a reference leads to.
 func (b *builder) follow(t *typeInfo, path string) {
 	switch t.kind {
 	case reflect.Interface:
@@ -199,11 +217,29 @@ func (b *builder) follow(t *typeInfo, path string) {
 	case reflect.Pointer:
 		t.elem = b.array(t.Elem(), path)
 	case reflect.Map:
-		if t.key = b.array(t.Key(), path+"[key]"); t.key.of.refers {
-			b.refuse(path, "a map's keys must have no pointers, which have no order")
+		if t.key = b.array(t.Key(), path+"[key]"); t.key.of.hasPointers {
+			b.refuse(path, "a map's keys must have no pointers, and so no time.Time")
 		}
 		fallthrough
 	default:
 		t.elem = b.array(t.Elem(), path+"[]")
+	}
+}
+
+// walk calls visit for each value that is no struct, in the order of the encoding and
+// with the name of its field. An array that is copied as bytes takes only one call.
+func (a array) walk(first unsafe.Pointer, name string, visit func(a array, p unsafe.Pointer, name string)) {
+	if a.of.flat || a.of.kind == reflect.Bool {
+		visit(a, first, name)
+		return
+	}
+	for i := range a.n {
+		p := unsafe.Add(first, uintptr(i)*a.of.size)
+		if len(a.of.fields) == 0 {
+			visit(array{a.of, 1}, p, name)
+		}
+		for _, f := range a.of.fields {
+			f.walk(unsafe.Add(p, f.offset), f.name, visit)
+		}
 	}
 }

@@ -16,7 +16,8 @@ const MaxMessage = delivery.MaxMessage
 
 // Message is what a process receives.
 type Message struct {
-	// From is the sender's Self, or the ID that it sent as.
+	// From is the sender's Self, or the ID that it sent as. A sender on the side of a
+	// partition that gave way has an address here that counts as gone.
 	From ID
 	// To is the ID that it was sent to. After a multicast, each ID has a message of its own.
 	To  ID

@@ -31,7 +31,8 @@ func (s *Space) Held() Set { return newSet(s.impl().Held()) }
 
 // Assume makes this process the holder of ids, and of the states and messages that
 // wait for them. It takes all or, with an error, none: [ErrHeld] if a live process
-// holds any.
+// holds any. It also fails if more states would come to a process that has
+// 512 MiB of them unread.
 //
 // On a node that has just woken from a stop and finds the others gone, it waits
 // some seconds to learn whether this process has been evicted.

@@ -157,6 +157,39 @@ func TestStateThatIsTooLateToComeFirstIsReported(t *testing.T) {
 	})
 }
 
+func TestStateOfAnIDThatWasUsedMeanwhileIsReported(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		c.keptOnB()
+		s := c.open("c")
+		c.ok(s.Assume(c.ctx, vnode.Of(1)), s.Release(c.ctx, vnode.Of(1)))
+		events := c.watch(s)
+		c.Heal("b", "c")
+		if e := c.sees(events, vnode.Undelivered, ""); !e.IDs.Equal(vnode.Of(1)) {
+			t.Errorf("saw %+v", e)
+		}
+		c.ok(s.Assume(c.ctx, vnode.Of(1, 2)), streams{}.receive(c.ctx, s, 4))
+		c.receivesNothing(s)
+	})
+}
+
+// The sender founded its side, and so had the address that s has on the other.
+func TestSenderOnAnotherSideIsGone(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		c.keptOnB()
+		s := c.open("c")
+		c.Heal("b", "c")
+		c.Converge()
+		time.Sleep(15 * time.Second) // simulated
+		c.ok(s.Assume(c.ctx, vnode.Of(1, 2)))
+		state, mail := must(s.Recv(c.ctx, tagState)), must(s.Recv(c.ctx, 0))
+		if state.From != mail.From {
+			t.Errorf("one sender is both %d and %d", state.From, mail.From)
+		}
+		c.fails(s.Send(c.ctx, mail.From, 0, nil), vnode.ErrGone)
+		c.fails(s.Transfer(c.ctx, vnode.Of(2), mail.From, 0, nil), vnode.ErrGone)
+	})
+}
+
 func TestStateLostInACrashIsReported(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		id := vnode.Of(1)

@@ -64,9 +64,6 @@ func (p *Process) memberGone(self uint64, failed bool) {
 		return
 	}
 	p.takerGone(self)
-	for _, st := range p.handoff.states {
-		st.copied = st.copied || failed && st.source == self
-	}
 	p.early = slices.DeleteFunc(p.early, func(f frame) bool { return f.from == self })
 	c := p.peers[self]
 	if c == nil {

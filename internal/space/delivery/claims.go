@@ -1,13 +1,17 @@
 package delivery
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
 var errTooManyClaims = fmt.Errorf("the space's IDs would be held in more than %d intervals: assume and move them in ranges", ownership.MaxClaims)
+
+var errTooManyStates = errors.New("the IDs have unread states, and this process is at its limit of those: receive some first")
 
 // claims is what this process holds, and has asked to hold or let go.
 type claims struct {
@@ -87,6 +91,10 @@ func (p *Process) ask(c *claimCall, op ownership.Op) {
 // gather waits for the copies that a refused Assume lacks. Those who store the
 // states send them on seeing the refusal, and so before they answer a fence.
 func (p *Process) gather(call *claimCall, stored []ownership.Holding) {
+	if p.handoff.bytes >= p.limits.Total && slices.ContainsFunc(stored, func(h ownership.Holding) bool { return h.Holder != p.self }) {
+		p.finish(&call.Call, errTooManyStates)
+		return
+	}
 	call.stamp, call.states, call.unread, call.awaited = p.log.Index(), nil, nil, len(stored)+1
 	for _, h := range stored {
 		p.sendFence(p.correspondent(h.Holder), fence{assume: call})

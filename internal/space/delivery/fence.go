@@ -18,6 +18,7 @@ type fence struct {
 	reopens  bool         // its window is full
 	transfer *Transfer    // it has taken these IDs
 	assume   *claimCall   // it has sent the states that it stores for these IDs
+	state    *state       // it knows that this state is no longer its own
 	roll     bool         // the roll is being called
 }
 
@@ -66,6 +67,9 @@ func (p *Process) fenceAnswered(c *correspondent) {
 	if f.assume != nil {
 		p.gathered(f.assume)
 	}
+	if f.state != nil {
+		p.confirm(f.state, c)
+	}
 	if f.recalled.Empty() {
 		return
 	}
@@ -112,6 +116,10 @@ func (p *Process) receiverGone(c *correspondent, failed bool) {
 	for _, f := range c.fences {
 		if f.assume != nil {
 			p.gathered(f.assume)
+		}
+		if f.state != nil {
+			f.state.copied = f.state.copied || failed
+			p.confirm(f.state, c)
 		}
 		if t := f.transfer; t != nil && failed {
 			p.finish(&t.Call, fmt.Errorf("IDs %v: %w", t.ids, ErrLost))

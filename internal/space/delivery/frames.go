@@ -22,7 +22,7 @@ const (
 	kindFenced                   // answers the oldest fence
 	kindBequest                  // asks the receiver to adopt all that it has from the sender
 	kindOffer                    // the request that the receiver is to make for the states before it, and its IDs
-	kindState                    // sender, tag, the IDs of its transfer, and those that this copy is for; the data is the body
+	kindState                    // sender, tag, the IDs of its transfer, those that this copy is for, and who may still have it; the data is the body
 )
 
 type frame struct {

@@ -1,6 +1,8 @@
 package delivery
 
 import (
+	"cmp"
+
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
@@ -30,11 +32,9 @@ func (p *Process) salvage() {
 		}
 	}
 	for _, st := range p.handoff.states {
-		// A source that has not left may have missed the entry that made the state ours.
-		if st.copied || p.log.Member(st.source) != nil {
+		if st.copied || len(st.former) > 0 {
 			k.lost = k.lost.Union(st.ids)
 		} else {
-			st.source = 0
 			k.states = append(k.states, *st)
 		}
 	}
@@ -49,8 +49,21 @@ func (p *Process) salvage() {
 // restore starts a keeper with what its predecessor has left. The log tells
 // everybody of what is lost, also of a state that is too late to come first.
 func (p *Process) restore(k *Kept) {
+	// A sender's address may be another process's on this side. It gets one that is
+	// nobody's, and that differs from those which other keepers give out.
+	renamed := map[uint64]uint64{}
+	rename := func(from uint64) uint64 {
+		if from >= ownership.Base && renamed[from] == 0 {
+			renamed[from] = ownership.Foreign + (p.self<<24+uint64(len(renamed)))%(ownership.Base/2)
+		}
+		return cmp.Or(renamed[from], from)
+	}
 	for _, m := range k.messages {
+		m.from = rename(m.from)
 		p.keep(m)
+	}
+	for i := range k.states {
+		k.states[i].from = rename(k.states[i].from)
 	}
 	p.outbox.stale = true
 	p.fileStates(k.states, ownership.Claimable)

@@ -89,8 +89,11 @@ func (p *Process) handle(f *frame) error {
 		}
 		c.states = nil
 	case kindState:
-		st := state{from: r.Uint(), tag: readTag(r), whole: interval.Read(r), ids: interval.Read(r), data: f.body, source: c.self}
-		if r.Done() == nil {
+		st := state{from: r.Uint(), tag: readTag(r), whole: interval.Read(r), ids: interval.Read(r), data: f.body}
+		for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+			st.former = append(st.former, r.Uint())
+		}
+		if st.former = append(st.former, c.self); r.Done() == nil {
 			c.states = append(c.states, st)
 		}
 	default:

@@ -12,6 +12,10 @@ import (
 // the process that the log says stores them. They move as IDs do. The receiver
 // gets copies first, and then one entry of the log makes those the real ones.
 // So nobody holds an ID without its states, and a copy needs no receipt.
+//
+// That entry could be lost in a crash of all who have seen it, and the sender's copy
+// would be the real one again. So the app reads a state only once the sender has
+// answered a fence, which shows that it has seen the entry too.
 
 // state is what a transfer has brought, until the app has read it for all its IDs.
 type state struct {
@@ -22,7 +26,8 @@ type state struct {
 	ids   interval.Set // those for which it is here, and unread
 	// copied is set once another process may have it too, or may come to.
 	copied bool
-	source uint64 // the process that this copy is from
+	// former lists the processes that it came through, until each has answered a fence.
+	former []uint64
 	letter *letter
 }
 
@@ -50,6 +55,10 @@ func (p *Process) sendState(c *correspondent, st *state) {
 	w.Uint(uint64(st.tag))
 	st.whole.Write(&w)
 	st.ids.Write(&w)
+	w.Count(len(st.former))
+	for _, self := range st.former {
+		w.Uint(self)
+	}
 	p.post(c, w, st.data)
 }
 
@@ -71,12 +80,29 @@ func (p *Process) fileStates(states []state, ids interval.Set) {
 		st.letter = &letter{message: message{from: st.from, tag: st.tag, ids: interval.Set{only(p.self)}, data: st.data}, state: &st}
 		h.states, h.unopened, h.bytes = append(h.states, &st), h.unopened.Union(st.ids), h.bytes+st.cost()
 		p.file(st.letter)
+		former := st.former
+		st.former = nil
+		for _, self := range former {
+			if c := p.correspondent(self); c != nil && self != p.self && !slices.Contains(st.former, self) {
+				st.former = append(st.former, self)
+				p.sendFence(c, fence{state: &st})
+			}
+		}
 	}
+}
+
+// confirm notes that a process which had a state has let go of it, or is gone.
+func (p *Process) confirm(st *state, former *correspondent) {
+	st.former = slices.DeleteFunc(st.former, func(self uint64) bool { return self == former.self })
+	p.news.Mail = true
 }
 
 // readable returns the IDs for which the app can read a state now: those that
 // it holds, unless one of them has an older state.
 func (p *Process) readable(st *state) interval.Set {
+	if len(st.former) > 0 {
+		return nil
+	}
 	ids := st.ids.Intersect(p.claims.owned).Subtract(p.claims.parting)
 	for _, older := range p.handoff.states {
 		if older == st || ids.Empty() {

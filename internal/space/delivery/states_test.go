@@ -19,7 +19,6 @@ type move struct {
 
 // sight is something that an app has read for some IDs, or was told of them.
 type sight struct {
-	by    *simProcess
 	ids   interval.Set
 	state uint64 // its serial, or 0 for a message
 	loss  bool
@@ -30,12 +29,17 @@ func (w *world) sawState(p *simProcess, serial uint64, d Delivery) {
 	if ids := w.moves[i].ids; !slices.Equal(ids, d.Whole) || !ids.Covers(d.Moved) || !p.Held().Covers(d.Moved) {
 		w.t.Fatalf("the state of %v came with %v of %v, to a process that holds %v", ids, d.Moved, d.Whole, p.Held())
 	}
-	w.diary = append(w.diary, sight{by: p, ids: d.Moved, state: serial})
+	for _, s := range w.diary {
+		if s.state == serial && s.ids.Overlaps(d.Moved) && !w.forked {
+			w.t.Fatalf("IDs %v got state %d twice", s.ids.Intersect(d.Moved), serial)
+		}
+	}
+	w.diary = append(w.diary, sight{ids: d.Moved, state: serial})
 	clear(d.Data) // it is the app's
 }
 
 // checkStates demands that each ID of a transfer that succeeded had its state
-// once, and before any message or newer state, or that an app was told of a loss.
+// before any message or newer state, or that an app was told of a loss.
 func (w *world) checkStates() {
 	for _, m := range w.moves {
 		for id := range uint64(worldIDs) {
@@ -47,21 +51,19 @@ func (w *world) checkStates() {
 }
 
 func (w *world) checkState(m move, id uint64) {
-	var read, overtaken, told, again bool
+	var read, overtaken, told bool
 	for _, s := range w.diary[m.since:] {
-		// What a process has read dies with it, if no other knows that it had the ID.
-		lasts := !s.by.failed && !w.severed
 		switch {
 		case !s.ids.Contains(id):
 		case s.loss:
 			told = true
 		case s.state == m.serial:
-			if lasts && (again || overtaken) {
-				w.t.Fatalf("ID %d got state %d twice (%t), or too late (%t)", id, m.serial, again, overtaken)
+			if overtaken && !w.forked {
+				w.t.Fatalf("ID %d got state %d too late", id, m.serial)
 			}
-			read, again = true, again || lasts
+			read = true
 		case s.state == 0 || s.state > m.serial:
-			overtaken = overtaken || lasts && !w.replaced // the other side may have used the ID
+			overtaken = true
 		}
 	}
 	if !read && (!told || w.crashes == 0 && !w.replaced) {
@@ -70,9 +72,8 @@ func (w *world) checkState(m move, id uint64) {
 }
 
 // sawEnd notes what the app learns when its process ends with an error.
-func (w *world) sawEnd(p *simProcess, err error) {
-	p.failed = errors.Is(err, ErrEvicted)
-	w.diary = append(w.diary, sight{by: p, ids: ownership.Claimable, loss: true})
+func (w *world) sawEnd() {
+	w.diary = append(w.diary, sight{ids: ownership.Claimable, loss: true})
 }
 
 // TestChurnAcrossAKeeper has all processes leave, and their keeper give way to
@@ -89,6 +90,7 @@ func TestChurnAcrossAKeeper(t *testing.T) {
 					delete(w.sent, s)
 				}
 			}
+			w.firstOfSide = uint64(len(w.procs))
 			founder := w.add()
 			founder.Process = Found(ownership.Member{Endpoint: founder.at}, w.limits, w.sender(founder))
 			keeper := w.join(founder)
@@ -119,6 +121,69 @@ func (w *world) leaveToAKeeper() *Kept {
 	keeper.Dissolve()
 	w.step(keeper)
 	return keeper.Kept()
+}
+
+// The leader applies an entry before anybody else has it, and may die with it.
+func TestStateIsNotReadBeforeItsLastOwnerKnows(t *testing.T) {
+	id := interval.Range(0, 1)
+	w, leader, other := pair(t, id)
+	next := w.join(leader)
+	w.settle()
+	w.transferAll(leader, other, id, w.label())
+	if _, err := other.Release(id); err != nil {
+		t.Fatal(err)
+	}
+	w.settle()
+	for call, _ := leader.Assume(id); !call.Done; {
+		w.deliver()
+	}
+	_, readByLeader := leader.Recv(Match{})
+	for _, c := range w.links {
+		c.queue = nil
+	}
+	w.crash(leader)
+	w.settle()
+	next.Assume(id)
+	w.settle()
+	if _, readByNext := next.Recv(Match{}); readByLeader == readByNext {
+		t.Fatalf("the leader has read the state: %t; the next holder has: %t", readByLeader, readByNext)
+	}
+}
+
+// transferAll begins a transfer, and lets the network settle.
+func (w *world) transferAll(giver, taker *simProcess, ids interval.Set, state []byte) {
+	if _, err := giver.Transfer(ids, taker.Self(), 1, state); err != nil {
+		w.t.Fatal(err)
+	}
+	w.settle()
+}
+
+func TestStatesOfLeaversAndOfAssumedIDsAreBounded(t *testing.T) {
+	one, two := interval.Range(0, 1), interval.Range(1, 2)
+	w, heir, leaver := pair(t, one.Union(two))
+	giver := w.join(heir)
+	w.settle()
+	w.transferAll(heir, leaver, two, nil)
+	w.transferAll(heir, giver, one, nil)
+	giver.Recv(Match{})
+	w.transferAll(giver, heir, one, make([]byte, w.limits.Total))
+	leaver.Close()
+	w.settle()
+	call, _ := heir.Assume(two)
+	w.settle()
+	if ended, _ := leaver.Ended(); ended || !errors.Is(call.Err, errTooManyStates) {
+		t.Fatalf("with a full heir, the leaver has ended: %t, and the heir's Assume is %+v", ended, *call)
+	}
+	heir.Recv(Match{})
+	w.settle()
+	heir.Assume(two)
+	w.settle()
+	if ended, err := leaver.Ended(); !ended || err != nil {
+		t.Fatalf("the leaver has ended: %t, with %v", ended, err)
+	}
+	if d, _ := heir.Recv(Match{}); !slices.Equal(d.Moved, two) {
+		t.Fatalf("the heir got %+v, want the leaver's state", d)
+	}
 }
 
 func TestKeeperThatFailsIsReported(t *testing.T) {

@@ -76,7 +76,9 @@ var errTakerGone = fmt.Errorf("the taker is leaving, or that %w", ErrGone)
 
 // Knows reports whether our log has come far enough to tell what became of the
 // process with the given address.
-func (p *Process) Knows(self uint64) bool { return self <= ownership.Base+p.log.Index() }
+func (p *Process) Knows(self uint64) bool {
+	return self <= ownership.Base+p.log.Index() || self >= ownership.Foreign
+}
 
 // CallOff ends t with the given error and the IDs back here, unless the taker
 // has been quicker.
@@ -123,10 +125,8 @@ func (p *Process) takerGone(taker uint64) {
 
 func (p *Process) noteOffer(c *correspondent, o offer) {
 	switch {
-	case o.op == ownership.Take && !p.void(o):
+	case (o.op == ownership.Take || o.op == ownership.Store) && !p.void(o):
 		p.handoff.offers = append(p.handoff.offers, o)
-	case o.op == ownership.Store:
-		p.take(o)
 	case o.op == ownership.Assume:
 		for _, f := range c.fences {
 			if call := f.assume; call != nil && call.stamp == o.stamp {
@@ -139,17 +139,24 @@ func (p *Process) noteOffer(c *correspondent, o offer) {
 // void reports whether the log would refuse an offer. Such offers are dropped at
 // once, so each that waits here has a call waiting for it, and that bounds them.
 func (p *Process) void(o offer) bool {
+	if o.op == ownership.Store {
+		return p.log.Member(o.giver) == nil
+	}
 	return !p.log.HeldSince(o.ids, o.giver, o.stamp).Covers(o.ids)
 }
 
 // takeOffers asks for the next offer, if the app keeps up with reading states.
 func (p *Process) takeOffers() bool {
 	h := &p.handoff
-	if len(h.offers) == 0 || p.exit.phase == open && p.fullOfStates() {
+	i := 0
+	if len(h.offers) > 0 && p.exit.phase == open && p.fullOfStates() { // a leaver waits only for the total
+		i = slices.IndexFunc(h.offers, func(o offer) bool { return o.op == ownership.Store && h.bytes < p.limits.Total })
+	}
+	if len(h.offers) == 0 || i < 0 {
 		return false
 	}
-	o := h.offers[0]
-	h.offers = slices.Delete(h.offers, 0, 1)
+	o := h.offers[i]
+	h.offers = slices.Delete(h.offers, i, i+1)
 	p.take(o)
 	return true
 }

@@ -33,24 +33,28 @@ type world struct {
 	replaced bool // a keeper brings states for IDs that may be held by now
 	crashes  int
 	severed  bool
-	received int
+	// forked is set once a live process has been failed, and may go on as a side of its own.
+	forked bool
+	// firstOfSide is the lowest port on the side that a keeper has brought messages to.
+	firstOfSide uint64
+	received    int
 }
 
 // stream goes by the sender's port, since two sides can give out one address.
 type stream struct{ from, to uint64 }
 
 type simProcess struct {
-	*Process     // nil until it is welcomed
-	at, contact  ownership.Endpoint
-	backlog      []func()
-	callers      []*simProcess // whose frames are in the backlog
-	dead, failed bool
-	isKeeper     bool
-	kept         *Kept
-	events       []Event
-	transfers    []*Transfer
-	lastID       uint64            // that it has sent to
-	latest       map[stream]uint64 // the serial last read
+	*Process    // nil until it is welcomed
+	at, contact ownership.Endpoint
+	backlog     []func()
+	callers     []*simProcess // whose frames are in the backlog
+	dead        bool
+	isKeeper    bool
+	kept        *Kept
+	events      []Event
+	transfers   []*Transfer
+	lastID      uint64            // that it has sent to
+	latest      map[stream]uint64 // the serial last read
 }
 
 func (p *simProcess) usable() bool {
@@ -142,7 +146,7 @@ func (w *world) end(p *simProcess) {
 
 // crash ends p's node, which all hear of, and loses the last frames that it sent.
 func (w *world) crash(p *simProcess) {
-	p.dead, p.failed = true, true
+	p.dead = true
 	for _, other := range w.procs {
 		w.cut(p, other)
 	}
@@ -150,7 +154,7 @@ func (w *world) crash(p *simProcess) {
 
 // sever ends the flow between two processes, which then get a new one.
 func (w *world) sever(p, q *simProcess) {
-	w.severed = true
+	w.severed, w.forked = true, true
 	w.cut(p, q)
 	w.cut(q, p)
 }
@@ -171,8 +175,9 @@ func (w *world) step(p *simProcess) {
 	p.events = append(p.events, news.Events...)
 	for _, e := range news.Events {
 		if e.Kind == Failed || e.Kind == Undelivered {
-			w.diary = append(w.diary, sight{by: p, ids: e.IDs, loss: true})
+			w.diary = append(w.diary, sight{ids: e.IDs, loss: true})
 		}
+		w.forked = w.forked || e.Kind == Failed && !w.procs[e.Process.Port].dead
 	}
 	for _, a := range news.Admitted {
 		joiner := w.procs[a.Joiner.Port]
@@ -183,7 +188,7 @@ func (w *world) step(p *simProcess) {
 			w.t.Fatalf("process %d ended with: %v", p.at.Port, err)
 		}
 		if err != nil {
-			w.sawEnd(p, err)
+			w.sawEnd()
 		}
 		w.end(p)
 	}
@@ -306,13 +311,17 @@ func (w *world) recv(p *simProcess, match Match) bool {
 		w.sawState(p, serial, d)
 		return true
 	}
-	w.diary = append(w.diary, sight{by: p, ids: interval.Range(d.To, d.To+1)})
+	w.diary = append(w.diary, sight{ids: interval.Range(d.To, d.To+1)})
 	if d.To != p.Self() && !p.Held().Contains(d.To) {
 		w.t.Fatalf("a message for %d went to a process that holds %v", d.To, p.Held())
 	}
 	s := stream{w.senders[serial].at.Port, d.To}
 	i := slices.Index(w.sent[s], serial)
-	if d.From != w.senders[serial].Self() || i < 0 || i > 0 && w.crashes == 0 {
+	fromOK := d.From == w.senders[serial].Self()
+	if s.from < w.firstOfSide { // its address may be another process's here
+		fromOK = !p.Table().Departed(interval.Set{only(d.From)}).Empty() && d.From > ownership.Base+p.log.Horizon()
+	}
+	if !fromOK || i < 0 || i > 0 && w.crashes == 0 {
 		w.t.Fatalf("stream %v: got message %d, and the unread are %v", s, serial, w.sent[s])
 	}
 	if !w.severed {

@@ -143,6 +143,7 @@ func (t *Table) Snapshot() []byte {
 	}
 	writeClaims(&w, &t.claims)
 	writeClaims(&w, &t.stored)
+	t.used.Write(&w)
 	return w
 }
 
@@ -168,11 +169,12 @@ func readTable(snapshot []byte) (Table, error) {
 		}
 		t.members, youngest = append(t.members, m), m.Self
 	}
-	if len(t.members) == 0 || t.index >= Base || youngest != Base+t.index {
+	if len(t.members) == 0 || t.index >= Foreign-Base-1 || youngest != Base+t.index {
 		r.Fail()
 	}
 	t.readClaims(r, &t.claims)
 	t.readClaims(r, &t.stored)
+	t.used = interval.Read(r)
 	return t, r.Done()
 }
 

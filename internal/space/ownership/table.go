@@ -23,6 +23,13 @@ import (
 // So addresses are never used twice, and a lower one is an older process.
 const Base = 1 << 62
 
+// Foreign is where the addresses begin that no log gives out. They stand for the
+// senders of messages that were brought over from another side of a split.
+const Foreign = Base + Base/2
+
+// maxUsed is the most intervals in which a table remembers the IDs that were ever held.
+const maxUsed = 1 << 10
+
 // Claimable is every ID below [Base].
 var Claimable = interval.Range(0, Base)
 
@@ -123,6 +130,8 @@ type Table struct {
 	claims  interval.Map[Claim]
 	// stored says who has the unread states of IDs that nobody holds, and since when.
 	stored interval.Map[Claim]
+	// used has every ID that was ever held, and beyond maxUsed intervals those between them.
+	used interval.Set
 }
 
 // Index returns the number of entries applied.
@@ -184,7 +193,7 @@ func (t *Table) Departed(ids interval.Set) interval.Set {
 			return nil
 		}
 	}
-	past := ids.Intersect(interval.Range(Base, Base+t.index+1))
+	past := ids.Intersect(interval.Set{{Lo: Base, Hi: Base + t.index + 1}, {Lo: Foreign, Hi: 2 * Base}})
 	return past.Subtract(t.claims.Where(past, anyClaim))
 }
 
@@ -239,7 +248,8 @@ func (t *Table) apply(req Request) Change {
 			t.store(&c, ids)
 		}
 	case Restore:
-		late := t.claims.Where(req.Unread, anyClaim).Union(t.stored.Where(req.Unread, anyClaim))
+		// A state must be the first thing that its ID receives, and the only one of its time.
+		late := req.Unread.Intersect(t.used).Union(t.stored.Where(req.Unread, anyClaim))
 		c.Stored, c.Lost = []Holding{{req.By, late}}, req.IDs.Union(late)
 		t.store(&c, req.Unread.Subtract(late))
 	default:
@@ -277,6 +287,11 @@ func (t *Table) store(c *Change, ids interval.Set) {
 func (t *Table) grant(c *Change) {
 	c.Granted = true
 	t.claims.Put(c.IDs, Claim{Holder: c.By, Epoch: t.index, request: c.No})
+	if !t.used.Covers(c.IDs) {
+		if t.used = t.used.Union(c.IDs); len(t.used) > maxUsed {
+			t.used = interval.Range(t.used[0].Lo, t.used[len(t.used)-1].Hi)
+		}
+	}
 }
 
 func (t *Table) revoke(c *Change, ids interval.Set) {

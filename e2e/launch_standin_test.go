@@ -117,6 +117,24 @@ func TestAShortTokenStaysOnLoopback(t *testing.T) {
 	u.phx("run lu --n 50 --seed", u.start("a").Addr).exits(0)
 }
 
+// A rendezvous can test guesses at the token, also one that only another has told of.
+func TestAShortTokenStaysFromARendezvousThatItLearnsOf(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	lan := w.Switch(internet)
+	here := lan.Host(1)
+	u, far := w.at(here), w.at(lan.Host(2))
+	u.member(u.phx("rendezvous --json"))
+	far.member(far.phx("rendezvous --json --listen :4369 --dht", here.Addr().String()))
+	u.env = append(slices.Clone(u.env), "PHX_TOKEN=a")
+	const byName = " --cluster lab --dht 127.0.0.1"
+	u.member(u.phx("start --json --listen " + loopback + byName))
+	sockets := u.phx("exec" + byName + " -- cat /proc/net/tcp").exits(0).stdout.String()
+	if !strings.Contains(sockets, "0100007F:1D2F") || strings.Contains(sockets, "026433C6:1111") { // 127.0.0.1:7471, 198.51.100.2:4369
+		t.Errorf("want connections to the rendezvous on loopback alone:\n%s", sockets)
+	}
+}
+
 func TestLaunchKeepsToListen(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -13,6 +13,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	p2p "github.com/libp2p/go-libp2p/core/peer"
 	"github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
 
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/routing/link"
@@ -50,7 +51,11 @@ func openDirectory(c Cluster, secret string) (*directory, error) {
 	if d.keys, err = deriveKeys(secret, c.Name); err != nil {
 		return nil, err
 	}
-	if d.host, err = newHost(kad.Mode(kad.ModeClient), kad.DisableAutoRefresh()); err != nil {
+	// The named rendezvous nodes may know of others, which a short token must not reach either.
+	allowed := kad.AddressFilter(func(addrs []multiaddr.Multiaddr) []multiaddr.Multiaddr {
+		return multiaddr.FilterAddrs(addrs, func(a multiaddr.Multiaddr) bool { return !token.Short(secret) || manet.IsIPLoopback(a) })
+	})
+	if d.host, err = newHost(kad.Mode(kad.ModeClient), kad.DisableAutoRefresh(), allowed); err != nil {
 		return nil, err
 	}
 	d.host.Network().Notify(&network.NotifyBundle{DisconnectedF: func(network.Network, network.Conn) {

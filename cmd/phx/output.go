@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/phx-grid/phx/internal/files/replace"
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // output is the file of --out. It either keeps what it had or gets the whole
@@ -34,7 +34,7 @@ func prepareOutput(name string) (output, error) {
 	if name == "" {
 		return output{}, nil
 	}
-	o := output{name: name, path: replace.FollowLinks(name)}
+	o := output{name: name, path: files.FollowLinks(name)}
 	format := cmp.Or(compressionByName(o.name), compressionByName(o.path))
 	err := cmp.Or(o.compressAs(format), o.probe())
 	return o, o.explain(err)
@@ -49,7 +49,7 @@ func (o *output) compressAs(format string) error {
 }
 
 func (o *output) probe() (err error) {
-	if d, named := replace.DescriptorAt(o.path); named {
+	if d, named := files.DescriptorAt(o.path); named {
 		if !d.Own {
 			_, err := os.Stat(o.path) // opening a pipe would wait for its reader
 			return err
@@ -117,7 +117,7 @@ func (o output) tempMode() fs.FileMode {
 func (o output) write(content func(io.Writer) error) error {
 	var f *os.File
 	var err error
-	switch d, named := replace.DescriptorAt(o.path); {
+	switch d, named := files.DescriptorAt(o.path); {
 	case o.name == "":
 		return nil
 	case named:
@@ -148,7 +148,7 @@ func (o output) replace(content func(io.Writer) error) error {
 	err := o.fill(f, content)
 	if err == nil {
 		if old, err := os.Stat(o.path); err == nil && old.Mode().IsRegular() {
-			if unkept = replace.KeepAttributes(f, o.path, old, old.Mode()); unkept != nil {
+			if unkept = files.KeepAttributes(f, o.path, old, old.Mode()); unkept != nil {
 				_ = f.Chmod(0o600) // some file systems have no modes
 			}
 		}
@@ -217,7 +217,7 @@ func (o output) checkInput() error {
 		return nil
 	}
 	now, err := os.Stat(o.path)
-	if err != nil || os.SameFile(now, o.old) && now.Size() == o.old.Size() && now.ModTime().Equal(o.old.ModTime()) {
+	if err != nil || files.Unchanged(now, o.old) {
 		return nil
 	}
 	return errors.New("it has changed since the job read it, and those changes would be lost; run the job again")
@@ -256,21 +256,11 @@ func (o output) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot write %s: %w", o.name, withoutPath(err))
-}
-
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
-		return linkErr.Err
-	}
-	return err
+	return fmt.Errorf("cannot write %s: %w", o.name, files.WithoutPath(err))
 }
 
 func isDescriptor(path string) bool {
-	_, named := replace.DescriptorAt(path)
+	_, named := files.DescriptorAt(path)
 	return named
 }
 

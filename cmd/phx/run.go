@@ -213,9 +213,9 @@ func (c *cli) clusterForRun() (access, error) {
 		return c.existingCluster()
 	}
 	t, err := token.FindOrCreate(c.tokenFile)
-	if unstored, ok := errors.AsType[*token.StoreError](err); ok {
+	if errors.Is(err, token.ErrNotStored) {
 		// A read-only home is no reason to refuse a job that needs nobody else.
-		c.console.printf("nobody else can join this job: %v", unstored)
+		c.console.printf("nobody else can join this job: %v", err)
 		return access{token: token.Token{Secret: token.New()}}, nil
 	}
 	return access{token: t}, err

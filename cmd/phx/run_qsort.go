@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/apps/qsort"
-	"github.com/phx-grid/phx/internal/files/replace"
+	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -79,7 +79,7 @@ func (f qsortFlags) check(given func(flag string) bool, json bool) error {
 }
 
 func (f qsortFlags) toStdout() bool {
-	d, _ := replace.DescriptorAt(f.out)
+	d, _ := files.DescriptorAt(f.out)
 	return f.out == "" || f.out == "-" || f.out == "/dev/stdout" || d.Own && d.Number == 1
 }
 

@@ -11,6 +11,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // sortInput is one --in of qsort. Reading it gives its lines, unpacked.
@@ -100,7 +102,7 @@ func (in *sortInput) unpack() (_ io.Reader, err error) {
 }
 
 func (in *sortInput) explain(err error) error {
-	return fmt.Errorf("%s: %w", in.name, withoutPath(err))
+	return fmt.Errorf("%s: %w", in.name, files.WithoutPath(err))
 }
 
 func (in *sortInput) close() {

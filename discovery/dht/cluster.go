@@ -6,6 +6,10 @@
 // cannot read or forge records, and a record counts only once phx's own TLS
 // handshake has shown that its node is at that address.
 //
+// member.go keeps a node listed and joined, directory.go writes and reads the records
+// of record.go, and probe.go finds which of them still stand for a node. server.go is
+// the rendezvous. Both sides run on host.go, and connect through dial.go.
+//
 // Nothing is contacted but the rendezvous nodes that are named, those that they
 // are joined to, and the cluster's members. The package silences libp2p's logs
 // for the whole process, unless GOLOG_LOG_LEVEL is set.
@@ -19,6 +23,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/token"
 )
 
@@ -61,7 +66,7 @@ func (c Cluster) Seed(ctx context.Context, secret string) (string, error) {
 			return "", fmt.Errorf("%w in the cluster %q at %s: check the name, and that the token is the cluster's",
 				ErrNoMember, c.Name, strings.Join(c.Rendezvous, ", "))
 		}
-		if err := sleep(ctx, shortestPause); err != nil {
+		if err := cond.Sleep(ctx, shortestPause); err != nil {
 			return "", err
 		}
 	}
@@ -74,25 +79,9 @@ func (c Cluster) Attach(ctx context.Context, node discovery.Seeker) (detach func
 	if err != nil {
 		return nil, err
 	}
-	if err := m.enter(ctx); err != nil {
+	if err := m.start(ctx); err != nil {
 		m.directory.close()
 		return nil, err
 	}
-	life, end := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer m.directory.close()
-		m.stay(life)
-	}()
-	return func() { end(); <-done }, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return cond.Go(context.Background(), m.maintain), nil
 }

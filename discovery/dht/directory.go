@@ -84,10 +84,10 @@ func (d *directory) exchange(ctx context.Context, own *link.Contact) ([]record, 
 			d.plain, d.sealed = plain, sealed
 		}
 	}
-	holders, unreached := d.holders(ctx)
-	answers := make([]*pb.Message, len(holders))
+	servers, unreached := d.servers(ctx)
+	answers := make([]*pb.Message, len(servers))
 	var asking sync.WaitGroup
-	for i, id := range holders {
+	for i, id := range servers {
 		asking.Go(func() { answers[i] = d.ask(ctx, id, own != nil) })
 	}
 	asking.Wait()
@@ -102,10 +102,10 @@ func (d *directory) exchange(ctx context.Context, own *link.Contact) ([]record, 
 	return nil, errors.New("the rendezvous took the connection but gave no answer: check that it is a running `phx rendezvous`")
 }
 
-// holders returns the rendezvous nodes that keep the cluster's records, and why
+// servers returns the rendezvous nodes that keep the cluster's records, and why
 // some of the named ones are not among them. Those learnt from the DHT stand in
 // for named ones that have gone.
-func (d *directory) holders(ctx context.Context) ([]p2p.ID, error) {
+func (d *directory) servers(ctx context.Context) ([]p2p.ID, error) {
 	reached, err := d.host.reachAll(ctx, d.named)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

@@ -51,7 +51,7 @@ func TestANodeFoundsNoClusterBesideOneOfAnotherVersion(t *testing.T) {
 	m.prober.dial = func(context.Context, peer.ID, []string, link.Purpose) (*link.Conn, error) {
 		return nil, link.VersionError(2)
 	}
-	if err := m.enter(t.Context()); !errors.Is(err, link.VersionError(2)) {
+	if err := m.start(t.Context()); !errors.Is(err, link.VersionError(2)) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -9,29 +9,30 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
 const (
-	// The pause between two visits to the rendezvous doubles from shortestPause
+	// The pause between two refreshes doubles from shortestPause
 	// to renewPause while nothing happens.
 	shortestPause = 250 * time.Millisecond
 	renewPause    = 15 * time.Second
 	// outagePause is the longest pause while no rendezvous answers. One that
 	// restarts has no records, and until they are back newcomers find nobody.
 	outagePause = 2 * time.Second
-	// entryTimeout bounds a newcomer's first search. The search goes on after it,
+	// searchTimeout bounds a newcomer's first search. The search goes on after it,
 	// in a node that is by then a cluster of one.
-	entryTimeout = 5 * time.Second
-	joinTimeout  = 10 * time.Second
+	searchTimeout = 5 * time.Second
+	joinTimeout   = 10 * time.Second
 )
 
 // member keeps one node listed, and in one cluster with the others that are.
 //
-// Each visit writes the node's record before it reads the rest. So of two nodes
+// Each refresh writes the node's record before it reads the rest. So of two nodes
 // that start at the same moment, at least one sees the other. That can still
-// leave several groups, which later visits merge.
+// leave several groups, which later refreshes merge.
 type member struct {
 	node      discovery.Seeker
 	directory *directory
@@ -50,19 +51,19 @@ func newMember(c Cluster, node discovery.Seeker) (*member, error) {
 	return &member{node, d, p}, nil
 }
 
-// enter makes the first visit. Finding nobody is no error; finding no rendezvous
+// start makes the first refresh. Finding nobody is no error; finding no rendezvous
 // is, because the node could not be found either. So is finding only members of
 // another version: the node would found a second cluster under their name.
-func (m *member) enter(ctx context.Context) error {
+func (m *member) start(ctx context.Context) error {
 	deadline := time.Now().Add(m.node.Wait)
-	strangers, err := m.visit(ctx)
-	for err != nil && time.Now().Before(deadline) && sleep(ctx, shortestPause) == nil {
-		strangers, err = m.visit(ctx)
+	nonMembers, err := m.refresh(ctx)
+	for err != nil && time.Now().Before(deadline) && cond.Sleep(ctx, shortestPause) == nil {
+		nonMembers, err = m.refresh(ctx)
 	}
 	if err == nil {
-		search, cancel := context.WithTimeout(ctx, entryTimeout)
+		search, cancel := context.WithTimeout(ctx, searchTimeout)
 		defer cancel()
-		if failure := m.merge(search, strangers); link.OtherVersion(failure) {
+		if failure := m.merge(search, nonMembers); link.OtherVersion(failure) {
 			err = failure
 		}
 	}
@@ -72,51 +73,50 @@ func (m *member) enter(ctx context.Context) error {
 	return err
 }
 
-// stay repeats the visit until ctx ends.
-func (m *member) stay(ctx context.Context) {
-	pause, cutOff := shortestPause, false
+// maintain refreshes and merges until ctx ends, and then closes the directory.
+func (m *member) maintain(ctx context.Context) {
+	defer m.directory.close()
+	pause, outage := shortestPause, false
 	refusals := rate.Sometimes{Interval: time.Hour}
-	for m.rest(ctx, pause) == nil {
-		strangers, err := m.visit(ctx)
-		unmerged := m.merge(ctx, strangers)
-		if link.OtherVersion(unmerged) {
-			refusals.Do(func() { m.node.Logger.Warn("cannot merge with a node that has the cluster's name", "why", unmerged) })
+	for m.wait(ctx, pause) == nil {
+		nonMembers, err := m.refresh(ctx)
+		mergeErr := m.merge(ctx, nonMembers)
+		if link.OtherVersion(mergeErr) {
+			refusals.Do(func() { m.node.Logger.Warn("cannot merge with a node that has the cluster's name", "why", mergeErr) })
 		}
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err != nil:
-			if !cutOff {
+			if !outage {
 				m.node.Logger.Warn("newcomers cannot find this node until a rendezvous is back", "why", err)
 				pause = shortestPause
 			}
 			pause = min(2*pause, outagePause)
-		case unmerged == nil || cutOff:
+		case mergeErr == nil || outage:
 			pause = shortestPause // there may be more groups
 		default:
 			pause = min(2*pause, renewPause)
 		}
-		cutOff = err != nil
+		outage = err != nil
 	}
 }
 
-// rest waits for about pause, and less if a rendezvous hangs up. The jitter keeps
-// members that started together from visiting together.
-func (m *member) rest(ctx context.Context, pause time.Duration) error {
-	timer := time.NewTimer(pause - rand.N(pause/4))
-	defer timer.Stop()
+// wait waits for about pause, and less if a rendezvous hangs up. The jitter keeps
+// members that started together from refreshing together.
+func (m *member) wait(ctx context.Context, pause time.Duration) error {
 	select {
-	case <-timer.C:
+	case <-time.After(pause - rand.N(pause/4)):
 		return nil
 	case <-m.directory.hungUp:
-		return sleep(ctx, shortestPause)
+		return cond.Sleep(ctx, shortestPause)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// visit renews the node's record, and returns those of nodes that are no members.
-func (m *member) visit(ctx context.Context) ([]record, error) {
+// refresh renews the node's record, and returns those of nodes that are no members.
+func (m *member) refresh(ctx context.Context) ([]record, error) {
 	records, err := m.directory.exchange(ctx, new(m.node.Contact()))
 	members := map[peer.ID]bool{}
 	for _, id := range m.node.Members() {
@@ -125,10 +125,10 @@ func (m *member) visit(ctx context.Context) ([]record, error) {
 	return slices.DeleteFunc(records, func(r record) bool { return members[r.ID] }), err
 }
 
-// merge joins the first of strangers that lets it, or fails as [prober.first] does.
-func (m *member) merge(ctx context.Context, strangers []record) error {
+// merge joins the first of the listed nodes that accepts it, or fails as [prober.first] does.
+func (m *member) merge(ctx context.Context, nonMembers []record) error {
 	for {
-		found, err := m.prober.first(ctx, strangers)
+		found, err := m.prober.first(ctx, nonMembers)
 		if err != nil {
 			return err
 		}
@@ -140,6 +140,6 @@ func (m *member) merge(ctx context.Context, strangers []record) error {
 			return nil
 		}
 		m.node.Logger.Debug("no join through a listed node", "addr", found.addr, "why", err)
-		strangers = slices.DeleteFunc(strangers, func(r record) bool { return r.ID == found.id })
+		nonMembers = slices.DeleteFunc(nonMembers, func(r record) bool { return r.ID == found.id })
 	}
 }

@@ -25,11 +25,11 @@ const (
 type prober struct {
 	dial func(ctx context.Context, want peer.ID, addrs []string, purpose link.Purpose) (*link.Conn, error)
 	// dead are the addresses of absent records that have had their one try.
-	dead map[lead]bool
+	dead map[candidate]bool
 }
 
-// lead is one address at which a node may be.
-type lead struct {
+// candidate is one address at which a node may be.
+type candidate struct {
 	id      peer.ID
 	addr    string
 	present bool
@@ -48,62 +48,62 @@ func newProber(token string, links []string) (*prober, error) {
 //
 // If there is none, the error is [ErrNoMember], or that of a node which speaks only
 // another version.
-func (p *prober) first(ctx context.Context, records []record) (lead, error) {
+func (p *prober) first(ctx context.Context, records []record) (candidate, error) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
 	type outcome struct {
-		lead
+		candidate
 		err error
 	}
 	outcomes := make(chan outcome, maxProbes)
 	waves := time.NewTicker(wavePause)
 	defer waves.Stop()
 	failure := ErrNoMember
-	waiting, running, allowed := p.leads(records), 0, 1
+	waiting, running, allowed := p.candidates(records), 0, 1
 	for len(waiting)+running > 0 {
 		for ; len(waiting) > 0 && running < allowed; running++ {
-			l := waiting[0]
+			c := waiting[0]
 			waiting = waiting[1:]
-			probes.Go(func() { outcomes <- outcome{l, p.probe(ctx, l)} })
+			probes.Go(func() { outcomes <- outcome{c, p.probe(ctx, c)} })
 		}
 		select {
 		case o := <-outcomes:
 			running--
 			switch {
 			case o.err == nil:
-				return o.lead, nil
+				return o.candidate, nil
 			case link.OtherVersion(o.err):
 				failure = o.err
 			case !o.present && ctx.Err() == nil:
-				p.dead[o.lead] = true
+				p.dead[o.candidate] = true
 			}
 		case <-waves.C:
 			allowed = min(2*allowed, maxProbes)
 		case <-ctx.Done():
-			return lead{}, failure
+			return candidate{}, failure
 		}
 	}
-	return lead{}, failure
+	return candidate{}, failure
 }
 
-// leads lists what is worth a try, the present first. Within that it goes by ID,
-// so that nodes which start together tend to pick the same one, and form one group.
-func (p *prober) leads(records []record) []lead {
-	var present, absent []lead
-	dead := map[lead]bool{} // without those whose records have expired
+// candidates lists the addresses to try, those of present nodes first, and then by ID.
+// So nodes that start together tend to pick the same one, and form one group.
+func (p *prober) candidates(records []record) []candidate {
+	var present, absent []candidate
+	dead := map[candidate]bool{} // without those whose records have expired
 	byID := func(a, b record) int { return a.ID.Compare(b.ID) }
 	for _, r := range slices.SortedFunc(slices.Values(records), byID) {
 		for _, addr := range r.Candidates() {
-			switch l := (lead{r.ID, addr, r.present}); {
+			switch c := (candidate{r.ID, addr, r.present}); {
 			case r.present:
-				present = append(present, l)
-			case p.dead[l]:
-				dead[l] = true
+				present = append(present, c)
+			case p.dead[c]:
+				dead[c] = true
 			default:
-				absent = append(absent, l)
+				absent = append(absent, c)
 			}
 		}
 	}
@@ -111,13 +111,13 @@ func (p *prober) leads(records []record) []lead {
 	return append(present, absent...)
 }
 
-func (p *prober) probe(ctx context.Context, l lead) error {
-	if !l.present {
+func (p *prober) probe(ctx context.Context, c candidate) error {
+	if !c.present {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, absentTimeout)
 		defer cancel()
 	}
-	conn, err := p.dial(ctx, l.id, []string{l.addr}, link.Probe)
+	conn, err := p.dial(ctx, c.id, []string{c.addr}, link.Probe)
 	if err == nil {
 		conn.Close()
 	}

@@ -26,7 +26,7 @@ type record struct {
 	present bool
 }
 
-// keys are what a token and a cluster's name come to.
+// keys are derived from a token and a cluster's name.
 type keys struct {
 	// lookup is the DHT key. It gives away neither the token nor the name.
 	lookup []byte

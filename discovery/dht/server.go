@@ -17,6 +17,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	manet "github.com/multiformats/go-multiaddr/net"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -24,8 +25,8 @@ import (
 const recordLife = 8 * renewPause
 
 // contactLife is how long the address book keeps a record's sealed contact. libp2p
-// tells its own entries there by their lifetimes, and erases them whenever a peer
-// connects. A contact must outlast them so as never to be taken for one.
+// recognizes its own entries there by their lifetimes, and erases those whenever a peer
+// connects. So a contact needs a longer lifetime than any of them.
 var contactLife = peerstore.RecentlyConnectedAddrTTL + recordLife
 
 // ServerConfig describes a rendezvous node. Every field is optional.
@@ -45,8 +46,7 @@ type ServerConfig struct {
 type Server struct {
 	host *host
 	addr string
-	end  context.CancelFunc
-	done chan struct{}
+	stop func() // ends keepPeers
 }
 
 // Serve starts a rendezvous node, which runs until [Server.Close]. ctx bounds only
@@ -67,13 +67,9 @@ func Serve(ctx context.Context, cfg ServerConfig) (*Server, error) {
 		return nil, err
 	}
 	_, unreached := h.reachAll(ctx, peers)
-	life, end := context.WithCancel(context.Background())
-	s := &Server{h, addr, end, make(chan struct{})}
-	go func() {
-		defer close(s.done)
-		s.keepPeers(life, peers, unreached, cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)))
-	}()
-	return s, nil
+	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	stop := cond.Go(context.Background(), func(ctx context.Context) { h.keepPeers(ctx, peers, unreached, log) })
+	return &Server{h, addr, stop}, nil
 }
 
 // Addr returns a host:port to give as a [Cluster]'s rendezvous.
@@ -81,20 +77,19 @@ func (s *Server) Addr() string { return s.addr }
 
 // Close stops the node. Clusters that were found through it carry on.
 func (s *Server) Close() error {
-	s.end()
-	<-s.done
+	s.stop()
 	return s.host.close()
 }
 
 // keepPeers connects again to peers that have restarted, and so know nobody.
-func (s *Server) keepPeers(ctx context.Context, peers []*rendezvous, unreached error, log *slog.Logger) {
-	for told := false; len(peers) > 0 && ctx.Err() == nil; {
-		if unreached != nil && !told {
+func (h *host) keepPeers(ctx context.Context, peers []*rendezvous, unreached error, log *slog.Logger) {
+	for warned := false; len(peers) > 0 && ctx.Err() == nil; {
+		if unreached != nil && !warned {
 			log.Warn("going on without a peer, and trying again", "why", unreached)
 		}
-		told = unreached != nil
-		if sleep(ctx, outagePause) == nil {
-			_, unreached = s.host.reachAll(ctx, peers)
+		warned = unreached != nil
+		if cond.Sleep(ctx, outagePause) == nil {
+			_, unreached = h.reachAll(ctx, peers)
 		}
 	}
 }

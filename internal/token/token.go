@@ -1,5 +1,5 @@
 // Package token finds the secret that the nodes of a cluster share, and makes
-// one for a user who has none.
+// one for a user who has none. short.go keeps a weak one off the network.
 //
 // A token file has no fields, and so no layout to change: all its text, without
 // the space around it, is the secret. Every release must read it so.
@@ -9,14 +9,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // Env is the environment variable that holds the token.
@@ -35,6 +34,9 @@ const (
 
 // ErrMissing reports that the user has no token.
 var ErrMissing = errors.New("no cluster token")
+
+// ErrNotStored reports that a new token could not be written.
+var ErrNotStored = errors.New("cannot store a new cluster token")
 
 // Token is a secret and the place where it was found.
 type Token struct {
@@ -72,7 +74,7 @@ func Find(file string) (Token, error) {
 
 // FindOrCreate is [Find] for the founder of a cluster: it stores a new token
 // if the user has none. Processes that call it at once all get the same one.
-// If the token cannot be stored, the error is a [*StoreError].
+// If the token cannot be stored, the error is [ErrNotStored].
 func FindOrCreate(file string) (Token, error) {
 	t, err := Find(file)
 	if !errors.Is(err, ErrMissing) {
@@ -83,19 +85,10 @@ func FindOrCreate(file string) (Token, error) {
 		err = create(path)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return Token{}, &StoreError{err}
+		return Token{}, fmt.Errorf("%w (%w): set %s to a long random string", ErrNotStored, err, Env)
 	}
 	return read(path)
 }
-
-// StoreError reports that a new token could not be written.
-type StoreError struct{ Err error }
-
-func (e *StoreError) Error() string {
-	return fmt.Sprintf("cannot store a new cluster token (%v): set %s to a long random string", e.Err, Env)
-}
-
-func (e *StoreError) Unwrap() error { return e.Err }
 
 func defaultPath() (string, error) {
 	dir, err := os.UserConfigDir()
@@ -113,20 +106,28 @@ func read(path string) (Token, error) {
 		return Token{}, fmt.Errorf("the token file %s is open to other users (mode %04o): run `chmod 600` on it, "+
 			"or mount it with mode 0400; if somebody may have read it, change the token", path, info.Mode().Perm())
 	}
-	// Windows PowerShell writes UTF-16 for `phx token > file`.
-	text := transform.NewReader(f, unicode.BOMOverride(transform.Nop))
-	data, err := io.ReadAll(io.LimitReader(text, maxFileBytes+1))
+	text, err := files.ReadText(f, maxFileBytes+1)
 	if err != nil {
 		return Token{}, fmt.Errorf("read the cluster token: %w", err)
 	}
-	if len(data) > maxFileBytes {
+	if len(text) > maxFileBytes {
 		return Token{}, fmt.Errorf("%s is too large to be a token file: %s", path, Advice)
 	}
-	secret := Clean(string(data))
+	secret := Clean(text)
 	if secret == "" {
 		return Token{}, fmt.Errorf("the token file %s is empty: remove it, or %s", path, Advice)
 	}
 	return Token{secret, path}, nil
+}
+
+// openToOthers reports whether other users may read or write a file. The group
+// counts only on the user's own file: systemd's credentials and Kubernetes'
+// secrets belong to root, and let a service in through the group's bits.
+func openToOthers(info fs.FileInfo) bool {
+	if runtime.GOOS == "windows" { // modes mean nothing there
+		return false
+	}
+	return info.Mode()&0o006 != 0 || info.Mode()&0o060 != 0 && files.Owned(info)
 }
 
 // create stores a new token at path, or fails with [fs.ErrExist]. The file is
@@ -142,7 +143,7 @@ func create(path string) error {
 		return err
 	}
 	defer os.Remove(f.Name()) //nolint:errcheck // a leftover is private and harmless
-	if err := fill(f); err != nil {
+	if err := writeNew(f); err != nil {
 		return err
 	}
 	if err := os.Link(f.Name(), path); err == nil || errors.Is(err, fs.ErrExist) {
@@ -153,10 +154,10 @@ func create(path string) error {
 	if err != nil {
 		return err
 	}
-	return fill(f)
+	return writeNew(f)
 }
 
-func fill(f *os.File) error {
+func writeNew(f *os.File) error {
 	_, err := f.WriteString(New() + "\n")
 	return errors.Join(err, f.Sync(), f.Close())
 }

@@ -125,8 +125,8 @@ func TestNoConfigFolder(t *testing.T) {
 		t.Setenv(name, "")
 	}
 	_, err := FindOrCreate("")
-	if _, ok := errors.AsType[*StoreError](err); !ok {
-		t.Errorf("got %v, want a StoreError", err)
+	if !errors.Is(err, ErrNotStored) {
+		t.Errorf("got %v, want ErrNotStored", err)
 	}
 }
 

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // Dir returns a folder for temporary files, which it has just written in.
@@ -21,7 +22,7 @@ func Dir() (string, error) { return find(func(string) bool { return false }) }
 func ExecDir() (string, error) { return find(noExec) }
 
 func find(unfit func(dir string) bool) (string, error) {
-	// Slurm and many profiles set TMPDIR to /tmp, which is nobody's choice.
+	// Slurm and many profiles set TMPDIR to /tmp, so that value is not taken for a choice.
 	if dir := os.Getenv("TMPDIR"); dir != "" && filepath.Clean(dir) != "/tmp" {
 		if err := probe(dir); err != nil {
 			return "", fmt.Errorf("TMPDIR is %s, where no temporary file can be written: %w; name another folder, or unset it", dir, err)
@@ -58,8 +59,5 @@ func probe(dir string) error {
 		_, err = f.Write([]byte{0})
 		err = errors.Join(err, f.Close())
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err // the file's random name tells nothing
-	}
-	return err
+	return files.WithoutPath(err) // the file's random name tells nothing
 }

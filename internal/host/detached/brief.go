@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/phx-grid/phx/internal/files/tempfile"
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // briefEnv carries a Brief from a member to its job's process.
@@ -47,7 +47,7 @@ func TakeBrief() (*Brief, error) {
 func (b *Brief) Conclude(o Outcome) error {
 	data, err := json.Marshal(o)
 	if err == nil {
-		err = tempfile.MkdirOwn(filepath.Dir(b.OutcomeFile)) // it may have been cleaned away
+		err = files.MkdirOwn(filepath.Dir(b.OutcomeFile)) // it may have been cleaned away
 	}
 	if err == nil {
 		err = os.WriteFile(b.OutcomeFile, data, 0o600)

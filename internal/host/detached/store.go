@@ -14,7 +14,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/phx-grid/phx/internal/files/tempfile"
+	"github.com/phx-grid/phx/internal/files"
 )
 
 const (
@@ -51,7 +51,7 @@ func (s *store) scratch() (*os.File, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	if err := tempfile.MkdirOwn(s.dir); err != nil {
+	if err := files.MkdirOwn(s.dir); err != nil {
 		return nil, err
 	}
 	return os.CreateTemp(s.dir, "*.tmp")
@@ -59,7 +59,7 @@ func (s *store) scratch() (*os.File, error) {
 
 // readOwn refuses a file that another user may have put there.
 func readOwn(path string) ([]byte, error) {
-	if err := tempfile.CheckOwn(path); err != nil {
+	if err := files.CheckOwn(path); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(path)
@@ -115,16 +115,16 @@ func (s *store) save(r Record) error {
 // prune removes the oldest files, with any scratch that a killed node has left.
 func (s *store) prune() {
 	entries, _ := os.ReadDir(s.dir) // what cannot be listed stays
-	var files []fs.FileInfo
+	var infos []fs.FileInfo
 	for _, e := range entries {
 		if info, err := e.Info(); err == nil {
-			files = append(files, info)
+			infos = append(infos, info)
 		}
 	}
-	slices.SortFunc(files, func(a, b fs.FileInfo) int {
+	slices.SortFunc(infos, func(a, b fs.FileInfo) int {
 		return cmp.Or(b.ModTime().Compare(a.ModTime()), cmp.Compare(b.Name(), a.Name()))
 	})
-	for _, f := range files[min(len(files), maxRecords):] {
+	for _, f := range infos[min(len(infos), maxRecords):] {
 		_ = os.Remove(filepath.Join(s.dir, f.Name())) // another member may have
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/files/tempfile"
+	"github.com/phx-grid/phx/internal/files"
 )
 
 const (
@@ -53,7 +53,7 @@ func (c cache) pin(ctx context.Context, b Blob) (path string, unpin func(), err 
 	pin := newFileLock(filepath.Join(dir, pinName))
 	for {
 		pinned := false
-		if err = tempfile.MkdirOwn(dir); err == nil {
+		if err = files.MkdirOwn(dir); err == nil {
 			if pinned, err = pin.acquire(pin.TryRLock); errors.Is(err, fs.ErrNotExist) {
 				err = nil // it has just been evicted
 			}
@@ -62,7 +62,7 @@ func (c cache) pin(ctx context.Context, b Blob) (path string, unpin func(), err 
 			break
 		}
 		if err != nil {
-			return "", nil, fmt.Errorf("cannot write the cache %s: %w; XDG_CACHE_HOME names another place", c.dir, cause(err))
+			return "", nil, fmt.Errorf("cannot write the cache %s: %w; XDG_CACHE_HOME names another place", c.dir, files.WithoutPath(err))
 		}
 		if sleep(ctx, lockPoll); ctx.Err() != nil {
 			return "", nil, context.Cause(ctx)
@@ -119,8 +119,8 @@ func evict(dir string, used time.Time) bool {
 		return false
 	}
 	// The pin goes last. From then on, another process may fill the folder again.
-	files, err := os.ReadDir(dir)
-	for _, file := range files {
+	entries, err := os.ReadDir(dir)
+	for _, file := range entries {
 		if file.Name() != pinName {
 			err = errors.Join(err, os.Remove(filepath.Join(dir, file.Name())))
 		}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // The holder of a writer's lock touches it every touchInterval. One that has not been
@@ -26,7 +28,7 @@ type fileLock struct{ *flock.Flock }
 
 func newFileLock(path string) fileLock {
 	// NFS gives exclusive locks only on files that are open for writing.
-	return fileLock{flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR|noFollow))}
+	return fileLock{flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR|files.NoFollow))}
 }
 
 // acquire calls try, which is TryLock or TryRLock. Some clusters mount Lustre or NFS
@@ -67,7 +69,7 @@ type writerLock struct {
 
 func newWriterLock(target string) *writerLock {
 	host, _ := os.Hostname() // without one, it is as if all hosts had the same
-	file := fileLock{flock.New(stem(target)+".lock", flock.SetFlag(os.O_RDWR|noFollow))}
+	file := fileLock{flock.New(stem(target)+".lock", flock.SetFlag(os.O_RDWR|files.NoFollow))}
 	return &writerLock{file: file, tryLock: file.TryLock, host: host + "\n", target: target}
 }
 
@@ -130,7 +132,7 @@ func (l *writerLock) claim(now time.Time, created bool) (bool, error) {
 // look notes a change to the lock, and reports whether it was made on this host. It opens
 // the file, as NFS may answer a stat from its cache for a minute.
 func (l *writerLock) look(now time.Time) (local bool, err error) {
-	file, err := os.OpenFile(l.file.Path(), os.O_RDWR|noFollow, 0)
+	file, err := os.OpenFile(l.file.Path(), os.O_RDWR|files.NoFollow, 0)
 	if err != nil {
 		return false, err
 	}
@@ -139,7 +141,7 @@ func (l *writerLock) look(now time.Time) (local bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if !sameVersion(info, l.seen) {
+	if !files.Unchanged(info, l.seen) {
 		l.seen, l.seenAt = info, now
 	}
 	host := make([]byte, len(l.host))

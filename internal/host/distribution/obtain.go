@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/phx-grid/phx/internal/files/replace"
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // A receiver looks every lockPoll whether another writer has finished. As many may be
@@ -41,7 +41,7 @@ func destination(dir, dest, name string) (path string, err error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, name)
 	}
-	if _, named := replace.DescriptorAt(path); named {
+	if _, named := files.DescriptorAt(path); named {
 		return "", fmt.Errorf("cannot write %s: it is a descriptor on the member, not a file", path)
 	}
 	switch info, err := os.Stat(path); {
@@ -67,7 +67,7 @@ func (r *receiver) obtain(ctx context.Context, path string) (*holding, error) {
 	lock := newWriterLock(path)
 	var examined fs.FileInfo
 	for start := time.Now(); ctx.Err() == nil; {
-		if info, err := os.Stat(path); err == nil && !sameVersion(info, examined) {
+		if info, err := os.Stat(path); err == nil && !files.Unchanged(info, examined) {
 			examined = info
 			if h, err := r.adopt(ctx, path); h != nil || err != nil {
 				return h, writeError(path, err)
@@ -82,7 +82,7 @@ func (r *receiver) obtain(ctx context.Context, path string) (*holding, error) {
 			sleep(ctx, min(lockPoll+time.Since(start)/20, maxLockPoll))
 			continue
 		}
-		if info, err := os.Stat(path); err == nil && !sameVersion(info, examined) {
+		if info, err := os.Stat(path); err == nil && !files.Unchanged(info, examined) {
 			lock.remove() // the last holder has just finished
 			continue
 		}
@@ -99,8 +99,8 @@ func (r *receiver) adopt(ctx context.Context, path string) (*holding, error) {
 	if file == nil {
 		return nil, nil
 	}
-	if info, err := file.Stat(); err == nil && info.Mode().Perm() != r.Mode.Perm() && (!r.isCopy() || !replace.HasACL(path)) {
-		if err := os.Chmod(path, r.Mode.Perm()); err != nil && !owned(info) { // or else there are no modes
+	if info, err := file.Stat(); err == nil && info.Mode().Perm() != r.Mode.Perm() && (!r.isCopy() || !files.HasACL(path)) {
+		if err := os.Chmod(path, r.Mode.Perm()); err != nil && !files.Owned(info) { // or else there are no modes
 			file.Close()
 			return nil, err
 		}
@@ -164,7 +164,7 @@ func (r *receiver) download(ctx context.Context, path string) (*holding, error) 
 func (r *receiver) commit(p *part) error {
 	if old, err := os.Stat(p.target); err != nil || !r.isCopy() {
 		_ = p.file.Chmod(r.Mode.Perm()) // some file systems have no modes
-	} else if err := replace.KeepAttributes(p.file, p.target, old, r.Mode); err != nil {
+	} else if err := files.KeepAttributes(p.file, p.target, old, r.Mode); err != nil {
 		return fmt.Errorf("%w; remove the old one first, or copy to another name", err)
 	}
 	return p.commit()
@@ -173,26 +173,10 @@ func (r *receiver) commit(p *part) error {
 // isCopy tells a copy to a user's path from a fetch into the cache.
 func (r *receiver) isCopy() bool { return len(r.Dest) > 0 }
 
-// sameVersion reports whether two looks at a path, if there were two, saw no change.
-func sameVersion(a, b fs.FileInfo) bool {
-	return a != nil && b != nil && os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
-}
-
 // writeError names the user's file in place of a temporary one.
 func writeError(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot write %s: %w", path, cause(err))
-}
-
-// cause strips the names of files from an error.
-func cause(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	if e, ok := errors.AsType[*os.LinkError](err); ok {
-		return e.Err
-	}
-	return err
+	return fmt.Errorf("cannot write %s: %w", path, files.WithoutPath(err))
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // partLife is how long an interrupted copy's part is worth keeping.
@@ -61,8 +63,8 @@ func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
 // reopen opens an earlier part. In a folder that others can write, its name may be a
 // trap, so what is not a file of this user's is replaced.
 func reopen(name string) (*os.File, error) {
-	if file, err := os.OpenFile(name, os.O_RDWR|noFollow, 0); err == nil {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && owned(info) {
+	if file, err := os.OpenFile(name, os.O_RDWR|files.NoFollow, 0); err == nil {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && files.Owned(info) {
 			return file, nil
 		}
 		file.Close()
@@ -88,7 +90,7 @@ func sweep(target, keep string) {
 				continue
 			}
 			info, err := os.Lstat(path)
-			if strings.HasPrefix(path, stem(target)+"-") || err == nil && owned(info) && time.Since(info.ModTime()) > partLife {
+			if strings.HasPrefix(path, stem(target)+"-") || err == nil && files.Owned(info) && time.Since(info.ModTime()) > partLife {
 				_ = os.Remove(path)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -84,14 +85,14 @@ func (src *source) read(ctx context.Context, file *os.File, progress func()) err
 	}
 	// The files of /proc have more than their size says.
 	more, _ := file.Read(make([]byte, 1))
-	if after, statErr := file.Stat(); err != nil || more > 0 || statErr != nil || !sameVersion(before, after) {
+	if after, statErr := file.Stat(); err != nil || more > 0 || statErr != nil || !files.Unchanged(before, after) {
 		return errors.New("it changes while it is being read")
 	}
 	return nil
 }
 
 func readError(path string, err error) error {
-	return fmt.Errorf("cannot read %s: %w", path, cause(err))
+	return fmt.Errorf("cannot read %s: %w", path, files.WithoutPath(err))
 }
 
 func firstAddr(addrs []string) (addr netip.AddrPort) {
@@ -133,7 +134,7 @@ func (src *source) step() {
 	if err := src.holding.fault(); errors.Is(err, io.EOF) {
 		src.tracker.abort(errChanged)
 	} else if err != nil {
-		src.tracker.abort(fmt.Errorf("the source cannot read the file: %w", cause(err)))
+		src.tracker.abort(fmt.Errorf("the source cannot read the file: %w", files.WithoutPath(err)))
 	}
 	src.tracker.step(time.Now())
 	for s, p := range src.posts {

@@ -1,6 +1,6 @@
 //go:build unix
 
-package replace
+package files
 
 import (
 	"fmt"
@@ -10,6 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 )
+
+// NoFollow is the flag that keeps an open from following a link.
+const NoFollow = syscall.O_NOFOLLOW
 
 // Open returns a file that writes to the descriptor, whose name is path.
 func (d Descriptor) Open(path string) (*os.File, error) {

@@ -1,4 +1,4 @@
-package replace
+package files
 
 import (
 	"errors"
@@ -16,8 +16,8 @@ const (
 	maxAttribute = 64 << 10
 )
 
-// ofContents are the attributes that vouch for the old contents.
-var ofContents = []string{"security.capability", "security.ima", "security.evm"}
+// contentAttributes describe the old contents, so a new file must not get them.
+var contentAttributes = []string{"security.capability", "security.ima", "security.evm"}
 
 // HasACL reports whether the file at path has permissions beyond its mode.
 func HasACL(path string) bool {
@@ -43,7 +43,7 @@ func keepExtended(f *os.File, path string) error {
 	slices.Sort(names)
 	// "user." goes before "system.", whose ACL may take away the right to set it.
 	for _, name := range slices.Backward(names) {
-		if slices.Contains(ofContents, name) {
+		if slices.Contains(contentAttributes, name) {
 			continue
 		}
 		size, err := unix.Getxattr(path, name, buffer)

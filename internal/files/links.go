@@ -1,6 +1,4 @@
-// Package replace helps to put a new file in the place of an old one. It finds that
-// place, and gives the new file the attributes that a rename would lose.
-package replace
+package files
 
 import (
 	"os"

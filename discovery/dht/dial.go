@@ -126,9 +126,9 @@ func (h *host) identifyAny(ctx context.Context, r *rendezvous) (found p2p.AddrIn
 	return found, err
 }
 
-// identify learns who is at an address. libp2p dials only an identity, which users
-// should not have to know and which changes with each start. Asking for the wrong
-// one draws the right one.
+// identify learns who is at an address. libp2p dials only a known identity, but that
+// changes with each start of a rendezvous. So this dials a wrong one, and reads the right
+// one from the error.
 func (h *host) identify(ctx context.Context, at *net.TCPAddr) (p2p.AddrInfo, error) {
 	addr, err := manet.FromNetAddr(at)
 	if err != nil {

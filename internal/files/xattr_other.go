@@ -1,6 +1,6 @@
 //go:build !linux
 
-package replace
+package files
 
 import "os"
 

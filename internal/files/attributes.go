@@ -1,4 +1,4 @@
-package replace
+package files
 
 import (
 	"fmt"
@@ -6,9 +6,9 @@ import (
 	"os"
 )
 
-// KeepAttributes gives f the owner, group, ACL and other extended attributes of old,
-// which is at path. Without an ACL, f gets the permission bits of mode. Only its owner
-// should have access to f so far. After an error, f must not take the place of old.
+// KeepAttributes gives f the owner, group, ACL and other extended attributes of old, which
+// is at path. If old has no ACL, f gets the permission bits of mode. Until the call, f
+// should be open only to its owner. After an error, f must not replace old.
 func KeepAttributes(f *os.File, path string, old fs.FileInfo, mode fs.FileMode) error {
 	fresh, err := f.Stat()
 	if err != nil {

@@ -1,4 +1,4 @@
-package tempfile
+package files
 
 import (
 	"cmp"
@@ -6,6 +6,12 @@ import (
 	"os"
 	"path/filepath"
 )
+
+// Owned reports whether a file belongs to this user.
+func Owned(info os.FileInfo) bool {
+	uid, _ := ownerOf(info)
+	return uid == os.Geteuid()
+}
 
 // MkdirOwn makes dir and its parents for this user alone, and then calls [CheckOwn].
 func MkdirOwn(dir string) error { return cmp.Or(os.MkdirAll(dir, 0o700), CheckOwn(dir)) }
@@ -21,7 +27,8 @@ func CheckOwn(path string) error {
 	if parent == path {
 		return nil
 	}
-	// From the top down, as only what is inside a trusted folder stays as it is seen.
+	// The check goes from the top down, because an entry can be trusted only if its folder
+	// can.
 	if err := CheckOwn(parent); err != nil {
 		return err
 	}
@@ -30,7 +37,7 @@ func CheckOwn(path string) error {
 	if err := cmp.Or(errAround, err); err != nil {
 		return err
 	}
-	if around.Mode()&0o002 != 0 && foreign(info) {
+	if uid, _ := ownerOf(info); around.Mode()&0o002 != 0 && uid != 0 && !Owned(info) {
 		return fmt.Errorf("%s belongs to another user, who could change what phx keeps in it", path)
 	}
 	return nil

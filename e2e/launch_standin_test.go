@@ -56,6 +56,15 @@ func TestLaunchTriesAgainOnlyWhatWasDropped(t *testing.T) {
 	}
 }
 
+func TestLaunchRefusesTheAgentOfAnotherRelease(t *testing.T) {
+	t.Parallel()
+	p := newUser(t).launchHere(`echo "phx-launch: $(uname -s -m)"; read -r size rest; echo "phx-launch: folder"
+		head -c "$size" >/dev/null; echo "phx-launch: agent 1"; exit`, "a").exits(1)
+	if r := decode[launchResult](p); len(r.Failed) != 1 || !strings.Contains(r.Failed[0].Error, "another release") {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestLaunchAvoidsAFolderThatOthersCouldReplace(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

@@ -174,7 +174,7 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 		return errors.New("interrupted: the nodes that had started are leaving again")
 	}
 
-	r := launchResult{Seed: l.Seed, Nodes: l.Nodes, Failed: l.Failed, Stays: l.Needed()}
+	r := launchResult{Seed: l.Seed, Nodes: l.Nodes, Failed: l.Failed, Stays: l.TunnelsNeeded()}
 	if r.Stays && r.Seed == "" {
 		r.Seed = cfg.RelayAddr
 	}
@@ -257,5 +257,5 @@ func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *node.Node) (lo
 		case <-stop.gently.Done():
 		}
 	}()
-	return l.Hold(stop.gently, stop.now, func(n launch.Node, news string) { c.console.printf("%s: %s", n.Name, news) })
+	return l.KeepTunnels(stop.gently, stop.now, func(n launch.Node, news string) { c.console.printf("%s: %s", n.Name, news) })
 }

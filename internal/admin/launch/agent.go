@@ -14,7 +14,9 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/libp2p/go-yamux/v5"
 
+	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // NodeFlag is the hidden flag of phx join that a launched node gets, with an
@@ -23,10 +25,36 @@ const NodeFlag = "launched"
 
 const logName = "log"
 
-// keeper is the shell between the agent and the node. It removes the node's
-// folder however the node ends, also when both are sent a signal. It lets go of
-// the log first, as NFS cannot remove an open file.
-const keeper = `trap : HUP INT TERM; "$@"; code=$?; exec 2>/dev/null; rm -rf "$0"; exit $code`
+// cleanupScript is a shell between the agent and the node. It removes the node's folder
+// however the node ends, also when both are sent a signal. It closes the log first, as
+// NFS cannot remove an open file.
+const cleanupScript = `trap : HUP INT TERM; "$@"; code=$?; exec 2>/dev/null; rm -rf "$0"; exit $code`
+
+// request is a step that the launcher asks of the agent.
+type request struct {
+	Do action
+	// Token and Args come with start. Args are flags of phx join.
+	Token string
+	Args  []string
+}
+
+// reply says that a step is done. There is one for leave whenever the node has
+// ended, also if nobody asked for that.
+type reply struct {
+	Done  action
+	Error string
+	// Addr and EndsAtLogout come with start.
+	Addr         string
+	EndsAtLogout bool
+}
+
+type action int
+
+const (
+	start   action = iota + 1 // start a node, which leaves when the session ends
+	release                   // let the node outlive the session
+	leave
+)
 
 // LockFolder keeps systemd-tmpfiles out of a launched node's folder until unlock
 // is called: it skips a folder that is under a BSD lock, with all that is in it.
@@ -36,11 +64,11 @@ func LockFolder(scratch string) (unlock func()) {
 	return func() { lock.Close() }
 }
 
-// Released waits on a launched node's standard input, the tether, and reports
-// whether the node may run on by itself. If not, it is to leave: it was told to,
-// or its launcher has gone.
-func Released(tether io.Reader) bool {
-	n, _ := tether.Read(make([]byte, 1))
+// Released waits on a launched node's standard input, which is a pipe from the agent.
+// A byte there means that the node may run on by itself. If the pipe ends first, the
+// node is to leave: it was told to, or its launcher has gone.
+func Released(stdin io.Reader) bool {
+	n, _ := stdin.Read(make([]byte, 1))
 	return n > 0
 }
 
@@ -56,57 +84,51 @@ func Agent(ctx context.Context, dir string, in io.Reader, out io.Writer) error {
 		return err
 	}
 	defer mux.Close()
-	control, err := mux.Accept()
+	conn, err := mux.Accept()
 	if err != nil {
 		return err
 	}
-	orders := json.NewDecoder(control)
-	var first order
-	if err := orders.Decode(&first); err != nil {
+	launcher := rpc.NewStream[reply, request](conn)
+	first, err := launcher.Receive()
+	if err != nil {
 		return err
 	}
 
 	// To the node, the launcher's relay is a seed on loopback.
-	door, err := net.Listen("tcp", "127.0.0.1:0")
+	seed, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	defer door.Close()
-	go forward(ctx, door.Accept, mux.Open)
-	node, err := startNode(dir, first.Token, append(first.Args, "--seed", door.Addr().String()))
+	defer seed.Close()
+	go forward(ctx, seed.Accept, mux.Open)
+	node, err := startNode(dir, first.Token, append(first.Args, "--seed", seed.Addr().String()))
 	if err != nil {
 		return err
 	}
-	defer node.tether.Close()
+	defer node.stdin.Close()
 
-	reports := make(chan report)
-	go func() {
-		for r := range reports {
-			_ = json.NewEncoder(control).Encode(r) // the loop below notices a launcher that has gone
-		}
-	}()
 	go func() {
 		var joined struct{ Addr string }
 		if json.NewDecoder(node.stdout).Decode(&joined) == nil {
 			go forward(ctx, mux.Accept, dialTCP(joined.Addr))
-			reports <- report{Done: start, Addr: joined.Addr, EndsAtLogout: endsAtLogout(ctx)}
+			launcher.Send(reply{Done: start, Addr: joined.Addr, EndsAtLogout: endsAtLogout(ctx)})
 		}
-		reports <- report{Done: leave, Error: node.wait()}
+		launcher.Send(reply{Done: leave, Error: node.wait()})
 	}()
-	for o := (order{}); orders.Decode(&o) == nil; {
-		if o.Do != release {
-			node.tether.Close()
-		} else if _, err := node.tether.Write([]byte{'\n'}); err == nil {
-			reports <- report{Done: release}
+	for req, err := launcher.Receive(); err == nil; req, err = launcher.Receive() {
+		if req.Do != release {
+			node.stdin.Close()
+		} else if _, err := node.stdin.Write([]byte{'\n'}); err == nil {
+			launcher.Send(reply{Done: release})
 		}
 	}
 	return nil
 }
 
-// nodeProcess is a phx join under its keeper.
+// nodeProcess is a phx join under [cleanupScript].
 type nodeProcess struct {
 	cmd    *exec.Cmd
-	tether io.WriteCloser
+	stdin  io.WriteCloser
 	stdout io.Reader
 	log    *os.File
 }
@@ -116,12 +138,12 @@ func startNode(dir, secret string, args []string) (n *nodeProcess, err error) {
 	if err := os.Mkdir(scratch, 0o700); err != nil {
 		return nil, err
 	}
-	join := []string{"-c", keeper, dir, filepath.Join(dir, "phx"), "join", "--json", "--" + NodeFlag, scratch}
+	join := []string{"-c", cleanupScript, dir, filepath.Join(dir, "phx"), "join", "--json", "--" + NodeFlag, scratch}
 	n = &nodeProcess{cmd: exec.Command("sh", append(join, args...)...)}
 	// Anybody on the machine can read a command line, but not an environment.
 	n.cmd.Env = append(os.Environ(), token.Env+"="+secret)
-	n.cmd.SysProcAttr = ownSession()
-	if n.tether, err = n.cmd.StdinPipe(); err != nil {
+	n.cmd.SysProcAttr = child.NewSession() // or it would end with the SSH session
+	if n.stdin, err = n.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
 	if n.stdout, err = n.cmd.StdoutPipe(); err != nil {
@@ -132,7 +154,7 @@ func startNode(dir, secret string, args []string) (n *nodeProcess, err error) {
 	}
 	n.cmd.Stderr = n.log
 	if err := n.cmd.Start(); err != nil {
-		_ = os.Remove(n.log.Name()) // the folder is the script's again
+		_ = os.Remove(n.log.Name()) // without a log, the bootstrap script removes the folder
 		return nil, err
 	}
 	return n, nil
@@ -145,11 +167,11 @@ func (n *nodeProcess) wait() string {
 	if err == nil {
 		return ""
 	}
-	var said lastWords
-	size, _ := n.log.Seek(0, io.SeekEnd) // a log that cannot be read has no words
-	_, _ = io.Copy(&said, io.NewSectionReader(n.log, max(0, size-maxLastBytes), maxLastBytes))
-	if _, complaint, ok := strings.Cut(said.lines(1), "phx: "); ok {
-		return complaint
+	var log child.Tail
+	size, _ := n.log.Seek(0, io.SeekEnd) // a log that cannot be read counts as empty
+	_, _ = io.Copy(&log, io.NewSectionReader(n.log, max(0, size-child.TailBytes), child.TailBytes))
+	if _, message, ok := strings.Cut(lastLines(&log, 1), "phx: "); ok {
+		return message
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%v: %s", err, said.lines(2)), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("%v: %s", err, lastLines(&log, 2)), ": ")
 }

@@ -15,7 +15,7 @@ const AgentFlag = "agent"
 // Lines with this mark stand out from whatever a login prints.
 const (
 	mark       = "phx-launch: "
-	agentHello = "agent 1" // the number is the protocol's version
+	agentHello = "agent 2" // the number is the version of the agent's protocol
 	// maxNoiseBytes bounds what is skipped on the way to a marked line.
 	maxNoiseBytes = 1 << 20
 )
@@ -24,10 +24,10 @@ const (
 // allows programs and has room, reads phx into it and runs the agent. It removes the
 // folder unless there is a log in it, which means that a node has taken it over.
 //
-// guarded fails if another user could replace a folder that is made in the working
-// folder: on the way to it, one that everybody may write to has no sticky bit, or
-// holds one that somebody else has made. Room is tried with zeros, and a megabyte
-// more for the log, as df knows nothing of quotas.
+// Its function guarded fails if another user could replace a new folder in the working
+// folder. That is so if some folder above it is writable by all, and either has no
+// sticky bit or leads on through somebody else's folder. The script tests for room by
+// writing zeros, with a megabyte more for the log, as df knows nothing of quotas.
 //
 // The login shell gets it as one line in single quotes. That means the same to sh,
 // csh and fish as long as it has no single quote, backslash or exclamation mark.
@@ -133,7 +133,7 @@ func (s *session) bootstrap(cfg *Config) error {
 	s.step("starting phx")
 	hello, err := s.markedLine()
 	if err == nil && hello != agentHello {
-		return errors.New("the phx of --binary is of another version than this one")
+		return errors.New("the phx of --binary is of another release than this one: build both from the same")
 	}
 	return err
 }
@@ -146,7 +146,7 @@ func (s *session) markedLine() (string, error) {
 		if text, ok := strings.CutPrefix(string(line), mark); ok && err == nil {
 			return printable(strings.TrimSpace(text)), nil
 		}
-		n, _ := s.said.Write(line)
+		n, _ := s.output.Write(line)
 		if skipped += n; err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return "", errHungUp
 		}

@@ -10,12 +10,11 @@ import (
 	"strings"
 	"unicode"
 
-	xunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/phx-grid/phx/internal/files"
 )
 
 const (
-	// maxHosts stops a slip such as node[1-100000] before it starts any ssh.
+	// maxHosts stops a typing mistake such as node[1-100000] before it starts any ssh.
 	maxHosts     = 4096
 	maxFileBytes = 1 << 20
 )
@@ -67,15 +66,14 @@ func (h *Hosts) add(name string) {
 // Read adds the hosts of a file, whose lines are as for [Hosts.Add], or as a
 // scheduler or an MPI has them. A comment runs from # to the end of its line.
 func (h *Hosts) Read(r io.Reader) error {
-	text := transform.NewReader(r, xunicode.BOMOverride(transform.Nop))
-	data, err := io.ReadAll(io.LimitReader(text, maxFileBytes+1))
+	text, err := files.ReadText(r, maxFileBytes+1)
 	switch {
 	case err != nil:
 		return err
-	case len(data) > maxFileBytes, strings.Contains(string(data), "\x00"):
+	case len(text) > maxFileBytes, strings.Contains(text, "\x00"):
 		return errors.New("it is no list of hosts: want plain text with a host on each line")
 	}
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		if err := h.addLine(line); err != nil {
 			return fmt.Errorf("line %d: %w", i+1, err)

@@ -1,12 +1,14 @@
 // Package launch starts nodes on other machines, through the user's ssh.
 //
-// One SSH session does everything for a host (session.go). A shell script reads
-// phx from it (bootstrap.go) and runs it as an agent, which starts the node
-// (agent.go). The session then carries a tunnel (tunnel.go) to the relay, a
-// passing node of the launcher. Every node joins through that, which works
-// wherever ssh does, and the overlay makes the direct links that the network
-// allows. The launcher asks the nodes which they have got (survey.go), releases
-// those that can do without the relay, and holds the tunnels of the rest.
+// One SSH session does everything for a host (session.go). A shell script reads phx
+// from it (bootstrap.go) and runs that as an agent, which starts the node (agent.go).
+// The session then carries a tunnel (tunnel.go) to the relay, which is a temporary node
+// in the launcher. Every node joins through the relay, which works wherever ssh does,
+// and the overlay then makes the direct links that the network allows.
+//
+// The launcher asks the nodes for their links (reach.go), and releases those that can
+// do without the relay. It keeps the tunnels of the rest open (keep.go), also where a
+// logout would kill the node (logout.go). hosts.go reads lists of hosts.
 package launch
 
 import (
@@ -22,6 +24,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -54,7 +57,7 @@ type Config struct {
 	RelayAddr, RelayName string
 	Members              func() []discovery.Member
 
-	// Progress is told how many hosts are through, one call at a time.
+	// Progress gets the number of hosts that have a node or have failed, one call at a time.
 	Progress func(done int)
 }
 
@@ -111,20 +114,20 @@ func Start(ctx context.Context, cfg Config, hosts []string) (*Launch, error) {
 	l.name(hosts)
 	l.startAll(ctx)
 	nodes := l.running()
-	strays := l.survey(ctx, nodes)
+	isolated := l.findIsolated(ctx, nodes)
 	if err := ctx.Err(); err != nil {
 		return l, err
 	}
-	if len(cfg.Seeds) > 0 && !cfg.SeedReached && len(nodes) > 0 && len(strays) == len(nodes) {
+	if len(cfg.Seeds) > 0 && !cfg.SeedReached && len(nodes) > 0 && len(isolated) == len(nodes) {
 		return l, ErrNoSeed
 	}
 	// An interrupt must not leave some of them released and others not.
 	each(nodes, func(n *node) {
-		n.Tunnelled = slices.Contains(strays, n)
+		n.Tunnelled = slices.Contains(isolated, n)
 		if n.Outlives = !n.Tunnelled && !n.EndsAtLogout; n.Outlives {
 			n.err = n.session.attempt(context.Background(), func() error {
 				n.session.step("releasing its node")
-				_, err := n.session.ask(order{Do: release})
+				_, err := n.session.ask(request{Do: release})
 				return err
 			})
 		}
@@ -133,7 +136,7 @@ func Start(ctx context.Context, cfg Config, hosts []string) (*Launch, error) {
 	if cfg.SeedReached {
 		l.Seed = strings.Join(cfg.Seeds, ",")
 	}
-	var passing string // a seed that goes with the launcher
+	var temporary string // a seed that goes with the launcher
 	for _, n := range l.nodes {
 		if n.err != nil {
 			l.Failed = append(l.Failed, Failure{n.Host, n.err.Error()})
@@ -142,10 +145,10 @@ func Start(ctx context.Context, cfg Config, hosts []string) (*Launch, error) {
 		if l.Nodes = append(l.Nodes, n.Node); n.Outlives {
 			l.Seed = cmp.Or(l.Seed, n.direct)
 		} else if !n.Tunnelled {
-			passing = cmp.Or(passing, n.direct)
+			temporary = cmp.Or(temporary, n.direct)
 		}
 	}
-	l.Seed = cmp.Or(l.Seed, passing)
+	l.Seed = cmp.Or(l.Seed, temporary)
 	return l, nil
 }
 
@@ -192,7 +195,7 @@ func (l *Launch) startAll(ctx context.Context) {
 		l.slots <- struct{}{}
 		wg.Go(func() {
 			member, err := l.start(ctx, n)
-			<-l.slots // a firewall makes the probe slow, and it costs nothing
+			<-l.slots // the probe needs no slot, and a firewall can make it slow
 			if n.err, n.joined = err, time.Now(); err == nil {
 				n.direct = probe(ctx, l.cfg.Token, member)
 			}
@@ -215,16 +218,13 @@ func (l *Launch) start(ctx context.Context, n *node, more ...string) (discovery.
 		switch s := n.session; {
 		case err == nil, s == nil, ctx.Err() != nil:
 			return member, err
-		case !n.oldSSH && s.loginSaid(saysTooOld):
+		case !n.oldSSH && s.loginFailed(saysTooOld):
 			n.oldSSH = true
 			continue
-		case !s.loginSaid(saysDropped), s.loginSaid(saysRefused), time.Until(deadline) < pause:
+		case !s.loginFailed(saysDropped), s.loginFailed(saysRefused), time.Until(deadline) < pause:
 			return member, err
 		}
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)): // the hosts were dropped together
-		case <-ctx.Done():
-		}
+		_ = cond.Sleep(ctx, pause/2+rand.N(pause/2)) // at random, as the hosts were dropped together
 	}
 }
 
@@ -251,7 +251,7 @@ func (l *Launch) startOnce(ctx context.Context, n *node, more []string) (member 
 				args = append(args, "--seed", seed)
 			}
 		}
-		r, err := s.ask(order{Do: start, Token: l.cfg.Token, Args: args})
+		r, err := s.ask(request{Do: start, Token: l.cfg.Token, Args: args})
 		if err != nil {
 			return err
 		}
@@ -292,7 +292,8 @@ func probe(ctx context.Context, token string, m discovery.Member) string {
 	return conn.Remote.String()
 }
 
-// onLoopback reports whether a seed means another machine on each host.
+// onLoopback reports whether a seed is a loopback address, which is useless on another
+// host.
 func onLoopback(seed string) bool {
 	if host, _, err := net.SplitHostPort(seed); err == nil {
 		seed = host

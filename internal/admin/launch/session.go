@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -19,6 +18,7 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 
 	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -33,20 +33,20 @@ const (
 // session is the launcher's end of the one SSH connection to a host. Its methods
 // are for one goroutine at a time, but for Dial and close.
 type session struct {
-	ssh     *child.Process
-	in      *os.File
-	out     *bufio.Reader
-	said    lastWords
-	mux     *yamux.Session
-	control net.Conn
-	reports chan report // closed when the agent has gone
+	ssh       *child.Process
+	in        *os.File
+	out       *bufio.Reader
+	output    child.Tail // ssh's standard error, and whatever the login has printed
+	mux       *yamux.Session
+	agent     *rpc.Stream[request, reply]
+	agentConn net.Conn // the connection of that stream
 
 	life    context.Context
 	end     context.CancelFunc
 	running sync.WaitGroup
 	close   func() // waits for ssh, and for every goroutine
 
-	patience time.Duration
+	timeout  time.Duration
 	doing    string
 	watchdog *time.Timer // kills ssh when a step takes too long
 }
@@ -65,9 +65,9 @@ func connect(cfg *Config, host string, oldSSH bool) (*session, error) {
 	}
 	defer stdout.Close()
 
-	s := &session{in: in, out: bufio.NewReader(out), reports: make(chan report, 1), patience: cfg.Timeout}
+	s := &session{in: in, out: bufio.NewReader(out), timeout: cfg.Timeout}
 	cmd := exec.Command(cfg.SSH[0], slices.Concat(cfg.SSH[1:], sshArgs(host, oldSSH))...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &s.said
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &s.output
 	if s.ssh, err = child.Start(cmd); err != nil {
 		in.Close()
 		out.Close()
@@ -80,7 +80,7 @@ func connect(cfg *Config, host string, oldSSH bool) (*session, error) {
 		in.Close()
 		out.Close()
 	}
-	s.watchdog = time.AfterFunc(s.patience, abort)
+	s.watchdog = time.AfterFunc(s.timeout, abort)
 	s.close = sync.OnceFunc(func() {
 		s.end()
 		in.Close()
@@ -95,10 +95,10 @@ func connect(cfg *Config, host string, oldSSH bool) (*session, error) {
 	return s, nil
 }
 
-// step gives the host its patience anew.
+// step names what the host is to do next, and restarts the timeout.
 func (s *session) step(doing string) {
 	s.doing = doing
-	s.watchdog.Reset(s.patience)
+	s.watchdog.Reset(s.timeout)
 }
 
 // attempt runs steps. If they fail, it closes the session and says why.
@@ -111,8 +111,8 @@ func (s *session) attempt(ctx context.Context, steps func() error) error {
 	}
 	s.close()
 	if !inTime {
-		err = fmt.Errorf("nothing happened for %v while %s (--timeout)", s.patience, s.doing)
-		if said := s.said.lines(1); said != "" {
+		err = fmt.Errorf("nothing happened for %v while %s (--timeout)", s.timeout, s.doing)
+		if said := lastLines(&s.output, 1); said != "" {
 			return fmt.Errorf("%w; its last words were %q", err, said)
 		}
 	} else if errors.Is(err, errHungUp) {
@@ -123,7 +123,7 @@ func (s *session) attempt(ctx context.Context, steps func() error) error {
 
 func (s *session) whyHungUp() error {
 	exit := s.ssh.Wait()
-	why := cmp.Or(s.said.lines(4), "ssh: "+exit.String())
+	why := cmp.Or(lastLines(&s.output, 4), "ssh: "+exit.String())
 	switch {
 	case strings.Contains(why, "Host key verification failed"):
 		why += "; launch answers no prompt, so log in once with ssh"
@@ -144,10 +144,10 @@ var (
 	saysTooOld = regexp.MustCompile(`(?i)bad configuration option: remotecommand`)
 )
 
-// loginSaid reports whether ssh itself has failed before the login, with such words.
+// loginFailed reports whether ssh itself has failed before the login, with such words.
 // The session must be closed.
-func (s *session) loginSaid(words *regexp.Regexp) bool {
-	return s.doing == "logging in" && s.ssh.Wait().Code == sshFailed && words.MatchString(s.said.lines(maxLastBytes))
+func (s *session) loginFailed(words *regexp.Regexp) bool {
+	return s.doing == "logging in" && s.ssh.Wait().Code == sshFailed && words.MatchString(lastLines(&s.output, child.TailBytes))
 }
 
 // openTunnel follows bootstrap. The node's connections are passed on to relay.
@@ -156,39 +156,22 @@ func (s *session) openTunnel(relay string) (err error) {
 		return err
 	}
 	context.AfterFunc(s.life, func() { s.mux.Close() })
-	if s.control, err = s.mux.Open(s.life); err != nil {
+	if s.agentConn, err = s.mux.Open(s.life); err != nil {
 		return errHungUp
 	}
+	s.agent = rpc.NewStream[request, reply](s.agentConn)
 	s.running.Go(func() { forward(s.life, s.mux.Accept, dialTCP(relay)) })
-	s.running.Go(func() {
-		defer close(s.reports)
-		for reports := json.NewDecoder(s.control); ; {
-			var r report
-			if reports.Decode(&r) != nil {
-				return
-			}
-			select {
-			case s.reports <- r:
-			case <-s.life.Done():
-				return
-			}
-		}
-	})
 	return nil
 }
 
-func (s *session) send(o order) error { return json.NewEncoder(s.control).Encode(o) }
-
-// ask sends an order, and waits until it has been carried out.
-func (s *session) ask(o order) (report, error) {
-	if s.send(o) != nil {
-		return report{}, errHungUp
-	}
-	r, ok := <-s.reports
+// ask sends a request, and waits until it has been carried out.
+func (s *session) ask(req request) (reply, error) {
+	s.agent.Send(req)
+	r, err := s.agent.Receive()
 	switch {
-	case !ok:
+	case err != nil:
 		return r, errHungUp
-	case r.Done != o.Do:
+	case r.Done != req.Do:
 		return r, errors.New(cmp.Or(printable(r.Error), "its node has left again"))
 	}
 	return r, nil
@@ -198,3 +181,21 @@ func (s *session) ask(o order) (report, error) {
 func (s *session) Dial(ctx context.Context, _ string) (net.Conn, error) { return s.mux.Open(ctx) }
 
 func (s *session) Listen(string) (net.Listener, error) { return nil, errors.ErrUnsupported }
+
+// lastLines joins up to n of the last lines that are not blank.
+func lastLines(output *child.Tail, n int) string {
+	var lines []string
+	for line := range strings.Lines(output.String()) {
+		if line = strings.Trim(printable(line), ". "); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-n):], "; ")
+}
+
+// printable makes what a host has sent fit for the user's terminal.
+func printable(s string) string {
+	return controlCharacter.ReplaceAllString(strings.ToValidUTF8(s, "\ufffd"), " ")
+}
+
+var controlCharacter = regexp.MustCompile(`\p{Cc}`)

@@ -1,4 +1,7 @@
-// Package child runs processes that do not outlive this one, and labels their output.
+// Package child runs processes that do not outlive this one.
+//
+// child.go starts and signals a process, whose descendants group_*.go keeps track of.
+// self.go runs this very program again, and writers.go has writers for a process's output.
 package child
 
 import (
@@ -13,7 +16,7 @@ import (
 
 // Process is a running command, with the processes that it has started. Those
 // are killed when the command exits, and all of them when this process dies, in
-// whatever way. On Unix, one that makes a process group of its own is let go.
+// whatever way. On Unix, one that makes a process group of its own escapes.
 type Process struct {
 	cmd     *exec.Cmd
 	outputs []output
@@ -60,7 +63,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		defer runtime.UnlockOSThread()
 		err := p.start()
 		if started <- err; err == nil {
-			p.watch()
+			p.supervise()
 		}
 	}()
 	if err := <-started; err != nil {
@@ -94,7 +97,7 @@ func (p *Process) start() (err error) {
 	return err
 }
 
-func (p *Process) watch() {
+func (p *Process) supervise() {
 	var copying sync.WaitGroup
 	for _, o := range p.outputs {
 		copying.Go(func() {
@@ -104,7 +107,7 @@ func (p *Process) watch() {
 	}
 	_ = p.cmd.Wait() // ProcessState has the outcome
 	p.exit = exitOf(p.cmd.ProcessState)
-	p.group.settle()
+	p.group.awaitDaemons()
 	p.mu.Lock()
 	p.group.close()
 	p.group = nil

@@ -21,9 +21,9 @@ const guardScript = `read group || exit; read end; kill -s KILL -- "-$group"`
 const (
 	// maxPipeBytes is the most that a pipe can be made to hold without privileges.
 	maxPipeBytes = 1 << 20
-	// settleTime is how long the rest of a group outlives its command.
-	settleTime = 500 * time.Millisecond
-	settlePoll = 5 * time.Millisecond
+	// daemonGrace is how long the rest of a group outlives its command.
+	daemonGrace = 500 * time.Millisecond
+	daemonPoll  = 5 * time.Millisecond
 )
 
 // group is a command's process group, and the shell that guards it.
@@ -32,16 +32,20 @@ type group struct {
 	guard *exec.Cmd // nil where there is no shell, as in an empty container
 }
 
+// NewSession returns the attributes of a process that is to have no terminal, and to
+// get none of the signals that go to this process's group or session.
+func NewSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
 func startGroup(cmd *exec.Cmd) (*group, error) {
 	// In a session of its own, a command that asks for a password fails at once.
 	// In a mere group it would be stopped for reading this process's terminal.
 	guard := exec.Command("/bin/sh", "-c", guardScript, "phx-guard")
-	guard.SysProcAttr, guard.Env, guard.Dir = &syscall.SysProcAttr{Setsid: true}, []string{}, "/"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	guard.SysProcAttr, guard.Env, guard.Dir = NewSession(), []string{}, "/"
+	cmd.SysProcAttr = NewSession()
 	dieWithParent(cmd.SysProcAttr)
 
 	g := &group{}
-	tether, err := guard.StdinPipe()
+	toGuard, err := guard.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
@@ -49,11 +53,11 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 		g.guard = guard
 	}
 	if err := cmd.Start(); err != nil {
-		g.dismissGuard()
+		g.stopGuard()
 		return nil, err
 	}
 	g.id = cmd.Process.Pid
-	fmt.Fprintln(tether, g.id)
+	fmt.Fprintln(toGuard, g.id)
 	return g, nil
 }
 
@@ -61,20 +65,20 @@ func (g *group) signal(sig syscall.Signal) {
 	_ = syscall.Kill(-g.id, sig) // the group may be empty
 }
 
-// settle gives the rest of the group a moment to leave it. A daemon's parent may
+// awaitDaemons gives the rest of the group a moment to leave it. A daemon's parent may
 // exit before the daemon has got as far as setsid(2).
-func (g *group) settle() {
-	for began := time.Now(); syscall.Kill(-g.id, 0) == nil && time.Since(began) < settleTime; {
-		time.Sleep(settlePoll)
+func (g *group) awaitDaemons() {
+	for began := time.Now(); syscall.Kill(-g.id, 0) == nil && time.Since(began) < daemonGrace; {
+		time.Sleep(daemonPoll)
 	}
 }
 
 func (g *group) close() {
 	g.signal(syscall.SIGKILL)
-	g.dismissGuard()
+	g.stopGuard()
 }
 
-func (g *group) dismissGuard() {
+func (g *group) stopGuard() {
 	if g.guard != nil {
 		_ = g.guard.Process.Kill() // somebody else may have
 		_ = g.guard.Wait()         // it reports the kill

@@ -18,19 +18,24 @@ type group struct {
 	id  uint32
 }
 
+// NewSession returns the attributes of a process that is not to get this one's Ctrl-C.
+func NewSession() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
+}
+
 func startGroup(cmd *exec.Cmd) (*group, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("create a job object: %w", err)
 	}
 	g := &group{job: job}
-	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
+	cmd.SysProcAttr = NewSession()
 	if err := cmd.Start(); err != nil {
 		g.close()
 		return nil, err
 	}
 	g.id = uint32(cmd.Process.Pid)
-	if err := g.adopt(); err != nil {
+	if err := g.assign(); err != nil {
 		_ = cmd.Process.Kill() // it may have exited
 		_ = cmd.Wait()         // it reports the kill
 		g.close()
@@ -39,7 +44,7 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	return g, nil
 }
 
-func (g *group) adopt() error {
+func (g *group) assign() error {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	_, err := windows.SetInformationJobObject(g.job, windows.JobObjectExtendedLimitInformation,
@@ -54,7 +59,7 @@ func (g *group) adopt() error {
 	defer windows.Close(process)
 	err = windows.AssignProcessToJobObject(g.job, process)
 	if event, _ := windows.WaitForSingleObject(process, 0); event == windows.WAIT_OBJECT_0 {
-		return nil // it was too quick to be adopted
+		return nil // it has exited already
 	}
 	return err
 }
@@ -66,8 +71,8 @@ func (g *group) signal(sig syscall.Signal) {
 	}
 }
 
-// settle has nothing to wait for: no process leaves a job object.
-func (*group) settle() {}
+// awaitDaemons has nothing to wait for: no process leaves a job object.
+func (*group) awaitDaemons() {}
 
 func (g *group) close() { windows.Close(g.job) }
 

@@ -5,6 +5,7 @@ package child
 import (
 	"fmt"
 	"os"
+	"syscall"
 )
 
 // selfAtStart is nil if the program's file could not be found.
@@ -28,3 +29,6 @@ func selfPath() (string, error) {
 
 // RestoreName has nothing to do where [Self] runs the program by its own path.
 func RestoreName() {}
+
+// dieWithParent does nothing, as only Linux can signal a child at its parent's death.
+func dieWithParent(*syscall.SysProcAttr) {}

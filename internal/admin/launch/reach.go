@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/cond"
 )
 
 const (
@@ -21,8 +22,8 @@ const (
 // has this name.
 const cluster = ""
 
-// groups tells which nodes reach each other without the relay. It maps a name to
-// another of its group, and so on up to the one that stands for the group.
+// groups tells which nodes reach each other without the relay. It is a union-find forest,
+// which maps a name to its parent.
 type groups map[string]string
 
 func (g groups) of(name string) string {
@@ -40,11 +41,11 @@ func (g groups) join(a, b string) {
 	}
 }
 
-// strays returns the nodes that cannot do without the relay. With a seed, those
-// are all that do not reach its cluster. Otherwise the largest group is the
-// cluster, of equals one that this machine reaches, and a node that nobody
-// reaches is none.
-func (g groups) strays(nodes []*node, seeded bool) []*node {
+// isolated returns the nodes that cannot do without the relay, because they are outside
+// the cluster's group. With a seed, that is the seed's group. Otherwise it is the largest,
+// and among equals one that this machine reaches. A single node that this machine does not
+// reach is no cluster.
+func (g groups) isolated(nodes []*node, seeded bool) []*node {
 	main := g.of(cluster)
 	if !seeded {
 		size, reached := map[string]int{}, map[string]int{}
@@ -64,9 +65,9 @@ func (g groups) strays(nodes []*node, seeded bool) []*node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return g.of(n.Name) == main })
 }
 
-// survey asks the nodes for their links until none is a stray, or the last to
-// join has had its time. It returns the strays.
-func (l *Launch) survey(ctx context.Context, nodes []*node) []*node {
+// findIsolated asks the nodes for their links until none is isolated, or the last to join
+// has had settleTime. It returns those that are still isolated.
+func (l *Launch) findIsolated(ctx context.Context, nodes []*node) []*node {
 	var deadline time.Time
 	for _, n := range nodes {
 		if settled := n.joined.Add(settleTime); settled.After(deadline) {
@@ -85,12 +86,10 @@ func (l *Launch) survey(ctx context.Context, nodes []*node) []*node {
 				}
 			}
 		}
-		if asking = g.strays(nodes, len(l.cfg.Seeds) > 0); len(asking) == 0 || last {
+		if asking = g.isolated(nodes, len(l.cfg.Seeds) > 0); len(asking) == 0 || last {
 			return asking
 		}
-		select {
-		case <-time.After(pollPause * time.Duration(1+len(asking)/4)):
-		case <-ctx.Done():
+		if cond.Sleep(ctx, pollPause*time.Duration(1+len(asking)/4)) != nil {
 			return asking
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestStrays(t *testing.T) {
+func TestIsolatedNodes(t *testing.T) {
 	for _, c := range []struct {
 		what, links, reached string
 		seeded               bool
@@ -32,11 +32,11 @@ func TestStrays(t *testing.T) {
 			g.join(link[:1], strings.Replace(link[1:], "*", cluster, 1))
 		}
 		var got strings.Builder
-		for _, n := range g.strays(nodes, c.seeded) {
+		for _, n := range g.isolated(nodes, c.seeded) {
 			got.WriteString(n.Name)
 		}
 		if got.String() != c.want {
-			t.Errorf("%s: the strays are %q, want %q", c.what, &got, c.want)
+			t.Errorf("%s: the isolated nodes are %q, want %q", c.what, &got, c.want)
 		}
 	}
 }

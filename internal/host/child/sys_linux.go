@@ -3,6 +3,7 @@ package child
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // selfPath leads to the running image even after its file is removed or replaced.
@@ -16,3 +17,7 @@ func RestoreName() {
 		_ = os.WriteFile(comm, []byte(filepath.Base(os.Args[0])), 0) // the name is only for show
 	}
 }
+
+// dieWithParent covers the command itself until the guard knows of it, and where
+// there is no guard.
+func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL }

@@ -3,6 +3,7 @@ package child
 import (
 	"bytes"
 	"io"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -45,10 +46,10 @@ func (l *Lines) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0 && l.err == nil; {
 		end := bytes.IndexAny(rest, "\r\n")
 		if end < 0 {
-			l.extend(rest)
+			l.buffer(rest)
 			break
 		}
-		l.extend(rest[:end])
+		l.buffer(rest[:end])
 		if l.endLine(); rest[end] == '\n' && !l.drawn {
 			l.add(nil) // an empty line
 		}
@@ -76,8 +77,8 @@ func (l *Lines) Close() error {
 	return l.err
 }
 
-// extend adds text to the line that has not ended yet.
-func (l *Lines) extend(text []byte) {
+// buffer adds text to the line that has not ended yet.
+func (l *Lines) buffer(text []byte) {
 	l.partial = append(l.partial, text...)
 	rest := l.partial
 	for len(rest) > maxLine {
@@ -107,4 +108,45 @@ func (l *Lines) flush() {
 		_, l.err = l.w.Write(l.ready)
 	}
 	l.ready = l.ready[:0]
+}
+
+// WriterFunc is a writer that hands all of each write to a function.
+type WriterFunc func(p []byte) error
+
+func (f WriterFunc) Write(p []byte) (int, error) {
+	if err := f(p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// TailBytes is how much a [Tail] keeps.
+const TailBytes = 4 << 10
+
+// Tail is a writer that keeps the end of a process's output, to tell why the process
+// has failed. It is safe for concurrent use.
+type Tail struct {
+	mu   sync.Mutex
+	text []byte
+	cut  bool // whether earlier bytes have been dropped
+}
+
+func (t *Tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.text = append(t.text, p...); len(t.text) > TailBytes {
+		t.text, t.cut = t.text[len(t.text)-TailBytes:], true
+	}
+	return len(p), nil
+}
+
+// String leaves out a first line that has lost its beginning, unless it is the only one.
+func (t *Tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	text := strings.TrimSpace(string(t.text))
+	if _, rest, found := strings.Cut(text, "\n"); found && t.cut {
+		return rest
+	}
+	return text
 }

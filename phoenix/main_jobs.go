@@ -48,6 +48,6 @@ func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run node.RunFunc)
 		}
 	}
 	account, err := run(ctx, spec)
-	j.phx.Send(parentconn.Report{Kind: parentconn.Accounted, Account: account})
+	j.phx.Send(parentconn.Report{Kind: parentconn.JobEnded, Job: account})
 	return account, err
 }

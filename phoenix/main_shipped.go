@@ -186,7 +186,7 @@ func (s *shipped) attend(node *Node) {
 		case <-tick:
 			if held := node.inner().Held(); held != told {
 				told = held
-				s.phx.Send(parentconn.Report{Kind: parentconn.Holding, Bytes: held})
+				s.phx.Send(parentconn.Report{Kind: parentconn.Held, Bytes: held})
 			}
 		case within := <-s.leave:
 			leaveWithin(node, within)

@@ -67,7 +67,7 @@ same command resumes.`,
 	return cmd
 }
 
-func (c *cli) copyTo(ctx context.Context, spreader *distribution.Spreader, file, dest string, hosts []discovery.Member) error {
+func (c *cli) copyTo(ctx context.Context, spreader *distribution.Service, file, dest string, hosts []discovery.Member) error {
 	start := time.Now()
 	view := newCopyView(c.console, file, hosts)
 	p, err := spreader.Copy(ctx, file, dest, hosts, view.onProgress)
@@ -112,7 +112,7 @@ type copyMember struct {
 
 func newCopyResult(file string, p distribution.Progress, took time.Duration) copyResult {
 	r := copyResult{File: file, Bytes: p.Blob.Size, SHA256: fmt.Sprintf("%x", p.Blob.Sum), Seconds: took.Seconds()}
-	for _, d := range p.Deliveries {
+	for _, d := range p.Members {
 		m := copyMember{Name: d.Member.Name, State: copyWritten, Path: d.Path, Resumed: d.Resumed}
 		if d.Err != nil {
 			m.State, m.Error = copyFailed, d.Err.Error()
@@ -177,10 +177,10 @@ func (v *copyView) onProgress(p distribution.Progress) {
 	}
 	v.seenAt = time.Now()
 	job := cell.Progress{Unit: "B", Total: float64(p.Blob.Size), Nodes: make([]cell.NodeReport, len(v.hosts))}
-	if p.Deliveries == nil {
+	if p.Members == nil {
 		job.Waiting = "the checksum of " + v.file
 	}
-	for i, d := range p.Deliveries {
+	for i, d := range p.Members {
 		if job.Nodes[i] = (cell.NodeReport{Name: d.Member.Name, Failed: d.Err != nil}); d.Err == nil {
 			job.Done += float64(d.Have)
 		}

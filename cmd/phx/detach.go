@@ -55,13 +55,13 @@ func (c *cli) detachable(run *cobra.Command, f *runFlags) {
 	for _, cmd := range append(run.Commands(), run) {
 		attached := cmd.RunE
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			brief, err := detached.TakeBrief()
+			setup, err := detached.TakeSetup()
 			switch {
 			case err != nil:
 				return failureError{err}
-			case brief != nil:
-				c.follow(brief, f)
-				return c.detached.conclude(brief, attached(cmd, args))
+			case setup != nil:
+				c.follow(setup, f)
+				return c.detached.conclude(setup, attached(cmd, args))
 			case !f.detach.given && !cmd.Flags().Changed("on"), cmd == run && checkProgram(cmd, args) != nil:
 				return attached(cmd, args)
 			}
@@ -156,12 +156,12 @@ type detachedRun struct {
 }
 
 // follow replaces the flags that were meant for the user's machine.
-func (c *cli) follow(b *detached.Brief, f *runFlags) {
+func (c *cli) follow(b *detached.Setup, f *runFlags) {
 	c.detached = detachedRun{job: b.Job, builds: b.Builds}
-	c.seeds, c.dht, c.cluster, c.tokenFile, c.json = []string{b.Node.Seed}, nil, "", "", false
-	f.node.name, f.node.listen = cmp.Or(f.node.name, b.Node.Name), cmp.Or(f.node.listen, b.Node.Listen)
+	c.seeds, c.dht, c.cluster, c.tokenFile, c.json = []string{b.Seed}, nil, "", "", false
+	f.node.name, f.node.listen = cmp.Or(f.node.name, b.Name), cmp.Or(f.node.listen, b.Listen)
 	if len(f.node.links) == 0 {
-		f.node.links = b.Node.Links
+		f.node.links = b.Links
 	}
 }
 
@@ -172,24 +172,17 @@ func (d *detachedRun) keep(r result) (err error) {
 	return err
 }
 
-func (d *detachedRun) conclude(b *detached.Brief, err error) error {
+func (d *detachedRun) conclude(b *detached.Setup, err error) error {
 	if err != nil {
 		d.outcome.Error = err.Error()
 	}
-	if unwritten := b.Conclude(d.outcome); unwritten != nil {
+	if unwritten := b.WriteOutcome(d.outcome); unwritten != nil {
 		// The log is then the only place for the result.
 		return failureError{errors.Join(err, fmt.Errorf("keep the result: %w\n%s", unwritten, d.outcome.Text))}
 	}
 	return err
 }
 
-// driverName is that of the node that drives a job which is detached on a member.
-func driverName(member string) string { return fmt.Sprintf("%.50s.run", member) }
-
 func (c *cli) serveDetached(h *host) node.Service {
-	bound := h.Net().Bound().String()
-	return detached.Serve(detached.Parts{Net: h.Net(), Members: h.Membership(), Control: h.Control(), Logger: h.Config().Logger, Token: h.Config().Token}, detached.Config{
-		Node:  detached.Node{Name: driverName(h.Membership().Self().Name), Seed: localAddr(bound, bound), Listen: anyPort(bound), Links: h.Config().Links},
-		Fetch: h.spreader.Fetch, Scratch: h.flags.scratch, Refuse: h.flags.noExec,
-	})
+	return detached.Serve(h.Node, detached.Config{Files: h.spreader, Scratch: h.flags.scratch, NoExec: h.flags.noExec})
 }

@@ -64,7 +64,7 @@ Ctrl-C interrupts the commands, and a second one kills them.`,
 }
 
 func (c *cli) serveCommands(h *host) node.Service {
-	return remote.Serve(remote.Parts{Net: h.Net(), Members: h.Membership(), Control: h.Control(), Logger: h.Config().Logger}, h.flags.noExec)
+	return remote.Serve(h.Node, h.flags.noExec)
 }
 
 // execution is one command on many members.

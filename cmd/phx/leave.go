@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/phoenix"
 )
 
@@ -64,7 +65,7 @@ func (c *cli) tellOfLeave(ctx context.Context, client control.Client, target str
 func holdUps(name string, jobs []control.Job) string {
 	var ties []string
 	for _, j := range jobs {
-		if j.Driver == name || j.Driver == driverName(name) {
+		if j.Driver == name || j.Driver == detached.DriverName(name) {
 			ties = append(ties, "it drives job "+j.ID)
 		}
 		for _, n := range j.Nodes {

@@ -31,13 +31,7 @@ func (c *cli) servePrograms(h *host) node.Service {
 }
 
 func (c *cli) programNode(h *host) program.Node {
-	cfg := h.Config()
-	return program.Node{
-		Net: h.Net(), Members: h.Membership(), Control: h.Control(),
-		Token: cfg.Token, Zone: cfg.Zone, Links: cfg.Links, Workers: cfg.Workers, Memory: cfg.Memory,
-		Spreader: h.spreader, Platform: h.Membership().Self().Platform,
-		LeaveTimeout: time.Duration(h.flags.leaveTimeout), LogLevel: slog.Level(c.logLevel),
-	}
+	return program.Node{Node: h.Node, Files: h.spreader, Platform: h.Membership().Self().Platform, LogLevel: slog.Level(c.logLevel)}
 }
 
 // runProgram is `phx run PATH -- args`.
@@ -66,7 +60,7 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 			CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
 		},
 		Stdin: os.Stdin, Stdout: io.MultiWriter(output, stdout), Stderr: besideConsole{c.console, c.console.w},
-		Labelled: child.WriterFunc(stdout.writeLines), News: c.console, Abort: stop.now,
+		Labelled: child.WriterFunc(stdout.writeLines), Messages: c.console, Abort: stop.now,
 	}
 	if job.ID == "" {
 		job.ID = engine.NewJobID(job.Name)

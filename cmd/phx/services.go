@@ -9,7 +9,7 @@ import (
 type host struct {
 	*node.Node
 	flags    nodeFlags
-	spreader *distribution.Spreader // set by serveCopies
+	spreader *distribution.Service // set by serveCopies
 }
 
 // services returns what a host offers to the cluster, beside its workers. Each

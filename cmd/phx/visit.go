@@ -21,7 +21,7 @@ const (
 // guest is the node of a verb that is a member while it runs, and has no workers.
 type guest struct {
 	*node.Node
-	spreader *distribution.Spreader
+	spreader *distribution.Service
 	stop     *stopper
 	access   access
 }

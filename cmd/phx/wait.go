@@ -54,7 +54,7 @@ func (c *cli) readJob(ctx context.Context, job string, follow bool, stdout, stde
 		// Only a few hosts have the record, so the guest must know them all.
 		roll, err := g.roll()
 		if err == nil {
-			r, err = detached.Read(g.stop.gently, g.Net(), g.Membership(), roll, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
+			r, err = detached.Read(g.stop.gently, g.Node, roll, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
 		}
 		switch {
 		case errors.Is(err, context.Canceled):

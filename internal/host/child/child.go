@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // Process is a running command, with the processes that it has started. Those
@@ -130,6 +131,12 @@ func (p *Process) Signal(sig syscall.Signal) {
 
 // Kill is Signal with SIGKILL.
 func (p *Process) Kill() { p.Signal(syscall.SIGKILL) }
+
+// Stop sends sig, and kills the command if it has not exited after grace.
+func (p *Process) Stop(sig syscall.Signal, grace time.Duration) {
+	p.Signal(sig)
+	time.AfterFunc(grace, p.Kill)
+}
 
 // Done is closed when the command has exited, and all its output is written.
 func (p *Process) Done() <-chan struct{} { return p.done }

@@ -1,6 +1,7 @@
 package detached
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,15 +12,26 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/host/distribution"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-var service = rpc.Service[request, reply]{Name: "detached"}
+var (
+	// startService is a stream, so that the member notices a caller that has gone.
+	startService = rpc.Service[Spec, reply]{Name: "detached/start"}
+	readService  = rpc.Service[query, reply]{Name: "detached/read"}
+	// lookUpMethod returns the revision of a member's record of a job, or 0 if it has none.
+	lookUpMethod = rpc.Method[string, int64]{Name: "detached/look-up"}
+	saveMethod   = rpc.Method[Record, rpc.None]{Name: "detached/save"}
+)
 
-// lookTimeout bounds the wait for a member to say what it knows of a job.
-const lookTimeout = 20 * time.Second
+const (
+	// newest is the answer to a look-up if the member runs the job or has its outcome.
+	newest = math.MaxInt64
+	// lookUpTimeout bounds the wait for the answers.
+	lookUpTimeout = 20 * time.Second
+)
 
 // Errors to be tested with [errors.Is].
 var (
@@ -38,11 +50,9 @@ type Spec struct {
 	Builds []distribution.Blob
 }
 
-// request is the one message to a member. It has Start, Keep or Job.
-type request struct {
-	Start *Spec
-	Keep  *Record
-	// Job is the one to read, without the log up to the revision After.
+// query asks for a job's record, without the log up to the revision After. With Follow,
+// there is another reply for each change.
+type query struct {
 	Job    string
 	After  int64
 	Follow bool
@@ -55,128 +65,112 @@ type reply struct {
 	Running bool
 }
 
-// converse passes a member's replies to got, for as long as that wants more.
-func converse(ctx context.Context, streams *rpc.Endpoint, to peer.ID, req request, got func(reply) (more bool)) error {
-	ch, err := service.Open(ctx, streams, to)
+// ask sends a request, and passes the replies to handle for as long as that wants more.
+func ask[Request any](ctx context.Context, service rpc.Service[Request, reply], e *rpc.Endpoint, to peer.ID, req Request, handle func(reply) (more bool, err error)) error {
+	member, err := service.Open(ctx, e, to)
 	if err != nil {
 		return err
 	}
-	defer ch.Close()
-	defer context.AfterFunc(ctx, ch.Close)()
-	ch.Send(req)
+	defer member.Close()
+	defer context.AfterFunc(ctx, member.Close)()
+	member.Send(req)
 	for {
-		switch r, err := ch.Receive(); {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil:
+		r, err := member.Receive()
+		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return err
-		case r.Error != "":
+		} else if r.Error != "" {
 			return errors.New(r.Error)
-		case !got(r):
-			return nil
+		}
+		if more, err := handle(r); !more {
+			return err
 		}
 	}
 }
 
-func ask(ctx context.Context, streams *rpc.Endpoint, to peer.ID, req request) (answer reply, err error) {
-	err = converse(ctx, streams, to, req, func(r reply) bool { answer = r; return false })
-	return answer, err
-}
-
 // Start has a member run a job, and returns once the cluster lists it. If the job
 // fails before that, it returns the record.
-func Start(ctx context.Context, streams *rpc.Endpoint, member peer.ID, spec Spec) (failed *Record, err error) {
-	r, err := ask(ctx, streams, member, request{Start: &spec})
-	return r.Record, err
+func Start(ctx context.Context, e *rpc.Endpoint, member peer.ID, spec Spec) (failed *Record, err error) {
+	err = ask(ctx, startService, e, member, spec, func(r reply) (bool, error) {
+		failed = r.Record
+		return false, nil
+	})
+	return failed, err
 }
 
 // Read passes a job's log to show, and returns the rest of its record. With follow
 // it goes on until the job has ended. The record also comes with [ErrLost].
 //
-// roll has members to ask beside the node's own. One that is out of reach for a
+// others are members to ask beside those that n knows. One that is out of reach for a
 // moment may have the only record, so it is waited for.
-func Read(ctx context.Context, net *routing.Overlay, known *discovery.Membership, roll []discovery.Member, job string, follow bool, show func(Entry) error) (Record, error) {
-	var last Record
+func Read(ctx context.Context, n *node.Node, others []discovery.Member, job string, follow bool, show func(Entry) error) (last Record, _ error) {
 	for {
-		holder, err := find(ctx, net, known, roll, job)
+		member, err := find(ctx, n, others, job)
 		if errors.Is(err, ErrUnknown) && last.Job != "" {
 			return last, ErrLost
 		} else if err != nil {
 			return last, err
 		}
-		var running bool
-		var showErr error
-		err = converse(ctx, net.RPC(), holder, request{Job: job, After: last.Revision, Follow: follow}, func(r reply) bool {
+		err = ask(ctx, readService, n.Net().RPC(), member, query{job, last.Revision, follow}, func(r reply) (bool, error) {
 			if r.Record == nil {
-				showErr = ErrUnknown // it has just been pruned
-				return false
+				return false, ErrUnknown // it has just been pruned
 			}
 			for _, e := range r.Record.Log {
-				if showErr = show(e); showErr != nil {
-					return false
+				if err := show(e); err != nil {
+					return false, err
 				}
 			}
-			last, running = *r.Record, r.Running
-			return follow && running
+			if last = *r.Record; last.Outcome == nil && !r.Running {
+				return false, ErrLost
+			}
+			return follow && r.Running, nil
 		})
-		switch {
-		case errors.Is(err, rpc.ErrGone): // others may have its copies
-		case err != nil || showErr != nil:
-			return last, errors.Join(err, showErr)
-		case last.Outcome == nil && !running:
-			return last, ErrLost
-		default:
-			return last, nil
+		if !errors.Is(err, rpc.ErrGone) { // if it has gone, others may have copies
+			return last, err
 		}
 	}
 }
 
-// find asks all hosts, and returns the one that runs the job or knows its
-// outcome, or else the one with the newest copy.
-func find(ctx context.Context, net *routing.Overlay, known *discovery.Membership, roll []discovery.Member, job string) (holder peer.ID, _ error) {
-	look, found := context.WithTimeout(ctx, lookTimeout)
-	defer found()
+// find asks all hosts, and returns the one with the newest record of a job.
+func find(ctx context.Context, n *node.Node, others []discovery.Member, job string) (member peer.ID, _ error) {
+	search, endSearch := context.WithTimeout(ctx, lookUpTimeout)
+	defer endSearch()
 	var (
 		asking   sync.WaitGroup
 		mu       sync.Mutex
 		best     int64
-		troubles []string
+		failures []string
 	)
-	inquire := func(m discovery.Member) {
-		r, err := ask(look, net.RPC(), m.ID, request{Job: job, After: math.MaxInt64})
+	lookUp := func(m discovery.Member) {
+		revision, err := lookUpMethod.Call(search, n.Net().RPC(), m.ID, job)
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
-			troubles = append(troubles, m.Name+" does not answer")
+			failures = append(failures, m.Name+" does not answer")
 		case err != nil && !errors.Is(err, rpc.ErrGone):
-			troubles = append(troubles, fmt.Sprintf("on %s, %v", m.Name, err))
-		case r.Record == nil:
-		case r.Running || r.Record.Outcome != nil:
-			holder, best = m.ID, math.MaxInt64
-			found()
-		case r.Record.Revision > best:
-			holder, best = m.ID, r.Record.Revision
+			failures = append(failures, fmt.Sprintf("on %s, %v", m.Name, err))
+		case revision > best:
+			if member, best = m.ID, revision; best == newest {
+				endSearch()
+			}
 		}
 	}
 	// Those out of reach come second: the node's leave would wait for a question to a dead one.
 	asked := map[peer.ID]bool{}
-	for _, members := range [][]discovery.Member{known.Members(), roll} {
+	for _, members := range [][]discovery.Member{n.Membership().Members(), others} {
 		for _, m := range members {
-			if m.Role == discovery.Host && !asked[m.ID] && look.Err() == nil {
+			if m.Role == discovery.Host && !asked[m.ID] && search.Err() == nil {
 				asked[m.ID] = true
-				asking.Go(func() { inquire(m) })
+				asking.Go(func() { lookUp(m) })
 			}
 		}
 		asking.Wait()
 	}
 	switch {
-	case ctx.Err() != nil:
-		return holder, ctx.Err()
-	case best > 0:
-		return holder, nil
-	case len(troubles) > 0:
-		return holder, fmt.Errorf("found no record of job %s, but %s", job, strings.Join(troubles, "; "))
+	case ctx.Err() != nil || best > 0:
+		return member, ctx.Err()
+	case len(failures) > 0:
+		return member, fmt.Errorf("found no record of job %s, but %s", job, strings.Join(failures, "; "))
 	}
-	return holder, ErrUnknown
+	return member, ErrUnknown
 }

@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// interruptGrace is the time that an interrupted job has before it is killed.
+// interruptGrace is how long an interrupted job has before it is killed.
 const interruptGrace = 5 * time.Second
 
 // job is one that runs on this member.
@@ -25,7 +26,7 @@ type job struct {
 	// interrupt ends the job, and its cause goes into the outcome.
 	interrupt context.CancelCauseFunc
 	ended     chan struct{} // closed once it has an outcome
-	// unsaved keeps a job in memory whose end the disk has not taken.
+	// unsaved is set if the last save to disk has failed. The job then stays in memory.
 	unsaved bool
 
 	mu             sync.Mutex
@@ -35,7 +36,8 @@ type job struct {
 	outcome        *Outcome
 }
 
-// record has the log's entries after a revision, and up to limit of each output.
+// record returns the job's record, with the log's entries after a revision, and at most
+// limit bytes of each output.
 func (j *job) record(after int64, limit int) Record {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -70,7 +72,7 @@ func (j *job) writer(t *tail) child.WriterFunc {
 	}
 }
 
-// run gives the job its outcome. ctx ends with an interrupt.
+// run runs the job's process, and sets the outcome. ctx ends when the job is interrupted.
 func (s *Server) run(ctx context.Context, j *job, spec Spec, caller peer.ID) {
 	outcome, err := s.execute(ctx, j, spec, caller)
 	if err != nil {
@@ -84,39 +86,35 @@ func (s *Server) run(ctx context.Context, j *job, spec Spec, caller peer.ID) {
 }
 
 func (s *Server) execute(ctx context.Context, j *job, spec Spec, caller peer.ID) (o Outcome, _ error) {
-	outcomeFile, err := s.store.scratch()
+	outcomeFile, err := s.store.createTemp()
 	if err != nil {
 		return o, fmt.Errorf("the member has nowhere to keep the job's record (%w): start it with XDG_CACHE_HOME set to a folder that it may write", err)
 	}
-	brief := Brief{Job: j.id, Node: s.cfg.Node, OutcomeFile: outcomeFile.Name()}
-	// The file comes back only at the job's end, so a killed node leaves none.
+	setup := Setup{Job: j.id, Name: DriverName(j.member), Links: s.node.Config().Links, OutcomeFile: outcomeFile.Name()}
+	setup.Seed, setup.Listen = host.ChildAddrs(s.node.Net().Bound())
+	// The job's process creates the file anew at its end, so a killed node leaves none.
 	outcomeFile.Close()
-	remove := func() { _ = os.Remove(brief.OutcomeFile) } // a leftover is pruned in time
+	remove := func() { _ = os.Remove(setup.OutcomeFile) } // a leftover is pruned in time
 	remove()
 	defer remove()
 
 	for _, build := range spec.Builds {
-		path, release, err := s.cfg.Fetch(ctx, build, caller)
+		path, release, err := s.cfg.Files.Fetch(ctx, build, caller)
 		if err != nil {
 			return o, fmt.Errorf("fetch the program: %w", err)
 		}
 		defer release()
-		brief.Builds = append(brief.Builds, path)
+		setup.Builds = append(setup.Builds, path)
 	}
-	p, err := s.start(j, spec.Args, brief)
+	p, err := s.start(j, spec.Args, setup)
 	if err != nil {
 		return o, fmt.Errorf("the member cannot run its own executable: %w", err)
 	}
-	defer context.AfterFunc(s.life, p.Kill)()
-	select {
-	case <-p.Done():
-	case <-ctx.Done():
-		p.Signal(syscall.SIGINT)
-		defer time.AfterFunc(interruptGrace, p.Kill).Stop()
-	}
+	defer context.AfterFunc(s.work.Life, p.Kill)()
+	defer context.AfterFunc(ctx, func() { p.Stop(syscall.SIGINT, interruptGrace) })()
 	exit := p.Wait()
 
-	if data, err := readOwn(brief.OutcomeFile); err != nil || json.Unmarshal(data, &o) != nil {
+	if data, err := readOwn(setup.OutcomeFile); err != nil || json.Unmarshal(data, &o) != nil {
 		return o, fmt.Errorf("the job's process has given no outcome (%v): `phx logs %s` may say why", exit, j.id)
 	}
 	if o.Code = exit.Code; exit.Code != 0 {
@@ -125,13 +123,13 @@ func (s *Server) execute(ctx context.Context, j *job, spec Spec, caller peer.ID)
 	return o, nil
 }
 
-func (s *Server) start(j *job, args []string, brief Brief) (*child.Process, error) {
-	text, err := json.Marshal(brief)
+func (s *Server) start(j *job, args []string, setup Setup) (*child.Process, error) {
+	text, err := json.Marshal(setup)
 	if err != nil {
 		return nil, err
 	}
 	cmd := child.Self(context.Background(), args...)
-	cmd.Env = append(os.Environ(), token.Env+"="+s.parts.Token, briefEnv+"="+string(text))
+	cmd.Env = append(os.Environ(), token.Env+"="+s.node.Config().Token, setupEnv+"="+string(text))
 	cmd.Stdout, cmd.Stderr = j.writer(&j.stdout), j.writer(&j.stderr)
 	return child.Start(cmd)
 }

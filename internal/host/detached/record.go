@@ -2,7 +2,11 @@
 //
 // A member runs its own executable as the job's `phx run`, and keeps a [Record]
 // of what that prints and how it ends. It saves the record on its disk and on
-// those of two other members. A reader asks all members, and takes the best.
+// those of two other members. A reader asks all members, and takes the newest.
+//
+// client.go is the caller's side, and server.go the member's. job.go runs the job's
+// process, whose own side is setup.go. store.go has the records on one disk, and
+// replicate.go copies them to others.
 package detached
 
 import (
@@ -15,8 +19,8 @@ import (
 const (
 	// logBytes is how much of each of a job's two outputs is kept.
 	logBytes = 2 << 20
-	// tailBytes is how much other members get of each while the job runs.
-	tailBytes = 64 << 10
+	// partialLogBytes is how much other members get of each while the job runs.
+	partialLogBytes = 64 << 10
 	// entryCost is what an entry counts beyond its text.
 	entryCost = 64
 )

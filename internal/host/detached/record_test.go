@@ -24,7 +24,7 @@ func TestAChattyOutputIsBoundedAndSparesTheOther(t *testing.T) {
 	if j.stderr.cost > logBytes {
 		t.Errorf("%d bytes are held", j.stderr.cost)
 	}
-	for _, limit := range []int{tailBytes, logBytes} {
+	for _, limit := range []int{partialLogBytes, logBytes} {
 		log := j.record(0, limit).Log
 		kept := limit / (size + entryCost)
 		if len(log) != kept+2 || string(log[0].Text) != "first" || string(log[kept+1].Text) != "last" {

@@ -1,20 +1,18 @@
 package detached
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/distribution"
-	"github.com/phx-grid/phx/internal/host/remote"
-	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -28,62 +26,56 @@ const (
 
 // Config is what a member needs to run jobs.
 type Config struct {
-	Node  Node
-	Fetch func(context.Context, distribution.Blob, peer.ID) (path string, release func(), err error)
+	Files *distribution.Service
 	// Scratch, if set, takes the place of the user's cache folder.
 	Scratch string
-	// Refuse has it run no job, and keep no copy.
-	Refuse bool
-}
-
-// Parts are the parts of its node that a Server needs.
-type Parts struct {
-	Net     *routing.Overlay
-	Members *discovery.Membership
-	Control *control.Server
-	Logger  *slog.Logger
-	Token   string
+	// NoExec has the member run no job, and keep no copy of a record.
+	NoExec bool
 }
 
 // Server is a member's side. It is a service of its node, whose leave waits for its jobs.
 type Server struct {
 	cfg   Config
-	parts Parts
+	node  *node.Node
 	store *store
+	work  *host.Supervisor
 
-	life    context.Context
-	kill    context.CancelFunc
-	running sync.WaitGroup
-
-	mu      sync.Mutex
-	jobs    map[string]*job
-	recent  []string // the last jobs whose ends it has saved
-	leaving bool
+	mu     sync.Mutex
+	jobs   map[string]*job
+	recent []string // the last jobs whose outcomes it has saved
 }
 
-// Serve offers to run jobs, and answers for their records.
-func Serve(p Parts, cfg Config) *Server {
-	s := &Server{cfg: cfg, parts: p, store: clusterStore(cfg.Scratch, p.Token), jobs: map[string]*job{}}
-	s.life, s.kill = context.WithCancel(context.Background())
-	service.Handle(p.Net.RPC(), s.serve)
+// Serve offers to run jobs, and to read and keep records.
+func Serve(n *node.Node, cfg Config) *Server {
+	s := &Server{cfg: cfg, node: n, store: clusterStore(cfg.Scratch, n.Config().Token), work: host.NewSupervisor(cfg.NoExec), jobs: map[string]*job{}}
+	e := n.Net().RPC()
+	startService.Handle(e, s.serveStart)
+	readService.Handle(e, s.serveRead)
+	lookUpMethod.Handle(e, s.serveLookUp)
+	saveMethod.Handle(e, func(_ context.Context, _ peer.ID, r Record) (rpc.None, error) {
+		if cfg.NoExec {
+			return rpc.None{}, host.ErrNoExec
+		}
+		return rpc.None{}, s.save(r)
+	})
 	return s
 }
 
 // Drain takes no more jobs, and waits for those that are running. It interrupts
 // them when ctx ends.
 func (s *Server) Drain(ctx context.Context) error {
+	s.work.BeginLeave()
 	var errs []error
-	for _, j := range s.shut() {
+	for _, j := range s.unfinished() {
 		select {
 		case <-j.ended:
-		case <-s.parts.Control.Stopping(): // it has missed the stop by starting so late
+		case <-s.node.Control().Stopping(): // the job started too late to be stopped with the rest
 			j.interrupt(errors.New("`phx stop` has ended the cluster"))
 		case <-ctx.Done():
-			if j.hasEnded() {
-				continue
+			if !j.hasEnded() {
+				j.interrupt(fmt.Errorf("%s, which drove the job, left before its end", j.member))
+				errs = append(errs, fmt.Errorf("job %s, which was detached on this node, had not finished: %w", j.id, ctx.Err()))
 			}
-			j.interrupt(fmt.Errorf("%s, which drove the job, left before its end", j.member))
-			errs = append(errs, fmt.Errorf("job %s, which was detached on this node, had not finished: %w", j.id, ctx.Err()))
 		}
 	}
 	return errors.Join(errs...)
@@ -91,96 +83,78 @@ func (s *Server) Drain(ctx context.Context) error {
 
 // Waiting names the jobs that are running.
 func (s *Server) Waiting() (phrases []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(s.jobs)) {
-		if !s.jobs[id].hasEnded() {
-			phrases = append(phrases, fmt.Sprintf("job %s: its end, since it was detached on this node", id))
-		}
+	for _, j := range s.unfinished() {
+		phrases = append(phrases, fmt.Sprintf("job %s: its end, since it was detached on this node", j.id))
 	}
 	return phrases
 }
 
-// Leave follows Drain. It waits for the last records, and passes recent ones on.
+// Leave follows Drain. It waits for the last records, and hands recent ones off.
 func (s *Server) Leave(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok {
-		defer time.AfterFunc(time.Until(deadline)/2, s.kill).Stop()
-	}
-	s.running.Wait()
-	s.bequeath()
-	return nil
+	defer s.work.KillHalfway(ctx)()
+	defer s.handOff()
+	return s.work.Wait(context.Background())
 }
 
 // Close kills the jobs.
 func (s *Server) Close() {
-	for _, j := range s.shut() {
+	s.work.BeginLeave()
+	for _, j := range s.unfinished() {
 		j.interrupt(fmt.Errorf("%s, which drove the job, was stopped", j.member))
 	}
-	s.kill()
-	s.running.Wait()
+	s.work.Close()
 }
 
-func (s *Server) shut() []*job {
+// unfinished returns the jobs that have no outcome yet, in the order of their IDs.
+func (s *Server) unfinished() []*job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leaving = true
-	return slices.Collect(maps.Values(s.jobs))
+	jobs := slices.SortedFunc(maps.Values(s.jobs), func(a, b *job) int { return cmp.Compare(a.id, b.id) })
+	return slices.DeleteFunc(jobs, (*job).hasEnded)
 }
 
-func (s *Server) serve(ctx context.Context, ch rpc.Member[reply, request]) {
-	req, err := ch.Receive()
-	var last reply
-	switch {
-	case err != nil:
-		return
-	case req.Start != nil:
-		last, err = s.begin(ctx, *req.Start, ch.Conn.Peer())
-	case req.Keep != nil && s.cfg.Refuse:
-		err = remote.ErrNoExec
-	case req.Keep != nil:
-		err = s.save(*req.Keep)
-	default:
-		last, err = s.read(ctx, ch, req)
-	}
+// serveStart starts a job, replies once it has begun, and then saves its record until it
+// has ended. If it fails before it begins, the caller gets the record, and nobody keeps it.
+func (s *Server) serveStart(ctx context.Context, caller rpc.Member[reply, Spec]) {
+	spec, err := caller.Receive()
 	if err != nil {
-		last.Error = err.Error()
+		return
 	}
-	ch.Send(last)
-}
-
-// begin starts a job, and returns once it has begun. If it fails before that, the
-// caller gets the record, and nobody keeps it.
-func (s *Server) begin(ctx context.Context, spec Spec, caller peer.ID) (reply, error) {
 	jobCtx, interrupt := context.WithCancelCause(context.Background())
-	j := &job{id: spec.Job, member: s.parts.Members.Self().Name, interrupt: interrupt, ended: make(chan struct{}), revision: 1}
-	if err := s.admit(j); err != nil {
-		interrupt(nil)
-		return reply{}, err
+	defer interrupt(nil)
+	j := &job{id: spec.Job, member: s.node.Name(), interrupt: interrupt, ended: make(chan struct{}), revision: 1}
+	done, err := s.admit(j)
+	if err != nil {
+		caller.Send(reply{Error: err.Error()})
+		return
 	}
-	s.running.Go(func() { s.run(jobCtx, j, spec, caller) })
+	defer done()
+	go s.run(jobCtx, j, spec, caller.Conn.Peer())
 	if !s.awaitListing(ctx, j) {
-		defer s.release(j)
 		interrupt(nil)
 		<-j.ended
-		return reply{Record: new(j.record(0, tailBytes))}, nil
+		caller.Send(reply{Record: new(j.record(0, partialLogBytes))})
+		return
 	}
-	saved := s.secure(j)
-	go func() {
-		defer s.release(j)
-		s.tend(j, saved)
-	}()
-	return reply{}, nil
+	saved := s.saveAndCopy(j)
+	caller.Send(reply{})
+	caller.Close()
+	// It is saved even without a change, as the members that had the copies may have gone.
+	for tick := time.Tick(saveEvery); saved.Outcome == nil; saved = s.saveAndCopy(j) {
+		select {
+		case <-tick:
+		case <-j.ended:
+		}
+	}
 }
 
 // awaitListing reports whether the job has begun: the cluster lists it, and so
 // its command line and its inputs have passed their checks.
 func (s *Server) awaitListing(ctx context.Context, j *job) bool {
-	tick := time.NewTicker(listingEvery)
-	defer tick.Stop()
-	for {
+	for tick := time.Tick(listingEvery); ; {
 		select {
-		case <-tick.C:
-			if _, listed := s.parts.Control.Driver(j.id); listed {
+		case <-tick:
+			if _, listed := s.node.Control().Driver(j.id); listed {
 				return true
 			}
 		case <-j.ended:
@@ -191,55 +165,69 @@ func (s *Server) awaitListing(ctx context.Context, j *job) bool {
 	}
 }
 
-func (s *Server) admit(j *job) error {
+// admit lists a job until done is called, or for good if its outcome could not be saved.
+func (s *Server) admit(j *job) (done func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.cfg.Refuse:
-		return remote.ErrNoExec
-	case s.leaving:
-		return remote.ErrLeaving
-	case s.jobs[j.id] != nil:
-		return fmt.Errorf("job %s is running already", j.id)
-	case len(s.jobs) >= maxJobs:
-		return fmt.Errorf("refused: the member has %d detached jobs already", maxJobs)
+	if s.jobs[j.id] != nil {
+		return nil, fmt.Errorf("job %s is running already", j.id)
+	} else if len(s.jobs) >= maxJobs {
+		return nil, fmt.Errorf("refused: the member has %d detached jobs already", maxJobs)
+	}
+	workDone, err := s.work.Admit(j.id)
+	if err != nil {
+		return nil, err
 	}
 	s.jobs[j.id] = j
-	s.running.Add(1)
-	return nil
+	return func() {
+		defer workDone()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !j.unsaved {
+			delete(s.jobs, j.id)
+		}
+	}, nil
 }
 
-func (s *Server) release(j *job) {
-	defer s.running.Done()
+// job returns nil unless this member has the job in memory.
+func (s *Server) job(id string) *job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !j.unsaved {
-		delete(s.jobs, j.id)
-	}
+	return s.jobs[id]
 }
 
-// read sends what is new of a record, and with Follow goes on until the job's
-// end. It returns the last part.
-func (s *Server) read(ctx context.Context, ch rpc.Member[reply, request], req request) (reply, error) {
-	s.mu.Lock()
-	j := s.jobs[req.Job]
-	s.mu.Unlock()
-	if j == nil {
-		r, err := s.store.load(req.Job)
-		if r != nil {
-			r.Log = slices.DeleteFunc(r.Log, func(e Entry) bool { return e.Revision <= req.After })
-		}
-		return reply{Record: r}, err
+func (s *Server) serveLookUp(_ context.Context, _ peer.ID, id string) (revision int64, err error) {
+	if s.job(id) != nil {
+		return newest, nil
 	}
-	for after := req.After; ; {
-		r := j.record(after, logBytes)
-		part := reply{Record: &r, Running: r.Outcome == nil}
-		if !req.Follow || !part.Running {
-			return part, nil
-		}
-		ch.Send(part)
-		if after = r.Revision; j.awaitChange(ctx, after) != nil {
-			return reply{}, rpc.ErrGone
-		}
+	r, err := s.store.load(id)
+	if r == nil {
+		return 0, err
+	} else if r.Outcome != nil {
+		return newest, nil
 	}
+	return r.Revision, nil
+}
+
+func (s *Server) serveRead(ctx context.Context, caller rpc.Member[reply, query]) {
+	q, err := caller.Receive()
+	if err != nil {
+		return
+	}
+	if j := s.job(q.Job); j != nil {
+		for more := true; more; {
+			r := j.record(q.After, logBytes)
+			caller.Send(reply{Record: &r, Running: r.Outcome == nil})
+			q.After, more = r.Revision, q.Follow && r.Outcome == nil && j.awaitChange(ctx, r.Revision) == nil
+		}
+		return
+	}
+	r, err := s.store.load(q.Job)
+	if err != nil {
+		caller.Send(reply{Error: err.Error()})
+		return
+	} else if r != nil {
+		r.Log = slices.DeleteFunc(r.Log, func(e Entry) bool { return e.Revision <= q.After })
+	}
+	caller.Send(reply{Record: r})
 }

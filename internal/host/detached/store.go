@@ -33,7 +33,7 @@ type store struct {
 	saving sync.Mutex
 }
 
-// clusterStore returns that of one cluster, so that another's members do not answer
+// clusterStore returns the store of one cluster, so that another's members do not answer
 // from it. It is under cache, or else under the user's cache folder.
 func clusterStore(cache, token string) *store {
 	var err error
@@ -46,8 +46,8 @@ func clusterStore(cache, token string) *store {
 
 func (s *store) path(job string) string { return filepath.Join(s.dir, url.QueryEscape(job)+".json") }
 
-// scratch creates a file that is the caller's to remove.
-func (s *store) scratch() (*os.File, error) {
+// createTemp creates a file that is the caller's to remove.
+func (s *store) createTemp() (*os.File, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -95,7 +95,7 @@ func (s *store) save(r Record) error {
 	if old != nil && old.Revision >= r.Revision {
 		return nil
 	}
-	f, err := s.scratch()
+	f, err := s.createTemp()
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (s *store) save(r Record) error {
 	return nil
 }
 
-// prune removes the oldest files, with any scratch that a killed node has left.
+// prune removes the oldest files, also temporary ones that a killed node has left.
 func (s *store) prune() {
 	entries, _ := os.ReadDir(s.dir) // what cannot be listed stays
 	var infos []fs.FileInfo

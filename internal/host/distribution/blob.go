@@ -43,11 +43,11 @@ const (
 var errMismatch = errors.New("the bytes do not match the file's SHA-256")
 
 // manifest lets a receiver check a file as it comes. The file is cut into blocks,
-// and a mark is the SHA-256 of all from its start to the end of a block. So one
-// pass both checks every block and yields the sum, which is the last mark.
+// and a digest is the SHA-256 of all from its start to the end of a block. So one
+// pass both checks every block and yields the sum, which is the last digest.
 type manifest struct {
-	Blob  Blob
-	Marks []byte // all but the last
+	Blob    Blob
+	Digests []byte // all but the last
 }
 
 func (m manifest) blockBytes() int64 {
@@ -55,19 +55,19 @@ func (m manifest) blockBytes() int64 {
 }
 
 func (m manifest) valid() bool {
-	return m.Blob.Size >= 0 && int64(len(m.Marks)) == max(0, m.Blob.Size-1)/m.blockBytes()*sha256.Size
+	return m.Blob.Size >= 0 && int64(len(m.Digests)) == max(0, m.Blob.Size-1)/m.blockBytes()*sha256.Size
 }
 
-// mark returns the mark of the block that ends at an offset.
-func (m manifest) mark(end int64) [sha256.Size]byte {
+// digest returns the digest of the block that ends at an offset.
+func (m manifest) digest(end int64) [sha256.Size]byte {
 	if end == m.Blob.Size {
 		return m.Blob.Sum
 	}
-	return [sha256.Size]byte(m.Marks[(end/m.blockBytes()-1)*sha256.Size:])
+	return [sha256.Size]byte(m.Digests[(end/m.blockBytes()-1)*sha256.Size:])
 }
 
-// describe reads size bytes of r, and returns their manifest.
-func describe(ctx context.Context, r io.Reader, size int64, progress func()) (manifest, error) {
+// makeManifest reads size bytes of r, and returns their manifest.
+func makeManifest(ctx context.Context, r io.Reader, size int64, progress func()) (manifest, error) {
 	m := manifest{Blob: Blob{Size: size}}
 	h, buf := sha256.New(), make([]byte, pieceBytes)
 	for at := int64(0); at < size; {
@@ -81,7 +81,7 @@ func describe(ctx context.Context, r io.Reader, size int64, progress func()) (ma
 			return m, io.ErrUnexpectedEOF
 		}
 		if at += block; at < size {
-			m.Marks = h.Sum(m.Marks)
+			m.Digests = h.Sum(m.Digests)
 		}
 		progress()
 	}
@@ -92,7 +92,7 @@ func describe(ctx context.Context, r io.Reader, size int64, progress func()) (ma
 // checker follows a file from its start.
 type checker struct {
 	manifest
-	// at bytes have been taken, and the first good of them have matched a mark.
+	// at bytes have been taken, and the first good of them have matched a digest.
 	at, good     int64
 	hash, atGood hash.Cloner
 }
@@ -114,7 +114,7 @@ func (c *checker) take(p []byte) error {
 	if c.at += int64(len(p)); c.room() > 0 {
 		return nil
 	}
-	if [sha256.Size]byte(c.hash.Sum(nil)) != c.mark(c.at) {
+	if [sha256.Size]byte(c.hash.Sum(nil)) != c.digest(c.at) {
 		c.rewind()
 		return errMismatch
 	}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/files"
 )
 
@@ -64,7 +65,7 @@ func (c cache) pin(ctx context.Context, b Blob) (path string, unpin func(), err 
 		if err != nil {
 			return "", nil, fmt.Errorf("cannot write the cache %s: %w; XDG_CACHE_HOME names another place", c.dir, files.WithoutPath(err))
 		}
-		if sleep(ctx, lockPoll); ctx.Err() != nil {
+		if cond.Sleep(ctx, lockPoll) != nil {
 			return "", nil, context.Cause(ctx)
 		}
 	}

@@ -75,7 +75,7 @@ func TestMembersBehindARelayPullFromIt(t *testing.T) {
 	})
 }
 
-func TestTheChainIsMendedAroundAMember(t *testing.T) {
+func TestTheChainIsRepairedAroundAMember(t *testing.T) {
 	for name, fault := range map[string]func(w *world, n *node){
 		"that crashes": func(_ *world, n *node) { n.Node.Close() },
 		"that leaves":  func(w *world, n *node) { _ = n.Node.Leave(w.t.Context()) },
@@ -137,7 +137,7 @@ func TestPartsDoNotPileUp(t *testing.T) {
 		w.slowly()
 		w.start("a0 a1")
 		w.interrupt()
-		old := stem(filepath.Join(w.nodes[1].cfg.Dir, "other")) + "-0123456789abcdef.part"
+		old := tempPrefix(filepath.Join(w.nodes[1].cfg.Dir, "other")) + "-0123456789abcdef.part"
 		w.write(old, nil)
 		w.must(os.Chtimes(old, time.Time{}, time.Now().Add(-partLife-time.Minute)))
 		w.content = w.content[:small]
@@ -179,7 +179,7 @@ func TestMembersThatShareADiskWriteOnce(t *testing.T) {
 		shared := w.t.TempDir()
 		w.configure = func(_ string, cfg *Config) { cfg.Dir = shared }
 		w.start("a0 a1 a2 a3")
-		written := slices.DeleteFunc(w.deliver(nil), func(d Delivery) bool { return d.Kept })
+		written := slices.DeleteFunc(w.deliver(nil), func(d MemberProgress) bool { return d.Kept })
 		if len(written) != 1 {
 			w.t.Errorf("%d members have written", len(written))
 		}
@@ -198,7 +198,7 @@ func TestTheLockOfAStoppedWriterIsTakenAway(t *testing.T) {
 		_, err := stopped.try(time.Now())
 		w.must(err)
 		start := time.Now()
-		if w.deliver(nil); time.Since(start) < lockPatience {
+		if w.deliver(nil); time.Since(start) < lockTimeout {
 			w.t.Errorf("the lock was respected for only %v", time.Since(start))
 		}
 	})
@@ -231,7 +231,7 @@ func TestAPartsNameIsNotFollowed(t *testing.T) {
 		w.start("a0 a1")
 		other, sum := filepath.Join(w.t.TempDir(), "other"), sha256.Sum256(w.content)
 		w.write(other, nil)
-		w.must(os.Symlink(other, fmt.Sprintf("%s-%x.part", stem(filepath.Join(w.nodes[1].cfg.Dir, "copy")), sum[:8])))
+		w.must(os.Symlink(other, fmt.Sprintf("%s-%x.part", tempPrefix(filepath.Join(w.nodes[1].cfg.Dir, "copy")), sum[:8])))
 		w.deliver(nil)
 		w.content = nil
 		w.holds(other)
@@ -258,7 +258,7 @@ func TestMembersThatCannotTakeTheFileDoNotStopTheRest(t *testing.T) {
 		}
 		w.start("a0 a1 a2 a3")
 		got := w.deliver(nil, "a1", "a2")
-		if !errors.Is(got[0].Err, errRefused) || !strings.Contains(got[1].Err.Error(), "there is no folder") {
+		if got[0].Err.Error() != "it runs with --no-exec" || !strings.Contains(got[1].Err.Error(), "there is no folder") {
 			w.t.Errorf("the errors are %v and %v", got[0].Err, got[1].Err)
 		}
 		w.lists(w.nodes[1].cfg.Dir)

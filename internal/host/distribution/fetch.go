@@ -14,10 +14,10 @@ const maxFetchTries = 4
 
 var errNotOffered = errors.New("its source no longer offers it")
 
-// Offer makes this node a source of a file, for [Spreader.Fetch], until release is
+// Offer makes this node a source of a file, for [Service.Fetch], until release is
 // called. The file may be removed or replaced meanwhile, but not written to.
-func (s *Spreader) Offer(path string) (b Blob, release func(), err error) {
-	src, err := s.openSource(s.life, path, func() {})
+func (s *Service) Offer(path string) (b Blob, release func(), err error) {
+	src, err := s.openSource(s.work.Life, path, func() {})
 	if err != nil {
 		return Blob{}, nil, err
 	}
@@ -43,8 +43,8 @@ func (s *Spreader) Offer(path string) (b Blob, release func(), err error) {
 	return b, release, err
 }
 
-func (s *Spreader) serveFetch(_ context.Context, l rpc.Member[order, report]) {
-	first, err := l.Receive()
+func (s *Service) serveFetch(_ context.Context, stream rpc.Member[order, report]) {
+	first, err := stream.Receive()
 	if err != nil {
 		return
 	}
@@ -56,18 +56,18 @@ func (s *Spreader) serveFetch(_ context.Context, l rpc.Member[order, report]) {
 	}
 	var addrs []string
 	for _, m := range s.members.Members() {
-		if m.ID == l.Conn.Peer() {
+		if m.ID == stream.Conn.Peer() {
 			addrs = m.Addrs
 		}
 	}
 	src := offers[len(offers)-1] // the latest is likely to last longest
-	src.attend(src.admit(l.Conn.Peer(), addrs), l, invitation{Manifest: src.manifest})
+	src.serveReceiver(src.admit(stream.Conn.Peer(), addrs), stream, invitation{Manifest: src.manifest})
 }
 
 // Fetch returns the path of a verified and executable copy of a blob that a member
 // offers, which may be this node. ctx bounds only the call. Until release is called,
 // the copy stays in the cache, and the node passes it on to others that fetch it.
-func (s *Spreader) Fetch(ctx context.Context, b Blob, source peer.ID) (path string, release func(), err error) {
+func (s *Service) Fetch(ctx context.Context, b Blob, source peer.ID) (path string, release func(), err error) {
 	cache, err := openCache(s.cfg.CacheDir, s.cfg.CacheBytes)
 	if err != nil {
 		return "", nil, err
@@ -91,25 +91,25 @@ func (s *Spreader) Fetch(ctx context.Context, b Blob, source peer.ID) (path stri
 
 // fetch takes part in one offer. If that is withdrawn half-way, it is worth asking
 // again: the source may have another of the same blob.
-func (s *Spreader) fetch(ctx context.Context, b Blob, source peer.ID, path string) (stop func(), again bool, err error) {
-	l, err := serviceFetch.Open(ctx, s.net.RPC(), source)
+func (s *Service) fetch(ctx context.Context, b Blob, source peer.ID, path string) (stop func(), again bool, err error) {
+	stream, err := serviceFetch.Open(ctx, s.net.RPC(), source)
 	if err != nil {
 		return nil, false, fmt.Errorf("its source cannot be reached: %w", err)
 	}
 	outcome := make(chan error, 1)
 	stop, err = s.background(func(ctx context.Context) {
-		defer closeWith(ctx, l.Conn)()
-		l.Send(report{Wants: b})
-		inv, ok := awaitInvitation(l)
+		defer closeWith(ctx, stream.Conn)()
+		stream.Send(report{Wants: b})
+		inv, ok := awaitInvitation(stream)
 		if !ok || inv.Manifest.Blob != b {
 			outcome <- errNotOffered
 			return
 		}
 		inv.Mode = 0o700
-		s.receive(ctx, l, inv, func() (string, error) { return path, nil }, func(err error) { outcome <- err })
+		s.receive(ctx, stream, inv, func() (string, error) { return path, nil }, func(err error) { outcome <- err })
 	})
 	if err != nil {
-		l.Close()
+		stream.Close()
 		return nil, false, err
 	}
 	select {

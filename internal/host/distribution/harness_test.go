@@ -41,7 +41,7 @@ type world struct {
 
 type node struct {
 	*phxnode.Node
-	*Spreader
+	*Service
 	link.Network
 	world  *world
 	name   string
@@ -88,8 +88,8 @@ func (w *world) start(names string) {
 		n.Node, err = phxnode.New(phxnode.Config{Network: n, Name: name, Seeds: seeds, Token: clustertest.Token, Workers: phxnode.NoWorkers})
 		w.must(err)
 		w.t.Cleanup(func() { n.Node.Close() })
-		n.Spreader = New(n.Net(), n.Membership(), n.Config().Logger, cfg)
-		n.Attach(n.Spreader)
+		n.Service = New(n.Net(), n.Membership(), n.Config().Logger, cfg)
+		n.Attach(n.Service)
 		w.must(n.Start(w.t.Context()))
 		w.nodes = append(w.nodes, n)
 	}
@@ -100,7 +100,7 @@ func (w *world) start(names string) {
 
 // copy sends the file to all others. midway, if not nil, is called in a goroutine once
 // the last of them has a third of it.
-func (w *world) copy(ctx context.Context, dest string, midway func()) ([]Delivery, error) {
+func (w *world) copy(ctx context.Context, dest string, midway func()) ([]MemberProgress, error) {
 	var to []discovery.Member
 	for _, n := range w.nodes[1:] {
 		to = append(to, n.members.Self())
@@ -108,20 +108,20 @@ func (w *world) copy(ctx context.Context, dest string, midway func()) ([]Deliver
 	var running sync.WaitGroup
 	defer running.Wait()
 	p, err := w.nodes[0].Copy(ctx, w.file, dest, to, func(p Progress) {
-		if midway != nil && p.Deliveries != nil && !slices.ContainsFunc(p.Deliveries, func(d Delivery) bool { return d.Have < p.Blob.Size/3 }) {
+		if midway != nil && p.Members != nil && !slices.ContainsFunc(p.Members, func(d MemberProgress) bool { return d.Have < p.Blob.Size/3 }) {
 			running.Go(midway)
 			midway = nil
 		}
 	})
-	return p.Deliveries, err
+	return p.Members, err
 }
 
 // deliver is a copy to "copy" that must reach all but the named nodes.
-func (w *world) deliver(midway func(), failing ...string) []Delivery {
+func (w *world) deliver(midway func(), failing ...string) []MemberProgress {
 	w.t.Helper()
-	deliveries, err := w.copy(w.t.Context(), "copy", midway)
+	members, err := w.copy(w.t.Context(), "copy", midway)
 	w.must(err)
-	for i, d := range deliveries {
+	for i, d := range members {
 		if fails := slices.Contains(failing, d.Member.Name); fails != (d.Err != nil) || fails == d.Done {
 			w.t.Errorf("%s: done is %v, and the error is %v", d.Member.Name, d.Done, d.Err)
 		} else if dir := w.nodes[i+1].cfg.Dir; !fails {
@@ -129,7 +129,7 @@ func (w *world) deliver(midway func(), failing ...string) []Delivery {
 			w.lists(dir, "copy")
 		}
 	}
-	return deliveries
+	return members
 }
 
 func (w *world) holds(path string) {

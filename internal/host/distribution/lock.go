@@ -6,20 +6,20 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/files"
 )
 
 // The holder of a writer's lock touches it every touchInterval. One that has not been
-// touched for lockPatience is taken away, as its holder has died or hangs.
+// touched for lockTimeout is taken away, as its holder has died or hangs.
 const (
 	touchInterval = 2 * time.Second
-	lockPatience  = 15 * time.Second
+	lockTimeout   = 15 * time.Second
 )
 
 // fileLock is a lock whose file its holder may remove. The system frees it when its
@@ -54,8 +54,9 @@ func (l fileLock) remove() {
 }
 
 // writerLock lets one process at a time write a file. The system's locks may be missing,
-// or reach only as far as one host, and nothing tells the latter. So the lock is that its
-// file exists. The system's lock only shows at once that a holder on this host has died.
+// or may reach only as far as one host, which cannot be detected. So the lock is held for
+// as long as its file exists. The system's lock on that file only serves to show at once
+// that a holder on this host has died.
 type writerLock struct {
 	file    fileLock // its content is the holder's host
 	tryLock func() (bool, error)
@@ -69,7 +70,7 @@ type writerLock struct {
 
 func newWriterLock(target string) *writerLock {
 	host, _ := os.Hostname() // without one, it is as if all hosts had the same
-	file := fileLock{flock.New(stem(target)+".lock", flock.SetFlag(os.O_RDWR|files.NoFollow))}
+	file := fileLock{flock.New(tempPrefix(target)+".lock", flock.SetFlag(os.O_RDWR|files.NoFollow))}
 	return &writerLock{file: file, tryLock: file.TryLock, host: host + "\n", target: target}
 }
 
@@ -96,9 +97,9 @@ func (l *writerLock) create() error {
 	return err
 }
 
-// claim takes a lock whose file exists, or clears it away if that is due.
+// claim takes a lock whose file exists, or removes the file if its holder has timed out.
 func (l *writerLock) claim(now time.Time, created bool) (bool, error) {
-	local, err := l.look(now)
+	local, err := l.inspect(now)
 	if err != nil {
 		return false, err
 	}
@@ -119,19 +120,19 @@ func (l *writerLock) claim(now time.Time, created bool) (bool, error) {
 			return false, l.file.Unlock()
 		}
 	}
-	if now.Sub(l.seenAt) < lockPatience {
+	if now.Sub(l.seenAt) < lockTimeout {
 		return false, nil
 	}
 	if holderLives {
 		// Its part goes too, so that it can neither write to ours nor put it in place.
-		sweep(l.target, "")
+		removeLeftovers(l.target, "")
 	}
 	return false, os.Remove(l.file.Path())
 }
 
-// look notes a change to the lock, and reports whether it was made on this host. It opens
+// inspect notes a change to the lock, and reports whether it was made on this host. It opens
 // the file, as NFS may answer a stat from its cache for a minute.
-func (l *writerLock) look(now time.Time) (local bool, err error) {
+func (l *writerLock) inspect(now time.Time) (local bool, err error) {
 	file, err := os.OpenFile(l.file.Path(), os.O_RDWR|files.NoFollow, 0)
 	if err != nil {
 		return false, err
@@ -149,7 +150,7 @@ func (l *writerLock) look(now time.Time) (local bool, err error) {
 	return string(host[:n]) == l.host, nil
 }
 
-// unchanged reports whether the lock's file still is the one that look has seen.
+// unchanged reports whether the lock's file still is the one that inspect has seen.
 func (l *writerLock) unchanged() bool {
 	return inPlace(l.file.Path(), func() (fs.FileInfo, error) { return l.seen, nil })
 }
@@ -162,18 +163,10 @@ func (l *writerLock) remove() {
 	l.file.Close()
 }
 
-// keepAlive shows those who wait that the holder lives, until ctx ends or stop is called.
-func (l *writerLock) keepAlive(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var touching sync.WaitGroup
-	touching.Go(func() {
-		for ; ctx.Err() == nil; sleep(ctx, touchInterval) {
-			touch(l.file.Path())
-		}
-	})
-	return func() {
-		cancel()
-		touching.Wait()
+// keepAlive shows those who wait that the holder lives, until ctx ends.
+func (l *writerLock) keepAlive(ctx context.Context) {
+	for touch(l.file.Path()); cond.Sleep(ctx, touchInterval) == nil; {
+		touch(l.file.Path())
 	}
 }
 

@@ -39,7 +39,7 @@ func TestOneWriterAtATimeWhateverLocksThereAre(t *testing.T) {
 			for range 3 {
 				try("while the holder lives", second, false)
 				try("again", second, false)
-				now = now.Add(lockPatience)
+				now = now.Add(lockTimeout)
 				if err := os.Chtimes(first.file.Path(), now, now); err != nil {
 					t.Fatal(err)
 				}
@@ -47,19 +47,19 @@ func TestOneWriterAtATimeWhateverLocksThereAre(t *testing.T) {
 			first.remove()
 			try("once it is free", second, true)
 
-			part := stem(target) + "-0123456789abcdef.part"
+			part := tempPrefix(target) + "-0123456789abcdef.part"
 			if err := os.WriteFile(part, nil, 0o600); err != nil {
 				t.Fatal(err)
 			}
 			second.file.Close() // as its death does
 			try("after the holder's death", first, c.atOnce)
 			if !c.atOnce {
-				now = now.Add(lockPatience)
+				now = now.Add(lockTimeout)
 				try("when the lock is cleared away", first, false)
 				try("after that", first, true)
 			}
 			first.remove()
-			if left, _ := filepath.Glob(stem(target) + "*"); len(left) != 1 || left[0] != part {
+			if left, _ := filepath.Glob(tempPrefix(target) + "*"); len(left) != 1 || left[0] != part {
 				t.Errorf("%q is left, want only the part to resume", left)
 			}
 		})

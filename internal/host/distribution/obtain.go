@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/files"
 )
 
@@ -17,60 +16,16 @@ import (
 // asking one file server, a long wait stretches that up to maxLockPoll.
 const lockPoll, maxLockPoll = 50 * time.Millisecond, time.Second
 
-// destination returns the absolute path, with links followed, that a user's dest
-// means on this node for a file of that name.
-func destination(dir, dest, name string) (path string, err error) {
-	path = dest
-	if rest, ok := strings.CutPrefix(dest, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("cannot write %s: %w", dest, err)
-		}
-		path = home + rest
-	} else if !filepath.IsAbs(dest) {
-		path = filepath.Join(dir, dest)
-	}
-	if path, err = filepath.Abs(path); err != nil {
-		return "", writeError(dest, err)
-	}
-	if _, last := filepath.Split(dest); last == "" || last == "." || last == ".." {
-		if err := os.MkdirAll(path, 0o777); err != nil {
-			return "", writeError(path, err)
-		}
-	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, name)
-	}
-	if _, named := files.DescriptorAt(path); named {
-		return "", fmt.Errorf("cannot write %s: it is a descriptor on the member, not a file", path)
-	}
-	switch info, err := os.Stat(path); {
-	case errors.Is(err, fs.ErrNotExist):
-		if _, err := os.Stat(filepath.Dir(path)); err != nil {
-			return "", fmt.Errorf("there is no folder %s: a destination that ends in / is created", filepath.Dir(path))
-		}
-		if _, err := os.Lstat(path); err == nil {
-			return "", fmt.Errorf("cannot write %s: it is a link to a file that does not exist", path)
-		}
-		return path, nil
-	case err != nil:
-		return "", writeError(path, err)
-	case !info.Mode().IsRegular():
-		return "", fmt.Errorf("cannot write %s: it is not a regular file", path)
-	}
-	return filepath.EvalSymlinks(path)
-}
-
 // obtain returns once the file is at path. Of the nodes that share that path, one
 // writes it and the others find it there.
-func (r *receiver) obtain(ctx context.Context, path string) (*holding, error) {
+func (r *receiver) obtain(ctx context.Context, path string) (*sharedFile, error) {
 	lock := newWriterLock(path)
 	var examined fs.FileInfo
 	for start := time.Now(); ctx.Err() == nil; {
 		if info, err := os.Stat(path); err == nil && !files.Unchanged(info, examined) {
 			examined = info
-			if h, err := r.adopt(ctx, path); h != nil || err != nil {
-				return h, writeError(path, err)
+			if f, err := r.useExisting(ctx, path); f != nil || err != nil {
+				return f, writeError(path, err)
 			}
 		}
 		locked, err := lock.try(time.Now())
@@ -78,8 +33,8 @@ func (r *receiver) obtain(ctx context.Context, path string) (*holding, error) {
 			return nil, writeError(path, err)
 		}
 		if !locked {
-			r.tell(func(rep *report) { rep.Phase = waiting })
-			sleep(ctx, min(lockPoll+time.Since(start)/20, maxLockPoll))
+			r.sendReport(func(rep *report) { rep.Phase = waiting })
+			_ = cond.Sleep(ctx, min(lockPoll+time.Since(start)/20, maxLockPoll)) // the loop ends with ctx
 			continue
 		}
 		if info, err := os.Stat(path); err == nil && !files.Unchanged(info, examined) {
@@ -87,14 +42,14 @@ func (r *receiver) obtain(ctx context.Context, path string) (*holding, error) {
 			continue
 		}
 		defer lock.remove()
-		defer lock.keepAlive(ctx)()
+		defer cond.Go(ctx, lock.keepAlive)()
 		return r.download(ctx, path)
 	}
 	return nil, context.Cause(ctx)
 }
 
-// adopt returns a holding of the file at path, if that has the right content.
-func (r *receiver) adopt(ctx context.Context, path string) (*holding, error) {
+// useExisting shares the file at path, if that has the right content.
+func (r *receiver) useExisting(ctx context.Context, path string) (*sharedFile, error) {
 	file := r.openIfRight(ctx, path)
 	if file == nil {
 		return nil, nil
@@ -105,8 +60,8 @@ func (r *receiver) adopt(ctx context.Context, path string) (*holding, error) {
 			return nil, err
 		}
 	}
-	r.note(func(rep *report) { rep.Kept = true })
-	return r.hold(file, r.Manifest.Blob.Size, r.Manifest.Blob.Size), nil
+	r.updateReport(func(rep *report) { rep.Kept = true })
+	return r.share(file, r.Manifest.Blob.Size, r.Manifest.Blob.Size), nil
 }
 
 func (r *receiver) openIfRight(ctx context.Context, path string) *os.File {
@@ -124,32 +79,32 @@ func (r *receiver) openIfRight(ctx context.Context, path string) *os.File {
 	return nil
 }
 
-func (r *receiver) stepped() { r.note(func(rep *report) { rep.Steps++ }) }
+func (r *receiver) stepped() { r.updateReport(func(rep *report) { rep.Steps++ }) }
 
-func (r *receiver) download(ctx context.Context, path string) (*holding, error) {
-	r.note(func(rep *report) { rep.Phase = checking })
+func (r *receiver) download(ctx context.Context, path string) (*sharedFile, error) {
+	r.updateReport(func(rep *report) { rep.Phase = checking })
 	p, reader, err := openPart(path, r.Manifest)
 	if err != nil {
 		return nil, writeError(path, err)
 	}
 	p.scan(ctx, reader, r.stepped)
-	h := r.hold(reader, p.at, p.Blob.Size)
+	f := r.share(reader, p.at, p.Blob.Size)
 	if !p.complete() {
-		r.tell(func(rep *report) { rep.Phase, rep.Ticket, rep.Have, rep.Found = receiving, h.ticket, p.at, p.at })
+		r.sendReport(func(rep *report) { rep.Phase, rep.FileID, rep.Have, rep.Found = receiving, f.fileID, p.at, p.at })
 	}
-	if err = r.fill(ctx, p, h); err == nil {
-		r.note(func(rep *report) { rep.Phase, rep.Ticket, rep.Have = syncing, h.ticket, p.at })
+	if err = r.fill(ctx, p, f); err == nil {
+		r.updateReport(func(rep *report) { rep.Phase, rep.FileID, rep.Have = syncing, f.fileID, p.at })
 		if err = r.commit(p); err == nil {
-			return h, nil
+			return f, nil
 		}
 		// Whoever has taken the lock away may have finished.
-		if theirs, _ := r.adopt(ctx, path); theirs != nil {
-			r.unhold(h)
+		if theirs, _ := r.useExisting(ctx, path); theirs != nil {
+			r.unshare(f)
 			p.abandon(false)
 			return theirs, nil
 		}
 	}
-	r.unhold(h)
+	r.unshare(f)
 	_, aborted := errors.AsType[abortError](err)
 	interrupted := ctx.Err() != nil && errors.Is(err, context.Cause(ctx))
 	p.abandon(interrupted && !aborted)

@@ -19,12 +19,12 @@ import (
 // partLife is how long an interrupted copy's part is worth keeping.
 const partLife = 24 * time.Hour
 
-// litter matches the names of parts and of their locks. The 1 is their format.
-var litter = regexp.MustCompile(`^\.phx1-[0-9a-f]{16}(-[0-9a-f]{16}\.part|\.lock)$`)
+// tempName matches the names of parts and of their locks. The 1 is their format.
+var tempName = regexp.MustCompile(`^\.phx1-[0-9a-f]{16}(-[0-9a-f]{16}\.part|\.lock)$`)
 
-// stem begins the names of the files that this user keeps beside path. It has a
+// tempPrefix begins the names of the files that this user keeps beside path. It has a
 // fixed length, as the name of path may be the longest that there can be.
-func stem(path string) string {
+func tempPrefix(path string) string {
 	sum := sha256.Sum256(fmt.Append(nil, os.Getuid(), "/", filepath.Base(path)))
 	return filepath.Join(filepath.Dir(path), fmt.Sprintf(".phx1-%x", sum[:8]))
 }
@@ -39,8 +39,8 @@ type part struct {
 
 // openPart also returns the part opened for reading, which outlasts the commit.
 func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
-	name := fmt.Sprintf("%s-%x.part", stem(target), m.Blob.Sum[:8])
-	sweep(target, name)
+	name := fmt.Sprintf("%s-%x.part", tempPrefix(target), m.Blob.Sum[:8])
+	removeLeftovers(target, name)
 	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		file, err = reopen(name)
@@ -75,9 +75,9 @@ func reopen(name string) (*os.File, error) {
 	return os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
-// sweep removes the parts of target's other contents, and what copies to any file of
+// removeLeftovers removes the parts of target's other contents, and what copies to any file of
 // its folder have left long ago. What it cannot remove does no harm.
-func sweep(target, keep string) {
+func removeLeftovers(target, keep string) {
 	dir, err := os.Open(filepath.Dir(target))
 	if err != nil {
 		return
@@ -86,11 +86,11 @@ func sweep(target, keep string) {
 	for names := []string{}; err == nil; names, err = dir.Readdirnames(1024) {
 		for _, name := range names {
 			path := filepath.Join(dir.Name(), name)
-			if !litter.MatchString(name) || path == keep {
+			if !tempName.MatchString(name) || path == keep {
 				continue
 			}
 			info, err := os.Lstat(path)
-			if strings.HasPrefix(path, stem(target)+"-") || err == nil && files.Owned(info) && time.Since(info.ModTime()) > partLife {
+			if strings.HasPrefix(path, tempPrefix(target)+"-") || err == nil && files.Owned(info) && time.Since(info.ModTime()) > partLife {
 				_ = os.Remove(path)
 			}
 		}
@@ -130,7 +130,7 @@ func (p *part) abandon(resume bool) {
 	ours := inPlace(p.file.Name(), p.file.Stat)
 	info, err := p.file.Stat()
 	if p.file.Close(); ours && (!resume || err != nil || info.Size() < p.blockBytes()) {
-		_ = os.Remove(p.file.Name()) // or else a later sweep does
+		_ = os.Remove(p.file.Name()) // or else a later removeLeftovers does
 	}
 }
 

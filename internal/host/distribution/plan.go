@@ -6,29 +6,29 @@ import (
 	"time"
 )
 
-// plan returns an edge into each fresh seat, in an order in which bytes could flow.
-// The other seats have the file, or get it by the edges of parents, which stay.
+// plan returns an edge into each fresh node, in an order in which bytes could flow.
+// The other nodes have the file, or get it by the edges of parents, which stay.
 //
-// Seats are taken as Prim's algorithm takes them, the nearest to any taken one
+// Nodes are taken as Prim's algorithm takes them, the nearest to any taken one
 // first. That order finishes a site before it goes to the next, so a chain in that
 // order enters each site once. Where the spanning tree would branch, and a node
 // would have to send two copies, the chain goes on from its end instead.
-func plan(c chart, parents map[seat]seat, fresh map[seat]bool) (edges []edge) {
-	around := map[seat][]sample{}
+func plan(c topology, parents map[index]index, fresh map[index]bool) (edges []edge) {
+	around := map[index][]sample{}
 	for _, s := range c.samples {
 		around[s.from] = append(around[s.from], s)
 		around[s.to] = append(around[s.to], sample{edge{s.to, s.from}, s.delay})
 	}
-	// A seat that nobody has measured goes last, behind the origin's chain.
-	nearest := map[seat]sample{}
-	var open []seat
-	for _, s := range c.seats {
+	// A node that nobody has measured goes last, behind the origin's chain.
+	nearest := map[index]sample{}
+	var open []index
+	for _, s := range c.nodes {
 		if fresh[s] {
 			nearest[s] = sample{edge{origin, s}, time.Duration(1<<63 - 1)}
 			open = append(open, s)
 		}
 	}
-	take := func(s seat) {
+	take := func(s index) {
 		for _, next := range around[s] {
 			if old, ok := nearest[next.to]; ok && next.delay < old.delay {
 				nearest[next.to] = next
@@ -36,17 +36,17 @@ func plan(c chart, parents map[seat]seat, fresh map[seat]bool) (edges []edge) {
 		}
 	}
 
-	chain := c.ends(parents, fresh) // a chain is named after the seat that it hangs from
-	last := map[seat]seat{}
-	for _, s := range c.seats {
+	chain := c.ends(parents, fresh) // a chain is named after the node that it hangs from
+	last := map[index]index{}
+	for _, s := range c.nodes {
 		if !fresh[s] {
 			last[chain[s]] = chain[s]
 			take(s)
 		}
 	}
 	for len(open) > 0 {
-		s := slices.MinFunc(open, func(a, b seat) int { return cmp.Compare(nearest[a].delay, nearest[b].delay) })
-		open = slices.DeleteFunc(open, func(other seat) bool { return other == s })
+		s := slices.MinFunc(open, func(a, b index) int { return cmp.Compare(nearest[a].delay, nearest[b].delay) })
+		open = slices.DeleteFunc(open, func(other index) bool { return other == s })
 		chain[s] = chain[nearest[s].from]
 		edges = append(edges, edge{last[chain[s]], s})
 		last[chain[s]] = s
@@ -55,18 +55,18 @@ func plan(c chart, parents map[seat]seat, fresh map[seat]bool) (edges []edge) {
 	return edges
 }
 
-// ends maps each seat that is not fresh to the last of its chain within its site.
+// ends maps each node that is not fresh to the last of its chain within its site.
 // That is where a latecomer slows nobody down.
-func (c chart) ends(parents map[seat]seat, fresh map[seat]bool) map[seat]seat {
+func (c topology) ends(parents map[index]index, fresh map[index]bool) map[index]index {
 	site := c.sites()
-	child := map[seat]seat{}
-	for _, s := range c.seats {
+	child := map[index]index{}
+	for _, s := range c.nodes {
 		if parent, ok := parents[s]; ok && site[parent] == site[s] {
 			child[parent] = s
 		}
 	}
-	ends := map[seat]seat{}
-	for _, s := range c.seats {
+	ends := map[index]index{}
+	for _, s := range c.nodes {
 		if !fresh[s] {
 			end := s
 			for next, ok := child[end]; ok; next, ok = child[end] {

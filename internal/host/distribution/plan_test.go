@@ -7,18 +7,18 @@ import (
 	"time"
 )
 
-// surveyed runs a survey of seats whose sites are given. Probes take 5 ms within a site
+// measured runs the measuring of nodes whose sites are given. Probes take 5 ms within a site
 // and 40 ms between two, and up to half as long again.
-func surveyed(sites []int, fresh map[seat]bool, rng *rand.Rand, t *testing.T) (c chart) {
+func measured(sites []int, fresh map[index]bool, rng *rand.Rand, t *testing.T) (c topology) {
 	for s := range sites {
-		c.seats = append(c.seats, seat(s))
+		c.nodes = append(c.nodes, index(s))
 	}
 	for round := 0; ; round++ {
 		probes := c.probes(round, fresh, rng)
 		if len(probes) == 0 {
 			return c
 		}
-		measuring := map[seat]bool{origin: true}
+		measuring := map[index]bool{origin: true}
 		for _, e := range probes {
 			if measuring[e.to] || e.from == e.to {
 				t.Fatalf("round %d has %v", round, probes)
@@ -49,11 +49,11 @@ func TestAChainEntersEachSiteOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(20) {
 				rng := rand.New(rand.NewPCG(seed, 0))
-				sites, fresh := make([]int, test.nodes), map[seat]bool{}
+				sites, fresh := make([]int, test.nodes), map[index]bool{}
 				for i := range sites {
-					sites[i], fresh[seat(i)] = test.site(i, rng), i > 0
+					sites[i], fresh[index(i)] = test.site(i, rng), i > 0
 				}
-				c := surveyed(sites, fresh, rng, t)
+				c := measured(sites, fresh, rng, t)
 				last, crossings := origin, 0
 				for _, e := range plan(c, nil, fresh) {
 					if e.from != last || !fresh[e.to] {
@@ -63,8 +63,8 @@ func TestAChainEntersEachSiteOnce(t *testing.T) {
 						crossings++
 					}
 				}
-				if slices.ContainsFunc(c.seats, func(s seat) bool { return fresh[s] }) {
-					t.Errorf("seed %d: a seat was left out", seed)
+				if slices.ContainsFunc(c.nodes, func(s index) bool { return fresh[s] }) {
+					t.Errorf("seed %d: a node was left out", seed)
 				}
 				if crossings != test.sites-1 || float64(len(c.samples)) > test.probesANode*float64(test.nodes) {
 					t.Errorf("seed %d: %d crossings after %d probes", seed, crossings, len(c.samples))
@@ -78,32 +78,32 @@ func TestPlans(t *testing.T) {
 	const near, far = time.Millisecond, 50 * time.Millisecond
 	for name, test := range map[string]struct {
 		samples []sample
-		parents map[seat]seat
-		fresh   map[seat]bool
+		parents map[index]index
+		fresh   map[index]bool
 		want    []edge
 	}{
 		"with nothing measured, by address": {
-			fresh: map[seat]bool{1: true, 2: true, 3: true},
+			fresh: map[index]bool{1: true, 2: true, 3: true},
 			want:  []edge{{0, 1}, {1, 2}, {2, 3}},
 		},
 		"a slow member goes last": {
 			samples: []sample{{edge{0, 1}, far}, {edge{1, 2}, far}, {edge{2, 3}, near}, {edge{0, 3}, near}},
-			fresh:   map[seat]bool{1: true, 2: true, 3: true},
+			fresh:   map[index]bool{1: true, 2: true, 3: true},
 			want:    []edge{{0, 3}, {3, 2}, {2, 1}},
 		},
 		"a holder supplies its site": {
 			samples: []sample{{edge{0, 1}, near}, {edge{1, 2}, far}, {edge{2, 3}, near}},
-			fresh:   map[seat]bool{1: true, 2: true},
+			fresh:   map[index]bool{1: true, 2: true},
 			want:    []edge{{0, 1}, {3, 2}},
 		},
 		"a latecomer follows the last of its site": {
 			samples: []sample{{edge{0, 1}, near}, {edge{1, 2}, far}, {edge{0, 3}, near}},
-			parents: map[seat]seat{1: 0, 2: 1},
-			fresh:   map[seat]bool{3: true},
+			parents: map[index]index{1: 0, 2: 1},
+			fresh:   map[index]bool{3: true},
 			want:    []edge{{1, 3}},
 		},
 	} {
-		if got := plan(chart{[]seat{0, 1, 2, 3}, test.samples}, test.parents, test.fresh); !slices.Equal(got, test.want) {
+		if got := plan(topology{[]index{0, 1, 2, 3}, test.samples}, test.parents, test.fresh); !slices.Equal(got, test.want) {
 			t.Errorf("%s: %v, want %v", name, got, test.want)
 		}
 	}

@@ -26,9 +26,9 @@ const (
 
 func probeBytes(size int64) int64 { return max(1, min(size/probeShare, maxProbeBytes)) }
 
-// approach has the overlay look for a link to a node. Until it has one, bytes would
-// follow the backbone, which may cross a slow link there and back.
-func (s *Spreader) approach(ctx context.Context, node peer.ID, size int64) routing.Route {
+// seekLink has the overlay look for a link to a node, and returns the route. Without a
+// link, bytes would follow the backbone, which may cross a slow link there and back.
+func (s *Service) seekLink(ctx context.Context, node peer.ID, size int64) routing.Route {
 	if route, _ := s.net.Route(node); route.Hops > 1 {
 		ctx, cancel := context.WithTimeout(ctx, min(maxLinkWait, minLinkWait+time.Duration(min(size, 1<<30))*linkWaitPerByte))
 		defer cancel()
@@ -39,8 +39,8 @@ func (s *Spreader) approach(ctx context.Context, node peer.ID, size int64) routi
 }
 
 // probe returns the delay from a node, for a file of that size.
-func (s *Spreader) probe(ctx context.Context, from peer.ID, size int64) time.Duration {
-	route := s.approach(ctx, from, size)
+func (s *Service) probe(ctx context.Context, from peer.ID, size int64) time.Duration {
+	route := s.seekLink(ctx, from, size)
 	if from == s.net.ID() || route.Link == "shm" {
 		return 0
 	}
@@ -57,7 +57,7 @@ func (s *Spreader) probe(ctx context.Context, from peer.ID, size int64) time.Dur
 		}
 		return time.Since(start)
 	})
-	// Relays pass bytes on as they come, which hides that each spends a copy.
+	// Each relay sends a copy too. That does not show in the time, as it forwards at once.
 	return min(unreachable, max(1, min(delay, unreachable)*time.Duration(max(1, route.Hops))))
 }
 

@@ -11,12 +11,13 @@ import (
 // The source and each receiver keep a stream: orders go one way, and reports the
 // other. Each is the whole state and replaces the one before, so none has to queue.
 var (
-	serviceCopy  = rpc.Service[order, report]{Name: "spread/copy"}         // the source opens that stream
-	serviceFetch = rpc.Service[report, order]{Name: "spread/fetch"}        // a receiver opens it
-	servicePull  = rpc.Service[pullRequest, rpc.None]{Name: "spread/pull"} // answered by plain bytes
-	serviceProbe = rpc.Service[uint32, []byte]{Name: "spread/probe"}       // lengths, each answered by as many bytes
+	serviceCopy  = rpc.Service[order, report]{Name: "files/copy"}         // the source opens that stream
+	serviceFetch = rpc.Service[report, order]{Name: "files/fetch"}        // a receiver opens it
+	servicePull  = rpc.Service[pullRequest, rpc.None]{Name: "files/pull"} // answered by plain bytes
+	serviceProbe = rpc.Service[uint32, []byte]{Name: "files/probe"}       // lengths, each answered by as many bytes
 )
 
+// invitation describes the file to a receiver.
 type invitation struct {
 	Manifest manifest
 	// Dest is as the user gave it, and Name is the file's if Dest is a folder.
@@ -24,15 +25,16 @@ type invitation struct {
 	Mode       fs.FileMode
 }
 
-// ticket names a holding on its node.
-type ticket uint64
+// fileID identifies a shared file on its node.
+type fileID uint64
 
 // supplier is where bytes can be pulled.
 type supplier struct {
 	Node   peer.ID
-	Ticket ticket
+	FileID fileID
 }
 
+// order goes from the source to a receiver.
 type order struct {
 	// Invitation is all that the first order has.
 	Invitation *invitation
@@ -59,15 +61,16 @@ const (
 	failed
 )
 
+// report goes from a receiver to the source.
 type report struct {
 	// Wants is all that the first report of a fetch has.
 	Wants  Blob
 	Phase  phase
-	Ticket ticket
+	FileID fileID
 	// Have is the most bytes that the receiver has held, and Found of them were
 	// there already.
 	Have, Found int64
-	// Steps grows for as long as checking gets on.
+	// Steps grows for as long as checking makes progress.
 	Steps int64
 
 	// Parent is whom the receiver pulls from, and the next three are about that.
@@ -80,15 +83,14 @@ type report struct {
 	Probed int
 	Delay  time.Duration
 
-	Path    string
-	Kept    bool // the file was in place without this receiver
-	Error   string
-	Refused bool
+	Path  string
+	Kept  bool // the file was in place without this receiver
+	Error string
 }
 
 // pullRequest asks for the bytes from Offset up to Until. Later ones on the same stream
 // only raise Until.
 type pullRequest struct {
-	Ticket        ticket
+	FileID        fileID
 	Offset, Until int64
 }

@@ -19,99 +19,86 @@ type abortError string
 
 func (e abortError) Error() string { return string(e) }
 
-// receiver is this node's seat in one transfer.
+// receiver is this node's part in one transfer.
 type receiver struct {
-	*Spreader
+	*Service
 	invitation
-	news bell // for a report that should not wait
+	// source is the stream to the source. Reports are too few and small to fill its
+	// window, so sending one does not block.
+	source rpc.Member[report, order]
 
-	mu        sync.Mutex
-	report    report
-	order     order
-	ordered   cond.Var
-	leavePull context.CancelFunc // ends the pull from the present parent
+	mu           sync.Mutex
+	report, sent report
+	order        order
+	ordered      cond.Var
+	stopPull     context.CancelFunc // ends the pull from the present parent
 }
 
-// receive brings the file to the path that locate returns, and calls settled with the
+// receive brings the file to the path that locate returns, and calls finished with the
 // outcome. After a success it supplies others, until ctx or the source's stream ends.
-func (s *Spreader) receive(ctx context.Context, l rpc.Member[report, order], inv invitation, locate func() (string, error), settled func(error)) {
-	r := &receiver{Spreader: s, invitation: inv, news: newBell(), leavePull: func() {}}
+func (s *Service) receive(ctx context.Context, source rpc.Member[report, order], inv invitation, locate func() (string, error), finished func(error)) {
+	r := &receiver{Service: s, invitation: inv, source: source, stopPull: func() {}}
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	defer l.Close()
+	defer source.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	work, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	helpers.Go(func() {
 		defer cancel(errInterrupted)
-		r.takeOrders(l, abort)
+		r.readOrders(abort)
 	})
-	helpers.Go(func() { r.sendReports(ctx, l) })
 	helpers.Go(func() { r.probeAsOrdered(ctx) })
+	helpers.Go(func() {
+		for cond.Sleep(work, reportInterval) == nil {
+			r.sendReport(func(*report) {})
+		}
+	})
 
-	var h *holding
+	var f *sharedFile
 	path, err := locate()
 	if err == nil {
-		r.note(func(rep *report) { rep.Path = path })
-		h, err = r.obtain(work, path)
+		r.updateReport(func(rep *report) { rep.Path = path })
+		f, err = r.obtain(work, path)
 	}
 	if err == nil {
-		defer s.unhold(h)
-		r.tell(func(rep *report) { rep.Phase, rep.Ticket, rep.Have = complete, h.ticket, h.size })
+		defer s.unshare(f)
+		r.sendReport(func(rep *report) { rep.Phase, rep.FileID, rep.Have = complete, f.fileID, f.size })
 	} else if ctx.Err() == nil {
-		r.tell(func(rep *report) { rep.Phase, rep.Error = failed, err.Error() })
+		r.sendReport(func(rep *report) { rep.Phase, rep.Error = failed, err.Error() })
 	}
-	settled(err)
+	abort(nil) // there is no more progress to report
+	finished(err)
 	<-ctx.Done()
 }
 
-// note changes the next report.
-func (r *receiver) note(change func(*report)) {
+// updateReport changes the report, which is sent within reportInterval.
+func (r *receiver) updateReport(change func(*report)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.report)
 }
 
-// tell changes the report, and has it sent now.
-func (r *receiver) tell(change func(*report)) {
-	r.note(change)
-	r.news.ring()
-}
-
-func (r *receiver) sendReports(ctx context.Context, l rpc.Member[report, order]) {
-	for last := (report{}); ctx.Err() == nil; {
-		var tick <-chan time.Time
-		if last.Phase < complete {
-			tick = time.After(reportInterval)
-		}
-		select {
-		case <-tick:
-		case <-r.news:
-		case <-ctx.Done():
-		}
-		var now report
-		r.note(func(rep *report) { now = *rep })
-		// Repeating that it starves tells a receiver from one that has frozen.
-		if now != last || now.Starved {
-			l.Send(now)
-		}
-		last = now
+// sendReport changes the report, and sends it if it says anything new. A receiver that waits
+// for bytes repeats that, so that the source can tell it from one that has frozen.
+func (r *receiver) sendReport(change func(*report)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if change(&r.report); r.report != r.sent || r.report.Starved {
+		r.sent = r.report
+		r.source.Send(r.report)
 	}
 }
 
-func (r *receiver) takeOrders(l rpc.Member[report, order], abort context.CancelCauseFunc) {
-	for {
-		o, err := l.Receive()
-		if err != nil {
-			return
-		}
+func (r *receiver) readOrders(abort context.CancelCauseFunc) {
+	for o, err := r.source.Receive(); err == nil; o, err = r.source.Receive() {
 		if o.Abort != "" {
 			abort(abortError(o.Abort))
 		}
 		r.mu.Lock()
 		if o.Parent != r.order.Parent {
-			r.leavePull()
+			r.stopPull()
 		}
 		r.order = o
 		r.ordered.Raise()
@@ -131,13 +118,6 @@ func (r *receiver) probeAsOrdered(ctx context.Context) {
 		probing, cancel := context.WithTimeout(ctx, roundLimit)
 		delay := r.probe(probing, done.From, r.Manifest.Blob.Size)
 		cancel()
-		r.tell(func(rep *report) { rep.Probed, rep.Delay = done.Number, delay })
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+		r.sendReport(func(rep *report) { rep.Probed, rep.Delay = done.Number, delay })
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
@@ -24,31 +25,31 @@ const stepInterval = 10 * time.Millisecond
 
 var errGone = errors.New("it left or failed before it had the whole file")
 
-// source is a file that this node spreads, and the shell around its tracker.
+// source is a file that this node sends. It connects a tracker to the receivers' streams.
 type source struct {
-	spreader *Spreader
+	service  *Service
 	manifest manifest
 	mode     fs.FileMode
-	holding  *holding
-	heard    bell
+	file     *sharedFile
 	life     context.Context // ends the receivers' streams
 	end      context.CancelFunc
 
-	mu      sync.Mutex
-	tracker *tracker
-	posts   map[seat]*post
+	mu       sync.Mutex
+	reported cond.Var
+	tracker  *tracker
+	streams  map[index]*orderStream
 }
 
-// post is the way to a receiver.
-type post struct {
-	conn    *rpc.Conn
-	order   order // the last that it was rung for
-	changed bell
+// orderStream is the stream to a receiver. Orders are few and small, and never fill
+// its window, so sending one does not block.
+type orderStream struct {
+	rpc.Member[order, report]
+	sent order
 }
 
 // openSource reads a file once, and keeps it open: a new file of the same name does
 // not disturb the transfer.
-func (s *Spreader) openSource(ctx context.Context, path string, progress func()) (*source, error) {
+func (s *Service) openSource(ctx context.Context, path string, progress func()) (*source, error) {
 	// Opening a pipe would wait for its writer.
 	if info, err := os.Stat(path); err != nil {
 		return nil, readError(path, err)
@@ -61,15 +62,15 @@ func (s *Spreader) openSource(ctx context.Context, path string, progress func())
 	if err != nil {
 		return nil, readError(path, err)
 	}
-	src := &source{spreader: s, heard: newBell(), posts: map[seat]*post{}}
+	src := &source{service: s, streams: map[index]*orderStream{}}
 	if err := src.read(ctx, file, progress); err != nil {
 		file.Close()
 		return nil, readError(path, err)
 	}
-	src.life, src.end = context.WithCancel(s.life)
-	src.holding = s.hold(file, src.manifest.Blob.Size, src.manifest.Blob.Size)
+	src.life, src.end = context.WithCancel(s.work.Life)
+	src.file = s.share(file, src.manifest.Blob.Size, src.manifest.Blob.Size)
 	self := s.members.Self()
-	src.tracker = newTracker(src.manifest.Blob.Size, supplier{self.ID, src.holding.ticket}, firstAddr(self.Addrs), rand.New(rand.NewPCG(rand.Uint64(), 0)))
+	src.tracker = newTracker(src.manifest.Blob.Size, supplier{self.ID, src.file.fileID}, firstAddr(self.Addrs), rand.New(rand.NewPCG(rand.Uint64(), 0)))
 	return src, nil
 }
 
@@ -79,7 +80,7 @@ func (src *source) read(ctx context.Context, file *os.File, progress func()) err
 		return err
 	}
 	src.mode = before.Mode().Perm()
-	src.manifest, err = describe(ctx, file, before.Size(), progress)
+	src.manifest, err = makeManifest(ctx, file, before.Size(), progress)
 	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
@@ -104,101 +105,77 @@ func firstAddr(addrs []string) (addr netip.AddrPort) {
 
 func (src *source) close() {
 	src.end()
-	src.spreader.unhold(src.holding)
+	src.service.unshare(src.file)
 }
 
-// run steps the tracker until ctx ends, or until enough returns true. That is called
+// run steps the tracker until ctx ends, or until finished returns true. That is called
 // after each step, with the lock held.
-func (src *source) run(ctx context.Context, enough func() bool) {
+func (src *source) run(ctx context.Context, finished func() bool) {
+	src.mu.Lock()
+	defer src.mu.Unlock()
 	for ctx.Err() == nil {
-		src.mu.Lock()
-		src.step()
-		over := enough()
-		var tick <-chan time.Time
-		if slices.ContainsFunc(src.tracker.entries, func(e *entry) bool { return !e.finished() }) {
-			tick = time.After(stepInterval)
-		}
-		src.mu.Unlock()
-		if over {
+		if src.step(); finished() {
 			return
 		}
-		select {
-		case <-tick:
-		case <-src.heard:
-		case <-ctx.Done():
+		pause, cancel := ctx, func() {}
+		if slices.ContainsFunc(src.tracker.entries, func(e *entry) bool { return !e.finished() }) {
+			pause, cancel = context.WithTimeout(ctx, stepInterval)
 		}
+		_ = src.reported.Wait(pause, &src.mu) // a timeout calls for a step too
+		cancel()
 	}
 }
 
 func (src *source) step() {
-	if err := src.holding.fault(); errors.Is(err, io.EOF) {
+	if err := src.file.readErr(); errors.Is(err, io.EOF) {
 		src.tracker.abort(errChanged)
 	} else if err != nil {
 		src.tracker.abort(fmt.Errorf("the source cannot read the file: %w", files.WithoutPath(err)))
 	}
 	src.tracker.step(time.Now())
-	for s, p := range src.posts {
+	for s, stream := range src.streams {
 		if e := src.tracker.entries[s]; e.gone {
-			p.conn.Close()
-		} else if p.order != e.order {
-			if e.order.Parent != p.order.Parent {
-				src.spreader.log.Debug("spread: a new parent", "node", e.addr, "parent", src.tracker.entries[e.parent].addr, "have", e.report.Have)
+			stream.Close()
+		} else if stream.sent != e.order {
+			if e.order.Parent != stream.sent.Parent {
+				src.service.log.Debug("file distribution: a new parent", "node", e.addr, "parent", src.tracker.entries[e.parent].addr, "have", e.report.Have)
 			}
-			p.order = e.order
-			p.changed.ring()
+			stream.sent = e.order
+			stream.Send(e.order)
 		}
 	}
 }
 
-func (src *source) admit(node peer.ID, addrs []string) seat {
+func (src *source) admit(node peer.ID, addrs []string) index {
 	src.mu.Lock()
 	defer src.mu.Unlock()
 	return src.tracker.admit(time.Now(), node, firstAddr(addrs))
 }
 
-func (src *source) drop(s seat, err error) {
+func (src *source) drop(s index, err error) {
 	src.mu.Lock()
 	defer src.mu.Unlock()
-	delete(src.posts, s)
+	delete(src.streams, s)
 	src.tracker.drop(time.Now(), s, err)
-	src.heard.ring()
+	src.reported.Raise()
 }
 
-// attend passes a receiver's orders and reports, for as long as it has its seat.
-func (src *source) attend(s seat, l rpc.Member[order, report], inv invitation) {
+// serveReceiver passes a receiver's reports to the tracker, until its stream ends.
+func (src *source) serveReceiver(s index, stream rpc.Member[order, report], inv invitation) {
 	defer src.drop(s, errGone)
-	var sending sync.WaitGroup
-	defer sending.Wait()
-	defer closeWith(src.life, l.Conn)()
-
-	p := &post{conn: l.Conn, changed: newBell()}
+	defer closeWith(src.life, stream.Conn)()
+	stream.Send(order{Invitation: &inv})
 	src.mu.Lock()
-	src.posts[s] = p
+	src.streams[s] = &orderStream{Member: stream}
+	src.reported.Raise()
 	src.mu.Unlock()
-	sending.Go(func() {
-		for l.Send(order{Invitation: &inv}); ; {
-			select {
-			case <-p.changed:
-			case <-l.Conn.Done():
-				return
-			}
-			src.mu.Lock()
-			o := p.order
-			src.mu.Unlock()
-			l.Send(o)
-		}
-	})
-	for {
-		src.heard.ring()
-		r, err := l.Receive()
-		if err != nil {
-			return
-		}
+	for r, err := stream.Receive(); err == nil; r, err = stream.Receive() {
 		src.mu.Lock()
-		if from, ok := src.tracker.awaited[s]; ok && r.Probed == p.order.Probe.Number {
-			src.spreader.log.Debug("spread: a probe", "node", src.tracker.entries[s].addr, "from", src.tracker.entries[from].addr, "delay", r.Delay)
+		if from, ok := src.tracker.awaited[s]; ok && r.Probed == src.streams[s].sent.Probe.Number {
+			src.service.log.Debug("file distribution: a probe", "node", src.tracker.entries[s].addr, "from", src.tracker.entries[from].addr, "delay", r.Delay)
 		}
-		src.tracker.hear(time.Now(), s, r)
+		src.tracker.onReport(time.Now(), s, r)
+		src.reported.Raise()
 		src.mu.Unlock()
 	}
 }

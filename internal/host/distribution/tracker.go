@@ -25,32 +25,32 @@ const (
 var errChanged = errors.New("the file was changed while it was being sent")
 
 // noParent is that of the origin, and of a receiver that has not been placed.
-const noParent seat = -1
+const noParent index = -1
 
-// entry is what the tracker knows of a seat.
+// entry is what the tracker knows of a node.
 type entry struct {
 	node   peer.ID
 	addr   netip.AddrPort
 	report report // the latest
 	order  order  // the latest
-	parent seat
+	parent index
 	gone   bool // its stream has ended
-	// shunned is set once it has held others up. No latecomer is placed behind it.
-	shunned bool
+	// avoided is set once it has held others up. No latecomer is placed behind it.
+	avoided bool
 
-	readyAt   time.Time // when it began to want a parent
-	movedAt   time.Time // when it last got on, or had nothing to get on with
-	mendedAt  time.Time // when it was last given a parent
-	starvedAt time.Time // when it last said that it waits for bytes
+	readyAt    time.Time // when it began to want a parent
+	movedAt    time.Time // when it last made progress, or could make none
+	attachedAt time.Time // when it was last given a parent
+	starvedAt  time.Time // when it last said that it waits for bytes
 }
 
-func (e *entry) supplier() supplier { return supplier{e.node, e.report.Ticket} }
+func (e *entry) supplier() supplier { return supplier{e.node, e.report.FileID} }
 
 func (e *entry) finished() bool { return e.report.Phase >= complete }
 
 // supplies reports whether others could pull from it, now or once it has a parent.
 func (e *entry) supplies() bool {
-	return !e.gone && !e.shunned && e.report.Phase >= receiving && e.report.Phase != failed
+	return !e.gone && !e.avoided && e.report.Phase >= receiving && e.report.Phase != failed
 }
 
 func (e *entry) unplaced() bool { return e.report.Phase == receiving && e.parent == noParent }
@@ -59,29 +59,30 @@ func (e *entry) unplaced() bool { return e.report.Phase == receiving && e.parent
 // in, and each entry's order comes out.
 type tracker struct {
 	size    int64
-	entries []*entry // by seat
+	entries []*entry // by index
 	samples []sample
 	rng     *rand.Rand
 
-	// The survey under way, if fresh is not nil.
-	fresh              map[seat]bool
+	// While delays are being measured, fresh has the receivers that are to get a parent.
+	// Otherwise it is nil.
+	fresh              map[index]bool
 	round              int
-	awaited            map[seat]seat // whom each is measuring
+	awaited            map[index]index // whom each is measuring
 	probedAt, deadline time.Time
 }
 
 func newTracker(size int64, source supplier, addr netip.AddrPort, rng *rand.Rand) *tracker {
-	first := &entry{node: source.Node, addr: addr, parent: noParent, report: report{Phase: complete, Ticket: source.Ticket, Have: size}}
-	return &tracker{size: size, entries: []*entry{first}, rng: rng, awaited: map[seat]seat{}}
+	first := &entry{node: source.Node, addr: addr, parent: noParent, report: report{Phase: complete, FileID: source.FileID, Have: size}}
+	return &tracker{size: size, entries: []*entry{first}, rng: rng, awaited: map[index]index{}}
 }
 
-func (t *tracker) admit(now time.Time, node peer.ID, addr netip.AddrPort) seat {
+func (t *tracker) admit(now time.Time, node peer.ID, addr netip.AddrPort) index {
 	t.entries = append(t.entries, &entry{node: node, addr: addr, parent: noParent, movedAt: now})
-	return seat(len(t.entries) - 1)
+	return index(len(t.entries) - 1)
 }
 
-// hear takes a receiver's report.
-func (t *tracker) hear(now time.Time, s seat, r report) {
+// onReport takes a receiver's report.
+func (t *tracker) onReport(now time.Time, s index, r report) {
 	e := t.entries[s]
 	if e.report.Phase == failed {
 		return
@@ -111,8 +112,8 @@ func (t *tracker) hear(now time.Time, s seat, r report) {
 	}
 }
 
-// drop gives a seat up. It has failed with err, unless it has finished.
-func (t *tracker) drop(now time.Time, s seat, err error) {
+// drop gives a receiver up. It has failed with err, unless it has finished.
+func (t *tracker) drop(now time.Time, s index, err error) {
 	e := t.entries[s]
 	if e.gone = true; !e.finished() {
 		e.report.Phase, e.report.Error = failed, err.Error()
@@ -131,8 +132,8 @@ func (t *tracker) abort(reason error) {
 
 // step does what is due.
 func (t *tracker) step(now time.Time) {
-	t.watch(now)
-	if t.fresh == nil && !t.gather(now) {
+	t.checkProgress(now)
+	if t.fresh == nil && !t.beginMeasuring(now) {
 		return
 	}
 	for to, from := range t.awaited {
@@ -144,11 +145,11 @@ func (t *tracker) step(now time.Time) {
 	if len(t.awaited) > 0 {
 		return
 	}
-	c := t.chart()
+	c := t.topology()
 	if t.round == 1 {
 		t.deadline = now.Add(c.budget(t.size))
 	}
-	if t.size > smallBytes && len(c.seats) > 2 && (t.round <= 1 || now.Before(t.deadline)) {
+	if t.size > smallBytes && len(c.nodes) > 2 && (t.round <= 1 || now.Before(t.deadline)) {
 		for _, probe := range c.probes(t.round, t.fresh, t.rng) {
 			o := &t.entries[probe.to].order
 			o.Probe = probeOrder{o.Probe.Number + 1, t.entries[probe.from].node}
@@ -161,41 +162,41 @@ func (t *tracker) step(now time.Time) {
 	t.place(now, c)
 }
 
-// gather begins a survey if it is time for one.
-func (t *tracker) gather(now time.Time) bool {
-	fresh := map[seat]bool{}
+// beginMeasuring reports whether it is time to measure for new receivers, and begins that.
+func (t *tracker) beginMeasuring(now time.Time) bool {
+	fresh := map[index]bool{}
 	var longest time.Duration
-	patience := gatherTime
+	wait := gatherTime
 	for s, e := range t.entries {
 		if e.unplaced() {
-			fresh[seat(s)], longest = true, max(longest, now.Sub(e.readyAt))
+			fresh[index(s)], longest = true, max(longest, now.Sub(e.readyAt))
 		} else if e.report.Phase == checking && t.size > smallBytes {
-			patience = gatherLimit
+			wait = gatherLimit
 		}
 	}
-	if longest < patience {
+	if longest < wait {
 		return false
 	}
 	t.fresh, t.round = fresh, 0
 	return true
 }
 
-// chart returns what is known of the fresh seats, and of those that could supply them.
-func (t *tracker) chart() chart {
-	var seats []seat
+// topology returns what is known of the fresh nodes, and of those that could supply them.
+func (t *tracker) topology() topology {
+	var nodes []index
 	for s, e := range t.entries {
-		if e.supplies() && (!e.unplaced() || t.fresh[seat(s)]) {
-			seats = append(seats, seat(s))
+		if e.supplies() && (!e.unplaced() || t.fresh[index(s)]) {
+			nodes = append(nodes, index(s))
 		}
 	}
-	slices.SortStableFunc(seats, func(a, b seat) int { return t.entries[a].addr.Compare(t.entries[b].addr) })
-	return within(seats, t.samples)
+	slices.SortStableFunc(nodes, func(a, b index) int { return t.entries[a].addr.Compare(t.entries[b].addr) })
+	return within(nodes, t.samples)
 }
 
-// place ends the survey, and gives the fresh seats their parents.
-func (t *tracker) place(now time.Time, c chart) {
-	parents := map[seat]seat{}
-	for _, s := range c.seats {
+// place ends the measuring, and gives the fresh nodes their parents.
+func (t *tracker) place(now time.Time, c topology) {
+	parents := map[index]index{}
+	for _, s := range c.nodes {
 		if parent := t.entries[s].parent; parent != noParent {
 			parents[s] = parent
 		}
@@ -210,7 +211,7 @@ func (t *tracker) place(now time.Time, c chart) {
 	t.samples = slices.DeleteFunc(t.samples, func(s sample) bool { return t.entries[s.from].gone || t.entries[s.to].gone })
 }
 
-func (t *tracker) attach(now time.Time, s, parent seat) {
+func (t *tracker) attach(now time.Time, s, parent index) {
 	e := t.entries[s]
-	e.parent, e.order.Parent, e.mendedAt = parent, t.entries[parent].supplier(), now
+	e.parent, e.order.Parent, e.attachedAt = parent, t.entries[parent].supplier(), now
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // inspect returns the platform of a binary that calls phoenix.Main, without
-// running it. Its errors are predicates for the file's name.
+// running it. Its errors continue a sentence that begins with the file's name.
 func inspect(path string) (platform string, err error) {
 	f, err := os.Open(path)
 	if err != nil {

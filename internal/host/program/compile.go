@@ -32,11 +32,12 @@ func compile(ctx context.Context, folder, platform, dir string) (path string, er
 	return path, nil
 }
 
-// runGo does without cgo, so that a binary needs nothing of the machine that runs it.
+// runGo runs the go command without cgo, so that a binary needs no libraries where it
+// runs.
 func runGo(ctx context.Context, cmd *exec.Cmd, folder, platform string) error {
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	goos, goarch, _ := strings.Cut(platform, "/")
-	cmd.Dir, cmd.Stderr = folder, &complaints
+	cmd.Dir, cmd.Stderr = folder, &stderr
 	cmd.Env = append(cmd.Environ(), "GOOS="+goos, "GOARCH="+goarch, "CGO_ENABLED=0")
 	p, err := child.Start(cmd)
 	if err != nil {
@@ -47,7 +48,7 @@ func runGo(ctx context.Context, cmd *exec.Cmd, folder, platform string) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case exit.Code != 0:
-		return fmt.Errorf("%s does not build for %s (%v):\n%s", folder, platform, exit, bytes.TrimSpace(complaints.Bytes()))
+		return fmt.Errorf("%s does not build for %s (%v):\n%s", folder, platform, exit, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return nil
 }
@@ -59,8 +60,8 @@ const ownFiles = `{{with .Module}}{{if or .Main (and .Replace (not .Replace.Vers
 {{end}}{{range $.EmbedFiles}}{{$.Dir}}/{{.}}
 {{end}}{{end}}{{end}}`
 
-// unchanged makes sure that a build which has just been made is the same program as
-// the earlier ones. Two versions in one job could give a wrong result without a sign.
+// unchanged fails if the source has been edited since the job began. Builds of two
+// versions in one job could give a wrong result, and nothing would show it.
 func (s Source) unchanged(ctx context.Context, platform string) error {
 	if s.folder == "" {
 		return nil

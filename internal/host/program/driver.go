@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/distribution"
@@ -18,8 +20,8 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// resumeWait is how long a detached program has to take its checkpoint up, or refuse
-// it, before it counts as started. It may have other work to do first.
+// resumeWait is how long a detached program has to accept or refuse its checkpoint. After
+// that it counts as started, as it may have other work to do first.
 const resumeWait = 5 * time.Second
 
 // errDone is why a job that has succeeded ends.
@@ -39,10 +41,10 @@ type Job struct {
 	Detached bool
 
 	Stdin *os.File
-	// Stdout and Stderr are the first process's. Labelled and News get whole lines:
-	// the same two outputs of the others, and phx's own news. All must be safe for
+	// Stdout and Stderr are the first process's. Labelled and Messages get whole lines:
+	// the same two outputs of the others, and phx's own messages. All must be safe for
 	// concurrent use.
-	Stdout, Stderr, Labelled, News io.Writer
+	Stdout, Stderr, Labelled, Messages io.Writer
 	// OnProgress is called one call at a time. A program may run several jobs on
 	// cells. Each of them, and the wait before, ends with a zero Progress.
 	OnProgress func(cell.Progress)
@@ -57,37 +59,39 @@ type driver struct {
 	// ctx ends once the job has its outcome, which is the cause.
 	ctx context.Context
 	end context.CancelCauseFunc
-	// over is closed when the other processes are to exit.
-	over    chan struct{}
-	toFirst chan parentconn.Order
-	seating sync.WaitGroup
+	// others ends when the other processes are to exit.
+	others        context.Context
+	toFirst       chan parentconn.Order
+	othersRunning sync.WaitGroup // the calls of keepRunning
 	// withdraw is nil until the cluster lists the job. Only Run's goroutine uses it.
 	withdraw func()
 
-	mu       sync.Mutex
-	changed  cond.Var
-	first    first
-	roster   roster
-	binaries map[string]func() (distribution.Blob, error) // by platform
-	releases []func()
-	exited   []string // the latest processes that have exited during the job
-	waiting  string
-	began    time.Time
-	account  cell.Report
-	// unwritten may come after the outcome, with the last of the output.
-	unwritten error
+	mu           sync.Mutex
+	changed      cond.Var
+	first        first
+	participants participants
+	binaries     map[string]func() (distribution.Blob, error) // by platform
+	releases     []func()
+	exited       []string // the latest processes that have exited during the job
+	waiting      string   // what the job waits for before it begins
+	began        time.Time
+	sum          cell.Report // the sum of its jobs on cells
+	// outputErr is a failure to write the output, which may come after the outcome.
+	outputErr error
 }
 
 // Run drives a job until all its processes have exited. The report sums up those
 // of its jobs on cells, and has no Job if the program's work never began.
 func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	d := &driver{
-		Job: job, node: node, over: make(chan struct{}),
-		toFirst:  make(chan parentconn.Order, 3), // all that it is ever told
-		roster:   roster{seats: map[peer.ID]*seat{}, choosy: len(job.Where) > 0},
-		binaries: map[string]func() (distribution.Blob, error){},
+		Job: job, node: node,
+		toFirst:      make(chan parentconn.Order, 3), // room for all the orders that it gets
+		participants: participants{byID: map[peer.ID]*participant{}, hasWhere: len(job.Where) > 0},
+		binaries:     map[string]func() (distribution.Blob, error){},
 	}
 	d.ctx, d.end = context.WithCancelCause(ctx)
+	others, endOthers := context.WithCancel(context.Background())
+	d.others = others
 	d.Stdout, d.Labelled = output{d, job.Stdout}, output{d, job.Labelled}
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -95,7 +99,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 		d.update(d.noteReturn)
 	})
 	if d.await(d.ctx, func() bool { return d.first.member != "" }) == nil {
-		d.conduct()
+		d.coordinate()
 	}
 
 	// The first process stops its work before the others go, and itself goes after
@@ -110,8 +114,8 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	for _, process := range exited {
 		node.dismiss(process)
 	}
-	close(d.over)
-	d.seating.Wait()
+	endOthers()
+	d.othersRunning.Wait()
 	d.toFirst <- parentconn.Order{Kind: parentconn.End}
 	running.Wait()
 	if d.first.host == (peer.ID{}) {
@@ -123,7 +127,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	}
 	err := context.Cause(d.ctx)
 	if errors.Is(err, errDone) {
-		err = d.unwritten
+		err = d.outputErr
 	} else if d.withdraw == nil {
 		return cell.Report{}, err
 	}
@@ -139,14 +143,15 @@ type output struct {
 func (o output) Write(b []byte) (int, error) {
 	if _, err := o.to.Write(b); err != nil {
 		err = fmt.Errorf("cannot pass the program's output on: %w", err)
-		o.update(func() { o.unwritten = err })
+		o.update(func() { o.outputErr = err })
 		o.end(err)
 	}
 	return len(b), nil // the process is about to be told to end
 }
 
-// conduct seats the members, lets the first process begin, and waits for the outcome.
-func (d *driver) conduct() {
+// coordinate starts the members' processes, lets the first one begin, and waits for the
+// outcome.
+func (d *driver) coordinate() {
 	if !d.Detached {
 		d.publish()
 	}
@@ -155,14 +160,14 @@ func (d *driver) conduct() {
 			d.withdraw()
 		}
 	}()
-	defer d.node.Members.Subscribe(d.memberChanged)()
-	members, nodes, err := d.gather()
+	defer d.node.Membership().Subscribe(d.memberChanged)()
+	members, nodes, err := d.awaitProcesses()
 	d.OnProgress(cell.Progress{})
 	if err != nil {
 		d.end(err)
 		return
 	}
-	d.tell(fmt.Sprintf("job %s runs on %s", d.ID, count(nodes, "node")))
+	d.notify(fmt.Sprintf("job %s runs on %s", d.ID, english.Plural(nodes, "node", "")))
 	d.update(func() { d.waiting, d.began = "", time.Now() })
 	if !d.Options.Resume {
 		d.publish()
@@ -179,20 +184,20 @@ func (d *driver) conduct() {
 // publish has the cluster list the job, unless it does already.
 func (d *driver) publish() {
 	if d.withdraw == nil {
-		d.withdraw = d.node.Control.Publish(control.Program{ID: d.ID, App: d.Name, Cancel: d.end, Waiting: d.waitingFor})
+		d.withdraw = d.node.Control().Publish(control.Program{ID: d.ID, App: d.Name, Cancel: d.end, Waiting: d.waitingFor})
 	}
 }
 
-// gather waits for the processes that the job starts with. It returns their IDs as
+// awaitProcesses waits for the processes that the job starts with. It returns their IDs as
 // members, and how many of them have workers.
-func (d *driver) gather() (members []string, nodes int, err error) {
+func (d *driver) awaitProcesses() (members []string, nodes int, err error) {
 	const tick = 100 * time.Millisecond
 	for {
 		d.mu.Lock()
-		waiting, err := d.roster.verdict(time.Now(), d.first.works, d.Options.MinNodes)
+		waiting, err := d.participants.waitingFor(time.Now(), d.first.works, d.Options.MinNodes)
 		if waiting == "" {
 			defer d.mu.Unlock()
-			members = append(d.roster.running(), d.first.member)
+			members = append(d.participants.running(), d.first.member)
 			if nodes = len(members); !d.first.works {
 				nodes--
 			}
@@ -225,7 +230,7 @@ func (d *driver) binary(platform string) (distribution.Blob, error) {
 	get := d.binaries[platform]
 	if get == nil {
 		get = sync.OnceValues(func() (distribution.Blob, error) {
-			path, discard, err := d.Source.Build(d.ctx, platform, d.tell)
+			path, discard, err := d.Source.Build(d.ctx, platform, d.notify)
 			if err != nil {
 				return distribution.Blob{}, err
 			}
@@ -244,7 +249,7 @@ func (d *driver) binary(platform string) (distribution.Blob, error) {
 // offer keeps the file open, so a member that joins late gets the same program
 // even if the user has built it anew. Windows cannot discard it while it is open.
 func (d *driver) offer(path string, discard func()) (distribution.Blob, error) {
-	blob, release, err := d.node.Spreader.Offer(path)
+	blob, release, err := d.node.Files.Offer(path)
 	if err == nil {
 		d.update(func() { d.releases = append(d.releases, release, discard) })
 	}
@@ -258,7 +263,7 @@ func (d *driver) noteExit(process string) {
 
 func (d *driver) argv() []string { return append([]string{d.Name}, d.Args...) }
 
-func (d *driver) tell(news string) { fmt.Fprintln(d.News, news) }
+func (d *driver) notify(message string) { fmt.Fprintln(d.Messages, message) }
 
 func (d *driver) update(f func()) {
 	d.mu.Lock()
@@ -271,11 +276,4 @@ func (d *driver) await(ctx context.Context, done func() bool) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.changed.Until(ctx, &d.mu, done)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

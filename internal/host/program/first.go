@@ -21,14 +21,13 @@ var ErrUsage = errors.New("exit status 2")
 
 // first is what the driver knows of the first process.
 type first struct {
-	host     peer.ID // zero on this machine
-	name     string
-	works    bool   // it has workers
-	member   string // its ID, once it has joined
-	returned bool
-	showing  string // the job on cells whose progress is passed on
-	// progressed is set once a job on cells has passed its checks.
-	progressed bool
+	host       peer.ID // zero on this machine
+	name       string
+	works      bool   // it has workers
+	member     string // its ID, once it has joined
+	returned   bool   // its work is over
+	showing    string // the job on cells whose progress is passed on
+	progressed bool   // a job on cells has passed its checks
 }
 
 // runFirst returns when the first process has exited. Its result is the job's,
@@ -64,7 +63,7 @@ func (d *driver) hasBegun() bool {
 }
 
 func (d *driver) runFirstHere() (child.Exit, error) {
-	path, discard, err := d.Source.Build(d.ctx, d.node.Platform, d.tell)
+	path, discard, err := d.Source.Build(d.ctx, d.node.Platform, d.notify)
 	if err != nil {
 		return child.Exit{}, err
 	}
@@ -80,14 +79,14 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 		d.binaries[d.node.Platform] = func() (distribution.Blob, error) { return blob, nil }
 	})
 	exit, err := command{
-		parent: d.node.Control, path: path, args: d.argv(),
+		parent: d.node.Control(), path: path, args: d.argv(),
 		setup: parentconn.Setup{Job: d.ID, First: true, Options: d.Options, Node: node},
 		stdin: d.Stdin, stdout: d.Stdout, stderr: d.Stderr, orders: d.toFirst,
-		hear: func(r parentconn.Report) {
+		onReport: func(r parentconn.Report) {
 			if r.Kind == parentconn.Joined {
 				discard() // from here on, not even a kill leaves the file behind
 			}
-			d.hearFirst(r)
+			d.onFirstReport(r)
 		},
 	}.run(d.Abort)
 	if err != nil {
@@ -98,20 +97,20 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 
 // runFirstElsewhere takes the first member by name that can run the program.
 func (d *driver) runFirstElsewhere() (child.Exit, error) {
-	_, _, err := d.Source.Build(d.ctx, d.node.Platform, d.tell)
+	_, _, err := d.Source.Build(d.ctx, d.node.Platform, d.notify)
 	refusals := []refusal{{"this machine", err.Error()}}
-	members := d.node.Members.Members()
+	members := d.node.Membership().Members()
 	slices.SortFunc(members, func(a, b discovery.Member) int { return cmp.Compare(a.Name, b.Name) })
 	for _, m := range members {
-		if !lends(m) || !m.Matches(d.Where) || d.ctx.Err() != nil {
+		if !canHost(m) || !m.Matches(d.Where) || d.ctx.Err() != nil {
 			continue
 		}
 		d.update(func() { d.first.host, d.first.name, d.first.works = m.ID, m.Name, true })
-		out, err := d.ask(m, task{First: true, Options: d.Options}, d.toFirst, d.Stdout, d.Stderr, func(r parentconn.Report) {
+		out, err := d.ask(m, processSpec{First: true, Options: d.Options}, d.toFirst, d.Stdout, d.Stderr, func(r parentconn.Report) {
 			if r.Kind == parentconn.Joined {
-				d.tell(fmt.Sprintf("%s has no build for this machine, so its first process runs on %s, with the files there and no input", d.Name, m.Name))
+				d.notify(fmt.Sprintf("%s has no build for this machine, so its first process runs on %s, with the files there and no input", d.Name, m.Name))
 			}
-			d.hearFirst(r)
+			d.onFirstReport(r)
 		})
 		switch joined := d.first.member != ""; {
 		case joined && (err != nil || out.Left):
@@ -127,7 +126,7 @@ func (d *driver) runFirstElsewhere() (child.Exit, error) {
 	return child.Exit{}, cmp.Or(context.Cause(d.ctx), nobodyError(refusals))
 }
 
-func (d *driver) hearFirst(r parentconn.Report) {
+func (d *driver) onFirstReport(r parentconn.Report) {
 	switch r.Kind {
 	case parentconn.Joined:
 		d.update(func() { d.first.member = r.Member })
@@ -136,12 +135,12 @@ func (d *driver) hearFirst(r parentconn.Report) {
 		if d.first.showing = cmp.Or(d.first.showing, r.Progress.Job); d.first.showing == r.Progress.Job {
 			d.OnProgress(r.Progress)
 		}
-	case parentconn.Accounted:
-		if d.first.showing == r.Account.Job {
+	case parentconn.JobEnded:
+		if d.first.showing == r.Job.Job {
 			d.first.showing = ""
 			d.OnProgress(cell.Progress{})
 		}
-		d.update(func() { add(&d.account, r.Account) })
+		d.update(func() { add(&d.sum, r.Job) })
 	case parentconn.Returned:
 		d.end(cmp.Or(r.Failure.Err(), errDone))
 		d.update(d.noteReturn)
@@ -150,19 +149,19 @@ func (d *driver) hearFirst(r parentconn.Report) {
 
 func (d *driver) noteReturn() {
 	if !d.first.returned && !d.began.IsZero() {
-		d.account.Job, d.account.Elapsed = d.ID, time.Since(d.began)
+		d.sum.Job, d.sum.Elapsed = d.ID, time.Since(d.began)
 	}
 	d.first.returned = true
 }
 
 // report lists the nodes that had no cells too.
 func (d *driver) report() cell.Report {
-	r, nodes := d.account, d.roster.veterans
+	r, nodes := d.sum, d.participants.reports
 	if d.first.works {
 		nodes = append([]cell.NodeReport{{Name: d.first.name}}, nodes...)
 	}
 	for _, n := range nodes {
-		if !slices.ContainsFunc(d.account.Nodes, func(other cell.NodeReport) bool { return other.Name == n.Name }) {
+		if !slices.ContainsFunc(d.sum.Nodes, func(other cell.NodeReport) bool { return other.Name == n.Name }) {
 			r.Nodes = append(r.Nodes, n)
 		}
 	}

@@ -115,12 +115,13 @@ func newCluster(t *testing.T) *cluster {
 type member struct {
 	*phoenix.Node
 	inner Node
-	host  *Host
+	host  *Server
 }
 
 func (c *cluster) start(cfg node.Config, role discovery.Role, refuse bool) member {
 	c.t.Helper()
 	cfg.Listen, cfg.Token, cfg.Seeds, cfg.Role = "127.0.0.1:0", "secret", c.seeds, role
+	cfg.LeaveTimeout = patience
 	n, err := node.New(cfg)
 	if err != nil {
 		c.t.Fatal(err)
@@ -128,13 +129,11 @@ func (c *cluster) start(cfg node.Config, role discovery.Role, refuse bool) membe
 	c.t.Cleanup(func() { n.Close() })
 	cfg = n.Config()
 	m := member{Node: (*phoenix.Node)(n), inner: Node{
-		Net: n.Net(), Members: n.Membership(), Control: n.Control(),
-		Token: cfg.Token, Zone: cfg.Zone, Links: cfg.Links, Workers: cfg.Workers, Memory: cfg.Memory,
-		Spreader: distribution.New(n.Net(), n.Membership(), cfg.Logger, distribution.Config{CacheDir: cacheDir}),
-		Platform: n.Membership().Self().Platform, LeaveTimeout: patience, LogLevel: 100,
+		Node: n, Platform: n.Membership().Self().Platform, LogLevel: 100,
+		Files: distribution.New(n.Net(), n.Membership(), cfg.Logger, distribution.Config{CacheDir: cacheDir}),
 	}}
 	m.host = Serve(m.inner, refuse)
-	n.Attach(m.inner.Spreader, m.host)
+	n.Attach(m.inner.Files, m.host)
 	if err := n.Start(c.t.Context()); err != nil {
 		c.t.Fatal(err)
 	}
@@ -178,7 +177,7 @@ func (c *cluster) run(mode string, adjust func(*Job, *Node)) *running {
 	r.driver = c.start(node.Config{Name: "driver", Workers: phoenix.NoWorkers}, discovery.Guest, true)
 	job := Job{
 		ID: engine.NewJobID(probe), Name: probe, Source: source, Args: []string{mode},
-		Stdin: stdin, Stdout: &r.stdout, Labelled: &r.stdout, Stderr: &r.stderr, News: &r.stderr,
+		Stdin: stdin, Stdout: &r.stdout, Labelled: &r.stdout, Stderr: &r.stderr, Messages: &r.stderr,
 		OnProgress: func(p cell.Progress) {
 			if p.Waiting != "" {
 				fmt.Fprintln(&r.stderr, "waiting for", p.Waiting)

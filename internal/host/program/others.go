@@ -1,15 +1,15 @@
 package program
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/routing/rpc"
@@ -17,61 +17,56 @@ import (
 
 const (
 	restartPause = 250 * time.Millisecond
-	// tailBytes of a process's stderr are kept, to tell why it crashed.
-	tailBytes = 4 << 10
-	// notServed is the refusal of a member that is itself a command at work.
+	// notServed is the refusal of a member that offers no services, such as a `phx run`.
 	notServed = "it does not lend its machine"
 )
 
-// lends reports whether a member is one to ask for a process.
-func lends(m discovery.Member) bool {
+// canHost reports whether a member is one to ask for a process.
+func canHost(m discovery.Member) bool {
 	present := m.State == discovery.Alive || m.State == discovery.Suspect
 	return present && m.Workers > 0 && (m.Role == discovery.Host || m.Role == discovery.Guest)
 }
 
 func (d *driver) memberChanged(m discovery.Member) {
 	d.update(func() {
-		switch s := d.roster.seats[m.ID]; {
-		case s != nil:
-			if s.present = lends(m); s.out && !s.present {
-				delete(d.roster.seats, m.ID)
+		switch p := d.participants.byID[m.ID]; {
+		case p != nil:
+			if p.present = canHost(m); p.dropped && !p.present {
+				delete(d.participants.byID, m.ID)
 			}
-		case !lends(m) || m.ID == d.first.host || d.ctx.Err() != nil:
+		case !canHost(m) || m.ID == d.first.host || d.ctx.Err() != nil:
 		case !m.Matches(d.Where):
-			d.roster.unmatched = true
+			d.participants.unmatched = true
 		default:
-			s = &seat{name: m.Name, present: true}
-			d.roster.seats[m.ID] = s
-			d.seating.Go(func() { d.keep(m, s) })
+			p = &participant{name: m.Name, present: true}
+			d.participants.byID[m.ID] = p
+			d.othersRunning.Go(func() { d.keepRunning(m, p) })
 		}
 	})
 }
 
-// keep has a process run on a member, for as long as it can and the job lasts.
-func (d *driver) keep(m discovery.Member, s *seat) {
+// keepRunning runs a process on a member, and starts it again after a crash, until the job
+// ends or the member drops out.
+func (d *driver) keepRunning(m discovery.Member, p *participant) {
 	for {
-		var stderr tail
-		out, err := d.runOther(m, s, &stderr)
+		var stderr child.Tail
+		out, err := d.runOther(m, p, &stderr)
 		if err == nil {
-			d.noteExit(s.process)
+			d.noteExit(p.process)
 		}
 		if d.ctx.Err() != nil {
 			return
 		}
-		if news := d.settle(s, out, err, &stderr); news != "" {
-			d.tell(news)
+		if message := d.afterExit(p, out, err, &stderr); message != "" {
+			d.notify(message)
 		}
-		if !s.out {
-			select {
-			case <-time.After(restartPause):
-			case <-d.ctx.Done():
-				return
-			}
+		if !p.dropped && cond.Sleep(d.ctx, restartPause) != nil {
+			return
 		}
 		again := false
 		d.update(func() {
-			if again = s.present && !s.out; !s.present && d.roster.seats[m.ID] == s {
-				delete(d.roster.seats, m.ID)
+			if again = p.present && !p.dropped; !p.present && d.participants.byID[m.ID] == p {
+				delete(d.participants.byID, m.ID)
 			}
 		})
 		if !again {
@@ -80,127 +75,97 @@ func (d *driver) keep(m discovery.Member, s *seat) {
 	}
 }
 
-// settle decides what follows from the end of a process, and returns what the user should know.
-func (d *driver) settle(s *seat, out outcome, err error, stderr *tail) (news string) {
+// afterExit decides what follows from the end of a process, and returns what the user should know.
+func (d *driver) afterExit(p *participant, out outcome, err error, stderr *child.Tail) (message string) {
 	d.update(func() {
-		s.process = ""
-		d.roster.note(s, out.Left, err != nil || !out.Left && out.Exit.Code != 0)
+		p.process = ""
+		d.participants.noteExit(p, out.Left, err != nil || !out.Left && out.Exit.Code != 0)
 		switch {
 		case err != nil: // the member may be only cut off
 		case out.Left, out.Refusal == notServed:
-			s.out = true
+			p.dropped = true
 		case out.Refusal != "":
-			s.out, s.refusal = true, out.Refusal
-			news = fmt.Sprintf("%s sits this job out: %s", s.name, out.Refusal)
+			p.dropped, p.refusal = true, out.Refusal
+			message = fmt.Sprintf("%s sits this job out: %s", p.name, out.Refusal)
 		case out.Exit.Code == 0:
-			s.out, s.refusal = true, "its process has exited"
-			news = fmt.Sprintf("the process on %s has exited, and the job goes on without it", s.name)
-		case s.crashed(time.Now()):
-			d.end(fmt.Errorf("%s keeps crashing on %s, %d times now (%v)%s", d.Name, s.name, maxCrashes, out.Exit, stderr.quote()))
+			p.dropped, p.refusal = true, "its process has exited"
+			message = fmt.Sprintf("the process on %s has exited, and the job goes on without it", p.name)
+		case p.crashed(time.Now()):
+			d.end(fmt.Errorf("%s keeps crashing on %s, %d times now (%v)%s", d.Name, p.name, maxCrashes, out.Exit, quote(stderr)))
 		default:
-			news = fmt.Sprintf("the process on %s has crashed (%v), and starts again", s.name, out.Exit)
+			message = fmt.Sprintf("the process on %s has crashed (%v), and starts again", p.name, out.Exit)
 		}
 	})
-	return news
+	return message
 }
 
-func (d *driver) runOther(m discovery.Member, s *seat, last *tail) (outcome, error) {
-	stdout, stderr := child.NewLines(d.Labelled, m.Name+": "), child.NewLines(d.News, m.Name+": ")
+func (d *driver) runOther(m discovery.Member, p *participant, tail *child.Tail) (outcome, error) {
+	stdout, stderr := child.NewLines(d.Labelled, m.Name+": "), child.NewLines(d.Messages, m.Name+": ")
 	defer stdout.Close()
 	defer stderr.Close()
-	complaints := io.MultiWriter(last, stderr)
+	errOut := io.MultiWriter(tail, stderr)
 
-	orders, exited := make(chan parentconn.Order, 1), make(chan struct{})
-	var ending sync.WaitGroup
-	ending.Go(func() {
-		select {
-		case <-d.over:
-			orders <- parentconn.Order{Kind: parentconn.End}
-		case <-exited:
-		}
-	})
-	defer ending.Wait()
-	defer close(exited)
-
-	return d.ask(m, task{}, orders, stdout, complaints, func(r parentconn.Report) {
+	orders := make(chan parentconn.Order, 1)
+	defer context.AfterFunc(d.others, func() { orders <- parentconn.Order{Kind: parentconn.End} })()
+	return d.ask(m, processSpec{}, orders, stdout, errOut, func(r parentconn.Report) {
 		switch {
 		case r.Kind == parentconn.Joined:
-			d.update(func() { d.roster.joined(s, r.Member) })
+			d.update(func() { d.participants.joined(p, r.Member) })
 		case r.Kind == parentconn.Returned && r.Failure != nil && d.ctx.Err() == nil:
-			fmt.Fprintln(complaints, r.Failure.Text)
+			fmt.Fprintln(errOut, r.Failure.Text)
 		}
 	})
 }
 
 // ask has a member run one process. An error means that its outcome is not known.
-func (d *driver) ask(m discovery.Member, t task, orders <-chan parentconn.Order, stdout, stderr io.Writer, hear func(parentconn.Report)) (_ outcome, err error) {
-	t.Job, t.Args = d.ID, d.argv()
-	if t.Binary, err = d.binary(m.Platform); err != nil {
+func (d *driver) ask(m discovery.Member, spec processSpec, orders <-chan parentconn.Order, stdout, stderr io.Writer, onReport func(parentconn.Report)) (_ outcome, err error) {
+	spec.Job, spec.Args = d.ID, d.argv()
+	if spec.Binary, err = d.binary(m.Platform); err != nil {
 		return outcome{Refusal: err.Error()}, nil
 	}
-	member, err := service.Open(d.ctx, d.node.Net.RPC(), m.ID)
+	member, err := service.Open(d.ctx, d.node.Net().RPC(), m.ID)
 	if errors.Is(err, rpc.ErrNoService) {
 		return outcome{Refusal: notServed}, nil
 	} else if err != nil {
 		return outcome{}, err
 	}
-	var ordering sync.WaitGroup
-	defer ordering.Wait()
-	defer member.Close()
-	defer context.AfterFunc(d.Abort, func() { member.Close() })()
-	member.Send(request{Task: &t})
-	ordering.Go(func() {
+	member.Send(request{Spec: &spec})
+	defer cond.Go(d.Abort, func(ctx context.Context) {
+		defer member.Close()
 		for {
 			select {
 			case order := <-orders:
 				member.Send(request{Order: order})
-			case <-member.Conn.Done():
+			case <-ctx.Done():
 				return
 			}
 		}
-	})
+	})()
 	for {
 		// The job's writers deal with their own failures.
-		switch n, err := member.Receive(); {
+		switch e, err := member.Receive(); {
 		case err != nil:
 			return outcome{}, err
-		case n.Outcome != nil:
-			return *n.Outcome, nil
-		case n.Report != nil:
-			hear(*n.Report)
-		case n.Stdout != nil:
-			_, _ = stdout.Write(n.Stdout)
-		case n.Stderr != nil:
-			_, _ = stderr.Write(n.Stderr)
+		case e.Outcome != nil:
+			return *e.Outcome, nil
+		case e.Report != nil:
+			onReport(*e.Report)
+		case e.Stdout != nil:
+			_, _ = stdout.Write(e.Stdout)
+		case e.Stderr != nil:
+			_, _ = stderr.Write(e.Stderr)
 		}
 	}
 }
 
-// tail keeps the end of what is written to it.
-type tail struct {
-	text []byte
-	cut  bool
-}
-
-func (t *tail) Write(b []byte) (int, error) {
-	t.text = append(t.text, b...)
-	if excess := len(t.text) - tailBytes; excess > 0 {
-		t.text, t.cut = t.text[:copy(t.text, t.text[excess:])], true
-	}
-	return len(b), nil
-}
-
-// quote continues a sentence with the whole lines that are kept.
-func (t *tail) quote() string {
-	text := bytes.TrimSpace(t.text)
-	if _, rest, found := bytes.Cut(text, []byte("\n")); found && t.cut {
-		text = rest
-	}
-	switch {
-	case len(text) == 0:
+// quote continues a sentence with the end of a process's stderr.
+func quote(stderr *child.Tail) string {
+	switch text := stderr.String(); {
+	case text == "":
 		return ""
-	case !bytes.Contains(text, []byte("\n")):
-		return ": " + string(text)
+	case strings.Contains(text, "\n"):
+		return ". Its stderr ends with:\n" + text
+	default:
+		return ": " + text
 	}
-	return ". Its stderr ends with:\n" + string(text)
 }

@@ -8,7 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/internal/admin/control"
@@ -30,8 +30,8 @@ type command struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
-	orders <-chan parentconn.Order
-	hear   func(parentconn.Report)
+	orders   <-chan parentconn.Order
+	onReport func(parentconn.Report)
 }
 
 // run returns when the process has exited, and kills it when ctx ends. An error
@@ -42,8 +42,6 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 		return child.Exit{}, err
 	}
 	defer listener.Close()
-	ctx, kill := context.WithCancel(ctx)
-	defer kill()
 	cmd := exec.Command(c.path)
 	cmd.Args, cmd.Env = c.args, append(os.Environ(), listener.Env())
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.stdin, c.stdout, c.stderr
@@ -51,66 +49,44 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 	if err != nil {
 		return child.Exit{}, fmt.Errorf("it cannot be started: %w", err)
 	}
-	context.AfterFunc(ctx, process.Kill)
+	defer context.AfterFunc(ctx, process.Kill)()
 
-	var talking sync.WaitGroup
-	connected := make(chan *rpc.Stream[parentconn.Order, parentconn.Report], 1)
-	talking.Go(func() { c.pass(ctx, connected, kill) })
-	talking.Go(func() {
-		if err = c.listen(listener, connected); err != nil {
-			kill()
+	var connected atomic.Pointer[rpc.Stream[parentconn.Order, parentconn.Report]]
+	accepted := make(chan error, 1) // gets its value after the last report
+	go func() {
+		conn, err := listener.Accept(c.setup)
+		if err == nil {
+			connected.Store(conn)
+			c.readReports(conn)
+		} else if errors.Is(err, net.ErrClosed) {
+			err = nil // the process has exited without connecting
+		} else {
+			process.Kill()
 		}
-	})
-	exit := process.Wait()
-	listener.Close()
-	kill()
-	talking.Wait()
-	return exit, err
-}
-
-// listen hears the process's reports until it exits.
-func (c command) listen(listener *parentconn.Listener, connected chan<- *rpc.Stream[parentconn.Order, parentconn.Report]) error {
-	conn, err := listener.Accept(c.setup)
-	if errors.Is(err, net.ErrClosed) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer conn.Close()
-	connected <- conn
-	for {
-		report, err := conn.Receive()
-		if err != nil {
-			return nil
-		}
-		if report.Kind == parentconn.Joined {
-			defer c.parent.Adopt(report.Member)()
-		}
-		c.hear(report)
-	}
-}
-
-// pass hands the orders on.
-func (c command) pass(ctx context.Context, connected <-chan *rpc.Stream[parentconn.Order, parentconn.Report], kill func()) {
-	var conn *rpc.Stream[parentconn.Order, parentconn.Report]
-	var overdue <-chan time.Time
+		accepted <- err
+	}()
 	for {
 		select {
 		case order := <-c.orders:
-			if conn == nil && len(connected) == 0 {
-				kill() // it has not reached Main, so it has nothing to hand over
-				return
+			if conn := connected.Load(); conn == nil {
+				process.Kill() // it has not reached Main, so it has nothing to hand over
+			} else if conn.Send(order); order.Kind == parentconn.End {
+				time.AfterFunc(endGrace, process.Kill)
 			}
-			if conn == nil {
-				conn = <-connected
-			}
-			if conn.Send(order); order.Kind == parentconn.End && overdue == nil {
-				overdue = time.After(endGrace)
-			}
-		case <-overdue:
-			kill()
-		case <-ctx.Done():
-			return
+		case <-process.Done():
+			listener.Close()
+			return process.Wait(), <-accepted
 		}
+	}
+}
+
+// readReports passes the process's reports on until it exits.
+func (c command) readReports(conn *rpc.Stream[parentconn.Order, parentconn.Report]) {
+	defer conn.Close()
+	for report, err := conn.Receive(); err == nil; report, err = conn.Receive() {
+		if report.Kind == parentconn.Joined {
+			defer c.parent.Adopt(report.Member)()
+		}
+		c.onReport(report)
 	}
 }

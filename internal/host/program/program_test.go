@@ -27,8 +27,8 @@ func TestMembersOfOneNameTellTheirProcessesApart(t *testing.T) {
 	r.pid("first is", 1)
 	seen := map[string]bool{}
 	for _, twin := range twins {
-		waitFor(t, "all processes to be members", func() bool { return len(twin.inner.Members.Members()) == 6 })
-		for _, n := range twin.inner.Control.InspectHere(t.Context(), inspection.Query{}).Nodes {
+		waitFor(t, "all processes to be members", func() bool { return len(twin.inner.Membership().Members()) == 6 })
+		for _, n := range twin.inner.Control().InspectHere(t.Context(), inspection.Query{}).Nodes {
 			if seen[n.ID] {
 				t.Errorf("both members claim %s", n.ID)
 			}
@@ -170,7 +170,7 @@ func TestNobodyWaitsForTheDeadOfAJobThatIsOver(t *testing.T) {
 	first := r.pid("first is", 1)
 	var children []discovery.Member
 	waitFor(t, "both processes", func() bool {
-		children = slices.DeleteFunc(a.inner.Members.Members(), func(m discovery.Member) bool { return m.Role != discovery.Child })
+		children = slices.DeleteFunc(a.inner.Membership().Members(), func(m discovery.Member) bool { return m.Role != discovery.Child })
 		return len(children) == 2
 	})
 	if err := syscall.Kill(first, syscall.SIGKILL); err != nil {
@@ -178,7 +178,7 @@ func TestNobodyWaitsForTheDeadOfAJobThatIsOver(t *testing.T) {
 	}
 	r.fails("the first process of probe has failed (ended by SIGKILL)")
 	for _, m := range children {
-		waitFor(t, "a goodbye for "+m.Name, func() bool { return a.inner.Net.HasLeft(m.ID) })
+		waitFor(t, "a goodbye for "+m.Name, func() bool { return a.inner.Net().HasLeft(m.ID) })
 	}
 }
 

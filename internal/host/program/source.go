@@ -49,8 +49,8 @@ func Open(paths ...string) (Source, error) {
 func (s Source) Has(platform string) bool { return s.folder != "" || s.binaries[platform] != "" }
 
 // Build returns the path of the binary for a platform, which is valid until
-// discard. tell is for the news that this may take a while.
-func (s Source) Build(ctx context.Context, platform string, tell func(string)) (path string, discard func(), err error) {
+// discard. notify gets a message before a build, which may take a while.
+func (s Source) Build(ctx context.Context, platform string, notify func(string)) (path string, discard func(), err error) {
 	switch {
 	case !s.Has(platform):
 		return "", nil, fmt.Errorf("it is %s, and the program is built only for %s",
@@ -58,7 +58,7 @@ func (s Source) Build(ctx context.Context, platform string, tell func(string)) (
 	case s.folder == "":
 		return s.binaries[platform], func() {}, nil
 	}
-	tell(fmt.Sprintf("building %s for %s", s.folder, platform))
+	notify(fmt.Sprintf("building %s for %s", s.folder, platform))
 	dir, err := tempfile.ExecDir()
 	if err == nil {
 		dir, err = os.MkdirTemp(dir, "phx-build-")

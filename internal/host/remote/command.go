@@ -2,6 +2,7 @@
 //
 // Each command has a stream of its own, and lives no longer than that. So it ends
 // with its caller, and a caller that reads slowly holds up nothing but the command.
+// command.go is the caller's side, and server.go the member's.
 package remote
 
 import (
@@ -15,19 +16,11 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-var service = rpc.Service[order, event]{Name: "exec"}
+var service = rpc.Service[request, event]{Name: "exec"}
 
-// Errors to be tested with [errors.Is].
-var (
-	// ErrNoExec is the refusal of a member that runs nothing for others.
-	ErrNoExec = errors.New("refused: the member was started with --no-exec")
-	// ErrLeaving is that of a member that is on its way out.
-	ErrLeaving = errors.New("refused: the member is leaving")
-)
-
-// order goes to the member. The first has Args, and the later ones a Signal whose
+// request goes to the member. The first has Args, and the later ones a Signal whose
 // number is the same on all systems.
-type order struct {
+type request struct {
 	Args   []string
 	Signal syscall.Signal
 }
@@ -40,34 +33,34 @@ type event struct {
 }
 
 // Command is one that a member has been asked to run.
-type Command struct{ ch rpc.Member[order, event] }
+type Command struct{ member rpc.Member[request, event] }
 
 // Start has a member run args[0] with the rest as its arguments. ctx bounds only the start.
-func Start(ctx context.Context, streams *rpc.Endpoint, member peer.ID, args []string) (*Command, error) {
-	ch, err := service.Open(ctx, streams, member)
+func Start(ctx context.Context, endpoint *rpc.Endpoint, to peer.ID, args []string) (*Command, error) {
+	member, err := service.Open(ctx, endpoint, to)
 	if err != nil {
 		return nil, err
 	}
-	ch.Send(order{Args: args})
-	return &Command{ch}, nil
+	member.Send(request{Args: args})
+	return &Command{member}, nil
 }
 
 // Interrupt is Ctrl-C for the command and its descendants.
-func (c *Command) Interrupt() { c.ch.Send(order{Signal: syscall.SIGINT}) }
+func (c *Command) Interrupt() { c.member.Send(request{Signal: syscall.SIGINT}) }
 
 // Kill kills them.
-func (c *Command) Kill() { c.ch.Send(order{Signal: syscall.SIGKILL}) }
+func (c *Command) Kill() { c.member.Send(request{Signal: syscall.SIGKILL}) }
 
 // Abandon is Kill without the wait for the member's answer.
-func (c *Command) Abandon() { c.ch.Close() }
+func (c *Command) Abandon() { c.member.Close() }
 
 // Wait passes the command's output on until it has ended. The exit is nil if the
 // command never ran, or its end is not known. It comes with an error if the
 // member has ended the command for a reason of its own.
 func (c *Command) Wait(stdout, stderr io.Writer) (*child.Exit, error) {
-	defer c.ch.Close()
+	defer c.member.Close()
 	for {
-		e, err := c.ch.Receive()
+		e, err := c.member.Receive()
 		switch {
 		case err != nil:
 		case e.Error != "":

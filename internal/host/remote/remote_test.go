@@ -27,7 +27,7 @@ func startMember(t *testing.T) (*node.Node, func(script string, args ...string) 
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { n.Close() })
-	n.Attach(Serve(Parts{Net: n.Net(), Members: n.Membership(), Control: n.Control(), Logger: n.Config().Logger}, false))
+	n.Attach(Serve(n, false))
 	if err := n.Start(t.Context()); err != nil {
 		t.Fatal(err)
 	}

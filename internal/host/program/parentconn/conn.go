@@ -15,7 +15,7 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// The tether is TCP on loopback, which every system has, and which leaves the
+// The connection is TCP on loopback, which every system has, and which leaves the
 // standard streams to the program. env has the address, and a password for one use.
 const env = "PHX_PROGRAM"
 

@@ -1,6 +1,9 @@
 // Package parentconn is the connection between phx and a program that it has started.
 // phx tells the program what node to be and when to stop, and the program reports
 // back. Its end tells the program that phx has died.
+//
+// protocol.go has the messages, and conn.go sets the connection up. checkpoints.go has
+// the names of checkpoint folders, which both ends need.
 package parentconn
 
 import (
@@ -68,7 +71,7 @@ type Report struct {
 	Member   string
 	Bytes    int64
 	Progress cell.Progress
-	Account  cell.Report
+	Job      cell.Report
 	Failure  *Failure
 }
 
@@ -78,9 +81,9 @@ type ReportKind int
 // The reports.
 const (
 	Joined     ReportKind = iota + 1 // the process is the Member of that ID
-	Holding                          // a leave would have to hand over so many Bytes
+	Held                             // a leave would have to hand over so many Bytes
 	Progressed                       // the Progress of a job on cells
-	Accounted                        // the Account of one that has ended
+	JobEnded                         // one has ended, and Job is its report
 	Returned                         // the process's work is over, with a Failure or without
 )
 

@@ -8,15 +8,15 @@ import (
 	"time"
 )
 
-// A survey finds out which nodes are near each other, without trying all pairs. It
-// goes in rounds. In each, a node sends at most one probe and receives at most one,
-// so probes compete only for links that many nodes share, as the file's bytes would.
+// The tracker finds out which nodes are near each other without trying all pairs. It
+// measures in rounds. In each, a node sends at most one probe and receives at most one, so
+// probes compete only for links that many nodes share, as the file's bytes would.
 //
 // The first round measures between neighbours in the order of their addresses, which
 // often is the order of their sites. Nodes that turn out to be near form a site. Later
 // rounds measure only between sites, and so join those that are really one.
 const (
-	// A survey has spareRounds, and one more for each doubling of the nodes.
+	// There are spareRounds, and one more for each doubling of the nodes.
 	spareRounds = 3
 	maxBudget   = 2 * time.Second
 	// maxTries is how often two sites are compared. A busy node can look far once.
@@ -29,14 +29,14 @@ const (
 	unreachable = time.Hour
 )
 
-// seat is a node's place in one transfer.
-type seat int
+// index identifies a node within one transfer.
+type index int
 
-// origin is the seat of the source.
-const origin seat = 0
+// origin is the index of the source.
+const origin index = 0
 
 // edge is a way for bytes to go.
-type edge struct{ from, to seat }
+type edge struct{ from, to index }
 
 // sample is the outcome of a probe. The delay is 0 within one host.
 type sample struct {
@@ -44,14 +44,14 @@ type sample struct {
 	delay time.Duration
 }
 
-// chart is what is known of the network.
-type chart struct {
-	seats   []seat // in the order of their addresses
+// topology is what is known of the network.
+type topology struct {
+	nodes   []index // in the order of their addresses
 	samples []sample
 }
 
 // least returns the least delay between two hosts, or 0 if none is known.
-func (c chart) least() (least time.Duration) {
+func (c topology) least() (least time.Duration) {
 	for _, s := range c.samples {
 		if s.delay > 0 && s.delay < unreachable && (least == 0 || s.delay < least) {
 			least = s.delay
@@ -62,7 +62,7 @@ func (c chart) least() (least time.Duration) {
 
 // budget returns the time that is worth spending on rounds after the first: a quarter
 // of what the file would take over one of the slower links.
-func (c chart) budget(size int64) time.Duration {
+func (c topology) budget(size int64) time.Duration {
 	var delays []time.Duration
 	for _, s := range c.samples {
 		if s.delay > 0 {
@@ -77,13 +77,13 @@ func (c chart) budget(size int64) time.Duration {
 	return time.Duration(min(transfer/4, float64(maxBudget)))
 }
 
-// sites maps each seat to one that stands for its site.
-func (c chart) sites() map[seat]seat {
-	site := map[seat]seat{}
-	for _, s := range c.seats {
+// sites maps each node to one that stands for its site.
+func (c topology) sites() map[index]index {
+	site := map[index]index{}
+	for _, s := range c.nodes {
 		site[s] = s
 	}
-	find := func(s seat) seat {
+	find := func(s index) index {
 		for site[s] != s {
 			site[s] = site[site[s]]
 			s = site[s]
@@ -96,33 +96,33 @@ func (c chart) sites() map[seat]seat {
 			site[find(s.to)] = find(s.from)
 		}
 	}
-	for _, s := range c.seats {
+	for _, s := range c.nodes {
 		site[s] = find(s)
 	}
 	return site
 }
 
 // probes returns the edges to measure in a round, which counts from 0, in order to
-// place the fresh seats. None means that the survey is over.
-func (c chart) probes(round int, fresh map[seat]bool, rng *rand.Rand) []edge {
+// place the fresh nodes. None means that the measuring is over.
+func (c topology) probes(round int, fresh map[index]bool, rng *rand.Rand) []edge {
 	if round == 0 {
 		return c.neighbours(fresh)
 	}
 	if checks := c.spotChecks(fresh); round == 1 && len(checks) > 0 && c.least() > noise {
 		return checks
 	}
-	if round >= spareRounds+bits.Len(uint(len(c.seats))) {
+	if round >= spareRounds+bits.Len(uint(len(c.nodes))) {
 		return nil
 	}
 	site := c.sites()
-	shuffled := slices.Clone(c.seats)
+	shuffled := slices.Clone(c.nodes)
 	rng.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
 
-	// One seat measures for each site, a fresh one if it has any.
-	speakers, size := map[seat]seat{}, map[seat]int{}
+	// One node measures for each site, a fresh one if it has any.
+	representative, size := map[index]index{}, map[index]int{}
 	for _, s := range shuffled {
-		if other, ok := speakers[site[s]]; !ok || fresh[s] && !fresh[other] {
-			speakers[site[s]] = s
+		if other, ok := representative[site[s]]; !ok || fresh[s] && !fresh[other] {
+			representative[site[s]] = s
 		}
 		size[site[s]]++
 	}
@@ -136,33 +136,33 @@ func (c chart) probes(round int, fresh map[seat]bool, rng *rand.Rand) []edge {
 		try(s.edge)
 	}
 	// Large sites are tried first: most of the small ones are parts of those.
-	idle := slices.SortedStableFunc(slices.Values(shuffled), func(a, b seat) int { return size[site[b]] - size[site[a]] })
+	idle := slices.SortedStableFunc(slices.Values(shuffled), func(a, b index) int { return size[site[b]] - size[site[a]] })
 	var probes []edge
 	for _, to := range shuffled {
-		if to == origin || speakers[site[to]] != to {
+		if to == origin || representative[site[to]] != to {
 			continue
 		}
-		cost := func(from seat) int {
+		cost := func(from index) int {
 			if site[from] == site[to] || !fresh[from] && !fresh[to] {
 				return maxTries
 			}
 			return tries[edge{site[from], site[to]}]
 		}
-		from := slices.MinFunc(idle, func(a, b seat) int { return cmp.Compare(cost(a), cost(b)) })
+		from := slices.MinFunc(idle, func(a, b index) int { return cmp.Compare(cost(a), cost(b)) })
 		if cost(from) < maxTries {
 			probes = append(probes, edge{from, to})
 			try(edge{from, to})
-			idle = slices.DeleteFunc(idle, func(s seat) bool { return s == from })
+			idle = slices.DeleteFunc(idle, func(s index) bool { return s == from })
 		}
 	}
 	return probes
 }
 
-// spotChecks pair seats that are 2, 3, 4 ... places apart. If every neighbour is in another
+// spotChecks pair nodes that are 2, 3, 4 ... places apart. If every neighbour is in another
 // site, the first round has seen nothing near, and has taken the least far for near.
-func (c chart) spotChecks(fresh map[seat]bool) (edges []edge) {
-	for i := 0; i < maxSpotChecks && 2*i+2 < len(c.seats); i++ {
-		e := edge{c.seats[i], c.seats[2*i+2]}
+func (c topology) spotChecks(fresh map[index]bool) (edges []edge) {
+	for i := 0; i < maxSpotChecks && 2*i+2 < len(c.nodes); i++ {
+		e := edge{c.nodes[i], c.nodes[2*i+2]}
 		if e.to == origin {
 			e = edge{e.to, e.from}
 		}
@@ -173,12 +173,12 @@ func (c chart) spotChecks(fresh map[seat]bool) (edges []edge) {
 	return edges
 }
 
-// neighbours returns the edges between adjacent seats of which one is fresh. They lead
+// neighbours returns the edges between adjacent nodes of which one is fresh. They readAhead
 // away from the origin, which takes no orders and so cannot measure.
-func (c chart) neighbours(fresh map[seat]bool) (edges []edge) {
-	middle := slices.Index(c.seats, origin)
-	for i := 1; i < len(c.seats); i++ {
-		e := edge{c.seats[i-1], c.seats[i]}
+func (c topology) neighbours(fresh map[index]bool) (edges []edge) {
+	middle := slices.Index(c.nodes, origin)
+	for i := 1; i < len(c.nodes); i++ {
+		e := edge{c.nodes[i-1], c.nodes[i]}
 		if i <= middle {
 			e = edge{e.to, e.from}
 		}
@@ -189,11 +189,11 @@ func (c chart) neighbours(fresh map[seat]bool) (edges []edge) {
 	return edges
 }
 
-// within returns the chart of some seats only.
-func within(seats []seat, samples []sample) chart {
-	in := map[seat]bool{}
-	for _, s := range seats {
+// within returns the topology of some nodes only.
+func within(nodes []index, samples []sample) topology {
+	in := map[index]bool{}
+	for _, s := range nodes {
 		in[s] = true
 	}
-	return chart{seats, slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return !in[s.from] || !in[s.to] })}
+	return topology{nodes, slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return !in[s.from] || !in[s.to] })}
 }

@@ -20,32 +20,18 @@ const (
 	maxRecent = 16
 )
 
-// tend saves a job's record as it changes, until it has saved the outcome.
-func (s *Server) tend(j *job, saved Record) {
-	tick := time.NewTicker(saveEvery)
-	defer tick.Stop()
-	for saved.Outcome == nil {
-		select {
-		case <-tick.C:
-		case <-j.ended:
-		}
-		// Also with no news: the members that had the copies may have gone.
-		saved = s.secure(j)
-	}
-}
-
-// secure saves a job's record here and elsewhere. While the job runs, only the
-// end of the log is worth the writing.
-func (s *Server) secure(j *job) Record {
-	r := j.record(0, tailBytes)
+// saveAndCopy saves a job's record here and on other members. While the job runs, it saves
+// only the end of the log.
+func (s *Server) saveAndCopy(j *job) Record {
+	r := j.record(0, partialLogBytes)
 	if r.Outcome != nil {
 		r = j.record(0, logBytes)
 	}
 	err := s.save(r)
 	if j.unsaved = err != nil; j.unsaved && r.Outcome != nil {
-		s.parts.Logger.Warn("the record of a detached job is not on this member's disk", "job", j.id, "error", err)
+		s.node.Config().Logger.Warn("the record of a detached job is not on this member's disk", "job", j.id, "error", err)
 	}
-	s.copy(s.life, r)
+	s.copy(s.work.Life, r)
 	return r
 }
 
@@ -63,9 +49,9 @@ func (s *Server) save(r Record) error {
 
 // copy gives a record to the hosts that follow this one in the order of IDs.
 func (s *Server) copy(ctx context.Context, r Record) {
-	self := s.parts.Net.ID()
+	self := s.node.Net().ID()
 	var before, after []peer.ID
-	for _, m := range s.parts.Members.Members() {
+	for _, m := range s.node.Membership().Members() {
 		switch {
 		case m.Role != discovery.Host || m.State != discovery.Alive:
 		case m.ID.Compare(self) < 0:
@@ -80,22 +66,22 @@ func (s *Server) copy(ctx context.Context, r Record) {
 			return
 		}
 		ctx, cancel := context.WithTimeout(ctx, copyTimeout)
-		if _, err := ask(ctx, s.parts.Net.RPC(), to, request{Keep: &r}); err == nil {
+		if _, err := saveMethod.Call(ctx, s.node.Net().RPC(), to, r); err == nil {
 			kept++
 		}
 		cancel()
 	}
 }
 
-// bequeath passes the recent outcomes on, so that they outlast all the members
-// that first had them.
-func (s *Server) bequeath() {
+// handOff copies the recent outcomes again as the member leaves, so that they outlast all
+// the members that first had them.
+func (s *Server) handOff() {
 	select {
-	case <-s.parts.Control.Stopping():
-		return // nobody stays
+	case <-s.node.Control().Stopping():
+		return // all members are leaving
 	default:
 	}
-	ctx, cancel := context.WithTimeout(s.life, copyTimeout)
+	ctx, cancel := context.WithTimeout(s.work.Life, copyTimeout)
 	defer cancel()
 	s.mu.Lock()
 	recent := slices.Clone(s.recent)

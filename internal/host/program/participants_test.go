@@ -7,17 +7,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 func TestAJobWaitsForStragglersOnlyOnceItHasEnough(t *testing.T) {
-	quick, slow := &seat{name: "quick", present: true}, &seat{name: "slow", present: true}
-	r := roster{seats: map[peer.ID]*seat{{1}: quick, {2}: slow, {3}: {name: "shy", out: true, refusal: "no"}}}
+	quick, slow := &participant{name: "quick", present: true}, &participant{name: "slow", present: true}
+	r := participants{byID: map[peer.ID]*participant{{1}: quick, {2}: slow, {3}: {name: "shy", dropped: true, refusal: "no"}}}
 	now := time.Now()
 	expect := func(want string) {
 		t.Helper()
-		if waiting, err := r.verdict(now, false, 0); waiting != want || err != nil {
+		if waiting, err := r.waitingFor(now, false, 0); waiting != want || err != nil {
 			t.Fatalf("got %q and %v, want %q", waiting, err, want)
 		}
 	}
@@ -30,22 +31,22 @@ func TestAJobWaitsForStragglersOnlyOnceItHasEnough(t *testing.T) {
 	expect("")
 }
 
-func TestVeteransKeepTheOrderOfTheirFirstArrival(t *testing.T) {
-	var r roster
-	a, b, late := &seat{name: "a"}, &seat{name: "b"}, &seat{name: "late"}
+func TestReportsKeepTheOrderOfFirstArrival(t *testing.T) {
+	var r participants
+	a, b, late := &participant{name: "a"}, &participant{name: "b"}, &participant{name: "late"}
 	r.joined(b, "b's first")
 	r.joined(a, "a's")
-	r.note(b, false, true)
+	r.noteExit(b, false, true)
 	r.joined(b, "b's second")
-	r.note(a, true, false)
-	r.note(late, false, true) // its process never came
-	if want := []cell.NodeReport{{Name: "b"}, {Name: "a", Left: true}}; !slices.Equal(r.veterans, want) {
-		t.Errorf("got %+v, want %+v", r.veterans, want)
+	r.noteExit(a, true, false)
+	r.noteExit(late, false, true) // its process never came
+	if want := []cell.NodeReport{{Name: "b"}, {Name: "a", Left: true}}; !slices.Equal(r.reports, want) {
+		t.Errorf("got %+v, want %+v", r.reports, want)
 	}
 }
 
 func TestRareCrashesDoNotAddUp(t *testing.T) {
-	var s seat
+	var s participant
 	now := time.Now()
 	for range 10 {
 		if now = now.Add(crashWindow * 2 / 3); s.crashed(now) {
@@ -58,11 +59,11 @@ func TestRareCrashesDoNotAddUp(t *testing.T) {
 }
 
 func TestATailHasWholeLines(t *testing.T) {
-	var last tail
+	var last child.Tail
 	for i := range 10_000 {
 		fmt.Fprintf(&last, "line %d\n", i)
 	}
-	if got := last.quote(); len(last.text) > tailBytes || !strings.Contains(got, "with:\nline ") || !strings.HasSuffix(got, "\nline 9999") {
+	if got := quote(&last); len(last.String()) > child.TailBytes || !strings.Contains(got, "with:\nline ") || !strings.HasSuffix(got, "\nline 9999") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -17,32 +17,32 @@ const (
 	syncLimit   = 10 * time.Minute
 )
 
-// bypass joins the chain around a seat. The order of the rest stays, and with it
+// bypass joins the chain around a node. The order of the rest stays, and with it
 // the number of times that a slow link is crossed.
-func (t *tracker) bypass(now time.Time, s seat) {
+func (t *tracker) bypass(now time.Time, s index) {
 	if s == origin {
 		return
 	}
-	t.entries[s].shunned = true
+	t.entries[s].avoided = true
 	above := max(t.entries[s].parent, origin)
 	for child, e := range t.entries {
 		if e.parent == s {
-			t.attach(now, seat(child), above)
+			t.attach(now, index(child), above)
 		}
 	}
 }
 
-// climb has a receiver pull from its parent's parent. The fault may be its own, so
-// others that pull from that parent stay. Or else it would take a whole chain with it.
-func (t *tracker) climb(now time.Time, s seat) {
+// skipParent has a receiver pull from its parent's parent. Others that pull from that
+// parent stay, because the fault may be this receiver's own.
+func (t *tracker) skipParent(now time.Time, s index) {
 	if parent := t.entries[s].parent; parent != origin {
-		t.entries[parent].shunned = true
+		t.entries[parent].avoided = true
 		t.attach(now, s, max(t.entries[parent].parent, origin))
 	}
 }
 
-// watch looks for receivers that do not get on.
-func (t *tracker) watch(now time.Time) {
+// checkProgress repairs the chain around stalled receivers, and gives them up in the end.
+func (t *tracker) checkProgress(now time.Time) {
 	for s, e := range t.entries {
 		if e.finished() {
 			continue
@@ -56,20 +56,20 @@ func (t *tracker) watch(now time.Time) {
 		}
 		switch still := now.Sub(e.movedAt); {
 		case still >= limit:
-			t.drop(now, seat(s), fmt.Errorf("it has made no progress for %v", limit))
-		case e.report.Phase != receiving || min(still, now.Sub(e.mendedAt)) < stallLimit:
+			t.drop(now, index(s), fmt.Errorf("it has made no progress for %v", limit))
+		case e.report.Phase != receiving || min(still, now.Sub(e.attachedAt)) < stallLimit:
 		case now.Sub(e.starvedAt) < stallLimit/2: // it asks, and its parent does not deliver
-			t.climb(now, seat(s))
+			t.skipParent(now, index(s))
 		default:
-			t.bypass(now, seat(s))
+			t.bypass(now, index(s))
 		}
 	}
 }
 
 // useRelay has a receiver pull from the relay between it and its parent, if that
-// has a seat. The bytes would leave the relay anyway, and need not come to it twice.
-func (t *tracker) useRelay(now time.Time, s seat, node peer.ID) {
-	relay := seat(slices.IndexFunc(t.entries, func(e *entry) bool { return e.node == node && e.supplies() && !e.unplaced() }))
+// takes part. The bytes would leave the relay anyway, and need not come to it twice.
+func (t *tracker) useRelay(now time.Time, s index, node peer.ID) {
+	relay := index(slices.IndexFunc(t.entries, func(e *entry) bool { return e.node == node && e.supplies() && !e.unplaced() }))
 	if relay < 0 || relay == s {
 		return
 	}

@@ -1,0 +1,85 @@
+// Package program runs users' programs on a cluster.
+//
+// The node of `phx run` drives the job. It starts the first process, and asks each
+// member for another, over one stream for each process. The member fetches the
+// binary, runs it as its child, and passes on what the two ends have to say. All
+// decisions are the driver's: a process lasts no longer than its stream.
+//
+// source.go, compile.go and binary.go get the binary for each platform. driver.go runs
+// a job, with first.go for the first process, others.go for the rest, and
+// participants.go to decide when it begins. server.go is the member's side. Both sides
+// run a process with process.go, and talk to it through package parentconn.
+package program
+
+import (
+	"log/slog"
+
+	"github.com/phx-grid/phx/internal/host"
+	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+var service = rpc.Service[request, event]{Name: "program"}
+
+// Node is the node that starts a process.
+type Node struct {
+	*node.Node
+	Files *distribution.Service
+	// Platform is the node's, such as "linux/amd64", and LogLevel is for its processes.
+	Platform string
+	LogLevel slog.Level
+}
+
+// child describes a node like this one, which joins through it.
+func (n Node) child() parentconn.Node {
+	cfg := n.Config()
+	seed, listen := host.ChildAddrs(n.Net().Bound())
+	return parentconn.Node{
+		Seed: seed, Listen: listen, Token: cfg.Token, Name: n.Name(), Zone: cfg.Zone, Links: cfg.Links, Labels: cfg.Labels,
+		Workers: cfg.Workers, Memory: cfg.Memory, LeaveTimeout: cfg.LeaveTimeout, LogLevel: n.LogLevel,
+	}
+}
+
+// dismiss tells the cluster that a process of a finished job has exited. If it said no
+// goodbye, nodes that leave or join would otherwise wait seconds for it.
+func (n Node) dismiss(process string) {
+	if id, err := peer.Parse(process); err == nil { // one that never joined has no ID
+		n.Net().Dismiss(id)
+	}
+}
+
+// request goes from the driver to a member. The first of a stream has a Spec. It is
+// followed by an order to begin, if the process is the first, and by one to end.
+type request struct {
+	Spec  *processSpec
+	Order parentconn.Order
+}
+
+// processSpec asks for a process.
+type processSpec struct {
+	Job     string
+	Binary  distribution.Blob
+	Args    []string // with the program's name
+	First   bool
+	Options parentconn.Options
+}
+
+// event goes from a member to the driver, with one field set. An Outcome is the last.
+type event struct {
+	Stdout, Stderr []byte
+	Report         *parentconn.Report
+	Outcome        *outcome
+}
+
+// outcome is what became of a processSpec.
+type outcome struct {
+	// Refusal says why the member cannot run the program.
+	Refusal string
+	// Left is set if the member is leaving. Exit then says nothing about the program.
+	Left bool
+	Exit child.Exit
+}

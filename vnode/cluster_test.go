@@ -28,7 +28,7 @@ type cluster struct {
 
 type node struct {
 	*clustertest.Node
-	host *space.Host
+	host *space.Manager
 }
 
 func simulate(t *testing.T, f func(*testing.T, *cluster)) {
@@ -38,7 +38,7 @@ func simulate(t *testing.T, f func(*testing.T, *cluster)) {
 		defer cancel()
 		c := &cluster{inner, t, ctx, map[string]*node{}}
 		c.Setup = func(n *clustertest.Node) {
-			c.nodes[n.Name] = &node{n, space.NewHost(n.Net, n.Members, n.Logger)}
+			c.nodes[n.Name] = &node{n, space.NewManager(n.Net, n.Members, n.Logger)}
 			t.Cleanup(c.nodes[n.Name].host.Close)
 		}
 		f(t, c)

@@ -196,7 +196,7 @@ func TestSpaceFoundedTwice(t *testing.T) {
 	})
 }
 
-func TestKeeperGivesWayToAnApp(t *testing.T) {
+func TestMailHolderGivesWayToAnApp(t *testing.T) {
 	simulate(t, func(_ *testing.T, c *cluster) {
 		c.Mesh("a", "b", "c")
 		c.part("ab", "c")
@@ -221,7 +221,7 @@ func TestLeaverThatIsEvictedSaysSo(t *testing.T) {
 	})
 }
 
-// The two registrars have no link, and nodes see each other return at different times.
+// The two leaders have no link, and nodes see each other return at different times.
 func TestOneLinkHealsAPartition(t *testing.T) {
 	simulate(t, func(_ *testing.T, c *cluster) {
 		spaces := c.spacesOf("abcde")

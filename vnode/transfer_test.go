@@ -88,7 +88,7 @@ func overtaken(ctx context.Context, c *cluster) (taker *vnode.Space, moved <-cha
 	_, giver, taker := c.three()
 	c.ok(giver.Assume(c.ctx, vnode.Of(1)))
 	c.settle()
-	c.Stall("a", "b") // the giver's way to the registrar
+	c.Stall("a", "b") // the giver's way to the leader
 	moved = c.blocks(func() error { return giver.Transfer(ctx, vnode.Of(1), taker.Self(), 0, nil) })
 	c.holds(taker, vnode.Of(1))
 	return taker, moved
@@ -123,8 +123,8 @@ func TestTransferEndsWithItsSpace(t *testing.T) {
 	})
 }
 
-// The registrar crashes after the transfer has begun, and before it has heard of it.
-func TestTransferOutlastsTheRegistrar(t *testing.T) {
+// The leader crashes after the transfer has begun, and before it has heard of it.
+func TestTransferOutlastsTheLeader(t *testing.T) {
 	for role, tc := range map[string]struct {
 		giver, taker, holder int // -1 if the IDs are lost
 		want                 error

@@ -224,7 +224,7 @@ func TestAllButOneLeaveAtOnce(t *testing.T) {
 }
 
 func TestCrashedHolder(t *testing.T) {
-	for victim, role := range []string{"the registrar", "its successor"} {
+	for victim, role := range []string{"the leader", "its successor"} {
 		t.Run(role, func(t *testing.T) {
 			simulate(t, func(t *testing.T, c *cluster) {
 				names := []string{"a", "b", "c"}

@@ -57,7 +57,7 @@ type Node struct {
 	cfg      Config
 	net      *routing.Overlay
 	members  *discovery.Membership
-	spaces   *space.Host
+	spaces   *space.Manager
 	engine   *engine.Engine
 	control  *control.Server
 	services []Service
@@ -101,7 +101,7 @@ func New(cfg Config) (*Node, error) {
 	}
 	n := &Node{cfg: cfg, net: net, members: members, leaving: make(chan struct{}), left: make(chan struct{})}
 	n.life, n.end = context.WithCancel(context.Background())
-	n.spaces = space.NewHost(net, members, cfg.Logger)
+	n.spaces = space.NewManager(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
 		Net: net, Members: members, FirstJobID: cfg.JobID,
 		Apps: cfg.Apps, Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Logger: cfg.Logger,

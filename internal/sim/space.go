@@ -58,7 +58,7 @@ func (s *spaceLoad) on(n *node) []*process {
 
 func (s *spaceLoad) leave(n *node, limit time.Duration) {
 	for _, p := range s.on(n) {
-		p.whenIn(func() { p.Announce() })
+		p.whenIn(func() { p.BeginLeave() })
 		n.after(s.upTo(10*s.latency), func() { p.whenIn(p.finish) })
 		n.after(limit, p.discard)
 	}
@@ -154,7 +154,7 @@ func (p *process) act() {
 	case n < 190:
 		p.transfer(s.someIDs().Intersect(p.Held()), other)
 	case n < 194 && len(p.gives) > 0:
-		p.CallOff(p.gives[len(p.gives)-1], context.Canceled)
+		p.CancelTransfer(p.gives[len(p.gives)-1], context.Canceled)
 	case n < 198:
 		p.calls = append(p.calls, p.Flush())
 	case n == 198 && len(p.Table().Members()) > 2:
@@ -305,7 +305,7 @@ func (p *process) drain() (pending string) {
 		pending = "waits for a call"
 	}
 	free := interval.Range(0, spaceIDs)
-	for _, h := range p.Table().Holdings(free) {
+	for _, h := range p.Table().ByHolder(free) {
 		free = free.Subtract(h.IDs)
 	}
 	staying := filter(p.Table().Members(), func(m ownership.Member) bool { return !m.Leaving })

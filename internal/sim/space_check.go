@@ -122,7 +122,7 @@ func (p *process) checkHoldings() {
 func (p *process) checkAdmission(m *message) {
 	s, table := p.load, p.Table()
 	m.number, m.index, m.unheld = len(s.messages), table.Index(), m.unread
-	holdings := table.Holdings(m.unread)
+	holdings := table.ByHolder(m.unread)
 	for _, h := range holdings {
 		m.unheld = m.unheld.Subtract(h.IDs)
 	}

@@ -159,9 +159,9 @@ func (p *process) lose(match func(ownership.Endpoint) bool) {
 
 // step follows every call of the process: it acts on the news, and runs the checks.
 func (p *process) step() {
-	if p.Stranded() {
+	if p.NeedsMailHolder() {
 		p.load.forsaken = true
-		p.Forsake()
+		p.GiveUpMail()
 	}
 	p.speak()
 	news := p.News()

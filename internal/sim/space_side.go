@@ -6,24 +6,24 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// side is a registrar as its [splitbrain.Speaker] acts on it.
+// side is a registrar as its [splitbrain.Merger] acts on it.
 type side struct {
 	p       *process
-	speaker *splitbrain.Speaker
+	speaker *splitbrain.Merger
 	calling bool // the roll
 }
 
-func (sd *side) Standing() splitbrain.Standing { return splitbrain.Measure(sd.p.Table().Members()) }
+func (sd *side) Strength() splitbrain.Strength { return splitbrain.Measure(sd.p.Table().Members()) }
 
-func (sd *side) Tell(to ownership.Endpoint, n splitbrain.Note) {
+func (sd *side) Send(to ownership.Endpoint, n splitbrain.Message) {
 	var w wire.Writer
 	n.Write(&w)
 	sd.p.post(frameContest, to, w, nil)
 }
 
-func (sd *side) CallRoll() {
+func (sd *side) CheckMembers() {
 	sd.calling = true
-	sd.p.CallRoll()
+	sd.p.CheckMembers()
 }
 
 func (sd *side) Dissolve() {
@@ -34,13 +34,13 @@ func (sd *side) Dissolve() {
 
 // speak has a new registrar look for other sides, and reports a roll call's end.
 func (p *process) speak() {
-	if !p.Leads() {
+	if !p.IsLeader() {
 		return
 	}
 	if p.side == nil {
 		p.side = &side{p: p}
-		p.side.speaker = splitbrain.NewSpeaker(p.at, p.side)
-		p.CallRoll() // finds the members that died unseen
+		p.side.speaker = splitbrain.NewMerger(p.at, p.side)
+		p.CheckMembers() // finds the members that died unseen
 		p.hail(p.node)
 		for _, r := range p.node.remotes {
 			if r.present {
@@ -48,20 +48,20 @@ func (p *process) speak() {
 			}
 		}
 	}
-	if p.side.calling && p.RollCalled() {
+	if p.side.calling && p.MembersChecked() {
 		p.side.calling = false
-		p.side.speaker.RollCalled()
+		p.side.speaker.MembersChecked()
 	}
 }
 
 func (p *process) hail(n *node) {
 	if p.side != nil {
-		p.side.speaker.Hail(ownership.Endpoint{Node: n.id})
+		p.side.speaker.Announce(ownership.Endpoint{Node: n.id})
 	}
 }
 
 // contested takes a note for one port, or with port 0 for every registrar on n.
-func (s *spaceLoad) contested(n *node, port uint64, from *process, note splitbrain.Note) {
+func (s *spaceLoad) contested(n *node, port uint64, from *process, note splitbrain.Message) {
 	for _, p := range s.on(n) {
 		if p.side != nil && (port == 0 || port == p.at.Port) {
 			p.whenIn(func() { p.side.speaker.Receive(from.at, note) })

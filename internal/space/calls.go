@@ -44,7 +44,7 @@ func (s *Space) Holder(id uint64) (ownership.Member, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	claim, _ := s.proc.Table().Claims().At(id)
-	if m := s.proc.Table().Member(claim.Holder); m != nil && !m.Keeper {
+	if m := s.proc.Table().Member(claim.Holder); m != nil && !m.MailHolder {
 		return *m, true
 	}
 	return ownership.Member{}, false
@@ -174,6 +174,6 @@ func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, ta
 		return err
 	}
 	// The caller must learn where the IDs are, so this wait outlasts ctx and the handle.
-	s.proc.CallOff(t, err)
+	s.proc.CancelTransfer(t, err)
 	return (&Space{process: s.process}).await(context.WithoutCancel(ctx), &t.Call, opTransfer, ids)
 }

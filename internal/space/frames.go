@@ -59,7 +59,7 @@ func (s *process) receiveOther(k kind, from ownership.Endpoint, r *wire.Reader, 
 		head, from := bytes.Clone(r.Rest()), from
 		s.whenIn(len(head)+len(body), func() { s.receiveFrame(&from, head, body) })
 	case kindJoin:
-		joiner := ownership.Member{Endpoint: from, Name: r.Text(), Keeper: r.Bool()}
+		joiner := ownership.Member{Endpoint: from, Name: r.Text(), MailHolder: r.Bool()}
 		if r.Done() != nil || len(joiner.Name) > maxName {
 			s.sendAbsent(from)
 			break

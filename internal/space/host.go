@@ -1,5 +1,5 @@
 // Package space runs a node's processes of spaces: it puts locks, waiting and
-// the network around the state machines of package custody, and finds the
+// the network around the state machines of package delivery, and finds the
 // other processes of a space by its name.
 package space
 
@@ -29,8 +29,8 @@ var errNodeStopped = fmt.Errorf("%w: the node has left or is leaving", delivery.
 
 var errTooManySpaces = fmt.Errorf("the node is in %d spaces, which is the limit: close one first", maxProcesses)
 
-// Host is the processes of one node. Each has a port, to which the others send.
-type Host struct {
+// Manager is the processes of one node. Each has a port, to which the others send.
+type Manager struct {
 	net         *routing.Overlay
 	members     *discovery.Membership
 	name        string
@@ -41,24 +41,24 @@ type Host struct {
 	pulse       pulse
 	recent      atomic.Pointer[process] // the last of ports that was looked up
 
-	// A process may take mu under its own lock. So the Host never calls a process
+	// A process may take mu under its own lock. So the Manager never calls a process
 	// while it holds mu.
 	mu        sync.Mutex
 	changed   cond.Var
 	ports     map[uint64]*process
 	lastPort  uint64
-	stopping  bool // no new process starts, but to replace a keeper
+	stopping  bool // no new process starts, but to replace a mail holder
 	closed    bool // nor does that
-	replacing int  // the keepers that are being replaced
+	replacing int  // the mail holders that are being replaced
 	rendezvous
 }
 
-// NewHost takes the overlay's space channel, so it must come before its Start.
-func NewHost(net *routing.Overlay, members *discovery.Membership, log *slog.Logger) *Host {
+// NewManager takes the overlay's space channel, so it must come before its Start.
+func NewManager(net *routing.Overlay, members *discovery.Membership, log *slog.Logger) *Manager {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	h := &Host{
+	h := &Manager{
 		net: net, members: members, name: members.Self().Name, log: log,
 		ports: map[uint64]*process{},
 	}
@@ -69,9 +69,9 @@ func NewHost(net *routing.Overlay, members *discovery.Membership, log *slog.Logg
 	return h
 }
 
-// refusal returns why no process can start. One that takes over what a keeper
+// refusal returns why no process can start. One that takes over what a mail holder
 // has kept is no new one, and starts until the node is closed.
-func (h *Host) refusal(kept *delivery.Kept) error {
+func (h *Manager) refusal(kept *delivery.HeldMail) error {
 	switch {
 	case h.closed || h.stopping && kept == nil:
 		return errNodeStopped
@@ -81,7 +81,7 @@ func (h *Host) refusal(kept *delivery.Kept) error {
 	return nil
 }
 
-func (h *Host) newSpace(name string, keeper bool, kept *delivery.Kept) (*process, error) {
+func (h *Manager) newSpace(name string, mailHolder bool, kept *delivery.HeldMail) (*process, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.refusal(kept); err != nil {
@@ -89,12 +89,12 @@ func (h *Host) newSpace(name string, keeper bool, kept *delivery.Kept) (*process
 	}
 	h.pulse.run(true)
 	h.lastPort++
-	s := &process{host: h, name: name, port: h.lastPort, keeper: keeper, kept: kept}
+	s := &process{host: h, name: name, port: h.lastPort, mailHolder: mailHolder, kept: kept}
 	h.ports[s.port] = s
 	return s, nil
 }
 
-func (h *Host) closePort(port uint64) {
+func (h *Manager) closePort(port uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.ports, port)
@@ -103,7 +103,7 @@ func (h *Host) closePort(port uint64) {
 }
 
 // at returns the process with a port, or nil.
-func (h *Host) at(port uint64) *process {
+func (h *Manager) at(port uint64) *process {
 	if s := h.recent.Load(); s != nil && s.port == port {
 		return s
 	}
@@ -114,13 +114,13 @@ func (h *Host) at(port uint64) *process {
 	return s
 }
 
-func (h *Host) spaces() []*process {
+func (h *Manager) spaces() []*process {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Values(h.ports))
 }
 
-func (h *Host) memberChanged(m discovery.Member) {
+func (h *Manager) memberChanged(m discovery.Member) {
 	switch m.State {
 	case discovery.Left, discovery.Failed:
 		h.gone.Add(m.ID)
@@ -135,7 +135,7 @@ func (h *Host) memberChanged(m discovery.Member) {
 }
 
 // lose tells all who wait for a node that frames to or from it may be lost.
-func (h *Host) lose(node peer.ID) {
+func (h *Manager) lose(node peer.ID) {
 	h.mu.Lock()
 	h.stopAwaiting(node)
 	h.mu.Unlock()
@@ -145,7 +145,7 @@ func (h *Host) lose(node peer.ID) {
 }
 
 // Close ends every process at once.
-func (h *Host) Close() {
+func (h *Manager) Close() {
 	h.stop(true)
 	h.unsubscribe()
 	for _, s := range h.spaces() {
@@ -155,7 +155,7 @@ func (h *Host) Close() {
 	h.gone.Close()
 }
 
-func (h *Host) stop(closed bool) {
+func (h *Manager) stop(closed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.stopping, h.closed = true, h.closed || closed
@@ -166,15 +166,15 @@ func (h *Host) stop(closed bool) {
 type kind byte
 
 const (
-	kindProcess   kind = iota + 1 // a frame of package custody
-	kindJoin                      // to a contact: node name, keeper
+	kindProcess   kind = iota + 1 // a frame of package delivery
+	kindJoin                      // to a contact: node name, mail holder
 	kindWelcome                   // from the contact; the body is the snapshot
 	kindAbsent                    // the sender's port is closed
 	kindProbe                     // to a node: clock, space name
 	kindAnswer                    // clock, space name, a contact's port or 0, other probers
-	kindRecruit                   // to a node: start a keeper of the named space
+	kindRecruit                   // to a node: start a mail holder of the named space
 	kindRecruited                 // whether it did
-	kindContest                   // to a registrar, or a node: space name, a note of package contest
+	kindContest                   // to a leader, or a node: space name, a note of package splitbrain
 	kindReferral                  // to a node: space name, a node of the side that keeps it
 )
 
@@ -185,11 +185,11 @@ func appendHead(w wire.Writer, k kind, to, from uint64) wire.Writer {
 	return w
 }
 
-func (h *Host) send(to peer.ID, head wire.Writer, body []byte) {
+func (h *Manager) send(to peer.ID, head wire.Writer, body []byte) {
 	h.gone.Send(to, head, body)
 }
 
-func (h *Host) receive(node peer.ID, head, body []byte) {
+func (h *Manager) receive(node peer.ID, head, body []byte) {
 	r := wire.NewReader(head)
 	k, port := kind(r.Byte()), r.Uint()
 	from := ownership.Endpoint{Node: node, Port: r.Uint()}

@@ -17,11 +17,11 @@ import (
 
 // The tests of package vnode cover what an app can see. These cover the rest.
 
-func withHosts(t *testing.T, f func(t *testing.T, c *clustertest.Cluster, a, b *Host)) {
+func withHosts(t *testing.T, f func(t *testing.T, c *clustertest.Cluster, a, b *Manager)) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		var hosts []*Host
+		var hosts []*Manager
 		c.Setup = func(n *clustertest.Node) {
-			h := NewHost(n.Net, n.Members, n.Logger)
+			h := NewManager(n.Net, n.Members, n.Logger)
 			t.Cleanup(h.Close)
 			hosts = append(hosts, h)
 		}
@@ -38,7 +38,7 @@ func must[T any](v T, err error) T {
 }
 
 func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
-	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Host) {
+	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Manager) {
 		c.Stall("a", "b")
 		opened := make(chan *Space, 1)
 		go func() { opened <- must(a.Open("x")) }()
@@ -55,7 +55,7 @@ func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 }
 
 func TestProcessTakenForDeadIsEvicted(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		first, second := must(a.Open("x")), must(b.Open("x"))
 		first.lost(func(at ownership.Endpoint) bool { return at == second.endpoint() })
 		if err := second.Recv(t.Context(), &delivery.Delivery{}, &delivery.Match{}, nil); !errors.Is(err, delivery.ErrEvicted) {
@@ -67,18 +67,18 @@ func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 	})
 }
 
-func TestKeeperLeavesOnceRelieved(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+func TestMailHolderLeavesOnceRelieved(t *testing.T) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		ports := func() int { return len(a.spaces()) + len(b.spaces()) }
 		s := must(a.Open("x"))
 		if err := errors.Join(s.Send(t.Context(), s.Self(), 1, 0, nil), s.Close(t.Context())); err != nil {
 			t.Fatal(err)
 		}
 		if ports() != 1 {
-			t.Fatalf("%d processes run, want one keeper", ports())
+			t.Fatalf("%d processes run, want one mail holder", ports())
 		}
 		s = must(b.Open("x"))
-		clustertest.Eventually(t, "the keeper has left", func() bool { return ports() == 1 })
+		clustertest.Eventually(t, "the mail holder has left", func() bool { return ports() == 1 })
 		if err := s.Assume(t.Context(), interval.Range(1, 2)); err != nil {
 			t.Fatal(err)
 		}
@@ -88,19 +88,19 @@ func TestKeeperLeavesOnceRelieved(t *testing.T) {
 	})
 }
 
-func TestLeaveWaitsForAKeeperThatIsBeingReplaced(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+func TestLeaveWaitsForAMailHolderThatIsBeingReplaced(t *testing.T) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		s := must(a.Open("x"))
 		if err := errors.Join(s.Send(t.Context(), s.Self(), 1, 0, nil), s.Close(t.Context())); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(time.Second) // simulated: the keeper becomes the registrar
+		time.Sleep(time.Second) // simulated: the mail holder becomes the leader
 		if len(a.spaces()) == 0 {
 			a, b = b, a
 		}
 		a.stop(false)
-		if !a.spaces()[0].asRegistrar(func(sd *side) { sd.s.proc.Dissolve() }) {
-			t.Fatal("the keeper was not evicted")
+		if !a.spaces()[0].asLeader(func(sd *side) { sd.s.proc.Dissolve() }) {
+			t.Fatal("the mail holder was not evicted")
 		}
 		if err := a.Leave(t.Context()); err != nil {
 			t.Fatal(err)
@@ -120,7 +120,7 @@ func TestLeaveWaitsForAKeeperThatIsBeingReplaced(t *testing.T) {
 }
 
 func TestWatcherThatFallsBehindIsTold(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Host) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Manager) {
 		s := must(a.Open("x"))
 		seen := 0
 		err := s.Watch(t.Context(), func(delivery.Event) bool {
@@ -138,7 +138,7 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 }
 
 // foundApart founds a side of its own, which takes part in no contest.
-func foundApart(h *Host) {
+func foundApart(h *Manager) {
 	s := must(h.newSpace("x", false, nil))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -146,8 +146,8 @@ func foundApart(h *Host) {
 	s.self = s.proc.Self()
 }
 
-func TestStrandedLeaverTakesNoKeeperFromAnotherSide(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+func TestStrandedLeaverTakesNoMailHolderFromAnotherSide(t *testing.T) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		leaver := must(a.Open("x"))
 		time.Sleep(time.Second) // simulated: its hails pass
 		foundApart(b)
@@ -161,7 +161,7 @@ func TestStrandedLeaverTakesNoKeeperFromAnotherSide(t *testing.T) {
 }
 
 func TestJoinerWithAFullBacklogGivesUp(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Host) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Manager) {
 		s, body := must(a.newSpace("x", false, nil)), make([]byte, 1<<20)
 		for kept := int64(0); !s.ended; kept += int64(len(body)) {
 			if kept > delivery.DefaultLimits.Total {
@@ -172,7 +172,7 @@ func TestJoinerWithAFullBacklogGivesUp(t *testing.T) {
 	})
 }
 
-func feignStop(h *Host) {
+func feignStop(h *Manager) {
 	h.pulse.mu.Lock()
 	defer h.pulse.mu.Unlock()
 	h.pulse.last = h.pulse.last.Add(-time.Minute)
@@ -180,7 +180,7 @@ func feignStop(h *Host) {
 
 // The process is one of two, and would win a tie.
 func TestProcessThatWasStoppedGivesWayUnseen(t *testing.T) {
-	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Host) {
+	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Manager) {
 		if a.net.ID().Compare(b.net.ID()) > 0 {
 			a, b = b, a
 		}
@@ -202,7 +202,7 @@ func TestProcessThatWasStoppedGivesWayUnseen(t *testing.T) {
 }
 
 func TestDoubtEnds(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		s, other := must(a.Open("x")), must(b.Open("x"))
 		feignStop(a)
 		other.abort()
@@ -232,7 +232,7 @@ func FuzzHost(f *testing.F) {
 		f.Add(append([]byte(appendHead(nil, k, 1, 1)), 1), []byte{1, 1})
 	}
 	f.Fuzz(func(t *testing.T, head, body []byte) {
-		withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Host) {
+		withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 			must(a.Open("x"))
 			must(b.Open("x"))
 			a.receive(b.net.ID(), head, body)

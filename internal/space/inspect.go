@@ -11,7 +11,7 @@ import (
 
 // Inspect fills in the spaces' part of a snapshot. Their locks are never held over
 // the app's code or the disk, so it needs no deadline.
-func (h *Host) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snapshot) {
+func (h *Manager) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snapshot) {
 	scope := h.members.Self().Scope
 	for _, s := range h.spaces() {
 		view := inspect.Space{Name: s.name, Job: scope}
@@ -27,7 +27,7 @@ func (h *Host) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snapsho
 func (s *process) inspect(view *inspect.Space, queues *inspect.Queues, detail bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if view.Keeper, view.Waiting = s.keeper, s.waiting(); s.proc == nil {
+	if view.Keeper, view.Waiting = s.mailHolder, s.waiting(); s.proc == nil {
 		return
 	}
 	queues.Add(inspect.Queues{MailboxBytes: s.proc.InboxBytes(), OutboxBytes: s.proc.OutboxBytes()})

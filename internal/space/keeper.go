@@ -10,7 +10,7 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// recruiting is the last process's search for a keeper. Its messages for IDs
+// recruiting is the last process's search for a mail holder. Its messages for IDs
 // that nobody holds must wait somewhere, and the space has nobody left to
 // inherit them. So a node that stays in the cluster starts a process without
 // an app, which leaves again as soon as a real one has joined.
@@ -36,7 +36,7 @@ func (s *process) recruit() {
 			return
 		}
 	}
-	s.proc.Forsake()
+	s.proc.GiveUpMail()
 }
 
 func (rc *recruiting) answered(started bool) {
@@ -46,7 +46,7 @@ func (rc *recruiting) answered(started bool) {
 	rc.asked = peer.ID{}
 }
 
-func (h *Host) recruited(by ownership.Endpoint, r *wire.Reader) error {
+func (h *Manager) recruited(by ownership.Endpoint, r *wire.Reader) error {
 	name := readName(r)
 	if err := r.Done(); err != nil {
 		return err
@@ -69,8 +69,8 @@ func (h *Host) recruited(by ownership.Endpoint, r *wire.Reader) error {
 	return nil
 }
 
-// replaceKeeper takes what an evicted keeper has kept into the space that has gone on.
-func (h *Host) replaceKeeper(name string, kept *delivery.Kept) {
+// replaceKeeper takes what an evicted mail holder has kept into the space that has gone on.
+func (h *Manager) replaceKeeper(name string, kept *delivery.HeldMail) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.closed {

@@ -16,7 +16,7 @@ const defaultPatience = 25 * time.Second
 
 // Leave takes every process out of its space in good order. The apps get nine
 // tenths of the time to hand over; the rest is for the messages.
-func (h *Host) Leave(ctx context.Context) error {
+func (h *Manager) Leave(ctx context.Context) error {
 	patience := defaultPatience
 	if deadline, ok := ctx.Deadline(); ok {
 		patience = time.Until(deadline) / 10 * 9
@@ -26,7 +26,7 @@ func (h *Host) Leave(ctx context.Context) error {
 
 	h.stop(false)
 	var err error
-	for more := true; more; { // a keeper may be replaced meanwhile
+	for more := true; more; { // a mail holder may be replaced meanwhile
 		err = errors.Join(err, h.leaveSpaces(ctx, apps))
 		h.mu.Lock()
 		late := h.changed.Until(ctx, &h.mu, func() bool { return h.replacing == 0 })
@@ -38,7 +38,7 @@ func (h *Host) Leave(ctx context.Context) error {
 	return err
 }
 
-func (h *Host) leaveSpaces(ctx, apps context.Context) error {
+func (h *Manager) leaveSpaces(ctx, apps context.Context) error {
 	spaces := h.spaces()
 	errs := make([]error, len(spaces))
 	var wg sync.WaitGroup
@@ -55,9 +55,9 @@ func (h *Host) leaveSpaces(ctx, apps context.Context) error {
 	return errors.Join(errs...)
 }
 
-// Waiting returns what [Host.Leave] is waiting for now: a phrase for each space,
+// Waiting returns what [Manager.Leave] is waiting for now: a phrase for each space,
 // in words that follow "waiting for".
-func (h *Host) Waiting() (phrases []string) {
+func (h *Manager) Waiting() (phrases []string) {
 	for _, s := range h.spaces() {
 		s.mu.Lock()
 		if what := s.waiting(); what != "" {
@@ -108,7 +108,7 @@ func (s *process) leave(ctx, patience context.Context) error {
 		return s.giveUp(err)
 	}
 	if !s.ended && len(s.watchers) > 0 {
-		s.proc.Announce()
+		s.proc.BeginLeave()
 		s.step()
 		if s.calls.Until(patience, &s.mu, s.handedOver) != nil {
 			s.host.log.Warn("leaving a space before its app has handed over",
@@ -127,7 +127,7 @@ func (s *process) handedOver() bool {
 		return true
 	}
 	told := s.proc.Table().Member(s.self).Leaving
-	return told && s.doubt == nil && s.proc.Unburdened() && !slices.ContainsFunc(s.watchers, (*watcher).behind)
+	return told && s.doubt == nil && s.proc.HoldsNothing() && !slices.ContainsFunc(s.watchers, (*watcher).behind)
 }
 
 // giveUp discards a process whose time to leave has run out.

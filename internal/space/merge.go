@@ -11,15 +11,15 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// side is a registrar's process as its [splitbrain.Speaker] acts on it, under its lock.
+// side is a leader's process as its [splitbrain.Merger] acts on it, under its lock.
 type side struct {
 	s       *process
-	speaker *splitbrain.Speaker
+	merger  *splitbrain.Merger
 	calling bool    // the roll
 	rival   peer.ID // whose note is being handled
 }
 
-func (sd *side) Standing() splitbrain.Standing {
+func (sd *side) Strength() splitbrain.Strength {
 	standing := splitbrain.Measure(sd.s.proc.Table().Members())
 	if sd.s.doubt != nil && standing.Size > 0 {
 		standing.Size-- // in a tie, those who kept working go on
@@ -27,16 +27,16 @@ func (sd *side) Standing() splitbrain.Standing {
 	return standing
 }
 
-func (sd *side) Tell(to ownership.Endpoint, n splitbrain.Note) {
+func (sd *side) Send(to ownership.Endpoint, n splitbrain.Message) {
 	w := appendHead(nil, kindContest, to.Port, sd.s.port)
 	w.Text(sd.s.name)
 	n.Write(&w)
 	sd.s.host.send(to.Node, w, nil)
 }
 
-func (sd *side) CallRoll() {
+func (sd *side) CheckMembers() {
 	sd.calling = true
-	sd.s.proc.CallRoll()
+	sd.s.proc.CheckMembers()
 }
 
 // Dissolve first tells the side's nodes where the space lives on. They may not
@@ -54,30 +54,30 @@ func (sd *side) Dissolve() {
 	sd.s.proc.Dissolve()
 }
 
-// speak has a new registrar look for other sides, and reports a roll call's end.
+// speak has a new leader look for other sides, and reports a roll call's end.
 func (s *process) speak() {
 	if s.side == nil {
 		s.side = &side{s: s}
-		s.side.speaker = splitbrain.NewSpeaker(s.endpoint(), s.side)
-		s.proc.CallRoll() // its predecessor may have been the only one to miss a member
+		s.side.merger = splitbrain.NewMerger(s.endpoint(), s.side)
+		s.proc.CheckMembers() // its predecessor may have been the only one to miss a member
 		for _, m := range s.host.members.Members() {
-			s.side.speaker.Hail(ownership.Endpoint{Node: m.ID})
+			s.side.merger.Announce(ownership.Endpoint{Node: m.ID})
 		}
 		s.step()
 	}
-	if s.side.calling && s.proc.RollCalled() {
+	if s.side.calling && s.proc.MembersChecked() {
 		s.side.calling = false
-		s.side.speaker.RollCalled()
+		s.side.merger.MembersChecked()
 	}
 }
 
 // hail looks for another side on a node that has come, or come back.
 func (s *process) hail(node peer.ID) {
-	s.asRegistrar(func(sd *side) { sd.speaker.Hail(ownership.Endpoint{Node: node}) })
+	s.asLeader(func(sd *side) { sd.merger.Announce(ownership.Endpoint{Node: node}) })
 }
 
-// asRegistrar calls f if the process is a registrar, and reports whether it is.
-func (s *process) asRegistrar(f func(*side)) bool {
+// asLeader calls f if the process is a leader, and reports whether it is.
+func (s *process) asLeader(f func(*side)) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended || s.side == nil {
@@ -88,8 +88,8 @@ func (s *process) asRegistrar(f func(*side)) bool {
 	return true
 }
 
-// contested takes a note for one port, or for every registrar of a name.
-func (h *Host) contested(from ownership.Endpoint, port uint64, r *wire.Reader) error {
+// contested takes a note for one port, or for every leader of a name.
+func (h *Manager) contested(from ownership.Endpoint, port uint64, r *wire.Reader) error {
 	name, note := readName(r), splitbrain.ReadNote(r)
 	if err := r.Done(); err != nil {
 		return err
@@ -97,13 +97,13 @@ func (h *Host) contested(from ownership.Endpoint, port uint64, r *wire.Reader) e
 	heard := false
 	for _, s := range h.spaces() {
 		if s.name == name && (port == 0 || port == s.port) {
-			heard = s.asRegistrar(func(sd *side) {
+			heard = s.asLeader(func(sd *side) {
 				sd.rival = from.Node
-				sd.speaker.Receive(from, note)
+				sd.merger.Receive(from, note)
 			}) || heard
 		}
 	}
-	if port != 0 && !heard { // only registrars' ports are given out, so it has ended
+	if port != 0 && !heard { // only leaders' ports are given out, so it has ended
 		h.send(from.Node, appendHead(nil, kindAbsent, from.Port, port), nil)
 	}
 	return nil
@@ -116,7 +116,7 @@ type referral struct {
 	until time.Time
 }
 
-func (h *Host) referred(r *wire.Reader) error {
+func (h *Manager) referred(r *wire.Reader) error {
 	name, node := readName(r), r.Peer()
 	if err := r.Done(); err != nil {
 		return err
@@ -125,7 +125,7 @@ func (h *Host) referred(r *wire.Reader) error {
 	return nil
 }
 
-func (h *Host) refer(name string, node peer.ID) {
+func (h *Manager) refer(name string, node peer.ID) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := time.Now()

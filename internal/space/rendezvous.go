@@ -50,7 +50,7 @@ type search struct {
 
 // Open returns a new handle on this node's process of the named space, and
 // starts one if there is none.
-func (h *Host) Open(name string) (*Space, error) {
+func (h *Manager) Open(name string) (*Space, error) {
 	if name == "" || len(name) > maxName {
 		return nil, fmt.Errorf("open a space: its name must have 1 to %d bytes, not %d", maxName, len(name))
 	}
@@ -74,13 +74,13 @@ func readName(r *wire.Reader) string {
 	return string(name)
 }
 
-func (h *Host) enter(name string, keeper bool, kept *delivery.Kept) (*process, error) {
+func (h *Manager) enter(name string, mailHolder bool, kept *delivery.HeldMail) (*process, error) {
 	for {
-		s, contact, err := h.find(name, keeper, kept)
+		s, contact, err := h.find(name, mailHolder, kept)
 		if s != nil || err != nil {
 			return s, err
 		}
-		s, err = h.newSpace(name, keeper, kept)
+		s, err = h.newSpace(name, mailHolder, kept)
 		switch {
 		case err != nil:
 		case contact.Port == 0:
@@ -97,12 +97,12 @@ func (h *Host) enter(name string, keeper bool, kept *delivery.Kept) (*process, e
 
 // find returns a process of ours that will do, or else runs a search, which the
 // caller must end. The contact is zero if nobody is in the space.
-func (h *Host) find(name string, keeper bool, kept *delivery.Kept) (*process, ownership.Endpoint, error) {
+func (h *Manager) find(name string, mailHolder bool, kept *delivery.HeldMail) (*process, ownership.Endpoint, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.changed.Await(&h.mu, func() bool { return h.searches[name] == nil })
 	for _, s := range h.ports {
-		if s.name == name && kept == nil && (keeper || !s.keeper) && !s.closing.Load() {
+		if s.name == name && kept == nil && (mailHolder || !s.mailHolder) && !s.closing.Load() {
 			return s, ownership.Endpoint{}, nil
 		}
 	}
@@ -134,7 +134,7 @@ func (h *Host) find(name string, keeper bool, kept *delivery.Kept) (*process, ow
 	return nil, sr.contact, nil
 }
 
-func (h *Host) endSearch(name string) {
+func (h *Manager) endSearch(name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	sr := h.searches[name]
@@ -147,7 +147,7 @@ func (h *Host) endSearch(name string) {
 
 // stopAwaiting writes off the answers of a node that is gone. It may be back
 // before a search looks again, but the probe or the answer is lost.
-func (h *Host) stopAwaiting(node peer.ID) {
+func (h *Manager) stopAwaiting(node peer.ID) {
 	for _, sr := range h.searches {
 		if _, asked := sr.answered[node]; asked {
 			sr.answered[node] = true
@@ -156,13 +156,13 @@ func (h *Host) stopAwaiting(node peer.ID) {
 	h.changed.Raise()
 }
 
-func (h *Host) ask(name string, sr *search, node peer.ID) {
+func (h *Manager) ask(name string, sr *search, node peer.ID) {
 	if _, asked := sr.answered[node]; !asked && !h.gone.Has(node) && !sr.entering {
 		h.probe(name, sr, node)
 	}
 }
 
-func (h *Host) probe(name string, sr *search, node peer.ID) {
+func (h *Manager) probe(name string, sr *search, node peer.ID) {
 	sr.answered[node] = false
 	w := appendHead(nil, kindProbe, 0, 0)
 	w.Uint(sr.stamp)
@@ -170,7 +170,7 @@ func (h *Host) probe(name string, sr *search, node peer.ID) {
 	h.send(node, w, nil)
 }
 
-func (h *Host) probed(node peer.ID, r *wire.Reader) error {
+func (h *Manager) probed(node peer.ID, r *wire.Reader) error {
 	stamp, name := r.Uint(), readName(r)
 	if err := r.Done(); err != nil {
 		return err
@@ -193,7 +193,7 @@ func (h *Host) probed(node peer.ID, r *wire.Reader) error {
 	return nil
 }
 
-func (h *Host) answer(name string, node peer.ID) {
+func (h *Manager) answer(name string, node peer.ID) {
 	w := appendHead(nil, kindAnswer, 0, 0)
 	w.Uint(h.clock)
 	w.Text(name)
@@ -210,7 +210,7 @@ func (h *Host) answer(name string, node peer.ID) {
 }
 
 // contactPort returns the port of our newest process in the space, or 0.
-func (h *Host) contactPort(name string) (port uint64) {
+func (h *Manager) contactPort(name string) (port uint64) {
 	for _, s := range h.ports {
 		if s.name == name {
 			port = max(port, s.port)
@@ -220,7 +220,7 @@ func (h *Host) contactPort(name string) (port uint64) {
 }
 
 // probers returns the nodes that have lately searched for name, and are not gone.
-func (h *Host) probers(name string) (nodes []peer.ID) {
+func (h *Manager) probers(name string) (nodes []peer.ID) {
 	for _, p := range slices.Backward(h.probes) {
 		if p.name == name && !h.gone.Has(p.node) && len(nodes) < maxIntroductions {
 			nodes = append(nodes, p.node)
@@ -229,7 +229,7 @@ func (h *Host) probers(name string) (nodes []peer.ID) {
 	return nodes
 }
 
-func (h *Host) answered(node peer.ID, r *wire.Reader) error {
+func (h *Manager) answered(node peer.ID, r *wire.Reader) error {
 	clock, name, port := r.Uint(), readName(r), r.Uint()
 	var others []peer.ID
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {

@@ -51,12 +51,12 @@ func (s *process) attach() *Space {
 // leave.go has its way out, frames.go its traffic with the others, and calls.go
 // and messages.go what the app calls.
 type process struct {
-	host   *Host
-	name   string
-	port   uint64
-	keeper bool
-	kept   *delivery.Kept // what a keeper starts with, if it follows one that was evicted
-	self   uint64         // fixed before the app sees the Space
+	host       *Manager
+	name       string
+	port       uint64
+	mailHolder bool
+	kept       *delivery.HeldMail // what a mail holder starts with, if it follows one that was evicted
+	self       uint64             // fixed before the app sees the Space
 	// closing is set once the process is of no use to a new caller of Open.
 	closing atomic.Bool
 
@@ -75,7 +75,7 @@ type process struct {
 	watchers   []*watcher
 	sleepers   sleepers
 	recruiting recruiting
-	side       *side       // nil unless it is the registrar
+	side       *side       // nil unless it is the leader
 	doubt      *time.Timer // nil unless it is in doubt
 	receipts   *time.Timer
 	scratch    wire.Writer
@@ -92,7 +92,7 @@ func (s *process) endpoint() ownership.Endpoint {
 func (s *process) found() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	me := ownership.Member{Endpoint: s.endpoint(), Name: s.host.name, Keeper: s.keeper}
+	me := ownership.Member{Endpoint: s.endpoint(), Name: s.host.name, MailHolder: s.mailHolder}
 	s.start(delivery.Found(me, delivery.DefaultLimits, s.sendFrame, s.kept))
 }
 
@@ -107,7 +107,7 @@ func (s *process) join(contact ownership.Endpoint) bool {
 	}
 	w := appendHead(nil, kindJoin, contact.Port, s.port)
 	w.Text(s.host.name)
-	w.Bool(s.keeper)
+	w.Bool(s.mailHolder)
 	s.host.send(contact.Node, w, nil)
 	s.calls.Await(&s.mu, func() bool { return s.proc != nil || s.ended })
 	return s.proc != nil
@@ -147,7 +147,7 @@ func (s *process) loseLocked(match func(ownership.Endpoint) bool) {
 		s.recruiting.answered(false)
 	}
 	if s.side != nil {
-		s.side.speaker.Lost(match)
+		s.side.merger.Lost(match)
 	}
 	s.whenIn(0, func() { s.proc.Lost(match) })
 }
@@ -163,7 +163,7 @@ func (s *process) step() {
 	} else {
 		s.followNews()
 	}
-	if !s.ended && s.proc.Leads() {
+	if !s.ended && s.proc.IsLeader() {
 		s.speak()
 	}
 }
@@ -181,7 +181,7 @@ func (s *process) wake(mail, room, receipts bool) {
 }
 
 func (s *process) followNews() {
-	if s.proc.Stranded() {
+	if s.proc.NeedsMailHolder() {
 		s.recruit()
 	}
 	news := s.proc.News()
@@ -198,10 +198,10 @@ func (s *process) followNews() {
 		s.closing.Store(true)
 	}
 	if ended, err := s.proc.Ended(); ended {
-		if err != nil && (s.keeper || errors.Is(err, delivery.ErrEvicted)) { // a keeper has no app to tell
-			s.host.log.Warn("out of a space, without its unread messages", "space", s.name, "keeper", s.keeper, "why", err)
+		if err != nil && (s.mailHolder || errors.Is(err, delivery.ErrEvicted)) { // a mail holder has no app to tell
+			s.host.log.Warn("out of a space, without its unread messages", "space", s.name, "keeper", s.mailHolder, "why", err)
 		}
-		if kept := s.proc.Kept(); kept != nil {
+		if kept := s.proc.HeldMail(); kept != nil {
 			s.host.replaceKeeper(s.name, kept)
 		}
 		s.end()
@@ -231,7 +231,7 @@ func (s *process) end() {
 	}
 	s.joiners, s.callers = nil, nil
 	if s.side != nil {
-		s.side.speaker.Close()
+		s.side.merger.Close()
 	}
 	for _, timer := range []*time.Timer{s.receipts, s.doubt} {
 		if timer != nil {

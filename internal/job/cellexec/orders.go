@@ -25,7 +25,7 @@ func (s *shift) obey(o order) {
 // carryOut takes the order that is under way as far as it can.
 func (s *shift) carryOut() (err error) {
 	// The last word of a leaver that is in a hurry is its own.
-	if s.worker.hurried && s.order == nil && len(s.residents) == 0 && s.proc.Unburdened() {
+	if s.worker.hurried && s.order == nil && len(s.residents) == 0 && s.proc.HoldsNothing() {
 		s.order = &order{Kind: orderRetire}
 	}
 	o := s.order

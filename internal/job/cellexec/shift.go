@@ -117,7 +117,7 @@ func (s *shift) work() error {
 			return nil
 		}
 		if s.worker.leaving {
-			s.proc.Announce() // so that no more cells come
+			s.proc.BeginLeave() // so that no more cells come
 		}
 		if err := s.takeIn(); err != nil {
 			return err

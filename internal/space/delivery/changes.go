@@ -39,14 +39,14 @@ func (p *Process) apply(c ownership.Change) {
 		if taker := p.peers[c.By]; taker != nil {
 			taker.used, taker.window = 0, p.limits.FirstWindow
 		}
-	case ownership.Announce:
+	case ownership.BeginLeave:
 		p.takerGone(c.Member.Self)
 		p.announce(Leaving, c)
 	case ownership.Leave:
 		p.announce(Left, c)
 		p.memberGone(c.Member.Self, false)
 	case ownership.Fail:
-		if c.Member.Keeper { // only it knew what it kept
+		if c.Member.MailHolder { // only it knew what it kept
 			p.emit(Event{Kind: Undelivered, IDs: ownership.Claimable})
 		}
 		p.announce(Failed, c)
@@ -60,7 +60,7 @@ func (p *Process) apply(c ownership.Change) {
 
 func (p *Process) memberGone(self uint64, failed bool) {
 	if self == p.self {
-		p.expelled()
+		p.evicted()
 		return
 	}
 	p.takerGone(self)

@@ -17,7 +17,7 @@ var seeds = flag.Uint64("seeds", 100, "how many seeds each random test runs")
 func TestChurn(t *testing.T) { churn(t, nil) }
 
 // TestChurnWithCrashes allows gaps, but still no repeat, swap, second holder
-// or hang, also when the registrar dies.
+// or hang, also when the leader dies.
 func TestChurnWithCrashes(t *testing.T) { churn(t, (*world).crashOne) }
 
 // TestChurnWithSplits loses frames between processes that live on. The promises
@@ -29,7 +29,7 @@ type fault func(*world, *simProcess)
 
 func (w *world) crashOne(p *simProcess) {
 	if procs := w.usable(); w.rng.IntN(2) == 0 && len(procs) > 2 {
-		p = procs[0] // the registrar, as a rule
+		p = procs[0] // the leader, as a rule
 	}
 	w.crash(p)
 }
@@ -98,7 +98,7 @@ func (w *world) act(befall fault) {
 	case n < 85:
 		w.transfer(p, other)
 	case n < 87 && len(p.transfers) > 0:
-		p.CallOff(p.transfers[len(p.transfers)-1], context.Canceled)
+		p.CancelTransfer(p.transfers[len(p.transfers)-1], context.Canceled)
 	case n < 90:
 		p.SendReceipts()
 	case n < 91:
@@ -106,7 +106,7 @@ func (w *world) act(befall fault) {
 	case n < 95 && len(procs) < 6:
 		w.join(p)
 	case n == 95 && someStay:
-		p.Announce()
+		p.BeginLeave()
 	case n < 99 && someStay:
 		p.Close()
 	case someStay && befall != nil:
@@ -181,22 +181,22 @@ func (w *world) finish() {
 	}
 }
 
-// merge dissolves all sides but the largest, as package contest has them do. A
+// merge dissolves all sides but the largest, as package splitbrain has them do. A
 // joiner that only the dead had heard of can be a side of its own.
 func (w *world) merge() {
 	var leaders []*simProcess
 	for _, p := range w.procs {
-		if p.Process != nil && !p.dead && p.Leads() {
+		if p.Process != nil && !p.dead && p.IsLeader() {
 			leaders = append(leaders, p)
-			p.CallRoll()
+			p.CheckMembers()
 			w.step(p)
 		}
 	}
 	w.settle()
 	slices.SortStableFunc(leaders, func(a, b *simProcess) int { return len(b.Processes()) - len(a.Processes()) })
 	for i, p := range leaders {
-		if !p.RollCalled() || i > 0 && w.crashes == 0 {
-			w.t.Fatalf("process %d leads side %d, and its roll is called: %v", p.at.Port, i, p.RollCalled())
+		if !p.MembersChecked() || i > 0 && w.crashes == 0 {
+			w.t.Fatalf("process %d leads side %d, and its roll is called: %v", p.at.Port, i, p.MembersChecked())
 		}
 		if i > 0 {
 			p.Dissolve()
@@ -213,7 +213,7 @@ func (w *world) merge() {
 func (w *world) checkNothingWaits() {
 	for _, p := range w.usable() {
 		for pc := range p.outbox.parcels.all {
-			if held := p.Table().Holdings(pc.ids); len(held) > 0 {
+			if held := p.Table().ByHolder(pc.ids); len(held) > 0 {
 				w.t.Fatalf("process %d still keeps a message for %v", p.at.Port, held)
 			}
 		}

@@ -38,9 +38,9 @@ type claimCall struct {
 // Held returns the IDs that the app holds.
 func (p *Process) Held() interval.Set { return p.claims.owned.Subtract(p.claims.parting) }
 
-// Unburdened reports whether the process holds no ID, not even one that is on
+// HoldsNothing reports whether the process holds no ID, not even one that is on
 // its way out or in, and its transfers have ended.
-func (p *Process) Unburdened() bool {
+func (p *Process) HoldsNothing() bool {
 	return p.claims.owned.Empty() && len(p.handoff.taking) == 0 && !p.awaitsFence(func(f fence) bool { return f.transfer != nil })
 }
 
@@ -90,8 +90,8 @@ func (p *Process) ask(c *claimCall, op ownership.Op) {
 
 // gather waits for the copies that a refused Assume lacks. Those who store the
 // states send them on seeing the refusal, and so before they answer a fence.
-func (p *Process) gather(call *claimCall, stored []ownership.Holding) {
-	if p.handoff.bytes >= p.limits.Total && slices.ContainsFunc(stored, func(h ownership.Holding) bool { return h.Holder != p.self }) {
+func (p *Process) gather(call *claimCall, stored []ownership.HolderIDs) {
+	if p.handoff.bytes >= p.limits.Total && slices.ContainsFunc(stored, func(h ownership.HolderIDs) bool { return h.Holder != p.self }) {
 		p.finish(&call.Call, errTooManyStates)
 		return
 	}
@@ -134,7 +134,7 @@ func (p *Process) requestDecided(c ownership.Change) {
 		p.finish(&call.Call, nil)
 	case ownership.Take, ownership.Store:
 		p.takeDecided(c)
-	case ownership.Abandon:
+	case ownership.ReleaseAll:
 		p.exit.phase = bequeathing
 	default:
 	}
@@ -154,7 +154,7 @@ func (p *Process) claimRevoked(ids interval.Set, c ownership.Change) {
 }
 
 func (p *Process) whyRefused(ids interval.Set) error {
-	held := p.log.Holdings(ids)
+	held := p.log.ByHolder(ids)
 	if len(held) == 0 {
 		return errTooManyClaims
 	}

@@ -33,7 +33,7 @@ type Event struct {
 func (p *Process) Processes() []ownership.Member {
 	out := make([]ownership.Member, 0, len(p.log.Members()))
 	for _, m := range p.log.Members() {
-		if !m.Keeper {
+		if !m.MailHolder {
 			out = append(out, m)
 		}
 	}
@@ -41,7 +41,7 @@ func (p *Process) Processes() []ownership.Member {
 }
 
 func (p *Process) announce(kind EventKind, c ownership.Change) {
-	if !c.Member.Keeper {
+	if !c.Member.MailHolder {
 		p.emit(Event{Kind: kind, Process: c.Member, IDs: c.Freed})
 	}
 }

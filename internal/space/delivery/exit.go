@@ -30,7 +30,7 @@ type exit struct {
 	stranded bool
 	// bequests lists the leavers whose messages we are asked to adopt.
 	bequests []*correspondent
-	kept     *Kept
+	kept     *HeldMail
 }
 
 // Err returns why the app can no longer use the process, or nil.
@@ -48,8 +48,8 @@ func (p *Process) Err() error {
 // on the way.
 func (p *Process) Ended() (bool, error) { return p.exit.phase == ended, p.exit.err }
 
-// Announce tells the space that this process is leaving. The app goes on.
-func (p *Process) Announce() {
+// BeginLeave tells the space that this process is leaving. The app goes on.
+func (p *Process) BeginLeave() {
 	p.announceLeave()
 	p.settle()
 }
@@ -57,7 +57,7 @@ func (p *Process) Announce() {
 func (p *Process) announceLeave() {
 	if p.exit.phase == open {
 		p.exit.phase = announced
-		p.log.Submit(ownership.Request{Op: ownership.Announce})
+		p.log.Submit(ownership.Request{Op: ownership.BeginLeave})
 	}
 }
 
@@ -75,12 +75,12 @@ func (p *Process) close() {
 	}
 }
 
-// Stranded reports whether the process cannot leave until another joins, since
+// NeedsMailHolder reports whether the process cannot leave until another joins, since
 // it has messages for IDs that nobody holds and every member is leaving.
-func (p *Process) Stranded() bool { return p.exit.phase == bequeathing && p.exit.stranded }
+func (p *Process) NeedsMailHolder() bool { return p.exit.phase == bequeathing && p.exit.stranded }
 
-// Forsake gives up the messages that strand the process.
-func (p *Process) Forsake() {
+// GiveUpMail gives up the messages that strand the process.
+func (p *Process) GiveUpMail() {
 	var lost losses
 	for pc := range p.outbox.parcels.all {
 		if pc.to == nil && !p.outbox.fenced.Overlaps(pc.ids) {
@@ -102,8 +102,8 @@ func (p *Process) heir() *correspondent {
 	if p.exit.phase != bequeathing {
 		return nil
 	}
-	for _, keeper := range []bool{false, true} {
-		if m, ok := p.staying(keeper); ok {
+	for _, mailHolder := range []bool{false, true} {
+		if m, ok := p.staying(mailHolder); ok {
 			return p.correspondent(m.Self)
 		}
 	}
@@ -111,10 +111,10 @@ func (p *Process) heir() *correspondent {
 	return nil
 }
 
-// staying returns the oldest keeper, or other process, that is not leaving.
-func (p *Process) staying(keeper bool) (ownership.Member, bool) {
+// staying returns the oldest mail holder, or other process, that is not leaving.
+func (p *Process) staying(mailHolder bool) (ownership.Member, bool) {
 	for _, m := range p.log.Members() {
-		if m.Keeper == keeper && !m.Leaving {
+		if m.MailHolder == mailHolder && !m.Leaving {
 			return m, true
 		}
 	}
@@ -125,7 +125,7 @@ func (p *Process) staying(keeper bool) (ownership.Member, bool) {
 func (p *Process) advanceExit() bool {
 	switch p.exit.phase {
 	case open:
-		if !p.keeper || p.keeperNeeded() {
+		if !p.mailHolder || p.mailHolderNeeded() {
 			return false
 		}
 		p.close()
@@ -134,7 +134,7 @@ func (p *Process) advanceExit() bool {
 			return false
 		}
 		p.exit.phase = abandoning
-		p.log.Submit(ownership.Request{Op: ownership.Abandon, Unread: p.handoff.unopened})
+		p.log.Submit(ownership.Request{Op: ownership.ReleaseAll, Unread: p.handoff.unopened})
 	case bequeathing:
 		return p.bequeath()
 	case sealed:
@@ -151,7 +151,7 @@ func (p *Process) advanceExit() bool {
 	return true
 }
 
-func (p *Process) keeperNeeded() bool {
+func (p *Process) mailHolderNeeded() bool {
 	if _, relieved := p.staying(false); relieved {
 		return false
 	}
@@ -279,9 +279,9 @@ func (p *Process) senderGone(c *correspondent) {
 }
 
 // expelled ends a process that the space has removed, at its wish or not.
-func (p *Process) expelled() {
+func (p *Process) evicted() {
 	if p.exit.phase < sealed {
-		if p.exit.err = ErrEvicted; p.keeper {
+		if p.exit.err = ErrEvicted; p.mailHolder {
 			p.salvage()
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // pair returns a settled world of two processes, of which the first, the
-// registrar, holds ids.
+// leader, holds ids.
 func pair(t *testing.T, ids interval.Set) (w *world, holder, other *simProcess) {
 	w = newWorld(t, 1)
 	holder = w.procs[0]
@@ -54,7 +54,7 @@ func TestOffersThatWereCalledOffDoNotPileUp(t *testing.T) {
 		if i%2 == 0 {
 			w.settle()
 		}
-		giver.CallOff(tr, context.Canceled)
+		giver.CancelTransfer(tr, context.Canceled)
 		w.settle()
 	}
 	if n := len(taker.handoff.offers); n > 0 {
@@ -62,9 +62,9 @@ func TestOffersThatWereCalledOffDoNotPileUp(t *testing.T) {
 	}
 }
 
-// A keeper founds a space when the leaver that recruited it has gone meanwhile.
-func TestKeeperWithNothingToKeepLeaves(t *testing.T) {
-	p := Found(ownership.Member{Keeper: true}, DefaultLimits, func(ownership.Endpoint, []byte, []byte) {
+// A mail holder founds a space when the leaver that recruited it has gone meanwhile.
+func TestMailHolderWithNothingToKeepLeaves(t *testing.T) {
+	p := Found(ownership.Member{MailHolder: true}, DefaultLimits, func(ownership.Endpoint, []byte, []byte) {
 		t.Error("a lone process sent a frame")
 	})
 	if ended, err := p.Ended(); !ended || err != nil {
@@ -82,8 +82,8 @@ func TestGiverIsBurdenedUntilItsTransferHasEnded(t *testing.T) {
 		t.Fatal(err)
 	}
 	for w.deliver() {
-		if giver.Unburdened() != tr.Done {
-			t.Fatalf("unburdened = %v, and the transfer is %+v", giver.Unburdened(), tr.Call)
+		if giver.HoldsNothing() != tr.Done {
+			t.Fatalf("unburdened = %v, and the transfer is %+v", giver.HoldsNothing(), tr.Call)
 		}
 	}
 	if !tr.Done {
@@ -130,15 +130,15 @@ func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
 		head.Uint(stamp)
 		return p.Receive(sender.at, head, nil)
 	}
-	if err := stamped(p.log.Horizon() + 1); err == nil {
+	if err := stamped(p.log.MaxIndex() + 1); err == nil {
 		t.Error("a frame waits for an entry that no replica can have")
 	}
-	if err := stamped(p.log.Horizon()); err != nil || len(p.early) != 1 {
+	if err := stamped(p.log.MaxIndex()); err != nil || len(p.early) != 1 {
 		t.Fatalf("%d frames wait, error %v", len(p.early), err)
 	}
 	w.crash(sender)
 	w.settle()
-	if err := stamped(p.log.Horizon()); err != nil || len(p.early) != 0 {
+	if err := stamped(p.log.MaxIndex()); err != nil || len(p.early) != 0 {
 		t.Fatalf("%d frames of a failed process wait, error %v", len(p.early), err)
 	}
 }

@@ -34,7 +34,7 @@ func (p *Process) sendFence(c *correspondent, f fence) {
 // hold the IDs that it recalls, and their messages would be read on both sides.
 func (p *Process) answerFence(c *correspondent, stamp, term uint64) {
 	if p.log.Contradicts(stamp, term) {
-		p.log.Disown(c.at)
+		p.log.Reject(c.at)
 		return
 	}
 	p.sendReceipts(c)
@@ -42,7 +42,7 @@ func (p *Process) answerFence(c *correspondent, stamp, term uint64) {
 }
 
 // recall starts to bring back what a former holder has not read.
-func (p *Process) recall(former ownership.Holding) {
+func (p *Process) recall(former ownership.HolderIDs) {
 	if c := p.peers[former.Holder]; c != nil && c.unread.count > 0 {
 		p.outbox.fenced = p.outbox.fenced.Union(former.IDs)
 		p.sendFence(c, fence{recalled: former.IDs})

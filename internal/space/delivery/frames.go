@@ -9,12 +9,12 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// kind is a frame's first byte. In all but a ledger frame, the sender's address
+// kind is a frame's first byte. In all but a frame of the log, the sender's address
 // and its position in the log follow.
 type kind byte
 
 const (
-	kindLedger   kind = iota + 1 // a frame of the ledger
+	kindLog      kind = iota + 1 // a frame of the ownership log
 	kindMessage                  // sender ID, tag, destinations, label, number; the data follows if it is short, or is the body
 	kindDeposit                  // the same, for IDs that nobody holds, from a leaver to its heir
 	kindReceipts                 // messages that were read or adopted: first number, how many, span of IDs
@@ -65,8 +65,8 @@ func (p *Process) post(to *correspondent, head wire.Writer, body []byte) {
 	p.local = append(p.local, f)
 }
 
-func (p *Process) sendLedger(to ownership.Endpoint, frame []byte) {
-	p.scratch = append(append(p.scratch[:0], byte(kindLedger)), frame...)
+func (p *Process) sendLog(to ownership.Endpoint, frame []byte) {
+	p.scratch = append(append(p.scratch[:0], byte(kindLog)), frame...)
 	p.send(to, p.scratch, nil)
 }
 

@@ -93,8 +93,8 @@ func FuzzReceive(f *testing.F) {
 		d.queue = append(d.queue, queued{from, first, nil}, queued{from, second, nil})
 		d.finish(t)
 		for _, p := range d.procs {
-			if p.Lost(func(ownership.Endpoint) bool { return true }); p.Stranded() {
-				p.Forsake()
+			if p.Lost(func(ownership.Endpoint) bool { return true }); p.NeedsMailHolder() {
+				p.GiveUpMail()
 			}
 			if ended, _ := p.Ended(); !ended && len(p.Table().Members()) > 1 {
 				t.Fatalf("the process waits for %s, among %+v", p.Waiting(), p.Table().Members())

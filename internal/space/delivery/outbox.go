@@ -178,7 +178,7 @@ func (p *Process) route(pc *parcel, r *router) {
 		p.route(o.split(pc, pc.ids.Intersect(o.fenced)), r)
 	}
 	if p.holder(pc.ids[0].Lo); pc.ids[len(pc.ids)-1].Hi > o.held.Hi {
-		for _, h := range p.log.Holdings(pc.ids) {
+		for _, h := range p.log.ByHolder(pc.ids) {
 			if !h.IDs.Covers(pc.ids) {
 				p.forward(o.split(pc, h.IDs), r.paced)
 			}

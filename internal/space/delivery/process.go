@@ -34,12 +34,12 @@ type Sender func(to ownership.Endpoint, head, body []byte)
 
 // Process is one member of a space. It is not safe for concurrent use.
 type Process struct {
-	log    *ownership.Replica
-	self   uint64
-	keeper bool
-	send   Sender
-	spent  func(at ownership.Endpoint, data []byte)
-	limits Limits
+	log        *ownership.Replica
+	self       uint64
+	mailHolder bool
+	send       Sender
+	spent      func(at ownership.Endpoint, data []byte)
+	limits     Limits
 
 	outbox  outbox
 	inbox   inbox
@@ -94,17 +94,17 @@ type Call struct {
 	Err  error
 }
 
-// Found starts a space with m as its first process. A keeper may start with what another has kept.
-func Found(m ownership.Member, limits Limits, send Sender, kept ...*Kept) *Process {
+// Found starts a space with m as its first process. A mail holder may start with what another has kept.
+func Found(m ownership.Member, limits Limits, send Sender, kept ...*HeldMail) *Process {
 	p := newProcess(limits, send)
-	p.start(ownership.Found(m, p.sendLedger), kept)
+	p.start(ownership.Found(m, p.sendLog), kept)
 	return p
 }
 
 // Join starts a process from the snapshot in its [Admission]. kept is as for [Found].
-func Join(snapshot []byte, limits Limits, send Sender, kept ...*Kept) (*Process, error) {
+func Join(snapshot []byte, limits Limits, send Sender, kept ...*HeldMail) (*Process, error) {
 	p := newProcess(limits, send)
-	log, err := ownership.Resume(snapshot, p.sendLedger)
+	log, err := ownership.Resume(snapshot, p.sendLog)
 	if err != nil {
 		return nil, err
 	}
@@ -112,9 +112,9 @@ func Join(snapshot []byte, limits Limits, send Sender, kept ...*Kept) (*Process,
 	return p, nil
 }
 
-func (p *Process) start(log *ownership.Replica, kept []*Kept) {
+func (p *Process) start(log *ownership.Replica, kept []*HeldMail) {
 	p.log, p.self = log, log.Self()
-	p.keeper = log.Member(p.self).Keeper
+	p.mailHolder = log.Member(p.self).MailHolder
 	for _, k := range kept {
 		if k != nil {
 			p.restore(k)
@@ -194,8 +194,8 @@ func (p *Process) settle() {
 			p.local = slices.Delete(p.local, 0, len(p.local))
 		case !p.log.Drained() && p.applyNext():
 			p.handleEarly()
-		case p.log.Expelled():
-			p.expelled()
+		case p.log.Evicted():
+			p.evicted()
 		case !p.dispatch() && !p.takeOffers() && !p.adoptBequests() && !p.checkFlushes() && !p.advanceExit():
 			return
 		}
@@ -204,7 +204,7 @@ func (p *Process) settle() {
 
 // settled reports whether there is plainly nothing to do, as after most messages.
 func (p *Process) settled() bool {
-	return p.exit.phase == open && !p.keeper && p.log.Drained() && !p.log.Expelled() && !p.outbox.stale &&
+	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.outbox.stale &&
 		len(p.local)+len(p.handoff.offers)+len(p.exit.bequests)+len(p.outbox.flushes.calls) == 0
 }
 

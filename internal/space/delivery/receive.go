@@ -15,20 +15,20 @@ func (p *Process) Receive(from ownership.Endpoint, head, body []byte) error {
 		return nil
 	}
 	defer p.settle()
-	if len(head) > 0 && kind(head[0]) == kindLedger {
+	if len(head) > 0 && kind(head[0]) == kindLog {
 		return p.log.Receive(from, head[1:])
 	}
 	var f frame
 	if err := f.read(&from, head, body); err != nil {
 		return err
 	}
-	if !p.log.Heeds(f.from, from) {
+	if !p.log.Accepts(f.from, from) {
 		if f.kind == kindFence { // the sender would wait for ever
-			p.log.Disown(from)
+			p.log.Reject(from)
 		}
 		return nil
 	}
-	if f.stamp > p.log.Horizon() {
+	if f.stamp > p.log.MaxIndex() {
 		return wire.ErrMalformed
 	}
 	if f.stamp > p.log.Index() {

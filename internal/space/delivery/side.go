@@ -6,24 +6,24 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
-// The methods here let a registrar speak for its side of a space that has been
-// split; see package contest.
+// The methods here let a leader speak for its side of a space that has been
+// split; see package splitbrain.
 
-// Leads reports whether this process is the registrar, with no takeover under
+// IsLeader reports whether this process is the leader, with no takeover under
 // way. It stays so until it ends.
-func (p *Process) Leads() bool { return p.exit.phase != ended && p.log.Leads() }
+func (p *Process) IsLeader() bool { return p.exit.phase != ended && p.log.IsLeader() }
 
-// CallRoll asks every member for a sign that it still goes by our log. One that
+// CheckMembers asks every member for a sign that it still goes by our log. One that
 // has gone on without us gives none, and is failed in time.
-func (p *Process) CallRoll() {
+func (p *Process) CheckMembers() {
 	for _, m := range p.log.Members() {
 		p.sendFence(p.correspondent(m.Self), fence{roll: true})
 	}
 	p.settle()
 }
 
-// RollCalled reports whether every member has answered [Process.CallRoll].
-func (p *Process) RollCalled() bool {
+// MembersChecked reports whether every member has answered [Process.CheckMembers].
+func (p *Process) MembersChecked() bool {
 	return !p.awaitsFence(func(f fence) bool { return f.roll })
 }
 

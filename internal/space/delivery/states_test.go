@@ -76,15 +76,15 @@ func (w *world) sawEnd() {
 	w.diary = append(w.diary, sight{ids: ownership.Claimable, loss: true})
 }
 
-// TestChurnAcrossAKeeper has all processes leave, and their keeper give way to
+// TestChurnAcrossAKeeper has all processes leave, and their mail holder give way to
 // a space that was founded apart.
-func TestChurnAcrossAKeeper(t *testing.T) {
+func TestChurnAcrossAMailHolder(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, seed)
 			w.churn(600, nil)
-			kept := w.leaveToAKeeper()
+			kept := w.leaveToAMailHolder()
 			for s := range w.sent {
 				if s.to >= worldIDs { // its process has gone
 					delete(w.sent, s)
@@ -93,8 +93,8 @@ func TestChurnAcrossAKeeper(t *testing.T) {
 			w.firstOfSide = uint64(len(w.procs))
 			founder := w.add()
 			founder.Process = Found(ownership.Member{Endpoint: founder.at}, w.limits, w.sender(founder))
-			keeper := w.join(founder)
-			keeper.isKeeper, keeper.kept = true, kept
+			mailHolder := w.join(founder)
+			mailHolder.isMailHolder, mailHolder.kept = true, kept
 			if w.replaced = seed%2 == 0; !w.replaced { // no state can be too late
 				w.settle()
 			}
@@ -104,7 +104,7 @@ func TestChurnAcrossAKeeper(t *testing.T) {
 	}
 }
 
-func (w *world) leaveToAKeeper() *Kept {
+func (w *world) leaveToAMailHolder() *HeldMail {
 	w.settle()
 	for _, p := range w.usable() {
 		p.Close()
@@ -115,12 +115,12 @@ func (w *world) leaveToAKeeper() *Kept {
 	if i < 0 {
 		return nil
 	}
-	keeper := w.join(w.procs[i])
-	keeper.isKeeper = true
+	mailHolder := w.join(w.procs[i])
+	mailHolder.isMailHolder = true
 	w.settle()
-	keeper.Dissolve()
-	w.step(keeper)
-	return keeper.Kept()
+	mailHolder.Dissolve()
+	w.step(mailHolder)
+	return mailHolder.HeldMail()
 }
 
 // The leader applies an entry before anybody else has it, and may die with it.
@@ -186,15 +186,15 @@ func TestStatesOfLeaversAndOfAssumedIDsAreBounded(t *testing.T) {
 	}
 }
 
-func TestKeeperThatFailsIsReported(t *testing.T) {
+func TestMailHolderThatFailsIsReported(t *testing.T) {
 	w := newWorld(t, 1)
 	p := w.procs[0]
-	keeper := w.join(p)
-	keeper.isKeeper = true
-	for keeper.Process == nil {
+	mailHolder := w.join(p)
+	mailHolder.isMailHolder = true
+	for mailHolder.Process == nil {
 		w.deliver()
 	}
-	w.crash(keeper)
+	w.crash(mailHolder)
 	w.settle()
 	if len(p.events) != 1 || p.events[0].Kind != Undelivered {
 		t.Fatalf("the process saw %+v", p.events)

@@ -56,7 +56,7 @@ func (p *Process) Transfer(ids interval.Set, taker uint64, tag int, data []byte)
 		return nil, fmt.Errorf("the taker must be a process's Self, and %d is a plain ID", taker)
 	case taker == p.self:
 		return nil, errors.New("the taker is this process")
-	case m == nil || m.Leaving || m.Keeper:
+	case m == nil || m.Leaving || m.MailHolder:
 		return nil, errTakerGone
 	}
 	if err := p.part(ids); err != nil {
@@ -80,9 +80,9 @@ func (p *Process) Knows(self uint64) bool {
 	return self <= ownership.Base+p.log.Index() || self >= ownership.Foreign
 }
 
-// CallOff ends t with the given error and the IDs back here, unless the taker
+// CancelTransfer ends t with the given error and the IDs back here, unless the taker
 // has been quicker.
-func (p *Process) CallOff(t *Transfer, why error) {
+func (p *Process) CancelTransfer(t *Transfer, why error) {
 	if t.calledOff != nil || !slices.Contains(p.handoff.giving, t) || p.exit.phase >= closing {
 		return
 	}

@@ -9,7 +9,7 @@ func (p *Process) Waiting() string {
 	case announced:
 		return p.burden()
 	case closing, abandoning, signedOff:
-		return p.registrar()
+		return p.leader()
 	case bequeathing:
 		unread := count(p.outbox.messages()+uint64(len(p.handoff.states)), "unread message")
 		if p.exit.stranded {
@@ -26,16 +26,16 @@ func (p *Process) Waiting() string {
 func (p *Process) burden() string {
 	switch held := p.Held(); {
 	case !p.log.Member(p.self).Leaving:
-		return p.registrar()
+		return p.leader()
 	case !held.Empty():
 		return "the app to hand over " + count(held.Len(), "ID")
-	case !p.Unburdened():
+	case !p.HoldsNothing():
 		return "transfers and releases to end"
 	}
 	return ""
 }
 
-func (p *Process) registrar() string {
+func (p *Process) leader() string {
 	return "the space's oldest process, on " + p.log.Members()[0].Name + ", to record the leave"
 }
 

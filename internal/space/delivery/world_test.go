@@ -30,12 +30,12 @@ type world struct {
 	senders  map[uint64]*simProcess // of messages, by serial
 	moves    []move
 	diary    []sight
-	replaced bool // a keeper brings states for IDs that may be held by now
+	replaced bool // a mail holder brings states for IDs that may be held by now
 	crashes  int
 	severed  bool
 	// forked is set once a live process has been failed, and may go on as a side of its own.
 	forked bool
-	// firstOfSide is the lowest port on the side that a keeper has brought messages to.
+	// firstOfSide is the lowest port on the side that a mail holder has brought messages to.
 	firstOfSide uint64
 	received    int
 }
@@ -44,21 +44,21 @@ type world struct {
 type stream struct{ from, to uint64 }
 
 type simProcess struct {
-	*Process    // nil until it is welcomed
-	at, contact ownership.Endpoint
-	backlog     []func()
-	callers     []*simProcess // whose frames are in the backlog
-	dead        bool
-	isKeeper    bool
-	kept        *Kept
-	events      []Event
-	transfers   []*Transfer
-	lastID      uint64            // that it has sent to
-	latest      map[stream]uint64 // the serial last read
+	*Process     // nil until it is welcomed
+	at, contact  ownership.Endpoint
+	backlog      []func()
+	callers      []*simProcess // whose frames are in the backlog
+	dead         bool
+	isMailHolder bool
+	kept         *HeldMail
+	events       []Event
+	transfers    []*Transfer
+	lastID       uint64            // that it has sent to
+	latest       map[stream]uint64 // the serial last read
 }
 
 func (p *simProcess) usable() bool {
-	return p.Process != nil && !p.dead && !p.isKeeper && p.Err() == nil
+	return p.Process != nil && !p.dead && !p.isMailHolder && p.Err() == nil
 }
 
 type channel struct {
@@ -215,7 +215,7 @@ func (w *world) join(contact *simProcess) *simProcess {
 		if contact.dead {
 			w.tellGone(contact, p)
 		}
-		w.whenIn(contact, func() { contact.Admit(ownership.Member{Endpoint: p.at, Keeper: p.isKeeper}) })
+		w.whenIn(contact, func() { contact.Admit(ownership.Member{Endpoint: p.at, MailHolder: p.isMailHolder}) })
 	})
 	return p
 }
@@ -319,7 +319,7 @@ func (w *world) recv(p *simProcess, match Match) bool {
 	i := slices.Index(w.sent[s], serial)
 	fromOK := d.From == w.senders[serial].Self()
 	if s.from < w.firstOfSide { // its address may be another process's here
-		fromOK = !p.Table().Departed(interval.Set{only(d.From)}).Empty() && d.From > ownership.Base+p.log.Horizon()
+		fromOK = !p.Table().Departed(interval.Set{only(d.From)}).Empty() && d.From > ownership.Base+p.log.MaxIndex()
 	}
 	if !fromOK || i < 0 || i > 0 && w.crashes == 0 {
 		w.t.Fatalf("stream %v: got message %d, and the unread are %v", s, serial, w.sent[s])
@@ -347,7 +347,7 @@ func (w *world) checkOneHolder() {
 
 // counts reports whether p takes q to be on its side.
 func (p *simProcess) counts(q *simProcess) bool {
-	return p.Table().Member(q.Self()) != nil && p.log.Heeds(q.Self(), q.at)
+	return p.Table().Member(q.Self()) != nil && p.log.Accepts(q.Self(), q.at)
 }
 
 // history returns the events that every process must see in the same order.

@@ -6,27 +6,27 @@ import (
 )
 
 // kind is a frame's first byte. The sender's address follows, and in a frame to
-// a registrar or a successor, the address that the sender knows it by.
+// a leader or a successor, the address that the sender knows it by.
 type kind byte
 
 const (
-	kindRequest  kind = iota + 1 // to the registrar: a request
-	kindEntries                  // from the registrar: entries of the log
-	kindPosition                 // to the registrar: the index applied
-	kindSuspect                  // to the registrar: a member to fail
+	kindRequest  kind = iota + 1 // to the leader: a request
+	kindEntries                  // from the leader: entries of the log
+	kindPosition                 // to the leader: the index applied
+	kindSuspect                  // to the leader: a member to fail
 	kindCollect                  // from a successor: all who are older are deposed
 	kindReport                   // to a successor: the index applied, and the tail
-	kindExpel                    // from a successor: the space has gone on without you
-	kindDisown                   // from anybody: count on me no more
+	kindEvict                    // from a successor: the space has gone on without you
+	kindReject                   // from anybody: count on me no more
 )
 
 type frame struct {
-	kind      kind
-	from      uint64
-	registrar uint64
-	number    uint64
-	request   Request
-	entries   []entry
+	kind    kind
+	from    uint64
+	leader  uint64
+	number  uint64
+	request Request
+	entries []entry
 }
 
 func (r *Replica) frame(k kind) wire.Writer {
@@ -36,9 +36,9 @@ func (r *Replica) frame(k kind) wire.Writer {
 	return w
 }
 
-func (r *Replica) frameFor(registrar uint64, k kind) wire.Writer {
+func (r *Replica) frameFor(leader uint64, k kind) wire.Writer {
 	w := r.frame(k)
-	w.Uint(registrar - Base)
+	w.Uint(leader - Base)
 	return w
 }
 
@@ -59,14 +59,14 @@ func readFrame(r *wire.Reader) frame {
 	f := frame{kind: kind(r.Byte()), from: Base + r.Uint()}
 	switch f.kind {
 	case kindRequest:
-		f.registrar, f.request = Base+r.Uint(), readRequest(r)
+		f.leader, f.request = Base+r.Uint(), readRequest(r)
 	case kindEntries:
 		f.entries = readEntries(r)
 	case kindPosition, kindSuspect:
-		f.registrar, f.number = Base+r.Uint(), r.Uint()
+		f.leader, f.number = Base+r.Uint(), r.Uint()
 	case kindReport:
-		f.registrar, f.number, f.entries = Base+r.Uint(), r.Uint(), readEntries(r)
-	case kindCollect, kindExpel, kindDisown:
+		f.leader, f.number, f.entries = Base+r.Uint(), r.Uint(), readEntries(r)
+	case kindCollect, kindEvict, kindReject:
 	default:
 		r.Fail()
 	}
@@ -120,7 +120,7 @@ func (m Member) write(w *wire.Writer) {
 	w.Uint(m.Port)
 	w.Uint(m.Self)
 	w.Text(m.Name)
-	w.Bool(m.Keeper)
+	w.Bool(m.MailHolder)
 	w.Bool(m.Leaving)
 	w.Uint(m.requests)
 	m.abandoned.Write(w)
@@ -129,7 +129,7 @@ func (m Member) write(w *wire.Writer) {
 func readMember(r *wire.Reader) Member {
 	return Member{
 		Endpoint: Endpoint{r.Peer(), r.Uint()}, Self: r.Uint(), Name: r.Text(),
-		Keeper: r.Bool(), Leaving: r.Bool(), requests: r.Uint(), abandoned: interval.Read(r),
+		MailHolder: r.Bool(), Leaving: r.Bool(), requests: r.Uint(), abandoned: interval.Read(r),
 	}
 }
 

@@ -36,7 +36,7 @@ func FuzzSnapshot(f *testing.F) {
 		}
 		for _, ok := r.Next(); ok; _, ok = r.Next() {
 		}
-		if len(r.Members()) != 1 || !r.Leads() {
+		if len(r.Members()) != 1 || !r.IsLeader() {
 			t.Fatalf("the members are %+v", r.Members())
 		}
 	})
@@ -52,8 +52,8 @@ func FuzzFrame(f *testing.F) {
 	f.Add(uint8(0), uint8(1), []byte(a.entriesFrame([]entry{{Request{Op: Fail, Subject: a.self}, a.index + 1, a.self, 1}})))
 	f.Add(uint8(2), uint8(1), []byte(g.replicas[2].reportFrame(b.self)))
 	f.Add(uint8(1), uint8(2), []byte(b.frame(kindCollect)))
-	f.Add(uint8(1), uint8(2), []byte(b.frame(kindExpel)))
-	f.Add(uint8(1), uint8(0), []byte(b.frame(kindDisown)))
+	f.Add(uint8(1), uint8(2), []byte(b.frame(kindEvict)))
+	f.Add(uint8(1), uint8(0), []byte(b.frame(kindReject)))
 	f.Fuzz(func(t *testing.T, from, to uint8, frame []byte) {
 		g := busyGroup(t)
 		if g.replicas[to%3].Receive(Endpoint{Port: uint64(from % 3)}, frame) == nil {
@@ -69,7 +69,7 @@ func TestEntryForARequestThatWasNeverMade(t *testing.T) {
 	if err := b.Receive(Endpoint{}, a.entriesFrame([]entry{forged})); err != nil {
 		t.Fatal(err)
 	}
-	if c, ok := b.Next(); ok || !b.Expelled() {
+	if c, ok := b.Next(); ok || !b.Evicted() {
 		t.Errorf("the replica went on, with %+v", c)
 	}
 }

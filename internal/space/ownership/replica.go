@@ -9,9 +9,9 @@ import (
 
 const (
 	// positionEvery is how many entries a replica applies between two reports
-	// of its position to the registrar.
+	// of its position to the leader.
 	positionEvery = 256
-	// maxLag is how far the registrar runs ahead of the slowest replica. It
+	// maxLag is how far the leader runs ahead of the slowest replica. It
 	// bounds the entries that are queued for that one, and kept by all.
 	maxLag = 16 * positionEvery
 )
@@ -20,7 +20,7 @@ const (
 type entry struct {
 	Request
 	index uint64
-	// term is the address of the registrar that made the entry. Registrars
+	// term is the address of the leader that made the entry. Leaders
 	// follow each other by age, so terms only rise.
 	term uint64
 	// stable is an index that every replica was known to have reached.
@@ -28,7 +28,7 @@ type entry struct {
 }
 
 // slot is where an entry waits for its turn. It goes by the sender too: if the log
-// has forked, another side's registrar may still count us in.
+// has forked, another side's leader may still count us in.
 type slot struct{ from, index uint64 }
 
 // Replica is one process's copy of a space's record. Its owner feeds it with
@@ -40,10 +40,10 @@ type Replica struct {
 
 	drained bool
 
-	registrar uint64
+	leader    uint64
 	submitted uint64
 	pending   []Request      // ours, until they show in the log
-	ahead     map[slot]entry // arrived early: registrars' flows overtake each other
+	ahead     map[slot]entry // arrived early: leaders' flows overtake each other
 	tail      []entry        // applied but not stable, for a successor to pass on
 	stable    uint64
 	// term is that of the latest entry, or 0 before the first, and termStart the
@@ -53,10 +53,10 @@ type Replica struct {
 	lost      []uint64 // members that we take for dead
 	floor     uint64   // the members below it are deposed, and their entries void
 	takeover  *takeover
-	expelled  bool
+	evicted   bool
 	strangers []stranger
 
-	// As registrar, or about to be one:
+	// As leader, or about to be one:
 	queue     []Request
 	positions map[uint64]uint64
 }
@@ -85,7 +85,7 @@ func newReplica(t Table, send func(Endpoint, []byte)) *Replica {
 		Table:     t,
 		self:      Base + t.index,
 		send:      send,
-		registrar: t.members[0].Self,
+		leader:    t.members[0].Self,
 		ahead:     map[slot]entry{},
 		positions: map[uint64]uint64{},
 	}
@@ -98,15 +98,15 @@ func (r *Replica) Self() uint64 { return r.self }
 // been fed since. It is far cheaper to ask after every message.
 func (r *Replica) Drained() bool { return r.drained }
 
-// Expelled reports whether the space has gone on without this process, in a
+// Evicted reports whether the space has gone on without this process, in a
 // way that its log will never tell.
-func (r *Replica) Expelled() bool { return r.expelled }
+func (r *Replica) Evicted() bool { return r.evicted }
 
-// Leads reports whether this replica is the registrar, and has taken over.
-func (r *Replica) Leads() bool { return r.registrar == r.self && r.takeover == nil }
+// IsLeader reports whether this replica is the leader, and has taken over.
+func (r *Replica) IsLeader() bool { return r.leader == r.self && r.takeover == nil }
 
 // Submit asks for a change and returns the request's number. Requests take
-// effect exactly once and in order, whatever becomes of the registrar.
+// effect exactly once and in order, whatever becomes of the leader.
 func (r *Replica) Submit(req Request) uint64 {
 	r.drained = false
 	r.submitted++
@@ -117,13 +117,13 @@ func (r *Replica) Submit(req Request) uint64 {
 }
 
 func (r *Replica) forward(req Request) {
-	if r.registrar == r.self {
+	if r.leader == r.self {
 		r.queue = append(r.queue, req)
 		return
 	}
-	w := r.frameFor(r.registrar, kindRequest)
+	w := r.frameFor(r.leader, kindRequest)
 	req.write(&w)
-	r.tell(r.registrar, w)
+	r.tell(r.leader, w)
 }
 
 // Receive takes a frame from the replica at the given endpoint.
@@ -137,17 +137,17 @@ func (r *Replica) Receive(at Endpoint, frame []byte) error {
 	// Entries and collects come from older processes, which we must know.
 	fromElder := f.kind == kindEntries || f.kind == kindCollect
 	switch {
-	case f.kind == kindExpel || f.kind == kindDisown:
+	case f.kind == kindEvict || f.kind == kindReject:
 		r.dismissed(at, f.kind)
-	case !fromElder && f.registrar != r.self, fromElder && f.from < r.floor:
-		r.Disown(at)
+	case !fromElder && f.leader != r.self, fromElder && f.from < r.floor:
+		r.Reject(at)
 	case f.kind == kindReport:
 		r.takeReport(at, f)
-	case r.Heeds(f.from, at) && (!fromElder || r.Member(f.from) != nil):
+	case r.Accepts(f.from, at) && (!fromElder || r.Member(f.from) != nil):
 		r.noteStranger(f.from, at)
 		r.handle(f)
 	default:
-		r.Disown(at)
+		r.Reject(at)
 	}
 	return nil
 }
@@ -155,7 +155,7 @@ func (r *Replica) Receive(at Endpoint, frame []byte) error {
 func (r *Replica) handle(f frame) {
 	switch f.kind {
 	case kindRequest:
-		// The sender may know before we do that we are the registrar.
+		// The sender may know before we do that we are the leader.
 		r.queue = append(r.queue, f.request)
 	case kindEntries:
 		r.expect(f.from, f.entries)
@@ -171,7 +171,7 @@ func (r *Replica) handle(f frame) {
 
 func (r *Replica) expect(from uint64, entries []entry) {
 	for _, e := range entries {
-		if e.index > r.index && e.index <= r.Horizon() {
+		if e.index > r.index && e.index <= r.MaxIndex() {
 			r.ahead[slot{from, e.index}] = e
 		}
 	}
@@ -179,21 +179,21 @@ func (r *Replica) expect(from uint64, entries []entry) {
 
 // Next applies the next entry of the log, if there is one.
 func (r *Replica) Next() (Change, bool) {
-	if r.expelled || r.Member(r.self) == nil {
+	if r.evicted || r.Member(r.self) == nil {
 		return Change{}, false
 	}
 	r.drained = true
-	// Entries come first: a registrar that seems dead may have left in order.
+	// Entries come first: a leader that seems dead may have left in order.
 	i := slices.IndexFunc(r.members, func(m Member) bool { return m.Self >= r.floor })
 	next := slot{r.members[i].Self, r.index + 1}
 	e, ok := r.ahead[next]
 	if !ok {
-		if r.follow(); r.registrar == r.self && r.tookOver() {
+		if r.follow(); r.leader == r.self && r.tookOver() {
 			e, ok = r.sequence()
 		}
 	}
 	if !ok {
-		r.checkStrangers(r.Leads())
+		r.checkStrangers(r.IsLeader())
 		return Change{}, false
 	}
 	r.drained = false
@@ -226,7 +226,7 @@ func (r *Replica) Next() (Change, bool) {
 	return c, true
 }
 
-// follow finds the registrar, the oldest member that is not dead, and repeats
+// follow finds the leader, the oldest member that is not dead, and repeats
 // to a new one what the last may not have passed on.
 func (r *Replica) follow() {
 	i := slices.IndexFunc(r.members, func(m Member) bool {
@@ -236,10 +236,10 @@ func (r *Replica) follow() {
 	if i > 0 {
 		r.depose(oldest)
 	}
-	if oldest == r.registrar {
+	if oldest == r.leader {
 		return
 	}
-	r.registrar = oldest
+	r.leader = oldest
 	r.tellNumber(kindPosition, r.index)
 	for _, self := range r.lost {
 		r.tellNumber(kindSuspect, self)
@@ -294,12 +294,12 @@ func (r *Replica) Lost(self uint64) {
 		return
 	}
 	r.lost, r.drained = append(r.lost, self), false
-	if self != r.registrar {
+	if self != r.leader {
 		r.tellNumber(kindSuspect, self)
 	}
 }
 
-// depose makes successor the registrar, in place of all who are older.
+// depose makes successor the leader, in place of all who are older.
 func (r *Replica) depose(successor uint64) {
 	if successor <= r.floor || successor > r.self {
 		return
@@ -319,9 +319,9 @@ func (r *Replica) tell(self uint64, frame []byte) {
 	}
 }
 
-// tellNumber sends the registrar a frame of one number.
+// tellNumber sends the leader a frame of one number.
 func (r *Replica) tellNumber(k kind, n uint64) {
-	w := r.frameFor(r.registrar, k)
+	w := r.frameFor(r.leader, k)
 	w.Uint(n)
-	r.tell(r.registrar, w)
+	r.tell(r.leader, w)
 }

@@ -76,7 +76,7 @@ func TestSlowReplica(t *testing.T) {
 			g.replicas[1].Lost(g.replicas[2].Self())
 			return []int{0, 1}
 		},
-		"the registrar dies, and its entries with it": func(g *group) []int {
+		"the leader dies, and its entries with it": func(g *group) []int {
 			g.inboxes[2] = nil
 			g.replicas[1].Lost(g.replicas[0].Self())
 			return []int{1, 2}

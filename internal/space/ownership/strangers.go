@@ -6,28 +6,28 @@ import "slices"
 // side fails the other, and may give out the same addresses. The rules here keep
 // the sides apart, and see to it that nobody waits for another side's answer.
 
-// Heeds reports whether frames count that come from the given endpoint in the
+// Accepts reports whether frames count that come from the given endpoint in the
 // name of an address. Those of a process that is lost may have gaps, and one
 // that is removed may go by a log of its own. An address beyond our log may be
 // that of a joiner, unless ours is the log's end.
-func (r *Replica) Heeds(self uint64, at Endpoint) bool {
+func (r *Replica) Accepts(self uint64, at Endpoint) bool {
 	if slices.Contains(r.lost, self) {
 		return false
 	}
 	if m := r.Member(self); m != nil {
 		return m.Endpoint == at
 	}
-	return r.mayJoin(self) && !r.Leads()
+	return r.mayJoin(self) && !r.IsLeader()
 }
 
-func (r *Replica) mayJoin(self uint64) bool { return self > Base+r.index && self-Base <= r.Horizon() }
+func (r *Replica) mayJoin(self uint64) bool { return self > Base+r.index && self-Base <= r.MaxIndex() }
 
-// Horizon returns an index that no replica of our log can be beyond. The
-// registrar waits for us after maxLag entries, but for the failures of our
+// MaxIndex returns an index that no replica of our log can be beyond. The
+// leader waits for us after maxLag entries, but for the failures of our
 // members and of those who joined meanwhile.
-func (r *Replica) Horizon() uint64 { return r.index + 2*maxLag + uint64(len(r.members)) }
+func (r *Replica) MaxIndex() uint64 { return r.index + 2*maxLag + uint64(len(r.members)) }
 
-// Term says which registrar made the latest entry; see [Replica.Contradicts].
+// Term says which leader made the latest entry; see [Replica.Contradicts].
 func (r *Replica) Term() uint64 { return r.term &^ Base }
 
 // Contradicts reports whether a process goes by another fork, given an index that
@@ -57,14 +57,14 @@ func (r *Replica) checkStrangers(atEnd bool) {
 			return false
 		}
 		if m := r.Member(s.self); m == nil || m.Endpoint != s.at {
-			r.Disown(s.at)
+			r.Reject(s.at)
 		}
 		return true
 	})
 }
 
-// Disown tells a process that this one no longer answers it.
-func (r *Replica) Disown(at Endpoint) { r.send(at, r.frame(kindDisown)) }
+// Reject tells a process that this one no longer answers it.
+func (r *Replica) Reject(at Endpoint) { r.send(at, r.frame(kindReject)) }
 
 // dismissed takes a disowning or an expulsion. It goes by the endpoint, since a
 // joiner that both sides admitted has an address on each.
@@ -73,9 +73,9 @@ func (r *Replica) dismissed(by Endpoint, k kind) {
 	if i < 0 || slices.Contains(r.lost, r.members[i].Self) {
 		return
 	}
-	// Our leave may have been granted by an entry that died with its registrar.
+	// Our leave may have been granted by an entry that died with its leader.
 	leaving := slices.ContainsFunc(r.pending, func(req Request) bool { return req.Op == Leave })
-	if leaving || k == kindExpel && r.members[i].Self >= r.floor {
+	if leaving || k == kindEvict && r.members[i].Self >= r.floor {
 		r.withdraw()
 	} else {
 		r.Lost(r.members[i].Self)
@@ -84,11 +84,11 @@ func (r *Replica) dismissed(by Endpoint, k kind) {
 
 // withdraw ends the replica in a way that the others' logs may not tell of.
 func (r *Replica) withdraw() {
-	if !r.expelled {
-		r.expelled = true
+	if !r.evicted {
+		r.evicted = true
 		r.checkStrangers(true)
 		for _, m := range r.members {
-			r.tell(m.Self, r.frame(kindDisown))
+			r.tell(m.Self, r.frame(kindReject))
 		}
 	}
 }
@@ -101,8 +101,8 @@ func (r *Replica) part(c Change) {
 	case ours && (c.Op == Fail || r.takeover != nil):
 		r.withdraw()
 	case c.Op == Dissolve:
-		r.expelled = true
+		r.evicted = true
 	case c.Op == Fail && c.Granted: // it may be alive, and miss this entry
-		r.Disown(c.Member.Endpoint)
+		r.Reject(c.Member.Endpoint)
 	}
 }

@@ -1,10 +1,10 @@
 // Package ownership keeps the record of one space: its processes, and which of
 // them holds which IDs.
 //
-// Every process has a replica. The oldest one is the registrar, which does
+// Every process has a replica. The oldest one is the leader, which does
 // nothing but put requests into one order and send them to all. Each replica
 // applies that log to its own [Table] and so reaches the same verdicts: that
-// makes a claim exclusive and all or nothing, and it leaves the registrar with
+// makes a claim exclusive and all or nothing, and it leaves the leader with
 // nothing that its successor does not have.
 //
 // The package is a state machine, with no goroutine, clock or socket.
@@ -48,10 +48,10 @@ type Member struct {
 	Endpoint
 	Self uint64
 	Name string
-	// Keeper marks a process without an app, which only keeps the messages
+	// MailHolder marks a process without an app, which only keeps the messages
 	// that the others left behind.
-	Keeper  bool
-	Leaving bool
+	MailHolder bool
+	Leaving    bool
 
 	requests  uint64       // the number of its latest request in the log
 	abandoned interval.Set // what it still held when it closed
@@ -71,18 +71,18 @@ type Op byte
 
 // The requests. "It" is the process that asks.
 const (
-	Join     Op = iota + 1 // admit Joiner
-	Assume                 // give it IDs, if nobody holds any, the table has room, and it has their states as of index Ref
-	Retract                // take back what its request number Ref was granted of IDs
-	Release                // take IDs back from it
-	Take                   // give it IDs, if Subject has held them all since index Ref
-	Announce               // mark it as leaving
-	Abandon                // take back all that it holds
-	Leave                  // remove it
-	Dissolve               // evict every process
-	Fail                   // remove Subject and free its IDs; only the registrar asks
-	Store                  // have it store the states of IDs that Subject stores
-	Restore                // have it store the states of Unread that it brings from another side, and tell that IDs lost theirs
+	Join       Op = iota + 1 // admit Joiner
+	Assume                   // give it IDs, if nobody holds any, the table has room, and it has their states as of index Ref
+	Retract                  // take back what its request number Ref was granted of IDs
+	Release                  // take IDs back from it
+	Take                     // give it IDs, if Subject has held them all since index Ref
+	BeginLeave               // mark it as leaving
+	ReleaseAll               // take back all that it holds
+	Leave                    // remove it
+	Dissolve                 // evict every process
+	Fail                     // remove Subject and free its IDs; only the leader asks
+	Store                    // have it store the states of IDs that Subject stores
+	Restore                  // have it store the states of Unread that it brings from another side, and tell that IDs lost theirs
 )
 
 // Request asks for one change to the table.
@@ -99,8 +99,8 @@ type Request struct {
 	Unread interval.Set
 }
 
-// Holding is a set of IDs and the process that has, or had, them.
-type Holding struct {
+// HolderIDs is a set of IDs and the process that has, or had, them.
+type HolderIDs struct {
 	Holder uint64
 	IDs    interval.Set
 }
@@ -112,11 +112,11 @@ type Change struct {
 	// Member is the process that joined, began to leave, left or failed.
 	Member Member
 	// Revoked lists the claims that ended, by their former holders.
-	Revoked []Holding
+	Revoked []HolderIDs
 	// Freed is what a process that left or failed did not hand over.
 	Freed interval.Set
 	// Stored lists who stored states of the request's IDs, and no longer does if it is granted.
-	Stored []Holding
+	Stored []HolderIDs
 	// Again is set if an Assume is refused only for want of copies of just those states.
 	Again bool
 	// Lost is the IDs whose stored states are gone.
@@ -164,15 +164,15 @@ func (t *Table) HeldSince(ids interval.Set, holder, index uint64) interval.Set {
 	return t.claims.Where(ids, keep)
 }
 
-// Holdings groups those of ids that are held by their holders.
-func (t *Table) Holdings(ids interval.Set) []Holding { return holdings(&t.claims, ids) }
+// ByHolder groups those of ids that are held by their holders.
+func (t *Table) ByHolder(ids interval.Set) []HolderIDs { return holdings(&t.claims, ids) }
 
-func holdings(claims *interval.Map[Claim], ids interval.Set) []Holding {
-	var out []Holding
+func holdings(claims *interval.Map[Claim], ids interval.Set) []HolderIDs {
+	var out []HolderIDs
 	for sp, c := range claims.Within(ids) {
-		i := slices.IndexFunc(out, func(h Holding) bool { return h.Holder == c.Holder })
+		i := slices.IndexFunc(out, func(h HolderIDs) bool { return h.Holder == c.Holder })
 		if i < 0 {
-			i, out = len(out), append(out, Holding{Holder: c.Holder})
+			i, out = len(out), append(out, HolderIDs{Holder: c.Holder})
 		}
 		out[i].IDs = append(out[i].IDs, sp)
 	}
@@ -217,7 +217,7 @@ func (t *Table) apply(req Request) Change {
 	case Join:
 		c.Member, c.Granted = t.admit(req.Joiner), true
 	case Assume:
-		if t.claims.Len()+len(req.IDs) <= MaxClaims && len(t.Holdings(req.IDs)) == 0 {
+		if t.claims.Len()+len(req.IDs) <= MaxClaims && len(t.ByHolder(req.IDs)) == 0 {
 			t.assume(&c)
 		}
 	case Retract:
@@ -233,10 +233,10 @@ func (t *Table) apply(req Request) Change {
 			t.revoke(&c, req.IDs)
 			t.grant(&c)
 		}
-	case Announce:
+	case BeginLeave:
 		by.Leaving = true
 		c.Member, c.Granted = *by, true
-	case Abandon:
+	case ReleaseAll:
 		by.abandoned = t.HeldSince(Claimable, req.By, t.index)
 		t.revoke(&c, by.abandoned)
 	case Leave:
@@ -244,13 +244,13 @@ func (t *Table) apply(req Request) Change {
 	case Store:
 		if !by.Leaving {
 			ids := t.storedBy(req.Subject, req.IDs)
-			c.Stored = []Holding{{req.Subject, ids}}
+			c.Stored = []HolderIDs{{req.Subject, ids}}
 			t.store(&c, ids)
 		}
 	case Restore:
 		// A state must be the first thing that its ID receives, and the only one of its time.
 		late := req.Unread.Intersect(t.used).Union(t.stored.Where(req.Unread, anyClaim))
-		c.Stored, c.Lost = []Holding{{req.By, late}}, req.IDs.Union(late)
+		c.Stored, c.Lost = []HolderIDs{{req.By, late}}, req.IDs.Union(late)
 		t.store(&c, req.Unread.Subtract(late))
 	default:
 	}
@@ -295,7 +295,7 @@ func (t *Table) grant(c *Change) {
 }
 
 func (t *Table) revoke(c *Change, ids interval.Set) {
-	c.Revoked = t.Holdings(ids)
+	c.Revoked = t.ByHolder(ids)
 	t.claims.Put(ids, Claim{})
 	t.store(c, ids.Intersect(c.Unread))
 }

@@ -2,7 +2,7 @@ package ownership
 
 import "slices"
 
-// takeover is a successor's work after a registrar has died. The last entries
+// takeover is a successor's work after a leader has died. The last entries
 // may have reached only some replicas, and those have acted on them. So the
 // successor collects every survivor's tail and brings all to the end of the
 // longest, before it makes an entry of its own. A replica that has reported
@@ -29,11 +29,11 @@ func (r *Replica) takeReport(at Endpoint, f frame) {
 			return
 		}
 	}
-	// It has left already, or goes by entries that died with their registrar.
+	// It has left already, or goes by entries that died with their leader.
 	if m != nil && m.Endpoint == at {
 		r.Lost(f.from)
 	}
-	r.send(at, r.frame(kindExpel))
+	r.send(at, r.frame(kindEvict))
 }
 
 // forked reports whether a tail contradicts ours. That takes a replica which
@@ -89,7 +89,7 @@ func (r *Replica) tookOver() bool {
 	}
 	for _, rep := range t.reports {
 		if m := r.Member(rep.self); m == nil || m.Endpoint != rep.at {
-			r.send(rep.at, r.frame(kindExpel))
+			r.send(rep.at, r.frame(kindEvict))
 		}
 	}
 	// What lies beyond a gap is void, and its addresses will be given anew.

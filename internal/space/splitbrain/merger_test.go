@@ -21,7 +21,7 @@ type arena struct {
 }
 
 type simSide struct {
-	*Speaker
+	*Merger
 	arena *arena
 	port  int
 	// phantoms are processes that it counts until it calls the roll.
@@ -29,17 +29,17 @@ type simSide struct {
 	gone           bool
 }
 
-func (s *simSide) Standing() Standing { return Standing{s.size + s.phantoms, s.self.Node} }
+func (s *simSide) Strength() Strength { return Strength{s.size + s.phantoms, s.self.Node} }
 func (s *simSide) Dissolve()          { s.arena.push(s, s, func() { s.arena.end(s) }) }
 
-func (s *simSide) CallRoll() {
+func (s *simSide) CheckMembers() {
 	s.arena.push(s, s, func() {
 		s.phantoms = 0
-		s.RollCalled()
+		s.MembersChecked()
 	})
 }
 
-func (s *simSide) Tell(at ownership.Endpoint, n Note) {
+func (s *simSide) Send(at ownership.Endpoint, n Message) {
 	if to := s.arena.sides[at.Port]; !s.arena.parted[s.port][to.port] {
 		s.arena.push(s, to, func() { to.Receive(s.self, n) })
 	}
@@ -55,7 +55,7 @@ func newArena(seed uint64) *arena {
 	n := 2 + a.rng.IntN(5)
 	for port, node := range a.rng.Perm(n) {
 		s := &simSide{arena: a, port: port, size: a.rng.Uint64N(4)}
-		s.Speaker = NewSpeaker(ownership.Endpoint{Node: peer.ID{byte(node)}, Port: uint64(port)}, s)
+		s.Merger = NewMerger(ownership.Endpoint{Node: peer.ID{byte(node)}, Port: uint64(port)}, s)
 		a.sides = append(a.sides, s)
 		a.queues = append(a.queues, make([][]func(), n))
 		a.parted = append(a.parted, slices.Repeat([]bool{true}, n))
@@ -88,7 +88,7 @@ func (a *arena) connect(s, t *simSide, connected bool) {
 		switch from, to := pair[0], pair[1]; {
 		case from.gone:
 		case connected:
-			from.Hail(to.self)
+			from.Announce(to.self)
 		default:
 			a.queues[to.port][from.port] = nil
 			from.lose(to)
@@ -182,15 +182,15 @@ func TestOneSideSurvivesWhileAllChange(t *testing.T) {
 
 func TestMeasureCountsAppsThatStay(t *testing.T) {
 	on := func(node byte) ownership.Endpoint { return ownership.Endpoint{Node: peer.ID{node}} }
-	got := Measure([]ownership.Member{{Endpoint: on(3)}, {Endpoint: on(2), Keeper: true}, {Endpoint: on(4), Leaving: true}})
-	if want := (Standing{1, peer.ID{2}}); got != want {
+	got := Measure([]ownership.Member{{Endpoint: on(3)}, {Endpoint: on(2), MailHolder: true}, {Endpoint: on(4), Leaving: true}})
+	if want := (Strength{1, peer.ID{2}}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func FuzzNote(f *testing.F) {
 	var seed wire.Writer
-	Note{offer, Standing{400, peer.ID{1}}}.Write(&seed)
+	Message{offer, Strength{400, peer.ID{1}}}.Write(&seed)
 	f.Add([]byte(seed))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := wire.NewReader(data)

@@ -1,12 +1,12 @@
 // Package splitbrain decides which side keeps a space that has been split, or
 // founded twice. It is a state machine, with no goroutine, clock or socket.
 //
-// A side is the processes that share one log, and its registrar speaks for it.
+// A side is the processes that share one log, and its leader speaks for it.
 // The larger side wins. But sides change while their notes travel, and a side
 // may still count processes that have gone on without it, so each could take
 // the other for the winner. Hence nobody gives way on a comparison alone:
 //
-//  1. A side hails every node when it gets a new registrar, and a node that
+//  1. A side hails every node when it gets a new leader, and a node that
 //     comes or comes back. So any two sides hear of each other.
 //  2. One that finds itself the weaker offers to give way, to one rival at a
 //     time. It is then pledged until the answer.
@@ -27,8 +27,8 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// Standing is how strong a side is.
-type Standing struct {
+// Strength is how strong a side is.
+type Strength struct {
 	// Size counts the processes that have an app and are not leaving.
 	Size uint64
 	// Lowest is the lowest identity among its nodes, which breaks a tie.
@@ -36,10 +36,10 @@ type Standing struct {
 }
 
 // Measure returns the standing of the side that has these members.
-func Measure(members []ownership.Member) Standing {
-	s := Standing{Lowest: members[0].Node}
+func Measure(members []ownership.Member) Strength {
+	s := Strength{Lowest: members[0].Node}
 	for _, m := range members {
-		if !m.Keeper && !m.Leaving {
+		if !m.MailHolder && !m.Leaving {
 			s.Size++
 		}
 		if m.Node.Compare(s.Lowest) < 0 {
@@ -58,43 +58,43 @@ const (
 	decline                 // the receiver is free again
 )
 
-// Note is what one side tells another.
-type Note struct {
+// Message is what one side tells another.
+type Message struct {
 	kind     kind
-	standing Standing
+	standing Strength
 }
 
 // Write appends the note's kind, and its sender's size and lowest identity.
-func (n Note) Write(w *wire.Writer) {
+func (n Message) Write(w *wire.Writer) {
 	w.Byte(byte(n.kind))
 	w.Uint(n.standing.Size)
 	w.Peer(n.standing.Lowest)
 }
 
-// ReadNote is the inverse of [Note.Write].
-func ReadNote(r *wire.Reader) Note {
-	n := Note{kind(r.Byte()), Standing{r.Uint(), r.Peer()}}
+// ReadNote is the inverse of [Message.Write].
+func ReadNote(r *wire.Reader) Message {
+	n := Message{kind(r.Byte()), Strength{r.Uint(), r.Peer()}}
 	if n.kind < hail || n.kind > decline {
 		r.Fail()
 	}
 	return n
 }
 
-// Side is what a [Speaker] acts through. Its methods must not call the Speaker.
+// Side is what a [Merger] acts through. Its methods must not call the Merger.
 type Side interface {
-	Standing() Standing
-	// Tell sends a note. Those to one rival must arrive in order, or else both
-	// ends be told through [Speaker.Lost].
-	Tell(to ownership.Endpoint, n Note)
-	// CallRoll asks for a call of [Speaker.RollCalled] once each process has
+	Strength() Strength
+	// Send sends a note. Those to one rival must arrive in order, or else both
+	// ends be told through [Merger.Lost].
+	Send(to ownership.Endpoint, n Message)
+	// CheckMembers asks for a call of [Merger.MembersChecked] once each process has
 	// answered or is out of the side.
-	CallRoll()
+	CheckMembers()
 	// Dissolve evicts every process of the side.
 	Dissolve()
 }
 
-// Speaker is a registrar's part in the contests of its side.
-type Speaker struct {
+// Merger is a leader's part in the contests of its side.
+type Merger struct {
 	self ownership.Endpoint
 	side Side
 
@@ -108,21 +108,21 @@ type Speaker struct {
 
 type rival struct {
 	at ownership.Endpoint
-	Standing
+	Strength
 	declined bool // our offer
 }
 
-// NewSpeaker returns the speaker of the registrar at self. Its owner must have
+// NewMerger returns the speaker of the leader at self. Its owner must have
 // it hail every node.
-func NewSpeaker(self ownership.Endpoint, side Side) *Speaker { return &Speaker{self: self, side: side} }
+func NewMerger(self ownership.Endpoint, side Side) *Merger { return &Merger{self: self, side: side} }
 
-// Hail tells of this side. Port 0 stands for any registrar on the node.
-func (s *Speaker) Hail(to ownership.Endpoint) { s.tell(to, hail) }
+// Announce tells of this side. Port 0 stands for any leader on the node.
+func (s *Merger) Announce(to ownership.Endpoint) { s.tell(to, hail) }
 
-func (s *Speaker) tell(to ownership.Endpoint, k kind) { s.side.Tell(to, Note{k, s.side.Standing()}) }
+func (s *Merger) tell(to ownership.Endpoint, k kind) { s.side.Send(to, Message{k, s.side.Strength()}) }
 
 // Receive takes a note from another side's speaker.
-func (s *Speaker) Receive(from ownership.Endpoint, n Note) {
+func (s *Merger) Receive(from ownership.Endpoint, n Message) {
 	r := rival{from, n.standing, n.kind == decline}
 	answersUs := s.pledged != nil && *s.pledged == from && !s.dissolved
 	switch {
@@ -140,25 +140,25 @@ func (s *Speaker) Receive(from ownership.Endpoint, n Note) {
 	}
 }
 
-func (s *Speaker) hailed(r rival) {
+func (s *Merger) hailed(r rival) {
 	switch {
 	case s.pledged != nil:
 		s.putOff = noting(s.putOff, r)
 	case s.own().beats(r):
-		s.Hail(r.at)
+		s.Announce(r.at)
 	default:
 		s.pledge(r.at)
 	}
 }
 
-func (s *Speaker) pledge(to ownership.Endpoint) {
+func (s *Merger) pledge(to ownership.Endpoint) {
 	s.pledged = &to
 	s.tell(to, offer)
 }
 
-func (s *Speaker) offered(r rival) {
+func (s *Merger) offered(r rival) {
 	if len(s.offers) == 0 {
-		s.side.CallRoll()
+		s.side.CheckMembers()
 	}
 	s.offers = noting(s.offers, r)
 }
@@ -168,8 +168,8 @@ func noting(rivals []rival, r rival) []rival {
 	return append(slices.DeleteFunc(rivals, func(old rival) bool { return old.at == r.at }), r)
 }
 
-// RollCalled tells the speaker that the side's standing can be trusted.
-func (s *Speaker) RollCalled() {
+// MembersChecked tells the speaker that the side's standing can be trusted.
+func (s *Merger) MembersChecked() {
 	for _, r := range s.offers {
 		if s.pledged == nil && s.own().beats(r) {
 			s.tell(r.at, accept)
@@ -180,17 +180,17 @@ func (s *Speaker) RollCalled() {
 	s.offers = nil
 }
 
-// Close frees the rivals that wait for an answer, when the registrar ends.
-func (s *Speaker) Close() {
+// Close frees the rivals that wait for an answer, when the leader ends.
+func (s *Merger) Close() {
 	for _, r := range s.offers {
-		s.side.Tell(r.at, Note{kind: decline})
+		s.side.Send(r.at, Message{kind: decline})
 	}
 	s.offers = nil
 }
 
 // Lost tells the speaker that the endpoints which match are gone, or that notes
 // between them and us may have been lost.
-func (s *Speaker) Lost(match func(ownership.Endpoint) bool) {
+func (s *Merger) Lost(match func(ownership.Endpoint) bool) {
 	gone := func(r rival) bool { return match(r.at) }
 	s.putOff, s.offers = slices.DeleteFunc(s.putOff, gone), slices.DeleteFunc(s.offers, gone)
 	if s.pledged != nil && match(*s.pledged) && !s.dissolved {
@@ -200,7 +200,7 @@ func (s *Speaker) Lost(match func(ownership.Endpoint) bool) {
 
 // release ends the pledge, and turns to the rivals that had to wait. Going straight
 // to the strongest spares many sides from giving way to each other in turn.
-func (s *Speaker) release() {
+func (s *Merger) release() {
 	s.pledged = nil
 	strongest := s.own()
 	for _, r := range s.putOff {
@@ -213,14 +213,14 @@ func (s *Speaker) release() {
 		return
 	}
 	for _, r := range s.putOff {
-		s.Hail(r.at)
+		s.Announce(r.at)
 	}
 	s.putOff = nil
 }
 
-func (s *Speaker) own() rival { return rival{at: s.self, Standing: s.side.Standing()} }
+func (s *Merger) own() rival { return rival{at: s.self, Strength: s.side.Strength()} }
 
-// beats is a total order: two sides can share their lowest node, and no registrar.
+// beats is a total order: two sides can share their lowest node, and no leader.
 func (r rival) beats(other rival) bool {
 	return cmp.Or(
 		cmp.Compare(other.Size, r.Size), r.Lowest.Compare(other.Lowest),

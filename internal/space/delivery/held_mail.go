@@ -7,21 +7,21 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
-// Kept is what a keeper had when it was evicted. It has no app to tell, so a new
-// keeper takes this into the space that has gone on: see [Found] and [Join].
+// HeldMail is what a mail holder had when it was evicted. It has no app to tell, so a new
+// mail holder takes this into the space that has gone on: see [Found] and [Join].
 //
 // It has only what no other process can have, so nothing is received twice.
-type Kept struct {
+type HeldMail struct {
 	messages []message
 	states   []state
 	lost     interval.Set // the IDs of the rest
 }
 
-// Kept returns what an evicted keeper has left, or nil if that is nothing.
-func (p *Process) Kept() *Kept { return p.exit.kept }
+// HeldMail returns what an evicted mail holder has left, or nil if that is nothing.
+func (p *Process) HeldMail() *HeldMail { return p.exit.kept }
 
 func (p *Process) salvage() {
-	var k Kept
+	var k HeldMail
 	for pc := range p.outbox.parcels.all {
 		m := pc.message
 		// An address may be another process's on the other side.
@@ -46,11 +46,11 @@ func (p *Process) salvage() {
 	}
 }
 
-// restore starts a keeper with what its predecessor has left. The log tells
+// restore starts a mail holder with what its predecessor has left. The log tells
 // everybody of what is lost, also of a state that is too late to come first.
-func (p *Process) restore(k *Kept) {
+func (p *Process) restore(k *HeldMail) {
 	// A sender's address may be another process's on this side. It gets one that is
-	// nobody's, and that differs from those which other keepers give out.
+	// nobody's, and that differs from those which other mail holders give out.
 	renamed := map[uint64]uint64{}
 	rename := func(from uint64) uint64 {
 		if from >= ownership.Base && renamed[from] == 0 {

@@ -194,10 +194,11 @@ func (e *Endpoint) receiveRequest(from peer.ID, h header, body []byte, datagram 
 	default:
 		m.active[req] = true
 		e.running.Go(func() {
-			respond(m.run(e.life, from, body))
+			reply, err := m.run(e.life, from, body)
 			e.mu.Lock()
-			defer e.mu.Unlock()
-			delete(m.active, req)
+			delete(m.active, req) // first, so that the caller's next request finds room
+			e.mu.Unlock()
+			respond(reply, err)
 		})
 	}
 	e.mu.Unlock()

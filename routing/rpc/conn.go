@@ -12,7 +12,8 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// Conn is one end of a stream of bytes between two members.
+// Conn is one end of a stream of bytes between two members. One goroutine may read
+// while another writes, and any may close it.
 type Conn struct {
 	session *session
 	stream  *yamux.Stream
@@ -58,9 +59,11 @@ func (c *Conn) Read(p []byte) (int, error) {
 // Write waits while the other end has a window's worth unread. It does not keep p.
 func (c *Conn) Write(p []byte) (n int, err error) {
 	if c.life.Err() == nil {
+		c.session.unsent.Add(int64(len(p)))
 		if n, err = c.stream.Write(p); err == nil {
 			return n, nil
 		}
+		c.session.unsent.Add(int64(n - len(p)))
 		c.stopWriting(ErrGone)
 	}
 	return n, context.Cause(c.life)
@@ -92,39 +95,65 @@ func (e *Endpoint) receiveClosure(from peer.ID, cl closure) {
 	}
 }
 
-// A stream begins with the name of its service, and the answer whether the node offers it.
-
-func (e *Endpoint) dial(ctx context.Context, to peer.ID, service string) (*Conn, error) {
+// dial opens a stream. When ctx ends, the opening goes on and the stream is then closed:
+// a notice that came before the other end had accepted the stream would be lost.
+func (e *Endpoint) dial(ctx context.Context, key sessionKey, service string) (*Conn, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var c *Conn
+	var err error
+	opened := make(chan struct{})
 	e.mu.Lock()
-	s := e.session(sessionKey{to, true})
-	e.mu.Unlock()
+	s := e.session(key)
 	if s == nil {
+		e.mu.Unlock()
 		return nil, ErrGone
 	}
-	return s.dial(ctx, service)
+	e.running.Go(func() {
+		c, err = s.open(service)
+		select {
+		case opened <- struct{}{}:
+		case <-ctx.Done():
+			if err == nil {
+				c.Close()
+			}
+		}
+	})
+	e.mu.Unlock()
+	select {
+	case <-opened:
+		return c, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
-func (s *session) dial(ctx context.Context, service string) (*Conn, error) {
-	stream, err := s.mux.OpenStream(ctx)
-	if ctx.Err() != nil && err != nil {
-		return nil, ctx.Err()
-	} else if err != nil {
+var errBusy = errors.New("the node has too many streams open: try again")
+
+// open begins a stream with the name of its service. The other end answers whether it
+// offers that.
+func (s *session) open(service string) (*Conn, error) {
+	stream, err := s.mux.OpenStream(context.Background())
+	if err != nil {
 		return nil, ErrGone
 	}
 	c := s.add(stream)
-	stop := context.AfterFunc(ctx, func() { c.Close() })
 	_ = write(c, service) // if it fails, so does the read
 	offered, err := read[bool](c)
-	switch {
-	case !stop():
-		err = ctx.Err()
-	case err == nil && offered:
+	if offered {
 		return c, nil
-	case err == nil:
-		err = ErrNoService
 	}
 	c.Close()
-	return nil, err
+	s.endpoint.mu.Lock()
+	defer s.endpoint.mu.Unlock()
+	switch {
+	case err == nil:
+		return nil, ErrNoService
+	case s.broken:
+		return nil, ErrGone
+	}
+	return nil, errBusy // yamux has reset the stream
 }
 
 func (e *Endpoint) serve(c *Conn) {

@@ -1,6 +1,9 @@
 package rpc
 
-const WindowBytes = windowBytes
+const (
+	WindowBytes = windowBytes
+	MaxStreams  = maxStreams
+)
 
 // OpenStreams counts those that the endpoint, or yamux, still keeps.
 func (e *Endpoint) OpenStreams() (n int) {

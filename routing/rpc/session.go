@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-yamux/v5"
@@ -23,6 +24,8 @@ const (
 	windowBytes = 4 << 20
 	// maxStreams bounds those that a node accepts from another, and so their buffers.
 	maxStreams = 4096
+	// frameHeaderBytes precede the data in each frame of yamux's protocol.
+	frameHeaderBytes = 12
 )
 
 // session carries all the streams that one node dials to another. yamux multiplexes
@@ -32,6 +35,7 @@ type session struct {
 	endpoint *Endpoint
 	mux      *yamux.Session
 	link     *flowConn
+	unsent   atomic.Int64 // bytes that were given to yamux, and are not in the flow yet
 
 	// These belong to Endpoint.mu.
 	conns   map[uint32]*Conn
@@ -47,7 +51,9 @@ type sessionKey struct {
 // session returns the session with a key, which it starts if need be, or nil once the
 // endpoint is closed. The caller holds mu.
 func (e *Endpoint) session(key sessionKey) *session {
-	if s := e.sessions[key]; s != nil || e.life.Err() != nil {
+	if e.life.Err() != nil {
+		return nil
+	} else if s := e.sessions[key]; s != nil {
 		return s
 	}
 	s := &session{sessionKey: key, endpoint: e, conns: map[uint32]*Conn{}}
@@ -120,15 +126,17 @@ func (s *session) breakStreams() {
 	s.changed.Raise()
 }
 
-// Flush waits until all that was written to streams has been put into the flows. It
-// sends a request through each of yamux's queues, behind what waits there.
+// Flush waits until all that was written to streams has been put into the flows. yamux
+// has no call for that, so a session with unsent bytes opens a stream behind them.
 func (e *Endpoint) Flush(ctx context.Context) error {
 	e.mu.Lock()
 	sessions := slices.Collect(maps.Values(e.sessions))
 	e.mu.Unlock()
 	var flushing sync.WaitGroup
 	for _, s := range sessions {
-		flushing.Go(func() { _, _ = s.dial(ctx, "") }) // no node offers that service
+		if s.unsent.Load() != 0 {
+			flushing.Go(func() { _, _ = e.dial(ctx, s.sessionKey, "") }) // no node offers that service
+		}
 	}
 	flushing.Wait()
 	return ctx.Err()
@@ -187,6 +195,7 @@ func (c *flowConn) Write(p []byte) (int, error) {
 		delete(e.sessions, s.sessionKey)
 		c.disconnect()
 	}
+	s.unsent.Add(int64(frameHeaderBytes - len(p))) // yamux writes one frame at a time
 	return len(p), nil
 }
 

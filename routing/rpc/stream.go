@@ -99,7 +99,7 @@ type Member[Out, In any] struct {
 // Open begins a conversation with a node, which may be this one. ctx bounds only the
 // opening. The stream outlasts any change of path, and breaks when either node goes.
 func (s Service[Up, Down]) Open(ctx context.Context, e *Endpoint, to peer.ID) (Member[Up, Down], error) {
-	c, err := e.dial(ctx, to, s.Name)
+	c, err := e.dial(ctx, sessionKey{to, true}, s.Name)
 	if err != nil {
 		return Member[Up, Down]{}, err
 	}

@@ -181,3 +181,61 @@ func TestAMessageThatIsTooLongFailsItsStream(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnOpeningThatIsGivenUpLeavesNothingBehind(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		nodes := c.Mesh("a", "b")
+		service := rpc.Service[string, string]{Name: "wait"}
+		offer(nodes[1], service.Name, func(ctx context.Context, _ caller) { <-ctx.Done() })
+		for i := range 100 {
+			ctx, cancel := context.WithCancel(t.Context())
+			if i%2 == 0 {
+				cancel()
+			}
+			go cancel()
+			if stream, err := service.Open(ctx, nodes[0].Net.RPC(), nodes[1].Net.ID()); err == nil {
+				stream.Close()
+			}
+		}
+		time.Sleep(time.Second)
+		for _, n := range nodes {
+			if left := n.Net.RPC().OpenStreams(); left != 0 {
+				t.Errorf("%s still keeps %d streams", n.Name, left)
+			}
+		}
+	})
+}
+
+func TestANodeWithTooManyStreamsDoesNotSeemGone(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		n := c.Start("a", nil)
+		offer(n, "wait", func(ctx context.Context, _ caller) { <-ctx.Done() })
+		var last *rpc.Conn
+		for range rpc.MaxStreams {
+			last = dial(t, n, n, "wait")
+		}
+		if _, err := open(t, n, n, "wait"); err == nil || !strings.Contains(err.Error(), "too many streams") {
+			t.Errorf("beyond the limit: %v", err)
+		}
+		last.Close()
+		time.Sleep(time.Second)
+		dial(t, n, n, "wait")
+	})
+}
+
+func TestALeaverDoesNotWaitForACrashedNodeThatItOwesNothing(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		nodes := c.Mesh("leaver", "crasher", "other")
+		offer(nodes[1], "brief", func(context.Context, caller) {})
+		dial(t, nodes[0], nodes[1], "brief").Close()
+		nodes[0].Members.SetLeaving()
+		time.Sleep(time.Second)
+		nodes[1].Kill()
+		if err := nodes[0].Members.Leave(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if members := nodes[0].Members.Members(); len(members) != 3 {
+			t.Errorf("the leave has lasted until the crash was known: the members are %v", members)
+		}
+	})
+}

@@ -47,9 +47,7 @@ type record struct {
 	listed     bool     // whether the member list has an entry for it
 	generation int      // of the newest list that has had one
 	moved      bool     // whether it has addresses that are yet to be reported
-	// leaving and announced are from its latest statusNotice.
-	leaving   bool
-	announced uint64
+	leaving    bool
 
 	routed, hasFlow, silent bool
 	// expected is when another member last had a route to it, if this one has had none since.
@@ -89,6 +87,11 @@ func (d *Detector) List(id peer.ID, meta Metadata, generation int) bool {
 	if generation >= d.generation {
 		rec.listed, rec.generation = true, max(rec.generation, generation)
 	}
+	return rec.update(meta)
+}
+
+// update takes metadata if it is newer than the record's, and reports whether it was.
+func (rec *record) update(meta Metadata) bool {
 	if meta.Revision <= rec.meta.Revision {
 		return false
 	}
@@ -202,19 +205,19 @@ func (d *Detector) replaceList(generation int) {
 	}
 }
 
-// missing returns any node that has a route, and whose entry is missing or outdated.
-func (d *Detector) missing() (_ peer.ID, outdated, found bool) {
-	for id, rec := range d.records {
-		if rec.routed && (!rec.listed || rec.announced > rec.meta.Revision) {
-			return id, rec.listed, true
-		}
-	}
-	return peer.ID{}, false, false
+// unlisted returns the nodes that have a route, but no entry on the list.
+func (d *Detector) unlisted() []peer.ID {
+	return d.where(func(rec *record) bool { return rec.routed && !rec.listed })
 }
 
-// reachable returns the listed nodes that have a route.
+// reachable returns the nodes that have both.
 func (d *Detector) reachable() []peer.ID {
-	return d.where(func(rec *record) bool { return rec.listed && rec.routed })
+	return d.where(func(rec *record) bool { return rec.routed && rec.listed })
+}
+
+// leavers returns the nodes that have a route, and are leaving.
+func (d *Detector) leavers() []peer.ID {
+	return d.where(func(rec *record) bool { return rec.routed && rec.leaving })
 }
 
 // awaited returns the nodes that should soon have a route.

@@ -55,7 +55,7 @@ func FuzzGossip(f *testing.F) {
 			network := memnet.New()
 			seed, joiner := startAlone(t, network.Host("seed"), Config{}), startAlone(t, network.Host("joiner"), Config{})
 			seed.receiveGossip(peer.ID{1}, data)
-			_, _ = seed.serveExchange(t.Context(), peer.ID{1}, exchangeMessage{[]peer.ID{{1}}, data})
+			_, _ = seed.serveExchange(t.Context(), peer.ID{1}, exchangeMessage{Reachable: []peer.ID{{1}}, List: data})
 			synctest.Wait()
 			if err := joiner.Join(t.Context(), []string{seed.net.Addr()}); err != nil || len(seed.Members()) != 2 {
 				t.Errorf("the seed has the members %v (%v)", seed.Members(), err)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/sim/memnet"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 func TestTheListForgetsNodesThatHaveGone(t *testing.T) {
@@ -68,6 +69,54 @@ func TestNewMetadataReachesAllSoonerThanGossipWould(t *testing.T) {
 				t.Errorf("node %d has %+v", i, meta)
 			}
 			m.mu.Unlock()
+		}
+	})
+}
+
+// Two goroutines may send a status at once, and the older one may be second.
+func TestAnOutdatedStatusChangesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := memnet.New()
+		seed, leaver := startAlone(t, network.Host("seed"), Config{}), startAlone(t, network.Host("leaver"), Config{})
+		if err := leaver.Join(t.Context(), []string{seed.net.Addr()}); err != nil {
+			t.Fatal(err)
+		}
+		leaver.SetLeaving()
+		status.Send(leaver.net.RPC(), seed.net.ID(), statusNotice{})
+		time.Sleep(time.Second)
+		if !slices.ContainsFunc(seed.Members(), func(m Member) bool { return m.State == Leaving }) {
+			t.Errorf("the members are %v", seed.Members())
+		}
+	})
+}
+
+func TestAPartitionHealsAfterBothSidesHaveCompacted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := memnet.New()
+		a, b := startAlone(t, network.Host("a"), Config{}), startAlone(t, network.Host("b"), Config{})
+		if err := b.Join(t.Context(), []string{a.net.Addr()}); err != nil {
+			t.Fatal(err)
+		}
+		network.Cut("a", "b")
+		time.Sleep(20 * time.Second)
+		for _, m := range []*Membership{a, b} {
+			m.mu.Lock()
+			for i := range minStale {
+				m.detector.List(peer.ID{1, byte(i)}, Metadata{}, 0)
+			}
+			m.mu.Unlock()
+			m.wake()
+			time.Sleep(time.Second)
+			if l := m.list.Load(); l.generation != 1 || l.NumMembers() != 1 {
+				t.Fatalf("list %d has %d entries, want only its own in list 1", l.generation, l.NumMembers())
+			}
+		}
+		network.Heal("a", "b")
+		time.Sleep(time.Minute)
+		for _, m := range []*Membership{a, b} {
+			if entries := m.list.Load().NumMembers(); len(m.Members()) != 2 || entries != 2 {
+				t.Errorf("there are %d entries and the members %v", entries, m.Members())
+			}
 		}
 	})
 }

@@ -342,3 +342,21 @@ func TestNodesThatHaveJustJoinedLeaveAtOnce(t *testing.T) {
 	c.Converge()
 	d.expectNoFailure(t)
 }
+
+func TestAJoinerNeverTakesALeaverForStaying(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		d := keepDiary(c)
+		nodes := c.Chain("a", "b", "leaver")
+		leaver := nodes[2]
+		leaver.Members.SetLeaving()
+		d.expect(t, nodes[0], leaver.Net.ID(), "leaving")
+		c.Cut("far", "leaver")
+		for name, seed := range map[string]*clustertest.Node{"far": nodes[0], "near": leaver} {
+			joiner := c.Start(name, seed)
+			c.Converge()
+			if notes := d.read(joiner, leaver.Net.ID()); notes != "leaving" {
+				t.Errorf("%s has noted %q", name, notes)
+			}
+		}
+	})
+}

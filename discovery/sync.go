@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -42,13 +43,14 @@ func (m *Membership) sync() {
 			return
 		}
 		m.mu.Lock()
-		id, outdated, found := m.detector.missing()
+		unlisted := m.detector.unlisted()
 		rest := syncPause * time.Duration(m.detector.routed)
 		m.mu.Unlock()
-		if !found {
+		if len(unlisted) == 0 {
 			continue
 		}
-		if err := m.fetch(id, outdated); err != nil {
+		id := unlisted[rand.N(len(unlisted))]
+		if err := m.fetch(id); err != nil {
 			m.log.Debug("no exchange of member lists", "for", id.Short(), "why", err)
 			rest = max(rest, ReviewInterval)
 		}
@@ -59,14 +61,14 @@ func (m *Membership) sync() {
 	}
 }
 
-// fetch gets a member's entry. It asks the member itself if the next hop may have an
-// outdated one, or does not get any in time.
-func (m *Membership) fetch(id peer.ID, outdated bool) error {
+// fetch gets a member's entry. It asks the member itself if the next hop does not get
+// the entry in time.
+func (m *Membership) fetch(id peer.ID) error {
 	route, ok := m.net.Route(id)
 	if !ok {
 		return rpc.ErrNoRoute
 	}
-	if route.Via != id && !outdated {
+	if route.Via != id {
 		ctx, cancel := context.WithTimeout(m.life, syncTimeout)
 		defer cancel()
 		if _, err := awaitEntry.Call(ctx, m.net.RPC(), route.Via, id); err == nil {
@@ -81,14 +83,13 @@ func (m *Membership) fetch(id peer.ID, outdated bool) error {
 var status = rpc.Notice[statusNotice]{Name: "status"}
 
 type statusNotice struct {
-	Leaving bool
-	// Revision is that of the sender's metadata.
-	Revision uint64
+	Leaving  bool
+	Metadata Metadata
 }
 
 func (m *Membership) sendStatus(to peer.ID) {
 	m.mu.Lock()
-	notice := statusNotice{m.leaving, m.self.Revision}
+	notice := statusNotice{m.leaving, m.self}
 	m.mu.Unlock()
 	status.Send(m.net.RPC(), to, notice)
 }
@@ -101,11 +102,18 @@ func (m *Membership) broadcastStatus() {
 	}
 }
 
+// receiveStatus may get an older notice after a newer one, which then changes nothing.
 func (m *Membership) receiveStatus(from peer.ID, notice statusNotice) {
+	notice.Metadata.Contact.ID = from
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	m.detector.expect(from, time.Now()) // keeps the record until there is a route
 	rec := m.detector.record(from)
-	rec.leaving, rec.announced = notice.Leaving, notice.Revision
+	rec.leaving = rec.leaving || notice.Leaving
+	newer := rec.update(notice.Metadata)
+	m.mu.Unlock()
+	if newer {
+		m.net.Introduce(notice.Metadata.Contact)
+	}
 	m.wake()
 }
 

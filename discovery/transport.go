@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ type exchangeMessage struct {
 	// Reachable are the sender and the members that it has routes to. The receiver
 	// takes their entries although it has no route yet.
 	Reachable []peer.ID
+	// Leaving are those of them that are leaving, so that a joiner never sees them as alive.
+	Leaving []peer.ID
 	// List is what memberlist wrote.
 	List []byte
 }
@@ -53,7 +56,7 @@ func (m *Membership) serveExchange(ctx context.Context, from peer.ID, req exchan
 		return reply, err
 	}
 	defer m.exchanges.Release(1)
-	m.expect(req.Reachable)
+	m.expect(req)
 	done := make(chan struct{})
 	conn := &bufferConn{in: bytes.NewReader(req.List), close: sync.OnceFunc(func() { close(done) })}
 	for !m.list.Load().transport.serve(conn) { // the list may just have been replaced
@@ -74,15 +77,24 @@ func (m *Membership) serveExchange(ctx context.Context, from peer.ID, req exchan
 func (m *Membership) exchangeMessage(list []byte) exchangeMessage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return exchangeMessage{append(m.detector.reachable(), m.net.ID()), list}
+	msg := exchangeMessage{append(m.detector.reachable(), m.net.ID()), m.detector.leavers(), list}
+	if m.leaving {
+		msg.Leaving = append(msg.Leaving, m.net.ID())
+	}
+	return msg
 }
 
-func (m *Membership) expect(ids []peer.ID) {
+// expect prepares the detector for the entries of a list, before memberlist merges it.
+func (m *Membership) expect(msg exchangeMessage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, id := range ids {
-		if id != m.net.ID() {
-			m.detector.expect(id, time.Now())
+	for _, id := range msg.Reachable {
+		if id == m.net.ID() {
+			continue
+		}
+		m.detector.expect(id, time.Now())
+		if slices.Contains(msg.Leaving, id) {
+			m.detector.record(id).leaving = true
 		}
 	}
 }
@@ -120,7 +132,7 @@ func (t *transport) DialAddressTimeout(to memberlist.Address, _ time.Duration) (
 		ctx, cancel := context.WithTimeout(m.life, exchangeTimeout)
 		defer cancel()
 		reply, err := exchange.Call(ctx, m.net.RPC(), id, m.exchangeMessage(list))
-		m.expect(reply.Reachable)
+		m.expect(reply)
 		return reply.List, err
 	}}, err
 }

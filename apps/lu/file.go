@@ -1,10 +1,7 @@
 package lu
 
 import (
-	"bufio"
 	"bytes"
-	"compress/bzip2"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -15,12 +12,8 @@ import (
 
 	"github.com/phx-grid/phx/apps/internal/mtx"
 	"github.com/phx-grid/phx/apps/internal/npy"
+	"github.com/phx-grid/phx/internal/files/compression"
 	"github.com/phx-grid/phx/internal/files/tempfile"
-)
-
-const (
-	gzipMagic  = "\x1f\x8b"
-	bzip2Magic = "BZh"
 )
 
 // matrixFile is a Matrix Market or NumPy file that can be read more than once.
@@ -83,21 +76,23 @@ func (f *matrixFile) open(ctx context.Context) (err error) {
 
 // readHeader tells the format by the contents, as a pipe has no name to go by.
 func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
-	plain, packed, err := unpack(src)
+	plain, packed, err := compression.NewReader(src)
 	var head []byte
 	if err == nil {
-		head, err = plain.Peek(npy.MagicBytes)
+		head, err = plain.Peek(len(npy.Magic))
 	}
 	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return shape{}, nil, fmt.Errorf("%s: the file is truncated: its compressed stream ends early", f.path)
+	case packed == "zip":
+		return shape{}, nil, fmt.Errorf("%s: this is an .npz or zip archive: unzip it, or save the one array with numpy.save", f.path)
+	case errors.Is(err, compression.ErrUnsupported):
+		return shape{}, nil, fmt.Errorf("%s: %w: unpack it first", f.path, err)
 	case err != nil && !errors.Is(err, io.EOF):
 		return shape{}, nil, fmt.Errorf("%s: %w", f.path, err)
 	case len(head) == 0:
 		return shape{}, nil, fmt.Errorf("%s: the file is empty", f.path)
 	}
 	// Where the contents are of neither format, the name decides whose error suits.
-	if !npy.Detect(head) && (filepath.Ext(f.path) != ".npy" || bytes.Contains(head, []byte("%"))) {
+	if string(head) != npy.Magic && (filepath.Ext(f.path) != ".npy" || bytes.Contains(head, []byte("%"))) {
 		r, err := mtx.NewReader(plain, f.path)
 		if err != nil {
 			return shape{}, nil, err
@@ -109,23 +104,10 @@ func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
 	if err != nil {
 		return shape{}, nil, err
 	}
-	if info, statErr := f.file.Stat(); statErr == nil && info.Mode().IsRegular() && !packed {
+	if info, statErr := f.file.Stat(); statErr == nil && info.Mode().IsRegular() && packed == "" {
 		err = r.CheckLength(info.Size())
 	}
 	return shape{r.Rows, r.Cols, r.Vector}, func(to sink) error { return pourSlabs(r, to) }, err
-}
-
-// unpack returns the contents of src, which may be compressed.
-func unpack(src io.Reader) (plain *bufio.Reader, packed bool, err error) {
-	plain = bufio.NewReaderSize(src, 64<<10)
-	switch magic, _ := plain.Peek(len(bzip2Magic)); { // the next read fails again
-	case bytes.HasPrefix(magic, []byte(gzipMagic)):
-		unzipped, err := gzip.NewReader(plain)
-		return bufio.NewReader(unzipped), true, err
-	case string(magic) == bzip2Magic:
-		return bufio.NewReader(bzip2.NewReader(plain)), true, nil
-	}
-	return plain, false, nil
 }
 
 func pourEntries(r *mtx.Reader, to sink) error {

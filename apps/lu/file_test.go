@@ -76,6 +76,7 @@ func TestBadFiles(t *testing.T) {
 	}{
 		{"", true, "the file is empty"},
 		{string(bytesOf([]float64{1, 2, 3, 4})), true, "not a .npy file"},
+		{"\xfd7zXZ\x00 and so on", true, "compressed with xz"},
 		{"PK\x03\x04 and so on", true, ".npz"},
 		{good[:len(good)-1], true, "truncated: it ends after 3 of 2 × 2 values"},
 		{good + good, true, "save one array to a file"},

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/files/compression"
 )
 
 // output is the file of --out. It either keeps what it had or gets the whole
@@ -35,7 +36,7 @@ func prepareOutput(name string) (output, error) {
 		return output{}, nil
 	}
 	o := output{name: name, path: files.FollowLinks(name)}
-	format := cmp.Or(compressionByName(o.name), compressionByName(o.path))
+	format := cmp.Or(compression.ByName(o.name), compression.ByName(o.path))
 	err := cmp.Or(o.compressAs(format), o.probe())
 	return o, o.explain(err)
 }

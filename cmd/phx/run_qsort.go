@@ -13,6 +13,7 @@ import (
 
 	"github.com/phx-grid/phx/apps/qsort"
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/files/compression"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -129,7 +130,7 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 	}
 
 	if f.toStdout() {
-		out := output{name: "standard output", gzip: compressionByName(f.out) == "gzip"}
+		out := output{name: "standard output", gzip: compression.ByName(f.out) == "gzip"}
 		switch err := out.fill(untilReaderLeaves(c.stdout), sortTo); {
 		case errors.Is(err, errReaderLeft):
 			return nil

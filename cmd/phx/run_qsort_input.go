@@ -1,10 +1,6 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
-	"compress/bzip2"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +9,7 @@ import (
 	"os"
 
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/files/compression"
 )
 
 // sortInput is one --in of qsort. Reading it gives its lines, unpacked.
@@ -39,10 +36,10 @@ func openSortInput(name string) (in *sortInput, err error) {
 		err = errors.New("it is a folder")
 	case in.info.Mode().IsRegular():
 		// Reading the lines meets any error of these again.
-		head := make([]byte, magicBytes)
+		head := make([]byte, compression.MagicBytes)
 		start, _ := in.file.Seek(0, io.SeekCurrent)
 		n, _ := in.file.ReadAt(head, start)
-		in.compression = compressionOf(head[:n])
+		in.compression = compression.Of(head[:n])
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %w", in.explain(err))
@@ -68,9 +65,6 @@ func (in *sortInput) read(p []byte) (n int, err error) {
 	if err == nil || errors.Is(err, io.EOF) {
 		return n, err
 	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("the file is truncated: its compressed stream ends early")
-	}
 	return n, in.explain(err)
 }
 
@@ -82,23 +76,13 @@ func (in *sortInput) unpack() (_ io.Reader, err error) {
 			return nil, err
 		}
 	}
-	raw := bufio.NewReaderSize(f, 64<<10)
-	head, err := raw.Peek(magicBytes)
-	if errors.Is(err, io.EOF) { // which a terminal says only once
-		raw = bufio.NewReader(bytes.NewReader(head))
+	lines, _, err := compression.NewReader(f)
+	if errors.Is(err, compression.ErrUnsupported) {
+		return nil, fmt.Errorf("%w: unpack it into a pipe, and give --in -", err)
 	} else if err != nil {
 		return nil, err
 	}
-	switch name := compressionOf(head); name {
-	case "":
-		return raw, nil
-	case "gzip":
-		return gzip.NewReader(raw)
-	case "bzip2":
-		return bzip2.NewReader(raw), nil
-	default:
-		return nil, fmt.Errorf("it is compressed with %s, and only gzip and bzip2 are read: unpack it into a pipe, and give --in -", name)
-	}
+	return lines, nil
 }
 
 func (in *sortInput) explain(err error) error {

@@ -3,6 +3,7 @@ package mtx
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"strings"
@@ -35,7 +36,7 @@ func (r *Reader) readBanner() error {
 			if err := r.scanError(); err != nil {
 				return err
 			}
-			return r.fileError("the file is empty")
+			return fmt.Errorf("%s: the file is empty", r.name)
 		}
 		r.line++
 		line = bytes.TrimSpace(r.lines.Bytes())

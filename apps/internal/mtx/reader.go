@@ -194,21 +194,14 @@ func (r *Reader) nextFields() ([][]byte, error) {
 }
 
 func (r *Reader) scanError() error {
-	if err := r.lines.Err(); err != nil {
-		return r.readError(err)
-	}
-	return nil
-}
-
-func (r *Reader) readError(err error) error {
-	switch {
+	switch err := r.lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
 		r.line++
 		return r.lineError("the line is longer than %d bytes", maxLineBytes)
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return r.fileError("the file is truncated: its compressed stream ends early")
+	case err != nil:
+		return fmt.Errorf("%s: %w", r.name, err)
 	}
-	return fmt.Errorf("%s: %w", r.name, err)
+	return nil
 }
 
 func (r *Reader) truncated() error {
@@ -218,8 +211,6 @@ func (r *Reader) truncated() error {
 func (r *Reader) formError(form string) error {
 	return r.lineError("expected %q, with spaces between, and found %s", form, quote(r.lines.Bytes()))
 }
-
-func (r *Reader) fileError(problem string) error { return fmt.Errorf("%s: %s", r.name, problem) }
 
 func (r *Reader) lineError(format string, args ...any) error {
 	return fmt.Errorf("%s, line %d: %s", r.name, r.line, fmt.Sprintf(format, args...))

@@ -44,16 +44,14 @@ func readHeader(src io.Reader) (Header, error) {
 		}
 		return data[:n], err
 	}
-	start, err := next(len(magic) + 2)
+	start, err := next(len(Magic) + 2)
 	switch {
-	case strings.HasPrefix(string(start), zipMagic):
-		return Header{}, errors.New("this is an .npz or zip archive: unzip it, or save the one array with numpy.save")
-	case !strings.HasPrefix(magic, string(start[:min(len(start), len(magic))])):
+	case !strings.HasPrefix(Magic, string(start[:min(len(start), len(Magic))])):
 		return Header{}, errors.New("not a .npy file: write it with numpy.save")
 	case err != nil:
 		return Header{}, err
 	}
-	major, minor := start[len(magic)], start[len(magic)+1]
+	major, minor := start[len(Magic)], start[len(Magic)+1]
 	if major < 1 || major > 3 || minor != 0 {
 		return Header{}, fmt.Errorf("the .npy format has version %d.%d, and only 1.0, 2.0 and 3.0 are supported", major, minor)
 	}

@@ -14,7 +14,7 @@ import (
 // The files of NumPy itself are in the tests of package e2e.
 func file(major byte, header, values string) string {
 	length := le.AppendUint32(nil, uint32(len(header)))
-	return magic + string([]byte{major, 0}) + string(length[:2*min(major, 2)]) + header + values
+	return Magic + string([]byte{major, 0}) + string(length[:2*min(major, 2)]) + header + values
 }
 
 func array(descr, shape, values string) string {
@@ -77,10 +77,9 @@ func TestHeadersOfOtherWriters(t *testing.T) {
 }
 
 var badFiles = map[string]string{
-	"PK\x03\x04":                                 "an .npz or zip archive",
 	"1.5 2.5\n3.5 4.5\n":                         "not a .npy file",
 	file(4, "{}", ""):                            "version 4.0",
-	magic + "\x02\x00\x00\x00\x00\x7f":           "claims to have",
+	Magic + "\x02\x00\x00\x00\x00\x7f":           "claims to have",
 	file(1, "{'descr': '<f8'}", ""):              "header is damaged",
 	array("'<f8'", "-1, 2", ""):                  "header is damaged",
 	array("'<f8'", "99999999999999999999,", ""):  "header is damaged",

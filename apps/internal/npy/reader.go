@@ -3,7 +3,6 @@
 package npy
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,19 +10,11 @@ import (
 )
 
 const (
-	magic = "\x93NUMPY"
-	// zipMagic begins an .npz file.
-	zipMagic = "PK"
-	// MagicBytes is how much of a file [Detect] needs.
-	MagicBytes = len(magic)
+	// Magic begins every .npy file.
+	Magic = "\x93NUMPY"
 	// chunkValues is how many values are converted at a time.
 	chunkValues = 8 << 10
 )
-
-// Detect reports whether a file that begins with head is one of NumPy's.
-func Detect(head []byte) bool {
-	return bytes.HasPrefix(head, []byte(magic)) || bytes.HasPrefix(head, []byte(zipMagic))
-}
 
 // Reader reads one array. Its errors name the file.
 type Reader struct {
@@ -79,8 +70,6 @@ func (r *Reader) Read(dst []float64) error {
 	switch _, err := io.ReadFull(r.src, r.chunk[:1]); {
 	case err == nil:
 		return r.overlong()
-	case errors.Is(err, io.ErrUnexpectedEOF): // from a decompressor
-		return fmt.Errorf("%s: the file is truncated", r.name)
 	case !errors.Is(err, io.EOF):
 		return fmt.Errorf("%s: %w", r.name, err)
 	}

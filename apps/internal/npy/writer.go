@@ -20,12 +20,12 @@ func WriteMatrix(w io.Writer, x []float64, cols int) error {
 }
 
 func write(w io.Writer, x []float64, shape string) error {
-	const version, before = "\x01\x00", len(magic) + 4
+	const version, before = "\x01\x00", len(Magic) + 4
 	text := fmt.Sprintf("{'descr': '<f8', 'fortran_order': False, 'shape': (%s), }", shape)
 	text += strings.Repeat(" ", alignment-1-(before+len(text))%alignment) + "\n"
 
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "%s%s%s", magic+version, le.AppendUint16(nil, uint16(len(text))), text)
+	fmt.Fprintf(out, "%s%s%s", Magic+version, le.AppendUint16(nil, uint16(len(text))), text)
 	for _, v := range x {
 		if _, err := out.Write(le.AppendUint64(out.AvailableBuffer(), math.Float64bits(v))); err != nil {
 			return err

@@ -21,7 +21,7 @@ const (
 var fastestChange = collective.MaxOf[float64](tagChange)
 
 // checkEvery is the number of steps between tests for convergence. A test's result
-// is used only at the next, so nobody stops for it, and all end at the same step.
+// is used only at the next, so no cell waits for it, and all end at the same step.
 const checkEvery = 100
 
 // block is a cell: a rectangle of the plate, within a frame of its neighbours' points.
@@ -53,7 +53,7 @@ func (b *block) Handle(ctx cell.Context, msg cell.Message) error {
 	switch msg.Tag {
 	case tagStart:
 		b.start()
-		b.share(ctx)
+		b.sendBorders(ctx)
 	case tagChange:
 		b.Changes = append(b.Changes, fastestChange.Result(msg)[0])
 	default:
@@ -65,7 +65,7 @@ func (b *block) Handle(ctx cell.Context, msg cell.Message) error {
 			break
 		}
 		b.step()
-		b.share(ctx)
+		b.sendBorders(ctx)
 	}
 	return nil
 }
@@ -95,8 +95,8 @@ func (b *block) converged() bool {
 	return change/b.cfg.timeStep() < b.cfg.Tolerance
 }
 
-// line returns where in U the points along a side begin, how far apart and how many
-// they are. Depth 0 is the frame. Sides 0 and 1 face each other, as do 2 and 3.
+// line returns the first index in U, the stride and the number of the points along
+// a side. Depth 0 is the frame. Sides 0 and 1 face each other, as do 2 and 3.
 func (b *block) line(side, depth int) (start, stride, n int) {
 	across := b.w + 2
 	if side < 2 {
@@ -127,8 +127,8 @@ func (b *block) step() {
 	b.U, b.spare, b.Step = b.spare, b.U, b.Step+1
 }
 
-// share sends the neighbours their borders, and now and then begins a test.
-func (b *block) share(ctx cell.Context) {
+// sendBorders sends the neighbours their borders, and now and then begins a convergence test.
+func (b *block) sendBorders(ctx cell.Context) {
 	k := b.cfg.side()
 	for side, way := range [4]image.Point{{-1, 0}, {1, 0}, {0, -1}, {0, 1}} {
 		at := image.Pt(int(b.id)%k, int(b.id)/k).Add(way)

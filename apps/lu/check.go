@@ -9,7 +9,7 @@ package lu
 // show what A⁻¹ makes of rounding errors, and never exceed Skeel's condition number
 // ‖|A⁻¹|·|A|‖∞.
 //
-// Those errors are at least ε of a row's sum. In a large matrix, or with pivot growth,
+// Those errors are about ε of a row's sum. In a large matrix, or with pivot growth,
 // they are more, so the defects are measured too.
 
 import (
@@ -88,7 +88,7 @@ type estimate struct {
 	// sizes has ‖y/units‖∞ for each right-hand side.
 	sizes []float64
 	// backward is the largest defect, as a fraction of its row's weight times its
-	// side's size, and unseen is the same for the errors that no defect shows.
+	// right-hand side's size. unseen is the same for the errors that no defect shows.
 	backward, unseen float64
 }
 
@@ -116,6 +116,7 @@ func (e *estimate) addDefect(row, side int, b, defect float64) {
 // amplification returns the relative error of y, in the units of main, for each
 // unit of backward error.
 func (e *estimate) amplification(main *estimate) float64 {
+	// stretch and misfit convert a relative error in e's units into one in main's.
 	var stretch float64
 	for i, unit := range e.units {
 		stretch = max(stretch, unit/main.units[i])

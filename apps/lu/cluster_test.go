@@ -108,8 +108,8 @@ func (s *shuffler) Run(ctx context.Context, spec cell.Spec) (cell.Report, error)
 
 func (j *shuffledJob) post(from, to vnode.ID, tag int, data []byte) {
 	msg := cell.Message{From: from, To: to, Tag: tag, Data: data}
-	// The census names the kernels, which a recovery need not repeat.
-	if from == cell.Driver || to == cell.Driver && tag != kindCensus.tag(0) {
+	// The last message names the kernels, which a recovery need not repeat.
+	if from == cell.Driver || to == cell.Driver && tag != kindKernels.tag(0) {
 		sum := crc32.Update(j.transcripts[from], crc32.IEEETable, fmt.Append(nil, to, tag, len(data)))
 		j.transcripts[from] = crc32.Update(sum, crc32.IEEETable, data)
 	}

@@ -12,7 +12,8 @@ import (
 )
 
 // driver takes a job through loading, solving and checking. It holds the
-// right-hand sides and their solutions, and of A no more than a slab.
+// right-hand sides and their solutions, and of A no more than a slab, or the
+// entries of a sparse one while it chooses a scaling.
 //
 // What it sends, and in which order, must follow from the system and the cells'
 // output alone: a resumed job is checked against the input of the earlier run.
@@ -24,7 +25,7 @@ type driver struct {
 // loaded is what the driver knows of the system in the cells.
 type loaded struct {
 	b         kernel.Matrix // as it was given
-	original  survey        // of A as it was given, with a vector of ones
+	original  scan          // of A as it was given, with a vector of ones
 	scaling   scaling
 	estimates []*estimate
 }
@@ -61,7 +62,7 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 		}
 	}
 
-	kernels, err := d.census(ctx)
+	kernels, err := d.collectKernels(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -88,11 +89,11 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 		return sys, err
 	}
 	units := [][]float64{ones(d.n)}
-	if sys.original, err = d.survey(ctx, units...); err != nil {
+	if sys.original, err = d.scan(ctx, units...); err != nil {
 		return sys, err
 	}
 	if err := checkEntries(sys.original.products[0].absolute, sys.original.colMax); err != nil {
-		return sys, d.blame(err)
+		return sys, d.withPath(err)
 	}
 	if d.rhs == nil {
 		sys.b.SetColumn(0, sys.original.products[0].signed)
@@ -104,13 +105,13 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 	sums := sys.original
 	if scales := sys.scaling.units; scales != nil {
 		units = [][]float64{sys.scaling.unitsOfY(scales[0]), sys.scaling.unitsOfY(scales[1])}
-		if sums, err = d.survey(ctx, units...); err != nil {
+		if sums, err = d.scan(ctx, units...); err != nil {
 			return sys, err
 		}
 	}
 	sys.scaling.sides = make([]int32, d.nrhs)
 	if d.format > 1 {
-		sys.scaling.fitSides(sys.b)
+		sys.scaling.chooseRHSScales(sys.b)
 	}
 	for i := range d.n {
 		for j, v := range sys.b.Row(i) {
@@ -177,9 +178,9 @@ func (d driver) solve(ctx context.Context, x kernel.Matrix) error {
 				waiting++
 			}
 		case kindZeroPivot:
-			return d.blame(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, at+1))
+			return d.withPath(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, at+1))
 		case kindOverflow:
-			return d.blame(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceGrowth))
+			return d.withPath(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceGrowth))
 		default:
 			return unexpected(msg)
 		}

@@ -9,9 +9,9 @@ import (
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
-// stackHeader begins a cell's encoding. Then come, each after its length, the
+// cellHeader begins a cell's encoding. Then come, each after its length, the
 // incoming moves, the operand, the tiles, and the part of each class.
-type stackHeader struct {
+type cellHeader struct {
 	Format     uint8
 	Step, Acks uint32
 	Await      kind
@@ -24,15 +24,15 @@ const lengthBytes = 4
 var errEncoding = errors.New("the encoding of an lu cell is damaged")
 
 // liveBytes returns the tiles that are still needed: L is not, once it is sent.
-func (s *stack) liveBytes() []byte {
+func (s *tileCell) liveBytes() []byte {
 	if s.tiles.Data != nil && (s.await == kindX || s.await == kindY) {
 		return bytesOf(s.blockRows(0, s.col+1).Data)
 	}
 	return s.memory.Bytes()
 }
 
-func (s *stack) AppendBinary(b []byte) ([]byte, error) {
-	header := stackHeader{s.format, uint32(s.step), uint32(s.acks), s.await, s.used, s.tiles.Data != nil}
+func (s *tileCell) AppendBinary(b []byte) ([]byte, error) {
+	header := cellHeader{s.format, uint32(s.step), uint32(s.acks), s.await, s.used, s.tiles.Data != nil}
 	sections := [][]byte{bytesOf(s.incoming), s.operand, s.liveBytes()}
 	for class := range s.classes {
 		sections = append(sections, s.parts[class])
@@ -48,11 +48,11 @@ func (s *stack) AppendBinary(b []byte) ([]byte, error) {
 	return b, nil
 }
 
-func (s *stack) UnmarshalBinary(data []byte) error {
+func (s *tileCell) UnmarshalBinary(data []byte) error {
 	if err := checkFormat(data, errEncoding); err != nil {
 		return err
 	}
-	var header stackHeader
+	var header cellHeader
 	size, err := binary.Decode(data, binary.LittleEndian, &header)
 	if err != nil {
 		return errEncoding
@@ -70,7 +70,7 @@ func (s *stack) UnmarshalBinary(data []byte) error {
 			s.takePart(class, bytes.Clone(part))
 		}
 	}
-	if len(incoming) != len(bytesOf(s.incoming)) || !s.possible(header.Loaded) {
+	if len(incoming) != len(bytesOf(s.incoming)) || !s.valid(header.Loaded) {
 		return errEncoding
 	}
 	if header.Loaded {
@@ -85,9 +85,9 @@ func (s *stack) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
-// possible reports whether the cell could have got into its state. Handlers
+// valid reports whether the cell could have got into its state. Handlers
 // rely on that, and index the tiles by it.
-func (s *stack) possible(loaded bool) bool {
+func (s *tileCell) valid(loaded bool) bool {
 	diagonal := s.class == s.diagonal(s.step)
 	updating := loaded && s.step < min(s.col, s.steps) && s.isActive(s.class, s.step)
 	substituting := loaded && s.steps <= s.step && s.step < s.cols() && s.col < s.steps && s.class <= s.col

@@ -32,7 +32,7 @@ func TestDamagedEncodingIsRefused(t *testing.T) {
 			id, sound = cell, data
 		}
 	})
-	decode := func(data []byte) error { return newStack(l, kernel.Best(), id).UnmarshalBinary(data) }
+	decode := func(data []byte) error { return newTileCell(l, kernel.Best(), id).UnmarshalBinary(data) }
 	for size := range len(sound) + 1 {
 		if err := decode(sound[:size]); (err == nil) != (size == len(sound)) {
 			t.Errorf("%d of %d bytes: %v", size, len(sound), err)
@@ -49,7 +49,7 @@ func TestDamagedEncodingIsRefused(t *testing.T) {
 func TestALaterFormatIsRefusedAsSuch(t *testing.T) {
 	l, _ := newLayout(format, 4, 1, 0, 0)
 	_, paramsErr := App.Plan([]byte{format + 1})
-	for _, err := range []error{paramsErr, newStack(l, kernel.Best(), 0).UnmarshalBinary([]byte{format + 1})} {
+	for _, err := range []error{paramsErr, newTileCell(l, kernel.Best(), 0).UnmarshalBinary([]byte{format + 1})} {
 		if err == nil || !strings.Contains(err.Error(), "a later phx") {
 			t.Errorf("got %v, want advice to use a later release", err)
 		}
@@ -65,7 +65,7 @@ func FuzzCellEncoding(f *testing.F) {
 		}
 	})
 	f.Fuzz(func(t *testing.T, id uint8, data []byte) {
-		s := newStack(l, kernel.Best(), vnode.ID(int(id)%(l.classes*l.cols())))
+		s := newTileCell(l, kernel.Best(), vnode.ID(int(id)%(l.classes*l.cols())))
 		defer s.Close()
 		if s.UnmarshalBinary(data) != nil {
 			return

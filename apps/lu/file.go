@@ -48,7 +48,7 @@ type sink struct {
 	slab func(slab) error
 }
 
-// contents pours what follows a file's header into a sink.
+// contents streams what follows a file's header into a sink.
 type contents func(sink) error
 
 // isStream reports whether reading path would use it up.
@@ -98,7 +98,7 @@ func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
 			return shape{}, nil, err
 		}
 		rows, cols := r.Size()
-		return shape{rows: rows, cols: cols}, func(to sink) error { return pourEntries(r, to) }, nil
+		return shape{rows: rows, cols: cols}, func(to sink) error { return streamEntries(r, to) }, nil
 	}
 	r, err := npy.NewReader(plain, f.path)
 	if err != nil {
@@ -107,10 +107,10 @@ func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
 	if info, statErr := f.file.Stat(); statErr == nil && info.Mode().IsRegular() && packed == "" {
 		err = r.CheckLength(info.Size())
 	}
-	return shape{r.Rows, r.Cols, r.Vector}, func(to sink) error { return pourSlabs(r, to) }, err
+	return shape{r.Rows, r.Cols, r.Vector}, func(to sink) error { return streamSlabs(r, to) }, err
 }
 
-func pourEntries(r *mtx.Reader, to sink) error {
+func streamEntries(r *mtx.Reader, to sink) error {
 	for {
 		e, err := r.Next()
 		if errors.Is(err, io.EOF) {
@@ -127,8 +127,8 @@ func pourEntries(r *mtx.Reader, to sink) error {
 	}
 }
 
-// pourSlabs reads some of the file's lines at a time, which are rows or columns.
-func pourSlabs(r *npy.Reader, to sink) error {
+// streamSlabs reads some of the file's lines at a time, which are rows or columns.
+func streamSlabs(r *npy.Reader, to sink) error {
 	lines, length := int(r.Rows), int(r.Cols)
 	if r.ByColumns {
 		lines, length = length, lines
@@ -151,7 +151,7 @@ func pourSlabs(r *npy.Reader, to sink) error {
 	return nil
 }
 
-// read pours out the whole file.
+// read streams the whole file into a sink.
 func (f *matrixFile) read(ctx context.Context, to sink) error {
 	return f.interruptibly(ctx, func() error {
 		if first := f.first; first != nil {

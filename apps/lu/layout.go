@@ -18,9 +18,9 @@ const (
 	maxOrder = 1 << 21
 	// maxCellBytes keeps a cell, and so a panel, small enough for one message.
 	maxCellBytes = 512 << 20
-	// maxSideColumns bounds the block columns of the right-hand sides, so that a
+	// maxRHSColumns bounds the block columns of the right-hand sides, so that a
 	// small matrix with very many does not make very many cells.
-	maxSideColumns = 256
+	maxRHSColumns = 256
 	// sweepsAtOnce is how many of those may be on their way through the matrix, in
 	// back substitution or in the check. Each takes the memory of a panel.
 	sweepsAtOnce = 8
@@ -42,8 +42,8 @@ type layout struct {
 	n, block, classes int
 	// steps is the number of block rows, and the first column of right-hand sides.
 	steps int
-	// nrhs counts the columns of B. sideWidth is the block of the right-hand sides.
-	nrhs, sideWidth int
+	// nrhs counts the columns of B. rhsWidth is the block of the right-hand sides.
+	nrhs, rhsWidth int
 }
 
 // newLayout lays out a matrix of order n. The default block depends on n alone,
@@ -62,7 +62,7 @@ func newLayout(format uint8, n int64, nrhs, block, classes int) (layout, error) 
 	l.block = min(cmp.Or(block, defaultBlock(l.n)), l.n)
 	l.steps = ceilDiv(l.n, l.block)
 	l.classes = min(max(classes, 1), l.steps)
-	l.sideWidth = max(l.block, 1+l.probes(), ceilDiv(l.sides(), maxSideColumns))
+	l.rhsWidth = max(l.block, 1+l.probes(), ceilDiv(l.sides(), maxRHSColumns))
 
 	if cells := int64(l.classes) * int64(l.cols()); cells > cell.MaxCells {
 		return layout{}, fmt.Errorf("blocks of %d in %d row classes make %d cells, and a job may have %d: choose larger blocks or fewer row classes",
@@ -87,9 +87,9 @@ func defaultBlock(n int) int {
 	return 192
 }
 
-// rowClasses keeps to whole columns, which exchange no rows, until they are too long
-// for a quick handler or a quick move, or the nodes are so many that each had better
-// not receive all of L, and more may well come. It does not change the bits of the result.
+// rowClasses prefers one class, which exchanges no rows between cells. More are better
+// for a large matrix, to keep handlers and moves short, and for many nodes, so that each
+// receives only part of L. The choice does not change the bits of the result.
 func (cfg Config) rowClasses(n int64) int {
 	if cfg.RowClasses > 0 {
 		return cfg.RowClasses
@@ -104,9 +104,10 @@ func (cfg Config) rowClasses(n int64) int {
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
+// sides counts the right-hand sides, with the probes.
 func (l layout) sides() int { return l.nrhs + l.probes() }
 
-func (l layout) cols() int { return l.steps + ceilDiv(l.sides(), l.sideWidth) }
+func (l layout) cols() int { return l.steps + ceilDiv(l.sides(), l.rhsWidth) }
 
 func (l layout) id(class, col int) vnode.ID { return vnode.ID(class*l.cols() + col) }
 
@@ -115,7 +116,7 @@ func (l layout) place(id vnode.ID) (class, col int) { return int(id) / l.cols(),
 // width returns the number of columns in a block column.
 func (l layout) width(col int) int {
 	if col >= l.steps {
-		return min(l.sideWidth, l.n+l.sides()-l.firstColumn(col))
+		return min(l.rhsWidth, l.n+l.sides()-l.firstColumn(col))
 	}
 	return min(l.block, l.n-col*l.block)
 }
@@ -123,14 +124,14 @@ func (l layout) width(col int) int {
 // firstColumn finds a block column in the augmented matrix, and blockColumn is its inverse.
 func (l layout) firstColumn(col int) int {
 	if col >= l.steps {
-		return l.n + (col-l.steps)*l.sideWidth
+		return l.n + (col-l.steps)*l.rhsWidth
 	}
 	return col * l.block
 }
 
 func (l layout) blockColumn(column int) int {
 	if column >= l.n {
-		return l.steps + (column-l.n)/l.sideWidth
+		return l.steps + (column-l.n)/l.rhsWidth
 	}
 	return column / l.block
 }

@@ -56,7 +56,7 @@ func (d driver) loadRHS(ctx context.Context, sides kernel.Matrix) error {
 	if err := d.job.Multicast(ctx, d.columns(d.steps, d.cols()), kindClear.tag(0), nil); err != nil {
 		return err
 	}
-	for row, most := 0, slabLines(d.sideWidth); row < d.n; row += most {
+	for row, most := 0, slabLines(d.rhsWidth); row < d.n; row += most {
 		s := slab{row: row, col: d.n, rows: min(most, d.n-row), cols: sides.Cols, down: sides.Stride, across: 1, data: sides.Data[row*sides.Stride:]}
 		if err := d.sendSlab(ctx, s); err != nil {
 			return err
@@ -94,19 +94,19 @@ func (l *loader) flush(ctx context.Context) error {
 	return nil
 }
 
-func (s *stack) clear() error {
+func (s *tileCell) clear() error {
 	err := s.allocate()
 	clear(s.tiles.Data)
 	return err
 }
 
-func (s *stack) add(entries []entry) {
+func (s *tileCell) add(entries []entry) {
 	for _, e := range entries {
 		s.tiles.Row(int(e.row))[e.col] += e.value
 	}
 }
 
-func (s *stack) generate(seed uint64) error {
+func (s *tileCell) generate(seed uint64) error {
 	if err := s.allocate(); err != nil {
 		return err
 	}

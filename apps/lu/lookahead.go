@@ -10,19 +10,18 @@ import "sort"
 // decides which acks a checkpoint has, so it belongs to the [format].
 const panelBudget = 3
 
-// barred returns the first panel that must wait until every cell is through a step.
-// Panels shrink, so more of them fit the budget as the steps get shorter, and
-// delays would count for more.
-func (l layout) barred(step int) int {
+// firstBlockedPanel returns the first panel that must wait until every cell has finished
+// a step. Panels shrink as the job goes on, so more of them fit the budget.
+func (l layout) firstBlockedPanel(step int) int {
 	return step + panelBudget*l.steps/max(1, l.steps-step)
 }
 
-// acksNeeded counts the cells to the right of a panel that report to it. The others
-// must have ended the step for the panel to be gathered. A panel that is not the
-// first to wait for a step needs none: it comes after the one that is.
+// acksNeeded counts the acks that a panel waits for: one from each cell to its right.
+// The cells of its own column send their rows instead. Only the first panel that a
+// step blocks needs acks, as later ones wait for that panel.
 func (l layout) acksNeeded(panel int) int {
-	step := sort.Search(panel, func(step int) bool { return l.barred(step) >= panel })
-	if l.barred(step) != panel {
+	step := sort.Search(panel, func(step int) bool { return l.firstBlockedPanel(step) >= panel })
+	if l.firstBlockedPanel(step) != panel {
 		return 0
 	}
 	return len(l.active(step)) * (l.cols() - 1 - panel)

@@ -177,7 +177,7 @@ func Solve(ctx context.Context, c cell.Cluster, cfg Config) (*Result, error) {
 				return err
 			}
 			if err := result.judge(cfg.AcceptIllConditioned); err != nil {
-				return sys.blame(err)
+				return sys.withPath(err)
 			}
 			if cfg.Store == nil {
 				return nil

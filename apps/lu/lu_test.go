@@ -117,7 +117,7 @@ func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
 func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
 	l, _ := newLayout(format, 103, 1, 5, 4)
 	for id := range vnode.ID(l.classes * l.cols()) {
-		s, want := newStack(l, kernel.Best(), id), 0
+		s, want := newTileCell(l, kernel.Best(), id), 0
 		for s.step = s.col - 1; s.step >= 0; s.step-- {
 			want += l.block * (2*l.rows(s.class) - l.rowsAbove(s.class, s.step) - l.rowsAbove(s.class, s.step+1))
 			if got := s.columnWork(); got != float64(want) {

@@ -13,18 +13,18 @@ type kind uint8
 const (
 	kindNone kind = iota
 
-	// These are welcome at any time.
+	// A cell takes these at any time.
 	kindClear    // driver → cell: become zeros
 	kindGenerate // driver → cell: become the random matrix of this seed
 	kindEntries  // driver → cell: add these entries
 	kindPatch    // driver → cell: add this rectangle
-	kindCensus   // driver → along each class → the last column → driver: the kernels
+	kindKernels  // driver → along each class → the last column → driver: the kernels
 	kindAck      // cell → a later panel: this cell is through the step
 
 	// A cell takes vectors and then sums, by turns. In place of a step they have a batch.
 	kindVectors // driver → column: its rows of the vectors
-	kindSurvey  // driver → along a class → driver: a tally
-	kindProduct // the same: the product's negative
+	kindScan    // driver → along a class → driver: a partial scan
+	kindProduct // as kindScan, with the sums of −Av
 
 	// A cell takes these one by one, in this order within a step.
 	kindStart  // driver → first column
@@ -48,8 +48,8 @@ const (
 )
 
 // kindScale goes from the driver to a cell at any time: multiply your rows, and then
-// your columns, by 2 to these powers. It has the one number that no message of format
-// 1 has, as a new one would change every tag.
+// your columns, by 2 to these powers. It reuses the number of kindNone, which is never
+// sent, as adding a kind would change the tags in format 1 checkpoints.
 const kindScale = kindNone
 
 // rewind, as the step of kindClear, keeps the tiles and has the cell await a new factorization.
@@ -88,7 +88,7 @@ func view[T element](data []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(one)))
 }
 
-func appendFixed[T params | stackHeader](b []byte, v T) []byte {
+func appendFixed[T params | cellHeader](b []byte, v T) []byte {
 	b, err := binary.Append(b, binary.LittleEndian, v)
 	if err != nil {
 		panic(err) // only for a type without a fixed size

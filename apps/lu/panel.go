@@ -11,7 +11,7 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-func (s *stack) beginPanel(ctx cell.Context) {
+func (s *tileCell) beginPanel(ctx cell.Context) {
 	if s.holdsDiagonal() {
 		s.await = kindPart
 		s.factorIfReady(ctx)
@@ -22,14 +22,14 @@ func (s *stack) beginPanel(ctx cell.Context) {
 	s.beginSubstitution(ctx)
 }
 
-func (s *stack) takePart(class int, rows []byte) {
+func (s *tileCell) takePart(class int, rows []byte) {
 	if s.parts == nil {
 		s.parts = make(map[int][]byte)
 	}
 	s.parts[class] = rows
 }
 
-func (s *stack) factorIfReady(ctx cell.Context) {
+func (s *tileCell) factorIfReady(ctx cell.Context) {
 	classes := s.active(s.col)
 	if s.await != kindPart || len(s.parts) < len(classes)-1 || s.acks < s.acksNeeded(s.col) {
 		return
@@ -40,8 +40,8 @@ func (s *stack) factorIfReady(ctx cell.Context) {
 	swaps := make([]int, panel.Cols)
 	s.arithmetic().Factor(panel, swaps)
 	for i := range panel.Cols {
-		if verdict := judgePivot(panel.Row(i)[i]); verdict != kindNone {
-			ctx.Send(cell.Driver, verdict.tag(s.col*s.block+i), nil)
+		if fault := checkPivot(panel.Row(i)[i]); fault != kindNone {
+			ctx.Send(cell.Driver, fault.tag(s.col*s.block+i), nil)
 			s.await = kindNone
 			return
 		}
@@ -54,17 +54,17 @@ func (s *stack) factorIfReady(ctx cell.Context) {
 		all = all.Union(right(class))
 	}
 	cell.GiveAll(ctx, all, kindPivots.tag(s.col), bytesOf(movesOf(swaps, s.col*s.block)))
-	// A copy, so that it does not keep the whole panel alive beside the shares.
+	// A copy, so that it does not keep the whole panel alive beside the classes' rows.
 	cell.GiveAll(ctx, right(s.class), kindL11.tag(s.col), bytes.Clone(data[:top]))
 	for _, class := range classes {
-		cell.GiveAll(ctx, right(class), kindL21.tag(s.col), s.share(data[top:], class))
+		cell.GiveAll(ctx, right(class), kindL21.tag(s.col), s.rowsOfClass(data[top:], class))
 	}
 	s.beginSubstitution(ctx)
 }
 
 // gather joins the parts. Its rows are in the matrix's order, so that the choice
 // among equal pivots, and with it x, does not depend on the number of classes.
-func (s *stack) gather() []byte {
+func (s *tileCell) gather() []byte {
 	s.takePart(s.class, bytesOf(s.blockRows(s.col, s.steps).Data))
 	var tiles [][]byte
 	for blockRow := s.col; blockRow < s.steps; blockRow++ {
@@ -76,8 +76,8 @@ func (s *stack) gather() []byte {
 	return bytes.Join(tiles, nil)
 }
 
-// share returns a class's rows of the panel below its diagonal tile.
-func (s *stack) share(below []byte, class int) []byte {
+// rowsOfClass returns a class's rows of the panel below its diagonal tile.
+func (s *tileCell) rowsOfClass(below []byte, class int) []byte {
 	if s.classes == 1 {
 		return below
 	}
@@ -92,7 +92,7 @@ func (s *stack) share(below []byte, class int) []byte {
 	return bytes.Join(tiles, nil)
 }
 
-func judgePivot(pivot float64) kind {
+func checkPivot(pivot float64) kind {
 	switch {
 	case pivot == 0:
 		return kindZeroPivot

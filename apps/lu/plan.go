@@ -62,8 +62,8 @@ func newApp(k kernel.Kernel) cell.App {
 		}
 		return cell.Plan{
 			Rows: l.classes, Cols: l.cols(), Scatter: true,
-			New:      func(id vnode.ID) cell.Cell { return newStack(l, k, id) },
-			Cost:     func(id vnode.ID) cell.Cost { return newStack(l, k, id).Cost() },
+			New:      func(id vnode.ID) cell.Cell { return newTileCell(l, k, id) },
+			Cost:     func(id vnode.ID) cell.Cost { return newTileCell(l, k, id).Cost() },
 			Overhead: l.overhead(),
 			Unit:     "FLOP",
 		}, nil
@@ -79,14 +79,14 @@ func (l layout) overhead() int64 {
 		live += 4 * panel
 	}
 	// The right-hand sides on their way through the matrix.
-	live += 8 * int64(l.n) * int64(min(sweepsAtOnce*l.sideWidth, l.sides()))
+	live += 8 * int64(l.n) * int64(min(sweepsAtOnce*l.rhsWidth, l.sides()))
 	// The driver's input, and the vectors that go along the row classes.
 	live += min(16*int64(l.n)*int64(l.n), 16*batchEntries) + 512*int64(l.n)
 	return 2 * live // messages are on the heap, which grows to twice what is live
 }
 
 // Cost counts the floating-point operations that are left.
-func (s *stack) Cost() cell.Cost {
+func (s *tileCell) Cost() cell.Cost {
 	cost := cell.Cost{Bytes: s.cellBytes(s.class, s.col)}
 	if s.await == kindNone {
 		return cost
@@ -108,7 +108,7 @@ func (s *stack) Cost() cell.Cost {
 
 // columnWork counts the operations that the steps still to come have for one of the
 // cell's columns. A row takes 2·block in each step above its own, and half that in it.
-func (s *stack) columnWork() (work float64) {
+func (s *tileCell) columnWork() (work float64) {
 	if s.step == s.col {
 		return 0
 	}
@@ -124,7 +124,7 @@ func (s *stack) columnWork() (work float64) {
 }
 
 // sumOfBlockRows adds up the block rows that the cell's class gets in a range of rounds.
-func (s *stack) sumOfBlockRows(from, to int) float64 {
+func (s *tileCell) sumOfBlockRows(from, to int) float64 {
 	rounds := int64(to - from)
 	sum := int64(s.classes) * rounds * int64(from+to-1) / 2
 	// Within a round, the class has each place in turn.

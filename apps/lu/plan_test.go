@@ -13,7 +13,7 @@ func TestColumnWorkIsTheSumOverStepsAndRows(t *testing.T) {
 			t.Fatal(err)
 		}
 		for id := range vnode.ID(l.classes * l.cols()) {
-			s, want := newStack(l, nil, id), 0
+			s, want := newTileCell(l, nil, id), 0
 			for s.step = min(s.col, l.steps) - 1; s.step >= 0; s.step-- {
 				// The step's own rows take half of what those below it do.
 				want += l.block * (2*l.rows(s.class) - l.rowsAbove(s.class, s.step) - l.rowsAbove(s.class, s.step+1))

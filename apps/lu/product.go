@@ -18,15 +18,15 @@ import (
 // product is A·v, and |A|·|v|, which is the size of the terms that went into it.
 type product struct{ signed, absolute []float64 }
 
-// survey is what a pass over the matrix finds.
-type survey struct {
+// scan is what a pass over the matrix finds.
+type scan struct {
 	products []product // one for each vector
 	// These have the largest magnitude in each row, except in format 1, and in each column.
 	rowMax, colMax []float64
 }
 
-// tally is the survey of one class so far, as a message.
-type tally struct {
+// partialScan is the scan of one class so far, as a message.
+type partialScan struct {
 	// These have a row for each of the class's, and a column for each vector.
 	signed, absolute kernel.Matrix
 	rowMax           []float64
@@ -34,22 +34,22 @@ type tally struct {
 	colMax []float64
 }
 
-func (l layout) viewTally(data []float64, class, vectors int) tally {
+func (l layout) viewPartialScan(data []float64, class, vectors int) partialScan {
 	size, rows := l.rows(class)*vectors, l.rowMaxima(class)
-	return tally{kernel.Dense(data[:size], vectors), kernel.Dense(data[size:2*size], vectors), data[2*size:][:rows], data[2*size+rows:]}
+	return partialScan{kernel.Dense(data[:size], vectors), kernel.Dense(data[size:2*size], vectors), data[2*size:][:rows], data[2*size+rows:]}
 }
 
-// survey multiplies the matrix, which must be in place, without the kernel, whose
+// scan multiplies the matrix, which must be in place, without the kernel, whose
 // work it is there to check.
-func (d driver) survey(ctx context.Context, vectors ...[]float64) (survey, error) {
-	s := survey{rowMax: make([]float64, d.n), colMax: make([]float64, d.n)}
+func (d driver) scan(ctx context.Context, vectors ...[]float64) (scan, error) {
+	s := scan{rowMax: make([]float64, d.n), colMax: make([]float64, d.n)}
 	batch := kernel.Zeros(d.n, len(vectors))
 	for v, vector := range vectors {
 		s.products = append(s.products, product{make([]float64, d.n), make([]float64, d.n)})
 		batch.SetColumn(v, vector)
 	}
-	err := d.sweep(ctx, kindSurvey, []kernel.Matrix{batch}, func(_, class int, sums []float64) {
-		t := d.viewTally(sums, class, len(vectors))
+	err := d.sweep(ctx, kindScan, []kernel.Matrix{batch}, func(_, class int, sums []float64) {
+		t := d.viewPartialScan(sums, class, len(vectors))
 		for j, size := range t.colMax {
 			s.colMax[j] = max(s.colMax[j], size)
 		}
@@ -66,15 +66,15 @@ func (d driver) survey(ctx context.Context, vectors ...[]float64) (survey, error
 	return s, err
 }
 
-// multiply gives take each element of Ax. It uses the kernel, as a survey of many
+// multiply gives take each element of Ax. It uses the kernel, as a scan of many
 // columns would last longer than solving for them.
 func (d driver) multiply(ctx context.Context, x kernel.Matrix, take func(row, col int, ax float64)) error {
 	var batches []kernel.Matrix
-	for j := 0; j < x.Cols; j += d.sideWidth {
-		batches = append(batches, x.ColRange(j, min(j+d.sideWidth, x.Cols)))
+	for j := 0; j < x.Cols; j += d.rhsWidth {
+		batches = append(batches, x.ColRange(j, min(j+d.rhsWidth, x.Cols)))
 	}
 	return d.sweep(ctx, kindProduct, batches, func(batch, class int, sums []float64) {
-		minusAx, first := kernel.Dense(sums, batches[batch].Cols), batch*d.sideWidth
+		minusAx, first := kernel.Dense(sums, batches[batch].Cols), batch*d.rhsWidth
 		for i := range minusAx.Rows {
 			row := d.global(class, i)
 			for j, sum := range minusAx.Row(i) {
@@ -125,8 +125,8 @@ func (d driver) sweep(ctx context.Context, k kind, batches []kernel.Matrix, take
 	return group.Wait()
 }
 
-// beginSweep goes from left to right, as the sums do. So the oldest input can
-// always be handled, and the rest may wait for its credit.
+// beginSweep goes from left to right, as the sums do. So the oldest message can always
+// be handled, and flow control may safely hold back the later ones.
 func (d driver) beginSweep(ctx context.Context, k kind, batch int, vectors kernel.Matrix) error {
 	for col := range d.steps {
 		var part []float64
@@ -148,14 +148,14 @@ func (d driver) beginSweep(ctx context.Context, k kind, batch int, vectors kerne
 }
 
 // vectors returns the operand of a sweep, and uses it up.
-func (s *stack) vectors() kernel.Matrix {
+func (s *tileCell) vectors() kernel.Matrix {
 	numbers := view[float64](s.operand)
 	s.operand = nil
 	return kernel.Dense(numbers, len(numbers)/s.width(s.col))
 }
 
-// subtractProduct takes the cell's share out of its class's sums.
-func (s *stack) subtractProduct(ctx cell.Context, msg cell.Message) {
+// subtractProduct subtracts the cell's terms from its class's sums.
+func (s *tileCell) subtractProduct(ctx cell.Context, msg cell.Message) {
 	vectors := s.vectors()
 	sums := kernel.Zeros(s.tiles.Rows, vectors.Cols)
 	copy(sums.Data, view[float64](msg.Data))
@@ -163,12 +163,12 @@ func (s *stack) subtractProduct(ctx cell.Context, msg cell.Message) {
 	s.passRight(ctx, msg.Tag, sums.Data)
 }
 
-// addToTally adds the cell's share to its class's survey.
-func (s *stack) addToTally(ctx cell.Context, msg cell.Message) {
+// addToScan adds the cell's terms to its class's scan.
+func (s *tileCell) addToScan(ctx cell.Context, msg cell.Message) {
 	vectors, first := s.vectors(), s.firstColumn(s.col)
 	data := make([]float64, 2*s.tiles.Rows*vectors.Cols+s.rowMaxima(s.class)+first+s.tiles.Cols)
 	copy(data, view[float64](msg.Data))
-	t := s.viewTally(data, s.class, vectors.Cols)
+	t := s.viewPartialScan(data, s.class, vectors.Cols)
 	for i := range s.tiles.Rows {
 		row := s.tiles.Row(i)
 		colMax := t.colMax[first:][:len(row)]
@@ -201,7 +201,7 @@ func (s *stack) addToTally(ctx cell.Context, msg cell.Message) {
 	s.passRight(ctx, msg.Tag, data)
 }
 
-func (s *stack) passRight(ctx cell.Context, tag int, sums []float64) {
+func (s *tileCell) passRight(ctx cell.Context, tag int, sums []float64) {
 	next := cell.Driver
 	if s.col+1 < s.steps {
 		next = s.id(s.class, s.col+1)

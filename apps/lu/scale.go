@@ -11,7 +11,8 @@ import (
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
-// scaling has powers of two. The job solves RAC·y = RbS, and x is CyS⁻¹.
+// scaling has the exponents of three diagonal matrices: R for the rows, C for the columns
+// and S for the right-hand sides. The job solves RAC·y = RbS, and x is CyS⁻¹.
 type scaling struct {
 	rows, cols, sides []int32
 	// units has the column scales of each [estimate]. The error of x is measured
@@ -50,7 +51,7 @@ func shift(v float64, power int32) float64 {
 }
 
 // equilibrate scales the loaded matrix if it needs that.
-func (d driver) equilibrate(ctx context.Context, original survey) (scaling, error) {
+func (d driver) equilibrate(ctx context.Context, original scan) (scaling, error) {
 	// The rows first go as high as their sums allow, so that no small column underflows.
 	const top = 1000
 	none := make([]int32, d.n)
@@ -71,7 +72,7 @@ func (d driver) equilibrate(ctx context.Context, original survey) (scaling, erro
 	if err := d.scale(ctx, rows, none); err != nil {
 		return scaling{}, err
 	}
-	halfway, err := d.survey(ctx, ones(d.n))
+	halfway, err := d.scan(ctx, ones(d.n))
 	if err != nil {
 		return scaling{}, err
 	}
@@ -103,7 +104,7 @@ func (d driver) scale(ctx context.Context, rows, cols []int32) error {
 	return nil
 }
 
-func (s *stack) scale(powers []int32) {
+func (s *tileCell) scale(powers []int32) {
 	for i := range s.tiles.Rows {
 		row := s.tiles.Row(i)
 		for j, power := range powers[s.tiles.Rows:] {
@@ -112,8 +113,8 @@ func (s *stack) scale(powers []int32) {
 	}
 }
 
-// fitSides chooses S so that each column of b comes out near 1.
-func (s scaling) fitSides(b kernel.Matrix) {
+// chooseRHSScales chooses S so that each column of b comes out near 1.
+func (s scaling) chooseRHSScales(b kernel.Matrix) {
 	seen := make([]bool, b.Cols)
 	for i, power := range s.rows {
 		for j, v := range b.Row(i) {

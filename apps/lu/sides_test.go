@@ -19,7 +19,7 @@ import (
 
 func TestManyRightHandSidesInEveryOrder(t *testing.T) {
 	for _, c := range []struct{ n, nrhs, block, classes int }{
-		{1, 2, 0, 0}, {1, 3*maxSideColumns + 1, 0, 0}, {7, 3, 4, 1}, {7, 4, 4, 2}, {13, 40, 2, 3}, {20, 70, 5, 4}, {30, 9, 8, 1},
+		{1, 2, 0, 0}, {1, 3*maxRHSColumns + 1, 0, 0}, {7, 3, 4, 1}, {7, 4, 4, 2}, {13, 40, 2, 3}, {20, 70, 5, 4}, {30, 9, 8, 1},
 	} {
 		b := randomMatrix(99, c.n, c.nrhs)
 		var want mat.Dense

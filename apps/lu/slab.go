@@ -59,7 +59,7 @@ func (d driver) sendSlab(ctx context.Context, s slab) error {
 }
 
 // addPatch adds, as entries do, so that −0 becomes 0 in every format.
-func (s *stack) addPatch(patch []float64) {
+func (s *tileCell) addPatch(patch []float64) {
 	row, col := int(patch[0]), int(patch[1])
 	numbers := kernel.Dense(patch[patchHead:], int(patch[2]))
 	for i := range numbers.Rows {

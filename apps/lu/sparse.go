@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// A sparse matrix has at most sparseRow entries in an average row, and is half zeros.
+	// A sparse matrix has at most sparseRow entries in an average row, and is at least half zeros.
 	sparseRow = 256
 	// drowned is how many bits an entry must lose to count as drowned.
 	drowned = 20
@@ -24,8 +24,8 @@ const (
 
 var errDense = errors.New("the matrix is dense")
 
-// logMatrix has log₂|a| for each entry of a sparse matrix. A scaling of it is a
-// vector of logarithms too: the rows' and then the columns', as col counts from n.
+// logMatrix has log₂|a| for each entry of a sparse matrix. A scaling of it is a vector of
+// 2n logarithms, the rows' and then the columns'. To index that, an entry's col counts from n.
 type logMatrix []entry
 
 // readLogs reads the matrix's file again. It returns nil for a dense matrix.
@@ -52,7 +52,8 @@ func (d driver) readLogs(ctx context.Context) (logMatrix, error) {
 	return slices.DeleteFunc(m, func(e entry) bool { return !finite(e.value) }), err
 }
 
-// betterScaling returns false if LAPACK's scaling will do.
+// betterScaling tries scaling the columns first, and by least squares. It returns
+// false unless one of those is far better than LAPACK's rows first.
 func (m logMatrix) betterScaling(colMax []float64) (scaling, bool) {
 	if m == nil {
 		return scaling{}, false
@@ -62,9 +63,8 @@ func (m logMatrix) betterScaling(colMax []float64) (scaling, bool) {
 	for _, size := range colMax {
 		byColumns = append(byColumns, -float64(exponent(size)))
 	}
-	byColumns = m.normalize(byColumns)
 	best, lost := lapack, 0
-	for i, s := range [][]float64{byColumns, m.normalize(m.leastSquares(n))} {
+	for i, s := range [][]float64{m.normalize(byColumns), m.normalize(m.leastSquares(n))} {
 		change := slices.Clone(s[n:])
 		addMultiple(change, -1, lapack[n:])
 		rescued := m.rescued(s, lapack)

@@ -2,7 +2,7 @@ package lu
 
 // This file solves Ux = y where U lies. Each class's rows of y travel leftwards
 // through its cells. A diagonal cell turns the last block of them into a block
-// of x, and every cell of its column takes that block's share out of the rest.
+// of x, and every cell of its column subtracts that block's terms from the rest.
 // The block columns of the right-hand sides follow each other along that way.
 
 import (
@@ -14,15 +14,15 @@ import (
 )
 
 // beginSubstitution ends the cell's part in the factorization.
-func (s *stack) beginSubstitution(ctx cell.Context) {
+func (s *tileCell) beginSubstitution(ctx cell.Context) {
 	s.step = max(s.col, s.steps)
 	switch {
 	case s.col >= s.steps+sweepsAtOnce:
 		s.await = kindGo
 	case s.col >= s.steps:
-		s.setOut(ctx)
+		s.sendRHS(ctx)
 	case s.class <= s.col:
-		s.awaitSides()
+		s.awaitRHS()
 	default:
 		s.await = kindNone // the cell has no tile of U
 	}
@@ -30,13 +30,13 @@ func (s *stack) beginSubstitution(ctx cell.Context) {
 	s.memory.Discard(len(s.liveBytes()))
 }
 
-// setOut sends the cell's right-hand sides on their way.
-func (s *stack) setOut(ctx cell.Context) {
+// sendRHS starts back substitution for the cell's right-hand sides.
+func (s *tileCell) sendRHS(ctx cell.Context) {
 	cell.Give(ctx, s.id(s.class, s.steps-1), kindY.tag(s.step), bytes.Clone(s.memory.Bytes()))
 	s.await = kindNone
 }
 
-func (s *stack) awaitSides() {
+func (s *tileCell) awaitRHS() {
 	switch {
 	case s.step == s.cols():
 		s.await = kindNone
@@ -47,7 +47,7 @@ func (s *stack) awaitSides() {
 	}
 }
 
-func (s *stack) substitute(ctx cell.Context, data []byte) {
+func (s *tileCell) substitute(ctx cell.Context, data []byte) {
 	y := kernel.Dense(view[float64](bytes.Clone(data)), s.width(s.step))
 	x := kernel.Dense(view[float64](s.operand), s.width(s.step))
 	u := s.blockRows(0, s.col)
@@ -74,5 +74,5 @@ func (s *stack) substitute(ctx cell.Context, data []byte) {
 	}
 	s.operand = nil
 	s.step++
-	s.awaitSides()
+	s.awaitRHS()
 }

@@ -29,7 +29,7 @@ func (s *system) open(ctx context.Context, cfg Config) (err error) {
 			return err
 		}
 		if n = s.matrix.rows; n != s.matrix.cols || s.matrix.vector {
-			return s.blame(fmt.Errorf("the matrix is not square: it is %v", s.matrix.shape))
+			return s.withPath(fmt.Errorf("the matrix is not square: it is %v", s.matrix.shape))
 		}
 	}
 	if cfg.RHS != "" {
@@ -43,7 +43,7 @@ func (s *system) open(ctx context.Context, cfg Config) (err error) {
 		nrhs = s.rhs.cols
 	}
 	if s.layout, err = newLayout(format, n, int(nrhs), cfg.Block, cfg.rowClasses(n)); err != nil {
-		return s.blame(err)
+		return s.withPath(err)
 	}
 	return nil
 }
@@ -60,8 +60,8 @@ func checkRHS(b shape, n int64) error {
 	return nil
 }
 
-// blame names the matrix's file in an error.
-func (s *system) blame(err error) error {
+// withPath names the matrix's file in an error.
+func (s *system) withPath(err error) error {
 	if s.matrix == nil {
 		return err
 	}

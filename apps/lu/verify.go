@@ -45,7 +45,7 @@ func (d driver) verify(ctx context.Context, sys loaded, y kernel.Matrix) (v verd
 	for j := range d.nrhs {
 		size := residual(normDefect[j], normX[j], sys.b.Column(j), normA)
 		if v.residual = max(v.residual, size); size >= tolerance && normX[j] < 0x1p-1022 {
-			return v, d.blame(fmt.Errorf("the solution underflows double precision: %s", adviceScale))
+			return v, d.withPath(fmt.Errorf("the solution underflows double precision: %s", adviceScale))
 		}
 	}
 	var best float64 // rcond without the backward error
@@ -67,7 +67,7 @@ func (d driver) defects(ctx context.Context, sys loaded, y kernel.Matrix, take f
 	if err := d.scale(ctx, sys.scaling.rows, sys.scaling.cols); err != nil {
 		return err
 	}
-	// The survey takes the first solution, so that one at least is checked by other
+	// The scan takes the first solution, so that one at least is checked by other
 	// code than has made it.
 	vectors, place := [][]float64{y.Column(0)}, map[int]int{}
 	for _, e := range sys.estimates {
@@ -77,7 +77,7 @@ func (d driver) defects(ctx context.Context, sys loaded, y kernel.Matrix, take f
 			}
 		}
 	}
-	s, err := d.survey(ctx, vectors...)
+	s, err := d.scan(ctx, vectors...)
 	if err != nil {
 		return err
 	}

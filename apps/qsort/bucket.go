@@ -10,21 +10,21 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// bucket is a cell. It begins with a stretch of the input, and ends with one of
-// the output. In both, its ID is its place among the others.
+// bucket is a cell. It begins with a part of the input, and ends with a part of
+// the output. Its ID is the position of both parts.
 type bucket struct {
 	layout
 	id        vnode.ID
-	scratches *scratches
-	course
+	scratches *scratchPool
+	progress
 
 	// output has the pieces as they came, until it is sorted.
 	input, output offheap.Tape
 	pieces        []span
 }
 
-// course is how far a bucket has come.
-type course struct {
+// progress is how far a bucket has come.
+type progress struct {
 	Split, Sorted bool
 	Drained       int64 // bytes
 	Duplicates    int64 // that the split left out
@@ -34,8 +34,8 @@ type course struct {
 type span struct{ From, Start, End int64 }
 
 func (b *bucket) Handle(ctx cell.Context, msg cell.Message) error {
-	s := b.scratches.take()
-	defer b.scratches.give(s)
+	s := b.scratches.get()
+	defer b.scratches.put(s)
 
 	switch msg.Tag {
 	case tagLines:
@@ -133,7 +133,7 @@ func (b *bucket) Priority(msg cell.Message) int {
 	return 0
 }
 
-// The parts of the work on a byte.
+// The fractions of the work that each phase takes.
 const (
 	workLoad  = 0.1
 	workSplit = 0.3
@@ -141,22 +141,22 @@ const (
 	workDrain = 0.1
 )
 
-// Cost has room for both stretches until the split, since all of the second may
-// arrive before the first has gone.
+// Cost counts the memory of both input and output until the split, since all of the
+// output may arrive before the input is sent.
 func (b *bucket) Cost() cell.Cost {
-	share, input, output := b.share(), int64(b.input.Len()), int64(b.output.Len())
+	cellBytes, input, output := b.cellBytes(), int64(b.input.Len()), int64(b.output.Len())
 	switch {
 	case b.Sorted && b.Keys:
 		return cell.Cost{Bytes: output}
 	case b.Sorted:
 		return cell.Cost{Bytes: output, Work: workDrain * float64(output-b.Drained)}
 	case len(b.pieces) < b.cells():
-		output = max(output, share)
+		output = max(output, cellBytes)
 	}
 	cost := cell.Cost{Bytes: output, Work: (workSort + workDrain) * float64(output)}
 	if !b.Split {
-		cost.Bytes += max(input, share)
-		cost.Work += workLoad*float64(max(share-input, 0)) + workSplit*float64(share)
+		cost.Bytes += max(input, cellBytes)
+		cost.Work += workLoad*float64(max(cellBytes-input, 0)) + workSplit*float64(cellBytes)
 	}
 	return cost
 }

@@ -82,7 +82,7 @@ func (d *drainer) receive(ctx context.Context) error {
 		return nil
 	case tagSort:
 		s, err := decode[summary](msg.Data)
-		c.sorted, c.unasked = true, divideUp(s.Bytes, blockBytes)
+		c.sorted, c.unasked = true, ceilDiv(s.Bytes, blockBytes)
 		d.total.Count, d.total.Duplicates = d.total.Count+s.Count, d.total.Duplicates+s.Duplicates
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 
 var errMalformed = errors.New("malformed message or state")
 
-// The tags of messages, in the order of a job's course.
+// The tags of messages, in the order in which a job sends them.
 const (
 	tagLines    = iota // from the driver: whole lines of input
 	tagGenerate        // from the driver: make the keys, and answer with their summary
@@ -37,7 +37,7 @@ type summary struct {
 }
 
 type fixedSize interface {
-	layout | summary | course | []span
+	layout | summary | progress | []span
 }
 
 func encode[T fixedSize](v T) []byte {
@@ -68,9 +68,9 @@ func cutFields(data []byte) (fields [][]byte, err error) {
 	return fields, nil
 }
 
-// AppendBinary writes four fields: the course, the pieces, the input and the output.
+// AppendBinary writes four fields: the progress, the pieces, the input and the output.
 func (b *bucket) AppendBinary(out []byte) ([]byte, error) {
-	out = appendField(appendField(out, encode(b.course)), encode(b.pieces))
+	out = appendField(appendField(out, encode(b.progress)), encode(b.pieces))
 	out = slices.Grow(out, b.input.Len()+b.output.Len()+2*binary.MaxVarintLen64)
 	for _, t := range []*offheap.Tape{&b.input, &b.output} {
 		out = t.AppendTo(binary.AppendUvarint(out, uint64(t.Len())), 0, t.Len())
@@ -83,7 +83,7 @@ func (b *bucket) UnmarshalBinary(data []byte) error {
 	if err != nil || len(fields) != 4 {
 		return errMalformed
 	}
-	if b.course, err = decode[course](fields[0]); err != nil {
+	if b.progress, err = decode[progress](fields[0]); err != nil {
 		return err
 	}
 	b.pieces = make([]span, len(fields[1])/binary.Size(span{}))

@@ -24,10 +24,10 @@ func mix(x uint64) uint64 {
 // key returns key i of a job. No two are equal.
 func key(seed uint64, i int64) uint64 { return mix(seed ^ uint64(i+1)*golden) }
 
-// generate returns a cell's stretch of the keys.
+// generate returns a cell's part of the keys.
 func (s *scratch) generate(l layout, id vnode.ID) []uint64 {
 	n := l.Size / keySize
-	each := divideUp(n, int64(l.Cells))
+	each := ceilDiv(n, int64(l.Cells))
 	first := min(int64(id)*each, n)
 	s.words = resized(s.words, int(min(each, n-first)))
 	for i := range s.words {
@@ -93,19 +93,19 @@ func (s summary) followedBy(t summary) summary {
 }
 
 func driveKeys(ctx context.Context, job cell.Job, l layout, r *Result) error {
-	before, err := survey(ctx, job, l, tagGenerate, nil)
+	before, err := collectSummaries(ctx, job, l, tagGenerate, nil)
 	if err != nil {
 		return err
 	}
 	start := job.Elapsed()
-	after, err := survey(ctx, job, l, tagSplit, bytesOf(l.keyPivots()))
+	after, err := collectSummaries(ctx, job, l, tagSplit, bytesOf(l.keyPivots()))
 	r.N, r.Seconds, r.Digest = l.Size/keySize, (job.Elapsed() - start).Seconds(), fmt.Sprintf("%016x", after.Hash)
 	r.Passed = !after.Disordered && after.Count == r.N && after.Checksum == before.Checksum
 	return err
 }
 
-// survey sends all cells a message, and joins the summaries that it leads to.
-func survey(ctx context.Context, job cell.Job, l layout, tag int, data []byte) (all summary, err error) {
+// collectSummaries sends all cells a message, and joins the summaries that it leads to.
+func collectSummaries(ctx context.Context, job cell.Job, l layout, tag int, data []byte) (all summary, err error) {
 	if err := job.Multicast(ctx, l.all(), tag, data); err != nil {
 		return all, err
 	}

@@ -13,19 +13,19 @@ const (
 	// all of which checkpoints keep.
 	formatVersion = 1
 
-	// Each cell sends a piece to each, so their number grows with the root of the
-	// size, and a piece has about pieceBytes. A small input still gets up to
-	// fewCells of at least leastShare, so that it can be spread evenly.
-	pieceBytes = 32 << 10
-	fewCells   = 64
-	leastShare = 16 << 10
-	maxCells   = math.MaxUint16
-	maxSize    = 1 << 58
+	// Every cell sends a piece to every other. To keep a piece near pieceBytes, the number
+	// of cells grows with the square root of the size. A small input still gets up to
+	// fewCells cells of at least minCellBytes, so that it can be spread evenly.
+	pieceBytes   = 32 << 10
+	fewCells     = 64
+	minCellBytes = 16 << 10
+	maxCells     = math.MaxUint16
+	maxSize      = 1 << 58
 
 	// blockBytes is how much input or output goes in one message.
 	blockBytes = 1 << 20
-	// scratchShares is the memory that sorting one cell takes, unless its lines are tiny.
-	scratchShares = 4
+	// scratchFactor is the memory that sorting a cell takes, in multiples of its size, unless its lines are tiny.
+	scratchFactor = 4
 )
 
 // layout is a job's parameters.
@@ -39,7 +39,7 @@ type layout struct {
 }
 
 func newLayout(size int64, keys bool, order Order, seed uint64) layout {
-	cells := max(min(size/leastShare+1, fewCells), int64(math.Sqrt(float64(size/pieceBytes))))
+	cells := max(min(size/minCellBytes+1, fewCells), int64(math.Sqrt(float64(size/pieceBytes))))
 	return layout{formatVersion, keys, order, seed, size, int32(min(cells, maxCells))}
 }
 
@@ -47,10 +47,10 @@ func (l layout) cells() int { return int(l.Cells) }
 
 func (l layout) all() vnode.Set { return vnode.Range(0, vnode.ID(l.Cells)) }
 
-// share returns the bytes that a cell has, if all have the same.
-func (l layout) share() int64 { return divideUp(l.Size, int64(l.Cells)) }
+// cellBytes returns the average size of a cell.
+func (l layout) cellBytes() int64 { return ceilDiv(l.Size, int64(l.Cells)) }
 
-func divideUp(a, b int64) int64 { return (a + b - 1) / b }
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
 func plan(params []byte) (cell.Plan, error) {
 	if len(params) > 0 && params[0] != formatVersion {
@@ -60,13 +60,13 @@ func plan(params []byte) (cell.Plan, error) {
 	if err != nil || l.Size < 0 || l.Size > maxSize || l != newLayout(l.Size, l.Keys, l.Order, l.Seed) {
 		return cell.Plan{}, errMalformed
 	}
-	shared := &scratches{}
+	shared := &scratchPool{}
 	return cell.Plan{
 		Rows: 1, Cols: l.cells(),
 		Scatter:  true, // loading and draining sweep from the first cell to the last
 		New:      func(id vnode.ID) cell.Cell { return &bucket{layout: l, id: id, scratches: shared} },
 		Cost:     func(vnode.ID) cell.Cost { return (&bucket{layout: l}).Cost() },
-		Overhead: scratchShares * l.share(),
+		Overhead: scratchFactor * l.cellBytes(),
 		Unit:     "B",
 	}, nil
 }

@@ -33,7 +33,7 @@ func (s *scratch) gather(out *offheap.Tape, words []uint64, indexMask uint64) er
 	var joined []byte
 	for batch := range slices.Chunk(words, len(lines)) {
 		for i, w := range batch {
-			lines[i] = s.lines.whole(int(w & indexMask))
+			lines[i] = s.lines.withNewline(int(w & indexMask))
 		}
 		var touched byte
 		for _, line := range lines[:len(batch)] {
@@ -79,9 +79,9 @@ func newLineSorter(keys list, spare []uint64, unique bool) *lineSorter {
 	}
 }
 
-// key returns that of a word's line, from a depth on.
+// key returns the sort key of a word's line, without its first depth bytes.
 func (s *lineSorter) key(word uint64, depth int) []byte {
-	return s.keys.bare(int(word & s.indexMask))[depth:]
+	return s.keys.line(int(word & s.indexMask))[depth:]
 }
 
 // sort sorts lines whose keys are alike up to depth.

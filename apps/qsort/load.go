@@ -17,11 +17,11 @@ import (
 // maxLine leaves a cell with such a line small enough to move.
 const maxLine = 256 << 20
 
-// load gives each cell its stretch of the input, in blocks of whole lines. It
+// load gives each cell its part of the input, in blocks of whole lines. It
 // returns the number of lines, and the encoded pivots.
 func load(ctx context.Context, job cell.Job, l layout, src io.ReaderAt) (lines int64, pivots []byte, err error) {
-	readsPerCell := max(divideUp(l.share(), blockBytes), 1)
-	readBytes := divideUp(l.share(), readsPerCell)
+	readsPerCell := max(ceilDiv(l.cellBytes(), blockBytes), 1)
+	readBytes := ceilDiv(l.cellBytes(), readsPerCell)
 	sample, loaded := newSampler(l), make([]int64, l.cells())
 
 	var unsent []byte // the input from offset on, as far as it has been read
@@ -44,7 +44,7 @@ func load(ctx context.Context, job cell.Job, l layout, src io.ReaderAt) (lines i
 		}
 
 		to := vnode.ID(read / readsPerCell)
-		sample.see(block, offset, position(to, loaded[to]))
+		sample.observe(block, offset, position(to, loaded[to]))
 		if err := job.SendFrom(ctx, to, tagLines, block, src, offset); err != nil {
 			return 0, nil, err
 		}

@@ -6,8 +6,8 @@ import (
 	"math/bits"
 )
 
-// Every order is brought down to one: that of the bytes of each line's sort key,
-// and among equal keys that of the input. A reverse order is the same read
+// Every order comes down to comparing the bytes of each line's sort key. Lines with
+// equal keys stay in input order. A reverse order is the same read
 // backwards, after duplicates have been left out.
 
 // appendKey appends the sort key of a line, which lacks its newline. A numeric key

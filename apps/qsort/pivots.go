@@ -13,10 +13,10 @@ import (
 const (
 	// With samplesPerCell, a cell's size has a standard deviation of 9%.
 	samplesPerCell = 128
-	// The sample's keys take at most 1/sampleShare of the input, within these
+	// The sample's keys take at most 1/sampleDivisor of the input, within these
 	// bounds, and one of them at most 1/fewestSamples of that. Equal keys in a row
 	// count once.
-	sampleShare    = 32
+	sampleDivisor  = 32
 	minSampleBytes = 1 << 20
 	maxSampleBytes = 64 << 20
 	fewestSamples  = 16
@@ -29,10 +29,10 @@ type pivot struct {
 	at  int64
 }
 
-// nowhere is the position of a pivot that is no line, because its key was cut short.
-const nowhere = math.MaxInt64
+// noPosition is the position of a pivot that is no line, because its key was cut short.
+const noPosition = math.MaxInt64
 
-// position numbers the bytes of the input in order, in a way that a cell knows.
+// position orders the bytes of the input by their cell and their offset in it.
 func position(id vnode.ID, offset int64) int64 { return int64(id)<<46 + offset }
 
 func (p pivot) compare(q pivot) int {
@@ -86,20 +86,20 @@ type sampler struct {
 	next, step int64
 	taken      []pivot
 	bytes      int64
-	// long is the one key that is kept whole, outside the budget, although it is too
-	// long. So lines that are all equal are spread even then.
+	// long is the first overlong key. It is kept whole, outside the budget, so that an
+	// input of equal, very long lines is still spread over the cells.
 	long []byte
 }
 
 func newSampler(l layout) *sampler {
 	return &sampler{
 		layout: l, step: 1, stride: max(l.Size/int64(l.cells()*samplesPerCell), 1),
-		budget: min(max(l.Size/sampleShare, minSampleBytes), maxSampleBytes),
+		budget: min(max(l.Size/sampleDivisor, minSampleBytes), maxSampleBytes),
 	}
 }
 
-// see takes the next whole lines, which begin at this offset and position.
-func (s *sampler) see(block []byte, offset, at int64) {
+// observe takes the next whole lines, which begin at this offset and position.
+func (s *sampler) observe(block []byte, offset, at int64) {
 	var p pivot
 	for end := 0; ; {
 		hit := s.next*s.stride + int64(mix(uint64(s.next))%uint64(s.stride)) - offset
@@ -128,7 +128,7 @@ func (s *sampler) shorten(p pivot) pivot {
 	case s.long == nil && len(p.key) <= maxSampleBytes:
 		s.long = p.key
 	case !bytes.Equal(p.key, s.long):
-		return pivot{bytes.Clone(p.key[:s.longestKey()]), nowhere}
+		return pivot{bytes.Clone(p.key[:s.longestKey()]), noPosition}
 	}
 	return pivot{s.long, p.at}
 }

@@ -30,7 +30,7 @@ type Order struct {
 	Unique bool
 }
 
-// Result is the account of a sort.
+// Result describes a finished sort.
 type Result struct {
 	// N counts the lines or keys that were sorted. Duplicates counts the lines
 	// among them that [Order.Unique] left out.

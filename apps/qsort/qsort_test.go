@@ -138,8 +138,8 @@ func TestNoCellGetsMuchMoreThanItsShare(t *testing.T) {
 		input := text(50000, line)[:300<<10]
 		t.Run(name, func(t *testing.T) {
 			apps := watched(func(b *bucket, _ cell.Message) {
-				if most := max(b.input.Len(), b.output.Len()); int64(most) > b.share()*3/2 {
-					t.Errorf("%+v: cell %d has %d bytes, and its share is %d", b.Order, b.id, most, b.share())
+				if most := max(b.input.Len(), b.output.Len()); int64(most) > b.cellBytes()*3/2 {
+					t.Errorf("%+v: cell %d has %d bytes, and its share is %d", b.Order, b.id, most, b.cellBytes())
 				}
 			})
 			celltest.Run(t, apps, func(t *testing.T, c *celltest.Cluster) {
@@ -159,7 +159,7 @@ func TestTheSampleStaysSmallAndEvenWithLongLines(t *testing.T) {
 	l := newLayout(lines*size, false, Order{}, 0)
 	s := newSampler(l)
 	for i := range int64(lines) {
-		s.see(fmt.Appendf(nil, "%0*d\n", size-1, i), i*size, i)
+		s.observe(fmt.Appendf(nil, "%0*d\n", size-1, i), i*size, i)
 		if s.bytes > minSampleBytes {
 			t.Fatalf("the sample has %d bytes", s.bytes)
 		}
@@ -178,7 +178,7 @@ func TestEqualLinesAreSpreadHoweverLongTheyAre(t *testing.T) {
 		l, line := newLayout(lines*size, false, Order{}, 0), append(make([]byte, size-1), '\n')
 		s := newSampler(l)
 		for i := range int64(lines) {
-			s.see(line, i*size, i)
+			s.observe(line, i*size, i)
 		}
 		encoded := encodePivots(s.pivots())
 		pivots, err := decodePivots(encoded)

@@ -21,14 +21,14 @@ type scratch struct {
 	touched      byte // keeps the compiler from dropping the loads in gather
 }
 
-// scratches has those of one job on one node, which are as many as its handlers that
-// have run at once. A [sync.Pool] would keep one for each processor.
-type scratches struct {
+// scratchPool keeps one scratch for each handler of a job that a node runs at once.
+// A [sync.Pool] would keep one for each processor, which may be far more.
+type scratchPool struct {
 	mu     sync.Mutex
 	unused []*scratch
 }
 
-func (p *scratches) take() *scratch {
+func (p *scratchPool) get() *scratch {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.unused) == 0 {
@@ -39,7 +39,7 @@ func (p *scratches) take() *scratch {
 	return s
 }
 
-func (p *scratches) give(s *scratch) {
+func (p *scratchPool) put(s *scratch) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.unused = append(p.unused, s)
@@ -56,9 +56,9 @@ type list struct {
 
 func (l *list) len() int { return len(l.starts) - 1 }
 
-// whole returns a string with its newline, and bare without.
-func (l *list) whole(i int) []byte { return l.bytes[l.starts[i]:l.starts[i+1]] }
-func (l *list) bare(i int) []byte  { return l.bytes[l.starts[i] : l.starts[i+1]-1] }
+// withNewline returns string i with its newline, and line without.
+func (l *list) withNewline(i int) []byte { return l.bytes[l.starts[i]:l.starts[i+1]] }
+func (l *list) line(i int) []byte        { return l.bytes[l.starts[i] : l.starts[i+1]-1] }
 
 // index finds the lines of the text, and their sort keys.
 func (s *scratch) index(o Order) {
@@ -73,7 +73,7 @@ func (s *scratch) index(o Order) {
 	keys, starts := s.numeric.bytes[:0], s.numeric.starts[:0]
 	for i := range s.lines.len() {
 		starts = append(starts, len(keys))
-		keys = append(o.appendKey(keys, s.lines.bare(i)), '\n')
+		keys = append(o.appendKey(keys, s.lines.line(i)), '\n')
 	}
 	s.numeric = list{keys, append(starts, len(keys))}
 	s.keys = s.numeric

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// noPiece is that of a line that is left out.
+// noPiece is the piece of a duplicate that is dropped.
 const noPiece = math.MaxUint16
 
 // splitLines cuts the text, which begins at a position, into one piece more than
@@ -27,7 +27,7 @@ func (s *scratch) splitLines(o Order, pivots []pivot, at int64) (pieces [][]byte
 	}
 	s.words = resized(s.words, s.lines.len())
 	for i := range s.words {
-		if key := s.keys.bare(i); len(prefix) == 0 || bytes.HasPrefix(key, prefix) {
+		if key := s.keys.line(i); len(prefix) == 0 || bytes.HasPrefix(key, prefix) {
 			s.words[i] = head(key[len(prefix):])
 		} else if s.words[i] = 0; bytes.Compare(key, prefix) > 0 {
 			s.words[i] = math.MaxUint64
@@ -38,22 +38,22 @@ func (s *scratch) splitLines(o Order, pivots []pivot, at int64) (pieces [][]byte
 	sizes := make([]int, len(pivots)+1)
 	for i, piece := range s.pieceOf {
 		if int(piece) < len(heads) && heads[piece] == s.words[i] {
-			piece = place(pivots, int(piece), pivot{s.keys.bare(i), at + int64(s.lines.starts[i])}, o.Unique)
+			piece = place(pivots, int(piece), pivot{s.keys.line(i), at + int64(s.lines.starts[i])}, o.Unique)
 		}
 		if s.pieceOf[i] = piece; piece == noPiece {
 			duplicates++
 		} else {
-			sizes[piece] += len(s.lines.whole(i))
+			sizes[piece] += len(s.lines.withNewline(i))
 		}
 	}
-	// Each piece is an allocation of its own, or one that waits to be sent would keep all.
+	// Each piece is an allocation of its own, so that one that waits to be sent does not keep the rest alive.
 	for _, size := range sizes {
 		pieces = append(pieces, make([]byte, size))
 	}
 	filled := make([]int, len(pieces))
 	for i, piece := range s.pieceOf {
 		if piece != noPiece {
-			filled[piece] += copy(pieces[piece][filled[piece]:], s.lines.whole(i))
+			filled[piece] += copy(pieces[piece][filled[piece]:], s.lines.withNewline(i))
 		}
 	}
 	return pieces, duplicates

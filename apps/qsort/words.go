@@ -24,7 +24,7 @@ const (
 	// A pass of the radix sort has at most 2^radixBits bins, so that the ends of
 	// all stay in the processor's nearest cache.
 	radixBits = 10
-	// fewWords are left to insertion.
+	// Up to fewWords are sorted by insertion.
 	fewWords = 24
 )
 
@@ -39,7 +39,7 @@ func sortWords(words, spare []uint64) {
 	}
 }
 
-// sortInto sorts src into dst, which is as long, and spoils src.
+// sortInto sorts src into dst, which is as long, and overwrites src.
 func sortInto(dst, src []uint64) {
 	least, most := uint64(math.MaxUint64), uint64(0)
 	for _, w := range src {

@@ -19,7 +19,7 @@ type dtype struct {
 
 var le = binary.LittleEndian
 
-// decoders goes by NumPy's code for a type: a letter, and its size in bytes.
+// decoders is indexed by NumPy's code for a type: a letter, and its size in bytes.
 var decoders = map[string]func([]byte) float64{
 	"f8": func(b []byte) float64 { return math.Float64frombits(le.Uint64(b)) },
 	"f4": func(b []byte) float64 { return float64(math.Float32frombits(le.Uint32(b))) },

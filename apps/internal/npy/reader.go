@@ -34,7 +34,7 @@ func NewReader(src io.Reader, name string) (*Reader, error) {
 	return &Reader{Header: h, name: name, src: src, chunk: make([]byte, chunkValues*h.size)}, nil
 }
 
-// CheckLength finds what [Reader.Read] would at the end of a file of so many bytes.
+// CheckLength reports at once if a file of so many bytes is truncated or too long.
 func (r *Reader) CheckLength(length int64) error {
 	switch data := length - r.length; {
 	case data/int64(r.size) < r.count():

@@ -28,7 +28,7 @@ func (t *Tape) Len() int { return t.size }
 func (t *Tape) Append(data []byte) error {
 	for len(data) > 0 {
 		if t.size == len(t.segments)*segmentBytes {
-			s, err := slabs.take()
+			s, err := slabs.get()
 			if err != nil {
 				return err
 			}
@@ -66,7 +66,7 @@ func (t *Tape) Rewind() { t.size = 0 }
 func (t *Tape) Free() error {
 	segments := t.segments
 	*t = Tape{}
-	return slabs.give(segments)
+	return slabs.put(segments)
 }
 
 type segment struct {
@@ -86,7 +86,7 @@ type slabPool struct {
 
 var slabs slabPool
 
-func (p *slabPool) take() (segment, error) {
+func (p *slabPool) get() (segment, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.open) == 0 {
@@ -108,7 +108,7 @@ func (p *slabPool) take() (segment, error) {
 	return segment{s, index}, nil
 }
 
-func (p *slabPool) give(segments []segment) (err error) {
+func (p *slabPool) put(segments []segment) (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, seg := range segments {

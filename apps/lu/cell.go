@@ -9,12 +9,12 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// stack is the cell: the tiles of one row class in one block column.
+// tileCell has the tiles of one row class in one block column.
 //
 // It is a state machine that awaits one kind of message of one step, and leaves
 // the others in its mailbox. So the arithmetic on a tile has a fixed order, and
 // a panel stays one copy that all the cells of a node share.
-type stack struct {
+type tileCell struct {
 	layout
 	kernel     kernel.Kernel
 	class, col int
@@ -27,36 +27,36 @@ type stack struct {
 	// back substitution, through those of the right-hand sides.
 	step  int
 	await kind
-	// acks counts those that a panel has got, or the classes in a census.
+	// acks counts the acks that a panel has got or, at the end, the classes that have reported their kernels.
 	acks int
 	// used records the kernels that have done the cell's arithmetic.
 	used kernel.Kinds
 	// incoming has the moves of this step whose rows are still to arrive.
 	incoming []move
-	// operand is the U tile, the block of x or the vectors, until its partner arrives.
+	// operand is the U tile, the block of x or the vectors, kept until the other operand arrives.
 	operand []byte
 	// parts has the rows that a diagonal cell has gathered, by class.
 	parts map[int][]byte
 }
 
-func newStack(l layout, k kernel.Kernel, id vnode.ID) *stack {
-	s := &stack{layout: l, kernel: k}
+func newTileCell(l layout, k kernel.Kernel, id vnode.ID) *tileCell {
+	s := &tileCell{layout: l, kernel: k}
 	s.class, s.col = l.place(id)
 	s.rewind()
 	return s
 }
 
-func (s *stack) rewind() {
+func (s *tileCell) rewind() {
 	if s.step, s.acks, s.await = 0, 0, kindPivots; s.col == 0 {
 		s.await = kindStart
 	}
 }
 
-func (s *stack) holdsDiagonal() bool { return s.col < s.steps && s.class == s.diagonal(s.col) }
+func (s *tileCell) holdsDiagonal() bool { return s.col < s.steps && s.class == s.diagonal(s.col) }
 
 // Priority does the steps in order, except that a column within the look-ahead
 // is brought up to date and factored as soon as its panel may be sent.
-func (s *stack) Priority(msg cell.Message) int {
+func (s *tileCell) Priority(msg cell.Message) int {
 	k, step := splitTag(msg.Tag)
 	switch {
 	case k < kindVectors:
@@ -66,7 +66,7 @@ func (s *stack) Priority(msg cell.Message) int {
 	case k != s.await || step != s.step:
 		return cell.Later
 	}
-	stage := min(2*min(s.barred(step), s.cols()), 2*s.col+1)
+	stage := min(2*min(s.firstBlockedPanel(step), s.cols()), 2*s.col+1)
 	// Other cells wait for the results of the short tasks, so those go first. A
 	// whole column has none that wait, and does better to keep its U tile in the cache.
 	rank := 2 * stage
@@ -76,7 +76,7 @@ func (s *stack) Priority(msg cell.Message) int {
 	return rank*s.cols() + s.col
 }
 
-func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
+func (s *tileCell) Handle(ctx cell.Context, msg cell.Message) error {
 	k, step := splitTag(msg.Tag)
 	sender, _ := s.place(msg.From)
 	switch k {
@@ -95,12 +95,12 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 		s.scale(view[int32](msg.Data))
 	case kindVectors:
 		s.operand = msg.Data
-	case kindSurvey:
-		s.addToTally(ctx, msg)
+	case kindScan:
+		s.addToScan(ctx, msg)
 	case kindProduct:
 		s.subtractProduct(ctx, msg)
-	case kindCensus:
-		s.count(ctx, kernel.Kinds(msg.Data[0]))
+	case kindKernels:
+		s.reportKernels(ctx, kernel.Kinds(msg.Data[0]))
 	case kindAck:
 		s.acks++
 		s.factorIfReady(ctx)
@@ -120,7 +120,7 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 		s.takePart(sender, msg.Data)
 		s.factorIfReady(ctx)
 	case kindGo:
-		s.setOut(ctx)
+		s.sendRHS(ctx)
 	case kindX:
 		s.operand, s.await = msg.Data, kindY
 	case kindY:
@@ -132,22 +132,22 @@ func (s *stack) Handle(ctx cell.Context, msg cell.Message) error {
 }
 
 // arithmetic returns the kernel, and notes that it was used.
-func (s *stack) arithmetic() kernel.Kernel {
+func (s *tileCell) arithmetic() kernel.Kernel {
 	s.used |= s.kernel.Kind()
 	return s.kernel
 }
 
 // asRows views a message as rows of the cell's column.
-func (s *stack) asRows(data []byte) kernel.Matrix {
+func (s *tileCell) asRows(data []byte) kernel.Matrix {
 	return kernel.Dense(view[float64](data), s.width(s.col))
 }
 
 // blockRows returns the cell's rows in the block rows from lo up to hi.
-func (s *stack) blockRows(lo, hi int) kernel.Matrix {
+func (s *tileCell) blockRows(lo, hi int) kernel.Matrix {
 	return s.tiles.RowRange(s.rowsAbove(s.class, lo), s.rowsAbove(s.class, hi))
 }
 
-func (s *stack) allocate() (err error) {
+func (s *tileCell) allocate() (err error) {
 	if s.tiles.Data == nil {
 		s.memory, err = offheap.New(int(s.cellBytes(s.class, s.col)))
 		s.tiles = s.asRows(s.memory.Bytes())
@@ -155,7 +155,7 @@ func (s *stack) allocate() (err error) {
 	return err
 }
 
-func (s *stack) Close() error {
+func (s *tileCell) Close() error {
 	s.tiles = kernel.Matrix{}
 	return s.memory.Free()
 }

@@ -121,8 +121,8 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 	for k, product := range sums.products {
 		e := &estimate{nrhs: d.nrhs, units: units[k], first: d.nrhs + k*probeCount, end: min(d.nrhs+(k+1)*probeCount, d.sides())}
 		for i, sum := range product.absolute {
-			if d.format > 1 {
-				sum = min(sum, sum/4+3*sums.rowMax[i]) // many small errors partly cancel
+			if d.format > 1 { // the conversion forbids fusing
+				sum = min(sum, sum/4+float64(3*sums.rowMax[i])) // many small errors partly cancel
 			}
 			// The cap leaves room for the growth that the probes are there to find.
 			e.weights = append(e.weights, min(sum, math.MaxFloat64*epsilon*epsilon))

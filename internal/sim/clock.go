@@ -1,36 +1,31 @@
 package sim
 
-import (
-	"slices"
-	"sort"
-	"time"
-)
+import "time"
 
-// clock is the event queue. Events of the same time run in the order of their scheduling.
-type clock struct {
-	now time.Duration
-	// events has the next event last, so that adding one for the near future is cheap.
-	events []event
-}
-
+// event is an entry of the world's queue. Events of the same time run in the order
+// in which they were scheduled.
 type event struct {
-	at  time.Duration
-	run func()
+	at     time.Duration
+	serial int
+	run    func()
 }
 
-func (c *clock) after(d time.Duration, run func()) {
-	at := c.now + d
-	i := sort.Search(len(c.events), func(i int) bool { return c.events[i].at <= at })
-	c.events = slices.Insert(c.events, i, event{at, run})
+func (e event) before(other event) bool {
+	return e.at < other.at || e.at == other.at && e.serial < other.serial
+}
+
+func (w *world) after(d time.Duration, run func()) {
+	w.scheduled++
+	w.events.ReplaceOrInsert(event{w.now + d, w.scheduled, run})
 }
 
 // pass lets time pass, and runs the events that fall due.
-func (c *clock) pass(d time.Duration) {
-	end := c.now + d
-	for len(c.events) > 0 && c.events[len(c.events)-1].at <= end {
-		e := c.events[len(c.events)-1]
-		c.now, c.events = e.at, c.events[:len(c.events)-1]
+func (w *world) pass(d time.Duration) {
+	end := w.now + d
+	for e, ok := w.events.Min(); ok && e.at <= end; e, ok = w.events.Min() {
+		w.events.DeleteMin()
+		w.now = e.at
 		e.run()
 	}
-	c.now = end
+	w.now = end
 }

@@ -46,8 +46,6 @@ type jobLoad struct {
 	handled int // messages, in all generations
 	cellErr error
 	done    bool
-	// troubled is set once a node has crashed, been cut off or run out of time.
-	troubled bool
 }
 
 func newJobLoad(w *world) *jobLoad {

@@ -117,8 +117,11 @@ func (r *remote) lose() {
 		r.drop(r.flow.Epoch() + 1)
 	}
 	r.present, r.gone = false, true
-	if load := r.near.world.load; load != nil {
-		load.lost(r.near, r.far)
+	if w := r.near.world; w.load != nil {
+		if !w.harsh && w.permits(r.near, r.far) && w.permits(r.far, r.near) {
+			w.violate(crashesTold, "%v takes %v for failed, though they may dial each other and no fault has lasted", r.near, r.far)
+		}
+		w.load.lost(r.near, r.far)
 	}
 }
 

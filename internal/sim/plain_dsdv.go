@@ -37,7 +37,7 @@ func (w *world) runPlainDSDV(over time.Duration) (nodes []*plainNode) {
 		nodes = append(nodes, n)
 		w.pass(over / time.Duration(w.size))
 	}
-	for len(w.events) > 0 {
+	for w.events.Len() > 0 {
 		w.pass(time.Second)
 	}
 	return nodes

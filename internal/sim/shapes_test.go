@@ -14,12 +14,10 @@ import (
 var (
 	nodesFlag  = flag.Int("nodes", 0, "the size of the shapes and of the starved crowd (default: small)")
 	shapeSeeds = flag.Uint64("shapeseeds", 1, "how many seeds to run each shape with")
-
-	raceDetector bool
 )
 
 func size(usual, small int) int {
-	if testing.Short() || raceDetector {
+	if testing.Short() {
 		return small
 	}
 	return usual
@@ -156,9 +154,6 @@ func TestASeedReplaysItsTopology(t *testing.T) {
 }
 
 func TestTuningSavesTwentyFoldOnADenseGraph(t *testing.T) {
-	if raceDetector {
-		t.Skip("the figure is for 200 nodes, which are slow under the race detector")
-	}
 	t.Parallel()
 	// With 0.7 for each direction, 91% of pairs can be linked.
 	simulate(t, network{shape: random(0.7, 1), size: 200}, func(w *world) {
@@ -201,7 +196,7 @@ func BenchmarkGrowth(b *testing.B) {
 				simulate(b, network{shape: mesh, size: nodes}, func(w *world) {
 					startAll(w)
 					w.pass(time.Minute)
-					w.events = nil
+					w.events.Clear(false)
 					for _, n := range w.nodes { // only routing's memory counts
 						n.remotes, n.active, n.membership = nil, nil, membership{}
 					}

@@ -19,6 +19,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/btree"
+
 	"github.com/phx-grid/phx/routing"
 )
 
@@ -79,8 +81,11 @@ type network struct {
 
 // world is one run.
 type world struct {
-	clock
 	network
+	now       time.Duration
+	events    *btree.BTreeG[event]
+	scheduled int // counts the events
+
 	rng     *rand.Rand
 	trace   io.Writer       // if not nil, it gets a line for each step
 	reached map[string]bool // the situations that the run has been in
@@ -96,10 +101,13 @@ type world struct {
 	faults []fault // the kinds that this run suffers
 	// harsh is set if those include faults that may lose messages.
 	harsh, healed bool
+	// troubled is set once something has happened that may lose messages: a crash, a
+	// leave that ran out of time, or a living node that was given up.
+	troubled bool
 }
 
 func newWorld(net network) *world {
-	return &world{network: net, rng: rand.New(rand.NewPCG(net.seed, 0)), reached: map[string]bool{}}
+	return &world{network: net, rng: rand.New(rand.NewPCG(net.seed, 0)), events: btree.NewG(8, event.before), reached: map[string]bool{}}
 }
 
 // newScenario draws a network, faults and a workload from a seed. Even seeds run a

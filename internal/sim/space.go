@@ -17,11 +17,13 @@ import (
 
 const (
 	spaceIDs     = 6 // few, so that claims collide
-	spaceTags    = 2
+	spaceTags    = 2 // of messages; transfers use one more
 	spaceActions = 1500
 	maxProcesses = 8
 	restTime     = time.Second // for which nothing must happen at the end
 )
+
+var allIDs = interval.Range(0, spaceIDs)
 
 // spaceLoad is raw processes whose apps send, read, claim and transfer at random.
 type spaceLoad struct {
@@ -29,6 +31,9 @@ type spaceLoad struct {
 	limits  delivery.Limits
 	procs   []*process // all that ever ran, by port; none has port 0
 	running []*process
+	// restarts is set if all apps close halfway through, and a new space is founded.
+	restarts bool
+	atRest   func(*delivery.Process) error
 	history
 }
 
@@ -44,10 +49,21 @@ type app struct {
 
 func newSpaceLoad(w *world) *spaceLoad {
 	credit := pick[int64](w, 1<<10, 4<<10, 32<<10)
-	return &spaceLoad{
-		world: w, procs: []*process{nil},
+	s := &spaceLoad{
+		world: w, procs: []*process{nil}, restarts: w.oneIn(3), atRest: func(*delivery.Process) error { return nil },
 		limits: delivery.Limits{Credit: credit, Total: pick(w, 3*credit, 1<<20), FirstWindow: 512},
 	}
+	// The checks of what a mail holder keeps are strictest in a run that may lose nothing.
+	w.harsh = w.harsh && (!s.restarts || w.oneIn(3))
+	return s
+}
+
+// RunSpace plays the scenario of an even seed, which is a space. It calls atRest with
+// each process whenever all mail is read, for checks that need to see inside one.
+func RunSpace(seed uint64, atRest func(*delivery.Process) error) error {
+	w := newScenario(seed, nil)
+	w.load.(*spaceLoad).atRest = atRest
+	return w.play()
 }
 
 func (s *spaceLoad) start(*node) {}
@@ -73,16 +89,37 @@ func (s *spaceLoad) ended(n *node) {
 	}
 }
 
-// run acts in bursts, so that calls, frames and faults race, with pauses in which
-// the failure detector gets its turn.
 func (s *spaceLoad) run() {
-	for range spaceActions {
+	s.act(spaceActions / 2)
+	if s.restarts {
+		s.restart()
+	}
+	s.act(spaceActions / 2)
+	s.heal()
+	s.rest((*process).readAll)
+	s.checkRest()
+	s.rest(func(p *process) string { return cmp.Or(p.readAll(), p.assumeFree()) })
+	s.checkRest()
+	s.checkEnd()
+	s.await(progressLimit, func() string {
+		s.closeAll(s.running)
+		if len(s.running) > 0 {
+			return fmt.Sprint(s.running, " have not closed")
+		}
+		return ""
+	})
+}
+
+// act works in bursts, so that calls, frames and faults race, with pauses in which
+// the failure detector gets its turn.
+func (s *spaceLoad) act(actions int) {
+	for range actions {
 		n := pick(s.world, s.living...)
 		switch procs := filter(s.on(n), (*process).usable); {
 		case s.oneIn(80):
 			s.inject(n)
 		case n.stopped:
-		case len(procs) == 0 && s.oneIn(20) || s.oneIn(100):
+		case len(s.running) < maxProcesses && (len(procs) == 0 && s.oneIn(20) || s.oneIn(100)):
 			n.do(func() { s.enter(n) })
 		case len(procs) > 0:
 			p := pick(s.world, procs...)
@@ -93,44 +130,50 @@ func (s *spaceLoad) run() {
 		}
 		s.pass(s.upTo(s.latency / 2))
 	}
-	s.heal()
-	restless := s.now
-	s.await(progressLimit, func() string {
-		pending := s.drain()
-		if pending != "" {
-			restless = s.now
-		} else if s.now-restless < restTime {
-			pending = "the space does not stay at rest"
-		}
-		return pending
-	})
-	s.checkLosses()
-	for _, p := range s.running {
-		p.node.do(func() { p.whenIn(p.Close) })
-	}
-	s.await(progressLimit, func() string {
-		if len(s.running) > 0 {
-			return fmt.Sprint(s.running, " have not closed")
-		}
-		return ""
-	})
 }
 
-// enter stands in for the search by name.
+// restart has all apps close, which leaves their mail with a mail holder. Then it founds a
+// space whose search has missed the mail holder, so that the mail holder must give way to it.
+func (s *spaceLoad) restart() {
+	s.closeAll(s.apps())
+	s.pass(2 * silenceLimit)
+	if n := pick(s.world, s.living...); len(s.apps()) == 0 && !n.leaving && !n.stopped && s.pendingMembership() == "" {
+		n.do(func() { s.open(&process{node: n}) })
+		s.pass(pick(s.world, 0, silenceLimit))
+	}
+}
+
+func (s *spaceLoad) apps() []*process {
+	return filter(s.running, func(p *process) bool { return !p.mailHolder })
+}
+
+func (s *spaceLoad) closeAll(procs []*process) {
+	for _, p := range procs {
+		p.node.do(func() { p.whenIn(func() { p.Close() }) })
+	}
+}
+
+// contact stands in for the search by name. It returns nil if n finds none of procs.
+func (s *spaceLoad) contact(n *node, procs []*process) *process {
+	if seen := filter(procs, func(p *process) bool { return p.node == n || n.remote(p.node).present }); len(seen) > 0 {
+		return pick(s.world, seen...)
+	}
+	return nil
+}
+
 func (s *spaceLoad) enter(n *node) {
-	contacts := filter(s.running, func(p *process) bool { return p.node == n || n.remote(p.node).present })
-	switch {
-	case n.leaving || len(s.running) >= maxProcesses:
-	case len(contacts) > 0:
-		s.open(n, pick(s.world, contacts...))
-	case len(s.running) == 0 || s.troubled:
-		s.open(n, nil)
+	candidates := s.apps()
+	if len(candidates) == 0 {
+		candidates = s.running
+	}
+	if contact := s.contact(n, candidates); !n.leaving && (contact != nil || len(s.running) == 0 || s.troubled) {
+		s.open(&process{node: n, contact: contact})
 	}
 }
 
 func (p *process) act() {
 	s := p.load
-	other := pick(s.world, p.Table().Members()...)
+	other := pick(s.world, p.Processes()...)
 	switch n := s.rng.IntN(200); {
 	case n < 60:
 		p.send(only(s.rng.Uint64N(spaceIDs)))
@@ -139,7 +182,7 @@ func (p *process) act() {
 	case n < 86:
 		p.send(only(other.Self))
 	case n < 130:
-		match := pick(s.world, delivery.Match{}, delivery.Match{Tags: []int{s.rng.IntN(spaceTags)}}, delivery.Match{To: s.someIDs()})
+		match := pick(s.world, delivery.Match{}, delivery.Match{Tags: []int{s.rng.IntN(spaceTags + 1)}}, delivery.Match{To: s.someIDs()})
 		for more := !p.slow || s.oneIn(10); more; {
 			more = p.recv(match) && !s.oneIn(3)
 		}
@@ -157,7 +200,7 @@ func (p *process) act() {
 		p.CancelTransfer(p.gives[len(p.gives)-1], context.Canceled)
 	case n < 198:
 		p.calls = append(p.calls, p.Flush())
-	case n == 198 && len(p.Table().Members()) > 2:
+	case n == 198 && len(p.Processes()) > 2:
 		p.finish()
 	case s.troubled && s.oneIn(4):
 		p.discard()
@@ -246,6 +289,9 @@ func (p *process) recv(match delivery.Match) bool {
 func (p *process) assume(ids interval.Set) (*delivery.Call, func()) {
 	p.load.note("%v assumes %v", p, ids)
 	p.wanted = p.wanted.Union(ids)
+	p.load.lateStates = p.load.lateStates || slices.ContainsFunc(p.load.running, func(k *process) bool {
+		return k.mailHolder && (k.kept != nil || k.founder != p.founder)
+	})
 	call, retract := p.Assume(ids)
 	p.calls = append(p.calls, call)
 	return call, retract
@@ -266,8 +312,8 @@ func (p *process) transfer(ids interval.Set, to ownership.Member) {
 	if ids.Empty() {
 		return
 	}
-	h := &handover{ids: ids, taker: s.procs[to.Port], state: s.payload(len(s.handovers))}
-	t, err := p.Transfer(ids, to.Self, 0, h.state)
+	h := &handover{ids: ids, taker: s.procs[to.Port], state: s.payload(len(s.handovers)), since: len(s.observed)}
+	t, err := p.Transfer(ids, to.Self, s.rng.IntN(spaceTags+1), bytes.Clone(h.state))
 	if err != nil {
 		return // the taker is leaving, or is p
 	}
@@ -277,41 +323,66 @@ func (p *process) transfer(ids interval.Set, to ownership.Member) {
 	s.handovers, p.gives, p.calls = append(s.handovers, h), append(p.gives, t), append(p.calls, h.call)
 }
 
-// drain has one process of each side assume what nobody holds, and all read what
-// they can. It says what is not yet at rest.
-func (s *spaceLoad) drain() (pending string) {
-	for _, p := range s.running {
-		p.node.do(func() {
-			if what := p.drain(); what != "" {
-				pending = fmt.Sprint(p, " ", what)
-			}
-		})
-	}
-	return cmp.Or(pending, s.pendingMembership())
+// rest calls step for every app until the network is quiet, and step has for some
+// time found nothing pending.
+func (s *spaceLoad) rest(step func(*process) (pending string)) {
+	restless := s.now
+	s.await(progressLimit, func() (pending string) {
+		if len(s.running) > 0 && !slices.ContainsFunc(s.apps(), func(p *process) bool { return p.Process == nil || p.usable() }) {
+			n := pick(s.world, s.living...)
+			n.do(func() { s.enter(n) })
+			return "no app is left to read the mail"
+		}
+		for _, p := range s.apps() {
+			p.node.do(func() {
+				if what := step(p); what != "" {
+					pending = fmt.Sprint(p, " ", what)
+				}
+				p.whenIn(func() {})
+			})
+		}
+		if pending = cmp.Or(pending, s.pendingMembership()); pending != "" {
+			restless = s.now
+		} else if s.now-restless < restTime {
+			pending = "the space does not stay at rest"
+		}
+		return pending
+	})
 }
 
-func (p *process) drain() (pending string) {
-	if !p.usable() || p.node.leaving {
-		return "is neither in nor out"
+func (p *process) readAll() (pending string) {
+	if !p.usable() {
+		return ""
 	}
-	defer p.step()
-	if q := p.load.running[0]; q.usable() && p.apart(q) {
+	if p.apart(filter(p.load.running, (*process).usable)[0]) {
 		pending = "is on a side of its own"
 	}
 	for p.recv(delivery.Match{}) {
 		pending = "still gets messages"
 	}
-	if p.calls = slices.DeleteFunc(p.calls, func(c *delivery.Call) bool { return c.Done }); len(p.calls) > 0 {
-		pending = "waits for a call"
+	return pending
+}
+
+// assumeFree has the oldest process assume what nobody holds. Then every call and
+// every leave can end.
+func (p *process) assumeFree() (pending string) {
+	if !p.usable() || p.node.leaving {
+		return "is neither in nor out"
 	}
-	free := interval.Range(0, spaceIDs)
-	for _, h := range p.Table().ByHolder(free) {
-		free = free.Subtract(h.IDs)
-	}
-	staying := filter(p.Table().Members(), func(m ownership.Member) bool { return !m.Leaving })
-	if !free.Empty() && staying[0].Self == p.Self() {
+	staying := filter(p.Processes(), func(m ownership.Member) bool { return !m.Leaving })
+	if free := p.unheld(allIDs); !free.Empty() && staying[0].Self == p.Self() {
 		p.assume(free)
 		return "cannot assume " + free.String()
 	}
-	return pending
+	if slices.ContainsFunc(p.calls, func(c *delivery.Call) bool { return !c.Done }) {
+		return "waits for a call"
+	}
+	return ""
+}
+
+func (p *process) unheld(ids interval.Set) interval.Set {
+	for _, h := range p.Table().ByHolder(ids) {
+		ids = ids.Subtract(h.IDs)
+	}
+	return ids
 }

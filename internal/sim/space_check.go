@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/phx-grid/phx/internal/space/delivery"
@@ -14,14 +15,19 @@ import (
 // messageOverhead is what the guarantees say that a message costs beside its bytes.
 const messageOverhead = 256
 
+const mailHolderReplaced = "mail holder replaced"
+
 // history is what the checks know of a space: only what its apps did and saw.
 type history struct {
 	messages  []*message
 	handovers []*handover
-	// troubled is set once a process has crashed or been cut off.
-	troubled bool
-	// forsaken is set once a leaver has found nobody to stay.
-	forsaken bool
+	observed  []observation
+	// forked is set once living processes may have gone on as two sides.
+	forked bool
+	// lateStates is set once an ID is assumed before a mail holder could bring its state.
+	lateStates bool
+	// mailGivenUp is set once a leaver has found nobody to stay.
+	mailGivenUp bool
 }
 
 type message struct {
@@ -45,13 +51,24 @@ type reading struct {
 }
 
 type handover struct {
-	ids    interval.Set
-	taker  *process
-	state  []byte
-	call   *delivery.Call
-	opened interval.Set
-	// excused is the IDs for which the state may have ended with a process.
-	excused interval.Set
+	ids   interval.Set
+	taker *process
+	state []byte
+	call  *delivery.Call
+	since int // how many observations came before it
+}
+
+// observation says that an app has read a message or a state for some IDs, or that
+// it was told of a loss for them.
+type observation struct {
+	ids  interval.Set
+	what int // the number of a state, or one of these
+}
+
+const readMessage, toldOfLoss = -1, -2
+
+func (h *history) observe(what int, ids interval.Set) {
+	h.observed = append(h.observed, observation{ids, what})
 }
 
 // record is what the checks know of one process.
@@ -67,6 +84,7 @@ type record struct {
 	held            interval.Set
 	// company is the members that it knows of, and has not been told the end of.
 	company []*process
+	events  []string // those that all members must see in the same order
 }
 
 func (p *process) knows(q *process) bool {
@@ -107,12 +125,17 @@ func (p *process) checkHoldings() {
 	for id := range p.claims {
 		p.claims[id], _ = p.Table().Claims().At(uint64(id))
 	}
+	apps := 0
 	for _, m := range p.Table().Members() {
+		if m.MailHolder {
+			continue
+		}
+		apps++
 		if q := s.procs[m.Port]; !slices.Contains(p.company, q) {
 			p.company = append(p.company, q)
 		}
 	}
-	if len(p.company) > len(p.Table().Members()) {
+	if len(p.company) > apps {
 		s.violate(crashesTold, "%v was not told that one of %v has gone", p, p.company)
 	}
 }
@@ -121,11 +144,7 @@ func (p *process) checkHoldings() {
 // What was sent under other claims may still be charged to those, and is left out.
 func (p *process) checkAdmission(m *message) {
 	s, table := p.load, p.Table()
-	m.number, m.index, m.unheld = len(s.messages), table.Index(), m.unread
-	holdings := table.ByHolder(m.unread)
-	for _, h := range holdings {
-		m.unheld = m.unheld.Subtract(h.IDs)
-	}
+	m.number, m.index, m.unheld = len(s.messages), table.Index(), p.unheld(m.unread)
 	check := func(limit int64, counts func(old *message) bool) {
 		var unread int64
 		for _, old := range p.outbox {
@@ -141,7 +160,7 @@ func (p *process) checkAdmission(m *message) {
 	check(s.limits.Credit, func(old *message) bool {
 		return old.tag == m.tag && old.index == m.index && !old.unheld.Empty() && !m.unheld.Empty()
 	})
-	for _, h := range holdings {
+	for _, h := range table.ByHolder(m.unread) {
 		check(s.limits.Credit, func(old *message) bool {
 			ids := table.HeldSince(old.unread, h.Holder, old.index)
 			return old.tag == m.tag && !ids.Empty() && ids.Contains(h.Holder) == h.IDs.Contains(h.Holder)
@@ -155,27 +174,35 @@ func (p *process) checkDelivery(d delivery.Delivery, match delivery.Match, held 
 	number := int(binary.LittleEndian.Uint32(d.Data))
 	if !d.Moved.Empty() {
 		h := s.handovers[number]
-		again := h.opened.Overlaps(d.Moved) && !s.troubled // or its reader may have failed with the log's last entries
-		if again || !slices.Equal(h.ids, d.Whole) || !h.ids.Intersect(held).Covers(d.Moved) || !bytes.Equal(h.state, d.Data) {
+		if !slices.Equal(h.ids, d.Whole) || !h.ids.Intersect(held).Covers(d.Moved) || !bytes.Equal(h.state, d.Data) {
 			s.violate(onceInOrder, "%v gets state %d with %v, which is not due to it", p, number, d.Moved)
 		}
-		if h.opened = h.opened.Union(d.Moved); h.taker != p {
+		if !s.forked && slices.ContainsFunc(s.observed[h.since:], func(o observation) bool { return o.what == number && o.ids.Overlaps(d.Moved) }) {
+			s.violate(onceInOrder, "%v gets state %d for %v, which has had it", p, number, d.Moved)
+		}
+		if s.observe(number, d.Moved); h.taker != p {
 			s.reach("state travelled on")
 		}
 		s.reach("transfer")
+		s.note("%v reads state %d for %v", p, number, d.Moved)
+		clear(d.Data) // it belongs to the app
 		return
 	}
 	m := s.messages[number]
 	s.note("%v reads message %d for %d", p, number, d.To)
+	// What a mail holder has brought from another side must name a sender that is not on this one.
+	foreign := d.From >= ownership.Foreign && !p.Table().Departed(only(d.From)).Empty() && s.reached[mailHolderReplaced]
+	own := d.From == m.sender.Self() && p.founder == m.sender.founder
 	switch {
 	case d.To != p.Self() && !held.Contains(d.To):
 		s.violate(oneHolder, "%v gets message %d for %d, and holds %v", p, number, d.To, held)
-	case d.From != m.sender.Self() || d.Tag != m.tag || !bytes.Equal(d.Data, m.data):
+	case !own && !foreign || d.Tag != m.tag || !bytes.Equal(d.Data, m.data):
 		s.violate(onceInOrder, "%v gets message %d changed", p, number)
 	case !m.unread.Contains(d.To):
 		s.violate(onceInOrder, "%v gets message %d for %d, which has had it", p, number, d.To)
 	}
-	p.checkOrder(m, d.To, match)
+	p.checkOrder(m, d.To, match, foreign)
+	s.observe(readMessage, only(d.To))
 	if m.unheld.Contains(d.To) {
 		s.reach("message waited for a holder")
 	}
@@ -183,15 +210,15 @@ func (p *process) checkDelivery(d delivery.Delivery, match delivery.Match, held 
 		s.reach("message outlived its sender's leave")
 	}
 	if m.unread = m.unread.Subtract(only(d.To)); m.unread.Empty() {
-		m.sender.outbox = slices.DeleteFunc(m.sender.outbox, func(other *message) bool { return other == m })
+		m.sender.outbox = without(m.sender.outbox, m)
 	}
 }
 
 // checkOrder allows a gap only where a loss was announced. What is missing there
-// may yet be read, but only on another side.
-func (p *process) checkOrder(m *message, id uint64, match delivery.Match) {
+// may yet be read, but only on another side, or when a mail holder has brought it from there.
+func (p *process) checkOrder(m *message, id uint64, match delivery.Match, foreign bool) {
 	for _, r := range m.overtaken {
-		if r.id == id && !p.apart(r.reader) {
+		if r.id == id && !foreign && !p.apart(r.reader) {
 			p.load.violate(onceInOrder, "%v gets message %d for %d after %v got a later one", p, m.number, id, r.reader)
 		}
 	}
@@ -215,15 +242,18 @@ func (p *process) checkEvent(e delivery.Event) {
 	s := p.load
 	if e.Kind == delivery.Undelivered {
 		s.note("%v gives up %d messages for %v", p, e.Messages, e.IDs)
-		if !s.troubled && !s.forsaken && e.IDs.Overlaps(ownership.Claimable) {
+		s.reach("messages undelivered")
+		s.observe(toldOfLoss, e.IDs)
+		switch {
+		case s.troubled || s.mailGivenUp || !e.IDs.Overlaps(ownership.Claimable):
+			p.excuse(e.IDs)
+		case !s.lateStates:
 			s.violate(onceInOrder, "%v gives up messages for %v, and nobody has crashed", p, e.IDs)
 		}
-		s.reach("messages undelivered")
-		p.excuse(e.IDs)
-		s.excuseStates(e.IDs)
 		return
 	}
 	q := s.procs[e.Process.Port]
+	p.events = append(p.events, fmt.Sprint(e.Kind, q, e.IDs))
 	switch e.Kind {
 	case delivery.Left:
 		s.note("%v sees %v leave", p, q)
@@ -233,16 +263,16 @@ func (p *process) checkEvent(e delivery.Event) {
 	case delivery.Failed:
 		s.note("%v sees %v fail with %v", p, q, e.IDs)
 		p.checkFailure(q, e.IDs)
-		s.excuseStates(e.IDs)
+		s.observe(toldOfLoss, e.IDs)
 	default:
 		return
 	}
-	p.company = slices.DeleteFunc(p.company, func(other *process) bool { return other == q })
+	p.company = without(p.company, q)
 }
 
 func (p *process) checkFailure(q *process, freed interval.Set) {
 	s := p.load
-	if !s.troubled {
+	if !s.troubled && !q.failed {
 		s.violate(crashesTold, "%v is told that %v has failed, and nobody has crashed", p, q)
 	}
 	if !q.wanted.Covers(freed) {
@@ -255,16 +285,16 @@ func (p *process) checkFailure(q *process, freed interval.Set) {
 		}
 	}
 	if len(p.company) > 0 && p.company[0] == q {
-		s.reach("registrar failed")
+		s.reach("leader failed")
 	}
-	p.sawFailure = true
+	p.sawFailure, s.forked = true, s.forked || !q.ended
 }
 
 // excuse allows the loss of what p may have in its care for ids: its own messages,
 // and any that it may have inherited.
 func (p *process) excuse(ids interval.Set) {
 	for _, q := range p.load.procs[1:] {
-		if q != p && (q.Process == nil || q.usable() && p.knows(q)) {
+		if q != p && (q.Process == nil || q.usable() && (p.Process == nil || p.knows(q))) {
 			continue
 		}
 		for _, m := range q.outbox {
@@ -273,57 +303,56 @@ func (p *process) excuse(ids interval.Set) {
 	}
 }
 
-func (s *spaceLoad) excuseStates(ids interval.Set) {
-	for _, h := range s.handovers {
-		h.excused = h.excused.Union(ids)
-	}
-}
-
-// fail notes that the process has ended without handing its messages on. That the
-// survivors are told is for checkHoldings and checkLosses.
+// fail notes that the process has ended without handing its messages on.
 func (p *process) fail() {
-	p.failed, p.load.troubled = true, true
-	if p.Process != nil {
-		p.excuse(interval.Range(0, 2*ownership.Base))
-		p.load.excuseStates(ownership.Claimable)
+	s := p.load
+	if p.failed = true; p.Process == nil && !p.mailHolder {
+		return // it never had any
+	}
+	s.troubled = true
+	p.excuse(interval.Range(0, 2*ownership.Base))
+	if s.forked || p.mailHolder || !slices.ContainsFunc(s.running, func(q *process) bool { return q != p && q.usable() && q.knows(p) }) {
+		s.observe(toldOfLoss, allIDs) // there may be nobody left to tell
 	}
 }
 
-func (p *process) checkEnd(err error) {
-	p.load.note("%v has ended: %v", p, err)
+func (p *process) checkExit(err error) {
+	s := p.load
+	s.note("%v has ended: %v", p, err)
 	switch {
 	case errors.Is(err, delivery.ErrUndelivered): // it was the last
-		p.excuse(ownership.Claimable)
-		p.load.excuseStates(ownership.Claimable)
-	case err != nil && !p.load.troubled:
-		p.load.violate(crashesTold, "%v ends with %q, and nobody has crashed", p, err)
-	case err != nil:
+		p.excuse(allIDs)
+	case err != nil && !s.troubled && !p.mailHolder:
+		s.violate(crashesTold, "%v ends with %q, and nobody has crashed", p, err)
+	case err != nil || p.HeldMail() != nil:
 		p.fail()
 	}
-	p.excuse(only(p.Self()))
+	if p.excuse(only(p.Self())); err != nil {
+		s.observe(toldOfLoss, allIDs)
+	}
 }
 
-// checkLosses looks at a space that is at rest, with every ID held and all mail read.
-func (s *spaceLoad) checkLosses() {
-	for _, p := range s.running {
-		for _, q := range p.company {
-			if q.ended || !q.knows(p) {
-				s.violate(crashesTold, "%v was never told that %v has gone", p, q)
-			}
+// checkRest looks at a space that is at rest, with all mail read. Only the messages
+// for IDs that nobody holds may still be missing.
+func (s *spaceLoad) checkRest() {
+	var waiting interval.Set
+	for _, p := range filter(s.running, (*process).usable) {
+		if err := s.atRest(p.Process); err != nil {
+			s.violate(bounded, "all is read, and %v %v", p, err)
 		}
-		for tag := range spaceTags {
-			if room, err := p.HasRoom(p.Self(), interval.Range(0, spaceIDs), tag); !room {
-				s.violate(progress, "all is read, and %v has no room to send (%v)", p, err)
-			}
-		}
+		waiting = p.unheld(allIDs)
 	}
+	// A leaver waits while the process that is to take its messages is full of others
+	// for unheld IDs, and the messages that it has offered wait with it.
+	leaverWaits := slices.ContainsFunc(s.running, func(p *process) bool { return p.Process != nil && p.Err() != nil })
 	for _, m := range s.messages {
 		lost := m.unread.Subtract(m.excused)
-		if m.sender.ended { // a message to a process's own address ends with it
-			lost = lost.Intersect(ownership.Claimable)
+		if m.sender.ended || !waiting.Empty() { // a message to a process's own address ends with it
+			lost = lost.Intersect(allIDs.Subtract(waiting))
 		}
 		switch {
 		case lost.Empty():
+		case leaverWaits && !m.sender.usable():
 		case m.unheld.Overlaps(lost):
 			s.violate(mailWaits, "message %d from %v never reached %v", m.number, m.sender, lost)
 		case s.troubled:
@@ -332,9 +361,58 @@ func (s *spaceLoad) checkLosses() {
 			s.violate(onceInOrder, "message %d from %v never reached %v", m.number, m.sender, lost)
 		}
 	}
-	for number, h := range s.handovers {
-		if lost := h.ids.Subtract(h.opened).Subtract(h.excused); h.call.Done && h.call.Err == nil && !lost.Empty() {
-			s.violate(onceInOrder, "%v took %v, and %v never got state %d", h.taker, h.ids, lost, number)
+}
+
+// checkEnd looks at a space that is at rest with every ID held.
+func (s *spaceLoad) checkEnd() {
+	if !s.troubled {
+		s.reach("space that may lose nothing")
+	}
+	for _, p := range s.running {
+		if p.mailHolder {
+			s.violate(progress, "the mail holder %v has not left", p)
 		}
+		for _, q := range p.company {
+			if q.ended || !q.knows(p) {
+				s.violate(crashesTold, "%v was never told that %v has gone", p, q)
+			}
+			if n := min(len(p.events), len(q.events)); !slices.Equal(p.events[len(p.events)-n:], q.events[len(q.events)-n:]) {
+				s.violate(crashesTold, "%v and %v saw different events:\n%v\n%v", p, q, p.events, q.events)
+			}
+		}
+		for tag := range spaceTags {
+			if room, err := p.HasRoom(p.Self(), allIDs, tag); !room || p.OutboxBytes() > 0 {
+				s.violate(progress, "all is read, and %v keeps %d bytes (room to send: %t, %v)", p, p.OutboxBytes(), room, err)
+			}
+		}
+	}
+	for number, h := range s.handovers {
+		for id := range uint64(spaceIDs) {
+			if h.call.Done && h.call.Err == nil && h.ids.Contains(id) {
+				s.checkState(number, id)
+			}
+		}
+	}
+}
+
+// checkState demands that an ID of a transfer that succeeded had its state before any
+// message or newer state, or else that an app was told of a loss.
+func (s *spaceLoad) checkState(number int, id uint64) {
+	var read, overtaken, told bool
+	for _, o := range s.observed[s.handovers[number].since:] {
+		switch {
+		case !o.ids.Contains(id):
+		case o.what == toldOfLoss:
+			told = true
+		case o.what == number && overtaken && !s.forked:
+			s.violate(onceInOrder, "ID %d got state %d too late", id, number)
+		case o.what == number:
+			read = true
+		case o.what == readMessage || o.what > number:
+			overtaken = true
+		}
+	}
+	if !read && !(told && (s.troubled || s.mailGivenUp || s.lateStates)) {
+		s.violate(onceInOrder, "ID %d never got state %d (an app was told: %t)", id, number, told)
 	}
 }

@@ -29,11 +29,16 @@ type process struct {
 	load              *spaceLoad
 	node              *node
 	at                ownership.Endpoint // its port is its index among the load's
-	contact           *process
+	contact           *process           // nil if it has founded a space
+	// A mail holder has no app. It keeps the mail of a space that all others have left, and
+	// starts with kept if it replaces a mail holder that was evicted.
+	mailHolder bool
+	kept       *delivery.HeldMail
+
 	backlog           []func()   // until the welcome
 	owed              []*process // those who wait for an answer, and must hear of its end
-	side              *side      // nil unless it is the registrar
-	ended             bool
+	side              *side      // nil unless it is the leader
+	recruiting, ended bool
 
 	app
 	record
@@ -42,20 +47,48 @@ type process struct {
 func (p *process) String() string { return fmt.Sprintf("p%d@%v", p.at.Port, p.node) }
 
 // usable reports whether the app can still call the process.
-func (p *process) usable() bool { return p.Process != nil && !p.ended && p.Err() == nil }
+func (p *process) usable() bool {
+	return p.Process != nil && !p.mailHolder && !p.ended && p.Err() == nil
+}
 
-// open starts a process on n, which joins through contact or else founds a space.
-func (s *spaceLoad) open(n *node, contact *process) {
-	p := &process{load: s, node: n, contact: contact, at: ownership.Endpoint{Node: n.id, Port: uint64(len(s.procs))}}
-	p.slow = s.oneIn(4)
+// open starts a process, which joins through its contact or else founds a space.
+func (s *spaceLoad) open(p *process) {
+	p.load, p.at, p.slow = s, ownership.Endpoint{Node: p.node.id, Port: uint64(len(s.procs))}, s.oneIn(4)
+	s.note("%v opens, through %v (mail holder: %t)", p, p.contact, p.mailHolder)
+	s.forked = s.forked || p.contact == nil && len(s.apps()) > 0
 	s.procs, s.running = append(s.procs, p), append(s.running, p)
-	s.note("%v opens, through %v", p, contact)
-	if contact != nil {
-		p.post(frameJoin, contact.at, nil, nil)
+	if p.contact != nil {
+		p.post(frameJoin, p.contact.at, nil, nil)
 		return
 	}
-	p.Process, p.founder = delivery.Found(ownership.Member{Endpoint: p.at}, s.limits, p.sendFrame), p
+	p.Process, p.founder = delivery.Found(p.member(), s.limits, p.sendFrame, p.kept), p
 	p.step()
+}
+
+func (p *process) member() ownership.Member {
+	return ownership.Member{Endpoint: p.at, MailHolder: p.mailHolder}
+}
+
+// recruit has a node that stays start a mail holder, or gives up the mail if none will.
+func (p *process) recruit() {
+	s := p.load
+	host := pick(s.world, s.living...)
+	if s.healed || s.harsh && s.oneIn(10) || !slices.ContainsFunc(s.living, p.node.canRecruit) {
+		s.mailGivenUp = true
+		p.GiveUpMail()
+		return
+	}
+	host.after(s.upTo(s.latency), func() {
+		if p.node.canRecruit(host) && !p.ended {
+			s.open(&process{node: host, contact: p, mailHolder: true})
+		}
+	})
+	p.recruiting = true
+	p.node.after(time.Second, func() { p.whenIn(func() { p.recruiting = false }) })
+}
+
+func (n *node) canRecruit(host *node) bool {
+	return !host.leaving && (host == n || n.remote(host).present)
 }
 
 func (p *process) post(kind byte, to ownership.Endpoint, head, body []byte) {
@@ -73,7 +106,7 @@ func (s *spaceLoad) found(n, other *node) {
 
 func (s *spaceLoad) lost(n, other *node) {
 	if !n.remote(other).left && len(s.on(other)) > 0 {
-		s.troubled = true
+		s.troubled, s.forked = true, true
 	}
 	for _, p := range s.on(n) {
 		p.lose(func(at ownership.Endpoint) bool { return at.Node == other.id })
@@ -106,7 +139,7 @@ func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 		})
 	case kind == frameJoin:
 		p.owe(from)
-		p.whenIn(func() { p.Admit(ownership.Member{Endpoint: from.at}) })
+		p.whenIn(func() { p.Admit(from.member()) })
 	case kind == frameWelcome:
 		p.welcome(body)
 	case kind == frameAbsent:
@@ -134,7 +167,7 @@ func (p *process) whenIn(call func()) {
 
 func (p *process) welcome(snapshot []byte) {
 	var err error
-	if p.Process, err = delivery.Join(snapshot, p.load.limits, p.sendFrame); err != nil {
+	if p.Process, err = delivery.Join(snapshot, p.load.limits, p.sendFrame, p.kept); err != nil {
 		p.load.violate(onceInOrder, "%v cannot read its welcome: %v", p, err)
 	}
 	p.owed = filter(p.owed, func(q *process) bool { return q.contact == p })
@@ -159,14 +192,13 @@ func (p *process) lose(match func(ownership.Endpoint) bool) {
 
 // step follows every call of the process: it acts on the news, and runs the checks.
 func (p *process) step() {
-	if p.NeedsMailHolder() {
-		p.load.forsaken = true
-		p.GiveUpMail()
+	if p.NeedsMailHolder() && !p.recruiting {
+		p.recruit()
 	}
 	p.speak()
 	news := p.News()
 	for _, a := range news.Admitted {
-		p.owed = slices.DeleteFunc(p.owed, func(q *process) bool { return q.at == a.Joiner })
+		p.owed = without(p.owed, p.load.procs[a.Joiner.Port])
 		p.post(frameWelcome, a.Joiner, nil, a.Snapshot)
 	}
 	for _, e := range news.Events {
@@ -179,7 +211,12 @@ func (p *process) step() {
 		p.node.after(receiptDelay+late, func() { p.whenIn(p.SendReceipts) })
 	}
 	if ended, err := p.Ended(); ended {
-		p.checkEnd(err)
+		if kept := p.HeldMail(); kept != nil && !p.node.leaving {
+			p.load.reach(mailHolderReplaced)
+			p.load.open(&process{node: p.node, contact: p.load.contact(p.node, p.load.apps()), mailHolder: true, kept: kept})
+		} else {
+			p.checkExit(err)
+		}
 		p.close()
 	}
 }
@@ -209,7 +246,7 @@ func (p *process) close() {
 		p.side.speaker.Close()
 	}
 	p.ended = true
-	p.load.running = filter(p.load.running, func(other *process) bool { return other != p })
+	p.load.running = without(p.load.running, p)
 	if p.node.leaving && len(p.load.on(p.node)) == 0 {
 		p.node.depart()
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// side is a registrar as its [splitbrain.Merger] acts on it.
+// side is a leader as its [splitbrain.Merger] acts on it.
 type side struct {
 	p       *process
 	speaker *splitbrain.Merger
@@ -27,12 +27,15 @@ func (sd *side) CheckMembers() {
 }
 
 func (sd *side) Dissolve() {
-	sd.p.load.reach("weaker side dissolved")
-	sd.p.load.troubled = true
+	s := sd.p.load
+	if s.reach("weaker side dissolved"); !s.troubled && !s.restarts {
+		s.violate(oneHolder, "%v leads a second side, and nobody has crashed", sd.p)
+	}
+	s.troubled = s.troubled || len(sd.p.Processes()) > 0
 	sd.p.Dissolve()
 }
 
-// speak has a new registrar look for other sides, and reports a roll call's end.
+// speak has a new leader look for other sides, and reports a roll call's end.
 func (p *process) speak() {
 	if !p.IsLeader() {
 		return
@@ -60,7 +63,7 @@ func (p *process) hail(n *node) {
 	}
 }
 
-// contested takes a note for one port, or with port 0 for every registrar on n.
+// contested takes a note for one port, or with port 0 for every leader on n.
 func (s *spaceLoad) contested(n *node, port uint64, from *process, note splitbrain.Message) {
 	for _, p := range s.on(n) {
 		if p.side != nil && (port == 0 || port == p.at.Port) {

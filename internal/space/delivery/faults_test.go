@@ -9,41 +9,41 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// pair returns a settled world of two processes, of which the first, the
-// leader, holds ids.
-func pair(t *testing.T, ids interval.Set) (w *world, holder, other *simProcess) {
-	w = newWorld(t, 1)
-	holder = w.procs[0]
-	other = w.join(holder)
+// pair returns a settled group of two processes, of which the first, the
+// registrar, holds ids.
+func pair(t *testing.T, ids interval.Set) (g *group, holder, other *testProcess) {
+	g = newGroup(t)
+	holder = g.procs[0]
+	other = g.join(holder)
 	holder.Assume(ids)
-	w.step(holder)
-	w.settle()
-	return w, holder, other
+	g.step(holder)
+	g.settle()
+	return g, holder, other
 }
 
 func TestFlushOutlastsAMessageThatCameTooLate(t *testing.T) {
 	id := interval.Range(0, 1)
-	w, holder, sender := pair(t, id)
+	g, holder, sender := pair(t, id)
 	if _, err := holder.Release(id); err != nil {
 		t.Fatal(err)
 	}
-	w.send(sender, id) // which has yet to hear of the release
+	g.send(sender, id) // which has yet to hear of the release
 	flushed := sender.Flush()
-	w.settle()
+	g.settle()
 	if flushed.Done {
 		t.Fatal("the flush ended, and no holder has had the message")
 	}
 	holder.Assume(id)
-	w.settle()
+	g.settle()
 	if !flushed.Done || flushed.Err != nil {
 		t.Fatalf("with a holder, the flush is %+v", *flushed)
 	}
 }
 
 func TestOffersThatWereCalledOffDoNotPileUp(t *testing.T) {
-	w, giver, taker := pair(t, interval.Range(0, 2))
+	g, giver, taker := pair(t, interval.Range(0, 2))
 	// The taker does not read this state, and so takes no other.
-	if _, err := giver.Transfer(interval.Range(0, 1), taker.Self(), 1, make([]byte, w.limits.Credit)); err != nil {
+	if _, err := giver.Transfer(interval.Range(0, 1), taker.Self(), 1, make([]byte, g.limits.Credit)); err != nil {
 		t.Fatal(err)
 	}
 	for i := range 20 {
@@ -52,10 +52,10 @@ func TestOffersThatWereCalledOffDoNotPileUp(t *testing.T) {
 			t.Fatal(err)
 		}
 		if i%2 == 0 {
-			w.settle()
+			g.settle()
 		}
 		giver.CancelTransfer(tr, context.Canceled)
-		w.settle()
+		g.settle()
 	}
 	if n := len(taker.handoff.offers); n > 0 {
 		t.Fatalf("the taker keeps %d void offers", n)
@@ -76,12 +76,12 @@ func TestMailHolderWithNothingToKeepLeaves(t *testing.T) {
 // that has gone through fail with ErrClosed.
 func TestGiverIsBurdenedUntilItsTransferHasEnded(t *testing.T) {
 	id := interval.Range(0, 1)
-	w, giver, taker := pair(t, id)
+	g, giver, taker := pair(t, id)
 	tr, err := giver.Transfer(id, taker.Self(), 1, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for w.deliver() {
+	for g.deliver() {
 		if giver.HoldsNothing() != tr.Done {
 			t.Fatalf("unburdened = %v, and the transfer is %+v", giver.HoldsNothing(), tr.Call)
 		}
@@ -92,9 +92,9 @@ func TestGiverIsBurdenedUntilItsTransferHasEnded(t *testing.T) {
 }
 
 func TestMessagesToAnUnheldIDZeroHaveCredit(t *testing.T) {
-	w := newWorld(t, 1)
-	for sent := int64(0); w.send(w.procs[0], interval.Range(0, 1)); sent += overhead {
-		if sent > w.limits.Credit {
+	g := newGroup(t)
+	for sent := int64(0); g.send(g.procs[0], interval.Range(0, 1)); sent += overhead {
+		if sent > g.limits.Credit {
 			t.Fatal("the sender is never blocked")
 		}
 	}
@@ -102,28 +102,28 @@ func TestMessagesToAnUnheldIDZeroHaveCredit(t *testing.T) {
 
 // Each sender has credit of its own, so what the failed ones leave could pile up.
 func TestWhatFailedSendersLeaveIsBounded(t *testing.T) {
-	w, holder, _ := pair(t, interval.Range(0, 1))
+	g, holder, _ := pair(t, interval.Range(0, 1))
 	const senders, size = 20, 200 << 10
 	for range senders {
-		sender := w.join(holder)
-		w.settle()
+		sender := g.join(holder)
+		g.settle()
 		sender.Send(sender.Self(), interval.Range(0, 1), 0, make([]byte, size))
-		w.settle()
-		w.crash(sender)
-		w.settle()
+		g.settle()
+		g.crash(sender)
+		g.settle()
 	}
 	var reported int64
 	for _, e := range holder.events {
 		reported += int64(e.Messages)
 	}
 	kept := holder.outbox.bytes / (size + overhead)
-	if holder.outbox.bytes > 2*w.limits.Total+size+overhead || kept+reported != senders {
+	if holder.outbox.bytes > 2*g.limits.Total+size+overhead || kept+reported != senders {
 		t.Fatalf("of %d messages, %d are kept and %d reported", senders, kept, reported)
 	}
 }
 
 func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
-	w, p, sender := pair(t, interval.Range(0, 1))
+	g, p, sender := pair(t, interval.Range(0, 1))
 	stamped := func(stamp uint64) error {
 		head := wire.Writer{byte(kindBequest)}
 		head.Uint(sender.Self() - ownership.Base)
@@ -136,8 +136,8 @@ func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
 	if err := stamped(p.log.MaxIndex()); err != nil || len(p.early) != 1 {
 		t.Fatalf("%d frames wait, error %v", len(p.early), err)
 	}
-	w.crash(sender)
-	w.settle()
+	g.crash(sender)
+	g.settle()
 	if err := stamped(p.log.MaxIndex()); err != nil || len(p.early) != 0 {
 		t.Fatalf("%d frames of a failed process wait, error %v", len(p.early), err)
 	}
@@ -145,16 +145,16 @@ func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
 
 func TestAnHeirThatIsFullOfTheLeaversOwnMailLetsItGo(t *testing.T) {
 	id := interval.Range(0, 1)
-	w, heir, leaver := pair(t, id)
-	heir.Send(heir.Self(), interval.Range(leaver.Self(), leaver.Self()+1), 0, make([]byte, w.limits.Total))
-	w.send(leaver, id)
+	g, heir, leaver := pair(t, id)
+	heir.Send(heir.Self(), interval.Range(leaver.Self(), leaver.Self()+1), 0, make([]byte, g.limits.Total))
+	g.send(leaver, id)
 	leaver.Close()
-	w.step(leaver)
-	w.settle()
+	g.step(leaver)
+	g.settle()
 	if ended, err := leaver.Ended(); !ended || err != nil {
 		t.Fatalf("the leaver has ended: %t, with %v", ended, err)
 	}
-	if !w.recv(heir, Match{}) {
+	if _, ok := heir.Recv(Match{}); !ok {
 		t.Fatal("the heir does not have the leaver's message")
 	}
 }

@@ -1,0 +1,129 @@
+package delivery
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
+)
+
+// group is a few processes whose frames wait in one queue, for tests that set up one
+// situation. Random runs are in internal/sim.
+type group struct {
+	t      *testing.T
+	limits Limits
+	procs  []*testProcess // by port
+	queue  []func()
+}
+
+type testProcess struct {
+	*Process     // nil until it is welcomed
+	at           ownership.Endpoint
+	isMailHolder bool
+	crashed      bool
+	backlog      []func() // the frames that came before its welcome
+	events       []Event
+}
+
+func newGroup(t *testing.T) *group {
+	g := &group{t: t, limits: Limits{Credit: 16 * overhead, Total: 1 << 20, FirstWindow: 2 * overhead}}
+	p := g.add()
+	p.Process = Found(ownership.Member{Endpoint: p.at}, g.limits, g.sender(p))
+	return g
+}
+
+func (g *group) add() *testProcess {
+	p := &testProcess{at: ownership.Endpoint{Port: uint64(len(g.procs))}}
+	g.procs = append(g.procs, p)
+	return p
+}
+
+func (g *group) join(contact *testProcess) *testProcess {
+	p := g.add()
+	g.push(contact, func() { contact.Admit(ownership.Member{Endpoint: p.at, MailHolder: p.isMailHolder}) })
+	return p
+}
+
+// push queues a call of p.
+func (g *group) push(p *testProcess, call func()) {
+	g.queue = append(g.queue, func() {
+		if p.Process == nil {
+			p.backlog = append(p.backlog, call)
+		} else if !p.crashed {
+			call()
+			g.step(p)
+		}
+	})
+}
+
+func (g *group) sender(from *testProcess) Sender {
+	return func(at ownership.Endpoint, head, body []byte) {
+		to, head := g.procs[at.Port], bytes.Clone(head)
+		g.push(to, func() {
+			if err := to.Receive(from.at, head, body); err != nil {
+				g.t.Fatal(err)
+			}
+		})
+	}
+}
+
+// crash ends p. The others hear of it behind the frames that it has sent.
+func (g *group) crash(p *testProcess) {
+	p.crashed = true
+	for _, other := range g.procs {
+		g.push(other, func() { other.Lost(func(at ownership.Endpoint) bool { return at == p.at }) })
+	}
+}
+
+// step does for p what package space does after each call.
+func (g *group) step(p *testProcess) {
+	news := p.News()
+	p.events = append(p.events, news.Events...)
+	for _, a := range news.Admitted {
+		g.queue = append(g.queue, func() { g.welcome(g.procs[a.Joiner.Port], a.Snapshot) })
+	}
+	if _, err := p.Ended(); err != nil {
+		g.t.Fatalf("process %d ends with: %v", p.at.Port, err)
+	}
+}
+
+func (g *group) welcome(p *testProcess, snapshot []byte) {
+	var err error
+	if p.Process, err = Join(snapshot, g.limits, g.sender(p)); err != nil {
+		g.t.Fatal(err)
+	}
+	for _, call := range p.backlog {
+		call()
+	}
+	g.step(p)
+}
+
+// deliver passes on one frame, and reports whether any was waiting.
+func (g *group) deliver() bool {
+	if len(g.queue) == 0 {
+		return false
+	}
+	next := g.queue[0]
+	g.queue = g.queue[1:]
+	next()
+	return true
+}
+
+func (g *group) settle() {
+	for frames := 0; g.deliver(); frames++ {
+		if frames > 1_000_000 {
+			g.t.Fatal("the frames never stop")
+		}
+	}
+}
+
+// send sends a message to one ID, if there is room.
+func (g *group) send(p *testProcess, id interval.Set) bool {
+	room, _ := p.HasRoom(p.Self(), id, 0)
+	if room {
+		p.SendOne(p.Self(), id[0].Lo, 0, []byte("mail"))
+		g.step(p)
+	}
+	return room
+}

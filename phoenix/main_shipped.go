@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// meetTimeout bounds the first process's wait for news of the others.
+	// meetTimeout bounds the first process's wait for news of the others, of which one may have gone again.
 	meetTimeout = 2 * time.Second
 	// exitTimeout bounds the leave from a job that is over.
 	exitTimeout  = 2 * time.Second
@@ -103,7 +103,10 @@ func (s *shipped) first(p Program, node *Node) error {
 	err := call(s.ctx, func() error {
 		select {
 		case members := <-s.begin:
-			meet(s.ctx, node, members)
+			node.inner().AwaitMembers(s.ctx, meetTimeout, func(m discovery.Member) bool {
+				members = slices.DeleteFunc(members, func(id string) bool { return id == m.ID.String() })
+				return len(members) == 0
+			})
 			return p.First(s.ctx, node)
 		case <-s.ctx.Done():
 			return nil
@@ -203,15 +206,4 @@ func leaveWithin(node *Node, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	_ = node.Leave(ctx) // the node keeps the result for whoever needs it
-}
-
-// meet waits until the node knows of those members. One may have gone again.
-func meet(ctx context.Context, node *Node, ids []string) {
-	ctx, cancel := context.WithTimeout(ctx, meetTimeout)
-	defer cancel()
-	for m := range node.Watch(ctx) {
-		if ids = slices.DeleteFunc(ids, func(id string) bool { return id == m.ID }); len(ids) == 0 {
-			return
-		}
-	}
 }

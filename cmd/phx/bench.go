@@ -14,8 +14,9 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/benchmark"
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/node"
-	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
 )
 
 // benchGrace is what a measurement may take beyond its own time: for the search for
@@ -34,14 +35,8 @@ Without a name, it starts a second process on this machine. With one, it joins
 the cluster as a node without workers, and measures the way to that member.`,
 		Example: "  phx bench\n  phx bench --links tcp\n  phx bench laptop --seed host:7470",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: verb(func(ctx context.Context, args []string) error {
-			stop, release := stopOnSignals(ctx)
-			defer release()
-			f.workers = count{0, true}
-			if len(args) == 1 {
-				return c.benchMember(stop, f, args[0], time.Duration(each))
-			}
-			return c.benchLocally(stop, f, time.Duration(each))
+		RunE: stoppableVerb(func(stop *stopper, args []string) error {
+			return c.bench(stop, f, args, time.Duration(each))
 		}),
 	}
 	flags := cmd.Flags()
@@ -50,40 +45,31 @@ the cluster as a node without workers, and measures the way to that member.`,
 	return cmd
 }
 
-func (c *cli) benchMember(stop *stopper, f nodeFlags, name string, each time.Duration) error {
-	a, err := c.existingCluster()
-	if err != nil {
-		return err
-	}
-	n, err := c.startNode(stop.gently, f, a, discovery.Guest, nil)
-	if err != nil {
-		return err
-	}
-	err = c.measure(stop.gently, n, f, a, name, each)
-	return cmp.Or(err, leaveCluster(stop, n))
-}
-
-// benchLocally makes a cluster of its own, with a token that nobody else has.
-func (c *cli) benchLocally(stop *stopper, f nodeFlags, each time.Duration) error {
-	if len(c.seeds) > 0 || c.byName() {
+// bench makes a cluster of its own, unless args names a member.
+func (c *cli) bench(stop *stopper, f nodeFlags, args []string, each time.Duration) (err error) {
+	cluster := bootstrap.Private()
+	switch f.Workers = node.NoWorkers; {
+	case len(args) == 1:
+		if cluster, err = c.existingCluster(); err != nil {
+			return err
+		}
+	case len(c.seeds) > 0 || c.byName():
 		return usageError{errors.New("name the member to measure the way to: `phx status` lists them")}
+	default:
+		f.Listen, f.Name = cmp.Or(f.Listen, bootstrap.Loopback), "bench"
 	}
-	a := access{token: token.Token{Secret: token.New()}}
-	f.listen, f.name = cmp.Or(f.listen, "127.0.0.1:0"), "bench"
-	n, err := c.startNode(stop.gently, f, a, discovery.Guest, nil)
+	n, err := c.startNode(stop.gently, cluster, f)
 	if err != nil {
 		return err
 	}
 	defer n.Close()
-	other, err := c.startLocalWorkers(stop, &runFlags{node: f, local: count{1, true}}, n, f.listen, a.token)
-	if err != nil {
-		return err
+	if len(args) == 1 {
+		return cmp.Or(c.measure(stop.gently, n, args[0], each), leaveCluster(context.Background(), stop, n))
 	}
-	defer other.dismiss(stop)
-	return c.measure(stop.gently, n, f, a, localName(n, 0), each)
+	return c.withLocalWorkers(stop, n, f, 1, func(int) error { return c.measure(stop.gently, n, localName(n, 0), each) })
 }
 
-func (c *cli) measure(ctx context.Context, n *node.Node, f nodeFlags, a access, name string, each time.Duration) (err error) {
+func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.Duration) (err error) {
 	interrupted := ctx
 	ctx, cancel := context.WithTimeout(ctx, 5*each+benchGrace)
 	defer cancel()
@@ -93,8 +79,9 @@ func (c *cli) measure(ctx context.Context, n *node.Node, f nodeFlags, a access, 
 		}
 	}()
 	// Asked through this node, a ping settles the path from here.
-	own := control.Client{Seeds: []string{localAddr(f.listen, n.Addr())}, Token: a.token.Secret, Links: f.links}
-	awaitMember(ctx, n, name)
+	seed, _ := host.ChildAddrs(n.Net().Bound())
+	own := control.Client{Seeds: []string{seed}, Token: n.Config().Token, Links: n.Config().Links}
+	n.AwaitMembers(ctx, 3*time.Second, func(m discovery.Member) bool { return m.Name == name })
 	path, err := own.Ping(ctx, name)
 	if err != nil {
 		return err
@@ -115,17 +102,6 @@ func (c *cli) measure(ctx context.Context, n *node.Node, f nodeFlags, a access, 
 		return fmt.Errorf("measure the way to %s: %w", name, err)
 	}
 	return c.print(benchResult{path.Path[path.Hops], path.Link, path.Hops, figures})
-}
-
-// awaitMember gives a node that has just joined a moment to hear of a member.
-func awaitMember(ctx context.Context, n *node.Node, name string) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	for m := range n.Watch(ctx) {
-		if m.Name == name {
-			return
-		}
-	}
 }
 
 type benchResult struct {

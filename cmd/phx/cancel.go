@@ -21,10 +21,8 @@ func (c *cli) cancelCommand() *cobra.Command {
 		Long:    "End a job on every node. Its driver exits with 1.\nphx status lists the jobs' IDs.",
 		Example: "  phx cancel lu-3qvdpk --seed host:7470",
 		Args:    oneArg("the ID of a job"),
-		RunE: verb(func(ctx context.Context, args []string) error {
-			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
-				return cancelResult{args[0]}, client.Cancel(ctx, args[0])
-			})
+		RunE: c.ask(0, func(ctx context.Context, client control.Client, args []string) (result, error) {
+			return cancelResult{args[0]}, client.Cancel(ctx, args[0])
 		}),
 	}
 }

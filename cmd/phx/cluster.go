@@ -3,25 +3,21 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
+	"time"
 
+	"github.com/spf13/pflag"
+
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/discovery/dht"
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
+	"github.com/phx-grid/phx/internal/node/guest"
 	"github.com/phx-grid/phx/internal/token"
-	"github.com/phx-grid/phx/phoenix"
 )
 
 const seedEnv = "PHX_SEED"
-
-// access is what it takes to get into a cluster. With neither seeds nor a name, it
-// founds one.
-type access struct {
-	seeds []string
-	named *dht.Cluster
-	token token.Token
-}
 
 // splitList takes apart values that are separated by commas or blanks.
 func splitList(values ...string) []string {
@@ -39,6 +35,9 @@ func (c *cli) seedList() []string {
 // byName reports whether the command line tries to name a cluster.
 func (c *cli) byName() bool { return len(c.dht) > 0 || c.cluster != "" }
 
+// clusterGiven reports whether the flags or the environment give a cluster to join.
+func (c *cli) clusterGiven() bool { return len(c.seedList()) > 0 || c.byName() }
+
 // namedCluster returns the cluster of --dht and --cluster, or nil without them.
 func (c *cli) namedCluster() (*dht.Cluster, error) {
 	rendezvous := splitList(c.dht...)
@@ -55,58 +54,94 @@ func (c *cli) namedCluster() (*dht.Cluster, error) {
 	return &dht.Cluster{Name: c.cluster, Rendezvous: rendezvous}, nil
 }
 
-// existingCluster returns the access to the cluster that is named, or that the
+// existingCluster returns the cluster that is named, or that the
 // seeds are in.
-func (c *cli) existingCluster() (a access, err error) {
-	if a.named, err = c.namedCluster(); err != nil {
-		return access{}, err
+func (c *cli) existingCluster() (cluster bootstrap.Cluster, err error) {
+	if cluster.Named, err = c.namedCluster(); err != nil {
+		return cluster, err
 	}
-	if a.named == nil {
-		if a.seeds = c.seedList(); len(a.seeds) == 0 {
-			return access{}, usageError{errors.New("no cluster given: pass --seed host:port of any member, set " + seedEnv + ", or pass --dht and --cluster")}
+	if cluster.Named == nil {
+		if cluster.Seeds = c.seedList(); len(cluster.Seeds) == 0 {
+			return cluster, usageError{errors.New("no cluster given: pass --seed host:port of any member, set " + seedEnv + ", or pass --dht and --cluster")}
 		}
 	}
-	a.token, err = token.Find(c.tokenFile)
-	return a, err
+	cluster.Token, err = token.Find(c.tokenFile)
+	return cluster, err
 }
 
 // clusterToAsk is existingCluster for a verb that does not join, and so needs seeds.
-func (c *cli) clusterToAsk(ctx context.Context) (access, error) {
-	a, err := c.existingCluster()
-	if err != nil || a.named == nil {
-		return a, err
+func (c *cli) clusterToAsk(ctx context.Context) (bootstrap.Cluster, error) {
+	cluster, err := c.existingCluster()
+	if err != nil || cluster.Named == nil {
+		return cluster, err
 	}
-	seed, err := a.named.Seed(ctx, a.token.Secret)
-	a.seeds = []string{seed}
-	return a, a.explain(err)
+	seed, err := cluster.Named.Seed(ctx, cluster.Token.Secret)
+	cluster.Seeds = []string{seed}
+	return cluster, cluster.Explain(err)
 }
 
-func (a access) founds() bool { return len(a.seeds) == 0 && a.named == nil }
+// answerTimeout ends the wait for a seed that connects and then hangs.
+const answerTimeout = 30 * time.Second
 
-// client asks the seeds without joining.
-func (a access) client() control.Client { return control.Client{Seeds: a.seeds, Token: a.token.Secret} }
+// question is the body of a verb that asks a member without joining.
+type question func(ctx context.Context, client control.Client, args []string) (result, error)
 
-// explain adds what only the command knows to an error from the cluster.
-func (a access) explain(err error) error {
-	if errors.Is(err, phoenix.ErrToken) {
-		return fmt.Errorf("the cluster at %s does not accept the token from %s: %s",
-			strings.Join(a.seeds, ", "), a.token.Source, token.Advice)
-	}
-	if errors.Is(err, token.ErrShort) {
-		return fmt.Errorf("%s: %w", a.token.Source, err)
-	}
-	return err
+// ask returns a verb that puts a question and prints the result. A limit of 0 is none.
+func (c *cli) ask(limit time.Duration, q question) runFunc {
+	return verb(func(ctx context.Context, args []string) error {
+		if limit > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, limit)
+			defer cancel()
+		}
+		cluster, err := c.clusterToAsk(ctx)
+		if err != nil {
+			return err
+		}
+		r, err := q(ctx, cluster.Client(), args)
+		if err != nil {
+			return cluster.Explain(err)
+		}
+		return c.print(r)
+	})
 }
 
-// ask has question put to the cluster without joining it, and prints the result.
-func (c *cli) ask(ctx context.Context, question func(context.Context, control.Client) (result, error)) error {
-	a, err := c.clusterToAsk(ctx)
+// asGuest calls do with a guest of the cluster and with all the members.
+func (c *cli) asGuest(stop *stopper, do func(guest.Guest, []discovery.Member) error) error {
+	cluster, err := c.clusterToAsk(stop.gently)
 	if err != nil {
 		return err
 	}
-	r, err := question(ctx, a.client())
+	g, err := guest.Join(stop.gently, cluster, c.nodeOptions(nodeFlags{}))
 	if err != nil {
-		return a.explain(err)
+		return err
 	}
-	return c.print(r)
+	defer g.Quit()
+	members, err := g.AllMembers(stop.gently)
+	if err != nil {
+		return err
+	}
+	return do(g, members)
+}
+
+// choice is the flags by which a verb picks the hosts that it acts on.
+type choice struct {
+	on    memberNames
+	where labels
+}
+
+func (ch *choice) register(flags *pflag.FlagSet) {
+	flags.Var(&ch.on, "on", "only the member of this `name` or ID; repeat it or use commas")
+	flags.Var(&ch.where, "where", "only the members that have this label; repeat it or use commas")
+}
+
+// onHosts is asGuest for the hosts that are chosen.
+func (c *cli) onHosts(stop *stopper, ch choice, do func(guest.Guest, []discovery.Member) error) error {
+	return c.asGuest(stop, func(g guest.Guest, members []discovery.Member) error {
+		hosts, err := guest.Choose(members, ch.on, guest.Labels(ch.where))
+		if err != nil {
+			return err
+		}
+		return do(g, hosts)
+	})
 }

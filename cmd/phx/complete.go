@@ -66,7 +66,7 @@ func (c *cli) completeFromStatus(words func(control.Status) []string) cobra.Comp
 		defer cancel()
 		var status control.Status
 		if a, err := c.clusterToAsk(ctx); err == nil {
-			status, _ = a.client().Status(ctx)
+			status, _ = a.Client().Status(ctx)
 		}
 		return slices.Compact(slices.Sorted(slices.Values(words(status)))), cobra.ShellCompDirectiveNoFileComp
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -57,8 +58,11 @@ func (c *console) endLine() {
 
 func (c *console) printf(format string, args ...any) { fmt.Fprintf(c, format+"\n", args...) }
 
-// setStatus replaces the status line of a terminal. "" removes it.
+// setStatus replaces the status line of a terminal. "" removes it. Elsewhere it does nothing.
 func (c *console) setStatus(status string) {
+	if c.width == nil {
+		return
+	}
 	// A line that wraps could not be overwritten.
 	status = fmt.Sprintf("%.*s", c.width()-1, status)
 	c.mu.Lock()
@@ -76,4 +80,39 @@ func (c *console) erase() string {
 		return ""
 	}
 	return "\r" + strings.Repeat(" ", min(utf8.RuneCountInString(c.status)+2, c.width()-1)) + "\r"
+}
+
+// besideConsole writes to what may be a console's terminal, and not only whole
+// lines. The status line gives way until it is next set.
+type besideConsole struct {
+	*console
+	to io.Writer
+}
+
+func (b besideConsole) Write(output []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.write(output)
+}
+
+// writeLines writes whole lines, below any that Write has left unfinished.
+func (b besideConsole) writeLines(lines []byte) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.endLine()
+	_, err := b.write(lines)
+	return err
+}
+
+func (b besideConsole) write(output []byte) (int, error) {
+	if b.status != "" {
+		_, _ = io.WriteString(b.w, b.erase()) // the console has nowhere to report to
+		b.status = ""
+	}
+	if bytes.HasSuffix(output, []byte("\n")) {
+		b.unfinished = nil
+	} else if len(output) > 0 {
+		b.unfinished = b.to
+	}
+	return b.to.Write(output)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"time"
 
@@ -13,18 +12,9 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/host/distribution"
-	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/guest"
 	"github.com/phx-grid/phx/vnode/cell"
 )
-
-func (c *cli) serveCopies(h *host) node.Service {
-	cfg := distribution.Config{AcceptCopies: !h.flags.noExec}
-	if h.flags.scratch != "" {
-		cfg.CacheDir = filepath.Join(h.flags.scratch, "cache")
-	}
-	h.spreader = distribution.New(h.Net(), h.Membership(), h.Config().Logger, cfg)
-	return h.spreader
-}
 
 // scpDest matches scp's host:path, which would make a folder of that name on every
 // member. A single letter is a Windows drive.
@@ -53,13 +43,9 @@ same command resumes.`,
 			}
 			return nil
 		},
-		RunE: verb(func(ctx context.Context, args []string) error {
-			return c.visit(ctx, func(g guest) error {
-				hosts, err := chosen.among(g)
-				if err != nil {
-					return err
-				}
-				return c.copyTo(g.stop.gently, g.spreader, args[0], args[1], hosts)
+		RunE: stoppableVerb(func(stop *stopper, args []string) error {
+			return c.onHosts(stop, chosen, func(g guest.Guest, hosts []discovery.Member) error {
+				return c.copyTo(stop.gently, g.Files, args[0], args[1], hosts)
 			})
 		}),
 	}

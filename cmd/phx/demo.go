@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -10,24 +8,16 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/apps/lu"
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/demo"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
-	"github.com/phx-grid/phx/internal/token"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
+	"github.com/phx-grid/phx/internal/node/local"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-const (
-	demoListen = "127.0.0.1:0"
-	// demoZone stands in for the host's name, which a screenshot should not give away.
-	demoZone = "demo"
-
-	usualDemoDuration, minDemoDuration = 35 * time.Second, 5 * time.Second
-	demoCheckpoints                    = 10
-	// demoOvertime is how late the job may be before its nodes stop holding back.
-	demoOvertime = 10 * time.Second
-)
+// demoZone stands in for the host's name, which a screenshot should not give away.
+const demoZone = "demo"
 
 type demoFlags struct {
 	n        count
@@ -36,7 +26,7 @@ type demoFlags struct {
 }
 
 func (c *cli) demoCommand() *cobra.Command {
-	f := demoFlags{duration: timeout(usualDemoDuration)}
+	f := demoFlags{duration: timeout(demo.DefaultDuration)}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a job survive nodes that join, leave and crash",
@@ -48,15 +38,13 @@ Each node is held to a fixed rate, as if it were a small machine of its own. The
 cluster is on loopback, has a token of its own, and leaves nothing behind.`,
 		Example: "  phx demo\n  phx demo --duration 3m",
 		Args:    noArgs,
-		RunE: verb(func(ctx context.Context, _ []string) error {
+		RunE: stoppableVerb(func(stop *stopper, _ []string) error {
 			switch {
-			case f.n.given && f.n.n < minDemoOrder:
-				return usageError{fmt.Errorf("--n must be at least %d, so that every node gets cells", minDemoOrder)}
-			case time.Duration(f.duration) < minDemoDuration:
-				return usageError{fmt.Errorf("--duration must be at least %v, so that there is time for a crash", minDemoDuration)}
+			case f.n.given && f.n.n < demo.MinOrder:
+				return usageError{fmt.Errorf("--n must be at least %d, so that every node gets cells", demo.MinOrder)}
+			case time.Duration(f.duration) < demo.MinDuration:
+				return usageError{fmt.Errorf("--duration must be at least %v, so that there is time for a crash", demo.MinDuration)}
 			}
-			stop, release := stopOnSignals(ctx)
-			defer release()
 			err := c.demo(stop, f)
 			if err != nil && stop.gently.Err() != nil {
 				return errInterrupted
@@ -65,7 +53,7 @@ cluster is on loopback, has a token of its own, and leaves nothing behind.`,
 		}),
 	}
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
-		if !cmd.Flags().Changed("log-level") { // the story tells all that there is to warn of
+		if !cmd.Flags().Changed("log-level") { // the script tells all that there is to warn of
 			c.logLevel = logLevel(slog.LevelError)
 		}
 	}
@@ -77,80 +65,71 @@ cluster is on loopback, has a token of its own, and leaves nothing behind.`,
 	return cmd
 }
 
-func (c *cli) demo(stop *stopper, f demoFlags) (err error) {
-	go tendHeap(stop.now)
-	page, err := c.openUI(uiFlag{f.ui, true})
+func (c *cli) demo(stop *stopper, f demoFlags) error {
+	go machine.TuneHeap(stop.now)
+	page, err := c.listenForUI(f.ui)
 	if err != nil {
 		return err
 	}
-	defer page.close(nil)
-
-	a := access{token: token.Token{Secret: token.New()}}
-	speed, err := coreSpeed(stop.gently, a.token)
-	if err != nil {
+	defer page.Close()
+	view := newProgressView(c.console, "")
+	d := demo.Demo{
+		Duration: time.Duration(f.duration), OnProgress: view.onProgress,
+		OnEvent: func(p cell.Progress, line string) { view.news(p, "> %s", line) },
+	}
+	if d.Size, err = demo.Measure(stop.gently, f.n.n, d.Duration); err != nil {
 		return fmt.Errorf("measure this machine: %w", err)
 	}
-	duration := time.Duration(f.duration)
-	size := sizeDemo(f.n.n, duration, speed, machine.CPUs(), machine.Memory())
-
-	driver, err := c.startNode(stop.gently, nodeFlags{name: "demo", zone: demoZone, listen: demoListen, workers: count{0, true}}, a, discovery.Guest, nil)
-	if err != nil {
+	cluster := bootstrap.Private()
+	if d.Driver, err = c.startNode(stop.gently, cluster, demoNodeFlags(node.NoWorkers)); err != nil {
 		return err
 	}
-	defer driver.Close()
-	a.seeds = []string{driver.Addr()}
-	nodes := &demoNodes{cli: c, access: a, rate: size.rate, until: time.Now().Add(duration + demoOvertime)}
-	defer nodes.killAll()
-	page.serve(driver)
-	defer func() { page.close(err) }()
-
-	c.console.printf("solving %s equations (%s) on nodes that are each a process, held to %s",
-		humanize.Comma(int64(size.n)), humanize.IBytes(uint64(8*size.n*size.n)), humanize.SIWithDigits(size.rate, 0, "FLOP/s"))
-	solved, err := c.playDemo(stop.gently, driver, nodes, size.n, duration)
-	if err != nil {
-		return err
+	defer d.Driver.Close()
+	d.Workers = &local.Workers{Token: cluster.Token.Secret, Log: c.console, Quiet: true}
+	defer d.Workers.Close(stop.now, 0) // they need no leave, as their cluster ends with them
+	d.Command = func(links string, span time.Duration) []string {
+		return []string{
+			"demo", "node", "--json", "--seed", d.Driver.Addr(), "--links", links,
+			"--rate", fmt.Sprint(d.Rate), "--for", span.String(), "--log-level", c.logLevel.String(),
+		}
 	}
-	return c.printSolution(solved)
+	return c.withDashboard(page, d.Driver, func() error {
+		c.console.printf("solving %s equations (%s) on nodes that are each a process, held to %s",
+			humanize.Comma(int64(d.N)), humanize.IBytes(uint64(8*d.N*d.N)), humanize.SIWithDigits(d.Rate, 0, "FLOP/s"))
+		solved, err := d.Run(stop.gently)
+		if view.close(); err != nil {
+			return err
+		}
+		return c.printSolution(solved)
+	})
 }
 
-// playDemo runs the job, and beside it the story.
-func (c *cli) playDemo(ctx context.Context, driver *node.Node, nodes *demoNodes, n int, duration time.Duration) (*lu.Result, error) {
-	if err := nodes.join(ctx, demoFounders...); err != nil {
-		return nil, err
-	}
-	view := newProgressView(c.console, "")
-	defer view.close()
+func demoNodeFlags(workers int) (f nodeFlags) {
+	f.Name, f.Zone, f.Listen, f.Workers, f.NoExec = "demo", demoZone, bootstrap.Loopback, workers, true
+	return f
+}
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	cues := make(chan demoAct, len(demoStory))
-	played := make(chan struct{})
-	go func() {
-		defer close(played)
-		for act := range cues {
-			if err := act.play(ctx, nodes); err != nil {
-				cancel(err)
-				return
+// demoNodeCommand is what the demo's worker processes run.
+func (c *cli) demoNodeCommand() *cobra.Command {
+	var rate float64
+	var span time.Duration
+	f := demoNodeFlags(1)
+	cmd := &cobra.Command{
+		Use:    "node",
+		Hidden: true,
+		Args:   noArgs,
+		RunE: stoppableVerb(func(stop *stopper, _ []string) error {
+			cluster, err := c.existingCluster()
+			if err != nil {
+				return err
 			}
-		}
-	}()
-	coming, before := demoStory, cell.Progress{}
-	solved, err := lu.Solve(ctx, driver, lu.Config{N: n, Seed: 1, Block: demoBlock, RowClasses: demoRowClasses, Options: cell.Options{
-		MinNodes: len(demoFounders), CheckpointEvery: duration / demoCheckpoints,
-		OnProgress: func(p cell.Progress) {
-			view.onProgress(p)
-			for ; len(coming) > 0 && coming[0].due(before, p); coming = coming[1:] {
-				view.news(p, "> %s", coming[0].line)
-				cues <- coming[0]
-			}
-			before = p
-		},
-	}})
-	if cause := context.Cause(ctx); err != nil && cause != nil {
-		err = cause
+			apps = []cell.App{demo.Paced(rate, span)}
+			return c.serve(stop, cluster, f, true)
+		}),
 	}
-	cancel(errors.New("the job has ended"))
-	close(cues)
-	<-played
-	return solved, err
+	cmd.Flags().StringVar(&f.Name, "name", "", "the node's name")
+	cmd.Flags().Var((*linkKinds)(&f.Links), "links", "kinds of link to use")
+	cmd.Flags().Float64Var(&rate, "rate", 0, "FLOP a second")
+	cmd.Flags().DurationVar(&span, "for", 0, "how long the rate holds")
+	return cmd
 }

@@ -21,11 +21,9 @@ func (c *cli) doctorCommand() *cobra.Command {
 			"and say what would turn a relayed path into a direct one. It does not join.",
 		Example: "  phx doctor --seed host:7470",
 		Args:    noArgs,
-		RunE: verb(func(ctx context.Context, _ []string) error {
-			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
-				report, err := doctor.Examine(ctx, client, cfg)
-				return doctorResult(report), err
-			})
+		RunE: c.ask(0, func(ctx context.Context, client control.Client, _ []string) (result, error) {
+			report, err := doctor.Examine(ctx, client, cfg)
+			return doctorResult(report), err
 		}),
 	}
 	cmd.Flags().StringVar(&cfg.Listen, "listen", "", "the `host:port` to test, as a node here would be given (default: every interface, port 7470)")

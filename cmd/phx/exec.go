@@ -16,7 +16,7 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/remote"
-	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/guest"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
@@ -48,23 +48,15 @@ Ctrl-C interrupts the commands, and a second one kills them.`,
 			}
 			return nil
 		},
-		RunE: verb(func(ctx context.Context, args []string) error {
-			return c.visit(ctx, func(g guest) error {
-				hosts, err := chosen.among(g)
-				if err != nil {
-					return err
-				}
-				return (&execution{cli: c, stop: g.stop, streams: g.Net().RPC(), args: args}).on(hosts)
+		RunE: stoppableVerb(func(stop *stopper, args []string) error {
+			return c.onHosts(stop, chosen, func(g guest.Guest, hosts []discovery.Member) error {
+				return (&execution{cli: c, stop: stop, streams: g.Net().RPC(), args: args}).on(hosts)
 			})
 		}),
 	}
 	cmd.Flags().SetInterspersed(false) // what follows the command's name is its own
 	chosen.register(cmd.Flags())
 	return cmd
-}
-
-func (c *cli) serveCommands(h *host) node.Service {
-	return remote.Serve(h.Node, h.flags.noExec)
 }
 
 // execution is one command on many members.

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/guest"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -36,6 +40,19 @@ func (c *count) Set(s string) error {
 	}
 	*c = count{n, true}
 	return nil
+}
+
+// workerCount is the Workers of a [node.Config], where 0 stands for the default.
+type workerCount int
+
+func (w *workerCount) Type() string   { return "N" }
+func (w *workerCount) String() string { return strconv.Itoa(max(0, int(*w))) }
+
+func (w *workerCount) Set(s string) error {
+	var c count
+	err := c.Set(s)
+	*w = workerCount(cmp.Or(c.n, node.NoWorkers))
+	return err
 }
 
 // byteSize is an amount of memory. As in Slurm and Docker, 8G is 8 GiB.
@@ -192,4 +209,80 @@ func (l *logLevel) Set(s string) error {
 		return errors.New("want debug, info, warn or error")
 	}
 	return nil
+}
+
+// labels is the value of --label and --where.
+type labels map[string]string
+
+func (l *labels) Type() string { return "key=value" }
+
+func (l *labels) String() string { return guest.Labels(*l).String() }
+
+func (l *labels) Set(s string) error {
+	for pair := range strings.SplitSeq(s, ",") {
+		key, value, found := strings.Cut(pair, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if !found || key == "" || strings.Contains(value, "=") {
+			return errors.New("want key=value, such as gpu=a100")
+		}
+		if earlier, repeated := (*l)[key]; repeated && earlier != value {
+			return fmt.Errorf("%s is already %s, and a node has one value for each key", key, earlier)
+		}
+		if *l == nil {
+			*l = labels{}
+		}
+		(*l)[key] = value
+	}
+	return nil
+}
+
+// memberNames is the value of --on. It refuses an empty one, as from a variable
+// that is not set, which would otherwise choose every member.
+type memberNames []string
+
+func (n *memberNames) Type() string   { return "names" }
+func (n *memberNames) String() string { return strings.Join(*n, ",") }
+
+func (n *memberNames) Set(s string) error {
+	for name := range strings.SplitSeq(s, ",") {
+		if name = strings.TrimSpace(name); name == "" {
+			return errors.New("want names of members, such as node1,node2")
+		}
+		*n = append(*n, name)
+	}
+	return nil
+}
+
+// httpAddr is where the metrics or a dashboard listen.
+type httpAddr string
+
+func (a *httpAddr) Type() string   { return "host:port" }
+func (a *httpAddr) String() string { return string(*a) }
+
+func (a *httpAddr) Set(s string) error {
+	_, port, err := net.SplitHostPort(s)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return errors.New("want host:port, such as 127.0.0.1:9470, or :9470 for every interface")
+	}
+	*a = httpAddr(s)
+	return nil
+}
+
+// uiFlag is --ui of run, whose address is optional.
+type uiFlag struct {
+	httpAddr
+	given bool
+}
+
+// defaultUIAddr is what the flag gets without a value.
+const defaultUIAddr = "default"
+
+func (f *uiFlag) Set(s string) error {
+	if f.given = true; s == defaultUIAddr {
+		return nil
+	}
+	return f.httpAddr.Set(s)
 }

@@ -1,21 +1,21 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/launch"
 	"github.com/phx-grid/phx/internal/token"
 )
 
+// localFlag is the hidden flag that makes a `phx join` a worker of package local.
+const localFlag = "local-worker"
+
 func (c *cli) joinCommand() *cobra.Command {
-	var node nodeFlags
-	var tethered bool
+	var f nodeFlags
+	var isLocal bool
 	cmd := &cobra.Command{
 		Use:   "join --seed host:port",
 		Short: "Join a cluster, and take a share of its jobs",
@@ -32,12 +32,10 @@ A second Ctrl-C or SIGTERM stops the node at once, as --leave-timeout does in th
 end. The others then see it fail, and its jobs go back to their last checkpoint.`,
 		Example: "  phx join --seed host:7470\n  phx join --seed a,b --workers 4 --memory 8G\n  phx join --dht host:7471 --cluster lab",
 		Args:    noArgs,
-		RunE: verb(func(ctx context.Context, _ []string) error {
-			stop, release := stopOnSignals(ctx)
-			defer release()
-			a, err := c.existingCluster()
-			if errors.Is(err, token.ErrMissing) && len(a.seeds) > 0 {
-				a.token, err = c.firstToken(stop.gently, node, a.seeds)
+		RunE: stoppableVerb(func(stop *stopper, _ []string) error {
+			cluster, err := c.existingCluster()
+			if errors.Is(err, token.ErrMissing) && len(cluster.Seeds) > 0 {
+				cluster.Token, err = cluster.FirstToken(stop.gently, c.nodeOptions(f), c.tokenFile)
 			}
 			if stop.gently.Err() != nil {
 				return nil // told to leave before it had joined
@@ -45,25 +43,21 @@ end. The others then see it fail, and its jobs go back to their last checkpoint.
 			if err != nil {
 				return err
 			}
-			if node.scratch != "" {
-				defer launch.LockFolder(node.scratch)()
+			if f.Scratch != "" {
+				defer launch.LockFolder(f.Scratch)()
 				go func() {
 					if !launch.Released(os.Stdin) {
 						stop.request()
 					}
 				}()
 			}
-			if tethered {
-				go followTether(os.Stdin, stop)
-				return c.serve(stop, node, a, discovery.Guest, io.Discard)
-			}
-			return c.serve(stop, node, a, discovery.Host, c.console)
+			return c.serve(stop, cluster, f, isLocal)
 		}),
 	}
-	node.registerHost(cmd.Flags())
-	cmd.Flags().BoolVar(&tethered, tetherFlag, false, "be a worker of run --local")
-	cmd.Flags().Lookup(tetherFlag).Hidden = true
-	cmd.Flags().StringVar(&node.scratch, launch.NodeFlag, "", "be a node of phx launch, which has this folder")
+	f.registerHost(cmd.Flags())
+	cmd.Flags().BoolVar(&isLocal, localFlag, false, "be a worker of run --local")
+	cmd.Flags().Lookup(localFlag).Hidden = true
+	cmd.Flags().StringVar(&f.Scratch, launch.NodeFlag, "", "be a node of phx launch, which has this folder")
 	cmd.Flags().Lookup(launch.NodeFlag).Hidden = true
 	return cmd
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -14,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/launch"
 	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/routing/link"
 )
@@ -99,10 +98,10 @@ func (f *launchFlags) check() error {
 		return errors.New("--ssh needs a command")
 	case strings.ContainsAny(f.dir, "\r\n"):
 		return errors.New("--dir cannot have a line break")
-	case len(f.node.links) > 0 && !slices.Contains(f.node.links, "tcp"):
+	case len(f.node.Links) > 0 && !slices.Contains(f.node.Links, "tcp"):
 		return errors.New("launched nodes join over TCP: add tcp to --links")
 	}
-	_, _, err := link.SplitAddr(f.node.listen, 0)
+	_, _, err := link.SplitAddr(f.node.Listen, 0)
 	return err
 }
 
@@ -146,8 +145,8 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 	cfg := launch.Config{
 		SSH: strings.Fields(f.ssh), Dir: f.dir, Parallel: f.parallel.n, Timeout: time.Duration(f.timeout),
 		Args:     append(f.nodeArgs, "--log-level="+c.logLevel.String()),
-		Lifetime: time.Duration(f.node.lifetime),
-		Progress: func(done int) { c.tellOfLaunch(fmt.Sprintf("launching: %d of %d hosts", done, len(hosts))) },
+		Lifetime: f.node.lifetime.Span,
+		Progress: func(done int) { c.console.setStatus(fmt.Sprintf("launching: %d of %d hosts", done, len(hosts))) },
 	}
 	if _, err := exec.LookPath(cfg.SSH[0]); err != nil {
 		return fmt.Errorf("%w: install OpenSSH's client, or name it with --ssh", err)
@@ -156,17 +155,26 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 		return err
 	}
 	defer cfg.Binaries.Close()
-	relay, err := c.startRelay(stop.gently, f, &cfg)
+	var cluster bootstrap.Cluster
+	if c.clusterGiven() {
+		cluster, err = c.clusterToAsk(stop.gently)
+	} else {
+		cluster.Token, err = token.FindOrCreate(c.tokenFile)
+	}
+	if err != nil {
+		return err
+	}
+	relay, err := cfg.StartRelay(stop.gently, cluster, c.nodeOptions(f.node))
 	if err != nil {
 		return err
 	}
 
 	cfg.Progress(0)
 	l, err := launch.Start(stop.gently, cfg, hosts)
-	c.tellOfLaunch("")
+	c.console.setStatus("")
 	// The tunnels carry the relay's goodbye. The launch has its outcome without.
 	defer l.Close()
-	defer func() { _ = leaveCluster(stop, relay) }()
+	defer func() { _ = leaveCluster(context.Background(), stop, relay) }()
 	switch {
 	case errors.Is(err, launch.ErrNoSeed):
 		return fmt.Errorf("%w at %s, so the nodes are leaving again: check the address, or form a new cluster without --seed", err, strings.Join(cfg.Seeds, ", "))
@@ -191,57 +199,18 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 	return nil
 }
 
-func (c *cli) tellOfLaunch(status string) {
-	if c.console.width != nil {
-		c.console.setStatus(status)
-	}
-}
-
-// startRelay starts the launcher's own node, and completes cfg with it.
-func (c *cli) startRelay(ctx context.Context, f *launchFlags, cfg *launch.Config) (relay *node.Node, err error) {
-	var a access
-	if len(c.seedList()) > 0 || c.byName() {
-		a, err = c.clusterToAsk(ctx)
-	} else {
-		a.token, err = token.FindOrCreate(c.tokenFile)
-	}
-	if err != nil {
-		return nil, err
-	}
-	cfg.Token, cfg.Seeds = a.token.Secret, a.seeds
-
-	own := nodeFlags{listen: ":0", workers: count{0, true}, leaveTimeout: timeout(5 * time.Second), seedWait: f.node.seedWait}
-	// An address in --listen is the hosts'. Their tunnels need only loopback here.
-	if host, _, _ := link.SplitAddr(f.node.listen, 0); host != "" && !net.ParseIP(host).IsUnspecified() {
-		own.listen = "127.0.0.1:0"
-	}
-	relay, err = c.startNode(ctx, own, access{seeds: a.seeds, token: a.token}, discovery.Guest, nil)
-	cfg.SeedReached = err == nil && len(a.seeds) > 0
-	if link.Unanswered(err) && ctx.Err() == nil {
-		c.console.printf("no seed answers this machine, so the hosts will try")
-		relay, err = c.startNode(ctx, own, access{token: a.token}, discovery.Guest, nil)
-	}
-	if err != nil {
-		return nil, err
-	}
-	cfg.Members = relay.Membership().Members
-	_, port, _ := net.SplitHostPort(relay.Addr())
-	cfg.RelayAddr, cfg.RelayName = net.JoinHostPort("127.0.0.1", port), relay.Name()
-	return relay, nil
-}
-
 // holdTunnels returns when the launcher is told to stop, or is needed no more.
 func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *node.Node) (lost int) {
-	var tunnelled, doomed []string
+	var tunnelled, atLogout []string
 	for _, n := range l.Nodes {
 		if n.Tunnelled {
 			tunnelled = append(tunnelled, n.Name)
 		} else if n.EndsAtLogout {
-			doomed = append(doomed, n.Name)
+			atLogout = append(atLogout, n.Name)
 		}
 	}
-	if len(doomed) > 0 {
-		c.console.printf("warning: these nodes' hosts kill a user's processes at logout (KillUserProcesses in logind.conf), so they leave when this command ends: %s", strings.Join(doomed, ", "))
+	if len(atLogout) > 0 {
+		c.console.printf("warning: these nodes' hosts kill a user's processes at logout (KillUserProcesses in logind.conf), so they leave when this command ends: %s", strings.Join(atLogout, ", "))
 	}
 	if len(tunnelled) > 0 {
 		c.console.printf("warning: these nodes reach the cluster only through SSH, and leave when this command ends: %s", strings.Join(tunnelled, ", "))
@@ -258,4 +227,31 @@ func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *node.Node) (lo
 		}
 	}()
 	return l.KeepTunnels(stop.gently, stop.now, func(n launch.Node, news string) { c.console.printf("%s: %s", n.Name, news) })
+}
+
+type launchResult struct {
+	// Seed works from this machine. It is empty if there is no cluster.
+	Seed   string           `json:"seed"`
+	Nodes  []launch.Node    `json:"nodes"`
+	Failed []launch.Failure `json:"failed"`
+	// Stays tells that the command goes on running, for its SSH links.
+	Stays bool `json:"stays"`
+}
+
+func (r launchResult) text() string {
+	var rows []string
+	for _, n := range r.Nodes {
+		how := "at " + n.Addr
+		if n.Tunnelled {
+			how = "through SSH"
+		}
+		rows = append(rows, n.Name+"\tis a member "+how)
+	}
+	for _, f := range r.Failed {
+		rows = append(rows, f.Host+"\tfailed: "+f.Error)
+	}
+	if len(r.Nodes) == 0 {
+		return table(rows)
+	}
+	return table(rows) + fmt.Sprintf("\nUse the cluster with:\n\n    export %s=%s\n    phx status\n    phx run lu --n 8192\n    phx stop\n\n", seedEnv, shellWord(r.Seed))
 }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/host/detached"
-	"github.com/phx-grid/phx/phoenix"
 )
 
 const leaveNoteEvery = 3 * time.Second
@@ -30,21 +30,19 @@ func (c *cli) leaveCommand() *cobra.Command {
 		Long:    "Have a node hand its work over and exit, and wait until it has.\nWhere names repeat, give the node's ID from phx status.",
 		Example: "  phx leave node7 --seed host:7470",
 		Args:    oneArg("the name of a member"),
-		RunE: verb(func(ctx context.Context, args []string) error {
-			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
-				var watching sync.WaitGroup
-				defer watching.Wait()
-				ctx, cancel := context.WithCancel(ctx)
-				defer cancel()
-				watching.Go(func() { c.tellOfLeave(ctx, client, args[0]) })
-				return leaveResult{args[0]}, client.Leave(ctx, args[0])
-			})
+		RunE: c.ask(0, func(ctx context.Context, client control.Client, args []string) (result, error) {
+			var watching sync.WaitGroup
+			defer watching.Wait()
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			watching.Go(func() { c.reportLeave(ctx, client, args[0]) })
+			return leaveResult{args[0]}, client.Leave(ctx, args[0])
 		}),
 	}
 }
 
-// tellOfLeave says now and then what holds a leave up, until ctx ends.
-func (c *cli) tellOfLeave(ctx context.Context, client control.Client, target string) {
+// reportLeave says now and then what holds a leave up, until ctx ends.
+func (c *cli) reportLeave(ctx context.Context, client control.Client, target string) {
 	for tick := time.Tick(leaveNoteEvery); ; {
 		select {
 		case <-tick:
@@ -54,7 +52,7 @@ func (c *cli) tellOfLeave(ctx context.Context, client control.Client, target str
 		// A seed that does not answer is the leave's own to report.
 		status, _ := client.Status(ctx)
 		for _, m := range status.Members {
-			if m.State == string(phoenix.Leaving) && (m.Name == target || strings.HasPrefix(m.ID, target)) {
+			if m.State == discovery.Leaving.String() && (m.Name == target || strings.HasPrefix(m.ID, target)) {
 				c.console.printf("%s is still leaving: %s", m.Name, holdUps(m.Name, status.Jobs))
 			}
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"sync"
 
@@ -19,9 +18,9 @@ func (c *cli) logsCommand() *cobra.Command {
 each to the same one here. Its result is for phx wait to print.`,
 		Example: "  phx logs lu-3qvdpk --follow --seed host:7470",
 		Args:    oneArg("the ID of a job"),
-		RunE: verb(func(ctx context.Context, args []string) error {
+		RunE: stoppableVerb(func(stop *stopper, args []string) error {
 			if !c.json {
-				_, err := c.readJob(ctx, args[0], follow, c.stdout, c.console)
+				_, err := c.readJob(stop, args[0], follow, c.stdout, c.console)
 				return err
 			}
 			var printing sync.Mutex
@@ -33,7 +32,7 @@ each to the same one here. Its result is for phx wait to print.`,
 				})
 			}
 			stdout, stderr := lines("stdout"), lines("stderr")
-			_, err := c.readJob(ctx, args[0], follow, stdout, stderr)
+			_, err := c.readJob(stop, args[0], follow, stdout, stderr)
 			return errors.Join(err, stdout.Close(), stderr.Close())
 		}),
 	}

@@ -1,168 +1,147 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"os"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
+	"github.com/phx-grid/phx/internal/node/local"
 	"github.com/phx-grid/phx/internal/token"
 )
 
-// quietWait is how long a node may take to get in before it says that it waits.
-const quietWait = 1500 * time.Millisecond
-
 // nodeFlags are the flags of every verb that starts a node.
 type nodeFlags struct {
-	listen       string
-	advertise    []string
-	name         string
-	zone         string
-	labels       labels
-	noExec       bool
-	workers      count
-	memory       byteSize
-	links        linkKinds
-	leaveTimeout timeout
-	seedWait     wait
-	metrics      metricsFlags
-	lifetime     timeout
-	began        time.Time // what the lifetime counts from
-	// scratch, on a launched node, is a private folder that goes when the node
-	// does. Such a node keeps nothing elsewhere.
-	scratch string
+	bootstrap.Options
+	lifetime node.Lifetime
 }
 
 // registerNetwork is register for a node that has no part in jobs.
 func (f *nodeFlags) registerNetwork(flags *pflag.FlagSet) {
-	f.leaveTimeout = timeout(25 * time.Second)
-	f.seedWait = wait(10 * time.Second)
-	flags.StringVar(&f.listen, "listen", "", "`host:port` for TCP and UDP (default: every interface, port 7470 or else a free one)")
-	flags.StringSliceVar(&f.advertise, "advertise", nil, "`host:port` that others should dial, in place of this machine's addresses")
-	flags.StringVar(&f.name, "name", "", "the node's `name` (default: the host's, with a random suffix)")
-	flags.Var(&f.links, "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
-	flags.Var(&f.leaveTimeout, "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
-	flags.Var(&f.seedWait, "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
+	f.LeaveTimeout, f.SeedWait = node.DefaultLeaveTimeout, 10*time.Second
+	flags.StringVar(&f.Listen, "listen", "", "`host:port` for TCP and UDP (default: every interface, port 7470 or else a free one)")
+	flags.StringSliceVar(&f.Advertise, "advertise", nil, "`host:port` that others should dial, in place of this machine's addresses")
+	flags.StringVar(&f.Name, "name", "", "the node's `name` (default: the host's, with a random suffix)")
+	flags.Var((*linkKinds)(&f.Links), "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
+	flags.Var((*timeout)(&f.LeaveTimeout), "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
+	flags.Var((*wait)(&f.SeedWait), "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
 }
 
 func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	f.registerNetwork(flags)
-	flags.StringVar(&f.zone, "zone", "", "a `name` for the nodes that may fail together with this one (default: the Slurm job, else the host)")
-	flags.Var(&f.labels, "label", "a label for --where to match; repeat it or use commas")
-	flags.BoolVar(&f.noExec, "no-exec", false, "refuse shipped programs, detached jobs, exec and cp")
-	flags.Var(&f.workers, "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
-	flags.Var(&f.memory, "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
-	f.metrics.register(flags)
+	flags.StringVar(&f.Zone, "zone", "", "a `name` for the nodes that may fail together with this one (default: the Slurm job, else the host)")
+	flags.Var((*labels)(&f.Labels), "label", "a label for --where to match; repeat it or use commas")
+	flags.BoolVar(&f.NoExec, "no-exec", false, "refuse shipped programs, detached jobs, exec and cp")
+	flags.Var((*workerCount)(&f.Workers), "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
+	flags.Var((*byteSize)(&f.Memory), "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
+	flags.Var((*httpAddr)(&f.Metrics), "metrics", "serve Prometheus metrics and a health check over HTTP, such as at :9470")
+	flags.BoolVar(&f.Profiles, "pprof", false, "serve Go's profiles at the address of --metrics too")
 }
 
 // registerHost is register for the verbs whose nodes lend their machines.
 func (f *nodeFlags) registerHost(flags *pflag.FlagSet) {
 	f.register(flags)
-	f.began = time.Now()
-	flags.Var(&f.lifetime, "lifetime", "be gone after so long, with a leave that starts early enough for the bytes held")
+	f.Role, f.lifetime.Began = discovery.Host, time.Now()
+	flags.Var((*timeout)(&f.lifetime.Span), "lifetime", "be gone after so long, with a leave that starts early enough for the bytes held")
 	flags.Lookup("lifetime").DefValue = "0" // so that the help names no default
 }
 
-// startNode starts a node. attach, which may be nil, adds its services first.
-func (c *cli) startNode(ctx context.Context, f nodeFlags, a access, role discovery.Role, attach func(*node.Node)) (*node.Node, error) {
-	if role == discovery.Guest && token.Short(a.token.Secret) {
-		f.listen = cmp.Or(f.listen, "127.0.0.1:0") // the whole cluster is on loopback
-	}
+// nodeOptions adds to the flags what every node of this process has.
+func (c *cli) nodeOptions(f nodeFlags) bootstrap.Options {
 	if c.tokenFile != "" {
 		_ = os.Unsetenv(token.Env) // or the node's programs would inherit the token that lost
 	}
-	server, err := f.metrics.listen()
-	if err != nil {
-		return nil, err
-	}
-	workers := f.workers.n
-	if f.workers.given && workers == 0 {
-		workers = node.NoWorkers
-	}
-	machine.SpareThread(cmp.Or(workers, machine.CPUs()))
-	cfg := node.Config{
-		Seeds: a.seeds, SeedWait: time.Duration(f.seedWait), Token: a.token.Secret,
-		Advertise: f.advertise, Name: f.name, Links: f.links, Labels: f.labels,
-		Apps: apps, Workers: workers, Memory: int64(f.memory), Zone: f.zone,
-		LeaveTimeout: time.Duration(f.leaveTimeout), Logger: c.logger(), Role: role, JobID: c.detached.job,
-	}
-	if a.named != nil {
-		cfg.Rendezvous = a.named
-	}
-	done := c.tellOfWait(a, cfg.SeedWait)
-	var n *node.Node
-	for _, cfg.Listen = range listenChoices(ctx, f, a.seeds, role) {
-		if n, err = node.New(cfg); !errors.Is(err, syscall.EADDRINUSE) {
-			break
-		}
-	}
-	if err == nil {
-		if server != nil {
-			n.Attach(server) // the first is closed last
-			server.Serve(n.Membership(), n.Control(), cfg.Logger)
-		}
-		if attach != nil {
-			attach(n)
-		}
-		err = n.Start(ctx)
-	} else if server != nil {
-		server.Close()
-	}
-	done()
-	if server != nil && err == nil {
-		server.Joined()
-		c.console.printf("metrics are at http://%s/metrics", server.Addr())
-	}
-	switch {
-	case err != nil || a.founds() || len(n.Members()) > 1:
-	case a.named != nil:
-		c.console.printf("found no other member of the cluster %q: %s founds it", a.named.Name, n.Name())
-	case role == discovery.Host:
-		c.console.printf("%s is the seed itself, and found no other member: it founds the cluster", n.Name())
-	}
-	return n, a.explain(err)
+	f.Apps, f.JobID, f.Logger, f.LogLevel, f.Notef = apps, c.detached.job, c.logger(), slog.Level(c.logLevel), c.console.printf
+	return f.Options
 }
 
-// tellOfWait says what the node is waiting for, unless done is called soon.
-func (c *cli) tellOfWait(a access, limit time.Duration) (done func()) {
-	if a.founds() || limit <= quietWait {
-		return func() {}
+func (c *cli) startNode(ctx context.Context, cluster bootstrap.Cluster, f nodeFlags) (*node.Node, error) {
+	if f.Profiles && f.Metrics == "" {
+		return nil, usageError{errors.New("--pprof needs --metrics, whose address it shares")}
 	}
-	what := "a seed at " + strings.Join(a.seeds, ", ")
-	if a.named != nil {
-		what = "an answer through the rendezvous at " + strings.Join(a.named.Rendezvous, ", ")
-	}
-	told := make(chan struct{})
-	timer := time.AfterFunc(quietWait, func() {
-		defer close(told)
-		c.console.printf("waiting for %s, for up to %v (--seed-wait)", what, limit)
-	})
-	return func() {
-		if !timer.Stop() {
-			<-told
-		}
-	}
+	return cluster.Start(ctx, c.nodeOptions(f))
 }
 
-// leaveCluster leaves gracefully, unless it is told to stop at once.
-func leaveCluster(stop *stopper, n *node.Node) error {
-	return leaveWithin(context.Background(), stop, n)
-}
-
-func leaveWithin(ctx context.Context, stop *stopper, n *node.Node) error {
+// leaveCluster leaves gracefully within ctx, unless it is told to stop at once.
+func leaveCluster(ctx context.Context, stop *stopper, n *node.Node) error {
 	defer context.AfterFunc(stop.now, func() { n.Close() })()
 	err := n.Leave(ctx)
 	if errors.Is(err, node.ErrClosed) {
 		return fmt.Errorf("%s stopped before it had handed everything over: the others see it fail, and its jobs recover", n.Name())
 	}
 	return err
+}
+
+// membership is what start and join print once the node is a member.
+type membership struct {
+	Name string `json:"name"`
+	Addr string `json:"addr"`
+	Join string `json:"join"`
+}
+
+func membershipOf(n *node.Node, cluster bootstrap.Cluster) membership {
+	join := "phx join --seed " + n.Addr()
+	if cluster.Named != nil {
+		join = "phx join --dht " + strings.Join(cluster.Named.Rendezvous, ",") + " --cluster " + shellWord(cluster.Named.Name)
+	}
+	return membership{n.Name(), n.Addr(), join}
+}
+
+func (m membership) text() string {
+	return fmt.Sprintf("%s is a member. Add machines with:\n\n    %s\n\n", m.Name, m.Join)
+}
+
+// serve keeps a node in its cluster until it is told to stop. A local worker is a guest
+// that follows its parent, and says nothing of its leave.
+func (c *cli) serve(stop *stopper, cluster bootstrap.Cluster, f nodeFlags, isLocal bool) error {
+	var notes io.Writer = c.console
+	if isLocal {
+		f.Role, notes = discovery.Guest, io.Discard
+		go func() {
+			local.Follow(os.Stdin, stop.request)
+			stop.force()
+		}()
+	}
+	go machine.TuneHeap(stop.now)
+	f.Attach = c.nodeOptions(f).AttachHost
+	entering, cancel := f.lifetime.Bound(stop.gently)
+	defer cancel()
+	n, err := c.startNode(entering, cluster, f)
+	if err != nil {
+		if stop.gently.Err() != nil {
+			return nil // told to leave before it had joined
+		}
+		if entering.Err() != nil {
+			return fmt.Errorf("the node's --lifetime ended before it had joined: %w", err)
+		}
+		return err
+	}
+	leaving := context.Background()
+	printErr := c.print(membershipOf(n, cluster))
+	if printErr == nil {
+		if held, due := f.lifetime.Await(stop.gently, n); due {
+			fmt.Fprintf(notes, "%s holds %s, and has %v left of its --lifetime\n",
+				n.Name(), humanize.IBytes(uint64(held)), f.lifetime.Left().Round(100*time.Millisecond))
+			leaving, cancel = f.lifetime.Bound(leaving) // in place of --leave-timeout
+			defer cancel()
+		}
+		stop.request() // the next signal is the one that ends the leave
+	}
+	fmt.Fprintf(notes, "%s is leaving; signal again to stop at once\n", n.Name())
+	if err := leaveCluster(leaving, stop, n); err != nil {
+		return err
+	}
+	fmt.Fprintf(notes, "%s has left\n", n.Name())
+	return printErr
 }

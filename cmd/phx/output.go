@@ -262,7 +262,7 @@ func (o output) explain(err error) error {
 
 func isDescriptor(path string) bool {
 	_, named := files.DescriptorAt(path)
-	return named
+	return named || path == "-"
 }
 
 func sameFile(a, b string) bool {

@@ -22,13 +22,9 @@ func (c *cli) pingCommand() *cobra.Command {
 			"Where there is no direct link, that takes some seconds.",
 		Example: "  phx ping laptop --seed host:7470",
 		Args:    oneArg("the name of a member"),
-		RunE: verb(func(ctx context.Context, args []string) error {
-			ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-			defer cancel()
-			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
-				path, err := client.Ping(ctx, args[0])
-				return pingResult(path), err
-			})
+		RunE: c.ask(pingTimeout, func(ctx context.Context, client control.Client, args []string) (result, error) {
+			path, err := client.Ping(ctx, args[0])
+			return pingResult(path), err
 		}),
 	}
 }

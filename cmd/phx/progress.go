@@ -83,11 +83,7 @@ func (v *progressView) update(now time.Time, p cell.Progress) {
 	}
 }
 
-func (v *progressView) close() {
-	if v.console.width != nil {
-		v.console.setStatus("")
-	}
-}
+func (v *progressView) close() { v.console.setStatus("") }
 
 // news prints a line that stays, also on a terminal.
 func (v *progressView) news(p cell.Progress, format string, args ...any) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -29,12 +28,10 @@ It is a member of no cluster, needs no token, and may restart at any time.
 With --dht it is joined to other rendezvous nodes, and any of them will do.`,
 		Example: "  phx rendezvous\n  phx rendezvous --listen :7471 --dht other:7471",
 		Args:    noArgs,
-		RunE: verb(func(ctx context.Context, _ []string) error {
+		RunE: stoppableVerb(func(stop *stopper, _ []string) error {
 			if len(c.seeds) > 0 || c.cluster != "" {
 				return usageError{errors.New("a rendezvous serves every cluster, and takes no --seed or --cluster: name other rendezvous nodes with --dht")}
 			}
-			stop, release := stopOnSignals(ctx)
-			defer release()
 			server, err := dht.Serve(stop.gently, dht.ServerConfig{Listen: listen, Peers: splitList(c.dht...), Logger: c.logger()})
 			if err != nil {
 				return err

@@ -1,12 +1,32 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"unicode"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/phx-grid/phx/vnode/cell"
 )
+
+// result is the outcome of a command. Its fields are what --json prints, and
+// its text is what people get.
+type result interface{ text() string }
+
+func (c *cli) print(r result) error {
+	if c.detached.job != "" {
+		return c.detached.keep(r)
+	}
+	if c.json {
+		return json.NewEncoder(c.stdout).Encode(r)
+	}
+	_, err := io.WriteString(c.stdout, r.text())
+	return err
+}
 
 // jobResult holds the fields that the result of every job has.
 type jobResult struct {
@@ -88,4 +108,49 @@ func (r jobResult) nodeTable() string {
 		rows = append(rows, fmt.Sprintf("%s\t%d%%\t%d\t%s", name, share, n.Tasks, humanize.IBytes(uint64(n.BytesIn))))
 	}
 	return "\n" + table(rows)
+}
+
+// table lines up rows whose columns are separated by tabs.
+func table(rows []string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, strings.Join(rows, "\n"))
+	_ = w.Flush() // a Builder does not fail
+	return b.String()
+}
+
+// shellWord quotes s if a POSIX shell would not take it as it is.
+func shellWord(s string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@", r)
+	}
+	if !strings.ContainsFunc(s, special) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// outcomes sums up what has become of many members.
+type outcomes struct {
+	order []string
+	names map[string][]string
+}
+
+func (o *outcomes) add(name, outcome string) {
+	if o.names == nil {
+		o.names = map[string][]string{}
+	}
+	if o.names[outcome] == nil {
+		o.order = append(o.order, outcome)
+	}
+	o.names[outcome] = append(o.names[outcome], name)
+}
+
+// text has a line for each outcome, with the members that have had it.
+func (o *outcomes) text() string {
+	var b strings.Builder
+	for _, outcome := range o.order {
+		fmt.Fprintf(&b, "on %s: %s\n", strings.Join(o.names[outcome], ", "), outcome)
+	}
+	return b.String()
 }

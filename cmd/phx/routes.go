@@ -16,13 +16,9 @@ func (c *cli) routesCommand() *cobra.Command {
 		Long:    "Show the seed's present route to each member.\nTraffic shortens a route where it can; phx ping shows what it settles on.",
 		Example: "  phx routes --seed host:7470",
 		Args:    noArgs,
-		RunE: verb(func(ctx context.Context, _ []string) error {
-			ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-			defer cancel()
-			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
-				routes, err := client.Routes(ctx)
-				return routesResult(routes), err
-			})
+		RunE: c.ask(answerTimeout, func(ctx context.Context, client control.Client, _ []string) (result, error) {
+			routes, err := client.Routes(ctx)
+			return routesResult(routes), err
 		}),
 	}
 }

@@ -12,9 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/ui"
+	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
+	"github.com/phx-grid/phx/internal/node/guest"
+	"github.com/phx-grid/phx/internal/node/local"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -23,21 +28,32 @@ var errInterrupted = errors.New("interrupted: the job was ended on every node")
 
 // runFlags are the flags that the jobs of all apps take.
 type runFlags struct {
-	node      nodeFlags
-	local     count
-	minNodes  count
-	where     labels
-	noBalance bool
-	detach    detachFlags
-	ui        uiFlag
+	node            nodeFlags
+	job             cell.Options
+	local, minNodes count
+	ui              uiFlag
+	detach          bool
+	on              string // the member that drives a detached job
+}
 
-	checkpointEvery interval
-	checkpointDir   string
-	resume          bool
+// checkUI comes before a job's own check of its arguments, which would blame the address.
+func (f *runFlags) checkUI(cmd *cobra.Command, args []string) error {
+	if f.detach && f.ui.given {
+		return errors.New("--ui does not go with --detach: watch a detached job with `phx ui`")
+	}
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		args = args[:dash]
+	}
+	for _, arg := range args {
+		if f.ui.given && new(httpAddr).Set(arg) == nil {
+			return fmt.Errorf("the address of --ui follows an equals sign: --ui=%s", arg)
+		}
+	}
+	return nil
 }
 
 func (f *runFlags) check() error {
-	if f.resume && f.checkpointDir == "" {
+	if f.job.Resume && f.job.CheckpointDir == "" {
 		return errors.New("--resume needs the --checkpoint-dir that the job was started with")
 	}
 	return nil
@@ -53,8 +69,8 @@ func (f *runFlags) explain(err error, interrupted bool) error {
 	case !errors.Is(err, cell.ErrCanceled) && !errors.Is(err, cell.ErrNodeLost) && !errors.Is(err, cell.ErrMemory):
 		return err // it would only fail again
 	}
-	if f.checkpointDir != "" && parentconn.Unfinished(f.checkpointDir) {
-		return fmt.Errorf("%w; its checkpoints stay in %s: run the same command with --resume to go on", err, f.checkpointDir)
+	if f.job.CheckpointDir != "" && parentconn.Unfinished(f.job.CheckpointDir) {
+		return fmt.Errorf("%w; its checkpoints stay in %s: run the same command with --resume to go on", err, f.job.CheckpointDir)
 	}
 	return err
 }
@@ -74,6 +90,7 @@ Without them it is a cluster of its own, which others can join while it runs.
 A job survives the crash of any worker. With --checkpoint-dir it also survives
 this process: run the same command with --resume, on any number of nodes.`,
 		Example: "  phx run lu --n 4096\n  phx run ./myapp --seed host:7470 -- -n 1000000",
+		Args:    cobra.ArbitraryArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, args []string) error {
 		if err := cmp.Or(checkProgram(cmd, args), f.check()); err != nil {
@@ -94,15 +111,18 @@ this process: run the same command with --resume, on any number of nodes.`,
 	flags.Lookup("listen").Usage = "`host:port` for TCP and UDP (default: loopback, or with a seed every interface)"
 	flags.Var(&f.local, "local", "start N worker processes that share this machine's CPUs and memory")
 	flags.Var(&f.minNodes, "min-nodes", "wait for N nodes with workers before starting")
-	flags.Var(&f.where, "where", "use only the nodes that have this label; repeat it or use commas")
-	f.detach.register(flags)
-	flags.BoolVar(&f.noBalance, "no-balance", false, "give no work to nodes that join during the job")
-	flags.Var(&f.checkpointEvery, "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
-	flags.StringVar(&f.checkpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
-	flags.BoolVar(&f.resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")
+	flags.Var((*labels)(&f.job.Where), "where", "use only the nodes that have this label; repeat it or use commas")
+	flags.BoolVar(&f.detach, "detach", false, "have the member of --on drive the job, print the job's ID and exit")
+	flags.StringVar(&f.on, "on", "", "the `name` or ID of the member that drives a detached job; paths are on its disk")
+	flags.VarPF(&f.ui, "ui", "", "serve a live dashboard while the job runs, on loopback unless given an address").NoOptDefVal = defaultUIAddr
+	flags.BoolVar(&f.job.NoBalance, "no-balance", false, "give no work to nodes that join during the job")
+	flags.Var((*interval)(&f.job.CheckpointEvery), "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
+	flags.StringVar(&f.job.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
+	flags.BoolVar(&f.job.Resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")
 	cmd.AddCommand(c.luCommand(f), c.qsortCommand(f), c.heatCommand(f))
-	f.ui.register(cmd)
-	c.detachable(cmd, f)
+	for _, job := range append(cmd.Commands(), cmd) {
+		job.Args, job.RunE = cobra.MatchAll(f.checkUI, job.Args), c.detachable(f, job.RunE)
+	}
 	return cmd
 }
 
@@ -122,32 +142,24 @@ func checkProgram(run *cobra.Command, args []string) error {
 	return nil
 }
 
-// jobFunc runs one app's job.
-type jobFunc func(ctx context.Context, cluster cell.Cluster, opts cell.Options) error
-
-// drive runs an app's job, with the progress display.
-func (c *cli) drive(stop *stopper, f *runFlags, job jobFunc) error {
-	return c.withDriver(stop, f, nil, func(d driverNode) error {
-		view := newProgressView(c.console, f.checkpointDir)
+// drive runs an app's job, with the progress display. It sets *opts before it calls job.
+func (c *cli) drive(ctx context.Context, f *runFlags, opts *cell.Options, job func(context.Context, *node.Node) error) error {
+	return c.withDriver(ctx, f, func(stop *stopper, n *node.Node, localWorkers int) error {
+		view := newProgressView(c.console, f.job.CheckpointDir)
 		defer view.close()
-		return job(stop.gently, d.Node, cell.Options{
-			MinNodes: max(f.minNodes.n, d.localWorkers), Where: f.where, NoBalance: f.noBalance, OnProgress: view.onProgress,
-			CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
-		})
+		*opts = f.job
+		opts.MinNodes, opts.OnProgress = max(f.minNodes.n, localWorkers), view.onProgress
+		return job(stop.gently, n)
 	})
 }
 
-// driverNode is the node of `phx run`.
-type driverNode struct {
-	*node.Node
-	// works is set if there is neither a cluster nor --local to do the work.
-	works        bool
-	localWorkers int
-}
+// worksHere reports whether there is neither a cluster nor --local to do the work.
+func (c *cli) worksHere(f *runFlags) bool { return !c.clusterGiven() && f.local.n == 0 }
 
-// withDriver runs a job from a node of its own, beside its local workers. The job
-// of a program attaches services to that node, which then has no workers itself.
-func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(*node.Node), job func(driverNode) error) (err error) {
+// withDriver runs a job from a node of its own, beside its local workers.
+func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stopper, n *node.Node, localWorkers int) error) (err error) {
+	stop, release := stopOnSignals(ctx)
+	defer release()
 	begun := false
 	defer func() {
 		if interrupted := stop.gently.Err() != nil; begun {
@@ -156,67 +168,101 @@ func (c *cli) withDriver(stop *stopper, f *runFlags, attach func(*node.Node), jo
 			err = errors.New("interrupted before the job began")
 		}
 	}()
-	go tendHeap(stop.now)
-	a, err := c.clusterForRun()
+	go machine.TuneHeap(stop.now)
+	cluster, err := c.clusterForRun()
 	if err != nil {
 		return err
 	}
-	page, err := c.openUI(f.ui)
-	if err != nil {
-		return err
+	var page *ui.Listener
+	if f.ui.given { // a port that is taken fails the verb before it has begun anything
+		if page, err = c.listenForUI(f.ui.httpAddr); err != nil {
+			return err
+		}
+		defer page.Close()
 	}
-	defer page.close(nil)
-	founding := a.founds()
 	own := f.node
-	if founding {
-		own.listen = cmp.Or(own.listen, "127.0.0.1:0")
-	}
-	if !founding && f.local.n == 0 && own.workers.n > 0 {
+	if cluster.IsNew() {
+		own.Listen = cmp.Or(own.Listen, bootstrap.Loopback)
+	} else if f.local.n == 0 && own.Workers > 0 {
 		c.console.printf("--workers has no effect: with a seed this process only drives; --local adds workers")
 	}
-	works := founding && f.local.n == 0
-	if !works || attach != nil {
-		own.workers = count{0, true}
+	if isProgram := own.Attach != nil; isProgram || !c.worksHere(f) { // a program works in a process of its own
+		own.Workers = node.NoWorkers
 	}
-	n, err := c.startNode(stop.gently, own, a, discovery.Guest, attach)
+	n, err := c.startNode(stop.gently, cluster, own)
 	if err != nil {
 		return err
 	}
 	defer func() {
 		// The job has its outcome by now, and a poor exit does not change it.
-		if leaveErr := leaveCluster(stop, n); leaveErr != nil && err == nil {
+		if leaveErr := leaveCluster(context.Background(), stop, n); leaveErr != nil && err == nil {
 			c.console.printf("phx: %v", leaveErr)
 		}
 	}()
-	if founding && a.token.Source != "" { // one that is stored nowhere lets nobody in
-		c.console.printf("add workers with: %s", a.membershipOf(n).Join)
+	if cluster.IsNew() && cluster.Token.Source != "" { // one that is stored nowhere lets nobody in
+		c.console.printf("add workers with: %s", membershipOf(n, cluster).Join)
 	}
-
-	workers, err := c.startLocalWorkers(stop, f, n, own.listen, a.token)
-	if err != nil {
-		return err
-	}
-	defer workers.dismiss(stop)
-
-	if f.checkpointDir != "" && time.Duration(f.checkpointEvery) == cell.Never {
-		c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.checkpointDir)
-	}
-	page.serve(n)
-	begun = true
-	err = job(driverNode{n, works, int(workers.present.Load())})
-	page.close(err) // before the workers go, so that they stay in its last picture
-	return err
+	// The dashboard closes before the workers go, so that they stay in its last picture.
+	return c.withLocalWorkers(stop, n, f.node, f.local.n, func(present int) error {
+		if f.job.CheckpointDir != "" && f.job.CheckpointEvery == cell.Never {
+			c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.job.CheckpointDir)
+		}
+		begun = true
+		return c.withDashboard(page, n, func() error { return job(stop, n, present) })
+	})
 }
 
-func (c *cli) clusterForRun() (access, error) {
-	if len(c.seedList()) > 0 || c.byName() {
+func (c *cli) clusterForRun() (bootstrap.Cluster, error) {
+	if c.clusterGiven() {
 		return c.existingCluster()
 	}
 	t, err := token.FindOrCreate(c.tokenFile)
 	if errors.Is(err, token.ErrNotStored) {
 		// A read-only home is no reason to refuse a job that needs nobody else.
 		c.console.printf("nobody else can join this job: %v", err)
-		return access{token: token.Token{Secret: token.New()}}, nil
+		return bootstrap.Private(), nil
 	}
-	return access{token: t}, err
+	return bootstrap.Cluster{Token: t}, err
+}
+
+// exitGrace is what a local worker gets to exit in, beyond the time for its leave.
+const exitGrace = 2 * time.Second
+
+// withLocalWorkers keeps count workers in n's cluster while job runs. job is told how
+// many have not been killed on their way in.
+func (c *cli) withLocalWorkers(stop *stopper, n *node.Node, f nodeFlags, count int, job func(present int) error) error {
+	seed, listen := host.ChildAddrs(n.Net().Bound())
+	args := map[string][]string{}
+	for i := range count {
+		args[localName(n, i)] = append(workerArgs(f, i, count, machine.CPUs(), machine.Memory()),
+			"--seed", seed, "--listen", listen, "--log-level", c.logLevel.String())
+	}
+	workers := &local.Workers{Token: n.Config().Token, Log: c.console}
+	defer workers.Close(stop.now, f.LeaveTimeout+exitGrace)
+	if err := workers.Start(stop.gently, args); err != nil {
+		return fmt.Errorf("start a local worker: %w", err)
+	}
+	return job(workers.Present())
+}
+
+func localName(driver *node.Node, i int) string { return fmt.Sprintf("%.58s.%d", driver.Name(), i+1) }
+
+// workerArgs gives worker i of n its share of the machine, unless the user has said
+// what each is to have.
+func workerArgs(f nodeFlags, i, n, cpus int, memory int64) []string {
+	workers := cmp.Or(max(0, f.Workers), max(1, (cpus+n-1-i)/n))
+	args := []string{
+		"join", "--" + localFlag, "--json", "--leave-timeout", f.LeaveTimeout.String(),
+		"--workers", fmt.Sprint(workers), "--memory", fmt.Sprint(cmp.Or(f.Memory, memory/int64(n))),
+	}
+	// Without --zone, they arrive at the driver's default.
+	for _, flag := range [][]string{{"--zone", f.Zone}, {"--label", guest.Labels(f.Labels).String()}, {"--links", strings.Join(f.Links, ",")}} {
+		if flag[1] != "" {
+			args = append(args, flag...)
+		}
+	}
+	if f.NoExec {
+		args = append(args, "--no-exec")
+	}
+	return args
 }

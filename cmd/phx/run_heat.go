@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/apps/heat"
-	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/internal/node"
 )
 
 func (c *cli) heatCommand(run *runFlags) *cobra.Command {
@@ -51,12 +51,9 @@ func (c *cli) spreadHeat(ctx context.Context, run *runFlags, cfg heat.Config, ou
 	if err != nil {
 		return err
 	}
-	stop, release := stopOnSignals(ctx)
-	defer release()
 	var plate *heat.Result
-	err = c.drive(stop, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (err error) {
-		cfg.Options = opts
-		plate, err = heat.Solve(ctx, cluster, cfg)
+	err = c.drive(ctx, run, &cfg.Options, func(ctx context.Context, n *node.Node) (err error) {
+		plate, err = heat.Solve(ctx, n, cfg)
 		return err
 	})
 	if err != nil {

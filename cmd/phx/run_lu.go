@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,7 +16,6 @@ import (
 	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/node"
-	"github.com/phx-grid/phx/vnode/cell"
 )
 
 type luFlags struct {
@@ -82,15 +82,8 @@ func (f luFlags) outEndsIn(ext string) bool {
 }
 
 // workersIn counts the members that a job which starts now can use.
-func workersIn(cluster cell.Cluster, where map[string]string) (count int) {
-	if n, ok := cluster.(*node.Node); ok {
-		for _, m := range n.Members() {
-			if m.Workers > 0 && (discovery.Traits{Labels: m.Labels}).Matches(where) {
-				count++
-			}
-		}
-	}
-	return count
+func workersIn(n *node.Node, where map[string]string) int {
+	return len(slices.DeleteFunc(n.Members(), func(m discovery.Member) bool { return m.Workers == 0 || !m.Matches(where) }))
 }
 
 func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
@@ -116,17 +109,15 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 		return out.write(solved.WriteMatrixMarket)
 	}
 
-	stop, release := stopOnSignals(ctx)
-	defer release()
 	var solved *lu.Result
-	err = c.drive(stop, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (err error) {
-		cfg.Options, cfg.Nodes = opts, workersIn(cluster, opts.Where)
-		solved, err = lu.Solve(ctx, cluster, cfg)
+	err = c.drive(ctx, run, &cfg.Options, func(ctx context.Context, n *node.Node) (err error) {
+		cfg.Nodes = workersIn(n, cfg.Where)
+		solved, err = lu.Solve(ctx, n, cfg)
 		return err
 	})
 	if solved != nil && (errors.Is(err, lu.ErrSingular) || errors.Is(err, lu.ErrUnstable)) {
 		advice := "--accept-ill-conditioned"
-		if run.checkpointDir != "" {
+		if run.job.CheckpointDir != "" {
 			advice += " --resume"
 		}
 		return errors.Join(fmt.Errorf("%w; to have x all the same, give %s", err, advice), c.print(newLUResult(solved)))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -11,28 +12,19 @@ import (
 	"log/slog"
 	"os"
 	"slices"
-	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // maxOutputBytes is the most of a program's output that its result repeats.
 const maxOutputBytes = 1 << 20
-
-func (c *cli) servePrograms(h *host) node.Service {
-	return program.Serve(c.programNode(h), h.flags.noExec)
-}
-
-func (c *cli) programNode(h *host) program.Node {
-	return program.Node{Node: h.Node, Files: h.spreader, Platform: h.Membership().Self().Platform, LogLevel: slog.Level(c.logLevel)}
-}
 
 // runProgram is `phx run PATH -- args`.
 func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []string) error {
@@ -45,27 +37,25 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 		return err
 	}
 	// The job that would refuse the folder may come only after hours.
-	if f.checkpointDir != "" && !f.resume && parentconn.Unfinished(f.checkpointDir) {
-		return fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", f.checkpointDir)
+	if f.job.CheckpointDir != "" && !f.job.Resume && parentconn.Unfinished(f.job.CheckpointDir) {
+		return fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", f.job.CheckpointDir)
 	}
-	stop, release := stopOnSignals(ctx)
-	defer release()
 
 	stdout := c.programStdout()
 	output := &programOutput{digest: sha256.New()}
 	job := program.Job{
-		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Where: f.where, Detached: c.detached.job != "",
+		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Where: f.job.Where, Detached: c.detached.job != "",
 		Options: parentconn.Options{
-			MinNodes: f.minNodes.n, NoBalance: f.noBalance,
-			CheckpointEvery: time.Duration(f.checkpointEvery), CheckpointDir: f.checkpointDir, Resume: f.resume,
+			MinNodes: f.minNodes.n, NoBalance: f.job.NoBalance,
+			CheckpointEvery: f.job.CheckpointEvery, CheckpointDir: f.job.CheckpointDir, Resume: f.job.Resume,
 		},
 		Stdin: os.Stdin, Stdout: io.MultiWriter(output, stdout), Stderr: besideConsole{c.console, c.console.w},
-		Labelled: child.WriterFunc(stdout.writeLines), Messages: c.console, Abort: stop.now,
+		Labelled: child.WriterFunc(stdout.writeLines), Messages: c.console,
 	}
 	if job.ID == "" {
 		job.ID = engine.NewJobID(job.Name)
 	}
-	report, err := c.driveProgram(stop, f, job)
+	report, err := c.driveProgram(ctx, f, job)
 	switch {
 	case errors.Is(err, program.ErrUsage):
 		return relayedError{err, exitUsage}
@@ -83,72 +73,31 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 }
 
 // driveProgram leaves the work that `phx run` would do itself to the first process.
-func (c *cli) driveProgram(stop *stopper, f *runFlags, job program.Job) (report cell.Report, err error) {
-	h := &host{flags: f.node}
-	h.flags.noExec = true // this node takes no copies
-	attach := func(n *node.Node) {
-		h.Node = n
-		n.Attach(c.serveCopies(h))
+func (c *cli) driveProgram(ctx context.Context, f *runFlags, job program.Job) (report cell.Report, err error) {
+	var parent program.Node
+	f.node.Attach = func(n *node.Node) {
+		parent = bootstrap.Options{NoExec: true, LogLevel: slog.Level(c.logLevel)}.AttachFiles(n)
 	}
-	err = c.withDriver(stop, f, attach, func(d driverNode) (err error) {
-		if d.works && h.Membership().Self().Matches(f.where) {
-			if job.Workers = f.node.workers.n; !f.node.workers.given {
-				job.Workers = machine.CPUs()
-			}
+	err = c.withDriver(ctx, f, func(stop *stopper, n *node.Node, _ int) (err error) {
+		if c.worksHere(f) && n.Membership().Self().Matches(f.job.Where) {
+			job.Workers = max(0, cmp.Or(f.node.Workers, machine.CPUs()))
 		}
-		view := &programView{console: c.console, folder: f.checkpointDir}
+		view := &programView{console: c.console, folder: f.job.CheckpointDir}
 		defer view.close()
-		job.OnProgress = view.onProgress
+		job.OnProgress, job.Abort = view.onProgress, stop.now
 		ctx, cancel := context.WithCancelCause(stop.gently)
 		defer cancel(nil)
 		go func() {
 			select {
-			case <-d.Leaving():
+			case <-n.Leaving():
 				cancel(fmt.Errorf("%w: its driver was told to leave", cell.ErrCanceled))
 			case <-ctx.Done():
 			}
 		}()
-		report, err = program.Run(ctx, c.programNode(h), job)
+		report, err = program.Run(ctx, parent, job)
 		return err
 	})
 	return report, err
-}
-
-// buildProgram returns the binaries that a program has for those members.
-func (c *cli) buildProgram(ctx context.Context, path string, members []discovery.Member) (binaries []string, cleanup func(), err error) {
-	source, err := program.Open(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	if info, err := os.Stat(path); err == nil && !info.IsDir() {
-		return []string{path}, func() {}, nil
-	}
-	var platforms []string
-	var discards []func()
-	var failures []error
-	for _, m := range members {
-		if m.Role != discovery.Host || slices.Contains(platforms, m.Platform) {
-			continue
-		}
-		platforms = append(platforms, m.Platform)
-		binary, discard, err := source.Build(ctx, m.Platform, func(news string) { c.console.printf("%s", news) })
-		if err != nil {
-			failures = append(failures, err)
-			continue
-		}
-		binaries, discards = append(binaries, binary), append(discards, discard)
-	}
-	if len(binaries) == 0 && len(failures) > 0 {
-		return nil, nil, failures[0]
-	}
-	for _, err := range failures {
-		c.console.printf("some members will sit this job out: %v", err)
-	}
-	return binaries, func() {
-		for _, discard := range discards {
-			discard()
-		}
-	}, nil
 }
 
 // programOutput takes note of what the first process prints.
@@ -179,4 +128,47 @@ func (r programResult) summary() string {
 		text += r.nodeTable()
 	}
 	return text
+}
+
+// programView shows a program's wait for its nodes, and then each of its jobs on cells.
+type programView struct {
+	console *console
+	folder  string
+	job     string
+	view    *progressView
+	// checkpointed is set once a job has had one, which is no news in the next.
+	checkpointed bool
+}
+
+// onProgress takes the zero Progress for the end of what it shows.
+func (v *programView) onProgress(p cell.Progress) {
+	if p.Job == "" && p.Waiting == "" {
+		v.close()
+		return
+	}
+	if v.view == nil || p.Job != v.job {
+		v.job, v.view = p.Job, newProgressView(v.console, v.folder)
+		v.view.introduced, v.view.checkpointsTold = true, v.checkpointed
+	}
+	v.checkpointed = v.checkpointed || p.Checkpoints > 0
+	v.view.onProgress(p)
+}
+
+func (v *programView) close() {
+	if v.view != nil {
+		v.view.close()
+		v.view = nil
+	}
+}
+
+// programStdout returns where a program's standard output goes.
+func (c *cli) programStdout() besideConsole {
+	switch out := newConsole(c.stdout); {
+	case c.json: // which has standard output to itself
+		return besideConsole{c.console, c.console.w}
+	case out.width != nil:
+		return besideConsole{c.console, c.stdout}
+	default: // a full pipe must not hold up the node's log
+		return besideConsole{out, c.stdout}
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/phx-grid/phx/apps/qsort"
 	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/files/compression"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -85,8 +86,11 @@ func (f qsortFlags) toStdout() bool {
 }
 
 func (c *cli) sortKeys(ctx context.Context, run *runFlags, f qsortFlags) error {
-	r, err := c.driveSort(ctx, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (*qsort.Result, error) {
-		return qsort.Keys(ctx, cluster, int64(f.n.n), f.rand, opts)
+	var r *qsort.Result
+	var opts cell.Options
+	err := c.drive(ctx, run, &opts, func(ctx context.Context, n *node.Node) (err error) {
+		r, err = qsort.Keys(ctx, n, int64(f.n.n), f.rand, opts)
+		return err
 	})
 	if err != nil {
 		return err
@@ -116,12 +120,14 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 	var r *qsort.Result
 	sortTo := func(w io.Writer) (err error) {
 		defer closeInputs() // before one is replaced, which Windows would refuse
-		r, err = c.driveSort(ctx, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (*qsort.Result, error) {
+		var opts cell.Options
+		err = c.drive(ctx, run, &opts, func(ctx context.Context, n *node.Node) (err error) {
 			var readers []io.Reader
 			for _, in := range inputs {
 				readers = append(readers, in.reader(ctx))
 			}
-			return qsort.LinesOf(ctx, cluster, interruptible{ctx, w.Write}, readers, f.order, opts)
+			r, err = qsort.LinesOf(ctx, n, interruptible{ctx, w.Write}, readers, f.order, opts)
+			return err
 		})
 		if err == nil && !r.Passed {
 			err = errors.New("the output fails its check: it does not have as many lines as it should")
@@ -173,16 +179,6 @@ func untilReaderLeaves(w io.Writer) io.Writer {
 		}
 		return n, err
 	})
-}
-
-func (c *cli) driveSort(ctx context.Context, run *runFlags, job func(context.Context, cell.Cluster, cell.Options) (*qsort.Result, error)) (r *qsort.Result, err error) {
-	stop, release := stopOnSignals(ctx)
-	defer release()
-	err = c.drive(stop, run, func(ctx context.Context, cluster cell.Cluster, opts cell.Options) (err error) {
-		r, err = job(ctx, cluster, opts)
-		return err
-	})
-	return r, err
 }
 
 // interruptible is a reader or a writer that gives up when ctx ends, as one of a

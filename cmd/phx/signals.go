@@ -19,13 +19,6 @@ type stopper struct {
 	request, force context.CancelFunc
 }
 
-func newStopper(ctx context.Context) *stopper {
-	s := &stopper{}
-	s.now, s.force = context.WithCancel(ctx)
-	s.gently, s.request = context.WithCancel(s.now)
-	return s
-}
-
 // stopOnSignals returns a stopper that follows the process's signals until
 // release is called.
 func stopOnSignals(ctx context.Context) (s *stopper, release func()) {
@@ -39,7 +32,9 @@ func stopOnSignals(ctx context.Context) (s *stopper, release func()) {
 	// the commands that a node starts would inherit its being ignored.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	s = newStopper(ctx)
+	s = &stopper{}
+	s.now, s.force = context.WithCancel(ctx)
+	s.gently, s.request = context.WithCancel(s.now)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

@@ -1,17 +1,16 @@
 package main
 
 import (
-	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/internal/token"
 )
 
 func (c *cli) startCommand() *cobra.Command {
-	var node nodeFlags
+	var f nodeFlags
 	cmd := &cobra.Command{
 		Use:   "start",
 		Short: "Found a cluster, and print the line that joins it",
@@ -23,7 +22,7 @@ If you have no token yet, one is made for you; see phx token.
 With --dht and --cluster, a cluster that already has the name is joined.`,
 		Example: "  phx start\n  phx start --workers 0 --listen :7470   # on a login node: relay only",
 		Args:    noArgs,
-		RunE: verb(func(ctx context.Context, _ []string) error {
+		RunE: stoppableVerb(func(stop *stopper, _ []string) error {
 			if len(c.seeds) > 0 {
 				return usageError{errors.New("start founds a new cluster: use `phx join` with --seed")}
 			}
@@ -31,15 +30,13 @@ With --dht and --cluster, a cluster that already has the name is joined.`,
 			if err != nil {
 				return err
 			}
-			stop, release := stopOnSignals(ctx)
-			defer release()
 			t, err := token.FindOrCreate(c.tokenFile)
 			if err != nil {
 				return err
 			}
-			return c.serve(stop, node, access{named: named, token: t}, discovery.Host, c.console)
+			return c.serve(stop, bootstrap.Cluster{Named: named, Token: t}, f, false)
 		}),
 	}
-	node.registerHost(cmd.Flags())
+	f.registerHost(cmd.Flags())
 	return cmd
 }

@@ -7,15 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/node/guest"
 )
-
-// statusTimeout ends the wait for a seed that connects and then hangs.
-const statusTimeout = 30 * time.Second
 
 func (c *cli) statusCommand() *cobra.Command {
 	return &cobra.Command{
@@ -23,13 +20,9 @@ func (c *cli) statusCommand() *cobra.Command {
 		Short:   "Show the members and jobs, as the seed sees them",
 		Example: "  phx status --seed host:7470",
 		Args:    noArgs,
-		RunE: verb(func(ctx context.Context, _ []string) error {
-			ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-			defer cancel()
-			return c.ask(ctx, func(ctx context.Context, client control.Client) (result, error) {
-				status, err := client.Status(ctx)
-				return statusResult(status), err
-			})
+		RunE: c.ask(answerTimeout, func(ctx context.Context, client control.Client, _ []string) (result, error) {
+			status, err := client.Status(ctx)
+			return statusResult(status), err
 		}),
 	}
 }
@@ -57,7 +50,7 @@ func (s statusResult) text() string {
 		}
 		row := fmt.Sprintf("%s\t%.8s\t%s\t%s\t%d\t%s\t%s\t%s", m.Name, m.ID, role, m.State, m.Workers, hops, cmp.Or(m.Link, "-"), addr)
 		if labelled {
-			row += "\t" + cmp.Or((*labels)(&m.Labels).String(), "-")
+			row += "\t" + cmp.Or(guest.Labels(m.Labels).String(), "-")
 		}
 		members = append(members, row)
 	}

@@ -24,17 +24,17 @@ To take one member out, use phx leave.`,
 			}
 			return nil
 		},
-		RunE: verb(func(ctx context.Context, _ []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			var r stopResult
-			err := c.ask(ctx, func(ctx context.Context, client control.Client) (_ result, err error) {
+			err := c.ask(0, func(ctx context.Context, client control.Client, _ []string) (_ result, err error) {
 				r.Members, err = client.Stop(ctx)
 				return r, err
-			})
+			})(cmd, args)
 			if missed := r.names(control.Unreached); err == nil && missed != "" {
-				return fmt.Errorf("%s did not answer, and may still be running: end phx there with SIGTERM", missed)
+				return failureError{fmt.Errorf("%s did not answer, and may still be running: end phx there with SIGTERM", missed)}
 			}
 			return err
-		}),
+		},
 	}
 }
 

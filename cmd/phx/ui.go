@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/admin/ui"
+	"github.com/phx-grid/phx/internal/node"
 )
 
 const uiListenUsage = "where to serve the dashboard (default: " + ui.DefaultAddr + ", or else a free port)"
@@ -30,7 +32,29 @@ rate and cells, each node's load and queues, and why a stalled job waits.
 It is no member. If its seed goes, it asks another member.`,
 		Example: "  phx ui --seed host:7470\n  phx run lu --n 16384 --local 4 --ui",
 		Args:    noArgs,
-		RunE:    verb(func(ctx context.Context, _ []string) error { return c.serveUI(ctx, addr) }),
+		RunE: stoppableVerb(func(stop *stopper, _ []string) error {
+			cluster, err := c.clusterToAsk(stop.gently)
+			if err != nil {
+				return err
+			}
+			// A wrong seed or token is told here, and not on a page.
+			asker := &ui.Follower{Token: cluster.Token.Secret, Seeds: cluster.Seeds}
+			first, cancel := context.WithTimeout(stop.gently, answerTimeout)
+			defer cancel()
+			if _, err := asker.Inspect(first, inspect.Query{}); err != nil {
+				return cluster.Explain(err)
+			}
+			l, err := c.listenForUI(addr)
+			if err != nil {
+				return err
+			}
+			defer ui.Serve(l, asker.Inspect).Close("phx ui was stopped, so this is no longer live.")
+			if err := c.print(uiResult{l.URL()}); err != nil {
+				return err
+			}
+			<-stop.gently.Done()
+			return nil
+		}),
 	}
 	cmd.Flags().Var(&addr, "listen", uiListenUsage)
 	return cmd
@@ -42,28 +66,18 @@ type uiResult struct {
 
 func (r uiResult) text() string { return "The dashboard is at " + r.URL + "\n" }
 
-func (c *cli) serveUI(ctx context.Context, addr httpAddr) error {
-	stop, release := stopOnSignals(ctx)
-	defer release()
-	a, err := c.clusterToAsk(stop.gently)
-	if err != nil {
+// withDashboard serves the dashboard of a verb's own node on l while job runs, and then
+// tells open pages the outcome. Without a listener it only runs job.
+func (c *cli) withDashboard(l *ui.Listener, n *node.Node, job func() error) error {
+	if l == nil {
+		return job()
+	}
+	server := ui.Serve(l, n.Control().Inspect)
+	c.console.printf("dashboard: %s", l.URL())
+	if err := job(); err != nil {
+		server.Close(fmt.Sprintf("The job has stopped: %v.", err))
 		return err
 	}
-	// A wrong seed or token is told here, and not on a page.
-	asker := &follower{token: a.token.Secret, given: a.seeds}
-	first, cancel := context.WithTimeout(stop.gently, statusTimeout)
-	defer cancel()
-	if _, err := asker.look(first, inspect.Query{}); err != nil {
-		return a.explain(err)
-	}
-	l, err := c.listenForUI(addr)
-	if err != nil {
-		return err
-	}
-	defer ui.Serve(l, asker.look).Close("phx ui was stopped, so this is no longer live.")
-	if err := c.print(uiResult{l.URL()}); err != nil {
-		return err
-	}
-	<-stop.gently.Done()
+	server.Close("The job has finished, and this dashboard with it.")
 	return nil
 }

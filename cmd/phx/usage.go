@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -21,7 +19,7 @@ func checkUsage(root *cobra.Command) {
 	root.SetFlagErrorFunc(explainFlag)
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
 		cmd.Flags().Visit(func(f *pflag.Flag) { err = errors.Join(err, checkText(f)) })
-		return cmp.Or(err, checkDetachedFiles(cmd.Flags()))
+		return err
 	}
 
 	// Cobra's own verbs would answer a wrong word with their help, and succeed.
@@ -95,23 +93,6 @@ func explainFlag(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("write -%s with two dashes, as --%[1]s", name)
 	}
 	return err
-}
-
-// checkDetachedFiles refuses the descriptors of a detached job, which are not the
-// user's. It runs on the member too, where a link may lead to one.
-func checkDetachedFiles(flags *pflag.FlagSet) error {
-	if detached, _ := flags.GetBool("detach"); !detached { // a verb may have none of these flags
-		return nil
-	}
-	if out, _ := flags.GetString("out"); isDescriptor(out) {
-		return errors.New("only the end of a detached job's output is kept: give --out a file on its member")
-	}
-	if in := flags.Lookup("in"); in != nil {
-		if names := *in.Value.(*fileNames); slices.Contains(names, "-") || slices.ContainsFunc(names, isDescriptor) {
-			return errors.New("a detached job has no standard input, nor any other descriptor of yours: give --in a file on its member")
-		}
-	}
-	return nil
 }
 
 // checkText refuses what a flag for any text gets from a script's unset variable:

@@ -9,7 +9,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/host/detached"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
+	"github.com/phx-grid/phx/internal/node/guest"
 )
 
 func (c *cli) waitCommand() *cobra.Command {
@@ -20,12 +23,12 @@ func (c *cli) waitCommand() *cobra.Command {
 It works through any member, also after the job's end. Ctrl-C ends only the wait.`,
 		Example: "  job=$(phx run lu --n 50000 --detach --on node1)\n  phx wait $job",
 		Args:    oneArg("the ID of a job"),
-		RunE: verb(func(ctx context.Context, args []string) error {
+		RunE: stoppableVerb(func(stop *stopper, args []string) error {
 			stdout := c.stdout
 			if c.json { // a program's own output is not known to be JSON
 				stdout = c.console
 			}
-			r, err := c.readJob(ctx, args[0], true, stdout, nil)
+			r, err := c.readJob(stop, args[0], true, stdout, nil)
 			if err != nil {
 				return err
 			}
@@ -48,24 +51,22 @@ func (r keptResult) MarshalJSON() ([]byte, error) { return r.JSON, nil }
 
 // readJob writes out the log of a detached job, but for an output that is nil, and
 // returns its record. With follow, that has an outcome.
-func (c *cli) readJob(ctx context.Context, job string, follow bool, stdout, stderr io.Writer) (r detached.Record, err error) {
+func (c *cli) readJob(stop *stopper, job string, follow bool, stdout, stderr io.Writer) (r detached.Record, err error) {
 	outputs := map[bool]*logOutput{false: {w: stdout, name: "standard output"}, true: {w: stderr, name: "standard error"}}
-	err = c.visit(ctx, func(g guest) error {
-		// Only a few hosts have the record, so the guest must know them all.
-		roll, err := g.roll()
-		if err == nil {
-			r, err = detached.Read(g.stop.gently, g.Node, roll, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
-		}
+	// Only a few hosts have the record, so the guest must know them all.
+	err = c.asGuest(stop, func(g guest.Guest, members []discovery.Member) (err error) {
+		r, err = detached.Read(stop.gently, g.Node, members, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
 		switch {
-		case errors.Is(err, context.Canceled):
-			return fmt.Errorf("interrupted: job %[1]s is not affected, and `phx cancel %[1]s` would end it", job)
 		case errors.Is(err, detached.ErrLost):
 			return fmt.Errorf("%s, which drove job %s, has died or is cut off, and the job has no outcome; if it had a --checkpoint-dir, run it again with --resume", r.Member, job)
 		case errors.Is(err, detached.ErrUnknown):
-			return whyUnknown(g.stop.gently, job, g.access)
+			return whyUnknown(stop.gently, job, g.Cluster)
 		}
 		return err
 	})
+	if errors.Is(err, context.Canceled) {
+		err = fmt.Errorf("interrupted: job %[1]s is not affected, and `phx cancel %[1]s` would end it", job)
+	}
 	return r, err
 }
 
@@ -88,10 +89,10 @@ func (o *logOutput) write(e detached.Entry, notes *console) error {
 	return err
 }
 
-func whyUnknown(ctx context.Context, job string, a access) error {
-	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+func whyUnknown(ctx context.Context, job string, cluster bootstrap.Cluster) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	status, _ := a.client().Status(ctx) // it only refines the message
+	status, _ := cluster.Client().Status(ctx) // it only refines the message
 	for _, j := range status.Jobs {
 		if j.ID == job {
 			return fmt.Errorf("job %s is running, but was not detached: its output and result go to its `phx run`, the member %s", job, j.Driver)

@@ -24,10 +24,12 @@ import (
 // still relays, drives jobs and uses spaces.
 const NoWorkers = -1
 
+// DefaultLeaveTimeout fits inside the 30 s notice that a cloud gives.
+const DefaultLeaveTimeout = 25 * time.Second
+
 const (
-	defaultLeaveTimeout = 25 * time.Second // inside a cloud's 30 s notice
-	maxNameBytes        = 64
-	maxZoneBytes        = 255 // as long as a host's name can be
+	maxNameBytes = 64
+	maxZoneBytes = 255 // as long as a host's name can be
 )
 
 // Config describes a node. Every field is optional.
@@ -114,7 +116,7 @@ func (c Config) resolve() (Config, error) {
 		c.Memory = machine.Memory()
 	}
 	c.Zone = cmp.Or(c.Zone, machine.Zone())
-	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
+	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, DefaultLeaveTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Token = token.Clean(c.Token); c.Token != "" {
 		return c, nil

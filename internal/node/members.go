@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/routing/peer"
@@ -37,6 +38,18 @@ func (n *Node) Watch(ctx context.Context) iter.Seq[discovery.Member] {
 			case <-ctx.Done():
 			case <-n.life.Done():
 			}
+		}
+	}
+}
+
+// AwaitMembers gives a node that has just joined a moment to hear of others. It calls
+// enough with each member, and returns when that reports true, or after limit.
+func (n *Node) AwaitMembers(ctx context.Context, limit time.Duration, enough func(discovery.Member) bool) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for m := range n.Watch(ctx) {
+		if enough(m) {
+			return
 		}
 	}
 }

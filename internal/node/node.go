@@ -3,7 +3,11 @@
 //
 // [New] assembles a node from a [Config] (config.go), [Node.Attach] adds services
 // to it, and [Node.Start] gets it into its cluster (join.go). leave.go takes it out
-// again, and members.go shows it the other members.
+// again, lifetime.go says when a node with a time limit must leave, and members.go
+// shows it the other members.
+//
+// The packages below serve the phx command: bootstrap starts its nodes, guest is the
+// node of a verb that only acts on a cluster, and local starts worker processes.
 package node
 
 import (

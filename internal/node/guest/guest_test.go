@@ -1,4 +1,4 @@
-package main
+package guest
 
 import (
 	"testing"
@@ -19,12 +19,12 @@ func TestAGuestSaysGoodbyeWithoutWaitingForTheDead(t *testing.T) {
 		}
 		clustertest.Eventually(t, "the guest knows all", func() bool { return len(n.Members()) == 3 })
 
-		g := guest{Node: n}
+		g := Guest{Node: n}
 		victim.Kill()
 		g.Net().Send(victim.Net.ID(), routing.ChannelSpace, []byte("question"), nil)
 		began := time.Now()
-		g.leave()
-		if took, left := time.Since(began), seed.Net.HasLeft(g.Net().ID()); took >= guestLeaveTimeout || !left {
+		g.Quit()
+		if took, left := time.Since(began), seed.Net.HasLeft(g.Net().ID()); took >= leaveTimeout || !left {
 			t.Errorf("the leave took %v, and that the seed has its goodbye is %v", took, left)
 		}
 	})

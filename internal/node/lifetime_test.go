@@ -1,4 +1,4 @@
-package main
+package node
 
 import (
 	"testing"
@@ -13,6 +13,9 @@ type fakeLoad struct {
 
 func (l fakeLoad) Held() int64   { return l.held() }
 func (l fakeLoad) Driving() bool { return l.driving }
+
+func (fakeLoad) Config() Config           { return Config{LeaveTimeout: 25 * time.Second} }
+func (fakeLoad) Leaving() <-chan struct{} { return nil }
 
 func TestALeaveStartsEarlierForMoreBytes(t *testing.T) {
 	for _, c := range []struct {
@@ -29,14 +32,14 @@ func TestALeaveStartsEarlierForMoreBytes(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
-			l := newLifetime(nodeFlags{began: began, lifetime: timeout(c.lifetime), leaveTimeout: timeout(25 * time.Second)})
+			l := Lifetime{began, c.lifetime}
 			load := fakeLoad{driving: c.driving, held: func() int64 {
 				if time.Since(began) < c.from {
 					return 0
 				}
 				return c.bytes
 			}}
-			held, due := l.await(load, nil, nil)
+			held, due := l.Await(t.Context(), load)
 			if early := c.want - time.Since(began); !due || held != c.bytes || early < 0 || early > lifetimeTick {
 				t.Errorf("%+v: the leave starts after %v, with %d bytes", c, time.Since(began), held)
 			}

@@ -1,4 +1,4 @@
-package main
+package machine
 
 import (
 	"context"
@@ -30,9 +30,9 @@ const (
 	slackBytes = 6 << 20
 )
 
-// tendHeap keeps a node's collections rare while it is busy, and its memory small
+// TuneHeap keeps a node's collections rare while it is busy, and its memory small
 // while it is idle, until ctx ends. It yields to a user who has tuned the collector.
-func tendHeap(ctx context.Context) {
+func TuneHeap(ctx context.Context) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
@@ -42,7 +42,7 @@ func tendHeap(ctx context.Context) {
 	defer runtime.KeepAlive(ballast)
 
 	percent, collected := gcPercent, nextCollection()
-	var atLastLook, atLastRelease uint64 = ballastBytes, ballastBytes
+	var atLastTick, atLastRelease uint64 = ballastBytes, ballastBytes
 	for tick := time.Tick(quietSpan); ; {
 		select {
 		case <-collected:
@@ -57,11 +57,11 @@ func tendHeap(ctx context.Context) {
 			return
 		}
 		now := readMetric("/gc/heap/allocs:bytes")
-		if now-atLastLook < quietBytes && now-atLastRelease > slackBytes {
+		if now-atLastTick < quietBytes && now-atLastRelease > slackBytes {
 			debug.FreeOSMemory()
 			atLastRelease = now
 		}
-		atLastLook = now
+		atLastTick = now
 	}
 }
 

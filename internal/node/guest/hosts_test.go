@@ -1,4 +1,4 @@
-package main
+package guest
 
 import (
 	"slices"
@@ -11,7 +11,7 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-func TestARollLeavesNoHostOut(t *testing.T) {
+func TestNoHostIsLeftOut(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		guest, late := c.Start("guest", nil), c.Start("late", nil)
 		listed := []control.Member{
@@ -20,11 +20,11 @@ func TestARollLeavesNoHostOut(t *testing.T) {
 			{ID: peer.ID{2}.String(), Name: "leaver", Role: "host", State: "leaving", Hops: new(1)},
 			{ID: peer.ID{3}.String(), Name: "dead guest", Role: "guest", State: "suspect"},
 		}
-		time.AfterFunc(time.Second, func() { _ = late.Members.Join(t.Context(), []string{guest.Net.Addr()}) }) // the roll tells
+		time.AfterFunc(time.Second, func() { _ = late.Members.Join(t.Context(), []string{guest.Net.Addr()}) }) // the result tells
 		began := time.Now()
-		members, err := callRoll(t.Context(), guest.Members, listed)
-		if took := time.Since(began); err != nil || took >= rollPatience {
-			t.Errorf("the roll gave %v after %v", err, took)
+		members, err := awaitHosts(t.Context(), guest.Members, listed)
+		if took := time.Since(began); err != nil || took >= routeTimeout {
+			t.Errorf("the wait gave %v after %v", err, took)
 		}
 		var got []string
 		for _, m := range members {
@@ -35,7 +35,7 @@ func TestARollLeavesNoHostOut(t *testing.T) {
 		if want := []string{"late is alive", "cut off is suspect"}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		hosts, err := (&choice{where: labels{"gpu": "a100"}}).hosts(members)
+		hosts, err := Choose(members, nil, Labels{"gpu": "a100"})
 		if err != nil || len(hosts) != 1 || hosts[0].State != discovery.Suspect {
 			t.Errorf("--where chose %+v, %v", hosts, err)
 		}

@@ -6,11 +6,10 @@ import (
 )
 
 func TestLocalWorkersShareTheMachine(t *testing.T) {
-	three := runFlags{local: count{3, true}}
-	told := three
-	told.node = nodeFlags{workers: count{5, true}, memory: 7, zone: "z", noExec: true}
+	var three, told nodeFlags
+	told.Workers, told.Memory, told.Zone, told.NoExec = 5, 7, "z", true
 	for _, c := range []struct {
-		flags runFlags
+		flags nodeFlags
 		cpus  int
 		want  [3]string
 	}{
@@ -19,7 +18,7 @@ func TestLocalWorkersShareTheMachine(t *testing.T) {
 		{told, 2, [3]string{"5 --memory 7 --zone z --no-exec", "5 --memory 7 --zone z --no-exec", "5 --memory 7 --zone z --no-exec"}},
 	} {
 		for i, want := range c.want {
-			if got := strings.Join(workerArgs(&c.flags, i, c.cpus, 900), " "); !strings.HasSuffix(got, "--workers "+want) {
+			if got := strings.Join(workerArgs(c.flags, i, 3, c.cpus, 900), " "); !strings.HasSuffix(got, "--workers "+want) {
 				t.Errorf("worker %d on %d CPUs: %q, want --workers %s", i, c.cpus, got, want)
 			}
 		}

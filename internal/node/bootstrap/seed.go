@@ -1,4 +1,4 @@
-package main
+package bootstrap
 
 import (
 	"context"
@@ -19,7 +19,7 @@ import (
 // who makes the token.
 
 const (
-	seedLookPause = 200 * time.Millisecond
+	pollInterval = 200 * time.Millisecond
 	// A join waits so long before it takes a seed's port that --listen has not
 	// given it. The usual port is one that it would have taken anyway.
 	usualPortGrace = time.Second
@@ -43,20 +43,20 @@ func ownSeed(ctx context.Context, seeds []string) (own netip.AddrPort, found boo
 }
 
 // listenChoices returns where a node tries to listen, in order. Of the hosts on a
-// seed's machine, the first takes the seed's port. Passing nodes keep off it.
-func listenChoices(ctx context.Context, f nodeFlags, seeds []string, role discovery.Role) []string {
-	if f.listen != "" {
-		host, port, _ := net.SplitHostPort(f.listen)
-		if role == discovery.Host && slices.ContainsFunc(seeds, func(seed string) bool { return portOf(seed) == port }) {
-			return []string{f.listen, net.JoinHostPort(host, "0")} // several may share a machine
+// seed's machine, the first takes the seed's port. Guests keep off it.
+func listenChoices(ctx context.Context, o Options) []string {
+	if o.Listen != "" {
+		host, port, _ := net.SplitHostPort(o.Listen)
+		if o.Role == discovery.Host && slices.ContainsFunc(o.Seeds, func(seed string) bool { return portOf(seed) == port }) {
+			return []string{o.Listen, net.JoinHostPort(host, "0")} // several may share a machine
 		}
-		return []string{f.listen}
+		return []string{o.Listen}
 	}
-	own, found := ownSeed(ctx, seeds)
+	own, found := ownSeed(ctx, o.Seeds)
 	switch {
-	case !found, f.scratch != "":
+	case !found, o.Scratch != "":
 		return []string{""}
-	case role != discovery.Host:
+	case o.Role != discovery.Host:
 		return []string{":0"}
 	}
 	// A `phx start` may be on its way to that port.
@@ -64,10 +64,10 @@ func listenChoices(ctx context.Context, f nodeFlags, seeds []string, role discov
 	if own.Port() == link.DefaultPort {
 		grace = usualPortGrace
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(grace, time.Duration(f.seedWait)/2))
+	ctx, cancel := context.WithTimeout(ctx, min(grace, o.SeedWait/2))
 	defer cancel()
 	for !anyAnswers(ctx, []string{own.String()}) {
-		if !awaitNextLook(ctx) {
+		if !awaitNextPoll(ctx) {
 			return []string{":" + portOf(own.String()), ":0"}
 		}
 	}
@@ -81,35 +81,35 @@ func portOf(seed string) string {
 	return strconv.Itoa(link.DefaultPort)
 }
 
-// awaitNextLook reports false if ctx has ended meanwhile.
-func awaitNextLook(ctx context.Context) bool {
+// awaitNextPoll reports false if ctx has ended meanwhile.
+func awaitNextPoll(ctx context.Context) bool {
 	select {
-	case <-time.After(seedLookPause):
+	case <-time.After(pollInterval):
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// firstToken is for a host that finds no token. If its seed is an address of its
+// FirstToken is for a host that finds no token in file. If its seed is an address of its
 // own that is still free, it is to found the cluster and makes one. Otherwise it
 // waits for the founder to, which helps where they share a home folder.
-func (c *cli) firstToken(ctx context.Context, f nodeFlags, seeds []string) (token.Token, error) {
-	own, found := ownSeed(ctx, seeds)
-	if _, port, _ := net.SplitHostPort(f.listen); found && (port == "" || port == portOf(own.String())) && !anyAnswers(ctx, seeds) {
-		return token.FindOrCreate(c.tokenFile)
+func (c Cluster) FirstToken(ctx context.Context, o Options, file string) (token.Token, error) {
+	own, found := ownSeed(ctx, c.Seeds)
+	if _, port, _ := net.SplitHostPort(o.Listen); found && (port == "" || port == portOf(own.String())) && !anyAnswers(ctx, c.Seeds) {
+		return token.FindOrCreate(file)
 	}
-	defer c.tellOfWait(access{seeds: seeds}, time.Duration(f.seedWait))()
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(f.seedWait))
+	defer c.noteWait(o)()
+	ctx, cancel := context.WithTimeout(ctx, o.SeedWait)
 	defer cancel()
 	for {
 		// A founder has stored its token before it listens.
-		up := anyAnswers(ctx, seeds)
-		t, err := token.Find(c.tokenFile)
+		up := anyAnswers(ctx, c.Seeds)
+		t, err := token.Find(file)
 		if up || ctx.Err() != nil || !errors.Is(err, token.ErrMissing) {
 			return t, err
 		}
-		awaitNextLook(ctx)
+		awaitNextPoll(ctx)
 	}
 }
 

@@ -1,0 +1,117 @@
+// Package guest is the node of a verb that joins a cluster only to act on its hosts,
+// such as exec and cp. hosts.go finds and chooses those hosts.
+package guest
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/host/program"
+	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
+)
+
+const (
+	// ackTimeout is how long a guest waits for its last messages to be acknowledged.
+	ackTimeout = 500 * time.Millisecond
+	// leaveTimeout bounds that and its goodbye.
+	leaveTimeout = 2 * time.Second
+)
+
+// Guest is a member that has no workers, and takes no files.
+type Guest struct {
+	*node.Node
+	Cluster bootstrap.Cluster
+	Files   *distribution.Service
+}
+
+// Join starts a guest. The cluster must have seeds.
+func Join(ctx context.Context, cluster bootstrap.Cluster, o bootstrap.Options) (g Guest, err error) {
+	g.Cluster = cluster
+	o.Listen, o.Workers, o.NoExec = listenAddr(ctx, cluster.Seeds), node.NoWorkers, true
+	o.Attach = func(n *node.Node) { g.Files = o.AttachFiles(n).Files }
+	g.Node, err = cluster.Start(ctx, o)
+	return g, err
+}
+
+// Quit leaves the cluster. A guest has nothing to hand over, so it cannot fail, and
+// does not wait for a member that has just died. It says goodbye in any case, which
+// spares the others a timeout.
+func (g Guest) Quit() {
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	hurried := make(chan struct{})
+	hurry := time.AfterFunc(ackTimeout, func() {
+		defer close(hurried)
+		defer cancel()
+		_ = g.Net().SayGoodbye(ctx)
+	})
+	if _ = g.Leave(ctx); !hurry.Stop() {
+		<-hurried
+	}
+}
+
+// listenAddr leaves the usual port to a host that may yet start here. A guest of
+// a member on loopback opens no port to the network: that member can relay.
+func listenAddr(ctx context.Context, names []string) string {
+	var seeds []netip.AddrPort
+	for _, seed := range names {
+		seeds = append(seeds, discovery.ResolveSeed(ctx, seed)...)
+	}
+	if len(seeds) == 0 || slices.ContainsFunc(seeds, func(seed netip.AddrPort) bool { return !seed.Addr().IsLoopback() }) {
+		return ":0"
+	}
+	return bootstrap.Loopback
+}
+
+// OfferProgram lets the members fetch the program at path, until release. A package is
+// built for each platform that a host among them has. tell is for news of that.
+func (g Guest) OfferProgram(ctx context.Context, path string, members []discovery.Member, tell func(string)) (builds []distribution.Blob, release func(), err error) {
+	source, err := program.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	var undo []func()
+	release = func() {
+		for _, f := range slices.Backward(undo) {
+			f()
+		}
+	}
+	var binaries, platforms []string
+	var failures []error
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		binaries, members = []string{path}, nil
+	}
+	for _, m := range members {
+		if m.Role != discovery.Host || slices.Contains(platforms, m.Platform) {
+			continue
+		}
+		platforms = append(platforms, m.Platform)
+		if binary, discard, err := source.Build(ctx, m.Platform, tell); err != nil {
+			failures = append(failures, err)
+		} else {
+			binaries, undo = append(binaries, binary), append(undo, discard)
+		}
+	}
+	for _, err := range failures {
+		if len(binaries) == 0 {
+			return nil, nil, err
+		}
+		tell(fmt.Sprint("some members will sit this job out: ", err))
+	}
+	for _, binary := range binaries {
+		blob, withdraw, err := g.Files.Offer(binary)
+		if err != nil {
+			release()
+			return nil, nil, err
+		}
+		builds, undo = append(builds, blob), append(undo, withdraw)
+	}
+	return builds, release, nil
+}

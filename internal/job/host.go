@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -55,7 +56,9 @@ func (e *Env) Woke() { e.wakeAt = time.Time{} }
 type Task struct {
 	Work func() error
 	Then func(error)
-	err  error
+	// About describes the task to those who inspect the node.
+	About inspect.Task
+	err   error
 }
 
 // Run calls Work, which touches nothing that the state machine uses meanwhile.
@@ -67,16 +70,16 @@ func (t *Task) Done() { t.Then(t.err) }
 // Protect runs an app's code, and turns its panic into an error. A panic must not
 // take down the node, and with it the work of other jobs.
 func Protect(f func() error) (err error) {
-	defer Catch(&err)
+	defer func() {
+		if p := recover(); p != nil {
+			err = PanicError(p)
+		}
+	}()
 	return f()
 }
 
-// Catch, when deferred, does what [Protect] does.
-func Catch(err *error) {
-	if p := recover(); p != nil {
-		*err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
-	}
-}
+// PanicError returns a panic that has just been recovered as an error, with its stack.
+func PanicError(p any) error { return fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()) }
 
 // Dequeue removes and returns the first element of a queue, and clears its slot so
 // that it can be garbage collected.

@@ -14,7 +14,7 @@ import (
 type spiedOrder struct {
 	Kind  string
 	No    uint64
-	Gifts []struct{}
+	Transfers []struct{}
 
 	job     string
 	encoded []*testCell // copies of the cells as they were encoded under it, in order
@@ -98,7 +98,7 @@ func (j *jobLoad) noteOrder(o spiedOrder) {
 		j.reach("copies handed on")
 	case o.Kind == "create" && j.driver != nil && j.driver.Progress().Recoveries > 0:
 		j.reach("recovery from the input")
-	case o.Kind == "restore" && len(o.Gifts) > 0:
+	case o.Kind == "restore" && len(o.Transfers) > 0:
 		j.reach("recovery from memory")
 	}
 }

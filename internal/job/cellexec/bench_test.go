@@ -74,7 +74,7 @@ func newBench(resume checkpoint.File) (b *bench, err error) {
 	return b, err
 }
 
-func (b *bench) hire(no byte) {
+func (b *bench) addWorker(no byte) {
 	id := peer.ID{no}
 	b.workers[id] = NewWorker(WorkerConfig{
 		Host: benchHost{b, id}, Job: "j", Workers: 1, Memory: job.NewBudget(1 << 20), Limits: b.limits,
@@ -118,14 +118,14 @@ func TestALeaverInAHurryGivesUpItsCopies(t *testing.T) {
 	b.driver.cfg.Durable = false
 	b.limits = delivery.Limits{Credit: 1, Total: 1 << 20, FirstWindow: 1} // a round trip for each piece
 	for no := range byte(3) {
-		b.hire(no + 1)
+		b.addWorker(no + 1)
 	}
 	b.run(1)
 	_, err = b.driver.Send(vnode.Range(0, 4), 0, nil)
 	must(t, err)
 	b.run(5)
 
-	// With two leaving, one has a share that no node which stays has.
+	// With two leaving, one has a shard that no node which stays has.
 	leavers := []*Worker{b.workers[peer.ID{1}], b.workers[peer.ID{2}]}
 	for _, w := range leavers {
 		w.Leave(time.Minute)
@@ -133,9 +133,9 @@ func TestALeaverInAHurryGivesUpItsCopies(t *testing.T) {
 	hurried := false
 	b.tamper = func(*benchFrame) {
 		for _, w := range leavers {
-			copying := func(p packet) bool { return slices.Contains(shareTags, p.tag) }
-			if s := w.shift; s != nil && len(s.residents) == 0 && slices.ContainsFunc(s.courier.queue, copying) {
-				if w.Hurry(); !s.courier.empty() {
+			copying := func(p job.Packet) bool { return slices.Contains(shardTags, p.Tag) }
+			if s := w.session; s != nil && len(s.cells) == 0 && slices.ContainsFunc(s.bulk.Queue, copying) {
+				if w.Hurry(); !s.bulk.Empty() {
 					t.Fatal("the leaver goes on copying")
 				}
 				hurried = true

@@ -11,7 +11,6 @@ import (
 	"github.com/phx-grid/phx/internal/job/spool"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/routing/peer"
-	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -27,7 +26,7 @@ type DriverConfig struct {
 	Host job.Host
 	Job  string
 	Node peer.ID
-	// Spec is the job. Its Drive and OnProgress are the owner's business.
+	// Spec is the job. The driver's owner calls its Drive and OnProgress.
 	Spec cell.Spec
 	// Store takes the checkpoints that go to disk. If it is Durable, it outlives
 	// the driver and gets them all.
@@ -40,38 +39,46 @@ type DriverConfig struct {
 	Logger *slog.Logger
 }
 
-// Driver runs one job. This file has its course; crew.go follows the workers,
-// and generation.go gives them orders. The app's side is in input.go, output.go
-// and quiet.go.
+// Driver runs one job.
 type Driver struct {
-	cfg    DriverConfig
-	env    job.Env
-	layout *layout
+	cfg     DriverConfig
+	env     job.Env
+	layout  *layout
+	members *job.Members
+	placer  *placement.Placer
+	gen     *generation
+	input   input
+	output  output
+	quiet   *delivery.Call // the call of Quiet that Drive waits for, if any
+	checkpoints
+
+	stage  stage
 	err    error
 	closed bool
+	// placedOnce is set once cells have first been given to workers.
+	placedOnce bool
+	// lastOrder is the last number that an order or a wave of polls was given.
+	lastOrder uint64
+	moves     int
 
-	crew
-	chart
-	gen *generation
-	// ports and orders are the last numbers given out.
-	ports, orders uint64
-
-	// begun is set once cells have been given out, and started once Drive may run.
-	begun, started bool
-	stopwatch      stopwatch
-	input          input
-	output         output
-	quiet          *delivery.Call // what Drive waits for, if it does
-	checkpoints
-	pacing
-
-	// Drive has returned if finishing is set. Then lastWave asks for the figures.
-	finishing, finished bool
-	lastWave            uint64
-	lastWaveEnd         time.Time
-
-	moves, recoveries int
+	// Drive's time is earlier, from the runs before this one, plus the time since startedAt.
+	earlier   time.Duration
+	startedAt time.Time
+	// lastWave asks for the final figures, which are awaited until lastWaveEnd.
+	lastWave    uint64
+	lastWaveEnd time.Time
 }
+
+// stage is how far the job has come as a whole. Each generation has a [phase] of its own.
+type stage int
+
+const (
+	stageStarting   stage = iota // the cells are yet to be placed
+	stageDriving                 // Drive may run
+	stageVerifying               // Drive has returned, but cells have output to repeat; see output.unverified
+	stageCollecting              // the workers have been asked for their final figures
+	stageFinished
+)
 
 // NewDriver plans a job. Its owner tells it the members of the cluster before
 // any other call.
@@ -80,29 +87,39 @@ func NewDriver(cfg DriverConfig) (*Driver, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("job", cfg.Job)
 	cfg.Spec.Params = clone(cfg.Spec.Params) // invitations may outlive the call
 	d := &Driver{cfg: cfg, env: job.Env{Host: cfg.Host, Job: cfg.Job}}
-	d.byID = map[peer.ID]*node{}
+	d.members = job.NewMembers(&d.env, cfg.Node, d.invitation)
 	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, spoolMemory) }
-	d.input = input{journal: newSpool(), digests: newSpool(), next: map[vnode.ID]uint32{}}
-	d.output = output{backlog: newSpool(), seen: marks{}, unmarked: marks{}}
-	d.base = &snapshot{file: cfg.Resume, heard: marks{}}
+	d.input = input{journal: newSpool(), digests: newSpool(), next: sequences{}}
+	d.output = output{backlog: newSpool(), seen: marks{}, unlogged: marks{}}
+	d.schedule = checkpoint.Schedule{Env: &d.env, Every: cfg.Spec.CheckpointEvery, Destination: func() checkpoint.Destination { return d.destination(false) }}
+	d.base = &snapshot{file: cfg.Resume, output: marks{}}
 	d.latest = d.base
 
-	d.offerStoredParams()
-	var err error
-	if d.layout, err = planJob(cfg.Spec.App, d.cfg.Spec.Params); err == nil {
-		d.chart = newChart(d.layout)
-		d.base.costs = d.costs()
-		if cfg.Resume != nil {
-			err = d.resume()
-		}
+	prepare := d.plan
+	if cfg.Resume != nil {
+		prepare = d.resume
 	}
-	if err != nil {
+	if err := job.Protect(prepare); err != nil {
 		d.release()
 		return nil, err
 	}
-	d.newGeneration()
+	d.newGeneration("", "")
 	d.env.WakeBy(d.env.Now())
 	return d, nil
+}
+
+// plan asks the app for its cells and their first costs.
+func (d *Driver) plan() error {
+	l, err := newLayout(d.cfg.Spec.App, d.cfg.Spec.Params)
+	if err != nil {
+		return err
+	}
+	for id := range l.cells.All() {
+		d.base.costs = append(d.base.costs, placementCost(l.Cost(id)))
+	}
+	d.layout = l
+	d.placer = placement.NewPlacer(placement.Grid{Rows: l.Rows, Cols: l.Cols, Scatter: l.Scatter}, d.base.costs, l.overhead(), d.members)
+	return nil
 }
 
 // Err returns why the job has failed, if it has.
@@ -110,21 +127,12 @@ func (d *Driver) Err() error { return d.err }
 
 func (d *Driver) fail(err error) { d.err = cmp.Or(d.err, err) }
 
-func (d *Driver) ended() bool { return d.err != nil || d.finished || d.closed }
+func (d *Driver) ended() bool { return d.err != nil || d.Finished() || d.closed }
 
 // Started reports whether Drive may begin.
-func (d *Driver) Started() bool { return d.started }
+func (d *Driver) Started() bool { return d.stage >= stageDriving }
 
-// Receive takes a frame. It keeps body, and not head.
-func (d *Driver) Receive(from peer.ID, head, body []byte) {
-	f, err := job.ReadFrame(from, head, body)
-	if n := d.byID[from]; err == nil && !d.ended() && n != nil && n.seat != nil && n.port == f.From.Port {
-		d.hear(n, f)
-		d.step()
-	}
-}
-
-// Tick is the call that [Host.WakeAt] asks for.
+// Tick is the call that [job.Host.WakeAt] asks for.
 func (d *Driver) Tick() {
 	d.env.Woke()
 	d.step()
@@ -139,7 +147,7 @@ func (d *Driver) Next() *job.Task {
 
 // Finish tells the driver that Drive has returned nil.
 func (d *Driver) Finish() {
-	d.finishing = true
+	d.stage = max(d.stage, stageVerifying)
 	if d.input.repeating() {
 		d.fail(d.otherInput("the input is shorter"))
 	}
@@ -147,19 +155,16 @@ func (d *Driver) Finish() {
 }
 
 // Finished reports whether the job has succeeded, and its figures are in.
-func (d *Driver) Finished() bool { return d.finished }
+func (d *Driver) Finished() bool { return d.stage == stageFinished }
 
 // Close ends the job on every node. A last task may still have to be done.
 func (d *Driver) Close() {
-	if d.closed {
-		return
+	if !d.closed {
+		d.closed = true
+		d.members.EndJob()
+		d.gen.dropDiskWrite()
+		d.release()
 	}
-	d.closed = true
-	for _, id := range d.members {
-		d.cfg.Host.Send(id, job.End(d.cfg.Job), nil)
-	}
-	d.gen.dropArchive()
-	d.release()
 }
 
 func (d *Driver) release() {
@@ -169,30 +174,31 @@ func (d *Driver) release() {
 	d.base.close()
 }
 
-// step ends every call: it does all that the call has made possible.
+// step ends every call: it does all that the call has made possible. Each of the
+// functions reports whether it did anything.
 func (d *Driver) step() {
 	for again := true; again && !d.ended(); {
-		again = d.follow() || d.takeIn() || d.feed() || d.gen.outbox.flush(d.gen.proc) ||
-			d.finish() || d.operate() || d.poll()
+		again = d.pollSpace() || d.receiveFromSpace() || d.feed() || d.gen.outbox.Flush(d.gen.space) ||
+			d.collectFigures() || d.operate() || d.detectQuiet()
 	}
 }
 
-// finish brings the figures up to date. The job is done, so a worker that does
-// not answer costs no more than its figures.
-func (d *Driver) finish() bool {
-	if !d.finishing || d.lastWave == 0 && d.output.unproven {
+// collectFigures asks the workers for their final reports. The job is done, so a
+// worker that does not answer costs no more than its figures.
+func (d *Driver) collectFigures() bool {
+	if d.stage == stageVerifying && !d.output.unverified {
+		d.stage, d.lastWave, d.lastWaveEnd = stageCollecting, d.sendWave(orderReport, (*job.Member).Active), d.env.Now().Add(lastReportsWait)
+	}
+	if d.stage != stageCollecting || !d.answered(d.lastWave) && !d.env.Passed(d.lastWaveEnd) {
 		return false
 	}
-	if d.lastWave == 0 {
-		d.lastWave, d.lastWaveEnd = d.sendWave(orderReport, (*node).present), d.env.Now().Add(lastReportsWait)
+	// A node that died during a recovery may not have timed out yet.
+	for _, m := range d.members.Where((*job.Member).Pending) {
+		if d.env.Passed(m.InvitedAt.Add(job.StragglerWait)) {
+			d.members.SetState(m, job.Failed)
+		}
 	}
-	if d.finished = d.answered(d.lastWave) || d.env.Passed(d.lastWaveEnd); !d.finished {
-		return false
-	}
-	// One that died during a recovery may not have timed out yet.
-	for _, n := range d.where((*node).pending) {
-		n.failed = n.failed || n.arrived && d.env.Passed(n.invitedAt.Add(stragglerWait))
-	}
+	d.stage = stageFinished
 	return true
 }
 
@@ -200,22 +206,21 @@ func (d *Driver) finish() bool {
 func (d *Driver) Progress() cell.Progress {
 	p := cell.Progress{
 		Job: d.cfg.Job, Waiting: d.gen.waiting, Total: d.layout.work, Unit: d.layout.Unit,
-		Checkpoints: d.taken, Recoveries: d.recoveries,
+		Checkpoints: d.schedule.Taken, Recoveries: d.schedule.Recoveries,
 	}
 	left := 0.0
-	counts := make([]int, len(d.nodes))
-	for _, c := range d.cells {
+	cells := make([]int, len(d.members.All))
+	for _, c := range d.placer.Cells {
 		if left += c.Work; c.Node != placement.Nowhere {
-			counts[c.Node]++
+			cells[c.Node]++
 		}
 	}
 	p.Done = max(p.Total-left, 0)
-	for _, i := range d.arrivals {
-		n := d.nodes[i]
-		total := n.total()
+	for _, m := range d.members.Arrived {
+		total := m.Total()
 		p.Nodes = append(p.Nodes, cell.NodeReport{
-			Name: n.name, Leaving: n.leaving, Left: n.left, Failed: n.failed,
-			Cells: counts[i], Tasks: total.Handled, Work: total.Work, BytesIn: total.BytesIn,
+			Name: m.Name, Leaving: m.Leaving, Left: m.State == job.Left, Failed: m.State == job.Failed,
+			Cells: cells[m.Index], Tasks: total.Tasks, Work: total.Work, BytesIn: total.BytesIn,
 		})
 	}
 	return p
@@ -225,22 +230,14 @@ func (d *Driver) Progress() cell.Progress {
 func (d *Driver) Report() cell.Report {
 	return cell.Report{
 		Job: d.cfg.Job, Elapsed: d.Elapsed(), Moves: d.moves, Nodes: d.Progress().Nodes,
-		Checkpoints: d.taken, Recoveries: d.recoveries, Resumed: d.cfg.Resume != nil,
+		Checkpoints: d.schedule.Taken, Recoveries: d.schedule.Recoveries, Resumed: d.cfg.Resume != nil,
 	}
 }
 
 // Elapsed is [cell.Job.Elapsed].
-func (d *Driver) Elapsed() time.Duration { return d.stopwatch.read(d.env.Now()) }
-
-// stopwatch has the time that Drive has run, in this run and those before.
-type stopwatch struct {
-	before time.Duration
-	since  time.Time // zero while it stands
-}
-
-func (s stopwatch) read(now time.Time) time.Duration {
-	if s.since.IsZero() {
-		return s.before
+func (d *Driver) Elapsed() time.Duration {
+	if d.startedAt.IsZero() {
+		return d.earlier
 	}
-	return s.before + now.Sub(s.since)
+	return d.earlier + d.env.Now().Sub(d.startedAt)
 }

@@ -2,9 +2,12 @@ package cellexec
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"time"
@@ -23,10 +26,16 @@ import (
 // field is an unsigned varint, unless it is marked as signed (zigzag), a float (8
 // bytes), text (a length and the bytes) or with its size. Times are in nanoseconds.
 const (
-	// One for each cell. The body is described in record.go.
+	// One for each cell. The body has its ID, the count of its tasks, its cost's bytes
+	// (signed) and work (float), two lists, and the cell's own encoding behind its length
+	// (8 bytes). Each list is a count and then pairs of an ID and the next number: to
+	// each destination, and from each sender. The driver's ID is 2^32-1 there.
+	//
+	// A cell that moves travels as this record too. Its queued messages are no part of
+	// it, so that cells can go on sharing their data.
 	recordCell checkpoint.Kind = iota + 1
 	// One for each message that crossed the cut. The body is described in envelope.go.
-	recordMail
+	recordMessage
 	// One for each Send before the cut. The head has its time (signed), and the first
 	// 16 bytes of the SHA-256 of: the count of its cells, each of them, its tag (signed)
 	// and its data.
@@ -44,14 +53,56 @@ const (
 	recordManifest
 )
 
+// recordHead returns a cell's record up to its own encoding; see appendState.
+func (c *localCell) recordHead() (w wire.Writer) {
+	w.Uint(uint64(c.id))
+	w.Uint(c.tasks)
+	w.Int(c.cost.Bytes)
+	w.Float(c.cost.Work)
+	w.Count(len(c.sent))
+	for _, to := range slices.Sorted(maps.Keys(c.sent)) {
+		w.Uint(uint64(packID(to)))
+		w.Uint(uint64(c.sent[to]))
+	}
+	w.Count(len(c.queues))
+	for _, from := range slices.Sorted(maps.Keys(c.queues)) {
+		w.Uint(uint64(packID(from)))
+		w.Uint(uint64(c.queues[from].next))
+	}
+	return w
+}
+
+func readCellID(l *layout, in *wire.Reader) vnode.ID {
+	id := vnode.ID(in.Uint())
+	if l.lacks(id) {
+		in.Fail()
+	}
+	return id
+}
+
+// readCell returns a cell that is yet to be loaded, and its own encoding.
+func readCell(l *layout, in *wire.Reader) (c *localCell, state []byte, err error) {
+	c = newLocalCell(readCellID(l, in))
+	c.tasks, c.cost = in.Uint(), clamp(cell.Cost{Bytes: in.Int(), Work: in.Float()})
+	for range in.Count() {
+		to := unpackID(uint32(in.Uint()))
+		c.sent[to] = uint32(in.Uint())
+	}
+	for range in.Count() {
+		from := unpackID(uint32(in.Uint()))
+		c.queues[from] = &reorderQueue{next: uint32(in.Uint())}
+	}
+	return c, in.Take(in.Word()), in.Err()
+}
+
 func (d *Driver) manifest(s *snapshot) (w wire.Writer) {
 	w.Text(d.cfg.Spec.App.Name)
 	w.Bytes(d.cfg.Spec.Params)
 	w.Count(d.layout.Rows)
 	w.Count(d.layout.Cols)
-	w.Int(int64(s.clock))
-	w.Uint(s.fed.inputs)
-	s.heard.write(&w)
+	w.Int(int64(s.elapsed))
+	w.Uint(s.input.inputs)
+	s.output.write(&w)
 	for _, cost := range s.costs {
 		w.Int(cost.Bytes)
 		w.Float(cost.Work)
@@ -59,38 +110,46 @@ func (d *Driver) manifest(s *snapshot) (w wire.Writer) {
 	return w
 }
 
-func (d *Driver) readManifest(data []byte, s *snapshot) error {
-	r := wire.NewReader(data)
+// resume plans a job that goes on from a checkpoint, and loads that checkpoint's history.
+func (d *Driver) resume() error {
+	s, spec := d.base, &d.cfg.Spec
+	var manifests [][]byte
+	err := cmp.Or(checkpoint.Each(s.file, recordManifest, func(head, _ []byte) error {
+		manifests = append(manifests, head)
+		return nil
+	}), checkpoint.Each(s.file, recordInput, func(head, _ []byte) error {
+		d.input.toRepeat++
+		_, err := readInputHead(head)
+		return errors.Join(err, d.input.digests.Append(head, nil))
+	}), checkpoint.Each(s.file, recordOutput, func(head, body []byte) error {
+		_, err := readOutputHead(head)
+		return errors.Join(err, d.output.backlog.Append(head, body))
+	}))
+	r := wire.NewReader(slices.Concat(manifests...))
 	app, params, rows, cols := r.Text(), r.Bytes(), r.Uint(), r.Uint()
-	switch {
-	case r.Err() != nil:
-		return r.Err()
-	case app != d.cfg.Spec.App.Name:
+	if err != nil || len(manifests) != 1 || r.Err() != nil {
+		return fmt.Errorf("read the checkpoint %s: %w", s.file.Name(), cmp.Or(err, wire.ErrMalformed))
+	}
+	if app == spec.App.Name && spec.AcceptParams != nil && spec.AcceptParams(bytes.Clone(params)) {
+		spec.Params = params
+	}
+	switch err := d.plan(); {
+	case err != nil:
+		return err
+	case app != spec.App.Name:
 		return d.otherInput(fmt.Sprintf("it is of the app %q", app))
-	case !bytes.Equal(params, d.cfg.Spec.Params) || rows != uint64(d.layout.Rows) || cols != uint64(d.layout.Cols):
+	case !bytes.Equal(params, spec.Params) || rows != uint64(d.layout.Rows) || cols != uint64(d.layout.Cols):
 		return d.otherInput("its size or settings differ, or a later release of the app wrote it")
 	}
-	s.clock, s.fed.inputs, s.heard = time.Duration(r.Int()), r.Uint(), readMarks(r)
+	s.elapsed, s.input.inputs, s.output = time.Duration(r.Int()), r.Uint(), readMarks(r)
 	for id := range s.costs {
-		s.costs[id] = sane(cell.Cost{Bytes: r.Int(), Work: r.Float()})
+		s.costs[id] = placementCost(cell.Cost{Bytes: r.Int(), Work: r.Float()})
 	}
-	return r.Done()
-}
-
-// offerStoredParams lets the app choose the parameters of the checkpoint to resume.
-func (d *Driver) offerStoredParams() {
-	spec := &d.cfg.Spec
-	if d.cfg.Resume == nil || spec.AcceptParams == nil {
-		return
+	if r.Done() != nil || s.input.inputs != d.input.toRepeat {
+		return fmt.Errorf("read the checkpoint %s: %w", s.file.Name(), wire.ErrMalformed)
 	}
-	// resume reads the manifest again, and reports any error.
-	_ = eachRecord(d.cfg.Resume, recordManifest, func(head, _ []byte) error {
-		r := wire.NewReader(head)
-		if app, params := r.Text(), r.Bytes(); r.Err() == nil && app == spec.App.Name && spec.AcceptParams(params) {
-			spec.Params = bytes.Clone(params)
-		}
-		return nil
-	})
+	d.output.seen, d.stage = maps.Clone(s.output), stageDriving
+	return nil
 }
 
 func (d *Driver) otherInput(how string) error {
@@ -98,82 +157,48 @@ func (d *Driver) otherInput(how string) error {
 		cell.ErrResume, d.cfg.Resume.Name(), how)
 }
 
-// resume takes up the history in the checkpoint that the job goes on from.
-func (d *Driver) resume() error {
-	s := d.base
-	var manifests, inputs uint64
-	err := eachRecord(s.file, recordManifest, func(head, _ []byte) error {
-		manifests++
-		return d.readManifest(head, s)
-	})
-	if err == nil {
-		err = eachRecord(s.file, recordInput, func(head, _ []byte) error {
-			inputs++
-			_, err := readInputHead(head)
-			return errors.Join(err, d.input.digests.Append(head, nil))
-		})
-	}
-	if err == nil {
-		err = eachRecord(s.file, recordOutput, func(head, body []byte) error {
-			_, err := readOutputHead(head)
-			return errors.Join(err, d.output.backlog.Append(head, body))
-		})
-	}
-	if err == nil && (manifests != 1 || inputs != s.fed.inputs) {
-		err = wire.ErrMalformed
-	}
-	if err != nil && !errors.Is(err, cell.ErrResume) {
-		return fmt.Errorf("read the checkpoint %s: %w", s.file.Name(), err)
-	}
-	d.input.toRepeat, d.output.seen, d.started = inputs, maps.Clone(s.heard), true
-	return err
-}
-
-func eachRecord(f checkpoint.File, kind checkpoint.Kind, visit func(head, body []byte) error) error {
-	for r := checkpoint.NewReader(f); ; {
-		head, body, err := r.Next(kind)
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
-			err = visit(head, body)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// inputHead stands for one input: the time at which it was sent, and the start
-// of the SHA-256 of its destinations, tag and data.
+// inputHead stands for one input: the time at which it was sent, and its digest.
 type inputHead struct {
-	clock  time.Duration
-	digest [16]byte
+	elapsed time.Duration
+	digest  [16]byte
+}
+
+func (e envelope) digest() [16]byte {
+	var w wire.Writer
+	w.Count(len(e.targets))
+	for _, t := range e.targets {
+		w.Uint(uint64(t.to))
+	}
+	w.Int(int64(e.tag))
+	h := sha256.New()
+	h.Write(w)
+	h.Write(e.data)
+	return [16]byte(h.Sum(nil))
 }
 
 func (h inputHead) encode() (w wire.Writer) {
-	w.Int(int64(h.clock))
+	w.Int(int64(h.elapsed))
 	return append(w, h.digest[:]...)
 }
 
 func readInputHead(data []byte) (h inputHead, err error) {
 	r := wire.NewReader(data)
-	h.clock = time.Duration(r.Int())
+	h.elapsed = time.Duration(r.Int())
 	copy(h.digest[:], r.Take(uint64(len(h.digest))))
 	return h, r.Done()
 }
 
-// outputHead describes one output, which is the count-th of its cell and came
-// after so many inputs.
+// outputHead describes one output. count is its number among its cell's, and inputs
+// the number of inputs before it.
 type outputHead struct {
-	clock         time.Duration
+	elapsed       time.Duration
 	from          vnode.ID
 	tag           int
 	count, inputs uint64
 }
 
 func (h outputHead) encode() (w wire.Writer) {
-	w.Int(int64(h.clock))
+	w.Int(int64(h.elapsed))
 	w.Uint(uint64(h.from))
 	w.Int(int64(h.tag))
 	w.Uint(h.count)
@@ -190,6 +215,15 @@ func readOutputHead(data []byte) (outputHead, error) {
 type mark struct {
 	count uint64
 	sum   uint32
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (m mark) after(p *payload) mark {
+	var head [16]byte
+	binary.LittleEndian.PutUint64(head[:], uint64(p.tag))
+	binary.LittleEndian.PutUint64(head[8:], uint64(len(p.data)))
+	return mark{m.count + 1, crc32.Update(crc32.Update(m.sum, castagnoli, head[:]), castagnoli, p.data)}
 }
 
 type marks map[vnode.ID]mark

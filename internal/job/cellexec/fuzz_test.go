@@ -21,11 +21,11 @@ func (b *bench) play() (outputs int) {
 		_, _ = b.driver.Send(vnode.Range(0, 4), 0, []byte("input")) // the count tells
 		b.run(3)
 	}
-	b.hire(1)
-	b.hire(2)
+	b.addWorker(1)
+	b.addWorker(2)
 	b.run(1)
 	input()
-	b.hire(3)
+	b.addWorker(3)
 	b.run(1)
 	b.workers[peer.ID{1}].Leave(time.Minute)
 	b.run(2)
@@ -82,7 +82,7 @@ func FuzzCheckpoint(f *testing.F) {
 	var records []benchRecord
 	for kind := recordCell; kind <= recordManifest; kind++ {
 		before := len(records)
-		must(f, eachRecord(b.disk.Latest(), kind, func(head, body []byte) error {
+		must(f, checkpoint.Each(b.disk.Latest(), kind, func(head, body []byte) error {
 			f.Add(uint8(len(records)), head, body)
 			records = append(records, benchRecord{kind, head, body})
 			return nil
@@ -119,9 +119,9 @@ func FuzzCheckpoint(f *testing.F) {
 }
 
 func FuzzEnvelope(f *testing.F) {
-	l, err := planJob(relayApp, nil)
+	l, err := newLayout(relayApp, nil)
 	must(f, err)
-	f.Add(envelope{&parcel{from: cell.Driver, tag: -1, data: []byte("data")}, []target{{1, 9}, {3, 0}}}.encode())
+	f.Add(envelope{&payload{from: cell.Driver, tag: -1, data: []byte("data")}, []target{{1, 9}, {3, 0}}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		p, _, _ := readLabel(data)
 		e, err := readEnvelope(l, data, p.colour)
@@ -140,23 +140,23 @@ func FuzzEnvelope(f *testing.F) {
 }
 
 func FuzzRecord(f *testing.F) {
-	l, err := planJob(relayApp, nil)
+	l, err := newLayout(relayApp, nil)
 	must(f, err)
-	r := newResident(2)
-	r.cell, r.sent[cell.Driver], r.lanes[1] = &counter{7}, 5, &lane{next: 3}
-	record, err := r.appendCell(r.counters())
+	r := newLocalCell(2)
+	r.cell, r.sent[cell.Driver], r.queues[1] = &counter{7}, 5, &reorderQueue{next: 3}
+	record, err := r.appendState(r.recordHead())
 	must(f, err)
 	f.Add(record)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		r, state, err := readRecord(l, wire.NewReader(data))
+		r, state, err := readCell(l, wire.NewReader(data))
 		if err != nil || r.decode(l, state) != nil {
 			return
 		}
-		record, err := r.appendCell(r.counters())
+		record, err := r.appendState(r.recordHead())
 		must(t, err)
-		again, stateAgain, err := readRecord(l, wire.NewReader(record))
+		again, stateAgain, err := readCell(l, wire.NewReader(record))
 		must(t, err)
-		if !bytes.Equal(again.counters(), r.counters()) || !bytes.Equal(stateAgain, state) {
+		if !bytes.Equal(again.recordHead(), r.recordHead()) || !bytes.Equal(stateAgain, state) {
 			t.Error("the record is another when encoded again")
 		}
 	})

@@ -1,13 +1,14 @@
 package cellexec
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/placement"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -26,15 +27,14 @@ type layout struct {
 	inputCredit int64
 }
 
-func planJob(app cell.App, params []byte) (l *layout, err error) {
-	defer job.Catch(&err)
-	if app.Name == "" || app.Plan == nil {
+// newLayout runs the app's Plan, which may panic.
+func newLayout(app cell.App, params []byte) (*layout, error) {
+	switch {
+	case app.Name == "" || app.Plan == nil:
 		return nil, errors.New("the app needs a Name and a Plan")
-	}
-	if len(app.Name) > maxName {
+	case len(app.Name) > maxName:
 		return nil, fmt.Errorf("the app's Name has %d bytes, and the limit is %d", len(app.Name), maxName)
-	}
-	if len(params) > maxData {
+	case len(params) > maxData:
 		return nil, fmt.Errorf("the job's Params have %d bytes, and the limit is %d: they go to every node, so send bulk data with Job.Send", len(params), maxData)
 	}
 	plan, err := app.Plan(params)
@@ -50,31 +50,34 @@ func planJob(app cell.App, params []byte) (l *layout, err error) {
 	case plan.Cost == nil:
 		plan.Cost = func(vnode.ID) cell.Cost { return cell.Cost{Work: 1} }
 	}
-	l = &layout{Plan: plan, cells: vnode.Range(0, vnode.ID(plan.Rows*plan.Cols))}
+	l := &layout{Plan: plan, cells: vnode.Range(0, vnode.ID(plan.Rows*plan.Cols))}
 	for id := range l.cells.All() {
-		cost := l.firstCost(id)
-		l.bytes, l.work = min(l.bytes+cost.Bytes, maxBytes), l.work+cost.Work
+		cost := clamp(l.Cost(id))
+		l.bytes, l.work = min(l.bytes+cost.Bytes, placement.MaxBytes), l.work+cost.Work
 	}
 	l.inputCredit = min(max(l.bytes/16, 256<<10), 16<<20)
 	return l, nil
 }
 
-// maxBytes caps every size that an app gives, so that sums of a few stay in range.
-const maxBytes = math.MaxInt64 / 8
+// overhead is the memory that each node needs beside its cells.
+func (l *layout) overhead() int64 { return min(max(l.Overhead, 0), placement.MaxBytes) + l.inputCredit }
 
-func (l *layout) firstCost(id vnode.ID) cell.Cost { return sane(l.Cost(id)) }
-
-// overhead is what each node needs beside its cells.
-func (l *layout) overhead() int64 { return min(max(l.Overhead, 0), maxBytes) + l.inputCredit }
-
-// sane keeps an app's slip, such as work rounded below zero, from the balancer.
-func sane(c cell.Cost) cell.Cost {
+// clamp brings an app's cost into range. Its work may have been rounded below zero, for example.
+func clamp(c cell.Cost) cell.Cost {
 	if !(c.Work > 0) || math.IsInf(c.Work, 0) {
 		c.Work = 0
 	}
-	c.Bytes = min(max(c.Bytes, 0), maxBytes)
+	c.Bytes = min(max(c.Bytes, 0), placement.MaxBytes)
 	return c
 }
+
+// placementCost returns a cost as package placement has it.
+func placementCost(c cell.Cost) placement.Cell {
+	c = clamp(c)
+	return placement.Cell{Bytes: c.Bytes, Work: c.Work}
+}
+
+func (l *layout) lacks(id vnode.ID) bool { return !l.cells.Contains(id) }
 
 func (l *layout) checkTargets(to vnode.Set) error {
 	for id := range to.Subtract(l.cells).All() {
@@ -92,6 +95,14 @@ func checkSize(data []byte) error {
 		return fmt.Errorf("send %d bytes: the limit is %d", len(data), maxData)
 	}
 	return nil
+}
+
+// clone copies data, unless it is going to be refused for its size.
+func clone(data []byte) []byte {
+	if len(data) > maxData {
+		return data
+	}
+	return bytes.Clone(data)
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

@@ -6,26 +6,27 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 func newScheduler(cells int, newCell func(vnode.ID) cell.Cell) *scheduler {
-	s := &scheduler{residents: map[vnode.ID]*resident{}}
+	s := &scheduler{cells: map[vnode.ID]*localCell{}}
 	for id := range vnode.ID(cells) {
-		r := newResident(id)
+		r := newLocalCell(id)
 		r.cell, r.cost.Bytes = newCell(id), 10
 		s.add(r)
 	}
 	return s
 }
 
-// mostUrgent is the scheduler's choice made naively, from all letters in order of arrival.
-func mostUrgent(s *scheduler, letters []letter) int {
+// mostUrgent is the scheduler's choice made naively, from all messages in order of arrival.
+func mostUrgent(s *scheduler, messages []message) int {
 	best, bestRank := -1, cell.Later
 	heads := map[[2]vnode.ID]bool{}
-	for i, l := range letters {
-		r, pair := s.residents[l.to], [2]vnode.ID{l.from, l.to}
+	for i, l := range messages {
+		r, pair := s.cells[l.to], [2]vnode.ID{l.from, l.to}
 		if heads[pair] || r.holds > 0 {
 			continue
 		}
@@ -49,18 +50,18 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 				return []int{-1, 0, 0, 1, 2, cell.Later}[(msg.Tag+int(c.handled))%6]
 			}}
 		})
-		var letters []letter
-		frozen, running := map[*resident]bool{}, map[*resident]bool{}
+		var messages []message
+		frozen, running := map[*localCell]bool{}, map[*localCell]bool{}
 		sent := map[[2]vnode.ID]uint32{}
 		for step := range 1000 {
-			r := s.residents[vnode.ID(rng.IntN(cells))]
+			r := s.cells[vnode.ID(rng.IntN(cells))]
 			switch action := rng.IntN(10); {
 			case action < 2:
-				p := &parcel{from: vnode.ID(rng.IntN(senders)), tag: step}
+				p := &payload{from: vnode.ID(rng.IntN(senders)), tag: step}
 				pair := [2]vnode.ID{p.from, r.id}
-				l := letter{parcel: p, target: target{r.id, sent[pair]}}
-				s.post(r, p, l.target)
-				sent[pair], letters = l.seq+1, append(letters, l)
+				l := message{payload: p, target: target{r.id, sent[pair]}}
+				s.enqueue(r, p, l.target)
+				sent[pair], messages = l.seq+1, append(messages, l)
 			case action == 2 && !frozen[r]:
 				s.hold(r)
 				frozen[r] = true
@@ -69,47 +70,47 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 				frozen[r] = false
 			case running[r]:
 				running[r] = false
-				_, err := r.handle(&outgoing{}, letter{parcel: &parcel{}})
+				_, err := r.handle(&handlerContext{}, message{payload: &payload{}})
 				must(t, err)
 				s.finish(r, r.cost)
 			case len(s.ready) > 0:
-				want := mostUrgent(s, letters)
+				want := mostUrgent(s, messages)
 				started, l := s.start()
-				if running[started] = true; want < 0 || l.tag != letters[want].tag {
-					t.Fatalf("seed %d, step %d: started the letter of step %d", seed, step, l.tag)
+				if running[started] = true; want < 0 || l.tag != messages[want].tag {
+					t.Fatalf("seed %d, step %d: started the message of step %d", seed, step, l.tag)
 				}
-				letters = slices.Delete(letters, want, want+1)
+				messages = slices.Delete(messages, want, want+1)
 			}
-			if (len(s.ready) == 0) != (mostUrgent(s, letters) < 0) || s.queued != int64(len(letters)) {
-				t.Fatalf("seed %d, step %d: %d cells are ready, and %d of %d letters counted", seed, step, len(s.ready), s.queued, len(letters))
+			if (len(s.ready) == 0) != (mostUrgent(s, messages) < 0) || s.queued != int64(len(messages)) {
+				t.Fatalf("seed %d, step %d: %d cells are ready, and %d of %d messages counted", seed, step, len(s.ready), s.queued, len(messages))
 			}
 		}
 	}
 }
 
-func TestASharedParcelCountsOnce(t *testing.T) {
+func TestASharedPayloadCountsOnce(t *testing.T) {
 	s := newScheduler(2, newCounter)
-	want := func(cellBytes, mailBytes int64, idle bool) {
+	want := func(cellBytes, messageBytes int64, idle bool) {
 		t.Helper()
-		if s.cellBytes != cellBytes || s.mailBytes != mailBytes || s.idle() != idle {
-			t.Fatalf("cells %d, mail %d, idle %v; want %d, %d, %v", s.cellBytes, s.mailBytes, s.idle(), cellBytes, mailBytes, idle)
+		if s.cellBytes != cellBytes || s.messageBytes != messageBytes || s.idle() != idle {
+			t.Fatalf("cells %d, mail %d, idle %v; want %d, %d, %v", s.cellBytes, s.messageBytes, s.idle(), cellBytes, messageBytes, idle)
 		}
 	}
-	shared, early := &parcel{data: make([]byte, 1000)}, &parcel{data: make([]byte, 1)}
-	s.post(s.residents[0], shared, target{0, 0})
-	s.post(s.residents[1], shared, target{1, 0})
-	s.post(s.residents[1], early, target{1, 5})
-	want(20, 1001+3*letterSize, false)
+	shared, early := &payload{data: make([]byte, 1000)}, &payload{data: make([]byte, 1)}
+	s.enqueue(s.cells[0], shared, target{0, 0})
+	s.enqueue(s.cells[1], shared, target{1, 0})
+	s.enqueue(s.cells[1], early, target{1, 5})
+	want(20, 1001+3*job.MessageOverhead, false)
 	r, _ := s.start()
 	s.finish(r, cell.Cost{Bytes: 50})
-	want(60, 1001+2*letterSize, false)
+	want(60, 1001+2*job.MessageOverhead, false)
 
-	s.hold(s.residents[1])
-	want(60, 1001+2*letterSize, false)
-	left := s.remove(s.residents[1])
+	s.hold(s.cells[1])
+	want(60, 1001+2*job.MessageOverhead, false)
+	left := s.remove(s.cells[1])
 	want(50, 0, true)
-	slices.SortFunc(left, func(a, b letter) int { return cmp.Compare(a.seq, b.seq) })
-	if len(left) != 2 || left[0].parcel != shared || left[1].parcel != early {
+	slices.SortFunc(left, func(a, b message) int { return cmp.Compare(a.seq, b.seq) })
+	if len(left) != 2 || left[0].payload != shared || left[1].payload != early {
 		t.Errorf("the cell left %v", left)
 	}
 }
@@ -119,7 +120,7 @@ func TestACellGathersFromManySenders(t *testing.T) {
 	const senders = 50_000
 	s := newScheduler(1, newCounter)
 	for from := range vnode.ID(senders) {
-		s.post(s.residents[0], &parcel{from: from}, target{})
+		s.enqueue(s.cells[0], &payload{from: from}, target{})
 	}
 	for from := range vnode.ID(senders) {
 		r, l := s.start()

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 
 	"github.com/gofrs/flock"
 )
@@ -37,7 +39,7 @@ type Dir struct {
 
 	mu     sync.Mutex
 	last   int64 // the highest number that a file has had
-	whole  int64 // the number of the newest file known to be sound, or 0
+	whole  int64 // the number of the newest file known to be valid, or 0
 	closed bool
 }
 
@@ -46,7 +48,7 @@ type Dir struct {
 //
 // Without resume it creates the folder if need be, and refuses one that has
 // checkpoints. With resume the folder must exist, and latest is its newest
-// sound checkpoint, which the caller closes, or nil if it has none. Damaged
+// valid checkpoint, which the caller closes, or nil if it has none. Damaged
 // files are passed over with a warning; one of a later format is an error.
 func OpenDir(path string, resume bool, log *slog.Logger) (d *Dir, latest File, err error) {
 	if d, err = lockDir(path, resume, log); err != nil {
@@ -82,7 +84,7 @@ func lockDir(path string, resume bool, log *slog.Logger) (*Dir, error) {
 	return d, d.acquire()
 }
 
-// Exists reports whether the folder has a checkpoint, sound or not. It takes no lock.
+// Exists reports whether the folder has a checkpoint, valid or not. It takes no lock.
 func Exists(path string) bool {
 	numbers, _, _ := (&Dir{path: path}).list() // a folder that cannot be listed has none to resume
 	return len(numbers) > 0
@@ -100,7 +102,7 @@ func (d *Dir) open(resume bool) (latest File, err error) {
 		d.last = numbers[0]
 	}
 	if resume { // first, so that a later release's folder is left as it is
-		if latest, err = d.newestSound(numbers); err != nil {
+		if latest, err = d.newestValid(numbers); err != nil {
 			return nil, err
 		}
 	}
@@ -124,7 +126,7 @@ func (d *Dir) prepare(drafts []string) error {
 	return err
 }
 
-func (d *Dir) newestSound(numbers []int64) (File, error) {
+func (d *Dir) newestValid(numbers []int64) (File, error) {
 	for _, n := range numbers {
 		f, err := openFile(d.name(n))
 		if err != nil {
@@ -135,7 +137,7 @@ func (d *Dir) newestSound(numbers []int64) (File, error) {
 			return f, nil
 		}
 		_ = f.Close()                    // it was only read
-		if !errors.Is(err, ErrDamaged) { // the file may be sound, and must not be pruned
+		if !errors.Is(err, ErrDamaged) { // the file may be valid, and must not be pruned
 			return nil, err
 		}
 		d.log.Warn("passing over a damaged checkpoint", "err", err)
@@ -153,7 +155,7 @@ func openFile(name string) (File, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return diskFile{f, info.Size()}, nil
+	return file{io.NewSectionReader(f, 0, info.Size()), name, f.Close}, nil
 }
 
 func (d *Dir) name(number int64) string {
@@ -208,4 +210,38 @@ func (d *Dir) Close(finished bool) error {
 		err = d.prune()
 	}
 	return errors.Join(err, d.release())
+}
+
+// acquire locks the folder. The system frees the lock when its holder dies.
+func (d *Dir) acquire() error {
+	locked, err := d.lock.TryLock()
+	switch {
+	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, syscall.ENOLCK):
+		// Some clusters mount Lustre or NFS without locks.
+		d.log.Warn("the checkpoint folder cannot be locked: make sure that no other job uses it", "folder", d.path, "err", err)
+		return nil
+	case err != nil:
+		return d.writeError(err)
+	case locked && d.lockIsInPlace():
+		return nil
+	}
+	return errors.Join(
+		fmt.Errorf("another job is using the checkpoint folder %s: end it first, or name another folder with --checkpoint-dir", d.path),
+		d.lock.Close())
+}
+
+// lockIsInPlace reports whether the locked file is still the folder's. The
+// last holder may have removed it after it was opened here.
+func (d *Dir) lockIsInPlace() bool {
+	held, err := d.lock.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Stat(d.lock.Path())
+	return err == nil && os.SameFile(held, named)
+}
+
+func (d *Dir) release() error {
+	_ = os.Remove(d.lock.Path()) // where this fails, as on Windows, the file does no harm
+	return d.lock.Close()
 }

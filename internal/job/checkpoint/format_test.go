@@ -38,7 +38,7 @@ func encode(t testing.TB, records ...record) []byte {
 	return b.Bytes()
 }
 
-func fileOf(data []byte) File { return memoryFile{bytes.NewReader(data)} }
+func fileOf(data []byte) File { return memoryFile(data) }
 
 // readAll returns the records of one kind, up to the first error.
 func readAll(f File, k Kind) (records []record, err error) {
@@ -133,8 +133,8 @@ func TestEveryDamageIsNoticed(t *testing.T) {
 func TestAHeaderCannotAskForMoreThanTheFileHas(t *testing.T) {
 	stored, _ := header{offset: int64(prefaceBytes), kind: 1, bodyBytes: 1 << 30}.encode()
 	r := NewReader(fileOf(slices.Concat(preface(version), stored, make([]byte, 100))))
-	if _, _, err := r.header(); !errors.Is(err, ErrDamaged) {
-		t.Errorf("got %v before the body is allocated, want ErrDamaged", err)
+	if r.header(); !errors.Is(r.err, ErrDamaged) {
+		t.Errorf("got %v before the body is allocated, want ErrDamaged", r.err)
 	}
 }
 

@@ -34,19 +34,15 @@ type Store interface {
 	Create() (Draft, error)
 }
 
-// handle is what a [File] on disk needs of an [os.File].
-type handle interface {
-	io.ReaderAt
-	io.Closer
-	Name() string
+// file is a [File] on disk or in memory.
+type file struct {
+	*io.SectionReader
+	name  string
+	close func() error
 }
 
-type diskFile struct {
-	handle
-	size int64
-}
-
-func (f diskFile) Size() int64 { return f.size }
+func (f file) Name() string { return f.name }
+func (f file) Close() error { return f.close() }
 
 // Scratch returns a store of unlinked files in [tempfile.Dir], which last until
 // they are closed or the process ends.
@@ -93,7 +89,7 @@ func (d *scratchDraft) Write(p []byte) (int, error) {
 
 func (d *scratchDraft) Commit() (File, error) {
 	d.committed = true
-	return diskFile{d.file, d.size}, nil
+	return file{io.NewSectionReader(d.file, 0, d.size), d.file.Name(), d.file.Close}, nil
 }
 
 func (d *scratchDraft) Discard() {
@@ -102,23 +98,14 @@ func (d *scratchDraft) Discard() {
 	}
 }
 
-// Memory is a store in memory, for simulations and tests. The zero value is
-// ready, and it is safe for concurrent use.
-type Memory struct {
-	mu     sync.Mutex
-	latest File
-}
+// Memory is a store in memory, for simulations and tests. The zero value is ready.
+type Memory struct{ latest File }
 
 // Create begins a checkpoint.
 func (m *Memory) Create() (Draft, error) { return &memoryDraft{store: m}, nil }
 
-// Latest returns the checkpoint committed last, or nil. Closing it does
-// nothing.
-func (m *Memory) Latest() File {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.latest
-}
+// Latest returns the checkpoint committed last, or nil. Closing it does nothing.
+func (m *Memory) Latest() File { return m.latest }
 
 type memoryDraft struct {
 	bytes.Buffer
@@ -126,15 +113,12 @@ type memoryDraft struct {
 }
 
 func (d *memoryDraft) Commit() (File, error) {
-	d.store.mu.Lock()
-	defer d.store.mu.Unlock()
-	d.store.latest = memoryFile{bytes.NewReader(d.Bytes())}
+	d.store.latest = memoryFile(d.Bytes())
 	return d.store.latest, nil
 }
 
 func (*memoryDraft) Discard() {}
 
-type memoryFile struct{ *bytes.Reader }
-
-func (memoryFile) Name() string { return "(memory)" }
-func (memoryFile) Close() error { return nil }
+func memoryFile(data []byte) File {
+	return file{io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), "(memory)", func() error { return nil }}
+}

@@ -16,13 +16,12 @@ import (
 // calls is the [cell.Job] of a driver.
 type calls struct{ *driver }
 
-// call describes one of Drive's that waits, or with no op the driver's own wait.
+// call describes a call of Drive's that may block. With no op, it is a wait of the driver's own.
 type call struct {
-	op     string
-	to     vnode.Set // of a Send
-	tag    int
-	since  time.Time
-	ticket uint64
+	op    string
+	to    vnode.Set // of a Send
+	tag   int
+	since time.Time
 }
 
 func (c call) describe() inspect.Call {
@@ -39,6 +38,7 @@ func (d *driver) until(ctx context.Context, c call, done func() bool) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var succeeded bool
+	var blocked *call
 	err := d.changed.Until(ctx, &d.mu, func() bool {
 		if !succeeded && d.ctx.Err() == nil && ctx.Err() == nil {
 			if succeeded = done(); succeeded {
@@ -46,14 +46,13 @@ func (d *driver) until(ctx context.Context, c call, done func() bool) error {
 			}
 			d.dispatch()
 		}
-		if !succeeded && c.op != "" && c.ticket == 0 {
-			d.tickets++
-			c.since, c.ticket = time.Now(), d.tickets
-			d.blocked = append(d.blocked, c)
+		if !succeeded && c.op != "" && blocked == nil {
+			blocked = &call{c.op, c.to, c.tag, time.Now()}
+			d.blocked = append(d.blocked, blocked)
 		}
 		return succeeded || d.ctx.Err() != nil
 	})
-	d.blocked = slices.DeleteFunc(d.blocked, func(other call) bool { return other.ticket == c.ticket })
+	d.blocked = slices.DeleteFunc(d.blocked, func(other *call) bool { return other == blocked })
 	if succeeded {
 		return nil
 	}

@@ -47,12 +47,10 @@ type driver struct {
 	host    host
 	state   *cellexec.Driver
 
-	// These are for inspect.go. mu guards the first four.
-	chronicle  *cellexec.Chronicle
-	blocked    []call
-	tickets    uint64    // given out to those
+	// These are for inspect.go. mu guards the first two.
+	blocked    []*call
 	committing time.Time // zero unless a task runs
-	peephole   peephole
+	inspecting chan struct{}
 	lastSeen   atomic.Pointer[inspect.Job]
 }
 
@@ -66,10 +64,9 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 	d := &driver{
 		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
-		chronicle: cellexec.NewChronicle(time.Now()), peephole: newPeephole(),
+		inspecting: make(chan struct{}, 1),
 	}
-	d.host = host{net: e.gone, tick: func() { d.post(func() { d.state.Tick() }) }}
-	cfg := cellexec.DriverConfig{Host: &d.host, Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
+	cfg := cellexec.DriverConfig{Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
 	if spec.CheckpointDir != "" {
 		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {
 			return nil, err
@@ -78,7 +75,10 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 	} else if err := checkpoint.CheckScratch(e.cfg.Logger); err != nil {
 		return nil, err
 	}
+	d.host = e.newHost(func() { d.enqueue(func() { d.state.Tick() }) })
+	cfg.Host = d.host
 	if d.state, err = cellexec.NewDriver(cfg); err != nil {
+		d.host.timer.Stop()
 		d.closeDir(false)
 		return nil, err
 	}
@@ -98,12 +98,12 @@ func (d *driver) closeDir(finished bool) {
 func (d *driver) run() (cell.Report, error) {
 	unsubscribe := d.engine.cfg.Members.Subscribe(d.memberChanged)
 	d.wg.Go(func() {
-		d.pump()
+		d.runEvents()
 		// The end does not wait for Drive, which may be slow to notice.
 		unsubscribe()
 		d.do(func() {
 			d.state.Close()
-			d.host.stop()
+			d.host.timer.Stop()
 		})
 		close(d.stopped)
 	})
@@ -121,7 +121,7 @@ func (d *driver) run() (cell.Report, error) {
 		d.do(d.state.Finish)
 		err = d.until(d.ctx, call{}, d.state.Finished)
 	}
-	// When the job has failed, Drive's result is at best an echo of the cause.
+	// When the job has failed, Drive's error only repeats the cause.
 	if cause := context.Cause(d.ctx); cause != nil {
 		err = cause
 	}
@@ -144,7 +144,6 @@ func (d *driver) do(f func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f()
-	d.chronicle.Follow(d.state)
 	d.changed.Raise()
 	d.dispatch()
 }
@@ -166,8 +165,8 @@ func (d *driver) dispatch() {
 	}
 }
 
-// post has the driver's goroutine call the state machine.
-func (d *driver) post(event func()) {
+// enqueue has the driver's goroutine call the state machine.
+func (d *driver) enqueue(event func()) {
 	d.eventsMu.Lock()
 	d.events = append(d.events, event)
 	d.eventsMu.Unlock()
@@ -177,7 +176,7 @@ func (d *driver) post(event func()) {
 	}
 }
 
-func (d *driver) pump() {
+func (d *driver) runEvents() {
 	for d.ctx.Err() == nil {
 		d.eventsMu.Lock()
 		events := d.events
@@ -197,16 +196,16 @@ func (d *driver) pump() {
 
 func (d *driver) receive(from peer.ID, head, body []byte) {
 	head = bytes.Clone(head)
-	d.post(func() { d.state.Receive(from, head, body) })
+	d.enqueue(func() { d.state.Receive(from, head, body) })
 }
 
 func (d *driver) memberChanged(m discovery.Member) {
 	if gone(m) {
-		d.post(func() { d.state.Lost(m.ID) })
+		d.enqueue(func() { d.state.Lost(m.ID) })
 		return
 	}
 	works := m.Workers > 0 && m.Scope == d.scope && m.Matches(d.spec.Where)
-	d.post(func() { d.state.Join(m.ID, m.Name, works) })
+	d.enqueue(func() { d.state.Join(m.ID, m.Name, works) })
 }
 
 func (d *driver) showProgress() {

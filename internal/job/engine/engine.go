@@ -1,6 +1,12 @@
-// Package engine runs jobs written on package cell. It puts locks, goroutines,
-// timers and the network around the state machines of package job: a driver for
-// each call of [Engine.Run], and a worker for each job that the node is told of.
+// Package engine runs jobs on a real node. It puts locks, goroutines, timers and the
+// network around the state machines of package cellexec: a driver for each call of
+// [Engine.Run], and a worker for each job that the node is told of.
+//
+//	engine.go   the node's jobs, and the frames that arrive for them
+//	driver.go   runs a driver and the app's Drive; calls.go has Drive's calls
+//	worker.go   runs a worker, and its handlers on the node's cores
+//	leave.go    hands the node's work over when it leaves
+//	inspect.go  describes the jobs, even those that are stuck
 package engine
 
 import (
@@ -10,9 +16,11 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/job"
@@ -64,8 +72,6 @@ type Engine struct {
 	mu      sync.Mutex
 	workers map[string]*worker
 	drivers map[string]*driver
-	// drove is set once a job has been given an ID.
-	drove bool
 	// A node that is draining takes no new jobs, and one that is closed starts nothing.
 	draining, closed bool
 }
@@ -112,11 +118,9 @@ func NewJobID(app string) string { return app + "-" + strings.ToLower(rand.Text(
 func (e *Engine) nextJobID(app string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	first := !e.drove
-	if e.drove = true; first && e.cfg.FirstJobID != "" {
-		return e.cfg.FirstJobID
-	}
-	return NewJobID(app)
+	id := cmp.Or(e.cfg.FirstJobID, NewJobID(app))
+	e.cfg.FirstJobID = ""
+	return id
 }
 
 // Held returns the bytes of cells and copies that a leave would have to hand over.
@@ -212,7 +216,7 @@ func (e *Engine) receive(from peer.ID, head, body []byte) {
 			e.gone.Send(from, job.End(id), nil)
 		}
 	default:
-		// A worker that has just been forgotten makes way for a new one.
+		// If the worker has just been forgotten, an invitation makes a new one.
 		for w := e.worker(id, from, invitation); w != nil && !w.receive(from, head, body); {
 			w = e.worker(id, from, invitation)
 		}
@@ -249,3 +253,15 @@ func (e *Engine) app(job, name string) (cell.App, bool) {
 	}
 	return e.cfg.Apps[i], true
 }
+
+// host is the [job.Host] of one state machine, whose lock guards it.
+type host struct {
+	*departed.Nodes
+	timer *time.Timer
+}
+
+func (e *Engine) newHost(tick func()) host { return host{e.gone, time.AfterFunc(math.MaxInt64, tick)} }
+
+func (host) Now() time.Time { return time.Now() }
+
+func (h host) WakeAt(t time.Time) { h.timer.Reset(time.Until(t)) }

@@ -20,7 +20,7 @@ func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapsh
 	workers, scope := e.allWorkers(), e.cfg.Members.Self().Scope
 
 	// All at once, so that one which is stuck does not use up the others' time.
-	driven, worked := make([]sight[inspect.Job], len(drivers)), make([]sight[*inspect.Worker], len(workers))
+	driven, worked := make([]inspection[inspect.Job], len(drivers)), make([]inspection[*inspect.Worker], len(workers))
 	var wg sync.WaitGroup
 	for i, d := range drivers {
 		wg.Go(func() { driven[i] = d.inspect(ctx, q.Job == cmp.Or(scope, d.id), q.Grids) })
@@ -43,33 +43,31 @@ func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapsh
 	}
 }
 
-// sight is what one look has shown.
-type sight[T inspect.Job | *inspect.Worker] struct {
+// inspection is what one driver or worker has shown.
+type inspection[T inspect.Job | *inspect.Worker] struct {
 	view   T
 	queues inspect.Queues
 }
 
-// peephole lets one goroutine at a time wait for a lock on behalf of those who
-// cannot, so that a lock which is never let go costs just that one.
-type peephole chan struct{}
-
-func newPeephole() peephole { return make(peephole, 1) }
-
-// peep reports whether look has returned before ctx ended. If not, it may yet run.
-func (e *Engine) peep(ctx context.Context, p peephole, look func()) bool {
+// tryLocked calls look with mu held, and reports whether it returned before ctx ended.
+// If not, it may yet run. turn lets one goroutine at a time wait for mu, so that a lock
+// which is never released costs only that one.
+func (e *Engine) tryLocked(ctx context.Context, turn chan struct{}, mu *sync.Mutex, look func()) bool {
 	select {
-	case p <- struct{}{}:
+	case turn <- struct{}{}:
 	case <-ctx.Done():
 		return false
 	}
 	done := make(chan struct{})
 	e.mu.Lock()
 	if e.closed {
-		<-p
+		<-turn
 	} else {
 		e.runners.Go(func() {
+			mu.Lock()
 			look()
-			<-p
+			mu.Unlock()
+			<-turn
 			close(done)
 		})
 	}
@@ -82,22 +80,16 @@ func (e *Engine) peep(ctx context.Context, p peephole, look func()) bool {
 	}
 }
 
-func (d *driver) inspect(ctx context.Context, detail, grid bool) sight[inspect.Job] {
+func (d *driver) inspect(ctx context.Context, detail, grid bool) inspection[inspect.Job] {
 	var (
-		seen       sight[inspect.Job]
+		seen       inspection[inspect.Job]
 		rows, cols int
 		holders    []uint16
 	)
-	looked := d.engine.peep(ctx, d.peephole, func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		seen.view = d.state.Inspect(d.chronicle, &seen.queues)
-		seen.view.ID, seen.view.App = d.id, d.spec.App.Name
+	looked := d.engine.tryLocked(ctx, d.inspecting, &d.mu, func() {
+		seen.view = d.state.Inspect(&seen.queues, detail)
 		for _, c := range d.blocked {
 			seen.view.Calls = append(seen.view.Calls, c.describe())
-		}
-		if detail {
-			seen.view.Unread = d.state.Unread()
 		}
 		if !d.committing.IsZero() {
 			seen.view.DiskSeconds = time.Since(d.committing).Seconds()
@@ -109,8 +101,8 @@ func (d *driver) inspect(ctx context.Context, detail, grid bool) sight[inspect.J
 	if !looked {
 		job := *cmp.Or(d.lastSeen.Load(), &inspect.Job{ID: d.id, App: d.spec.App.Name})
 		job.Stuck, job.Calls = true, nil
-		job.AgeSeconds, job.StillSeconds = d.chronicle.Ages(time.Now())
-		return sight[inspect.Job]{view: job}
+		job.AgeSeconds, job.StillSeconds = d.state.Ages(time.Now())
+		return inspection[inspect.Job]{view: job}
 	}
 	if grid {
 		seen.view.Grid = inspect.NewGrid(rows, cols, holders)
@@ -119,27 +111,23 @@ func (d *driver) inspect(ctx context.Context, detail, grid bool) sight[inspect.J
 }
 
 // inspect has no view of a worker that only knows of its job.
-func (w *worker) inspect(ctx context.Context, job string, q inspect.Query) sight[*inspect.Worker] {
+func (w *worker) inspect(ctx context.Context, job string, q inspect.Query) inspection[*inspect.Worker] {
 	view := inspect.Worker{Job: job, Driver: w.driver.String()}
 	stuck := view
-	var seen sight[*inspect.Worker]
-	looked := w.engine.peep(ctx, w.peephole, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
+	var seen inspection[*inspect.Worker]
+	looked := w.engine.tryLocked(ctx, w.inspecting, &w.mu, func() {
 		if w.state.Inspect(&view, &seen.queues, q.Job == job) {
 			seen.view = &view
 		}
-		for _, r := range w.running {
-			if r.busy {
-				r.AgeSeconds = (time.Since(w.began) - r.since).Seconds()
-				view.Running = append(view.Running, r.Task)
-			}
+		for _, r := range w.running { // the oldest first
+			about := r.About
+			about.AgeSeconds = (time.Since(w.began) - r.since).Seconds()
+			view.Running = append(view.Running, about)
 		}
-		slices.SortFunc(view.Running, func(a, b inspect.Task) int { return cmp.Compare(b.AgeSeconds, a.AgeSeconds) })
 	})
 	if !looked {
 		stuck.Stuck = true
-		return sight[*inspect.Worker]{view: &stuck}
+		return inspection[*inspect.Worker]{view: &stuck}
 	}
 	return seen
 }

@@ -45,11 +45,11 @@ func (e *Engine) stop() []*driver {
 
 // Leave hands the node's cells, and its copies of checkpoints, to nodes that
 // stay. For the last third of its time it does without the copies. Shortly before
-// ctx ends it gives up on the jobs that are not through, which then recover as
+// ctx ends it gives up on the jobs that are not done, which then recover as
 // from a crash.
 func (e *Engine) Leave(ctx context.Context) error {
 	e.stop()
-	workers, patience, limit := e.allWorkers(), ctx, time.Duration(math.MaxInt64)
+	workers, waitCtx, limit := e.allWorkers(), ctx, time.Duration(math.MaxInt64)
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = time.Until(deadline)
 		hurry := time.AfterFunc(limit/3*2, func() {
@@ -59,7 +59,7 @@ func (e *Engine) Leave(ctx context.Context) error {
 		})
 		defer hurry.Stop()
 		var cancel context.CancelFunc
-		patience, cancel = context.WithDeadline(ctx, deadline.Add(-min(limit/10, maxQuitTime)))
+		waitCtx, cancel = context.WithDeadline(ctx, deadline.Add(-min(limit/10, maxQuitTime)))
 		defer cancel()
 	}
 	for _, w := range workers {
@@ -68,7 +68,7 @@ func (e *Engine) Leave(ctx context.Context) error {
 	var errs []error
 	for _, w := range workers {
 		w.do(func() {
-			if err := w.changed.Until(patience, &w.mu, func() bool { return w.state.Waiting() == "" }); err != nil {
+			if err := w.changed.Until(waitCtx, &w.mu, func() bool { return w.state.Waiting() == "" }); err != nil {
 				errs = append(errs, fmt.Errorf("job %s was waiting for %s, and recovers without this node: %w", w.job, w.state.Waiting(), err))
 				w.state.Quit()
 			}

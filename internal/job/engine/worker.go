@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/cellexec"
@@ -16,37 +15,36 @@ import (
 // worker runs a [cellexec.Worker]. Frames reach it on the network's goroutines, and it
 // has goroutines of its own only while there are tasks.
 type worker struct {
-	engine   *Engine
-	job      string
-	driver   peer.ID
-	began    time.Time
-	peephole peephole
+	engine     *Engine
+	job        string
+	driver     peer.ID
+	began      time.Time
+	inspecting chan struct{}
 
 	mu      sync.Mutex
 	changed cond.Var
 	host    host
 	state   *cellexec.Worker
-	// runners take any task, each on one of the node's cores. seeking counts
-	// those that have none. One more goroutine, if choring, needs no core.
-	runners, seeking  int
-	choring           bool
-	invited           bool
-	closed, forgotten bool
-	running           []runningTask
+	// runners counts the goroutines that take any task, each on one of the node's
+	// cores, and idle those of them that have none. If inBackground is set, one more
+	// takes the tasks that need no core.
+	runners, idle int
+	inBackground  bool
+	running       []runningTask
+	// A worker is forgotten when it keeps nothing, but not before its first frame.
+	invited, closed, forgotten bool
 }
 
-// runningTask is a slot for a task that a goroutine has taken.
 type runningTask struct {
-	inspect.Task
-	busy  bool
-	since time.Duration // after the worker began, as that takes one look at the clock and a time two
+	*job.Task
+	since time.Duration // after the worker began; time.Since is cheaper than time.Now
 }
 
 func newWorker(e *Engine, id string, driver peer.ID) *worker {
-	w := &worker{engine: e, job: id, driver: driver, began: time.Now(), peephole: newPeephole()}
-	w.host = host{net: e.gone, tick: func() { w.do(w.state.Tick) }}
+	w := &worker{engine: e, job: id, driver: driver, began: time.Now(), inspecting: make(chan struct{}, 1)}
+	w.host = e.newHost(func() { w.do(w.state.Tick) })
 	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
-		Host: &w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
+		Host: w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
 		App: func(name string) (cell.App, bool) { return e.app(id, name) },
 	})
 	return w
@@ -74,36 +72,32 @@ func (w *worker) receive(from peer.ID, head, body []byte) (taken bool) {
 // dispatch follows every call, and sees that no task waits for a goroutine.
 func (w *worker) dispatch() {
 	w.changed.Raise()
-	if w.state.Ready(false) && !w.choring {
-		w.choring = true
-		w.engine.runners.Go(w.runChores)
+	if w.state.Ready(false) && !w.inBackground {
+		w.inBackground = true
+		w.engine.runners.Go(w.runBackground)
 	}
-	if w.state.Ready(true) && w.seeking == 0 && w.runners < w.engine.cfg.Workers {
-		w.runners, w.seeking = w.runners+1, w.seeking+1
+	if w.state.Ready(true) && w.idle == 0 && w.runners < w.engine.cfg.Workers {
+		w.runners, w.idle = w.runners+1, w.idle+1
 		w.engine.runners.Go(w.run)
 	}
 	if w.invited && !w.forgotten && w.state.Idle() {
 		w.forgotten = true
-		w.host.stop()
+		w.host.timer.Stop()
 		w.engine.forget(w)
 	}
 }
 
-// take returns a task and its slot in w.running, or nil.
-func (w *worker) take(handlers bool) (task *job.Task, slot int) {
-	about := w.state.Upcoming(handlers)
-	if task = w.state.Next(handlers); task == nil {
-		return nil, 0
+// take returns a task, or nil.
+func (w *worker) take(handlers bool) *job.Task {
+	task := w.state.Next(handlers)
+	if task != nil {
+		w.running = append(w.running, runningTask{task, time.Since(w.began)})
 	}
-	if slot = slices.IndexFunc(w.running, func(r runningTask) bool { return !r.busy }); slot < 0 {
-		slot, w.running = len(w.running), append(w.running, runningTask{})
-	}
-	w.running[slot] = runningTask{about, true, time.Since(w.began)}
-	return task, slot
+	return task
 }
 
-func (w *worker) finish(task *job.Task, slot int) {
-	w.running[slot].busy = false
+func (w *worker) finish(task *job.Task) {
+	w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
 	task.Done()
 }
 
@@ -112,10 +106,9 @@ func (w *worker) run() {
 	for {
 		cores <- struct{}{}
 		var task *job.Task
-		var slot int
 		w.do(func() {
-			w.seeking--
-			if task, slot = w.take(true); task == nil {
+			w.idle--
+			if task = w.take(true); task == nil {
 				w.runners--
 			}
 		})
@@ -126,26 +119,23 @@ func (w *worker) run() {
 		task.Run()
 		<-cores // another job may be waiting
 		w.do(func() {
-			w.seeking++
-			w.finish(task, slot)
+			w.idle++
+			w.finish(task)
 		})
 	}
 }
 
-func (w *worker) runChores() {
-	var task *job.Task
-	var slot int
+func (w *worker) runBackground() {
 	for {
+		var task *job.Task
 		w.do(func() {
-			if task != nil {
-				w.finish(task, slot)
-			}
-			task, slot = w.take(false)
-			w.choring = task != nil
+			task = w.take(false)
+			w.inBackground = task != nil
 		})
 		if task == nil {
 			return
 		}
 		task.Run()
+		w.do(func() { w.finish(task) })
 	}
 }

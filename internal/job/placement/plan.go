@@ -1,5 +1,10 @@
-// Package placement decides which node should have which cell. It is pure
-// arithmetic: the driver of a job carries the plans out.
+// Package placement decides which node should have which cell. A cell here is any
+// unit of work and memory. The package only plans: a job's driver carries plans out.
+//
+//	placer.go  where a job's cells are, and plans for its current members
+//	plan.go    the arithmetic: fit cells into memory, and level the load
+//	grid.go    an order of the cells that keeps neighbours together
+//	speed.go   measures the nodes' speeds, and decides whether moves pay
 package placement
 
 import (
@@ -34,17 +39,17 @@ type Node struct {
 // Plan returns a node for each cell, and the bytes that found no room: those
 // cells stay where they are. The cells should be in the order of a [Curve].
 //
-// Cells that must move are dealt out in runs. Then, if level is set, the busiest
+// Cells that must move are distributed in runs. Then, if level is set, the busiest
 // nodes give runs of their cells to the idlest, so a joiner splits a region and
 // all else stays put. A node's memory is never counted on to be freed by the
 // same plan, so the moves may be made in any order.
 func Plan(cells []Cell, nodes []Node, level bool) (placed []int, short int64) {
 	p := newPlanner(cells, nodes)
-	if !p.house(p.homeless) {
+	if !p.distribute(p.unplaced) {
 		// Runs waste room. Packing the largest first wastes less.
 		p = newPlanner(cells, nodes)
-		slices.SortStableFunc(p.homeless, func(a, b int) int { return cmp.Compare(cells[b].Bytes, cells[a].Bytes) })
-		for _, c := range p.homeless {
+		slices.SortStableFunc(p.unplaced, func(a, b int) int { return cmp.Compare(cells[b].Bytes, cells[a].Bytes) })
+		for _, c := range p.unplaced {
 			if !p.pack(c) {
 				short += min(max(cells[c].Bytes, 1), math.MaxInt64-short)
 			}
@@ -60,7 +65,7 @@ func Plan(cells []Cell, nodes []Node, level bool) (placed []int, short int64) {
 type planner struct {
 	cells    []Cell
 	nodes    []*node // those that take cells
-	homeless []int
+	unplaced []int
 	placed   []int
 	// least is the least work and size among the cells that have work. It tells
 	// when no cell is worth a look.
@@ -99,7 +104,7 @@ func newPlanner(cells []Cell, nodes []Node) *planner {
 			p.least.Bytes, p.least.Work = min(p.least.Bytes, c.Bytes), min(p.least.Work, c.Work)
 		}
 		if c.Node == Nowhere || byIndex[c.Node] == nil {
-			p.homeless = append(p.homeless, i)
+			p.unplaced = append(p.unplaced, i)
 			continue
 		}
 		n := byIndex[c.Node]
@@ -150,8 +155,8 @@ func (p *planner) fill(cells []int, nodes []*node) (rest []int, open []*node) {
 	return cells, open
 }
 
-// house deals cells out in runs, and reports whether every one found room.
-func (p *planner) house(cells []int) bool {
+// distribute distributes cells in runs, and reports whether every one found room.
+func (p *planner) distribute(cells []int) bool {
 	// What a full node could not take is shared among the others.
 	for nodes, before := p.nodes, -1; len(nodes) != before; {
 		before = len(nodes)

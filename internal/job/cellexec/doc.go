@@ -1,0 +1,18 @@
+// Package cellexec is the executor of cells: the [Driver] of a job written on package
+// cell, and its [Worker] on each node. Both are state machines in the sense of
+// package job. A cell is an ID in the space of the current generation.
+//
+//	Topic          On the driver         On a worker
+//	life cycle     driver.go             worker.go
+//	a generation   driver_generation.go  worker_session.go
+//	orders         driver_workers.go     worker_orders.go
+//	placing cells  driver_place.go       worker_load.go
+//	handlers                             worker_handlers.go, worker_scheduler.go, worker_cell.go
+//	moving cells   driver_migrate.go     worker_migrate.go, worker_payloads.go
+//	checkpoints    driver_checkpoint.go  worker_checkpoint.go
+//	               driver_disk.go
+//	Drive's calls  driver_input.go, driver_output.go, driver_quiet.go
+//
+// Both sides use layout.go (the app's plan), protocol.go (orders and reports),
+// envelope.go (messages between cells) and format.go (stored checkpoints).
+package cellexec

@@ -1,0 +1,124 @@
+package cellexec
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// localCell is a cell on this node, with all that moves with it. Its methods are
+// the only callers of the app's cell, and turn its panics into errors.
+type localCell struct {
+	id vnode.ID
+	// cell is nil until it is loaded. While inTask is set, it and sent belong to a task.
+	cell   cell.Cell
+	sent   sequences
+	inTask bool
+
+	cost   cell.Cost
+	tasks  uint64
+	queues map[vnode.ID]*reorderQueue // its mailbox, by sender
+	runState
+	// colour is the last cut that it has passed. mustSave holds it until it passes the next.
+	colour   uint32
+	mustSave bool
+	moving   bool
+}
+
+func newLocalCell(id vnode.ID) *localCell {
+	return &localCell{id: id, sent: sequences{}, queues: map[vnode.ID]*reorderQueue{}, runState: runState{heapSlot: heapSlot{notInHeap}}}
+}
+
+// mailbox returns the messages that wait, in no order.
+func (c *localCell) mailbox() (messages []message) {
+	for _, q := range c.queues {
+		messages = slices.AppendSeq(append(messages, q.queue...), maps.Values(q.early))
+	}
+	return messages
+}
+
+func (c *localCell) reportCost() cellCost { return cellCost{c.id, c.tasks, c.cost} }
+
+// guard, when deferred, turns a panic into an error, and names the cell in any error.
+// Only the text is kept, or an app's own [cell.ErrMemory] would pass for the node's.
+func (c *localCell) guard(err *error) {
+	if p := recover(); p != nil {
+		*err = job.PanicError(p)
+	}
+	if *err != nil {
+		*err = fmt.Errorf("cell %d: %s", c.id, (*err).Error())
+	}
+}
+
+// handle runs the handler, and returns the cell's cost after it.
+func (c *localCell) handle(ctx *handlerContext, m message) (cost cell.Cost, err error) {
+	defer c.guard(&err)
+	if err := c.cell.Handle(ctx, m.public()); err != nil {
+		return cost, err
+	}
+	if coster, ok := c.cell.(cell.Coster); ok {
+		return clamp(coster.Cost()), ctx.err
+	}
+	return c.cost, ctx.err
+}
+
+func (c *localCell) priority(m message) (rank int, err error) {
+	if p, ok := c.cell.(cell.Prioritizer); ok {
+		defer c.guard(&err)
+		return p.Priority(m.public()), nil
+	}
+	return 0, nil
+}
+
+func (c *localCell) close() (err error) {
+	defer c.guard(&err)
+	if closer, ok := c.cell.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+// create makes the cell in its first state, and returns its first cost.
+func (c *localCell) create(l *layout) (cost cell.Cost, err error) {
+	defer c.guard(&err)
+	c.cell = l.New(c.id)
+	return clamp(l.Cost(c.id)), nil
+}
+
+// decode makes the cell from its encoding.
+func (c *localCell) decode(l *layout, state []byte) (err error) {
+	defer c.guard(&err)
+	c.cell = l.New(c.id)
+	if err := c.cell.UnmarshalBinary(state); err != nil {
+		return fmt.Errorf("decode: %w", err)
+	}
+	return nil
+}
+
+// lengthUnknown stands in for the length of a cell's encoding until that is made.
+// It is a word that an encoding is unlikely to have in the same place.
+const lengthUnknown = 0x9e3779b97f4a7c15
+
+// appendState appends the cell's own encoding, behind its length.
+func (c *localCell) appendState(b []byte) (_ []byte, err error) {
+	defer c.guard(&err)
+	start := len(b) + 8
+	switch b, err = c.cell.AppendBinary(binary.LittleEndian.AppendUint64(b, lengthUnknown)); {
+	case err != nil:
+		return nil, fmt.Errorf("encode: %w", err)
+	case len(b) < start || binary.LittleEndian.Uint64(b[start-8:]) != lengthUnknown:
+		return nil, errors.New("AppendBinary must append to the slice that it is given")
+	case len(b) > delivery.MaxMessage:
+		return nil, fmt.Errorf("its encoding takes %d bytes, and the limit is %d", len(b), delivery.MaxMessage)
+	}
+	binary.LittleEndian.PutUint64(b[start-8:], uint64(len(b)-start))
+	return b, nil
+}

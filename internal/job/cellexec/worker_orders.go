@@ -1,0 +1,157 @@
+package cellexec
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/vnode"
+)
+
+// reportEvery is how often a worker that has news tells the driver.
+const reportEvery = 100 * time.Millisecond
+
+func (s *session) takeOrder(data []byte) {
+	var o order
+	switch err := json.Unmarshal(data, &o); {
+	case err != nil:
+		s.fail(fmt.Errorf("decode an order: %w", err))
+	case o.Kind == orderHalt:
+		if s.order != nil && s.order.Kind == orderMigrate {
+			s.halted = s.order.No
+		}
+	case o.Kind == orderPoll:
+		s.poll = o.No
+	case o.Kind == orderReport:
+		s.Wave, s.reportNow = o.No, true
+	default:
+		s.order, s.advance = &o, nil
+	}
+}
+
+// carryOutOrder takes the order that is under way as far as it can.
+func (s *session) carryOutOrder() (err error) {
+	// A leaver in a hurry does not wait for the order to retire.
+	if s.hurried && s.order == nil && len(s.cells) == 0 && s.space.HoldsNothing() {
+		s.order = &order{Kind: orderRetire}
+	}
+	o := s.order
+	if o == nil {
+		return nil
+	}
+	if s.advance == nil {
+		// The cells of the last migration may not all have been read out of the space.
+		if o.Kind != orderRestore && s.space.Held().Len() > uint64(len(s.cells)) {
+			return nil
+		}
+		if s.advance, err = s.beginOrder(*o); err != nil {
+			return err
+		}
+	}
+	done, err := s.advance()
+	if done {
+		s.Done, s.reportNow, s.order, s.advance = o.No, true, nil, nil
+	}
+	return err
+}
+
+// beginOrder starts on an order, and returns the function that takes it further.
+func (s *session) beginOrder(o order) (advance func() (bool, error), err error) {
+	if slices.ContainsFunc(o.Cells, s.layout.lacks) {
+		return nil, wire.ErrMalformed
+	}
+	switch o.Kind {
+	case orderCreate:
+		return s.assumeOnceLoaded(o.Cells), s.createCells(o.Cells)
+	case orderRestore:
+		s.sendCellsFromShards(o.Transfers)
+		return s.assumeOnceLoaded(o.Cells), nil
+	case orderMigrate:
+		s.migration = &migration{transfers: o.Transfers, payloads: map[*payload]uint64{}}
+		return s.migrate, nil
+	case orderCut:
+		s.beginCut(o)
+		return s.saveCells, nil
+	case orderSeal:
+		return s.seal()
+	case orderRetire:
+		return s.retire, nil
+
+	// The rest are done at once.
+	case orderReserve: // the report tells whether there was enough
+		if s.memory.Set(max(o.Bytes, s.cellBytes+s.messageBytes)) {
+			s.Reserved = o.Bytes
+		}
+	case orderResend:
+		err = s.resendMessages(o.Shards)
+	case orderCopy:
+		s.sendShards(o)
+	case orderCleanUp:
+		s.cleanUp(o)
+	default:
+		err = fmt.Errorf("unknown order %q", o.Kind)
+	}
+	return func() (bool, error) { return true, nil }, err
+}
+
+// retire takes a worker that has no cells out of the space. It is never done:
+// the session ends with it.
+func (s *session) retire() (bool, error) {
+	if s.hurried && !s.vital {
+		s.bulk.Drop(shardTags)
+	}
+	if s.toCells.Empty() && s.toDriver.Empty() && s.bulk.Empty() && !s.expectsPayloads() {
+		s.space.Close()
+		s.reportNow = true
+	}
+	return false, nil
+}
+
+// reporter is what a worker has to tell the driver.
+type reporter struct {
+	status
+	moved       []transfer
+	saved       []cellCost
+	costChanged map[vnode.ID]bool
+	// poll is the wave that is to be answered when the worker is idle.
+	poll uint64
+
+	// A report goes at once if reportNow is set, or else at reportDue if it has news.
+	reportNow  bool
+	reportDue  time.Time
+	lastStatus status
+}
+
+func (s *session) report() {
+	if s.poll > s.Wave && s.idle() {
+		s.Wave, s.reportNow = s.poll, true
+	}
+	if !s.reportNow && !s.env.Passed(s.reportDue) {
+		return
+	}
+	s.reportDue = s.env.Now().Add(reportEvery)
+	s.env.WakeBy(s.reportDue)
+
+	s.Zone, s.Workers, s.WantsToLeave, s.LeaveWithin = s.cfg.Zone, s.cfg.Workers, s.leaving, s.leaveWithin
+	s.Memory, s.Capacity, s.Spare = s.cfg.Memory.Total(), s.memory.Capacity(), s.cfg.Memory.Spare()
+	s.Tasks, s.Queued = s.Handled, s.queued
+	if !s.reportNow && s.status == s.lastStatus && len(s.costChanged) == 0 {
+		return
+	}
+	r := report{status: s.status, Moved: s.moved, Saved: s.saved}
+	for _, shard := range s.shards.Complete {
+		r.Shards = append(r.Shards, shard.ShardInfo)
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.costChanged)) {
+		r.Costs = append(r.Costs, s.cells[id].reportCost())
+	}
+	s.sendToDriver(job.KindReport, encode(r))
+	s.accepted, s.lastStatus, s.reportNow, s.moved, s.saved = true, s.status, false, nil, nil
+	if len(s.costChanged) > 0 {
+		s.costChanged = map[vnode.ID]bool{} // a cleared map would stay as slow to walk
+	}
+}

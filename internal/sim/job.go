@@ -18,7 +18,7 @@ const (
 	// A job gives up after many recoveries in a row, so the faults are few: those
 	// at random times, and those aimed at the runtime's delicate moments.
 	maxRandomFaults, maxAimedFaults = 6, 4
-	// maxTrials is how many more may follow checkpoints, to show that they are right.
+	// maxTrials is how many more faults may come just after a checkpoint, to try it out.
 	maxTrials = 6
 )
 
@@ -26,20 +26,24 @@ const (
 type jobLoad struct {
 	*world
 	app     testApp
-	script  []order
-	output  [maxCells][]note // of a serial run
+	script  []action
+	output  [maxCells][]payload // of a serial run
 	options cell.Options
 	limits  delivery.Limits
 
-	zones                   int
-	taskTime                time.Duration
+	zones    int
+	taskTime time.Duration
+	// tight is set if memory is scarce, and durable if checkpoints outlive their driver.
 	tight, durable, badDisk bool
 
-	crews    []*crew // by node
+	jobNodes []*jobNode // by node
 	driver   *driver
-	cut      spiedCut
+	cut      seenCut
 	attempts int
 	saved    checkpoint.File
+
+	// onSave may change a cell as it is encoded, to show that the checks notice.
+	onSave func(*testCell)
 
 	trials  int
 	aims    int // faults yet to aim
@@ -51,7 +55,7 @@ type jobLoad struct {
 func newJobLoad(w *world) *jobLoad {
 	j := &jobLoad{
 		world: w, zones: 1 + w.rng.IntN(3), tight: w.oneIn(3), durable: w.oneIn(2), badDisk: w.oneIn(8),
-		aims: w.rng.IntN(maxAimedFaults + 1),
+		aims: w.rng.IntN(maxAimedFaults + 1), onSave: func(*testCell) {},
 		app: testApp{
 			rows: 1 + w.rng.IntN(3), cols: 2 + w.rng.IntN(3), rounds: 3 + w.rng.IntN(6), steps: 1 + w.rng.IntN(3),
 			cellBytes: 8 << 10, padding: pick(w, 0, 0, 4<<10, 20<<10),
@@ -78,30 +82,30 @@ func newJobLoad(w *world) *jobLoad {
 func (j *jobLoad) run() {
 	j.pass(j.upTo(time.Second))
 	for range j.rng.IntN(maxRandomFaults + 1) {
-		j.pace()
+		j.advance()
 		if !j.done {
-			j.strike(pick(j.world, j.living...))
+			j.injectFault(pick(j.world, j.living...))
 		}
 	}
 	for limit := j.now + j.upTo(time.Minute); j.now < limit && !j.done; j.pass(routing.TickInterval) {
-		j.keepDriving()
+		j.restartDriver()
 	}
 	j.heal()
 	j.await(progressLimit, j.finish)
 	j.await(progressLimit, j.cleanUp)
 }
 
-// pace lets the job get a little further, or waits a while for that.
-func (j *jobLoad) pace() {
+// advance lets the job get a little further, or waits a while for that.
+func (j *jobLoad) advance() {
 	goal := j.handled + j.rng.IntN(j.app.rounds*j.app.steps*int(j.app.cells())*2)
 	for limit := j.now + j.upTo(20*time.Second); j.handled < goal && j.now < limit && !j.done; {
-		j.keepDriving()
+		j.restartDriver()
 		j.pass(j.upTo(j.taskTime + j.latency))
 	}
 }
 
-// strike favours crashes, since a job sees only a few faults.
-func (j *jobLoad) strike(n *node) {
+// injectFault favours crashes, since a job sees only a few faults.
+func (j *jobLoad) injectFault(n *node) {
 	switch {
 	case !j.harsh || j.oneIn(2) || j.drivenFrom(n) && !j.durable:
 		j.inject(n)
@@ -113,8 +117,8 @@ func (j *jobLoad) strike(n *node) {
 	}
 }
 
-// keepDriving is the user, who runs the job again when its driver has gone.
-func (j *jobLoad) keepDriving() {
+// restartDriver is the user, who runs the job again when its driver has gone.
+func (j *jobLoad) restartDriver() {
 	n := pick(j.world, j.living...)
 	if j.driver == nil && !j.done && !n.leaving && !n.stopped && (j.attempts == 0 || j.oneIn(30)) {
 		n.do(func() { j.startDriver(n) })
@@ -129,21 +133,21 @@ func (j *jobLoad) finish() (pending string) {
 	room := 0
 	for _, n := range j.living {
 		if !n.leaving {
-			room += j.crews[n.index].holds
+			room += j.jobNodes[n.index].holds
 		}
 	}
 	if room < int(j.app.cells()) {
 		j.addHost()
 	}
-	if j.keepDriving(); j.driver == nil {
+	if j.restartDriver(); j.driver == nil {
 		return "the job cannot start"
 	}
-	return fmt.Sprintf("the driver has %d orders left, and waits for %q", len(j.driver.script), j.driver.Progress().Waiting)
+	return fmt.Sprintf("the driver has %d actions left, and waits for %q", len(j.driver.script), j.driver.Progress().Waiting)
 }
 
 func (j *jobLoad) cleanUp() (pending string) {
 	for _, n := range j.living {
-		switch c := j.crews[n.index]; {
+		switch c := j.jobNodes[n.index]; {
 		case n.leaving:
 			return fmt.Sprint(n, " has not left")
 		case len(c.workers) > 0:
@@ -157,8 +161,8 @@ func (j *jobLoad) cleanUp() (pending string) {
 	return ""
 }
 
-// atStake returns the promise that a wrong message or result breaks.
-func (j *jobLoad) atStake() promise {
+// promiseAtStake returns the promise that a wrong message or result breaks.
+func (j *jobLoad) promiseAtStake() promise {
 	if j.troubled {
 		return crashesTold
 	}
@@ -173,10 +177,10 @@ func (j *jobLoad) receive(n, from *node, head, body []byte) {
 	case err != nil:
 		j.violate(onceInOrder, "%v cannot read a frame from %v: %v", n, from, err)
 	case !forDriver:
-		j.spyOnOrder(n, id, head)
-		j.crews[n.index].receive(id, invitation, from, head, body)
+		j.watchOrder(n, id, head)
+		j.jobNodes[n.index].receive(id, invitation, from, head, body)
 	case j.drivenFrom(n) && j.driver.id == id:
-		j.spyOnReport(from, head)
+		j.watchReport(from, head)
 		j.driver.call(func() { j.driver.Receive(from.id, head, body) })
 	default:
 		n.send(from, job.End(id), nil)
@@ -191,7 +195,7 @@ func (j *jobLoad) found(n, other *node) {
 
 func (j *jobLoad) lost(n, other *node) {
 	j.troubled = j.troubled || !n.remote(other).left && !other.departing
-	c := j.crews[n.index]
+	c := j.jobNodes[n.index]
 	for _, w := range c.workers {
 		w.Lost(other.id)
 	}
@@ -202,8 +206,8 @@ func (j *jobLoad) lost(n, other *node) {
 }
 
 func (j *jobLoad) leave(n *node, limit time.Duration) {
-	c := j.crews[n.index]
-	c.patience = limit
+	c := j.jobNodes[n.index]
+	c.leaveLimit = limit
 	for _, w := range c.workers {
 		c.askToLeave(w)
 	}
@@ -245,18 +249,16 @@ func (j *jobLoad) ended(n *node) {
 	}
 }
 
-// logger puts what the machines of a node log into the trace.
+// logger puts what the state machines of a node log into the trace.
 func (j *jobLoad) logger(n *node) *slog.Logger {
 	if j.trace == nil {
 		return nil
 	}
-	return slog.New(slog.NewTextHandler(j.trace, &slog.HandlerOptions{
-		Level: slog.LevelDebug,
-		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-			if a.Key == slog.TimeKey {
-				a.Value = slog.DurationValue(j.now)
-			}
-			return a
-		},
-	})).With("on", n.String())
+	simulatedTime := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			a.Value = slog.DurationValue(j.now)
+		}
+		return a
+	}
+	return slog.New(slog.NewTextHandler(j.trace, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: simulatedTime})).With("on", n.String())
 }

@@ -46,14 +46,14 @@ type counters [maxCells + 1]uint32
 
 func slot(id vnode.ID) int { return int(min(id, maxCells)) }
 
-// note is the contents of every message.
-type note struct {
+// payload is the contents of every message.
+type payload struct {
 	Value uint64
 	Step  uint32 // or the hops that a token has left
 	Sent  counters
 }
 
-func (c *counters) stamp(to vnode.Set, n note) []byte {
+func (c *counters) stamp(to vnode.Set, n payload) []byte {
 	for id := range to.All() {
 		c[slot(id)]++
 	}
@@ -65,8 +65,8 @@ func (c *counters) stamp(to vnode.Set, n note) []byte {
 	return data
 }
 
-func readNote(data []byte) note {
-	n := note{Value: binary.LittleEndian.Uint64(data), Step: binary.LittleEndian.Uint32(data[8:])}
+func readPayload(data []byte) payload {
+	n := payload{Value: binary.LittleEndian.Uint64(data), Step: binary.LittleEndian.Uint32(data[8:])}
 	for i := range n.Sent {
 		n.Sent[i] = binary.LittleEndian.Uint32(data[12+4*i:])
 	}
@@ -95,17 +95,17 @@ type cellState struct {
 }
 
 func (c *testCell) Handle(ctx cell.Context, msg cell.Message) error {
-	n, from := readNote(msg.Data), slot(msg.From)
+	n, from := readPayload(msg.Data), slot(msg.From)
 	if c.Got[from]++; n.Sent[c.id] != c.Got[from] {
 		return fmt.Errorf("cell %d gets message %d of sender %d in place of %d", c.id, n.Sent[c.id], from, c.Got[from])
 	}
-	send := func(to vnode.ID, tag int, n note) { ctx.Send(to, tag, c.Sent.stamp(vnode.Of(to), n)) }
+	send := func(to vnode.ID, tag int, n payload) { ctx.Send(to, tag, c.Sent.stamp(vnode.Of(to), n)) }
 	neighbours := c.app.neighbours(c.id)
 	switch msg.Tag {
 	case tagToken:
 		if c.Tally += n.Value; n.Step > 0 {
 			next := mix(n.Value, uint64(c.id))
-			send(vnode.ID(next>>8)%c.app.cells(), tagToken, note{Value: next, Step: n.Step - 1})
+			send(vnode.ID(next>>8)%c.app.cells(), tagToken, payload{Value: next, Step: n.Step - 1})
 		}
 		return nil
 	case tagTally:
@@ -129,7 +129,7 @@ func (c *testCell) Handle(ctx cell.Context, msg cell.Message) error {
 		c.output(ctx, c.Value)
 	}
 	if c.Step < c.Until {
-		ctx.Multicast(neighbours, tagHalo, c.Sent.stamp(neighbours, note{Value: c.Value, Step: c.Step}))
+		ctx.Multicast(neighbours, tagHalo, c.Sent.stamp(neighbours, payload{Value: c.Value, Step: c.Step}))
 	}
 	return nil
 }
@@ -137,12 +137,12 @@ func (c *testCell) Handle(ctx cell.Context, msg cell.Message) error {
 // output leaves the other counters out, as they differ from run to run.
 func (c *testCell) output(ctx cell.Context, value uint64) {
 	own := counters{maxCells: c.Sent[maxCells]}
-	ctx.Send(cell.Driver, tagOutput, own.stamp(vnode.Of(cell.Driver), note{Value: value}))
+	ctx.Send(cell.Driver, tagOutput, own.stamp(vnode.Of(cell.Driver), payload{Value: value}))
 	c.Sent[maxCells]++
 }
 
 func (c *testCell) Priority(msg cell.Message) int {
-	if msg.Tag == tagHalo && (c.Step == c.Until || readNote(msg.Data).Step != c.Step) {
+	if msg.Tag == tagHalo && (c.Step == c.Until || readPayload(msg.Data).Step != c.Step) {
 		return cell.Later
 	}
 	return msg.Tag % 2

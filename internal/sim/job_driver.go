@@ -18,9 +18,9 @@ type driver struct {
 	id    string
 	store *disk
 
-	quiet              *delivery.Call
-	thinking, choring  bool
-	returned, isClosed bool
+	quiet                 *delivery.Call
+	pausing, inBackground bool
+	returned, closed      bool
 }
 
 // startDriver begins the job on n, from the last checkpoint on disk if there is one.
@@ -32,37 +32,34 @@ func (j *jobLoad) startDriver(n *node) {
 	var err error
 	d.Driver, err = cellexec.NewDriver(cellexec.DriverConfig{
 		Host: h, Job: d.id, Node: n.id, Limits: j.limits, Logger: j.logger(n),
-		Spec:  cell.Spec{App: j.crews[n.index].app(d.id), Options: j.options},
+		Spec:  cell.Spec{App: j.jobNodes[n.index].app(d.id), Options: j.options},
 		Store: d.store, Durable: j.durable, Resume: j.saved,
 	})
 	if err != nil {
 		j.violate(crashesTold, "%v cannot start the job: %v", n, err)
 	}
 	j.driver = d
-	d.join(n)
-	for _, r := range n.remotes {
-		if r.present {
-			d.join(r.far)
-		}
+	for _, member := range n.members() {
+		d.join(member)
 	}
 }
 
 func (d *driver) join(n *node) {
-	d.call(func() { d.Join(n.id, n.String(), d.load.crews[n.index].cores > 0) })
+	d.call(func() { d.Join(n.id, n.String(), d.load.jobNodes[n.index].cores > 0) })
 }
 
-// call makes a call of the machine, and does all that follows from it.
+// call makes a call of the state machine, and does all that follows from it.
 func (d *driver) call(f func()) {
-	if d.isClosed {
+	if d.closed {
 		return
 	}
 	f()
 	j := d.load
-	for d.Err() == nil && d.Started() && !d.thinking && len(d.script) > 0 && d.obey() {
+	for d.Err() == nil && d.Started() && !d.pausing && len(d.script) > 0 && d.perform() {
 		d.script, j.advancedAt = d.script[1:], j.now
 		if j.oneIn(10) {
-			d.thinking = true
-			d.node.after(j.upTo(10*j.latency), func() { d.call(func() { d.thinking = false }) })
+			d.pausing = true
+			d.node.after(j.upTo(10*j.latency), func() { d.call(func() { d.pausing = false }) })
 		}
 	}
 	if len(d.script) == 0 && !d.returned {
@@ -74,28 +71,28 @@ func (d *driver) call(f func()) {
 		j.reach("job refused for its size")
 		d.close()
 	case err != nil:
-		j.violate(j.atStake(), "the job fails: %v", err)
+		j.violate(j.promiseAtStake(), "the job fails: %v", err)
 	case d.Finished():
 		d.checkEnd()
 		j.done = true
 		d.close()
-	case !d.choring:
+	case !d.inBackground:
 		if t := d.Next(); t != nil {
-			d.choring = true
-			j.perform(d.node, t, func() { d.call(func() { d.choring = false }) })
+			d.inBackground = true
+			j.perform(d.node, t, func() { d.call(func() { d.inBackground = false }) })
 		}
 	}
 }
 
-// obey reports whether the script's next order is carried out.
-func (d *driver) obey() bool {
+// perform reports whether the script's next action is carried out.
+func (d *driver) perform() bool {
 	j := d.load
 	switch o := d.script[0]; o.verb {
 	case verbSend:
 		data, counters := d.input()
 		sent, err := d.Send(o.to, o.tag, data)
 		if err != nil && d.Err() == nil {
-			j.violate(j.atStake(), "the driver cannot send: %v", err)
+			j.violate(j.promiseAtStake(), "the driver cannot send: %v", err)
 		}
 		if sent {
 			j.note("the driver sends tag %d to %v", o.tag, o.to)
@@ -117,7 +114,7 @@ func (d *driver) obey() bool {
 		return false
 	}
 	if d.quiet.Err != nil {
-		j.violate(j.atStake(), "the driver's wait for quiet fails: %v", d.quiet.Err)
+		j.violate(j.promiseAtStake(), "the driver's wait for quiet fails: %v", d.quiet.Err)
 	}
 	j.note("the driver finds the job quiet")
 	d.quiet = nil
@@ -126,13 +123,13 @@ func (d *driver) obey() bool {
 
 func (d *driver) checkOutput(msg cell.Message) {
 	j := d.load
-	got, no, want := readNote(msg.Data), int(d.got[msg.From]), j.output[msg.From]
+	got, no, want := readPayload(msg.Data), int(d.got[msg.From]), j.output[msg.From]
 	j.note("the driver gets output %d of cell %d", got.Sent[maxCells], msg.From)
 	switch {
 	case int(got.Sent[maxCells]) != no+1:
-		j.violate(j.atStake(), "the driver gets output %d of cell %d in place of %d", got.Sent[maxCells], msg.From, no+1)
+		j.violate(j.promiseAtStake(), "the driver gets output %d of cell %d in place of %d", got.Sent[maxCells], msg.From, no+1)
 	case no >= len(want) || got != want[no]:
-		j.violate(j.atStake(), "output %d of cell %d differs from a serial run's", no+1, msg.From)
+		j.violate(j.promiseAtStake(), "output %d of cell %d differs from a serial run's", no+1, msg.From)
 	}
 }
 
@@ -158,14 +155,14 @@ func (d *driver) checkEnd() {
 func (d *driver) close() {
 	d.Close()
 	d.end()
-	d.load.crews[d.node.index].step()
+	d.load.jobNodes[d.node.index].step()
 }
 
 // end leaves of the driver only what it has on disk.
 func (d *driver) end() {
 	j := d.load
 	j.note("the driver of %s ends", d.id)
-	d.isClosed, j.driver = true, nil
+	d.closed, j.driver = true, nil
 	if latest := d.store.Latest(); latest != nil && j.durable {
 		j.saved = latest
 	}

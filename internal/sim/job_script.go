@@ -7,8 +7,8 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// order is one thing that the test app's Drive does.
-type order struct {
+// action is one thing that the test app's Drive does.
+type action struct {
 	verb    verb
 	to      vnode.Set
 	tag     int
@@ -26,12 +26,12 @@ const (
 
 // writeScript mixes input that depends on output, input that is only right after a
 // quiet, and input that is free to race with both.
-func writeScript(w *world, app testApp) (script []order) {
+func writeScript(w *world, app testApp) (script []action) {
 	all := vnode.Range(0, app.cells())
 	bulky := w.oneIn(10) // enough to use up the input's credit
 	tokens := func() {
 		for range w.rng.IntN(5) {
-			o := order{to: vnode.Of(vnode.ID(w.rng.Uint64N(all.Len()))), tag: tagToken, hops: w.rng.Uint32N(12)}
+			o := action{to: vnode.Of(vnode.ID(w.rng.Uint64N(all.Len()))), tag: tagToken, hops: w.rng.Uint32N(12)}
 			if w.oneIn(5) {
 				o.to, o.hops = all, o.hops/4
 			}
@@ -43,35 +43,35 @@ func writeScript(w *world, app testApp) (script []order) {
 	}
 	for range app.rounds {
 		tokens()
-		script = append(script, order{to: all, tag: tagRound})
+		script = append(script, action{to: all, tag: tagRound})
 		tokens()
 		outputs := app.steps
 		if w.oneIn(2) {
-			script = append(script, order{verb: verbQuiet}, order{to: all, tag: tagTally})
+			script = append(script, action{verb: verbQuiet}, action{to: all, tag: tagTally})
 			outputs++
 		}
-		script = append(script, slices.Repeat([]order{{verb: verbRecv}}, outputs*int(app.cells()))...)
+		script = append(script, slices.Repeat([]action{{verb: verbRecv}}, outputs*int(app.cells()))...)
 	}
 	return script
 }
 
 // drive is how far one call of Drive has come.
 type drive struct {
-	script    []order
+	script    []action
 	sent, got counters
 	digest    uint64 // of the output so far, in any order
 }
 
-// input returns the data of the next order, and the counters once it is sent.
+// input returns the data of the next action, and the counters once it is sent.
 func (d *drive) input() ([]byte, counters) {
 	o, sent := d.script[0], d.sent
-	data := sent.stamp(o.to, note{Value: mix(d.digest, uint64(len(d.script))), Step: o.hops})
+	data := sent.stamp(o.to, payload{Value: mix(d.digest, uint64(len(d.script))), Step: o.hops})
 	return append(data, make([]byte, o.padding)...), sent
 }
 
 func (d *drive) take(msg cell.Message) {
 	d.got[msg.From]++
-	d.digest += mix(readNote(msg.Data).Value, uint64(msg.From))
+	d.digest += mix(readPayload(msg.Data).Value, uint64(msg.From))
 }
 
 // serial runs a job with no runtime: one queue, emptied after each input.
@@ -82,7 +82,7 @@ type serial struct {
 }
 
 // reference returns the output of each cell.
-func reference(app testApp, script []order) (output [maxCells][]note) {
+func reference(app testApp, script []action) (output [maxCells][]payload) {
 	var cells []*testCell
 	for id := range app.cells() {
 		cells = append(cells, &testCell{app: app, id: id})
@@ -100,7 +100,7 @@ func reference(app testApp, script []order) (output [maxCells][]note) {
 			msg := s.output[0]
 			s.output = s.output[1:]
 			d.take(msg)
-			output[msg.From] = append(output[msg.From], readNote(msg.Data))
+			output[msg.From] = append(output[msg.From], readPayload(msg.Data))
 		case verbQuiet:
 		}
 	}

@@ -50,6 +50,11 @@ func (n *node) joinThrough(seed *node) {
 	})
 }
 
+// members returns the node itself, and those that its failure detector has as present.
+func (n *node) members() []*node {
+	return filter(n.world.nodes, func(other *node) bool { return other == n || n.remote(other).present })
+}
+
 // learn lets the backbone policy dial some nodes.
 func (n *node) learn(others ...*node) {
 	for _, other := range others {

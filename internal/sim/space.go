@@ -74,8 +74,8 @@ func (s *spaceLoad) on(n *node) []*process {
 
 func (s *spaceLoad) leave(n *node, limit time.Duration) {
 	for _, p := range s.on(n) {
-		p.whenIn(func() { p.BeginLeave() })
-		n.after(s.upTo(10*s.latency), func() { p.whenIn(p.finish) })
+		p.call(func() { p.BeginLeave() })
+		n.after(s.upTo(10*s.latency), func() { p.call(p.finish) })
 		n.after(limit, p.discard)
 	}
 	if len(s.on(n)) == 0 {
@@ -123,7 +123,7 @@ func (s *spaceLoad) act(actions int) {
 			n.do(func() { s.enter(n) })
 		case len(procs) > 0:
 			p := pick(s.world, procs...)
-			n.do(func() { p.whenIn(p.act) })
+			n.do(func() { p.call(p.act) })
 		}
 		if s.oneIn(40) {
 			s.pass(s.upTo(time.Second))
@@ -149,13 +149,13 @@ func (s *spaceLoad) apps() []*process {
 
 func (s *spaceLoad) closeAll(procs []*process) {
 	for _, p := range procs {
-		p.node.do(func() { p.whenIn(func() { p.Close() }) })
+		p.node.do(func() { p.call(func() { p.Close() }) })
 	}
 }
 
 // contact stands in for the search by name. It returns nil if n finds none of procs.
 func (s *spaceLoad) contact(n *node, procs []*process) *process {
-	if seen := filter(procs, func(p *process) bool { return p.node == n || n.remote(p.node).present }); len(seen) > 0 {
+	if seen := filter(procs, func(p *process) bool { return slices.Contains(n.members(), p.node) }); len(seen) > 0 {
 		return pick(s.world, seen...)
 	}
 	return nil
@@ -312,7 +312,7 @@ func (p *process) transfer(ids interval.Set, to ownership.Member) {
 	if ids.Empty() {
 		return
 	}
-	h := &handover{ids: ids, taker: s.procs[to.Port], state: s.payload(len(s.handovers)), since: len(s.observed)}
+	h := &transfer{ids: ids, taker: s.procs[to.Port], state: s.payload(len(s.transfers)), since: len(s.observed)}
 	t, err := p.Transfer(ids, to.Self, s.rng.IntN(spaceTags+1), bytes.Clone(h.state))
 	if err != nil {
 		return // the taker is leaving, or is p
@@ -320,7 +320,7 @@ func (p *process) transfer(ids interval.Set, to ownership.Member) {
 	s.note("%v offers %v to %v", p, ids, h.taker)
 	p.giveUp(ids)
 	h.call, h.taker.wanted = &t.Call, h.taker.wanted.Union(ids)
-	s.handovers, p.gives, p.calls = append(s.handovers, h), append(p.gives, t), append(p.calls, h.call)
+	s.transfers, p.gives, p.calls = append(s.transfers, h), append(p.gives, t), append(p.calls, h.call)
 }
 
 // rest calls step for every app until the network is quiet, and step has for some
@@ -338,7 +338,7 @@ func (s *spaceLoad) rest(step func(*process) (pending string)) {
 				if what := step(p); what != "" {
 					pending = fmt.Sprint(p, " ", what)
 				}
-				p.whenIn(func() {})
+				p.call(func() {})
 			})
 		}
 		if pending = cmp.Or(pending, s.pendingMembership()); pending != "" {

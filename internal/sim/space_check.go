@@ -20,7 +20,7 @@ const mailHolderReplaced = "mail holder replaced"
 // history is what the checks know of a space: only what its apps did and saw.
 type history struct {
 	messages  []*message
-	handovers []*handover
+	transfers []*transfer
 	observed  []observation
 	// forked is set once living processes may have gone on as two sides.
 	forked bool
@@ -50,7 +50,7 @@ type reading struct {
 	reader *process
 }
 
-type handover struct {
+type transfer struct {
 	ids   interval.Set
 	taker *process
 	state []byte
@@ -82,9 +82,9 @@ type record struct {
 	// that it has begun to give up.
 	claims, offered [spaceIDs]ownership.Claim
 	held            interval.Set
-	// company is the members that it knows of, and has not been told the end of.
-	company []*process
-	events  []string // those that all members must see in the same order
+	// known is the members that it knows of, and whose end it has not been told of.
+	known  []*process
+	events []string // those that all members must see in the same order
 }
 
 func (p *process) knows(q *process) bool {
@@ -131,12 +131,12 @@ func (p *process) checkHoldings() {
 			continue
 		}
 		apps++
-		if q := s.procs[m.Port]; !slices.Contains(p.company, q) {
-			p.company = append(p.company, q)
+		if q := s.procs[m.Port]; !slices.Contains(p.known, q) {
+			p.known = append(p.known, q)
 		}
 	}
-	if len(p.company) > apps {
-		s.violate(crashesTold, "%v was not told that one of %v has gone", p, p.company)
+	if len(p.known) > apps {
+		s.violate(crashesTold, "%v was not told that one of %v has gone", p, p.known)
 	}
 }
 
@@ -173,7 +173,7 @@ func (p *process) checkDelivery(d delivery.Delivery, match delivery.Match, held 
 	s := p.load
 	number := int(binary.LittleEndian.Uint32(d.Data))
 	if !d.Moved.Empty() {
-		h := s.handovers[number]
+		h := s.transfers[number]
 		if !slices.Equal(h.ids, d.Whole) || !h.ids.Intersect(held).Covers(d.Moved) || !bytes.Equal(h.state, d.Data) {
 			s.violate(onceInOrder, "%v gets state %d with %v, which is not due to it", p, number, d.Moved)
 		}
@@ -267,7 +267,7 @@ func (p *process) checkEvent(e delivery.Event) {
 	default:
 		return
 	}
-	p.company = without(p.company, q)
+	p.known = without(p.known, q)
 }
 
 func (p *process) checkFailure(q *process, freed interval.Set) {
@@ -284,7 +284,7 @@ func (p *process) checkFailure(q *process, freed interval.Set) {
 			s.violate(crashesTold, "%v is told that %v has failed with %v, but it held %d", p, q, freed, id)
 		}
 	}
-	if len(p.company) > 0 && p.company[0] == q {
+	if len(p.known) > 0 && p.known[0] == q {
 		s.reach("leader failed")
 	}
 	p.sawFailure, s.forked = true, s.forked || !q.ended
@@ -372,7 +372,7 @@ func (s *spaceLoad) checkEnd() {
 		if p.mailHolder {
 			s.violate(progress, "the mail holder %v has not left", p)
 		}
-		for _, q := range p.company {
+		for _, q := range p.known {
 			if q.ended || !q.knows(p) {
 				s.violate(crashesTold, "%v was never told that %v has gone", p, q)
 			}
@@ -386,7 +386,7 @@ func (s *spaceLoad) checkEnd() {
 			}
 		}
 	}
-	for number, h := range s.handovers {
+	for number, h := range s.transfers {
 		for id := range uint64(spaceIDs) {
 			if h.call.Done && h.call.Err == nil && h.ids.Contains(id) {
 				s.checkState(number, id)
@@ -399,7 +399,7 @@ func (s *spaceLoad) checkEnd() {
 // message or newer state, or else that an app was told of a loss.
 func (s *spaceLoad) checkState(number int, id uint64) {
 	var read, overtaken, told bool
-	for _, o := range s.observed[s.handovers[number].since:] {
+	for _, o := range s.observed[s.transfers[number].since:] {
 		switch {
 		case !o.ids.Contains(id):
 		case o.what == toldOfLoss:

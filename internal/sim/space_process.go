@@ -20,7 +20,7 @@ const (
 	frameJoin
 	frameWelcome
 	frameAbsent // the sender's port is closed
-	frameContest
+	frameMerge
 )
 
 // process does for a [delivery.Process] what package space does.
@@ -36,7 +36,7 @@ type process struct {
 	kept       *delivery.HeldMail
 
 	backlog           []func()   // until the welcome
-	owed              []*process // those who wait for an answer, and must hear of its end
+	callers           []*process // the processes that wait for its answer, and so must hear of its end
 	side              *side      // nil unless it is the leader
 	recruiting, ended bool
 
@@ -72,23 +72,20 @@ func (p *process) member() ownership.Member {
 // recruit has a node that stays start a mail holder, or gives up the mail if none will.
 func (p *process) recruit() {
 	s := p.load
-	host := pick(s.world, s.living...)
-	if s.healed || s.harsh && s.oneIn(10) || !slices.ContainsFunc(s.living, p.node.canRecruit) {
+	hosts := filter(p.node.members(), func(n *node) bool { return !n.leaving })
+	if len(hosts) == 0 || s.healed || s.harsh && s.oneIn(10) {
 		s.mailGivenUp = true
 		p.GiveUpMail()
 		return
 	}
+	host := pick(s.world, hosts...)
 	host.after(s.upTo(s.latency), func() {
-		if p.node.canRecruit(host) && !p.ended {
+		if !host.leaving && !p.ended {
 			s.open(&process{node: host, contact: p, mailHolder: true})
 		}
 	})
 	p.recruiting = true
-	p.node.after(time.Second, func() { p.whenIn(func() { p.recruiting = false }) })
-}
-
-func (n *node) canRecruit(host *node) bool {
-	return !host.leaving && (host == n || n.remote(host).present)
+	p.node.after(time.Second, func() { p.call(func() { p.recruiting = false }) })
 }
 
 func (p *process) post(kind byte, to ownership.Endpoint, head, body []byte) {
@@ -96,12 +93,6 @@ func (p *process) post(kind byte, to ownership.Endpoint, head, body []byte) {
 	w.Uint(to.Port)
 	w.Uint(p.at.Port)
 	p.node.send(p.load.node(to.Node), append(w, head...), body)
-}
-
-func (s *spaceLoad) found(n, other *node) {
-	for _, p := range s.on(n) {
-		p.hail(other)
-	}
 }
 
 func (s *spaceLoad) lost(n, other *node) {
@@ -121,25 +112,25 @@ func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 	r := wire.NewReader(head)
 	kind, port, from := r.Byte(), r.Uint(), s.procs[r.Uint()]
 	switch p := s.procs[port]; {
-	case kind == frameContest && (p == nil || !p.ended):
-		s.contested(n, port, from, splitbrain.ReadNote(r))
+	case kind == frameMerge && (p == nil || !p.ended):
+		s.receiveMerge(n, port, from, splitbrain.ReadNote(r))
 	case p.ended:
 		if kind != frameAbsent {
 			p.post(frameAbsent, from.at, nil, nil)
 		}
 	case kind == frameProcess:
 		if p.Process == nil {
-			p.owe(from)
+			p.addCaller(from)
 		}
 		rest := bytes.Clone(r.Rest())
-		p.whenIn(func() {
+		p.call(func() {
 			if err := p.Receive(from.at, rest, body); err != nil {
 				s.violate(onceInOrder, "%v cannot read a frame from %v: %v", p, from, err)
 			}
 		})
 	case kind == frameJoin:
-		p.owe(from)
-		p.whenIn(func() { p.Admit(from.member()) })
+		p.addCaller(from)
+		p.call(func() { p.Admit(from.member()) })
 	case kind == frameWelcome:
 		p.welcome(body)
 	case kind == frameAbsent:
@@ -147,14 +138,14 @@ func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 	}
 }
 
-func (p *process) owe(q *process) {
-	if !slices.Contains(p.owed, q) {
-		p.owed = append(p.owed, q)
+func (p *process) addCaller(q *process) {
+	if !slices.Contains(p.callers, q) {
+		p.callers = append(p.callers, q)
 	}
 }
 
-// whenIn makes a call of the process now, or once it has been welcomed.
-func (p *process) whenIn(call func()) {
+// call makes a call of the process now, or once it has been welcomed.
+func (p *process) call(call func()) {
 	switch {
 	case p.ended:
 	case p.Process == nil:
@@ -170,21 +161,21 @@ func (p *process) welcome(snapshot []byte) {
 	if p.Process, err = delivery.Join(snapshot, p.load.limits, p.sendFrame, p.kept); err != nil {
 		p.load.violate(onceInOrder, "%v cannot read its welcome: %v", p, err)
 	}
-	p.owed = filter(p.owed, func(q *process) bool { return q.contact == p })
+	p.callers = filter(p.callers, func(q *process) bool { return q.contact == p })
 	p.founder, p.sawFailure = p.contact.founder, p.contact.sawFailure
 	for _, call := range p.backlog {
-		p.whenIn(call)
+		p.call(call)
 	}
-	p.whenIn(func() {})
+	p.call(func() {})
 }
 
 func (p *process) lose(match func(ownership.Endpoint) bool) {
 	if p.Process == nil && !p.ended && match(p.contact.at) {
 		p.discard()
 	}
-	p.whenIn(func() {
+	p.call(func() {
 		if p.side != nil {
-			p.side.speaker.Lost(match)
+			p.side.merger.Lost(match)
 		}
 		p.Lost(match)
 	})
@@ -195,10 +186,10 @@ func (p *process) step() {
 	if p.NeedsMailHolder() && !p.recruiting {
 		p.recruit()
 	}
-	p.speak()
+	p.lead()
 	news := p.News()
 	for _, a := range news.Admitted {
-		p.owed = without(p.owed, p.load.procs[a.Joiner.Port])
+		p.callers = without(p.callers, p.load.procs[a.Joiner.Port])
 		p.post(frameWelcome, a.Joiner, nil, a.Snapshot)
 	}
 	for _, e := range news.Events {
@@ -208,7 +199,7 @@ func (p *process) step() {
 	if news.Receipts {
 		s := p.load
 		late := s.upTo(pick(s.world, 0, 20*s.latency)) // so that no rule can rely on the timer
-		p.node.after(receiptDelay+late, func() { p.whenIn(p.SendReceipts) })
+		p.node.after(receiptDelay+late, func() { p.call(p.SendReceipts) })
 	}
 	if ended, err := p.Ended(); ended {
 		if kept := p.HeldMail(); kept != nil && !p.node.leaving {
@@ -239,11 +230,11 @@ func (p *process) discard() {
 }
 
 func (p *process) close() {
-	for _, q := range p.owed {
+	for _, q := range p.callers {
 		p.post(frameAbsent, q.at, nil, nil)
 	}
 	if p.side != nil {
-		p.side.speaker.Close()
+		p.side.merger.Close()
 	}
 	p.ended = true
 	p.load.running = without(p.load.running, p)

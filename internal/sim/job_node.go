@@ -12,7 +12,7 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// host is the world of one driver or worker.
+// host gives one driver or worker its clock, network and timer.
 type host struct {
 	load  *jobLoad
 	node  *node
@@ -38,23 +38,23 @@ func (h *host) WakeAt(t time.Time) {
 	})
 }
 
-// crew does for a node's workers what package engine does.
-type crew struct {
-	load     *jobLoad
-	node     *node
-	zone     string
-	cores    int
-	taskTime time.Duration // nodes differ in speed
-	holds    int           // how many cells its memory has room for
-	memory   int64
-	budget   *job.Budget
-	workers  []worker
-	patience time.Duration // the time that its leave has
+// jobNode does for a node's workers what package engine does.
+type jobNode struct {
+	load       *jobLoad
+	node       *node
+	zone       string
+	cores      int
+	taskTime   time.Duration // nodes differ in speed
+	holds      int           // how many cells its memory has room for
+	memory     int64
+	budget     *job.Budget
+	workers    []worker
+	leaveLimit time.Duration // the time that its leave has
 
-	handlers int  // tasks that have a core
-	choring  bool // whether the one task that needs none is running
-	open     int  // cells that are made and not closed
-	order    spiedOrder
+	handlers     int  // tasks that have a core
+	inBackground bool // whether the one task that needs none is running
+	open         int  // cells that are made and not closed
+	order        seenOrder
 }
 
 type worker struct {
@@ -63,7 +63,7 @@ type worker struct {
 }
 
 func (j *jobLoad) start(n *node) {
-	c := &crew{load: j, node: n, zone: fmt.Sprint("zone", j.rng.IntN(j.zones)), cores: 1 + j.rng.IntN(3), holds: 100 * maxCells}
+	c := &jobNode{load: j, node: n, zone: fmt.Sprint("zone", j.rng.IntN(j.zones)), cores: 1 + j.rng.IntN(3), holds: 100 * maxCells}
 	c.taskTime = j.taskTime / pick[time.Duration](j.world, 1, 1, 2, 5)
 	switch {
 	case j.healed:
@@ -75,13 +75,13 @@ func (j *jobLoad) start(n *node) {
 	c.memory = jobOverhead + inputCredit + int64(c.holds)*j.app.cellBytes
 	c.budget = job.NewBudget(c.memory)
 	j.note("%v is in %s, with %d cores and room for %d cells", n, c.zone, c.cores, c.holds)
-	j.crews = append(j.crews, c)
+	j.jobNodes = append(j.jobNodes, c)
 }
 
-func (c *crew) receive(id string, invitation bool, from *node, head, body []byte) {
+func (c *jobNode) receive(id string, invitation bool, from *node, head, body []byte) {
 	i := slices.IndexFunc(c.workers, func(w worker) bool { return w.job == id })
 	if i < 0 && invitation {
-		i, c.workers = len(c.workers), append(c.workers, c.hire(id, from))
+		i, c.workers = len(c.workers), append(c.workers, c.newWorker(id, from))
 	}
 	if i >= 0 {
 		c.workers[i].Receive(from.id, head, body)
@@ -89,7 +89,7 @@ func (c *crew) receive(id string, invitation bool, from *node, head, body []byte
 	}
 }
 
-func (c *crew) hire(id string, driver *node) worker {
+func (c *jobNode) newWorker(id string, driver *node) worker {
 	h := &host{load: c.load, node: c.node}
 	w := cellexec.NewWorker(cellexec.WorkerConfig{
 		Host: h, Job: id, Driver: driver.id, Zone: c.zone,
@@ -105,14 +105,14 @@ func (c *crew) hire(id string, driver *node) worker {
 }
 
 // askToLeave lets a leaver work on for the job that it drives.
-func (c *crew) askToLeave(w worker) {
+func (c *jobNode) askToLeave(w worker) {
 	if c.node.leaving && (!c.load.drivenFrom(c.node) || c.load.driver.id != w.job) {
-		w.Leave(c.patience)
+		w.Leave(c.leaveLimit)
 	}
 }
 
 // step follows every call of a worker.
-func (c *crew) step() {
+func (c *jobNode) step() {
 	for _, w := range c.workers {
 		for c.startTask(w) {
 		}
@@ -124,9 +124,9 @@ func (c *crew) step() {
 	}
 }
 
-func (c *crew) startTask(w worker) bool {
+func (c *jobNode) startTask(w worker) bool {
 	onCore := c.handlers < c.cores
-	if !onCore && c.choring {
+	if !onCore && c.inBackground {
 		return false
 	}
 	t := w.Next(onCore)
@@ -136,13 +136,13 @@ func (c *crew) startTask(w worker) bool {
 	if onCore {
 		c.handlers++
 	} else {
-		c.choring = true
+		c.inBackground = true
 	}
 	c.load.perform(c.node, t, func() {
 		if onCore {
 			c.handlers--
 		} else {
-			c.choring = false
+			c.inBackground = false
 		}
 		c.step()
 	})
@@ -151,14 +151,14 @@ func (c *crew) startTask(w worker) bool {
 
 // perform runs a task at some moment of the time that it takes.
 func (j *jobLoad) perform(n *node, t *job.Task, then func()) {
-	half := j.crews[n.index].taskTime / 2
+	half := j.jobNodes[n.index].taskTime / 2
 	if j.oneIn(100) {
 		half *= 10
 	}
 	n.after(j.upTo(half), func() {
 		t.Run()
 		if j.cellErr != nil {
-			j.violate(j.atStake(), "on %v, %v", n, j.cellErr)
+			j.violate(j.promiseAtStake(), "on %v, %v", n, j.cellErr)
 		}
 		n.after(j.upTo(half), func() {
 			t.Done()
@@ -167,7 +167,7 @@ func (j *jobLoad) perform(n *node, t *job.Task, then func()) {
 	})
 }
 
-func (c *crew) app(jobID string) cell.App {
+func (c *jobNode) app(jobID string) cell.App {
 	a := c.load.app
 	return cell.App{Name: "test", Plan: func([]byte) (cell.Plan, error) {
 		return cell.Plan{
@@ -175,7 +175,7 @@ func (c *crew) app(jobID string) cell.App {
 			Cost: func(vnode.ID) cell.Cost { return a.cost(0) },
 			New: func(id vnode.ID) cell.Cell {
 				c.open++
-				return &watchedCell{testCell: testCell{app: a, id: id}, crew: c, job: jobID}
+				return &watchedCell{testCell: testCell{app: a, id: id}, jobNode: c, job: jobID}
 			},
 		}, nil
 	}}
@@ -185,14 +185,14 @@ func (c *crew) app(jobID string) cell.App {
 // to itself if the cell's generation is over.
 type watchedCell struct {
 	testCell
-	crew   *crew
-	job    string
-	closed bool
+	jobNode *jobNode
+	job     string
+	closed  bool
 }
 
 func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
-	j := c.crew.load
-	j.note("on %v, cell %d handles tag %d from %d", c.crew.node, c.id, msg.Tag, slot(msg.From))
+	j := c.jobNode.load
+	j.note("on %v, cell %d handles tag %d from %d", c.jobNode.node, c.id, msg.Tag, slot(msg.From))
 	j.handled++
 	c.mustBeOpen()
 	if err := c.testCell.Handle(ctx, msg); err != nil {
@@ -203,21 +203,23 @@ func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
 
 func (c *watchedCell) AppendBinary(b []byte) ([]byte, error) {
 	c.mustBeOpen()
-	if o := &c.crew.order; o.job == c.job {
-		o.encoded = append(o.encoded, new(c.testCell))
+	saved := c.testCell
+	c.jobNode.load.onSave(&saved)
+	if o := &c.jobNode.order; o.job == c.job {
+		o.encoded = append(o.encoded, &saved)
 	}
-	return c.testCell.AppendBinary(b)
+	return saved.AppendBinary(b)
 }
 
 func (c *watchedCell) Close() error {
 	c.mustBeOpen()
 	c.closed = true
-	c.crew.open--
+	c.jobNode.open--
 	return nil
 }
 
 func (c *watchedCell) mustBeOpen() {
 	if c.closed {
-		c.crew.load.cellErr = fmt.Errorf("cell %d is called after it was closed", c.id)
+		c.jobNode.load.cellErr = fmt.Errorf("cell %d is called after it was closed", c.id)
 	}
 }

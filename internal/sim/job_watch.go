@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// spiedOrder is an order that a worker has not reported as done.
-type spiedOrder struct {
+// seenOrder is an order that a worker has not reported as done.
+type seenOrder struct {
 	Kind  string
 	No    uint64
 	Transfers []struct{}
@@ -20,8 +20,8 @@ type spiedOrder struct {
 	encoded []*testCell // copies of the cells as they were encoded under it, in order
 }
 
-// spiedCut is the cells that have been saved for one checkpoint.
-type spiedCut struct {
+// seenCut is the cells that have been saved for one checkpoint.
+type seenCut struct {
 	job   string
 	no    uint64
 	cells [maxCells]*testCell
@@ -33,27 +33,19 @@ var phases = map[string]string{
 	"copy": "a hand-over of copies", "restore": "a recovery", "post": "a recovery", "retire": "a leave",
 }
 
-// jsonIn returns the object that ends head, if one with the given field does.
-func jsonIn(head []byte, field string) []byte {
-	if i := bytes.Index(head, []byte(`{"`+field+`":`)); i >= 0 {
+// decodeTail decodes and returns the JSON object that ends head, if one does that
+// begins with the given field.
+func decodeTail[T any](head []byte, field string, into *T) []byte {
+	if i := bytes.Index(head, []byte(`{"`+field+`":`)); i >= 0 && json.Unmarshal(head[i:], into) == nil {
 		return head[i:]
 	}
 	return nil
 }
 
-// numberIn reads one field, at a fraction of the cost of decoding them all.
-func numberIn(object []byte, field string) (n uint64) {
-	_, digits, _ := bytes.Cut(object, []byte(`"`+field+`":`))
-	for ; len(digits) > 0 && '0' <= digits[0] && digits[0] <= '9'; digits = digits[1:] {
-		n = 10*n + uint64(digits[0]-'0')
-	}
-	return n
-}
-
-func (j *jobLoad) spyOnOrder(n *node, id string, head []byte) {
-	o := spiedOrder{job: id}
-	text := jsonIn(head, "Kind")
-	if text == nil || json.Unmarshal(text, &o) != nil {
+func (j *jobLoad) watchOrder(n *node, id string, head []byte) {
+	o := seenOrder{job: id}
+	text := decodeTail(head, "Kind", &o)
+	if text == nil {
 		return
 	}
 	j.note("%v is ordered: %s", n, text)
@@ -64,7 +56,7 @@ func (j *jobLoad) spyOnOrder(n *node, id string, head []byte) {
 	if phases[o.Kind] == "" {
 		return
 	}
-	j.crews[n.index].order = o
+	j.jobNodes[n.index].order = o
 	j.noteOrder(o)
 	odds := 3
 	if phases[o.Kind] == "a start" || phases[o.Kind] == "a checkpoint" { // there are many
@@ -87,12 +79,12 @@ func (j *jobLoad) delayCut(via *link, head []byte) {
 func (j *jobLoad) aimAt(n *node) {
 	j.after(j.upTo(j.taskTime+j.latency), func() {
 		if victim := pick(j.world, n, pick(j.world, j.living...)); !j.healed && !victim.dead {
-			j.strike(victim)
+			j.injectFault(victim)
 		}
 	})
 }
 
-func (j *jobLoad) noteOrder(o spiedOrder) {
+func (j *jobLoad) noteOrder(o seenOrder) {
 	switch {
 	case o.Kind == "copy":
 		j.reach("copies handed on")
@@ -103,19 +95,20 @@ func (j *jobLoad) noteOrder(o spiedOrder) {
 	}
 }
 
-func (j *jobLoad) spyOnReport(from *node, head []byte) {
-	c, text := j.crews[from.index], jsonIn(head, "Zone")
+func (j *jobLoad) watchReport(from *node, head []byte) {
+	var report struct{ Done, Dropped uint64 }
+	c, text := j.jobNodes[from.index], decodeTail(head, "Zone", &report)
 	if text == nil {
 		return
 	}
 	j.note("%v reports: %s", from, text)
-	if done := numberIn(text, "Done"); c.order.job == j.driver.id && done >= c.order.No {
-		if c.order.Kind == "cut" && done == c.order.No {
+	if c.order.job == j.driver.id && report.Done >= c.order.No {
+		if c.order.Kind == "cut" && report.Done == c.order.No {
 			j.checkCut(c.order)
 		}
-		c.order = spiedOrder{}
+		c.order = seenOrder{}
 	}
-	if numberIn(text, "Dropped") > 0 {
+	if report.Dropped > 0 {
 		j.reach("copy that did not fit")
 	}
 	if strings.Contains(j.driver.Progress().Waiting, "park") {
@@ -125,9 +118,9 @@ func (j *jobLoad) spyOnReport(from *node, head []byte) {
 
 // checkCut adds one worker's cells to a checkpoint, and sees that no cell has had a
 // message which its sender has yet to send. Few checkpoints are tried by a crash.
-func (j *jobLoad) checkCut(o spiedOrder) {
+func (j *jobLoad) checkCut(o seenOrder) {
 	if j.cut.job != o.job || j.cut.no != o.No {
-		j.cut = spiedCut{job: o.job, no: o.No}
+		j.cut = seenCut{job: o.job, no: o.No}
 	}
 	for _, c := range o.encoded {
 		j.cut.cells[c.id] = c
@@ -149,11 +142,11 @@ func (j *jobLoad) noteCrash(victim *node) {
 	if j.driver == nil {
 		return
 	}
-	if phase := phases[j.crews[victim.index].order.Kind]; phase != "" {
+	if phase := phases[j.jobNodes[victim.index].order.Kind]; phase != "" {
 		j.reach("crash of a worker in " + phase)
 	}
 	for _, n := range j.living {
-		if j.crews[n.index].order.Kind == "give" {
+		if j.jobNodes[n.index].order.Kind == "give" {
 			j.reach("crash beside a move")
 		}
 	}

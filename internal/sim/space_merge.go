@@ -1,0 +1,76 @@
+package sim
+
+import (
+	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/space/splitbrain"
+	"github.com/phx-grid/phx/internal/wire"
+)
+
+// side lets a [splitbrain.Merger] act on the side of a split space that a process leads.
+type side struct {
+	leader   *process
+	merger   *splitbrain.Merger
+	checking bool // the merger waits for a check of the members
+}
+
+func (sd *side) Strength() splitbrain.Strength {
+	return splitbrain.Measure(sd.leader.Table().Members())
+}
+
+func (sd *side) Send(to ownership.Endpoint, m splitbrain.Message) {
+	var w wire.Writer
+	m.Write(&w)
+	sd.leader.post(frameMerge, to, w, nil)
+}
+
+func (sd *side) CheckMembers() {
+	sd.checking = true
+	sd.leader.CheckMembers()
+}
+
+func (sd *side) Dissolve() {
+	s := sd.leader.load
+	if s.reach("weaker side dissolved"); !s.troubled && !s.restarts {
+		s.violate(oneHolder, "%v leads a second side, and nobody has crashed", sd.leader)
+	}
+	s.troubled = s.troubled || len(sd.leader.Processes()) > 0
+	sd.leader.Dissolve()
+}
+
+// lead has a new leader look for other sides, and reports the end of a check of the members.
+func (p *process) lead() {
+	if !p.IsLeader() {
+		return
+	}
+	if p.side == nil {
+		p.side = &side{leader: p}
+		p.side.merger = splitbrain.NewMerger(p.at, p.side)
+		p.CheckMembers() // finds the members that died unseen
+		for _, member := range p.node.members() {
+			p.side.merger.Announce(ownership.Endpoint{Node: member.id})
+		}
+	}
+	if p.side.checking && p.MembersChecked() {
+		p.side.checking = false
+		p.side.merger.MembersChecked()
+	}
+}
+
+func (s *spaceLoad) leaders(n *node) []*process {
+	return filter(s.on(n), func(p *process) bool { return p.side != nil })
+}
+
+func (s *spaceLoad) found(n, other *node) {
+	for _, p := range s.leaders(n) {
+		p.side.merger.Announce(ownership.Endpoint{Node: other.id})
+	}
+}
+
+// receiveMerge takes a message for one port, or with port 0 for every leader on n.
+func (s *spaceLoad) receiveMerge(n *node, port uint64, from *process, m splitbrain.Message) {
+	for _, p := range s.leaders(n) {
+		if port == 0 || port == p.at.Port {
+			p.call(func() { p.side.merger.Receive(from.at, m) })
+		}
+	}
+}

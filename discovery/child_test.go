@@ -12,7 +12,7 @@ import (
 
 func TestAChildThatRelaysDoesNotWaitForItsParent(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		parent, quiet := c.Start("parent", nil), slog.New(slog.DiscardHandler)
 		net, err := routing.New(routing.Config{Token: clustertest.Token, Network: c.Host("child"), Logger: quiet})
 		if err != nil {

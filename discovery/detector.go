@@ -9,25 +9,26 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// A node is well while there is a route to it, which ends in a link that it keeps
-// answering on. These are the times for which it must be unwell to be Suspect, and
-// to be Failed.
+// A node is reachable while there is a route to it. A route ends in a link to the
+// node, which is closed when the node stops answering.
 const (
+	// suspectAfter is how long a member is unreachable before it is Suspect.
 	suspectAfter = time.Second
-	// FailAfter is the usual wait, which the three constants below adjust.
+	// FailAfter is how long it is unreachable before it is Failed. The three
+	// constants below adjust that.
 	FailAfter = 4 * time.Second
-	// silenceCredit is taken off for a node that had been silent for seconds
-	// when it lost its route.
-	silenceCredit = 2 * time.Second
-	// strangerPatience is added for a node that has never been present: its
-	// first route may wait for its dials to time out.
-	strangerPatience = 4 * time.Second
-	// crowdPatience is added for each node that has a route. In a large cluster,
-	// a route that is being replaced passes more nodes, which each wait longer.
-	crowdPatience = 25 * time.Millisecond
+	// silenceDiscount is taken off for a node that had already been silent for
+	// seconds when it lost its route.
+	silenceDiscount = 2 * time.Second
+	// firstRouteGrace is added for a node that is not present yet, because its first
+	// route may have to wait for its dials to time out.
+	firstRouteGrace = 4 * time.Second
+	// gracePerNode is added for each node that has a route, because a large cluster
+	// takes longer to replace a route.
+	gracePerNode = 25 * time.Millisecond
 )
 
-// expectFor is how long another member's word that it has a route to a node counts.
+// expectFor is how long a node is expected after another member has reported a route to it.
 const expectFor = 30 * time.Second
 
 // Detector is the failure detector. It decides who is a member, and in what state, from
@@ -35,29 +36,31 @@ const expectFor = 30 * time.Second
 // [Membership] and the simulator run.
 type Detector struct {
 	records map[peer.ID]*record
-	// due holds the records that the next review looks at: those that have been
-	// touched, and those that are unwell. A review costs nothing for the rest.
+	// due holds the records that the next review looks at: those that have
+	// changed, and those that are unreachable. A review costs nothing for the rest.
 	due        map[peer.ID]*record
-	routed     int
+	routed     int // how many nodes have a route
 	generation int // of the member list
 }
 
+// record is what the detector knows about one node.
 type record struct {
-	meta       Metadata // its Revision is 0 until the node has been listed
+	meta       Metadata // its Revision is 0 until any has arrived
 	listed     bool     // whether the member list has an entry for it
 	generation int      // of the newest list that has had one
 	moved      bool     // whether it has addresses that are yet to be reported
 	leaving    bool
 
-	routed, hasFlow, silent bool
-	// expected is when another member last had a route to it, if this one has had none since.
+	routed, hasFlow, silent bool // from the latest survey
+	// expected is when another member last reported a route to it. It is cleared once
+	// this node has one.
 	expected time.Time
 
 	present bool
 	state   State // as last reported, if present
 
-	unwell      bool
-	unwellSince time.Duration
+	unreachable      bool
+	unreachableSince time.Duration
 }
 
 // NewDetector returns the detector of a node that knows no other.
@@ -68,7 +71,7 @@ func NewDetector() *Detector {
 // InDoubt reports whether another review is due after [ReviewInterval], even without news.
 func (d *Detector) InDoubt() bool { return len(d.due) > 0 }
 
-// record returns a node's record, for changing.
+// record returns a node's record, which it creates if need be, and marks it as due.
 func (d *Detector) record(id peer.ID) *record {
 	rec := d.records[id]
 	if rec == nil {
@@ -81,7 +84,7 @@ func (d *Detector) record(id peer.ID) *record {
 }
 
 // List notes that memberlist has an entry for a node, and reports whether its
-// metadata is newer than that at hand.
+// metadata is newer than the detector's.
 func (d *Detector) List(id peer.ID, meta Metadata, generation int) bool {
 	rec := d.record(id)
 	if generation >= d.generation {
@@ -103,7 +106,7 @@ func (rec *record) update(meta Metadata) bool {
 func (d *Detector) Review(s routing.Survey) (changes []Member) {
 	for _, e := range s.Endings {
 		rec := d.record(e.Peer)
-		rec.present, rec.unwell, rec.expected = false, false, time.Time{}
+		rec.present, rec.unreachable, rec.expected = false, false, time.Time{}
 		if e.Left {
 			changes = append(changes, rec.meta.member(Left))
 		} else {
@@ -125,10 +128,10 @@ func (d *Detector) Review(s routing.Survey) (changes []Member) {
 		}
 	}
 	for id, rec := range d.due {
-		if rec.advance(s.Now, FailAfter+crowdPatience*time.Duration(d.routed)) {
+		if rec.advance(s.Now, FailAfter+gracePerNode*time.Duration(d.routed)) {
 			changes = append(changes, rec.meta.member(rec.state))
 		}
-		if !rec.unwell {
+		if !rec.unreachable {
 			delete(d.due, id)
 		}
 		if !rec.present && !rec.listed && !rec.hasFlow && !rec.routed && rec.expected.IsZero() {
@@ -139,29 +142,29 @@ func (d *Detector) Review(s routing.Survey) (changes []Member) {
 	return changes
 }
 
-// advance reports whether there is a new state to report.
+// advance updates the node's state, and reports whether there is a change to report.
 func (rec *record) advance(now, limit time.Duration) bool {
-	unwell := (rec.present || rec.hasFlow) && !rec.routed
-	if unwell && !rec.unwell {
-		rec.unwellSince = now
+	unreachable := (rec.present || rec.hasFlow) && !rec.routed
+	if unreachable && !rec.unreachable {
+		rec.unreachableSince = now
 	}
-	rec.unwell = unwell
+	rec.unreachable = unreachable
 
 	if !rec.present {
-		limit += strangerPatience
+		limit += firstRouteGrace
 	} else if rec.silent {
-		limit -= silenceCredit
+		limit -= silenceDiscount
 	}
 	state := Alive
 	switch {
-	case unwell && now-rec.unwellSince >= limit:
-		rec.present, rec.unwell, rec.state = false, false, Failed
+	case unreachable && now-rec.unreachableSince >= limit:
+		rec.present, rec.unreachable, rec.state = false, false, Failed
 		return true
 	case !rec.present && (rec.meta.Revision == 0 || !rec.routed):
 		return false
-	case rec.leaving: // outranks Suspect, so that a leaver never seems to stay
+	case rec.leaving: // comes before Suspect, which would hide that it is leaving
 		state = Leaving
-	case unwell && now-rec.unwellSince >= suspectAfter:
+	case unreachable && now-rec.unreachableSince >= suspectAfter:
 		state = Suspect
 	}
 	changed := !rec.present || state != rec.state || rec.moved
@@ -184,7 +187,7 @@ func (d *Detector) wants(id peer.ID, now time.Time) bool {
 	return rec != nil && (rec.routed || rec.present || rec.isExpected(now))
 }
 
-// contact is for a node that a review has just reported as present.
+// contact returns how to dial a node that the latest review has reported as present.
 func (d *Detector) contact(id peer.ID) link.Contact { return d.records[id].meta.Contact }
 
 func (d *Detector) isListed(id peer.ID) bool { return d.records[id] != nil && d.records[id].listed }
@@ -210,7 +213,7 @@ func (d *Detector) unlisted() []peer.ID {
 	return d.where(func(rec *record) bool { return rec.routed && !rec.listed })
 }
 
-// reachable returns the nodes that have both.
+// reachable returns the nodes that have a route and an entry.
 func (d *Detector) reachable() []peer.ID {
 	return d.where(func(rec *record) bool { return rec.routed && rec.listed })
 }

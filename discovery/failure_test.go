@@ -20,7 +20,7 @@ func TestEveryLossIsReportedAtBothEnds(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-				d := keepDiary(c)
+				d := logEvents(c)
 				keep := c.Setup
 				c.Setup = func(n *clustertest.Node) {
 					keep(n)
@@ -105,7 +105,7 @@ func TestANodeIsBackSoonAfterAMinuteAway(t *testing.T) {
 			for _, others := range []string{"a", "a b c d e f g h i j k"} {
 				t.Run(fmt.Sprintf("%s, %s, from %s", name, walls, others), func(t *testing.T) {
 					clustertest.Run(t, func(t *testing.T, c cluster) {
-						d := keepDiary(c)
+						d := logEvents(c)
 						nodes := c.Mesh(strings.Fields("away " + others)...)
 						time.Sleep(5 * time.Second)
 						for host := range strings.FieldsSeq(walled) {
@@ -119,7 +119,7 @@ func TestANodeIsBackSoonAfterAMinuteAway(t *testing.T) {
 	}
 }
 
-func spendAMinuteAway(t *testing.T, c *clustertest.Cluster, d *diary, outage func(c *clustertest.Cluster, a, b string), away *clustertest.Node, rest []*clustertest.Node) {
+func spendAMinuteAway(t *testing.T, c *clustertest.Cluster, d *eventLog, outage func(c *clustertest.Cluster, a, b string), away *clustertest.Node, rest []*clustertest.Node) {
 	id := away.Net.ID()
 	var neighbours []*clustertest.Node
 	for _, n := range rest {
@@ -159,7 +159,7 @@ func spendAMinuteAway(t *testing.T, c *clustertest.Cluster, d *diary, outage fun
 
 func TestFiveSecondsOfSilenceEvictNobody(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		c.Mesh("a", "b", "c")
 		for i := range 10 { // at every phase of the pings
 			time.Sleep(10*time.Second + time.Duration(i)*100*time.Millisecond)

@@ -19,29 +19,30 @@ const (
 	// routeWait bounds a joiner's wait for routes to the seed's members. It runs
 	// out only if one of them has crashed, and the seed has yet to notice.
 	routeWait = 2 * time.Second
-	// seedPause is the rest between two tries at a seed that is not up yet.
+	// seedPause is the pause between two tries at a seed that is not up yet.
 	seedPause = 250 * time.Millisecond
-	// maxStalls is how often a seed may answer and then fall silent.
+	// maxStalls is how often a join is tried again after a seed has accepted the link
+	// and then sent nothing.
 	maxStalls = 3
 )
 
 // Join joins the cluster of the first of seeds that answers. A seed is the
 // host:port of any member, and the port defaults to 7470. A name stands for all its
 // addresses. On return this node knows the seed's members, and the seed knows this
-// node. In a cluster of more than 16, it may take a moment longer to know all. On a node that
-// has members already, it merges the two clusters.
+// node. In a cluster of more than 16, it may take a moment longer to know them all.
+// On a node that has members already, Join merges the two clusters.
 //
-// A node that is one of the seeds itself tries the others once, and if none
-// answers it is the cluster. [Guest] and [Child] nodes never are. From then on the
-// node merges with whoever appears at a seed, so all who have a seed and the token
-// in common end up as one cluster, whatever the order of their starts.
+// A node that is one of the seeds itself tries the others once, and founds the cluster
+// if none answers. [Guest] and [Child] nodes never found one. After Join, the node
+// merges with any node that appears at a seed's address. So nodes that share a seed
+// and the token end up in one cluster, in whatever order they start.
 func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	if len(seeds) == 0 {
 		return errors.New("no seed to join through")
 	}
-	s := newSeeding(m, seeds)
+	s := newSeedTracker(m, seeds)
 	// All seeds are tried at once, so that a dead one costs no time.
-	failures := firstToWork(ctx, seeds, len(seeds), s.joinPatiently)
+	failures := firstToWork(ctx, seeds, len(seeds), s.joinWithRetries)
 	if len(failures) > 0 && (!s.isSeed.Load() || slices.ContainsFunc(failures, answered)) {
 		failure := failures[0]
 		for _, err := range failures[1:] {
@@ -49,12 +50,12 @@ func (m *Membership) Join(ctx context.Context, seeds []string) error {
 		}
 		return failure
 	}
-	m.spawn(s.keep)
+	m.spawn(s.watch)
 	return m.awaitRoutes(ctx)
 }
 
-// answered reports whether a failure is more than a seed that is not there. To
-// found a cluster beside a seed that has another token would make two for good.
+// answered reports whether a seed is running and has refused the join, as for another
+// token. Founding a cluster then would leave two that never merge.
 func answered(err error) bool {
 	return !link.Unanswered(err) && !errors.Is(err, link.ErrSelf) && !errors.Is(err, errStalled)
 }
@@ -87,34 +88,35 @@ func firstToWork(ctx context.Context, targets []string, limit int, try func(cont
 }
 
 // JoinMember is [Membership.Join] through one particular node. It tries once, and
-// neither now nor later joins another node that has come to have addr.
+// never joins any other node at addr.
 func (m *Membership) JoinMember(ctx context.Context, id peer.ID, addr string) error {
 	if _, err := m.net.ConnectTo(ctx, id, addr); err != nil {
 		return err
 	}
-	if err := m.meet(ctx, id, addr); err != nil {
+	if err := m.syncWithSeed(ctx, id, addr); err != nil {
 		return err
 	}
 	return m.awaitRoutes(ctx)
 }
 
+// awaitRoutes waits until the members that the seed has named are present.
 func (m *Membership) awaitRoutes(ctx context.Context) error {
-	m.review()
+	m.refresh()
 	err := m.await(ctx, routeWait, func() bool {
 		m.mu.Lock()
 		awaited := m.detector.awaited(time.Now())
 		m.mu.Unlock()
 		return len(slices.DeleteFunc(awaited, m.net.HasLeft)) == 0
 	})
-	m.review() // waits for one that is still telling subscribers
+	m.refresh() // waits for one that is still notifying subscribers
 	return err
 }
 
 var errStalled = errors.New("did not send its members")
 
-// joinPatiently waits for a seed that is not up yet, or so swamped that its link
-// was given up for silent.
-func (s *seeding) joinPatiently(ctx context.Context, seed string) error {
+// joinWithRetries waits for a seed that is not up yet, or is so busy that its link
+// has timed out.
+func (s *seedTracker) joinWithRetries(ctx context.Context, seed string) error {
 	m := s.m
 	deadline := time.Now().Add(m.seedWait)
 	for first, stalls := true, 0; ; first = false {
@@ -139,15 +141,15 @@ func (s *seeding) joinPatiently(ctx context.Context, seed string) error {
 	}
 }
 
-// meet waits until this node and the one that it has just linked to at seed know
-// each other, and in a large cluster until this node has a place in the backbone.
-func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
+// syncWithSeed exchanges lists with a seed that this node has just linked to. In a
+// large cluster it also waits until this node is part of the backbone.
+func (m *Membership) syncWithSeed(ctx context.Context, id peer.ID, seed string) error {
 	// memberlist takes no context. Its exchange ends by itself or with Close.
 	done := make(chan error, 1)
 	if !m.spawn(func() { done <- m.list.Load().exchange(id) }) {
 		return routing.ErrClosed
 	}
-	crowded := func() bool {
+	large := func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		return len(m.detector.awaited(time.Now())) > routing.SmallCluster
@@ -157,7 +159,7 @@ func (m *Membership) meet(ctx context.Context, id peer.ID, seed string) error {
 	case err = <-done:
 	case <-ctx.Done():
 	}
-	if err == nil && crowded() {
+	if err == nil && large() {
 		err = m.net.AwaitBackbone(ctx, id)
 	}
 	switch {

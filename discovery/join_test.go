@@ -7,7 +7,7 @@ import (
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 )
 
-func TestJoinMemberShunsTheNextHolderOfTheAddress(t *testing.T) {
+func TestJoinMemberRefusesAnotherNodeAtTheAddress(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		old, joiner := c.Start("a", nil), c.Start("b", nil)
 		id, addr := old.Net.ID(), old.Net.Addr()

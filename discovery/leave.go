@@ -10,7 +10,7 @@ import (
 // that are leaving.
 const maxLinger = 10 * time.Second
 
-// SetLeaving has the others see this node as Leaving. It does not block.
+// SetLeaving tells the others that this node is Leaving. It does not block.
 func (m *Membership) SetLeaving() {
 	m.mu.Lock()
 	already := m.leaving
@@ -30,9 +30,9 @@ func (m *Membership) Leave(ctx context.Context) error {
 	if err := m.net.Depart(ctx); err != nil {
 		return err
 	}
-	// A leaver whose only path leads through this node would seem to fail if the
-	// node went now. The node's own leave is complete, whatever comes of this.
-	m.review() // for notices that have only just come
+	// A leaver whose only path leads through this node would seem to fail if this
+	// node went now. So it lingers, although its own leave is complete.
+	m.refresh() // takes in the latest status notices
 	// A member's leave waits for its children, so a child must not wait for a member.
 	child := m.Self().Role == Child
 	othersDone := func() bool {

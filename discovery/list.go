@@ -17,7 +17,7 @@ import (
 // member's metadata, and spreads both by gossip and by exchanging whole lists.
 //
 // Its own failure detector is off, because routes tell sooner and more cheaply who
-// can be reached. So it never drops an entry, and [Membership.compact] does that.
+// can be reached. It therefore never drops an entry; [Membership.compact] does.
 type list struct {
 	*memberlist.Memberlist
 	transport  *transport
@@ -75,7 +75,7 @@ func (l *list) exchange(with peer.ID) error {
 const minStale = 32
 
 // compact replaces the list if most of its entries are of nodes that have gone. The
-// new one copies the old, and refuses those entries as it would anybody's.
+// new one copies the old, except for the entries that [delegate.NotifyAlive] refuses.
 func (m *Membership) compact() {
 	m.mu.Lock()
 	due := m.detector.stale(time.Now()) > max(minStale, len(m.members))
@@ -86,7 +86,7 @@ func (m *Membership) compact() {
 	old := m.list.Load()
 	fresh, err := m.newList(old.generation + 1)
 	if err != nil {
-		return // the first was made in the same way
+		return // it cannot happen, since the first list had the same configuration
 	}
 	_ = fresh.exchange(m.net.ID()) // what it misses is fetched from others
 	m.list.Store(fresh)
@@ -97,7 +97,8 @@ func (m *Membership) compact() {
 	m.wake()
 }
 
-// delegate takes memberlist's calls. The events come with its lock held.
+// delegate implements memberlist's callbacks. memberlist holds its lock during NotifyAlive,
+// NotifyJoin and NotifyUpdate.
 type delegate struct {
 	m          *Membership
 	generation int
@@ -109,8 +110,8 @@ func (d delegate) NodeMeta(int) []byte {
 	return d.m.self.encode()
 }
 
-// NotifyAlive keeps the entries of nodes that have gone off the list, and malformed
-// ones: with a single one of another version on it, memberlist would refuse every joiner.
+// NotifyAlive refuses the entries of nodes that have gone, and malformed ones. If the
+// list had one entry of another version, memberlist would refuse every joiner.
 func (d delegate) NotifyAlive(n *memberlist.Node) error {
 	if n.PCur != gossipVersion || n.PMin > n.PCur || n.PMax < n.PCur || n.DMin != 0 || n.DCur != 0 {
 		return errors.New("it speaks another version of the gossip")

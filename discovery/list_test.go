@@ -22,20 +22,20 @@ func TestTheListForgetsNodesThatHaveGone(t *testing.T) {
 			return m
 		}
 		first := startAlone(t, network.Host("first"), Config{Name: "first"})
-		stayers := []*Membership{first, join("second", first)}
+		permanent := []*Membership{first, join("second", first)}
 		for i := range 3 * minStale {
-			visitor := join(fmt.Sprint("visitor", i), stayers[i%2])
-			if members, entries := len(visitor.Members()), visitor.list.Load().NumMembers(); members != 3 || entries != 3 {
-				t.Fatalf("visitor %d has %d members and %d entries, want 3 of each", i, members, entries)
+			joiner := join(fmt.Sprint("joiner", i), permanent[i%2])
+			if members, entries := len(joiner.Members()), joiner.list.Load().NumMembers(); members != 3 || entries != 3 {
+				t.Fatalf("joiner %d has %d members and %d entries, want 3 of each", i, members, entries)
 			}
 			if i%3 > 0 { // the others crash
-				_ = visitor.Leave(t.Context())
+				_ = joiner.Leave(t.Context())
 			}
-			visitor.Close()
-			visitor.net.Close()
+			joiner.Close()
+			joiner.net.Close()
 			time.Sleep(10 * time.Second)
 		}
-		for _, m := range stayers {
+		for _, m := range permanent {
 			m.mu.Lock()
 			records := len(m.detector.records)
 			m.mu.Unlock()

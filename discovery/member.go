@@ -10,7 +10,7 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// State is where a member stands with the cluster.
+// State is a member's status, as this node sees it.
 type State uint8
 
 // The states of a member. One that is Left or Failed is no longer present. One
@@ -53,29 +53,23 @@ type Metadata struct {
 	Contact  link.Contact
 	Name     string
 	Workers  uint32
-	Role     Role
-	Platform string
-	Labels   map[string]string
-	Scope    string
+	Traits
 }
 
 func (d Metadata) member(state State) Member {
-	return Member{
-		ID: d.Contact.ID, Name: d.Name, Addrs: d.Contact.Addrs, Workers: int(d.Workers), State: state,
-		Traits: Traits{Role: d.Role, Platform: d.Platform, Labels: d.Labels, Scope: d.Scope},
-	}
+	return Member{ID: d.Contact.ID, Name: d.Name, Addrs: d.Contact.Addrs, Workers: int(d.Workers), State: state, Traits: d.Traits}
 }
 
 func (d Metadata) encode() []byte { return rpc.Marshal(d) }
 
-// trim drops the last addresses until the metadata fits, as memberlist would panic.
+// trim drops the last addresses until the metadata fits. memberlist panics if it does not.
 func (d *Metadata) trim() {
 	for len(d.encode()) > memberlist.MetaMaxSize {
 		d.Contact.Addrs = d.Contact.Addrs[:len(d.Contact.Addrs)-1]
 	}
 }
 
-// decodeMetadata returns the zero metadata with an error.
+// decodeMetadata returns the zero Metadata if it fails.
 func decodeMetadata(id peer.ID, data []byte) (d Metadata, _ error) {
 	if err := rpc.Unmarshal(data, &d); err != nil {
 		return Metadata{}, err

@@ -2,8 +2,9 @@
 //
 // A node joins through the address of any member (join.go, seeds.go), or finds one by
 // name (package dht). memberlist keeps the member list and each member's metadata
-// (list.go, sync.go), over the overlay (transport.go). The overlay's routes say who can
-// be reached, and the failure detector (detector.go) puts the two together.
+// (list.go, sync.go), and talks over the overlay (transport.go). The failure detector
+// (detector.go) combines that list with the overlay's routes to decide each member's
+// state. [Membership] (membership.go) runs them, and notifies its subscribers.
 //
 // The package is part of phx's runtime, and may change.
 package discovery
@@ -28,10 +29,10 @@ import (
 )
 
 const (
-	// ReviewInterval is how often the members are looked at while any is in doubt.
+	// ReviewInterval is how often [Detector.Review] runs while a member is unreachable.
 	ReviewInterval = 250 * time.Millisecond
-	// reviewPause, times the number of members, is the rest after a review:
-	// changes come in bursts, and waking for each would cost more than they do.
+	// reviewPause, times the number of members, is the pause after a review. Changes
+	// come in bursts, which are cheaper to handle together.
 	reviewPause    = 4 * time.Millisecond
 	maxReviewPause = 500 * time.Millisecond
 )
@@ -58,28 +59,28 @@ type Membership struct {
 	list        atomic.Pointer[list] // only watch replaces it
 	exchanges   *semaphore.Weighted
 	seedWait    time.Duration
-	badMetadata rate.Sometimes // rations the log
+	badMetadata rate.Sometimes // limits the warnings
 
-	life     context.Context
-	end      context.CancelFunc
-	running  sync.WaitGroup
-	stale    chan struct{} // wakes watch
-	unsynced chan struct{} // wakes sync
+	life       context.Context
+	end        context.CancelFunc
+	running    sync.WaitGroup
+	refreshDue chan struct{} // wakes watch
+	syncDue    chan struct{} // wakes sync
 
-	// The order of locks is reviewing, telling, mu. memberlist holds its own while
-	// it calls for mu, so it is never called under mu.
-	reviewing sync.Mutex // held from a survey until its changes are told
-	telling   sync.Mutex // held while a subscriber is called
+	// The order of locks is refreshing, notifying, mu. memberlist's callbacks take mu
+	// while it holds its own lock, so memberlist must not be called under mu.
+	refreshing sync.Mutex // held from a survey until the subscribers have its changes
+	notifying  sync.Mutex // held while a subscriber is called
 
 	mu          sync.Mutex
 	self        Metadata
 	leaving     bool
 	listed      cond.Var // raised when the list gains an entry
 	detector    *Detector
-	members     map[peer.ID]Member // as subscribers have been told
+	members     map[peer.ID]Member // as last reported to the subscribers
 	size        [2]int             // the members and routes that were last logged
 	subscribers []*subscriber
-	reviewed    chan struct{} // closed and replaced after each review
+	refreshed   chan struct{} // closed and replaced after each refresh
 }
 
 type subscriber struct {
@@ -100,13 +101,13 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 	}
 	m := &Membership{
 		net: o, log: cfg.Logger, seedWait: cfg.SeedWait,
-		stale: make(chan struct{}, 1), unsynced: make(chan struct{}, 1), exchanges: semaphore.NewWeighted(maxExchanges),
+		refreshDue: make(chan struct{}, 1), syncDue: make(chan struct{}, 1), exchanges: semaphore.NewWeighted(maxExchanges),
 		self: Metadata{
 			Revision: 1, Contact: o.Contact(), Name: cfg.Name, Workers: uint32(min(cfg.Workers, math.MaxInt32)),
-			Role: cfg.Role, Platform: cfg.Platform, Labels: cfg.Labels, Scope: cfg.Scope,
+			Traits: cfg.Traits,
 		},
 		detector:    NewDetector(),
-		reviewed:    make(chan struct{}),
+		refreshed:   make(chan struct{}),
 		badMetadata: rate.Sometimes{Interval: time.Minute},
 	}
 	if m.log == nil {
@@ -164,8 +165,8 @@ func (m *Membership) Members() []Member {
 // last message has been handled.
 func (m *Membership) Subscribe(f func(Member)) (cancel func()) {
 	s := &subscriber{f: f}
-	m.telling.Lock()
-	defer m.telling.Unlock()
+	m.notifying.Lock()
+	defer m.notifying.Unlock()
 	m.mu.Lock()
 	m.subscribers = append(slices.Clip(m.subscribers), s)
 	present := slices.SortedFunc(maps.Values(m.members), byID)
@@ -188,41 +189,43 @@ func (m *Membership) Close() error {
 	m.mu.Unlock()
 	m.running.Wait()
 	err := m.list.Load().Shutdown()
-	m.reviewing.Lock() // a review that a joiner set off may still be telling
-	defer m.reviewing.Unlock()
+	m.refreshing.Lock() // waits for a refresh that a joiner has caused
+	defer m.refreshing.Unlock()
 	return err
 }
 
-func (m *Membership) wake() { offer(m.stale, struct{}{}) }
+// wake asks for a refresh.
+func (m *Membership) wake() { trySend(m.refreshDue, struct{}{}) }
 
+// watch refreshes the members after each change, until the membership is closed.
 func (m *Membership) watch() {
 	var again <-chan time.Time
 	for {
 		select {
 		case <-again:
-		case <-m.stale:
+		case <-m.refreshDue:
 		case <-m.net.Changes():
 		case <-m.life.Done():
 			return
 		}
 		m.followAddresses()
-		m.review()
+		m.refresh()
 		m.compact()
-		offer(m.unsynced, struct{}{})
+		trySend(m.syncDue, struct{}{})
 		m.mu.Lock()
-		doubts, members := m.detector.InDoubt(), len(m.members)
+		inDoubt, members := m.detector.InDoubt(), len(m.members)
 		m.mu.Unlock()
-		if again = nil; doubts {
+		if again = nil; inDoubt {
 			again = time.After(ReviewInterval)
 		}
-		if !m.pause(ReviewPause(members)) {
+		if !m.sleep(ReviewPause(members)) {
 			return
 		}
 	}
 }
 
-// pause reports false if the membership was closed meanwhile.
-func (m *Membership) pause(d time.Duration) bool {
+// sleep reports false if the membership was closed meanwhile.
+func (m *Membership) sleep(d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
@@ -231,10 +234,10 @@ func (m *Membership) pause(d time.Duration) bool {
 	}
 }
 
-// review brings the members up to date.
-func (m *Membership) review() {
-	m.reviewing.Lock()
-	defer m.reviewing.Unlock()
+// refresh has the detector review the overlay's changes, and applies the result.
+func (m *Membership) refresh() {
+	m.refreshing.Lock()
+	defer m.refreshing.Unlock()
 	if m.life.Err() != nil {
 		return
 	}
@@ -256,38 +259,38 @@ func (m *Membership) review() {
 		m.size = size
 		m.log.Info("the cluster has changed", "members", size[0], "routes", size[1])
 	}
-	close(m.reviewed)
-	m.reviewed = make(chan struct{})
+	close(m.refreshed)
+	m.refreshed = make(chan struct{})
 }
 
-// apply has the overlay act on a member's new state, and tells the subscribers.
+// apply ends or opens the flow with a member whose state has changed, and notifies
+// the subscribers.
 func (m *Membership) apply(member Member) {
-	other := member.ID != m.net.ID() && member.State != Left && member.State != Failed
+	presentPeer := member.ID != m.net.ID() && member.State != Left && member.State != Failed
 	if member.State == Failed {
 		m.net.Sever(member.ID)
-	} else if other && m.net.Admit(member.ID) {
-		m.sendStatus(member.ID) // a message in the new flow shows it that it was given up
+	} else if presentPeer && m.net.Admit(member.ID) {
+		m.sendStatus(member.ID) // any message in the new flow tells it that the old one has ended
 	}
-	m.mu.Lock()
-	_, known := m.members[member.ID]
-	m.mu.Unlock()
-	if m.tell(member); !other || known {
+	if wasPresent := m.notify(member); !presentPeer || wasPresent {
 		return
 	}
 	m.mu.Lock()
-	contact, news := m.detector.contact(member.ID), m.leaving || m.self.Revision > 1
+	contact, broadcast := m.detector.contact(member.ID), m.leaving || m.self.Revision > 1
 	m.mu.Unlock()
 	m.net.Introduce(contact) // the overlay forgets a node that is away for long
-	if news {
-		m.sendStatus(member.ID) // it has missed the broadcast
+	if broadcast {
+		m.sendStatus(member.ID) // it was not present for broadcastStatus
 	}
 }
 
-func (m *Membership) tell(member Member) {
+// notify records a member's new state, and calls the subscribers.
+func (m *Membership) notify(member Member) (wasPresent bool) {
 	m.log.Debug("member", "name", member.Name, "id", member.ID.Short(), "state", member.State)
-	m.telling.Lock()
-	defer m.telling.Unlock()
+	m.notifying.Lock()
+	defer m.notifying.Unlock()
 	m.mu.Lock()
+	_, wasPresent = m.members[member.ID]
 	if member.State == Left || member.State == Failed {
 		delete(m.members, member.ID)
 	} else {
@@ -300,22 +303,23 @@ func (m *Membership) tell(member Member) {
 			s.f(member)
 		}
 	}
+	return wasPresent
 }
 
 // await waits until done returns true, at most for limit. It looks again after
-// every review. Reaching the limit is no error.
+// every refresh. Reaching the limit is no error.
 func (m *Membership) await(ctx context.Context, limit time.Duration, done func() bool) error {
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	for {
 		m.mu.Lock()
-		reviewed := m.reviewed
+		refreshed := m.refreshed
 		m.mu.Unlock()
 		if done() {
 			return nil
 		}
 		select {
-		case <-reviewed:
+		case <-refreshed:
 		case <-timer.C:
 			return nil
 		case <-ctx.Done():

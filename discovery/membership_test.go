@@ -16,15 +16,15 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// diary records, for every node of a cluster, what it was told and what it
+// eventLog records, for every node of a cluster, the changes and the messages that it
 // received, in order.
-type diary struct {
+type eventLog struct {
 	mu      sync.Mutex
 	entries map[*clustertest.Node]map[peer.ID][]string
 }
 
-func keepDiary(c *clustertest.Cluster) *diary {
-	d := &diary{entries: map[*clustertest.Node]map[peer.ID][]string{}}
+func logEvents(c *clustertest.Cluster) *eventLog {
+	d := &eventLog{entries: map[*clustertest.Node]map[peer.ID][]string{}}
 	c.Setup = func(n *clustertest.Node) {
 		n.Members.Subscribe(func(m discovery.Member) { d.note(n, m.ID, m.State.String()) })
 		n.Net.Handle(routing.ChannelSpace, func(from peer.ID, head, _ []byte) { d.note(n, from, string(head)) })
@@ -32,7 +32,7 @@ func keepDiary(c *clustertest.Cluster) *diary {
 	return d
 }
 
-func (d *diary) note(n *clustertest.Node, about peer.ID, what string) {
+func (d *eventLog) note(n *clustertest.Node, about peer.ID, what string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.entries[n] == nil {
@@ -41,14 +41,14 @@ func (d *diary) note(n *clustertest.Node, about peer.ID, what string) {
 	d.entries[n][about] = append(d.entries[n][about], what)
 }
 
-func (d *diary) read(n *clustertest.Node, about peer.ID) string {
+func (d *eventLog) read(n *clustertest.Node, about peer.ID) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return strings.Join(d.entries[n][about], " ")
 }
 
 // expect waits until n's entries about another node end as want does.
-func (d *diary) expect(t *testing.T, n *clustertest.Node, about peer.ID, want string) {
+func (d *eventLog) expect(t *testing.T, n *clustertest.Node, about peer.ID, want string) {
 	t.Helper()
 	defer func() {
 		if t.Failed() {
@@ -58,7 +58,7 @@ func (d *diary) expect(t *testing.T, n *clustertest.Node, about peer.ID, want st
 	clustertest.Eventually(t, fmt.Sprintf("%s notes %q", n.Name, want), func() bool { return strings.HasSuffix(d.read(n, about), want) })
 }
 
-func (d *diary) expectNoFailure(t *testing.T) {
+func (d *eventLog) expectNoFailure(t *testing.T) {
 	t.Helper()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -89,7 +89,7 @@ func leaveAtOnce(t *testing.T, nodes []*clustertest.Node) {
 
 func TestAJoinerAndItsSeedKnowEachOtherAtOnce(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		chain := c.Chain("a", "b", "c")
 		c.Cut("d", "a")
 		c.Cut("d", "b")
@@ -119,7 +119,7 @@ func TestAJoinerAndItsSeedKnowEachOtherAtOnce(t *testing.T) {
 
 func TestASmallClusterBecomesAFullMeshAndStaysQuiet(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		nodes := c.Mesh("a", "b", "c", "d", "e")
 		time.Sleep(time.Minute)
 		for _, n := range nodes {
@@ -142,7 +142,7 @@ func TestAllButOneLeaveAtOnce(t *testing.T) {
 	} {
 		t.Run(shape, func(t *testing.T) {
 			clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-				d := keepDiary(c)
+				d := logEvents(c)
 				nodes := start(c, names...)
 				leavers, stayer := nodes[:7], nodes[7]
 				for _, n := range leavers {
@@ -167,7 +167,7 @@ func TestAllButOneLeaveAtOnce(t *testing.T) {
 
 func TestEveryNodeIsReplacedInTurn(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		nodes := c.Mesh("a", "b", "c")
 		for i := range 8 {
 			gone := nodes[0]
@@ -201,7 +201,7 @@ func TestACrashIsReportedEverywhere(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-				d := keepDiary(c)
+				d := logEvents(c)
 				nodes := c.Chain("a", "b", "c", "d")
 				began := time.Now()
 				tc.crash(c, nodes[3])
@@ -222,7 +222,7 @@ func TestACrashIsReportedEverywhere(t *testing.T) {
 
 func TestAShortOutageEvictsNobody(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		nodes := c.Chain("a", "b", "c")
 		for i, outage := range []func(a, b string){c.Stall, c.Cut} {
 			outage("b", "c")
@@ -243,7 +243,7 @@ func TestAPartitionHealsAndItsLossesAreReported(t *testing.T) {
 	for _, length := range []time.Duration{6 * time.Second, 20 * time.Second, 5 * time.Minute} {
 		t.Run(length.String(), func(t *testing.T) {
 			clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-				d := keepDiary(c)
+				d := logEvents(c)
 				nodes := c.Chain("a", "b", "c", "d")
 				first, last := nodes[0], nodes[3]
 				c.Cut("b", "c")
@@ -261,7 +261,7 @@ func TestAPartitionHealsAndItsLossesAreReported(t *testing.T) {
 
 func TestANodeLearnsThatItWasGivenUp(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		nodes := c.Mesh("a", "b")
 		a, b := nodes[0], nodes[1]
 		a.Net.Sever(b.Net.ID())
@@ -276,7 +276,7 @@ func TestANodeLearnsThatItWasGivenUp(t *testing.T) {
 
 func TestAnUnknownAddresseeIsReportedFailed(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		a, nobody := c.Start("a", nil), peer.ID{1}
 		a.Net.Send(nobody, routing.ChannelSpace, nil, nil)
 		time.Sleep(time.Minute)
@@ -288,7 +288,7 @@ func TestAnUnknownAddresseeIsReportedFailed(t *testing.T) {
 
 func TestALeaveThatCannotFlushSaysNoGoodbye(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		nodes := c.Chain("a", "b", "c")
 		c.Stall("b", "c")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -332,7 +332,7 @@ func TestACanceledSubscriberHearsNoMore(t *testing.T) {
 // This one runs in real time, so that joins, dials and goodbyes overlap.
 func TestNodesThatHaveJustJoinedLeaveAtOnce(t *testing.T) {
 	c := clustertest.New(t)
-	d := keepDiary(c)
+	d := logEvents(c)
 	c.Start("stayer", nil)
 	var leavers []*clustertest.Node
 	for i := range 7 {
@@ -345,7 +345,7 @@ func TestNodesThatHaveJustJoinedLeaveAtOnce(t *testing.T) {
 
 func TestAJoinerNeverTakesALeaverForStaying(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
+		d := logEvents(c)
 		nodes := c.Chain("a", "b", "leaver")
 		leaver := nodes[2]
 		leaver.Members.SetLeaving()

@@ -9,10 +9,10 @@ import (
 	"github.com/phx-grid/phx/routing/link"
 )
 
-// lookupTimeout is that of a dial for its first reply.
+// lookupTimeout is as long as a dial waits for its first reply.
 const lookupTimeout = 3 * time.Second
 
-// lookup is the resolver. Tests replace it, to keep their names from the machine's.
+// lookup is the resolver. Tests replace it, so that they do not ask the machine's.
 var lookup = net.DefaultResolver.LookupNetIP
 
 // ResolveSeed returns all the addresses of host:port, or of a host with the default

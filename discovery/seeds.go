@@ -21,29 +21,30 @@ import (
 const (
 	// addressesAtOnce bounds the dials for a name that has hundreds of addresses.
 	addressesAtOnce = 4
-	// The longest pause between two looks at the seeds doubles from the first to the last.
-	firstSeedLook = time.Second
-	lastSeedLook  = 30 * time.Second
+	// The pause between two checks of the seeds doubles from the first to the last.
+	firstSeedCheck = time.Second
+	lastSeedCheck  = 30 * time.Second
 )
 
-// seeding is what a node knows of the seeds of one Join. The backbone dials only
-// members, and a node that is started at a seed's address has a new identity. It
-// is a cluster of one until somebody dials that address.
-type seeding struct {
+// seedTracker remembers which member is at each seed address of one Join. A node that
+// is restarted at such an address has a new ID, so the backbone does not dial it. It
+// would stay a cluster of one if the tracker did not dial the address again.
+type seedTracker struct {
 	m      *Membership
 	seeds  []string
 	isSeed atomic.Bool
 
-	mu      sync.Mutex
-	holders map[string]peer.ID // who was last found at each address
+	mu     sync.Mutex
+	nodeAt map[string]peer.ID // the node that was last found at each address
 }
 
-func newSeeding(m *Membership, seeds []string) *seeding {
-	return &seeding{m: m, seeds: slices.Clone(seeds), holders: map[string]peer.ID{}}
+func newSeedTracker(m *Membership, seeds []string) *seedTracker {
+	return &seedTracker{m: m, seeds: slices.Clone(seeds), nodeAt: map[string]peer.ID{}}
 }
 
-// addressesOf returns what to dial for a seed, in a random order so that a crowd
-// spreads out. A seed that has no address is left to the dial, which says why.
+// addressesOf returns what to dial for a seed, in a random order so that many
+// joiners spread out. A seed that does not resolve is returned as it is, and the dial
+// reports why.
 func addressesOf(ctx context.Context, seed string) (addrs []string) {
 	for _, addr := range ResolveSeed(ctx, seed) {
 		addrs = append(addrs, addr.String())
@@ -55,9 +56,9 @@ func addressesOf(ctx context.Context, seed string) (addrs []string) {
 	return addrs
 }
 
-// joinAny joins through one of a seed's addresses, or returns the most telling
+// joinAny joins through one of a seed's addresses, or returns the most useful
 // of their failures.
-func (s *seeding) joinAny(ctx context.Context, seed string, addrs []string) error {
+func (s *seedTracker) joinAny(ctx context.Context, seed string, addrs []string) error {
 	failures := firstToWork(ctx, addrs, addressesAtOnce, s.joinThrough)
 	if len(failures) == 0 {
 		return nil
@@ -69,10 +70,10 @@ func (s *seeding) joinAny(ctx context.Context, seed string, addrs []string) erro
 	return err
 }
 
-func (s *seeding) joinThrough(ctx context.Context, addr string) error {
+func (s *seedTracker) joinThrough(ctx context.Context, addr string) error {
 	id, err := s.m.net.Connect(ctx, addr)
 	if err == nil {
-		err = s.m.meet(ctx, id, addr)
+		err = s.m.syncWithSeed(ctx, id, addr)
 	}
 	if errors.Is(err, link.ErrSelf) {
 		role := s.m.Self().Role
@@ -83,59 +84,59 @@ func (s *seeding) joinThrough(ctx context.Context, addr string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.holders[addr] = id
+	s.nodeAt[addr] = id
 	return err
 }
 
-// keep tries the seeds' addresses that have no member, until the node leaves.
-func (s *seeding) keep() {
+// watch dials the seed addresses at which there is no member, until the node leaves.
+func (s *seedTracker) watch() {
 	gone := make(chan struct{}, 1)
 	defer s.m.Subscribe(func(member Member) {
-		if (member.State == Left || member.State == Failed) && s.holds(member.ID) {
-			offer(gone, struct{}{})
+		if (member.State == Left || member.State == Failed) && s.isAtSeed(member.ID) {
+			trySend(gone, struct{}{})
 		}
 	})()
-	strangers := rate.Sometimes{Interval: time.Hour}
-	for rest := firstSeedLook; ; {
+	warnings := rate.Sometimes{Interval: time.Hour}
+	for pause := firstSeedCheck; ; {
 		select {
 		case <-s.m.life.Done():
 			return
 		case <-gone:
-			rest = firstSeedLook
+			pause = firstSeedCheck
 			continue
-		// All nodes see a seed go at once. If they look at different times, the
-		// first to find a new one merges it for the rest.
-		case <-time.After(rest/2 + rand.N(rest/2)):
-			rest = min(2*rest, lastSeedLook)
+		// All nodes see a seed go at once. They check at different times, so that
+		// the first to find a new one merges it for all.
+		case <-time.After(pause/2 + rand.N(pause/2)):
+			pause = min(2*pause, lastSeedCheck)
 		}
 		if s.m.Self().State == Leaving {
 			return
 		}
-		vacant := s.vacancies()
-		if len(vacant) == 0 {
+		unclaimed := s.unclaimedAddrs()
+		if len(unclaimed) == 0 {
 			continue
 		}
-		failures := firstToWork(s.m.life, vacant, addressesAtOnce, s.joinThrough)
+		failures := firstToWork(s.m.life, unclaimed, addressesAtOnce, s.joinThrough)
 		if len(failures) == 0 {
 			s.m.log.Info("linked up with a node that has appeared at a seed's address")
-			rest = firstSeedLook // there may be more groups to merge with
+			pause = firstSeedCheck // there may be more groups to merge with
 		}
 		if i := slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, link.ErrToken) || link.OtherVersion(err) }); i >= 0 {
-			strangers.Do(func() { s.m.log.Warn("cannot merge with the node at a seed's address", "why", failures[i]) })
+			warnings.Do(func() { s.m.log.Warn("cannot merge with the node at a seed's address", "why", failures[i]) })
 		}
 	}
 }
 
-func (s *seeding) holds(id peer.ID) bool {
+func (s *seedTracker) isAtSeed(id peer.ID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Contains(slices.Collect(maps.Values(s.holders)), id)
+	return slices.Contains(slices.Collect(maps.Values(s.nodeAt)), id)
 }
 
-// vacancies returns the seeds' present addresses at which no member was found,
-// and that none advertises. That spares a cluster whose every member is a seed from
-// linking them all.
-func (s *seeding) vacancies() (vacant []string) {
+// unclaimedAddrs resolves the seeds again, and returns the addresses at which no
+// present member was found, and that none advertises. Skipping the advertised ones
+// avoids a full mesh in a cluster whose members are all seeds.
+func (s *seedTracker) unclaimedAddrs() (unclaimed []string) {
 	var addrs []string
 	for _, seed := range s.seeds {
 		addrs = append(addrs, addressesOf(s.m.life, seed)...)
@@ -149,16 +150,16 @@ func (s *seeding) vacancies() (vacant []string) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	found := s.holders
-	s.holders = map[string]peer.ID{}
+	found := s.nodeAt
+	s.nodeAt = map[string]peer.ID{}
 	for _, addr := range addrs {
 		if id := found[addr]; present[id] {
-			s.holders[addr] = id
+			s.nodeAt[addr] = id
 		} else if id, ok := claimed[addr]; ok {
-			s.holders[addr] = id
+			s.nodeAt[addr] = id
 		} else {
-			vacant = append(vacant, addr)
+			unclaimed = append(unclaimed, addr)
 		}
 	}
-	return vacant
+	return unclaimed
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// Seeker is a running node as a rendezvous sees it, which finds its cluster for it.
+// Seeker is what a rendezvous needs of a running node to find the node's cluster.
 type Seeker struct {
 	Token string
 	Links []string

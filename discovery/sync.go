@@ -16,14 +16,15 @@ import (
 // the entry follows the route through the cluster.
 
 const (
-	// syncPause, times the number of routes, is the rest after an exchange. An exchange
+	// syncPause, times the number of routes, is the pause after an exchange. An exchange
 	// carries the whole list, so this bounds what it costs a second.
 	syncPause = 5 * time.Millisecond
 	// syncTimeout bounds the wait for the next hop to have an entry.
 	syncTimeout = 2 * time.Second
 )
 
-// awaitEntry returns once a node lists the member, so that no exchange is in vain.
+// awaitEntry returns once the called node has a member's entry. An exchange with that
+// node would be useless before.
 var awaitEntry = rpc.Method[peer.ID, rpc.None]{Name: "await entry", Resend: syncTimeout / 2}
 
 func (m *Membership) serveAwaitEntry(ctx context.Context, _, id peer.ID) (rpc.None, error) {
@@ -38,13 +39,13 @@ func (m *Membership) serveAwaitEntry(ctx context.Context, _, id peer.ID) (rpc.No
 func (m *Membership) sync() {
 	for {
 		select {
-		case <-m.unsynced:
+		case <-m.syncDue:
 		case <-m.life.Done():
 			return
 		}
 		m.mu.Lock()
 		unlisted := m.detector.unlisted()
-		rest := syncPause * time.Duration(m.detector.routed)
+		pause := syncPause * time.Duration(m.detector.routed)
 		m.mu.Unlock()
 		if len(unlisted) == 0 {
 			continue
@@ -52,12 +53,12 @@ func (m *Membership) sync() {
 		id := unlisted[rand.N(len(unlisted))]
 		if err := m.fetch(id); err != nil {
 			m.log.Debug("no exchange of member lists", "for", id.Short(), "why", err)
-			rest = max(rest, ReviewInterval)
+			pause = max(pause, ReviewInterval)
 		}
-		if !m.pause(rest) {
+		if !m.sleep(pause) {
 			return
 		}
-		offer(m.unsynced, struct{}{})
+		trySend(m.syncDue, struct{}{})
 	}
 }
 
@@ -78,8 +79,8 @@ func (m *Membership) fetch(id peer.ID) error {
 	return m.list.Load().exchange(id)
 }
 
-// status is what a member must tell the others in order with its messages, or
-// sooner than gossip would.
+// status tells the others that a member is leaving or has new addresses. It is faster
+// than gossip, and arrives in order with the member's messages.
 var status = rpc.Notice[statusNotice]{Name: "status"}
 
 type statusNotice struct {
@@ -129,7 +130,7 @@ func (m *Membership) followAddresses() {
 	}
 	m.mu.Unlock()
 	if changed {
-		_ = m.list.Load().UpdateNode(time.Nanosecond) // its only error is that gossip takes longer
+		_ = m.list.Load().UpdateNode(time.Nanosecond) // it fails only by not waiting for the gossip
 		m.broadcastStatus()
 	}
 }

@@ -17,7 +17,7 @@ func TestTheLargestTraitsLeaveRoomForAnAddress(t *testing.T) {
 	}
 	d := Metadata{
 		Revision: 1, Name: strings.Repeat("n", maxNameBytes), Workers: 1 << 20, Contact: link.Contact{Host: 1 << 63, LoopbackPort: 65535},
-		Role: Child, Platform: "dragonfly/amd64", Scope: traits.Scope, Labels: traits.Labels,
+		Traits: Traits{Role: Child, Platform: "dragonfly/amd64", Scope: traits.Scope, Labels: traits.Labels},
 	}
 	for range 20 {
 		d.Contact.Addrs = append(d.Contact.Addrs, "[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:65535")

@@ -14,8 +14,8 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// memberlist's packets and streams are datagrams of the overlay. Flows will not do:
-// they may be full of data, and there is none with a node that was taken for failed.
+// memberlist's packets and streams are datagrams of the overlay. A flow would not
+// work: it may be full of data, and there is none with a node that was taken for failed.
 var (
 	gossip = rpc.Notice[[]byte]{Name: "gossip", Datagram: true}
 	// memberlist's only use for a stream is to write its list and read the other's.
@@ -38,15 +38,16 @@ const (
 	// maxExchanges is how many memberlist serves at once. It would take them all, and
 	// then refuse those beyond 128.
 	maxExchanges = 4
-	// exchangeTimeout is for a swamped seed. A lost route ends an exchange sooner.
+	// exchangeTimeout is long enough for a very busy seed. A lost route ends an exchange sooner.
 	exchangeTimeout = time.Minute
 )
 
-// dummyAddr is every member's address to memberlist. Only names are routed on.
+// dummyAddr is the address that memberlist has for every member. The transport ignores
+// it, and routes by the member's name in memberlist, which is its ID.
 var dummyAddr = &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1}
 
 func (m *Membership) receiveGossip(_ peer.ID, packet []byte) {
-	offer(m.list.Load().transport.packets, &memberlist.Packet{Buf: packet, From: dummyAddr, Timestamp: time.Now()})
+	trySend(m.list.Load().transport.packets, &memberlist.Packet{Buf: packet, From: dummyAddr, Timestamp: time.Now()})
 }
 
 // serveExchange replies only once the caller is reported as present, so a joiner is
@@ -69,7 +70,7 @@ func (m *Membership) serveExchange(ctx context.Context, from peer.ID, req exchan
 	_, present := m.members[from]
 	m.mu.Unlock()
 	if !present {
-		m.review()
+		m.refresh()
 	}
 	return m.exchangeMessage(conn.out), nil
 }
@@ -153,12 +154,13 @@ func (t *transport) PacketCh() <-chan *memberlist.Packet { return t.packets }
 func (t *transport) StreamCh() <-chan net.Conn           { return t.streams }
 func (t *transport) Shutdown() error                     { close(t.done); return nil }
 
-// bufferConn is a stream of memberlist's, with a buffer for each direction.
+// bufferConn is the connection that memberlist exchanges lists on. Each direction is a
+// buffer, which travels as the request or the reply of one call.
 type bufferConn struct {
 	net.Conn // nil: memberlist calls no other method
 	in       *bytes.Reader
 	out      []byte
-	// roundTrip turns out into in, at the first read of the end that has dialled.
+	// roundTrip is set at the dialling end. The first Read calls it to send out and get in.
 	roundTrip func([]byte) ([]byte, error)
 	close     func()
 }
@@ -183,7 +185,8 @@ func (c *bufferConn) Close() error              { c.close(); return nil }
 func (*bufferConn) RemoteAddr() net.Addr        { return dummyAddr }
 func (*bufferConn) SetDeadline(time.Time) error { return nil }
 
-func offer[T any](to chan T, v T) {
+// trySend drops v if the channel is full.
+func trySend[T any](to chan T, v T) {
 	select {
 	case to <- v:
 	default:

@@ -39,8 +39,8 @@ func (m Method[Request, Reply]) Call(ctx context.Context, e *Endpoint, to peer.I
 	return decodeReply[Reply](e.call(ctx, to, m.Name, Marshal(req), m.Resend))
 }
 
-// CallFromOutside is Call for somebody who is no member. roundTrip carries the
-// request to a member's [Endpoint.Answer], and returns what that does.
+// CallFromOutside is Call for a client that is not a member. roundTrip carries the
+// request to a member's [Endpoint.Answer], and returns the result.
 func (m Method[Request, Reply]) CallFromOutside(req Request, roundTrip func([]byte) ([]byte, error)) (reply Reply, _ error) {
 	data, err := roundTrip(append(header{kind: kindRequest, name: m.Name}.encode(), Marshal(req)...))
 	if err != nil {
@@ -51,7 +51,7 @@ func (m Method[Request, Reply]) CallFromOutside(req Request, roundTrip func([]by
 	return decodeReply[Reply](resultOf(h, r.Rest()))
 }
 
-// Handle sets what answers the method on a node. Each request gets a goroutine, whose
+// Handle sets the method's handler on a node. Each request gets a goroutine, whose
 // context ends when the node closes, or when a caller from outside hangs up.
 func (m Method[Request, Reply]) Handle(e *Endpoint, f func(ctx context.Context, from peer.ID, req Request) (Reply, error)) {
 	h := &handler{limit: m.Limit, active: map[request]bool{}}
@@ -79,12 +79,12 @@ type Notice[T any] struct {
 	Datagram bool
 }
 
-// Send does not block. It reports false if the notice is lost already.
+// Send does not block. It reports false if the node has gone, or a datagram has no route.
 func (n Notice[T]) Send(e *Endpoint, to peer.ID, v T) bool {
 	return e.send(to, header{kind: kindNotice, name: n.Name}, Marshal(v), n.Datagram) == nil
 }
 
-// Handle sets what takes the notice on a node. f runs on a link's reader, so it must not block.
+// Handle sets the notice's handler on a node. f runs on a link's reader, so it must not block.
 func (n Notice[T]) Handle(e *Endpoint, f func(from peer.ID, v T)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -99,7 +99,7 @@ func (n Notice[T]) Handle(e *Endpoint, f func(from peer.ID, v T)) {
 type pendingCall struct {
 	to       peer.ID
 	datagram bool
-	done     chan result // has room for the result, which whoever removes the call sends
+	done     chan result // buffered; whoever removes the call from pending sends the result
 }
 
 type result struct {
@@ -136,7 +136,7 @@ func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byt
 	}()
 
 	for first := true; ; first, resend = false, min(2*resend, maxResend) {
-		// A route that is missing at first may only be changing.
+		// A datagram gets a second try, because a missing route may just be changing.
 		if err := e.send(to, h, body, p.datagram); err != nil && (!first || !p.datagram) {
 			return result{err: err}
 		}
@@ -189,6 +189,7 @@ func (e *Endpoint) receiveRequest(from peer.ID, h header, body []byte, datagram 
 	case m == nil:
 		refusal = unknownMethod(h.name)
 	case e.life.Err() != nil || m.active[req] || datagram && len(m.active) >= m.limit:
+		// The node is closed, the request is a repeat, or its caller will send it again.
 	case len(m.active) >= m.limit:
 		refusal = fmt.Errorf("the member has %d %s requests under way already: try again", m.limit, h.name)
 	default:

@@ -38,8 +38,8 @@ func (c *Conn) Peer() peer.ID { return c.session.peer }
 // it has broken. What the other end wrote before can still be read.
 func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
-// Read returns [io.EOF] after all that the other end wrote before it closed, and
-// [ErrGone] after all that arrived from one that did not.
+// Read returns the bytes that have arrived before any error. The error is [io.EOF] if
+// the other end has closed the stream, and [ErrGone] if its node has gone.
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.stream.Read(p)
 	if n == 0 && errors.Is(err, yamux.ErrTimeout) {
@@ -47,7 +47,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	}
 	switch {
 	case n > 0:
-		return n, nil // an error is about the credit that yamux sends back
+		return n, nil // an error here comes from yamux's window update, not from the data
 	case err == nil || errors.Is(err, io.EOF):
 		return 0, err
 	case errors.Is(context.Cause(c.life), net.ErrClosed):

@@ -7,7 +7,7 @@ import (
 )
 
 // CBOR, unlike JSON, carries NaNs and strings that are not UTF-8, such as paths.
-// Unlike gob, it tells a nil pointer or slice from one to zero or an empty one.
+// Unlike gob, it tells a nil pointer from a pointer to zero, and a nil slice from an empty one.
 var (
 	encoding = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
 	decoding = must(cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode())
@@ -21,7 +21,7 @@ func must[T any](v T, err error) T {
 }
 
 // Marshal returns the encoding of a message's exported fields, named by their json
-// tags. It panics on a type that has none, such as a channel or a function.
+// tags. It panics on a type that cannot be encoded, such as a channel or a function.
 func Marshal[T any](v T) []byte { return must(encoding.Marshal(v)) }
 
 // Unmarshal is the inverse of [Marshal]. It skips fields that v lacks.

@@ -1,6 +1,6 @@
 // Package rpc is how one member asks another for something, or streams to it.
 //
-// A protocol declares what it says as package variables of three types, which both
+// A protocol declares its messages as package variables of three types, which both
 // ends share:
 //
 //   - A [Method] is a request with one reply.
@@ -8,7 +8,10 @@
 //   - A [Service] is a conversation of any length, with flow control.
 //
 // All of them are encoded in CBOR, and go through the node's [Endpoint], which
-// the overlay owns. The package is part of phx's runtime, and may change.
+// the overlay owns. call.go has methods and notices, and stream.go has services. A
+// service runs on a byte stream (conn.go), and yamux multiplexes those (session.go).
+//
+// The package is part of phx's runtime, and may change.
 package rpc
 
 import (
@@ -85,8 +88,8 @@ const (
 	kindReply
 	kindError // a reply whose body is the text of an error
 	kindNotice
-	kindFromDialler // a piece of the session that the sender has dialled
-	kindToDialler   // a piece of the one that the receiver has
+	kindFromDialler // a yamux frame of the session that the sender has dialled
+	kindToDialler   // a yamux frame of the session that the receiver has dialled
 )
 
 func (h header) encode() (w wire.Writer) {
@@ -100,7 +103,7 @@ func readHeader(r *wire.Reader) header {
 	return header{kind: kind(r.Byte()), call: r.Uint(), name: r.Text()}
 }
 
-// Receive takes over a message from the flow of a node. It does not block.
+// Receive handles a message from the flow of a node. It keeps body, and does not block.
 func (e *Endpoint) Receive(from peer.ID, head, body []byte) {
 	r := wire.NewReader(head)
 	if h := readHeader(r); r.Done() == nil {
@@ -108,7 +111,7 @@ func (e *Endpoint) Receive(from peer.ID, head, body []byte) {
 	}
 }
 
-// ReceiveDatagram takes over a datagram. It does not block.
+// ReceiveDatagram handles a datagram. It keeps data, and does not block.
 func (e *Endpoint) ReceiveDatagram(from peer.ID, data []byte) {
 	r := wire.NewReader(data)
 	if h := readHeader(r); r.Err() == nil && h.kind <= kindNotice {
@@ -130,7 +133,7 @@ func (e *Endpoint) dispatch(from peer.ID, h header, body []byte, datagram bool) 
 			handle(from, body)
 		}
 	case kindFromDialler, kindToDialler:
-		e.receivePiece(sessionKey{from, h.kind == kindToDialler}, body)
+		e.receiveFrame(sessionKey{from, h.kind == kindToDialler}, body)
 	}
 }
 

@@ -22,7 +22,7 @@ const (
 	// windowBytes is how far a writer may be ahead of its reader: 40 MB/s across
 	// a round trip of 100 ms.
 	windowBytes = 4 << 20
-	// maxStreams bounds those that a node accepts from another, and so their buffers.
+	// maxStreams bounds the streams that a node accepts from another, and so their buffers.
 	maxStreams = 4096
 	// frameHeaderBytes precede the data in each frame of yamux's protocol.
 	frameHeaderBytes = 12
@@ -39,7 +39,7 @@ type session struct {
 
 	// These belong to Endpoint.mu.
 	conns   map[uint32]*Conn
-	broken  bool // whether all has been read that will ever arrive
+	broken  bool // whether yamux has read all that will ever arrive
 	changed cond.Var
 }
 
@@ -75,6 +75,7 @@ func (e *Endpoint) session(key sessionKey) *session {
 	return s
 }
 
+// accept serves the streams that the other node opens, until the session is closed.
 func (s *session) accept() {
 	for {
 		stream, err := s.mux.AcceptStream()
@@ -91,7 +92,7 @@ func (s *session) accept() {
 func (s *session) closeWhenDone() {
 	e := s.endpoint
 	e.mu.Lock()
-	_ = s.changed.Until(e.life, &e.mu, func() bool { return s.broken && len(s.conns) == 0 }) // a node that closes drops them
+	_ = s.changed.Until(e.life, &e.mu, func() bool { return s.broken && len(s.conns) == 0 }) // ends early if the node closes
 	s.breakStreams()
 	e.mu.Unlock()
 	s.mux.Close()
@@ -116,7 +117,7 @@ func (s *session) remove(c *Conn) {
 	}
 }
 
-// breakStreams fails their writes, and the reads that would wait. The caller holds Endpoint.mu.
+// breakStreams fails all writes, and the reads that would wait. The caller holds Endpoint.mu.
 func (s *session) breakStreams() {
 	s.broken = true
 	for _, c := range s.conns {
@@ -142,11 +143,11 @@ func (e *Endpoint) Flush(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (e *Endpoint) receivePiece(key sessionKey, piece []byte) {
+func (e *Endpoint) receiveFrame(key sessionKey, frame []byte) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if s := e.session(key); s != nil && !s.link.closed && len(piece) > 0 {
-		s.link.unread = append(s.link.unread, piece)
+	if s := e.session(key); s != nil && !s.link.closed && len(frame) > 0 {
+		s.link.unread = append(s.link.unread, frame)
 		s.link.changed.Raise()
 	}
 }
@@ -164,6 +165,8 @@ type flowConn struct {
 	changed              cond.Var
 }
 
+// Read breaks the streams once the flow has ended and all is read. It then waits for
+// Close, because on an error yamux would drop what the streams have buffered.
 func (c *flowConn) Read(p []byte) (int, error) {
 	mu := &c.session.endpoint.mu
 	mu.Lock()

@@ -22,7 +22,7 @@ type Stream[Out, In any] struct {
 	refused atomic.Pointer[error] // why a message could not be sent
 }
 
-// NewStream takes over a connection.
+// NewStream returns a stream that owns conn.
 func NewStream[Out, In any](conn io.ReadWriteCloser) *Stream[Out, In] {
 	return &Stream[Out, In]{conn: conn}
 }
@@ -38,7 +38,7 @@ func (s *Stream[Out, In]) Send(m Out) {
 	}
 }
 
-// Receive is for one goroutine. It returns [ErrGone] after the last message.
+// Receive must be called by one goroutine at a time. It returns [ErrGone] after the last message.
 func (s *Stream[Out, In]) Receive() (In, error) {
 	m, err := read[In](s.conn)
 	if refused := s.refused.Load(); refused != nil && err != nil {
@@ -50,7 +50,7 @@ func (s *Stream[Out, In]) Receive() (In, error) {
 // Close wakes the calls that wait. What was sent still arrives.
 func (s *Stream[Out, In]) Close() { s.conn.Close() }
 
-// write sends a message behind its length.
+// write sends a message's length, and then the message.
 func write[T any](w io.Writer, m T) error {
 	body := Marshal(m)
 	if len(body) > maxMessageBytes {
@@ -89,8 +89,8 @@ func tooLong(size int) error {
 // messages of the type Up, and the node those of the type Down.
 type Service[Up, Down any] struct{ Name string }
 
-// Member is a [Stream] with another member. Its Conn also carries plain bytes, in a
-// direction that has no more messages.
+// Member is a [Stream] with another member. After the last message in one direction,
+// Conn can carry plain bytes in that direction.
 type Member[Out, In any] struct {
 	*Stream[Out, In]
 	Conn *Conn

@@ -226,8 +226,8 @@ func TestANodeWithTooManyStreamsDoesNotSeemGone(t *testing.T) {
 func TestALeaverDoesNotWaitForACrashedNodeThatItOwesNothing(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		nodes := c.Mesh("leaver", "crasher", "other")
-		offer(nodes[1], "brief", func(context.Context, caller) {})
-		dial(t, nodes[0], nodes[1], "brief").Close()
+		offer(nodes[1], "short", func(context.Context, caller) {})
+		dial(t, nodes[0], nodes[1], "short").Close()
 		nodes[0].Members.SetLeaving()
 		time.Sleep(time.Second)
 		nodes[1].Kill()

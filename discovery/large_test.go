@@ -8,7 +8,7 @@ import (
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 )
 
-func crowd(c *clustertest.Cluster) []*clustertest.Node {
+func largeMesh(c *clustertest.Cluster) []*clustertest.Node {
 	var names []string
 	for i := range 24 {
 		names = append(names, fmt.Sprint("n", i))
@@ -18,7 +18,7 @@ func crowd(c *clustertest.Cluster) []*clustertest.Node {
 
 func TestRoutesBringAJoinerTheMembersOfALargeCluster(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		nodes := crowd(c)
+		nodes := largeMesh(c)
 		time.Sleep(time.Minute)
 		began := time.Now()
 		joiner := c.Start("joiner", nodes[0])
@@ -29,7 +29,7 @@ func TestRoutesBringAJoinerTheMembersOfALargeCluster(t *testing.T) {
 		}
 		for _, m := range joiner.Members.Members() {
 			if len(m.Addrs) == 0 {
-				t.Errorf("%s came without its card", m.Name)
+				t.Errorf("%s came without its metadata", m.Name)
 			}
 		}
 	})
@@ -37,8 +37,8 @@ func TestRoutesBringAJoinerTheMembersOfALargeCluster(t *testing.T) {
 
 func TestLeavesAndCrashesInALargeClusterEvictNobodyElse(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		d := keepDiary(c)
-		nodes := crowd(c)
+		d := logEvents(c)
+		nodes := largeMesh(c)
 		leaveAtOnce(t, nodes[:6])
 		c.Converge()
 		time.Sleep(time.Minute)

@@ -59,9 +59,9 @@ func (m logMatrix) betterScaling(colMax []float64) (scaling, bool) {
 		return scaling{}, false
 	}
 	n := len(colMax)
-	lapack, byColumns := m.normalize(make([]float64, 2*n)), make([]float64, n)
-	for _, size := range colMax {
-		byColumns = append(byColumns, -float64(exponent(size)))
+	lapack, byColumns := m.normalize(make([]float64, 2*n)), make([]float64, 2*n)
+	for j, size := range colMax {
+		byColumns[n+j] = -float64(exponent(size))
 	}
 	best, lost := lapack, 0
 	for i, s := range [][]float64{m.normalize(byColumns), m.normalize(m.leastSquares(n))} {

@@ -12,8 +12,6 @@ import (
 const (
 	// MessageOverhead is about the memory that a queued message takes beside its data.
 	MessageOverhead = 96
-	// receiptDelay is how long receipts wait for others to share their frame.
-	receiptDelay = 5 * time.Millisecond
 )
 
 // Process is a driver's or a worker's end of a generation's space.
@@ -30,7 +28,7 @@ func (p *Process) Poll(env *Env) delivery.News {
 	}
 	news := p.News()
 	if news.Receipts && p.receiptsDue.IsZero() {
-		p.receiptsDue = env.Now().Add(receiptDelay)
+		p.receiptsDue = env.Now().Add(delivery.ReceiptDelay)
 		env.WakeBy(p.receiptsDue)
 	}
 	return news

@@ -12,8 +12,8 @@ import (
 
 // seenOrder is an order that a worker has not reported as done.
 type seenOrder struct {
-	Kind  string
-	No    uint64
+	Kind      string
+	No        uint64
 	Transfers []struct{}
 
 	job     string

@@ -134,7 +134,8 @@ func (r *remote) lose() {
 func (r *remote) admit() {
 	again := r.dropped
 	r.present, r.gone, r.dropped = true, false, false
-	if r.open(); again {
+	// Without a workload there are no messages whose loss the node must hear of.
+	if r.open(); again && r.near.world.load != nil {
 		r.send(channelNotice, nil, nil)
 	}
 	for _, f := range r.held {

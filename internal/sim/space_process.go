@@ -12,8 +12,6 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-const receiptDelay = 5 * time.Millisecond
-
 // The frames between processes. The ports of the receiver and the sender follow.
 const (
 	frameProcess = iota
@@ -199,7 +197,7 @@ func (p *process) step() {
 	if news.Receipts {
 		s := p.load
 		late := s.upTo(pick(s.world, 0, 20*s.latency)) // so that no rule can rely on the timer
-		p.node.after(receiptDelay+late, func() { p.call(p.SendReceipts) })
+		p.node.after(delivery.ReceiptDelay+late, func() { p.call(p.SendReceipts) })
 	}
 	if ended, err := p.Ended(); ended {
 		if kept := p.HeldMail(); kept != nil && !p.node.leaving {

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// receiptDelay is how long receipts wait for more to share their frame.
-	receiptDelay = 5 * time.Millisecond
 	// backlogOverhead is what an entry of a joiner's backlog counts beside its bytes.
 	backlogOverhead = 256
 )
@@ -210,10 +208,10 @@ func (s *process) followNews() {
 
 func (s *process) scheduleReceipts() {
 	if s.receipts != nil {
-		s.receipts.Reset(receiptDelay)
+		s.receipts.Reset(delivery.ReceiptDelay)
 		return
 	}
-	s.receipts = time.AfterFunc(receiptDelay, func() {
+	s.receipts = time.AfterFunc(delivery.ReceiptDelay, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.proc.SendReceipts()

@@ -22,8 +22,8 @@ import (
 // Token is that of every cluster.
 const Token = "the token of the tests"
 
-// patience bounds every wait.
-const patience = time.Minute
+// waitLimit bounds every wait.
+const waitLimit = time.Minute
 
 // Cluster is the nodes of one test. Its network's hosts have the nodes' names,
 // so c.Cut("a", "b") parts two nodes, also before they exist.
@@ -149,7 +149,7 @@ func (c *Cluster) Converge() {
 // Leave says goodbye and closes the node.
 func (n *Node) Leave() error {
 	defer n.Kill()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	return n.Members.Leave(ctx)
 }
@@ -169,9 +169,9 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	poll := time.NewTicker(5 * time.Millisecond)
 	defer poll.Stop()
-	for deadline := time.Now().Add(patience); !holds(); <-poll.C {
+	for deadline := time.Now().Add(waitLimit); !holds(); <-poll.C {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v in vain until %s", patience, what)
+			t.Fatalf("waited %v in vain until %s", waitLimit, what)
 		}
 	}
 }

@@ -12,9 +12,10 @@ var bubbles struct {
 	open, procs int
 }
 
-// guardTimers keeps to one thread until the last bubble is done. Go 1.26 runs all of
-// a bubble's timers under one state of the race detector, which crashes when two
-// threads use it at once. Races are found all the same, by what orders goroutines.
+// guardTimers limits the program to one thread until the last synctest bubble ends.
+// Go 1.26 runs all of a bubble's timers under one state of the race detector, which
+// crashes when two threads use it at once. The detector still finds races, as it goes
+// by the order between goroutines and not by their timing.
 func guardTimers() (done func()) {
 	bubbles.Lock()
 	defer bubbles.Unlock()

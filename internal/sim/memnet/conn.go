@@ -14,11 +14,10 @@ const pipeBytes = 256 << 10
 
 // pipe is one direction of a connection. It belongs to the network's lock.
 type pipe struct {
-	changed *sync.Cond
-	data    bytes.Buffer
-	ended   bool  // the writer has closed
-	deaf    bool  // the reader has closed
-	err     error // the connection was reset
+	changed                    *sync.Cond
+	data                       bytes.Buffer
+	writerClosed, readerClosed bool
+	err                        error // the connection was reset
 }
 
 func newPipe(mu *sync.Mutex) *pipe { return &pipe{changed: sync.NewCond(mu)} }
@@ -40,7 +39,7 @@ func (c *conn) Read(b []byte) (int, error) {
 	defer c.mu.Unlock()
 	for p := c.in; ; p.changed.Wait() {
 		switch {
-		case p.deaf:
+		case p.readerClosed:
 			return 0, net.ErrClosed
 		case p.err != nil:
 			return 0, p.err
@@ -48,7 +47,7 @@ func (c *conn) Read(b []byte) (int, error) {
 		case p.data.Len() > 0:
 			p.changed.Broadcast()
 			return p.data.Read(b)
-		case p.ended:
+		case p.writerClosed:
 			return 0, io.EOF
 		}
 	}
@@ -60,11 +59,11 @@ func (c *conn) Write(b []byte) (int, error) {
 	written := 0
 	for p := c.out; written < len(b); {
 		switch room := pipeBytes - p.data.Len(); {
-		case p.ended:
+		case p.writerClosed:
 			return written, net.ErrClosed
 		case p.err != nil:
 			return written, p.err
-		case p.deaf && !c.path.stalled:
+		case p.readerClosed && !c.path.stalled:
 			return written, io.ErrClosedPipe
 		case room == 0:
 			p.changed.Wait()
@@ -85,7 +84,7 @@ func (c *conn) Close() error {
 }
 
 func (c *conn) close() {
-	c.in.deaf, c.out.ended = true, true
+	c.in.readerClosed, c.out.writerClosed = true, true
 	c.in.changed.Broadcast()
 	c.out.changed.Broadcast()
 	delete(c.path.conns, c)

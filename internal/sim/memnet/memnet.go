@@ -1,5 +1,6 @@
-// Package memnet is a network in memory, for tests. Hosts have names, any pair of
-// them can be cut apart, and all waiting is of the kind that testing/synctest sees.
+// Package memnet is a network in memory, for tests that run real goroutines. Its hosts
+// have names, and any pair of them can be cut apart (memnet.go). Its connections
+// (conn.go) block only in ways that testing/synctest can see.
 package memnet
 
 import (
@@ -66,7 +67,7 @@ func (n *Network) Cut(a, b string) {
 // Stall holds up everything between two hosts in silence, until [Network.Heal].
 func (n *Network) Stall(a, b string) { n.change(a, b, func(p *path) { p.stalled = true }) }
 
-// Wall refuses new connections to a host, which can still dial.
+// Wall puts a host behind a firewall: it can still dial, but cannot be dialled.
 func (n *Network) Wall(name string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -19,8 +19,8 @@ import (
 	"github.com/phx-grid/phx/vnode"
 )
 
-// patience bounds every wait. Only a failure comes near it.
-const patience = 45 * time.Second
+// waitLimit bounds every wait. Only a failure comes near it.
+const waitLimit = 45 * time.Second
 
 // Agent is a running node. Its methods fail its lab, and it ends with the lab.
 type Agent struct {
@@ -66,7 +66,7 @@ func call[Reply, Args any](a *Agent, method string, args Args) (reply Reply) {
 	select {
 	case done := <-a.client.Go("node."+method, args, &reply, nil).Done:
 		err = done.Error
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		err = errors.New("no answer")
 	}
 	a.must(method, err)
@@ -118,7 +118,7 @@ func (a *Agent) Deliver(to *Agent, size int) time.Duration {
 }
 
 func (a *Agent) await(what string, done func() bool) {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			a.must("waiting for "+what, fmt.Errorf("gave up; its troubles are %q", a.Troubles()))
 		}

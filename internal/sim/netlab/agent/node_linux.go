@@ -25,7 +25,7 @@ const (
 )
 
 // Main returns at once, unless this process was started as an agent. Then it
-// obeys its parent, and exits.
+// serves its parent's calls, and exits.
 func Main() {
 	if os.Getenv(roleEnv) == "" {
 		return
@@ -85,14 +85,14 @@ func (n *node) Join(cfg Config, self *vnode.ID) error {
 	go func() {
 		for m := range member.Watch(ctx) {
 			if m.State == phoenix.Failed {
-				n.complain("%s failed", m.Name)
+				n.addTrouble("%s failed", m.Name)
 			}
 		}
 	}()
 	return nil
 }
 
-func (n *node) complain(format string, args ...any) {
+func (n *node) addTrouble(format string, args ...any) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.troubles = append(n.troubles, fmt.Sprintf(format, args...))
@@ -102,11 +102,11 @@ func (n *node) receive(ctx context.Context) {
 	for {
 		m, err := n.space.Recv(ctx, tag)
 		if err != nil {
-			n.complain("%v", err)
+			n.addTrouble("%v", err)
 			return
 		}
 		if got, want := binary.LittleEndian.Uint64(m.Data), n.count(m.From); got != want {
-			n.complain("message %d arrived in place of %d", got, want)
+			n.addTrouble("message %d arrived in place of %d", got, want)
 			return
 		}
 	}
@@ -140,7 +140,7 @@ func (n *node) Stream(o Order, _ *struct{}) error {
 		for ; ; time.Sleep(o.Pause) {
 			if err := n.send(o.To, data); err != nil {
 				if !errors.Is(err, errStopped) {
-					n.complain("%v", err)
+					n.addTrouble("%v", err)
 				}
 				return
 			}
@@ -184,7 +184,7 @@ func (n *node) Stop(_ struct{}, sent *map[vnode.ID]uint64) error {
 	return nil
 }
 
-// Spin keeps as many goroutines busy, for good.
+// Spin keeps that many goroutines busy until the process ends.
 func (*node) Spin(goroutines int, _ *struct{}) error {
 	for range goroutines {
 		go func() {

@@ -168,8 +168,8 @@ func TestStopEndsJobsAndMembersAndKeepsCheckpoints(t *testing.T) {
 	command, pids := execSleepers(u, a, "c", ":")
 
 	u.phx("stop b --seed "+a.Addr).fails(2, "phx leave b")
-	fates := map[string]control.FateState{}
-	for _, m := range decode[struct{ Members []control.Fate }](u.phx("stop --json --seed " + a.Addr).exits(0)).Members {
+	fates := map[string]control.StopState{}
+	for _, m := range decode[struct{ Members []control.StopResult }](u.phx("stop --json --seed " + a.Addr).exits(0)).Members {
 		fates[m.Name] = m.State
 	}
 	for _, n := range nodes {

@@ -39,12 +39,12 @@ To take one member out, use phx leave.`,
 }
 
 type stopResult struct {
-	Members []control.Fate `json:"members"`
+	Members []control.StopResult `json:"members"`
 }
 
 func (r stopResult) text() string {
 	var b strings.Builder
-	for _, state := range []control.FateState{control.Stopped, control.Stopping, control.Unreached} {
+	for _, state := range []control.StopState{control.Stopped, control.Stopping, control.Unreached} {
 		if names := r.names(state); names != "" {
 			fmt.Fprintf(&b, "%s: %s\n", state, names)
 		}
@@ -52,7 +52,7 @@ func (r stopResult) text() string {
 	return b.String()
 }
 
-func (r stopResult) names(state control.FateState) string {
+func (r stopResult) names(state control.StopState) string {
 	var names []string
 	for _, m := range r.Members {
 		if m.State == state {

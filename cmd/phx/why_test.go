@@ -15,8 +15,8 @@ func TestWhyAsJSON(t *testing.T) {
 	}
 	r, err := explainJob(inspect.Cluster{
 		Nodes: []inspect.Node{
-			{ID: "aaaaaaaaaa", Name: "a", Snapshot: &inspect.Snapshot{Workers: []inspect.Worker{worker}}},
-			{ID: "bbbbbbbbbb", Name: "b", Role: "host"},
+			{Member: inspect.Member{ID: "aaaaaaaaaa", Name: "a"}, Snapshot: &inspect.Snapshot{Workers: []inspect.Worker{worker}}},
+			{Member: inspect.Member{ID: "bbbbbbbbbb", Name: "b", Role: "host"}},
 		},
 		Jobs: []inspect.Job{{ID: "j", Driver: "aaaaaaaaaa", Waiting: "room"}},
 	}, "j", "bbbbbbbb")

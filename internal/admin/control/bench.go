@@ -12,8 +12,8 @@ import (
 // maxBenches bounds the measurements that a member serves at once.
 const maxBenches = 4
 
-// HandleBench sets what serves [Client.Bench], before the overlay starts. It must
-// return once the node is closed.
+// HandleBench sets the function that serves [Client.Bench], which must return once the
+// node is closed. Call it before the overlay starts.
 func (s *Server) HandleBench(serve func(space string)) { s.serveBench = serve }
 
 func (s *Server) benchMember(ctx context.Context, _ peer.ID, req benchRequest) (rpc.None, error) {

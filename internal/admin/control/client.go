@@ -61,9 +61,11 @@ func (c Client) Cancel(ctx context.Context, job string) error {
 }
 
 // Stop ends the cluster, and returns what has become of each member, by name.
-func (c Client) Stop(ctx context.Context) ([]Fate, error) { return ask(ctx, c, askStop, rpc.None{}) }
+func (c Client) Stop(ctx context.Context) ([]StopResult, error) {
+	return ask(ctx, c, askStop, rpc.None{})
+}
 
-// Bench has the member with this name or ID serve the measurements of package gauge,
+// Bench has the member with this name or ID serve the measurements of package benchmark,
 // in a space that the caller has opened.
 func (c Client) Bench(ctx context.Context, name, space string) error {
 	_, err := ask(ctx, c, askBench, benchRequest{name, space})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/routing"
@@ -25,16 +26,18 @@ type fakeJobs struct {
 	cutShort error
 
 	mu     sync.Mutex
-	driven map[string]cell.Progress
+	driven map[string]inspect.Job
 }
 
 func (f *fakeJobs) Jobs() []engine.JobInfo { return f.known }
 
-func (f *fakeJobs) Progress(job string) (cell.Progress, bool) {
+func (f *fakeJobs) inspect(_ context.Context, _ inspect.Query, s *inspect.Snapshot) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	p, ok := f.driven[job]
-	return p, ok
+	for id, job := range f.driven {
+		job.ID = id
+		s.Drives = append(s.Drives, job)
+	}
 }
 
 func (f *fakeJobs) Cancel(job string) bool {
@@ -66,6 +69,7 @@ func startNode(t *testing.T, name string, jobs *fakeJobs, seeds ...string) testN
 	check(t, err)
 	told, tell := context.WithCancel(t.Context())
 	server := Serve(net, members, jobs, tell)
+	server.HandleInspect(jobs.inspect)
 	net.Start()
 	var life sync.WaitGroup
 	life.Go(func() {
@@ -99,19 +103,26 @@ func refused(t *testing.T, err error, phrase string) {
 }
 
 func TestJobsAreReachedThroughAnyMember(t *testing.T) {
-	driver := startNode(t, "driver", &fakeJobs{driven: map[string]cell.Progress{
-		"j1": {Done: 1, Total: 4, Checkpoints: 2, Recoveries: 1, Nodes: []cell.NodeReport{
-			{Name: "gone", Left: true}, {Name: "dead", Failed: true}, {Name: "w", Cells: 3, Work: math.NaN()},
+	driver := startNode(t, "driver", &fakeJobs{driven: map[string]inspect.Job{
+		"j1": {Done: 1, Total: 4, Checkpoints: 2, Recoveries: 1, Nodes: []inspect.JobNode{
+			{Name: "gone", State: "left"}, {Name: "dead", State: "failed"}, {Name: "w", State: "working", Cells: 3, Work: math.NaN()},
 		}},
+		"new":   {},
+		"stuck": {Stuck: true, Done: 1, Total: 2},
 	}})
 	seed := startNode(t, "seed", &fakeJobs{known: []engine.JobInfo{
 		{ID: "j1", App: "lu", Driver: driver.net.ID()},
+		{ID: "new", App: "lu", Driver: driver.net.ID()},
+		{ID: "stuck", App: "lu", Driver: driver.net.ID()},
 		{ID: "ended", App: "lu", Driver: driver.net.ID()},
 	}}, driver.net.Addr())
 
 	status, err := seed.client.Status(t.Context())
 	check(t, err)
 	want := []Job{{ID: "j1", App: "lu", Driver: "driver", Progress: 0.25, Checkpoints: 2, Recoveries: 1, Nodes: []JobNode{{Name: "w", Cells: 3}}}}
+	want = append(want,
+		Job{ID: "new", App: "lu", Driver: "driver", Nodes: []JobNode{}},
+		Job{ID: "stuck", App: "lu", Driver: "driver", Waiting: "an answer from its driver", Nodes: []JobNode{}})
 	if !reflect.DeepEqual(status.Jobs, want) || len(status.Members) != 2 || status.Goroutines == 0 {
 		t.Errorf("got %+v, want two members and %+v", status, want)
 	}

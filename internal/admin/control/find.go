@@ -13,7 +13,7 @@ const minIDPrefix = 8
 func beginsID(word, id string) bool { return len(word) >= minIDPrefix && strings.HasPrefix(id, word) }
 
 // AnswersTo reports whether a user's word may mean the member with an ID and a name.
-// It takes a child for its parent too, as that has the same name.
+// A name also matches a member's children, which have the same one.
 func AnswersTo(id, name, word string) bool {
 	return name == word || beginsID(word, id)
 }
@@ -22,7 +22,7 @@ func noSuchMember(name string) error {
 	return fmt.Errorf("no member is named %q: `phx status` lists the members", name)
 }
 
-// Find returns the one member that has the name, or else an ID that starts so.
+// Find returns the one member that has the name, or else whose ID starts with it.
 func Find(members []discovery.Member, name string) (discovery.Member, error) {
 	var named, prefixed []discovery.Member
 	for _, m := range members {

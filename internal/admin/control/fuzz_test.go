@@ -33,7 +33,7 @@ func FuzzRequest(f *testing.F) {
 			defer s.Close()
 			for _, name := range []string{
 				askStatus.Name, askRoutes.Name, askInspect.Name, askPing.Name, askCancel.Name, askBench.Name, askDialBack.Name,
-				progress.Name, cancelJob.Name, bench.Name, dialBack.Name, snapshot.Name, halt.Name, leave.Name, askLeave.Name, askStop.Name,
+				cancelJob.Name, bench.Name, dialBack.Name, snapshot.Name, halt.Name, leave.Name, askLeave.Name, askStop.Name,
 			} {
 				_, err := rpc.Method[cbor.RawMessage, cbor.RawMessage]{Name: name}.CallFromOutside(data, func(request []byte) ([]byte, error) {
 					return e.Answer(ctx, peer.ID{1}, request), nil

@@ -9,11 +9,11 @@ import (
 	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
-// shownAddrs is enough of a member's addresses to ask it when the seed has gone.
+// shownAddrs is how many of a member's addresses a client gets, to ask it when the seed has gone.
 const shownAddrs = 2
 
 // Inspect asks all members at once for their snapshots, and returns when they have
-// answered or its patience has run out. It changes nothing, and opens no link.
+// answered or the query's timeout has passed. It changes nothing, and opens no link.
 func (s *Server) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster, error) {
 	members := s.members.Members()
 	named := func(m discovery.Member) bool { return AnswersTo(m.ID.String(), m.Name, q.Stacks) }
@@ -27,7 +27,7 @@ func (s *Server) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster,
 	return inspect.Assemble(s.net.ID().String(), nodes, s.announced()), nil
 }
 
-// Adopt counts the member with that ID as a process under this node, until disown.
+// Adopt counts the member with that ID as a process under this node, until disown is called.
 func (s *Server) Adopt(id string) (disown func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,24 +49,29 @@ func (s *Server) InspectHere(ctx context.Context, q inspect.Query) inspect.Clust
 }
 
 func (s *Server) inspectMembers(ctx context.Context, members []discovery.Member, q inspect.Query) []inspect.Node {
-	ctx, cancel := context.WithTimeout(ctx, patience(q))
+	ctx, cancel := context.WithTimeout(ctx, timeoutOf(q))
 	defer cancel()
 	nodes := make([]inspect.Node, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
-		nodes[i] = inspect.Node{
-			ID: m.ID.String(), Name: m.Name, Role: m.Role.String(), State: m.State.String(), Job: m.Scope,
-			Addrs: m.Addrs[:min(len(m.Addrs), shownAddrs)], Labels: m.Labels, Workers: m.Workers,
-		}
+		nodes[i].Member = describeMember(m)
+		nodes[i].Addrs = m.Addrs[:min(len(m.Addrs), shownAddrs)]
 		asking.Go(func() { nodes[i].Snapshot = s.snapshotOf(ctx, m, q) })
 	}
 	asking.Wait()
 	return nodes
 }
 
+func describeMember(m discovery.Member) inspect.Member {
+	return inspect.Member{
+		ID: m.ID.String(), Name: m.Name, State: m.State.String(), Workers: m.Workers,
+		Addrs: m.Addrs, Role: m.Role.String(), Labels: m.Labels, Job: m.Scope,
+	}
+}
+
 // snapshotOf returns nil if the member does not answer.
 func (s *Server) snapshotOf(ctx context.Context, m discovery.Member, q inspect.Query) *inspect.Snapshot {
-	// Taking stacks stops a process, which those of other programs are spared.
+	// Taking stacks pauses a process, so the processes of other programs are not asked for them.
 	if !AnswersTo(m.ID.String(), m.Name, q.Stacks) || m.Scope != "" && m.Scope != q.Job {
 		q.Stacks = ""
 	}
@@ -74,7 +79,7 @@ func (s *Server) snapshotOf(ctx context.Context, m discovery.Member, q inspect.Q
 		return s.Snapshot(ctx, q)
 	}
 	twice := snapshot
-	twice.Resend = patience(q) / 2
+	twice.Resend = timeoutOf(q) / 2
 	packed, err := twice.Call(ctx, s.net.RPC(), m.ID, q)
 	if err != nil {
 		return nil

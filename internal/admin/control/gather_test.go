@@ -87,11 +87,11 @@ func TestRelaysAreTracedAndSilenceIsPartial(t *testing.T) {
 		nodes := c.Chain("a", "b", "c", "d")
 		id := func(i int) string { return nodes[i].Net.ID().String() }
 		look := func() inspect.Cluster {
-			cluster, err := servers["b"].Inspect(t.Context(), inspect.Query{Patience: time.Second})
+			cluster, err := servers["b"].Inspect(t.Context(), inspect.Query{Timeout: time.Second})
 			check(t, err)
 			return cluster
 		}
-		clustertest.Eventually(t, "no pair talks", func() bool { time.Sleep(time.Second); return len(look().Relays) == 0 })
+		clustertest.Eventually(t, "no pair flows", func() bool { time.Sleep(time.Second); return len(look().Relays) == 0 })
 		nodes[0].Net.Send(nodes[3].Net.ID(), routing.ChannelSpace, nil, make([]byte, 1000))
 		check(t, nodes[0].Net.Flush(t.Context()))
 		began := time.Now()

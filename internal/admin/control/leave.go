@@ -10,7 +10,7 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// errLeft ends the wait for a member that has said goodbye.
+// errLeft ends the wait for a member that has announced that it left.
 var errLeft = errors.New("left")
 
 // drain tells a member to leave, and waits until it has gone.
@@ -48,7 +48,7 @@ func (s *Server) drain(ctx context.Context, name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if delete(s.leaves, w); errors.Is(err, errLeft) {
-		return w.err // that came before the goodbye
+		return w.err // the notice arrives before the member has left
 	}
 	return err
 }
@@ -59,7 +59,7 @@ type watchedLeave struct {
 	err    error // set if the leave has ended the member's own jobs
 }
 
-func (s *Server) noteCutShort(from peer.ID, why string) {
+func (s *Server) receiveCutShort(from peer.ID, why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for w := range s.leaves {
@@ -77,7 +77,7 @@ func (s *Server) leaveFor(asker peer.ID) {
 }
 
 // Drained tells those who asked for the node's leave that it has cut the node's own
-// jobs short, if err says so. The node calls it before its goodbye.
+// jobs short, if err says so. The node calls it before it announces that it has left.
 func (s *Server) Drained(err error) {
 	if err == nil {
 		return

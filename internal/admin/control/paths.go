@@ -72,7 +72,7 @@ func (s *Server) pingMember(ctx context.Context, _ peer.ID, name string) (Path, 
 	}
 	path := Path{Hops: len(found.Nodes) - 1, Link: found.Link, RTTMicros: found.RTT.Microseconds()}
 	for _, id := range found.Nodes {
-		path.Path = append(path.Path, s.nameOf(id))
+		path.Path = append(path.Path, s.member(id).Name)
 	}
 	return path, nil
 }

@@ -23,7 +23,8 @@ type Program struct {
 	began time.Time
 }
 
-// Publish has every member list a job that this node drives, until withdraw.
+// Publish tells every member, also those that join later, of a program that this node
+// drives. They list it until withdraw is called.
 func (s *Server) Publish(p Program) (withdraw func()) {
 	p.began = time.Now()
 	s.mu.Lock()
@@ -58,7 +59,7 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 	}
 }
 
-func (s *Server) noteProgram(from peer.ID, n announcement) {
+func (s *Server) receiveAnnouncement(from peer.ID, n announcement) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if n.Ended {
@@ -68,53 +69,31 @@ func (s *Server) noteProgram(from peer.ID, n announcement) {
 	}
 }
 
-func (s *Server) ownProgram(id string) (Program, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p, ok := s.published[id]
-	return p, ok
-}
-
 func (s *Server) ownPrograms() []Program {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Values(s.published))
 }
 
-// listed is a running job.
-type listed struct {
-	engine.JobInfo
-	// paced is the job whose progress stands for it: for a program, its job on cells.
-	paced engine.JobInfo
-}
-
-// list returns the cluster's jobs, in the order of their IDs. A job on cells that
-// a program's process drives is a part of that program, and no job of its own.
-func (s *Server) list() []listed {
-	scopes := map[peer.ID]string{}
-	for _, m := range s.members.Members() {
-		scopes[m.ID] = m.Scope
-	}
-	jobs, inner := map[string]listed{}, map[string]engine.JobInfo{}
-	for _, j := range s.jobs.Jobs() {
-		if scope := scopes[j.Driver]; scope != "" {
-			inner[scope] = j
-		} else {
-			jobs[j.ID] = listed{j, j}
-		}
-	}
+// knownJobs returns the programs and the jobs on cells that this member has been told
+// of, in the order of their IDs.
+func (s *Server) knownJobs() []engine.JobInfo {
+	jobs := s.jobs.Jobs()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for id, p := range s.programs {
-		jobs[id] = listed{p, cmp.Or(inner[id], p)}
-	}
-	return slices.SortedFunc(maps.Values(jobs), func(a, b listed) int { return cmp.Compare(a.ID, b.ID) })
+	jobs = slices.Concat(jobs, slices.Collect(maps.Values(s.programs)))
+	slices.SortFunc(jobs, func(a, b engine.JobInfo) int { return cmp.Compare(a.ID, b.ID) })
+	return jobs
 }
+
+// withinProgram reports whether a program's process drives a job. Users see such a job
+// only as the progress of its program.
+func (s *Server) withinProgram(j engine.JobInfo) bool { return s.member(j.Driver).Scope != "" }
 
 // Driver returns the member that drives a job, if this one knows that it runs.
 func (s *Server) Driver(job string) (peer.ID, bool) {
-	for _, j := range s.list() {
-		if j.ID == job {
+	for _, j := range s.knownJobs() {
+		if j.ID == job && !s.withinProgram(j) {
 			return j.Driver, true
 		}
 	}

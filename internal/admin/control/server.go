@@ -21,7 +21,6 @@ import (
 // Jobs is what a server needs of its node's [engine.Engine].
 type Jobs interface {
 	Jobs() []engine.JobInfo
-	Progress(job string) (cell.Progress, bool)
 	Cancel(job string) bool
 	Abort(cause error)
 }
@@ -49,8 +48,8 @@ type Server struct {
 	programs     map[string]engine.JobInfo // those of the whole cluster
 	children     map[string]bool           // the member IDs of the processes under this node
 	askedToLeave map[peer.ID]bool          // the members that wait for this node's leave
-	leaves       map[*watchedLeave]bool    // those of others that this node waits for
-	stopper      peer.ID                   // the seed that has halted this node
+	leaves       map[*watchedLeave]bool    // other members' leaves that this node waits for
+	haltedBy     peer.ID                   // the seed that has halted this node
 }
 
 // Serve answers the requests that reach net, which has not been started yet.
@@ -74,11 +73,10 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 		return rpc.None{}, s.drain(ctx, name)
 	})
 	askCancel.Handle(e, s.cancelAnywhere)
-	askStop.Handle(e, func(ctx context.Context, _ peer.ID, _ rpc.None) ([]Fate, error) { return s.stop(ctx), nil })
+	askStop.Handle(e, func(ctx context.Context, _ peer.ID, _ rpc.None) ([]StopResult, error) { return s.stop(ctx), nil })
 	askBench.Handle(e, s.benchMember)
 	askDialBack.Handle(e, s.dialBackFromAll)
 
-	progress.Handle(e, func(_ context.Context, _ peer.ID, job string) (*Job, error) { return s.progress(job), nil })
 	ping.Handle(e, command(func(peer.ID) {}))
 	leave.Handle(e, command(s.leaveFor))
 	halt.Handle(e, command(s.halt))
@@ -86,13 +84,13 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 	bench.Handle(e, s.startBench)
 	dialBack.Handle(e, s.dialBack)
 	snapshot.Handle(e, s.serveSnapshot)
-	cutShort.Handle(e, s.noteCutShort)
-	announce.Handle(e, s.noteProgram)
+	cutShort.Handle(e, s.receiveCutShort)
+	announce.Handle(e, s.receiveAnnouncement)
 	s.unsubscribe = members.Subscribe(s.memberChanged)
 	return s
 }
 
-// command makes a handler of what takes no arguments, and cannot fail.
+// command makes a handler of a function that takes no request and cannot fail.
 func command(f func(from peer.ID)) func(context.Context, peer.ID, rpc.None) (rpc.None, error) {
 	return func(_ context.Context, from peer.ID, none rpc.None) (rpc.None, error) {
 		f(from)
@@ -100,7 +98,7 @@ func command(f func(from peer.ID)) func(context.Context, peer.ID, rpc.None) (rpc
 	}
 }
 
-// Close waits for the measurements that the server is in. They end with the node.
+// Close waits for the benchmarks that the server takes part in. They end with the node.
 func (s *Server) Close() {
 	s.unsubscribe()
 	_ = s.benches.Wait() // they have no errors
@@ -115,12 +113,13 @@ func call[Request, Reply any](ctx context.Context, s *Server, m rpc.Method[Reque
 	defer cancel()
 	reply, err := m.Call(ctx, s.net.RPC(), to, req)
 	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("%s does not answer", s.nameOf(to))
+		err = fmt.Errorf("%s does not answer", s.member(to).Name)
 	}
 	return reply, err
 }
 
-// memberChanged lets go of what depends on a member that has gone.
+// memberChanged forgets the programs of a member that has gone. If that member had halted
+// this node, nobody else will tell the node to leave, so it does.
 func (s *Server) memberChanged(m discovery.Member) {
 	if !gone(m) {
 		return
@@ -128,20 +127,21 @@ func (s *Server) memberChanged(m discovery.Member) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.programs, func(_ string, p engine.JobInfo) bool { return p.Driver == m.ID })
-	if m.ID == s.stopper {
+	if m.ID == s.haltedBy {
 		s.leave()
 	}
 }
 
 func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
-func (s *Server) nameOf(id peer.ID) string {
+// member returns the member with an ID. One that is unknown has its short ID for a name.
+func (s *Server) member(id peer.ID) discovery.Member {
 	for _, m := range s.members.Members() {
 		if m.ID == id {
-			return m.Name
+			return m
 		}
 	}
-	return id.Short()
+	return discovery.Member{ID: id, Name: id.Short()}
 }
 
 func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc.None, error) {
@@ -153,7 +153,10 @@ func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc
 }
 
 func (s *Server) cancelHere(_ context.Context, _ peer.ID, job string) (_ rpc.None, err error) {
-	if p, ok := s.ownProgram(job); ok {
+	s.mu.Lock()
+	p, isProgram := s.published[job]
+	s.mu.Unlock()
+	if isProgram {
 		p.Cancel(cell.ErrCanceled)
 	} else if !s.jobs.Cancel(job) {
 		err = fmt.Errorf("job %s has already ended", job)

@@ -31,15 +31,15 @@ const (
 // Inspector fills in one part of a snapshot, and returns soon after ctx ends.
 type Inspector func(context.Context, inspect.Query, *inspect.Snapshot)
 
-// HandleInspect adds to what a snapshot has, before the overlay starts.
+// HandleInspect adds parts to every snapshot. Call it before the overlay starts.
 func (s *Server) HandleInspect(parts ...Inspector) { s.inspectors = append(s.inspectors, parts...) }
 
-// Snapshot describes this node, in a quarter of the query's patience or little more.
+// Snapshot describes this node, in a quarter of the query's timeout or little more.
 func (s *Server) Snapshot(ctx context.Context, q inspect.Query) *inspect.Snapshot {
-	ctx, cancel := context.WithTimeout(ctx, patience(q)/4)
+	ctx, cancel := context.WithTimeout(ctx, timeoutOf(q)/4)
 	defer cancel()
 	snap := &inspect.Snapshot{}
-	if q.Stacks != "" { // first, so that they show none of our own looking
+	if q.Stacks != "" { // first, so that they do not show the inspectors' goroutines
 		buf := make([]byte, maxStackBytes)
 		snap.Stacks = string(buf[:runtime.Stack(buf, true)])
 	}
@@ -57,8 +57,8 @@ func (s *Server) Snapshot(ctx context.Context, q inspect.Query) *inspect.Snapsho
 	return snap
 }
 
-// describeNetwork fills in the overlay's part of a snapshot. Its Talks are all the flows
-// that need a relay; busy has those of them with bytes under way.
+// describeNetwork fills in the overlay's part of a snapshot. It lists all the flows
+// that need a relay, and busy says which of them have unacknowledged bytes.
 func describeNetwork(s *inspect.Snapshot, stats routing.Stats) (busy map[string]bool) {
 	s.Links, s.NextHops, busy = []inspect.Link{}, map[string][]string{}, map[string]bool{}
 	s.Queues.RelayBytes = stats.RelayBytes
@@ -74,16 +74,16 @@ func describeNetwork(s *inspect.Snapshot, stats routing.Stats) (busy map[string]
 			s.NextHops[f.NextHop.Short()] = append(s.NextHops[f.NextHop.Short()], f.To.Short())
 		}
 		if isRelay(f.Via) && f.SentBytes > 0 {
-			s.Talks = append(s.Talks, inspect.Talk{To: f.To.String(), Via: f.Via.String(), SentBytes: f.SentBytes})
+			s.RelayedFlows = append(s.RelayedFlows, inspect.RelayedFlow{To: f.To.String(), Via: f.Via.String(), SentBytes: f.SentBytes})
 			busy[f.To.String()] = f.UnackedBytes > 0
 		}
 	}
 	return busy
 }
 
-func patience(q inspect.Query) time.Duration {
+func timeoutOf(q inspect.Query) time.Duration {
 	const usual, most = 2 * time.Second, time.Minute
-	return min(cmp.Or(max(q.Patience, 0), usual), most)
+	return min(cmp.Or(max(q.Timeout, 0), usual), most)
 }
 
 func (s *Server) serveSnapshot(ctx context.Context, _ peer.ID, q inspect.Query) (packedSnapshot, error) {

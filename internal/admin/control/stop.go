@@ -39,11 +39,11 @@ const (
 // Stopping returns a channel that is closed when the node has halted.
 func (s *Server) Stopping() <-chan struct{} { return s.stopping }
 
-// halt does not block.
+// halt ends the node's jobs, and has it take no more. It does not block.
 func (s *Server) halt(seed peer.ID) {
 	s.mu.Lock()
-	if s.stopper == (peer.ID{}) {
-		s.stopper = seed
+	if s.haltedBy == (peer.ID{}) {
+		s.haltedBy = seed
 		close(s.stopping)
 	}
 	s.mu.Unlock()
@@ -53,68 +53,68 @@ func (s *Server) halt(seed peer.ID) {
 	s.jobs.Abort(ErrStopped)
 }
 
-// roll is where each member stands in a stop.
-type roll struct {
+// stopProgress is how far each member has come in a stop.
+type stopProgress struct {
 	mu      sync.Mutex
 	changed cond.Var
 	members map[peer.ID]discovery.Member
 	halted  map[peer.ID]bool // false for one that was asked, and has not answered
 }
 
-func (s *Server) stop(ctx context.Context) (fates []Fate) {
-	r := &roll{members: map[peer.ID]discovery.Member{}, halted: map[peer.ID]bool{}}
+func (s *Server) stop(ctx context.Context) (results []StopResult) {
+	p := &stopProgress{members: map[peer.ID]discovery.Member{}, halted: map[peer.ID]bool{}}
 	self := s.net.ID()
 	defer s.members.Subscribe(func(m discovery.Member) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if _, known := r.members[m.ID]; m.ID != self && (known || !gone(m)) {
-			r.members[m.ID] = m
-			r.changed.Raise()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if _, known := p.members[m.ID]; m.ID != self && (known || !gone(m)) {
+			p.members[m.ID] = m
+			p.changed.Raise()
 		}
 	})()
 
 	// The seed halts last, because one that is a `phx run` then leaves at once.
-	s.haltAll(ctx, r)
+	s.haltAll(ctx, p)
 	s.halt(self)
-	r.await(ctx, guestGrace, func(m discovery.Member) bool { return m.Role == discovery.Guest || m.Role == discovery.Child })
-	for dismissed := map[peer.ID]bool{}; ctx.Err() == nil; {
-		s.haltAll(ctx, r) // those that have joined since
-		wave := s.farthest(r.present(func(m discovery.Member) bool { return r.halted[m.ID] && !dismissed[m.ID] }))
+	p.await(ctx, guestGrace, func(m discovery.Member) bool { return m.Role == discovery.Guest || m.Role == discovery.Child })
+	for toldToLeave := map[peer.ID]bool{}; ctx.Err() == nil; {
+		s.haltAll(ctx, p) // those that have joined since
+		wave := s.farthest(p.present(func(m discovery.Member) bool { return p.halted[m.ID] && !toldToLeave[m.ID] }))
 		if len(wave) == 0 {
 			break
 		}
 		var asking sync.WaitGroup
 		for _, id := range wave {
-			dismissed[id] = true
+			toldToLeave[id] = true
 			asking.Go(func() { _, _ = call(ctx, s, leave, id, rpc.None{}) }) // what counts is that it goes
 		}
 		asking.Wait()
-		r.await(ctx, waveTimeout, func(m discovery.Member) bool { return slices.Contains(wave, m.ID) })
+		p.await(ctx, waveTimeout, func(m discovery.Member) bool { return slices.Contains(wave, m.ID) })
 	}
 
-	own := Fate{ID: self.String(), Name: s.members.Self().Name, State: Stopped}
+	own := StopResult{ID: self.String(), Name: s.members.Self().Name, State: Stopped}
 	if s.drainSelf(ctx) != nil {
 		own.State = Stopping
 	}
-	fates = append(r.fates(), own)
-	slices.SortFunc(fates, func(a, b Fate) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
-	return fates
+	results = append(p.results(), own)
+	slices.SortFunc(results, func(a, b StopResult) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return results
 }
 
 // haltAll halts the members that have not been asked yet.
-func (s *Server) haltAll(ctx context.Context, r *roll) {
+func (s *Server) haltAll(ctx context.Context, p *stopProgress) {
 	var calls errgroup.Group
 	calls.SetLimit(stopFanOut)
-	for _, id := range r.present(func(m discovery.Member) bool { _, asked := r.halted[m.ID]; return !asked }) {
+	for _, id := range p.present(func(m discovery.Member) bool { _, asked := p.halted[m.ID]; return !asked }) {
 		calls.Go(func() error {
 			_, err := call(ctx, s, halt, id, rpc.None{})
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.halted[id] = err == nil
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.halted[id] = err == nil
 			return nil
 		})
 	}
-	_ = calls.Wait() // r has the outcomes
+	_ = calls.Wait() // p has the outcomes
 }
 
 // farthest returns those of the members that are the most hops away.
@@ -135,15 +135,15 @@ func (s *Server) farthest(members []peer.ID) (wave []peer.ID) {
 	return wave
 }
 
-// present returns the members that match and have not gone. match runs under r.mu.
-func (r *roll) present(match func(discovery.Member) bool) []peer.ID {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.presentLocked(match)
+// present returns the members that match and have not gone. match runs under p.mu.
+func (p *stopProgress) present(match func(discovery.Member) bool) []peer.ID {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.presentLocked(match)
 }
 
-func (r *roll) presentLocked(match func(discovery.Member) bool) (ids []peer.ID) {
-	for id, m := range r.members {
+func (p *stopProgress) presentLocked(match func(discovery.Member) bool) (ids []peer.ID) {
+	for id, m := range p.members {
 		if !gone(m) && match(m) {
 			ids = append(ids, id)
 		}
@@ -151,30 +151,30 @@ func (r *roll) presentLocked(match func(discovery.Member) bool) (ids []peer.ID) 
 	return ids
 }
 
-// await waits for a time at most until the members that match have gone.
-func (r *roll) await(ctx context.Context, limit time.Duration, match func(discovery.Member) bool) {
+// await waits until the members that match have gone, or the limit has passed.
+func (p *stopProgress) await(ctx context.Context, limit time.Duration, match func(discovery.Member) bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_ = r.changed.Until(ctx, &r.mu, func() bool { return len(r.presentLocked(match)) == 0 }) // fates tells of those that stay
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_ = p.changed.Until(ctx, &p.mu, func() bool { return len(p.presentLocked(match)) == 0 }) // results reports those that stay
 }
 
-// fates leaves out the children of programs, which end with their parents.
-func (r *roll) fates() (fates []Fate) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for id, m := range r.members {
-		fate := Fate{ID: id.String(), Name: m.Name, State: Unreached}
+// results leaves out the children of programs, which end with their parents.
+func (p *stopProgress) results() (results []StopResult) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, m := range p.members {
+		result := StopResult{ID: id.String(), Name: m.Name, State: Unreached}
 		switch {
 		case m.Role == discovery.Child:
 			continue
 		case m.State == discovery.Left:
-			fate.State = Stopped
-		case r.halted[id]:
-			fate.State = Stopping
+			result.State = Stopped
+		case p.halted[id]:
+			result.State = Stopping
 		}
-		fates = append(fates, fate)
+		results = append(results, result)
 	}
-	return fates
+	return results
 }

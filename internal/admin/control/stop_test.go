@@ -38,12 +38,12 @@ func TestStopReachesMembersBehindRelays(t *testing.T) {
 		servers, allLeft := stoppable(t, c)
 		c.Chain("a", "b", "c", "d", "e")
 		began := time.Now()
-		fates := servers["b"].stop(t.Context())
+		results := servers["b"].stop(t.Context())
 		allLeft.Wait()
-		if took := time.Since(began); len(fates) != 5 || took > guestGrace {
-			t.Errorf("got %v after %v, want five members at once", fates, took)
+		if took := time.Since(began); len(results) != 5 || took > guestGrace {
+			t.Errorf("got %v after %v, want five members at once", results, took)
 		}
-		for _, f := range fates {
+		for _, f := range results {
 			if f.State != Stopped {
 				t.Errorf("%s is %s", f.Name, f.State)
 			}

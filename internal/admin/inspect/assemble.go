@@ -9,16 +9,16 @@ import (
 // shortID is the length of the IDs in [Snapshot.NextHops].
 const shortID = 8
 
-// Assemble makes a cluster of its members, and takes them over. rumoured are jobs
-// that the seed knows of, which count if their drivers are silent.
-func Assemble(seed string, nodes []Node, rumoured []Job) Cluster {
+// Assemble makes a cluster of its members, and may change them. known has jobs that the
+// seed was told of, which are listed if their drivers are silent.
+func Assemble(seed string, nodes []Node, known []Job) Cluster {
 	slices.SortFunc(nodes, func(a, b Node) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Job, b.Job), cmp.Compare(a.ID, b.ID))
 	})
 	c := Cluster{Seed: seed, Nodes: nodes}
-	c.Relays, c.Jobs = c.traceTalks(), c.collectJobs(rumoured)
+	c.Relays, c.Jobs = c.traceRelays(), c.collectJobs(known)
 	for _, s := range c.snapshots {
-		s.Talks, s.NextHops, s.Drives = nil, nil, nil
+		s.RelayedFlows, s.NextHops, s.Drives = nil, nil, nil
 	}
 	return c
 }
@@ -32,19 +32,19 @@ func (c Cluster) snapshots(yield func(Node, *Snapshot) bool) {
 	}
 }
 
-// Node returns the member with an ID, or else one that has only the start of that
+// Node returns the member with an ID, or else a silent one that has the short ID
 // for a name.
 func (c Cluster) Node(id string) Node {
 	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
 		return c.Nodes[i]
 	}
-	return Node{ID: id, Name: short(id)}
+	return Node{Member: Member{ID: id, Name: short(id)}}
 }
 
 func short(id string) string { return id[:min(len(id), shortID)] }
 
-// traceTalks follows each talk through the relays' routes.
-func (c Cluster) traceTalks() []Relay {
+// traceRelays follows each relayed flow through the relays' routes.
+func (c Cluster) traceRelays() []Relay {
 	byShortID := make(map[string]Node, len(c.Nodes))
 	for _, n := range c.Nodes {
 		byShortID[short(n.ID)] = n
@@ -62,8 +62,8 @@ func (c Cluster) traceTalks() []Relay {
 	}
 	relays := []Relay{}
 	for n, s := range c.snapshots {
-		slices.SortFunc(s.Talks, func(a, b Talk) int { return cmp.Compare(a.To, b.To) })
-		for _, t := range s.Talks {
+		slices.SortFunc(s.RelayedFlows, func(a, b RelayedFlow) int { return cmp.Compare(a.To, b.To) })
+		for _, t := range s.RelayedFlows {
 			r := Relay{From: n.ID, To: t.To}
 			// The routes are not all of one instant, so they may seem to loop.
 			for via := t.Via; via != "" && !slices.Contains(r.Via, via); via = next(via, t.To) {
@@ -75,12 +75,13 @@ func (c Cluster) traceTalks() []Relay {
 	return relays
 }
 
-func (c Cluster) collectJobs(rumoured []Job) []Job {
+// collectJobs merges each program with the job on cells that one of its processes drives.
+func (c Cluster) collectJobs(known []Job) []Job {
 	jobs, inner := map[string]Job{}, map[string]Job{}
 	for n, s := range c.snapshots {
 		for _, w := range s.Workers {
 			if n.Job == "" {
-				rumoured = append(rumoured, Job{ID: w.Job, App: w.App, Driver: w.Driver})
+				known = append(known, Job{ID: w.Job, App: w.App, Driver: w.Driver})
 			}
 		}
 		for _, j := range slices.Backward(s.Drives) {
@@ -91,9 +92,9 @@ func (c Cluster) collectJobs(rumoured []Job) []Job {
 			}
 		}
 	}
-	for _, j := range rumoured {
+	for _, j := range known {
 		if c.Node(j.Driver).Snapshot == nil {
-			j.Waiting, j.App = "an answer from its driver", cmp.Or(j.App, jobs[j.ID].App)
+			j.Waiting, j.App = SilentDriver, cmp.Or(j.App, jobs[j.ID].App)
 			jobs[j.ID] = j
 		}
 	}

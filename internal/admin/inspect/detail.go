@@ -1,6 +1,9 @@
 package inspect
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // Worker is one node's part in a job on cells.
 type Worker struct {
@@ -9,7 +12,7 @@ type Worker struct {
 	// App and Driver are as in [Job], for when the driver is silent.
 	App    string `json:"app"`
 	Driver string `json:"driver"`
-	// Stuck is set if the worker did not let itself be looked at.
+	// Stuck is set if the worker's lock could not be taken in time.
 	Stuck bool `json:"stuck,omitempty"`
 	Cells int  `json:"cells"`
 	// Ready counts the cells that have a message to handle. Paused, if set, says
@@ -21,8 +24,8 @@ type Worker struct {
 	Detail
 }
 
-// Pause is what a worker's handlers wait for: that takes too little of what they
-// have sent.
+// Pause is what a worker's handlers wait for, because too much of what they have sent
+// is still queued for it.
 type Pause string
 
 // The pauses.
@@ -82,15 +85,15 @@ type Call struct {
 type Detail struct {
 	// Unread have reached their receivers here.
 	Unread []Mail `json:"unread,omitempty"`
-	// Later have too, and their cells put them off, or one before them.
+	// Later have arrived too, and their cells put off these or an earlier one.
 	Later []Mail `json:"later,omitempty"`
 	// Unheld were sent from here to IDs of a space that nobody holds.
 	Unheld []Mail `json:"unheld,omitempty"`
 }
 
-// Mail sums up the messages with one tag, or those with all further ones.
+// Mail sums up the waiting messages that have one tag.
 type Mail struct {
-	// Tag is [OtherTags] for the latter.
+	// Tag is [OtherTags] in the sum of the tags beyond [maxTags].
 	Tag   int   `json:"tag"`
 	Count int64 `json:"count"`
 	Bytes int64 `json:"bytes"`
@@ -101,3 +104,35 @@ type Mail struct {
 
 // OtherTags is the tag of the [Mail] for all that have no entry of their own.
 const OtherTags = -1
+
+// maxTags bounds the tags that a [Tally] tells apart. A program may use a new one
+// for each message.
+const maxTags = 16
+
+// Tally sums messages up by tag. The zero Tally is empty.
+type Tally struct{ mail []Mail }
+
+// Add counts m, which may stand for several messages.
+func (t *Tally) Add(m Mail) {
+	i := slices.IndexFunc(t.mail, func(known Mail) bool { return known.Tag == m.Tag })
+	switch {
+	case i >= 0:
+	case len(t.mail) > maxTags:
+		i = maxTags
+	default:
+		if len(t.mail) == maxTags {
+			m.Tag = OtherTags
+		}
+		t.mail = append(t.mail, m)
+		return
+	}
+	t.mail[i].Count += m.Count
+	t.mail[i].Bytes += m.Bytes
+}
+
+// Mail returns the sums, those of the most messages first.
+func (t *Tally) Mail() []Mail {
+	return slices.SortedFunc(slices.Values(t.mail), func(a, b Mail) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Tag, b.Tag))
+	})
+}

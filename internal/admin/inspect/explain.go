@@ -7,14 +7,14 @@ import (
 )
 
 const (
-	// longSeconds is the age from which a handler or a call is worth a word. Work that
-	// goes well has younger ones all the time.
+	// longSeconds is the age from which a handler or a call is reported. A healthy
+	// job has younger ones all the time.
 	longSeconds = 2
 	// maxAlike bounds the sentences of one kind.
 	maxAlike = 3
 )
 
-// Explain says in sentences why a job does not get on, the likeliest cause first. c
+// Explain says in sentences why a job makes no progress, the likeliest cause first. c
 // must have been gathered with [Query.Job]. It returns nil if there is no such job.
 func Explain(c Cluster, job string) []string {
 	v := c.About(job)
@@ -22,10 +22,13 @@ func Explain(c Cluster, job string) []string {
 		return nil
 	}
 	e := &explainer{View: v, cluster: c}
-	// One that is silent or stuck makes others wait, and so does each of these for
-	// those after it.
-	for _, step := range []func(){e.silence, e.driver, e.tasks, e.pauses, e.unheld, e.unwanted, e.fullSends, e.otherWaits} {
-		step()
+	// A cause earlier in this list can bring about the later ones.
+	for _, find := range []func(){e.silence, e.stuckWorkers, e.driver, e.tasks, e.pauses, e.unheld, e.unwanted, e.fullSends, e.otherWaits} {
+		limit := len(e.causes) + maxAlike
+		if find(); len(e.causes) > limit {
+			e.causes[limit-1] += fmt.Sprintf(" (And %d more of the kind.)", len(e.causes)-limit)
+			e.causes = e.causes[:limit]
+		}
 	}
 	if len(e.causes) == 0 {
 		e.standstill()
@@ -41,14 +44,6 @@ type explainer struct {
 
 func (e *explainer) say(format string, args ...any) {
 	e.causes = append(e.causes, fmt.Sprintf(format, args...))
-}
-
-// sayFew says the first few of sentences that are alike.
-func (e *explainer) sayFew(alike []string) {
-	e.causes = append(e.causes, alike[:min(len(alike), maxAlike)]...)
-	if more := len(alike) - maxAlike; more > 0 {
-		e.causes[len(e.causes)-1] += fmt.Sprintf(" (And %d more of the kind.)", more)
-	}
 }
 
 // stacksOf says how to see where a member's code is.
@@ -68,13 +63,14 @@ func (e *explainer) silence() {
 		}
 		e.causes = append(e.causes, cause)
 	}
-	var stuck []string
+}
+
+func (e *explainer) stuckWorkers() {
 	for name, w := range e.workers {
 		if w.Stuck {
-			stuck = append(stuck, fmt.Sprintf("The worker on %s is stuck, most likely in a cell's Priority, which must be quick. %s", name, stacksOf(name)))
+			e.say("The worker on %s is stuck, most likely in a cell's Priority, which must be quick. %s", name, stacksOf(name))
 		}
 	}
-	e.sayFew(stuck)
 }
 
 func (e *explainer) driver() {
@@ -106,11 +102,9 @@ func (e *explainer) tasks() {
 		}
 	}
 	slices.SortStableFunc(long, func(a, b placed) int { return cmp.Compare(b.AgeSeconds, a.AgeSeconds) })
-	var found []string
 	for _, t := range long {
-		found = append(found, fmt.Sprintf("On %s, %s has been running for %s. %s", t.node, t.Task, Age(t.AgeSeconds), stacksOf(t.node)))
+		e.say("On %s, %s has been running for %s. %s", t.node, t.Task, Age(t.AgeSeconds), stacksOf(t.node))
 	}
-	e.sayFew(found)
 }
 
 // still reports whether the job's cells have done nothing for long.

@@ -22,29 +22,24 @@ func (s Space) waitsIn(op string) (Call, bool) {
 }
 
 func (e *explainer) unheld() {
-	var found []string
 	for name, s := range e.spaces {
 		for _, m := range s.Unheld {
-			found = append(found, fmt.Sprintf("In space %q, %s has %s for IDs that nobody holds. They wait until a process assumes those.", s.Name, name, m))
+			e.say("In space %q, %s has %s for IDs that nobody holds. They wait until a process assumes those.", s.Name, name, m)
 		}
 	}
-	e.sayFew(found)
 }
 
 // unwanted finds the processes that wait for other messages than those they have.
 func (e *explainer) unwanted() {
-	var found []string
 	for name, s := range e.spaces {
 		if c, ok := s.waitsIn("Recv"); ok && len(s.Unread) > 0 {
-			found = append(found, fmt.Sprintf("In space %q, %s has been blocked in %s for %s, and leaves unread what does not match: %s.",
-				s.Name, name, c, Age(c.AgeSeconds), s.Unread[0]))
+			e.say("In space %q, %s has been blocked in %s for %s, and leaves unread what does not match: %s.",
+				s.Name, name, c, Age(c.AgeSeconds), s.Unread[0])
 		}
 	}
-	e.sayFew(found)
 }
 
 func (e *explainer) fullSends() {
-	var found []string
 	for name, s := range e.spaces {
 		c, ok := s.waitsIn("Send")
 		if !ok {
@@ -60,24 +55,21 @@ func (e *explainer) fullSends() {
 		if len(readers) > 0 {
 			sentence += ". Messages with that tag wait on " + list(readers)
 		}
-		found = append(found, sentence+".")
+		e.say("%s.", sentence)
 	}
-	e.sayFew(found)
 }
 
 func (e *explainer) otherWaits() {
-	var found []string
 	for name, s := range e.spaces {
 		if s.Waiting != "" {
-			found = append(found, fmt.Sprintf("In space %q, %s is waiting for %s.", s.Name, name, s.Waiting))
+			e.say("In space %q, %s is waiting for %s.", s.Name, name, s.Waiting)
 		}
 		for _, c := range s.waits() {
 			if c.Op != "Send" && c.Op != "Recv" {
-				found = append(found, fmt.Sprintf("In space %q, %s has been blocked in %s for %s.", s.Name, name, c, Age(c.AgeSeconds)))
+				e.say("In space %q, %s has been blocked in %s for %s.", s.Name, name, c, Age(c.AgeSeconds))
 			}
 		}
 	}
-	e.sayFew(found)
 }
 
 // idleProcesses is the standstill of a program without cells.

@@ -1,9 +1,13 @@
-// Package inspect has the read-only view of a cluster that the dashboard, `phx why`
-// and the metrics share.
+// Package inspect has the read-only view of a cluster that `phx status`, `phx why`,
+// the dashboard and the metrics share.
 //
 // Each part of a node fills in its own piece of a [Snapshot], in its file
 // inspect.go. Package control puts those together, and gathers the snapshots of all
 // members into a [Cluster]. This package imports none of them.
+//
+// The types are in inspect.go, job.go and detail.go. assemble.go makes a Cluster of
+// snapshots, and view.go picks one job out of it. explain.go and explain_spaces.go find
+// why that job hangs, and format.go has the wording that they share.
 //
 // Nodes go by their IDs in hexadecimal, as names need not be unique. Times are ages
 // in seconds, as the nodes' clocks need not agree.
@@ -16,13 +20,13 @@ type Query struct {
 	// Grids asks for [Job.Grid].
 	Grids bool `json:"grids,omitempty"`
 	// Job, if set, asks for the [Detail] of all that belongs to this job, or to the
-	// space of this name. That takes a look at each of its unread messages.
+	// space of this name. That costs a pass over its unread messages.
 	Job string `json:"job,omitempty"`
 	// Stacks, if set, asks for [Snapshot.Stacks] from the members with this name or ID.
 	Stacks string `json:"stacks,omitempty"`
-	// Patience is how long a member may take before it counts as silent. The
+	// Timeout is how long a member may take before it counts as silent. The
 	// default is two seconds.
-	Patience time.Duration `json:"patience,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
 // Cluster is all members at about one moment.
@@ -31,30 +35,36 @@ type Cluster struct {
 	Seed string `json:"seed"`
 	// Nodes is in the order of their names.
 	Nodes []Node `json:"nodes"`
-	// Relays has the pairs that have lately talked without a link of their own.
+	// Relays has the pairs that have recently exchanged messages without a link of their own.
 	Relays []Relay `json:"relays"`
 	// Jobs is in the order of their IDs.
 	Jobs []Job `json:"jobs"`
 }
 
-// Node is one member.
-type Node struct {
+// Member is what every node knows of a member, without asking it. `phx status --json`
+// prints it, so its fields must stay.
+type Member struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Role is host, guest, child or library, and State is alive, leaving or suspect.
-	Role  string `json:"role"`
-	State string `json:"state"`
+	// State is alive, leaving or suspect.
+	State   string   `json:"state"`
+	Workers int      `json:"workers"`
+	Addrs   []string `json:"addrs"`
+	// Role is host, guest, child or library.
+	Role   string            `json:"role"`
+	Labels map[string]string `json:"labels,omitempty"`
 	// Job is the program that a child was started for. A child has its parent's name.
 	Job string `json:"job,omitempty"`
-	// Addrs has the first few that it advertises.
-	Addrs   []string          `json:"addrs,omitempty"`
-	Labels  map[string]string `json:"labels,omitempty"`
-	Workers int               `json:"workers"`
+}
+
+// Node is a member, with only its first few addresses, and what it says about itself.
+type Node struct {
+	Member
 	// Snapshot is nil if the member was silent.
 	Snapshot *Snapshot `json:"snapshot"`
 }
 
-// Relay is the way of one node's messages to another.
+// Relay is the path of one node's messages to another.
 type Relay struct {
 	From string `json:"from"`
 	To   string `json:"to"`
@@ -76,14 +86,15 @@ type Snapshot struct {
 	// Stacks is the process's goroutines, as a panic prints them.
 	Stacks string `json:"stacks,omitempty"`
 
-	// The rest is raw material. The seed makes [Cluster.Relays] and [Cluster.Jobs]
-	// of it, and leaves it out of the Cluster.
+	// The seed makes [Cluster.Relays] and [Cluster.Jobs] of the fields below, and
+	// then clears them.
 
-	Talks []Talk `json:"talks,omitempty"`
+	RelayedFlows []RelayedFlow `json:"relayed_flows,omitempty"`
 	// NextHops has, by neighbour, the farther nodes that frames are passed to it
 	// for. Both go by their short IDs.
 	NextHops map[string][]string `json:"next_hops,omitempty"`
-	Drives   []Job               `json:"drives,omitempty"`
+	// Drives has the jobs that the node is the driver of.
+	Drives []Job `json:"drives,omitempty"`
 }
 
 // Load is how busy a node is.
@@ -128,8 +139,8 @@ type Link struct {
 	RTTMicros int64 `json:"rtt_us"`
 }
 
-// Talk is a node's traffic to one that it has no link to.
-type Talk struct {
+// RelayedFlow is a node's traffic to one that it has no link to.
+type RelayedFlow struct {
 	To string `json:"to"`
 	// Via is the first relay.
 	Via       string `json:"via"`

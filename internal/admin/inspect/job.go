@@ -5,10 +5,11 @@ import (
 	"compress/zlib"
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
-// Job is a running job, as its driver sees it. That of a program is its present
-// job on cells, if it has one, under the program's ID and name.
+// Job is a running job, as its driver sees it. For a program, it is the current
+// job on cells, if there is one, under the program's ID and name.
 type Job struct {
 	ID  string `json:"id"`
 	App string `json:"app"`
@@ -18,8 +19,8 @@ type Job struct {
 	// Waiting completes "waiting for", if the driver knows that the job is.
 	// [Explain] looks further.
 	Waiting string `json:"waiting,omitempty"`
-	// Stuck is set if the driver did not let itself be looked at. Then the
-	// figures are those of an earlier look, if any.
+	// Stuck is set if the driver's lock could not be taken in time. The figures are
+	// then those of an earlier snapshot, if any.
 	Stuck bool `json:"stuck,omitempty"`
 
 	// AgeSeconds is the time since the job was given to its driver.
@@ -41,8 +42,8 @@ type Job struct {
 	// Grid is nil unless it was asked for, and the job has cells.
 	Grid *Grid `json:"grid,omitempty"`
 
-	// Doing is what the driver is at with its workers, such as "moving cells", if
-	// anything. Awaited is the nodes that have yet to do their part in it.
+	// Doing is the step that the driver is leading, such as "moving cells", if
+	// any. Awaited is the nodes that have yet to do their part in it.
 	Doing   string   `json:"doing,omitempty"`
 	Awaited []string `json:"awaited,omitempty"`
 	// DiskSeconds is for how long a checkpoint has been waiting for the disk, if it is.
@@ -50,9 +51,17 @@ type Job struct {
 	// Calls are those that Drive is blocked in.
 	Calls []Call `json:"calls,omitempty"`
 	// UnreadBytes is output that waits for Drive's Recv. For [Query.Job], Unread sums
-	// up what of it holds the cells back.
+	// up the part of it that makes the cells pause.
 	UnreadBytes int64  `json:"unread_bytes"`
 	Unread      []Mail `json:"unread,omitempty"`
+}
+
+// SilentDriver is the [Job.Waiting] of a job whose driver does not answer.
+const SilentDriver = "an answer from its driver"
+
+// Present returns the nodes that work on the job now.
+func (j Job) Present() []JobNode {
+	return slices.DeleteFunc(slices.Clone(j.Nodes), JobNode.Gone)
 }
 
 // HasCells is false for a program between its jobs on cells, or without any, and for
@@ -70,6 +79,9 @@ type JobNode struct {
 	Tasks int64   `json:"tasks"`
 	Work  float64 `json:"work"`
 }
+
+// Gone reports whether the node has left the job or failed.
+func (n JobNode) Gone() bool { return n.State == "left" || n.State == "failed" }
 
 // MaxEvents bounds the events that a job keeps.
 const MaxEvents = 1024

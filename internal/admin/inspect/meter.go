@@ -9,31 +9,31 @@ import (
 const (
 	// cpuWindow is the least time over which the CPU's use is averaged.
 	cpuWindow = 500 * time.Millisecond
-	// talkMemory is for how long a pair counts as talking after its last bytes.
-	talkMemory = 10 * time.Second
+	// activeFor is for how long a pair counts as active after its last bytes.
+	activeFor = 10 * time.Second
 )
 
-// Meter has what a node's snapshot owes to the earlier ones. A node that nobody
-// looks at measures nothing. It is safe for concurrent use.
+// Meter works out the figures that need two snapshots: the CPU's use, and which flows
+// are active. It does nothing between snapshots. It is safe for concurrent use.
 type Meter struct {
 	mu      sync.Mutex
 	cpu     float64
 	cpuUsed time.Duration
 	cpuAt   time.Time
-	talks   map[string]talked
-	talksAt time.Time
+	flows   map[string]flowActivity
+	flowsAt time.Time
 }
 
-type talked struct {
+type flowActivity struct {
 	bytes int64
 	at    time.Time
 }
 
-// NewMeter returns that of a node which starts now.
+// NewMeter returns the meter of a node that starts now.
 func NewMeter() *Meter { return &Meter{cpuAt: time.Now(), cpuUsed: processCPU()} }
 
-// Complete adds the process's figures to s. Of its talks, it keeps those that are
-// busy now, or have lately been seen to be or to grow.
+// Complete adds the process's figures to s. Of its relayed flows, it keeps those that are
+// busy now, or were recently busy or sending.
 func (m *Meter) Complete(s *Snapshot, busy map[string]bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -44,14 +44,14 @@ func (m *Meter) Complete(s *Snapshot, busy map[string]bool) {
 	}
 	s.Load.CPU = m.cpu
 
-	talks, fresh := make(map[string]talked, len(s.Talks)), now.Sub(m.talksAt) < talkMemory
-	s.Talks = slices.DeleteFunc(s.Talks, func(t Talk) bool {
-		last := m.talks[t.To]
+	flows, fresh := make(map[string]flowActivity, len(s.RelayedFlows)), now.Sub(m.flowsAt) < activeFor
+	s.RelayedFlows = slices.DeleteFunc(s.RelayedFlows, func(t RelayedFlow) bool {
+		last := m.flows[t.To]
 		if busy[t.To] || fresh && t.SentBytes != last.bytes {
 			last.at = now
 		}
-		talks[t.To] = talked{t.SentBytes, last.at}
-		return now.Sub(last.at) >= talkMemory
+		flows[t.To] = flowActivity{t.SentBytes, last.at}
+		return now.Sub(last.at) >= activeFor
 	})
-	m.talks, m.talksAt = talks, now
+	m.flows, m.flowsAt = flows, now
 }

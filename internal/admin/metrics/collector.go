@@ -12,8 +12,8 @@ import (
 	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
-// patience bounds a scrape's wait for a program's process.
-const patience = time.Second
+// scrapeTimeout bounds a scrape's wait for a program's process.
+const scrapeTimeout = time.Second
 
 // metric is one name. No label is a peer or a cell, so that a cluster's series grow
 // with its nodes and not with their pairs.
@@ -74,11 +74,11 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		out.put(members, float64(n), state)
 	}
 
-	here := c.control.InspectHere(context.Background(), inspect.Query{Patience: patience})
-	told := map[string]bool{} // a process that has just been replaced may still be a member
+	here := c.control.InspectHere(context.Background(), inspect.Query{Timeout: scrapeTimeout})
+	reported := map[string]bool{} // a process that has just been replaced may still be a member
 	for _, n := range here.Nodes {
-		if n.Snapshot != nil && !told[n.Job] {
-			told[n.Job] = true
+		if n.Snapshot != nil && !reported[n.Job] {
+			reported[n.Job] = true
 			out.process(n)
 		}
 	}
@@ -130,15 +130,9 @@ func (out output) process(n inspect.Node) {
 }
 
 func (out output) job(j inspect.Job) {
-	var working float64
-	for _, n := range j.Nodes {
-		if n.State == "working" || n.State == "leaving" {
-			working++
-		}
-	}
 	out.put(jobWork, j.Total, j.ID, j.App)
 	out.put(jobDone, j.Done, j.ID, j.App)
-	out.put(jobNodes, working, j.ID, j.App)
+	out.put(jobNodes, float64(len(j.Present())), j.ID, j.App)
 	out.put(jobStill, j.StillSeconds, j.ID, j.App)
 	out.put(jobMoves, float64(j.Moves), j.ID, j.App)
 	out.put(jobCheckpoints, float64(j.Checkpoints), j.ID, j.App)

@@ -1,6 +1,8 @@
 // Package metrics serves a node's figures to Prometheus, with a health check and, if
 // asked, Go's profiles. Only the command imports it, so that users' programs do not
 // link the Prometheus client.
+//
+// server.go has the HTTP routes, and collector.go turns a snapshot into metrics.
 package metrics
 
 import (
@@ -24,7 +26,7 @@ import (
 
 const (
 	maxScrapes = 4
-	// A client that says nothing for so long is hung up on.
+	// A client that sends nothing for so long is disconnected.
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 5 * time.Minute
 )
@@ -52,13 +54,13 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // Serve begins to answer for a node.
 func (s *Server) Serve(members *discovery.Membership, control *control.Server, log *slog.Logger) {
-	complaints := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
+	errorLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{members, control}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorLog: complaints, ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes,
+		ErrorLog: errorLog, ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes,
 	}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		switch {
@@ -76,17 +78,17 @@ func (s *Server) Serve(members *discovery.Membership, control *control.Server, l
 		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
-	s.http = http.Server{Handler: mux, ErrorLog: complaints, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
+	s.http = http.Server{Handler: mux, ErrorLog: errorLog, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
 	s.serving.Go(func() { _ = s.http.Serve(s.listener) }) // it ends only with Close
 }
 
 // Joined makes the node healthy.
 func (s *Server) Joined() { s.joined.Store(true) }
 
-// Leave does nothing: a leave is worth watching.
+// Leave does nothing, so that the metrics are served while the node leaves.
 func (s *Server) Leave(context.Context) error { return nil }
 
-// Close hangs up on all clients. It may be called again, and without Serve.
+// Close disconnects all clients. It may be called again, and without Serve.
 func (s *Server) Close() {
 	s.http.Close()
 	s.listener.Close()

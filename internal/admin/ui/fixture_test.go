@@ -39,7 +39,7 @@ func crowd(size int) (names []string) {
 
 func (s *scene) join(name string) {
 	id := fmt.Sprintf("%08x", len(s.job.Nodes)+1)
-	s.members = append(s.members, inspect.Node{ID: id, Name: name, Role: "host", State: "alive", Workers: 2})
+	s.members = append(s.members, inspect.Node{Member: inspect.Member{ID: id, Name: name, Role: "host", State: "alive", Workers: 2}})
 	s.job.Nodes = append(s.job.Nodes, inspect.JobNode{ID: id, Name: name, State: "working"})
 	s.happen(inspect.Joined, name)
 }

@@ -47,9 +47,9 @@ func (f *Follower) Inspect(ctx context.Context, q inspect.Query) (_ inspect.Clus
 }
 
 func (f *Follower) ask(ctx context.Context, q inspect.Query) (inspect.Cluster, error) {
-	if q.Patience > 0 {
+	if q.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, q.Patience+seedTimeout)
+		ctx, cancel = context.WithTimeout(ctx, q.Timeout+seedTimeout)
 		defer cancel()
 	}
 	return control.Client{Seeds: []string{f.next}, Token: f.Token}.Inspect(ctx, q)

@@ -94,7 +94,7 @@ func TestAStalledJobIsExplainedUntilItMoves(t *testing.T) {
 
 func TestAProgramWithoutCellsIsStalledOnlyWhileIdle(t *testing.T) {
 	var h history
-	child := inspect.Node{ID: "1", Job: "p", Snapshot: &inspect.Snapshot{Load: inspect.Load{CPU: 1}}}
+	child := inspect.Node{Member: inspect.Member{ID: "1", Job: "p"}, Snapshot: &inspect.Snapshot{Load: inspect.Load{CPU: 1}}}
 	watch := func(from, to, sending int64) {
 		for second := from; second <= to; second++ {
 			child.Snapshot.SentBytes += sending

@@ -67,9 +67,9 @@ func routes(events *feed) http.Handler {
 func (s *Server) watch(ctx context.Context, source Source) {
 	for {
 		crowd := time.Duration(len(s.history.nodes)) * lookPerNode
-		query := inspect.Query{Grids: true, Job: s.history.toExplain(), Patience: lookPatience + crowd}
+		query := inspect.Query{Grids: true, Job: s.history.toExplain(), Timeout: lookPatience + crowd}
 		next := time.After(lookEvery + crowd)
-		look, cancel := context.WithTimeout(ctx, query.Patience+lookTimeout)
+		look, cancel := context.WithTimeout(ctx, query.Timeout+lookTimeout)
 		cluster, err := source(look, query)
 		cancel()
 		switch {

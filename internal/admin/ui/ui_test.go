@@ -65,7 +65,7 @@ func TestTheStreamTellsOfALossAReturnAndTheEnd(t *testing.T) {
 	server := Serve(l, func(ctx context.Context, _ inspect.Query) (inspect.Cluster, error) {
 		select {
 		case err := <-outcomes:
-			return inspect.Cluster{Nodes: []inspect.Node{{ID: "1", Name: "two\n\nlines"}}}, err
+			return inspect.Cluster{Nodes: []inspect.Node{{Member: inspect.Member{ID: "1", Name: "two\n\nlines"}}}}, err
 		case <-ctx.Done():
 			return inspect.Cluster{}, ctx.Err()
 		}

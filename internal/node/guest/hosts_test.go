@@ -7,6 +7,7 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -15,10 +16,10 @@ func TestNoHostIsLeftOut(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		guest, late := c.Start("guest", nil), c.Start("late", nil)
 		listed := []control.Member{
-			{ID: late.Net.ID().String(), Name: "late", Role: "host", State: "alive", Hops: new(1)},
-			{ID: peer.ID{1}.String(), Name: "cut off", Role: "host", State: "suspect", Labels: map[string]string{"gpu": "a100"}},
-			{ID: peer.ID{2}.String(), Name: "leaver", Role: "host", State: "leaving", Hops: new(1)},
-			{ID: peer.ID{3}.String(), Name: "dead guest", Role: "guest", State: "suspect"},
+			{Member: inspect.Member{ID: late.Net.ID().String(), Name: "late", Role: "host", State: "alive"}, Hops: new(1)},
+			{Member: inspect.Member{ID: peer.ID{1}.String(), Name: "cut off", Role: "host", State: "suspect", Labels: map[string]string{"gpu": "a100"}}},
+			{Member: inspect.Member{ID: peer.ID{2}.String(), Name: "leaver", Role: "host", State: "leaving"}, Hops: new(1)},
+			{Member: inspect.Member{ID: peer.ID{3}.String(), Name: "dead guest", Role: "guest", State: "suspect"}},
 		}
 		time.AfterFunc(time.Second, func() { _ = late.Members.Join(t.Context(), []string{guest.Net.Addr()}) }) // the result tells
 		began := time.Now()

@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // The IDs from ownAddresses on are processes' own, and the one before is a job's
-// driver. Package vnode defines them, and is built on this one.
+// driver. Package vnode defines them, but it imports this package.
 const (
 	ownAddresses = 1 << 62
 	driverID     = ownAddresses - 1
@@ -96,12 +97,8 @@ func count(n int64, noun string) string {
 // list names the first few, as in "a, b and 7 more".
 func list(names []string) string {
 	const shown = 4
-	last := len(names) - 1
-	switch {
-	case last > shown:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	case last > 0:
-		return strings.Join(names[:last], ", ") + " and " + names[last]
+	if len(names) > shown+1 {
+		names = append(names[:shown:shown], fmt.Sprint(len(names)-shown, " more"))
 	}
-	return strings.Join(names, "")
+	return english.WordSeries(names, "and")
 }

@@ -23,10 +23,10 @@ import (
 
 // pageState is the part of a dashboard's state that these tests look at.
 type pageState struct {
-	Lost, Farewell string
-	Nodes          []struct{ Name, State string }
-	Links          []struct{ Kind string }
-	Jobs           []struct {
+	Lost, EndMessage string
+	Nodes            []struct{ Name, State string }
+	Links            []struct{ Kind string }
+	Jobs             []struct {
 		inspect.Job
 		Ended bool
 		Why   []string
@@ -93,7 +93,7 @@ func TestDashboardOutlivesItsSeed(t *testing.T) {
 	terminate(b)
 	until("the cluster's loss", func(s pageState) bool { return s.Lost != "" })
 	ui.pressCtrlC()
-	until("a farewell", func(s pageState) bool { return s.Farewell != "" })
+	until("the end message", func(s pageState) bool { return s.EndMessage != "" })
 	ui.exits(0)
 }
 
@@ -112,7 +112,7 @@ func TestDashboardOfARunSaysWhyItWaits(t *testing.T) {
 	}
 	seed := regexp.MustCompile(`--seed (\S+)`).FindStringSubmatch(run.stderr.String())[1]
 	u.spawnNode("join --seed "+seed, "b", nil)
-	until("the job's end", func(s pageState) bool { return strings.Contains(s.Farewell, "finished") })
+	until("the job's end", func(s pageState) bool { return strings.Contains(s.EndMessage, "finished") })
 	run.exits(0)
 }
 
@@ -161,11 +161,11 @@ func TestDemoTellsAndShowsItsStory(t *testing.T) {
 	demo, leftNothing := startDemo(t, "--json --duration 10s")
 	until := watchPage(t, demo.dashboardURL())
 	var events []inspect.Event
-	until("a farewell", func(s pageState) bool {
+	until("the end message", func(s pageState) bool {
 		if len(s.Jobs) > 0 && !s.Jobs[0].Ended {
 			events = s.Jobs[0].Events
 		}
-		return s.Farewell != ""
+		return s.EndMessage != ""
 	})
 	result := decode[struct {
 		Passed            bool

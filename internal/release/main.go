@@ -3,21 +3,28 @@
 //	go run ./internal/release [-out dist] [linux/amd64 ...]
 //
 // The version is the one that Go derives from the commit and its tags. The same
-// commit and Go release give the same bytes.
+// commit and Go release give the same bytes. notices.go collects the licences.
 package main
 
 import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"debug/buildinfo"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
 	"log"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing/fstest"
 	"time"
 )
 
@@ -83,16 +90,17 @@ func build(platform string) (name string, archive []byte, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	files, err := contents(tool, binary)
+	folder := fmt.Sprintf("phx_%s_%s_%s", strings.Trim(info.Main.Version, "v()"), goos, goarch)
+	files, err := contents(tool, binary, folder, commitTime(info))
 	if err != nil {
 		return "", nil, err
 	}
-	folder := fmt.Sprintf("phx_%s_%s_%s", strings.Trim(info.Main.Version, "v()"), goos, goarch)
-	archive, err = pack(folder, files, commitTime(info))
+	archive, err = pack(files)
 	return folder + extension, archive, err
 }
 
-func contents(tool goTool, binary string) ([]file, error) {
+// contents returns the files of an archive, all in one folder and of one time.
+func contents(tool goTool, binary, folder string, modified time.Time) (fs.FS, error) {
 	root, err := tool.run("list", "-f", "{{.Module.Dir}}", command)
 	if err != nil {
 		return nil, err
@@ -105,7 +113,14 @@ func contents(tool goTool, binary string) ([]file, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := []file{{filepath.Base(binary), 0o755, program}, {"THIRD_PARTY_LICENSES", 0o644, notices}}
+	files := fstest.MapFS{}
+	add := func(name string, mode fs.FileMode, data []byte) {
+		name = path.Join(folder, name)
+		files[name] = &fstest.MapFile{Data: data, Mode: mode, ModTime: modified}
+		files[path.Dir(name)] = &fstest.MapFile{Mode: fs.ModeDir | 0o755, ModTime: modified}
+	}
+	add(filepath.Base(binary), 0o755, program)
+	add("THIRD_PARTY_LICENSES", 0o644, notices)
 	source := os.DirFS(root)
 	for _, pattern := range []string{"LICENSE", "*.md", "docs/*.md", "docs/*.png"} { // the README links to the rest
 		names, _ := fs.Glob(source, pattern) // the patterns are valid
@@ -114,10 +129,25 @@ func contents(tool goTool, binary string) ([]file, error) {
 			if err != nil {
 				return nil, err
 			}
-			files = append(files, file{name, 0o644, data})
+			add(name, 0o644, data)
 		}
 	}
 	return files, nil
+}
+
+func packTar(files fs.FS) ([]byte, error) {
+	var buf bytes.Buffer
+	compressed := gzip.NewWriter(&buf)
+	w := tar.NewWriter(compressed)
+	err := errors.Join(w.AddFS(files), w.Close(), compressed.Close())
+	return buf.Bytes(), err
+}
+
+func packZip(files fs.FS) ([]byte, error) {
+	var buf bytes.Buffer
+	w := zip.NewWriter(&buf)
+	err := errors.Join(w.AddFS(files), w.Close())
+	return buf.Bytes(), err
 }
 
 func commitTime(info *buildinfo.BuildInfo) time.Time {

@@ -7,13 +7,22 @@ import (
 	"compress/gzip"
 	"io"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 )
 
 func TestArchivesKeepContentAndMode(t *testing.T) {
-	files, when := []file{{"phx", 0o755, []byte("binary")}}, time.Unix(1e9, 0)
+	binary, when := filepath.Join(t.TempDir(), "phx"), time.Unix(1e9, 0)
+	if err := os.WriteFile(binary, []byte("binary"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	files, err := contents(nil, binary, "dir", when)
+	if err != nil {
+		t.Fatal(err)
+	}
 	check := func(info fs.FileInfo, content io.Reader, err error) {
 		t.Helper()
 		if err != nil {
@@ -24,22 +33,28 @@ func TestArchivesKeepContentAndMode(t *testing.T) {
 		}
 	}
 
-	packed, _ := packTar("dir", files, when)
+	packed, _ := packTar(files)
 	plain, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		t.Fatal(err)
 	}
 	tarred := tar.NewReader(plain)
 	header, err := tarred.Next()
+	for ; err == nil && header.Name != "dir/phx"; header, err = tarred.Next() {
+		if mode := header.FileInfo().Mode(); mode != 0o644 && mode != fs.ModeDir|0o755 {
+			t.Errorf("%s has the mode %v", header.Name, mode)
+		}
+	}
 	check(header.FileInfo(), tarred, err)
 
-	packed, _ = packZip("dir", files, when)
+	packed, _ = packZip(files)
 	zipped, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
 	if err != nil {
 		t.Fatal(err)
 	}
 	content, err := zipped.Open("dir/phx")
-	check(zipped.File[0].FileInfo(), content, err)
+	info, _ := fs.Stat(zipped, "dir/phx")
+	check(info, content, err)
 }
 
 func TestEveryLinkedModuleHasALicence(t *testing.T) {

@@ -14,6 +14,8 @@
 //
 // An [App] says what cells a job has. The process that runs the job is its
 // driver: through a [Job], it feeds the cells their input and takes their output.
+//
+// In the source, cell.go has what a cell sees and job.go what a driver sees.
 package cell
 
 import (
@@ -47,7 +49,7 @@ type Plan struct {
 	// Rows and Cols give the grid of cells. Cell (r, c) has the ID r*Cols+c.
 	// The runtime keeps neighbours in the grid together.
 	Rows, Cols int
-	// Scatter deals the columns out among the nodes instead of keeping them
+	// Scatter spreads neighbouring columns over the nodes instead of keeping them
 	// in runs. It suits work that sweeps across the grid, where a run of
 	// columns would be finished early.
 	Scatter bool
@@ -123,7 +125,7 @@ type Message struct {
 	Data []byte
 }
 
-// Context is a handler's way out. It is valid until the handler returns.
+// Context is how a handler sends. It is valid until the handler returns.
 //
 // Sends never block. They take effect when the handler returns. They copy data, so
 // the caller may reuse it at once; [Give] saves that copy. A send to an ID that

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -82,9 +84,5 @@ func names(members []Member) string {
 	if len(list) > maxNames {
 		list = append(list[:maxNames-1], fmt.Sprint(len(list)-maxNames+1, " others"))
 	}
-	last := len(list) - 1
-	if last == 0 {
-		return list[0]
-	}
-	return strings.Join(list[:last], ", ") + " and " + list[last]
+	return english.WordSeries(list, "and")
 }

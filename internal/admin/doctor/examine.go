@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -39,57 +40,59 @@ func Examine(ctx context.Context, cluster control.Client, cfg Config) (Report, e
 		return Report{}, err
 	}
 
-	// Members dial one port, and the scout dials them from another. What a port
-	// sends opens firewalls for replies, and they would look open to all.
-	host, port := splitListen(cfg.Listen)
-	scout, closeScout, err := open(ctx, cluster.Token, net.JoinHostPort(host, "0"), nil)
+	// Members dial one port, and the prober dials them from another. Sending from the
+	// port under test would open firewalls for the replies, and so spoil the test.
+	host, port, err := link.SplitAddr(cfg.Listen, link.DefaultPort)
 	if err != nil {
 		return Report{}, err
 	}
-	defer closeScout()
-	e := exam{cluster: cluster, scout: scout}
-	var patient peer.ID
-	if node, ok := e.nodeAt(ctx, host, port, status.Members); ok {
-		patient = node.id
+	prober, closeProber, err := open(ctx, cluster.Token, net.JoinHostPort(host, "0"), nil)
+	if err != nil {
+		return Report{}, err
+	}
+	defer closeProber()
+	e := exam{cluster: cluster, prober: prober}
+	node, target := e.nodeAt(ctx, host, port, status.Members)
+	if node != nil {
 		e.Node, e.Port, e.Addrs = node.Name, port, node.Addrs
 		if len(cfg.Advertise) > 0 {
 			e.Addrs = withPort(cfg.Advertise, port)
 		}
 	} else {
-		standIn, closeStandIn, err := open(ctx, cluster.Token, cfg.Listen, cfg.Advertise)
+		listener, closeListener, err := open(ctx, cluster.Token, cfg.Listen, cfg.Advertise)
 		if err != nil {
 			return Report{}, err
 		}
-		defer closeStandIn()
-		patient = standIn.ID()
-		e.Port, e.Addrs = portOf(standIn), standIn.Contact().Addrs
+		defer closeListener()
+		target = listener.ID()
+		e.Port, e.Addrs = portOf(listener), listener.Contact().Addrs
 	}
 
-	members := slices.DeleteFunc(status.Members, func(m control.Member) bool { return m.ID == patient.String() })
-	if err := e.run(ctx, patient, members); err != nil {
+	members := slices.DeleteFunc(status.Members, func(m control.Member) bool { return m.ID == target.String() })
+	if err := e.run(ctx, target, members); err != nil {
 		return Report{}, err
 	}
 	e.judge()
 	return e.Report, nil
 }
 
-// exam is a report in the making.
+// exam fills in a report.
 type exam struct {
 	Report
 	cluster control.Client
-	scout   *link.Endpoint
+	prober  *link.Endpoint
 }
 
-func (e *exam) run(ctx context.Context, patient peer.ID, members []control.Member) error {
+func (e *exam) run(ctx context.Context, target peer.ID, members []control.Member) error {
 	var in, forwarded control.Reach
 	var both errgroup.Group
 	both.Go(func() (err error) {
-		in, err = e.cluster.DialBack(ctx, patient, e.Addrs)
+		in, err = e.cluster.DialBack(ctx, target, e.Addrs)
 		return err
 	})
 	both.Go(func() (err error) {
 		if e.dialAll(ctx, members); e.Outside != "" {
-			forwarded, err = e.cluster.DialBack(ctx, patient, withPort([]string{e.Outside}, e.Port))
+			forwarded, err = e.cluster.DialBack(ctx, target, withPort([]string{e.Outside}, e.Port))
 		}
 		return err
 	})
@@ -124,7 +127,7 @@ func (e *exam) dialAll(ctx context.Context, members []control.Member) {
 
 	var outside netip.Addr
 	seen = slices.DeleteFunc(seen, func(s netip.AddrPort) bool { return !s.IsValid() })
-	if e.NAT, outside = classify(ownAddrs(), portOf(e.scout), seen); outside.IsValid() {
+	if e.NAT, outside = classify(ownAddrs(), portOf(e.prober), seen); outside.IsValid() {
 		e.Outside = outside.String()
 	}
 }
@@ -143,11 +146,11 @@ func (e *exam) dial(ctx context.Context, m control.Member) (kinds []link.Kind, s
 	}
 	var udp sync.WaitGroup
 	udp.Go(func() {
-		if at, err := e.scout.Observe(ctx, id, addrs); err == nil {
+		if at, err := e.prober.Observe(ctx, id, addrs); err == nil {
 			seen = netip.AddrPortFrom(at.Addr().Unmap(), at.Port())
 		}
 	})
-	if conn, err := e.scout.DialOver(ctx, link.TCP, id, addrs, link.Probe); err == nil {
+	if conn, err := e.prober.DialOver(ctx, link.TCP, id, addrs, link.Probe); err == nil {
 		conn.Close()
 		kinds = append(kinds, link.TCP)
 	}
@@ -157,34 +160,29 @@ func (e *exam) dial(ctx context.Context, m control.Member) (kinds []link.Kind, s
 	return kinds, seen
 }
 
-type localNode struct {
-	control.Member
-	id peer.ID
-}
-
-// nodeAt returns the member that listens on a port of this machine, if one does.
-// Then it is the one to test: another port may be filtered differently.
-func (e *exam) nodeAt(ctx context.Context, host string, port uint16, members []control.Member) (localNode, bool) {
+// nodeAt returns the member that listens on a port of this machine, or nil.
+// Such a member is the one to test: another port may be filtered differently.
+func (e *exam) nodeAt(ctx context.Context, host string, port uint16, members []control.Member) (*control.Member, peer.ID) {
 	if port == 0 {
-		return localNode{}, false
+		return nil, peer.ID{}
 	}
-	hosts := []string{host}
 	if ip, err := netip.ParseAddr(host); host == "" || err == nil && ip.IsUnspecified() {
-		hosts = []string{"127.0.0.1"}
+		host = "127.0.0.1"
 	}
-	conn, err := e.scout.DialOver(ctx, link.TCP, peer.ID{}, withPort(hosts, port), link.Probe)
+	conn, err := e.prober.DialOver(ctx, link.TCP, peer.ID{}, withPort([]string{host}, port), link.Probe)
 	if err != nil {
-		return localNode{}, false
+		return nil, peer.ID{}
 	}
 	defer conn.Close()
-	i := slices.IndexFunc(members, func(m control.Member) bool { return m.ID == conn.Peer.String() })
-	if i < 0 {
-		return localNode{}, false
+	for _, m := range members {
+		if m.ID == conn.Peer.String() {
+			return &m, conn.Peer
+		}
 	}
-	return localNode{members[i], conn.Peer}, true
+	return nil, peer.ID{}
 }
 
-// open returns an endpoint that greets whoever dials it, and what closes it.
+// open returns an endpoint that accepts whoever dials it, and the function that closes it.
 func open(ctx context.Context, token, listen string, advertise []string) (*link.Endpoint, func(), error) {
 	endpoint, err := link.New(link.Config{Token: token})
 	if err != nil {
@@ -208,4 +206,33 @@ func open(ctx context.Context, token, listen string, advertise []string) (*link.
 		serving.Wait()
 		endpoint.Close()
 	}, nil
+}
+
+// withPort completes the addresses that name no port.
+func withPort(addrs []string, port uint16) []string {
+	var complete []string
+	for _, addr := range addrs {
+		if host, port, err := link.SplitAddr(addr, port); err == nil {
+			addr = net.JoinHostPort(host, strconv.Itoa(int(port)))
+		}
+		complete = append(complete, addr)
+	}
+	return complete
+}
+
+// ownAddrs returns the addresses of this machine's interfaces.
+func ownAddrs() []netip.Addr {
+	var own []netip.Addr
+	addrs, _ := net.InterfaceAddrs() // without them, every address looks translated
+	for _, addr := range addrs {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+			own = append(own, prefix.Addr())
+		}
+	}
+	return own
+}
+
+func portOf(e *link.Endpoint) uint16 {
+	_, port, _ := link.SplitAddr(e.Addr(), 0) // it is the address of a socket
+	return port
 }

@@ -1,4 +1,5 @@
 // Package scaffold starts a user's project, as a copy of the program in primes.
+// scaffold.go writes the files, and resolve.go has Go complete go.mod and go.sum.
 package scaffold
 
 import (

@@ -18,15 +18,15 @@ const writeTimeout = 30 * time.Second
 // nothing queues up for it.
 type feed struct {
 	mu      sync.Mutex
-	latest  *edition      // nil before the first state
+	latest  *encodedState // nil before the first state
 	changed chan struct{} // nil after the end
 }
 
-// edition is a state, which is encoded when the first browser wants it.
+// encodedState is a state, which is encoded when the first browser wants it.
 //
 // Jobs that have ended do not change, and can be most of it. So a browser gets them
 // only when they are not the same as in the last state that it got.
-type edition struct {
+type encodedState struct {
 	whole, abridged func() []byte
 	ended           []endedJob
 }
@@ -37,8 +37,8 @@ type endedJob struct {
 	ageSeconds float64
 }
 
-func newEdition(s state) *edition {
-	e, short := &edition{}, s
+func newEncodedState(s state) *encodedState {
+	e, short := &encodedState{}, s
 	short.Abridged, short.Jobs = true, slices.Clone(s.Jobs)
 	for i, j := range s.Jobs {
 		if j.Ended {
@@ -50,8 +50,8 @@ func newEdition(s state) *edition {
 	return e
 }
 
-// after returns what a browser needs whose last edition was before, or nil.
-func (e *edition) after(before *edition) []byte {
+// after returns what to send a browser that last got before, which may be nil.
+func (e *encodedState) after(before *encodedState) []byte {
 	if before != nil && slices.Equal(e.ended, before.ended) {
 		return e.abridged()
 	}
@@ -72,7 +72,7 @@ func newFeed() *feed { return &feed{changed: make(chan struct{})} }
 func (f *feed) publish(s state) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.latest = newEdition(s)
+	f.latest = newEncodedState(s)
 	close(f.changed)
 	f.changed = make(chan struct{})
 }
@@ -91,7 +91,7 @@ func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	fmt.Fprint(w, "retry: 1000\n\n")
-	var sent *edition
+	var sent *encodedState
 	for stream := http.NewResponseController(w); ; {
 		f.mu.Lock()
 		latest, changed := f.latest, f.changed

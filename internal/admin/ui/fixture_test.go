@@ -57,13 +57,13 @@ func (s *scene) happen(kind inspect.EventKind, name string) {
 
 // pass lets time go by, with a look after each half second.
 func (s *scene) pass(d time.Duration) {
-	for range d / lookEvery {
-		s.now = s.now.Add(lookEvery)
+	for range d / pollEvery {
+		s.now = s.now.Add(pollEvery)
 		c := s.look()
 		if s.job != nil {
-			c.Jobs = []inspect.Job{s.work(lookEvery.Seconds())}
+			c.Jobs = []inspect.Job{s.work(pollEvery.Seconds())}
 		}
-		s.note(s.now, inspect.Query{Job: s.toExplain()}, c)
+		s.note(s.now, inspect.Query{Job: s.nextStalledJob()}, c)
 	}
 }
 

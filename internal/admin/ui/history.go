@@ -7,54 +7,46 @@ import (
 	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
-// state is all that the page shows. It is between this package and its own page,
-// and may change with them.
+// state is all that the page shows. Only this package's page reads it, so it may change
+// in any release.
 type state struct {
-	// At is the time of the last look that worked. Lost is why the latest one failed.
+	// At is the time of the last poll that worked. Lost is why the latest one failed.
 	At   time.Time `json:"at,omitzero"`
 	Lost string    `json:"lost,omitempty"`
-	// Farewell is set in the last state of a server.
-	Farewell string `json:"farewell,omitempty"`
+	// EndMessage is set in the last state of a server.
+	EndMessage string `json:"endMessage,omitempty"`
 
 	Nodes  []node          `json:"nodes,omitempty"`
 	Links  []link          `json:"links,omitempty"`
 	Relays []inspect.Relay `json:"relays,omitempty"`
 	Jobs   []job           `json:"jobs,omitempty"`
-	// Abridged is set if the jobs that have ended are only named: the page has them.
+	// Abridged is set if the jobs that have ended have only their IDs, as the page has the rest.
 	Abridged bool `json:"abridged,omitempty"`
 	// Colors numbers the nodes with workers by ID, also those that only a job remembers.
 	Colors map[string]int `json:"colors,omitempty"`
 }
 
-// history makes a state of successive looks. It does no I/O, and never changes
+// history makes a state of successive polls. It does no I/O, and never changes
 // what an earlier state refers to.
 type history struct {
-	at     time.Time
-	lost   string
-	nodes  []node
-	links  []link
-	relays []inspect.Relay
-	jobs   []job // in order of appearance
-	colors map[string]int
+	state // its Jobs are in order of appearance
 	// turn picks among the stalled jobs.
 	turn int
 }
 
-func (h *history) lose(err error) { h.lost = err.Error() }
-
-// note takes in the answer to a query.
+// note records the answer to a query.
 func (h *history) note(now time.Time, q inspect.Query, c inspect.Cluster) {
-	h.at, h.lost = now, ""
-	h.jobs = nextJobs(h.jobs, now, q, c)
-	h.nodes = nextNodes(h.nodes, now, c.Nodes, h.jobs)
-	h.links, h.relays = linksOf(c.Nodes), c.Relays
+	h.At, h.Lost = now, ""
+	h.Jobs = nextJobs(h.Jobs, now, q, c)
+	h.Nodes = nextNodes(h.Nodes, now, c.Nodes, h.Jobs)
+	h.Links, h.Relays = linksOf(c.Nodes), c.Relays
 	h.recolor()
 }
 
-// toExplain returns the ID of a job that stands still, or "". A query has the
+// nextStalledJob returns the ID of a job that stands still, or "". A query has the
 // details of one job, so several take turns.
-func (h *history) toExplain() string {
-	stalled := slices.DeleteFunc(slices.Clone(h.jobs), func(j job) bool { return !j.stalled() })
+func (h *history) nextStalledJob() string {
+	stalled := slices.DeleteFunc(slices.Clone(h.Jobs), func(j job) bool { return !j.stalled() })
 	if len(stalled) == 0 {
 		return ""
 	}
@@ -66,19 +58,19 @@ func (h *history) toExplain() string {
 // a new one the lowest that is free: the first colours are the most distinct.
 func (h *history) recolor() {
 	var shown []string
-	for _, j := range h.jobs {
+	for _, j := range h.Jobs {
 		for _, n := range j.Nodes {
 			shown = append(shown, n.ID)
 		}
 	}
-	for _, n := range h.nodes {
+	for _, n := range h.Nodes {
 		if n.Workers > 0 {
 			shown = append(shown, n.ID)
 		}
 	}
 	colors, taken := map[string]int{}, map[int]bool{}
 	for _, id := range shown {
-		if color, ok := h.colors[id]; ok {
+		if color, ok := h.Colors[id]; ok {
 			colors[id], taken[color] = color, true
 		}
 	}
@@ -91,9 +83,5 @@ func (h *history) recolor() {
 			colors[id], taken[free] = free, true
 		}
 	}
-	h.colors = colors
-}
-
-func (h *history) state() state {
-	return state{At: h.at, Lost: h.lost, Nodes: h.nodes, Links: h.links, Relays: h.relays, Jobs: h.jobs, Colors: h.colors}
+	h.Colors = colors
 }

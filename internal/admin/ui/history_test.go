@@ -15,7 +15,7 @@ import (
 func TestALongJobHasABoundedCurveWithExactRates(t *testing.T) {
 	s := newScene("a", "b")
 	s.pass(time.Hour)
-	samples := s.jobs[0].Samples
+	samples := s.Jobs[0].Samples
 	if len(samples) < maxSamples/2 || len(samples) > maxSamples {
 		t.Fatalf("%d samples", len(samples))
 	}
@@ -28,8 +28,8 @@ func TestALongJobHasABoundedCurveWithExactRates(t *testing.T) {
 			t.Fatalf("from %+v to %+v", a, b)
 		}
 	}
-	if len(s.nodes[0].CPU) != loadSamples {
-		t.Errorf("a node has %d samples of its load", len(s.nodes[0].CPU))
+	if len(s.Nodes[0].CPU) != loadSamples {
+		t.Errorf("a node has %d samples of its load", len(s.Nodes[0].CPU))
 	}
 }
 
@@ -38,7 +38,7 @@ func TestARecoveryDoesNotMakeTheRateNegative(t *testing.T) {
 	s.pass(5 * time.Second)
 	s.job.Done, s.job.Nodes[1].Work = 0, 0
 	s.pass(time.Second)
-	samples := s.jobs[0].Samples
+	samples := s.Jobs[0].Samples
 	for i, b := range samples[1:] {
 		if b.Work <= samples[i].Work {
 			t.Fatalf("from %+v to %+v", samples[i], b)
@@ -53,26 +53,26 @@ func TestOnlyTheLatestEndedJobsAreKept(t *testing.T) {
 		s.note(s.now, inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{lasting, {ID: fmt.Sprint(i), AgeSeconds: 1}}})
 	}
 	s.note(s.now.Add(departedFor), inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{lasting}})
-	if len(s.jobs) != maxEndedJobs+1 || s.jobs[0].ID != "lasting" || s.jobs[0].Ended {
-		t.Fatalf("jobs: %+v", s.jobs)
+	if len(s.Jobs) != maxEndedJobs+1 || s.Jobs[0].ID != "lasting" || s.Jobs[0].Ended {
+		t.Fatalf("jobs: %+v", s.Jobs)
 	}
-	if oldest := s.jobs[1]; oldest.ID != fmt.Sprint(2*maxEndedJobs) || !oldest.Ended || len(oldest.Samples) != 1 {
+	if oldest := s.Jobs[1]; oldest.ID != fmt.Sprint(2*maxEndedJobs) || !oldest.Ended || len(oldest.Samples) != 1 {
 		t.Errorf("the oldest ended job is %+v", oldest)
 	}
-	if len(s.colors) != 0 {
-		t.Errorf("nodes that nothing shows have colours: %v", s.colors)
+	if len(s.Colors) != 0 {
+		t.Errorf("nodes that nothing shows have colours: %v", s.Colors)
 	}
 }
 
 func TestAJobOutlastsItsDriversSilence(t *testing.T) {
 	s := newScene("a", "b")
-	before := s.jobs[0]
+	before := s.Jobs[0]
 	c := s.look()
 	c.Nodes[0].Snapshot = nil
 	for _, c.Jobs = range [][]inspect.Job{nil, {{ID: "lu-1", Waiting: "an answer from its driver"}}} {
 		s.note(s.now, inspect.Query{}, c)
-		if j := s.jobs[0]; j.Ended || j.Done != before.Done || len(j.Samples) != len(before.Samples) || s.nodes[0].State != "silent" {
-			t.Fatalf("job %+v, driver %+v", j, s.nodes[0])
+		if j := s.Jobs[0]; j.Ended || j.Done != before.Done || len(j.Samples) != len(before.Samples) || s.Nodes[0].State != "silent" {
+			t.Fatalf("job %+v, driver %+v", j, s.Nodes[0])
 		}
 	}
 }
@@ -80,15 +80,15 @@ func TestAJobOutlastsItsDriversSilence(t *testing.T) {
 func TestAStalledJobIsExplainedUntilItMoves(t *testing.T) {
 	s := newScene("a", "b")
 	s.stalled, s.job.Waiting = true, "a miracle"
-	if s.pass(stallAfter / 2); s.toExplain() != "" {
+	if s.pass(stallAfter / 2); s.nextStalledJob() != "" {
 		t.Error("a short pause counts as a stall")
 	}
-	if s.pass(stallAfter); !strings.Contains(strings.Join(s.jobs[0].Why, " "), "a miracle") {
-		t.Errorf("the reasons are %q", s.jobs[0].Why)
+	if s.pass(stallAfter); !strings.Contains(strings.Join(s.Jobs[0].Why, " "), "a miracle") {
+		t.Errorf("the reasons are %q", s.Jobs[0].Why)
 	}
 	s.stalled = false
-	if s.pass(lookEvery); s.jobs[0].Why != nil {
-		t.Errorf("a job that moves has the reasons %q", s.jobs[0].Why)
+	if s.pass(pollEvery); s.Jobs[0].Why != nil {
+		t.Errorf("a job that moves has the reasons %q", s.Jobs[0].Why)
 	}
 }
 
@@ -102,37 +102,37 @@ func TestAProgramWithoutCellsIsStalledOnlyWhileIdle(t *testing.T) {
 			h.note(time.Unix(second, 0), inspect.Query{}, inspect.Cluster{Nodes: []inspect.Node{child}, Jobs: []inspect.Job{program}})
 		}
 	}
-	if watch(1, 10, 0); h.toExplain() != "" {
+	if watch(1, 10, 0); h.nextStalledJob() != "" {
 		t.Error("a program that computes counts as stalled")
 	}
 	child.Snapshot.Load.CPU = 0.01
-	if watch(11, 20, 100); h.toExplain() != "" || h.jobs[0].Samples[19].SentBytes != 1000 {
-		t.Errorf("a program that sends is %+v", h.jobs[0])
+	if watch(11, 20, 100); h.nextStalledJob() != "" || h.Jobs[0].Samples[19].SentBytes != 1000 {
+		t.Errorf("a program that sends is %+v", h.Jobs[0])
 	}
-	if watch(21, 30, 0); h.toExplain() != "p" {
+	if watch(21, 30, 0); h.nextStalledJob() != "p" {
 		t.Error("an idle program does not count as stalled")
 	}
 }
 
 func TestDepartedNodesStayForAWhileAndKeepTheirColours(t *testing.T) {
 	s := newScene("a", "b", "c")
-	colors := maps.Clone(s.colors)
+	colors := maps.Clone(s.Colors)
 	s.depart("b", "left")
 	s.depart("c", "failed")
 	s.join("d")
 	s.pass(time.Second)
 	var states []string
-	for _, n := range s.nodes {
+	for _, n := range s.Nodes {
 		states = append(states, n.Name+" "+n.State)
 	}
 	if want := []string{"a alive", "d alive", "b left", "c failed"}; !slices.Equal(states, want) {
 		t.Errorf("nodes are %q, want %q", states, want)
 	}
-	if colors[s.nodes[1].ID] = 3; !maps.Equal(s.colors, colors) {
-		t.Errorf("colours are %v, want %v", s.colors, colors)
+	if colors[s.Nodes[1].ID] = 3; !maps.Equal(s.Colors, colors) {
+		t.Errorf("colours are %v, want %v", s.Colors, colors)
 	}
-	if s.pass(departedFor); len(s.nodes) != 2 || s.nodes[0].SendRate != 2000 {
-		t.Errorf("nodes are %+v", s.nodes)
+	if s.pass(departedFor); len(s.Nodes) != 2 || s.Nodes[0].SendRate != 2000 {
+		t.Errorf("nodes are %+v", s.Nodes)
 	}
 }
 
@@ -140,9 +140,9 @@ func TestDepartedNodesStayForAWhileAndKeepTheirColours(t *testing.T) {
 func TestAStateNeverChanges(t *testing.T) {
 	s := newScene("a", "b", "c")
 	for range 3 * maxSamples / 40 {
-		state := s.state()
+		state := s.state
 		before, _ := json.Marshal(state)
-		s.pass(40 * lookEvery)
+		s.pass(40 * pollEvery)
 		if after, err := json.Marshal(state); err != nil || string(before) != string(after) {
 			t.Fatalf("a state has changed at %v s (%v)", s.job.AgeSeconds, err)
 		}
@@ -153,8 +153,8 @@ func TestALongJobsLatestSamplesStayClose(t *testing.T) {
 	s := newScene("a")
 	s.pass(20 * time.Minute)
 	for range 20 {
-		s.pass(lookEvery)
-		latest := s.jobs[0].Samples[len(s.jobs[0].Samples)-5:]
+		s.pass(pollEvery)
+		latest := s.Jobs[0].Samples[len(s.Jobs[0].Samples)-5:]
 		if span := latest[4].Seconds - latest[0].Seconds; span != 2 {
 			t.Fatalf("the rate of the last 2 s is taken over %v s", span)
 		}
@@ -165,12 +165,12 @@ func TestAProgramsCurveOutlastsItsFirstProcessesSilence(t *testing.T) {
 	s := newScene("a", "b")
 	s.members[0].Job = s.job.ID
 	s.pass(5 * time.Second)
-	before, c := s.jobs[0], s.look()
+	before, c := s.Jobs[0], s.look()
 	// Its parent still answers, and knows of no cells.
 	c.Nodes[0].Snapshot, c.Jobs = nil, []inspect.Job{{ID: s.job.ID, Program: true, AgeSeconds: 60}}
 	s.note(s.now, inspect.Query{}, c)
-	if s.pass(lookEvery); len(s.jobs[0].Samples) != len(before.Samples)+1 {
-		t.Errorf("%d samples are left of %d", len(s.jobs[0].Samples), len(before.Samples))
+	if s.pass(pollEvery); len(s.Jobs[0].Samples) != len(before.Samples)+1 {
+		t.Errorf("%d samples are left of %d", len(s.Jobs[0].Samples), len(before.Samples))
 	}
 }
 
@@ -178,7 +178,7 @@ func TestTheGridOutlastsADriverThatIsStuck(t *testing.T) {
 	s := newScene("a")
 	stuck := s.work(1)
 	stuck.Stuck, stuck.Grid = true, nil
-	if s.note(s.now, inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{stuck}}); s.jobs[0].Grid == nil {
+	if s.note(s.now, inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{stuck}}); s.Jobs[0].Grid == nil {
 		t.Error("the job seems to have no cells")
 	}
 }

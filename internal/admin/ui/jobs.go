@@ -22,7 +22,7 @@ const (
 	idleCPU = 0.05
 )
 
-// job is the last look at a job, with its past.
+// job is the latest state of a job, with its history.
 type job struct {
 	inspect.Job
 	Ended   bool     `json:"ended,omitempty"`
@@ -57,12 +57,12 @@ func nextJobs(before []job, now time.Time, q inspect.Query, c inspect.Cluster) [
 		// A job is known through its driver, so it is missing while that is silent.
 		jobs[i].Ended = j.Ended || !slices.ContainsFunc(c.Nodes, func(n inspect.Node) bool { return n.ID == j.Driver && n.Snapshot == nil })
 	}
-	for _, look := range c.Jobs {
-		i := slices.IndexFunc(jobs, func(j job) bool { return j.ID == look.ID })
+	for _, latest := range c.Jobs {
+		i := slices.IndexFunc(jobs, func(j job) bool { return j.ID == latest.ID })
 		if i < 0 {
-			i, jobs = len(jobs), append(jobs, job{Job: look, movedAt: now})
+			i, jobs = len(jobs), append(jobs, job{Job: latest, movedAt: now})
 		}
-		jobs[i] = jobs[i].next(now, look, c.Nodes)
+		jobs[i] = jobs[i].next(now, latest, c.Nodes)
 	}
 	ended := 0
 	for i := len(jobs) - 1; i >= 0; i-- {
@@ -84,7 +84,7 @@ func nextJobs(before []job, now time.Time, q inspect.Query, c inspect.Cluster) [
 }
 
 // noteProcesses returns the bytes that a program's processes have sent since the last
-// look, and whether any of them computes. Without cells, it has no other sign of life.
+// poll, and whether any of them computes. Without cells, it has no other sign of life.
 func (j *job) noteProcesses(members []inspect.Node) (sent int64, computes bool) {
 	counts := map[string]int64{}
 	for _, n := range members {
@@ -100,17 +100,17 @@ func (j *job) noteProcesses(members []inspect.Node) (sent int64, computes bool) 
 	return sent, computes
 }
 
-func (j job) next(now time.Time, look inspect.Job, members []inspect.Node) job {
+func (j job) next(now time.Time, latest inspect.Job, members []inspect.Node) job {
 	j.Ended = false
 	// The figures come from the driver. That of a program is one of its processes, and
 	// without it the program seems to have no cells.
 	silent := func(n inspect.Node) bool { return n.Job == j.ID && n.Snapshot == nil }
-	if look.AgeSeconds == 0 || len(j.Nodes) > 0 && !look.HasCells() && slices.ContainsFunc(members, silent) {
-		j.Waiting = look.Waiting
+	if latest.AgeSeconds == 0 || len(j.Nodes) > 0 && !latest.HasCells() && slices.ContainsFunc(members, silent) {
+		j.Waiting = latest.Waiting
 		return j
 	}
 	// A program's clock and counts begin anew with each of its jobs on cells, and between them.
-	if look.AgeSeconds < j.AgeSeconds || len(look.Nodes) < len(j.Nodes) {
+	if latest.AgeSeconds < j.AgeSeconds || len(latest.Nodes) < len(j.Nodes) {
 		j = job{movedAt: now}
 	}
 	var last sample
@@ -118,31 +118,31 @@ func (j job) next(now time.Time, look inspect.Job, members []inspect.Node) job {
 	if len(j.Samples) > 0 {
 		last, known = j.Samples[len(j.Samples)-1], j.Nodes
 	}
-	if look.Stuck {
-		look.Grid = j.Grid
+	if latest.Stuck {
+		latest.Grid = j.Grid
 	}
-	j.Job = look
-	s := last.next(known, look)
+	j.Job = latest
+	s := last.next(known, latest)
 	sent, computes := j.noteProcesses(members)
 	s.SentBytes = last.SentBytes + sent
 	j.add(s)
 	switch {
-	case look.HasCells():
-		j.movedAt = now.Add(-time.Duration(look.StillSeconds * float64(time.Second)))
+	case latest.HasCells():
+		j.movedAt = now.Add(-time.Duration(latest.StillSeconds * float64(time.Second)))
 	case sent > 0 || computes:
 		j.movedAt = now
 	}
 	return j
 }
 
-// next adds what each node has done since it was as in before.
-func (s sample) next(before []inspect.JobNode, look inspect.Job) sample {
-	next := sample{Seconds: look.AgeSeconds, Work: s.Work, Tasks: s.Tasks}
-	if len(look.Nodes) <= maxBands {
-		next.Bands = make([]float64, len(look.Nodes))
+// next adds what each node has done since the earlier figures in before.
+func (s sample) next(before []inspect.JobNode, latest inspect.Job) sample {
+	next := sample{Seconds: latest.AgeSeconds, Work: s.Work, Tasks: s.Tasks}
+	if len(latest.Nodes) <= maxBands {
+		next.Bands = make([]float64, len(latest.Nodes))
 		copy(next.Bands, s.Bands)
 	}
-	for i, n := range look.Nodes {
+	for i, n := range latest.Nodes {
 		var was inspect.JobNode
 		if i < len(before) {
 			was = before[i]

@@ -55,10 +55,10 @@ func nextNodes(before []node, now time.Time, members []inspect.Node, jobs []job)
 			continue
 		}
 		// That a program's processes end with it is no news.
-		if fate := n.fate(jobs); n.Role != "child" || fate == "failed" {
+		if end := n.howItWent(jobs); n.Role != "child" || end == "failed" {
 			nodes = append(nodes, node{
 				ID: n.ID, Name: n.Name, Role: n.Role, Labels: n.Labels, Workers: n.Workers,
-				State: fate, Departed: true, seen: n.seen,
+				State: end, Departed: true, seen: n.seen,
 			})
 		}
 	}
@@ -86,11 +86,11 @@ func (n node) next(now time.Time, m inspect.Node) node {
 	return next
 }
 
-// fate says how a node went. A job that it worked on knows best.
-func (n node) fate(jobs []job) string {
+// howItWent returns a former member's state. A job that it worked on knows best.
+func (n node) howItWent(jobs []job) string {
 	for _, j := range slices.Backward(jobs) {
 		for _, part := range j.Nodes {
-			if part.ID == n.ID && (part.State == "left" || part.State == "failed") {
+			if part.ID == n.ID && part.Gone() {
 				return part.State
 			}
 		}
@@ -104,7 +104,7 @@ func (n node) fate(jobs []job) string {
 	return "gone"
 }
 
-// link joins two nodes, which go by their places in the state. There may be many.
+// link joins two nodes, given by their indexes in the state, which keeps a large cluster's many links small.
 type link struct {
 	A         int    `json:"a"`
 	B         int    `json:"b"`

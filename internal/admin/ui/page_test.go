@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"errors"
 	"flag"
 	"net/http/httptest"
 	"path/filepath"
@@ -21,7 +20,7 @@ type stage struct {
 	server *httptest.Server
 }
 
-func (s stage) show(scene *scene) { s.feed.publish(scene.state()) }
+func (s stage) show(scene *scene) { s.feed.publish(scene.state) }
 
 func (s stage) photograph(prefix string) {
 	for _, scheme := range []string{"dark", "light"} {
@@ -116,7 +115,7 @@ func testThreeNodes(t *testing.T, s stage) {
 	s.do(chromedp.Reload())
 	s.shows("#job-note p", "This job has ended.")
 	scene.members[0].Workers = 3
-	scene.pass(lookEvery)
+	scene.pass(pollEvery)
 	s.show(scene) // which only names the job
 	s.shows("#totals span:nth-child(2)", "5 workers")
 	s.shows("#rate .event text", "cedar crashed|birch left|3 nodes joined|elm joined")
@@ -163,7 +162,7 @@ func testCrowd(_ *testing.T, s stage) {
 	scene := newScene(names[:150]...)
 	for _, name := range names[150:] {
 		scene.join(name)
-		scene.pass(lookEvery)
+		scene.pass(pollEvery)
 	}
 	scene.depart("gpu-77", "failed")
 	scene.pass(2 * time.Second)
@@ -184,7 +183,7 @@ func testCrowd(_ *testing.T, s stage) {
 func testEnd(_ *testing.T, s stage) {
 	s.shows("#status-word", "Connecting")
 	scene := newScene("ash", "birch")
-	scene.lose(errors.New("connection refused"))
+	scene.Lost = "connection refused"
 	s.show(scene)
 	s.shows("#status-word, tbody .name", "Cluster gone|ash|birch")
 	s.await(`texts('#status-note').includes('connection refused')`, "true")

@@ -1,9 +1,12 @@
 // Package ui serves the dashboard: one live, read-only page about a cluster.
 //
-// A [Server] looks at the cluster about twice a second, whether or not anybody is
+// A [Server] polls the cluster about twice a second, whether or not anybody is
 // watching, and keeps a bounded history. Each browser gets the state after every
-// look, as a server-sent event, so a reload loses nothing. The page itself
+// poll, as a server-sent event, so a reload loses nothing. The page itself
 // is the plain HTML, CSS and JavaScript modules in the folder page.
+//
+// history.go, nodes.go and jobs.go make that state of the polls, feed.go sends it, and
+// listen.go has the socket and its checks.
 package ui
 
 import (
@@ -21,24 +24,24 @@ import (
 var embedded embed.FS
 
 const (
-	// A look asks every member, so a larger cluster gets fewer, and more patience.
-	lookEvery    = 500 * time.Millisecond
-	lookPatience = 700 * time.Millisecond
-	lookPerNode  = 5 * time.Millisecond
-	// lookTimeout is when a source that does not answer counts as gone.
-	lookTimeout = 8 * time.Second
-	// closeGrace is what the browsers get to take the last state in.
+	// A poll asks every member, so a larger cluster gets fewer, with a longer timeout.
+	pollEvery     = 500 * time.Millisecond
+	memberTimeout = 700 * time.Millisecond
+	extraPerNode  = 5 * time.Millisecond
+	// sourceTimeout is when a source that does not answer counts as gone.
+	sourceTimeout = 8 * time.Second
+	// closeGrace is the time that browsers get to read the last state.
 	closeGrace = time.Second
 )
 
-// Source takes one look at a cluster. It is called by one goroutine at a time.
+// Source polls a cluster once. It is called by one goroutine at a time.
 type Source func(context.Context, inspect.Query) (inspect.Cluster, error)
 
 // Server is a running dashboard.
 type Server struct {
 	http    *http.Server
 	feed    *feed
-	history *history // the watcher's until it has ended
+	history history // belongs to the watcher until that has ended
 
 	stopWatching     context.CancelFunc
 	watcher, serving sync.WaitGroup
@@ -46,7 +49,7 @@ type Server struct {
 
 // Serve shows what source sees on l, until Close.
 func Serve(l *Listener, source Source) *Server {
-	s := &Server{feed: newFeed(), history: &history{}}
+	s := &Server{feed: newFeed()}
 	s.http = &http.Server{Handler: l.guard(routes(s.feed)), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	s.serving.Go(func() { _ = s.http.Serve(l) }) // it outlasts passing errors, and ends with Close
 
@@ -66,21 +69,21 @@ func routes(events *feed) http.Handler {
 
 func (s *Server) watch(ctx context.Context, source Source) {
 	for {
-		crowd := time.Duration(len(s.history.nodes)) * lookPerNode
-		query := inspect.Query{Grids: true, Job: s.history.toExplain(), Timeout: lookPatience + crowd}
-		next := time.After(lookEvery + crowd)
-		look, cancel := context.WithTimeout(ctx, query.Timeout+lookTimeout)
-		cluster, err := source(look, query)
+		extra := time.Duration(len(s.history.Nodes)) * extraPerNode
+		query := inspect.Query{Grids: true, Job: s.history.nextStalledJob(), Timeout: memberTimeout + extra}
+		next := time.After(pollEvery + extra)
+		poll, cancel := context.WithTimeout(ctx, query.Timeout+sourceTimeout)
+		cluster, err := source(poll, query)
 		cancel()
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err != nil:
-			s.history.lose(err)
+			s.history.Lost = err.Error()
 		default:
 			s.history.note(time.Now(), query, cluster)
 		}
-		s.feed.publish(s.history.state())
+		s.feed.publish(s.history.state)
 		select {
 		case <-next:
 		case <-ctx.Done():
@@ -89,12 +92,12 @@ func (s *Server) watch(ctx context.Context, source Source) {
 	}
 }
 
-// Close ends the server. Open pages keep what they show, under the sentence farewell.
-func (s *Server) Close(farewell string) {
+// Close ends the server. Open pages keep what they show, with endMessage above it.
+func (s *Server) Close(endMessage string) {
 	s.stopWatching()
 	s.watcher.Wait()
-	last := s.history.state()
-	last.Farewell = farewell
+	last := s.history.state
+	last.EndMessage = endMessage
 	s.feed.publish(last)
 	s.feed.end()
 

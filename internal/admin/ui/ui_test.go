@@ -76,13 +76,13 @@ func TestTheStreamTellsOfALossAReturnAndTheEnd(t *testing.T) {
 	}
 	defer stream.Body.Close()
 	lines := bufio.NewScanner(stream.Body)
-	expect := func(lost, farewell string) {
+	expect := func(lost, endMessage string) {
 		t.Helper()
 		for lines.Scan() {
 			if data, ok := strings.CutPrefix(lines.Text(), "data: "); ok {
 				var s state
-				if err := json.Unmarshal([]byte(data), &s); err != nil || s.Lost != lost || s.Farewell != farewell || len(s.Nodes) != 1 {
-					t.Errorf("got %s (%v), want one node, lost %q and farewell %q", data, err, lost, farewell)
+				if err := json.Unmarshal([]byte(data), &s); err != nil || s.Lost != lost || s.EndMessage != endMessage || len(s.Nodes) != 1 {
+					t.Errorf("got %s (%v), want one node, lost %q and endMessage %q", data, err, lost, endMessage)
 				}
 				return
 			}
@@ -102,12 +102,12 @@ func TestTheStreamTellsOfALossAReturnAndTheEnd(t *testing.T) {
 func TestJobsThatHaveEndedAreSentOnce(t *testing.T) {
 	s := newScene(crowd(maxBands)...)
 	s.pass(4 * time.Minute)
-	running := newEdition(s.state())
+	running := newEncodedState(s.state)
 	s.job = nil
-	s.pass(lookEvery)
-	first := newEdition(s.state())
-	s.pass(lookEvery)
-	second := newEdition(s.state())
+	s.pass(pollEvery)
+	first := newEncodedState(s.state)
+	s.pass(pollEvery)
+	second := newEncodedState(s.state)
 	whole := len(second.after(nil))
 	if news, again := len(first.after(running)), len(second.after(first)); news < whole*9/10 || again > whole/5 {
 		t.Errorf("of %d bytes, %d are sent at the job's end and %d after it", whole, news, again)

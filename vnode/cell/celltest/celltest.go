@@ -6,6 +6,8 @@
 // It also fails a job whose handler changes the data of its message, or whose cell
 // has a field that its encoding does not bring back. A field that may differ after a
 // move needs the tag `cell:"scratch"`.
+//
+// In the source, churn.go has the joins, leaves and crashes, and check.go those checks.
 package celltest
 
 import (
@@ -24,10 +26,10 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// patience is the simulated time after which a job counts as hung.
-const patience = 10 * time.Minute
+// hangTimeout is the simulated time after which a job counts as hung.
+const hangTimeout = 10 * time.Minute
 
-var errHangs = fmt.Errorf("the job hangs: it has not ended in %v of simulated time", patience)
+var errHangs = fmt.Errorf("the job hangs: it has not ended in %v of simulated time", hangTimeout)
 
 // Cluster is the nodes of one test. It is a [cell.Cluster], whose jobs are driven
 // by a node that has no workers and never goes. It is safe for concurrent use.
@@ -36,7 +38,7 @@ type Cluster struct {
 	net    *clustertest.Cluster
 	apps   []cell.App
 	driver *phoenix.Node
-	pace   pace
+	clock  handlerClock
 
 	churning atomic.Bool
 
@@ -53,9 +55,9 @@ var _ cell.Cluster = (*Cluster)(nil)
 // f runs in a synctest bubble, so it cannot start subtests. Call Run from each.
 func Run(t *testing.T, apps []cell.App, f func(t *testing.T, c *Cluster)) {
 	clustertest.Run(t, func(t *testing.T, net *clustertest.Cluster) {
-		c := &Cluster{t: t, net: net, pace: pace{due: make(chan struct{}, 1)}}
+		c := &Cluster{t: t, net: net, clock: handlerClock{due: make(chan struct{}, 1)}}
 		for _, app := range apps {
-			c.apps = append(c.apps, c.pace.watch(app))
+			c.apps = append(c.apps, c.clock.instrument(app))
 		}
 		var err error
 		if c.driver, err = c.start("driver", node.Config{Workers: node.NoWorkers}); err != nil {
@@ -94,8 +96,8 @@ func (c *Cluster) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) 
 			own(p)
 		}
 	}
-	c.pace.restart()
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errHangs)
+	c.clock.restart()
+	ctx, cancel := context.WithTimeoutCause(ctx, hangTimeout, errHangs)
 	defer cancel()
 	report, err := c.driver.Run(ctx, spec)
 	switch {
@@ -144,7 +146,7 @@ func (c *Cluster) Leave(n *phoenix.Node) {
 	}
 }
 
-// Crash stops a node without a word to the others. It waits for the node's
+// Crash stops a node without telling the others. It waits for the node's
 // running handlers, so call it from the test or from Drive.
 func (c *Cluster) Crash(n *phoenix.Node) {
 	c.forget(n)

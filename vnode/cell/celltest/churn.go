@@ -38,7 +38,7 @@ func (c *Cluster) Churn(seed uint64) {
 			c.t.Error(err)
 		}
 	}
-	// The last worker stays. It comes to that if the test removes nodes too.
+	// The last worker is never removed. That matters if the test removes nodes too.
 	remove := func(how func(*phoenix.Node)) func() {
 		return func() {
 			if nodes := c.present(); len(nodes) > 1 {
@@ -54,9 +54,9 @@ func (c *Cluster) Churn(seed uint64) {
 		for events := []func(){join, leave, join, crash}; ; {
 			rng.Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
 			for _, event := range events {
-				c.pace.ringAfter(rng.Float64() / 2)
+				c.clock.signalAfter(rng.Float64() / 2)
 				select {
-				case <-c.pace.due:
+				case <-c.clock.due:
 					event()
 				case <-c.t.Context().Done():
 					return
@@ -66,37 +66,37 @@ func (c *Cluster) Churn(seed uint64) {
 	})
 }
 
-// pace counts a job's handlers.
-type pace struct {
+// handlerClock counts a job's handlers, and says when the next event of the churn is due.
+type handlerClock struct {
 	due chan struct{}
 
-	mu      sync.Mutex
-	handled int
-	ringAt  int // 0 for never
+	mu       sync.Mutex
+	handled  int
+	signalAt int // 0 for never
 }
 
-// headStart stands for handlers before the first, which would otherwise take long.
+// headStart is added to the count, so that the first handlers do not take long.
 const headStart = 8
 
-func (p *pace) restart() {
+func (p *handlerClock) restart() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.handled, p.ringAt = 0, min(p.ringAt, headStart/2)
+	p.handled, p.signalAt = 0, min(p.signalAt, headStart/2)
 }
 
-// ringAfter has due receive when the count has grown by a fraction.
-func (p *pace) ringAfter(fraction float64) {
+// signalAfter sends on due once the count has grown by a fraction.
+func (p *handlerClock) signalAfter(fraction float64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.ringAt = p.handled + 1 + int(fraction*float64(headStart+p.handled))
+	p.signalAt = p.handled + 1 + int(fraction*float64(headStart+p.handled))
 }
 
 // count returns how long the next handler is to take.
-func (p *pace) count() time.Duration {
+func (p *handlerClock) count() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.handled++; p.ringAt != 0 && p.handled >= p.ringAt {
-		p.ringAt = 0
+	if p.handled++; p.signalAt != 0 && p.handled >= p.signalAt {
+		p.signalAt = 0
 		p.due <- struct{}{}
 	}
 	return handlerTime / time.Duration(headStart+p.handled)

@@ -17,6 +17,10 @@
 //
 // These messages keep their order with the app's own. So do not put one off as
 // [cell.Later] until a collective has ended, unless it was sent after that end.
+//
+// In the source, collective.go and reduction.go have the calls, and member.go the cell
+// that wraps the app's. tree.go and alltoall.go have the two algorithms, and packet.go
+// their messages.
 package collective
 
 import (
@@ -54,7 +58,7 @@ func With(plan cell.Plan, ops Ops) cell.Plan { return Using(plan, ops) }
 // Unlike with Multicast, the sender's node does not send a copy to every other.
 func Broadcast(ctx cell.Context, group vnode.Set, tag int, data []byte) {
 	if !group.Empty() {
-		handlingOf(ctx).Give(nth(group, 0), tagProtocol, note{way: down, group: group, tag: tag, data: data}.encode())
+		contextOf(ctx).Give(nth(group, 0), tagProtocol, packet{way: down, group: group, tag: tag, data: data}.encode())
 	}
 }
 
@@ -103,7 +107,7 @@ func Parts(data []byte) (parts [][]byte) {
 }
 
 func begin(ctx cell.Context, group vnode.Set, tag int, c call) {
-	if h := handlingOf(ctx); h.err == nil {
+	if h := contextOf(ctx); h.err == nil {
 		h.err = h.member.begin(h.Context, group, tag, c)
 	}
 }
@@ -111,7 +115,7 @@ func begin(ctx cell.Context, group vnode.Set, tag int, c call) {
 // beginReduction checks that the call is made through what the plan has for its
 // tag: the same [Reduction], or none.
 func beginReduction(ctx cell.Context, group vnode.Set, tag int, typed Reducer, c call) {
-	h := handlingOf(ctx)
+	h := contextOf(ctx)
 	switch planned := h.member.reductions[tag]; {
 	case h.err != nil:
 	case planned.op == nil:
@@ -123,8 +127,8 @@ func beginReduction(ctx cell.Context, group vnode.Set, tag int, typed Reducer, c
 	}
 }
 
-func handlingOf(ctx cell.Context) *handling {
-	h, ok := ctx.(*handling)
+func contextOf(ctx cell.Context) *handlerContext {
+	h, ok := ctx.(*handlerContext)
 	if !ok {
 		panic("collective: the app's plan must go through collective.Using or collective.With, and a call needs the Context that Handle was given")
 	}

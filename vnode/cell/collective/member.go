@@ -30,10 +30,10 @@ type seriesKey struct {
 	Tag   int
 }
 
-// series is what a member has of the calls that it has not passed on.
+// series is a member's unfinished calls for one group and tag.
 type series struct {
 	Calls []call
-	// Notes has those that wait for their call, in the order sent.
+	// Notes has the packets that wait for their call, in the order sent.
 	Notes map[source][][]byte
 }
 
@@ -45,32 +45,32 @@ type source struct {
 type call struct {
 	Kind kind
 	Root vnode.ID
-	// Step is the number of other members that have been heard.
+	// Step is the number of other members whose packets have been received.
 	Step int
 	Data []byte
 	// Slots belongs to an all-to-all.
 	Slots [][]byte
 }
 
-// handling is the Context of an app's handler.
-type handling struct {
+// handlerContext is the Context of an app's handler.
+type handlerContext struct {
 	cell.Context
 	member *member
 	err    error // of the first call that failed
 }
 
-func (h *handling) Give(to vnode.ID, tag int, data []byte) { cell.Give(h.Context, to, tag, data) }
+func (h *handlerContext) Give(to vnode.ID, tag int, data []byte) { cell.Give(h.Context, to, tag, data) }
 
-func (h *handling) GiveAll(to vnode.Set, tag int, data []byte) {
+func (h *handlerContext) GiveAll(to vnode.Set, tag int, data []byte) {
 	cell.GiveAll(h.Context, to, tag, data)
 }
 
 func (m *member) Handle(ctx cell.Context, msg cell.Message) error {
 	if msg.Tag != tagProtocol {
-		h := &handling{Context: ctx, member: m}
+		h := &handlerContext{Context: ctx, member: m}
 		return cmp.Or(m.Cell.Handle(h, msg), h.err)
 	}
-	n, err := decodeNote(msg.Data)
+	n, err := decodePacket(msg.Data)
 	if err != nil {
 		return err
 	}
@@ -97,14 +97,14 @@ func (m *member) begin(ctx cell.Context, group vnode.Set, tag int, c call) error
 	}
 	t := m.place(ctx, group, tag)
 	if c.Kind == allToAll {
-		c.Slots = t.deal(c.Slots)
+		c.Slots = t.fillSlots(c.Slots)
 	}
 	s := t.series()
 	s.Calls = append(s.Calls, c)
 	return t.advance()
 }
 
-// Priority puts notes first: they take no time, and other cells wait for them.
+// Priority puts packets first: they take no time, and other cells wait for them.
 func (m *member) Priority(msg cell.Message) int {
 	if msg.Tag == tagProtocol {
 		return math.MinInt

@@ -24,17 +24,19 @@ func ReductionOf[T cell.Number](tag int, combine func(left, right T) T) *Reducti
 }
 
 // SumOf returns the reduction that adds.
-func SumOf[T cell.Number](tag int) *Reduction[T] { return ReductionOf(tag, add[T]) }
+func SumOf[T cell.Number](tag int) *Reduction[T] {
+	return ReductionOf(tag, func(a, b T) T { return a + b })
+}
 
 // MinOf returns the reduction that finds the least. A NaN wins.
-func MinOf[T cell.Number](tag int) *Reduction[T] { return ReductionOf(tag, least[T]) }
+func MinOf[T cell.Number](tag int) *Reduction[T] {
+	return ReductionOf(tag, func(a, b T) T { return min(a, b) })
+}
 
 // MaxOf returns the reduction that finds the greatest. A NaN wins.
-func MaxOf[T cell.Number](tag int) *Reduction[T] { return ReductionOf(tag, greatest[T]) }
-
-func add[T cell.Number](a, b T) T      { return a + b }
-func least[T cell.Number](a, b T) T    { return min(a, b) }
-func greatest[T cell.Number](a, b T) T { return max(a, b) }
+func MaxOf[T cell.Number](tag int) *Reduction[T] {
+	return ReductionOf(tag, func(a, b T) T { return max(a, b) })
+}
 
 // Reduce gives root the values of all cells, combined.
 func (r *Reduction[T]) Reduce(ctx cell.Context, group vnode.Set, root vnode.ID, values ...T) {
@@ -54,14 +56,52 @@ func (r *Reduction[T]) Result(msg cell.Message) []T {
 	return cell.Unpack[T](msg.Data)
 }
 
-func (r *Reduction[T]) addTo(table reductions) {
-	table.add(r.tag, planned{func(left, right []byte) ([]byte, error) { return pairwise(left, right, r.combine) }, r})
+// op is the reduction as an [Op].
+func (r *Reduction[T]) op(left, right []byte) ([]byte, error) {
+	a, b := cell.Unpack[T](left), cell.Unpack[T](right)
+	if len(a) != len(b) {
+		return nil, fmt.Errorf("one cell gave %d values, and another %d", len(a), len(b))
+	}
+	for i := range a {
+		a[i] = r.combine(a[i], b[i])
+	}
+	return cell.Pack(a...), nil
 }
+
+// Op combines the data of two runs of cells, of which left has the lower IDs. It
+// should be associative, need not be commutative, and must not change its arguments.
+type Op func(left, right []byte) ([]byte, error)
+
+// Ops has the [Op] for each tag that reductions of bytes use.
+type Ops map[int]Op
+
+// Sum is the [Op] that adds values from [cell.Pack], each to the one in its place.
+//
+// Deprecated: It cannot tell whether they were packed as T. Use [SumOf].
+func Sum[T cell.Number](left, right []byte) ([]byte, error) { return SumOf[T](0).op(left, right) }
+
+// Min is like [Sum], for the least. A NaN wins.
+//
+// Deprecated: Use [MinOf].
+func Min[T cell.Number](left, right []byte) ([]byte, error) { return MinOf[T](0).op(left, right) }
+
+// Max is like [Sum], for the greatest. A NaN wins.
+//
+// Deprecated: Use [MaxOf].
+func Max[T cell.Number](left, right []byte) ([]byte, error) { return MaxOf[T](0).op(left, right) }
 
 // Reducer is a [Reduction] of any type, or [Ops].
 type Reducer interface{ addTo(reductions) }
 
-// reductions has what a plan says of each tag.
+func (r *Reduction[T]) addTo(table reductions) { table.add(r.tag, planned{r.op, r}) }
+
+func (ops Ops) addTo(table reductions) {
+	for tag, op := range ops {
+		table.add(tag, planned{op: op})
+	}
+}
+
+// reductions has the reduction that a plan has for each tag.
 type reductions map[int]planned
 
 type planned struct {

@@ -63,7 +63,7 @@ func (t tree) series() *series {
 	return s
 }
 
-// advance takes the member's calls as far as the notes allow, the oldest first.
+// advance takes the member's calls as far as the packets allow, the oldest first.
 func (t tree) advance() error {
 	s := t.series()
 	for ; len(s.Calls) > 0; s.Calls = s.Calls[1:] {
@@ -83,15 +83,15 @@ func (t tree) advance() error {
 	return nil
 }
 
-// hear takes the next note of a rank, which must be of the same call.
-func (t tree) hear(c *call, rank int, w way) (data []byte, heard bool, err error) {
-	notes, from := t.series().Notes, source{nth(t.group, rank), w}
-	if len(notes[from]) == 0 {
+// receive takes the next packet of a rank, which must be of the same call.
+func (t tree) receive(c *call, rank int, w way) (data []byte, received bool, err error) {
+	packets, from := t.series().Notes, source{nth(t.group, rank), w}
+	if len(packets[from]) == 0 {
 		return nil, false, nil
 	}
-	n, err := decodeNote(notes[from][0])
-	if notes[from] = notes[from][1:]; len(notes[from]) == 0 {
-		delete(notes, from)
+	n, err := decodePacket(packets[from][0])
+	if packets[from] = packets[from][1:]; len(packets[from]) == 0 {
+		delete(packets, from)
 	}
 	switch {
 	case err != nil:
@@ -103,15 +103,15 @@ func (t tree) hear(c *call, rank int, w way) (data []byte, heard bool, err error
 	return n.data, err == nil, err
 }
 
-func (t tree) note(c *call, w way, data []byte) []byte {
-	return note{way: w, kind: c.Kind, root: c.Root, tag: t.key.Tag, group: t.group, data: data}.encode()
+func (t tree) packet(c *call, w way, data []byte) []byte {
+	return packet{way: w, kind: c.Kind, root: c.Root, tag: t.key.Tag, group: t.group, data: data}.encode()
 }
 
 // combine adds the children's data to the call's, and then passes it on.
 func (t tree) combine(c *call) (done bool, err error) {
 	for children := t.children(); c.Step < len(children); c.Step++ {
-		data, heard, err := t.hear(c, children[c.Step], up)
-		if !heard {
+		data, received, err := t.receive(c, children[c.Step], up)
+		if !received {
 			return false, err
 		}
 		if c.Kind == barrier || c.Kind == gather {
@@ -122,16 +122,16 @@ func (t tree) combine(c *call) (done bool, err error) {
 	}
 	switch {
 	case t.rank > 0:
-		cell.Give(t.ctx, nth(t.group, t.rank&(t.rank-1)), tagProtocol, t.note(c, up, c.Data))
+		cell.Give(t.ctx, nth(t.group, t.rank&(t.rank-1)), tagProtocol, t.packet(c, up, c.Data))
 	case c.Kind == reduce || c.Kind == gather:
-		cell.Give(t.ctx, c.Root, tagProtocol, t.note(c, result, c.Data))
+		cell.Give(t.ctx, c.Root, tagProtocol, t.packet(c, result, c.Data))
 	default:
-		t.passDown(t.note(c, down, c.Data), c.Data)
+		t.passDown(t.packet(c, down, c.Data), c.Data)
 	}
 	return true, nil
 }
 
-// passDown gives the children a note, and the app the data in it.
+// passDown gives the children a packet, and the app the data in it.
 func (t tree) passDown(encoded, data []byte) {
 	for _, child := range slices.Backward(t.children()) { // the largest subtree has the longest way
 		cell.Give(t.ctx, nth(t.group, child), tagProtocol, encoded)

@@ -7,7 +7,7 @@ import { isProgram, number } from './format.js';
 // fresh, late or broken.
 function statusOf(state, feed) {
   const asOf = state.at ? ` This is how it was at ${new Date(state.at).toLocaleTimeString()}.` : '';
-  if (state.farewell) return ['ended', 'Ended', state.farewell];
+  if (state.endMessage) return ['ended', 'Ended', state.endMessage];
   if (feed === 'broken') return ['lost', 'Disconnected', `The phx that serves this page does not answer.${asOf}`];
   if (state.lost) return ['lost', 'Cluster gone', `${asOf} Since then: ${state.lost}.`];
   if (feed === 'late') return ['late', 'Waiting', `The cluster is slow to answer.${asOf}`];
@@ -26,7 +26,7 @@ export function drawHeader(state, feed) {
     { id: 'node', n: members.length },
     { id: 'worker', n: members.reduce((sum, node) => sum + node.workers, 0) },
     { id: 'link', n: state.links.length },
-    { id: 'job', n: state.farewell ? 0 : state.jobs.filter(job => !job.ended).length },
+    { id: 'job', n: state.endMessage ? 0 : state.jobs.filter(job => !job.ended).length },
   ];
   sync($('#totals'), totals, () => html('span', {}, html('b', {}), ''), (element, { id, n }) => {
     write(element.firstChild, number(n));

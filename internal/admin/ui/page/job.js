@@ -26,7 +26,7 @@ export function drawJob(state) {
   drawTabs(state.jobs);
   if (!job) return;
 
-  const ended = job.ended || Boolean(state.farewell);
+  const ended = job.ended || Boolean(state.endMessage);
   const curve = curveOf(job);
   drawFigures(job, curve, ended);
   drawNote(state, job, ended);

@@ -1,4 +1,5 @@
-// Package wrap helps a cell to stand in for another.
+// Package wrap has the base of a cell that wraps another, as those of packages
+// collective and celltest do.
 package wrap
 
 import (

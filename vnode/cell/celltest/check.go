@@ -12,9 +12,9 @@ import (
 	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
 )
 
-// watch returns the app with handlers that are counted and checked, and take
+// instrument returns the app with handlers that are counted and checked, and take
 // simulated time.
-func (p *pace) watch(app cell.App) cell.App {
+func (p *handlerClock) instrument(app cell.App) cell.App {
 	if app.Plan == nil {
 		return app // for the node to refuse
 	}
@@ -22,7 +22,7 @@ func (p *pace) watch(app cell.App) cell.App {
 		plan, err := app.Plan(params)
 		if inner := plan; inner.New != nil {
 			plan.New = func(id vnode.ID) cell.Cell {
-				return &watchedCell{Cell: wrap.New(inner, id), pace: p, create: func() wrap.Cell { return wrap.New(inner, id) }}
+				return &checkedCell{Cell: wrap.New(inner, id), clock: p, create: func() wrap.Cell { return wrap.New(inner, id) }}
 			}
 		}
 		return plan, err
@@ -37,15 +37,15 @@ const (
 	bytesPerSkip    = 64 << 10
 )
 
-type watchedCell struct {
+type checkedCell struct {
 	wrap.Cell
-	pace          *pace
+	clock         *handlerClock
 	create        func() wrap.Cell
 	handled, skip int
 }
 
-func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
-	time.Sleep(c.pace.count())
+func (c *checkedCell) Handle(ctx cell.Context, msg cell.Message) error {
+	time.Sleep(c.clock.count())
 	sent := bytes.Clone(msg.Data)
 	if err := c.Cell.Handle(ctx, msg); err != nil {
 		return err
@@ -63,17 +63,17 @@ func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
 }
 
 // AppendBinary fails unless a new cell that decodes the bytes equals this one.
-func (c *watchedCell) AppendBinary(b []byte) (_ []byte, err error) {
+func (c *checkedCell) AppendBinary(b []byte) (_ []byte, err error) {
 	start := len(b)
 	if b, err = c.Cell.AppendBinary(b); err != nil || len(b) < start {
 		return b, err
 	}
-	twin := c.create()
-	defer func() { err = errors.Join(err, twin.Close()) }()
-	if err := twin.UnmarshalBinary(b[start:len(b):len(b)]); err != nil {
+	decoded := c.create()
+	defer func() { err = errors.Join(err, decoded.Close()) }()
+	if err := decoded.UnmarshalBinary(b[start:len(b):len(b)]); err != nil {
 		return nil, fmt.Errorf("UnmarshalBinary refuses what AppendBinary wrote: %w", err)
 	}
-	if diff := state.Diff[cell.Cell](c.Cell.Cell, twin.Cell); diff != "" {
+	if diff := state.Diff[cell.Cell](c.Cell.Cell, decoded.Cell); diff != "" {
 		return nil, fmt.Errorf("the cell's encoding loses state: %s. Encode the field, use cell.Auto, or give it the tag `cell:\"scratch\"` if the cell can do without its value", diff)
 	}
 	return b, nil

@@ -23,7 +23,7 @@ const (
 	pingBytes, smallBytes, largeBytes = 8, 64, 1 << 20
 
 	// A measurement is first run for this fraction of its time, and that is not counted.
-	warmUpShare = 10
+	warmUpDivisor = 10
 )
 
 var errAlone = errors.New("the other process has gone")
@@ -60,7 +60,7 @@ func Serve(ctx context.Context, space *vnode.Space) error {
 	return err
 }
 
-// whileTwo runs work, and cuts it short unless two processes are there to stay.
+// whileTwo runs work, and cancels it when either process leaves.
 func whileTwo(ctx context.Context, space *vnode.Space, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -109,7 +109,7 @@ type meter struct {
 
 func (m *meter) all(ctx context.Context, each time.Duration) (f Figures, err error) {
 	ping := func() error { return m.roundTrip(ctx) }
-	if _, err := repeat(each/warmUpShare, ping); err != nil {
+	if _, err := repeat(each/warmUpDivisor, ping); err != nil {
 		return f, err
 	}
 	start := time.Now()
@@ -148,7 +148,7 @@ func (m *meter) roundTrip(ctx context.Context) error {
 // stream returns the messages a second, until the last has been received.
 func (m *meter) stream(ctx context.Context, size int, d time.Duration) (rate float64, err error) {
 	data := filled(size)
-	for _, d := range []time.Duration{d / warmUpShare, d} {
+	for _, d := range []time.Duration{d / warmUpDivisor, d} {
 		start := time.Now()
 		sent, err := repeat(d, func() error { return m.space.Send(ctx, m.server, tagData, data) })
 		if err == nil {
@@ -162,8 +162,8 @@ func (m *meter) stream(ctx context.Context, size int, d time.Duration) (rate flo
 	return rate, nil
 }
 
-// besideBulk makes a round trip, one at least, whenever the stream has moved on.
-// Back to back, most would fall into the moments in which it does not.
+// besideBulk makes a round trip whenever the stream has sent a message, and at least one.
+// Back to back, most round trips would be made while the stream is blocked.
 func (m *meter) besideBulk(ctx context.Context, d time.Duration) (trips []time.Duration, err error) {
 	var bulk errgroup.Group
 	moved := make(chan struct{}, 1)
@@ -189,7 +189,7 @@ func (m *meter) besideBulk(ctx context.Context, d time.Duration) (trips []time.D
 	return trips, cmp.Or(bulk.Wait(), err)
 }
 
-// filled returns bytes that have been written. Others would all be one page of memory.
+// filled returns bytes that have been written. Untouched memory would all be one page.
 func filled(size int) []byte { return slices.Repeat([]byte{1}, size) }
 
 // repeat calls f for about d, and returns how often. It reads the clock seldom, as

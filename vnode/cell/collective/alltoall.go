@@ -14,12 +14,12 @@ const maxSlotBytes = 1 << 10
 
 func filled(part []byte) []byte { return append([]byte{0}, part...) }
 
-// deal sends the large parts, and returns the slots.
-func (t tree) deal(parts [][]byte) [][]byte {
+// fillSlots sends the large parts, and returns the slots.
+func (t tree) fillSlots(parts [][]byte) [][]byte {
 	slots := make([][]byte, t.size)
 	for d := range slots {
 		if to := (t.rank + d) % t.size; d > 0 && len(parts[to]) > maxSlotBytes {
-			cell.Give(t.ctx, nth(t.group, to), tagProtocol, t.note(&call{Kind: allToAll}, direct, parts[to]))
+			cell.Give(t.ctx, nth(t.group, to), tagProtocol, t.packet(&call{Kind: allToAll}, direct, parts[to]))
 		} else {
 			slots[d] = filled(parts[to])
 		}
@@ -36,11 +36,11 @@ func (t tree) exchange(c *call) (done bool, err error) {
 			for d := bit; d < t.size; d = (d + 1) | bit {
 				data = appendPart(data, c.Slots[d])
 			}
-			cell.Give(t.ctx, nth(t.group, (t.rank+bit)%t.size), tagProtocol, t.note(c, up, data))
+			cell.Give(t.ctx, nth(t.group, (t.rank+bit)%t.size), tagProtocol, t.packet(c, up, data))
 			continue
 		}
-		data, heard, err := t.hear(c, t.behind(bit), up)
-		if !heard {
+		data, received, err := t.receive(c, t.behind(bit), up)
+		if !received {
 			return false, err
 		}
 		for d := bit; d < t.size; d = (d + 1) | bit {
@@ -55,8 +55,8 @@ func (t tree) collect(c *call) (done bool, err error) {
 	size := 0
 	for d, slot := range c.Slots {
 		if len(slot) == 0 {
-			part, heard, err := t.hear(c, t.behind(d), direct)
-			if !heard {
+			part, received, err := t.receive(c, t.behind(d), direct)
+			if !received {
 				return false, err
 			}
 			c.Slots[d] = filled(part)

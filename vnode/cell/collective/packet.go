@@ -8,7 +8,7 @@ import (
 	"github.com/phx-grid/phx/vnode"
 )
 
-// format numbers the encodings of notes and of a member's calls, and the shape of the
+// format numbers the encodings of packets and of a member's calls, and the shape of the
 // trees. Checkpoints hold all three, so a change takes a new number.
 const format = 1
 
@@ -31,7 +31,7 @@ func (k kind) String() string {
 	return [...]string{"Barrier", "Reduce", "AllReduce", "Gather", "AllToAll"}[k]
 }
 
-// way is what a note is for.
+// way is the direction in which a packet travels.
 type way byte
 
 const (
@@ -41,9 +41,9 @@ const (
 	result            // a result for the root alone
 )
 
-// note is a message between members. It needs no number for its round, as a
+// packet is a message between members. It needs no number for its round, as a
 // member sends those of a group and tag in order.
-type note struct {
+type packet struct {
 	way   way
 	kind  kind
 	root  vnode.ID
@@ -52,36 +52,36 @@ type note struct {
 	data  []byte
 }
 
-// noteHeadBytes keeps the data aligned.
-const noteHeadBytes = 24
+// packetHeadBytes keeps the data aligned.
+const packetHeadBytes = 24
 
-var errNote = errors.New("collective: the tag -2^31 is not for the app's own messages")
+var errPacket = errors.New("collective: the tag -2^31 is not for the app's own messages")
 
-func (n note) encode() []byte {
+func (n packet) encode() []byte {
 	group, _ := n.group.MarshalBinary() // it never fails
-	b := append(make([]byte, 0, noteHeadBytes+len(n.data)+len(group)), format, byte(n.way), byte(n.kind), 0)
+	b := append(make([]byte, 0, packetHeadBytes+len(n.data)+len(group)), format, byte(n.way), byte(n.kind), 0)
 	b = binary.LittleEndian.AppendUint32(b, uint32(len(group)))
 	b = binary.LittleEndian.AppendUint64(b, uint64(n.root))
 	b = binary.LittleEndian.AppendUint64(b, uint64(n.tag))
 	return append(append(b, n.data...), group...)
 }
 
-func decodeNote(b []byte) (note, error) {
+func decodePacket(b []byte) (packet, error) {
 	switch {
-	case len(b) < noteHeadBytes || b[0] == 0:
-		return note{}, errNote
+	case len(b) < packetHeadBytes || b[0] == 0:
+		return packet{}, errPacket
 	case b[0] != format:
-		return note{}, errFormat(b[0])
+		return packet{}, errFormat(b[0])
 	}
-	n := note{
+	n := packet{
 		way: way(b[1]), kind: kind(b[2]),
 		root: vnode.ID(binary.LittleEndian.Uint64(b[8:])), tag: int(binary.LittleEndian.Uint64(b[16:])),
 	}
 	end := len(b) - int(binary.LittleEndian.Uint32(b[4:]))
-	if n.way > result || n.kind > allToAll || end < noteHeadBytes || n.group.UnmarshalBinary(b[end:]) != nil {
-		return note{}, errNote
+	if n.way > result || n.kind > allToAll || end < packetHeadBytes || n.group.UnmarshalBinary(b[end:]) != nil {
+		return packet{}, errPacket
 	}
-	n.data = b[noteHeadBytes:end:end]
+	n.data = b[packetHeadBytes:end:end]
 	return n, nil
 }
 

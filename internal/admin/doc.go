@@ -7,6 +7,7 @@
 //   - metrics serves snapshots to Prometheus, and ui to a browser.
 //   - doctor tests how this machine can connect to the members.
 //   - benchmark measures messages between two processes.
+//   - demo runs the cluster and the job of `phx demo`.
 //   - launch starts nodes on other machines over ssh.
 //   - scaffold writes the project of `phx new`.
 package admin

@@ -14,6 +14,9 @@
 //
 // Package cell builds on this one, and moves an app's state for it.
 //
+// space.go has the calls that hold and move IDs, message.go those that send and
+// receive, watch.go the events, and set.go the sets of IDs.
+//
 // # Crashes and partitions
 //
 // When a process crashes, the others get a [Failed] event with the IDs that it

@@ -119,7 +119,7 @@ func (s *Space) TryRecv(match Match) (msg Message, ok bool, err error) {
 	return msg, ok, failed("receive", err)
 }
 
-// selectedTags returns nil for all.
+// selectedTags checks the tags of a Match, and returns nil if they select all.
 func selectedTags(tags []int) ([]int, error) {
 	for _, tag := range tags {
 		if tag < AnyTag {
@@ -132,7 +132,7 @@ func selectedTags(tags []int) ([]int, error) {
 	return tags, nil
 }
 
-// set hides what a recycled buffer has beyond the data.
+// set fills m in. It clips Data, because a recycled buffer has old bytes beyond it.
 func (m *Message) set(d *delivery.Delivery) {
 	m.From, m.To, m.Tag, m.Data = ID(d.From), ID(d.To), d.Tag, slices.Clip(d.Data)
 	m.Moved, m.Whole = newSet(d.Moved), newSet(d.Whole)

@@ -9,11 +9,15 @@ import (
 
 // Space is a handle on one process of a named ID space. It is safe for concurrent
 // use. A node's handles on one space share the process: its address, IDs and messages.
-type Space space.Space
+type Space opaque
+
+// opaque has no exported fields. Defining Space by it lets a node make one by a
+// conversion, so that this package needs no constructor that users cannot call.
+type opaque = space.Space
 
 func (s *Space) impl() *space.Space { return (*space.Space)(s) }
 
-// failed says which call an error is from.
+// failed adds the name of a call to its error, if there is one.
 func failed(call string, err error) error {
 	if err == nil {
 		return nil

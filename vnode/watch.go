@@ -34,7 +34,7 @@ const (
 	// Left tells that a process is gone, and has handed on all its messages.
 	// IDs is what it still held, which is free now.
 	Left
-	// Failed tells that a process is gone without a word. IDs is what it
+	// Failed tells that a process is gone without having left. IDs is what it
 	// held, which is free now. Messages that it sent may be missing.
 	Failed
 	// Undelivered tells that this process has given up Messages messages to

@@ -3,7 +3,7 @@ package sim
 import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/space/splitbrain"
-	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // side lets a [splitbrain.Merger] act on the side of a split space that a process leads.
@@ -18,9 +18,7 @@ func (sd *side) Strength() splitbrain.Strength {
 }
 
 func (sd *side) Send(to ownership.Endpoint, m splitbrain.Message) {
-	var w wire.Writer
-	m.Write(&w)
-	sd.leader.post(frameMerge, to, w, nil)
+	sd.leader.post(frameMerge, to, nil, rpc.Marshal(m))
 }
 
 func (sd *side) CheckMembers() {

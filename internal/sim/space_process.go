@@ -10,6 +10,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/space/splitbrain"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // The frames between processes. The ports of the receiver and the sender follow.
@@ -111,7 +112,9 @@ func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 	kind, port, from := r.Byte(), r.Uint(), s.procs[r.Uint()]
 	switch p := s.procs[port]; {
 	case kind == frameMerge && (p == nil || !p.ended):
-		s.receiveMerge(n, port, from, splitbrain.ReadNote(r))
+		var msg splitbrain.Message
+		_ = rpc.Unmarshal(body, &msg) // side.Send has encoded it
+		s.receiveMerge(n, port, from, msg)
 	case p.ended:
 		if kind != frameAbsent {
 			p.post(frameAbsent, from.at, nil, nil)

@@ -8,88 +8,130 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
-func (s *process) sendFrame(to ownership.Endpoint, head, body []byte) {
-	s.scratch = append(appendHead(s.scratch[:0], kindProcess, to.Port, s.port), head...)
-	if !s.posting {
-		s.host.send(to.Node, s.scratch, body)
-	} else if s.posting = false; !s.host.gone.Hold(to.Node, s.scratch, body) {
-		s.errand = s.host.net.Post(to.Node, routing.ChannelSpace, s.scratch, body)
+// kind is the first byte of a frame between two processes. The ports of the receiver
+// and the sender follow. These frames do not use package rpc, because they carry the
+// apps' messages, and must wait for a node that is about to return: see package departed.
+type kind byte
+
+const (
+	kindDelivery   kind = iota + 1 // a frame of package delivery
+	kindJoin                       // to a contact: the node's name, and whether the joiner is a mail holder
+	kindWelcome                    // from the contact; the body is a snapshot of the ownership table
+	kindPortClosed                 // the sender's process has ended
+)
+
+func appendHead(w wire.Writer, k kind, to, from uint64) wire.Writer {
+	w.Byte(byte(k))
+	w.Uint(to)
+	w.Uint(from)
+	return w
+}
+
+// sendKind sends a frame that has no fields of its own.
+func (m *Manager) sendKind(k kind, to ownership.Endpoint, fromPort uint64, body []byte) {
+	m.gone.Send(to.Node, appendHead(nil, k, to.Port, fromPort), body)
+}
+
+// sendFrame is the process's [delivery.Sender].
+func (p *process) sendFrame(to ownership.Endpoint, head, body []byte) {
+	p.scratch = append(appendHead(p.scratch[:0], kindDelivery, to.Port, p.port), head...)
+	if !p.posting {
+		p.manager.gone.Send(to.Node, p.scratch, body)
+	} else if p.posting = false; !p.manager.gone.Hold(to.Node, p.scratch, body) {
+		p.errand = p.manager.net.Post(to.Node, routing.ChannelSpace, p.scratch, body)
 	}
 }
 
-// whenIn runs f, which keeps size bytes, now or once the process has been
-// welcomed. A joiner whose backlog is full gives up, and its node starts another.
-func (s *process) whenIn(size int, f func()) {
-	switch {
-	case s.proc != nil:
-		f()
-	case s.backlogBytes >= delivery.DefaultLimits.Total:
-		s.end()
-	default:
-		s.backlog = append(s.backlog, f)
-		s.backlogBytes += int64(size) + backlogOverhead
-	}
-}
-
-// receive takes a frame, and reports whether the port is still open.
-func (s *process) receive(k kind, from *ownership.Endpoint, r *wire.Reader, body []byte) (open bool, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ended {
-		return false, nil
-	}
-	if k == kindProcess && s.proc != nil {
-		s.receiveFrame(from, r.Rest(), body)
-	} else {
-		err = s.receiveOther(k, *from, r, body)
-	}
-	s.step()
-	return true, err
-}
-
-// receiveOther takes the frames that are about joining, or come before its end.
-func (s *process) receiveOther(k kind, from ownership.Endpoint, r *wire.Reader, body []byte) error {
-	switch k {
-	case kindProcess:
-		if !slices.Contains(s.callers, from) {
-			s.callers = append(s.callers, from)
+func (m *Manager) receive(node peer.ID, head, body []byte) {
+	r := wire.NewReader(head)
+	k, port := kind(r.Byte()), r.Uint()
+	from := ownership.Endpoint{Node: node, Port: r.Uint()}
+	err := r.Err()
+	if err == nil {
+		p := m.at(port)
+		open := p != nil && p.do(func() { err = p.receive(k, &from, r, body) })
+		if !open && k != kindPortClosed {
+			m.sendKind(kindPortClosed, from, port, nil)
 		}
+	}
+	if err != nil {
+		m.log.Warn("bad frame for a space", "node", node.Short(), "error", err)
+	}
+}
+
+func (p *process) receive(k kind, sender *ownership.Endpoint, r *wire.Reader, body []byte) error {
+	if k == kindDelivery && p.proc != nil {
+		p.deliver(sender, r.Rest(), body)
+		return nil
+	}
+	switch from := *sender; k {
+	case kindDelivery:
+		p.noteUnanswered(from)
 		head, from := bytes.Clone(r.Rest()), from
-		s.whenIn(len(head)+len(body), func() { s.receiveFrame(&from, head, body) })
+		p.whenAdmitted(len(head)+len(body), func() { p.deliver(&from, head, body) })
 	case kindJoin:
 		joiner := ownership.Member{Endpoint: from, Name: r.Text(), MailHolder: r.Bool()}
 		if r.Done() != nil || len(joiner.Name) > maxName {
-			s.sendAbsent(from)
+			p.manager.sendKind(kindPortClosed, from, p.port, nil)
 			break
 		}
-		// If we are too far gone to admit it, our end will tell it so.
-		s.joiners = append(s.joiners, from)
-		s.whenIn(len(joiner.Name), func() { s.proc.Admit(joiner) })
+		p.noteUnanswered(from)
+		p.whenAdmitted(len(joiner.Name), func() {
+			p.noteUnanswered(joiner.Endpoint) // until the log has admitted it, which may be never
+			p.proc.Admit(joiner)
+		})
 	case kindWelcome:
-		if s.proc != nil {
+		if p.proc != nil {
 			return wire.ErrMalformed
 		}
-		proc, err := delivery.Join(body, delivery.DefaultLimits, s.sendFrame, s.kept)
+		proc, err := delivery.Join(body, delivery.DefaultLimits, p.sendFrame, p.held)
 		if err != nil {
-			s.end()
+			p.end()
 			return err
 		}
-		s.start(proc)
-	case kindAbsent:
-		s.loseLocked(func(at ownership.Endpoint) bool { return at == from })
-	case kindRecruited:
-		s.recruiting.answered(r.Bool())
+		p.start(proc)
+	case kindPortClosed:
+		p.lose(func(at ownership.Endpoint) bool { return at == from })
 	default:
 		r.Fail()
 	}
 	return r.Done()
 }
 
-func (s *process) receiveFrame(from *ownership.Endpoint, head, body []byte) {
-	if err := s.proc.Receive(*from, head, body); err != nil {
-		s.host.log.Warn("bad frame in a space", "space", s.name, "node", from.Node.Short(), "error", err)
-		s.proc.Lost(func(at ownership.Endpoint) bool { return at == *from })
+func (p *process) deliver(from *ownership.Endpoint, head, body []byte) {
+	if err := p.proc.Receive(*from, head, body); err != nil {
+		p.manager.log.Warn("bad frame in a space", "space", p.name, "node", from.Node.Short(), "error", err)
+		p.proc.Lost(func(at ownership.Endpoint) bool { return at == *from })
+	}
+}
+
+func (p *process) noteUnanswered(at ownership.Endpoint) {
+	if !slices.Contains(p.unanswered, at) {
+		p.unanswered = append(p.unanswered, at)
+	}
+}
+
+// backlog is what a joiner has to handle once it has been admitted.
+type backlog struct {
+	calls []func()
+	bytes int64
+}
+
+// backlogOverhead is what an entry of a backlog counts beside its bytes.
+const backlogOverhead = 256
+
+// whenAdmitted calls f, which keeps size bytes alive, now or once the process has been
+// admitted. A joiner whose backlog is full gives up, and its node starts another.
+func (p *process) whenAdmitted(size int, f func()) {
+	switch b := &p.backlog; {
+	case p.proc != nil:
+		f()
+	case b.bytes >= delivery.DefaultLimits.Total:
+		p.end()
+	default:
+		b.calls, b.bytes = append(b.calls, f), b.bytes+int64(size)+backlogOverhead
 	}
 }

@@ -11,31 +11,31 @@ import (
 
 // Inspect fills in the spaces' part of a snapshot. Their locks are never held over
 // the app's code or the disk, so it needs no deadline.
-func (h *Manager) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snapshot) {
-	scope := h.members.Self().Scope
-	for _, s := range h.spaces() {
-		view := inspect.Space{Name: s.name, Job: scope}
+func (m *Manager) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snapshot) {
+	scope := m.members.Self().Scope
+	for _, p := range m.processes() {
+		view := inspect.Space{Name: p.name, Job: scope}
 		if scope != "" {
-			view.Name = strings.TrimPrefix(s.name, scope+"/")
+			view.Name = strings.TrimPrefix(p.name, scope+"/")
 		}
-		s.inspect(&view, &snap.Queues, view.Of(q.Job))
+		p.inspect(&view, &snap.Queues, view.Of(q.Job))
 		snap.Spaces = append(snap.Spaces, view)
 	}
 	slices.SortStableFunc(snap.Spaces, func(a, b inspect.Space) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (s *process) inspect(view *inspect.Space, queues *inspect.Queues, detail bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if view.Keeper, view.Waiting = s.mailHolder, s.waiting(); s.proc == nil {
+func (p *process) inspect(view *inspect.Space, queues *inspect.Queues, detail bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if view.Keeper, view.Waiting = p.mailHolder, p.waiting(); p.proc == nil {
 		return
 	}
-	queues.Add(inspect.Queues{MailboxBytes: s.proc.InboxBytes(), OutboxBytes: s.proc.OutboxBytes()})
-	if !detail || s.ended {
+	queues.Add(inspect.Queues{MailboxBytes: p.proc.InboxBytes(), OutboxBytes: p.proc.OutboxBytes()})
+	if !detail || p.ended {
 		return
 	}
-	view.Self, view.Calls, view.Detail = s.self, s.sleepers.calls(), s.proc.Detail()
-	if held := s.proc.Held(); !held.Empty() {
+	view.Self, view.Calls, view.Detail = p.self, p.blocked.inspect(), p.proc.Detail()
+	if held := p.proc.Held(); !held.Empty() {
 		view.Held = held.String()
 	}
 }

@@ -1,136 +1,134 @@
 package space
 
 import (
+	"context"
 	"maps"
 	"time"
 
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/departed"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/space/splitbrain"
-	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// side is a leader's process as its [splitbrain.Merger] acts on it, under its lock.
+var (
+	// mergeSides carries the messages of package splitbrain between leaders.
+	mergeSides = rpc.Notice[mergeMessage]{Name: "merge sides"}
+	// referTo tells the nodes of a side that gives way where the space goes on. They may
+	// not know yet that the other side's nodes are back, and would found the space again.
+	referTo = rpc.Notice[referral]{Name: "refer to side"}
+)
+
+type mergeMessage struct {
+	Space    string
+	To, From uint64 // ports; a To of 0 stands for every leader of the space on the node
+	Message  splitbrain.Message
+}
+
+type referral struct {
+	Space string
+	Node  peer.ID
+	until time.Time // when its receiver forgets it
+}
+
+// side is a leader's [splitbrain.Side]. The process's lock guards it.
 type side struct {
-	s       *process
-	merger  *splitbrain.Merger
-	calling bool    // the roll
-	rival   peer.ID // whose note is being handled
+	p        *process
+	merger   *splitbrain.Merger
+	checking bool    // whether the merger waits for a check of the members
+	rival    peer.ID // the node whose message is being handled
 }
 
-func (sd *side) Strength() splitbrain.Strength {
-	standing := splitbrain.Measure(sd.s.proc.Table().Members())
-	if sd.s.doubt != nil && standing.Size > 0 {
-		standing.Size-- // in a tie, those who kept working go on
+func (s *side) Strength() splitbrain.Strength {
+	strength := splitbrain.Measure(s.p.proc.Table().Members())
+	if s.p.quarantine != nil && strength.Size > 0 {
+		strength.Size-- // in a tie, the side that kept working goes on
 	}
-	return standing
+	return strength
 }
 
-func (sd *side) Send(to ownership.Endpoint, n splitbrain.Message) {
-	w := appendHead(nil, kindContest, to.Port, sd.s.port)
-	w.Text(sd.s.name)
-	n.Write(&w)
-	sd.s.host.send(to.Node, w, nil)
+func (s *side) Send(to ownership.Endpoint, msg splitbrain.Message) {
+	mergeSides.Send(s.p.manager.net.RPC(), to.Node, mergeMessage{s.p.name, to.Port, s.p.port, msg})
 }
 
-func (sd *side) CheckMembers() {
-	sd.calling = true
-	sd.s.proc.CheckMembers()
+func (s *side) CheckMembers() {
+	s.checking = true
+	s.p.proc.CheckMembers()
 }
 
-// Dissolve first tells the side's nodes where the space lives on. They may not
-// know that node to be back yet, and would found the space a third time.
-func (sd *side) Dissolve() {
-	w := appendHead(nil, kindReferral, 0, 0)
-	w.Text(sd.s.name)
-	w.Peer(sd.rival)
-	for _, m := range sd.s.proc.Table().Members() {
-		if m.Node != sd.s.host.net.ID() {
-			sd.s.host.send(m.Node, w, nil)
+func (s *side) Dissolve() {
+	m, r := s.p.manager, referral{Space: s.p.name, Node: s.rival}
+	for _, member := range s.p.proc.Table().Members() {
+		if member.Node != m.net.ID() {
+			referTo.Send(m.net.RPC(), member.Node, r)
 		}
 	}
-	sd.s.host.refer(sd.s.name, sd.rival)
-	sd.s.proc.Dissolve()
+	m.receiveReferral(m.net.ID(), r)
+	s.p.proc.Dissolve()
 }
 
-// speak has a new leader look for other sides, and reports a roll call's end.
-func (s *process) speak() {
-	if s.side == nil {
-		s.side = &side{s: s}
-		s.side.merger = splitbrain.NewMerger(s.endpoint(), s.side)
-		s.proc.CheckMembers() // its predecessor may have been the only one to miss a member
-		for _, m := range s.host.members.Members() {
-			s.side.merger.Announce(ownership.Endpoint{Node: m.ID})
+// lead follows each step of a leader. A new one looks for other sides.
+func (p *process) lead() {
+	if p.side == nil {
+		p.side = &side{p: p}
+		p.side.merger = splitbrain.NewMerger(p.endpoint(), p.side)
+		p.proc.CheckMembers() // only the last leader may have known that a member is gone
+		for _, member := range p.manager.members.Members() {
+			p.side.merger.Announce(ownership.Endpoint{Node: member.ID})
 		}
-		s.step()
+		p.step()
 	}
-	if s.side.calling && s.proc.MembersChecked() {
-		s.side.calling = false
-		s.side.merger.MembersChecked()
+	if p.side.checking && p.proc.MembersChecked() {
+		p.side.checking = false
+		p.side.merger.MembersChecked()
 	}
-}
-
-// hail looks for another side on a node that has come, or come back.
-func (s *process) hail(node peer.ID) {
-	s.asLeader(func(sd *side) { sd.merger.Announce(ownership.Endpoint{Node: node}) })
 }
 
 // asLeader calls f if the process is a leader, and reports whether it is.
-func (s *process) asLeader(f func(*side)) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ended || s.side == nil {
-		return false
-	}
-	f(s.side)
-	s.step()
-	return true
+func (p *process) asLeader(f func(*side)) (leader bool) {
+	p.do(func() {
+		if leader = p.side != nil; leader {
+			f(p.side)
+		}
+	})
+	return leader
 }
 
-// contested takes a note for one port, or for every leader of a name.
-func (h *Manager) contested(from ownership.Endpoint, port uint64, r *wire.Reader) error {
-	name, note := readName(r), splitbrain.ReadNote(r)
-	if err := r.Done(); err != nil {
-		return err
-	}
-	heard := false
-	for _, s := range h.spaces() {
-		if s.name == name && (port == 0 || port == s.port) {
-			heard = s.asLeader(func(sd *side) {
-				sd.rival = from.Node
-				sd.merger.Receive(from, note)
-			}) || heard
+func (m *Manager) receiveMerge(node peer.ID, msg mergeMessage) {
+	from, received := ownership.Endpoint{Node: node, Port: msg.From}, false
+	for _, p := range m.processes() {
+		if p.name == msg.Space && (msg.To == 0 || msg.To == p.port) {
+			received = p.asLeader(func(s *side) {
+				s.rival = node
+				s.merger.Receive(from, msg.Message)
+			}) || received
 		}
 	}
-	if port != 0 && !heard { // only leaders' ports are given out, so it has ended
-		h.send(from.Node, appendHead(nil, kindAbsent, from.Port, port), nil)
+	if msg.To != 0 && !received { // only leaders give out their ports, so this one has ended
+		m.sendKind(kindPortClosed, from, msg.To, nil)
 	}
-	return nil
 }
 
-// referral is the node that a space was lately found to live on. A search asks
-// it, member or not.
-type referral struct {
-	node  peer.ID
-	until time.Time
-}
-
-func (h *Manager) referred(r *wire.Reader) error {
-	name, node := readName(r), r.Peer()
-	if err := r.Done(); err != nil {
-		return err
-	}
-	h.refer(name, node)
-	return nil
-}
-
-func (h *Manager) refer(name string, node peer.ID) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (m *Manager) receiveReferral(_ peer.ID, r referral) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(h.referrals, func(_ string, r referral) bool { return now.After(r.until) })
-	if h.contactPort(name) != 0 {
-		h.referrals[name] = referral{node, now.Add(departed.Grace)}
+	maps.DeleteFunc(m.referrals, func(_ string, old referral) bool { return now.After(old.until) })
+	if r.until = now.Add(departed.Grace); m.contactPort(r.Space) != 0 {
+		m.referrals[r.Space] = r
+	}
+}
+
+// followReferral has a search ask the node that the space was lately found on. If that
+// still counts as failed here, it first waits a while for the node to return.
+func (m *Manager) followReferral(s *search, held *delivery.HeldMail) {
+	r := m.referrals[s.Space]
+	if time.Now().Before(r.until) {
+		ctx, cancel := context.WithTimeout(m.life, departed.Grace)
+		defer cancel()
+		_ = m.changed.Until(ctx, &m.mu, func() bool { return !m.gone.Has(r.Node) || m.net.HasLeft(r.Node) || m.stopped(held) })
+		m.ask(s, r.Node) // unless it has not returned
 	}
 }

@@ -25,7 +25,7 @@ func (s *Space) Send(ctx context.Context, from, to uint64, tag int, data []byte)
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	if s.posting = true; ctx.Err() == nil && !s.detached && s.proc.SendOnTrack(from, to, tag, data) {
+	if s.posting = true; ctx.Err() == nil && !s.closed && s.proc.SendOnTrack(from, to, tag, data) {
 		return nil
 	}
 	s.posting = false
@@ -38,8 +38,8 @@ func (s *Space) Send(ctx context.Context, from, to uint64, tag int, data []byte)
 	return nil
 }
 
-// Multicast sends one copy of data to each of ids. The links' own writers take it
-// from there, side by side.
+// Multicast sends one copy of data to each of ids. Unlike Send, it leaves the
+// writing to the links' goroutines, which work in parallel.
 func (s *Space) Multicast(ctx context.Context, from uint64, ids interval.Set, tag int, data []byte) error {
 	if err := checkMessage(ids, tag, data); err != nil {
 		return err
@@ -103,11 +103,11 @@ func (s *Space) awaitMessage(ctx context.Context, d *delivery.Delivery, match *d
 // TryRecv is Recv without the wait. It reports whether there was a message.
 func (s *Space) TryRecv(d *delivery.Delivery, match *delivery.Match) (bool, error) {
 	s.mu.Lock()
-	ok, err := !s.detached && s.take(d, match, nil), s.err()
+	ok, err := !s.closed && s.take(d, match, nil), s.err()
 	if s.unlock(); ok {
 		return true, nil
 	}
-	s.host.net.Pause()
+	s.manager.net.Pause()
 	return false, err
 }
 
@@ -120,24 +120,24 @@ func (s *Space) take(d *delivery.Delivery, match *delivery.Match, buf []byte) bo
 	return ok
 }
 
-// unlock ends a call that may have posted a frame, and writes that.
+// unlock ends a call, and writes the frame that it has posted, if any.
 func (s *Space) unlock() {
 	errand := s.errand
 	s.posting, s.errand = false, routing.Errand{}
 	s.mu.Unlock()
-	s.host.net.Run(errand)
+	s.manager.net.Run(errand)
 }
 
-// wait lets go of mu until sig is raised or ctx ends, and reads the links meanwhile.
+// wait releases mu until sig is raised or ctx ends, and polls the links meanwhile.
 func (s *Space) wait(ctx context.Context, sig *cond.Var, call *appCall) {
 	seen := sig.Count()
 	s.mu.Unlock()
 	defer s.mu.Lock()
-	s.host.net.Attend(func() bool { return sig.Count() != seen || ctx.Err() != nil }, func() {
+	s.manager.net.Attend(func() bool { return sig.Count() != seen || ctx.Err() != nil }, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if sig.Count() == seen {
-			defer s.sleepers.leave(s.sleepers.enter(call))
+			defer s.blocked.remove(s.blocked.add(call))
 			_ = sig.Wait(ctx, &s.mu) // the caller looks at ctx
 		}
 	})

@@ -1,272 +1,204 @@
 package space
 
 import (
-	"errors"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
 
-	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
-	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/routing"
 )
 
-const (
-	// backlogOverhead is what an entry of a joiner's backlog counts beside its bytes.
-	backlogOverhead = 256
-)
-
-// Space is one caller's handle on its node's process of a space.
+// Space is one caller's handle on its node's process of a space. Its methods are those
+// of vnode.Space, which describes them.
 type Space struct {
 	*process
-	// detached is set by a Close that left the process to other handles.
-	detached bool
+	// closed is set by a Close that left the process to other handles.
+	closed bool
+}
+
+// newHandle returns nil if the process is on its way out.
+func (p *process) newHandle() *Space {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closing.Load() {
+		return nil
+	}
+	p.handles++
+	return &Space{process: p}
 }
 
 // err returns why the handle can no longer be used, or nil.
 func (s *Space) err() error {
-	if s.detached {
+	if s.closed {
 		return delivery.ErrClosed
 	}
 	return s.proc.Err()
 }
 
-// attach returns a new handle, or nil if the process is on its way out.
-func (s *process) attach() *Space {
+// maxIntervals is the most intervals in the set of one call.
+const maxIntervals = 1 << 16
+
+// addresses is every ID that a message can go to.
+var addresses = interval.Range(0, 2*ownership.Base)
+
+// Self returns the process's own address.
+func (s *Space) Self() uint64 { return s.self }
+
+// Held returns the IDs that the process holds.
+func (s *Space) Held() interval.Set {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closing.Load() {
+	if s.err() != nil {
 		return nil
 	}
-	s.handles++
-	return &Space{process: s}
+	return s.proc.Held()
 }
 
-// process is one member of a space. This file has its life from joining on;
-// leave.go has its way out, frames.go its traffic with the others, and calls.go
-// and messages.go what the app calls.
-type process struct {
-	host       *Manager
-	name       string
-	port       uint64
-	mailHolder bool
-	kept       *delivery.HeldMail // what a mail holder starts with, if it follows one that was evicted
-	self       uint64             // fixed before the app sees the Space
-	// closing is set once the process is of no use to a new caller of Open.
-	closing atomic.Bool
-
-	mu                sync.Mutex
-	mail, room, calls cond.Var
-	// proc is nil until the contact's welcome. Frames wait in backlog till then.
-	proc         *delivery.Process
-	contact      ownership.Endpoint
-	backlog      []func()
-	backlogBytes int64
-	callers      []ownership.Endpoint // whose frames are in it
-	ended        bool
-	handles      int // that are not detached
-
-	joiners    []ownership.Endpoint // whose contact we are, until we welcome them
-	watchers   []*watcher
-	sleepers   sleepers
-	recruiting recruiting
-	side       *side       // nil unless it is the leader
-	doubt      *time.Timer // nil unless it is in doubt
-	receipts   *time.Timer
-	scratch    wire.Writer
-	// posting is set while an app's call would write the next frame itself. That is
-	// its errand, for when it has let go of mu.
-	posting bool
-	errand  routing.Errand
-}
-
-func (s *process) endpoint() ownership.Endpoint {
-	return ownership.Endpoint{Node: s.host.net.ID(), Port: s.port}
-}
-
-func (s *process) found() {
+// Processes returns the processes of the space, oldest first.
+func (s *Space) Processes() []ownership.Member {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	me := ownership.Member{Endpoint: s.endpoint(), Name: s.host.name, MailHolder: s.mailHolder}
-	s.start(delivery.Found(me, delivery.DefaultLimits, s.sendFrame, s.kept))
+	return s.proc.Processes()
 }
 
-// join waits for the contact's welcome, and reports whether it came.
-func (s *process) join(contact ownership.Endpoint) bool {
+// Holder returns the process that holds id, as far as this one knows.
+func (s *Space) Holder(id uint64) (ownership.Member, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.contact = contact
-	if s.ended || s.host.gone.Has(contact.Node) {
-		s.end()
-		return false
+	claim, _ := s.proc.Table().Claims().At(id)
+	if m := s.proc.Table().Member(claim.Holder); m != nil && !m.MailHolder {
+		return *m, true
 	}
-	w := appendHead(nil, kindJoin, contact.Port, s.port)
-	w.Text(s.host.name)
-	w.Bool(s.mailHolder)
-	s.host.send(contact.Node, w, nil)
-	s.calls.Await(&s.mu, func() bool { return s.proc != nil || s.ended })
-	return s.proc != nil
+	return ownership.Member{}, false
 }
 
-func (s *process) start(proc *delivery.Process) {
-	s.proc, s.self, s.kept = proc, proc.Self(), nil
-	proc.OnSpent(func(at ownership.Endpoint, data []byte) { s.host.net.Recycle(at.Node, data) })
-	if s.ended { // discarded meanwhile
-		proc.Abort()
-		return
+func (s *Space) usable(ctx context.Context) error {
+	if err := s.err(); err != nil {
+		return err
 	}
-	for _, handle := range s.backlog {
-		handle()
-	}
-	s.backlog, s.callers = nil, nil
-	s.calls.Raise()
+	return ctx.Err()
+}
+
+// await waits for the outcome of a call. op and ids describe it to phx why.
+func (s *Space) await(ctx context.Context, call *delivery.Call, op op, ids interval.Set) error {
+	about := appCall{op: op, match: &delivery.Match{To: ids}}
 	s.step()
+	for !call.Done && s.err() == nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		s.wait(ctx, &s.calls, &about)
+	}
+	if !call.Done {
+		return s.err()
+	}
+	return call.Err
 }
 
-// lost tells the process that the endpoints which match are gone.
-func (s *process) lost(match func(ownership.Endpoint) bool) {
+// Assume takes ids.
+func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
+	if beyond := ids.Subtract(ownership.Claimable); !beyond.Empty() {
+		return fmt.Errorf("IDs %v are out of range: only those below 2^62 can be assumed", beyond)
+	}
+	if err := checkSet(ids); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.ended {
-		s.loseLocked(match)
+	_ = s.calls.Until(ctx, &s.mu, func() bool { return s.quarantine == nil || s.err() != nil }) // usable looks at ctx
+	if err := s.usable(ctx); err != nil || ids.Empty() {
+		return err
+	}
+	call, retract := s.proc.Assume(ids)
+	err := s.await(ctx, call, opAssume, ids)
+	if !call.Done && s.proc.Err() == nil {
+		retract()
 		s.step()
 	}
+	return err
 }
 
-func (s *process) loseLocked(match func(ownership.Endpoint) bool) {
-	if s.proc == nil && match(s.contact) {
-		s.end()
-		return
+// Release lets go of ids.
+func (s *Space) Release(ctx context.Context, ids interval.Set) error {
+	if err := checkSet(ids); err != nil {
+		return err
 	}
-	if match(ownership.Endpoint{Node: s.recruiting.asked}) {
-		s.recruiting.answered(false)
-	}
-	if s.side != nil {
-		s.side.merger.Lost(match)
-	}
-	s.whenIn(0, func() { s.proc.Lost(match) })
-}
-
-// step follows every call into the state machine, and acts on its news.
-func (s *process) step() {
-	if s.proc == nil || s.ended {
-		return
-	}
-	mail, room, receipts, routine := s.proc.Routine()
-	if routine {
-		s.wake(mail, room, receipts)
-	} else {
-		s.followNews()
-	}
-	if !s.ended && s.proc.IsLeader() {
-		s.speak()
-	}
-}
-
-func (s *process) wake(mail, room, receipts bool) {
-	if mail {
-		s.mail.Raise()
-	}
-	if room {
-		s.room.Raise()
-	}
-	if receipts {
-		s.scheduleReceipts()
-	}
-}
-
-func (s *process) followNews() {
-	if s.proc.NeedsMailHolder() {
-		s.recruit()
-	}
-	news := s.proc.News()
-	for _, a := range news.Admitted {
-		s.joiners = slices.DeleteFunc(s.joiners, func(at ownership.Endpoint) bool { return at == a.Joiner })
-		s.host.send(a.Joiner.Node, appendHead(nil, kindWelcome, a.Joiner.Port, s.port), a.Snapshot)
-	}
-	s.publish(news.Events)
-	s.wake(news.Mail, news.Room, news.Receipts)
-	if news.Calls || len(news.Events) > 0 {
-		s.calls.Raise()
-	}
-	if s.proc.Err() != nil {
-		s.closing.Store(true)
-	}
-	if ended, err := s.proc.Ended(); ended {
-		if err != nil && (s.mailHolder || errors.Is(err, delivery.ErrEvicted)) { // a mail holder has no app to tell
-			s.host.log.Warn("out of a space, without its unread messages", "space", s.name, "keeper", s.mailHolder, "why", err)
-		}
-		if kept := s.proc.HeldMail(); kept != nil {
-			s.host.replaceKeeper(s.name, kept)
-		}
-		s.end()
-	}
-}
-
-func (s *process) scheduleReceipts() {
-	if s.receipts != nil {
-		s.receipts.Reset(delivery.ReceiptDelay)
-		return
-	}
-	s.receipts = time.AfterFunc(delivery.ReceiptDelay, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.proc.SendReceipts()
-		s.step()
-	})
-}
-
-// end closes the port and wakes everybody.
-func (s *process) end() {
-	s.ended, s.backlog = true, nil
-	s.closing.Store(true)
-	s.host.closePort(s.port)
-	for _, unanswered := range slices.Concat(s.joiners, s.callers) {
-		s.sendAbsent(unanswered)
-	}
-	s.joiners, s.callers = nil, nil
-	if s.side != nil {
-		s.side.merger.Close()
-	}
-	for _, timer := range []*time.Timer{s.receipts, s.doubt} {
-		if timer != nil {
-			timer.Stop()
-		}
-	}
-	s.mail.Raise()
-	s.room.Raise()
-	s.calls.Raise()
-}
-
-func (s *process) sendAbsent(to ownership.Endpoint) {
-	s.host.send(to.Node, appendHead(nil, kindAbsent, to.Port, s.port), nil)
-}
-
-// abort ends the process at once, and drops its messages. To the processes
-// that go on, it has failed.
-func (s *process) abort() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.discard()
+	if err := s.usable(ctx); err != nil || ids.Empty() {
+		return err
+	}
+	call, err := s.proc.Release(ids)
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, call, opRelease, ids)
 }
 
-func (s *process) discard() {
-	if s.ended {
-		return
+func checkSet(ids interval.Set) error {
+	if len(ids) > maxIntervals {
+		return fmt.Errorf("the set has %d intervals, and the limit for one call is %d: split it", len(ids), maxIntervals)
 	}
-	if s.proc != nil {
-		// One witness is enough to have us failed. A second stands in for a
-		// first that is going as well.
-		members := s.proc.Table().Members()
-		for _, m := range members[:min(3, len(members))] {
-			if m.Self != s.self {
-				s.sendAbsent(m.Endpoint)
-			}
-		}
-		s.proc.Abort()
+	return nil
+}
+
+func checkMessage(ids interval.Set, tag int, data []byte) error {
+	return cmp.Or(checkContents(tag, data), checkSet(ids))
+}
+
+func checkContents(tag int, data []byte) error {
+	if tag < 0 {
+		return fmt.Errorf("tag %d is negative", tag)
 	}
-	s.end()
+	if len(data) > delivery.MaxMessage {
+		return fmt.Errorf("%d bytes are too many for one message, whose limit is %d", len(data), delivery.MaxMessage)
+	}
+	return nil
+}
+
+// Flush waits until the messages sent so far have arrived.
+func (s *Space) Flush(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.usable(ctx); err != nil {
+		return err
+	}
+	call := s.proc.Flush()
+	err := s.await(ctx, call, opFlush, nil)
+	call.Done = true
+	return err
+}
+
+// Transfer moves ids, with a copy of state, to the process taker.
+func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, tag int, state []byte) error {
+	if err := checkMessage(ids, tag, state); err != nil {
+		return err
+	}
+	if !addresses.Contains(taker) {
+		return fmt.Errorf("the taker's address %d is out of range", taker)
+	}
+	state = bytes.Clone(state)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The app may have heard of the taker before our log has.
+	err := s.room.Until(ctx, &s.mu, func() bool { return s.proc.Knows(taker) || s.err() != nil })
+	if err == nil {
+		err = s.usable(ctx)
+	}
+	if err != nil || ids.Empty() {
+		return err
+	}
+	t, err := s.proc.Transfer(ids, taker, tag, state)
+	if err != nil {
+		return err
+	}
+	if err = s.await(ctx, &t.Call, opTransfer, ids); t.Done || s.proc.Err() != nil {
+		return err
+	}
+	// The caller must learn where the IDs are, so this wait outlasts ctx and the handle.
+	s.proc.CancelTransfer(t, err)
+	return (&Space{process: s.process}).await(context.WithoutCancel(ctx), &t.Call, opTransfer, ids)
 }

@@ -8,38 +8,38 @@ import (
 	"github.com/phx-grid/phx/internal/space/delivery"
 )
 
-// maxUnseenEvents bounds a watcher's queue.
-const maxUnseenEvents = 1 << 14
+// maxQueuedEvents bounds a watcher's queue.
+const maxQueuedEvents = 1 << 14
 
-var errWatcherBehind = fmt.Errorf("the watcher fell more than %d events behind; watch again", maxUnseenEvents)
+var errWatcherBehind = fmt.Errorf("the watcher fell more than %d events behind; watch again", maxQueuedEvents)
 
 // watcher is one loop over a space's events. The space's lock guards it.
 type watcher struct {
-	// queue starts with the event that the loop's body is at, if it is at one.
+	// queue keeps an event until the loop's body is done with it.
 	queue    []delivery.Event
 	overflow bool
 }
 
 func (w *watcher) behind() bool { return len(w.queue) > 0 }
 
-func (s *process) publish(events []delivery.Event) {
+func (p *process) publish(events []delivery.Event) {
 	for _, e := range events {
-		if e.Kind == delivery.Failed && s.host.pulse.waking() {
-			s.beginDoubt()
+		if e.Kind == delivery.Failed && p.manager.pauses.recentlyPaused() {
+			p.beginQuarantine()
 		}
 		if e.Kind == delivery.Undelivered {
-			s.host.log.Debug("messages not delivered", "space", s.name, "to", e.IDs, "messages", e.Messages)
+			p.manager.log.Debug("messages not delivered", "space", p.name, "to", e.IDs, "messages", e.Messages)
 		}
-		for _, w := range s.watchers {
-			if w.overflow = w.overflow || len(w.queue) > maxUnseenEvents; !w.overflow {
+		for _, w := range p.watchers {
+			if w.overflow = w.overflow || len(w.queue) > maxQueuedEvents; !w.overflow {
 				w.queue = append(w.queue, e)
 			}
 		}
 	}
 }
 
-// Watch calls yield with a snapshot and then with every event, until it returns
-// false, and then returns nil, or until there will be no more, and then says why.
+// Watch calls yield with a snapshot and then with every event. It returns nil once
+// yield returns false, and otherwise the reason why there will be no more events.
 func (s *Space) Watch(ctx context.Context, yield func(delivery.Event) bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -53,13 +53,11 @@ func (s *Space) Watch(ctx context.Context, yield func(delivery.Event) bool) erro
 		s.calls.Raise()
 	}()
 	for {
-		err := s.calls.Until(ctx, &s.mu, func() bool { return s.doubt == nil && (w.behind() || w.overflow) || s.err() != nil })
+		err := s.calls.Until(ctx, &s.mu, func() bool { return s.quarantine == nil && (w.behind() || w.overflow) || s.err() != nil })
 		switch {
 		case err != nil:
 			return err
-		case s.detached:
-			return s.err()
-		case s.doubt != nil: // what it has seen since may be of no space but its own
+		case s.closed, s.quarantine != nil: // events seen in quarantine may be true of no other process
 			return s.err()
 		case !w.behind() && w.overflow:
 			return errWatcherBehind
@@ -74,8 +72,8 @@ func (s *Space) Watch(ctx context.Context, yield func(delivery.Event) bool) erro
 	}
 }
 
-func (s *process) yieldUnlocked(yield func(delivery.Event) bool, e delivery.Event) bool {
-	s.mu.Unlock()
-	defer s.mu.Lock()
+func (p *process) yieldUnlocked(yield func(delivery.Event) bool, e delivery.Event) bool {
+	p.mu.Unlock()
+	defer p.mu.Lock()
 	return yield(e)
 }

@@ -1,10 +1,10 @@
-// Package departed keeps frames for nodes that have been given up, in case they
-// come back soon.
+// Package departed holds frames for nodes that have left or failed, in case they
+// come back soon. The overlay would discard them.
 //
 // After a partition, nodes see each other return at different times, and a new
-// process may be admitted to a space before we see its node. To drop its frames
-// would cost it, or us, the place in the space. So they wait a while, bounded by
-// the same credit as the overlay's queues.
+// process may be admitted to a space before we see its node. Dropping frames
+// for it would get one of us evicted. So they wait for [Grace]. Their senders'
+// credit bounds them, as it does the overlay's queues.
 package departed
 
 import (
@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// kept is how many departed nodes are remembered.
-	kept = 4096
+	// maxNodes is how many departed nodes are remembered.
+	maxNodes = 4096
 	// Grace is how long frames wait for a departed node to come back.
 	Grace = 10 * time.Second
 )
@@ -63,7 +63,7 @@ func (d *Nodes) Add(node peer.ID) {
 	if d.nodes[node] {
 		return
 	}
-	if len(d.order) == kept {
+	if len(d.order) == maxNodes {
 		delete(d.nodes, d.order[0])
 		d.order = d.order[1:]
 	}

@@ -17,12 +17,12 @@ func node(i int) (id peer.ID) {
 
 func TestTheOldestAreForgotten(t *testing.T) {
 	d := New(nil, nil)
-	for i := range kept + 1 {
+	for i := range maxNodes + 1 {
 		d.Add(node(i))
 		d.Add(node(i))
 	}
 	d.Remove(node(2))
-	if d.Has(node(0)) || !d.Has(node(1)) || d.Has(node(2)) || len(d.order) != kept-1 || len(d.nodes) != len(d.order) {
+	if d.Has(node(0)) || !d.Has(node(1)) || d.Has(node(2)) || len(d.order) != maxNodes-1 || len(d.nodes) != len(d.order) {
 		t.Errorf("%d nodes are kept, %d in order", len(d.nodes), len(d.order))
 	}
 }

@@ -14,10 +14,10 @@ const (
 	kindEntries                  // from the leader: entries of the log
 	kindPosition                 // to the leader: the index applied
 	kindSuspect                  // to the leader: a member to fail
-	kindCollect                  // from a successor: all who are older are deposed
+	kindCollect                  // from a successor: all older members are deposed, so report
 	kindReport                   // to a successor: the index applied, and the tail
 	kindEvict                    // from a successor: the space has gone on without you
-	kindReject                   // from anybody: count on me no more
+	kindReject                   // from anybody: I no longer take your frames
 )
 
 type frame struct {
@@ -123,13 +123,13 @@ func (m Member) write(w *wire.Writer) {
 	w.Bool(m.MailHolder)
 	w.Bool(m.Leaving)
 	w.Uint(m.requests)
-	m.abandoned.Write(w)
+	m.released.Write(w)
 }
 
 func readMember(r *wire.Reader) Member {
 	return Member{
 		Endpoint: Endpoint{r.Peer(), r.Uint()}, Self: r.Uint(), Name: r.Text(),
-		MailHolder: r.Bool(), Leaving: r.Bool(), requests: r.Uint(), abandoned: interval.Read(r),
+		MailHolder: r.Bool(), Leaving: r.Bool(), requests: r.Uint(), released: interval.Read(r),
 	}
 }
 

@@ -27,11 +27,11 @@ type entry struct {
 	stable uint64
 }
 
-// slot is where an entry waits for its turn. It goes by the sender too: if the log
-// has forked, another side's leader may still count us in.
+// slot is the key of an entry that arrived early. It includes the sender, because after
+// a fork another side's leader may still send us entries.
 type slot struct{ from, index uint64 }
 
-// Replica is one process's copy of a space's record. Its owner feeds it with
+// Replica is one process's copy of a space's ownership log. Its owner feeds it with
 // Submit, Receive and Lost, and then calls Next until nothing is left.
 type Replica struct {
 	Table
@@ -42,19 +42,19 @@ type Replica struct {
 
 	leader    uint64
 	submitted uint64
-	pending   []Request      // ours, until they show in the log
-	ahead     map[slot]entry // arrived early: leaders' flows overtake each other
-	tail      []entry        // applied but not stable, for a successor to pass on
+	pending   []Request      // our requests, until they appear in the log
+	ahead     map[slot]entry // entries that arrived early, as a new leader's can
+	tail      []entry        // entries that some replica may lack, for a successor to pass on
 	stable    uint64
 	// term is that of the latest entry, or 0 before the first, and termStart the
-	// index since which it is known to hold.
+	// first index that we know to have that term.
 	term, termStart uint64
 
-	lost      []uint64 // members that we take for dead
-	floor     uint64   // the members below it are deposed, and their entries void
-	takeover  *takeover
-	evicted   bool
-	strangers []stranger
+	lost     []uint64 // members that we suspect to have failed
+	floor    uint64   // members with lower addresses are deposed, and their entries ignored
+	takeover *takeover
+	evicted  bool
+	unknown  []unknownSender
 
 	// As leader, or about to be one:
 	queue     []Request
@@ -94,12 +94,12 @@ func newReplica(t Table, send func(Endpoint, []byte)) *Replica {
 // Self returns this process's address.
 func (r *Replica) Self() uint64 { return r.self }
 
-// Drained reports whether [Replica.Next] has found nothing, and the replica has not
-// been fed since. It is far cheaper to ask after every message.
+// Drained reports whether [Replica.Next] has found nothing, and the replica has had no
+// input since. It is much cheaper than Next, so it can be asked after every message.
 func (r *Replica) Drained() bool { return r.drained }
 
-// Evicted reports whether the space has gone on without this process, in a
-// way that its log will never tell.
+// Evicted reports whether the space has gone on without this process,
+// although its own log may never record that.
 func (r *Replica) Evicted() bool { return r.evicted }
 
 // IsLeader reports whether this replica is the leader, and has taken over.
@@ -123,7 +123,7 @@ func (r *Replica) forward(req Request) {
 	}
 	w := r.frameFor(r.leader, kindRequest)
 	req.write(&w)
-	r.tell(r.leader, w)
+	r.sendTo(r.leader, w)
 }
 
 // Receive takes a frame from the replica at the given endpoint.
@@ -135,16 +135,16 @@ func (r *Replica) Receive(at Endpoint, frame []byte) error {
 		return err
 	}
 	// Entries and collects come from older processes, which we must know.
-	fromElder := f.kind == kindEntries || f.kind == kindCollect
+	fromOlder := f.kind == kindEntries || f.kind == kindCollect
 	switch {
 	case f.kind == kindEvict || f.kind == kindReject:
-		r.dismissed(at, f.kind)
-	case !fromElder && f.leader != r.self, fromElder && f.from < r.floor:
+		r.rejected(at, f.kind)
+	case !fromOlder && f.leader != r.self, fromOlder && f.from < r.floor:
 		r.Reject(at)
 	case f.kind == kindReport:
 		r.takeReport(at, f)
-	case r.Accepts(f.from, at) && (!fromElder || r.Member(f.from) != nil):
-		r.noteStranger(f.from, at)
+	case r.Accepts(f.from, at) && (!fromOlder || r.Member(f.from) != nil):
+		r.noteUnknown(f.from, at)
 		r.handle(f)
 	default:
 		r.Reject(at)
@@ -158,7 +158,7 @@ func (r *Replica) handle(f frame) {
 		// The sender may know before we do that we are the leader.
 		r.queue = append(r.queue, f.request)
 	case kindEntries:
-		r.expect(f.from, f.entries)
+		r.buffer(f.from, f.entries)
 	case kindPosition:
 		r.positions[f.from] = f.number
 	case kindSuspect:
@@ -169,7 +169,7 @@ func (r *Replica) handle(f frame) {
 	}
 }
 
-func (r *Replica) expect(from uint64, entries []entry) {
+func (r *Replica) buffer(from uint64, entries []entry) {
 	for _, e := range entries {
 		if e.index > r.index && e.index <= r.MaxIndex() {
 			r.ahead[slot{from, e.index}] = e
@@ -193,7 +193,7 @@ func (r *Replica) Next() (Change, bool) {
 		}
 	}
 	if !ok {
-		r.checkStrangers(r.IsLeader())
+		r.checkUnknown(r.IsLeader())
 		return Change{}, false
 	}
 	r.drained = false
@@ -219,15 +219,15 @@ func (r *Replica) Next() (Change, bool) {
 		delete(r.positions, c.Member.Self)
 		maps.DeleteFunc(r.ahead, func(s slot, _ entry) bool { return s.from == c.Member.Self })
 	}
-	r.part(c)
+	r.afterRemoval(c)
 	if r.index%positionEvery == 0 {
-		r.tellNumber(kindPosition, r.index)
+		r.sendNumber(kindPosition, r.index)
 	}
 	return c, true
 }
 
-// follow finds the leader, the oldest member that is not dead, and repeats
-// to a new one what the last may not have passed on.
+// follow finds the leader, the oldest member that is not suspected. To a new leader
+// it repeats what the last one may not have passed on.
 func (r *Replica) follow() {
 	i := slices.IndexFunc(r.members, func(m Member) bool {
 		return m.Self >= r.floor && !slices.Contains(r.lost, m.Self)
@@ -240,9 +240,9 @@ func (r *Replica) follow() {
 		return
 	}
 	r.leader = oldest
-	r.tellNumber(kindPosition, r.index)
+	r.sendNumber(kindPosition, r.index)
 	for _, self := range r.lost {
-		r.tellNumber(kindSuspect, self)
+		r.sendNumber(kindSuspect, self)
 	}
 	for _, req := range r.pending {
 		r.forward(req)
@@ -263,13 +263,13 @@ func (r *Replica) sequence() (entry, bool) {
 	}
 	w := r.entriesFrame([]entry{e})
 	for _, m := range r.members {
-		r.tell(m.Self, w)
+		r.sendTo(m.Self, w)
 	}
 	return e, true
 }
 
-// nextRequest puts failures first, and lets them pass when all else waits for
-// a slow replica: the slow one may be the dead one.
+// nextRequest puts failures first, even while all other requests wait for
+// a slow replica, since that may be the one that has failed.
 func (r *Replica) nextRequest(wait bool) (Request, bool) {
 	for _, m := range r.members {
 		if m.Self < r.floor || slices.Contains(r.lost, m.Self) {
@@ -287,7 +287,7 @@ func (r *Replica) nextRequest(wait bool) (Request, bool) {
 }
 
 // Lost tells the replica that frames to or from a member may have been lost.
-// Nothing can mend that, so the member is failed on any one process's word.
+// They cannot be sent again, so one process's report is enough to fail the member.
 func (r *Replica) Lost(self uint64) {
 	mayBeMember := r.Member(self) != nil || r.mayJoin(self)
 	if self == r.self || !mayBeMember || slices.Contains(r.lost, self) {
@@ -295,7 +295,7 @@ func (r *Replica) Lost(self uint64) {
 	}
 	r.lost, r.drained = append(r.lost, self), false
 	if self != r.leader {
-		r.tellNumber(kindSuspect, self)
+		r.sendNumber(kindSuspect, self)
 	}
 }
 
@@ -310,18 +310,18 @@ func (r *Replica) depose(successor uint64) {
 		r.takeover = &takeover{}
 		return
 	}
-	r.tell(successor, r.reportFrame(successor))
+	r.sendTo(successor, r.reportFrame(successor))
 }
 
-func (r *Replica) tell(self uint64, frame []byte) {
+func (r *Replica) sendTo(self uint64, frame []byte) {
 	if m := r.Member(self); m != nil && self != r.self {
 		r.send(m.Endpoint, frame)
 	}
 }
 
-// tellNumber sends the leader a frame of one number.
-func (r *Replica) tellNumber(k kind, n uint64) {
+// sendNumber sends the leader a frame of one number.
+func (r *Replica) sendNumber(k kind, n uint64) {
 	w := r.frameFor(r.leader, k)
 	w.Uint(n)
-	r.tell(r.leader, w)
+	r.sendTo(r.leader, w)
 }

@@ -1,13 +1,15 @@
-// Package ownership keeps the record of one space: its processes, and which of
+// Package ownership keeps the ownership log of one space: its processes, and which of
 // them holds which IDs.
 //
 // Every process has a replica. The oldest one is the leader, which does
 // nothing but put requests into one order and send them to all. Each replica
-// applies that log to its own [Table] and so reaches the same verdicts: that
+// applies that log to its own [Table] and so reaches the same decisions: that
 // makes a claim exclusive and all or nothing, and it leaves the leader with
 // nothing that its successor does not have.
 //
-// The package is a state machine, with no goroutine, clock or socket.
+// The package is a state machine, with no goroutine, clock or socket. table.go has the
+// requests and what they do, replica.go how the log is replicated, takeover.go what follows
+// a leader's crash, forks.go how the sides of a split stay apart, and frames.go the encoding.
 package ownership
 
 import (
@@ -48,13 +50,13 @@ type Member struct {
 	Endpoint
 	Self uint64
 	Name string
-	// MailHolder marks a process without an app, which only keeps the messages
+	// MailHolder marks a process without an app, which only holds the messages
 	// that the others left behind.
 	MailHolder bool
 	Leaving    bool
 
-	requests  uint64       // the number of its latest request in the log
-	abandoned interval.Set // what it still held when it closed
+	requests uint64       // the number of its latest request in the log
+	released interval.Set // the IDs that it still held when it closed
 }
 
 // Claim says who holds an ID. The zero Claim is nobody's.
@@ -69,20 +71,20 @@ type Claim struct {
 // Op is the kind of a [Request].
 type Op byte
 
-// The requests. "It" is the process that asks.
+// The requests. "The sender" is the process that makes one.
 const (
 	Join       Op = iota + 1 // admit Joiner
-	Assume                   // give it IDs, if nobody holds any, the table has room, and it has their states as of index Ref
-	Retract                  // take back what its request number Ref was granted of IDs
-	Release                  // take IDs back from it
-	Take                     // give it IDs, if Subject has held them all since index Ref
-	BeginLeave               // mark it as leaving
-	ReleaseAll               // take back all that it holds
-	Leave                    // remove it
+	Assume                   // give the sender IDs, if all are free, the table has room, and it has their states as of index Ref
+	Retract                  // free those of IDs that the sender's request number Ref was granted
+	Release                  // free those of IDs that the sender holds
+	Take                     // give the sender IDs, if Subject has held them all since index Ref
+	BeginLeave               // mark the sender as leaving
+	ReleaseAll               // free all that the sender holds
+	Leave                    // remove the sender
 	Dissolve                 // evict every process
 	Fail                     // remove Subject and free its IDs; only the leader asks
-	Store                    // have it store the states of IDs that Subject stores
-	Restore                  // have it store the states of Unread that it brings from another side, and tell that IDs lost theirs
+	Store                    // make the sender store the states of IDs in Subject's place
+	Restore                  // make the sender store the states of Unread, from another side; those of IDs were lost
 )
 
 // Request asks for one change to the table.
@@ -94,8 +96,8 @@ type Request struct {
 	Subject uint64
 	Ref     uint64
 	Joiner  Member
-	// Unread is the IDs for which it has states that no app has read. It stores
-	// those of the IDs that it lets go of.
+	// Unread is the IDs for which the sender has states that no app has read. It goes on
+	// storing those of the IDs that it releases.
 	Unread interval.Set
 }
 
@@ -115,9 +117,9 @@ type Change struct {
 	Revoked []HolderIDs
 	// Freed is what a process that left or failed did not hand over.
 	Freed interval.Set
-	// Stored lists who stored states of the request's IDs, and no longer does if it is granted.
+	// Stored lists the processes that stored states of the request's IDs. If it is granted, they drop them.
 	Stored []HolderIDs
-	// Again is set if an Assume is refused only for want of copies of just those states.
+	// Again is set if an Assume is refused only because its sender lacks current copies of those states.
 	Again bool
 	// Lost is the IDs whose stored states are gone.
 	Lost interval.Set
@@ -165,9 +167,9 @@ func (t *Table) HeldSince(ids interval.Set, holder, index uint64) interval.Set {
 }
 
 // ByHolder groups those of ids that are held by their holders.
-func (t *Table) ByHolder(ids interval.Set) []HolderIDs { return holdings(&t.claims, ids) }
+func (t *Table) ByHolder(ids interval.Set) []HolderIDs { return byHolder(&t.claims, ids) }
 
-func holdings(claims *interval.Map[Claim], ids interval.Set) []HolderIDs {
+func byHolder(claims *interval.Map[Claim], ids interval.Set) []HolderIDs {
 	var out []HolderIDs
 	for sp, c := range claims.Within(ids) {
 		i := slices.IndexFunc(out, func(h HolderIDs) bool { return h.Holder == c.Holder })
@@ -228,8 +230,8 @@ func (t *Table) apply(req Request) Change {
 		t.revoke(&c, t.HeldSince(req.IDs, req.By, t.index))
 	case Take:
 		// A leaver is given nothing new, but it may take back its own offer.
-		welcome := !by.Leaving || req.Subject == req.By
-		if welcome && t.HeldSince(req.IDs, req.Subject, req.Ref).Covers(req.IDs) {
+		allowed := !by.Leaving || req.Subject == req.By
+		if allowed && t.HeldSince(req.IDs, req.Subject, req.Ref).Covers(req.IDs) {
 			t.revoke(&c, req.IDs)
 			t.grant(&c)
 		}
@@ -237,8 +239,8 @@ func (t *Table) apply(req Request) Change {
 		by.Leaving = true
 		c.Member, c.Granted = *by, true
 	case ReleaseAll:
-		by.abandoned = t.HeldSince(Claimable, req.By, t.index)
-		t.revoke(&c, by.abandoned)
+		by.released = t.HeldSince(Claimable, req.By, t.index)
+		t.revoke(&c, by.released)
 	case Leave:
 		t.remove(&c, req.By)
 	case Store:
@@ -248,7 +250,7 @@ func (t *Table) apply(req Request) Change {
 			t.store(&c, ids)
 		}
 	case Restore:
-		// A state must be the first thing that its ID receives, and the only one of its time.
+		// A state is out of date if its ID has been used on this side, or has a state here.
 		late := req.Unread.Intersect(t.used).Union(t.stored.Where(req.Unread, anyClaim))
 		c.Stored, c.Lost = []HolderIDs{{req.By, late}}, req.IDs.Union(late)
 		t.store(&c, req.Unread.Subtract(late))
@@ -264,9 +266,9 @@ func (t *Table) admit(m Member) Member {
 	return m
 }
 
-// assume grants free IDs, if the process has copies of just the states that are stored for them.
+// assume grants free IDs, if the process has copies of exactly the states that are stored for them.
 func (t *Table) assume(c *Change) {
-	c.Stored = holdings(&t.stored, c.IDs)
+	c.Stored = byHolder(&t.stored, c.IDs)
 	stored := t.stored.Where(c.IDs, anyClaim)
 	newer := t.stored.Where(c.IDs, func(cl Claim) bool { return cl.Epoch > c.Ref })
 	if c.Again = !newer.Empty() || !slices.Equal(stored, c.Unread); !c.Again {
@@ -306,7 +308,7 @@ func (t *Table) remove(c *Change, self uint64) {
 		return
 	}
 	held := t.HeldSince(Claimable, self, t.index)
-	c.Member, c.Freed, c.Granted = *m, held.Union(m.abandoned), true
+	c.Member, c.Freed, c.Granted = *m, held.Union(m.released), true
 	t.claims.Put(held.Union(interval.Range(self, self+1)), Claim{})
 	c.Lost = t.storedBy(self, Claimable)
 	t.stored.Put(c.Lost, Claim{})

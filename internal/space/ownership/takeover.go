@@ -25,19 +25,19 @@ func (r *Replica) takeReport(at Endpoint, f frame) {
 		r.depose(r.self)
 		if r.takeover != nil && !r.forked(f.entries) {
 			r.takeover.reports = append(r.takeover.reports, report{at, f.from, f.number})
-			r.expect(r.self, f.entries)
+			r.buffer(r.self, f.entries)
 			return
 		}
 	}
-	// It has left already, or goes by entries that died with their leader.
+	// It has left already, or has applied entries that were lost with their leader.
 	if m != nil && m.Endpoint == at {
 		r.Lost(f.from)
 	}
 	r.send(at, r.frame(kindEvict))
 }
 
-// forked reports whether a tail contradicts ours. That takes a replica which
-// an earlier takeover gave up for dead.
+// forked reports whether a tail contradicts ours. That happens only with a
+// replica that an earlier takeover took for dead.
 func (r *Replica) forked(tail []entry) bool {
 	return slices.ContainsFunc(tail, func(theirs entry) bool {
 		ours, ok := r.ahead[slot{r.self, theirs.index}]
@@ -55,7 +55,7 @@ func (r *Replica) entriesAfter(index uint64) []entry {
 	return r.tail[len(r.tail)-int(min(r.index-index, uint64(len(r.tail)))):]
 }
 
-// tookOver moves a takeover on, and reports whether none is under way.
+// tookOver advances the takeover, if there is one, and reports whether it is over.
 func (r *Replica) tookOver() bool {
 	t := r.takeover
 	if t == nil {
@@ -72,7 +72,7 @@ func (r *Replica) tookOver() bool {
 	complete := true
 	for _, m := range r.members {
 		if slices.ContainsFunc(t.reports, func(rep report) bool { return rep.at == m.Endpoint && rep.self != m.Self }) {
-			r.Lost(m.Self) // it goes by its admission to another fork
+			r.Lost(m.Self) // it uses an address from another fork
 		}
 		reported := slices.ContainsFunc(t.reports, func(rep report) bool { return rep.self == m.Self })
 		if m.Self <= r.self || reported || slices.Contains(r.lost, m.Self) {
@@ -81,7 +81,7 @@ func (r *Replica) tookOver() bool {
 		complete = false
 		if !slices.Contains(t.asked, m.Self) {
 			t.asked = append(t.asked, m.Self)
-			r.tell(m.Self, r.frame(kindCollect))
+			r.sendTo(m.Self, r.frame(kindCollect))
 		}
 	}
 	if !complete {
@@ -92,7 +92,7 @@ func (r *Replica) tookOver() bool {
 			r.send(rep.at, r.frame(kindEvict))
 		}
 	}
-	// What lies beyond a gap is void, and its addresses will be given anew.
+	// Entries beyond a gap are dropped, and the addresses that they gave out will be given again.
 	clear(r.ahead)
 	r.lost = slices.DeleteFunc(r.lost, func(self uint64) bool { return r.Member(self) == nil })
 	r.queue = slices.DeleteFunc(r.queue, func(req Request) bool { return r.Member(req.By) == nil })

@@ -1,20 +1,19 @@
 // Package splitbrain decides which side keeps a space that has been split, or
 // founded twice. It is a state machine, with no goroutine, clock or socket.
 //
-// A side is the processes that share one log, and its leader speaks for it.
-// The larger side wins. But sides change while their notes travel, and a side
-// may still count processes that have gone on without it, so each could take
-// the other for the winner. Hence nobody gives way on a comparison alone:
+// A side is the processes that share one log, and its leader acts for it through a
+// [Merger]. The larger side wins. But sides change while their messages travel, and a
+// side may still count processes that have gone on without it, so each could take
+// the other for the winner. Hence no side gives way on a comparison alone:
 //
-//  1. A side hails every node when it gets a new leader, and a node that
-//     comes or comes back. So any two sides hear of each other.
-//  2. One that finds itself the weaker offers to give way, to one rival at a
-//     time. It is then pledged until the answer.
-//  3. The rival calls the roll of its own processes. It accepts if it is still
-//     the stronger and not pledged itself, and only then the weaker dissolves.
+//  1. A side announces itself to every node when it gets a new leader, and to each node
+//     that joins or returns. So any two sides hear of each other.
+//  2. One that finds itself the weaker offers to give way, to one rival at a time.
+//  3. The rival checks that its own processes still follow it. It accepts if it is still
+//     the stronger and has no offer of its own open. Only then does the weaker dissolve.
 //
-// A side accepts only before the pledge that ends it. So each side that
-// dissolves has given way to one that was pledged later or never, and the last
+// A side accepts only before it makes the offer that ends it. So each side that
+// dissolves has given way to one that made that offer later or never, and the last
 // of any such chain survives.
 package splitbrain
 
@@ -23,7 +22,6 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/space/ownership"
-	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
@@ -52,40 +50,24 @@ func Measure(members []ownership.Member) Strength {
 type kind byte
 
 const (
-	hail    kind = iota + 1 // here is a side
-	offer                   // it gives way, if the receiver accepts
-	accept                  // the receiver must dissolve
-	decline                 // the receiver is free again
+	announce kind = iota + 1 // the sender leads a side
+	offer                    // the sender gives way, if the receiver accepts
+	accept                   // the receiver must dissolve
+	decline                  // the receiver may make another offer
 )
 
 // Message is what one side tells another.
 type Message struct {
-	kind     kind
-	standing Strength
-}
-
-// Write appends the note's kind, and its sender's size and lowest identity.
-func (n Message) Write(w *wire.Writer) {
-	w.Byte(byte(n.kind))
-	w.Uint(n.standing.Size)
-	w.Peer(n.standing.Lowest)
-}
-
-// ReadNote is the inverse of [Message.Write].
-func ReadNote(r *wire.Reader) Message {
-	n := Message{kind(r.Byte()), Strength{r.Uint(), r.Peer()}}
-	if n.kind < hail || n.kind > decline {
-		r.Fail()
-	}
-	return n
+	Kind     kind
+	Strength Strength // of the sender
 }
 
 // Side is what a [Merger] acts through. Its methods must not call the Merger.
 type Side interface {
 	Strength() Strength
-	// Send sends a note. Those to one rival must arrive in order, or else both
-	// ends be told through [Merger.Lost].
-	Send(to ownership.Endpoint, n Message)
+	// Send sends a message. Those to one rival must arrive in order, or else both
+	// ends must be told through [Merger.Lost].
+	Send(to ownership.Endpoint, msg Message)
 	// CheckMembers asks for a call of [Merger.MembersChecked] once each process has
 	// answered or is out of the side.
 	CheckMembers()
@@ -93,134 +75,134 @@ type Side interface {
 	Dissolve()
 }
 
-// Merger is a leader's part in the contests of its side.
+// Merger is a leader's part in merging its side with others.
 type Merger struct {
 	self ownership.Endpoint
 	side Side
 
-	pledged   *ownership.Endpoint // the rival that has our offer
+	offeredTo *ownership.Endpoint // the rival that has yet to answer our offer
 	dissolved bool
-	// putOff lists the rivals that were heard from while we were pledged.
-	putOff []rival
-	// offers wait for the roll call.
+	// deferred lists the rivals that were heard from while our offer was open.
+	deferred []rival
+	// offers lists the rivals whose offers wait for the check of our members.
 	offers []rival
 }
 
 type rival struct {
 	at ownership.Endpoint
 	Strength
-	declined bool // our offer
+	declined bool // whether it has declined our offer
 }
 
-// NewMerger returns the speaker of the leader at self. Its owner must have
-// it hail every node.
+// NewMerger returns the merger of the leader at self. Its owner must then
+// announce it to every node.
 func NewMerger(self ownership.Endpoint, side Side) *Merger { return &Merger{self: self, side: side} }
 
-// Announce tells of this side. Port 0 stands for any leader on the node.
-func (s *Merger) Announce(to ownership.Endpoint) { s.tell(to, hail) }
+// Announce tells another side of this one. Port 0 stands for any leader on the node.
+func (m *Merger) Announce(to ownership.Endpoint) { m.send(to, announce) }
 
-func (s *Merger) tell(to ownership.Endpoint, k kind) { s.side.Send(to, Message{k, s.side.Strength()}) }
+func (m *Merger) send(to ownership.Endpoint, k kind) { m.side.Send(to, Message{k, m.side.Strength()}) }
 
-// Receive takes a note from another side's speaker.
-func (s *Merger) Receive(from ownership.Endpoint, n Message) {
-	r := rival{from, n.standing, n.kind == decline}
-	answersUs := s.pledged != nil && *s.pledged == from && !s.dissolved
+// Receive takes a message from another side's merger.
+func (m *Merger) Receive(from ownership.Endpoint, msg Message) {
+	r := rival{from, msg.Strength, msg.Kind == decline}
+	answersUs := m.offeredTo != nil && *m.offeredTo == from && !m.dissolved
 	switch {
-	case from == s.self:
-	case n.kind == hail:
-		s.hailed(r)
-	case n.kind == offer:
-		s.offered(r)
-	case n.kind == accept && answersUs:
-		s.dissolved = true
-		s.side.Dissolve()
-	case n.kind == decline && answersUs:
-		s.putOff = noting(s.putOff, r)
-		s.release()
+	case from == m.self:
+	case msg.Kind == announce:
+		m.announced(r)
+	case msg.Kind == offer:
+		m.offered(r)
+	case msg.Kind == accept && answersUs:
+		m.dissolved = true
+		m.side.Dissolve()
+	case msg.Kind == decline && answersUs:
+		m.deferred = upsert(m.deferred, r)
+		m.endOffer()
 	}
 }
 
-func (s *Merger) hailed(r rival) {
+func (m *Merger) announced(r rival) {
 	switch {
-	case s.pledged != nil:
-		s.putOff = noting(s.putOff, r)
-	case s.own().beats(r):
-		s.Announce(r.at)
+	case m.offeredTo != nil:
+		m.deferred = upsert(m.deferred, r)
+	case m.own().beats(r):
+		m.Announce(r.at)
 	default:
-		s.pledge(r.at)
+		m.makeOffer(r.at)
 	}
 }
 
-func (s *Merger) pledge(to ownership.Endpoint) {
-	s.pledged = &to
-	s.tell(to, offer)
+func (m *Merger) makeOffer(to ownership.Endpoint) {
+	m.offeredTo = &to
+	m.send(to, offer)
 }
 
-func (s *Merger) offered(r rival) {
-	if len(s.offers) == 0 {
-		s.side.CheckMembers()
+func (m *Merger) offered(r rival) {
+	if len(m.offers) == 0 {
+		m.side.CheckMembers()
 	}
-	s.offers = noting(s.offers, r)
+	m.offers = upsert(m.offers, r)
 }
 
-// noting returns a list that has r in place of what was known of it.
-func noting(rivals []rival, r rival) []rival {
+// upsert adds r to rivals, in place of what was known of it.
+func upsert(rivals []rival, r rival) []rival {
 	return append(slices.DeleteFunc(rivals, func(old rival) bool { return old.at == r.at }), r)
 }
 
-// MembersChecked tells the speaker that the side's standing can be trusted.
-func (s *Merger) MembersChecked() {
-	for _, r := range s.offers {
-		if s.pledged == nil && s.own().beats(r) {
-			s.tell(r.at, accept)
+// MembersChecked tells the merger that the side's strength can be trusted.
+func (m *Merger) MembersChecked() {
+	for _, r := range m.offers {
+		if m.offeredTo == nil && m.own().beats(r) {
+			m.send(r.at, accept)
 		} else {
-			s.tell(r.at, decline)
+			m.send(r.at, decline)
 		}
 	}
-	s.offers = nil
+	m.offers = nil
 }
 
-// Close frees the rivals that wait for an answer, when the leader ends.
-func (s *Merger) Close() {
-	for _, r := range s.offers {
-		s.side.Send(r.at, Message{kind: decline})
+// Close declines the open offers, when the leader ends.
+func (m *Merger) Close() {
+	for _, r := range m.offers {
+		m.side.Send(r.at, Message{Kind: decline})
 	}
-	s.offers = nil
+	m.offers = nil
 }
 
-// Lost tells the speaker that the endpoints which match are gone, or that notes
+// Lost tells the merger that the endpoints which match are gone, or that messages
 // between them and us may have been lost.
-func (s *Merger) Lost(match func(ownership.Endpoint) bool) {
+func (m *Merger) Lost(match func(ownership.Endpoint) bool) {
 	gone := func(r rival) bool { return match(r.at) }
-	s.putOff, s.offers = slices.DeleteFunc(s.putOff, gone), slices.DeleteFunc(s.offers, gone)
-	if s.pledged != nil && match(*s.pledged) && !s.dissolved {
-		s.release()
+	m.deferred, m.offers = slices.DeleteFunc(m.deferred, gone), slices.DeleteFunc(m.offers, gone)
+	if m.offeredTo != nil && match(*m.offeredTo) && !m.dissolved {
+		m.endOffer()
 	}
 }
 
-// release ends the pledge, and turns to the rivals that had to wait. Going straight
-// to the strongest spares many sides from giving way to each other in turn.
-func (s *Merger) release() {
-	s.pledged = nil
-	strongest := s.own()
-	for _, r := range s.putOff {
+// endOffer ends our offer, and turns to the rivals that had to wait. It goes straight
+// to the strongest, so that many sides do not give way to each other in turn.
+func (m *Merger) endOffer() {
+	m.offeredTo = nil
+	strongest := m.own()
+	for _, r := range m.deferred {
 		if !r.declined && r.beats(strongest) {
 			strongest = r
 		}
 	}
-	if strongest.at != s.self {
-		s.pledge(strongest.at)
+	if strongest.at != m.self {
+		m.makeOffer(strongest.at)
 		return
 	}
-	for _, r := range s.putOff {
-		s.Announce(r.at)
+	for _, r := range m.deferred {
+		m.Announce(r.at)
 	}
-	s.putOff = nil
+	m.deferred = nil
 }
 
-func (s *Merger) own() rival { return rival{at: s.self, Strength: s.side.Strength()} }
+func (m *Merger) own() rival { return rival{at: m.self, Strength: m.side.Strength()} }
 
-// beats is a total order: two sides can share their lowest node, and no leader.
+// beats is a total order: two sides can share their lowest node, but never their leader.
 func (r rival) beats(other rival) bool {
 	return cmp.Or(
 		cmp.Compare(other.Size, r.Size), r.Lowest.Compare(other.Lowest),

@@ -7,15 +7,14 @@ import (
 	"testing"
 
 	"github.com/phx-grid/phx/internal/space/ownership"
-	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// arena is sides whose notes keep their order for each pair, and nothing else.
+// arena is sides whose messages keep their order for each pair, and nothing else.
 type arena struct {
 	rng   *rand.Rand
 	sides []*simSide // by port
-	// queues[from][to] is what waits to happen; a side's own is its roll calls.
+	// queues[from][to] is what waits to happen; a side's own is its checks of its members.
 	queues [][][]func()
 	parted [][]bool
 }
@@ -24,7 +23,7 @@ type simSide struct {
 	*Merger
 	arena *arena
 	port  int
-	// phantoms are processes that it counts until it calls the roll.
+	// phantoms are processes that it counts until it checks its members.
 	size, phantoms uint64
 	gone           bool
 }
@@ -127,7 +126,7 @@ func (a *arena) survivor(t *testing.T) *simSide {
 	}
 	for steps := 0; a.step(); steps++ {
 		if steps > 10_000 {
-			t.Fatal("the notes never stop")
+			t.Fatal("the messages never stop")
 		}
 	}
 	left := slices.DeleteFunc(slices.Clone(a.sides), func(s *simSide) bool { return s.gone })
@@ -186,22 +185,4 @@ func TestMeasureCountsAppsThatStay(t *testing.T) {
 	if want := (Strength{1, peer.ID{2}}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
-}
-
-func FuzzNote(f *testing.F) {
-	var seed wire.Writer
-	Message{offer, Strength{400, peer.ID{1}}}.Write(&seed)
-	f.Add([]byte(seed))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		r := wire.NewReader(data)
-		n := ReadNote(r)
-		if r.Done() != nil {
-			return
-		}
-		var w wire.Writer
-		n.Write(&w)
-		if again := ReadNote(wire.NewReader(w)); again != n {
-			t.Fatalf("%v came back as %v", n, again)
-		}
-	})
 }

@@ -6,10 +6,10 @@ import "slices"
 // side fails the other, and may give out the same addresses. The rules here keep
 // the sides apart, and see to it that nobody waits for another side's answer.
 
-// Accepts reports whether frames count that come from the given endpoint in the
-// name of an address. Those of a process that is lost may have gaps, and one
-// that is removed may go by a log of its own. An address beyond our log may be
-// that of a joiner, unless ours is the log's end.
+// Accepts reports whether to handle frames that come from an endpoint under the address
+// self. The frames of a suspected process may have gaps, and a removed one may follow a
+// log of its own. An address that our log has not given out yet may be a joiner's,
+// unless we are the leader and so have the whole log.
 func (r *Replica) Accepts(self uint64, at Endpoint) bool {
 	if slices.Contains(r.lost, self) {
 		return false
@@ -22,37 +22,37 @@ func (r *Replica) Accepts(self uint64, at Endpoint) bool {
 
 func (r *Replica) mayJoin(self uint64) bool { return self > Base+r.index && self-Base <= r.MaxIndex() }
 
-// MaxIndex returns an index that no replica of our log can be beyond. The
-// leader waits for us after maxLag entries, but for the failures of our
+// MaxIndex returns an index that no replica of our log can be beyond. The leader
+// stops maxLag entries ahead of us, except to record the failures of our
 // members and of those who joined meanwhile.
 func (r *Replica) MaxIndex() uint64 { return r.index + 2*maxLag + uint64(len(r.members)) }
 
 // Term says which leader made the latest entry; see [Replica.Contradicts].
 func (r *Replica) Term() uint64 { return r.term &^ Base }
 
-// Contradicts reports whether a process goes by another fork, given an index that
-// both have reached and its term there. Its failure may be some entries away.
+// Contradicts reports whether a process follows another fork, given an index that
+// both have reached and its term there. Our log may record its failure only later.
 func (r *Replica) Contradicts(index, term uint64) bool {
 	ours := r.Term()
 	return term != 0 && ours != 0 && (term > ours || term < ours && index >= r.termStart)
 }
 
-// stranger is a process that was heeded before the log told of it.
-type stranger struct {
+// unknownSender is a process whose frames were accepted before our log admitted it.
+type unknownSender struct {
 	self uint64
 	at   Endpoint
 }
 
-func (r *Replica) noteStranger(self uint64, at Endpoint) {
-	if s := (stranger{self, at}); r.Member(self) == nil && !slices.Contains(r.strangers, s) {
-		r.strangers = append(r.strangers, s)
+func (r *Replica) noteUnknown(self uint64, at Endpoint) {
+	if s := (unknownSender{self, at}); r.Member(self) == nil && !slices.Contains(r.unknown, s) {
+		r.unknown = append(r.unknown, s)
 	}
 }
 
-// checkStrangers disowns those that the log has passed over, or, at its end, all
-// that it has not admitted.
-func (r *Replica) checkStrangers(atEnd bool) {
-	r.strangers = slices.DeleteFunc(r.strangers, func(s stranger) bool {
+// checkUnknown rejects the unknown senders whose addresses the log has passed without
+// admitting them. With atEnd no more entries are to come, so it rejects all that are not members.
+func (r *Replica) checkUnknown(atEnd bool) {
+	r.unknown = slices.DeleteFunc(r.unknown, func(s unknownSender) bool {
 		if r.mayJoin(s.self) && !atEnd {
 			return false
 		}
@@ -66,9 +66,9 @@ func (r *Replica) checkStrangers(atEnd bool) {
 // Reject tells a process that this one no longer answers it.
 func (r *Replica) Reject(at Endpoint) { r.send(at, r.frame(kindReject)) }
 
-// dismissed takes a disowning or an expulsion. It goes by the endpoint, since a
+// rejected handles a frame of kindReject or kindEvict. It looks for the endpoint, since a
 // joiner that both sides admitted has an address on each.
-func (r *Replica) dismissed(by Endpoint, k kind) {
+func (r *Replica) rejected(by Endpoint, k kind) {
 	i := slices.IndexFunc(r.members, func(m Member) bool { return m.Endpoint == by })
 	if i < 0 || slices.Contains(r.lost, r.members[i].Self) {
 		return
@@ -82,21 +82,21 @@ func (r *Replica) dismissed(by Endpoint, k kind) {
 	}
 }
 
-// withdraw ends the replica in a way that the others' logs may not tell of.
+// withdraw ends the replica and tells the members, whose logs may not record its end.
 func (r *Replica) withdraw() {
 	if !r.evicted {
 		r.evicted = true
-		r.checkStrangers(true)
+		r.checkUnknown(true)
 		for _, m := range r.members {
-			r.tell(m.Self, r.frame(kindReject))
+			r.sendTo(m.Self, r.frame(kindReject))
 		}
 	}
 }
 
-// part sends the farewells that an entry calls for.
-func (r *Replica) part(c Change) {
+// afterRemoval tells those who may never see the entry c that it has removed them, or us.
+func (r *Replica) afterRemoval(c Change) {
 	ours := c.Op == Dissolve || c.Member.Self == r.self && (c.Op == Leave || c.Op == Fail)
-	r.checkStrangers(ours)
+	r.checkUnknown(ours)
 	switch {
 	case ours && (c.Op == Fail || r.takeover != nil):
 		r.withdraw()

@@ -6,27 +6,26 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
-	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/internal/space/splitbrain"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // The tests of package vnode cover what an app can see. These cover the rest.
 
-func withHosts(t *testing.T, f func(t *testing.T, c *clustertest.Cluster, a, b *Manager)) {
+func withManagers(t *testing.T, f func(t *testing.T, c *clustertest.Cluster, a, b *Manager)) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		var hosts []*Manager
+		var managers []*Manager
 		c.Setup = func(n *clustertest.Node) {
-			h := NewManager(n.Net, n.Members, n.Logger)
-			t.Cleanup(h.Close)
-			hosts = append(hosts, h)
+			m := NewManager(n.Net, n.Members, n.Logger)
+			t.Cleanup(m.Close)
+			managers = append(managers, m)
 		}
 		c.Mesh("a", "b")
-		f(t, c, hosts[0], hosts[1])
+		f(t, c, managers[0], managers[1])
 	})
 }
 
@@ -38,13 +37,13 @@ func must[T any](v T, err error) T {
 }
 
 func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
-	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Manager) {
+	withManagers(t, func(t *testing.T, c *clustertest.Cluster, a, b *Manager) {
 		c.Stall("a", "b")
 		opened := make(chan *Space, 1)
 		go func() { opened <- must(a.Open("x")) }()
 		synctest.Wait()
-		a.memberChanged(discovery.Member{ID: b.net.ID(), State: discovery.Failed})
-		a.memberChanged(discovery.Member{ID: b.net.ID(), State: discovery.Alive})
+		a.net.Sever(b.net.ID())
+		a.net.Admit(b.net.ID())
 		synctest.Wait()
 		if len(opened) == 0 {
 			t.Error("the search waits for an answer that was lost")
@@ -55,9 +54,9 @@ func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 }
 
 func TestProcessTakenForDeadIsEvicted(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
+	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		first, second := must(a.Open("x")), must(b.Open("x"))
-		first.lost(func(at ownership.Endpoint) bool { return at == second.endpoint() })
+		first.do(func() { first.lose(func(at ownership.Endpoint) bool { return at == second.endpoint() }) })
 		if err := second.Recv(t.Context(), &delivery.Delivery{}, &delivery.Match{}, nil); !errors.Is(err, delivery.ErrEvicted) {
 			t.Fatalf("Recv: %v, want ErrEvicted", err)
 		}
@@ -68,8 +67,8 @@ func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 }
 
 func TestMailHolderLeavesOnceRelieved(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
-		ports := func() int { return len(a.spaces()) + len(b.spaces()) }
+	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
+		ports := func() int { return len(a.processes()) + len(b.processes()) }
 		s := must(a.Open("x"))
 		if err := errors.Join(s.Send(t.Context(), s.Self(), 1, 0, nil), s.Close(t.Context())); err != nil {
 			t.Fatal(err)
@@ -89,17 +88,19 @@ func TestMailHolderLeavesOnceRelieved(t *testing.T) {
 }
 
 func TestLeaveWaitsForAMailHolderThatIsBeingReplaced(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
+	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		s := must(a.Open("x"))
 		if err := errors.Join(s.Send(t.Context(), s.Self(), 1, 0, nil), s.Close(t.Context())); err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(time.Second) // simulated: the mail holder becomes the leader
-		if len(a.spaces()) == 0 {
+		if len(a.processes()) == 0 {
 			a, b = b, a
 		}
-		a.stop(false)
-		if !a.spaces()[0].asLeader(func(sd *side) { sd.s.proc.Dissolve() }) {
+		a.mu.Lock()
+		a.leaving = true
+		a.mu.Unlock()
+		if !a.processes()[0].asLeader(func(s *side) { s.p.proc.Dissolve() }) {
 			t.Fatal("the mail holder was not evicted")
 		}
 		if err := a.Leave(t.Context()); err != nil {
@@ -120,36 +121,36 @@ func TestLeaveWaitsForAMailHolderThatIsBeingReplaced(t *testing.T) {
 }
 
 func TestWatcherThatFallsBehindIsTold(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Manager) {
+	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Manager) {
 		s := must(a.Open("x"))
 		seen := 0
 		err := s.Watch(t.Context(), func(delivery.Event) bool {
 			if seen++; seen == 1 {
 				s.mu.Lock()
 				defer s.mu.Unlock()
-				s.publish(make([]delivery.Event, 2*maxUnseenEvents))
+				s.publish(make([]delivery.Event, 2*maxQueuedEvents))
 			}
 			return true
 		})
-		if !errors.Is(err, errWatcherBehind) || seen != 1+maxUnseenEvents {
+		if !errors.Is(err, errWatcherBehind) || seen != 1+maxQueuedEvents {
 			t.Errorf("the watch ended after %d events with: %v", seen, err)
 		}
 	})
 }
 
-// foundApart founds a side of its own, which takes part in no contest.
-func foundApart(h *Manager) {
-	s := must(h.newSpace("x", false, nil))
+// foundApart founds a side of its own, which takes part in no merge.
+func foundApart(m *Manager) {
+	s := must(m.newProcess("x", false, nil))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.proc = delivery.Found(ownership.Member{Endpoint: s.endpoint()}, delivery.DefaultLimits, s.sendFrame)
 	s.self = s.proc.Self()
 }
 
-func TestStrandedLeaverTakesNoMailHolderFromAnotherSide(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
+func TestLastLeaverTakesNoMailHolderFromAnotherSide(t *testing.T) {
+	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		leaver := must(a.Open("x"))
-		time.Sleep(time.Second) // simulated: its hails pass
+		time.Sleep(time.Second) // simulated: its announcements pass
 		foundApart(b)
 		if err := leaver.Send(t.Context(), leaver.Self(), 1, 0, nil); err != nil {
 			t.Fatal(err)
@@ -161,26 +162,26 @@ func TestStrandedLeaverTakesNoMailHolderFromAnotherSide(t *testing.T) {
 }
 
 func TestJoinerWithAFullBacklogGivesUp(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Manager) {
-		s, body := must(a.newSpace("x", false, nil)), make([]byte, 1<<20)
+	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Manager) {
+		s, body := must(a.newProcess("x", false, nil)), make([]byte, 1<<20)
 		for kept := int64(0); !s.ended; kept += int64(len(body)) {
 			if kept > delivery.DefaultLimits.Total {
 				t.Fatalf("the backlog has %d bytes", kept)
 			}
-			must(s.receive(kindProcess, &ownership.Endpoint{Node: a.net.ID()}, wire.NewReader(nil), body))
+			a.receive(a.net.ID(), appendHead(nil, kindDelivery, s.port, 0), body)
 		}
 	})
 }
 
-func feignStop(h *Manager) {
-	h.pulse.mu.Lock()
-	defer h.pulse.mu.Unlock()
-	h.pulse.last = h.pulse.last.Add(-time.Minute)
+func feignPause(m *Manager) {
+	m.pauses.mu.Lock()
+	defer m.pauses.mu.Unlock()
+	m.pauses.last = m.pauses.last.Add(-time.Minute)
 }
 
 // The process is one of two, and would win a tie.
-func TestProcessThatWasStoppedGivesWayUnseen(t *testing.T) {
-	withHosts(t, func(t *testing.T, c *clustertest.Cluster, a, b *Manager) {
+func TestProcessThatWasStoppedGivesWayQueued(t *testing.T) {
+	withManagers(t, func(t *testing.T, c *clustertest.Cluster, a, b *Manager) {
 		if a.net.ID().Compare(b.net.ID()) > 0 {
 			a, b = b, a
 		}
@@ -190,7 +191,7 @@ func TestProcessThatWasStoppedGivesWayUnseen(t *testing.T) {
 			watched <- stopped.Watch(t.Context(), func(e delivery.Event) bool { return e.Kind != delivery.Failed })
 		}()
 		c.Cut("a", "b")
-		feignStop(a)
+		feignPause(a)
 		clustertest.Eventually(t, "each is alone", func() bool { return len(stopped.Processes())+len(other.Processes()) == 2 })
 		c.Heal("a", "b")
 		for _, err := range []error{stopped.Assume(t.Context(), interval.Range(0, 1)), <-watched} {
@@ -201,41 +202,44 @@ func TestProcessThatWasStoppedGivesWayUnseen(t *testing.T) {
 	})
 }
 
-func TestDoubtEnds(t *testing.T) {
-	withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
+func TestQuarantineEnds(t *testing.T) {
+	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		s, other := must(a.Open("x")), must(b.Open("x"))
-		feignStop(a)
-		other.abort()
+		feignPause(a)
+		other.do(other.abort)
 		synctest.Wait()
 		began := time.Now()
-		if err := s.Assume(t.Context(), interval.Range(0, 1)); err != nil || time.Since(began) != doubtTime {
+		if err := s.Assume(t.Context(), interval.Range(0, 1)); err != nil || time.Since(began) != quarantineTime {
 			t.Errorf("Assume returned %v after %v", err, time.Since(began))
 		}
 	})
 }
 
-// FuzzHost gives a node that is in a space a frame from another.
-func FuzzHost(f *testing.F) {
-	named := func(k kind, before, after []byte) []byte {
-		w := append(appendHead(nil, k, 0, 1), before...)
-		w.Text("x")
-		return append(w, after...)
-	}
-	var node peer.ID
-	f.Add(named(kindProbe, []byte{1}, nil), []byte{})
-	f.Add(named(kindAnswer, []byte{1}, append([]byte{1, 1}, node[:]...)), []byte{})
-	f.Add(named(kindRecruit, nil, nil), []byte{})
-	f.Add(named(kindReferral, nil, node[:]), []byte{})
-	f.Add(named(kindContest, nil, append([]byte{2, 9}, node[:]...)), []byte{})
+// decoded returns as much of a T as data has.
+func decoded[T any](data []byte) (v T) {
+	_ = rpc.Unmarshal(data, &v)
+	return v
+}
+
+// FuzzManager gives a node that is in a space a frame from another, and its body as each request.
+func FuzzManager(f *testing.F) {
+	f.Add([]byte{}, rpc.Marshal(query{"x", 1}))
+	f.Add([]byte{}, rpc.Marshal(mailRequest{"x", 1}))
+	f.Add([]byte{}, rpc.Marshal(referral{Space: "x"}))
+	f.Add([]byte{}, rpc.Marshal(mergeMessage{"x", 0, 1, splitbrain.Message{Kind: 2, Strength: splitbrain.Strength{Size: 9}}}))
 	f.Add(append([]byte(appendHead(nil, kindJoin, 1, 2)), 1, 'c', 0), []byte{})
-	for _, k := range []kind{kindProcess, kindWelcome, kindAbsent, kindRecruited} {
+	for _, k := range []kind{kindDelivery, kindWelcome, kindPortClosed} {
 		f.Add(append([]byte(appendHead(nil, k, 1, 1)), 1), []byte{1, 1})
 	}
 	f.Fuzz(func(t *testing.T, head, body []byte) {
-		withHosts(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
+		withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 			must(a.Open("x"))
 			must(b.Open("x"))
 			a.receive(b.net.ID(), head, body)
+			_, _ = a.answerQuery(t.Context(), b.net.ID(), decoded[query](body))
+			_, _ = a.startMailHolder(t.Context(), b.net.ID(), decoded[mailRequest](body))
+			a.receiveReferral(b.net.ID(), decoded[referral](body))
+			a.receiveMerge(b.net.ID(), decoded[mergeMessage](body))
 			time.Sleep(time.Second) // simulated: all that follows from it happens
 			if err := must(a.Open("y")).Close(t.Context()); err != nil {
 				t.Error(err)

@@ -61,6 +61,19 @@ func TestAnOutputThatNamesADescriptorIsWrittenToIt(t *testing.T) {
 	}
 }
 
+func TestAReportStaysOutOfPipedData(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.writeFile("lines", "b\na\n")
+	u.script(`ln -s /dev/stdout piped.npy.gz
+		phx run lu --n 2 --out x.npy; phx run lu --n 2 --out piped.npy.gz 2>report | cat >got
+		gzip -dc got >got.npy; cmp got.npy x.npy; grep residual report
+		phx run heat --n 8 --out x.png; phx run heat --n 8 --out - 2>report | cmp - x.png; grep steps report
+		phx run qsort --in lines --out x; phx run qsort --in lines --out /dev/fd/3 3>&1 2>report | cmp - x; grep digest report
+		phx run lu --n 2 --out /dev/null --json >/dev/null`)
+	u.phx("run lu --n 2 --out /dev/stdout --json").fails(2, "--json needs --out")
+}
+
 func TestDescriptorsThatCannotTakeAnOutputAreRefused(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

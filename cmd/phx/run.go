@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/internal/admin/ui"
+	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/machine"
@@ -140,6 +141,20 @@ func checkProgram(run *cobra.Command, args []string) error {
 		return fmt.Errorf("there is no app or file %q: give %s", args[0], choices)
 	}
 	return nil
+}
+
+// prepareOutput checks the file of --out. If the data goes to standard output, the report
+// goes to standard error.
+func (c *cli) prepareOutput(name string) (datafile.Output, error) {
+	out, err := datafile.Prepare(name, c.stdout)
+	if err != nil || !out.SharesStdout() {
+		return out, err
+	}
+	if c.json {
+		return out, usageError{errors.New("--json needs --out FILE: standard output cannot have both the data and the report")}
+	}
+	c.stdout = c.console
+	return out, nil
 }
 
 // drive runs an app's job, with the progress display. It sets *opts before it calls job.

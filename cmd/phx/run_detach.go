@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/job/engine"
@@ -159,4 +160,10 @@ func (d *detachedRun) conclude(setup *detached.Setup, err error) error {
 		return failureError{errors.Join(err, fmt.Errorf("keep the result: %w\n%s", unwritten, d.outcome.Text))}
 	}
 	return err
+}
+
+// isDescriptor reports whether path names an open file of this process, and not one on a disk.
+func isDescriptor(path string) bool {
+	_, named := files.DescriptorAt(path)
+	return named || path == "-"
 }

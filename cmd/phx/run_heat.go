@@ -29,9 +29,6 @@ hot and cold spots fades. That takes about N²/2 steps.`,
 		Args:    noArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if out == "-" {
-			return usageError{errors.New("--out needs a file: standard output has the report")}
-		}
 		if err := cmp.Or(cfg.Check(), run.check()); err != nil {
 			return usageError{err}
 		}
@@ -47,7 +44,7 @@ hot and cold spots fades. That takes about N²/2 steps.`,
 }
 
 func (c *cli) spreadHeat(ctx context.Context, run *runFlags, cfg heat.Config, outName string) error {
-	out, err := prepareOutput(outName)
+	out, err := c.prepareOutput(outName)
 	if err != nil {
 		return err
 	}
@@ -62,7 +59,7 @@ func (c *cli) spreadHeat(ctx context.Context, run *runFlags, cfg heat.Config, ou
 
 	passed := plate.Error <= plate.Bound
 	if passed {
-		err = out.write(func(w io.Writer) error { return png.Encode(w, glowing(plate.Image)) })
+		err = out.Write(func(w io.Writer) error { return png.Encode(w, glowing(plate.Image)) })
 	} else {
 		err = fmt.Errorf("the result fails its check: it is %.3g from the analytic solution, and must be within %.3g", plate.Error, plate.Bound)
 	}

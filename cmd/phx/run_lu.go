@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -66,8 +67,6 @@ func (f luFlags) check(given func(flag string) bool) error {
 		return errors.New("--n must be at least 1")
 	case given("rand") && f.matrix != "":
 		return errors.New("--rand goes with --n, not with --matrix")
-	case f.out == "-":
-		return errors.New("--out needs a file: standard output has the report")
 	case f.outEndsIn(".npz"):
 		return errors.New("--out does not write .npz files: end the name in .npy or .mtx")
 	case sameFile(f.out, f.matrix) || sameFile(f.out, f.rhs):
@@ -94,7 +93,7 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 	if err := cfg.Check(); err != nil {
 		return err
 	}
-	out, err := prepareOutput(f.out)
+	out, err := c.prepareOutput(f.out)
 	if err != nil {
 		return err
 	}
@@ -104,9 +103,9 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 		case !solved.Passed:
 			return nil
 		case f.outEndsIn(".npy"):
-			return out.write(solved.WriteNumPy)
+			return out.Write(solved.WriteNumPy)
 		}
-		return out.write(solved.WriteMatrixMarket)
+		return out.Write(solved.WriteMatrixMarket)
 	}
 
 	var solved *lu.Result
@@ -183,4 +182,10 @@ func (m measure) MarshalJSON() ([]byte, error) {
 		return []byte("null"), nil
 	}
 	return strconv.AppendFloat(nil, float64(m), 'g', -1, 64), nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/apps/qsort"
-	"github.com/phx-grid/phx/internal/files"
-	"github.com/phx-grid/phx/internal/files/compression"
+	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -42,8 +39,7 @@ Without --out, the lines go to standard output, and the report to standard error
 		Args: noArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		given := cmd.Flags().Changed
-		if err := cmp.Or(f.check(given, c.json), run.check()); err != nil {
+		if err := cmp.Or(f.check(cmd.Flags().Changed), run.check()); err != nil {
 			return usageError{err}
 		}
 		if f.n.given {
@@ -62,7 +58,7 @@ Without --out, the lines go to standard output, and the report to standard error
 	return cmd
 }
 
-func (f qsortFlags) check(given func(flag string) bool, json bool) error {
+func (f qsortFlags) check(given func(flag string) bool) error {
 	switch {
 	case f.n.given && given("in"):
 		return errors.New("give --in or --n, not both")
@@ -74,15 +70,8 @@ func (f qsortFlags) check(given func(flag string) bool, json bool) error {
 		return errors.New("give what to sort: --in FILE, --in - for standard input, or --n N for random keys")
 	case given("rand"):
 		return errors.New("--rand goes with --n, not with --in")
-	case json && f.toStdout():
-		return errors.New("--json needs --out FILE: standard output cannot have both the lines and the report")
 	}
 	return nil
-}
-
-func (f qsortFlags) toStdout() bool {
-	d, _ := files.DescriptorAt(f.out)
-	return f.out == "" || f.out == "-" || f.out == "/dev/stdout" || d.Own && d.Number == 1
 }
 
 func (c *cli) sortKeys(ctx context.Context, run *runFlags, f qsortFlags) error {
@@ -102,108 +91,44 @@ func (c *cli) sortKeys(ctx context.Context, run *runFlags, f qsortFlags) error {
 }
 
 func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error {
-	var inputs []*sortInput
-	closeInputs := func() {
-		for _, in := range inputs {
-			in.close()
-		}
+	out, err := c.prepareOutput(cmp.Or(f.out, "-"))
+	if err != nil {
+		return err
 	}
-	defer closeInputs()
+	var inputs []*datafile.Input
 	for _, name := range f.in {
-		in, err := openSortInput(name)
+		in, err := datafile.Open(name)
 		if err != nil {
+			return err
+		}
+		defer in.Close()
+		if err := out.MadeFrom(in); err != nil {
 			return err
 		}
 		inputs = append(inputs, in)
 	}
-
 	var r *qsort.Result
-	sortTo := func(w io.Writer) (err error) {
-		defer closeInputs() // before one is replaced, which Windows would refuse
-		var opts cell.Options
-		err = c.drive(ctx, run, &opts, func(ctx context.Context, n *node.Node) (err error) {
+	var opts cell.Options
+	err = out.Write(func(w io.Writer) error {
+		return c.drive(ctx, run, &opts, func(ctx context.Context, n *node.Node) (err error) {
 			var readers []io.Reader
 			for _, in := range inputs {
-				readers = append(readers, in.reader(ctx))
+				defer in.Close() // before one is replaced, which Windows would refuse
+				readers = append(readers, in.Reader(ctx))
 			}
-			r, err = qsort.LinesOf(ctx, n, interruptible{ctx, w.Write}, readers, f.order, opts)
+			r, err = qsort.LinesOf(ctx, n, datafile.Interruptible(ctx, w.Write), readers, f.order, opts)
+			if err == nil && !r.Passed {
+				err = errors.New("the output fails its check: it does not have as many lines as it should")
+			}
 			return err
 		})
-		if err == nil && !r.Passed {
-			err = errors.New("the output fails its check: it does not have as many lines as it should")
-		}
-		return err
-	}
-
-	if f.toStdout() {
-		out := output{name: "standard output", gzip: compression.ByName(f.out) == "gzip"}
-		switch err := out.fill(untilReaderLeaves(c.stdout), sortTo); {
-		case errors.Is(err, errReaderLeft):
-			return nil
-		case err != nil:
-			return err
-		}
-		_, err := io.WriteString(c.console, newQsortResult(r, "lines").text())
-		return err
-	}
-	out, err := prepareOutput(f.out)
-	if err != nil {
-		return err
-	}
-	for _, in := range inputs {
-		if !os.SameFile(in.info, out.old) {
-			continue
-		}
-		// A compressed file stays so, whatever its name.
-		if out.isInput = true; in.compression != "" {
-			if err := out.compressAs(in.compression); err != nil {
-				return out.explain(err)
-			}
-		}
-	}
-	if err := out.write(sortTo); err != nil {
+	})
+	if errors.Is(err, datafile.ErrReaderLeft) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return c.print(newQsortResult(r, "lines"))
-}
-
-var errReaderLeft = errors.New("its reader has left")
-
-// untilReaderLeaves tells a reader that has had enough, such as head, from a broken
-// connection to the cluster, which has the same errno and is a failure.
-func untilReaderLeaves(w io.Writer) io.Writer {
-	return writerFunc(func(p []byte) (int, error) {
-		n, err := w.Write(p)
-		if errors.Is(err, syscall.EPIPE) {
-			err = errReaderLeft
-		}
-		return n, err
-	})
-}
-
-// interruptible is a reader or a writer that gives up when ctx ends, as one of a
-// pipe or a terminal cannot. The call that it gives up is left to the process's exit.
-type interruptible struct {
-	ctx  context.Context
-	call func([]byte) (int, error)
-}
-
-func (i interruptible) Read(p []byte) (int, error) { return i.Write(p) }
-
-func (i interruptible) Write(p []byte) (int, error) {
-	var n int
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		n, err = i.call(p)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return n, err
-	case <-i.ctx.Done():
-		return 0, context.Cause(i.ctx)
-	}
 }
 
 type qsortResult struct {

@@ -1,6 +1,6 @@
 //go:build unix
 
-package main
+package datafile
 
 import (
 	"errors"
@@ -23,11 +23,11 @@ func check(t *testing.T, err error) {
 
 // writeOutput writes text to name, and then fails with failure unless it is nil.
 func writeOutput(name, text string, failure error) error {
-	out, err := prepareOutput(name)
+	out, err := Prepare(name, nil)
 	if err != nil {
 		return err
 	}
-	return out.write(func(w io.Writer) error {
+	return out.Write(func(w io.Writer) error {
 		_, err := io.WriteString(w, text)
 		return errors.Join(err, failure)
 	})
@@ -83,10 +83,10 @@ func TestOutputSparesAnInputThatHasChanged(t *testing.T) {
 		dir := t.TempDir()
 		path := filepath.Join(dir, "lines")
 		write(path, "one", then)
-		out, err := prepareOutput(path)
+		out, err := Prepare(path, nil)
 		check(t, err)
 		out.isInput = true
-		err = out.write(func(io.Writer) error { change(path); return nil })
+		err = out.Write(func(io.Writer) error { change(path); return nil })
 		data, _ := os.ReadFile(path)
 		if entries, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "has changed") || string(data) != want || len(entries) != 1 {
 			t.Errorf("got %v, and %q among %v; want a refusal, and %q", err, data, entries, want)
@@ -96,10 +96,10 @@ func TestOutputSparesAnInputThatHasChanged(t *testing.T) {
 
 func TestOutputThatCannotTakeItsPlaceIsKept(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "x")
-	out, err := prepareOutput(path)
+	out, err := Prepare(path, nil)
 	check(t, err)
 	check(t, os.Mkdir(path, 0o700))
-	err = out.write(func(w io.Writer) error { _, err := io.WriteString(w, "result"); return err })
+	err = out.Write(func(w io.Writer) error { _, err := io.WriteString(w, "result"); return err })
 	_, kept, _ := strings.Cut(fmt.Sprint(err), "the result is in ")
 	if data, _ := os.ReadFile(kept); string(data) != "result" {
 		t.Errorf("got %v, and that file has %q", err, data)
@@ -125,7 +125,7 @@ func TestOutputThatCannotBeWritten(t *testing.T) {
 		filepath.Join(dir, "absent", "x"):  "no folder",
 		filepath.Join(dir, "absent") + "/": "no folder",
 	} {
-		if _, err := prepareOutput(name); err == nil || !strings.Contains(err.Error(), phrase) {
+		if _, err := Prepare(name, nil); err == nil || !strings.Contains(err.Error(), phrase) {
 			t.Errorf("%s gave %v, want %q", name, err, phrase)
 		}
 	}

@@ -1,4 +1,7 @@
-package main
+// Package datafile opens the files that a job's --in and --out name: plain or compressed
+// files, pipes and descriptors. input.go reads them. output.go writes a result so that a
+// failure never destroys what the file had.
+package datafile
 
 import (
 	"bufio"
@@ -18,38 +21,67 @@ import (
 	"github.com/phx-grid/phx/internal/files/compression"
 )
 
-// output is the file of --out. It either keeps what it had or gets the whole
-// result. The zero output discards.
-type output struct {
-	name string      // as the user gave it
-	path string      // with links followed
-	old  fs.FileInfo // nil for a new file, and for a descriptor
+// ErrReaderLeft reports that the reader of standard output has had enough, as head does.
+var ErrReaderLeft = errors.New("its reader has left")
+
+// Output is the file of --out. It either keeps what it had or gets the whole
+// result. The zero Output discards.
+type Output struct {
+	name   string      // as the user gave it
+	stdout io.Writer   // set if name stands for standard output
+	path   string      // with links followed
+	old    fs.FileInfo // nil for a new file, and for a descriptor
 	// isInput is set if the result is made from old, which then must not change.
 	isInput bool
 	gzip    bool
 }
 
-// prepareOutput makes sure, before any work is done, that name can be written.
-// It leaves nothing on disk.
-func prepareOutput(name string) (output, error) {
+// Prepare makes sure, before any work is done, that name can be written. It leaves
+// nothing on disk. stdout is written to if the name is - or leads to standard output.
+func Prepare(name string, stdout io.Writer) (Output, error) {
 	if name == "" {
-		return output{}, nil
+		return Output{}, nil
 	}
-	o := output{name: name, path: files.FollowLinks(name)}
-	format := cmp.Or(compression.ByName(o.name), compression.ByName(o.path))
-	err := cmp.Or(o.compressAs(format), o.probe())
+	o := Output{name: name, path: files.FollowLinks(name)}
+	err := o.compressAs(cmp.Or(compression.ByName(o.name), compression.ByName(o.path)))
+	if d, _ := files.DescriptorAt(o.path); name == "-" || name == "/dev/stdout" || d.Own && d.Number == 1 {
+		o.name, o.stdout = "standard output", stdout
+	} else if err == nil {
+		err = o.probe()
+	}
 	return o, o.explain(err)
 }
 
+// SharesStdout reports whether the result goes where standard output goes, so that
+// nothing else may be printed there. After 3>&1, that of /dev/fd/3 does. A device such
+// as a terminal or /dev/null can take both.
+func (o Output) SharesStdout() bool {
+	own, errOwn := os.Stat(o.path)
+	stdout, errStdout := os.Stdout.Stat()
+	return o.stdout != nil || errOwn == nil && errStdout == nil && os.SameFile(own, stdout) && own.Mode()&fs.ModeDevice == 0
+}
+
+// MadeFrom tells o of an input. If that is the file that o replaces, it must not change
+// meanwhile, and it stays compressed, whatever its name.
+func (o *Output) MadeFrom(in *Input) error {
+	if !os.SameFile(in.info, o.old) {
+		return nil
+	}
+	if o.isInput = true; in.compression == "" {
+		return nil
+	}
+	return o.explain(o.compressAs(in.compression))
+}
+
 // compressAs takes the name of a compression, or "" for none.
-func (o *output) compressAs(format string) error {
+func (o *Output) compressAs(format string) error {
 	if o.gzip = format == "gzip"; !o.gzip && format != "" {
 		return fmt.Errorf("phx compresses only with gzip, not with %s: give --out a name that ends in .gz, or a plain one", format)
 	}
 	return nil
 }
 
-func (o *output) probe() (err error) {
+func (o *Output) probe() (err error) {
 	if d, named := files.DescriptorAt(o.path); named {
 		if !d.Own {
 			_, err := os.Stat(o.path) // opening a pipe would wait for its reader
@@ -97,30 +129,33 @@ func folderOf(path string) string {
 }
 
 // isStream reports a device or a pipe, which must be written to and not replaced.
-func (o output) isStream() bool { return o.old != nil && !o.old.Mode().IsRegular() }
+func (o Output) isStream() bool { return o.old != nil && !o.old.Mode().IsRegular() }
 
-func (o output) tempName() string { return folderOf(o.path) + ".phx-" + rand.Text()[:12] }
+func (o Output) tempName() string { return folderOf(o.path) + ".phx-" + rand.Text()[:12] }
 
 // createBeside does not use os.CreateTemp, whose mode 0600 ignores the umask.
-func (o output) createBeside() (*os.File, error) {
+func (o Output) createBeside() (*os.File, error) {
 	return os.OpenFile(o.tempName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, o.tempMode())
 }
 
 // tempMode keeps the result private until it has the permissions of the old file.
-func (o output) tempMode() fs.FileMode {
+func (o Output) tempMode() fs.FileMode {
 	if o.old != nil {
 		return 0o600
 	}
 	return 0o666
 }
 
-// write returns an error of content's as it is. Those of its writer name the file.
-func (o output) write(content func(io.Writer) error) error {
+// Write has content write the result. It returns an error of content's as it is.
+// Those of its writer name the file.
+func (o Output) Write(content func(io.Writer) error) error {
 	var f *os.File
 	var err error
 	switch d, named := files.DescriptorAt(o.path); {
 	case o.name == "":
 		return nil
+	case o.stdout != nil:
+		return o.fill(o.stdout, content)
 	case named:
 		f, err = d.Open(o.path)
 	case o.isStream():
@@ -134,7 +169,7 @@ func (o output) write(content func(io.Writer) error) error {
 	return cmp.Or(o.fill(f, content), o.explain(f.Close()))
 }
 
-func (o output) replace(content func(io.Writer) error) error {
+func (o Output) replace(content func(io.Writer) error) error {
 	// A file without a name is not left behind even by a kill -9.
 	temp := o.tempName()
 	f, link := createUnnamed(temp, o.tempMode())
@@ -145,11 +180,11 @@ func (o output) replace(content func(io.Writer) error) error {
 		}
 		temp, link = f.Name(), func() error { return nil }
 	}
-	var unkept error
+	var attributesErr error
 	err := o.fill(f, content)
 	if err == nil {
 		if old, err := os.Stat(o.path); err == nil && old.Mode().IsRegular() {
-			if unkept = files.KeepAttributes(f, o.path, old, old.Mode()); unkept != nil {
+			if attributesErr = files.KeepAttributes(f, o.path, old, old.Mode()); attributesErr != nil {
 				_ = f.Chmod(0o600) // some file systems have no modes
 			}
 		}
@@ -159,7 +194,7 @@ func (o output) replace(content func(io.Writer) error) error {
 		_ = os.Remove(temp) // err says more than a second failure would
 		return err
 	}
-	if unkept != nil {
+	if attributesErr != nil {
 		err = overwrite(o.path, temp)
 	} else {
 		// A file that is a mount point refuses only now.
@@ -213,7 +248,7 @@ func overwrite(path, temp string) error {
 }
 
 // checkInput keeps the result from wiping out what was written to its input meanwhile.
-func (o output) checkInput() error {
+func (o Output) checkInput() error {
 	if !o.isInput {
 		return nil
 	}
@@ -224,49 +259,33 @@ func (o output) checkInput() error {
 	return errors.New("it has changed since the job read it, and those changes would be lost; run the job again")
 }
 
-func (o output) fill(f io.Writer, content func(io.Writer) error) error {
-	w := bufio.NewWriter(writerFunc(func(p []byte) (int, error) {
+// fill writes the content to f, through a buffer and any compression.
+func (o Output) fill(f io.Writer, content func(io.Writer) error) error {
+	w := bufio.NewWriter(ioFunc(func(p []byte) (int, error) {
 		n, err := f.Write(p)
+		// A broken connection to the cluster has the same errno, and is a failure.
+		if o.stdout != nil && errors.Is(err, syscall.EPIPE) {
+			err = ErrReaderLeft
+		}
 		return n, o.explain(err)
 	}))
-	if o.gzip {
-		content = gzipped(content)
-	}
-	if err := content(w); err != nil {
-		return err
-	}
-	return w.Flush()
-}
-
-func gzipped(content func(io.Writer) error) func(io.Writer) error {
-	return func(w io.Writer) error {
-		z := gzip.NewWriter(w)
-		if err := content(z); err != nil {
-			return err // without the trailer, so that the stream does not look whole
+	if !o.gzip {
+		if err := content(w); err != nil {
+			return err
 		}
-		return z.Close()
+		return w.Flush()
 	}
+	z := gzip.NewWriter(w)
+	if err := content(z); err != nil {
+		return err // without the trailer, so that the stream does not look whole
+	}
+	return cmp.Or(z.Close(), w.Flush())
 }
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 // explain names the user's file in place of the temporary one.
-func (o output) explain(err error) error {
+func (o Output) explain(err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("cannot write %s: %w", o.name, files.WithoutPath(err))
-}
-
-func isDescriptor(path string) bool {
-	_, named := files.DescriptorAt(path)
-	return named || path == "-"
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

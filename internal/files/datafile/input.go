@@ -1,0 +1,123 @@
+package datafile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/files/compression"
+)
+
+// Input is one --in.
+type Input struct {
+	name string
+	info fs.FileInfo
+	// file is nil for a pipe or a device, which is opened when its turn comes: one
+	// writer may be feeding several pipes in order.
+	file        *os.File
+	compression string // known in advance only for a regular file
+	contents    io.Reader
+}
+
+// Open checks that name can be read. The name - is standard input.
+func Open(name string) (in *Input, err error) {
+	if in = (&Input{name: name}); name == "-" {
+		in.file = os.Stdin
+		in.info, err = in.file.Stat()
+	} else if in.info, err = os.Stat(name); err == nil && in.info.Mode().IsRegular() {
+		in.file, err = os.Open(name)
+	}
+	switch {
+	case err != nil:
+	case in.info.IsDir():
+		err = errors.New("it is a folder")
+	case in.info.Mode().IsRegular():
+		// Reading the contents meets any error of these again.
+		head := make([]byte, compression.MagicBytes)
+		start, _ := in.file.Seek(0, io.SeekCurrent)
+		n, _ := in.file.ReadAt(head, start)
+		in.compression = compression.Of(head[:n])
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %w", in.explain(err))
+	}
+	return in, nil
+}
+
+// Reader returns the unpacked contents. A plain file is returned as it is, so that it
+// can be read in place, without a copy.
+func (in *Input) Reader(ctx context.Context) io.Reader {
+	if in.info.Mode().IsRegular() && in.compression == "" {
+		return in.file
+	}
+	return Interruptible(ctx, in.read)
+}
+
+func (in *Input) read(p []byte) (n int, err error) {
+	if in.contents == nil {
+		err = in.unpack()
+	}
+	if err == nil {
+		n, err = in.contents.Read(p)
+	}
+	if err == nil || errors.Is(err, io.EOF) {
+		return n, err
+	}
+	return n, in.explain(err)
+}
+
+func (in *Input) unpack() (err error) {
+	f := in.file
+	if f == nil {
+		// The process's exit closes it, as a read may never return.
+		if f, err = os.Open(in.name); err != nil {
+			return err
+		}
+	}
+	switch contents, _, err := compression.NewReader(f); {
+	case errors.Is(err, compression.ErrUnsupported):
+		return fmt.Errorf("%w: unpack it into a pipe, and give --in -", err)
+	case err != nil:
+		return err
+	default:
+		in.contents = contents
+		return nil
+	}
+}
+
+func (in *Input) explain(err error) error {
+	return fmt.Errorf("%s: %w", in.name, files.WithoutPath(err))
+}
+
+// Close closes the file. It may be called again.
+func (in *Input) Close() { in.file.Close() }
+
+// Interruptible returns a reader or a writer that gives up when ctx ends, as one of a
+// pipe or a terminal cannot. The call that it gives up is left to the process's exit.
+func Interruptible(ctx context.Context, call func([]byte) (int, error)) io.ReadWriter {
+	return ioFunc(func(p []byte) (int, error) {
+		var n int
+		done := make(chan error, 1)
+		go func() {
+			var err error
+			n, err = call(p)
+			done <- err
+		}()
+		select {
+		case err := <-done:
+			return n, err
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
+		}
+	})
+}
+
+// ioFunc is a Read or a Write method on its own.
+type ioFunc func([]byte) (int, error)
+
+func (f ioFunc) Read(p []byte) (int, error)  { return f(p) }
+func (f ioFunc) Write(p []byte) (int, error) { return f(p) }

@@ -52,7 +52,7 @@ func Main(p Program) {
 	case conn == nil:
 		err = p.runAlone()
 	default:
-		os.Exit(p.runShipped(conn, setup))
+		os.Exit(p.runChild(conn, setup))
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)

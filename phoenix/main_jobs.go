@@ -13,15 +13,15 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// shippedJobs has the flags of `phx run` apply to a program's jobs on cells, and
+// childJobs has the flags of `phx run` apply to a program's jobs on cells, and
 // lets phx show those jobs.
-type shippedJobs struct {
+type childJobs struct {
 	phx      *rpc.Stream[parentconn.Report, parentconn.Order]
 	defaults parentconn.Options
 	count    atomic.Int64
 }
 
-func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run node.RunFunc) (cell.Report, error) {
+func (j *childJobs) run(ctx context.Context, spec cell.Spec, run node.RunFunc) (cell.Report, error) {
 	nth := j.count.Add(1)
 	if nth == 1 { // a later job must not wait for a node that has left since
 		spec.MinNodes = cmp.Or(spec.MinNodes, j.defaults.MinNodes)
@@ -47,7 +47,7 @@ func (j *shippedJobs) run(ctx context.Context, spec cell.Spec, run node.RunFunc)
 			own(p)
 		}
 	}
-	account, err := run(ctx, spec)
-	j.phx.Send(parentconn.Report{Kind: parentconn.JobEnded, Job: account})
-	return account, err
+	report, err := run(ctx, spec)
+	j.phx.Send(parentconn.Report{Kind: parentconn.JobEnded, Job: report})
+	return report, err
 }

@@ -4,6 +4,8 @@
 // node then offers two ways to compute: [Node.Space] opens a space of virtual
 // node IDs for a program that hands its IDs over by itself, and [Node.Run]
 // runs a job on cells, which the runtime moves as nodes come and go.
+//
+// [Main] runs a program that `phx run` ships to the members of a cluster.
 package phoenix
 
 import (

@@ -53,10 +53,10 @@ same command resumes.`,
 	return cmd
 }
 
-func (c *cli) copyTo(ctx context.Context, spreader *distribution.Service, file, dest string, hosts []discovery.Member) error {
+func (c *cli) copyTo(ctx context.Context, files *distribution.Service, file, dest string, hosts []discovery.Member) error {
 	start := time.Now()
 	view := newCopyView(c.console, file, hosts)
-	p, err := spreader.Copy(ctx, file, dest, hosts, view.onProgress)
+	p, err := files.Copy(ctx, file, dest, hosts, view.onProgress)
 	view.close()
 	if err != nil && ctx.Err() != nil {
 		return errors.New("interrupted: the same command resumes the copy")
@@ -140,7 +140,7 @@ func (m copyMember) outcome() string {
 	return "wrote " + m.Path
 }
 
-// copyFrame is the least time between two looks at a copy's progress.
+// copyFrame is the least time between two updates of a copy's progress.
 const copyFrame = 100 * time.Millisecond
 
 // copyView shows a copy as a job whose work is the mean of the members' bytes.
@@ -153,7 +153,7 @@ type copyView struct {
 
 func newCopyView(c *console, file string, hosts []discovery.Member) *copyView {
 	v := &copyView{progressView: newProgressView(c, ""), file: file, hosts: hosts, seenAt: time.Now()}
-	v.started, v.shown.Nodes = true, make([]cell.NodeReport, len(hosts)) // nobody is news
+	v.started, v.shown.Nodes = true, make([]cell.NodeReport, len(hosts)) // so that nobody is announced as having joined
 	return v
 }
 

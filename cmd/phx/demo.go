@@ -75,7 +75,7 @@ func (c *cli) demo(stop *stopper, f demoFlags) error {
 	view := newProgressView(c.console, "")
 	d := demo.Demo{
 		Duration: time.Duration(f.duration), OnProgress: view.onProgress,
-		OnEvent: func(p cell.Progress, line string) { view.news(p, "> %s", line) },
+		OnEvent: func(p cell.Progress, line string) { view.printEvent(p, "> %s", line) },
 	}
 	if d.Size, err = demo.Measure(stop.gently, f.n.n, d.Duration); err != nil {
 		return fmt.Errorf("measure this machine: %w", err)

@@ -20,8 +20,8 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// killPatience is how long a member has to confirm that it has killed a command.
-const killPatience = 2 * time.Second
+// killTimeout is how long a member has to confirm that it has killed a command.
+const killTimeout = 2 * time.Second
 
 func (c *cli) execCommand() *cobra.Command {
 	var chosen choice
@@ -126,7 +126,7 @@ func (x *execution) on(hosts []discovery.Member) error {
 	if x.printErr != nil {
 		return fmt.Errorf("the commands were killed, as their output could not be written: %w", x.printErr)
 	}
-	return x.sumUp(ends)
+	return x.summarize(ends)
 }
 
 // await waits for the commands. After a kill it gives up on their output, as
@@ -144,7 +144,7 @@ func (x *execution) await(running *sync.WaitGroup) error {
 	select {
 	case <-done:
 		return nil
-	case <-time.After(killPatience + time.Second):
+	case <-time.After(killTimeout + time.Second):
 		return errors.New("the commands were killed, and the rest of their output was not read")
 	}
 }
@@ -159,7 +159,7 @@ func (x *execution) run(m discovery.Member) (*child.Exit, error) {
 	defer context.AfterFunc(x.stop.gently, cmd.Interrupt)()
 	defer context.AfterFunc(x.stop.now, func() {
 		cmd.Kill()
-		time.AfterFunc(killPatience, cmd.Abandon)
+		time.AfterFunc(killTimeout, cmd.Abandon)
 	})()
 	stdout, stderr := x.lines(m.Name, "stdout", x.stdout), x.lines(m.Name, "stderr", x.console)
 	defer stdout.Close()
@@ -208,7 +208,7 @@ func (x *execution) emit(write func() error) error {
 	return x.printErr
 }
 
-func (x *execution) sumUp(ends []execEnd) error {
+func (x *execution) summarize(ends []execEnd) error {
 	var all outcomes
 	failed := 0
 	for _, end := range ends {

@@ -53,27 +53,27 @@ func (c *cli) reportLeave(ctx context.Context, client control.Client, target str
 		status, _ := client.Status(ctx)
 		for _, m := range status.Members {
 			if m.State == discovery.Leaving.String() && (m.Name == target || strings.HasPrefix(m.ID, target)) {
-				c.console.printf("%s is still leaving: %s", m.Name, holdUps(m.Name, status.Jobs))
+				c.console.printf("%s is still leaving: %s", m.Name, leaveBlockers(m.Name, status.Jobs))
 			}
 		}
 	}
 }
 
-// holdUps says what ties a node to the jobs, as far as a status shows.
-func holdUps(name string, jobs []control.Job) string {
-	var ties []string
+// leaveBlockers says which jobs a node's leave may be waiting for, as far as a status shows.
+func leaveBlockers(name string, jobs []control.Job) string {
+	var blockers []string
 	for _, j := range jobs {
 		if j.Driver == name || j.Driver == detached.DriverName(name) {
-			ties = append(ties, "it drives job "+j.ID)
+			blockers = append(blockers, "it drives job "+j.ID)
 		}
 		for _, n := range j.Nodes {
 			if n.Name == name {
-				ties = append(ties, fmt.Sprintf("it has %d cells of job %s", n.Cells, j.ID))
+				blockers = append(blockers, fmt.Sprintf("it has %d cells of job %s", n.Cells, j.ID))
 			}
 		}
 		if j.Waiting != "" {
-			ties = append(ties, fmt.Sprintf("job %s is %s", j.ID, waitingNote(j.Waiting)))
+			blockers = append(blockers, fmt.Sprintf("job %s is %s", j.ID, waitingNote(j.Waiting)))
 		}
 	}
-	return cmp.Or(strings.Join(ties, "; "), "its log says what it waits for")
+	return cmp.Or(strings.Join(blockers, "; "), "its log says what it waits for")
 }

@@ -12,7 +12,7 @@ func TestWhatHoldsALeaveUp(t *testing.T) {
 		{ID: "j2", Driver: "c", Nodes: []control.JobNode{{Name: "a", Cells: 3}}, Waiting: "room"},
 	}
 	const want = "it drives job j1; it has 3 cells of job j2; job j2 is waiting for room"
-	if got := holdUps("a", jobs); got != want {
+	if got := leaveBlockers("a", jobs); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -34,17 +34,17 @@ type progressView struct {
 	samples []sample      // those within rateWindow, and one before
 	shown   cell.Progress // the last one
 	started bool
-	// introduced is set if the job's ID and nodes have been told already.
+	// introduced is set if the job's ID and nodes have been printed already.
 	introduced bool
-	// checkpointsTold is set if the first checkpoint is no news.
-	checkpointsTold bool
+	// checkpointShown is set if the first checkpoint is not to be announced.
+	checkpointShown bool
 	stalled         bool // no work has been seen since a recovery began
 
-	// What a log was last told.
+	// What was last written to a log.
 	lineAt      time.Time
 	linePercent int
 	waiting     string
-	waitingAt   time.Time // zero once the wait has been told
+	waitingAt   time.Time // zero once the wait has been logged
 }
 
 type sample struct {
@@ -71,29 +71,29 @@ func (v *progressView) update(now time.Time, p cell.Progress) {
 	for len(v.samples) > 2 && now.Sub(v.samples[1].at) >= rateWindow {
 		v.samples = v.samples[1:]
 	}
-	v.tellNodes(p)
-	v.tellRecovery(p)
-	if v.shown, v.shown.Nodes = p, nil; v.started { // until then nothing is told of them
+	v.printNodes(p)
+	v.printRecovery(p)
+	if v.shown, v.shown.Nodes = p, nil; v.started { // until then nothing is printed of them
 		v.shown.Nodes = slices.Clone(p.Nodes)
 	}
 	if v.console.width != nil {
 		v.console.setStatus(v.bar(p, v.console.width()-1))
 	} else {
-		v.tellProgress(now, p)
+		v.printProgress(now, p)
 	}
 }
 
 func (v *progressView) close() { v.console.setStatus("") }
 
-// news prints a line that stays, also on a terminal.
-func (v *progressView) news(p cell.Progress, format string, args ...any) {
+// printEvent prints a line that stays, also on a terminal.
+func (v *progressView) printEvent(p cell.Progress, format string, args ...any) {
 	v.console.printf("%3d%%  %s", percent(p.Done, p.Total), fmt.Sprintf(format, args...))
 }
 
-// tellNodes prints a line for each node that has come or gone. Nodes are listed
+// printNodes prints a line for each node that has come or gone. Nodes are listed
 // in order of arrival, so their places identify them where names repeat.
-func (v *progressView) tellNodes(p cell.Progress) {
-	// Nodes answer one by one, and the job starts with all that have by the time it deals its cells.
+func (v *progressView) printNodes(p cell.Progress) {
+	// Nodes answer one by one, and the job starts with all that have by the time it places its cells.
 	starts := !v.started
 	if starts && (p.Waiting != "" || !slices.ContainsFunc(p.Nodes, func(n cell.NodeReport) bool { return n.Cells > 0 })) {
 		return
@@ -106,51 +106,51 @@ func (v *progressView) tellNodes(p cell.Progress) {
 		if i < len(v.shown.Nodes) {
 			was = v.shown.Nodes[i]
 		} else if !starts {
-			v.news(p, "+ %s joined", n.Name)
+			v.printEvent(p, "+ %s joined", n.Name)
 		}
 		switch {
 		case n.Failed && !was.Failed:
-			v.news(p, "! %s failed", n.Name)
+			v.printEvent(p, "! %s failed", n.Name)
 		case n.Failed:
 		case n.Left && !was.Left:
-			v.news(p, "- %s left", n.Name)
+			v.printEvent(p, "- %s left", n.Name)
 		case was.Failed:
-			v.news(p, "+ %s is back", n.Name)
+			v.printEvent(p, "+ %s is back", n.Name)
 		case n.Leaving && !was.Leaving && !n.Left:
-			v.news(p, "  %s is leaving", n.Name)
+			v.printEvent(p, "  %s is leaving", n.Name)
 		}
 	}
 }
 
-// tellRecovery prints a line when the job first has something to go back to,
+// printRecovery prints a line when the job first has something to go back to,
 // when it goes back, and when it gets going again.
-func (v *progressView) tellRecovery(p cell.Progress) {
+func (v *progressView) printRecovery(p cell.Progress) {
 	switch {
-	case p.Checkpoints == v.shown.Checkpoints || v.checkpointsTold:
+	case p.Checkpoints == v.shown.Checkpoints || v.checkpointShown:
 	case v.folder != "" && checkpoint.Exists(v.folder): // with a full disk, it is only in memory
-		v.news(p, "  first checkpoint written to %s", v.folder)
+		v.printEvent(p, "  first checkpoint written to %s", v.folder)
 		v.folder = ""
 	case v.shown.Checkpoints == 0:
-		v.news(p, "  first checkpoint taken")
+		v.printEvent(p, "  first checkpoint taken")
 	}
 	switch {
 	case p.Recoveries > v.shown.Recoveries:
-		v.news(p, "  recovery %d: the lost work is done again", p.Recoveries)
+		v.printEvent(p, "  recovery %d: the lost work is done again", p.Recoveries)
 		v.stalled = true
 	case v.stalled && p.Done > v.samples[0].done:
-		v.news(p, "  work resumes")
+		v.printEvent(p, "  work resumes")
 		v.stalled = false
 	}
 }
 
-func (v *progressView) tellProgress(now time.Time, p cell.Progress) {
+func (v *progressView) printProgress(now time.Time, p cell.Progress) {
 	if p.Waiting != v.waiting {
 		v.waiting, v.waitingAt = p.Waiting, now
 	}
 	done, quiet := percent(p.Done, p.Total), now.Sub(v.lineAt)
 	newWait := p.Waiting != "" && !v.waitingAt.IsZero() && now.Sub(v.waitingAt) >= waitPause
 	if newWait || quiet >= plainSilence || (quiet >= plainPause && done/10 > v.linePercent/10) {
-		v.news(p, "%s", v.summary(p))
+		v.printEvent(p, "%s", v.summary(p))
 		v.lineAt, v.linePercent, v.waitingAt = now, done, time.Time{}
 	}
 }

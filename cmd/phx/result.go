@@ -68,7 +68,7 @@ func (r jobResult) verdict() string {
 	return "FAILED"
 }
 
-// eventRows tell what befell the job, as rows of a [table].
+// eventRows list what happened to the job, as rows of a [table].
 func (r jobResult) eventRows() []string {
 	rows := []string{fmt.Sprintf("moves\t%d", r.Moves)}
 	if r.Checkpoints > 0 {

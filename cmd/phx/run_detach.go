@@ -56,8 +56,8 @@ func (c *cli) detachable(f *runFlags, attached runFunc) runFunc {
 		case err != nil:
 			return failureError{err}
 		case setup != nil:
-			c.follow(setup, f)
-			return c.detached.conclude(setup, attached(cmd, args))
+			c.applySetup(setup, f)
+			return c.detached.writeOutcome(setup, attached(cmd, args))
 		}
 		return stoppableVerb(func(stop *stopper, args []string) error {
 			if isProgram {
@@ -134,8 +134,8 @@ type detachedRun struct {
 	outcome detached.Outcome
 }
 
-// follow replaces the flags that were meant for the user's machine.
-func (c *cli) follow(setup *detached.Setup, f *runFlags) {
+// applySetup replaces the flags that were meant for the user's machine.
+func (c *cli) applySetup(setup *detached.Setup, f *runFlags) {
 	c.detached = detachedRun{job: setup.Job, builds: setup.Builds}
 	c.seeds, c.dht, c.cluster, c.tokenFile, c.json = []string{setup.Seed}, nil, "", "", false
 	f.node.Name, f.node.Listen = cmp.Or(f.node.Name, setup.Name), cmp.Or(f.node.Listen, setup.Listen)
@@ -151,7 +151,7 @@ func (d *detachedRun) keep(r result) (err error) {
 	return err
 }
 
-func (d *detachedRun) conclude(setup *detached.Setup, err error) error {
+func (d *detachedRun) writeOutcome(setup *detached.Setup, err error) error {
 	if err != nil {
 		d.outcome.Error = err.Error()
 	}

@@ -136,7 +136,7 @@ type programView struct {
 	folder  string
 	job     string
 	view    *progressView
-	// checkpointed is set once a job has had one, which is no news in the next.
+	// checkpointed is set once a job has had one, so that the next does not announce its own.
 	checkpointed bool
 }
 
@@ -148,7 +148,7 @@ func (v *programView) onProgress(p cell.Progress) {
 	}
 	if v.view == nil || p.Job != v.job {
 		v.job, v.view = p.Job, newProgressView(v.console, v.folder)
-		v.view.introduced, v.view.checkpointsTold = true, v.checkpointed
+		v.view.introduced, v.view.checkpointShown = true, v.checkpointed
 	}
 	v.checkpointed = v.checkpointed || p.Checkpoints > 0
 	v.view.onProgress(p)

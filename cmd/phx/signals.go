@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// echoWindow is the time within which two signals count as one. timeout(1) and
+// repeatWindow is the time within which two signals count as one. timeout(1) and
 // other supervisors signal a process and then its whole group.
-const echoWindow = 100 * time.Millisecond
+const repeatWindow = 100 * time.Millisecond
 
-// stopper carries the two degrees of being told to stop.
+// stopper tells a verb to stop: in good order at the first signal, and at once at the second.
 type stopper struct {
-	// gently ends at the first request, and now at the second.
+	// gently ends at the first signal or at request, and now at the second or at force.
 	gently, now    context.Context
 	request, force context.CancelFunc
 }
@@ -46,7 +46,7 @@ func stopOnSignals(ctx context.Context) (s *stopper, release func()) {
 				s.request()
 			// A closing terminal hangs up more than once, and nobody is
 			// there to be impatient.
-			case sig != syscall.SIGHUP && time.Since(first) > echoWindow:
+			case sig != syscall.SIGHUP && time.Since(first) > repeatWindow:
 				s.force()
 			}
 		}

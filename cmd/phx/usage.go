@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// This file words the mistakes in a command line that any verb may meet.
+// This file has the messages for the mistakes in a command line that any verb may meet.
 
-// checkUsage has root refuse them. It must have its verbs and its outputs.
+// checkUsage makes root refuse such mistakes. Call it once root has its verbs and its outputs.
 func checkUsage(root *cobra.Command) {
 	root.Args = noVerb
 	root.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

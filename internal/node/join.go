@@ -2,10 +2,14 @@ package node
 
 import (
 	"context"
+	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/routing/peer"
 )
+
+// withdrawTimeout bounds the leave of a node whose start failed.
+const withdrawTimeout = 2 * time.Second
 
 // Rendezvous finds a cluster by name.
 type Rendezvous interface {
@@ -15,7 +19,7 @@ type Rendezvous interface {
 // Start is [New] and [Node.Start], for a node without services.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return nil, err // before a token is made
 	}
 	n, err := New(cfg)
 	if err == nil {
@@ -32,20 +36,25 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 func (n *Node) Start(ctx context.Context) error {
 	err := ctx.Err()
 	if err == nil {
-		n.seeking.Add(1) // before anybody can ask the node to leave
+		n.joining.Add(1) // before anybody can ask the node to leave
 		n.net.Start()
 		err = n.join(ctx)
 	}
-	if err != nil {
-		n.withdraw()
+	if err == nil {
+		return nil
 	}
+	// A join that was interrupted may have got far enough for the node to be given cells.
+	if len(n.members.Members()) > 1 {
+		n.LeaveWithin(withdrawTimeout)
+	}
+	n.Close()
 	return err
 }
 
-// join gets the node into its cluster. It ends the count on n.seeking.
+// join gets the node into its cluster. It ends the count on n.joining.
 func (n *Node) join(ctx context.Context) error {
 	cfg := n.cfg
-	defer n.seeking.Done()
+	defer n.joining.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.life, cancel)()
@@ -64,7 +73,7 @@ func (n *Node) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.seeking.Go(func() {
+	n.joining.Go(func() {
 		// A leaver should neither attract newcomers nor merge clusters.
 		select {
 		case <-n.leaving:

@@ -12,9 +12,7 @@ import (
 )
 
 const (
-	// withdrawTimeout bounds the leave of a node whose start failed.
-	withdrawTimeout = 2 * time.Second
-	leaveNoteEvery  = 3 * time.Second
+	leaveNoteEvery = 3 * time.Second
 	// lastMessages is what a leave waits for once its jobs and spaces are through.
 	lastMessages = "the other nodes to acknowledge its last messages"
 )
@@ -33,6 +31,13 @@ func (n *Node) Leave(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// LeaveWithin is [Node.Leave] with a time limit, for a caller that has no use for the result.
+func (n *Node) LeaveWithin(limit time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	_ = n.Leave(ctx) // a later call of Leave still returns it
 }
 
 // Leaving returns a channel that is closed when the node begins to leave.
@@ -75,6 +80,7 @@ func (n *Node) beginLeave(ctx context.Context) (began bool) {
 	return began
 }
 
+// handOver is the leave itself: first the drain, and then the departure.
 func (n *Node) handOver(ctx context.Context) error {
 	deadline, ok := ctx.Deadline()
 	if !ok {
@@ -86,10 +92,10 @@ func (n *Node) handOver(ctx context.Context) error {
 
 	began := time.Now()
 	n.members.SetLeaving()
-	var telling sync.WaitGroup
-	defer telling.Wait()
+	var logging sync.WaitGroup
+	defer logging.Wait()
 	defer cancel()
-	telling.Go(func() { n.tellOfLeave(ctx, deadline) })
+	logging.Go(func() { n.logLeave(ctx, deadline) })
 
 	// The node's own jobs get half of the time, so that waiting for them in
 	// vain does not cost other people's jobs their cells.
@@ -114,6 +120,7 @@ func (n *Node) handOver(ctx context.Context) error {
 	return nil
 }
 
+// drain waits for the jobs that the node and its services drive.
 func (n *Node) drain(ctx context.Context) error {
 	parts := []func(context.Context) error{n.engine.Drain}
 	for _, s := range n.services {
@@ -121,10 +128,10 @@ func (n *Node) drain(ctx context.Context) error {
 			parts = append(parts, d.Drain)
 		}
 	}
-	return sideBySide(ctx, parts)
+	return inParallel(ctx, parts)
 }
 
-func sideBySide(ctx context.Context, parts []func(context.Context) error) error {
+func inParallel(ctx context.Context, parts []func(context.Context) error) error {
 	errs := make([]error, len(parts))
 	var running sync.WaitGroup
 	for i, part := range parts {
@@ -134,8 +141,8 @@ func sideBySide(ctx context.Context, parts []func(context.Context) error) error 
 	return errors.Join(errs...)
 }
 
-// depart hands over the cells, the spaces' IDs and the services' work, side by
-// side so that none uses up another's time. A node that could not hand everything
+// depart hands over the cells, the spaces' IDs and the services' work, in
+// parallel so that none uses up another's time. A node that could not hand everything
 // over says no goodbye: the others must see it fail, and so learn that something
 // was lost.
 func (n *Node) depart(ctx context.Context) error {
@@ -143,7 +150,7 @@ func (n *Node) depart(ctx context.Context) error {
 	for _, s := range n.services {
 		parts = append(parts, s.Leave)
 	}
-	if err := sideBySide(ctx, parts); err != nil {
+	if err := inParallel(ctx, parts); err != nil {
 		return err
 	}
 	if err := n.members.Leave(ctx); err != nil {
@@ -152,8 +159,8 @@ func (n *Node) depart(ctx context.Context) error {
 	return nil
 }
 
-// tellOfLeave logs now and then what the leave is waiting for, until ctx ends.
-func (n *Node) tellOfLeave(ctx context.Context, deadline time.Time) {
+// logLeave logs now and then what the leave is waiting for, until ctx ends.
+func (n *Node) logLeave(ctx context.Context, deadline time.Time) {
 	for tick := time.Tick(leaveNoteEvery); ; {
 		select {
 		case <-tick:
@@ -188,15 +195,4 @@ func (e oneLineError) Unwrap() error { return e.error }
 
 func (e oneLineError) Error() string {
 	return strings.NewReplacer("\n", "; ", ": "+context.DeadlineExceeded.Error(), "").Replace(e.error.Error())
-}
-
-// withdraw ends a node whose join failed. A join that was interrupted may have
-// got far enough for the node to be given cells, so it leaves if it is not alone.
-func (n *Node) withdraw() {
-	if len(n.members.Members()) > 1 {
-		ctx, cancel := context.WithTimeout(context.Background(), withdrawTimeout)
-		defer cancel()
-		_ = n.Leave(ctx) // the join's error is the one to report
-	}
-	n.Close()
 }

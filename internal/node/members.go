@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
@@ -20,23 +21,18 @@ func (n *Node) Members() []discovery.Member {
 // until ctx ends or the node is closed. A slow loop gets only the latest states.
 func (n *Node) Watch(ctx context.Context) iter.Seq[discovery.Member] {
 	return func(yield func(discovery.Member) bool) {
-		q := newChanges()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(n.life, cancel)()
+		q := &changes{shown: map[peer.ID]bool{}}
 		defer n.members.Subscribe(func(m discovery.Member) {
 			if m.Scope == n.cfg.Scope {
 				q.put(m)
 			}
 		})()
 		for ctx.Err() == nil && n.life.Err() == nil {
-			if m, ok := q.take(); ok {
-				if !yield(m) {
-					return
-				}
-				continue
-			}
-			select {
-			case <-q.ready:
-			case <-ctx.Done():
-			case <-n.life.Done():
+			if m, err := q.take(ctx); err != nil || !yield(m) {
+				return
 			}
 		}
 	}
@@ -57,15 +53,10 @@ func (n *Node) AwaitMembers(ctx context.Context, limit time.Duration, enough fun
 // changes queues what a watcher has yet to see. It holds one entry at most for
 // each member that is present or that the watcher believes to be.
 type changes struct {
-	ready chan struct{}
-
 	mu      sync.Mutex
+	added   cond.Var
 	pending []discovery.Member
 	shown   map[peer.ID]bool // the IDs that the watcher believes present
-}
-
-func newChanges() *changes {
-	return &changes{ready: make(chan struct{}, 1), shown: map[peer.ID]bool{}}
 }
 
 func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
@@ -78,17 +69,15 @@ func (q *changes) put(m discovery.Member) {
 		return
 	}
 	q.pending = append(q.pending, m)
-	select {
-	case q.ready <- struct{}{}:
-	default:
-	}
+	q.added.Raise()
 }
 
-func (q *changes) take() (discovery.Member, bool) {
+// take waits for a change, until ctx ends.
+func (q *changes) take(ctx context.Context) (discovery.Member, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.pending) == 0 {
-		return discovery.Member{}, false
+	if err := q.added.Until(ctx, &q.mu, func() bool { return len(q.pending) > 0 }); err != nil {
+		return discovery.Member{}, err
 	}
 	m := q.pending[0]
 	q.pending = q.pending[1:]
@@ -97,5 +86,5 @@ func (q *changes) take() (discovery.Member, bool) {
 	} else {
 		q.shown[m.ID] = true
 	}
-	return m, true
+	return m, nil
 }

@@ -10,9 +10,9 @@ import (
 
 func TestSlowWatcherGetsTheLatestStates(t *testing.T) {
 	seen, brief, fresh := peer.ID{1}, peer.ID{2}, peer.ID{3}
-	q := newChanges()
+	q := &changes{shown: map[peer.ID]bool{}}
 	q.put(discovery.Member{ID: seen, State: discovery.Alive})
-	q.take()
+	_, _ = q.take(t.Context()) // it does not wait
 	for _, m := range []discovery.Member{
 		{ID: seen, State: discovery.Leaving},
 		{ID: brief, State: discovery.Alive},
@@ -24,7 +24,8 @@ func TestSlowWatcherGetsTheLatestStates(t *testing.T) {
 		q.put(m)
 	}
 	var got []string
-	for m, ok := q.take(); ok; m, ok = q.take() {
+	for len(q.pending) > 0 {
+		m, _ := q.take(t.Context())
 		got = append(got, m.ID.String()+" "+m.State.String())
 	}
 	if want := []string{fresh.String() + " suspect", seen.String() + " left"}; !slices.Equal(got, want) {

@@ -70,7 +70,7 @@ type Node struct {
 	life     context.Context
 	end      context.CancelFunc
 	shutdown func() error   // runs once; later calls wait for the first
-	seeking  sync.WaitGroup // what may still join the node to others
+	joining  sync.WaitGroup // what may still join the node to others
 
 	leaveOnce sync.Once
 	leaving   chan struct{} // closed when a leave begins
@@ -116,7 +116,7 @@ func New(cfg Config) (*Node, error) {
 	n.shutdown = sync.OnceValue(func() error {
 		defer n.control.Close() // its measurements end with the spaces
 		n.end()
-		n.seeking.Wait()
+		n.joining.Wait()
 		for _, s := range slices.Backward(n.services) {
 			s.Close()
 		}

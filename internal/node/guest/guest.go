@@ -46,14 +46,14 @@ func Join(ctx context.Context, cluster bootstrap.Cluster, o bootstrap.Options) (
 func (g Guest) Quit() {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
-	hurried := make(chan struct{})
-	hurry := time.AfterFunc(ackTimeout, func() {
-		defer close(hurried)
+	saidGoodbye := make(chan struct{})
+	timer := time.AfterFunc(ackTimeout, func() {
+		defer close(saidGoodbye)
 		defer cancel()
 		_ = g.Net().SayGoodbye(ctx)
 	})
-	if _ = g.Leave(ctx); !hurry.Stop() {
-		<-hurried
+	if _ = g.Leave(ctx); !timer.Stop() {
+		<-saidGoodbye
 	}
 }
 

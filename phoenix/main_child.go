@@ -1,0 +1,197 @@
+package phoenix
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+const (
+	// membersTimeout bounds the first process's wait to hear of the others. One may have gone again.
+	membersTimeout = 2 * time.Second
+	// exitTimeout bounds the leave from a job that is over, which only spares the
+	// cluster the wait for a node that does not answer.
+	exitTimeout = 2 * time.Second
+	reportEvery = time.Second
+)
+
+var (
+	errJobOver = errors.New("the job is over")
+	errLeft    = errors.New("the process's node has left the cluster")
+	errClosed  = errors.New("the program has closed its node: leave that to phoenix.Main")
+)
+
+// child is a process that phx has started. Its goroutines end with the process.
+type child struct {
+	phx *rpc.Stream[parentconn.Report, parentconn.Order]
+	// ctx is that of the program's function.
+	ctx context.Context
+	end context.CancelCauseFunc
+
+	begin chan []string
+	leave chan time.Duration
+	over  chan struct{}
+}
+
+// runChild returns the exit code. Errors go to phx, which knows whether they
+// are the cause of the job's end or only its result.
+func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], setup parentconn.Setup) int {
+	c := &child{phx: phx, begin: make(chan []string, 1), leave: make(chan time.Duration, 1), over: make(chan struct{}, 1)}
+	c.ctx, c.end = context.WithCancelCause(context.Background())
+	go c.readOrders()
+	work := c.other
+	if setup.First {
+		work = c.first
+		onSignal(func() { c.end(errInterrupted) })
+	} else {
+		// A batch system signals every process, and not only phx.
+		onSignal(func() { offer(c.leave, setup.Node.LeaveTimeout) })
+	}
+
+	n := setup.Node
+	cfg := node.Config{
+		Seeds: []string{n.Seed}, Listen: n.Listen, Token: n.Token, Name: n.Name, Links: n.Links, Labels: n.Labels,
+		Workers: cmp.Or(n.Workers, NoWorkers), Memory: n.Memory, Zone: n.Zone, LeaveTimeout: n.LeaveTimeout,
+		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: n.LogLevel})),
+		Role:   discovery.Child, Scope: setup.Job, WrapRun: (&childJobs{phx: phx, defaults: setup.Options}).run,
+	}
+	if setup.First {
+		cfg.JobID = setup.Job
+	}
+	var node *Node
+	err := p.checkFolders(setup, cfg.Logger)
+	if err == nil {
+		node, err = p.start(c.ctx, cfg)
+	}
+	if err != nil {
+		c.returned(err)
+		return 1
+	}
+	phx.Send(parentconn.Report{Kind: parentconn.Joined, Member: node.inner().Net().ID().String()})
+	go c.reportUntilLeave(node)
+	if work(p, node) != nil {
+		return 1
+	}
+	return 0
+}
+
+// checkFolders finds now what the first job on cells would refuse, perhaps hours later.
+func (p Program) checkFolders(setup parentconn.Setup, log *slog.Logger) error {
+	switch o := setup.Options; {
+	case o.CheckpointDir != "":
+		return checkpoint.CheckDir(o.CheckpointDir, o.Resume)
+	case setup.First && len(p.Apps) > 0:
+		return checkpoint.CheckScratch(log)
+	}
+	return nil
+}
+
+func (c *child) first(p Program, node *Node) error {
+	err := call(c.ctx, func() error {
+		select {
+		case members := <-c.begin:
+			node.inner().AwaitMembers(c.ctx, membersTimeout, func(m discovery.Member) bool {
+				members = slices.DeleteFunc(members, func(id string) bool { return id == m.ID.String() })
+				return len(members) == 0
+			})
+			return p.First(c.ctx, node)
+		case <-c.ctx.Done():
+			return nil
+		}
+	})
+	c.returned(err)
+	<-c.over // the others end first, so that none of them sees this one go
+	node.inner().LeaveWithin(exitTimeout)
+	return err
+}
+
+func (c *child) other(p Program, node *Node) error {
+	go func() { // without its node, the process is of no use to the job
+		<-node.inner().Done()
+		select {
+		case <-node.Leaving():
+			c.end(errLeft)
+		default:
+			c.end(errClosed)
+		}
+	}()
+	err := call(c.ctx, func() error {
+		if p.Others != nil {
+			if err := p.Others(c.ctx, node); err != nil {
+				return err
+			}
+		}
+		<-c.ctx.Done()
+		return nil
+	})
+	select {
+	case <-node.Leaving():
+		// The function's calls fail once the node has gone, which is no fault.
+		err = node.Leave(context.Background())
+		c.returned(err)
+	default:
+		c.returned(err)
+		node.inner().LeaveWithin(exitTimeout)
+	}
+	return err
+}
+
+func (c *child) returned(err error) {
+	c.phx.Send(parentconn.Report{Kind: parentconn.Returned, Failure: parentconn.FailureOf(err)})
+}
+
+// readOrders takes phx's orders, and ends the process when phx has died.
+func (c *child) readOrders() {
+	for {
+		order, err := c.phx.Receive()
+		if err != nil {
+			os.Exit(1)
+		}
+		switch order.Kind {
+		case parentconn.Begin:
+			offer(c.begin, order.Members)
+		case parentconn.Leave:
+			offer(c.leave, order.Within)
+		case parentconn.End:
+			c.end(errJobOver)
+			offer(c.over, struct{}{})
+		}
+	}
+}
+
+// offer drops v if an earlier value is still waiting.
+func offer[T any](c chan<- T, v T) {
+	select {
+	case c <- v:
+	default:
+	}
+}
+
+// reportUntilLeave tells phx how much the node holds, until it is to leave. The program's
+// function runs on during the leave, since it may have IDs to hand over.
+func (c *child) reportUntilLeave(node *Node) {
+	var reported int64
+	for tick := time.Tick(reportEvery); ; {
+		select {
+		case <-tick:
+			if held := node.inner().Held(); held != reported {
+				reported = held
+				c.phx.Send(parentconn.Report{Kind: parentconn.Held, Bytes: held})
+			}
+		case within := <-c.leave:
+			node.inner().LeaveWithin(within)
+			c.end(errLeft)
+			return
+		}
+	}
+}

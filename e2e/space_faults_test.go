@@ -110,7 +110,7 @@ func TestStoppedProcessIsEvictedBeforeItActs(t *testing.T) {
 	terminate(nodes...)
 }
 
-// stop is for a test that stops rank 0, the registrar, until the others have gone
+// stop is for a test that stops rank 0, the leader, until the others have gone
 // on without it. Rank 1 takes over its ID, and hears from its next process.
 func (p *program) stop() {
 	if p.rank == 0 {

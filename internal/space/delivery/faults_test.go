@@ -10,7 +10,7 @@ import (
 )
 
 // pair returns a settled group of two processes, of which the first, the
-// registrar, holds ids.
+// leader, holds ids.
 func pair(t *testing.T, ids interval.Set) (g *group, holder, other *testProcess) {
 	g = newGroup(t)
 	holder = g.procs[0]

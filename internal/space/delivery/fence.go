@@ -19,7 +19,7 @@ type fence struct {
 	transfer *Transfer    // it has taken these IDs
 	assume   *claimCall   // it has sent the states that it stores for these IDs
 	state    *state       // it knows that this state is no longer its own
-	roll     bool         // the roll is being called
+	check    bool         // the leader is checking its members
 }
 
 func (p *Process) sendFence(c *correspondent, f fence) {

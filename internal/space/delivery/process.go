@@ -96,35 +96,13 @@ type Call struct {
 
 // Found starts a space with m as its first process. A mail holder may start with what another has kept.
 func Found(m ownership.Member, limits Limits, send Sender, kept ...*HeldMail) *Process {
-	p := newProcess(limits, send)
-	p.start(ownership.Found(m, p.sendLog), kept)
+	p, _ := Join(ownership.Found(m), limits, send, kept...) // that snapshot is valid
 	return p
 }
 
 // Join starts a process from the snapshot in its [Admission]. kept is as for [Found].
 func Join(snapshot []byte, limits Limits, send Sender, kept ...*HeldMail) (*Process, error) {
-	p := newProcess(limits, send)
-	log, err := ownership.Resume(snapshot, p.sendLog)
-	if err != nil {
-		return nil, err
-	}
-	p.start(log, kept)
-	return p, nil
-}
-
-func (p *Process) start(log *ownership.Replica, kept []*HeldMail) {
-	p.log, p.self = log, log.Self()
-	p.mailHolder = log.Member(p.self).MailHolder
-	for _, k := range kept {
-		if k != nil {
-			p.restore(k)
-		}
-	}
-	p.settle()
-}
-
-func newProcess(limits Limits, send Sender) *Process {
-	return &Process{
+	p := &Process{
 		send:   send,
 		spent:  func(ownership.Endpoint, []byte) {},
 		limits: limits,
@@ -133,6 +111,19 @@ func newProcess(limits Limits, send Sender) *Process {
 		inbox:  inbox{byTag: map[int]*tray{}},
 		claims: claims{asked: map[uint64]*claimCall{}},
 	}
+	log, err := ownership.NewReplica(snapshot, p.sendLog)
+	if err != nil {
+		return nil, err
+	}
+	p.log, p.self = log, log.Self()
+	p.mailHolder = log.Member(p.self).MailHolder
+	for _, k := range kept {
+		if k != nil {
+			p.restore(k)
+		}
+	}
+	p.settle()
+	return p, nil
 }
 
 // Self returns the process's own address.

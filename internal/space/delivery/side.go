@@ -17,14 +17,14 @@ func (p *Process) IsLeader() bool { return p.exit.phase != ended && p.log.IsLead
 // has gone on without us gives none, and is failed in time.
 func (p *Process) CheckMembers() {
 	for _, m := range p.log.Members() {
-		p.sendFence(p.correspondent(m.Self), fence{roll: true})
+		p.sendFence(p.correspondent(m.Self), fence{check: true})
 	}
 	p.settle()
 }
 
 // MembersChecked reports whether every member has answered [Process.CheckMembers].
 func (p *Process) MembersChecked() bool {
-	return !p.awaitsFence(func(f fence) bool { return f.roll })
+	return !p.awaitsFence(func(f fence) bool { return f.check })
 }
 
 func (p *Process) awaitsFence(match func(fence) bool) bool {

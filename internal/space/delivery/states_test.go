@@ -69,15 +69,15 @@ func TestStatesOfLeaversAndOfAssumedIDsAreBounded(t *testing.T) {
 	}
 }
 
-func TestKeeperThatFailsIsReported(t *testing.T) {
+func TestMailHolderThatFailsIsReported(t *testing.T) {
 	g := newGroup(t)
 	p := g.procs[0]
-	keeper := g.join(p)
-	keeper.isMailHolder = true
-	for keeper.Process == nil {
+	holder := g.join(p)
+	holder.isMailHolder = true
+	for holder.Process == nil {
 		g.deliver()
 	}
-	g.crash(keeper)
+	g.crash(holder)
 	g.settle()
 	if len(p.events) != 1 || p.events[0].Kind != Undelivered {
 		t.Fatalf("the process saw %+v", p.events)

@@ -5,12 +5,11 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 )
 
-// kind is a frame's first byte. The sender's address follows, and in a frame to
-// a leader or a successor, the address that the sender knows it by.
+// kind says what a frame is for.
 type kind byte
 
 const (
-	kindRequest  kind = iota + 1 // to the leader: a request
+	kindRequest  kind = iota + 1 // to the leader: a request, as an entry without an index
 	kindEntries                  // from the leader: entries of the log
 	kindPosition                 // to the leader: the index applied
 	kindSuspect                  // to the leader: a member to fail
@@ -20,74 +19,43 @@ const (
 	kindReject                   // from anybody: I no longer take your frames
 )
 
+// frame is a message between two replicas. Every kind has all the fields, and leaves those
+// that it does not need empty.
 type frame struct {
-	kind    kind
-	from    uint64
+	kind kind
+	from uint64
+	// leader is the address by which the sender knows the leader, or the successor, that it writes to.
 	leader  uint64
 	number  uint64
-	request Request
 	entries []entry
 }
 
-func (r *Replica) frame(k kind) wire.Writer {
+// encode returns f as a frame from this replica.
+func (r *Replica) encode(f frame) []byte {
 	w := make(wire.Writer, 0, 64)
-	w.Byte(byte(k))
+	w.Byte(byte(f.kind))
 	w.Uint(r.self - Base)
-	return w
-}
-
-func (r *Replica) frameFor(leader uint64, k kind) wire.Writer {
-	w := r.frame(k)
-	w.Uint(leader - Base)
-	return w
-}
-
-func (r *Replica) entriesFrame(entries []entry) wire.Writer {
-	w := r.frame(kindEntries)
-	writeEntries(&w, entries)
-	return w
-}
-
-func (r *Replica) reportFrame(successor uint64) wire.Writer {
-	w := r.frameFor(successor, kindReport)
-	w.Uint(r.index)
-	writeEntries(&w, r.tail)
+	w.Uint(f.leader &^ Base)
+	w.Uint(f.number)
+	w.Count(len(f.entries))
+	for _, e := range f.entries {
+		w.Uint(e.index)
+		w.Uint(e.term)
+		w.Uint(e.stable)
+		e.write(&w)
+	}
 	return w
 }
 
 func readFrame(r *wire.Reader) frame {
-	f := frame{kind: kind(r.Byte()), from: Base + r.Uint()}
-	switch f.kind {
-	case kindRequest:
-		f.leader, f.request = Base+r.Uint(), readRequest(r)
-	case kindEntries:
-		f.entries = readEntries(r)
-	case kindPosition, kindSuspect:
-		f.leader, f.number = Base+r.Uint(), r.Uint()
-	case kindReport:
-		f.leader, f.number, f.entries = Base+r.Uint(), r.Uint(), readEntries(r)
-	case kindCollect, kindEvict, kindReject:
-	default:
+	f := frame{kind: kind(r.Byte()), from: Base + r.Uint(), leader: Base + r.Uint(), number: r.Uint()}
+	if f.kind < kindRequest || f.kind > kindReject {
 		r.Fail()
 	}
-	return f
-}
-
-func writeEntries(w *wire.Writer, entries []entry) {
-	w.Count(len(entries))
-	for _, e := range entries {
-		w.Uint(e.index)
-		w.Uint(e.term)
-		w.Uint(e.stable)
-		e.write(w)
-	}
-}
-
-func readEntries(r *wire.Reader) (entries []entry) {
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		entries = append(entries, entry{index: r.Uint(), term: r.Uint(), stable: r.Uint(), Request: readRequest(r)})
+		f.entries = append(f.entries, entry{index: r.Uint(), term: r.Uint(), stable: r.Uint(), Request: readRequest(r)})
 	}
-	return entries
+	return f
 }
 
 func (req Request) write(w *wire.Writer) {

@@ -22,11 +22,11 @@ func FuzzSnapshot(f *testing.F) {
 	g.run(0)
 	f.Add(g.replicas[0].Snapshot())
 	f.Fuzz(func(t *testing.T, snapshot []byte) {
-		r, err := Resume(snapshot, func(Endpoint, []byte) {})
+		r, err := NewReplica(snapshot, func(Endpoint, []byte) {})
 		if err != nil {
 			return
 		}
-		again, err := Resume(r.Snapshot(), nil)
+		again, err := NewReplica(r.Snapshot(), nil)
 		if err != nil || !bytes.Equal(again.Snapshot(), r.Snapshot()) {
 			t.Fatalf("the table does not survive its own snapshot: %v", err)
 		}
@@ -46,14 +46,13 @@ func FuzzSnapshot(f *testing.F) {
 func FuzzFrame(f *testing.F) {
 	g := busyGroup(f)
 	a, b := g.replicas[0], g.replicas[1]
-	request := b.frameFor(a.self, kindRequest)
-	Request{Op: Release, By: b.self, No: 2, IDs: interval.Range(2, 3)}.write(&request)
-	f.Add(uint8(1), uint8(0), []byte(request))
-	f.Add(uint8(0), uint8(1), []byte(a.entriesFrame([]entry{{Request{Op: Fail, Subject: a.self}, a.index + 1, a.self, 1}})))
-	f.Add(uint8(2), uint8(1), []byte(g.replicas[2].reportFrame(b.self)))
-	f.Add(uint8(1), uint8(2), []byte(b.frame(kindCollect)))
-	f.Add(uint8(1), uint8(2), []byte(b.frame(kindEvict)))
-	f.Add(uint8(1), uint8(0), []byte(b.frame(kindReject)))
+	release := Request{Op: Release, By: b.self, No: 2, IDs: interval.Range(2, 3)}
+	f.Add(uint8(1), uint8(0), b.encode(frame{kind: kindRequest, leader: a.self, entries: []entry{{Request: release}}}))
+	f.Add(uint8(0), uint8(1), a.encode(frame{kind: kindEntries, entries: []entry{{Request{Op: Fail, Subject: a.self}, a.index + 1, a.self, 1}}}))
+	f.Add(uint8(2), uint8(1), g.replicas[2].encode(frame{kind: kindReport, leader: b.self, number: a.index, entries: g.replicas[2].tail}))
+	f.Add(uint8(1), uint8(2), b.encode(frame{kind: kindCollect}))
+	f.Add(uint8(1), uint8(2), b.encode(frame{kind: kindEvict}))
+	f.Add(uint8(1), uint8(0), b.encode(frame{kind: kindReject}))
 	f.Fuzz(func(t *testing.T, from, to uint8, frame []byte) {
 		g := busyGroup(t)
 		if g.replicas[to%3].Receive(Endpoint{Port: uint64(from % 3)}, frame) == nil {
@@ -66,7 +65,7 @@ func TestEntryForARequestThatWasNeverMade(t *testing.T) {
 	g := busyGroup(t)
 	a, b := g.replicas[0], g.replicas[1]
 	forged := entry{Request{Op: Release, By: b.self, No: 2}, a.index + 1, a.self, 1}
-	if err := b.Receive(Endpoint{}, a.entriesFrame([]entry{forged})); err != nil {
+	if err := b.Receive(Endpoint{}, a.encode(frame{kind: kindEntries, entries: []entry{forged}})); err != nil {
 		t.Fatal(err)
 	}
 	if c, ok := b.Next(); ok || !b.Evicted() {

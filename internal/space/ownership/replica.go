@@ -61,26 +61,21 @@ type Replica struct {
 	positions map[uint64]uint64
 }
 
-// Found returns the replica of a new space, whose only process is m. The
-// replica hands its frames to send, which must not block or keep them, and
-// must deliver those for one endpoint in order.
-func Found(m Member, send func(to Endpoint, frame []byte)) *Replica {
+// Found returns the snapshot of a new space, whose only process is m.
+func Found(m Member) []byte {
 	t := Table{index: 1}
 	t.admit(m)
-	return newReplica(t, send)
+	return t.Snapshot()
 }
 
-// Resume returns the replica of the process whose admission is the last entry
-// behind snapshot; see [Table.Snapshot].
-func Resume(snapshot []byte, send func(to Endpoint, frame []byte)) (*Replica, error) {
+// NewReplica returns the replica of the process that the last entry before a snapshot
+// admitted; see [Table.Snapshot]. The replica hands its frames to send, which must not
+// block or keep them, and must deliver those for one endpoint in order.
+func NewReplica(snapshot []byte, send func(to Endpoint, frame []byte)) (*Replica, error) {
 	t, err := readTable(snapshot)
 	if err != nil {
 		return nil, err
 	}
-	return newReplica(t, send), nil
-}
-
-func newReplica(t Table, send func(Endpoint, []byte)) *Replica {
 	return &Replica{
 		Table:     t,
 		self:      Base + t.index,
@@ -88,7 +83,7 @@ func newReplica(t Table, send func(Endpoint, []byte)) *Replica {
 		leader:    t.members[0].Self,
 		ahead:     map[slot]entry{},
 		positions: map[uint64]uint64{},
-	}
+	}, nil
 }
 
 // Self returns this process's address.
@@ -121,15 +116,13 @@ func (r *Replica) forward(req Request) {
 		r.queue = append(r.queue, req)
 		return
 	}
-	w := r.frameFor(r.leader, kindRequest)
-	req.write(&w)
-	r.sendTo(r.leader, w)
+	r.sendToLeader(frame{kind: kindRequest, entries: []entry{{Request: req}}})
 }
 
 // Receive takes a frame from the replica at the given endpoint.
-func (r *Replica) Receive(at Endpoint, frame []byte) error {
+func (r *Replica) Receive(at Endpoint, data []byte) error {
 	r.drained = false
-	in := wire.NewReader(frame)
+	in := wire.NewReader(data)
 	f := readFrame(in)
 	if err := in.Done(); err != nil {
 		return err
@@ -156,7 +149,9 @@ func (r *Replica) handle(f frame) {
 	switch f.kind {
 	case kindRequest:
 		// The sender may know before we do that we are the leader.
-		r.queue = append(r.queue, f.request)
+		for _, e := range f.entries {
+			r.queue = append(r.queue, e.Request)
+		}
 	case kindEntries:
 		r.buffer(f.from, f.entries)
 	case kindPosition:
@@ -221,7 +216,7 @@ func (r *Replica) Next() (Change, bool) {
 	}
 	r.afterRemoval(c)
 	if r.index%positionEvery == 0 {
-		r.sendNumber(kindPosition, r.index)
+		r.sendToLeader(frame{kind: kindPosition, number: r.index})
 	}
 	return c, true
 }
@@ -240,9 +235,9 @@ func (r *Replica) follow() {
 		return
 	}
 	r.leader = oldest
-	r.sendNumber(kindPosition, r.index)
+	r.sendToLeader(frame{kind: kindPosition, number: r.index})
 	for _, self := range r.lost {
-		r.sendNumber(kindSuspect, self)
+		r.sendToLeader(frame{kind: kindSuspect, number: self})
 	}
 	for _, req := range r.pending {
 		r.forward(req)
@@ -261,7 +256,7 @@ func (r *Replica) sequence() (entry, bool) {
 	if e.Request, ok = r.nextRequest(e.index-e.stable > maxLag); !ok {
 		return entry{}, false
 	}
-	w := r.entriesFrame([]entry{e})
+	w := r.encode(frame{kind: kindEntries, entries: []entry{e}})
 	for _, m := range r.members {
 		r.sendTo(m.Self, w)
 	}
@@ -295,7 +290,7 @@ func (r *Replica) Lost(self uint64) {
 	}
 	r.lost, r.drained = append(r.lost, self), false
 	if self != r.leader {
-		r.sendNumber(kindSuspect, self)
+		r.sendToLeader(frame{kind: kindSuspect, number: self})
 	}
 }
 
@@ -310,18 +305,16 @@ func (r *Replica) depose(successor uint64) {
 		r.takeover = &takeover{}
 		return
 	}
-	r.sendTo(successor, r.reportFrame(successor))
+	r.sendTo(successor, r.encode(frame{kind: kindReport, leader: successor, number: r.index, entries: r.tail}))
 }
 
-func (r *Replica) sendTo(self uint64, frame []byte) {
+func (r *Replica) sendTo(self uint64, data []byte) {
 	if m := r.Member(self); m != nil && self != r.self {
-		r.send(m.Endpoint, frame)
+		r.send(m.Endpoint, data)
 	}
 }
 
-// sendNumber sends the leader a frame of one number.
-func (r *Replica) sendNumber(k kind, n uint64) {
-	w := r.frameFor(r.leader, k)
-	w.Uint(n)
-	r.sendTo(r.leader, w)
+func (r *Replica) sendToLeader(f frame) {
+	f.leader = r.leader
+	r.sendTo(r.leader, r.encode(f))
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/interval"
 )
 
-// Package custody's simulation runs replicas under churn and crashes. These
+// Package sim runs replicas under churn and crashes. These
 // tests are for logs longer than it makes.
 
 // group is replicas, by port, whose frames wait until the test delivers them.
@@ -24,11 +24,14 @@ type envelope struct {
 
 func newGroup(t testing.TB, size int) *group {
 	g := &group{t: t, inboxes: make([][]envelope, size)}
-	g.replicas = []*Replica{Found(Member{}, g.sender(0))}
-	for port := 1; port < size; port++ {
-		g.replicas[0].Submit(Request{Op: Join, Joiner: Member{Endpoint: Endpoint{Port: uint64(port)}}})
-		g.run(0)
-		r, err := Resume(g.replicas[0].Snapshot(), g.sender(port))
+	for port := range size {
+		snapshot := Found(Member{})
+		if port > 0 {
+			g.replicas[0].Submit(Request{Op: Join, Joiner: Member{Endpoint: Endpoint{Port: uint64(port)}}})
+			g.run(0)
+			snapshot = g.replicas[0].Snapshot()
+		}
+		r, err := NewReplica(snapshot, g.sender(port))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -33,7 +33,7 @@ func (r *Replica) takeReport(at Endpoint, f frame) {
 	if m != nil && m.Endpoint == at {
 		r.Lost(f.from)
 	}
-	r.send(at, r.frame(kindEvict))
+	r.send(at, r.encode(frame{kind: kindEvict}))
 }
 
 // forked reports whether a tail contradicts ours. That happens only with a
@@ -65,7 +65,7 @@ func (r *Replica) tookOver() bool {
 	// contact has seen the entry that admits it.
 	for i := range t.reports {
 		if rep := &t.reports[i]; rep.position < r.index {
-			r.send(rep.at, r.entriesFrame(r.entriesAfter(rep.position)))
+			r.send(rep.at, r.encode(frame{kind: kindEntries, entries: r.entriesAfter(rep.position)}))
 			rep.position = r.index
 		}
 	}
@@ -81,7 +81,7 @@ func (r *Replica) tookOver() bool {
 		complete = false
 		if !slices.Contains(t.asked, m.Self) {
 			t.asked = append(t.asked, m.Self)
-			r.sendTo(m.Self, r.frame(kindCollect))
+			r.sendTo(m.Self, r.encode(frame{kind: kindCollect}))
 		}
 	}
 	if !complete {
@@ -89,7 +89,7 @@ func (r *Replica) tookOver() bool {
 	}
 	for _, rep := range t.reports {
 		if m := r.Member(rep.self); m == nil || m.Endpoint != rep.at {
-			r.send(rep.at, r.frame(kindEvict))
+			r.send(rep.at, r.encode(frame{kind: kindEvict}))
 		}
 	}
 	// Entries beyond a gap are dropped, and the addresses that they gave out will be given again.

@@ -55,7 +55,7 @@ func (d *driver) call(f func()) {
 	}
 	f()
 	j := d.load
-	for d.Err() == nil && d.Started() && !d.pausing && len(d.script) > 0 && d.perform() {
+	for d.Err() == nil && d.Started() && !d.pausing && len(d.script) > 0 && d.tryAction() {
 		d.script, j.advancedAt = d.script[1:], j.now
 		if j.oneIn(10) {
 			d.pausing = true
@@ -79,13 +79,13 @@ func (d *driver) call(f func()) {
 	case !d.inBackground:
 		if t := d.Next(); t != nil {
 			d.inBackground = true
-			j.perform(d.node, t, func() { d.call(func() { d.inBackground = false }) })
+			j.runTask(d.node, t, func() { d.call(func() { d.inBackground = false }) })
 		}
 	}
 }
 
-// perform reports whether the script's next action is carried out.
-func (d *driver) perform() bool {
+// tryAction carries out the script's next action, or reports false if it has to wait.
+func (d *driver) tryAction() bool {
 	j := d.load
 	switch o := d.script[0]; o.verb {
 	case verbSend:

@@ -138,7 +138,7 @@ func (c *jobNode) startTask(w worker) bool {
 	} else {
 		c.inBackground = true
 	}
-	c.load.perform(c.node, t, func() {
+	c.load.runTask(c.node, t, func() {
 		if onCore {
 			c.handlers--
 		} else {
@@ -149,8 +149,8 @@ func (c *jobNode) startTask(w worker) bool {
 	return true
 }
 
-// perform runs a task at some moment of the time that it takes.
-func (j *jobLoad) perform(n *node, t *job.Task, then func()) {
+// runTask runs a task at some moment of the time that it takes.
+func (j *jobLoad) runTask(n *node, t *job.Task, then func()) {
 	half := j.jobNodes[n.index].taskTime / 2
 	if j.oneIn(100) {
 		half *= 10

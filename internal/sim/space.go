@@ -1,18 +1,13 @@
 package sim
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/interval"
-	"github.com/phx-grid/phx/internal/space/ownership"
-	"github.com/phx-grid/phx/routing/flow"
 )
 
 const (
@@ -35,16 +30,6 @@ type spaceLoad struct {
 	restarts bool
 	atRest   func(*delivery.Process) error
 	history
-}
-
-// app is what a process's app keeps.
-type app struct {
-	slow  bool // it seldom reads
-	calls []*delivery.Call
-	gives []*delivery.Transfer
-	// lastIDs and lastTag are those of its latest message.
-	lastIDs interval.Set
-	lastTag int
 }
 
 func newSpaceLoad(w *world) *spaceLoad {
@@ -171,158 +156,6 @@ func (s *spaceLoad) enter(n *node) {
 	}
 }
 
-func (p *process) act() {
-	s := p.load
-	other := pick(s.world, p.Processes()...)
-	switch n := s.rng.IntN(200); {
-	case n < 60:
-		p.send(only(s.rng.Uint64N(spaceIDs)))
-	case n < 80:
-		p.send(s.someIDs())
-	case n < 86:
-		p.send(only(other.Self))
-	case n < 130:
-		match := pick(s.world, delivery.Match{}, delivery.Match{Tags: []int{s.rng.IntN(spaceTags + 1)}}, delivery.Match{To: s.someIDs()})
-		for more := !p.slow || s.oneIn(10); more; {
-			more = p.recv(match) && !s.oneIn(3)
-		}
-	case n < 155:
-		if call, retract := p.assume(s.someIDs()); !call.Done && s.oneIn(10) {
-			p.giveUp(p.wanted)
-			retract()
-			call.Done = true
-		}
-	case n < 170:
-		p.release(s.someIDs().Intersect(p.Held()))
-	case n < 190:
-		p.transfer(s.someIDs().Intersect(p.Held()), other)
-	case n < 194 && len(p.gives) > 0:
-		p.CancelTransfer(p.gives[len(p.gives)-1], context.Canceled)
-	case n < 198:
-		p.calls = append(p.calls, p.Flush())
-	case n == 198 && len(p.Processes()) > 2:
-		p.finish()
-	case s.troubled && s.oneIn(4):
-		p.discard()
-	}
-}
-
-// finish closes the process. It may first read its mail, so that the receipts race
-// with its leave.
-func (p *process) finish() {
-	for more := p.usable() && p.load.oneIn(2); more; {
-		more = p.recv(delivery.Match{})
-	}
-	p.load.note("%v closes", p)
-	p.Close()
-}
-
-func only(id uint64) interval.Set { return interval.Range(id, id+1) }
-
-func (s *spaceLoad) someIDs() (ids interval.Set) {
-	for range 1 + s.rng.IntN(2) {
-		lo := s.rng.Uint64N(spaceIDs)
-		ids = ids.Union(interval.Range(lo, min(lo+1+s.rng.Uint64N(3), spaceIDs)))
-	}
-	return ids
-}
-
-// payload starts with a number. Now and then it takes several chunks.
-func (s *spaceLoad) payload(number int) []byte {
-	size := 8 + s.rng.IntN(200)
-	if s.oneIn(200) {
-		size = s.rng.IntN(2*flow.MaxChunk) + 8
-	}
-	data := make([]byte, size)
-	binary.LittleEndian.PutUint32(data, uint32(number))
-	binary.LittleEndian.PutUint32(data[size-4:], s.rng.Uint32())
-	return data
-}
-
-func (p *process) send(ids interval.Set) {
-	s := p.load
-	tag := s.rng.IntN(spaceTags)
-	if p.lastIDs.Len() == 1 && s.oneIn(3) { // such a message may skip the checks
-		ids, tag = p.lastIDs, p.lastTag
-	}
-	p.lastIDs, p.lastTag = ids, tag
-	if room, _ := p.HasRoom(p.Self(), ids, tag); !room {
-		s.reach("sender blocked")
-		if ids.Len() == 1 && p.SendOnTrack(p.Self(), ids[0].Lo, tag, nil) {
-			s.violate(bounded, "%v has no room for a message to %v, and sends it on the track of the last", p, ids)
-		}
-		return
-	}
-	m := &message{sender: p, tag: tag, data: s.payload(len(s.messages)), unread: ids}
-	s.note("%v sends message %d to %v under tag %d", p, len(s.messages), ids, tag)
-	p.checkAdmission(m)
-	if ids.Len() > 1 {
-		p.Send(p.Self(), ids, tag, m.data)
-	} else {
-		p.sendOne(ids[0].Lo, tag, bytes.Clone(m.data))
-	}
-}
-
-// sendOne spoils data as soon as the process is said to be done with it.
-func (p *process) sendOne(to uint64, tag int, data []byte) {
-	p.OnSpent(func(_ ownership.Endpoint, spent []byte) { clear(spent) })
-	if p.SendOnTrack(p.Self(), to, tag, data) {
-		p.load.reach("message on a track")
-	} else {
-		p.SendOne(p.Self(), to, tag, data)
-	}
-	if len(data) <= delivery.ShortBytes {
-		clear(data)
-	}
-}
-
-func (p *process) recv(match delivery.Match) bool {
-	held := p.Held()
-	var d delivery.Delivery
-	ok := p.RecvTo(&d, &match, make([]byte, p.load.rng.IntN(2*delivery.ShortBytes)))
-	if ok {
-		p.checkDelivery(d, match, held)
-	}
-	return ok
-}
-
-func (p *process) assume(ids interval.Set) (*delivery.Call, func()) {
-	p.load.note("%v assumes %v", p, ids)
-	p.wanted = p.wanted.Union(ids)
-	p.load.lateStates = p.load.lateStates || slices.ContainsFunc(p.load.running, func(k *process) bool {
-		return k.mailHolder && (k.kept != nil || k.founder != p.founder)
-	})
-	call, retract := p.Assume(ids)
-	p.calls = append(p.calls, call)
-	return call, retract
-}
-
-func (p *process) release(ids interval.Set) {
-	p.load.note("%v releases %v", p, ids)
-	p.giveUp(ids)
-	call, err := p.Release(ids)
-	if err != nil {
-		p.load.violate(oneHolder, "%v cannot release what it holds: %v", p, err)
-	}
-	p.calls = append(p.calls, call)
-}
-
-func (p *process) transfer(ids interval.Set, to ownership.Member) {
-	s := p.load
-	if ids.Empty() {
-		return
-	}
-	h := &transfer{ids: ids, taker: s.procs[to.Port], state: s.payload(len(s.transfers)), since: len(s.observed)}
-	t, err := p.Transfer(ids, to.Self, s.rng.IntN(spaceTags+1), bytes.Clone(h.state))
-	if err != nil {
-		return // the taker is leaving, or is p
-	}
-	s.note("%v offers %v to %v", p, ids, h.taker)
-	p.giveUp(ids)
-	h.call, h.taker.wanted = &t.Call, h.taker.wanted.Union(ids)
-	s.transfers, p.gives, p.calls = append(s.transfers, h), append(p.gives, t), append(p.calls, h.call)
-}
-
 // rest calls step for every app until the network is quiet, and step has for some
 // time found nothing pending.
 func (s *spaceLoad) rest(step func(*process) (pending string)) {
@@ -348,41 +181,4 @@ func (s *spaceLoad) rest(step func(*process) (pending string)) {
 		}
 		return pending
 	})
-}
-
-func (p *process) readAll() (pending string) {
-	if !p.usable() {
-		return ""
-	}
-	if p.apart(filter(p.load.running, (*process).usable)[0]) {
-		pending = "is on a side of its own"
-	}
-	for p.recv(delivery.Match{}) {
-		pending = "still gets messages"
-	}
-	return pending
-}
-
-// assumeFree has the oldest process assume what nobody holds. Then every call and
-// every leave can end.
-func (p *process) assumeFree() (pending string) {
-	if !p.usable() || p.node.leaving {
-		return "is neither in nor out"
-	}
-	staying := filter(p.Processes(), func(m ownership.Member) bool { return !m.Leaving })
-	if free := p.unheld(allIDs); !free.Empty() && staying[0].Self == p.Self() {
-		p.assume(free)
-		return "cannot assume " + free.String()
-	}
-	if slices.ContainsFunc(p.calls, func(c *delivery.Call) bool { return !c.Done }) {
-		return "waits for a call"
-	}
-	return ""
-}
-
-func (p *process) unheld(ids interval.Set) interval.Set {
-	for _, h := range p.Table().ByHolder(ids) {
-		ids = ids.Subtract(h.IDs)
-	}
-	return ids
 }

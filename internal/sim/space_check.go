@@ -97,7 +97,8 @@ func (p *process) apart(q *process) bool {
 	return p.founder != q.founder || (p.sawFailure || q.sawFailure) && (!p.knows(q) || !q.knows(p))
 }
 
-func (p *process) giveUp(ids interval.Set) {
+// noteOffered records the claims that p has begun to give up.
+func (p *process) noteOffered(ids interval.Set) {
 	for id, c := range p.claims {
 		if ids.Contains(uint64(id)) {
 			p.offered[id] = c
@@ -105,8 +106,8 @@ func (p *process) giveUp(ids interval.Set) {
 	}
 }
 
-// checkHoldings follows every step of a process.
-func (p *process) checkHoldings() {
+// checkView follows every step of a process, and checks its IDs and its list of members.
+func (p *process) checkView() {
 	s := p.load
 	if !p.usable() {
 		p.held = nil
@@ -412,7 +413,7 @@ func (s *spaceLoad) checkState(number int, id uint64) {
 			overtaken = true
 		}
 	}
-	if !read && !(told && (s.troubled || s.mailGivenUp || s.lateStates)) {
+	if mayLose := s.troubled || s.mailGivenUp || s.lateStates; !read && (!told || !mayLose) {
 		s.violate(onceInOrder, "ID %d never got state %d (an app was told: %t)", id, number, told)
 	}
 }

@@ -196,7 +196,7 @@ func (p *process) step() {
 	for _, e := range news.Events {
 		p.checkEvent(e)
 	}
-	p.checkHoldings()
+	p.checkView()
 	if news.Receipts {
 		s := p.load
 		late := s.upTo(pick(s.world, 0, 20*s.latency)) // so that no rule can rely on the timer

@@ -15,6 +15,7 @@ const (
 	spaceTags    = 2 // of messages; transfers use one more
 	spaceActions = 1500
 	maxProcesses = 8
+	ampleTotal   = 1 << 20     // a limit that no process reaches
 	restTime     = time.Second // for which nothing must happen at the end
 )
 
@@ -36,7 +37,7 @@ func newSpaceLoad(w *world) *spaceLoad {
 	credit := pick[int64](w, 1<<10, 4<<10, 32<<10)
 	s := &spaceLoad{
 		world: w, procs: []*process{nil}, restarts: w.oneIn(3), atRest: func(*delivery.Process) error { return nil },
-		limits: delivery.Limits{Credit: credit, Total: pick(w, 3*credit, 1<<20), FirstWindow: 512},
+		limits: delivery.Limits{Credit: credit, Total: pick(w, 3*credit, ampleTotal), FirstWindow: 512},
 	}
 	// The checks of what a mail holder keeps are strictest in a run that may lose nothing.
 	w.harsh = w.harsh && (!s.restarts || w.oneIn(3))

@@ -336,6 +336,16 @@ func (p *process) checkExit(err error) {
 // checkRest looks at a space that is at rest, with all mail read. Only the messages
 // for IDs that nobody holds may still be missing.
 func (s *spaceLoad) checkRest() {
+	// A leave or a transfer waits while the receiving process is at its total, with mail
+	// or states for IDs that nobody holds. That is over once those are assumed.
+	for _, p := range s.apps() {
+		if !p.usable() || slices.ContainsFunc(p.gives, func(t *delivery.Transfer) bool { return !t.Done }) {
+			if s.limits.Total == ampleTotal {
+				s.violate(progress, "all is read, and a leave or a transfer of %v hangs", p)
+			}
+			return
+		}
+	}
 	var waiting interval.Set
 	for _, p := range filter(s.running, (*process).usable) {
 		if err := s.atRest(p.Process); err != nil {
@@ -343,9 +353,6 @@ func (s *spaceLoad) checkRest() {
 		}
 		waiting = p.unheld(allIDs)
 	}
-	// A leaver waits while the process that is to take its messages is full of others
-	// for unheld IDs, and the messages that it has offered wait with it.
-	leaverWaits := slices.ContainsFunc(s.running, func(p *process) bool { return p.Process != nil && p.Err() != nil })
 	for _, m := range s.messages {
 		lost := m.unread.Subtract(m.excused)
 		if m.sender.ended || !waiting.Empty() { // a message to a process's own address ends with it
@@ -353,7 +360,6 @@ func (s *spaceLoad) checkRest() {
 		}
 		switch {
 		case lost.Empty():
-		case leaverWaits && !m.sender.usable():
 		case m.unheld.Overlaps(lost):
 			s.violate(mailWaits, "message %d from %v never reached %v", m.number, m.sender, lost)
 		case s.troubled:

@@ -7,11 +7,8 @@ import "fmt"
 func (p *Process) CheckAccounts() error {
 	o := &p.outbox
 	for pc := range o.parcels.all {
-		for _, h := range p.Table().ByHolder(pc.ids) {
-			// A leaver that waits for room at another process no longer reads at its own address.
-			if !h.IDs.Contains(h.Holder) || !p.Table().Member(h.Holder).Leaving {
-				return fmt.Errorf("still keeps a message for %v", h)
-			}
+		if held := p.Table().ByHolder(pc.ids); len(held) > 0 {
+			return fmt.Errorf("still keeps a message for %v", held)
 		}
 	}
 	if o.parcels.first == nil && (o.bytes != 0 || o.waiting != 0 || len(o.accounts) != 0) {

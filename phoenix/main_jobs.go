@@ -48,6 +48,6 @@ func (j *childJobs) run(ctx context.Context, spec cell.Spec, run node.RunFunc) (
 		}
 	}
 	report, err := run(ctx, spec)
-	j.phx.Send(parentconn.Report{Kind: parentconn.JobEnded, Job: report})
+	j.phx.Send(parentconn.Report{Kind: parentconn.JobEnded, Summary: report})
 	return report, err
 }

@@ -44,22 +44,18 @@ type Cluster struct {
 // none, it takes a few seconds to report [ErrNoMember], because members need
 // that long to return to a rendezvous that has just restarted.
 func (c Cluster) Seed(ctx context.Context, secret string) (string, error) {
-	d, err := openDirectory(c, token.Clean(secret))
+	m, err := newMember(c, discovery.Seeker{Token: token.Clean(secret)})
 	if err != nil {
 		return "", err
 	}
-	defer d.close()
-	p, err := newProber(token.Clean(secret), nil)
-	if err != nil {
-		return "", err
-	}
+	defer m.directory.close()
 	for deadline := time.Now().Add(outagePause + time.Second); ; {
 		last := time.Now().After(deadline)
-		records, err := d.exchange(ctx, nil)
+		records, err := m.directory.exchange(ctx, nil)
 		if err != nil {
 			return "", err
 		}
-		if found, err := p.first(ctx, records); !errors.Is(err, ErrNoMember) {
+		if found, err := m.prober.first(ctx, records); !errors.Is(err, ErrNoMember) {
 			return found.addr, err
 		}
 		if last {

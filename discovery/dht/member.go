@@ -40,7 +40,7 @@ type member struct {
 }
 
 func newMember(c Cluster, node discovery.Seeker) (*member, error) {
-	p, err := newProber(node.Token, node.Links)
+	endpoint, err := link.New(link.Config{Token: node.Token, Kinds: node.Links})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func newMember(c Cluster, node discovery.Seeker) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &member{node, d, p}, nil
+	return &member{node, d, &prober{dial: endpoint.Dial}}, nil
 }
 
 // start makes the first refresh. Finding nobody is no error; finding no rendezvous

@@ -35,14 +35,6 @@ type candidate struct {
 	present bool
 }
 
-func newProber(token string, links []string) (*prober, error) {
-	endpoint, err := link.New(link.Config{Token: token, Kinds: links})
-	if err != nil {
-		return nil, err
-	}
-	return &prober{dial: endpoint.Dial}, nil
-}
-
 // first returns the first address at which a record's own node answers. Having
 // the token is not enough: a node of another name may have the address by now.
 //

@@ -44,10 +44,7 @@ func deriveKeys(token, name string) (keys, error) {
 	if err != nil {
 		return keys{}, fmt.Errorf("derive the cluster's key: %w", err)
 	}
-	block, err := aes.NewCipher(secret[size:])
-	if err != nil {
-		return keys{}, fmt.Errorf("derive the cluster's key: %w", err)
-	}
+	block, _ := aes.NewCipher(secret[size:]) // it fails only for a key of the wrong size
 	sealer, err := cipher.NewGCMWithRandomNonce(block)
 	return keys{secret[:size], sealer}, err
 }

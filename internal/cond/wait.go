@@ -2,6 +2,7 @@ package cond
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
@@ -27,4 +28,25 @@ func Go(ctx context.Context, f func(context.Context)) (stop func()) {
 		cancel()
 		<-done
 	}
+}
+
+// Monitor is a lock with a [Var] for the state that it guards. The zero Monitor is ready.
+type Monitor struct {
+	sync.Mutex
+	Changed Var
+}
+
+// Update calls f under the lock, and wakes all who wait.
+func (m *Monitor) Update(f func()) {
+	m.Lock()
+	defer m.Unlock()
+	f()
+	m.Changed.Raise()
+}
+
+// Await takes the lock, and is then [Var.Until].
+func (m *Monitor) Await(ctx context.Context, done func() bool) error {
+	m.Lock()
+	defer m.Unlock()
+	return m.Changed.Until(ctx, &m.Mutex, done)
 }

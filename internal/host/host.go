@@ -16,7 +16,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
@@ -38,8 +37,7 @@ type Supervisor struct {
 	BeginLeave, Kill context.CancelFunc
 
 	noExec  bool
-	mu      sync.Mutex
-	changed cond.Var
+	mu      cond.Monitor
 	running []string
 }
 
@@ -62,11 +60,10 @@ func (s *Supervisor) Admit(name string) (done func(), err error) {
 	}
 	s.running = append(s.running, name)
 	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		i := slices.Index(s.running, name)
-		s.running = slices.Delete(s.running, i, i+1)
-		s.changed.Raise()
+		s.mu.Update(func() {
+			i := slices.Index(s.running, name)
+			s.running = slices.Delete(s.running, i, i+1)
+		})
 	}, nil
 }
 
@@ -79,9 +76,7 @@ func (s *Supervisor) Running() []string {
 
 // Wait returns once no work is running, or with the error of ctx.
 func (s *Supervisor) Wait(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed.Until(ctx, &s.mu, func() bool { return len(s.running) == 0 })
+	return s.mu.Await(ctx, func() bool { return len(s.running) == 0 })
 }
 
 // KillHalfway calls Kill halfway to the deadline of ctx, if it has one, unless stop is

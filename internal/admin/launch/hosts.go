@@ -39,10 +39,16 @@ func splitPatterns(list string) []string {
 }
 
 func (h *Hosts) addPatterns(patterns []string) error {
+	if h.seen == nil {
+		h.seen = map[string]bool{}
+	}
 	for _, pattern := range patterns {
 		made := 0 // counts repeats too
 		if err := expand("", pattern, func(name string) error {
-			if h.add(name); made == maxHosts || len(h.Names) > maxHosts {
+			if !h.seen[name] {
+				h.seen[name], h.Names = true, append(h.Names, name)
+			}
+			if made == maxHosts || len(h.Names) > maxHosts {
 				return fmt.Errorf("that makes more than %d hosts", maxHosts)
 			}
 			made++
@@ -52,15 +58,6 @@ func (h *Hosts) addPatterns(patterns []string) error {
 		}
 	}
 	return nil
-}
-
-func (h *Hosts) add(name string) {
-	if h.seen == nil {
-		h.seen = map[string]bool{}
-	}
-	if !h.seen[name] {
-		h.seen[name], h.Names = true, append(h.Names, name)
-	}
 }
 
 // Read adds the hosts of a file, whose lines are as for [Hosts.Add], or as a

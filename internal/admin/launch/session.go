@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -34,7 +35,7 @@ const (
 // are for one goroutine at a time, but for Dial and close.
 type session struct {
 	ssh       *child.Process
-	in        *os.File
+	in        io.WriteCloser
 	out       *bufio.Reader
 	output    child.Tail // ssh's standard error, and whatever the login has printed
 	mux       *yamux.Session
@@ -53,23 +54,19 @@ type session struct {
 
 // connect starts ssh. It has no terminal, so that no jump host can prompt either.
 func connect(cfg *Config, host string, oldSSH bool) (*session, error) {
-	stdin, in, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer stdin.Close()
+	// cmd.StdoutPipe would drop what is unread when ssh exits.
 	out, stdout, err := os.Pipe()
 	if err != nil {
-		in.Close()
 		return nil, err
 	}
 	defer stdout.Close()
-
-	s := &session{in: in, out: bufio.NewReader(out), timeout: cfg.Timeout}
+	s := &session{out: bufio.NewReader(out), timeout: cfg.Timeout}
 	cmd := exec.Command(cfg.SSH[0], slices.Concat(cfg.SSH[1:], sshArgs(host, oldSSH))...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &s.output
-	if s.ssh, err = child.Start(cmd); err != nil {
-		in.Close()
+	cmd.Stdout, cmd.Stderr = stdout, &s.output
+	if s.in, err = cmd.StdinPipe(); err == nil {
+		s.ssh, err = child.Start(cmd)
+	}
+	if err != nil {
 		out.Close()
 		return nil, err
 	}
@@ -77,13 +74,13 @@ func connect(cfg *Config, host string, oldSSH bool) (*session, error) {
 	// A master connection of ssh has the pipes too, and may keep them open.
 	abort := func() {
 		s.ssh.Kill()
-		in.Close()
+		s.in.Close()
 		out.Close()
 	}
 	s.watchdog = time.AfterFunc(s.timeout, abort)
 	s.close = sync.OnceFunc(func() {
 		s.end()
-		in.Close()
+		s.in.Close()
 		select {
 		case <-s.ssh.Done():
 		case <-time.After(hangUpGrace):

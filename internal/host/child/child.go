@@ -1,10 +1,11 @@
 // Package child runs processes that do not outlive this one.
 //
-// child.go starts and signals a process, whose descendants group_*.go keeps track of.
-// self.go runs this very program again, and writers.go has writers for a process's output.
+// child.go starts and signals a process, which may be this very program. group_*.go
+// keeps track of its descendants, and writers.go has writers for its output.
 package child
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -145,4 +146,22 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Wait() Exit {
 	<-p.done
 	return p.exit
+}
+
+// Self is [exec.CommandContext] for the program that is running. It never runs
+// another file that has since been put at the program's path.
+func Self(ctx context.Context, args ...string) *exec.Cmd {
+	path, err := selfPath()
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Args[0], cmd.Err = os.Args[0], err
+	return cmd
+}
+
+// OpenSelf opens the file that [Self] runs.
+func OpenSelf() (*os.File, error) {
+	path, err := selfPath()
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
 }

@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"sync"
+	"slices"
 	"syscall"
 	"time"
 
@@ -29,9 +29,8 @@ type job struct {
 	// unsaved is set if the last save to disk has failed. The job then stays in memory.
 	unsaved bool
 
-	mu             sync.Mutex
-	changed        cond.Var
-	revision       int64
+	mu             cond.Monitor
+	revision       int64 // rises with each update
 	stdout, stderr tail
 	outcome        *Outcome
 }
@@ -41,7 +40,8 @@ type job struct {
 func (j *job) record(after int64, limit int) Record {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	log := merge(j.stdout.since(after, limit), j.stderr.since(after, limit))
+	log := slices.Concat(j.stdout.since(after, limit), j.stderr.since(after, limit))
+	slices.SortFunc(log, func(a, b Entry) int { return cmp.Compare(a.Revision, b.Revision) })
 	return Record{Job: j.id, Member: j.member, Revision: j.revision, Log: log, Outcome: j.outcome}
 }
 
@@ -51,23 +51,12 @@ func (j *job) hasEnded() bool {
 	return j.outcome != nil
 }
 
-func (j *job) awaitChange(ctx context.Context, revision int64) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.changed.Until(ctx, &j.mu, func() bool { return j.revision > revision })
-}
-
-func (j *job) change(f func()) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.revision++
-	f()
-	j.changed.Raise()
-}
-
 func (j *job) writer(t *tail) child.WriterFunc {
 	return func(p []byte) error {
-		j.change(func() { t.add(j.revision, t == &j.stderr, p) })
+		j.mu.Update(func() {
+			j.revision++
+			t.add(j.revision, t == &j.stderr, p)
+		})
 		return nil
 	}
 }
@@ -81,7 +70,7 @@ func (s *Server) run(ctx context.Context, j *job, spec Spec, caller peer.ID) {
 	if cause := context.Cause(ctx); cause != nil && outcome.Code != 0 {
 		outcome.Error = fmt.Sprintf("%v: %s", cause, outcome.Error)
 	}
-	j.change(func() { j.outcome = &outcome })
+	j.mu.Update(func() { j.revision, j.outcome = j.revision+1, &outcome })
 	close(j.ended)
 }
 

@@ -11,9 +11,7 @@ package detached
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"slices"
 )
 
 const (
@@ -82,10 +80,4 @@ func (t *tail) since(revision int64, limit int) []Entry {
 		}
 	}
 	return t.entries[i:]
-}
-
-func merge(a, b []Entry) []Entry {
-	log := slices.Concat(a, b)
-	slices.SortFunc(log, func(a, b Entry) int { return cmp.Compare(a.Revision, b.Revision) })
-	return log
 }

@@ -50,23 +50,17 @@ func (s *Server) save(r Record) error {
 // copy gives a record to the hosts that follow this one in the order of IDs.
 func (s *Server) copy(ctx context.Context, r Record) {
 	self := s.node.Net().ID()
-	var before, after []peer.ID
-	for _, m := range s.node.Membership().Members() {
-		switch {
-		case m.Role != discovery.Host || m.State != discovery.Alive:
-		case m.ID.Compare(self) < 0:
-			before = append(before, m.ID)
-		case m.ID != self:
-			after = append(after, m.ID)
-		}
-	}
+	hosts := slices.DeleteFunc(s.node.Membership().Members(), func(m discovery.Member) bool {
+		return m.Role != discovery.Host || m.State != discovery.Alive || m.ID == self
+	})
+	next, _ := slices.BinarySearchFunc(hosts, self, func(m discovery.Member, id peer.ID) int { return m.ID.Compare(id) })
 	kept := 0
-	for i, to := range slices.Concat(after, before) {
+	for i, to := range slices.Concat(hosts[next:], hosts[:next]) {
 		if kept == copies || i == copyTries {
 			return
 		}
 		ctx, cancel := context.WithTimeout(ctx, copyTimeout)
-		if _, err := saveMethod.Call(ctx, s.node.Net().RPC(), to, r); err == nil {
+		if _, err := saveMethod.Call(ctx, s.node.Net().RPC(), to.ID, r); err == nil {
 			kept++
 		}
 		cancel()

@@ -215,12 +215,14 @@ func (s *Server) serveRead(ctx context.Context, caller rpc.Member[reply, query])
 		return
 	}
 	if j := s.job(q.Job); j != nil {
-		for more := true; more; {
+		for {
 			r := j.record(q.After, logBytes)
 			caller.Send(reply{Record: &r, Running: r.Outcome == nil})
-			q.After, more = r.Revision, q.Follow && r.Outcome == nil && j.awaitChange(ctx, r.Revision) == nil
+			if !q.Follow || r.Outcome != nil || j.mu.Await(ctx, func() bool { return j.revision > r.Revision }) != nil {
+				return
+			}
+			q.After = r.Revision
 		}
-		return
 	}
 	r, err := s.store.load(q.Job)
 	if err != nil {

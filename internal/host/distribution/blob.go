@@ -3,13 +3,10 @@ package distribution
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash"
 	"io"
-	"strconv"
-	"strings"
 )
 
 // Blob names a file's content.
@@ -23,13 +20,11 @@ func (b Blob) String() string { return fmt.Sprintf("%x-%d", b.Sum, b.Size) }
 
 // UnmarshalText is the inverse of String.
 func (b *Blob) UnmarshalText(text []byte) error {
-	digits, length, _ := strings.Cut(string(text), "-")
-	sum, errSum := hex.DecodeString(digits)
-	size, errSize := strconv.ParseUint(length, 10, 62)
-	if errSum != nil || errSize != nil || len(sum) != sha256.Size {
+	var sum []byte
+	_, err := fmt.Sscanf(string(text), "%x-%d", &sum, &b.Size)
+	if copy(b.Sum[:], sum); err != nil || b.Size < 0 || b.String() != string(text) {
 		return fmt.Errorf("%q is not a SHA-256 and a size", text)
 	}
-	*b = Blob{[sha256.Size]byte(sum), int64(size)}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package distribution
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,11 +41,6 @@ type Progress struct {
 // If dest is a folder on a member, or ends in a slash, the file keeps its name. watch is
 // called often, one call at a time, and must neither block nor keep its argument.
 func (s *Service) Copy(ctx context.Context, path, dest string, to []discovery.Member, watch func(Progress)) (Progress, error) {
-	ctx, done, err := s.begin(ctx)
-	if err != nil {
-		return Progress{}, err
-	}
-	defer done()
 	src, err := s.openSource(ctx, path, func() { watch(Progress{}) })
 	if err != nil {
 		return Progress{}, err
@@ -52,6 +48,7 @@ func (s *Service) Copy(ctx context.Context, path, dest string, to []discovery.Me
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer src.close()
+	defer context.AfterFunc(ctx, src.end)()
 
 	inv := invitation{Manifest: src.manifest, Dest: dest, Name: filepath.Base(path), Mode: src.mode}
 	for _, m := range to {
@@ -67,7 +64,7 @@ func (s *Service) Copy(ctx context.Context, path, dest string, to []discovery.Me
 	}
 	p := Progress{Blob: inv.Manifest.Blob, Members: make([]MemberProgress, len(to))}
 	over := false
-	src.run(ctx, func() bool {
+	src.run(func() bool {
 		over = true
 		for i, e := range src.tracker.entries[origin+1:] {
 			p.Members[i] = e.report.progress(to[i])
@@ -77,7 +74,7 @@ func (s *Service) Copy(ctx context.Context, path, dest string, to []discovery.Me
 		return over
 	})
 	if !over {
-		return p, context.Cause(ctx)
+		return p, cmp.Or(context.Cause(ctx), context.Cause(src.life))
 	}
 	return p, nil
 }

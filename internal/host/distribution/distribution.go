@@ -5,13 +5,12 @@
 // path that the user has named, and fetch.go brings a program into the cache (cache.go).
 //
 // The node that has the file (source.go) decides who pulls from whom. Its tracker
-// (tracker.go) is a state machine. It has delays measured between a few pairs
-// (topology.go, probe.go), keeps near nodes together in a chain (plan.go), and repairs
-// the chain around a node that fails or stalls (repair.go).
+// (tracker.go) is a state machine. It has delays measured between a few pairs (probe.go),
+// chains near nodes together (topology.go), and repairs the chain around one that stalls.
 //
 // A receiver (receiver.go) keeps a file that is there already (obtain.go). Otherwise it
-// takes a lock (lock.go), pulls the bytes (pull.go) into a partial file (part.go), checks
-// them against the manifest (blob.go), and shares them with the next (share.go).
+// takes a lock (lock.go), pulls the bytes (pull.go) into a partial file (part.go), and
+// checks them against the manifest (blob.go).
 package distribution
 
 import (
@@ -22,13 +21,9 @@ import (
 	"sync"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/cond"
-	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/rpc"
 )
-
-var errClosed = errors.New("the node is leaving")
 
 // Config says what a node does for others. The zero Config lets it be a source,
 // and fetch into the user's cache.
@@ -48,21 +43,20 @@ type Service struct {
 	net     *routing.Overlay
 	members *discovery.Membership
 	log     *slog.Logger
-	work    *host.Supervisor
+	life    context.Context
+	end     context.CancelCauseFunc
 
 	mu         sync.Mutex
-	offers     map[Blob][]*source
+	offers     []*source // the oldest first
 	shared     map[fileID]*sharedFile
 	lastFileID fileID
 }
 
-// New returns a node's Service, which is a service of that node.
+// New returns the Service for a node, to be attached to it.
 func New(net *routing.Overlay, members *discovery.Membership, log *slog.Logger, cfg Config) *Service {
 	cfg.CacheBytes = cmp.Or(cfg.CacheBytes, defaultCacheBytes)
-	s := &Service{
-		cfg: cfg, net: net, members: members, log: log,
-		work: host.NewSupervisor(false), offers: map[Blob][]*source{}, shared: map[fileID]*sharedFile{},
-	}
+	s := &Service{cfg: cfg, net: net, members: members, log: log, shared: map[fileID]*sharedFile{}}
+	s.life, s.end = context.WithCancelCause(context.Background())
 	handle(s, serviceCopy, s.serveCopy)
 	handle(s, serviceFetch, s.serveFetch)
 	handle(s, servicePull, s.servePull)
@@ -70,50 +64,19 @@ func New(net *routing.Overlay, members *discovery.Membership, log *slog.Logger, 
 	return s
 }
 
-// Leave ends the node's transfers. The others go on without it.
+// Leave is Close. The other nodes go on with their transfers without this one.
 func (s *Service) Leave(context.Context) error {
-	s.work.Kill()
+	s.Close()
 	return nil
 }
 
-// Close ends the node's transfers, and waits for them.
-func (s *Service) Close() { s.work.Close() }
+// Close ends the node's transfers. The node waits for their streams when it closes.
+func (s *Service) Close() { s.end(errors.New("the node is leaving")) }
 
-// begin admits work that Close ends and waits for. The work calls done, once.
-func (s *Service) begin(ctx context.Context) (_ context.Context, done func(), err error) {
-	workDone, err := s.work.Admit("")
-	if err != nil {
-		return nil, nil, errClosed
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.work.Life, func() { cancel(errClosed) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-		workDone()
-	}, nil
-}
-
-// background runs f until stop is called, which waits for it, or the node ends.
-func (s *Service) background(f func(context.Context)) (stop func(), err error) {
-	ctx, done, err := s.begin(context.Background())
-	if err != nil {
-		return nil, err
-	}
-	return cond.Go(ctx, func(ctx context.Context) {
-		defer done()
-		f(ctx)
-	}), nil
-}
-
+// handle offers a service whose streams end with [Service.Close].
 func handle[Up, Down any](s *Service, service rpc.Service[Up, Down], serve func(context.Context, rpc.Member[Down, Up])) {
 	service.Handle(s.net.RPC(), func(ctx context.Context, c rpc.Member[Down, Up]) {
-		ctx, done, err := s.begin(ctx)
-		if err != nil {
-			return
-		}
-		defer done()
-		defer closeWith(ctx, c.Conn)()
+		defer closeWith(s.life, c.Conn)()
 		serve(ctx, c)
 	})
 }

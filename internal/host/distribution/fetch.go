@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -17,30 +18,20 @@ var errNotOffered = errors.New("its source no longer offers it")
 // Offer makes this node a source of a file, for [Service.Fetch], until release is
 // called. The file may be removed or replaced meanwhile, but not written to.
 func (s *Service) Offer(path string) (b Blob, release func(), err error) {
-	src, err := s.openSource(s.work.Life, path, func() {})
+	src, err := s.openSource(s.life, path, func() {})
 	if err != nil {
 		return Blob{}, nil, err
 	}
-	b = src.manifest.Blob
-	withdraw := func() {
-		s.mu.Lock()
-		if s.offers[b] = slices.DeleteFunc(s.offers[b], func(other *source) bool { return other == src }); len(s.offers[b]) == 0 {
-			delete(s.offers, b)
-		}
-		s.mu.Unlock()
-		src.close()
-	}
+	go src.run(func() bool { return false })
 	s.mu.Lock()
-	s.offers[b] = append(s.offers[b], src)
-	s.mu.Unlock()
-	release, err = s.background(func(ctx context.Context) {
-		defer withdraw()
-		src.run(ctx, func() bool { return false })
-	})
-	if err != nil {
-		withdraw()
-	}
-	return b, release, err
+	defer s.mu.Unlock()
+	s.offers = append(s.offers, src)
+	return src.manifest.Blob, func() {
+		defer src.close()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.offers = slices.DeleteFunc(s.offers, func(other *source) bool { return other == src })
+	}, nil
 }
 
 func (s *Service) serveFetch(_ context.Context, stream rpc.Member[order, report]) {
@@ -49,7 +40,7 @@ func (s *Service) serveFetch(_ context.Context, stream rpc.Member[order, report]
 		return
 	}
 	s.mu.Lock()
-	offers := slices.Clone(s.offers[first.Wants])
+	offers := slices.DeleteFunc(slices.Clone(s.offers), func(src *source) bool { return src.manifest.Blob != first.Wants })
 	s.mu.Unlock()
 	if len(offers) == 0 {
 		return
@@ -77,27 +68,26 @@ func (s *Service) Fetch(ctx context.Context, b Blob, source peer.ID) (path strin
 		return "", nil, err
 	}
 	for tries := 1; ; tries++ {
-		var stop func()
-		var again bool
-		if stop, again, err = s.fetch(ctx, b, source, path); err == nil {
+		stop, err := s.fetch(ctx, b, source, path)
+		if err == nil {
 			return path, func() { stop(); unpin() }, nil
 		}
-		if !again || tries == maxFetchTries {
+		// If the offer was withdrawn half-way, the source may have another of the same blob.
+		if !errors.Is(err, errInterrupted) || tries == maxFetchTries {
 			unpin()
 			return "", nil, fmt.Errorf("fetch %.12s: %w", b, err)
 		}
 	}
 }
 
-// fetch takes part in one offer. If that is withdrawn half-way, it is worth asking
-// again: the source may have another of the same blob.
-func (s *Service) fetch(ctx context.Context, b Blob, source peer.ID, path string) (stop func(), again bool, err error) {
+// fetch receives the file from one offer, and then supplies others until stop is called.
+func (s *Service) fetch(ctx context.Context, b Blob, source peer.ID, path string) (stop func(), err error) {
 	stream, err := serviceFetch.Open(ctx, s.net.RPC(), source)
 	if err != nil {
-		return nil, false, fmt.Errorf("its source cannot be reached: %w", err)
+		return nil, fmt.Errorf("its source cannot be reached: %w", err)
 	}
 	outcome := make(chan error, 1)
-	stop, err = s.background(func(ctx context.Context) {
+	stop = cond.Go(s.life, func(ctx context.Context) {
 		defer closeWith(ctx, stream.Conn)()
 		stream.Send(report{Wants: b})
 		inv, ok := awaitInvitation(stream)
@@ -108,10 +98,6 @@ func (s *Service) fetch(ctx context.Context, b Blob, source peer.ID, path string
 		inv.Mode = 0o700
 		s.receive(ctx, stream, inv, func() (string, error) { return path, nil }, func(err error) { outcome <- err })
 	})
-	if err != nil {
-		stream.Close()
-		return nil, false, err
-	}
 	select {
 	case err = <-outcome:
 	case <-ctx.Done():
@@ -120,5 +106,5 @@ func (s *Service) fetch(ctx context.Context, b Blob, source peer.ID, path string
 	if err != nil {
 		stop()
 	}
-	return stop, errors.Is(err, errInterrupted), err
+	return stop, err
 }

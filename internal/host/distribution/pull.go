@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math"
+	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
@@ -45,7 +47,7 @@ func (r *receiver) fill(ctx context.Context, p *part, f *sharedFile) error {
 	for !p.complete() && ctx.Err() == nil {
 		pulling, stop := context.WithCancel(ctx)
 		r.mu.Lock()
-		_ = r.ordered.Until(ctx, &r.mu, func() bool { return r.order.Parent != supplier{} }) // pull sees the end of ctx
+		_ = r.mu.Changed.Until(ctx, &r.mu.Mutex, func() bool { return r.order.Parent != supplier{} }) // pull sees the end of ctx
 		parent := r.order.Parent
 		if r.stopPull = stop; parent != r.report.Parent {
 			r.report.Parent, r.report.Relay, r.report.Mismatch = parent, peer.ID{}, false
@@ -91,7 +93,7 @@ func (r *receiver) pull(ctx context.Context, from supplier, p *part, f *sharedFi
 		}
 		// Bytes go on before their block is checked, or each hop would add a block's
 		// time. Whoever gets bad ones finds out as this node does.
-		f.change(func() { f.have = p.at })
+		f.mu.Update(func() { f.have = p.at })
 		r.updateReport(func(rep *report) {
 			rep.Have, rep.Starved, rep.Mismatch = max(rep.Have, p.at), !p.complete(), mismatch && p.good >= start
 		})
@@ -111,4 +113,67 @@ func (r *receiver) connect(ctx context.Context, to peer.ID) (rpc.Member[pullRequ
 	}
 	c, err := servicePull.Open(ctx, r.net.RPC(), to)
 	return c, err == nil
+}
+
+// sharedFile is a file that others may pull, as far as it has been written. They read from
+// the file, so a slow one delays nobody else and takes no memory.
+type sharedFile struct {
+	fileID  fileID
+	file    *os.File
+	size    int64
+	readErr atomic.Pointer[error]
+
+	mu     cond.Monitor
+	have   int64
+	closed bool
+}
+
+// share takes a file over, and lets others pull it until unshare.
+func (s *Service) share(file *os.File, have, size int64) *sharedFile {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastFileID++
+	f := &sharedFile{fileID: s.lastFileID, file: file, have: have, size: size}
+	s.shared[f.fileID] = f
+	return f
+}
+
+func (s *Service) unshare(f *sharedFile) {
+	s.mu.Lock()
+	delete(s.shared, f.fileID)
+	s.mu.Unlock()
+	f.mu.Update(func() { f.closed = true })
+	f.file.Close()
+}
+
+func (s *Service) servePull(ctx context.Context, stream rpc.Member[rpc.None, pullRequest]) {
+	r, err := stream.Receive()
+	s.mu.Lock()
+	f := s.shared[r.FileID]
+	s.mu.Unlock()
+	if err != nil || f == nil || r.Offset < 0 {
+		return
+	}
+	buf := make([]byte, pieceBytes)
+	for at := r.Offset; at < f.size; {
+		for at >= r.Until {
+			if r, err = stream.Receive(); err != nil {
+				return
+			}
+		}
+		var ready int64
+		var closed bool
+		if f.mu.Await(ctx, func() bool { ready, closed = f.have-at, f.closed; return ready > 0 || closed }) != nil || closed {
+			return
+		}
+		piece := buf[:min(pieceBytes, ready)]
+		if _, err := f.file.ReadAt(piece, at); err != nil {
+			f.readErr.Store(&err)
+			return
+		}
+		if _, err := stream.Conn.Write(piece); err != nil {
+			return
+		}
+		at += int64(len(piece))
+	}
 }

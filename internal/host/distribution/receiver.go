@@ -27,10 +27,9 @@ type receiver struct {
 	// window, so sending one does not block.
 	source rpc.Member[report, order]
 
-	mu           sync.Mutex
+	mu           cond.Monitor // it changes with each order
 	report, sent report
 	order        order
-	ordered      cond.Var
 	stopPull     context.CancelFunc // ends the pull from the present parent
 }
 
@@ -96,28 +95,21 @@ func (r *receiver) readOrders(abort context.CancelCauseFunc) {
 		if o.Abort != "" {
 			abort(abortError(o.Abort))
 		}
-		r.mu.Lock()
-		if o.Parent != r.order.Parent {
-			r.stopPull()
-		}
-		r.order = o
-		r.ordered.Raise()
-		r.mu.Unlock()
+		r.mu.Update(func() {
+			if o.Parent != r.order.Parent {
+				r.stopPull()
+			}
+			r.order = o
+		})
 	}
 }
 
 func (r *receiver) probeAsOrdered(ctx context.Context) {
-	for done := (probeOrder{}); ; {
-		r.mu.Lock()
-		err := r.ordered.Until(ctx, &r.mu, func() bool { return r.order.Probe != done })
-		done = r.order.Probe
-		r.mu.Unlock()
-		if err != nil {
-			return
-		}
+	var last, next probeOrder
+	for ; r.mu.Await(ctx, func() bool { next = r.order.Probe; return next != last }) == nil; last = next {
 		probing, cancel := context.WithTimeout(ctx, roundLimit)
-		delay := r.probe(probing, done.From, r.Manifest.Blob.Size)
+		delay := r.probe(probing, next.From, r.Manifest.Blob.Size)
 		cancel()
-		r.sendReport(func(rep *report) { rep.Probed, rep.Delay = done.Number, delay })
+		r.sendReport(func(rep *report) { rep.Probed, rep.Delay = next.Number, delay })
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
@@ -31,13 +30,12 @@ type source struct {
 	manifest manifest
 	mode     fs.FileMode
 	file     *sharedFile
-	life     context.Context // ends the receivers' streams
+	life     context.Context // its end closes the receivers' streams
 	end      context.CancelFunc
 
-	mu       sync.Mutex
-	reported cond.Var
-	tracker  *tracker
-	streams  map[index]*orderStream
+	mu      cond.Monitor
+	tracker *tracker
+	streams map[index]*orderStream
 }
 
 // orderStream is the stream to a receiver. Orders are few and small, and never fill
@@ -67,7 +65,7 @@ func (s *Service) openSource(ctx context.Context, path string, progress func()) 
 		file.Close()
 		return nil, readError(path, err)
 	}
-	src.life, src.end = context.WithCancel(s.work.Life)
+	src.life, src.end = context.WithCancel(s.life)
 	src.file = s.share(file, src.manifest.Blob.Size, src.manifest.Blob.Size)
 	self := s.members.Self()
 	src.tracker = newTracker(src.manifest.Blob.Size, supplier{self.ID, src.file.fileID}, firstAddr(self.Addrs), rand.New(rand.NewPCG(rand.Uint64(), 0)))
@@ -108,29 +106,29 @@ func (src *source) close() {
 	src.service.unshare(src.file)
 }
 
-// run steps the tracker until ctx ends, or until finished returns true. That is called
+// run steps the tracker until the source ends, or finished returns true. That is called
 // after each step, with the lock held.
-func (src *source) run(ctx context.Context, finished func() bool) {
+func (src *source) run(finished func() bool) {
 	src.mu.Lock()
 	defer src.mu.Unlock()
-	for ctx.Err() == nil {
+	for src.life.Err() == nil {
 		if src.step(); finished() {
 			return
 		}
-		pause, cancel := ctx, func() {}
+		pause, cancel := src.life, func() {}
 		if slices.ContainsFunc(src.tracker.entries, func(e *entry) bool { return !e.finished() }) {
-			pause, cancel = context.WithTimeout(ctx, stepInterval)
+			pause, cancel = context.WithTimeout(src.life, stepInterval)
 		}
-		_ = src.reported.Wait(pause, &src.mu) // a timeout calls for a step too
+		_ = src.mu.Changed.Wait(pause, &src.mu.Mutex) // a timeout calls for a step too
 		cancel()
 	}
 }
 
 func (src *source) step() {
-	if err := src.file.readErr(); errors.Is(err, io.EOF) {
+	if err := src.file.readErr.Load(); err != nil && errors.Is(*err, io.EOF) {
 		src.tracker.abort(errChanged)
 	} else if err != nil {
-		src.tracker.abort(fmt.Errorf("the source cannot read the file: %w", files.WithoutPath(err)))
+		src.tracker.abort(fmt.Errorf("the source cannot read the file: %w", files.WithoutPath(*err)))
 	}
 	src.tracker.step(time.Now())
 	for s, stream := range src.streams {
@@ -153,11 +151,10 @@ func (src *source) admit(node peer.ID, addrs []string) index {
 }
 
 func (src *source) drop(s index, err error) {
-	src.mu.Lock()
-	defer src.mu.Unlock()
-	delete(src.streams, s)
-	src.tracker.drop(time.Now(), s, err)
-	src.reported.Raise()
+	src.mu.Update(func() {
+		delete(src.streams, s)
+		src.tracker.drop(time.Now(), s, err)
+	})
 }
 
 // serveReceiver passes a receiver's reports to the tracker, until its stream ends.
@@ -165,17 +162,13 @@ func (src *source) serveReceiver(s index, stream rpc.Member[order, report], inv 
 	defer src.drop(s, errGone)
 	defer closeWith(src.life, stream.Conn)()
 	stream.Send(order{Invitation: &inv})
-	src.mu.Lock()
-	src.streams[s] = &orderStream{Member: stream}
-	src.reported.Raise()
-	src.mu.Unlock()
+	src.mu.Update(func() { src.streams[s] = &orderStream{Member: stream} })
 	for r, err := stream.Receive(); err == nil; r, err = stream.Receive() {
-		src.mu.Lock()
-		if from, ok := src.tracker.awaited[s]; ok && r.Probed == src.streams[s].sent.Probe.Number {
-			src.service.log.Debug("file distribution: a probe", "node", src.tracker.entries[s].addr, "from", src.tracker.entries[from].addr, "delay", r.Delay)
-		}
-		src.tracker.onReport(time.Now(), s, r)
-		src.reported.Raise()
-		src.mu.Unlock()
+		src.mu.Update(func() {
+			if from, ok := src.tracker.awaited[s]; ok && r.Probed == src.streams[s].sent.Probe.Number {
+				src.service.log.Debug("file distribution: a probe", "node", src.tracker.entries[s].addr, "from", src.tracker.entries[from].addr, "delay", r.Delay)
+			}
+			src.tracker.onReport(time.Now(), s, r)
+		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/routing/peer"
@@ -66,8 +67,7 @@ type driver struct {
 	// withdraw is nil until the cluster lists the job. Only Run's goroutine uses it.
 	withdraw func()
 
-	mu           sync.Mutex
-	changed      cond.Var
+	mu           cond.Monitor
 	first        first
 	participants participants
 	binaries     map[string]func() (distribution.Blob, error) // by platform
@@ -92,14 +92,17 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	d.ctx, d.end = context.WithCancelCause(ctx)
 	others, endOthers := context.WithCancel(context.Background())
 	d.others = others
-	d.Stdout, d.Labelled = output{d, job.Stdout}, output{d, job.Labelled}
+	d.Stdout, d.Labelled = d.checked(job.Stdout), d.checked(job.Labelled)
 	var running sync.WaitGroup
 	running.Go(func() {
 		d.end(d.runFirst())
-		d.update(d.noteReturn)
+		d.mu.Update(d.noteReturn)
 	})
-	if d.await(d.ctx, func() bool { return d.first.member != "" }) == nil {
+	if d.mu.Await(d.ctx, func() bool { return d.first.member != "" }) == nil {
 		d.coordinate()
+	}
+	if d.withdraw != nil {
+		d.withdraw()
 	}
 
 	// The first process stops its work before the others go, and itself goes after
@@ -107,7 +110,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	if !errors.Is(context.Cause(d.ctx), errDone) {
 		d.toFirst <- parentconn.Order{Kind: parentconn.End}
 	}
-	_ = d.await(context.Background(), func() bool { return d.first.returned }) // only a context makes it fail
+	_ = d.mu.Await(context.Background(), func() bool { return d.first.returned }) // only a context makes it fail
 	d.mu.Lock()
 	exited := d.exited
 	d.mu.Unlock()
@@ -134,19 +137,17 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	return d.report(), err
 }
 
-// output fails a job whose results are being lost, as to a full disk or a closed pipe.
-type output struct {
-	*driver
-	to io.Writer
-}
-
-func (o output) Write(b []byte) (int, error) {
-	if _, err := o.to.Write(b); err != nil {
-		err = fmt.Errorf("cannot pass the program's output on: %w", err)
-		o.update(func() { o.outputErr = err })
-		o.end(err)
+// checked wraps an output, so that the job fails if its results are being lost, as to a
+// full disk or a closed pipe.
+func (d *driver) checked(output io.Writer) child.WriterFunc {
+	return func(b []byte) error {
+		if _, err := output.Write(b); err != nil {
+			err = fmt.Errorf("cannot pass the program's output on: %w", err)
+			d.mu.Update(func() { d.outputErr = err })
+			d.end(err)
+		}
+		return nil // the process is about to be told to end
 	}
-	return len(b), nil // the process is about to be told to end
 }
 
 // coordinate starts the members' processes, lets the first one begin, and waits for the
@@ -155,11 +156,6 @@ func (d *driver) coordinate() {
 	if !d.Detached {
 		d.publish()
 	}
-	defer func() {
-		if d.withdraw != nil {
-			d.withdraw()
-		}
-	}()
 	defer d.node.Membership().Subscribe(d.memberChanged)()
 	members, nodes, err := d.awaitProcesses()
 	d.OnProgress(cell.Progress{})
@@ -168,14 +164,14 @@ func (d *driver) coordinate() {
 		return
 	}
 	d.notify(fmt.Sprintf("job %s runs on %s", d.ID, english.Plural(nodes, "node", "")))
-	d.update(func() { d.waiting, d.began = "", time.Now() })
+	d.mu.Update(func() { d.waiting, d.began = "", time.Now() })
 	if !d.Options.Resume {
 		d.publish()
 	}
 	d.toFirst <- parentconn.Order{Kind: parentconn.Begin, Members: members}
 	resuming, cancel := context.WithTimeout(d.ctx, resumeWait)
 	defer cancel()
-	if _ = d.await(resuming, func() bool { return d.first.progressed }); d.ctx.Err() == nil {
+	if _ = d.mu.Await(resuming, func() bool { return d.first.progressed }); d.ctx.Err() == nil {
 		d.publish()
 	}
 	<-d.ctx.Done()
@@ -205,7 +201,7 @@ func (d *driver) awaitProcesses() (members []string, nodes int, err error) {
 		}
 		d.waiting = waiting
 		pause, cancel := context.WithTimeout(d.ctx, tick)
-		_ = d.changed.Wait(pause, &d.mu) // time passing is a change too
+		_ = d.mu.Changed.Wait(pause, &d.mu.Mutex) // time passing is a change too
 		cancel()
 		d.mu.Unlock()
 		if d.ctx.Err() != nil {
@@ -251,29 +247,16 @@ func (d *driver) binary(platform string) (distribution.Blob, error) {
 func (d *driver) offer(path string, discard func()) (distribution.Blob, error) {
 	blob, release, err := d.node.Files.Offer(path)
 	if err == nil {
-		d.update(func() { d.releases = append(d.releases, release, discard) })
+		d.mu.Update(func() { d.releases = append(d.releases, release, discard) })
 	}
 	return blob, err
 }
 
 func (d *driver) noteExit(process string) {
 	const kept = 256 // the cluster has long since given up on earlier ones
-	d.update(func() { d.exited = append(d.exited[max(0, len(d.exited)+1-kept):], process) })
+	d.mu.Update(func() { d.exited = append(d.exited[max(0, len(d.exited)+1-kept):], process) })
 }
 
 func (d *driver) argv() []string { return append([]string{d.Name}, d.Args...) }
 
 func (d *driver) notify(message string) { fmt.Fprintln(d.Messages, message) }
-
-func (d *driver) update(f func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	f()
-	d.changed.Raise()
-}
-
-func (d *driver) await(ctx context.Context, done func() bool) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.changed.Until(ctx, &d.mu, done)
-}

@@ -41,6 +41,8 @@ func (d *driver) runFirst() error {
 	if err == nil {
 		d.noteExit(d.first.member)
 	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	switch joined := d.first.member != ""; {
 	case err != nil:
 		return err
@@ -50,16 +52,10 @@ func (d *driver) runFirst() error {
 		return fmt.Errorf("%s ended before it called phoenix.Main (%w)", d.Name, ErrUsage)
 	case !joined:
 		return fmt.Errorf("%s ended before it called phoenix.Main (%v)", d.Name, exit)
-	case exit.Code != 0 || d.ctx.Err() == nil && !d.hasBegun():
+	case exit.Code != 0 || d.ctx.Err() == nil && d.began.IsZero():
 		return fmt.Errorf("the first process of %s has failed (%v)", d.Name, exit)
 	}
 	return errDone // it has called os.Exit(0)
-}
-
-func (d *driver) hasBegun() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return !d.began.IsZero()
 }
 
 func (d *driver) runFirstHere() (child.Exit, error) {
@@ -74,7 +70,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 	}
 	node := d.node.child()
 	node.Workers = d.Workers
-	d.update(func() {
+	d.mu.Update(func() {
 		d.first.name, d.first.works = node.Name, d.Workers > 0
 		d.binaries[d.node.Platform] = func() (distribution.Blob, error) { return blob, nil }
 	})
@@ -105,7 +101,7 @@ func (d *driver) runFirstElsewhere() (child.Exit, error) {
 		if !canHost(m) || !m.Matches(d.Where) || d.ctx.Err() != nil {
 			continue
 		}
-		d.update(func() { d.first.host, d.first.name, d.first.works = m.ID, m.Name, true })
+		d.mu.Update(func() { d.first.host, d.first.name, d.first.works = m.ID, m.Name, true })
 		out, err := d.ask(m, processSpec{First: true, Options: d.Options}, d.toFirst, d.Stdout, d.Stderr, func(r parentconn.Report) {
 			if r.Kind == parentconn.Joined {
 				d.notify(fmt.Sprintf("%s has no build for this machine, so its first process runs on %s, with the files there and no input", d.Name, m.Name))
@@ -129,21 +125,21 @@ func (d *driver) runFirstElsewhere() (child.Exit, error) {
 func (d *driver) onFirstReport(r parentconn.Report) {
 	switch r.Kind {
 	case parentconn.Joined:
-		d.update(func() { d.first.member = r.Member })
+		d.mu.Update(func() { d.first.member = r.Member })
 	case parentconn.Progressed:
-		d.update(func() { d.first.progressed = true })
+		d.mu.Update(func() { d.first.progressed = true })
 		if d.first.showing = cmp.Or(d.first.showing, r.Progress.Job); d.first.showing == r.Progress.Job {
 			d.OnProgress(r.Progress)
 		}
 	case parentconn.JobEnded:
-		if d.first.showing == r.Job.Job {
+		if d.first.showing == r.Summary.Job {
 			d.first.showing = ""
 			d.OnProgress(cell.Progress{})
 		}
-		d.update(func() { add(&d.sum, r.Job) })
+		d.mu.Update(func() { add(&d.sum, r.Summary) })
 	case parentconn.Returned:
 		d.end(cmp.Or(r.Failure.Err(), errDone))
-		d.update(d.noteReturn)
+		d.mu.Update(d.noteReturn)
 	}
 }
 

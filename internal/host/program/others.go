@@ -28,7 +28,7 @@ func canHost(m discovery.Member) bool {
 }
 
 func (d *driver) memberChanged(m discovery.Member) {
-	d.update(func() {
+	d.mu.Update(func() {
 		switch p := d.participants.byID[m.ID]; {
 		case p != nil:
 			if p.present = canHost(m); p.dropped && !p.present {
@@ -48,7 +48,7 @@ func (d *driver) memberChanged(m discovery.Member) {
 // keepRunning runs a process on a member, and starts it again after a crash, until the job
 // ends or the member drops out.
 func (d *driver) keepRunning(m discovery.Member, p *participant) {
-	for {
+	for again := true; again; {
 		var stderr child.Tail
 		out, err := d.runOther(m, p, &stderr)
 		if err == nil {
@@ -63,21 +63,18 @@ func (d *driver) keepRunning(m discovery.Member, p *participant) {
 		if !p.dropped && cond.Sleep(d.ctx, restartPause) != nil {
 			return
 		}
-		again := false
-		d.update(func() {
+		d.mu.Update(func() {
 			if again = p.present && !p.dropped; !p.present && d.participants.byID[m.ID] == p {
 				delete(d.participants.byID, m.ID)
 			}
 		})
-		if !again {
-			return
-		}
 	}
 }
 
-// afterExit decides what follows from the end of a process, and returns what the user should know.
+// afterExit decides what follows from the end of a process, and returns a message for the
+// user, if any.
 func (d *driver) afterExit(p *participant, out outcome, err error, stderr *child.Tail) (message string) {
-	d.update(func() {
+	d.mu.Update(func() {
 		p.process = ""
 		d.participants.noteExit(p, out.Left, err != nil || !out.Left && out.Exit.Code != 0)
 		switch {
@@ -110,7 +107,7 @@ func (d *driver) runOther(m discovery.Member, p *participant, tail *child.Tail) 
 	return d.ask(m, processSpec{}, orders, stdout, errOut, func(r parentconn.Report) {
 		switch {
 		case r.Kind == parentconn.Joined:
-			d.update(func() { d.participants.joined(p, r.Member) })
+			d.mu.Update(func() { d.participants.joined(p, r.Member) })
 		case r.Kind == parentconn.Returned && r.Failure != nil && d.ctx.Err() == nil:
 			fmt.Fprintln(errOut, r.Failure.Text)
 		}

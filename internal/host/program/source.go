@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -77,17 +78,14 @@ func (s Source) Build(ctx context.Context, platform string, notify func(string))
 // maxNameBytes keeps a job's ID short enough to type.
 const maxNameBytes = 32
 
+var notInName = regexp.MustCompile(`\W`)
+
 // Name returns what the program at path is called, in characters that need no quoting.
 func Name(path string) string {
 	if abs, err := filepath.Abs(path); err == nil {
 		path = abs
 	}
-	name := strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '_' {
-			return r
-		}
-		return '-'
-	}, strings.TrimSuffix(filepath.Base(path), ".exe"))
+	name := notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".exe"), "-")
 	if name = strings.Trim(name[:min(len(name), maxNameBytes)], "-"); name == "" {
 		return "program"
 	}

@@ -2,16 +2,21 @@
 // phx tells the program what node to be and when to stop, and the program reports
 // back. Its end tells the program that phx has died.
 //
-// protocol.go has the messages, and conn.go sets the connection up. checkpoints.go has
-// the names of checkpoint folders, which both ends need.
+// conn.go sets the connection up. protocol.go has what the two ends agree on: the
+// messages, and the names of checkpoint folders.
 package parentconn
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -71,7 +76,7 @@ type Report struct {
 	Member   string
 	Bytes    int64
 	Progress cell.Progress
-	Job      cell.Report
+	Summary  cell.Report
 	Failure  *Failure
 }
 
@@ -83,7 +88,7 @@ const (
 	Joined     ReportKind = iota + 1 // the process is the Member of that ID
 	Held                             // a leave would have to hand over so many Bytes
 	Progressed                       // the Progress of a job on cells
-	JobEnded                         // one has ended, and Job is its report
+	JobEnded                         // one has ended, with this Summary
 	Returned                         // the process's work is over, with a Failure or without
 )
 
@@ -121,3 +126,20 @@ type failureError Failure
 func (e failureError) Error() string { return e.Text }
 
 func (e failureError) Is(target error) bool { return slices.Contains(e.Causes, target.Error()) }
+
+const laterPrefix = "job-"
+
+// LaterFolder returns where a program's nth job on cells keeps its checkpoints, if the
+// first has dir. A resumed program runs its finished jobs again, and they must not
+// come upon the checkpoints of the one that was cut short.
+func LaterFolder(dir string, nth int64) string {
+	return filepath.Join(dir, fmt.Sprint(laterPrefix, nth))
+}
+
+// Unfinished reports whether dir has checkpoints, of a first job or a later one.
+func Unfinished(dir string) bool {
+	entries, _ := os.ReadDir(dir) // a folder that cannot be listed has none to resume
+	return checkpoint.Exists(dir) || slices.ContainsFunc(entries, func(e os.DirEntry) bool {
+		return strings.HasPrefix(e.Name(), laterPrefix) && checkpoint.Exists(filepath.Join(dir, e.Name()))
+	})
+}

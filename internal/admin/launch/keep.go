@@ -37,7 +37,7 @@ func (l *Launch) TunnelsNeeded() bool { return slices.ContainsFunc(l.running(), 
 //
 // The tunnels that are not needed stay open too. They may carry all of the relay's
 // links, and the nodes behind it would have no route until it had dialled anew.
-func (l *Launch) KeepTunnels(gently, now context.Context, notify func(n Node, news string)) (lost int) {
+func (l *Launch) KeepTunnels(gently, now context.Context, notify func(n Node, message string)) (lost int) {
 	var count atomic.Int32
 	each(l.running(), func(n *node) {
 		if !l.needsTunnel(n) {

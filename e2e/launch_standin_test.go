@@ -3,12 +3,15 @@
 package e2e
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -151,13 +154,46 @@ func TestLaunchKeepsToListen(t *testing.T) {
 	// The second host sees the sockets of the launcher, and of the first host's node.
 	r := decode[launchResult](u.launchHere("cat /proc/net/tcp* /proc/net/udp* >sockets", "--parallel 1 a b").exits(0))
 	u.phx("stop --seed", r.Seed).exits(0)
-	sockets := regexp.MustCompile(`(?m)^ *\d+: (\w+):`).FindAllStringSubmatch(u.readFile("sockets"), -1)
-	if len(sockets) < 4 {
-		t.Errorf("want two ports of each among %v", sockets)
+	wantNoWildcard(t, u.readFile("sockets"), 4)
+}
+
+func TestDetachKeepsToListen(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	lan := w.Switch(internet)
+	member, laptop := lan.Host(1), w.at(lan.Host(2))
+	w.start(seat{name: "a", host: member})
+	if err := syscall.Mkfifo(laptop.path("A.mtx"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	addr := member.Addr().String()
+	run := laptop.phx("run lu --matrix A.mtx --detach --on a --seed " + addr + " --listen " + addr + ":0")
+	// The job opens its input while the caller waits for it to begin.
+	var input *os.File
+	waitFor(t, "the job to open its input", func() bool {
+		input, _ = os.OpenFile(laptop.path("A.mtx"), os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		return input != nil
+	})
+	tcp, errTCP := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", run.cmd.Process.Pid))
+	tcp6, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp6", run.cmd.Process.Pid)) // there may be no IPv6
+	_, err := input.WriteString("%%MatrixMarket matrix array real general\n1 1\n2\n")
+	if err := errors.Join(errTCP, err, input.Close()); err != nil {
+		t.Fatal(err)
+	}
+	wantNoWildcard(t, string(tcp)+string(tcp6), 2)
+	laptop.phx("wait --seed "+addr, strings.TrimSpace(run.exits(0).stdout.String())).exits(0)
+}
+
+// wantNoWildcard takes the text of files such as /proc/net/tcp.
+func wantNoWildcard(t *testing.T, table string, least int) {
+	t.Helper()
+	sockets := regexp.MustCompile(`(?m)^ *\d+: (\w+):`).FindAllStringSubmatch(table, -1)
+	if len(sockets) < least {
+		t.Errorf("want at least %d sockets in:\n%s", least, table)
 	}
 	for _, s := range sockets {
 		if strings.Trim(s[1], "0") == "" {
-			t.Errorf("something listens on every interface:\n%s", u.readFile("sockets"))
+			t.Errorf("something listens on every interface:\n%s", table)
 		}
 	}
 }

@@ -106,13 +106,16 @@ func (c *cli) ask(limit time.Duration, q question) runFunc {
 	})
 }
 
-// asGuest calls do with a guest of the cluster and with all the members.
-func (c *cli) asGuest(stop *stopper, do func(guest.Guest, []discovery.Member) error) error {
+// asGuest calls do with a guest of the cluster and with all the members. listen is
+// the verb's --listen, if it has one.
+func (c *cli) asGuest(stop *stopper, listen string, do func(guest.Guest, []discovery.Member) error) error {
 	cluster, err := c.clusterToAsk(stop.gently)
 	if err != nil {
 		return err
 	}
-	g, err := guest.Join(stop.gently, cluster, c.nodeOptions(nodeFlags{}))
+	o := c.nodeOptions(nodeFlags{})
+	o.Listen = listen
+	g, err := guest.Join(stop.gently, cluster, o)
 	if err != nil {
 		return err
 	}
@@ -137,7 +140,7 @@ func (ch *choice) register(flags *pflag.FlagSet) {
 
 // onHosts is asGuest for the hosts that are chosen.
 func (c *cli) onHosts(stop *stopper, ch choice, do func(guest.Guest, []discovery.Member) error) error {
-	return c.asGuest(stop, func(g guest.Guest, members []discovery.Member) error {
+	return c.asGuest(stop, "", func(g guest.Guest, members []discovery.Member) error {
 		hosts, err := guest.Choose(members, ch.on, guest.Labels(ch.where))
 		if err != nil {
 			return err

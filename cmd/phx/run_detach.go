@@ -77,7 +77,7 @@ func (r detachResult) text() string { return r.Job + "\n" }
 
 // detach is the user's side. path is that of a program, or "" for an app of phx's own.
 func (c *cli) detach(stop *stopper, f *runFlags, app, path string) error {
-	return c.asGuest(stop, func(g guest.Guest, members []discovery.Member) error {
+	return c.asGuest(stop, f.node.Listen, func(g guest.Guest, members []discovery.Member) error {
 		chosen, err := guest.Choose(members, []string{f.on}, nil)
 		if err != nil {
 			return err

@@ -54,7 +54,7 @@ func (r keptResult) MarshalJSON() ([]byte, error) { return r.JSON, nil }
 func (c *cli) readJob(stop *stopper, job string, follow bool, stdout, stderr io.Writer) (r detached.Record, err error) {
 	outputs := map[bool]*logOutput{false: {w: stdout, name: "standard output"}, true: {w: stderr, name: "standard error"}}
 	// Only a few hosts have the record, so the guest must know them all.
-	err = c.asGuest(stop, func(g guest.Guest, members []discovery.Member) (err error) {
+	err = c.asGuest(stop, "", func(g guest.Guest, members []discovery.Member) (err error) {
 		r, err = detached.Read(stop.gently, g.Node, members, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
 		switch {
 		case errors.Is(err, detached.ErrLost):

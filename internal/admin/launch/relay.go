@@ -2,7 +2,6 @@ package launch
 
 import (
 	"context"
-	"net"
 	"time"
 
 	"github.com/phx-grid/phx/internal/host"
@@ -16,12 +15,8 @@ import (
 func (cfg *Config) StartRelay(ctx context.Context, cluster bootstrap.Cluster, o bootstrap.Options) (*phxnode.Node, error) {
 	cluster.Named, cfg.Token, cfg.Seeds = nil, cluster.Token.Secret, cluster.Seeds
 	own := bootstrap.Options{Notef: o.Notef, Config: phxnode.Config{
-		Listen: ":0", Workers: phxnode.NoWorkers, LeaveTimeout: 5 * time.Second, SeedWait: o.SeedWait, Logger: o.Logger,
+		Listen: bootstrap.CallerListen(o.Listen), Workers: phxnode.NoWorkers, LeaveTimeout: 5 * time.Second, SeedWait: o.SeedWait, Logger: o.Logger,
 	}}
-	// An address in --listen is the hosts'. Their tunnels need only loopback here.
-	if name, _, _ := link.SplitAddr(o.Listen, 0); name != "" && !net.ParseIP(name).IsUnspecified() {
-		own.Listen = bootstrap.Loopback
-	}
 	relay, err := cluster.Start(ctx, own)
 	cfg.SeedReached = err == nil && !cluster.IsNew()
 	if link.Unanswered(err) && ctx.Err() == nil {

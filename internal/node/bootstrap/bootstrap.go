@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -26,6 +27,7 @@ import (
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // quietWait is how long a node may take to get in before it says that it waits.
@@ -33,6 +35,16 @@ const quietWait = 1500 * time.Millisecond
 
 // Loopback is the address of a node that no other machine is to reach.
 const Loopback = "127.0.0.1:0"
+
+// CallerListen returns where the node of a command listens, if that passes its --listen on
+// to other machines. An address there is theirs, and shows that the user wants no port
+// on every interface. The caller then keeps to loopback, and dials out.
+func CallerListen(theirs string) string {
+	if host, _, _ := link.SplitAddr(theirs, 0); host != "" && !net.ParseIP(host).IsUnspecified() {
+		return Loopback
+	}
+	return ":0"
+}
 
 // Cluster is what it takes to get into a cluster.
 type Cluster struct {

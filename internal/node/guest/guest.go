@@ -31,10 +31,10 @@ type Guest struct {
 	Files   *distribution.Service
 }
 
-// Join starts a guest. The cluster must have seeds.
+// Join starts a guest. The cluster must have seeds. o.Listen is as for [bootstrap.CallerListen].
 func Join(ctx context.Context, cluster bootstrap.Cluster, o bootstrap.Options) (g Guest, err error) {
 	g.Cluster = cluster
-	o.Listen, o.Workers, o.NoExec = listenAddr(ctx, cluster.Seeds), node.NoWorkers, true
+	o.Listen, o.Workers, o.NoExec = listenAddr(ctx, cluster.Seeds, o.Listen), node.NoWorkers, true
 	o.Attach = func(n *node.Node) { g.Files = o.AttachFiles(n).Files }
 	g.Node, err = cluster.Start(ctx, o)
 	return g, err
@@ -59,13 +59,13 @@ func (g Guest) Quit() {
 
 // listenAddr leaves the usual port to a host that may yet start here. A guest of
 // a member on loopback opens no port to the network: that member can relay.
-func listenAddr(ctx context.Context, names []string) string {
+func listenAddr(ctx context.Context, names []string, theirs string) string {
 	var seeds []netip.AddrPort
 	for _, seed := range names {
 		seeds = append(seeds, discovery.ResolveSeed(ctx, seed)...)
 	}
 	if len(seeds) == 0 || slices.ContainsFunc(seeds, func(seed netip.AddrPort) bool { return !seed.Addr().IsLoopback() }) {
-		return ":0"
+		return bootstrap.CallerListen(theirs)
 	}
 	return bootstrap.Loopback
 }

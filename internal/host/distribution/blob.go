@@ -84,7 +84,7 @@ func makeManifest(ctx context.Context, r io.Reader, size int64, progress func())
 	return m, nil
 }
 
-// checker follows a file from its start.
+// checker verifies a file block by block, from its start.
 type checker struct {
 	manifest
 	// at bytes have been taken, and the first good of them have matched a digest.
@@ -103,7 +103,8 @@ func (c *checker) room() int {
 	return int(min(pieceBytes, c.good+c.blockBytes()-c.at, c.Blob.Size-c.at))
 }
 
-// take goes back to the start of the block if p ends it and it does not match.
+// take hashes the next bytes. If they complete a block that does not match, it goes back
+// to the start of that block.
 func (c *checker) take(p []byte) error {
 	c.hash.Write(p)
 	if c.at += int64(len(p)); c.room() > 0 {

@@ -75,8 +75,8 @@ func reopen(name string) (*os.File, error) {
 	return os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
-// removeLeftovers removes the parts of target's other contents, and what copies to any file of
-// its folder have left long ago. What it cannot remove does no harm.
+// removeLeftovers removes target's parts other than keep, and the old parts and locks of
+// any file in its folder. What it cannot remove does no harm.
 func removeLeftovers(target, keep string) {
 	dir, err := os.Open(filepath.Dir(target))
 	if err != nil {
@@ -97,7 +97,8 @@ func removeLeftovers(target, keep string) {
 	}
 }
 
-// append takes at most the checker's room. It returns errMismatch if it has gone back.
+// append writes a piece of at most the checker's room. If that completes a block which
+// does not match, it goes back to the block's start and returns errMismatch.
 func (p *part) append(piece []byte) error {
 	if _, err := p.file.WriteAt(piece, p.at); err != nil {
 		return err
@@ -125,12 +126,12 @@ func (p *part) commit() error {
 	return err
 }
 
-// abandon closes the part. It stays if it is to be resumed and has something to give.
+// abandon closes the part, and removes it unless resume is set and it has a whole block.
 func (p *part) abandon(resume bool) {
 	ours := inPlace(p.file.Name(), p.file.Stat)
 	info, err := p.file.Stat()
 	if p.file.Close(); ours && (!resume || err != nil || info.Size() < p.blockBytes()) {
-		_ = os.Remove(p.file.Name()) // or else a later removeLeftovers does
+		_ = os.Remove(p.file.Name()) // or else a later copy does
 	}
 }
 

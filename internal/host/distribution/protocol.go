@@ -9,7 +9,7 @@ import (
 )
 
 // The source and each receiver keep a stream: orders go one way, and reports the
-// other. Each is the whole state and replaces the one before, so none has to queue.
+// other. Each is the whole state, and replaces the one before.
 var (
 	serviceCopy  = rpc.Service[order, report]{Name: "files/copy"}         // the source opens that stream
 	serviceFetch = rpc.Service[report, order]{Name: "files/fetch"}        // a receiver opens it

@@ -21,7 +21,8 @@ const (
 	maxBudget   = 2 * time.Second
 	// maxTries is how often two sites are compared. A busy node can look far once.
 	maxTries = 2
-	// maxSpotChecks is also the most sites whose addresses may take turns.
+	// maxSpotChecks bounds the second round. It finds up to that many sites whose
+	// addresses alternate.
 	maxSpotChecks = 8
 	// noise is a difference in delay that means nothing.
 	noise = time.Millisecond
@@ -102,8 +103,8 @@ func (c topology) sites() map[index]index {
 	return site
 }
 
-// probes returns the edges to measure in a round, which counts from 0, in order to
-// place the fresh nodes. None means that the measuring is over.
+// probes returns the edges to measure in a round, which counts from 0. fresh has the nodes
+// that still need a parent. No edges mean that the measuring is over.
 func (c topology) probes(round int, fresh map[index]bool, rng *rand.Rand) []edge {
 	if round == 0 {
 		return c.neighbours(fresh)
@@ -158,8 +159,9 @@ func (c topology) probes(round int, fresh map[index]bool, rng *rand.Rand) []edge
 	return probes
 }
 
-// spotChecks pair nodes that are 2, 3, 4 ... places apart. If every neighbour is in another
-// site, the first round has seen nothing near, and has taken the least far for near.
+// spotChecks pairs nodes that are 2, 3, 4 ... places apart. If addresses alternate between
+// sites, the first round has measured only long delays, and would take the shortest of
+// those for one within a site.
 func (c topology) spotChecks(fresh map[index]bool) (edges []edge) {
 	for i := 0; i < maxSpotChecks && 2*i+2 < len(c.nodes); i++ {
 		e := edge{c.nodes[i], c.nodes[2*i+2]}
@@ -173,7 +175,7 @@ func (c topology) spotChecks(fresh map[index]bool) (edges []edge) {
 	return edges
 }
 
-// neighbours returns the edges between adjacent nodes of which one is fresh. They readAhead
+// neighbours returns the edges between adjacent nodes of which one is fresh. They lead
 // away from the origin, which takes no orders and so cannot measure.
 func (c topology) neighbours(fresh map[index]bool) (edges []edge) {
 	middle := slices.Index(c.nodes, origin)

@@ -18,14 +18,14 @@ const (
 	gatherLimit = time.Second
 	// roundLimit is how long a round of probes may take.
 	roundLimit = 3 * time.Second
-	// smallBytes is a size that all get straight from the source, over the paths that
-	// there are. A new link would cost more.
+	// A file of up to smallBytes goes straight from the source to each receiver, over the
+	// existing paths. A new link would cost more than it saves.
 	smallBytes = 16 << 10
 
 	// stallLimit is how long a receiver may stand still while its parent has more.
 	stallLimit = 5 * time.Second
-	// After giveUpLimit, whatever parents it has tried, it has failed. Its disk gets
-	// syncLimit at the end, when nothing shows how far that has come.
+	// A receiver has failed after giveUpLimit without progress. The final sync to its disk
+	// shows no progress, and gets syncLimit.
 	giveUpLimit = time.Minute
 	syncLimit   = 10 * time.Minute
 )

@@ -102,7 +102,7 @@ func (m *member) maintain(ctx context.Context) {
 	}
 }
 
-// wait waits for about pause, and less if a rendezvous hangs up. The jitter keeps
+// wait returns after about pause, or sooner if a rendezvous hangs up. The jitter keeps
 // members that started together from refreshing together.
 func (m *member) wait(ctx context.Context, pause time.Duration) error {
 	select {

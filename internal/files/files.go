@@ -2,7 +2,8 @@
 //
 // links.go finds the file or the descriptor that a path leads to. attributes.go gives
 // a new file the owner and ACL of the one that it replaces. own.go refuses paths that
-// another user could change. Temporary files are in package tempfile.
+// another user could change. Below it are tempfile for temporary files, datafile for the
+// files of --in and --out, and compression.
 package files
 
 import (

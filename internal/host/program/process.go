@@ -55,12 +55,13 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 	accepted := make(chan error, 1) // gets its value after the last report
 	go func() {
 		conn, err := listener.Accept(c.setup)
-		if err == nil {
+		switch {
+		case err == nil:
 			connected.Store(conn)
 			c.readReports(conn)
-		} else if errors.Is(err, net.ErrClosed) {
+		case errors.Is(err, net.ErrClosed):
 			err = nil // the process has exited without connecting
-		} else {
+		default:
 			process.Kill()
 		}
 		accepted <- err

@@ -75,7 +75,7 @@ type event struct {
 	Outcome        *outcome
 }
 
-// outcome is what became of a processSpec.
+// outcome is what became of a process.
 type outcome struct {
 	// Refusal says why the member cannot run the program.
 	Refusal string

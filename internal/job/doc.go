@@ -11,7 +11,6 @@
 //	host.go     the clock, network and goroutines that a state machine is given
 //	frame.go    the frames between a driver and its workers
 //	members.go  the driver's record of each member: invited, working, leaving, gone
-//	history.go  the job's past events, for those who inspect it
 //	space.go    a generation's space, and queues that wait for its flow control
 //	budget.go   the memory that a node's jobs share
 //

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/internal/admin/inspect"
@@ -139,12 +140,8 @@ func (m *Member) EndSession() { m.past, m.Session = m.Total(), nil }
 // Members is the driver's view of the cluster.
 type Members struct {
 	*Env
-	History
 	// Driver is the driver's own node.
 	Driver peer.ID
-	// Invitation returns the payload and the body of an invitation. An observer is
-	// a node that does not work on the job, and is only told that it runs.
-	Invitation func(observer bool) (payload, body []byte)
 
 	// All has every node with workers that the job has known. Arrived has those that
 	// have worked on it, in the order in which they first did.
@@ -152,11 +149,18 @@ type Members struct {
 	present      []peer.ID // the cluster's members now, observers included
 	byID         map[peer.ID]*Member
 	lastPort     uint64
+	invitation   func(observer bool) (payload, body []byte)
+
+	// Events is the job's past, for those who inspect it. The protocol does not read it.
+	Events     []inspect.Event
+	began      time.Time
+	progressAt atomic.Int64 // when a handler last ended, in nanoseconds after began
 }
 
-// NewMembers returns the view of a driver that knows of no member yet.
+// NewMembers returns the view of a driver that knows of no member yet. invitation
+// encodes one. An observer is a node that does not work on the job, and is only told of it.
 func NewMembers(env *Env, driver peer.ID, invitation func(observer bool) (payload, body []byte)) *Members {
-	return &Members{Env: env, History: History{began: env.Now()}, Driver: driver, Invitation: invitation, byID: map[peer.ID]*Member{}}
+	return &Members{Env: env, began: env.Now(), Driver: driver, invitation: invitation, byID: map[peer.ID]*Member{}}
 }
 
 // Where returns the members that match.
@@ -219,7 +223,7 @@ func (ms *Members) Invite(m *Member) {
 
 func (ms *Members) sendInvitation(id peer.ID, observer bool) {
 	ms.lastPort++
-	payload, body := ms.Invitation(observer)
+	payload, body := ms.invitation(observer)
 	ms.SendFrame(DriverPort, ownership.Endpoint{Node: id, Port: ms.lastPort}, KindInvite, payload, body)
 }
 
@@ -264,11 +268,11 @@ func (ms *Members) SetState(m *Member, state State) {
 	case m.State == New && state == Failed:
 		return
 	case m.State != Working && state == Working:
-		ms.Record(ms.Now(), inspect.Joined, m.Name)
+		ms.Record(inspect.Joined, m.Name)
 	case m.State == Working && state == Failed:
-		ms.Record(ms.Now(), inspect.Crashed, m.Name)
+		ms.Record(inspect.Crashed, m.Name)
 	case m.State == Working && state == Left:
-		ms.Record(ms.Now(), inspect.Left, m.Name)
+		ms.Record(inspect.Left, m.Name)
 	}
 	m.State = state
 }
@@ -293,4 +297,20 @@ func (ms *Members) EndJob() {
 	for _, id := range ms.present {
 		ms.Send(id, End(ms.Job), nil)
 	}
+}
+
+// Record adds an event, and forgets the oldest if there are too many.
+func (ms *Members) Record(kind inspect.EventKind, node string) {
+	ms.Events = append(ms.Events, inspect.Event{Seconds: ms.Now().Sub(ms.began).Seconds(), Kind: kind, Node: node})
+	ms.Events = ms.Events[max(len(ms.Events)-inspect.MaxEvents, 0):]
+}
+
+// RecordProgress notes that a handler has ended.
+func (ms *Members) RecordProgress() { ms.progressAt.Store(int64(ms.Now().Sub(ms.began))) }
+
+// Ages returns the seconds since the job began, and since a handler last ended. It
+// needs no lock, so it works even while the driver is stuck.
+func (ms *Members) Ages(now time.Time) (age, still float64) {
+	since := now.Sub(ms.began)
+	return since.Seconds(), max(0, since-time.Duration(ms.progressAt.Load())).Seconds()
 }

@@ -189,7 +189,7 @@ func (d *Driver) completeCheckpoint(took time.Duration) {
 	d.memoryShort = false
 	d.adopt(c.snapshot)
 	d.schedule.Completed(c.Volume, c.file != nil, took, waited)
-	d.members.Record(d.env.Now(), inspect.Checkpointed, "")
+	d.members.Record(inspect.Checkpointed, "")
 	d.cfg.Logger.Info("took a checkpoint", "took", took.Round(time.Millisecond), "in_memory", c.Memory, "on_disk", c.file != nil)
 	if c.parks {
 		d.newGeneration("the nodes that stay cannot hold it", g.waiting)

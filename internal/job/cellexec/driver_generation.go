@@ -142,7 +142,7 @@ func (d *Driver) rewind() {
 
 // recover takes the job back to its latest checkpoint.
 func (d *Driver) recover(cause string) {
-	d.members.Record(d.env.Now(), inspect.Recovered, "")
+	d.members.Record(inspect.Recovered, "")
 	d.schedule.Recoveries++
 	if d.schedule.Rollbacks++; d.schedule.Rollbacks > maxRollbacks {
 		d.fail(fmt.Errorf("%w: %s, and the job has gone back %d times without reaching a checkpoint; "+

@@ -104,7 +104,7 @@ func (d *Driver) takeReport(m *job.Member, r report) {
 		g.noteFault(faultMemory)
 	}
 	if r.Tasks != m.Tasks {
-		d.members.RecordProgress(d.env.Now())
+		d.members.RecordProgress()
 	}
 	for _, c := range r.Costs {
 		d.placer.SetCost(c.ID, c.Tasks, placementCost(c.Cost))

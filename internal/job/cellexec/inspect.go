@@ -10,7 +10,7 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// Ages is [job.History.Ages]. It alone may be called without the driver's lock.
+// Ages is [job.Members.Ages]. It alone may be called without the driver's lock.
 func (d *Driver) Ages(now time.Time) (age, still float64) { return d.members.Ages(now) }
 
 // Inspect returns what the driver knows of its job, and adds its bytes to queues.

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -70,9 +71,6 @@ func CheckDir(path string, resume bool) error {
 }
 
 func lockDir(path string, resume bool, log *slog.Logger) (*Dir, error) {
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
 	if !resume {
 		if err := os.MkdirAll(path, 0o700); err != nil {
 			return nil, fmt.Errorf("create the checkpoint folder: %w", err)
@@ -80,7 +78,7 @@ func lockDir(path string, resume bool, log *slog.Logger) (*Dir, error) {
 	} else if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the checkpoint folder %s does not exist: name the one that the job was started with, or start it anew without --resume", path)
 	}
-	d := &Dir{path: path, log: log, lock: flock.New(filepath.Join(path, lockName))}
+	d := &Dir{path: path, log: cmp.Or(log, slog.New(slog.DiscardHandler)), lock: flock.New(filepath.Join(path, lockName))}
 	return d, d.acquire()
 }
 

@@ -163,7 +163,7 @@ func TestEveryEndClosesEveryCellOnce(t *testing.T) {
 
 		r = c.start(cell.Options{}, nil).await()
 		must(t, b.leave())
-		r.rollCall(4, 1)
+		r.checkCounts(4, 1)
 		r.finish()
 		clean()
 
@@ -201,7 +201,7 @@ func TestNodesThatCannotPlanSitOut(t *testing.T) {
 		c.add("good")
 		r := c.start(cell.Options{}, nil).await()
 		r.settles(map[string]int{"good": 4})
-		r.rollCall(4, 1)
+		r.checkCounts(4, 1)
 	})
 }
 
@@ -219,7 +219,7 @@ func TestAWorkerWithoutCellsMayDie(t *testing.T) {
 		r.settles(map[string]int{"a": 2, "b": 2, "late": 0})
 		late.kill()
 		c.Converge()
-		r.rollCall(4, 1)
+		r.checkCounts(4, 1)
 		r.finish()
 	})
 }
@@ -234,7 +234,7 @@ func TestDrain(t *testing.T) {
 		go func() { drained <- a.Drain(ctx) }()
 		time.Sleep(time.Second)
 		c.startOn(a, cell.Options{}, poke).fails(errStopped)
-		short.rollCall(2, 1)
+		short.checkCounts(2, 1)
 		short.finish()
 		long.fails(errStopped)
 		wantError(t, <-drained, context.DeadlineExceeded, long.report.Job)
@@ -260,7 +260,7 @@ func TestANodeClosesInTheMiddleOfAMoveThatCannotEnd(t *testing.T) {
 		close(cutOff)
 		synctest.Wait() // the transfer waits for a verdict that cannot come
 		giver.kill()
-		r.rollCall(4, 1)
+		r.checkCounts(4, 1)
 		r.finish()
 	})
 }

@@ -285,9 +285,9 @@ func tellCount(c *counter, ctx cell.Context, _ cell.Message) error {
 	return nil
 }
 
-// rollCall checks that all of a job's tellCount cells have had count messages,
+// checkCounts checks that all of a job's tellCount cells have had count messages,
 // the one that it sends included.
-func (r *running) rollCall(cells, count int) {
+func (r *running) checkCounts(cells, count int) {
 	r.t.Helper()
 	ctx := r.t.Context()
 	missing := vnode.Range(0, vnode.ID(cells))

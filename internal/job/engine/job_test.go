@@ -264,7 +264,7 @@ func TestAbandonedCallsLeaveNoGap(t *testing.T) {
 
 		_, err = r.job.Recv(t.Context())
 		must(t, err)
-		r.rollCall(1, 2)
+		r.checkCounts(1, 2)
 		r.finish()
 		wantError(t, r.job.Send(t.Context(), 0, 0, nil), errJobEnded)
 	})

@@ -37,10 +37,10 @@ func TestJoinersGetTheirShare(t *testing.T) {
 			simulate(t, app, func(t *testing.T, c *cluster) {
 				c.add("a")
 				r := c.start(cell.Options{}, nil).await()
-				r.rollCall(24, 1)
+				r.checkCounts(24, 1)
 				c.add("b", workers(3))
 				r.settles(map[string]int{"a": 6, "b": 18})
-				r.rollCall(24, 2)
+				r.checkCounts(24, 2)
 				if moves := r.finish().Moves; moves != 18 {
 					t.Errorf("%d moves, want 18", moves)
 				}
@@ -53,12 +53,12 @@ func TestNoBalanceMovesOnlyALeaversCells(t *testing.T) {
 	simulate(t, row(600, 0, counting(tellCount)), func(t *testing.T, c *cluster) {
 		a := c.add("a")
 		r := c.start(cell.Options{NoBalance: true}, nil).await()
-		r.rollCall(600, 1)
+		r.checkCounts(600, 1)
 		c.add("b")
 		time.Sleep(time.Second)
 		r.settles(map[string]int{"a": 600, "b": 0})
 		must(t, a.leave())
-		r.rollCall(600, 2)
+		r.checkCounts(600, 2)
 	})
 }
 
@@ -69,12 +69,12 @@ func TestSevenOfEightLeaveAtOnce(t *testing.T) {
 			nodes = append(nodes, c.add(fmt.Sprint("n", i)))
 		}
 		r := c.start(cell.Options{MinNodes: 8}, nil).await()
-		r.rollCall(32, 1)
+		r.checkCounts(32, 1)
 		wait := leaveTogether(t, nodes[:7]...)
-		r.rollCall(32, 2)
+		r.checkCounts(32, 2)
 		wait()
 		r.settles(map[string]int{"n7": 32})
-		r.rollCall(32, 3)
+		r.checkCounts(32, 3)
 		r.finish()
 	})
 }
@@ -125,7 +125,7 @@ func TestANodeMayLeaveAtAnyStageOfTheStart(t *testing.T) {
 				must(t, a.leave())
 				c.add("c")
 				c.add("d")
-				r.await().rollCall(4, 1)
+				r.await().checkCounts(4, 1)
 				r.finish()
 			})
 		})
@@ -146,7 +146,7 @@ func TestATakerThatBeginsToLeaveGetsNoMore(t *testing.T) {
 		b := c.add("b")
 		clustertest.Eventually(t, "a move has begun", encoding.Load)
 		wait := leaveTogether(t, b)
-		r.rollCall(4, 1)
+		r.checkCounts(4, 1)
 		wait()
 		if moves := r.finish().Moves; moves != 0 {
 			t.Errorf("%d moves, want none", moves)
@@ -186,7 +186,7 @@ func TestNodesGetNoMoreThanTheirMemoryHolds(t *testing.T) {
 		r.settles(map[string]int{"small": 2, "large": 10})
 		c.add("late", workers(8), roomFor(3))
 		r.settles(map[string]int{"small": 2, "large": 7, "late": 3})
-		r.rollCall(12, 1)
+		r.checkCounts(12, 1)
 	})
 }
 
@@ -285,10 +285,10 @@ func TestBatchesGoByTheCellsRealSize(t *testing.T) {
 	simulate(t, row(7, 0, func(vnode.ID) cell.Cell { return &padded{counter{handle: tellCount}} }), func(t *testing.T, c *cluster) {
 		a := c.add("a")
 		r := c.start(cell.Options{NoBalance: true}, nil).await()
-		r.rollCall(7, 1)
+		r.checkCounts(7, 1)
 		c.add("b")
 		must(t, a.leave())
-		r.rollCall(7, 2)
+		r.checkCounts(7, 2)
 		if moves := r.finish().Moves; moves != 7 {
 			t.Errorf("%d moves, want 7", moves)
 		}

@@ -23,7 +23,7 @@ func TestAKilledWorkerCostsOnlyTheWorkSinceTheCheckpoint(t *testing.T) {
 	for _, victim := range abc {
 		t.Run(victim, func(t *testing.T) {
 			simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-				c.hire(abc)
+				c.addWorkers(abc)
 				r := c.run(often)
 				c.nodes[victim].kill()
 				killed := time.Now()
@@ -44,7 +44,7 @@ func TestAKilledWorkerCostsOnlyTheWorkSinceTheCheckpoint(t *testing.T) {
 
 func TestWithoutACheckpointTheJobGoesBackToItsInput(t *testing.T) {
 	simulateRing(t, 0, func(t *testing.T, c *ringTest) {
-		c.hire(abc)
+		c.addWorkers(abc)
 		r := c.run(cell.Options{CheckpointEvery: cell.Never})
 		c.nodes["b"].kill()
 		if report := r.succeeds(); report.Recoveries != 1 || report.Checkpoints != 0 {
@@ -54,7 +54,7 @@ func TestWithoutACheckpointTheJobGoesBackToItsInput(t *testing.T) {
 }
 
 func TestAWorkerMayDieAtAnyMoment(t *testing.T) {
-	join := func(c *ringTest) { c.hire([]string{"d"}) }
+	join := func(c *ringTest) { c.addWorkers([]string{"d"}) }
 	for _, tc := range []struct {
 		moment, method string
 		setOff         func(*ringTest)
@@ -69,7 +69,7 @@ func TestAWorkerMayDieAtAnyMoment(t *testing.T) {
 		for victim := range strings.SplitSeq(tc.victims, "") {
 			t.Run(victim+" while "+tc.moment, func(t *testing.T) {
 				simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-					c.hire(abc)
+					c.addWorkers(abc)
 					r := c.run(often)
 					c.catchIn(t, tc.method, func() { tc.setOff(c) })
 					c.nodes[victim].kill()
@@ -84,7 +84,7 @@ func TestAWorkerMayDieAtAnyMoment(t *testing.T) {
 
 func TestAWorkerMayDieWhileTheCellsAreMade(t *testing.T) {
 	simulateRing(t, 0, func(t *testing.T, c *ringTest) {
-		c.hire(abc)
+		c.addWorkers(abc)
 		var r *running
 		c.catchIn(t, "New", func() { r = c.start(cell.Options{MinNodes: 3}, driveRing(1)) })
 		c.nodes["a"].kill()
@@ -94,8 +94,8 @@ func TestAWorkerMayDieWhileTheCellsAreMade(t *testing.T) {
 
 func TestAWholeZoneMayDie(t *testing.T) {
 	simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-		c.hire([]string{"a", "b", "c"}, zone("spot"))
-		c.hire([]string{"d"}, zone("office"))
+		c.addWorkers([]string{"a", "b", "c"}, zone("spot"))
+		c.addWorkers([]string{"d"}, zone("office"))
 		r := c.run(often)
 		for _, name := range abc {
 			c.nodes[name].kill()
@@ -105,10 +105,10 @@ func TestAWholeZoneMayDie(t *testing.T) {
 	})
 }
 
-func TestBothHoldersOfAShareMayDie(t *testing.T) {
+func TestBothHoldersOfAShardMayDie(t *testing.T) {
 	for _, dir := range []string{"", t.TempDir()} {
 		simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-			c.hire(abc)
+			c.addWorkers(abc)
 			r := c.run(cell.Options{CheckpointEvery: time.Second, CheckpointDir: dir})
 			c.nodes["a"].kill()
 			c.nodes["b"].kill()
@@ -126,10 +126,10 @@ func TestLostCopiesAreReplaced(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-				c.hire([]string{"a", "b", "c", "d"})
+				c.addWorkers([]string{"a", "b", "c", "d"})
 				r := c.run(cell.Options{CheckpointEvery: 5 * time.Second})
 				atCheckpoint := c.handled.Load()
-				// Of any three nodes, two had the same share.
+				// Of any three nodes, two had the same shard.
 				remove(t, c.nodes["a"])
 				r.settles(map[string]int{"a": 0})
 				c.reach(t, 2*ringCells)
@@ -149,11 +149,11 @@ func TestLostCopiesAreReplaced(t *testing.T) {
 
 func TestTheOnlyWorkerMayDie(t *testing.T) {
 	simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-		c.hire([]string{"a"})
+		c.addWorkers([]string{"a"})
 		r := c.run(often)
 		c.nodes["a"].kill()
 		r.waitsFor("a node with workers; the job is parked: node a failed")
-		c.hire([]string{"b"})
+		c.addWorkers([]string{"b"})
 		r.succeeds()
 		c.wantRedone(t, oneInterval)
 	})
@@ -161,7 +161,7 @@ func TestTheOnlyWorkerMayDie(t *testing.T) {
 
 func TestCheckpointsGoToDiskWhereMemoryIsShort(t *testing.T) {
 	simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-		c.hire(abc, roomFor(6))
+		c.addWorkers(abc, roomFor(6))
 		r := c.run(often)
 		c.nodes["a"].kill()
 		r.succeeds()
@@ -177,8 +177,8 @@ func TestOnlyTheDriversSideOfAPartitionGoesOn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulateRing(t, mib, func(t *testing.T, c *ringTest) {
 				far := []string{"b", "c", "d"}
-				c.hire([]string{"a"}, zone("near"))
-				c.hire(far, zone("far"))
+				c.addWorkers([]string{"a"}, zone("near"))
+				c.addWorkers(far, zone("far"))
 				r := c.run(often)
 				across := func(f func(*ringTest, string, string)) {
 					for _, name := range far {
@@ -204,7 +204,7 @@ func TestOnlyTheDriversSideOfAPartitionGoesOn(t *testing.T) {
 func TestWorkersKeepTheirCopiesForADriverThatIsCutOff(t *testing.T) {
 	for away, kept := range map[time.Duration]bool{time.Minute: true, cellexec.Grace + 10*time.Second: false} {
 		simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-			c.hire(abc)
+			c.addWorkers(abc)
 			r := c.run(often)
 			for _, name := range abc {
 				c.Cut("driver", name)
@@ -225,13 +225,13 @@ func TestWorkersKeepTheirCopiesForADriverThatIsCutOff(t *testing.T) {
 
 func TestAJobParksUntilThereIsRoom(t *testing.T) {
 	simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-		c.hire([]string{"a", "b"}, roomFor(8))
+		c.addWorkers([]string{"a", "b"}, roomFor(8))
 		r := c.run(cell.Options{CheckpointEvery: cell.Never})
 		must(t, c.nodes["a"].leave())
 		r.waitsFor("4.0 MiB more memory; the job is parked")
 		must(t, c.nodes["b"].leave())
 		r.waitsFor("a node with workers; the job is parked")
-		c.hire([]string{"c", "d", "e"}, roomFor(4))
+		c.addWorkers([]string{"c", "d", "e"}, roomFor(4))
 		report := r.succeeds()
 		if wantNodes(t, report, "ab", ""); report.Recoveries != 0 {
 			t.Errorf("%d recoveries, want none", report.Recoveries)
@@ -242,7 +242,7 @@ func TestAJobParksUntilThereIsRoom(t *testing.T) {
 
 func TestALeaveThatRunsOutOfTimeIsACrash(t *testing.T) {
 	simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-		c.hire(abc)
+		c.addWorkers(abc)
 		r := c.run(often)
 		left := make(chan error)
 		c.catchIn(t, "AppendBinary", func() { go func() { left <- c.nodes["a"].leaveWithin(500 * time.Millisecond) }() })
@@ -347,7 +347,7 @@ func TestANodeThatNeverCameBackFromARecoveryHasFailed(t *testing.T) {
 		a.kill()
 		time.Sleep(3 * time.Second)
 		b.kill() // the job ends before its time is up
-		r.rollCall(3, 1)
+		r.checkCounts(3, 1)
 		wantNodes(t, r.finish(), "", "ab")
 	})
 }

@@ -13,7 +13,7 @@ import (
 func crashRing(t *testing.T, c *ringTest, workers ...string) (resume cell.Options, elapsed time.Duration) {
 	t.Helper()
 	options := cell.Options{CheckpointEvery: time.Second, CheckpointDir: t.TempDir()}
-	c.hire(abc)
+	c.addWorkers(abc)
 	r := c.run(options)
 	r.takesCheckpoint()
 	c.first.kill()
@@ -22,7 +22,7 @@ func crashRing(t *testing.T, c *ringTest, workers ...string) (resume cell.Option
 	}
 	r.fails(errStopped)
 	c.first = c.add("new driver", func(cfg *Config) { cfg.Workers = 0 })
-	c.hire(workers)
+	c.addWorkers(workers)
 	options.Resume = true
 	return options, r.report.Elapsed
 }
@@ -112,7 +112,7 @@ func TestResumingFallsBackFromADamagedCheckpoint(t *testing.T) {
 
 func TestAJobGoesOnWhenItsDiskFails(t *testing.T) {
 	simulateRing(t, mib, func(t *testing.T, c *ringTest) {
-		c.hire(abc)
+		c.addWorkers(abc)
 		dir := filepath.Join(t.TempDir(), "checkpoints")
 		r := c.run(cell.Options{CheckpointEvery: time.Second, CheckpointDir: dir})
 		must(t, os.Rename(dir, dir+".gone"))
@@ -145,6 +145,19 @@ func TestAResumeRepeatsOutputAsItWasSent(t *testing.T) {
 			}
 			c.first.Cancel(r.job.(calls).id)
 			r.fails(cell.ErrCanceled)
+		}
+	})
+}
+
+func TestAPanicInAcceptParamsFailsOnlyTheJob(t *testing.T) {
+	simulateRing(t, mib, func(t *testing.T, c *ringTest) {
+		options, _ := crashRing(t, c, "d")
+		_, err := c.first.Run(t.Context(), cell.Spec{App: c.cluster.app, Options: options, Drive: driveRing(1),
+			AcceptParams: func([]byte) bool { panic("no such format") }})
+		wantError(t, err, nil, "panic: no such format")
+		// The folder is not left locked, and its checkpoint is as it was.
+		if !c.start(options, driveRing(1)).succeeds().Resumed {
+			t.Error("the job did not resume afterwards")
 		}
 	})
 }

@@ -184,7 +184,7 @@ func simulateRing(t *testing.T, cellBytes int64, f func(*testing.T, *ringTest)) 
 	simulate(t, r.app(), func(t *testing.T, c *cluster) { f(t, &ringTest{c, r, map[string]*node{}}) })
 }
 
-func (c *ringTest) hire(names []string, options ...func(*Config)) {
+func (c *ringTest) addWorkers(names []string, options ...func(*Config)) {
 	for _, name := range names {
 		c.nodes[name] = c.add(name, options...)
 	}

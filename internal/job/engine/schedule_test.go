@@ -27,7 +27,7 @@ func sleepOn(c *counter, ctx cell.Context, msg cell.Message) error {
 func TestByDefaultCheckpointsAreRare(t *testing.T) {
 	for cellBytes, want := range map[int64]int{mib: 2, 64 * mib: 0} {
 		simulateRing(t, cellBytes, func(t *testing.T, c *ringTest) {
-			c.hire([]string{"a"}, memory(1<<40))
+			c.addWorkers([]string{"a"}, memory(1<<40))
 			report := c.run(cell.Options{}).succeeds()
 			// The job takes just over a minute.
 			if report.Checkpoints != want {

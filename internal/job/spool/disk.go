@@ -17,8 +17,8 @@ const (
 	minSegmentBytes = 64 << 20
 	segmentShare    = 16
 
-	windowBytes = 64 << 10
-	windowCount = 8 // readers that can take turns without evicting each other
+	bufferBytes = 64 << 10
+	cursorCount = 8 // readers that can take turns without evicting each other
 )
 
 var (
@@ -32,10 +32,10 @@ type segment struct {
 	start, end Position
 }
 
-// A window is a copy of part of a segment, read ahead.
-type window struct {
-	start Position
-	data  []byte
+// A cursor reads ahead in a segment, from the record at next up to end.
+type cursor struct {
+	in        *bufio.Reader
+	next, end Position
 }
 
 // disk holds a spool's older records. Each is a header (the two lengths and a
@@ -45,7 +45,7 @@ type disk struct {
 	segmentBytes Position
 	segments     []segment // oldest first
 	out          *bufio.Writer
-	windows      [windowCount]window // most recently used first
+	cursors      []*cursor // oldest first
 }
 
 func checksum(r record) uint32 {
@@ -59,7 +59,7 @@ func (d *disk) write(records []record) error {
 		return err
 	}
 	if d.out == nil {
-		d.out = bufio.NewWriterSize(nil, windowBytes)
+		d.out = bufio.NewWriterSize(nil, bufferBytes)
 	}
 	d.out.Reset(io.NewOffsetWriter(s.file, int64(s.end-s.start)))
 	var header [overheadBytes]byte
@@ -95,53 +95,44 @@ func (d *disk) segmentFor(at Position) (*segment, error) {
 }
 
 func (d *disk) read(at Position) (record, error) {
-	i := slices.IndexFunc(d.segments, func(s segment) bool { return s.start <= at && at+overheadBytes <= s.end })
-	if i < 0 {
+	c := d.cursorAt(at)
+	if c == nil {
 		return record{}, errDamaged
 	}
-	s := d.segments[i]
+	c.next = c.end // so that it is not used again after an error
 	var header [overheadBytes]byte
-	if err := d.fill(header[:], s, at); err != nil {
+	if _, err := io.ReadFull(c.in, header[:]); err != nil {
 		return record{}, err
 	}
-	headAt := at + overheadBytes
-	bodyAt := headAt + Position(binary.LittleEndian.Uint32(header[0:]))
-	end := bodyAt + Position(binary.LittleEndian.Uint32(header[4:]))
-	if end > s.end {
+	head, body := binary.LittleEndian.Uint32(header[0:]), binary.LittleEndian.Uint32(header[4:])
+	if at+overheadBytes+Position(head)+Position(body) > c.end {
 		return record{}, errDamaged
 	}
-	r := record{at, make([]byte, bodyAt-headAt), make([]byte, end-bodyAt)}
-	if err := errors.Join(d.fill(r.head, s, headAt), d.fill(r.body, s, bodyAt)); err != nil {
-		return record{}, err
+	r := record{at, make([]byte, head), make([]byte, body)}
+	for _, part := range [][]byte{r.head, r.body} {
+		if _, err := io.ReadFull(c.in, part); err != nil {
+			return record{}, err
+		}
 	}
 	if checksum(r) != binary.LittleEndian.Uint32(header[8:]) {
 		return record{}, errDamaged
 	}
+	c.next = r.end()
 	return r, nil
 }
 
-// fill reads p from a position in s, through a window unless p is large.
-func (d *disk) fill(p []byte, s segment, at Position) error {
-	if len(p) == 0 || len(p) > windowBytes/2 {
-		_, err := s.file.ReadAt(p, int64(at-s.start))
-		return err
+// cursorAt returns a cursor whose next record is at a position, or nil if no segment has it.
+func (d *disk) cursorAt(at Position) *cursor {
+	if i := slices.IndexFunc(d.cursors, func(c *cursor) bool { return c.next == at && at < c.end }); i >= 0 {
+		return d.cursors[i]
 	}
-	i := slices.IndexFunc(d.windows[:], func(w window) bool {
-		return w.start <= at && at+Position(len(p)) <= w.start+Position(len(w.data))
-	})
-	if i < 0 {
-		i = windowCount - 1
-		w := &d.windows[i]
-		w.start, w.data = at, slices.Grow(w.data[:0], windowBytes)[:min(windowBytes, s.end-at)]
-		if _, err := s.file.ReadAt(w.data, int64(at-s.start)); err != nil {
-			w.data = w.data[:0]
-			return err
+	for _, s := range d.segments {
+		if s.start <= at && at < s.end {
+			c := &cursor{bufio.NewReaderSize(io.NewSectionReader(s.file, int64(at-s.start), int64(s.end-at)), bufferBytes), at, s.end}
+			d.cursors = append(d.cursors[max(len(d.cursors)+1-cursorCount, 0):], c)
+			return c
 		}
 	}
-	w := d.windows[i]
-	copy(d.windows[1:], d.windows[:i])
-	d.windows[0] = w
-	copy(p, w.data[at-w.start:])
 	return nil
 }
 

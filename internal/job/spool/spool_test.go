@@ -42,7 +42,7 @@ func TestAgreesWithASlice(t *testing.T) {
 		for range 4000 {
 			switch op := rng.IntN(200); {
 			case op < 100 || len(model) == 0:
-				r := record{s.End(), random(20), random([]int{0, 8, 8, 300, 300, 2 * windowBytes}[rng.IntN(6)])}
+				r := record{s.End(), random(20), random([]int{0, 8, 8, 300, 300, 2 * bufferBytes}[rng.IntN(6)])}
 				check(t, s.Append(r.head, r.body))
 				model = append(model, r)
 			case op < 199:

@@ -13,34 +13,34 @@ import (
 )
 
 const (
-	choreCells = 40
-	choreSteps = 50
-	choreStep  = 10 * time.Millisecond
-	// choreTime is the job's time on one node at full speed.
-	choreTime = choreCells * choreSteps * choreStep
+	stepperCells = 40
+	stepWorks = 50
+	stepWork  = 10 * time.Millisecond
+	// stepperTime is the job's time on one node at full speed.
+	stepperTime = stepperCells * stepWorks * stepWork
 )
 
-// chore is a cell that works through its steps alone, at its node's pace.
-type chore struct {
+// stepper is a cell that works through its steps alone, at its node's speed.
+type stepper struct {
 	done uint64
-	pace func() time.Duration
+	stepTime func() time.Duration
 }
 
-func (c *chore) Handle(ctx cell.Context, msg cell.Message) error {
-	time.Sleep(c.pace())
-	if c.done++; c.done < choreSteps {
+func (c *stepper) Handle(ctx cell.Context, msg cell.Message) error {
+	time.Sleep(c.stepTime())
+	if c.done++; c.done < stepWorks {
 		ctx.Send(msg.To, 0, nil)
 	}
 	return nil
 }
 
-func (c *chore) Cost() cell.Cost { return cell.Cost{Bytes: mib, Work: float64(choreSteps - c.done)} }
+func (c *stepper) Cost() cell.Cost { return cell.Cost{Bytes: mib, Work: float64(stepWorks - c.done)} }
 
-func (c *chore) AppendBinary(b []byte) ([]byte, error) {
+func (c *stepper) AppendBinary(b []byte) ([]byte, error) {
 	return binary.LittleEndian.AppendUint64(b, c.done), nil
 }
 
-func (c *chore) UnmarshalBinary(b []byte) error {
+func (c *stepper) UnmarshalBinary(b []byte) error {
 	c.done = binary.LittleEndian.Uint64(b)
 	return nil
 }
@@ -55,11 +55,11 @@ func runChores(t *testing.T, options cell.Options, speeds ...speed) (report cell
 	t.Helper()
 	var began time.Time
 	appAt := func(s speed) cell.App {
-		pace := func() time.Duration { return time.Duration(float64(choreStep) / s(time.Since(began))) }
+		stepTime := func() time.Duration { return time.Duration(float64(stepWork) / s(time.Since(began))) }
 		return appOf(cell.Plan{
-			Rows: 1, Cols: choreCells,
-			New:  func(vnode.ID) cell.Cell { return &chore{pace: pace} },
-			Cost: func(vnode.ID) cell.Cost { return (&chore{}).Cost() },
+			Rows: 1, Cols: stepperCells,
+			New:  func(vnode.ID) cell.Cell { return &stepper{stepTime: stepTime} },
+			Cost: func(vnode.ID) cell.Cost { return (&stepper{}).Cost() },
 		})
 	}
 	simulate(t, appAt(full), func(_ *testing.T, c *cluster) {
@@ -68,7 +68,7 @@ func runChores(t *testing.T, options cell.Options, speeds ...speed) (report cell
 		}
 		began = time.Now()
 		report = c.start(options, func(ctx context.Context, job cell.Job) error {
-			if err := job.Multicast(ctx, vnode.Range(0, choreCells), 0, nil); err != nil {
+			if err := job.Multicast(ctx, vnode.Range(0, stepperCells), 0, nil); err != nil {
 				return err
 			}
 			return job.Quiet(ctx)
@@ -93,8 +93,8 @@ func TestCellsFollowTheNodesSpeed(t *testing.T) {
 		// fewest is the moves of a balancer that knows the speeds at once.
 		fewest int
 	}{
-		"a slow node sheds work": {[]speed{full, slowWhile(func(time.Duration) bool { return true })}, choreTime * 4 / 5, 12},
-		"and takes it back":      {[]speed{full, slowWhile(func(at time.Duration) bool { return at < 4*time.Second })}, (choreTime + 3*time.Second) / 2, 24},
+		"a slow node sheds work": {[]speed{full, slowWhile(func(time.Duration) bool { return true })}, stepperTime * 4 / 5, 12},
+		"and takes it back":      {[]speed{full, slowWhile(func(at time.Duration) bool { return at < 4*time.Second })}, (stepperTime + 3*time.Second) / 2, 24},
 		"a node slows down":      {[]speed{full, slowWhile(func(at time.Duration) bool { return at > 5*time.Second })}, 13 * time.Second, 12},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,9 +5,13 @@ package sim
 // the workers' reports. If their form changes, the test of coverage tells.
 
 import (
-	"bytes"
-	"encoding/json"
 	"strings"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // seenOrder is an order that a worker has not reported as done.
@@ -29,27 +33,34 @@ type seenCut struct {
 
 // phases names what the orders are part of.
 var phases = map[string]string{
-	"create": "a start", "give": "a move", "cut": "a checkpoint", "seal": "a checkpoint",
-	"copy": "a hand-over of copies", "restore": "a recovery", "post": "a recovery", "retire": "a leave",
+	"create": "a start", "migrate": "a move", "cut": "a checkpoint", "seal": "a checkpoint",
+	"copy": "a hand-over of copies", "restore": "a recovery", "resend": "a recovery", "retire": "a leave",
 }
 
-// decodeTail decodes and returns the JSON object that ends head, if one does that
-// begins with the given field.
-func decodeTail[T any](head []byte, field string, into *T) []byte {
-	if i := bytes.Index(head, []byte(`{"`+field+`":`)); i >= 0 && json.Unmarshal(head[i:], into) == nil {
-		return head[i:]
+// encoded is a payload, which the trace shows as text.
+type encoded []byte
+
+func (e encoded) String() string {
+	text, _ := cbor.Diagnose(e) // decode has read it
+	return text
+}
+
+// decode decodes and returns the payload of a frame, if the frame is of the given kind.
+func decode[T any](head []byte, kind job.Kind, into *T) encoded {
+	if f, err := job.ReadFrame(peer.ID{}, head, nil); err == nil && f.Kind == kind && rpc.Unmarshal(f.Payload, into) == nil {
+		return f.Payload
 	}
 	return nil
 }
 
 func (j *jobLoad) watchOrder(n *node, id string, head []byte) {
 	o := seenOrder{job: id}
-	text := decodeTail(head, "Kind", &o)
+	text := decode(head, job.KindOrder, &o)
 	if text == nil {
 		return
 	}
 	j.note("%v is ordered: %s", n, text)
-	if o.Kind == "settle" && j.harsh && j.trials < maxTrials && j.oneIn(3*len(j.living)) {
+	if o.Kind == "clean up" && j.harsh && j.trials < maxTrials && j.oneIn(3*len(j.living)) {
 		j.trials++
 		j.aimAt(n)
 	}
@@ -70,7 +81,8 @@ func (j *jobLoad) watchOrder(n *node, id string, head []byte) {
 
 // delayCut holds up some orders to cut, so that messages from beyond it overtake them.
 func (j *jobLoad) delayCut(via *link, head []byte) {
-	if j.jittery && via != nil && bytes.Contains(head, []byte(`{"Kind":"cut"`)) && j.oneIn(2) {
+	var o seenOrder
+	if j.jittery && via != nil && decode(head, job.KindOrder, &o) != nil && o.Kind == "cut" && j.oneIn(2) {
 		via.stall(j.upTo(10 * (j.latency + j.taskTime)))
 	}
 }
@@ -97,7 +109,7 @@ func (j *jobLoad) noteOrder(o seenOrder) {
 
 func (j *jobLoad) watchReport(from *node, head []byte) {
 	var report struct{ Done, Dropped uint64 }
-	c, text := j.jobNodes[from.index], decodeTail(head, "Zone", &report)
+	c, text := j.jobNodes[from.index], decode(head, job.KindReport, &report)
 	if text == nil {
 		return
 	}
@@ -146,7 +158,7 @@ func (j *jobLoad) noteCrash(victim *node) {
 		j.reach("crash of a worker in " + phase)
 	}
 	for _, n := range j.living {
-		if j.jobNodes[n.index].order.Kind == "give" {
+		if j.jobNodes[n.index].order.Kind == "migrate" {
 			j.reach("crash beside a move")
 		}
 	}

@@ -1,7 +1,6 @@
 package cellexec
 
 import (
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/job/spool"
 	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -102,7 +102,7 @@ func (d *Driver) writeShard(msg delivery.Delivery) {
 	switch dw := d.gen.diskWrite; {
 	case dw == nil:
 	case msg.Tag == tagShardBegin:
-		dw.senders[msg.From] = json.Unmarshal(msg.Data, &header) == nil && header.Order == dw.order
+		dw.senders[msg.From] = rpc.Unmarshal(msg.Data, &header) == nil && header.Order == dw.order
 	case !dw.senders[msg.From] || dw.missingShards == 0:
 	case msg.Tag == tagShardCell:
 		err = dw.w.Write(recordCell, nil, msg.Data)

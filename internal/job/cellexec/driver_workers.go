@@ -1,7 +1,6 @@
 package cellexec
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -39,7 +39,7 @@ func (d *Driver) evict(m *job.Member) {
 
 func (d *Driver) invitation(observer bool) (payload, body []byte) {
 	inv := invitation{App: d.cfg.Spec.App.Name, Rows: d.layout.Rows, Cols: d.layout.Cols, Keep: d.latest.inMemory(), Observer: observer}
-	return encode(inv), d.cfg.Spec.Params
+	return rpc.Marshal(inv), d.cfg.Spec.Params
 }
 
 // Receive takes a frame. It keeps body, and not head.
@@ -54,15 +54,15 @@ func (d *Driver) Receive(from peer.ID, head, body []byte) {
 	switch {
 	case f.Kind == job.KindSpace:
 		d.gen.space.ReceiveFrame(f)
-	case f.Kind == job.KindReport && json.Unmarshal(f.Payload, &r) == nil && d.valid(r):
+	case f.Kind == job.KindReport && rpc.Unmarshal(f.Payload, &r) == nil && d.valid(r):
 		d.takeReport(m, r)
-	case f.Kind == job.KindQuit && json.Unmarshal(f.Payload, &e) == nil:
+	case f.Kind == job.KindQuit && rpc.Unmarshal(f.Payload, &e) == nil:
 		m.Leaving = e.Leaving
 		d.evict(m)
-	case f.Kind == job.KindDecline && json.Unmarshal(f.Payload, &e) == nil && m.Phase == job.Invited:
+	case f.Kind == job.KindDecline && rpc.Unmarshal(f.Payload, &e) == nil && m.Phase == job.Invited:
 		d.members.Decline(m, e.Reason, e.Leaving)
 		d.gen.needsPlan = true
-	case f.Kind == job.KindFailure && json.Unmarshal(f.Payload, &e) == nil:
+	case f.Kind == job.KindFailure && rpc.Unmarshal(f.Payload, &e) == nil:
 		d.fail(&workerError{m.Name, e})
 	default:
 		d.fail(fmt.Errorf("node %s: %w", m.Name, wire.ErrMalformed))
@@ -214,5 +214,5 @@ func (d *Driver) command(cmds orders, next func()) {
 }
 
 func (d *Driver) sendOrder(m *job.Member, o order) {
-	d.env.SendFrame(job.DriverPort, m.Endpoint(), job.KindOrder, encode(o), nil)
+	d.env.SendFrame(job.DriverPort, m.Endpoint(), job.KindOrder, rpc.Marshal(o), nil)
 }

@@ -1,7 +1,6 @@
 package cellexec
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -27,6 +26,9 @@ const (
 )
 
 var shardTags = []int{tagShardBegin, tagShardCell, tagShardMessage, tagShardEnd}
+
+// The structs below travel as [rpc.Marshal] encodes them. They have no maps, whose
+// order would keep the simulator from replaying a seed.
 
 // invitation asks a node into a generation, in place of any that it is in.
 type invitation struct {
@@ -66,16 +68,16 @@ type orderKind string
 
 // A worker has one of these under way at a time, and a new one replaces it.
 const (
-	orderReserve orderKind = "reserve" // set Bytes aside for the job
-	orderCreate  orderKind = "create"  // make Cells in their first state
-	orderRestore orderKind = "restore" // wait for Cells, and send the cells of Transfers out of shards
-	orderResend  orderKind = "post"    // send the messages in Shards again
-	orderMigrate orderKind = "give"    // move the cells of Transfers
-	orderCut     orderKind = "cut"     // save the cells in Colour as checkpoint No: send the shard to To, and with Keep keep it
-	orderSeal    orderKind = "seal"    // no more messages will cross the cut: complete the shard
-	orderCopy    orderKind = "copy"    // send the shards of Transfers
-	orderCleanUp orderKind = "settle"  // take Colour, end all cuts and copying, and drop all shards but Keep's
-	orderRetire  orderKind = "retire"  // send all that is left to send, and leave
+	orderReserve orderKind = "reserve"  // set Bytes aside for the job
+	orderCreate  orderKind = "create"   // make Cells in their first state
+	orderRestore orderKind = "restore"  // wait for Cells, and send the cells of Transfers out of shards
+	orderResend  orderKind = "resend"   // send the messages in Shards again
+	orderMigrate orderKind = "migrate"  // move the cells of Transfers
+	orderCut     orderKind = "cut"      // save the cells in Colour as checkpoint No: send the shard to To, and with Keep keep it
+	orderSeal    orderKind = "seal"     // no more messages will cross the cut: complete the shard
+	orderCopy    orderKind = "copy"     // send the shards of Transfers
+	orderCleanUp orderKind = "clean up" // take Colour, end all cuts and copying, and drop all shards but Keep's
+	orderRetire  orderKind = "retire"   // send all that is left to send, and leave
 )
 
 // These do not replace the order that is under way.
@@ -145,9 +147,4 @@ type cellCost struct {
 	// Tasks orders the reports on one cell, which may come from several nodes.
 	Tasks uint64
 	cell.Cost
-}
-
-func encode[T invitation | order | report | exit | shardHeader](v T) []byte {
-	data, _ := json.Marshal(v) // only NaN or infinity could fail, and clamp keeps those out
-	return data
 }

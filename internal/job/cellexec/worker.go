@@ -2,7 +2,6 @@ package cellexec
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +13,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -209,7 +209,7 @@ func (w *Worker) step() {
 
 func (w *Worker) invited(f job.Frame) {
 	var inv invitation
-	if json.Unmarshal(f.Payload, &inv) != nil || f.To == job.DriverPort {
+	if rpc.Unmarshal(f.Payload, &inv) != nil || f.To == job.DriverPort {
 		return
 	}
 	w.endSession()
@@ -260,7 +260,7 @@ func (w *Worker) exit(k job.Kind, err error) {
 		e.Reason = shorten(err.Error())
 	}
 	if w.session != nil {
-		w.sendToDriver(k, encode(e))
+		w.sendToDriver(k, rpc.Marshal(e))
 		w.endSession()
 	}
 }

@@ -1,7 +1,6 @@
 package cellexec
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // cut is a worker's part in taking a checkpoint, by the method of Lai and Yang. No
@@ -46,7 +46,7 @@ func (s *session) beginCut(o order) {
 		s.cut.shard = checkpoint.NewShard(header.ShardID)
 	}
 	for _, to := range o.To {
-		s.bulk.AddFor(to, tagShardBegin, encode(header))
+		s.bulk.AddFor(to, tagShardBegin, rpc.Marshal(header))
 	}
 	for _, c := range s.sortedCells() {
 		s.holdForCut(c)
@@ -210,7 +210,7 @@ func (s *session) receiveShard(msg delivery.Delivery) (err error) {
 		return wire.ErrMalformed
 	case msg.Tag == tagShardBegin:
 		var header shardHeader
-		if err = json.Unmarshal(msg.Data, &header); err == nil && header.Order > s.cleanedUp {
+		if err = rpc.Unmarshal(msg.Data, &header); err == nil && header.Order > s.cleanedUp {
 			s.incomingShards[msg.From] = checkpoint.NewShard(header.ShardID)
 		}
 	case shard != nil && (!s.addToShard(shard, msg.Tag, msg.Data) || msg.Tag == tagShardEnd):
@@ -226,7 +226,7 @@ func (s *session) sendShards(o order) {
 		if shard == nil {
 			return
 		}
-		s.bulk.AddFor(t.To, tagShardBegin, encode(shardHeader{t.Shard, o.No}))
+		s.bulk.AddFor(t.To, tagShardBegin, rpc.Marshal(shardHeader{t.Shard, o.No}))
 		for _, record := range shard.Cells {
 			s.bulk.AddFor(t.To, tagShardCell, record)
 		}

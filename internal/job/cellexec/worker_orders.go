@@ -1,7 +1,6 @@
 package cellexec
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode"
 )
 
@@ -17,7 +17,7 @@ const reportEvery = 100 * time.Millisecond
 
 func (s *session) takeOrder(data []byte) {
 	var o order
-	switch err := json.Unmarshal(data, &o); {
+	switch err := rpc.Unmarshal(data, &o); {
 	case err != nil:
 		s.fail(fmt.Errorf("decode an order: %w", err))
 	case o.Kind == orderHalt:
@@ -149,7 +149,7 @@ func (s *session) report() {
 	for _, id := range slices.Sorted(maps.Keys(s.costChanged)) {
 		r.Costs = append(r.Costs, s.cells[id].reportCost())
 	}
-	s.sendToDriver(job.KindReport, encode(r))
+	s.sendToDriver(job.KindReport, rpc.Marshal(r))
 	s.accepted, s.lastStatus, s.reportNow, s.moved, s.saved = true, s.status, false, nil, nil
 	if len(s.costChanged) > 0 {
 		s.costChanged = map[vnode.ID]bool{} // a cleared map would stay as slow to walk

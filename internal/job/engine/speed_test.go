@@ -14,15 +14,15 @@ import (
 
 const (
 	stepperCells = 40
-	stepWorks = 50
-	stepWork  = 10 * time.Millisecond
+	stepWorks    = 50
+	stepWork     = 10 * time.Millisecond
 	// stepperTime is the job's time on one node at full speed.
 	stepperTime = stepperCells * stepWorks * stepWork
 )
 
 // stepper is a cell that works through its steps alone, at its node's speed.
 type stepper struct {
-	done uint64
+	done     uint64
 	stepTime func() time.Duration
 }
 

@@ -145,23 +145,23 @@ func (s *scheduler) remove(c *localCell) []message {
 	return messages
 }
 
-// before orders the cells that are ready.
-func (c *localCell) before(other *localCell) bool { return c.outranks(other.rank, other.best) }
+// Before orders the cells that are ready.
+func (c *localCell) Before(other *localCell) bool { return c.outranks(other.rank, other.best) }
 
 // outranks reports whether the cell's next message goes before the head of q.
 func (c *localCell) outranks(rank int, q *reorderQueue) bool {
-	return c.rank < rank || c.rank == rank && c.best.before(q)
+	return c.rank < rank || c.rank == rank && c.best.Before(q)
 }
 
-// before orders queues by the arrival of their first messages.
-func (q *reorderQueue) before(other *reorderQueue) bool {
+// Before orders queues by the arrival of their first messages.
+func (q *reorderQueue) Before(other *reorderQueue) bool {
 	return q.queue[0].arrival < other.queue[0].arrival
 }
 
 // indexedHeap is a [heap.Interface] of items that know their place in it.
 type indexedHeap[T interface {
-	before(other T) bool
-	setIndex(index int)
+	Before(other T) bool
+	SetIndex(index int)
 }] []T
 
 // heapSlot is an item's place in an indexedHeap, or notInHeap.
@@ -169,26 +169,26 @@ type heapSlot struct{ index int }
 
 const notInHeap = -1
 
-func (s *heapSlot) setIndex(index int) { s.index = index }
+func (s *heapSlot) SetIndex(index int) { s.index = index }
 
 func (h indexedHeap[T]) Len() int           { return len(h) }
-func (h indexedHeap[T]) Less(i, j int) bool { return h[i].before(h[j]) }
+func (h indexedHeap[T]) Less(i, j int) bool { return h[i].Before(h[j]) }
 
 func (h indexedHeap[T]) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].setIndex(i)
-	h[j].setIndex(j)
+	h[i].SetIndex(i)
+	h[j].SetIndex(j)
 }
 
 func (h *indexedHeap[T]) Push(x any) {
-	x.(T).setIndex(len(*h))
+	x.(T).SetIndex(len(*h))
 	*h = append(*h, x.(T))
 }
 
 func (h *indexedHeap[T]) Pop() any {
 	last := len(*h) - 1
 	item := (*h)[last]
-	item.setIndex(notInHeap)
+	item.SetIndex(notInHeap)
 	*h = slices.Delete(*h, last, last+1)
 	return item
 }

@@ -80,6 +80,12 @@ linters:
             - github.com/phx-grid/phx/internal/job
             - github.com/phx-grid/phx/internal/space
             - github.com/phx-grid/phx/vnode
+        jobs' shared part:
+          files: ["**/internal/job/**", "!**/internal/job/cellexec/**", "!**/internal/job/engine/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/phx-grid/phx/internal/job/cellexec, desc: every model builds on this part}
+            - {pkg: github.com/phx-grid/phx/vnode/cell, desc: every model builds on this part}
         apps:
           files: ["**/apps/**", "!$test"]
           list-mode: lax

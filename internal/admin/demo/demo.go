@@ -17,8 +17,10 @@ import (
 
 const (
 	// MinDuration leaves time for a crash.
-	MinDuration, DefaultDuration = 5 * time.Second, 35 * time.Second
-	checkpoints                  = 10
+	MinDuration = 5 * time.Second
+	// DefaultDuration is long enough to follow each event on the dashboard.
+	DefaultDuration = 35 * time.Second
+	checkpoints     = 10
 	// overtime is how late the job may be before its nodes stop holding back.
 	overtime = 10 * time.Second
 )

@@ -41,6 +41,7 @@ func newSpaceLoad(w *world) *spaceLoad {
 	}
 	// The checks of what a mail holder keeps are strictest in a run that may lose nothing.
 	w.harsh = w.harsh && (!s.restarts || w.oneIn(3))
+	w.note("the limits are %+v", s.limits)
 	return s
 }
 

@@ -168,7 +168,7 @@ func (p *process) transfer(ids interval.Set, to ownership.Member) {
 	if err != nil {
 		return // the taker is leaving, or is p
 	}
-	s.note("%v offers %v to %v", p, ids, h.taker)
+	s.note("%v offers %v to %v, with a state of %d bytes", p, ids, h.taker, len(h.state))
 	p.noteOffered(ids)
 	h.call, h.taker.wanted = &t.Call, h.taker.wanted.Union(ids)
 	s.transfers, p.gives, p.calls = append(s.transfers, h), append(p.gives, t), append(p.calls, h.call)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,13 @@ var situations = []string{
 	"cells moved", "copies handed on", "whole cut checked", "copy that did not fit", "disk failed", "job parked", "leave out of time",
 	"recovery from memory", "recovery from disk", "recovery from the input", "driver crashed", "resumed job finished",
 	"crash beside a move", "crash of a worker in a move", "crash of a worker in a checkpoint", "crash of a worker in a recovery",
+}
+
+// The runs make much garbage beside a small heap, so collecting it seldom saves time.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(2 << 30)
+	m.Run()
 }
 
 // runSeeds runs the seeds on all cores, for as long as failed returns true.
@@ -86,6 +94,7 @@ func TestSeeds(t *testing.T) {
 }
 
 func TestSeedReplaysExactly(t *testing.T) {
+	t.Parallel()
 	digest := func(seed uint64) string {
 		h := sha256.New()
 		_ = newScenario(seed, h).play() // a failure, too, must replay

@@ -27,7 +27,7 @@ func (m *Manager) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snap
 func (p *process) inspect(view *inspect.Space, queues *inspect.Queues, detail bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if view.Keeper, view.Waiting = p.mailHolder, p.waiting(); p.proc == nil {
+	if view.MailHolder, view.Waiting = p.mailHolder, p.waiting(); p.proc == nil {
 		return
 	}
 	queues.Add(inspect.Queues{MailboxBytes: p.proc.InboxBytes(), OutboxBytes: p.proc.OutboxBytes()})

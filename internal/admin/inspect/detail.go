@@ -52,8 +52,8 @@ type Space struct {
 	Name string `json:"name"`
 	// Job is the program that has opened it, if phx runs that.
 	Job string `json:"job,omitempty"`
-	// Keeper is set if it has no app, and only keeps the messages of those that left.
-	Keeper bool `json:"keeper,omitempty"`
+	// MailHolder is set if it has no app, and only holds the messages of processes that left.
+	MailHolder bool `json:"mail_holder,omitempty"`
 	// Waiting completes "waiting for", while it joins or leaves.
 	Waiting string `json:"waiting,omitempty"`
 

@@ -79,7 +79,7 @@ func (e *explainer) idleProcesses() {
 		switch {
 		case slices.ContainsFunc(p.Spaces, func(s Space) bool { return len(s.waits()) > 0 }):
 			waiting = append(waiting, p.Name)
-		case len(p.Spaces) == 0 || slices.ContainsFunc(p.Spaces, func(s Space) bool { return !s.Keeper }):
+		case len(p.Spaces) == 0 || slices.ContainsFunc(p.Spaces, func(s Space) bool { return !s.MailHolder }):
 			busy = append(busy, p.Name)
 		}
 	}

@@ -32,7 +32,7 @@ func (c *Codec) Append(out []byte, root unsafe.Pointer) ([]byte, error) {
 	e.Byte(format)
 	e.Word(c.fingerprint)
 	e.contents = []func(){func() { e.values(c.root, root) }}
-	for i := 0; i < len(e.contents); i++ {
+	for i := 0; i < len(e.contents); i++ { //nolint:intrange // it grows meanwhile
 		e.contents[i]()
 	}
 	return e.Writer, nil

@@ -11,7 +11,7 @@
 // The other files are shared: cluster.go finds the cluster that the flags name, node.go
 // has the flags of a node and runs one, flags.go has the types of flags, usage.go and
 // complete.go help with the command line, signals.go handles Ctrl-C, and console.go,
-// progress.go and result.go print.
+// progress.go and result.go print. brake.go is built only for the tests in e2e.
 package main
 
 import (

@@ -1,5 +1,5 @@
-// Package machine says how much of its machine a process may use, and what the
-// process is likely to fail together with. heap.go tunes the garbage collector for
+// Package machine says how much of its machine a process may use, and names its
+// failure domain, the zone. heap.go tunes the garbage collector for
 // a process that is a node.
 package machine
 

@@ -1,5 +1,9 @@
-// Package space runs a node's processes of spaces. It puts locks, waiting and the
-// network around three state machines: package delivery (messages to IDs that move),
+// Package space implements vnode.Space. A space is a named set of IDs, like an MPI
+// communicator whose ranks can move. A process is a node's part in one space, so a node
+// has one for each space that it has opened.
+//
+// The package puts locks, waiting and the network
+// around three state machines: package delivery (messages to IDs that move),
 // ownership (the log of who holds them) and splitbrain (merging after a split).
 //
 // What an app calls is in space.go, messages.go and watch.go. A [Manager] (manager.go)

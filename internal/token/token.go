@@ -1,5 +1,5 @@
 // Package token finds the secret that the nodes of a cluster share, and makes
-// one for a user who has none. It also keeps a short one off the network.
+// one for a user who has none. It refuses a short token anywhere but on loopback.
 //
 // A token file has no fields, and so no layout to change: all its text, without
 // the space around it, is the secret. Every release must read it so.

@@ -4,7 +4,7 @@
 //
 // Every link starts plain, outside the routing table. Its two ends agree by
 // [Message] to add it to the backbone or to take it out, and the policy tells the
-// table. The owner writes a link's policy messages before its routing messages,
+// table. The caller writes a link's policy messages before its routing messages,
 // reliably and in order, and takes [Policy.Actions] after every call.
 package backbone
 

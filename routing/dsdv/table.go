@@ -1,7 +1,8 @@
-// Package dsdv is a node's DSDV routing table, tuned much as Babel (RFC 8966)
-// is. It is a pure state machine, with no socket, clock or goroutine.
+// Package dsdv is where routes are chosen. It is a node's routing table in the
+// destination-sequenced distance-vector protocol, tuned much as Babel (RFC 8966) is.
+// It is a pure state machine, with no socket, clock or goroutine.
 //
-// The owner reports links, messages and the time. It sends each neighbour what
+// The caller reports links, messages and the time. It sends each neighbour what
 // [Table.Flush] returns, reliably and in order for as long as the link lasts.
 // The later it flushes, the more changes fold into one.
 //

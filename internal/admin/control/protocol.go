@@ -7,7 +7,7 @@
 //  1. Declare its [rpc.Method] in protocol.go, and the type of its reply in results.go.
 //     If the seed is to pass it on, declare a second method for that.
 //  2. Write the handlers in a file of their own, and register them in [Serve].
-//     bench.go is a short example.
+//     cancel.go is a short example.
 //  3. Give [Client] a method in client.go, and call it from a new file in cmd/phx.
 //
 // A verb that only reads may need none of that: add to [inspect.Snapshot], and call

@@ -6,7 +6,7 @@
 // is the plain HTML, CSS and JavaScript modules in the folder page.
 //
 // history.go, nodes.go and jobs.go make that state of the polls, feed.go sends it, and
-// listen.go has the socket and its checks. follow.go is the source of `phx ui`.
+// listen.go has the socket and its checks. follow.go is the data source of `phx ui`.
 package ui
 
 import (

@@ -1,6 +1,6 @@
 // Package program runs users' programs on a cluster.
 //
-// The node of `phx run` drives the job. It starts the first process, and asks each
+// The node of `phx run` drives the job, much as mpirun does. It starts the first process, and asks each
 // member for another, over one stream for each process. The member fetches the
 // binary, runs it as its child, and passes on what the two ends have to say. All
 // decisions are the driver's: a process lasts no longer than its stream.

@@ -11,7 +11,10 @@
 //	moving cells   driver_migrate.go     worker_migrate.go, worker_payloads.go
 //	checkpoints    driver_checkpoint.go  worker_checkpoint.go
 //	               driver_disk.go
-//	Drive's calls  driver_input.go, driver_output.go, driver_quiet.go
+//	cell.Job       driver_input.go, driver_output.go, driver_quiet.go
+//
+// Orders are the driver's commands to its workers, and cell.Job is what the app's Drive
+// function calls. Package engine runs both sides on a real node.
 //
 // Both sides use layout.go (the app's plan), protocol.go (orders and reports),
 // envelope.go (messages between cells) and format.go (stored checkpoints).

@@ -1,5 +1,6 @@
 // Package guest is the node of a verb that joins a cluster only to act on its hosts,
-// such as exec and cp. hosts.go finds and chooses those hosts.
+// such as exec and cp. Unlike a control.Client, which only asks, it is a member.
+// hosts.go finds and chooses those hosts.
 package guest
 
 import (

@@ -3,7 +3,8 @@
 //
 // A worker's standard input is a pipe from the parent. A byte on it asks the worker to
 // leave. Its end means that the parent has gone, in whatever way: the system closes the
-// pipe even after a kill -9.
+// pipe even after a kill -9. So a worker can hand its cells over first, where a
+// process of package child is killed with its parent.
 package local
 
 import (

@@ -2,22 +2,26 @@
 // a state machine, with no goroutine, clock or socket.
 //
 // A sender keeps each message until the receiver's app has taken it; the
-// receiver has only a copy. Four rules then give exactly once and in order:
+// receiver has only a copy, and sends a receipt once it has been taken. A claim is the
+// entry of the ownership log that gave a process an ID. Four rules then give exactly
+// once and in order:
 //
 //  1. Every frame is stamped with the sender's position in the space's log, and
 //     waits until the receiver has caught up. The receiver keeps a message only
 //     if it still holds the ID under the claim that the sender went by.
 //  2. A process that loses an ID drops its unread copies.
 //  3. A sender that sees an ID change hands holds back its messages for it and
-//     sends the old holder a fence. The answer comes behind all receipts, so
-//     what has none by then was not read, and goes to the new holder, in order.
-//  4. A leaver bequeaths its unread messages to the processes that have the
-//     copies, and those for IDs that nobody holds to one that stays. The heirs
+//     sends the old holder a fence, which only asks for an answer. That comes behind
+//     all receipts, so what has none by then was not read, and goes to the new
+//     holder, in order.
+//  4. A leaver hands its unread messages off to the processes that have the
+//     copies, and those for IDs that nobody holds to one that stays. Those
 //     keep them as their own.
 //
 // To follow a message, read outbox.go, receive.go, inbox.go, receipts.go and
 // fence.go. changes.go has what follows from an entry of the log, and plain.go the
-// short cuts that most messages take. The states of transfers go another way: see states.go.
+// short cuts that most messages take.
+// The app state that a Transfer moves with its IDs is sent separately (states.go).
 package delivery
 
 import (

@@ -5,7 +5,8 @@
 // nothing but put requests into one order and send them to all. Each replica
 // applies that log to its own [Table] and so reaches the same decisions: that
 // makes a claim exclusive and all or nothing, and it leaves the leader with
-// nothing that its successor does not have.
+// nothing that its successor does not have. Unlike Raft, it needs no majority: both
+// sides of a partition go on, and package splitbrain later dissolves one.
 //
 // The package is a state machine, with no goroutine, clock or socket. table.go has the
 // requests and what they do, replica.go how the log is replicated, takeover.go what follows

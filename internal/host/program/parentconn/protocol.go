@@ -1,6 +1,6 @@
 // Package parentconn is the connection between phx and a program that it has started.
 // phx tells the program what node to be and when to stop, and the program reports
-// back. Its end tells the program that phx has died.
+// back. When the connection closes, the program knows that phx has died.
 //
 // conn.go sets the connection up. protocol.go has what the two ends agree on: the
 // messages, and the names of checkpoint folders.

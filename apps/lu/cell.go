@@ -40,7 +40,7 @@ type tileCell struct {
 }
 
 func newTileCell(l layout, k kernel.Kernel, id vnode.ID) *tileCell {
-	s := &tileCell{layout: l, kernel: k}
+	s := &tileCell{layout: l, kernel: k, parts: map[int][]byte{}}
 	s.class, s.col = l.place(id)
 	s.rewind()
 	return s
@@ -117,7 +117,7 @@ func (s *tileCell) Handle(ctx cell.Context, msg cell.Message) error {
 	case kindL21:
 		s.update(ctx, msg.Data)
 	case kindPart:
-		s.takePart(sender, msg.Data)
+		s.parts[sender] = msg.Data
 		s.factorIfReady(ctx)
 	case kindGo:
 		s.sendRHS(ctx)
@@ -135,6 +135,24 @@ func (s *tileCell) Handle(ctx cell.Context, msg cell.Message) error {
 func (s *tileCell) arithmetic() kernel.Kernel {
 	s.used |= s.kernel.Kind()
 	return s.kernel
+}
+
+// reportKernels passes the set along the class. The last cell of class 0 joins the
+// sets of all classes.
+func (s *tileCell) reportKernels(ctx cell.Context, kernels kernel.Kinds) {
+	s.used |= kernels
+	next := cell.Driver
+	switch {
+	case s.col+1 < s.cols():
+		next = s.id(s.class, s.col+1)
+	case s.class > 0:
+		next = s.id(0, s.col)
+	default:
+		if s.acks++; s.acks < s.classes {
+			return
+		}
+	}
+	ctx.Send(next, kindKernels.tag(0), []byte{byte(s.used)})
 }
 
 // asRows views a message as rows of the cell's column.

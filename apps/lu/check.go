@@ -17,6 +17,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
@@ -143,13 +145,7 @@ func residual(worst, normX float64, b []float64, normA float64) float64 {
 	return worst / scale / (normA*(normX/scale) + norm(b)/scale) / (epsilon * float64(len(b)))
 }
 
-// norm returns ‖v‖∞, or NaN if v has one.
-func norm(v []float64) float64 {
-	var largest float64
-	for _, e := range v {
-		largest = max(largest, math.Abs(e))
-	}
-	return largest
-}
+// norm returns ‖v‖∞, which is not finite if v has a NaN.
+func norm(v []float64) float64 { return floats.Norm(v, math.Inf(1)) }
 
 func ones(n int) []float64 { return slices.Repeat([]float64{1}, n) }

@@ -92,11 +92,11 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 	if sys.original, err = d.scan(ctx, units...); err != nil {
 		return sys, err
 	}
-	if err := checkEntries(sys.original.products[0].absolute, sys.original.colMax); err != nil {
+	if err := checkEntries(sys.original.absolute.Data, sys.original.colMax); err != nil {
 		return sys, d.withPath(err)
 	}
 	if d.rhs == nil {
-		sys.b.SetColumn(0, sys.original.products[0].signed)
+		sys.b.SetColumn(0, sys.original.signed.Data)
 	}
 
 	if sys.scaling, err = d.equilibrate(ctx, sys.original); err != nil {
@@ -118,9 +118,9 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 			sides.Row(i)[j] = sys.scaling.side(i, j, v)
 		}
 	}
-	for k, product := range sums.products {
+	for k := range units {
 		e := &estimate{nrhs: d.nrhs, units: units[k], first: d.nrhs + k*probeCount, end: min(d.nrhs+(k+1)*probeCount, d.sides())}
-		for i, sum := range product.absolute {
+		for i, sum := range sums.absolute.Column(k) {
 			if d.format > 1 { // the conversion forbids fusing
 				sum = min(sum, sum/4+float64(3*sums.rowMax[i])) // many small errors partly cancel
 			}
@@ -186,4 +186,22 @@ func (d driver) solve(ctx context.Context, x kernel.Matrix) error {
 		}
 	}
 	return nil
+}
+
+// collectKernels finds out which kernels have done the job's arithmetic. A recovery must
+// repeat all output, and this answer depends on which node ran what. So it is a single
+// message, and the job's last.
+func (d driver) collectKernels(ctx context.Context) (kernel.Kinds, error) {
+	var none kernel.Kinds
+	if err := d.job.Multicast(ctx, d.columns(0, 1), kindKernels.tag(0), []byte{byte(none)}); err != nil {
+		return none, err
+	}
+	msg, err := d.job.Recv(ctx)
+	if err != nil {
+		return none, err
+	}
+	if msg.Tag != kindKernels.tag(0) || len(msg.Data) != 1 {
+		return none, unexpected(msg)
+	}
+	return kernel.Kinds(msg.Data[0]), nil
 }

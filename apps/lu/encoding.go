@@ -41,11 +41,11 @@ func (s *tileCell) AppendBinary(b []byte) ([]byte, error) {
 	for _, section := range sections {
 		size += lengthBytes + len(section)
 	}
-	b = appendFixed(slices.Grow(b, size), header)
+	b, err := binary.Append(slices.Grow(b, size), binary.LittleEndian, header)
 	for _, section := range sections {
 		b = append(binary.LittleEndian.AppendUint32(b, uint32(len(section))), section...)
 	}
-	return b, nil
+	return b, err
 }
 
 func (s *tileCell) UnmarshalBinary(data []byte) error {
@@ -67,7 +67,7 @@ func (s *tileCell) UnmarshalBinary(data []byte) error {
 	s.incoming, s.operand = view[move](bytes.Clone(incoming)), bytes.Clone(operand)
 	for class, part := range parts {
 		if len(part) > 0 {
-			s.takePart(class, bytes.Clone(part))
+			s.parts[class] = bytes.Clone(part)
 		}
 	}
 	if len(incoming) != len(bytesOf(s.incoming)) || !s.valid(header.Loaded) {

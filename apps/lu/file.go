@@ -98,7 +98,7 @@ func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
 			return shape{}, nil, err
 		}
 		rows, cols := r.Size()
-		return shape{rows: rows, cols: cols}, func(to sink) error { return streamEntries(r, to) }, nil
+		return shape{rows: rows, cols: cols}, func(to sink) error { return r.Read(to.entry) }, nil
 	}
 	r, err := npy.NewReader(plain, f.path)
 	if err != nil {
@@ -108,23 +108,6 @@ func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
 		err = r.CheckLength(info.Size())
 	}
 	return shape{r.Rows, r.Cols, r.Vector}, func(to sink) error { return streamSlabs(r, to) }, err
-}
-
-func streamEntries(r *mtx.Reader, to sink) error {
-	for {
-		e, err := r.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if e.Value == 0 {
-			continue
-		}
-		if err := to.entry(int(e.Row), int(e.Col), e.Value); err != nil {
-			return err
-		}
-	}
 }
 
 // streamSlabs reads some of the file's lines at a time, which are rows or columns.

@@ -26,7 +26,7 @@ func (l layout) probes() int {
 	return 2 * probeCount // a set for each estimate
 }
 
-// rowMaxima is the length of a partialScan's rowMax.
+// rowMaxima is the length of rowMax in a class's scan.
 func (l layout) rowMaxima(class int) int {
 	if l.format == 1 {
 		return 0

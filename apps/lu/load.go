@@ -27,15 +27,7 @@ func (d driver) loadMatrix(ctx context.Context) error {
 	if err := d.job.Multicast(ctx, cells, kindClear.tag(0), nil); err != nil {
 		return err
 	}
-	l := &loader{driver: d, batches: make(map[vnode.ID][]entry)}
-	err := d.matrix.read(ctx, sink{
-		entry: func(row, col int, value float64) error { return l.add(ctx, row, col, value) },
-		slab:  func(s slab) error { return d.sendSlab(ctx, s) },
-	})
-	if err != nil {
-		return err
-	}
-	if err := l.flush(ctx); err != nil {
+	if err := d.sendFile(ctx); err != nil {
 		return err
 	}
 	return d.job.Quiet(ctx)
@@ -65,33 +57,32 @@ func (d driver) loadRHS(ctx context.Context, sides kernel.Matrix) error {
 	return d.job.Quiet(ctx)
 }
 
-// loader sorts entries by cell. Those of one place keep their order, so their
-// sum is the same in every run.
-type loader struct {
-	driver
-	batches map[vnode.ID][]entry
-	held    int
-}
-
-func (l *loader) add(ctx context.Context, row, col int, value float64) error {
-	class, index := l.local(row)
-	id := l.id(class, col/l.block)
-	l.batches[id] = append(l.batches[id], entry{int32(index), int32(col % l.block), value})
-	if l.held++; l.held < batchEntries {
+// sendFile sends the cells what the matrix's file has. Entries are sorted by cell.
+// Those of one place keep their order, so their sum is the same in every run.
+func (d driver) sendFile(ctx context.Context) error {
+	batches, count := map[vnode.ID][]entry{}, 0
+	flush := func() error {
+		for _, id := range slices.Sorted(maps.Keys(batches)) {
+			if err := d.job.Send(ctx, id, kindEntries.tag(0), bytesOf(batches[id])); err != nil {
+				return err
+			}
+		}
+		clear(batches)
 		return nil
 	}
-	return l.flush(ctx)
-}
-
-func (l *loader) flush(ctx context.Context) error {
-	for _, id := range slices.Sorted(maps.Keys(l.batches)) {
-		if err := l.job.Send(ctx, id, kindEntries.tag(0), bytesOf(l.batches[id])); err != nil {
-			return err
+	add := func(row, col int, value float64) error {
+		class, index := d.local(row)
+		id := d.id(class, col/d.block)
+		batches[id] = append(batches[id], entry{int32(index), int32(col % d.block), value})
+		if count++; count%batchEntries != 0 {
+			return nil
 		}
+		return flush()
 	}
-	clear(l.batches)
-	l.held = 0
-	return nil
+	if err := d.matrix.read(ctx, sink{add, func(s slab) error { return d.sendSlab(ctx, s) }}); err != nil {
+		return err
+	}
+	return flush()
 }
 
 func (s *tileCell) clear() error {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -240,10 +241,13 @@ func TestRepeatedEntriesAddUpAndXIsWrittenWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []float64{1.0 / 3, 2} {
-		if e, err := written.Next(); err != nil || e.Value != want {
-			t.Errorf("read %v, %v; want %v", e, err, want)
-		}
+	var got []float64
+	err = written.Read(func(_, _ int, value float64) error {
+		got = append(got, value)
+		return nil
+	})
+	if want := []float64{1.0 / 3, 2}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("read %v, %v; want %v", got, err, want)
 	}
 }
 

@@ -1,7 +1,6 @@
 package lu
 
 import (
-	"encoding/binary"
 	"unsafe"
 )
 
@@ -86,12 +85,4 @@ func view[T element](data []byte) []T {
 		return nil
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(one)))
-}
-
-func appendFixed[T params | cellHeader](b []byte, v T) []byte {
-	b, err := binary.Append(b, binary.LittleEndian, v)
-	if err != nil {
-		panic(err) // only for a type without a fixed size
-	}
-	return b
 }

@@ -6,6 +6,7 @@ package lu
 import (
 	"bytes"
 	"math"
+	"sort"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -20,13 +21,6 @@ func (s *tileCell) beginPanel(ctx cell.Context) {
 	part := bytes.Clone(bytesOf(s.blockRows(s.col, s.steps).Data))
 	cell.Give(ctx, s.id(s.diagonal(s.col), s.col), kindPart.tag(s.col), part)
 	s.beginSubstitution(ctx)
-}
-
-func (s *tileCell) takePart(class int, rows []byte) {
-	if s.parts == nil {
-		s.parts = make(map[int][]byte)
-	}
-	s.parts[class] = rows
 }
 
 func (s *tileCell) factorIfReady(ctx cell.Context) {
@@ -65,14 +59,14 @@ func (s *tileCell) factorIfReady(ctx cell.Context) {
 // gather joins the parts. Its rows are in the matrix's order, so that the choice
 // among equal pivots, and with it x, does not depend on the number of classes.
 func (s *tileCell) gather() []byte {
-	s.takePart(s.class, bytesOf(s.blockRows(s.col, s.steps).Data))
+	s.parts[s.class] = bytesOf(s.blockRows(s.col, s.steps).Data)
 	var tiles [][]byte
 	for blockRow := s.col; blockRow < s.steps; blockRow++ {
 		class, size := s.diagonal(blockRow), 8*s.width(blockRow)*s.width(s.col)
 		tiles = append(tiles, s.parts[class][:size])
 		s.parts[class] = s.parts[class][size:]
 	}
-	s.parts = nil
+	clear(s.parts)
 	return bytes.Join(tiles, nil)
 }
 
@@ -127,4 +121,28 @@ func movesOf(swaps []int, firstRow int) []move {
 		}
 	}
 	return moves
+}
+
+// panelBudget is the memory for the panels in use, in multiples of the first. The further
+// they run ahead of the updates, the longer a node can be late, or a link slow, before
+// the others wait. But each stays in memory until the last cell has used it.
+//
+// The budget decides which acks a checkpoint has, so it belongs to the [format].
+const panelBudget = 3
+
+// firstBlockedPanel returns the first panel that must wait until every cell has finished
+// a step. Panels shrink as the job goes on, so more of them fit the budget.
+func (l layout) firstBlockedPanel(step int) int {
+	return step + panelBudget*l.steps/max(1, l.steps-step)
+}
+
+// acksNeeded counts the acks that a panel waits for: one from each cell to its right.
+// The cells of its own column send their rows instead. Only the first panel that a
+// step blocks needs acks, as later ones wait for that panel.
+func (l layout) acksNeeded(panel int) int {
+	step := sort.Search(panel, func(step int) bool { return l.firstBlockedPanel(step) >= panel })
+	if l.firstBlockedPanel(step) != panel {
+		return 0
+	}
+	return len(l.active(step)) * (l.cols() - 1 - panel)
 }

@@ -36,7 +36,8 @@ type params struct {
 }
 
 func (l layout) params() []byte {
-	return appendFixed(nil, params{l.format, uint32(l.n), uint32(l.nrhs), uint32(l.block), uint32(l.classes)})
+	data, _ := binary.Append(nil, binary.LittleEndian, params{l.format, uint32(l.n), uint32(l.nrhs), uint32(l.block), uint32(l.classes)})
+	return data
 }
 
 func parseParams(data []byte) (layout, error) {

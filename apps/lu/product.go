@@ -10,46 +10,37 @@ import (
 	"math"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// product is A·v, and |A|·|v|, which is the size of the terms that went into it.
-type product struct{ signed, absolute []float64 }
-
-// scan is what a pass over the matrix finds.
+// scan is what a pass over the matrix finds. As a message, it has one class's rows,
+// and the columns that it has passed so far.
 type scan struct {
-	products []product // one for each vector
+	// These have a column for each vector v: A·v, and |A|·|v|, which is the size of
+	// the terms that went into it.
+	signed, absolute kernel.Matrix
 	// These have the largest magnitude in each row, except in format 1, and in each column.
 	rowMax, colMax []float64
 }
 
-// partialScan is the scan of one class so far, as a message.
-type partialScan struct {
-	// These have a row for each of the class's, and a column for each vector.
-	signed, absolute kernel.Matrix
-	rowMax           []float64
-	// colMax grows from cell to cell.
-	colMax []float64
-}
-
-func (l layout) viewPartialScan(data []float64, class, vectors int) partialScan {
+func (l layout) viewScan(data []float64, class, vectors int) scan {
 	size, rows := l.rows(class)*vectors, l.rowMaxima(class)
-	return partialScan{kernel.Dense(data[:size], vectors), kernel.Dense(data[size:2*size], vectors), data[2*size:][:rows], data[2*size+rows:]}
+	return scan{kernel.Dense(data[:size], vectors), kernel.Dense(data[size:2*size], vectors), data[2*size:][:rows], data[2*size+rows:]}
 }
 
 // scan multiplies the matrix, which must be in place, without the kernel, whose
 // work it is there to check.
 func (d driver) scan(ctx context.Context, vectors ...[]float64) (scan, error) {
-	s := scan{rowMax: make([]float64, d.n), colMax: make([]float64, d.n)}
+	s := scan{kernel.Zeros(d.n, len(vectors)), kernel.Zeros(d.n, len(vectors)), make([]float64, d.n), make([]float64, d.n)}
 	batch := kernel.Zeros(d.n, len(vectors))
 	for v, vector := range vectors {
-		s.products = append(s.products, product{make([]float64, d.n), make([]float64, d.n)})
 		batch.SetColumn(v, vector)
 	}
 	err := d.sweep(ctx, kindScan, []kernel.Matrix{batch}, func(_, class int, sums []float64) {
-		t := d.viewPartialScan(sums, class, len(vectors))
+		t := d.viewScan(sums, class, len(vectors))
 		for j, size := range t.colMax {
 			s.colMax[j] = max(s.colMax[j], size)
 		}
@@ -57,10 +48,8 @@ func (d driver) scan(ctx context.Context, vectors ...[]float64) (scan, error) {
 			s.rowMax[d.global(class, i)] = size
 		}
 		for i := range d.rows(class) {
-			row := d.global(class, i)
-			for v, p := range s.products {
-				p.signed[row], p.absolute[row] = t.signed.Row(i)[v], t.absolute.Row(i)[v]
-			}
+			copy(s.signed.Row(d.global(class, i)), t.signed.Row(i))
+			copy(s.absolute.Row(d.global(class, i)), t.absolute.Row(i))
 		}
 	})
 	return s, err
@@ -87,18 +76,14 @@ func (d driver) multiply(ctx context.Context, x kernel.Matrix, take func(row, co
 // sweep sends batches of vectors through the matrix, several at a time, and gives
 // each class's sums to take.
 func (d driver) sweep(ctx context.Context, k kind, batches []kernel.Matrix, take func(batch, class int, sums []float64)) error {
-	underWay := make(chan struct{}, sweepsAtOnce*d.classes)
+	underWay := semaphore.NewWeighted(int64(sweepsAtOnce * d.classes))
 	// Unread sums pause the handlers, and with them the input that Send
 	// waits for, so the two directions must not wait for each other.
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		for i, batch := range batches {
-			for range d.classes {
-				select {
-				case underWay <- struct{}{}:
-				case <-ctx.Done():
-					return context.Cause(ctx)
-				}
+			if underWay.Acquire(ctx, int64(d.classes)) != nil {
+				return context.Cause(ctx)
 			}
 			if err := d.beginSweep(ctx, k, i, batch); err != nil {
 				return err
@@ -118,7 +103,7 @@ func (d driver) sweep(ctx context.Context, k kind, batches []kernel.Matrix, take
 			}
 			class, _ := d.place(msg.From)
 			take(batch, class, view[float64](msg.Data))
-			<-underWay
+			underWay.Release(1)
 		}
 		return nil
 	})
@@ -168,7 +153,7 @@ func (s *tileCell) addToScan(ctx cell.Context, msg cell.Message) {
 	vectors, first := s.vectors(), s.firstColumn(s.col)
 	data := make([]float64, 2*s.tiles.Rows*vectors.Cols+s.rowMaxima(s.class)+first+s.tiles.Cols)
 	copy(data, view[float64](msg.Data))
-	t := s.viewPartialScan(data, s.class, vectors.Cols)
+	t := s.viewScan(data, s.class, vectors.Cols)
 	for i := range s.tiles.Rows {
 		row := s.tiles.Row(i)
 		colMax := t.colMax[first:][:len(row)]

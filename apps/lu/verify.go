@@ -41,7 +41,7 @@ func (d driver) verify(ctx context.Context, sys loaded, y kernel.Matrix) (v verd
 		return v, err
 	}
 
-	normA := norm(sys.original.products[0].absolute)
+	normA := norm(sys.original.absolute.Data)
 	for j := range d.nrhs {
 		size := residual(normDefect[j], normX[j], sys.b.Column(j), normA)
 		if v.residual = max(v.residual, size); size >= tolerance && normX[j] < 0x1p-1022 {
@@ -84,14 +84,14 @@ func (d driver) defects(ctx context.Context, sys loaded, y kernel.Matrix, take f
 	for side, at := range place {
 		e := sys.estimates[(side-d.nrhs)/probeCount]
 		for i, r := range probe(side-e.first, e.weights) {
-			take(i, side, r, r-s.products[at].signed[i])
+			take(i, side, r, r-s.signed.Row(i)[at])
 		}
 	}
 	subtract := func(row, side int, ay float64) {
 		b := sys.scaling.side(row, side, sys.b.Row(row)[side])
 		take(row, side, b, b-ay)
 	}
-	for i, ay := range s.products[0].signed {
+	for i, ay := range s.signed.Column(0) {
 		subtract(i, 0, ay)
 	}
 	return d.multiply(ctx, y.ColRange(1, d.nrhs), func(row, col int, ay float64) { subtract(row, 1+col, ay) })

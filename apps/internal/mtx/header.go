@@ -30,18 +30,16 @@ type header struct {
 const bannerExample = `"%%MatrixMarket matrix coordinate real general"`
 
 func (r *Reader) readBanner() error {
-	var line []byte
-	for len(line) == 0 {
-		if !r.lines.Scan() {
-			if err := r.scanError(); err != nil {
-				return err
-			}
-			return fmt.Errorf("%s: the file is empty", r.name)
-		}
-		r.line++
-		line = bytes.TrimSpace(r.lines.Bytes())
+	line, err := r.nextLine()
+	for err == nil && len(bytes.TrimSpace(line)) == 0 {
+		line, err = r.nextLine()
 	}
-	words := strings.Fields(strings.ToLower(strings.TrimLeft(string(line), "%")))
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s: the file is empty", r.name)
+	} else if err != nil {
+		return err
+	}
+	words := strings.Fields(strings.ToLower(strings.TrimLeft(string(bytes.TrimSpace(line)), "%")))
 	if len(words) == 0 || words[0] != "matrixmarket" {
 		return r.lineError("not a Matrix Market file: it must begin with a line like %s", bannerExample)
 	}

@@ -1,8 +1,6 @@
 package mtx
 
 import (
-	"errors"
-	"io"
 	"math"
 	"slices"
 	"strings"
@@ -26,15 +24,10 @@ func read(text string) ([]float64, error) {
 	}
 	rows, cols := r.Size()
 	a := make([]float64, rows*cols)
-	for {
-		e, err := r.Next()
-		if errors.Is(err, io.EOF) {
-			return a, nil
-		} else if err != nil {
-			return nil, err
-		}
-		a[e.Row*cols+e.Col] += e.Value
-	}
+	return a, r.Read(func(row, col int, value float64) error {
+		a[row*int(cols)+col] += value
+		return nil
+	})
 }
 
 func TestForms(t *testing.T) {
@@ -135,15 +128,15 @@ func FuzzEntriesAreFiniteAndInRange(f *testing.F) {
 	f.Add(banner + "array real skew-symmetric\n3 3\n1\n2\n3")
 	f.Fuzz(func(t *testing.T, text string) {
 		r, err := NewReader(strings.NewReader(text), "a.mtx")
-		for err == nil {
-			var e Entry
-			if e, err = r.Next(); err != nil {
-				return
-			}
-			if rows, cols := r.Size(); min(e.Row, e.Col) < 0 || e.Row >= rows || e.Col >= cols || math.IsNaN(e.Value-e.Value) {
-				t.Fatalf("%v in a matrix of %d × %d", e, rows, cols)
-			}
+		if err != nil {
+			return
 		}
+		_ = r.Read(func(row, col int, value float64) error { // most texts are refused
+			if rows, cols := r.Size(); min(row, col) < 0 || int64(row) >= rows || int64(col) >= cols || math.IsNaN(value-value) {
+				t.Fatalf("%v at (%d, %d) in a matrix of %d × %d", value, row, col, rows, cols)
+			}
+			return nil
+		})
 	})
 }
 

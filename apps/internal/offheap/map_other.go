@@ -7,5 +7,3 @@ package offheap
 func allocate(size int) ([]byte, error) { return make([]byte, size), nil }
 
 func free([]byte) error { return nil }
-
-func discard([]byte) {}

@@ -5,11 +5,7 @@ package offheap
 import "golang.org/x/sys/unix"
 
 func allocate(size int) ([]byte, error) {
-	data, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err == nil {
-		preferHugePages(data)
-	}
-	return data, err
+	return unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 }
 
 func free(data []byte) error { return unix.Munmap(data) }

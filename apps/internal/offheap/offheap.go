@@ -26,6 +26,7 @@ func New(size int) (Buffer, error) {
 	if err != nil {
 		return Buffer{}, fmt.Errorf("allocate %s: %w", humanize.IBytes(uint64(size)), err)
 	}
+	preferHugePages(data)
 	return Buffer{data}, nil
 }
 

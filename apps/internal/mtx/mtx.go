@@ -4,6 +4,7 @@ package mtx
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,10 +19,10 @@ const (
 	bufferBytes  = 64 << 10
 )
 
-// Entry is a number to add to the matrix, at a place that counts from 0.
-type Entry struct {
-	Row, Col int64
-	Value    float64
+// entry is a number to add to the matrix, at a place that counts from 0.
+type entry struct {
+	row, col int64
+	value    float64
 }
 
 // Reader reads one matrix. Its errors name the file and, if it has one, the line.
@@ -34,9 +35,6 @@ type Reader struct {
 
 	read     int64 // stored entries so far
 	row, col int64 // the place of an array's next value
-	// mirror is the image of the last entry, if that is still to be returned.
-	mirror    Entry
-	hasMirror bool
 	// below and above record the triangles in which entries were stored.
 	below, above bool
 }
@@ -60,53 +58,49 @@ func NewReader(src io.Reader, name string) (*Reader, error) {
 // Size returns the declared size, which may be far beyond any memory.
 func (r *Reader) Size() (rows, cols int64) { return r.rows, r.cols }
 
-// Next returns the next entry, or [io.EOF] once the file has proved to be
-// complete. Values are finite. A place may come more than once, and the entries
-// that a symmetric file leaves out are included.
-func (r *Reader) Next() (Entry, error) {
-	if r.hasMirror {
-		r.hasMirror = false
-		return r.mirror, nil
-	}
-	fields, err := r.nextFields()
-	switch {
-	case errors.Is(err, io.EOF) && r.read < r.stored:
-		return Entry{}, r.truncated()
-	case err != nil:
-		return Entry{}, err
-	case r.read == r.stored:
-		return Entry{}, r.lineError("too many entries: the header declares %d", r.stored)
-	}
-	var e Entry
+// Read gives add the entries that are not zero, and makes sure that the file is
+// complete. Values are finite, and places count from 0. A place may come more than
+// once, and the entries that a symmetric file leaves out are included.
+func (r *Reader) Read(add func(row, col int, value float64) error) error {
+	parse := r.coordinateEntry
 	if r.array {
-		e, err = r.arrayEntry(fields)
-	} else {
-		e, err = r.coordinateEntry(fields)
+		parse = r.arrayEntry
 	}
-	if err == nil && r.symmetry != general {
-		err = r.reflect(e)
+	for ; r.read < r.stored; r.read++ {
+		fields, err := r.nextFields()
+		if errors.Is(err, io.EOF) {
+			return r.truncated()
+		} else if err != nil {
+			return err
+		}
+		e, err := parse(fields)
+		if err == nil && e.value != 0 {
+			err = r.reflect(e, add)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return Entry{}, err
+	if _, err := r.nextFields(); !errors.Is(err, io.EOF) {
+		return cmp.Or(err, r.lineError("too many entries: the header declares %d", r.stored))
 	}
-	r.read++
-	return e, nil
+	return nil
 }
 
-func (r *Reader) arrayEntry(fields [][]byte) (e Entry, err error) {
+func (r *Reader) arrayEntry(fields [][]byte) (e entry, err error) {
 	if len(fields) != 1 {
 		return e, r.lineError("expected one value a line, column after column, and found %s", quote(r.lines.Bytes()))
 	}
-	e.Row, e.Col = r.row, r.col
+	e.row, e.col = r.row, r.col
 	if r.row++; r.row == r.rows {
 		r.col++
 		r.row = r.firstRow(r.col)
 	}
-	e.Value, err = r.value(fields[0])
+	e.value, err = r.value(fields[0])
 	return e, err
 }
 
-func (r *Reader) coordinateEntry(fields [][]byte) (e Entry, err error) {
+func (r *Reader) coordinateEntry(fields [][]byte) (e entry, err error) {
 	want, form := 3, "row column value"
 	if r.pattern {
 		want, form = 2, "row column"
@@ -118,40 +112,36 @@ func (r *Reader) coordinateEntry(fields [][]byte) (e Entry, err error) {
 		}
 		return e, wrong
 	}
-	if e.Row, err = r.index(fields[0], "row", r.rows); err != nil {
+	if e.row, err = r.index(fields[0], "row", r.rows); err != nil {
 		return e, err
 	}
-	if e.Col, err = r.index(fields[1], "column", r.cols); err != nil {
+	if e.col, err = r.index(fields[1], "column", r.cols); err != nil {
 		return e, err
 	}
-	e.Value = 1
+	e.value = 1
 	if !r.pattern {
-		e.Value, err = r.value(fields[2])
+		e.value, err = r.value(fields[2])
 	}
 	return e, err
 }
 
-// reflect queues the mirror image of an entry of a symmetric matrix.
-func (r *Reader) reflect(e Entry) error {
-	if e.Value == 0 {
-		return nil
+// reflect gives add an entry, and then its mirror image if the matrix has one.
+func (r *Reader) reflect(e entry, add func(row, col int, value float64) error) error {
+	if e.row == e.col && r.symmetry == skew {
+		return r.lineError("a skew-symmetric matrix has only zeros on its diagonal")
 	}
-	if e.Row == e.Col {
-		if r.symmetry == skew {
-			return r.lineError("a skew-symmetric matrix has only zeros on its diagonal")
-		}
-		return nil
+	if err := add(int(e.row), int(e.col), e.value); err != nil || e.row == e.col || r.symmetry == general {
+		return err
 	}
 	// Either triangle will do. With both, each value would count twice.
-	r.below, r.above = r.below || e.Row > e.Col, r.above || e.Row < e.Col
+	r.below, r.above = r.below || e.row > e.col, r.above || e.row < e.col
 	if r.below && r.above {
 		return r.lineError("a symmetric file stores one triangle, and this has entries in both; if it holds the whole matrix, declare it general")
 	}
-	r.mirror, r.hasMirror = Entry{e.Col, e.Row, e.Value}, true
 	if r.symmetry == skew {
-		r.mirror.Value = -e.Value
+		e.value = -e.value
 	}
-	return nil
+	return add(int(e.col), int(e.row), e.value)
 }
 
 func (r *Reader) index(field []byte, what string, limit int64) (int64, error) {
@@ -177,31 +167,28 @@ func (r *Reader) value(field []byte) (float64, error) {
 
 // nextFields splits the next line that is neither blank nor a comment.
 func (r *Reader) nextFields() ([][]byte, error) {
-	for r.lines.Scan() {
-		r.line++
-		// After a failed read, the scanner still hands out the broken last line.
-		if err := r.scanError(); err != nil {
-			return nil, err
-		}
-		if r.fields = appendFields(r.fields[:0], r.lines.Bytes()); len(r.fields) > 0 {
-			return r.fields, nil
+	for {
+		line, err := r.nextLine()
+		if r.fields = appendFields(r.fields[:0], line); err != nil || len(r.fields) > 0 {
+			return r.fields, err
 		}
 	}
-	if err := r.scanError(); err != nil {
-		return nil, err
-	}
-	return nil, io.EOF
 }
 
-func (r *Reader) scanError() error {
+// nextLine returns [io.EOF] after the last line.
+func (r *Reader) nextLine() ([]byte, error) {
+	more := r.lines.Scan()
 	switch err := r.lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
 		r.line++
-		return r.lineError("the line is longer than %d bytes", maxLineBytes)
-	case err != nil:
-		return fmt.Errorf("%s: %w", r.name, err)
+		return nil, r.lineError("the line is longer than %d bytes", maxLineBytes)
+	case err != nil: // the scanner still hands out the broken last line
+		return nil, fmt.Errorf("%s: %w", r.name, err)
+	case !more:
+		return nil, io.EOF
 	}
-	return nil
+	r.line++
+	return r.lines.Bytes(), nil
 }
 
 func (r *Reader) truncated() error {
@@ -214,4 +201,17 @@ func (r *Reader) formError(form string) error {
 
 func (r *Reader) lineError(format string, args ...any) error {
 	return fmt.Errorf("%s, line %d: %s", r.name, r.line, fmt.Sprintf(format, args...))
+}
+
+// WriteArray writes x, which has rows of the given length, as an array. Reading
+// it gives back every bit.
+func WriteArray(w io.Writer, x []float64, cols int) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprintf(out, "%%%%MatrixMarket matrix array real general\n%d %d\n", len(x)/cols, cols)
+	for col := range cols {
+		for i := col; i < len(x); i += cols {
+			fmt.Fprintf(out, "%.16e\n", x[i])
+		}
+	}
+	return out.Flush() // reports the first failed write too
 }

@@ -167,11 +167,9 @@ func (b *block) finish(ctx cell.Context) {
 	b.state, b.spare = state{Step: b.cfg.Steps}, nil
 }
 
-func cost(area image.Rectangle, steps int) cell.Cost {
-	return cell.Cost{Bytes: 16 * int64(area.Dx()+2) * int64(area.Dy()+2), Work: float64(area.Dx()*area.Dy()) * float64(steps)}
+func (b *block) Cost() cell.Cost {
+	return cell.Cost{Bytes: 16 * int64(b.w+2) * int64(b.h+2), Work: float64(b.w*b.h) * float64(b.cfg.Steps-b.Step)}
 }
-
-func (b *block) Cost() cell.Cost { return cost(b.cfg.area(b.id), b.cfg.Steps-b.Step) }
 
 func (b *block) AppendBinary(data []byte) ([]byte, error) {
 	buf := bytes.NewBuffer(data)

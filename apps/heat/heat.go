@@ -115,7 +115,7 @@ func plan(data []byte) (cell.Plan, error) {
 	return collective.Using(cell.Plan{
 		Rows: c.side(), Cols: c.side(), Unit: "updates",
 		New:  func(id vnode.ID) cell.Cell { return newBlock(c, id) },
-		Cost: func(id vnode.ID) cell.Cost { return cost(c.area(id), c.Steps) },
+		Cost: func(id vnode.ID) cell.Cost { return newBlock(c, id).Cost() },
 	}, fastestChange), nil
 }
 

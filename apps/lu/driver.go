@@ -44,37 +44,33 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 	}
 	end := d.job.Elapsed()
 
-	v, err := d.verify(ctx, sys, y)
-	if err == nil && v.refinable && d.format > 1 {
+	r := &Result{N: d.n, NRHS: d.nrhs, vector: d.rhs == nil || d.rhs.vector}
+	refinable, err := d.verify(ctx, sys, y, r)
+	if err == nil && refinable && d.format > 1 {
 		if err := d.refine(ctx, sys, y); err != nil {
 			return nil, err
 		}
 		end = d.job.Elapsed()
-		v, err = d.verify(ctx, sys, y)
+		_, err = d.verify(ctx, sys, y, r)
 	}
 	if err != nil {
 		return nil, err
 	}
-	x := y.Data[:0] // without the probes, in place
+	r.X = y.Data[:0] // without the probes, in place
 	for i := range d.n {
 		for j, value := range y.Row(i)[:d.nrhs] {
-			x = append(x, sys.scaling.toX(i, j, value))
+			r.X = append(r.X, sys.scaling.toX(i, j, value))
 		}
 	}
+	r.Digest = fmt.Sprintf("%x", sha256.Sum256(bytesOf(r.X)))
 
-	kernels, err := d.collectKernels(ctx)
-	if err != nil {
+	n := float64(d.n)
+	r.Seconds = max(end-start, time.Microsecond).Seconds() // some clocks are too coarse for a tiny job
+	r.GFLOPS = (2*n*n*n/3 + 3*n*n/2) / r.Seconds / 1e9
+	if r.Kernel, err = d.collectKernels(ctx); err != nil {
 		return nil, err
 	}
-	// Some clocks are too coarse for a tiny job.
-	n, seconds := float64(d.n), max(end-start, time.Microsecond).Seconds()
-	return &Result{
-		N: d.n, NRHS: d.nrhs, X: x, vector: d.rhs == nil || d.rhs.vector,
-		Seconds: seconds, GFLOPS: (2*n*n*n/3 + 3*n*n/2) / seconds / 1e9,
-		Residual: v.residual, RCond: v.rcond, unstable: v.unstable,
-		Digest: fmt.Sprintf("%x", sha256.Sum256(bytesOf(x))),
-		Kernel: kernels.String(),
-	}, nil
+	return r, nil
 }
 
 // load fills sides, and puts the scaled system into the cells.
@@ -188,20 +184,19 @@ func (d driver) solve(ctx context.Context, x kernel.Matrix) error {
 	return nil
 }
 
-// collectKernels finds out which kernels have done the job's arithmetic. A recovery must
+// collectKernels names the kernels that have done the job's arithmetic. A recovery must
 // repeat all output, and this answer depends on which node ran what. So it is a single
 // message, and the job's last.
-func (d driver) collectKernels(ctx context.Context) (kernel.Kinds, error) {
-	var none kernel.Kinds
-	if err := d.job.Multicast(ctx, d.columns(0, 1), kindKernels.tag(0), []byte{byte(none)}); err != nil {
-		return none, err
+func (d driver) collectKernels(ctx context.Context) (string, error) {
+	if err := d.job.Multicast(ctx, d.columns(0, 1), kindKernels.tag(0), []byte{0}); err != nil {
+		return "", err
 	}
 	msg, err := d.job.Recv(ctx)
 	if err != nil {
-		return none, err
+		return "", err
 	}
 	if msg.Tag != kindKernels.tag(0) || len(msg.Data) != 1 {
-		return none, unexpected(msg)
+		return "", unexpected(msg)
 	}
-	return kernel.Kinds(msg.Data[0]), nil
+	return kernel.Kinds(msg.Data[0]).String(), nil
 }

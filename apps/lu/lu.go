@@ -81,7 +81,7 @@ type Result struct {
 	cell.Report
 
 	vector   bool // b had one dimension
-	unstable bool // a low RCond may be the elimination's fault
+	unstable bool // the backward error is more than rounding, so a low RCond may be the elimination's fault
 }
 
 // IllConditioned reports whether X may have no right digit: RCond is below 2⁻⁵³.
@@ -128,12 +128,9 @@ func (cfg Config) Check() error {
 	if isStream(cfg.Matrix) {
 		return nil
 	}
-	sys, err := openSystem(context.Background(), cfg)
-	if err != nil {
-		return err
-	}
-	sys.close()
-	return nil
+	sys := &system{}
+	defer sys.close()
+	return sys.open(context.Background(), cfg)
 }
 
 func (cfg Config) checkSettings() error {
@@ -160,11 +157,11 @@ func Solve(ctx context.Context, c cell.Cluster, cfg Config) (*Result, error) {
 	if err := cfg.checkSettings(); err != nil {
 		return nil, err
 	}
-	sys, err := openSystem(ctx, cfg)
-	if err != nil {
+	sys := &system{}
+	defer sys.close()
+	if err := sys.open(ctx, cfg); err != nil {
 		return nil, err
 	}
-	defer sys.close()
 
 	var result *Result
 	report, err := c.Run(ctx, cell.Spec{

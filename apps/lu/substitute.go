@@ -9,7 +9,6 @@ import (
 	"bytes"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
-	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -54,17 +53,15 @@ func (s *tileCell) substitute(ctx cell.Context, data []byte) {
 	if s.holdsDiagonal() {
 		x = y.RowRange(u.Rows, y.Rows)
 		kernel.SolveUpper(s.blockRows(s.col, s.col+1), x)
-		var others []vnode.ID
+		var others []int
 		for class := range min(s.col, s.classes) {
 			if class != s.class {
-				others = append(others, s.id(class, s.col))
+				others = append(others, class)
 			}
 		}
 		// A copy, so that the driver's queue does not keep all of y alive.
 		block := bytes.Clone(bytesOf(x.Data))
-		if len(others) > 0 {
-			cell.GiveAll(ctx, vnode.Of(others...), kindX.tag(s.step), block)
-		}
+		cell.GiveAll(ctx, s.column(s.col, others), kindX.tag(s.step), block)
 		cell.Give(ctx, cell.Driver, kindX.tag(s.step), block)
 	}
 	y = y.RowRange(0, u.Rows)

@@ -12,16 +12,9 @@ type system struct {
 	matrix, rhs *matrixFile // nil for a random A, and for b = A·1
 }
 
-func openSystem(ctx context.Context, cfg Config) (*system, error) {
-	s := &system{seed: cfg.Seed}
-	if err := s.open(ctx, cfg); err != nil {
-		s.close()
-		return nil, err
-	}
-	return s, nil
-}
-
+// open reads the headers. The caller must close s, also after an error.
 func (s *system) open(ctx context.Context, cfg Config) (err error) {
+	s.seed = cfg.Seed
 	n, nrhs := int64(cfg.N), int64(1)
 	if cfg.Matrix != "" {
 		s.matrix = &matrixFile{path: cfg.Matrix}

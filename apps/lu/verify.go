@@ -8,16 +8,10 @@ import (
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
-// verdict is what the check of a solution finds.
-type verdict struct {
-	residual, rcond float64
-	// unstable says that the backward error is more than rounding, and refinable
-	// that rcond is too low, but would do with a smaller backward error.
-	unstable, refinable bool
-}
-
-// verify checks the solutions y against A, which it loads and scales again in place of the factors.
-func (d driver) verify(ctx context.Context, sys loaded, y kernel.Matrix) (v verdict, err error) {
+// verify checks the solutions y against A, which it loads and scales again in place of the
+// factors, and puts its findings in r. y is refinable if RCond is too low, but would do
+// with a smaller backward error.
+func (d driver) verify(ctx context.Context, sys loaded, y kernel.Matrix, r *Result) (refinable bool, err error) {
 	normX, normDefect := make([]float64, d.nrhs), make([]float64, d.nrhs)
 	for i := range d.n {
 		for j, value := range y.Row(i)[:d.nrhs] {
@@ -38,25 +32,24 @@ func (d driver) verify(ctx context.Context, sys loaded, y kernel.Matrix) (v verd
 		}
 	})
 	if err != nil {
-		return v, err
+		return false, err
 	}
 
+	r.Residual, r.RCond, r.unstable = 0, 0, true
 	normA := norm(sys.original.absolute.Data)
 	for j := range d.nrhs {
 		size := residual(normDefect[j], normX[j], sys.b.Column(j), normA)
-		if v.residual = max(v.residual, size); size >= tolerance && normX[j] < 0x1p-1022 {
-			return v, d.withPath(fmt.Errorf("the solution underflows double precision: %s", adviceScale))
+		if r.Residual = max(r.Residual, size); size >= tolerance && normX[j] < 0x1p-1022 {
+			return false, d.withPath(fmt.Errorf("the solution underflows double precision: %s", adviceScale))
 		}
 	}
 	var best float64 // rcond without the backward error
-	v.unstable = true
 	for _, e := range sys.estimates {
 		gain := e.amplification(sys.estimates[0])
-		v.rcond, best = max(v.rcond, epsilon/(e.unseen+e.backward)/gain), max(best, epsilon/e.unseen/gain)
-		v.unstable = v.unstable && e.backward >= tolerance*float64(d.n)*epsilon
+		r.RCond, best = max(r.RCond, epsilon/(e.unseen+e.backward)/gain), max(best, epsilon/e.unseen/gain)
+		r.unstable = r.unstable && e.backward >= tolerance*float64(d.n)*epsilon
 	}
-	v.refinable = v.rcond < epsilon && best >= epsilon && v.residual < tolerance
-	return v, nil
+	return r.IllConditioned() && best >= epsilon && r.Residual < tolerance, nil
 }
 
 // defects loads the scaled A, and gives take each element of b and of b−Ay, for B and the checked probes.

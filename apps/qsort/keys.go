@@ -37,9 +37,6 @@ func (s *scratch) generate(l layout, id vnode.ID) []uint64 {
 }
 
 func (l layout) keyPivots() []uint64 {
-	if l.Cells == 1 {
-		return nil
-	}
 	sample := make([]uint64, l.cells()*samplesPerCell)
 	stride := l.Size / keySize / int64(len(sample))
 	for i := range sample {
@@ -92,7 +89,7 @@ func (s summary) followedBy(t summary) summary {
 	}
 }
 
-func driveKeys(ctx context.Context, job cell.Job, l layout, r *Result) error {
+func (l layout) driveKeys(ctx context.Context, job cell.Job, r *Result) error {
 	before, err := collectSummaries(ctx, job, l, tagGenerate, nil)
 	if err != nil {
 		return err

@@ -92,9 +92,7 @@ func Keys(ctx context.Context, c cell.Cluster, n int64, seed uint64, opts cell.O
 		return nil, fmt.Errorf("%w: %d keys would need %.3g bytes", cell.ErrMemory, n, 2*keySize*float64(n))
 	}
 	l := newLayout(n*keySize, true, Order{}, seed)
-	return run(ctx, c, l, opts, func(ctx context.Context, job cell.Job, r *Result) error {
-		return driveKeys(ctx, job, l, r)
-	})
+	return run(ctx, c, l, opts, l.driveKeys)
 }
 
 func run(ctx context.Context, c cell.Cluster, l layout, opts cell.Options, drive func(context.Context, cell.Job, *Result) error) (_ *Result, err error) {

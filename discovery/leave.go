@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 )
@@ -36,7 +37,7 @@ func (m *Membership) Leave(ctx context.Context) error {
 	// A member's leave waits for its children, so a child must not wait for a member.
 	child := m.Self().Role == Child
 	othersDone := func() bool {
-		return !m.net.Relaying() || !slices.ContainsFunc(m.Members(), func(other Member) bool {
+		return !m.net.Relaying() || !slices.ContainsFunc(slices.Collect(maps.Values(m.members)), func(other Member) bool {
 			return other.State == Leaving && other.ID != m.net.ID() && (!child || other.Role == Child)
 		})
 	}

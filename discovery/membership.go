@@ -67,8 +67,8 @@ type Membership struct {
 	refreshDue chan struct{} // wakes watch
 	syncDue    chan struct{} // wakes sync
 
-	// The order of locks is refreshing, notifying, mu. memberlist's callbacks take mu
-	// while it holds its own lock, so memberlist must not be called under mu.
+	// The order of locks is refreshing, notifying, mu, the overlay's. memberlist's callbacks
+	// take mu while it holds its own lock, so memberlist must not be called under mu.
 	refreshing sync.Mutex // held from a survey until the subscribers have its changes
 	notifying  sync.Mutex // held while a subscriber is called
 
@@ -80,7 +80,7 @@ type Membership struct {
 	members     map[peer.ID]Member // as last reported to the subscribers
 	size        [2]int             // the members and routes that were last logged
 	subscribers []*subscriber
-	refreshed   chan struct{} // closed and replaced after each refresh
+	refreshed   cond.Var // raised after each refresh, and by Close
 }
 
 type subscriber struct {
@@ -107,7 +107,6 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 			Traits: cfg.Traits,
 		},
 		detector:    NewDetector(),
-		refreshed:   make(chan struct{}),
 		badMetadata: rate.Sometimes{Interval: time.Minute},
 	}
 	if m.log == nil {
@@ -186,6 +185,7 @@ func (m *Membership) Subscribe(f func(Member)) (cancel func()) {
 func (m *Membership) Close() error {
 	m.mu.Lock()
 	m.end()
+	m.refreshed.Raise()
 	m.mu.Unlock()
 	m.running.Wait()
 	err := m.list.Load().Shutdown()
@@ -195,7 +195,7 @@ func (m *Membership) Close() error {
 }
 
 // wake asks for a refresh.
-func (m *Membership) wake() { trySend(m.refreshDue, struct{}{}) }
+func (m *Membership) wake() { cond.Offer(m.refreshDue, struct{}{}) }
 
 // watch refreshes the members after each change, until the membership is closed.
 func (m *Membership) watch() {
@@ -211,26 +211,16 @@ func (m *Membership) watch() {
 		m.followAddresses()
 		m.refresh()
 		m.compact()
-		trySend(m.syncDue, struct{}{})
+		cond.Offer(m.syncDue, struct{}{})
 		m.mu.Lock()
 		inDoubt, members := m.detector.InDoubt(), len(m.members)
 		m.mu.Unlock()
 		if again = nil; inDoubt {
 			again = time.After(ReviewInterval)
 		}
-		if !m.sleep(ReviewPause(members)) {
+		if cond.Sleep(m.life, ReviewPause(members)) != nil {
 			return
 		}
-	}
-}
-
-// sleep reports false if the membership was closed meanwhile.
-func (m *Membership) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-m.life.Done():
-		return false
 	}
 }
 
@@ -259,8 +249,7 @@ func (m *Membership) refresh() {
 		m.size = size
 		m.log.Info("the cluster has changed", "members", size[0], "routes", size[1])
 	}
-	close(m.refreshed)
-	m.refreshed = make(chan struct{})
+	m.refreshed.Raise()
 }
 
 // apply ends or opens the flow with a member whose state has changed, and notifies
@@ -306,26 +295,20 @@ func (m *Membership) notify(member Member) (wasPresent bool) {
 	return wasPresent
 }
 
-// await waits until done returns true, at most for limit. It looks again after
-// every refresh. Reaching the limit is no error.
+// await waits until done, which is called with mu held, returns true, at most for limit.
+// It looks again after every refresh. Reaching the limit is no error.
 func (m *Membership) await(ctx context.Context, limit time.Duration, done func() bool) error {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	for {
-		m.mu.Lock()
-		refreshed := m.refreshed
-		m.mu.Unlock()
-		if done() {
-			return nil
-		}
-		select {
-		case <-refreshed:
-		case <-timer.C:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-m.life.Done():
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for !done() {
+		if m.life.Err() != nil {
 			return routing.ErrClosed
 		}
+		if m.refreshed.Wait(limited, &m.mu) != nil {
+			return ctx.Err()
+		}
 	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -93,7 +94,7 @@ func (s *seedTracker) watch() {
 	gone := make(chan struct{}, 1)
 	defer s.m.Subscribe(func(member Member) {
 		if (member.State == Left || member.State == Failed) && s.isAtSeed(member.ID) {
-			trySend(gone, struct{}{})
+			cond.Offer(gone, struct{}{})
 		}
 	})()
 	warnings := rate.Sometimes{Interval: time.Hour}

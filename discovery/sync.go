@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -55,10 +56,10 @@ func (m *Membership) sync() {
 			m.log.Debug("no exchange of member lists", "for", id.Short(), "why", err)
 			pause = max(pause, ReviewInterval)
 		}
-		if !m.sleep(pause) {
+		if cond.Sleep(m.life, pause) != nil {
 			return
 		}
-		trySend(m.syncDue, struct{}{})
+		cond.Offer(m.syncDue, struct{}{})
 	}
 }
 

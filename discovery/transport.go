@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -47,7 +48,7 @@ const (
 var dummyAddr = &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1}
 
 func (m *Membership) receiveGossip(_ peer.ID, packet []byte) {
-	trySend(m.list.Load().transport.packets, &memberlist.Packet{Buf: packet, From: dummyAddr, Timestamp: time.Now()})
+	cond.Offer(m.list.Load().transport.packets, &memberlist.Packet{Buf: packet, From: dummyAddr, Timestamp: time.Now()})
 }
 
 // serveExchange replies only once the caller is reported as present, so a joiner is
@@ -184,11 +185,3 @@ func (c *bufferConn) Write(p []byte) (int, error) {
 func (c *bufferConn) Close() error              { c.close(); return nil }
 func (*bufferConn) RemoteAddr() net.Addr        { return dummyAddr }
 func (*bufferConn) SetDeadline(time.Time) error { return nil }
-
-// trySend drops v if the channel is full.
-func trySend[T any](to chan T, v T) {
-	select {
-	case to <- v:
-	default:
-	}
-}

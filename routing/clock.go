@@ -125,7 +125,7 @@ func (o *Overlay) tick() {
 		o.forgetTargets()
 		o.checkAddresses()
 	}
-	o.notify()
+	o.progress.Raise()
 	switch {
 	case o.now < o.fastUntil || len(o.busyFlows) > 0:
 		o.interval = TickInterval

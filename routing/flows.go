@@ -229,7 +229,7 @@ func (o *Overlay) receiveAck(from peer.ID, a flow.Ack) {
 	if !busy || r.flow.AckDue() {
 		o.schedule(r)
 	}
-	o.notify()
+	o.progress.Raise()
 }
 
 // loopBack is the link of the node's flow to itself.

@@ -120,5 +120,5 @@ func (o *Overlay) receivePong(n *neighbour, number uint64) {
 		o.table.SetRTT(n.id, rtt)
 	}
 	o.noteInformed(n)
-	o.notify()
+	o.progress.Raise()
 }

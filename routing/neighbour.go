@@ -142,5 +142,5 @@ func (o *Overlay) disconnect(n *neighbour, why error) {
 	o.dropDetours(func(d detour) bool { return d.relay == n })
 	o.reroute(n.id)
 	o.followRoutes()
-	o.notify()
+	o.progress.Raise()
 }

@@ -33,6 +33,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/backbone"
 	"github.com/phx-grid/phx/routing/dsdv"
 	"github.com/phx-grid/phx/routing/link"
@@ -125,7 +126,7 @@ type Overlay struct {
 	informed       map[peer.ID]struct{} // the nodes that this one's goodbye is sure to reach
 	pool           relayPool
 	relayUntil     time.Duration // until then the node counts as a relay
-	progress       chan struct{} // see await
+	progress       cond.Var      // see await
 }
 
 // New binds the port. Nothing is accepted or delivered before [Overlay.Start].
@@ -196,6 +197,7 @@ func (o *Overlay) Close() error {
 	o.closing.Do(func() {
 		o.mu.Lock()
 		o.stage = closed
+		o.progress.Raise()
 		o.mu.Unlock()
 		o.end()
 		o.rpc.Close()
@@ -231,35 +233,19 @@ func (o *Overlay) spawn(f func()) {
 }
 
 // await waits until done, which is called with mu held, returns true. It looks
-// again at every tick and after every call of notify.
+// again at every tick and whenever progress is raised.
 func (o *Overlay) await(ctx context.Context, done func() bool) error {
-	for {
-		o.mu.Lock()
-		if done() {
-			o.mu.Unlock()
-			return nil
-		}
-		if o.progress == nil {
-			o.progress = make(chan struct{})
-		}
-		progress := o.progress
-		o.mu.Unlock()
-
-		select {
-		case <-progress:
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-o.life.Done():
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for !done() {
+		if o.stage == closed {
 			return ErrClosed
 		}
+		if err := o.progress.Wait(ctx, &o.mu); err != nil {
+			return err
+		}
 	}
-}
-
-func (o *Overlay) notify() {
-	if o.progress != nil {
-		close(o.progress)
-		o.progress = nil
-	}
+	return nil
 }
 
 func stoppedTimer() *time.Timer {
@@ -273,9 +259,4 @@ type wakeup chan struct{}
 
 func newWakeup() wakeup { return make(wakeup, 1) }
 
-func (s wakeup) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
+func (s wakeup) raise() { cond.Offer(s, struct{}{}) }

@@ -129,7 +129,7 @@ func (o *Overlay) drop(r *remote, nextEpoch uint64) *tombstone {
 	delete(o.remotes, r.id)
 	o.recent = nil
 	o.markChanged(r.id)
-	o.notify()
+	o.progress.Raise()
 	g := o.gone.add(r.id)
 	g.nextEpoch, g.reported = nextEpoch, true
 	return g

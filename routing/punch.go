@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
@@ -56,7 +57,7 @@ func (o *Overlay) publicAddrs() []string {
 	ctx, cancel := context.WithTimeout(o.life, observeWait)
 	defer cancel()
 	s.addrs = nil
-	for _, seen := range mapParallel(observers, func(w observer) netip.AddrPort {
+	for _, seen := range cond.Map(observers, func(w observer) netip.AddrPort {
 		seen, _ := o.endpoint.Observe(ctx, w.id, []string{w.addr.String()}) // without UDP there is nothing to see
 		return seen
 	}) {

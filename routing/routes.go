@@ -32,7 +32,7 @@ func (o *Overlay) followRoutes() {
 			}
 		}
 		if len(changed) > 0 {
-			o.notify()
+			o.progress.Raise()
 		}
 		actions := o.backbone.Actions()
 		for _, a := range actions {

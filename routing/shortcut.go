@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/dsdv"
 	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
@@ -97,7 +98,7 @@ func (o *Overlay) findRelay(to peer.ID, memory time.Duration) {
 	var relay *neighbour
 	if best > 2 {
 		for batch := range o.relays(to) {
-			offers := mapParallel(batch, func(id peer.ID) int { return o.hopsThrough(id, to, memory) })
+			offers := cond.Map(batch, func(id peer.ID) int { return o.hopsThrough(id, to, memory) })
 			o.mu.Lock()
 			for i, hops := range offers {
 				if n := o.neighbours[batch[i]]; n != nil && hops < best {

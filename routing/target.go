@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
@@ -136,12 +137,13 @@ func (o *Overlay) forgetTargets() {
 // DialBack returns the kinds of link by which this node reaches the endpoint id
 // at addrs.
 func (o *Overlay) DialBack(ctx context.Context, id peer.ID, addrs []string) []link.Kind {
-	kinds := []link.Kind{link.TCP, link.QUIC}
-	return filterParallel(kinds, func(kind link.Kind) bool {
+	reached := cond.Map([]link.Kind{link.TCP, link.QUIC}, func(kind link.Kind) link.Kind {
 		conn, err := o.endpoint.DialOver(ctx, kind, id, addrs, link.Probe)
-		if err == nil {
-			conn.Close()
+		if err != nil {
+			return ""
 		}
-		return err == nil
+		conn.Close()
+		return kind
 	})
+	return slices.DeleteFunc(reached, func(kind link.Kind) bool { return kind == "" })
 }

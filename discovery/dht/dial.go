@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -19,6 +18,7 @@ import (
 	manet "github.com/multiformats/go-multiaddr/net"
 	"github.com/multiformats/go-multistream"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -52,12 +52,7 @@ func parseRendezvous(addrs []string) ([]*rendezvous, error) {
 // reachAll connects to all of named at once. It returns those that answer, and an
 // error that tells of the rest.
 func (h *host) reachAll(ctx context.Context, named []*rendezvous) (reached []p2p.ID, err error) {
-	failures := make([]error, len(named))
-	var dialling sync.WaitGroup
-	for i, r := range named {
-		dialling.Go(func() { failures[i] = h.reach(ctx, r) })
-	}
-	dialling.Wait()
+	failures := cond.Map(named, func(r *rendezvous) error { return h.reach(ctx, r) })
 	var silent []string
 	for i, r := range named {
 		if failures[i] != nil {

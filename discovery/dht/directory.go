@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	kad "github.com/libp2p/go-libp2p-kad-dht"
 	pb "github.com/libp2p/go-libp2p-kad-dht/pb"
@@ -15,6 +14,7 @@ import (
 	"github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/routing/link"
 )
@@ -59,10 +59,7 @@ func openDirectory(c Cluster, secret string) (*directory, error) {
 		return nil, err
 	}
 	d.host.Network().Notify(&network.NotifyBundle{DisconnectedF: func(network.Network, network.Conn) {
-		select {
-		case d.hungUp <- struct{}{}:
-		default:
-		}
+		cond.Offer(d.hungUp, struct{}{})
 	}})
 	return d, nil
 }
@@ -85,12 +82,7 @@ func (d *directory) exchange(ctx context.Context, own *link.Contact) ([]record, 
 		}
 	}
 	servers, unreached := d.servers(ctx)
-	answers := make([]*pb.Message, len(servers))
-	var asking sync.WaitGroup
-	for i, id := range servers {
-		asking.Go(func() { answers[i] = d.ask(ctx, id, own != nil) })
-	}
-	asking.Wait()
+	answers := cond.Map(servers, func(id p2p.ID) *pb.Message { return d.ask(ctx, id, own != nil) })
 	switch answers = slices.DeleteFunc(answers, func(m *pb.Message) bool { return m == nil }); {
 	case len(answers) > 0:
 		return d.read(answers), nil

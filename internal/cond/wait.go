@@ -50,3 +50,22 @@ func (m *Monitor) Await(ctx context.Context, done func() bool) error {
 	defer m.Unlock()
 	return m.Changed.Until(ctx, &m.Mutex, done)
 }
+
+// Map calls f with all the items at once, and returns the results in their order.
+func Map[T, R any](items []T, f func(T) R) []R {
+	results := make([]R, len(items))
+	var wg sync.WaitGroup
+	for i, item := range items {
+		wg.Go(func() { results[i] = f(item) })
+	}
+	wg.Wait()
+	return results
+}
+
+// Offer sends v, or drops it if the channel is full.
+func Offer[T any](to chan<- T, v T) {
+	select {
+	case to <- v:
+	default:
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -40,7 +41,7 @@ func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	if len(seeds) == 0 {
 		return errors.New("no seed to join through")
 	}
-	s := newSeedTracker(m, seeds)
+	s := &seedTracker{m: m, seeds: slices.Clone(seeds), nodeAt: map[string]peer.ID{}}
 	// All seeds are tried at once, so that a dead one costs no time.
 	failures := firstToWork(ctx, seeds, len(seeds), s.joinWithRetries)
 	if len(failures) > 0 && (!s.isSeed.Load() || slices.ContainsFunc(failures, answered)) {
@@ -90,7 +91,7 @@ func firstToWork(ctx context.Context, targets []string, limit int, try func(cont
 // JoinMember is [Membership.Join] through one particular node. It tries once, and
 // never joins any other node at addr.
 func (m *Membership) JoinMember(ctx context.Context, id peer.ID, addr string) error {
-	if _, err := m.net.ConnectTo(ctx, id, addr); err != nil {
+	if _, err := m.net.Connect(ctx, id, addr); err != nil {
 		return err
 	}
 	if err := m.syncWithSeed(ctx, id, addr); err != nil {
@@ -178,4 +179,20 @@ func (m *Membership) spawn(f func()) bool {
 	}
 	m.running.Go(f)
 	return true
+}
+
+// Seeker is what a rendezvous needs of a running node to find the node's cluster.
+type Seeker struct {
+	Token string
+	Links []string
+	// Wait is how long to go on trying a rendezvous that does not answer.
+	Wait   time.Duration
+	Logger *slog.Logger
+
+	// Contact returns how to reach the node now.
+	Contact func() link.Contact
+	// Members returns the present members, the node included.
+	Members func() []peer.ID
+	// Join merges the node's cluster with that of the node id at addr.
+	Join func(ctx context.Context, id peer.ID, addr string) error
 }

@@ -10,6 +10,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -100,7 +101,7 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 		return nil, err
 	}
 	m := &Membership{
-		net: o, log: cfg.Logger, seedWait: cfg.SeedWait,
+		net: o, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), seedWait: cfg.SeedWait,
 		refreshDue: make(chan struct{}, 1), syncDue: make(chan struct{}, 1), exchanges: semaphore.NewWeighted(maxExchanges),
 		self: Metadata{
 			Revision: 1, Contact: o.Contact(), Name: cfg.Name, Workers: uint32(min(cfg.Workers, math.MaxInt32)),
@@ -108,9 +109,6 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 		},
 		detector:    NewDetector(),
 		badMetadata: rate.Sometimes{Interval: time.Minute},
-	}
-	if m.log == nil {
-		m.log = slog.New(slog.DiscardHandler)
 	}
 	m.self.trim()
 	m.members = map[peer.ID]Member{o.ID(): m.self.member(Alive)}
@@ -309,6 +307,46 @@ func (m *Membership) await(ctx context.Context, limit time.Duration, done func()
 		if m.refreshed.Wait(limited, &m.mu) != nil {
 			return ctx.Err()
 		}
+	}
+	return nil
+}
+
+// maxLinger bounds how long a node that has left goes on relaying for others
+// that are leaving.
+const maxLinger = 10 * time.Second
+
+// SetLeaving tells the others that this node is Leaving. It does not block.
+func (m *Membership) SetLeaving() {
+	m.mu.Lock()
+	already := m.leaving
+	m.leaving = true
+	m.mu.Unlock()
+	if already {
+		return
+	}
+	m.broadcastStatus()
+	m.wake()
+}
+
+// Leave waits until every message has arrived, and says goodbye: the others see
+// this node as Left. Close it and the overlay next.
+func (m *Membership) Leave(ctx context.Context) error {
+	m.SetLeaving()
+	if err := m.net.Depart(ctx); err != nil {
+		return err
+	}
+	// A leaver whose only path leads through this node would seem to fail if this
+	// node went now. So it lingers, although its own leave is complete.
+	m.refresh() // takes in the latest status notices
+	// A member's leave waits for its children, so a child must not wait for a member.
+	child := m.Self().Role == Child
+	othersDone := func() bool {
+		return !m.net.Relaying() || !slices.ContainsFunc(slices.Collect(maps.Values(m.members)), func(other Member) bool {
+			return other.State == Leaving && other.ID != m.net.ID() && (!child || other.Role == Child)
+		})
+	}
+	if m.await(ctx, maxLinger, othersDone) == nil {
+		_ = m.net.Settle(ctx)
 	}
 	return nil
 }

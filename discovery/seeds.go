@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -39,10 +41,6 @@ type seedTracker struct {
 	nodeAt map[string]peer.ID // the node that was last found at each address
 }
 
-func newSeedTracker(m *Membership, seeds []string) *seedTracker {
-	return &seedTracker{m: m, seeds: slices.Clone(seeds), nodeAt: map[string]peer.ID{}}
-}
-
 // addressesOf returns what to dial for a seed, in a random order so that many
 // joiners spread out. A seed that does not resolve is returned as it is, and the dial
 // reports why.
@@ -72,7 +70,7 @@ func (s *seedTracker) joinAny(ctx context.Context, seed string, addrs []string) 
 }
 
 func (s *seedTracker) joinThrough(ctx context.Context, addr string) error {
-	id, err := s.m.net.Connect(ctx, addr)
+	id, err := s.m.net.Connect(ctx, peer.ID{}, addr)
 	if err == nil {
 		err = s.m.syncWithSeed(ctx, id, addr)
 	}
@@ -163,4 +161,30 @@ func (s *seedTracker) unclaimedAddrs() (unclaimed []string) {
 		}
 	}
 	return unclaimed
+}
+
+// lookupTimeout is as long as a dial waits for its first reply.
+const lookupTimeout = 3 * time.Second
+
+// lookup is the resolver. Tests replace it, so that they do not ask the machine's.
+var lookup = net.DefaultResolver.LookupNetIP
+
+// ResolveSeed returns all the addresses of host:port, or of a host with the default
+// port. A dial would settle for the first that answers, which may be the dialler's own.
+// It returns none for a seed that is malformed or unknown.
+func ResolveSeed(ctx context.Context, seed string) (addrs []netip.AddrPort) {
+	host, port, err := link.SplitAddr(seed, link.DefaultPort)
+	if err != nil {
+		return nil
+	}
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), port)}
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	ips, _ := lookup(ctx, "ip", host) // dialling the name tells what is wrong with it
+	for _, ip := range ips {
+		addrs = append(addrs, netip.AddrPortFrom(ip.Unmap(), port))
+	}
+	return addrs
 }

@@ -103,10 +103,11 @@ func (m *Membership) expect(msg exchangeMessage) {
 
 // transport is memberlist's [memberlist.NodeAwareTransport].
 type transport struct {
-	m       *Membership
-	packets chan *memberlist.Packet
-	streams chan net.Conn
-	done    chan struct{} // closed by Shutdown
+	memberlist.Transport // nil: memberlist calls the methods that take a node's name instead
+	m                    *Membership
+	packets              chan *memberlist.Packet
+	streams              chan net.Conn
+	done                 chan struct{} // closed by Shutdown
 }
 
 // serve gives memberlist a stream, unless it has been shut down.
@@ -137,14 +138,6 @@ func (t *transport) DialAddressTimeout(to memberlist.Address, _ time.Duration) (
 		m.expect(reply)
 		return reply.List, err
 	}}, err
-}
-
-func (t *transport) WriteTo(packet []byte, addr string) (time.Time, error) {
-	return t.WriteToAddress(packet, memberlist.Address{Addr: addr})
-}
-
-func (t *transport) DialTimeout(addr string, timeout time.Duration) (net.Conn, error) {
-	return t.DialAddressTimeout(memberlist.Address{Addr: addr}, timeout)
 }
 
 func (*transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {

@@ -18,18 +18,10 @@ const (
 	askerTimeout = 10 * time.Second
 )
 
-// AskConfig is what an outsider needs to ask a member.
-type AskConfig struct {
-	Token string
-	// Links and Network are as in [Config].
-	Links   []string
-	Network link.Network
-}
-
 // Ask carries a request of [rpc.Method.CallFromOutside] to the member at addr, on a
 // link of its own. The asker needs the token, and does not become a member.
-func Ask(ctx context.Context, cfg AskConfig, addr string, request []byte) ([]byte, error) {
-	endpoint, err := link.New(link.Config{Token: cfg.Token, Kinds: cfg.Links, Network: cfg.Network})
+func Ask(ctx context.Context, cfg link.Config, addr string, request []byte) ([]byte, error) {
+	endpoint, err := link.New(cfg)
 	if err != nil {
 		return nil, err
 	}

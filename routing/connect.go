@@ -108,13 +108,7 @@ func notLoopback(addr string) bool {
 // dial adopts the link that it gets, over one kind or, for "", any. It is never
 // cut short by a link from the other side: that side may have adopted this one.
 func (o *Overlay) dial(id peer.ID, kind link.Kind, addrs []string, asked bool) {
-	var conn *link.Conn
-	var err error
-	if kind == "" {
-		conn, err = o.endpoint.Dial(o.life, id, addrs, link.Member)
-	} else {
-		conn, err = o.endpoint.DialOver(o.life, kind, id, addrs, link.Member)
-	}
+	conn, err := o.endpoint.DialOver(o.life, kind, id, addrs, link.Member)
 	if err != nil {
 		o.log.Debug("dial failed", "peer", id.Short(), "why", err)
 		return

@@ -98,7 +98,8 @@ func (o *Overlay) Settle(ctx context.Context) error {
 				waiting++
 			}
 		}
-		return waiting == 0 && (o.goodbyeDelivered() || o.now >= patience || !o.knowsOthers())
+		alone := len(o.remotes) <= 1 // one flow is to the node itself
+		return waiting == 0 && (o.goodbyeDelivered() || o.now >= patience || alone)
 	})
 	if err != nil && waiting > 0 {
 		return fmt.Errorf("%d nodes have not acknowledged the goodbye: %w", waiting, err)
@@ -126,16 +127,6 @@ func (o *Overlay) noteInformed(n *neighbour) {
 func (o *Overlay) goodbyeDelivered() bool {
 	for id := range o.informed {
 		if !o.hasLeft(id) {
-			return true
-		}
-	}
-	return false
-}
-
-// knowsOthers reports whether any member may still be there.
-func (o *Overlay) knowsOthers() bool {
-	for id := range o.remotes {
-		if id != o.id {
 			return true
 		}
 	}

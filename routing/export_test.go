@@ -6,7 +6,7 @@ const LinkCreditBytes = linkCreditBytes
 func (o *Overlay) RemoveRelayPool() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.pool.free -= relayPoolBytes
+	o.poolFree -= relayPoolBytes
 }
 
 // Links returns the number of the node's links, and how many are in the backbone.

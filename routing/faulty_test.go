@@ -89,7 +89,7 @@ func (r *rig) warns(why string) {
 		r.t.Errorf("the log lacks %q:\n%s", why, log)
 	}
 	answer, err := echo.CallFromOutside("up", func(request []byte) ([]byte, error) {
-		return Ask(r.t.Context(), AskConfig{Token: "token", Network: r.network.Host("asker")}, r.Addr(), request)
+		return Ask(r.t.Context(), link.Config{Token: "token", Network: r.network.Host("asker")}, r.Addr(), request)
 	})
 	if answer != "up" {
 		r.t.Errorf("the node answers %q (%v)", answer, err)

@@ -79,8 +79,8 @@ func FuzzFrames(f *testing.F) {
 			r.warns("")
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if len(r.neighbours) > 0 || r.pool.free != relayPoolBytes {
-				t.Errorf("%d links are left, and %d bytes of the pool", len(r.neighbours), r.pool.free)
+			if len(r.neighbours) > 0 || r.poolFree != relayPoolBytes {
+				t.Errorf("%d links are left, and %d bytes of the pool", len(r.neighbours), r.poolFree)
 			}
 		})
 	})

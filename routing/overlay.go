@@ -124,9 +124,9 @@ type Overlay struct {
 	goodbyes       []goodbye
 	stage          stage
 	informed       map[peer.ID]struct{} // the nodes that this one's goodbye is sure to reach
-	pool           relayPool
-	relayUntil     time.Duration // until then the node counts as a relay
-	progress       cond.Var      // see await
+	poolFree       int                  // what is left of the memory that all links share, to take bursts
+	relayUntil     time.Duration        // until then the node counts as a relay
+	progress       cond.Var             // see await
 }
 
 // New binds the port. Nothing is accepted or delivered before [Overlay.Start].
@@ -148,7 +148,7 @@ func New(cfg Config) (*Overlay, error) {
 		remotes:    map[peer.ID]*remote{},
 		targets:    map[peer.ID]*target{},
 		gone:       tombstones{byID: map[peer.ID]*tombstone{}},
-		pool:       relayPool{free: cmp.Or(cfg.RelayPoolBytes, relayPoolBytes)},
+		poolFree:   cmp.Or(cfg.RelayPoolBytes, relayPoolBytes),
 		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
 		clock: clock{read: time.Now(), interval: TickInterval,
 			ticks: time.NewTimer(TickInterval), routesDue: time.NewTimer(RouteDelay), nextCleanup: cleanupInterval},

@@ -18,6 +18,7 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -293,7 +294,7 @@ func TestAsk(t *testing.T) {
 			})
 			ask := func(token, request string) error {
 				answer, err := repeat.CallFromOutside([]byte(request), func(data []byte) ([]byte, error) {
-					return routing.Ask(t.Context(), routing.AskConfig{Token: token, Links: []string{kind}}, o.Addr(), data)
+					return routing.Ask(t.Context(), link.Config{Token: token, Kinds: []string{kind}}, o.Addr(), data)
 				})
 				if err == nil && !bytes.Equal(answer, bytes.Repeat([]byte(request), 100_000)) {
 					return errors.New("the answer is wrong")

@@ -35,14 +35,6 @@ type observations struct {
 	until time.Time
 }
 
-// observer is a node that can be asked how this one's UDP port looks from outside.
-// This node has dialled it before, and so can dial it again.
-type observer struct {
-	id   peer.ID
-	addr netip.AddrPort
-	rank int
-}
-
 func (o *Overlay) publicAddrs() []string {
 	s := &o.observations
 	s.mu.Lock()
@@ -57,8 +49,8 @@ func (o *Overlay) publicAddrs() []string {
 	ctx, cancel := context.WithTimeout(o.life, observeWait)
 	defer cancel()
 	s.addrs = nil
-	for _, seen := range cond.Map(observers, func(w observer) netip.AddrPort {
-		seen, _ := o.endpoint.Observe(ctx, w.id, []string{w.addr.String()}) // without UDP there is nothing to see
+	for _, seen := range cond.Map(observers, func(t target) netip.AddrPort {
+		seen, _ := o.endpoint.Observe(ctx, t.id, []string{t.reached.String()}) // without UDP there is nothing to see
 		return seen
 	}) {
 		if seen.IsValid() && !slices.Contains(s.addrs, seen.String()) {
@@ -69,27 +61,27 @@ func (o *Overlay) publicAddrs() []string {
 	return s.addrs
 }
 
-// observers prefers the nodes that are likely to be outside: those at public
-// addresses, and seeds.
-func (o *Overlay) observers() (all []observer) {
-	if !o.endpoint.Uses(link.QUIC) {
-		return nil
-	}
+// observers returns nodes to ask how this one's UDP port looks from outside. This node
+// has dialled them before, and so can dial them again.
+func (o *Overlay) observers() (all []target) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for id, t := range o.targets {
 		if ip := t.reached.Addr(); ip.IsValid() && !ip.IsLoopback() && o.nextHop(id) != nil {
-			w := observer{id: id, addr: t.reached}
-			if ip.IsPrivate() {
-				w.rank += 2
-			}
-			if t.seed == "" {
-				w.rank++
-			}
-			all = append(all, w)
+			all = append(all, *t)
 		}
 	}
-	slices.SortFunc(all, func(a, b observer) int { return cmp.Compare(a.rank, b.rank) })
+	// Nodes at public addresses, and then seeds, are the likeliest to be outside.
+	rank := func(t target) (rank int) {
+		if t.reached.Addr().IsPrivate() {
+			rank += 2
+		}
+		if t.seed == "" {
+			rank++
+		}
+		return rank
+	}
+	slices.SortFunc(all, func(a, b target) int { return cmp.Compare(rank(a), rank(b)) })
 	return all[:min(len(all), maxObservers)]
 }
 

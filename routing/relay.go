@@ -86,17 +86,6 @@ func (l *classBytes) allows(class, credit int) bool {
 	return l.total < credit || class >= len(l.byClass) || l.byClass[class] == 0
 }
 
-// relayPool is the memory that all links share, to take bursts.
-type relayPool struct{ free int }
-
-func (p *relayPool) take(bytes int) bool {
-	if bytes > p.free {
-		return false
-	}
-	p.free -= bytes
-	return true
-}
-
 // relay queues a frame for its next hop, or drops it if there is none.
 func (o *Overlay) relay(from *neighbour, kind frameKind, e envelope, contents []byte) error {
 	e.hops++
@@ -123,13 +112,15 @@ func (o *Overlay) relay(from *neighbour, kind frameKind, e envelope, contents []
 	if !from.owes.allows(e.hops-1, o.linkCredit) {
 		return errOverdrawn
 	}
-	from.owes.add(e.hops-1, transitCost(len(contents)))
+	cost := transitCost(len(contents))
+	from.owes.add(e.hops-1, cost)
 	t.debtor = from
 	if next == nil {
 		o.release(t)
 		return nil
 	}
-	if o.pool.take(transitCost(len(contents))) {
+	if cost <= o.poolFree {
+		o.poolFree -= cost
 		t.refund()
 		t.debtor = nil
 	}
@@ -148,7 +139,7 @@ func (o *Overlay) release(t transit) {
 	if t.debtor != nil {
 		t.refund()
 	} else {
-		o.pool.free += transitCost(len(t.contents))
+		o.poolFree += transitCost(len(t.contents))
 	}
 	if t.buffer != nil {
 		chunkBuffers.Put(t.buffer)

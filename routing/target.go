@@ -64,13 +64,8 @@ func (o *Overlay) target(id peer.ID) *target {
 	return t
 }
 
-// Connect links the node to whichever member is at addr.
-func (o *Overlay) Connect(ctx context.Context, addr string) (peer.ID, error) {
-	return o.ConnectTo(ctx, peer.ID{}, addr)
-}
-
-// ConnectTo is Connect, but refuses any node other than want, unless that is zero.
-func (o *Overlay) ConnectTo(ctx context.Context, want peer.ID, addr string) (peer.ID, error) {
+// Connect links the node to the member want at addr, or to whichever is there if want is zero.
+func (o *Overlay) Connect(ctx context.Context, want peer.ID, addr string) (peer.ID, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(o.life, cancel)()

@@ -39,16 +39,9 @@ func (p *Policy) shortfall() int {
 	if p.degree >= enoughLinks {
 		return 0
 	}
-	own := p.dialsFor(toFill)
-	all := own
-	for _, l := range p.links {
-		if l.state != plain {
-			all++
-			if l.own {
-				own++
-			}
-		}
-	}
+	dials := countFunc(p.dials, func(m *member) bool { return m.dialling == toFill })
+	own := dials + countFunc(p.links, func(l *link) bool { return l.state != plain && l.own })
+	all := dials + len(p.links) - p.count(plain)
 	if p.small() {
 		return enoughLinks - all
 	}

@@ -145,11 +145,6 @@ func (p *Policy) send(l *link, msg Message) {
 	p.actions = append(p.actions, Action{Peer: l.id, Send: msg})
 }
 
-func (p *Policy) count(state linkState) (n int) {
-	for _, l := range p.links {
-		if l.state == state {
-			n++
-		}
-	}
-	return n
+func (p *Policy) count(state linkState) int {
+	return countFunc(p.links, func(l *link) bool { return l.state == state })
 }

@@ -134,15 +134,6 @@ func (p *Policy) endDial(m *member) purpose {
 	return why
 }
 
-func (p *Policy) dialsFor(why purpose) (n int) {
-	for _, m := range p.dials {
-		if m.dialling == why {
-			n++
-		}
-	}
-	return n
-}
-
 // postpone lengthens a member's back-off.
 func (p *Policy) postpone(m *member) {
 	first, limit := firstBackoff, maxBackoff
@@ -166,4 +157,13 @@ func (p *Policy) crowd() time.Duration { return time.Duration(len(p.routed)) * c
 func without[T comparable](list []T, item T) []T {
 	i := slices.Index(list, item)
 	return slices.Delete(list, i, i+1)
+}
+
+func countFunc[T any](list []T, match func(T) bool) (n int) {
+	for _, item := range list {
+		if match(item) {
+			n++
+		}
+	}
+	return n
 }

@@ -121,7 +121,7 @@ func (p *Policy) LinkUp(id peer.ID) {
 		p.misses /= 2
 	}
 	if why == toReconnect {
-		p.reconnected()
+		p.redialling.failed, p.redialling.next = 0, p.now+searchPause
 	}
 	m.met = true
 	m.link = &link{member: m, since: p.now}

@@ -112,7 +112,8 @@ func (p *Policy) search() {
 	p.searchLongLost()
 
 	// Dials in flight start at one and grow only as they fail.
-	if len(p.lost) == 0 || len(p.dials) >= maxDials || p.searches() >= min(1+r.failed, maxSearches) || !p.reached(r.next) {
+	searches := countFunc(p.dials, func(m *member) bool { return m.dialling == toReconnect && !m.met })
+	if len(p.lost) == 0 || len(p.dials) >= maxDials || searches >= min(1+r.failed, maxSearches) || !p.reached(r.next) {
 		return
 	}
 	m := p.best(p.lost, func(m *member) (int, bool) {
@@ -132,13 +133,7 @@ func (p *Policy) search() {
 func (p *Policy) longLost(m *member) bool { return m.met && !m.routed && p.absentFor(m, longLost) }
 
 func (p *Policy) searchLongLost() {
-	underWay := 0
-	for _, m := range p.dials {
-		if p.longLost(m) {
-			underWay++
-		}
-	}
-	if underWay >= maxLongDials || len(p.dials) >= maxDials {
+	if countFunc(p.dials, p.longLost) >= maxLongDials || len(p.dials) >= maxDials {
 		return
 	}
 	m := p.best(p.lost, func(m *member) (int, bool) {
@@ -157,17 +152,4 @@ func (p *Policy) missed(m *member) bool { return m.broken || p.overdue(m, routeG
 // their route to it do not dial at the same moment.
 func (p *Policy) turn(m *member) time.Duration {
 	return p.crowd() * time.Duration(m.id[15]^p.self[15]) / 256
-}
-
-func (p *Policy) searches() (n int) {
-	for _, m := range p.dials {
-		if m.dialling == toReconnect && !m.met {
-			n++
-		}
-	}
-	return n
-}
-
-func (p *Policy) reconnected() {
-	p.redialling.failed, p.redialling.next = 0, p.now+searchPause
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,10 +29,15 @@ const (
 // Dial returns the best link that any of addrs gives to the node want, or to any
 // other node of the cluster if want is zero. A missing port is [DefaultPort].
 func (e *Endpoint) Dial(ctx context.Context, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
-	return e.dial(ctx, e.transports, want, addrs, purpose)
+	return e.DialOver(ctx, "", want, addrs, purpose)
 }
 
-func (e *Endpoint) dial(ctx context.Context, over []transport, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
+// DialOver is [Endpoint.Dial] with one kind of link or, for "", any.
+func (e *Endpoint) DialOver(ctx context.Context, kind Kind, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
+	over := slices.DeleteFunc(slices.Clone(e.transports), func(t transport) bool { return kind != "" && t.kind() != kind })
+	if len(over) == 0 {
+		return nil, fmt.Errorf("%s links are switched off here", kind)
+	}
 	r := race{self: e.ID(), want: want, results: make(chan attempt)}
 	for _, addr := range addrs[:min(len(addrs), maxAddrs)] {
 		host, port, err := SplitAddr(addr, DefaultPort)
@@ -139,7 +145,7 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 			}
 		}
 		switch {
-		case best != nil && !anyBetter(pending, best.Kind):
+		case best != nil && !slices.ContainsFunc(kinds, func(k Kind) bool { return pending[k] > 0 && k.Better(best.Kind) }):
 			return best, nil
 		case len(pending) > 0:
 		case refusal != nil && (len(r.addrs) == 1 || len(waiting) == 0):
@@ -203,15 +209,6 @@ func keepBetter(held, found *Conn) *Conn {
 	}
 	found.Close()
 	return held
-}
-
-func anyBetter(pending map[Kind]int, than Kind) bool {
-	for kind := range pending {
-		if kind.Better(than) {
-			return true
-		}
-	}
-	return false
 }
 
 // Unanswered reports whether a dial failed because no node was there, so that

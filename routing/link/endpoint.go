@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -162,4 +163,9 @@ func (e *Endpoint) Close() {
 	for _, t := range e.transports {
 		t.close()
 	}
+}
+
+// Uses reports whether the endpoint has the given kind of link.
+func (e *Endpoint) Uses(kind Kind) bool {
+	return slices.ContainsFunc(e.transports, func(t transport) bool { return t.kind() == kind })
 }

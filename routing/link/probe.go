@@ -2,28 +2,11 @@ package link
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/netip"
-	"slices"
 
 	"github.com/phx-grid/phx/routing/peer"
 )
-
-// Uses reports whether the endpoint has the given kind of link.
-func (e *Endpoint) Uses(kind Kind) bool { return len(e.only(kind)) > 0 }
-
-func (e *Endpoint) only(kind Kind) []transport {
-	return slices.DeleteFunc(slices.Clone(e.transports), func(t transport) bool { return t.kind() != kind })
-}
-
-// DialOver is [Endpoint.Dial] with one kind of link.
-func (e *Endpoint) DialOver(ctx context.Context, kind Kind, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
-	if !e.Uses(kind) {
-		return nil, fmt.Errorf("%s links are switched off here", kind)
-	}
-	return e.dial(ctx, e.only(kind), want, addrs, purpose)
-}
 
 // Observe asks the node at addrs where this endpoint's UDP packets seem to come
 // from. Behind a NAT that is the mapping of its port, which others may dial.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -85,20 +84,16 @@ func (t *quicTransport) listen(addr string) (net.Addr, error) {
 func (t *quicTransport) accept(ctx context.Context) (incoming, error) {
 	conn, err := t.listener.Accept(ctx)
 	if err != nil {
-		return nil, err
+		return incoming{}, err
 	}
-	handshakeDone(conn)
-	return quicIncoming{conn}, nil
-}
-
-// quicIncoming has shown the token already, and has yet to open its stream.
-type quicIncoming struct{ conn *quic.Conn }
-
-func (c quicIncoming) remote() netip.AddrPort             { return addrPort(c.conn.RemoteAddr()) }
-func (quicIncoming) awaitFirstByte(context.Context) error { return nil }
-
-func (c quicIncoming) handshake(ctx context.Context) (*Conn, error) {
-	return openStream(ctx, &quicStream{conn: c.conn}, c.conn.AcceptStream)
+	handshakeDone(conn) // it has shown the token already, and has yet to open its stream
+	return incoming{
+		remote:         addrPort(conn.RemoteAddr()),
+		awaitFirstByte: func(context.Context) error { return nil },
+		handshake: func(ctx context.Context) (*Conn, error) {
+			return openStream(ctx, &quicStream{conn: conn}, conn.AcceptStream)
+		},
+	}, nil
 }
 
 func (t *quicTransport) dial(ctx context.Context, addr string, _ func()) (*Conn, error) {

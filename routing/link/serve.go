@@ -8,18 +8,20 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/phx-grid/phx/internal/cond"
 )
 
 // acceptPause is the rest after a failed accept, such as for lack of descriptors.
 const acceptPause = 100 * time.Millisecond
 
-// incoming is an incoming connection that is not a link yet. Its methods close it
+// incoming is an incoming connection that is not a link yet. Its functions close it
 // if they fail, or if their context ends first.
-type incoming interface {
-	remote() netip.AddrPort
+type incoming struct {
+	remote netip.AddrPort
 	// awaitFirstByte spends no memory on a handshake that may never begin.
-	awaitFirstByte(context.Context) error
-	handshake(context.Context) (*Conn, error)
+	awaitFirstByte func(context.Context) error
+	handshake      func(context.Context) (*Conn, error)
 }
 
 // acceptor accepts the links of one kind. Connections that have sent nothing are
@@ -33,23 +35,20 @@ type acceptor struct {
 	failures, refusals rate.Sometimes
 }
 
-func newAcceptor(t transport, s shmPolicy, log *slog.Logger) *acceptor {
-	return &acceptor{
-		transport: t, shmPolicy: s, log: log,
-		silent:      NewPending("silent connections", log),
-		handshaking: NewPending("unfinished handshakes", log),
-		failures:    rate.Sometimes{Interval: time.Minute},
-		refusals:    rate.Sometimes{Interval: time.Minute},
-	}
-}
-
 // Serve accepts links until ctx ends, and calls handle with each in a goroutine
 // of its own. handle owns the link. Serve returns when all calls have returned.
 func (e *Endpoint) Serve(ctx context.Context, handle func(*Conn)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for _, t := range e.transports {
-		wg.Go(func() { newAcceptor(t, e.shmPolicy, e.log).serve(ctx, handle) })
+		d := &acceptor{
+			transport: t, shmPolicy: e.shmPolicy, log: e.log,
+			silent:      NewPending("silent connections", e.log),
+			handshaking: NewPending("unfinished handshakes", e.log),
+			failures:    rate.Sometimes{Interval: time.Minute},
+			refusals:    rate.Sometimes{Interval: time.Minute},
+		}
+		wg.Go(func() { d.serve(ctx, handle) })
 	}
 }
 
@@ -59,10 +58,8 @@ func (d *acceptor) serve(ctx context.Context, handle func(*Conn)) {
 	for ctx.Err() == nil {
 		c, err := d.accept(ctx)
 		if err != nil {
-			select {
-			case <-time.After(acceptPause):
+			if cond.Sleep(ctx, acceptPause) == nil {
 				d.failures.Do(func() { d.log.Warn("cannot accept connections, and trying on", "kind", d.kind(), "why", err) })
-			case <-ctx.Done():
 			}
 			continue
 		}
@@ -90,7 +87,7 @@ func (d *acceptor) admit(setup context.Context, dismiss context.CancelFunc, c in
 	conn, err := c.handshake(setup)
 	if err != nil {
 		// No warning: nodes of other clusters may try this address among many.
-		d.refusals.Do(func() { d.log.Info("a handshake failed", "from", c.remote(), "why", err) })
+		d.refusals.Do(func() { d.log.Info("a handshake failed", "from", c.remote, "why", err) })
 		return nil
 	}
 	pipe, err := conn.awaitGreeting(setup, d.shmPolicy)

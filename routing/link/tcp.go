@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"net/netip"
 )
 
 // recordBytes is the size of the buffer above TLS, which would otherwise make a
@@ -47,24 +46,14 @@ func (t *tcpTransport) accept(ctx context.Context) (incoming, error) {
 	defer context.AfterFunc(ctx, t.close)()
 	raw, err := t.listener.Accept()
 	if err != nil {
-		return nil, err
+		return incoming{}, err
 	}
-	return tcpIncoming{t, newSocket(raw)}, nil
-}
-
-type tcpIncoming struct {
-	t    *tcpTransport
-	sock *socket
-}
-
-func (c tcpIncoming) remote() netip.AddrPort { return addrPort(c.sock.RemoteAddr()) }
-
-func (c tcpIncoming) awaitFirstByte(ctx context.Context) error {
-	return closeOnFailure(ctx, c.sock, c.sock.peek)
-}
-
-func (c tcpIncoming) handshake(ctx context.Context) (*Conn, error) {
-	return c.t.secure(ctx, c.sock, tls.Server)
+	sock := newSocket(raw)
+	return incoming{
+		remote:         addrPort(sock.RemoteAddr()),
+		awaitFirstByte: func(ctx context.Context) error { return closeOnFailure(ctx, sock, sock.peek) },
+		handshake:      func(ctx context.Context) (*Conn, error) { return t.secure(ctx, sock, tls.Server) },
+	}, nil
 }
 
 func (t *tcpTransport) dial(ctx context.Context, addr string, connected func()) (*Conn, error) {

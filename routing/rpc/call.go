@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,10 +55,7 @@ func (m Method[Request, Reply]) CallFromOutside(req Request, roundTrip func([]by
 // Handle sets the method's handler on a node. Each request gets a goroutine, whose
 // context ends when the node closes, or when a caller from outside hangs up.
 func (m Method[Request, Reply]) Handle(e *Endpoint, f func(ctx context.Context, from peer.ID, req Request) (Reply, error)) {
-	h := &handler{limit: m.Limit, active: map[request]bool{}}
-	if h.limit == 0 {
-		h.limit = defaultLimit
-	}
+	h := &handler{limit: cmp.Or(m.Limit, defaultLimit), active: map[request]bool{}}
 	h.run = func(ctx context.Context, from peer.ID, body []byte) ([]byte, error) {
 		var req Request
 		if err := Unmarshal(body, &req); err != nil {

@@ -76,7 +76,7 @@ func ask[Request, Reply any](ctx context.Context, c Client, m rpc.Method[Request
 	return m.CallFromOutside(req, func(request []byte) ([]byte, error) {
 		failure := errors.New("no seed to ask")
 		for i, seed := range c.Seeds {
-			reply, err := routing.Ask(ctx, routing.AskConfig{Token: c.Token, Links: c.Links, Network: c.Network}, seed, request)
+			reply, err := routing.Ask(ctx, link.Config{Token: c.Token, Kinds: c.Links, Network: c.Network}, seed, request)
 			switch {
 			case err == nil || ctx.Err() != nil:
 				return reply, err

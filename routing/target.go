@@ -90,10 +90,7 @@ func (o *Overlay) AwaitBackbone(ctx context.Context, id peer.ID) error {
 		if routed || o.neighbours[id] != nil {
 			return routed
 		}
-		for range o.table.Reachable() {
-			routed = true
-			break
-		}
+		routed = len(slices.Collect(o.table.Reachable())) > 0
 		return true
 	})
 	if err == nil && !routed {
@@ -132,13 +129,12 @@ func (o *Overlay) forgetTargets() {
 // DialBack returns the kinds of link by which this node reaches the endpoint id
 // at addrs.
 func (o *Overlay) DialBack(ctx context.Context, id peer.ID, addrs []string) []link.Kind {
-	reached := cond.Map([]link.Kind{link.TCP, link.QUIC}, func(kind link.Kind) link.Kind {
+	return slices.Concat(cond.Map([]link.Kind{link.TCP, link.QUIC}, func(kind link.Kind) []link.Kind {
 		conn, err := o.endpoint.DialOver(ctx, kind, id, addrs, link.Probe)
 		if err != nil {
-			return ""
+			return nil
 		}
 		conn.Close()
-		return kind
-	})
-	return slices.DeleteFunc(reached, func(kind link.Kind) bool { return kind == "" })
+		return []link.Kind{kind}
+	})...)
 }

@@ -54,10 +54,14 @@ type releaseKey struct{}
 // enter counts a handshake until its connection ends, or until [handshakeDone].
 func (g *handshakeLimiter) enter(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
 	host := addrPort(client.RemoteAddr).Addr()
-	if !g.take(host) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.total == maxQUICHandshakes || g.total >= limitHostsFrom && g.byHost[host] >= maxPerHost {
 		g.warnings.Do(func() { g.log.Warn("too many unfinished QUIC handshakes on the port: refusing more", "from", host) })
 		return nil, errTooManyHandshakes
 	}
+	g.total++
+	g.byHost[host]++
 	release := sync.OnceFunc(func() { g.release(host) })
 	context.AfterFunc(ctx, release)
 	return context.WithValue(ctx, releaseKey{}, release), nil
@@ -65,17 +69,6 @@ func (g *handshakeLimiter) enter(ctx context.Context, client *quic.ClientInfo) (
 
 // handshakeDone ends the count of a connection whose handshake is complete.
 func handshakeDone(conn *quic.Conn) { conn.Context().Value(releaseKey{}).(func())() }
-
-func (g *handshakeLimiter) take(host netip.Addr) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.total == maxQUICHandshakes || g.total >= limitHostsFrom && g.byHost[host] >= maxPerHost {
-		return false
-	}
-	g.total++
-	g.byHost[host]++
-	return true
-}
 
 func (g *handshakeLimiter) release(host netip.Addr) {
 	g.mu.Lock()

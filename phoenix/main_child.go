@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/node"
@@ -55,7 +56,7 @@ func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], 
 		onSignal(func() { c.end(errInterrupted) })
 	} else {
 		// A batch system signals every process, and not only phx.
-		onSignal(func() { offer(c.leave, setup.Node.LeaveTimeout) })
+		onSignal(func() { cond.Offer(c.leave, setup.Node.LeaveTimeout) })
 	}
 
 	n := setup.Node
@@ -159,21 +160,13 @@ func (c *child) readOrders() {
 		}
 		switch order.Kind {
 		case parentconn.Begin:
-			offer(c.begin, order.Members)
+			cond.Offer(c.begin, order.Members)
 		case parentconn.Leave:
-			offer(c.leave, order.Within)
+			cond.Offer(c.leave, order.Within)
 		case parentconn.End:
 			c.end(errJobOver)
-			offer(c.over, struct{}{})
+			cond.Offer(c.over, struct{}{})
 		}
-	}
-}
-
-// offer drops v if an earlier value is still waiting.
-func offer[T any](c chan<- T, v T) {
-	select {
-	case c <- v:
-	default:
 	}
 }
 

@@ -13,11 +13,11 @@ import (
 // Each invitation gives its worker a port that the job has not used before. So
 // the frames of an older generation, or of an evicted worker, find no receiver.
 type Frame struct {
+	Job           string
 	Kind          Kind
 	To            uint64
 	From          ownership.Endpoint
 	Payload, Body []byte
-	job           []byte
 }
 
 // DriverPort is the port of a job's driver.
@@ -43,18 +43,11 @@ const (
 	KindQuit    // the worker has dropped its part of the generation
 )
 
-// ReadFrame decodes a frame without copying it.
+// ReadFrame decodes a frame without copying its payload or body.
 func ReadFrame(from peer.ID, head, body []byte) (Frame, error) {
 	r := wire.NewReader(head)
-	f := Frame{job: r.Bytes(), Kind: Kind(r.Byte()), To: r.Uint(), From: ownership.Endpoint{Node: from, Port: r.Uint()}, Payload: r.Rest(), Body: body}
+	f := Frame{Job: r.Text(), Kind: Kind(r.Byte()), To: r.Uint(), From: ownership.Endpoint{Node: from, Port: r.Uint()}, Payload: r.Rest(), Body: body}
 	return f, r.Err()
-}
-
-// Addressee tells which state machine a frame is for. A node that has no worker
-// for a job makes one for an invitation, and drops other frames.
-func Addressee(head []byte) (job string, forDriver, invitation bool, err error) {
-	f, err := ReadFrame(peer.ID{}, head, nil)
-	return string(f.job), f.To == DriverPort, f.Kind == KindInvite, err
 }
 
 // End returns the frame that ends a job on a worker. It is also the answer to a

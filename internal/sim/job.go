@@ -172,18 +172,18 @@ func (j *jobLoad) promiseAtStake() promise {
 func (j *jobLoad) drivenFrom(n *node) bool { return j.driver != nil && j.driver.node == n }
 
 func (j *jobLoad) receive(n, from *node, head, body []byte) {
-	id, forDriver, invitation, err := job.Addressee(head)
+	f, err := job.ReadFrame(from.id, head, body)
 	switch {
 	case err != nil:
 		j.violate(onceInOrder, "%v cannot read a frame from %v: %v", n, from, err)
-	case !forDriver:
-		j.watchOrder(n, id, head)
-		j.jobNodes[n.index].receive(id, invitation, from, head, body)
-	case j.drivenFrom(n) && j.driver.id == id:
+	case f.To != job.DriverPort:
+		j.watchOrder(n, f.Job, head)
+		j.jobNodes[n.index].receive(from, f)
+	case j.drivenFrom(n) && j.driver.id == f.Job:
 		j.watchReport(from, head)
-		j.driver.call(func() { j.driver.Receive(from.id, head, body) })
+		j.driver.call(func() { j.driver.Receive(f) })
 	default:
-		n.send(from, job.End(id), nil)
+		n.send(from, job.End(f.Job), nil)
 	}
 }
 

@@ -90,7 +90,7 @@ func (d *driver) tryAction() bool {
 	switch o := d.script[0]; o.verb {
 	case verbSend:
 		data, counters := d.input()
-		sent, err := d.Send(o.to, o.tag, data)
+		sent, err := d.Send(o.to, o.tag, data, nil)
 		if err != nil && d.Err() == nil {
 			j.violate(j.promiseAtStake(), "the driver cannot send: %v", err)
 		}

@@ -78,13 +78,13 @@ func (j *jobLoad) start(n *node) {
 	j.jobNodes = append(j.jobNodes, c)
 }
 
-func (c *jobNode) receive(id string, invitation bool, from *node, head, body []byte) {
-	i := slices.IndexFunc(c.workers, func(w worker) bool { return w.job == id })
-	if i < 0 && invitation {
-		i, c.workers = len(c.workers), append(c.workers, c.newWorker(id, from))
+func (c *jobNode) receive(from *node, f job.Frame) {
+	i := slices.IndexFunc(c.workers, func(w worker) bool { return w.job == f.Job })
+	if i < 0 && f.Kind == job.KindInvite {
+		i, c.workers = len(c.workers), append(c.workers, c.newWorker(f.Job, from))
 	}
 	if i >= 0 {
-		c.workers[i].Receive(from.id, head, body)
+		c.workers[i].Receive(f)
 		c.step()
 	}
 }

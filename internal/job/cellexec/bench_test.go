@@ -102,10 +102,13 @@ func (b *bench) run(seconds int) {
 		}
 		for budget := 1000; len(b.frames) > 0 && budget > 0; budget-- {
 			f := job.Dequeue(&b.frames)
-			if b.tamper(&f); f.to == (peer.ID{}) {
-				b.driver.Receive(f.from, f.head, f.body)
-			} else if w := b.workers[f.to]; w != nil {
-				w.Receive(f.from, f.head, f.body)
+			b.tamper(&f)
+			switch frame, err := job.ReadFrame(f.from, f.head, f.body); {
+			case err != nil: // as the engine does
+			case f.to == peer.ID{}:
+				b.driver.Receive(frame)
+			case b.workers[f.to] != nil:
+				b.workers[f.to].Receive(frame)
 			}
 		}
 		perform(b.driver.Next)
@@ -121,7 +124,7 @@ func TestALeaverInAHurryGivesUpItsCopies(t *testing.T) {
 		b.addWorker(no + 1)
 	}
 	b.run(1)
-	_, err = b.driver.Send(vnode.Range(0, 4), 0, nil)
+	_, err = b.driver.Send(vnode.Range(0, 4), 0, nil, nil)
 	must(t, err)
 	b.run(5)
 

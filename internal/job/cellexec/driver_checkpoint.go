@@ -62,9 +62,9 @@ type checkpoints struct {
 	// memoryShort is set when the workers had less room for shards than they reported.
 	memoryShort bool
 
-	// commitTask waits for the driver's owner to take it. committing is set until it is done.
+	// commitTask waits for the driver's owner to take it. commitBegan is zero once it is done.
 	commitTask  *job.Task
-	committing  bool
+	commitBegan time.Time
 	diskRetryAt time.Time
 }
 

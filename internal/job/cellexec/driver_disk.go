@@ -36,7 +36,7 @@ type diskWrite struct {
 	file       checkpoint.File
 }
 
-func (d *Driver) diskWorks() bool { return !d.committing && d.env.Passed(d.diskRetryAt) }
+func (d *Driver) diskWorks() bool { return d.commitBegan.IsZero() && d.env.Passed(d.diskRetryAt) }
 
 // saveToDisk begins to write the latest checkpoint out of the workers' memory.
 func (d *Driver) saveToDisk() bool {
@@ -166,7 +166,7 @@ func (d *Driver) writeHistory(dw *diskWrite) (done bool, err error) {
 
 func (d *Driver) commit(dw *diskWrite) {
 	var file checkpoint.File
-	dw.committing, d.committing = true, true
+	dw.committing, d.commitBegan = true, d.env.Now()
 	d.commitTask = &job.Task{Work: func() (err error) {
 		if err = dw.w.Finish(); err != nil {
 			dw.draft.Discard()
@@ -176,7 +176,7 @@ func (d *Driver) commit(dw *diskWrite) {
 		return err
 	}, Then: func(err error) {
 		wanted := d.gen.diskWrite == dw
-		switch d.committing = false; {
+		switch d.commitBegan = (time.Time{}); {
 		case wanted && err == nil:
 			dw.file = file
 		case wanted:

@@ -29,10 +29,8 @@ type input struct {
 	count     uint64
 	// endsQuiet is set while the last entry is an entryQuiet.
 	endsQuiet bool
-	// sources stand in for data that can be read again. lastSourceData is the data
-	// of the last one, until it has been fed.
-	sources        []source
-	lastSourceData []byte
+	// sources stand in for data that can be read again, by the place of its entry.
+	sources map[spool.Position]*source
 
 	// digests has an inputHead for each input, if checkpoints outlive the driver. A job
 	// that resumes must repeat toRepeat of them, and has compared those before compared.
@@ -43,10 +41,9 @@ type input struct {
 
 // The first byte of an entry of the journal.
 const (
-	entryInput  = iota // the body is an envelope
+	entryInput  = iota // the body is an envelope, without its data if that has a source
 	entryOutput        // marks follow
 	entryQuiet
-	entrySource // an index of sources follows, and the body is an envelope without its data
 )
 
 // minSourceBytes is the smallest input that is read again instead of being kept.
@@ -55,10 +52,9 @@ const minSourceBytes = 16 << 10
 
 // source is the place from which an input's data can be read again.
 type source struct {
-	reader io.ReaderAt
-	offset int64
-	size   int
-	sum    uint32
+	*io.SectionReader
+	sum  uint32
+	data []byte // until it has first been fed
 }
 
 // feeder is how far one generation has come through the journal.
@@ -83,19 +79,8 @@ type cursor struct {
 func (in *input) repeating() bool { return in.count < in.toRepeat }
 
 // Send takes an input, and reports false if it must wait. It does not keep data.
-func (d *Driver) Send(to vnode.Set, tag int, data []byte) (sent bool, err error) {
-	return d.send(to, tag, data, source{})
-}
-
-// SendFrom is [Driver.Send] for data that reader has at offset.
-func (d *Driver) SendFrom(to vnode.Set, tag int, data []byte, reader io.ReaderAt, offset int64) (sent bool, err error) {
-	if reader == nil || offset < 0 {
-		return false, errors.New("SendFrom needs the source of its data, and an offset that is not negative")
-	}
-	return d.send(to, tag, data, source{reader: reader, offset: offset, size: len(data)})
-}
-
-func (d *Driver) send(to vnode.Set, tag int, data []byte, from source) (sent bool, err error) {
+// If from is not nil, the data can be read from there again.
+func (d *Driver) Send(to vnode.Set, tag int, data []byte, from *io.SectionReader) (sent bool, err error) {
 	if err := cmp.Or(d.layout.checkTargets(to), checkSize(data)); err != nil || to.Empty() {
 		return err == nil, err
 	}
@@ -120,7 +105,7 @@ func (d *Driver) hasCredit() bool {
 }
 
 // logInput adds an input to the journal, after the output that Drive may have reacted to.
-func (d *Driver) logInput(e envelope, from source) error {
+func (d *Driver) logInput(e envelope, from *io.SectionReader) error {
 	in := &d.input
 	if d.cfg.Durable {
 		if err := in.digests.Append(inputHead{d.Elapsed(), e.digest()}.encode(), nil); err != nil {
@@ -135,14 +120,11 @@ func (d *Driver) logInput(e envelope, from source) error {
 			return err
 		}
 	}
-	if in.endsQuiet = false; from.size < minSourceBytes {
+	if in.endsQuiet = false; from == nil || len(e.data) < minSourceBytes {
 		return in.journal.Append([]byte{entryInput}, e.encode())
 	}
-	entry := wire.Writer{entrySource}
-	entry.Count(len(in.sources))
-	from.sum = crc32.Checksum(e.data, castagnoli)
-	in.sources, in.lastSourceData = append(in.sources, from), slices.Clone(e.data)
-	return in.journal.Append(entry, e.label())
+	in.sources[in.journal.End()] = &source{from, crc32.Checksum(e.data, castagnoli), slices.Clone(e.data)}
+	return in.journal.Append([]byte{entryInput}, e.label())
 }
 
 // compareInput checks an input against the one that the resumed checkpoint has had.
@@ -177,8 +159,8 @@ func (d *Driver) feed() bool {
 		g.awaitsQuiet, g.afterWait = true, next
 	default:
 		var e envelope
-		if e, err = readEnvelope(d.layout, body, g.colour); err == nil && head[0] == entrySource {
-			e.data, err = d.input.readSource(int(wire.NewReader(head[1:]).Uint()))
+		if e, err = readEnvelope(d.layout, body, g.colour); err == nil && d.input.sources[g.fed.at] != nil {
+			e.data, err = d.input.sources[g.fed.at].read()
 		}
 		if err == nil {
 			g.sendToCells(e)
@@ -210,22 +192,22 @@ func (g *generation) awaitsOutput() bool {
 	return false
 }
 
-func (in *input) readSource(i int) ([]byte, error) {
-	if data := in.lastSourceData; data != nil && i == len(in.sources)-1 {
-		in.lastSourceData = nil
+func (s *source) read() ([]byte, error) {
+	if data := s.data; data != nil {
+		s.data = nil
 		return data, nil
 	}
-	s := in.sources[i]
-	data := make([]byte, s.size)
+	_, offset, size := s.Outer()
+	data := make([]byte, size)
 	err := job.Protect(func() error {
-		_, err := io.ReadFull(io.NewSectionReader(s.reader, s.offset, int64(s.size)), data)
+		_, err := io.ReadFull(io.NewSectionReader(s, 0, size), data)
 		return err
 	})
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || err == nil && crc32.Checksum(data, castagnoli) != s.sum {
 		err = errors.New("it has changed since the job first read it")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read the input at byte %d again, to recover: %w", s.offset, err)
+		return nil, fmt.Errorf("read the input at byte %d again, to recover: %w", offset, err)
 	}
 	return data, nil
 }

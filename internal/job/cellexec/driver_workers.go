@@ -42,11 +42,10 @@ func (d *Driver) invitation(observer bool) (payload, body []byte) {
 	return rpc.Marshal(inv), d.cfg.Spec.Params
 }
 
-// Receive takes a frame. It keeps body, and not head.
-func (d *Driver) Receive(from peer.ID, head, body []byte) {
-	f, err := job.ReadFrame(from, head, body)
-	m := d.members.InSession(from)
-	if err != nil || d.ended() || m == nil || m.Port != f.From.Port {
+// Receive takes a frame. It keeps the body, and not the payload.
+func (d *Driver) Receive(f job.Frame) {
+	m := d.members.InSession(f.From.Node)
+	if d.ended() || m == nil || m.Port != f.From.Port {
 		return
 	}
 	var r report

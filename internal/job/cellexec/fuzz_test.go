@@ -18,7 +18,7 @@ import (
 // returns the count of outputs, which is benchOutputs if all went well.
 func (b *bench) play() (outputs int) {
 	input := func() {
-		_, _ = b.driver.Send(vnode.Range(0, 4), 0, []byte("input")) // the count tells
+		_, _ = b.driver.Send(vnode.Range(0, 4), 0, []byte("input"), nil) // the count tells
 		b.run(3)
 	}
 	b.addWorker(1)

@@ -23,6 +23,9 @@ func (d *Driver) Inspect(queues *inspect.Queues, detail bool) inspect.Job {
 		Moves: d.moves, Checkpoints: p.Checkpoints, Recoveries: p.Recoveries, Events: slices.Clone(d.members.Events),
 	}
 	view.AgeSeconds, view.StillSeconds = d.Ages(d.env.Now())
+	if !d.commitBegan.IsZero() {
+		view.DiskSeconds = d.env.Now().Sub(d.commitBegan).Seconds()
+	}
 	for i, r := range p.Nodes {
 		n := inspect.JobNode{ID: d.members.Arrived[i].ID.String(), Name: r.Name, State: "working", Cells: r.Cells, Tasks: r.Tasks, Work: inspect.Finite(r.Work)}
 		switch {

@@ -76,10 +76,10 @@ func (w *Worker) Running() (app string, running bool) { return w.app, w.running 
 // Idle reports whether the worker keeps nothing, and so can be forgotten.
 func (w *Worker) Idle() bool { return !w.running && w.tasks == 0 && len(w.shards.Complete) == 0 }
 
-// Receive takes a frame. It keeps body, and not head.
-func (w *Worker) Receive(from peer.ID, head, body []byte) {
-	switch f, err := job.ReadFrame(from, head, body); {
-	case err != nil, f.Kind != job.KindSpace && from != w.cfg.Driver:
+// Receive takes a frame. It keeps the body, and not the payload.
+func (w *Worker) Receive(f job.Frame) {
+	switch {
+	case f.Kind != job.KindSpace && f.From.Node != w.cfg.Driver:
 	case f.Kind == job.KindInvite:
 		w.invited(f)
 	case f.Kind == job.KindEnd:

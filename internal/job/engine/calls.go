@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"time"
@@ -12,9 +13,6 @@ import (
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
-
-// calls is the [cell.Job] of a driver.
-type calls struct{ *driver }
 
 // call describes a call of Drive's that may block. With no op, it is a wait of the driver's own.
 type call struct {
@@ -59,43 +57,45 @@ func (d *driver) until(ctx context.Context, c call, done func() bool) error {
 	return cmp.Or(context.Cause(d.ctx), err)
 }
 
-func (c calls) Send(ctx context.Context, to vnode.ID, tag int, data []byte) error {
-	return c.Multicast(ctx, only(to), tag, data)
+func (d *driver) Send(ctx context.Context, to vnode.ID, tag int, data []byte) error {
+	return d.Multicast(ctx, only(to), tag, data)
 }
 
 func only(id vnode.ID) vnode.Set { return vnode.Of(min(id, 2*vnode.Limit)) } // no set can hold the largest ID
 
-func (c calls) SendFrom(ctx context.Context, to vnode.ID, tag int, data []byte, source io.ReaderAt, offset int64) error {
-	ids := only(to)
-	return c.send(ctx, ids, tag, func() (bool, error) { return c.state.SendFrom(ids, tag, data, source, offset) })
+func (d *driver) SendFrom(ctx context.Context, to vnode.ID, tag int, data []byte, source io.ReaderAt, offset int64) error {
+	if source == nil || offset < 0 {
+		return errors.New("SendFrom needs the source of its data, and an offset that is not negative")
+	}
+	return d.send(ctx, only(to), tag, data, io.NewSectionReader(source, offset, int64(len(data))))
 }
 
-func (c calls) Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error {
-	return c.send(ctx, to, tag, func() (bool, error) { return c.state.Send(to, tag, data) })
+func (d *driver) Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error {
+	return d.send(ctx, to, tag, data, nil)
 }
 
-func (c calls) send(ctx context.Context, to vnode.Set, tag int, try func() (sent bool, refusal error)) error {
+func (d *driver) send(ctx context.Context, to vnode.Set, tag int, data []byte, source *io.SectionReader) error {
 	var refusal error
-	err := c.until(ctx, call{op: "Send", to: to, tag: tag}, func() (sent bool) {
-		sent, refusal = try()
+	err := d.until(ctx, call{op: "Send", to: to, tag: tag}, func() (sent bool) {
+		sent, refusal = d.state.Send(to, tag, data, source)
 		return sent || refusal != nil
 	})
 	return cmp.Or(err, refusal)
 }
 
-func (c calls) Recv(ctx context.Context) (msg cell.Message, err error) {
-	err = c.until(ctx, call{op: "Recv"}, func() (ok bool) {
-		msg, ok = c.state.Recv()
+func (d *driver) Recv(ctx context.Context) (msg cell.Message, err error) {
+	err = d.until(ctx, call{op: "Recv"}, func() (ok bool) {
+		msg, ok = d.state.Recv()
 		return ok
 	})
 	return msg, err
 }
 
-func (c calls) Quiet(ctx context.Context) error {
+func (d *driver) Quiet(ctx context.Context) error {
 	var quiet *delivery.Call
-	err := c.until(ctx, call{op: "Quiet"}, func() bool {
+	err := d.until(ctx, call{op: "Quiet"}, func() bool {
 		if quiet == nil {
-			quiet = c.state.Quiet()
+			quiet = d.state.Quiet()
 		}
 		return quiet.Done
 	})
@@ -105,8 +105,8 @@ func (c calls) Quiet(ctx context.Context) error {
 	return quiet.Err
 }
 
-func (c calls) Elapsed() time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.state.Elapsed()
+func (d *driver) Elapsed() time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.state.Elapsed()
 }

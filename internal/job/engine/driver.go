@@ -14,14 +14,13 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
-	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // progressEvery is how often a job's OnProgress is called.
 const progressEvery = 100 * time.Millisecond
 
-// driver runs a [cellexec.Driver], and the app's Drive.
+// driver runs a [cellexec.Driver], and the app's Drive, whose [cell.Job] it is.
 type driver struct {
 	engine *Engine
 	id     string
@@ -38,18 +37,16 @@ type driver struct {
 
 	// The state machine may wait for the disk, and the network must not. So events
 	// queue up for a goroutine of the driver's. The workers' credit bounds them.
-	eventsMu sync.Mutex
-	events   []func()
-	arrived  chan struct{}
+	queue  cond.Monitor
+	events []func()
 
 	mu      sync.Mutex
 	changed cond.Var
 	host    host
 	state   *cellexec.Driver
 
-	// These are for inspect.go. mu guards the first two.
+	// These are for inspect.go. mu guards the first.
 	blocked    []*call
-	committing time.Time // zero unless a task runs
 	inspecting chan struct{}
 	lastSeen   atomic.Pointer[inspect.Job]
 }
@@ -63,8 +60,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 	}
 	d := &driver{
 		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
-		stopped: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
-		inspecting: make(chan struct{}, 1),
+		stopped: make(chan struct{}), done: make(chan struct{}), inspecting: make(chan struct{}, 1),
 	}
 	cfg := cellexec.DriverConfig{Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
 	if spec.CheckpointDir != "" {
@@ -114,8 +110,8 @@ func (d *driver) run() (cell.Report, error) {
 	var elapsed time.Duration
 	err := d.until(d.ctx, call{}, d.state.Started)
 	if err == nil {
-		err = job.Protect(func() error { return d.spec.Drive(d.ctx, calls{d}) })
-		elapsed = calls{d}.Elapsed()
+		err = job.Protect(func() error { return d.spec.Drive(d.ctx, d) })
+		elapsed = d.Elapsed()
 	}
 	if err == nil && d.ctx.Err() == nil {
 		d.do(d.state.Finish)
@@ -154,49 +150,34 @@ func (d *driver) dispatch() {
 		d.fail(err)
 	}
 	if task := d.state.Next(); task != nil {
-		d.committing = time.Now()
 		d.wg.Go(func() {
 			task.Run()
-			d.do(func() {
-				d.committing = time.Time{}
-				task.Done()
-			})
+			d.do(task.Done)
 		})
 	}
 }
 
 // enqueue has the driver's goroutine call the state machine.
-func (d *driver) enqueue(event func()) {
-	d.eventsMu.Lock()
-	d.events = append(d.events, event)
-	d.eventsMu.Unlock()
-	select {
-	case d.arrived <- struct{}{}:
-	default:
-	}
-}
+func (d *driver) enqueue(event func()) { d.queue.Update(func() { d.events = append(d.events, event) }) }
 
 func (d *driver) runEvents() {
-	for d.ctx.Err() == nil {
-		d.eventsMu.Lock()
-		events := d.events
-		d.events = nil
-		d.eventsMu.Unlock()
+	var events []func()
+	take := func() bool {
+		events, d.events = d.events, nil
+		return len(events) > 0
+	}
+	for d.queue.Await(d.ctx, take) == nil && d.ctx.Err() == nil {
 		d.do(func() {
 			for _, event := range events {
 				event()
 			}
 		})
-		select {
-		case <-d.arrived:
-		case <-d.ctx.Done():
-		}
 	}
 }
 
-func (d *driver) receive(from peer.ID, head, body []byte) {
-	head = bytes.Clone(head)
-	d.enqueue(func() { d.state.Receive(from, head, body) })
+func (d *driver) receive(f job.Frame) {
+	f.Payload = bytes.Clone(f.Payload)
+	d.enqueue(func() { d.state.Receive(f) })
 }
 
 func (d *driver) memberChanged(m discovery.Member) {
@@ -209,16 +190,9 @@ func (d *driver) memberChanged(m discovery.Member) {
 }
 
 func (d *driver) showProgress() {
-	ticker := time.NewTicker(progressEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			if err := d.show(); err != nil {
-				d.fail(err)
-			}
-		case <-d.ctx.Done():
-			return
+	for cond.Sleep(d.ctx, progressEvery) == nil {
+		if err := d.show(); err != nil {
+			d.fail(err)
 		}
 	}
 }

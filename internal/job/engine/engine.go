@@ -205,36 +205,35 @@ func (e *Engine) lose(node peer.ID) {
 func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
 func (e *Engine) receive(from peer.ID, head, body []byte) {
-	id, forDriver, invitation, err := job.Addressee(head)
-	switch {
+	switch f, err := job.ReadFrame(from, head, body); {
 	case err != nil:
 		e.cfg.Logger.Warn("bad frame for a job", "node", from.Short(), "error", err)
-	case forDriver:
-		if d := e.driver(id); d != nil && d.ctx.Err() == nil {
-			d.receive(from, head, body)
+	case f.To == job.DriverPort:
+		if d := e.driver(f.Job); d != nil && d.ctx.Err() == nil {
+			d.receive(f)
 		} else {
-			e.gone.Send(from, job.End(id), nil)
+			e.gone.Send(from, job.End(f.Job), nil)
 		}
 	default:
 		// If the worker has just been forgotten, an invitation makes a new one.
-		for w := e.worker(id, from, invitation); w != nil && !w.receive(from, head, body); {
-			w = e.worker(id, from, invitation)
+		for w := e.workerFor(f); w != nil && !w.receive(f); {
+			w = e.workerFor(f)
 		}
 	}
 }
 
-// worker returns the one of a job, or nil. It makes one for an invitation.
-func (e *Engine) worker(id string, from peer.ID, invitation bool) *worker {
+// workerFor returns the worker of a frame's job, or nil. It makes one for an invitation.
+func (e *Engine) workerFor(f job.Frame) *worker {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.workers[id] == nil && invitation && !e.closed {
-		w := newWorker(e, id, from)
-		if e.draining && e.drivers[id] == nil {
+	if e.workers[f.Job] == nil && f.Kind == job.KindInvite && !e.closed {
+		w := newWorker(e, f.Job, f.From.Node)
+		if e.draining && e.drivers[f.Job] == nil {
 			w.state.Leave(0) // it has nothing to hand over
 		}
-		e.workers[id] = w
+		e.workers[f.Job] = w
 	}
-	return e.workers[id]
+	return e.workers[f.Job]
 }
 
 func (e *Engine) forget(w *worker) {

@@ -20,33 +20,21 @@ func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapsh
 	workers, scope := e.allWorkers(), e.cfg.Members.Self().Scope
 
 	// All at once, so that one which is stuck does not use up the others' time.
-	driven, worked := make([]inspection[inspect.Job], len(drivers)), make([]inspection[*inspect.Worker], len(workers))
+	parts := make([]inspect.Snapshot, len(drivers)+len(workers))
 	var wg sync.WaitGroup
 	for i, d := range drivers {
-		wg.Go(func() { driven[i] = d.inspect(ctx, q.Job == cmp.Or(scope, d.id), q.Grids) })
+		wg.Go(func() { parts[i] = d.inspect(ctx, q.Job == cmp.Or(scope, d.id), q.Grids) })
 	}
 	for i, w := range workers {
-		wg.Go(func() { worked[i] = w.inspect(ctx, cmp.Or(scope, w.job), q) })
+		wg.Go(func() { parts[len(drivers)+i] = w.inspect(ctx, cmp.Or(scope, w.job), q) })
 	}
 	wg.Wait()
 
 	s.Load.MemoryBytes, s.Load.BudgetBytes, s.Load.Handlers = e.Held(), e.cfg.Memory, len(e.cores)
-	for _, d := range driven {
-		s.Drives = append(s.Drives, d.view)
-		s.Queues.Add(d.queues)
+	for _, part := range parts {
+		s.Drives, s.Workers = append(s.Drives, part.Drives...), append(s.Workers, part.Workers...)
+		s.Queues.Add(part.Queues)
 	}
-	for _, w := range worked {
-		if w.view != nil {
-			s.Workers = append(s.Workers, *w.view)
-			s.Queues.Add(w.queues)
-		}
-	}
-}
-
-// inspection is what one driver or worker has shown.
-type inspection[T inspect.Job | *inspect.Worker] struct {
-	view   T
-	queues inspect.Queues
 }
 
 // tryLocked calls look with mu held, and reports whether it returned before ctx ended.
@@ -80,21 +68,19 @@ func (e *Engine) tryLocked(ctx context.Context, turn chan struct{}, mu *sync.Mut
 	}
 }
 
-func (d *driver) inspect(ctx context.Context, detail, grid bool) inspection[inspect.Job] {
+func (d *driver) inspect(ctx context.Context, detail, grid bool) inspect.Snapshot {
 	var (
-		seen       inspection[inspect.Job]
+		seen       inspect.Snapshot
 		rows, cols int
 		holders    []uint16
 	)
 	looked := d.engine.tryLocked(ctx, d.inspecting, &d.mu, func() {
-		seen.view = d.state.Inspect(&seen.queues, detail)
+		view := d.state.Inspect(&seen.Queues, detail)
 		for _, c := range d.blocked {
-			seen.view.Calls = append(seen.view.Calls, c.describe())
+			view.Calls = append(view.Calls, c.describe())
 		}
-		if !d.committing.IsZero() {
-			seen.view.DiskSeconds = time.Since(d.committing).Seconds()
-		}
-		if d.lastSeen.Store(new(seen.view)); grid {
+		seen.Drives = []inspect.Job{view}
+		if d.lastSeen.Store(&view); grid {
 			rows, cols, holders = d.state.Holders()
 		}
 	})
@@ -102,32 +88,30 @@ func (d *driver) inspect(ctx context.Context, detail, grid bool) inspection[insp
 		job := *cmp.Or(d.lastSeen.Load(), &inspect.Job{ID: d.id, App: d.spec.App.Name})
 		job.Stuck, job.Calls = true, nil
 		job.AgeSeconds, job.StillSeconds = d.state.Ages(time.Now())
-		return inspection[inspect.Job]{view: job}
+		return inspect.Snapshot{Drives: []inspect.Job{job}}
 	}
 	if grid {
-		seen.view.Grid = inspect.NewGrid(rows, cols, holders)
+		seen.Drives[0].Grid = inspect.NewGrid(rows, cols, holders)
 	}
 	return seen
 }
 
 // inspect has no view of a worker that only knows of its job.
-func (w *worker) inspect(ctx context.Context, job string, q inspect.Query) inspection[*inspect.Worker] {
-	view := inspect.Worker{Job: job, Driver: w.driver.String()}
-	stuck := view
-	var seen inspection[*inspect.Worker]
+func (w *worker) inspect(ctx context.Context, job string, q inspect.Query) inspect.Snapshot {
+	var seen inspect.Snapshot
 	looked := w.engine.tryLocked(ctx, w.inspecting, &w.mu, func() {
-		if w.state.Inspect(&view, &seen.queues, q.Job == job) {
-			seen.view = &view
-		}
+		view := inspect.Worker{Job: job, Driver: w.driver.String()}
 		for _, r := range w.running { // the oldest first
 			about := r.About
 			about.AgeSeconds = (time.Since(w.began) - r.since).Seconds()
 			view.Running = append(view.Running, about)
 		}
+		if w.state.Inspect(&view, &seen.Queues, q.Job == job) {
+			seen.Workers = []inspect.Worker{view}
+		}
 	})
 	if !looked {
-		stuck.Stuck = true
-		return inspection[*inspect.Worker]{view: &stuck}
+		return inspect.Snapshot{Workers: []inspect.Worker{{Job: job, Driver: w.driver.String(), Stuck: true}}}
 	}
 	return seen
 }

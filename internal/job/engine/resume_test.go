@@ -143,7 +143,7 @@ func TestAResumeRepeatsOutputAsItWasSent(t *testing.T) {
 			if run == 0 {
 				r.takesCheckpoint()
 			}
-			c.first.Cancel(r.job.(calls).id)
+			c.first.Cancel(r.job.(*driver).id)
 			r.fails(cell.ErrCanceled)
 		}
 	})

@@ -25,14 +25,18 @@ type worker struct {
 	changed cond.Var
 	host    host
 	state   *cellexec.Worker
-	// runners counts the goroutines that take any task, each on one of the node's
-	// cores, and idle those of them that have none. If inBackground is set, one more
-	// takes the tasks that need no core.
-	runners, idle int
-	inBackground  bool
-	running       []runningTask
+	// One pool takes the tasks that need no core. The other takes any, on the node's cores.
+	pools   [2]*pool
+	running []runningTask
 	// A worker is forgotten when it keeps nothing, but not before its first frame.
 	invited, closed, forgotten bool
+}
+
+// pool is the goroutines that take one kind of task.
+type pool struct {
+	handlers      bool          // whether they take handlers too
+	slots         chan struct{} // holds a token for each task that runs
+	runners, idle int           // the goroutines, and those of them that have no task
 }
 
 type runningTask struct {
@@ -42,6 +46,7 @@ type runningTask struct {
 
 func newWorker(e *Engine, id string, driver peer.ID) *worker {
 	w := &worker{engine: e, job: id, driver: driver, began: time.Now(), inspecting: make(chan struct{}, 1)}
+	w.pools = [2]*pool{{slots: make(chan struct{}, 1)}, {handlers: true, slots: e.cores}}
 	w.host = e.newHost(func() { w.do(w.state.Tick) })
 	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
 		Host: w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
@@ -59,10 +64,10 @@ func (w *worker) do(f func()) {
 }
 
 // receive reports false if the worker has been forgotten.
-func (w *worker) receive(from peer.ID, head, body []byte) (taken bool) {
+func (w *worker) receive(f job.Frame) (taken bool) {
 	w.do(func() {
 		if taken = !w.forgotten; taken && !w.closed {
-			w.state.Receive(from, head, body)
+			w.state.Receive(f)
 			w.invited = true
 		}
 	})
@@ -72,13 +77,11 @@ func (w *worker) receive(from peer.ID, head, body []byte) (taken bool) {
 // dispatch follows every call, and sees that no task waits for a goroutine.
 func (w *worker) dispatch() {
 	w.changed.Raise()
-	if w.state.Ready(false) && !w.inBackground {
-		w.inBackground = true
-		w.engine.runners.Go(w.runBackground)
-	}
-	if w.state.Ready(true) && w.idle == 0 && w.runners < w.engine.cfg.Workers {
-		w.runners, w.idle = w.runners+1, w.idle+1
-		w.engine.runners.Go(w.run)
+	for _, p := range w.pools {
+		if w.state.Ready(p.handlers) && p.idle == 0 && p.runners < cap(p.slots) {
+			p.runners, p.idle = p.runners+1, p.idle+1
+			w.engine.runners.Go(func() { w.run(p) })
+		}
 	}
 	if w.invited && !w.forgotten && w.state.Idle() {
 		w.forgotten = true
@@ -87,55 +90,29 @@ func (w *worker) dispatch() {
 	}
 }
 
-// take returns a task, or nil.
-func (w *worker) take(handlers bool) *job.Task {
-	task := w.state.Next(handlers)
-	if task != nil {
-		w.running = append(w.running, runningTask{task, time.Since(w.began)})
-	}
-	return task
-}
-
-func (w *worker) finish(task *job.Task) {
-	w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
-	task.Done()
-}
-
-func (w *worker) run() {
-	cores := w.engine.cores
+// run takes tasks until there are none.
+func (w *worker) run(p *pool) {
 	for {
-		cores <- struct{}{}
+		p.slots <- struct{}{}
 		var task *job.Task
 		w.do(func() {
-			w.idle--
-			if task = w.take(true); task == nil {
-				w.runners--
+			p.idle--
+			if task = w.state.Next(p.handlers); task == nil {
+				p.runners--
+			} else {
+				w.running = append(w.running, runningTask{task, time.Since(w.began)})
 			}
 		})
 		if task == nil {
-			<-cores
+			<-p.slots
 			return
 		}
 		task.Run()
-		<-cores // another job may be waiting
+		<-p.slots // another job may be waiting
 		w.do(func() {
-			w.idle++
-			w.finish(task)
+			p.idle++
+			w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
+			task.Done()
 		})
-	}
-}
-
-func (w *worker) runBackground() {
-	for {
-		var task *job.Task
-		w.do(func() {
-			task = w.take(false)
-			w.inBackground = task != nil
-		})
-		if task == nil {
-			return
-		}
-		task.Run()
-		w.do(func() { w.finish(task) })
 	}
 }

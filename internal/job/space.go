@@ -9,10 +9,8 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
-const (
-	// MessageOverhead is about the memory that a queued message takes beside its data.
-	MessageOverhead = 96
-)
+// MessageOverhead is about the memory that a queued message takes beside its data.
+const MessageOverhead = 96
 
 // Process is a driver's or a worker's end of a generation's space.
 type Process struct {

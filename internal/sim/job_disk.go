@@ -12,11 +12,6 @@ type disk struct {
 	load *jobLoad
 }
 
-type draft struct {
-	checkpoint.Draft
-	disk *disk
-}
-
 // file shows when a driver reads back what it has written.
 type file struct {
 	checkpoint.File
@@ -33,18 +28,18 @@ func (d *disk) fault() error {
 
 func (d *disk) Create() (checkpoint.Draft, error) {
 	if err := d.fault(); err != nil {
-		return nil, err
+		return checkpoint.Draft{}, err
 	}
-	inner, err := d.Memory.Create()
-	return draft{inner, d}, err
-}
-
-func (d draft) Commit() (checkpoint.File, error) {
-	if err := d.disk.fault(); err != nil {
-		return nil, err
+	draft, err := d.Memory.Create()
+	commit := draft.Commit
+	draft.Commit = func() (checkpoint.File, error) {
+		if err := d.fault(); err != nil {
+			return nil, err
+		}
+		inner, err := commit()
+		return file{inner, d.load}, err
 	}
-	inner, err := d.Draft.Commit()
-	return file{inner, d.disk.load}, err
+	return draft, err
 }
 
 func (f file) ReadAt(p []byte, offset int64) (int, error) {

@@ -33,7 +33,7 @@ func (j *jobLoad) startDriver(n *node) {
 	d.Driver, err = cellexec.NewDriver(cellexec.DriverConfig{
 		Host: h, Job: d.id, Node: n.id, Limits: j.limits, Logger: j.logger(n),
 		Spec:  cell.Spec{App: j.jobNodes[n.index].app(d.id), Options: j.options},
-		Store: d.store, Durable: j.durable, Resume: j.saved,
+		Store: d.store.Create, Durable: j.durable, Resume: j.saved,
 	})
 	if err != nil {
 		j.violate(crashesTold, "%v cannot start the job: %v", n, err)
@@ -163,7 +163,7 @@ func (d *driver) end() {
 	j := d.load
 	j.note("the driver of %s ends", d.id)
 	d.closed, j.driver = true, nil
-	if latest := d.store.Latest(); latest != nil && j.durable {
+	if latest := d.store.Latest; latest != nil && j.durable {
 		j.saved = latest
 	}
 }

@@ -68,7 +68,7 @@ func (h benchHost) Send(to peer.ID, head, body []byte) {
 func newBench(resume checkpoint.File) (b *bench, err error) {
 	b = &bench{now: time.Unix(1e9, 0), workers: map[peer.ID]*Worker{}, tamper: func(*benchFrame) {}}
 	b.driver, err = NewDriver(DriverConfig{
-		Host: benchHost{bench: b}, Job: "j", Store: &b.disk, Durable: true, Resume: resume,
+		Host: benchHost{bench: b}, Job: "j", Store: b.disk.Create, Durable: true, Resume: resume,
 		Spec: cell.Spec{App: relayApp, Options: cell.Options{CheckpointEvery: time.Second}},
 	})
 	return b, err

@@ -65,7 +65,7 @@ func (d *Driver) saveToDisk() bool {
 }
 
 func (d *Driver) beginDiskWrite(s *snapshot, order uint64, shards int) {
-	draft, err := d.cfg.Store.Create()
+	draft, err := d.cfg.Store()
 	if err != nil {
 		d.diskFailed(err)
 		return

@@ -9,7 +9,6 @@ import (
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
-	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // Join tells the driver of a member of the cluster, and whether it is to work on the job.
@@ -49,7 +48,7 @@ func (d *Driver) Receive(f job.Frame) {
 		return
 	}
 	var r report
-	var e exit
+	var e exitError
 	switch {
 	case f.Kind == job.KindSpace:
 		d.gen.space.ReceiveFrame(f)
@@ -62,22 +61,12 @@ func (d *Driver) Receive(f job.Frame) {
 		d.members.Decline(m, e.Reason, e.Leaving)
 		d.gen.needsPlan = true
 	case f.Kind == job.KindFailure && rpc.Unmarshal(f.Payload, &e) == nil:
-		d.fail(&workerError{m.Name, e})
+		d.fail(fmt.Errorf("node %s: %w", m.Name, e))
 	default:
 		d.fail(fmt.Errorf("node %s: %w", m.Name, wire.ErrMalformed))
 	}
 	d.step()
 }
-
-// workerError is a worker's error, of which only the text and one kind travel.
-type workerError struct {
-	node string
-	exit
-}
-
-func (e *workerError) Error() string { return fmt.Sprintf("node %s: %s", e.node, e.Reason) }
-
-func (e *workerError) Is(target error) bool { return e.OutOfMemory && target == cell.ErrMemory }
 
 // valid reports whether a report names only cells that the job has.
 func (d *Driver) valid(r report) bool {

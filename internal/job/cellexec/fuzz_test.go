@@ -82,7 +82,7 @@ func FuzzCheckpoint(f *testing.F) {
 	var records []benchRecord
 	for kind := recordCell; kind <= recordManifest; kind++ {
 		before := len(records)
-		must(f, checkpoint.Each(b.disk.Latest(), kind, func(head, body []byte) error {
+		must(f, checkpoint.Each(b.disk.Latest, kind, func(head, body []byte) error {
 			f.Add(uint8(len(records)), head, body)
 			records = append(records, benchRecord{kind, head, body})
 			return nil

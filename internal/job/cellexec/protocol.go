@@ -40,12 +40,16 @@ type invitation struct {
 	Observer bool
 }
 
-// exit says why a worker declines, quits or has failed.
-type exit struct {
+// exitError says why a worker declines, quits or has failed.
+type exitError struct {
 	Reason string
 	// OutOfMemory is set if the reason is ErrMemory, and Leaving if the node leaves.
 	OutOfMemory, Leaving bool
 }
+
+func (e exitError) Error() string { return e.Reason }
+
+func (e exitError) Is(target error) bool { return e.OutOfMemory && target == cell.ErrMemory }
 
 // order goes from the driver to a worker.
 type order struct {

@@ -255,7 +255,7 @@ func (w *Worker) sendToDriver(k job.Kind, payload []byte) {
 
 // exit ends the session, if there is one, and tells the driver why.
 func (w *Worker) exit(k job.Kind, err error) {
-	e := exit{OutOfMemory: errors.Is(err, cell.ErrMemory), Leaving: w.leaving}
+	e := exitError{OutOfMemory: errors.Is(err, cell.ErrMemory), Leaving: w.leaving}
 	if err != nil {
 		e.Reason = shorten(err.Error())
 	}

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -149,11 +149,7 @@ func openFile(name string) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := f.Stat()
-	if err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return file{io.NewSectionReader(f, 0, info.Size()), name, f.Close}, nil
+	return wholeFile(f, f.Close)
 }
 
 func (d *Dir) name(number int64) string {
@@ -177,6 +173,75 @@ func (d *Dir) list() (numbers []int64, drafts []string, err error) {
 	slices.Sort(numbers)
 	slices.Reverse(numbers)
 	return numbers, drafts, nil
+}
+
+// Create is a [Store]. It begins a checkpoint under a name that no resume will read.
+func (d *Dir) Create() (Draft, error) {
+	draft, err := os.CreateTemp(d.path, draftPattern)
+	if err != nil {
+		return Draft{}, d.writeError(err)
+	}
+	discard := func() {
+		// Both fail after a commit. A draft that stays is cleared by the next OpenDir.
+		_ = draft.Close()
+		_ = os.Remove(draft.Name())
+	}
+	commit := func() (File, error) {
+		defer discard()
+		f, err := d.adopt(draft)
+		if err != nil {
+			return nil, d.writeError(err)
+		}
+		return f, nil
+	}
+	return Draft{draftFile{draft, d.writeError}, commit, discard}, nil
+}
+
+// adopt puts a draft safely on disk, and makes it the newest checkpoint. Older ones
+// go only once its new name is on disk too, so that a power cut at any moment
+// leaves a whole one.
+func (d *Dir) adopt(draft *os.File) (File, error) {
+	if err := errors.Join(draft.Sync(), draft.Close()); err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed { // the folder may be another driver's by now
+		return nil, fs.ErrClosed
+	}
+	d.last++
+	name := d.name(d.last)
+	if err := os.Rename(draft.Name(), name); err != nil {
+		return nil, err
+	}
+	if err := syncFolder(d.path); err != nil {
+		return nil, errors.Join(err, os.Remove(name))
+	}
+	f, err := openFile(name)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(name))
+	}
+	if err := d.prune(d.last, d.whole); err != nil {
+		// Windows keeps a file that is still open. The next commit tries again.
+		d.log.Debug("an old checkpoint stays for now", "err", err)
+	}
+	d.whole = d.last
+	return f, nil
+}
+
+// syncFolder puts a folder's entries on disk, where the system has a way to.
+func syncFolder(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	if err = f.Sync(); errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
+		err = nil
+	}
+	return errors.Join(err, f.Close())
 }
 
 // prune removes every checkpoint but those numbered keep, the oldest first.
@@ -207,7 +272,8 @@ func (d *Dir) Close(finished bool) error {
 	if finished {
 		err = d.prune()
 	}
-	return errors.Join(err, d.release())
+	_ = os.Remove(d.lock.Path()) // where this fails, as on Windows, the file does no harm
+	return errors.Join(err, d.lock.Close())
 }
 
 // acquire locks the folder. The system frees the lock when its holder dies.
@@ -237,9 +303,4 @@ func (d *Dir) lockIsInPlace() bool {
 	}
 	named, err := os.Stat(d.lock.Path())
 	return err == nil && os.SameFile(held, named)
-}
-
-func (d *Dir) release() error {
-	_ = os.Remove(d.lock.Path()) // where this fails, as on Windows, the file does no harm
-	return d.lock.Close()
 }

@@ -34,9 +34,8 @@ func refused(t *testing.T, path string, resume bool, phrase string) error {
 
 func commit(t *testing.T, s Store, records ...record) File {
 	t.Helper()
-	draft, err := s.Create()
+	draft, err := s()
 	check(t, err)
-	defer draft.Discard()
 	write(t, draft, records...)
 	f, err := draft.Commit()
 	check(t, err)
@@ -50,11 +49,11 @@ func abandoned(t *testing.T, n int) string {
 	path := filepath.Join(t.TempDir(), "new", "folder [1]")
 	d, _ := open(t, path, false)
 	for range n {
-		check(t, commit(t, d, sample...).Close())
+		check(t, commit(t, d.Create, sample...).Close())
 	}
 	draft, err := d.Create()
 	check(t, err)
-	check(t, errors.Join(draft.(*dirDraft).file.Close(), d.Close(false)))
+	check(t, errors.Join(draft.Writer.(draftFile).file.Close(), d.Close(false)))
 	return path
 }
 
@@ -99,9 +98,9 @@ func TestADamagedFileIsPassedOverAndDoesNotDisplaceASoundOne(t *testing.T) {
 	if filepath.Base(latest.Name()) != numbered(1) || !strings.Contains(log.String(), numbered(2)) {
 		t.Errorf("resumed from %s, and logged %q", latest.Name(), &log)
 	}
-	commit(t, d)
+	commit(t, d.Create)
 	holds(t, path, lockName, numbered(1), numbered(3))
-	commit(t, d)
+	commit(t, d.Create)
 	check(t, Verify(latest)) // though it has been replaced
 	check(t, d.Close(false))
 }

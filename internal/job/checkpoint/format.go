@@ -5,7 +5,7 @@
 //	shards.go            checkpoints in the workers' memory, and who holds which copy
 //	format.go reader.go  files of checksummed records
 //	store.go             the places for such files
-//	dir.go draft.go      the user's folder, in which they are replaced atomically
+//	dir.go               the user's folder, in which they are replaced atomically
 //
 // A file of format 1 is laid out as follows. Numbers are little-endian, and
 // sums are CRC-32C.

@@ -86,16 +86,16 @@ func TestEachStoreGivesBackEachKind(t *testing.T) {
 	dir, _ := open(t, t.TempDir(), false)
 	large := record{3, []byte("large"), bytes.Repeat([]byte("0123456"), 1<<18)}
 	records := slices.Concat(sample, []record{large}, sample)
-	for _, store := range []Store{dir, Scratch(), &Memory{}} {
+	for name, store := range map[string]Store{"folder": dir.Create, "scratch": Scratch, "memory": new(Memory).Create} {
 		f := commit(t, store, records...)
 		check(t, Verify(f))
 		for k := Kind(1); k <= 4; k++ {
 			metered := &meteredFile{File: f}
 			if got, err := readAll(metered, k); err != nil || !same(got, ofKind(records, k)) {
-				t.Errorf("%T, kind %d: %d records and %v", store, k, len(got), err)
+				t.Errorf("%s, kind %d: %d records and %v", name, k, len(got), err)
 			}
 			if k != large.kind && metered.read > len(large.body)/4 {
-				t.Errorf("%T: read %d bytes to skip a record", store, metered.read)
+				t.Errorf("%s: read %d bytes to skip a record", name, metered.read)
 			}
 		}
 	}

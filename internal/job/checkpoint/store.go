@@ -2,9 +2,11 @@ package checkpoint
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"sync"
 
 	"github.com/phx-grid/phx/internal/files/tempfile"
@@ -19,20 +21,17 @@ type File interface {
 	Close() error
 }
 
-// Draft is a checkpoint being written. It ends with Commit or Discard.
-type Draft interface {
+// Draft is a checkpoint being written. It ends with one call of Commit or Discard.
+type Draft struct {
 	io.Writer
 	// Commit makes the draft its store's newest checkpoint. If that fails the
 	// draft is discarded, and the earlier checkpoints are as they were.
-	Commit() (File, error)
-	// Discard drops the draft. After Commit it does nothing.
-	Discard()
+	Commit  func() (File, error)
+	Discard func()
 }
 
-// Store is a place for a job's checkpoints.
-type Store interface {
-	Create() (Draft, error)
-}
+// Store is a place for a job's checkpoints. Each call begins one.
+type Store func() (Draft, error)
 
 // file is a [File] on disk or in memory.
 type file struct {
@@ -44,9 +43,43 @@ type file struct {
 func (f file) Name() string { return f.name }
 func (f file) Close() error { return f.close() }
 
-// Scratch returns a store of unlinked files in [tempfile.Dir], which last until
+// wholeFile returns all of f as a [File]. If it cannot, it calls closeFile.
+func wholeFile(f *os.File, closeFile func() error) (File, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return nil, errors.Join(err, closeFile())
+	}
+	return file{io.NewSectionReader(f, 0, info.Size()), f.Name(), closeFile}, nil
+}
+
+// draftFile is a file whose errors in writing say what the user can do.
+type draftFile struct {
+	file    *os.File
+	explain func(error) error
+}
+
+func (d draftFile) Write(p []byte) (int, error) {
+	n, err := d.file.Write(p)
+	if err != nil {
+		return n, d.explain(err)
+	}
+	return n, nil
+}
+
+// Scratch is a [Store] of unlinked files in [tempfile.Dir], which last until
 // they are closed or the process ends.
-func Scratch() Store { return scratch{} }
+func Scratch() (Draft, error) {
+	f, err := tempfile.New("")
+	if err != nil {
+		return Draft{}, fmt.Errorf("write a checkpoint: %w", err)
+	}
+	explain := func(err error) error {
+		return fmt.Errorf("write a checkpoint: %w; make room there, or name another folder with TMPDIR or --checkpoint-dir", err)
+	}
+	commit := func() (File, error) { return wholeFile(f.File, f.Close) }
+	discard := func() { _ = f.Close() } // nothing in it is wanted
+	return Draft{draftFile{f.File, explain}, commit, discard}, nil
+}
 
 var warnOfMemory sync.Once
 
@@ -62,62 +95,21 @@ func CheckScratch(log *slog.Logger) error {
 	return err
 }
 
-type scratch struct{}
+// Memory keeps checkpoints in memory, for simulations and tests. The zero value is ready.
+type Memory struct {
+	// Latest is the one committed last, or nil. Closing it does nothing.
+	Latest File
+}
 
-func (scratch) Create() (Draft, error) {
-	f, err := tempfile.New("")
-	if err != nil {
-		return nil, fmt.Errorf("write a checkpoint: %w", err)
+// Create is a [Store].
+func (m *Memory) Create() (Draft, error) {
+	var data bytes.Buffer
+	commit := func() (File, error) {
+		m.Latest = memoryFile(data.Bytes())
+		return m.Latest, nil
 	}
-	return &scratchDraft{file: f}, nil
+	return Draft{&data, commit, func() {}}, nil
 }
-
-type scratchDraft struct {
-	file      *tempfile.File
-	size      int64
-	committed bool
-}
-
-func (d *scratchDraft) Write(p []byte) (int, error) {
-	n, err := d.file.Write(p)
-	d.size += int64(n)
-	if err != nil {
-		return n, fmt.Errorf("write a checkpoint: %w; make room there, or name another folder with TMPDIR or --checkpoint-dir", err)
-	}
-	return n, nil
-}
-
-func (d *scratchDraft) Commit() (File, error) {
-	d.committed = true
-	return file{io.NewSectionReader(d.file, 0, d.size), d.file.Name(), d.file.Close}, nil
-}
-
-func (d *scratchDraft) Discard() {
-	if !d.committed {
-		_ = d.file.Close() // nothing in it is wanted
-	}
-}
-
-// Memory is a store in memory, for simulations and tests. The zero value is ready.
-type Memory struct{ latest File }
-
-// Create begins a checkpoint.
-func (m *Memory) Create() (Draft, error) { return &memoryDraft{store: m}, nil }
-
-// Latest returns the checkpoint committed last, or nil. Closing it does nothing.
-func (m *Memory) Latest() File { return m.latest }
-
-type memoryDraft struct {
-	bytes.Buffer
-	store *Memory
-}
-
-func (d *memoryDraft) Commit() (File, error) {
-	d.store.latest = memoryFile(d.Bytes())
-	return d.store.latest, nil
-}
-
-func (*memoryDraft) Discard() {}
 
 func memoryFile(data []byte) File {
 	return file{io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), "(memory)", func() error { return nil }}

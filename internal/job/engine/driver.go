@@ -62,12 +62,12 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), inspecting: make(chan struct{}, 1),
 	}
-	cfg := cellexec.DriverConfig{Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch(), Logger: e.cfg.Logger}
+	cfg := cellexec.DriverConfig{Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch, Logger: e.cfg.Logger}
 	if spec.CheckpointDir != "" {
 		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {
 			return nil, err
 		}
-		cfg.Store, cfg.Durable = d.dir, true
+		cfg.Store, cfg.Durable = d.dir.Create, true
 	} else if err := checkpoint.CheckScratch(e.cfg.Logger); err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func Plan(cells []Cell, nodes []Node, level bool) (placed []int, short int64) {
 		p = newPlanner(cells, nodes)
 		slices.SortStableFunc(p.unplaced, func(a, b int) int { return cmp.Compare(cells[b].Bytes, cells[a].Bytes) })
 		for _, c := range p.unplaced {
-			if !p.pack(c) {
+			if !p.putOnBest(c, leastRoom) {
 				short += min(max(cells[c].Bytes, 1), math.MaxInt64-short)
 			}
 		}
@@ -163,25 +163,24 @@ func (p *planner) distribute(cells []int) bool {
 		cells, nodes = p.fill(cells, nodes)
 	}
 	for _, c := range cells {
-		var best *node
-		for _, n := range p.nodes {
-			if p.fits(c, n) && (best == nil || cmp.Or(cmp.Compare(n.time(), best.time()), len(n.cells)-len(best.cells)) < 0) {
-				best = n
-			}
-		}
-		if best == nil {
+		if !p.putOnBest(c, leastLoaded) {
 			return false
 		}
-		p.put(c, best)
 	}
 	return true
 }
 
-// pack puts a cell where it leaves the least room unused.
-func (p *planner) pack(c int) bool {
+func leastLoaded(a, b *node) bool {
+	return cmp.Or(cmp.Compare(a.time(), b.time()), len(a.cells)-len(b.cells)) < 0
+}
+
+func leastRoom(a, b *node) bool { return a.free < b.free }
+
+// putOnBest puts a cell on the best of the nodes that have room, and reports whether any has.
+func (p *planner) putOnBest(c int, better func(a, b *node) bool) bool {
 	var best *node
 	for _, n := range p.nodes {
-		if p.fits(c, n) && (best == nil || n.free < best.free) {
+		if p.fits(c, n) && (best == nil || better(n, best)) {
 			best = n
 		}
 	}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -149,12 +150,7 @@ func (p *Rebalancer) lateFor(now time.Time, shares []float64, nodes []Node, spee
 	return longest
 }
 
-func (p *Rebalancer) bytesPerSecond() float64 {
-	if p.rate == 0 {
-		return firstRate
-	}
-	return p.rate
-}
+func (p *Rebalancer) bytesPerSecond() float64 { return cmp.Or(p.rate, firstRate) }
 
 // Moved records a round of moves, for whatever reason, with its [Traffic]. It
 // returns how long to wait before the next check.

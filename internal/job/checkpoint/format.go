@@ -24,6 +24,7 @@ package checkpoint
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -112,12 +113,7 @@ func (w *Writer) Write(k Kind, head, body []byte) error {
 }
 
 // Finish ends the file and flushes it. Without it the file counts as damaged.
-func (w *Writer) Finish() error {
-	if err := w.record(endKind, nil, nil); err != nil {
-		return err
-	}
-	return w.out.Flush()
-}
+func (w *Writer) Finish() error { return cmp.Or(w.record(endKind, nil, nil), w.out.Flush()) }
 
 func (w *Writer) record(k Kind, head, body []byte) error {
 	h := header{w.offset, k, uint32(len(head)), uint32(len(body))}

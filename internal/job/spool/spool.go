@@ -9,7 +9,6 @@ package spool
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 )
 
@@ -47,17 +46,14 @@ type Spool struct {
 // memory is exceeded.
 func New(dir string, memory int64) *Spool {
 	return &Spool{
-		memoryBytes: max(memory, 0),
+		memoryBytes: memory,
 		disk:        disk{dir: dir, segmentBytes: minSegmentBytes},
 	}
 }
 
-// Append adds a record at [Spool.End]. It keeps both slices, which the caller
-// must not change afterwards. After an error the spool is as it was.
+// Append adds a record of less than 2 GiB at [Spool.End]. It keeps both slices, which
+// the caller must not change afterwards. After an error the spool is as it was.
 func (s *Spool) Append(head, body []byte) error {
-	if size := int64(len(head)) + int64(len(body)); size > math.MaxInt32 {
-		return fmt.Errorf("a record of %d bytes is too large to spool: the limit is 2 GiB", size)
-	}
 	r := record{s.end, head, body}
 	s.recent = append(s.recent, r)
 	if err := s.spill(r.end()); err != nil {

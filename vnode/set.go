@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
-	"github.com/phx-grid/phx/internal/wire"
 )
 
 // ID is a virtual node: an address that outlives the processes that hold it.
@@ -112,16 +111,13 @@ func (s Set) MarshalBinary() ([]byte, error) {
 	if len(s.spans) > interval.MaxSpans {
 		return nil, fmt.Errorf("encode a set of IDs: it has %d intervals, and the limit is %d", len(s.spans), interval.MaxSpans)
 	}
-	var w wire.Writer
-	s.spans.Write(&w)
-	return w, nil
+	return s.spans.MarshalBinary()
 }
 
 // UnmarshalBinary sets s to what [Set.MarshalBinary] encoded.
 func (s *Set) UnmarshalBinary(data []byte) error {
-	r := wire.NewReader(data)
-	spans := interval.Read(r)
-	if err := r.Done(); err != nil {
+	var spans interval.Set
+	if err := spans.UnmarshalBinary(data); err != nil {
 		return fmt.Errorf("decode a set of IDs: %w", err)
 	}
 	*s = newSet(spans)

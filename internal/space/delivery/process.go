@@ -161,7 +161,7 @@ func (p *Process) Admit(joiner ownership.Member) bool {
 	if p.exit.phase >= sealed {
 		return false
 	}
-	p.log.Submit(ownership.Request{Op: ownership.Join, Joiner: joiner})
+	p.log.Submit(ownership.Request{Op: ownership.Join, Joiner: &joiner})
 	p.settle()
 	return true
 }

@@ -68,7 +68,7 @@ func TestMapAgreesWithAnArray(t *testing.T) {
 
 		var got [universe]int
 		var end uint64
-		for sp, v := range m.All() {
+		for sp, v := range m.Within(Range(0, ^uint64(0))) {
 			if sp.Lo < end || sp.Lo >= sp.Hi || v == 0 {
 				t.Fatalf("after %d comes %v with value %d", end, sp, v)
 			}

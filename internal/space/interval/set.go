@@ -199,6 +199,20 @@ func (s Set) Write(w *wire.Writer) {
 	}
 }
 
+// MarshalBinary returns what [Set.Write] appends.
+func (s Set) MarshalBinary() ([]byte, error) {
+	var w wire.Writer
+	s.Write(&w)
+	return w, nil
+}
+
+// UnmarshalBinary is the inverse of [Set.MarshalBinary].
+func (s *Set) UnmarshalBinary(data []byte) error {
+	r := wire.NewReader(data)
+	*s = Read(r)
+	return r.Done()
+}
+
 // Read is the inverse of [Set.Write]. It fails r unless the spans form a Set,
 // of at most [MaxSpans].
 func Read(r *wire.Reader) Set { return ReadInto(r, nil) }

@@ -64,7 +64,7 @@ func (r *Replica) checkUnknown(atEnd bool) {
 }
 
 // Reject tells a process that this one no longer answers it.
-func (r *Replica) Reject(at Endpoint) { r.send(at, r.encode(frame{kind: kindReject})) }
+func (r *Replica) Reject(at Endpoint) { r.send(at, r.encode(frame{Kind: kindReject})) }
 
 // rejected handles a frame of kindReject or kindEvict. It looks for the endpoint, since a
 // joiner that both sides admitted has an address on each.
@@ -88,7 +88,7 @@ func (r *Replica) withdraw() {
 		r.evicted = true
 		r.checkUnknown(true)
 		for _, m := range r.members {
-			r.sendTo(m.Self, r.encode(frame{kind: kindReject}))
+			r.sendTo(m.Self, r.encode(frame{Kind: kindReject}))
 		}
 	}
 }

@@ -1,8 +1,12 @@
 package ownership
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // kind says what a frame is for.
@@ -19,145 +23,78 @@ const (
 	kindReject                   // from anybody: I no longer take your frames
 )
 
-// frame is a message between two replicas. Every kind has all the fields, and leaves those
-// that it does not need empty.
+// frame is a message between two replicas. It leaves empty the fields that its kind does not need.
 type frame struct {
-	kind kind
-	from uint64
-	// leader is the address by which the sender knows the leader, or the successor, that it writes to.
-	leader  uint64
-	number  uint64
-	entries []entry
+	_    struct{} `cbor:",toarray"`
+	Kind kind
+	From uint64
+	// Leader is the address by which the sender knows the leader, or the successor, that it writes to.
+	Leader  uint64
+	Number  uint64
+	Entries []entry
 }
 
 // encode returns f as a frame from this replica.
 func (r *Replica) encode(f frame) []byte {
-	w := make(wire.Writer, 0, 64)
-	w.Byte(byte(f.kind))
-	w.Uint(r.self - Base)
-	w.Uint(f.leader &^ Base)
-	w.Uint(f.number)
-	w.Count(len(f.entries))
-	for _, e := range f.entries {
-		w.Uint(e.index)
-		w.Uint(e.term)
-		w.Uint(e.stable)
-		e.write(&w)
-	}
-	return w
+	f.From = r.self
+	return rpc.Marshal(&f)
 }
 
-func readFrame(r *wire.Reader) frame {
-	f := frame{kind: kind(r.Byte()), from: Base + r.Uint(), leader: Base + r.Uint(), number: r.Uint()}
-	if f.kind < kindRequest || f.kind > kindReject {
-		r.Fail()
+func readFrame(data []byte) (f frame, err error) {
+	if err := rpc.Unmarshal(data, &f); err != nil {
+		return f, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		f.entries = append(f.entries, entry{index: r.Uint(), term: r.Uint(), stable: r.Uint(), Request: readRequest(r)})
+	if f.Kind < kindRequest || f.Kind > kindReject || slices.ContainsFunc(f.Entries, entry.malformed) {
+		return f, wire.ErrMalformed
 	}
-	return f
+	return f, nil
 }
 
-func (req Request) write(w *wire.Writer) {
-	w.Byte(byte(req.Op))
-	w.Uint(req.By)
-	w.Uint(req.No)
-	req.IDs.Write(w)
-	w.Uint(req.Subject)
-	w.Uint(req.Ref)
-	req.Unread.Write(w)
-	if req.Op == Join {
-		req.Joiner.write(w)
-	}
+func (e entry) malformed() bool {
+	return e.Op < Join || e.Op > Restore || e.Op == Join && e.Joiner == nil || !Claimable.Covers(e.IDs) || !Claimable.Covers(e.Unread)
 }
 
-func readRequest(r *wire.Reader) Request {
-	req := Request{Op: Op(r.Byte()), By: r.Uint(), No: r.Uint(), IDs: interval.Read(r), Subject: r.Uint(), Ref: r.Uint()}
-	req.Unread = interval.Read(r)
-	if req.Op < Join || req.Op > Restore || !Claimable.Covers(req.IDs) || !Claimable.Covers(req.Unread) {
-		r.Fail()
-	}
-	if req.Op == Join {
-		req.Joiner = readMember(r)
-	}
-	return req
-}
-
-func (m Member) write(w *wire.Writer) {
-	w.Peer(m.Node)
-	w.Uint(m.Port)
-	w.Uint(m.Self)
-	w.Text(m.Name)
-	w.Bool(m.MailHolder)
-	w.Bool(m.Leaving)
-	w.Uint(m.requests)
-	m.released.Write(w)
-}
-
-func readMember(r *wire.Reader) Member {
-	return Member{
-		Endpoint: Endpoint{r.Peer(), r.Uint()}, Self: r.Uint(), Name: r.Text(),
-		MailHolder: r.Bool(), Leaving: r.Bool(), requests: r.Uint(), released: interval.Read(r),
-	}
+// snapshot is a [Table] as it travels.
+type snapshot struct {
+	Index          uint64
+	Members        []Member
+	Claims, Stored interval.Map[Claim]
+	Used           interval.Set
 }
 
 // Snapshot encodes the table for the process that its last entry admitted.
 func (t *Table) Snapshot() []byte {
-	var w wire.Writer
-	w.Uint(t.index)
-	w.Count(len(t.members))
-	for _, m := range t.members {
-		m.write(&w)
-	}
-	writeClaims(&w, &t.claims)
-	writeClaims(&w, &t.stored)
-	t.used.Write(&w)
-	return w
+	return rpc.Marshal(snapshot{t.index, t.members, t.claims, t.stored, t.used})
 }
 
-func writeClaims(w *wire.Writer, claims *interval.Map[Claim]) {
-	w.Count(claims.Len())
-	for sp, c := range claims.All() {
-		w.Uint(sp.Lo)
-		w.Uint(sp.Hi - sp.Lo)
-		w.Uint(c.Holder)
-		w.Uint(c.Epoch)
-		w.Uint(c.request)
+func readTable(data []byte) (Table, error) {
+	var s snapshot
+	if err := rpc.Unmarshal(data, &s); err != nil {
+		return Table{}, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
-}
-
-func readTable(snapshot []byte) (Table, error) {
-	r := wire.NewReader(snapshot)
-	t := Table{index: r.Uint()}
+	t := Table{s.Index, s.Members, s.Claims, s.Stored, s.Used}
 	youngest := uint64(Base)
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		m := readMember(r)
+	for _, m := range t.members {
 		if m.Self <= youngest {
-			r.Fail()
+			return t, wire.ErrMalformed
 		}
-		t.members, youngest = append(t.members, m), m.Self
+		youngest = m.Self
 	}
-	if len(t.members) == 0 || t.index >= Foreign-Base-1 || youngest != Base+t.index {
-		r.Fail()
+	if len(t.members) == 0 || t.index >= Foreign-Base-1 || youngest != Base+t.index || !t.valid(t.claims) || !t.valid(t.stored) {
+		return t, wire.ErrMalformed
 	}
-	t.readClaims(r, &t.claims)
-	t.readClaims(r, &t.stored)
-	t.used = interval.Read(r)
-	return t, r.Done()
+	return t, nil
 }
 
-func (t *Table) readClaims(r *wire.Reader, claims *interval.Map[Claim]) {
+// valid reports whether claims are in order and are those of members.
+func (t *Table) valid(claims interval.Map[Claim]) bool {
 	var end uint64
-	for n := r.Count(); n > 0; n-- {
-		lo := r.Uint()
-		hi := lo + r.Uint()
-		c := Claim{Holder: r.Uint(), Epoch: r.Uint(), request: r.Uint()}
-		foreignAddress := hi > Base && (lo != c.Holder || hi != lo+1)
-		if lo < end || hi <= lo || foreignAddress || t.Member(c.Holder) == nil {
-			r.Fail()
-			break
+	for _, c := range claims {
+		foreignAddress := c.Hi > Base && (c.Lo != c.Value.Holder || c.Hi != c.Lo+1)
+		if c.Lo < end || c.Hi <= c.Lo || foreignAddress || t.Member(c.Value.Holder) == nil {
+			return false
 		}
-		claims.Put(interval.Range(lo, hi), c)
-		end = hi
+		end = c.Hi
 	}
+	return true
 }

@@ -18,7 +18,7 @@ func busyGroup(t testing.TB) *group {
 
 func FuzzSnapshot(f *testing.F) {
 	g := busyGroup(f)
-	g.replicas[0].Submit(Request{Op: Join, Joiner: Member{Name: "d"}})
+	g.replicas[0].Submit(Request{Op: Join, Joiner: &Member{Name: "d"}})
 	g.run(0)
 	f.Add(g.replicas[0].Snapshot())
 	f.Fuzz(func(t *testing.T, snapshot []byte) {
@@ -47,12 +47,12 @@ func FuzzFrame(f *testing.F) {
 	g := busyGroup(f)
 	a, b := g.replicas[0], g.replicas[1]
 	release := Request{Op: Release, By: b.self, No: 2, IDs: interval.Range(2, 3)}
-	f.Add(uint8(1), uint8(0), b.encode(frame{kind: kindRequest, leader: a.self, entries: []entry{{Request: release}}}))
-	f.Add(uint8(0), uint8(1), a.encode(frame{kind: kindEntries, entries: []entry{{Request{Op: Fail, Subject: a.self}, a.index + 1, a.self, 1}}}))
-	f.Add(uint8(2), uint8(1), g.replicas[2].encode(frame{kind: kindReport, leader: b.self, number: a.index, entries: g.replicas[2].tail}))
-	f.Add(uint8(1), uint8(2), b.encode(frame{kind: kindCollect}))
-	f.Add(uint8(1), uint8(2), b.encode(frame{kind: kindEvict}))
-	f.Add(uint8(1), uint8(0), b.encode(frame{kind: kindReject}))
+	f.Add(uint8(1), uint8(0), b.encode(frame{Kind: kindRequest, Leader: a.self, Entries: []entry{{Request: release}}}))
+	f.Add(uint8(0), uint8(1), a.encode(frame{Kind: kindEntries, Entries: []entry{{Request{Op: Fail, Subject: a.self}, a.index + 1, a.self, 1}}}))
+	f.Add(uint8(2), uint8(1), g.replicas[2].encode(frame{Kind: kindReport, Leader: b.self, Number: a.index, Entries: g.replicas[2].tail}))
+	f.Add(uint8(1), uint8(2), b.encode(frame{Kind: kindCollect}))
+	f.Add(uint8(1), uint8(2), b.encode(frame{Kind: kindEvict}))
+	f.Add(uint8(1), uint8(0), b.encode(frame{Kind: kindReject}))
 	f.Fuzz(func(t *testing.T, from, to uint8, frame []byte) {
 		g := busyGroup(t)
 		if g.replicas[to%3].Receive(Endpoint{Port: uint64(from % 3)}, frame) == nil {
@@ -65,7 +65,7 @@ func TestEntryForARequestThatWasNeverMade(t *testing.T) {
 	g := busyGroup(t)
 	a, b := g.replicas[0], g.replicas[1]
 	forged := entry{Request{Op: Release, By: b.self, No: 2}, a.index + 1, a.self, 1}
-	if err := b.Receive(Endpoint{}, a.encode(frame{kind: kindEntries, entries: []entry{forged}})); err != nil {
+	if err := b.Receive(Endpoint{}, a.encode(frame{Kind: kindEntries, Entries: []entry{forged}})); err != nil {
 		t.Fatal(err)
 	}
 	if c, ok := b.Next(); ok || !b.Evicted() {

@@ -3,8 +3,6 @@ package ownership
 import (
 	"maps"
 	"slices"
-
-	"github.com/phx-grid/phx/internal/wire"
 )
 
 const (
@@ -19,12 +17,12 @@ const (
 // entry is one request in its place in the log.
 type entry struct {
 	Request
-	index uint64
-	// term is the address of the leader that made the entry. Leaders
+	Index uint64
+	// Term is the address of the leader that made the entry. Leaders
 	// follow each other by age, so terms only rise.
-	term uint64
-	// stable is an index that every replica was known to have reached.
-	stable uint64
+	Term uint64
+	// Stable is an index that every replica was known to have reached.
+	Stable uint64
 }
 
 // slot is the key of an entry that arrived early. It includes the sender, because after
@@ -116,28 +114,27 @@ func (r *Replica) forward(req Request) {
 		r.queue = append(r.queue, req)
 		return
 	}
-	r.sendToLeader(frame{kind: kindRequest, entries: []entry{{Request: req}}})
+	r.sendToLeader(frame{Kind: kindRequest, Entries: []entry{{Request: req}}})
 }
 
 // Receive takes a frame from the replica at the given endpoint.
 func (r *Replica) Receive(at Endpoint, data []byte) error {
 	r.drained = false
-	in := wire.NewReader(data)
-	f := readFrame(in)
-	if err := in.Done(); err != nil {
+	f, err := readFrame(data)
+	if err != nil {
 		return err
 	}
 	// Entries and collects come from older processes, which we must know.
-	fromOlder := f.kind == kindEntries || f.kind == kindCollect
+	fromOlder := f.Kind == kindEntries || f.Kind == kindCollect
 	switch {
-	case f.kind == kindEvict || f.kind == kindReject:
-		r.rejected(at, f.kind)
-	case !fromOlder && f.leader != r.self, fromOlder && f.from < r.floor:
+	case f.Kind == kindEvict || f.Kind == kindReject:
+		r.rejected(at, f.Kind)
+	case !fromOlder && f.Leader != r.self, fromOlder && f.From < r.floor:
 		r.Reject(at)
-	case f.kind == kindReport:
+	case f.Kind == kindReport:
 		r.takeReport(at, f)
-	case r.Accepts(f.from, at) && (!fromOlder || r.Member(f.from) != nil):
-		r.noteUnknown(f.from, at)
+	case r.Accepts(f.From, at) && (!fromOlder || r.Member(f.From) != nil):
+		r.noteUnknown(f.From, at)
 		r.handle(f)
 	default:
 		r.Reject(at)
@@ -146,28 +143,28 @@ func (r *Replica) Receive(at Endpoint, data []byte) error {
 }
 
 func (r *Replica) handle(f frame) {
-	switch f.kind {
+	switch f.Kind {
 	case kindRequest:
 		// The sender may know before we do that we are the leader.
-		for _, e := range f.entries {
+		for _, e := range f.Entries {
 			r.queue = append(r.queue, e.Request)
 		}
 	case kindEntries:
-		r.buffer(f.from, f.entries)
+		r.buffer(f.From, f.Entries)
 	case kindPosition:
-		r.positions[f.from] = f.number
+		r.positions[f.From] = f.Number
 	case kindSuspect:
-		r.Lost(f.number)
+		r.Lost(f.Number)
 	case kindCollect:
-		r.depose(f.from)
+		r.depose(f.From)
 	default:
 	}
 }
 
 func (r *Replica) buffer(from uint64, entries []entry) {
 	for _, e := range entries {
-		if e.index > r.index && e.index <= r.MaxIndex() {
-			r.ahead[slot{from, e.index}] = e
+		if e.Index > r.index && e.Index <= r.MaxIndex() {
+			r.ahead[slot{from, e.Index}] = e
 		}
 	}
 }
@@ -193,12 +190,12 @@ func (r *Replica) Next() (Change, bool) {
 	}
 	r.drained = false
 	delete(r.ahead, next)
-	if e.term != r.term {
-		r.term, r.termStart = e.term, e.index
+	if e.Term != r.term {
+		r.term, r.termStart = e.Term, e.Index
 	}
-	r.stable = max(r.stable, e.stable)
+	r.stable = max(r.stable, e.Stable)
 	r.tail = append(r.tail, e)
-	for len(r.tail) > 1 && r.tail[0].index < r.stable {
+	for len(r.tail) > 1 && r.tail[0].Index < r.stable {
 		r.tail = r.tail[1:]
 	}
 	if e.By == r.self {
@@ -216,7 +213,7 @@ func (r *Replica) Next() (Change, bool) {
 	}
 	r.afterRemoval(c)
 	if r.index%positionEvery == 0 {
-		r.sendToLeader(frame{kind: kindPosition, number: r.index})
+		r.sendToLeader(frame{Kind: kindPosition, Number: r.index})
 	}
 	return c, true
 }
@@ -235,9 +232,9 @@ func (r *Replica) follow() {
 		return
 	}
 	r.leader = oldest
-	r.sendToLeader(frame{kind: kindPosition, number: r.index})
+	r.sendToLeader(frame{Kind: kindPosition, Number: r.index})
 	for _, self := range r.lost {
-		r.sendToLeader(frame{kind: kindSuspect, number: self})
+		r.sendToLeader(frame{Kind: kindSuspect, Number: self})
 	}
 	for _, req := range r.pending {
 		r.forward(req)
@@ -246,17 +243,17 @@ func (r *Replica) follow() {
 
 // sequence makes the next entry and sends it to all.
 func (r *Replica) sequence() (entry, bool) {
-	e := entry{index: r.index + 1, term: r.self, stable: r.index}
+	e := entry{Index: r.index + 1, Term: r.self, Stable: r.index}
 	for _, m := range r.members {
 		if m.Self != r.self {
-			e.stable = min(e.stable, max(r.positions[m.Self], r.stable, m.Self-Base))
+			e.Stable = min(e.Stable, max(r.positions[m.Self], r.stable, m.Self-Base))
 		}
 	}
 	var ok bool
-	if e.Request, ok = r.nextRequest(e.index-e.stable > maxLag); !ok {
+	if e.Request, ok = r.nextRequest(e.Index-e.Stable > maxLag); !ok {
 		return entry{}, false
 	}
-	w := r.encode(frame{kind: kindEntries, entries: []entry{e}})
+	w := r.encode(frame{Kind: kindEntries, Entries: []entry{e}})
 	for _, m := range r.members {
 		r.sendTo(m.Self, w)
 	}
@@ -274,7 +271,7 @@ func (r *Replica) nextRequest(wait bool) (Request, bool) {
 	for !wait && len(r.queue) > 0 {
 		req := r.queue[0]
 		r.queue = r.queue[1:]
-		if m := r.Member(req.By); m != nil && req.No == m.requests+1 {
+		if m := r.Member(req.By); m != nil && req.No == m.Requests+1 {
 			return req, true
 		}
 	}
@@ -290,7 +287,7 @@ func (r *Replica) Lost(self uint64) {
 	}
 	r.lost, r.drained = append(r.lost, self), false
 	if self != r.leader {
-		r.sendToLeader(frame{kind: kindSuspect, number: self})
+		r.sendToLeader(frame{Kind: kindSuspect, Number: self})
 	}
 }
 
@@ -305,7 +302,7 @@ func (r *Replica) depose(successor uint64) {
 		r.takeover = &takeover{}
 		return
 	}
-	r.sendTo(successor, r.encode(frame{kind: kindReport, leader: successor, number: r.index, entries: r.tail}))
+	r.sendTo(successor, r.encode(frame{Kind: kindReport, Leader: successor, Number: r.index, Entries: r.tail}))
 }
 
 func (r *Replica) sendTo(self uint64, data []byte) {
@@ -315,6 +312,6 @@ func (r *Replica) sendTo(self uint64, data []byte) {
 }
 
 func (r *Replica) sendToLeader(f frame) {
-	f.leader = r.leader
+	f.Leader = r.leader
 	r.sendTo(r.leader, r.encode(f))
 }

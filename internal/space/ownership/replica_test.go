@@ -27,7 +27,7 @@ func newGroup(t testing.TB, size int) *group {
 	for port := range size {
 		snapshot := Found(Member{})
 		if port > 0 {
-			g.replicas[0].Submit(Request{Op: Join, Joiner: Member{Endpoint: Endpoint{Port: uint64(port)}}})
+			g.replicas[0].Submit(Request{Op: Join, Joiner: &Member{Endpoint: Endpoint{Port: uint64(port)}}})
 			g.run(0)
 			snapshot = g.replicas[0].Snapshot()
 		}

@@ -56,17 +56,17 @@ type Member struct {
 	MailHolder bool
 	Leaving    bool
 
-	requests uint64       // the number of its latest request in the log
-	released interval.Set // the IDs that it still held when it closed
+	Requests uint64       // the number of its latest request in the log
+	Released interval.Set // the IDs that it still held when it closed
 }
 
 // Claim says who holds an ID. The zero Claim is nobody's.
 type Claim struct {
+	_      struct{} `cbor:",toarray"`
 	Holder uint64
 	// Epoch is the index of the entry that granted the claim.
-	Epoch uint64
-
-	request uint64 // the number of the holder's request for it
+	Epoch   uint64
+	Request uint64 // the number of the holder's request for it
 }
 
 // Op is the kind of a [Request].
@@ -93,13 +93,13 @@ type Request struct {
 	Op Op
 	// By and No are the process that asks and the number of its request.
 	By, No  uint64
-	IDs     interval.Set
-	Subject uint64
-	Ref     uint64
-	Joiner  Member
+	IDs     interval.Set `json:",omitzero"`
+	Subject uint64       `json:",omitzero"`
+	Ref     uint64       `json:",omitzero"`
+	Joiner  *Member      `json:",omitzero"`
 	// Unread is the IDs for which the sender has states that no app has read. It goes on
 	// storing those of the IDs that it releases.
-	Unread interval.Set
+	Unread interval.Set `json:",omitzero"`
 }
 
 // HolderIDs is a set of IDs and the process that has, or had, them.
@@ -143,8 +143,8 @@ func (t *Table) Index() uint64 { return t.index }
 // Members returns the processes, oldest first. The next entry changes the slice.
 func (t *Table) Members() []Member { return t.members }
 
-// Claims returns who holds what. Each process holds its own address too.
-func (t *Table) Claims() *interval.Map[Claim] { return &t.claims }
+// Claims returns who holds what. Each process holds its own address too. The next entry changes the map.
+func (t *Table) Claims() interval.Map[Claim] { return t.claims }
 
 // Member returns the process with the address self, or nil.
 func (t *Table) Member(self uint64) *Member {
@@ -168,9 +168,9 @@ func (t *Table) HeldSince(ids interval.Set, holder, index uint64) interval.Set {
 }
 
 // ByHolder groups those of ids that are held by their holders.
-func (t *Table) ByHolder(ids interval.Set) []HolderIDs { return byHolder(&t.claims, ids) }
+func (t *Table) ByHolder(ids interval.Set) []HolderIDs { return byHolder(t.claims, ids) }
 
-func byHolder(claims *interval.Map[Claim], ids interval.Set) []HolderIDs {
+func byHolder(claims interval.Map[Claim], ids interval.Set) []HolderIDs {
 	var out []HolderIDs
 	for sp, c := range claims.Within(ids) {
 		i := slices.IndexFunc(out, func(h HolderIDs) bool { return h.Holder == c.Holder })
@@ -215,17 +215,17 @@ func (t *Table) apply(req Request) Change {
 	if by == nil {
 		return c
 	}
-	by.requests = req.No
+	by.Requests = req.No
 	switch req.Op {
 	case Join:
-		c.Member, c.Granted = t.admit(req.Joiner), true
+		c.Member, c.Granted = t.admit(*req.Joiner), true
 	case Assume:
-		if t.claims.Len()+len(req.IDs) <= MaxClaims && len(t.ByHolder(req.IDs)) == 0 {
+		if len(t.claims)+len(req.IDs) <= MaxClaims && len(t.ByHolder(req.IDs)) == 0 {
 			t.assume(&c)
 		}
 	case Retract:
 		t.revoke(&c, t.claims.Where(req.IDs, func(cl Claim) bool {
-			return cl.Holder == req.By && cl.request == req.Ref
+			return cl.Holder == req.By && cl.Request == req.Ref
 		}))
 	case Release:
 		t.revoke(&c, t.HeldSince(req.IDs, req.By, t.index))
@@ -240,8 +240,8 @@ func (t *Table) apply(req Request) Change {
 		by.Leaving = true
 		c.Member, c.Granted = *by, true
 	case ReleaseAll:
-		by.released = t.HeldSince(Claimable, req.By, t.index)
-		t.revoke(&c, by.released)
+		by.Released = t.HeldSince(Claimable, req.By, t.index)
+		t.revoke(&c, by.Released)
 	case Leave:
 		t.remove(&c, req.By)
 	case Store:
@@ -269,7 +269,7 @@ func (t *Table) admit(m Member) Member {
 
 // assume grants free IDs, if the process has copies of exactly the states that are stored for them.
 func (t *Table) assume(c *Change) {
-	c.Stored = byHolder(&t.stored, c.IDs)
+	c.Stored = byHolder(t.stored, c.IDs)
 	stored := t.stored.Where(c.IDs, anyClaim)
 	newer := t.stored.Where(c.IDs, func(cl Claim) bool { return cl.Epoch > c.Ref })
 	if c.Again = !newer.Empty() || !slices.Equal(stored, c.Unread); !c.Again {
@@ -289,7 +289,7 @@ func (t *Table) store(c *Change, ids interval.Set) {
 
 func (t *Table) grant(c *Change) {
 	c.Granted = true
-	t.claims.Put(c.IDs, Claim{Holder: c.By, Epoch: t.index, request: c.No})
+	t.claims.Put(c.IDs, Claim{Holder: c.By, Epoch: t.index, Request: c.No})
 	if !t.used.Covers(c.IDs) {
 		if t.used = t.used.Union(c.IDs); len(t.used) > maxUsed {
 			t.used = interval.Range(t.used[0].Lo, t.used[len(t.used)-1].Hi)
@@ -309,7 +309,7 @@ func (t *Table) remove(c *Change, self uint64) {
 		return
 	}
 	held := t.HeldSince(Claimable, self, t.index)
-	c.Member, c.Freed, c.Granted = *m, held.Union(m.released), true
+	c.Member, c.Freed, c.Granted = *m, held.Union(m.Released), true
 	t.claims.Put(held.Union(interval.Range(self, self+1)), Claim{})
 	c.Lost = t.storedBy(self, Claimable)
 	t.stored.Put(c.Lost, Claim{})

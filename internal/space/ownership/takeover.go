@@ -19,32 +19,32 @@ type report struct {
 }
 
 func (r *Replica) takeReport(at Endpoint, f frame) {
-	m := r.Member(f.from)
-	removed := f.from <= Base+r.index && (m == nil || m.Endpoint != at)
-	if !removed && !slices.Contains(r.lost, f.from) {
+	m := r.Member(f.From)
+	removed := f.From <= Base+r.index && (m == nil || m.Endpoint != at)
+	if !removed && !slices.Contains(r.lost, f.From) {
 		r.depose(r.self)
-		if r.takeover != nil && !r.forked(f.entries) {
-			r.takeover.reports = append(r.takeover.reports, report{at, f.from, f.number})
-			r.buffer(r.self, f.entries)
+		if r.takeover != nil && !r.forked(f.Entries) {
+			r.takeover.reports = append(r.takeover.reports, report{at, f.From, f.Number})
+			r.buffer(r.self, f.Entries)
 			return
 		}
 	}
 	// It has left already, or has applied entries that were lost with their leader.
 	if m != nil && m.Endpoint == at {
-		r.Lost(f.from)
+		r.Lost(f.From)
 	}
-	r.send(at, r.encode(frame{kind: kindEvict}))
+	r.send(at, r.encode(frame{Kind: kindEvict}))
 }
 
 // forked reports whether a tail contradicts ours. That happens only with a
 // replica that an earlier takeover took for dead.
 func (r *Replica) forked(tail []entry) bool {
 	return slices.ContainsFunc(tail, func(theirs entry) bool {
-		ours, ok := r.ahead[slot{r.self, theirs.index}]
-		if since := r.entriesAfter(theirs.index - 1); len(since) > 0 && since[0].index == theirs.index {
+		ours, ok := r.ahead[slot{r.self, theirs.Index}]
+		if since := r.entriesAfter(theirs.Index - 1); len(since) > 0 && since[0].Index == theirs.Index {
 			ours, ok = since[0], true
 		}
-		return ok && ours.term != theirs.term
+		return ok && ours.Term != theirs.Term
 	})
 }
 
@@ -65,7 +65,7 @@ func (r *Replica) tookOver() bool {
 	// contact has seen the entry that admits it.
 	for i := range t.reports {
 		if rep := &t.reports[i]; rep.position < r.index {
-			r.send(rep.at, r.encode(frame{kind: kindEntries, entries: r.entriesAfter(rep.position)}))
+			r.send(rep.at, r.encode(frame{Kind: kindEntries, Entries: r.entriesAfter(rep.position)}))
 			rep.position = r.index
 		}
 	}
@@ -81,7 +81,7 @@ func (r *Replica) tookOver() bool {
 		complete = false
 		if !slices.Contains(t.asked, m.Self) {
 			t.asked = append(t.asked, m.Self)
-			r.sendTo(m.Self, r.encode(frame{kind: kindCollect}))
+			r.sendTo(m.Self, r.encode(frame{Kind: kindCollect}))
 		}
 	}
 	if !complete {
@@ -89,7 +89,7 @@ func (r *Replica) tookOver() bool {
 	}
 	for _, rep := range t.reports {
 		if m := r.Member(rep.self); m == nil || m.Endpoint != rep.at {
-			r.send(rep.at, r.encode(frame{kind: kindEvict}))
+			r.send(rep.at, r.encode(frame{Kind: kindEvict}))
 		}
 	}
 	// Entries beyond a gap are dropped, and the addresses that they gave out will be given again.

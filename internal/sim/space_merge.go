@@ -7,32 +7,23 @@ import (
 )
 
 // side lets a [splitbrain.Merger] act on the side of a split space that a process leads.
-type side struct {
-	leader   *process
-	merger   *splitbrain.Merger
-	checking bool // the merger waits for a check of the members
+type side struct{ *process }
+
+func (sd side) Strength() splitbrain.Strength {
+	return splitbrain.Measure(sd.Table().Members())
 }
 
-func (sd *side) Strength() splitbrain.Strength {
-	return splitbrain.Measure(sd.leader.Table().Members())
+func (sd side) Send(to ownership.Endpoint, m splitbrain.Message) {
+	sd.post(frameMerge, to, nil, rpc.Marshal(m))
 }
 
-func (sd *side) Send(to ownership.Endpoint, m splitbrain.Message) {
-	sd.leader.post(frameMerge, to, nil, rpc.Marshal(m))
-}
-
-func (sd *side) CheckMembers() {
-	sd.checking = true
-	sd.leader.CheckMembers()
-}
-
-func (sd *side) Dissolve() {
-	s := sd.leader.load
+func (sd side) Dissolve() {
+	s := sd.load
 	if s.reach("weaker side dissolved"); !s.troubled && !s.restarts {
-		s.violate(oneHolder, "%v leads a second side, and nobody has crashed", sd.leader)
+		s.violate(oneHolder, "%v leads a second side, and nobody has crashed", sd.process)
 	}
-	s.troubled = s.troubled || len(sd.leader.Processes()) > 0
-	sd.leader.Dissolve()
+	s.troubled = s.troubled || len(sd.Processes()) > 0
+	sd.Process.Dissolve()
 }
 
 // lead has a new leader look for other sides, and reports the end of a check of the members.
@@ -40,27 +31,25 @@ func (p *process) lead() {
 	if !p.IsLeader() {
 		return
 	}
-	if p.side == nil {
-		p.side = &side{leader: p}
-		p.side.merger = splitbrain.NewMerger(p.at, p.side)
+	if p.merger == nil {
+		p.merger = splitbrain.NewMerger(p.at, side{p})
 		p.CheckMembers() // finds the members that died unseen
 		for _, member := range p.node.members() {
-			p.side.merger.Announce(ownership.Endpoint{Node: member.id})
+			p.merger.Announce(ownership.Endpoint{Node: member.id})
 		}
 	}
-	if p.side.checking && p.MembersChecked() {
-		p.side.checking = false
-		p.side.merger.MembersChecked()
+	if p.merger.Checking() && p.MembersChecked() {
+		p.merger.MembersChecked()
 	}
 }
 
 func (s *spaceLoad) leaders(n *node) []*process {
-	return filter(s.on(n), func(p *process) bool { return p.side != nil })
+	return filter(s.on(n), func(p *process) bool { return p.merger != nil })
 }
 
 func (s *spaceLoad) found(n, other *node) {
 	for _, p := range s.leaders(n) {
-		p.side.merger.Announce(ownership.Endpoint{Node: other.id})
+		p.merger.Announce(ownership.Endpoint{Node: other.id})
 	}
 }
 
@@ -68,7 +57,7 @@ func (s *spaceLoad) found(n, other *node) {
 func (s *spaceLoad) receiveMerge(n *node, port uint64, from *process, m splitbrain.Message) {
 	for _, p := range s.leaders(n) {
 		if port == 0 || port == p.at.Port {
-			p.call(func() { p.side.merger.Receive(from.at, m) })
+			p.call(func() { p.merger.Receive(from.at, m) })
 		}
 	}
 }

@@ -34,9 +34,9 @@ type process struct {
 	mailHolder bool
 	kept       *delivery.HeldMail
 
-	backlog           []func()   // until the welcome
-	callers           []*process // the processes that wait for its answer, and so must hear of its end
-	side              *side      // nil unless it is the leader
+	backlog           []func()           // until the welcome
+	callers           []*process         // the processes that wait for its answer, and so must hear of its end
+	merger            *splitbrain.Merger // nil unless it is the leader
 	recruiting, ended bool
 
 	app
@@ -175,8 +175,8 @@ func (p *process) lose(match func(ownership.Endpoint) bool) {
 		p.discard()
 	}
 	p.call(func() {
-		if p.side != nil {
-			p.side.merger.Lost(match)
+		if p.merger != nil {
+			p.merger.Lost(match)
 		}
 		p.Lost(match)
 	})
@@ -234,8 +234,8 @@ func (p *process) close() {
 	for _, q := range p.callers {
 		p.post(frameAbsent, q.at, nil, nil)
 	}
-	if p.side != nil {
-		p.side.merger.Close()
+	if p.merger != nil {
+		p.merger.Close()
 	}
 	p.ended = true
 	p.load.running = without(p.load.running, p)

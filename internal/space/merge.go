@@ -35,10 +35,9 @@ type referral struct {
 
 // side is a leader's [splitbrain.Side]. The process's lock guards it.
 type side struct {
-	p        *process
-	merger   *splitbrain.Merger
-	checking bool    // whether the merger waits for a check of the members
-	rival    peer.ID // the node whose message is being handled
+	p      *process
+	merger *splitbrain.Merger
+	rival  peer.ID // the node whose message is being handled
 }
 
 func (s *side) Strength() splitbrain.Strength {
@@ -53,10 +52,7 @@ func (s *side) Send(to ownership.Endpoint, msg splitbrain.Message) {
 	mergeSides.Send(s.p.manager.net.RPC(), to.Node, mergeMessage{s.p.name, to.Port, s.p.port, msg})
 }
 
-func (s *side) CheckMembers() {
-	s.checking = true
-	s.p.proc.CheckMembers()
-}
+func (s *side) CheckMembers() { s.p.proc.CheckMembers() }
 
 func (s *side) Dissolve() {
 	m, r := s.p.manager, referral{Space: s.p.name, Node: s.rival}
@@ -80,8 +76,7 @@ func (p *process) lead() {
 		}
 		p.step()
 	}
-	if p.side.checking && p.proc.MembersChecked() {
-		p.side.checking = false
+	if p.side.merger.Checking() && p.proc.MembersChecked() {
 		p.side.merger.MembersChecked()
 	}
 }

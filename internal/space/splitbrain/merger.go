@@ -33,7 +33,7 @@ type Strength struct {
 	Lowest peer.ID
 }
 
-// Measure returns the standing of the side that has these members.
+// Measure returns the strength of the side that has these members.
 func Measure(members []ownership.Member) Strength {
 	s := Strength{Lowest: members[0].Node}
 	for _, m := range members {
@@ -139,7 +139,7 @@ func (m *Merger) makeOffer(to ownership.Endpoint) {
 }
 
 func (m *Merger) offered(r rival) {
-	if len(m.offers) == 0 {
+	if !m.Checking() {
 		m.side.CheckMembers()
 	}
 	m.offers = upsert(m.offers, r)
@@ -149,6 +149,9 @@ func (m *Merger) offered(r rival) {
 func upsert(rivals []rival, r rival) []rival {
 	return append(slices.DeleteFunc(rivals, func(old rival) bool { return old.at == r.at }), r)
 }
+
+// Checking reports whether the merger waits for a check of the members.
+func (m *Merger) Checking() bool { return len(m.offers) > 0 }
 
 // MembersChecked tells the merger that the side's strength can be trusted.
 func (m *Merger) MembersChecked() {

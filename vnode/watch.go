@@ -26,17 +26,17 @@ type EventKind int
 // Every process sees Joined, Leaving, Left and Failed in the same order.
 const (
 	// Snapshot opens a watch. It has only Processes.
-	Snapshot EventKind = iota + 1
+	Snapshot = EventKind(delivery.Snapshot)
 	// Joined tells of a new process.
-	Joined
+	Joined = EventKind(delivery.Joined)
 	// Leaving tells that a process is handing over, and takes no transfer.
-	Leaving
+	Leaving = EventKind(delivery.Leaving)
 	// Left tells that a process is gone, and has handed on all its messages.
 	// IDs is what it still held, which is free now.
-	Left
+	Left = EventKind(delivery.Left)
 	// Failed tells that a process is gone without having left. IDs is what it
 	// held, which is free now. Messages that it sent may be missing.
-	Failed
+	Failed = EventKind(delivery.Failed)
 	// Undelivered tells that this process has given up Messages messages to
 	// IDs: they were for the address of a process that has gone, or with one
 	// that failed, and may or may not have read them. A process that keeps
@@ -45,13 +45,8 @@ const (
 	// Every process gets it when the unread states of IDs that nobody holds are
 	// lost. When a node fails that was handing over what it kept for a space
 	// with no process, IDs is all below [Limit], and Messages is 0 for unknown.
-	Undelivered
+	Undelivered = EventKind(delivery.Undelivered)
 )
-
-var eventKinds = [...]EventKind{
-	delivery.Snapshot: Snapshot, delivery.Joined: Joined, delivery.Leaving: Leaving,
-	delivery.Left: Left, delivery.Failed: Failed, delivery.Undelivered: Undelivered,
-}
 
 // String returns the kind's name in lower case.
 func (k EventKind) String() string {
@@ -89,7 +84,7 @@ func (s *Space) Watch(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		err := s.impl().Watch(ctx, func(e delivery.Event) bool {
 			return yield(Event{
-				Kind: eventKinds[e.Kind], Process: process(e.Process), IDs: newSet(e.IDs),
+				Kind: EventKind(e.Kind), Process: process(e.Process), IDs: newSet(e.IDs),
 				Messages: e.Messages, Processes: processes(e.Processes),
 			}, nil)
 		})

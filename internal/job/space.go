@@ -91,7 +91,7 @@ func (b *Outbox) Flush(space *Process) (sent bool) {
 		p := Dequeue(&b.Queue)
 		b.Bytes, sent = b.Bytes-p.size(), true
 		if err == nil {
-			space.SendLabelled(space.Self(), p.To, p.Tag, p.Label, p.Data)
+			space.Send(space.Self(), p.To, p.Tag, p.Label, p.Data)
 		}
 	}
 	return sent

@@ -108,7 +108,7 @@ func (p *process) send(ids interval.Set) {
 	s.note("%v sends message %d to %v under tag %d", p, len(s.messages), ids, tag)
 	p.checkAdmission(m)
 	if ids.Len() > 1 {
-		p.Send(p.Self(), ids, tag, m.data)
+		p.Send(p.Self(), ids, tag, nil, m.data)
 	} else {
 		p.sendOne(ids[0].Lo, tag, bytes.Clone(m.data))
 	}

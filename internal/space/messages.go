@@ -53,7 +53,7 @@ func (s *Space) Multicast(ctx context.Context, from uint64, ids interval.Set, ta
 	if err := s.awaitRoom(ctx, from, ids, tag); err != nil {
 		return err
 	}
-	s.proc.Send(from, ids, tag, data)
+	s.proc.Send(from, ids, tag, nil, data)
 	s.step()
 	return nil
 }

@@ -184,11 +184,8 @@ func (s *Space) Transfer(ctx context.Context, ids interval.Set, taker uint64, ta
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// The app may have heard of the taker before our log has.
-	err := s.room.Until(ctx, &s.mu, func() bool { return s.proc.Knows(taker) || s.err() != nil })
-	if err == nil {
-		err = s.usable(ctx)
-	}
-	if err != nil || ids.Empty() {
+	_ = s.room.Until(ctx, &s.mu, func() bool { return s.proc.Knows(taker) || s.err() != nil }) // usable looks at ctx
+	if err := s.usable(ctx); err != nil || ids.Empty() {
 		return err
 	}
 	t, err := s.proc.Transfer(ids, taker, tag, state)

@@ -158,12 +158,9 @@ func (p *Process) whyRefused(ids interval.Set) error {
 	if len(held) == 0 {
 		return errTooManyClaims
 	}
-	return fmt.Errorf("IDs %v: %w by %s", held[0].IDs, ErrHeld, p.describe(held[0].Holder))
-}
-
-func (p *Process) describe(self uint64) string {
-	if self == p.self {
-		return "this process"
+	holder := "this process"
+	if held[0].Holder != p.self {
+		holder = "the process on " + p.log.Member(held[0].Holder).Name
 	}
-	return "the process on " + p.log.Member(self).Name
+	return fmt.Errorf("IDs %v: %w by %s", held[0].IDs, ErrHeld, holder)
 }

@@ -10,7 +10,7 @@ type EventKind int
 
 // The kinds of event. Package vnode exports and describes them.
 const (
-	Snapshot EventKind = iota
+	Snapshot EventKind = iota + 1
 	Joined
 	Leaving
 	Left

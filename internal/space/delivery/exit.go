@@ -38,7 +38,7 @@ func (p *Process) Err() error {
 	switch {
 	case p.exit.phase < closing:
 		return nil
-	case p.exit.err == ErrEvicted: //nolint:errorlint // set just so, by expelled
+	case p.exit.err == ErrEvicted: //nolint:errorlint // set just so, by evicted
 		return ErrEvicted
 	}
 	return ErrClosed
@@ -138,10 +138,8 @@ func (p *Process) advanceExit() bool {
 	case bequeathing:
 		return p.bequeath()
 	case sealed:
-		for _, c := range p.peers {
-			if len(c.fences) > 0 {
-				return false
-			}
+		if p.awaitsFence(func(fence) bool { return true }) {
+			return false
 		}
 		p.exit.phase = signedOff
 		p.log.Submit(ownership.Request{Op: ownership.Leave})
@@ -172,10 +170,7 @@ func (p *Process) bequeath() (advanced bool) {
 			p.post(c, p.frame(kindBequest), nil)
 		}
 	})
-	if !p.handOffStates() {
-		return false
-	}
-	if p.outbox.parcels.first != nil {
+	if !p.handOffStates() || p.outbox.parcels.first != nil {
 		return false
 	}
 	// Senders will take what has no receipt for unread, as soon as the log
@@ -278,7 +273,7 @@ func (p *Process) senderGone(c *correspondent) {
 	}
 }
 
-// expelled ends a process that the space has removed, at its wish or not.
+// evicted ends a process that the space has removed, at its wish or not.
 func (p *Process) evicted() {
 	if p.exit.phase < sealed {
 		if p.exit.err = ErrEvicted; p.mailHolder {

@@ -107,7 +107,7 @@ func TestWhatFailedSendersLeaveIsBounded(t *testing.T) {
 	for range senders {
 		sender := g.join(holder)
 		g.settle()
-		sender.Send(sender.Self(), interval.Range(0, 1), 0, make([]byte, size))
+		sender.Send(sender.Self(), interval.Range(0, 1), 0, nil, make([]byte, size))
 		g.settle()
 		g.crash(sender)
 		g.settle()
@@ -146,7 +146,7 @@ func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
 func TestAnHeirThatIsFullOfTheLeaversOwnMailLetsItGo(t *testing.T) {
 	id := interval.Range(0, 1)
 	g, heir, leaver := pair(t, id)
-	heir.Send(heir.Self(), interval.Range(leaver.Self(), leaver.Self()+1), 0, make([]byte, g.limits.Total))
+	heir.Send(heir.Self(), interval.Range(leaver.Self(), leaver.Self()+1), 0, nil, make([]byte, g.limits.Total))
 	g.send(leaver, id)
 	leaver.Close()
 	g.step(leaver)

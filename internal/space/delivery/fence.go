@@ -56,20 +56,12 @@ func (p *Process) fenceAnswered(c *correspondent) {
 	o := &p.outbox
 	f := c.fences[0]
 	c.fences = c.fences[1:]
-	c.arrived, o.flushes.stale = f.upTo, true
+	c.arrived, o.flushStale = f.upTo, true
 	if f.reopens {
 		c.used, c.window = 0, min(2*c.window, p.limits.Credit)
 		c.backlogged, o.stale = false, true
 	}
-	if f.transfer != nil {
-		p.finish(&f.transfer.Call, nil)
-	}
-	if f.assume != nil {
-		p.gathered(f.assume)
-	}
-	if f.state != nil {
-		p.confirm(f.state, c)
-	}
+	p.endFence(c, f, false)
 	if f.recalled.Empty() {
 		return
 	}
@@ -83,6 +75,23 @@ func (p *Process) fenceAnswered(c *correspondent) {
 		}
 	}
 	p.refence()
+}
+
+// endFence resumes what has waited for a fence that c has answered, or never will.
+func (p *Process) endFence(c *correspondent, f fence, failed bool) {
+	if t := f.transfer; t != nil && failed {
+		p.finish(&t.Call, fmt.Errorf("IDs %v: %w", t.ids, ErrLost))
+	} else if t != nil {
+		p.finish(&t.Call, nil)
+	}
+	if f.assume != nil {
+		p.gathered(f.assume)
+	}
+	if st := f.state; st != nil {
+		st.copied = st.copied || failed
+		st.former = slices.DeleteFunc(st.former, func(self uint64) bool { return self == c.self })
+		p.news.Mail = true
+	}
 }
 
 // refence works out anew which IDs wait for a fence.
@@ -114,27 +123,10 @@ func (p *Process) receiverGone(c *correspondent, failed bool) {
 			ErrUndelivered, count(lost.messages, "message"), lost.ids))
 	}
 	for _, f := range c.fences {
-		if f.assume != nil {
-			p.gathered(f.assume)
-		}
-		if f.state != nil {
-			f.state.copied = f.state.copied || failed
-			p.confirm(f.state, c)
-		}
-		if t := f.transfer; t != nil && failed {
-			p.finish(&t.Call, fmt.Errorf("IDs %v: %w", t.ids, ErrLost))
-		} else if t != nil {
-			p.finish(&t.Call, nil)
-		}
+		p.endFence(c, f, failed)
 	}
 	c.fences = nil
 	p.refence()
-}
-
-// flushes are the calls that wait for earlier messages to arrive.
-type flushes struct {
-	calls []*flush
-	stale bool
 }
 
 type flush struct {
@@ -146,22 +138,22 @@ type flush struct {
 // its holder, or has been read. Setting the call's Done withdraws it.
 func (p *Process) Flush() *Call {
 	f := &flush{serial: p.outbox.serial}
-	p.outbox.flushes.calls = append(p.outbox.flushes.calls, f)
-	p.outbox.flushes.stale = true
+	p.outbox.flushes = append(p.outbox.flushes, f)
+	p.outbox.flushStale = true
 	p.settle()
 	return &f.Call
 }
 
 // checkFlushes ends the flushes that are through, and reports whether it looked.
 func (p *Process) checkFlushes() bool {
-	fl := &p.outbox.flushes
-	if !fl.stale || len(fl.calls) == 0 {
+	o := &p.outbox
+	if !o.flushStale || len(o.flushes) == 0 {
 		return false
 	}
-	fl.stale = false
-	newest := fl.calls[len(fl.calls)-1].serial
+	o.flushStale = false
+	newest := o.flushes[len(o.flushes)-1].serial
 	through := newest
-	for pc := range p.outbox.parcels.all {
+	for pc := range o.parcels.all {
 		c := pc.to
 		if pc.serial > newest {
 			break
@@ -174,7 +166,7 @@ func (p *Process) checkFlushes() bool {
 			p.sendFence(c, fence{})
 		}
 	}
-	fl.calls = slices.DeleteFunc(fl.calls, func(f *flush) bool {
+	o.flushes = slices.DeleteFunc(o.flushes, func(f *flush) bool {
 		if f.serial <= through {
 			p.finish(&f.Call, nil)
 		}
@@ -190,7 +182,7 @@ func (s *sending) has(pc *parcel) bool {
 }
 
 func (p *Process) failFlushes(lost *parcel) {
-	for _, f := range p.outbox.flushes.calls {
+	for _, f := range p.outbox.flushes {
 		if lost.serial <= f.serial {
 			p.finish(&f.Call, fmt.Errorf("%w: their receiver is gone", ErrUndelivered))
 		}

@@ -41,7 +41,7 @@ func newDuo(t testing.TB) *duo {
 	b.Assume(interval.Range(4, 8))
 	d.run(t)
 	for i, p := range d.procs {
-		p.Send(p.Self(), interval.Range(0, 10), 0, []byte("mail"))
+		p.Send(p.Self(), interval.Range(0, 10), 0, nil, []byte("mail"))
 		p.SendOne(p.Self(), d.procs[1-i].Self(), 0, []byte("in the head"))
 		id := uint64(4 * i)
 		if _, err := p.Transfer(interval.Range(id, id+1), d.procs[1-i].Self(), 1, nil); err != nil {

@@ -15,7 +15,7 @@ func TestSeveralTagsComeInOrderOfArrival(t *testing.T) {
 	d := newDuo(t)
 	a, b := d.procs[0], d.procs[1]
 	for i, tag := range []int{tagC, tagB, tagA, tagC, tagB} {
-		a.SendLabelled(a.Self(), interval.Range(5, 6), tag, []byte{byte(i)}, nil)
+		a.Send(a.Self(), interval.Range(5, 6), tag, []byte{byte(i)}, nil)
 	}
 	d.run(t)
 	var labels []byte
@@ -38,7 +38,7 @@ func TestAScatteredMulticastIsReadWithoutCopyingItsSet(t *testing.T) {
 	}
 	b.Assume(interval.Range(100, 100+3*spans))
 	d.run(t)
-	a.Send(a.Self(), ids, tagA, nil)
+	a.Send(a.Self(), ids, tagA, nil, nil)
 	d.run(t)
 
 	var before, after runtime.MemStats

@@ -21,8 +21,11 @@ type outbox struct {
 	held     holding // the last that was looked up
 	fenced   interval.Set
 	// stale is set when a parcel that waits may have become free to go.
-	stale   bool
-	flushes flushes
+	stale bool
+	// flushes are the calls that wait for earlier messages to arrive, and flushStale
+	// is set when one may be through.
+	flushes    []*flush
+	flushStale bool
 }
 
 // parcel is a message for those of its IDs that share one fate. A multicast
@@ -54,14 +57,9 @@ type sending struct {
 	owesBequest bool
 }
 
-// Send admits a message, and keeps data. The caller has just seen HasRoom.
-func (p *Process) Send(from uint64, ids interval.Set, tag int, data []byte) {
-	p.SendLabelled(from, ids, tag, nil, data)
-}
-
-// SendLabelled is Send with a few more bytes, which it keeps too. They arrive as
-// [Delivery.Label], so that the caller need not copy data to add them.
-func (p *Process) SendLabelled(from uint64, ids interval.Set, tag int, label, data []byte) {
+// Send admits a message, and keeps data. The caller has just seen HasRoom. label is a
+// few more bytes, which arrive as [Delivery.Label], so that the caller need not copy data to add them.
+func (p *Process) Send(from uint64, ids interval.Set, tag int, label, data []byte) {
 	if !ids.Empty() {
 		p.route(p.keep(message{from: from, tag: tag, ids: ids, label: label, data: data}), &router{})
 		p.settle()
@@ -128,7 +126,7 @@ func (p *Process) free(pc *parcel) {
 	if pc.shares == nil || *pc.shares == 0 {
 		o.bytes -= pc.cost()
 	}
-	p.news.Room, o.flushes.stale = true, true
+	p.news.Room, o.flushStale = true, true
 }
 
 // router is one pass over parcels that wait.
@@ -245,7 +243,7 @@ func (p *Process) dispatch() bool {
 	if !o.stale {
 		return false
 	}
-	o.stale, o.flushes.stale, p.exit.stranded = false, true, false
+	o.stale, o.flushStale, p.exit.stranded = false, true, false
 	if o.waiting == 0 {
 		return true
 	}

@@ -33,7 +33,7 @@ func TestOnlyDataThatNobodyElseHasIsGivenBack(t *testing.T) {
 	read(b, "plain", true)
 	a.SendOne(a.Self(), 1, tagA, long("to itself"))
 	read(a, "to itself", false)
-	a.Send(a.Self(), interval.Range(5, 7), tagA, long("multicast"))
+	a.Send(a.Self(), interval.Range(5, 7), tagA, nil, long("multicast"))
 	read(b, "multicast", false)
 	read(b, "multicast", false)
 

@@ -107,13 +107,14 @@ func Found(m ownership.Member, limits Limits, send Sender, kept ...*HeldMail) *P
 // Join starts a process from the snapshot in its [Admission]. kept is as for [Found].
 func Join(snapshot []byte, limits Limits, send Sender, kept ...*HeldMail) (*Process, error) {
 	p := &Process{
-		send:   send,
-		spent:  func(ownership.Endpoint, []byte) {},
-		limits: limits,
-		peers:  map[uint64]*correspondent{},
-		outbox: outbox{accounts: map[accountKey]*account{}},
-		inbox:  inbox{byTag: map[int]*tray{}},
-		claims: claims{asked: map[uint64]*claimCall{}},
+		send:    send,
+		spent:   func(ownership.Endpoint, []byte) {},
+		limits:  limits,
+		peers:   map[uint64]*correspondent{},
+		outbox:  outbox{accounts: map[accountKey]*account{}},
+		inbox:   inbox{byTag: map[int]*tray{}},
+		claims:  claims{asked: map[uint64]*claimCall{}},
+		handoff: handoff{taking: map[uint64]offer{}},
 	}
 	log, err := ownership.NewReplica(snapshot, p.sendLog)
 	if err != nil {
@@ -200,7 +201,7 @@ func (p *Process) settle() {
 // settled reports whether there is plainly nothing to do, as after most messages.
 func (p *Process) settled() bool {
 	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.outbox.stale &&
-		len(p.local)+len(p.handoff.offers)+len(p.exit.bequests)+len(p.outbox.flushes.calls) == 0
+		len(p.local)+len(p.handoff.offers)+len(p.exit.bequests)+len(p.outbox.flushes) == 0
 }
 
 // correspondent returns nil for an address that is no member's.

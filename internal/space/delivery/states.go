@@ -91,12 +91,6 @@ func (p *Process) fileStates(states []state, ids interval.Set) {
 	}
 }
 
-// confirm notes that a process which had a state has let go of it, or is gone.
-func (p *Process) confirm(st *state, former *correspondent) {
-	st.former = slices.DeleteFunc(st.former, func(self uint64) bool { return self == former.self })
-	p.news.Mail = true
-}
-
 // readable returns the IDs for which the app can read a state now: those that
 // it holds, unless one of them has an older state.
 func (p *Process) readable(st *state) interval.Set {

@@ -157,20 +157,11 @@ func (p *Process) takeOffers() bool {
 	}
 	o := h.offers[i]
 	h.offers = slices.Delete(h.offers, i, i+1)
-	p.take(o)
+	if p.exit.phase == open { // otherwise the giver will see that we are leaving
+		h.bytes += o.cost()
+		h.taking[p.log.Submit(ownership.Request{Op: o.op, IDs: o.ids, Subject: o.giver, Ref: o.stamp})] = o
+	}
 	return true
-}
-
-func (p *Process) take(o offer) {
-	h := &p.handoff
-	if p.exit.phase != open {
-		return // the giver will see that we are leaving
-	}
-	if h.taking == nil {
-		h.taking = map[uint64]offer{}
-	}
-	h.bytes += o.cost()
-	h.taking[p.log.Submit(ownership.Request{Op: o.op, IDs: o.ids, Subject: o.giver, Ref: o.stamp})] = o
 }
 
 func (p *Process) takeDecided(c ownership.Change) {

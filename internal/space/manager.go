@@ -10,7 +10,7 @@
 // has the node's processes, and finds a space by its name (search.go). A process's
 // life is in process.go and leave.go, and its traffic in frames.go. For rarer events, see
 // mail_holder.go (the last process leaves), merge.go (a partition heals) and pause.go
-// (the node was stopped). inspect.go and blocked_calls.go serve phx why.
+// (the node was stopped). inspect.go serves phx why.
 package space
 
 import (

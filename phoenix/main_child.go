@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
@@ -15,6 +16,7 @@ import (
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/rpc"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 const (
@@ -35,6 +37,9 @@ var (
 // child is a process that phx has started. Its goroutines end with the process.
 type child struct {
 	phx *rpc.Stream[parentconn.Report, parentconn.Order]
+	// defaults are for the jobs on cells that the process drives, and jobs counts those.
+	defaults cell.Options
+	jobs     atomic.Int64
 	// ctx is that of the program's function.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -47,7 +52,7 @@ type child struct {
 // runChild returns the exit code. Errors go to phx, which knows whether they
 // are the cause of the job's end or only its result.
 func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], setup parentconn.Setup) int {
-	c := &child{phx: phx, begin: make(chan []string, 1), leave: make(chan time.Duration, 1), over: make(chan struct{}, 1)}
+	c := &child{phx: phx, defaults: setup.Options, begin: make(chan []string, 1), leave: make(chan time.Duration, 1), over: make(chan struct{}, 1)}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	go c.readOrders()
 	work := c.other
@@ -59,13 +64,9 @@ func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], 
 		onSignal(func() { cond.Offer(c.leave, setup.Node.LeaveTimeout) })
 	}
 
-	n := setup.Node
-	cfg := node.Config{
-		Seeds: []string{n.Seed}, Listen: n.Listen, Token: n.Token, Name: n.Name, Links: n.Links, Labels: n.Labels,
-		Workers: cmp.Or(n.Workers, NoWorkers), Memory: n.Memory, Zone: n.Zone, LeaveTimeout: n.LeaveTimeout,
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: n.LogLevel})),
-		Role:   discovery.Child, Scope: setup.Job, WrapRun: (&childJobs{phx: phx, defaults: setup.Options}).run,
-	}
+	cfg := setup.Node
+	cfg.Role, cfg.Scope, cfg.WrapRun = discovery.Child, setup.Job, c.runJob
+	cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: setup.LogLevel}))
 	if setup.First {
 		cfg.JobID = setup.Job
 	}
@@ -187,4 +188,36 @@ func (c *child) reportUntilLeave(node *Node) {
 			return
 		}
 	}
+}
+
+// runJob has the flags of `phx run` apply to a program's job on cells, and lets phx show it.
+func (c *child) runJob(ctx context.Context, spec cell.Spec, run node.RunFunc) (cell.Report, error) {
+	nth := c.jobs.Add(1)
+	if nth == 1 { // a later job must not wait for a node that has left since
+		spec.MinNodes = cmp.Or(spec.MinNodes, c.defaults.MinNodes)
+	}
+	spec.NoBalance = spec.NoBalance || c.defaults.NoBalance
+	spec.CheckpointEvery = cmp.Or(spec.CheckpointEvery, c.defaults.CheckpointEvery)
+	if spec.CheckpointDir == "" && c.defaults.CheckpointDir != "" {
+		spec.CheckpointDir, spec.Resume = c.defaults.CheckpointDir, c.defaults.Resume
+		if nth > 1 {
+			spec.CheckpointDir = parentconn.LaterFolder(spec.CheckpointDir, nth)
+			// Most have nothing to resume, and each would warn of that.
+			spec.Resume = spec.Resume && checkpoint.Exists(spec.CheckpointDir)
+			if err := os.MkdirAll(spec.CheckpointDir, 0o700); err != nil {
+				return cell.Report{}, err
+			}
+			defer func() { _ = os.Remove(spec.CheckpointDir) }() // fails if checkpoints stay
+		}
+	}
+	own := spec.OnProgress
+	spec.OnProgress = func(p cell.Progress) {
+		c.phx.Send(parentconn.Report{Kind: parentconn.Progressed, Progress: p})
+		if own != nil {
+			own(p)
+		}
+	}
+	report, err := run(ctx, spec)
+	c.phx.Send(parentconn.Report{Kind: parentconn.JobEnded, Summary: report})
+	return report, err
 }

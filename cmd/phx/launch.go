@@ -219,13 +219,7 @@ func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *node.Node) (lo
 		c.console.printf("warning: this machine reaches the cluster only through SSH, so the seed above works until this command ends")
 	}
 	c.console.printf("staying to keep the SSH connections; Ctrl-C ends them")
-	go func() {
-		select {
-		case <-relay.Leaving():
-			stop.request()
-		case <-stop.gently.Done():
-		}
-	}()
+	defer relay.OnLeave(stop.request)()
 	return l.KeepTunnels(stop.gently, stop.now, func(n launch.Node, news string) { c.console.printf("%s: %s", n.Name, news) })
 }
 

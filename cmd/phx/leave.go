@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/detached"
 )
 
@@ -31,11 +31,7 @@ func (c *cli) leaveCommand() *cobra.Command {
 		Example: "  phx leave node7 --seed host:7470",
 		Args:    oneArg("the name of a member"),
 		RunE: c.ask(0, func(ctx context.Context, client control.Client, args []string) (result, error) {
-			var watching sync.WaitGroup
-			defer watching.Wait()
-			ctx, cancel := context.WithCancel(ctx)
-			defer cancel()
-			watching.Go(func() { c.reportLeave(ctx, client, args[0]) })
+			defer cond.Go(ctx, func(ctx context.Context) { c.reportLeave(ctx, client, args[0]) })()
 			return leaveResult{args[0]}, client.Leave(ctx, args[0])
 		}),
 	}
@@ -43,12 +39,7 @@ func (c *cli) leaveCommand() *cobra.Command {
 
 // reportLeave says now and then what holds a leave up, until ctx ends.
 func (c *cli) reportLeave(ctx context.Context, client control.Client, target string) {
-	for tick := time.Tick(leaveNoteEvery); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
+	for cond.Sleep(ctx, leaveNoteEvery) == nil {
 		// A seed that does not answer is the leave's own to report.
 		status, _ := client.Status(ctx)
 		for _, m := range status.Members {

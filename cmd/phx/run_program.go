@@ -44,14 +44,11 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	stdout := c.programStdout()
 	output := &programOutput{digest: sha256.New()}
 	job := program.Job{
-		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Where: f.job.Where, Detached: c.detached.job != "",
-		Options: parentconn.Options{
-			MinNodes: f.minNodes.n, NoBalance: f.job.NoBalance,
-			CheckpointEvery: f.job.CheckpointEvery, CheckpointDir: f.job.CheckpointDir, Resume: f.job.Resume,
-		},
+		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Options: f.job, Detached: c.detached.job != "",
 		Stdin: os.Stdin, Stdout: io.MultiWriter(output, stdout), Stderr: besideConsole{c.console, c.console.w},
 		Labelled: child.WriterFunc(stdout.writeLines), Messages: c.console,
 	}
+	job.Options.MinNodes = f.minNodes.n
 	if job.ID == "" {
 		job.ID = engine.NewJobID(job.Name)
 	}
@@ -87,13 +84,7 @@ func (c *cli) driveProgram(ctx context.Context, f *runFlags, job program.Job) (r
 		job.OnProgress, job.Abort = view.onProgress, stop.now
 		ctx, cancel := context.WithCancelCause(stop.gently)
 		defer cancel(nil)
-		go func() {
-			select {
-			case <-n.Leaving():
-				cancel(fmt.Errorf("%w: its driver was told to leave", cell.ErrCanceled))
-			case <-ctx.Done():
-			}
-		}()
+		defer n.OnLeave(func() { cancel(fmt.Errorf("%w: its driver was told to leave", cell.ErrCanceled)) })()
 		report, err = program.Run(ctx, parent, job)
 		return err
 	})

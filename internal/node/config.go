@@ -32,18 +32,19 @@ const (
 	maxZoneBytes = 255 // as long as a host's name can be
 )
 
-// Config describes a node. Every field is optional.
+// Config describes a node. Every field is optional. Those that are tagged "-" are left out
+// when it is sent to a child process.
 type Config struct {
 	// These fields are documented in phoenix.Config.
 	Listen, Token, Name, Zone string
 	Advertise, Seeds, Links   []string
-	Rendezvous                Rendezvous
+	Rendezvous                Rendezvous `json:"-"`
 	SeedWait, LeaveTimeout    time.Duration
 	Labels                    map[string]string
-	Apps                      []cell.App
+	Apps                      []cell.App `json:"-"`
 	Workers                   int
 	Memory                    int64
-	Logger                    *slog.Logger
+	Logger                    *slog.Logger `json:"-"`
 
 	// Role and Scope are as in [discovery.Traits].
 	Role  discovery.Role
@@ -51,9 +52,9 @@ type Config struct {
 	// JobID is the ID of the first job that the node drives.
 	JobID string
 	// Network takes the place of the machine's sockets.
-	Network link.Network
+	Network link.Network `json:"-"`
 	// WrapRun is called by [Node.Run] in place of run, which it may call in turn.
-	WrapRun func(ctx context.Context, spec cell.Spec, run RunFunc) (cell.Report, error)
+	WrapRun func(ctx context.Context, spec cell.Spec, run RunFunc) (cell.Report, error) `json:"-"`
 }
 
 // RunFunc runs a job.

@@ -76,7 +76,7 @@ func (n *Node) join(ctx context.Context) error {
 	n.joining.Go(func() {
 		// A leaver should neither attract newcomers nor merge clusters.
 		select {
-		case <-n.leaving:
+		case <-n.Leaving():
 		case <-n.life.Done():
 		}
 		detach()

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/phx-grid/phx/internal/cond"
 )
 
 const (
@@ -41,7 +43,10 @@ func (n *Node) LeaveWithin(limit time.Duration) {
 }
 
 // Leaving returns a channel that is closed when the node begins to leave.
-func (n *Node) Leaving() <-chan struct{} { return n.leaving }
+func (n *Node) Leaving() <-chan struct{} { return n.leaving.Done() }
+
+// OnLeave calls f in a goroutine when the node begins to leave, unless stop is called first.
+func (n *Node) OnLeave(f func()) (stop func() bool) { return context.AfterFunc(n.leaving, f) }
 
 // Done returns a channel that is closed when the node has left, or was closed.
 func (n *Node) Done() <-chan struct{} { return n.left }
@@ -69,7 +74,7 @@ func (n *Node) Driving() bool {
 func (n *Node) beginLeave(ctx context.Context) (began bool) {
 	n.leaveOnce.Do(func() {
 		began = true
-		close(n.leaving)
+		n.setLeaving()
 		go func() {
 			defer close(n.left)
 			err := n.handOver(ctx)
@@ -92,10 +97,7 @@ func (n *Node) handOver(ctx context.Context) error {
 
 	began := time.Now()
 	n.members.SetLeaving()
-	var logging sync.WaitGroup
-	defer logging.Wait()
-	defer cancel()
-	logging.Go(func() { n.logLeave(ctx, deadline) })
+	defer cond.Go(ctx, n.logLeave)()
 
 	// The node's own jobs get half of the time, so that waiting for them in
 	// vain does not cost other people's jobs their cells.
@@ -160,13 +162,9 @@ func (n *Node) depart(ctx context.Context) error {
 }
 
 // logLeave logs now and then what the leave is waiting for, until ctx ends.
-func (n *Node) logLeave(ctx context.Context, deadline time.Time) {
-	for tick := time.Tick(leaveNoteEvery); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
+func (n *Node) logLeave(ctx context.Context) {
+	deadline, _ := ctx.Deadline() // every leave has one
+	for cond.Sleep(ctx, leaveNoteEvery) == nil {
 		what := strings.Join(n.waiting(), "; ")
 		n.cfg.Logger.Warn("still leaving", "waiting_for", cmp.Or(what, lastMessages), "time_left", time.Until(deadline).Round(time.Second))
 	}

@@ -72,10 +72,11 @@ type Node struct {
 	shutdown func() error   // runs once; later calls wait for the first
 	joining  sync.WaitGroup // what may still join the node to others
 
-	leaveOnce sync.Once
-	leaving   chan struct{} // closed when a leave begins
-	left      chan struct{} // closed when it has ended, or none can begin
-	leaveErr  error         // set before left is closed
+	leaveOnce  sync.Once
+	leaving    context.Context // ends when a leave begins
+	setLeaving context.CancelFunc
+	left       chan struct{} // closed when it has ended, or none can begin
+	leaveErr   error         // set before left is closed
 }
 
 var _ cell.Cluster = (*Node)(nil)
@@ -103,7 +104,8 @@ func New(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, net.Close())
 	}
-	n := &Node{cfg: cfg, net: net, members: members, leaving: make(chan struct{}), left: make(chan struct{})}
+	n := &Node{cfg: cfg, net: net, members: members, left: make(chan struct{})}
+	n.leaving, n.setLeaving = context.WithCancel(context.Background())
 	n.life, n.end = context.WithCancel(context.Background())
 	n.spaces = space.NewManager(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{

@@ -72,7 +72,7 @@ type Options struct {
 	// Recv returns the output of the earlier run before any new.
 	Resume bool
 	// OnProgress is called several times a second, one call at a time.
-	OnProgress func(Progress)
+	OnProgress func(Progress) `json:"-"`
 }
 
 // Job is the driver's side of a running job. It is safe for concurrent use.

@@ -33,8 +33,7 @@ type Job struct {
 	ID, Name string
 	Source   Source
 	Args     []string
-	Where    map[string]string
-	Options  parentconn.Options
+	Options  cell.Options
 	// Workers are those of the first process, if it runs on this machine.
 	Workers int
 	// Detached keeps the job off the cluster's list until it has started or must wait
@@ -86,7 +85,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	d := &driver{
 		Job: job, node: node,
 		toFirst:      make(chan parentconn.Order, 3), // room for all the orders that it gets
-		participants: participants{byID: map[peer.ID]*participant{}, hasWhere: len(job.Where) > 0},
+		participants: participants{byID: map[peer.ID]*participant{}, hasWhere: len(job.Options.Where) > 0},
 		binaries:     map[string]func() (distribution.Blob, error){},
 	}
 	d.ctx, d.end = context.WithCancelCause(ctx)

@@ -68,15 +68,13 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 	if err != nil {
 		return child.Exit{}, err
 	}
-	node := d.node.child()
-	node.Workers = d.Workers
 	d.mu.Update(func() {
-		d.first.name, d.first.works = node.Name, d.Workers > 0
+		d.first.name, d.first.works = d.node.Name(), d.Workers > 0
 		d.binaries[d.node.Platform] = func() (distribution.Blob, error) { return blob, nil }
 	})
 	exit, err := command{
 		parent: d.node.Control(), path: path, args: d.argv(),
-		setup: parentconn.Setup{Job: d.ID, First: true, Options: d.Options, Node: node},
+		setup: d.node.setup(processSpec{Job: d.ID, First: true, Options: d.Options}, d.Workers),
 		stdin: d.Stdin, stdout: d.Stdout, stderr: d.Stderr, orders: d.toFirst,
 		onReport: func(r parentconn.Report) {
 			if r.Kind == parentconn.Joined {
@@ -98,7 +96,7 @@ func (d *driver) runFirstElsewhere() (child.Exit, error) {
 	members := d.node.Membership().Members()
 	slices.SortFunc(members, func(a, b discovery.Member) int { return cmp.Compare(a.Name, b.Name) })
 	for _, m := range members {
-		if !canHost(m) || !m.Matches(d.Where) || d.ctx.Err() != nil {
+		if !canHost(m) || !m.Matches(d.Options.Where) || d.ctx.Err() != nil {
 			continue
 		}
 		d.mu.Update(func() { d.first.host, d.first.name, d.first.works = m.ID, m.Name, true })

@@ -35,7 +35,7 @@ func (d *driver) memberChanged(m discovery.Member) {
 				delete(d.participants.byID, m.ID)
 			}
 		case !canHost(m) || m.ID == d.first.host || d.ctx.Err() != nil:
-		case !m.Matches(d.Where):
+		case !m.Matches(d.Options.Where):
 			d.participants.unmatched = true
 		default:
 			p = &participant{name: m.Name, present: true}

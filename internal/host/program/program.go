@@ -12,6 +12,7 @@
 package program
 
 import (
+	"cmp"
 	"log/slog"
 
 	"github.com/phx-grid/phx/internal/host"
@@ -21,6 +22,7 @@ import (
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 var service = rpc.Service[request, event]{Name: "program"}
@@ -34,14 +36,15 @@ type Node struct {
 	LogLevel slog.Level
 }
 
-// child describes a node like this one, which joins through it.
-func (n Node) child() parentconn.Node {
+// setup describes the process of a spec. Its node is like this one but for the number of
+// workers, and joins through it.
+func (n Node) setup(spec processSpec, workers int) parentconn.Setup {
 	cfg := n.Config()
 	seed, listen := host.ChildAddrs(n.Net().Bound())
-	return parentconn.Node{
-		Seed: seed, Listen: listen, Token: cfg.Token, Name: n.Name(), Zone: cfg.Zone, Links: cfg.Links, Labels: cfg.Labels,
-		Workers: cfg.Workers, Memory: cfg.Memory, LeaveTimeout: cfg.LeaveTimeout, LogLevel: n.LogLevel,
-	}
+	return parentconn.Setup{Job: spec.Job, First: spec.First, Options: spec.Options, LogLevel: n.LogLevel, Node: node.Config{
+		Seeds: []string{seed}, Listen: listen, Token: cfg.Token, Name: n.Name(), Zone: cfg.Zone, Links: cfg.Links, Labels: cfg.Labels,
+		Workers: cmp.Or(workers, node.NoWorkers), Memory: cfg.Memory, LeaveTimeout: cfg.LeaveTimeout,
+	}}
 }
 
 // dismiss tells the cluster that a process of a finished job has exited. If it said no
@@ -65,7 +68,7 @@ type processSpec struct {
 	Binary  distribution.Blob
 	Args    []string // with the program's name
 	First   bool
-	Options parentconn.Options
+	Options cell.Options
 }
 
 // event goes from a member to the driver, with one field set. An Outcome is the last.

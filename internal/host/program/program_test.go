@@ -187,7 +187,7 @@ func TestMembersSitOut(t *testing.T) {
 	c.refuser("shy")
 	c.start(node.Config{Name: "relay", Workers: phoenix.NoWorkers}, discovery.Host, false)
 	c.run("copy", nil).fails("no member can run the program: shy (it was started with --no-exec)")
-	where := func(j *Job, _ *Node) { j.Where = map[string]string{"gpu": "yes"} }
+	where := func(j *Job, _ *Node) { j.Options.Where = map[string]string{"gpu": "yes"} }
 	c.run("copy", where).fails("matches --where")
 
 	c.start(node.Config{Name: "gpu", Workers: 1, Labels: map[string]string{"gpu": "yes"}}, discovery.Host, false)

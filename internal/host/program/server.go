@@ -143,7 +143,7 @@ func (h *hosted) fetchAndRun(fetching context.Context, orders <-chan parentconn.
 	defer release()
 	return command{
 		parent: node.Control(), path: path, args: h.spec.Args, orders: orders, onReport: h.onReport,
-		setup:  parentconn.Setup{Job: h.spec.Job, First: h.spec.First, Options: h.spec.Options, Node: node.child()},
+		setup:  node.setup(h.spec, node.Config().Workers),
 		stdout: child.WriterFunc(func(b []byte) error { h.driver.Send(event{Stdout: b}); return nil }),
 		stderr: child.WriterFunc(func(b []byte) error { h.driver.Send(event{Stderr: b}); return nil }),
 	}.run(h.server.Life)

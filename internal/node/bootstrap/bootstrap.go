@@ -19,6 +19,7 @@ import (
 	"github.com/phx-grid/phx/discovery/dht"
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/admin/metrics"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/program"
@@ -176,14 +177,9 @@ func (c Cluster) noteWait(o Options) (done func()) {
 	if c.Named != nil {
 		what = "an answer through the rendezvous at " + strings.Join(c.Named.Rendezvous, ", ")
 	}
-	told := make(chan struct{})
-	timer := time.AfterFunc(quietWait, func() {
-		defer close(told)
-		o.Notef("waiting for %s, for up to %v (--seed-wait)", what, o.SeedWait)
-	})
-	return func() {
-		if !timer.Stop() {
-			<-told
+	return cond.Go(context.Background(), func(ctx context.Context) {
+		if cond.Sleep(ctx, quietWait) == nil {
+			o.Notef("waiting for %s, for up to %v (--seed-wait)", what, o.SeedWait)
 		}
-	}
+	})
 }

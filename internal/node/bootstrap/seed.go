@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/routing/link"
 )
@@ -67,7 +68,7 @@ func listenChoices(ctx context.Context, o Options) []string {
 	ctx, cancel := context.WithTimeout(ctx, min(grace, o.SeedWait/2))
 	defer cancel()
 	for !anyAnswers(ctx, []string{own.String()}) {
-		if !awaitNextPoll(ctx) {
+		if cond.Sleep(ctx, pollInterval) != nil {
 			return []string{":" + portOf(own.String()), ":0"}
 		}
 	}
@@ -79,16 +80,6 @@ func portOf(seed string) string {
 		return port
 	}
 	return strconv.Itoa(link.DefaultPort)
-}
-
-// awaitNextPoll reports false if ctx has ended meanwhile.
-func awaitNextPoll(ctx context.Context) bool {
-	select {
-	case <-time.After(pollInterval):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // FirstToken is for a host that finds no token in file. If its seed is an address of its
@@ -109,7 +100,7 @@ func (c Cluster) FirstToken(ctx context.Context, o Options, file string) (token.
 		if up || ctx.Err() != nil || !errors.Is(err, token.ErrMissing) {
 			return t, err
 		}
-		awaitNextPoll(ctx)
+		_ = cond.Sleep(ctx, pollInterval) // the next round sees the end of ctx
 	}
 }
 

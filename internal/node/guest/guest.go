@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/node"
@@ -47,15 +48,13 @@ func Join(ctx context.Context, cluster bootstrap.Cluster, o bootstrap.Options) (
 func (g Guest) Quit() {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
-	saidGoodbye := make(chan struct{})
-	timer := time.AfterFunc(ackTimeout, func() {
-		defer close(saidGoodbye)
-		defer cancel()
-		_ = g.Net().SayGoodbye(ctx)
-	})
-	if _ = g.Leave(ctx); !timer.Stop() {
-		<-saidGoodbye
-	}
+	defer cond.Go(ctx, func(leaving context.Context) {
+		if cond.Sleep(leaving, ackTimeout) == nil {
+			_ = g.Net().SayGoodbye(ctx)
+			cancel()
+		}
+	})()
+	_ = g.Leave(ctx)
 }
 
 // listenAddr leaves the usual port to a host that may yet start here. A guest of

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
@@ -35,8 +34,7 @@ func (g Guest) AllMembers(ctx context.Context) ([]discovery.Member, error) {
 // that stay out of reach are added, as suspect.
 func awaitHosts(ctx context.Context, guest *discovery.Membership, listed []control.Member) ([]discovery.Member, error) {
 	var (
-		mu      sync.Mutex
-		changed cond.Var
+		mu      cond.Monitor
 		missing = map[peer.ID]discovery.Member{}
 		awaited = map[peer.ID]bool{}
 	)
@@ -54,19 +52,18 @@ func awaitHosts(ctx context.Context, guest *discovery.Membership, listed []contr
 		}
 	}
 	defer guest.Subscribe(func(m discovery.Member) {
-		mu.Lock()
-		defer mu.Unlock()
-		if delete(awaited, m.ID); m.State == discovery.Left {
-			delete(missing, m.ID)
-		}
-		changed.Raise()
+		mu.Update(func() {
+			if delete(awaited, m.ID); m.State == discovery.Left {
+				delete(missing, m.ID)
+			}
+		})
 	})()
 
 	waiting, cancel := context.WithTimeout(ctx, routeTimeout)
 	defer cancel()
 	mu.Lock()
 	defer mu.Unlock()
-	_ = changed.Until(waiting, &mu, func() bool { return len(awaited) == 0 }) // the rest stay suspect
+	_ = mu.Changed.Until(waiting, &mu.Mutex, func() bool { return len(awaited) == 0 }) // the rest stay suspect
 	members := guest.Members()
 	for _, m := range members {
 		delete(missing, m.ID)

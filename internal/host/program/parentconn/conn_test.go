@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -18,7 +19,7 @@ func greet(t *testing.T, h int) (got Setup, programErr, phxErr error) {
 	}
 	accepted := make(chan error)
 	go func() {
-		c, err := l.Accept(Setup{Node: Node{Token: "secret"}})
+		c, err := l.Accept(Setup{Node: node.Config{Token: "secret"}})
 		if err == nil {
 			c.Close()
 		}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -25,30 +26,12 @@ type Setup struct {
 	Job string
 	// First is set for one process of the job.
 	First bool
-	// Options are the defaults for the jobs on cells that the process drives.
-	Options Options
-	Node    Node
-}
-
-// Node is the node that a process is to be, as in phoenix.Config.
-type Node struct {
-	Seed, Listen      string
-	Token, Name, Zone string
-	Links             []string
-	Labels            map[string]string
-	Workers           int // 0 is none
-	Memory            int64
-	LeaveTimeout      time.Duration
-	LogLevel          slog.Level
-}
-
-// Options are those of [cell.Options] that flags set.
-type Options struct {
-	MinNodes        int
-	NoBalance       bool
-	CheckpointEvery time.Duration
-	CheckpointDir   string
-	Resume          bool
+	// Options are the defaults for the jobs on cells that the process drives. Their Where
+	// is ignored, as it has chosen the job's members already.
+	Options cell.Options
+	// Node is the node that the process is to be, which logs at LogLevel.
+	Node     node.Config
+	LogLevel slog.Level
 }
 
 // Order goes from phx to the program.

@@ -55,8 +55,8 @@ same command resumes.`,
 
 func (c *cli) copyTo(ctx context.Context, files *distribution.Service, file, dest string, hosts []discovery.Member) error {
 	start := time.Now()
-	view := newCopyView(c.console, file, hosts)
-	p, err := files.Copy(ctx, file, dest, hosts, view.onProgress)
+	view := newProgressView(c.console, "")
+	p, err := files.Copy(ctx, file, dest, hosts, showCopy(view, file, len(hosts)))
 	view.close()
 	if err != nil && ctx.Err() != nil {
 		return errors.New("interrupted: the same command resumes the copy")
@@ -67,8 +67,8 @@ func (c *cli) copyTo(ctx context.Context, files *distribution.Service, file, des
 	if err := c.print(r); err != nil {
 		return err
 	}
-	if failed := r.count(copyFailed); failed > 0 {
-		return fmt.Errorf("%s did not reach %d of %d members", file, failed, len(hosts))
+	if r.failed > 0 {
+		return fmt.Errorf("%s did not reach %d of %d members", file, r.failed, len(hosts))
 	}
 	return nil
 }
@@ -86,6 +86,7 @@ type copyResult struct {
 	SHA256  string       `json:"sha256"`
 	Seconds float64      `json:"seconds"`
 	Members []copyMember `json:"members"`
+	failed  int
 }
 
 type copyMember struct {
@@ -102,6 +103,7 @@ func newCopyResult(file string, p distribution.Progress, took time.Duration) cop
 		m := copyMember{Name: d.Member.Name, State: copyWritten, Path: d.Path, Resumed: d.Resumed}
 		if d.Err != nil {
 			m.State, m.Error = copyFailed, d.Err.Error()
+			r.failed++
 		} else if d.Kept {
 			m.State = copyPresent
 		}
@@ -110,22 +112,10 @@ func newCopyResult(file string, p distribution.Progress, took time.Duration) cop
 	return r
 }
 
-func (r copyResult) count(state string) (n int) {
-	for _, m := range r.Members {
-		if m.State == state {
-			n++
-		}
-	}
-	return n
-}
-
 func (r copyResult) text() string {
-	var all outcomes
-	for _, m := range r.Members {
-		all.add(m.Name, m.outcome())
-	}
-	return all.text() + fmt.Sprintf("%s (%s) is on %d of %d members after %.2f s\n",
-		r.File, humanize.Bytes(uint64(r.Bytes)), len(r.Members)-r.count(copyFailed), len(r.Members), r.Seconds)
+	outcomes := byOutcome(r.Members, func(m copyMember) (string, string) { return m.Name, m.outcome() })
+	return outcomes + fmt.Sprintf("%s (%s) is on %d of %d members after %.2f s\n",
+		r.File, humanize.Bytes(uint64(r.Bytes)), len(r.Members)-r.failed, len(r.Members), r.Seconds)
 }
 
 func (m copyMember) outcome() string {
@@ -143,34 +133,26 @@ func (m copyMember) outcome() string {
 // copyFrame is the least time between two updates of a copy's progress.
 const copyFrame = 100 * time.Millisecond
 
-// copyView shows a copy as a job whose work is the mean of the members' bytes.
-type copyView struct {
-	*progressView
-	file   string
-	hosts  []discovery.Member
-	seenAt time.Time
-}
-
-func newCopyView(c *console, file string, hosts []discovery.Member) *copyView {
-	v := &copyView{progressView: newProgressView(c, ""), file: file, hosts: hosts, seenAt: time.Now()}
-	v.started, v.shown.Nodes = true, make([]cell.NodeReport, len(hosts)) // so that nobody is announced as having joined
-	return v
-}
-
-func (v *copyView) onProgress(p distribution.Progress) {
-	if time.Since(v.seenAt) < copyFrame {
-		return
-	}
-	v.seenAt = time.Now()
-	job := cell.Progress{Unit: "B", Total: float64(p.Blob.Size), Nodes: make([]cell.NodeReport, len(v.hosts))}
-	if p.Members == nil {
-		job.Waiting = "the checksum of " + v.file
-	}
-	for i, d := range p.Members {
-		if job.Nodes[i] = (cell.NodeReport{Name: d.Member.Name, Failed: d.Err != nil}); d.Err == nil {
-			job.Done += float64(d.Have)
+// showCopy returns a function that has v show a copy, as a job whose work is the mean of the
+// members' bytes.
+func showCopy(v *progressView, file string, hosts int) func(distribution.Progress) {
+	v.started, v.shown.Nodes = true, make([]cell.NodeReport, hosts) // so that nobody is announced as having joined
+	seenAt := time.Now()
+	return func(p distribution.Progress) {
+		if time.Since(seenAt) < copyFrame {
+			return
 		}
+		seenAt = time.Now()
+		job := cell.Progress{Unit: "B", Total: float64(p.Blob.Size), Nodes: make([]cell.NodeReport, hosts)}
+		if p.Members == nil {
+			job.Waiting = "the checksum of " + file
+		}
+		for i, d := range p.Members {
+			if job.Nodes[i] = (cell.NodeReport{Name: d.Member.Name, Failed: d.Err != nil}); d.Err == nil {
+				job.Done += float64(d.Have)
+			}
+		}
+		job.Done /= float64(max(1, present(job)))
+		v.update(seenAt, job)
 	}
-	job.Done /= float64(max(1, present(job)))
-	v.update(v.seenAt, job)
 }

@@ -209,16 +209,14 @@ func (x *execution) emit(write func() error) error {
 }
 
 func (x *execution) summarize(ends []execEnd) error {
-	var all outcomes
 	failed := 0
 	for _, end := range ends {
-		all.add(end.Name, end.text())
 		if end.Error != "" || *end.Exit != 0 {
 			failed++
 		}
 	}
 	if !x.json {
-		fmt.Fprint(x.console, all.text())
+		fmt.Fprint(x.console, byOutcome(ends, func(e execEnd) (string, string) { return e.Name, e.text() }))
 	}
 	if failed > 0 {
 		return fmt.Errorf("the command did not succeed on %d of %d members", failed, len(ends))

@@ -21,20 +21,17 @@ import (
 )
 
 type launchFlags struct {
+	cfg       launch.Config // its Args are the node's flags as they were given
+	node      nodeFlags
 	hostFiles []string
 	ssh       string
 	binaries  []string
-	dir       string
 	parallel  count
-	timeout   timeout
 	agentDir  string
-
-	node     nodeFlags
-	nodeArgs []string // the node's flags as they were given
 }
 
 func (c *cli) launchCommand() *cobra.Command {
-	f := &launchFlags{parallel: count{n: 8}, timeout: timeout(30 * time.Second)}
+	f := &launchFlags{parallel: count{n: 8}, cfg: launch.Config{Timeout: 30 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "launch HOST...",
 		Short: "Start nodes on other machines, through ssh",
@@ -60,9 +57,9 @@ hosts would kill them at logout, it says so and stays with its SSH connections.`
 	flags.StringArrayVar(&f.hostFiles, "hosts", nil, "read hosts from this `file`, or - for standard input")
 	flags.StringVar(&f.ssh, "ssh", "ssh", "the ssh `command`, with options such as 'ssh -F config'")
 	flags.StringArrayVar(&f.binaries, "binary", nil, "a `file` with a build of phx for hosts of another platform; repeat it")
-	flags.StringVar(&f.dir, "dir", "", "the `folder` on each host to keep phx in (default: $TMPDIR or /tmp, else /var/tmp, else home)")
+	flags.StringVar(&f.cfg.Dir, "dir", "", "the `folder` on each host to keep phx in (default: $TMPDIR or /tmp, else /var/tmp, else home)")
 	flags.Var(&f.parallel, "parallel", "hosts to set up at once")
-	flags.Var(&f.timeout, "timeout", "give up a host on which nothing happens for so long")
+	flags.Var((*timeout)(&f.cfg.Timeout), "timeout", "give up a host on which nothing happens for so long")
 	flags.StringVar(&f.agentDir, launch.AgentFlag, "", "be a host's end of a launch, which has this folder")
 	flags.Lookup(launch.AgentFlag).Hidden = true
 
@@ -70,7 +67,7 @@ hosts would kill them at logout, it says so and stays with its SSH connections.`
 	f.node.registerHost(ofNode)
 	ofNode.VisitAll(func(flag *pflag.Flag) {
 		if flag.Name != "name" && flag.Name != "advertise" { // no two nodes can share these
-			flag.Value = passedOn{flag.Value, flag.Name, &f.nodeArgs}
+			flag.Value = passedOn{flag.Value, flag.Name, &f.cfg.Args}
 			flags.AddFlag(flag)
 		}
 	})
@@ -96,7 +93,7 @@ func (f *launchFlags) check() error {
 		return errors.New("--parallel must be 1 or more")
 	case strings.TrimSpace(f.ssh) == "":
 		return errors.New("--ssh needs a command")
-	case strings.ContainsAny(f.dir, "\r\n"):
+	case strings.ContainsAny(f.cfg.Dir, "\r\n"):
 		return errors.New("--dir cannot have a line break")
 	case len(f.node.Links) > 0 && !slices.Contains(f.node.Links, "tcp"):
 		return errors.New("launched nodes join over TCP: add tcp to --links")
@@ -142,12 +139,10 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 	if err != nil {
 		return err
 	}
-	cfg := launch.Config{
-		SSH: strings.Fields(f.ssh), Dir: f.dir, Parallel: f.parallel.n, Timeout: time.Duration(f.timeout),
-		Args:     append(f.nodeArgs, "--log-level="+c.logLevel.String()),
-		Lifetime: f.node.lifetime.Span,
-		Progress: func(done int) { c.console.setStatus(fmt.Sprintf("launching: %d of %d hosts", done, len(hosts))) },
-	}
+	cfg := f.cfg
+	cfg.SSH, cfg.Parallel, cfg.Lifetime = strings.Fields(f.ssh), f.parallel.n, f.node.lifetime.Span
+	cfg.Args = append(cfg.Args, "--log-level="+c.logLevel.String())
+	cfg.Progress = func(done int) { c.console.setStatus(fmt.Sprintf("launching: %d of %d hosts", done, len(hosts))) }
 	if _, err := exec.LookPath(cfg.SSH[0]); err != nil {
 		return fmt.Errorf("%w: install OpenSSH's client, or name it with --ssh", err)
 	}

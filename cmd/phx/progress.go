@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -99,7 +100,7 @@ func (v *progressView) printNodes(p cell.Progress) {
 		return
 	}
 	if v.started = true; starts && !v.introduced {
-		v.console.printf("job %s runs on %s", p.Job, countNodes(present(p)))
+		v.console.printf("job %s runs on %s", p.Job, countNodes(p))
 	}
 	for i, n := range p.Nodes {
 		var was cell.NodeReport
@@ -173,11 +174,11 @@ func (v *progressView) summary(p cell.Progress) string {
 	}
 	first, last := v.samples[0], v.samples[len(v.samples)-1]
 	if last.done <= first.done || !last.at.After(first.at) {
-		return countNodes(present(p))
+		return countNodes(p)
 	}
 	rate := (last.done - first.done) / last.at.Sub(first.at).Seconds()
 	left := time.Duration(min(max(0, p.Total-p.Done)/rate, 1e9)+1) * time.Second
-	return fmt.Sprintf("%s/s on %s, %v left", amount(rate, p.Unit), countNodes(present(p)), left)
+	return fmt.Sprintf("%s/s on %s, %v left", amount(rate, p.Unit), countNodes(p), left)
 }
 
 // amount joins a prefix to a symbol, as in 2.0 GFLOP, but not to a word: 2.0M numbers.
@@ -188,6 +189,8 @@ func amount(n float64, unit string) string {
 	}
 	return fmt.Sprintf("%.1f%s %s", scaled, prefix, unit)
 }
+
+func countNodes(p cell.Progress) string { return english.Plural(present(p), "node", "") }
 
 // present counts the nodes that work on the job now.
 func present(p cell.Progress) (count int) {
@@ -200,13 +203,6 @@ func present(p cell.Progress) (count int) {
 }
 
 func waitingNote(what string) string { return "waiting for " + what }
-
-func countNodes(n int) string {
-	if n == 1 {
-		return "1 node"
-	}
-	return fmt.Sprintf("%d nodes", n)
-}
 
 // percent rounds down, so that 100 means done.
 func percent(part, whole float64) int {

@@ -130,27 +130,19 @@ func shellWord(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// outcomes sums up what has become of many members.
-type outcomes struct {
-	order []string
-	names map[string][]string
-}
-
-func (o *outcomes) add(name, outcome string) {
-	if o.names == nil {
-		o.names = map[string][]string{}
+// byOutcome has a line for each outcome, with the members that have had it.
+func byOutcome[M any](members []M, describe func(M) (name, outcome string)) (text string) {
+	var order []string
+	names := map[string][]string{}
+	for _, m := range members {
+		name, outcome := describe(m)
+		if names[outcome] == nil {
+			order = append(order, outcome)
+		}
+		names[outcome] = append(names[outcome], name)
 	}
-	if o.names[outcome] == nil {
-		o.order = append(o.order, outcome)
+	for _, outcome := range order {
+		text += fmt.Sprintf("on %s: %s\n", strings.Join(names[outcome], ", "), outcome)
 	}
-	o.names[outcome] = append(o.names[outcome], name)
-}
-
-// text has a line for each outcome, with the members that have had it.
-func (o *outcomes) text() string {
-	var b strings.Builder
-	for _, outcome := range o.order {
-		fmt.Fprintf(&b, "on %s: %s\n", strings.Join(o.names[outcome], ", "), outcome)
-	}
-	return b.String()
+	return text
 }

@@ -1,8 +1,8 @@
 // Package files has what several parts of phx need to read and replace files safely.
 //
-// links.go finds the file or the descriptor that a path leads to. attributes.go gives
-// a new file the owner and ACL of the one that it replaces. own.go refuses paths that
-// another user could change. Below it are tempfile for temporary files, datafile for the
+// links.go finds the file or the descriptor that a path leads to. own.go refuses
+// paths that another user could change, and gives a new file the owner and ACL of the one
+// that it replaces. Below it are tempfile for temporary files, datafile for the
 // files of --in and --out, and compression.
 package files
 

@@ -8,7 +8,7 @@
 //
 // The launcher asks the nodes for their links (reach.go), and releases those that can
 // do without the relay. It keeps the tunnels of the rest open (keep.go), also where a
-// logout would kill the node (logout.go). hosts.go reads lists of hosts.
+// logout would kill the node. hosts.go reads lists of hosts.
 package launch
 
 import (
@@ -25,6 +25,9 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/host"
+	phxnode "github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -299,4 +302,25 @@ func onLoopback(seed string) bool {
 		seed = host
 	}
 	return seed == "localhost" || net.ParseIP(strings.Trim(seed, "[]")).IsLoopback()
+}
+
+// StartRelay starts the launcher's own node, and completes cfg with it. o has the
+// flags that are meant for the hosts, of which the relay heeds only a few.
+func (cfg *Config) StartRelay(ctx context.Context, cluster bootstrap.Cluster, o bootstrap.Options) (*phxnode.Node, error) {
+	cluster.Named, cfg.Token, cfg.Seeds = nil, cluster.Token.Secret, cluster.Seeds
+	own := bootstrap.Options{Notef: o.Notef, Config: phxnode.Config{
+		Listen: bootstrap.CallerListen(o.Listen), Workers: phxnode.NoWorkers, LeaveTimeout: 5 * time.Second, SeedWait: o.SeedWait, Logger: o.Logger,
+	}}
+	relay, err := cluster.Start(ctx, own)
+	cfg.SeedReached = err == nil && !cluster.IsNew()
+	if link.Unanswered(err) && ctx.Err() == nil {
+		o.Notef("no seed answers this machine, so the hosts will try")
+		relay, err = bootstrap.Cluster{Token: cluster.Token}.Start(ctx, own)
+	}
+	if err != nil {
+		return nil, err
+	}
+	cfg.RelayAddr, _ = host.ChildAddrs(relay.Net().Bound())
+	cfg.RelayName, cfg.Members = relay.Name(), relay.Membership().Members
+	return relay, nil
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/files/compression"
+	"github.com/phx-grid/phx/internal/files/tempfile"
 )
 
 // ErrReaderLeft reports that the reader of standard output has had enough, as head does.
@@ -172,7 +173,7 @@ func (o Output) Write(content func(io.Writer) error) error {
 func (o Output) replace(content func(io.Writer) error) error {
 	// A file without a name is not left behind even by a kill -9.
 	temp := o.tempName()
-	f, link := createUnnamed(temp, o.tempMode())
+	f, link := tempfile.CreateUnnamed(folderOf(temp), temp, o.tempMode())
 	if f == nil {
 		var err error
 		if f, err = o.createBeside(); err != nil {

@@ -36,6 +36,9 @@ type group struct {
 // get none of the signals that go to this process's group or session.
 func NewSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
+// NewGroup returns the attributes of a process that is not to get this one's Ctrl-C.
+func NewGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
 func startGroup(cmd *exec.Cmd) (*group, error) {
 	// In a session of its own, a command that asks for a password fails at once.
 	// In a mere group it would be stopped for reading this process's terminal.

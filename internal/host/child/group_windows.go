@@ -18,8 +18,11 @@ type group struct {
 	id  uint32
 }
 
-// NewSession returns the attributes of a process that is not to get this one's Ctrl-C.
-func NewSession() *syscall.SysProcAttr {
+// NewSession is [NewGroup], as Windows has no sessions of that kind.
+func NewSession() *syscall.SysProcAttr { return NewGroup() }
+
+// NewGroup returns the attributes of a process that is not to get this one's Ctrl-C.
+func NewGroup() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
 

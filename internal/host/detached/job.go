@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/token"
@@ -88,14 +90,18 @@ func (s *Server) execute(ctx context.Context, j *job, spec Spec, caller peer.ID)
 	defer remove()
 
 	for _, build := range spec.Builds {
-		path, release, err := s.cfg.Files.Fetch(ctx, build, caller)
+		path, release, err := s.files.Fetch(ctx, build, caller)
 		if err != nil {
 			return o, fmt.Errorf("fetch the program: %w", err)
 		}
 		defer release()
 		setup.Builds = append(setup.Builds, path)
 	}
-	p, err := s.start(j, spec.Args, setup)
+	text, _ := json.Marshal(setup) // it has only strings
+	cmd := child.Self(context.Background(), spec.Args...)
+	cmd.Env = append(os.Environ(), token.Env+"="+s.node.Config().Token, setupEnv+"="+string(text))
+	cmd.Stdout, cmd.Stderr = j.writer(&j.stdout), j.writer(&j.stderr)
+	p, err := child.Start(cmd)
 	if err != nil {
 		return o, fmt.Errorf("the member cannot run its own executable: %w", err)
 	}
@@ -112,13 +118,47 @@ func (s *Server) execute(ctx context.Context, j *job, spec Spec, caller peer.ID)
 	return o, nil
 }
 
-func (s *Server) start(j *job, args []string, setup Setup) (*child.Process, error) {
-	text, err := json.Marshal(setup)
-	if err != nil {
-		return nil, err
+// setupEnv carries a Setup from a member to its job's process.
+const setupEnv = "PHX_DETACHED"
+
+// Setup is what a member tells the `phx run` of a job. That process has the command line
+// as the user typed it, and the setup replaces what was meant for the user's machine.
+type Setup struct {
+	Job string
+	// Name, Seed, Listen and Links are for the process's node.
+	Name, Seed, Listen string
+	Links              []string
+	// Builds are the binaries of a shipped program.
+	Builds []string
+	// OutcomeFile is where WriteOutcome writes.
+	OutcomeFile string
+}
+
+// DriverName returns the name of the node that drives a job which is detached on a member.
+func DriverName(member string) string { return fmt.Sprintf("%.50s.run", member) }
+
+// TakeSetup returns nil unless this process runs a detached job. The processes
+// that it starts get no setup.
+func TakeSetup() (*Setup, error) {
+	text := os.Getenv(setupEnv)
+	if text == "" {
+		return nil, nil
 	}
-	cmd := child.Self(context.Background(), args...)
-	cmd.Env = append(os.Environ(), token.Env+"="+s.node.Config().Token, setupEnv+"="+string(text))
-	cmd.Stdout, cmd.Stderr = j.writer(&j.stdout), j.writer(&j.stderr)
-	return child.Start(cmd)
+	var s Setup
+	if err := json.Unmarshal([]byte(text), &s); err != nil || s.Job == "" {
+		return nil, fmt.Errorf("$%s is for phx's own use: unset it", setupEnv)
+	}
+	return &s, os.Unsetenv(setupEnv)
+}
+
+// WriteOutcome leaves the job's result and error for the member, which adds the exit code.
+func (s *Setup) WriteOutcome(o Outcome) error {
+	data, err := json.Marshal(o)
+	if err == nil {
+		err = files.MkdirOwn(filepath.Dir(s.OutcomeFile)) // it may have been cleaned away
+	}
+	if err == nil {
+		err = os.WriteFile(s.OutcomeFile, data, 0o600)
+	}
+	return err
 }

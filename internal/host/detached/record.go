@@ -5,7 +5,7 @@
 // those of two other members. A reader asks all members, and takes the newest.
 //
 // client.go is the caller's side, and server.go the member's. job.go runs the job's
-// process, whose own side is setup.go. store.go has the records on one disk, and
+// process, and has that process's side too. store.go has the records on one disk, and
 // replicate.go copies them to others.
 package detached
 

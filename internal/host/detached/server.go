@@ -24,18 +24,9 @@ const (
 	listingEvery = 10 * time.Millisecond
 )
 
-// Config is what a member needs to run jobs.
-type Config struct {
-	Files *distribution.Service
-	// Scratch, if set, takes the place of the user's cache folder.
-	Scratch string
-	// NoExec has the member run no job, and keep no copy of a record.
-	NoExec bool
-}
-
 // Server is a member's side. It is a service of its node, whose leave waits for its jobs.
 type Server struct {
-	cfg   Config
+	files *distribution.Service
 	node  *node.Node
 	store *store
 	work  *host.Supervisor
@@ -45,15 +36,16 @@ type Server struct {
 	recent []string // the last jobs whose outcomes it has saved
 }
 
-// Serve offers to run jobs, and to read and keep records.
-func Serve(n *node.Node, cfg Config) *Server {
-	s := &Server{cfg: cfg, node: n, store: clusterStore(cfg.Scratch, n.Config().Token), work: host.NewSupervisor(cfg.NoExec), jobs: map[string]*job{}}
+// Serve offers to run jobs, and to read and keep records. scratch, if set, takes the place
+// of the user's cache folder. With noExec, the member runs no job, and keeps no copy of a record.
+func Serve(n *node.Node, files *distribution.Service, scratch string, noExec bool) *Server {
+	s := &Server{files: files, node: n, store: clusterStore(scratch, n.Config().Token), work: host.NewSupervisor(noExec), jobs: map[string]*job{}}
 	e := n.Net().RPC()
 	startService.Handle(e, s.serveStart)
 	readService.Handle(e, s.serveRead)
 	lookUpMethod.Handle(e, s.serveLookUp)
 	saveMethod.Handle(e, func(_ context.Context, _ peer.ID, r Record) (rpc.None, error) {
-		if cfg.NoExec {
+		if noExec {
 			return rpc.None{}, host.ErrNoExec
 		}
 		return rpc.None{}, s.save(r)

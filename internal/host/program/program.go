@@ -5,7 +5,7 @@
 // binary, runs it as its child, and passes on what the two ends have to say. All
 // decisions are the driver's: a process lasts no longer than its stream.
 //
-// source.go, compile.go and binary.go get the binary for each platform. driver.go runs
+// source.go gets the binary for each platform, and binary.go checks it. driver.go runs
 // a job, with first.go for the first process, others.go for the rest, and
 // participants.go to decide when it begins. server.go is the member's side. Both sides
 // run a process with process.go, and talk to it through package parentconn.

@@ -153,7 +153,7 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 func (o Options) AttachHost(n *node.Node) {
 	parent := o.AttachFiles(n)
 	n.Attach(remote.Serve(n, o.NoExec), program.Serve(parent, o.NoExec),
-		detached.Serve(n, detached.Config{Files: parent.Files, Scratch: o.Scratch, NoExec: o.NoExec}))
+		detached.Serve(n, parent.Files, o.Scratch, o.NoExec))
 }
 
 // AttachFiles gives a node only the distribution of files. It returns what the node

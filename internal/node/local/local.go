@@ -83,7 +83,8 @@ func (w *Workers) start(name string, args []string, joined chan<- error) error {
 	cmd := child.Self(context.Background(), append(args, "--name", name)...)
 	// Anybody on the machine can read a command line, but not an environment.
 	cmd.Env = append(os.Environ(), token.Env+"="+w.Token)
-	cmd.SysProcAttr = ownProcessGroup()
+	// The driver alone gets a Ctrl-C, and ends the job before the workers would start handing it around.
+	cmd.SysProcAttr = child.NewGroup()
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err

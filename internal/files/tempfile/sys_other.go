@@ -2,7 +2,15 @@
 
 package tempfile
 
+import (
+	"io/fs"
+	"os"
+)
+
 // InMemory reports false: macOS and Windows keep temporary files on a disk.
 func InMemory(string) bool { return false }
 
 func noExec(string) bool { return false }
+
+// CreateUnnamed returns nil, as only Linux has files without a name.
+func CreateUnnamed(_, _ string, _ fs.FileMode) (f *os.File, link func() error) { return nil, nil }

@@ -1,0 +1,35 @@
+package tempfile
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// InMemory reports whether the files in dir take up memory, and not a disk.
+func InMemory(dir string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(dir, &fs) == nil && (uint32(fs.Type) == unix.TMPFS_MAGIC || uint32(fs.Type) == unix.RAMFS_MAGIC)
+}
+
+func noExec(dir string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0
+}
+
+// CreateUnnamed returns a file in dir that gets its path only from link, or nil if the
+// file system has no such files.
+func CreateUnnamed(dir, path string, mode fs.FileMode) (f *os.File, link func() error) {
+	f, err := os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, mode)
+	if err != nil {
+		return nil, nil
+	}
+	self := fmt.Sprint("/proc/self/fd/", f.Fd())
+	if _, err := os.Stat(self); err != nil {
+		f.Close()
+		return nil, nil
+	}
+	return f, func() error { return unix.Linkat(unix.AT_FDCWD, self, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) }
+}

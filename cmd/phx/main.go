@@ -1,8 +1,9 @@
 // Phx runs parallel programs on machines that come and go. Run `phx help` for its verbs.
 //
-// This package has only flags and printing. A verb is in the file of its name, or beside
-// its like: start.go also has join, token and rendezvous, leave.go has stop, routes.go has
-// ping, and jobs.go has wait, logs and cancel. run_*.go have the kinds of job of `phx run`.
+// This package has only flags and printing. A verb is in the file of its name, or with
+// related ones: start.go also has join, token and rendezvous, leave.go has stop, routes.go has
+// ping, and jobs.go has wait, logs and cancel. run_*.go have the kinds of job of `phx run`,
+// with new in run_program.go.
 //
 // A new verb has a method that returns its command and a [result] type for what it prints,
 // and is listed in [cli.rootCommand]. To ask a member without joining, it uses [cli.ask],

@@ -18,7 +18,7 @@ import (
 type result interface{ text() string }
 
 func (c *cli) print(r result) error {
-	if c.detached.job != "" {
+	if c.detached.Job != "" {
 		return c.detached.keep(r)
 	}
 	if c.json {
@@ -68,9 +68,9 @@ func (r jobResult) verdict() string {
 	return "FAILED"
 }
 
-// eventRows list what happened to the job, as rows of a [table].
-func (r jobResult) eventRows() []string {
-	rows := []string{fmt.Sprintf("moves\t%d", r.Moves)}
+// report lays out an app's own rows of a [table], and below them what every job has.
+func (r jobResult) report(rows ...string) string {
+	rows = append(rows, "digest\t"+r.Digest, fmt.Sprintf("moves\t%d", r.Moves))
 	if r.Checkpoints > 0 {
 		rows = append(rows, fmt.Sprintf("checkpoints\t%d", r.Checkpoints))
 	}
@@ -80,7 +80,7 @@ func (r jobResult) eventRows() []string {
 	if r.Resumed {
 		rows = append(rows, "resumed\tfrom the checkpoint of an earlier run")
 	}
-	return rows
+	return table(rows) + r.nodeTable()
 }
 
 // nodeTable shows who did what, if there was more than one node.

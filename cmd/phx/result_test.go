@@ -10,8 +10,9 @@ import (
 func TestResultTellsLeftFromFailed(t *testing.T) {
 	r := newJobResult(cell.Report{Moves: 3, Checkpoints: 2, Recoveries: 1, Resumed: true, Nodes: []cell.NodeReport{
 		{Name: "a", Work: 2, Tasks: 20}, {Name: "b", Work: 1, Tasks: 9, Leaving: true, Left: true}, {Name: "c", Work: 1, Tasks: 8, Leaving: true, Failed: true},
-	}}, 1, true, "")
-	const want = `moves        3
+	}}, 1, true, "f00d")
+	const want = `digest       f00d
+moves        3
 checkpoints  2
 recoveries   1
 resumed      from the checkpoint of an earlier run
@@ -21,7 +22,7 @@ a           50%   20     0 B
 b (left)    25%   9      0 B
 c (failed)  25%   8      0 B
 `
-	if got := table(r.eventRows()) + r.nodeTable(); got != want {
+	if got := r.report(); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

@@ -57,7 +57,7 @@ func (c *cli) detachable(f *runFlags, attached runFunc) runFunc {
 			return failureError{err}
 		case setup != nil:
 			c.applySetup(setup, f)
-			return c.detached.writeOutcome(setup, attached(cmd, args))
+			return c.detached.finish(attached(cmd, args))
 		}
 		return stoppableVerb(func(stop *stopper, args []string) error {
 			if isProgram {
@@ -129,14 +129,13 @@ func (c *cli) showFailedStart(r detached.Record) error {
 
 // detachedRun is the state of a process that a member has started for a job.
 type detachedRun struct {
-	job     string // "" in any other process
-	builds  []string
-	outcome detached.Outcome
+	detached.Setup // zero in any other process
+	outcome        detached.Outcome
 }
 
 // applySetup replaces the flags that were meant for the user's machine.
 func (c *cli) applySetup(setup *detached.Setup, f *runFlags) {
-	c.detached = detachedRun{job: setup.Job, builds: setup.Builds}
+	c.detached = detachedRun{Setup: *setup}
 	c.seeds, c.dht, c.cluster, c.tokenFile, c.json = []string{setup.Seed}, nil, "", "", false
 	f.node.Name, f.node.Listen = cmp.Or(f.node.Name, setup.Name), cmp.Or(f.node.Listen, setup.Listen)
 	if len(f.node.Links) == 0 {
@@ -151,11 +150,11 @@ func (d *detachedRun) keep(r result) (err error) {
 	return err
 }
 
-func (d *detachedRun) writeOutcome(setup *detached.Setup, err error) error {
+func (d *detachedRun) finish(err error) error {
 	if err != nil {
 		d.outcome.Error = err.Error()
 	}
-	if unwritten := setup.WriteOutcome(d.outcome); unwritten != nil {
+	if unwritten := d.WriteOutcome(d.outcome); unwritten != nil {
 		// The log is then the only place for the result.
 		return failureError{errors.Join(err, fmt.Errorf("keep the result: %w\n%s", unwritten, d.outcome.Text))}
 	}

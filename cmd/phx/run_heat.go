@@ -87,11 +87,10 @@ type heatResult struct {
 }
 
 func (r heatResult) text() string {
-	return table(append([]string{
+	return r.report(
 		fmt.Sprintf("n\t%d", r.N),
 		fmt.Sprintf("steps\t%d", r.Steps),
 		fmt.Sprintf("time\t%.3f s", r.Seconds),
 		fmt.Sprintf("error\t%.2g (%s)", r.MaxError, r.verdict()),
-		"digest\t" + r.Digest,
-	}, r.eventRows()...)) + r.nodeTable()
+	)
 }

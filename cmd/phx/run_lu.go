@@ -164,14 +164,13 @@ func (r luResult) text() string {
 	if r.NRHS > 1 {
 		verdict += fmt.Sprintf("; the worst of %d right-hand sides", r.NRHS)
 	}
-	return table(append([]string{
+	return r.report(
 		fmt.Sprintf("n\t%d", r.N),
 		fmt.Sprintf("time\t%.3f s", r.Seconds),
 		fmt.Sprintf("rate\t%.1f GFLOP/s (%s kernel)", r.GFLOPS, r.Kernel),
 		fmt.Sprintf("residual\t%.2g (%s)", r.Residual, verdict),
 		rcond,
-		"digest\t" + r.Digest,
-	}, r.eventRows()...)) + r.nodeTable()
+	)
 }
 
 // measure is a number that is null in JSON when it has overflowed.

@@ -12,7 +12,11 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 
+	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/internal/admin/scaffold"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
@@ -29,8 +33,8 @@ const maxOutputBytes = 1 << 20
 // runProgram is `phx run PATH -- args`.
 func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []string) error {
 	paths := []string{path}
-	if c.detached.builds != nil {
-		paths = c.detached.builds
+	if c.detached.Builds != nil {
+		paths = c.detached.Builds
 	}
 	source, err := program.Open(paths...)
 	if err != nil {
@@ -44,7 +48,7 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	stdout := c.programStdout()
 	output := &programOutput{digest: sha256.New()}
 	job := program.Job{
-		ID: c.detached.job, Name: program.Name(path), Source: source, Args: args, Options: f.job, Detached: c.detached.job != "",
+		ID: c.detached.Job, Name: program.Name(path), Source: source, Args: args, Options: f.job, Detached: c.detached.Job != "",
 		Stdin: os.Stdin, Stdout: io.MultiWriter(output, stdout), Stderr: besideConsole{c.console, c.console.w},
 		Labelled: child.WriterFunc(stdout.writeLines), Messages: c.console,
 	}
@@ -79,9 +83,8 @@ func (c *cli) driveProgram(ctx context.Context, f *runFlags, job program.Job) (r
 		if c.worksHere(f) && n.Membership().Self().Matches(f.job.Where) {
 			job.Workers = max(0, cmp.Or(f.node.Workers, machine.CPUs()))
 		}
-		view := &programView{console: c.console, folder: f.job.CheckpointDir}
-		defer view.close()
-		job.OnProgress, job.Abort = view.onProgress, stop.now
+		job.OnProgress, job.Abort = showProgram(c.console, f.job.CheckpointDir), stop.now
+		defer c.console.setStatus("")
 		ctx, cancel := context.WithCancelCause(stop.gently)
 		defer cancel(nil)
 		defer n.OnLeave(func() { cancel(fmt.Errorf("%w: its driver was told to leave", cell.ErrCanceled)) })()
@@ -121,34 +124,23 @@ func (r programResult) summary() string {
 	return text
 }
 
-// programView shows a program's wait for its nodes, and then each of its jobs on cells.
-type programView struct {
-	console *console
-	folder  string
-	job     string
-	view    *progressView
-	// checkpointed is set once a job has had one, so that the next does not announce its own.
-	checkpointed bool
-}
-
-// onProgress takes the zero Progress for the end of what it shows.
-func (v *programView) onProgress(p cell.Progress) {
-	if p.Job == "" && p.Waiting == "" {
-		v.close()
-		return
-	}
-	if v.view == nil || p.Job != v.job {
-		v.job, v.view = p.Job, newProgressView(v.console, v.folder)
-		v.view.introduced, v.view.checkpointShown = true, v.checkpointed
-	}
-	v.checkpointed = v.checkpointed || p.Checkpoints > 0
-	v.view.onProgress(p)
-}
-
-func (v *programView) close() {
-	if v.view != nil {
-		v.view.close()
-		v.view = nil
+// showProgram returns a function that shows a program's wait for its nodes, and then each of
+// its jobs on cells. It takes the zero Progress for the end of what it shows.
+func showProgram(c *console, checkpointDir string) func(cell.Progress) {
+	var view *progressView
+	checkpointed := false // once a job has had one, the next does not announce its own
+	return func(p cell.Progress) {
+		if p.Job == "" && p.Waiting == "" {
+			view = nil
+			c.setStatus("")
+			return
+		}
+		if view == nil || p.Job != view.shown.Job {
+			view = newProgressView(c, checkpointDir)
+			view.introduced, view.checkpointShown = true, checkpointed
+		}
+		checkpointed = checkpointed || p.Checkpoints > 0
+		view.onProgress(p)
 	}
 }
 
@@ -162,4 +154,45 @@ func (c *cli) programStdout() besideConsole {
 	default: // a full pipe must not hold up the node's log
 		return besideConsole{out, c.stdout}
 	}
+}
+
+func (c *cli) newCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "new DIR",
+		Short: "Start a program of your own",
+		Long: `Write a small Go module into a new or empty folder: a program on cells that counts
+primes, and its test under joins, leaves and crashes.`,
+		Example: "  phx new myapp\n  phx run ./myapp --local 2",
+		Args:    oneArg("the folder to create"),
+		RunE: verb(func(ctx context.Context, args []string) error {
+			dir := args[0]
+			if dir == "" {
+				return usageError{errors.New("the folder's name is empty")}
+			}
+			files, err := scaffold.Create(dir, program.Name(dir))
+			if err != nil {
+				return err
+			}
+			if err := scaffold.Resolve(ctx, dir); err != nil {
+				c.console.printf("Go could not fetch the dependencies, so run `go mod tidy` in %s before you build: %v", dir, err)
+			}
+			return c.print(newResult{dir, files})
+		}),
+	}
+}
+
+type newResult struct {
+	Dir   string   `json:"dir"`
+	Files []string `json:"files"`
+}
+
+func (r newResult) text() string {
+	return fmt.Sprintf(`Wrote %s. Next:
+
+    cd %s
+    go test                      # under joins, leaves and crashes
+    go run .                     # on this machine
+    phx run . --seed host:7470   # on a cluster
+
+`, strings.Join(r.Files, ", "), shellWord(r.Dir))
 }

@@ -147,6 +147,6 @@ func (r qsortResult) text() string {
 	if r.Duplicates > 0 {
 		rows = append(rows, fmt.Sprintf("duplicates\t%d left out", r.Duplicates))
 	}
-	rows = append(rows, fmt.Sprintf("time\t%.3f s", r.Seconds), "check\t"+r.verdict(), "digest\t"+r.Digest)
-	return table(append(rows, r.eventRows()...)) + r.nodeTable()
+	rows = append(rows, fmt.Sprintf("time\t%.3f s", r.Seconds), "check\t"+r.verdict())
+	return r.report(rows...)
 }

@@ -85,11 +85,12 @@ type Failure struct {
 
 type node struct {
 	Node
-	session *session
-	oldSSH  bool      // see sshArgs
-	joined  time.Time // for the first time
-	direct  string    // where this machine reaches it without SSH, if it does
-	err     error     // once it is set, the session is closed
+	session    *session
+	oldSSH     bool      // see sshArgs
+	joined     time.Time // for the first time
+	direct     string    // where this machine reaches it without SSH, if it does
+	neighbours []string  // as it last gave them
+	err        error     // once it is set, the session is closed
 }
 
 // Launch is the nodes that were started, and their SSH sessions.
@@ -103,7 +104,7 @@ type Launch struct {
 
 	cfg   Config
 	nodes []*node
-	slots chan struct{} // has an element for each host that is being set up
+	slots chan struct{} // has an element for each host that is being set up or asked
 }
 
 // ErrNoSeed reports that the nodes could not join the cluster of the seeds.

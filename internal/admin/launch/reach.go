@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/cond"
 )
@@ -77,10 +75,10 @@ func (l *Launch) findIsolated(ctx context.Context, nodes []*node) []*node {
 	g := groups{}
 	for asking := nodes; ; {
 		last := time.Now().After(deadline)
-		links := l.linksOf(ctx, asking)
+		each(asking, func(n *node) { n.neighbours = l.neighboursOf(ctx, n) })
 		vertices := l.vertices()
-		for i, n := range asking {
-			for _, name := range links[i] {
+		for _, n := range asking {
+			for _, name := range n.neighbours {
 				if vertex, counts := vertices[name]; counts {
 					g.join(n.Name, vertex)
 				}
@@ -110,25 +108,18 @@ func (l *Launch) vertices() map[string]string {
 	return vertices
 }
 
-// linksOf returns the names of each node's neighbours. One that does not answer
-// has none.
-func (l *Launch) linksOf(ctx context.Context, nodes []*node) [][]string {
-	links := make([][]string, len(nodes))
-	var asking errgroup.Group
-	asking.SetLimit(l.cfg.Parallel)
-	for i, n := range nodes {
-		asking.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, l.cfg.Timeout)
-			defer cancel()
-			table, err := control.Client{Seeds: []string{n.Addr}, Token: l.cfg.Token, Network: n.session}.Routes(ctx)
-			for _, r := range table.Routes {
-				if r.Hops != nil && *r.Hops == 1 {
-					links[i] = append(links[i], r.Name)
-				}
-			}
-			return err
-		})
+// neighboursOf returns the names of those that a node has links to.
+func (l *Launch) neighboursOf(ctx context.Context, n *node) (names []string) {
+	l.slots <- struct{}{}
+	defer func() { <-l.slots }()
+	ctx, cancel := context.WithTimeout(ctx, l.cfg.Timeout)
+	defer cancel()
+	// One that does not answer has none. If it has ended, that is found out at its release.
+	table, _ := control.Client{Seeds: []string{n.Addr}, Token: l.cfg.Token, Network: n.session}.Routes(ctx)
+	for _, r := range table.Routes {
+		if r.Hops != nil && *r.Hops == 1 {
+			names = append(names, r.Name)
+		}
 	}
-	_ = asking.Wait() // a node that has ended is found out at its release
-	return links
+	return names
 }

@@ -78,15 +78,13 @@ func (in *Input) unpack() (err error) {
 			return err
 		}
 	}
-	switch contents, _, err := compression.NewReader(f); {
-	case errors.Is(err, compression.ErrUnsupported):
+	contents, _, err := compression.NewReader(f)
+	if errors.Is(err, compression.ErrUnsupported) {
 		return fmt.Errorf("%w: unpack it into a pipe, and give --in -", err)
-	case err != nil:
-		return err
-	default:
+	} else if err == nil {
 		in.contents = contents
-		return nil
 	}
+	return err
 }
 
 func (in *Input) explain(err error) error {

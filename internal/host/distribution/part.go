@@ -111,17 +111,16 @@ func (p *part) commit() error {
 	if !inPlace(p.file.Name(), p.file.Stat) {
 		return errors.New("another copy to the same file has taken over")
 	}
-	if err := cmp.Or(p.file.Truncate(p.Blob.Size), p.file.Sync(), p.file.Close()); err != nil {
-		_ = os.Remove(p.file.Name()) // err says more than a second failure would
-		return err
+	err := cmp.Or(p.file.Truncate(p.Blob.Size), p.file.Sync(), p.file.Close())
+	if err == nil {
+		// A child that is between fork and exec still has the file open for writing, and
+		// while it does, nobody can execute it.
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
+		err = os.Rename(p.file.Name(), p.target)
 	}
-	// A child that is between fork and exec still has the file open for writing, and
-	// while it does, nobody can execute it.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	err := os.Rename(p.file.Name(), p.target)
 	if err != nil {
-		_ = os.Remove(p.file.Name())
+		_ = os.Remove(p.file.Name()) // err says more than a second failure would
 	}
 	return err
 }

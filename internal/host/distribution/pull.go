@@ -71,9 +71,14 @@ func (r *receiver) fill(ctx context.Context, p *part, f *sharedFile) error {
 // pull takes what it can get from one parent. Only a fault of this node's is an error.
 func (r *receiver) pull(ctx context.Context, from supplier, p *part, f *sharedFile) error {
 	r.updateReport(func(rep *report) { rep.Starved = true })
-	c, ok := r.connect(ctx, from.Node)
-	if !ok {
-		return nil
+	if size := r.Manifest.Blob.Size; size > smallBytes {
+		if route := r.seekLink(ctx, from.Node, size); route.Hops > 1 && ctx.Err() == nil {
+			r.sendReport(func(rep *report) { rep.Relay = route.Via })
+		}
+	}
+	c, err := servicePull.Open(ctx, r.net.RPC(), from.Node)
+	if err != nil {
+		return nil // the parent is tried again, or the tracker names another
 	}
 	defer closeWith(ctx, c.Conn)()
 	var ahead readAhead
@@ -102,17 +107,6 @@ func (r *receiver) pull(ctx context.Context, from supplier, p *part, f *sharedFi
 		}
 	}
 	return nil
-}
-
-// connect opens a stream to pull from.
-func (r *receiver) connect(ctx context.Context, to peer.ID) (rpc.Member[pullRequest, rpc.None], bool) {
-	if r.Manifest.Blob.Size > smallBytes {
-		if route := r.seekLink(ctx, to, r.Manifest.Blob.Size); route.Hops > 1 && ctx.Err() == nil {
-			r.sendReport(func(rep *report) { rep.Relay = route.Via })
-		}
-	}
-	c, err := servicePull.Open(ctx, r.net.RPC(), to)
-	return c, err == nil
 }
 
 // sharedFile is a file that others may pull, as far as it has been written. They read from

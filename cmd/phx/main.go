@@ -1,14 +1,12 @@
 // Phx runs parallel programs on machines that come and go. Run `phx help` for its verbs.
 //
-// This package has only flags and printing. A verb is in the file of its name, or with
-// related ones: start.go also has join, token and rendezvous, leave.go has stop, routes.go has
-// ping, and jobs.go has wait, logs and cancel. run_*.go have the kinds of job of `phx run`,
-// with new in run_program.go.
+// This package has only flags and printing. Each verb has a file of its name, and the
+// run_*.go files have the kinds of job that `phx run` takes.
 //
-// A new verb has a method that returns its command and a [result] type for what it prints,
-// and is listed in [cli.rootCommand]. To ask a member without joining, it uses [cli.ask],
-// as status.go does. To act on hosts, it uses [cli.asGuest], as cp.go does. What it does
-// to the cluster belongs in a package under internal/.
+// A new verb gets a file too, with a method that returns its command and a [result]
+// type for what it prints, and is listed in [cli.rootCommand]. To ask a member without
+// joining, it uses [cli.ask], as cancel.go does. To act on hosts, it uses [cli.asGuest],
+// as cp.go does. What it does to the cluster belongs in a package under internal/.
 //
 // The other files are shared: cluster.go finds the cluster that the flags name, node.go
 // has the flags of a node and runs one, flags.go has the types of flags, usage.go and
@@ -19,12 +17,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,7 +28,6 @@ import (
 	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/apps/qsort"
 	"github.com/phx-grid/phx/internal/host/child"
-	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -169,34 +163,4 @@ func stoppableVerb(body func(stop *stopper, args []string) error) runFunc {
 		defer release()
 		return body(stop, args)
 	})
-}
-
-type versionResult struct {
-	Version  string `json:"version"`
-	Go       string `json:"go"`
-	Platform string `json:"platform"`
-	Protocol int    `json:"protocol"`
-}
-
-func (r versionResult) text() string {
-	return fmt.Sprintf("phx %s (%s, %s, protocol %d)\n", r.Version, r.Go, r.Platform, r.Protocol)
-}
-
-func thisVersion() versionResult {
-	r := versionResult{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Protocol: link.Version}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		r.Version = info.Main.Version
-	}
-	return r
-}
-
-func (c *cli) versionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "version",
-		Short:   "Print this phx's version",
-		Long:    "Print this phx's version. Nodes work together if their protocol is the same.",
-		Example: "  phx version\n  phx exec --seed host -- phx version",
-		Args:    noArgs,
-		RunE:    verb(func(context.Context, []string) error { return c.print(thisVersion()) }),
-	}
 }

@@ -12,11 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
-	"strings"
 
-	"github.com/spf13/cobra"
-
-	"github.com/phx-grid/phx/internal/admin/scaffold"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
@@ -154,45 +150,4 @@ func (c *cli) programStdout() besideConsole {
 	default: // a full pipe must not hold up the node's log
 		return besideConsole{out, c.stdout}
 	}
-}
-
-func (c *cli) newCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "new DIR",
-		Short: "Start a program of your own",
-		Long: `Write a small Go module into a new or empty folder: a program on cells that counts
-primes, and its test under joins, leaves and crashes.`,
-		Example: "  phx new myapp\n  phx run ./myapp --local 2",
-		Args:    oneArg("the folder to create"),
-		RunE: verb(func(ctx context.Context, args []string) error {
-			dir := args[0]
-			if dir == "" {
-				return usageError{errors.New("the folder's name is empty")}
-			}
-			files, err := scaffold.Create(dir, program.Name(dir))
-			if err != nil {
-				return err
-			}
-			if err := scaffold.Resolve(ctx, dir); err != nil {
-				c.console.printf("Go could not fetch the dependencies, so run `go mod tidy` in %s before you build: %v", dir, err)
-			}
-			return c.print(newResult{dir, files})
-		}),
-	}
-}
-
-type newResult struct {
-	Dir   string   `json:"dir"`
-	Files []string `json:"files"`
-}
-
-func (r newResult) text() string {
-	return fmt.Sprintf(`Wrote %s. Next:
-
-    cd %s
-    go test                      # under joins, leaves and crashes
-    go run .                     # on this machine
-    phx run . --seed host:7470   # on a cluster
-
-`, strings.Join(r.Files, ", "), shellWord(r.Dir))
 }

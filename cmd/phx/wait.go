@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/admin/control"
-	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/internal/node/guest"
@@ -102,54 +99,4 @@ func whyUnknown(ctx context.Context, job string, cluster bootstrap.Cluster) erro
 		}
 	}
 	return fmt.Errorf("no member has a record of a job %q: only jobs of `phx run --detach` have one, and `phx status` lists those that are running", job)
-}
-
-func (c *cli) logsCommand() *cobra.Command {
-	var follow bool
-	cmd := &cobra.Command{
-		Use:   "logs JOB",
-		Short: "Print the output of a detached job",
-		Long: `Print what a detached job has written to standard output and standard error,
-each to the same one here. Its result is for phx wait to print.`,
-		Example: "  phx logs lu-3qvdpk --follow --seed host:7470",
-		Args:    oneArg("the ID of a job"),
-		RunE: stoppableVerb(func(stop *stopper, args []string) error {
-			if !c.json {
-				_, err := c.readJob(stop, args[0], follow, c.stdout, c.console)
-				return err
-			}
-			var printing sync.Mutex
-			lines := func(stream string) *child.Lines {
-				return eachLine(func(line string) error {
-					printing.Lock()
-					defer printing.Unlock()
-					return c.print(outputLine{Stream: stream, Line: line})
-				})
-			}
-			stdout, stderr := lines("stdout"), lines("stderr")
-			_, err := c.readJob(stop, args[0], follow, stdout, stderr)
-			return errors.Join(err, stdout.Close(), stderr.Close())
-		}),
-	}
-	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing until the job has ended")
-	return cmd
-}
-
-type cancelResult struct {
-	Canceled string `json:"canceled"`
-}
-
-func (r cancelResult) text() string { return "job " + r.Canceled + " is canceled\n" }
-
-func (c *cli) cancelCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "cancel JOB",
-		Short:   "End a job on every node",
-		Long:    "End a job on every node. Its driver exits with 1.\nphx status lists the jobs' IDs.",
-		Example: "  phx cancel lu-3qvdpk --seed host:7470",
-		Args:    oneArg("the ID of a job"),
-		RunE: c.ask(0, func(ctx context.Context, client control.Client, args []string) (result, error) {
-			return cancelResult{args[0]}, client.Cancel(ctx, args[0])
-		}),
-	}
 }

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/internal/host/child"
+)
+
+func (c *cli) logsCommand() *cobra.Command {
+	var follow bool
+	cmd := &cobra.Command{
+		Use:   "logs JOB",
+		Short: "Print the output of a detached job",
+		Long: `Print what a detached job has written to standard output and standard error,
+each to the same one here. Its result is for phx wait to print.`,
+		Example: "  phx logs lu-3qvdpk --follow --seed host:7470",
+		Args:    oneArg("the ID of a job"),
+		RunE: stoppableVerb(func(stop *stopper, args []string) error {
+			if !c.json {
+				_, err := c.readJob(stop, args[0], follow, c.stdout, c.console)
+				return err
+			}
+			var printing sync.Mutex
+			lines := func(stream string) *child.Lines {
+				return eachLine(func(line string) error {
+					printing.Lock()
+					defer printing.Unlock()
+					return c.print(outputLine{Stream: stream, Line: line})
+				})
+			}
+			stdout, stderr := lines("stdout"), lines("stderr")
+			_, err := c.readJob(stop, args[0], follow, stdout, stderr)
+			return errors.Join(err, stdout.Close(), stderr.Close())
+		}),
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing until the job has ended")
+	return cmd
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/phx-grid/phx/routing/link"
+)
+
+type versionResult struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+	Protocol int    `json:"protocol"`
+}
+
+func (r versionResult) text() string {
+	return fmt.Sprintf("phx %s (%s, %s, protocol %d)\n", r.Version, r.Go, r.Platform, r.Protocol)
+}
+
+func thisVersion() versionResult {
+	r := versionResult{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Protocol: link.Version}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		r.Version = info.Main.Version
+	}
+	return r
+}
+
+func (c *cli) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print this phx's version",
+		Long:    "Print this phx's version. Nodes work together if their protocol is the same.",
+		Example: "  phx version\n  phx exec --seed host -- phx version",
+		Args:    noArgs,
+		RunE:    verb(func(context.Context, []string) error { return c.print(thisVersion()) }),
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -144,21 +146,13 @@ func (s *seedTracker) joinWithRetries(ctx context.Context, seed string) error {
 func (m *Membership) syncWithSeed(ctx context.Context, id peer.ID, seed string) error {
 	// memberlist takes no context. Its exchange ends by itself or with Close.
 	done := make(chan error, 1)
-	if !m.spawn(func() { done <- m.list.Load().exchange(id) }) {
+	if !m.spawn(func() { done <- m.enter(ctx, id) }) {
 		return routing.ErrClosed
-	}
-	large := func() bool {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return len(m.detector.awaited(time.Now())) > routing.SmallCluster
 	}
 	var err error
 	select {
 	case err = <-done:
 	case <-ctx.Done():
-	}
-	if err == nil && large() {
-		err = m.net.AwaitBackbone(ctx, id)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -168,6 +162,51 @@ func (m *Membership) syncWithSeed(ctx context.Context, id peer.ID, seed string) 
 		return fmt.Errorf("the node at %s %w, and may be leaving: try again, or join through another", seed, errStalled)
 	}
 	return nil
+}
+
+// hello tells a seed of a joiner, and returns how to reach up to [routing.SmallCluster]
+// other members, chosen at random.
+var hello = rpc.Method[statusNotice, []link.Contact]{Name: "hello", Resend: time.Second}
+
+func (m *Membership) serveHello(_ context.Context, from peer.ID, notice statusNotice) (sample []link.Contact, _ error) {
+	m.receiveStatus(from, notice)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	ids := m.detector.where(func(rec *record) bool { return rec.routed && rec.meta.Revision > 0 })
+	rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+	for _, id := range ids[:min(len(ids), routing.SmallCluster)] {
+		sample = append(sample, m.detector.contact(id))
+	}
+	return sample, nil
+}
+
+// enter gets this node a place in the backbone, and the member list. In a large
+// cluster the place comes first: hundreds may be joining through the seed at once, and
+// would wait for each other's lists.
+func (m *Membership) enter(ctx context.Context, seed peer.ID) error {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	defer cancel()
+	defer context.AfterFunc(m.life, cancel)()
+	sample, err := hello.Call(ctx, m.net.RPC(), seed, m.status())
+	if err != nil {
+		return err
+	}
+	for _, c := range sample {
+		m.net.Introduce(c)
+	}
+	if len(sample) < routing.SmallCluster {
+		return m.list.Load().exchange(seed)
+	}
+	if err := m.net.AwaitBackbone(ctx, seed); err != nil {
+		return err
+	}
+	for _, c := range sample {
+		// Only a neighbour is sure to have a route back already.
+		if route, _ := m.net.Route(c.ID); route.Hops == 1 && m.list.Load().exchange(c.ID) == nil {
+			return nil
+		}
+	}
+	return m.list.Load().exchange(seed)
 }
 
 // spawn runs f in a goroutine that Close waits for, unless Close has begun.

@@ -58,3 +58,21 @@ func TestLeavesAndCrashesInALargeClusterEvictNobodyElse(t *testing.T) {
 		}
 	})
 }
+
+func TestAJoinerOfALargeClusterKnowsAllMembersOnReturn(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		var names []string
+		for i := range 24 {
+			names = append(names, fmt.Sprint("n", i))
+		}
+		nodes := c.Mesh(names...)
+		for i := range 4 {
+			time.Sleep(10 * time.Second)
+			began := time.Now()
+			known := len(c.Start(fmt.Sprint("joiner", i), nodes[0]).Members.Members())
+			if took := time.Since(began); known != len(c.Nodes()) || took >= time.Second {
+				t.Errorf("after %v, joiner %d knows %d of %d members", took, i, known, len(c.Nodes()))
+			}
+		}
+	})
+}

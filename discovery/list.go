@@ -43,7 +43,7 @@ func (m *Membership) newList(generation int) (*list, error) {
 	cfg.UDPBufferSize = 16 << 10
 	cfg.EnableCompression = false
 	// A node that misses an entry fetches it as soon as it has a route, so gossip can be slow.
-	cfg.GossipInterval, cfg.GossipNodes, cfg.RetransmitMult = time.Second, 1, 1
+	cfg.GossipInterval, cfg.GossipNodes, cfg.RetransmitMult = 5*time.Second, 1, 1
 
 	inner, err := memberlist.Create(cfg)
 	if err != nil {
@@ -78,7 +78,8 @@ const minStale = 32
 // new one copies the old, except for the entries that [delegate.NotifyAlive] refuses.
 func (m *Membership) compact() {
 	m.mu.Lock()
-	due := m.detector.stale(time.Now()) > max(minStale, len(m.members))
+	limit := max(minStale, len(m.members))
+	due := len(m.detector.records)-m.detector.routed > limit && m.detector.stale(time.Now()) > limit
 	m.mu.Unlock()
 	if !due {
 		return
@@ -137,9 +138,10 @@ func (d delegate) NotifyJoin(n *memberlist.Node) {
 	}
 	m.mu.Lock()
 	newer := m.detector.List(id, meta, d.generation)
+	_, present := m.members[id]
 	m.listed.Raise()
 	m.mu.Unlock()
-	if newer {
+	if newer && present { // the overlay learns of the others once they have a route
 		m.net.Introduce(meta.Contact)
 	}
 	m.wake()

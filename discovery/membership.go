@@ -122,6 +122,7 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 	gossip.Handle(o.RPC(), m.receiveGossip)
 	exchange.Handle(o.RPC(), m.serveExchange)
 	awaitEntry.Handle(o.RPC(), m.serveAwaitEntry)
+	hello.Handle(o.RPC(), m.serveHello)
 	status.Handle(o.RPC(), m.receiveStatus)
 	m.running.Go(m.watch)
 	m.running.Go(m.sync)
@@ -211,7 +212,7 @@ func (m *Membership) watch() {
 		m.compact()
 		cond.Offer(m.syncDue, struct{}{})
 		m.mu.Lock()
-		inDoubt, members := m.detector.InDoubt(), len(m.members)
+		inDoubt, members := m.detector.InDoubt(), max(len(m.members), m.detector.routed)
 		m.mu.Unlock()
 		if again = nil; inDoubt {
 			again = time.After(ReviewInterval)

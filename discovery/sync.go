@@ -17,11 +17,16 @@ import (
 // the entry follows the route through the cluster.
 
 const (
-	// syncPause, times the number of routes, is the pause after an exchange. An exchange
+	// syncPause, times the number of entries, is the pause after an exchange. An exchange
 	// carries the whole list, so this bounds what it costs a second.
 	syncPause = 5 * time.Millisecond
 	// syncTimeout bounds the wait for the next hop to have an entry.
 	syncTimeout = 2 * time.Second
+	// With more than fewUnlisted entries missing, many nodes are joining at once. A node
+	// then lets up to maxDeferrals pauses pass while the number grows, so that one
+	// exchange brings them all.
+	fewUnlisted  = 4
+	maxDeferrals = 8
 )
 
 // awaitEntry returns once the called node has a member's entry. An exchange with that
@@ -38,7 +43,7 @@ func (m *Membership) serveAwaitEntry(ctx context.Context, _, id peer.ID) (rpc.No
 
 // sync fetches the entries that the list lacks, until the membership is closed.
 func (m *Membership) sync() {
-	for {
+	for missing, deferrals := 0, 0; ; {
 		select {
 		case <-m.syncDue:
 		case <-m.life.Done():
@@ -46,15 +51,20 @@ func (m *Membership) sync() {
 		}
 		m.mu.Lock()
 		unlisted := m.detector.unlisted()
-		pause := syncPause * time.Duration(m.detector.routed)
+		routed := m.detector.routed
 		m.mu.Unlock()
-		if len(unlisted) == 0 {
+		growing := len(unlisted) > max(missing, fewUnlisted)
+		if missing = len(unlisted); missing == 0 {
 			continue
 		}
-		id := unlisted[rand.N(len(unlisted))]
-		if err := m.fetch(id); err != nil {
-			m.log.Debug("no exchange of member lists", "for", id.Short(), "why", err)
-			pause = max(pause, ReviewInterval)
+		pause := syncPause * time.Duration(routed)
+		if deferrals++; !growing || deferrals > maxDeferrals {
+			deferrals, pause = 0, syncPause*time.Duration(1+routed-missing)
+			id := unlisted[rand.N(missing)]
+			if err := m.fetch(id, missing <= fewUnlisted); err != nil {
+				m.log.Debug("no exchange of member lists", "for", id.Short(), "why", err)
+				pause = max(pause, ReviewInterval)
+			}
 		}
 		if cond.Sleep(m.life, pause) != nil {
 			return
@@ -63,14 +73,14 @@ func (m *Membership) sync() {
 	}
 }
 
-// fetch gets a member's entry. It asks the member itself if the next hop does not get
-// the entry in time.
-func (m *Membership) fetch(id peer.ID) error {
+// fetch gets a member's entry, from the next hop if viaNextHop is set and that gets it
+// in time. Otherwise it asks the member itself.
+func (m *Membership) fetch(id peer.ID, viaNextHop bool) error {
 	route, ok := m.net.Route(id)
 	if !ok {
 		return rpc.ErrNoRoute
 	}
-	if route.Via != id {
+	if viaNextHop && route.Via != id {
 		ctx, cancel := context.WithTimeout(m.life, syncTimeout)
 		defer cancel()
 		if _, err := awaitEntry.Call(ctx, m.net.RPC(), route.Via, id); err == nil {
@@ -89,12 +99,13 @@ type statusNotice struct {
 	Metadata Metadata
 }
 
-func (m *Membership) sendStatus(to peer.ID) {
+func (m *Membership) status() statusNotice {
 	m.mu.Lock()
-	notice := statusNotice{m.leaving, m.self}
-	m.mu.Unlock()
-	status.Send(m.net.RPC(), to, notice)
+	defer m.mu.Unlock()
+	return statusNotice{m.leaving, m.self}
 }
+
+func (m *Membership) sendStatus(to peer.ID) { status.Send(m.net.RPC(), to, m.status()) }
 
 func (m *Membership) broadcastStatus() {
 	for _, member := range m.Members() {

@@ -48,8 +48,11 @@ func (c *clock) advance() {
 	c.read = at
 }
 
+// size is about the number of members. Routes may come before their addresses, or after.
+func (o *Overlay) size() int { return max(len(o.targets), o.table.Len()) }
+
 func (o *Overlay) pace() time.Duration {
-	return min(max(pacePerMember*time.Duration(len(o.targets)), TickInterval), IdleTickInterval)
+	return min(max(pacePerMember*time.Duration(o.size()), TickInterval), IdleTickInterval)
 }
 
 // tickSoon is for work that no traffic waits for, which may wait longer in a large cluster.
@@ -77,7 +80,7 @@ func (o *Overlay) scheduleRoutes(urgent bool) {
 	o.advance()
 	delay := RouteDelay
 	if !urgent {
-		pace := min(pacePerMember*time.Duration(len(o.targets)), maxPace)
+		pace := min(pacePerMember*time.Duration(o.size()), maxPace)
 		o.routesPaid = max(o.routesPaid, o.now) + pace
 		delay = max(delay, o.routesPaid-routeBurst*pace-o.now)
 	}

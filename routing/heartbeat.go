@@ -68,8 +68,8 @@ func (o *Overlay) checkHeartbeat(n *neighbour) {
 	}
 	patience, wait := PingAfter, PongWait
 	if !n.expected || n.lastUsed < n.lastHeard-PingAfter {
-		patience = min(PingAfter*time.Duration(1+len(o.targets)/membersPerPingStep), lazyPingAfter)
-		if n.ponged == 0 || len(o.targets) > SmallCluster && !o.backbone.Has(n.id) {
+		patience = min(PingAfter*time.Duration(1+o.size()/membersPerPingStep), lazyPingAfter)
+		if n.ponged == 0 || o.size() > SmallCluster && !o.backbone.Has(n.id) {
 			wait = seedPongWait
 		}
 	}

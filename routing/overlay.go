@@ -10,8 +10,7 @@
 // of the link to the next hop (write.go) takes chunks from that flow. The reader at the
 // other end (read.go) relays them (relay.go), or feeds them to its own flow, which
 // calls the handler. On a link whose calls never wait ([link.Direct]), the app's own
-// goroutines do the work of the
-// writer (post.go) and the reader (attend.go) when they can.
+// goroutines do the work of the writer (post.go) and the reader (attend.go) when they can.
 //
 // A link is made (connect.go, punch.go) when the backbone asks for one, or when traffic
 // wants a shorter path (shortcut.go). It is closed when it falls silent (heartbeat.go).

@@ -131,6 +131,9 @@ func (t *Table) add(id peer.ID) *destination {
 	return d
 }
 
+// Len returns the number of other nodes that have a route, or have lately had one.
+func (t *Table) Len() int { return len(t.dests) - 1 }
+
 // Lookup returns the route to another node.
 func (t *Table) Lookup(id peer.ID) (Route, bool) {
 	d := t.dests[id]

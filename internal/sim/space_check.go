@@ -273,7 +273,10 @@ func (p *process) checkEvent(e delivery.Event) {
 
 func (p *process) checkFailure(q *process, freed interval.Set) {
 	s := p.load
-	if !s.troubled && !q.failed {
+	// A node can also crash just after the log has admitted its process, or just before
+	// the others learn that the process has left.
+	crashed := q.node.dead && !p.node.remote(q.node).left
+	if s.troubled = s.troubled || crashed; !s.troubled && !q.failed {
 		s.violate(crashesTold, "%v is told that %v has failed, and nobody has crashed", p, q)
 	}
 	if !q.wanted.Covers(freed) {

@@ -11,7 +11,7 @@ import (
 
 var errTooManyClaims = fmt.Errorf("the space's IDs would be held in more than %d intervals: assume and move them in ranges", ownership.MaxClaims)
 
-var errTooManyStates = errors.New("the IDs have unread states, and this process is at its limit of those: receive some first")
+var errTooManyStates = errors.New("the IDs have unread states, and this process is at its limit of those: receive some first, or also assume the IDs that it keeps them for")
 
 // claims is what this process holds, and has asked to hold or let go.
 type claims struct {
@@ -91,7 +91,8 @@ func (p *Process) ask(c *claimCall, op ownership.Op) {
 // gather waits for the copies that a refused Assume lacks. Those who store the
 // states send them on seeing the refusal, and so before they answer a fence.
 func (p *Process) gather(call *claimCall, stored []ownership.HolderIDs) {
-	if p.handoff.bytes >= p.limits.Total && slices.ContainsFunc(stored, func(h ownership.HolderIDs) bool { return h.Holder != p.self }) {
+	bringsMore := slices.ContainsFunc(stored, func(h ownership.HolderIDs) bool { return h.Holder != p.self })
+	if bringsMore && p.stateBytesBeside(call.ids) >= p.limits.Total {
 		p.finish(&call.Call, errTooManyStates)
 		return
 	}

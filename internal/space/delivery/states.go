@@ -162,6 +162,18 @@ func (p *Process) fullOfStates() bool {
 	return unread >= p.limits.Credit || h.bytes >= p.limits.Total
 }
 
+// stateBytesBeside returns what counts against an Assume of ids. Their own states do not,
+// wherever they are stored: the app cannot read them until the Assume is granted.
+func (p *Process) stateBytesBeside(ids interval.Set) int64 {
+	bytes := p.handoff.bytes
+	for _, st := range p.handoff.states {
+		if ids.Covers(st.ids) {
+			bytes -= st.cost()
+		}
+	}
+	return bytes
+}
+
 // followStored does our part in an entry that concerns the states that we store.
 func (p *Process) followStored(c ownership.Change) {
 	for _, h := range c.Stored {

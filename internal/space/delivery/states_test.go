@@ -69,6 +69,34 @@ func TestStatesOfLeaversAndOfAssumedIDsAreBounded(t *testing.T) {
 	}
 }
 
+// The app cannot read the states that fill the process before it has assumed their IDs.
+func TestStoredStatesDoNotBlockTheAssumeOfTheirIDs(t *testing.T) {
+	one, two := interval.Range(0, 1), interval.Range(1, 2)
+	both := one.Union(two)
+	g, full, other := pair(t, both)
+	g.transferAll(full, other, both, nil)
+	other.Recv(Match{})
+	g.transferAll(other, full, two, nil)
+	full.Recv(Match{})
+	g.transferAll(full, other, two, nil)
+	g.transferAll(other, full, one, make([]byte, g.limits.Total))
+	_, err1 := full.Release(one)
+	_, err2 := other.Release(two)
+	if err := errors.Join(err1, err2); err != nil {
+		t.Fatal(err)
+	}
+	g.settle()
+	for _, step := range []struct {
+		ids  interval.Set
+		want error
+	}{{two, errTooManyStates}, {both, nil}} {
+		call, _ := full.Assume(step.ids)
+		if g.settle(); !call.Done || !errors.Is(call.Err, step.want) {
+			t.Fatalf("the Assume of %v is %+v, want %v", step.ids, *call, step.want)
+		}
+	}
+}
+
 func TestMailHolderThatFailsIsReported(t *testing.T) {
 	g := newGroup(t)
 	p := g.procs[0]

@@ -189,7 +189,7 @@ func checkPlainRoutes(t *testing.T, nodes []*plainNode) {
 
 // BenchmarkGrowth reports what a node sends and holds in its first minute.
 func BenchmarkGrowth(b *testing.B) {
-	for _, nodes := range []int{100, 200, 400, 1000} {
+	for _, nodes := range []int{100, 200, 400} {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			for b.Loop() {
 				before := liveHeap()

@@ -45,6 +45,7 @@ func (p *Process) apply(c ownership.Change) {
 		p.announce(Leaving, c)
 	case ownership.Leave:
 		p.announce(Left, c)
+		p.forgetCopies(c.Member.Self)
 		p.memberGone(c.Member.Self, false)
 	case ownership.Fail:
 		if c.Member.MailHolder { // only it knew what it kept

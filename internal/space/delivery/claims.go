@@ -115,7 +115,13 @@ func (p *Process) requestDecided(c ownership.Change) {
 	delete(p.claims.asked, c.No)
 	switch c.Op {
 	case ownership.Join:
-		p.news.Admitted = append(p.news.Admitted, Admission{c.Member.Endpoint, p.log.Snapshot()})
+		if c.Granted { // otherwise the joiner will see this process end
+			p.news.Admitted = append(p.news.Admitted, Admission{c.Member.Endpoint, p.log.Snapshot()})
+		}
+	case ownership.Restore:
+		if len(p.Processes()) > 0 {
+			p.dissolution.untold = nil
+		}
 	case ownership.Assume:
 		if c.Again {
 			p.gather(call, c.Stored)

@@ -255,7 +255,7 @@ func (r *receiving) acknowledgeAll(m message) {
 // and each new sender has credit of its own, so it ends at twice the limit.
 func (p *Process) senderGone(c *correspondent) {
 	switch p.postponeBequest(c); {
-	case p.exit.phase >= sealed:
+	case p.exit.phase >= sealed, p.log.Frozen(): // c may take the messages to another side
 	case p.outbox.bytes/2 < p.limits.Total:
 		p.adopt(c)
 	default:

@@ -88,7 +88,9 @@ func (p *Process) endFence(c *correspondent, f fence, failed bool) {
 		p.gathered(f.assume)
 	}
 	if st := f.state; st != nil {
-		st.copied = st.copied || failed
+		if failed {
+			st.noteCopy(c.self)
+		}
 		st.former = slices.DeleteFunc(st.former, func(self uint64) bool { return self == c.self })
 		p.news.Mail = true
 	}

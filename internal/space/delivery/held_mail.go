@@ -2,10 +2,60 @@ package delivery
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
+
+// A side that gives way to another dissolves, and its mail holders take their mail to
+// the other side. But a process that hands messages over cannot tell which of them its
+// heir has adopted, until the receipts come. So the log is frozen first, which ends all
+// adopting. Each mail holder then has a fence answered by every member, and tells the log
+// that it is ready. What it has no receipt for by then is its own alone.
+//
+// A side that has apps dissolves at once, since they could read on meanwhile.
+
+// dissolution is a process's part in the end of its side.
+type dissolution struct {
+	fenced, ready bool
+	asked         bool // whether it has, as the leader, asked for the Dissolve
+	// untold is the IDs of what its predecessor has lost, until an app has heard of that.
+	untold interval.Set
+}
+
+// Dissolve evicts every process that shares our log, and this one.
+func (p *Process) Dissolve() {
+	p.log.Submit(ownership.Request{Op: ownership.Freeze})
+	p.settle()
+}
+
+// advanceDissolution is all that a process of a frozen side still does of its own
+// accord. It takes the next step, if that is due, and reports whether it did.
+func (p *Process) advanceDissolution() bool {
+	d, members := &p.dissolution, p.log.Members()
+	hasApps := slices.ContainsFunc(members, func(m ownership.Member) bool { return !m.MailHolder })
+	allReady := !slices.ContainsFunc(members, func(m ownership.Member) bool { return !m.Ready })
+	p.exit.stranded = false // the mail will find a place on the other side
+	switch {
+	case !d.asked && p.log.IsLeader() && (hasApps || allReady):
+		d.asked = true
+		p.log.Submit(ownership.Request{Op: ownership.Dissolve})
+	case hasApps || d.ready:
+		return false
+	case !d.fenced:
+		d.fenced = true
+		for _, m := range members {
+			p.sendFence(p.correspondent(m.Self), fence{})
+		}
+	case len(p.handoff.taking) > 0 || p.awaitsFence(func(fence) bool { return true }):
+		return false
+	default:
+		d.ready = true
+		p.log.Submit(ownership.Request{Op: ownership.Ready})
+	}
+	return true
+}
 
 // HeldMail is what a mail holder had when it was evicted. It has no app to tell, so a new
 // mail holder takes this into the space that has gone on: see [Found] and [Join].
@@ -21,18 +71,20 @@ type HeldMail struct {
 func (p *Process) HeldMail() *HeldMail { return p.exit.kept }
 
 func (p *Process) salvage() {
-	var k HeldMail
+	k := HeldMail{lost: p.dissolution.untold}
 	for pc := range p.outbox.parcels.all {
 		m := pc.message
 		// An address may be another process's on the other side.
-		if m.ids = m.ids.Intersect(ownership.Claimable); pc.to != nil {
+		if m.ids = m.ids.Intersect(ownership.Claimable); pc.to != nil && !p.dissolution.ready {
 			k.lost = k.lost.Union(m.ids)
 		} else if !m.ids.Empty() {
 			k.messages = append(k.messages, m)
 		}
 	}
+	// After a Dissolve, no entry can make a member's copy of a state the real one.
+	mayRead := func(self uint64) bool { return !p.log.Dissolved() || p.log.Member(self) == nil }
 	for _, st := range p.handoff.states {
-		if st.copied || len(st.former) > 0 {
+		if len(st.former) > 0 || slices.ContainsFunc(st.copies, mayRead) {
 			k.lost = k.lost.Union(st.ids)
 		} else {
 			k.states = append(k.states, *st)
@@ -63,9 +115,9 @@ func (p *Process) restore(k *HeldMail) {
 		p.keep(m)
 	}
 	for i := range k.states {
-		k.states[i].from = rename(k.states[i].from)
+		k.states[i].from, k.states[i].copies = rename(k.states[i].from), nil
 	}
-	p.outbox.stale = true
+	p.outbox.stale, p.dissolution.untold = true, k.lost
 	p.fileStates(k.states, ownership.Claimable)
 	p.log.Submit(ownership.Request{Op: ownership.Restore, IDs: k.lost, Unread: p.handoff.unopened})
 }

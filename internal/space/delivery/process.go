@@ -51,6 +51,8 @@ type Process struct {
 	handoff handoff
 	exit    exit
 
+	dissolution dissolution
+
 	spareParcels spares[parcel]
 	spareLetters spares[letter]
 
@@ -192,6 +194,10 @@ func (p *Process) settle() {
 			p.handleEarly()
 		case p.log.Evicted():
 			p.evicted()
+		case p.log.Frozen():
+			if !p.advanceDissolution() {
+				return
+			}
 		case !p.dispatch() && !p.takeOffers() && !p.adoptBequests() && !p.checkFlushes() && !p.advanceExit():
 			return
 		}
@@ -200,7 +206,7 @@ func (p *Process) settle() {
 
 // settled reports whether there is plainly nothing to do, as after most messages.
 func (p *Process) settled() bool {
-	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.outbox.stale &&
+	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.log.Frozen() && !p.outbox.stale &&
 		len(p.local)+len(p.handoff.offers)+len(p.exit.bequests)+len(p.outbox.flushes) == 0
 }
 
@@ -243,8 +249,10 @@ func (p *Process) finish(call *Call, err error) {
 // split; see package splitbrain.
 
 // IsLeader reports whether this process is the leader, with no takeover under
-// way. It stays so until it ends.
-func (p *Process) IsLeader() bool { return p.exit.phase != ended && p.log.IsLeader() }
+// way. It stays so until it ends, or its side begins to dissolve.
+func (p *Process) IsLeader() bool {
+	return p.exit.phase != ended && p.log.IsLeader() && !p.log.Frozen()
+}
 
 // CheckMembers asks every member for a sign that it still goes by our log. One that
 // has gone on without us gives none, and is failed in time.
@@ -267,10 +275,4 @@ func (p *Process) awaitsFence(match func(fence) bool) bool {
 		}
 	}
 	return false
-}
-
-// Dissolve evicts every process that shares our log, and this one.
-func (p *Process) Dissolve() {
-	p.log.Submit(ownership.Request{Op: ownership.Dissolve})
-	p.settle()
 }

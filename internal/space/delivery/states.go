@@ -24,8 +24,11 @@ type state struct {
 	data  []byte
 	whole interval.Set // the IDs of that transfer
 	ids   interval.Set // those for which it is here, and unread
-	// copied is set once another process may have it too, or may come to.
-	copied bool
+	// sent is set once a frame has data as its body, which must not change.
+	sent bool
+	// copies lists the other processes that have had it, but for those that left in order.
+	// One that has failed may live on, and read it on a side of its own.
+	copies []uint64
 	// former lists the processes that it came through, until each has answered a fence.
 	former []uint64
 	letter *letter
@@ -33,13 +36,27 @@ type state struct {
 
 func (st *state) cost() int64 { return int64(len(st.data)) + overhead }
 
+func (st *state) noteCopy(self uint64) {
+	if !slices.Contains(st.copies, self) {
+		st.copies = append(st.copies, self)
+	}
+}
+
+// forgetCopies notes that the copies of a process have ended with its leave.
+func (p *Process) forgetCopies(leaver uint64) {
+	for _, st := range p.handoff.states {
+		st.copies = slices.DeleteFunc(st.copies, func(self uint64) bool { return self == leaver })
+	}
+}
+
 // sendStates sends copies of the unread states of ids, oldest first, for the next offer.
 func (p *Process) sendStates(c *correspondent, ids interval.Set) {
 	for _, st := range p.handoff.states {
 		if !st.ids.Overlaps(ids) {
 			continue
 		}
-		st.copied = true
+		st.sent = true
+		st.noteCopy(c.self)
 		part := *st
 		part.ids = st.ids.Intersect(ids)
 		if c.at.Node == p.log.Member(p.self).Node { // nothing on the way copies it
@@ -112,7 +129,7 @@ func (p *Process) readable(st *state) interval.Set {
 func (p *Process) readState(d *Delivery, st *state) {
 	h := &p.handoff
 	d.Moved, d.Whole = p.readable(st), st.whole
-	if st.ids = st.ids.Subtract(d.Moved); st.copied || !st.ids.Empty() {
+	if st.ids = st.ids.Subtract(d.Moved); st.sent || !st.ids.Empty() {
 		d.Data = bytes.Clone(st.data) // the app may change it
 	}
 	h.unopened = h.unopened.Subtract(d.Moved)

@@ -51,7 +51,7 @@ func readFrame(data []byte) (f frame, err error) {
 }
 
 func (e entry) malformed() bool {
-	return e.Op < Join || e.Op > Restore || e.Op == Join && e.Joiner == nil || !Claimable.Covers(e.IDs) || !Claimable.Covers(e.Unread)
+	return e.Op < Join || e.Op > Ready || e.Op == Join && e.Joiner == nil || !Claimable.Covers(e.IDs) || !Claimable.Covers(e.Unread)
 }
 
 // snapshot is a [Table] as it travels.
@@ -72,7 +72,7 @@ func readTable(data []byte) (Table, error) {
 	if err := rpc.Unmarshal(data, &s); err != nil {
 		return Table{}, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
-	t := Table{s.Index, s.Members, s.Claims, s.Stored, s.Used}
+	t := Table{index: s.Index, members: s.Members, claims: s.Claims, stored: s.Stored, used: s.Used}
 	youngest := uint64(Base)
 	for _, m := range t.members {
 		if m.Self <= youngest {

@@ -55,6 +55,8 @@ type Member struct {
 	// that the others left behind.
 	MailHolder bool
 	Leaving    bool
+	// Ready is set once a mail holder of a frozen side knows which mail is its own.
+	Ready bool
 
 	Requests uint64       // the number of its latest request in the log
 	Released interval.Set // the IDs that it still held when it closed
@@ -74,7 +76,7 @@ type Op byte
 
 // The requests. "The sender" is the process that makes one.
 const (
-	Join       Op = iota + 1 // admit Joiner
+	Join       Op = iota + 1 // admit Joiner, unless the side is frozen
 	Assume                   // give the sender IDs, if all are free, the table has room, and it has their states as of index Ref
 	Retract                  // free those of IDs that the sender's request number Ref was granted
 	Release                  // free those of IDs that the sender holds
@@ -86,6 +88,8 @@ const (
 	Fail                     // remove Subject and free its IDs; only the leader asks
 	Store                    // make the sender store the states of IDs in Subject's place
 	Restore                  // make the sender store the states of Unread, from another side; those of IDs were lost
+	Freeze                   // begin to dissolve: nobody joins any more, and no mail is handed over
+	Ready                    // mark the sender as ready for the Dissolve
 )
 
 // Request asks for one change to the table.
@@ -135,7 +139,15 @@ type Table struct {
 	stored interval.Map[Claim]
 	// used has every ID that was ever held, and beyond maxUsed intervals those between them.
 	used interval.Set
+	// A snapshot lacks these, since nobody joins once they are set.
+	frozen, dissolved bool
 }
+
+// Frozen reports whether this side of a split is about to dissolve, or has.
+func (t *Table) Frozen() bool { return t.frozen }
+
+// Dissolved reports whether the log has ended with a Dissolve.
+func (t *Table) Dissolved() bool { return t.dissolved }
 
 // Index returns the number of entries applied.
 func (t *Table) Index() uint64 { return t.index }
@@ -218,7 +230,9 @@ func (t *Table) apply(req Request) Change {
 	by.Requests = req.No
 	switch req.Op {
 	case Join:
-		c.Member, c.Granted = t.admit(*req.Joiner), true
+		if !t.frozen {
+			c.Member, c.Granted = t.admit(*req.Joiner), true
+		}
 	case Assume:
 		if len(t.claims)+len(req.IDs) <= MaxClaims && len(t.ByHolder(req.IDs)) == 0 {
 			t.assume(&c)
@@ -255,6 +269,12 @@ func (t *Table) apply(req Request) Change {
 		late := req.Unread.Intersect(t.used).Union(t.stored.Where(req.Unread, anyClaim))
 		c.Stored, c.Lost = []HolderIDs{{req.By, late}}, req.IDs.Union(late)
 		t.store(&c, req.Unread.Subtract(late))
+	case Freeze:
+		t.frozen = true
+	case Ready:
+		by.Ready = true
+	case Dissolve:
+		t.dissolved = true
 	default:
 	}
 	return c

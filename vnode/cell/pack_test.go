@@ -15,3 +15,28 @@ func ExamplePack() {
 	// [1 0 0 0 254 255 255 255] [1 -2]
 	// [7 1099511627776]
 }
+
+// A handler that sends and reads numbers this way allocates nothing.
+func ExampleView() {
+	row := []float64{1, 2, 3}
+	data := cell.Bytes(row) // for ctx.Send, which copies it
+
+	sum := 0.0
+	for _, v := range cell.View[float64](data) {
+		sum += v
+	}
+	fmt.Println(sum)
+	// Output: 6
+}
+
+// A message with a step and a row goes through a buffer that the cell keeps.
+func ExampleAppendPack() {
+	buf := make([]byte, 0, 64)
+	buf = cell.AppendPack(buf[:0], int64(7))
+	buf = cell.AppendPack(buf, 0.5, 1.5)
+
+	halo := make([]float64, 2)
+	cell.UnpackInto(halo, buf[8:])
+	fmt.Println(cell.View[int64](buf[:8])[0], halo)
+	// Output: 7 [0.5 1.5]
+}

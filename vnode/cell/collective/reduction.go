@@ -2,6 +2,7 @@ package collective
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -49,11 +50,22 @@ func (r *Reduction[T]) AllReduce(ctx cell.Context, group vnode.Set, values ...T)
 }
 
 // Result returns the values in a message with the reduction's tag. It panics on any other.
-func (r *Reduction[T]) Result(msg cell.Message) []T {
+func (r *Reduction[T]) Result(msg cell.Message) []T { return slices.Clone(r.view(msg)) }
+
+// Value is Result for a reduction of one value. It does not allocate.
+func (r *Reduction[T]) Value(msg cell.Message) T {
+	values := r.view(msg)
+	if len(values) != 1 {
+		panic(fmt.Sprintf("collective: the result with tag %d has %d values, and Value is for one", r.tag, len(values)))
+	}
+	return values[0]
+}
+
+func (r *Reduction[T]) view(msg cell.Message) []T {
 	if msg.Tag != r.tag {
 		panic(fmt.Sprintf("collective: a message with tag %d is not the result of the Reduction with tag %d", msg.Tag, r.tag))
 	}
-	return cell.Unpack[T](msg.Data)
+	return cell.View[T](msg.Data)
 }
 
 // op is the reduction as an [Op].

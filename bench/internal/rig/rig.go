@@ -26,13 +26,21 @@ func Build(ctx context.Context) (phx string, remove func(), err error) {
 	}
 	remove = func() { _ = os.RemoveAll(dir) } // it is under the system's temporary folder
 	phx = filepath.Join(dir, "phx")
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", phx, "github.com/phx-grid/phx/cmd/phx")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
+	if err := CompileGo(ctx, "cmd/phx", phx); err != nil {
 		remove()
-		return "", nil, fmt.Errorf("build phx: %w\n%s", err, out)
+		return "", nil, err
 	}
 	return phx, remove, nil
+}
+
+// CompileGo builds the program in a folder of the module.
+func CompileGo(ctx context.Context, folder, binary string) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/phx-grid/phx/"+folder)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s: %w\n%s", folder, err, out)
+	}
+	return nil
 }
 
 // Main runs a benchmark on a fresh build until it ends or is interrupted, and

@@ -26,7 +26,7 @@ func TestBench(t *testing.T) {
 			Link string
 			benchmark.Figures
 		}](u.phx("bench --json --time 20ms " + line).exits(0))
-		if got.Link != link || min(got.RTTMicros, got.MBPerSecond, got.MessagesPerSecond, got.BusyP50Micros) <= 0 {
+		if got.Link != link || min(got.RTTMicros, got.MBPerSecond, got.MessagesPerSecond, got.BusyP50Micros, got.CellRTTMicros, got.LocalCellMicros) <= 0 {
 			t.Errorf("phx bench %s: got %+v, want figures for %s", line, got, link)
 		}
 	}
@@ -34,7 +34,7 @@ func TestBench(t *testing.T) {
 	measures("quic", "--links quic")
 
 	seed := u.start("seed")
-	far := u.join(seed, "far", "--links", "tcp")
+	far := u.join(seed, "far", "--links", "tcp", "--workers", "0")
 	join := " --listen " + loopback + " --seed " + seed.Addr
 	measures("tcp", "far"+join)
 	measures(bestLink(), "seed"+join)

@@ -9,20 +9,17 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -33,12 +30,12 @@ import (
 //go:embed mpi/messages.c
 var mpiSource string
 
-// transport is a kind of link, and how Open MPI is told to use its like.
-type transport struct{ link, mca string }
+// transport is a kind of link, and the flags that make phx and Open MPI use it.
+type transport struct{ link, phx, mca string }
 
 var transports = []transport{
-	{"shm", "--mca btl self,vader"}, // its large messages take one copy, by the kernel
-	{"tcp", "--mca btl self,tcp --mca btl_tcp_if_include lo"},
+	{"shm", "", "--mca btl self,vader"}, // its large messages take one copy, by the kernel
+	{"tcp", "--links tcp", "--mca btl self,tcp --mca btl_tcp_if_include lo"},
 }
 
 var rows = []struct {
@@ -50,6 +47,9 @@ var rows = []struct {
 	{"64-byte stream, million/s", func(f benchmark.Figures) float64 { return f.MessagesPerSecond / 1e6 }},
 	{"round trip beside bulk, p50, µs", func(f benchmark.Figures) float64 { return f.BusyP50Micros }},
 	{"round trip beside bulk, p99, µs", func(f benchmark.Figures) float64 { return f.BusyP99Micros }},
+	// MPI has no cells, so these two stand beside its round trip.
+	{"round trip between cells, µs", func(f benchmark.Figures) float64 { return cmp.Or(f.CellRTTMicros, f.RTTMicros) }},
+	{"cell to cell in one process, µs", func(f benchmark.Figures) float64 { return cmp.Or(f.LocalCellMicros, f.RTTMicros) }},
 }
 
 func main() {
@@ -63,10 +63,8 @@ func main() {
 			return errors.New("-rounds and -time must be above 0, and -link shm or tcp")
 		}
 		mpi := filepath.Join(filepath.Dir(phx), "messages-mpi")
-		compile := exec.CommandContext(ctx, "mpicc", "-O2", "-o", mpi, "-x", "c", "-")
-		compile.Stdin = strings.NewReader(mpiSource)
-		if out, err := compile.CombinedOutput(); err != nil {
-			return fmt.Errorf("compile the MPI program (bench/run installs Open MPI): %w\n%s", err, out)
+		if err := rig.CompileMPI(ctx, mpiSource, mpi, "-O2"); err != nil {
+			return err
 		}
 		cpus, err := rig.Confine()
 		if err != nil {
@@ -74,9 +72,8 @@ func main() {
 		}
 		fmt.Printf("CPUs %v, %s; the median and range of %d rounds\n", cpus, runtime.Version(), *rounds)
 		for _, t := range chosen {
-			ours := []string{phx, "bench", "--json", "--links", t.link, "--time", each.String()}
-			theirs := append(strings.Fields(fmt.Sprintf("mpirun --allow-run-as-root -n 2 --cpu-list %d,%d --bind-to cpu-list:ordered --mca pml ob1 %s",
-				cpus[0], cpus[1], t.mca)), mpi, fmt.Sprint(each.Seconds()))
+			ours := append([]string{phx, "bench", "--json", "--time", each.String()}, strings.Fields(t.phx)...)
+			theirs := rig.MPIRun(cpus, t.mca, mpi, fmt.Sprint(each.Seconds()))
 			if err := compare(ctx, t.link, *rounds, ours, theirs); err != nil {
 				return err
 			}
@@ -89,11 +86,16 @@ func compare(ctx context.Context, link string, rounds int, commands ...[]string)
 	var runs [2][]benchmark.Figures
 	for range rounds {
 		for i, command := range commands {
-			f, err := measure(ctx, command)
-			if err != nil {
-				return err
+			var f struct {
+				Link string
+				benchmark.Figures
 			}
-			runs[i] = append(runs[i], f)
+			if err := rig.RunJSON(ctx, command, &f); err != nil {
+				return err
+			} else if i == 0 && f.Link != link {
+				return fmt.Errorf("phx took a link over %s, and not over %s", f.Link, link)
+			}
+			runs[i] = append(runs[i], f.Figures)
 		}
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
@@ -112,19 +114,4 @@ func compare(ctx context.Context, link string, rounds int, commands ...[]string)
 		fmt.Fprintf(table, "\t%.2f\n", medians[0]/medians[1])
 	}
 	return table.Flush()
-}
-
-func measure(ctx context.Context, command []string) (f benchmark.Figures, err error) {
-	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Stderr = &stderr
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // each ends its other processes
-	out, err := cmd.Output()
-	if err == nil {
-		err = json.Unmarshal(out, &f)
-	}
-	if err != nil {
-		return f, fmt.Errorf("%s: %w\n%s", strings.Join(command, " "), err, &stderr)
-	}
-	return f, nil
 }

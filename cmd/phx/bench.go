@@ -17,6 +17,8 @@ import (
 	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // benchGrace is what a measurement may take beyond its own time: for the search for
@@ -29,7 +31,8 @@ func (c *cli) benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench [NAME]",
 		Short: "Measure the latency, bandwidth and rate of messages",
-		Long: `Measure the latency, bandwidth and rate of messages, through Send and Recv.
+		Long: `Measure the latency, bandwidth and rate of messages, through Send and Recv,
+and the latency between cells.
 
 Without a name, it starts a second process on this machine. With one, it joins
 the cluster as a node without workers, and measures the way to that member.`,
@@ -41,7 +44,7 @@ the cluster as a node without workers, and measures the way to that member.`,
 	}
 	flags := cmd.Flags()
 	f.registerNetwork(flags)
-	flags.Var(&each, "time", "how long each of the four measurements takes")
+	flags.Var(&each, "time", "how long each of the six measurements takes")
 	return cmd
 }
 
@@ -71,7 +74,7 @@ func (c *cli) bench(stop *stopper, f nodeFlags, args []string, each time.Duratio
 
 func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.Duration) (err error) {
 	interrupted := ctx
-	ctx, cancel := context.WithTimeout(ctx, 5*each+benchGrace)
+	ctx, cancel := context.WithTimeout(ctx, 8*each+benchGrace)
 	defer cancel()
 	defer func() {
 		if err != nil && interrupted.Err() != nil {
@@ -89,6 +92,14 @@ func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.
 	if path.Hops == 0 {
 		return usageError{fmt.Errorf("%s is this process: name another member", name)}
 	}
+	far, err := control.Find(n.Membership().Members(), name)
+	if err != nil {
+		return err
+	}
+	ends := []peer.ID{n.Net().ID(), far.ID}
+	runOn := func(ctx context.Context, spec cell.Spec, nodes int) (cell.Report, error) {
+		return n.Engine().RunOn(ctx, spec, ends[:nodes]...)
+	}
 	spaceName := "phx bench " + rand.Text()
 	space, err := n.Space(spaceName)
 	if err != nil {
@@ -97,7 +108,7 @@ func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.
 	if err := own.Bench(ctx, name, spaceName); err != nil {
 		return err
 	}
-	figures, err := benchmark.Measure(ctx, space, each)
+	figures, err := benchmark.Measure(ctx, space, runOn, each)
 	if err != nil {
 		return fmt.Errorf("measure the way to %s: %w", name, err)
 	}
@@ -121,5 +132,8 @@ func (r benchResult) text() string {
   stream of 1 MiB messages  %.1f MB/s
   stream of 64 bytes each   %s messages/s
   round trip beside 1 MiB   %.0f µs in the median, %.0f µs at the 99th percentile
-`, r.To, way, r.RTTMicros, r.MBPerSecond, humanize.Comma(int64(r.MessagesPerSecond)), r.BusyP50Micros, r.BusyP99Micros)
+  round trip between cells  %.2f µs
+  cell to cell in a process %.2f µs a message
+`, r.To, way, r.RTTMicros, r.MBPerSecond, humanize.Comma(int64(r.MessagesPerSecond)), r.BusyP50Micros, r.BusyP99Micros,
+		r.CellRTTMicros, r.LocalCellMicros)
 }

@@ -110,7 +110,7 @@ func New(cfg Config) (*Node, error) {
 	n.spaces = space.NewManager(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
 		Net: net, Members: members, FirstJobID: cfg.JobID,
-		Apps: cfg.Apps, Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Logger: cfg.Logger,
+		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Logger: cfg.Logger,
 	})
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
 	n.control.HandleBench(n.serveBench)
@@ -144,6 +144,9 @@ func (n *Node) Membership() *discovery.Membership { return n.members }
 
 // Control returns the server that answers the phx command's questions.
 func (n *Node) Control() *control.Server { return n.control }
+
+// Engine returns the node's part in all jobs.
+func (n *Node) Engine() *engine.Engine { return n.engine }
 
 // serveBench is the far end of `phx bench`.
 func (n *Node) serveBench(name string) {

@@ -1,5 +1,5 @@
-// Package benchmark measures messages between two processes of a space, through its
-// public calls. One process calls [Measure], and the other [Serve].
+// Package benchmark measures messages between two processes of a space, and between their
+// cells, through the public calls. One process calls [Measure], and the other [Serve].
 package benchmark
 
 import (
@@ -15,10 +15,13 @@ import (
 	"github.com/phx-grid/phx/vnode"
 )
 
-// The server answers pings, and drops the rest. All goes to a process's own address,
-// so nothing outlives the two, however they end.
+// The server answers pings, and drops the rest.
 const (
 	tagPing, tagData = 0, 1
+
+	// The pings beside a stream go to otherID, and all else to a process's own address.
+	// A message for an ID can outlive both processes, so the one that stays sweeps it up.
+	otherID vnode.ID = 0
 
 	pingBytes, smallBytes, largeBytes = 8, 64, 1 << 20
 
@@ -36,38 +39,66 @@ type Figures struct {
 	MBPerSecond float64 `json:"mb_per_s"`
 	// MessagesPerSecond is a stream of 64-byte messages.
 	MessagesPerSecond float64 `json:"msgs_per_s"`
-	// These are round trips of 8 bytes while 1 MiB messages stream under another tag.
+	// These are round trips of 8 bytes while 1 MiB messages stream to another ID.
 	BusyP50Micros float64 `json:"busy_p50_us"`
 	BusyP99Micros float64 `json:"busy_p99_us"`
+	// CellRTTMicros is the mean round trip of 8 bytes between cells of the two processes.
+	CellRTTMicros float64 `json:"cell_rtt_us"`
+	// LocalCellMicros is the time for one such message between cells of one process.
+	LocalCellMicros float64 `json:"cell_local_us"`
 }
 
 // Serve answers the process that has opened the space before, until either goes.
 func Serve(ctx context.Context, space *vnode.Space) error {
-	err := whileTwo(ctx, space, func(ctx context.Context) error {
+	if err := space.Assume(ctx, vnode.Of(otherID)); err != nil {
+		return err
+	}
+	err := whileServed(ctx, space, space.Self(), func(ctx context.Context) error {
 		for buf := make([]byte, largeBytes); ; {
 			m, err := space.RecvInto(ctx, vnode.Match{}, buf)
 			if err == nil && m.Tag == tagPing {
 				err = space.Send(ctx, m.From, tagPing, m.Data)
 			}
-			if err != nil {
+			if err != nil && !errors.Is(err, vnode.ErrGone) {
 				return err
 			}
 		}
 	})
-	if errors.Is(err, errAlone) || errors.Is(err, vnode.ErrGone) {
-		return nil
+	if errors.Is(err, errAlone) {
+		return sweep(ctx, space)
 	}
 	return err
 }
 
-// whileTwo runs work, and cancels it when either process leaves.
-func whileTwo(ctx context.Context, space *vnode.Space, work func(context.Context) error) error {
+// sweep reads what is left for otherID, as soon as this process can hold that.
+func sweep(ctx context.Context, space *vnode.Space) error {
+	other := vnode.Of(otherID)
+	for _, err := range space.Watch(ctx) {
+		if err == nil && !space.Held().Contains(otherID) {
+			err = space.Assume(ctx, other)
+		}
+		if err == nil {
+			break
+		} else if !errors.Is(err, vnode.ErrHeld) {
+			return err
+		}
+	}
+	// This message marks the end, since it cannot overtake the process's own pings.
+	err := space.Send(ctx, otherID, tagData, nil)
+	for m := (vnode.Message{}); err == nil && m.Tag != tagData; {
+		m, err = space.RecvMatch(ctx, vnode.Match{To: other})
+	}
+	return err
+}
+
+// whileServed runs work, and cancels it when the server begins to leave or either process has gone.
+func whileServed(ctx context.Context, space *vnode.Space, server vnode.ID, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		for e := range space.Watch(ctx) {
-			if ctx.Err() == nil && (len(e.Processes) < 2 || e.Kind == vnode.Leaving) {
+			if ctx.Err() == nil && (len(e.Processes) < 2 || e.Kind == vnode.Leaving && e.Process.Self == server) {
 				return errAlone
 			}
 		}
@@ -80,10 +111,10 @@ func whileTwo(ctx context.Context, space *vnode.Space, work func(context.Context
 	return group.Wait()
 }
 
-// Measure takes about the given time for each of its four measurements. It waits
+// Measure takes about the given time for each of its six measurements. It waits
 // for the server to join the space.
-func Measure(ctx context.Context, space *vnode.Space, each time.Duration) (f Figures, err error) {
-	m := meter{space: space, ping: make([]byte, pingBytes), pong: vnode.Match{Tags: []int{tagPing}}}
+func Measure(ctx context.Context, space *vnode.Space, run RunOn, each time.Duration) (f Figures, err error) {
+	m := meter{space: space, run: run, ping: make([]byte, pingBytes), pong: vnode.Match{Tags: []int{tagPing}}}
 	for e, err := range space.Watch(ctx) {
 		if err != nil {
 			return f, fmt.Errorf("the other process has not come: %w", err)
@@ -93,22 +124,26 @@ func Measure(ctx context.Context, space *vnode.Space, each time.Duration) (f Fig
 			break
 		}
 	}
-	err = whileTwo(ctx, space, func(ctx context.Context) error {
+	err = whileServed(ctx, space, m.server, func(ctx context.Context) error {
 		f, err = m.all(ctx, each)
 		return err
 	})
+	if errors.Is(err, errAlone) || errors.Is(err, vnode.ErrGone) {
+		err = errors.Join(errAlone, sweep(ctx, space))
+	}
 	return f, err
 }
 
 type meter struct {
 	space  *vnode.Space
+	run    RunOn
 	server vnode.ID
 	ping   []byte
 	pong   vnode.Match
 }
 
 func (m *meter) all(ctx context.Context, each time.Duration) (f Figures, err error) {
-	ping := func() error { return m.roundTrip(ctx) }
+	ping := func() error { return m.roundTrip(ctx, m.server) }
 	if _, err := repeat(each/warmUpDivisor, ping); err != nil {
 		return f, err
 	}
@@ -134,11 +169,17 @@ func (m *meter) all(ctx context.Context, each time.Duration) (f Figures, err err
 	}
 	slices.Sort(busy)
 	f.BusyP50Micros, f.BusyP99Micros = micros(busy[len(busy)/2]), micros(busy[len(busy)*99/100])
-	return f, nil
+
+	if f.CellRTTMicros, err = cellRoundTrip(ctx, m.run, 2, each); err != nil {
+		return f, err
+	}
+	local, err := cellRoundTrip(ctx, m.run, 1, each)
+	f.LocalCellMicros = local / 2
+	return f, err
 }
 
-func (m *meter) roundTrip(ctx context.Context) error {
-	if err := m.space.Send(ctx, m.server, tagPing, m.ping); err != nil {
+func (m *meter) roundTrip(ctx context.Context, to vnode.ID) error {
+	if err := m.space.Send(ctx, to, tagPing, m.ping); err != nil {
 		return err
 	}
 	_, err := m.space.RecvInto(ctx, m.pong, m.ping)
@@ -152,7 +193,7 @@ func (m *meter) stream(ctx context.Context, size int, d time.Duration) (rate flo
 		start := time.Now()
 		sent, err := repeat(d, func() error { return m.space.Send(ctx, m.server, tagData, data) })
 		if err == nil {
-			err = m.roundTrip(ctx)
+			err = m.roundTrip(ctx, m.server)
 		}
 		if err != nil {
 			return 0, err
@@ -181,7 +222,7 @@ func (m *meter) besideBulk(ctx context.Context, d time.Duration) (trips []time.D
 	})
 	for range moved {
 		start := time.Now()
-		if err = m.roundTrip(ctx); err != nil {
+		if err = m.roundTrip(ctx, otherID); err != nil {
 			break
 		}
 		trips = append(trips, time.Since(start))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -26,6 +28,7 @@ type driver struct {
 	id     string
 	scope  string
 	spec   cell.Spec
+	only   []peer.ID       // see RunOn
 	dir    *checkpoint.Dir // nil without a CheckpointDir
 
 	// ctx ends with the job, and its cause says why.
@@ -186,6 +189,9 @@ func (d *driver) memberChanged(m discovery.Member) {
 		return
 	}
 	works := m.Workers > 0 && m.Scope == d.scope && m.Matches(d.spec.Where)
+	if len(d.only) > 0 {
+		works = slices.Contains(d.only, m.ID)
+	}
 	d.enqueue(func() { d.state.Join(m.ID, m.Name, works) })
 }
 

@@ -79,6 +79,7 @@ type Engine struct {
 // New takes the overlay's jobs channel, so it must come before its Start.
 func New(cfg Config) *Engine {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.Workers = max(cfg.Workers, 1) // a node without workers is asked to work only by RunOn
 	e := &Engine{
 		cfg:     cfg,
 		cores:   make(chan struct{}, cfg.Workers),
@@ -94,10 +95,16 @@ func New(cfg Config) *Engine {
 
 // Run drives a job; see [cell.Cluster].
 func (e *Engine) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+	return e.RunOn(ctx, spec)
+}
+
+// RunOn is Run on just the given nodes, if there are any, even if they have no workers.
+func (e *Engine) RunOn(ctx context.Context, spec cell.Spec, nodes ...peer.ID) (cell.Report, error) {
 	d, err := newDriver(ctx, e, spec)
 	if err != nil {
 		return cell.Report{}, err
 	}
+	d.only = nodes
 	e.mu.Lock()
 	if e.drivers[d.id] = d; e.draining {
 		d.fail(errStopped)

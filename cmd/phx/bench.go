@@ -27,7 +27,7 @@ const benchGrace = 2 * time.Minute
 
 func (c *cli) benchCommand() *cobra.Command {
 	var f nodeFlags
-	each := timeout(time.Second)
+	each := time.Second
 	cmd := &cobra.Command{
 		Use:   "bench [NAME]",
 		Short: "Measure the latency, bandwidth and rate of messages",
@@ -39,12 +39,12 @@ the cluster as a node without workers, and measures the way to that member.`,
 		Example: "  phx bench\n  phx bench --links tcp\n  phx bench laptop --seed host:7470",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: stoppableVerb(func(stop *stopper, args []string) error {
-			return c.bench(stop, f, args, time.Duration(each))
+			return c.bench(stop, f, args, each)
 		}),
 	}
 	flags := cmd.Flags()
 	f.registerNetwork(flags)
-	flags.Var(&each, "time", "how long each of the six measurements takes")
+	flags.Var(timeout(&each), "time", "how long each of the six measurements takes")
 	return cmd
 }
 

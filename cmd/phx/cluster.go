@@ -129,19 +129,19 @@ func (c *cli) asGuest(stop *stopper, listen string, do func(guest.Guest, []disco
 
 // choice is the flags by which a verb picks the hosts that it acts on.
 type choice struct {
-	on    memberNames
-	where labels
+	on    []string
+	where map[string]string
 }
 
 func (ch *choice) register(flags *pflag.FlagSet) {
-	flags.Var(&ch.on, "on", "only the member of this `name` or ID; repeat it or use commas")
-	flags.Var(&ch.where, "where", "only the members that have this label; repeat it or use commas")
+	flags.Var(memberNames(&ch.on), "on", "only the member of this `name` or ID; repeat it or use commas")
+	flags.Var(labels(&ch.where), "where", "only the members that have this label; repeat it or use commas")
 }
 
 // onHosts is asGuest for the hosts that are chosen.
 func (c *cli) onHosts(stop *stopper, ch choice, do func(guest.Guest, []discovery.Member) error) error {
 	return c.asGuest(stop, "", func(g guest.Guest, members []discovery.Member) error {
-		hosts, err := guest.Choose(members, ch.on, guest.Labels(ch.where))
+		hosts, err := guest.Choose(members, ch.on, ch.where)
 		if err != nil {
 			return err
 		}

@@ -37,7 +37,7 @@ func (c *cli) addCompletions(cmd *cobra.Command) {
 	for flag, complete := range map[string]cobra.CompletionFunc{
 		"on":        members,
 		"stacks":    members,
-		"links":     cobra.FixedCompletions([]string{"shm", "tcp", "quic"}, cobra.ShellCompDirectiveNoFileComp),
+		"links":     cobra.FixedCompletions(allLinks, cobra.ShellCompDirectiveNoFileComp),
 		"log-level": cobra.FixedCompletions([]string{"debug", "info", "warn", "error"}, cobra.ShellCompDirectiveNoFileComp),
 	} {
 		if cmd.LocalFlags().Lookup(flag) != nil {

@@ -19,14 +19,9 @@ import (
 // demoZone stands in for the host's name, which a screenshot should not give away.
 const demoZone = "demo"
 
-type demoFlags struct {
-	n        count
-	duration timeout
-	ui       httpAddr
-}
-
 func (c *cli) demoCommand() *cobra.Command {
-	f := demoFlags{duration: timeout(demo.DefaultDuration)}
+	d := demo.Demo{Duration: demo.DefaultDuration}
+	var listen string
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a job survive nodes that join, leave and crash",
@@ -38,46 +33,44 @@ Each node is held to a fixed rate, as if it were a small machine of its own. The
 cluster is on loopback, has a token of its own, and leaves nothing behind.`,
 		Example: "  phx demo\n  phx demo --duration 3m",
 		Args:    noArgs,
-		RunE: stoppableVerb(func(stop *stopper, _ []string) error {
-			switch {
-			case f.n.given && f.n.n < demo.MinOrder:
-				return usageError{fmt.Errorf("--n must be at least %d, so that every node gets cells", demo.MinOrder)}
-			case time.Duration(f.duration) < demo.MinDuration:
-				return usageError{fmt.Errorf("--duration must be at least %v, so that there is time for a crash", demo.MinDuration)}
-			}
-			err := c.demo(stop, f)
-			if err != nil && stop.gently.Err() != nil {
-				return errInterrupted
-			}
-			return err
-		}),
 	}
+	cmd.RunE = stoppableVerb(func(stop *stopper, _ []string) error {
+		switch {
+		case cmd.Flags().Changed("n") && d.N < demo.MinOrder:
+			return usageError{fmt.Errorf("--n must be at least %d, so that every node gets cells", demo.MinOrder)}
+		case d.Duration < demo.MinDuration:
+			return usageError{fmt.Errorf("--duration must be at least %v, so that there is time for a crash", demo.MinDuration)}
+		}
+		err := c.demo(stop, d, listen)
+		if err != nil && stop.gently.Err() != nil {
+			return errInterrupted
+		}
+		return err
+	})
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
 		if !cmd.Flags().Changed("log-level") { // the script tells all that there is to warn of
 			c.logLevel = logLevel(slog.LevelError)
 		}
 	}
 	flags := cmd.Flags()
-	flags.Var(&f.duration, "duration", "about how long the job is to take")
-	flags.Var(&f.n, "n", "solve N equations (default: chosen for this machine)")
-	flags.Var(&f.ui, "listen", uiListenUsage)
+	flags.Var(timeout(&d.Duration), "duration", "about how long the job is to take")
+	flags.Var(count(&d.N), "n", "solve N equations (default: chosen for this machine)")
+	flags.Var(httpAddr(&listen), "listen", uiListenUsage)
 	cmd.AddCommand(c.demoNodeCommand())
 	return cmd
 }
 
-func (c *cli) demo(stop *stopper, f demoFlags) error {
+func (c *cli) demo(stop *stopper, d demo.Demo, listen string) error {
 	go machine.TuneHeap(stop.now)
-	page, err := c.listenForUI(f.ui)
+	page, err := c.listenForUI(listen)
 	if err != nil {
 		return err
 	}
 	defer page.Close()
 	view := newProgressView(c.console, "")
-	d := demo.Demo{
-		Duration: time.Duration(f.duration), OnProgress: view.onProgress,
-		OnEvent: func(p cell.Progress, line string) { view.printEvent(p, "> %s", line) },
-	}
-	if d.Size, err = demo.Measure(stop.gently, f.n.n, d.Duration); err != nil {
+	d.OnProgress = view.onProgress
+	d.OnEvent = func(p cell.Progress, line string) { view.printEvent(p, "> %s", line) }
+	if d.Size, err = demo.Measure(stop.gently, d.N, d.Duration); err != nil {
 		return fmt.Errorf("measure this machine: %w", err)
 	}
 	cluster := bootstrap.Private()
@@ -128,7 +121,7 @@ func (c *cli) demoNodeCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&f.Name, "name", "", "the node's name")
-	cmd.Flags().Var((*linkKinds)(&f.Links), "links", "kinds of link to use")
+	cmd.Flags().Var(linkKinds(&f.Links), "links", "kinds of link to use")
 	cmd.Flags().Float64Var(&rate, "rate", 0, "FLOP a second")
 	cmd.Flags().DurationVar(&span, "for", 0, "how long the rate holds")
 	return cmd

@@ -17,140 +17,99 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/internal/node"
-	"github.com/phx-grid/phx/internal/node/guest"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// The types here are values of flags. They check as they parse, so that a bad
-// value is a usage error that names its flag.
-
-// count is a whole number that is not negative, and knows whether it was given.
-type count struct {
-	n     int
-	given bool
+// flagValue is the value of a flag that has a type of phx's own. It checks as it parses,
+// so that a bad value is a usage error that names its flag.
+type flagValue struct {
+	kind, initial string // as the help shows them
+	set           func(string) error
 }
 
-func (c *count) Type() string   { return "N" }
-func (c *count) String() string { return strconv.Itoa(c.n) }
+func (v flagValue) Type() string       { return v.kind }
+func (v flagValue) String() string     { return v.initial }
+func (v flagValue) Set(s string) error { return v.set(s) }
 
-func (c *count) Set(s string) error {
-	n, err := strconv.Atoi(s)
-	if err != nil || n < 0 {
-		return errors.New("want a whole number, 0 or more")
-	}
-	*c = count{n, true}
-	return nil
+// count is a whole number that is not negative.
+func count(n *int) pflag.Value {
+	return flagValue{"N", strconv.Itoa(*n), func(s string) (err error) {
+		if *n, err = strconv.Atoi(s); err != nil || *n < 0 {
+			return errors.New("want a whole number, 0 or more")
+		}
+		return nil
+	}}
 }
 
 // workerCount is the Workers of a [node.Config], where 0 stands for the default.
-type workerCount int
-
-func (w *workerCount) Type() string   { return "N" }
-func (w *workerCount) String() string { return strconv.Itoa(max(0, int(*w))) }
-
-func (w *workerCount) Set(s string) error {
-	var c count
-	err := c.Set(s)
-	*w = workerCount(cmp.Or(c.n, node.NoWorkers))
-	return err
+func workerCount(n *int) pflag.Value {
+	return flagValue{"N", "0", func(s string) error {
+		err := count(n).Set(s)
+		*n = cmp.Or(*n, node.NoWorkers)
+		return err
+	}}
 }
 
 // byteSize is an amount of memory. As in Slurm and Docker, 8G is 8 GiB.
-type byteSize int64
-
-func (b *byteSize) Type() string   { return "size" }
-func (b *byteSize) String() string { return strconv.FormatInt(int64(*b), 10) }
-
-func (b *byteSize) Set(s string) error {
-	if s != "" && strings.ContainsAny(s[len(s)-1:], "kmgtKMGT") {
-		s += "iB"
-	}
-	n, err := humanize.ParseBytes(s)
-	// The parser drops commas, and would read 1,5G as 15G.
-	if err != nil || n == 0 || n > math.MaxInt64 || strings.Contains(s, ",") {
-		return errors.New("want a size such as 512M or 1.5G")
-	}
-	*b = byteSize(n)
-	return nil
+func byteSize(size *int64) pflag.Value {
+	return flagValue{"size", "0", func(s string) error {
+		if s != "" && strings.ContainsAny(s[len(s)-1:], "kmgtKMGT") {
+			s += "iB"
+		}
+		n, err := humanize.ParseBytes(s)
+		// The parser drops commas, and would read 1,5G as 15G.
+		if err != nil || n == 0 || n > math.MaxInt64 || strings.Contains(s, ",") {
+			return errors.New("want a size such as 512M or 1.5G")
+		}
+		*size = int64(n)
+		return nil
+	}}
 }
 
-// timeout is a duration above zero.
-type timeout time.Duration
+// timeout is a duration above zero, and wait one that may be zero.
+func timeout(d *time.Duration) pflag.Value { return atLeast(time.Nanosecond, d, "25s or 2m") }
+func wait(d *time.Duration) pflag.Value    { return atLeast(0, d, "10s or 5m, or 0") }
 
-func (t *timeout) Type() string   { return "duration" }
-func (t *timeout) String() string { return time.Duration(*t).String() }
-
-func (t *timeout) Set(s string) error {
-	d, err := time.ParseDuration(s)
-	if err != nil || d <= 0 {
-		return errors.New("want a time such as 25s or 2m")
-	}
-	*t = timeout(d)
-	return nil
-}
-
-// wait is a duration that may be zero.
-type wait time.Duration
-
-func (w *wait) Type() string   { return "duration" }
-func (w *wait) String() string { return time.Duration(*w).String() }
-
-func (w *wait) Set(s string) error {
-	d, err := time.ParseDuration(s)
-	if err != nil || d < 0 {
-		return errors.New("want a time such as 10s or 5m, or 0")
-	}
-	*w = wait(d)
-	return nil
+func atLeast(least time.Duration, d *time.Duration, examples string) pflag.Value {
+	return flagValue{"duration", d.String(), func(s string) (err error) {
+		if *d, err = time.ParseDuration(s); err != nil || *d < least {
+			return errors.New("want a time such as " + examples)
+		}
+		return nil
+	}}
 }
 
 // interval is the time between checkpoints, as [cell.Options] has it.
-type interval time.Duration
-
-func (i *interval) Type() string { return "duration" }
-
-func (i *interval) String() string {
-	switch d := time.Duration(*i); d {
-	case 0:
-		return ""
-	case cell.Never:
-		return "never"
-	default:
-		return d.String()
-	}
-}
-
-func (i *interval) Set(s string) error {
-	switch d, err := time.ParseDuration(s); {
-	case strings.EqualFold(s, "never"), err == nil && d == 0:
-		*i = interval(cell.Never)
-	case err == nil && d > 0:
-		*i = interval(d)
-	default:
-		return errors.New("want a time such as 30s or 10m, or never")
-	}
-	return nil
+func interval(every *time.Duration) pflag.Value {
+	return flagValue{"duration", "", func(s string) error {
+		switch d, err := time.ParseDuration(s); {
+		case strings.EqualFold(s, "never"), err == nil && d == 0:
+			*every = cell.Never
+		case err == nil && d > 0:
+			*every = d
+		default:
+			return errors.New("want a time such as 30s or 10m, or never")
+		}
+		return nil
+	}}
 }
 
 // linkKinds are the kinds of link that a node may use.
-type linkKinds []string
-
-func (l *linkKinds) Type() string   { return "kinds" }
-func (l *linkKinds) String() string { return strings.Join(*l, ",") }
-
-func (l *linkKinds) Set(s string) error {
-	for kind := range strings.SplitSeq(strings.ToLower(s), ",") {
-		switch kind = strings.TrimSpace(kind); kind {
-		case "shm", "tcp", "quic":
-			if !slices.Contains(*l, kind) {
-				*l = append(*l, kind)
+func linkKinds(kinds *[]string) pflag.Value {
+	return flagValue{"kinds", "", func(s string) error {
+		for kind := range strings.SplitSeq(strings.ToLower(s), ",") {
+			if kind = strings.TrimSpace(kind); !slices.Contains(allLinks, kind) {
+				return errors.New("want some of shm, tcp and quic")
 			}
-		default:
-			return errors.New("want some of shm, tcp and quic")
+			if !slices.Contains(*kinds, kind) {
+				*kinds = append(*kinds, kind)
+			}
 		}
-	}
-	return nil
+		return nil
+	}}
 }
+
+var allLinks = []string{"shm", "tcp", "quic"}
 
 // fileNames are those of a flag that may be repeated. A comma is part of a name.
 type fileNames []string
@@ -212,77 +171,56 @@ func (l *logLevel) Set(s string) error {
 }
 
 // labels is the value of --label and --where.
-type labels map[string]string
-
-func (l *labels) Type() string { return "key=value" }
-
-func (l *labels) String() string { return guest.Labels(*l).String() }
-
-func (l *labels) Set(s string) error {
-	for pair := range strings.SplitSeq(s, ",") {
-		key, value, found := strings.Cut(pair, "=")
-		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
-		if !found || key == "" || strings.Contains(value, "=") {
-			return errors.New("want key=value, such as gpu=a100")
+func labels(l *map[string]string) pflag.Value {
+	return flagValue{"key=value", "", func(s string) error {
+		for pair := range strings.SplitSeq(s, ",") {
+			key, value, found := strings.Cut(pair, "=")
+			key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+			if !found || key == "" || strings.Contains(value, "=") {
+				return errors.New("want key=value, such as gpu=a100")
+			}
+			if earlier, repeated := (*l)[key]; repeated && earlier != value {
+				return fmt.Errorf("%s is already %s, and a node has one value for each key", key, earlier)
+			}
+			if *l == nil {
+				*l = map[string]string{}
+			}
+			(*l)[key] = value
 		}
-		if earlier, repeated := (*l)[key]; repeated && earlier != value {
-			return fmt.Errorf("%s is already %s, and a node has one value for each key", key, earlier)
-		}
-		if *l == nil {
-			*l = labels{}
-		}
-		(*l)[key] = value
-	}
-	return nil
+		return nil
+	}}
 }
 
 // memberNames is the value of --on. It refuses an empty one, as from a variable
 // that is not set, which would otherwise choose every member.
-type memberNames []string
-
-func (n *memberNames) Type() string   { return "names" }
-func (n *memberNames) String() string { return strings.Join(*n, ",") }
-
-func (n *memberNames) Set(s string) error {
-	for name := range strings.SplitSeq(s, ",") {
-		if name = strings.TrimSpace(name); name == "" {
-			return errors.New("want names of members, such as node1,node2")
+func memberNames(names *[]string) pflag.Value {
+	return flagValue{"names", "", func(s string) error {
+		for name := range strings.SplitSeq(s, ",") {
+			if name = strings.TrimSpace(name); name == "" {
+				return errors.New("want names of members, such as node1,node2")
+			}
+			*names = append(*names, name)
 		}
-		*n = append(*n, name)
-	}
-	return nil
+		return nil
+	}}
 }
 
-// httpAddr is where the metrics or a dashboard listen.
-type httpAddr string
-
-func (a *httpAddr) Type() string   { return "host:port" }
-func (a *httpAddr) String() string { return string(*a) }
-
-func (a *httpAddr) Set(s string) error {
-	_, port, err := net.SplitHostPort(s)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
-	if err != nil {
-		return errors.New("want host:port, such as 127.0.0.1:9470, or :9470 for every interface")
-	}
-	*a = httpAddr(s)
-	return nil
-}
-
-// uiFlag is --ui of run, whose address is optional.
-type uiFlag struct {
-	httpAddr
-	given bool
-}
-
-// defaultUIAddr is what the flag gets without a value.
+// defaultUIAddr is what --ui of run gets without a value.
 const defaultUIAddr = "default"
 
-func (f *uiFlag) Set(s string) error {
-	if f.given = true; s == defaultUIAddr {
+// httpAddr is where the metrics or a dashboard listen. It also takes the words in special.
+func httpAddr(addr *string, special ...string) pflag.Value {
+	return flagValue{"host:port", "", func(s string) error {
+		if !isHostPort(s) && !slices.Contains(special, s) {
+			return errors.New("want host:port, such as 127.0.0.1:9470, or :9470 for every interface")
+		}
+		*addr = s
 		return nil
-	}
-	return f.httpAddr.Set(s)
+	}}
+}
+
+func isHostPort(s string) bool {
+	_, port, _ := net.SplitHostPort(s) // after an error there is no port
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil
 }

@@ -17,20 +17,20 @@ func TestInterval(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"30s": 30 * time.Second, "0": cell.Never, "0s": cell.Never, "Never": cell.Never, "": 0, "30": 0, "-1ns": 0,
 	} {
-		var got interval
-		if err := got.Set(text); time.Duration(got) != want || (err == nil) != (want != 0) {
-			t.Errorf("%q gave %v, %v, want %v", text, &got, err, want)
+		var got time.Duration
+		if err := interval(&got).Set(text); got != want || (err == nil) != (want != 0) {
+			t.Errorf("%q gave %v, %v, want %v", text, got, err, want)
 		}
 	}
 }
 
 func TestByteSize(t *testing.T) {
-	for text, want := range map[string]byteSize{
+	for text, want := range map[string]int64{
 		"8G": 8 << 30, "8g": 8 << 30, "8Gi": 8 << 30, "8 GiB": 8 << 30, "8GB": 8e9, "1.5M": 3 << 19, "4096": 4096,
 		"": 0, "0": 0, "-1G": 0, "G": 0, "1,5G": 0, "8X": 0, "9999999T": 0,
 	} {
-		var got byteSize
-		if err := got.Set(text); got != want || (err == nil) != (want > 0) {
+		var got int64
+		if err := byteSize(&got).Set(text); got != want || (err == nil) != (want > 0) {
 			t.Errorf("%q gave %d, %v, want %d", text, got, err, want)
 		}
 	}
@@ -38,8 +38,8 @@ func TestByteSize(t *testing.T) {
 
 func TestLinkKinds(t *testing.T) {
 	for text, want := range map[string]string{"shm,tcp,quic": "shm,tcp,quic", "QUIC, shm": "quic,shm", "tcp,tcp": "tcp"} {
-		var got linkKinds
-		if err := got.Set(text); err != nil || got.String() != want {
+		var got []string
+		if err := linkKinds(&got).Set(text); err != nil || strings.Join(got, ",") != want {
 			t.Errorf("%q gave %v, %v, want %s", text, got, err, want)
 		}
 	}

@@ -26,12 +26,11 @@ type launchFlags struct {
 	hostFiles []string
 	ssh       string
 	binaries  []string
-	parallel  count
 	agentDir  string
 }
 
 func (c *cli) launchCommand() *cobra.Command {
-	f := &launchFlags{parallel: count{n: 8}, cfg: launch.Config{Timeout: 30 * time.Second}}
+	f := &launchFlags{cfg: launch.Config{Parallel: 8, Timeout: 30 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "launch HOST...",
 		Short: "Start nodes on other machines, through ssh",
@@ -58,8 +57,8 @@ hosts would kill them at logout, it says so and stays with its SSH connections.`
 	flags.StringVar(&f.ssh, "ssh", "ssh", "the ssh `command`, with options such as 'ssh -F config'")
 	flags.StringArrayVar(&f.binaries, "binary", nil, "a `file` with a build of phx for hosts of another platform; repeat it")
 	flags.StringVar(&f.cfg.Dir, "dir", "", "the `folder` on each host to keep phx in (default: $TMPDIR or /tmp, else /var/tmp, else home)")
-	flags.Var(&f.parallel, "parallel", "hosts to set up at once")
-	flags.Var((*timeout)(&f.cfg.Timeout), "timeout", "give up a host on which nothing happens for so long")
+	flags.Var(count(&f.cfg.Parallel), "parallel", "hosts to set up at once")
+	flags.Var(timeout(&f.cfg.Timeout), "timeout", "give up a host on which nothing happens for so long")
 	flags.StringVar(&f.agentDir, launch.AgentFlag, "", "be a host's end of a launch, which has this folder")
 	flags.Lookup(launch.AgentFlag).Hidden = true
 
@@ -89,7 +88,7 @@ func (p passedOn) Set(s string) error {
 
 func (f *launchFlags) check() error {
 	switch {
-	case f.parallel.n == 0:
+	case f.cfg.Parallel == 0:
 		return errors.New("--parallel must be 1 or more")
 	case strings.TrimSpace(f.ssh) == "":
 		return errors.New("--ssh needs a command")
@@ -140,7 +139,7 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 		return err
 	}
 	cfg := f.cfg
-	cfg.SSH, cfg.Parallel, cfg.Lifetime = strings.Fields(f.ssh), f.parallel.n, f.node.lifetime.Span
+	cfg.SSH, cfg.Lifetime = strings.Fields(f.ssh), f.node.lifetime.Span
 	cfg.Args = append(cfg.Args, "--log-level="+c.logLevel.String())
 	cfg.Progress = func(done int) { c.console.setStatus(fmt.Sprintf("launching: %d of %d hosts", done, len(hosts))) }
 	if _, err := exec.LookPath(cfg.SSH[0]); err != nil {

@@ -33,19 +33,19 @@ func (f *nodeFlags) registerNetwork(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Listen, "listen", "", "`host:port` for TCP and UDP (default: every interface, port 7470 or else a free one)")
 	flags.StringSliceVar(&f.Advertise, "advertise", nil, "`host:port` that others should dial, in place of this machine's addresses")
 	flags.StringVar(&f.Name, "name", "", "the node's `name` (default: the host's, with a random suffix)")
-	flags.Var((*linkKinds)(&f.Links), "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
-	flags.Var((*timeout)(&f.LeaveTimeout), "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
-	flags.Var((*wait)(&f.SeedWait), "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
+	flags.Var(linkKinds(&f.Links), "links", "kinds of link to use, out of shm,tcp,quic (default: all)")
+	flags.Var(timeout(&f.LeaveTimeout), "leave-timeout", "how long a leave may take; after that the node stops, and its jobs recover")
+	flags.Var(wait(&f.SeedWait), "seed-wait", "how long to wait for a seed or rendezvous that is not up yet; 0 tries once")
 }
 
 func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	f.registerNetwork(flags)
 	flags.StringVar(&f.Zone, "zone", "", "a `name` for the nodes that may fail together with this one (default: the Slurm job, else the host)")
-	flags.Var((*labels)(&f.Labels), "label", "a label for --where to match; repeat it or use commas")
+	flags.Var(labels(&f.Labels), "label", "a label for --where to match; repeat it or use commas")
 	flags.BoolVar(&f.NoExec, "no-exec", false, "refuse shipped programs, detached jobs, exec and cp")
-	flags.Var((*workerCount)(&f.Workers), "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
-	flags.Var((*byteSize)(&f.Memory), "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
-	flags.Var((*httpAddr)(&f.Metrics), "metrics", "serve Prometheus metrics and a health check over HTTP, such as at :9470")
+	flags.Var(workerCount(&f.Workers), "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
+	flags.Var(byteSize(&f.Memory), "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
+	flags.Var(httpAddr(&f.Metrics), "metrics", "serve Prometheus metrics and a health check over HTTP, such as at :9470")
 	flags.BoolVar(&f.Profiles, "pprof", false, "serve Go's profiles at the address of --metrics too")
 }
 
@@ -53,7 +53,7 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 func (f *nodeFlags) registerHost(flags *pflag.FlagSet) {
 	f.register(flags)
 	f.Role, f.lifetime.Began = discovery.Host, time.Now()
-	flags.Var((*timeout)(&f.lifetime.Span), "lifetime", "be gone after so long, with a leave that starts early enough for the bytes held")
+	flags.Var(timeout(&f.lifetime.Span), "lifetime", "be gone after so long, with a leave that starts early enough for the bytes held")
 	flags.Lookup("lifetime").DefValue = "0" // so that the help names no default
 }
 

@@ -29,33 +29,29 @@ var errInterrupted = errors.New("interrupted: the job was ended on every node")
 
 // runFlags are the flags that the jobs of all apps take.
 type runFlags struct {
-	node            nodeFlags
-	job             cell.Options
-	local, minNodes count
-	ui              uiFlag
-	detach          bool
-	on              string // the member that drives a detached job
+	node   nodeFlags
+	job    cell.Options
+	local  int
+	ui     string // the dashboard's address, if there is to be one
+	detach bool
+	on     string // the member that drives a detached job
 }
 
-// checkUI comes before a job's own check of its arguments, which would blame the address.
-func (f *runFlags) checkUI(cmd *cobra.Command, args []string) error {
-	if f.detach && f.ui.given {
+// check comes before a job's own check of its arguments, which would blame the address of --ui.
+func (f *runFlags) check(cmd *cobra.Command, args []string) error {
+	if f.job.Resume && f.job.CheckpointDir == "" {
+		return errors.New("--resume needs the --checkpoint-dir that the job was started with")
+	}
+	if f.detach && f.ui != "" {
 		return errors.New("--ui does not go with --detach: watch a detached job with `phx ui`")
 	}
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 		args = args[:dash]
 	}
 	for _, arg := range args {
-		if f.ui.given && new(httpAddr).Set(arg) == nil {
+		if f.ui != "" && isHostPort(arg) {
 			return fmt.Errorf("the address of --ui follows an equals sign: --ui=%s", arg)
 		}
-	}
-	return nil
-}
-
-func (f *runFlags) check() error {
-	if f.job.Resume && f.job.CheckpointDir == "" {
-		return errors.New("--resume needs the --checkpoint-dir that the job was started with")
 	}
 	return nil
 }
@@ -94,7 +90,7 @@ this process: run the same command with --resume, on any number of nodes.`,
 		Args:    cobra.ArbitraryArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, args []string) error {
-		if err := cmp.Or(checkProgram(cmd, args), f.check()); err != nil {
+		if err := checkProgram(cmd, args); err != nil {
 			return usageError{err}
 		}
 		return c.runProgram(ctx, f, args[0], args[1:])
@@ -110,19 +106,19 @@ this process: run the same command with --resume, on any number of nodes.`,
 	flags := cmd.PersistentFlags()
 	f.node.register(flags)
 	flags.Lookup("listen").Usage = "`host:port` for TCP and UDP (default: loopback, or with a seed every interface)"
-	flags.Var(&f.local, "local", "start N worker processes that share this machine's CPUs and memory")
-	flags.Var(&f.minNodes, "min-nodes", "wait for N nodes with workers before starting")
-	flags.Var((*labels)(&f.job.Where), "where", "use only the nodes that have this label; repeat it or use commas")
+	flags.Var(count(&f.local), "local", "start N worker processes that share this machine's CPUs and memory")
+	flags.Var(count(&f.job.MinNodes), "min-nodes", "wait for N nodes with workers before starting")
+	flags.Var(labels(&f.job.Where), "where", "use only the nodes that have this label; repeat it or use commas")
 	flags.BoolVar(&f.detach, "detach", false, "have the member of --on drive the job, print the job's ID and exit")
 	flags.StringVar(&f.on, "on", "", "the `name` or ID of the member that drives a detached job; paths are on its disk")
-	flags.VarPF(&f.ui, "ui", "", "serve a live dashboard while the job runs, on loopback unless given an address").NoOptDefVal = defaultUIAddr
+	flags.VarPF(httpAddr(&f.ui, defaultUIAddr), "ui", "", "serve a live dashboard while the job runs, on loopback unless given an address").NoOptDefVal = defaultUIAddr
 	flags.BoolVar(&f.job.NoBalance, "no-balance", false, "give no work to nodes that join during the job")
-	flags.Var((*interval)(&f.job.CheckpointEvery), "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
+	flags.Var(interval(&f.job.CheckpointEvery), "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
 	flags.StringVar(&f.job.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
 	flags.BoolVar(&f.job.Resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")
 	cmd.AddCommand(c.luCommand(f), c.qsortCommand(f), c.heatCommand(f))
 	for _, job := range append(cmd.Commands(), cmd) {
-		job.Args, job.RunE = cobra.MatchAll(f.checkUI, job.Args), c.detachable(f, job.RunE)
+		job.Args, job.RunE = cobra.MatchAll(f.check, job.Args), c.detachable(f, job.RunE)
 	}
 	return cmd
 }
@@ -157,19 +153,20 @@ func (c *cli) prepareOutput(name string) (datafile.Output, error) {
 	return out, nil
 }
 
-// drive runs an app's job, with the progress display. It sets *opts before it calls job.
-func (c *cli) drive(ctx context.Context, f *runFlags, opts *cell.Options, job func(context.Context, *node.Node) error) error {
-	return c.withDriver(ctx, f, func(stop *stopper, n *node.Node, localWorkers int) error {
-		view := newProgressView(c.console, f.job.CheckpointDir)
+// drive runs an app's job, with the progress display.
+func drive[R any](ctx context.Context, c *cli, f *runFlags, job func(context.Context, *node.Node, cell.Options) (R, error)) (r R, err error) {
+	err = c.withDriver(ctx, f, func(stop *stopper, n *node.Node, localWorkers int) (err error) {
+		view, opts := newProgressView(c.console, f.job.CheckpointDir), f.job
 		defer view.close()
-		*opts = f.job
-		opts.MinNodes, opts.OnProgress = max(f.minNodes.n, localWorkers), view.onProgress
-		return job(stop.gently, n)
+		opts.MinNodes, opts.OnProgress = max(opts.MinNodes, localWorkers), view.onProgress
+		r, err = job(stop.gently, n, opts)
+		return err
 	})
+	return r, err
 }
 
 // worksHere reports whether there is neither a cluster nor --local to do the work.
-func (c *cli) worksHere(f *runFlags) bool { return !c.clusterGiven() && f.local.n == 0 }
+func (c *cli) worksHere(f *runFlags) bool { return !c.clusterGiven() && f.local == 0 }
 
 // withDriver runs a job from a node of its own, beside its local workers.
 func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stopper, n *node.Node, localWorkers int) error) (err error) {
@@ -189,8 +186,8 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 		return err
 	}
 	var page *ui.Listener
-	if f.ui.given { // a port that is taken fails the verb before it has begun anything
-		if page, err = c.listenForUI(f.ui.httpAddr); err != nil {
+	if f.ui != "" { // a port that is taken fails the verb before it has begun anything
+		if page, err = c.listenForUI(f.ui); err != nil {
 			return err
 		}
 		defer page.Close()
@@ -198,7 +195,7 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 	own := f.node
 	if cluster.IsNew() {
 		own.Listen = cmp.Or(own.Listen, bootstrap.Loopback)
-	} else if f.local.n == 0 && own.Workers > 0 {
+	} else if f.local == 0 && own.Workers > 0 {
 		c.console.printf("--workers has no effect: with a seed this process only drives; --local adds workers")
 	}
 	if isProgram := own.Attach != nil; isProgram || !c.worksHere(f) { // a program works in a process of its own
@@ -218,7 +215,7 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 		c.console.printf("add workers with: %s", membershipOf(n, cluster).Join)
 	}
 	// The dashboard closes before the workers go, so that they stay in its last picture.
-	return c.withLocalWorkers(stop, n, f.node, f.local.n, func(present int) error {
+	return c.withLocalWorkers(stop, n, f.node, f.local, func(present int) error {
 		if f.job.CheckpointDir != "" && f.job.CheckpointEvery == cell.Never {
 			c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.job.CheckpointDir)
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/phx-grid/phx/apps/heat"
 	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 func (c *cli) heatCommand(run *runFlags) *cobra.Command {
@@ -29,7 +29,7 @@ hot and cold spots fades. That takes about N²/2 steps.`,
 		Args:    noArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if err := cmp.Or(cfg.Check(), run.check()); err != nil {
+		if err := cfg.Check(); err != nil {
 			return usageError{err}
 		}
 		return c.spreadHeat(ctx, run, cfg, out)
@@ -48,10 +48,9 @@ func (c *cli) spreadHeat(ctx context.Context, run *runFlags, cfg heat.Config, ou
 	if err != nil {
 		return err
 	}
-	var plate *heat.Result
-	err = c.drive(ctx, run, &cfg.Options, func(ctx context.Context, n *node.Node) (err error) {
-		plate, err = heat.Solve(ctx, n, cfg)
-		return err
+	plate, err := drive(ctx, c, run, func(ctx context.Context, n *node.Node, opts cell.Options) (*heat.Result, error) {
+		cfg.Options = opts
+		return heat.Solve(ctx, n, cfg)
 	})
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,13 +16,12 @@ import (
 	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/node"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 type luFlags struct {
-	n, block, rowClasses count
-	rand                 uint64
-	matrix, rhs, out     string
-	acceptIllConditioned bool
+	lu.Config
+	out string
 }
 
 func (c *cli) luCommand(run *runFlags) *cobra.Command {
@@ -40,36 +38,36 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 		Args: noArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if err := cmp.Or(f.check(cmd.Flags().Changed), run.check()); err != nil {
+		if err := f.check(cmd.Flags().Changed); err != nil {
 			return usageError{err}
 		}
 		return c.solve(ctx, run, f)
 	})
 	flags := cmd.Flags()
-	flags.Var(&f.n, "n", "solve a random system of N equations")
-	flags.Uint64Var(&f.rand, "rand", 1, "the seed `K` of the random system")
-	flags.StringVar(&f.matrix, "matrix", "", "read A from this Matrix Market or .npy `file`, which may be compressed with gzip or bzip2")
-	flags.StringVar(&f.rhs, "rhs", "", "read b, of one column or many, from such a `file` (default: A times a vector of ones)")
+	flags.Var(count(&f.N), "n", "solve a random system of N equations")
+	flags.Uint64Var(&f.Seed, "rand", 1, "the seed `K` of the random system")
+	flags.StringVar(&f.Matrix, "matrix", "", "read A from this Matrix Market or .npy `file`, which may be compressed with gzip or bzip2")
+	flags.StringVar(&f.RHS, "rhs", "", "read b, of one column or many, from such a `file` (default: A times a vector of ones)")
 	flags.StringVar(&f.out, "out", "", "write x to this `file` if it passes: as NumPy's if the name ends in .npy, or else as Matrix Market")
-	flags.BoolVar(&f.acceptIllConditioned, "accept-ill-conditioned", false, "pass and write x although it may have no right digit, as rcond is below 2^-53")
-	flags.Var(&f.block, "block", "the side of a tile (default: chosen for the size)")
-	flags.Var(&f.rowClasses, "row-classes", "the cells that a block column is dealt into (default: chosen for the size and the nodes)")
+	flags.BoolVar(&f.AcceptIllConditioned, "accept-ill-conditioned", false, "pass and write x although it may have no right digit, as rcond is below 2^-53")
+	flags.Var(count(&f.Block), "block", "the side of a tile (default: chosen for the size)")
+	flags.Var(count(&f.RowClasses), "row-classes", "the cells that a block column is dealt into (default: chosen for the size and the nodes)")
 	return cmd
 }
 
 func (f luFlags) check(given func(flag string) bool) error {
 	switch {
-	case f.n.given && f.matrix != "":
+	case given("n") && f.Matrix != "":
 		return errors.New("give --n or --matrix, not both")
-	case !f.n.given && f.matrix == "":
+	case !given("n") && f.Matrix == "":
 		return errors.New("give the system to solve: --n N for a random one, or --matrix FILE")
-	case f.n.given && f.n.n == 0:
+	case given("n") && f.N == 0:
 		return errors.New("--n must be at least 1")
-	case given("rand") && f.matrix != "":
+	case given("rand") && f.Matrix != "":
 		return errors.New("--rand goes with --n, not with --matrix")
 	case f.outEndsIn(".npz"):
 		return errors.New("--out does not write .npz files: end the name in .npy or .mtx")
-	case sameFile(f.out, f.matrix) || sameFile(f.out, f.rhs):
+	case sameFile(f.out, f.Matrix) || sameFile(f.out, f.RHS):
 		return fmt.Errorf("--out would overwrite the input %s", f.out)
 	}
 	return nil
@@ -86,9 +84,9 @@ func workersIn(n *node.Node, where map[string]string) int {
 }
 
 func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
-	cfg := lu.Config{N: f.n.n, Matrix: f.matrix, RHS: f.rhs, Block: f.block.n, RowClasses: f.rowClasses.n, AcceptIllConditioned: f.acceptIllConditioned}
-	if f.matrix == "" {
-		cfg.Seed = f.rand
+	cfg := f.Config
+	if cfg.Matrix != "" {
+		cfg.Seed = 0 // only a random system has one
 	}
 	if err := cfg.Check(); err != nil {
 		return err
@@ -108,11 +106,9 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 		return out.Write(solved.WriteMatrixMarket)
 	}
 
-	var solved *lu.Result
-	err = c.drive(ctx, run, &cfg.Options, func(ctx context.Context, n *node.Node) (err error) {
-		cfg.Nodes = workersIn(n, cfg.Where)
-		solved, err = lu.Solve(ctx, n, cfg)
-		return err
+	solved, err := drive(ctx, c, run, func(ctx context.Context, n *node.Node, opts cell.Options) (*lu.Result, error) {
+		cfg.Options, cfg.Nodes = opts, workersIn(n, opts.Where)
+		return lu.Solve(ctx, n, cfg)
 	})
 	if solved != nil && (errors.Is(err, lu.ErrSingular) || errors.Is(err, lu.ErrUnstable)) {
 		advice := "--accept-ill-conditioned"

@@ -48,7 +48,6 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 		Stdin: os.Stdin, Stdout: io.MultiWriter(output, stdout), Stderr: besideConsole{c.console, c.console.w},
 		Labelled: child.WriterFunc(stdout.writeLines), Messages: c.console,
 	}
-	job.Options.MinNodes = f.minNodes.n
 	if job.ID == "" {
 		job.ID = engine.NewJobID(job.Name)
 	}

@@ -19,7 +19,7 @@ type qsortFlags struct {
 	in    fileNames
 	out   string
 	order qsort.Order
-	n     count
+	n     int
 	rand  uint64
 }
 
@@ -39,10 +39,10 @@ Without --out, the lines go to standard output, and the report to standard error
 		Args: noArgs,
 	}
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if err := cmp.Or(f.check(cmd.Flags().Changed), run.check()); err != nil {
+		if err := f.check(cmd.Flags().Changed); err != nil {
 			return usageError{err}
 		}
-		if f.n.given {
+		if cmd.Flags().Changed("n") {
 			return c.sortKeys(ctx, run, f)
 		}
 		return c.sortLines(ctx, run, f)
@@ -53,18 +53,18 @@ Without --out, the lines go to standard output, and the report to standard error
 	flags.BoolVar(&f.order.Numeric, "numeric", false, "compare the numbers that the lines begin with, as sort -n does")
 	flags.BoolVar(&f.order.Reverse, "reverse", false, "reverse the order, as sort -r does")
 	flags.BoolVar(&f.order.Unique, "unique", false, "keep only the first of equal lines, as sort -u does")
-	flags.Var(&f.n, "n", "sort N random 64-bit keys, and verify them")
+	flags.Var(count(&f.n), "n", "sort N random 64-bit keys, and verify them")
 	flags.Uint64Var(&f.rand, "rand", 1, "the seed `K` of the random keys")
 	return cmd
 }
 
 func (f qsortFlags) check(given func(flag string) bool) error {
 	switch {
-	case f.n.given && given("in"):
+	case given("n") && given("in"):
 		return errors.New("give --in or --n, not both")
-	case f.n.given && (given("out") || f.order != qsort.Order{}):
+	case given("n") && (given("out") || f.order != qsort.Order{}):
 		return errors.New("--out, --numeric, --reverse and --unique go with --in, not with --n")
-	case f.n.given:
+	case given("n"):
 		return nil
 	case len(f.in) == 0:
 		return errors.New("give what to sort: --in FILE, --in - for standard input, or --n N for random keys")
@@ -75,11 +75,8 @@ func (f qsortFlags) check(given func(flag string) bool) error {
 }
 
 func (c *cli) sortKeys(ctx context.Context, run *runFlags, f qsortFlags) error {
-	var r *qsort.Result
-	var opts cell.Options
-	err := c.drive(ctx, run, &opts, func(ctx context.Context, n *node.Node) (err error) {
-		r, err = qsort.Keys(ctx, n, int64(f.n.n), f.rand, opts)
-		return err
+	r, err := drive(ctx, c, run, func(ctx context.Context, n *node.Node, opts cell.Options) (*qsort.Result, error) {
+		return qsort.Keys(ctx, n, int64(f.n), f.rand, opts)
 	})
 	if err != nil {
 		return err
@@ -108,20 +105,19 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 		inputs = append(inputs, in)
 	}
 	var r *qsort.Result
-	var opts cell.Options
-	err = out.Write(func(w io.Writer) error {
-		return c.drive(ctx, run, &opts, func(ctx context.Context, n *node.Node) (err error) {
+	err = out.Write(func(w io.Writer) (err error) {
+		r, err = drive(ctx, c, run, func(ctx context.Context, n *node.Node, opts cell.Options) (*qsort.Result, error) {
 			var readers []io.Reader
 			for _, in := range inputs {
 				defer in.Close() // before one is replaced, which Windows would refuse
 				readers = append(readers, in.Reader(ctx))
 			}
-			r, err = qsort.LinesOf(ctx, n, datafile.Interruptible(ctx, w.Write), readers, f.order, opts)
-			if err == nil && !r.Passed {
-				err = errors.New("the output fails its check: it does not have as many lines as it should")
-			}
-			return err
+			return qsort.LinesOf(ctx, n, datafile.Interruptible(ctx, w.Write), readers, f.order, opts)
 		})
+		if err == nil && !r.Passed {
+			err = errors.New("the output fails its check: it does not have as many lines as it should")
+		}
+		return err
 	})
 	if errors.Is(err, datafile.ErrReaderLeft) {
 		return nil

@@ -13,8 +13,11 @@ import (
 
 const uiListenUsage = "where to serve the dashboard (default: " + ui.DefaultAddr + ", or else a free port)"
 
-func (c *cli) listenForUI(addr httpAddr) (*ui.Listener, error) {
-	l, err := ui.Listen(string(addr))
+func (c *cli) listenForUI(addr string) (*ui.Listener, error) {
+	if addr == defaultUIAddr {
+		addr = ""
+	}
+	l, err := ui.Listen(addr)
 	if err == nil && l.Public() {
 		c.console.printf("the dashboard has no password: whoever can reach %s sees the cluster's nodes and jobs", l.Addr())
 	}
@@ -22,7 +25,7 @@ func (c *cli) listenForUI(addr httpAddr) (*ui.Listener, error) {
 }
 
 func (c *cli) uiCommand() *cobra.Command {
-	var addr httpAddr
+	var addr string
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Serve a live dashboard of the cluster",
@@ -56,7 +59,7 @@ It is no member. If its seed goes, it asks another member.`,
 			return nil
 		}),
 	}
-	cmd.Flags().Var(&addr, "listen", uiListenUsage)
+	cmd.Flags().Var(httpAddr(&addr), "listen", uiListenUsage)
 	return cmd
 }
 

@@ -1,6 +1,9 @@
 package job
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
@@ -8,16 +11,26 @@ import (
 )
 
 // Frame is what a job's driver and workers send each other. Its head has the job's
-// ID, the kind, the receiver's and the sender's ports, and the payload.
+// key, the kind, the receiver's and the sender's ports, and the payload.
 //
 // Each invitation gives its worker a port that the job has not used before. So
 // the frames of an older generation, or of an evicted worker, find no receiver.
 type Frame struct {
-	Job           string
+	Job           Key
+	ID            string // of the job, in an invitation only
 	Kind          Kind
 	To            uint64
 	From          ownership.Endpoint
 	Payload, Body []byte
+}
+
+// Key stands for a job's ID in frames, where the text would crowd a small message out of its cache line.
+type Key uint64
+
+// KeyOf returns the key of a job's ID.
+func KeyOf(id string) Key {
+	sum := sha256.Sum256([]byte(id))
+	return Key(binary.LittleEndian.Uint64(sum[:]))
 }
 
 // DriverPort is the port of a job's driver.
@@ -46,16 +59,22 @@ const (
 // ReadFrame decodes a frame without copying its payload or body.
 func ReadFrame(from peer.ID, head, body []byte) (Frame, error) {
 	r := wire.NewReader(head)
-	f := Frame{Job: r.Text(), Kind: Kind(r.Byte()), To: r.Uint(), From: ownership.Endpoint{Node: from, Port: r.Uint()}, Payload: r.Rest(), Body: body}
+	f := Frame{Job: Key(r.Word()), Kind: Kind(r.Byte()), To: r.Uint(), From: ownership.Endpoint{Node: from, Port: r.Uint()}, Body: body}
+	if f.Kind == KindInvite {
+		if f.ID = r.Text(); KeyOf(f.ID) != f.Job {
+			r.Fail()
+		}
+	}
+	f.Payload = r.Rest()
 	return f, r.Err()
 }
 
 // End returns the frame that ends a job on a worker. It is also the answer to a
 // worker that was cut off when the job ended, and still talks to the driver.
-func End(job string) []byte { return appendHead(nil, job, KindEnd, DriverPort+1, DriverPort) }
+func End(job Key) []byte { return appendHead(nil, job, KindEnd, DriverPort+1, DriverPort) }
 
-func appendHead(w wire.Writer, job string, k Kind, to, from uint64) wire.Writer {
-	w.Text(job)
+func appendHead(w wire.Writer, job Key, k Kind, to, from uint64) wire.Writer {
+	w.Word(uint64(job))
 	w.Byte(byte(k))
 	w.Uint(to)
 	w.Uint(from)
@@ -64,7 +83,10 @@ func appendHead(w wire.Writer, job string, k Kind, to, from uint64) wire.Writer 
 
 // SendFrame sends a frame from one of this node's ports.
 func (e *Env) SendFrame(from uint64, to ownership.Endpoint, k Kind, payload, body []byte) {
-	e.head = append(appendHead(e.head[:0], e.Job, k, to.Port, from), payload...)
+	if e.head = appendHead(e.head[:0], e.key, k, to.Port, from); k == KindInvite {
+		e.head.Text(e.id)
+	}
+	e.head = append(e.head, payload...)
 	e.Send(to.Node, e.head, body)
 }
 

@@ -25,11 +25,15 @@ type Host interface {
 // turns any number of deadlines into one timer.
 type Env struct {
 	Host
-	Job string
+	id  string // of the job
+	key Key
 
 	wakeAt time.Time   // zero if no Tick has been asked for
 	head   wire.Writer // reused for each frame
 }
+
+// NewEnv returns the handle of a driver or a worker of the job with the given ID.
+func NewEnv(host Host, id string) Env { return Env{Host: host, id: id, key: KeyOf(id)} }
 
 // Passed reports whether t has come. If it has not, Tick will be called by then.
 func (e *Env) Passed(t time.Time) bool {

@@ -79,9 +79,9 @@ func (j *jobLoad) start(n *node) {
 }
 
 func (c *jobNode) receive(from *node, f job.Frame) {
-	i := slices.IndexFunc(c.workers, func(w worker) bool { return w.job == f.Job })
+	i := slices.IndexFunc(c.workers, func(w worker) bool { return job.KeyOf(w.job) == f.Job })
 	if i < 0 && f.Kind == job.KindInvite {
-		i, c.workers = len(c.workers), append(c.workers, c.newWorker(f.Job, from))
+		i, c.workers = len(c.workers), append(c.workers, c.newWorker(f.ID, from))
 	}
 	if i >= 0 {
 		c.workers[i].Receive(f)
@@ -205,7 +205,7 @@ func (c *watchedCell) AppendBinary(b []byte) ([]byte, error) {
 	c.mustBeOpen()
 	saved := c.testCell
 	c.jobNode.load.onSave(&saved)
-	if o := &c.jobNode.order; o.job == c.job {
+	if o := &c.jobNode.order; o.job == job.KeyOf(c.job) {
 		o.encoded = append(o.encoded, &saved)
 	}
 	return saved.AppendBinary(b)

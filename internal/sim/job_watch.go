@@ -20,13 +20,13 @@ type seenOrder struct {
 	No        uint64
 	Transfers []struct{}
 
-	job     string
+	job     job.Key
 	encoded []*testCell // copies of the cells as they were encoded under it, in order
 }
 
 // seenCut is the cells that have been saved for one checkpoint.
 type seenCut struct {
-	job   string
+	job   job.Key
 	no    uint64
 	cells [maxCells]*testCell
 }
@@ -53,8 +53,8 @@ func decode[T any](head []byte, kind job.Kind, into *T) encoded {
 	return nil
 }
 
-func (j *jobLoad) watchOrder(n *node, id string, head []byte) {
-	o := seenOrder{job: id}
+func (j *jobLoad) watchOrder(n *node, key job.Key, head []byte) {
+	o := seenOrder{job: key}
 	text := decode(head, job.KindOrder, &o)
 	if text == nil {
 		return
@@ -114,7 +114,7 @@ func (j *jobLoad) watchReport(from *node, head []byte) {
 		return
 	}
 	j.note("%v reports: %s", from, text)
-	if c.order.job == j.driver.id && report.Done >= c.order.No {
+	if c.order.job == job.KeyOf(j.driver.id) && report.Done >= c.order.No {
 		if c.order.Kind == "cut" && report.Done == c.order.No {
 			j.checkCut(c.order)
 		}

@@ -86,7 +86,7 @@ func NewDriver(cfg DriverConfig) (*Driver, error) {
 	cfg.Limits = cmp.Or(cfg.Limits, delivery.DefaultLimits)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("job", cfg.Job)
 	cfg.Spec.Params = clone(cfg.Spec.Params) // invitations may outlive the call
-	d := &Driver{cfg: cfg, env: job.Env{Host: cfg.Host, Job: cfg.Job}}
+	d := &Driver{cfg: cfg, env: job.NewEnv(cfg.Host, cfg.Job)}
 	d.members = job.NewMembers(&d.env, cfg.Node, d.invitation)
 	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, spoolMemory) }
 	d.input = input{journal: newSpool(), digests: newSpool(), next: sequences{}, sources: map[spool.Position]*source{}}

@@ -70,8 +70,8 @@ type Engine struct {
 	// A worker may take mu under its own lock. So the Engine never calls a worker
 	// while it holds mu.
 	mu      sync.Mutex
-	workers map[string]*worker
-	drivers map[string]*driver
+	workers map[job.Key]*worker
+	drivers map[job.Key]*driver
 	// A node that is draining takes no new jobs, and one that is closed starts nothing.
 	draining, closed bool
 }
@@ -84,8 +84,8 @@ func New(cfg Config) *Engine {
 		cfg:     cfg,
 		cores:   make(chan struct{}, cfg.Workers),
 		memory:  job.NewBudget(cfg.Memory),
-		workers: map[string]*worker{},
-		drivers: map[string]*driver{},
+		workers: map[job.Key]*worker{},
+		drivers: map[job.Key]*driver{},
 	}
 	e.gone = departed.New(func(to peer.ID, head, body []byte) { cfg.Net.Send(to, routing.ChannelJobs, head, body) }, e.lose)
 	cfg.Net.Handle(routing.ChannelJobs, e.receive)
@@ -106,14 +106,14 @@ func (e *Engine) RunOn(ctx context.Context, spec cell.Spec, nodes ...peer.ID) (c
 	}
 	d.only = nodes
 	e.mu.Lock()
-	if e.drivers[d.id] = d; e.draining {
+	if e.drivers[job.KeyOf(d.id)] = d; e.draining {
 		d.fail(errStopped)
 	}
 	e.mu.Unlock()
 	defer func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		delete(e.drivers, d.id)
+		delete(e.drivers, job.KeyOf(d.id))
 		close(d.done)
 	}()
 	return d.run()
@@ -151,23 +151,23 @@ func (e *Engine) allWorkers() []*worker {
 	return slices.SortedFunc(maps.Values(e.workers), func(a, b *worker) int { return cmp.Compare(a.job, b.job) })
 }
 
-func (e *Engine) driver(job string) *driver {
+func (e *Engine) driver(key job.Key) *driver {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.drivers[job]
+	return e.drivers[key]
 }
 
 // Progress reports on a job, if this node drives it.
-func (e *Engine) Progress(job string) (cell.Progress, bool) {
-	if d := e.driver(job); d != nil {
+func (e *Engine) Progress(id string) (cell.Progress, bool) {
+	if d := e.driver(job.KeyOf(id)); d != nil {
 		return d.progress(), true
 	}
 	return cell.Progress{}, false
 }
 
 // Cancel ends a job, and reports whether this node drives it.
-func (e *Engine) Cancel(job string) bool {
-	d := e.driver(job)
+func (e *Engine) Cancel(id string) bool {
+	d := e.driver(job.KeyOf(id))
 	if d != nil {
 		d.fail(cell.ErrCanceled)
 	}
@@ -234,7 +234,7 @@ func (e *Engine) workerFor(f job.Frame) *worker {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.workers[f.Job] == nil && f.Kind == job.KindInvite && !e.closed {
-		w := newWorker(e, f.Job, f.From.Node)
+		w := newWorker(e, f.ID, f.From.Node)
 		if e.draining && e.drivers[f.Job] == nil {
 			w.state.Leave(0) // it has nothing to hand over
 		}
@@ -246,11 +246,11 @@ func (e *Engine) workerFor(f job.Frame) *worker {
 func (e *Engine) forget(w *worker) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	delete(e.workers, w.job)
+	delete(e.workers, job.KeyOf(w.job))
 }
 
-func (e *Engine) app(job, name string) (cell.App, bool) {
-	if d := e.driver(job); d != nil {
+func (e *Engine) app(id, name string) (cell.App, bool) {
+	if d := e.driver(job.KeyOf(id)); d != nil {
 		return d.spec.App, true
 	}
 	i := slices.IndexFunc(e.cfg.Apps, func(a cell.App) bool { return a.Name == name })

@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/phx-grid/phx/internal/job"
 )
 
 // maxQuitTime is the most that a leave keeps back, to tell the drivers that it
@@ -84,7 +86,7 @@ func (e *Engine) Leave(ctx context.Context) error {
 func (e *Engine) Waiting() (phrases []string) {
 	for _, w := range e.allWorkers() {
 		w.do(func() {
-			if e.driver(w.job) != nil {
+			if e.driver(job.KeyOf(w.job)) != nil {
 				phrases = append(phrases, fmt.Sprintf("job %s: its end, since this node drives it", w.job))
 			} else if what := w.state.Waiting(); what != "" {
 				phrases = append(phrases, fmt.Sprintf("job %s: %s", w.job, what))

@@ -75,7 +75,7 @@ func (p *Process) part(ids interval.Set) error {
 	}
 	// The log cannot refuse a release, so the table's size is checked beforehand.
 	parting, table := p.claims.parting.Union(ids), p.log.Claims()
-	if table.Cuts(ids) > 0 && len(table)+2*len(parting) > ownership.MaxClaims {
+	if table.Cuts(ids) > 0 && table.Intervals()+2*len(parting) > ownership.MaxClaims {
 		return errTooManyClaims
 	}
 	p.claims.parting = parting

@@ -82,6 +82,56 @@ func TestMapAgreesWithAnArray(t *testing.T) {
 	}
 }
 
+// Here the map has many leaves, which grow, shrink and are cleared by long spans.
+func TestLargeMapAgreesWithAnArray(t *testing.T) {
+	rng := rand.New(rand.NewPCG(5, 6))
+	var m Map[int]
+	var want [4096]int
+	for step := range 20_000 {
+		lo, length, v := rng.IntN(len(want)), 1+rng.IntN(3), rng.IntN(4)
+		if rng.IntN(1000) == 0 {
+			length = rng.IntN(len(want))
+		}
+		hi := min(lo+length, len(want))
+		change := func(old int) int { return (old + v) % 4 }
+		if step/4000%2 == 1 {
+			change = func(int) int { return 0 }
+			m.Put(Range(uint64(lo), uint64(hi)), 0)
+		} else {
+			m.Update(Range(uint64(lo), uint64(hi)), change)
+		}
+		for x := lo; x < hi; x++ {
+			want[x] = change(want[x])
+		}
+		if step%50 != 0 {
+			continue
+		}
+		var runs []Run[int]
+		for x, end := 0, 0; x < len(want); x = end {
+			for end < len(want) && want[end] == want[x] {
+				end++
+			}
+			v, same := m.At(uint64(x))
+			if v != want[x] || same.Lo != uint64(x) || min(same.Hi, uint64(len(want))) != uint64(end) {
+				t.Fatalf("step %d: At(%d) = %d, %v; want %d up to %d", step, x, v, same, want[x], end)
+			}
+			if v != 0 {
+				runs = append(runs, Run[int]{Span: same, Value: v})
+			}
+		}
+		var within []Run[int]
+		for sp, v := range m.Within(Range(0, ^uint64(0))) {
+			within = append(within, Run[int]{Span: sp, Value: v})
+		}
+		if !slices.Equal(m.Runs(), runs) || !slices.Equal(within, runs) || m.Intervals() != len(runs) {
+			t.Fatalf("step %d: the map counts %d runs and has %v, want %v", step, m.Intervals(), within, runs)
+		}
+		if slices.ContainsFunc(m.leaves, func(leaf []Run[int]) bool { return len(leaf) > 2*maxLeaf }) || len(m.leaves) > 1+len(runs)/minLeaf {
+			t.Fatalf("step %d: %d runs lie unevenly in %d leaves", step, len(runs), len(m.leaves))
+		}
+	}
+}
+
 func TestStringCutsALongSetShort(t *testing.T) {
 	var s Set
 	for x := range uint64(20) {

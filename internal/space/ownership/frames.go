@@ -58,13 +58,13 @@ func (e entry) malformed() bool {
 type snapshot struct {
 	Index          uint64
 	Members        []Member
-	Claims, Stored interval.Map[Claim]
+	Claims, Stored []interval.Run[Claim]
 	Used           interval.Set
 }
 
 // Snapshot encodes the table for the process that its last entry admitted.
 func (t *Table) Snapshot() []byte {
-	return rpc.Marshal(snapshot{t.index, t.members, t.claims, t.stored, t.used})
+	return rpc.Marshal(snapshot{t.index, t.members, t.claims.Runs(), t.stored.Runs(), t.used})
 }
 
 func readTable(data []byte) (Table, error) {
@@ -72,7 +72,7 @@ func readTable(data []byte) (Table, error) {
 	if err := rpc.Unmarshal(data, &s); err != nil {
 		return Table{}, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
-	t := Table{index: s.Index, members: s.Members, claims: s.Claims, stored: s.Stored, used: s.Used}
+	t := Table{index: s.Index, members: s.Members, used: s.Used}
 	youngest := uint64(Base)
 	for _, m := range t.members {
 		if m.Self <= youngest {
@@ -80,20 +80,21 @@ func readTable(data []byte) (Table, error) {
 		}
 		youngest = m.Self
 	}
-	if len(t.members) == 0 || t.index >= Foreign-Base-1 || youngest != Base+t.index || !t.valid(t.claims) || !t.valid(t.stored) {
+	if len(t.members) == 0 || t.index >= Foreign-Base-1 || youngest != Base+t.index || !t.fill(&t.claims, s.Claims) || !t.fill(&t.stored, s.Stored) {
 		return t, wire.ErrMalformed
 	}
 	return t, nil
 }
 
-// valid reports whether claims are in order and are those of members.
-func (t *Table) valid(claims interval.Map[Claim]) bool {
+// fill puts claims into m, and reports whether they are in order and are those of members.
+func (t *Table) fill(m *interval.Map[Claim], claims []interval.Run[Claim]) bool {
 	var end uint64
 	for _, c := range claims {
 		foreignAddress := c.Hi > Base && (c.Lo != c.Value.Holder || c.Hi != c.Lo+1)
 		if c.Lo < end || c.Hi <= c.Lo || foreignAddress || t.Member(c.Value.Holder) == nil {
 			return false
 		}
+		m.Put(interval.Set{c.Span}, c.Value)
 		end = c.Hi
 	}
 	return true

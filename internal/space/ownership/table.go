@@ -156,7 +156,7 @@ func (t *Table) Index() uint64 { return t.index }
 func (t *Table) Members() []Member { return t.members }
 
 // Claims returns who holds what. Each process holds its own address too. The next entry changes the map.
-func (t *Table) Claims() interval.Map[Claim] { return t.claims }
+func (t *Table) Claims() *interval.Map[Claim] { return &t.claims }
 
 // Member returns the process with the address self, or nil.
 func (t *Table) Member(self uint64) *Member {
@@ -180,9 +180,9 @@ func (t *Table) HeldSince(ids interval.Set, holder, index uint64) interval.Set {
 }
 
 // ByHolder groups those of ids that are held by their holders.
-func (t *Table) ByHolder(ids interval.Set) []HolderIDs { return byHolder(t.claims, ids) }
+func (t *Table) ByHolder(ids interval.Set) []HolderIDs { return byHolder(&t.claims, ids) }
 
-func byHolder(claims interval.Map[Claim], ids interval.Set) []HolderIDs {
+func byHolder(claims *interval.Map[Claim], ids interval.Set) []HolderIDs {
 	var out []HolderIDs
 	for sp, c := range claims.Within(ids) {
 		i := slices.IndexFunc(out, func(h HolderIDs) bool { return h.Holder == c.Holder })
@@ -209,10 +209,8 @@ func (t *Table) Departed(ids interval.Set) interval.Set {
 		}
 	}
 	past := ids.Intersect(interval.Set{{Lo: Base, Hi: Base + t.index + 1}, {Lo: Foreign, Hi: 2 * Base}})
-	return past.Subtract(t.claims.Where(past, anyClaim))
+	return past.Subtract(t.claims.Among(past))
 }
-
-func anyClaim(Claim) bool { return true }
 
 // apply is the only way in which a table changes. It must depend on nothing
 // but the table and the request.
@@ -234,7 +232,7 @@ func (t *Table) apply(req Request) Change {
 			c.Member, c.Granted = t.admit(*req.Joiner), true
 		}
 	case Assume:
-		if len(t.claims)+len(req.IDs) <= MaxClaims && len(t.ByHolder(req.IDs)) == 0 {
+		if t.claims.Intervals()+len(req.IDs) <= MaxClaims && len(t.ByHolder(req.IDs)) == 0 {
 			t.assume(&c)
 		}
 	case Retract:
@@ -266,7 +264,7 @@ func (t *Table) apply(req Request) Change {
 		}
 	case Restore:
 		// A state is out of date if its ID has been used on this side, or has a state here.
-		late := req.Unread.Intersect(t.used).Union(t.stored.Where(req.Unread, anyClaim))
+		late := req.Unread.Intersect(t.used).Union(t.stored.Among(req.Unread))
 		c.Stored, c.Lost = []HolderIDs{{req.By, late}}, req.IDs.Union(late)
 		t.store(&c, req.Unread.Subtract(late))
 	case Freeze:
@@ -289,8 +287,8 @@ func (t *Table) admit(m Member) Member {
 
 // assume grants free IDs, if the process has copies of exactly the states that are stored for them.
 func (t *Table) assume(c *Change) {
-	c.Stored = byHolder(t.stored, c.IDs)
-	stored := t.stored.Where(c.IDs, anyClaim)
+	c.Stored = byHolder(&t.stored, c.IDs)
+	stored := t.stored.Among(c.IDs)
 	newer := t.stored.Where(c.IDs, func(cl Claim) bool { return cl.Epoch > c.Ref })
 	if c.Again = !newer.Empty() || !slices.Equal(stored, c.Unread); !c.Again {
 		t.stored.Put(stored, Claim{})

@@ -3,7 +3,6 @@ package cond
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -12,15 +11,20 @@ import (
 // lock must be held for every call but Count. The zero Var is ready.
 type Var struct {
 	count   atomic.Uint64
-	waiting []chan struct{}
-	spare   chan struct{} // so that one who waits again and again allocates nothing
+	waiting []*waiter
+	spare   *waiter // so that one who waits again and again allocates nothing
+}
+
+type waiter struct {
+	woken chan struct{}
+	index int // in Var.waiting, until it is woken
 }
 
 // Raise wakes all who wait.
 func (s *Var) Raise() {
 	s.count.Add(1)
-	for _, woken := range s.waiting {
-		woken <- struct{}{}
+	for _, w := range s.waiting {
+		w.woken <- struct{}{}
 	}
 	s.waiting = s.waiting[:0]
 }
@@ -30,20 +34,24 @@ func (s *Var) Count() uint64 { return s.count.Load() }
 
 // Wait lets go of mu until the next Raise, or the end of ctx.
 func (s *Var) Wait(ctx context.Context, mu *sync.Mutex) (err error) {
-	woken := s.spare
-	if s.spare = nil; woken == nil {
-		woken = make(chan struct{}, 1)
+	w := s.spare
+	if s.spare = nil; w == nil {
+		w = &waiter{woken: make(chan struct{}, 1)}
 	}
-	s.waiting = append(s.waiting, woken)
+	w.index, s.waiting = len(s.waiting), append(s.waiting, w)
 	mu.Unlock()
 	select {
-	case <-woken:
+	case <-w.woken:
 		mu.Lock()
-		s.spare = woken
+		s.spare = w
 		return nil
 	case <-ctx.Done():
 		mu.Lock()
-		s.waiting = slices.DeleteFunc(s.waiting, func(other chan struct{}) bool { return other == woken })
+		if len(w.woken) == 0 { // no Raise has come meanwhile
+			last := s.waiting[len(s.waiting)-1]
+			last.index, s.waiting[w.index] = w.index, last
+			s.waiting = s.waiting[:len(s.waiting)-1]
+		}
 		return ctx.Err()
 	}
 }

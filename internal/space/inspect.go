@@ -70,7 +70,10 @@ var opNames = [...]string{"", "Send", "Recv", "Assume", "Release", "Flush", "Tra
 
 // blockedCalls records the calls that are blocked in a process. A call is recorded only
 // once it has stopped polling, and in a slot that is reused, so that it allocates nothing.
-type blockedCalls []blockedCall
+type blockedCalls struct {
+	slots []blockedCall
+	free  []int
+}
 
 type blockedCall struct {
 	op    op // 0 in a free slot
@@ -85,17 +88,19 @@ func (b *blockedCalls) add(c *appCall) (slot int) {
 	if c.since == 0 {
 		c.since = time.Now().UnixNano()
 	}
-	if slot = slices.IndexFunc(*b, func(other blockedCall) bool { return other.op == 0 }); slot < 0 {
-		slot, *b = len(*b), append(*b, blockedCall{})
+	if n := len(b.free); n > 0 {
+		slot, b.free = b.free[n-1], b.free[:n-1]
+	} else {
+		slot, b.slots = len(b.slots), append(b.slots, blockedCall{})
 	}
-	call := &(*b)[slot]
+	call := &b.slots[slot]
 	call.op, call.since, call.anyFrom, call.anyTo = c.op, c.since, c.match.From == nil, c.match.To == nil
 	m := &call.match
 	m.From, m.To, m.Tags = copyFew(m.From, c.match.From), copyFew(m.To, c.match.To), copyFew(m.Tags, c.match.Tags)
 	return slot
 }
 
-func (b *blockedCalls) remove(slot int) { (*b)[slot].op = 0 }
+func (b *blockedCalls) remove(slot int) { b.slots[slot].op, b.free = 0, append(b.free, slot) }
 
 func copyFew[S ~[]E, E int | interval.Span](room, items S) S {
 	return append(room[:0], items[:min(len(items), shownItems)]...)
@@ -108,7 +113,7 @@ func (b *blockedCalls) inspect() (calls []inspect.Call) {
 		}
 		return ids.String()
 	}
-	for _, c := range *b {
+	for _, c := range b.slots {
 		if c.op != 0 {
 			calls = append(calls, inspect.Call{
 				Op: opNames[c.op], From: text(c.match.From, c.anyFrom), To: text(c.match.To, c.anyTo), Tags: slices.Clone(c.match.Tags),

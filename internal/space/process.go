@@ -31,6 +31,8 @@ type process struct {
 	proc              *delivery.Process
 	ended             bool
 	handles           int // how many are open
+	// awaiting wakes the calls that wait for an outcome of their own; see [Space.await].
+	awaiting map[*cond.Var]bool
 
 	// While it joins:
 	held    *delivery.HeldMail // what a mail holder takes over from one that was evicted
@@ -93,6 +95,7 @@ func (p *process) enter(contact ownership.Endpoint) bool {
 
 func (p *process) start(proc *delivery.Process) {
 	p.proc, p.self, p.held = proc, proc.Self(), nil
+	p.awaiting = map[*cond.Var]bool{}
 	proc.OnSpent(func(at ownership.Endpoint, data []byte) { p.manager.net.Recycle(at.Node, data) })
 	if p.ended { // it was aborted meanwhile
 		proc.Abort()
@@ -153,6 +156,7 @@ func (p *process) wakeAll() {
 	p.mail.Raise()
 	p.room.Raise()
 	p.calls.Raise()
+	p.wakeAwaiting()
 }
 
 func (p *process) followNews() {
@@ -171,6 +175,7 @@ func (p *process) followNews() {
 	}
 	if p.proc.Err() != nil {
 		p.closing.Store(true)
+		p.wakeAwaiting()
 	}
 	if ended, err := p.proc.Ended(); ended {
 		if err != nil && (p.mailHolder || errors.Is(err, delivery.ErrEvicted)) { // a mail holder has no app to tell

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
@@ -85,17 +86,29 @@ func (s *Space) usable(ctx context.Context) error {
 // await waits for the outcome of a call. op and ids describe it to phx why.
 func (s *Space) await(ctx context.Context, call *delivery.Call, op op, ids interval.Set) error {
 	about := appCall{op: op, match: &delivery.Match{To: ids}}
+	var woken cond.Var
+	call.OnDone = woken.Raise
+	defer delete(s.awaiting, &woken)
 	s.step()
 	for !call.Done && s.err() == nil {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		s.wait(ctx, &s.calls, &about)
+		s.awaiting[&woken] = true
+		s.wait(ctx, &woken, &about)
 	}
 	if !call.Done {
 		return s.err()
 	}
 	return call.Err
+}
+
+// wakeAwaiting has the calls in await look again, when a handle or the process is closed.
+func (p *process) wakeAwaiting() {
+	for woken := range p.awaiting {
+		woken.Raise()
+		delete(p.awaiting, woken)
+	}
 }
 
 // Assume takes ids.

@@ -98,6 +98,8 @@ type Admission struct {
 type Call struct {
 	Done bool
 	Err  error
+	// OnDone, if set, is called as the call ends. It must not call the process.
+	OnDone func()
 }
 
 // Found starts a space with m as its first process. A mail holder may start with what another has kept.
@@ -241,7 +243,9 @@ func (p *Process) eachCorrespondent(f func(*correspondent)) {
 func (p *Process) finish(call *Call, err error) {
 	if !call.Done {
 		call.Done, call.Err = true, err
-		p.news.Calls = true
+		if p.news.Calls = true; call.OnDone != nil {
+			call.OnDone()
+		}
 	}
 }
 

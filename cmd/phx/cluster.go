@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/discovery"
@@ -88,7 +89,8 @@ type question func(ctx context.Context, client control.Client, args []string) (r
 
 // ask returns a verb that puts a question and prints the result. A limit of 0 is none.
 func (c *cli) ask(limit time.Duration, q question) runFunc {
-	return verb(func(ctx context.Context, args []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
 		if limit > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, limit)
@@ -103,7 +105,7 @@ func (c *cli) ask(limit time.Duration, q question) runFunc {
 			return cluster.Explain(err)
 		}
 		return c.print(r)
-	})
+	}
 }
 
 // asGuest calls do with a guest of the cluster and with all the members. listen is

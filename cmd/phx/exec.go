@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/remote"
 	"github.com/phx-grid/phx/internal/node/guest"
@@ -100,53 +101,40 @@ func (x *execution) on(hosts []discovery.Member) error {
 	for _, m := range hosts {
 		named[m.Name]++
 	}
-	ends := make([]execEnd, len(hosts))
-	var running sync.WaitGroup
-	for i, m := range hosts {
-		if named[m.Name] > 1 {
-			m.Name += "/" + m.ID.Short()
-		}
-		running.Go(func() {
-			exit, err := x.run(m)
-			end := execEnd{Name: m.Name}
-			if exit != nil {
-				end.Exit, end.Signal = &exit.Code, exit.Signal
-			}
-			if err != nil {
-				end.Error = err.Error()
-			}
-			if ends[i] = end; x.json {
-				_ = x.emit(func() error { return x.print(end) }) // printErr has it
-			}
-		})
-	}
-	if err := x.await(&running); err != nil {
-		return err
-	}
-	if x.printErr != nil {
-		return fmt.Errorf("the commands were killed, as their output could not be written: %w", x.printErr)
-	}
-	return x.summarize(ends)
-}
-
-// await waits for the commands. After a kill it gives up on their output, as
-// nothing can interrupt a write that its reader does not take.
-func (x *execution) await(running *sync.WaitGroup) error {
-	done := make(chan struct{})
+	done := make(chan []execEnd, 1)
 	go func() {
-		defer close(done)
-		running.Wait()
+		done <- cond.Map(hosts, func(m discovery.Member) execEnd {
+			if named[m.Name] > 1 {
+				m.Name += "/" + m.ID.Short()
+			}
+			return x.runAndReport(m)
+		})
 	}()
+	// After a kill it gives up on the output, as nothing can interrupt a write that its
+	// reader does not take.
+	givenUp, giveUp := context.WithCancel(context.Background())
+	defer context.AfterFunc(x.stop.now, func() { time.AfterFunc(killTimeout+time.Second, giveUp) })()
 	select {
-	case <-done:
-	case <-x.stop.now.Done():
-	}
-	select {
-	case <-done:
-		return nil
-	case <-time.After(killTimeout + time.Second):
+	case ends := <-done:
+		return x.summarize(ends)
+	case <-givenUp.Done():
 		return errors.New("the commands were killed, and the rest of their output was not read")
 	}
+}
+
+func (x *execution) runAndReport(m discovery.Member) execEnd {
+	exit, err := x.run(m)
+	end := execEnd{Name: m.Name}
+	if exit != nil {
+		end.Exit, end.Signal = &exit.Code, exit.Signal
+	}
+	if err != nil {
+		end.Error = err.Error()
+	}
+	if x.json {
+		_ = x.emit(func() error { return x.print(end) }) // printErr has it
+	}
+	return end
 }
 
 func (x *execution) run(m discovery.Member) (*child.Exit, error) {
@@ -209,6 +197,9 @@ func (x *execution) emit(write func() error) error {
 }
 
 func (x *execution) summarize(ends []execEnd) error {
+	if x.printErr != nil {
+		return fmt.Errorf("the commands were killed, as their output could not be written: %w", x.printErr)
+	}
 	failed := 0
 	for _, end := range ends {
 		if end.Error != "" || *end.Exit != 0 {

@@ -43,14 +43,14 @@ Hosts that fail are listed, and the rest go on. phx stop ends the cluster.
 The nodes outlive this command. If some can be reached by SSH alone, or their
 hosts would kill them at logout, it says so and stays with its SSH connections.`,
 		Example: "  phx launch 'node[01-16]'\n  phx launch --hosts hosts.txt --workers 8 --lifetime 12h\n  phx launch --seed node01 me@gpu7 --label gpu=a100",
-		RunE: verb(func(ctx context.Context, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if f.agentDir != "" {
-				return launch.Agent(ctx, f.agentDir, os.Stdin, c.stdout)
+				return launch.Agent(cmd.Context(), f.agentDir, os.Stdin, c.stdout)
 			}
-			stop, release := stopOnSignals(ctx)
+			stop, release := stopOnSignals(cmd.Context())
 			defer release()
 			return c.launch(stop, f, args)
-		}),
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.hostFiles, "hosts", nil, "read hosts from this `file`, or - for standard input")

@@ -45,6 +45,8 @@ type cli struct {
 	console *console  // progress, logs and errors
 	args    []string  // the whole command line
 
+	// begun is set once the command line has been accepted, and a verb runs.
+	begun    bool
 	detached detachedRun
 
 	seeds     []string
@@ -67,14 +69,14 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	checkUsage(root)
+	c.checkUsage(root)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
-	if failure, failed := errors.AsType[failureError](err); failed {
+	if _, usage := errors.AsType[usageError](err); c.begun && !usage {
 		c.console.printf("phx: %v", err)
-		if relayed, ok := errors.AsType[relayedError](failure.error); ok {
+		if relayed, ok := errors.AsType[relayedError](err); ok {
 			return relayed.code
 		}
 		return exitFailure
@@ -128,10 +130,6 @@ func (c *cli) rootCommand() *cobra.Command {
 // usageError is a mistake in the command line that a verb has found.
 type usageError struct{ error }
 
-// failureError is any other error of a verb. Errors that are neither come from
-// cobra, which has only mistakes in the command line to report.
-type failureError struct{ error }
-
 // relayedError is the failure of another process, whose exit code a verb passes on.
 type relayedError struct {
 	error
@@ -141,26 +139,15 @@ type relayedError struct {
 // runFunc is the RunE of a command.
 type runFunc = func(*cobra.Command, []string) error
 
-// verb adapts the body of a command to cobra.
-func verb(body func(ctx context.Context, args []string) error) runFunc {
-	return func(cmd *cobra.Command, args []string) error {
-		err := body(cmd.Context(), args)
-		if _, usage := errors.AsType[usageError](err); usage || err == nil {
-			return err
-		}
-		return failureError{err}
-	}
-}
-
 func (c *cli) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(c.console, &slog.HandlerOptions{Level: slog.Level(c.logLevel)}))
 }
 
-// stoppableVerb is [verb] for a body that ends in its own way when it is told to stop.
+// stoppableVerb is for a verb that ends in its own way when it is told to stop.
 func stoppableVerb(body func(stop *stopper, args []string) error) runFunc {
-	return verb(func(ctx context.Context, args []string) error {
-		stop, release := stopOnSignals(ctx)
+	return func(cmd *cobra.Command, args []string) error {
+		stop, release := stopOnSignals(cmd.Context())
 		defer release()
 		return body(stop, args)
-	})
+	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,7 +19,7 @@ func (c *cli) newCommand() *cobra.Command {
 primes, and its test under joins, leaves and crashes.`,
 		Example: "  phx new myapp\n  phx run ./myapp --local 2",
 		Args:    oneArg("the folder to create"),
-		RunE: verb(func(ctx context.Context, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := args[0]
 			if dir == "" {
 				return usageError{errors.New("the folder's name is empty")}
@@ -29,11 +28,11 @@ primes, and its test under joins, leaves and crashes.`,
 			if err != nil {
 				return err
 			}
-			if err := scaffold.Resolve(ctx, dir); err != nil {
+			if err := scaffold.Resolve(cmd.Context(), dir); err != nil {
 				c.console.printf("Go could not fetch the dependencies, so run `go mod tidy` in %s before you build: %v", dir, err)
 			}
 			return c.print(newResult{dir, files})
-		}),
+		},
 	}
 }
 

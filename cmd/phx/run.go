@@ -89,12 +89,12 @@ this process: run the same command with --resume, on any number of nodes.`,
 		Example: "  phx run lu --n 4096\n  phx run ./myapp --seed host:7470 -- -n 1000000",
 		Args:    cobra.ArbitraryArgs,
 	}
-	cmd.RunE = verb(func(ctx context.Context, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkProgram(cmd, args); err != nil {
 			return usageError{err}
 		}
-		return c.runProgram(ctx, f, args[0], args[1:])
-	})
+		return c.runProgram(cmd.Context(), f, args[0], args[1:])
+	}
 	// Otherwise a misspelt app would be answered by blaming the flags that follow it.
 	cmd.SetFlagErrorFunc(func(failed *cobra.Command, err error) error {
 		args := failed.Flags().Args()

@@ -54,7 +54,7 @@ func (c *cli) detachable(f *runFlags, attached runFunc) runFunc {
 		}
 		switch setup, err := detached.TakeSetup(); {
 		case err != nil:
-			return failureError{err}
+			return err
 		case setup != nil:
 			c.applySetup(setup, f)
 			return c.detached.finish(attached(cmd, args))
@@ -156,7 +156,7 @@ func (d *detachedRun) finish(err error) error {
 	}
 	if unwritten := d.WriteOutcome(d.outcome); unwritten != nil {
 		// The log is then the only place for the result.
-		return failureError{errors.Join(err, fmt.Errorf("keep the result: %w\n%s", unwritten, d.outcome.Text))}
+		return errors.Join(err, fmt.Errorf("keep the result: %w\n%s", unwritten, d.outcome.Text))
 	}
 	return err
 }

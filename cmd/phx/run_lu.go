@@ -37,12 +37,12 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
   phx run lu --n 50000 --seed host:7470 --checkpoint-dir ckpt --resume`,
 		Args: noArgs,
 	}
-	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := f.check(cmd.Flags().Changed); err != nil {
 			return usageError{err}
 		}
-		return c.solve(ctx, run, f)
-	})
+		return c.solve(cmd.Context(), run, f)
+	}
 	flags := cmd.Flags()
 	flags.Var(count(&f.N), "n", "solve a random system of N equations")
 	flags.Uint64Var(&f.Seed, "rand", 1, "the seed `K` of the random system")

@@ -38,15 +38,15 @@ Without --out, the lines go to standard output, and the report to standard error
   phx run qsort --n 1000000000 --seed host:7470 --min-nodes 4`,
 		Args: noArgs,
 	}
-	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := f.check(cmd.Flags().Changed); err != nil {
 			return usageError{err}
 		}
 		if cmd.Flags().Changed("n") {
-			return c.sortKeys(ctx, run, f)
+			return c.sortKeys(cmd.Context(), run, f)
 		}
-		return c.sortLines(ctx, run, f)
-	})
+		return c.sortLines(cmd.Context(), run, f)
+	}
 	flags := cmd.Flags()
 	flags.Var(&f.in, "in", "sort the lines of this `file`, or of standard input with -; repeat it")
 	flags.StringVar(&f.out, "out", "", "write them to this `file`, which may be an input; gzipped if it ends in .gz (default: standard output)")

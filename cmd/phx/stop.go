@@ -31,7 +31,7 @@ To take one member out, use phx leave.`,
 				return r, err
 			})(cmd, args)
 			if missed := r.names(control.Unreached); err == nil && missed != "" {
-				return failureError{fmt.Errorf("%s did not answer, and may still be running: end phx there with SIGTERM", missed)}
+				return fmt.Errorf("%s did not answer, and may still be running: end phx there with SIGTERM", missed)
 			}
 			return err
 		},

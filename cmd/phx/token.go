@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -27,7 +26,7 @@ It comes from --token-file, else $PHX_TOKEN, else phx/token in your config
 folder. Whoever has it can join the cluster, see its data and run jobs on it.`,
 		Example: "  PHX_TOKEN=$(ssh host phx token) phx join --seed host",
 		Args:    noArgs,
-		RunE: verb(func(context.Context, []string) error {
+		RunE: func(*cobra.Command, []string) error {
 			t, err := token.Find(c.tokenFile)
 			if errors.Is(err, token.ErrMissing) {
 				return fmt.Errorf("%w here: `phx start` makes one, and a member's machine has that of its cluster", token.ErrMissing)
@@ -36,6 +35,6 @@ folder. Whoever has it can join the cluster, see its data and run jobs on it.`,
 				return err
 			}
 			return c.print(tokenResult{t.Secret, t.Source})
-		}),
+		},
 	}
 }

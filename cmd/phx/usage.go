@@ -13,12 +13,13 @@ import (
 // This file has the messages for the mistakes in a command line that any verb may meet.
 
 // checkUsage makes root refuse such mistakes. Call it once root has its verbs and its outputs.
-func checkUsage(root *cobra.Command) {
+func (c *cli) checkUsage(root *cobra.Command) {
 	root.Args = noVerb
 	root.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	root.SetFlagErrorFunc(explainFlag)
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
 		cmd.Flags().Visit(func(f *pflag.Flag) { err = errors.Join(err, checkText(f)) })
+		c.begun = err == nil
 		return err
 	}
 
@@ -37,7 +38,7 @@ func checkUsage(root *cobra.Command) {
 		case "completion":
 			cmd.Args = cobra.ArbitraryArgs
 			cmd.RunE = func(*cobra.Command, []string) error {
-				return errors.New("name the shell: bash, zsh, fish or powershell")
+				return usageError{errors.New("name the shell: bash, zsh, fish or powershell")}
 			}
 		}
 	}

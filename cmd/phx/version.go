@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -37,6 +36,6 @@ func (c *cli) versionCommand() *cobra.Command {
 		Long:    "Print this phx's version. Nodes work together if their protocol is the same.",
 		Example: "  phx version\n  phx exec --seed host -- phx version",
 		Args:    noArgs,
-		RunE:    verb(func(context.Context, []string) error { return c.print(thisVersion()) }),
+		RunE:    func(*cobra.Command, []string) error { return c.print(thisVersion()) },
 	}
 }

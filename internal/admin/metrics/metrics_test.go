@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"os/exec"
 	"slices"
@@ -27,12 +28,11 @@ func check(t *testing.T, err error) {
 
 // start starts a node, and returns before the server is told that it has joined.
 func start(t *testing.T, profiles bool, more ...node.Service) (*Server, *node.Node) {
-	s, err := Listen("127.0.0.1:0", profiles)
-	check(t, err)
 	n, err := node.New(node.Config{Listen: "127.0.0.1:0", Token: "test", Name: `a"b`, Workers: 1, Memory: 1 << 30, JobID: "the-job"})
 	check(t, err)
 	t.Cleanup(func() { n.Close() })
-	s.Serve(n.Membership(), n.Control(), n.Config().Logger)
+	s, err := Serve("127.0.0.1:0", profiles, n.Membership(), n.Control(), n.Config().Logger)
+	check(t, err)
 	n.Control().Publish(control.Program{ID: "no-cells"})
 	n.Attach(append(more, s)...)
 	check(t, n.Start(t.Context()))
@@ -115,7 +115,7 @@ func TestHealthFollowsTheNodesLife(t *testing.T) {
 	close(slowLeave)
 	check(t, <-left)
 
-	again, err := Listen(s.Addr(), false)
+	again, err := net.Listen("tcp", s.Addr())
 	check(t, err)
 	again.Close()
 }

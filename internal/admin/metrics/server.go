@@ -34,26 +34,19 @@ const (
 // Server is a service of its node.
 type Server struct {
 	listener net.Listener
-	profiles bool
 	http     http.Server
 	serving  sync.WaitGroup
 	joined   atomic.Bool
 }
 
-// Listen binds addr, so that a port in use is known before the node starts.
-func Listen(addr string, profiles bool) (*Server, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", addr)
+// Serve begins to answer at addr for a node. Call it before the node starts, so that a
+// port in use is known in time.
+func Serve(addr string, profiles bool, members *discovery.Membership, control *control.Server, log *slog.Logger) (*Server, error) {
+	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, err
 	}
-	return &Server{listener: listener, profiles: profiles}, nil
-}
-
-// Addr returns the host:port that it is bound to.
-func (s *Server) Addr() string { return s.listener.Addr().String() }
-
-// Serve begins to answer for a node.
-func (s *Server) Serve(members *discovery.Membership, control *control.Server, log *slog.Logger) {
+	s := &Server{listener: listener}
 	errorLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{members, control}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -72,7 +65,7 @@ func (s *Server) Serve(members *discovery.Membership, control *control.Server, l
 			fmt.Fprintln(w, "ok")
 		}
 	})
-	if s.profiles {
+	if profiles {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
@@ -80,7 +73,11 @@ func (s *Server) Serve(members *discovery.Membership, control *control.Server, l
 	}
 	s.http = http.Server{Handler: mux, ErrorLog: errorLog, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
 	s.serving.Go(func() { _ = s.http.Serve(s.listener) }) // it ends only with Close
+	return s, nil
 }
+
+// Addr returns the host:port that it is bound to.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // Joined makes the node healthy.
 func (s *Server) Joined() { s.joined.Store(true) }
@@ -88,9 +85,8 @@ func (s *Server) Joined() { s.joined.Store(true) }
 // Leave does nothing, so that the metrics are served while the node leaves.
 func (s *Server) Leave(context.Context) error { return nil }
 
-// Close disconnects all clients. It may be called again, and without Serve.
+// Close disconnects all clients.
 func (s *Server) Close() {
 	s.http.Close()
-	s.listener.Close()
 	s.serving.Wait()
 }

@@ -106,12 +106,6 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 	if o.Role == discovery.Guest && token.Short(o.Token) {
 		o.Listen = cmp.Or(o.Listen, Loopback) // the whole cluster is on loopback
 	}
-	var server *metrics.Server
-	if o.Metrics != "" {
-		if server, err = metrics.Listen(o.Metrics, o.Profiles); err != nil {
-			return nil, fmt.Errorf("--metrics: %w", err)
-		}
-	}
 	machine.SpareThread(cmp.Or(o.Workers, machine.CPUs()))
 	defer c.noteWait(o)()
 	for _, o.Listen = range listenChoices(ctx, o) {
@@ -120,14 +114,15 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 		}
 	}
 	if err != nil {
-		if server != nil {
-			server.Close()
-		}
 		return nil, c.Explain(err)
 	}
-	if server != nil {
+	var server *metrics.Server
+	if o.Metrics != "" {
+		if server, err = metrics.Serve(o.Metrics, o.Profiles, n.Membership(), n.Control(), o.Logger); err != nil {
+			n.Close()
+			return nil, fmt.Errorf("--metrics: %w", err)
+		}
 		n.Attach(server) // first, so that it is closed last
-		server.Serve(n.Membership(), n.Control(), o.Logger)
 	}
 	if o.Attach != nil {
 		o.Attach(n)

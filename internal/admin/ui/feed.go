@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/cond"
 )
 
 // writeTimeout drops a browser that has stopped reading. It reconnects when it wakes.
@@ -17,9 +18,8 @@ const writeTimeout = 30 * time.Second
 // feed sends the latest state to every browser. A slow one skips states, so
 // nothing queues up for it.
 type feed struct {
-	mu      sync.Mutex
-	latest  *encodedState // nil before the first state
-	changed chan struct{} // nil after the end
+	cond.Monitor
+	latest *encodedState // nil before the first state
 }
 
 // encodedState is a state, which is encoded when the first browser wants it.
@@ -29,6 +29,7 @@ type feed struct {
 type encodedState struct {
 	whole, abridged func() []byte
 	ended           []endedJob
+	last            bool // the streams finish after it
 }
 
 // endedJob has the age too, as a job that only seemed to have ended may go on.
@@ -38,7 +39,7 @@ type endedJob struct {
 }
 
 func newEncodedState(s state) *encodedState {
-	e, short := &encodedState{}, s
+	e, short := &encodedState{last: s.EndMessage != ""}, s
 	short.Abridged, short.Jobs = true, slices.Clone(s.Jobs)
 	for i, j := range s.Jobs {
 		if j.Ended {
@@ -66,24 +67,8 @@ func (s state) encode() []byte {
 	return data
 }
 
-func newFeed() *feed { return &feed{changed: make(chan struct{})} }
-
 // publish takes over s.
-func (f *feed) publish(s state) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.latest = newEncodedState(s)
-	close(f.changed)
-	f.changed = make(chan struct{})
-}
-
-// end has each stream finish once it has sent the latest state.
-func (f *feed) end() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	close(f.changed)
-	f.changed = nil
-}
+func (f *feed) publish(s state) { f.Update(func() { f.latest = newEncodedState(s) }) }
 
 func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
@@ -91,24 +76,12 @@ func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	fmt.Fprint(w, "retry: 1000\n\n")
-	var sent *encodedState
-	for stream := http.NewResponseController(w); ; {
-		f.mu.Lock()
-		latest, changed := f.latest, f.changed
-		f.mu.Unlock()
-
+	var sent, next *encodedState
+	for stream := http.NewResponseController(w); stream.Flush() == nil && (sent == nil || !sent.last); sent = next {
+		if f.Await(r.Context(), func() bool { next = f.latest; return next != sent }) != nil {
+			return
+		}
 		_ = stream.SetWriteDeadline(time.Now().Add(writeTimeout)) // a broken connection fails the flush too
-		if latest != nil {
-			fmt.Fprintf(w, "data: %s\n\n", latest.after(sent))
-			sent = latest
-		}
-		if stream.Flush() != nil || changed == nil {
-			return
-		}
-		select {
-		case <-changed:
-		case <-r.Context().Done():
-			return
-		}
+		fmt.Fprintf(w, "data: %s\n\n", next.after(sent))
 	}
 }

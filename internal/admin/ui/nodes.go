@@ -18,14 +18,10 @@ const (
 
 // node is a member, or lately was one.
 type node struct {
-	ID      string            `json:"id"`
-	Name    string            `json:"name"`
-	Role    string            `json:"role"`
-	Labels  map[string]string `json:"labels,omitempty"`
-	Workers int               `json:"workers"`
-	// State is a member's, or silent. That of a former member is left, failed or gone.
-	State    string `json:"state"`
-	Departed bool   `json:"departed,omitempty"`
+	// Member has no addresses. Its State may also be silent, and that of a former member
+	// is left, failed or gone.
+	inspect.Member
+	Departed bool `json:"departed,omitempty"`
 
 	// Load and Queues are nil unless the node has answered.
 	Load   *inspect.Load   `json:"load,omitempty"`
@@ -56,17 +52,16 @@ func nextNodes(before []node, now time.Time, members []inspect.Node, jobs []job)
 		}
 		// That a program's processes end with it is no news.
 		if end := n.howItWent(jobs); n.Role != "child" || end == "failed" {
-			nodes = append(nodes, node{
-				ID: n.ID, Name: n.Name, Role: n.Role, Labels: n.Labels, Workers: n.Workers,
-				State: end, Departed: true, seen: n.seen,
-			})
+			n.State = end
+			nodes = append(nodes, node{Member: n.Member, Departed: true, seen: n.seen})
 		}
 	}
 	return nodes
 }
 
 func (n node) next(now time.Time, m inspect.Node) node {
-	next := node{ID: m.ID, Name: m.Name, Role: m.Role, Labels: m.Labels, Workers: m.Workers, State: m.State, CPU: n.CPU, seen: now}
+	m.Addrs = nil // the page has no password
+	next := node{Member: m.Member, CPU: n.CPU, seen: now}
 	s := m.Snapshot
 	if s == nil {
 		if m.State == "alive" {

@@ -50,7 +50,7 @@ func TestPage(t *testing.T) {
 		{"three nodes", testThreeNodes}, {"a stall", testStall}, {"names", testNames}, {"a crowd", testCrowd}, {"the end", testEnd},
 	} {
 		t.Run(part.name, func(t *testing.T) {
-			s := stage{tab: tab{t, browser.ctx}, feed: newFeed()}
+			s := stage{tab: tab{t, browser.ctx}, feed: &feed{}}
 			s.server = httptest.NewServer(listen(t).guard(routes(s.feed)))
 			defer s.server.Close()
 			defer s.server.CloseClientConnections()

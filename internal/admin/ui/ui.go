@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/cond"
 )
 
 //go:embed page
@@ -40,22 +41,19 @@ type Source func(context.Context, inspect.Query) (inspect.Cluster, error)
 // Server is a running dashboard.
 type Server struct {
 	http    *http.Server
-	feed    *feed
+	feed    feed
 	history history // belongs to the watcher until that has ended
 
-	stopWatching     context.CancelFunc
-	watcher, serving sync.WaitGroup
+	stopWatching func()
+	serving      sync.WaitGroup
 }
 
 // Serve shows what source sees on l, until Close.
 func Serve(l *Listener, source Source) *Server {
-	s := &Server{feed: newFeed()}
-	s.http = &http.Server{Handler: l.guard(routes(s.feed)), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	s := &Server{}
+	s.http = &http.Server{Handler: l.guard(routes(&s.feed)), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	s.serving.Go(func() { _ = s.http.Serve(l) }) // it outlasts passing errors, and ends with Close
-
-	ctx, cancel := context.WithCancel(context.Background())
-	s.stopWatching = cancel
-	s.watcher.Go(func() { s.watch(ctx, source) })
+	s.stopWatching = cond.Go(context.Background(), func(ctx context.Context) { s.watch(ctx, source) })
 	return s
 }
 
@@ -92,14 +90,12 @@ func (s *Server) watch(ctx context.Context, source Source) {
 	}
 }
 
-// Close ends the server. Open pages keep what they show, with endMessage above it.
+// Close ends the server. Open pages keep what they show, with endMessage above it,
+// which must not be empty.
 func (s *Server) Close(endMessage string) {
 	s.stopWatching()
-	s.watcher.Wait()
-	last := s.history.state
-	last.EndMessage = endMessage
-	s.feed.publish(last)
-	s.feed.end()
+	s.history.EndMessage = endMessage
+	s.feed.publish(s.history.state)
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()

@@ -25,7 +25,7 @@ func listen(t *testing.T) *Listener {
 }
 
 func TestOnlyReadsByLocalNamesAreAnswered(t *testing.T) {
-	handler := listen(t).guard(routes(newFeed()))
+	handler := listen(t).guard(routes(&feed{}))
 	for _, c := range []struct {
 		method, host, path string
 		want               int

@@ -294,6 +294,12 @@ func (m *Membership) notify(member Member) (wasPresent bool) {
 	return wasPresent
 }
 
+// Await waits until done holds for the present members, ctx ends, or limit has passed.
+// done must not call the membership.
+func (m *Membership) Await(ctx context.Context, limit time.Duration, done func([]Member) bool) {
+	_ = m.await(ctx, limit, func() bool { return done(slices.Collect(maps.Values(m.members))) }) // the caller goes on in any case
+}
+
 // await waits until done, which is called with mu held, returns true, at most for limit.
 // It looks again after every refresh. Reaching the limit is no error.
 func (m *Membership) await(ctx context.Context, limit time.Duration, done func() bool) error {

@@ -102,8 +102,10 @@ func (c *child) first(p Program, node *Node) error {
 	err := call(c.ctx, func() error {
 		select {
 		case members := <-c.begin:
-			node.inner().AwaitMembers(c.ctx, membersTimeout, func(m discovery.Member) bool {
-				members = slices.DeleteFunc(members, func(id string) bool { return id == m.ID.String() })
+			node.inner().Membership().Await(c.ctx, membersTimeout, func(present []discovery.Member) bool {
+				for _, m := range present {
+					members = slices.DeleteFunc(members, func(id string) bool { return id == m.ID.String() })
+				}
 				return len(members) == 0
 			})
 			return p.First(c.ctx, node)

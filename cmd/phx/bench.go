@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -84,7 +85,9 @@ func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.
 	// Asked through this node, a ping settles the path from here.
 	seed, _ := host.ChildAddrs(n.Net().Bound())
 	own := control.Client{Seeds: []string{seed}, Token: n.Config().Token, Links: n.Config().Links}
-	n.AwaitMembers(ctx, 3*time.Second, func(m discovery.Member) bool { return m.Name == name })
+	n.Membership().Await(ctx, 3*time.Second, func(present []discovery.Member) bool {
+		return slices.ContainsFunc(present, func(m discovery.Member) bool { return m.Name == name })
+	})
 	path, err := own.Ping(ctx, name)
 	if err != nil {
 		return err

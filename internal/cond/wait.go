@@ -52,11 +52,18 @@ func (m *Monitor) Await(ctx context.Context, done func() bool) error {
 }
 
 // Map calls f with all the items at once, and returns the results in their order.
-func Map[T, R any](items []T, f func(T) R) []R {
-	results := make([]R, len(items))
+func Map[T, R any](items []T, f func(T) R) []R { return MapLimit(items, len(items), f) }
+
+// MapLimit is [Map] with at most limit calls at a time, which begin in the items' order.
+func MapLimit[T, R any](items []T, limit int, f func(T) R) []R {
+	results, slots := make([]R, len(items)), make(chan struct{}, limit)
 	var wg sync.WaitGroup
 	for i, item := range items {
-		wg.Go(func() { results[i] = f(item) })
+		slots <- struct{}{}
+		wg.Go(func() {
+			results[i] = f(item)
+			<-slots
+		})
 	}
 	wg.Wait()
 	return results

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
@@ -134,13 +133,7 @@ func (n *Node) drain(ctx context.Context) error {
 }
 
 func inParallel(ctx context.Context, parts []func(context.Context) error) error {
-	errs := make([]error, len(parts))
-	var running sync.WaitGroup
-	for i, part := range parts {
-		running.Go(func() { errs[i] = part(ctx) })
-	}
-	running.Wait()
-	return errors.Join(errs...)
+	return errors.Join(cond.Map(parts, func(part func(context.Context) error) error { return part(ctx) })...)
 }
 
 // depart hands over the cells, the spaces' IDs and the services' work, in

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/cond"
@@ -34,18 +33,6 @@ func (n *Node) Watch(ctx context.Context) iter.Seq[discovery.Member] {
 			if m, err := q.take(ctx); err != nil || !yield(m) {
 				return
 			}
-		}
-	}
-}
-
-// AwaitMembers gives a node that has just joined a moment to hear of others. It calls
-// enough with each member, and returns when that reports true, or after limit.
-func (n *Node) AwaitMembers(ctx context.Context, limit time.Duration, enough func(discovery.Member) bool) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for m := range n.Watch(ctx) {
-		if enough(m) {
-			return
 		}
 	}
 }

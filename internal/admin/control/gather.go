@@ -3,10 +3,10 @@ package control
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/internal/cond"
 )
 
 // shownAddrs is how many of a member's addresses a client gets, to ask it when the seed has gone.
@@ -51,15 +51,10 @@ func (s *Server) InspectHere(ctx context.Context, q inspect.Query) inspect.Clust
 func (s *Server) inspectMembers(ctx context.Context, members []discovery.Member, q inspect.Query) []inspect.Node {
 	ctx, cancel := context.WithTimeout(ctx, timeoutOf(q))
 	defer cancel()
-	nodes := make([]inspect.Node, len(members))
-	var asking sync.WaitGroup
-	for i, m := range members {
-		nodes[i].Member = describeMember(m)
-		nodes[i].Addrs = m.Addrs[:min(len(m.Addrs), shownAddrs)]
-		asking.Go(func() { nodes[i].Snapshot = s.snapshotOf(ctx, m, q) })
-	}
-	asking.Wait()
-	return nodes
+	return cond.Map(members, func(m discovery.Member) inspect.Node {
+		m.Addrs = m.Addrs[:min(len(m.Addrs), shownAddrs)]
+		return inspect.Node{Member: describeMember(m), Snapshot: s.snapshotOf(ctx, m, q)}
+	})
 }
 
 func describeMember(m discovery.Member) inspect.Member {

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/cond"
@@ -53,128 +50,90 @@ func (s *Server) halt(seed peer.ID) {
 	s.jobs.Abort(ErrStopped)
 }
 
-// stopProgress is how far each member has come in a stop.
-type stopProgress struct {
-	mu      sync.Mutex
-	changed cond.Var
-	members map[peer.ID]discovery.Member
-	halted  map[peer.ID]bool // false for one that was asked, and has not answered
-}
-
 func (s *Server) stop(ctx context.Context) (results []StopResult) {
-	p := &stopProgress{members: map[peer.ID]discovery.Member{}, halted: map[peer.ID]bool{}}
-	self := s.net.ID()
-	defer s.members.Subscribe(func(m discovery.Member) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if _, known := p.members[m.ID]; m.ID != self && (known || !gone(m)) {
-			p.members[m.ID] = m
-			p.changed.Raise()
+	var asked []discovery.Member // to halt
+	halted := map[peer.ID]bool{} // false for one that was asked, and has not answered
+	notAsked := func(m discovery.Member) bool { _, ok := halted[m.ID]; return !ok }
+	haltAll := func() {
+		members := s.others(notAsked)
+		for i, err := range s.tell(ctx, members, halt) {
+			asked, halted[members[i].ID] = append(asked, members[i]), err == nil
 		}
-	})()
+	}
 
 	// The seed halts last, because one that is a `phx run` then leaves at once.
-	s.haltAll(ctx, p)
-	s.halt(self)
-	p.await(ctx, guestGrace, func(m discovery.Member) bool { return m.Role == discovery.Guest || m.Role == discovery.Child })
+	haltAll()
+	s.halt(s.net.ID())
+	s.awaitGone(ctx, guestGrace, func(m discovery.Member) bool { return m.Role == discovery.Guest || m.Role == discovery.Child })
 	for toldToLeave := map[peer.ID]bool{}; ctx.Err() == nil; {
-		s.haltAll(ctx, p) // those that have joined since
-		wave := s.farthest(p.present(func(m discovery.Member) bool { return p.halted[m.ID] && !toldToLeave[m.ID] }))
+		haltAll() // those that have joined since
+		wave := s.farthest(s.others(func(m discovery.Member) bool { return halted[m.ID] && !toldToLeave[m.ID] }))
 		if len(wave) == 0 {
 			break
 		}
-		var asking sync.WaitGroup
-		for _, id := range wave {
-			toldToLeave[id] = true
-			asking.Go(func() { _, _ = call(ctx, s, leave, id, rpc.None{}) }) // what counts is that it goes
+		inWave := map[peer.ID]bool{}
+		for _, m := range wave {
+			inWave[m.ID], toldToLeave[m.ID] = true, true
 		}
-		asking.Wait()
-		p.await(ctx, waveTimeout, func(m discovery.Member) bool { return slices.Contains(wave, m.ID) })
+		s.tell(ctx, wave, leave) // what counts is that they go
+		s.awaitGone(ctx, waveTimeout, func(m discovery.Member) bool { return inWave[m.ID] })
 	}
 
-	own := StopResult{ID: self.String(), Name: s.members.Self().Name, State: Stopped}
+	own := StopResult{ID: s.net.ID().String(), Name: s.members.Self().Name, State: Stopped}
 	if s.drainSelf(ctx) != nil {
 		own.State = Stopping
 	}
-	results = append(p.results(), own)
+	for _, m := range append(asked, s.others(notAsked)...) {
+		result := StopResult{ID: m.ID.String(), Name: m.Name, State: Unreached}
+		switch {
+		case m.Role == discovery.Child: // it ends with its parent
+			continue
+		case s.net.HasLeft(m.ID):
+			result.State = Stopped
+		case halted[m.ID]:
+			result.State = Stopping
+		}
+		results = append(results, result)
+	}
+	results = append(results, own)
 	slices.SortFunc(results, func(a, b StopResult) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return results
 }
 
-// haltAll halts the members that have not been asked yet.
-func (s *Server) haltAll(ctx context.Context, p *stopProgress) {
-	var calls errgroup.Group
-	calls.SetLimit(stopFanOut)
-	for _, id := range p.present(func(m discovery.Member) bool { _, asked := p.halted[m.ID]; return !asked }) {
-		calls.Go(func() error {
-			_, err := call(ctx, s, halt, id, rpc.None{})
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.halted[id] = err == nil
-			return nil
-		})
-	}
-	_ = calls.Wait() // p has the outcomes
+// others returns the present members that match, without this one.
+func (s *Server) others(match func(discovery.Member) bool) []discovery.Member {
+	return slices.DeleteFunc(s.members.Members(), func(m discovery.Member) bool { return m.ID == s.net.ID() || !match(m) })
+}
+
+// awaitGone waits until the other members that match have gone, or the limit has passed.
+func (s *Server) awaitGone(ctx context.Context, limit time.Duration, match func(discovery.Member) bool) {
+	s.members.Await(ctx, limit, func(present []discovery.Member) bool {
+		return !slices.ContainsFunc(present, func(m discovery.Member) bool { return m.ID != s.net.ID() && match(m) })
+	})
+}
+
+// tell gives the members an order, and returns the outcome for each.
+func (s *Server) tell(ctx context.Context, members []discovery.Member, order rpc.Method[rpc.None, rpc.None]) []error {
+	return cond.MapLimit(members, stopFanOut, func(m discovery.Member) error {
+		_, err := call(ctx, s, order, m.ID, rpc.None{})
+		return err
+	})
 }
 
 // farthest returns those of the members that are the most hops away.
-func (s *Server) farthest(members []peer.ID) (wave []peer.ID) {
+func (s *Server) farthest(members []discovery.Member) (wave []discovery.Member) {
 	most := 0
-	for _, id := range members {
+	for _, m := range members {
 		hops := math.MaxInt
-		if route, ok := s.net.Route(id); ok {
+		if route, ok := s.net.Route(m.ID); ok {
 			hops = route.Hops
 		}
 		if hops > most {
 			most, wave = hops, nil
 		}
 		if hops == most {
-			wave = append(wave, id)
+			wave = append(wave, m)
 		}
 	}
 	return wave
-}
-
-// present returns the members that match and have not gone. match runs under p.mu.
-func (p *stopProgress) present(match func(discovery.Member) bool) []peer.ID {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.presentLocked(match)
-}
-
-func (p *stopProgress) presentLocked(match func(discovery.Member) bool) (ids []peer.ID) {
-	for id, m := range p.members {
-		if !gone(m) && match(m) {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-// await waits until the members that match have gone, or the limit has passed.
-func (p *stopProgress) await(ctx context.Context, limit time.Duration, match func(discovery.Member) bool) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_ = p.changed.Until(ctx, &p.mu, func() bool { return len(p.presentLocked(match)) == 0 }) // results reports those that stay
-}
-
-// results leaves out the children of programs, which end with their parents.
-func (p *stopProgress) results() (results []StopResult) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for id, m := range p.members {
-		result := StopResult{ID: id.String(), Name: m.Name, State: Unreached}
-		switch {
-		case m.Role == discovery.Child:
-			continue
-		case m.State == discovery.Left:
-			result.State = Stopped
-		case p.halted[id]:
-			result.State = Stopping
-		}
-		results = append(results, result)
-	}
-	return results
 }

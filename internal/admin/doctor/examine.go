@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -112,32 +113,23 @@ func (e *exam) run(ctx context.Context, target peer.ID, members []control.Member
 
 // dialAll finds what this machine reaches, and how it looks from there.
 func (e *exam) dialAll(ctx context.Context, members []control.Member) {
-	e.Members = make([]Member, len(members))
-	seen := make([]netip.AddrPort, len(members))
-	var probes errgroup.Group
-	probes.SetLimit(fanOut)
-	for i, m := range members {
-		probes.Go(func() error {
-			e.Members[i] = Member{ID: m.ID, Name: m.Name, Addrs: m.Addrs}
-			e.Members[i].Out, seen[i] = e.dial(ctx, m)
-			return nil
-		})
+	e.Members = cond.MapLimit(members, fanOut, func(m control.Member) Member { return e.dial(ctx, m) })
+	var seen []netip.AddrPort
+	for _, m := range e.where(func(m Member) bool { return m.seen.IsValid() }) {
+		seen = append(seen, m.seen)
 	}
-	_ = probes.Wait() // a failed dial is a finding
-
 	var outside netip.Addr
-	seen = slices.DeleteFunc(seen, func(s netip.AddrPort) bool { return !s.IsValid() })
 	if e.NAT, outside = classify(ownAddrs(), portOf(e.prober), seen); outside.IsValid() {
 		e.Outside = outside.String()
 	}
 }
 
-// dial returns the kinds of link that reach m and, if QUIC does, how m sees us.
-func (e *exam) dial(ctx context.Context, m control.Member) (kinds []link.Kind, seen netip.AddrPort) {
-	kinds = []link.Kind{}
+// dial finds the kinds of link that reach m. A failed dial is a finding, and no error.
+func (e *exam) dial(ctx context.Context, m control.Member) Member {
+	found := Member{ID: m.ID, Name: m.Name, Addrs: m.Addrs, Out: []link.Kind{}}
 	id, err := peer.Parse(m.ID)
 	if err != nil {
-		return kinds, seen
+		return found
 	}
 	addrs := m.Addrs
 	if m.Hops != nil && *m.Hops == 0 {
@@ -147,17 +139,17 @@ func (e *exam) dial(ctx context.Context, m control.Member) (kinds []link.Kind, s
 	var udp sync.WaitGroup
 	udp.Go(func() {
 		if at, err := e.prober.Observe(ctx, id, addrs); err == nil {
-			seen = netip.AddrPortFrom(at.Addr().Unmap(), at.Port())
+			found.seen = netip.AddrPortFrom(at.Addr().Unmap(), at.Port())
 		}
 	})
 	if conn, err := e.prober.DialOver(ctx, link.TCP, id, addrs, link.Probe); err == nil {
 		conn.Close()
-		kinds = append(kinds, link.TCP)
+		found.Out = append(found.Out, link.TCP)
 	}
-	if udp.Wait(); seen.IsValid() {
-		kinds = append(kinds, link.QUIC)
+	if udp.Wait(); found.seen.IsValid() {
+		found.Out = append(found.Out, link.QUIC)
 	}
-	return kinds, seen
+	return found
 }
 
 // nodeAt returns the member that listens on a port of this machine, or nil.
@@ -191,9 +183,7 @@ func open(ctx context.Context, token, listen string, advertise []string) (*link.
 	if err := endpoint.Listen(listen, advertise); err != nil {
 		return nil, nil, err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	var serving sync.WaitGroup
-	serving.Go(func() {
+	stop := cond.Go(ctx, func(ctx context.Context) {
 		endpoint.Serve(ctx, func(conn *link.Conn) {
 			// The dialler hangs up first, as closing here could discard the greeting.
 			defer conn.Close()
@@ -203,7 +193,6 @@ func open(ctx context.Context, token, listen string, advertise []string) (*link.
 	})
 	return endpoint, func() {
 		stop()
-		serving.Wait()
 		endpoint.Close()
 	}, nil
 }

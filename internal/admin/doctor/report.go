@@ -6,6 +6,7 @@
 package doctor
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/phx-grid/phx/routing/link"
@@ -39,6 +40,8 @@ type Member struct {
 	// Silent tells that the member did not report, so In is unknown.
 	Silent bool `json:"silent"`
 	Path   Path `json:"path"`
+
+	seen netip.AddrPort // how it sees this machine, if QUIC reaches it
 }
 
 // Path is how a node on this machine can expect to talk to a member.

@@ -176,7 +176,7 @@ func (c *cli) launch(stop *stopper, f *launchFlags, args []string) error {
 		return errors.New("interrupted: the nodes that had started are leaving again")
 	}
 
-	r := launchResult{Seed: l.Seed, Nodes: l.Nodes, Failed: l.Failed, Stays: l.TunnelsNeeded()}
+	r := launchResult(l.Outcome)
 	if r.Stays && r.Seed == "" {
 		r.Seed = cfg.RelayAddr
 	}
@@ -217,14 +217,8 @@ func (c *cli) holdTunnels(stop *stopper, l *launch.Launch, relay *node.Node) (lo
 	return l.KeepTunnels(stop.gently, stop.now, func(n launch.Node, news string) { c.console.printf("%s: %s", n.Name, news) })
 }
 
-type launchResult struct {
-	// Seed works from this machine. It is empty if there is no cluster.
-	Seed   string           `json:"seed"`
-	Nodes  []launch.Node    `json:"nodes"`
-	Failed []launch.Failure `json:"failed"`
-	// Stays tells that the command goes on running, for its SSH links.
-	Stays bool `json:"stays"`
-}
+// launchResult has the relay for its seed if no other works from this machine.
+type launchResult launch.Outcome
 
 func (r launchResult) text() string {
 	var rows []string

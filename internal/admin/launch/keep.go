@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,9 +24,6 @@ var errTunnelLost = errors.New("the SSH connection has ended")
 // needsTunnel reports whether a node's tunnel is the only way to the cluster, for the node
 // or for this machine.
 func (l *Launch) needsTunnel(n *node) bool { return !n.Outlives || l.Seed == "" }
-
-// TunnelsNeeded reports whether the launcher has to stay, and call [Launch.KeepTunnels].
-func (l *Launch) TunnelsNeeded() bool { return slices.ContainsFunc(l.running(), l.needsTunnel) }
 
 // KeepTunnels waits until the nodes that need their tunnels have ended. If such a node
 // ends with its SSH connection, a new one is launched. When gently ends, the nodes that

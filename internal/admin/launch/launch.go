@@ -85,26 +85,31 @@ type Failure struct {
 
 type node struct {
 	Node
-	session    *session
-	oldSSH     bool      // see sshArgs
-	joined     time.Time // for the first time
-	direct     string    // where this machine reaches it without SSH, if it does
-	neighbours []string  // as it last gave them
-	err        error     // once it is set, the session is closed
+	session *session
+	oldSSH  bool      // see sshArgs
+	joined  time.Time // for the first time
+	direct  string    // where this machine reaches it without SSH, if it does
+	err     error     // once it is set, the session is closed
+}
+
+// Outcome is what has become of the hosts.
+type Outcome struct {
+	// Seed is an address of the cluster that works from this machine without the
+	// relay, or "".
+	Seed string `json:"seed"`
+	// Nodes and Failed are in the order of the hosts.
+	Nodes  []Node    `json:"nodes"`
+	Failed []Failure `json:"failed"`
+	// Stays tells that the launcher has to stay, and call [Launch.KeepTunnels].
+	Stays bool `json:"stays"`
 }
 
 // Launch is the nodes that were started, and their SSH sessions.
 type Launch struct {
-	// Nodes and Failed are in the order of the hosts.
-	Nodes  []Node
-	Failed []Failure
-	// Seed is an address of the cluster that works from this machine without the
-	// relay, or "".
-	Seed string
-
+	Outcome
 	cfg   Config
 	nodes []*node
-	slots chan struct{} // has an element for each host that is being set up or asked
+	slots chan struct{} // has an element for each host that is being set up
 }
 
 // ErrNoSeed reports that the nodes could not join the cluster of the seeds.
@@ -114,7 +119,7 @@ var ErrNoSeed = errors.New("neither this machine nor any of the hosts reaches a 
 // been told to leave. In any case the caller has the relay leave, and then calls
 // [Launch.Close].
 func Start(ctx context.Context, cfg Config, hosts []string) (*Launch, error) {
-	l := &Launch{cfg: cfg, Nodes: []Node{}, Failed: []Failure{}, slots: make(chan struct{}, cfg.Parallel)}
+	l := &Launch{Outcome: Outcome{Nodes: []Node{}, Failed: []Failure{}}, cfg: cfg, slots: make(chan struct{}, cfg.Parallel)}
 	l.name(hosts)
 	l.startAll(ctx)
 	nodes := l.running()
@@ -153,6 +158,7 @@ func Start(ctx context.Context, cfg Config, hosts []string) (*Launch, error) {
 		}
 	}
 	l.Seed = cmp.Or(l.Seed, temporary)
+	l.Stays = slices.ContainsFunc(l.running(), l.needsTunnel)
 	return l, nil
 }
 
@@ -299,10 +305,8 @@ func probe(ctx context.Context, token string, m discovery.Member) string {
 // onLoopback reports whether a seed is a loopback address, which is useless on another
 // host.
 func onLoopback(seed string) bool {
-	if host, _, err := net.SplitHostPort(seed); err == nil {
-		seed = host
-	}
-	return seed == "localhost" || net.ParseIP(strings.Trim(seed, "[]")).IsLoopback()
+	host, _, _ := link.SplitAddr(seed, 0) // the node tells what is wrong with a malformed one
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // StartRelay starts the launcher's own node, and completes cfg with it. o has the

@@ -75,10 +75,10 @@ func (l *Launch) findIsolated(ctx context.Context, nodes []*node) []*node {
 	g := groups{}
 	for asking := nodes; ; {
 		last := time.Now().After(deadline)
-		each(asking, func(n *node) { n.neighbours = l.neighboursOf(ctx, n) })
+		neighbours := cond.MapLimit(asking, l.cfg.Parallel, func(n *node) []string { return l.neighboursOf(ctx, n) })
 		vertices := l.vertices()
-		for _, n := range asking {
-			for _, name := range n.neighbours {
+		for i, n := range asking {
+			for _, name := range neighbours[i] {
 				if vertex, counts := vertices[name]; counts {
 					g.join(n.Name, vertex)
 				}
@@ -110,8 +110,6 @@ func (l *Launch) vertices() map[string]string {
 
 // neighboursOf returns the names of those that a node has links to.
 func (l *Launch) neighboursOf(ctx context.Context, n *node) (names []string) {
-	l.slots <- struct{}{}
-	defer func() { <-l.slots }()
 	ctx, cancel := context.WithTimeout(ctx, l.cfg.Timeout)
 	defer cancel()
 	// One that does not answer has none. If it has ended, that is found out at its release.

@@ -142,13 +142,10 @@ func (h *Host) Dial(ctx context.Context, addr string) (conn net.Conn, err error)
 		return nil, err
 	}
 	err = h.ns.do(func() (err error) {
-		conn, err = new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, to)
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", to.String())
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return conn, nil
+	return conn, err
 }
 
 // Listen binds a TCP port of the host.

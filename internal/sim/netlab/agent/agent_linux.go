@@ -93,7 +93,7 @@ func (a *Agent) Spin(goroutines int) { call[struct{}](a, "Spin", goroutines) }
 
 // Troubles returns all that went wrong so far: members that failed, messages out
 // of turn, and errors.
-func (a *Agent) Troubles() []string { return call[[]string](a, "Troubles", struct{}{}) }
+func (a *Agent) Troubles() []string { return call[Seen](a, "Seen", struct{}{}).Troubles }
 
 // Control returns a client that asks this node, from its own host.
 func (a *Agent) Control() control.Client {
@@ -137,6 +137,7 @@ type Load struct {
 type Tally struct {
 	Messages   uint64
 	LongestGap time.Duration
+	last       time.Time
 }
 
 // Stream is numbered messages from one agent to another.
@@ -148,7 +149,7 @@ func (a *Agent) Stream(to *Agent, load Load) Stream {
 	return Stream{a, to}
 }
 
-func (s Stream) tally() Tally { return call[Tally](s.to, "Tally", s.from.self) }
+func (s Stream) tally() Tally { return call[Seen](s.to, "Seen", struct{}{}).Inflows[s.from.self] }
 
 // Await waits for as many further messages to arrive.
 func (s Stream) Await(messages uint64) { s.reach(s.tally().Messages + messages) }

@@ -1,16 +1,18 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/rpc"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/phoenix"
@@ -31,7 +33,7 @@ func Main() {
 		return
 	}
 	server := rpc.NewServer()
-	if err := server.RegisterName("node", &node{inflows: map[vnode.ID]*inflow{}}); err != nil {
+	if err := server.RegisterName("node", &node{sent: map[vnode.ID]uint64{}, seen: Seen{Inflows: map[vnode.ID]Tally{}}}); err != nil {
 		panic(err)
 	}
 	server.ServeConn(pipes{os.Stdin, os.Stdout})
@@ -46,20 +48,19 @@ type pipes struct {
 // node is the agent's side. Its exported methods are called through net/rpc, and
 // its goroutines end with the process.
 type node struct {
-	space *vnode.Space
-
-	mu       sync.Mutex
-	inflows  map[vnode.ID]*inflow
-	troubles []string
-
+	space   *vnode.Space
 	senders sync.WaitGroup
-	stopped bool
-	sent    map[vnode.ID]uint64
+	stopped atomic.Bool
+
+	mu   sync.Mutex
+	sent map[vnode.ID]uint64
+	seen Seen
 }
 
-type inflow struct {
-	Tally
-	last time.Time
+// Seen is all that an agent has noted.
+type Seen struct {
+	Inflows  map[vnode.ID]Tally // by sender
+	Troubles []string
 }
 
 // Config describes an agent's node.
@@ -80,7 +81,7 @@ func (n *node) Join(cfg Config, self *vnode.ID) error {
 	if n.space, err = member.Space("streams"); err != nil {
 		return err
 	}
-	n.sent, *self = map[vnode.ID]uint64{}, n.space.Self()
+	*self = n.space.Self()
 	go n.receive(ctx)
 	go func() {
 		for m := range member.Watch(ctx) {
@@ -95,7 +96,7 @@ func (n *node) Join(cfg Config, self *vnode.ID) error {
 func (n *node) addTrouble(format string, args ...any) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.troubles = append(n.troubles, fmt.Sprintf(format, args...))
+	n.seen.Troubles = append(n.seen.Troubles, fmt.Sprintf(format, args...))
 }
 
 func (n *node) receive(ctx context.Context) {
@@ -116,15 +117,9 @@ func (n *node) receive(ctx context.Context) {
 func (n *node) count(from vnode.ID) uint64 {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	now := time.Now()
-	in := n.inflows[from]
-	if in == nil {
-		in = &inflow{last: now}
-		n.inflows[from] = in
-	}
-	in.LongestGap, in.last = max(in.LongestGap, now.Sub(in.last)), now
-	in.Messages++
-	return in.Messages - 1
+	in, now := n.seen.Inflows[from], time.Now()
+	n.seen.Inflows[from] = Tally{in.Messages + 1, max(in.LongestGap, now.Sub(cmp.Or(in.last, now))), now}
+	return in.Messages
 }
 
 // Order asks for numbered messages.
@@ -136,12 +131,9 @@ type Order struct {
 // Stream sends until Stop.
 func (n *node) Stream(o Order, _ *struct{}) error {
 	n.senders.Go(func() {
-		data := make([]byte, o.Bytes)
-		for ; ; time.Sleep(o.Pause) {
+		for data := make([]byte, o.Bytes); !n.stopped.Load(); time.Sleep(o.Pause) {
 			if err := n.send(o.To, data); err != nil {
-				if !errors.Is(err, errStopped) {
-					n.addTrouble("%v", err)
-				}
+				n.addTrouble("%v", err)
 				return
 			}
 		}
@@ -149,14 +141,8 @@ func (n *node) Stream(o Order, _ *struct{}) error {
 	return nil
 }
 
-var errStopped = errors.New("the agent has stopped sending")
-
 func (n *node) send(to vnode.ID, data []byte) error {
 	n.mu.Lock()
-	if n.stopped {
-		n.mu.Unlock()
-		return errStopped
-	}
 	binary.LittleEndian.PutUint64(data, n.sent[to])
 	n.sent[to]++
 	n.mu.Unlock()
@@ -176,9 +162,7 @@ func (n *node) Deliver(o Order, took *time.Duration) error {
 
 // Stop ends all streams, and tells how many messages each has had.
 func (n *node) Stop(_ struct{}, sent *map[vnode.ID]uint64) error {
-	n.mu.Lock()
-	n.stopped = true
-	n.mu.Unlock()
+	n.stopped.Store(true)
 	n.senders.Wait()
 	*sent = n.sent
 	return nil
@@ -195,18 +179,9 @@ func (*node) Spin(goroutines int, _ *struct{}) error {
 	return nil
 }
 
-func (n *node) Tally(from vnode.ID, tally *Tally) error {
+func (n *node) Seen(_ struct{}, seen *Seen) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if in := n.inflows[from]; in != nil {
-		*tally = in.Tally
-	}
-	return nil
-}
-
-func (n *node) Troubles(_ struct{}, troubles *[]string) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	*troubles = slices.Clone(n.troubles)
+	*seen = Seen{maps.Clone(n.seen.Inflows), slices.Clone(n.seen.Troubles)}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/host/detached"
+	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/node/guest"
@@ -82,30 +83,27 @@ func (c *cli) detach(stop *stopper, f *runFlags, app, path string) error {
 		if err != nil {
 			return err
 		}
-		driver, spec := chosen[0], detached.Spec{Job: engine.NewJobID(app), Args: c.args}
-		if path != "" {
-			members = slices.DeleteFunc(members, func(m discovery.Member) bool {
-				return m.ID != driver.ID && (m.Role != discovery.Host || !m.Matches(f.job.Where))
-			})
-			builds, release, err := g.OfferProgram(stop.gently, path, members, func(news string) { c.console.printf("%s", news) })
-			if err != nil {
-				return err
+		driver, job := chosen[0], engine.NewJobID(app)
+		start := func(builds []distribution.Blob) error {
+			failed, err := detached.Start(stop.gently, g.Net().RPC(), driver.ID, detached.Spec{Job: job, Args: c.args, Builds: builds})
+			switch {
+			case errors.Is(err, context.Canceled):
+				return fmt.Errorf("interrupted: job %s is ended too, unless `phx status` lists it", job)
+			case err != nil:
+				return fmt.Errorf("on %s: %w", driver.Name, err)
+			case failed != nil:
+				return c.showFailedStart(*failed)
 			}
-			defer release()
-			spec.Builds = builds
+			c.console.printf("%s drives the job; `phx wait %s` prints its result", driver.Name, job)
+			return c.print(detachResult{job, driver.Name})
 		}
-
-		failed, err := detached.Start(stop.gently, g.Net().RPC(), driver.ID, spec)
-		switch {
-		case errors.Is(err, context.Canceled):
-			return fmt.Errorf("interrupted: job %s is ended too, unless `phx status` lists it", spec.Job)
-		case err != nil:
-			return fmt.Errorf("on %s: %w", driver.Name, err)
-		case failed != nil:
-			return c.showFailedStart(*failed)
+		if path == "" {
+			return start(nil)
 		}
-		c.console.printf("%s drives the job; `phx wait %s` prints its result", driver.Name, spec.Job)
-		return c.print(detachResult{spec.Job, driver.Name})
+		members = slices.DeleteFunc(members, func(m discovery.Member) bool {
+			return m.ID != driver.ID && (m.Role != discovery.Host || !m.Matches(f.job.Where))
+		})
+		return g.OfferProgram(stop.gently, path, members, func(news string) { c.console.printf("%s", news) }, start)
 	})
 }
 

@@ -40,13 +40,8 @@ func Create(dir, name string) (names []string, err error) {
 			return nil, fmt.Errorf("%s is not empty: it has %s", dir, entry.Name())
 		}
 	}
-	sources, err := fs.Sub(embedded, "primes")
-	if err != nil {
-		return nil, err
-	}
-	if names, err = fs.Glob(sources, "*"); err != nil {
-		return nil, err
-	}
+	sources, _ := fs.Sub(embedded, "primes") // the name is valid,
+	names, _ = fs.Glob(sources, "*")         // and so is the pattern
 	if err := os.CopyFS(dir, sources); err != nil {
 		return nil, err
 	}

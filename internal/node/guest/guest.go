@@ -70,18 +70,12 @@ func listenAddr(ctx context.Context, names []string, theirs string) string {
 	return bootstrap.Loopback
 }
 
-// OfferProgram lets the members fetch the program at path, until release. A package is
+// OfferProgram lets the members fetch the program at path while use runs. A package is
 // built for each platform that a host among them has. tell is for news of that.
-func (g Guest) OfferProgram(ctx context.Context, path string, members []discovery.Member, tell func(string)) (builds []distribution.Blob, release func(), err error) {
+func (g Guest) OfferProgram(ctx context.Context, path string, members []discovery.Member, tell func(string), use func(builds []distribution.Blob) error) error {
 	source, err := program.Open(path)
 	if err != nil {
-		return nil, nil, err
-	}
-	var undo []func()
-	release = func() {
-		for _, f := range slices.Backward(undo) {
-			f()
-		}
+		return err
 	}
 	var binaries, platforms []string
 	var failures []error
@@ -96,22 +90,24 @@ func (g Guest) OfferProgram(ctx context.Context, path string, members []discover
 		if binary, discard, err := source.Build(ctx, m.Platform, tell); err != nil {
 			failures = append(failures, err)
 		} else {
-			binaries, undo = append(binaries, binary), append(undo, discard)
+			defer discard()
+			binaries = append(binaries, binary)
 		}
 	}
 	for _, err := range failures {
 		if len(binaries) == 0 {
-			return nil, nil, err
+			return err
 		}
 		tell(fmt.Sprint("some members will sit this job out: ", err))
 	}
+	var builds []distribution.Blob
 	for _, binary := range binaries {
 		blob, withdraw, err := g.Files.Offer(binary)
 		if err != nil {
-			release()
-			return nil, nil, err
+			return err
 		}
-		builds, undo = append(builds, blob), append(undo, withdraw)
+		defer withdraw()
+		builds = append(builds, blob)
 	}
-	return builds, release, nil
+	return use(builds)
 }

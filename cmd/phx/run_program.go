@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"log/slog"
 	"os"
@@ -42,10 +41,15 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	}
 
 	stdout := c.programStdout()
-	output := &programOutput{digest: sha256.New()}
+	digest := sha256.New()
+	var head []byte // of the output, with one byte more if that is too long
+	keepHead := child.WriterFunc(func(b []byte) error {
+		head = append(head, b[:min(len(b), maxOutputBytes+1-len(head))]...)
+		return nil
+	})
 	job := program.Job{
 		ID: c.detached.Job, Name: program.Name(path), Source: source, Args: args, Options: f.job, Detached: c.detached.Job != "",
-		Stdin: os.Stdin, Stdout: io.MultiWriter(output, stdout), Stderr: besideConsole{c.console, c.console.w},
+		Stdin: os.Stdin, Stdout: io.MultiWriter(digest, keepHead, stdout), Stderr: besideConsole{c.console, c.console.w},
 		Labelled: child.WriterFunc(stdout.writeLines), Messages: c.console,
 	}
 	if job.ID == "" {
@@ -58,9 +62,9 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	case report.Job == "":
 		return err
 	}
-	r := programResult{jobResult: newJobResult(report, report.Elapsed.Seconds(), err == nil, hex.EncodeToString(output.digest.Sum(nil)))}
-	if output.size <= maxOutputBytes {
-		r.Output = new(string(output.head))
+	r := programResult{jobResult: newJobResult(report, report.Elapsed.Seconds(), err == nil, hex.EncodeToString(digest.Sum(nil)))}
+	if len(head) <= maxOutputBytes {
+		r.Output = new(string(head))
 	}
 	if err == nil && !c.json {
 		fmt.Fprint(c.console, r.summary())
@@ -87,20 +91,6 @@ func (c *cli) driveProgram(ctx context.Context, f *runFlags, job program.Job) (r
 		return err
 	})
 	return report, err
-}
-
-// programOutput takes note of what the first process prints.
-type programOutput struct {
-	digest hash.Hash
-	head   []byte
-	size   int64
-}
-
-func (o *programOutput) Write(b []byte) (int, error) {
-	if o.size += int64(len(b)); o.size <= maxOutputBytes {
-		o.head = append(o.head, b...)
-	}
-	return o.digest.Write(b)
 }
 
 type programResult struct {

@@ -7,11 +7,9 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
@@ -45,7 +43,7 @@ func (m *Membership) Join(ctx context.Context, seeds []string) error {
 	}
 	s := &seedTracker{m: m, seeds: slices.Clone(seeds), nodeAt: map[string]peer.ID{}}
 	// All seeds are tried at once, so that a dead one costs no time.
-	failures := firstToWork(ctx, seeds, len(seeds), s.joinWithRetries)
+	failures := cond.FirstToWork(ctx, seeds, len(seeds), s.joinWithRetries)
 	if len(failures) > 0 && (!s.isSeed.Load() || slices.ContainsFunc(failures, answered)) {
 		failure := failures[0]
 		for _, err := range failures[1:] {
@@ -61,33 +59,6 @@ func (m *Membership) Join(ctx context.Context, seeds []string) error {
 // token. Founding a cluster then would leave two that never merge.
 func answered(err error) bool {
 	return !link.Unanswered(err) && !errors.Is(err, link.ErrSelf) && !errors.Is(err, errStalled)
-}
-
-// firstToWork calls try for up to limit targets at once, until one call succeeds.
-// If none does, it returns their errors.
-func firstToWork(ctx context.Context, targets []string, limit int, try func(context.Context, string) error) []error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	failures := make([]error, len(targets))
-	var worked atomic.Bool
-	var trying errgroup.Group
-	trying.SetLimit(limit)
-	for i, target := range targets {
-		trying.Go(func() error {
-			if worked.Load() {
-				return nil
-			}
-			if failures[i] = try(ctx, target); failures[i] == nil {
-				worked.Store(true)
-				cancel()
-			}
-			return nil
-		})
-	}
-	if _ = trying.Wait(); worked.Load() { // the calls return no errors
-		return nil
-	}
-	return failures
 }
 
 // JoinMember is [Membership.Join] through one particular node. It tries once, and

@@ -58,7 +58,7 @@ func addressesOf(ctx context.Context, seed string) (addrs []string) {
 // joinAny joins through one of a seed's addresses, or returns the most useful
 // of their failures.
 func (s *seedTracker) joinAny(ctx context.Context, seed string, addrs []string) error {
-	failures := firstToWork(ctx, addrs, addressesAtOnce, s.joinThrough)
+	failures := cond.FirstToWork(ctx, addrs, addressesAtOnce, s.joinThrough)
 	if len(failures) == 0 {
 		return nil
 	}
@@ -115,7 +115,7 @@ func (s *seedTracker) watch() {
 		if len(unclaimed) == 0 {
 			continue
 		}
-		failures := firstToWork(s.m.life, unclaimed, addressesAtOnce, s.joinThrough)
+		failures := cond.FirstToWork(s.m.life, unclaimed, addressesAtOnce, s.joinThrough)
 		if len(failures) == 0 {
 			s.m.log.Info("linked up with a node that has appeared at a seed's address")
 			pause = firstSeedCheck // there may be more groups to merge with

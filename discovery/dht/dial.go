@@ -1,6 +1,7 @@
 package dht
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,32 +94,23 @@ func (h *host) reach(ctx context.Context, r *rendezvous) error {
 }
 
 // identifyAny races the addresses of r's host, as some may be silent.
-func (h *host) identifyAny(ctx context.Context, r *rendezvous) (found p2p.AddrInfo, err error) {
+func (h *host) identifyAny(ctx context.Context, r *rendezvous) (p2p.AddrInfo, error) {
 	ips, err := net.DefaultResolver.LookupIPAddr(ctx, r.host)
 	if err != nil {
-		return found, err
+		return p2p.AddrInfo{}, err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	type outcome struct {
-		found p2p.AddrInfo
-		err   error
-	}
-	outcomes := make(chan outcome)
-	for _, ip := range ips {
-		go func() {
-			found, err := h.identify(ctx, &net.TCPAddr{IP: ip.IP, Port: int(r.port), Zone: ip.Zone})
-			outcomes <- outcome{found, err}
-		}()
-	}
-	for range ips {
-		if o := <-outcomes; found.ID == "" {
-			if found, err = o.found, o.err; err == nil {
-				cancel()
-			}
+	found := make(chan p2p.AddrInfo, len(ips))
+	failures := cond.FirstToWork(ctx, ips, len(ips), func(ctx context.Context, ip net.IPAddr) error {
+		info, err := h.identify(ctx, &net.TCPAddr{IP: ip.IP, Port: int(r.port), Zone: ip.Zone})
+		if err == nil {
+			found <- info
 		}
+		return err
+	})
+	if failures != nil {
+		return p2p.AddrInfo{}, cmp.Or(failures...)
 	}
-	return found, err
+	return <-found, nil
 }
 
 // identify learns who is at an address. libp2p dials only a known identity, but that

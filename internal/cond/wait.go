@@ -3,6 +3,7 @@ package cond
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -67,6 +68,29 @@ func MapLimit[T, R any](items []T, limit int, f func(T) R) []R {
 	}
 	wg.Wait()
 	return results
+}
+
+// FirstToWork calls try for up to limit items at once, until one call succeeds.
+// If none does, it returns their errors.
+func FirstToWork[T any](ctx context.Context, items []T, limit int, try func(context.Context, T) error) []error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var worked atomic.Bool
+	failures := MapLimit(items, limit, func(item T) error {
+		if worked.Load() {
+			return nil
+		}
+		err := try(ctx, item)
+		if err == nil {
+			worked.Store(true)
+			cancel()
+		}
+		return err
+	})
+	if worked.Load() {
+		return nil
+	}
+	return failures
 }
 
 // Offer sends v, or drops it if the channel is full.

@@ -15,7 +15,6 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/benchmark"
 	"github.com/phx-grid/phx/internal/admin/control"
-	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/routing/peer"
@@ -82,13 +81,10 @@ func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.
 			err = errors.New("interrupted")
 		}
 	}()
-	// Asked through this node, a ping settles the path from here.
-	seed, _ := host.ChildAddrs(n.Net().Bound())
-	own := control.Client{Seeds: []string{seed}, Token: n.Config().Token, Links: n.Config().Links}
 	n.Membership().Await(ctx, 3*time.Second, func(present []discovery.Member) bool {
 		return slices.ContainsFunc(present, func(m discovery.Member) bool { return m.Name == name })
 	})
-	path, err := own.Ping(ctx, name)
+	path, err := n.Control().Ping(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -108,7 +104,7 @@ func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.
 	if err != nil {
 		return err
 	}
-	if err := own.Bench(ctx, name, spaceName); err != nil {
+	if err := n.Control().Bench(ctx, far.ID, spaceName); err != nil {
 		return err
 	}
 	figures, err := benchmark.Measure(ctx, space, runOn, each)

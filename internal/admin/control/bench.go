@@ -12,16 +12,15 @@ import (
 // maxBenches bounds the measurements that a member serves at once.
 const maxBenches = 4
 
-// HandleBench sets the function that serves [Client.Bench], which must return once the
+// HandleBench sets the function that serves [Server.Bench], which must return once the
 // node is closed. Call it before the overlay starts.
 func (s *Server) HandleBench(serve func(space string)) { s.serveBench = serve }
 
-func (s *Server) benchMember(ctx context.Context, _ peer.ID, req benchRequest) (rpc.None, error) {
-	target, err := Find(s.members.Members(), req.Member)
-	if err != nil {
-		return rpc.None{}, err
-	}
-	return call(ctx, s, bench, target.ID, req.Space)
+// Bench has a member serve the measurements of package benchmark, in a space that this
+// node has opened.
+func (s *Server) Bench(ctx context.Context, member peer.ID, space string) error {
+	_, err := call(ctx, s, bench, member, space)
+	return err
 }
 
 func (s *Server) startBench(_ context.Context, _ peer.ID, space string) (_ rpc.None, err error) {

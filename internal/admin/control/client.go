@@ -65,13 +65,6 @@ func (c Client) Stop(ctx context.Context) ([]StopResult, error) {
 	return ask(ctx, c, askStop, rpc.None{})
 }
 
-// Bench has the member with this name or ID serve the measurements of package benchmark,
-// in a space that the caller has opened.
-func (c Client) Bench(ctx context.Context, name, space string) error {
-	_, err := ask(ctx, c, askBench, benchRequest{name, space})
-	return err
-}
-
 func ask[Request, Reply any](ctx context.Context, c Client, m rpc.Method[Request, Reply], req Request) (Reply, error) {
 	return m.CallFromOutside(req, func(request []byte) ([]byte, error) {
 		failure := errors.New("no seed to ask")

@@ -19,7 +19,6 @@ func FuzzRequest(f *testing.F) {
 	f.Add(rpc.Marshal("a"))
 	f.Add(rpc.Marshal(endpoint{peer.ID{1}, []string{"127.0.0.1:1"}}))
 	f.Add(rpc.Marshal(inspect.Query{Job: "a", Grids: true}))
-	f.Add(rpc.Marshal(benchRequest{"a", "space"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if cbor.Wellformed(data) != nil {
 			return
@@ -32,7 +31,7 @@ func FuzzRequest(f *testing.F) {
 			e := c.Start("a", nil).Net.RPC()
 			defer s.Close()
 			for _, name := range []string{
-				askStatus.Name, askRoutes.Name, askInspect.Name, askPing.Name, askCancel.Name, askBench.Name, askDialBack.Name,
+				askStatus.Name, askRoutes.Name, askInspect.Name, askPing.Name, askCancel.Name, askDialBack.Name,
 				cancelJob.Name, bench.Name, dialBack.Name, snapshot.Name, halt.Name, leave.Name, askLeave.Name, askStop.Name,
 			} {
 				_, err := rpc.Method[cbor.RawMessage, cbor.RawMessage]{Name: name}.CallFromOutside(data, func(request []byte) ([]byte, error) {

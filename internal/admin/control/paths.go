@@ -8,9 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
@@ -52,7 +51,8 @@ func (s *Server) routes(context.Context, peer.ID, rpc.None) (Routes, error) {
 	return Routes{From: s.members.Self().Name, Routes: routes}, nil
 }
 
-func (s *Server) pingMember(ctx context.Context, _ peer.ID, name string) (Path, error) {
+// Ping is [Client.Ping] with this node for the seed.
+func (s *Server) Ping(ctx context.Context, name string) (Path, error) {
 	target, err := Find(s.members.Members(), name)
 	if err != nil {
 		return Path{}, err
@@ -79,26 +79,19 @@ func (s *Server) pingMember(ctx context.Context, _ peer.ID, name string) (Path, 
 
 // dialBackFromAll passes a dial-back on to every member, this one too.
 func (s *Server) dialBackFromAll(ctx context.Context, _ peer.ID, to endpoint) (Reach, error) {
-	var (
-		mu    sync.Mutex
-		reach = Reach{}
-		calls errgroup.Group
-	)
-	calls.SetLimit(dialBackFanOut)
-	for _, m := range s.members.Members() {
-		calls.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, dialBackTimeout+callTimeout)
-			defer cancel()
-			kinds, err := dialBack.Call(ctx, s.net.RPC(), m.ID, to)
-			if err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				reach[m.ID.String()] = kinds
-			}
-			return err
-		})
-	}
-	_ = calls.Wait() // a member that fails is missing from reach
+	var mu sync.Mutex
+	reach := Reach{}
+	cond.MapLimit(s.members.Members(), dialBackFanOut, func(m discovery.Member) error {
+		ctx, cancel := context.WithTimeout(ctx, dialBackTimeout+callTimeout)
+		defer cancel()
+		kinds, err := dialBack.Call(ctx, s.net.RPC(), m.ID, to)
+		if err == nil { // a member that fails is missing from reach
+			mu.Lock()
+			defer mu.Unlock()
+			reach[m.ID.String()] = kinds
+		}
+		return err
+	})
 	return reach, nil
 }
 

@@ -31,7 +31,6 @@ var (
 	askLeave    = rpc.Method[string, rpc.None]{Name: "make a member leave"}
 	askCancel   = rpc.Method[string, rpc.None]{Name: "cancel a job"}
 	askStop     = rpc.Method[rpc.None, []StopResult]{Name: "stop"}
-	askBench    = rpc.Method[benchRequest, rpc.None]{Name: "bench a member"}
 	askDialBack = rpc.Method[endpoint, Reach]{Name: "dial back from all"}
 )
 
@@ -52,8 +51,6 @@ var (
 	// announce tells a member of a [Program], or of its end.
 	announce = rpc.Notice[announcement]{Name: "program"}
 )
-
-type benchRequest struct{ Member, Space string }
 
 // endpoint is where a process that is no member listens, such as `phx doctor`.
 type endpoint struct {

@@ -67,13 +67,12 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 	askInspect.Handle(e, func(ctx context.Context, _ peer.ID, q inspect.Query) (inspect.Cluster, error) {
 		return s.Inspect(ctx, q)
 	})
-	askPing.Handle(e, s.pingMember)
+	askPing.Handle(e, func(ctx context.Context, _ peer.ID, name string) (Path, error) { return s.Ping(ctx, name) })
 	askLeave.Handle(e, func(ctx context.Context, _ peer.ID, name string) (rpc.None, error) {
 		return rpc.None{}, s.drain(ctx, name)
 	})
 	askCancel.Handle(e, s.cancelAnywhere)
 	askStop.Handle(e, func(ctx context.Context, _ peer.ID, _ rpc.None) ([]StopResult, error) { return s.stop(ctx), nil })
-	askBench.Handle(e, s.benchMember)
 	askDialBack.Handle(e, s.dialBackFromAll)
 
 	ping.Handle(e, command(func(peer.ID) {}))

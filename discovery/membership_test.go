@@ -27,7 +27,7 @@ func logEvents(c *clustertest.Cluster) *eventLog {
 	d := &eventLog{entries: map[*clustertest.Node]map[peer.ID][]string{}}
 	c.Setup = func(n *clustertest.Node) {
 		n.Members.Subscribe(func(m discovery.Member) { d.note(n, m.ID, m.State.String()) })
-		n.Net.Handle(routing.ChannelSpace, func(from peer.ID, head, _ []byte) { d.note(n, from, string(head)) })
+		n.Net.Handle(routing.ChannelSpace, routing.Handler{Receive: func(from peer.ID, head, _ []byte) { d.note(n, from, string(head)) }})
 	}
 	return d
 }
@@ -265,10 +265,10 @@ func TestANodeLearnsThatItWasGivenUp(t *testing.T) {
 		nodes := c.Mesh("a", "b")
 		a, b := nodes[0], nodes[1]
 		a.Net.Sever(b.Net.ID())
-		say(a, b, "lost")
+		say(a, b, "held")
 		a.Net.Admit(b.Net.ID())
 		say(a, b, "again")
-		d.expect(t, b, a.Net.ID(), "alive failed alive again")
+		d.expect(t, b, a.Net.ID(), "alive failed alive held again")
 		say(b, a, "reply")
 		d.expect(t, a, b.Net.ID(), "alive reply")
 	})

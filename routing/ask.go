@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -89,7 +90,7 @@ func writeFrame(conn *link.Conn, kind frameKind, data []byte) error {
 	}
 	var b batch
 	b.begin(kind)
-	b.end(data)
+	b.end(buffer.Slice{Bytes: data})
 	if err := b.drain(conn); err != nil {
 		return err
 	}

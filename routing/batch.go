@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing/dsdv"
 	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
@@ -16,7 +17,7 @@ import (
 const inlineBytes = 256
 
 // batch is frames on their way to a link. It holds their fields, and only refers
-// to long payloads, so that it can be built under a lock and written outside.
+// to long payloads, which it holds. So it can be built under a lock and written outside.
 type batch struct {
 	wire.Writer
 	payloads []payload
@@ -28,7 +29,7 @@ type batch struct {
 
 type payload struct {
 	after int // how many of the batch's own bytes precede it
-	data  []byte
+	buffer.Slice
 }
 
 func (b *batch) begin(kind frameKind) {
@@ -36,15 +37,16 @@ func (b *batch) begin(kind frameKind) {
 	b.Writer = append(b.Writer, byte(kind), 0, 0, 0, 0)
 }
 
-func (b *batch) end(parts ...[]byte) {
+func (b *batch) end(parts ...buffer.Slice) {
 	size := len(b.Writer) - b.start - frameHeaderBytes
 	for _, part := range parts {
-		if len(part) < inlineBytes {
-			b.Writer = append(b.Writer, part...)
+		if len(part.Bytes) < inlineBytes {
+			b.Writer = append(b.Writer, part.Bytes...)
 		} else {
+			part.Owner.Hold()
 			b.payloads = append(b.payloads, payload{len(b.Writer), part})
 		}
-		size += len(part)
+		size += len(part.Bytes)
 	}
 	binary.LittleEndian.PutUint32(b.Writer[b.start+1:], uint32(size))
 	b.bytes += frameHeaderBytes + size
@@ -52,19 +54,20 @@ func (b *batch) end(parts ...[]byte) {
 }
 
 // drain writes the batch and empties it.
-func (b *batch) drain(w io.Writer) error {
-	done := 0
-	for _, p := range b.payloads {
-		if _, err := w.Write(b.Writer[done:p.after]); err != nil {
-			return err
+func (b *batch) drain(w io.Writer) (err error) {
+	write := func(data []byte) {
+		if err == nil && len(data) > 0 {
+			_, err = w.Write(data)
 		}
-		if _, err := w.Write(p.data); err != nil {
-			return err
-		}
-		done = p.after
 	}
-	_, err := w.Write(b.Writer[done:])
-	clear(b.payloads)
+	done := 0
+	for i, p := range b.payloads {
+		write(b.Writer[done:p.after])
+		write(p.Bytes)
+		p.Owner.Release()
+		done, b.payloads[i] = p.after, payload{}
+	}
+	write(b.Writer[done:])
 	b.Writer, b.payloads, b.bytes = b.Writer[:0], b.payloads[:0], 0
 	return err
 }
@@ -105,7 +108,7 @@ func (b *batch) beginRouted(kind frameKind, e envelope) {
 
 func (b *batch) transit(t transit) {
 	b.beginRouted(t.kind, t.envelope)
-	b.end(t.contents)
+	b.end(buffer.Slice{Bytes: t.contents})
 }
 
 func readEnvelope(r *wire.Reader) envelope {
@@ -130,17 +133,8 @@ func readDuration(r *wire.Reader, unit time.Duration) time.Duration {
 	return time.Duration(n) * unit
 }
 
-func (b *batch) chunk(e envelope, c flow.Chunk, parts [][]byte) {
+func (b *batch) chunk(e envelope, c flow.Chunk, parts []buffer.Slice) {
 	b.beginRouted(frameChunk, e)
-	b.endChunk(c, parts)
-}
-
-func (b *batch) bareChunk(c flow.Chunk, parts [][]byte) {
-	b.begin(frameBareChunk)
-	b.endChunk(c, parts)
-}
-
-func (b *batch) endChunk(c flow.Chunk, parts [][]byte) {
 	b.Uint(c.Epoch)
 	b.Uint(c.Round)
 	b.Uint(c.Offset)

@@ -100,8 +100,6 @@ func (o *Overlay) maintain() {
 			o.tick()
 		case <-o.routesDue.C:
 			o.sendRoutes()
-		case <-o.lingerers.due.C:
-			o.writeLingering()
 		}
 	}
 }
@@ -117,12 +115,7 @@ func (o *Overlay) tick() {
 	o.backbone.Tick(o.now)
 	o.followRoutes()
 	o.dropDetours(func(d detour) bool { return o.now >= d.until })
-	maps.DeleteFunc(o.busyFlows, func(r *remote, _ struct{}) bool {
-		r.flow.Tick(o.now)
-		o.schedule(r)
-		r.ticking = !r.dropped.Load() && !r.flow.Idle()
-		return !r.ticking
-	})
+	maps.DeleteFunc(o.busyFlows, func(r *remote, _ struct{}) bool { return !o.tickFlows(r) })
 	if o.now >= o.nextCleanup {
 		o.nextCleanup = o.now + cleanupInterval
 		o.forgetTargets()

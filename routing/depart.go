@@ -46,6 +46,7 @@ func (o *Overlay) Depart(ctx context.Context) error {
 	}
 	o.mu.Lock()
 	o.stage = max(o.stage, sealed)
+	o.sealed.Store(true)
 	o.mu.Unlock()
 	if err := o.Flush(ctx); err != nil {
 		return err
@@ -59,6 +60,7 @@ func (o *Overlay) SayGoodbye(ctx context.Context) error {
 	o.mu.Lock()
 	if o.stage < departed {
 		o.stage = departed
+		o.sealed.Store(true)
 		o.tickSoon()
 		o.floodGoodbye(goodbye{o.id, o.now})
 		for _, n := range o.neighbours {

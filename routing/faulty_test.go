@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/sim/memnet"
+	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
@@ -65,6 +66,8 @@ func say(conn *link.Conn, b *batch) {
 	_ = errors.Join(b.drain(conn), conn.Flush())
 	synctest.Wait()
 }
+
+func parts(data []byte) []buffer.Slice { return []buffer.Slice{{Bytes: data}} }
 
 // announce is a frame's header alone.
 func announce(kind frameKind, size uint32) *batch {
@@ -124,7 +127,7 @@ func TestAnOversizedMessageEndsItsFlow(t *testing.T) {
 	onARig(t, func(t *testing.T, r *rig) {
 		conn, id := r.dial(link.Member)
 		var b batch
-		b.chunk(envelope{from: id, to: r.id}, flow.Chunk{}, [][]byte{binary.AppendUvarint([]byte{0, 0}, 1<<40)})
+		b.chunk(envelope{from: id, to: r.id}, flow.Chunk{}, parts(binary.AppendUvarint([]byte{1}, 1<<40)))
 		say(conn, &b)
 		r.warns("a message announces 1099511627776 bytes")
 		if endings := r.Survey().Endings; len(endings) != 1 || endings[0] != (Ending{Peer: id}) {
@@ -138,7 +141,7 @@ func TestARelayHoldsANeighbourToItsCredit(t *testing.T) {
 		_, deaf := r.dial(link.Member)
 		conn, id := r.dial(link.Member)
 		var b batch
-		data := [][]byte{make([]byte, flow.MaxChunk)}
+		data := parts(make([]byte, flow.MaxChunk))
 		for range 2 * relayPoolBytes / flow.MaxChunk {
 			b.chunk(envelope{from: id, to: deaf}, flow.Chunk{}, data)
 		}

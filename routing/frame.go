@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -33,7 +32,8 @@ const (
 	frameAsk
 	frameAnswer
 
-	// This is a chunk from one end of the link to the other, which needs no envelope.
+	// This is a chunk from one end of the link to the other, which goes on where the last such
+	// chunk ended. So it needs no envelope and no fields.
 	frameBareChunk
 )
 
@@ -61,22 +61,14 @@ func (k frameKind) limit() int {
 	return 0
 }
 
-// notYetError is what a frameReader of a [link.Direct] gives in place of a wait. The
-// next call goes on where it was.
-type notYetError struct{}
-
-func (notYetError) Error() string { return "the frame has not all come" }
-
 // frameReader reads frames, each of which is valid until the next.
 type frameReader struct {
 	from   io.Reader
 	lender link.Lender // the same, if it is one
 	only   frameKind   // unless zero, the one kind that may come
 
-	kind frameKind // of the frame whose header has been read, or zero
-	size int
-	buf  []byte
-	have int // how much of the header or the rest is in buf
+	unread []byte // in buf, or lent
+	buf    []byte
 }
 
 func newFrameReader(from io.Reader) frameReader {
@@ -84,60 +76,58 @@ func newFrameReader(from io.Reader) frameReader {
 	return frameReader{from: from, lender: lender}
 }
 
+// next returns kind 0 with an error, or if the frame of a [link.Direct] has not all come.
 func (r *frameReader) next() (frameKind, []byte, error) {
-	if r.kind == 0 {
-		if err := r.readHeader(); err != nil {
+	for {
+		if len(r.unread) == 0 && r.lender != nil {
+			lent, err := r.lender.Next()
+			if len(lent) == 0 {
+				return 0, nil, err
+			}
+			r.unread = lent
+		}
+		need := frameHeaderBytes
+		if b := r.unread; len(b) >= need {
+			kind, size := frameKind(b[0]), binary.LittleEndian.Uint32(b[1:])
+			if size > uint32(kind.limit()) || kind.limit() == 0 || r.only != 0 && kind != r.only {
+				return 0, nil, r.refusal(kind, size)
+			}
+			if need += int(size); len(b) >= need {
+				r.unread = b[need:]
+				return kind, b[frameHeaderBytes:need], nil
+			}
+		}
+		if n, err := r.fill(need); n == 0 {
 			return 0, nil, err
 		}
 	}
-	// Only a chunk is read where it lies: its readers bear bytes that change under them.
-	data, err := r.take(r.size, r.kind == frameChunk || r.kind == frameBareChunk)
-	if err != nil {
-		return 0, nil, err
-	}
-	kind := r.kind
-	r.kind = 0
-	return kind, data, nil
 }
 
-func (r *frameReader) readHeader() error {
-	header, err := r.take(frameHeaderBytes, true)
-	if err != nil {
-		return err
-	}
-	kind, size := frameKind(header[0]), binary.LittleEndian.Uint32(header[1:])
+func (r *frameReader) refusal(kind frameKind, size uint32) error {
 	switch {
 	case kind.limit() == 0:
 		return fmt.Errorf("%w: there is no kind %d", wire.ErrMalformed, kind)
 	case r.only != 0 && kind != r.only:
 		return fmt.Errorf("%w: it announces %d bytes, in a frame of kind %d, not %d", wire.ErrMalformed, size, kind, r.only)
-	case size > uint32(kind.limit()):
-		return fmt.Errorf("%w: it announces %d bytes, and the limit for kind %d is %d", wire.ErrMalformed, size, kind, kind.limit())
 	}
-	r.kind, r.size = kind, int(size)
-	return nil
+	return fmt.Errorf("%w: it announces %d bytes, and the limit for kind %d is %d", wire.ErrMalformed, size, kind, kind.limit())
 }
 
-func (r *frameReader) take(n int, inPlace bool) ([]byte, error) {
-	if r.lender != nil && inPlace {
-		b, err := r.lender.Take(n)
-		if b == nil && err == nil {
-			err = notYetError{}
-		}
-		return b, err
+// fill moves what is unread to the start of buf, and reads once towards need bytes. Small
+// frames are read several at a time, unless they can be lent.
+func (r *frameReader) fill(need int) (int, error) {
+	if r.lender == nil {
+		need = max(need, smallFrameBytes)
 	}
-	if n > len(r.buf) {
-		r.buf = make([]byte, max(n, min(2*n, chunkFrameBytes)))
+	const kept = frameHeaderBytes + chunkFrameBytes // a larger buffer is too rare to keep
+	if need > len(r.buf) || len(r.buf) > max(need, kept) {
+		r.buf = make([]byte, max(need, min(2*need, kept)))
 	}
-	for r.have < n {
-		got, err := r.from.Read(r.buf[r.have:n])
-		if r.have += got; got == 0 {
-			return nil, cmp.Or[error](err, notYetError{})
-		}
+	have := len(r.unread)
+	if have > 0 && &r.unread[0] != &r.buf[0] {
+		copy(r.buf, r.unread)
 	}
-	b := r.buf[:n]
-	if r.have = 0; n > chunkFrameBytes {
-		r.buf = nil // too rare to keep
-	}
-	return b, nil
+	n, err := r.from.Read(r.buf[have:need])
+	r.unread = r.buf[:have+n]
+	return n, err
 }

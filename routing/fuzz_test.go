@@ -60,8 +60,9 @@ func FuzzFrames(f *testing.F) {
 		b.number(framePong, 1)
 	})
 	add(func(b *batch) {
-		b.chunk(direct, flow.Chunk{Round: 1, Prompt: true}, [][]byte{[]byte("\x01\x01\x01hb")})
-		b.bareChunk(flow.Chunk{Round: 1, Offset: 5}, [][]byte{[]byte("\x01\x01\x01hb")})
+		b.chunk(direct, flow.Chunk{Round: 1, Prompt: true}, parts([]byte("\x02\x01\x01hb")))
+		b.begin(frameBareChunk)
+		b.end(parts([]byte("\x02\x80\x10\x01h\x00\x01b"))...)
 		b.ack(direct, flow.Ack{Offset: 1, Gap: 1})
 		b.transit(transit{kind: frameDatagram, envelope: direct})
 		b.goodbye(thePeer, time.Millisecond)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/phx-grid/phx/routing/backbone"
 	"github.com/phx-grid/phx/routing/link"
@@ -21,13 +22,14 @@ type neighbour struct {
 	hangUp context.CancelFunc
 	wake   wakeup // for the writer
 
-	intake
+	// own is the flows with the neighbour itself, or nil. To change it takes Overlay.mu.
+	own atomic.Pointer[remote]
+	reader
 	writer writer
 
 	// The rest belongs to Overlay.mu.
 	down bool
 	heartbeat
-	burst burst
 
 	// What the writer has to send, in order of priority.
 	pingDue, pongDue bool
@@ -37,7 +39,7 @@ type neighbour struct {
 	refunds          classBytes
 	urgent           transitQueue   // acknowledgements and datagrams
 	relayed          []transitQueue // chunks, by the hops that they have made
-	ready            []*remote
+	ready            []*remote      // the flows that it is the first relay of
 
 	debts classBytes // for chunks that the neighbour has to relay
 	owes  classBytes // its own, for those that wait here outside the pool
@@ -69,7 +71,7 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 		id: conn.Peer, conn: conn, life: ctx, hangUp: hangUp, wake: newWakeup(),
 		heartbeat: heartbeat{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, goodbyes: o.recentGoodbyes(),
 	}
-	n.frames, n.term = newFrameReader(conn.Stream), stoppedTimer()
+	n.frames = newFrameReader(conn.Stream)
 	n.writer = writer{neighbour: n, credit: o.linkCredit}
 	o.neighbours[n.id] = n
 	o.linked(n)
@@ -89,16 +91,11 @@ func (o *Overlay) serve(n *neighbour) {
 	both.Go(func() { o.fail(n, o.read(n)) })
 	both.Go(func() { o.fail(n, o.write(n)) })
 	defer n.conn.Close()
-	if n.conn.Direct == nil {
-		<-n.life.Done()
-		return
+	if <-n.life.Done(); n.conn.Direct != nil {
+		n.conn.Direct.Interrupt()
+		both.Wait()
+		n.writer.close()
 	}
-	o.expireLeases(n)
-	n.conn.Direct.Interrupt()
-	both.Wait()
-	// The link is down, and unreadable. Whoever stands in for those two may have
-	// begun to write before that.
-	n.writer.awaitTurn()
 }
 
 func (o *Overlay) fail(n *neighbour, why error) {

@@ -6,11 +6,11 @@
 // chooses the routes over them, and package flow makes the messages to one node
 // reliable. Package link makes the links, and package rpc is for requests and streams.
 //
-// A message goes from [Overlay.Send] (flows.go) into the flow for its node. The writer
-// of the link to the next hop (write.go) takes chunks from that flow. The reader at the
-// other end (read.go) relays them (relay.go), or feeds them to its own flow, which
-// calls the handler. On a link whose calls never wait ([link.Direct]), the app's own
-// goroutines do the work of the writer (post.go) and the reader (attend.go) when they can.
+// A message goes from an [Outlet] (send.go) into the flow for its node (remote.go), and from
+// there in chunks to the link to the next hop (write.go). The reader at the other end (read.go)
+// relays them (relay.go), or feeds them to its own flow, which calls the handler (receive.go).
+// On a link whose calls never wait ([link.Direct]), the goroutine that sends does the writing
+// (for bulk, pump.go), and the one that waits for a message does the reading (poll.go).
 //
 // A link is made (connect.go, punch.go) when the backbone asks for one, or when traffic
 // wants a shorter path (shortcut.go). It is closed when it falls silent (heartbeat.go).
@@ -25,9 +25,11 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -86,7 +88,7 @@ type Overlay struct {
 	askers     *link.Pending
 
 	rpc      *rpc.Endpoint
-	handlers [channels]func(from peer.ID, head, body []byte) // fixed by Start
+	handlers [channels]Handler // fixed by Start
 
 	life    context.Context
 	end     context.CancelFunc
@@ -96,30 +98,30 @@ type Overlay struct {
 	selfReady wakeup // wakes loopBack
 	changes   wakeup // wakes membership
 
-	// delivering is held around each call of a handler. The order of locks is
-	// attendant.role, neighbour.reading, remote.receiving, delivering, mu.
-	delivering sync.Mutex
-
 	attempts     chan struct{} // holds a token for each attempt at a link that is running
 	observations observations
 	linkCredit   int
-	attendant    attendant
+	poller       poller
+	sealed       atomic.Bool  // whether stage is sealed or later
+	flushing     atomic.Int32 // the calls of Flush under way
 
+	// The order of locks is poller.role, reader.reading, remote.receiving, the handlers' own,
+	// writer.turn, mu, remote.sending.
 	mu sync.Mutex
 	clock
 	table          *dsdv.Table
 	backbone       *backbone.Policy
 	neighbours     map[peer.ID]*neighbour
 	remotes        map[peer.ID]*remote
-	recent         *remote              // the last that was looked up
 	busyFlows      map[*remote]struct{} // those that need ticks
-	lingerers      lingerers
+	held           map[peer.ID]*heldRecords
 	targets        map[peer.ID]*target
 	detours        map[peer.ID]detour
 	requestedDials int // those under way that others have asked for
 	gone           tombstones
 	changed        map[peer.ID]struct{} // the nodes for the next Survey
 	endings        []Ending
+	dropped        []*remote // since the last Survey or Sever
 	goodbyes       []goodbye
 	stage          stage
 	informed       map[peer.ID]struct{} // the nodes that this one's goodbye is sure to reach
@@ -151,7 +153,7 @@ func New(cfg Config) (*Overlay, error) {
 		linkCredit: cmp.Or(cfg.LinkCreditBytes, linkCreditBytes),
 		clock: clock{read: time.Now(), interval: TickInterval,
 			ticks: time.NewTimer(TickInterval), routesDue: time.NewTimer(RouteDelay), nextCleanup: cleanupInterval},
-		lingerers: lingerers{due: stoppedTimer()},
+		held:      map[peer.ID]*heldRecords{},
 		attempts:  make(chan struct{}, maxAttempts),
 		busyFlows: map[*remote]struct{}{},
 		changed:   map[peer.ID]struct{}{},
@@ -160,17 +162,12 @@ func New(cfg Config) (*Overlay, error) {
 	}
 	o.backbone = backbone.New(o.id, o.table, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	o.life, o.end = context.WithCancel(context.Background())
+	o.poller.expiry = time.AfterFunc(math.MaxInt64, o.endTerm)
+	o.poller.expiry.Stop()
 	o.open(o.id, 0)
 	o.startRPC()
 	return o, nil
 }
-
-// Handle sets a channel's handler, before Start. The calls of all handlers come
-// one at a time, and in order for each sender. A handler may call the overlay's
-// methods that do not wait, and must not block. head is valid during the call
-// only. body is the handler's for good, and aligned to 8 bytes. On [ChannelSpace]
-// it comes from package buffer, and may have old bytes beyond its length.
-func (o *Overlay) Handle(ch Channel, h func(from peer.ID, head, body []byte)) { o.handlers[ch] = h }
 
 // Start begins to accept links and deliver messages.
 func (o *Overlay) Start() {
@@ -196,6 +193,7 @@ func (o *Overlay) Close() error {
 	o.closing.Do(func() {
 		o.mu.Lock()
 		o.stage = closed
+		o.sealed.Store(true)
 		o.progress.Raise()
 		o.mu.Unlock()
 		o.end()
@@ -204,7 +202,10 @@ func (o *Overlay) Close() error {
 		o.endpoint.Close()
 
 		o.mu.Lock()
-		o.recent = nil
+		for _, held := range o.held {
+			held.expiry.Stop()
+		}
+		clear(o.held)
 		clear(o.busyFlows)
 		clear(o.remotes) // frees the bodies that were never acknowledged
 		o.mu.Unlock()
@@ -245,12 +246,6 @@ func (o *Overlay) await(ctx context.Context, done func() bool) error {
 		}
 	}
 	return nil
-}
-
-func stoppedTimer() *time.Timer {
-	t := time.NewTimer(time.Hour)
-	t.Stop()
-	return t
 }
 
 // wakeup wakes one goroutine. Raising it twice is the same as once.

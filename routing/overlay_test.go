@@ -18,6 +18,7 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
@@ -54,7 +55,7 @@ var twoChannels = []routing.Channel{routing.ChannelSpace, routing.ChannelJobs}
 
 func (s *streams) attach(o *routing.Overlay) {
 	for _, ch := range twoChannels {
-		o.Handle(ch, func(from peer.ID, head, body []byte) {
+		o.Handle(ch, routing.Handler{Receive: func(from peer.ID, head, body []byte) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			key := [2]peer.ID{from, o.ID()}
@@ -64,7 +65,7 @@ func (s *streams) attach(o *routing.Overlay) {
 			}
 			s.received[key] = n + 1
 			clear(body) // it is the handler's own
-		})
+		}})
 	}
 }
 
@@ -75,7 +76,7 @@ func (s *streams) send(from, to *routing.Overlay, count int) {
 	for range count {
 		n := s.sent[key]
 		s.sent[key]++
-		from.Send(to.ID(), twoChannels[n%2], binary.LittleEndian.AppendUint64(nil, n), bodyOf(n))
+		from.SendInOrder(to.ID(), twoChannels[n%2], flow.InOrder(0), binary.LittleEndian.AppendUint64(nil, n), bodyOf(n))
 	}
 }
 
@@ -323,7 +324,7 @@ func BenchmarkSend(b *testing.B) {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			var got atomic.Int64
 			to, _ := loopback(b, routing.Config{}, func(o *routing.Overlay) {
-				o.Handle(routing.ChannelSpace, func(_ peer.ID, _, body []byte) { got.Add(int64(len(body))) })
+				o.Handle(routing.ChannelSpace, routing.Handler{Receive: func(_ peer.ID, _, body []byte) { got.Add(int64(len(body))) }})
 			})
 			from, m := loopback(b, routing.Config{}, func(*routing.Overlay) {})
 			if err := m.Join(b.Context(), []string{to.Addr()}); err != nil {

@@ -11,7 +11,7 @@ import (
 const maxTombstones = 1 << 16
 
 // Ending says that the flow with a node was dropped. Nothing more comes from the
-// node, and what is sent to it is discarded, until [Overlay.Admit].
+// node, and what is sent to it is held or discarded, until [Overlay.Admit].
 type Ending struct {
 	Peer peer.ID
 	// Left is true if the node said goodbye, which is final. Otherwise it gave
@@ -63,11 +63,8 @@ func (o *Overlay) Survey() Survey {
 	}
 	clear(o.changed)
 	o.endings = nil
-	o.mu.Unlock()
+	o.awaitHandlersAndUnlock()
 
-	if len(s.Endings) > 0 {
-		o.awaitHandler()
-	}
 	for _, e := range s.Endings {
 		o.rpc.PeerGone(e.Peer)
 	}
@@ -79,10 +76,9 @@ func (o *Overlay) Survey() Survey {
 func (o *Overlay) Sever(id peer.ID) {
 	o.mu.Lock()
 	if r := o.remotes[id]; r != nil && id != o.id {
-		o.drop(r, r.flow.Epoch()+1)
+		o.drop(r, r.epoch+1)
 	}
-	o.mu.Unlock()
-	o.awaitHandler()
+	o.awaitHandlersAndUnlock()
 	o.rpc.PeerGone(id)
 }
 
@@ -101,7 +97,7 @@ func (o *Overlay) Admit(id peer.ID) (again bool) {
 		return false
 	}
 	o.gone.remove(id)
-	o.open(id, g.nextEpoch)
+	o.sendHeld(o.open(id, g.nextEpoch))
 	return true
 }
 
@@ -117,9 +113,21 @@ func (o *Overlay) hasLeft(id peer.ID) bool {
 	return g != nil && g.left
 }
 
-func (o *Overlay) awaitHandler() {
-	o.delivering.Lock()
-	defer o.delivering.Unlock()
+// HasGone reports whether a node has left or failed, and has not been admitted again.
+func (o *Overlay) HasGone(id peer.ID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.gone.byID[id] != nil
+}
+
+// awaitHandlersAndUnlock returns once no handler is at work on a message of a flow that has been dropped.
+func (o *Overlay) awaitHandlersAndUnlock() {
+	dropped := o.dropped
+	o.dropped = nil
+	o.mu.Unlock()
+	for _, r := range dropped {
+		r.reclaim() // which waits for the handler
+	}
 }
 
 // drop ends a flow and frees what it holds.
@@ -127,7 +135,7 @@ func (o *Overlay) drop(r *remote, nextEpoch uint64) *tombstone {
 	r.dropped.Store(true)
 	o.steer(r, nil)
 	delete(o.remotes, r.id)
-	o.recent = nil
+	o.dropped = append(o.dropped, r)
 	o.markChanged(r.id)
 	o.progress.Raise()
 	g := o.gone.add(r.id)
@@ -137,6 +145,11 @@ func (o *Overlay) drop(r *remote, nextEpoch uint64) *tombstone {
 
 // reset ends a flow that cannot go on, and reports that.
 func (o *Overlay) reset(r *remote, nextEpoch uint64, why error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if r.dropped.Load() {
+		return
+	}
 	o.log.Debug("flow ended", "peer", r.id.Short(), "why", why)
 	o.logViolation(r.id, "taking it for failed", why)
 	o.drop(r, nextEpoch)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,21 +29,27 @@ func (o *Overlay) logViolation(id peer.ID, consequence string, why error) {
 	}
 }
 
-// intake is the reading side of a link.
-type intake struct {
+// reader is the reading side of a link.
+type reader struct {
 	heard    atomic.Bool // whether a frame has come since the last tick
-	carried  atomic.Bool // whether a chunk has
-	handling atomic.Bool // whether the reader is in one, and so cannot listen
+	carried  atomic.Bool // whether a chunk has gone either way
+	handling atomic.Bool // whether the reader is in a frame, and so cannot listen
 
 	reading    sync.Mutex // held by whoever reads a direct link
 	frames     frameReader
+	nextChunk  flow.Chunk // what a bare chunk is
 	unreadable bool
 
-	// These are for a direct link; see attend.go.
+	// These are for a direct link; see poll.go.
 	leased atomic.Bool
-	wanted atomic.Bool // whether a goroutine has found it being read
-	looked atomic.Bool // whether one has looked at it in this term
-	term   *time.Timer
+	wanted atomic.Bool // whether the poller has found it being read
+}
+
+// raise sets a flag that is mostly set already, which is cheaper to find out.
+func raise(flag *atomic.Bool) {
+	if !flag.Load() {
+		flag.Store(true)
+	}
 }
 
 // read handles a link's frames until it fails. It never waits for another link,
@@ -50,36 +57,35 @@ type intake struct {
 func (o *Overlay) read(n *neighbour) (err error) {
 	if n.conn.Direct == nil {
 		for err == nil {
-			err = o.handleNext(n)
+			_, err = o.handleNext(n)
 		}
 		return err
 	}
 	err = n.conn.Direct.Watch(func() error {
-		if !n.leased.Load() {
-			n.reading.Lock()
-			defer n.reading.Unlock()
-			o.readAll(n)
-		}
+		o.readAll(n)
 		return nil
 	})
 	n.reading.Lock()
 	defer n.reading.Unlock()
-	for o.readFrame(n) { // the peer's last words, if the link was leased
+	for n.life.Err() == nil && o.readFrame(n) { // the peer's last words, if the link was leased
 	}
 	n.unreadable = true
 	return err
 }
 
-// readAll reads a direct link until it has no more, or is leased to a goroutine
-// that wants it. The caller holds n.reading.
+// readAll reads a direct link until it has no more, or is leased.
 func (o *Overlay) readAll(n *neighbour) {
-	for o.readFrame(n) {
-		if n.carried.Load() && o.attendant.lively.Load() != n {
-			o.attendant.lively.Store(n)
+	for more := true; more && !n.leased.Load(); {
+		n.reading.Lock()
+		for more && !n.wanted.Load() {
+			more = n.life.Err() == nil && o.readFrame(n)
+			if more && n.carried.Load() && o.poller.candidate.Load() != n {
+				o.poller.candidate.Store(n)
+			}
 		}
-		if n.wanted.Load() && n.wanted.Swap(false) {
-			n.lease()
-			return
+		n.wanted.Store(false)
+		if n.reading.Unlock(); more {
+			runtime.Gosched() // which is time for the poller to take it
 		}
 	}
 }
@@ -87,56 +93,62 @@ func (o *Overlay) readAll(n *neighbour) {
 // readFrame handles a direct link's next frame, and reports whether it had come.
 // The caller holds n.reading.
 func (o *Overlay) readFrame(n *neighbour) bool {
-	if n.unreadable || n.life.Err() != nil {
+	if n.unreadable {
 		return false
 	}
-	err := o.handleNext(n)
-	if _, notYet := err.(notYetError); err != nil && !notYet { //nolint:errorlint // it is never wrapped
+	handled, err := o.handleNext(n)
+	if err != nil {
 		n.unreadable = true
 		o.fail(n, err)
 	}
-	return err == nil
+	return handled
 }
 
-func (o *Overlay) handleNext(n *neighbour) error {
+func (o *Overlay) handleNext(n *neighbour) (handled bool, err error) {
 	kind, data, err := n.frames.next()
-	if err != nil {
-		return err
+	if kind == 0 {
+		return false, err
 	}
 	n.handling.Store(true)
-	switch r := wire.NewReader(data); kind {
+	switch kind {
 	case frameBareChunk:
-		n.carried.Store(true)
-		err = o.handleChunk(n.id, r)
+		o.handleChunk(n, n.id, &n.nextChunk, data)
 	case frameChunk, frameAck, frameDatagram:
-		err = o.handleRouted(n, kind, r)
+		err = o.handleRouted(n, kind, wire.NewReader(data))
 	default:
-		err = o.handleLocal(n, kind, r)
+		err = o.handleLocal(n, kind, wire.NewReader(data))
 	}
 	if err != nil {
-		return fmt.Errorf("%w (kind %d, %d bytes)", err, kind, len(data))
+		return false, fmt.Errorf("%w (kind %d, %d bytes)", err, kind, len(data))
 	}
-	n.heard.Store(true)
+	raise(&n.heard)
 	n.handling.Store(false)
-	return nil
+	return true, nil
 }
 
 func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) error {
-	e := readEnvelope(r)
-	if kind == frameChunk {
-		n.carried.Store(true)
-	}
-	switch {
+	switch e := readEnvelope(r); {
 	case r.Err() != nil:
 	case e.to != o.id:
+		if kind == frameChunk {
+			raise(&n.carried)
+		}
 		return o.relay(n, kind, e, r.Rest())
 	case e.from == o.id:
 		r.Fail()
 	case kind == frameChunk:
-		return o.handleChunk(e.from, r)
+		c, data := readChunk(r)
+		if r.Done() == nil && e.from == n.id && e.hops == 0 {
+			n.nextChunk = c
+			o.handleChunk(n, e.from, &n.nextChunk, data)
+		} else if r.Done() == nil {
+			o.handleChunk(n, e.from, &c, data)
+		}
 	case kind == frameAck:
 		if a := readAck(r); r.Err() == nil {
-			o.receiveAck(e.from, a)
+			if from := o.source(n, e.from); from != nil {
+				from.receiveAck(a)
+			}
 		}
 	default:
 		o.rpc.ReceiveDatagram(e.from, bytes.Clone(r.Rest()))
@@ -144,11 +156,23 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 	return r.Err()
 }
 
-func (o *Overlay) handleChunk(from peer.ID, r *wire.Reader) error {
-	if c, data := readChunk(r); r.Done() == nil {
-		o.receiveChunk(from, c, data)
+// handleChunk takes a chunk, and makes c the one that follows it.
+func (o *Overlay) handleChunk(n *neighbour, from peer.ID, c *flow.Chunk, data []byte) {
+	raise(&n.carried)
+	if r := o.source(n, from); r != nil { // if a node is admitted again, its probes bring the chunk back
+		r.receiveChunk(c, data)
 	}
-	return r.Err()
+	c.Offset, c.Prompt = c.Offset+uint64(len(data)), false
+}
+
+// source returns the flows with the sender of a frame, or nil if that has gone.
+func (o *Overlay) source(n *neighbour, from peer.ID) *remote {
+	if r := n.own.Load(); r != nil && from == n.id {
+		return r
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.remote(from)
 }
 
 func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -20,7 +21,7 @@ func (o *Overlay) RPC() *rpc.Endpoint { return o.rpc }
 // paths. Those requests are all datagrams, so they work while the flows are full.
 func (o *Overlay) startRPC() {
 	o.rpc = rpc.New(o.id, rpc.Network{Send: o.sendCopy, SendDatagram: o.sendDatagram})
-	o.handlers[channelRPC] = o.rpc.Receive
+	o.handlers[channelRPC].Receive = o.rpc.Receive
 	callMe.Handle(o.rpc, o.callBack)
 	punch.Handle(o.rpc, o.punch)
 	reach.Handle(o.rpc, o.reach)
@@ -33,15 +34,9 @@ func (o *Overlay) startRPC() {
 }
 
 func (o *Overlay) sendCopy(to peer.ID, head, body []byte) bool {
-	body = buffer.Clone(body)
-	o.mu.Lock()
-	r := o.enqueue(to, channelRPC, head, body)
-	if r != nil {
-		o.schedule(r)
-	}
-	o.mu.Unlock()
-	o.Recycle(to, body)
-	return r != nil
+	kept := buffer.Share(buffer.Clone(body))
+	defer kept.Release()
+	return o.trySend(to, channelRPC, flow.InOrder(uint64(channelRPC)), head, buffer.Slice{Bytes: kept.Bytes, Owner: kept})
 }
 
 // sendDatagram sends data outside the flow, ahead of any queued messages. It is lost

@@ -44,7 +44,9 @@ func (o *Overlay) Stats() (s Stats) {
 		}
 	}
 	for id, r := range o.remotes {
-		f := FlowStats{To: id, SentBytes: int64(r.flow.Queued()), UnackedBytes: int64(r.flow.Queued() - r.flow.Acked())}
+		r.sending.Lock()
+		f := FlowStats{To: id, SentBytes: int64(r.out.Acked()) + int64(r.out.Unacked()), UnackedBytes: int64(r.out.Unacked())}
+		r.sending.Unlock()
 		if r.via != nil {
 			f.Via = r.via.id
 		}

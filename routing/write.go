@@ -1,119 +1,214 @@
 package routing
 
 import (
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/internal/spin"
+	"github.com/phx-grid/phx/routing/link"
 )
 
-// batchBytes is how much data a writer takes at a time, and so how much an
-// acknowledgement may find ahead of it.
-const batchBytes = 3*chunkFrameBytes + chunkFrameBytes/2
+const (
+	// batchBytes is how much is gathered for one write, and so how much a small message
+	// may find ahead of it. Over TCP the kernel's share of the work falls as it grows.
+	// Shared memory takes each chunk by itself.
+	batchBytes = 2 * 64 << 10
 
-// directBatchBytes is the same for a direct link. There a batch is one system call, and
-// over TCP the kernel's share of the work falls as that grows.
-const directBatchBytes = 7*chunkFrameBytes + chunkFrameBytes/2
+	// A lone message is best written by the goroutine that sends it, and the messages of
+	// a burst together. So a sender makes burstWrites system calls while no goroutine waits
+	// for a message. Then it leaves anything under burstBytes to the link's writer.
+	burstWrites = 16
+	burstBytes  = 32 << 10
+)
 
-// writer is the writing side of a link.
+// writer is the writing side of a link. Its goroutine writes whatever is due. On a direct
+// link, senders and readers write the flow to the neighbour itself when they can.
 type writer struct {
 	*neighbour
 	credit int
-	missed bool // whether anybody has found turn taken; it belongs to Overlay.mu
 
-	spinning  sync.Mutex // held by a sender that spins for room
-	spinner   spin.Spinner
+	missed  atomic.Bool // whether anybody has found turn taken
+	stalled atomic.Bool // whether the goroutine waits for room
+	// burst counts the writes since the node's count of waits was burstWaits.
+	burst, burstWaits atomic.Uint64
+
+	pumps     atomic.Int32
+	spinner   spin.Spinner // the first pump's
 	streaming spin.Busy
 
 	// turn is held from gathering a batch until it is written, and guards the rest.
-	turn  sync.Mutex
-	batch batch
-	parts [][]byte     // scratch
-	drawn []*flow.Flow // for each of the node's own chunks in batch
-	taken []transit    // the relayed chunks in batch
-	class int          // the hop class to serve next
+	turn      sync.Mutex
+	closed    bool
+	batch     batch
+	nextChunk flow.Chunk     // what a bare chunk would be
+	parts     []buffer.Slice // scratch
+	taken     []transit      // the relayed chunks in batch
+	class     int            // the hop class to serve next
 }
 
-// awaitTurn returns once the batch that is being written to a direct link has been.
-func (w *writer) awaitTurn() {
+// close returns once nobody writes to the link, or ever will.
+func (w *writer) close() {
 	w.turn.Lock()
 	defer w.turn.Unlock()
+	w.closed = true
 }
 
-// leftover is what remains to be done after a batch.
-type leftover int
-
-const (
-	nothingLeft leftover = iota
-	moreToWrite
-	noRoom
-	turnTaken // by somebody who will look again before giving it up
-)
+// inBurst counts a small message, and reports whether it is to be left to the goroutine.
+func (w *writer) inBurst(o *Overlay) bool {
+	if w.conn.Kind == link.SHM {
+		return false
+	}
+	if waits := o.poller.waits.Load(); waits != w.burstWaits.Load() {
+		w.burstWaits.Store(waits)
+		w.burst.Store(0)
+	}
+	return w.burst.Add(1) > burstWrites
+}
 
 // write sends whatever is due on a link until it ends.
 func (o *Overlay) write(n *neighbour) error {
-	for {
-		o.mu.Lock()
-		left := o.writeBatch(n)
-		o.mu.Unlock()
-		switch left {
-		case moreToWrite:
-		case noRoom:
+	w := &n.writer
+	for n.life.Err() == nil {
+		w.turn.Lock()
+		switch more, full := o.writeBatch(w, true, true); {
+		case full:
+			w.stalled.Store(true)
 			if n.conn.Direct.AwaitRoom() != nil {
 				<-n.life.Done() // the reader has the reason, and may have frames left
-				return ErrClosed
 			}
-		case nothingLeft, turnTaken:
+			w.stalled.Store(false)
+		case !more:
 			select {
 			case <-n.wake:
 			case <-n.life.Done():
-				return ErrClosed
 			}
 		}
 	}
+	return ErrClosed
 }
 
-// writeBatch writes what is due, up to a batch. The caller holds mu, which it lets go
-// of meanwhile. It never waits on a direct link. Another link is flushed only when
+// writeOrWake writes a batch of the neighbour's own flow to a direct link, and leaves any more to the goroutine.
+func (o *Overlay) writeOrWake(w *writer) {
+	if o.tryWrite(w, false) {
+		w.wake.raise()
+	}
+}
+
+// tryWrite is for other goroutines than the link's, and never waits. It reports whether it has left any work.
+func (o *Overlay) tryWrite(w *writer, bulk bool) (left bool) {
+	if w.stalled.Load() {
+		return false
+	}
+	if !w.turn.TryLock() {
+		if w.missed.Store(true); !w.turn.TryLock() {
+			return false // whoever has the turn will see that
+		}
+	}
+	more, full := o.writeBatch(w, bulk, false)
+	return more || full
+}
+
+// writeBatch writes up to a batch, and gives up the turn, which the caller has taken. With
+// all, it takes more than the neighbour's own flow.
+//
+// It never waits on a direct link. Another link is flushed only when
 // the work has run out, so that small messages share records and system calls.
-func (o *Overlay) writeBatch(n *neighbour) leftover {
-	w, direct := &n.writer, n.conn.Direct
-	if n.down {
-		return nothingLeft
+func (o *Overlay) writeBatch(w *writer, bulk, all bool) (more, full bool) {
+	if w.closed {
+		w.turn.Unlock()
+		return false, false
 	}
-	if w.missed = !w.turn.TryLock(); w.missed {
-		return turnTaken
+	if w.missed.Load() {
+		w.missed.Store(false)
 	}
-	defer w.turn.Unlock()
-	room, more := batchBytes, true
-	if direct != nil {
-		room = direct.Room(directBatchBytes)
+	conn, limit := w.conn, batchBytes
+	if conn.Kind == link.SHM {
+		limit = 1
 	}
-	if room > 0 {
-		o.gatherUrgent(w)
-		more = o.gatherData(w, room) || direct == nil && w.batch.bytes > 0
+	if more = conn.Direct != nil && conn.Direct.Full(); !more {
+		if all {
+			more = o.gatherShared(w, limit)
+		}
+		more = o.gatherOwn(w, w.batch.bytes+limit, bulk) || more || conn.Direct == nil && w.batch.bytes > 0
 	}
+	err := w.batch.drain(conn.Stream)
+	if err == nil && (conn.Direct != nil || !more) {
+		err = conn.Flush()
+	}
+	if len(w.taken) > 0 {
+		o.releaseRelayed(w)
+	}
+	full = err == nil && conn.Direct != nil && conn.Direct.Full()
+	if w.turn.Unlock(); err != nil {
+		o.fail(w.neighbour, err)
+	}
+	return more || w.missed.Load(), full
+}
 
-	o.mu.Unlock()
-	err := w.batch.drain(n.conn.Stream)
-	if err == nil && (direct != nil || !more) {
-		err = n.conn.Flush()
+// gatherOwn takes chunks of the flow to the neighbour until the batch has limit bytes, and
+// reports whether there are more.
+func (o *Overlay) gatherOwn(w *writer, limit int, bulk bool) (more bool) {
+	r := w.own.Load()
+	if r == nil {
+		return false
 	}
-	full := direct != nil && direct.Room(chunkFrameBytes) < chunkFrameBytes
+	r.sending.Lock()
+	defer r.sending.Unlock()
+	if r.via != w.neighbour {
+		return false
+	}
+	b := &w.batch
+	if r.ackDue {
+		w.takeAck(r)
+	}
+	for r.out.Ready(bulk) {
+		if b.bytes >= limit {
+			return true
+		}
+		var chunk flow.Chunk
+		if chunk, w.parts = r.out.Next(w.parts[:0], bulk); chunk == w.nextChunk {
+			b.begin(frameBareChunk)
+			b.end(w.parts...)
+		} else {
+			b.chunk(envelope{from: o.id, to: r.id}, chunk, w.parts)
+		}
+		for i, part := range w.parts {
+			chunk.Offset, w.parts[i] = chunk.Offset+uint64(len(part.Bytes)), buffer.Slice{}
+		}
+		w.nextChunk, w.nextChunk.Prompt = chunk, false
+		raise(&w.carried)
+	}
+	return false
+}
+
+func (w *writer) takeAck(r *remote) {
+	w.batch.ack(envelope{from: r.overlay.id, to: r.id}, r.ack)
+	r.ackDue = false
+}
+
+// gatherShared takes the frames that are kept under Overlay.mu: first the urgent ones, and
+// then chunks for other nodes than the neighbour, by turns this node's and others'. It
+// reports whether it has stopped at the limit.
+func (o *Overlay) gatherShared(w *writer, limit int) (more bool) {
 	o.mu.Lock()
-
-	o.releaseWritten(w)
-	switch {
-	case err != nil:
-		o.logViolation(n.id, "closing its link", err)
-		o.disconnect(n, err)
-	case full:
-		return noRoom
-	case more || w.missed:
-		return moreToWrite
+	defer o.mu.Unlock()
+	if w.down {
+		return false
 	}
-	return nothingLeft
+	o.gatherUrgent(w)
+	for limit += w.batch.bytes; len(w.ready) > 0 || len(w.relayed) > 0; {
+		if w.batch.bytes >= limit {
+			return true
+		}
+		if own, relayed := o.takeRouted(w), w.takeRelayed(); !own && !relayed {
+			break
+		}
+	}
+	return false
 }
 
 // gatherUrgent takes what overtakes data.
@@ -144,12 +239,11 @@ func (o *Overlay) gatherUrgent(w *writer) {
 		b.transit(w.urgent.pop())
 	}
 	for _, r := range w.ready {
-		if !r.flow.AckDue() && w.conn.Direct != nil {
-			continue // there it would double the cost of a small message
+		r.sending.Lock()
+		if r.ackDue {
+			w.takeAck(r)
 		}
-		if a, ok := r.flow.NextAck(); ok {
-			b.ack(envelope{from: o.id, to: r.id}, a)
-		}
+		r.sending.Unlock()
 	}
 
 	if w.pongDue {
@@ -163,57 +257,29 @@ func (o *Overlay) gatherUrgent(w *writer) {
 	}
 }
 
-// gatherData takes chunks, by turns from the node's own flows and from others'. It
-// reports whether it has stopped for lack of room.
-func (o *Overlay) gatherData(w *writer, room int) (more bool) {
-	for len(w.ready) > 0 || len(w.relayed) > 0 {
-		if w.batch.bytes+chunkFrameBytes > room {
-			return true
+// takeRouted takes a chunk from the first flow that has one, which goes to the back, unless the
+// neighbour has no room to relay it.
+func (o *Overlay) takeRouted(w *writer) (took bool) {
+	for len(w.ready) > 0 && !took && w.debts.allows(0, w.credit) {
+		r := w.ready[0]
+		w.ready = slices.Delete(w.ready, 0, 1)
+		r.sending.Lock()
+		if took = r.out.Ready(true); took {
+			e := envelope{from: o.id, to: r.id}
+			chunk, parts := r.out.Next(nil, true)
+			w.batch.chunk(e, chunk, parts)
+			w.charge(e)
+			o.use(w.neighbour)
 		}
-		if own, relayed := o.takeOwn(w), w.takeRelayed(); !own && !relayed {
-			break
+		if r.ackDue {
+			w.takeAck(r)
 		}
+		if r.scheduled = r.out.Ready(true); r.scheduled {
+			w.ready = append(w.ready, r)
+		}
+		r.sending.Unlock()
 	}
-	return false
-}
-
-// takeOwn takes a chunk from the first flow that may send, which goes to the back.
-func (o *Overlay) takeOwn(w *writer) bool {
-	for range len(w.ready) {
-		r, last := w.ready[0], len(w.ready)-1
-		took := r.flow.Ready() && o.takeChunk(w, r)
-		if last > 0 {
-			copy(w.ready, w.ready[1:])
-			w.ready[last] = r
-		}
-		if r.scheduled = r.flow.Ready(); !r.scheduled {
-			w.ready[last], w.ready = nil, w.ready[:last]
-		}
-		if took {
-			return true
-		}
-	}
-	return false
-}
-
-// takeChunk reports false if the neighbour has no room to relay it.
-func (o *Overlay) takeChunk(w *writer, r *remote) bool {
-	bare := r.id == w.id
-	if !bare && !w.debts.allows(0, w.credit) {
-		return false
-	}
-	o.use(w.neighbour)
-	chunk, parts := r.flow.Next(w.parts[:0])
-	if bare {
-		w.batch.bareChunk(chunk, parts)
-	} else {
-		e := envelope{from: o.id, to: r.id}
-		w.batch.chunk(e, chunk, parts)
-		w.charge(e)
-	}
-	clear(parts)
-	w.parts, w.drawn = parts, append(w.drawn, r.flow)
-	return true
+	return took
 }
 
 func (w *writer) takeRelayed() bool {
@@ -241,15 +307,12 @@ func (w *writer) charge(e envelope) {
 	}
 }
 
-// releaseWritten gives back the memory of a batch's chunks.
-func (o *Overlay) releaseWritten(w *writer) {
-	for i, f := range w.drawn {
-		f.Written()
-		w.drawn[i] = nil
-	}
-	for i, t := range w.taken {
+// releaseRelayed gives back the memory of the relayed chunks that have been written.
+func (o *Overlay) releaseRelayed(w *writer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, t := range w.taken {
 		o.release(t)
-		w.taken[i] = transit{}
 	}
-	w.drawn, w.taken = w.drawn[:0], w.taken[:0]
+	w.taken = slices.Delete(w.taken, 0, len(w.taken))
 }

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -117,13 +118,16 @@ func (r *ring) add(ctx context.Context, cfg routing.Config) error {
 		return errors.Join(err, net.Close())
 	}
 	next := map[peer.ID]uint64{}
-	net.Handle(routing.ChannelJobs, func(from peer.ID, head, _ []byte) {
+	var handling sync.Mutex
+	net.Handle(routing.ChannelJobs, routing.Handler{Receive: func(from peer.ID, head, _ []byte) {
+		handling.Lock()
+		defer handling.Unlock()
 		if binary.LittleEndian.Uint64(head) != next[from] {
 			r.disordered.Store(true)
 		}
 		next[from]++
 		r.due.Add(-1)
-	})
+	}})
 	net.Start()
 	r.nodes = append(r.nodes, ringNode{net, members})
 	if len(r.nodes) == 1 {

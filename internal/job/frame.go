@@ -7,6 +7,8 @@ import (
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
@@ -81,16 +83,23 @@ func appendHead(w wire.Writer, job Key, k Kind, to, from uint64) wire.Writer {
 	return w
 }
 
-// SendFrame sends a frame from one of this node's ports.
+// SendFrame sends a frame from one of this node's ports. Such frames stay in order, and overtake the space's bulk.
 func (e *Env) SendFrame(from uint64, to ownership.Endpoint, k Kind, payload, body []byte) {
-	if e.head = appendHead(e.head[:0], e.key, k, to.Port, from); k == KindInvite {
-		e.head.Text(e.id)
+	head := appendHead(nil, e.key, k, to.Port, from)
+	if k == KindInvite {
+		head.Text(e.id)
 	}
-	e.head = append(e.head, payload...)
-	e.Send(to.Node, e.head, body)
+	conn := e.Dial(to.Node)
+	rec := flow.Record{Order: flow.Order{Sender: uint64(e.key), First: delivery.OrderOwner, Last: delivery.OrderOwner}}
+	e.encoder.Encode(&rec, 0, conn.Address, head, payload, buffer.Slice{Bytes: body})
+	conn.Send(&rec)
 }
 
-// SpaceSender returns the function through which the process at a port sends.
-func (e *Env) SpaceSender(port uint64) delivery.Sender {
-	return func(to ownership.Endpoint, head, body []byte) { e.SendFrame(port, to, KindSpace, head, body) }
+// SpaceDialer returns the function through which the process at a port sends.
+func (e *Env) SpaceDialer(port uint64) delivery.Dialer {
+	return func(to ownership.Endpoint) delivery.Conn {
+		conn := e.Dial(to.Node)
+		conn.Address, conn.Sender = appendHead(conn.Address, e.key, KindSpace, to.Port, port), uint64(e.key)
+		return conn
+	}
 }

@@ -6,17 +6,17 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/admin/inspect"
-	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
 // Host is the clock and the network of one driver or worker.
 type Host interface {
 	Now() time.Time
-	// Send sends a frame to a node, which may be this one. It must not block, call
-	// the state machine or keep head. Frames arrive once and in order, or else the
-	// state machines on both nodes are told through their Lost methods.
-	Send(to peer.ID, head, body []byte)
+	// Dial returns the way to a node, which may be this one. Its Send does not call the state
+	// machine. If frames are lost, the state machines on both nodes are told through their Lost methods.
+	Dial(to peer.ID) delivery.Conn
 	// WakeAt asks for a call of the state machine's Tick. It replaces any earlier request.
 	WakeAt(time.Time)
 }
@@ -28,8 +28,8 @@ type Env struct {
 	id  string // of the job
 	key Key
 
-	wakeAt time.Time   // zero if no Tick has been asked for
-	head   wire.Writer // reused for each frame
+	wakeAt  time.Time // zero if no Tick has been asked for
+	encoder flow.Encoder
 }
 
 // NewEnv returns the handle of a driver or a worker of the job with the given ID.

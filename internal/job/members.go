@@ -295,7 +295,7 @@ func (ms *Members) Refusals() error {
 // EndJob tells every node of the cluster that the job is over.
 func (ms *Members) EndJob() {
 	for _, id := range ms.present {
-		ms.Send(id, End(ms.key), nil)
+		ms.SendFrame(DriverPort, ownership.Endpoint{Node: id, Port: DriverPort + 1}, KindEnd, nil, nil)
 	}
 }
 

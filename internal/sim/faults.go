@@ -98,9 +98,9 @@ func (w *world) stallLink(*node) {
 func (w *world) resetFlows(n *node) {
 	n.do(func() {
 		for _, r := range n.remotes {
-			if r.flow != nil && w.oneIn(2) {
+			if r.out != nil && w.oneIn(2) {
 				w.note("%v resets its flow with %v", n, r.far)
-				r.reset(r.flow.Epoch() + 1)
+				r.reset(r.epoch + 1)
 			}
 		}
 	})

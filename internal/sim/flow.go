@@ -2,16 +2,23 @@ package sim
 
 import (
 	"bytes"
+	"errors"
 	"hash/crc32"
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/dsdv"
 	"github.com/phx-grid/phx/routing/flow"
 )
 
-const loopDelay = 20 * time.Microsecond // of a message from a node to itself
+const (
+	loopDelay = 20 * time.Microsecond // of a message from a node to itself
+	// bulkWindow is so small that long bodies often wait, and are overtaken.
+	bulkWindow = 4 << 10
+)
 
 const (
 	channelLoad   = iota
@@ -27,9 +34,12 @@ type remote struct {
 	// silentUntil is how long the failure detector is told that the link timed out.
 	silentUntil time.Duration
 
-	flow      *flow.Flow // nil before the first, and once it is dropped
-	assembler flow.Assembler
-	sent      uint64 // how far the flow's stream has ever been sent
+	// Both directions are nil before the first flow, and once it is dropped.
+	out    *flow.Sender
+	in     *flow.Receiver
+	epoch  uint64
+	ackDue bool   // by a tick
+	sent   uint64 // how far the flow's stream has ever been sent
 	// While dropped is set, all to and from far is discarded. The next flow has nextEpoch.
 	dropped   bool
 	nextEpoch uint64
@@ -44,36 +54,47 @@ func (n *node) remote(far *node) *remote {
 	return n.remotes[far.index]
 }
 
-// send queues a workload's message for a node, which may be this one. It copies head.
-func (n *node) send(to *node, head, body []byte) {
-	if r := n.remote(to); to == n {
-		head, body = bytes.Clone(head), bytes.Clone(body)
-		n.after(loopDelay, func() { n.world.load.receive(n, n, head, body) })
-	} else if r.gone {
-		r.hold(head, body)
-	} else {
-		r.send(channelLoad, head, body)
-	}
+// conn returns the way for a workload's frames to a node, which may be this one.
+func (n *node) conn(to *node) delivery.Conn {
+	return delivery.Conn{Address: []byte{channelLoad}, Send: func(rec *flow.Record) {
+		if r := n.remote(to); to == n {
+			head, body := rec.Open()
+			head, body = bytes.Clone(head[1:]), bytes.Clone(body)
+			n.after(loopDelay, func() { n.world.load.receive(n, n, head, body) })
+		} else if r.dropped {
+			r.hold(rec)
+		} else {
+			r.send(rec)
+		}
+	}}
 }
 
-func (r *remote) send(channel uint8, head, body []byte) {
+// send sends a frame that stays behind all others of a sender. It copies head.
+func (n *node) send(to *node, sender uint64, head, body []byte) {
+	conn, rec := n.conn(to), flow.Record{Order: flow.InOrder(sender)}
+	n.encoder.Encode(&rec, 0, conn.Address, head, nil, buffer.Slice{Bytes: body})
+	conn.Send(&rec)
+}
+
+func (r *remote) send(rec *flow.Record) {
 	if r.open() {
-		r.flow.Send(channel, head, body)
+		r.out.Send(rec)
 		r.activate()
 	}
 }
 
 // open reports whether there is a flow, and begins one unless the last was dropped.
 func (r *remote) open() bool {
-	if r.flow == nil && !r.dropped {
-		r.flow, r.assembler, r.sent = flow.New(r.nextEpoch), flow.Assembler{}, 0
+	if r.out == nil && !r.dropped {
+		r.out, r.in, r.epoch, r.sent = flow.NewSender(r.nextEpoch), flow.NewReceiver(r.nextEpoch), r.nextEpoch, 0
+		r.out.BulkWindow = bulkWindow
 		r.touch()
 	}
-	return r.flow != nil
+	return r.out != nil
 }
 
 func (r *remote) drop(nextEpoch uint64) {
-	r.flow, r.dropped, r.nextEpoch = nil, true, nextEpoch
+	r.out, r.in, r.dropped, r.nextEpoch = nil, nil, true, nextEpoch
 	r.touch()
 }
 
@@ -83,7 +104,14 @@ func (r *remote) reset(nextEpoch uint64) {
 	r.near.endings = append(r.near.endings, routing.Ending{Peer: r.far.id, Left: r.left})
 }
 
-func (r *remote) busy() bool { return r.flow != nil && !r.flow.Idle() }
+func (r *remote) busy() bool {
+	return r.out != nil && (r.out.Unacked() > 0 || r.in.Unreported() || r.in.AckDue())
+}
+
+func (r *remote) tick(now time.Duration) {
+	r.out.Tick(now)
+	r.ackDue = r.in.Unreported()
+}
 
 func (r *remote) activate() {
 	if !slices.Contains(r.near.active, r) {
@@ -102,25 +130,28 @@ func (r *remote) reroute() {
 	if r.via == nil && r.nextHop != nil {
 		r.via = n.remote(r.nextHop).link
 	}
-	if r.via != old && r.flow != nil {
-		r.flow.Rewind()
+	if r.via != old && r.out != nil {
+		r.out.Rewind()
 	}
 	r.touch()
 }
 
 func (r *remote) transmit() {
-	f := r.flow
-	if f == nil || r.via == nil || !f.Ready() && !f.AckDue() {
+	if r.out == nil || r.via == nil {
 		return
 	}
 	back := r.far.remote(r.near)
-	if ack, ok := f.NextAck(); ok {
+	if r.ackDue || r.in.AckDue() {
+		ack := r.in.Ack()
+		r.ackDue = false
 		r.near.forward(r.far, 0, 0, func() { back.receiveAck(ack) })
 	}
-	for f.Ready() {
-		chunk, parts := f.Next(nil)
-		data := bytes.Join(parts, nil)
-		f.Written()
+	for r.out.Ready(true) {
+		var data []byte
+		chunk, parts := r.out.Next(nil, true)
+		for _, part := range parts {
+			data = append(data, part.Bytes...)
+		}
 		if chunk.Offset < r.sent && len(data) > 0 && r.via != r.link {
 			r.near.world.reach("resend through a relay")
 		}
@@ -147,7 +178,7 @@ func (r *remote) receiveAck(ack flow.Ack) {
 	if ack.Gap != 0 {
 		r.near.world.reach("gap in a flow")
 	}
-	if r.flow != nil && r.flow.ReceiveAck(ack) != nil {
+	if r.out != nil && r.out.ReceiveAck(ack) != nil {
 		r.reset(ack.Epoch)
 	}
 }
@@ -156,24 +187,31 @@ func (r *remote) receiveChunk(chunk flow.Chunk, data []byte) {
 	if !r.open() {
 		return
 	}
-	w := r.near.world
-	fresh, err := r.flow.Receive(chunk, data)
-	if err != nil {
-		w.reach("flow reset by its far end")
+	switch err := r.in.Receive(&chunk, data, r); {
+	case errors.Is(err, flow.ErrCorrupt):
+		r.near.world.violate(onceInOrder, "from %v to %v: %v", r.far, r.near, err)
+	case err != nil:
+		r.near.world.reach("flow reset by its far end")
 		r.reset(chunk.Epoch)
-		return
 	}
-	err = r.assembler.Feed(fresh, func(channel uint8, head, body []byte) {
-		if w.trace != nil {
-			w.note("%v gets from %v: %.24x and %d bytes (%08x)", r.near, r.far, head, len(body), crc32.ChecksumIEEE(body))
-		}
-		if channel == channelLoad && !r.near.dead {
-			w.load.receive(r.near, r.far, head, body)
-		}
-	})
-	if err != nil {
-		w.violate(onceInOrder, "from %v to %v: %v", r.far, r.near, err)
-	}
-	r.flow.Handled(chunk)
 	r.activate()
+}
+
+// Place is part of [flow.Handler].
+func (r *remote) Place(head []byte, size int) []byte {
+	if s, ok := r.near.world.load.(*spaceLoad); ok && !r.near.dead {
+		return s.place(head[1:], size, r.in)
+	}
+	return nil
+}
+
+// Deliver is part of [flow.Handler].
+func (r *remote) Deliver(head, body []byte) {
+	w := r.near.world
+	if w.trace != nil {
+		w.note("%v gets from %v: %.24x and %d bytes (%08x)", r.near, r.far, head, len(body), crc32.ChecksumIEEE(body))
+	}
+	if head[0] == channelLoad && !r.near.dead {
+		w.load.receive(r.near, r.far, head[1:], body)
+	}
 }

@@ -183,7 +183,7 @@ func (j *jobLoad) receive(n, from *node, head, body []byte) {
 		j.watchReport(from, head)
 		j.driver.call(func() { j.driver.Receive(f) })
 	default:
-		n.send(from, job.End(f.Job), nil)
+		n.send(from, 0, job.End(f.Job), nil)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/cellexec"
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -22,10 +24,16 @@ type host struct {
 
 func (h *host) Now() time.Time { return time.Unix(1e9, 0).Add(h.load.now) }
 
-func (h *host) Send(to peer.ID, head, body []byte) {
+func (h *host) Dial(to peer.ID) delivery.Conn {
 	far := h.load.node(to)
-	h.load.delayCut(h.node.remote(far).via, head)
-	h.node.send(far, head, body)
+	conn := h.node.conn(far)
+	send := conn.Send
+	conn.Send = func(rec *flow.Record) {
+		head, _ := rec.Open()
+		h.load.delayCut(h.node.remote(far).via, head[1:])
+		send(rec)
+	}
+	return conn
 }
 
 func (h *host) WakeAt(t time.Time) {

@@ -1,12 +1,12 @@
 package sim
 
 import (
-	"bytes"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/space/departed"
+	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/flow"
 )
 
 // membership drives a node's failure detector as [discovery.Membership] does.
@@ -25,14 +25,11 @@ type member struct {
 	touched bool // it is in the next survey
 	listed  bool // its entry on the member list has been asked for
 	left    bool // it has said goodbye
-	// The detector's last report made it present or gone. Before the first it is neither.
-	present, gone bool
+	present bool // by the detector's last report
 	// held is the frames that wait for it to come back, and holds counts such waits.
-	held  []heldFrame
+	held  []flow.Record
 	holds int
 }
-
-type heldFrame struct{ head, body []byte }
 
 // joinThrough dials a seed until it answers, and learns the members that it knows.
 func (n *node) joinThrough(seed *node) {
@@ -95,7 +92,7 @@ func (n *node) review() {
 	for _, r := range n.changed {
 		r.touched = false
 		survey.Changed = append(survey.Changed, routing.Standing{
-			Peer: r.far.id, Routed: r.via != nil && !r.left, Flow: r.flow != nil, Silent: n.awake() < r.silentUntil,
+			Peer: r.far.id, Routed: r.via != nil && !r.left, Flow: r.out != nil, Silent: n.awake() < r.silentUntil,
 		})
 	}
 	n.changed, n.endings = nil, nil
@@ -118,10 +115,10 @@ func (n *node) review() {
 
 // lose gives up the flow with a node that has left or failed.
 func (r *remote) lose() {
-	if r.flow != nil {
-		r.drop(r.flow.Epoch() + 1)
+	if r.open() {
+		r.drop(r.epoch + 1)
 	}
-	r.present, r.gone = false, true
+	r.present = false
 	if w := r.near.world; w.load != nil {
 		if !w.harsh && w.permits(r.near, r.far) && w.permits(r.far, r.near) {
 			w.violate(crashesTold, "%v takes %v for failed, though they may dial each other and no fault has lasted", r.near, r.far)
@@ -133,13 +130,15 @@ func (r *remote) lose() {
 // admit opens the flow with a node that is new, or back.
 func (r *remote) admit() {
 	again := r.dropped
-	r.present, r.gone, r.dropped = true, false, false
+	r.present, r.dropped = true, false
 	// Without a workload there are no messages whose loss the node must hear of.
 	if r.open(); again && r.near.world.load != nil {
-		r.send(channelNotice, nil, nil)
+		var notice flow.Record
+		r.near.encoder.Encode(&notice, 0, []byte{channelNotice}, nil, nil, buffer.Slice{})
+		r.send(&notice)
 	}
 	for _, f := range r.held {
-		r.send(channelLoad, f.head, f.body)
+		r.send(&f)
 	}
 	r.held = nil
 	r.near.learn(r.far)
@@ -148,15 +147,16 @@ func (r *remote) admit() {
 	}
 }
 
-// hold keeps a frame in case its node comes back, as package departed does.
-func (r *remote) hold(head, body []byte) {
-	if r.held = append(r.held, heldFrame{bytes.Clone(head), body}); len(r.held) > 1 {
+// hold keeps a frame in case its node comes back, as the overlay does.
+func (r *remote) hold(rec *flow.Record) {
+	rec.Hold()
+	if r.held = append(r.held, *rec); len(r.held) > 1 {
 		return
 	}
 	r.holds++
 	this := r.holds
-	r.near.after(departed.Grace, func() {
-		if r.gone && r.holds == this {
+	r.near.after(routing.HoldTime, func() {
+		if r.dropped && r.holds == this {
 			r.held = nil
 			r.lose()
 		}

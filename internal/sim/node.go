@@ -11,6 +11,7 @@ import (
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/backbone"
 	"github.com/phx-grid/phx/routing/dsdv"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
@@ -23,6 +24,7 @@ type node struct {
 	side  int // of a partition
 	id    peer.ID
 
+	encoder flow.Encoder
 	table   *dsdv.Table
 	policy  *backbone.Policy
 	links   []*link
@@ -127,7 +129,7 @@ func (n *node) tick() {
 	}
 	n.active = slices.DeleteFunc(n.active, func(r *remote) bool { return !r.busy() })
 	for _, r := range n.active {
-		r.flow.Tick(n.awake())
+		r.tick(n.awake())
 	}
 	if n.departing && len(n.active) == 0 {
 		n.sayGoodbye()

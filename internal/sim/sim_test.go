@@ -27,7 +27,7 @@ const (
 // situations must each be reached by the default seeds, or they prove too little.
 var situations = []string{
 	"resend through a relay", "gap in a flow", "flow reset by its far end",
-	"sender blocked", "message on a track", "transfer", "state travelled on", "message waited for a holder", "message outlived its sender's leave",
+	"sender blocked", "message for a posted receive", "message received in place", "transfer", "state travelled on", "message waited for a holder", "message outlived its sender's leave",
 	"messages undelivered", "leader failed", "holders on two sides", "weaker side dissolved", mailHolderReplaced, "space that may lose nothing",
 
 	"cells moved", "copies handed on", "whole cut checked", "copy that did not fit", "disk failed", "job parked", "leave out of time",

@@ -9,6 +9,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing/flow"
 )
 
@@ -20,6 +21,14 @@ type app struct {
 	// lastIDs and lastTag are those of its latest message.
 	lastIDs interval.Set
 	lastTag int
+	posted  *postedReceive
+}
+
+// postedReceive is a receive that waits, while the app goes on with other calls.
+type postedReceive struct {
+	match     delivery.Match
+	buf       []byte
+	arrivesBy *flow.Receiver // of a message that was placed
 }
 
 func (p *process) act() {
@@ -78,11 +87,13 @@ func (s *spaceLoad) someIDs() (ids interval.Set) {
 	return ids
 }
 
-// payload starts with a number. Now and then it takes several chunks.
+// payload starts with a number. Now and then it is bulk, and may take several chunks.
 func (s *spaceLoad) payload(number int) []byte {
 	size := 8 + s.rng.IntN(200)
 	if s.oneIn(200) {
 		size = s.rng.IntN(2*flow.MaxChunk) + 8
+	} else if s.oneIn(15) {
+		size += flow.LongBody - 50
 	}
 	data := make([]byte, size)
 	binary.LittleEndian.PutUint32(data, uint32(number))
@@ -93,14 +104,14 @@ func (s *spaceLoad) payload(number int) []byte {
 func (p *process) send(ids interval.Set) {
 	s := p.load
 	tag := s.rng.IntN(spaceTags)
-	if p.lastIDs.Len() == 1 && s.oneIn(3) { // such a message may skip the checks
+	if p.lastIDs.Len() == 1 && s.oneIn(3) { // such messages share a run of the sender's log
 		ids, tag = p.lastIDs, p.lastTag
 	}
 	p.lastIDs, p.lastTag = ids, tag
 	if room, _ := p.HasRoom(p.Self(), ids, tag); !room {
 		s.reach("sender blocked")
-		if ids.Len() == 1 && p.SendOnTrack(p.Self(), ids[0].Lo, tag, nil) {
-			s.violate(bounded, "%v has no room for a message to %v, and sends it on the track of the last", p, ids)
+		if ids.Len() == 1 && p.trySend(ids[0].Lo, tag, nil) {
+			s.violate(bounded, "%v has no room for a message to %v, and sends it", p, ids)
 		}
 		return
 	}
@@ -109,32 +120,61 @@ func (p *process) send(ids interval.Set) {
 	p.checkAdmission(m)
 	if ids.Len() > 1 {
 		p.Send(p.Self(), ids, tag, nil, m.data)
-	} else {
-		p.sendOne(ids[0].Lo, tag, bytes.Clone(m.data))
+	} else if !p.trySend(ids[0].Lo, tag, m.data) {
+		s.violate(progress, "%v has room for a message to %v, and does not send it", p, ids)
 	}
 }
 
-// sendOne spoils data as soon as the process is said to be done with it.
-func (p *process) sendOne(to uint64, tag int, data []byte) {
-	p.OnSpent(func(_ ownership.Endpoint, spent []byte) { clear(spent) })
-	if p.SendOnTrack(p.Self(), to, tag, data) {
-		p.load.reach("message on a track")
-	} else {
-		p.SendOne(p.Self(), to, tag, data)
-	}
-	if len(data) <= delivery.ShortBytes {
-		clear(data)
-	}
+// trySend spoils data as soon as the process may be done with it.
+func (p *process) trySend(to uint64, tag int, data []byte) bool {
+	kept := buffer.Share(buffer.Clone(data))
+	sent, _ := p.TrySend(p.Self(), to, tag, nil, buffer.Slice{Bytes: kept.Bytes, Owner: kept})
+	kept.Release()
+	clear(buffer.Get(len(data)))
+	return sent
 }
 
+// recv may post a receive that finds nothing, after it has given up the last.
 func (p *process) recv(match delivery.Match) bool {
-	held := p.Held()
+	held, s := p.Held(), p.load
 	var d delivery.Delivery
-	ok := p.RecvTo(&d, &match, make([]byte, p.load.rng.IntN(2*delivery.ShortBytes)))
-	if ok {
+	buf := make([]byte, s.rng.IntN(256))
+	if p.RecvTo(&d, &match, buf) {
 		p.checkDelivery(d, match, held)
+		return true
 	}
-	return ok
+	if s.oneIn(2) {
+		p.unpost()
+	}
+	if p.posted == nil && s.oneIn(2) {
+		if buf = make([]byte, pick(s.world, len(buf), 2*flow.LongBody, 2*flow.LongBody, flow.MaxChunk+flow.LongBody)); p.Post(&match, buf) {
+			p.posted = &postedReceive{match: match, buf: buf}
+		}
+	}
+	return false
+}
+
+// collectPosted follows every step, so that the checks see a message as soon as it is read.
+func (p *process) collectPosted() {
+	if p.posted != nil && p.Filled() {
+		p.unpost()
+	}
+}
+
+func (p *process) unpost() {
+	r := p.posted
+	if r == nil {
+		return
+	}
+	if p.posted = nil; p.Placing() {
+		r.arrivesBy.Reclaim()
+	}
+	var d delivery.Delivery
+	if p.Unpost(&d) {
+		p.load.reach("message for a posted receive")
+		p.checkDelivery(d, r.match, p.held.Union(p.Held()))
+	}
+	clear(r.buf)
 }
 
 func (p *process) assume(ids interval.Set) (*delivery.Call, func()) {

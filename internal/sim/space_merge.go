@@ -14,7 +14,7 @@ func (sd side) Strength() splitbrain.Strength {
 }
 
 func (sd side) Send(to ownership.Endpoint, m splitbrain.Message) {
-	sd.post(frameMerge, to, nil, rpc.Marshal(m))
+	sd.post(frameMerge, to, rpc.Marshal(m))
 }
 
 func (sd side) Dissolve() {

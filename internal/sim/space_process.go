@@ -10,6 +10,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/space/splitbrain"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
@@ -57,10 +58,10 @@ func (s *spaceLoad) open(p *process) {
 	s.forked = s.forked || p.contact == nil && len(s.apps()) > 0
 	s.procs, s.running = append(s.procs, p), append(s.running, p)
 	if p.contact != nil {
-		p.post(frameJoin, p.contact.at, nil, nil)
+		p.post(frameJoin, p.contact.at, nil)
 		return
 	}
-	p.Process, p.founder = delivery.Found(p.member(), s.limits, p.sendFrame, p.kept), p
+	p.Process, p.founder = delivery.Found(p.member(), s.limits, p.dial, p.kept), p
 	p.step()
 }
 
@@ -87,11 +88,12 @@ func (p *process) recruit() {
 	p.node.after(time.Second, func() { p.call(func() { p.recruiting = false }) })
 }
 
-func (p *process) post(kind byte, to ownership.Endpoint, head, body []byte) {
-	w := wire.Writer{kind}
-	w.Uint(to.Port)
-	w.Uint(p.at.Port)
-	p.node.send(p.load.node(to.Node), append(w, head...), body)
+func (p *process) address(kind byte, to ownership.Endpoint) wire.Writer {
+	return wire.Writer{kind}.With(to.Port).With(p.at.Port)
+}
+
+func (p *process) post(kind byte, to ownership.Endpoint, body []byte) {
+	p.node.send(p.load.node(to.Node), p.at.Port, p.address(kind, to), body)
 }
 
 func (s *spaceLoad) lost(n, other *node) {
@@ -103,8 +105,22 @@ func (s *spaceLoad) lost(n, other *node) {
 	}
 }
 
-func (p *process) sendFrame(to ownership.Endpoint, head, body []byte) {
-	p.post(frameProcess, to, head, body)
+func (p *process) dial(to ownership.Endpoint) delivery.Conn {
+	conn := p.node.conn(p.load.node(to.Node))
+	conn.Address, conn.Sender = append(conn.Address, p.address(frameProcess, to)...), p.at.Port
+	return conn
+}
+
+// place has a long message arrive in the buffer of a posted receive.
+func (s *spaceLoad) place(head []byte, size int, in *flow.Receiver) (buf []byte) {
+	r := wire.NewReader(head)
+	if kind, p, from := r.Byte(), s.procs[r.Uint()], s.procs[r.Uint()]; kind == frameProcess && p.posted != nil {
+		if buf = p.Place(from.at, r.Rest(), size); buf != nil {
+			p.posted.arrivesBy = in
+			s.reach("message received in place")
+		}
+	}
+	return buf
 }
 
 func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
@@ -117,7 +133,7 @@ func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 		s.receiveMerge(n, port, from, msg)
 	case p.ended:
 		if kind != frameAbsent {
-			p.post(frameAbsent, from.at, nil, nil)
+			p.post(frameAbsent, from.at, nil)
 		}
 	case kind == frameProcess:
 		if p.Process == nil {
@@ -159,7 +175,7 @@ func (p *process) call(call func()) {
 
 func (p *process) welcome(snapshot []byte) {
 	var err error
-	if p.Process, err = delivery.Join(snapshot, p.load.limits, p.sendFrame, p.kept); err != nil {
+	if p.Process, err = delivery.Join(snapshot, p.load.limits, p.dial, p.kept); err != nil {
 		p.load.violate(onceInOrder, "%v cannot read its welcome: %v", p, err)
 	}
 	p.callers = filter(p.callers, func(q *process) bool { return q.contact == p })
@@ -188,10 +204,11 @@ func (p *process) step() {
 		p.recruit()
 	}
 	p.lead()
+	p.collectPosted()
 	news := p.News()
 	for _, a := range news.Admitted {
 		p.callers = without(p.callers, p.load.procs[a.Joiner.Port])
-		p.post(frameWelcome, a.Joiner, nil, a.Snapshot)
+		p.post(frameWelcome, a.Joiner, a.Snapshot)
 	}
 	for _, e := range news.Events {
 		p.checkEvent(e)
@@ -223,7 +240,7 @@ func (p *process) discard() {
 	if p.Process != nil {
 		members := p.Table().Members()
 		for _, m := range members[:min(3, len(members))] { // a few witnesses are enough
-			p.post(frameAbsent, m.Endpoint, nil, nil)
+			p.post(frameAbsent, m.Endpoint, nil)
 		}
 		p.Abort()
 	}
@@ -232,7 +249,7 @@ func (p *process) discard() {
 
 func (p *process) close() {
 	for _, q := range p.callers {
-		p.post(frameAbsent, q.at, nil, nil)
+		p.post(frameAbsent, q.at, nil)
 	}
 	if p.merger != nil {
 		p.merger.Close()

@@ -8,12 +8,13 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
 // kind is the first byte of a frame between two processes. The ports of the receiver
 // and the sender follow. These frames do not use package rpc, because they carry the
-// apps' messages, and must wait for a node that is about to return: see package departed.
+// apps' messages, and must wait for a node that is about to return: see [routing.HoldTime].
 type kind byte
 
 const (
@@ -30,18 +31,27 @@ func appendHead(w wire.Writer, k kind, to, from uint64) wire.Writer {
 	return w
 }
 
-// sendKind sends a frame that has no fields of its own.
+// orderKey keeps the frames of one process apart from all others in a [flow.Order].
+func orderKey(port uint64) uint64 { return port<<8 | uint64(routing.ChannelSpace) }
+
+// sendKind sends a frame of the process at fromPort, behind all its earlier ones.
 func (m *Manager) sendKind(k kind, to ownership.Endpoint, fromPort uint64, body []byte) {
-	m.gone.Send(to.Node, appendHead(nil, k, to.Port, fromPort), body)
+	m.net.SendInOrder(to.Node, routing.ChannelSpace, flow.InOrder(orderKey(fromPort)), appendHead(nil, k, to.Port, fromPort), body)
 }
 
-// sendFrame is the process's [delivery.Sender].
-func (p *process) sendFrame(to ownership.Endpoint, head, body []byte) {
-	p.scratch = append(appendHead(p.scratch[:0], kindDelivery, to.Port, p.port), head...)
-	if !p.posting {
-		p.manager.gone.Send(to.Node, p.scratch, body)
-	} else if p.posting = false; !p.manager.gone.Hold(to.Node, p.scratch, body) {
-		p.errand = p.manager.net.Post(to.Node, routing.ChannelSpace, p.scratch, body)
+// dial is the process's [delivery.Dialer].
+func (p *process) dial(to ownership.Endpoint) delivery.Conn {
+	outlet := p.manager.net.Outlet(to.Node)
+	return delivery.Conn{
+		Address: appendHead(wire.Writer{byte(routing.ChannelSpace)}, kindDelivery, to.Port, p.port),
+		Sender:  orderKey(p.port),
+		Send: func(rec *flow.Record) {
+			if pump := outlet.Queue(rec); p.pumping {
+				p.pump, p.pumping = pump, false
+			} else {
+				pump.Leave()
+			}
+		},
 	}
 }
 
@@ -60,6 +70,23 @@ func (m *Manager) receive(node peer.ID, head, body []byte) {
 	if err != nil {
 		m.log.Warn("bad frame for a space", "node", node.Short(), "error", err)
 	}
+}
+
+// place has a long message arrive in the buffer of the receive that waits for it, if one does.
+func (m *Manager) place(node peer.ID, head []byte, size int, reclaim func()) (buf []byte) {
+	r := wire.NewReader(head)
+	k, port := kind(r.Byte()), r.Uint()
+	from := ownership.Endpoint{Node: node, Port: r.Uint()}
+	if p := m.at(port); p != nil && k == kindDelivery {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.proc != nil {
+			if buf = p.proc.Place(from, r.Rest(), size); buf != nil {
+				p.reclaim = reclaim
+			}
+		}
+	}
+	return buf
 }
 
 func (p *process) receive(k kind, sender *ownership.Endpoint, r *wire.Reader, body []byte) error {
@@ -87,7 +114,7 @@ func (p *process) receive(k kind, sender *ownership.Endpoint, r *wire.Reader, bo
 		if p.proc != nil {
 			return wire.ErrMalformed
 		}
-		proc, err := delivery.Join(body, delivery.DefaultLimits, p.sendFrame, p.held)
+		proc, err := delivery.Join(body, delivery.DefaultLimits, p.dial, p.held)
 		if err != nil {
 			p.end()
 			return err

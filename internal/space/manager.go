@@ -25,7 +25,6 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/space/delivery"
-	"github.com/phx-grid/phx/internal/space/departed"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
@@ -45,7 +44,6 @@ type Manager struct {
 	members     *discovery.Membership
 	log         *slog.Logger
 	unsubscribe func()
-	gone        *departed.Nodes
 	pauses      pauseDetector
 	recent      atomic.Pointer[process] // the last process that was looked up by its port
 
@@ -72,8 +70,7 @@ func NewManager(net *routing.Overlay, members *discovery.Membership, log *slog.L
 	m := &Manager{net: net, members: members, log: log, ports: map[uint64]*process{}}
 	m.life, m.end = context.WithCancel(context.Background())
 	m.searches, m.referrals = map[string]*search{}, map[string]referral{}
-	m.gone = departed.New(func(to peer.ID, head, body []byte) { net.Send(to, routing.ChannelSpace, head, body) }, m.lose)
-	net.Handle(routing.ChannelSpace, m.receive)
+	net.Handle(routing.ChannelSpace, routing.Handler{Receive: m.receive, Place: m.place, Dropped: m.lose})
 	findSpace.Handle(net.RPC(), m.answerQuery)
 	holdMail.Handle(net.RPC(), m.startMailHolder)
 	mergeSides.Handle(net.RPC(), m.receiveMerge)
@@ -148,10 +145,8 @@ func (m *Manager) processes() []*process {
 func (m *Manager) memberChanged(member discovery.Member) {
 	switch member.State {
 	case discovery.Left, discovery.Failed:
-		m.gone.Add(member.ID)
 		m.lose(member.ID)
 	case discovery.Alive, discovery.Leaving:
-		m.gone.Remove(member.ID)
 		for _, p := range m.processes() { // the node may be in another side of the space
 			p.asLeader(func(s *side) { s.merger.Announce(ownership.Endpoint{Node: member.ID}) })
 		}
@@ -180,5 +175,4 @@ func (m *Manager) Close() {
 		p.do(p.abort)
 	}
 	m.tasks.Wait()
-	m.gone.Close()
 }

@@ -143,7 +143,7 @@ func foundApart(m *Manager) {
 	s := must(m.newProcess("x", false, nil))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc = delivery.Found(ownership.Member{Endpoint: s.endpoint()}, delivery.DefaultLimits, s.sendFrame)
+	s.proc = delivery.Found(ownership.Member{Endpoint: s.endpoint()}, delivery.DefaultLimits, s.dial)
 	s.self = s.proc.Self()
 }
 

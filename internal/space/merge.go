@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/space/delivery"
-	"github.com/phx-grid/phx/internal/space/departed"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/space/splitbrain"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -111,7 +111,7 @@ func (m *Manager) receiveReferral(_ peer.ID, r referral) {
 	defer m.mu.Unlock()
 	now := time.Now()
 	maps.DeleteFunc(m.referrals, func(_ string, old referral) bool { return now.After(old.until) })
-	if r.until = now.Add(departed.Grace); m.contactPort(r.Space) != 0 {
+	if r.until = now.Add(routing.HoldTime); m.contactPort(r.Space) != 0 {
 		m.referrals[r.Space] = r
 	}
 }
@@ -121,9 +121,9 @@ func (m *Manager) receiveReferral(_ peer.ID, r referral) {
 func (m *Manager) followReferral(s *search, held *delivery.HeldMail) {
 	r := m.referrals[s.Space]
 	if time.Now().Before(r.until) {
-		ctx, cancel := context.WithTimeout(m.life, departed.Grace)
+		ctx, cancel := context.WithTimeout(m.life, routing.HoldTime)
 		defer cancel()
-		_ = m.changed.Until(ctx, &m.mu, func() bool { return !m.gone.Has(r.Node) || m.net.HasLeft(r.Node) || m.stopped(held) })
+		_ = m.changed.Until(ctx, &m.mu, func() bool { return !m.net.HasGone(r.Node) || m.net.HasLeft(r.Node) || m.stopped(held) })
 		m.ask(s, r.Node) // unless it has not returned
 	}
 }

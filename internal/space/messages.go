@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/flow"
 )
 
 // Send sends a copy of data to one ID.
@@ -20,23 +22,45 @@ func (s *Space) Send(ctx context.Context, from, to uint64, tag int, data []byte)
 	if err := checkContents(tag, data); err != nil {
 		return err
 	}
-	if len(data) > delivery.ShortBytes {
-		data = buffer.Clone(data)
+	kept := buffer.Slice{Bytes: data}
+	long := len(data) >= flow.LongBody
+	if long {
+		kept.Owner = buffer.Share(buffer.Clone(data))
+		kept.Bytes = kept.Owner.Bytes
 	}
 	s.mu.Lock()
-	defer s.unlock()
-	if s.posting = true; ctx.Err() == nil && !s.closed && s.proc.SendOnTrack(from, to, tag, data) {
-		return nil
+	sent, err := s.trySend(ctx, from, to, tag, &kept)
+	if !sent && err == nil {
+		call := appCall{op: opSend, match: &delivery.Match{From: one(from), To: one(to), Tags: []int{tag}}}
+		for !sent && err == nil {
+			s.wait(ctx, &s.room, &call)
+			sent, err = s.trySend(ctx, from, to, tag, &kept)
+		}
 	}
-	s.posting = false
-	if err := s.awaitRoom(ctx, from, interval.Set{{Lo: to, Hi: to + 1}}, tag); err != nil {
+	if !long {
+		s.mu.Unlock()
 		return err
 	}
-	s.posting = true
-	s.proc.SendOne(from, to, tag, data)
-	s.step()
-	return nil
+	pump := s.pump
+	s.pump = routing.Pump{}
+	s.mu.Unlock()
+	pump.Run()
+	kept.Owner.Release()
+	return err
 }
+
+func (s *Space) trySend(ctx context.Context, from, to uint64, tag int, data *buffer.Slice) (sent bool, err error) {
+	if err := s.usable(ctx); err != nil {
+		return false, err
+	}
+	s.pumping = data.Owner != nil
+	sent, err = s.proc.TrySend(from, to, tag, nil, *data)
+	s.pumping = false
+	s.step()
+	return sent, err
+}
+
+func one(id uint64) interval.Set { return interval.Set{{Lo: id, Hi: id + 1}} }
 
 // Multicast sends one copy of data to each of ids. Unlike Send, it leaves the
 // writing to the links' goroutines, which work in parallel.
@@ -50,25 +74,21 @@ func (s *Space) Multicast(ctx context.Context, from uint64, ids interval.Set, ta
 	data = bytes.Clone(data)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.awaitRoom(ctx, from, ids, tag); err != nil {
-		return err
-	}
-	s.proc.Send(from, ids, tag, nil, data)
-	s.step()
-	return nil
-}
-
-func (s *Space) awaitRoom(ctx context.Context, from uint64, ids interval.Set, tag int) error {
-	call := appCall{op: opSend, match: &delivery.Match{From: interval.Set{{Lo: from, Hi: from + 1}}, To: ids, Tags: []int{tag}}}
+	call := appCall{op: opSend, match: &delivery.Match{From: one(from), To: ids, Tags: []int{tag}}}
 	for {
 		if err := s.usable(ctx); err != nil {
 			return err
 		}
-		if room, err := s.proc.HasRoom(from, ids, tag); room || err != nil {
+		if room, err := s.proc.HasRoom(from, ids, tag); err != nil {
 			return err
+		} else if room {
+			break
 		}
 		s.wait(ctx, &s.room, &call)
 	}
+	s.proc.Send(from, ids, tag, nil, data)
+	s.step()
+	return nil
 }
 
 // Recv waits for a message that matches, and puts it into d. Its data goes to the
@@ -87,7 +107,7 @@ func (s *Space) Recv(ctx context.Context, d *delivery.Delivery, match *delivery.
 
 func (s *Space) awaitMessage(ctx context.Context, d *delivery.Delivery, match *delivery.Match, buf []byte) error {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.mu.Unlock()
 	call := appCall{op: opRecv, match: match}
 	for {
 		if err := s.usable(ctx); err != nil {
@@ -96,7 +116,34 @@ func (s *Space) awaitMessage(ctx context.Context, d *delivery.Delivery, match *d
 		if s.take(d, match, buf) {
 			return nil
 		}
-		s.wait(ctx, &s.mail, &call)
+		posted := s.proc.Post(match, buf)
+		if s.wait(ctx, &s.mail, &call); !posted {
+			continue
+		}
+		if s.proc.Placing() {
+			s.finishPlacing(ctx, &call)
+		}
+		if s.proc.Unpost(d) {
+			return nil
+		}
+	}
+}
+
+// placingPatience is how long a receive sticks to a long message that has begun to
+// arrive in its buffer, once anything else has happened.
+const placingPatience = 100 * time.Millisecond
+
+// finishPlacing returns once nothing more is written to the buffer of the posted receive.
+func (s *Space) finishPlacing(ctx context.Context, call *appCall) {
+	ctx, cancel := context.WithTimeout(ctx, placingPatience)
+	defer cancel()
+	for s.proc.Placing() && s.usable(ctx) == nil {
+		s.wait(ctx, &s.mail, call)
+	}
+	if reclaim := s.reclaim; s.proc.Placing() {
+		s.mu.Unlock()
+		defer s.mu.Lock()
+		reclaim()
 	}
 }
 
@@ -104,28 +151,19 @@ func (s *Space) awaitMessage(ctx context.Context, d *delivery.Delivery, match *d
 func (s *Space) TryRecv(d *delivery.Delivery, match *delivery.Match) (bool, error) {
 	s.mu.Lock()
 	ok, err := !s.closed && s.take(d, match, nil), s.err()
-	if s.unlock(); ok {
+	if s.mu.Unlock(); ok {
 		return true, nil
 	}
-	s.manager.net.Pause()
+	s.manager.net.Yield()
 	return false, err
 }
 
 func (s *Space) take(d *delivery.Delivery, match *delivery.Match, buf []byte) bool {
-	s.posting = true // for receipts
 	ok := s.proc.RecvTo(d, match, buf)
-	if s.posting = false; ok {
+	if ok {
 		s.step()
 	}
 	return ok
-}
-
-// unlock ends a call, and writes the frame that it has posted, if any.
-func (s *Space) unlock() {
-	errand := s.errand
-	s.posting, s.errand = false, routing.Errand{}
-	s.mu.Unlock()
-	s.manager.net.Run(errand)
 }
 
 // wait releases mu until sig is raised or ctx ends, and polls the links meanwhile.
@@ -133,7 +171,7 @@ func (s *Space) wait(ctx context.Context, sig *cond.Var, call *appCall) {
 	seen := sig.Count()
 	s.mu.Unlock()
 	defer s.mu.Lock()
-	s.manager.net.Attend(func() bool { return sig.Count() != seen || ctx.Err() != nil }, func() {
+	s.manager.net.Wait(func() bool { return sig.Count() != seen || ctx.Err() != nil }, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if sig.Count() == seen {

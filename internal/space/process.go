@@ -10,7 +10,6 @@ import (
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
-	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing"
 )
 
@@ -48,11 +47,10 @@ type process struct {
 	side       *side       // nil unless it is the leader
 	quarantine *time.Timer // nil unless it is in quarantine; see pause.go
 	receipts   *time.Timer
-	scratch    wire.Writer
-	// posting is set while an app's call is to write the next frame to the link itself.
-	// errand is that write, which the call makes once it has released mu.
-	posting bool
-	errand  routing.Errand
+	// pumping is set while an app's call is to write the next frame's bulk itself. pump is that work.
+	pumping bool
+	pump    routing.Pump
+	reclaim func() // takes back the buffer of the posted receive; see [routing.Handler]
 }
 
 func (p *process) endpoint() ownership.Endpoint {
@@ -80,14 +78,14 @@ func (p *process) enter(contact ownership.Endpoint) bool {
 	me := ownership.Member{Endpoint: p.endpoint(), Name: p.manager.members.Self().Name, MailHolder: p.mailHolder}
 	switch p.contact = contact; {
 	case contact.Port == 0:
-		p.start(delivery.Found(me, delivery.DefaultLimits, p.sendFrame, p.held))
-	case p.ended || p.manager.gone.Has(contact.Node):
+		p.start(delivery.Found(me, delivery.DefaultLimits, p.dial, p.held))
+	case p.ended || p.manager.net.HasGone(contact.Node):
 		p.end()
 	default:
 		w := appendHead(nil, kindJoin, contact.Port, p.port)
 		w.Text(me.Name)
 		w.Bool(me.MailHolder)
-		p.manager.gone.Send(contact.Node, w, nil)
+		p.manager.net.Send(contact.Node, routing.ChannelSpace, w, nil)
 		p.calls.Await(&p.mu, func() bool { return p.proc != nil || p.ended })
 	}
 	return p.proc != nil
@@ -96,7 +94,6 @@ func (p *process) enter(contact ownership.Endpoint) bool {
 func (p *process) start(proc *delivery.Process) {
 	p.proc, p.self, p.held = proc, proc.Self(), nil
 	p.awaiting = map[*cond.Var]bool{}
-	proc.OnSpent(func(at ownership.Endpoint, data []byte) { p.manager.net.Recycle(at.Node, data) })
 	if p.ended { // it was aborted meanwhile
 		proc.Abort()
 		return

@@ -139,7 +139,7 @@ func (m *Manager) find(name string, mailHolder bool, held *delivery.HeldMail) (*
 // ask sends the query to those of nodes that have not had it.
 func (m *Manager) ask(s *search, nodes ...peer.ID) {
 	for _, node := range nodes {
-		if s.asked[node] || s.entering || m.gone.Has(node) {
+		if s.asked[node] || s.entering || m.net.HasGone(node) {
 			continue
 		}
 		s.asked[node] = true
@@ -193,7 +193,7 @@ func (m *Manager) contactPort(name string) (port uint64) {
 // recentSearchers returns the nodes that have lately searched for name, and are not gone.
 func (m *Manager) recentSearchers(name string) (nodes []peer.ID) {
 	for _, q := range slices.Backward(m.queries) {
-		if q.space == name && !m.gone.Has(q.node) && len(nodes) < maxIntroductions {
+		if q.space == name && !m.net.HasGone(q.node) && len(nodes) < maxIntroductions {
 			nodes = append(nodes, q.node)
 		}
 	}

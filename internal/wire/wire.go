@@ -32,12 +32,10 @@ func (w *Writer) Bool(v bool) {
 }
 
 // Uint appends a varint.
-func (w *Writer) Uint(v uint64) {
-	for ; v >= 0x80; v >>= 7 {
-		*w = append(*w, byte(v)|0x80) // in place, this stores only the length
-	}
-	*w = append(*w, byte(v))
-}
+func (w *Writer) Uint(v uint64) { *w = w.With(v) }
+
+// With is Uint in the manner of append, which keeps a local Writer in registers.
+func (w Writer) With(v uint64) Writer { return binary.AppendUvarint(w, v) }
 
 // Int appends a signed varint.
 func (w *Writer) Int(v int64) { *w = binary.AppendVarint(*w, v) }

@@ -2,10 +2,13 @@ package flow
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unsafe"
@@ -14,7 +17,7 @@ import (
 )
 
 type message struct {
-	channel    uint8
+	order      Order
 	head, body []byte
 }
 
@@ -25,63 +28,74 @@ type piece struct {
 
 // pair is one direction of a flow, and the path between its ends.
 type pair struct {
-	t                *testing.T
-	sender, receiver *Flow
-	assembler        Assembler
-	chunks           []piece
-	acks             []Ack
-	expected         []message
-	carried          int
-	now              time.Duration
+	t        *testing.T
+	encoder  Encoder
+	sender   *Sender
+	receiver *Receiver
+	chunks   []piece
+	acks     []Ack
+	expected []message
+	lent     []byte // what Place offers, if it is large enough
+	carried  int
+	now      time.Duration
 }
 
-func newPair(t *testing.T) *pair { return &pair{t: t, sender: New(0), receiver: New(0)} }
+func newPair(t *testing.T) *pair { return &pair{t: t, sender: NewSender(0), receiver: NewReceiver(0)} }
 
+var serial atomic.Uint64
+
+// send begins the head with a number, so that no two messages are alike.
 func (p *pair) send(m message) {
+	m.head = append(binary.AppendUvarint(nil, serial.Add(1)), m.head...)
 	p.expected = append(p.expected, m)
-	head := slices.Clone(m.head)
-	body := buffer.Clone(m.body)
-	p.sender.Send(m.channel, head, body)
+	head, body := slices.Clone(m.head), buffer.Share(buffer.Clone(m.body))
+	rec := Record{Order: m.order}
+	p.encoder.Encode(&rec, 0, nil, head, nil, buffer.Slice{Bytes: body.Bytes, Owner: body})
+	p.sender.Send(&rec)
 	clear(head)
-	p.sender.Recycle(body)
-	clear(buffer.Get(len(body))) // this is body, if the flow has let go of it too soon
+	body.Release()
+	clear(buffer.Get(len(m.body))) // this is body, if the flow has let go of it too soon
 }
 
 func (p *pair) emit() {
-	if p.sender.Ready() {
-		c, parts := p.sender.Next(nil)
-		p.chunks = append(p.chunks, piece{c, slices.Concat(parts...)})
-		p.sender.Written()
-		p.carried += len(p.chunks[len(p.chunks)-1].data)
+	if p.sender.Ready(true) {
+		c, parts := p.sender.Next(nil, true)
+		var data []byte
+		for _, part := range parts {
+			data = append(data, part.Bytes...)
+		}
+		p.chunks, p.carried = append(p.chunks, piece{c, data}), p.carried+len(data)
 	}
 	if p.receiver.AckDue() {
-		a, _ := p.receiver.NextAck()
-		p.acks = append(p.acks, a)
+		p.acks = append(p.acks, p.receiver.Ack())
 	}
 }
 
 func (p *pair) receive(c piece) {
-	fresh, err := p.receiver.Receive(c.Chunk, c.data)
-	if err == nil {
-		err = p.assembler.Feed(fresh, p.check)
-	}
-	if err != nil {
+	if err := p.receiver.Receive(&c.Chunk, c.data, p); err != nil {
 		p.t.Fatal(err)
 	}
-	p.receiver.Handled(c.Chunk)
 }
 
-func (p *pair) check(channel uint8, head, body []byte) {
-	if len(p.expected) == 0 {
-		p.t.Fatal("a message arrived that was not sent")
+func (p *pair) Place(_ []byte, size int) []byte {
+	if size > len(p.lent) {
+		return nil
 	}
-	want := p.expected[0]
-	p.expected = p.expected[1:]
-	if channel != want.channel || !bytes.Equal(head, want.head) || !bytes.Equal(body, want.body) {
-		p.t.Fatalf("got a message of %d+%d bytes in place of one of %d+%d", len(head), len(body), len(want.head), len(want.body))
+	return p.lent[:size]
+}
+
+func (p *pair) Deliver(head, body []byte) {
+	i := slices.IndexFunc(p.expected, func(m message) bool { return bytes.Equal(m.head, head) })
+	if i < 0 || !bytes.Equal(body, p.expected[i].body) {
+		p.t.Fatalf("a message of %d+%d bytes arrived that was not sent", len(head), len(body))
 	}
-	if cap(body) != len(body) || uintptr(unsafe.Pointer(unsafe.SliceData(body)))%8 != 0 {
-		p.t.Fatalf("a body of %d bytes is not exactly sized and aligned", len(body))
+	for _, earlier := range p.expected[:i] {
+		if earlier.order.overlaps(p.expected[i].order) {
+			p.t.Fatalf("a message of order %v has overtaken one of %v", p.expected[i].order, earlier.order)
+		}
+	}
+	if p.expected = slices.Delete(p.expected, i, i+1); uintptr(unsafe.Pointer(unsafe.SliceData(body)))%8 != 0 {
+		p.t.Fatalf("a body of %d bytes is not aligned", len(body))
 	}
 }
 
@@ -93,17 +107,18 @@ func (p *pair) acknowledge(a Ack) {
 
 func (p *pair) tick() {
 	p.now += 100 * time.Millisecond
-	p.sender.Tick(p.now)
-	p.receiver.Tick(p.now)
+	if p.sender.Tick(p.now); p.receiver.Unreported() {
+		p.acks = append(p.acks, p.receiver.Ack())
+	}
 }
 
 // finish makes the path perfect, and demands that everything arrives.
 func (p *pair) finish() {
 	p.t.Helper()
-	for deadline := p.now + 3*time.Second; p.sender.Acked() < p.sender.Queued(); {
+	for deadline, handled := p.now+3*time.Second, p.sender.Flush(); !handled(); {
 		if p.emit(); len(p.chunks)+len(p.acks) == 0 {
 			if p.tick(); p.now > deadline {
-				p.t.Fatalf("the flow is stuck at %d of %d", p.sender.Acked(), p.sender.Queued())
+				p.t.Fatalf("the flow is stuck with %d bytes", p.sender.Unacked())
 			}
 		}
 		for _, c := range p.chunks {
@@ -114,8 +129,8 @@ func (p *pair) finish() {
 		}
 		p.chunks, p.acks = nil, nil
 	}
-	if len(p.expected) > 0 || len(p.sender.queue.pieces) > 0 {
-		p.t.Fatalf("all is acknowledged, but %d messages are missing and %d pieces kept", len(p.expected), len(p.sender.queue.pieces))
+	if kept := len(p.sender.stream.Pieces()); len(p.expected) > 0 || kept > 0 || p.sender.Unacked() > 0 {
+		p.t.Fatalf("all is acknowledged, but %d messages are missing and %d pieces kept", len(p.expected), kept)
 	}
 }
 
@@ -147,10 +162,15 @@ func TestMessagesSurviveLossRepeatsAndReordering(t *testing.T) {
 				size := rng.IntN(1 << rng.IntN(19))
 				return noise[rng.IntN(len(noise)-size):][:size]
 			}
+			p.sender.BulkWindow, p.lent = 1<<(12+seed%13), make([]byte, 2*MaxChunk)
 			for range 1500 {
 				switch roll := rng.IntN(100); {
 				case roll < 10:
-					p.send(message{uint8(roll), some(), some()})
+					first := rng.Uint64N(1 + seed*4)
+					p.send(message{Order{rng.Uint64N(2), first, first + rng.Uint64N(2)}, some(), some()})
+				case roll < 12:
+					p.receiver.Reclaim()
+					clear(p.lent)
 				case roll < 40:
 					p.emit()
 				case roll < 75:
@@ -170,141 +190,142 @@ func TestMessagesSurviveLossRepeatsAndReordering(t *testing.T) {
 
 func TestASlowPeerGetsAWindowAndNoCopy(t *testing.T) {
 	p := newPair(t)
-	p.send(message{body: make([]byte, window+MaxChunk)})
+	p.send(message{body: make([]byte, MaxWindow+MaxChunk)})
 	for range 100 {
-		for p.sender.Ready() {
+		for p.sender.Ready(true) {
 			p.emit()
 		}
 		p.tick()
 	}
-	if p.carried != window {
-		t.Errorf("%d bytes went out unacknowledged, want %d", p.carried, window)
+	if p.carried != MaxWindow {
+		t.Errorf("%d bytes went out unacknowledged, want %d", p.carried, MaxWindow)
 	}
-	p.finish()
-	if uint64(p.carried) != p.sender.Queued() {
-		t.Errorf("%d bytes were carried for %d", p.carried, p.sender.Queued())
+	if p.finish(); uint64(p.carried) != p.sender.Acked() {
+		t.Errorf("%d bytes were carried for %d", p.carried, p.sender.Acked())
 	}
 }
 
-func TestAChunkIsSafeUntilItIsWritten(t *testing.T) {
-	f, want := New(0), bytes.Repeat([]byte{7}, CopyBelow)
-	body := buffer.Clone(want)
-	f.Send(0, nil, body)
-	_, parts := f.Next(nil)
-	if err := f.ReceiveAck(Ack{Offset: f.Queued()}); err != nil {
-		t.Fatal(err)
+func TestAShortMessageOvertakesBulkOfAnotherOrder(t *testing.T) {
+	p, bulk := newPair(t), Order{First: 1, Last: 1}
+	p.send(message{order: bulk, body: make([]byte, 8*pieceBytes)})
+	p.emit()
+	p.send(message{order: bulk})
+	p.send(message{order: Order{First: 2, Last: 2}})
+	p.emit()
+	for _, c := range p.chunks {
+		p.receive(c)
 	}
-	f.Recycle(body)
-	if clear(buffer.Get(len(body))); !bytes.Equal(parts[1], want) {
-		t.Error("the body was used again while a link had it")
+	if len(p.expected) != 2 || p.expected[1].order != bulk {
+		t.Errorf("after two chunks, %d messages have yet to arrive", len(p.expected))
 	}
-	if f.Written(); len(f.queue.retired) > 0 {
-		t.Error("the body is still kept")
+	p.finish()
+}
+
+func TestShortMessagesDoNotStarveBulk(t *testing.T) {
+	p := newPair(t)
+	p.sender.BulkWindow = pieceBytes
+	p.send(message{body: make([]byte, 4*pieceBytes)})
+	for round := 0; len(p.expected[0].body) > 0; round++ {
+		for p.sender.Unsent()-p.sender.backlog.bytes < 3*MaxChunk {
+			p.send(message{order: Order{Sender: 1}, head: make([]byte, 1000)})
+		}
+		p.emit()
+		p.receive(p.chunks[len(p.chunks)-1])
+		if p.acknowledge(p.receiver.Ack()); round == 100 {
+			t.Fatal("the long message does not arrive")
+		}
 	}
 }
 
 func TestSmallMessagesShareAChunk(t *testing.T) {
 	p := newPair(t)
-	for i := range 1000 {
-		p.send(message{head: []byte{byte(i)}, body: make([]byte, 32)})
+	for range 1000 {
+		p.send(message{body: make([]byte, 32)})
 	}
-	if p.emit(); p.sender.Ready() {
+	if p.emit(); p.sender.Ready(true) {
 		t.Error("one chunk did not take them all")
 	}
 	p.finish()
 }
 
 func TestALaterEpochResetsAnEarlierOne(t *testing.T) {
-	old, fresh := New(0), New(1)
-	old.Send(0, []byte("stale"), nil)
-	c, parts := old.Next(nil)
-	if data, err := fresh.Receive(c, parts[0]); len(data) > 0 || err != nil {
-		t.Fatalf("Receive of an old chunk = %q, %v", data, err)
+	p := newPair(t)
+	p.receiver = NewReceiver(1)
+	p.send(message{})
+	p.emit()
+	if p.receive(p.chunks[0]); len(p.expected) != 1 || !p.receiver.AckDue() {
+		t.Fatal("an old chunk was delivered, or is not answered")
 	}
-	a, _ := fresh.NextAck()
-	if err := old.ReceiveAck(a); !errors.Is(err, errReset) {
+	if err := p.sender.ReceiveAck(p.receiver.Ack()); !errors.Is(err, errReset) {
 		t.Errorf("ReceiveAck = %v, want errReset", err)
 	}
 }
 
-func TestAnAnnouncedSizeIsNotTakenOnTrust(t *testing.T) {
-	var a Assembler
-	if err := a.Feed(appendPrefix(nil, 0, 0, MaxPart+1), nil); !errors.Is(err, ErrCorrupt) || a.body.bytes != nil {
-		t.Errorf("over the limit: %v, with %d bytes allocated", err, cap(a.body.bytes))
-	}
-	a = Assembler{}
-	if err := a.Feed(appendPrefix(nil, 0, MaxPart, MaxPart), nil); err != nil || cap(a.head.bytes)+cap(a.body.bytes) > 2*earnestBytes {
-		t.Errorf("at the limit: %v, with %d bytes allocated", err, cap(a.head.bytes)+cap(a.body.bytes))
-	}
+// transcript writes down what it is given.
+type transcript struct{ strings.Builder }
 
-	a = Assembler{}
-	want := bytes.Repeat([]byte("odd"), trustedBytes/3+1)
-	var got []byte
-	for chunk := range slices.Chunk(append(appendPrefix(nil, 0, 0, len(want)), want...), MaxChunk) {
-		if err := a.Feed(chunk, func(_ uint8, _, body []byte) { got = body }); err != nil {
-			t.Fatal(err)
+func (*transcript) Place([]byte, int) []byte    { return nil }
+func (t *transcript) Deliver(head, body []byte) { fmt.Fprintf(t, "%q %q;", head, body) }
+
+func TestAnAnnouncedSizeIsNotTakenOnTrust(t *testing.T) {
+	for _, tc := range []struct {
+		stream  []byte
+		corrupt bool
+	}{
+		{appendPrefix(nil, 1, MaxPart+1), true},
+		{append(appendPrefix(nil, 1, MaxPart), 0), false},
+		{appendPrefix(nil, MaxPart, 0), false},
+		{appendPrefix(nil, 0, 1), true},
+		{appendPrefix(append(appendPrefix(nil, 1, LongBody), 0), 0, LongBody+1), true},
+		{bytes.Repeat(append(appendPrefix(nil, 1, LongBody), 0), 2), true},
+	} {
+		r := NewReceiver(0)
+		if err := r.Receive(&Chunk{}, tc.stream, &transcript{}); errors.Is(err, ErrCorrupt) != tc.corrupt || cap(r.cut)+cap(r.body) > 2*earnestBytes {
+			t.Errorf("%x: %v, with %d bytes allocated", tc.stream, err, cap(r.cut)+cap(r.body))
 		}
 	}
-	if !bytes.Equal(got, want) {
-		t.Errorf("a large body arrived as %d other bytes", len(got))
-	}
+	p := newPair(t)
+	p.send(message{body: bytes.Repeat([]byte("odd"), trustedBytes/3+1)})
+	p.finish()
 }
 
 // FuzzMessagesComeBack sends a message through a flow, in chunks of any size.
 func FuzzMessagesComeBack(f *testing.F) {
-	f.Add(uint8(1), []byte("head"), []byte("body"), uint8(2))
-	f.Add(uint8(0), []byte{}, bytes.Repeat([]byte{1}, CopyBelow), uint8(255))
-	f.Fuzz(func(t *testing.T, channel uint8, head, body []byte, cut uint8) {
-		sender := New(0)
-		sender.Send(channel, head, body)
-		var a Assembler
-		arrived := 0
-		for sender.Ready() {
-			_, parts := sender.Next(nil)
-			for data := range slices.Chunk(slices.Concat(parts...), int(cut)+1) {
-				err := a.Feed(data, func(c uint8, h, b []byte) {
-					if arrived++; c != channel || !bytes.Equal(h, head) || !bytes.Equal(b, body) {
-						t.Errorf("got %d %q %q", c, h, b)
-					}
-				})
-				if err != nil {
-					t.Fatal(err)
-				}
+	f.Add([]byte("head"), []byte("body"), uint8(2))
+	f.Add([]byte{}, bytes.Repeat([]byte{1}, LongBody), uint8(255))
+	f.Fuzz(func(t *testing.T, head, body []byte, cut uint8) {
+		p := newPair(t)
+		for p.send(message{head: head, body: body}); p.sender.Ready(true); {
+			p.emit()
+		}
+		for _, c := range p.chunks {
+			for data := range slices.Chunk(c.data, int(cut)+1) {
+				p.receive(piece{c.Chunk, data})
+				c.Offset += uint64(len(data))
 			}
 		}
-		if arrived != 1 {
-			t.Errorf("%d messages arrived", arrived)
+		if len(p.expected) > 0 {
+			t.Error("it has not arrived")
 		}
 	})
 }
 
-// FuzzAssembler checks that the result does not depend on where a stream is cut.
-func FuzzAssembler(f *testing.F) {
-	f.Add([]byte("\x01\x02\x03hhbbb\x00\x00\x00\x02\x01\x00h"))
+// FuzzReceiver checks that the result does not depend on where a stream is cut.
+func FuzzReceiver(f *testing.F) {
+	f.Add([]byte("\x02\x03hhbbb\x01\x80\x10h\x01\x00h\x00\x02bb"))
 	f.Add(bytes.Repeat([]byte{0xff}, 20))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		run := func(size int) (log string) {
-			var a Assembler
+		run := func(size int) string {
+			r, log := NewReceiver(0), &transcript{}
 			for part := range slices.Chunk(stream, size) {
-				err := a.Feed(part, func(channel uint8, head, body []byte) { log += fmt.Sprintf("%d %q %q;", channel, head, body) })
-				if err != nil {
-					return log + err.Error()
+				if err := r.Receive(&Chunk{Offset: r.handled}, part, log); err != nil {
+					return log.String() + err.Error()
 				}
 			}
-			return log
+			return log.String()
 		}
 		if whole, bytewise := run(len(stream)+1), run(1); whole != bytewise {
 			t.Errorf("whole: %q, byte by byte: %q", whole, bytewise)
 		}
 	})
-}
-
-// A faulty peer can change shared memory after a prefix was found incomplete, and
-// before it is copied. The assembler is then left with more than a whole one.
-func TestAPrefixThatHasChangedIsCorrupt(t *testing.T) {
-	a := Assembler{prefix: []byte{0, 0, 0, 0x80}}
-	err := a.Feed([]byte{0}, func(uint8, []byte, []byte) { t.Error("a message was delivered") })
-	if !errors.Is(err, ErrCorrupt) {
-		t.Errorf("got %v", err)
-	}
 }

@@ -86,12 +86,7 @@ func setLowWater(fd uintptr, bytes int) {
 	_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) // where it fails, nothing is muted
 }
 
-func (d *directTCP) Room(want int) int {
-	if d.sock.backlogged() {
-		return 0
-	}
-	return want
-}
+func (d *directTCP) Full() bool { return d.sock.backlogged() }
 
 func (d *directTCP) AwaitRoom() (err error) {
 	closed := d.tcp.raw.Write(func(uintptr) bool {

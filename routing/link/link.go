@@ -108,7 +108,7 @@ type Conn struct {
 // passing. Read returns 0 and no error if nothing has come. Write takes all, and
 // Flush keeps what finds no room for the next Flush.
 //
-// Read and Mute are for one goroutine at a time, as are Write, Flush and Room. Close
+// Read and Mute are for one goroutine at a time, as are Write, Flush and Full. Close
 // is for when all other calls have returned.
 type Direct interface {
 	Stream
@@ -118,10 +118,9 @@ type Direct interface {
 	// Mute(true) spares the system the waking of Watch, while somebody keeps reading.
 	// After Mute(false), the caller must read until it finds nothing.
 	Mute(bool)
-	// Room returns how much can be written now, up to want. It is 0 while Flush has
-	// kept anything.
-	Room(want int) int
-	// AwaitRoom returns when it is worth calling Flush and Room again.
+	// Full reports whether Flush has kept anything.
+	Full() bool
+	// AwaitRoom returns when it is worth calling Flush again.
 	AwaitRoom() error
 	// Interrupt ends the link, and the calls that wait.
 	Interrupt()
@@ -129,7 +128,7 @@ type Direct interface {
 
 // Lender is a [Direct] that can be read without a copy.
 type Lender interface {
-	// Take returns the next n bytes, up to 256 KiB, or nil if they have not all come.
-	// They are valid until the next Take or Read, and a faulty peer can change them.
-	Take(n int) ([]byte, error)
+	// Next returns the next bytes, which are mostly those of one Flush, or none.
+	// They are valid until the next Next or Read, and a faulty peer can change them.
+	Next() ([]byte, error)
 }

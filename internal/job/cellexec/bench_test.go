@@ -9,6 +9,7 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -61,8 +62,12 @@ type benchHost struct {
 
 func (h benchHost) Now() time.Time { return h.now }
 func (benchHost) WakeAt(time.Time) {}
-func (h benchHost) Send(to peer.ID, head, body []byte) {
-	h.frames = append(h.frames, benchFrame{h.id, to, bytes.Clone(head), body})
+
+func (h benchHost) Dial(to peer.ID) delivery.Conn {
+	return delivery.Conn{Send: func(rec *flow.Record) {
+		head, body := rec.Open()
+		h.frames = append(h.frames, benchFrame{h.id, to, bytes.Clone(head), bytes.Clone(body)})
+	}}
 }
 
 func newBench(resume checkpoint.File) (b *bench, err error) {

@@ -121,7 +121,7 @@ func (d *Driver) newGeneration(cause, waiting string) {
 		d.gen.dropDiskWrite()
 	}
 	me := ownership.Member{Endpoint: ownership.Endpoint{Node: d.cfg.Node, Port: job.DriverPort}, Name: "the driver"}
-	space := delivery.Found(me, d.cfg.Limits, d.env.SpaceSender(job.DriverPort))
+	space := delivery.Found(me, d.cfg.Limits, d.env.SpaceDialer(job.DriverPort))
 	space.Assume(interval.Range(uint64(cell.Driver), uint64(cell.Driver)+1)) // granted at once, since the driver leads the space
 	d.gen = &generation{space: &job.Process{Process: space}, cause: cause, waiting: waiting, needsPlan: true, traffic: map[uint64]traffic{}}
 	for _, m := range d.members.All {

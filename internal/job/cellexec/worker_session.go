@@ -69,7 +69,7 @@ func (s *session) receive(f job.Frame) {
 		f.Payload = bytes.Clone(f.Payload)
 		s.backlog = append(s.backlog, f)
 	case f.Kind == job.KindWelcome && s.accepted && s.space == nil:
-		space, err := delivery.Join(f.Body, s.cfg.Limits, s.env.SpaceSender(s.port))
+		space, err := delivery.Join(f.Body, s.cfg.Limits, s.env.SpaceDialer(s.port))
 		if err != nil {
 			s.fail(fmt.Errorf("join the job's space: %w", err))
 			return

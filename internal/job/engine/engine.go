@@ -24,7 +24,7 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/job"
-	"github.com/phx-grid/phx/internal/space/departed"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -63,7 +63,6 @@ type Engine struct {
 	cfg         Config
 	cores       chan struct{} // holds a token for each running handler
 	memory      *job.Budget
-	gone        *departed.Nodes
 	unsubscribe func()
 	runners     sync.WaitGroup
 
@@ -87,8 +86,7 @@ func New(cfg Config) *Engine {
 		workers: map[job.Key]*worker{},
 		drivers: map[job.Key]*driver{},
 	}
-	e.gone = departed.New(func(to peer.ID, head, body []byte) { cfg.Net.Send(to, routing.ChannelJobs, head, body) }, e.lose)
-	cfg.Net.Handle(routing.ChannelJobs, e.receive)
+	cfg.Net.Handle(routing.ChannelJobs, routing.Handler{Receive: e.receive, Dropped: e.lose})
 	e.unsubscribe = cfg.Members.Subscribe(e.memberChanged)
 	return e
 }
@@ -191,16 +189,12 @@ func (e *Engine) Close() {
 		})
 	}
 	e.runners.Wait()
-	e.gone.Close()
 }
 
 func (e *Engine) memberChanged(m discovery.Member) {
-	if !gone(m) {
-		e.gone.Remove(m.ID)
-		return
+	if gone(m) {
+		e.lose(m.ID)
 	}
-	e.gone.Add(m.ID)
-	e.lose(m.ID)
 }
 
 func (e *Engine) lose(node peer.ID) {
@@ -219,7 +213,7 @@ func (e *Engine) receive(from peer.ID, head, body []byte) {
 		if d := e.driver(f.Job); d != nil && d.ctx.Err() == nil {
 			d.receive(f)
 		} else {
-			e.gone.Send(from, job.End(f.Job), nil)
+			e.cfg.Net.Send(from, routing.ChannelJobs, job.End(f.Job), nil)
 		}
 	default:
 		// If the worker has just been forgotten, an invitation makes a new one.
@@ -262,11 +256,17 @@ func (e *Engine) app(id, name string) (cell.App, bool) {
 
 // host is the [job.Host] of one state machine, whose lock guards it.
 type host struct {
-	*departed.Nodes
+	net   *routing.Overlay
 	timer *time.Timer
 }
 
-func (e *Engine) newHost(tick func()) host { return host{e.gone, time.AfterFunc(math.MaxInt64, tick)} }
+func (e *Engine) newHost(tick func()) host {
+	return host{e.cfg.Net, time.AfterFunc(math.MaxInt64, tick)}
+}
+
+func (h host) Dial(to peer.ID) delivery.Conn {
+	return delivery.Conn{Address: []byte{byte(routing.ChannelJobs)}, Send: h.net.Outlet(to).Send}
+}
 
 func (host) Now() time.Time { return time.Now() }
 

@@ -18,8 +18,9 @@ type claims struct {
 	owned interval.Set // by the log
 	// parting is what is on its way out. The app no longer holds it, but its
 	// mail stays until the log agrees, since a transfer may yet fail.
-	parting interval.Set
-	asked   map[uint64]*claimCall // by request number
+	parting  interval.Set
+	asked    map[uint64]*claimCall // by request number
+	lastUsed holding               // by a message that has come
 }
 
 type claimCall struct {
@@ -79,7 +80,6 @@ func (p *Process) part(ids interval.Set) error {
 		return errTooManyClaims
 	}
 	p.claims.parting = parting
-	p.outbox.track.holder = nil // it may be in the name of one of ids
 	return nil
 }
 

@@ -29,20 +29,15 @@ func keyFor(holder *correspondent, id uint64, tag int) accountKey {
 // HasRoom reports whether a message to ids under tag would be admitted now, or
 // why it never will be.
 func (p *Process) HasRoom(from uint64, ids interval.Set, tag int) (bool, error) {
-	if err := p.Err(); err != nil {
+	if err := p.checkSender(from); err != nil {
 		return false, err
 	}
-	if from != p.self && (!p.claims.owned.Contains(from) || p.claims.parting.Contains(from)) {
-		return false, fmt.Errorf("sender ID %d: %w", from, ErrNotHeld)
-	}
-	if !p.oneHolder(ids) {
-		if gone := p.log.Departed(ids); !gone.Empty() {
-			return false, fmt.Errorf("address %d: %w", gone[0].Lo, ErrGone)
-		}
+	if gone := p.log.Departed(ids); !gone.Empty() {
+		return false, fmt.Errorf("address %d: %w", gone[0].Lo, ErrGone)
 	}
 	for _, sp := range ids {
 		for id := sp.Lo; id < sp.Hi; id = p.outbox.held.Hi {
-			if p.outbox.exhausted(keyFor(p.holder(id), id, tag), p.limits.Credit) {
+			if a := p.outbox.accounts[keyFor(p.holder(id), id, tag)]; a != nil && a.bytes >= p.limits.Credit {
 				return false, nil
 			}
 		}
@@ -50,42 +45,47 @@ func (p *Process) HasRoom(from uint64, ids interval.Set, tag int) (bool, error) 
 	return p.outbox.bytes < p.limits.Total, nil
 }
 
-func (o *outbox) exhausted(key accountKey, credit int64) bool {
-	a := o.find(key)
-	return a != nil && a.bytes >= credit
-}
-
-// find returns nil for an account that nothing is charged to.
-func (o *outbox) find(key accountKey) *account {
-	if o.recent != nil && o.recent.key == key {
-		return o.recent
+func (p *Process) checkSender(from uint64) error {
+	if from != p.self && p.exit.phase < closing && (!p.claims.owned.Contains(from) || p.claims.parting.Contains(from)) {
+		return fmt.Errorf("sender ID %d: %w", from, ErrNotHeld)
 	}
-	return o.accounts[key]
+	return p.Err()
 }
 
+// maxClosed is how many accounts are kept to be used again.
+const maxClosed = 1024
+
+// openAccount returns a new account, which the caller must charge.
+func (o *outbox) openAccount(key accountKey) (a *account) {
+	if last := len(o.closed) - 1; last >= 0 {
+		a, o.closed = o.closed[last], o.closed[:last]
+	} else {
+		a = new(account)
+	}
+	a.key, o.accounts[key] = key, a
+	return a
+}
+
+// charge moves a parcel to an account.
 func (o *outbox) charge(pc *parcel, key accountKey) {
 	if pc.account != nil && pc.account.key == key {
 		return
 	}
-	o.refund(pc)
-	a := o.find(key)
-	if a == nil {
-		a = accounts.get()
-		a.key, o.accounts[key] = key, a
+	o.refund(pc.account, pc.cost())
+	if pc.account = o.accounts[key]; pc.account == nil {
+		pc.account = o.openAccount(key)
 	}
-	a.bytes += pc.cost()
-	pc.account, o.recent = a, a
+	pc.account.bytes += pc.cost()
 }
 
-func (o *outbox) refund(pc *parcel) {
-	a := pc.account
+// refund takes nil for a parcel that has not been charged.
+func (o *outbox) refund(a *account, bytes int64) {
 	if a == nil {
 		return
 	}
-	pc.account = nil
-	if a.bytes -= pc.cost(); a.bytes == 0 {
-		delete(o.accounts, a.key)
-		accounts.put(a)
-		o.recent = nil
+	if a.bytes -= bytes; a.bytes == 0 {
+		if delete(o.accounts, a.key); len(o.closed) < maxClosed {
+			o.closed = append(o.closed, a)
+		}
 	}
 }

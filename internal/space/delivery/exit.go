@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/wire/buffer"
 )
 
 // phase is how far a process has come on its way out.
@@ -82,11 +83,13 @@ func (p *Process) NeedsMailHolder() bool { return p.exit.phase == bequeathing &&
 // GiveUpMail gives up the messages that strand the process.
 func (p *Process) GiveUpMail() {
 	var lost losses
-	for pc := range p.outbox.parcels.all {
-		if pc.to == nil && !p.outbox.fenced.Overlaps(pc.ids) {
+	p.outbox.waiting = slices.DeleteFunc(p.outbox.waiting, func(pc *parcel) bool {
+		stranded := !p.outbox.fenced.Overlaps(pc.ids)
+		if stranded {
 			p.giveUp(pc, &lost)
 		}
-	}
+		return stranded
+	})
 	for _, st := range p.handoff.states {
 		lost.add(st.ids)
 	}
@@ -153,16 +156,16 @@ func (p *Process) mailHolderNeeded() bool {
 	if _, relieved := p.staying(false); relieved {
 		return false
 	}
-	return p.outbox.parcels.first != nil || len(p.handoff.states) > 0 ||
+	return p.outbox.bytes > 0 || len(p.handoff.states) > 0 ||
 		slices.ContainsFunc(p.log.Members(), func(m ownership.Member) bool { return m.Leaving })
 }
 
 func (p *Process) bequeath() (advanced bool) {
 	p.eachCorrespondent(func(c *correspondent) {
 		switch {
-		case c.unread.count == 0:
+		case !c.hasUnread():
 		case c.self == p.self: // for our own address, which nobody will read
-			for _, pc := range c.unread.list() {
+			for _, pc := range p.unreadAt(c) {
 				p.free(pc)
 			}
 		case c.owesBequest:
@@ -170,7 +173,7 @@ func (p *Process) bequeath() (advanced bool) {
 			p.post(c, p.frame(kindBequest), nil)
 		}
 	})
-	if !p.handOffStates() || p.outbox.parcels.first != nil {
+	if !p.handOffStates() || p.outbox.bytes > 0 {
 		return false
 	}
 	// Senders will take what has no receipt for unread, as soon as the log
@@ -227,22 +230,24 @@ func (p *Process) fullAsHeir() bool {
 func (p *Process) adopt(c *correspondent) {
 	p.postponeBequest(c)
 	me := p.correspondent(p.self)
-	for l := range p.inbox.letters.all {
+	for l := range p.inbox.all {
 		if l.sender != c {
 			continue
 		}
 		c.acknowledgeAll(l.message)
 		pc := p.keep(l.message)
-		pc.ids = slices.Clone(l.ids)
+		if pc.ids, pc.label = slices.Clone(l.ids), slices.Clone(l.label); l.inline {
+			pc.data = buffer.Clone(l.data)
+		}
 		p.outbox.charge(pc, keyFor(me, l.ids[0].Lo, l.tag))
 		p.entrust(pc, me)
 		l.no, l.sender = pc.no, me
 	}
 	for _, m := range c.deposits {
 		c.acknowledgeAll(m)
-		p.keep(m)
+		p.hold(m)
 	}
-	c.deposits, p.outbox.stale = nil, true
+	c.deposits = nil
 }
 
 func (r *receiving) acknowledgeAll(m message) {
@@ -260,7 +265,7 @@ func (p *Process) senderGone(c *correspondent) {
 		p.adopt(c)
 	default:
 		var lost losses
-		for l := range p.inbox.letters.all {
+		for l := range p.inbox.all {
 			if l.sender == c {
 				lost.add(l.ids)
 				p.inbox.strike(l, l.ids)

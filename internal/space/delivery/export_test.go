@@ -6,12 +6,13 @@ import "fmt"
 // messages for IDs that nobody holds, and must account for nothing else.
 func (p *Process) CheckAccounts() error {
 	o := &p.outbox
-	for pc := range o.parcels.all {
+	parcels := p.parcels()
+	for _, pc := range parcels {
 		if held := p.Table().ByHolder(pc.ids); len(held) > 0 {
 			return fmt.Errorf("still keeps a message for %v", held)
 		}
 	}
-	if o.parcels.first == nil && (o.bytes != 0 || o.waiting != 0 || len(o.accounts) != 0) {
+	if len(parcels) == 0 && (o.bytes != 0 || len(o.accounts) != 0) {
 		return fmt.Errorf("still accounts for %+v", *o)
 	}
 	if h := &p.handoff; len(h.states) == 0 && h.bytes != 0 || h.unopened.Overlaps(p.Held()) {

@@ -64,9 +64,9 @@ func TestOffersThatWereCalledOffDoNotPileUp(t *testing.T) {
 
 // A mail holder founds a space when the leaver that recruited it has gone meanwhile.
 func TestMailHolderWithNothingToKeepLeaves(t *testing.T) {
-	p := Found(ownership.Member{MailHolder: true}, DefaultLimits, func(ownership.Endpoint, []byte, []byte) {
+	p := Found(ownership.Member{MailHolder: true}, DefaultLimits, dialer(func(ownership.Endpoint, []byte, []byte) {
 		t.Error("a lone process sent a frame")
-	})
+	}))
 	if ended, err := p.Ended(); !ended || err != nil {
 		t.Fatalf("ended = %v, %v; want true, nil", ended, err)
 	}

@@ -13,13 +13,22 @@ import (
 // proves that it has caught up with our log, has had all our earlier frames,
 // and that we have all its receipts. The fields say what waits for that.
 type fence struct {
-	upTo     uint64       // the number of the last message before the fence
-	recalled interval.Set // IDs that it no longer holds
-	reopens  bool         // its window is full
-	transfer *Transfer    // it has taken these IDs
-	assume   *claimCall   // it has sent the states that it stores for these IDs
-	state    *state       // it knows that this state is no longer its own
-	check    bool         // the leader is checking its members
+	upTo     uint64     // the number of the last message before the fence
+	recalls  bool       // it no longer holds the IDs of fencing.recalling
+	reopens  bool       // its window is full
+	transfer *Transfer  // it has taken these IDs
+	assume   *claimCall // it has sent the states that it stores for these IDs
+	state    *state     // it knows that this state is no longer its own
+	check    bool       // the leader is checking its members
+}
+
+// fencing is the fences to one correspondent.
+type fencing struct {
+	fences  []fence
+	arrived uint64 // the number of the latest message that is known to be there
+	// recalling is the IDs that a fence is out for, and toRecall those for the next. So
+	// many moves at once share their fences, and the search for their messages.
+	recalling, toRecall interval.Set
 }
 
 func (p *Process) sendFence(c *correspondent, f fence) {
@@ -43,9 +52,16 @@ func (p *Process) answerFence(c *correspondent, stamp, term uint64) {
 
 // recall starts to bring back what a former holder has not read.
 func (p *Process) recall(former ownership.HolderIDs) {
-	if c := p.peers[former.Holder]; c != nil && c.unread.count > 0 {
-		p.outbox.fenced = p.outbox.fenced.Union(former.IDs)
-		p.sendFence(c, fence{recalled: former.IDs})
+	if c := p.peers[former.Holder]; c != nil && c.hasUnread() {
+		p.outbox.fenced, c.toRecall = p.outbox.fenced.Union(former.IDs), c.toRecall.Union(former.IDs)
+		p.sendRecall(c)
+	}
+}
+
+func (p *Process) sendRecall(c *correspondent) {
+	if c.recalling.Empty() && !c.toRecall.Empty() {
+		c.recalling, c.toRecall = c.toRecall, nil
+		p.sendFence(c, fence{recalls: true})
 	}
 }
 
@@ -61,20 +77,18 @@ func (p *Process) fenceAnswered(c *correspondent) {
 		c.used, c.window = 0, min(2*c.window, p.limits.Credit)
 		c.backlogged, o.stale = false, true
 	}
-	p.endFence(c, f, false)
-	if f.recalled.Empty() {
+	if p.endFence(c, f, false); !f.recalls {
 		return
 	}
-	for _, pc := range c.unread.list() { // each parcel keeps its place, so any order will do
-		switch {
-		case pc.deposit:
-		case f.recalled.Covers(pc.ids):
-			o.detach(pc, pc.ids)
-		case f.recalled.Overlaps(pc.ids):
-			o.split(pc, pc.ids.Intersect(f.recalled))
+	var back []*parcel
+	for _, pc := range p.unreadAt(c) {
+		if !pc.deposit && c.recalling.Overlaps(pc.ids) {
+			back = append(back, o.detach(pc, pc.ids.Intersect(c.recalling)))
 		}
 	}
-	p.refence()
+	c.recalling = nil
+	p.sendRecall(c)
+	p.takeBack(back)
 }
 
 // endFence resumes what has waited for a fence that c has answered, or never will.
@@ -96,14 +110,13 @@ func (p *Process) endFence(c *correspondent, f fence, failed bool) {
 	}
 }
 
-// refence works out anew which IDs wait for a fence.
-func (p *Process) refence() {
+// takeBack has parcels that were sent wait again, ahead of the later ones for their
+// IDs, and works out anew which IDs wait for a fence.
+func (p *Process) takeBack(parcels []*parcel) {
 	o := &p.outbox
-	o.fenced, o.stale = nil, true
+	o.waiting, o.fenced, o.stale = append(parcels, o.waiting...), nil, true
 	for _, c := range p.peers {
-		for _, f := range c.fences {
-			o.fenced = o.fenced.Union(f.recalled)
-		}
+		o.fenced = o.fenced.Union(c.recalling).Union(c.toRecall)
 	}
 }
 
@@ -112,11 +125,12 @@ func (p *Process) refence() {
 // failed may have read anything, and nothing may be received twice.
 func (p *Process) receiverGone(c *correspondent, failed bool) {
 	var lost losses
-	for _, pc := range c.unread.list() {
+	var back []*parcel
+	for _, pc := range p.unreadAt(c) {
 		if failed {
 			p.giveUp(pc, &lost)
 		} else {
-			p.outbox.detach(pc, pc.ids)
+			back = append(back, p.outbox.detach(pc, pc.ids))
 		}
 	}
 	p.report(lost)
@@ -127,66 +141,6 @@ func (p *Process) receiverGone(c *correspondent, failed bool) {
 	for _, f := range c.fences {
 		p.endFence(c, f, failed)
 	}
-	c.fences = nil
-	p.refence()
-}
-
-type flush struct {
-	Call
-	serial uint64
-}
-
-// Flush returns a call that ends once every message admitted so far is with
-// its holder, or has been read. Setting the call's Done withdraws it.
-func (p *Process) Flush() *Call {
-	f := &flush{serial: p.outbox.serial}
-	p.outbox.flushes = append(p.outbox.flushes, f)
-	p.outbox.flushStale = true
-	p.settle()
-	return &f.Call
-}
-
-// checkFlushes ends the flushes that are through, and reports whether it looked.
-func (p *Process) checkFlushes() bool {
-	o := &p.outbox
-	if !o.flushStale || len(o.flushes) == 0 {
-		return false
-	}
-	o.flushStale = false
-	newest := o.flushes[len(o.flushes)-1].serial
-	through := newest
-	for pc := range o.parcels.all {
-		c := pc.to
-		if pc.serial > newest {
-			break
-		}
-		if c != nil && c.has(pc) {
-			continue
-		}
-		through = min(through, pc.serial-1)
-		if c != nil && len(c.fences) == 0 {
-			p.sendFence(c, fence{})
-		}
-	}
-	o.flushes = slices.DeleteFunc(o.flushes, func(f *flush) bool {
-		if f.serial <= through {
-			p.finish(&f.Call, nil)
-		}
-		return f.Done
-	})
-	return true
-}
-
-// has reports whether a parcel is known to be with the correspondent. One that
-// is being recalled may have arrived too late, and been dropped.
-func (s *sending) has(pc *parcel) bool {
-	return pc.no <= s.arrived && !slices.ContainsFunc(s.fences, func(f fence) bool { return f.recalled.Overlaps(pc.ids) })
-}
-
-func (p *Process) failFlushes(lost *parcel) {
-	for _, f := range p.outbox.flushes {
-		if lost.serial <= f.serial {
-			p.finish(&f.Call, fmt.Errorf("%w: their receiver is gone", ErrUndelivered))
-		}
-	}
+	c.fencing = fencing{}
+	p.takeBack(back)
 }

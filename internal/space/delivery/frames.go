@@ -7,7 +7,23 @@ import (
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/flow"
 )
+
+// Dialer returns the way to an endpoint.
+type Dialer func(to ownership.Endpoint) Conn
+
+// Conn is the way from one process to another.
+type Conn struct {
+	// Address begins the head of each frame. [Process.Receive] at the other end gets the rest.
+	Address []byte
+	// Sender is that of each frame's [flow.Order].
+	Sender uint64
+	// Send puts a frame on its way, and must not block. It must deliver the frames once and
+	// in their [flow.Order], or else have the process told through [Process.Lost].
+	Send func(*flow.Record)
+}
 
 // kind is a frame's first byte. In all but a frame of the log, the sender's address
 // and its position in the log follow.
@@ -15,9 +31,9 @@ type kind byte
 
 const (
 	kindLog      kind = iota + 1 // a frame of the ownership log
-	kindMessage                  // sender ID, tag, destinations, label, number; the data follows if it is short, or is the body
+	kindMessage                  // see [message.appendTo]; the data follows if it is short, or is the body
 	kindDeposit                  // the same, for IDs that nobody holds, from a leaver to its heir
-	kindReceipts                 // messages that were read or adopted: first number, how many, span of IDs
+	kindReceipts                 // see [receipt]
 	kindFence                    // the term of the sender's log; asks for all receipts and then kindFenced
 	kindFenced                   // answers the oldest fence
 	kindBequest                  // asks the receiver to adopt all that it has from the sender
@@ -25,11 +41,70 @@ const (
 	kindState                    // sender, tag, the IDs of its transfer, those that this copy is for, and who may still have it; the data is the body
 )
 
+// A frame may overtake bulk, unless their orders overlap. A message's order is its IDs, and
+// the other frames have places above all IDs.
+const (
+	orderReceipts = 2*ownership.Base + iota
+	orderStates
+	orderLog
+	// OrderOwner is for frames that the process's owner sends beside it.
+	OrderOwner
+)
+
+func (k kind) order() flow.Order {
+	switch k {
+	case kindLog:
+		return flow.Order{First: orderLog, Last: orderLog}
+	case kindReceipts:
+		return flow.Order{First: orderReceipts, Last: orderReceipts}
+	case kindState, kindOffer:
+		return flow.Order{First: orderStates, Last: orderStates}
+	case kindFenced:
+		return flow.Order{First: orderReceipts, Last: orderStates}
+	default: // a fence or a bequest is about all that went before
+		return flow.Order{Last: orderStates}
+	}
+}
+
 type frame struct {
 	kind        kind
 	at          ownership.Endpoint
 	from, stamp uint64
 	rest, body  []byte
+}
+
+func (f *frame) read(head []byte) error {
+	r := wire.NewReader(head)
+	f.kind, f.from, f.stamp, f.rest = kind(r.Byte()), ownership.Base+r.Uint(), r.Uint(), r.Rest()
+	return r.Err()
+}
+
+// frame starts a frame in the scratch buffer, which post gives back.
+func (p *Process) frame(k kind) wire.Writer {
+	return append(p.scratch[:0], byte(k)).With(p.self - ownership.Base).With(p.log.Index())
+}
+
+// post sends a frame that is no message.
+func (p *Process) post(to *correspondent, head wire.Writer, body []byte) {
+	p.transmit(to, kind(head[0]).order(), head, nil, buffer.Slice{Bytes: body})
+}
+
+// transmit sends a frame that the sender's log does not keep. short is the end of its head.
+func (p *Process) transmit(to *correspondent, order flow.Order, head wire.Writer, short []byte, body buffer.Slice) {
+	if p.scratch = head; to.self == p.self {
+		f := frame{at: to.at, body: body.Bytes}
+		_ = f.read(append(bytes.Clone(head), short...)) // frame wrote what it reads
+		p.local = append(p.local, f)
+		return
+	}
+	p.encoder.Encode(&p.record, 0, to.conn.Address, head, short, body)
+	p.record.Order = flow.Order{Sender: to.conn.Sender, First: order.First, Last: order.Last}
+	to.conn.Send(&p.record)
+	p.record.Bulk = buffer.Slice{}
+}
+
+func (p *Process) sendLog(to ownership.Endpoint, frame []byte) {
+	p.transmit(&correspondent{sending: sending{conn: p.dial(to)}}, kindLog.order(), append(p.scratch[:0], byte(kindLog)), frame, buffer.Slice{})
 }
 
 // message is what the app sent, as it travels to one process.
@@ -45,74 +120,76 @@ type message struct {
 
 func (m *message) cost() int64 { return int64(len(m.label)+len(m.data)) + overhead }
 
-// frame starts a frame in the scratch buffer, which post gives back.
-func (p *Process) frame(k kind) wire.Writer {
-	w := p.scratch[:0]
-	w.Byte(byte(k))
-	w.Uint(p.self - ownership.Base)
-	w.Uint(p.log.Index())
+func only(id uint64) interval.Span { return interval.Span{Lo: id, Hi: id + 1} }
+
+func isOne(ids interval.Set) bool { return len(ids) == 1 && ids[0].Hi-ids[0].Lo == 1 }
+
+// The destination of a message is one of these, or one ID above them. The addresses of
+// processes are long, and a small message should fit into a cache line.
+const (
+	toReceiver = iota
+	toSet      // the set follows
+	toID
+)
+
+// appendTo adds all but the data: the number, the sender ID, the tag, the destination and the label.
+func (m *message) appendTo(w wire.Writer, sender, receiver uint64) wire.Writer {
+	w = w.With(m.no).With(m.from ^ sender).With(uint64(m.tag))
+	switch id := m.ids[0].Lo; {
+	case !isOne(m.ids):
+		w = w.With(toSet)
+		m.ids.Write(&w)
+	case id == receiver:
+		w = w.With(toReceiver)
+	default:
+		w = w.With(toID + id)
+	}
+	if w = w.With(uint64(len(m.label))); len(m.label) > 0 {
+		w = append(w, m.label...)
+	}
 	return w
 }
 
-func (p *Process) post(to *correspondent, head wire.Writer, body []byte) {
-	p.scratch = head
-	if to.self != p.self {
-		p.send(to.at, head, body)
-		return
+// decoded is a message that still lies in its frame. One for a single ID has no set, but to.
+type decoded struct {
+	message
+	to    uint64
+	short bool // whether the data lies in the frame's head
+}
+
+// decode is the inverse of [message.appendTo]. It copies nothing.
+func decode(m *decoded, f *frame, receiver uint64) error {
+	r := wire.NewReader(f.rest)
+	m.no, m.from, m.tag = r.Uint(), r.Uint()^f.from, readTag(r)
+	switch to := r.Uint(); to {
+	case toReceiver:
+		m.to = receiver
+	case toSet:
+		if m.ids = interval.Read(r); m.ids.Empty() {
+			r.Fail()
+		}
+	default:
+		m.to = to - toID
 	}
-	var f frame
-	_ = f.read(&to.at, bytes.Clone(head), body) // frame wrote what it reads
-	p.local = append(p.local, f)
-}
-
-func (p *Process) sendLog(to ownership.Endpoint, frame []byte) {
-	p.scratch = append(append(p.scratch[:0], byte(kindLog)), frame...)
-	p.send(to, p.scratch, nil)
-}
-
-func (f *frame) read(at *ownership.Endpoint, head, body []byte) error {
-	r := wire.NewReader(head)
-	f.kind, f.from, f.stamp = kind(r.Byte()), ownership.Base+r.Uint(), r.Uint()
-	f.at, f.rest, f.body = *at, r.Rest(), body
+	m.label = r.Bytes()
+	if m.data, m.short = r.Rest(), len(f.body) == 0; len(m.data) >= flow.LongBody || len(m.data) > 0 && !m.short {
+		r.Fail()
+	} else if !m.short {
+		m.data = f.body
+	}
 	return r.Err()
 }
 
-// appendAddress adds the fields that come before a message's number. The addresses of
-// processes are long, so the sender's own is written as 0, and the receiver's as no IDs.
-func (m *message) appendAddress(w wire.Writer, sender, receiver uint64) wire.Writer {
-	w.Uint(m.from ^ sender)
-	w.Uint(uint64(m.tag))
-	if m.ids[0] == only(receiver) && len(m.ids) == 1 {
-		w.Count(0)
-	} else {
-		m.ids.Write(&w)
+// clone returns the message in memory of its own.
+func (m *decoded) clone() message {
+	own := message{m.no, m.from, m.tag, m.ids, bytes.Clone(m.label), m.data}
+	if own.ids == nil {
+		own.ids = interval.Set{only(m.to)}
 	}
-	w.Bytes(m.label)
-	return w
-}
-
-func only(id uint64) interval.Span { return interval.Span{Lo: id, Hi: id + 1} }
-
-// readLetter reads a message. Mostly it has one span of IDs, which the letter holds.
-func (p *Process) readLetter(r *wire.Reader, f *frame) *letter {
-	l := p.spareLetters.get()
-	l.from, l.tag = r.Uint()^f.from, readTag(r)
-	if l.ids = interval.ReadInto(r, l.span[:]); l.ids.Empty() {
-		l.span[0], l.ids = only(p.self), l.span[:]
+	if m.short {
+		own.data = buffer.Clone(m.data)
 	}
-	if label := r.Bytes(); len(label) > 0 {
-		l.label = bytes.Clone(label)
-	}
-	l.no = r.Uint()
-	if l.short = r.Len() > 0; l.short {
-		l.data = append(l.data, r.Rest()...)
-	} else {
-		l.data = f.body
-	}
-	if l.short && (len(l.data) > ShortBytes || len(f.body) > 0) {
-		r.Fail()
-	}
-	return l
+	return own
 }
 
 func readTag(r *wire.Reader) int {

@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"bytes"
 	"testing"
 
 	"github.com/phx-grid/phx/internal/space/interval"
@@ -23,12 +22,12 @@ type queued struct {
 
 func newDuo(t testing.TB) *duo {
 	d := &duo{}
-	sender := func(from int) Sender {
-		return func(to ownership.Endpoint, head, body []byte) {
+	sender := func(from int) Dialer {
+		return dialer(func(to ownership.Endpoint, head, body []byte) {
 			if to == (ownership.Endpoint{Port: uint64(1 - from)}) {
-				d.queue = append(d.queue, queued{from, bytes.Clone(head), body})
+				d.queue = append(d.queue, queued{from, head, body})
 			}
-		}
+		})
 	}
 	a := Found(ownership.Member{}, DefaultLimits, sender(0))
 	a.Admit(ownership.Member{Endpoint: ownership.Endpoint{Port: 1}})
@@ -42,7 +41,7 @@ func newDuo(t testing.TB) *duo {
 	d.run(t)
 	for i, p := range d.procs {
 		p.Send(p.Self(), interval.Range(0, 10), 0, nil, []byte("mail"))
-		p.SendOne(p.Self(), d.procs[1-i].Self(), 0, []byte("in the head"))
+		sendOne(p, d.procs[1-i].Self(), 0, []byte("in the head"))
 		id := uint64(4 * i)
 		if _, err := p.Transfer(interval.Range(id, id+1), d.procs[1-i].Self(), 1, nil); err != nil {
 			t.Fatal(err)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/flow"
 )
 
 // group is a few processes whose frames wait in one queue, for tests that set up one
@@ -57,15 +59,25 @@ func (g *group) push(p *testProcess, call func()) {
 	})
 }
 
-func (g *group) sender(from *testProcess) Sender {
-	return func(at ownership.Endpoint, head, body []byte) {
-		to, head := g.procs[at.Port], bytes.Clone(head)
+// dialer returns a Dialer that hands each frame to send.
+func dialer(send func(to ownership.Endpoint, head, body []byte)) Dialer {
+	return func(to ownership.Endpoint) Conn {
+		return Conn{Address: []byte("to"), Send: func(rec *flow.Record) {
+			head, body := rec.Open()
+			send(to, bytes.Clone(head[len("to"):]), bytes.Clone(body))
+		}}
+	}
+}
+
+func (g *group) sender(from *testProcess) Dialer {
+	return dialer(func(at ownership.Endpoint, head, body []byte) {
+		to := g.procs[at.Port]
 		g.push(to, func() {
 			if err := to.Receive(from.at, head, body); err != nil {
 				g.t.Fatal(err)
 			}
 		})
-	}
+	})
 }
 
 // crash ends p. The others hear of it behind the frames that it has sent.
@@ -120,10 +132,12 @@ func (g *group) settle() {
 
 // send sends a message to one ID, if there is room.
 func (g *group) send(p *testProcess, id interval.Set) bool {
-	room, _ := p.HasRoom(p.Self(), id, 0)
-	if room {
-		p.SendOne(p.Self(), id[0].Lo, 0, []byte("mail"))
-		g.step(p)
-	}
-	return room
+	sent := sendOne(p.Process, id[0].Lo, 0, []byte("mail"))
+	g.step(p)
+	return sent
+}
+
+func sendOne(p *Process, to uint64, tag int, data []byte) bool {
+	sent, _ := p.TrySend(p.Self(), to, tag, nil, buffer.Slice{Bytes: data})
+	return sent
 }

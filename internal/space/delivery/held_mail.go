@@ -72,7 +72,7 @@ func (p *Process) HeldMail() *HeldMail { return p.exit.kept }
 
 func (p *Process) salvage() {
 	k := HeldMail{lost: p.dissolution.untold}
-	for pc := range p.outbox.parcels.all {
+	for _, pc := range p.parcels() {
 		m := pc.message
 		// An address may be another process's on the other side.
 		if m.ids = m.ids.Intersect(ownership.Claimable); pc.to != nil && !p.dissolution.ready {
@@ -112,12 +112,12 @@ func (p *Process) restore(k *HeldMail) {
 	}
 	for _, m := range k.messages {
 		m.from = rename(m.from)
-		p.keep(m)
+		p.hold(m)
 	}
 	for i := range k.states {
 		k.states[i].from, k.states[i].copies = rename(k.states[i].from), nil
 	}
-	p.outbox.stale, p.dissolution.untold = true, k.lost
+	p.dissolution.untold = k.lost
 	p.fileStates(k.states, ownership.Claimable)
 	p.log.Submit(ownership.Request{Op: ownership.Restore, IDs: k.lost, Unread: p.handoff.unopened})
 }

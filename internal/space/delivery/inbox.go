@@ -1,200 +1,227 @@
 package delivery
 
-import "github.com/phx-grid/phx/internal/space/interval"
+import (
+	"math"
+	"slices"
 
-// inbox holds the copies of unread messages, in order of arrival. Its size is
-// bounded by the senders' credit.
+	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/wire/buffer"
+)
+
+const (
+	// scanned is how many of the oldest letters a receive looks at before it turns to an index.
+	scanned = 8
+	// inlineBytes is the most label and data that a letter has within itself.
+	inlineBytes = 96
+	// maxSpare is how many letters are kept to be used again: those of about two chunks.
+	maxSpare = 2048
+	// manyIDs stands for the destinations of a multicast in an index.
+	manyIDs = math.MaxUint64
+)
+
+// inbox holds the copies of unread messages. Its size is bounded by the senders' credit.
+//
+// Most receives take the oldest, so letters are only queued as they arrive. A receive that
+// chooses has them indexed by the fields that it chooses by. A letter that goes stays in
+// these queues as a stale entry, until those outnumber the rest.
 type inbox struct {
-	letters list[letter]
-	byTag   map[int]*tray
-	recent  *tray // the only one that may be empty
-	filed   uint64
-	// owing is set while some sender has receipts coming.
-	owing bool
+	arrivals buffer.Queue[entry]
+	indexes  map[fields]*index
+	filed    uint64 // the serial of the latest letter
+	count    int
+	removed  int // since the last sweep
+	spare    []*letter
 }
 
-// tray is the letters with one tag.
-type tray struct {
-	tag int
-	list[letter]
-}
-
-// letter is a message with the IDs that have yet to read it. It shares that set
-// with nobody.
+// letter is a message with the IDs that have yet to read it. It shares that set with nobody.
 type letter struct {
 	message
-	arrival, tagged link[letter]
-	serial          uint64           // by arrival
-	span            [1]interval.Span // room for ids
-	shared          bool             // whether it came for several IDs
-	short           bool             // whether data came in the frame's head, and so is the letter's own memory
+	serial    uint64 // by arrival; 0 once it is out of the inbox
+	multicast bool   // whether it came for several IDs
+	inline    bool   // whether its label and data lie in room
 	// sender has the message in its care. It is nil for the state of a
 	// transfer, which has state set instead.
 	sender *correspondent
 	state  *state
+
+	span [1]interval.Span // room for ids
+	room [inlineBytes]byte
 }
 
-// receiving is a process's state as the receiver from one correspondent.
-type receiving struct {
-	receipts []receipt
-	owed     int64 // the credit that they will free, with small messages rounded up
-	// receipted is set once any receipt has been sent.
-	receipted bool
-	deposits  []message
-	states    []state // copies, for the offer that follows them
+type entry struct {
+	*letter
+	as uint64 // its serial, unless the entry is stale
 }
 
-// Match selects messages. A nil field selects all, and any other empty one none.
-type Match struct {
-	Tags     []int
-	From, To interval.Set
+func (e entry) stale() bool { return e.serial != e.as }
+
+// fields says what an index goes by. The other fields of its keys are 0.
+type fields struct{ tag, from, to bool }
+
+type key struct{ tag, from, to uint64 }
+
+type index struct {
+	queues map[key][]entry
+	upTo   uint64 // the serial of the latest letter that it has
 }
 
-// Delivery is a message for the app.
-type Delivery struct {
-	From, To    uint64
-	Tag         int
-	Label, Data []byte
-	// Moved is the IDs that a state has come with, and Whole all those of its transfer.
-	Moved, Whole interval.Set
-	// Sole is set if Data is memory that nobody else has, or has been given.
-	Sole bool
-	// Copied is set if Data lies in the buffer that [Process.RecvTo] was given.
-	Copied bool
-}
-
-func (p *Process) receiveMessage(c *correspondent, l *letter, stamp uint64, deposit bool) {
-	p.postponeBequest(c)
-	m := &l.message
-	if deposit {
-		c.deposits = append(c.deposits, *m)
-		return
+// newLetter returns a letter that may have old bytes in its room.
+func (in *inbox) newLetter() *letter {
+	last := len(in.spare) - 1
+	if last < 0 {
+		return new(letter)
 	}
-	// The sender will see for itself that we lost the other IDs.
-	if m.ids = p.log.HeldSince(m.ids, p.self, stamp); !m.ids.Empty() {
-		l.sender, l.shared = c, m.ids.Len() > 1
-		p.file(l)
+	l := in.spare[last]
+	in.spare = in.spare[:last]
+	return l
+}
+
+// recycle takes a letter that has been read, and was no multicast or state.
+func (in *inbox) recycle(l *letter) {
+	if !l.inline {
+		l.label, l.data = nil, nil
+	}
+	if len(in.spare) < maxSpare {
+		in.spare = append(in.spare, l)
 	}
 }
 
 func (p *Process) file(l *letter) {
 	in := &p.inbox
 	in.filed++
+	in.count++
 	l.serial = in.filed
-	in.letters.push(&l.arrival, l)
-	in.tray(l.tag).push(&l.tagged, l)
+	in.arrivals.Push(entry{l, l.serial})
 	p.news.Mail = true
 }
 
-// tray returns the tray for a tag, which may be an empty one.
-func (in *inbox) tray(tag int) *tray {
-	left := in.recent
-	if left != nil && left.tag == tag {
-		return left
-	}
-	if left != nil && left.first == nil {
-		delete(in.byTag, left.tag)
-		trays.put(left)
-	}
-	if in.recent = in.byTag[tag]; in.recent == nil {
-		in.recent = trays.get()
-		in.recent.tag, in.byTag[tag] = tag, in.recent
-	}
-	return in.recent
-}
-
-// tagged returns the letters with a tag, and makes no tray for one that has none.
-func (in *inbox) tagged(tag int) list[letter] {
-	t := in.recent
-	if t == nil || t.tag != tag {
-		if t = in.byTag[tag]; t == nil {
-			return list[letter]{}
+// all yields the letters, oldest first. The loop may remove them.
+func (in *inbox) all(yield func(*letter) bool) {
+	for _, e := range slices.Clone(in.arrivals.Items()) {
+		if !e.stale() && !yield(e.letter) {
+			return
 		}
 	}
-	return t.list
 }
 
 // strike takes ids off a letter, and the letter out once it has none left.
 func (in *inbox) strike(l *letter, ids interval.Set) {
-	if !ids.Covers(l.ids) {
-		l.ids = l.ids.Subtract(ids)
-		return
-	}
-	in.letters.remove(&l.arrival)
-	in.tray(l.tag).remove(&l.tagged)
-}
-
-// Recv takes the oldest message that matches, if there is one. It looks only at
-// those with the tags that it is given.
-func (p *Process) Recv(match Match) (d Delivery, ok bool) {
-	ok = p.RecvTo(&d, &match, nil)
-	return d, ok
-}
-
-// RecvTo is Recv without the copies of its argument and its result, which are a good
-// part of a small message's cost. It may put short data at the start of buf.
-func (p *Process) RecvTo(d *Delivery, match *Match, buf []byte) bool {
-	if p.Err() != nil {
-		return false
-	}
-	var oldest *letter
-	var to uint64
-	if match.Tags == nil {
-		oldest, to = p.firstMatch(p.inbox.letters, match)
-	}
-	for _, tag := range match.Tags {
-		if l, id := p.firstMatch(p.inbox.tagged(tag), match); l != nil && (oldest == nil || l.serial < oldest.serial) {
-			oldest, to = l, id
-		}
-	}
-	if oldest != nil {
-		p.read(d, oldest, to, buf)
-	}
-	return oldest != nil
-}
-
-// firstMatch returns the first letter that can be read, and the ID that reads it.
-func (p *Process) firstMatch(among list[letter], match *Match) (*letter, uint64) {
-	for l := range among.all {
-		if match.From != nil && !match.From.Contains(l.from) || l.state != nil && p.readable(l.state).Empty() {
-			continue
-		}
-		ids := l.ids.Subtract(p.claims.parting).Subtract(p.handoff.unopened)
-		if match.To != nil && !match.To.Covers(ids) {
-			ids = ids.Intersect(match.To)
-		}
-		if !ids.Empty() {
-			return l, ids[0].Lo
-		}
-	}
-	return nil, 0
-}
-
-func (p *Process) read(d *Delivery, l *letter, id uint64, buf []byte) {
-	d.From, d.To, d.Tag, d.Label, d.Data = l.from, id, l.tag, l.label, l.data
-	d.Moved, d.Whole, d.Sole, d.Copied = nil, nil, false, false
-	if l.state != nil {
-		p.readState(d, l.state)
-		p.settle()
-		return
-	}
-	one := only(id)
-	if first := &l.ids[0]; first.Lo == id && first.Hi > one.Hi {
-		first.Lo++ // a copy for each ID of a scattered multicast would take quadratic time
+	if ids.Covers(l.ids) {
+		in.remove(l)
 	} else {
-		p.inbox.strike(l, interval.Set{one})
+		l.ids = l.ids.Subtract(ids)
 	}
-	p.acknowledge(l.sender, &l.message, one)
-	// A letter from ourselves, or one that we have adopted, is in the outbox too.
-	if d.Sole = !l.shared && l.sender.self != p.self; d.Sole {
-		p.recycleLetter(l, d, buf)
+}
+
+func (in *inbox) remove(l *letter) {
+	l.serial = 0
+	in.count--
+	for in.arrivals.Len() > 0 && in.arrivals.Items()[0].stale() {
+		in.arrivals.Pop()
 	}
-	p.settle()
+	if in.indexes == nil && in.arrivals.Len() == in.count {
+		return
+	}
+	if in.removed++; in.removed > in.count {
+		in.indexes, in.removed = nil, 0
+		for range in.arrivals.Len() {
+			if e := in.arrivals.Pop(); !e.stale() {
+				in.arrivals.Push(e)
+			}
+		}
+	}
+}
+
+// index returns the index by some fields, up to date.
+func (in *inbox) index(by fields) *index {
+	x := in.indexes[by]
+	if x == nil {
+		if in.indexes == nil {
+			in.indexes = map[fields]*index{}
+		}
+		x = &index{queues: map[key][]entry{}}
+		in.indexes[by] = x
+	}
+	entries := in.arrivals.Items()
+	first := len(entries)
+	for first > 0 && entries[first-1].as > x.upTo {
+		first--
+	}
+	for _, e := range entries[first:] {
+		if !e.stale() {
+			k := by.key(e.letter)
+			x.queues[k] = append(x.queues[k], e)
+		}
+	}
+	x.upTo = in.filed
+	return x
+}
+
+func (by fields) key(l *letter) (k key) {
+	if by.tag {
+		k.tag = uint64(l.tag)
+	}
+	if by.from {
+		k.from = l.from
+	}
+	if by.to && isOne(l.ids) {
+		k.to = l.ids[0].Lo
+	} else if by.to {
+		k.to = manyIDs
+	}
+	return k
+}
+
+// candidates calls visit with queues that together have every letter that matches, in no order.
+func (in *inbox) candidates(m *Match, visit func([]entry)) {
+	x := in.index(fields{m.Tags != nil, m.From != nil, m.To != nil})
+	look := func(k key) {
+		q, found := x.queues[k]
+		switch i := slices.IndexFunc(q, func(e entry) bool { return !e.stale() }); {
+		case !found:
+		case i < 0:
+			delete(x.queues, k)
+		default:
+			x.queues[k] = q[i:]
+			visit(q[i:])
+		}
+	}
+	tags, from, to := m.Tags, m.From, m.To
+	if tags == nil {
+		tags = []int{0}
+	}
+	if from == nil {
+		from = interval.Set{only(0)}
+	}
+	if to == nil {
+		to = interval.Set{only(0)}
+	}
+	// It goes through the keys that match, or through those that there are if they are fewer.
+	if float64(len(tags))*float64(from.Len())*float64(to.Len()) > float64(len(x.queues)) {
+		for k := range x.queues {
+			if slices.Contains(tags, int(k.tag)) && from.Contains(k.from) && (to.Contains(k.to) || k.to == manyIDs) {
+				look(k)
+			}
+		}
+		return
+	}
+	for _, tag := range tags {
+		for sender := range from.All {
+			for id := range to.All {
+				look(key{uint64(tag), sender, id})
+			}
+			look(key{uint64(tag), sender, manyIDs})
+		}
+	}
 }
 
 // dropMail drops the copies for IDs that this process has lost.
 func (p *Process) dropMail(ids interval.Set) {
-	for l := range p.inbox.letters.all {
-		p.inbox.strike(l, ids)
-	}
+	p.inbox.candidates(&Match{To: ids}, func(q []entry) {
+		for _, e := range q {
+			if !e.stale() {
+				p.inbox.strike(e.letter, ids)
+			}
+		}
+	})
 }

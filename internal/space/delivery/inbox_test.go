@@ -1,11 +1,15 @@
 package delivery
 
 import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
 
 	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/wire/buffer"
 )
 
 // Tags that the duo's own mail does not have.
@@ -53,5 +57,66 @@ func TestAScatteredMulticastIsReadWithoutCopyingItsSet(t *testing.T) {
 	runtime.ReadMemStats(&after)
 	if bytes := after.TotalAlloc - before.TotalAlloc; bytes > 1000*spans {
 		t.Errorf("it took %d bytes for each span", bytes/spans)
+	}
+}
+
+// The indexes must find what a look at every message does.
+func TestAReceiveTakesTheOldestThatMatches(t *testing.T) {
+	type sent struct{ from, to, tag, no int }
+	for seed := range uint64(20) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		d, a, b := settledDuo(t)
+		for ok := true; ok; {
+			_, ok = b.Recv(Match{})
+		}
+		some := func(lo int) interval.Set {
+			first := lo + rng.IntN(3)
+			return interval.Range(uint64(first), uint64(first+1+rng.IntN(lo+3-first)))
+		}
+		var unread []sent
+		for no := range 2000 {
+			if rng.IntN(100) < 55-no/100 {
+				from, ids, tag := 1+rng.IntN(3), some(5), rng.IntN(3)
+				a.Send(uint64(from), ids, tag, nil, binary.AppendUvarint(nil, uint64(no)))
+				for id := range ids.All {
+					unread = append(unread, sent{from, int(id), tag, no})
+				}
+				d.run(t)
+				continue
+			}
+			match := Match{[][]int{nil, {rng.IntN(3)}, {0, 2}}[rng.IntN(3)], []interval.Set{nil, some(1)}[rng.IntN(2)], []interval.Set{nil, some(5)}[rng.IntN(2)]}
+			i := slices.IndexFunc(unread, func(m sent) bool {
+				return (match.Tags == nil || slices.Contains(match.Tags, m.tag)) &&
+					(match.From == nil || match.From.Contains(uint64(m.from))) && (match.To == nil || match.To.Contains(uint64(m.to)))
+			})
+			m, ok := b.Recv(match)
+			number, _ := binary.Uvarint(m.Data)
+			if got := (sent{int(m.From), int(m.To), m.Tag, int(number)}); ok != (i >= 0) || ok && got != unread[i] {
+				t.Fatalf("seed %d: %+v got %+v (%t), want number %d of %+v", seed, match, got, ok, i, unread)
+			}
+			if ok {
+				unread = slices.Delete(unread, i, i+1)
+			}
+		}
+	}
+}
+
+// Were each receive to look through the unread messages, this would take minutes.
+func TestReceivesBySenderNeedNoSearch(t *testing.T) {
+	const senders = 300_000
+	d, a, b := settledDuo(t)
+	a.limits.Credit = math.MaxInt64
+	a.Assume(interval.Range(100, 100+senders))
+	for from := range uint64(senders) {
+		_, _ = a.TrySend(100+from, b.Self(), tagA, nil, buffer.Slice{})
+		d.run(t)
+	}
+	for from := uint64(100 + senders - 1); from >= 100; from-- {
+		if m, _ := b.Recv(Match{From: interval.Range(from, from+1)}); m.From != from {
+			t.Fatalf("got the message of %d for that of %d", m.From, from)
+		}
+		if entries := b.inbox.arrivals.Len(); entries > 2*b.inbox.count+1 {
+			t.Fatalf("%d letters take %d entries", b.inbox.count, entries)
+		}
 	}
 }

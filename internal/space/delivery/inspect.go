@@ -12,7 +12,7 @@ func (p *Process) OutboxBytes() int64 { return p.outbox.bytes }
 // InboxBytes returns what its unread copies take. It looks at each, which spares
 // the messages' own way a count.
 func (p *Process) InboxBytes() (bytes int64) {
-	for l := range p.inbox.letters.all {
+	for l := range p.inbox.all {
 		bytes += l.cost()
 	}
 	return bytes
@@ -20,7 +20,7 @@ func (p *Process) InboxBytes() (bytes int64) {
 
 // Unread yields the label and the data of each unread copy.
 func (p *Process) Unread(yield func(label, data []byte) bool) {
-	for l := range p.inbox.letters.all {
+	for l := range p.inbox.all {
 		if !yield(l.label, l.data) {
 			return
 		}
@@ -31,10 +31,10 @@ func (p *Process) Unread(yield func(label, data []byte) bool) {
 // somebody to hold their IDs.
 func (p *Process) Detail() inspect.Detail {
 	var unread, unheld inspect.Tally
-	for l := range p.inbox.letters.all {
+	for l := range p.inbox.all {
 		unread.Add(l.mail())
 	}
-	for pc := range p.outbox.parcels.all {
+	for _, pc := range p.outbox.waiting {
 		if pc.account != nil && pc.account.key.holder == 0 {
 			unheld.Add(pc.mail())
 		}
@@ -56,7 +56,7 @@ func (p *Process) Waiting() string {
 	case closing, abandoning, signedOff:
 		return p.leader()
 	case bequeathing:
-		unread := count(p.outbox.messages()+uint64(len(p.handoff.states)), "unread message")
+		unread := count(p.messages()+uint64(len(p.handoff.states)), "unread message")
 		if p.exit.stranded {
 			return "a node that stays to keep " + unread
 		}
@@ -84,8 +84,8 @@ func (p *Process) leader() string {
 	return "the space's oldest process, on " + p.log.Members()[0].Name + ", to record the leave"
 }
 
-func (o *outbox) messages() (n uint64) {
-	for pc := range o.parcels.all {
+func (p *Process) messages() (n uint64) {
+	for _, pc := range p.parcels() {
 		n += pc.ids.Len()
 	}
 	return n

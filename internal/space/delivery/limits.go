@@ -8,10 +8,6 @@ import (
 // MaxMessage is the most bytes that one message or one transfer may carry.
 const MaxMessage = 1 << 30
 
-// ShortBytes is the most data that needs no buffer: [Process.SendOne] copies it into
-// the message's record, and it travels in the head of the frame.
-const ShortBytes = 128
-
 // ReceiptDelay is how long the owner of a process lets receipts wait for others to
 // share their frame.
 const ReceiptDelay = 5 * time.Millisecond

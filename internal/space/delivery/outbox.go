@@ -1,171 +1,144 @@
 package delivery
 
 import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
 	"github.com/phx-grid/phx/internal/space/interval"
-	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/flow"
 )
 
-// outbox keeps every message that this process answers for, until it is read.
+// outbox accounts for every message that this process answers for, and has those that
+// wait: while nobody holds their ID, while a fence for it is unanswered, or behind its
+// holder's backlog. The others are with their correspondents, until they are read.
 //
-// For each ID, the parcels that have been sent come before those that wait, and
-// all went to one process. A parcel waits while nobody holds its ID, while a
-// fence for the ID is unanswered, or behind its holder's backlog.
+// For each ID, the messages that have been sent come before those that wait, and
+// all went to one process.
 type outbox struct {
-	parcels  list[parcel] // in the order sent by the app
-	serial   uint64
-	waiting  int
-	bytes    int64
-	accounts map[accountKey]*account
-	recent   *account // the last that was charged
-	track    track
-	held     holding // the last that was looked up
-	fenced   interval.Set
+	waiting []*parcel
+	bytes   int64
 	// stale is set when a parcel that waits may have become free to go.
-	stale bool
+	stale  bool
+	fenced interval.Set
+	held   holding // the last that was looked up
+
+	accounts map[accountKey]*account
+	closed   []*account // to be used again
+
 	// flushes are the calls that wait for earlier messages to arrive, and flushStale
-	// is set when one may be through.
+	// is set when one may be through. flushCount counts all that were ever made.
 	flushes    []*flush
 	flushStale bool
+	flushCount uint64
 }
 
 // parcel is a message for those of its IDs that share one fate. A multicast
 // splits into parcels, which share the data.
 type parcel struct {
 	message
-	order   link[parcel]
-	serial  uint64
-	shares  *int // counts the parcels that share the data; nil for one
+	owner   *buffer.Shared // of the data, which it holds
+	shares  *int           // counts the parcels that share the data; nil for one
 	account *account
-	to      *correspondent // nil while it waits
+	to      *correspondent // nil unless it has been sent
 	deposit bool
-	// plain is set while one of SendOne has gone to one other process at most.
-	plain bool
-	span  [1]interval.Span // room for ids
+	flushes uint64 // how many came before it
 }
 
-// sending is a process's state as the sender to one correspondent.
-type sending struct {
-	sent    uint64 // the number of the latest message
-	arrived uint64 // and of the latest known to be there
-	unread  numbered
-	fences  []fence
-	// window is how much of a backlog goes in one round trip, and used how
-	// much of that has gone. Once it is full, all waits for a fence.
-	window, used int64
-	backlogged   bool
-	// owesBequest is set while a leaver has sent messages since its bequest.
-	owesBequest bool
-}
-
-// Send admits a message, and keeps data. The caller has just seen HasRoom. label is a
-// few more bytes, which arrive as [Delivery.Label], so that the caller need not copy data to add them.
-func (p *Process) Send(from uint64, ids interval.Set, tag int, label, data []byte) {
-	if !ids.Empty() {
-		p.route(p.keep(message{from: from, tag: tag, ids: ids, label: label, data: data}), &router{})
-		p.settle()
-	}
-}
-
-// keep puts a message at the end of the outbox, as one that waits.
+// keep takes a message into the process's care. The caller must route the parcel, or have it wait.
 func (p *Process) keep(m message) *parcel {
-	pc := &parcel{message: m}
-	p.outbox.add(pc)
-	return pc
+	p.outbox.bytes += m.cost()
+	return &parcel{message: m, flushes: p.outbox.flushCount}
 }
 
-func (o *outbox) add(pc *parcel) {
-	o.serial++
-	pc.serial = o.serial
-	o.parcels.push(&pc.order, pc)
-	o.waiting++
-	o.bytes += pc.cost()
+// hold has a message wait for the next dispatch.
+func (p *Process) hold(m message) {
+	p.outbox.waiting, p.outbox.stale = append(p.outbox.waiting, p.keep(m)), true
 }
 
-// split takes ids, a proper part of pc's, into a parcel of their own, which waits.
-func (o *outbox) split(pc *parcel, ids interval.Set) *parcel {
+// detach returns a parcel that has not been sent, for ids, which are some or all of pc's.
+func (o *outbox) detach(pc *parcel, ids interval.Set) *parcel {
+	if ids.Covers(pc.ids) {
+		if pc.to != nil {
+			delete(pc.to.unread, pc.no)
+			pc.to, pc.deposit = nil, false
+		}
+		return pc
+	}
 	if pc.shares == nil {
 		pc.shares = new(1)
 	}
 	*pc.shares++
-	part := &parcel{message: pc.message, serial: pc.serial, shares: pc.shares}
+	part := &parcel{message: pc.message, shares: pc.shares, flushes: pc.flushes}
 	part.ids, pc.ids = ids, pc.ids.Subtract(ids)
-	o.parcels.insertAfter(&pc.order, &part.order, part)
-	o.waiting++
 	if pc.account != nil {
 		o.charge(part, pc.account.key)
 	}
 	return part
 }
 
-// detach returns a waiting parcel for ids, which are some or all of pc's.
-func (o *outbox) detach(pc *parcel, ids interval.Set) *parcel {
-	if !ids.Covers(pc.ids) {
-		return o.split(pc, ids)
-	}
-	if pc.to != nil {
-		pc.to.unread.remove(pc)
-		pc.to, pc.deposit, pc.plain = nil, false, false
-		o.waiting++
-	}
-	return pc
-}
-
-// free forgets a parcel.
+// free forgets a parcel that does not wait.
 func (p *Process) free(pc *parcel) {
 	o := &p.outbox
 	if pc.to != nil {
-		pc.to.unread.remove(pc)
-	} else {
-		o.waiting--
+		delete(pc.to.unread, pc.no)
 	}
-	o.parcels.remove(&pc.order)
-	o.refund(pc)
+	o.refund(pc.account, pc.cost())
 	if pc.shares != nil {
 		*pc.shares--
 	}
 	if pc.shares == nil || *pc.shares == 0 {
 		o.bytes -= pc.cost()
 	}
+	pc.owner.Release()
 	p.news.Room, o.flushStale = true, true
 }
 
-// router is one pass over parcels that wait.
+// unreadAt returns all that c has not read, oldest first.
+func (p *Process) unreadAt(c *correspondent) []*parcel {
+	p.unpack(c, math.MaxUint64)
+	return slices.SortedFunc(maps.Values(c.unread), func(a, b *parcel) int { return cmp.Compare(a.no, b.no) })
+}
+
+// parcels returns all that the process has in its care, with each ID's in order.
+func (p *Process) parcels() (all []*parcel) {
+	p.eachCorrespondent(func(c *correspondent) { all = append(all, p.unreadAt(c)...) })
+	return append(all, p.outbox.waiting...)
+}
+
+// router is one pass over parcels that have not been sent.
 type router struct {
 	// paced is set for a backlog, which goes by the holders' windows.
 	paced bool
 	lost  losses
 }
 
-// holding is the holder of a span of IDs, or nil, at one position in the log.
+// holding is the claim to a span of IDs, at one position in the log.
 type holding struct {
 	interval.Span
-	index  uint64
-	holder *correspondent
+	index, epoch uint64
+	holder       *correspondent // nil if there is none
 }
 
-// holder returns the holder of id, or nil. It leaves in outbox.held the IDs around
-// for which the answer is the same, as the next message is mostly for one of those.
-func (p *Process) holder(id uint64) *correspondent {
-	h := &p.outbox.held
+// lookUp makes h the holding of id. It mostly is already, from the last message.
+func (p *Process) lookUp(h *holding, id uint64) {
 	if id < h.Lo || id >= h.Hi || h.index != p.log.Index() {
 		claim, same := p.log.Claims().At(id)
-		*h = holding{same, p.log.Index(), p.correspondent(claim.Holder)}
+		*h = holding{same, p.log.Index(), claim.Epoch, p.correspondent(claim.Holder)}
 	}
-	return h.holder
 }
 
-// oneHolder reports whether ids plainly lie under one claim, as those of most messages do.
-func (p *Process) oneHolder(ids interval.Set) bool {
-	return len(ids) == 1 && p.holder(ids[0].Lo) != nil && ids[0].Hi <= p.outbox.held.Hi
+// holder returns the holder of id, or nil. It leaves in outbox.held the IDs around for which the answer is the same.
+func (p *Process) holder(id uint64) *correspondent {
+	p.lookUp(&p.outbox.held, id)
+	return p.outbox.held.holder
 }
 
-// route splits a waiting parcel by its IDs' fates, and sends what can go.
+// route splits a parcel by its IDs' fates, and sends what can go. The rest waits.
 func (p *Process) route(pc *parcel, r *router) {
 	o := &p.outbox
-	if p.oneHolder(pc.ids) && o.fenced.Empty() {
-		p.forward(pc, r.paced)
-		return
-	}
 	if gone := p.log.Departed(pc.ids); !gone.Empty() {
 		part := o.detach(pc, gone)
 		if p.giveUp(part, &r.lost); part == pc {
@@ -173,19 +146,19 @@ func (p *Process) route(pc *parcel, r *router) {
 		}
 	}
 	if o.fenced.Overlaps(pc.ids) && !o.fenced.Covers(pc.ids) {
-		p.route(o.split(pc, pc.ids.Intersect(o.fenced)), r)
+		p.route(o.detach(pc, pc.ids.Intersect(o.fenced)), r)
 	}
 	if p.holder(pc.ids[0].Lo); pc.ids[len(pc.ids)-1].Hi > o.held.Hi {
 		for _, h := range p.log.ByHolder(pc.ids) {
 			if !h.IDs.Covers(pc.ids) {
-				p.forward(o.split(pc, h.IDs), r.paced)
+				p.forward(o.detach(pc, h.IDs), r.paced)
 			}
 		}
 	}
 	p.forward(pc, r.paced)
 }
 
-// forward sends a parcel whose IDs share one fate, if it can go.
+// forward sends a parcel whose IDs share one fate, or has it wait.
 func (p *Process) forward(pc *parcel, paced bool) {
 	o := &p.outbox
 	id := pc.ids[0].Lo
@@ -195,13 +168,13 @@ func (p *Process) forward(pc *parcel, paced bool) {
 	case o.fenced.Contains(id):
 	case c == nil:
 		if heir := p.heir(); heir != nil {
-			p.transmit(pc, heir, kindDeposit)
+			p.sendParcel(pc, heir, kindDeposit)
 		}
 	case p.exit.phase == bequeathing:
 		// A bequest must find all of an ID's messages in one place.
-		p.transmit(pc, c, kindMessage)
+		p.sendParcel(pc, c, kindMessage)
 	case !c.backlogged:
-		p.transmit(pc, c, kindMessage)
+		p.sendParcel(pc, c, kindMessage)
 		if paced && c.self != p.self {
 			if c.used += pc.cost(); c.used >= c.window {
 				c.backlogged = true
@@ -209,32 +182,29 @@ func (p *Process) forward(pc *parcel, paced bool) {
 			}
 		}
 	}
-}
-
-func (p *Process) transmit(pc *parcel, c *correspondent, k kind) {
-	p.entrust(pc, c)
-	pc.deposit = k == kindDeposit
-	p.postParcel(pc, pc.appendAddress(p.frame(k), p.self, c.self))
-}
-
-// postParcel ends a frame that has the parcel's address, and sends it.
-func (p *Process) postParcel(pc *parcel, head wire.Writer) {
-	head.Uint(pc.no)
-	if pc.plain && len(pc.data) <= ShortBytes {
-		p.post(pc.to, append(head, pc.data...), nil)
-	} else {
-		p.post(pc.to, head, pc.data)
+	if pc.to == nil {
+		o.waiting = append(o.waiting, pc)
 	}
 }
 
-// entrust records that c has a copy of a parcel that was waiting.
+func (p *Process) sendParcel(pc *parcel, c *correspondent, k kind) {
+	p.entrust(pc, c)
+	pc.deposit = k == kindDeposit
+	head, order := pc.appendTo(p.frame(k), p.self, c.self), flow.Order{First: pc.ids[0].Lo, Last: pc.ids[len(pc.ids)-1].Hi - 1}
+	if len(pc.data) < flow.LongBody {
+		p.transmit(c, order, head, pc.data, buffer.Slice{})
+	} else {
+		p.transmit(c, order, head, nil, buffer.Slice{Bytes: pc.data, Owner: pc.owner})
+	}
+}
+
+// entrust records that c has a copy of a parcel.
 func (p *Process) entrust(pc *parcel, c *correspondent) {
 	c.sent++
-	pc.no, pc.to = c.sent, c
-	pc.plain = pc.plain && c.self != p.self
-	c.unread.add(pc)
-	c.owesBequest = true
-	p.outbox.waiting--
+	pc.no, pc.to, c.owesBequest = c.sent, c, true
+	if c.unread[pc.no] = pc; c.self == p.self {
+		pc.owner = nil // the app gets this very memory, so it is never released
+	}
 }
 
 // dispatch sends the waiting parcels that can go, and reports whether it looked.
@@ -244,26 +214,13 @@ func (p *Process) dispatch() bool {
 		return false
 	}
 	o.stale, o.flushStale, p.exit.stranded = false, true, false
-	if o.waiting == 0 {
-		return true
-	}
-	// Those that wait are mostly the latest, behind many that are only unread.
-	oldest := o.parcels.last
-	for seen := 0; ; oldest = oldest.prev {
-		if oldest.owner.to == nil {
-			if seen++; seen == o.waiting {
-				break
-			}
-		}
-	}
-	r := router{paced: true}
-	for pc := range oldest.onwards {
-		if pc.to == nil {
-			p.route(pc, &r)
-		}
+	r, waiting := router{paced: true}, o.waiting
+	o.waiting = nil
+	for _, pc := range waiting {
+		p.route(pc, &r)
 	}
 	p.report(r.lost)
-	p.news.Room = true
+	p.news.Room = p.news.Room || len(waiting) > 0
 	return true
 }
 

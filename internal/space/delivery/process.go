@@ -18,10 +18,10 @@
 //     copies, and those for IDs that nobody holds to one that stays. Those
 //     keep them as their own.
 //
-// To follow a message, read outbox.go, receive.go, inbox.go, receipts.go and
-// fence.go. changes.go has what follows from an entry of the log, and plain.go the
-// short cuts that most messages take.
-// The app state that a Transfer moves with its IDs is sent separately (states.go).
+// To follow a message, read send.go, receive.go, recv.go and receipts.go. outbox.go and
+// inbox.go have the messages that wait, fence.go what becomes of them when an ID moves, and
+// changes.go what follows from an entry of the log. The app state that a Transfer moves
+// with its IDs is sent separately (states.go).
 package delivery
 
 import (
@@ -29,42 +29,40 @@ import (
 
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/flow"
 )
-
-// Sender puts a frame on its way. It must not block or keep head, and must
-// deliver the frames for one endpoint once and in order, or else have the
-// process told through [Process.Lost].
-type Sender func(to ownership.Endpoint, head, body []byte)
 
 // Process is one member of a space. It is not safe for concurrent use.
 type Process struct {
 	log        *ownership.Replica
 	self       uint64
 	mailHolder bool
-	send       Sender
-	spent      func(at ownership.Endpoint, data []byte)
+	dial       Dialer
 	limits     Limits
 
 	outbox  outbox
 	inbox   inbox
+	posted  posted
 	claims  claims
 	handoff handoff
 	exit    exit
 
 	dissolution dissolution
 
-	spareParcels spares[parcel]
-	spareLetters spares[letter]
-
 	peers  map[uint64]*correspondent
 	recent *correspondent // the last that was looked up
 	local  []frame        // to ourselves, until this step ends
 	// early is the frames stamped beyond our position in the log. They have no
 	// receipt yet, so their senders' credit bounds them.
-	early    []frame
+	early []frame
+	owing bool // whether some sender has receipts coming
+	news  News
+
+	encoder flow.Encoder // for the frames that no sender's log keeps
+	// These are scratch space.
 	scratch  wire.Writer
-	receipts []receipt // scratch too
-	news     News
+	record   flow.Record
+	receipts []receipt
 }
 
 // correspondent is what a process knows about its traffic with one member,
@@ -103,20 +101,18 @@ type Call struct {
 }
 
 // Found starts a space with m as its first process. A mail holder may start with what another has kept.
-func Found(m ownership.Member, limits Limits, send Sender, kept ...*HeldMail) *Process {
-	p, _ := Join(ownership.Found(m), limits, send, kept...) // that snapshot is valid
+func Found(m ownership.Member, limits Limits, dial Dialer, kept ...*HeldMail) *Process {
+	p, _ := Join(ownership.Found(m), limits, dial, kept...) // that snapshot is valid
 	return p
 }
 
 // Join starts a process from the snapshot in its [Admission]. kept is as for [Found].
-func Join(snapshot []byte, limits Limits, send Sender, kept ...*HeldMail) (*Process, error) {
+func Join(snapshot []byte, limits Limits, dial Dialer, kept ...*HeldMail) (*Process, error) {
 	p := &Process{
-		send:    send,
-		spent:   func(ownership.Endpoint, []byte) {},
+		dial:    dial,
 		limits:  limits,
 		peers:   map[uint64]*correspondent{},
 		outbox:  outbox{accounts: map[accountKey]*account{}},
-		inbox:   inbox{byTag: map[int]*tray{}},
 		claims:  claims{asked: map[uint64]*claimCall{}},
 		handoff: handoff{taking: map[uint64]offer{}},
 	}
@@ -144,8 +140,16 @@ func (p *Process) Table() *ownership.Table { return &p.log.Table }
 // News returns what has happened, once.
 func (p *Process) News() News {
 	news := p.news
+	p.takeMailNews()
 	p.news = News{}
 	return news
+}
+
+func (p *Process) takeMailNews() (mail bool) {
+	if mail, p.news.Mail = p.news.Mail, false; mail && p.posted.stage == awaiting {
+		p.posted.stage = overtaken
+	}
+	return mail
 }
 
 // Routine takes the news if it is only of messages: of mail, room or receipts, in a
@@ -155,8 +159,8 @@ func (p *Process) Routine() (mail, room, receipts, ok bool) {
 	if n.Calls || len(n.Events) > 0 || len(n.Admitted) > 0 || p.exit.phase != open {
 		return false, false, false, false
 	}
-	mail, room, receipts = n.Mail, n.Room, n.Receipts
-	n.Mail, n.Room, n.Receipts = false, false, false
+	mail, room, receipts = p.takeMailNews(), n.Room, n.Receipts
+	n.Room, n.Receipts = false, false
 	return mail, room, receipts, true
 }
 
@@ -185,7 +189,6 @@ func (p *Process) Lost(match func(ownership.Endpoint) bool) {
 // settle ends every step: it does all that the step has made possible.
 func (p *Process) settle() {
 	for p.exit.phase != ended && !p.settled() {
-		p.outbox.track.holder = nil
 		switch {
 		case len(p.local) > 0:
 			for i := 0; i < len(p.local); i++ { //nolint:intrange // handling one may queue more
@@ -224,7 +227,9 @@ func (p *Process) correspondent(self uint64) *correspondent {
 			return nil
 		}
 		c = &correspondent{self: self, at: m.Endpoint}
-		c.unread.pages, c.window = map[uint64]*page{}, p.limits.FirstWindow
+		if c.unread, c.window = map[uint64]*parcel{}, p.limits.FirstWindow; self != p.self {
+			c.conn = p.dial(c.at)
+		}
 		p.peers[self] = c
 	}
 	p.recent = c

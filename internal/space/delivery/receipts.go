@@ -1,6 +1,9 @@
 package delivery
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/wire"
 )
@@ -10,10 +13,20 @@ const maxRun = 1024
 
 // receiptBatch is the most messages whose receipts wait for more. The sender's records
 // of that many fit into its processor's cache.
-const receiptBatch = 512
+const receiptBatch = 1024
+
+// receiving is a process's state as the receiver from one correspondent.
+type receiving struct {
+	receipts []receipt
+	owed     int64 // the credit that they will free, with small messages rounded up
+	// receipted is set once any receipt has been sent.
+	receipted bool
+	deposits  []message
+	states    []state // copies, for the offer that follows them
+}
 
 // receipt says that a run of messages, numbered from no on, have left their
-// sender's care for some of their IDs.
+// sender's care: for a span of their IDs, or for all if that is empty.
 type receipt struct {
 	no, run uint64
 	ids     interval.Span
@@ -27,8 +40,8 @@ func (p *Process) acknowledge(c *correspondent, m *message, ids interval.Span) {
 	}
 	if c.owed >= p.limits.Credit/8 {
 		p.sendReceipts(c)
-	} else if !p.inbox.owing {
-		p.inbox.owing, p.news.Receipts = true, true
+	} else if !p.owing {
+		p.owing, p.news.Receipts = true, true
 	}
 }
 
@@ -37,7 +50,7 @@ func (p *Process) acknowledge(c *correspondent, m *message, ids interval.Span) {
 func (r *receiving) note(no uint64, ids interval.Span) bool {
 	if len(r.receipts) > 0 {
 		switch last := &r.receipts[len(r.receipts)-1]; {
-		case last.no == no && last.run == 1 && last.ids.Hi == ids.Lo:
+		case last.no == no && last.run == 1 && last.ids.Hi == ids.Lo && ids.Lo > 0:
 			last.ids.Hi = ids.Hi
 			return false
 		case last.no+last.run == no && last.run < maxRun && last.ids == ids:
@@ -51,7 +64,7 @@ func (r *receiving) note(no uint64, ids interval.Span) bool {
 
 // SendReceipts sends the receipts that are waiting for a batch to fill.
 func (p *Process) SendReceipts() {
-	p.inbox.owing = false
+	p.owing = false
 	if p.exit.phase != ended {
 		p.eachCorrespondent(p.sendReceipts)
 		p.settle()
@@ -69,21 +82,36 @@ func (p *Process) sendReceipts(c *correspondent) {
 }
 
 func (p *Process) takeReceipts(c *correspondent, receipts []receipt) {
+	// In this order, messages that were only read a little out of turn need not leave the log.
+	slices.SortStableFunc(receipts, func(a, b receipt) int { return cmp.Compare(a.no, b.no) })
 	for _, rc := range receipts {
-		read := interval.Set{rc.ids}
-		for i := range rc.run {
-			switch pc := c.unread.get(rc.no + i); {
-			case pc == nil:
-			case !read.Covers(pc.ids):
-				pc.ids = pc.ids.Subtract(read)
-			case pc.plain:
-				p.free(pc)
-				p.recycleParcel(pc)
-			default:
-				p.free(pc)
-			}
+		for no, end := rc.no, rc.no+rc.run; no < end; {
+			no += p.takeReceipt(c, no, end, rc.ids)
 		}
 	}
+}
+
+// takeReceipt takes the receipt for at least the first of the messages from no to end, and returns for how many.
+func (p *Process) takeReceipt(c *correspondent, no, end uint64, ids interval.Span) uint64 {
+	if pc := c.unread[no]; pc != nil {
+		if read := (interval.Set{ids}); ids == (interval.Span{}) || read.Covers(pc.ids) {
+			p.free(pc)
+		} else {
+			pc.ids = pc.ids.Subtract(read)
+		}
+		return 1
+	}
+	p.unpack(c, no)
+	runs := c.log.runs.Items()
+	if len(runs) == 0 || runs[0].no != no {
+		return 1 // it has been recalled
+	}
+	n := min(end-no, runs[0].count)
+	cost := int64(n) * runs[0].cost
+	p.outbox.refund(runs[0].account, cost)
+	p.outbox.bytes, p.news.Room = p.outbox.bytes-cost, true
+	c.log.drop(n)
+	return n
 }
 
 func writeReceipts(w *wire.Writer, receipts []receipt) {
@@ -100,7 +128,7 @@ func readReceipts(r *wire.Reader, receipts []receipt) []receipt {
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
 		no, run, lo := r.Uint(), r.Uint(), r.Uint()
 		hi := lo + r.Uint()
-		if hi <= lo || run > maxRun {
+		if hi < lo || hi == lo && lo > 0 || run > maxRun {
 			r.Fail()
 		}
 		receipts = append(receipts, receipt{no, run, interval.Span{Lo: lo, Hi: hi}})

@@ -14,33 +14,46 @@ func (p *Process) Receive(from ownership.Endpoint, head, body []byte) error {
 	if p.exit.phase == ended {
 		return nil
 	}
-	defer p.settle()
+	f := frame{at: from, body: body}
+	var err error
 	if len(head) > 0 && kind(head[0]) == kindLog {
-		return p.log.Receive(from, head[1:])
-	}
-	var f frame
-	if err := f.read(&from, head, body); err != nil {
-		return err
-	}
-	if !p.log.Accepts(f.from, from) {
-		if f.kind == kindFence { // the sender would wait for ever
-			p.log.Reject(from)
+		err = p.log.Receive(from, head[1:])
+	} else if err = f.read(head); err == nil {
+		if c := p.sender(&f); c != nil {
+			err = p.handle(c, &f)
+		} else {
+			err = p.postpone(&f)
 		}
-		return nil
 	}
-	if f.stamp > p.log.MaxIndex() {
+	p.settle()
+	return err
+}
+
+// sender returns the sender of a frame that can be handled now, or nil.
+func (p *Process) sender(f *frame) *correspondent {
+	if c := p.correspondent(f.from); c != nil && c.at == f.at && f.stamp <= p.log.Index() && !p.log.Suspects(f.from) {
+		return c
+	}
+	return nil
+}
+
+// postpone keeps a frame that is stamped beyond our position in the log, and drops any other.
+func (p *Process) postpone(f *frame) error {
+	switch {
+	case !p.log.Accepts(f.from, f.at):
+		if f.kind == kindFence { // the sender would wait for ever
+			p.log.Reject(f.at)
+		}
+	case f.stamp > p.log.MaxIndex():
 		return wire.ErrMalformed
+	case f.stamp > p.log.Index():
+		p.early = append(p.early, frame{f.kind, f.at, f.from, f.stamp, bytes.Clone(f.rest), f.body})
 	}
-	if f.stamp > p.log.Index() {
-		f.rest = bytes.Clone(f.rest)
-		p.early = append(p.early, f)
-		return nil
-	}
-	return p.handle(&f)
+	return nil
 }
 
 // handleEarly handles the frames that waited for the latest entry. A sender's
-// stamps only rise, so its frames stay in order.
+// stamps only rise, so its frames stay in their order.
 func (p *Process) handleEarly() {
 	p.early = slices.DeleteFunc(p.early, func(f frame) bool {
 		due := f.stamp <= p.log.Index()
@@ -53,22 +66,17 @@ func (p *Process) handleEarly() {
 
 // handleOrDistrust is handle for a frame whose error has no caller to go to.
 func (p *Process) handleOrDistrust(f frame) {
-	if p.handle(&f) != nil {
+	if c := p.correspondent(f.from); c != nil && c.at == f.at && p.handle(c, &f) != nil {
 		p.log.Lost(f.from)
 	}
 }
 
-func (p *Process) handle(f *frame) error {
-	c := p.correspondent(f.from)
-	if c == nil || c.at != f.at {
-		return nil
+func (p *Process) handle(c *correspondent, f *frame) error {
+	if f.kind == kindMessage || f.kind == kindDeposit {
+		return p.receiveMessage(c, f)
 	}
 	r := wire.NewReader(f.rest)
 	switch f.kind {
-	case kindMessage, kindDeposit:
-		if l := p.readLetter(r, f); r.Done() == nil {
-			p.receiveMessage(c, l, f.stamp, f.kind == kindDeposit)
-		}
 	case kindReceipts:
 		if p.receipts = readReceipts(r, p.receipts[:0]); r.Done() == nil {
 			p.takeReceipts(c, p.receipts)

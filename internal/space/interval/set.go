@@ -81,6 +81,17 @@ func (s Set) Len() (n uint64) {
 	return n
 }
 
+// All yields the members in ascending order.
+func (s Set) All(yield func(uint64) bool) {
+	for _, sp := range s {
+		for x := sp.Lo; x < sp.Hi; x++ {
+			if !yield(x) {
+				return
+			}
+		}
+	}
+}
+
 // Contains reports whether x is a member.
 func (s Set) Contains(x uint64) bool {
 	s = s.from(x)

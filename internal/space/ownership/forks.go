@@ -11,7 +11,7 @@ import "slices"
 // log of its own. An address that our log has not given out yet may be a joiner's,
 // unless we are the leader and so have the whole log.
 func (r *Replica) Accepts(self uint64, at Endpoint) bool {
-	if slices.Contains(r.lost, self) {
+	if r.Suspects(self) {
 		return false
 	}
 	if m := r.Member(self); m != nil {
@@ -19,6 +19,9 @@ func (r *Replica) Accepts(self uint64, at Endpoint) bool {
 	}
 	return r.mayJoin(self) && !r.IsLeader()
 }
+
+// Suspects reports whether a member is taken to have failed, before the log says so.
+func (r *Replica) Suspects(self uint64) bool { return slices.Contains(r.lost, self) }
 
 func (r *Replica) mayJoin(self uint64) bool { return self > Base+r.index && self-Base <= r.MaxIndex() }
 

@@ -5,10 +5,9 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-)
 
-// publishBytes is how much a long write gathers before the reader may start on it.
-const publishBytes = 16 << 10
+	"github.com/phx-grid/phx/internal/cond"
+)
 
 // Pipe is one end of a stream in shared memory. Its methods are those of
 // link.Direct, which describes them.
@@ -18,13 +17,15 @@ type Pipe struct {
 	// ended is set once the peer has gone, or this end was interrupted.
 	ended atomic.Bool
 
-	in    consumer
-	muted bool
+	in     consumer
+	unread []byte // what Read has left of a segment
+	muted  bool
 
 	out   producer
 	spill []byte // what found no room in the ring
 
-	stalled  atomic.Bool // whether AwaitRoom waits
+	roomAt   atomic.Uint64 // the reader's position that AwaitRoom waits for
+	stalled  atomic.Bool   // whether it does
 	progress chan struct{}
 	closing  sync.Once
 }
@@ -42,42 +43,47 @@ func newPipe(in, out ring, b doorbell, unmap func()) *Pipe {
 	return &Pipe{doorbell: b, unmap: unmap, in: consumer{ring: in}, out: producer{ring: out}, progress: make(chan struct{}, 1)}
 }
 
-// await returns how much is unread, or 0 if that is less than n. In that case the
-// peer will ring when there is more, unless the pipe is muted.
-func (p *Pipe) await(n int) (int, error) {
+// Next returns the next bytes where they lie, or none. They are valid until the next
+// Next or Read. After none, the peer will ring when there is more, unless the pipe is muted.
+func (p *Pipe) Next() (b []byte, err error) {
+	if len(p.unread) > 0 {
+		b, p.unread = p.unread, nil
+		return b, nil
+	}
+	if p.stalled.Load() && p.out.writerSleeps.Load() == 0 { // a busy reader does not hear the bell
+		p.wakeWriter()
+	}
+	if p.in.next-p.in.released >= releaseBytes {
+		p.release()
+	}
+	ended := p.ended.Load() // first, so that the peer's last words are not missed
+	if b, err = p.in.take(); b != nil || err != nil {
+		return b, err
+	}
+	if p.in.next != p.in.released {
+		p.release()
+	}
+	switch {
+	case ended:
+		return nil, io.EOF
+	case p.muted:
+		return nil, nil
+	}
+	p.in.readerSleeps.Store(1)
+	return p.in.take()
+}
+
+func (p *Pipe) release() {
 	if p.in.release() {
 		p.doorbell.ring()
 	}
-	if p.stalled.Load() && p.out.roomy() { // a busy reader does not hear the bell
-		p.wakeWriter()
-	}
-	ended := p.ended.Load() // first, so that the peer's last words are not missed
-	unread, err := p.in.unread(n)
-	if unread < n && err == nil && !p.muted {
-		p.in.readerSleeps.Store(1)
-		unread, err = p.in.unread(n)
-	}
-	switch {
-	case unread >= n || err != nil:
-		return unread, err
-	case ended:
-		return 0, io.EOF
-	}
-	return 0, nil
-}
-
-// Take returns the next n bytes where they lie, or nil if they have not all come.
-// They are valid until the next Take or Read. n is at most a quarter of a ring.
-func (p *Pipe) Take(n int) ([]byte, error) {
-	if unread, err := p.await(n); unread < n || err != nil {
-		return nil, err
-	}
-	return p.in.take(n), nil
 }
 
 func (p *Pipe) Read(b []byte) (int, error) {
-	unread, err := p.await(1)
-	return copy(b, p.in.take(min(unread, len(b)))), err
+	next, err := p.Next()
+	n := copy(b, next)
+	p.unread = next[n:]
+	return n, err
 }
 
 func (p *Pipe) Mute(muted bool) {
@@ -96,30 +102,17 @@ func (p *Pipe) Watch(look func() error) error {
 	})
 }
 
-func (p *Pipe) wakeWriter() {
-	select {
-	case p.progress <- struct{}{}:
-	default:
-	}
-}
+func (p *Pipe) wakeWriter() { cond.Offer(p.progress, struct{}{}) }
 
-func (p *Pipe) Write(b []byte) (int, error) {
+func (p *Pipe) Write(b []byte) (_ int, err error) {
 	var n int
-	var err error
 	if len(p.spill) == 0 {
 		n, err = p.out.write(b)
 	}
-	p.spill = append(p.spill, b[n:]...)
-	if p.out.written-p.out.published >= publishBytes {
-		p.publish()
+	if n < len(b) {
+		p.spill = append(p.spill, b[n:]...)
 	}
 	return len(b), err
-}
-
-func (p *Pipe) publish() {
-	if p.out.publish() {
-		p.doorbell.ring()
-	}
 }
 
 func (p *Pipe) Flush() (err error) {
@@ -130,30 +123,25 @@ func (p *Pipe) Flush() (err error) {
 			p.spill = nil
 		}
 	}
-	p.publish()
+	if p.out.publish() {
+		p.doorbell.ring()
+	}
+	if len(p.spill) > 0 { // the writer waits for half the ring, so that it is not woken for every frame
+		p.roomAt.Store(p.out.start - ringBytes/2)
+	}
 	return err
 }
 
-func (p *Pipe) Room(want int) int {
-	if len(p.spill) > 0 {
-		return 0
-	}
-	room, err := p.out.room(want)
-	if err != nil {
-		return want // the write will report it
-	}
-	return min(room, want)
-}
+func (p *Pipe) Full() bool { return len(p.spill) > 0 }
 
 func (p *Pipe) AwaitRoom() error {
 	p.stalled.Store(true)
 	defer p.stalled.Store(false)
-	for !p.ended.Load() {
-		if p.out.writerSleeps.Store(1); p.out.roomy() {
+	for roomAt := p.roomAt.Load(); !p.ended.Load(); <-p.progress {
+		if p.out.writerSleeps.Store(roomAt); p.out.control.head.Load() >= roomAt {
 			p.out.writerSleeps.Store(0)
 			return nil
 		}
-		<-p.progress
 	}
 	return net.ErrClosed
 }

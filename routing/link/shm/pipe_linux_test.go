@@ -3,6 +3,7 @@ package shm
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -38,7 +39,7 @@ func connect(t testing.TB, o *Offer) (a, b *Pipe) {
 // send writes data in pieces of any size, and sleeps whenever the ring is full.
 func send(p *Pipe, rng *rand.Rand, data []byte) error {
 	for len(data) > 0 || len(p.spill) > 0 {
-		if p.Room(1) == 0 {
+		if p.Full() {
 			if err := p.AwaitRoom(); err != nil {
 				return err
 			}
@@ -54,6 +55,16 @@ func send(p *Pipe, rng *rand.Rand, data []byte) error {
 		}
 	}
 	return nil
+}
+
+// take reads in place, or copies a piece of any size.
+func take(p *Pipe, rng *rand.Rand) ([]byte, error) {
+	if rng.IntN(2) == 0 {
+		return p.Next()
+	}
+	b := make([]byte, 1+rng.IntN(1<<rng.IntN(19)))
+	n, err := p.Read(b)
+	return b[:n], err
 }
 
 // A wake-up that is lost, either way, makes this hang.
@@ -74,8 +85,8 @@ func TestBytesCrossBothWaysAtOnce(t *testing.T) {
 			defer finished()
 			_ = p.Watch(func() error { // it ends with the interrupt
 				for len(rest) > 0 {
-					got, err := p.Take(min(len(rest), 1+rng.IntN(1<<rng.IntN(19))))
-					if got == nil {
+					got, err := take(p, rng)
+					if len(got) == 0 {
 						return err
 					}
 					if !bytes.HasPrefix(rest, got) {
@@ -150,7 +161,7 @@ func TestLightTrafficStaysInTheFirstPages(t *testing.T) {
 		}
 		_, _ = b.Read(got)
 	}
-	if used := bytes.LastIndexByte(a.out.data[:ringBytes], 1); used > warmBytes+len(message) {
+	if used := bytes.LastIndexByte(a.out.data[:ringBytes], 1); used > warmBytes+2*len(message) {
 		t.Errorf("it has written as far as %d", used)
 	}
 }
@@ -187,22 +198,44 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	}
 }
 
-// FuzzScribbling has the peer write anything over the shared positions.
-func FuzzScribbling(f *testing.F) {
-	f.Add(uint64(ringBytes+1), uint64(0), uint64(0))
-	f.Add(uint64(ringBytes), ^uint64(0), uint64(1<<63))
-	f.Add(uint64(5), uint64(3), uint64(ringBytes+1))
-	f.Fuzz(func(t *testing.T, tail, origin, head uint64) {
-		a, _ := connect(t, offer(t))
-		a.in.control.tail.Store(tail)
-		a.in.control.origin.Store(origin)
-		buf := make([]byte, 2*ringBytes)
-		if n, err := a.Read(buf); tail > ringBytes != errors.Is(err, ErrCorrupt) || err == nil && n != int(tail) {
-			t.Errorf("with a tail of %d, it read %d: %v", tail, n, err)
+// A message may hold any bytes, also those of a header that is yet to come in their place.
+func TestOldDataIsNeverTakenForAHeader(t *testing.T) {
+	a, b := connect(t, offer(t))
+	forged := make([]byte, maxSegment)
+	for at := uint64(lineBytes); at+lineBytes < ringBytes; at += lineBytes {
+		binary.LittleEndian.PutUint64(forged[at-headerWordBytes:], stamp(ringBytes+at)|1)
+	}
+	for _, want := range [][]byte{forged, {1}, {2}, {3}} {
+		_, _ = a.Write(want)
+		_ = a.Flush()
+		if got, err := b.Next(); !bytes.Equal(got, want) {
+			t.Fatalf("%d bytes came for %d: %v", len(got), len(want), err)
 		}
-		_, _ = a.Write(buf[:ringBytes])
+		if got, err := b.Next(); got != nil || err != nil {
+			t.Fatalf("%d bytes came that nobody has sent: %v", len(got), err)
+		}
+	}
+}
+
+// FuzzScribbling has the peer write anything over a header and over its position.
+func FuzzScribbling(f *testing.F) {
+	f.Add(stamp(0)|(maxSegment+1), uint64(0))
+	f.Add(stamp(0)|jumpAfter|maxSegment, uint64(1<<63))
+	f.Add(stamp(0)|5, uint64(ringBytes+1))
+	f.Add(stamp(lineBytes)|5, uint64(lineBytes))
+	f.Fuzz(func(t *testing.T, header, head uint64) {
+		a, _ := connect(t, offer(t))
+		a.in.header(0).Store(header)
+		buf := make([]byte, 2*ringBytes)
+		size := int(header % jumpAfter)
+		corrupt := isStamped(header, 0) && (size == 0 || size > maxSegment)
+		if n, err := a.Read(buf); corrupt != errors.Is(err, ErrCorrupt) || n != 0 && n != size {
+			t.Errorf("with a header of %x, it read %d: %v", header, n, err)
+		}
+		_, _ = a.Write(buf[:maxSegment])
+		_ = a.Flush()
 		a.out.control.head.Store(head)
-		if _, err := a.Write(buf); head > ringBytes != errors.Is(err, ErrCorrupt) {
+		if _, err := a.Write(buf); (head >= ringBytes || head%lineBytes != 0) != errors.Is(err, ErrCorrupt) {
 			t.Errorf("with a head of %d: %v", head, err)
 		}
 	})

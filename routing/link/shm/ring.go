@@ -7,42 +7,52 @@
 // name, so it goes with the last process that maps it (setup_linux.go).
 //
 // The peer can write anything to the shared memory at any time. So each end keeps
-// its own position to itself, and checks the other's whenever it loads it.
+// its own position to itself, and checks what it loads of the other's.
 package shm
 
 import (
 	"errors"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/phx-grid/phx/internal/wire/buffer"
 )
 
+// What is flushed together lies in the ring as a segment, which starts on a cache line with
+// a header word. The reader polls that word, so a small message costs one transfer of one
+// line between the processors. The word has a stamp, which follows from its position, the
+// flag jumpAfter, and the segment's length.
 const (
+	headerWordBytes = 8
+	stampShift      = 24
+	// jumpAfter says that the next segment is at the ring's start.
+	jumpAfter = 1 << (stampShift - 1)
+
+	lineBytes = 64
 	// ringBytes is the size of each direction's ring.
 	ringBytes = 1 << 20
+	// maxSegment leaves a line for the header of the next.
+	maxSegment = ringBytes - lineBytes - headerWordBytes
 	// warmBytes is how far light traffic gets into a ring before it starts over.
 	// The pages beyond are never touched, and so cost nothing.
-	warmBytes = 8 << 10
-	// lineBytes keeps apart what different processors write. Some fetch two cache
-	// lines at a time.
-	lineBytes = 128
+	warmBytes = 16 << 10
+	// releaseBytes is how much a reader that is never idle takes before it tells the writer.
+	releaseBytes = 32 << 10
 )
 
 // ErrCorrupt reports positions in shared memory that no sound peer would write.
 var ErrCorrupt = errors.New("the shared memory is corrupt")
 
-// control is the shared state of a ring. Positions count the bytes of the stream.
+// control is the shared state of a ring. Positions only rise, and are taken modulo ringBytes.
+// What different processors write lies two lines apart, as some fetch lines in pairs.
 type control struct {
-	// The writer's: the end of the stream, and a position that lies at the ring's
-	// first byte. origin changes only while the ring is empty.
-	tail, origin atomic.Uint64
-	_            [lineBytes - 16]byte
-	// The reader's: the first byte that it still needs.
+	// head is the first position that the reader still needs.
 	head atomic.Uint64
-	_    [lineBytes - 8]byte
-	// Each end sets its own before it sleeps. The other clears it, and wakes it.
-	readerSleeps, writerSleeps atomic.Uint32
-	_                          [lineBytes - 8]byte
+	_    [2*lineBytes - 8]byte
+	// Each end sets its own before it sleeps: the reader to 1, and the writer to the head
+	// that it waits for. The other end clears it, and wakes it.
+	readerSleeps, writerSleeps atomic.Uint64
+	_                          [2*lineBytes - 16]byte
 }
 
 // ring is one direction. Its memory is mapped twice in a row, so no slice wraps.
@@ -51,94 +61,104 @@ type ring struct {
 	data []byte
 }
 
-func (r ring) at(position, origin uint64, n int) []byte {
-	return r.data[(position-origin)%ringBytes:][:n:n]
+func (r *ring) header(position uint64) *atomic.Uint64 {
+	return (*atomic.Uint64)(unsafe.Pointer(&r.data[position%ringBytes]))
+}
+
+func stamp(position uint64) uint64 { return (position/lineBytes + 1) << stampShift }
+
+func isStamped(header, position uint64) bool { return (header^stamp(position))>>stampShift == 0 }
+
+// after returns the position of the segment behind the one with this header.
+func after(position, header uint64) uint64 {
+	unit := uint64(lineBytes)
+	if header&jumpAfter != 0 {
+		unit = ringBytes
+	}
+	return (position + headerWordBytes + header%jumpAfter + unit - 1) &^ (unit - 1)
 }
 
 // producer is the writing end of a ring.
 type producer struct {
 	ring
-	written, published uint64
-	origin, head       uint64 // head is the reader's, as last seen
+	start uint64 // of the open segment
+	open  int    // how much has been written to it
+	head  uint64 // the reader's, as last seen
 }
 
-// room returns how much can be written. To look at the reader's position costs a
-// cache miss, so it does that only if there seems to be less than want.
-func (p *producer) room(want int) (int, error) {
-	if int(ringBytes-(p.written-p.head)) < want {
-		head := p.control.head.Load()
-		if head-p.head > p.published-p.head {
-			return 0, ErrCorrupt
-		}
-		p.head = head
+func (p *producer) room() int { return maxSegment - int(p.start-p.head) - p.open }
+
+// look costs a cache miss, so it is called only when the room seems to run out.
+func (p *producer) look() error {
+	head := p.control.head.Load()
+	if head-p.head > p.start-p.head || head%lineBytes != 0 {
+		return ErrCorrupt
 	}
-	return int(ringBytes - (p.written - p.head)), nil
+	p.head = head
+	return nil
 }
 
-// write copies as much of b as there is room for.
-func (p *producer) write(b []byte) (int, error) {
-	want := len(b)
-	if p.written == p.published && (p.written-p.origin)%ringBytes >= warmBytes {
-		want = ringBytes
+// write adds as much of b to the open segment as there is room for.
+func (p *producer) write(b []byte) (n int, err error) {
+	if p.room() < len(b) {
+		err = p.look()
 	}
-	room, err := p.room(want)
-	if want == ringBytes && room == ringBytes {
-		p.origin = p.written
-		p.control.origin.Store(p.origin)
-	}
-	n := buffer.Copy(p.at(p.written, p.origin, min(room, len(b))), b)
-	p.written += uint64(n)
+	n = buffer.Copy(p.data[int(p.start%ringBytes)+headerWordBytes+p.open:], b[:max(0, min(len(b), p.room()))])
+	p.open += n
 	return n, err
 }
 
-// publish shows the reader what has been written, and reports whether to wake it.
+// publish shows the reader the open segment, and reports whether to wake it.
 func (p *producer) publish() (wake bool) {
-	if p.published == p.written {
+	if p.open == 0 {
 		return false
 	}
-	p.published = p.written
-	p.tail.Store(p.published)
-	return clearSleeping(&p.readerSleeps)
+	header := stamp(p.start) | uint64(p.open)
+	next := after(p.start, header)
+	if next/warmBytes != p.start/warmBytes && p.isLight() {
+		header |= jumpAfter
+		next = after(p.start, header)
+	}
+	// Old data that happens to look like the next header must not be taken for it.
+	if old := p.header(next); isStamped(old.Load(), next) {
+		old.Store(0)
+	}
+	p.header(p.start).Store(header)
+	p.start, p.open = next, 0
+	return p.readerSleeps.Load() != 0 && p.readerSleeps.Swap(0) != 0
 }
 
-// roomy reports whether a writer that waits should go on. It waits for half the
-// ring, so that it is not woken for every frame.
-func (c *control) roomy() bool { return c.tail.Load()-c.head.Load() <= ringBytes/2 }
-
-func clearSleeping(sleeps *atomic.Uint32) bool { return sleeps.Load() != 0 && sleeps.Swap(0) != 0 }
+// isLight reports whether the open segment is small, and the reader is close behind it.
+func (p *producer) isLight() bool {
+	const near = warmBytes / 4
+	return p.open < near && p.look() == nil && p.start-p.head < near && p.start%ringBytes+2*near < ringBytes
+}
 
 // consumer is the reading end of a ring.
 type consumer struct {
 	ring
-	taken, released uint64
-	tail, origin    uint64 // the writer's, as last seen
+	next, released uint64
 }
 
-// unread returns how much can be taken, and looks again if that is less than want.
-func (c *consumer) unread(want int) (int, error) {
-	if int(c.tail-c.taken) < want {
-		tail := c.control.tail.Load()
-		if tail-c.tail > ringBytes-(c.tail-c.taken) {
-			return 0, ErrCorrupt
-		}
-		c.tail, c.origin = tail, c.control.origin.Load()
+// take returns the next segment, or nil. It is safe from the writer until release.
+func (c *consumer) take() ([]byte, error) {
+	header := c.header(c.next).Load()
+	if !isStamped(header, c.next) {
+		return nil, nil
 	}
-	return int(c.tail - c.taken), nil
-}
-
-// take returns n unread bytes, which are safe from the writer until release.
-func (c *consumer) take(n int) []byte {
-	b := c.at(c.taken, c.origin, n)
-	c.taken += uint64(n)
-	return b
+	n := header % jumpAfter
+	if n == 0 || n > maxSegment {
+		return nil, ErrCorrupt
+	}
+	segment := c.data[c.next%ringBytes+headerWordBytes:][:n:n]
+	c.next = after(c.next, header)
+	return segment, nil
 }
 
 // release gives the writer back what was taken, and reports whether to wake it.
 func (c *consumer) release() (wake bool) {
-	if c.released == c.taken {
-		return false
-	}
-	c.released = c.taken
+	c.released = c.next
 	c.head.Store(c.released)
-	return c.writerSleeps.Load() != 0 && c.roomy() && clearSleeping(&c.writerSleeps)
+	awaited := c.writerSleeps.Load()
+	return awaited != 0 && c.released >= awaited && c.writerSleeps.Swap(0) != 0
 }

@@ -1,0 +1,196 @@
+package flow
+
+import (
+	"errors"
+	"time"
+
+	"github.com/phx-grid/phx/internal/wire/buffer"
+)
+
+const (
+	// MaxChunk is the most bytes in a chunk, and so what a relay waits for. It has room
+	// for a piece of a long body, and for its head.
+	MaxChunk = pieceBytes + 256
+	// MaxWindow is the most bytes that are sent and not acknowledged.
+	MaxWindow = 16 << 20
+	// maxUnasked is the most that is sent without asking for an acknowledgement.
+	// For less, that waits for the receiver's next tick.
+	maxUnasked = 512 << 10
+
+	firstProbe = 300 * time.Millisecond
+	lastProbe  = time.Second
+)
+
+// errReset reports that the peer has given up this flow and begun a later epoch.
+// Messages may have been lost in both directions, and neither end is of any more use.
+var errReset = errors.New("the peer has reset the flow")
+
+// Chunk describes a piece of the stream.
+type Chunk struct {
+	Epoch uint64
+	// Round counts the times that the sender has gone back.
+	Round  uint64
+	Offset uint64
+	// Prompt asks for an acknowledgement at once.
+	Prompt bool
+}
+
+// Ack says that all messages that end before Offset have been handled.
+type Ack struct {
+	Epoch  uint64
+	Offset uint64
+	// Gap, unless zero, is the latest round in which a chunk came too early.
+	Gap uint64
+}
+
+// Sender is the sending end of one direction. It is not safe for concurrent use.
+type Sender struct {
+	// BulkWindow is how much may be unacknowledged before long bodies wait. It is
+	// what a short message may find ahead of it on the path.
+	BulkWindow int
+
+	epoch, round uint64
+	backlog      backlog
+	stream       buffer.Chain // from acked on
+
+	// These are offsets in the stream: what the peer has handled, the start of the next
+	// chunk, the end of the last that asked for an acknowledgement, and the end of the last piece.
+	acked, next, asked, fed uint64
+	piece, within           int // where next is in stream
+
+	prompt  bool
+	waiting bool // whether the probe timer runs
+	probeAt time.Duration
+	backoff time.Duration
+}
+
+// NewSender returns an empty flow. Both nodes begin at epoch 0, and one that gives up
+// a flow begins the next with a higher epoch.
+func NewSender(epoch uint64) *Sender { return &Sender{BulkWindow: MaxWindow, epoch: epoch, round: 1} }
+
+// Send queues a record, and holds its memory until the peer has acknowledged it.
+func (s *Sender) Send(r *Record) {
+	if len(r.Bulk.Bytes) > 0 || s.backlog.bytes > 0 && s.backlog.blocks(r.Order) {
+		s.backlog.push(r)
+	} else {
+		s.stream.Push(&r.Front)
+	}
+}
+
+func (s *Sender) end() uint64 { return s.acked + uint64(s.stream.Len()) }
+
+// Acked returns how many bytes the peer has handled.
+func (s *Sender) Acked() uint64 { return s.acked }
+
+// Unacked returns how many it has yet to.
+func (s *Sender) Unacked() int { return s.stream.Len() + s.backlog.bytes }
+
+// Unsent returns how many of those have not been in a chunk.
+func (s *Sender) Unsent() int { return s.Unacked() - int(s.next-s.acked) }
+
+// Flush asks the peer to acknowledge what is queued as soon as it has it. handled reports whether it has.
+func (s *Sender) Flush() (handled func() bool) {
+	s.prompt = s.prompt || s.Unacked() > 0
+	pushed, end, known := s.backlog.pushed, s.end(), s.backlog.bytes == 0
+	return func() bool {
+		if !known && s.backlog.popped >= pushed {
+			end, known = s.end(), true
+		}
+		return known && s.acked >= end
+	}
+}
+
+// Ready reports whether [Sender.Next] has a chunk. Without bulk, it leaves out the long bodies.
+func (s *Sender) Ready(bulk bool) bool {
+	return s.sendable() > 0 || s.prompt && !s.mayFeed() || bulk && s.mayFeed()
+}
+
+func (s *Sender) sendable() int {
+	return int(min(s.end(), s.acked+MaxWindow, s.next+MaxChunk) - s.next)
+}
+
+// mayFeed lets the next piece in once the last has gone, so short messages cannot starve a long one.
+func (s *Sender) mayFeed() bool {
+	return s.backlog.bytes > 0 && s.next >= s.fed && (s.stream.Len() < s.BulkWindow || s.acked >= s.fed)
+}
+
+// Next returns the next chunk of a sender that is ready, and appends its bytes to
+// parts. They are valid until the next acknowledgement, unless their owners are held.
+func (s *Sender) Next(parts []buffer.Slice, bulk bool) (Chunk, []buffer.Slice) {
+	if bulk && s.mayFeed() {
+		s.backlog.feed(&s.stream)
+		s.fed = s.end()
+	}
+	c, n := Chunk{Epoch: s.epoch, Round: s.round, Offset: s.next}, s.sendable()
+	s.next += uint64(n)
+	for pieces := s.stream.Pieces(); n > 0; {
+		p := &pieces[s.piece]
+		if size := min(n, len(p.Bytes)-s.within); size == 0 {
+			s.piece, s.within = s.piece+1, 0
+		} else {
+			parts = append(parts, buffer.Slice{Bytes: p.Bytes[s.within:][:size], Owner: p.Owner})
+			s.within, n = s.within+size, n-size
+		}
+	}
+	if s.prompt && s.sendable() == 0 && !s.mayFeed() {
+		c.Prompt, s.prompt = true, false
+	}
+	if c.Prompt = c.Prompt || int(s.next-s.asked) >= min(s.BulkWindow/4, maxUnasked); c.Prompt {
+		s.asked = s.next
+	}
+	return c, parts
+}
+
+// Rewind sends all that is unacknowledged again, as after a change of path.
+func (s *Sender) Rewind() {
+	s.round++
+	s.next, s.asked, s.piece, s.within = s.acked, s.acked, 0, 0
+	s.waiting, s.prompt = false, s.prompt || s.Unacked() > 0
+}
+
+// ReceiveAck handles an acknowledgement.
+func (s *Sender) ReceiveAck(a Ack) error {
+	if a.Epoch != s.epoch {
+		return checkEpoch(a.Epoch, s.epoch)
+	}
+	if a.Offset > s.acked && a.Offset <= s.end() {
+		s.release(a.Offset)
+	}
+	if a.Gap == s.round { // the gaps of earlier rounds are already being filled
+		s.Rewind()
+	}
+	return nil
+}
+
+// release forgets the bytes before offset.
+func (s *Sender) release(offset uint64) {
+	s.piece -= s.stream.Drop(int(offset - s.acked))
+	s.acked, s.waiting = offset, false
+	if s.next <= offset {
+		s.next, s.piece = offset, 0
+	}
+	if s.piece == 0 {
+		s.within = int(s.next - offset)
+	}
+}
+
+func checkEpoch(theirs, ours uint64) error {
+	if theirs > ours {
+		return errReset
+	}
+	return nil
+}
+
+// Tick tells the sender the time since any fixed moment. Call it about ten times a
+// second while anything is unacknowledged.
+func (s *Sender) Tick(now time.Duration) {
+	switch {
+	case s.next == s.acked:
+		s.waiting = false
+	case !s.waiting:
+		s.waiting, s.backoff, s.probeAt = true, firstProbe, now+firstProbe
+	case now >= s.probeAt:
+		s.backoff = min(2*s.backoff, lastProbe)
+		s.prompt, s.probeAt = true, now+s.backoff
+	}
+}

@@ -1,0 +1,170 @@
+package routing
+
+import (
+	"time"
+
+	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/flow"
+	"github.com/phx-grid/phx/routing/peer"
+)
+
+// HoldTime is how long messages wait for a node that has left or failed.
+//
+// After a partition, nodes see each other return at different times, and a new process may
+// be admitted to a space before we see its node. To drop messages for it would get one of us
+// evicted. Their senders' credit bounds them, as it does the flows.
+const HoldTime = 10 * time.Second
+
+// Outlet sends records to one node, which may be this one. It spares them the look-up of the
+// node, and so the lock that the whole node shares. It is not safe for concurrent use.
+type Outlet struct {
+	overlay *Overlay
+	to      peer.ID
+	remote  *remote
+}
+
+// Outlet returns an outlet to a node.
+func (o *Overlay) Outlet(to peer.ID) *Outlet { return &Outlet{overlay: o, to: to} }
+
+// Send queues a record, whose head begins with its [Channel]. It arrives exactly once and in
+// its order, unless membership reports that the node has gone. While there is no route it
+// waits. For a node that has gone it waits for [HoldTime]; see [Handler.Dropped].
+//
+// Send never blocks and calls no handler, so callers bound what they queue by their own credit.
+// It writes a short message to a direct link at once.
+func (t *Outlet) Send(rec *flow.Record) { t.Queue(rec).Leave() }
+
+// Queue is Send for a caller that has time to write bulk to the link itself.
+func (t *Outlet) Queue(rec *flow.Record) Pump {
+	if t.remote == nil || t.remote.dropped.Load() {
+		if t.remote = t.overlay.remoteOrHold(t.to, rec); t.remote == nil {
+			return Pump{}
+		}
+	}
+	t.remote.sending.Lock()
+	return t.remote.sendAndUnlock(rec)
+}
+
+// Send is [Outlet.Send] for a message that stays in order with all that its channel sends so.
+// head is copied. body is kept, and must not change. Neither may exceed [flow.MaxPart].
+func (o *Overlay) Send(to peer.ID, ch Channel, head, body []byte) {
+	o.SendInOrder(to, ch, flow.InOrder(uint64(ch)), head, body)
+}
+
+// SendInOrder is Send with an order of the caller's.
+func (o *Overlay) SendInOrder(to peer.ID, ch Channel, order flow.Order, head, body []byte) {
+	if !o.trySend(to, ch, order, head, buffer.Slice{Bytes: body}) {
+		rec := flow.Record{Order: order}
+		new(flow.Encoder).Encode(&rec, 0, []byte{byte(ch)}, head, nil, buffer.Slice{Bytes: body})
+		o.Outlet(to).Send(&rec)
+	}
+}
+
+// trySend reports false if the node has gone.
+func (o *Overlay) trySend(to peer.ID, ch Channel, order flow.Order, head []byte, body buffer.Slice) bool {
+	r := o.remoteOrHold(to, nil)
+	if r != nil {
+		rec := flow.Record{Order: order}
+		r.sending.Lock()
+		r.encoder.Encode(&rec, 0, []byte{byte(ch)}, head, nil, body)
+		r.sendAndUnlock(&rec).Leave()
+	}
+	return r != nil
+}
+
+// sendAndUnlock is for the holder of r.sending.
+func (r *remote) sendAndUnlock(rec *flow.Record) Pump {
+	o := r.overlay
+	if o.sealed.Load() {
+		r.sending.Unlock()
+		return Pump{}
+	}
+	r.out.Send(rec)
+	n, ticks, bulk := r.via, r.outTicks, len(rec.Bulk.Bytes) > 0
+	small := !bulk || r.out.Unsent() < burstBytes
+	r.outTicks = true
+	r.sending.Unlock()
+
+	if !ticks {
+		o.startTicks(r)
+	}
+	switch {
+	case n == nil || n.own.Load() != r:
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if o.schedule(r); r.via != nil && r.via.id != r.id {
+			head, _ := rec.Open()
+			o.demand(r, Channel(head[0]), len(rec.Front.Bytes)+len(rec.Bulk.Bytes))
+		}
+	case n.conn.Direct == nil || small && n.writer.inBurst(o):
+		n.wake.raise()
+	case bulk:
+		return Pump{o, n}
+	default:
+		o.writeOrWake(&n.writer)
+	}
+	return Pump{}
+}
+
+// heldRecords is what waits for a node that has gone.
+type heldRecords struct {
+	records []flow.Record
+	expiry  *time.Timer
+}
+
+// remoteOrHold returns nil if the node has gone, and then holds rec unless that is nil.
+func (o *Overlay) remoteOrHold(to peer.ID, rec *flow.Record) *remote {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.stage >= sealed {
+		return nil
+	}
+	r := o.remote(to)
+	if r != nil {
+		return r
+	}
+	if o.reportDeparted(to); rec == nil {
+		return nil
+	}
+	held := o.held[to]
+	if held == nil {
+		held = &heldRecords{}
+		held.expiry = time.AfterFunc(HoldTime, func() { o.dropHeld(to, held) })
+		o.held[to] = held
+	}
+	rec.Hold()
+	held.records = append(held.records, *rec)
+	return nil
+}
+
+// sendHeld gives a node that has come back what has waited for it.
+func (o *Overlay) sendHeld(r *remote) {
+	held := o.held[r.id]
+	if held == nil {
+		return
+	}
+	held.expiry.Stop()
+	delete(o.held, r.id)
+	r.sending.Lock()
+	for i := range held.records {
+		r.out.Send(&held.records[i])
+	}
+	r.sending.Unlock()
+	o.busyFlows[r] = struct{}{}
+	o.tickFast()
+	o.schedule(r)
+}
+
+func (o *Overlay) dropHeld(node peer.ID, held *heldRecords) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.held[node] != held {
+		return
+	}
+	delete(o.held, node)
+	for _, h := range o.handlers {
+		if h.Dropped != nil {
+			o.spawn(func() { h.Dropped(node) })
+		}
+	}
+}

@@ -79,8 +79,13 @@ func (c *caller) UnmarshalBinary(b []byte) error {
 }
 
 func runCollectives(ctx context.Context, c cell.Cluster, opts cell.Options) (string, cell.Report, error) {
-	var results [callers][]byte
-	report, err := c.Run(ctx, cell.Spec{App: collectives, Options: opts, Drive: func(ctx context.Context, job cell.Job) error {
+	return runGroup(ctx, c, opts, collectives, group)
+}
+
+// runGroup starts the cells, and waits for a message from each.
+func runGroup(ctx context.Context, c cell.Cluster, opts cell.Options, app cell.App, group vnode.Set) (string, cell.Report, error) {
+	results := make([][]byte, group.Len())
+	report, err := c.Run(ctx, cell.Spec{App: app, Options: opts, Drive: func(ctx context.Context, job cell.Job) error {
 		if err := job.Multicast(ctx, group, tagStart, nil); err != nil {
 			return err
 		}

@@ -41,6 +41,7 @@ var storedJobs = map[string]job{
 		return sorted(qsort.Keys(ctx, c, 2100, 7, opts))
 	},
 	"collectives": runCollectives,
+	"rounds":      runRounds,
 }
 
 // numbers returns lines of at least so many bytes, some of them equal.
@@ -59,7 +60,7 @@ func sorted(r *qsort.Result, err error) (string, cell.Report, error) {
 }
 
 func onTwoNodes(t *testing.T, f func(*testing.T, *celltest.Cluster)) {
-	celltest.Run(t, []cell.App{heat.App, qsort.App, collectives}, func(t *testing.T, c *celltest.Cluster) {
+	celltest.Run(t, []cell.App{heat.App, qsort.App, collectives, rounds}, func(t *testing.T, c *celltest.Cluster) {
 		c.Join()
 		c.Join()
 		f(t, c)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"sync/atomic"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -40,7 +41,7 @@ var group = vnode.Range(0, callers)
 type caller [tagStart]uint32
 
 func (c *caller) Handle(ctx cell.Context, msg cell.Message) error {
-	if msg.Tag == tagStart {
+	if handled.Add(1); msg.Tag == tagStart {
 		call(ctx, msg.To)
 		return nil
 	}
@@ -82,9 +83,14 @@ func runCollectives(ctx context.Context, c cell.Cluster, opts cell.Options) (str
 	return runGroup(ctx, c, opts, collectives, group)
 }
 
-// runGroup starts the cells, and waits for a message from each.
+// handled counts the handlers of the apps that make collective calls.
+var handled atomic.Int64
+
+// runGroup starts the cells, and waits for a message from each. Its report counts only the
+// app's own handlers as tasks, since the number of packets depends on the job's format.
 func runGroup(ctx context.Context, c cell.Cluster, opts cell.Options, app cell.App, group vnode.Set) (string, cell.Report, error) {
 	results := make([][]byte, group.Len())
+	handled.Store(0)
 	report, err := c.Run(ctx, cell.Spec{App: app, Options: opts, Drive: func(ctx context.Context, job cell.Job) error {
 		if err := job.Multicast(ctx, group, tagStart, nil); err != nil {
 			return err
@@ -98,5 +104,6 @@ func runGroup(ctx context.Context, c cell.Cluster, opts cell.Options, app cell.A
 		}
 		return nil
 	}})
+	report.Nodes = []cell.NodeReport{{Tasks: handled.Load()}}
 	return fmt.Sprintf("%x", results), report, err
 }

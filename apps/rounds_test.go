@@ -31,7 +31,7 @@ type adder struct {
 }
 
 func (a *adder) Handle(ctx cell.Context, msg cell.Message) error {
-	if msg.Tag == tagStart {
+	if handled.Add(1); msg.Tag == tagStart {
 		a.begin(ctx, msg.To)
 		a.begin(ctx, msg.To)
 		return nil

@@ -81,6 +81,15 @@ func tasks(r cell.Report) (n int64) {
 	return n
 }
 
+// resuming returns the options that resume a stored checkpoint.
+func resuming(t *testing.T, path string) cell.Options {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	opts := cell.Options{CheckpointDir: t.TempDir(), Resume: true}
+	must(t, os.WriteFile(filepath.Join(opts.CheckpointDir, "phx-checkpoint-000001.ckpt"), data, 0o600))
+	return opts
+}
+
 // Every later release must resume these files, so none is written anew once a release
 // has had it.
 func TestResumesStoredCheckpoints(t *testing.T) {
@@ -94,10 +103,8 @@ func TestResumesStoredCheckpoints(t *testing.T) {
 				want, whole, err := run(t.Context(), c, cell.Options{CheckpointEvery: cell.Never})
 				must(t, err)
 				for _, path := range paths {
-					data, err := os.ReadFile(path)
-					must(t, err)
-					opts := cell.Options{CheckpointEvery: cell.Never, CheckpointDir: t.TempDir(), Resume: true}
-					must(t, os.WriteFile(filepath.Join(opts.CheckpointDir, "phx-checkpoint-000001.ckpt"), data, 0o600))
+					opts := resuming(t, path)
+					opts.CheckpointEvery = cell.Never
 					got, rest, err := run(t.Context(), c, opts)
 					if err != nil || got != want {
 						t.Errorf("%s: got %q and %v, want %q", path, got, err, want)
@@ -110,10 +117,23 @@ func TestResumesStoredCheckpoints(t *testing.T) {
 	}
 }
 
+// Such a job's collectives must stay on their old trees through moves and recoveries.
+func TestAnOldJobKeepsItsFormatUnderChurn(t *testing.T) {
+	onTwoNodes(t, func(t *testing.T, c *celltest.Cluster) {
+		want, _, err := runRounds(t.Context(), c, cell.Options{})
+		must(t, err)
+		c.Churn(1)
+		got, report, err := runRounds(t.Context(), c, resuming(t, "testdata/format1/rounds-1.ckpt"))
+		if err != nil || got != want || report.Moves+report.Recoveries == 0 {
+			t.Errorf("got %q and %v, want %q; the report is %+v", got, err, want, report)
+		}
+	})
+}
+
 // TestWriteCheckpoints keeps some from each job's course. A new format gets a
 // folder of its own:
 //
-//	go test ./apps -run WriteCheckpoints -write-checkpoints testdata/format2
+//	go test ./apps -run WriteCheckpoints -write-checkpoints testdata/format3
 func TestWriteCheckpoints(t *testing.T) {
 	if *newFormat == "" {
 		t.Skip("needs -write-checkpoints")

@@ -22,7 +22,14 @@ func (p *handlerClock) instrument(app cell.App) cell.App {
 		plan, err := app.Plan(params)
 		if inner := plan; inner.New != nil {
 			plan.New = func(id vnode.ID) cell.Cell {
-				return &checkedCell{Cell: wrap.New(inner, id), clock: p, create: func() wrap.Cell { return wrap.New(inner, id) }}
+				c := &checkedCell{Cell: wrap.New(inner, id), clock: p, create: func() wrap.Cell { return wrap.New(inner, id) }}
+				if prioritizer, ok := c.Cell.Cell.(cell.Prioritizer); ok {
+					return struct {
+						*checkedCell
+						cell.Prioritizer
+					}{c, prioritizer}
+				}
+				return c
 			}
 		}
 		return plan, err

@@ -11,26 +11,25 @@
 // the results of like calls arrive in their order. A call that breaks these rules
 // fails the job where that can be seen.
 //
-// The data goes along binomial trees over the group's IDs, so no cell hears from
-// more than a logarithm of the others. A tree does not depend on where the cells
-// are, and so neither do the bits of a floating-point sum.
+// Data is combined in the order of a binomial tree over the group's IDs. That does not
+// depend on where the cells are, and so neither do the bits of a floating-point sum. No
+// cell hears from more than a logarithm of the others.
 //
 // These messages keep their order with the app's own. So do not put one off as
 // [cell.Later] until a collective has ended, unless it was sent after that end.
 //
-// In the source, collective.go and reduction.go have the calls, and member.go the cell
-// that wraps the app's. tree.go and alltoall.go have the two algorithms, and packet.go
-// their messages.
+// In the source, collective.go and reduction.go have the calls, member.go the cell that
+// wraps the app's, and series.go its calls under way. tree.go, with partials.go, and
+// alltoall.go have the two algorithms. packet.go and state.go have the encodings.
 package collective
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
 	"math"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
-	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
 )
 
 // tagProtocol is the tag of all messages between members.
@@ -43,8 +42,8 @@ func Using(plan cell.Plan, reducers ...Reducer) cell.Plan {
 	for _, r := range reducers {
 		r.addTo(table)
 	}
-	if inner := plan; inner.New != nil {
-		plan.New = func(id vnode.ID) cell.Cell { return &member{Cell: wrap.New(inner, id), id: id, reductions: table} }
+	if plan.New != nil {
+		plan.New = (&shared{plan, table}).newMember
 	}
 	return plan
 }
@@ -58,29 +57,30 @@ func With(plan cell.Plan, ops Ops) cell.Plan { return Using(plan, ops) }
 // Unlike with Multicast, the sender's node does not send a copy to every other.
 func Broadcast(ctx cell.Context, group vnode.Set, tag int, data []byte) {
 	if !group.Empty() {
-		contextOf(ctx).Give(nth(group, 0), tagProtocol, packet{way: down, group: group, tag: tag, data: data}.encode())
+		h := contextOf(ctx)
+		cell.Give(h.Context, nth(group, 0), tagProtocol, appendPacket(nil, h.member.format, down, &call{}, keyOf(group, tag), data))
 	}
 }
 
 // Barrier gives each cell of the group an empty message, once all have called it.
 func Barrier(ctx cell.Context, group vnode.Set, tag int) {
-	begin(ctx, group, tag, call{Kind: barrier})
+	begin(ctx, group, tag, request{kind: barrier}, nil)
 }
 
 // Reduce gives root the data of all cells, combined by the tag's [Op]. For numbers,
 // use a [Reduction].
 func Reduce(ctx cell.Context, group vnode.Set, root vnode.ID, tag int, data []byte) {
-	beginReduction(ctx, group, tag, nil, call{Kind: reduce, Root: root, Data: bytes.Clone(data)})
+	begin(ctx, group, tag, request{kind: reduce, root: root}, data)
 }
 
 // AllReduce is [Reduce] with the same result for every cell of the group.
 func AllReduce(ctx cell.Context, group vnode.Set, tag int, data []byte) {
-	beginReduction(ctx, group, tag, nil, call{Kind: allReduce, Data: bytes.Clone(data)})
+	begin(ctx, group, tag, request{kind: allReduce}, data)
 }
 
 // Gather gives root the data of all cells, for [Parts] to take apart.
 func Gather(ctx cell.Context, group vnode.Set, root vnode.ID, tag int, data []byte) {
-	begin(ctx, group, tag, call{Kind: gather, Root: root, Data: appendPart(nil, data)})
+	begin(ctx, group, tag, request{kind: gather, root: root}, appendPart(nil, data))
 }
 
 // AllToAll sends parts[i] to the group's cell with the i-th lowest ID. Each cell gets
@@ -92,7 +92,7 @@ func AllToAll(ctx cell.Context, group vnode.Set, tag int, parts [][]byte) {
 	if uint64(len(parts)) != group.Len() {
 		panic(fmt.Sprintf("collective: AllToAll has %d parts for a group of %d", len(parts), group.Len()))
 	}
-	begin(ctx, group, tag, call{Kind: allToAll, Slots: parts})
+	begin(ctx, group, tag, request{kind: allToAll}, parts...)
 }
 
 // Parts takes apart the result of [Gather] or [AllToAll], in the order of the
@@ -106,25 +106,49 @@ func Parts(data []byte) (parts [][]byte) {
 	return parts
 }
 
-func begin(ctx cell.Context, group vnode.Set, tag int, c call) {
-	if h := contextOf(ctx); h.err == nil {
-		h.err = h.member.begin(h.Context, group, tag, c)
-	}
+// request is a call as the app makes it.
+type request struct {
+	kind    kind
+	root    vnode.ID
+	through Reducer // the Reduction whose method was called, if any
 }
 
-// beginReduction checks that the call is made through what the plan has for its
-// tag: the same [Reduction], or none.
-func beginReduction(ctx cell.Context, group vnode.Set, tag int, typed Reducer, c call) {
+// begin makes a call, unless one has failed. Only an all-to-all has more than one part.
+func begin(ctx cell.Context, group vnode.Set, tag int, r request, parts ...[]byte) {
 	h := contextOf(ctx)
-	switch planned := h.member.reductions[tag]; {
-	case h.err != nil:
-	case planned.op == nil:
-		h.err = fmt.Errorf("%v with tag %d: the plan was given no Op or Reduction for that tag; pass one to collective.Using", c.Kind, tag)
-	case planned.typed != typed:
-		h.err = fmt.Errorf("%v with tag %d: the plan has another Op or Reduction for that tag; make the call with the one that collective.Using was given", c.Kind, tag)
-	default:
-		begin(ctx, group, tag, c)
+	if h.err != nil {
+		return
 	}
+	s, err := h.member.check(group, tag, r)
+	switch {
+	case err != nil:
+		h.err = fmt.Errorf("%v with tag %d: %w", r.kind, tag, err)
+		return
+	case r.kind == allToAll:
+		s.calls.push(call{Kind: allToAll, Slots: s.fillSlots(parts)})
+	default:
+		s.start(r.kind, r.root, parts[0])
+	}
+	h.err = s.advance()
+}
+
+// check returns the series of a call that keeps to the rules.
+func (m *member) check(group vnode.Set, tag int, r request) (*series, error) {
+	switch {
+	case !group.Contains(m.id):
+		return nil, errors.New("the cell is not in the group " + group.String())
+	case (r.kind == reduce || r.kind == gather) && !group.Contains(r.root):
+		return nil, fmt.Errorf("the root %d is not in the group %s", r.root, group.String())
+	}
+	s, err := m.seriesOfCall(group, tag)
+	switch {
+	case err != nil || !r.kind.reduces():
+	case s.reduction.op == nil:
+		err = errors.New("the plan was given no Op or Reduction for that tag; pass one to collective.Using")
+	case s.reduction.typed != r.through:
+		err = errors.New("the plan has another Op or Reduction for that tag; make the call with the one that collective.Using was given")
+	}
+	return s, err
 }
 
 func contextOf(ctx cell.Context) *handlerContext {

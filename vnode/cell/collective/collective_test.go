@@ -3,13 +3,17 @@ package collective_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/phx-grid/phx/internal/job/placement"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 	"github.com/phx-grid/phx/vnode/cell/celltest"
@@ -41,14 +45,19 @@ func (n *notebook) Handle(ctx cell.Context, msg cell.Message) error {
 	case tagGo:
 		n.calls(ctx, msg.To)
 	case tagAsk:
-		slices.SortStableFunc(n.lines, func(a, b string) int { return int(a[0]) - int(b[0]) })
-		ctx.Send(cell.Driver, 0, []byte(strings.Join(n.lines, "")))
+		ctx.Send(cell.Driver, 0, []byte(n.sorted()))
 	case tagGather, tagAllToAll:
 		n.lines = append(n.lines, line(msg.Tag, bytes.Join(collective.Parts(msg.Data), []byte("|"))))
 	default:
 		n.lines = append(n.lines, line(msg.Tag, msg.Data))
 	}
 	return nil
+}
+
+// sorted returns the notes by tag, and otherwise in their order.
+func (n *notebook) sorted() string {
+	slices.SortStableFunc(n.lines, func(a, b string) int { return int(a[0]) - int(b[0]) })
+	return strings.Join(n.lines, "")
 }
 
 func line(tag int, data []byte) string { return fmt.Sprintf("%d %q\n", tag, data) }
@@ -254,6 +263,101 @@ func TestNoCellIsAMaster(t *testing.T) {
 	}
 }
 
+// choosy takes its results only after the driver's question.
+type choosy struct {
+	asked   bool
+	results int
+}
+
+func (c *choosy) Priority(msg cell.Message) int {
+	if msg.Tag == tagSum && !c.asked {
+		return cell.Later
+	}
+	return 0
+}
+
+func (c *choosy) Handle(ctx cell.Context, msg cell.Message) error {
+	switch msg.Tag {
+	case tagGo:
+		sum.AllReduce(ctx, vnode.Range(0, 4), 1)
+		collective.Barrier(ctx, vnode.Range(0, 4), tagBarrier)
+	case tagAsk:
+		c.asked = true
+	default:
+		if c.results++; c.results == 2 {
+			ctx.Send(cell.Driver, 0, fmt.Append(nil, c.asked))
+		}
+	}
+	return nil
+}
+
+func TestAPrioritizerCanPutItsResultsOff(t *testing.T) {
+	a := cell.App{Name: "choosy", Plan: func([]byte) (cell.Plan, error) {
+		return collective.Using(cell.Plan{Rows: 2, Cols: 2, New: func(vnode.ID) cell.Cell { return cell.Auto(&choosy{}) }}, sum), nil
+	}}
+	celltest.Run(t, []cell.App{a}, func(t *testing.T, c *celltest.Cluster) {
+		c.Join()
+		_, err := c.Run(t.Context(), cell.Spec{App: a, Drive: func(ctx context.Context, job cell.Job) error {
+			err := job.Multicast(ctx, vnode.Range(0, 4), tagGo, nil)
+			time.Sleep(time.Minute) // of simulated time
+			err = errors.Join(err, job.Multicast(ctx, vnode.Range(0, 4), tagAsk, nil))
+			for i := 0; i < 4 && err == nil; i++ {
+				var msg cell.Message
+				if msg, err = job.Recv(ctx); string(msg.Data) != "true" {
+					t.Errorf("cell %d had its results before it was asked", msg.From)
+				}
+			}
+			return err
+		}})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+// counted counts the runtime's questions to a Prioritizer.
+type counted struct {
+	cell.Cell
+	questions *atomic.Int64
+}
+
+func (c counted) Priority(msg cell.Message) int {
+	c.questions.Add(1)
+	return c.Cell.(cell.Prioritizer).Priority(msg)
+}
+
+func TestManySendersToOneCellCostNoQuestionEach(t *testing.T) {
+	const senders = 500
+	var questions, handled atomic.Int64
+	a := cell.App{Name: "funnel", Plan: func([]byte) (cell.Plan, error) {
+		plan := planOf(placement.Grid{Rows: 1, Cols: senders}, func(ctx cell.Context, msg cell.Message) {
+			if msg.Tag == tagGo {
+				ctx.Send(0, tagAsk, nil)
+			} else {
+				handled.Add(1)
+			}
+		})
+		create := plan.New
+		plan.New = func(id vnode.ID) cell.Cell {
+			c := create(id)
+			if _, chooses := c.(cell.Prioritizer); chooses {
+				return counted{c, &questions}
+			}
+			return c
+		}
+		return plan, nil
+	}}
+	celltest.Run(t, []cell.App{a}, func(t *testing.T, c *celltest.Cluster) {
+		c.Join()
+		_, err := c.Run(t.Context(), cell.Spec{App: a, Options: cell.Options{CheckpointEvery: cell.Never}, Drive: func(ctx context.Context, job cell.Job) error {
+			return errors.Join(job.Multicast(ctx, vnode.Range(0, senders), tagGo, nil), job.Quiet(ctx))
+		}})
+		if err != nil || handled.Load() != senders || questions.Load() > 4*senders {
+			t.Errorf("%d messages took %d calls of Priority: %v", handled.Load(), questions.Load(), err)
+		}
+	})
+}
+
 func TestMistakesFailTheJob(t *testing.T) {
 	pair := vnode.Range(0, 2)
 	for want, calls := range map[string]func(cell.Context, vnode.ID){
@@ -263,6 +367,8 @@ func TestMistakesFailTheJob(t *testing.T) {
 		"0 parts for a group":                        func(ctx cell.Context, _ vnode.ID) { collective.AllToAll(ctx, pair, tagAllToAll, nil) },
 		"1 gave the root 1":                          func(ctx cell.Context, id vnode.ID) { collective.Gather(ctx, pair, id, tagGather, nil) },
 		"not for the app's":                          func(ctx cell.Context, id vnode.ID) { ctx.Send(id, math.MinInt32, nil) },
+		"many values in its place":                   func(ctx cell.Context, id vnode.ID) { sum.AllReduce(ctx, pair, make([]float64, 5000*id)...) },
+		"Value is for one":                           func(cell.Context, vnode.ID) { sum.Value(cell.Message{Tag: tagSum}) },
 		"gave 0 values":                              func(ctx cell.Context, id vnode.ID) { sum.AllReduce(ctx, pair, make([]float64, id)...) },
 		"AllReduce with tag 6: the plan has another": func(ctx cell.Context, _ vnode.ID) { collective.SumOf[float32](tagSum).AllReduce(ctx, pair, 1, 2) },
 		" Reduce with tag 6: the plan has another":   func(ctx cell.Context, _ vnode.ID) { collective.Reduce(ctx, pair, 0, tagSum, cell.Pack[float32](1, 2)) },

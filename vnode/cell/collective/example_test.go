@@ -28,7 +28,7 @@ func (strip) Handle(ctx cell.Context, msg cell.Message) error {
 		x := (float64(msg.To) + 0.5) / strips
 		area.Reduce(ctx, vnode.Range(0, strips), 0, 4/(1+x*x)/strips)
 	case tagPi: // in cell 0
-		ctx.Send(cell.Driver, tagPi, fmt.Appendf(nil, "%.4f", area.Result(msg)[0]))
+		ctx.Send(cell.Driver, tagPi, fmt.Appendf(nil, "%.4f", area.Value(msg)))
 	}
 	return nil
 }

@@ -1,7 +1,11 @@
 package collective_test
 
 import (
+	"bytes"
+	"context"
 	"math"
+	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -13,6 +17,7 @@ import (
 
 // loop runs a plan's cells in one goroutine. It allocates nothing once it is warm.
 type loop struct {
+	context.Context
 	cells   []cell.Cell
 	queue   []cell.Message
 	arena   []byte
@@ -38,7 +43,7 @@ func planOf(g placement.Grid, h handler) cell.Plan {
 }
 
 func newLoop(plan cell.Plan) *loop {
-	l := &loop{}
+	l := &loop{Context: context.Background()}
 	for id := range vnode.ID(plan.Rows * plan.Cols) {
 		l.cells = append(l.cells, plan.New(id))
 	}
@@ -126,6 +131,16 @@ func TestSumsKeepTheirBits(t *testing.T) {
 	}
 }
 
+// place returns each cell's node, as a job on so many equal nodes starts.
+func place(g placement.Grid, nodes int) []int {
+	cells := slices.Repeat([]placement.Cell{{Work: 1}}, g.Rows*g.Cols)
+	nodeOf := make([]int, len(cells))
+	for i, node := range g.Bands(cells, slices.Repeat([]placement.Node{{Speed: 1}}, nodes)) {
+		nodeOf[placement.Curve(g.Rows, g.Cols, g.Scatter)[i]] = node
+	}
+	return nodeOf
+}
+
 func allReducer(g placement.Grid, group vnode.Set, total *float64) *loop {
 	return newLoop(planOf(g, func(ctx cell.Context, msg cell.Message) {
 		if msg.Tag == tagGo {
@@ -134,6 +149,167 @@ func allReducer(g placement.Grid, group vnode.Set, total *float64) *loop {
 			*total += sum.Value(msg)
 		}
 	}))
+}
+
+func TestFewPacketsCrossALink(t *testing.T) {
+	// One packet each way for every node but the first makes 2, 4 and 6. Three nodes
+	// cut across the halves of the grid.
+	for _, c := range []struct {
+		group       vnode.Set
+		onTwoToFour [3]int
+	}{
+		{vnode.Range(0, 64), [3]int{2, 12, 6}},
+		{rectangle(2, 3, 0, 8), [3]int{2, 5, 2}},
+		{rectangle(0, 8, 2, 3), [3]int{0, 2, 2}},
+	} {
+		for _, scatter := range []bool{false, true} {
+			for i, want := range c.onTwoToFour {
+				g := placement.Grid{Rows: 8, Cols: 8, Scatter: scatter}
+				l := allReducer(g, c.group, new(float64))
+				l.nodeOf = place(g, i+2)
+				if messages := l.run(t, c.group); l.crossings != want || messages != 2*int(c.group.Len())-1 {
+					t.Errorf("%v on %d nodes, scatter %v: %d of %d messages cross, want %d", c.group, i+2, scatter, l.crossings, messages, want)
+				}
+			}
+		}
+	}
+}
+
+func TestASmallAllReduceAllocatesNothing(t *testing.T) {
+	g, total := placement.Grid{Rows: 8, Cols: 8}, 0.0
+	all := cellsOf(g)
+	l := allReducer(g, all, &total)
+	for range 10 {
+		l.run(t, all)
+	}
+	if allocs := testing.AllocsPerRun(9, func() { l.run(t, all) }); allocs != 0 || total != 20*64*64 {
+		t.Errorf("%v allocations, and the results add up to %v", allocs, total)
+	}
+}
+
+// runShuffled is run with the messages of different pairs of cells in a random order. Now
+// and then a cell is made anew from its encoding.
+func (l *loop) runShuffled(t *testing.T, plan cell.Plan, group vnode.Set, rng *rand.Rand) {
+	for id := range group.All() {
+		l.queue = append(l.queue, cell.Message{From: cell.Driver, To: id, Tag: tagGo})
+	}
+	for len(l.queue) > 0 {
+		chosen := l.queue[rng.IntN(len(l.queue))]
+		i := slices.IndexFunc(l.queue, func(m cell.Message) bool { return m.From == chosen.From && m.To == chosen.To })
+		msg := l.queue[i]
+		l.queue, l.running = slices.Delete(l.queue, i, i+1), msg.To
+		sent := bytes.Clone(msg.Data)
+		err := l.cells[msg.To].Handle(l, msg)
+		if err == nil && rng.IntN(40) == 0 {
+			state, _ := l.cells[msg.To].AppendBinary(nil)
+			l.cells[msg.To] = plan.New(msg.To)
+			err = l.cells[msg.To].UnmarshalBinary(state)
+		}
+		if err != nil || !bytes.Equal(sent, msg.Data) {
+			t.Fatalf("cell %d: error %v, or it changed its message", msg.To, err)
+		}
+	}
+}
+
+func TestAnyGroupOfAnyGridInAnyOrder(t *testing.T) {
+	for seed := range uint64(60) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		g := placement.Grid{Rows: 1 + rng.IntN(5), Cols: 1 + rng.IntN(7), Scatter: seed%2 == 0}
+		root := vnode.ID(rng.IntN(g.Rows * g.Cols))
+		group := cellsOf(g)
+		for range rng.IntN(3) * rng.IntN(5) {
+			group = group.Subtract(vnode.Of(vnode.ID(rng.IntN(g.Rows * g.Cols)))).Union(vnode.Of(root))
+		}
+		books := map[vnode.ID]*notebook{}
+		for id := range group.All() {
+			books[id] = &notebook{calls: everything(group, root)}
+		}
+		plan := planOf(g, func(ctx cell.Context, msg cell.Message) { _ = books[msg.To].Handle(ctx, msg) }) // it has no errors
+		newLoop(plan).runShuffled(t, plan, group, rng)
+		for id, book := range books {
+			if got, want := book.sorted(), expected(group, root, id); got != want {
+				t.Fatalf("seed %d: cell %d of %v on %+v noted\n%s\nwant\n%s", seed, id, group, g, got, want)
+			}
+		}
+	}
+}
+
+// Small and large results take different ways, and a cell's own messages a third.
+func TestResultsKeepTheirOrder(t *testing.T) {
+	g, lengths := placement.Grid{Rows: 3, Cols: 4}, []int{1, 200, 2, 700, 300, 3, 4, 800}
+	all := cellsOf(g)
+	for seed := range uint64(30) {
+		var got [12][]int
+		plan := planOf(g, func(ctx cell.Context, msg cell.Message) {
+			if msg.Tag != tagGo {
+				if got[msg.To] = append(got[msg.To], len(msg.Data)/8); msg.From != msg.To {
+					t.Errorf("cell %d has a message from %d", msg.To, msg.From)
+				}
+				return
+			}
+			ctx.Send(msg.To, tagAsk, nil)
+			for _, n := range lengths {
+				sum.AllReduce(ctx, all, make([]float64, n)...)
+			}
+		})
+		newLoop(plan).runShuffled(t, plan, all, rand.New(rand.NewPCG(seed, 0)))
+		for id := range got {
+			if !slices.Equal(got[id], append([]int{0}, lengths...)) {
+				t.Fatalf("seed %d: cell %d got messages of %v values", seed, id, got[id])
+			}
+		}
+	}
+}
+
+func TestFinishedSeriesAreForgotten(t *testing.T) {
+	g, firstTag, results := placement.Grid{Rows: 2, Cols: 2}, 100, 0
+	all := cellsOf(g)
+	l := newLoop(planOf(g, func(ctx cell.Context, msg cell.Message) {
+		if msg.Tag != tagGo {
+			results++
+			return
+		}
+		for i := range 20 {
+			collective.Barrier(ctx, all, firstTag+i)
+		}
+	}))
+	for ; firstTag < 200; firstTag += 20 {
+		l.run(t, all)
+	}
+	for id, c := range l.cells {
+		if open := reflect.ValueOf(c).Elem().FieldByName("open").Len(); open > 8 || results != 400 {
+			t.Errorf("after %d results, cell %d keeps %d series", results, id, open)
+		}
+	}
+}
+
+// FuzzPacket gives a packet to a cell that waits for one, and has a cell decode a state.
+func FuzzPacket(f *testing.F) {
+	g := placement.Grid{Rows: 2, Cols: 2}
+	plan := planOf(g, func(ctx cell.Context, msg cell.Message) {
+		if msg.Tag == tagGo {
+			sum.AllReduce(ctx, cellsOf(g), 1)
+		}
+	})
+	l := newLoop(plan)
+	l.run(f, vnode.Of(0))
+	state, _ := l.cells[0].AppendBinary(nil)
+	l.run(f, vnode.Range(1, 4))
+	for _, msg := range l.queue {
+		f.Add(msg.Data, state)
+	}
+	f.Fuzz(func(t *testing.T, packet, state []byte) {
+		l := newLoop(plan)
+		l.run(t, vnode.Of(0))
+		for from := range vnode.ID(4) {
+			_ = l.cells[0].Handle(l, cell.Message{From: from, Tag: math.MinInt32, Data: packet}) // it must not panic
+		}
+		if l.cells[1].UnmarshalBinary(state) == nil {
+			if _, err := l.cells[1].AppendBinary(nil); err != nil {
+				t.Error(err)
+			}
+		}
+	})
 }
 
 func BenchmarkAllReduce(b *testing.B) {

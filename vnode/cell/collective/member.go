@@ -1,12 +1,6 @@
 package collective
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/binary"
-	"encoding/gob"
-	"errors"
-	"fmt"
 	"math"
 
 	"github.com/phx-grid/phx/vnode"
@@ -14,42 +8,119 @@ import (
 	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
 )
 
+// shared is what all members of a job know of its plan.
+type shared struct {
+	cell.Plan
+	reductions reductions
+}
+
 // member is an app's cell, with its part in the collectives that are under way.
 type member struct {
 	wrap.Cell
-	id         vnode.ID
-	reductions reductions
-	open       map[seriesKey]*series
+	id   vnode.ID
+	plan *shared
+	// format is that of the release which began the job.
+	format byte
+	// toSelf counts the app's messages from the cell to itself that it has yet to handle.
+	toSelf uint32
+	// chooses is set if the app's cell is a Prioritizer.
+	chooses bool
+
+	// open has the series with work left, which are encoded, and those in newest.
+	open    map[seriesKey]*series `cell:"scratch"`
+	newest  []*series             `cell:"scratch"`
+	ctx     handlerContext        `cell:"scratch"`
+	buffers [][]byte              `cell:"scratch"`
 }
 
-// The fields of the types below are exported for gob, and their names are in checkpoints.
+// choosingMember is the member of a Prioritizer. Others have no Priority, which would
+// have the runtime ask about every waiting sender after each handler.
+type choosingMember struct{ *member }
 
-// seriesKey names the calls that the members of a group make with one tag.
-type seriesKey struct {
-	Group string
-	Tag   int
+// Priority puts packets first: they take no time, and other cells wait for them.
+func (m choosingMember) Priority(msg cell.Message) int {
+	if msg.Tag == tagProtocol {
+		return math.MinInt
+	}
+	return m.Cell.Cell.(cell.Prioritizer).Priority(msg)
 }
 
-// series is a member's unfinished calls for one group and tag.
-type series struct {
-	Calls []call
-	// Notes has the packets that wait for their call, in the order sent.
-	Notes map[source][][]byte
+func (plan *shared) newMember(id vnode.ID) cell.Cell {
+	m := &member{Cell: wrap.New(plan.Plan, id), id: id, plan: plan, format: format}
+	m.ctx.member = m
+	if _, m.chooses = m.Cell.Cell.(cell.Prioritizer); m.chooses {
+		return choosingMember{m}
+	}
+	return m
 }
 
-type source struct {
-	From vnode.ID
-	Way  way
+func (m *member) Handle(ctx cell.Context, msg cell.Message) error {
+	m.ctx.Context, m.ctx.err = ctx, nil
+	if msg.Tag != tagProtocol {
+		if msg.From == m.id && m.toSelf > 0 {
+			m.toSelf--
+		}
+		return m.runApp(msg)
+	}
+	var p packet
+	if err := p.decode(msg.Data); err != nil {
+		return err
+	}
+	if p.way == result {
+		return m.deliver(p.tag, p.data)
+	}
+	s, err := m.seriesOfPacket(&p)
+	if err != nil {
+		return err
+	}
+	switch p.way {
+	case up, direct:
+		s.keep(source{msg.From, p.way}, msg.Data)
+		return s.advance()
+	case down:
+		s.passDown(msg.Data)
+		return m.deliver(p.tag, p.data)
+	case announced:
+		if s.inbox(source{Way: announced}).empty() {
+			return m.deliver(p.tag, p.data)
+		}
+	case bulk:
+		s.passDown(msg.Data)
+	}
+	return s.deliverInOrder(p.way, msg.Data)
 }
 
-type call struct {
-	Kind kind
-	Root vnode.ID
-	// Step is the number of other members whose packets have been received.
-	Step int
-	Data []byte
-	// Slots belongs to an all-to-all.
-	Slots [][]byte
+func (m *member) runApp(msg cell.Message) error {
+	if err := m.Cell.Handle(&m.ctx, msg); err != nil {
+		return err
+	}
+	return m.ctx.err
+}
+
+// deliver gives the app a result, as a message from the cell to itself. That is really sent
+// only if it might wait in the mailbox: for its priority, or behind the cell's earlier ones.
+func (m *member) deliver(tag int, data []byte) error {
+	if m.chooses || m.toSelf > 0 || m.format == 1 { // format 1 did not count them
+		m.ctx.Give(m.id, tag, data)
+		return nil
+	}
+	return m.runApp(cell.Message{From: m.id, To: m.id, Tag: tag, Data: data})
+}
+
+// A member keeps a few small buffers, so that small calls allocate nothing.
+const keptBuffers, keptBufferBytes = 4, 4 << 10
+
+func (m *member) buffer() (b []byte) {
+	if last := len(m.buffers) - 1; last >= 0 {
+		b, m.buffers[last], m.buffers = m.buffers[last], nil, m.buffers[:last]
+	}
+	return b
+}
+
+func (m *member) recycle(b []byte) {
+	if len(m.buffers) < keptBuffers && cap(b) <= keptBufferBytes {
+		m.buffers = append(m.buffers, b[:0])
+	}
 }
 
 // handlerContext is the Context of an app's handler.
@@ -59,83 +130,28 @@ type handlerContext struct {
 	err    error // of the first call that failed
 }
 
-func (h *handlerContext) Give(to vnode.ID, tag int, data []byte) { cell.Give(h.Context, to, tag, data) }
+func (h *handlerContext) Send(to vnode.ID, tag int, data []byte) {
+	h.count(to == h.member.id)
+	h.Context.Send(to, tag, data)
+}
+
+func (h *handlerContext) Multicast(to vnode.Set, tag int, data []byte) {
+	h.count(to.Contains(h.member.id))
+	h.Context.Multicast(to, tag, data)
+}
+
+func (h *handlerContext) Give(to vnode.ID, tag int, data []byte) {
+	h.count(to == h.member.id)
+	cell.Give(h.Context, to, tag, data)
+}
 
 func (h *handlerContext) GiveAll(to vnode.Set, tag int, data []byte) {
+	h.count(to.Contains(h.member.id))
 	cell.GiveAll(h.Context, to, tag, data)
 }
 
-func (m *member) Handle(ctx cell.Context, msg cell.Message) error {
-	if msg.Tag != tagProtocol {
-		h := &handlerContext{Context: ctx, member: m}
-		return cmp.Or(m.Cell.Handle(h, msg), h.err)
+func (h *handlerContext) count(toSelf bool) {
+	if toSelf && h.member.format > 1 {
+		h.member.toSelf++
 	}
-	n, err := decodePacket(msg.Data)
-	if err != nil {
-		return err
-	}
-	t := m.place(ctx, n.group, n.tag)
-	switch n.way {
-	case down:
-		t.passDown(msg.Data, n.data)
-	case result:
-		cell.Give(ctx, m.id, n.tag, n.data)
-	case up, direct:
-		s, from := t.series(), source{msg.From, n.way}
-		s.Notes[from] = append(s.Notes[from], msg.Data)
-		return t.advance()
-	}
-	return nil
-}
-
-func (m *member) begin(ctx cell.Context, group vnode.Set, tag int, c call) error {
-	switch {
-	case !group.Contains(m.id):
-		return fmt.Errorf("%v with tag %d: the cell is not in the group %v", c.Kind, tag, group)
-	case (c.Kind == reduce || c.Kind == gather) && !group.Contains(c.Root):
-		return fmt.Errorf("%v with tag %d: the root %d is not in the group %v", c.Kind, tag, c.Root, group)
-	}
-	t := m.place(ctx, group, tag)
-	if c.Kind == allToAll {
-		c.Slots = t.fillSlots(c.Slots)
-	}
-	s := t.series()
-	s.Calls = append(s.Calls, c)
-	return t.advance()
-}
-
-// Priority puts packets first: they take no time, and other cells wait for them.
-func (m *member) Priority(msg cell.Message) int {
-	if msg.Tag == tagProtocol {
-		return math.MinInt
-	}
-	return m.Cell.Priority(msg)
-}
-
-// AppendBinary writes the app's encoding, the open series if there are any, the
-// length of those in 4 bytes, and the format.
-func (m *member) AppendBinary(b []byte) ([]byte, error) {
-	b, err := m.Cell.AppendBinary(b)
-	buf := bytes.NewBuffer(b)
-	if err == nil && len(m.open) > 0 {
-		err = gob.NewEncoder(buf).Encode(m.open)
-	}
-	return append(binary.LittleEndian.AppendUint32(buf.Bytes(), uint32(buf.Len()-len(b))), format), err
-}
-
-func (m *member) UnmarshalBinary(b []byte) error {
-	end := len(b) - 5
-	if end < 0 || uint64(binary.LittleEndian.Uint32(b[end:])) > uint64(end) {
-		return errors.New("collective: the cell was encoded without this package")
-	}
-	if b[len(b)-1] != format {
-		return errFormat(b[len(b)-1])
-	}
-	start := end - int(binary.LittleEndian.Uint32(b[end:]))
-	if start < end {
-		if err := gob.NewDecoder(bytes.NewReader(b[start:end])).Decode(&m.open); err != nil {
-			return fmt.Errorf("collective: %w", err)
-		}
-	}
-	return m.Cell.UnmarshalBinary(b[:start:start])
 }

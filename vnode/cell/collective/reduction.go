@@ -41,12 +41,12 @@ func MaxOf[T cell.Number](tag int) *Reduction[T] {
 
 // Reduce gives root the values of all cells, combined.
 func (r *Reduction[T]) Reduce(ctx cell.Context, group vnode.Set, root vnode.ID, values ...T) {
-	beginReduction(ctx, group, r.tag, r, call{Kind: reduce, Root: root, Data: cell.Pack(values...)})
+	begin(ctx, group, r.tag, request{kind: reduce, root: root, through: r}, cell.Bytes(values))
 }
 
 // AllReduce is Reduce with the same result for every cell of the group.
 func (r *Reduction[T]) AllReduce(ctx cell.Context, group vnode.Set, values ...T) {
-	beginReduction(ctx, group, r.tag, r, call{Kind: allReduce, Data: cell.Pack(values...)})
+	begin(ctx, group, r.tag, request{kind: allReduce, through: r}, cell.Bytes(values))
 }
 
 // Result returns the values in a message with the reduction's tag. It panics on any other.
@@ -68,16 +68,16 @@ func (r *Reduction[T]) view(msg cell.Message) []T {
 	return cell.View[T](msg.Data)
 }
 
-// op is the reduction as an [Op].
+// op is the reduction as an [Op], except that it writes the result over left.
 func (r *Reduction[T]) op(left, right []byte) ([]byte, error) {
-	a, b := cell.Unpack[T](left), cell.Unpack[T](right)
+	a, b := cell.View[T](left), cell.View[T](right)
 	if len(a) != len(b) {
 		return nil, fmt.Errorf("one cell gave %d values, and another %d", len(a), len(b))
 	}
 	for i := range a {
 		a[i] = r.combine(a[i], b[i])
 	}
-	return cell.Pack(a...), nil
+	return cell.AppendPack(left[:0], a...), nil // the view may be a copy
 }
 
 // Op combines the data of two runs of cells, of which left has the lower IDs. It
@@ -90,17 +90,23 @@ type Ops map[int]Op
 // Sum is the [Op] that adds values from [cell.Pack], each to the one in its place.
 //
 // Deprecated: It cannot tell whether they were packed as T. Use [SumOf].
-func Sum[T cell.Number](left, right []byte) ([]byte, error) { return SumOf[T](0).op(left, right) }
+func Sum[T cell.Number](left, right []byte) ([]byte, error) {
+	return SumOf[T](0).op(slices.Clone(left), right)
+}
 
 // Min is like [Sum], for the least. A NaN wins.
 //
 // Deprecated: Use [MinOf].
-func Min[T cell.Number](left, right []byte) ([]byte, error) { return MinOf[T](0).op(left, right) }
+func Min[T cell.Number](left, right []byte) ([]byte, error) {
+	return MinOf[T](0).op(slices.Clone(left), right)
+}
 
 // Max is like [Sum], for the greatest. A NaN wins.
 //
 // Deprecated: Use [MaxOf].
-func Max[T cell.Number](left, right []byte) ([]byte, error) { return MaxOf[T](0).op(left, right) }
+func Max[T cell.Number](left, right []byte) ([]byte, error) {
+	return MaxOf[T](0).op(slices.Clone(left), right)
+}
 
 // Reducer is a [Reduction] of any type, or [Ops].
 type Reducer interface{ addTo(reductions) }

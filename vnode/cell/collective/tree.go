@@ -1,32 +1,93 @@
 package collective
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// tree is a member's place in a group, for the length of a handler.
+// A group has two trees over its ranks, which count its IDs from the lowest. Both have
+// rank 0 at the top, and neither depends on where the cells are.
 //
-// A rank's parent is the rank without its lowest set bit, and its children add a
-// lower bit to it. So each subtree is a run of ranks: data is combined from left to
-// right, and as neighbouring cells share nodes, most edges cross no link.
-type tree struct {
-	*member
-	ctx        cell.Context
-	group      vnode.Set
-	key        seriesKey
-	rank, size int
+// The binomial tree gives the order in which data is combined. A rank's parent is the rank
+// without its lowest set bit. So each subtree is a run of ranks, combined from left to right.
+//
+// But a node has a block of the grid, which cuts many such runs. So packets travel along the
+// grid's tree where they can. It halves the grid as the placement does, and so a node's
+// cells tend to be one subtree, which has one edge to the others. What cannot be combined
+// yet in the binomial order travels on side by side; see partials.go.
+
+const (
+	// maxGridMembers bounds the groups whose calls go up the grid's tree, and whose results
+	// are multicast. Both give rank 0 work in proportion to the group's size.
+	maxGridMembers = 4096
+	// maxGridBytes bounds the values of all members together, in a reduction up the grid's tree.
+	maxGridBytes = 64 << 10
+	// maxMulticastBytes bounds a result of which rank 0's node sends a copy to every other.
+	maxMulticastBytes = 1 << 10
+)
+
+// place is a member's place in a tree.
+type place struct {
+	parent   vnode.ID
+	children []vnode.ID // the smallest subtree first
 }
 
-func (m *member) place(ctx cell.Context, group vnode.Set, tag int) tree {
-	encoded, _ := group.MarshalBinary() // it never fails
-	return tree{
-		member: m, ctx: ctx, group: group, key: seriesKey{string(encoded), tag},
-		rank: int(group.Intersect(vnode.Range(0, m.id)).Len()), size: int(group.Len()),
+func (s *series) findPlaces() {
+	s.rank, s.size = int(s.group.Intersect(vnode.Range(0, s.id)).Len()), int(s.group.Len())
+	s.binomial.parent = nth(s.group, s.rank&(s.rank-1))
+	for bit := 1; s.rank&bit == 0 && s.rank+bit < s.size; bit <<= 1 {
+		s.binomial.children = append(s.binomial.children, nth(s.group, s.rank+bit))
 	}
+	if s.grid = s.binomial; s.format > 1 {
+		s.grid = s.placeOnGrid()
+	}
+}
+
+// placeOnGrid lays the ranks out in rows as wide as the group's first run of IDs, which is
+// true to the plan's grid if the group is a rectangle there. It then halves them, by columns
+// and by rows in turn. The first rank of the one half is the parent of that of the other.
+func (s *series) placeOnGrid() (p place) {
+	var width int
+	for lo, hi := range s.group.Ranges() {
+		width = min(int(hi-lo), s.plan.Cols)
+		break
+	}
+	// These describe the part that has the member. Scatter leaves gaps between its columns.
+	first, rows, cols, gap := 0, (s.size+width-1)/width, width, 1
+	for byRows := false; rows > 1 || cols > 1; byRows = !byRows {
+		var second int // the first rank of the other half
+		var inSecond bool
+		switch {
+		case cols == 1 || byRows && rows > 1:
+			second = first + rows/2*width
+			inSecond = s.rank/width >= second/width
+			rows = half(rows, inSecond)
+		case s.plan.Scatter:
+			second = first + gap
+			inSecond = s.rank%width&gap != 0
+			cols, gap = half(cols, !inSecond), 2*gap
+		default:
+			second = first + cols/2
+			inSecond = s.rank%width >= second%width
+			cols = half(cols, inSecond)
+		}
+		if s.rank == first && second < s.size {
+			p.children = append(p.children, nth(s.group, second))
+		} else if inSecond {
+			p.parent, first = nth(s.group, first), second
+		}
+	}
+	slices.Reverse(p.children)
+	return p
+}
+
+func half(n int, roundUp bool) int {
+	if roundUp {
+		n++
+	}
+	return n / 2
 }
 
 // nth returns the ID that has a rank.
@@ -41,100 +102,125 @@ func nth(group vnode.Set, rank int) vnode.ID {
 	panic("collective: a rank beyond the group")
 }
 
-// children returns their ranks, the lowest first.
-func (t tree) children() (ranks []int) {
-	for bit := 1; t.rank&bit == 0 && t.rank+bit < t.size; bit <<= 1 {
-		ranks = append(ranks, t.rank+bit)
+// compact reports whether calls may go up the grid's tree, and results be multicast.
+func (s *series) compact() bool { return s.format > 1 && s.size <= maxGridMembers }
+
+// start queues a call that goes up a tree, with a copy of its data. All members must choose
+// the same tree, so the choice cannot go by the size of an Op's data, which may vary.
+func (s *series) start(k kind, root vnode.ID, data []byte) {
+	onGrid := s.compact() && (s.reduction.op == nil || s.reduction.typed != nil)
+	if onGrid && k.reduces() && len(data) > maxGridBytes/s.size {
+		// A member that gave fewer values is on the grid's tree, and would wait for ever.
+		s.start(manyValues, 0, nil)
+		onGrid = false
 	}
-	return ranks
+	c := call{Kind: k, Root: root, OnGrid: onGrid}
+	if onGrid {
+		c.Data = appendPartial(s.buffer(), s.rank, s.rank+1, data)
+	} else {
+		c.Data = append(c.Data, data...)
+	}
+	s.calls.push(c)
 }
 
-func (t tree) series() *series {
-	if t.open == nil {
-		t.open = map[seriesKey]*series{}
+// combine adds the children's data to the call's, and then passes it on.
+func (s *series) combine(c *call) (done bool, err error) {
+	at, op := &s.binomial, concatenate
+	if c.OnGrid {
+		at = &s.grid
 	}
-	if t.open[t.key] == nil {
-		t.open[t.key] = &series{}
+	if c.Kind.reduces() {
+		op = s.reduction.op
 	}
-	s := t.open[t.key]
-	if s.Notes == nil {
-		s.Notes = map[source][][]byte{}
+	for ; c.Step < len(at.children); c.Step++ {
+		data, received, err := s.receive(c, source{at.children[c.Step], up})
+		if !received {
+			return false, err
+		}
+		if before := c.Data; c.OnGrid {
+			c.Data, err = mergePartials(s.buffer(), before, data, s.size, op)
+			s.recycle(before)
+		} else {
+			c.Data, err = op(before, data)
+		}
+		if err != nil {
+			return false, err
+		}
 	}
-	return s
+	if s.rank > 0 {
+		s.send(at.parent, c, up, c.Data)
+	} else {
+		err = s.finish(c)
+	}
+	if c.OnGrid {
+		s.recycle(c.Data)
+	}
+	return true, err
 }
 
-// advance takes the member's calls as far as the packets allow, the oldest first.
-func (t tree) advance() error {
-	s := t.series()
-	for ; len(s.Calls) > 0; s.Calls = s.Calls[1:] {
-		c, step := &s.Calls[0], t.combine
-		if c.Kind == allToAll {
-			step = t.exchange
+func concatenate(left, right []byte) ([]byte, error) { return append(left, right...), nil }
+
+// finish sends out the result of a call that has reached rank 0.
+func (s *series) finish(c *call) error {
+	data := c.Data
+	if c.OnGrid {
+		if len(data) < headBytes || headOf(data).hi() != s.size {
+			return errPacket
 		}
-		if done, err := step(c); err != nil {
-			return fmt.Errorf("%v with tag %d: %w", c.Kind, t.key.Tag, err)
-		} else if !done {
-			return nil
-		}
+		data = data[headBytes:]
 	}
-	if len(s.Notes) == 0 {
-		delete(t.open, t.key)
+	switch {
+	case c.Kind == manyValues:
+	case c.Kind == reduce || c.Kind == gather:
+		s.send(c.Root, c, result, data)
+	case !s.compact():
+		s.passDown(s.encode(c, down, data))
+		s.ctx.Give(s.id, s.key.Tag, data)
+	case len(data) <= maxMulticastBytes:
+		s.multicast(c, announced, data)
+	default:
+		s.multicast(c, promised, nil)
+		s.send(s.id, c, bulk, data)
 	}
 	return nil
 }
 
-// receive takes the next packet of a rank, which must be of the same call.
-func (t tree) receive(c *call, rank int, w way) (data []byte, received bool, err error) {
-	packets, from := t.series().Notes, source{nth(t.group, rank), w}
-	if len(packets[from]) == 0 {
-		return nil, false, nil
-	}
-	n, err := decodePacket(packets[from][0])
-	if packets[from] = packets[from][1:]; len(packets[from]) == 0 {
-		delete(packets, from)
-	}
-	switch {
-	case err != nil:
-	case n.kind != c.Kind:
-		err = fmt.Errorf("cell %d called %v in its place", from.From, n.kind)
-	case n.root != c.Root:
-		err = fmt.Errorf("cell %d gave the root %d, and this one %d", from.From, n.root, c.Root)
-	}
-	return n.data, err == nil, err
+func (s *series) multicast(c *call, w way, data []byte) {
+	b := s.encode(c, w, data)
+	s.ctx.Context.Multicast(s.group, tagProtocol, b)
+	s.recycle(b)
 }
 
-func (t tree) packet(c *call, w way, data []byte) []byte {
-	return packet{way: w, kind: c.Kind, root: c.Root, tag: t.key.Tag, group: t.group, data: data}.encode()
+// passDown gives the children a packet.
+func (s *series) passDown(encoded []byte) {
+	for _, child := range slices.Backward(s.grid.children) { // the largest subtree has the longest way
+		cell.Give(s.ctx.Context, child, tagProtocol, encoded)
+	}
 }
 
-// combine adds the children's data to the call's, and then passes it on.
-func (t tree) combine(c *call) (done bool, err error) {
-	for children := t.children(); c.Step < len(children); c.Step++ {
-		data, received, err := t.receive(c, children[c.Step], up)
-		if !received {
-			return false, err
+// deliverInOrder takes a packet of a result. It gives the app the results in the order of
+// rank 0's multicasts, as far as the data of those that were only promised has come.
+func (s *series) deliverInOrder(w way, encoded []byte) error {
+	multicasts, data := s.inbox(source{Way: announced}), s.inbox(source{Way: bulk})
+	if w == bulk {
+		s.keep(data.source, encoded)
+	} else {
+		s.keep(multicasts.source, encoded)
+	}
+	for !multicasts.empty() {
+		var p packet
+		err := p.decode(*multicasts.first())
+		if err != nil || p.way == promised && data.empty() {
+			return err
 		}
-		if c.Kind == barrier || c.Kind == gather {
-			c.Data = append(c.Data, data...)
-		} else if c.Data, err = t.reductions[t.key.Tag].op(c.Data, data); err != nil {
-			return false, err
+		if err = s.take(multicasts, &p); p.way == promised {
+			err = s.take(data, &p)
 		}
+		if err != nil {
+			return err
+		}
+		s.ctx.Give(s.id, p.tag, p.data)
 	}
-	switch {
-	case t.rank > 0:
-		cell.Give(t.ctx, nth(t.group, t.rank&(t.rank-1)), tagProtocol, t.packet(c, up, c.Data))
-	case c.Kind == reduce || c.Kind == gather:
-		cell.Give(t.ctx, c.Root, tagProtocol, t.packet(c, result, c.Data))
-	default:
-		t.passDown(t.packet(c, down, c.Data), c.Data)
-	}
-	return true, nil
-}
-
-// passDown gives the children a packet, and the app the data in it.
-func (t tree) passDown(encoded, data []byte) {
-	for _, child := range slices.Backward(t.children()) { // the largest subtree has the longest way
-		cell.Give(t.ctx, nth(t.group, child), tagProtocol, encoded)
-	}
-	cell.Give(t.ctx, t.id, t.key.Tag, data)
+	s.forgetIfIdle()
+	return nil
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// Cell has all of a cell's optional methods. Where the cell within lacks one, it
-// does what the runtime would.
+// Cell has a cell's optional methods. Where the cell within lacks one, it does what
+// the runtime would. It leaves out Priority, which slows a cell with many senders
+// down, so a wrapper must add that if the cell within has it.
 type Cell struct {
 	cell.Cell
 	planned cell.Cost
@@ -23,14 +24,6 @@ func New(plan cell.Plan, id vnode.ID) Cell {
 		c.planned = plan.Cost(id)
 	}
 	return c
-}
-
-// Priority implements [cell.Prioritizer].
-func (c Cell) Priority(msg cell.Message) int {
-	if p, ok := c.Cell.(cell.Prioritizer); ok {
-		return p.Priority(msg)
-	}
-	return 0
 }
 
 // Cost implements [cell.Coster].

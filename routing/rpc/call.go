@@ -42,27 +42,24 @@ func (m Method[Request, Reply]) Call(ctx context.Context, e *Endpoint, to peer.I
 
 // CallFromOutside is Call for a client that is not a member. roundTrip carries the
 // request to a member's [Endpoint.Answer], and returns the result.
-func (m Method[Request, Reply]) CallFromOutside(req Request, roundTrip func([]byte) ([]byte, error)) (reply Reply, _ error) {
-	data, err := roundTrip(append(header{kind: kindRequest, name: m.Name}.encode(), Marshal(req)...))
-	if err != nil {
-		return reply, err
-	}
-	r := wire.NewReader(data)
-	h := readHeader(r)
-	return decodeReply[Reply](resultOf(h, r.Rest()))
+func (m Method[Request, Reply]) CallFromOutside(req Request, roundTrip func([]byte) ([]byte, error)) (Reply, error) {
+	return decodeReply[Reply](roundTrip(append(header{kind: kindRequest, name: m.Name}.encode(), Marshal(req)...)))
 }
 
 // Handle sets the method's handler on a node. Each request gets a goroutine, whose
 // context ends when the node closes, or when a caller from outside hangs up.
 func (m Method[Request, Reply]) Handle(e *Endpoint, f func(ctx context.Context, from peer.ID, req Request) (Reply, error)) {
 	h := &handler{limit: cmp.Or(m.Limit, defaultLimit), active: map[request]bool{}}
-	h.run = func(ctx context.Context, from peer.ID, body []byte) ([]byte, error) {
+	h.run = func(ctx context.Context, from peer.ID, body []byte) []byte {
 		var req Request
 		if err := Unmarshal(body, &req); err != nil {
-			return nil, fmt.Errorf("read the request %q: %w", m.Name, err)
+			return failure(fmt.Errorf("read the request %q: %w", m.Name, err))
 		}
 		reply, err := f(ctx, from, req)
-		return Marshal(reply), err
+		if err != nil {
+			return failure(err)
+		}
+		return Marshal(result[Reply]{Reply: reply})
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -97,31 +94,31 @@ func (n Notice[T]) Handle(e *Endpoint, f func(from peer.ID, v T)) {
 type pendingCall struct {
 	to       peer.ID
 	datagram bool
-	done     chan result // buffered; whoever removes the call from pending sends the result
+	done     chan []byte // gets the result, or is closed if the node has gone, by whoever removes the call from pending
 }
 
-type result struct {
-	body []byte
-	err  error
+// result is the body of a reply.
+type result[Reply any] struct {
+	Reply Reply
+	Error *string
 }
 
-func resultOf(h header, body []byte) result {
-	if h.kind == kindError {
-		return result{err: errors.New(string(body))}
+// failure returns a result that suits any method, as it has no Reply.
+func failure(err error) []byte { return Marshal(struct{ Error string }{err.Error()}) }
+
+func decodeReply[Reply any](body []byte, err error) (Reply, error) {
+	var r result[Reply]
+	if err == nil {
+		err = Unmarshal(body, &r)
 	}
-	return result{body: body}
-}
-
-func decodeReply[Reply any](r result) (reply Reply, _ error) {
-	if r.err != nil {
-		return reply, r.err
+	if r.Error != nil {
+		err = errors.New(*r.Error)
 	}
-	err := Unmarshal(r.body, &reply)
-	return reply, err
+	return r.Reply, err
 }
 
-func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byte, resend time.Duration) result {
-	p := pendingCall{to: to, datagram: resend > 0, done: make(chan result, 1)}
+func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byte, resend time.Duration) ([]byte, error) {
+	p := pendingCall{to: to, datagram: resend > 0, done: make(chan []byte, 1)}
 	e.mu.Lock()
 	e.lastCall++
 	h := header{kindRequest, e.lastCall, name}
@@ -136,20 +133,23 @@ func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byt
 	for first := true; ; first, resend = false, min(2*resend, maxResend) {
 		// A datagram gets a second try, because a missing route may just be changing.
 		if err := e.send(to, h, body, p.datagram); err != nil && (!first || !p.datagram) {
-			return result{err: err}
+			return nil, err
 		}
 		var again <-chan time.Time
 		if p.datagram {
 			again = time.After(resend)
 		}
 		select {
-		case r := <-p.done:
-			return r
+		case body, answered := <-p.done:
+			if !answered {
+				return nil, ErrGone
+			}
+			return body, nil
 		case <-again:
 		case <-ctx.Done():
-			return result{err: context.Cause(ctx)}
+			return nil, context.Cause(ctx)
 		case <-e.life.Done():
-			return result{err: ErrClosed}
+			return nil, ErrClosed
 		}
 	}
 }
@@ -159,13 +159,13 @@ func (e *Endpoint) receiveReply(from peer.ID, h header, body []byte) {
 	defer e.mu.Unlock()
 	if p, ok := e.pending[h.call]; ok && p.to == from {
 		delete(e.pending, h.call)
-		p.done <- resultOf(h, body)
+		p.done <- body
 	}
 }
 
 // handler answers one method.
 type handler struct {
-	run    func(ctx context.Context, from peer.ID, body []byte) ([]byte, error)
+	run    func(ctx context.Context, from peer.ID, body []byte) (result []byte)
 	limit  int
 	active map[request]bool // under Endpoint.mu
 }
@@ -176,9 +176,8 @@ type request struct {
 }
 
 func (e *Endpoint) receiveRequest(from peer.ID, h header, body []byte, datagram bool) {
-	respond := func(reply []byte, err error) {
-		head, body := replyTo(h, reply, err)
-		_ = e.send(from, head, body, datagram) // the caller asks again, or has gone
+	respond := func(result []byte) {
+		_ = e.send(from, header{kind: kindReply, call: h.call}, result, datagram) // the caller asks again, or has gone
 	}
 	req := request{from, h.call}
 	e.mu.Lock()
@@ -193,16 +192,16 @@ func (e *Endpoint) receiveRequest(from peer.ID, h header, body []byte, datagram 
 	default:
 		m.active[req] = true
 		e.running.Go(func() {
-			reply, err := m.run(e.life, from, body)
+			result := m.run(e.life, from, body)
 			e.mu.Lock()
 			delete(m.active, req) // first, so that the caller's next request finds room
 			e.mu.Unlock()
-			respond(reply, err)
+			respond(result)
 		})
 	}
 	e.mu.Unlock()
 	if refusal != nil {
-		respond(nil, refusal)
+		respond(failure(refusal))
 	}
 }
 
@@ -213,19 +212,10 @@ func (e *Endpoint) Answer(ctx context.Context, from peer.ID, data []byte) []byte
 	e.mu.Lock()
 	m := e.methods[h.name]
 	e.mu.Unlock()
-	reply, err := []byte(nil), unknownMethod(h.name)
-	if m != nil {
-		reply, err = m.run(ctx, from, r.Rest())
+	if m == nil {
+		return failure(unknownMethod(h.name))
 	}
-	head, body := replyTo(h, reply, err)
-	return append(head.encode(), body...)
-}
-
-func replyTo(request header, reply []byte, err error) (header, []byte) {
-	if err != nil {
-		return header{kind: kindError, call: request.call}, []byte(err.Error())
-	}
-	return header{kind: kindReply, call: request.call}, reply
+	return m.run(ctx, from, r.Rest())
 }
 
 func unknownMethod(name string) error {

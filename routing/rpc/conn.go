@@ -163,6 +163,6 @@ func (e *Endpoint) serve(c *Conn) {
 	serve := e.services[service]
 	e.mu.Unlock()
 	if err == nil && write(c, serve != nil) == nil && serve != nil {
-		serve(c.life, c)
+		serve(c)
 	}
 }

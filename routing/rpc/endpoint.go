@@ -59,7 +59,7 @@ type Endpoint struct {
 	mu       sync.Mutex
 	methods  map[string]*handler
 	notices  map[string]func(from peer.ID, body []byte)
-	services map[string]func(context.Context, *Conn)
+	services map[string]func(*Conn)
 	lastCall uint64
 	pending  map[uint64]pendingCall // this node's calls that await their reply
 	sessions map[sessionKey]*session
@@ -69,7 +69,7 @@ type Endpoint struct {
 func New(self peer.ID, net Network) *Endpoint {
 	e := &Endpoint{
 		self: self, net: net,
-		methods: map[string]*handler{}, notices: map[string]func(peer.ID, []byte){}, services: map[string]func(context.Context, *Conn){},
+		methods: map[string]*handler{}, notices: map[string]func(peer.ID, []byte){}, services: map[string]func(*Conn){},
 		pending: map[uint64]pendingCall{}, sessions: map[sessionKey]*session{},
 	}
 	e.life, e.end = context.WithCancel(context.Background())
@@ -89,7 +89,6 @@ type kind byte
 const (
 	kindRequest kind = iota
 	kindReply
-	kindError // a reply whose body is the text of an error
 	kindNotice
 	kindFromDialler // a yamux frame of the session that the sender has dialled
 	kindToDialler   // a yamux frame of the session that the receiver has dialled
@@ -126,7 +125,7 @@ func (e *Endpoint) dispatch(from peer.ID, h header, body []byte, datagram bool) 
 	switch h.kind {
 	case kindRequest:
 		e.receiveRequest(from, h, body, datagram)
-	case kindReply, kindError:
+	case kindReply:
 		e.receiveReply(from, h, body)
 	case kindNotice:
 		e.mu.Lock()
@@ -162,7 +161,7 @@ func (e *Endpoint) PeerGone(id peer.ID) {
 	for call, p := range e.pending {
 		if p.to == id && !p.datagram {
 			delete(e.pending, call)
-			p.done <- result{err: ErrGone}
+			close(p.done)
 		}
 	}
 	for _, key := range []sessionKey{{id, false}, {id, true}} {

@@ -85,9 +85,9 @@ func tooLong(size int) error {
 	return fmt.Errorf("%w: it has %d bytes, and the limit is %d", errTooLong, size, maxMessageBytes)
 }
 
-// Service is a conversation that members may open with a node. The caller sends
-// messages of the type Up, and the node those of the type Down.
-type Service[Up, Down any] struct{ Name string }
+// Service is a conversation that members may open with a node, by a Request. The caller
+// then sends messages of the type Up, and the node those of the type Down.
+type Service[Request, Up, Down any] struct{ Name string }
 
 // Member is a [Stream] with another member. After the last message in one direction,
 // Conn can carry plain bytes in that direction.
@@ -98,9 +98,13 @@ type Member[Out, In any] struct {
 
 // Open begins a conversation with a node, which may be this one. ctx bounds only the
 // opening. The stream outlasts any change of path, and breaks when either node goes.
-func (s Service[Up, Down]) Open(ctx context.Context, e *Endpoint, to peer.ID) (Member[Up, Down], error) {
+func (s Service[Request, Up, Down]) Open(ctx context.Context, e *Endpoint, to peer.ID, req Request) (Member[Up, Down], error) {
 	c, err := e.dial(ctx, sessionKey{to, true}, s.Name)
 	if err != nil {
+		return Member[Up, Down]{}, err
+	}
+	if err := write(c, req); errors.Is(err, errTooLong) { // Receive reports any other failure
+		c.Close()
 		return Member[Up, Down]{}, err
 	}
 	return Member[Up, Down]{NewStream[Up, Down](c), c}, nil
@@ -108,8 +112,12 @@ func (s Service[Up, Down]) Open(ctx context.Context, e *Endpoint, to peer.ID) (M
 
 // Handle offers the service on a node. Each stream gets a goroutine for serve, and is
 // closed when that returns. Its context ends with [Conn.Done].
-func (s Service[Up, Down]) Handle(e *Endpoint, serve func(ctx context.Context, caller Member[Down, Up])) {
+func (s Service[Request, Up, Down]) Handle(e *Endpoint, serve func(ctx context.Context, req Request, caller Member[Down, Up])) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.services[s.Name] = func(ctx context.Context, c *Conn) { serve(ctx, Member[Down, Up]{NewStream[Down, Up](c), c}) }
+	e.services[s.Name] = func(c *Conn) {
+		if req, err := read[Request](c); err == nil {
+			serve(c.life, req, Member[Down, Up]{NewStream[Down, Up](c), c})
+		}
+	}
 }

@@ -20,11 +20,11 @@ import (
 type caller = rpc.Member[string, string]
 
 func offer(n *clustertest.Node, name string, serve func(context.Context, caller)) {
-	rpc.Service[string, string]{Name: name}.Handle(n.Net.RPC(), serve)
+	rpc.Service[rpc.None, string, string]{Name: name}.Handle(n.Net.RPC(), func(ctx context.Context, _ rpc.None, c caller) { serve(ctx, c) })
 }
 
 func open(t *testing.T, from, to *clustertest.Node, name string) (caller, error) {
-	return rpc.Service[string, string]{Name: name}.Open(t.Context(), from.Net.RPC(), to.Net.ID())
+	return rpc.Service[rpc.None, string, string]{Name: name}.Open(t.Context(), from.Net.RPC(), to.Net.ID(), rpc.None{})
 }
 
 func dial(t *testing.T, from, to *clustertest.Node, name string) *rpc.Conn {
@@ -185,7 +185,7 @@ func TestAMessageThatIsTooLongFailsItsStream(t *testing.T) {
 func TestAnOpeningThatIsGivenUpLeavesNothingBehind(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		nodes := c.Mesh("a", "b")
-		service := rpc.Service[string, string]{Name: "wait"}
+		service := rpc.Service[rpc.None, string, string]{Name: "wait"}
 		offer(nodes[1], service.Name, func(ctx context.Context, _ caller) { <-ctx.Done() })
 		for i := range 100 {
 			ctx, cancel := context.WithCancel(t.Context())
@@ -193,7 +193,7 @@ func TestAnOpeningThatIsGivenUpLeavesNothingBehind(t *testing.T) {
 				cancel()
 			}
 			go cancel()
-			if stream, err := service.Open(ctx, nodes[0].Net.RPC(), nodes[1].Net.ID()); err == nil {
+			if stream, err := service.Open(ctx, nodes[0].Net.RPC(), nodes[1].Net.ID(), rpc.None{}); err == nil {
 				stream.Close()
 			}
 		}

@@ -19,8 +19,8 @@ import (
 
 var (
 	// startService is a stream, so that the member notices a caller that has gone.
-	startService = rpc.Service[Spec, reply]{Name: "detached/start"}
-	readService  = rpc.Service[query, reply]{Name: "detached/read"}
+	startService = rpc.Service[Spec, rpc.None, reply]{Name: "detached/start"}
+	readService  = rpc.Service[query, rpc.None, reply]{Name: "detached/read"}
 	// lookUpMethod returns the revision of a member's record of a job, or 0 if it has none.
 	lookUpMethod = rpc.Method[string, int64]{Name: "detached/look-up"}
 	saveMethod   = rpc.Method[Record, rpc.None]{Name: "detached/save"}
@@ -66,14 +66,13 @@ type reply struct {
 }
 
 // ask sends a request, and passes the replies to handle for as long as that wants more.
-func ask[Request any](ctx context.Context, service rpc.Service[Request, reply], e *rpc.Endpoint, to peer.ID, req Request, handle func(reply) (more bool, err error)) error {
-	member, err := service.Open(ctx, e, to)
+func ask[Request any](ctx context.Context, service rpc.Service[Request, rpc.None, reply], e *rpc.Endpoint, to peer.ID, req Request, handle func(reply) (more bool, err error)) error {
+	member, err := service.Open(ctx, e, to, req)
 	if err != nil {
 		return err
 	}
 	defer member.Close()
 	defer context.AfterFunc(ctx, member.Close)()
-	member.Send(req)
 	for {
 		r, err := member.Receive()
 		if err = cmp.Or(ctx.Err(), err); err != nil {

@@ -107,11 +107,7 @@ func (s *Server) unfinished() []*job {
 
 // serveStart starts a job, replies once it has begun, and then saves its record until it
 // has ended. If it fails before it begins, the caller gets the record, and nobody keeps it.
-func (s *Server) serveStart(ctx context.Context, caller rpc.Member[reply, Spec]) {
-	spec, err := caller.Receive()
-	if err != nil {
-		return
-	}
+func (s *Server) serveStart(ctx context.Context, spec Spec, caller rpc.Member[reply, rpc.None]) {
 	jobCtx, interrupt := context.WithCancelCause(context.Background())
 	defer interrupt(nil)
 	j := &job{id: spec.Job, member: s.node.Name(), interrupt: interrupt, ended: make(chan struct{}), revision: 1}
@@ -201,11 +197,7 @@ func (s *Server) serveLookUp(_ context.Context, _ peer.ID, id string) (revision 
 	return r.Revision, nil
 }
 
-func (s *Server) serveRead(ctx context.Context, caller rpc.Member[reply, query]) {
-	q, err := caller.Receive()
-	if err != nil {
-		return
-	}
+func (s *Server) serveRead(ctx context.Context, q query, caller rpc.Member[reply, rpc.None]) {
 	if j := s.job(q.Job); j != nil {
 		for {
 			r := j.record(q.After, logBytes)

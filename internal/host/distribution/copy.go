@@ -54,12 +54,12 @@ func (s *Service) Copy(ctx context.Context, path, dest string, to []discovery.Me
 	for _, m := range to {
 		i := src.admit(m.ID, m.Addrs)
 		serving.Go(func() {
-			c, err := serviceCopy.Open(src.life, s.net.RPC(), m.ID)
+			c, err := serviceCopy.Open(src.life, s.net.RPC(), m.ID, inv)
 			if err != nil {
 				src.drop(i, fmt.Errorf("it cannot be reached: %w", err))
 				return
 			}
-			src.serveReceiver(i, c, inv)
+			src.serveReceiver(i, c)
 		})
 	}
 	p := Progress{Blob: inv.Manifest.Blob, Members: make([]MemberProgress, len(to))}
@@ -87,17 +87,8 @@ func (r report) progress(m discovery.Member) MemberProgress {
 	return d
 }
 
-func awaitInvitation(stream rpc.Member[report, order]) (invitation, bool) {
-	first, err := stream.Receive()
-	if err != nil || first.Invitation == nil {
-		return invitation{}, false
-	}
-	return *first.Invitation, first.Invitation.Manifest.valid()
-}
-
-func (s *Service) serveCopy(ctx context.Context, stream rpc.Member[report, order]) {
-	inv, ok := awaitInvitation(stream)
-	if !ok {
+func (s *Service) serveCopy(ctx context.Context, inv invitation, stream rpc.Member[report, order]) {
+	if !inv.Manifest.valid() {
 		return
 	}
 	if !s.cfg.AcceptCopies {

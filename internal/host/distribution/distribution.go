@@ -74,10 +74,10 @@ func (s *Service) Leave(context.Context) error {
 func (s *Service) Close() { s.end(errors.New("the node is leaving")) }
 
 // handle offers a service whose streams end with [Service.Close].
-func handle[Up, Down any](s *Service, service rpc.Service[Up, Down], serve func(context.Context, rpc.Member[Down, Up])) {
-	service.Handle(s.net.RPC(), func(ctx context.Context, c rpc.Member[Down, Up]) {
+func handle[Request, Up, Down any](s *Service, service rpc.Service[Request, Up, Down], serve func(context.Context, Request, rpc.Member[Down, Up])) {
+	service.Handle(s.net.RPC(), func(ctx context.Context, req Request, c rpc.Member[Down, Up]) {
 		defer closeWith(s.life, c.Conn)()
-		serve(ctx, c)
+		serve(ctx, req, c)
 	})
 }
 

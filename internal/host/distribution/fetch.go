@@ -34,13 +34,9 @@ func (s *Service) Offer(path string) (b Blob, release func(), err error) {
 	}, nil
 }
 
-func (s *Service) serveFetch(_ context.Context, stream rpc.Member[order, report]) {
-	first, err := stream.Receive()
-	if err != nil {
-		return
-	}
+func (s *Service) serveFetch(_ context.Context, wanted Blob, stream rpc.Member[order, report]) {
 	s.mu.Lock()
-	offers := slices.DeleteFunc(slices.Clone(s.offers), func(src *source) bool { return src.manifest.Blob != first.Wants })
+	offers := slices.DeleteFunc(slices.Clone(s.offers), func(src *source) bool { return src.manifest.Blob != wanted })
 	s.mu.Unlock()
 	if len(offers) == 0 {
 		return
@@ -52,7 +48,8 @@ func (s *Service) serveFetch(_ context.Context, stream rpc.Member[order, report]
 		}
 	}
 	src := offers[len(offers)-1] // the latest is likely to last longest
-	src.serveReceiver(src.admit(stream.Conn.Peer(), addrs), stream, invitation{Manifest: src.manifest})
+	stream.Send(order{Manifest: &src.manifest})
+	src.serveReceiver(src.admit(stream.Conn.Peer(), addrs), stream)
 }
 
 // Fetch returns the path of a verified and executable copy of a blob that a member
@@ -82,20 +79,19 @@ func (s *Service) Fetch(ctx context.Context, b Blob, source peer.ID) (path strin
 
 // fetch receives the file from one offer, and then supplies others until stop is called.
 func (s *Service) fetch(ctx context.Context, b Blob, source peer.ID, path string) (stop func(), err error) {
-	stream, err := serviceFetch.Open(ctx, s.net.RPC(), source)
+	stream, err := serviceFetch.Open(ctx, s.net.RPC(), source, b)
 	if err != nil {
 		return nil, fmt.Errorf("its source cannot be reached: %w", err)
 	}
 	outcome := make(chan error, 1)
 	stop = cond.Go(s.life, func(ctx context.Context) {
 		defer closeWith(ctx, stream.Conn)()
-		stream.Send(report{Wants: b})
-		inv, ok := awaitInvitation(stream)
-		if !ok || inv.Manifest.Blob != b {
+		first, _ := stream.Receive() // empty if the stream has ended
+		if m := first.Manifest; m == nil || m.Blob != b || !m.valid() {
 			outcome <- errNotOffered
 			return
 		}
-		inv.Mode = 0o700
+		inv := invitation{Manifest: *first.Manifest, Mode: 0o700}
 		s.receive(ctx, stream, inv, func() (string, error) { return path, nil }, func(err error) { outcome <- err })
 	})
 	select {

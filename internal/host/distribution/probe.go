@@ -44,7 +44,7 @@ func (s *Service) probe(ctx context.Context, from peer.ID, size int64) time.Dura
 	if from == s.net.ID() || route.Link == "shm" {
 		return 0
 	}
-	c, err := serviceProbe.Open(ctx, s.net.RPC(), from)
+	c, err := serviceProbe.Open(ctx, s.net.RPC(), from, rpc.None{})
 	if err != nil {
 		return unreachable
 	}
@@ -79,7 +79,7 @@ func measure(full int64, ask func(bytes int64) time.Duration) time.Duration {
 	}
 }
 
-func serveProbe(_ context.Context, c rpc.Member[[]byte, uint32]) {
+func serveProbe(_ context.Context, _ rpc.None, c rpc.Member[[]byte, uint32]) {
 	for n, err := c.Receive(); err == nil && n <= maxProbeBytes; n, err = c.Receive() {
 		c.Send(make([]byte, n))
 	}

@@ -11,10 +11,10 @@ import (
 // The source and each receiver keep a stream: orders go one way, and reports the
 // other. Each is the whole state, and replaces the one before.
 var (
-	serviceCopy  = rpc.Service[order, report]{Name: "files/copy"}         // the source opens that stream
-	serviceFetch = rpc.Service[report, order]{Name: "files/fetch"}        // a receiver opens it
-	servicePull  = rpc.Service[pullRequest, rpc.None]{Name: "files/pull"} // answered by plain bytes
-	serviceProbe = rpc.Service[uint32, []byte]{Name: "files/probe"}       // lengths, each answered by as many bytes
+	serviceCopy  = rpc.Service[invitation, order, report]{Name: "files/copy"}    // the source opens that stream
+	serviceFetch = rpc.Service[Blob, report, order]{Name: "files/fetch"}         // a receiver opens it
+	servicePull  = rpc.Service[pullRequest, int64, rpc.None]{Name: "files/pull"} // offsets, answered by the plain bytes up to them
+	serviceProbe = rpc.Service[rpc.None, uint32, []byte]{Name: "files/probe"}    // lengths, each answered by as many bytes
 )
 
 // invitation describes the file to a receiver.
@@ -36,10 +36,10 @@ type supplier struct {
 
 // order goes from the source to a receiver.
 type order struct {
-	// Invitation is all that the first order has.
-	Invitation *invitation
-	Parent     supplier
-	Probe      probeOrder
+	// Manifest is all that the first order of a fetch has.
+	Manifest *manifest
+	Parent   supplier
+	Probe    probeOrder
 	// Abort has the receiver fail with this reason, and remove its part.
 	Abort string
 }
@@ -63,8 +63,6 @@ const (
 
 // report goes from a receiver to the source.
 type report struct {
-	// Wants is all that the first report of a fetch has.
-	Wants  Blob
 	Phase  phase
 	FileID fileID
 	// Have is the most bytes that the receiver has held, and Found of them were
@@ -88,9 +86,8 @@ type report struct {
 	Error string
 }
 
-// pullRequest asks for the bytes from Offset up to Until. Later ones on the same stream
-// only raise Until.
+// pullRequest says where in which file to begin.
 type pullRequest struct {
-	FileID        fileID
-	Offset, Until int64
+	FileID fileID
+	Offset int64
 }

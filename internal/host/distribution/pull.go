@@ -76,7 +76,7 @@ func (r *receiver) pull(ctx context.Context, from supplier, p *part, f *sharedFi
 			r.sendReport(func(rep *report) { rep.Relay = route.Via })
 		}
 	}
-	c, err := servicePull.Open(ctx, r.net.RPC(), from.Node)
+	c, err := servicePull.Open(ctx, r.net.RPC(), from.Node, pullRequest{from.FileID, p.at})
 	if err != nil {
 		return nil // the parent is tried again, or the tracker names another
 	}
@@ -85,7 +85,7 @@ func (r *receiver) pull(ctx context.Context, from supplier, p *part, f *sharedFi
 	start := p.at
 	for buf, n := make([]byte, pieceBytes), 0; !p.complete(); {
 		if until, more := ahead.advance(time.Now(), p.at, n); more {
-			c.Send(pullRequest{from.FileID, p.at, until})
+			c.Send(until)
 		}
 		if n, _ = c.Conn.Read(buf[:p.room()]); n == 0 {
 			break
@@ -140,18 +140,18 @@ func (s *Service) unshare(f *sharedFile) {
 	f.file.Close()
 }
 
-func (s *Service) servePull(ctx context.Context, stream rpc.Member[rpc.None, pullRequest]) {
-	r, err := stream.Receive()
+func (s *Service) servePull(ctx context.Context, r pullRequest, stream rpc.Member[rpc.None, int64]) {
 	s.mu.Lock()
 	f := s.shared[r.FileID]
 	s.mu.Unlock()
-	if err != nil || f == nil || r.Offset < 0 {
+	if f == nil || r.Offset < 0 {
 		return
 	}
 	buf := make([]byte, pieceBytes)
-	for at := r.Offset; at < f.size; {
-		for at >= r.Until {
-			if r, err = stream.Receive(); err != nil {
+	for at, until := r.Offset, r.Offset; at < f.size; {
+		for at >= until {
+			var err error
+			if until, err = stream.Receive(); err != nil {
 				return
 			}
 		}

@@ -158,10 +158,9 @@ func (src *source) drop(s index, err error) {
 }
 
 // serveReceiver passes a receiver's reports to the tracker, until its stream ends.
-func (src *source) serveReceiver(s index, stream rpc.Member[order, report], inv invitation) {
+func (src *source) serveReceiver(s index, stream rpc.Member[order, report]) {
 	defer src.drop(s, errGone)
 	defer closeWith(src.life, stream.Conn)()
-	stream.Send(order{Invitation: &inv})
 	src.mu.Update(func() { src.streams[s] = &orderStream{Member: stream} })
 	for r, err := stream.Receive(); err == nil; r, err = stream.Receive() {
 		src.mu.Update(func() {

@@ -120,19 +120,18 @@ func (d *driver) ask(m discovery.Member, spec processSpec, orders <-chan parentc
 	if spec.Binary, err = d.binary(m.Platform); err != nil {
 		return outcome{Refusal: err.Error()}, nil
 	}
-	member, err := service.Open(d.ctx, d.node.Net().RPC(), m.ID)
+	member, err := service.Open(d.ctx, d.node.Net().RPC(), m.ID, spec)
 	if errors.Is(err, rpc.ErrNoService) {
 		return outcome{Refusal: notServed}, nil
 	} else if err != nil {
 		return outcome{}, err
 	}
-	member.Send(request{Spec: &spec})
 	defer cond.Go(d.Abort, func(ctx context.Context) {
 		defer member.Close()
 		for {
 			select {
 			case order := <-orders:
-				member.Send(request{Order: order})
+				member.Send(order)
 			case <-ctx.Done():
 				return
 			}

@@ -25,7 +25,9 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-var service = rpc.Service[request, event]{Name: "program"}
+// service runs one process. The driver sends an order to begin, if the process is the
+// first, and one to end.
+var service = rpc.Service[processSpec, parentconn.Order, event]{Name: "program"}
 
 // Node is the node that starts a process.
 type Node struct {
@@ -53,13 +55,6 @@ func (n Node) dismiss(process string) {
 	if id, err := peer.Parse(process); err == nil { // one that never joined has no ID
 		n.Net().Dismiss(id)
 	}
-}
-
-// request goes from the driver to a member. The first of a stream has a Spec. It is
-// followed by an order to begin, if the process is the first, and by one to end.
-type request struct {
-	Spec  *processSpec
-	Order parentconn.Order
 }
 
 // processSpec asks for a process.

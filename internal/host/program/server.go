@@ -61,26 +61,22 @@ func (s *Server) Waiting() (phrases []string) {
 	return phrases
 }
 
-func (s *Server) serve(_ context.Context, driver rpc.Member[event, request]) {
-	req, err := driver.Receive()
-	if err != nil || req.Spec == nil {
-		return
-	}
-	switch done, err := s.Admit(req.Spec.Job); {
+func (s *Server) serve(_ context.Context, spec processSpec, driver rpc.Member[event, parentconn.Order]) {
+	switch done, err := s.Admit(spec.Job); {
 	case errors.Is(err, host.ErrNoExec):
 		driver.Send(event{Outcome: &outcome{Refusal: "it was started with --no-exec"}})
 	case err != nil:
 		driver.Send(event{Outcome: &outcome{Left: true}})
 	default:
 		defer done()
-		(&hosted{server: s, driver: driver, spec: *req.Spec}).run()
+		(&hosted{server: s, driver: driver, spec: spec}).run()
 	}
 }
 
 // hosted is a process that a member runs for a driver.
 type hosted struct {
 	server *Server
-	driver rpc.Member[event, request]
+	driver rpc.Member[event, parentconn.Order]
 	spec   processSpec
 
 	// These come from the process's reports.
@@ -102,8 +98,8 @@ func (h *hosted) run() {
 	fetching, stopFetching := context.WithCancel(s.Leaving)
 	var jobEnded atomic.Bool
 	go func() {
-		if req, _ := h.driver.Receive(); req.Order.Kind == parentconn.Begin {
-			orders <- req.Order
+		if order, _ := h.driver.Receive(); order.Kind == parentconn.Begin {
+			orders <- order
 			_, _ = h.driver.Receive() // the order to end, or the driver has gone
 		}
 		jobEnded.Store(true)

@@ -16,14 +16,9 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-var service = rpc.Service[request, event]{Name: "exec"}
-
-// request goes to the member. The first has Args, and the later ones a Signal whose
-// number is the same on all systems.
-type request struct {
-	Args   []string
-	Signal syscall.Signal
-}
+// service is opened with a command's arguments. The caller then sends signals whose
+// numbers are the same on all systems.
+var service = rpc.Service[[]string, syscall.Signal, event]{Name: "exec"}
 
 // event comes from the member. The last one has an Exit, an Error, or both.
 type event struct {
@@ -33,23 +28,24 @@ type event struct {
 }
 
 // Command is one that a member has been asked to run.
-type Command struct{ member rpc.Member[request, event] }
+type Command struct {
+	member rpc.Member[syscall.Signal, event]
+}
 
 // Start has a member run args[0] with the rest as its arguments. ctx bounds only the start.
 func Start(ctx context.Context, endpoint *rpc.Endpoint, to peer.ID, args []string) (*Command, error) {
-	member, err := service.Open(ctx, endpoint, to)
+	member, err := service.Open(ctx, endpoint, to, args)
 	if err != nil {
 		return nil, err
 	}
-	member.Send(request{Args: args})
 	return &Command{member}, nil
 }
 
 // Interrupt is Ctrl-C for the command and its descendants.
-func (c *Command) Interrupt() { c.member.Send(request{Signal: syscall.SIGINT}) }
+func (c *Command) Interrupt() { c.member.Send(syscall.SIGINT) }
 
 // Kill kills them.
-func (c *Command) Kill() { c.member.Send(request{Signal: syscall.SIGKILL}) }
+func (c *Command) Kill() { c.member.Send(syscall.SIGKILL) }
 
 // Abandon is Kill without the wait for the member's answer.
 func (c *Command) Abandon() { c.member.Close() }

@@ -52,17 +52,16 @@ func (s *Server) Leave(ctx context.Context) error {
 	return s.Wait(context.Background())
 }
 
-func (s *Server) serve(ctx context.Context, caller rpc.Member[event, request]) {
-	first, err := caller.Receive()
-	if err != nil || len(first.Args) == 0 {
+func (s *Server) serve(ctx context.Context, args []string, caller rpc.Member[event, syscall.Signal]) {
+	if len(args) == 0 {
 		return
 	}
 	var last event
-	done, err := s.Admit(first.Args[0])
+	done, err := s.Admit(args[0])
 	if err == nil {
 		defer done()
 		defer context.AfterFunc(s.Life, caller.Close)()
-		last.Exit, err = s.run(ctx, caller, first.Args)
+		last.Exit, err = s.run(ctx, caller, args)
 	}
 	if err != nil {
 		last.Error = err.Error()
@@ -71,7 +70,7 @@ func (s *Server) serve(ctx context.Context, caller rpc.Member[event, request]) {
 }
 
 // run returns what [Command.Wait] does. ctx is that of the caller's stream.
-func (s *Server) run(ctx context.Context, caller rpc.Member[event, request], args []string) (*child.Exit, error) {
+func (s *Server) run(ctx context.Context, caller rpc.Member[event, syscall.Signal], args []string) (*child.Exit, error) {
 	if !s.commands.TryAcquire(1) {
 		return nil, fmt.Errorf("refused: the member is running %d commands already", maxCommands)
 	}
@@ -82,8 +81,8 @@ func (s *Server) run(ctx context.Context, caller rpc.Member[event, request], arg
 	}
 	defer context.AfterFunc(ctx, p.Kill)()
 	go func() { // it ends with the stream
-		for req, err := caller.Receive(); err == nil; req, err = caller.Receive() {
-			p.Signal(req.Signal)
+		for sig, err := caller.Receive(); err == nil; sig, err = caller.Receive() {
+			p.Signal(sig)
 		}
 	}()
 	select {
@@ -98,7 +97,7 @@ func (s *Server) run(ctx context.Context, caller rpc.Member[event, request], arg
 	return new(p.Wait()), err
 }
 
-func (s *Server) start(caller rpc.Member[event, request], args []string) (*child.Process, error) {
+func (s *Server) start(caller rpc.Member[event, syscall.Signal], args []string) (*child.Process, error) {
 	cmd := exec.Command(args[0], args[1:]...)
 	// The caller has the token already, but the log of a `phx exec -- env` must not.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, token.Env+"=") })

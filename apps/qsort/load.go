@@ -62,6 +62,6 @@ func readAt(src io.ReaderAt, p []byte, offset int64) error {
 	case errors.Is(err, io.EOF):
 		return errors.New("the input has become shorter while it was read")
 	default:
-		return fmt.Errorf("read the input: %w", err)
+		return unreadable(err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"sort"
 
+	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/files/tempfile"
 )
 
@@ -59,21 +60,33 @@ func (s *source) add(ctx context.Context, in io.Reader) error {
 			return nil
 		}
 	}
-	data, err := io.ReadAll(io.LimitReader(in, smallInput+1))
-	if err != nil {
-		return fmt.Errorf("read the input: %w", err)
-	}
-	if s.inMemory+len(data) <= smallInput {
+	return s.read(files.IOFunc(func(p []byte) (int, error) {
+		if ctx.Err() != nil {
+			return 0, context.Cause(ctx)
+		}
+		return files.Explained(in.Read, unreadable)(p)
+	}))
+}
+
+// read takes an input into memory or, if it does not fit, into the copy.
+func (s *source) read(in io.Reader) error {
+	room := smallInput - s.inMemory
+	data, err := io.ReadAll(io.LimitReader(in, int64(room)+1))
+	if err != nil || len(data) <= room {
 		s.inMemory += len(data)
 		s.append(bytes.NewReader(data), 0, int64(len(data)))
-		return nil
+		return err
 	}
 	if s.copy == nil {
 		if s.copy, err = tempfile.New(""); err != nil {
 			return noPlace(err)
 		}
 	}
-	return s.fill(ctx, in, data)
+	whole := files.IOFunc(io.MultiReader(bytes.NewReader(data), in).Read) // without its WriteTo, which has a small buffer
+	size, err := io.CopyBuffer(files.Explained(s.copy.Write, noPlace), whole, make([]byte, blockBytes))
+	s.append(s.copy, s.copied, size)
+	s.copied += size
+	return err
 }
 
 func (s *source) append(r io.ReaderAt, offset, size int64) {
@@ -117,28 +130,7 @@ func restOf(f *os.File) *io.SectionReader {
 	return io.NewSectionReader(f, start, info.Size()-start)
 }
 
-// fill copies what has been read into buffer, and then the rest of in.
-func (s *source) fill(ctx context.Context, in io.Reader, buffer []byte) error {
-	var size int64
-	var readErr error
-	if len(buffer) <= smallInput {
-		readErr = io.EOF // which a terminal says only once
-	}
-	for n := len(buffer); ctx.Err() == nil; n, readErr = in.Read(buffer) {
-		if _, err := s.copy.Write(buffer[:n]); err != nil {
-			return noPlace(err)
-		}
-		if size += int64(n); readErr == io.EOF {
-			s.append(s.copy, s.copied, size)
-			s.copied += size
-			return nil
-		}
-		if readErr != nil {
-			return fmt.Errorf("read the input: %w", readErr)
-		}
-	}
-	return context.Cause(ctx)
-}
+func unreadable(err error) error { return fmt.Errorf("read the input: %w", err) }
 
 func noPlace(err error) error {
 	return fmt.Errorf("there is no place for a copy of the input: %w; make room, or name another folder with TMPDIR", err)

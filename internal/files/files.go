@@ -1,19 +1,22 @@
 // Package files has what several parts of phx need to read and replace files safely.
 //
-// files.go reads text, and finds the file or the descriptor that a path leads to. own.go
-// refuses paths that another user could change, and gives a new file the owner and ACL of
-// the one that it replaces. Below it are tempfile for temporary files, datafile for the
-// files of --in and --out, and compression.
+// files.go reads text, words errors, and finds the file or the descriptor that a path leads
+// to. own.go refuses paths that another user could change, and gives a new file the owner and
+// ACL of the one that it replaces. Below it are tempfile for temporary files, datafile for
+// the files of --in and --out, and compression.
 package files
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -30,6 +33,53 @@ func ReadText(r io.Reader, limit int64) (string, error) {
 // Either may be nil.
 func Unchanged(a, b fs.FileInfo) bool {
 	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
+
+// InPlace reports whether path still names the open file whose Stat method is stat.
+func InPlace(path string, stat func() (fs.FileInfo, error)) bool {
+	open, errOpen := stat()
+	named, errNamed := os.Stat(path)
+	return errOpen == nil && errNamed == nil && os.SameFile(open, named)
+}
+
+// SyncFolder puts a folder's entries on disk, where the system has a way to.
+func SyncFolder(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	if err = f.Sync(); errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
+		err = nil
+	}
+	return errors.Join(err, f.Close())
+}
+
+// IOFunc is a Read or a Write method on its own.
+type IOFunc func([]byte) (int, error)
+
+func (f IOFunc) Read(p []byte) (int, error)  { return f(p) }
+func (f IOFunc) Write(p []byte) (int, error) { return f(p) }
+
+// Explained is a Read or a Write method whose errors, but for [io.EOF], are reworded by explain.
+func Explained(call IOFunc, explain func(error) error) IOFunc {
+	return func(p []byte) (int, error) {
+		n, err := call(p)
+		if err != nil && !errors.Is(err, io.EOF) {
+			err = explain(err)
+		}
+		return n, err
+	}
+}
+
+// WriteError says that the user's file at path cannot be written. It is nil if err is.
+func WriteError(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot write %s: %w", path, WithoutPath(err))
 }
 
 // WithoutPath strips the names of files from an error, so that a message can name the

@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // ErrUnsupported reports a format that [NewReader] knows and cannot read.
@@ -78,18 +80,11 @@ func NewReader(src io.Reader) (_ *bufio.Reader, name string, err error) {
 		return raw, "", nil
 	case "gzip":
 		plain, err := gzip.NewReader(raw)
-		return bufio.NewReader(decompressor{plain}), name, explain(err)
+		return bufio.NewReader(files.Explained(plain.Read, explain)), name, explain(err)
 	case "bzip2":
-		return bufio.NewReader(decompressor{bzip2.NewReader(raw)}), name, nil
+		return bufio.NewReader(files.Explained(bzip2.NewReader(raw).Read, explain)), name, nil
 	}
 	return nil, name, fmt.Errorf("it is compressed with %s, and %w", name, ErrUnsupported)
-}
-
-type decompressor struct{ io.Reader }
-
-func (d decompressor) Read(p []byte) (int, error) {
-	n, err := d.Reader.Read(p)
-	return n, explain(err)
 }
 
 func explain(err error) error {

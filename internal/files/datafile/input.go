@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 
 	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/files/compression"
@@ -20,7 +21,6 @@ type Input struct {
 	// writer may be feeding several pipes in order.
 	file        *os.File
 	compression string // known in advance only for a regular file
-	contents    io.Reader
 }
 
 // Open checks that name can be read. The name - is standard input.
@@ -54,37 +54,29 @@ func (in *Input) Reader(ctx context.Context) io.Reader {
 	if in.info.Mode().IsRegular() && in.compression == "" {
 		return in.file
 	}
-	return Interruptible(ctx, in.read)
+	unpack := sync.OnceValues(in.unpack)
+	return Interruptible(ctx, files.Explained(func(p []byte) (int, error) {
+		contents, err := unpack()
+		if err != nil {
+			return 0, err
+		}
+		return contents.Read(p)
+	}, in.explain))
 }
 
-func (in *Input) read(p []byte) (n int, err error) {
-	if in.contents == nil {
-		err = in.unpack()
-	}
-	if err == nil {
-		n, err = in.contents.Read(p)
-	}
-	if err == nil || errors.Is(err, io.EOF) {
-		return n, err
-	}
-	return n, in.explain(err)
-}
-
-func (in *Input) unpack() (err error) {
+func (in *Input) unpack() (_ io.Reader, err error) {
 	f := in.file
 	if f == nil {
 		// The process's exit closes it, as a read may never return.
 		if f, err = os.Open(in.name); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	contents, _, err := compression.NewReader(f)
 	if errors.Is(err, compression.ErrUnsupported) {
-		return fmt.Errorf("%w: unpack it into a pipe, and give --in -", err)
-	} else if err == nil {
-		in.contents = contents
+		err = fmt.Errorf("%w: unpack it into a pipe, and give --in -", err)
 	}
-	return err
+	return contents, err
 }
 
 func (in *Input) explain(err error) error {
@@ -96,8 +88,8 @@ func (in *Input) Close() { in.file.Close() }
 
 // Interruptible returns a reader or a writer that gives up when ctx ends, as one of a
 // pipe or a terminal cannot. The call that it gives up is left to the process's exit.
-func Interruptible(ctx context.Context, call func([]byte) (int, error)) io.ReadWriter {
-	return ioFunc(func(p []byte) (int, error) {
+func Interruptible(ctx context.Context, call files.IOFunc) files.IOFunc {
+	return func(p []byte) (int, error) {
 		var n int
 		done := make(chan error, 1)
 		go func() {
@@ -111,11 +103,5 @@ func Interruptible(ctx context.Context, call func([]byte) (int, error)) io.ReadW
 		case <-ctx.Done():
 			return 0, context.Cause(ctx)
 		}
-	})
+	}
 }
-
-// ioFunc is a Read or a Write method on its own.
-type ioFunc func([]byte) (int, error)
-
-func (f ioFunc) Read(p []byte) (int, error)  { return f(p) }
-func (f ioFunc) Write(p []byte) (int, error) { return f(p) }

@@ -204,10 +204,7 @@ func (o Output) replace(content func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("%w; the result is in %s", o.explain(err), temp)
 	}
-	if folder, err := os.Open(folderOf(o.path)); err == nil {
-		_ = folder.Sync() // not every system can
-		folder.Close()
-	}
+	_ = files.SyncFolder(folderOf(o.path)) // the result is in place all the same
 	return nil
 }
 
@@ -262,13 +259,12 @@ func (o Output) checkInput() error {
 
 // fill writes the content to f, through a buffer and any compression.
 func (o Output) fill(f io.Writer, content func(io.Writer) error) error {
-	w := bufio.NewWriter(ioFunc(func(p []byte) (int, error) {
-		n, err := f.Write(p)
+	w := bufio.NewWriter(files.Explained(f.Write, func(err error) error {
 		// A broken connection to the cluster has the same errno, and is a failure.
 		if o.stdout != nil && errors.Is(err, syscall.EPIPE) {
 			err = ErrReaderLeft
 		}
-		return n, o.explain(err)
+		return o.explain(err)
 	}))
 	if !o.gzip {
 		if err := content(w); err != nil {
@@ -283,10 +279,4 @@ func (o Output) fill(f io.Writer, content func(io.Writer) error) error {
 	return cmp.Or(z.Close(), w.Flush())
 }
 
-// explain names the user's file in place of the temporary one.
-func (o Output) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot write %s: %w", o.name, files.WithoutPath(err))
-}
+func (o Output) explain(err error) error { return files.WriteError(o.name, err) }

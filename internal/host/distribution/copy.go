@@ -113,11 +113,11 @@ func destination(dir, dest, name string) (path string, err error) {
 		path = filepath.Join(dir, dest)
 	}
 	if path, err = filepath.Abs(path); err != nil {
-		return "", writeError(dest, err)
+		return "", files.WriteError(dest, err)
 	}
 	if _, last := filepath.Split(dest); last == "" || last == "." || last == ".." {
 		if err := os.MkdirAll(path, 0o777); err != nil {
-			return "", writeError(path, err)
+			return "", files.WriteError(path, err)
 		}
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
@@ -136,7 +136,7 @@ func destination(dir, dest, name string) (path string, err error) {
 		}
 		return path, nil
 	case err != nil:
-		return "", writeError(path, err)
+		return "", files.WriteError(path, err)
 	case !info.Mode().IsRegular():
 		return "", fmt.Errorf("cannot write %s: it is not a regular file", path)
 	}

@@ -38,7 +38,7 @@ func (l fileLock) acquire(try func() (bool, error)) (bool, error) {
 	if errors.Is(err, syscall.ENOLCK) {
 		return false, errors.ErrUnsupported
 	}
-	if locked && !inPlace(l.Path(), l.Stat) {
+	if locked && !files.InPlace(l.Path(), l.Stat) {
 		return false, l.Unlock()
 	}
 	return locked, err
@@ -47,7 +47,7 @@ func (l fileLock) acquire(try func() (bool, error)) (bool, error) {
 // remove frees the lock, and removes its file.
 func (l fileLock) remove() {
 	// Windows removes no open file. Elsewhere it must go while it is still locked.
-	stays := !l.Locked() || inPlace(l.Path(), l.Stat) && os.Remove(l.Path()) != nil
+	stays := !l.Locked() || files.InPlace(l.Path(), l.Stat) && os.Remove(l.Path()) != nil
 	if l.Close(); stays {
 		_ = os.Remove(l.Path()) // it does no harm
 	}
@@ -152,7 +152,7 @@ func (l *writerLock) inspect(now time.Time) (local bool, err error) {
 
 // unchanged reports whether the lock's file still is the one that inspect has seen.
 func (l *writerLock) unchanged() bool {
-	return inPlace(l.file.Path(), func() (fs.FileInfo, error) { return l.seen, nil })
+	return files.InPlace(l.file.Path(), func() (fs.FileInfo, error) { return l.seen, nil })
 }
 
 // remove frees the lock, unless it has been taken away.

@@ -25,12 +25,12 @@ func (r *receiver) obtain(ctx context.Context, path string) (*sharedFile, error)
 		if info, err := os.Stat(path); err == nil && !files.Unchanged(info, examined) {
 			examined = info
 			if f, err := r.useExisting(ctx, path); f != nil || err != nil {
-				return f, writeError(path, err)
+				return f, files.WriteError(path, err)
 			}
 		}
 		locked, err := lock.try(time.Now())
 		if err != nil {
-			return nil, writeError(path, err)
+			return nil, files.WriteError(path, err)
 		}
 		if !locked {
 			r.sendReport(func(rep *report) { rep.Phase = waiting })
@@ -85,7 +85,7 @@ func (r *receiver) download(ctx context.Context, path string) (*sharedFile, erro
 	r.updateReport(func(rep *report) { rep.Phase = checking })
 	p, reader, err := openPart(path, r.Manifest)
 	if err != nil {
-		return nil, writeError(path, err)
+		return nil, files.WriteError(path, err)
 	}
 	p.scan(ctx, reader, r.stepped)
 	f := r.share(reader, p.at, p.Blob.Size)
@@ -111,7 +111,7 @@ func (r *receiver) download(ctx context.Context, path string) (*sharedFile, erro
 	if interrupted {
 		return nil, err
 	}
-	return nil, writeError(path, err)
+	return nil, files.WriteError(path, err)
 }
 
 // commit puts a complete part in its place. The user's file there keeps its attributes.
@@ -127,11 +127,3 @@ func (r *receiver) commit(p *part) error {
 
 // isCopy tells a copy to a user's path from a fetch into the cache.
 func (r *receiver) isCopy() bool { return len(r.Dest) > 0 }
-
-// writeError names the user's file in place of a temporary one.
-func writeError(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot write %s: %w", path, files.WithoutPath(err))
-}

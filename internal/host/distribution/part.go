@@ -108,7 +108,7 @@ func (p *part) append(piece []byte) error {
 
 // commit puts a complete part in its place.
 func (p *part) commit() error {
-	if !inPlace(p.file.Name(), p.file.Stat) {
+	if !files.InPlace(p.file.Name(), p.file.Stat) {
 		return errors.New("another copy to the same file has taken over")
 	}
 	err := cmp.Or(p.file.Truncate(p.Blob.Size), p.file.Sync(), p.file.Close())
@@ -127,16 +127,9 @@ func (p *part) commit() error {
 
 // abandon closes the part, and removes it unless resume is set and it has a whole block.
 func (p *part) abandon(resume bool) {
-	ours := inPlace(p.file.Name(), p.file.Stat)
+	ours := files.InPlace(p.file.Name(), p.file.Stat)
 	info, err := p.file.Stat()
 	if p.file.Close(); ours && (!resume || err != nil || info.Size() < p.blockBytes()) {
 		_ = os.Remove(p.file.Name()) // or else a later copy does
 	}
-}
-
-// inPlace reports whether path still names an open file.
-func inPlace(path string, stat func() (fs.FileInfo, error)) bool {
-	open, errOpen := stat()
-	named, errNamed := os.Stat(path)
-	return errOpen == nil && errNamed == nil && os.SameFile(open, named)
 }

@@ -9,13 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"sync"
 	"syscall"
 
 	"github.com/gofrs/flock"
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // The folder may hold the user's own files. Only these names are touched.
@@ -194,7 +194,7 @@ func (d *Dir) Create() (Draft, error) {
 		}
 		return f, nil
 	}
-	return Draft{draftFile{draft, d.writeError}, commit, discard}, nil
+	return Draft{files.Explained(draft.Write, d.writeError), commit, discard}, nil
 }
 
 // adopt puts a draft safely on disk, and makes it the newest checkpoint. Older ones
@@ -214,7 +214,7 @@ func (d *Dir) adopt(draft *os.File) (File, error) {
 	if err := os.Rename(draft.Name(), name); err != nil {
 		return nil, err
 	}
-	if err := syncFolder(d.path); err != nil {
+	if err := files.SyncFolder(d.path); err != nil {
 		return nil, errors.Join(err, os.Remove(name))
 	}
 	f, err := openFile(name)
@@ -227,21 +227,6 @@ func (d *Dir) adopt(draft *os.File) (File, error) {
 	}
 	d.whole = d.last
 	return f, nil
-}
-
-// syncFolder puts a folder's entries on disk, where the system has a way to.
-func syncFolder(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	if err = f.Sync(); errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
-		err = nil
-	}
-	return errors.Join(err, f.Close())
 }
 
 // prune removes every checkpoint but those numbered keep, the oldest first.
@@ -286,21 +271,10 @@ func (d *Dir) acquire() error {
 		return nil
 	case err != nil:
 		return d.writeError(err)
-	case locked && d.lockIsInPlace():
+	case locked && files.InPlace(d.lock.Path(), d.lock.Stat): // the last holder may have removed the file since it was opened
 		return nil
 	}
 	return errors.Join(
 		fmt.Errorf("another job is using the checkpoint folder %s: end it first, or name another folder with --checkpoint-dir", d.path),
 		d.lock.Close())
-}
-
-// lockIsInPlace reports whether the locked file is still the folder's. The
-// last holder may have removed it after it was opened here.
-func (d *Dir) lockIsInPlace() bool {
-	held, err := d.lock.Stat()
-	if err != nil {
-		return false
-	}
-	named, err := os.Stat(d.lock.Path())
-	return err == nil && os.SameFile(held, named)
 }

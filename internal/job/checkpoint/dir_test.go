@@ -53,7 +53,10 @@ func abandoned(t *testing.T, n int) string {
 	}
 	draft, err := d.Create()
 	check(t, err)
-	check(t, errors.Join(draft.Writer.(draftFile).file.Close(), d.Close(false)))
+	_, drafts, err := d.list()
+	check(t, err)
+	draft.Discard() // which closes it, as a death would
+	check(t, errors.Join(os.WriteFile(drafts[0], nil, 0o600), d.Close(false)))
 	return path
 }
 

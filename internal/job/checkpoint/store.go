@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/files/tempfile"
 )
 
@@ -52,20 +53,6 @@ func wholeFile(f *os.File, closeFile func() error) (File, error) {
 	return file{io.NewSectionReader(f, 0, info.Size()), f.Name(), closeFile}, nil
 }
 
-// draftFile is a file whose errors in writing say what the user can do.
-type draftFile struct {
-	file    *os.File
-	explain func(error) error
-}
-
-func (d draftFile) Write(p []byte) (int, error) {
-	n, err := d.file.Write(p)
-	if err != nil {
-		return n, d.explain(err)
-	}
-	return n, nil
-}
-
 // Scratch is a [Store] of unlinked files in [tempfile.Dir], which last until
 // they are closed or the process ends.
 func Scratch() (Draft, error) {
@@ -78,7 +65,7 @@ func Scratch() (Draft, error) {
 	}
 	commit := func() (File, error) { return wholeFile(f.File, f.Close) }
 	discard := func() { _ = f.Close() } // nothing in it is wanted
-	return Draft{draftFile{f.File, explain}, commit, discard}, nil
+	return Draft{files.Explained(f.Write, explain), commit, discard}, nil
 }
 
 var warnOfMemory sync.Once

@@ -79,7 +79,7 @@ func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], 
 		c.returned(err)
 		return 1
 	}
-	phx.Send(parentconn.Report{Kind: parentconn.Joined, Member: node.inner().Net().ID().String()})
+	phx.Send(parentconn.Report{Joined: node.inner().Net().ID().String()})
 	go c.reportUntilLeave(node)
 	if work(p, node) != nil {
 		return 1
@@ -151,7 +151,7 @@ func (c *child) other(p Program, node *Node) error {
 }
 
 func (c *child) returned(err error) {
-	c.phx.Send(parentconn.Report{Kind: parentconn.Returned, Failure: parentconn.FailureOf(err)})
+	c.phx.Send(parentconn.Report{Returned: true, Failure: parentconn.FailureOf(err)})
 }
 
 // readOrders takes phx's orders, and ends the process when phx has died.
@@ -161,12 +161,12 @@ func (c *child) readOrders() {
 		if err != nil {
 			os.Exit(1)
 		}
-		switch order.Kind {
-		case parentconn.Begin:
-			cond.Offer(c.begin, order.Members)
-		case parentconn.Leave:
-			cond.Offer(c.leave, order.Within)
-		case parentconn.End:
+		switch {
+		case order.Begin != nil:
+			cond.Offer(c.begin, order.Begin)
+		case order.Leave != nil:
+			cond.Offer(c.leave, *order.Leave)
+		case order.End:
 			c.end(errJobOver)
 			cond.Offer(c.over, struct{}{})
 		}
@@ -182,7 +182,7 @@ func (c *child) reportUntilLeave(node *Node) {
 		case <-tick:
 			if held := node.inner().Held(); held != reported {
 				reported = held
-				c.phx.Send(parentconn.Report{Kind: parentconn.Held, Bytes: held})
+				c.phx.Send(parentconn.Report{Held: &held})
 			}
 		case within := <-c.leave:
 			node.inner().LeaveWithin(within)
@@ -214,12 +214,12 @@ func (c *child) runJob(ctx context.Context, spec cell.Spec, run node.RunFunc) (c
 	}
 	own := spec.OnProgress
 	spec.OnProgress = func(p cell.Progress) {
-		c.phx.Send(parentconn.Report{Kind: parentconn.Progressed, Progress: p})
+		c.phx.Send(parentconn.Report{Progress: &p})
 		if own != nil {
 			own(p)
 		}
 	}
 	report, err := run(ctx, spec)
-	c.phx.Send(parentconn.Report{Kind: parentconn.JobEnded, Summary: report})
+	c.phx.Send(parentconn.Report{Summary: &report})
 	return report, err
 }

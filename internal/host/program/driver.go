@@ -107,7 +107,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	// The first process stops its work before the others go, and itself goes after
 	// them if it can. So neither side takes the end for a loss to recover from.
 	if !errors.Is(context.Cause(d.ctx), errDone) {
-		d.toFirst <- parentconn.Order{Kind: parentconn.End}
+		d.toFirst <- parentconn.Order{End: true}
 	}
 	_ = d.mu.Await(context.Background(), func() bool { return d.first.returned }) // only a context makes it fail
 	d.mu.Lock()
@@ -118,7 +118,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	}
 	endOthers()
 	d.othersRunning.Wait()
-	d.toFirst <- parentconn.Order{Kind: parentconn.End}
+	d.toFirst <- parentconn.Order{End: true}
 	running.Wait()
 	if d.first.host == (peer.ID{}) {
 		node.dismiss(d.first.member)
@@ -167,7 +167,7 @@ func (d *driver) coordinate() {
 	if !d.Options.Resume {
 		d.publish()
 	}
-	d.toFirst <- parentconn.Order{Kind: parentconn.Begin, Members: members}
+	d.toFirst <- parentconn.Order{Begin: members}
 	resuming, cancel := context.WithTimeout(d.ctx, resumeWait)
 	defer cancel()
 	if _ = d.mu.Await(resuming, func() bool { return d.first.progressed }); d.ctx.Err() == nil {

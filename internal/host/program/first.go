@@ -77,7 +77,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 		setup: d.node.setup(processSpec{Job: d.ID, First: true, Options: d.Options}, d.Workers),
 		stdin: d.Stdin, stdout: d.Stdout, stderr: d.Stderr, orders: d.toFirst,
 		onReport: func(r parentconn.Report) {
-			if r.Kind == parentconn.Joined {
+			if r.Joined != "" {
 				discard() // from here on, not even a kill leaves the file behind
 			}
 			d.onFirstReport(r)
@@ -92,7 +92,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 // runFirstElsewhere takes the first member by name that can run the program.
 func (d *driver) runFirstElsewhere() (child.Exit, error) {
 	_, _, err := d.Source.Build(d.ctx, d.node.Platform, d.notify)
-	refusals := []refusal{{"this machine", err.Error()}}
+	refused := refusals{err.Error(): {"this machine"}}
 	members := d.node.Membership().Members()
 	slices.SortFunc(members, func(a, b discovery.Member) int { return cmp.Compare(a.Name, b.Name) })
 	for _, m := range members {
@@ -101,7 +101,7 @@ func (d *driver) runFirstElsewhere() (child.Exit, error) {
 		}
 		d.mu.Update(func() { d.first.host, d.first.name, d.first.works = m.ID, m.Name, true })
 		out, err := d.ask(m, processSpec{First: true, Options: d.Options}, d.toFirst, d.Stdout, d.Stderr, func(r parentconn.Report) {
-			if r.Kind == parentconn.Joined {
+			if r.Joined != "" {
 				d.notify(fmt.Sprintf("%s has no build for this machine, so its first process runs on %s, with the files there and no input", d.Name, m.Name))
 			}
 			d.onFirstReport(r)
@@ -110,32 +110,32 @@ func (d *driver) runFirstElsewhere() (child.Exit, error) {
 		case joined && (err != nil || out.Left):
 			return out.Exit, fmt.Errorf("%w: %s ran the first process", cell.ErrNodeLost, m.Name)
 		case err != nil:
-			refusals = append(refusals, refusal{m.Name, err.Error()})
+			refused.add(m.Name, err.Error())
 		case out.Refusal != "":
-			refusals = append(refusals, refusal{m.Name, out.Refusal})
+			refused.add(m.Name, out.Refusal)
 		case !out.Left:
 			return out.Exit, nil
 		}
 	}
-	return child.Exit{}, cmp.Or(context.Cause(d.ctx), nobodyError(refusals))
+	return child.Exit{}, cmp.Or(context.Cause(d.ctx), refused.err())
 }
 
 func (d *driver) onFirstReport(r parentconn.Report) {
-	switch r.Kind {
-	case parentconn.Joined:
-		d.mu.Update(func() { d.first.member = r.Member })
-	case parentconn.Progressed:
+	switch {
+	case r.Joined != "":
+		d.mu.Update(func() { d.first.member = r.Joined })
+	case r.Progress != nil:
 		d.mu.Update(func() { d.first.progressed = true })
 		if d.first.showing = cmp.Or(d.first.showing, r.Progress.Job); d.first.showing == r.Progress.Job {
-			d.OnProgress(r.Progress)
+			d.OnProgress(*r.Progress)
 		}
-	case parentconn.JobEnded:
+	case r.Summary != nil:
 		if d.first.showing == r.Summary.Job {
 			d.first.showing = ""
 			d.OnProgress(cell.Progress{})
 		}
-		d.mu.Update(func() { add(&d.sum, r.Summary) })
-	case parentconn.Returned:
+		d.mu.Update(func() { add(&d.sum, *r.Summary) })
+	case r.Returned:
 		d.end(cmp.Or(r.Failure.Err(), errDone))
 		d.mu.Update(d.noteReturn)
 	}

@@ -103,12 +103,12 @@ func (d *driver) runOther(m discovery.Member, p *participant, tail *child.Tail) 
 	errOut := io.MultiWriter(tail, stderr)
 
 	orders := make(chan parentconn.Order, 1)
-	defer context.AfterFunc(d.others, func() { orders <- parentconn.Order{Kind: parentconn.End} })()
+	defer context.AfterFunc(d.others, func() { orders <- parentconn.Order{End: true} })()
 	return d.ask(m, processSpec{}, orders, stdout, errOut, func(r parentconn.Report) {
 		switch {
-		case r.Kind == parentconn.Joined:
-			d.mu.Update(func() { d.participants.joined(p, r.Member) })
-		case r.Kind == parentconn.Returned && r.Failure != nil && d.ctx.Err() == nil:
+		case r.Joined != "":
+			d.mu.Update(func() { d.participants.joined(p, r.Joined) })
+		case r.Failure != nil && d.ctx.Err() == nil:
 			fmt.Fprintln(errOut, r.Failure.Text)
 		}
 	})

@@ -62,11 +62,11 @@ func (ps *participants) waitingFor(now time.Time, firstWorks bool, minNodes int)
 	if firstWorks {
 		running++
 	}
-	var refusals []refusal
+	refused := refusals{}
 	for _, p := range ps.byID {
 		switch {
 		case p.refusal != "":
-			refusals = append(refusals, refusal{p.name, p.refusal})
+			refused.add(p.name, p.refusal)
 		case p.present && !p.dropped && p.process == "":
 			coming++
 		}
@@ -78,8 +78,8 @@ func (ps *participants) waitingFor(now time.Time, firstWorks bool, minNodes int)
 	switch nobody := running+coming == 0; {
 	case missing <= 0 && (coming == 0 || now.Sub(ps.enoughAt) >= stragglerWait):
 		return "", nil
-	case nobody && len(refusals) > 0:
-		return "", nobodyError(refusals)
+	case nobody && len(refused) > 0:
+		return "", refused.err()
 	case nobody && ps.unmatched && minNodes == 0:
 		return "", errors.New("no member with workers matches --where: `phx status` lists their labels, and --min-nodes waits for one")
 	case missing <= coming:
@@ -112,18 +112,16 @@ func (p *participant) crashed(now time.Time) bool {
 	return len(p.crashes) >= maxCrashes
 }
 
-type refusal struct{ name, why string }
+// refusals has the names of the members that cannot run the program, by their reason.
+type refusals map[string][]string
 
-// nobodyError reports that no member can run the program. It gives each reason once, with
-// the first few members that have it.
-func nobodyError(refusals []refusal) error {
+func (r refusals) add(name, why string) { r[why] = append(r[why], name) }
+
+// err reports that no member can run it. It gives each reason with its first few members.
+func (r refusals) err() error {
 	const maxNames = 3
-	names := map[string][]string{}
-	for _, r := range refusals {
-		names[r.why] = append(names[r.why], r.name)
-	}
 	var reasons []string
-	for why, who := range names {
+	for why, who := range r {
 		if slices.Sort(who); len(who) > maxNames {
 			who = append(who[:maxNames], fmt.Sprint(len(who)-maxNames, " more"))
 		}

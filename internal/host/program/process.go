@@ -71,7 +71,7 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 		case order := <-c.orders:
 			if conn := connected.Load(); conn == nil {
 				process.Kill() // it has not reached Main, so it has nothing to hand over
-			} else if conn.Send(order); order.Kind == parentconn.End {
+			} else if conn.Send(order); order.End {
 				time.AfterFunc(endGrace, process.Kill)
 			}
 		case <-process.Done():
@@ -85,8 +85,8 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 func (c command) readReports(conn *rpc.Stream[parentconn.Order, parentconn.Report]) {
 	defer conn.Close()
 	for report, err := conn.Receive(); err == nil; report, err = conn.Receive() {
-		if report.Kind == parentconn.Joined {
-			defer c.parent.Adopt(report.Member)()
+		if report.Joined != "" {
+			defer c.parent.Adopt(report.Joined)()
 		}
 		c.onReport(report)
 	}

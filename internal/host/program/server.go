@@ -93,18 +93,18 @@ func (h *hosted) run() {
 	defer context.AfterFunc(s.Leaving, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		orders <- parentconn.Order{Kind: parentconn.Leave, Within: time.Until(s.deadline)}
+		orders <- parentconn.Order{Leave: new(time.Until(s.deadline))}
 	})()
 	fetching, stopFetching := context.WithCancel(s.Leaving)
 	var jobEnded atomic.Bool
 	go func() {
-		if order, _ := h.driver.Receive(); order.Kind == parentconn.Begin {
+		if order, _ := h.driver.Receive(); order.Begin != nil {
 			orders <- order
 			_, _ = h.driver.Receive() // the order to end, or the driver has gone
 		}
 		jobEnded.Store(true)
 		stopFetching()
-		orders <- parentconn.Order{Kind: parentconn.End}
+		orders <- parentconn.Order{End: true}
 	}()
 
 	exit, err := h.fetchAndRun(fetching, orders)
@@ -146,14 +146,14 @@ func (h *hosted) fetchAndRun(fetching context.Context, orders <-chan parentconn.
 }
 
 func (h *hosted) onReport(r parentconn.Report) {
-	switch r.Kind {
-	case parentconn.Held:
-		h.server.held.Add(r.Bytes - h.held)
-		h.held = r.Bytes
+	switch {
+	case r.Held != nil:
+		h.server.held.Add(*r.Held - h.held)
+		h.held = *r.Held
 		return
-	case parentconn.Joined:
-		h.member = r.Member
-	case parentconn.Returned:
+	case r.Joined != "":
+		h.member = r.Joined
+	case r.Returned:
 		h.failure = r.Failure.Err()
 	}
 	h.driver.Send(event{Report: &r})

@@ -30,32 +30,26 @@ func Stamp() []byte { return []byte(strings.ToUpper("this program calls phoenix.
 // greetingTimeout keeps a stray connection from holding up the program's.
 const greetingTimeout = 10 * time.Second
 
-// Listener waits for one program.
+// Listener waits for one program. Closing it makes Accept fail with [net.ErrClosed].
 type Listener struct {
-	listener net.Listener
+	*net.TCPListener
 	password string
 }
 
 // Listen returns a listener for a program that is about to start.
 func Listen() (*Listener, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	return &Listener{l, rand.Text()}, nil
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	return &Listener{l, rand.Text()}, err
 }
 
 // Env returns the entry for the program's environment.
-func (l *Listener) Env() string { return env + "=" + l.listener.Addr().String() + " " + l.password }
-
-// Close makes Accept fail with [net.ErrClosed].
-func (l *Listener) Close() error { return l.listener.Close() }
+func (l *Listener) Env() string { return env + "=" + l.Addr().String() + " " + l.password }
 
 // Accept waits for the program, gives it its setup, and closes the listener.
 func (l *Listener) Accept(setup Setup) (*rpc.Stream[Order, Report], error) {
 	defer l.Close()
 	for {
-		socket, err := l.listener.Accept()
+		socket, err := l.AcceptTCP()
 		if err != nil {
 			return nil, err
 		}

@@ -25,7 +25,7 @@ func greet(t *testing.T, h int) (got Setup, programErr, phxErr error) {
 		}
 		accepted <- err
 	}()
-	addr := l.listener.Addr().String()
+	addr := l.Addr().String()
 	if _, _, err := dial(addr, strings.Repeat("?", len(l.password)), h); err == nil {
 		t.Fatal("the setup went to a process without the password")
 	}
@@ -52,7 +52,7 @@ func TestAProgramOfTheFirstReleaseIsRefusedByName(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	socket, err := net.Dial("tcp", l.listener.Addr().String())
+	socket, err := net.Dial("tcp", l.Addr().String())
 	if err != nil {
 		t.Fatal(err)
 	}

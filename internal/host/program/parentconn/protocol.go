@@ -34,46 +34,26 @@ type Setup struct {
 	LogLevel slog.Level
 }
 
-// Order goes from phx to the program.
+// Order goes from phx to the program, with one field set.
 type Order struct {
-	Kind OrderKind
-	// Members, of a Begin, are the IDs of the nodes that the job starts with.
-	Members []string
-	// Within, of a Leave, is the time for it.
-	Within time.Duration
+	// Begin lets the first process start its work. It has the IDs of the nodes that the job starts with.
+	Begin []string
+	// Leave is the time in which to hand over and exit, while the job goes on.
+	Leave *time.Duration
+	// End says that the job is over.
+	End bool
 }
 
-// OrderKind says what an [Order] asks for.
-type OrderKind int
-
-// The orders.
-const (
-	Begin OrderKind = iota + 1 // the first process may start its work
-	Leave                      // hand over and exit, while the job goes on
-	End                        // the job is over
-)
-
-// Report goes from the program to phx. Its kind says which other field it has.
+// Report goes from the program to phx, and tells one thing.
 type Report struct {
-	Kind     ReportKind
-	Member   string
-	Bytes    int64
-	Progress cell.Progress
-	Summary  cell.Report
+	Joined   string         // the process is the member of that ID
+	Held     *int64         // a leave would have to hand over so many bytes
+	Progress *cell.Progress // of a job on cells
+	Summary  *cell.Report   // of one that has ended
+	// Returned says that the process's work is over, with a Failure or without.
+	Returned bool
 	Failure  *Failure
 }
-
-// ReportKind says what a [Report] tells.
-type ReportKind int
-
-// The reports.
-const (
-	Joined     ReportKind = iota + 1 // the process is the Member of that ID
-	Held                             // a leave would have to hand over so many Bytes
-	Progressed                       // the Progress of a job on cells
-	JobEnded                         // one has ended, with this Summary
-	Returned                         // the process's work is over, with a Failure or without
-)
 
 // Failure is an error that has left its process.
 type Failure struct {

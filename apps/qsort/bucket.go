@@ -15,7 +15,7 @@ import (
 type bucket struct {
 	layout
 	id        vnode.ID
-	scratches *scratchPool
+	scratches scratchPool
 	progress
 
 	// output has the pieces as they came, until it is sorted.
@@ -47,7 +47,7 @@ func (b *bucket) Handle(ctx cell.Context, msg cell.Message) error {
 	case tagGenerate:
 		keys := s.generate(b.layout, b.id)
 		ctx.Send(cell.Driver, tagGenerate, encode(summarize(keys)))
-		return b.input.Append(bytesOf(keys))
+		return b.input.Append(cell.Bytes(keys))
 	case tagSplit:
 		return b.split(ctx, s, msg.Data)
 	case tagPiece:
@@ -68,7 +68,7 @@ func (b *bucket) split(ctx cell.Context, s *scratch, encoded []byte) error {
 	s.text = b.input.AppendTo(s.text[:0], 0, b.input.Len())
 	var pieces [][]byte
 	if b.Keys {
-		pieces = s.splitKeys(wordsOf(encoded))
+		pieces = s.splitKeys(cell.View[uint64](encoded))
 	} else {
 		pivots, err := decodePivots(encoded)
 		if err != nil {
@@ -99,7 +99,7 @@ func (b *bucket) sort(ctx cell.Context, s *scratch) (err error) {
 	var sum summary
 	if b.Keys {
 		keys := s.sortKeys()
-		sum, err = summarize(keys), b.output.Append(bytesOf(keys))
+		sum, err = summarize(keys), b.output.Append(cell.Bytes(keys))
 	} else {
 		sum, err = s.sortLines(b.Order, &b.output)
 		sum.Duplicates += b.Duplicates

@@ -49,7 +49,7 @@ func (l layout) keyPivots() []uint64 {
 // sortKeys returns the keys of the text in order.
 func (s *scratch) sortKeys() []uint64 {
 	if s.words = resized(s.words, len(s.text)/keySize); len(s.words) > 0 {
-		sortInto(s.words, wordsOf(s.text))
+		sortInto(s.words, cell.View[uint64](s.text))
 	}
 	return s.words
 }
@@ -95,7 +95,7 @@ func (l layout) driveKeys(ctx context.Context, job cell.Job, r *Result) error {
 		return err
 	}
 	start := job.Elapsed()
-	after, err := collectSummaries(ctx, job, l, tagSplit, bytesOf(l.keyPivots()))
+	after, err := collectSummaries(ctx, job, l, tagSplit, cell.Bytes(l.keyPivots()))
 	r.N, r.Seconds, r.Digest = l.Size/keySize, (job.Elapsed() - start).Seconds(), fmt.Sprintf("%016x", after.Hash)
 	r.Passed = !after.Disordered && after.Count == r.N && after.Checksum == before.Checksum
 	return err

@@ -60,7 +60,7 @@ func plan(params []byte) (cell.Plan, error) {
 	if err != nil || l.Size < 0 || l.Size > maxSize || l != newLayout(l.Size, l.Keys, l.Order, l.Seed) {
 		return cell.Plan{}, errMalformed
 	}
-	shared := &scratchPool{}
+	shared := make(scratchPool, l.cells()) // room for all, as a cell runs one handler at a time
 	return cell.Plan{
 		Rows: 1, Cols: l.cells(),
 		Scatter:  true, // loading and draining sweep from the first cell to the last

@@ -3,7 +3,6 @@ package qsort
 import (
 	"bytes"
 	"slices"
-	"sync"
 )
 
 var newline = []byte{'\n'}
@@ -23,26 +22,22 @@ type scratch struct {
 
 // scratchPool keeps one scratch for each handler of a job that a node runs at once.
 // A [sync.Pool] would keep one for each processor, which may be far more.
-type scratchPool struct {
-	mu     sync.Mutex
-	unused []*scratch
-}
+type scratchPool chan *scratch
 
-func (p *scratchPool) get() *scratch {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.unused) == 0 {
+func (p scratchPool) get() *scratch {
+	select {
+	case s := <-p:
+		return s
+	default:
 		return &scratch{}
 	}
-	s := p.unused[len(p.unused)-1]
-	p.unused = p.unused[:len(p.unused)-1]
-	return s
 }
 
-func (p *scratchPool) put(s *scratch) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.unused = append(p.unused, s)
+func (p scratchPool) put(s *scratch) {
+	select {
+	case p <- s:
+	default:
+	}
 }
 
 // resized returns n elements of any content, in the memory of s if they fit.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"slices"
+
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // noPiece is the piece of a duplicate that is dropped.
@@ -71,7 +73,7 @@ func place(pivots []pivot, first int, line pivot, unique bool) uint16 {
 
 // splitKeys cuts the text into one piece more than there are pivots.
 func (s *scratch) splitKeys(pivots []uint64) [][]byte {
-	keys, counts := wordsOf(s.text), make([]int, len(pivots)+1)
+	keys, counts := cell.View[uint64](s.text), make([]int, len(pivots)+1)
 	s.pieceOf = rank(s.pieceOf, keys, pivots)
 	for _, piece := range s.pieceOf {
 		counts[piece]++
@@ -79,7 +81,7 @@ func (s *scratch) splitKeys(pivots []uint64) [][]byte {
 	words, pieces := make([][]uint64, len(counts)), make([][]byte, len(counts))
 	for i, count := range counts {
 		words[i] = make([]uint64, count)
-		pieces[i] = bytesOf(words[i])
+		pieces[i] = cell.Bytes(words[i])
 	}
 	for i, piece := range s.pieceOf {
 		counts[piece]--

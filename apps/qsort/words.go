@@ -4,21 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"unsafe"
 )
-
-// wordsOf and bytesOf see the same memory in the other way. Every platform that
-// the runtime supports is little-endian.
-func wordsOf(b []byte) []uint64 {
-	if len(b) < keySize {
-		return nil
-	}
-	return unsafe.Slice((*uint64)(unsafe.Pointer(&b[0])), len(b)/keySize)
-}
-
-func bytesOf(w []uint64) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(w))), len(w)*keySize)
-}
 
 const (
 	// A pass of the radix sort has at most 2^radixBits bins, so that the ends of

@@ -2,6 +2,7 @@ package offheap
 
 import (
 	"errors"
+	"math/bits"
 	"slices"
 	"sync"
 )
@@ -11,7 +12,8 @@ import (
 // which are cut from slabs. A slab is freed once none of its segments is in use.
 const (
 	segmentBytes = 64 << 10
-	slabSegments = 64
+	slabSegments = 64 // one for each bit of slab.used
+	full         = 1<<slabSegments - 1
 )
 
 // Tape is a sequence of bytes that grows at its end. Its owner must free it. The
@@ -76,7 +78,7 @@ type segment struct {
 
 type slab struct {
 	memory Buffer
-	unused []int
+	used   uint64
 }
 
 type slabPool struct {
@@ -94,15 +96,11 @@ func (p *slabPool) get() (segment, error) {
 		if err != nil {
 			return segment{}, err
 		}
-		fresh := &slab{memory: memory}
-		for i := range slabSegments {
-			fresh.unused = append(fresh.unused, slabSegments-1-i)
-		}
-		p.open = append(p.open, fresh)
+		p.open = append(p.open, &slab{memory: memory})
 	}
 	s := p.open[len(p.open)-1]
-	index := s.unused[len(s.unused)-1]
-	if s.unused = s.unused[:len(s.unused)-1]; len(s.unused) == 0 {
+	index := bits.TrailingZeros64(^s.used)
+	if s.used |= 1 << index; s.used == full {
 		p.open = p.open[:len(p.open)-1]
 	}
 	return segment{s, index}, nil
@@ -113,13 +111,13 @@ func (p *slabPool) put(segments []segment) (err error) {
 	defer p.mu.Unlock()
 	for _, seg := range segments {
 		s := seg.slab
-		switch s.unused = append(s.unused, seg.index); len(s.unused) {
-		case 1:
+		if s.used == full {
 			p.open = append(p.open, s)
-		case slabSegments:
+		}
+		if s.used &^= 1 << seg.index; s.used == 0 {
 			err = errors.Join(err, s.memory.Free())
 		}
 	}
-	p.open = slices.DeleteFunc(p.open, func(s *slab) bool { return len(s.unused) == slabSegments })
+	p.open = slices.DeleteFunc(p.open, func(s *slab) bool { return s.used == 0 })
 	return err
 }

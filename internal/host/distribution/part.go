@@ -41,10 +41,7 @@ type part struct {
 func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
 	name := fmt.Sprintf("%s-%x.part", tempPrefix(target), m.Blob.Sum[:8])
 	removeLeftovers(target, name)
-	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		file, err = reopen(name)
-	}
+	file, err := openOwn(name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -60,16 +57,16 @@ func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
 	return p, reader, nil
 }
 
-// reopen opens an earlier part. In a folder that others can write, its name may be a
-// trap, so what is not a file of this user's is replaced.
-func reopen(name string) (*os.File, error) {
+// openOwn opens an earlier part, or else a new one. In a folder that others can write,
+// its name may be a trap, so what is not a file of this user's is replaced.
+func openOwn(name string) (*os.File, error) {
 	if file, err := os.OpenFile(name, os.O_RDWR|files.NoFollow, 0); err == nil {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && files.Owned(info) {
 			return file, nil
 		}
 		file.Close()
 	}
-	if err := os.Remove(name); err != nil {
+	if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)

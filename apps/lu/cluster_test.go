@@ -191,7 +191,7 @@ func (j *shuffledJob) handle(l letter) error {
 	c, again := j.cells[l.To], l.Tag == kindClear.tag(rewind)
 	j.refined = j.refined || again
 	before := c.(cell.Coster).Cost()
-	if err := c.Handle(outbox{j, l.To}, l.Message); err != nil {
+	if err := c.Handle(outbox{context.Background(), j, l.To}, l.Message); err != nil {
 		return err
 	}
 	if after := c.(cell.Coster).Cost(); after.Work > before.Work && !again || after.Work < 0 {
@@ -223,6 +223,7 @@ func (j *shuffledJob) move(id vnode.ID) error {
 }
 
 type outbox struct {
+	context.Context
 	job  *shuffledJob
 	from vnode.ID
 }
@@ -243,7 +244,7 @@ func (j *shuffledJob) Send(ctx context.Context, to vnode.ID, tag int, data []byt
 func (j *shuffledJob) Multicast(ctx context.Context, to vnode.Set, tag int, data []byte) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	outbox{j, cell.Driver}.Multicast(to, tag, bytes.Clone(data))
+	outbox{context.Background(), j, cell.Driver}.Multicast(to, tag, bytes.Clone(data))
 	select {
 	case j.sent <- struct{}{}:
 	default:

@@ -1,6 +1,9 @@
 package job
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // Budget shares a node's memory among its jobs. It is safe for concurrent use.
 //
@@ -9,8 +12,9 @@ import "sync"
 type Budget struct {
 	total int64
 
-	mu              sync.Mutex
-	allowed, copies int64
+	mu      sync.Mutex
+	allowed int64
+	used    atomic.Int64 // by allowances and copies; it changes only under mu
 }
 
 // NewBudget returns a budget of the given size.
@@ -20,20 +24,16 @@ func NewBudget(bytes int64) *Budget { return &Budget{total: bytes} }
 func (b *Budget) Total() int64 { return b.total }
 
 // Spare returns the bytes that nothing uses. If it is negative, copies must be dropped.
-func (b *Budget) Spare() int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.total - b.allowed - b.copies
-}
+func (b *Budget) Spare() int64 { return b.total - b.used.Load() }
 
 // AddCopy counts the bytes of a copy, if there is room. A negative count frees them.
 func (b *Budget) AddCopy(bytes int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if bytes > 0 && b.allowed+b.copies+bytes > b.total {
+	if bytes > 0 && bytes > b.Spare() {
 		return false
 	}
-	b.copies += bytes
+	b.used.Add(bytes)
 	return true
 }
 
@@ -54,6 +54,7 @@ func (a *Allowance) Set(bytes int64) bool {
 		return false
 	}
 	a.Of.allowed += bytes - a.bytes
+	a.Of.used.Add(bytes - a.bytes)
 	a.bytes = bytes
 	return true
 }

@@ -29,6 +29,7 @@ type Env struct {
 	key Key
 
 	wakeAt  time.Time // zero if no Tick has been asked for
+	wokeAt  time.Time // of the last Tick
 	encoder flow.Encoder
 }
 
@@ -44,6 +45,15 @@ func (e *Env) Passed(t time.Time) bool {
 	return false
 }
 
+// Due is Passed without a look at the clock: t has come once Tick has been called for it.
+func (e *Env) Due(t time.Time) bool {
+	if !e.wokeAt.Before(t) {
+		return true
+	}
+	e.WakeBy(t)
+	return false
+}
+
 // WakeBy makes sure that Tick is called at t or earlier.
 func (e *Env) WakeBy(t time.Time) {
 	if e.wakeAt.IsZero() || t.Before(e.wakeAt) {
@@ -53,10 +63,11 @@ func (e *Env) WakeBy(t time.Time) {
 }
 
 // Woke must be called at the start of each Tick.
-func (e *Env) Woke() { e.wakeAt = time.Time{} }
+func (e *Env) Woke() { e.wakeAt, e.wokeAt = time.Time{}, e.Now() }
 
 // Task is work that may take long, such as the app's code or a write to disk. The
-// state machine's owner calls Run without its lock, and then Done with it.
+// state machine's owner calls Run without its lock, and then Done with it. After
+// that the task may be reused.
 type Task struct {
 	Work func() error
 	Then func(error)

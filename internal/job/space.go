@@ -20,7 +20,7 @@ type Process struct {
 
 // Poll returns what has happened in the space, and sends the receipts that are due.
 func (p *Process) Poll(env *Env) delivery.News {
-	if !p.receiptsDue.IsZero() && env.Passed(p.receiptsDue) {
+	if !p.receiptsDue.IsZero() && env.Due(p.receiptsDue) {
 		p.receiptsDue = time.Time{}
 		p.SendReceipts()
 	}

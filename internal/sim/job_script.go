@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"slices"
 
 	"github.com/phx-grid/phx/vnode"
@@ -76,6 +77,7 @@ func (d *drive) take(msg cell.Message) {
 
 // serial runs a job with no runtime: one queue, emptied after each input.
 type serial struct {
+	context.Context
 	running vnode.ID
 	queue   []cell.Message
 	output  []cell.Message
@@ -87,7 +89,7 @@ func reference(app testApp, script []action) (output [maxCells][]payload) {
 	for id := range app.cells() {
 		cells = append(cells, &testCell{app: app, id: id})
 	}
-	s := &serial{}
+	s := &serial{Context: context.Background()}
 	for d := (drive{script: script}); len(d.script) > 0; d.script = d.script[1:] {
 		switch o := d.script[0]; o.verb {
 		case verbSend:

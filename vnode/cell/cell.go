@@ -19,6 +19,7 @@
 package cell
 
 import (
+	"context"
 	"encoding"
 	"math"
 
@@ -125,7 +126,8 @@ type Message struct {
 	Data []byte
 }
 
-// Context is how a handler sends. It is valid until the handler returns.
+// Context is how a handler sends, and learns that its job has ended.
+// It is valid until the handler returns.
 //
 // Sends never block. They take effect when the handler returns. They copy data, so
 // the caller may reuse it at once; [Give] saves that copy. A send to an ID that
@@ -133,6 +135,11 @@ type Message struct {
 //
 // The runtime implements Context, and may add methods to it.
 type Context interface {
+	// The context is canceled once the handler's work is of no use: the job has ended,
+	// has gone back to a checkpoint, or has lost this node. A long handler should then
+	// return. What it returns, and what it has sent, is ignored.
+	context.Context
+
 	// Send sends to a cell, which may be the sender itself, or to [Driver].
 	Send(to vnode.ID, tag int, data []byte)
 	// Multicast is a Send to each of the cells. The bytes travel once to each

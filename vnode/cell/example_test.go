@@ -75,3 +75,42 @@ func Example() {
 	// 5 of length 2
 	// 2 of length 3
 }
+
+// searcher looks for something that it may never find.
+type searcher struct{ tried uint64 }
+
+func (s *searcher) Handle(ctx cell.Context, _ cell.Message) error {
+	searching <- true
+	for ctx.Err() == nil {
+		s.tried++
+	}
+	fmt.Println("the handler gives up")
+	return ctx.Err()
+}
+
+var searching = make(chan bool, 1)
+
+// A long handler looks at its context, and so frees its worker when the job ends.
+func ExampleContext() {
+	search := cell.App{Name: "search", Plan: func([]byte) (cell.Plan, error) {
+		return cell.Plan{Rows: 1, Cols: 1, New: func(vnode.ID) cell.Cell { return cell.Auto(&searcher{}) }}, nil
+	}}
+	ctx := context.Background()
+	node, err := phoenix.Start(ctx, phoenix.Config{Listen: "127.0.0.1:0", Token: "the example's secret"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer node.Close() // which waits for the handler
+
+	_, err = node.Run(ctx, cell.Spec{App: search, Drive: func(ctx context.Context, job cell.Job) error {
+		if err := job.Send(ctx, 0, 0, nil); err != nil {
+			return err
+		}
+		<-searching
+		return nil
+	}})
+	if err != nil {
+		fmt.Println(err)
+	}
+	// Output: the handler gives up
+}

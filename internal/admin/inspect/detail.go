@@ -37,12 +37,13 @@ const (
 
 // Task is a run of the app's code.
 type Task struct {
-	// Handler is false for work on a cell's state, such as its encoding for a move.
-	// Only a handler has the three that follow.
-	Handler bool   `json:"handler"`
-	Cell    uint64 `json:"cell"`
-	From    uint64 `json:"from"`
-	Tag     int    `json:"tag"`
+	// Handler and Priority say which of a cell's methods it is. Both are false for work on a
+	// cell's state, such as its encoding for a move. Only a handler has From and Tag.
+	Handler  bool   `json:"handler"`
+	Priority bool   `json:"priority,omitempty"`
+	Cell     uint64 `json:"cell"`
+	From     uint64 `json:"from"`
+	Tag      int    `json:"tag"`
 
 	AgeSeconds float64 `json:"age_s"`
 }

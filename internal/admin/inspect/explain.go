@@ -57,7 +57,7 @@ func (e *explainer) silence() {
 		}
 	}
 	if len(silent) > 0 {
-		cause := fmt.Sprintf("There is no answer from %s. The process may be stopped, overloaded, cut off, or stuck in a cell's Priority.", list(silent))
+		cause := fmt.Sprintf("There is no answer from %s. The process may be stopped, overloaded or cut off.", list(silent))
 		if len(addrs) > 0 {
 			cause += fmt.Sprintf(" If it still runs, `--seed %s` asks it directly.", addrs[0])
 		}
@@ -68,7 +68,7 @@ func (e *explainer) silence() {
 func (e *explainer) stuckWorkers() {
 	for name, w := range e.workers {
 		if w.Stuck {
-			e.say("The worker on %s is stuck, most likely in a cell's Priority, which must be quick. %s", name, stacksOf(name))
+			e.say("The worker on %s is stuck or overloaded. %s", name, stacksOf(name))
 		}
 	}
 }

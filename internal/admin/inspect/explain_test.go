@@ -88,24 +88,22 @@ func TestJobsThatHang(t *testing.T) {
 	}
 }
 
-// The next two hang with a lock held, which simulated time would wait for.
-
 func TestAPriorityThatHangs(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, clustertest.New(t), 2, toy{priority: func(cell.Message) int {
-		<-t.Context().Done()
-		return 0
-	}})
-	a := r.join("a")
-	r.run(cell.Options{}, func(ctx context.Context, job cell.Job) { _ = job.Send(ctx, 0, 0, nil) })
-	r.blames(jobID, "no answer from a", "Priority", "--seed "+a.Addr()) // which holds up the reader of its link
-
-	r.seed = a
-	r.until("a to tell of its Priority", inspect.Query{Job: jobID, Stacks: "a"}, func(c inspect.Cluster) bool {
-		return strings.Contains(strings.Join(inspect.Explain(c, jobID), " "), "The worker on a is stuck") &&
-			strings.Contains(c.Nodes[0].Snapshot.Stacks, "toy.Priority")
+	clustertest.Run(t, func(t *testing.T, net *clustertest.Cluster) {
+		r := newRig(t, net, 2, toy{priority: func(cell.Message) int {
+			<-t.Context().Done()
+			return 0
+		}})
+		r.join("a")
+		r.run(cell.Options{}, func(ctx context.Context, job cell.Job) { _ = job.Send(ctx, 1, 0, nil) })
+		r.blames(jobID, "On a, the Priority of cell 1 has been running for")
+		r.until("a to show its stacks", inspect.Query{Job: jobID, Stacks: "a"}, func(c inspect.Cluster) bool {
+			return strings.Contains(c.Nodes[0].Snapshot.Stacks, "toy.Priority")
+		})
 	})
 }
+
+// The next test hangs with a lock held, which simulated time would wait for.
 
 // deadDisk has zeros, and gives them when its context ends.
 type deadDisk struct{ over context.Context }

@@ -7,7 +7,8 @@
 //	a generation   driver_generation.go  worker_session.go
 //	orders         driver_workers.go     worker_orders.go
 //	placing cells  driver_place.go       worker_load.go
-//	handlers                             worker_handlers.go, worker_scheduler.go, worker_cell.go
+//	messages                             worker_route.go, worker_scheduler.go, worker_handlers.go
+//	the app's code                       worker_cell.go, worker_meter.go
 //	moving cells   driver_migrate.go     worker_migrate.go, worker_payloads.go
 //	checkpoints    driver_checkpoint.go  worker_checkpoint.go
 //	               driver_disk.go
@@ -17,5 +18,5 @@
 // function calls. Package engine runs both sides on a real node.
 //
 // Both sides use layout.go (the app's plan), protocol.go (orders and reports),
-// envelope.go (messages between cells) and format.go (stored checkpoints).
+// envelope.go and mailbox.go (messages between cells) and format.go (stored checkpoints).
 package cellexec

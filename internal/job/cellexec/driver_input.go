@@ -41,7 +41,7 @@ type input struct {
 
 // The first byte of an entry of the journal.
 const (
-	entryInput  = iota // the body is an envelope, without its data if that has a source
+	entryInput  = iota // the body is a message's record, without its data if that has a source
 	entryOutput        // marks follow
 	entryQuiet
 )
@@ -89,7 +89,10 @@ func (d *Driver) Send(to vnode.Set, tag int, data []byte, from *io.SectionReader
 	if d.ended() || !room {
 		return false, d.err
 	}
-	e := envelope{&payload{from: cell.Driver, tag: tag, data: data}, in.next.number(targetsOf(to))}
+	e := &envelope{payload: payload{from: cell.Driver, tag: tag, data: data}}
+	for id := range to.All() {
+		e.targets = append(e.targets, in.next.next(id))
+	}
 	if in.repeating() {
 		d.fail(d.compareInput(e))
 	} else {
@@ -105,7 +108,7 @@ func (d *Driver) hasCredit() bool {
 }
 
 // logInput adds an input to the journal, after the output that Drive may have reacted to.
-func (d *Driver) logInput(e envelope, from *io.SectionReader) error {
+func (d *Driver) logInput(e *envelope, from *io.SectionReader) error {
 	in := &d.input
 	if d.cfg.Durable {
 		if err := in.digests.Append(inputHead{d.Elapsed(), e.digest()}.encode(), nil); err != nil {
@@ -120,15 +123,15 @@ func (d *Driver) logInput(e envelope, from *io.SectionReader) error {
 			return err
 		}
 	}
-	if in.endsQuiet = false; from == nil || len(e.data) < minSourceBytes {
-		return in.journal.Append([]byte{entryInput}, e.encode())
+	if in.endsQuiet = false; from != nil && len(e.data) >= minSourceBytes {
+		in.sources[in.journal.End()] = &source{from, crc32.Checksum(e.data, castagnoli), slices.Clone(e.data)}
+		e.data = nil
 	}
-	in.sources[in.journal.End()] = &source{from, crc32.Checksum(e.data, castagnoli), slices.Clone(e.data)}
-	return in.journal.Append([]byte{entryInput}, e.label())
+	return in.journal.Append([]byte{entryInput}, e.record())
 }
 
 // compareInput checks an input against the one that the resumed checkpoint has had.
-func (d *Driver) compareInput(e envelope) error {
+func (d *Driver) compareInput(e *envelope) error {
 	in := &d.input
 	data, _, next, err := in.digests.Read(in.compared)
 	if err != nil {
@@ -158,8 +161,8 @@ func (d *Driver) feed() bool {
 	case head[0] == entryQuiet:
 		g.awaitsQuiet, g.afterWait = true, next
 	default:
-		var e envelope
-		if e, err = readEnvelope(d.layout, body, g.colour); err == nil && d.input.sources[g.fed.at] != nil {
+		var e *envelope
+		if e, err = readEnvelope(d.layout, body); err == nil && d.input.sources[g.fed.at] != nil {
 			e.data, err = d.input.sources[g.fed.at].read()
 		}
 		if err == nil {
@@ -171,8 +174,9 @@ func (d *Driver) feed() bool {
 	return err == nil
 }
 
-func (g *generation) sendToCells(e envelope) {
+func (g *generation) sendToCells(e *envelope) {
 	g.sent, g.creditUsed = g.sent+int64(len(e.targets)), g.creditUsed+e.credit()
+	e.colour = g.colour
 	g.outbox.Add(e.packet(tagData))
 }
 

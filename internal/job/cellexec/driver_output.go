@@ -102,17 +102,19 @@ func (d *Driver) receiveOutput() bool {
 	if !ok {
 		return false
 	}
-	p, t, err := openEnvelope(msg)
+	var e envelope
+	t, _, err := e.readLabel(msg.Label, cell.Driver)
 	if d.fail(err); err != nil {
 		return false
 	}
-	q := g.queues[p.from]
+	e.data = slices.Clip(msg.Data)
+	q := g.queues[e.from]
 	if q == nil {
-		q = &reorderQueue{next: uint32(g.received[p.from].count)}
-		g.queues[p.from] = q
+		q = new(newReorderQueue(uint32(g.received[e.from].count)))
+		g.queues[e.from] = q
 	}
-	for q.add(message{payload: &p, target: t}); len(q.queue) > 0; {
-		d.fail(d.addOutput(q.pop().payload))
+	for q.add(&queued{message: message{payload: e.payload, target: t}}); q.first != nil; {
+		d.fail(d.addOutput(&q.pop().payload))
 	}
 	return true
 }

@@ -249,7 +249,7 @@ func (d *Driver) sendCell(record []byte) error {
 }
 
 func (d *Driver) resendMessage(data []byte) error {
-	e, err := readEnvelope(d.layout, data, 0)
+	e, err := readEnvelope(d.layout, data)
 	if err == nil {
 		d.gen.sendToCells(e)
 	}

@@ -12,6 +12,10 @@ import (
 // transitWait is the time between waves that find only messages in transit.
 const transitWait = 2 * time.Millisecond
 
+// After eagerWaves that find the cells at work, waves come in pairs, transitWait apart.
+// Cells that wait for each other's short messages are often idle, and each answer delays them.
+const eagerWaves = 4
+
 // quietDetector is termination detection by counting messages. The driver polls the
 // workers in waves, and each answers when it is idle. One wave is not proof, since a
 // message can slip from a worker that has yet to answer to one that has. Two waves
@@ -19,6 +23,7 @@ const transitWait = 2 * time.Millisecond
 type quietDetector struct {
 	wave     uint64  // 0 if none is out
 	last     *counts // the totals of the last wave
+	changes  int     // the waves in a row that have found new totals
 	nextWave time.Time
 }
 
@@ -72,9 +77,13 @@ func (d *Driver) detectQuiet() bool {
 		return false
 	}
 	sum := g.totals()
-	switch q.wave = 0; {
-	case q.last == nil || *q.last != sum:
-		q.last = &sum
+	if q.wave = 0; q.last == nil || *q.last != sum {
+		if q.last, q.changes = &sum, q.changes+1; q.changes >= eagerWaves && q.changes%2 == 0 {
+			q.nextWave = d.env.Now().Add(transitWait)
+		}
+		return true
+	}
+	switch q.changes = 0; {
 	case sum.Sent != sum.Handled+sum.Queued, !g.awaitsQuiet && g.behind > 0 && sum.Output != g.outputs:
 		// All workers are idle and answer at once, while messages are in transit.
 		q.nextWave = d.env.Now().Add(transitWait)

@@ -34,7 +34,9 @@ const (
 	// A cell that moves travels as this record too. Its queued messages are no part of
 	// it, so that cells can go on sharing their data.
 	recordCell checkpoint.Kind = iota + 1
-	// One for each message that crossed the cut. The body is described in envelope.go.
+	// One for each message that crossed the cut. The body has its data, and then
+	// little-endian words: for each target in ascending order, its cell (4 bytes) and
+	// number (4); the tag (8), the sending cell (4), the colour (4) and the count of targets (4).
 	recordMessage
 	// One for each Send before the cut. The head has its time (signed), and the first
 	// 16 bytes of the SHA-256 of: the count of its cells, each of them, its tag (signed)
@@ -90,9 +92,52 @@ func readCell(l *layout, in *wire.Reader) (c *localCell, state []byte, err error
 	}
 	for range in.Count() {
 		from := unpackID(uint32(in.Uint()))
-		c.queues[from] = &reorderQueue{next: uint32(in.Uint())}
+		c.queues[from] = newSenderQueue(uint32(in.Uint()))
 	}
 	return c, in.Take(in.Word()), in.Err()
+}
+
+const (
+	targetSize = 8
+	footerSize = 20
+	// maxData leaves room in a message's record for the longest list of targets. Its label
+	// on the wire is no longer: at most 6 bytes for each of so many.
+	maxData = vnode.MaxMessage - footerSize - targetSize*cell.MaxCells
+)
+
+// record returns the body of a message's record.
+func (e *envelope) record() []byte {
+	le := binary.LittleEndian
+	b := append(make([]byte, 0, len(e.data)+targetSize*len(e.targets)+footerSize), e.data...)
+	for _, t := range e.targets {
+		b = le.AppendUint32(le.AppendUint32(b, packID(t.to)), t.seq)
+	}
+	b = le.AppendUint64(b, uint64(e.tag))
+	b = le.AppendUint32(le.AppendUint32(b, packID(e.from)), e.colour)
+	return le.AppendUint32(b, uint32(len(e.targets)))
+}
+
+// readEnvelope decodes the record of a message for cells, without a copy of its data.
+func readEnvelope(l *layout, b []byte) (*envelope, error) {
+	le := binary.LittleEndian
+	if len(b) < footerSize {
+		return nil, wire.ErrMalformed
+	}
+	b, footer := b[:len(b)-footerSize], b[len(b)-footerSize:]
+	count := le.Uint32(footer[16:])
+	if count == 0 || uint64(count) > uint64(len(b)/targetSize) {
+		return nil, wire.ErrMalformed
+	}
+	end := len(b) - int(count)*targetSize
+	e := &envelope{payload: payload{tag: int(le.Uint64(footer)), from: unpackID(le.Uint32(footer[8:])), colour: le.Uint32(footer[12:]), data: b[:end:end]}}
+	for field := range slices.Chunk(b[end:], targetSize) {
+		t := target{unpackID(le.Uint32(field)), le.Uint32(field[4:])}
+		if l.lacks(t.to) || len(e.targets) > 0 && t.to <= e.targets[len(e.targets)-1].to {
+			return nil, wire.ErrMalformed
+		}
+		e.targets = append(e.targets, t)
+	}
+	return e, nil
 }
 
 func (d *Driver) manifest(s *snapshot) (w wire.Writer) {
@@ -163,7 +208,7 @@ type inputHead struct {
 	digest  [16]byte
 }
 
-func (e envelope) digest() [16]byte {
+func (e *envelope) digest() [16]byte {
 	var w wire.Writer
 	w.Count(len(e.targets))
 	for _, t := range e.targets {

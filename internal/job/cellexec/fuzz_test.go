@@ -2,12 +2,12 @@ package cellexec
 
 import (
 	"bytes"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/phx-grid/phx/internal/job/checkpoint"
-	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
@@ -121,20 +121,30 @@ func FuzzCheckpoint(f *testing.F) {
 func FuzzEnvelope(f *testing.F) {
 	l, err := newLayout(relayApp, nil)
 	must(f, err)
-	f.Add(envelope{&payload{from: cell.Driver, tag: -1, data: []byte("data")}, []target{{1, 9}, {3, 0}}}.encode())
+	f.Add((&envelope{payload{from: cell.Driver, tag: -1, data: []byte("data")}, []target{{1, 9}, {3, 0}}}).record())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		p, _, _ := readLabel(data)
-		e, err := readEnvelope(l, data, p.colour)
+		if e, err := readEnvelope(l, data); err == nil && !bytes.Equal(e.record(), data) {
+			t.Error("the envelope is another when encoded again")
+		}
+	})
+}
+
+func FuzzLabel(f *testing.F) {
+	for _, e := range sampleEnvelopes {
+		f.Add([]byte(e.appendLabel(nil)), uint64(e.targets[0].to))
+	}
+	f.Fuzz(func(t *testing.T, label []byte, to uint64) {
+		var e, again envelope
+		want, _, err := e.readLabel(label, vnode.ID(to))
 		if err != nil {
 			return
 		}
-		if !bytes.Equal(e.encode(), data) {
-			t.Error("the envelope is another when encoded again")
+		if len(e.targets) == 0 {
+			e.targets = []target{want}
 		}
-		for _, want := range e.targets {
-			if _, got, err := openEnvelope(delivery.Delivery{To: uint64(want.to), Label: e.label()}); got != want {
-				t.Errorf("opening it for %v gives %v (%v)", want, got, err)
-			}
+		got, _, err := again.readLabel(e.appendLabel(nil), vnode.ID(to))
+		if err != nil || got != want || got.to != vnode.ID(to) || !reflect.DeepEqual(again.payload, e.payload) {
+			t.Errorf("%+v for %v is %+v for %v when encoded again (%v)", e.payload, want, again.payload, got, err)
 		}
 	})
 }
@@ -143,7 +153,7 @@ func FuzzRecord(f *testing.F) {
 	l, err := newLayout(relayApp, nil)
 	must(f, err)
 	r := newLocalCell(2)
-	r.cell, r.sent[cell.Driver], r.queues[1] = &counter{7}, 5, &reorderQueue{next: 3}
+	r.cell, r.sent[cell.Driver], r.queues[1] = &counter{7}, 5, newSenderQueue(3)
 	record, err := r.appendState(r.recordHead())
 	must(f, err)
 	f.Add(record)

@@ -46,9 +46,10 @@ func (d *Driver) Inspect(queues *inspect.Queues, detail bool) inspect.Job {
 	if detail {
 		var unread inspect.Tally
 		for label, data := range g.space.Unread {
-			if p, _, err := readLabel(label); err == nil {
-				p.data = data
-				unread.Add(message{payload: &p, target: target{to: cell.Driver}}.summary())
+			var e envelope
+			if t, _, err := e.readLabel(label, cell.Driver); err == nil {
+				e.data = data
+				unread.Add(summary(message{payload: e.payload, target: t}))
 			}
 		}
 		view.Unread = unread.Mail()
@@ -126,22 +127,19 @@ func (w *Worker) Inspect(view *inspect.Worker, queues *inspect.Queues, detail bo
 func (s *session) detail() inspect.Detail {
 	var unread, later inspect.Tally
 	for _, c := range s.cells {
-		inOrder := &unread
-		if c.holds == 0 && c.index == notInHeap {
-			inOrder = &later
-		}
 		for _, q := range c.queues {
-			for _, m := range q.queue {
-				inOrder.Add(m.summary())
-			}
-			for _, m := range q.early {
-				unread.Add(m.summary())
+			for m, inOrder := range q.all {
+				if inOrder && c.holds == 0 && c.place == 0 {
+					later.Add(summary(m))
+				} else {
+					unread.Add(summary(m))
+				}
 			}
 		}
 	}
 	return inspect.Detail{Unread: unread.Mail(), Later: later.Mail()}
 }
 
-func (m message) summary() inspect.Mail {
+func summary(m message) inspect.Mail {
 	return inspect.Mail{Tag: m.tag, Count: 1, Bytes: int64(len(m.data)), From: uint64(m.from), To: uint64(m.to)}
 }

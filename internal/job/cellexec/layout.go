@@ -77,11 +77,13 @@ func placementCost(c cell.Cost) placement.Cell {
 	return placement.Cell{Bytes: c.Bytes, Work: c.Work}
 }
 
-func (l *layout) lacks(id vnode.ID) bool { return !l.cells.Contains(id) }
+func (l *layout) lacks(id vnode.ID) bool { return id >= vnode.ID(l.Rows*l.Cols) }
 
 func (l *layout) checkTargets(to vnode.Set) error {
-	for id := range to.Subtract(l.cells).All() {
-		return l.noSuchCell(id)
+	for lo, hi := range to.Ranges() {
+		if l.lacks(hi - 1) {
+			return l.noSuchCell(max(lo, vnode.ID(l.cells.Len())))
+		}
 	}
 	return nil
 }

@@ -16,9 +16,37 @@ func newScheduler(cells int, newCell func(vnode.ID) cell.Cell) *scheduler {
 	for id := range vnode.ID(cells) {
 		r := newLocalCell(id)
 		r.cell, r.cost.Bytes = newCell(id), 10
+		r.loaded()
 		s.add(r)
 	}
 	return s
+}
+
+// rankAll takes the turns that rank messages, as a session would.
+func (s *scheduler) rankAll(t *testing.T) {
+	for len(s.ready) > 0 && len(s.ready[0].item.unranked) > 0 {
+		c := s.ready[0].item
+		s.hold(c)
+		ranks, err := c.priorities(c.unranked, nil)
+		must(t, err)
+		for i, q := range c.unranked {
+			c.setRank(q, ranks[i])
+		}
+		c.unranked = nil
+		s.release(c)
+	}
+}
+
+// start holds the most urgent cell until finish.
+func (s *scheduler) start() (*localCell, *queued) {
+	c := s.ready[0].item
+	s.hold(c)
+	return c, s.take(c)
+}
+
+func (s *scheduler) finish(c *localCell, cost cell.Cost) {
+	s.handled(c, &queued{}, cost)
+	s.release(c)
 }
 
 // mostUrgent is the scheduler's choice made naively, from all messages in order of arrival.
@@ -31,7 +59,11 @@ func mostUrgent(s *scheduler, messages []message) int {
 			continue
 		}
 		heads[pair] = true
-		if rank, _ := r.priority(l); rank < bestRank {
+		rank := 0
+		if r.prioritizer != nil {
+			rank = r.prioritizer.Priority(l.public())
+		}
+		if rank < bestRank {
 			best, bestRank = i, rank
 		}
 	}
@@ -59,7 +91,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 			case action < 2:
 				p := &payload{from: vnode.ID(rng.IntN(senders)), tag: step}
 				pair := [2]vnode.ID{p.from, r.id}
-				l := message{payload: p, target: target{r.id, sent[pair]}}
+				l := message{payload: *p, target: target{r.id, sent[pair]}}
 				s.enqueue(r, p, l.target)
 				sent[pair], messages = l.seq+1, append(messages, l)
 			case action == 2 && !frozen[r]:
@@ -70,7 +102,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 				frozen[r] = false
 			case running[r]:
 				running[r] = false
-				_, err := r.handle(&handlerContext{}, message{payload: &payload{}})
+				_, err := r.handle(&handlerContext{}, cell.Message{})
 				must(t, err)
 				s.finish(r, r.cost)
 			case len(s.ready) > 0:
@@ -81,7 +113,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 				}
 				messages = slices.Delete(messages, want, want+1)
 			}
-			if (len(s.ready) == 0) != (mostUrgent(s, messages) < 0) || s.queued != int64(len(messages)) {
+			if s.rankAll(t); (len(s.ready) == 0) != (mostUrgent(s, messages) < 0) || s.queued != int64(len(messages)) {
 				t.Fatalf("seed %d, step %d: %d cells are ready, and %d of %d messages counted", seed, step, len(s.ready), s.queued, len(messages))
 			}
 		}
@@ -110,7 +142,7 @@ func TestASharedPayloadCountsOnce(t *testing.T) {
 	left := s.remove(s.cells[1])
 	want(50, 0, true)
 	slices.SortFunc(left, func(a, b message) int { return cmp.Compare(a.seq, b.seq) })
-	if len(left) != 2 || left[0].payload != shared || left[1].payload != early {
+	if len(left) != 2 || left[0].refs != shared.refs || left[1].refs != early.refs {
 		t.Errorf("the cell left %v", left)
 	}
 }

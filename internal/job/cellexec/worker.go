@@ -49,7 +49,7 @@ type Worker struct {
 	session  *session // nil outside a generation
 	shards   checkpoint.Shards
 
-	// background queues every task that is not a handler. tasks counts all that
+	// background queues every task that is not a cell's turn. tasks counts all that
 	// are queued or running.
 	background []*job.Task
 	tasks      int
@@ -107,6 +107,9 @@ func (w *Worker) Lost(node peer.ID) {
 // Tick is the call that [job.Host.WakeAt] asks for.
 func (w *Worker) Tick() {
 	w.env.Woke()
+	if s := w.session; s != nil {
+		s.reportLater = !w.env.Due(s.reportDue)
+	}
 	w.step()
 }
 
@@ -150,8 +153,8 @@ func (w *Worker) Waiting() string {
 	switch s := w.session; {
 	case s == nil:
 		return ""
-	case s.handlers > 0 && s.migration != nil:
-		return fmt.Sprintf("%d running handler(s), and the hand-over of %d cell(s)", s.handlers, len(s.cells))
+	case s.turns > 0 && s.migration != nil:
+		return fmt.Sprintf("%d running handler(s), and the hand-over of %d cell(s)", s.turns, len(s.cells))
 	case len(s.cells) > 0:
 		return fmt.Sprintf("the hand-over of %d cell(s)", len(s.cells))
 	case s.order != nil && s.order.Kind == orderRetire:
@@ -161,6 +164,9 @@ func (w *Worker) Waiting() string {
 	}
 	return "the driver's leave to go"
 }
+
+// HasCells reports whether a message from another node could make a handler ready.
+func (w *Worker) HasCells() bool { return w.session != nil && len(w.session.cells) > 0 }
 
 // Ready reports whether Next has a task.
 func (w *Worker) Ready(handlers bool) bool {
@@ -174,18 +180,19 @@ func (w *Worker) Next(handlers bool) *job.Task {
 	case len(w.background) > 0:
 		return job.Dequeue(&w.background)
 	case w.Ready(handlers):
-		return w.session.startHandler()
+		return w.session.startTurn()
 	}
 	return nil
 }
 
-func (w *Worker) newTask(work func() error, then func(error)) *job.Task {
+// addTask queues a background task.
+func (w *Worker) addTask(work func() error, then func(error)) {
 	w.tasks++
-	return &job.Task{Work: work, Then: func(err error) {
+	w.background = append(w.background, &job.Task{Work: work, Then: func(err error) {
 		w.tasks--
 		then(err)
 		w.step()
-	}}
+	}})
 }
 
 // step ends every call: it does all that the call has made possible.
@@ -229,7 +236,7 @@ func (w *Worker) invited(f job.Frame) {
 func (w *Worker) plan(app cell.App, inv invitation, params []byte) {
 	var l *layout
 	w.planning = true
-	w.background = append(w.background, w.newTask(func() error {
+	w.addTask(func() error {
 		err := job.Protect(func() (err error) {
 			l, err = newLayout(app, params)
 			return err
@@ -246,7 +253,7 @@ func (w *Worker) plan(app cell.App, inv invitation, params []byte) {
 			w.cfg.Logger.Warn("sitting a job out", "error", err)
 			w.exit(job.KindDecline, err)
 		}
-	}))
+	})
 }
 
 func (w *Worker) sendToDriver(k job.Kind, payload []byte) {
@@ -277,7 +284,7 @@ func shorten(text string) string {
 func (w *Worker) endSession() {
 	if s := w.session; s != nil {
 		w.session = nil
-		s.ended.Store(true)
+		s.cancel()
 		s.dropIncompleteShards()
 		// The cells that are in a task are closed when it ends.
 		s.closeCells(slices.DeleteFunc(s.sortedCells(), func(c *localCell) bool { return c.inTask }), func() {})

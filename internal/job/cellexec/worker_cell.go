@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/space/delivery"
@@ -22,10 +20,13 @@ type localCell struct {
 	cell   cell.Cell
 	sent   sequences
 	inTask bool
+	// These are its optional methods, once it is loaded.
+	prioritizer cell.Prioritizer
+	coster      cell.Coster
 
 	cost   cell.Cost
 	tasks  uint64
-	queues map[vnode.ID]*reorderQueue // its mailbox, by sender
+	queues map[vnode.ID]*senderQueue // its mailbox, by sender
 	runState
 	// colour is the last cut that it has passed. mustSave holds it until it passes the next.
 	colour   uint32
@@ -34,13 +35,24 @@ type localCell struct {
 }
 
 func newLocalCell(id vnode.ID) *localCell {
-	return &localCell{id: id, sent: sequences{}, queues: map[vnode.ID]*reorderQueue{}, runState: runState{heapSlot: heapSlot{notInHeap}}}
+	c := &localCell{id: id, sent: sequences{}, queues: map[vnode.ID]*senderQueue{}}
+	c.item = c
+	return c
+}
+
+// loaded follows the task that has made the app's cell.
+func (c *localCell) loaded() {
+	c.prioritizer, _ = c.cell.(cell.Prioritizer)
+	c.coster, _ = c.cell.(cell.Coster)
+	c.forgetRanks()
 }
 
 // mailbox returns the messages that wait, in no order.
 func (c *localCell) mailbox() (messages []message) {
 	for _, q := range c.queues {
-		messages = slices.AppendSeq(append(messages, q.queue...), maps.Values(q.early))
+		for m := range q.all {
+			messages = append(messages, m)
+		}
 	}
 	return messages
 }
@@ -59,23 +71,24 @@ func (c *localCell) guard(err *error) {
 }
 
 // handle runs the handler, and returns the cell's cost after it.
-func (c *localCell) handle(ctx *handlerContext, m message) (cost cell.Cost, err error) {
+func (c *localCell) handle(ctx *handlerContext, msg cell.Message) (cost cell.Cost, err error) {
 	defer c.guard(&err)
-	if err := c.cell.Handle(ctx, m.public()); err != nil {
+	if err := c.cell.Handle(ctx, msg); err != nil {
 		return cost, err
 	}
-	if coster, ok := c.cell.(cell.Coster); ok {
-		return clamp(coster.Cost()), ctx.err
+	if c.coster != nil {
+		return clamp(c.coster.Cost()), ctx.refused
 	}
-	return c.cost, ctx.err
+	return c.cost, ctx.refused
 }
 
-func (c *localCell) priority(m message) (rank int, err error) {
-	if p, ok := c.cell.(cell.Prioritizer); ok {
-		defer c.guard(&err)
-		return p.Priority(m.public()), nil
+// priorities appends the priority of each queue's first message.
+func (c *localCell) priorities(queues []*senderQueue, ranks []int) (_ []int, err error) {
+	defer c.guard(&err)
+	for _, q := range queues {
+		ranks = append(ranks, c.prioritizer.Priority(q.first.public()))
 	}
-	return 0, nil
+	return ranks, nil
 }
 
 func (c *localCell) close() (err error) {

@@ -74,7 +74,7 @@ func (s *session) deliver(c *localCell, p *payload, t target) {
 	}
 	m := s.enqueue(c, p, t)
 	if s.cut != nil && c.colour == s.cut.colour && p.colour < s.cut.colour {
-		s.noteCrossed(m)
+		s.noteCrossed(m.message)
 		s.reportNow = s.reportNow || s.cut.unsaved == 0
 	}
 }
@@ -146,7 +146,7 @@ func (s *session) seal() (advance func() (bool, error), err error) {
 			e := job.Dequeue(&envelopes)
 			var data []byte
 			cut.encodingBytes += e.size()
-			s.inBackground(nil, func() error { data = e.encode(); return nil }, func() {
+			s.inBackground(nil, func() error { data = e.record(); return nil }, func() {
 				cut.encodingBytes -= e.size()
 				s.addToCut(cut, tagShardMessage, data)
 			})
@@ -252,7 +252,10 @@ func (s *session) dropIncompleteShards() bool {
 
 // yieldMemory drops shards if the cells of any job have taken their memory.
 func (s *session) yieldMemory() {
-	if s.cfg.Memory.Spare() < 0 && s.dropIncompleteShards() {
+	if s.cfg.Memory.Spare() >= 0 {
+		return
+	}
+	if s.dropIncompleteShards() {
 		s.noteDropped()
 	}
 	if len(s.shards.Complete) > 0 && s.cfg.Memory.Spare() < 0 {

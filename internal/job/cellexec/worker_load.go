@@ -21,6 +21,7 @@ func (s *session) load(c *localCell, makeCell func() error, then func()) error {
 	s.loading++
 	s.inBackground([]*localCell{c}, makeCell, func() {
 		then()
+		c.loaded()
 		s.loading--
 		s.release(c)
 	})
@@ -129,12 +130,13 @@ func (s *session) resendMessages(shards []job.ShardID) error {
 			return nil
 		}
 		for _, data := range shard.Messages {
-			e, err := readEnvelope(s.layout, data, 0)
+			e, err := readEnvelope(s.layout, data)
 			if err != nil {
 				return err
 			}
 			s.Sent += int64(len(e.targets))
 			s.InputDone -= e.credit()
+			e.colour = 0 // as a generation begins with
 			s.route(e)
 		}
 	}

@@ -27,8 +27,8 @@ type migration struct {
 	// The rest is about the first transfer, whose cells are taken off it batch by batch.
 	batches  []*batch
 	moved    []vnode.ID
-	payloads map[*payload]uint64 // the numbers of those that have been sent
-	closing  int                 // the tasks that close cells which have moved
+	payloads map[*int32]uint64 // the numbers of those that have been sent, by their refs
+	closing  int               // the tasks that close cells which have moved
 }
 
 // batch is cells that are held, then encoded, and then transferred in the space.
@@ -169,7 +169,7 @@ func (s *session) removeBatch(b *batch) {
 		delete(s.costChanged, c.id)
 	}
 	for _, e := range bundle(late) {
-		s.route(e)
+		s.route(&e)
 	}
 	mg.closing++
 	s.closeCells(b.cells, func() { mg.closing-- })
@@ -180,7 +180,7 @@ func (s *session) endTransfer() {
 	to := job.Dequeue(&mg.transfers).To
 	if len(mg.payloads) > 0 {
 		s.bulk.AddFor(to, tagPayloadsEnd, nil)
-		mg.payloads = map[*payload]uint64{}
+		mg.payloads = map[*int32]uint64{}
 	}
 	s.moved, s.reportNow, mg.moved = append(s.moved, transfer{To: to, Cells: mg.moved}), true, nil
 }

@@ -71,7 +71,7 @@ func (s *session) beginOrder(o order) (advance func() (bool, error), err error) 
 		s.sendCellsFromShards(o.Transfers)
 		return s.assumeOnceLoaded(o.Cells), nil
 	case orderMigrate:
-		s.migration = &migration{transfers: o.Transfers, payloads: map[*payload]uint64{}}
+		s.migration = &migration{transfers: o.Transfers, payloads: map[*int32]uint64{}}
 		return s.migrate, nil
 	case orderCut:
 		s.beginCut(o)
@@ -121,20 +121,22 @@ type reporter struct {
 	poll uint64
 
 	// A report goes at once if reportNow is set, or else at reportDue if it has news.
-	reportNow  bool
-	reportDue  time.Time
-	lastStatus status
+	// reportLater is set until the tick at that time.
+	reportNow, reportLater bool
+	reportDue              time.Time
+	lastStatus             status
 }
 
 func (s *session) report() {
 	if s.poll > s.Wave && s.idle() {
 		s.Wave, s.reportNow = s.poll, true
 	}
-	if !s.reportNow && !s.env.Passed(s.reportDue) {
+	if !s.reportNow && s.reportLater {
 		return
 	}
-	s.reportDue = s.env.Now().Add(reportEvery)
+	s.reportDue, s.reportLater = s.env.Now().Add(reportEvery), true
 	s.env.WakeBy(s.reportDue)
+	s.endSample()
 
 	s.Zone, s.Workers, s.WantsToLeave, s.LeaveWithin = s.cfg.Zone, s.cfg.Workers, s.leaving, s.leaveWithin
 	s.Memory, s.Capacity, s.Spare = s.cfg.Memory.Total(), s.memory.Capacity(), s.cfg.Memory.Spare()

@@ -19,12 +19,12 @@ func (s *session) encodeMailbox(c *localCell) (w wire.Writer) {
 	slices.SortFunc(messages, byArrival)
 	w.Count(len(messages))
 	for _, m := range messages {
-		if _, sent := mg.payloads[m.payload]; !sent {
-			mg.payloads[m.payload] = s.payloadsSent[to]
+		if _, sent := mg.payloads[m.refs]; !sent {
+			mg.payloads[m.refs] = s.payloadsSent[to]
 			s.payloadsSent[to]++
 			s.bulk.AddFor(to, tagPayload, m.data)
 		}
-		w.Uint(mg.payloads[m.payload])
+		w.Uint(mg.payloads[m.refs])
 		w.Uint(uint64(packID(m.from)))
 		w.Int(int64(m.tag))
 		w.Uint(uint64(m.colour))
@@ -35,16 +35,10 @@ func (s *session) encodeMailbox(c *localCell) (w wire.Writer) {
 
 // payloadTable is the payloads that a receiver has from one sender.
 type payloadTable struct {
-	first    uint64 // the number of payloads[0]
-	payloads []movedPayload
+	first    uint64    // the number of payloads[0]
+	payloads []payload // each has only its data until a message gives the other fields
 	// waiting has the messages whose payloads are yet to come, by the numbers of those.
 	waiting map[uint64][]message
-}
-
-// movedPayload is data, and its payload once a message has given the other fields.
-type movedPayload struct {
-	data    []byte
-	payload *payload
 }
 
 func (s *session) payloadTable(from uint64) *payloadTable {
@@ -72,7 +66,7 @@ func (s *session) expectsPayloads() bool {
 func (s *session) readMailbox(to vnode.ID, in *wire.Reader, t *payloadTable) error {
 	for range in.Count() {
 		no := in.Uint()
-		p := &payload{from: unpackID(uint32(in.Uint())), tag: int(in.Int()), colour: uint32(in.Uint())}
+		p := payload{from: unpackID(uint32(in.Uint())), tag: int(in.Int()), colour: uint32(in.Uint())}
 		switch m := (message{payload: p, target: target{to, uint32(in.Uint())}}); {
 		case no < t.first || in.Err() != nil:
 			return wire.ErrMalformed
@@ -88,16 +82,16 @@ func (s *session) readMailbox(to vnode.ID, in *wire.Reader, t *payloadTable) err
 // addPayload takes the next payload's data, and delivers the messages that have waited for it.
 func (s *session) addPayload(t *payloadTable, data []byte) {
 	no := t.next()
-	t.payloads = append(t.payloads, movedPayload{data: data})
+	t.payloads = append(t.payloads, payload{data: data})
 	for _, m := range t.waiting[no] {
 		s.routeMoved(m, &t.payloads[no-t.first])
 	}
 	delete(t.waiting, no)
 }
 
-func (s *session) routeMoved(m message, moved *movedPayload) {
-	if moved.payload == nil {
-		moved.payload, m.data = m.payload, moved.data
-	}
-	s.route(envelope{moved.payload, []target{m.target}})
+func (s *session) routeMoved(m message, shared *payload) {
+	m.data, m.refs = shared.data, shared.refs
+	e := envelope{m.payload, []target{m.target}}
+	s.route(&e)
+	shared.refs = e.refs
 }

@@ -1,39 +1,55 @@
 package cellexec
 
 import (
-	"cmp"
-	"container/heap"
-	"slices"
+	"math"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// scheduler has the cells of one job on one node, their mailboxes, and the
-// order in which they run. It does not lock, wait or send.
+// maxFree bounds the records of messages that are kept for reuse.
+const maxFree = 1024
+
+// scheduler has the cells of one job on one node, their mailboxes, and the order in
+// which they run. It does not lock, wait, send or call the app.
+//
+// Only the app can rank the messages of a cell that has a Priority. So a cell with
+// unranked messages goes before all others, and its turn on a core is used to rank them.
 type scheduler struct {
 	cells    map[vnode.ID]*localCell
-	ready    indexedHeap[*localCell]
-	holds    int // on all cells
+	ready    heap[*localCell] // by their most urgent messages
+	holds    int              // on all cells
 	arrivals uint64
 	queued   int64
 	// cellBytes and messageBytes are the memory in use.
 	cellBytes, messageBytes int64
-	// priorityErr is the first failure of a cell's Priority.
-	priorityErr error
+
+	free     []*queued
+	counters []int32 // a slab of them, for [payload.refs]
 }
 
 // runState is where a cell stands with the scheduler.
 type runState struct {
-	waiting indexedHeap[*reorderQueue] // the queues whose next message has come
-	// holds counts the reasons not to schedule it: its handler runs, or it is
+	// Each queue whose next message has come is in one of these two.
+	ranked   heap[*senderQueue]
+	unranked []*senderQueue
+	// holds counts the reasons not to schedule it: it has its turn, or it is
 	// being loaded, saved or moved.
 	holds int
-	// If it is ready, it is in the heap, and best and rank give its most urgent message.
-	heapSlot
-	best *reorderQueue
-	rank int
+	heapNode[*localCell]
+}
+
+// senderQueue is the part of a cell's mailbox that is from one sender.
+type senderQueue struct {
+	reorderQueue
+	heapNode[*senderQueue]
+}
+
+func newSenderQueue(next uint32) *senderQueue {
+	q := &senderQueue{reorderQueue: newReorderQueue(next)}
+	q.item = q
+	return q
 }
 
 func (s *scheduler) add(c *localCell) {
@@ -44,78 +60,114 @@ func (s *scheduler) add(c *localCell) {
 // idle reports whether no cell can run, or is held.
 func (s *scheduler) idle() bool { return s.holds == 0 && len(s.ready) == 0 }
 
-// enqueue puts a message into a cell's mailbox.
-func (s *scheduler) enqueue(c *localCell, p *payload, t target) message {
+// enqueue puts a message into a cell's mailbox. Those that are given the same p share its data.
+func (s *scheduler) enqueue(c *localCell, p *payload, t target) *queued {
 	q := c.queues[p.from]
 	if q == nil {
-		q = &reorderQueue{}
+		q = newSenderQueue(0)
 		c.queues[p.from] = q
+	}
+	if p.refs == nil {
+		if len(s.counters) == 0 {
+			s.counters = make([]int32, 64)
+		}
+		p.refs, s.counters = &s.counters[len(s.counters)-1], s.counters[:len(s.counters)-1]
 	}
 	s.arrivals++
 	s.queued++
 	s.messageBytes += job.MessageOverhead
-	if p.refs++; p.refs == 1 {
+	if *p.refs++; *p.refs == 1 {
 		s.messageBytes += int64(len(p.data))
 	}
-	m, wasEmpty := message{p, t, s.arrivals}, len(q.queue) == 0
-	if q.add(m); wasEmpty && len(q.queue) > 0 {
-		heap.Push(&c.waiting, q)
-		s.consider(c, q)
+	m, wasEmpty := reuse(&s.free), q.first == nil
+	m.payload, m.target, m.arrival = *p, t, s.arrivals
+	if q.add(m); wasEmpty && q.first != nil {
+		c.file(q)
+		s.schedule(c)
 	}
 	return m
 }
 
-func (s *scheduler) uncount(m message) {
+// reuse takes an item off a list of free ones, or else allocates one.
+func reuse[T any](free *[]*T) *T {
+	last := len(*free) - 1
+	if last < 0 {
+		return new(T)
+	}
+	item := (*free)[last]
+	*free = (*free)[:last]
+	return item
+}
+
+func (s *scheduler) uncount(m *message) {
 	s.queued--
 	s.messageBytes -= job.MessageOverhead
-	if m.refs--; m.refs == 0 {
+	if *m.refs--; *m.refs == 0 {
 		s.messageBytes -= int64(len(m.data))
 	}
 }
 
-// consider makes the head of q the cell's next message, if it is the most urgent.
-func (s *scheduler) consider(c *localCell, q *reorderQueue) {
-	if c.holds > 0 {
-		return
-	}
-	switch rank, err := c.priority(q.queue[0]); {
-	case err != nil:
-		s.priorityErr = cmp.Or(s.priorityErr, err)
-	case rank == cell.Later:
-	case c.index == notInHeap:
-		c.best, c.rank = q, rank
-		heap.Push(&s.ready, c)
-	case !c.outranks(rank, q):
-		c.best, c.rank = q, rank
-		heap.Fix(&s.ready, c.index)
-	}
-}
-
-// start takes the most urgent message, and holds its cell until finish.
-func (s *scheduler) start() (*localCell, message) {
-	c := s.ready[0]
-	s.hold(c)
-	m := c.best.pop()
-	if len(c.best.queue) == 0 {
-		heap.Remove(&c.waiting, c.best.index)
+// file takes note of a queue that has a new first message.
+func (c *localCell) file(q *senderQueue) {
+	if c.prioritizer == nil {
+		c.setRank(q, 0)
 	} else {
-		heap.Fix(&c.waiting, c.best.index)
+		c.ranked.remove(&q.heapNode)
+		c.unranked = append(c.unranked, q)
 	}
-	s.uncount(m)
-	return c, m
 }
 
-func (s *scheduler) finish(c *localCell, cost cell.Cost) {
+func (c *localCell) setRank(q *senderQueue, rank int) {
+	c.ranked.set(&q.heapNode, urgency{rank, q.first.arrival})
+}
+
+// forgetRanks follows a change in the cell's state, on which its Priority may depend.
+func (c *localCell) forgetRanks() {
+	if c.prioritizer != nil {
+		for _, n := range c.ranked {
+			n.place, c.unranked = 0, append(c.unranked, n.item)
+		}
+		c.ranked = c.ranked[:0]
+	}
+}
+
+// schedule makes a cell ready, if it is free and has something to do.
+func (s *scheduler) schedule(c *localCell) {
+	switch {
+	case c.holds > 0:
+	case len(c.unranked) > 0:
+		s.ready.set(&c.heapNode, urgency{rank: math.MinInt})
+	case len(c.ranked) > 0 && c.ranked[0].rank != cell.Later:
+		s.ready.set(&c.heapNode, c.ranked[0].urgency)
+	}
+}
+
+// take removes the most urgent message of a cell that is held, and has none unranked.
+func (s *scheduler) take(c *localCell) *queued {
+	q := c.ranked[0].item
+	m := q.pop()
+	if q.first == nil {
+		c.ranked.remove(&q.heapNode)
+	} else {
+		c.file(q)
+	}
+	s.uncount(&m.message)
+	return m
+}
+
+// handled notes the outcome of a handler, and reuses the record of its message.
+func (s *scheduler) handled(c *localCell, m *queued, cost cell.Cost) {
 	s.cellBytes += cost.Bytes - c.cost.Bytes
 	c.cost, c.tasks = cost, c.tasks+1
-	s.release(c)
+	c.forgetRanks()
+	if m.data, m.behind = nil, nil; len(s.free) < maxFree {
+		s.free = append(s.free, m)
+	}
 }
 
-// hold starts no more handlers of the cell. One may still be running.
+// hold gives the cell no more turns. It may still be in one.
 func (s *scheduler) hold(c *localCell) {
-	if c.index != notInHeap {
-		heap.Remove(&s.ready, c.index)
-	}
+	s.ready.remove(&c.heapNode)
 	c.holds++
 	s.holds++
 }
@@ -123,72 +175,17 @@ func (s *scheduler) hold(c *localCell) {
 func (s *scheduler) release(c *localCell) {
 	c.holds--
 	s.holds--
-	queues := c.waiting
-	// Without priorities the oldest message wins, however many senders wait.
-	if _, chooses := c.cell.(cell.Prioritizer); !chooses {
-		queues = queues[:min(len(queues), 1)]
-	}
-	for _, q := range queues {
-		s.consider(c, q)
-	}
+	s.schedule(c)
 }
 
 // remove takes a held cell away, and returns the messages in its mailbox.
 func (s *scheduler) remove(c *localCell) []message {
 	messages := c.mailbox()
-	for _, m := range messages {
-		s.uncount(m)
+	for i := range messages {
+		s.uncount(&messages[i])
 	}
 	delete(s.cells, c.id)
 	s.cellBytes -= c.cost.Bytes
 	s.holds -= c.holds
 	return messages
-}
-
-// Before orders the cells that are ready.
-func (c *localCell) Before(other *localCell) bool { return c.outranks(other.rank, other.best) }
-
-// outranks reports whether the cell's next message goes before the head of q.
-func (c *localCell) outranks(rank int, q *reorderQueue) bool {
-	return c.rank < rank || c.rank == rank && c.best.Before(q)
-}
-
-// Before orders queues by the arrival of their first messages.
-func (q *reorderQueue) Before(other *reorderQueue) bool {
-	return q.queue[0].arrival < other.queue[0].arrival
-}
-
-// indexedHeap is a [heap.Interface] of items that know their place in it.
-type indexedHeap[T interface {
-	Before(other T) bool
-	SetIndex(index int)
-}] []T
-
-// heapSlot is an item's place in an indexedHeap, or notInHeap.
-type heapSlot struct{ index int }
-
-const notInHeap = -1
-
-func (s *heapSlot) SetIndex(index int) { s.index = index }
-
-func (h indexedHeap[T]) Len() int           { return len(h) }
-func (h indexedHeap[T]) Less(i, j int) bool { return h[i].Before(h[j]) }
-
-func (h indexedHeap[T]) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].SetIndex(i)
-	h[j].SetIndex(j)
-}
-
-func (h *indexedHeap[T]) Push(x any) {
-	x.(T).SetIndex(len(*h))
-	*h = append(*h, x.(T))
-}
-
-func (h *indexedHeap[T]) Pop() any {
-	last := len(*h) - 1
-	item := (*h)[last]
-	item.SetIndex(notInHeap)
-	*h = slices.Delete(*h, last, last+1)
-	return item
 }

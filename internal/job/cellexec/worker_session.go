@@ -3,11 +3,11 @@ package cellexec
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
@@ -25,16 +25,22 @@ type session struct {
 	// space is nil until the driver's welcome. Until then, its frames wait in backlog.
 	space   *job.Process
 	backlog []job.Frame
-	// ended is atomic so that a task which has yet to run can be skipped.
-	ended atomic.Bool
+	// ctx ends with the session. Handlers see it, and a task that has yet to run is then skipped.
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	scheduler
 	// bulk has records and shards. Unlike the other two, it pauses no handler when it is full.
 	toCells, toDriver, bulk job.Outbox
-	handlers                int   // that are running
-	loading                 int   // the cells that wait to be created or decoded
-	undecoded               int64 // the bytes of their encodings
-	coreTime                coreTime
+	// posted is set when a message has been given to the space or an outbox since the last step.
+	posted bool
+	spaceBuffers
+
+	turns     int // that are under way
+	freeTurns []*turn
+	loading   int   // the cells that wait to be created or decoded
+	undecoded int64 // the bytes of their encodings
+	meter     meter
 
 	// order is the one under way. advance takes it further, and reports whether it is done.
 	order   *order
@@ -55,8 +61,9 @@ type session struct {
 }
 
 func newSession(w *Worker, port uint64) *session {
+	ctx, cancel := context.WithCancel(context.Background())
 	return &session{
-		Worker: w, port: port, scheduler: scheduler{cells: map[vnode.ID]*localCell{}}, reporter: reporter{costChanged: map[vnode.ID]bool{}},
+		Worker: w, port: port, ctx: ctx, cancel: cancel, scheduler: scheduler{cells: map[vnode.ID]*localCell{}}, reporter: reporter{costChanged: map[vnode.ID]bool{}},
 		payloadsSent: map[uint64]uint64{}, payloadsFrom: map[uint64]*payloadTable{}, incomingShards: map[uint64]*checkpoint.Shard{},
 	}
 }
@@ -105,38 +112,44 @@ func (s *session) step() {
 			return
 		}
 	}
-	s.trackCoreTime()
+	s.account()
+}
+
+// account follows every change in the cells or their mailboxes. It reports false if the
+// job has run out of memory.
+func (s *session) account() bool {
+	if !s.memory.Set(max(s.cellBytes+s.messageBytes, s.Reserved)) {
+		s.fail(fmt.Errorf("%w: its cells take %s and their unhandled messages %s, and it has %s for the job (see --memory)",
+			cell.ErrMemory, size(s.cellBytes), size(s.messageBytes), size(s.memory.Capacity())))
+		return false
+	}
+	s.yieldMemory()
+	s.trackCores()
 	s.report()
+	return true
 }
 
 // work receives, carries out the order and sends, until nothing more can be done.
 func (s *session) work() error {
-	for again := true; again; {
-		if s.space.Err() != nil {
-			s.space.Poll(&s.env)
-			return nil
-		}
+	s.space.Poll(&s.env) // the first round answers all the news so far
+	for again := true; again && s.space.Err() == nil; {
 		if s.leaving {
 			s.space.BeginLeave() // so that no more cells come
 		}
 		if err := s.receiveFromSpace(); err != nil {
 			return err
 		}
-		s.yieldMemory()
 		if err := s.carryOutOrder(); err != nil {
 			return err
 		}
+		s.posted = false
 		sent := s.toCells.Flush(s.space)
 		sent = s.toDriver.Flush(s.space) || sent
 		sent = s.bulk.Flush(s.space) || sent
 		news := s.space.Poll(&s.env)
 		again = sent || news.Mail || news.Calls || news.Room
 	}
-	if s.priorityErr != nil || s.memory.Set(max(s.cellBytes+s.messageBytes, s.Reserved)) {
-		return s.priorityErr
-	}
-	return fmt.Errorf("%w: its cells take %s and their unhandled messages %s, and it has %s for the job (see --memory)",
-		cell.ErrMemory, size(s.cellBytes), size(s.messageBytes), size(s.memory.Capacity()))
+	return nil
 }
 
 // fail ends the job. The session must not have ended.
@@ -149,27 +162,19 @@ func (s *session) sortedCells() []*localCell {
 	return slices.SortedFunc(maps.Values(s.cells), func(a, b *localCell) int { return cmp.Compare(a.id, b.id) })
 }
 
-// cellTask returns a task that has the given held cells to itself while it works. If
+// inBackground queues a task that has the given held cells to itself while it works. If
 // the work succeeds and the session has not ended, it calls then.
-func (s *session) cellTask(cells []*localCell, work func() error, then func()) *job.Task {
+func (s *session) inBackground(cells []*localCell, work func() error, then func()) {
 	for _, c := range cells {
 		c.inTask = true
 	}
-	return s.newTask(func() error {
-		if s.ended.Load() {
+	s.addTask(func() error {
+		if s.ctx.Err() != nil {
 			return nil
 		}
 		return work()
 	}, func(err error) {
-		for _, c := range cells {
-			c.inTask = false
-		}
-		switch {
-		case s.ended.Load():
-			s.closeCells(cells, func() {})
-		case err != nil:
-			s.fail(err)
-		default:
+		if s.endTask(err, cells...) {
 			then()
 			for _, c := range cells {
 				s.offerToCut(c)
@@ -178,16 +183,27 @@ func (s *session) cellTask(cells []*localCell, work func() error, then func()) *
 	})
 }
 
-func (s *session) inBackground(cells []*localCell, work func() error, then func()) {
-	s.background = append(s.background, s.cellTask(cells, work, then))
+// endTask takes cells back from a task, and reports whether the session goes on.
+func (s *session) endTask(err error, cells ...*localCell) bool {
+	for _, c := range cells {
+		c.inTask = false
+	}
+	if s.ended() {
+		s.closeCells(slices.Clone(cells), func() {})
+	} else if err != nil {
+		s.fail(err)
+	}
+	return !s.ended()
 }
+
+func (s *session) ended() bool { return s.session != s }
 
 // closeCells ends cells that are no longer this node's to run.
 func (s *session) closeCells(cells []*localCell, then func()) {
 	if len(cells) == 0 {
 		return
 	}
-	s.background = append(s.background, s.newTask(func() (err error) {
+	s.addTask(func() (err error) {
 		for _, c := range cells {
 			err = errors.Join(err, c.close())
 		}
@@ -196,10 +212,10 @@ func (s *session) closeCells(cells []*localCell, then func()) {
 		switch {
 		case err == nil:
 			then()
-		case s.ended.Load():
+		case s.ended():
 			s.cfg.Logger.Warn("closing a cell", "error", err)
 		default:
 			s.fail(err)
 		}
-	}))
+	})
 }

@@ -61,7 +61,7 @@ type JobInfo struct {
 // Engine is one node's part in all jobs.
 type Engine struct {
 	cfg         Config
-	cores       chan struct{} // holds a token for each running handler
+	cores       *slots // one for each handler that may run
 	memory      *job.Budget
 	unsubscribe func()
 	runners     sync.WaitGroup
@@ -81,7 +81,7 @@ func New(cfg Config) *Engine {
 	cfg.Workers = max(cfg.Workers, 1) // a node without workers is asked to work only by RunOn
 	e := &Engine{
 		cfg:     cfg,
-		cores:   make(chan struct{}, cfg.Workers),
+		cores:   newSlots(cfg.Workers),
 		memory:  job.NewBudget(cfg.Memory),
 		workers: map[job.Key]*worker{},
 		drivers: map[job.Key]*driver{},
@@ -258,16 +258,18 @@ func (e *Engine) app(id, name string) (cell.App, bool) {
 type host struct {
 	net   *routing.Overlay
 	timer *time.Timer
+	began time.Time
 }
 
 func (e *Engine) newHost(tick func()) host {
-	return host{e.cfg.Net, time.AfterFunc(math.MaxInt64, tick)}
+	return host{e.cfg.Net, time.AfterFunc(math.MaxInt64, tick), time.Now()}
 }
 
 func (h host) Dial(to peer.ID) delivery.Conn {
 	return delivery.Conn{Address: []byte{byte(routing.ChannelJobs)}, Send: h.net.Outlet(to).Send}
 }
 
-func (host) Now() time.Time { return time.Now() }
+// Now reads one clock, where time.Now reads two.
+func (h host) Now() time.Time { return h.began.Add(time.Since(h.began)) }
 
 func (h host) WakeAt(t time.Time) { h.timer.Reset(time.Until(t)) }

@@ -26,7 +26,7 @@ const (
 // cluster is the nodes of one test, all with the same app unless told otherwise.
 type cluster struct {
 	*clustertest.Cluster
-	t   *testing.T
+	t   testing.TB
 	app cell.App
 	// first drives the jobs. It has no workers.
 	first *node
@@ -99,7 +99,7 @@ type drive = func(context.Context, cell.Job) error
 
 // running is a job whose Run may not have returned.
 type running struct {
-	t        *testing.T
+	t        testing.TB
 	done     chan struct{}
 	report   cell.Report
 	err      error
@@ -203,14 +203,14 @@ func (r *running) waitsFor(words string) {
 	})
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func wantError(t *testing.T, err, kind error, words ...string) {
+func wantError(t testing.TB, err, kind error, words ...string) {
 	t.Helper()
 	if err == nil || kind != nil && !errors.Is(err, kind) {
 		t.Fatalf("the error is %v, want one that is %v, with %q", err, kind, words)

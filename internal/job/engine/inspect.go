@@ -12,7 +12,7 @@ import (
 )
 
 // Inspect fills in the engine's part of a snapshot. It returns soon after ctx ends,
-// even if an app's code or the disk keeps a driver's or a worker's lock.
+// even if the disk or the source of a SendFrom keeps a driver's lock.
 func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapshot) {
 	e.mu.Lock()
 	drivers := slices.SortedFunc(maps.Values(e.drivers), func(a, b *driver) int { return cmp.Compare(a.id, b.id) })
@@ -30,7 +30,7 @@ func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapsh
 	}
 	wg.Wait()
 
-	s.Load.MemoryBytes, s.Load.BudgetBytes, s.Load.Handlers = e.Held(), e.cfg.Memory, len(e.cores)
+	s.Load.MemoryBytes, s.Load.BudgetBytes, s.Load.Handlers = e.Held(), e.cfg.Memory, e.cores.taken()
 	for _, part := range parts {
 		s.Drives, s.Workers = append(s.Drives, part.Drives...), append(s.Workers, part.Workers...)
 		s.Queues.Add(part.Queues)
@@ -101,9 +101,10 @@ func (w *worker) inspect(ctx context.Context, job string, q inspect.Query) inspe
 	var seen inspect.Snapshot
 	looked := w.engine.tryLocked(ctx, w.inspecting, &w.mu, func() {
 		view := inspect.Worker{Job: job, Driver: w.driver.String()}
+		w.dateTasks()
 		for _, r := range w.running { // the oldest first
 			about := r.About
-			about.AgeSeconds = (time.Since(w.began) - r.since).Seconds()
+			about.AgeSeconds = time.Since(r.seen).Seconds()
 			view.Running = append(view.Running, about)
 		}
 		if w.state.Inspect(&view, &seen.Queues, q.Job == job) {

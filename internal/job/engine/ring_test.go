@@ -80,7 +80,7 @@ func (r *ring) catchIn(t *testing.T, method string, setOff func()) {
 }
 
 // reach waits until so many more handlers have run.
-func (r *ring) reach(t *testing.T, more int64) {
+func (r *ring) reach(t testing.TB, more int64) {
 	t.Helper()
 	goal := r.handled.Load() + more
 	clustertest.Eventually(t, fmt.Sprint(more, " more handlers have run"), func() bool { return r.handled.Load() >= goal })

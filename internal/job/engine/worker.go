@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
@@ -18,7 +19,6 @@ type worker struct {
 	engine     *Engine
 	job        string
 	driver     peer.ID
-	began      time.Time
 	inspecting chan struct{}
 
 	mu      sync.Mutex
@@ -28,26 +28,48 @@ type worker struct {
 	// One pool takes the tasks that need no core. The other takes any, on the node's cores.
 	pools   [2]*pool
 	running []runningTask
+	// polling is set while a runner polls the links, and stopPolling when it is to stop.
+	polling     bool
+	stopPolling atomic.Bool
 	// A worker is forgotten when it keeps nothing, but not before its first frame.
 	invited, closed, forgotten bool
 }
 
 // pool is the goroutines that take one kind of task.
 type pool struct {
-	handlers      bool          // whether they take handlers too
-	slots         chan struct{} // holds a token for each task that runs
-	runners, idle int           // the goroutines, and those of them that have no task
+	handlers      bool // whether they take handlers too
+	slots         *slots
+	runners, idle int // the goroutines, and those of them that have no task
 }
+
+// slots bounds the tasks that run at once. A runner keeps its slot from one task to the
+// next, unless another waits for it.
+type slots struct {
+	tokens  chan struct{}
+	waiting atomic.Int32
+}
+
+func newSlots(n int) *slots { return &slots{tokens: make(chan struct{}, n)} }
+
+func (s *slots) take() {
+	s.waiting.Add(1)
+	s.tokens <- struct{}{}
+	s.waiting.Add(-1)
+}
+
+func (s *slots) give()        { <-s.tokens }
+func (s *slots) wanted() bool { return s.waiting.Load() > 0 }
+func (s *slots) taken() int   { return len(s.tokens) }
 
 type runningTask struct {
 	*job.Task
-	since time.Duration // after the worker began; time.Since is cheaper than time.Now
+	seen time.Time // when a tick or an inspection first found it, if one has
 }
 
 func newWorker(e *Engine, id string, driver peer.ID) *worker {
-	w := &worker{engine: e, job: id, driver: driver, began: time.Now(), inspecting: make(chan struct{}, 1)}
-	w.pools = [2]*pool{{slots: make(chan struct{}, 1)}, {handlers: true, slots: e.cores}}
-	w.host = e.newHost(func() { w.do(w.state.Tick) })
+	w := &worker{engine: e, job: id, driver: driver, inspecting: make(chan struct{}, 1)}
+	w.pools = [2]*pool{{slots: newSlots(1)}, {handlers: true, slots: e.cores}}
+	w.host = e.newHost(w.tick)
 	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
 		Host: w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
 		App: func(name string) (cell.App, bool) { return e.app(id, name) },
@@ -61,6 +83,23 @@ func (w *worker) do(f func()) {
 	defer w.mu.Unlock()
 	f()
 	w.dispatch()
+}
+
+func (w *worker) tick() {
+	w.do(func() {
+		w.state.Tick()
+		w.dateTasks()
+		w.stopPolling.Store(true) // or the traffic of others could keep an idle job polling
+	})
+}
+
+// dateTasks gives the running tasks an age, which spares short ones a look at the clock.
+func (w *worker) dateTasks() {
+	for i, r := range w.running {
+		if r.seen.IsZero() {
+			w.running[i].seen = time.Now()
+		}
+	}
 }
 
 // receive reports false if the worker has been forgotten.
@@ -78,7 +117,11 @@ func (w *worker) receive(f job.Frame) (taken bool) {
 func (w *worker) dispatch() {
 	w.changed.Raise()
 	for _, p := range w.pools {
-		if w.state.Ready(p.handlers) && p.idle == 0 && p.runners < cap(p.slots) {
+		switch {
+		case !w.state.Ready(p.handlers):
+		case p.handlers && w.polling:
+			w.stopPolling.Store(true)
+		case p.idle == 0 && p.runners < cap(p.slots.tokens):
 			p.runners, p.idle = p.runners+1, p.idle+1
 			w.engine.runners.Go(func() { w.run(p) })
 		}
@@ -92,27 +135,54 @@ func (w *worker) dispatch() {
 
 // run takes tasks until there are none.
 func (w *worker) run(p *pool) {
+	p.slots.take()
+	defer p.slots.give()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for {
-		p.slots <- struct{}{}
-		var task *job.Task
-		w.do(func() {
-			p.idle--
-			if task = w.state.Next(p.handlers); task == nil {
-				p.runners--
-			} else {
-				w.running = append(w.running, runningTask{task, time.Since(w.began)})
-			}
-		})
-		if task == nil {
-			<-p.slots
+		task := w.state.Next(p.handlers)
+		if task == nil && p.handlers && w.poll() {
+			task = w.state.Next(true)
+		}
+		if p.idle--; task == nil {
+			p.runners--
+			w.dispatch()
 			return
 		}
+		w.running = append(w.running, runningTask{Task: task})
+		w.dispatch()
+		w.mu.Unlock()
 		task.Run()
-		<-p.slots // another job may be waiting
-		w.do(func() {
-			p.idle++
-			w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
-			task.Done()
-		})
+		w.mu.Lock()
+		p.idle++
+		w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
+		if task.Done(); p.slots.wanted() { // by another job
+			w.dispatch()
+			w.mu.Unlock()
+			p.slots.give()
+			p.slots.take()
+			w.mu.Lock()
+		}
 	}
+}
+
+// poll is for a runner that has a core and no task. It reads the links itself for a
+// short while, so that a message which comes soon has no thread to wake. It lets go of
+// mu meanwhile, and reports false if it did not.
+func (w *worker) poll() bool {
+	if w.polling || !w.state.HasCells() {
+		return false
+	}
+	net, brief := w.engine.cfg.Net, w.state.Brief()
+	w.dispatch()
+	w.polling = true
+	w.stopPolling.Store(false)
+	w.mu.Unlock()
+	net.Wait(func() bool { return w.stopPolling.Load() || w.engine.cores.wanted() }, func() {})
+	if !brief {
+		net.Yield() // the links' own readers must take over during a long handler
+	}
+	w.mu.Lock()
+	w.polling = false
+	return true
 }

@@ -1,0 +1,100 @@
+package cellexec
+
+import (
+	"cmp"
+
+	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/vnode"
+	"github.com/phx-grid/phx/vnode/cell"
+)
+
+// spaceBuffers is what a session reuses for each message that it sends or receives.
+type spaceBuffers struct {
+	label wire.Writer
+	// opened is the last envelope that was received, for the other targets of a multicast.
+	opened   envelope
+	delivery delivery.Delivery
+	small    [maxSmall]byte
+	slabs    slabs
+}
+
+// route delivers an envelope to the cells that are here, and sends it to the rest.
+func (s *session) route(e *envelope) {
+	away := e.targets[:0]
+	for _, t := range e.targets {
+		if c := s.cells[t.to]; c != nil {
+			s.deliver(c, &e.payload, t)
+		} else {
+			away = append(away, t)
+		}
+	}
+	if e.targets = e.targets[:len(away)]; len(away) == 0 {
+		return
+	}
+	outbox, tag := &s.toCells, tagData
+	if away[0].to == cell.Driver {
+		if outbox, tag = &s.toDriver, tagOutput; s.cut != nil {
+			s.cut.outputBytes += e.size()
+		}
+	}
+	// The message may overtake those in the outbox, since its receiver restores the order.
+	if s.posted = true; len(away) == 1 {
+		s.label = e.appendLabel(s.label[:0])
+		if sent, _ := s.space.TrySend(s.space.Self(), uint64(away[0].to), tag, s.label, buffer.Slice{Bytes: e.data}); sent {
+			return
+		}
+	}
+	outbox.Add(e.packet(tag))
+}
+
+// What a worker receives: everything, unless it has enough cells to decode.
+var (
+	everything  = delivery.Match{}
+	allButCells = delivery.Match{Tags: append([]int{tagData}, shardTags...)}
+)
+
+// receiveFromSpace empties the space into the cells' mailboxes. It never waits for a
+// handler, so that two full nodes cannot wait for each other.
+func (s *session) receiveFromSpace() (err error) {
+	for msg := &s.delivery; err == nil; msg.Data = nil {
+		match := &everything
+		if s.undecoded >= s.batchBytes() {
+			match = &allButCells
+		}
+		switch {
+		case !s.space.RecvTo(msg, match, s.small[:]):
+			s.opened.data, s.opened.targets = nil, s.opened.targets[:0]
+			return nil
+		case msg.Tag == tagData:
+			err = s.receiveEnvelope(msg)
+		default:
+			msg.Data = s.keep(msg)
+			err = s.receiveBulk(*msg)
+		}
+	}
+	return err
+}
+
+// keep returns a message's data in memory that is not reused.
+func (s *session) keep(msg *delivery.Delivery) []byte {
+	if msg.Copied {
+		return s.slabs.clone(msg.Data)
+	}
+	return msg.Data
+}
+
+func (s *session) receiveEnvelope(msg *delivery.Delivery) error {
+	t, again, err := s.opened.readLabel(msg.Label, vnode.ID(msg.To))
+	c := s.cells[t.to]
+	if err != nil || c == nil { // a worker holds an ID only while it has the cell
+		return cmp.Or(err, wire.ErrMalformed)
+	}
+	if !again {
+		s.opened.data = s.keep(msg)
+		s.BytesIn += int64(len(msg.Label) + len(msg.Data))
+	}
+	s.deliver(c, &s.opened.payload, t)
+	return nil
+}

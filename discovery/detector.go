@@ -14,18 +14,26 @@ import (
 const (
 	// suspectAfter is how long a member is unreachable before it is Suspect.
 	suspectAfter = time.Second
-	// FailAfter is how long it is unreachable before it is Failed. The three
+	// FailAfter is how long it is unreachable before it is Failed. The four
 	// constants below adjust that.
 	FailAfter = 4 * time.Second
 	// silenceDiscount is taken off for a node that had already been silent for
 	// seconds when it lost its route.
 	silenceDiscount = 2 * time.Second
+	// refusalDiscount is taken off for a node whose link was reset, and whose port then
+	// refused a dial. It can be no more, because a firewall looks the same. A node behind
+	// one may learn of the reset only from its next ping, up to 2 s later, and then has to dial out.
+	refusalDiscount = time.Second
 	// firstRouteGrace is added for a node that is not present yet, because its first
 	// route may have to wait for its dials to time out.
 	firstRouteGrace = 4 * time.Second
 	// gracePerNode is added for each node that has a route, because a large cluster
 	// takes longer to replace a route.
 	gracePerNode = 25 * time.Millisecond
+
+	// A node that a witness has seen die is Failed as soon as it has no route. Until then
+	// its last messages may be on their way through relays, and lastWordsWait bounds that.
+	lastWordsWait = ReviewInterval
 )
 
 // expectFor is how long a node is expected after another member has reported a route to it.
@@ -51,7 +59,7 @@ type record struct {
 	moved      bool     // whether it has addresses that are yet to be reported
 	leaving    bool
 
-	routed, hasFlow, silent bool // from the latest survey
+	routed, hasFlow, silent, refused, dead bool // from the surveys
 	// expected is when another member last reported a route to it. It is cleared once
 	// this node has one.
 	expected time.Time
@@ -120,8 +128,10 @@ func (d *Detector) Review(s routing.Survey) (changes []Member) {
 		if rec.routed {
 			d.routed--
 		}
-		// Silence counts until the node has a route again.
+		// Silence and refusals count until the node has a route again.
 		rec.silent = !st.Routed && (rec.silent || st.Silent)
+		rec.refused = !st.Routed && (rec.refused || st.Refused)
+		rec.dead = rec.dead || st.Dead
 		if rec.routed, rec.hasFlow = st.Routed, st.Flow; rec.routed {
 			d.routed++
 			rec.expected = time.Time{}
@@ -144,23 +154,30 @@ func (d *Detector) Review(s routing.Survey) (changes []Member) {
 
 // advance updates the node's state, and reports whether there is a change to report.
 func (rec *record) advance(now, limit time.Duration) bool {
-	unreachable := (rec.present || rec.hasFlow) && !rec.routed
+	unreachable := (rec.present || rec.hasFlow) && (!rec.routed || rec.dead)
 	if unreachable && !rec.unreachable {
 		rec.unreachableSince = now
 	}
 	rec.unreachable = unreachable
 
-	if !rec.present {
+	switch {
+	case rec.dead && rec.routed:
+		limit = lastWordsWait
+	case rec.dead:
+		limit = 0
+	case !rec.present:
 		limit += firstRouteGrace
-	} else if rec.silent {
+	case rec.silent:
 		limit -= silenceDiscount
+	case rec.refused:
+		limit -= refusalDiscount
 	}
 	state := Alive
 	switch {
 	case unreachable && now-rec.unreachableSince >= limit:
 		rec.present, rec.unreachable, rec.state = false, false, Failed
 		return true
-	case !rec.present && (rec.meta.Revision == 0 || !rec.routed):
+	case !rec.present && (rec.meta.Revision == 0 || !rec.routed || rec.dead):
 		return false
 	case rec.leaving: // comes before Suspect, which would hide that it is leaving
 		state = Leaving

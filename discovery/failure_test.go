@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
@@ -171,5 +172,42 @@ func TestFiveSecondsOfSilenceEvictNobody(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		d.expectNoFailure(t)
+	})
+}
+
+func TestADeathIsAFailureEverywhereAfterTheLastMessages(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		d := logEvents(c)
+		nodes := c.Chain("victim", "near", "witness", "far")
+		victim, near, id := nodes[0], nodes[1], nodes[0].Net.ID()
+		c.Stall("victim", "near")
+		say(victim, near, "last")
+		synctest.Wait()
+		victim.Kill()
+		nodes[2].Net.AnnounceDeath(id)
+		time.Sleep(time.Second) // which is less than any timeout
+		c.Heal("victim", "near")
+		time.Sleep(100 * time.Millisecond)
+		for i, want := range []string{"alive last failed", "alive failed", "alive failed"} {
+			if got := d.read(nodes[i+1], id); got != want {
+				t.Errorf("%s has noted %q, want %q", nodes[i+1].Name, got, want)
+			}
+		}
+	})
+}
+
+func TestOnlyARefusalAfterAResetShortensTheWait(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		d := logEvents(c)
+		nodes := c.Mesh("a", "killed", "cut off")
+		time.Sleep(5 * time.Second)
+		nodes[1].Kill()
+		c.Cut("a", "cut off")
+		time.Sleep(discovery.FailAfter - time.Second/2)
+		for i, want := range []string{"alive suspect failed", "alive suspect"} {
+			if got := d.read(nodes[0], nodes[i+1].Net.ID()); got != want {
+				t.Errorf("of %s it has noted %q, want %q", nodes[i+1].Name, got, want)
+			}
+		}
 	})
 }

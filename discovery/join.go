@@ -77,7 +77,7 @@ func (m *Membership) JoinMember(ctx context.Context, id peer.ID, addr string) er
 func (m *Membership) awaitRoutes(ctx context.Context) error {
 	m.refresh()
 	err := m.await(ctx, routeWait, func() bool {
-		return len(slices.DeleteFunc(m.detector.awaited(time.Now()), m.net.HasLeft)) == 0
+		return len(slices.DeleteFunc(m.detector.awaited(time.Now()), m.net.HasEnded)) == 0
 	})
 	m.refresh() // waits for one that is still notifying subscribers
 	return err

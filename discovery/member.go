@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/phx-grid/phx/routing/lifeline"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
@@ -56,6 +57,7 @@ type Metadata struct {
 	Contact  link.Contact
 	Name     string
 	Workers  uint32
+	Lifeline lifeline.Address
 	Traits
 }
 

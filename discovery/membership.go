@@ -4,7 +4,8 @@
 // name (package dht). memberlist keeps the member list and each member's metadata
 // (list.go, sync.go), and talks over the overlay (transport.go). The failure detector
 // (detector.go) combines that list with the overlay's routes to decide each member's
-// state. [Membership] (membership.go) runs them, and notifies its subscribers.
+// state. Members on one machine also witness each other's deaths (witness.go).
+// [Membership] (membership.go) runs all that, and notifies its subscribers.
 //
 // The package is part of phx's runtime, and may change.
 package discovery
@@ -26,6 +27,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/lifeline"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
@@ -73,6 +75,9 @@ type Membership struct {
 	refreshing sync.Mutex // held from a survey until the subscribers have its changes
 	notifying  sync.Mutex // held while a subscriber is called
 
+	witnesses  map[peer.ID]lifeline.Witness // belongs to refreshing
+	witnessing sync.WaitGroup
+
 	mu          sync.Mutex
 	self        Metadata
 	leaving     bool
@@ -105,8 +110,9 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 		refreshDue: make(chan struct{}, 1), syncDue: make(chan struct{}, 1), exchanges: semaphore.NewWeighted(maxExchanges),
 		self: Metadata{
 			Revision: 1, Contact: o.Contact(), Name: cfg.Name, Workers: uint32(min(cfg.Workers, math.MaxInt32)),
-			Traits: cfg.Traits,
+			Lifeline: o.Lifeline(), Traits: cfg.Traits,
 		},
+		witnesses:   map[peer.ID]lifeline.Witness{},
 		detector:    NewDetector(),
 		badMetadata: rate.Sometimes{Interval: time.Minute},
 	}
@@ -190,6 +196,10 @@ func (m *Membership) Close() error {
 	err := m.list.Load().Shutdown()
 	m.refreshing.Lock() // waits for a refresh that a joiner has caused
 	defer m.refreshing.Unlock()
+	for _, w := range m.witnesses {
+		w.Close()
+	}
+	m.witnessing.Wait()
 	return err
 }
 
@@ -238,6 +248,9 @@ func (m *Membership) refresh() {
 	}
 	m.mu.Unlock()
 
+	if len(changes) > 0 {
+		m.updateWitnesses() // first, so that a member has its witness once it is known
+	}
 	for _, member := range changes {
 		m.apply(member)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/phx-grid/phx/routing/lifeline"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -17,7 +18,8 @@ func TestTheLargestTraitsLeaveRoomForAnAddress(t *testing.T) {
 	}
 	d := Metadata{
 		Revision: 1, Name: strings.Repeat("n", maxNameBytes), Workers: 1 << 20, Contact: link.Contact{Host: 1 << 63, LoopbackPort: 65535},
-		Traits: Traits{Role: Child, Platform: "dragonfly/amd64", Scope: traits.Scope, Labels: traits.Labels},
+		Lifeline: lifeline.Address{Machine: 1 << 63, PID: 1 << 22, File: 1 << 20},
+		Traits:   Traits{Role: Child, Platform: "dragonfly/amd64", Scope: traits.Scope, Labels: traits.Labels},
 	}
 	for range 20 {
 		d.Contact.Addrs = append(d.Contact.Addrs, "[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:65535")

@@ -85,10 +85,11 @@ func (b *batch) refund(class, bytes int) {
 	b.end()
 }
 
-func (b *batch) goodbye(id peer.ID, age time.Duration) {
+func (b *batch) goodbye(d goodbye, now time.Duration) {
 	b.begin(frameGoodbye)
-	b.Peer(id)
-	b.Int(age.Milliseconds())
+	b.Peer(d.id)
+	b.Int((now - d.at).Milliseconds())
+	b.Bool(d.died)
 	b.end()
 }
 

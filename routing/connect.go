@@ -111,9 +111,29 @@ func (o *Overlay) dial(id peer.ID, kind link.Kind, addrs []string, asked bool) {
 	conn, err := o.endpoint.DialOver(o.life, kind, id, addrs, link.Member)
 	if err != nil {
 		o.log.Debug("dial failed", "peer", id.Short(), "why", err)
+		if link.Refused(err) {
+			o.noteRefusal(id)
+		}
 		return
 	}
 	o.adopt(conn, asked)
+}
+
+// noteReset is for a link that ends, unless this node has closed it.
+func (o *Overlay) noteReset(n *neighbour) {
+	if t := o.targets[n.id]; t != nil && !n.down {
+		o.advance()
+		t.resetUntil = o.now + ResetMemory
+	}
+}
+
+func (o *Overlay) noteRefusal(id peer.ID) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if t := o.targets[id]; t != nil && o.now < t.resetUntil {
+		t.refusedUntil = t.resetUntil
+		o.markChanged(id)
+	}
 }
 
 // linked ends the attempt at a node that now has a link.
@@ -122,7 +142,8 @@ func (o *Overlay) linked(n *neighbour) {
 	if n.conn.Dialled {
 		t.reached = n.conn.Remote
 	}
-	t.failure, t.rest, t.silentUntil = backoff{}, backoff{}, 0
+	t.failure, t.rest = backoff{}, backoff{}
+	t.silentUntil, t.resetUntil, t.refusedUntil = 0, 0, 0
 	if a := t.attempt; a != nil {
 		n.expected = n.expected || a.shortcut
 		close(a.ended)
@@ -152,7 +173,7 @@ var callMe = rpc.Notice[link.Contact]{Name: "call me", Datagram: true}
 func (o *Overlay) callBack(from peer.ID, c link.Contact) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.hasLeft(from) {
+	if o.hasEnded(from) {
 		return
 	}
 	t := o.target(from)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/routing/lifeline"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
@@ -31,6 +32,8 @@ const (
 type goodbye struct {
 	id peer.ID
 	at time.Duration
+	// died is set if the node has not left, and this is a witness's news of its death.
+	died bool
 }
 
 // Depart flushes all flows, and then tells the cluster that the node has left.
@@ -62,7 +65,8 @@ func (o *Overlay) SayGoodbye(ctx context.Context) error {
 		o.stage = departed
 		o.sealed.Store(true)
 		o.tickSoon()
-		o.floodGoodbye(goodbye{o.id, o.now})
+		o.lifeline.SayGoodbye() // first, so that no witness announces the death of a node that has left
+		o.floodGoodbye(goodbye{id: o.id, at: o.now})
 		for _, n := range o.neighbours {
 			n.pingedBeforeGoodbye = n.pinged
 			o.noteInformed(n)
@@ -125,10 +129,10 @@ func (o *Overlay) noteInformed(n *neighbour) {
 	}
 }
 
-// goodbyeDelivered reports whether this node's goodbye reaches a member that has not left.
+// goodbyeDelivered reports whether this node's goodbye reaches a member that is still running.
 func (o *Overlay) goodbyeDelivered() bool {
 	for id := range o.informed {
-		if !o.hasLeft(id) {
+		if !o.hasEnded(id) {
 			return true
 		}
 	}
@@ -143,16 +147,23 @@ func (o *Overlay) Relaying() bool {
 }
 
 func (o *Overlay) receiveGoodbye(d goodbye) {
-	if d.id == o.id || o.hasLeft(d.id) {
+	if d.id == o.id || o.hasLeft(d.id) || d.died && o.hasEnded(d.id) {
 		return
 	}
-	if r := o.remotes[d.id]; r != nil {
-		o.drop(r, 0)
-		o.report(Ending{Peer: d.id, Left: true})
-	}
-	o.gone.add(d.id).left = true
-	if n := o.neighbours[d.id]; n != nil {
-		o.noteInformed(n)
+	if d.died {
+		// Its flow stays open for its last messages, until membership severs it.
+		o.log.Debug("a witness has seen a node die", "peer", d.id.Short())
+		o.gone.add(d.id).died = true
+		o.tickFast() // a link over QUIC has to be closed
+	} else {
+		if r := o.remotes[d.id]; r != nil {
+			o.drop(r, 0)
+			o.report(Ending{Peer: d.id, Left: true})
+		}
+		o.gone.add(d.id).left = true
+		if n := o.neighbours[d.id]; n != nil {
+			o.noteInformed(n)
+		}
 	}
 	delete(o.targets, d.id)
 	o.markChanged(d.id)
@@ -180,5 +191,17 @@ func (o *Overlay) Dismiss(id peer.ID) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.tickSoon()
-	o.receiveGoodbye(goodbye{id, o.now})
+	o.receiveGoodbye(goodbye{id: id, at: o.now})
+}
+
+// Lifeline returns where the members on this machine can witness the node's death.
+func (o *Overlay) Lifeline() lifeline.Address { return o.lifeline.Address }
+
+// AnnounceDeath tells the cluster that a node has ended without a goodbye. That is final,
+// so only a witness may say it.
+func (o *Overlay) AnnounceDeath(id peer.ID) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.tickSoon()
+	o.receiveGoodbye(goodbye{id: id, at: o.now, died: true})
 }

@@ -65,7 +65,8 @@ func FuzzFrames(f *testing.F) {
 		b.end(parts([]byte("\x02\x80\x10\x01h\x00\x01b"))...)
 		b.ack(direct, flow.Ack{Offset: 1, Gap: 1})
 		b.transit(transit{kind: frameDatagram, envelope: direct})
-		b.goodbye(thePeer, time.Millisecond)
+		b.goodbye(goodbye{id: thePeer, died: true}, time.Millisecond)
+		b.goodbye(goodbye{id: thePeer}, time.Millisecond)
 	})
 	for _, s := range sampleDatagrams() {
 		add(func(b *batch) { b.transit(transit{kind: frameDatagram, envelope: direct, contents: s}) })

@@ -3,6 +3,8 @@ package routing
 import (
 	"errors"
 	"time"
+
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // SmallCluster is the most members for which a seed is not expected to be swamped.
@@ -25,6 +27,9 @@ const (
 	// SilenceMemory is how long a silent link counts against its node. Others may close
 	// their links to it that much later, and only then is the last route gone.
 	SilenceMemory = 2 * time.Second
+	// ResetMemory is how long after the reset of a link a refused dial counts against its
+	// node. It covers a dial that also waits for an answer over QUIC.
+	ResetMemory = link.AnswerTimeout + time.Second
 
 	// LinkIdleLimit is how long a link outside the backbone outlives its last use.
 	LinkIdleLimit = time.Minute
@@ -34,6 +39,7 @@ const (
 
 var (
 	errSilent = errors.New("it went silent")
+	errDied   = errors.New("its node has died")
 	errIdle   = errors.New("it was idle")
 )
 
@@ -78,6 +84,8 @@ func (o *Overlay) checkHeartbeat(n *neighbour) {
 		o.target(n.id).silentUntil = o.now + SilenceMemory
 		o.disconnect(n, errSilent)
 		o.checkAddresses()
+	case n.conn.Kind == link.QUIC && n.lastHeard < o.now && o.hasDied(n.id):
+		o.disconnect(n, errDied) // the system ends the other kinds, behind their last bytes
 	case o.idle(n):
 		o.disconnect(n, errIdle)
 	case !n.probed && o.now-n.lastHeard >= patience:

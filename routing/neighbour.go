@@ -102,6 +102,7 @@ func (o *Overlay) fail(n *neighbour, why error) {
 	o.logViolation(n.id, "closing its link", why)
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.noteReset(n)
 	o.disconnect(n, why)
 }
 

@@ -37,6 +37,7 @@ import (
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/routing/backbone"
 	"github.com/phx-grid/phx/routing/dsdv"
+	"github.com/phx-grid/phx/routing/lifeline"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
@@ -83,6 +84,7 @@ type Config struct {
 type Overlay struct {
 	id         peer.ID
 	endpoint   *link.Endpoint
+	lifeline   lifeline.Line
 	log        *slog.Logger
 	violations rate.Sometimes // limits the lines of logViolation
 	askers     *link.Pending
@@ -160,6 +162,9 @@ func New(cfg Config) (*Overlay, error) {
 		informed:  map[peer.ID]struct{}{},
 		detours:   map[peer.ID]detour{},
 	}
+	if cfg.Network == nil { // the nodes of a test's network stand for machines of their own
+		o.lifeline = lifeline.New(o.id)
+	}
 	o.backbone = backbone.New(o.id, o.table, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	o.life, o.end = context.WithCancel(context.Background())
 	o.poller.expiry = time.AfterFunc(math.MaxInt64, o.endTerm)
@@ -200,6 +205,7 @@ func (o *Overlay) Close() error {
 		o.rpc.Close()
 		o.running.Wait()
 		o.endpoint.Close()
+		o.lifeline.Close()
 
 		o.mu.Lock()
 		for _, held := range o.held {

@@ -14,8 +14,8 @@ const maxTombstones = 1 << 16
 // node, and what is sent to it is held or discarded, until [Overlay.Admit].
 type Ending struct {
 	Peer peer.ID
-	// Left is true if the node said goodbye, which is final. Otherwise it gave
-	// this node up and then came back in touch.
+	// Left is true if the node said goodbye, which is final. Otherwise it has died,
+	// or it gave this node up and then came back in touch.
 	Left bool
 }
 
@@ -28,6 +28,10 @@ type Standing struct {
 	Flow bool
 	// Silent is true if its link has just been closed for not answering.
 	Silent bool
+	// Refused is true if its link has just been reset, and its port has refused a dial since.
+	Refused bool
+	// Dead is true if a witness has seen it die, and its link has been read to the end.
+	Dead bool
 }
 
 // Survey is what has changed since the last one.
@@ -56,10 +60,14 @@ func (o *Overlay) Survey() Survey {
 	o.advance()
 	s := Survey{Now: o.now, Changed: make([]Standing, 0, len(o.changed)), Endings: o.endings}
 	for id := range o.changed {
-		s.Changed = append(s.Changed, Standing{
+		st := Standing{
 			Peer: id, Routed: o.nextHop(id) != nil && !o.hasLeft(id), Flow: o.remotes[id] != nil,
-			Silent: o.targets[id] != nil && o.now < o.targets[id].silentUntil,
-		})
+			Dead: o.hasDied(id) && o.neighbours[id] == nil,
+		}
+		if t := o.targets[id]; t != nil {
+			st.Silent, st.Refused = o.now < t.silentUntil, o.now < t.refusedUntil
+		}
+		s.Changed = append(s.Changed, st)
 	}
 	clear(o.changed)
 	o.endings = nil
@@ -92,7 +100,7 @@ func (o *Overlay) Admit(id peer.ID) (again bool) {
 		return false
 	}
 	g := o.gone.byID[id]
-	if g.left || slices.ContainsFunc(o.endings, func(e Ending) bool { return e.Peer == id }) {
+	if g.left || g.died || slices.ContainsFunc(o.endings, func(e Ending) bool { return e.Peer == id }) {
 		o.reportDeparted(id) // the caller's survey is out of date
 		return false
 	}
@@ -112,6 +120,20 @@ func (o *Overlay) hasLeft(id peer.ID) bool {
 	g := o.gone.byID[id]
 	return g != nil && g.left
 }
+
+func (o *Overlay) hasDied(id peer.ID) bool {
+	g := o.gone.byID[id]
+	return g != nil && g.died
+}
+
+// HasEnded reports whether a node is known to have left or died, and so will never be back.
+func (o *Overlay) HasEnded(id peer.ID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.hasEnded(id)
+}
+
+func (o *Overlay) hasEnded(id peer.ID) bool { return o.hasLeft(id) || o.hasDied(id) }
 
 // HasGone reports whether a node has left or failed, and has not been admitted again.
 func (o *Overlay) HasGone(id peer.ID) bool {
@@ -156,11 +178,11 @@ func (o *Overlay) reset(r *remote, nextEpoch uint64, why error) {
 	o.report(Ending{Peer: r.id})
 }
 
-// reportDeparted announces a node that has left, and that this one never talked to.
+// reportDeparted announces a node that has left or died, and that this one never talked to.
 func (o *Overlay) reportDeparted(id peer.ID) {
 	if g := o.gone.byID[id]; !g.reported {
 		g.reported = true
-		o.report(Ending{Peer: id, Left: true})
+		o.report(Ending{Peer: id, Left: g.left})
 	}
 }
 
@@ -174,6 +196,7 @@ func (o *Overlay) report(e Ending) {
 type tombstone struct {
 	nextEpoch uint64
 	left      bool
+	died      bool
 	reported  bool // whether membership knows
 }
 

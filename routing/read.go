@@ -214,8 +214,8 @@ func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) erro
 		}
 		n.wake.raise()
 	case frameGoodbye:
-		if id, age := r.Peer(), readDuration(r, time.Millisecond); r.Done() == nil {
-			o.receiveGoodbye(goodbye{id, o.now - age})
+		if d := (goodbye{r.Peer(), o.now - readDuration(r, time.Millisecond), r.Bool()}); r.Done() == nil {
+			o.receiveGoodbye(d)
 		}
 	default:
 		r.Fail()

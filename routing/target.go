@@ -23,6 +23,9 @@ type target struct {
 	reached netip.AddrPort
 	// silentUntil is how long the silence of its last link counts against it.
 	silentUntil time.Duration
+	// resetUntil is how long a refused dial counts against it, since its last link was
+	// reset. refusedUntil is the same once a dial has been refused.
+	resetUntil, refusedUntil time.Duration
 
 	attempt *attempt // the attempt at a link that is under way
 	failure backoff  // of attempts
@@ -104,7 +107,7 @@ func (o *Overlay) AwaitBackbone(ctx context.Context, id peer.ID) error {
 func (o *Overlay) Introduce(c link.Contact) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if c.ID == o.id || o.hasLeft(c.ID) {
+	if c.ID == o.id || o.hasEnded(c.ID) {
 		return
 	}
 	t, addrs := o.target(c.ID), c.Candidates()

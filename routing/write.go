@@ -215,7 +215,7 @@ func (o *Overlay) gatherShared(w *writer, limit int) (more bool) {
 func (o *Overlay) gatherUrgent(w *writer) {
 	b := &w.batch
 	for _, d := range w.goodbyes {
-		b.goodbye(d.id, o.now-d.at)
+		b.goodbye(d, o.now)
 	}
 	w.goodbyes = nil
 

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
@@ -18,7 +19,7 @@ type fault func(victim *node)
 
 // chooseFaults leaves some kinds out of each run, so that the others go deeper.
 func (w *world) chooseFaults() {
-	kinds := []fault{w.join, w.leave, w.breakLink, w.stallLink, w.stopBriefly}
+	kinds := []fault{w.join, w.leave, w.breakLink, w.stallLink, w.stopBriefly, w.reject}
 	if w.harsh {
 		kinds = append(kinds, w.crash, w.crash, w.leaveInHaste, w.partition, w.stop, w.resetFlows)
 	}
@@ -34,6 +35,7 @@ func (w *world) heal() {
 	w.healed, w.lossy = true, false
 	w.reunite()
 	for _, n := range w.living {
+		n.refusing = false
 		n.resume()
 	}
 }
@@ -71,11 +73,40 @@ func (w *world) leaveWithin(n *node, limit time.Duration) {
 	}
 }
 
-// crash kills the process, which closes its links, or else the whole machine.
+// crash kills the process. Or else it ends with no witness, and takes others of its machine along.
 func (w *world) crash(n *node) {
-	if w.spare(n) {
-		w.note("%v crashes", n)
-		n.end(w.oneIn(3))
+	switch {
+	case !w.spare(n):
+	case w.oneIn(4):
+		for _, other := range w.living {
+			if (other == n || n.machine != 0 && other.machine == n.machine && w.oneIn(2)) && w.spare(other) {
+				w.note("%v crashes unseen", other)
+				other.end(true)
+			}
+		}
+	default:
+		w.note("%v is killed", n)
+		n.kill(w.oneIn(8))
+	}
+}
+
+// reject puts a firewall before a node that can dial all others. To them it looks as if it was killed.
+func (w *world) reject(n *node) {
+	if !slices.ContainsFunc(w.living, func(other *node) bool { return other.refusing || other != n && !w.permits(n, other) }) {
+		w.rejectFor(n, w.upTo(10*time.Second), 0)
+	}
+}
+
+// rejectFor resets a node's links, of which it learns only after a delay, and refuses dials to it.
+func (w *world) rejectFor(n *node, d, delay time.Duration) {
+	w.note("a firewall rejects all for %v, for %v", n, d)
+	w.reach("firewall that rejects")
+	n.refusing = true
+	w.after(d, func() { n.refusing = n.refusing && n.dead })
+	for _, l := range filter(w.links(), func(l *link) bool { return l.to == n }) {
+		l.broken, l.back.broken = true, true
+		l.from.expect(w.upTo(l.delay), l.reset)
+		n.expect(delay+w.upTo(l.delay), l.back.reset)
 	}
 }
 

@@ -30,7 +30,8 @@ func (w *world) delay(a, b int) time.Duration {
 	return time.Duration(float64(w.latency) * (0.1 + 0.9*fixedDraw(^w.seed, min(a, b), max(a, b))))
 }
 
-// dial calls one of linked and failed. A forbidden dial is not refused, but times out.
+// dial calls one of linked and failed. A dial that the shape or a partition forbids is
+// not refused, but times out.
 func (n *node) dial(to *node, linked func(*link), failed func()) {
 	w, ended := n.world, false
 	w.stats.dials++
@@ -40,6 +41,17 @@ func (n *node) dial(to *node, linked func(*link), failed func()) {
 			failed()
 		}
 	})
+	if to.refusing && n.side == to.side {
+		n.after(2*w.delay(n.index, to.index), func() {
+			if r := n.remote(to); n.awake() < r.resetUntil {
+				r.refusedUntil = r.resetUntil
+				r.touch()
+			}
+			ended = true
+			failed()
+		})
+		return
+	}
 	to.after(3*w.delay(n.index, to.index)+w.upTo(w.handshake), func() {
 		if ended || !w.permits(n, to) {
 			return
@@ -76,8 +88,20 @@ func (l *link) up(idleLimit time.Duration) {
 	}
 	n.world.note("%v has a link to %v", n, l.to)
 	n.links, r.link, r.silentUntil, l.idleAt = append(n.links, l), l, 0, n.awake()+idleLimit
+	r.resetUntil, r.refusedUntil = 0, 0
+	for _, dead := range n.deaths {
+		l.announce(dead)
+	}
 	n.policy.LinkUp(l.to.id)
 	r.reroute()
+}
+
+// reset is down for a link that the other end, or a firewall, has closed.
+func (l *link) reset() {
+	if r := l.from.remote(l.to); r.link == l {
+		r.resetUntil = l.from.awake() + routing.ResetMemory
+		l.down()
+	}
 }
 
 func (l *link) down() {
@@ -156,7 +180,7 @@ func (l *link) cut(silently bool) {
 		if end.broken = true; silently {
 			end.from.expect(silenceLimit-w.upTo(routing.PingAfter), end.timeOut)
 		} else {
-			end.from.expect(w.upTo(10*l.delay), end.down)
+			end.from.expect(w.upTo(10*l.delay), end.reset)
 		}
 	}
 }

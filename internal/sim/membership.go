@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
@@ -18,6 +19,9 @@ type membership struct {
 	// reviewDue is set while a review is scheduled. None comes before restUntil.
 	reviewDue bool
 	restUntil time.Duration
+
+	watched []*node // those whose lifelines it has open
+	deaths  []*node // those that it has heard of
 }
 
 // member is what membership knows of one other node.
@@ -26,6 +30,9 @@ type member struct {
 	listed  bool // its entry on the member list has been asked for
 	left    bool // it has said goodbye
 	present bool // by the detector's last report
+	died    bool // a witness has seen it die
+	// resetUntil and refusedUntil are as in the overlay.
+	resetUntil, refusedUntil time.Duration
 	// held is the frames that wait for it to come back, and holds counts such waits.
 	held  []flow.Record
 	holds int
@@ -55,7 +62,7 @@ func (n *node) members() []*node {
 // learn lets the backbone policy dial some nodes.
 func (n *node) learn(others ...*node) {
 	for _, other := range others {
-		if !n.policy.Knows(other.id) && !n.remote(other).left {
+		if !n.policy.Knows(other.id) && !n.remote(other).left && !n.remote(other).died {
 			n.policy.Learn(other.id)
 		}
 	}
@@ -68,9 +75,7 @@ func (r *remote) touch() {
 	if r.via != nil && !r.listed {
 		r.listed = true
 		n.after(n.world.upTo(4*n.world.latency), func() {
-			meta := discovery.Metadata{Revision: 1}
-			meta.Contact.ID = r.far.id
-			n.detector.List(r.far.id, meta, 0)
+			n.detector.List(r.far.id, r.far.metadata(), 0)
 			n.reviewSoon()
 		})
 	}
@@ -78,6 +83,12 @@ func (r *remote) touch() {
 		r.touched, n.changed = true, append(n.changed, r)
 		n.reviewSoon()
 	}
+}
+
+func (n *node) metadata() discovery.Metadata {
+	meta := discovery.Metadata{Revision: 1}
+	meta.Contact.ID, meta.Lifeline.Machine = n.id, n.machine
+	return meta
 }
 
 func (n *node) reviewSoon() {
@@ -93,6 +104,7 @@ func (n *node) review() {
 		r.touched = false
 		survey.Changed = append(survey.Changed, routing.Standing{
 			Peer: r.far.id, Routed: r.via != nil && !r.left, Flow: r.out != nil, Silent: n.awake() < r.silentUntil,
+			Refused: n.awake() < r.refusedUntil, Dead: r.died && r.link == nil,
 		})
 	}
 	n.changed, n.endings = nil, nil
@@ -105,6 +117,7 @@ func (n *node) review() {
 			r.admit()
 		}
 	}
+	n.updateWitnesses()
 	rested := n.restUntil
 	w.after(discovery.ReviewInterval, func() {
 		if n.restUntil == rested && n.detector.InDoubt() { // no review has come between
@@ -113,10 +126,57 @@ func (n *node) review() {
 	})
 }
 
+// updateWitnesses opens the lifelines that the detector names. That of a dead node is gone.
+func (n *node) updateWitnesses() {
+	if n.machine == 0 {
+		return
+	}
+	before := n.watched
+	n.watched = nil
+	for _, id := range n.detector.Watched(n.metadata()) {
+		if other := n.world.node(id); !other.dead || slices.Contains(before, other) {
+			n.watched = append(n.watched, other)
+		}
+	}
+}
+
+// kill ends the node's process on a machine that lives on. Its links may fall silent all
+// the same, as those over QUIC do.
+func (n *node) kill(silently bool) {
+	w := n.world
+	n.end(silently)
+	for _, witness := range filter(w.living, func(other *node) bool { return slices.Contains(other.watched, n) }) {
+		witness.after(w.upTo(w.latency), func() { witness.hearOfDeath(n) })
+	}
+}
+
+// hearOfDeath passes a witness's news on over every link, and closes that to the dead node.
+func (n *node) hearOfDeath(dead *node) {
+	r := n.remote(dead)
+	if r.died {
+		return
+	}
+	n.world.note("%v hears that %v has died", n, dead)
+	r.died, n.deaths = true, append(n.deaths, dead)
+	r.touch()
+	n.policy.Forget(dead.id)
+	for _, l := range n.links {
+		l.announce(dead)
+	}
+	if r.link != nil {
+		n.expect(routing.TickInterval, r.link.down)
+	}
+}
+
+func (l *link) announce(dead *node) { l.carry(0, func() { l.to.hearOfDeath(dead) }) }
+
 // lose gives up the flow with a node that has left or failed.
 func (r *remote) lose() {
 	if r.open() {
 		r.drop(r.epoch + 1)
+	}
+	if r.present && r.died {
+		r.near.world.reach("death witnessed")
 	}
 	r.present = false
 	if w := r.near.world; w.load != nil {
@@ -129,6 +189,9 @@ func (r *remote) lose() {
 
 // admit opens the flow with a node that is new, or back.
 func (r *remote) admit() {
+	if r.died && r.link == nil {
+		r.near.world.violate(crashesTold, "%v admits %v, which it knows to be dead", r.near, r.far)
+	}
 	again := r.dropped
 	r.present, r.dropped = true, false
 	// Without a workload there are no messages whose loss the node must hear of.

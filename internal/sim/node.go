@@ -15,7 +15,7 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// node is one run of the program on one machine. It drives its state machines as
+// node is one run of the program. It drives its state machines as
 // [routing.Overlay] does.
 type node struct {
 	world *world
@@ -23,6 +23,8 @@ type node struct {
 	rank  int // in the network's shape
 	side  int // of a partition
 	id    peer.ID
+	// machine is the same for nodes that can witness each other's deaths, unless it is 0.
+	machine uint64
 
 	encoder flow.Encoder
 	table   *dsdv.Table
@@ -36,6 +38,7 @@ type node struct {
 	routesDue bool
 
 	leaving, departing, dead bool
+	refusing                 bool // its machine refuses dials, since its process has ended or by a firewall
 
 	stopped   bool
 	stoppedAt time.Duration
@@ -51,6 +54,9 @@ func (w *world) addNode() *node {
 	// The identity begins at random, so that any node may have the lowest.
 	binary.BigEndian.PutUint64(n.id[:], w.rng.Uint64())
 	binary.BigEndian.PutUint32(n.id[8:], uint32(n.index))
+	if w.machines > 0 {
+		n.machine = 1 + w.rng.Uint64N(w.machines)
+	}
 	n.table, n.detector = dsdv.New(n.id), discovery.NewDetector()
 	n.policy = backbone.New(n.id, n.table, rand.New(rand.NewPCG(w.rng.Uint64(), 0)))
 	w.note("%v starts", n)
@@ -169,7 +175,7 @@ func (n *node) end(silently bool) {
 			l.cut(silently)
 		}
 	}
-	n.dead, w.living = true, without(w.living, n)
+	n.dead, n.refusing, w.living = true, !silently, without(w.living, n)
 	if w.load == nil {
 		return
 	}

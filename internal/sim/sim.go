@@ -71,6 +71,8 @@ type network struct {
 	seed  uint64
 	shape shape
 	size  int // the number of ranks in the shape
+	// machines is how many machines the nodes are spread over. With 0, each has its own.
+	machines uint64
 	// latency is the longest one-way delay. Each pair has its own, from a tenth of this up.
 	latency time.Duration
 	// handshake is the most that a dial takes beyond its two round trips.
@@ -117,6 +119,7 @@ func newScenario(seed uint64, trace io.Writer) *world {
 	w.trace, w.shape = trace, pick(w, mesh, mesh, ring, chain, star(1))
 	w.latency = pick(w, time.Millisecond, 10*time.Millisecond, 40*time.Millisecond)
 	w.harsh, w.lossy, w.jittery = !w.oneIn(5), w.oneIn(3), w.oneIn(2)
+	w.machines = pick[uint64](w, 0, 0, 1, 3)
 	if seed%2 == 0 {
 		w.load = newSpaceLoad(w)
 	} else {

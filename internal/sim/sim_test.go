@@ -26,7 +26,7 @@ const (
 
 // situations must each be reached by the default seeds, or they prove too little.
 var situations = []string{
-	"resend through a relay", "gap in a flow", "flow reset by its far end",
+	"resend through a relay", "gap in a flow", "flow reset by its far end", "death witnessed", "firewall that rejects",
 	"sender blocked", "message for a posted receive", "message received in place", "transfer", "state travelled on", "message waited for a holder", "message outlived its sender's leave",
 	"messages undelivered", "leader failed", "holders on two sides", "weaker side dissolved", mailHolderReplaced, "space that may lose nothing",
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/phx-grid/phx/routing/peer"
@@ -214,6 +215,12 @@ func keepBetter(held, found *Conn) *Conn {
 // Unanswered reports whether a dial failed because no node was there, so that
 // another may do better later.
 func Unanswered(err error) bool { return errors.As(err, new(noAnswerError)) }
+
+// Refused reports whether a dial found no node, and a machine or a firewall said so.
+func Refused(err error) bool {
+	attempts, _ := errors.AsType[noAnswerError](err)
+	return slices.ContainsFunc(attempts, func(a attempt) bool { return errors.Is(a.err, syscall.ECONNREFUSED) })
+}
 
 // noAnswerError lists the attempts of a dial that reached no node.
 type noAnswerError []attempt

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Recovery measures what checkpoints cost an LU job, and how long the job stands
-// still when a worker is killed. Run it inside the checkout, on a quiet machine:
+// Recovery measures what checkpoints cost an LU job, and how long that and a small job
+// stand still when a worker is killed. Run it inside the checkout, on a quiet machine:
 //
 //	go run ./bench/recovery
 //
@@ -27,6 +27,8 @@ var (
 	workers = flag.Int("nodes", 3, "worker processes")
 	rounds  = flag.Int("rounds", 3, "runs of each way, taken in turn")
 	every   = flag.Duration("every", time.Second, "the time between checkpoints, where it is fixed")
+	links   = flag.String("links", "shm,tcp,quic", "the kinds of link of the small job")
+	only    = flag.String("only", "", "measure only lu or small")
 )
 
 // A way is one way of running the job, and its measurements so far.
@@ -41,13 +43,56 @@ type way struct {
 
 func main() {
 	flag.Parse()
-	rig.Main("bench/recovery", compare)
+	rig.Main("bench/recovery", func(ctx context.Context, phx string) error {
+		if *order < 1 || *workers < 2 || *rounds < 1 || *every <= 0 {
+			return errors.New("-nodes must be at least 2, and -n, -rounds and -every above 0")
+		}
+		return rig.RunParts(ctx, *only,
+			rig.Part{Name: "lu", Run: func(ctx context.Context) error { return compare(ctx, phx) }},
+			rig.Part{Name: "small", Run: func(ctx context.Context) error { return small(ctx, phx) }},
+		)
+	})
+}
+
+// small measures what is left of a stall when there is next to nothing to restore.
+func small(ctx context.Context, phx string) error {
+	var failed, resumed []float64
+	for round := range *rounds {
+		f, r, err := killInSmallJob(ctx, phx)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("round %d: failed after %.3f s, work resumes after %.3f s\n", round+1, f, r)
+		failed, resumed = append(failed, f), append(resumed, r)
+	}
+	fmt.Printf("heat on %d nodes over %s, medians after kill -9: the driver reports the failure after %.2f s, and work resumes after %.2f s\n",
+		*workers, *links, rig.Median(failed), rig.Median(resumed))
+	return nil
+}
+
+func killInSmallJob(ctx context.Context, phx string) (failedSeconds, resumedSeconds float64, err error) {
+	cluster := rig.NewCluster(ctx, phx)
+	defer cluster.Close()
+	nodes, err := cluster.Found(*workers, "--links", *links)
+	if err != nil {
+		return 0, 0, err
+	}
+	driver, err := cluster.Start("run", "heat", "--n", "512", "--steps", "1000000", "--links", *links,
+		"--checkpoint-every", every.String(), "--min-nodes", strconv.Itoa(*workers), "--seed", nodes[0].Addr)
+	if err == nil {
+		err = driver.Await("first checkpoint")
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	killed := time.Now()
+	err = errors.Join(nodes[0].Kill(), driver.Await(nodes[0].Name+" failed"))
+	failedSeconds = time.Since(killed).Seconds()
+	err = errors.Join(err, driver.Await("work resumes"))
+	return failedSeconds, time.Since(killed).Seconds(), err
 }
 
 func compare(ctx context.Context, phx string) error {
-	if *order < 1 || *workers < 2 || *rounds < 1 || *every <= 0 {
-		return errors.New("-nodes must be at least 2, and -n, -rounds and -every above 0")
-	}
 	folder, err := os.MkdirTemp("", "phx-bench-")
 	if err != nil {
 		return err

@@ -155,11 +155,11 @@ func (c *Cluster) Join(seed *Node, flags ...string) (*Node, error) {
 }
 
 // Found starts the cluster's first nodes.
-func (c *Cluster) Found(count int) ([]*Node, error) {
+func (c *Cluster) Found(count int, flags ...string) ([]*Node, error) {
 	var nodes []*Node
 	var seed *Node
 	for range count {
-		n, err := c.Join(seed)
+		n, err := c.Join(seed, flags...)
 		if err != nil {
 			return nil, err
 		}

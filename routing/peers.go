@@ -139,7 +139,7 @@ func (o *Overlay) hasEnded(id peer.ID) bool { return o.hasLeft(id) || o.hasDied(
 func (o *Overlay) HasGone(id peer.ID) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.gone.byID[id] != nil
+	return o.gone.byID[id] != nil && o.remotes[id] == nil
 }
 
 // awaitHandlersAndUnlock returns once no handler is at work on a message of a flow that has been dropped.

@@ -58,7 +58,10 @@ func (o *Overlay) connect(t *target) *attempt {
 // try runs an attempt, and reports whether the other end could be asked to dial back.
 func (o *Overlay) try(t *target, a *attempt) (askedPeer bool) {
 	o.mu.Lock()
-	addrs, wanted := t.candidates(), t.attempt == a
+	addrs, wanted, need := t.candidates(), t.attempt == a, link.Optional
+	if a.shortcut {
+		need = link.Wanted
+	}
 	o.mu.Unlock()
 	if !wanted {
 		return false
@@ -66,7 +69,7 @@ func (o *Overlay) try(t *target, a *attempt) (askedPeer bool) {
 	dialled := make(chan struct{})
 	o.running.Go(func() {
 		defer close(dialled)
-		o.dial(t.id, "", addrs, false)
+		o.dial(t.id, "", addrs, need, false)
 	})
 	// On loopback, slow means busy, and more handshakes would not help.
 	lead := time.After(directLead)
@@ -107,8 +110,8 @@ func notLoopback(addr string) bool {
 
 // dial adopts the link that it gets, over one kind or, for "", any. It is never
 // cut short by a link from the other side: that side may have adopted this one.
-func (o *Overlay) dial(id peer.ID, kind link.Kind, addrs []string, asked bool) {
-	conn, err := o.endpoint.DialOver(o.life, kind, id, addrs, link.Member)
+func (o *Overlay) dial(id peer.ID, kind link.Kind, addrs []string, need link.Need, asked bool) {
+	conn, err := o.endpoint.DialMember(o.life, kind, id, addrs, need)
 	if err != nil {
 		o.log.Debug("dial failed", "peer", id.Short(), "why", err)
 		if link.Refused(err) {
@@ -149,6 +152,7 @@ func (o *Overlay) linked(n *neighbour) {
 		close(a.ended)
 		t.attempt = nil
 	}
+	o.progress.Raise()
 }
 
 func (o *Overlay) giveUp(t *target, a *attempt, askedPeer bool) {
@@ -179,7 +183,7 @@ func (o *Overlay) callBack(from peer.ID, c link.Contact) {
 	t := o.target(from)
 	t.addrs = c.Candidates() // they are newer than gossip's
 	addrs := t.candidates()
-	o.dialOnRequest(t, &t.calling, func() { o.dial(t.id, "", addrs, true) })
+	o.dialOnRequest(t, &t.calling, func() { o.dial(t.id, "", addrs, link.Optional, true) })
 }
 
 // dialOnRequest runs f, a dial that another node has asked for, unless there is a link

@@ -29,6 +29,7 @@ func sampleDatagrams() (samples [][]byte) {
 	}})
 	e.Close() // so that no call waits
 	callMe.Send(e, theNode, link.Contact{Addrs: []string{"127.0.0.1:1"}})
+	shareLink.Send(e, theNode, rpc.None{})
 	punch.Send(e, theNode, punchOffer{[]string{"127.0.0.1:1"}, true})
 	_, _ = listNeighbours.Call(context.Background(), e, theNode, rpc.None{})
 	_, _ = reach.Call(context.Background(), e, theNode, reachRequest{peer.ID{1}, time.Second})

@@ -135,14 +135,16 @@ type Overlay struct {
 // New binds the port. Nothing is accepted or delivered before [Overlay.Start].
 func New(cfg Config) (*Overlay, error) {
 	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	endpoint, err := link.New(link.Config{Token: cfg.Token, Kinds: cfg.Links, Network: cfg.Network, Logger: log})
+	var o *Overlay
+	large := func() bool { return o.large() }
+	endpoint, err := link.New(link.Config{Token: cfg.Token, Kinds: cfg.Links, Network: cfg.Network, Logger: log, Large: large})
 	if err != nil {
 		return nil, err
 	}
 	if err := endpoint.Listen(cfg.Listen, cfg.Advertise); err != nil {
 		return nil, err
 	}
-	o := &Overlay{
+	o = &Overlay{
 		id: endpoint.ID(), endpoint: endpoint, log: log,
 		askers: link.NewPending("askers", log), violations: rate.Sometimes{First: violationBurst, Interval: time.Minute},
 		selfReady: newWakeup(), changes: newWakeup(),

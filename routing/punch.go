@@ -117,7 +117,7 @@ func (o *Overlay) punch(with peer.ID, offer punchOffer) {
 			punch.Send(o.rpc, with, punchOffer{Addrs: o.publicAddrs()})
 		}
 		if len(offer.Addrs) > 0 {
-			o.dial(with, link.QUIC, offer.Addrs, true)
+			o.dial(with, link.QUIC, offer.Addrs, link.Optional, true)
 		}
 	})
 }

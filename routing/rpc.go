@@ -23,6 +23,7 @@ func (o *Overlay) startRPC() {
 	o.rpc = rpc.New(o.id, rpc.Network{Send: o.sendCopy, SendDatagram: o.sendDatagram})
 	o.handlers[channelRPC].Receive = o.rpc.Receive
 	callMe.Handle(o.rpc, o.callBack)
+	shareLink.Handle(o.rpc, o.shareOnRequest)
 	punch.Handle(o.rpc, o.punch)
 	reach.Handle(o.rpc, o.reach)
 	trace.Handle(o.rpc, o.passTrace)

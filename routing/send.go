@@ -89,10 +89,10 @@ func (r *remote) sendAndUnlock(rec *flow.Record) Pump {
 		o.startTicks(r)
 	}
 	switch {
-	case n == nil || n.own.Load() != r:
+	case n == nil || n.own.Load() != r || n.conn.Shareable.Load():
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		if o.schedule(r); r.via != nil && r.via.id != r.id {
+		if o.schedule(r); r.via != nil && (r.via.id != r.id || r.via.conn.Shareable.Load()) {
 			head, _ := rec.Open()
 			o.demand(r, Channel(head[0]), len(rec.Front.Bytes)+len(rec.Bulk.Bytes))
 		}

@@ -49,11 +49,13 @@ func (o *Overlay) path(to peer.ID) (via *neighbour, hops int) {
 	return via, hops
 }
 
-// demand notes a message for a node that there is no link to.
+// demand notes a message for a node that there is no link to, or one that could be shared memory.
 func (o *Overlay) demand(r *remote, ch Channel, bytes int) {
 	least := demandBytes / 8
 	if ch == channelRPC {
 		least /= 4 // one short conversation takes about a dozen messages
+	} else if r.via.id == r.id {
+		least = demandBytes // an app's first message is reason enough for shared memory
 	}
 	if r.demand += max(bytes, least); r.demand >= demandBytes {
 		r.demand = 0
@@ -61,15 +63,19 @@ func (o *Overlay) demand(r *remote, ch Channel, bytes int) {
 	}
 }
 
-// shorten starts a search, unless one is under way or has just ended; earlier
+// shorten starts a search for a better path, unless one is under way or has just ended; earlier
 // failures count for at most memory. The channel is closed when none is.
 func (o *Overlay) shorten(id peer.ID, memory time.Duration) <-chan struct{} {
 	t := o.target(id)
 	if t.search != nil {
 		return t.search
 	}
+	via, hops := o.path(id)
+	if hops == 1 && via.conn.Shareable.Load() {
+		return o.share(via)
+	}
 	done := make(chan struct{})
-	if via, hops := o.path(id); via == nil || hops == 1 || t.rest.holds(o.now, memory) {
+	if via == nil || hops == 1 || t.rest.holds(o.now, memory) {
 		close(done)
 		return done
 	}

@@ -75,8 +75,7 @@ func (c *crowd) start(ctx context.Context) error {
 }
 
 func (c *crowd) spawn(ctx context.Context, args ...string) (err error) {
-	// They stand for as many machines, so they get no shared memory.
-	args = append(args, "--json", "--listen", "127.0.0.1:0", "--links", "tcp,quic", "--log-level", "info")
+	args = append(args, "--json", "--listen", "127.0.0.1:0", "--log-level", "info")
 	n := &node{cmd: exec.CommandContext(ctx, c.phx, args...)}
 	n.cmd.Env = append(os.Environ(), token.Env+"="+c.token)
 	n.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

@@ -35,6 +35,15 @@ func (e *Endpoint) Dial(ctx context.Context, want peer.ID, addrs []string, purpo
 
 // DialOver is [Endpoint.Dial] with one kind of link or, for "", any.
 func (e *Endpoint) DialOver(ctx context.Context, kind Kind, want peer.ID, addrs []string, purpose Purpose) (*Conn, error) {
+	return e.dial(ctx, kind, want, addrs, purpose, Optional)
+}
+
+// DialMember is [Endpoint.DialOver] for a member's link, with its need of shared memory.
+func (e *Endpoint) DialMember(ctx context.Context, kind Kind, want peer.ID, addrs []string, need Need) (*Conn, error) {
+	return e.dial(ctx, kind, want, addrs, Member, need)
+}
+
+func (e *Endpoint) dial(ctx context.Context, kind Kind, want peer.ID, addrs []string, purpose Purpose, need Need) (*Conn, error) {
 	over := slices.DeleteFunc(slices.Clone(e.transports), func(t transport) bool { return kind != "" && t.kind() != kind })
 	if len(over) == 0 {
 		return nil, fmt.Errorf("%s links are switched off here", kind)
@@ -59,7 +68,7 @@ func (e *Endpoint) DialOver(ctx context.Context, kind Kind, want peer.ID, addrs 
 	conn, err := r.run(limited, over)
 	if err == nil {
 		conn.Purpose, conn.Dialled, conn.Serial = purpose, true, e.dials.Add(1)
-		err = e.greet(limited, conn)
+		err = e.greet(limited, conn, need)
 	}
 	where := strings.Join(r.addrs, ", ")
 	switch {
@@ -73,12 +82,16 @@ func (e *Endpoint) DialOver(ctx context.Context, kind Kind, want peer.ID, addrs 
 	return nil, fmt.Errorf("connect to %s: %w", where, err)
 }
 
-func (e *Endpoint) greet(ctx context.Context, conn *Conn) error {
+func (e *Endpoint) greet(ctx context.Context, conn *Conn, need Need) error {
 	if !e.bound.IsValid() { // it is no node, and wants a plain stream
 		_, err := conn.greet(ctx, shmPolicy{})
 		return err
 	}
-	pipe, err := conn.greet(ctx, e.shmPolicy)
+	policy := e.shmPolicy
+	if policy.need != 0 {
+		policy.need = max(policy.need, need)
+	}
+	pipe, err := conn.greet(ctx, policy)
 	if err == nil && conn.Purpose == Member {
 		conn.upgrade(pipe)
 	}

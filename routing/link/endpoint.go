@@ -48,6 +48,9 @@ type Config struct {
 	Network Network
 	// Logger, if set, is told of callers that are turned away.
 	Logger *slog.Logger
+	// Large, if set, reports whether the cluster is so large that links are to move to
+	// shared memory only once traffic needs them.
+	Large func() bool
 }
 
 // Endpoint is one node's end of all its links.
@@ -91,12 +94,12 @@ func New(cfg Config) (*Endpoint, error) {
 		return token.CheckHost(ctx, cfg.Token, host)
 	}
 	if len(chosen) == 1 && chosen[0] == SHM {
-		chosen, e.shmPolicy.required = append(chosen, TCP), true
+		chosen, e.shmPolicy.need = append(chosen, TCP), Required
 	}
 	for _, kind := range chosen {
 		switch kind {
 		case SHM:
-			e.shmPolicy.allowed = true
+			e.shmPolicy = shmPolicy{max(e.shmPolicy.need, Optional), cfg.Large}
 		case TCP:
 			e.transports = append(e.transports, &tcpTransport{tls: self.tls, network: network})
 		case QUIC:

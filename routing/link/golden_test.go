@@ -55,7 +55,7 @@ func TestTheRestOfTheHandshakeIsFrozen(t *testing.T) {
 		t.Errorf("the key of zeros has the identity %s", got)
 	}
 	ticket := strings.Repeat("t", 32)
-	p := proposal{offer: &shm.Offer{Ticket: shm.Ticket([]byte(ticket))}}
+	p := proposal{need: Optional, offer: &shm.Offer{Ticket: shm.Ticket([]byte(ticket))}}
 	if got := p.appendTo(nil, &Conn{localPort: 0x102}); string(got) != "\x01"+ticket+"\x02\x01" {
 		t.Errorf("a proposal is %x", got)
 	}

@@ -1,6 +1,6 @@
 // Package link makes authenticated byte streams between two nodes, over
 // TCP with TLS or over QUIC, on one port number. A link between two members on
-// one host then moves to shared memory (upgrade.go).
+// one host can move to shared memory (upgrade.go).
 //
 // Both ends prove that they hold the cluster's token, and each learns the
 // other's identity. The package knows nothing of what the streams carry.
@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -100,6 +101,8 @@ type Conn struct {
 	Dialled bool
 	// Serial is higher for a link that the same dialler has made later.
 	Serial uint64
+	// Shareable is set if the link has stayed as it is, but another dial could have shared memory.
+	Shareable atomic.Bool
 
 	localPort uint16
 }

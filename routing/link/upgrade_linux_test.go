@@ -12,10 +12,13 @@ import (
 )
 
 // member listens on loopback, and hands over the links that it gets.
-func member(t *testing.T, kinds string) (*Endpoint, <-chan *Conn) {
+func member(t *testing.T, kinds string, setup ...func(*Endpoint)) (*Endpoint, <-chan *Conn) {
 	e, links := endpoint(t, "token", strings.Fields(kinds)...), make(chan *Conn, 1)
 	if err := e.Listen("127.0.0.1:0", nil); err != nil {
 		t.Fatal(err)
+	}
+	for _, f := range setup {
+		f(e)
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() { e.Serve(t.Context(), func(c *Conn) { links <- c }) })
@@ -67,10 +70,33 @@ func TestMembersShareMemoryIfBothAllowIt(t *testing.T) {
 				agree(t, near, <-links, tc.want)
 			case tc.want != "" || !errors.Is(err, errOnlyShared):
 				t.Errorf("got %v", err)
-			case tc.listener == "tcp":
-				(<-links).Close()
 			}
 		})
+	}
+}
+
+func TestInALargeClusterOnlyALinkThatNeedsItSharesMemory(t *testing.T) {
+	for _, tc := range []struct {
+		dialler, listener string
+		need              Need
+		want              Kind
+		shareable         bool
+	}{
+		{"", "", Optional, TCP, true}, {"", "", Wanted, SHM, false}, {"", "", Required, SHM, false},
+		{"shm", "", Optional, SHM, false}, {"", "shm", Optional, SHM, false},
+		{"tcp", "", Wanted, TCP, false}, {"", "tcp", Wanted, TCP, false},
+	} {
+		dialler, _ := member(t, tc.dialler)
+		listener, links := member(t, tc.listener, func(e *Endpoint) { e.shmPolicy.large = func() bool { return true } })
+		near, err := dialler.DialMember(t.Context(), "", peer.ID{}, []string{listener.Addr()}, tc.need)
+		if err != nil {
+			t.Fatal(err)
+		}
+		far := <-links
+		if near.Shareable.Load() != tc.shareable || far.Shareable.Load() != tc.shareable {
+			t.Errorf("%+v: the ends are shareable: %v and %v", tc, near.Shareable.Load(), far.Shareable.Load())
+		}
+		agree(t, near, far, tc.want)
 	}
 }
 

@@ -105,9 +105,9 @@ func (o *Offer) receive(socket int) (memory int, ok bool) {
 // Redeem returns a pipe to the maker of a ticket. It fails unless that is a process
 // of the same user, kernel and network namespace.
 func Redeem(t Ticket) (*Pipe, error) {
-	socket, err := unix.Socket(unix.AF_UNIX, socketType, 0)
+	socket, err := connect(t)
 	if err != nil {
-		return nil, os.NewSyscallError("socket", err)
+		return nil, err
 	}
 	memory, err := sendMemory(socket, t)
 	if err != nil {
@@ -117,13 +117,29 @@ func Redeem(t Ticket) (*Pipe, error) {
 	return open(socket, memory, 1)
 }
 
+// Redeemable reports whether the maker of a ticket is such a process.
+func Redeemable(t Ticket) bool {
+	socket, err := connect(t)
+	if err == nil {
+		unix.Close(socket)
+	}
+	return err == nil
+}
+
+func connect(t Ticket) (socket int, err error) {
+	if socket, err = unix.Socket(unix.AF_UNIX, socketType, 0); err != nil {
+		return 0, os.NewSyscallError("socket", err)
+	}
+	if err = os.NewSyscallError("connect", unix.Connect(socket, t.address())); err == nil && !sameUser(socket) {
+		err = errOtherUser
+	}
+	if err != nil {
+		unix.Close(socket)
+	}
+	return socket, err
+}
+
 func sendMemory(socket int, t Ticket) (memory int, err error) {
-	if err := unix.Connect(socket, t.address()); err != nil {
-		return 0, os.NewSyscallError("connect", err)
-	}
-	if !sameUser(socket) {
-		return 0, errOtherUser
-	}
 	if memory, err = newMemory(); err != nil {
 		return 0, err
 	}

@@ -19,4 +19,7 @@ func (*Offer) Close()                 {}
 // Redeem fails on this system.
 func Redeem(Ticket) (*Pipe, error) { return nil, errors.ErrUnsupported }
 
+// Redeemable is false on this system.
+func Redeemable(Ticket) bool { return false }
+
 func (*Pipe) Accepted(context.Context) bool { return false }

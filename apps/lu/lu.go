@@ -109,12 +109,7 @@ func (r *Result) WriteMatrixMarket(w io.Writer) error { return mtx.WriteArray(w,
 
 // WriteNumPy writes X as a .npy file of doubles in the shape of b, as
 // numpy.linalg.solve would give it. The default b has one dimension.
-func (r *Result) WriteNumPy(w io.Writer) error {
-	if r.vector {
-		return npy.WriteVector(w, r.X)
-	}
-	return npy.WriteMatrix(w, r.X, r.NRHS)
-}
+func (r *Result) WriteNumPy(w io.Writer) error { return npy.Write(w, r.X, r.NRHS, r.vector) }
 
 // Check reports what [Solve] would refuse before it starts a job: a wrong
 // setting, or a file with a wrong header or shape. It does not read from a pipe.

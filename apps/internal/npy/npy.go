@@ -101,15 +101,12 @@ func (r *Reader) overlong() error {
 	return fmt.Errorf("%s: the file goes on after its %d × %d values: save one array to a file", r.name, r.Rows, r.Cols)
 }
 
-// WriteVector writes x as doubles in one dimension.
-func WriteVector(w io.Writer, x []float64) error { return write(w, x, fmt.Sprintf("%d,", len(x))) }
-
-// WriteMatrix writes x as doubles in rows of the given length.
-func WriteMatrix(w io.Writer, x []float64, cols int) error {
-	return write(w, x, fmt.Sprintf("%d, %d", len(x)/cols, cols))
-}
-
-func write(w io.Writer, x []float64, shape string) error {
+// Write writes x as doubles in rows of the given length, or as a vector of one dimension.
+func Write(w io.Writer, x []float64, cols int, vector bool) error {
+	shape := fmt.Sprintf("%d, %d", len(x)/cols, cols)
+	if vector {
+		shape = fmt.Sprintf("%d,", len(x))
+	}
 	const version, before = "\x01\x00", len(Magic) + 4
 	text := fmt.Sprintf("{'descr': '<f8', 'fortran_order': False, 'shape': (%s), }", shape)
 	text += strings.Repeat(" ", alignment-1-(before+len(text))%alignment) + "\n"

@@ -127,7 +127,7 @@ func TestWhatIsWrittenReadsBack(t *testing.T) {
 		want[i] = math.Sqrt(float64(i))
 	}
 	var vector, matrix bytes.Buffer
-	if err := errors.Join(WriteVector(&vector, want), WriteMatrix(&matrix, want, 3)); err != nil {
+	if err := errors.Join(Write(&vector, want, 1, true), Write(&matrix, want, 3, false)); err != nil {
 		t.Fatal(err)
 	}
 	for cols, text := range map[int64]string{1: vector.String(), 3: matrix.String()} {

@@ -32,6 +32,8 @@ type Output struct {
 	stdout io.Writer   // set if name stands for standard output
 	path   string      // with links followed
 	old    fs.FileInfo // nil for a new file, and for a descriptor
+	// open is set for a descriptor, a device or a pipe, which must be written to and not replaced.
+	open func() (*os.File, error)
 	// isInput is set if the result is made from old, which then must not change.
 	isInput bool
 	gzip    bool
@@ -84,11 +86,12 @@ func (o *Output) compressAs(format string) error {
 
 func (o *Output) probe() (err error) {
 	if d, named := files.DescriptorAt(o.path); named {
+		o.open = func() (*os.File, error) { return d.Open(o.path) }
 		if !d.Own {
 			_, err := os.Stat(o.path) // opening a pipe would wait for its reader
 			return err
 		}
-		f, err := d.Open(o.path)
+		f, err := o.open()
 		if err != nil {
 			return err
 		}
@@ -100,7 +103,8 @@ func (o *Output) probe() (err error) {
 		return err
 	case o.old.IsDir():
 		return errors.New("it is a folder")
-	case o.isStream():
+	case !o.old.Mode().IsRegular():
+		o.open = func() (*os.File, error) { return os.OpenFile(o.path, os.O_WRONLY, 0) }
 		return nil
 	default:
 		// A rename would get round the permissions of the file itself.
@@ -129,9 +133,6 @@ func folderOf(path string) string {
 	return cmp.Or(folder, "."+string(filepath.Separator))
 }
 
-// isStream reports a device or a pipe, which must be written to and not replaced.
-func (o Output) isStream() bool { return o.old != nil && !o.old.Mode().IsRegular() }
-
 func (o Output) tempName() string { return folderOf(o.path) + ".phx-" + rand.Text()[:12] }
 
 // createBeside does not use os.CreateTemp, whose mode 0600 ignores the umask.
@@ -150,20 +151,15 @@ func (o Output) tempMode() fs.FileMode {
 // Write has content write the result. It returns an error of content's as it is.
 // Those of its writer name the file.
 func (o Output) Write(content func(io.Writer) error) error {
-	var f *os.File
-	var err error
-	switch d, named := files.DescriptorAt(o.path); {
+	switch {
 	case o.name == "":
 		return nil
 	case o.stdout != nil:
 		return o.fill(o.stdout, content)
-	case named:
-		f, err = d.Open(o.path)
-	case o.isStream():
-		f, err = os.OpenFile(o.path, os.O_WRONLY, 0)
-	default:
+	case o.open == nil:
 		return o.replace(content)
 	}
+	f, err := o.open()
 	if err != nil {
 		return o.explain(err)
 	}

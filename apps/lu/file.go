@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -21,10 +22,9 @@ type matrixFile struct {
 	path string
 	shape
 	file *os.File
-	// spool has a copy of what was read, if file is a stream.
-	spool *tempfile.File
-	// first has read the header, and serves the first pass.
-	first contents
+	// If file is a stream, spool has a copy of what was read, and unread adds the rest to that.
+	spool  *tempfile.File
+	unread io.Reader
 }
 
 type shape struct {
@@ -61,21 +61,25 @@ func (f *matrixFile) open(ctx context.Context) (err error) {
 	if f.file, err = os.Open(f.path); err != nil {
 		return err
 	}
-	var src io.Reader = f.file
 	if isStream(f.path) {
 		if f.spool, err = tempfile.New(""); err != nil {
 			return fmt.Errorf("%s can be read only once, and there is no place for a copy: %w", f.path, err)
 		}
-		src = io.TeeReader(f.file, f.spool)
+		// A MultiReader remembers the end, which a terminal says only once.
+		f.unread = io.MultiReader(io.TeeReader(f.file, f.spool))
 	}
 	return f.interruptibly(ctx, func() (err error) {
-		f.shape, f.first, err = f.readHeader(src)
+		f.shape, _, err = f.readHeader()
 		return err
 	})
 }
 
-// readHeader tells the format by the contents, as a pipe has no name to go by.
-func (f *matrixFile) readHeader(src io.Reader) (shape, contents, error) {
+// readHeader begins a pass. It tells the format by the contents, as a pipe has no name to go by.
+func (f *matrixFile) readHeader() (shape, contents, error) {
+	var src io.Reader = io.NewSectionReader(f.file, 0, math.MaxInt64)
+	if f.spool != nil {
+		src = io.MultiReader(io.NewSectionReader(f.spool, 0, math.MaxInt64), f.unread)
+	}
 	plain, packed, err := compression.NewReader(src)
 	var head []byte
 	if err == nil {
@@ -137,25 +141,14 @@ func streamSlabs(r *npy.Reader, to sink) error {
 // read streams the whole file into a sink.
 func (f *matrixFile) read(ctx context.Context, to sink) error {
 	return f.interruptibly(ctx, func() error {
-		if first := f.first; first != nil {
-			f.first = nil
-			return first(to)
-		}
-		src := f.file
-		if f.spool != nil {
-			src = f.spool.File
-		}
-		if _, err := src.Seek(0, io.SeekStart); err != nil {
-			return err
-		}
-		shape, again, err := f.readHeader(src)
+		shape, stream, err := f.readHeader()
 		if err != nil {
 			return err
 		}
 		if shape != f.shape {
 			return fmt.Errorf("%s changed while the job ran", f.path)
 		}
-		return again(to)
+		return stream(to)
 	})
 }
 

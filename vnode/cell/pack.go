@@ -18,9 +18,10 @@ func Pack[T Number](values ...T) []byte { return AppendPack(nil, values...) }
 
 // AppendPack is [Pack] that appends to data. It allocates only if data lacks room.
 func AppendPack[T Number](data []byte, values ...T) []byte {
-	all := append(data, memoryOf(values)...)
-	swapIfBigEndian[T](all[len(data):])
-	return all
+	start := len(data)
+	data = append(data, memoryOf(values)...)
+	swapIfBigEndian[T](data[start:])
+	return data
 }
 
 // Bytes is [Pack] without the copy, for a send that makes its own. The result

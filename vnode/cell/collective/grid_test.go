@@ -81,7 +81,7 @@ func (l *loop) run(t testing.TB, group vnode.Set) int {
 	for id := range group.All() {
 		l.queue = append(l.queue, cell.Message{From: cell.Driver, To: id, Tag: tagGo})
 	}
-	for i := 0; i < len(l.queue); i++ {
+	for i := 0; i < len(l.queue); i++ { //nolint:intrange // the queue grows
 		l.running = l.queue[i].To
 		if err := l.cells[l.running].Handle(l, l.queue[i]); err != nil {
 			t.Fatal(err)

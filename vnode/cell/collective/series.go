@@ -160,7 +160,8 @@ func (s *series) receive(c *call, from source) (data []byte, received bool, err 
 // advance takes the member's calls as far as the packets allow, the oldest first.
 func (s *series) advance() (err error) {
 	for ; !s.calls.empty(); s.calls.pop() {
-		c, done := s.calls.first(), false
+		var done bool
+		c := s.calls.first()
 		if c.Kind == allToAll {
 			done, err = s.exchange(c)
 		} else {

@@ -30,7 +30,7 @@ func (p *Process) apply(c ownership.Change) {
 		}
 		p.recall(h)
 	}
-	p.handoff.offers = slices.DeleteFunc(p.handoff.offers, p.void)
+	p.dropVoidOffers(c)
 	p.outbox.stale = true
 	p.news.Room = true
 	switch c.Op {
@@ -66,7 +66,11 @@ func (p *Process) memberGone(self uint64, failed bool) {
 		return
 	}
 	p.takerGone(self)
-	p.early = slices.DeleteFunc(p.early, func(f frame) bool { return f.from == self })
+	for stamp, frames := range p.early {
+		if p.early[stamp] = slices.DeleteFunc(frames, func(f frame) bool { return f.from == self }); len(p.early[stamp]) == 0 {
+			delete(p.early, stamp)
+		}
+	}
 	c := p.peers[self]
 	if c == nil {
 		return

@@ -15,12 +15,31 @@ var errTooManyStates = errors.New("the IDs have unread states, and this process 
 
 // claims is what this process holds, and has asked to hold or let go.
 type claims struct {
-	owned interval.Set // by the log
-	// parting is what is on its way out. The app no longer holds it, but its
-	// mail stays until the log agrees, since a transfer may yet fail.
-	parting  interval.Set
-	asked    map[uint64]*claimCall // by request number
-	lastUsed holding               // by a message that has come
+	// By the log, this process has the IDs in held and in parting. The app no longer holds
+	// those that are parting, but their mail stays until the log agrees, since a transfer may yet fail.
+	held, parting interval.Map[bool]
+	heldSet       interval.Set          // a copy of held, or nil until one is needed
+	asked         map[uint64]*claimCall // by request number
+	gathering     map[uint64]*claimCall // by stamp
+	lastUsed      holding               // by a message that has come
+}
+
+// tenure is how this process has an ID.
+type tenure int
+
+const (
+	notOurs tenure = iota
+	ours
+	parting
+)
+
+func (p *Process) setTenure(ids interval.Set, t tenure) {
+	p.claims.held.Put(ids, t == ours)
+	p.claims.parting.Put(ids, t == parting)
+	p.claims.heldSet = nil
+	for _, st := range p.statesOf(ids) {
+		p.place(st)
+	}
 }
 
 type claimCall struct {
@@ -37,12 +56,42 @@ type claimCall struct {
 }
 
 // Held returns the IDs that the app holds.
-func (p *Process) Held() interval.Set { return p.claims.owned.Subtract(p.claims.parting) }
+func (p *Process) Held() interval.Set {
+	if p.claims.heldSet == nil {
+		p.claims.heldSet = p.claims.held.Among(ownership.Claimable)
+	}
+	return p.claims.heldSet
+}
+
+// holds reports whether the app holds id.
+func (p *Process) holds(id uint64) bool {
+	held, _ := p.claims.held.At(id)
+	return held
+}
+
+// mailWaits reports whether the mail of id waits for a transfer, a release or a state.
+func (p *Process) mailWaits(id uint64) bool {
+	if p.claims.parting.Empty() && p.handoff.unread.Empty() {
+		return false
+	}
+	isParting, _ := p.claims.parting.At(id)
+	states, _ := p.handoff.unread.At(id)
+	return isParting || states != nil
+}
+
+// receivable returns those of ids whose mail does not wait.
+func (p *Process) receivable(ids interval.Set) interval.Set {
+	if p.claims.parting.Empty() && p.handoff.unread.Empty() {
+		return ids
+	}
+	return ids.Subtract(p.claims.parting.Among(ids)).Subtract(p.handoff.unread.Among(ids))
+}
 
 // HoldsNothing reports whether the process holds no ID, not even one that is on
 // its way out or in, and its transfers have ended.
 func (p *Process) HoldsNothing() bool {
-	return p.claims.owned.Empty() && len(p.handoff.taking) == 0 && !p.awaitsFence(func(f fence) bool { return f.transfer != nil })
+	return p.claims.held.Empty() && p.claims.parting.Empty() && len(p.handoff.taking) == 0 &&
+		!p.awaitsFence(func(f fence) bool { return f.transfer != nil })
 }
 
 // Assume asks for ids. Until the call is done, retract withdraws the request:
@@ -64,22 +113,22 @@ func (p *Process) Release(ids interval.Set) (*Call, error) {
 	if err := p.part(ids); err != nil {
 		return nil, err
 	}
-	c := &claimCall{ids: ids, unread: ids.Intersect(p.handoff.unopened)}
+	c := &claimCall{ids: ids, unread: p.handoff.unread.Among(ids)}
 	p.ask(c, ownership.Release)
 	p.settle()
 	return &c.Call, nil
 }
 
 func (p *Process) part(ids interval.Set) error {
-	if missing := ids.Subtract(p.Held()); !missing.Empty() {
+	if missing := ids.Subtract(p.claims.held.Among(ids)); !missing.Empty() {
 		return fmt.Errorf("IDs %v: %w", missing, ErrNotHeld)
 	}
 	// The log cannot refuse a release, so the table's size is checked beforehand.
-	parting, table := p.claims.parting.Union(ids), p.log.Claims()
-	if table.Cuts(ids) > 0 && table.Intervals()+2*len(parting) > ownership.MaxClaims {
+	table := p.log.Claims()
+	if table.Cuts(ids) > 0 && table.Intervals()+2*(p.claims.parting.Intervals()+len(ids)) > ownership.MaxClaims {
 		return errTooManyClaims
 	}
-	p.claims.parting = parting
+	p.setTenure(ids, parting)
 	return nil
 }
 
@@ -97,6 +146,7 @@ func (p *Process) gather(call *claimCall, stored []ownership.HolderIDs) {
 		return
 	}
 	call.stamp, call.states, call.unread, call.awaited = p.log.Index(), nil, nil, len(stored)+1
+	p.claims.gathering[call.stamp] = call
 	for _, h := range stored {
 		p.sendFence(p.correspondent(h.Holder), fence{assume: call})
 	}
@@ -104,7 +154,10 @@ func (p *Process) gather(call *claimCall, stored []ownership.HolderIDs) {
 }
 
 func (p *Process) gathered(call *claimCall) {
-	if call.awaited--; call.awaited == 0 && !call.retracted && p.exit.phase < closing {
+	if call.awaited--; call.awaited > 0 {
+		return
+	}
+	if delete(p.claims.gathering, call.stamp); !call.retracted && p.exit.phase < closing {
 		p.ask(call, ownership.Assume)
 	}
 }
@@ -131,10 +184,10 @@ func (p *Process) requestDecided(c ownership.Change) {
 			p.finish(&call.Call, p.whyRefused(c.IDs))
 			return
 		}
-		p.claims.owned = p.claims.owned.Union(c.IDs)
+		p.setTenure(c.IDs, ours)
 		p.fileStates(call.states, c.IDs)
 		if call.states = nil; call.retracted {
-			p.claims.parting = p.claims.parting.Union(c.IDs)
+			p.setTenure(c.IDs, parting)
 		}
 		p.finish(&call.Call, nil)
 	case ownership.Release:
@@ -151,9 +204,10 @@ func (p *Process) requestDecided(c ownership.Change) {
 // grant them to us anew.
 func (p *Process) claimRevoked(ids interval.Set, c ownership.Change) {
 	p.dropMail(ids)
-	p.claims.parting = p.claims.parting.Subtract(ids)
-	if renewed := c.Op == ownership.Take && c.By == p.self; !renewed {
-		p.claims.owned = p.claims.owned.Subtract(ids)
+	if renewed := c.Op == ownership.Take && c.By == p.self; renewed {
+		p.setTenure(ids, ours)
+	} else {
+		p.setTenure(ids, notOurs)
 		p.dropStates(ids.Subtract(c.Unread))
 	}
 	p.transferDecided(ids, c)

@@ -46,7 +46,7 @@ func (p *Process) HasRoom(from uint64, ids interval.Set, tag int) (bool, error) 
 }
 
 func (p *Process) checkSender(from uint64) error {
-	if from != p.self && p.exit.phase < closing && (!p.claims.owned.Contains(from) || p.claims.parting.Contains(from)) {
+	if from != p.self && p.exit.phase < closing && !p.holds(from) {
 		return fmt.Errorf("sender ID %d: %w", from, ErrNotHeld)
 	}
 	return p.Err()

@@ -90,7 +90,7 @@ func (p *Process) GiveUpMail() {
 		}
 		return stranded
 	})
-	for _, st := range p.handoff.states {
+	for _, st := range p.allStates() {
 		lost.add(st.ids)
 	}
 	p.dropStates(ownership.Claimable)
@@ -137,7 +137,7 @@ func (p *Process) advanceExit() bool {
 			return false
 		}
 		p.exit.phase = abandoning
-		p.log.Submit(ownership.Request{Op: ownership.ReleaseAll, Unread: p.handoff.unopened})
+		p.log.Submit(ownership.Request{Op: ownership.ReleaseAll, Unread: p.unopened()})
 	case bequeathing:
 		return p.bequeath()
 	case sealed:
@@ -156,7 +156,7 @@ func (p *Process) mailHolderNeeded() bool {
 	if _, relieved := p.staying(false); relieved {
 		return false
 	}
-	return p.outbox.bytes > 0 || len(p.handoff.states) > 0 ||
+	return p.outbox.bytes > 0 || !p.handoff.unread.Empty() ||
 		slices.ContainsFunc(p.log.Members(), func(m ownership.Member) bool { return m.Leaving })
 }
 

@@ -15,8 +15,12 @@ func (p *Process) CheckAccounts() error {
 	if len(parcels) == 0 && (o.bytes != 0 || len(o.accounts) != 0) {
 		return fmt.Errorf("still accounts for %+v", *o)
 	}
-	if h := &p.handoff; len(h.states) == 0 && h.bytes != 0 || h.unopened.Overlaps(p.Held()) {
-		return fmt.Errorf("still accounts for %d bytes of states, for %v", h.bytes, h.unopened)
+	var stored int64
+	for _, st := range p.allStates() {
+		stored += st.cost()
+	}
+	if h := &p.handoff; h.unread.Empty() && h.bytes != 0 || h.storedBytes != stored || h.unread.Overlaps(p.Held()) {
+		return fmt.Errorf("still accounts for %d bytes of states, %d of them stored, for %v", h.bytes, h.storedBytes, p.unopened())
 	}
 	return nil
 }

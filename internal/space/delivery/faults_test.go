@@ -57,8 +57,8 @@ func TestOffersThatWereCalledOffDoNotPileUp(t *testing.T) {
 		giver.CancelTransfer(tr, context.Canceled)
 		g.settle()
 	}
-	if n := len(taker.handoff.offers); n > 0 {
-		t.Fatalf("the taker keeps %d void offers", n)
+	if taker.handoff.hasOffers() {
+		t.Fatal("the taker keeps void offers")
 	}
 }
 

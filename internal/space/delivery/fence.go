@@ -3,7 +3,6 @@ package delivery
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
@@ -101,12 +100,8 @@ func (p *Process) endFence(c *correspondent, f fence, failed bool) {
 	if f.assume != nil {
 		p.gathered(f.assume)
 	}
-	if st := f.state; st != nil {
-		if failed {
-			st.noteCopy(c.self)
-		}
-		st.former = slices.DeleteFunc(st.former, func(self uint64) bool { return self == c.self })
-		p.news.Mail = true
+	if f.state != nil {
+		p.stateConfirmed(f.state, c.self, failed)
 	}
 }
 

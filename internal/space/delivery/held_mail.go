@@ -83,7 +83,7 @@ func (p *Process) salvage() {
 	}
 	// After a Dissolve, no entry can make a member's copy of a state the real one.
 	mayRead := func(self uint64) bool { return !p.log.Dissolved() || p.log.Member(self) == nil }
-	for _, st := range p.handoff.states {
+	for _, st := range p.allStates() {
 		if len(st.former) > 0 || slices.ContainsFunc(st.copies, mayRead) {
 			k.lost = k.lost.Union(st.ids)
 		} else {
@@ -119,5 +119,5 @@ func (p *Process) restore(k *HeldMail) {
 	}
 	p.dissolution.untold = k.lost
 	p.fileStates(k.states, ownership.Claimable)
-	p.log.Submit(ownership.Request{Op: ownership.Restore, IDs: k.lost, Unread: p.handoff.unopened})
+	p.log.Submit(ownership.Request{Op: ownership.Restore, IDs: k.lost, Unread: p.unopened()})
 }

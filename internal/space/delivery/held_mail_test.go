@@ -58,7 +58,7 @@ func (g *group) checkHeldMail() {
 func (g *group) copyTo(app, holder *testProcess) {
 	_, retract := app.Assume(keptID)
 	retract()
-	if g.settle(); !holder.handoff.unopened.Covers(keptID) {
+	if g.settle(); !holder.unopened().Covers(keptID) {
 		g.t.Fatal("the mail holder has lost the state")
 	}
 }

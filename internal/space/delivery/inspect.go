@@ -15,7 +15,7 @@ func (p *Process) InboxBytes() (bytes int64) {
 	for l := range p.inbox.all {
 		bytes += l.cost()
 	}
-	return bytes
+	return bytes + p.handoff.storedBytes
 }
 
 // Unread yields the label and the data of each unread copy.
@@ -39,6 +39,11 @@ func (p *Process) Detail() inspect.Detail {
 			unheld.Add(pc.mail())
 		}
 	}
+	for _, st := range p.allStates() {
+		if st.stored {
+			unheld.Add(inspect.Mail{Tag: st.tag, Count: 1, Bytes: int64(len(st.data)), From: st.from, To: st.ids[0].Lo})
+		}
+	}
 	return inspect.Detail{Unread: unread.Mail(), Unheld: unheld.Mail()}
 }
 
@@ -56,7 +61,7 @@ func (p *Process) Waiting() string {
 	case closing, abandoning, signedOff:
 		return p.leader()
 	case bequeathing:
-		unread := count(p.messages()+uint64(len(p.handoff.states)), "unread message")
+		unread := count(p.messages()+uint64(len(p.allStates())), "unread message")
 		if p.exit.stranded {
 			return "a node that stays to keep " + unread
 		}

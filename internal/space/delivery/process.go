@@ -54,8 +54,8 @@ type Process struct {
 	local  []frame        // to ourselves, until this step ends
 	// early is the frames stamped beyond our position in the log. They have no
 	// receipt yet, so their senders' credit bounds them.
-	early []frame
-	owing bool // whether some sender has receipts coming
+	early map[uint64][]frame // by stamp
+	owing bool               // whether some sender has receipts coming
 	news  News
 
 	encoder flow.Encoder // for the frames that no sender's log keeps
@@ -112,9 +112,10 @@ func Join(snapshot []byte, limits Limits, dial Dialer, kept ...*HeldMail) (*Proc
 		dial:    dial,
 		limits:  limits,
 		peers:   map[uint64]*correspondent{},
+		early:   map[uint64][]frame{},
 		outbox:  outbox{accounts: map[accountKey]*account{}},
-		claims:  claims{asked: map[uint64]*claimCall{}},
-		handoff: handoff{taking: map[uint64]offer{}},
+		claims:  claims{asked: map[uint64]*claimCall{}, gathering: map[uint64]*claimCall{}},
+		handoff: handoff{offers: map[uint64]*offer{}, taking: map[uint64]*offer{}},
 	}
 	log, err := ownership.NewReplica(snapshot, p.sendLog)
 	if err != nil {
@@ -212,7 +213,7 @@ func (p *Process) settle() {
 // settled reports whether there is plainly nothing to do, as after most messages.
 func (p *Process) settled() bool {
 	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.log.Frozen() && !p.outbox.stale &&
-		len(p.local)+len(p.handoff.offers)+len(p.exit.bequests)+len(p.outbox.flushes) == 0
+		!p.handoff.hasOffers() && len(p.local)+len(p.exit.bequests)+len(p.outbox.flushes) == 0
 }
 
 // correspondent returns nil for an address that is no member's.

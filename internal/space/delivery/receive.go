@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
@@ -47,7 +46,7 @@ func (p *Process) postpone(f *frame) error {
 	case f.stamp > p.log.MaxIndex():
 		return wire.ErrMalformed
 	case f.stamp > p.log.Index():
-		p.early = append(p.early, frame{f.kind, f.at, f.from, f.stamp, bytes.Clone(f.rest), f.body})
+		p.early[f.stamp] = append(p.early[f.stamp], frame{f.kind, f.at, f.from, f.stamp, bytes.Clone(f.rest), f.body})
 	}
 	return nil
 }
@@ -55,13 +54,10 @@ func (p *Process) postpone(f *frame) error {
 // handleEarly handles the frames that waited for the latest entry. A sender's
 // stamps only rise, so its frames stay in their order.
 func (p *Process) handleEarly() {
-	p.early = slices.DeleteFunc(p.early, func(f frame) bool {
-		due := f.stamp <= p.log.Index()
-		if due {
-			p.handleOrDistrust(f)
-		}
-		return due
-	})
+	for _, f := range p.early[p.log.Index()] {
+		p.handleOrDistrust(f)
+	}
+	delete(p.early, p.log.Index())
 }
 
 // handleOrDistrust is handle for a frame whose error has no caller to go to.
@@ -93,7 +89,7 @@ func (p *Process) handle(c *correspondent, f *frame) error {
 		if op, ids := ownership.Op(r.Byte()), interval.Read(r); !ownership.Claimable.Covers(ids) {
 			r.Fail()
 		} else if r.Done() == nil {
-			p.noteOffer(c, offer{op, c.self, f.stamp, ids, c.states})
+			p.noteOffer(&offer{op: op, giver: c.self, stamp: f.stamp, ids: ids, states: c.states})
 		}
 		c.states = nil
 	case kindState:

@@ -128,7 +128,7 @@ func (p *Process) firstMatch(among []entry, match *Match) (*letter, uint64) {
 		if l.state != nil && p.readable(l.state).Empty() {
 			continue
 		}
-		ids := l.ids.Subtract(p.claims.parting).Subtract(p.handoff.unopened)
+		ids := p.receivable(l.ids)
 		if match.To != nil && !match.To.Covers(ids) {
 			ids = ids.Intersect(match.To)
 		}
@@ -259,7 +259,7 @@ func (r *posted) holds(body []byte) bool {
 
 func (r *posted) accepts(p *Process, m *decoded) bool {
 	return r.from.Lo <= m.from && m.from < r.from.Hi && r.to.Lo <= m.to && m.to < r.to.Hi && (r.anyTag || slices.Contains(r.tags, m.tag)) &&
-		len(m.label) == 0 && p.exit.phase < closing && !p.claims.parting.Contains(m.to) && !p.handoff.unopened.Contains(m.to)
+		len(m.label) == 0 && p.exit.phase < closing && !p.mailWaits(m.to)
 }
 
 func (r *posted) fill(m *decoded, placed bool) {

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
@@ -31,7 +32,41 @@ type state struct {
 	copies []uint64
 	// former lists the processes that it came through, until each has answered a fence.
 	former []uint64
+	// letter stands for it in the inbox, if it is there; see [Process.place].
 	letter *letter
+	serial uint64 // by arrival
+	stored bool   // whether it counts in handoff.storedBytes
+}
+
+// pile is the unread states of some IDs, oldest first. IDs share piles, so none is ever changed.
+type pile []*state
+
+// statesOf returns the unread states of ids, oldest first.
+func (p *Process) statesOf(ids interval.Set) (states []*state) {
+	for _, pl := range p.handoff.unread.Values(ids) {
+		states = append(states, *pl...)
+	}
+	slices.SortFunc(states, func(a, b *state) int { return cmp.Compare(a.serial, b.serial) })
+	return slices.Compact(states)
+}
+
+// allStates returns every unread state, oldest first.
+func (p *Process) allStates() []*state { return p.statesOf(ownership.Claimable) }
+
+// unopened returns the IDs that have unread states.
+func (p *Process) unopened() interval.Set { return p.handoff.unread.Among(ownership.Claimable) }
+
+// changePiles gives each of ids the states that f makes of its present ones.
+func (h *handoff) changePiles(ids interval.Set, f func(pile) pile) {
+	changed := map[*pile]*pile{}
+	h.unread.Update(ids, func(old *pile) *pile {
+		if _, ok := changed[old]; !ok {
+			if states := f(*cmp.Or(old, new(pile))); len(states) > 0 {
+				changed[old] = &states
+			}
+		}
+		return changed[old]
+	})
 }
 
 func (st *state) cost() int64 { return int64(len(st.data)) + overhead }
@@ -44,21 +79,18 @@ func (st *state) noteCopy(self uint64) {
 
 // forgetCopies notes that the copies of a process have ended with its leave.
 func (p *Process) forgetCopies(leaver uint64) {
-	for _, st := range p.handoff.states {
+	for _, st := range p.allStates() {
 		st.copies = slices.DeleteFunc(st.copies, func(self uint64) bool { return self == leaver })
 	}
 }
 
 // sendStates sends copies of the unread states of ids, oldest first, for the next offer.
 func (p *Process) sendStates(c *correspondent, ids interval.Set) {
-	for _, st := range p.handoff.states {
-		if !st.ids.Overlaps(ids) {
-			continue
-		}
+	for _, st := range p.statesOf(ids) {
 		st.sent = true
 		st.noteCopy(c.self)
 		part := *st
-		part.ids = st.ids.Intersect(ids)
+		part.ids = ids.Intersect(st.ids)
 		if c.at.Node == p.log.Member(p.self).Node { // nothing on the way copies it
 			part.data = bytes.Clone(st.data)
 		}
@@ -94,32 +126,57 @@ func (p *Process) fileStates(states []state, ids interval.Set) {
 		if st.ids = st.ids.Intersect(ids); st.ids.Empty() {
 			continue
 		}
-		st.letter = &letter{message: message{from: st.from, tag: st.tag, ids: interval.Set{only(p.self)}, data: st.data}, state: &st}
-		h.states, h.unopened, h.bytes = append(h.states, &st), h.unopened.Union(st.ids), h.bytes+st.cost()
-		p.file(st.letter)
+		h.filed++
 		former := st.former
-		st.former = nil
+		st.former, st.letter, st.serial, st.stored = nil, nil, h.filed, false
+		h.changePiles(st.ids, func(older pile) pile { return append(slices.Clip(older), &st) })
+		h.bytes += st.cost()
 		for _, self := range former {
 			if c := p.correspondent(self); c != nil && self != p.self && !slices.Contains(st.former, self) {
 				st.former = append(st.former, self)
 				p.sendFence(c, fence{state: &st})
 			}
 		}
+		p.place(&st)
 	}
 }
 
-// readable returns the IDs for which the app can read a state now: those that
-// it holds, unless one of them has an older state.
-func (p *Process) readable(st *state) interval.Set {
-	if len(st.former) > 0 {
-		return nil
+// stateConfirmed notes that a process which a state came through has answered its fence, or never will.
+func (p *Process) stateConfirmed(st *state, by uint64, failed bool) {
+	if failed {
+		st.noteCopy(by)
 	}
-	ids := st.ids.Intersect(p.claims.owned).Subtract(p.claims.parting)
-	for _, older := range p.handoff.states {
-		if older == st || ids.Empty() {
-			break
-		}
-		if older.ids.Overlaps(ids) {
+	st.former = slices.DeleteFunc(st.former, func(self uint64) bool { return self == by })
+	p.place(st)
+}
+
+// place follows every change of a state, or of the tenure of its IDs. A state is in the inbox
+// only while the app holds one of its IDs and former is empty, so that a receive does not have
+// to look through the others.
+func (p *Process) place(st *state) {
+	h, held := &p.handoff, p.claims.held.Overlaps(st.ids)
+	if st.stored {
+		h.storedBytes -= st.cost()
+	}
+	if st.stored = !held && !st.ids.Empty(); st.stored {
+		h.storedBytes += st.cost()
+	}
+	switch due := held && len(st.former) == 0; {
+	case due && st.letter == nil:
+		st.letter = &letter{message: message{from: st.from, tag: st.tag, ids: interval.Set{only(p.self)}, data: st.data}, state: st}
+		p.file(st.letter)
+	case !due && st.letter != nil:
+		p.inbox.strike(st.letter, st.letter.ids)
+		st.letter = nil
+	}
+}
+
+// readable returns the IDs for which the app can read a state of the inbox now: those
+// that it holds, unless one of them has an older state.
+func (p *Process) readable(st *state) interval.Set {
+	ids := p.claims.held.Among(st.ids)
+	for _, pl := range p.handoff.unread.Within(ids) {
+		if (*pl)[0] != st {
 			return nil
 		}
 	}
@@ -127,63 +184,35 @@ func (p *Process) readable(st *state) interval.Set {
 }
 
 func (p *Process) readState(d *Delivery, st *state) {
-	h := &p.handoff
 	d.Moved, d.Whole = p.readable(st), st.whole
-	if st.ids = st.ids.Subtract(d.Moved); st.sent || !st.ids.Empty() {
+	p.handoff.changePiles(d.Moved, func(states pile) pile { return states[1:] })
+	if p.strikeState(st, d.Moved); st.sent || !st.ids.Empty() {
 		d.Data = bytes.Clone(st.data) // the app may change it
 	}
-	h.unopened = h.unopened.Subtract(d.Moved)
-	for _, newer := range h.states {
-		h.unopened = h.unopened.Union(newer.ids.Intersect(d.Moved))
-	}
-	p.sweepStates()
 }
 
 // dropStates forgets the states of ids, which are another process's now, or lost.
 func (p *Process) dropStates(ids interval.Set) {
-	if h := &p.handoff; h.unopened.Overlaps(ids) {
-		for _, st := range h.states {
-			st.ids = st.ids.Subtract(ids)
-		}
-		h.unopened = h.unopened.Subtract(ids)
-		p.sweepStates()
+	for _, st := range p.statesOf(ids) {
+		p.strikeState(st, ids)
 	}
+	p.handoff.unread.Put(ids, nil)
 }
 
-// sweepStates removes the states that have no ID left.
-func (p *Process) sweepStates() {
-	h := &p.handoff
-	h.states = slices.DeleteFunc(h.states, func(st *state) bool {
-		if st.ids.Empty() {
-			h.bytes -= st.cost()
-			p.inbox.strike(st.letter, st.letter.ids)
-		}
-		return st.ids.Empty()
-	})
+// strikeState takes ids off a state, and removes it once it has none left.
+func (p *Process) strikeState(st *state, ids interval.Set) {
+	st.ids = st.ids.Subtract(ids)
+	if p.place(st); st.ids.Empty() {
+		p.handoff.bytes -= st.cost()
+	}
 	p.news.Mail, p.news.Calls = true, true
-}
-
-// fullOfStates reports whether transfers to this process must wait. States that
-// the app cannot read do not count against the credit, or they would wait for ever.
-func (p *Process) fullOfStates() bool {
-	h := &p.handoff
-	if h.bytes < p.limits.Credit {
-		return false
-	}
-	unread, held := h.bytes, p.Held()
-	for _, st := range h.states {
-		if !st.ids.Overlaps(held) {
-			unread -= st.cost()
-		}
-	}
-	return unread >= p.limits.Credit || h.bytes >= p.limits.Total
 }
 
 // stateBytesBeside returns what counts against an Assume of ids. Their own states do not,
 // wherever they are stored: the app cannot read them until the Assume is granted.
 func (p *Process) stateBytesBeside(ids interval.Set) int64 {
 	bytes := p.handoff.bytes
-	for _, st := range p.handoff.states {
+	for _, st := range p.statesOf(ids) {
 		if ids.Covers(st.ids) {
 			bytes -= st.cost()
 		}
@@ -210,13 +239,14 @@ func (p *Process) followStored(c ownership.Change) {
 // reports whether none is left.
 func (p *Process) handOffStates() bool {
 	h := &p.handoff
-	if len(h.states) == 0 {
+	if h.unread.Empty() {
 		return true
 	}
 	if c := p.heir(); c != nil && c.self != h.offeredTo {
 		h.offeredTo = c.self
-		p.sendStates(c, h.unopened)
-		p.sendOffer(c, ownership.Store, h.unopened)
+		ids := p.unopened()
+		p.sendStates(c, ids)
+		p.sendOffer(c, ownership.Store, ids)
 	}
 	return false
 }

@@ -2,6 +2,8 @@ package delivery
 
 import (
 	"errors"
+	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -109,5 +111,48 @@ func TestMailHolderThatFailsIsReported(t *testing.T) {
 	g.settle()
 	if len(p.events) != 1 || p.events[0].Kind != Undelivered {
 		t.Fatalf("the process saw %+v", p.events)
+	}
+}
+
+// A set or a list that is copied for each call shows in the bytes that are allocated.
+func TestCallsAllocateTheSameHoweverManyAreUnderWay(t *testing.T) {
+	bytesForEach := func(calls uint64) uint64 {
+		g, giver, taker := pair(t, interval.Range(0, 2*calls))
+		taker.limits = DefaultLimits
+		each := func(call func(id interval.Set) error) {
+			for n := range calls {
+				if err := call(interval.Set{only(n * 7919 % calls * 2)}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			g.settle()
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		each(func(id interval.Set) error { _, err := giver.Transfer(id, taker.Self(), 1, nil); return err })
+		each(func(id interval.Set) error { _, err := taker.Release(id); return err })
+		each(func(id interval.Set) error { giver.Assume(id); return nil })
+		each(func(id interval.Set) error {
+			if d, _ := giver.Recv(Match{}); !slices.Equal(d.Moved, id) {
+				return fmt.Errorf("got %+v, want the state of %v", d, id)
+			}
+			return nil
+		})
+		runtime.ReadMemStats(&after)
+		return (after.TotalAlloc - before.TotalAlloc) / calls
+	}
+	if few, many := bytesForEach(250), bytesForEach(4000); many > few*3/2 {
+		t.Fatalf("an ID takes %d bytes among few calls, and %d among many", few, many)
+	}
+}
+
+func TestStateComesBackAfterATransferThatFails(t *testing.T) {
+	id := interval.Range(0, 1)
+	g, first, second := pair(t, id)
+	g.transferAll(first, second, id, []byte("state"))
+	first.BeginLeave() // which second has yet to hear
+	g.transferAll(second, first, id, []byte("refused"))
+	if d, _ := second.Recv(Match{}); string(d.Data) != "state" || second.InboxBytes() != 0 {
+		t.Fatalf("got %+v, and %d bytes are unread", d, second.InboxBytes())
 	}
 }

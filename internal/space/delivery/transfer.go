@@ -12,28 +12,44 @@ import (
 // handoff is the transfers that this process takes part in.
 //
 // The giver stops reading the IDs' mail and sends the taker an offer with the
-// state, behind any older ones that it has not read itself. The taker then asks the log to move the claim, so it never holds IDs
-// without their state, and one entry decides where they are. The giver calls a
-// transfer off by taking the IDs itself: whoever is first in the log wins.
+// state, behind any older ones that it has not read itself. The taker then asks the log
+// to move the claim, so it never holds IDs without their state, and one entry decides
+// where they are. The giver calls a transfer off by taking the IDs itself: whoever is
+// first in the log wins.
+//
+// Everything is kept by ID, so that an entry of the log costs the same however many
+// transfers are under way.
 type handoff struct {
-	giving []*Transfer
-	offers []offer          // not yet asked for
-	taking map[uint64]offer // by request number
-	states []*state         // unread, oldest first
-	// unopened is the IDs of those. Their mail waits.
-	unopened  interval.Set
-	bytes     int64  // of states that are asked for or unread
-	offeredTo uint64 // the last process that a leaver has asked to store them
+	giving interval.Map[*Transfer] // until the log has decided
+	// The offers that have not been asked for: those of transfers, by serial and
+	// by ID, and those of leavers.
+	offers  map[uint64]*offer
+	offered interval.Map[*offer]
+	stores  []*offer
+	// The serials of offers lie from firstOffer up to nextOffer.
+	firstOffer, nextOffer uint64
+	taking                map[uint64]*offer // by request number
+
+	// unread has the states of each ID. The mail of those IDs waits.
+	unread interval.Map[*pile]
+	filed  uint64 // counts the states
+	// bytes is the cost of the states that are asked for or unread, and
+	// storedBytes of those among them for whose IDs the app holds none.
+	bytes, storedBytes int64
+	offeredTo          uint64 // the last process that a leaver has asked to store them
 }
+
+func (h *handoff) hasOffers() bool { return len(h.offers)+len(h.stores) > 0 }
 
 type offer struct {
 	op           ownership.Op // Take for a transfer, Store from a leaver, Assume for one that was refused
 	giver, stamp uint64
 	ids          interval.Set
 	states       []state
+	serial       uint64 // by arrival
 }
 
-func (o offer) cost() (bytes int64) {
+func (o *offer) cost() (bytes int64) {
 	for _, st := range o.states {
 		bytes += st.cost()
 	}
@@ -48,8 +64,8 @@ type Transfer struct {
 	calledOff    error
 }
 
-// Transfer offers ids and their state, which it keeps, to the process taker.
-// The taker must be in our log: see [Process.Knows].
+// Transfer offers ids, which must not be empty, and their state, which it keeps, to the
+// process taker. The taker must be in our log: see [Process.Knows].
 func (p *Process) Transfer(ids interval.Set, taker uint64, tag int, data []byte) (*Transfer, error) {
 	switch m := p.log.Member(taker); {
 	case taker < ownership.Base:
@@ -63,7 +79,7 @@ func (p *Process) Transfer(ids interval.Set, taker uint64, tag int, data []byte)
 		return nil, err
 	}
 	t := &Transfer{ids: ids, taker: taker, stamp: p.log.Index()}
-	p.handoff.giving = append(p.handoff.giving, t)
+	p.handoff.giving.Put(ids, t)
 	c := p.correspondent(taker)
 	p.sendStates(c, ids)
 	p.sendState(c, &state{from: p.self, tag: tag, data: data, whole: ids, ids: ids})
@@ -83,7 +99,7 @@ func (p *Process) Knows(self uint64) bool {
 // CancelTransfer ends t with the given error and the IDs back here, unless the taker
 // has been quicker.
 func (p *Process) CancelTransfer(t *Transfer, why error) {
-	if t.calledOff != nil || !slices.Contains(p.handoff.giving, t) || p.exit.phase >= closing {
+	if undecided, _ := p.handoff.giving.At(t.ids[0].Lo); undecided != t || t.calledOff != nil || p.exit.phase >= closing {
 		return
 	}
 	t.calledOff = why
@@ -93,10 +109,9 @@ func (p *Process) CancelTransfer(t *Transfer, why error) {
 
 // transferDecided ends the transfers of IDs that we have just lost or renewed.
 func (p *Process) transferDecided(ids interval.Set, c ownership.Change) {
-	p.handoff.giving = slices.DeleteFunc(p.handoff.giving, func(t *Transfer) bool {
+	for _, t := range p.handoff.giving.Values(ids) {
+		p.handoff.giving.Put(t.ids, nil)
 		switch {
-		case !t.ids.Overlaps(ids):
-			return false
 		case c.Op != ownership.Take:
 			p.finish(&t.Call, ErrClosed)
 		case c.By == p.self:
@@ -104,60 +119,89 @@ func (p *Process) transferDecided(ids interval.Set, c ownership.Change) {
 		default: // the call ends once the taker, too, knows
 			p.sendFence(p.correspondent(c.By), fence{transfer: t})
 		}
-		return true
-	})
+	}
 }
 
 // takerGone ends the transfers to a process that the log will grant nothing
 // more. One that is called off waits for that request, which would otherwise
 // void the next offer of the same IDs.
 func (p *Process) takerGone(taker uint64) {
-	p.handoff.giving = slices.DeleteFunc(p.handoff.giving, func(t *Transfer) bool {
-		if t.taker != taker || t.calledOff != nil {
-			return false
+	for _, t := range p.handoff.giving.Values(ownership.Claimable) {
+		if t.taker == taker && t.calledOff == nil {
+			p.handoff.giving.Put(t.ids, nil)
+			p.setTenure(t.ids, ours)
+			p.news.Mail = true
+			p.finish(&t.Call, errTakerGone)
 		}
-		p.claims.parting = p.claims.parting.Subtract(t.ids)
-		p.news.Mail = true
-		p.finish(&t.Call, errTakerGone)
-		return true
-	})
+	}
 }
 
-func (p *Process) noteOffer(c *correspondent, o offer) {
-	switch {
-	case (o.op == ownership.Take || o.op == ownership.Store) && !p.void(o):
-		p.handoff.offers = append(p.handoff.offers, o)
+func (p *Process) noteOffer(o *offer) {
+	switch h := &p.handoff; {
 	case o.op == ownership.Assume:
-		for _, f := range c.fences {
-			if call := f.assume; call != nil && call.stamp == o.stamp {
-				call.states, call.unread = append(call.states, o.states...), call.unread.Union(o.ids)
-			}
+		if call := p.claims.gathering[o.stamp]; call != nil {
+			call.states, call.unread = append(call.states, o.states...), call.unread.Union(o.ids)
 		}
+	case p.void(o):
+	case o.op == ownership.Take:
+		o.serial, h.offers[h.nextOffer] = h.nextOffer, o
+		h.nextOffer++
+		h.offered.Put(o.ids, o)
+	case o.op == ownership.Store:
+		h.stores = append(h.stores, o)
 	}
 }
 
 // void reports whether the log would refuse an offer. Such offers are dropped at
 // once, so each that waits here has a call waiting for it, and that bounds them.
-func (p *Process) void(o offer) bool {
+func (p *Process) void(o *offer) bool {
 	if o.op == ownership.Store {
 		return p.log.Member(o.giver) == nil
 	}
 	return !p.log.HeldSince(o.ids, o.giver, o.stamp).Covers(o.ids)
 }
 
-// takeOffers asks for the next offer, if the app keeps up with reading states.
-func (p *Process) takeOffers() bool {
+// dropVoidOffers drops the offers that an entry has made void.
+func (p *Process) dropVoidOffers(c ownership.Change) {
 	h := &p.handoff
-	i := 0
-	if len(h.offers) > 0 && p.exit.phase == open && p.fullOfStates() { // a leaver waits only for the total
-		i = slices.IndexFunc(h.offers, func(o offer) bool { return o.op == ownership.Store && h.bytes < p.limits.Total })
+	ended := c.Freed
+	for _, former := range c.Revoked {
+		ended = ended.Union(former.IDs)
 	}
-	if len(h.offers) == 0 || i < 0 {
+	for _, o := range h.offered.Values(ended) {
+		if p.void(o) {
+			h.removeOffer(o)
+		}
+	}
+	h.stores = slices.DeleteFunc(h.stores, p.void)
+}
+
+func (h *handoff) removeOffer(o *offer) {
+	delete(h.offers, o.serial)
+	h.offered.Put(o.ids, nil)
+}
+
+// takeOffers asks for the next offer, if the app keeps up with reading states.
+// Those that it cannot read do not count against the credit, or they would wait
+// for ever. A leaver's offer waits only for the total.
+func (p *Process) takeOffers() bool {
+	h, leaving := &p.handoff, p.exit.phase != open
+	var o *offer
+	switch {
+	case !leaving && h.bytes >= p.limits.Total:
+		return false
+	case len(h.stores) > 0:
+		o = h.stores[0]
+		h.stores = slices.Delete(h.stores, 0, 1)
+	case len(h.offers) > 0 && (leaving || h.bytes-h.storedBytes < p.limits.Credit):
+		for ; o == nil; h.firstOffer++ {
+			o = h.offers[h.firstOffer]
+		}
+		h.removeOffer(o)
+	default:
 		return false
 	}
-	o := h.offers[i]
-	h.offers = slices.Delete(h.offers, i, i+1)
-	if p.exit.phase == open { // otherwise the giver will see that we are leaving
+	if !leaving { // otherwise the giver will see that we are leaving
 		h.bytes += o.cost()
 		h.taking[p.log.Submit(ownership.Request{Op: o.op, IDs: o.ids, Subject: o.giver, Ref: o.stamp})] = o
 	}
@@ -177,7 +221,7 @@ func (p *Process) takeDecided(c ownership.Change) {
 	case c.Op == ownership.Store:
 		p.fileStates(o.states, c.Stored[0].IDs)
 	default:
-		p.claims.owned = p.claims.owned.Union(o.ids)
+		p.setTenure(o.ids, ours)
 		p.fileStates(o.states, o.ids)
 	}
 }

@@ -68,16 +68,22 @@ func (m *Map[V]) At(x uint64) (value V, same Span) {
 // Within yields, in ascending order, the parts of s that have a value. The loop must not change the map.
 func (m *Map[V]) Within(s Set) iter.Seq2[Span, V] {
 	return func(yield func(Span, V) bool) {
-		if m.Empty() {
-			return
-		}
-		for _, sp := range s {
-			for leaf, i := m.find(sp.Lo); i < len(m.leaves[leaf]) && m.leaves[leaf][i].Lo < sp.Hi; {
-				if r := &m.leaves[leaf][i]; !yield(Span{max(r.Lo, sp.Lo), min(r.Hi, sp.Hi)}, r.Value) {
+		for rest := s; len(rest) > 0 && !m.Empty(); {
+			sp := rest[0]
+			leaf, i := m.find(sp.Lo)
+			for {
+				if i == len(m.leaves[leaf]) {
+					if leaf, i = leaf+1, 0; leaf == len(m.leaves) {
+						return
+					}
+				}
+				r := &m.leaves[leaf][i]
+				if r.Lo < sp.Hi && !yield(Span{max(r.Lo, sp.Lo), min(r.Hi, sp.Hi)}, r.Value) {
 					return
 				}
-				if i++; i == len(m.leaves[leaf]) && leaf+1 < len(m.leaves) {
-					leaf, i = leaf+1, 0
+				if i++; r.Hi >= sp.Hi {
+					rest = rest[1:].from(r.Lo) // so a small map is quick with a large set
+					break
 				}
 			}
 		}
@@ -186,3 +192,22 @@ func (m *Map[V]) Where(s Set, keep func(V) bool) (out Set) {
 
 // Among returns the members of s that have a value.
 func (m *Map[V]) Among(s Set) Set { return m.Where(s, func(V) bool { return true }) }
+
+// Overlaps reports whether a member of s has a value.
+func (m *Map[V]) Overlaps(s Set) bool {
+	for range m.Within(s) {
+		return true
+	}
+	return false
+}
+
+// Values returns the values that members of s have, each once, in the order of their lowest members.
+func (m *Map[V]) Values(s Set) (values []V) {
+	seen := map[V]bool{}
+	for _, v := range m.Within(s) {
+		if !seen[v] {
+			seen[v], values = true, append(values, v)
+		}
+	}
+	return values
+}

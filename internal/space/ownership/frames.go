@@ -64,7 +64,7 @@ type snapshot struct {
 
 // Snapshot encodes the table for the process that its last entry admitted.
 func (t *Table) Snapshot() []byte {
-	return rpc.Marshal(snapshot{t.index, t.members, t.claims.Runs(), t.stored.Runs(), t.used})
+	return rpc.Marshal(snapshot{t.index, t.members, t.claims.Runs(), t.stored.Runs(), t.used.Among(Claimable)})
 }
 
 func readTable(data []byte) (Table, error) {
@@ -72,7 +72,8 @@ func readTable(data []byte) (Table, error) {
 	if err := rpc.Unmarshal(data, &s); err != nil {
 		return Table{}, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
-	t := Table{index: s.Index, members: s.Members, used: s.Used}
+	t := Table{index: s.Index, members: s.Members}
+	t.used.Put(s.Used.Intersect(Claimable), true)
 	youngest := uint64(Base)
 	for _, m := range t.members {
 		if m.Self <= youngest {

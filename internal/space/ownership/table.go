@@ -138,7 +138,7 @@ type Table struct {
 	// stored says who has the unread states of IDs that nobody holds, and since when.
 	stored interval.Map[Claim]
 	// used has every ID that was ever held, and beyond maxUsed intervals those between them.
-	used interval.Set
+	used interval.Map[bool]
 	// A snapshot lacks these, since nobody joins once they are set.
 	frozen, dissolved bool
 }
@@ -264,7 +264,7 @@ func (t *Table) apply(req Request) Change {
 		}
 	case Restore:
 		// A state is out of date if its ID has been used on this side, or has a state here.
-		late := req.Unread.Intersect(t.used).Union(t.stored.Among(req.Unread))
+		late := t.used.Among(req.Unread).Union(t.stored.Among(req.Unread))
 		c.Stored, c.Lost = []HolderIDs{{req.By, late}}, req.IDs.Union(late)
 		t.store(&c, req.Unread.Subtract(late))
 	case Freeze:
@@ -308,10 +308,9 @@ func (t *Table) store(c *Change, ids interval.Set) {
 func (t *Table) grant(c *Change) {
 	c.Granted = true
 	t.claims.Put(c.IDs, Claim{Holder: c.By, Epoch: t.index, Request: c.No})
-	if !t.used.Covers(c.IDs) {
-		if t.used = t.used.Union(c.IDs); len(t.used) > maxUsed {
-			t.used = interval.Range(t.used[0].Lo, t.used[len(t.used)-1].Hi)
-		}
+	if t.used.Put(c.IDs, true); t.used.Intervals() > maxUsed {
+		used := t.used.Among(Claimable)
+		t.used.Put(interval.Range(used[0].Lo, used[len(used)-1].Hi), true)
 	}
 }
 

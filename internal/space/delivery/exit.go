@@ -203,11 +203,21 @@ func (p *Process) postponeBequest(c *correspondent) {
 // adoptBequests adopts the oldest bequest, if there is room. Once sealed we
 // adopt none: the leaver sees us leave, and turns elsewhere. Until then a
 // leaver always has room, or two full ones could wait for each other.
+//
+// An app always has room for a mail holder's bequest. That leave has no deadline,
+// so its messages could otherwise wait for ever, even once their IDs are held.
 func (p *Process) adoptBequests() bool {
-	if len(p.exit.bequests) == 0 || p.exit.phase >= sealed || p.exit.phase < closing && p.fullAsHeir() {
+	if len(p.exit.bequests) == 0 || p.exit.phase >= sealed {
 		return false
 	}
-	c := p.exit.bequests[0]
+	full := p.exit.phase < closing && p.fullAsHeir()
+	i := slices.IndexFunc(p.exit.bequests, func(c *correspondent) bool {
+		return !full || !p.mailHolder && p.log.Member(c.self).MailHolder
+	})
+	if i < 0 {
+		return false
+	}
+	c := p.exit.bequests[i]
 	p.adopt(c)
 	p.sendReceipts(c)
 	return true

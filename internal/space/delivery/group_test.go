@@ -23,6 +23,7 @@ type testProcess struct {
 	*Process     // nil until it is welcomed
 	at           ownership.Endpoint
 	isMailHolder bool
+	kept         *HeldMail // what a mail holder starts with
 	crashed      bool
 	backlog      []func() // the frames that came before its welcome
 	events       []Event
@@ -102,7 +103,7 @@ func (g *group) step(p *testProcess) {
 
 func (g *group) welcome(p *testProcess, snapshot []byte) {
 	var err error
-	if p.Process, err = Join(snapshot, g.limits, g.sender(p)); err != nil {
+	if p.Process, err = Join(snapshot, g.limits, g.sender(p), p.kept); err != nil {
 		g.t.Fatal(err)
 	}
 	for _, call := range p.backlog {

@@ -107,3 +107,24 @@ func TestMailOutlivesADissolveAtEachStepOfAHandOver(t *testing.T) {
 		}
 	}
 }
+
+func TestFullAppDoesNotHoldUpTheMailOfAMailHolder(t *testing.T) {
+	g, holder, app := keeping(t)
+	app.Close()
+	g.settle()
+	holder.Dissolve()
+
+	g = newGroup(t)
+	heir := g.procs[0]
+	heir.Send(heir.Self(), interval.Range(1, 2), 0, nil, make([]byte, g.limits.Total)) // for an ID that nobody holds
+	replacement := g.join(heir)
+	replacement.isMailHolder, replacement.kept = true, holder.HeldMail()
+	g.settle()
+	heir.Assume(keptID)
+	g.settle()
+	for i := range 1 + keptMessages {
+		if _, ok := heir.Recv(Match{}); !ok {
+			t.Fatalf("the app gets only %d of what was kept", i)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/phx-grid/phx/internal/sim/clustertest"
@@ -83,4 +84,26 @@ func TestSmallMessagesOvertakeBulkOfAnotherOrder(t *testing.T) {
 			n.expect(t, time.Second, "beside it", "bulk", "behind it")
 		})
 	}
+}
+
+func TestALinkIsReadToItsEndAfterAWriteHasFailed(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		n, busy := &notes{}, make(chan struct{})
+		c.Setup = func(node *clustertest.Node) {
+			node.Net.Handle(routing.ChannelSpace, routing.Handler{Receive: func(_ peer.ID, head, _ []byte) {
+				<-busy
+				n.add(string(head))
+			}})
+		}
+		nodes := c.Mesh("killed", "busy")
+		for _, word := range []string{"first", "last"} {
+			nodes[0].Net.Send(nodes[1].Net.ID(), routing.ChannelSpace, []byte(word), nil)
+			synctest.Wait()
+		}
+		nodes[0].Kill()
+		nodes[1].Net.Send(nodes[0].Net.ID(), routing.ChannelSpace, []byte("too late"), nil)
+		synctest.Wait()
+		close(busy)
+		n.expect(t, time.Second, "first", "last")
+	})
 }

@@ -143,6 +143,9 @@ func (o *Overlay) writeBatch(w *writer, bulk, all bool) (more, full bool) {
 		o.releaseRelayed(w)
 	}
 	full = err == nil && conn.Direct != nil && conn.Direct.Full()
+	if err != nil && conn.Kind != link.SHM {
+		w.closed, err = true, nil // the reader finds that out too, after the peer's last words
+	}
 	if w.turn.Unlock(); err != nil {
 		o.fail(w.neighbour, err)
 	}

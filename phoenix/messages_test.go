@@ -27,6 +27,11 @@ func overEachLink(t *testing.T, f func(t *testing.T, ctx context.Context, a, b *
 }
 
 func overLink(t *testing.T, kind string, f func(t *testing.T, ctx context.Context, a, b *vnode.Space)) {
+	a, b := linkedSpaces(t, kind)
+	f(t, patient(t), a, b)
+}
+
+func linkedSpaces(t testing.TB, kind string) (a, b *vnode.Space) {
 	if kind == "shm" && runtime.GOOS != "linux" {
 		t.Skip("shared memory is for Linux")
 	}
@@ -34,9 +39,24 @@ func overLink(t *testing.T, kind string, f func(t *testing.T, ctx context.Contex
 	first := start(t, cfg)
 	a, err := first.Space("test")
 	check(t, err)
-	b, err := start(t, cfg, first).Space("test")
+	b, err = start(t, cfg, first).Space("test")
 	check(t, err)
-	f(t, patient(t), a, b)
+	return a, b
+}
+
+// One goroutine plays both ends, so this is the processor's time alone, with no wait for another core.
+func BenchmarkMessage(b *testing.B) {
+	from, to := linkedSpaces(b, "shm")
+	ctx, buf, match := b.Context(), make([]byte, 8), vnode.Match{Tags: []int{0}}
+	for b.Loop() {
+		if err := from.Send(ctx, to.Self(), 0, buf); err != nil {
+			b.Fatal(err)
+		}
+		if _, err := to.RecvInto(ctx, match, buf); err != nil {
+			b.Fatal(err)
+		}
+		from, to = to, from
+	}
 }
 
 // Many goroutines send bursts and bulk both ways, and receive in every manner. What
@@ -120,6 +140,31 @@ func TestTheEndOfABurstArrivesByItself(t *testing.T) {
 		for range 100 {
 			_, err := b.Recv(ctx, 0)
 			check(t, err)
+		}
+	})
+}
+
+// A long message that has begun to arrive in a receive's buffer must not write there once the call has returned.
+func TestACancelledReceiveGetsItsBufferBack(t *testing.T) {
+	want := make([]byte, 8<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
+	overEachLink(t, func(t *testing.T, ctx context.Context, a, b *vnode.Space) {
+		buf := make([]byte, len(want))
+		for round := range 30 {
+			var sending sync.WaitGroup
+			sending.Go(func() { check(t, a.Send(ctx, b.Self(), 0, want)) })
+			brief, cancel := context.WithTimeout(ctx, time.Duration(round)*200*time.Microsecond)
+			m, err := b.RecvInto(brief, vnode.Match{}, buf)
+			if cancel(); err != nil {
+				clear(buf)
+				m, err = b.Recv(ctx, 0)
+				if slices.Max(buf) != 0 {
+					t.Fatal("the buffer was written to after its call had returned")
+				}
+			}
+			if sending.Wait(); err != nil || !bytes.Equal(m.Data, want) {
+				t.Fatalf("round %d: %d bytes came, or other ones (%v)", round, len(m.Data), err)
+			}
 		}
 	})
 }

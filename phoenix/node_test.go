@@ -20,7 +20,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const loopback = "127.0.0.1:0"
 
-func start(t *testing.T, cfg phoenix.Config, seeds ...*phoenix.Node) *phoenix.Node {
+func start(t testing.TB, cfg phoenix.Config, seeds ...*phoenix.Node) *phoenix.Node {
 	t.Helper()
 	cfg.Listen, cfg.Token = loopback, "test"
 	for _, seed := range seeds {
@@ -35,7 +35,7 @@ func start(t *testing.T, cfg phoenix.Config, seeds ...*phoenix.Node) *phoenix.No
 	return n
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

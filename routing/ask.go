@@ -91,7 +91,7 @@ func writeFrame(conn *link.Conn, kind frameKind, data []byte) error {
 	var b batch
 	b.begin(kind)
 	b.end(buffer.Slice{Bytes: data})
-	if err := b.drain(conn); err != nil {
+	if err := b.writeTo(conn); err != nil {
 		return err
 	}
 	return conn.Flush()

@@ -53,22 +53,29 @@ func (b *batch) end(parts ...buffer.Slice) {
 	b.contents = b.start + frameHeaderBytes + size - b.inside
 }
 
-// drain writes the batch and empties it.
-func (b *batch) drain(w io.Writer) (err error) {
-	write := func(data []byte) {
-		if err == nil && len(data) > 0 {
-			_, err = w.Write(data)
-		}
-	}
+// drain writes the batch, and empties it. It leaves the last bytes to the caller, who has them until the next frame.
+func (b *batch) drain(w io.Writer) (last []byte, err error) {
 	done := 0
 	for i, p := range b.payloads {
-		write(b.Writer[done:p.after])
-		write(p.Bytes)
+		for _, data := range [...][]byte{b.Writer[done:p.after], p.Bytes} {
+			if err == nil {
+				_, err = w.Write(data)
+			}
+		}
 		p.Owner.Release()
 		done, b.payloads[i] = p.after, payload{}
 	}
-	write(b.Writer[done:])
+	last = b.Writer[done:]
 	b.Writer, b.payloads, b.bytes = b.Writer[:0], b.payloads[:0], 0
+	return last, err
+}
+
+// writeTo is drain for all the bytes.
+func (b *batch) writeTo(w io.Writer) error {
+	last, err := b.drain(w)
+	if err == nil {
+		_, err = w.Write(last)
+	}
 	return err
 }
 

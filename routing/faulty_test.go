@@ -63,7 +63,7 @@ func (r *rig) dial(purpose link.Purpose) (*link.Conn, peer.ID) {
 
 // say writes frames. The node may hang up in the middle of them.
 func say(conn *link.Conn, b *batch) {
-	_ = errors.Join(b.drain(conn), conn.Flush())
+	_ = errors.Join(b.writeTo(conn), conn.Flush())
 	synctest.Wait()
 }
 
@@ -127,7 +127,7 @@ func TestAnOversizedMessageEndsItsFlow(t *testing.T) {
 	onARig(t, func(t *testing.T, r *rig) {
 		conn, id := r.dial(link.Member)
 		var b batch
-		b.chunk(envelope{from: id, to: r.id}, flow.Chunk{}, parts(binary.AppendUvarint([]byte{1}, 1<<40)))
+		b.chunk(envelope{from: id, to: r.id}, flow.Chunk{}, parts(binary.AppendUvarint([]byte{0, 0, 1}, 1<<40)))
 		say(conn, &b)
 		r.warns("a message announces 1099511627776 bytes")
 		if endings := r.Survey().Endings; len(endings) != 1 || endings[0] != (Ending{Peer: id}) {

@@ -46,20 +46,15 @@ const (
 	smallFrameBytes = 1 << 10
 )
 
-// limit returns the most bytes that follow the header, or 0 for an unknown kind.
-func (k frameKind) limit() int {
-	switch k {
-	case framePing, framePong, frameRefund, frameGoodbye, frameBackbone, frameAck:
-		return smallFrameBytes
-	case frameChunk, frameBareChunk, frameAsk:
-		return chunkFrameBytes
-	case frameDatagram:
-		return MaxDatagram + 128
-	case frameRoutes, frameAnswer:
-		return maxFrameBytes
-	}
-	return 0
+// frameLimits has the most bytes that follow the header, or 0 for an unknown kind.
+var frameLimits = [256]uint32{
+	framePing: smallFrameBytes, framePong: smallFrameBytes, frameRefund: smallFrameBytes,
+	frameGoodbye: smallFrameBytes, frameBackbone: smallFrameBytes, frameAck: smallFrameBytes,
+	frameChunk: chunkFrameBytes, frameBareChunk: chunkFrameBytes, frameAsk: chunkFrameBytes,
+	frameDatagram: MaxDatagram + 128, frameRoutes: maxFrameBytes, frameAnswer: maxFrameBytes,
 }
+
+func (k frameKind) limit() int { return int(frameLimits[k]) }
 
 // frameReader reads frames, each of which is valid until the next.
 type frameReader struct {

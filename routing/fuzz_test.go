@@ -49,7 +49,7 @@ func FuzzFrames(f *testing.F) {
 		var b batch
 		var frames bytes.Buffer
 		build(&b)
-		_ = b.drain(&frames) // a buffer takes all
+		_ = b.writeTo(&frames) // a buffer takes all
 		f.Add(frames.Bytes())
 	}
 	direct := envelope{from: thePeer, to: theNode}
@@ -61,9 +61,9 @@ func FuzzFrames(f *testing.F) {
 		b.number(framePong, 1)
 	})
 	add(func(b *batch) {
-		b.chunk(direct, flow.Chunk{Round: 1, Prompt: true}, parts([]byte("\x02\x01\x01hb")))
+		b.chunk(direct, flow.Chunk{Round: 1, Prompt: true}, parts([]byte("\x02\x00\x01h")))
 		b.begin(frameBareChunk)
-		b.end(parts([]byte("\x02\x80\x10\x01h\x00\x01b"))...)
+		b.end(parts([]byte("\x00\x00\x02\x80\x10\x01h\x00\x00\x00\x01b"))...)
 		b.ack(direct, flow.Ack{Offset: 1, Gap: 1})
 		b.transit(transit{kind: frameDatagram, envelope: direct})
 		b.goodbye(goodbye{id: thePeer, died: true}, time.Millisecond)

@@ -72,7 +72,7 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 		heartbeat: heartbeat{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, goodbyes: o.recentGoodbyes(),
 	}
 	n.frames = newFrameReader(conn.Stream)
-	n.writer = writer{neighbour: n, credit: o.linkCredit}
+	n.writer = writer{neighbour: n, credit: o.linkCredit, shared: conn.Kind == link.SHM}
 	o.neighbours[n.id] = n
 	o.linked(n)
 	o.backbone.LinkUp(n.id)

@@ -89,12 +89,13 @@ func (o *Overlay) Yield() {
 	o.endLeases()
 }
 
-// pollOnce reads what has come, up to a few frames of each link.
-func (o *Overlay) pollOnce() {
+// Poll reads a frame of each link that has one. It is for a goroutine that is busy with
+// messages and has no need to wait, so that the links' readers do not compete with it.
+// It counts as so many waits; see catchUpFrames.
+func (o *Overlay) Poll(waits int) {
 	if p := &o.poller; p.role.TryLock() {
-		p.polls++
-		for i := 0; i < 4 && o.poll(); i++ {
-		}
+		p.polls += waits
+		o.poll()
 		o.endPolling()
 	}
 }

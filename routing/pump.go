@@ -5,32 +5,33 @@ import "github.com/phx-grid/phx/routing/internal/spin"
 // pumpBytes bounds what a sender writes before it leaves the rest to the link's writer.
 const pumpBytes = 3 << 20
 
-// Pump is the writing that [Outlet.Queue] has left to its caller, who must soon call
-// one of its methods. The zero Pump has nothing to do.
-//
-// A sender that writes its own large message finds the bytes still in its cache, and wakes no thread.
+// Pump lets a sender write its own large message to a direct link, once it has let go of its
+// locks. It then finds the bytes still in its cache, and wakes no thread. The zero Pump is ready.
 type Pump struct {
+	// Armed says that the next bulk through an [Outlet] with this pump is to be left to it.
+	Armed   bool
 	overlay *Overlay
-	link    *neighbour
+	writer  *writer
 }
 
-// Leave leaves the writing to the link's writer.
-func (p Pump) Leave() {
-	if p.link != nil {
-		p.link.wake.raise()
+func (p *Pump) take(o *Overlay, w *writer) bool {
+	if p == nil || !p.Armed {
+		return false
 	}
+	*p = Pump{overlay: o, writer: w}
+	return true
 }
 
-// Run writes. It waits for room only as long as that is worth spinning for. The caller
-// holds no lock that a handler takes.
+// Run writes what has been left to the pump. It waits for room only as long as that is worth
+// spinning for. The caller holds no lock that a handler takes.
 func (p Pump) Run() {
-	if p.link == nil {
+	w := p.writer
+	if w == nil {
 		return
 	}
-	w := &p.link.writer
 	done := w.pumps.Add(1) == 1 && p.overlay.pump(w) // one pump is enough for a link
 	if w.pumps.Add(-1); !done || w.unsent() > 0 {    // an acknowledgement may have counted on this pump
-		p.Leave()
+		w.wake.raise()
 	}
 }
 
@@ -39,7 +40,7 @@ func (o *Overlay) pump(w *writer) (done bool) {
 	unsent := w.unsent()
 	write := func() spin.Outcome {
 		done = !o.tryWrite(w, true)
-		o.pollOnce() // or the acknowledgements would wake the link's reader
+		o.Poll(1) // or the acknowledgements would wake the link's reader
 		before := unsent
 		if unsent = w.unsent(); unsent != before {
 			return spin.Done

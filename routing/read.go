@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"runtime"
 	"sync"
@@ -32,7 +33,7 @@ func (o *Overlay) logViolation(id peer.ID, consequence string, why error) {
 // reader is the reading side of a link.
 type reader struct {
 	heard    atomic.Bool // whether a frame has come since the last tick
-	carried  atomic.Bool // whether a chunk has gone either way
+	carried  atomic.Bool // whether a chunk has
 	handling atomic.Bool // whether the reader is in a frame, and so cannot listen
 
 	reading    sync.Mutex // held by whoever reads a direct link
@@ -56,10 +57,9 @@ func raise(flag *atomic.Bool) {
 // so one slow path holds up no other.
 func (o *Overlay) read(n *neighbour) (err error) {
 	if n.conn.Direct == nil {
-		for err == nil {
-			_, err = o.handleNext(n)
+		for o.readFrame(n) {
 		}
-		return err
+		return io.ErrNoProgress // unless readFrame has given a better reason
 	}
 	err = n.conn.Direct.Watch(func() error {
 		o.readAll(n)
@@ -90,43 +90,34 @@ func (o *Overlay) readAll(n *neighbour) {
 	}
 }
 
-// readFrame handles a direct link's next frame, and reports whether it had come.
-// The caller holds n.reading.
+// readFrame handles a link's next frame, and reports whether there was one. On a direct link
+// it does not wait, and the caller holds n.reading.
 func (o *Overlay) readFrame(n *neighbour) bool {
 	if n.unreadable {
 		return false
 	}
-	handled, err := o.handleNext(n)
+	kind, data, err := n.frames.next()
+	if kind != 0 {
+		n.handling.Store(true)
+		if kind == frameBareChunk {
+			o.handleChunk(n, &n.id, &n.nextChunk, data)
+		} else if err = o.handle(n, kind, wire.NewReader(data)); err != nil {
+			err = fmt.Errorf("%w (kind %d, %d bytes)", err, kind, len(data))
+		}
+		raise(&n.heard)
+		n.handling.Store(false)
+	}
 	if err != nil {
 		n.unreadable = true
 		o.fail(n, err)
 	}
-	return handled
+	return kind != 0 && err == nil
 }
 
-func (o *Overlay) handleNext(n *neighbour) (handled bool, err error) {
-	kind, data, err := n.frames.next()
-	if kind == 0 {
-		return false, err
+func (o *Overlay) handle(n *neighbour, kind frameKind, r *wire.Reader) error {
+	if kind != frameChunk && kind != frameAck && kind != frameDatagram {
+		return o.handleLocal(n, kind, r)
 	}
-	n.handling.Store(true)
-	switch kind {
-	case frameBareChunk:
-		o.handleChunk(n, n.id, &n.nextChunk, data)
-	case frameChunk, frameAck, frameDatagram:
-		err = o.handleRouted(n, kind, wire.NewReader(data))
-	default:
-		err = o.handleLocal(n, kind, wire.NewReader(data))
-	}
-	if err != nil {
-		return false, fmt.Errorf("%w (kind %d, %d bytes)", err, kind, len(data))
-	}
-	raise(&n.heard)
-	n.handling.Store(false)
-	return true, nil
-}
-
-func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) error {
 	switch e := readEnvelope(r); {
 	case r.Err() != nil:
 	case e.to != o.id:
@@ -140,13 +131,13 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 		c, data := readChunk(r)
 		if r.Done() == nil && e.from == n.id && e.hops == 0 {
 			n.nextChunk = c
-			o.handleChunk(n, e.from, &n.nextChunk, data)
+			o.handleChunk(n, &e.from, &n.nextChunk, data)
 		} else if r.Done() == nil {
-			o.handleChunk(n, e.from, &c, data)
+			o.handleChunk(n, &e.from, &c, data)
 		}
 	case kind == frameAck:
 		if a := readAck(r); r.Err() == nil {
-			if from := o.source(n, e.from); from != nil {
+			if from := o.source(n, &e.from); from != nil {
 				from.receiveAck(a)
 			}
 		}
@@ -157,7 +148,7 @@ func (o *Overlay) handleRouted(n *neighbour, kind frameKind, r *wire.Reader) err
 }
 
 // handleChunk takes a chunk, and makes c the one that follows it.
-func (o *Overlay) handleChunk(n *neighbour, from peer.ID, c *flow.Chunk, data []byte) {
+func (o *Overlay) handleChunk(n *neighbour, from *peer.ID, c *flow.Chunk, data []byte) {
 	raise(&n.carried)
 	if r := o.source(n, from); r != nil { // if a node is admitted again, its probes bring the chunk back
 		r.receiveChunk(c, data)
@@ -166,13 +157,17 @@ func (o *Overlay) handleChunk(n *neighbour, from peer.ID, c *flow.Chunk, data []
 }
 
 // source returns the flows with the sender of a frame, or nil if that has gone.
-func (o *Overlay) source(n *neighbour, from peer.ID) *remote {
-	if r := n.own.Load(); r != nil && from == n.id {
+func (o *Overlay) source(n *neighbour, from *peer.ID) *remote {
+	if r := n.own.Load(); r != nil && *from == n.id {
 		return r
 	}
+	return o.lockedRemote(*from)
+}
+
+func (o *Overlay) lockedRemote(id peer.ID) *remote {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.remote(from)
+	return o.remote(id)
 }
 
 func (o *Overlay) handleLocal(n *neighbour, kind frameKind, r *wire.Reader) error {

@@ -97,14 +97,14 @@ func (r *remote) receiveAck(a flow.Ack) {
 func (r *remote) write() {
 	o := r.overlay
 	r.sending.Lock()
-	n, bulk := r.via, r.out.Ready(true)
+	w, bulk := r.direct, r.out.Ready(true)
 	r.sending.Unlock()
-	if n == nil || n.own.Load() != r || n.conn.Direct == nil {
+	if w == nil {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		o.schedule(r)
-	} else if o.writeOrWake(&n.writer); bulk && n.writer.pumps.Load() == 0 {
-		n.wake.raise()
+	} else if o.writeOrWake(w); bulk && w.pumps.Load() == 0 {
+		w.wake.raise()
 	}
 }
 

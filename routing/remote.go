@@ -35,6 +35,7 @@ type remote struct {
 	out     *flow.Sender
 	encoder flow.Encoder // for Overlay.Send
 	via     *neighbour   // nil without a route; to change it takes Overlay.mu too
+	direct  *writer      // via's, if that is a direct link to the node itself
 	ack     flow.Ack     // of what has come in, if ackDue
 	ackDue  bool
 	// outTicks and inTicks are set while that direction is sure to get the next tick.
@@ -77,13 +78,15 @@ func (o *Overlay) steer(r *remote, via *neighbour) {
 		old.own.Store(nil)
 	}
 	r.sending.Lock()
-	r.via, r.scheduled = via, false
+	if r.via, r.direct, r.scheduled = via, nil, false; via != nil && via.id == r.id && via.conn.Direct != nil {
+		r.direct = &via.writer
+	}
 	r.out.Rewind() // what took the old path is lost, or would be overtaken
 	r.fitWindow()
-	r.sending.Unlock()
 	if via != nil && via.id == r.id {
 		via.own.Store(r)
 	}
+	r.sending.Unlock()
 	o.schedule(r)
 }
 
@@ -119,7 +122,9 @@ func (o *Overlay) startTicks(r *remote) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.busyFlows[r] = struct{}{}
-	o.tickFast()
+	if o.tickFast(); r.via != nil {
+		o.use(r.via)
+	}
 }
 
 // tickFlows sends what waits for a tick, and reports whether r needs more ticks.
@@ -134,7 +139,9 @@ func (o *Overlay) tickFlows(r *remote) (busy bool) {
 	r.out.Tick(o.now)
 	r.fitWindow()
 	r.outTicks = r.out.Unacked() > 0
-	busy = busy || r.outTicks
+	if busy = busy || r.outTicks; r.outTicks && r.via != nil {
+		o.use(r.via)
+	}
 	r.sending.Unlock()
 	o.schedule(r)
 	return busy && !r.dropped.Load()

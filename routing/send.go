@@ -21,10 +21,13 @@ type Outlet struct {
 	overlay *Overlay
 	to      peer.ID
 	remote  *remote
+	pump    *Pump
 }
 
-// Outlet returns an outlet to a node.
-func (o *Overlay) Outlet(to peer.ID) *Outlet { return &Outlet{overlay: o, to: to} }
+// Outlet returns an outlet to a node. Its owner may give it a pump.
+func (o *Overlay) Outlet(to peer.ID, pump *Pump) *Outlet {
+	return &Outlet{overlay: o, to: to, pump: pump}
+}
 
 // Send queues a record, whose head begins with its [Channel]. It arrives exactly once and in
 // its order, unless membership reports that the node has gone. While there is no route it
@@ -32,17 +35,16 @@ func (o *Overlay) Outlet(to peer.ID) *Outlet { return &Outlet{overlay: o, to: to
 //
 // Send never blocks and calls no handler, so callers bound what they queue by their own credit.
 // It writes a short message to a direct link at once.
-func (t *Outlet) Send(rec *flow.Record) { t.Queue(rec).Leave() }
-
-// Queue is Send for a caller that has time to write bulk to the link itself.
-func (t *Outlet) Queue(rec *flow.Record) Pump {
-	if t.remote == nil || t.remote.dropped.Load() {
-		if t.remote = t.overlay.remoteOrHold(t.to, rec); t.remote == nil {
-			return Pump{}
+func (t *Outlet) Send(rec *flow.Record) {
+	r := t.remote
+	if r == nil || r.dropped.Load() {
+		if r = t.overlay.remoteOrHold(t.to, rec); r == nil {
+			return
 		}
+		t.remote = r
 	}
-	t.remote.sending.Lock()
-	return t.remote.sendAndUnlock(rec)
+	r.sending.Lock()
+	r.sendAndUnlock(rec, t.pump)
 }
 
 // Send is [Outlet.Send] for a message that stays in order with all that its channel sends so.
@@ -55,8 +57,8 @@ func (o *Overlay) Send(to peer.ID, ch Channel, head, body []byte) {
 func (o *Overlay) SendInOrder(to peer.ID, ch Channel, order flow.Order, head, body []byte) {
 	if !o.trySend(to, ch, order, head, buffer.Slice{Bytes: body}) {
 		rec := flow.Record{Order: order}
-		new(flow.Encoder).Encode(&rec, 0, []byte{byte(ch)}, head, nil, buffer.Slice{Bytes: body})
-		o.Outlet(to).Send(&rec)
+		new(flow.Encoder).Encode(&rec, []byte{byte(ch)}, head, nil, buffer.Slice{Bytes: body})
+		o.Outlet(to, nil).Send(&rec)
 	}
 }
 
@@ -66,44 +68,46 @@ func (o *Overlay) trySend(to peer.ID, ch Channel, order flow.Order, head []byte,
 	if r != nil {
 		rec := flow.Record{Order: order}
 		r.sending.Lock()
-		r.encoder.Encode(&rec, 0, []byte{byte(ch)}, head, nil, body)
-		r.sendAndUnlock(&rec).Leave()
+		r.encoder.Encode(&rec, []byte{byte(ch)}, head, nil, body)
+		r.sendAndUnlock(&rec, nil)
 	}
 	return r != nil
 }
 
 // sendAndUnlock is for the holder of r.sending.
-func (r *remote) sendAndUnlock(rec *flow.Record) Pump {
-	o := r.overlay
+func (r *remote) sendAndUnlock(rec *flow.Record, pump *Pump) {
+	o, w := r.overlay, r.direct
 	if o.sealed.Load() {
 		r.sending.Unlock()
-		return Pump{}
+		return
+	}
+	if w != nil && w.conn.Shareable.Load() { // the message is a demand for a better link
+		w = nil
+	}
+	inBurst := w != nil && w.inBurst(o)
+	if w != nil && r.outTicks && !inBurst && w.sendAndWrite(r, rec) {
+		return
 	}
 	r.out.Send(rec)
-	n, ticks, bulk := r.via, r.outTicks, len(rec.Bulk.Bytes) > 0
-	small := !bulk || r.out.Unsent() < burstBytes
+	ticks, bulk := r.outTicks, len(rec.Bulk.Bytes) > 0
+	inBurst = inBurst && (!bulk || r.out.Unsent() < burstBytes)
 	r.outTicks = true
-	r.sending.Unlock()
-
-	if !ticks {
+	if r.sending.Unlock(); !ticks {
 		o.startTicks(r)
 	}
 	switch {
-	case n == nil || n.own.Load() != r || n.conn.Shareable.Load():
+	case w == nil:
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		if o.schedule(r); r.via != nil && (r.via.id != r.id || r.via.conn.Shareable.Load()) {
 			head, _ := rec.Open()
 			o.demand(r, Channel(head[0]), len(rec.Front.Bytes)+len(rec.Bulk.Bytes))
 		}
-	case n.conn.Direct == nil || small && n.writer.inBurst(o):
-		n.wake.raise()
-	case bulk:
-		return Pump{o, n}
-	default:
-		o.writeOrWake(&n.writer)
+	case !bulk && !inBurst:
+		o.writeOrWake(w)
+	case inBurst || !pump.take(o, w):
+		w.wake.raise()
 	}
-	return Pump{}
 }
 
 // heldRecords is what waits for a node that has gone.

@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"encoding/binary"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -9,7 +10,6 @@ import (
 	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/internal/spin"
-	"github.com/phx-grid/phx/routing/link"
 )
 
 const (
@@ -30,11 +30,12 @@ const (
 type writer struct {
 	*neighbour
 	credit int
+	shared bool // whether the link is in shared memory, where a write is no system call
 
 	missed  atomic.Bool // whether anybody has found turn taken
 	stalled atomic.Bool // whether the goroutine waits for room
 	// burst counts the writes since the node's count of waits was burstWaits.
-	burst, burstWaits atomic.Uint64
+	burst, burstWaits uint64
 
 	pumps     atomic.Int32
 	spinner   spin.Spinner // the first pump's
@@ -43,6 +44,7 @@ type writer struct {
 	// turn is held from gathering a batch until it is written, and guards the rest.
 	turn      sync.Mutex
 	closed    bool
+	full      bool // whether a direct link has kept back some of the last batch
 	batch     batch
 	nextChunk flow.Chunk     // what a bare chunk would be
 	parts     []buffer.Slice // scratch
@@ -58,15 +60,13 @@ func (w *writer) close() {
 }
 
 // inBurst counts a small message, and reports whether it is to be left to the goroutine.
+// The caller holds the lock for sending of the neighbour's own flow.
 func (w *writer) inBurst(o *Overlay) bool {
-	if w.conn.Kind == link.SHM {
-		return false
+	if waits := o.poller.waits.Load(); waits != w.burstWaits {
+		w.burst, w.burstWaits = 0, waits
 	}
-	if waits := o.poller.waits.Load(); waits != w.burstWaits.Load() {
-		w.burstWaits.Store(waits)
-		w.burst.Store(0)
-	}
-	return w.burst.Add(1) > burstWrites
+	w.burst++
+	return w.burst > burstWrites && !w.shared
 }
 
 // write sends whatever is due on a link until it ends.
@@ -126,30 +126,62 @@ func (o *Overlay) writeBatch(w *writer, bulk, all bool) (more, full bool) {
 		w.missed.Store(false)
 	}
 	conn, limit := w.conn, batchBytes
-	if conn.Kind == link.SHM {
+	if w.shared {
 		limit = 1
 	}
-	if more = conn.Direct != nil && conn.Direct.Full(); !more {
+	if more = w.full; !more {
 		if all {
 			more = o.gatherShared(w, limit)
 		}
 		more = o.gatherOwn(w, w.batch.bytes+limit, bulk) || more || conn.Direct == nil && w.batch.bytes > 0
 	}
-	err := w.batch.drain(conn.Stream)
-	if err == nil && (conn.Direct != nil || !more) {
-		err = conn.Flush()
+	var last []byte
+	var err error
+	if conn.Direct == nil {
+		if err = w.batch.writeTo(conn); err == nil && !more {
+			err = conn.Flush()
+		}
+	} else if last, err = w.batch.drain(conn.Direct); err == nil {
+		w.full, err = conn.Direct.Send(last)
 	}
 	if len(w.taken) > 0 {
 		o.releaseRelayed(w)
 	}
-	full = err == nil && conn.Direct != nil && conn.Direct.Full()
-	if err != nil && conn.Kind != link.SHM {
-		w.closed, err = true, nil // the reader finds that out too, after the peer's last words
+	full = w.full && err == nil
+	w.endTurn(o, err)
+	return more || w.missed.Load(), full
+}
+
+// endTurn gives up the turn after a write.
+func (w *writer) endTurn(o *Overlay, err error) {
+	if err != nil {
+		w.closed = true
 	}
-	if w.turn.Unlock(); err != nil {
+	if w.turn.Unlock(); err != nil && w.shared { // a socket's reader finds that out too, after the peer's last words
 		o.fail(w.neighbour, err)
 	}
-	return more || w.missed.Load(), full
+}
+
+// sendAndWrite is what a sender does in the common case: the flow to the neighbour has nothing
+// else to send, and the record goes as a bare chunk. The caller holds r.sending, which is
+// unlocked unless sendAndWrite reports false, having done nothing.
+func (w *writer) sendAndWrite(r *remote, rec *flow.Record) bool {
+	if !w.turn.TryLock() {
+		return false
+	}
+	if w.closed || w.full || !r.out.SendAs(&w.nextChunk, rec) {
+		w.turn.Unlock() // the caller sees to the link, and so to whoever has missed the turn
+		return false
+	}
+	frame := binary.LittleEndian.AppendUint32(append(w.batch.Writer, byte(frameBareChunk)), uint32(len(rec.Front.Bytes)))
+	frame = append(frame, rec.Front.Bytes...)
+	r.sending.Unlock()
+	full, err := w.conn.Direct.Send(frame)
+	w.full, w.batch.Writer = full, frame[:0]
+	if w.endTurn(r.overlay, err); full || w.missed.Load() {
+		w.wake.raise()
+	}
+	return true
 }
 
 // gatherOwn takes chunks of the flow to the neighbour until the batch has limit bytes, and
@@ -183,7 +215,6 @@ func (o *Overlay) gatherOwn(w *writer, limit int, bulk bool) (more bool) {
 			chunk.Offset, w.parts[i] = chunk.Offset+uint64(len(part.Bytes)), buffer.Slice{}
 		}
 		w.nextChunk, w.nextChunk.Prompt = chunk, false
-		raise(&w.carried)
 	}
 	return false
 }

@@ -88,13 +88,13 @@ func (s *Space) RecvMatch(ctx context.Context, match Match) (Message, error) {
 // len(buf): the message's Data is then that part of buf. Longer data comes in memory of
 // its own, as from RecvMatch. A receiver that keeps using one buffer leaves no garbage.
 func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (msg Message, err error) {
-	tags, err := selectedTags(match.Tags)
-	if err != nil {
-		return msg, err
-	}
 	var d delivery.Delivery
 	var m delivery.Match // a literal would be copied, and that stalls the processor
-	m.Tags, m.From, m.To = tags, match.From.spans, match.To.spans
+	if m.Tags, m.From, m.To = match.Tags, match.From.spans, match.To.spans; hasNegative(m.Tags) {
+		if m.Tags, err = nil, checkTags(m.Tags); err != nil {
+			return msg, err
+		}
+	}
 	if err := s.impl().Recv(ctx, &d, &m, buf); err != nil {
 		return msg, failed("receive", err)
 	}
@@ -107,29 +107,33 @@ func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (msg Mess
 
 // TryRecv is RecvMatch without the wait. It reports whether there was a message.
 func (s *Space) TryRecv(match Match) (msg Message, ok bool, err error) {
-	tags, err := selectedTags(match.Tags)
-	if err != nil {
-		return msg, false, err
-	}
 	var d delivery.Delivery
-	m := delivery.Match{Tags: tags, From: match.From.spans, To: match.To.spans}
+	m := delivery.Match{Tags: match.Tags, From: match.From.spans, To: match.To.spans}
+	if hasNegative(m.Tags) {
+		if m.Tags, err = nil, checkTags(m.Tags); err != nil {
+			return msg, false, err
+		}
+	}
 	if ok, err = s.impl().TryRecv(&d, &m); ok {
 		msg.set(&d)
 	}
 	return msg, ok, failed("receive", err)
 }
 
-// selectedTags checks the tags of a Match, and returns nil if they select all.
-func selectedTags(tags []int) ([]int, error) {
+// hasNegative reports whether the tags of a Match have [AnyTag], or else an error.
+func hasNegative(tags []int) bool {
+	all := 0
 	for _, tag := range tags {
-		if tag < AnyTag {
-			return nil, fmt.Errorf("receive: tag %d is negative", tag)
-		}
+		all |= tag
 	}
-	if slices.Contains(tags, AnyTag) {
-		return nil, nil
+	return all < 0
+}
+
+func checkTags(tags []int) error {
+	if lowest := slices.Min(tags); lowest < AnyTag {
+		return fmt.Errorf("receive: tag %d is negative", lowest)
 	}
-	return tags, nil
+	return nil
 }
 
 // set fills m in. It clips Data, because a recycled buffer has old bytes beyond it.

@@ -91,8 +91,8 @@ func (e *Env) SendFrame(from uint64, to ownership.Endpoint, k Kind, payload, bod
 	}
 	conn := e.Dial(to.Node)
 	rec := flow.Record{Order: flow.Order{Sender: uint64(e.key), First: delivery.OrderOwner, Last: delivery.OrderOwner}}
-	e.encoder.Encode(&rec, 0, conn.Address, head, payload, buffer.Slice{Bytes: body})
-	conn.Send(&rec)
+	e.encoder.Encode(&rec, conn.Address, head, payload, buffer.Slice{Bytes: body})
+	conn.Outlet.Send(&rec)
 }
 
 // SpaceDialer returns the function through which the process at a port sends.

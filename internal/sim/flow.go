@@ -56,7 +56,7 @@ func (n *node) remote(far *node) *remote {
 
 // conn returns the way for a workload's frames to a node, which may be this one.
 func (n *node) conn(to *node) delivery.Conn {
-	return delivery.Conn{Address: []byte{channelLoad}, Send: func(rec *flow.Record) {
+	return delivery.Conn{Address: []byte{channelLoad}, Outlet: delivery.OutletFunc(func(rec *flow.Record) {
 		if r := n.remote(to); to == n {
 			head, body := rec.Open()
 			head, body = bytes.Clone(head[1:]), bytes.Clone(body)
@@ -66,14 +66,14 @@ func (n *node) conn(to *node) delivery.Conn {
 		} else {
 			r.send(rec)
 		}
-	}}
+	})}
 }
 
 // send sends a frame that stays behind all others of a sender. It copies head.
 func (n *node) send(to *node, sender uint64, head, body []byte) {
 	conn, rec := n.conn(to), flow.Record{Order: flow.InOrder(sender)}
-	n.encoder.Encode(&rec, 0, conn.Address, head, nil, buffer.Slice{Bytes: body})
-	conn.Send(&rec)
+	n.encoder.Encode(&rec, conn.Address, head, nil, buffer.Slice{Bytes: body})
+	conn.Outlet.Send(&rec)
 }
 
 func (r *remote) send(rec *flow.Record) {

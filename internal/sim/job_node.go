@@ -27,12 +27,12 @@ func (h *host) Now() time.Time { return time.Unix(1e9, 0).Add(h.load.now) }
 func (h *host) Dial(to peer.ID) delivery.Conn {
 	far := h.load.node(to)
 	conn := h.node.conn(far)
-	send := conn.Send
-	conn.Send = func(rec *flow.Record) {
+	outlet := conn.Outlet
+	conn.Outlet = delivery.OutletFunc(func(rec *flow.Record) {
 		head, _ := rec.Open()
 		h.load.delayCut(h.node.remote(far).via, head[1:])
-		send(rec)
-	}
+		outlet.Send(rec)
+	})
 	return conn
 }
 

@@ -197,7 +197,7 @@ func (r *remote) admit() {
 	// Without a workload there are no messages whose loss the node must hear of.
 	if r.open(); again && r.near.world.load != nil {
 		var notice flow.Record
-		r.near.encoder.Encode(&notice, 0, []byte{channelNotice}, nil, nil, buffer.Slice{})
+		r.near.encoder.Encode(&notice, []byte{channelNotice}, nil, nil, buffer.Slice{})
 		r.send(&notice)
 	}
 	for _, f := range r.held {

@@ -141,7 +141,7 @@ func (s *spaceLoad) receive(n, _ *node, head, body []byte) {
 		}
 		rest := bytes.Clone(r.Rest())
 		p.call(func() {
-			if err := p.Receive(from.at, rest, body); err != nil {
+			if err := p.Receive(&from.at, rest, body); err != nil {
 				s.violate(onceInOrder, "%v cannot read a frame from %v: %v", p, from, err)
 			}
 		})

@@ -41,47 +41,64 @@ func (m *Manager) sendKind(k kind, to ownership.Endpoint, fromPort uint64, body 
 
 // dial is the process's [delivery.Dialer].
 func (p *process) dial(to ownership.Endpoint) delivery.Conn {
-	outlet := p.manager.net.Outlet(to.Node)
-	return delivery.Conn{
-		Address: appendHead(wire.Writer{byte(routing.ChannelSpace)}, kindDelivery, to.Port, p.port),
-		Sender:  orderKey(p.port),
-		Send: func(rec *flow.Record) {
-			if pump := outlet.Queue(rec); p.pumping {
-				p.pump, p.pumping = pump, false
-			} else {
-				pump.Leave()
-			}
-		},
+	address := appendHead(wire.Writer{byte(routing.ChannelSpace)}, kindDelivery, to.Port, p.port)
+	return delivery.Conn{Address: address, Sender: orderKey(p.port), Outlet: p.manager.net.Outlet(to.Node, &p.pump)}
+}
+
+// readHead is the inverse of appendHead. rest is nil if head is too short.
+func readHead(head []byte) (k kind, to, from uint64, rest []byte) {
+	to, i := wire.UintAt(head, 1)
+	if from, i = wire.UintAt(head, i); i > uint(len(head)) {
+		return 0, 0, 0, nil
 	}
+	return kind(head[0]), to, from, head[i:]
 }
 
 func (m *Manager) receive(node peer.ID, head, body []byte) {
-	r := wire.NewReader(head)
-	k, port := kind(r.Byte()), r.Uint()
-	from := ownership.Endpoint{Node: node, Port: r.Uint()}
-	err := r.Err()
-	if err == nil {
-		p := m.at(port)
-		open := p != nil && p.do(func() { err = p.receive(k, &from, r, body) })
-		if !open && k != kindPortClosed {
-			m.sendKind(kindPortClosed, from, port, nil)
+	k, port, fromPort, rest := readHead(head)
+	var from ownership.Endpoint // a literal would be copied, and that stalls the processor
+	from.Node, from.Port = node, fromPort
+	p := m.recent.Load()
+	if p == nil || p.port != port {
+		p = m.at(port)
+	}
+	if p != nil && k == kindDelivery {
+		p.mu.Lock()
+		running := p.proc != nil && !p.ended
+		if running {
+			if err := p.proc.Receive(&from, rest, body); err != nil {
+				p.distrust(from, err)
+			}
+			p.step()
+		}
+		if p.mu.Unlock(); running {
+			return
 		}
 	}
+	m.receiveOther(p, port, k, from, rest, body)
+}
+
+// receiveOther takes any frame but those of package delivery for a process that runs. p is nil if the port is closed.
+func (m *Manager) receiveOther(p *process, port uint64, k kind, from ownership.Endpoint, rest, body []byte) {
+	var err error
+	if rest == nil {
+		err = wire.ErrMalformed
+	} else if open := p != nil && p.do(func() { err = p.receive(k, from, wire.NewReader(rest), body) }); !open && k != kindPortClosed {
+		m.sendKind(kindPortClosed, from, port, nil)
+	}
 	if err != nil {
-		m.log.Warn("bad frame for a space", "node", node.Short(), "error", err)
+		m.log.Warn("bad frame for a space", "node", from.Node.Short(), "error", err)
 	}
 }
 
 // place has a long message arrive in the buffer of the receive that waits for it, if one does.
 func (m *Manager) place(node peer.ID, head []byte, size int, reclaim func()) (buf []byte) {
-	r := wire.NewReader(head)
-	k, port := kind(r.Byte()), r.Uint()
-	from := ownership.Endpoint{Node: node, Port: r.Uint()}
+	k, port, from, rest := readHead(head)
 	if p := m.at(port); p != nil && k == kindDelivery {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.proc != nil {
-			if buf = p.proc.Place(from, r.Rest(), size); buf != nil {
+			if buf = p.proc.Place(ownership.Endpoint{Node: node, Port: from}, rest, size); buf != nil {
 				p.reclaim = reclaim
 			}
 		}
@@ -89,16 +106,18 @@ func (m *Manager) place(node peer.ID, head []byte, size int, reclaim func()) (bu
 	return buf
 }
 
-func (p *process) receive(k kind, sender *ownership.Endpoint, r *wire.Reader, body []byte) error {
-	if k == kindDelivery && p.proc != nil {
-		p.deliver(sender, r.Rest(), body)
-		return nil
-	}
-	switch from := *sender; k {
+func (p *process) receive(k kind, from ownership.Endpoint, r *wire.Reader, body []byte) error {
+	switch k {
 	case kindDelivery:
-		p.noteUnanswered(from)
-		head, from := bytes.Clone(r.Rest()), from
-		p.whenAdmitted(len(head)+len(body), func() { p.deliver(&from, head, body) })
+		if p.proc == nil {
+			p.noteUnanswered(from)
+		}
+		head := bytes.Clone(r.Rest())
+		p.whenAdmitted(len(head)+len(body), func() {
+			if err := p.proc.Receive(&from, head, body); err != nil {
+				p.distrust(from, err)
+			}
+		})
 	case kindJoin:
 		joiner := ownership.Member{Endpoint: from, Name: r.Text(), MailHolder: r.Bool()}
 		if r.Done() != nil || len(joiner.Name) > maxName {
@@ -128,11 +147,9 @@ func (p *process) receive(k kind, sender *ownership.Endpoint, r *wire.Reader, bo
 	return r.Done()
 }
 
-func (p *process) deliver(from *ownership.Endpoint, head, body []byte) {
-	if err := p.proc.Receive(*from, head, body); err != nil {
-		p.manager.log.Warn("bad frame in a space", "space", p.name, "node", from.Node.Short(), "error", err)
-		p.proc.Lost(func(at ownership.Endpoint) bool { return at == *from })
-	}
+func (p *process) distrust(from ownership.Endpoint, err error) {
+	p.manager.log.Warn("bad frame in a space", "space", p.name, "node", from.Node.Short(), "error", err)
+	p.proc.Lost(func(at ownership.Endpoint) bool { return at == from })
 }
 
 func (p *process) noteUnanswered(at ownership.Endpoint) {

@@ -126,9 +126,6 @@ func (m *Manager) closePort(port uint64) {
 
 // at returns the process with a port, or nil.
 func (m *Manager) at(port uint64) *process {
-	if p := m.recent.Load(); p != nil && p.port == port {
-		return p
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.ports[port]

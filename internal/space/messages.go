@@ -9,6 +9,7 @@ import (
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/interval"
+	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/flow"
@@ -16,48 +17,55 @@ import (
 
 // Send sends a copy of data to one ID.
 func (s *Space) Send(ctx context.Context, from, to uint64, tag int, data []byte) error {
+	if len(data) < flow.LongBody && to < 2*ownership.Base && tag >= 0 && ctx.Err() == nil { // most messages
+		var sent bool
+		if s.mu.Lock(); !s.closed {
+			sent, _ = s.proc.TrySend(from, to, tag, nil, buffer.Slice{Bytes: data})
+			s.step()
+		}
+		if s.mu.Unlock(); sent {
+			return nil
+		}
+	}
+	return s.awaitSend(ctx, from, to, tag, data)
+}
+
+// awaitSend is Send for a message that is long, has to wait or fails.
+func (s *Space) awaitSend(ctx context.Context, from, to uint64, tag int, data []byte) (err error) {
 	if !addresses.Contains(to) {
 		return fmt.Errorf("ID %d is out of range", to)
 	}
 	if err := checkContents(tag, data); err != nil {
 		return err
 	}
-	kept := buffer.Slice{Bytes: data}
-	long := len(data) >= flow.LongBody
-	if long {
-		kept.Owner = buffer.Share(buffer.Clone(data))
-		kept.Bytes = kept.Owner.Bytes
-	}
+	kept := buffer.Share(buffer.Clone(data))
+	defer kept.Release()
+	var pump routing.Pump
 	s.mu.Lock()
-	sent, err := s.trySend(ctx, from, to, tag, &kept)
-	if !sent && err == nil {
-		call := appCall{op: opSend, match: &delivery.Match{From: one(from), To: one(to), Tags: []int{tag}}}
-		for !sent && err == nil {
-			s.wait(ctx, &s.room, &call)
-			sent, err = s.trySend(ctx, from, to, tag, &kept)
-		}
-	}
-	if !long {
-		s.mu.Unlock()
-		return err
-	}
-	pump := s.pump
-	s.pump = routing.Pump{}
+	err = s.awaitRoom(ctx, from, one(to), tag, func() (sent bool, err error) {
+		s.pump.Armed = true
+		sent, err = s.proc.TrySend(from, to, tag, nil, buffer.Slice{Bytes: kept.Bytes, Owner: kept})
+		pump, s.pump = s.pump, routing.Pump{}
+		return sent, err
+	})
 	s.mu.Unlock()
 	pump.Run()
-	kept.Owner.Release()
 	return err
 }
 
-func (s *Space) trySend(ctx context.Context, from, to uint64, tag int, data *buffer.Slice) (sent bool, err error) {
-	if err := s.usable(ctx); err != nil {
-		return false, err
+// awaitRoom calls send until that has found room, or failed.
+func (s *Space) awaitRoom(ctx context.Context, from uint64, ids interval.Set, tag int, send func() (bool, error)) error {
+	call := appCall{op: opSend, match: &delivery.Match{From: one(from), To: ids, Tags: []int{tag}}}
+	for {
+		if err := s.usable(ctx); err != nil {
+			return err
+		}
+		if sent, err := send(); sent || err != nil {
+			s.step()
+			return err
+		}
+		s.wait(ctx, &s.room, &call)
 	}
-	s.pumping = data.Owner != nil
-	sent, err = s.proc.TrySend(from, to, tag, nil, *data)
-	s.pumping = false
-	s.step()
-	return sent, err
 }
 
 func one(id uint64) interval.Set { return interval.Set{{Lo: id, Hi: id + 1}} }
@@ -74,28 +82,43 @@ func (s *Space) Multicast(ctx context.Context, from uint64, ids interval.Set, ta
 	data = bytes.Clone(data)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	call := appCall{op: opSend, match: &delivery.Match{From: one(from), To: ids, Tags: []int{tag}}}
-	for {
-		if err := s.usable(ctx); err != nil {
-			return err
+	return s.awaitRoom(ctx, from, ids, tag, func() (bool, error) {
+		room, err := s.proc.HasRoom(from, ids, tag)
+		if room {
+			s.proc.Send(from, ids, tag, nil, data)
 		}
-		if room, err := s.proc.HasRoom(from, ids, tag); err != nil {
-			return err
-		} else if room {
-			break
-		}
-		s.wait(ctx, &s.room, &call)
-	}
-	s.proc.Send(from, ids, tag, nil, data)
-	s.step()
-	return nil
+		return room, err
+	})
 }
+
+// A receiver that finds messages waiting polls the links after pollEvery of them. That is
+// more than a frame of small ones brings, so it catches up.
+const pollEvery = 1024
 
 // Recv waits for a message that matches, and puts it into d. Its data goes to the
 // start of buf, if it fits.
 func (s *Space) Recv(ctx context.Context, d *delivery.Delivery, match *delivery.Match, buf []byte) error {
-	if err := s.awaitMessage(ctx, d, match, buf); err != nil {
-		return err
+	call, poll := appCall{op: opRecv, match: match}, false
+	s.mu.Lock()
+	for got := false; !got; {
+		if err := s.usable(ctx); err != nil {
+			s.mu.Unlock()
+			return err
+		}
+		if got = s.proc.RecvTo(d, match, buf); got {
+			s.taken++
+			poll = s.taken%pollEvery == 0
+			s.step()
+			break
+		}
+		posted := s.proc.Post(match, buf)
+		if s.wait(ctx, &s.mail, &call); posted && s.proc.Placing() {
+			s.finishPlacing(ctx, &call)
+		}
+		got = posted && s.proc.Unpost(d)
+	}
+	if s.mu.Unlock(); poll {
+		s.manager.net.Poll(pollEvery)
 	}
 	if data := d.Data; !d.Copied && len(data) <= len(buf) {
 		if d.Data = buf[:buffer.Copy(buf, data)]; d.Sole {
@@ -103,30 +126,6 @@ func (s *Space) Recv(ctx context.Context, d *delivery.Delivery, match *delivery.
 		}
 	}
 	return nil
-}
-
-func (s *Space) awaitMessage(ctx context.Context, d *delivery.Delivery, match *delivery.Match, buf []byte) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	call := appCall{op: opRecv, match: match}
-	for {
-		if err := s.usable(ctx); err != nil {
-			return err
-		}
-		if s.take(d, match, buf) {
-			return nil
-		}
-		posted := s.proc.Post(match, buf)
-		if s.wait(ctx, &s.mail, &call); !posted {
-			continue
-		}
-		if s.proc.Placing() {
-			s.finishPlacing(ctx, &call)
-		}
-		if s.proc.Unpost(d) {
-			return nil
-		}
-	}
 }
 
 // placingPatience is how long a receive sticks to a long message that has begun to
@@ -150,7 +149,8 @@ func (s *Space) finishPlacing(ctx context.Context, call *appCall) {
 // TryRecv is Recv without the wait. It reports whether there was a message.
 func (s *Space) TryRecv(d *delivery.Delivery, match *delivery.Match) (bool, error) {
 	s.mu.Lock()
-	ok, err := !s.closed && s.take(d, match, nil), s.err()
+	ok, err := !s.closed && s.proc.RecvTo(d, match, nil), s.err()
+	s.step()
 	if s.mu.Unlock(); ok {
 		return true, nil
 	}
@@ -158,19 +158,10 @@ func (s *Space) TryRecv(d *delivery.Delivery, match *delivery.Match) (bool, erro
 	return false, err
 }
 
-func (s *Space) take(d *delivery.Delivery, match *delivery.Match, buf []byte) bool {
-	ok := s.proc.RecvTo(d, match, buf)
-	if ok {
-		s.step()
-	}
-	return ok
-}
-
 // wait releases mu until sig is raised or ctx ends, and polls the links meanwhile.
 func (s *Space) wait(ctx context.Context, sig *cond.Var, call *appCall) {
 	seen := sig.Count()
 	s.mu.Unlock()
-	defer s.mu.Lock()
 	s.manager.net.Wait(func() bool { return sig.Count() != seen || ctx.Err() != nil }, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -179,4 +170,5 @@ func (s *Space) wait(ctx context.Context, sig *cond.Var, call *appCall) {
 			_ = sig.Wait(ctx, &s.mu) // the caller looks at ctx
 		}
 	})
+	s.mu.Lock()
 }

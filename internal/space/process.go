@@ -47,10 +47,9 @@ type process struct {
 	side       *side       // nil unless it is the leader
 	quarantine *time.Timer // nil unless it is in quarantine; see pause.go
 	receipts   *time.Timer
-	// pumping is set while an app's call is to write the next frame's bulk itself. pump is that work.
-	pumping bool
-	pump    routing.Pump
-	reclaim func() // takes back the buffer of the posted receive; see [routing.Handler]
+	taken      uint         // counts the messages that receives have found waiting
+	pump       routing.Pump // for the call that is sending
+	reclaim    func()       // takes back the buffer of the posted receive; see [routing.Handler]
 }
 
 func (p *process) endpoint() ownership.Endpoint {
@@ -124,13 +123,15 @@ func (p *process) step() {
 	if p.proc == nil || p.ended {
 		return
 	}
-	if mail, room, receipts, routine := p.proc.Routine(); routine {
+	switch mail, room, receipts, routine := p.proc.Routine(); {
+	case !routine:
+		if p.followNews(); !p.ended && p.proc.IsLeader() {
+			p.lead()
+		}
+	case room || receipts:
 		p.wake(mail, room, receipts)
-	} else {
-		p.followNews()
-	}
-	if !p.ended && p.proc.IsLeader() {
-		p.lead()
+	case mail:
+		p.mail.Raise()
 	}
 }
 

@@ -72,6 +72,19 @@ func (w *Writer) Texts(list []string) {
 // Peer appends a node identity.
 func (w *Writer) Peer(id peer.ID) { *w = append(*w, id[:]...) }
 
+// UintAt returns the varint at b[i], and the index behind it. That is beyond len(b) if there is none.
+// It is for the way of a message, where a [Reader]'s calls would cost more than its work.
+func UintAt(b []byte, i uint) (v uint64, next uint) {
+	for shift := uint(0); i < uint(len(b)); shift += 7 {
+		c := uint64(b[i])
+		if i++; c < 0x80 {
+			return v | c<<(shift%64), i
+		}
+		v |= (c - 0x80) << (shift % 64)
+	}
+	return 0, i + 1
+}
+
 // Reader decodes what a [Writer] wrote.
 type Reader struct {
 	data []byte

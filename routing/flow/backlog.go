@@ -20,7 +20,6 @@ type backlog struct {
 	pushed, popped uint64
 	bytes          int
 	ranges         []blockedRange
-	prefixes       Encoder
 }
 
 // blockedRange is the orders that must wait until so many records have been popped.
@@ -57,17 +56,15 @@ func (b *backlog) push(r *Record) {
 
 // feed moves records to the stream, up to and with one piece of a long body. So the
 // message behind a long one begins in a later chunk, when its receiver may be waiting for it.
-func (b *backlog) feed(stream *buffer.Chain) {
-	for start := stream.Len(); b.records.Len() > 0 && stream.Len()-start < pieceBytes; {
+func (b *backlog) feed(stream *stream) {
+	for start := stream.bytes; b.records.Len() > 0 && stream.bytes-start < pieceBytes; {
 		r := &b.records.Items()[0]
 		if len(r.Front.Bytes) > 0 {
 			b.move(stream, &r.Front, len(r.Front.Bytes))
 		}
 		n := min(len(r.Bulk.Bytes), pieceBytes)
 		if n > 0 {
-			var prefix buffer.Slice
-			b.prefixes.wrote(&prefix, appendPrefix(b.prefixes.room(maxPrefix, 0), 0, n))
-			stream.Push(&prefix)
+			stream.push(&buffer.Slice{Bytes: piecePrefix(n)})
 			b.move(stream, &r.Bulk, n)
 		}
 		if len(r.Bulk.Bytes) == 0 {
@@ -80,9 +77,18 @@ func (b *backlog) feed(stream *buffer.Chain) {
 	}
 }
 
+var wholePiecePrefix = appendPrefix(nil, 0, pieceBytes)
+
+func piecePrefix(size int) []byte {
+	if size == pieceBytes {
+		return wholePiecePrefix
+	}
+	return appendPrefix(nil, 0, size)
+}
+
 // move moves the first n bytes of s to the stream.
-func (b *backlog) move(stream *buffer.Chain, s *buffer.Slice, n int) {
-	stream.Push(&buffer.Slice{Bytes: s.Bytes[:n], Owner: s.Owner})
+func (b *backlog) move(stream *stream, s *buffer.Slice, n int) {
+	stream.push(&buffer.Slice{Bytes: s.Bytes[:n], Owner: s.Owner})
 	b.bytes -= n
 	if s.Bytes = s.Bytes[n:]; len(s.Bytes) == 0 {
 		s.Owner.Release()

@@ -33,6 +33,7 @@ type pair struct {
 	sender   *Sender
 	receiver *Receiver
 	chunks   []piece
+	next     Chunk // the one that follows the last
 	acks     []Ack
 	expected []message
 	lent     []byte // what Place offers, if it is large enough
@@ -50,8 +51,12 @@ func (p *pair) send(m message) {
 	p.expected = append(p.expected, m)
 	head, body := slices.Clone(m.head), buffer.Share(buffer.Clone(m.body))
 	rec := Record{Order: m.order}
-	p.encoder.Encode(&rec, 0, nil, head, nil, buffer.Slice{Bytes: body.Bytes, Owner: body})
-	p.sender.Send(&rec)
+	p.encoder.Encode(&rec, nil, head, nil, buffer.Slice{Bytes: body.Bytes, Owner: body})
+	if c := p.next; p.sender.SendAs(&p.next, &rec) {
+		p.chunks, p.carried = append(p.chunks, piece{c, slices.Clone(rec.Front.Bytes)}), p.carried+len(rec.Front.Bytes)
+	} else {
+		p.sender.Send(&rec)
+	}
 	clear(head)
 	body.Release()
 	clear(buffer.Get(len(m.body))) // this is body, if the flow has let go of it too soon
@@ -65,6 +70,7 @@ func (p *pair) emit() {
 			data = append(data, part.Bytes...)
 		}
 		p.chunks, p.carried = append(p.chunks, piece{c, data}), p.carried+len(data)
+		p.next = Chunk{Epoch: c.Epoch, Round: c.Round, Offset: c.Offset + uint64(len(data))}
 	}
 	if p.receiver.AckDue() {
 		p.acks = append(p.acks, p.receiver.Ack())
@@ -129,7 +135,7 @@ func (p *pair) finish() {
 		}
 		p.chunks, p.acks = nil, nil
 	}
-	if kept := len(p.sender.stream.Pieces()); len(p.expected) > 0 || kept > 0 || p.sender.Unacked() > 0 {
+	if kept := p.sender.stream.slices.Len(); len(p.expected) > 0 || kept > 0 || p.sender.Unacked() > 0 {
 		p.t.Fatalf("all is acknowledged, but %d messages are missing and %d pieces kept", len(p.expected), kept)
 	}
 }
@@ -230,7 +236,10 @@ func TestShortMessagesDoNotStarveBulk(t *testing.T) {
 			p.send(message{order: Order{Sender: 1}, head: make([]byte, 1000)})
 		}
 		p.emit()
-		p.receive(p.chunks[len(p.chunks)-1])
+		for _, c := range p.chunks {
+			p.receive(c)
+		}
+		p.chunks = nil
 		if p.acknowledge(p.receiver.Ack()); round == 100 {
 			t.Fatal("the long message does not arrive")
 		}
@@ -312,7 +321,7 @@ func FuzzMessagesComeBack(f *testing.F) {
 
 // FuzzReceiver checks that the result does not depend on where a stream is cut.
 func FuzzReceiver(f *testing.F) {
-	f.Add([]byte("\x02\x03hhbbb\x01\x80\x10h\x01\x00h\x00\x02bb"))
+	f.Add([]byte("\x00\x00\x02\x03hhbbb\x00\x00\x01\x80\x10h\x01\x00h\x00\x00\x00\x02bb"))
 	f.Add(bytes.Repeat([]byte{0xff}, 20))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		run := func(size int) string {

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"encoding/binary"
 	"fmt"
 
 	"github.com/phx-grid/phx/internal/wire/buffer"
@@ -54,24 +55,34 @@ func (r *Receiver) Receive(c *Chunk, data []byte, h Handler) error {
 	r.handled += uint64(len(data))
 	r.ackDue = r.ackDue || c.Prompt || len(data) == 0 // after a repeat, the sender lacks an acknowledgement
 	for len(data) > 0 {
-		var n int
-		var err error
-		switch {
-		case r.piece > 0:
-			n = r.takePiece(data, h)
-		case len(r.cut) > 0:
-			n, err = r.completeItem(data, h)
-		default:
-			if n, err = r.takeItem(data, h); n > len(data) {
-				r.cut, n = append(r.cut, data...), len(data)
+		if r.piece == 0 && len(r.cut) == 0 && len(data) > shortPrefix {
+			if n := shortPrefix + int(binary.LittleEndian.Uint16(data)); n > shortPrefix && n <= len(data) { // most messages
+				h.Deliver(data[shortPrefix:n], nil)
+				data = data[n:]
+				continue
 			}
 		}
+		n, err := r.take(data, h)
 		if err != nil {
 			return err
 		}
 		data = data[n:]
 	}
 	return nil
+}
+
+// take handles the start of data, and returns how much of it.
+func (r *Receiver) take(data []byte, h Handler) (n int, err error) {
+	switch {
+	case r.piece > 0:
+		return r.takePiece(data, h), nil
+	case len(r.cut) > 0:
+		return r.completeItem(data, h)
+	}
+	if n, err = r.takeItem(data, h); n > len(data) {
+		r.cut, n = append(r.cut, data...), len(data)
+	}
+	return n, err
 }
 
 // takeItem handles the item at the start of b, up to the bytes of a piece, and returns its
@@ -85,8 +96,6 @@ func (r *Receiver) takeItem(b []byte, h Handler) (size int, err error) {
 	case start == 0:
 		return len(b) + 1, err
 	case size > len(b):
-	case headLen > 0 && bodyLen == 0:
-		h.Deliver(b[start:size], nil)
 	case headLen > 0 && bodyLen < LongBody:
 		h.Deliver(b[start:start+headLen], buffer.Clone(b[start+headLen:size]))
 	case headLen > 0 && r.size == 0:

@@ -30,10 +30,12 @@ const (
 	// LongBody is the size from which a body is bulk. A shorter one is cheaper to copy than to track.
 	LongBody = 2 << 10
 
-	// maxPrefix bounds the two varints that begin each item of the stream: the sizes of a
-	// head and of a body. The head follows, and then the body, unless it is long. An item
+	// Each item of the stream begins with two bytes. For a message without a body, they are
+	// the size of its head, which follows. Or they are zero, and two varints follow: the sizes
+	// of a head and of a body. Then comes the head, and the body unless it is long. An item
 	// with no head is the next piece of the latest long body.
-	maxPrefix = 2 * binary.MaxVarintLen32
+	shortPrefix = 2
+	maxPrefix   = shortPrefix + 2*binary.MaxVarintLen32
 
 	// minBlock and maxBlock bound the buffers that records share.
 	minBlock, maxBlock = 1 << 10, 64 << 10
@@ -66,33 +68,22 @@ func (r *Record) Hold() {
 
 // Open returns the message in a record, without a copy.
 func (r *Record) Open() (head, body []byte) {
-	if head, body, _ = Cut(r.Front.Bytes); len(r.Bulk.Bytes) > 0 {
+	headLen, _, start, _ := readPrefix(r.Front.Bytes) // an Encoder has written it
+	if head, body = r.Front.Bytes[start:][:headLen], r.Front.Bytes[start+headLen:]; len(r.Bulk.Bytes) > 0 {
 		body = r.Bulk.Bytes
 	}
 	return head, body
 }
 
-// Cut returns the head and the short body of the first of some Fronts that lie end to end, and that Front's size.
-func Cut(fronts []byte) (head, body []byte, size int) {
-	headLen, bodyLen, start, _ := readPrefix(fronts) // an Encoder has written it
-	if size = start + headLen; bodyLen < LongBody {
-		size += bodyLen
-	}
-	return fronts[start : start+headLen], fronts[start+headLen : size], size
-}
-
 // Encoder writes records one after the other into buffers that they share. The zero Encoder is ready.
 type Encoder struct {
-	block *buffer.Shared
-	used  int
+	block      *buffer.Shared
+	used, size int
 }
 
 // Encode sets r's Front and Bulk. The head is the three parts together, and must not be empty.
 // r is valid until the next call, unless its owners are held.
-//
-// backlog is how many of the encoder's bytes are still in use. A buffer is about that large,
-// so a quiet sender holds little.
-func (e *Encoder) Encode(r *Record, backlog int, address, fields, data []byte, body buffer.Slice) {
+func (e *Encoder) Encode(r *Record, address, fields, data []byte, body buffer.Slice) {
 	headLen := len(address) + len(fields) + len(data)
 	if headLen > MaxPart || len(body.Bytes) > MaxPart {
 		panic(fmt.Sprintf("flow: a message of %d+%d bytes exceeds MaxPart", headLen, len(body.Bytes)))
@@ -101,49 +92,55 @@ func (e *Encoder) Encode(r *Record, backlog int, address, fields, data []byte, b
 	if r.Bulk = (buffer.Slice{}); len(short) >= LongBody {
 		r.Bulk, short = body, nil
 	}
-	b := appendPrefix(e.room(maxPrefix+headLen+len(short), backlog), headLen, len(body.Bytes))
-	b = append(append(b, address...), fields...)
-	if len(data) > 0 {
-		b = append(b, data...)
+	size, b := maxPrefix+headLen+len(short), []byte(nil)
+	if size <= maxBlock/4 { // a quiet sender would keep a larger block for ever
+		b = e.Begin(size, 0)[:0]
 	}
-	if len(short) > 0 {
-		b = append(b, short...)
+	b = append(append(append(append(appendPrefix(b, headLen, len(body.Bytes)), address...), fields...), data...), short...)
+	if r.Front = (buffer.Slice{Bytes: b}); size <= maxBlock/4 {
+		r.Front.Owner, e.used = e.block, e.used+len(b)
 	}
-	e.wrote(&r.Front, b)
 }
 
-// room returns an empty slice with room for n bytes, to be filled and given to wrote.
-func (e *Encoder) room(n, backlog int) []byte {
-	if e.block == nil || n > len(e.block.Bytes)-e.used {
-		size := minBlock
-		for size < maxBlock && size < max(backlog, 4*n) {
-			size *= 4
-		}
-		if n > size {
-			return make([]byte, 0, n) // a quiet sender would keep so large a block for ever
-		}
-		e.block.Release()
-		e.block, e.used = buffer.Share(buffer.Get(size)), 0
+// Begin starts a message that has no body, for a caller that appends up to size bytes
+// of head in place, and then calls [Encoder.End].
+//
+// backlog is how many of the encoder's bytes are still in use. A buffer is about that large,
+// so a quiet sender holds little.
+func (e *Encoder) Begin(size, backlog int) []byte {
+	if size+shortPrefix > e.size-e.used {
+		e.nextBlock(max(backlog, 4*size))
 	}
-	return e.block.Bytes[e.used:e.used]
+	return e.block.Bytes[e.used : e.used+shortPrefix]
 }
 
-func (e *Encoder) wrote(s *buffer.Slice, b []byte) {
-	if s.Bytes, s.Owner = b, nil; cap(b) <= maxBlock {
-		s.Owner, e.used = e.block, e.used+len(b)
+// End is Encode for the head that was appended to what Begin returned.
+func (e *Encoder) End(r *Record, b []byte) {
+	binary.LittleEndian.PutUint16(b, uint16(len(b)-shortPrefix))
+	r.Front, e.used = buffer.Slice{Bytes: b, Owner: e.block}, e.used+len(b)
+}
+
+func (e *Encoder) nextBlock(want int) {
+	for e.size = minBlock; e.size < min(want, maxBlock); {
+		e.size *= 4
 	}
+	e.block.Release()
+	e.block, e.used = buffer.Share(buffer.Get(e.size)), 0
 }
 
 func appendPrefix(b []byte, headLen, bodyLen int) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(b, uint64(headLen)), uint64(bodyLen))
+	if bodyLen == 0 && headLen <= math.MaxUint16 {
+		return binary.LittleEndian.AppendUint16(b, uint16(headLen))
+	}
+	return binary.AppendUvarint(binary.AppendUvarint(append(b, 0, 0), uint64(headLen)), uint64(bodyLen))
 }
 
 // readPrefix returns size 0 if b ends before the prefix does.
 func readPrefix(b []byte) (headLen, bodyLen, size int, err error) {
-	if len(b) >= 2 {
-		if h, n := b[0], b[1]; h|n < 0x80 { // as for most small messages
-			return int(h), int(n), 2, nil
-		}
+	if size = shortPrefix; len(b) < size {
+		return 0, 0, 0, nil
+	} else if n := binary.LittleEndian.Uint16(b); n > 0 {
+		return int(n), 0, size, nil
 	}
 	var lengths [2]int
 	for i := range lengths {

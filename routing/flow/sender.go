@@ -51,12 +51,11 @@ type Sender struct {
 
 	epoch, round uint64
 	backlog      backlog
-	stream       buffer.Chain // from acked on
+	stream       stream // from acked on
 
 	// These are offsets in the stream: what the peer has handled, the start of the next
 	// chunk, the end of the last that asked for an acknowledgement, and the end of the last piece.
 	acked, next, asked, fed uint64
-	piece, within           int // where next is in stream
 
 	prompt  bool
 	waiting bool // whether the probe timer runs
@@ -70,20 +69,24 @@ func NewSender(epoch uint64) *Sender { return &Sender{BulkWindow: MaxWindow, epo
 
 // Send queues a record, and holds its memory until the peer has acknowledged it.
 func (s *Sender) Send(r *Record) {
-	if len(r.Bulk.Bytes) > 0 || s.backlog.bytes > 0 && s.backlog.blocks(r.Order) {
+	if s.mustWait(r) {
 		s.backlog.push(r)
 	} else {
-		s.stream.Push(&r.Front)
+		s.stream.push(&r.Front)
 	}
 }
 
-func (s *Sender) end() uint64 { return s.acked + uint64(s.stream.Len()) }
+func (s *Sender) mustWait(r *Record) bool {
+	return len(r.Bulk.Bytes) > 0 || s.backlog.bytes > 0 && s.backlog.blocks(r.Order)
+}
+
+func (s *Sender) end() uint64 { return s.acked + uint64(s.stream.bytes) }
 
 // Acked returns how many bytes the peer has handled.
 func (s *Sender) Acked() uint64 { return s.acked }
 
 // Unacked returns how many it has yet to.
-func (s *Sender) Unacked() int { return s.stream.Len() + s.backlog.bytes }
+func (s *Sender) Unacked() int { return s.stream.bytes + s.backlog.bytes }
 
 // Unsent returns how many of those have not been in a chunk.
 func (s *Sender) Unsent() int { return s.Unacked() - int(s.next-s.acked) }
@@ -111,7 +114,7 @@ func (s *Sender) sendable() int {
 
 // mayFeed lets the next piece in once the last has gone, so short messages cannot starve a long one.
 func (s *Sender) mayFeed() bool {
-	return s.backlog.bytes > 0 && s.next >= s.fed && (s.stream.Len() < s.BulkWindow || s.acked >= s.fed)
+	return s.backlog.bytes > 0 && s.next >= s.fed && (s.stream.bytes < s.BulkWindow || s.acked >= s.fed)
 }
 
 // Next returns the next chunk of a sender that is ready, and appends its bytes to
@@ -123,28 +126,36 @@ func (s *Sender) Next(parts []buffer.Slice, bulk bool) (Chunk, []buffer.Slice) {
 	}
 	c, n := Chunk{Epoch: s.epoch, Round: s.round, Offset: s.next}, s.sendable()
 	s.next += uint64(n)
-	for pieces := s.stream.Pieces(); n > 0; {
-		p := &pieces[s.piece]
-		if size := min(n, len(p.Bytes)-s.within); size == 0 {
-			s.piece, s.within = s.piece+1, 0
-		} else {
-			parts = append(parts, buffer.Slice{Bytes: p.Bytes[s.within:][:size], Owner: p.Owner})
-			s.within, n = s.within+size, n-size
-		}
-	}
+	parts = s.stream.read(parts, n)
 	if s.prompt && s.sendable() == 0 && !s.mayFeed() {
 		c.Prompt, s.prompt = true, false
 	}
-	if c.Prompt = c.Prompt || int(s.next-s.asked) >= min(s.BulkWindow/4, maxUnasked); c.Prompt {
+	if c.Prompt = c.Prompt || s.mustAsk(s.next); c.Prompt {
 		s.asked = s.next
 	}
 	return c, parts
 }
 
+func (s *Sender) mustAsk(end uint64) bool { return int(end-s.asked) >= min(s.BulkWindow/4, maxUnasked) }
+
+// SendAs is Send and Next for the common case, in which r's Front alone is the next chunk, and c
+// describes that. It then makes c the chunk that follows. Otherwise it does nothing, and reports false.
+func (s *Sender) SendAs(c *Chunk, r *Record) bool {
+	n := len(r.Front.Bytes)
+	end := s.next + uint64(n)
+	if *c != (Chunk{s.epoch, s.round, s.next, s.prompt}) || s.next != s.end() || s.mustAsk(end) ||
+		n > MaxChunk || s.stream.bytes+n > MaxWindow || s.mustWait(r) {
+		return false
+	}
+	s.stream.push(&r.Front)
+	s.next, c.Offset, s.stream.within = end, end, s.stream.within+n
+	return true
+}
+
 // Rewind sends all that is unacknowledged again, as after a change of path.
 func (s *Sender) Rewind() {
 	s.round++
-	s.next, s.asked, s.piece, s.within = s.acked, s.acked, 0, 0
+	s.next, s.asked, s.stream.index, s.stream.within = s.acked, s.acked, 0, 0
 	s.waiting, s.prompt = false, s.prompt || s.Unacked() > 0
 }
 
@@ -154,24 +165,14 @@ func (s *Sender) ReceiveAck(a Ack) error {
 		return checkEpoch(a.Epoch, s.epoch)
 	}
 	if a.Offset > s.acked && a.Offset <= s.end() {
-		s.release(a.Offset)
+		s.stream.drop(int(a.Offset - s.acked))
+		s.acked, s.next, s.waiting = a.Offset, max(s.next, a.Offset), false
+		s.stream.index, s.stream.within = 0, int(s.next-s.acked)
 	}
 	if a.Gap == s.round { // the gaps of earlier rounds are already being filled
 		s.Rewind()
 	}
 	return nil
-}
-
-// release forgets the bytes before offset.
-func (s *Sender) release(offset uint64) {
-	s.piece -= s.stream.Drop(int(offset - s.acked))
-	s.acked, s.waiting = offset, false
-	if s.next <= offset {
-		s.next, s.piece = offset, 0
-	}
-	if s.piece == 0 {
-		s.within = int(s.next - offset)
-	}
 }
 
 func checkEpoch(theirs, ours uint64) error {

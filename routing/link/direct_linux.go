@@ -86,7 +86,12 @@ func setLowWater(fd uintptr, bytes int) {
 	_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) // where it fails, nothing is muted
 }
 
-func (d *directTCP) Full() bool { return d.sock.backlogged() }
+func (d *directTCP) Send(b []byte) (full bool, err error) {
+	if _, err = d.Write(b); err == nil {
+		err = d.Flush()
+	}
+	return d.sock.backlogged(), err
+}
 
 func (d *directTCP) AwaitRoom() (err error) {
 	closed := d.tcp.raw.Write(func(uintptr) bool {

@@ -111,7 +111,7 @@ type Conn struct {
 // passing. Read returns 0 and no error if nothing has come. Write takes all, and
 // Flush keeps what finds no room for the next Flush.
 //
-// Read and Mute are for one goroutine at a time, as are Write, Flush and Full. Close
+// Read and Mute are for one goroutine at a time, as are Write, Flush and Send. Close
 // is for when all other calls have returned.
 type Direct interface {
 	Stream
@@ -121,9 +121,9 @@ type Direct interface {
 	// Mute(true) spares the system the waking of Watch, while somebody keeps reading.
 	// After Mute(false), the caller must read until it finds nothing.
 	Mute(bool)
-	// Full reports whether Flush has kept anything.
-	Full() bool
-	// AwaitRoom returns when it is worth calling Flush again.
+	// Send is Write and Flush, and reports whether that has kept anything.
+	Send(b []byte) (full bool, err error)
+	// AwaitRoom returns when it is worth calling Send again.
 	AwaitRoom() error
 	// Interrupt ends the link, and the calls that wait.
 	Interrupt()

@@ -64,10 +64,10 @@ func (h benchHost) Now() time.Time { return h.now }
 func (benchHost) WakeAt(time.Time) {}
 
 func (h benchHost) Dial(to peer.ID) delivery.Conn {
-	return delivery.Conn{Send: func(rec *flow.Record) {
+	return delivery.Conn{Outlet: delivery.OutletFunc(func(rec *flow.Record) {
 		head, body := rec.Open()
 		h.frames = append(h.frames, benchFrame{h.id, to, bytes.Clone(head), bytes.Clone(body)})
-	}}
+	})}
 }
 
 func newBench(resume checkpoint.File) (b *bench, err error) {

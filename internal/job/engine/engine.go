@@ -266,7 +266,7 @@ func (e *Engine) newHost(tick func()) host {
 }
 
 func (h host) Dial(to peer.ID) delivery.Conn {
-	return delivery.Conn{Address: []byte{byte(routing.ChannelJobs)}, Send: h.net.Outlet(to).Send}
+	return delivery.Conn{Address: []byte{byte(routing.ChannelJobs)}, Outlet: h.net.Outlet(to, nil)}
 }
 
 // Now reads one clock, where time.Now reads two.

@@ -67,7 +67,7 @@ func (p *Process) memberGone(self uint64, failed bool) {
 	}
 	p.takerGone(self)
 	for stamp, frames := range p.early {
-		if p.early[stamp] = slices.DeleteFunc(frames, func(f frame) bool { return f.from == self }); len(p.early[stamp]) == 0 {
+		if p.early[stamp] = slices.DeleteFunc(frames, func(f earlyFrame) bool { return f.from == self }); len(p.early[stamp]) == 0 {
 			delete(p.early, stamp)
 		}
 	}

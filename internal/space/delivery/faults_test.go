@@ -128,7 +128,7 @@ func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
 		head := wire.Writer{byte(kindBequest)}
 		head.Uint(sender.Self() - ownership.Base)
 		head.Uint(stamp)
-		return p.Receive(sender.at, head, nil)
+		return p.Receive(&sender.at, head, nil)
 	}
 	if err := stamped(p.log.MaxIndex() + 1); err == nil {
 		t.Error("a frame waits for an entry that no replica can have")

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 
 	"github.com/phx-grid/phx/internal/space/interval"
@@ -20,10 +21,18 @@ type Conn struct {
 	Address []byte
 	// Sender is that of each frame's [flow.Order].
 	Sender uint64
-	// Send puts a frame on its way, and must not block. It must deliver the frames once and
-	// in their [flow.Order], or else have the process told through [Process.Lost].
-	Send func(*flow.Record)
+	Outlet Outlet
 }
+
+// Outlet puts frames on their way, and must not block. It must deliver them once and
+// in their [flow.Order], or else have the process told through [Process.Lost].
+type Outlet interface{ Send(*flow.Record) }
+
+// OutletFunc is a function that serves as an [Outlet].
+type OutletFunc func(*flow.Record)
+
+// Send calls f.
+func (f OutletFunc) Send(rec *flow.Record) { f(rec) }
 
 // kind is a frame's first byte. In all but a frame of the log, the sender's address
 // and its position in the log follow.
@@ -31,7 +40,7 @@ type kind byte
 
 const (
 	kindLog      kind = iota + 1 // a frame of the ownership log
-	kindMessage                  // see [message.appendTo]; the data follows if it is short, or is the body
+	kindMessage                  // see [Process.appendMessage]; the data follows if it is short, or is the body
 	kindDeposit                  // the same, for IDs that nobody holds, from a leaver to its heir
 	kindReceipts                 // see [receipt]
 	kindFence                    // the term of the sender's log; asks for all receipts and then kindFenced
@@ -68,15 +77,18 @@ func (k kind) order() flow.Order {
 
 type frame struct {
 	kind        kind
-	at          ownership.Endpoint
 	from, stamp uint64
 	rest, body  []byte
 }
 
-func (f *frame) read(head []byte) error {
-	r := wire.NewReader(head)
-	f.kind, f.from, f.stamp, f.rest = kind(r.Byte()), ownership.Base+r.Uint(), r.Uint(), r.Rest()
-	return r.Err()
+// read reports whether head is long enough.
+func (f *frame) read(head []byte) bool {
+	from, i := wire.UintAt(head, 1)
+	if f.stamp, i = wire.UintAt(head, i); i > uint(len(head)) {
+		return false
+	}
+	f.kind, f.from, f.rest = kind(head[0]), ownership.Base+from, head[i:]
+	return true
 }
 
 // frame starts a frame in the scratch buffer, which post gives back.
@@ -92,14 +104,14 @@ func (p *Process) post(to *correspondent, head wire.Writer, body []byte) {
 // transmit sends a frame that the sender's log does not keep. short is the end of its head.
 func (p *Process) transmit(to *correspondent, order flow.Order, head wire.Writer, short []byte, body buffer.Slice) {
 	if p.scratch = head; to.self == p.self {
-		f := frame{at: to.at, body: body.Bytes}
-		_ = f.read(append(bytes.Clone(head), short...)) // frame wrote what it reads
+		f := frame{body: body.Bytes}
+		f.read(append(bytes.Clone(head), short...))
 		p.local = append(p.local, f)
 		return
 	}
-	p.encoder.Encode(&p.record, 0, to.conn.Address, head, short, body)
+	p.encoder.Encode(&p.record, to.conn.Address, head, short, body)
 	p.record.Order = flow.Order{Sender: to.conn.Sender, First: order.First, Last: order.Last}
-	to.conn.Send(&p.record)
+	to.conn.Outlet.Send(&p.record)
 	p.record.Bulk = buffer.Slice{}
 }
 
@@ -132,23 +144,22 @@ const (
 	toID
 )
 
-// appendTo adds all but the data: the number, the sender ID, the tag, the destination and the label.
-func (m *message) appendTo(w wire.Writer, sender, receiver uint64) wire.Writer {
-	w = w.With(m.no).With(m.from ^ sender).With(uint64(m.tag))
-	switch id := m.ids[0].Lo; {
-	case !isOne(m.ids):
-		w = w.With(toSet)
-		m.ids.Write(&w)
-	case id == receiver:
-		w = w.With(toReceiver)
-	default:
-		w = w.With(toID + id)
-	}
-	if w = w.With(uint64(len(m.label))); len(m.label) > 0 {
-		w = append(w, m.label...)
-	}
-	return w
+// appendMessage adds the fields of c's latest message, up to the length of its label. The set
+// of IDs follows if the destination is toSet, and then come the label and short data.
+func (p *Process) appendMessage(w wire.Writer, c *correspondent, from uint64, tag int, destination uint64, label []byte) wire.Writer {
+	w = binary.LittleEndian.AppendUint64(w.With(p.self-ownership.Base).With(p.log.Index()), c.sent)
+	return w.With(from ^ p.self).With(uint64(tag)).With(destination).With(uint64(len(label)))
 }
+
+func (c *correspondent) destination(id uint64) uint64 {
+	if id == c.self {
+		return toReceiver
+	}
+	return toID + id
+}
+
+// maxFieldBytes bounds a frame's kind, and what appendMessage adds.
+const maxFieldBytes = 1 + 7*binary.MaxVarintLen64
 
 // decoded is a message that still lies in its frame. One for a single ID has no set, but to.
 type decoded struct {
@@ -157,27 +168,34 @@ type decoded struct {
 	short bool // whether the data lies in the frame's head
 }
 
-// decode is the inverse of [message.appendTo]. It copies nothing.
-func decode(m *decoded, f *frame, receiver uint64) error {
-	r := wire.NewReader(f.rest)
-	m.no, m.from, m.tag = r.Uint(), r.Uint()^f.from, readTag(r)
-	switch to := r.Uint(); to {
-	case toReceiver:
+// decode is the inverse of [Process.appendMessage], and reports whether f is well formed. It copies nothing.
+func (m *decoded) decode(f *frame, receiver uint64) bool {
+	b := f.rest
+	from, i := wire.UintAt(b, 8)
+	tag, i := wire.UintAt(b, i)
+	to, i := wire.UintAt(b, i)
+	label, i := wire.UintAt(b, i)
+	if i > uint(len(b)) || tag > math.MaxInt {
+		return false
+	}
+	m.no, m.from, m.tag, m.to = binary.LittleEndian.Uint64(b), from^f.from, int(tag), to-toID
+	if b = b[i:]; to == toReceiver {
 		m.to = receiver
-	case toSet:
-		if m.ids = interval.Read(r); m.ids.Empty() {
-			r.Fail()
+	} else if to == toSet {
+		r := wire.NewReader(b)
+		if m.ids, b = interval.Read(r), r.Rest(); m.ids.Empty() {
+			return false
 		}
-	default:
-		m.to = to - toID
 	}
-	m.label = r.Bytes()
-	if m.data, m.short = r.Rest(), len(f.body) == 0; len(m.data) >= flow.LongBody || len(m.data) > 0 && !m.short {
-		r.Fail()
-	} else if !m.short {
-		m.data = f.body
+	if label > uint64(len(b)) {
+		return false
 	}
-	return r.Err()
+	m.label, m.data, m.short = b[:label], b[label:], true
+	if len(f.body) > 0 {
+		m.data, m.short = f.body, false
+		return label == uint64(len(b))
+	}
+	return len(m.data) < flow.LongBody
 }
 
 // clone returns the message in memory of its own.

@@ -57,7 +57,7 @@ func (d *duo) run(t testing.TB) {
 		}
 		f := d.queue[0]
 		d.queue, d.seen[f.from] = d.queue[1:], append(d.seen[f.from], f.head)
-		_ = d.procs[1-f.from].Receive(ownership.Endpoint{Port: uint64(f.from)}, f.head, f.body) // the fuzzer may have led it astray
+		_ = d.procs[1-f.from].Receive(&ownership.Endpoint{Port: uint64(f.from)}, f.head, f.body) // the fuzzer may have led it astray
 	}
 }
 

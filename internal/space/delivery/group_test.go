@@ -63,10 +63,10 @@ func (g *group) push(p *testProcess, call func()) {
 // dialer returns a Dialer that hands each frame to send.
 func dialer(send func(to ownership.Endpoint, head, body []byte)) Dialer {
 	return func(to ownership.Endpoint) Conn {
-		return Conn{Address: []byte("to"), Send: func(rec *flow.Record) {
+		return Conn{Address: []byte("to"), Outlet: OutletFunc(func(rec *flow.Record) {
 			head, body := rec.Open()
 			send(to, bytes.Clone(head[len("to"):]), bytes.Clone(body))
-		}}
+		})}
 	}
 }
 
@@ -74,7 +74,7 @@ func (g *group) sender(from *testProcess) Dialer {
 	return dialer(func(at ownership.Endpoint, head, body []byte) {
 		to := g.procs[at.Port]
 		g.push(to, func() {
-			if err := to.Receive(from.at, head, body); err != nil {
+			if err := to.Receive(&from.at, head, body); err != nil {
 				g.t.Fatal(err)
 			}
 		})

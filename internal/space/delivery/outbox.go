@@ -122,17 +122,19 @@ type holding struct {
 	holder       *correspondent // nil if there is none
 }
 
-// lookUp makes h the holding of id. It mostly is already, from the last message.
+// has reports whether h is the holding of id. It mostly is, from the last message.
+func (h *holding) has(id, index uint64) bool { return h.Lo <= id && id < h.Hi && h.index == index }
+
 func (p *Process) lookUp(h *holding, id uint64) {
-	if id < h.Lo || id >= h.Hi || h.index != p.log.Index() {
-		claim, same := p.log.Claims().At(id)
-		*h = holding{same, p.log.Index(), claim.Epoch, p.correspondent(claim.Holder)}
-	}
+	claim, same := p.log.Claims().At(id)
+	*h = holding{same, p.log.Index(), claim.Epoch, p.correspondent(claim.Holder)}
 }
 
 // holder returns the holder of id, or nil. It leaves in outbox.held the IDs around for which the answer is the same.
 func (p *Process) holder(id uint64) *correspondent {
-	p.lookUp(&p.outbox.held, id)
+	if !p.outbox.held.has(id, p.log.Index()) {
+		p.lookUp(&p.outbox.held, id)
+	}
 	return p.outbox.held.holder
 }
 
@@ -190,7 +192,14 @@ func (p *Process) forward(pc *parcel, paced bool) {
 func (p *Process) sendParcel(pc *parcel, c *correspondent, k kind) {
 	p.entrust(pc, c)
 	pc.deposit = k == kindDeposit
-	head, order := pc.appendTo(p.frame(k), p.self, c.self), flow.Order{First: pc.ids[0].Lo, Last: pc.ids[len(pc.ids)-1].Hi - 1}
+	head, order := append(p.scratch[:0], byte(k)), flow.Order{First: pc.ids[0].Lo, Last: pc.ids[len(pc.ids)-1].Hi - 1}
+	if order.First == order.Last {
+		head = p.appendMessage(head, c, pc.from, pc.tag, c.destination(order.First), pc.label)
+	} else {
+		head = p.appendMessage(head, c, pc.from, pc.tag, toSet, pc.label)
+		pc.ids.Write(&head)
+	}
+	head = append(head, pc.label...)
 	if len(pc.data) < flow.LongBody {
 		p.transmit(c, order, head, pc.data, buffer.Slice{})
 	} else {

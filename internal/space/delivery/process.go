@@ -54,9 +54,11 @@ type Process struct {
 	local  []frame        // to ourselves, until this step ends
 	// early is the frames stamped beyond our position in the log. They have no
 	// receipt yet, so their senders' credit bounds them.
-	early map[uint64][]frame // by stamp
-	owing bool               // whether some sender has receipts coming
+	early map[uint64][]earlyFrame // by stamp
+	owing bool                    // whether some sender has receipts coming
 	news  News
+	// eventful is set when more has happened than that messages were sent, received or read.
+	eventful bool
 
 	encoder flow.Encoder // for the frames that no sender's log keeps
 	// These are scratch space.
@@ -112,7 +114,7 @@ func Join(snapshot []byte, limits Limits, dial Dialer, kept ...*HeldMail) (*Proc
 		dial:    dial,
 		limits:  limits,
 		peers:   map[uint64]*correspondent{},
-		early:   map[uint64][]frame{},
+		early:   map[uint64][]earlyFrame{},
 		outbox:  outbox{accounts: map[accountKey]*account{}},
 		claims:  claims{asked: map[uint64]*claimCall{}, gathering: map[uint64]*claimCall{}},
 		handoff: handoff{offers: map[uint64]*offer{}, taking: map[uint64]*offer{}},
@@ -142,7 +144,7 @@ func (p *Process) Table() *ownership.Table { return &p.log.Table }
 func (p *Process) News() News {
 	news := p.news
 	p.takeMailNews()
-	p.news = News{}
+	p.news, p.eventful = News{}, false
 	return news
 }
 
@@ -157,7 +159,7 @@ func (p *Process) takeMailNews() (mail bool) {
 // process that is not on its way out. Otherwise ok is false, and News has it all.
 func (p *Process) Routine() (mail, room, receipts, ok bool) {
 	n := &p.news
-	if n.Calls || len(n.Events) > 0 || len(n.Admitted) > 0 || p.exit.phase != open {
+	if p.eventful || n.Calls || len(n.Events) > 0 || p.exit.phase != open {
 		return false, false, false, false
 	}
 	mail, room, receipts = p.takeMailNews(), n.Room, n.Receipts
@@ -190,10 +192,11 @@ func (p *Process) Lost(match func(ownership.Endpoint) bool) {
 // settle ends every step: it does all that the step has made possible.
 func (p *Process) settle() {
 	for p.exit.phase != ended && !p.settled() {
+		p.eventful = true
 		switch {
 		case len(p.local) > 0:
 			for i := 0; i < len(p.local); i++ { //nolint:intrange // handling one may queue more
-				p.handleOrDistrust(p.local[i])
+				p.handleOrDistrust(p.local[i], p.peers[p.self].at)
 			}
 			p.local = slices.Delete(p.local, 0, len(p.local))
 		case !p.log.Drained() && p.applyNext():

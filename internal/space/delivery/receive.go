@@ -9,44 +9,56 @@ import (
 )
 
 // Receive takes a frame from another process. It keeps body, and not head.
-func (p *Process) Receive(from ownership.Endpoint, head, body []byte) error {
+func (p *Process) Receive(from *ownership.Endpoint, head, body []byte) (err error) {
 	if p.exit.phase == ended {
 		return nil
 	}
-	f := frame{at: from, body: body}
-	var err error
+	f := frame{body: body}
 	if len(head) > 0 && kind(head[0]) == kindLog {
-		err = p.log.Receive(from, head[1:])
-	} else if err = f.read(head); err == nil {
-		if c := p.sender(&f); c != nil {
-			err = p.handle(c, &f)
-		} else {
-			err = p.postpone(&f)
-		}
+		err = p.log.Receive(*from, head[1:])
+	} else if !f.read(head) {
+		err = wire.ErrMalformed
+	} else if c := p.sender(from, &f); c == nil {
+		err = p.postpone(*from, &f)
+	} else if f.kind == kindMessage {
+		err = p.receiveMessage(c, &f)
+	} else {
+		err = p.handle(c, &f)
 	}
-	p.settle()
+	if !p.settled() {
+		p.settle()
+	}
 	return err
 }
 
 // sender returns the sender of a frame that can be handled now, or nil.
-func (p *Process) sender(f *frame) *correspondent {
-	if c := p.correspondent(f.from); c != nil && c.at == f.at && f.stamp <= p.log.Index() && !p.log.Suspects(f.from) {
+func (p *Process) sender(at *ownership.Endpoint, f *frame) *correspondent {
+	c := p.recent
+	if c == nil || c.self != f.from {
+		c = p.correspondent(f.from)
+	}
+	if c != nil && c.at.Port == at.Port && c.at.Node == at.Node && f.stamp <= p.log.Index() && !p.log.Suspects(f.from) {
 		return c
 	}
 	return nil
 }
 
+type earlyFrame struct {
+	frame
+	at ownership.Endpoint
+}
+
 // postpone keeps a frame that is stamped beyond our position in the log, and drops any other.
-func (p *Process) postpone(f *frame) error {
+func (p *Process) postpone(at ownership.Endpoint, f *frame) error {
 	switch {
-	case !p.log.Accepts(f.from, f.at):
+	case !p.log.Accepts(f.from, at):
 		if f.kind == kindFence { // the sender would wait for ever
-			p.log.Reject(f.at)
+			p.log.Reject(at)
 		}
 	case f.stamp > p.log.MaxIndex():
 		return wire.ErrMalformed
 	case f.stamp > p.log.Index():
-		p.early[f.stamp] = append(p.early[f.stamp], frame{f.kind, f.at, f.from, f.stamp, bytes.Clone(f.rest), f.body})
+		p.early[f.stamp] = append(p.early[f.stamp], earlyFrame{frame{f.kind, f.from, f.stamp, bytes.Clone(f.rest), f.body}, at})
 	}
 	return nil
 }
@@ -55,14 +67,14 @@ func (p *Process) postpone(f *frame) error {
 // stamps only rise, so its frames stay in their order.
 func (p *Process) handleEarly() {
 	for _, f := range p.early[p.log.Index()] {
-		p.handleOrDistrust(f)
+		p.handleOrDistrust(f.frame, f.at)
 	}
 	delete(p.early, p.log.Index())
 }
 
 // handleOrDistrust is handle for a frame whose error has no caller to go to.
-func (p *Process) handleOrDistrust(f frame) {
-	if c := p.correspondent(f.from); c != nil && c.at == f.at && p.handle(c, &f) != nil {
+func (p *Process) handleOrDistrust(f frame, at ownership.Endpoint) {
+	if c := p.correspondent(f.from); c != nil && c.at == at && p.handle(c, &f) != nil {
 		p.log.Lost(f.from)
 	}
 }
@@ -71,6 +83,7 @@ func (p *Process) handle(c *correspondent, f *frame) error {
 	if f.kind == kindMessage || f.kind == kindDeposit {
 		return p.receiveMessage(c, f)
 	}
+	p.eventful = true
 	r := wire.NewReader(f.rest)
 	switch f.kind {
 	case kindReceipts:

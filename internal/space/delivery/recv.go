@@ -6,6 +6,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/internal/wire/buffer"
 )
 
@@ -33,58 +34,53 @@ type Delivery struct {
 // receiveMessage gives a message to the posted receive, or else files it.
 func (p *Process) receiveMessage(c *correspondent, f *frame) error {
 	var m decoded
-	if err := decode(&m, f, p.self); err != nil {
-		return err
+	if !m.decode(f, p.self) {
+		return wire.ErrMalformed
 	}
 	if len(p.exit.bequests) > 0 {
 		p.postponeBequest(c)
 	}
-	placed := p.posted.holds(f.body)
-	single := f.kind == kindMessage && m.ids == nil
-	switch {
-	case single && !p.heldSince(m.to, f.stamp): // the sender will see for itself that we lost the ID
-		return nil
-	case single && c.self != p.self && (placed || p.posted.isOpen(p)) && p.posted.accepts(p, &m):
-		p.posted.fill(&m, placed)
-		p.acknowledge(c, &m.message, interval.Span{})
-		p.news.Mail = true
-		return nil
-	case placed:
-		m.data = buffer.Clone(m.data)
-	}
-
-	var l *letter
-	switch {
+	switch r := &p.posted; {
 	case f.kind == kindDeposit:
 		c.deposits = append(c.deposits, m.clone())
-		return nil
-	case !single:
-		if m.ids = p.log.HeldSince(m.ids, p.self, f.stamp); m.ids.Empty() {
-			return nil
+	case m.ids != nil:
+		if m.ids = p.log.HeldSince(m.ids, p.self, f.stamp); !m.ids.Empty() {
+			p.file(&letter{message: m.clone(), multicast: true, sender: c})
 		}
-		l = &letter{message: m.clone(), multicast: true}
+	case m.to != p.self && !p.heldSince(m.to, f.stamp): // the sender will see for itself that we lost the ID
+	case (r.isOpen(p) && c.self != p.self || r.holds(f.body)) && r.accepts(p, &m):
+		r.got.From, r.got.To, r.got.Tag = m.from, m.to, m.tag
+		if m.short {
+			r.got.Data, r.got.Copied = copyShort(r.buf, m.data)
+		} else {
+			r.got.Data, r.got.Copied = m.data, r.holds(m.data)
+		}
+		r.stage, p.news.Mail = filled, true
+		p.acknowledge(c, &m.message, interval.Span{})
 	default:
-		l = p.inbox.newLetter()
-		l.no, l.from, l.tag, l.span[0], l.ids = m.no, m.from, m.tag, only(m.to), l.span[:]
-		if l.inline = len(m.label)+len(m.data) <= inlineBytes; l.inline {
-			l.data = l.room[:copy(l.room[:], m.data)]
-			l.label = append(l.data[len(l.data):], m.label...)
-		} else if l.label, l.data = append(l.room[:0], m.label...), m.data; m.short {
-			l.data = buffer.Clone(m.data)
-		}
+		p.fileSingle(c, &m)
 	}
-	l.sender = c
-	p.file(l)
 	return nil
+}
+
+func (p *Process) fileSingle(c *correspondent, m *decoded) {
+	l := p.inbox.newLetter()
+	l.sender, l.no, l.from, l.tag, l.span[0], l.ids = c, m.no, m.from, m.tag, only(m.to), l.span[:]
+	if l.inline = len(m.label)+len(m.data) <= inlineBytes; l.inline {
+		l.data = l.room[:copy(l.room[:], m.data)]
+		l.label = append(l.data[len(l.data):], m.label...)
+	} else if l.label, l.data = append(l.room[:0], m.label...), m.data; m.short || p.posted.holds(m.data) {
+		l.data = buffer.Clone(m.data)
+	}
+	p.file(l)
 }
 
 // heldSince reports whether the process has held id, under one claim, since an entry of the log.
 func (p *Process) heldSince(id, index uint64) bool {
-	if id == p.self {
-		return true
-	}
 	h := &p.claims.lastUsed
-	p.lookUp(h, id)
+	if !h.has(id, p.log.Index()) {
+		p.lookUp(h, id)
+	}
 	return h.holder != nil && h.holder.self == p.self && h.epoch <= index
 }
 
@@ -181,12 +177,7 @@ type posted struct {
 	from, to interval.Span
 	buf      []byte
 
-	got struct {
-		from, to uint64
-		tag      int
-		data     []byte
-		copied   bool
-	}
+	got Delivery
 }
 
 type postStage uint8
@@ -207,7 +198,10 @@ func (p *Process) Post(match *Match, buf []byte) bool {
 		return false
 	}
 	r.stage, r.buf = awaiting, buf
-	r.anyTag, r.tags, r.from, r.to = match.Tags == nil, append(r.tags[:0], match.Tags...), soleSpan(match.From), soleSpan(match.To)
+	r.anyTag, r.from, r.to = match.Tags == nil, soleSpan(match.From), soleSpan(match.To)
+	if !slices.Equal(r.tags, match.Tags) {
+		r.tags = append(r.tags[:0], match.Tags...)
+	}
 	return true
 }
 
@@ -225,20 +219,20 @@ func (p *Process) Unpost(d *Delivery) bool {
 	r := &p.posted
 	got := r.stage == filled
 	if got {
-		d.From, d.To, d.Tag, d.Data, d.Sole, d.Copied = r.got.from, r.got.to, r.got.tag, r.got.data, true, r.got.copied
+		d.From, d.To, d.Tag, d.Data, d.Sole, d.Copied = r.got.From, r.got.To, r.got.Tag, r.got.Data, true, r.got.Copied
 	}
-	r.stage, r.buf, r.got.data = unposted, nil, nil
+	r.stage, r.buf, r.got.Data = unposted, nil, nil
 	return got
 }
 
 // Place returns the posted receive's buffer, if the long body of a frame with this head is due to it.
 // Until [Process.Receive] gets that body, the caller must not unpost while the buffer is in use.
 func (p *Process) Place(from ownership.Endpoint, head []byte, size int) []byte {
-	r, f, m := &p.posted, frame{at: from}, decoded{}
-	if !r.isOpen(p) || size > len(r.buf) || f.read(head) != nil || f.kind != kindMessage || p.sender(&f) == nil {
+	r, f, m := &p.posted, frame{}, decoded{}
+	if !r.isOpen(p) || size > len(r.buf) || !f.read(head) || f.kind != kindMessage || p.sender(&from, &f) == nil {
 		return nil
 	}
-	if decode(&m, &f, p.self) != nil || m.ids != nil || !p.heldSince(m.to, f.stamp) || !r.accepts(p, &m) {
+	if !m.decode(&f, p.self) || m.ids != nil || !p.heldSince(m.to, f.stamp) || !r.accepts(p, &m) {
 		return nil
 	}
 	r.stage = placing
@@ -259,14 +253,5 @@ func (r *posted) holds(body []byte) bool {
 
 func (r *posted) accepts(p *Process, m *decoded) bool {
 	return r.from.Lo <= m.from && m.from < r.from.Hi && r.to.Lo <= m.to && m.to < r.to.Hi && (r.anyTag || slices.Contains(r.tags, m.tag)) &&
-		len(m.label) == 0 && p.exit.phase < closing && !p.mailWaits(m.to)
-}
-
-func (r *posted) fill(m *decoded, placed bool) {
-	r.stage, r.got.from, r.got.to, r.got.tag = filled, m.from, m.to, m.tag
-	if m.short {
-		r.got.data, r.got.copied = copyShort(r.buf, m.data)
-	} else {
-		r.got.data, r.got.copied = m.data, placed
-	}
+		len(m.label) == 0 && p.exit.phase < closing && (m.to == p.self || !p.mailWaits(m.to))
 }

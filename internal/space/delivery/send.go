@@ -31,14 +31,14 @@ type sending struct {
 // sendLog is records that lie end to end, in the order of their numbers.
 type sendLog struct {
 	encoder flow.Encoder
-	records buffer.Chain
 	runs    buffer.Queue[run]
+	bytes   int
 }
 
-// run describes records of one size, so that their receipt frees them without a look at each.
+// run is records of one size in one buffer, so that their receipt frees them without a look at each.
 type run struct {
+	first     buffer.Slice // the others follow it
 	no, count uint64
-	size      int
 	cost      int64
 	account   *account
 }
@@ -51,12 +51,17 @@ func (s *sending) hasUnread() bool { return s.log.runs.Len()+len(s.unread) > 0 }
 // It copies label, and data that is shorter than [flow.LongBody], and then mostly allocates
 // nothing. Longer data it keeps, and holds its owner meanwhile.
 func (p *Process) TrySend(from, to uint64, tag int, label []byte, data buffer.Slice) (sent bool, err error) {
-	if err := p.checkSender(from); err != nil {
-		return false, err
+	if from != p.self || p.exit.phase >= closing {
+		if err := p.checkSender(from); err != nil {
+			return false, err
+		}
 	}
-	o, ids := &p.outbox, [1]interval.Span{only(to)}
-	c := p.holder(to)
-	if c == nil || c.self == p.self || c.backlogged || o.fenced.Contains(to) || len(label)+len(data.Bytes) >= flow.LongBody {
+	o, size := &p.outbox, len(label)+len(data.Bytes)
+	if !o.held.has(to, p.log.Index()) {
+		p.lookUp(&o.held, to)
+	}
+	c := o.held.holder
+	if c == nil || c.self == p.self || c.backlogged || size >= flow.LongBody || len(o.fenced) > 0 && o.fenced.Contains(to) {
 		return p.trySendParcel(from, to, tag, label, data)
 	}
 	a, key := c.account, keyFor(c, to, tag)
@@ -66,55 +71,61 @@ func (p *Process) TrySend(from, to uint64, tag int, label []byte, data buffer.Sl
 	if o.bytes >= p.limits.Total || a != nil && a.bytes >= p.limits.Credit {
 		return false, nil
 	}
+
+	c.sent++
+	rec, log := &p.record, &c.log
+	head := append(log.encoder.Begin(len(c.conn.Address)+maxFieldBytes+size, log.bytes), c.conn.Address...)
+	head = p.appendMessage(append(head, byte(kindMessage)), c, from, tag, c.destination(to), label)
+	if len(label) > 0 {
+		head = append(head, label...)
+	}
+	log.encoder.End(rec, append(head, data.Bytes...))
+	rec.Order = flow.Order{Sender: c.conn.Sender, First: to, Last: to}
+	c.conn.Outlet.Send(rec)
+
 	if a == nil {
 		a = o.openAccount(key)
 	}
-
-	c.sent++
-	m := message{no: c.sent, from: from, tag: tag, ids: ids[:], label: label, data: data.Bytes}
-	p.scratch = m.appendTo(p.frame(kindMessage), p.self, c.self)
-	rec, log := &p.record, &c.log
-	log.encoder.Encode(rec, log.records.Len(), c.conn.Address, p.scratch, m.data, buffer.Slice{})
-	rec.Order = flow.Order{Sender: c.conn.Sender, First: to, Last: to}
-	c.conn.Send(rec)
-
-	log.add(&rec.Front, m.no, m.cost(), a)
-	a.bytes, o.bytes = a.bytes+m.cost(), o.bytes+m.cost()
-	if c.owesBequest = true; c.account != a {
-		c.account = a
+	cost := int64(size) + overhead
+	a.bytes, o.bytes, c.account, c.owesBequest = a.bytes+cost, o.bytes+cost, a, true
+	log.bytes += len(rec.Front.Bytes)
+	if runs := log.runs.Items(); len(runs) == 0 || !runs[len(runs)-1].extend(&rec.Front, c.sent, cost, a) {
+		rec.Front.Owner.Hold()
+		log.runs.Push(run{rec.Front, c.sent, 1, cost, a})
 	}
 	return true, nil
 }
 
-func (l *sendLog) add(record *buffer.Slice, no uint64, cost int64, a *account) {
-	l.records.Push(record)
-	if runs := l.runs.Items(); len(runs) > 0 {
-		if last := &runs[len(runs)-1]; last.no+last.count == no && last.size == len(record.Bytes) && last.cost == cost && last.account == a {
-			last.count++
-			return
-		}
+func (r *run) extend(record *buffer.Slice, no uint64, cost int64, a *account) bool {
+	alike := r.no+r.count == no && r.first.Owner == record.Owner && len(r.first.Bytes) == len(record.Bytes) && r.cost == cost && r.account == a
+	if alike {
+		r.count++
 	}
-	l.runs.Push(run{no, 1, len(record.Bytes), cost, a})
+	return alike
 }
 
 // drop removes the first n records, which are all of the first run.
 func (l *sendLog) drop(n uint64) {
-	first := &l.runs.Items()[0]
-	l.records.Drop(int(n) * first.size)
-	if first.no, first.count = first.no+n, first.count-n; first.count == 0 {
-		l.runs.Pop()
+	r := &l.runs.Items()[0]
+	size := len(r.first.Bytes)
+	l.bytes -= int(n) * size
+	if r.no, r.count = r.no+n, r.count-n; r.count == 0 {
+		l.runs.Pop().first.Owner.Release()
+	} else {
+		r.first.Bytes = r.first.Bytes[int(n)*size : int(n+1)*size]
 	}
 }
 
 // unpack turns the records of c's log that are numbered below end into parcels.
 func (p *Process) unpack(c *correspondent, end uint64) {
 	for l := &c.log; l.runs.Len() > 0 && l.runs.Items()[0].no < end; l.drop(1) {
-		head, _, _ := flow.Cut(l.records.Pieces()[0].Bytes)
+		r := &l.runs.Items()[0]
+		head, _ := (&flow.Record{Front: r.first}).Open()
 		var f frame
 		var m decoded
-		_ = f.read(head[len(c.conn.Address):]) // TrySend wrote what these read
-		_ = decode(&m, &f, c.self)
-		c.unread[m.no] = &parcel{message: m.clone(), to: c, account: l.runs.Items()[0].account, flushes: p.outbox.flushCount}
+		f.read(head[len(c.conn.Address):])
+		m.decode(&f, c.self)
+		c.unread[m.no] = &parcel{message: m.clone(), to: c, account: r.account, flushes: p.outbox.flushCount}
 	}
 }
 

@@ -98,7 +98,7 @@ func TestAMessageHasItsDataInOnePlace(t *testing.T) {
 	} {
 		d, a, b := settledDuo(t)
 		sendOne(a, b.Self(), tagA, nil)
-		if err := b.Receive(ownership.Endpoint{}, append(d.queue[0].head, tc.short...), tc.body); !errors.Is(err, wire.ErrMalformed) {
+		if err := b.Receive(&ownership.Endpoint{}, append(d.queue[0].head, tc.short...), tc.body); !errors.Is(err, wire.ErrMalformed) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -135,8 +135,8 @@ func TestAnUnreadMessageLeavesTheLogWhenLaterOnesAreRead(t *testing.T) {
 		_, ok = b.Recv(Match{Tags: []int{tagB}})
 	}
 	b.SendReceipts()
-	if d.run(t); a.peers[b.Self()].log.records.Len() != 0 {
-		t.Errorf("the log has %d bytes", a.peers[b.Self()].log.records.Len())
+	if d.run(t); a.peers[b.Self()].log.bytes != 0 {
+		t.Errorf("the log has %d bytes", a.peers[b.Self()].log.bytes)
 	}
 	for i := range 10 {
 		if m, _ := b.Recv(Match{Tags: []int{tagA}}); !bytes.Equal(m.Data, []byte{byte(100 * i)}) {

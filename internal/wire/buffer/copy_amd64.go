@@ -21,3 +21,8 @@ func Copy(dst, src []byte) int {
 
 //go:noescape
 func moveString(dst, src *byte, n int)
+
+// Prefetch starts to take two cache lines from other cores, so that a write to them need not wait.
+//
+//go:noescape
+func Prefetch(b *byte)

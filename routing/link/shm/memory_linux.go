@@ -61,7 +61,7 @@ func mapRings(memory int) (rings [2]ring, unmap func(), err error) {
 	_ = unix.Madvise(all, unix.MADV_NOHUGEPAGE) // it fails where there are none to avoid
 	controls := (*[2]control)(unsafe.Pointer(&all[0]))
 	for i := range rings {
-		rings[i] = ring{&controls[i], all[headerBytes+2*i*ringBytes:][:2*ringBytes]}
+		rings[i] = ring{&controls[i], (*[2 * ringBytes]byte)(all[headerBytes+2*i*ringBytes:])}
 	}
 	return rings, unmap, nil
 }

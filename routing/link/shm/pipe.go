@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -57,8 +58,8 @@ func (p *Pipe) Next() (b []byte, err error) {
 		p.release()
 	}
 	ended := p.ended.Load() // first, so that the peer's last words are not missed
-	if b, err = p.in.take(); b != nil || err != nil {
-		return b, err
+	if header, ok := p.in.peek(); ok {
+		return p.in.take(header)
 	}
 	if p.in.next != p.in.released {
 		p.release()
@@ -70,7 +71,10 @@ func (p *Pipe) Next() (b []byte, err error) {
 		return nil, nil
 	}
 	p.in.readerSleeps.Store(1)
-	return p.in.take()
+	if header, ok := p.in.peek(); ok {
+		return p.in.take(header)
+	}
+	return nil, nil
 }
 
 func (p *Pipe) release() {
@@ -115,24 +119,28 @@ func (p *Pipe) Write(b []byte) (_ int, err error) {
 	return len(b), err
 }
 
-func (p *Pipe) Flush() (err error) {
-	if len(p.spill) > 0 {
-		var n int
-		n, err = p.out.write(p.spill)
-		if p.spill = p.spill[n:]; len(p.spill) == 0 {
-			p.spill = nil
-		}
-	}
-	if p.out.publish() {
-		p.doorbell.ring()
-	}
-	if len(p.spill) > 0 { // the writer waits for half the ring, so that it is not woken for every frame
-		p.roomAt.Store(p.out.start - ringBytes/2)
-	}
+func (p *Pipe) Flush() error {
+	_, err := p.Send(nil)
 	return err
 }
 
-func (p *Pipe) Full() bool { return len(p.spill) > 0 }
+func (p *Pipe) Send(b []byte) (full bool, err error) {
+	spilt := len(p.spill) > 0
+	if spilt {
+		b, p.spill = append(p.spill, b...), nil
+	}
+	n, err := p.out.write(b)
+	if p.out.publish() {
+		p.doorbell.ring()
+	}
+	if full = n < len(b); full { // the writer waits for half the ring, so that it is not woken for every frame
+		if p.spill = b[n:]; !spilt {
+			p.spill = bytes.Clone(p.spill)
+		}
+		p.roomAt.Store(p.out.start - ringBytes/2)
+	}
+	return full, err
+}
 
 func (p *Pipe) AwaitRoom() error {
 	p.stalled.Store(true)

@@ -36,6 +36,8 @@ const (
 	// warmBytes is how far light traffic gets into a ring before it starts over.
 	// The pages beyond are never touched, and so cost nothing.
 	warmBytes = 16 << 10
+	// prefetchBytes is how far ahead the writer takes lines back from the reader's cache.
+	prefetchBytes = 512
 	// releaseBytes is how much a reader that is never idle takes before it tells the writer.
 	releaseBytes = 32 << 10
 )
@@ -58,7 +60,7 @@ type control struct {
 // ring is one direction. Its memory is mapped twice in a row, so no slice wraps.
 type ring struct {
 	*control
-	data []byte
+	data *[2 * ringBytes]byte
 }
 
 func (r *ring) header(position uint64) *atomic.Uint64 {
@@ -125,6 +127,7 @@ func (p *producer) publish() (wake bool) {
 	}
 	p.header(p.start).Store(header)
 	p.start, p.open = next, 0
+	buffer.Prefetch(&p.data[next%ringBytes+prefetchBytes])
 	return p.readerSleeps.Load() != 0 && p.readerSleeps.Swap(0) != 0
 }
 
@@ -140,19 +143,21 @@ type consumer struct {
 	next, released uint64
 }
 
-// take returns the next segment, or nil. It is safe from the writer until release.
-func (c *consumer) take() ([]byte, error) {
-	header := c.header(c.next).Load()
-	if !isStamped(header, c.next) {
-		return nil, nil
-	}
+// peek returns the header of the next segment, if that has come.
+func (c *consumer) peek() (header uint64, ok bool) {
+	header = c.header(c.next).Load()
+	return header, isStamped(header, c.next)
+}
+
+// take returns that segment. It is safe from the writer until release.
+func (c *consumer) take(header uint64) ([]byte, error) {
 	n := header % jumpAfter
 	if n == 0 || n > maxSegment {
 		return nil, ErrCorrupt
 	}
-	segment := c.data[c.next%ringBytes+headerWordBytes:][:n:n]
+	start := c.next%ringBytes + headerWordBytes
 	c.next = after(c.next, header)
-	return segment, nil
+	return c.data[start : start+n], nil
 }
 
 // release gives the writer back what was taken, and reports whether to wake it.

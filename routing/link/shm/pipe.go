@@ -10,6 +10,9 @@ import (
 	"github.com/phx-grid/phx/internal/cond"
 )
 
+// maxSpill is the most room that a pipe keeps for what does not fit into its ring.
+const maxSpill = 256 << 10
+
 // Pipe is one end of a stream in shared memory. Its methods are those of
 // link.Direct, which describes them.
 type Pipe struct {
@@ -23,7 +26,7 @@ type Pipe struct {
 	muted  bool
 
 	out   producer
-	spill []byte // what found no room in the ring
+	spill bytes.Buffer // what found no room in the ring
 
 	roomAt   atomic.Uint64 // the reader's position that AwaitRoom waits for
 	stalled  atomic.Bool   // whether it does
@@ -110,11 +113,11 @@ func (p *Pipe) wakeWriter() { cond.Offer(p.progress, struct{}{}) }
 
 func (p *Pipe) Write(b []byte) (_ int, err error) {
 	var n int
-	if len(p.spill) == 0 {
+	if p.spill.Len() == 0 {
 		n, err = p.out.write(b)
 	}
 	if n < len(b) {
-		p.spill = append(p.spill, b[n:]...)
+		p.spill.Write(b[n:])
 	}
 	return len(b), err
 }
@@ -125,18 +128,17 @@ func (p *Pipe) Flush() error {
 }
 
 func (p *Pipe) Send(b []byte) (full bool, err error) {
-	spilt := len(p.spill) > 0
-	if spilt {
-		b, p.spill = append(p.spill, b...), nil
+	if _, err = p.Write(b); p.spill.Len() > 0 && err == nil {
+		var n int
+		n, err = p.out.write(p.spill.Bytes())
+		if p.spill.Next(n); p.spill.Len() == 0 && p.spill.Cap() > maxSpill {
+			p.spill = bytes.Buffer{}
+		}
 	}
-	n, err := p.out.write(b)
 	if p.out.publish() {
 		p.doorbell.ring()
 	}
-	if full = n < len(b); full { // the writer waits for half the ring, so that it is not woken for every frame
-		if p.spill = b[n:]; !spilt {
-			p.spill = bytes.Clone(p.spill)
-		}
+	if full = p.spill.Len() > 0; full { // the writer waits for half the ring, so that it is not woken for every frame
 		p.roomAt.Store(p.out.start - ringBytes/2)
 	}
 	return full, err

@@ -38,8 +38,8 @@ func connect(t testing.TB, o *Offer) (a, b *Pipe) {
 
 // send writes data in pieces of any size, and sleeps whenever the ring is full.
 func send(p *Pipe, rng *rand.Rand, data []byte) error {
-	for len(data) > 0 || len(p.spill) > 0 {
-		if len(p.spill) > 0 {
+	for len(data) > 0 || p.spill.Len() > 0 {
+		if p.spill.Len() > 0 {
 			if err := p.AwaitRoom(); err != nil {
 				return err
 			}

@@ -24,7 +24,7 @@ func offer(t testing.TB) *Offer {
 	return o
 }
 
-func connect(t testing.TB, o *Offer) (a, b *Pipe) {
+func newPair(t testing.TB, o *Offer) (a, b *Pipe) {
 	b, err := Redeem(o.Ticket)
 	if err != nil {
 		t.Fatal(err)
@@ -71,7 +71,7 @@ func take(p *Pipe, rng *rand.Rand) ([]byte, error) {
 func TestBytesCrossBothWaysAtOnce(t *testing.T) {
 	want := make([]byte, 12*ringBytes+7)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
-	a, b := connect(t, offer(t))
+	a, b := newPair(t, offer(t))
 	var watching, working sync.WaitGroup
 	for seed, p := range []*Pipe{a, b} {
 		working.Go(func() {
@@ -106,7 +106,7 @@ func TestBytesCrossBothWaysAtOnce(t *testing.T) {
 
 // More rings than the socket holds must all be heard, or this hangs.
 func TestEveryByteWakesASleeper(t *testing.T) {
-	a, b := connect(t, offer(t))
+	a, b := newPair(t, offer(t))
 	asleep := make(chan struct{}, 1)
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -151,7 +151,7 @@ func TestABellHoldsItsRingsWhateverTheSystemsDefault(t *testing.T) {
 }
 
 func TestLightTrafficStaysInTheFirstPages(t *testing.T) {
-	a, b := connect(t, offer(t))
+	a, b := newPair(t, offer(t))
 	message, got := bytes.Repeat([]byte{1}, 100), make([]byte, 200)
 	for range 2 * ringBytes / len(message) {
 		_, _ = a.Write(message)
@@ -167,7 +167,7 @@ func TestLightTrafficStaysInTheFirstPages(t *testing.T) {
 }
 
 func TestThePeersEndComesAfterItsLastWords(t *testing.T) {
-	a, b := connect(t, offer(t))
+	a, b := newPair(t, offer(t))
 	_, _ = a.Write([]byte("bye"))
 	_ = a.Flush()
 	a.Close()
@@ -187,9 +187,9 @@ func TestNothingIsLeftBehind(t *testing.T) {
 		maps, _ := os.ReadFile("/proc/self/maps")
 		return len(files) + bytes.Count(maps, []byte("phx-link"))
 	}
-	connect(t, o) // the first starts Go's poller
+	newPair(t, o) // the first starts Go's poller
 	before := traces()
-	a, b := connect(t, o)
+	a, b := newPair(t, o)
 	during := traces()
 	a.Close()
 	b.Close()
@@ -200,7 +200,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 
 // A message may hold any bytes, also those of a header that is yet to come in their place.
 func TestOldDataIsNeverTakenForAHeader(t *testing.T) {
-	a, b := connect(t, offer(t))
+	a, b := newPair(t, offer(t))
 	forged := make([]byte, maxSegment)
 	for at := uint64(lineBytes); at+lineBytes < ringBytes; at += lineBytes {
 		binary.LittleEndian.PutUint64(forged[at-headerWordBytes:], stamp(ringBytes+at)|1)
@@ -224,7 +224,7 @@ func FuzzScribbling(f *testing.F) {
 	f.Add(stamp(0)|5, uint64(ringBytes+1))
 	f.Add(stamp(lineBytes)|5, uint64(lineBytes))
 	f.Fuzz(func(t *testing.T, header, head uint64) {
-		a, _ := connect(t, offer(t))
+		a, _ := newPair(t, offer(t))
 		a.in.header(0).Store(header)
 		buf := make([]byte, 2*ringBytes)
 		size := int(header % jumpAfter)
@@ -260,7 +260,7 @@ func TestACallerWithoutTheSecretIsPassedOver(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	connect(t, o)
+	newPair(t, o)
 	if stranger.Accepted(t.Context()) {
 		t.Error("the stranger has a pipe")
 	}

@@ -152,6 +152,9 @@ func describeWorker(w inspect.Worker) string {
 		return "stuck"
 	}
 	text := fmt.Sprintf("cells %d, ready %d", w.Cells, w.Ready)
+	if w.Slowed > 0 {
+		text += fmt.Sprint(", slowed ", w.Slowed)
+	}
 	if w.Paused != "" {
 		text += ", paused for the " + string(w.Paused)
 	}

@@ -57,13 +57,14 @@ type Packet struct {
 	Label, Data []byte
 }
 
-func (p Packet) size() int64 { return int64(len(p.Label)+len(p.Data)) + MessageOverhead }
+// Size returns about the memory that the packet takes.
+func (p Packet) Size() int64 { return int64(len(p.Label)+len(p.Data)) + MessageOverhead }
 
 // Empty reports whether everything has been sent.
 func (b *Outbox) Empty() bool { return len(b.Queue) == 0 }
 
 // Add queues a packet.
-func (b *Outbox) Add(p Packet) { b.Queue, b.Bytes = append(b.Queue, p), b.Bytes+p.size() }
+func (b *Outbox) Add(p Packet) { b.Queue, b.Bytes = append(b.Queue, p), b.Bytes+p.Size() }
 
 // AddFor queues data for the process with the given address.
 func (b *Outbox) AddFor(address uint64, tag int, data []byte) {
@@ -74,25 +75,26 @@ func (b *Outbox) AddFor(address uint64, tag int, data []byte) {
 func (b *Outbox) Drop(tags []int) {
 	b.Queue = slices.DeleteFunc(b.Queue, func(p Packet) bool {
 		if slices.Contains(tags, p.Tag) {
-			b.Bytes -= p.size()
+			b.Bytes -= p.Size()
 		}
 		return slices.Contains(tags, p.Tag)
 	})
 }
 
-// Flush sends what there is credit for, and reports whether that was anything. A
-// packet for a process that has gone is dropped, since the generation is about to end.
+// Flush sends what there is credit for, and reports whether that was anything.
 func (b *Outbox) Flush(space *Process) (sent bool) {
-	for !b.Empty() {
-		room, err := space.HasRoom(space.Self(), b.Queue[0].To, b.Queue[0].Tag)
-		if err == nil && !room {
-			break
-		}
-		p := Dequeue(&b.Queue)
-		b.Bytes, sent = b.Bytes-p.size(), true
-		if err == nil {
-			space.Send(space.Self(), p.To, p.Tag, p.Label, p.Data)
-		}
+	for !b.Empty() && space.TrySendPacket(b.Queue[0]) {
+		b.Bytes, sent = b.Bytes-Dequeue(&b.Queue).Size(), true
 	}
 	return sent
+}
+
+// TrySendPacket sends a packet, or reports false if it must wait for credit. One for a
+// process that has gone is dropped, since it is of no use or the generation is about to end.
+func (p *Process) TrySendPacket(packet Packet) bool {
+	room, err := p.HasRoom(p.Self(), packet.To, packet.Tag)
+	if room {
+		p.Send(p.Self(), packet.To, packet.Tag, packet.Label, packet.Data)
+	}
+	return room || err != nil
 }

@@ -73,6 +73,7 @@ func newJobLoad(w *world) *jobLoad {
 	if j.tight { // encodings outgrow their cells, so that some copies find no room
 		j.app.padding += 12 << 10
 	}
+	j.app.floods = !j.tight && j.limits != delivery.DefaultLimits && w.oneIn(2)
 	j.script = writeScript(w, j.app)
 	j.output = reference(j.app, j.script)
 	w.note("the job is %+v, with a checkpoint every %v (durable: %t)", j.app, j.options.CheckpointEvery, j.durable)

@@ -8,7 +8,10 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-const maxCells = 12
+const (
+	maxCells     = 12
+	floodPadding = 6 << 10
+)
 
 // The tags of the test app. Its output is the same in every correct run, though
 // its cells handle their messages in many orders.
@@ -20,6 +23,7 @@ const (
 	tagToken // wanders from cell to cell, and adds to their tallies
 	tagTally // asks for the tally, which is only right when no token wanders
 	tagOutput
+	tagFlood // sends a bulky token to a fixed cell, and then itself again
 )
 
 // testApp is the shape of one run's job.
@@ -28,6 +32,8 @@ type testApp struct {
 	rounds, steps int
 	cellBytes     int64
 	padding       int // of a cell's encoding
+	// floods is set if cells flood each other. The plan then has no overhead, so that mailboxes are soon full.
+	floods bool
 }
 
 func (a testApp) cells() vnode.ID { return vnode.ID(a.rows * a.cols) }
@@ -108,6 +114,13 @@ func (c *testCell) Handle(ctx cell.Context, msg cell.Message) error {
 			send(vnode.ID(next>>8)%c.app.cells(), tagToken, payload{Value: next, Step: n.Step - 1})
 		}
 		return nil
+	case tagFlood:
+		to := (c.id + vnode.ID(n.Value%3)) % c.app.cells() // so a flood of all cells has cycles
+		ctx.Send(to, tagToken, append(c.Sent.stamp(vnode.Of(to), payload{Value: n.Value, Step: n.Step % 2}), make([]byte, floodPadding)...))
+		if n.Step > 0 {
+			send(c.id, tagFlood, payload{Value: n.Value, Step: n.Step - 1})
+		}
+		return nil
 	case tagTally:
 		c.output(ctx, c.Tally)
 		return nil
@@ -144,6 +157,9 @@ func (c *testCell) output(ctx cell.Context, value uint64) {
 func (c *testCell) Priority(msg cell.Message) int {
 	if msg.Tag == tagHalo && (c.Step == c.Until || readPayload(msg.Data).Step != c.Step) {
 		return cell.Later
+	}
+	if msg.Tag == tagFlood { // before its tokens, so that they pile up
+		return -1
 	}
 	return msg.Tag % 2
 }

@@ -106,6 +106,7 @@ func (c *jobNode) newWorker(id string, driver *node) worker {
 	})
 	h.tick = func() {
 		w.Tick()
+		c.watchPressure(w)
 		c.step()
 	}
 	c.askToLeave(worker{w, id})
@@ -176,10 +177,13 @@ func (j *jobLoad) runTask(n *node, t *job.Task, then func()) {
 }
 
 func (c *jobNode) app(jobID string) cell.App {
-	a := c.load.app
+	a, overhead := c.load.app, int64(jobOverhead)
+	if a.floods {
+		overhead = 0
+	}
 	return cell.App{Name: "test", Plan: func([]byte) (cell.Plan, error) {
 		return cell.Plan{
-			Rows: a.rows, Cols: a.cols, Overhead: jobOverhead,
+			Rows: a.rows, Cols: a.cols, Overhead: overhead,
 			Cost: func(vnode.ID) cell.Cost { return a.cost(0) },
 			New: func(id vnode.ID) cell.Cell {
 				c.open++

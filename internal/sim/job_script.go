@@ -44,6 +44,9 @@ func writeScript(w *world, app testApp) (script []action) {
 	}
 	for range app.rounds {
 		tokens()
+		if app.floods && w.oneIn(3) {
+			script = append(script, action{to: pick(w, all, vnode.Of(0), vnode.Range(0, 2)), tag: tagFlood, hops: w.rng.Uint32N(16)})
+		}
 		script = append(script, action{to: all, tag: tagRound})
 		tokens()
 		outputs := app.steps

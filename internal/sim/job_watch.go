@@ -9,7 +9,9 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -147,6 +149,16 @@ func (j *jobLoad) checkCut(o seenOrder) {
 	}
 	if len(saved) == int(j.app.cells()) {
 		j.reach("whole cut checked")
+	}
+}
+
+func (c *jobNode) watchPressure(w *cellexec.Worker) {
+	var view inspect.Worker
+	if c.load.app.floods && w.Inspect(&view, &inspect.Queues{}, false) && view.Slowed > 0 {
+		c.load.reach("cell slowed")
+		if phase := phases[c.order.Kind]; phase != "" {
+			c.load.reach("cell slowed in " + phase)
+		}
 	}
 }
 

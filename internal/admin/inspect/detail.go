@@ -19,6 +19,8 @@ type Worker struct {
 	// why none of them may start.
 	Ready  int   `json:"ready"`
 	Paused Pause `json:"paused,omitempty"`
+	// Slowed counts the cells that wait until what they have sent is taken.
+	Slowed int `json:"slowed,omitempty"`
 	// Running has its handlers and other tasks, the oldest first.
 	Running []Task `json:"running,omitempty"`
 	Detail

@@ -149,6 +149,15 @@ func FuzzLabel(f *testing.F) {
 	})
 }
 
+func FuzzNotice(f *testing.F) {
+	f.Add([]byte(notice{1, cell.MaxCells - 1, 1 << 40, chain{cyclic, 2}}.encode()))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if n := readNotice(wire.NewReader(data)); readNotice(wire.NewReader(n.encode())) != n {
+			t.Errorf("%+v is another when encoded again", n)
+		}
+	})
+}
+
 func FuzzRecord(f *testing.F) {
 	l, err := newLayout(relayApp, nil)
 	must(f, err)

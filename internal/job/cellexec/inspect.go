@@ -101,18 +101,20 @@ func (w *Worker) Inspect(view *inspect.Worker, queues *inspect.Queues, detail bo
 	if view.App = w.app; s == nil {
 		return w.tasks > 0
 	}
-	view.Cells, view.Ready = len(s.cells), len(s.ready)
+	view.Cells, view.Ready, view.Slowed = len(s.cells), len(s.ready), s.slowed()
 	switch {
+	case len(s.ready)+s.turns == 0 && view.Slowed > 0:
+		view.Paused = inspect.ForOthers
 	case len(s.ready) == 0 || s.mayStart():
-	case s.toCells.Bytes+s.toDriver.Bytes < highWater:
+	case s.unsent() < highWater:
 		view.Paused = inspect.ForCheckpoint
-	case s.toDriver.Bytes >= s.toCells.Bytes:
+	case s.toDriver.Bytes >= s.lanes.bytes:
 		view.Paused = inspect.ForDriver
 	default:
 		view.Paused = inspect.ForOthers
 	}
 	queues.MailboxBytes += s.messageBytes
-	queues.OutboxBytes += s.toCells.Bytes + s.toDriver.Bytes + s.bulk.Bytes
+	queues.OutboxBytes += s.lanes.bytes + s.toDriver.Bytes + s.bulk.Bytes
 	if s.space != nil {
 		queues.OutboxBytes += s.space.OutboxBytes()
 	}
@@ -122,6 +124,22 @@ func (w *Worker) Inspect(view *inspect.Worker, queues *inspect.Queues, detail bo
 	return true
 }
 
+// slowed counts the cells that wait for a receiver or for its process.
+func (s *session) slowed() (cells int) {
+	paused := map[*localCell]bool{}
+	for _, l := range s.lanes.all {
+		for _, c := range l.paused {
+			paused[c] = true
+		}
+	}
+	for _, c := range s.cells {
+		if c.stopped || paused[c] {
+			cells++
+		}
+	}
+	return cells
+}
+
 // detail sums up the mailboxes without calling the app's Priority. A cell that is neither
 // held nor ready has put off all its messages. Those of any other cell count as unread.
 func (s *session) detail() inspect.Detail {
@@ -129,7 +147,7 @@ func (s *session) detail() inspect.Detail {
 	for _, c := range s.cells {
 		for _, q := range c.queues {
 			for m, inOrder := range q.all {
-				if inOrder && c.holds == 0 && c.place == 0 {
+				if inOrder && c.asleep() {
 					later.Add(summary(m))
 				} else {
 					unread.Add(summary(m))

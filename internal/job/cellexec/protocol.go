@@ -13,6 +13,7 @@ import (
 const (
 	tagData        = iota // an envelope for cells
 	tagOutput             // an envelope for the driver
+	tagNotice             // back pressure; see worker_pressure.go
 	tagMigration          // cells that move; see worker_migrate.go
 	tagPayload            // the data of their queued messages; see worker_payloads.go
 	tagPayloadsEnd        // the sender will not refer to those payloads again

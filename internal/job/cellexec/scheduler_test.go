@@ -41,7 +41,8 @@ func (s *scheduler) rankAll(t *testing.T) {
 func (s *scheduler) start() (*localCell, *queued) {
 	c := s.ready[0].item
 	s.hold(c)
-	return c, s.take(c)
+	_, m := s.take(c)
+	return c, m
 }
 
 func (s *scheduler) finish(c *localCell, cost cell.Cost) {

@@ -108,7 +108,7 @@ func (w *Worker) Lost(node peer.ID) {
 func (w *Worker) Tick() {
 	w.env.Woke()
 	if s := w.session; s != nil {
-		s.reportLater = !w.env.Due(s.reportDue)
+		s.tick()
 	}
 	w.step()
 }

@@ -28,6 +28,7 @@ type localCell struct {
 	tasks  uint64
 	queues map[vnode.ID]*senderQueue // its mailbox, by sender
 	runState
+	pressure
 	// colour is the last cut that it has passed. mustSave holds it until it passes the next.
 	colour   uint32
 	mustSave bool

@@ -67,18 +67,6 @@ func (s *session) offerToCut(c *localCell) {
 	}
 }
 
-// deliver puts a message into a mailbox, and notes on which side of the cut it was sent.
-func (s *session) deliver(c *localCell, p *payload, t target) {
-	if p.colour > c.colour { // it has overtaken the order to cut
-		s.holdForCut(c)
-	}
-	m := s.enqueue(c, p, t)
-	if s.cut != nil && c.colour == s.cut.colour && p.colour < s.cut.colour {
-		s.noteCrossed(m.message)
-		s.reportNow = s.reportNow || s.cut.unsaved == 0
-	}
-}
-
 func (s *session) noteCrossed(m message) {
 	s.cut.crossed = append(s.cut.crossed, m)
 	s.InTransit--

@@ -10,11 +10,13 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// highWater is the size of the outboxes above which no new handler starts.
+// highWater is the size of the unsent messages and output above which no cell gets a turn.
 const highWater = 32 << 20
 
+func (s *session) unsent() int64 { return max(s.lanes.bytes-s.lanes.stalled, 0) + s.toDriver.Bytes }
+
 func (s *session) mayStart() bool {
-	return len(s.ready) > 0 && s.toCells.Bytes+s.toDriver.Bytes < highWater && (s.cut == nil || s.cut.outputBytes < highWater)
+	return len(s.ready) > 0 && s.unsent() < highWater && (s.cut == nil || s.cut.outputBytes < highWater)
 }
 
 // turn is the task that gives a core to one cell: to handle a message, or else to rank
@@ -24,8 +26,9 @@ type turn struct {
 	handlerContext
 	session *session
 
-	message *queued   // to handle, or nil
-	cost    cell.Cost // after the handler
+	message *queued      // to handle, or nil
+	queue   *senderQueue // that it came from
+	cost    cell.Cost    // after the handler
 	queues  []*senderQueue
 	ranks   []int // of the queues' first messages
 }
@@ -44,7 +47,7 @@ func (s *session) startTurn() *job.Task {
 		t.queues, c.unranked = append(t.queues[:0], c.unranked...), c.unranked[:0]
 		t.About = inspect.Task{Priority: true, Cell: uint64(c.id)}
 	} else {
-		t.message = s.take(c)
+		t.queue, t.message = s.take(c)
 		t.About = inspect.Task{Handler: true, Cell: uint64(c.id), From: uint64(t.message.from), Tag: t.message.tag}
 	}
 	return &t.Task
@@ -95,7 +98,7 @@ func (s *session) endHandler(t *turn) {
 		} else {
 			s.Sent += int64(len(e.targets))
 		}
-		s.route(e)
+		s.route(e, c)
 		e.data = nil
 	}
 	t.envelopes, t.targets = t.envelopes[:0], t.targets[:0]
@@ -113,6 +116,7 @@ func (s *session) endHandler(t *turn) {
 	}
 	s.countWork(max(c.cost.Work-t.cost.Work, 0))
 	s.handled(c, t.message, t.cost)
+	s.relieve(c, t.queue)
 }
 
 // handlerContext is a handler's [cell.Context]. It collects the handler's sends.

@@ -47,6 +47,8 @@ func (s *session) createCells(ids []vnode.ID) error {
 func (s *session) receiveBulk(msg delivery.Delivery) (err error) {
 	in := wire.NewReader(msg.Data)
 	switch msg.Tag {
+	case tagNotice:
+		s.takeNotice(readNotice(in))
 	case tagCell:
 		_, err = s.loadRecord(in, 0)
 	case tagMigration:
@@ -137,7 +139,7 @@ func (s *session) resendMessages(shards []job.ShardID) error {
 			s.Sent += int64(len(e.targets))
 			s.InputDone -= e.credit()
 			e.colour = 0 // as a generation begins with
-			s.route(e)
+			s.route(e, nil)
 		}
 	}
 	return nil

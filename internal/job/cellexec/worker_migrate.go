@@ -164,12 +164,13 @@ func (s *session) removeBatch(b *batch) {
 	mg := s.migration
 	var late []message
 	for _, c := range b.cells {
+		s.liftAll(c)
 		late = append(late, slices.DeleteFunc(s.remove(c), func(m message) bool { return m.arrival < b.upTo })...)
 		mg.moved = append(mg.moved, c.id)
 		delete(s.costChanged, c.id)
 	}
 	for _, e := range bundle(late) {
-		s.route(&e)
+		s.route(&e, nil)
 	}
 	mg.closing++
 	s.closeCells(b.cells, func() { mg.closing-- })

@@ -104,7 +104,7 @@ func (s *session) retire() (bool, error) {
 	if s.hurried && !s.vital {
 		s.bulk.Drop(shardTags)
 	}
-	if s.toCells.Empty() && s.toDriver.Empty() && s.bulk.Empty() && !s.expectsPayloads() {
+	if s.lanes.bytes == 0 && s.notices.Empty() && s.toDriver.Empty() && s.bulk.Empty() && !s.expectsPayloads() {
 		s.space.Close()
 		s.reportNow = true
 	}
@@ -140,7 +140,7 @@ func (s *session) report() {
 
 	s.Zone, s.Workers, s.WantsToLeave, s.LeaveWithin = s.cfg.Zone, s.cfg.Workers, s.leaving, s.leaveWithin
 	s.Memory, s.Capacity, s.Spare = s.cfg.Memory.Total(), s.memory.Capacity(), s.cfg.Memory.Spare()
-	s.Tasks, s.Queued = s.Handled, s.queued
+	s.Tasks, s.Queued, s.fullAt = s.Handled, s.queued, s.mailLimit()
 	if !s.reportNow && s.status == s.lastStatus && len(s.costChanged) == 0 {
 		return
 	}

@@ -92,6 +92,6 @@ func (s *session) addPayload(t *payloadTable, data []byte) {
 func (s *session) routeMoved(m message, shared *payload) {
 	m.data, m.refs = shared.data, shared.refs
 	e := envelope{m.payload, []target{m.target}}
-	s.route(&e)
+	s.route(&e, nil)
 	shared.refs = e.refs
 }

@@ -20,12 +20,13 @@ type spaceBuffers struct {
 	slabs    slabs
 }
 
-// route delivers an envelope to the cells that are here, and sends it to the rest.
-func (s *session) route(e *envelope) {
+// route delivers an envelope to the cells that are here, and sends it to the rest. sender
+// is the cell whose handler has just sent it, or nil.
+func (s *session) route(e *envelope, sender *localCell) {
 	away := e.targets[:0]
 	for _, t := range e.targets {
 		if c := s.cells[t.to]; c != nil {
-			s.deliver(c, &e.payload, t)
+			s.deliver(c, &e.payload, t, s.space.Self())
 		} else {
 			away = append(away, t)
 		}
@@ -33,26 +34,48 @@ func (s *session) route(e *envelope) {
 	if e.targets = e.targets[:len(away)]; len(away) == 0 {
 		return
 	}
-	outbox, tag := &s.toCells, tagData
+	tag := tagData
 	if away[0].to == cell.Driver {
-		if outbox, tag = &s.toDriver, tagOutput; s.cut != nil {
+		if tag = tagOutput; s.cut != nil {
 			s.cut.outputBytes += e.size()
 		}
 	}
-	// The message may overtake those in the outbox, since its receiver restores the order.
+	// The message may overtake those that wait, since its receiver restores the order.
 	if s.posted = true; len(away) == 1 {
 		s.label = e.appendLabel(s.label[:0])
 		if sent, _ := s.space.TrySend(s.space.Self(), uint64(away[0].to), tag, s.label, buffer.Slice{Bytes: e.data}); sent {
 			return
 		}
 	}
-	outbox.Add(e.packet(tag))
+	if tag == tagOutput {
+		s.toDriver.Add(e.packet(tag))
+	} else {
+		s.post(e.packet(tag), sender)
+	}
+}
+
+// deliver puts a message from a process into a mailbox.
+func (s *session) deliver(c *localCell, p *payload, t target, process uint64) {
+	if p.colour > c.colour { // it has overtaken the order to cut
+		s.holdForCut(c)
+	}
+	m := s.enqueue(c, p, t)
+	if s.cut != nil && c.colour == s.cut.colour && p.colour < s.cut.colour {
+		s.noteCrossed(m.message)
+		s.reportNow = s.reportNow || s.cut.unsaved == 0
+	}
+	if c.stopped {
+		s.obeyStops(c)
+	}
+	if s.messageBytes > s.fullAt {
+		s.pushBack(c, p.from, process)
+	}
 }
 
 // What a worker receives: everything, unless it has enough cells to decode.
 var (
 	everything  = delivery.Match{}
-	allButCells = delivery.Match{Tags: append([]int{tagData}, shardTags...)}
+	allButCells = delivery.Match{Tags: append([]int{tagData, tagNotice}, shardTags...)}
 )
 
 // receiveFromSpace empties the space into the cells' mailboxes. It never waits for a
@@ -95,6 +118,6 @@ func (s *session) receiveEnvelope(msg *delivery.Delivery) error {
 		s.opened.data = s.keep(msg)
 		s.BytesIn += int64(len(msg.Label) + len(msg.Data))
 	}
-	s.deliver(c, &s.opened.payload, t)
+	s.deliver(c, &s.opened.payload, t, msg.From)
 	return nil
 }

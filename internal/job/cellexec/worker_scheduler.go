@@ -22,6 +22,8 @@ type scheduler struct {
 	holds    int              // on all cells
 	arrivals uint64
 	queued   int64
+	// newest is the latest arrival among the messages taken since [session.liftPassedOver].
+	newest uint64
 	// cellBytes and messageBytes are the memory in use.
 	cellBytes, messageBytes int64
 
@@ -35,8 +37,11 @@ type runState struct {
 	ranked   heap[*senderQueue]
 	unranked []*senderQueue
 	// holds counts the reasons not to schedule it: it has its turn, or it is
-	// being loaded, saved or moved.
+	// being loaded, saved, moved or slowed.
 	holds int
+	// backlog is the bytes in its mailbox, shared or not. newest is like the scheduler's.
+	backlog int64
+	newest  uint64
 	heapNode[*localCell]
 }
 
@@ -44,6 +49,9 @@ type runState struct {
 type senderQueue struct {
 	reorderQueue
 	heapNode[*senderQueue]
+	// throttle is set while the sender is told to stop. With passedOver, it is not told so again.
+	throttle   *throttle
+	passedOver bool
 }
 
 func newSenderQueue(next uint32) *senderQueue {
@@ -76,6 +84,7 @@ func (s *scheduler) enqueue(c *localCell, p *payload, t target) *queued {
 	s.arrivals++
 	s.queued++
 	s.messageBytes += job.MessageOverhead
+	c.backlog += job.MessageOverhead + int64(len(p.data))
 	if *p.refs++; *p.refs == 1 {
 		s.messageBytes += int64(len(p.data))
 	}
@@ -142,8 +151,11 @@ func (s *scheduler) schedule(c *localCell) {
 	}
 }
 
+// asleep reports whether a cell has no message, but those that it has put off.
+func (c *localCell) asleep() bool { return c.holds == 0 && c.place == 0 }
+
 // take removes the most urgent message of a cell that is held, and has none unranked.
-func (s *scheduler) take(c *localCell) *queued {
+func (s *scheduler) take(c *localCell) (*senderQueue, *queued) {
 	q := c.ranked[0].item
 	m := q.pop()
 	if q.first == nil {
@@ -152,7 +164,9 @@ func (s *scheduler) take(c *localCell) *queued {
 		c.file(q)
 	}
 	s.uncount(&m.message)
-	return m
+	c.backlog -= job.MessageOverhead + int64(len(m.data))
+	c.newest, s.newest = max(c.newest, m.arrival), max(s.newest, m.arrival)
+	return q, m
 }
 
 // handled notes the outcome of a handler, and reuses the record of its message.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
@@ -30,8 +31,13 @@ type session struct {
 	cancel context.CancelFunc
 
 	scheduler
-	// bulk has records and shards. Unlike the other two, it pauses no handler when it is full.
-	toCells, toDriver, bulk job.Outbox
+	// These wait for the space's credit. bulk has records and shards. Only the first two pause handlers.
+	lanes                   lanes
+	toDriver, bulk, notices job.Outbox
+	// Above fullAt, the cells in throttling stop their senders; see worker_pressure.go.
+	fullAt     int64
+	throttling []*localCell
+	reviewDue  time.Time
 	// posted is set when a message has been given to the space or an outbox since the last step.
 	posted bool
 	spaceBuffers
@@ -91,6 +97,15 @@ func (s *session) receive(f job.Frame) {
 	}
 }
 
+// tick does all that goes by the clock, so that a message need not look at it.
+func (s *session) tick() {
+	if s.reportLater = !s.env.Due(s.reportDue); s.env.Due(s.reviewDue) {
+		s.reviewDue = s.env.Now().Add(reviewEvery)
+		s.findStalledLanes()
+		s.liftPassedOver()
+	}
+}
+
 func (s *session) step() {
 	if s.layout == nil {
 		return
@@ -143,7 +158,8 @@ func (s *session) work() error {
 			return err
 		}
 		s.posted = false
-		sent := s.toCells.Flush(s.space)
+		sent := s.flushLanes()
+		sent = s.notices.Flush(s.space) || sent
 		sent = s.toDriver.Flush(s.space) || sent
 		sent = s.bulk.Flush(s.space) || sent
 		news := s.space.Poll(&s.env)

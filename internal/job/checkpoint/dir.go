@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/gofrs/flock"
+
 	"github.com/phx-grid/phx/internal/files"
 )
 

@@ -87,6 +87,9 @@ func (s *Space) RecvMatch(ctx context.Context, match Match) (Message, error) {
 // RecvInto is RecvMatch that puts the data at the start of buf, if it fits into
 // len(buf): the message's Data is then that part of buf. Longer data comes in memory of
 // its own, as from RecvMatch. A receiver that keeps using one buffer leaves no garbage.
+//
+// A large message arrives straight in buf, if the call is waiting for it. Should that message
+// stall, or the call fail, the bytes of buf beyond Data may have been overwritten.
 func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (msg Message, err error) {
 	var d delivery.Delivery
 	var m delivery.Match // a literal would be copied, and that stalls the processor

@@ -216,7 +216,8 @@ func (p *process) checkDelivery(d delivery.Delivery, match delivery.Match, held 
 }
 
 // checkOrder allows a gap only where a loss was announced. What is missing there
-// may yet be read, but only on another side, or when a mail holder has brought it from there.
+// may yet be read, but only on another side. What a mail holder has brought from there has
+// another sender's address, and no order with what that sender has on this side.
 func (p *process) checkOrder(m *message, id uint64, match delivery.Match, foreign bool) {
 	for _, r := range m.overtaken {
 		if r.id == id && !foreign && !p.apart(r.reader) {
@@ -233,7 +234,7 @@ func (p *process) checkOrder(m *message, id uint64, match delivery.Match, foreig
 		if !old.excused.Contains(id) {
 			p.load.violate(onceInOrder, "%v gets message %d for %d before message %d", p, m.number, id, old.number)
 		}
-		if r := (reading{id, p}); !slices.Contains(old.overtaken, r) {
+		if r := (reading{id, p}); !foreign && !slices.Contains(old.overtaken, r) {
 			old.overtaken = append(old.overtaken, r)
 		}
 	}

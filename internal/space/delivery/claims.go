@@ -71,26 +71,26 @@ func (p *Process) holds(id uint64) bool {
 
 // mailWaits reports whether the mail of id waits for a transfer, a release or a state.
 func (p *Process) mailWaits(id uint64) bool {
-	if p.claims.parting.Empty() && p.handoff.unread.Empty() {
+	if p.claims.parting.Empty() && p.transfers.unread.Empty() {
 		return false
 	}
 	isParting, _ := p.claims.parting.At(id)
-	states, _ := p.handoff.unread.At(id)
+	states, _ := p.transfers.unread.At(id)
 	return isParting || states != nil
 }
 
 // receivable returns those of ids whose mail does not wait.
 func (p *Process) receivable(ids interval.Set) interval.Set {
-	if p.claims.parting.Empty() && p.handoff.unread.Empty() {
+	if p.claims.parting.Empty() && p.transfers.unread.Empty() {
 		return ids
 	}
-	return ids.Subtract(p.claims.parting.Among(ids)).Subtract(p.handoff.unread.Among(ids))
+	return ids.Subtract(p.claims.parting.Among(ids)).Subtract(p.transfers.unread.Among(ids))
 }
 
 // HoldsNothing reports whether the process holds no ID, not even one that is on
 // its way out or in, and its transfers have ended.
 func (p *Process) HoldsNothing() bool {
-	return p.claims.held.Empty() && p.claims.parting.Empty() && len(p.handoff.taking) == 0 &&
+	return p.claims.held.Empty() && p.claims.parting.Empty() && len(p.transfers.taking) == 0 &&
 		!p.awaitsFence(func(f fence) bool { return f.transfer != nil })
 }
 
@@ -113,7 +113,7 @@ func (p *Process) Release(ids interval.Set) (*Call, error) {
 	if err := p.part(ids); err != nil {
 		return nil, err
 	}
-	c := &claimCall{ids: ids, unread: p.handoff.unread.Among(ids)}
+	c := &claimCall{ids: ids, unread: p.transfers.unread.Among(ids)}
 	p.ask(c, ownership.Release)
 	p.settle()
 	return &c.Call, nil
@@ -148,7 +148,7 @@ func (p *Process) gather(call *claimCall, stored []ownership.HolderIDs) {
 	call.stamp, call.states, call.unread, call.awaited = p.log.Index(), nil, nil, len(stored)+1
 	p.claims.gathering[call.stamp] = call
 	for _, h := range stored {
-		p.sendFence(p.correspondent(h.Holder), fence{assume: call})
+		p.sendFence(p.peer(h.Holder), fence{assume: call})
 	}
 	p.gathered(call)
 }
@@ -185,7 +185,7 @@ func (p *Process) requestDecided(c ownership.Change) {
 			return
 		}
 		p.setTenure(c.IDs, ours)
-		p.fileStates(call.states, c.IDs)
+		p.keepStates(call.states, c.IDs)
 		if call.states = nil; call.retracted {
 			p.setTenure(c.IDs, parting)
 		}
@@ -195,7 +195,7 @@ func (p *Process) requestDecided(c ownership.Change) {
 	case ownership.Take, ownership.Store:
 		p.takeDecided(c)
 	case ownership.ReleaseAll:
-		p.exit.phase = bequeathing
+		p.exit.phase = handingOff
 	default:
 	}
 }

@@ -19,7 +19,7 @@ type accountKey struct {
 }
 
 // keyFor takes nil for an ID that nobody holds.
-func keyFor(holder *correspondent, id uint64, tag int) accountKey {
+func keyFor(holder *peer, id uint64, tag int) accountKey {
 	if holder == nil {
 		return accountKey{tag: tag}
 	}
@@ -66,19 +66,19 @@ func (o *outbox) openAccount(key accountKey) (a *account) {
 	return a
 }
 
-// charge moves a parcel to an account.
-func (o *outbox) charge(pc *parcel, key accountKey) {
-	if pc.account != nil && pc.account.key == key {
+// charge moves an outgoing message to an account.
+func (o *outbox) charge(out *outgoing, key accountKey) {
+	if out.account != nil && out.account.key == key {
 		return
 	}
-	o.refund(pc.account, pc.cost())
-	if pc.account = o.accounts[key]; pc.account == nil {
-		pc.account = o.openAccount(key)
+	o.refund(out.account, out.cost())
+	if out.account = o.accounts[key]; out.account == nil {
+		out.account = o.openAccount(key)
 	}
-	pc.account.bytes += pc.cost()
+	out.account.bytes += out.cost()
 }
 
-// refund takes nil for a parcel that has not been charged.
+// refund takes nil for an outgoing message that has not been charged.
 func (o *outbox) refund(a *account, bytes int64) {
 	if a == nil {
 		return

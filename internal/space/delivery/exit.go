@@ -13,13 +13,13 @@ import (
 type phase int
 
 const (
-	open        phase = iota
-	announced         // the others are told; the app is handing over
-	closing           // the app is done; we wait to know which IDs and states we have
-	abandoning        // we wait for the log to take our IDs
-	bequeathing       // the outbox goes to its heirs
-	sealed            // nothing is in our care; our last receipts are on their way
-	signedOff         // we wait for the log to remove us
+	open       phase = iota
+	announced        // the others are told; the app is handing over
+	closing          // the app is done; we wait to know which IDs and states we have
+	abandoning       // we wait for the log to take our IDs
+	handingOff       // the outbox goes to its heirs
+	sealed           // nothing is in our care; our last receipts are on their way
+	signedOff        // we wait for the log to remove us
 	ended
 )
 
@@ -29,8 +29,8 @@ type exit struct {
 	err   error
 	// stranded is set when messages wait for want of an heir.
 	stranded bool
-	// bequests lists the leavers whose messages we are asked to adopt.
-	bequests []*correspondent
+	// handOffs lists the leavers whose messages we are asked to adopt.
+	handOffs []*peer
 	kept     *HeldMail
 }
 
@@ -78,15 +78,15 @@ func (p *Process) close() {
 
 // NeedsMailHolder reports whether the process cannot leave until another joins, since
 // it has messages for IDs that nobody holds and every member is leaving.
-func (p *Process) NeedsMailHolder() bool { return p.exit.phase == bequeathing && p.exit.stranded }
+func (p *Process) NeedsMailHolder() bool { return p.exit.phase == handingOff && p.exit.stranded }
 
 // GiveUpMail gives up the messages that strand the process.
 func (p *Process) GiveUpMail() {
 	var lost losses
-	p.outbox.waiting = slices.DeleteFunc(p.outbox.waiting, func(pc *parcel) bool {
-		stranded := !p.outbox.fenced.Overlaps(pc.ids)
+	p.outbox.waiting = slices.DeleteFunc(p.outbox.waiting, func(out *outgoing) bool {
+		stranded := !p.outbox.fenced.Overlaps(out.ids)
 		if stranded {
-			p.giveUp(pc, &lost)
+			p.giveUp(out, &lost)
 		}
 		return stranded
 	})
@@ -101,13 +101,13 @@ func (p *Process) GiveUpMail() {
 }
 
 // heir returns who gets a leaver's messages for IDs that nobody holds, or nil.
-func (p *Process) heir() *correspondent {
-	if p.exit.phase != bequeathing {
+func (p *Process) heir() *peer {
+	if p.exit.phase != handingOff {
 		return nil
 	}
 	for _, mailHolder := range []bool{false, true} {
 		if m, ok := p.staying(mailHolder); ok {
-			return p.correspondent(m.Self)
+			return p.peer(m.Self)
 		}
 	}
 	p.exit.stranded = true
@@ -133,13 +133,13 @@ func (p *Process) advanceExit() bool {
 		}
 		p.close()
 	case closing:
-		if len(p.claims.asked)+len(p.handoff.taking) > 0 {
+		if len(p.claims.asked)+len(p.transfers.taking) > 0 {
 			return false
 		}
 		p.exit.phase = abandoning
 		p.log.Submit(ownership.Request{Op: ownership.ReleaseAll, Unread: p.unopened()})
-	case bequeathing:
-		return p.bequeath()
+	case handingOff:
+		return p.handOff()
 	case sealed:
 		if p.awaitsFence(func(fence) bool { return true }) {
 			return false
@@ -156,21 +156,21 @@ func (p *Process) mailHolderNeeded() bool {
 	if _, relieved := p.staying(false); relieved {
 		return false
 	}
-	return p.outbox.bytes > 0 || !p.handoff.unread.Empty() ||
+	return p.outbox.bytes > 0 || !p.transfers.unread.Empty() ||
 		slices.ContainsFunc(p.log.Members(), func(m ownership.Member) bool { return m.Leaving })
 }
 
-func (p *Process) bequeath() (advanced bool) {
-	p.eachCorrespondent(func(c *correspondent) {
+func (p *Process) handOff() (advanced bool) {
+	p.eachPeer(func(c *peer) {
 		switch {
 		case !c.hasUnread():
 		case c.self == p.self: // for our own address, which nobody will read
-			for _, pc := range p.unreadAt(c) {
-				p.free(pc)
+			for _, out := range p.unreadAt(c) {
+				p.free(out)
 			}
-		case c.owesBequest:
-			c.owesBequest = false
-			p.post(c, p.frame(kindBequest), nil)
+		case c.owesHandOff:
+			c.owesHandOff = false
+			p.post(c, p.frame(kindHandOff), nil)
 		}
 	})
 	if !p.handOffStates() || p.outbox.bytes > 0 {
@@ -179,7 +179,7 @@ func (p *Process) bequeath() (advanced bool) {
 	// Senders will take what has no receipt for unread, as soon as the log
 	// says that we left. So the receipts must get there first.
 	p.exit.phase = sealed
-	p.eachCorrespondent(func(c *correspondent) {
+	p.eachPeer(func(c *peer) {
 		if p.sendReceipts(c); c.receipted {
 			p.sendFence(c, fence{})
 		}
@@ -187,37 +187,37 @@ func (p *Process) bequeath() (advanced bool) {
 	return true
 }
 
-func (p *Process) noteBequest(c *correspondent) {
-	p.postponeBequest(c)
-	p.exit.bequests = append(p.exit.bequests, c)
+func (p *Process) noteHandOff(c *peer) {
+	p.postponeHandOff(c)
+	p.exit.handOffs = append(p.exit.handOffs, c)
 }
 
-// postponeBequest voids c's bequest when more messages come. They may be the
-// first of several for one ID, and another bequest follows the last.
-func (p *Process) postponeBequest(c *correspondent) {
-	if i := slices.Index(p.exit.bequests, c); i >= 0 {
-		p.exit.bequests = slices.Delete(p.exit.bequests, i, i+1)
+// postponeHandOff voids c's hand-off when more messages come. They may be the
+// first of several for one ID, and another hand-off follows the last.
+func (p *Process) postponeHandOff(c *peer) {
+	if i := slices.Index(p.exit.handOffs, c); i >= 0 {
+		p.exit.handOffs = slices.Delete(p.exit.handOffs, i, i+1)
 	}
 }
 
-// adoptBequests adopts the oldest bequest, if there is room. Once sealed we
+// adoptHandOff adopts the oldest hand-off, if there is room. Once sealed we
 // adopt none: the leaver sees us leave, and turns elsewhere. Until then a
 // leaver always has room, or two full ones could wait for each other.
 //
-// An app always has room for a mail holder's bequest. That leave has no deadline,
+// An app always has room for a mail holder's hand-off. That leave has no deadline,
 // so its messages could otherwise wait for ever, even once their IDs are held.
-func (p *Process) adoptBequests() bool {
-	if len(p.exit.bequests) == 0 || p.exit.phase >= sealed {
+func (p *Process) adoptHandOff() bool {
+	if len(p.exit.handOffs) == 0 || p.exit.phase >= sealed {
 		return false
 	}
 	full := p.exit.phase < closing && p.fullAsHeir()
-	i := slices.IndexFunc(p.exit.bequests, func(c *correspondent) bool {
+	i := slices.IndexFunc(p.exit.handOffs, func(c *peer) bool {
 		return !full || !p.mailHolder && p.log.Member(c.self).MailHolder
 	})
 	if i < 0 {
 		return false
 	}
-	c := p.exit.bequests[i]
+	c := p.exit.handOffs[i]
 	p.adopt(c)
 	p.sendReceipts(c)
 	return true
@@ -237,21 +237,21 @@ func (p *Process) fullAsHeir() bool {
 
 // adopt takes into our care all that we have from c. Its unread copies become
 // messages from us to ourselves.
-func (p *Process) adopt(c *correspondent) {
-	p.postponeBequest(c)
-	me := p.correspondent(p.self)
+func (p *Process) adopt(c *peer) {
+	p.postponeHandOff(c)
+	me := p.peer(p.self)
 	for l := range p.inbox.all {
 		if l.sender != c {
 			continue
 		}
 		c.acknowledgeAll(l.message)
-		pc := p.keep(l.message)
-		if pc.ids, pc.label = slices.Clone(l.ids), slices.Clone(l.label); l.inline {
-			pc.data = buffer.Clone(l.data)
+		out := p.keep(l.message)
+		if out.ids, out.label = slices.Clone(l.ids), slices.Clone(l.label); l.inline {
+			out.data = buffer.Clone(l.data)
 		}
-		p.outbox.charge(pc, keyFor(me, l.ids[0].Lo, l.tag))
-		p.entrust(pc, me)
-		l.no, l.sender = pc.no, me
+		p.outbox.charge(out, keyFor(me, l.ids[0].Lo, l.tag))
+		p.markSent(out, me)
+		l.no, l.sender = out.no, me
 	}
 	for _, m := range c.deposits {
 		c.acknowledgeAll(m)
@@ -268,8 +268,8 @@ func (r *receiving) acknowledgeAll(m message) {
 
 // senderGone adopts what a failed sender left here. That cannot wait for room,
 // and each new sender has credit of its own, so it ends at twice the limit.
-func (p *Process) senderGone(c *correspondent) {
-	switch p.postponeBequest(c); {
+func (p *Process) senderGone(c *peer) {
+	switch p.postponeHandOff(c); {
 	case p.exit.phase >= sealed, p.log.Frozen(): // c may take the messages to another side
 	case p.outbox.bytes/2 < p.limits.Total:
 		p.adopt(c)
@@ -278,7 +278,7 @@ func (p *Process) senderGone(c *correspondent) {
 		for l := range p.inbox.all {
 			if l.sender == c {
 				lost.add(l.ids)
-				p.inbox.strike(l, l.ids)
+				p.inbox.removeIDs(l, l.ids)
 			}
 		}
 		for _, m := range c.deposits {
@@ -301,8 +301,8 @@ func (p *Process) evicted() {
 // Abort ends the process at once. To the others, it has failed.
 func (p *Process) Abort() {
 	p.exit.phase = ended
-	p.outbox, p.inbox, p.claims, p.handoff = outbox{}, inbox{}, claims{}, handoff{}
-	p.peers, p.recent, p.local, p.early, p.exit.bequests = nil, nil, nil, nil, nil
+	p.outbox, p.inbox, p.claims, p.transfers = outbox{}, inbox{}, claims{}, transfers{}
+	p.peers, p.recent, p.local, p.early, p.exit.handOffs = nil, nil, nil, nil, nil
 	p.wakeAll()
 }
 

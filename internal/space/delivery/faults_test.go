@@ -57,7 +57,7 @@ func TestOffersThatWereCalledOffDoNotPileUp(t *testing.T) {
 		giver.CancelTransfer(tr, context.Canceled)
 		g.settle()
 	}
-	if taker.handoff.hasOffers() {
+	if taker.transfers.hasOffers() {
 		t.Fatal("the taker keeps void offers")
 	}
 }
@@ -125,7 +125,7 @@ func TestWhatFailedSendersLeaveIsBounded(t *testing.T) {
 func TestEarlyFramesDoNotOutliveTheirSender(t *testing.T) {
 	g, p, sender := pair(t, interval.Range(0, 1))
 	stamped := func(stamp uint64) error {
-		head := wire.Writer{byte(kindBequest)}
+		head := wire.Writer{byte(kindHandOff)}
 		head.Uint(sender.Self() - ownership.Base)
 		head.Uint(stamp)
 		return p.Receive(&sender.at, head, nil)

@@ -8,7 +8,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
-// fence is a question to a correspondent that is not answered yet. The answer
+// fence is a question to a peer that is not answered yet. The answer
 // proves that it has caught up with our log, has had all our earlier frames,
 // and that we have all its receipts. The fields say what waits for that.
 type fence struct {
@@ -21,7 +21,7 @@ type fence struct {
 	check    bool       // the leader is checking its members
 }
 
-// fencing is the fences to one correspondent.
+// fencing is the fences to one peer.
 type fencing struct {
 	fences  []fence
 	arrived uint64 // the number of the latest message that is known to be there
@@ -30,7 +30,7 @@ type fencing struct {
 	recalling, toRecall interval.Set
 }
 
-func (p *Process) sendFence(c *correspondent, f fence) {
+func (p *Process) sendFence(c *peer, f fence) {
 	f.upTo = c.sent
 	c.fences = append(c.fences, f)
 	w := p.frame(kindFence)
@@ -40,7 +40,7 @@ func (p *Process) sendFence(c *correspondent, f fence) {
 
 // answerFence answers, unless the sender's log is not ours. By ours we may still
 // hold the IDs that it recalls, and their messages would be read on both sides.
-func (p *Process) answerFence(c *correspondent, stamp, term uint64) {
+func (p *Process) answerFence(c *peer, stamp, term uint64) {
 	if p.log.Contradicts(stamp, term) {
 		p.log.Reject(c.at)
 		return
@@ -57,14 +57,14 @@ func (p *Process) recall(former ownership.HolderIDs) {
 	}
 }
 
-func (p *Process) sendRecall(c *correspondent) {
+func (p *Process) sendRecall(c *peer) {
 	if c.recalling.Empty() && !c.toRecall.Empty() {
 		c.recalling, c.toRecall = c.toRecall, nil
 		p.sendFence(c, fence{recalls: true})
 	}
 }
 
-func (p *Process) fenceAnswered(c *correspondent) {
+func (p *Process) fenceAnswered(c *peer) {
 	if len(c.fences) == 0 {
 		return
 	}
@@ -79,10 +79,10 @@ func (p *Process) fenceAnswered(c *correspondent) {
 	if p.endFence(c, f, false); !f.recalls {
 		return
 	}
-	var back []*parcel
-	for _, pc := range p.unreadAt(c) {
-		if !pc.deposit && c.recalling.Overlaps(pc.ids) {
-			back = append(back, o.detach(pc, pc.ids.Intersect(c.recalling)))
+	var back []*outgoing
+	for _, out := range p.unreadAt(c) {
+		if !out.deposit && c.recalling.Overlaps(out.ids) {
+			back = append(back, o.detach(out, out.ids.Intersect(c.recalling)))
 		}
 	}
 	c.recalling = nil
@@ -91,7 +91,7 @@ func (p *Process) fenceAnswered(c *correspondent) {
 }
 
 // endFence resumes what has waited for a fence that c has answered, or never will.
-func (p *Process) endFence(c *correspondent, f fence, failed bool) {
+func (p *Process) endFence(c *peer, f fence, failed bool) {
 	if t := f.transfer; t != nil && failed {
 		p.finish(&t.Call, fmt.Errorf("IDs %v: %w", t.ids, ErrLost))
 	} else if t != nil {
@@ -105,11 +105,11 @@ func (p *Process) endFence(c *correspondent, f fence, failed bool) {
 	}
 }
 
-// takeBack has parcels that were sent wait again, ahead of the later ones for their
+// takeBack has messages that were sent wait again, ahead of the later ones for their
 // IDs, and works out anew which IDs wait for a fence.
-func (p *Process) takeBack(parcels []*parcel) {
+func (p *Process) takeBack(allOutgoing []*outgoing) {
 	o := &p.outbox
-	o.waiting, o.fenced, o.stale = append(parcels, o.waiting...), nil, true
+	o.waiting, o.fenced, o.stale = append(allOutgoing, o.waiting...), nil, true
 	for _, c := range p.peers {
 		o.fenced = o.fenced.Union(c.recalling).Union(c.toRecall)
 	}
@@ -118,14 +118,14 @@ func (p *Process) takeBack(parcels []*parcel) {
 // receiverGone settles what was sent to a member that is no more. A leaver has
 // made sure that we have all its receipts, so the rest is unread. One that
 // failed may have read anything, and nothing may be received twice.
-func (p *Process) receiverGone(c *correspondent, failed bool) {
+func (p *Process) receiverGone(c *peer, failed bool) {
 	var lost losses
-	var back []*parcel
-	for _, pc := range p.unreadAt(c) {
+	var back []*outgoing
+	for _, out := range p.unreadAt(c) {
 		if failed {
-			p.giveUp(pc, &lost)
+			p.giveUp(out, &lost)
 		} else {
-			back = append(back, p.outbox.detach(pc, pc.ids))
+			back = append(back, p.outbox.detach(out, out.ids))
 		}
 	}
 	p.report(lost)

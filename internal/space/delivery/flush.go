@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// flush waits for the parcels that no more than so many flushes came before.
+// flush waits for the messages that no more than so many flushes came before.
 type flush struct {
 	Call
 	before uint64
@@ -33,15 +33,15 @@ func (p *Process) checkFlushes() bool {
 	}
 	o.flushStale = false
 	pending := o.flushCount // the first flush that has to go on waiting
-	for _, pc := range o.waiting {
-		pending = min(pending, pc.flushes)
+	for _, out := range o.waiting {
+		pending = min(pending, out.flushes)
 	}
-	p.eachCorrespondent(func(c *correspondent) {
+	p.eachPeer(func(c *peer) {
 		oldest := o.flushCount
-		for _, pc := range c.unread {
+		for _, out := range c.unread {
 			// One that is being recalled may have arrived too late, and been dropped.
-			if pc.no > c.arrived || c.recalling.Overlaps(pc.ids) || c.toRecall.Overlaps(pc.ids) {
-				oldest = min(oldest, pc.flushes)
+			if out.no > c.arrived || c.recalling.Overlaps(out.ids) || c.toRecall.Overlaps(out.ids) {
+				oldest = min(oldest, out.flushes)
 			}
 		}
 		if pending = min(pending, oldest); oldest < o.flushCount && len(c.fences) == 0 {
@@ -57,7 +57,7 @@ func (p *Process) checkFlushes() bool {
 	return true
 }
 
-func (p *Process) failFlushes(lost *parcel) {
+func (p *Process) failFlushes(lost *outgoing) {
 	for _, f := range p.outbox.flushes {
 		if lost.flushes <= f.before {
 			p.finish(&f.Call, fmt.Errorf("%w: their receiver is gone", ErrUndelivered))

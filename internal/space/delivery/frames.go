@@ -45,7 +45,7 @@ const (
 	kindReceipts                 // see [receipt]
 	kindFence                    // the term of the sender's log; asks for all receipts and then kindFenced
 	kindFenced                   // answers the oldest fence
-	kindBequest                  // asks the receiver to adopt all that it has from the sender
+	kindHandOff                  // asks the receiver to adopt all that it has from the sender
 	kindOffer                    // the request that the receiver is to make for the states before it, and its IDs
 	kindState                    // sender, tag, the IDs of its transfer, those that this copy is for, and who may still have it; the data is the body
 )
@@ -70,7 +70,7 @@ func (k kind) order() flow.Order {
 		return flow.Order{First: orderStates, Last: orderStates}
 	case kindFenced:
 		return flow.Order{First: orderReceipts, Last: orderStates}
-	default: // a fence or a bequest is about all that went before
+	default: // a fence or a hand-off is about all that went before
 		return flow.Order{Last: orderStates}
 	}
 }
@@ -97,12 +97,12 @@ func (p *Process) frame(k kind) wire.Writer {
 }
 
 // post sends a frame that is no message.
-func (p *Process) post(to *correspondent, head wire.Writer, body []byte) {
+func (p *Process) post(to *peer, head wire.Writer, body []byte) {
 	p.transmit(to, kind(head[0]).order(), head, nil, buffer.Slice{Bytes: body})
 }
 
 // transmit sends a frame that the sender's log does not keep. short is the end of its head.
-func (p *Process) transmit(to *correspondent, order flow.Order, head wire.Writer, short []byte, body buffer.Slice) {
+func (p *Process) transmit(to *peer, order flow.Order, head wire.Writer, short []byte, body buffer.Slice) {
 	if p.scratch = head; to.self == p.self {
 		f := frame{body: body.Bytes}
 		f.read(append(bytes.Clone(head), short...))
@@ -116,7 +116,7 @@ func (p *Process) transmit(to *correspondent, order flow.Order, head wire.Writer
 }
 
 func (p *Process) sendLog(to ownership.Endpoint, frame []byte) {
-	p.transmit(&correspondent{sending: sending{conn: p.dial(to)}}, kindLog.order(), append(p.scratch[:0], byte(kindLog)), frame, buffer.Slice{})
+	p.transmit(&peer{sending: sending{conn: p.dial(to)}}, kindLog.order(), append(p.scratch[:0], byte(kindLog)), frame, buffer.Slice{})
 }
 
 // message is what the app sent, as it travels to one process.
@@ -146,12 +146,12 @@ const (
 
 // appendMessage adds the fields of c's latest message, up to the length of its label. The set
 // of IDs follows if the destination is toSet, and then come the label and short data.
-func (p *Process) appendMessage(w wire.Writer, c *correspondent, from uint64, tag int, destination uint64, label []byte) wire.Writer {
+func (p *Process) appendMessage(w wire.Writer, c *peer, from uint64, tag int, destination uint64, label []byte) wire.Writer {
 	w = binary.LittleEndian.AppendUint64(w.With(p.self-ownership.Base).With(p.log.Index()), c.sent)
 	return w.With(from ^ p.self).With(uint64(tag)).With(destination).With(uint64(len(label)))
 }
 
-func (c *correspondent) destination(id uint64) uint64 {
+func (c *peer) destination(id uint64) uint64 {
 	if id == c.self {
 		return toReceiver
 	}

@@ -46,9 +46,9 @@ func (p *Process) advanceDissolution() bool {
 	case !d.fenced:
 		d.fenced = true
 		for _, m := range members {
-			p.sendFence(p.correspondent(m.Self), fence{})
+			p.sendFence(p.peer(m.Self), fence{})
 		}
-	case len(p.handoff.taking) > 0 || p.awaitsFence(func(fence) bool { return true }):
+	case len(p.transfers.taking) > 0 || p.awaitsFence(func(fence) bool { return true }):
 		return false
 	default:
 		d.ready = true
@@ -72,10 +72,10 @@ func (p *Process) HeldMail() *HeldMail { return p.exit.kept }
 
 func (p *Process) salvage() {
 	k := HeldMail{lost: p.dissolution.untold}
-	for _, pc := range p.parcels() {
-		m := pc.message
+	for _, out := range p.allOutgoing() {
+		m := out.message
 		// An address may be another process's on the other side.
-		if m.ids = m.ids.Intersect(ownership.Claimable); pc.to != nil && !p.dissolution.ready {
+		if m.ids = m.ids.Intersect(ownership.Claimable); out.to != nil && !p.dissolution.ready {
 			k.lost = k.lost.Union(m.ids)
 		} else if !m.ids.Empty() {
 			k.messages = append(k.messages, m)
@@ -118,6 +118,6 @@ func (p *Process) restore(k *HeldMail) {
 		k.states[i].from, k.states[i].copies = rename(k.states[i].from), nil
 	}
 	p.dissolution.untold = k.lost
-	p.fileStates(k.states, ownership.Claimable)
+	p.keepStates(k.states, ownership.Claimable)
 	p.log.Submit(ownership.Request{Op: ownership.Restore, IDs: k.lost, Unread: p.unopened()})
 }

@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// scanned is how many of the oldest letters a receive looks at before it turns to an index.
+	// scanned is how many of the oldest messages a receive looks at before it turns to an index.
 	scanned = 8
-	// inlineBytes is the most label and data that a letter has within itself.
+	// inlineBytes is the most label and data that a message has within itself.
 	inlineBytes = 96
-	// maxSpare is how many letters are kept to be used again: those of about two chunks.
+	// maxSpare is how many messages are kept to be used again: those of about two chunks.
 	maxSpare = 2048
 	// manyIDs stands for the destinations of a multicast in an index.
 	manyIDs = math.MaxUint64
@@ -21,27 +21,27 @@ const (
 
 // inbox holds the copies of unread messages. Its size is bounded by the senders' credit.
 //
-// Most receives take the oldest, so letters are only queued as they arrive. A receive that
-// chooses has them indexed by the fields that it chooses by. A letter that goes stays in
+// Most receives take the oldest, so messages are only queued as they arrive. A receive that
+// chooses has them indexed by the fields that it chooses by. A message that goes stays in
 // these queues as a stale entry, until those outnumber the rest.
 type inbox struct {
 	arrivals buffer.Queue[entry]
 	indexes  map[fields]*index
-	filed    uint64 // the serial of the latest letter
+	serial   uint64 // the serial of the latest message
 	count    int
 	removed  int // since the last sweep
-	spare    []*letter
+	spare    []*incoming
 }
 
-// letter is a message with the IDs that have yet to read it. It shares that set with nobody.
-type letter struct {
+// incoming is a message with the IDs that have yet to read it. It shares that set with nobody.
+type incoming struct {
 	message
 	serial    uint64 // by arrival; 0 once it is out of the inbox
 	multicast bool   // whether it came for several IDs
 	inline    bool   // whether its label and data lie in room
 	// sender has the message in its care. It is nil for the state of a
 	// transfer, which has state set instead.
-	sender *correspondent
+	sender *peer
 	state  *state
 
 	span [1]interval.Span // room for ids
@@ -49,7 +49,7 @@ type letter struct {
 }
 
 type entry struct {
-	*letter
+	*incoming
 	as uint64 // its serial, unless the entry is stale
 }
 
@@ -62,22 +62,22 @@ type key struct{ tag, from, to uint64 }
 
 type index struct {
 	queues map[key][]entry
-	upTo   uint64 // the serial of the latest letter that it has
+	upTo   uint64 // the serial of the latest message that it has
 }
 
-// newLetter returns a letter that may have old bytes in its room.
-func (in *inbox) newLetter() *letter {
+// newIncoming returns a message that may have old bytes in its room.
+func (in *inbox) newIncoming() *incoming {
 	last := len(in.spare) - 1
 	if last < 0 {
-		return new(letter)
+		return new(incoming)
 	}
 	l := in.spare[last]
 	in.spare = in.spare[:last]
 	return l
 }
 
-// recycle takes a letter that has been read, and was no multicast or state.
-func (in *inbox) recycle(l *letter) {
+// recycle takes a message that has been read, and was no multicast or state.
+func (in *inbox) recycle(l *incoming) {
 	if !l.inline {
 		l.label, l.data = nil, nil
 	}
@@ -86,26 +86,26 @@ func (in *inbox) recycle(l *letter) {
 	}
 }
 
-func (p *Process) file(l *letter) {
+func (p *Process) enqueue(l *incoming) {
 	in := &p.inbox
-	in.filed++
+	in.serial++
 	in.count++
-	l.serial = in.filed
+	l.serial = in.serial
 	in.arrivals.Push(entry{l, l.serial})
 	p.news.Mail = true
 }
 
-// all yields the letters, oldest first. The loop may remove them.
-func (in *inbox) all(yield func(*letter) bool) {
+// all yields the messages, oldest first. The loop may remove them.
+func (in *inbox) all(yield func(*incoming) bool) {
 	for _, e := range slices.Clone(in.arrivals.Items()) {
-		if !e.stale() && !yield(e.letter) {
+		if !e.stale() && !yield(e.incoming) {
 			return
 		}
 	}
 }
 
-// strike takes ids off a letter, and the letter out once it has none left.
-func (in *inbox) strike(l *letter, ids interval.Set) {
+// removeIDs takes ids off a message, and the message out once it has none left.
+func (in *inbox) removeIDs(l *incoming, ids interval.Set) {
 	if ids.Covers(l.ids) {
 		in.remove(l)
 	} else {
@@ -113,7 +113,7 @@ func (in *inbox) strike(l *letter, ids interval.Set) {
 	}
 }
 
-func (in *inbox) remove(l *letter) {
+func (in *inbox) remove(l *incoming) {
 	l.serial = 0
 	in.count--
 	for in.arrivals.Len() > 0 && in.arrivals.Items()[0].stale() {
@@ -149,15 +149,15 @@ func (in *inbox) index(by fields) *index {
 	}
 	for _, e := range entries[first:] {
 		if !e.stale() {
-			k := by.key(e.letter)
+			k := by.key(e.incoming)
 			x.queues[k] = append(x.queues[k], e)
 		}
 	}
-	x.upTo = in.filed
+	x.upTo = in.serial
 	return x
 }
 
-func (by fields) key(l *letter) (k key) {
+func (by fields) key(l *incoming) (k key) {
 	if by.tag {
 		k.tag = uint64(l.tag)
 	}
@@ -172,7 +172,7 @@ func (by fields) key(l *letter) (k key) {
 	return k
 }
 
-// candidates calls visit with queues that together have every letter that matches, in no order.
+// candidates calls visit with queues that together have every message that matches, in no order.
 func (in *inbox) candidates(m *Match, visit func([]entry)) {
 	x := in.index(fields{m.Tags != nil, m.From != nil, m.To != nil})
 	look := func(k key) {
@@ -220,7 +220,7 @@ func (p *Process) dropMail(ids interval.Set) {
 	p.inbox.candidates(&Match{To: ids}, func(q []entry) {
 		for _, e := range q {
 			if !e.stale() {
-				p.inbox.strike(e.letter, ids)
+				p.inbox.removeIDs(e.incoming, ids)
 			}
 		}
 	})

@@ -116,7 +116,7 @@ func TestReceivesBySenderNeedNoSearch(t *testing.T) {
 			t.Fatalf("got the message of %d for that of %d", m.From, from)
 		}
 		if entries := b.inbox.arrivals.Len(); entries > 2*b.inbox.count+1 {
-			t.Fatalf("%d letters take %d entries", b.inbox.count, entries)
+			t.Fatalf("%d messages take %d entries", b.inbox.count, entries)
 		}
 	}
 }

@@ -15,7 +15,7 @@ func (p *Process) InboxBytes() (bytes int64) {
 	for l := range p.inbox.all {
 		bytes += l.cost()
 	}
-	return bytes + p.handoff.storedBytes
+	return bytes + p.transfers.storedBytes
 }
 
 // Unread yields the label and the data of each unread copy.
@@ -34,9 +34,9 @@ func (p *Process) Detail() inspect.Detail {
 	for l := range p.inbox.all {
 		unread.Add(l.mail())
 	}
-	for _, pc := range p.outbox.waiting {
-		if pc.account != nil && pc.account.key.holder == 0 {
-			unheld.Add(pc.mail())
+	for _, out := range p.outbox.waiting {
+		if out.account != nil && out.account.key.holder == 0 {
+			unheld.Add(out.mail())
 		}
 	}
 	for _, st := range p.allStates() {
@@ -60,7 +60,7 @@ func (p *Process) Waiting() string {
 		return p.burden()
 	case closing, abandoning, signedOff:
 		return p.leader()
-	case bequeathing:
+	case handingOff:
 		unread := count(p.messages()+uint64(len(p.allStates())), "unread message")
 		if p.exit.stranded {
 			return "a node that stays to keep " + unread
@@ -90,8 +90,8 @@ func (p *Process) leader() string {
 }
 
 func (p *Process) messages() (n uint64) {
-	for _, pc := range p.parcels() {
-		n += pc.ids.Len()
+	for _, out := range p.allOutgoing() {
+		n += out.ids.Len()
 	}
 	return n
 }

@@ -13,14 +13,14 @@ import (
 
 // outbox accounts for every message that this process answers for, and has those that
 // wait: while nobody holds their ID, while a fence for it is unanswered, or behind its
-// holder's backlog. The others are with their correspondents, until they are read.
+// holder's backlog. The others are with their peers, until they are read.
 //
 // For each ID, the messages that have been sent come before those that wait, and
 // all went to one process.
 type outbox struct {
-	waiting []*parcel
+	waiting []*outgoing
 	bytes   int64
-	// stale is set when a parcel that waits may have become free to go.
+	// stale is set when an outgoing message that waits may have become free to go.
 	stale  bool
 	fenced interval.Set
 	held   holding // the last that was looked up
@@ -35,22 +35,22 @@ type outbox struct {
 	flushCount uint64
 }
 
-// parcel is a message for those of its IDs that share one fate. A multicast
-// splits into parcels, which share the data.
-type parcel struct {
+// outgoing is a message for those of its IDs that share one fate. A multicast
+// splits into several, which share the data.
+type outgoing struct {
 	message
 	owner   *buffer.Shared // of the data, which it holds
-	shares  *int           // counts the parcels that share the data; nil for one
+	shares  *int           // counts those that share the data; nil for one
 	account *account
-	to      *correspondent // nil unless it has been sent
+	to      *peer // nil unless it has been sent
 	deposit bool
-	flushes uint64 // how many came before it
+	flushes uint64 // how many calls of Flush came before it
 }
 
-// keep takes a message into the process's care. The caller must route the parcel, or have it wait.
-func (p *Process) keep(m message) *parcel {
+// keep takes a message into the process's care. The caller must route the message, or have it wait.
+func (p *Process) keep(m message) *outgoing {
 	p.outbox.bytes += m.cost()
-	return &parcel{message: m, flushes: p.outbox.flushCount}
+	return &outgoing{message: m, flushes: p.outbox.flushCount}
 }
 
 // hold has a message wait for the next dispatch.
@@ -58,57 +58,57 @@ func (p *Process) hold(m message) {
 	p.outbox.waiting, p.outbox.stale = append(p.outbox.waiting, p.keep(m)), true
 }
 
-// detach returns a parcel that has not been sent, for ids, which are some or all of pc's.
-func (o *outbox) detach(pc *parcel, ids interval.Set) *parcel {
-	if ids.Covers(pc.ids) {
-		if pc.to != nil {
-			delete(pc.to.unread, pc.no)
-			pc.to, pc.deposit = nil, false
+// detach returns an outgoing message that has not been sent, for ids, which are some or all of out's.
+func (o *outbox) detach(out *outgoing, ids interval.Set) *outgoing {
+	if ids.Covers(out.ids) {
+		if out.to != nil {
+			delete(out.to.unread, out.no)
+			out.to, out.deposit = nil, false
 		}
-		return pc
+		return out
 	}
-	if pc.shares == nil {
-		pc.shares = new(1)
+	if out.shares == nil {
+		out.shares = new(1)
 	}
-	*pc.shares++
-	part := &parcel{message: pc.message, shares: pc.shares, flushes: pc.flushes}
-	part.ids, pc.ids = ids, pc.ids.Subtract(ids)
-	if pc.account != nil {
-		o.charge(part, pc.account.key)
+	*out.shares++
+	part := &outgoing{message: out.message, shares: out.shares, flushes: out.flushes}
+	part.ids, out.ids = ids, out.ids.Subtract(ids)
+	if out.account != nil {
+		o.charge(part, out.account.key)
 	}
 	return part
 }
 
-// free forgets a parcel that does not wait.
-func (p *Process) free(pc *parcel) {
+// free forgets an outgoing message that does not wait.
+func (p *Process) free(out *outgoing) {
 	o := &p.outbox
-	if pc.to != nil {
-		delete(pc.to.unread, pc.no)
+	if out.to != nil {
+		delete(out.to.unread, out.no)
 	}
-	o.refund(pc.account, pc.cost())
-	if pc.shares != nil {
-		*pc.shares--
+	o.refund(out.account, out.cost())
+	if out.shares != nil {
+		*out.shares--
 	}
-	if pc.shares == nil || *pc.shares == 0 {
-		o.bytes -= pc.cost()
+	if out.shares == nil || *out.shares == 0 {
+		o.bytes -= out.cost()
 	}
-	pc.owner.Release()
+	out.owner.Release()
 	p.news.Room, o.flushStale = true, true
 }
 
 // unreadAt returns all that c has not read, oldest first.
-func (p *Process) unreadAt(c *correspondent) []*parcel {
+func (p *Process) unreadAt(c *peer) []*outgoing {
 	p.unpack(c, math.MaxUint64)
-	return slices.SortedFunc(maps.Values(c.unread), func(a, b *parcel) int { return cmp.Compare(a.no, b.no) })
+	return slices.SortedFunc(maps.Values(c.unread), func(a, b *outgoing) int { return cmp.Compare(a.no, b.no) })
 }
 
-// parcels returns all that the process has in its care, with each ID's in order.
-func (p *Process) parcels() (all []*parcel) {
-	p.eachCorrespondent(func(c *correspondent) { all = append(all, p.unreadAt(c)...) })
+// allOutgoing returns all that the process has in its care, with each ID's in order.
+func (p *Process) allOutgoing() (all []*outgoing) {
+	p.eachPeer(func(c *peer) { all = append(all, p.unreadAt(c)...) })
 	return append(all, p.outbox.waiting...)
 }
 
-// router is one pass over parcels that have not been sent.
+// router is one pass over messages that have not been sent.
 type router struct {
 	// paced is set for a backlog, which goes by the holders' windows.
 	paced bool
@@ -119,7 +119,7 @@ type router struct {
 type holding struct {
 	interval.Span
 	index, epoch uint64
-	holder       *correspondent // nil if there is none
+	holder       *peer // nil if there is none
 }
 
 // has reports whether h is the holding of id. It mostly is, from the last message.
@@ -127,96 +127,96 @@ func (h *holding) has(id, index uint64) bool { return h.Lo <= id && id < h.Hi &&
 
 func (p *Process) lookUp(h *holding, id uint64) {
 	claim, same := p.log.Claims().At(id)
-	*h = holding{same, p.log.Index(), claim.Epoch, p.correspondent(claim.Holder)}
+	*h = holding{same, p.log.Index(), claim.Epoch, p.peer(claim.Holder)}
 }
 
 // holder returns the holder of id, or nil. It leaves in outbox.held the IDs around for which the answer is the same.
-func (p *Process) holder(id uint64) *correspondent {
+func (p *Process) holder(id uint64) *peer {
 	if !p.outbox.held.has(id, p.log.Index()) {
 		p.lookUp(&p.outbox.held, id)
 	}
 	return p.outbox.held.holder
 }
 
-// route splits a parcel by its IDs' fates, and sends what can go. The rest waits.
-func (p *Process) route(pc *parcel, r *router) {
+// route splits an outgoing message by its IDs' fates, and sends what can go. The rest waits.
+func (p *Process) route(out *outgoing, r *router) {
 	o := &p.outbox
-	if gone := p.log.Departed(pc.ids); !gone.Empty() {
-		part := o.detach(pc, gone)
-		if p.giveUp(part, &r.lost); part == pc {
+	if gone := p.log.Departed(out.ids); !gone.Empty() {
+		part := o.detach(out, gone)
+		if p.giveUp(part, &r.lost); part == out {
 			return
 		}
 	}
-	if o.fenced.Overlaps(pc.ids) && !o.fenced.Covers(pc.ids) {
-		p.route(o.detach(pc, pc.ids.Intersect(o.fenced)), r)
+	if o.fenced.Overlaps(out.ids) && !o.fenced.Covers(out.ids) {
+		p.route(o.detach(out, out.ids.Intersect(o.fenced)), r)
 	}
-	if p.holder(pc.ids[0].Lo); pc.ids[len(pc.ids)-1].Hi > o.held.Hi {
-		for _, h := range p.log.ByHolder(pc.ids) {
-			if !h.IDs.Covers(pc.ids) {
-				p.forward(o.detach(pc, h.IDs), r.paced)
+	if p.holder(out.ids[0].Lo); out.ids[len(out.ids)-1].Hi > o.held.Hi {
+		for _, h := range p.log.ByHolder(out.ids) {
+			if !h.IDs.Covers(out.ids) {
+				p.forward(o.detach(out, h.IDs), r.paced)
 			}
 		}
 	}
-	p.forward(pc, r.paced)
+	p.forward(out, r.paced)
 }
 
-// forward sends a parcel whose IDs share one fate, or has it wait.
-func (p *Process) forward(pc *parcel, paced bool) {
+// forward sends an outgoing message whose IDs share one fate, or has it wait.
+func (p *Process) forward(out *outgoing, paced bool) {
 	o := &p.outbox
-	id := pc.ids[0].Lo
+	id := out.ids[0].Lo
 	c := p.holder(id)
-	o.charge(pc, keyFor(c, id, pc.tag))
+	o.charge(out, keyFor(c, id, out.tag))
 	switch {
 	case o.fenced.Contains(id):
 	case c == nil:
 		if heir := p.heir(); heir != nil {
-			p.sendParcel(pc, heir, kindDeposit)
+			p.sendOutgoing(out, heir, kindDeposit)
 		}
-	case p.exit.phase == bequeathing:
-		// A bequest must find all of an ID's messages in one place.
-		p.sendParcel(pc, c, kindMessage)
+	case p.exit.phase == handingOff:
+		// A hand-off must find all of an ID's messages in one place.
+		p.sendOutgoing(out, c, kindMessage)
 	case !c.backlogged:
-		p.sendParcel(pc, c, kindMessage)
+		p.sendOutgoing(out, c, kindMessage)
 		if paced && c.self != p.self {
-			if c.used += pc.cost(); c.used >= c.window {
+			if c.used += out.cost(); c.used >= c.window {
 				c.backlogged = true
 				p.sendFence(c, fence{reopens: true})
 			}
 		}
 	}
-	if pc.to == nil {
-		o.waiting = append(o.waiting, pc)
+	if out.to == nil {
+		o.waiting = append(o.waiting, out)
 	}
 }
 
-func (p *Process) sendParcel(pc *parcel, c *correspondent, k kind) {
-	p.entrust(pc, c)
-	pc.deposit = k == kindDeposit
-	head, order := append(p.scratch[:0], byte(k)), flow.Order{First: pc.ids[0].Lo, Last: pc.ids[len(pc.ids)-1].Hi - 1}
+func (p *Process) sendOutgoing(out *outgoing, c *peer, k kind) {
+	p.markSent(out, c)
+	out.deposit = k == kindDeposit
+	head, order := append(p.scratch[:0], byte(k)), flow.Order{First: out.ids[0].Lo, Last: out.ids[len(out.ids)-1].Hi - 1}
 	if order.First == order.Last {
-		head = p.appendMessage(head, c, pc.from, pc.tag, c.destination(order.First), pc.label)
+		head = p.appendMessage(head, c, out.from, out.tag, c.destination(order.First), out.label)
 	} else {
-		head = p.appendMessage(head, c, pc.from, pc.tag, toSet, pc.label)
-		pc.ids.Write(&head)
+		head = p.appendMessage(head, c, out.from, out.tag, toSet, out.label)
+		out.ids.Write(&head)
 	}
-	head = append(head, pc.label...)
-	if len(pc.data) < flow.LongBody {
-		p.transmit(c, order, head, pc.data, buffer.Slice{})
+	head = append(head, out.label...)
+	if len(out.data) < flow.LongBody {
+		p.transmit(c, order, head, out.data, buffer.Slice{})
 	} else {
-		p.transmit(c, order, head, nil, buffer.Slice{Bytes: pc.data, Owner: pc.owner})
+		p.transmit(c, order, head, nil, buffer.Slice{Bytes: out.data, Owner: out.owner})
 	}
 }
 
-// entrust records that c has a copy of a parcel.
-func (p *Process) entrust(pc *parcel, c *correspondent) {
+// markSent records that c has a copy of an outgoing message.
+func (p *Process) markSent(out *outgoing, c *peer) {
 	c.sent++
-	pc.no, pc.to, c.owesBequest = c.sent, c, true
-	if c.unread[pc.no] = pc; c.self == p.self {
-		pc.owner = nil // the app gets this very memory, so it is never released
+	out.no, out.to, c.owesHandOff = c.sent, c, true
+	if c.unread[out.no] = out; c.self == p.self {
+		out.owner = nil // the app gets this very memory, so it is never released
 	}
 }
 
-// dispatch sends the waiting parcels that can go, and reports whether it looked.
+// dispatch sends the waiting messages that can go, and reports whether it looked.
 func (p *Process) dispatch() bool {
 	o := &p.outbox
 	if !o.stale {
@@ -225,8 +225,8 @@ func (p *Process) dispatch() bool {
 	o.stale, o.flushStale, p.exit.stranded = false, true, false
 	r, waiting := router{paced: true}, o.waiting
 	o.waiting = nil
-	for _, pc := range waiting {
-		p.route(pc, &r)
+	for _, out := range waiting {
+		p.route(out, &r)
 	}
 	p.report(r.lost)
 	p.news.Room = p.news.Room || len(waiting) > 0
@@ -246,10 +246,10 @@ func (l *losses) add(ids interval.Set) {
 	l.messages += ids.Len()
 }
 
-func (p *Process) giveUp(pc *parcel, l *losses) {
-	l.add(pc.ids)
-	p.failFlushes(pc)
-	p.free(pc)
+func (p *Process) giveUp(out *outgoing, l *losses) {
+	l.add(out.ids)
+	p.failFlushes(out)
+	p.free(out)
 }
 
 func (p *Process) report(l losses) {

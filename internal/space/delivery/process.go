@@ -18,7 +18,8 @@
 //     copies, and those for IDs that nobody holds to one that stays. Those
 //     keep them as their own.
 //
-// To follow a message, read send.go, receive.go, recv.go and receipts.go. outbox.go and
+// To follow a message, read send.go, receive.go, posted.go or read.go, and receipts.go.
+// outbox.go and
 // inbox.go have the messages that wait, fence.go what becomes of them when an ID moves, and
 // changes.go what follows from an entry of the log. The app state that a Transfer moves
 // with its IDs is sent separately (states.go).
@@ -40,18 +41,18 @@ type Process struct {
 	dial       Dialer
 	limits     Limits
 
-	outbox  outbox
-	inbox   inbox
-	posted  posted
-	claims  claims
-	handoff handoff
-	exit    exit
+	outbox    outbox
+	inbox     inbox
+	posted    posted
+	claims    claims
+	transfers transfers
+	exit      exit
 
 	dissolution dissolution
 
-	peers  map[uint64]*correspondent
-	recent *correspondent // the last that was looked up
-	local  []frame        // to ourselves, until this step ends
+	peers  map[uint64]*peer
+	recent *peer   // the last that was looked up
+	local  []frame // to ourselves, until this step ends
 	// early is the frames stamped beyond our position in the log. They have no
 	// receipt yet, so their senders' credit bounds them.
 	early map[uint64][]earlyFrame // by stamp
@@ -67,9 +68,9 @@ type Process struct {
 	receipts []receipt
 }
 
-// correspondent is what a process knows about its traffic with one member,
+// peer is what a process knows about its traffic with one member,
 // which may be itself.
-type correspondent struct {
+type peer struct {
 	self uint64
 	at   ownership.Endpoint
 	sending
@@ -111,13 +112,13 @@ func Found(m ownership.Member, limits Limits, dial Dialer, kept ...*HeldMail) *P
 // Join starts a process from the snapshot in its [Admission]. kept is as for [Found].
 func Join(snapshot []byte, limits Limits, dial Dialer, kept ...*HeldMail) (*Process, error) {
 	p := &Process{
-		dial:    dial,
-		limits:  limits,
-		peers:   map[uint64]*correspondent{},
-		early:   map[uint64][]earlyFrame{},
-		outbox:  outbox{accounts: map[accountKey]*account{}},
-		claims:  claims{asked: map[uint64]*claimCall{}, gathering: map[uint64]*claimCall{}},
-		handoff: handoff{offers: map[uint64]*offer{}, taking: map[uint64]*offer{}},
+		dial:      dial,
+		limits:    limits,
+		peers:     map[uint64]*peer{},
+		early:     map[uint64][]earlyFrame{},
+		outbox:    outbox{accounts: map[accountKey]*account{}},
+		claims:    claims{asked: map[uint64]*claimCall{}, gathering: map[uint64]*claimCall{}},
+		transfers: transfers{offers: map[uint64]*offer{}, taking: map[uint64]*offer{}},
 	}
 	log, err := ownership.NewReplica(snapshot, p.sendLog)
 	if err != nil {
@@ -207,7 +208,7 @@ func (p *Process) settle() {
 			if !p.advanceDissolution() {
 				return
 			}
-		case !p.dispatch() && !p.takeOffers() && !p.adoptBequests() && !p.checkFlushes() && !p.advanceExit():
+		case !p.dispatch() && !p.takeOffers() && !p.adoptHandOff() && !p.checkFlushes() && !p.advanceExit():
 			return
 		}
 	}
@@ -216,11 +217,11 @@ func (p *Process) settle() {
 // settled reports whether there is plainly nothing to do, as after most messages.
 func (p *Process) settled() bool {
 	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.log.Frozen() && !p.outbox.stale &&
-		!p.handoff.hasOffers() && len(p.local)+len(p.exit.bequests)+len(p.outbox.flushes) == 0
+		!p.transfers.hasOffers() && len(p.local)+len(p.exit.handOffs)+len(p.outbox.flushes) == 0
 }
 
-// correspondent returns nil for an address that is no member's.
-func (p *Process) correspondent(self uint64) *correspondent {
+// peer returns nil for an address that is no member's.
+func (p *Process) peer(self uint64) *peer {
 	if p.recent != nil && p.recent.self == self {
 		return p.recent
 	}
@@ -230,8 +231,8 @@ func (p *Process) correspondent(self uint64) *correspondent {
 		if m == nil {
 			return nil
 		}
-		c = &correspondent{self: self, at: m.Endpoint}
-		if c.unread, c.window = map[uint64]*parcel{}, p.limits.FirstWindow; self != p.self {
+		c = &peer{self: self, at: m.Endpoint}
+		if c.unread, c.window = map[uint64]*outgoing{}, p.limits.FirstWindow; self != p.self {
 			c.conn = p.dial(c.at)
 		}
 		p.peers[self] = c
@@ -240,8 +241,8 @@ func (p *Process) correspondent(self uint64) *correspondent {
 	return c
 }
 
-// eachCorrespondent goes by age, so that a simulation can be replayed.
-func (p *Process) eachCorrespondent(f func(*correspondent)) {
+// eachPeer goes by age, so that a simulation can be replayed.
+func (p *Process) eachPeer(f func(*peer)) {
 	for _, m := range p.log.Members() {
 		if c := p.peers[m.Self]; c != nil {
 			f(c)
@@ -271,7 +272,7 @@ func (p *Process) IsLeader() bool {
 // has gone on without us gives none, and is failed in time.
 func (p *Process) CheckMembers() {
 	for _, m := range p.log.Members() {
-		p.sendFence(p.correspondent(m.Self), fence{check: true})
+		p.sendFence(p.peer(m.Self), fence{check: true})
 	}
 	p.settle()
 }

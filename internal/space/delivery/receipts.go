@@ -15,7 +15,7 @@ const maxRun = 1024
 // of that many fit into its processor's cache.
 const receiptBatch = 1024
 
-// receiving is a process's state as the receiver from one correspondent.
+// receiving is a process's state as the receiver from one peer.
 type receiving struct {
 	receipts []receipt
 	owed     int64 // the credit that they will free, with small messages rounded up
@@ -34,7 +34,7 @@ type receipt struct {
 
 // acknowledge notes a receipt. Receipts go in batches, but well before they
 // add up to enough credit to block the sender.
-func (p *Process) acknowledge(c *correspondent, m *message, ids interval.Span) {
+func (p *Process) acknowledge(c *peer, m *message, ids interval.Span) {
 	if c.note(m.no, ids) {
 		c.owed += max(m.cost(), p.limits.Credit/8/receiptBatch)
 	}
@@ -66,12 +66,12 @@ func (r *receiving) note(no uint64, ids interval.Span) bool {
 func (p *Process) SendReceipts() {
 	p.owing = false
 	if p.exit.phase != ended {
-		p.eachCorrespondent(p.sendReceipts)
+		p.eachPeer(p.sendReceipts)
 		p.settle()
 	}
 }
 
-func (p *Process) sendReceipts(c *correspondent) {
+func (p *Process) sendReceipts(c *peer) {
 	if len(c.receipts) == 0 {
 		return
 	}
@@ -81,7 +81,7 @@ func (p *Process) sendReceipts(c *correspondent) {
 	c.receipts, c.owed, c.receipted = c.receipts[:0], 0, true
 }
 
-func (p *Process) takeReceipts(c *correspondent, receipts []receipt) {
+func (p *Process) takeReceipts(c *peer, receipts []receipt) {
 	// In this order, messages that were only read a little out of turn need not leave the log.
 	slices.SortStableFunc(receipts, func(a, b receipt) int { return cmp.Compare(a.no, b.no) })
 	for _, rc := range receipts {
@@ -92,12 +92,12 @@ func (p *Process) takeReceipts(c *correspondent, receipts []receipt) {
 }
 
 // takeReceipt takes the receipt for at least the first of the messages from no to end, and returns for how many.
-func (p *Process) takeReceipt(c *correspondent, no, end uint64, ids interval.Span) uint64 {
-	if pc := c.unread[no]; pc != nil {
-		if read := (interval.Set{ids}); ids == (interval.Span{}) || read.Covers(pc.ids) {
-			p.free(pc)
+func (p *Process) takeReceipt(c *peer, no, end uint64, ids interval.Span) uint64 {
+	if out := c.unread[no]; out != nil {
+		if read := (interval.Set{ids}); ids == (interval.Span{}) || read.Covers(out.ids) {
+			p.free(out)
 		} else {
-			pc.ids = pc.ids.Subtract(read)
+			out.ids = out.ids.Subtract(read)
 		}
 		return 1
 	}

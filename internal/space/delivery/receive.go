@@ -6,6 +6,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/internal/wire/buffer"
 )
 
 // Receive takes a frame from another process. It keeps body, and not head.
@@ -32,10 +33,10 @@ func (p *Process) Receive(from *ownership.Endpoint, head, body []byte) (err erro
 }
 
 // sender returns the sender of a frame that can be handled now, or nil.
-func (p *Process) sender(at *ownership.Endpoint, f *frame) *correspondent {
+func (p *Process) sender(at *ownership.Endpoint, f *frame) *peer {
 	c := p.recent
 	if c == nil || c.self != f.from {
-		c = p.correspondent(f.from)
+		c = p.peer(f.from)
 	}
 	if c != nil && c.at.Port == at.Port && c.at.Node == at.Node && f.stamp <= p.log.Index() && !p.log.Suspects(f.from) {
 		return c
@@ -74,12 +75,12 @@ func (p *Process) handleEarly() {
 
 // handleOrDistrust is handle for a frame whose error has no caller to go to.
 func (p *Process) handleOrDistrust(f frame, at ownership.Endpoint) {
-	if c := p.correspondent(f.from); c != nil && c.at == at && p.handle(c, &f) != nil {
+	if c := p.peer(f.from); c != nil && c.at == at && p.handle(c, &f) != nil {
 		p.log.Lost(f.from)
 	}
 }
 
-func (p *Process) handle(c *correspondent, f *frame) error {
+func (p *Process) handle(c *peer, f *frame) error {
 	if f.kind == kindMessage || f.kind == kindDeposit {
 		return p.receiveMessage(c, f)
 	}
@@ -96,8 +97,8 @@ func (p *Process) handle(c *correspondent, f *frame) error {
 		}
 	case kindFenced:
 		p.fenceAnswered(c)
-	case kindBequest:
-		p.noteBequest(c)
+	case kindHandOff:
+		p.noteHandOff(c)
 	case kindOffer:
 		if op, ids := ownership.Op(r.Byte()), interval.Read(r); !ownership.Claimable.Covers(ids) {
 			r.Fail()
@@ -117,4 +118,57 @@ func (p *Process) handle(c *correspondent, f *frame) error {
 		r.Fail()
 	}
 	return r.Done()
+}
+
+// receiveMessage gives a message to the posted receive, or else queues it.
+func (p *Process) receiveMessage(c *peer, f *frame) error {
+	var m decoded
+	if !m.decode(f, p.self) {
+		return wire.ErrMalformed
+	}
+	if len(p.exit.handOffs) > 0 {
+		p.postponeHandOff(c)
+	}
+	switch r := &p.posted; {
+	case f.kind == kindDeposit:
+		c.deposits = append(c.deposits, m.clone())
+	case m.ids != nil:
+		if m.ids = p.log.HeldSince(m.ids, p.self, f.stamp); !m.ids.Empty() {
+			p.enqueue(&incoming{message: m.clone(), multicast: true, sender: c})
+		}
+	case m.to != p.self && !p.heldSince(m.to, f.stamp): // the sender will see for itself that we lost the ID
+	case (r.isOpen(p) && c.self != p.self || r.holds(f.body)) && r.accepts(p, &m):
+		r.got.From, r.got.To, r.got.Tag = m.from, m.to, m.tag
+		if m.short {
+			r.got.Data, r.got.Copied = copyShort(r.buf, m.data)
+		} else {
+			r.got.Data, r.got.Copied = m.data, r.holds(m.data)
+		}
+		r.stage, p.news.Mail = filled, true
+		p.acknowledge(c, &m.message, interval.Span{})
+	default:
+		p.enqueueSingle(c, &m)
+	}
+	return nil
+}
+
+func (p *Process) enqueueSingle(c *peer, m *decoded) {
+	l := p.inbox.newIncoming()
+	l.sender, l.no, l.from, l.tag, l.span[0], l.ids = c, m.no, m.from, m.tag, only(m.to), l.span[:]
+	if l.inline = len(m.label)+len(m.data) <= inlineBytes; l.inline {
+		l.data = l.room[:copy(l.room[:], m.data)]
+		l.label = append(l.data[len(l.data):], m.label...)
+	} else if l.label, l.data = append(l.room[:0], m.label...), m.data; m.short || p.posted.holds(m.data) {
+		l.data = buffer.Clone(m.data)
+	}
+	p.enqueue(l)
+}
+
+// heldSince reports whether the process has held id, under one claim, since an entry of the log.
+func (p *Process) heldSince(id, index uint64) bool {
+	h := &p.claims.lastUsed
+	if !h.has(id, p.log.Index()) {
+		p.lookUp(h, id)
+	}
+	return h.holder != nil && h.holder.self == p.self && h.epoch <= index
 }

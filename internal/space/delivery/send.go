@@ -8,15 +8,15 @@ import (
 	"github.com/phx-grid/phx/routing/flow"
 )
 
-// sending is a process's state as the sender to one correspondent.
+// sending is a process's state as the sender to one peer.
 type sending struct {
 	conn Conn
 	sent uint64 // the number of the latest message
 	// The messages that it has not read are in two places. A short one for one ID is written
-	// once, into the log, and the flow sends it from there. The others are parcels, as is
-	// any that is taken out of the log because something unusual happens to it.
+	// once, into the log, and the flow sends it from there. Any other is an [outgoing] in unread,
+	// as is one that is taken out of the log because something unusual happens to it.
 	log     sendLog
-	unread  map[uint64]*parcel
+	unread  map[uint64]*outgoing
 	account *account // the last that was charged
 
 	fencing
@@ -24,8 +24,8 @@ type sending struct {
 	// much of that has gone. Once it is full, all waits for a fence.
 	window, used int64
 	backlogged   bool
-	// owesBequest is set while a leaver has sent messages since its bequest.
-	owesBequest bool
+	// owesHandOff is set while a leaver has sent messages since its hand-off.
+	owesHandOff bool
 }
 
 // sendLog is records that lie end to end, in the order of their numbers.
@@ -62,7 +62,7 @@ func (p *Process) TrySend(from, to uint64, tag int, label []byte, data buffer.Sl
 	}
 	c := o.held.holder
 	if c == nil || c.self == p.self || c.backlogged || size >= flow.LongBody || len(o.fenced) > 0 && o.fenced.Contains(to) {
-		return p.trySendParcel(from, to, tag, label, data)
+		return p.trySendOutgoing(from, to, tag, label, data)
 	}
 	a, key := c.account, keyFor(c, to, tag)
 	if a == nil || a.key != key || a.bytes == 0 {
@@ -87,7 +87,7 @@ func (p *Process) TrySend(from, to uint64, tag int, label []byte, data buffer.Sl
 		a = o.openAccount(key)
 	}
 	cost := int64(size) + overhead
-	a.bytes, o.bytes, c.account, c.owesBequest = a.bytes+cost, o.bytes+cost, a, true
+	a.bytes, o.bytes, c.account, c.owesHandOff = a.bytes+cost, o.bytes+cost, a, true
 	log.bytes += len(rec.Front.Bytes)
 	if runs := log.runs.Items(); len(runs) == 0 || !runs[len(runs)-1].extend(&rec.Front, c.sent, cost, a) {
 		rec.Front.Owner.Hold()
@@ -116,8 +116,8 @@ func (l *sendLog) drop(n uint64) {
 	}
 }
 
-// unpack turns the records of c's log that are numbered below end into parcels.
-func (p *Process) unpack(c *correspondent, end uint64) {
+// unpack moves the messages that are numbered below end from c's log to c.unread.
+func (p *Process) unpack(c *peer, end uint64) {
 	for l := &c.log; l.runs.Len() > 0 && l.runs.Items()[0].no < end; l.drop(1) {
 		r := &l.runs.Items()[0]
 		head, _ := (&flow.Record{Front: r.first}).Open()
@@ -125,21 +125,21 @@ func (p *Process) unpack(c *correspondent, end uint64) {
 		var m decoded
 		f.read(head[len(c.conn.Address):])
 		m.decode(&f, c.self)
-		c.unread[m.no] = &parcel{message: m.clone(), to: c, account: r.account, flushes: p.outbox.flushCount}
+		c.unread[m.no] = &outgoing{message: m.clone(), to: c, account: r.account, flushes: p.outbox.flushCount}
 	}
 }
 
-func (p *Process) trySendParcel(from, to uint64, tag int, label []byte, data buffer.Slice) (sent bool, err error) {
+func (p *Process) trySendOutgoing(from, to uint64, tag int, label []byte, data buffer.Slice) (sent bool, err error) {
 	if room, err := p.HasRoom(from, interval.Set{only(to)}, tag); !room {
 		return false, err
 	}
 	if len(data.Bytes) < flow.LongBody {
 		data = buffer.Slice{Bytes: buffer.Clone(data.Bytes)}
 	}
-	pc := p.keep(message{from: from, tag: tag, ids: interval.Set{only(to)}, label: bytes.Clone(label), data: data.Bytes})
-	pc.owner = data.Owner
-	pc.owner.Hold()
-	p.route(pc, &router{})
+	out := p.keep(message{from: from, tag: tag, ids: interval.Set{only(to)}, label: bytes.Clone(label), data: data.Bytes})
+	out.owner = data.Owner
+	out.owner.Hold()
+	p.route(out, &router{})
 	p.settle()
 	return true, nil
 }

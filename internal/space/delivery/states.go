@@ -32,10 +32,10 @@ type state struct {
 	copies []uint64
 	// former lists the processes that it came through, until each has answered a fence.
 	former []uint64
-	// letter stands for it in the inbox, if it is there; see [Process.place].
-	letter *letter
-	serial uint64 // by arrival
-	stored bool   // whether it counts in handoff.storedBytes
+	// incoming stands for it in the inbox, if it is there; see [Process.place].
+	incoming *incoming
+	serial   uint64 // by arrival
+	stored   bool   // whether it counts in handoff.storedBytes
 }
 
 // pile is the unread states of some IDs, oldest first. IDs share piles, so none is ever changed.
@@ -43,7 +43,7 @@ type pile []*state
 
 // statesOf returns the unread states of ids, oldest first.
 func (p *Process) statesOf(ids interval.Set) (states []*state) {
-	for _, pl := range p.handoff.unread.Values(ids) {
+	for _, pl := range p.transfers.unread.Values(ids) {
 		states = append(states, *pl...)
 	}
 	slices.SortFunc(states, func(a, b *state) int { return cmp.Compare(a.serial, b.serial) })
@@ -54,10 +54,10 @@ func (p *Process) statesOf(ids interval.Set) (states []*state) {
 func (p *Process) allStates() []*state { return p.statesOf(ownership.Claimable) }
 
 // unopened returns the IDs that have unread states.
-func (p *Process) unopened() interval.Set { return p.handoff.unread.Among(ownership.Claimable) }
+func (p *Process) unopened() interval.Set { return p.transfers.unread.Among(ownership.Claimable) }
 
 // changePiles gives each of ids the states that f makes of its present ones.
-func (h *handoff) changePiles(ids interval.Set, f func(pile) pile) {
+func (h *transfers) changePiles(ids interval.Set, f func(pile) pile) {
 	changed := map[*pile]*pile{}
 	h.unread.Update(ids, func(old *pile) *pile {
 		if _, ok := changed[old]; !ok {
@@ -85,7 +85,7 @@ func (p *Process) forgetCopies(leaver uint64) {
 }
 
 // sendStates sends copies of the unread states of ids, oldest first, for the next offer.
-func (p *Process) sendStates(c *correspondent, ids interval.Set) {
+func (p *Process) sendStates(c *peer, ids interval.Set) {
 	for _, st := range p.statesOf(ids) {
 		st.sent = true
 		st.noteCopy(c.self)
@@ -98,7 +98,7 @@ func (p *Process) sendStates(c *correspondent, ids interval.Set) {
 	}
 }
 
-func (p *Process) sendState(c *correspondent, st *state) {
+func (p *Process) sendState(c *peer, st *state) {
 	w := p.frame(kindState)
 	w.Uint(st.from)
 	w.Uint(uint64(st.tag))
@@ -112,27 +112,27 @@ func (p *Process) sendState(c *correspondent, st *state) {
 }
 
 // sendOffer tells c to ask the log for ids, with the states that it has just been sent.
-func (p *Process) sendOffer(c *correspondent, op ownership.Op, ids interval.Set) {
+func (p *Process) sendOffer(c *peer, op ownership.Op, ids interval.Set) {
 	w := p.frame(kindOffer)
 	w.Byte(byte(op))
 	ids.Write(&w)
 	p.post(c, w, nil)
 }
 
-// fileStates makes copies the real states of ids.
-func (p *Process) fileStates(states []state, ids interval.Set) {
-	h := &p.handoff
+// keepStates makes copies the real states of ids.
+func (p *Process) keepStates(states []state, ids interval.Set) {
+	h := &p.transfers
 	for _, st := range states {
 		if st.ids = st.ids.Intersect(ids); st.ids.Empty() {
 			continue
 		}
-		h.filed++
+		h.serial++
 		former := st.former
-		st.former, st.letter, st.serial, st.stored = nil, nil, h.filed, false
+		st.former, st.incoming, st.serial, st.stored = nil, nil, h.serial, false
 		h.changePiles(st.ids, func(older pile) pile { return append(slices.Clip(older), &st) })
 		h.bytes += st.cost()
 		for _, self := range former {
-			if c := p.correspondent(self); c != nil && self != p.self && !slices.Contains(st.former, self) {
+			if c := p.peer(self); c != nil && self != p.self && !slices.Contains(st.former, self) {
 				st.former = append(st.former, self)
 				p.sendFence(c, fence{state: &st})
 			}
@@ -154,7 +154,7 @@ func (p *Process) stateConfirmed(st *state, by uint64, failed bool) {
 // only while the app holds one of its IDs and former is empty, so that a receive does not have
 // to look through the others.
 func (p *Process) place(st *state) {
-	h, held := &p.handoff, p.claims.held.Overlaps(st.ids)
+	h, held := &p.transfers, p.claims.held.Overlaps(st.ids)
 	if st.stored {
 		h.storedBytes -= st.cost()
 	}
@@ -162,12 +162,12 @@ func (p *Process) place(st *state) {
 		h.storedBytes += st.cost()
 	}
 	switch due := held && len(st.former) == 0; {
-	case due && st.letter == nil:
-		st.letter = &letter{message: message{from: st.from, tag: st.tag, ids: interval.Set{only(p.self)}, data: st.data}, state: st}
-		p.file(st.letter)
-	case !due && st.letter != nil:
-		p.inbox.strike(st.letter, st.letter.ids)
-		st.letter = nil
+	case due && st.incoming == nil:
+		st.incoming = &incoming{message: message{from: st.from, tag: st.tag, ids: interval.Set{only(p.self)}, data: st.data}, state: st}
+		p.enqueue(st.incoming)
+	case !due && st.incoming != nil:
+		p.inbox.removeIDs(st.incoming, st.incoming.ids)
+		st.incoming = nil
 	}
 }
 
@@ -175,7 +175,7 @@ func (p *Process) place(st *state) {
 // that it holds, unless one of them has an older state.
 func (p *Process) readable(st *state) interval.Set {
 	ids := p.claims.held.Among(st.ids)
-	for _, pl := range p.handoff.unread.Within(ids) {
+	for _, pl := range p.transfers.unread.Within(ids) {
 		if (*pl)[0] != st {
 			return nil
 		}
@@ -185,7 +185,7 @@ func (p *Process) readable(st *state) interval.Set {
 
 func (p *Process) readState(d *Delivery, st *state) {
 	d.Moved, d.Whole = p.readable(st), st.whole
-	p.handoff.changePiles(d.Moved, func(states pile) pile { return states[1:] })
+	p.transfers.changePiles(d.Moved, func(states pile) pile { return states[1:] })
 	if p.strikeState(st, d.Moved); st.sent || !st.ids.Empty() {
 		d.Data = bytes.Clone(st.data) // the app may change it
 	}
@@ -196,14 +196,14 @@ func (p *Process) dropStates(ids interval.Set) {
 	for _, st := range p.statesOf(ids) {
 		p.strikeState(st, ids)
 	}
-	p.handoff.unread.Put(ids, nil)
+	p.transfers.unread.Put(ids, nil)
 }
 
 // strikeState takes ids off a state, and removes it once it has none left.
 func (p *Process) strikeState(st *state, ids interval.Set) {
 	st.ids = st.ids.Subtract(ids)
 	if p.place(st); st.ids.Empty() {
-		p.handoff.bytes -= st.cost()
+		p.transfers.bytes -= st.cost()
 	}
 	p.news.Mail, p.news.Calls = true, true
 }
@@ -211,7 +211,7 @@ func (p *Process) strikeState(st *state, ids interval.Set) {
 // stateBytesBeside returns what counts against an Assume of ids. Their own states do not,
 // wherever they are stored: the app cannot read them until the Assume is granted.
 func (p *Process) stateBytesBeside(ids interval.Set) int64 {
-	bytes := p.handoff.bytes
+	bytes := p.transfers.bytes
 	for _, st := range p.statesOf(ids) {
 		if ids.Covers(st.ids) {
 			bytes -= st.cost()
@@ -228,7 +228,7 @@ func (p *Process) followStored(c ownership.Change) {
 		case c.Granted:
 			p.dropStates(h.IDs)
 		default: // an Assume, which will be asked again with these copies
-			asker := p.correspondent(c.By)
+			asker := p.peer(c.By)
 			p.sendStates(asker, h.IDs)
 			p.sendOffer(asker, ownership.Assume, h.IDs)
 		}
@@ -238,7 +238,7 @@ func (p *Process) followStored(c ownership.Change) {
 // handOffStates asks a process that stays to store a leaver's states, and
 // reports whether none is left.
 func (p *Process) handOffStates() bool {
-	h := &p.handoff
+	h := &p.transfers
 	if h.unread.Empty() {
 		return true
 	}

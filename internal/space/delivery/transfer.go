@@ -9,7 +9,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
-// handoff is the transfers that this process takes part in.
+// transfers is the transfers that this process takes part in.
 //
 // The giver stops reading the IDs' mail and sends the taker an offer with the
 // state, behind any older ones that it has not read itself. The taker then asks the log
@@ -19,7 +19,7 @@ import (
 //
 // Everything is kept by ID, so that an entry of the log costs the same however many
 // transfers are under way.
-type handoff struct {
+type transfers struct {
 	giving interval.Map[*Transfer] // until the log has decided
 	// The offers that have not been asked for: those of transfers, by serial and
 	// by ID, and those of leavers.
@@ -32,14 +32,14 @@ type handoff struct {
 
 	// unread has the states of each ID. The mail of those IDs waits.
 	unread interval.Map[*pile]
-	filed  uint64 // counts the states
+	serial uint64 // counts the states
 	// bytes is the cost of the states that are asked for or unread, and
 	// storedBytes of those among them for whose IDs the app holds none.
 	bytes, storedBytes int64
 	offeredTo          uint64 // the last process that a leaver has asked to store them
 }
 
-func (h *handoff) hasOffers() bool { return len(h.offers)+len(h.stores) > 0 }
+func (h *transfers) hasOffers() bool { return len(h.offers)+len(h.stores) > 0 }
 
 type offer struct {
 	op           ownership.Op // Take for a transfer, Store from a leaver, Assume for one that was refused
@@ -79,8 +79,8 @@ func (p *Process) Transfer(ids interval.Set, taker uint64, tag int, data []byte)
 		return nil, err
 	}
 	t := &Transfer{ids: ids, taker: taker, stamp: p.log.Index()}
-	p.handoff.giving.Put(ids, t)
-	c := p.correspondent(taker)
+	p.transfers.giving.Put(ids, t)
+	c := p.peer(taker)
 	p.sendStates(c, ids)
 	p.sendState(c, &state{from: p.self, tag: tag, data: data, whole: ids, ids: ids})
 	p.sendOffer(c, ownership.Take, ids)
@@ -99,7 +99,7 @@ func (p *Process) Knows(self uint64) bool {
 // CancelTransfer ends t with the given error and the IDs back here, unless the taker
 // has been quicker.
 func (p *Process) CancelTransfer(t *Transfer, why error) {
-	if undecided, _ := p.handoff.giving.At(t.ids[0].Lo); undecided != t || t.calledOff != nil || p.exit.phase >= closing {
+	if undecided, _ := p.transfers.giving.At(t.ids[0].Lo); undecided != t || t.calledOff != nil || p.exit.phase >= closing {
 		return
 	}
 	t.calledOff = why
@@ -109,15 +109,15 @@ func (p *Process) CancelTransfer(t *Transfer, why error) {
 
 // transferDecided ends the transfers of IDs that we have just lost or renewed.
 func (p *Process) transferDecided(ids interval.Set, c ownership.Change) {
-	for _, t := range p.handoff.giving.Values(ids) {
-		p.handoff.giving.Put(t.ids, nil)
+	for _, t := range p.transfers.giving.Values(ids) {
+		p.transfers.giving.Put(t.ids, nil)
 		switch {
 		case c.Op != ownership.Take:
 			p.finish(&t.Call, ErrClosed)
 		case c.By == p.self:
 			p.finish(&t.Call, t.calledOff)
 		default: // the call ends once the taker, too, knows
-			p.sendFence(p.correspondent(c.By), fence{transfer: t})
+			p.sendFence(p.peer(c.By), fence{transfer: t})
 		}
 	}
 }
@@ -126,9 +126,9 @@ func (p *Process) transferDecided(ids interval.Set, c ownership.Change) {
 // more. One that is called off waits for that request, which would otherwise
 // void the next offer of the same IDs.
 func (p *Process) takerGone(taker uint64) {
-	for _, t := range p.handoff.giving.Values(ownership.Claimable) {
+	for _, t := range p.transfers.giving.Values(ownership.Claimable) {
 		if t.taker == taker && t.calledOff == nil {
-			p.handoff.giving.Put(t.ids, nil)
+			p.transfers.giving.Put(t.ids, nil)
 			p.setTenure(t.ids, ours)
 			p.news.Mail = true
 			p.finish(&t.Call, errTakerGone)
@@ -137,7 +137,7 @@ func (p *Process) takerGone(taker uint64) {
 }
 
 func (p *Process) noteOffer(o *offer) {
-	switch h := &p.handoff; {
+	switch h := &p.transfers; {
 	case o.op == ownership.Assume:
 		if call := p.claims.gathering[o.stamp]; call != nil {
 			call.states, call.unread = append(call.states, o.states...), call.unread.Union(o.ids)
@@ -163,7 +163,7 @@ func (p *Process) void(o *offer) bool {
 
 // dropVoidOffers drops the offers that an entry has made void.
 func (p *Process) dropVoidOffers(c ownership.Change) {
-	h := &p.handoff
+	h := &p.transfers
 	ended := c.Freed
 	for _, former := range c.Revoked {
 		ended = ended.Union(former.IDs)
@@ -176,7 +176,7 @@ func (p *Process) dropVoidOffers(c ownership.Change) {
 	h.stores = slices.DeleteFunc(h.stores, p.void)
 }
 
-func (h *handoff) removeOffer(o *offer) {
+func (h *transfers) removeOffer(o *offer) {
 	delete(h.offers, o.serial)
 	h.offered.Put(o.ids, nil)
 }
@@ -185,7 +185,7 @@ func (h *handoff) removeOffer(o *offer) {
 // Those that it cannot read do not count against the credit, or they would wait
 // for ever. A leaver's offer waits only for the total.
 func (p *Process) takeOffers() bool {
-	h, leaving := &p.handoff, p.exit.phase != open
+	h, leaving := &p.transfers, p.exit.phase != open
 	var o *offer
 	switch {
 	case !leaving && h.bytes >= p.limits.Total:
@@ -209,7 +209,7 @@ func (p *Process) takeOffers() bool {
 }
 
 func (p *Process) takeDecided(c ownership.Change) {
-	h := &p.handoff
+	h := &p.transfers
 	o, ok := h.taking[c.No]
 	if !ok {
 		return // a transfer of ours, called off
@@ -219,9 +219,9 @@ func (p *Process) takeDecided(c ownership.Change) {
 	switch p.news.Calls = true; {
 	case !c.Granted:
 	case c.Op == ownership.Store:
-		p.fileStates(o.states, c.Stored[0].IDs)
+		p.keepStates(o.states, c.Stored[0].IDs)
 	default:
 		p.setTenure(o.ids, ours)
-		p.fileStates(o.states, o.ids)
+		p.keepStates(o.states, o.ids)
 	}
 }

@@ -41,7 +41,7 @@ func (b *batch) end(parts ...buffer.Slice) {
 	size := len(b.Writer) - b.start - frameHeaderBytes
 	for _, part := range parts {
 		if len(part.Bytes) < inlineBytes {
-			b.Writer = append(b.Writer, part.Bytes...)
+			_ = part.WriteNow(&b.Writer) // it takes all
 		} else {
 			part.Owner.Hold()
 			b.payloads = append(b.payloads, payload{len(b.Writer), part})
@@ -57,10 +57,11 @@ func (b *batch) end(parts ...buffer.Slice) {
 func (b *batch) drain(w io.Writer) (last []byte, err error) {
 	done := 0
 	for i, p := range b.payloads {
-		for _, data := range [...][]byte{b.Writer[done:p.after], p.Bytes} {
-			if err == nil {
-				_, err = w.Write(data)
-			}
+		if err == nil {
+			_, err = w.Write(b.Writer[done:p.after])
+		}
+		if err == nil {
+			err = p.WriteNow(w)
 		}
 		p.Owner.Release()
 		done, b.payloads[i] = p.after, payload{}
@@ -70,8 +71,11 @@ func (b *batch) drain(w io.Writer) (last []byte, err error) {
 	return last, err
 }
 
-// writeTo is drain for all the bytes.
+// writeTo is drain for all the bytes, and for a writer that may wait.
 func (b *batch) writeTo(w io.Writer) error {
+	for _, p := range b.payloads {
+		p.Owner.Fill()
+	}
 	last, err := b.drain(w)
 	if err == nil {
 		_, err = w.Write(last)

@@ -124,6 +124,7 @@ func (o *Overlay) loopBack() {
 		self.sending.Unlock()
 		if ready {
 			for _, part := range parts {
+				part.Owner.Fill()
 				self.receiveChunk(&flow.Chunk{Offset: chunk.Offset}, part.Bytes)
 				chunk.Offset += uint64(len(part.Bytes))
 			}

@@ -88,8 +88,8 @@ func (s *Space) RecvMatch(ctx context.Context, match Match) (Message, error) {
 // len(buf): the message's Data is then that part of buf. Longer data comes in memory of
 // its own, as from RecvMatch. A receiver that keeps using one buffer leaves no garbage.
 //
-// A large message arrives straight in buf, if the call is waiting for it. Should that message
-// stall, or the call fail, the bytes of buf beyond Data may have been overwritten.
+// A large message arrives straight in buf, if the call is waiting for it. If a small one overtakes
+// it or the call fails, buf has served as scratch space, as an [io.Reader]'s may.
 func (s *Space) RecvInto(ctx context.Context, match Match, buf []byte) (msg Message, err error) {
 	var d delivery.Delivery
 	var m delivery.Match // a literal would be copied, and that stalls the processor

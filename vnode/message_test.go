@@ -30,6 +30,23 @@ func TestSendAndRecv(t *testing.T) {
 	})
 }
 
+// The copy of a large message is put off, but not beyond the call.
+func TestALargeMessagesBufferIsTheCallersAgainAfterSend(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cluster) {
+		a, b := c.two()
+		want := strings.Repeat("large", 300_000)
+		for _, to := range []vnode.ID{a.Self(), b.Self(), 7} {
+			data := []byte(want)
+			c.ok(a.Send(c.ctx, to, 0, data))
+			clear(data)
+		}
+		c.ok(b.Assume(c.ctx, vnode.Of(7)))
+		c.receives(a, a.Self(), want)
+		c.receives(b, b.Self(), want)
+		c.receives(b, 7, want)
+	})
+}
+
 func TestBadArguments(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		a, b := c.two()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/space/delivery"
@@ -38,8 +37,8 @@ func (s *Space) awaitSend(ctx context.Context, from, to uint64, tag int, data []
 	if err := checkContents(tag, data); err != nil {
 		return err
 	}
-	kept := buffer.Share(buffer.Clone(data))
-	defer kept.Release()
+	kept := keep(data)
+	defer kept.Return(func() { s.manager.net.Poll(1) })
 	var pump routing.Pump
 	s.mu.Lock()
 	err = s.awaitRoom(ctx, from, one(to), tag, func() (sent bool, err error) {
@@ -51,6 +50,17 @@ func (s *Space) awaitSend(ctx context.Context, from, to uint64, tag int, data []
 	s.mu.Unlock()
 	pump.Run()
 	return err
+}
+
+// borrowBytes is the size from which the sender's copy of a message is put off until the message
+// is on its link. A receiver that waits for one so large confirms it at once, which spares the copy.
+const borrowBytes = 1 << 20
+
+func keep(data []byte) *buffer.Shared {
+	if len(data) >= borrowBytes {
+		return buffer.Borrow(data)
+	}
+	return buffer.Share(buffer.Clone(data))
 }
 
 // awaitRoom calls send until that has found room, or failed.
@@ -113,7 +123,10 @@ func (s *Space) Recv(ctx context.Context, d *delivery.Delivery, match *delivery.
 		}
 		posted := s.proc.Post(match, buf)
 		if s.wait(ctx, &s.mail, &call); posted && s.proc.Placing() {
-			s.finishPlacing(ctx, &call)
+			reclaim := s.reclaim // something else has happened, and must not wait for the long message
+			s.mu.Unlock()
+			reclaim()
+			s.mu.Lock()
 		}
 		got = posted && s.proc.Unpost(d)
 	}
@@ -126,24 +139,6 @@ func (s *Space) Recv(ctx context.Context, d *delivery.Delivery, match *delivery.
 		}
 	}
 	return nil
-}
-
-// placingPatience is how long a receive sticks to a long message that has begun to
-// arrive in its buffer, once anything else has happened.
-const placingPatience = 100 * time.Millisecond
-
-// finishPlacing returns once nothing more is written to the buffer of the posted receive.
-func (s *Space) finishPlacing(ctx context.Context, call *appCall) {
-	ctx, cancel := context.WithTimeout(ctx, placingPatience)
-	defer cancel()
-	for s.proc.Placing() && s.usable(ctx) == nil {
-		s.wait(ctx, &s.mail, call)
-	}
-	if reclaim := s.reclaim; s.proc.Placing() {
-		s.mu.Unlock()
-		defer s.mu.Lock()
-		reclaim()
-	}
 }
 
 // TryRecv is Recv without the wait. It reports whether there was a message.

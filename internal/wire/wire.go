@@ -19,6 +19,12 @@ var ErrMalformed = errors.New("malformed frame")
 // Writer is a frame under construction.
 type Writer []byte
 
+// Write appends b as it is.
+func (w *Writer) Write(b []byte) (int, error) {
+	*w = append(*w, b...)
+	return len(b), nil
+}
+
 // Byte appends one byte.
 func (w *Writer) Byte(v byte) { *w = append(*w, v) }
 

@@ -56,10 +56,13 @@ func (b *backlog) push(r *Record) {
 
 // feed moves records to the stream, up to and with one piece of a long body. So the
 // message behind a long one begins in a later chunk, when its receiver may be waiting for it.
-func (b *backlog) feed(stream *stream) {
+//
+// It reports whether that was the end of a body of several pieces, whose memory is worth freeing soon.
+func (b *backlog) feed(stream *stream) (ended bool) {
 	for start := stream.bytes; b.records.Len() > 0 && stream.bytes-start < pieceBytes; {
 		r := &b.records.Items()[0]
-		if len(r.Front.Bytes) > 0 {
+		begun := len(r.Front.Bytes) == 0
+		if !begun {
 			b.move(stream, &r.Front, len(r.Front.Bytes))
 		}
 		n := min(len(r.Bulk.Bytes), pieceBytes)
@@ -67,14 +70,15 @@ func (b *backlog) feed(stream *stream) {
 			stream.push(&buffer.Slice{Bytes: piecePrefix(n)})
 			b.move(stream, &r.Bulk, n)
 		}
-		if len(r.Bulk.Bytes) == 0 {
+		if ended = len(r.Bulk.Bytes) == 0; ended {
 			b.records.Pop()
 			b.popped++
 		}
 		if n > 0 {
-			return
+			return ended && begun
 		}
 	}
+	return false
 }
 
 var wholePiecePrefix = appendPrefix(nil, 0, pieceBytes)

@@ -121,7 +121,7 @@ func (s *Sender) mayFeed() bool {
 // parts. They are valid until the next acknowledgement, unless their owners are held.
 func (s *Sender) Next(parts []buffer.Slice, bulk bool) (Chunk, []buffer.Slice) {
 	if bulk && s.mayFeed() {
-		s.backlog.feed(&s.stream)
+		s.prompt = s.backlog.feed(&s.stream) || s.prompt
 		s.fed = s.end()
 	}
 	c, n := Chunk{Epoch: s.epoch, Round: s.round, Offset: s.next}, s.sendable()

@@ -212,6 +212,7 @@ func (p *Process) markSent(out *outgoing, c *peer) {
 	c.sent++
 	out.no, out.to, c.owesHandOff = c.sent, c, true
 	if c.unread[out.no] = out; c.self == p.self {
+		out.owner.Fill()
 		out.owner = nil // the app gets this very memory, so it is never released
 	}
 }

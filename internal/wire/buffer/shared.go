@@ -10,6 +10,7 @@ import (
 type Shared struct {
 	Bytes []byte
 	users atomic.Int32
+	loan  *loan // nil unless it was made by Borrow
 }
 
 var shareds = sync.Pool{New: func() any { return new(Shared) }}
@@ -33,12 +34,13 @@ func (s *Shared) Hold() {
 func (s *Shared) Release() {
 	if s != nil && s.users.Add(-1) == 0 {
 		Put(s.Bytes)
-		s.Bytes = nil
+		s.Bytes, s.loan = nil, nil
 		shareds.Put(s)
 	}
 }
 
 // Slice is bytes that do not change. Whoever keeps them must hold their Owner, which may be nil.
+// If that may be borrowed, they are read through [Slice.WriteNow], or after [Shared.Fill].
 type Slice struct {
 	Bytes []byte
 	Owner *Shared

@@ -1,0 +1,68 @@
+package buffer
+
+import (
+	"io"
+	"sync"
+)
+
+// fillBytes is how much of a loan is copied between two looks at whether that is still needed.
+const fillBytes = 32 << 10
+
+// loan is the caller's memory, which stands in for a Shared's bytes until they have been copied.
+type loan struct {
+	mu     sync.RWMutex // held for reading while source is in use
+	source []byte       // nil once it has been given back
+	filled int
+}
+
+// Borrow is Share of a copy of source, which is put off. If all other users release the buffer
+// soon, it is never made. source must not change before [Shared.Return].
+func Borrow(source []byte) *Shared {
+	s := Share(Get(len(source)))
+	s.loan = &loan{source: source}
+	return s
+}
+
+// Return releases a buffer from [Borrow], and ends the use of its source. While others hold
+// the buffer, it makes the copy piece by piece, and calls idle between the pieces.
+func (s *Shared) Return(idle func()) {
+	for s.loan != nil && s.users.Load() > 1 && !s.fill(fillBytes) {
+		idle()
+	}
+	s.Release()
+}
+
+// Fill makes a copy that has been put off. On nil it does nothing.
+func (s *Shared) Fill() {
+	if s != nil && s.loan != nil {
+		s.fill(len(s.Bytes))
+	}
+}
+
+// fill copies up to n more bytes, and reports whether that was all.
+func (s *Shared) fill(n int) (done bool) {
+	l := s.loan
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.source != nil {
+		if l.filled += Copy(s.Bytes[l.filled:min(l.filled+n, len(s.Bytes))], l.source[l.filled:]); l.filled == len(s.Bytes) {
+			l.source = nil
+		}
+	}
+	return l.source == nil
+}
+
+// WriteNow writes the bytes to w, which must not wait: the lender of a borrowed buffer would.
+func (s Slice) WriteNow(w io.Writer) error {
+	b := s.Bytes
+	if s.Owner != nil && s.Owner.loan != nil {
+		l := s.Owner.loan
+		l.mu.RLock()
+		defer l.mu.RUnlock()
+		if l.source != nil {
+			b = l.source[cap(s.Owner.Bytes)-cap(b):][:len(b)]
+		}
+	}
+	_, err := w.Write(b)
+	return err
+}

@@ -31,7 +31,7 @@ func (p *Process) apply(c ownership.Change) {
 		p.recall(h)
 	}
 	p.dropVoidOffers(c)
-	p.outbox.stale = true
+	p.outbox.waiting.review(changedIDs(c))
 	p.news.Room = true
 	switch c.Op {
 	case ownership.Join:
@@ -57,6 +57,16 @@ func (p *Process) apply(c ownership.Change) {
 	}
 	if p.exit.phase != ended {
 		p.report(losses{c.Lost, c.Lost.Len()})
+	}
+}
+
+// changedIDs returns the IDs whose messages may have another way to go after an entry.
+func changedIDs(c ownership.Change) interval.Set {
+	switch c.Op {
+	case ownership.Assume, ownership.Retract, ownership.Release, ownership.Take:
+		return c.IDs
+	default:
+		return everyID
 	}
 }
 

@@ -83,13 +83,13 @@ func (p *Process) NeedsMailHolder() bool { return p.exit.phase == handingOff && 
 // GiveUpMail gives up the messages that strand the process.
 func (p *Process) GiveUpMail() {
 	var lost losses
-	p.outbox.waiting = slices.DeleteFunc(p.outbox.waiting, func(out *outgoing) bool {
-		stranded := !p.outbox.fenced.Overlaps(out.ids)
-		if stranded {
+	for _, out := range p.outbox.waiting.take(everyID) {
+		if p.outbox.fenced.Overlaps(out.ids) {
+			p.outbox.waiting.add(out)
+		} else {
 			p.giveUp(out, &lost)
 		}
-		return stranded
-	})
+	}
 	for _, st := range p.allStates() {
 		lost.add(st.ids)
 	}

@@ -3,6 +3,7 @@ package delivery
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
@@ -25,9 +26,23 @@ type fence struct {
 type fencing struct {
 	fences  []fence
 	arrived uint64 // the number of the latest message that is known to be there
-	// recalling is the IDs that a fence is out for, and toRecall those for the next. So
-	// many moves at once share their fences, and the search for their messages.
-	recalling, toRecall interval.Set
+	// One fence at a time recalls messages, so that many moves at once share it. recalling
+	// is the IDs of the one that is out, and toRecall those of the next.
+	recalling interval.Set
+	toRecall  interval.Map[bool]
+	index     *unreadIndex // nil until a recall needs it
+}
+
+// unreadIndex has the messages that a peer had not read at the last recall, which are
+// numbered up to upTo. Some may have been read since.
+type unreadIndex struct {
+	byID
+	upTo uint64
+}
+
+// recalls returns those of ids whose messages are being recalled from the peer.
+func (f *fencing) recalls(ids interval.Set) interval.Set {
+	return ids.Intersect(f.recalling).Union(f.toRecall.Among(ids))
 }
 
 func (p *Process) sendFence(c *peer, f fence) {
@@ -52,14 +67,15 @@ func (p *Process) answerFence(c *peer, stamp, term uint64) {
 // recall starts to bring back what a former holder has not read.
 func (p *Process) recall(former ownership.HolderIDs) {
 	if c := p.peers[former.Holder]; c != nil && c.hasUnread() {
-		p.outbox.fenced, c.toRecall = p.outbox.fenced.Union(former.IDs), c.toRecall.Union(former.IDs)
+		p.outbox.fenced.Put(former.IDs, true)
+		c.toRecall.Put(former.IDs, true)
 		p.sendRecall(c)
 	}
 }
 
 func (p *Process) sendRecall(c *peer) {
 	if c.recalling.Empty() && !c.toRecall.Empty() {
-		c.recalling, c.toRecall = c.toRecall, nil
+		c.recalling, c.toRecall = c.toRecall.Among(everyID), interval.Map[bool]{}
 		p.sendFence(c, fence{recalls: true})
 	}
 }
@@ -74,20 +90,48 @@ func (p *Process) fenceAnswered(c *peer) {
 	c.arrived, o.flushStale = f.upTo, true
 	if f.reopens {
 		c.used, c.window = 0, min(2*c.window, p.limits.Credit)
-		c.backlogged, o.stale = false, true
+		o.waiting.review(c.backlog.Among(everyID))
+		c.backlogged, c.backlog = false, interval.Map[bool]{}
 	}
-	if p.endFence(c, f, false); !f.recalls {
-		return
+	if p.endFence(c, f, false); f.recalls {
+		ids := c.recalling
+		o.waiting.addFirst(p.takeBack(c, ids))
+		c.recalling = nil
+		p.sendRecall(c)
+		p.unfence(ids)
 	}
-	var back []*outgoing
-	for _, out := range p.unreadAt(c) {
-		if !out.deposit && c.recalling.Overlaps(out.ids) {
-			back = append(back, o.detach(out, out.ids.Intersect(c.recalling)))
+}
+
+// takeBack returns what c has not read for ids, oldest first, as messages that have not been sent.
+func (p *Process) takeBack(c *peer, ids interval.Set) (back []*outgoing) {
+	p.unpack(c, math.MaxUint64)
+	if c.index == nil || c.index.count > 2*len(c.unread) {
+		c.index = &unreadIndex{}
+	}
+	for out := range c.unreadAfter(c.index.upTo) {
+		if !out.deposit {
+			c.index.add(out)
 		}
 	}
-	c.recalling = nil
-	p.sendRecall(c)
-	p.takeBack(back)
+	c.index.upTo = c.sent
+	for _, out := range c.index.take(ids) {
+		if c.unread[out.no] != out {
+			continue
+		}
+		if back = append(back, p.outbox.detach(out, out.ids.Intersect(ids))); out.to != nil {
+			c.index.add(out) // for its other IDs
+		}
+	}
+	return back
+}
+
+// unfence lets the messages for ids go, unless some peer still has to answer for them.
+func (p *Process) unfence(ids interval.Set) {
+	for _, c := range p.peers {
+		ids = ids.Subtract(c.recalls(ids))
+	}
+	p.outbox.fenced.Put(ids, false)
+	p.outbox.waiting.review(ids)
 }
 
 // endFence resumes what has waited for a fence that c has answered, or never will.
@@ -102,16 +146,6 @@ func (p *Process) endFence(c *peer, f fence, failed bool) {
 	}
 	if f.state != nil {
 		p.stateConfirmed(f.state, c.self, failed)
-	}
-}
-
-// takeBack has messages that were sent wait again, ahead of the later ones for their
-// IDs, and works out anew which IDs wait for a fence.
-func (p *Process) takeBack(allOutgoing []*outgoing) {
-	o := &p.outbox
-	o.waiting, o.fenced, o.stale = append(allOutgoing, o.waiting...), nil, true
-	for _, c := range p.peers {
-		o.fenced = o.fenced.Union(c.recalling).Union(c.toRecall)
 	}
 }
 
@@ -137,5 +171,6 @@ func (p *Process) receiverGone(c *peer, failed bool) {
 		p.endFence(c, f, failed)
 	}
 	c.fencing = fencing{}
-	p.takeBack(back)
+	p.outbox.waiting.addFirst(back)
+	p.unfence(everyID)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// flush waits for the messages that no more than so many flushes came before.
+// flush is a call of [Process.Flush]. It waits for the messages whose [outgoing.flushes] is at most before.
 type flush struct {
 	Call
 	before uint64
@@ -16,7 +16,7 @@ type flush struct {
 // its holder, or has been read. Setting the call's Done withdraws it.
 func (p *Process) Flush() *Call {
 	o := &p.outbox
-	for _, c := range p.peers { // so the logs have only what no flush waits for
+	for _, c := range p.peers { // no flush waits for a message in a log
 		p.unpack(c, math.MaxUint64)
 	}
 	f := &flush{before: o.flushCount}
@@ -25,29 +25,22 @@ func (p *Process) Flush() *Call {
 	return &f.Call
 }
 
+func (o *outbox) flushesDue() bool { return o.flushStale && len(o.flushes) > 0 }
+
 // checkFlushes ends the flushes that are through, and reports whether it looked.
 func (p *Process) checkFlushes() bool {
 	o := &p.outbox
-	if !o.flushStale || len(o.flushes) == 0 {
+	if !o.flushesDue() {
 		return false
 	}
 	o.flushStale = false
 	pending := o.flushCount // the first flush that has to go on waiting
-	for _, out := range o.waiting {
-		pending = min(pending, out.flushes)
+	for flushes := range o.waiting.byFlushes {
+		pending = min(pending, flushes)
 	}
-	p.eachPeer(func(c *peer) {
-		oldest := o.flushCount
-		for _, out := range c.unread {
-			// One that is being recalled may have arrived too late, and been dropped.
-			if out.no > c.arrived || c.recalling.Overlaps(out.ids) || c.toRecall.Overlaps(out.ids) {
-				oldest = min(oldest, out.flushes)
-			}
-		}
-		if pending = min(pending, oldest); oldest < o.flushCount && len(c.fences) == 0 {
-			p.sendFence(c, fence{})
-		}
-	})
+	if pending > o.flushes[0].before { // otherwise none is through, whatever the peers have
+		p.eachPeer(func(c *peer) { pending = min(pending, p.confirmArrivals(c)) })
+	}
 	o.flushes = slices.DeleteFunc(o.flushes, func(f *flush) bool {
 		if f.before < pending {
 			p.finish(&f.Call, nil)
@@ -55,6 +48,24 @@ func (p *Process) checkFlushes() bool {
 		return f.Done
 	})
 	return true
+}
+
+// confirmArrivals returns the first flush that waits for a message to reach c, and
+// sees to it that a fence is out if there is one.
+func (p *Process) confirmArrivals(c *peer) (pending uint64) {
+	pending, after := p.outbox.flushCount, c.arrived
+	if !c.recalling.Empty() { // a message that is being recalled may have arrived too late, and been dropped
+		after = 0
+	}
+	for out := range c.unreadAfter(after) {
+		if out.flushes < pending && (out.no > c.arrived || !c.recalls(out.ids).Empty()) {
+			pending = out.flushes
+		}
+	}
+	if pending < p.outbox.flushCount && len(c.fences) == 0 {
+		p.sendFence(c, fence{})
+	}
+	return pending
 }
 
 func (p *Process) failFlushes(lost *outgoing) {

@@ -13,7 +13,7 @@ import (
 // group is a few processes whose frames wait in one queue, for tests that set up one
 // situation. Random runs are in internal/sim.
 type group struct {
-	t      *testing.T
+	t      testing.TB
 	limits Limits
 	procs  []*testProcess // by port
 	queue  []func()
@@ -29,7 +29,7 @@ type testProcess struct {
 	events       []Event
 }
 
-func newGroup(t *testing.T) *group {
+func newGroup(t testing.TB) *group {
 	g := &group{t: t, limits: Limits{Credit: 16 * overhead, Total: 1 << 20, FirstWindow: 2 * overhead}}
 	p := g.add()
 	p.Process = Found(ownership.Member{Endpoint: p.at}, g.limits, g.sender(p))

@@ -108,6 +108,7 @@ func (in *inbox) all(yield func(*incoming) bool) {
 func (in *inbox) removeIDs(l *incoming, ids interval.Set) {
 	if ids.Covers(l.ids) {
 		in.remove(l)
+		l.message, l.state = message{}, nil // a stale entry must not keep the data
 	} else {
 		l.ids = l.ids.Subtract(ids)
 	}

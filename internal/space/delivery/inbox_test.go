@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"weak"
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/wire/buffer"
@@ -117,6 +118,28 @@ func TestReceivesBySenderNeedNoSearch(t *testing.T) {
 		}
 		if entries := b.inbox.arrivals.Len(); entries > 2*b.inbox.count+1 {
 			t.Fatalf("%d messages take %d entries", b.inbox.count, entries)
+		}
+	}
+}
+
+// The credit for such a message is free again, so nothing would bound that memory.
+func TestAMessageThatHasGoneKeepsNoMemoryBehindOlderOnes(t *testing.T) {
+	ids := interval.Range(0, 2)
+	for name, remove := range map[string]func(p *testProcess){
+		"read":    func(p *testProcess) { p.Recv(Match{To: ids}); p.Recv(Match{To: ids}) },
+		"dropped": func(p *testProcess) { _, _ = p.Release(ids) },
+	} {
+		g, holder, other := pair(t, ids)
+		for range 3 {
+			sendOne(other.Process, holder.Self(), tagA, nil)
+		}
+		other.Send(other.Self(), ids, tagB, nil, make([]byte, 1<<16))
+		g.settle()
+		data := weak.Make(&holder.inbox.arrivals.Items()[3].data[0])
+		remove(holder)
+		g.settle()
+		if runtime.GC(); data.Value() != nil || holder.inbox.count != 3 {
+			t.Errorf("%s: the data is kept (%t), beside %d messages", name, data.Value() != nil, holder.inbox.count)
 		}
 	}
 }

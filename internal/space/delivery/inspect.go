@@ -34,7 +34,7 @@ func (p *Process) Detail() inspect.Detail {
 	for l := range p.inbox.all {
 		unread.Add(l.mail())
 	}
-	for _, out := range p.outbox.waiting {
+	for _, out := range p.outbox.waiting.all() {
 		if out.account != nil && out.account.key.holder == 0 {
 			unheld.Add(out.mail())
 		}

@@ -1,7 +1,7 @@
 package delivery
 
 import (
-	"cmp"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -11,19 +11,16 @@ import (
 	"github.com/phx-grid/phx/routing/flow"
 )
 
-// outbox accounts for every message that this process answers for, and has those that
-// wait: while nobody holds their ID, while a fence for it is unanswered, or behind its
-// holder's backlog. The others are with their peers, until they are read.
+// outbox accounts for every message in this process's care. Those that have been sent are
+// kept by peer until they are read (see [sending]), and the others wait here.
 //
 // For each ID, the messages that have been sent come before those that wait, and
 // all went to one process.
 type outbox struct {
-	waiting []*outgoing
+	waiting waitlist
 	bytes   int64
-	// stale is set when an outgoing message that waits may have become free to go.
-	stale  bool
-	fenced interval.Set
-	held   holding // the last that was looked up
+	fenced  interval.Map[bool] // the IDs that are being recalled from some peer
+	held    holding            // the last that was looked up
 
 	accounts map[accountKey]*account
 	closed   []*account // to be used again
@@ -50,12 +47,8 @@ type outgoing struct {
 // keep takes a message into the process's care. The caller must route the message, or have it wait.
 func (p *Process) keep(m message) *outgoing {
 	p.outbox.bytes += m.cost()
+	m.no = p.outbox.waiting.nextTurn()
 	return &outgoing{message: m, flushes: p.outbox.flushCount}
-}
-
-// hold has a message wait for the next dispatch.
-func (p *Process) hold(m message) {
-	p.outbox.waiting, p.outbox.stale = append(p.outbox.waiting, p.keep(m)), true
 }
 
 // detach returns an outgoing message that has not been sent, for ids, which are some or all of out's.
@@ -83,7 +76,9 @@ func (o *outbox) detach(out *outgoing, ids interval.Set) *outgoing {
 func (p *Process) free(out *outgoing) {
 	o := &p.outbox
 	if out.to != nil {
-		delete(out.to.unread, out.no)
+		if delete(out.to.unread, out.no); len(out.to.unread) == 0 {
+			out.to.index = nil
+		}
 	}
 	o.refund(out.account, out.cost())
 	if out.shares != nil {
@@ -93,19 +88,44 @@ func (p *Process) free(out *outgoing) {
 		o.bytes -= out.cost()
 	}
 	out.owner.Release()
+	out.label, out.data = nil, nil // a peer's index may still have the message
 	p.news.Room, o.flushStale = true, true
 }
 
 // unreadAt returns all that c has not read, oldest first.
 func (p *Process) unreadAt(c *peer) []*outgoing {
 	p.unpack(c, math.MaxUint64)
-	return slices.SortedFunc(maps.Values(c.unread), func(a, b *outgoing) int { return cmp.Compare(a.no, b.no) })
+	return slices.SortedFunc(maps.Values(c.unread), byNumber)
+}
+
+// unreadAfter yields the messages of s.unread that are numbered above no, in any order.
+func (s *sending) unreadAfter(no uint64) iter.Seq[*outgoing] {
+	return func(yield func(*outgoing) bool) {
+		if s.sent-no > uint64(len(s.unread)) {
+			for _, out := range s.unread {
+				if out.no > no && !yield(out) {
+					return
+				}
+			}
+			return
+		}
+		for next := no + 1; next <= s.sent; next++ {
+			if out := s.unread[next]; out != nil && !yield(out) {
+				return
+			}
+		}
+	}
 }
 
 // allOutgoing returns all that the process has in its care, with each ID's in order.
 func (p *Process) allOutgoing() (all []*outgoing) {
 	p.eachPeer(func(c *peer) { all = append(all, p.unreadAt(c)...) })
-	return append(all, p.outbox.waiting...)
+	return append(all, p.outbox.waiting.all()...)
+}
+
+func (o *outbox) isFenced(id uint64) bool {
+	fenced, _ := o.fenced.At(id)
+	return fenced
 }
 
 // router is one pass over messages that have not been sent.
@@ -147,8 +167,8 @@ func (p *Process) route(out *outgoing, r *router) {
 			return
 		}
 	}
-	if o.fenced.Overlaps(out.ids) && !o.fenced.Covers(out.ids) {
-		p.route(o.detach(out, out.ids.Intersect(o.fenced)), r)
+	if fenced := o.fenced.Among(out.ids); !fenced.Empty() && !fenced.Covers(out.ids) {
+		p.route(o.detach(out, fenced), r)
 	}
 	if p.holder(out.ids[0].Lo); out.ids[len(out.ids)-1].Hi > o.held.Hi {
 		for _, h := range p.log.ByHolder(out.ids) {
@@ -167,7 +187,7 @@ func (p *Process) forward(out *outgoing, paced bool) {
 	c := p.holder(id)
 	o.charge(out, keyFor(c, id, out.tag))
 	switch {
-	case o.fenced.Contains(id):
+	case o.isFenced(id):
 	case c == nil:
 		if heir := p.heir(); heir != nil {
 			p.sendOutgoing(out, heir, kindDeposit)
@@ -175,7 +195,9 @@ func (p *Process) forward(out *outgoing, paced bool) {
 	case p.exit.phase == handingOff:
 		// A hand-off must find all of an ID's messages in one place.
 		p.sendOutgoing(out, c, kindMessage)
-	case !c.backlogged:
+	case c.backlogged:
+		c.backlog.Put(out.ids, true)
+	default:
 		p.sendOutgoing(out, c, kindMessage)
 		if paced && c.self != p.self {
 			if c.used += out.cost(); c.used >= c.window {
@@ -185,7 +207,7 @@ func (p *Process) forward(out *outgoing, paced bool) {
 		}
 	}
 	if out.to == nil {
-		o.waiting = append(o.waiting, out)
+		o.waiting.add(out)
 	}
 }
 
@@ -215,23 +237,6 @@ func (p *Process) markSent(out *outgoing, c *peer) {
 		out.owner.Fill()
 		out.owner = nil // the app gets this very memory, so it is never released
 	}
-}
-
-// dispatch sends the waiting messages that can go, and reports whether it looked.
-func (p *Process) dispatch() bool {
-	o := &p.outbox
-	if !o.stale {
-		return false
-	}
-	o.stale, o.flushStale, p.exit.stranded = false, true, false
-	r, waiting := router{paced: true}, o.waiting
-	o.waiting = nil
-	for _, out := range waiting {
-		p.route(out, &r)
-	}
-	p.report(r.lost)
-	p.news.Room = p.news.Room || len(waiting) > 0
-	return true
 }
 
 // losses sums up messages that were given up.

@@ -116,7 +116,7 @@ func Join(snapshot []byte, limits Limits, dial Dialer, kept ...*HeldMail) (*Proc
 		limits:    limits,
 		peers:     map[uint64]*peer{},
 		early:     map[uint64][]earlyFrame{},
-		outbox:    outbox{accounts: map[accountKey]*account{}},
+		outbox:    outbox{accounts: map[accountKey]*account{}, waiting: waitlist{byFlushes: map[uint64]int{}}},
 		claims:    claims{asked: map[uint64]*claimCall{}, gathering: map[uint64]*claimCall{}},
 		transfers: transfers{offers: map[uint64]*offer{}, taking: map[uint64]*offer{}},
 	}
@@ -205,7 +205,8 @@ func (p *Process) settle() {
 		case p.log.Evicted():
 			p.evicted()
 		case p.log.Frozen():
-			if !p.advanceDissolution() {
+			// An app can still send, and its messages must not overtake those that wait.
+			if appSends := !p.mailHolder && p.exit.phase < closing; (!appSends || !p.dispatch()) && !p.advanceDissolution() {
 				return
 			}
 		case !p.dispatch() && !p.takeOffers() && !p.adoptHandOff() && !p.checkFlushes() && !p.advanceExit():
@@ -216,8 +217,8 @@ func (p *Process) settle() {
 
 // settled reports whether there is plainly nothing to do, as after most messages.
 func (p *Process) settled() bool {
-	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.log.Frozen() && !p.outbox.stale &&
-		!p.transfers.hasOffers() && len(p.local)+len(p.exit.handOffs)+len(p.outbox.flushes) == 0
+	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.log.Frozen() &&
+		p.outbox.waiting.due.Empty() && !p.outbox.flushesDue() && !p.transfers.hasOffers() && len(p.local)+len(p.exit.handOffs) == 0
 }
 
 // peer returns nil for an address that is no member's.

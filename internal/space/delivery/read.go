@@ -53,8 +53,9 @@ func (p *Process) RecvTo(d *Delivery, match *Match, buf []byte) bool {
 	if oldest == nil {
 		return false
 	}
+	plain := oldest.state == nil && !oldest.multicast
 	p.read(d, oldest, to, buf)
-	if p.settle(); oldest.state == nil && !oldest.multicast { // only now, or the label could be overwritten
+	if p.settle(); plain { // only now, or the label could be overwritten
 		p.inbox.recycle(oldest)
 	}
 	return true
@@ -87,12 +88,12 @@ func (p *Process) read(d *Delivery, l *incoming, id uint64, buf []byte) {
 	case l.state != nil:
 		p.readState(d, l.state)
 	case l.multicast:
+		p.acknowledge(l.sender, &l.message, one)
 		if first := &l.ids[0]; first.Lo == id && first.Hi > one.Hi {
 			first.Lo++ // a copy for each ID of a scattered multicast would take quadratic time
 		} else {
 			p.inbox.removeIDs(l, interval.Set{one})
 		}
-		p.acknowledge(l.sender, &l.message, one)
 	default:
 		p.inbox.remove(l)
 		p.acknowledge(l.sender, &l.message, interval.Span{})

@@ -26,6 +26,9 @@ func (p *Process) Receive(from *ownership.Endpoint, head, body []byte) (err erro
 	} else {
 		err = p.handle(c, &f)
 	}
+	if p.posted.holds(body) { // the receive has not taken it, and must look again
+		p.posted.stage, p.news.Mail = overtaken, true
+	}
 	if !p.settled() {
 		p.settle()
 	}

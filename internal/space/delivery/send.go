@@ -24,6 +24,7 @@ type sending struct {
 	// much of that has gone. Once it is full, all waits for a fence.
 	window, used int64
 	backlogged   bool
+	backlog      interval.Map[bool] // the IDs of the messages that wait for that fence
 	// owesHandOff is set while a leaver has sent messages since its hand-off.
 	owesHandOff bool
 }
@@ -61,7 +62,7 @@ func (p *Process) TrySend(from, to uint64, tag int, label []byte, data buffer.Sl
 		p.lookUp(&o.held, to)
 	}
 	c := o.held.holder
-	if c == nil || c.self == p.self || c.backlogged || size >= flow.LongBody || len(o.fenced) > 0 && o.fenced.Contains(to) {
+	if c == nil || c.self == p.self || c.backlogged || size >= flow.LongBody || !o.fenced.Empty() && o.isFenced(to) {
 		return p.trySendOutgoing(from, to, tag, label, data)
 	}
 	a, key := c.account, keyFor(c, to, tag)

@@ -167,3 +167,27 @@ func TestAPostedReceiveLetsNoMessageOvertakeOneThatCanBeReadAgain(t *testing.T) 
 		t.Errorf("got %q", d.Data)
 	}
 }
+
+// The receive would otherwise wait for that body, and leave other messages unread meanwhile.
+func TestAPostedReceiveStopsWaitingForABodyThatIsNoLongerDueToIt(t *testing.T) {
+	const id = 5
+	for name, change := range map[string]func(d *duo){
+		"the ID is on its way out": func(*duo) {},
+		"the ID has gone":          func(d *duo) { d.run(t) },
+	} {
+		d, a, b := settledDuo(t)
+		sendOne(a, id, tagB, make([]byte, flow.LongBody))
+		head := d.queue[0].head
+		d.queue = nil
+		b.News()
+		b.Post(&Match{Tags: []int{tagB}}, make([]byte, flow.LongBody))
+		body := b.Place(ownership.Endpoint{}, head, flow.LongBody)
+		if _, err := b.Release(interval.Range(id, id+1)); err != nil || body == nil {
+			t.Fatal("the message is not placed, or: ", err)
+		}
+		change(d)
+		if err := b.Receive(&ownership.Endpoint{}, head, body); err != nil || b.Placing() || b.Filled() {
+			t.Errorf("%s: placing %t, filled %t, error %v", name, b.Placing(), b.Filled(), err)
+		}
+	}
+}

@@ -91,7 +91,7 @@ func (p *Process) sendStates(c *peer, ids interval.Set) {
 		st.noteCopy(c.self)
 		part := *st
 		part.ids = ids.Intersect(st.ids)
-		if c.at.Node == p.log.Member(p.self).Node { // nothing on the way copies it
+		if c.self == p.self { // nothing on the way copies it
 			part.data = bytes.Clone(st.data)
 		}
 		p.sendState(c, &part)

@@ -91,6 +91,7 @@ func (o *Overlay) serve(n *neighbour) {
 	both.Go(func() { o.fail(n, o.read(n)) })
 	both.Go(func() { o.fail(n, o.write(n)) })
 	defer n.conn.Close()
+	o.rpc.Resend(n.id)
 	if <-n.life.Done(); n.conn.Direct != nil {
 		n.conn.Direct.Interrupt()
 		both.Wait()

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/wire"
@@ -94,6 +96,7 @@ func (n Notice[T]) Handle(e *Endpoint, f func(from peer.ID, v T)) {
 type pendingCall struct {
 	to       peer.ID
 	datagram bool
+	send     func() error
 	done     chan []byte // gets the result, or is closed if the node has gone, by whoever removes the call from pending
 }
 
@@ -122,6 +125,7 @@ func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byt
 	e.mu.Lock()
 	e.lastCall++
 	h := header{kindRequest, e.lastCall, name}
+	p.send = func() error { return e.send(to, h, body, p.datagram) }
 	e.pending[h.call] = p
 	e.mu.Unlock()
 	defer func() {
@@ -132,7 +136,7 @@ func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byt
 
 	for first := true; ; first, resend = false, min(2*resend, maxResend) {
 		// A datagram gets a second try, because a missing route may just be changing.
-		if err := e.send(to, h, body, p.datagram); err != nil && (!first || !p.datagram) {
+		if err := p.send(); err != nil && (!first || !p.datagram) {
 			return nil, err
 		}
 		var again <-chan time.Time
@@ -150,6 +154,19 @@ func (e *Endpoint) call(ctx context.Context, to peer.ID, name string, body []byt
 			return nil, context.Cause(ctx)
 		case <-e.life.Done():
 			return nil, ErrClosed
+		}
+	}
+}
+
+// Resend repeats the datagrams that await a reply from a node. The overlay calls it
+// when it has a new link to the node, as they may have been lost with an old one.
+func (e *Endpoint) Resend(to peer.ID) {
+	e.mu.Lock()
+	calls := slices.Collect(maps.Values(e.pending))
+	e.mu.Unlock()
+	for _, p := range calls {
+		if p.to == to && p.datagram {
+			_ = p.send() // the call's own timer still runs
 		}
 	}
 }

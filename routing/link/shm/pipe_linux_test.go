@@ -217,6 +217,19 @@ func TestOldDataIsNeverTakenForAHeader(t *testing.T) {
 	}
 }
 
+// After 64 TiB the stamps start over, and one of them is zero.
+func TestAnEmptyLineIsNeverTakenForAHeader(t *testing.T) {
+	a, b := newPair(t, offer(t))
+	const start = lineBytes<<(64-stampShift) - 2*lineBytes
+	a.out.start, a.out.head, b.in.next, b.in.released = start, start, start, start
+	_, _ = a.Send([]byte{1})
+	for _, want := range []int{1, 0} {
+		if got, err := b.Next(); len(got) != want || err != nil {
+			t.Fatalf("%d bytes came for %d: %v", len(got), want, err)
+		}
+	}
+}
+
 // FuzzScribbling has the peer write anything over a header and over its position.
 func FuzzScribbling(f *testing.F) {
 	f.Add(stamp(0)|(maxSegment+1), uint64(0))

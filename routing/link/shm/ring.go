@@ -123,7 +123,7 @@ func (p *producer) publish() (wake bool) {
 	}
 	// Old data that happens to look like the next header must not be taken for it.
 	if old := p.header(next); isStamped(old.Load(), next) {
-		old.Store(0)
+		old.Store(^stamp(next))
 	}
 	p.header(p.start).Store(header)
 	p.start, p.open = next, 0

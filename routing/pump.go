@@ -30,24 +30,25 @@ func (p Pump) Run() {
 		return
 	}
 	done := w.pumps.Add(1) == 1 && p.overlay.pump(w) // one pump is enough for a link
-	if w.pumps.Add(-1); !done || w.unsent() > 0 {    // an acknowledgement may have counted on this pump
+	w.pumps.Add(-1)
+	if _, more := w.position(); more || !done { // an acknowledgement may have counted on this pump
 		w.wake.raise()
 	}
 }
 
 // pump reports whether it has written all.
 func (o *Overlay) pump(w *writer) (done bool) {
-	unsent := w.unsent()
+	sent, more := w.position()
 	write := func() spin.Outcome {
 		done = !o.tryWrite(w, true)
 		o.Poll(1) // or the acknowledgements would wake the link's reader
-		before := unsent
-		if unsent = w.unsent(); unsent != before {
+		before := sent
+		if sent, more = w.position(); sent != before || !more {
 			return spin.Done
 		}
 		return spin.Nothing
 	}
-	for goal := max(0, unsent-pumpBytes); unsent > goal; w.streaming.GiveWay() {
+	for goal := sent + pumpBytes; more && sent < goal; w.streaming.GiveWay() {
 		if write() == spin.Nothing && !w.spinner.Until(write) {
 			return false
 		}
@@ -55,13 +56,13 @@ func (o *Overlay) pump(w *writer) (done bool) {
 	return done
 }
 
-// unsent returns how much of the flow to the neighbour has not been written.
-func (w *writer) unsent() int {
+// position returns how much of the flow to the neighbour has been written, and whether there is more.
+func (w *writer) position() (sent uint64, more bool) {
 	r := w.own.Load()
 	if r == nil {
-		return 0
+		return 0, false
 	}
 	r.sending.Lock()
 	defer r.sending.Unlock()
-	return r.out.Unsent()
+	return r.out.Sent(), r.out.Unsent() > 0
 }

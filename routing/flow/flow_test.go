@@ -246,6 +246,29 @@ func TestShortMessagesDoNotStarveBulk(t *testing.T) {
 	}
 }
 
+func TestAFlushOfMoreThanAWindowNeedsNoTick(t *testing.T) {
+	p := newPair(t)
+	p.sender.BulkWindow = 8 * pieceBytes
+	for range 13 {
+		p.send(message{body: make([]byte, pieceBytes)})
+	}
+	p.sender.Flush()
+	for p.sender.Ready(true) {
+		for p.sender.Ready(true) {
+			p.emit()
+		}
+		for _, c := range p.chunks {
+			if p.receive(c); p.receiver.AckDue() {
+				p.acknowledge(p.receiver.Ack())
+			}
+		}
+		p.chunks = nil
+	}
+	if left := p.sender.Unacked(); left > 0 {
+		t.Errorf("%d bytes wait for their acknowledgement", left)
+	}
+}
+
 func TestSmallMessagesShareAChunk(t *testing.T) {
 	p := newPair(t)
 	for range 1000 {

@@ -57,7 +57,9 @@ type Sender struct {
 	// chunk, the end of the last that asked for an acknowledgement, and the end of the last piece.
 	acked, next, asked, fed uint64
 
-	prompt  bool
+	// An acknowledgement is to be asked for: with prompt, as soon as no more may be sent, and with flushing, once all has been.
+	prompt, flushing bool
+
 	waiting bool // whether the probe timer runs
 	probeAt time.Duration
 	backoff time.Duration
@@ -88,12 +90,15 @@ func (s *Sender) Acked() uint64 { return s.acked }
 // Unacked returns how many it has yet to.
 func (s *Sender) Unacked() int { return s.stream.bytes + s.backlog.bytes }
 
-// Unsent returns how many of those have not been in a chunk.
+// Sent returns where the next chunk begins.
+func (s *Sender) Sent() uint64 { return s.next }
+
+// Unsent returns how many bytes have not been in a chunk.
 func (s *Sender) Unsent() int { return s.Unacked() - int(s.next-s.acked) }
 
 // Flush asks the peer to acknowledge what is queued as soon as it has it. handled reports whether it has.
 func (s *Sender) Flush() (handled func() bool) {
-	s.prompt = s.prompt || s.Unacked() > 0
+	s.prompt, s.flushing = s.prompt || s.Unacked() > 0, s.Unsent() > 0
 	pushed, end, known := s.backlog.pushed, s.end(), s.backlog.bytes == 0
 	return func() bool {
 		if !known && s.backlog.popped >= pushed {
@@ -127,6 +132,9 @@ func (s *Sender) Next(parts []buffer.Slice, bulk bool) (Chunk, []buffer.Slice) {
 	c, n := Chunk{Epoch: s.epoch, Round: s.round, Offset: s.next}, s.sendable()
 	s.next += uint64(n)
 	parts = s.stream.read(parts, n)
+	if s.flushing && s.Unsent() == 0 {
+		s.prompt, s.flushing = true, false
+	}
 	if s.prompt && s.sendable() == 0 && !s.mayFeed() {
 		c.Prompt, s.prompt = true, false
 	}
@@ -167,7 +175,6 @@ func (s *Sender) ReceiveAck(a Ack) error {
 	if a.Offset > s.acked && a.Offset <= s.end() {
 		s.stream.drop(int(a.Offset - s.acked))
 		s.acked, s.next, s.waiting = a.Offset, max(s.next, a.Offset), false
-		s.stream.index, s.stream.within = 0, int(s.next-s.acked)
 	}
 	if a.Gap == s.round { // the gaps of earlier rounds are already being filled
 		s.Rewind()

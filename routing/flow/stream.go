@@ -6,7 +6,7 @@ import "github.com/phx-grid/phx/internal/wire/buffer"
 type stream struct {
 	slices buffer.Queue[buffer.Slice]
 	bytes  int
-	// The cursor is so many bytes behind the start of a slice, which may be beyond its end.
+	// The cursor is within bytes after the start of slice number index. That may be beyond the slice's end.
 	index, within int
 }
 
@@ -38,15 +38,18 @@ func (q *stream) read(parts []buffer.Slice, n int) []buffer.Slice {
 	return parts
 }
 
-// drop removes the first n bytes. The caller must set the cursor.
+// drop removes the first n bytes. If the cursor is among them, it moves to their end.
 func (q *stream) drop(n int) {
 	for q.bytes -= n; n > 0; {
 		first := &q.slices.Items()[0]
+		if q.index == 0 {
+			q.within = max(0, q.within-min(n, len(first.Bytes)))
+		}
 		if n < len(first.Bytes) {
 			first.Bytes = first.Bytes[n:]
 			return
 		}
-		n -= len(first.Bytes)
+		n, q.index = n-len(first.Bytes), max(0, q.index-1)
 		q.slices.Pop().Owner.Release()
 	}
 }

@@ -1,5 +1,7 @@
 package routing
 
+import "github.com/phx-grid/phx/routing/link"
+
 const LinkCreditBytes = linkCreditBytes
 
 // RemoveRelayPool leaves the node with only its links' credit.
@@ -41,4 +43,21 @@ func (o *Overlay) Debts() (bytes int) {
 		bytes += n.debts.total
 	}
 	return bytes
+}
+
+// StartWithoutTicks is Start for a node in which nothing makes up for a lost wake-up.
+func (o *Overlay) StartWithoutTicks() {
+	o.running.Go(func() { o.endpoint.Serve(o.life, o.accept) })
+}
+
+// Redial makes a new link to a node, which takes the place of an older one that this node has dialled.
+func (o *Overlay) Redial(to *Overlay) { o.dial(to.id, "", []string{to.Addr()}, link.Wanted, true) }
+
+// BreakLink ends the link to a node, if there is one.
+func (o *Overlay) BreakLink(to *Overlay) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if n := o.neighbours[to.id]; n != nil {
+		o.disconnect(n, errSilent)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
@@ -148,7 +149,9 @@ func (o *Overlay) awaitHandlersAndUnlock() {
 	o.dropped = nil
 	o.mu.Unlock()
 	for _, r := range dropped {
-		r.reclaim() // which waits for the handler
+		r.receiving.Lock()
+		r.in = flow.NewReceiver(r.epoch) // the old one may be writing a body to a handler's memory
+		r.receiving.Unlock()
 	}
 }
 
@@ -156,6 +159,9 @@ func (o *Overlay) awaitHandlersAndUnlock() {
 func (o *Overlay) drop(r *remote, nextEpoch uint64) *tombstone {
 	r.dropped.Store(true)
 	o.steer(r, nil)
+	r.sending.Lock()
+	r.out = flow.NewSender(r.epoch) // an Outlet may refer to r for ever
+	r.sending.Unlock()
 	delete(o.remotes, r.id)
 	o.dropped = append(o.dropped, r)
 	o.markChanged(r.id)

@@ -88,6 +88,11 @@ func (r *remote) sendAndUnlock(rec *flow.Record, pump *Pump) {
 	if w != nil && r.outTicks && !inBurst && w.sendAndWrite(r, rec) {
 		return
 	}
+	var ch Channel
+	if w == nil { // now, as the record's memory may be used again once the flow is unlocked
+		head, _ := rec.Open()
+		ch = Channel(head[0])
+	}
 	r.out.Send(rec)
 	ticks, bulk := r.outTicks, len(rec.Bulk.Bytes) > 0
 	inBurst = inBurst && (!bulk || r.out.Unsent() < burstBytes)
@@ -100,8 +105,7 @@ func (r *remote) sendAndUnlock(rec *flow.Record, pump *Pump) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		if o.schedule(r); r.via != nil && (r.via.id != r.id || r.via.conn.Shareable.Load()) {
-			head, _ := rec.Open()
-			o.demand(r, Channel(head[0]), len(rec.Front.Bytes)+len(rec.Bulk.Bytes))
+			o.demand(r, ch, len(rec.Front.Bytes)+len(rec.Bulk.Bytes))
 		}
 	case !bulk && !inBurst:
 		o.writeOrWake(w)

@@ -24,10 +24,12 @@ const (
 	minGCPercent = 10
 
 	// A node that has allocated under quietBytes in quietSpan is idle, and gives
-	// back its garbage if that is over slackBytes.
+	// back its garbage if that is over slackBytes. It does so again after lateSpans, for
+	// the links and buffers that it has let go of since, unless it has become busy.
 	quietSpan  = 10 * time.Second
 	quietBytes = 2 << 20
-	slackBytes = 6 << 20
+	slackBytes = 3 << 20
+	lateSpans  = 3
 )
 
 // TuneHeap keeps a node's collections rare while it is busy, and its memory small
@@ -42,7 +44,7 @@ func TuneHeap(ctx context.Context) {
 	defer runtime.KeepAlive(ballast)
 
 	percent, collected := gcPercent, nextCollection()
-	var atLastTick, atLastRelease uint64 = ballastBytes, ballastBytes
+	idle := idleness{atLastTick: ballastBytes, atLastRelease: ballastBytes}
 	for tick := time.Tick(quietSpan); ; {
 		select {
 		case <-collected:
@@ -56,13 +58,30 @@ func TuneHeap(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		now := readMetric("/gc/heap/allocs:bytes")
-		if now-atLastTick < quietBytes && now-atLastRelease > slackBytes {
+		if idle.releaseDue(readMetric("/gc/heap/allocs:bytes")) {
 			debug.FreeOSMemory()
-			atLastRelease = now
 		}
-		atLastTick = now
 	}
+}
+
+// idleness follows how many bytes the process has allocated in all.
+type idleness struct {
+	atLastTick, atLastRelease uint64
+	quietSpans                int // since the last that was busy
+	wasBusy                   bool
+}
+
+// releaseDue is called after each quietSpan.
+func (i *idleness) releaseDue(allocated uint64) bool {
+	if i.quietSpans++; allocated-i.atLastTick >= quietBytes {
+		i.quietSpans, i.wasBusy = 0, true
+	}
+	i.atLastTick = allocated
+	due := i.quietSpans > 0 && allocated-i.atLastRelease > slackBytes || i.wasBusy && i.quietSpans == 1+lateSpans
+	if due {
+		i.atLastRelease = allocated
+	}
+	return due
 }
 
 // gcPercentFor goes in coarse steps, because each change stops the process briefly.

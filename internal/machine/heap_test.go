@@ -2,6 +2,7 @@ package machine
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 )
 
@@ -10,6 +11,23 @@ func TestALargeHeapGathersLittleGarbage(t *testing.T) {
 		if got := gcPercentFor(live); got != want {
 			t.Errorf("%d MiB live: %d%%, want %d%%", live>>20, got, want)
 		}
+	}
+}
+
+func TestAnIdleNodeReleasesItsMemoryTwice(t *testing.T) {
+	var (
+		idle      idleness
+		allocated uint64
+		releases  []int
+	)
+	for span, bytes := range []uint64{50 << 20, 50 << 20, 100, 100, 100, 100, 100, 100, 100, 1 << 20, 1 << 20, 1 << 20, 100} {
+		if allocated += bytes; idle.releaseDue(allocated) {
+			releases = append(releases, span)
+		}
+	}
+	// The last is for garbage that has gathered slowly.
+	if want := []int{2, 5, 11}; !slices.Equal(releases, want) {
+		t.Errorf("it releases after the spans %v, want %v", releases, want)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/phx-grid/phx/internal/wire/buffer"
 )
@@ -16,6 +17,9 @@ const (
 	// of a large cluster carry little.
 	maxSocketBuffer = 512 << 10
 	minSocketBuffer = 2 << 10
+	// A buffer over keptSocketBuffer is given up once it has not been needed for socketBufferLife.
+	keptSocketBuffer = 8 << 10
+	socketBufferLife = 2 * time.Second
 
 	// maxHandshakeBytes is what a peer may send before it has shown the token. A
 	// node needs 2 KiB, and TLS would gather a certificate of 256.
@@ -34,11 +38,28 @@ type socket struct {
 	in     []byte // the whole buffer
 	unread []byte
 	filled bool // whether the last read had no room to spare
+	inUse  bufferUse
 
 	mu  sync.Mutex // TLS also writes from Read: alerts and key updates
 	out []byte
 	// sent is how much of out a socket has taken that does not wait for room.
-	sent int
+	sent   int
+	outUse bufferUse
+}
+
+// bufferUse is when a large buffer was last needed.
+type bufferUse struct{ at time.Time }
+
+// outlived notes that so many bytes of a buffer were used, and reports whether it should go.
+func (u *bufferUse) outlived(size, used int) bool {
+	if size <= keptSocketBuffer {
+		return false
+	}
+	if used > minSocketBuffer {
+		u.at = time.Now()
+		return false
+	}
+	return time.Since(u.at) > socketBufferLife
 }
 
 func newSocket(raw net.Conn) *socket {
@@ -85,6 +106,9 @@ func (s *socket) fill() error {
 		return err
 	}
 	s.unread, s.filled = s.in[:n], n == len(s.in)
+	if s.inUse.outlived(len(s.in), n) {
+		s.in, s.unread = nil, slices.Clone(s.unread)
+	}
 	return nil
 }
 
@@ -116,10 +140,10 @@ func (s *socket) flushLocked() error {
 	}
 	n, err := s.Conn.Write(s.out[s.sent:])
 	if s.sent += n; s.sent == len(s.out) {
-		s.out, s.sent = s.out[:0], 0
-		if cap(s.out) > 2*maxSocketBuffer { // it grew for one large frame
+		if cap(s.out) > 2*maxSocketBuffer || s.outUse.outlived(cap(s.out), s.sent) { // the first grew for one large frame
 			s.out = nil
 		}
+		s.out, s.sent = s.out[:0], 0
 	}
 	return err
 }

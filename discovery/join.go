@@ -143,7 +143,12 @@ func (m *Membership) serveHello(_ context.Context, from peer.ID, notice statusNo
 	m.receiveStatus(from, notice)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	ids := m.detector.where(func(rec *record) bool { return rec.routed && rec.meta.Revision > 0 })
+	// Those that have just said hello count before a review has seen their routes. The rest of a
+	// crowd would otherwise take the cluster for small, and all ask the seed for its list.
+	now := time.Now()
+	ids := m.detector.where(func(rec *record) bool {
+		return rec.meta.Revision > 0 && (rec.routed || rec.isExpected(now) && !rec.present)
+	})
 	rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
 	for _, id := range ids[:min(len(ids), routing.SmallCluster)] {
 		sample = append(sample, m.detector.contact(id))

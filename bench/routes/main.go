@@ -61,6 +61,7 @@ func measure(phx string, nodes int, idle time.Duration) error {
 	}
 	fmt.Printf("pairs with a route:    90%% after %.1f s, all after %.1f s\n", c.routes.most.Seconds(), c.routes.all.Seconds())
 	fmt.Printf("pairs that are listed: 90%% after %.1f s, all after %.1f s\n", c.members.most.Seconds(), c.members.all.Seconds())
+	fmt.Printf("CPU time until then:   %.1f s, of which %.1f s the seed's\n", c.cpu().Seconds(), rig.CPU(c.nodes[0].cmd.Process).Seconds())
 
 	// The first of two equal spans has the last rumours and closing links in it.
 	for _, span := range []string{"settling", "idle"} {
@@ -72,12 +73,12 @@ func measure(phx string, nodes int, idle time.Duration) error {
 		}
 		fmt.Printf("%-8s for %v: %.2f cores in all\n", span, idle, (c.cpu()-before).Seconds()/idle.Seconds())
 	}
-	for _, kind := range []string{"Rss", "Pss"} {
+	for _, kind := range []string{"Rss", "Pss", "Anonymous", "VmHWM"} {
 		var sizes []float64
 		for _, n := range c.nodes {
 			sizes = append(sizes, rig.Memory(n.cmd.Process, kind)/1e6)
 		}
-		fmt.Printf("%s of a process: median %.1f MB, most %.1f MB\n", kind, rig.Median(sizes), slices.Max(sizes))
+		fmt.Printf("%s of a process: median %.1f MB, most %.1f MB, the seed %.1f MB\n", kind, rig.Median(sizes), slices.Max(sizes), sizes[0])
 	}
 	return c.verify(ctx)
 }

@@ -109,7 +109,7 @@ func (p *Process) await(out *transcript, text string) error {
 func (p *Process) Memory(kind string) float64 { return Memory(p.Process, kind) }
 
 // PeakMemory returns the most that the process has had resident, in bytes.
-func (p *Process) PeakMemory() float64 { return readBytes(p.Process, "status", "VmHWM") }
+func (p *Process) PeakMemory() float64 { return p.Memory("VmHWM") }
 
 // Result is what `phx run lu` prints. A sort fills the fields that it shares.
 type Result struct {

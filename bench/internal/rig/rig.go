@@ -59,8 +59,13 @@ func Main(name string, run func(ctx context.Context, phx string) error) {
 	}
 }
 
-// Memory returns a process's "Rss" or "Pss" in bytes, or 0 once it has exited.
-func Memory(p *os.Process, kind string) float64 { return readBytes(p, "smaps_rollup", kind) }
+// Memory returns a process's "Rss", "Pss", "Anonymous" or "VmHWM" (its peak) in bytes, or 0 once it has exited.
+func Memory(p *os.Process, kind string) float64 {
+	if kind == "VmHWM" {
+		return readBytes(p, "status", kind)
+	}
+	return readBytes(p, "smaps_rollup", kind)
+}
 
 func readBytes(p *os.Process, file, field string) float64 {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.Pid, file))

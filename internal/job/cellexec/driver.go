@@ -89,7 +89,7 @@ func NewDriver(cfg DriverConfig) (*Driver, error) {
 	d := &Driver{cfg: cfg, env: job.NewEnv(cfg.Host, cfg.Job)}
 	d.members = job.NewMembers(&d.env, cfg.Node, d.invitation)
 	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, spoolMemory) }
-	d.input = input{journal: newSpool(), digests: newSpool(), next: sequences{}, sources: map[spool.Position]*source{}}
+	d.input = input{journal: newSpool(), digests: newSpool(), sources: map[spool.Position]*source{}}
 	d.output = output{backlog: newSpool(), seen: marks{}, unlogged: marks{}}
 	d.schedule = checkpoint.Schedule{Env: &d.env, Every: cfg.Spec.CheckpointEvery, Destination: func() checkpoint.Destination { return d.destination(false) }}
 	d.base = &snapshot{file: cfg.Resume, output: marks{}}

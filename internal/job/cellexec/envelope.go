@@ -40,13 +40,13 @@ type target struct {
 }
 
 // sequences has a sender's next number for each destination.
-type sequences map[vnode.ID]uint32
+type sequences struct{ table[uint32] }
 
 // next numbers a message for a destination.
-func (s sequences) next(to vnode.ID) target {
-	seq := s[to]
-	s[to] = seq + 1
-	return target{to, seq}
+func (s *sequences) next(to vnode.ID) target {
+	seq := s.at(to)
+	*seq++
+	return target{to, *seq - 1}
 }
 
 // message is a payload for one target.

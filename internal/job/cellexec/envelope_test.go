@@ -3,6 +3,7 @@ package cellexec
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"math"
 	"math/bits"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -82,6 +84,21 @@ func TestSlabsGiveAlignedCopiesThatPinLittle(t *testing.T) {
 	}
 	if !slices.EqualFunc(originals, copies, bytes.Equal) {
 		t.Error("a copy has changed")
+	}
+}
+
+func TestTableAgreesWithAMap(t *testing.T) {
+	var got table[int]
+	want, rng := map[vnode.ID]int{}, rand.New(rand.NewPCG(1, 0))
+	for range 5000 {
+		id := []vnode.ID{cell.Driver, vnode.ID(rng.IntN(100)), vnode.ID(rng.IntN(1024) * 1024)}[rng.IntN(3)]
+		*got.at(id)++
+		if want[id]++; *got.at(id) != want[id] || got.count != len(want) {
+			t.Fatalf("ID %d has %d, want %d; there are %d IDs, want %d", id, *got.at(id), want[id], got.count, len(want))
+		}
+	}
+	if !slices.EqualFunc(got.sorted(), slices.Sorted(maps.Keys(want)), func(s slot[int], id vnode.ID) bool { return unpackID(s.id) == id && s.value == want[id] }) {
+		t.Error("the sorted slots differ")
 	}
 }
 

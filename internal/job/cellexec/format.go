@@ -61,15 +61,15 @@ func (c *localCell) recordHead() (w wire.Writer) {
 	w.Uint(c.tasks)
 	w.Int(c.cost.Bytes)
 	w.Float(c.cost.Work)
-	w.Count(len(c.sent))
-	for _, to := range slices.Sorted(maps.Keys(c.sent)) {
-		w.Uint(uint64(packID(to)))
-		w.Uint(uint64(c.sent[to]))
+	w.Count(c.sent.count)
+	for _, to := range c.sent.sorted() {
+		w.Uint(uint64(to.id))
+		w.Uint(uint64(to.value))
 	}
-	w.Count(len(c.queues))
-	for _, from := range slices.Sorted(maps.Keys(c.queues)) {
-		w.Uint(uint64(packID(from)))
-		w.Uint(uint64(c.queues[from].next))
+	w.Count(c.queues.count)
+	for _, from := range c.queues.sorted() {
+		w.Uint(uint64(from.id))
+		w.Uint(uint64(from.value.next))
 	}
 	return w
 }
@@ -88,11 +88,11 @@ func readCell(l *layout, in *wire.Reader) (c *localCell, state []byte, err error
 	c.tasks, c.cost = in.Uint(), clamp(cell.Cost{Bytes: in.Int(), Work: in.Float()})
 	for range in.Count() {
 		to := unpackID(uint32(in.Uint()))
-		c.sent[to] = uint32(in.Uint())
+		*c.sent.at(to) = uint32(in.Uint())
 	}
 	for range in.Count() {
 		from := unpackID(uint32(in.Uint()))
-		c.queues[from] = newSenderQueue(uint32(in.Uint()))
+		*c.queues.at(from) = newSenderQueue(uint32(in.Uint()))
 	}
 	return c, in.Take(in.Word()), in.Err()
 }

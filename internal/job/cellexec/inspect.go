@@ -145,8 +145,8 @@ func (s *session) slowed() (cells int) {
 func (s *session) detail() inspect.Detail {
 	var unread, later inspect.Tally
 	for _, c := range s.cells {
-		for _, q := range c.queues {
-			for m, inOrder := range q.all {
+		for _, from := range c.queues.sorted() {
+			for m, inOrder := range from.value.all {
 				if inOrder && c.asleep() {
 					later.Add(summary(m))
 				} else {

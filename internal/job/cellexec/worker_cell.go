@@ -26,7 +26,7 @@ type localCell struct {
 
 	cost   cell.Cost
 	tasks  uint64
-	queues map[vnode.ID]*senderQueue // its mailbox, by sender
+	queues table[*senderQueue] // its mailbox, by sender
 	runState
 	pressure
 	// colour is the last cut that it has passed. mustSave holds it until it passes the next.
@@ -36,7 +36,7 @@ type localCell struct {
 }
 
 func newLocalCell(id vnode.ID) *localCell {
-	c := &localCell{id: id, sent: sequences{}, queues: map[vnode.ID]*senderQueue{}}
+	c := &localCell{id: id}
 	c.item = c
 	return c
 }
@@ -50,8 +50,8 @@ func (c *localCell) loaded() {
 
 // mailbox returns the messages that wait, in no order.
 func (c *localCell) mailbox() (messages []message) {
-	for _, q := range c.queues {
-		for m := range q.all {
+	for _, from := range c.queues.sorted() {
+		for m := range from.value.all {
 			messages = append(messages, m)
 		}
 	}

@@ -115,7 +115,7 @@ func (s *session) mailLimit() int64 {
 
 // pushBack follows the delivery of a message to full mailboxes. It came from the given process.
 func (s *session) pushBack(c *localCell, sender vnode.ID, process uint64) {
-	q := c.queues[sender]
+	q := *c.queues.at(sender)
 	t := q.throttle
 	if t != nil && t.process != process { // the sender has moved
 		s.lift(c, t)

@@ -70,11 +70,11 @@ func (s *scheduler) idle() bool { return s.holds == 0 && len(s.ready) == 0 }
 
 // enqueue puts a message into a cell's mailbox. Those that are given the same p share its data.
 func (s *scheduler) enqueue(c *localCell, p *payload, t target) *queued {
-	q := c.queues[p.from]
-	if q == nil {
-		q = newSenderQueue(0)
-		c.queues[p.from] = q
+	from := c.queues.at(p.from)
+	if *from == nil {
+		*from = newSenderQueue(0)
 	}
+	q := *from
 	if p.refs == nil {
 		if len(s.counters) == 0 {
 			s.counters = make([]int32, 64)

@@ -122,7 +122,8 @@ type Message struct {
 	From, To vnode.ID
 	Tag      int
 	// Data may be kept, but not changed: other cells may share it. It is
-	// aligned at least as well as what was sent, up to 8 bytes.
+	// aligned at least as well as what was sent, up to 8 bytes. Small data lies in
+	// a block with other messages, so keeping it may hold on to 32 times its size.
 	Data []byte
 }
 

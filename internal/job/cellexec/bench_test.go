@@ -142,7 +142,7 @@ func TestALeaverInAHurryGivesUpItsCopies(t *testing.T) {
 	b.tamper = func(*benchFrame) {
 		for _, w := range leavers {
 			copying := func(p job.Packet) bool { return slices.Contains(shardTags, p.Tag) }
-			if s := w.session; s != nil && len(s.cells) == 0 && slices.ContainsFunc(s.bulk.Queue, copying) {
+			if s := w.session; s != nil && s.cells == 0 && slices.ContainsFunc(s.bulk.Queue, copying) {
 				if w.Hurry(); !s.bulk.Empty() {
 					t.Fatal("the leaver goes on copying")
 				}

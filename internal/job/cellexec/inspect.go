@@ -101,7 +101,7 @@ func (w *Worker) Inspect(view *inspect.Worker, queues *inspect.Queues, detail bo
 	if view.App = w.app; s == nil {
 		return w.tasks > 0
 	}
-	view.Cells, view.Ready, view.Slowed = len(s.cells), len(s.ready), s.slowed()
+	view.Cells, view.Ready, view.Slowed = s.cells, len(s.ready), s.slowed()
 	switch {
 	case len(s.ready)+s.turns == 0 && view.Slowed > 0:
 		view.Paused = inspect.ForOthers
@@ -132,7 +132,7 @@ func (s *session) slowed() (cells int) {
 			paused[c] = true
 		}
 	}
-	for _, c := range s.cells {
+	for _, c := range s.allCells() {
 		if c.stopped || paused[c] {
 			cells++
 		}
@@ -144,7 +144,7 @@ func (s *session) slowed() (cells int) {
 // held nor ready has put off all its messages. Those of any other cell count as unread.
 func (s *session) detail() inspect.Detail {
 	var unread, later inspect.Tally
-	for _, c := range s.cells {
+	for _, c := range s.allCells() {
 		for _, from := range c.queues.sorted() {
 			for m, inOrder := range from.value.all {
 				if inOrder && c.asleep() {

@@ -12,7 +12,7 @@ import (
 )
 
 func newScheduler(cells int, newCell func(vnode.ID) cell.Cell) *scheduler {
-	s := &scheduler{cells: map[vnode.ID]*localCell{}}
+	s := &scheduler{}
 	for id := range vnode.ID(cells) {
 		r := newLocalCell(id)
 		r.cell, r.cost.Bytes = newCell(id), 10
@@ -55,7 +55,7 @@ func mostUrgent(s *scheduler, messages []message) int {
 	best, bestRank := -1, cell.Later
 	heads := map[[2]vnode.ID]bool{}
 	for i, l := range messages {
-		r, pair := s.cells[l.to], [2]vnode.ID{l.from, l.to}
+		r, pair := s.cell(l.to), [2]vnode.ID{l.from, l.to}
 		if heads[pair] || r.holds > 0 {
 			continue
 		}
@@ -87,7 +87,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 		frozen, running := map[*localCell]bool{}, map[*localCell]bool{}
 		sent := map[[2]vnode.ID]uint32{}
 		for step := range 1000 {
-			r := s.cells[vnode.ID(rng.IntN(cells))]
+			r := s.cell(vnode.ID(rng.IntN(cells)))
 			switch action := rng.IntN(10); {
 			case action < 2:
 				p := &payload{from: vnode.ID(rng.IntN(senders)), tag: step}
@@ -130,17 +130,17 @@ func TestASharedPayloadCountsOnce(t *testing.T) {
 		}
 	}
 	shared, early := &payload{data: make([]byte, 1000)}, &payload{data: make([]byte, 1)}
-	s.enqueue(s.cells[0], shared, target{0, 0})
-	s.enqueue(s.cells[1], shared, target{1, 0})
-	s.enqueue(s.cells[1], early, target{1, 5})
+	s.enqueue(s.cell(0), shared, target{0, 0})
+	s.enqueue(s.cell(1), shared, target{1, 0})
+	s.enqueue(s.cell(1), early, target{1, 5})
 	want(20, 1001+3*job.MessageOverhead, false)
 	r, _ := s.start()
 	s.finish(r, cell.Cost{Bytes: 50})
 	want(60, 1001+2*job.MessageOverhead, false)
 
-	s.hold(s.cells[1])
+	s.hold(s.cell(1))
 	want(60, 1001+2*job.MessageOverhead, false)
-	left := s.remove(s.cells[1])
+	left := s.remove(s.cell(1))
 	want(50, 0, true)
 	slices.SortFunc(left, func(a, b message) int { return cmp.Compare(a.seq, b.seq) })
 	if len(left) != 2 || left[0].refs != shared.refs || left[1].refs != early.refs {
@@ -153,7 +153,7 @@ func TestACellGathersFromManySenders(t *testing.T) {
 	const senders = 50_000
 	s := newScheduler(1, newCounter)
 	for from := range vnode.ID(senders) {
-		s.enqueue(s.cells[0], &payload{from: from}, target{})
+		s.enqueue(s.cell(0), &payload{from: from}, target{})
 	}
 	for from := range vnode.ID(senders) {
 		r, l := s.start()

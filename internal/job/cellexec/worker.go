@@ -154,9 +154,9 @@ func (w *Worker) Waiting() string {
 	case s == nil:
 		return ""
 	case s.turns > 0 && s.migration != nil:
-		return fmt.Sprintf("%d running handler(s), and the hand-over of %d cell(s)", s.turns, len(s.cells))
-	case len(s.cells) > 0:
-		return fmt.Sprintf("the hand-over of %d cell(s)", len(s.cells))
+		return fmt.Sprintf("%d running handler(s), and the hand-over of %d cell(s)", s.turns, s.cells)
+	case s.cells > 0:
+		return fmt.Sprintf("the hand-over of %d cell(s)", s.cells)
 	case s.order != nil && s.order.Kind == orderRetire:
 		return "its last messages to arrive"
 	case len(w.shards.Complete) > 0:
@@ -166,7 +166,7 @@ func (w *Worker) Waiting() string {
 }
 
 // HasCells reports whether a message from another node could make a handler ready.
-func (w *Worker) HasCells() bool { return w.session != nil && len(w.session.cells) > 0 }
+func (w *Worker) HasCells() bool { return w.session != nil && w.session.cells > 0 }
 
 // Ready reports whether Next has a task.
 func (w *Worker) Ready(handlers bool) bool {
@@ -287,6 +287,6 @@ func (w *Worker) endSession() {
 		s.cancel()
 		s.dropIncompleteShards()
 		// The cells that are in a task are closed when it ends.
-		s.closeCells(slices.DeleteFunc(s.sortedCells(), func(c *localCell) bool { return c.inTask }), func() {})
+		s.closeCells(slices.DeleteFunc(s.allCells(), func(c *localCell) bool { return c.inTask }), func() {})
 	}
 }

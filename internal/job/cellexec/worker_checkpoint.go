@@ -41,14 +41,14 @@ type cut struct {
 
 func (s *session) beginCut(o order) {
 	header := shardHeader{job.ShardID{Checkpoint: o.No, Port: s.port}, o.No}
-	s.cut = &cut{colour: o.Colour, to: o.To, unsaved: len(s.cells), began: s.env.Now()}
+	s.cut = &cut{colour: o.Colour, to: o.To, unsaved: s.cells, began: s.env.Now()}
 	if s.InTransit, s.Waited = s.unhandled(), 0; o.Keep != 0 {
 		s.cut.shard = checkpoint.NewShard(header.ShardID)
 	}
 	for _, to := range o.To {
 		s.bulk.AddFor(to, tagShardBegin, rpc.Marshal(header))
 	}
-	for _, c := range s.sortedCells() {
+	for _, c := range s.allCells() {
 		s.holdForCut(c)
 		s.offerToCut(c)
 	}
@@ -153,7 +153,7 @@ func (s *session) cleanUp(o order) {
 	s.dropIncompleteShards()
 	s.shards.KeepOnly(o.Keep)
 	s.cut, s.cleanedUp, s.bulk = nil, o.No, job.Outbox{}
-	for _, c := range s.sortedCells() {
+	for _, c := range s.allCells() {
 		if c.colour != o.Colour && c.mustSave {
 			c.mustSave = false
 			s.release(c)

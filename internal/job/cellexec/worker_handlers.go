@@ -13,6 +13,9 @@ import (
 // highWater is the size of the unsent messages and output above which no cell gets a turn.
 const highWater = 32 << 20
 
+// maxKeptSends bounds the buffers that a turn keeps after a handler with many sends.
+const maxKeptSends = 1 << 14
+
 func (s *session) unsent() int64 { return max(s.lanes.bytes-s.lanes.stalled, 0) + s.toDriver.Bytes }
 
 func (s *session) mayStart() bool {
@@ -101,7 +104,9 @@ func (s *session) endHandler(t *turn) {
 		s.route(e, c)
 		e.data = nil
 	}
-	t.envelopes, t.targets = t.envelopes[:0], t.targets[:0]
+	if t.envelopes, t.targets = t.envelopes[:0], t.targets[:0]; cap(t.targets) > maxKeptSends {
+		t.envelopes, t.targets = nil, nil
+	}
 
 	if s.Handled++; s.cut != nil && t.colour != s.cut.colour { // the cut has waited for this handler
 		s.InTransit += s.unhandled() - before
@@ -165,5 +170,7 @@ func (h *handlerContext) add(tag int, data []byte, first int) {
 	if err := checkSize(data); err != nil {
 		h.refused = cmp.Or(h.refused, err)
 	}
-	h.envelopes = append(h.envelopes, envelope{payload{from: h.cell.id, tag: tag, data: data, colour: h.colour}, h.targets[first:]})
+	h.envelopes = append(h.envelopes, envelope{})
+	e := &h.envelopes[len(h.envelopes)-1]
+	e.from, e.tag, e.data, e.colour, e.targets = h.cell.id, tag, data, h.colour, h.targets[first:]
 }

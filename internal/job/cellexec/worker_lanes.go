@@ -87,7 +87,7 @@ func (s *session) flushLanes() (sent bool) {
 
 func (s *session) resume(l *lane) {
 	for _, c := range l.paused {
-		if s.cells[c.id] == c { // or else it has moved away
+		if s.cell(c.id) == c { // or else it has moved away
 			s.release(c)
 		}
 	}

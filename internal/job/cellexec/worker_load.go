@@ -13,7 +13,7 @@ import (
 // load adds a cell that is created, restored or moved here. It takes messages at
 // once, and runs when the background task makeCell is done.
 func (s *session) load(c *localCell, makeCell func() error, then func()) error {
-	if s.cells[c.id] != nil {
+	if s.cell(c.id) != nil {
 		return wire.ErrMalformed
 	}
 	s.add(c)
@@ -97,7 +97,7 @@ func (s *session) assumeOnceLoaded(ids []vnode.ID) func() (bool, error) {
 	var call *delivery.Call
 	return func() (bool, error) {
 		switch {
-		case len(s.cells) < len(ids) || s.loading > 0:
+		case s.cells < len(ids) || s.loading > 0:
 			return false, nil
 		case len(ids) == 0:
 			return true, nil

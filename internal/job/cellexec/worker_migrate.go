@@ -77,7 +77,7 @@ func (s *session) migrate() (bool, error) {
 func (s *session) holdBatch() error {
 	mg, b := s.migration, &batch{}
 	for rest := &mg.transfers[0].Cells; len(*rest) > 0; *rest = (*rest)[1:] {
-		c := s.cells[(*rest)[0]]
+		c := s.cell((*rest)[0])
 		if c == nil || c.moving {
 			return fmt.Errorf("move cell %d: %w", (*rest)[0], vnode.ErrNotHeld)
 		}

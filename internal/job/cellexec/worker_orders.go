@@ -36,7 +36,7 @@ func (s *session) takeOrder(data []byte) {
 // carryOutOrder takes the order that is under way as far as it can.
 func (s *session) carryOutOrder() (err error) {
 	// A leaver in a hurry does not wait for the order to retire.
-	if s.hurried && s.order == nil && len(s.cells) == 0 && s.space.HoldsNothing() {
+	if s.hurried && s.order == nil && s.cells == 0 && s.space.HoldsNothing() {
 		s.order = &order{Kind: orderRetire}
 	}
 	o := s.order
@@ -45,7 +45,7 @@ func (s *session) carryOutOrder() (err error) {
 	}
 	if s.advance == nil {
 		// The cells of the last migration may not all have been read out of the space.
-		if o.Kind != orderRestore && s.space.Held().Len() > uint64(len(s.cells)) {
+		if o.Kind != orderRestore && s.space.Held().Len() > uint64(s.cells) {
 			return nil
 		}
 		if s.advance, err = s.beginOrder(*o); err != nil {
@@ -149,7 +149,7 @@ func (s *session) report() {
 		r.Shards = append(r.Shards, shard.ShardInfo)
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.costChanged)) {
-		r.Costs = append(r.Costs, s.cells[id].reportCost())
+		r.Costs = append(r.Costs, s.cell(id).reportCost())
 	}
 	s.sendToDriver(job.KindReport, rpc.Marshal(r))
 	s.accepted, s.lastStatus, s.reportNow, s.moved, s.saved = true, s.status, false, nil, nil

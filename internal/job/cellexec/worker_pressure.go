@@ -128,7 +128,7 @@ func (s *session) pushBack(c *localCell, sender vnode.ID, process uint64) {
 		}
 	case sender == cell.Driver || process == s.space.Table().Members()[0].Self: // the driver has its input credit
 	case sender == c.id, q.end-q.next < 2, c.asleep(), q.passedOver:
-	case c.backlog > s.fullAt/int64(len(s.cells)):
+	case c.backlog > s.fullAt/int64(s.cells):
 		c.beginChain()
 		q.throttle = &throttle{notice: notice{sender: sender, receiver: c.id}, process: process, queue: q, index: len(c.throttles), mark: s.arrivals}
 		if c.throttles = append(c.throttles, q.throttle); !c.listed {
@@ -172,7 +172,7 @@ func (s *session) notify(t *throttle) {
 }
 
 func (s *session) takeNotice(n notice) {
-	c := s.cells[n.sender]
+	c := s.cell(n.sender)
 	if c == nil {
 		return
 	}

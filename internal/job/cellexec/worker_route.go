@@ -25,7 +25,7 @@ type spaceBuffers struct {
 func (s *session) route(e *envelope, sender *localCell) {
 	away := e.targets[:0]
 	for _, t := range e.targets {
-		if c := s.cells[t.to]; c != nil {
+		if c := s.cell(t.to); c != nil {
 			s.deliver(c, &e.payload, t, s.space.Self())
 		} else {
 			away = append(away, t)
@@ -110,7 +110,7 @@ func (s *session) keep(msg *delivery.Delivery) []byte {
 
 func (s *session) receiveEnvelope(msg *delivery.Delivery) error {
 	t, again, err := s.opened.readLabel(msg.Label, vnode.ID(msg.To))
-	c := s.cells[t.to]
+	c := s.cell(t.to)
 	if err != nil || c == nil { // a worker holds an ID only while it has the cell
 		return cmp.Or(err, wire.ErrMalformed)
 	}

@@ -2,6 +2,7 @@ package cellexec
 
 import (
 	"math"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/vnode"
@@ -17,7 +18,8 @@ const maxFree = 1024
 // Only the app can rank the messages of a cell that has a Priority. So a cell with
 // unranked messages goes before all others, and its turn on a core is used to rank them.
 type scheduler struct {
-	cells    map[vnode.ID]*localCell
+	byID     []*localCell     // nil for those that are elsewhere
+	cells    int              // that are here
 	ready    heap[*localCell] // by their most urgent messages
 	holds    int              // on all cells
 	arrivals uint64
@@ -61,8 +63,22 @@ func newSenderQueue(next uint32) *senderQueue {
 }
 
 func (s *scheduler) add(c *localCell) {
-	s.cells[c.id] = c
+	s.byID = append(s.byID, make([]*localCell, max(int(c.id)+1-len(s.byID), 0))...)
+	s.byID[c.id], s.cells = c, s.cells+1
 	s.cellBytes += c.cost.Bytes
+}
+
+// cell returns a cell if it is here, or else nil.
+func (s *scheduler) cell(id vnode.ID) *localCell {
+	if id < vnode.ID(len(s.byID)) {
+		return s.byID[id]
+	}
+	return nil
+}
+
+// allCells returns the cells that are here, by ID.
+func (s *scheduler) allCells() []*localCell {
+	return slices.DeleteFunc(slices.Clone(s.byID), func(c *localCell) bool { return c == nil })
 }
 
 // idle reports whether no cell can run, or is held.
@@ -198,7 +214,7 @@ func (s *scheduler) remove(c *localCell) []message {
 	for i := range messages {
 		s.uncount(&messages[i])
 	}
-	delete(s.cells, c.id)
+	s.byID[c.id], s.cells = nil, s.cells-1
 	s.cellBytes -= c.cost.Bytes
 	s.holds -= c.holds
 	return messages

@@ -2,11 +2,9 @@ package cellexec
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -69,7 +67,7 @@ type session struct {
 func newSession(w *Worker, port uint64) *session {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &session{
-		Worker: w, port: port, ctx: ctx, cancel: cancel, scheduler: scheduler{cells: map[vnode.ID]*localCell{}}, reporter: reporter{costChanged: map[vnode.ID]bool{}},
+		Worker: w, port: port, ctx: ctx, cancel: cancel, reporter: reporter{costChanged: map[vnode.ID]bool{}},
 		payloadsSent: map[uint64]uint64{}, payloadsFrom: map[uint64]*payloadTable{}, incomingShards: map[uint64]*checkpoint.Shard{},
 	}
 }
@@ -172,10 +170,6 @@ func (s *session) work() error {
 func (s *session) fail(err error) {
 	s.cfg.Logger.Warn("job failed", "error", err)
 	s.exit(job.KindFailure, err)
-}
-
-func (s *session) sortedCells() []*localCell {
-	return slices.SortedFunc(maps.Values(s.cells), func(a, b *localCell) int { return cmp.Compare(a.id, b.id) })
 }
 
 // inBackground queues a task that has the given held cells to itself while it works. If

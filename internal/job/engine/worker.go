@@ -29,8 +29,9 @@ type worker struct {
 	pools   [2]*pool
 	running []runningTask
 	// polling is set while a runner polls the links, and stopPolling when it is to stop.
-	polling     bool
-	stopPolling atomic.Bool
+	// pollIsOld is set if it has done so since before the last tick.
+	polling, pollIsOld bool
+	stopPolling        atomic.Bool
 	// A worker is forgotten when it keeps nothing, but not before its first frame.
 	invited, closed, forgotten bool
 }
@@ -89,7 +90,8 @@ func (w *worker) tick() {
 	w.do(func() {
 		w.state.Tick()
 		w.dateTasks()
-		w.stopPolling.Store(true) // or the traffic of others could keep an idle job polling
+		w.stopPolling.CompareAndSwap(false, w.pollIsOld) // or the traffic of others could keep an idle job polling
+		w.pollIsOld = true
 	})
 }
 
@@ -137,6 +139,9 @@ func (w *worker) dispatch() {
 func (w *worker) run(p *pool) {
 	p.slots.take()
 	defer p.slots.give()
+	if p.handlers {
+		defer w.engine.cfg.Net.Yield() // the links that it has polled, or the next message would wait for their leases
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for {
@@ -175,7 +180,7 @@ func (w *worker) poll() bool {
 	}
 	net, brief := w.engine.cfg.Net, w.state.Brief()
 	w.dispatch()
-	w.polling = true
+	w.polling, w.pollIsOld = true, false
 	w.stopPolling.Store(false)
 	w.mu.Unlock()
 	net.Wait(func() bool { return w.stopPolling.Load() || w.engine.cores.wanted() }, func() {})

@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/routing/dsdv"
+	"github.com/phx-grid/phx/routing/flow"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // The tests here show that the simulator's checks can fail. Each breaks a contract at
@@ -34,6 +37,15 @@ func TestSabotageOfASpaceIsCaught(t *testing.T) {
 		{"drop the mail for an unheld ID", mailWaits, "never reached", tamper(isWaitingMail, drop)},
 		{"repeat a message", onceInOrder, "which has had it", tamper(isMessage, repeat)},
 		{"delay a message behind later ones", onceInOrder, "before message", tamper(isMessage, delay)},
+		{"let a message overtake bulk to the same ID", onceInOrder, "before message", func(w *world) {
+			s := w.load.(*spaceLoad)
+			w.load = saboteur{workload: s, onReceive: func(n, from *node, head, body []byte) {
+				for _, p := range s.running {
+					p.Owner = overtaker{p}
+				}
+				s.receive(n, from, head, body)
+			}}
+		}},
 		{"corrupt a message", onceInOrder, "changed", tamper(isMessage, corrupt)},
 		{"drop a state", onceInOrder, "never got state", tamper(isState, drop)},
 		{"repeat a state", onceInOrder, "which has had it", tamper(isState, repeat)},
@@ -44,7 +56,7 @@ func TestSabotageOfASpaceIsCaught(t *testing.T) {
 			s := w.load.(*spaceLoad)
 			w.after(2*time.Second, func() {
 				for _, p := range filter(s.running, (*process).usable) {
-					p.node.do(func() { p.lose(func(at ownership.Endpoint) bool { return at != p.at }) })
+					p.node.do(func() { p.Lose(func(at ownership.Endpoint) bool { return at != p.at }) })
 				}
 			})
 		}},
@@ -162,6 +174,21 @@ func (s saboteur) ended(n *node) {
 	if s.workload.ended(n); s.onEnded != nil {
 		s.onEnded()
 	}
+}
+
+// overtaker sends the short messages for one ID as if they had no order with its long ones.
+type overtaker struct{ *process }
+
+func (o overtaker) Dial(node peer.ID) delivery.Conn {
+	conn := o.process.Dial(node)
+	outlet := conn.Outlet
+	conn.Outlet = delivery.OutletFunc(func(rec *flow.Record) {
+		if len(rec.Bulk.Bytes) == 0 && rec.Order.First == rec.Order.Last && rec.Order.Last < spaceIDs {
+			rec.Order.Sender = ^rec.Order.Sender
+		}
+		outlet.Send(rec)
+	})
+	return conn
 }
 
 func hideFailures(w *world) { w.load = saboteur{workload: w.load, hideFailures: true} }

@@ -163,7 +163,7 @@ func (s *spaceLoad) enter(n *node) {
 func (s *spaceLoad) rest(step func(*process) (pending string)) {
 	restless := s.now
 	s.await(progressLimit, func() (pending string) {
-		if len(s.running) > 0 && !slices.ContainsFunc(s.apps(), func(p *process) bool { return p.Process == nil || p.usable() }) {
+		if len(s.running) > 0 && !slices.ContainsFunc(s.apps(), func(p *process) bool { return !p.Admitted() || p.usable() }) {
 			n := pick(s.world, s.living...)
 			n.do(func() { s.enter(n) })
 			return "no app is left to read the mail"

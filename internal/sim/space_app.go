@@ -154,13 +154,6 @@ func (p *process) recv(match delivery.Match) bool {
 	return false
 }
 
-// collectPosted follows every step, so that the checks see a message as soon as it is read.
-func (p *process) collectPosted() {
-	if p.posted != nil && p.Filled() {
-		p.unpost()
-	}
-}
-
 func (p *process) unpost() {
 	r := p.posted
 	if r == nil {

@@ -207,7 +207,7 @@ func (p *process) checkDelivery(d delivery.Delivery, match delivery.Match, held 
 	if m.unheld.Contains(d.To) {
 		s.reach("message waited for a holder")
 	}
-	if m.sender.ended && !m.sender.failed {
+	if m.sender.Closed() && !m.sender.failed {
 		s.reach("message outlived its sender's leave")
 	}
 	if m.unread = m.unread.Subtract(only(d.To)); m.unread.Empty() {
@@ -292,14 +292,14 @@ func (p *process) checkFailure(q *process, freed interval.Set) {
 	if len(p.known) > 0 && p.known[0] == q {
 		s.reach("leader failed")
 	}
-	p.sawFailure, s.forked = true, s.forked || !q.ended
+	p.sawFailure, s.forked = true, s.forked || !q.Closed()
 }
 
 // excuse allows the loss of what p may have in its care for ids: its own messages,
 // and any that it may have inherited.
 func (p *process) excuse(ids interval.Set) {
 	for _, q := range p.load.procs[1:] {
-		if q != p && (q.Process == nil || q.usable() && (p.Process == nil || p.knows(q))) {
+		if q != p && (!q.Admitted() || q.usable() && (!p.Admitted() || p.knows(q))) {
 			continue
 		}
 		for _, m := range q.outbox {
@@ -311,7 +311,7 @@ func (p *process) excuse(ids interval.Set) {
 // fail notes that the process has ended without handing its messages on.
 func (p *process) fail() {
 	s := p.load
-	if p.failed = true; p.Process == nil && !p.mailHolder {
+	if p.failed = true; !p.Admitted() && !p.mailHolder {
 		return // it never had any
 	}
 	s.troubled = true
@@ -321,8 +321,9 @@ func (p *process) fail() {
 	}
 }
 
-func (p *process) checkExit(err error) {
+func (p *process) checkExit() {
 	s := p.load
+	_, err := p.Ended()
 	s.note("%v has ended: %v", p, err)
 	switch {
 	case errors.Is(err, delivery.ErrUndelivered): // it was the last
@@ -352,14 +353,14 @@ func (s *spaceLoad) checkRest() {
 	}
 	var waiting interval.Set
 	for _, p := range filter(s.running, (*process).usable) {
-		if err := s.atRest(p.Process); err != nil {
+		if err := s.atRest(p.Process.Process); err != nil {
 			s.violate(bounded, "all is read, and %v %v", p, err)
 		}
 		waiting = p.unheld(allIDs)
 	}
 	for _, m := range s.messages {
 		lost := m.unread.Subtract(m.excused)
-		if m.sender.ended || !waiting.Empty() { // a message to a process's own address ends with it
+		if m.sender.Closed() || !waiting.Empty() { // a message to a process's own address ends with it
 			lost = lost.Intersect(allIDs.Subtract(waiting))
 		}
 		switch {
@@ -384,7 +385,7 @@ func (s *spaceLoad) checkEnd() {
 			s.violate(progress, "the mail holder %v has not left", p)
 		}
 		for _, q := range p.known {
-			if q.ended || !q.knows(p) {
+			if q.Closed() || !q.knows(p) {
 				s.violate(crashesTold, "%v was never told that %v has gone", p, q)
 			}
 			if n := min(len(p.events), len(q.events)); !slices.Equal(p.events[len(p.events)-n:], q.events[len(q.events)-n:]) {

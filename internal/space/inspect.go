@@ -30,11 +30,11 @@ func (m *Manager) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snap
 func (p *process) inspect(view *inspect.Space, queues *inspect.Queues, detail bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if view.MailHolder, view.Waiting = p.mailHolder, p.waiting(); p.proc == nil {
+	if view.MailHolder, view.Waiting = p.mailHolder, p.waiting(); !p.proc.Admitted() {
 		return
 	}
 	queues.Add(inspect.Queues{MailboxBytes: p.proc.InboxBytes(), OutboxBytes: p.proc.OutboxBytes()})
-	if !detail || p.ended {
+	if !detail || p.proc.Closed() {
 		return
 	}
 	view.Self, view.Calls, view.Detail = p.self, p.blocked.inspect(), p.proc.Detail()

@@ -87,12 +87,12 @@ func (s *Space) Close(ctx context.Context) error {
 }
 
 func (p *process) close(ctx context.Context) error {
-	if p.ended {
+	if p.proc.Closed() {
 		return nil
 	}
 	p.proc.Close()
 	p.step()
-	if err := p.calls.Until(ctx, &p.mu, func() bool { return p.ended }); err != nil {
+	if err := p.calls.Until(ctx, &p.mu, p.proc.Closed); err != nil {
 		return p.giveUp(err)
 	}
 	_, err := p.proc.Ended()
@@ -104,10 +104,10 @@ func (p *process) close(ctx context.Context) error {
 func (p *process) leave(ctx, apps context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.calls.Until(ctx, &p.mu, func() bool { return p.proc != nil || p.ended }); err != nil {
+	if err := p.calls.Until(ctx, &p.mu, p.entered); err != nil {
 		return p.giveUp(err)
 	}
-	if !p.ended && len(p.watchers) > 0 {
+	if !p.proc.Closed() && len(p.watchers) > 0 {
 		p.proc.BeginLeave()
 		p.step()
 		if p.calls.Until(apps, &p.mu, p.handedOver) != nil {
@@ -133,16 +133,16 @@ func (p *process) handedOver() bool {
 // giveUp aborts a process whose time to leave has run out.
 func (p *process) giveUp(why error) error {
 	err := fmt.Errorf("gave up waiting for %s: %w", p.waiting(), why)
-	p.abort()
+	p.proc.Discard()
 	return err
 }
 
 // waiting says what keeps the process from leaving, if anything does.
 func (p *process) waiting() string {
 	switch {
-	case p.ended:
+	case p.proc.Closed():
 		return ""
-	case p.proc == nil:
+	case !p.proc.Admitted():
 		return "the space to admit this node"
 	case p.proc.Waiting() == "" && slices.ContainsFunc(p.watchers, (*watcher).behind):
 		return "a watcher to get through its events"

@@ -30,9 +30,9 @@ type recruiting struct {
 	declined []peer.ID
 }
 
-// recruit asks the next node for a mail holder, or gives the messages up if none is left.
-func (p *process) recruit() {
-	m, r := p.manager, &p.recruiting
+// Recruit asks the next node for a mail holder, or gives the messages up if none is left.
+func (o owner) Recruit() {
+	p, m, r := o.process, o.manager, &o.recruiting
 	if r.asking {
 		return
 	}

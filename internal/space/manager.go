@@ -2,9 +2,9 @@
 // communicator whose ranks can move. A process is a node's part in one space, so a node
 // has one for each space that it has opened.
 //
-// The package puts locks, waiting and the network
-// around three state machines: package delivery (messages to IDs that move),
-// ownership (the log of who holds them) and splitbrain (merging after a split).
+// The package puts locks, timers and the network around a state machine, package port. That joins
+// a space, and runs three more: delivery (messages to IDs that move), ownership (the log of
+// who holds them) and splitbrain (merging after a split).
 //
 // What an app calls is in space.go, messages.go and watch.go. A [Manager] (manager.go)
 // has the node's processes, and finds a space by its name (search.go). A process's
@@ -26,6 +26,7 @@ import (
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/space/port"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -104,6 +105,7 @@ func (m *Manager) spawn(f func()) {
 }
 
 func (m *Manager) newProcess(name string, mailHolder bool, held *delivery.HeldMail) (*process, error) {
+	me := ownership.Member{Name: m.members.Self().Name, MailHolder: mailHolder}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.refusal(held); err != nil {
@@ -111,7 +113,9 @@ func (m *Manager) newProcess(name string, mailHolder bool, held *delivery.HeldMa
 	}
 	m.pauses.run(true)
 	m.lastPort++
-	p := &process{manager: m, name: name, port: m.lastPort, mailHolder: mailHolder, held: held}
+	p := &process{manager: m, name: name, port: m.lastPort, mailHolder: mailHolder}
+	me.Node, me.Port = m.net.ID(), p.port
+	p.proc = port.Process{Owner: owner{p}, Member: me, Limits: delivery.DefaultLimits, Kept: held}
 	m.ports[p.port] = p
 	return p, nil
 }
@@ -145,7 +149,7 @@ func (m *Manager) memberChanged(member discovery.Member) {
 		m.lose(member.ID)
 	case discovery.Alive, discovery.Leaving:
 		for _, p := range m.processes() { // the node may be in another side of the space
-			p.asLeader(func(s *side) { s.merger.Announce(ownership.Endpoint{Node: member.ID}) })
+			p.do(func() { p.proc.Announce(member.ID) })
 		}
 	default:
 	}
@@ -157,7 +161,7 @@ func (m *Manager) memberChanged(member discovery.Member) {
 // lose tells the processes that frames to or from a node may have been lost.
 func (m *Manager) lose(node peer.ID) {
 	for _, p := range m.processes() {
-		p.do(func() { p.lose(func(at ownership.Endpoint) bool { return at.Node == node }) })
+		p.do(func() { p.proc.Lose(func(at ownership.Endpoint) bool { return at.Node == node }) })
 	}
 }
 
@@ -169,7 +173,7 @@ func (m *Manager) Close() {
 	m.mu.Unlock()
 	m.unsubscribe()
 	for _, p := range m.processes() {
-		p.do(p.abort)
+		p.do(p.proc.Discard)
 	}
 	m.tasks.Wait()
 }

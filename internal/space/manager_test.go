@@ -10,6 +10,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/space/port"
 	"github.com/phx-grid/phx/internal/space/splitbrain"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -56,7 +57,7 @@ func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		first, second := must(a.Open("x")), must(b.Open("x"))
-		first.do(func() { first.lose(func(at ownership.Endpoint) bool { return at == second.endpoint() }) })
+		first.do(func() { first.proc.Lose(func(at ownership.Endpoint) bool { return at == second.proc.Member.Endpoint }) })
 		if err := second.Recv(t.Context(), &delivery.Delivery{}, &delivery.Match{}, nil); !errors.Is(err, delivery.ErrEvicted) {
 			t.Fatalf("Recv: %v, want ErrEvicted", err)
 		}
@@ -100,7 +101,8 @@ func TestLeaveWaitsForAMailHolderThatIsBeingReplaced(t *testing.T) {
 		a.mu.Lock()
 		a.leaving = true
 		a.mu.Unlock()
-		if !a.processes()[0].asLeader(func(s *side) { s.p.proc.Dissolve() }) {
+		p := a.processes()[0]
+		if p.do(p.proc.Dissolve); p.proc.HeldMail() == nil {
 			t.Fatal("the mail holder was not evicted")
 		}
 		if err := a.Leave(t.Context()); err != nil {
@@ -143,7 +145,7 @@ func foundApart(m *Manager) {
 	s := must(m.newProcess("x", false, nil))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc = delivery.Found(ownership.Member{Endpoint: s.endpoint()}, delivery.DefaultLimits, s.dial)
+	s.proc.Process = delivery.Found(s.proc.Member, delivery.DefaultLimits, nil)
 	s.self = s.proc.Self()
 }
 
@@ -164,11 +166,11 @@ func TestLastLeaverTakesNoMailHolderFromAnotherSide(t *testing.T) {
 func TestJoinerWithAFullBacklogGivesUp(t *testing.T) {
 	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, _ *Manager) {
 		s, body := must(a.newProcess("x", false, nil)), make([]byte, 1<<20)
-		for kept := int64(0); !s.ended; kept += int64(len(body)) {
+		for kept := int64(0); !s.proc.Closed(); kept += int64(len(body)) {
 			if kept > delivery.DefaultLimits.Total {
 				t.Fatalf("the backlog has %d bytes", kept)
 			}
-			a.receive(a.net.ID(), appendHead(nil, kindDelivery, s.port, 0), body)
+			a.receive(a.net.ID(), port.AppendHead(nil, port.KindDelivery, s.port, 0), body)
 		}
 	})
 }
@@ -206,7 +208,7 @@ func TestQuarantineEnds(t *testing.T) {
 	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		s, other := must(a.Open("x")), must(b.Open("x"))
 		feignPause(a)
-		other.do(other.abort)
+		other.do(other.proc.Discard)
 		synctest.Wait()
 		began := time.Now()
 		if err := s.Assume(t.Context(), interval.Range(0, 1)); err != nil || time.Since(began) != quarantineTime {
@@ -227,9 +229,9 @@ func FuzzManager(f *testing.F) {
 	f.Add([]byte{}, rpc.Marshal(mailRequest{"x", 1}))
 	f.Add([]byte{}, rpc.Marshal(referral{Space: "x"}))
 	f.Add([]byte{}, rpc.Marshal(mergeMessage{"x", 0, 1, splitbrain.Message{Kind: 2, Strength: splitbrain.Strength{Size: 9}}}))
-	f.Add(append([]byte(appendHead(nil, kindJoin, 1, 2)), 1, 'c', 0), []byte{})
-	for _, k := range []kind{kindDelivery, kindWelcome, kindPortClosed} {
-		f.Add(append([]byte(appendHead(nil, k, 1, 1)), 1), []byte{1, 1})
+	for k := range port.Kind(6) {
+		f.Add(append([]byte(port.AppendHead(nil, k, 1, 2)), 1, 'c', 0), []byte{}) // as a joiner's
+		f.Add(append([]byte(port.AppendHead(nil, k, 1, 1)), 1), []byte{1, 1})
 	}
 	f.Fuzz(func(t *testing.T, head, body []byte) {
 		withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {

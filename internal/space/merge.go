@@ -7,6 +7,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
+	"github.com/phx-grid/phx/internal/space/port"
 	"github.com/phx-grid/phx/internal/space/splitbrain"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
@@ -33,76 +34,38 @@ type referral struct {
 	until time.Time // when its receiver forgets it
 }
 
-// side is a leader's [splitbrain.Side]. The process's lock guards it.
-type side struct {
-	p      *process
-	merger *splitbrain.Merger
-	rival  peer.ID // the node whose message is being handled
-}
+func (o owner) Doubted() bool { return o.quarantine != nil }
 
-func (s *side) Strength() splitbrain.Strength {
-	strength := splitbrain.Measure(s.p.proc.Table().Members())
-	if s.p.quarantine != nil && strength.Size > 0 {
-		strength.Size-- // in a tie, the side that kept working goes on
+func (o owner) Nodes() (nodes []peer.ID) {
+	for _, member := range o.manager.members.Members() {
+		nodes = append(nodes, member.ID)
 	}
-	return strength
+	return nodes
 }
 
-func (s *side) Send(to ownership.Endpoint, msg splitbrain.Message) {
-	mergeSides.Send(s.p.manager.net.RPC(), to.Node, mergeMessage{s.p.name, to.Port, s.p.port, msg})
+func (o owner) SendMerge(to ownership.Endpoint, msg splitbrain.Message) {
+	mergeSides.Send(o.manager.net.RPC(), to.Node, mergeMessage{o.name, to.Port, o.port, msg})
 }
 
-func (s *side) CheckMembers() { s.p.proc.CheckMembers() }
-
-func (s *side) Dissolve() {
-	m, r := s.p.manager, referral{Space: s.p.name, Node: s.rival}
-	for _, member := range s.p.proc.Table().Members() {
+func (o owner) GivingWay(rival peer.ID) {
+	m, r := o.manager, referral{Space: o.name, Node: rival}
+	for _, member := range o.proc.Table().Members() {
 		if member.Node != m.net.ID() {
 			referTo.Send(m.net.RPC(), member.Node, r)
 		}
 	}
 	m.receiveReferral(m.net.ID(), r)
-	s.p.proc.Dissolve()
-}
-
-// lead follows each step of a leader. A new one looks for other sides.
-func (p *process) lead() {
-	if p.side == nil {
-		p.side = &side{p: p}
-		p.side.merger = splitbrain.NewMerger(p.endpoint(), p.side)
-		p.proc.CheckMembers() // only the last leader may have known that a member is gone
-		for _, member := range p.manager.members.Members() {
-			p.side.merger.Announce(ownership.Endpoint{Node: member.ID})
-		}
-		p.step()
-	}
-	if p.side.merger.Checking() && p.proc.MembersChecked() {
-		p.side.merger.MembersChecked()
-	}
-}
-
-// asLeader calls f if the process is a leader, and reports whether it is.
-func (p *process) asLeader(f func(*side)) (leader bool) {
-	p.do(func() {
-		if leader = p.side != nil; leader {
-			f(p.side)
-		}
-	})
-	return leader
 }
 
 func (m *Manager) receiveMerge(node peer.ID, msg mergeMessage) {
 	from, received := ownership.Endpoint{Node: node, Port: msg.From}, false
 	for _, p := range m.processes() {
 		if p.name == msg.Space && (msg.To == 0 || msg.To == p.port) {
-			received = p.asLeader(func(s *side) {
-				s.rival = node
-				s.merger.Receive(from, msg.Message)
-			}) || received
+			p.do(func() { received = p.proc.ReceiveMerge(from, msg.Message) })
 		}
 	}
 	if msg.To != 0 && !received { // only leaders give out their ports, so this one has ended
-		m.sendKind(kindPortClosed, from, msg.To, nil)
+		port.Refuse(m.conn(node, msg.To, nil), port.KindDelivery, msg.To, msg.From)
 	}
 }
 

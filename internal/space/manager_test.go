@@ -67,6 +67,18 @@ func TestProcessTakenForDeadIsEvicted(t *testing.T) {
 	})
 }
 
+func TestTheSenderOfAMalformedFrameIsFailed(t *testing.T) {
+	for _, k := range []port.Kind{port.KindDelivery, 0xff} {
+		withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
+			first, second := must(a.Open("x")), must(b.Open("x"))
+			a.receive(b.net.ID(), port.AppendHead(nil, k, first.port, second.port), nil)
+			if got := first.Processes(); len(got) != 1 {
+				t.Errorf("after a frame of kind %d, the space has %+v", k, got)
+			}
+		})
+	}
+}
+
 func TestMailHolderLeavesOnceRelieved(t *testing.T) {
 	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		ports := func() int { return len(a.processes()) + len(b.processes()) }

@@ -113,7 +113,7 @@ func (o owner) Follow(calls bool, events []delivery.Event) {
 func (o owner) PortClosed() {
 	if o.closing.Store(true); o.proc.Admitted() {
 		if _, err := o.proc.Ended(); err != nil && (o.mailHolder || errors.Is(err, delivery.ErrEvicted)) { // a mail holder has no app to tell
-			o.manager.log.Warn("out of a space, without its unread messages", "space", o.name, "keeper", o.mailHolder, "why", err)
+			o.manager.log.Warn("out of a space, without its unread messages", "space", o.name, "mail holder", o.mailHolder, "why", err)
 		}
 		if held := o.proc.HeldMail(); held != nil {
 			o.manager.replaceMailHolder(o.name, held)

@@ -18,7 +18,7 @@ type accountKey struct {
 	own    bool // for the holder's own address
 }
 
-// keyFor takes nil for an ID that nobody holds.
+// keyFor returns the account of a message to id. holder is nil if nobody holds that.
 func keyFor(holder *peer, id uint64, tag int) accountKey {
 	if holder == nil {
 		return accountKey{tag: tag}
@@ -66,7 +66,7 @@ func (o *outbox) openAccount(key accountKey) (a *account) {
 	return a
 }
 
-// charge moves an outgoing message to an account.
+// charge moves a message's cost to the account with the given key.
 func (o *outbox) charge(out *outgoing, key accountKey) {
 	if out.account != nil && out.account.key == key {
 		return
@@ -78,7 +78,7 @@ func (o *outbox) charge(out *outgoing, key accountKey) {
 	out.account.bytes += out.cost()
 }
 
-// refund takes nil for an outgoing message that has not been charged.
+// refund takes bytes off an account, and closes it once it is empty. a is nil for a message that was never charged.
 func (o *outbox) refund(a *account, bytes int64) {
 	if a == nil {
 		return

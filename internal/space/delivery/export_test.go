@@ -6,13 +6,13 @@ import "fmt"
 // messages for IDs that nobody holds, and must account for nothing else.
 func (p *Process) CheckAccounts() error {
 	o := &p.outbox
-	allOutgoing := p.allOutgoing()
-	for _, out := range allOutgoing {
+	kept := p.allOutgoing()
+	for _, out := range kept {
 		if held := p.Table().ByHolder(out.ids); len(held) > 0 {
 			return fmt.Errorf("still keeps a message for %v", held)
 		}
 	}
-	if len(allOutgoing) == 0 && (o.bytes != 0 || len(o.accounts) != 0) {
+	if len(kept) == 0 && (o.bytes != 0 || len(o.waiting.byFlushes) != 0 || len(o.accounts) != 0) {
 		return fmt.Errorf("still accounts for %+v", *o)
 	}
 	var stored int64

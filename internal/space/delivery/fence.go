@@ -4,14 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
-// fence is a question to a peer that is not answered yet. The answer
-// proves that it has caught up with our log, has had all our earlier frames,
-// and that we have all its receipts. The fields say what waits for that.
+// fence is a frame that only asks a peer for an answer, and is kept until that comes. The answer
+// proves that the peer has caught up with our log and has had our earlier messages and states,
+// and that we have all its receipts. Each field but upTo is a reason to ask.
 type fence struct {
 	upTo     uint64     // the number of the last message before the fence
 	recalls  bool       // it no longer holds the IDs of fencing.recalling
@@ -22,7 +23,7 @@ type fence struct {
 	check    bool       // the leader is checking its members
 }
 
-// fencing is the fences to one peer.
+// fencing has the unanswered fences to one peer, oldest first.
 type fencing struct {
 	fences  []fence
 	arrived uint64 // the number of the latest message that is known to be there
@@ -53,7 +54,16 @@ func (p *Process) sendFence(c *peer, f fence) {
 	p.post(c, w, nil)
 }
 
-// answerFence answers, unless the sender's log is not ours. By ours we may still
+func (p *Process) awaitsFence(match func(fence) bool) bool {
+	for _, c := range p.peers {
+		if slices.ContainsFunc(c.fences, match) {
+			return true
+		}
+	}
+	return false
+}
+
+// answerFence answers, unless the sender's log has forked from ours. By ours we may still
 // hold the IDs that it recalls, and their messages would be read on both sides.
 func (p *Process) answerFence(c *peer, stamp, term uint64) {
 	if p.log.Contradicts(stamp, term) {

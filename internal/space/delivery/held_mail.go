@@ -8,7 +8,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/ownership"
 )
 
-// A side that gives way to another dissolves, and its mail holders take their mail to
+// A side that gives way to another (see package splitbrain) dissolves, and its mail holders take their mail to
 // the other side. But a process that hands messages over cannot tell which of them its
 // heir has adopted, until the receipts come. So the log is frozen first, which ends all
 // adopting. Each mail holder then has a fence answered by every member, and tells the log
@@ -22,6 +22,26 @@ type dissolution struct {
 	asked         bool // whether it has, as the leader, asked for the Dissolve
 	// untold is the IDs of what its predecessor has lost, until an app has heard of that.
 	untold interval.Set
+}
+
+// IsLeader reports whether this process is the leader, with no takeover under
+// way. It stays so until it ends, or its side begins to dissolve.
+func (p *Process) IsLeader() bool {
+	return p.exit.phase != ended && p.log.IsLeader() && !p.log.Frozen()
+}
+
+// CheckMembers asks every member for a sign that it still goes by our log. One that
+// has gone on without us gives none, and is failed in time.
+func (p *Process) CheckMembers() {
+	for _, m := range p.log.Members() {
+		p.sendFence(p.peer(m.Self), fence{check: true})
+	}
+	p.settle()
+}
+
+// MembersChecked reports whether every member has answered [Process.CheckMembers].
+func (p *Process) MembersChecked() bool {
+	return !p.awaitsFence(func(f fence) bool { return f.check })
 }
 
 // Dissolve evicts every process that shares our log, and this one.

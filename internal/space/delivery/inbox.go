@@ -33,7 +33,7 @@ type inbox struct {
 	spare    []*incoming
 }
 
-// incoming is a message with the IDs that have yet to read it. It shares that set with nobody.
+// incoming is a message in the inbox. Its ids are those that have yet to read it, and may be changed in place.
 type incoming struct {
 	message
 	serial    uint64 // by arrival; 0 once it is out of the inbox
@@ -48,9 +48,10 @@ type incoming struct {
 	room [inlineBytes]byte
 }
 
+// entry is a message's place in a queue. It is stale once the message has gone, even if its memory is used again.
 type entry struct {
 	*incoming
-	as uint64 // its serial, unless the entry is stale
+	as uint64 // the message's serial when it was queued
 }
 
 func (e entry) stale() bool { return e.serial != e.as }
@@ -65,7 +66,7 @@ type index struct {
 	upTo   uint64 // the serial of the latest message that it has
 }
 
-// newIncoming returns a message that may have old bytes in its room.
+// newIncoming returns a spare message, or a new one. The caller must set the fields of a plain message.
 func (in *inbox) newIncoming() *incoming {
 	last := len(in.spare) - 1
 	if last < 0 {
@@ -76,7 +77,7 @@ func (in *inbox) newIncoming() *incoming {
 	return l
 }
 
-// recycle takes a message that has been read, and was no multicast or state.
+// recycle keeps a message that has been read as a spare. It must not be a multicast or a state.
 func (in *inbox) recycle(l *incoming) {
 	if !l.inline {
 		l.label, l.data = nil, nil

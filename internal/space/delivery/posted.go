@@ -23,10 +23,10 @@ type postStage uint8
 
 const (
 	unposted  postStage = iota
-	awaiting            // no message matches
-	overtaken           // there has been news of mail since, so a message may
+	awaiting            // no message in the inbox matches
+	overtaken           // mail has come since, so the caller must look in the inbox first
 	placing             // a long body is arriving in the buffer
-	filled
+	filled              // got has a message
 )
 
 // Post is for a caller whose RecvTo has just found nothing. Unless it reports false, the
@@ -64,8 +64,8 @@ func (p *Process) Unpost(d *Delivery) bool {
 	return got
 }
 
-// Place returns the posted receive's buffer, if the long body of a frame with this head is due to it.
-// Until [Process.Receive] gets that body, the caller must not unpost while the buffer is in use.
+// Place returns the posted receive's buffer, if the frame with this head and a long body of the given size
+// is for that receive. To unpost before [Process.Receive] gets the body, the caller must first take the buffer back.
 func (p *Process) Place(from ownership.Endpoint, head []byte, size int) []byte {
 	r, f, m := &p.posted, frame{}, decoded{}
 	if !r.isOpen(p) || size > len(r.buf) || !f.read(head) || f.kind != kindMessage || p.sender(&from, &f) == nil {
@@ -81,11 +81,12 @@ func (p *Process) Place(from ownership.Endpoint, head []byte, size int) []byte {
 // Placing reports whether the posted receive waits for a body that [Process.Place] has given its buffer to.
 func (p *Process) Placing() bool { return p.posted.stage == placing }
 
-// Filled reports whether it has a message.
+// Filled reports whether the posted receive has a message.
 func (p *Process) Filled() bool { return p.posted.stage == filled }
 
 func (r *posted) isOpen(p *Process) bool { return r.stage == awaiting && !p.news.Mail }
 
+// holds reports whether body has arrived in the receive's buffer.
 func (r *posted) holds(body []byte) bool {
 	return r.stage == placing && len(body) > 0 && &body[0] == &r.buf[0]
 }

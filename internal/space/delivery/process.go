@@ -1,10 +1,9 @@
 // Package delivery is the delivery protocol of one process in one space. It is
 // a state machine, with no goroutine, clock or socket.
 //
-// A sender keeps each message until the receiver's app has taken it; the
-// receiver has only a copy, and sends a receipt once it has been taken. A claim is the
-// entry of the ownership log that gave a process an ID. Four rules then give exactly
-// once and in order:
+// A sender keeps each message in its care until the receiver's app has read it. The
+// receiver has only a copy, and then sends a receipt. A claim is the entry of the ownership
+// log that gave a process an ID. Four rules deliver each message exactly once and in order:
 //
 //  1. Every frame is stamped with the sender's position in the space's log, and
 //     waits until the receiver has caught up. The receiver keeps a message only
@@ -18,11 +17,11 @@
 //     copies, and those for IDs that nobody holds to one that stays. Those
 //     keep them as their own.
 //
-// To follow a message, read send.go, receive.go, posted.go or read.go, and receipts.go.
-// outbox.go and
-// inbox.go have the messages that wait, fence.go what becomes of them when an ID moves, and
-// changes.go what follows from an entry of the log. The app state that a Transfer moves
-// with its IDs is sent separately (states.go).
+// To follow a short message, read send.go, receive.go, posted.go or read.go, and receipts.go.
+// A long message, a multicast or one that cannot be sent yet also goes through outbox.go,
+// route.go and waiting.go. changes.go has what follows from an entry of the log, fence.go what
+// becomes of messages when their ID moves, and exit.go and adopt.go what happens when a process
+// leaves. The app state that a Transfer moves with its IDs is sent separately (states.go).
 package delivery
 
 import (
@@ -51,14 +50,14 @@ type Process struct {
 	dissolution dissolution
 
 	peers  map[uint64]*peer
-	recent *peer   // the last that was looked up
+	recent *peer   // the last peer that was looked up
 	local  []frame // to ourselves, until this step ends
-	// early is the frames stamped beyond our position in the log. They have no
+	// early has the frames that are stamped beyond our position in the log. They have no
 	// receipt yet, so their senders' credit bounds them.
 	early map[uint64][]earlyFrame // by stamp
 	owing bool                    // whether some sender has receipts coming
 	news  News
-	// eventful is set when more has happened than that messages were sent, received or read.
+	// eventful is set when anything has happened beyond the sending, receiving and reading of messages.
 	eventful bool
 
 	encoder flow.Encoder // for the frames that no sender's log keeps
@@ -156,8 +155,8 @@ func (p *Process) takeMailNews() (mail bool) {
 	return mail
 }
 
-// Routine takes the news if it is only of messages: of mail, room or receipts, in a
-// process that is not on its way out. Otherwise ok is false, and News has it all.
+// Routine is a cheaper [Process.News] for the common case, in which there is only news of mail,
+// room or receipts, and the process is not leaving. Otherwise ok is false, and it takes nothing.
 func (p *Process) Routine() (mail, room, receipts, ok bool) {
 	n := &p.news
 	if p.eventful || n.Calls || len(n.Events) > 0 || p.exit.phase != open {
@@ -258,36 +257,4 @@ func (p *Process) finish(call *Call, err error) {
 			call.OnDone()
 		}
 	}
-}
-
-// The methods below let a leader speak for its side of a space that has been
-// split; see package splitbrain.
-
-// IsLeader reports whether this process is the leader, with no takeover under
-// way. It stays so until it ends, or its side begins to dissolve.
-func (p *Process) IsLeader() bool {
-	return p.exit.phase != ended && p.log.IsLeader() && !p.log.Frozen()
-}
-
-// CheckMembers asks every member for a sign that it still goes by our log. One that
-// has gone on without us gives none, and is failed in time.
-func (p *Process) CheckMembers() {
-	for _, m := range p.log.Members() {
-		p.sendFence(p.peer(m.Self), fence{check: true})
-	}
-	p.settle()
-}
-
-// MembersChecked reports whether every member has answered [Process.CheckMembers].
-func (p *Process) MembersChecked() bool {
-	return !p.awaitsFence(func(f fence) bool { return f.check })
-}
-
-func (p *Process) awaitsFence(match func(fence) bool) bool {
-	for _, c := range p.peers {
-		if slices.ContainsFunc(c.fences, match) {
-			return true
-		}
-	}
-	return false
 }

@@ -18,8 +18,8 @@ type Match struct {
 type Delivery struct {
 	From, To uint64
 	Tag      int
-	// Label is valid until the next call of the process. If Sole is not set, it is valid for
-	// good, and the same memory for all the IDs of a multicast.
+	// If Sole is set, Label is valid until the next call of the process. Otherwise it is valid
+	// for good, and all the IDs of a multicast share it.
 	Label, Data []byte
 	// Moved is the IDs that a state has come with, and Whole all those of its transfer.
 	Moved, Whole interval.Set

@@ -45,8 +45,8 @@ func (p *Process) acknowledge(c *peer, m *message, ids interval.Span) {
 	}
 }
 
-// note adds to the receipts that are due. It reports false if it has only gone on
-// with the IDs of the last message.
+// note adds to the receipts that are due. It reports false if the last
+// of them is for the same message, and has only gained some IDs.
 func (r *receiving) note(no uint64, ids interval.Span) bool {
 	if len(r.receipts) > 0 {
 		switch last := &r.receipts[len(r.receipts)-1]; {

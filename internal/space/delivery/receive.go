@@ -67,8 +67,8 @@ func (p *Process) postpone(at ownership.Endpoint, f *frame) error {
 	return nil
 }
 
-// handleEarly handles the frames that waited for the latest entry. A sender's
-// stamps only rise, so its frames stay in their order.
+// handleEarly handles the frames that waited for the latest entry. A sender's stamps only
+// rise, so no frame gets ahead of one that it must follow.
 func (p *Process) handleEarly() {
 	for _, f := range p.early[p.log.Index()] {
 		p.handleOrDistrust(f.frame, f.at)
@@ -159,8 +159,8 @@ func (p *Process) enqueueSingle(c *peer, m *decoded) {
 	l := p.inbox.newIncoming()
 	l.sender, l.no, l.from, l.tag, l.span[0], l.ids = c, m.no, m.from, m.tag, only(m.to), l.span[:]
 	if l.inline = len(m.label)+len(m.data) <= inlineBytes; l.inline {
-		l.data = l.room[:copy(l.room[:], m.data)]
-		l.label = append(l.data[len(l.data):], m.label...)
+		n := copy(l.room[:], m.data)
+		l.data, l.label = l.room[:n], append(l.room[n:n], m.label...)
 	} else if l.label, l.data = append(l.room[:0], m.label...), m.data; m.short || p.posted.holds(m.data) {
 		l.data = buffer.Clone(m.data)
 	}

@@ -12,9 +12,9 @@ import (
 type sending struct {
 	conn Conn
 	sent uint64 // the number of the latest message
-	// The messages that it has not read are in two places. A short one for one ID is written
-	// once, into the log, and the flow sends it from there. Any other is an [outgoing] in unread,
-	// as is one that is taken out of the log because something unusual happens to it.
+	// The messages that the peer has not read are in two places. A short message for one ID is
+	// written once, into log, and the flow sends it from there. Any other is in unread, by its
+	// number. A recall, a flush or a receipt out of turn moves messages from log to unread.
 	log     sendLog
 	unread  map[uint64]*outgoing
 	account *account // the last that was charged
@@ -29,14 +29,14 @@ type sending struct {
 	owesHandOff bool
 }
 
-// sendLog is records that lie end to end, in the order of their numbers.
+// sendLog has encoded messages end to end, in the order of their numbers.
 type sendLog struct {
 	encoder flow.Encoder
 	runs    buffer.Queue[run]
 	bytes   int
 }
 
-// run is records of one size in one buffer, so that their receipt frees them without a look at each.
+// run is consecutive records of the same size, buffer and account. A receipt frees them without a look at each.
 type run struct {
 	first     buffer.Slice // the others follow it
 	no, count uint64
@@ -49,8 +49,8 @@ func (s *sending) hasUnread() bool { return s.log.runs.Len()+len(s.unread) > 0 }
 // TrySend sends a message to one ID, if there is room; see [Process.HasRoom]. label is a few
 // more bytes, which arrive as [Delivery.Label], so that the caller need not copy data to add them.
 //
-// It copies label, and data that is shorter than [flow.LongBody], and then mostly allocates
-// nothing. Longer data it keeps, and holds its owner meanwhile.
+// It copies label. Data shorter than [flow.LongBody] is copied too, mostly with no allocation.
+// Longer data is kept, and its owner held, until the message has been read.
 func (p *Process) TrySend(from, to uint64, tag int, label []byte, data buffer.Slice) (sent bool, err error) {
 	if from != p.self || p.exit.phase >= closing {
 		if err := p.checkSender(from); err != nil {
@@ -145,7 +145,7 @@ func (p *Process) trySendOutgoing(from, to uint64, tag int, label []byte, data b
 	return true, nil
 }
 
-// Send sends a message to each of ids, and keeps label and data. The caller has just seen HasRoom.
+// Send sends a message to each of ids, and keeps label and data. [Process.HasRoom] must just have allowed it.
 func (p *Process) Send(from uint64, ids interval.Set, tag int, label, data []byte) {
 	if !ids.Empty() {
 		p.route(p.keep(message{from: from, tag: tag, ids: ids, label: label, data: data}), &router{})

@@ -35,7 +35,7 @@ type state struct {
 	// incoming stands for it in the inbox, if it is there; see [Process.place].
 	incoming *incoming
 	serial   uint64 // by arrival
-	stored   bool   // whether it counts in handoff.storedBytes
+	stored   bool   // whether it counts in transfers.storedBytes
 }
 
 // pile is the unread states of some IDs, oldest first. IDs share piles, so none is ever changed.

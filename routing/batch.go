@@ -53,7 +53,8 @@ func (b *batch) end(parts ...buffer.Slice) {
 	b.contents = b.start + frameHeaderBytes + size - b.inside
 }
 
-// drain writes the batch, and empties it. It leaves the last bytes to the caller, who has them until the next frame.
+// drain empties the batch into w, up to its last payload. It returns the bytes after that,
+// for the caller to write before it adds another frame.
 func (b *batch) drain(w io.Writer) (last []byte, err error) {
 	done := 0
 	for i, p := range b.payloads {

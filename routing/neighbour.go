@@ -22,7 +22,7 @@ type neighbour struct {
 	hangUp context.CancelFunc
 	wake   wakeup // for the writer
 
-	// own is the flows with the neighbour itself, or nil. To change it takes Overlay.mu.
+	// own is the remote of the neighbour itself, or nil. To change it takes Overlay.mu.
 	own atomic.Pointer[remote]
 	reader
 	writer writer
@@ -72,7 +72,7 @@ func (o *Overlay) tryAdopt(conn *link.Conn, expected bool) bool {
 		heartbeat: heartbeat{lastHeard: o.now, lastUsed: o.now, expected: expected}, pingDue: true, goodbyes: o.recentGoodbyes(),
 	}
 	n.frames = newFrameReader(conn.Stream)
-	n.writer = writer{neighbour: n, credit: o.linkCredit, shared: conn.Kind == link.SHM}
+	n.writer = writer{neighbour: n, credit: o.linkCredit, shm: conn.Kind == link.SHM}
 	o.neighbours[n.id] = n
 	o.linked(n)
 	o.backbone.LinkUp(n.id)
@@ -92,7 +92,8 @@ func (o *Overlay) serve(n *neighbour) {
 	both.Go(func() { o.fail(n, o.write(n)) })
 	defer n.conn.Close()
 	o.rpc.Resend(n.id)
-	if <-n.life.Done(); n.conn.Direct != nil {
+	<-n.life.Done()
+	if n.conn.Direct != nil { // Close unmaps shared memory, so all its users must have stopped
 		n.conn.Direct.Interrupt()
 		both.Wait()
 		n.writer.close()

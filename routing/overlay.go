@@ -108,7 +108,7 @@ type Overlay struct {
 	flushing     atomic.Int32 // the calls of Flush under way
 
 	// The order of locks is poller.role, reader.reading, remote.receiving, the handlers' own,
-	// writer.turn, mu, remote.sending.
+	// writer.turn, mu, remote.sending. Against that order, only TryLock is used.
 	mu sync.Mutex
 	clock
 	table          *dsdv.Table

@@ -129,7 +129,7 @@ func (o *Overlay) lease(n *neighbour) bool {
 		return false
 	}
 	if !n.reading.TryLock() {
-		raise(&n.wanted)
+		setFlag(&n.wanted)
 		return false
 	}
 	if n.unreadable {

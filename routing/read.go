@@ -33,21 +33,21 @@ func (o *Overlay) logViolation(id peer.ID, consequence string, why error) {
 // reader is the reading side of a link.
 type reader struct {
 	heard    atomic.Bool // whether a frame has come since the last tick
-	carried  atomic.Bool // whether a chunk has
-	handling atomic.Bool // whether the reader is in a frame, and so cannot listen
+	carried  atomic.Bool // whether a chunk has come since the last tick
+	handling atomic.Bool // whether a frame is being handled, so that no other can be read
 
 	reading    sync.Mutex // held by whoever reads a direct link
 	frames     frameReader
-	nextChunk  flow.Chunk // what a bare chunk is
-	unreadable bool
+	nextChunk  flow.Chunk // the fields that the next bare chunk implies
+	unreadable bool       // set once the link has failed or ended
 
 	// These are for a direct link; see poll.go.
 	leased atomic.Bool
-	wanted atomic.Bool // whether the poller has found it being read
+	wanted atomic.Bool // set by the poller to make the reader let go
 }
 
-// raise sets a flag that is mostly set already, which is cheaper to find out.
-func raise(flag *atomic.Bool) {
+// setFlag is for a flag that is mostly set already. A load costs less than a store.
+func setFlag(flag *atomic.Bool) {
 	if !flag.Load() {
 		flag.Store(true)
 	}
@@ -59,7 +59,7 @@ func (o *Overlay) read(n *neighbour) (err error) {
 	if n.conn.Direct == nil {
 		for o.readFrame(n) {
 		}
-		return io.ErrNoProgress // unless readFrame has given a better reason
+		return io.ErrNoProgress // readFrame has already ended the link, with the real reason
 	}
 	err = n.conn.Direct.Watch(func() error {
 		o.readAll(n)
@@ -85,7 +85,7 @@ func (o *Overlay) readAll(n *neighbour) {
 		}
 		n.wanted.Store(false)
 		if n.reading.Unlock(); more {
-			runtime.Gosched() // which is time for the poller to take it
+			runtime.Gosched() // lets the poller take the link
 		}
 	}
 }
@@ -104,7 +104,7 @@ func (o *Overlay) readFrame(n *neighbour) bool {
 		} else if err = o.handle(n, kind, wire.NewReader(data)); err != nil {
 			err = fmt.Errorf("%w (kind %d, %d bytes)", err, kind, len(data))
 		}
-		raise(&n.heard)
+		setFlag(&n.heard)
 		n.handling.Store(false)
 	}
 	if err != nil {
@@ -122,18 +122,19 @@ func (o *Overlay) handle(n *neighbour, kind frameKind, r *wire.Reader) error {
 	case r.Err() != nil:
 	case e.to != o.id:
 		if kind == frameChunk {
-			raise(&n.carried)
+			setFlag(&n.carried)
 		}
 		return o.relay(n, kind, e, r.Rest())
 	case e.from == o.id:
 		r.Fail()
 	case kind == frameChunk:
 		c, data := readChunk(r)
-		if r.Done() == nil && e.from == n.id && e.hops == 0 {
+		if r.Done() != nil {
+			break
+		}
+		o.handleChunk(n, &e.from, &c, data)
+		if e.from == n.id && e.hops == 0 {
 			n.nextChunk = c
-			o.handleChunk(n, &e.from, &n.nextChunk, data)
-		} else if r.Done() == nil {
-			o.handleChunk(n, &e.from, &c, data)
 		}
 	case kind == frameAck:
 		if a := readAck(r); r.Err() == nil {
@@ -149,14 +150,14 @@ func (o *Overlay) handle(n *neighbour, kind frameKind, r *wire.Reader) error {
 
 // handleChunk takes a chunk, and makes c the one that follows it.
 func (o *Overlay) handleChunk(n *neighbour, from *peer.ID, c *flow.Chunk, data []byte) {
-	raise(&n.carried)
+	setFlag(&n.carried)
 	if r := o.source(n, from); r != nil { // if a node is admitted again, its probes bring the chunk back
 		r.receiveChunk(c, data)
 	}
 	c.Offset, c.Prompt = c.Offset+uint64(len(data)), false
 }
 
-// source returns the flows with the sender of a frame, or nil if that has gone.
+// source returns the remote that has sent a frame, or nil if that node has gone.
 func (o *Overlay) source(n *neighbour, from *peer.ID) *remote {
 	if r := n.own.Load(); r != nil && *from == n.id {
 		return r

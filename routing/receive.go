@@ -22,13 +22,14 @@ type Handler struct {
 // Handle sets a channel's handler, before Start.
 func (o *Overlay) Handle(ch Channel, h Handler) { o.handlers[ch] = h }
 
-// receiveChunk is the way in of all messages.
+// receiveChunk hands a chunk's messages to their handlers. Every message comes this way.
 func (r *remote) receiveChunk(c *flow.Chunk, data []byte) {
 	o := r.overlay
 	r.receiving.Lock()
 	err := r.in.Receive(c, data, r)
 	ticks, ack := r.inTicks, err == nil && r.in.AckDue()
-	if r.inTicks = true; ack {
+	r.inTicks = true
+	if ack {
 		r.acknowledge()
 	} else if err != nil {
 		o.reset(r, max(c.Epoch, r.epoch+1), err)
@@ -93,7 +94,7 @@ func (r *remote) receiveAck(a flow.Ack) {
 	}
 }
 
-// write sees to it that what r has is written. A reader calls it, so it writes no bulk itself.
+// write has r's acknowledgement and chunks written. A link's reader calls it, so it leaves bulk to others.
 func (r *remote) write() {
 	o := r.overlay
 	r.sending.Lock()

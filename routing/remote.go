@@ -12,8 +12,8 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// Bulk on its way to a neighbour is what a small message finds ahead of it. So only as
-// much is let out as keeps the link busy: a round trip's worth at bulkRate, and no less than minBulkWindow.
+// A small message waits behind the bulk that is already on its link. So the window for bulk is only
+// what keeps the link busy: a round trip's worth at bulkRate, and no less than minBulkWindow.
 const (
 	bulkRate      = 4 << 30 // bytes a second
 	minBulkWindow = 512 << 10
@@ -78,13 +78,14 @@ func (o *Overlay) steer(r *remote, via *neighbour) {
 		old.own.Store(nil)
 	}
 	r.sending.Lock()
-	if r.via, r.direct, r.scheduled = via, nil, false; via != nil && via.id == r.id && via.conn.Direct != nil {
-		r.direct = &via.writer
-	}
+	r.via, r.direct, r.scheduled = via, nil, false
 	r.out.Rewind() // what took the old path is lost, or would be overtaken
 	r.fitWindow()
 	if via != nil && via.id == r.id {
 		via.own.Store(r)
+		if via.conn.Direct != nil {
+			r.direct = &via.writer
+		}
 	}
 	r.sending.Unlock()
 	o.schedule(r)
@@ -92,7 +93,8 @@ func (o *Overlay) steer(r *remote, via *neighbour) {
 
 // fitWindow is for the holder of both Overlay.mu and r.sending.
 func (r *remote) fitWindow() {
-	if r.out.BulkWindow = flow.MaxWindow; r.via != nil && r.via.id == r.id && r.via.leastRTT > 0 {
+	r.out.BulkWindow = flow.MaxWindow
+	if r.via != nil && r.via.id == r.id && r.via.leastRTT > 0 {
 		r.out.BulkWindow = int(min(max(r.via.leastRTT.Seconds()*bulkRate, minBulkWindow), flow.MaxWindow))
 	}
 }
@@ -122,14 +124,15 @@ func (o *Overlay) startTicks(r *remote) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.busyFlows[r] = struct{}{}
-	if o.tickFast(); r.via != nil {
+	o.tickFast()
+	if r.via != nil {
 		o.use(r.via)
 	}
 }
 
 // tickFlows sends what waits for a tick, and reports whether r needs more ticks.
 func (o *Overlay) tickFlows(r *remote) (busy bool) {
-	if busy = !r.receiving.TryLock(); !busy { // the order of locks allows no wait
+	if busy = !r.receiving.TryLock(); !busy { // to wait for it would break the order of locks
 		if r.inTicks = false; r.in.Unreported() {
 			r.acknowledge()
 		}
@@ -139,7 +142,8 @@ func (o *Overlay) tickFlows(r *remote) (busy bool) {
 	r.out.Tick(o.now)
 	r.fitWindow()
 	r.outTicks = r.out.Unacked() > 0
-	if busy = busy || r.outTicks; r.outTicks && r.via != nil {
+	busy = busy || r.outTicks
+	if r.outTicks && r.via != nil {
 		o.use(r.via)
 	}
 	r.sending.Unlock()

@@ -74,7 +74,8 @@ func (o *Overlay) trySend(to peer.ID, ch Channel, order flow.Order, head []byte,
 	return r != nil
 }
 
-// sendAndUnlock is for the holder of r.sending.
+// sendAndUnlock queues a record, unlocks r.sending, and has the record written: by this
+// goroutine, by the pump, or by the link's goroutine.
 func (r *remote) sendAndUnlock(rec *flow.Record, pump *Pump) {
 	o, w := r.overlay, r.direct
 	if o.sealed.Load() {
@@ -97,7 +98,8 @@ func (r *remote) sendAndUnlock(rec *flow.Record, pump *Pump) {
 	ticks, bulk := r.outTicks, len(rec.Bulk.Bytes) > 0
 	inBurst = inBurst && (!bulk || r.out.Unsent() < burstBytes)
 	r.outTicks = true
-	if r.sending.Unlock(); !ticks {
+	r.sending.Unlock()
+	if !ticks {
 		o.startTicks(r)
 	}
 	switch {

@@ -18,9 +18,9 @@ const (
 	// Shared memory takes each chunk by itself.
 	batchBytes = 2 * 64 << 10
 
-	// A lone message is best written by the goroutine that sends it, and the messages of
-	// a burst together. So a sender makes burstWrites system calls while no goroutine waits
-	// for a message. Then it leaves anything under burstBytes to the link's writer.
+	// A lone message is best written by its sender, and a burst in one system call. More than
+	// burstWrites messages in a row, with no wait for a message between them, are a burst.
+	// They are left to the link's goroutine, unless they are bulk and burstBytes have gathered.
 	burstWrites = 16
 	burstBytes  = 32 << 10
 )
@@ -30,9 +30,9 @@ const (
 type writer struct {
 	*neighbour
 	credit int
-	shared bool // whether the link is in shared memory, where a write is no system call
+	shm    bool // whether the link is in shared memory, where a write is no system call
 
-	missed  atomic.Bool // whether anybody has found turn taken
+	missed  atomic.Bool // set by whoever finds turn taken, so that its holder looks for more work
 	stalled atomic.Bool // whether the goroutine waits for room
 	// burst counts the writes since the node's count of waits was burstWaits.
 	burst, burstWaits uint64
@@ -46,7 +46,7 @@ type writer struct {
 	closed    bool
 	full      bool // whether a direct link has kept back some of the last batch
 	batch     batch
-	nextChunk flow.Chunk     // what a bare chunk would be
+	nextChunk flow.Chunk     // the fields that the next bare chunk implies
 	parts     []buffer.Slice // scratch
 	taken     []transit      // the relayed chunks in batch
 	class     int            // the hop class to serve next
@@ -60,13 +60,13 @@ func (w *writer) close() {
 }
 
 // inBurst counts a small message, and reports whether it is to be left to the goroutine.
-// The caller holds the lock for sending of the neighbour's own flow.
+// The caller holds w.own's sending.
 func (w *writer) inBurst(o *Overlay) bool {
 	if waits := o.poller.waits.Load(); waits != w.burstWaits {
 		w.burst, w.burstWaits = 0, waits
 	}
 	w.burst++
-	return w.burst > burstWrites && !w.shared
+	return w.burst > burstWrites && !w.shm
 }
 
 // write sends whatever is due on a link until it ends.
@@ -112,8 +112,8 @@ func (o *Overlay) tryWrite(w *writer, bulk bool) (left bool) {
 	return more || full
 }
 
-// writeBatch writes up to a batch, and gives up the turn, which the caller has taken. With
-// all, it takes more than the neighbour's own flow.
+// writeBatch writes up to a batch, and gives up the turn, which the caller has taken. Without
+// bulk it leaves out long bodies. Without all it takes only the flow to the neighbour.
 //
 // It never waits on a direct link. Another link is flushed only when
 // the work has run out, so that small messages share records and system calls.
@@ -126,12 +126,12 @@ func (o *Overlay) writeBatch(w *writer, bulk, all bool) (more, full bool) {
 		w.missed.Store(false)
 	}
 	conn, limit := w.conn, batchBytes
-	if w.shared {
+	if w.shm {
 		limit = 1
 	}
 	if more = w.full; !more {
 		if all {
-			more = o.gatherShared(w, limit)
+			more = o.gatherQueued(w, limit)
 		}
 		more = o.gatherOwn(w, w.batch.bytes+limit, bulk) || more || conn.Direct == nil && w.batch.bytes > 0
 	}
@@ -157,20 +157,21 @@ func (w *writer) endTurn(o *Overlay, err error) {
 	if err != nil {
 		w.closed = true
 	}
-	if w.turn.Unlock(); err != nil && w.shared { // a socket's reader finds that out too, after the peer's last words
+	w.turn.Unlock()
+	if err != nil && w.shm { // a socket is left to its reader, which fails after the peer's last words
 		o.fail(w.neighbour, err)
 	}
 }
 
 // sendAndWrite is what a sender does in the common case: the flow to the neighbour has nothing
-// else to send, and the record goes as a bare chunk. The caller holds r.sending, which is
-// unlocked unless sendAndWrite reports false, having done nothing.
+// else to send, and the record goes as a bare chunk. The caller holds r.sending, and sendAndWrite
+// unlocks it. In any other case it does nothing, and reports false.
 func (w *writer) sendAndWrite(r *remote, rec *flow.Record) bool {
 	if !w.turn.TryLock() {
 		return false
 	}
 	if w.closed || w.full || !r.out.SendAs(&w.nextChunk, rec) {
-		w.turn.Unlock() // the caller sees to the link, and so to whoever has missed the turn
+		w.turn.Unlock() // the caller has the link written next, so w.missed needs no look
 		return false
 	}
 	frame := binary.LittleEndian.AppendUint32(append(w.batch.Writer, byte(frameBareChunk)), uint32(len(rec.Front.Bytes)))
@@ -224,10 +225,10 @@ func (w *writer) takeAck(r *remote) {
 	r.ackDue = false
 }
 
-// gatherShared takes the frames that are kept under Overlay.mu: first the urgent ones, and
+// gatherQueued takes the frames that are kept under Overlay.mu: first the urgent ones, and
 // then chunks for other nodes than the neighbour, by turns this node's and others'. It
 // reports whether it has stopped at the limit.
-func (o *Overlay) gatherShared(w *writer, limit int) (more bool) {
+func (o *Overlay) gatherQueued(w *writer, limit int) (more bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if w.down {

@@ -146,8 +146,8 @@ func (s *Sender) Next(parts []buffer.Slice, bulk bool) (Chunk, []buffer.Slice) {
 
 func (s *Sender) mustAsk(end uint64) bool { return int(end-s.asked) >= min(s.BulkWindow/4, maxUnasked) }
 
-// SendAs is Send and Next for the common case, in which r's Front alone is the next chunk, and c
-// describes that. It then makes c the chunk that follows. Otherwise it does nothing, and reports false.
+// SendAs is Send and Next in one, if the next chunk would be c and hold only r's Front. It then
+// advances c past that chunk. Otherwise it does nothing, and reports false.
 func (s *Sender) SendAs(c *Chunk, r *Record) bool {
 	n := len(r.Front.Bytes)
 	end := s.next + uint64(n)

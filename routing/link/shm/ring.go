@@ -121,7 +121,7 @@ func (p *producer) publish() (wake bool) {
 		header |= jumpAfter
 		next = after(p.start, header)
 	}
-	// Old data that happens to look like the next header must not be taken for it.
+	// Old data that happens to look like the next header must not be taken for it. Even zero may.
 	if old := p.header(next); isStamped(old.Load(), next) {
 		old.Store(^stamp(next))
 	}

@@ -22,9 +22,11 @@ const (
 	routeWait = 2 * time.Second
 	// seedPause is the pause between two tries at a seed that is not up yet.
 	seedPause = 250 * time.Millisecond
-	// maxStalls is how often a join is tried again after a seed has accepted the link
+	// maxStalls is how often a join is tried again after a seed has accepted the connection
 	// and then sent nothing.
 	maxStalls = 3
+	// swampedPause spreads the next handshakes of a crowd that a seed had no time for.
+	swampedPause = 10 * time.Second
 )
 
 // Join joins the cluster of the first of seeds that answers. A seed is the
@@ -92,7 +94,11 @@ func (s *seedTracker) joinWithRetries(ctx context.Context, seed string) error {
 	deadline := time.Now().Add(m.seedWait)
 	for first, stalls := true, 0; ; first = false {
 		err := s.joinAny(ctx, seed, addressesOf(ctx, seed))
-		if (errors.Is(err, errStalled) || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) && stalls < maxStalls {
+		swamped := link.Swamped(err) && m.seedWait > 0 && !s.isSeed.Load()
+		if (swamped || errors.Is(err, errStalled) || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) && stalls < maxStalls {
+			if swamped {
+				_ = cond.Sleep(ctx, rand.N(swampedPause)) // the next try reports the end of ctx
+			}
 			stalls, deadline = stalls+1, time.Now().Add(m.seedWait)
 			continue
 		}

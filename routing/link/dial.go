@@ -111,6 +111,8 @@ type attempt struct {
 	kind Kind
 	conn *Conn
 	err  error
+	// connected is set if something listens at the address.
+	connected bool
 }
 
 func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
@@ -196,7 +198,7 @@ func (r *race) start(ctx context.Context, t transport) {
 			if err != nil && conn != nil {
 				conn.Close()
 			}
-			r.results <- attempt{t.kind(), conn, err}
+			r.results <- attempt{t.kind(), conn, err, handshaking > 0}
 		})
 	}
 }
@@ -233,6 +235,13 @@ func Unanswered(err error) bool { return errors.As(err, new(noAnswerError)) }
 func Refused(err error) bool {
 	attempts, _ := errors.AsType[noAnswerError](err)
 	return slices.ContainsFunc(attempts, func(a attempt) bool { return errors.Is(a.err, syscall.ECONNREFUSED) })
+}
+
+// Swamped reports whether a dial found no node because one that took the connection
+// did not finish the handshake in time.
+func Swamped(err error) bool {
+	attempts, _ := errors.AsType[noAnswerError](err)
+	return slices.ContainsFunc(attempts, func(a attempt) bool { return a.connected && errors.Is(a.err, context.DeadlineExceeded) })
 }
 
 // noAnswerError lists the attempts of a dial that reached no node.

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -26,22 +27,32 @@ const (
 	nameFormat   = "phx-checkpoint-%06d.ckpt"
 )
 
+// abandonedAfter is the age at which a draft in a folder without a lock is taken for a dead driver's.
+const abandonedAfter = time.Hour
+
 var (
 	draftName = regexp.MustCompile(`^phx-checkpoint-\d+\.draft$`)
 	finalName = regexp.MustCompile(`^phx-checkpoint-(\d{6}|[1-9]\d{6,17})\.ckpt$`)
 )
 
+var errOtherJob = errors.New("another job has put its checkpoints there")
+
 // Dir is a store in a folder, which outlives the driver. It keeps the newest
 // two whole checkpoints, so that one is left if the other is damaged. It is
 // safe for concurrent use.
+//
+// The lock may be missing, or hold only within one machine. So a Dir removes only the
+// checkpoints that it has found at the start or written, and adds none beside any other:
+// of two jobs, the first to commit has the folder.
 type Dir struct {
 	path string
 	log  *slog.Logger
 	lock *flock.Flock
 
 	mu     sync.Mutex
-	last   int64 // the highest number that a file has had
-	whole  int64 // the number of the newest file known to be valid, or 0
+	last   int64   // the highest number that a file has had
+	whole  int64   // the number of the newest file known to be valid, or 0
+	own    []int64 // the numbers of this job's files
 	closed bool
 }
 
@@ -98,7 +109,7 @@ func (d *Dir) open(resume bool) (latest File, err error) {
 		if !resume {
 			return nil, fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", d.path)
 		}
-		d.last = numbers[0]
+		d.last, d.own = numbers[0], numbers
 	}
 	if resume { // first, so that a later release's folder is left as it is
 		if latest, err = d.newestValid(numbers); err != nil {
@@ -114,6 +125,9 @@ func (d *Dir) open(resume bool) (latest File, err error) {
 // prepare clears old drafts, and checks that a new one can be made.
 func (d *Dir) prepare(drafts []string) error {
 	for _, draft := range drafts {
+		if info, err := os.Stat(draft); !d.lock.Locked() && (err != nil || time.Since(info.ModTime()) < abandonedAfter) {
+			continue
+		}
 		if err := os.Remove(draft); err != nil {
 			return d.writeError(err)
 		}
@@ -183,7 +197,7 @@ func (d *Dir) Create() (Draft, error) {
 		return Draft{}, d.writeError(err)
 	}
 	discard := func() {
-		// Both fail after a commit. A draft that stays is cleared by the next OpenDir.
+		// Either may fail after a commit. A draft that stays is cleared by the next OpenDir.
 		_ = draft.Close()
 		_ = os.Remove(draft.Name())
 	}
@@ -210,11 +224,24 @@ func (d *Dir) adopt(draft *os.File) (File, error) {
 	if d.closed { // the folder may be another driver's by now
 		return nil, fs.ErrClosed
 	}
-	d.last++
-	name := d.name(d.last)
-	if err := os.Rename(draft.Name(), name); err != nil {
+	numbers, _, err := d.list()
+	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(numbers, func(n int64) bool { return !slices.Contains(d.own, n) }) {
+		return nil, errOtherJob
+	}
+	name := d.name(d.last + 1)
+	// Unlike a rename, a link replaces nothing. Some file systems have none.
+	if err = os.Link(draft.Name(), name); errors.Is(err, fs.ErrExist) {
+		return nil, errOtherJob
+	} else if err != nil {
+		if err := os.Rename(draft.Name(), name); err != nil {
+			return nil, err
+		}
+	}
+	d.last++
+	d.own = append([]int64{d.last}, numbers...)
 	if err := files.SyncFolder(d.path); err != nil {
 		return nil, errors.Join(err, os.Remove(name))
 	}
@@ -230,11 +257,11 @@ func (d *Dir) adopt(draft *os.File) (File, error) {
 	return f, nil
 }
 
-// prune removes every checkpoint but those numbered keep, the oldest first.
+// prune removes the job's checkpoints but those numbered keep, the oldest first.
 func (d *Dir) prune(keep ...int64) error {
 	numbers, _, err := d.list()
 	for _, n := range slices.Backward(numbers) {
-		if !slices.Contains(keep, n) {
+		if slices.Contains(d.own, n) && !slices.Contains(keep, n) {
 			err = errors.Join(err, os.Remove(d.name(n)))
 		}
 	}
@@ -268,7 +295,7 @@ func (d *Dir) acquire() error {
 	switch {
 	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, syscall.ENOLCK):
 		// Some clusters mount Lustre or NFS without locks.
-		d.log.Warn("the checkpoint folder cannot be locked: make sure that no other job uses it", "folder", d.path, "err", err)
+		d.log.Warn("the checkpoint folder cannot be locked: if another job uses it too, only one of them can save its checkpoints", "folder", d.path, "err", err)
 		return nil
 	case err != nil:
 		return d.writeError(err)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gofrs/flock"
 )
 
 func open(t *testing.T, path string, resume bool) (*Dir, File) {
@@ -164,4 +166,29 @@ func TestCheckpointsArePrivate(t *testing.T) {
 			t.Errorf("%s has mode %v", name, info.Mode())
 		}
 	}
+}
+
+func TestWithoutALockTheFirstJobToCommitHasTheFolder(t *testing.T) {
+	path := t.TempDir()
+	first, _ := open(t, path, false)
+	pending, err := first.Create()
+	check(t, err)
+	second := &Dir{path: path, log: first.log, lock: flock.New(filepath.Join(t.TempDir(), lockName))}
+	_, err = second.open(false)
+	check(t, err)
+
+	write(t, pending, sample...)
+	f, err := pending.Commit()
+	check(t, err)
+	check(t, f.Close())
+	for range 3 {
+		draft, err := second.Create()
+		check(t, err)
+		if _, err := draft.Commit(); !errors.Is(err, errOtherJob) {
+			t.Errorf("the second job's commit gives %v", err)
+		}
+		check(t, commit(t, first.Create).Close())
+	}
+	check(t, second.Close(true))
+	holds(t, path, lockName, numbered(3), numbered(4))
 }

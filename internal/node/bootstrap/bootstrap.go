@@ -1,6 +1,7 @@
 // Package bootstrap starts the nodes of the phx command, and gets them into a cluster
 // or has them found one. Every verb that needs a node calls [Cluster.Start]. seed.go
-// decides which of several equal nodes is the founder.
+// decides which of several equal nodes is the founder, and known.go finds a cluster whose
+// seeds have gone.
 package bootstrap
 
 import (
@@ -52,6 +53,8 @@ type Cluster struct {
 	Seeds []string
 	Named *dht.Cluster // nil unless it is found by name
 	Token token.Token
+	// knownFile is where its hosts are remembered, if they are.
+	knownFile string
 }
 
 // Private returns a new cluster, with a token that nobody else has.
@@ -130,6 +133,7 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 	if err := n.Start(ctx); err != nil {
 		return nil, c.Explain(err)
 	}
+	c.Remember(n.Members())
 	if server != nil {
 		server.Joined()
 		o.Notef("metrics are at http://%s/metrics", server.Addr())

@@ -89,14 +89,23 @@ func TestAKillDuringACheckpointAndAnotherDuringTheRecovery(t *testing.T) {
 	}
 }
 
-// Two of three nodes have both copies of some cells.
-func TestTwoAreKilledAtOnce(t *testing.T) {
+// Four of six nodes have both copies of some cells, so only the driver's disk saves the work.
+func TestFourOfSixAreKilledAtOnce(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
-	j, nodes := u.crew(want.flags+oftenFlags, "a", "b", "c")
-	j.says("first checkpoint")
-	kill(nodes[:2]...)
-	j.survives(want, nodes[:2]...)
+	j, nodes := u.crew(want.flags+oftenFlags+restlessFlag, "a", "b", "c", "d", "e", "f")
+	o := nodes[5].observer()
+	const safe = 0.1
+	j.saves(o, safe, 1)
+	writes := func() int { return strings.Count(j.stderr.String(), "wrote a checkpoint to disk") }
+	goal := writes() + 2 // the next may have begun earlier
+	waitFor(t, "a checkpoint to reach the disk", func() bool { return writes() >= goal })
+	kill(nodes[:4]...)
+	j.says("work resumes")
+	if resumed := j.reaches(o, 0); resumed.Progress < safe {
+		t.Errorf("the job went back to %+v", resumed)
+	}
+	j.survives(want, nodes[:4]...)
 }
 
 // Cells move a few at a time. The kill comes when the first have arrived.

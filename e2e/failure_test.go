@@ -20,8 +20,8 @@ func (u *user) hasOnly(names ...string) {
 		u.t.Fatal(err)
 	}
 	for _, entry := range entries {
-		// The token is in .config, or on macOS in Library.
-		if name := entry.Name(); name != ".config" && name != "Library" && !slices.Contains(names, name) {
+		// The token is in .config and the hosts seen are in .cache, or both on macOS in Library.
+		if name := entry.Name(); name != ".config" && name != ".cache" && name != "Library" && !slices.Contains(names, name) {
 			u.t.Errorf("%s was left behind", name)
 		}
 	}

@@ -35,7 +35,9 @@ type user struct {
 // newUser takes additions to the environment, as NAME=value.
 func newUser(t *testing.T, env ...string) *user {
 	home := t.TempDir()
-	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PHX_") })
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "PHX_") || strings.HasPrefix(v, "XDG_CACHE_HOME=")
+	})
 	own := []string{"HOME=" + home, "XDG_CONFIG_HOME=" + filepath.Join(home, ".config")}
 	return &user{t: t, home: home, env: slices.Concat(inherited, own, env), launch: (*exec.Cmd).Start}
 }

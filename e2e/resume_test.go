@@ -57,12 +57,8 @@ func TestEverythingIsKilledAndTheJobResumes(t *testing.T) {
 	for folder, count := range map[string]int{"ckpt": 2, "damaged": 4} {
 		resumed := u.solveAlone(fmt.Sprintf("%s --checkpoint-dir %s --resume --local %d", want.flags, folder, count))
 		r := resumed.endsUndisturbed(want)
-		var work float64
-		for _, n := range r.Nodes {
-			work += n.Work
-		}
 		n := float64(want.n)
-		if share := work / (2 * n * n * n / 3); !r.Resumed || len(r.Nodes) != count || share > 1-safe+0.02 {
+		if share := workOf(r.Nodes) / (2 * n * n * n / 3); !r.Resumed || len(r.Nodes) != count || share > 1-safe+0.02 {
 			t.Errorf("from %s, %.0f%% of the work was done: %+v", folder, 100*share, r)
 		}
 		if warned := strings.Contains(resumed.stderr.String(), newest); warned != (folder == "damaged") {
@@ -128,4 +124,55 @@ func TestTheCheckpointFolderIsCheckedBeforeAnyWork(t *testing.T) {
 	// The job would wait for ever for its second node.
 	u.solveAlone("--n 100 --min-nodes 2 --checkpoint-dir file/ckpt").fails(1, "file")
 	u.solveAlone("--n 100 --min-nodes 2 --checkpoint-dir typo --resume").fails(1, "typo", "does not exist")
+}
+
+func workOf(nodes []nodeResult) (work float64) {
+	for _, n := range nodes {
+		work += n.Work
+	}
+	return work
+}
+
+func tasksOf(nodes []nodeResult) (tasks int64) {
+	for _, n := range nodes {
+		tasks += n.Tasks
+	}
+	return tasks
+}
+
+func TestSIGTERMTakesALastCheckpoint(t *testing.T) {
+	t.Parallel()
+	want, u := withBrakedJob(t)
+	const flags = " --checkpoint-dir ckpt --checkpoint-every never"
+	j, nodes := u.crew(want.flags+flags, "a", "b")
+	reached := j.reaches(nodes[0].observer(), 0.1).Progress
+	j.signal(syscall.SIGTERM)
+	j.fails(1, "interrupted", "--resume")
+
+	r := u.solve(nodes[0], want.flags+flags+" --resume").endsUndisturbed(want)
+	whole := u.solve(nodes[0], want.flags).passes()
+	if share := workOf(r.Nodes) / workOf(whole.Nodes); !r.Resumed || share > 1-reached+1e-9 {
+		t.Errorf("%.1f%% of the work was done before the signal, and %.1f%% after: %+v", 100*reached, 100*share, r)
+	}
+}
+
+func TestSIGTERMTakesALastCheckpointOfAProgram(t *testing.T) {
+	t.Parallel()
+	u, primes := newUser(t, brakeFor(t, 1_000_000)), builtProgram(t, "primes")
+	a := u.start("a")
+	run := func(flags string) job {
+		return job{u.phx("run --json --checkpoint-dir ckpt --checkpoint-every never --listen "+loopback+" --seed "+a.Addr+flags, primes, "--", "-n", "1000000")}
+	}
+	j := run("")
+	j.worksOn(a.observer(), a)
+	j.signal(syscall.SIGTERM)
+	before := decode[programResult](j.exits(1))
+	j.says("--resume")
+
+	j.releaseBrake()
+	after := decode[programResult](run(" --resume").exits(0))
+	whole := decode[programResult](run("").exits(0))
+	if !after.Resumed || after.Digest != whole.Digest || tasksOf(before.Nodes) == 0 || tasksOf(before.Nodes)+tasksOf(after.Nodes) != tasksOf(whole.Nodes) {
+		t.Errorf("got %+v and then %+v, and undisturbed %+v", before, after, whole)
+	}
 }

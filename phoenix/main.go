@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -63,15 +64,25 @@ func Main(p Program) {
 
 func (p Program) runAlone() error {
 	ctx, end := context.WithCancelCause(context.Background())
+	var started atomic.Pointer[Node]
 	onSignal(func() {
 		signal.Reset(stopSignals...) // the next one kills
+		suspend(ctx, started.Load())
 		end(errInterrupted)
 	})
 	n, err := p.start(ctx, node.Config{Listen: "127.0.0.1:0", Token: token.New(), Workers: machine.CPUs()})
 	if err != nil {
 		return err
 	}
+	started.Store(n)
 	return call(ctx, func() error { return p.First(ctx, n) })
+}
+
+// suspend lets a node's jobs write a last checkpoint. The node is nil if it has yet to start.
+func suspend(ctx context.Context, n *Node) {
+	if n != nil {
+		n.inner().Suspend(ctx)
+	}
 }
 
 func (p Program) start(ctx context.Context, cfg node.Config) (*Node, error) {

@@ -40,6 +40,7 @@ type child struct {
 	// defaults are for the jobs on cells that the process drives, and jobs counts those.
 	defaults cell.Options
 	jobs     atomic.Int64
+	node     atomic.Pointer[Node] // nil until it has started
 	// ctx is that of the program's function.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -58,7 +59,7 @@ func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], 
 	work := c.other
 	if setup.First {
 		work = c.first
-		onSignal(func() { c.end(errInterrupted) })
+		onSignal(func() { c.suspendAndEnd(errInterrupted) })
 	} else {
 		// A batch system signals every process, and not only phx.
 		onSignal(func() { cond.Offer(c.leave, setup.Node.LeaveTimeout) })
@@ -79,6 +80,7 @@ func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], 
 		c.returned(err)
 		return 1
 	}
+	c.node.Store(node)
 	phx.Send(parentconn.Report{Joined: node.inner().Net().ID().String()})
 	go c.reportUntilLeave(node)
 	if work(p, node) != nil {
@@ -150,6 +152,11 @@ func (c *child) other(p Program, node *Node) error {
 	return err
 }
 
+func (c *child) suspendAndEnd(cause error) {
+	suspend(c.ctx, c.node.Load())
+	c.end(cause)
+}
+
 func (c *child) returned(err error) {
 	c.phx.Send(parentconn.Report{Returned: true, Failure: parentconn.FailureOf(err)})
 }
@@ -166,6 +173,8 @@ func (c *child) readOrders() {
 			cond.Offer(c.begin, order.Begin)
 		case order.Leave != nil:
 			cond.Offer(c.leave, *order.Leave)
+		case order.Suspend:
+			go c.suspendAndEnd(errJobOver)
 		case order.End:
 			c.end(errJobOver)
 			cond.Offer(c.over, struct{}{})

@@ -53,7 +53,7 @@ func (c *cli) bench(stop *stopper, f nodeFlags, args []string, each time.Duratio
 	cluster := bootstrap.Private()
 	switch f.Workers = node.NoWorkers; {
 	case len(args) == 1:
-		if cluster, err = c.existingCluster(); err != nil {
+		if cluster, err = c.clusterToUse(stop.gently); err != nil {
 			return err
 		}
 	case len(c.seeds) > 0 || c.byName():

@@ -70,9 +70,26 @@ func (c *cli) existingCluster() (cluster bootstrap.Cluster, err error) {
 	return cluster, err
 }
 
-// clusterToAsk is existingCluster for a verb that does not join, and so needs seeds.
+// knownDir is where the hosts of clusters are remembered. Only main sets it, so that tests leave the user's alone.
+var knownDir string
+
+// clusterToUse is existingCluster for a verb that lends no machine. If the seeds have
+// gone, it turns to a host that an earlier command has seen.
+func (c *cli) clusterToUse(ctx context.Context) (bootstrap.Cluster, error) {
+	given, err := c.existingCluster()
+	if err != nil || c.detached.Job != "" { // a detached job's seed is the member that runs it
+		return given, err
+	}
+	cluster, replaced := given.Recall(ctx, knownDir)
+	if replaced {
+		c.console.printf("%s does not answer: using %s, which was in its cluster", strings.Join(given.Seeds, ", "), cluster.Seeds[0])
+	}
+	return cluster, nil
+}
+
+// clusterToAsk is clusterToUse for a verb that does not join, and so needs seeds.
 func (c *cli) clusterToAsk(ctx context.Context) (bootstrap.Cluster, error) {
-	cluster, err := c.existingCluster()
+	cluster, err := c.clusterToUse(ctx)
 	if err != nil || cluster.Named == nil {
 		return cluster, err
 	}
@@ -103,6 +120,9 @@ func (c *cli) ask(limit time.Duration, q question) runFunc {
 		r, err := q(ctx, cluster.Client(), args)
 		if err != nil {
 			return cluster.Explain(err)
+		}
+		if status, ok := r.(statusResult); ok {
+			cluster.RememberStatus(control.Status(status))
 		}
 		return c.print(r)
 	}

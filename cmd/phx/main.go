@@ -28,6 +28,7 @@ import (
 	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/apps/qsort"
 	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -59,6 +60,7 @@ type cli struct {
 
 func main() {
 	child.RestoreName()
+	knownDir = bootstrap.KnownDir()
 	os.Exit(execute(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -31,7 +30,7 @@ const (
 // progressView shows a job: as a bar on a terminal, and as sparse lines elsewhere.
 type progressView struct {
 	console *console
-	folder  string        // of the checkpoints, until one has been seen there
+	folder  string        // of the checkpoints
 	samples []sample      // those within rateWindow, and one before
 	shown   cell.Progress // the last one
 	started bool
@@ -127,12 +126,14 @@ func (v *progressView) printNodes(p cell.Progress) {
 // when it goes back, and when it gets going again.
 func (v *progressView) printRecovery(p cell.Progress) {
 	switch {
-	case p.Checkpoints == v.shown.Checkpoints || v.checkpointShown:
-	case v.folder != "" && checkpoint.Exists(v.folder): // with a full disk, it is only in memory
+	case p.Checkpoints == 0 || v.shown.Checkpoints > 0 || v.checkpointShown:
+	case v.folder != "":
 		v.printEvent(p, "  first checkpoint written to %s", v.folder)
-		v.folder = ""
-	case v.shown.Checkpoints == 0:
+	default:
 		v.printEvent(p, "  first checkpoint taken")
+	}
+	if p.Unsaved > 0 && v.shown.Unsaved == 0 {
+		v.printEvent(p, "! a checkpoint could not be written to its folder, so --resume cannot use it")
 	}
 	switch {
 	case p.Recoveries > v.shown.Recoveries:

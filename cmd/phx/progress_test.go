@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -64,19 +63,13 @@ func TestAJobRunsOnceItsCellsAreDealt(t *testing.T) {
 
 func TestProgressTellsOfARecovery(t *testing.T) {
 	var log strings.Builder
-	t.Chdir(t.TempDir())
 	v := newProgressView(newConsole(&log), ".")
-	save := func() {
-		if err := os.WriteFile("phx-checkpoint-000001.ckpt", nil, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
 	p := cell.Progress{Job: "j1", Unit: "FLOP", Total: 100, Nodes: []cell.NodeReport{{Name: "a", Cells: 4}, {Name: "b"}}}
 	a, b := &p.Nodes[0], &p.Nodes[1]
 	for i, step := range []func(){
 		func() {},
-		func() { p.Done, p.Checkpoints = 5, 1 },
-		func() { p.Done, p.Checkpoints, b.Leaving = 9, 2, true; save() },
+		func() { p.Done, p.Unsaved = 5, 1 },
+		func() { p.Done, p.Checkpoints, b.Leaving = 9, 1, true },
 		func() { a.Failed, b.Failed, p.Recoveries, p.Waiting = true, true, 1, "a node with workers" },
 		func() { p.Done = 0 },
 		func() { p.Done, a.Failed, p.Waiting = 7, false, "" },
@@ -87,7 +80,7 @@ func TestProgressTellsOfARecovery(t *testing.T) {
 		v.update(time.Unix(int64(100+i), 0), p)
 	}
 	const want = `job j1 runs on 2 nodes
-  5%    first checkpoint taken
+  5%  ! a checkpoint could not be written to its folder, so --resume cannot use it
   9%    b is leaving
   9%    first checkpoint written to .
   9%  ! a failed

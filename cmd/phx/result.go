@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -36,6 +37,7 @@ type jobResult struct {
 	Digest      string       `json:"digest"`
 	Moves       int          `json:"moves"`
 	Checkpoints int          `json:"checkpoints"`
+	Unsaved     int          `json:"unsaved_checkpoints,omitempty"`
 	Recoveries  int          `json:"recoveries"`
 	Resumed     bool         `json:"resumed"`
 	Nodes       []nodeResult `json:"nodes"`
@@ -53,7 +55,7 @@ type nodeResult struct {
 func newJobResult(report cell.Report, seconds float64, passed bool, digest string) jobResult {
 	r := jobResult{
 		Job: report.Job, Seconds: seconds, Passed: passed, Digest: digest, Moves: report.Moves,
-		Checkpoints: report.Checkpoints, Recoveries: report.Recoveries, Resumed: report.Resumed,
+		Checkpoints: report.Checkpoints, Unsaved: report.Unsaved, Recoveries: report.Recoveries, Resumed: report.Resumed,
 	}
 	for _, n := range report.Nodes {
 		r.Nodes = append(r.Nodes, nodeResult{n.Name, n.Tasks, n.Work, n.BytesIn, n.Left, n.Failed})
@@ -74,6 +76,9 @@ func (r jobResult) report(rows ...string) string {
 	if r.Checkpoints > 0 {
 		rows = append(rows, fmt.Sprintf("checkpoints\t%d", r.Checkpoints))
 	}
+	if r.Unsaved > 0 {
+		rows = append(rows, "unsaved\t"+r.unsavedNote())
+	}
 	if r.Recoveries > 0 {
 		rows = append(rows, fmt.Sprintf("recoveries\t%d", r.Recoveries))
 	}
@@ -81,6 +86,10 @@ func (r jobResult) report(rows ...string) string {
 		rows = append(rows, "resumed\tfrom the checkpoint of an earlier run")
 	}
 	return table(rows) + r.nodeTable()
+}
+
+func (r jobResult) unsavedNote() string {
+	return english.Plural(r.Unsaved, "checkpoint", "") + " could not be written to --checkpoint-dir"
 }
 
 // nodeTable shows who did what, if there was more than one node.

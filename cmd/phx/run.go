@@ -15,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/internal/admin/ui"
 	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host"
+	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
@@ -66,10 +67,14 @@ func (f *runFlags) explain(err error, interrupted bool) error {
 	case !errors.Is(err, cell.ErrCanceled) && !errors.Is(err, cell.ErrNodeLost) && !errors.Is(err, cell.ErrMemory):
 		return err // it would only fail again
 	}
-	if f.job.CheckpointDir != "" && parentconn.Unfinished(f.job.CheckpointDir) {
-		return fmt.Errorf("%w; its checkpoints stay in %s: run the same command with --resume to go on", err, f.job.CheckpointDir)
+	switch dir := f.job.CheckpointDir; {
+	case dir == "":
+		return err
+	case parentconn.Unfinished(dir):
+		return fmt.Errorf("%w; its checkpoints stay in %s: run the same command with --resume to go on", err, dir)
+	default:
+		return fmt.Errorf("%w; no checkpoint has reached %s, so it would start from its beginning", err, dir)
 	}
-	return err
 }
 
 func (c *cli) runCommand() *cobra.Command {
@@ -159,7 +164,13 @@ func drive[R any](ctx context.Context, c *cli, f *runFlags, job func(context.Con
 		view, opts := newProgressView(c.console, f.job.CheckpointDir), f.job
 		defer view.close()
 		opts.MinNodes, opts.OnProgress = max(opts.MinNodes, localWorkers), view.onProgress
-		r, err = job(stop.gently, n, opts)
+		ctx, interrupt := context.WithCancel(stop.now)
+		defer interrupt()
+		defer context.AfterFunc(stop.gently, func() {
+			n.Suspend(ctx)
+			interrupt()
+		})()
+		r, err = job(ctx, n, opts)
 		return err
 	})
 	return r, err
@@ -181,7 +192,7 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 		}
 	}()
 	go machine.TuneHeap(stop.now)
-	cluster, err := c.clusterForRun()
+	cluster, err := c.clusterForRun(stop.gently)
 	if err != nil {
 		return err
 	}
@@ -201,11 +212,15 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 	if isProgram := own.Attach != nil; isProgram || !c.worksHere(f) { // a program works in a process of its own
 		own.Workers = node.NoWorkers
 	}
+	if c.detached.Job != "" && f.job.CheckpointDir != "" { // a last checkpoint must end before the member kills this process
+		own.LeaveTimeout = min(own.LeaveTimeout, detached.InterruptGrace)
+	}
 	n, err := c.startNode(stop.gently, cluster, own)
 	if err != nil {
 		return err
 	}
 	defer func() {
+		cluster.Remember(n.Members()) // a long job may have outlived the hosts that it began with
 		// The job has its outcome by now, and a poor exit does not change it.
 		if leaveErr := leaveCluster(context.Background(), stop, n); leaveErr != nil && err == nil {
 			c.console.printf("phx: %v", leaveErr)
@@ -217,16 +232,18 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 	// The dashboard closes before the workers go, so that they stay in its last picture.
 	return c.withLocalWorkers(stop, n, f.node, f.local, func(present int) error {
 		if f.job.CheckpointDir != "" && f.job.CheckpointEvery == cell.Never {
-			c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks", f.job.CheckpointDir)
+			c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks or is interrupted", f.job.CheckpointDir)
 		}
-		begun = true
+		if begun = true; f.job.CheckpointDir != "" {
+			defer context.AfterFunc(stop.gently, func() { c.console.printf("taking a last checkpoint; signal again to stop at once") })()
+		}
 		return c.withDashboard(page, n, func() error { return job(stop, n, present) })
 	})
 }
 
-func (c *cli) clusterForRun() (bootstrap.Cluster, error) {
+func (c *cli) clusterForRun(ctx context.Context) (bootstrap.Cluster, error) {
 	if c.clusterGiven() {
-		return c.existingCluster()
+		return c.clusterToUse(ctx)
 	}
 	t, err := token.FindOrCreate(c.tokenFile)
 	if errors.Is(err, token.ErrNotStored) {

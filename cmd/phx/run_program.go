@@ -103,6 +103,9 @@ func (programResult) text() string { return "" }
 
 func (r programResult) summary() string {
 	text := fmt.Sprintf("job %s took %.3f s\n", r.Job, r.Seconds)
+	if r.Unsaved > 0 {
+		text += r.unsavedNote() + "\n"
+	}
 	if slices.ContainsFunc(r.Nodes, func(n nodeResult) bool { return n.Tasks > 0 }) {
 		text += r.nodeTable()
 	}

@@ -74,8 +74,8 @@ const (
 
 // Status is what a worker says of itself in every report.
 type Status struct {
-	Zone    string
-	Workers int
+	Zone, Machine string
+	Workers       int
 	// WantsToLeave is set if the node is leaving, and LeaveWithin is the time that it has.
 	WantsToLeave bool
 	LeaveWithin  time.Duration

@@ -36,7 +36,12 @@ func Zone() string {
 	if job := os.Getenv("SLURM_JOB_ID"); job != "" {
 		return "slurm-" + job
 	}
-	host, _ := os.Hostname() // hosts without a name share a zone, which is the safe guess
+	return Name()
+}
+
+// Name is the same for the processes of one machine, whatever their users and Slurm jobs.
+func Name() string {
+	host, _ := os.Hostname() // hosts without a name count as one, which is the safe guess
 	return host
 }
 

@@ -41,6 +41,17 @@ func (n *Node) LeaveWithin(limit time.Duration) {
 	_ = n.Leave(ctx) // a later call of Leave still returns it
 }
 
+// Suspend is for a process that is told to stop while it drives jobs. Those with a checkpoint
+// folder write a last checkpoint, within [SuspendTime] or until ctx ends. The caller then ends them.
+func (n *Node) Suspend(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, SuspendTime(n.cfg.LeaveTimeout))
+	defer cancel()
+	n.engine.Suspend(ctx)
+}
+
+// SuspendTime is the part of a leave's time that last checkpoints may take. The rest is for the exit.
+func SuspendTime(leaveTimeout time.Duration) time.Duration { return leaveTimeout / 5 * 4 }
+
 // Leaving returns a channel that is closed when the node begins to leave.
 func (n *Node) Leaving() <-chan struct{} { return n.leaving.Done() }
 

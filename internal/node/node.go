@@ -23,6 +23,7 @@ import (
 	"github.com/phx-grid/phx/internal/admin/benchmark"
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/job/engine"
+	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/space"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/vnode"
@@ -110,7 +111,7 @@ func New(cfg Config) (*Node, error) {
 	n.spaces = space.NewManager(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
 		Net: net, Members: members, FirstJobID: cfg.JobID,
-		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Logger: cfg.Logger,
+		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Machine: machine.Name(), Logger: cfg.Logger,
 	})
 	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
 	n.control.HandleBench(n.serveBench)

@@ -35,6 +35,8 @@ type jobLoad struct {
 	taskTime time.Duration
 	// tight is set if memory is scarce, and durable if checkpoints outlive their driver.
 	tight, durable, badDisk bool
+	// diskBudget is for the writes in the background, if checkpoints are not durable.
+	diskBudget int64
 
 	jobNodes []*jobNode // by node
 	driver   *driver
@@ -55,7 +57,7 @@ type jobLoad struct {
 func newJobLoad(w *world) *jobLoad {
 	j := &jobLoad{
 		world: w, zones: 1 + w.rng.IntN(3), tight: w.oneIn(3), durable: w.oneIn(2), badDisk: w.oneIn(8),
-		aims: w.rng.IntN(maxAimedFaults + 1), onSave: func(*testCell) {},
+		aims: w.rng.IntN(maxAimedFaults + 1), onSave: func(*testCell) {}, diskBudget: pick[int64](w, 0, 0, 1<<30),
 		app: testApp{
 			rows: 1 + w.rng.IntN(3), cols: 2 + w.rng.IntN(3), rounds: 3 + w.rng.IntN(6), steps: 1 + w.rng.IntN(3),
 			cellBytes: 8 << 10, padding: pick(w, 0, 0, 4<<10, 20<<10),
@@ -108,6 +110,10 @@ func (j *jobLoad) advance() {
 // injectFault favours crashes, since a job sees only a few faults.
 func (j *jobLoad) injectFault(n *node) {
 	switch {
+	case j.harsh && j.durable && j.drivenFrom(n) && j.oneIn(2):
+		j.driver.suspend()
+	case j.harsh && j.oneIn(10):
+		j.wave()
 	case !j.harsh || j.oneIn(2) || j.drivenFrom(n) && !j.durable:
 		j.inject(n)
 	case len(j.living) < 3:
@@ -115,6 +121,17 @@ func (j *jobLoad) injectFault(n *node) {
 	default:
 		j.crash(n)
 		j.after(j.upTo(10*time.Second), func() { j.join(n) })
+	}
+}
+
+// wave kills most of the workers at once, and replaces them later.
+func (j *jobLoad) wave() {
+	for _, n := range j.living {
+		if !j.drivenFrom(n) && !j.oneIn(3) && j.spare(n) {
+			j.note("%v is preempted", n)
+			n.end(j.oneIn(2))
+			j.after(j.upTo(10*time.Second), func() { j.join(n) })
+		}
 	}
 }
 

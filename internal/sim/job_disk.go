@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"math"
 
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 )
@@ -16,6 +17,13 @@ type disk struct {
 type file struct {
 	checkpoint.File
 	load *jobLoad
+}
+
+func (j *jobLoad) budget() int64 {
+	if j.durable {
+		return math.MaxInt64
+	}
+	return j.diskBudget
 }
 
 func (d *disk) fault() error {

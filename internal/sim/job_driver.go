@@ -33,7 +33,7 @@ func (j *jobLoad) startDriver(n *node) {
 	d.Driver, err = cellexec.NewDriver(cellexec.DriverConfig{
 		Host: h, Job: d.id, Node: n.id, Limits: j.limits, Logger: j.logger(n),
 		Spec:  cell.Spec{App: j.jobNodes[n.index].app(d.id), Options: j.options},
-		Store: d.store.Create, Durable: j.durable, Resume: j.saved,
+		Store: d.store.Create, Durable: j.durable, Resume: j.saved, DiskBudget: j.budget,
 	})
 	if err != nil {
 		j.violate(crashesTold, "%v cannot start the job: %v", n, err)
@@ -75,6 +75,9 @@ func (d *driver) call(f func()) {
 	case d.Finished():
 		d.checkEnd()
 		j.done = true
+		d.close()
+	case d.Suspended():
+		d.checkSuspended()
 		d.close()
 	case !d.inBackground:
 		if t := d.Next(); t != nil {
@@ -149,6 +152,20 @@ func (d *driver) checkEnd() {
 	}
 	if report.Moves > 0 {
 		j.reach("cells moved")
+	}
+}
+
+// suspend is a signal to the driver's process.
+func (d *driver) suspend() {
+	d.load.note("%s is suspended", d.id)
+	d.node.do(func() { d.call(d.Suspend) })
+}
+
+// checkSuspended sees that a job which nothing has troubled has left a checkpoint.
+func (d *driver) checkSuspended() {
+	j := d.load
+	if j.reach("job suspended"); d.store.Latest == nil && j.saved == nil && j.handled > 0 && !j.troubled && !j.badDisk && j.attempts == 1 {
+		j.violate(crashesTold, "the job has run and is suspended, and the disk has no checkpoint")
 	}
 }
 

@@ -100,7 +100,7 @@ func (c *jobNode) receive(from *node, f job.Frame) {
 func (c *jobNode) newWorker(id string, driver *node) worker {
 	h := &host{load: c.load, node: c.node}
 	w := cellexec.NewWorker(cellexec.WorkerConfig{
-		Host: h, Job: id, Driver: driver.id, Zone: c.zone,
+		Host: h, Job: id, Driver: driver.id, Zone: c.zone, Machine: fmt.Sprint(c.node.machine),
 		Workers: c.cores, Memory: c.budget, Limits: c.load.limits, Logger: c.load.logger(c.node),
 		App: func(string) (cell.App, bool) { return c.app(id), true },
 	})

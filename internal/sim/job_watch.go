@@ -66,6 +66,11 @@ func (j *jobLoad) watchOrder(n *node, key job.Key, head []byte) {
 		j.trials++
 		j.aimAt(n)
 	}
+	if o.Kind == "upload" && len(o.Transfers) > 0 {
+		j.reach("checkpoint uploaded")
+	} else if o.Kind == "upload" {
+		j.reach("upload given up")
+	}
 	if phases[o.Kind] == "" {
 		return
 	}

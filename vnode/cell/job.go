@@ -62,7 +62,7 @@ type Options struct {
 	// the next, or [Never]. By default it follows their cost, to keep that
 	// under 4% of the run.
 	CheckpointEvery time.Duration
-	// CheckpointDir is a folder on the driver's machine that gets each checkpoint
+	// CheckpointDir is a folder on the driver's machine that gets the checkpoints
 	// too. They are removed when the job succeeds. Without Resume, a folder that
 	// has checkpoints is refused.
 	CheckpointDir string
@@ -110,8 +110,8 @@ type Progress struct {
 	// Done and Total are work, in Unit.
 	Done, Total float64
 	Unit        string
-	// Checkpoints and Recoveries are as in [Report], so far.
-	Checkpoints, Recoveries int
+	// Checkpoints, Unsaved and Recoveries are as in [Report], so far.
+	Checkpoints, Unsaved, Recoveries int
 	// Nodes lists every node that has worked on the job, in order of arrival.
 	Nodes []NodeReport
 }
@@ -125,8 +125,12 @@ type Report struct {
 	// Moves counts the times that a cell changed nodes.
 	Moves int
 	// Checkpoints counts those that were completed, and Recoveries the times
-	// that the job went back because it had lost a node.
+	// that the job went back because it had lost a node. With a CheckpointDir,
+	// a checkpoint counts once it is there.
 	Checkpoints, Recoveries int
+	// Unsaved counts the checkpoints that could not be written to the CheckpointDir,
+	// as when its disk is full.
+	Unsaved int
 	// Resumed is set if the job went on from an earlier run's checkpoint.
 	Resumed bool
 	// Nodes lists every node that worked on the job, in order of arrival.

@@ -33,3 +33,12 @@ func CreateUnnamed(dir, path string, mode fs.FileMode) (f *os.File, link func() 
 	}
 	return f, func() error { return unix.Linkat(unix.AT_FDCWD, self, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) }
 }
+
+// Free returns the bytes that this user can still write in dir, if the system tells.
+func Free(dir string) (bytes int64, known bool) {
+	var fs unix.Statfs_t
+	if unix.Statfs(dir, &fs) != nil || fs.Blocks == 0 {
+		return 0, false
+	}
+	return int64(fs.Bavail) * int64(fs.Bsize), true //nolint:unconvert // the field's type differs between processors
+}

@@ -14,3 +14,6 @@ func noExec(string) bool { return false }
 
 // CreateUnnamed returns nil, as only Linux has files without a name.
 func CreateUnnamed(_, _ string, _ fs.FileMode) (f *os.File, link func() error) { return nil, nil }
+
+// Free does not know the free space, as that is read only on Linux.
+func Free(string) (bytes int64, known bool) { return 0, false }

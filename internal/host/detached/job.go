@@ -19,8 +19,8 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// interruptGrace is how long an interrupted job has before it is killed.
-const interruptGrace = 5 * time.Second
+// InterruptGrace is how long an interrupted job has before it is killed.
+const InterruptGrace = 5 * time.Second
 
 // job is one that runs on this member.
 type job struct {
@@ -106,7 +106,7 @@ func (s *Server) execute(ctx context.Context, j *job, spec Spec, caller peer.ID)
 		return o, fmt.Errorf("the member cannot run its own executable: %w", err)
 	}
 	defer context.AfterFunc(s.work.Life, p.Kill)()
-	defer context.AfterFunc(ctx, func() { p.Stop(syscall.SIGINT, interruptGrace) })()
+	defer context.AfterFunc(ctx, func() { p.Stop(syscall.SIGINT, InterruptGrace) })()
 	exit := p.Wait()
 
 	if data, err := readOwn(setup.OutcomeFile); err != nil || json.Unmarshal(data, &o) != nil {

@@ -107,7 +107,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	// The first process stops its work before the others go, and itself goes after
 	// them if it can. So neither side takes the end for a loss to recover from.
 	if !errors.Is(context.Cause(d.ctx), errDone) {
-		d.toFirst <- parentconn.Order{End: true}
+		d.toFirst <- parentconn.Order{End: true, Suspend: ctx.Err() != nil}
 	}
 	_ = d.mu.Await(context.Background(), func() bool { return d.first.returned }) // only a context makes it fail
 	d.mu.Lock()

@@ -167,6 +167,7 @@ func (d *driver) report() cell.Report {
 func add(sum *cell.Report, r cell.Report) {
 	sum.Moves += r.Moves
 	sum.Checkpoints += r.Checkpoints
+	sum.Unsaved += r.Unsaved
 	sum.Recoveries += r.Recoveries
 	sum.Resumed = sum.Resumed || r.Resumed
 	for _, n := range r.Nodes {

@@ -14,6 +14,7 @@ import (
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
@@ -71,7 +72,9 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 		case order := <-c.orders:
 			if conn := connected.Load(); conn == nil {
 				process.Kill() // it has not reached Main, so it has nothing to hand over
-			} else if conn.Send(order); order.End {
+			} else if conn.Send(order); order.Suspend {
+				time.AfterFunc(node.SuspendTime(c.setup.Node.LeaveTimeout)+endGrace, process.Kill)
+			} else if order.End {
 				time.AfterFunc(endGrace, process.Kill)
 			}
 		case <-process.Done():

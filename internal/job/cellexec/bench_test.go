@@ -40,12 +40,13 @@ var relayApp = cell.App{Name: "relay", Plan: func([]byte) (cell.Plan, error) {
 
 // bench is a driver and its workers, with one queue of frames between them.
 type bench struct {
-	now     time.Time
-	driver  *Driver
-	workers map[peer.ID]*Worker
-	frames  []benchFrame
-	disk    checkpoint.Memory
-	limits  delivery.Limits // of the workers
+	now         time.Time
+	driver      *Driver
+	workers     map[peer.ID]*Worker
+	frames      []benchFrame
+	disk        checkpoint.Memory
+	limits      delivery.Limits // of the workers
+	diskStalled bool
 	// tamper may change each frame before it arrives.
 	tamper func(*benchFrame)
 }
@@ -116,14 +117,16 @@ func (b *bench) run(seconds int) {
 				b.workers[f.to].Receive(frame)
 			}
 		}
-		perform(b.driver.Next)
+		if !b.diskStalled {
+			perform(b.driver.Next)
+		}
 	}
 }
 
 func TestALeaverInAHurryGivesUpItsCopies(t *testing.T) {
 	b, err := newBench(nil)
 	must(t, err)
-	b.driver.cfg.Durable = false
+	b.driver.cfg.Durable, b.driver.cfg.DiskBudget = false, func() int64 { return 0 }
 	b.limits = delivery.Limits{Credit: 1, Total: 1 << 20, FirstWindow: 1} // a round trip for each piece
 	for no := range byte(3) {
 		b.addWorker(no + 1)
@@ -154,5 +157,26 @@ func TestALeaverInAHurryGivesUpItsCopies(t *testing.T) {
 	report := b.driver.Report()
 	if !hurried || report.Recoveries > 0 || !report.Nodes[0].Left || !report.Nodes[1].Left || b.driver.latest.file == nil {
 		t.Errorf("hurried is %v, and the report %+v (%v)", hurried, report, b.driver.Err())
+	}
+}
+
+func TestASlowDiskHoldsUpNoCheckpointInMemory(t *testing.T) {
+	b, err := newBench(nil)
+	must(t, err)
+	b.addWorker(1)
+	b.addWorker(2)
+	b.diskStalled = true
+	for range 4 {
+		b.run(1)
+		_, err = b.driver.Send(vnode.Range(0, 4), 0, nil, nil)
+		must(t, err)
+		b.run(2)
+	}
+	if taken, counted := b.driver.schedule.Taken, b.driver.Report().Checkpoints; taken < 4 || counted != 0 {
+		t.Errorf("%d checkpoints were taken, and %d count", taken, counted)
+	}
+	b.diskStalled = false
+	if b.run(2); b.driver.base != b.driver.latest || b.driver.Report().Checkpoints != 2 {
+		t.Errorf("want the first and the latest on disk, and the report is %+v", b.driver.Report())
 	}
 }

@@ -28,10 +28,12 @@ type DriverConfig struct {
 	Node peer.ID
 	// Spec is the job. The driver's owner calls its Drive and OnProgress.
 	Spec cell.Spec
-	// Store takes the checkpoints that go to disk. If it is Durable, it outlives
-	// the driver and gets them all.
+	// Store takes the checkpoints that go to disk. If it is Durable, it outlives the driver.
 	Store   checkpoint.Store
 	Durable bool
+	// DiskBudget returns the bytes that a checkpoint may take in the Store if it is safe
+	// in memory too. Nil stands for no limit.
+	DiskBudget func() int64
 	// Resume is a verified checkpoint to go on from, or nil. The driver closes it.
 	Resume checkpoint.File
 	// Limits are those of the job's spaces. Zero stands for the default.
@@ -140,8 +142,8 @@ func (d *Driver) Tick() {
 
 // Next returns a task, or nil. There is one at a time.
 func (d *Driver) Next() *job.Task {
-	t := d.commitTask
-	d.commitTask = nil
+	t := d.diskTask
+	d.diskTask = nil
 	return t
 }
 
@@ -161,8 +163,8 @@ func (d *Driver) Finished() bool { return d.stage == stageFinished }
 func (d *Driver) Close() {
 	if !d.closed {
 		d.closed = true
+		d.dropDiskWrite()
 		d.members.EndJob()
-		d.gen.dropDiskWrite()
 		d.release()
 	}
 }
@@ -179,7 +181,7 @@ func (d *Driver) release() {
 func (d *Driver) step() {
 	for again := true; again && !d.ended(); {
 		again = d.pollSpace() || d.receiveFromSpace() || d.feed() || d.gen.outbox.Flush(d.gen.space) ||
-			d.collectFigures() || d.operate() || d.detectQuiet()
+			d.collectFigures() || d.advanceDiskWrite() || d.operate() || d.detectQuiet()
 	}
 }
 
@@ -206,7 +208,7 @@ func (d *Driver) collectFigures() bool {
 func (d *Driver) Progress() cell.Progress {
 	p := cell.Progress{
 		Job: d.cfg.Job, Waiting: d.gen.waiting, Total: d.layout.work, Unit: d.layout.Unit,
-		Checkpoints: d.schedule.Taken, Recoveries: d.schedule.Recoveries,
+		Checkpoints: d.checkpointCount(), Unsaved: d.unsaved, Recoveries: d.schedule.Recoveries,
 	}
 	left := 0.0
 	cells := make([]int, len(d.members.All))
@@ -230,7 +232,7 @@ func (d *Driver) Progress() cell.Progress {
 func (d *Driver) Report() cell.Report {
 	return cell.Report{
 		Job: d.cfg.Job, Elapsed: d.Elapsed(), Moves: d.moves, Nodes: d.Progress().Nodes,
-		Checkpoints: d.schedule.Taken, Recoveries: d.schedule.Recoveries, Resumed: d.cfg.Resume != nil,
+		Checkpoints: d.checkpointCount(), Unsaved: d.unsaved, Recoveries: d.schedule.Recoveries, Resumed: d.cfg.Resume != nil,
 	}
 }
 

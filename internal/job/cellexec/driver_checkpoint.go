@@ -33,6 +33,9 @@ type snapshot struct {
 	shards []job.ShardID
 	cells  map[job.ShardID][]vnode.ID
 	file   checkpoint.File // nil unless it is on disk
+	// unsaved is set if the user's folder has failed to get it, and overBudget if it
+	// is too large to go to disk in the background.
+	unsaved, overBudget bool
 }
 
 // inMemory returns the checkpoint's number, or 0 if it has no shards to keep.
@@ -62,10 +65,19 @@ type checkpoints struct {
 	// memoryShort is set when the workers had less room for shards than they reported.
 	memoryShort bool
 
-	// commitTask waits for the driver's owner to take it. commitBegan is zero once it is done.
-	commitTask  *job.Task
-	commitBegan time.Time
-	diskRetryAt time.Time
+	write *diskWrite
+	// diskTask waits for the driver's owner to take it. diskBegan is zero once it is done.
+	// committing is set while that task is the last of a write.
+	diskTask               *job.Task
+	diskBegan, diskRetryAt time.Time
+	committing             bool
+	warnedOfBudget         bool
+	// saved counts the checkpoints that have reached the disk, and unsaved those that the
+	// user's folder has failed to get.
+	saved, unsaved int
+
+	// These are set by [Driver.Suspend], and once it is done.
+	suspending, suspended bool
 }
 
 // pendingCheckpoint is one that is being taken; see [cut] for the method.
@@ -96,7 +108,8 @@ func (d *Driver) checkpointIfDue() bool {
 		d.takeCheckpoint(false)
 }
 
-// destination returns where a checkpoint would go now.
+// destination returns where a checkpoint would have to go now, before it is complete.
+// One that is safe in memory goes to disk later; see [upload].
 func (d *Driver) destination(parks bool) checkpoint.Destination {
 	each, total := d.placer.Bytes()
 	to, safe := checkpoint.InMemory(d.members, each)
@@ -104,7 +117,7 @@ func (d *Driver) destination(parks bool) checkpoint.Destination {
 		to.Memory, to.Buddies, safe = false, nil, false
 	}
 	longJournal := int64(d.input.journal.End()-d.base.input.at) > max(maxJournal, 2*total)
-	if to.Disk = (!safe || longJournal || d.cfg.Durable) && d.diskWorks(); to.Disk {
+	if to.Disk = (!safe || longJournal) && d.diskWorks(); to.Disk {
 		to.Volume = total
 	}
 	return to
@@ -118,6 +131,9 @@ func (d *Driver) takeCheckpoint(parks bool) bool {
 	if !to.Memory && !to.Disk {
 		return d.retryLater()
 	}
+	if to.Disk {
+		d.dropDiskWrite() // this one is newer
+	}
 	g.colour++
 	totals, cmds := g.totals(), orders{}
 	c := &pendingCheckpoint{Destination: to, parks: parks, inTransit: totals.unhandled() - g.outputs, snapshot: &snapshot{
@@ -127,7 +143,7 @@ func (d *Driver) takeCheckpoint(parks bool) bool {
 	for _, m := range c.Savers {
 		c.inTransit -= g.traffic[m.Port].unhandled() // a saver reports its own balance
 		o := cmds.of(m, orderCut)
-		if o.Colour = g.colour; c.Memory {
+		if o.Colour, o.Last = g.colour, d.suspending; c.Memory {
 			o.Keep, c.shards = c.no, append(c.shards, c.shardOf(m))
 		}
 		if buddy := c.Buddies[m]; buddy != nil {
@@ -147,7 +163,7 @@ func (d *Driver) takeCheckpoint(parks bool) bool {
 		d.cleanUp()
 	})
 	if c.Disk {
-		d.beginDiskWrite(c.snapshot, c.no, len(c.Savers))
+		d.beginDiskWrite(&diskWrite{of: c.snapshot, order: c.no, missingShards: len(c.Savers)})
 	}
 	d.command(cmds, func() {
 		g.await(g.noneInTransit, func() {
@@ -177,7 +193,7 @@ func (d *Driver) stored() bool {
 			return false
 		}
 	}
-	return d.gen.diskWrite == nil || d.advanceDiskWrite()
+	return !c.Disk || d.write == nil || d.written()
 }
 
 func (d *Driver) completeCheckpoint(took time.Duration) {
@@ -186,8 +202,11 @@ func (d *Driver) completeCheckpoint(took time.Duration) {
 	for _, m := range c.Savers {
 		waited = max(waited, g.traffic[m.Port].Waited)
 	}
-	d.memoryShort = false
-	d.adopt(c.snapshot)
+	if d.memoryShort, d.latest = false, c.snapshot; c.file != nil {
+		d.adoptFile(c.snapshot)
+	} else if !d.env.Passed(d.diskRetryAt) {
+		d.noteUnsaved(c.snapshot)
+	}
 	d.schedule.Completed(c.Volume, c.file != nil, took, waited)
 	d.members.Record(inspect.Checkpointed, "")
 	d.cfg.Logger.Info("took a checkpoint", "took", took.Round(time.Millisecond), "in_memory", c.Memory, "on_disk", c.file != nil)
@@ -198,19 +217,33 @@ func (d *Driver) completeCheckpoint(took time.Duration) {
 	}
 }
 
-// adopt makes a checkpoint the one to go back to.
-func (d *Driver) adopt(s *snapshot) {
-	if d.latest = s; s.file != nil && s != d.base {
-		d.base.close()
-		d.base = s
-		d.input.journal.Trim(s.input.at)
+// adoptFile makes a checkpoint that has reached the disk the base.
+func (d *Driver) adoptFile(s *snapshot) {
+	if d.latest.no < s.no {
+		d.latest = s
 	}
+	if d.saved++; s.unsaved {
+		d.unsaved--
+	}
+	d.base.close()
+	d.base = s
+	d.input.journal.Trim(s.input.at)
+}
+
+// checkpointCount is what the user is told. With a folder, only what --resume could use counts.
+func (d *Driver) checkpointCount() int {
+	if d.cfg.Durable {
+		return d.saved
+	}
+	return d.schedule.Taken
 }
 
 // cleanUp ends an operation that has copied shards, whether it has succeeded or not.
 func (d *Driver) cleanUp() {
 	g := d.gen
-	g.dropDiskWrite()
+	if !d.write.inBackground() {
+		d.dropDiskWrite()
+	}
 	g.checkpoint, g.needsRepair = nil, true
 	g.beginCopying(nil)
 	d.command(sameOrder(order{Kind: orderCleanUp, Keep: d.latest.inMemory(), Colour: g.colour}, d.members.All), func() {})

@@ -1,7 +1,8 @@
 package cellexec
 
 import (
-	"fmt"
+	"bytes"
+	"cmp"
 	"time"
 
 	"github.com/phx-grid/phx/internal/job"
@@ -14,175 +15,232 @@ import (
 const (
 	// diskRetry is how long the driver does without its disk after a failure.
 	diskRetry = 30 * time.Second
-	// historySlice is how much of the input and output is copied in one step.
-	historySlice = 8 << 20
+	// diskBatch is how many bytes may wait for the disk while a task writes the ones before.
+	diskBatch = 8 << 20
 )
 
 // diskWrite is a checkpoint on its way to disk; see format.go for its contents. The
-// shards are written as they arrive, then the history, and then it is committed.
+// shards are written as they arrive, then the history, and then it is committed. Tasks
+// do the writing, so a slow disk holds up only the shards. There is one write at a time.
 type diskWrite struct {
 	of    *snapshot
 	draft checkpoint.Draft
 	w     *checkpoint.Writer
+	// A write in the background has uploads; see driver_upload.go. Any other is part of an operation.
+	uploads []*upload
 	// Only the shards sent under this order belong to it. senders are in the middle of one.
 	order         uint64
 	senders       map[uint64]bool
 	missingShards int
-	// These say how much of the history has been written.
-	inputs           uint64
-	digests, outputs spool.Position
-	// Once committing is set, the draft belongs to a task. file is its result.
-	committing bool
-	file       checkpoint.File
+	// These say how much of the history has been read, and where its output ends.
+	inputs                       uint64
+	digests, outputs, outputsEnd spool.Position
+
+	// batch waits for the next task. It is the last once complete is set.
+	batch      []diskRecord
+	batchBytes int
+	complete   bool
+	// While inTask is set, the draft belongs to a task. busy sums up all of them but the commit.
+	inTask bool
+	busy   time.Duration
+	file   checkpoint.File // once it is committed
 }
 
-func (d *Driver) diskWorks() bool { return d.commitBegan.IsZero() && d.env.Passed(d.diskRetryAt) }
+type diskRecord struct {
+	kind       checkpoint.Kind
+	head, body []byte
+}
 
-// saveToDisk begins to write the latest checkpoint out of the workers' memory.
+func (dw *diskWrite) add(kind checkpoint.Kind, head, body []byte) {
+	dw.batch = append(dw.batch, diskRecord{kind, head, body})
+	dw.batchBytes += len(head) + len(body) + job.MessageOverhead
+}
+
+func (dw *diskWrite) inBackground() bool { return dw != nil && len(dw.uploads) > 0 }
+
+func (d *Driver) diskWorks() bool { return !d.committing && d.env.Passed(d.diskRetryAt) }
+
+// saveToDisk begins an operation that writes the latest checkpoint out of the workers' memory.
 func (d *Driver) saveToDisk() bool {
 	g, s, cmds := d.gen, d.latest, orders{}
-	if !d.diskWorks() {
+	if !d.diskWorks() || d.write != nil && d.write.of == s {
 		return d.retryLater()
 	}
+	d.dropDiskWrite()
 	for i, shard := range s.shards {
-		holders := checkpoint.Holders(d.members, shard)
-		from := holders[i%len(holders)]
-		if !from.Staying() {
-			from = holders[(i+1)%len(holders)]
-		}
+		from := checkpoint.Source(d.members, shard, i)
 		cmds.of(from, orderCopy).addTransfer(g.space.Self(), shard)
 		cmds[from].Vital, from.Involved = !g.running(), true
 	}
 	g.beginCopying(func(fault) { d.cleanUp() })
 	d.command(cmds, func() {
-		g.await(d.advanceDiskWrite, func() {
-			d.adopt(s)
+		g.await(d.written, func() {
+			d.adoptFile(s)
 			d.cleanUp()
 		})
 	})
-	d.beginDiskWrite(s, d.lastOrder, len(s.shards))
+	d.beginDiskWrite(&diskWrite{of: s, order: d.lastOrder, missingShards: len(s.shards)})
 	return true
 }
 
-func (d *Driver) beginDiskWrite(s *snapshot, order uint64, shards int) {
-	draft, err := d.cfg.Store()
-	if err != nil {
-		d.diskFailed(err)
+func (d *Driver) beginDiskWrite(dw *diskWrite) {
+	var err error
+	if dw.draft, err = d.cfg.Store(); err != nil {
+		d.diskFailed(dw, err)
 		return
 	}
-	d.gen.diskWrite = &diskWrite{of: s, draft: draft, w: checkpoint.NewWriter(draft), order: order, senders: map[uint64]bool{}, missingShards: shards}
+	d.write, dw.w, dw.senders = dw, checkpoint.NewWriter(dw.draft), map[uint64]bool{}
+}
+
+// written reports whether an operation's write is on disk. If so, its snapshot gets the file.
+func (d *Driver) written() bool {
+	dw := d.write
+	if dw == nil || dw.file == nil {
+		return false
+	}
+	dw.of.file, d.write = dw.file, nil
+	return true
 }
 
 // diskFailed gives up the file. The job goes on, and so does a checkpoint that is
 // also going to memory.
-func (d *Driver) diskFailed(err error) {
+func (d *Driver) diskFailed(dw *diskWrite, err error) {
 	d.cfg.Logger.Warn("cannot write a checkpoint to disk", "error", err, "next_try_in", diskRetry)
-	g := d.gen
-	if d.diskRetryAt = d.env.Now().Add(diskRetry); g.checkpoint == nil || !g.checkpoint.Memory {
-		g.noteFault(faultLost)
+	if c := d.gen.checkpoint; !dw.inBackground() && (c == nil || !c.Memory) {
+		d.gen.noteFault(faultLost)
 	}
-	g.dropDiskWrite()
+	d.diskRetryAt = d.env.Now().Add(diskRetry)
+	d.noteUnsaved(dw.of)
+	d.dropDiskWrite()
 }
 
-func (g *generation) dropDiskWrite() {
-	dw := g.diskWrite
-	switch g.diskWrite = nil; {
-	case dw == nil:
-	case !dw.committing:
-		dw.draft.Discard()
-	case dw.file != nil && dw.of.file == nil:
+// noteUnsaved counts a checkpoint that the user's folder has failed to get.
+func (d *Driver) noteUnsaved(s *snapshot) {
+	if d.cfg.Durable && !s.unsaved {
+		s.unsaved = true
+		d.unsaved++
+	}
+}
+
+func (d *Driver) dropDiskWrite() {
+	dw := d.write
+	if dw == nil {
+		return
+	}
+	d.write = nil
+	d.stopUploads(dw)
+	switch {
+	case dw.file != nil:
 		dw.file.Close()
+	case !dw.inTask:
+		dw.draft.Discard()
 	}
 }
 
-// writeShard writes a piece of a shard.
-func (d *Driver) writeShard(msg delivery.Delivery) {
-	var header shardHeader
-	var err error
-	switch dw := d.gen.diskWrite; {
-	case dw == nil:
+// receiveShard takes a piece of a shard out of the space, unless the disk lags behind.
+func (d *Driver) receiveShard() bool {
+	dw := d.write
+	if dw != nil && dw.batchBytes >= diskBatch {
+		return false
+	}
+	msg, ok := d.gen.space.Recv(delivery.Match{Tags: shardTags})
+	switch {
+	case !ok || dw == nil || dw.missingShards == 0:
 	case msg.Tag == tagShardBegin:
+		var header shardHeader
 		dw.senders[msg.From] = rpc.Unmarshal(msg.Data, &header) == nil && header.Order == dw.order
-	case !dw.senders[msg.From] || dw.missingShards == 0:
+	case !dw.senders[msg.From]:
 	case msg.Tag == tagShardCell:
-		err = dw.w.Write(recordCell, nil, msg.Data)
+		dw.add(recordCell, nil, msg.Data)
 	case msg.Tag == tagShardMessage:
-		err = dw.w.Write(recordMessage, nil, msg.Data)
+		dw.add(recordMessage, nil, msg.Data)
 	default:
-		dw.senders[msg.From] = false
+		dw.senders[msg.From], dw.outputsEnd = false, d.output.backlog.End()
 		dw.missingShards--
+		dw.noteUploaded(msg.From)
 	}
-	if err != nil {
-		d.diskFailed(err)
-	}
+	return ok
 }
 
-// advanceDiskWrite goes on writing once the shards are in, and reports whether the
-// checkpoint is on disk. If so, its snapshot has the file.
+// advanceDiskWrite hands the next batch to a task, and reports whether it did anything.
 func (d *Driver) advanceDiskWrite() bool {
-	dw := d.gen.diskWrite
-	if dw.file != nil {
-		dw.of.file = dw.file
+	dw := d.write
+	switch {
+	case dw == nil || dw.complete:
+		return false
+	case dw.lostUpload():
+		d.dropDiskWrite()
 		return true
-	}
-	if dw.missingShards > 0 || dw.committing {
+	case !d.diskBegan.IsZero():
 		return false
+	case dw.missingShards > 0:
+		if len(dw.batch) == 0 {
+			return false
+		}
+	default:
+		if err := d.addHistory(dw); err != nil {
+			d.diskFailed(dw, err)
+			return true
+		}
 	}
-	switch done, err := d.writeHistory(dw); {
-	case err != nil:
-		d.diskFailed(err)
-	case done:
-		d.commit(dw)
-		return false
-	}
-	d.env.WakeBy(d.env.Now()) // to go on, after whatever else is waiting
-	return false
+	d.writeBatch(dw)
+	return true
 }
 
-// writeHistory adds a slice of the input digests and of the output, which a new driver
-// needs to bring Drive to the cut. After the last slice it adds the manifest.
-func (d *Driver) writeHistory(dw *diskWrite) (done bool, err error) {
-	for limit := dw.digests + dw.outputs + historySlice; dw.digests+dw.outputs < limit && err == nil; {
+// addHistory fills the batch with input digests and output, which a new driver needs to
+// bring Drive to the cut. After the last of them it adds the manifest.
+func (d *Driver) addHistory(dw *diskWrite) (err error) {
+	for limit := dw.digests + dw.outputs + diskBatch; dw.digests+dw.outputs < limit && err == nil && !dw.complete; {
 		var head, body []byte
 		switch {
 		case d.cfg.Durable && dw.inputs < dw.of.input.inputs:
-			if head, _, dw.digests, err = d.input.digests.Read(dw.digests); err == nil {
-				dw.inputs, err = dw.inputs+1, dw.w.Write(recordInput, head, nil)
-			}
-		case d.cfg.Durable && dw.outputs < d.output.backlog.End():
-			if head, body, dw.outputs, err = d.output.backlog.Read(dw.outputs); err != nil {
-				break
-			}
+			head, _, dw.digests, err = d.input.digests.Read(dw.digests)
+			dw.inputs++
+			dw.add(recordInput, bytes.Clone(head), nil)
+		case d.cfg.Durable && dw.outputs < dw.outputsEnd:
+			head, body, dw.outputs, err = d.output.backlog.Read(dw.outputs)
 			if o, _ := readOutputHead(head); o.count <= dw.of.output[o.from].count { // the driver wrote the head itself
 				o.inputs = min(o.inputs, dw.of.input.inputs)
-				err = dw.w.Write(recordOutput, o.encode(), body)
+				dw.add(recordOutput, o.encode(), body)
 			}
 		default:
-			return true, dw.w.Write(recordManifest, d.manifest(dw.of), nil)
+			dw.add(recordManifest, d.manifest(dw.of), nil)
+			dw.complete = true
 		}
 	}
-	return false, err
+	return err
 }
 
-func (d *Driver) commit(dw *diskWrite) {
+// writeBatch has a task write the batch, and commit the file if that was the last.
+func (d *Driver) writeBatch(dw *diskWrite) {
 	var file checkpoint.File
-	dw.committing, d.commitBegan = true, d.env.Now()
-	d.commitTask = &job.Task{Work: func() (err error) {
-		if err = dw.w.Finish(); err != nil {
-			dw.draft.Discard()
-			return err
+	batch, commits := dw.batch, dw.complete
+	dw.batch, dw.batchBytes, dw.inTask = nil, 0, true
+	d.diskBegan, d.committing = d.env.Now(), commits
+	d.diskTask = &job.Task{Work: func() (err error) {
+		for _, r := range batch {
+			err = cmp.Or(err, dw.w.Write(r.kind, r.head, r.body))
 		}
-		file, err = dw.draft.Commit()
+		if err == nil && commits {
+			if err = dw.w.Finish(); err == nil {
+				file, err = dw.draft.Commit()
+			}
+		}
 		return err
 	}, Then: func(err error) {
-		wanted := d.gen.diskWrite == dw
-		switch d.commitBegan = (time.Time{}); {
-		case wanted && err == nil:
-			dw.file = file
-		case wanted:
-			d.diskFailed(fmt.Errorf("commit: %w", err))
-		case err == nil:
+		took := d.env.Now().Sub(d.diskBegan)
+		d.diskBegan, d.committing, dw.inTask, dw.file = time.Time{}, false, false, file
+		switch {
+		case d.write != dw && file != nil:
 			file.Close()
+		case d.write != dw:
+			dw.draft.Discard()
+		case err != nil:
+			d.diskFailed(dw, err)
+		case !commits:
+			dw.busy += took
+		case dw.inBackground():
+			d.completeUpload(dw)
 		}
 		d.step()
 	}}

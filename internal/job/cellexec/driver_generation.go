@@ -18,7 +18,7 @@ const (
 	// maxRollbacks is how often a job goes back to one checkpoint. A cell that
 	// kills whichever node it is on must not take the whole cluster down.
 	maxRollbacks = 16
-	// Copying may hold up a leaver that has cells for a fifth of its time, and at
+	// Copying may hold up a leaver for a fifth of its time, and at
 	// most for maxLeaverWait.
 	maxLeaverWait = 5 * time.Second
 )
@@ -84,7 +84,6 @@ type generation struct {
 
 	colour     uint32 // of the latest cut; see [cut]
 	checkpoint *pendingCheckpoint
-	diskWrite  *diskWrite
 
 	// traffic is as each worker last reported it, by port. Those that have left stay in it.
 	traffic map[uint64]traffic
@@ -117,8 +116,9 @@ func (g *generation) noteFault(f fault) { g.op.fault = max(g.op.fault, f) }
 
 // newGeneration starts the job afresh from its latest checkpoint.
 func (d *Driver) newGeneration(cause, waiting string) {
-	if d.gen != nil {
-		d.gen.dropDiskWrite()
+	// A write in the background that has all its shards needs no workers, and may be what saves the job.
+	if !d.write.inBackground() || d.write.missingShards > 0 {
+		d.dropDiskWrite()
 	}
 	me := ownership.Member{Endpoint: ownership.Endpoint{Node: d.cfg.Node, Port: job.DriverPort}, Name: "the driver"}
 	space := delivery.Found(me, d.cfg.Limits, d.env.SpaceDialer(job.DriverPort))
@@ -161,10 +161,12 @@ func (d *Driver) operate() bool {
 	case d.stage >= stageCollecting:
 		return false
 	case d.retireLeavers():
+	case d.suspending && !g.busy():
+		return d.suspend()
 	case g.phase == phaseUnplaced:
 		return d.env.Passed(g.retryAt) && d.place()
 	case g.phase == phaseRunning:
-		return d.replan() || d.env.Passed(g.retryAt) && (d.repairCopies() || d.checkpointIfDue()) || d.followSpeeds()
+		return d.beginUpload() || d.replan() || d.env.Passed(g.retryAt) && (d.repairCopies() || d.checkpointIfDue()) || d.followSpeeds()
 	case op.abort != nil && (op.fault != noFault || d.holdsUpLeaver()):
 		g.takeStep(func() { op.abort(op.fault) })
 	case g.phase == phaseMigrating && op.newLeaver:
@@ -204,6 +206,11 @@ func (d *Driver) retryLater() bool {
 func (d *Driver) holdsUpLeaver() bool {
 	g := d.gen
 	return g.running() && g.needsPlan && (g.checkpoint == nil || !g.checkpoint.parks) && d.members.Any(func(m *job.Member) bool {
-		return m.HasCells() && m.Leaving && d.env.Passed(m.LeavingSince.Add(min(m.LeaveWithin/5, maxLeaverWait)))
+		return m.HasCells() && m.Leaving && d.waitedEnough(m)
 	})
+}
+
+// waitedEnough reports whether a leaver has given copying all the time that it can spare.
+func (d *Driver) waitedEnough(m *job.Member) bool {
+	return d.env.Passed(m.LeavingSince.Add(min(m.LeaveWithin/5, maxLeaverWait)))
 }

@@ -85,8 +85,7 @@ func (d *Driver) Recv() (cell.Message, bool) {
 // early only if a cut, a replay or a leaver has to wait for it.
 func (d *Driver) receiveFromSpace() bool {
 	g := d.gen
-	if msg, ok := g.space.Recv(delivery.Match{Tags: shardTags}); ok {
-		d.writeShard(msg)
+	if d.receiveShard() {
 		return true
 	}
 	needed := g.checkpoint != nil && !g.checkpoint.sealed || g.behind > 0 || g.fed.at < d.input.replayEnd ||

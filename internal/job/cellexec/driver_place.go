@@ -47,8 +47,11 @@ func (d *Driver) place() bool {
 			return d.saveToDisk()
 		}
 	}
-	if !fromShards && s != d.base {
+	if !fromShards && (s != d.base || d.write != nil) {
 		return d.fallBack()
+	}
+	if d.write != nil && d.write.of.no > s.no { // the job will need the input that this would let go
+		d.dropDiskWrite()
 	}
 	g.needsPlan = false
 	g.begin(phaseRestoring, abort)
@@ -113,18 +116,20 @@ func (d *Driver) lacksRoom(short int64) bool {
 }
 
 // fallBack gives up a checkpoint that lacks some shards. Their nodes may only be cut
-// off, so it first waits for a tenth of the time that the job would lose.
+// off, so it first waits for a tenth of the time that the job would lose. It also
+// waits for a checkpoint that has all but reached the disk.
 func (d *Driver) fallBack() bool {
 	g := d.gen
 	g.waiting = "the nodes that have the rest of its checkpoint: " + g.cause
 	wait := min((d.latest.elapsed-d.base.elapsed)/10, maxShardWait)
-	if d.members.Any((*job.Member).Pending) {
+	if d.members.Any((*job.Member).Pending) || d.write != nil {
 		wait = maxShardWait
 	}
 	if !d.env.Passed(g.fitsSince.Add(wait)) {
 		return d.retryLater()
 	}
 	d.cfg.Logger.Warn("part of the last checkpoint is lost; going further back", "to", d.base.elapsed.Round(time.Second))
+	d.dropDiskWrite()
 	d.latest = d.base
 	d.rewind()
 	g.waiting = "its cells to be restored: " + g.cause

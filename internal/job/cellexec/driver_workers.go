@@ -155,7 +155,7 @@ func (d *Driver) retireLeavers() (retired bool) {
 		if !m.Active() || !m.Leaving || m.Cells > 0 {
 			continue
 		}
-		if (m.Involved || len(m.Shards) > 0) && (d.gen.busy() || d.needsShardsOf(m)) {
+		if (m.Involved || len(m.Shards) > 0) && (d.gen.busy() || d.needsShardsOf(m)) || d.awaitsUpload(m) {
 			continue
 		}
 		d.lastOrder++

@@ -23,8 +23,8 @@ func (d *Driver) Inspect(queues *inspect.Queues, detail bool) inspect.Job {
 		Moves: d.moves, Checkpoints: p.Checkpoints, Recoveries: p.Recoveries, Events: slices.Clone(d.members.Events),
 	}
 	view.AgeSeconds, view.StillSeconds = d.Ages(d.env.Now())
-	if !d.commitBegan.IsZero() {
-		view.DiskSeconds = d.env.Now().Sub(d.commitBegan).Seconds()
+	if !d.diskBegan.IsZero() {
+		view.DiskSeconds = d.env.Now().Sub(d.diskBegan).Seconds()
 	}
 	for i, r := range p.Nodes {
 		n := inspect.JobNode{ID: d.members.Arrived[i].ID.String(), Name: r.Name, State: "working", Cells: r.Cells, Tasks: r.Tasks, Work: inspect.Finite(r.Work)}
@@ -114,7 +114,7 @@ func (w *Worker) Inspect(view *inspect.Worker, queues *inspect.Queues, detail bo
 		view.Paused = inspect.ForOthers
 	}
 	queues.MailboxBytes += s.messageBytes
-	queues.OutboxBytes += s.lanes.bytes + s.toDriver.Bytes + s.bulk.Bytes
+	queues.OutboxBytes += s.lanes.bytes + s.toDriver.Bytes + s.bulk.Bytes + s.toDisk.Bytes
 	if s.space != nil {
 		queues.OutboxBytes += s.space.OutboxBytes()
 	}

@@ -67,6 +67,8 @@ type order struct {
 	Colour uint32 `json:",omitempty"`
 	// Vital says that the shards to be copied are all that is left of the job.
 	Vital bool `json:",omitempty"`
+	// Last says that the job ends with this cut, so no handler is to start after it.
+	Last bool `json:",omitempty"`
 }
 
 type orderKind string
@@ -90,6 +92,7 @@ const (
 	orderHalt   orderKind = "halt"   // end the migration early
 	orderPoll   orderKind = "poll"   // report when idle, for wave No
 	orderReport orderKind = "report" // report now, for wave No
+	orderUpload orderKind = "upload" // send the shards of Transfers in the background, in place of any earlier upload
 )
 
 // transfer is what goes to one process: cells, a shard, or cells out of a shard.

@@ -26,7 +26,8 @@ type WorkerConfig struct {
 	Job  string
 	// Driver is the driver's node.
 	Driver peer.ID
-	Zone   string
+	// Zone and Machine are the same on nodes that may fail together.
+	Zone, Machine string
 	// Workers is how many handlers the node runs at once.
 	Workers int
 	Memory  *job.Budget
@@ -285,6 +286,7 @@ func (w *Worker) endSession() {
 	if s := w.session; s != nil {
 		w.session = nil
 		s.cancel()
+		s.endUpload()
 		s.dropIncompleteShards()
 		// The cells that are in a task are closed when it ends.
 		s.closeCells(slices.DeleteFunc(s.allCells(), func(c *localCell) bool { return c.inTask }), func() {})

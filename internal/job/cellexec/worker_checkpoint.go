@@ -42,6 +42,7 @@ type cut struct {
 func (s *session) beginCut(o order) {
 	header := shardHeader{job.ShardID{Checkpoint: o.No, Port: s.port}, o.No}
 	s.cut = &cut{colour: o.Colour, to: o.To, unsaved: s.cells, began: s.env.Now()}
+	s.stopped = o.Last
 	if s.InTransit, s.Waited = s.unhandled(), 0; o.Keep != 0 {
 		s.cut.shard = checkpoint.NewShard(header.ShardID)
 	}
@@ -152,7 +153,7 @@ func (s *session) seal() (advance func() (bool, error), err error) {
 func (s *session) cleanUp(o order) {
 	s.dropIncompleteShards()
 	s.shards.KeepOnly(o.Keep)
-	s.cut, s.cleanedUp, s.bulk = nil, o.No, job.Outbox{}
+	s.cut, s.cleanedUp, s.bulk, s.stopped = nil, o.No, job.Outbox{}, false
 	for _, c := range s.allCells() {
 		if c.colour != o.Colour && c.mustSave {
 			c.mustSave = false
@@ -207,22 +208,46 @@ func (s *session) receiveShard(msg delivery.Delivery) (err error) {
 	return err
 }
 
-func (s *session) sendShards(o order) {
-	s.vital = o.Vital
+// sendShards queues the shards of an order's transfers, and returns them.
+func (s *session) sendShards(o order, out *job.Outbox) (queued []*checkpoint.Shard) {
 	for _, t := range o.Transfers {
 		shard := s.findShard(t.Shard)
 		if shard == nil {
-			return
+			break
 		}
-		s.bulk.AddFor(t.To, tagShardBegin, rpc.Marshal(shardHeader{t.Shard, o.No}))
+		queued = append(queued, shard)
+		out.AddFor(t.To, tagShardBegin, rpc.Marshal(shardHeader{t.Shard, o.No}))
 		for _, record := range shard.Cells {
-			s.bulk.AddFor(t.To, tagShardCell, record)
+			out.AddFor(t.To, tagShardCell, record)
 		}
 		for _, data := range shard.Messages {
-			s.bulk.AddFor(t.To, tagShardMessage, data)
+			out.AddFor(t.To, tagShardMessage, data)
 		}
-		s.bulk.AddFor(t.To, tagShardEnd, nil)
+		out.AddFor(t.To, tagShardEnd, nil)
 	}
+	return queued
+}
+
+// upload sends shards to the driver's disk. They keep their memory until they are sent,
+// even if a later checkpoint replaces them.
+func (s *session) upload(o order) {
+	s.endUpload()
+	s.uploading = s.sendShards(o, &s.toDisk)
+	for _, shard := range s.uploading {
+		shard.Retain()
+	}
+}
+
+// endUpload reports whether there was one.
+func (s *session) endUpload() bool {
+	if s.uploading == nil {
+		return false
+	}
+	for _, shard := range s.uploading {
+		s.shards.Free(shard)
+	}
+	s.uploading, s.toDisk = nil, job.Outbox{}
+	return true
 }
 
 // dropIncompleteShards reports whether there were any.
@@ -242,6 +267,9 @@ func (s *session) dropIncompleteShards() bool {
 func (s *session) yieldMemory() {
 	if s.cfg.Memory.Spare() >= 0 {
 		return
+	}
+	if s.endUpload() {
+		s.noteDropped()
 	}
 	if s.dropIncompleteShards() {
 		s.noteDropped()

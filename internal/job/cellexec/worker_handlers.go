@@ -19,7 +19,7 @@ const maxKeptSends = 1 << 14
 func (s *session) unsent() int64 { return max(s.lanes.bytes-s.lanes.stalled, 0) + s.toDriver.Bytes }
 
 func (s *session) mayStart() bool {
-	return len(s.ready) > 0 && s.unsent() < highWater && (s.cut == nil || s.cut.outputBytes < highWater)
+	return len(s.ready) > 0 && !s.stopped && s.unsent() < highWater && (s.cut == nil || s.cut.outputBytes < highWater)
 }
 
 // turn is the task that gives a core to one cell: to handle a message, or else to rank

@@ -24,6 +24,8 @@ func (s *session) takeOrder(data []byte) {
 		if s.order != nil && s.order.Kind == orderMigrate {
 			s.halted = s.order.No
 		}
+	case o.Kind == orderUpload:
+		s.upload(o)
 	case o.Kind == orderPoll:
 		s.poll = o.No
 	case o.Kind == orderReport:
@@ -89,7 +91,8 @@ func (s *session) beginOrder(o order) (advance func() (bool, error), err error) 
 	case orderResend:
 		err = s.resendMessages(o.Shards)
 	case orderCopy:
-		s.sendShards(o)
+		s.vital = o.Vital
+		s.sendShards(o, &s.bulk)
 	case orderCleanUp:
 		s.cleanUp(o)
 	default:
@@ -101,7 +104,7 @@ func (s *session) beginOrder(o order) (advance func() (bool, error), err error) 
 // retire takes a worker that has no cells out of the space. It is never done:
 // the session ends with it.
 func (s *session) retire() (bool, error) {
-	if s.hurried && !s.vital {
+	if s.endUpload(); s.hurried && !s.vital {
 		s.bulk.Drop(shardTags)
 	}
 	if s.lanes.bytes == 0 && s.notices.Empty() && s.toDriver.Empty() && s.bulk.Empty() && !s.expectsPayloads() {
@@ -138,7 +141,7 @@ func (s *session) report() {
 	s.env.WakeBy(s.reportDue)
 	s.endSample()
 
-	s.Zone, s.Workers, s.WantsToLeave, s.LeaveWithin = s.cfg.Zone, s.cfg.Workers, s.leaving, s.leaveWithin
+	s.Zone, s.Machine, s.Workers, s.WantsToLeave, s.LeaveWithin = s.cfg.Zone, s.cfg.Machine, s.cfg.Workers, s.leaving, s.leaveWithin
 	s.Memory, s.Capacity, s.Spare = s.cfg.Memory.Total(), s.memory.Capacity(), s.cfg.Memory.Spare()
 	s.Tasks, s.Queued, s.fullAt = s.Handled, s.queued, s.mailLimit()
 	if !s.reportNow && s.status == s.lastStatus && len(s.costChanged) == 0 {

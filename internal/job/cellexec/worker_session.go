@@ -55,6 +55,10 @@ type session struct {
 	migration         *migration
 	cut               *cut
 	vital             bool // as in the last order to copy
+	stopped           bool // by the job's last cut
+	// toDisk has what is left to send of the shards in uploading.
+	toDisk    job.Outbox
+	uploading []*checkpoint.Shard
 
 	// These are by the address of the other process.
 	payloadsSent   map[uint64]uint64
@@ -160,6 +164,9 @@ func (s *session) work() error {
 		sent = s.notices.Flush(s.space) || sent
 		sent = s.toDriver.Flush(s.space) || sent
 		sent = s.bulk.Flush(s.space) || sent
+		if sent = s.toDisk.Flush(s.space) || sent; s.toDisk.Empty() {
+			s.endUpload()
+		}
 		news := s.space.Poll(&s.env)
 		again = sent || news.Mail || news.Calls || news.Room
 	}

@@ -13,6 +13,10 @@ const (
 	intervalFactor = 25
 	calmInterval   = 30 * time.Second
 	minInterval    = time.Second
+	// These bound the work at risk, whatever checkpoints cost. The first comes
+	// sooner, since its cost is only a guess.
+	maxFirstInterval = 5 * time.Minute
+	maxInterval      = 30 * time.Minute
 	// assumedRate, in bytes a second, gives the cost until one has been measured.
 	assumedRate = 200e6
 	// The cost of a checkpoint below minTimedVolume is that of its round trips.
@@ -34,6 +38,8 @@ type Schedule struct {
 	cost   time.Duration
 	volume int64
 	onDisk bool
+	// uploadCost is what the last write in the background has cost the job.
+	uploadCost time.Duration
 }
 
 // Due reports whether to take a checkpoint now. changed reports whether anything
@@ -63,11 +69,17 @@ func (s *Schedule) Completed(volume int64, onDisk bool, took, waited time.Durati
 	s.Restart()
 }
 
+// Uploaded records how long the driver was busy with a write in the background. No cell
+// waits for that, but it and the senders' like effort may come out of the job's cores.
+func (s *Schedule) Uploaded(busy time.Duration, cores int) {
+	s.uploadCost = 2 * busy / time.Duration(max(cores, 1))
+}
+
 func (s *Schedule) interval() time.Duration {
 	if s.Every != 0 {
 		return s.Every
 	}
-	cost := s.expectedCost()
+	cost := s.expectedCost() + s.uploadCost.Seconds()
 	interval := max(calmInterval.Seconds(), intervalFactor*cost)
 	if s.Recoveries > 0 {
 		// This is Young's interval, which weighs the cost against the work that
@@ -76,8 +88,11 @@ func (s *Schedule) interval() time.Duration {
 		young := math.Ldexp(math.Sqrt(2*cost*betweenCrashes), -max(s.Rollbacks-1, 0))
 		interval = min(interval, max(young, minInterval.Seconds()))
 	}
-	const month = 30 * 24 * 3600 // a cap, so that the Duration does not overflow
-	return time.Duration(min(interval, month) * float64(time.Second))
+	limit := maxInterval
+	if s.Taken == 0 {
+		limit = maxFirstInterval
+	}
+	return time.Duration(min(interval, limit.Seconds()) * float64(time.Second))
 }
 
 // expectedCost returns the seconds that a checkpoint would take now.

@@ -12,7 +12,11 @@ import (
 type Shard struct {
 	job.ShardInfo
 	Cells, Messages [][]byte
+	retained        int
 }
+
+// Retain keeps the shard's memory counted until one more call of [Shards.Free].
+func (sh *Shard) Retain() { sh.retained++ }
 
 // NewShard returns an empty shard.
 func NewShard(id job.ShardID) *Shard { return &Shard{ShardInfo: job.ShardInfo{ShardID: id}} }
@@ -35,8 +39,12 @@ func (s *Shards) Grow(sh *Shard, piece []byte) bool {
 	return true
 }
 
-// Free gives an incomplete shard's memory back to the budget.
-func (s *Shards) Free(sh *Shard) { s.Budget.AddCopy(-sh.Bytes) }
+// Free gives a shard's memory back to the budget, unless it is retained.
+func (s *Shards) Free(sh *Shard) {
+	if sh.retained--; sh.retained < 0 {
+		s.Budget.AddCopy(-sh.Bytes)
+	}
+}
 
 // Keep adds a shard that is now complete, in place of any earlier copy.
 func (s *Shards) Keep(sh *Shard) {
@@ -92,6 +100,21 @@ func Holders(ms *job.Members, id job.ShardID) []*job.Member {
 	return ms.Where(func(m *job.Member) bool { return m.Holds(id) })
 }
 
+// Source returns a holder that is to send a checkpoint's ith shard. It prefers one that
+// stays, since a leaver is short of time.
+func Source(ms *job.Members, id job.ShardID, i int) *job.Member {
+	holders := Holders(ms, id)
+	if staying := slices.DeleteFunc(slices.Clone(holders), func(m *job.Member) bool { return !m.Staying() }); len(staying) > 0 {
+		holders = staying
+	}
+	return holders[i%len(holders)]
+}
+
+// SizeAt returns the bytes of a shard that the member holds.
+func SizeAt(m *job.Member, id job.ShardID) int64 {
+	return m.Shards[slices.IndexFunc(m.Shards, func(s job.ShardInfo) bool { return s.ShardID == id })].Bytes
+}
+
 // Complete reports whether a checkpoint has shards, and the workers have them all.
 func Complete(ms *job.Members, shards []job.ShardID) bool {
 	return len(shards) > 0 && !slices.ContainsFunc(shards, func(id job.ShardID) bool {
@@ -117,9 +140,8 @@ type Copy struct {
 func Repair(ms *job.Members, shards []job.ShardID) (copies []Copy, ok bool) {
 	picker := newPicker(ms)
 	for _, id := range shards {
-		holders := Holders(ms, id)
-		from := holders[max(slices.IndexFunc(holders, (*job.Member).Staying), 0)] // a leaver is short of time
-		bytes := from.Shards[slices.IndexFunc(from.Shards, func(s job.ShardInfo) bool { return s.ShardID == id })].Bytes
+		holders, from := Holders(ms, id), Source(ms, id, 0)
+		bytes := SizeAt(from, id)
 		for !Safe(ms, holders) {
 			to := picker.pick(bytes, holders)
 			if to == nil {
@@ -146,21 +168,24 @@ func newPicker(ms *job.Members) picker {
 	return p
 }
 
-// pick returns a member for one more copy, or nil. It prefers one whose zone has no
-// copy, since a zone may fail as a whole, and then one that has been given few.
+// pick returns a member for one more copy, or nil. It prefers one whose machine has no
+// copy, then one whose zone has none, and then one that has been given few.
 func (p picker) pick(bytes int64, holders []*job.Member) (best *job.Member) {
-	sameZone := func(m *job.Member) int {
-		if slices.ContainsFunc(holders, func(h *job.Member) bool { return h.Staying() && h.Zone == m.Zone }) {
-			return 1
+	sharedRisk := func(m *job.Member) (risk int) {
+		if slices.ContainsFunc(holders, func(h *job.Member) bool { return h.Staying() && h.Machine == m.Machine }) {
+			risk += 2
 		}
-		return 0
+		if slices.ContainsFunc(holders, func(h *job.Member) bool { return h.Staying() && h.Zone == m.Zone }) {
+			risk++
+		}
+		return risk
 	}
 	// Starting after the first holder makes a ring, so that the last member is not
 	// left with only itself to choose.
 	after := slices.Index(p.staying, holders[0]) + 1
 	for _, m := range slices.Concat(p.staying[after:], p.staying[:after]) {
 		fits := p.room[m] >= bytes && !slices.Contains(holders, m)
-		if fits && (best == nil || cmp.Or(sameZone(m)-sameZone(best), p.copies[m]-p.copies[best]) < 0) {
+		if fits && (best == nil || cmp.Or(sharedRisk(m)-sharedRisk(best), p.copies[m]-p.copies[best]) < 0) {
 			best = m
 		}
 	}

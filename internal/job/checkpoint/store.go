@@ -22,11 +22,11 @@ type File interface {
 	Close() error
 }
 
-// Draft is a checkpoint being written. It ends with one call of Commit or Discard.
+// Draft is a checkpoint being written. It ends with a call of Commit that succeeds, or else of Discard.
 type Draft struct {
 	io.Writer
-	// Commit makes the draft its store's newest checkpoint. If that fails the
-	// draft is discarded, and the earlier checkpoints are as they were.
+	// Commit makes the draft its store's newest checkpoint. If that fails,
+	// the earlier checkpoints are as they were.
 	Commit  func() (File, error)
 	Discard func()
 }
@@ -66,6 +66,24 @@ func Scratch() (Draft, error) {
 	commit := func() (File, error) { return wholeFile(f.File, f.Close) }
 	discard := func() { _ = f.Close() } // nothing in it is wanted
 	return Draft{files.Explained(f.Write, explain), commit, discard}, nil
+}
+
+// ScratchBudget returns the bytes that a checkpoint may take in [Scratch] if the job could
+// do without it there: half of the free space, and little of a folder that is in memory.
+func ScratchBudget() int64 {
+	const inMemory, ofUnknownDisk = 256 << 20, 4 << 30
+	dir, err := tempfile.Dir()
+	if err != nil {
+		return 0
+	}
+	free, known := tempfile.Free(dir)
+	switch {
+	case !known:
+		return ofUnknownDisk
+	case tempfile.InMemory(dir):
+		return min(free/2, inMemory)
+	}
+	return free / 2
 }
 
 var warnOfMemory sync.Once

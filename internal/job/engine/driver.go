@@ -65,12 +65,12 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), inspecting: make(chan struct{}, 1),
 	}
-	cfg := cellexec.DriverConfig{Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch, Logger: e.cfg.Logger}
+	cfg := cellexec.DriverConfig{Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch, DiskBudget: e.diskBudget, Logger: e.cfg.Logger}
 	if spec.CheckpointDir != "" {
 		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {
 			return nil, err
 		}
-		cfg.Store, cfg.Durable = d.dir.Create, true
+		cfg.Store, cfg.Durable, cfg.DiskBudget = d.dir.Create, true, nil
 	} else if err := checkpoint.CheckScratch(e.cfg.Logger); err != nil {
 		return nil, err
 	}
@@ -136,6 +136,17 @@ func (d *driver) run() (cell.Report, error) {
 	report := d.state.Report()
 	report.Elapsed = elapsed
 	return report, err
+}
+
+// suspend writes a last checkpoint if the job has a folder, and leaves its cells stopped.
+func (d *driver) suspend(ctx context.Context) {
+	if d.dir == nil {
+		return
+	}
+	d.do(d.state.Suspend)
+	if d.until(ctx, call{}, d.state.Suspended) != nil && d.ctx.Err() == nil {
+		d.engine.cfg.Logger.Warn("there was no time for a last checkpoint, so --resume goes back to the one before; see --leave-timeout", "job", d.id)
+	}
 }
 
 // do calls the state machine.

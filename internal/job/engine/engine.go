@@ -24,6 +24,7 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
@@ -45,8 +46,8 @@ type Config struct {
 	Workers int
 	// Memory is the bytes that all jobs may use together.
 	Memory int64
-	// Zone is the same on nodes that may fail together.
-	Zone string
+	// Zone and Machine are the same on nodes that may fail together.
+	Zone, Machine string
 	// FirstJobID, if set, is the ID of the first job that the node drives.
 	FirstJobID string
 	Logger     *slog.Logger
@@ -63,6 +64,7 @@ type Engine struct {
 	cfg         Config
 	cores       *slots // one for each handler that may run
 	memory      *job.Budget
+	diskBudget  func() int64 // for the jobs without a folder
 	unsubscribe func()
 	runners     sync.WaitGroup
 
@@ -80,11 +82,12 @@ func New(cfg Config) *Engine {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.Workers = max(cfg.Workers, 1) // a node without workers is asked to work only by RunOn
 	e := &Engine{
-		cfg:     cfg,
-		cores:   newSlots(cfg.Workers),
-		memory:  job.NewBudget(cfg.Memory),
-		workers: map[job.Key]*worker{},
-		drivers: map[job.Key]*driver{},
+		cfg:        cfg,
+		cores:      newSlots(cfg.Workers),
+		memory:     job.NewBudget(cfg.Memory),
+		diskBudget: checkpoint.ScratchBudget,
+		workers:    map[job.Key]*worker{},
+		drivers:    map[job.Key]*driver{},
 	}
 	cfg.Net.Handle(routing.ChannelJobs, routing.Handler{Receive: e.receive, Dropped: e.lose})
 	e.unsubscribe = cfg.Members.Subscribe(e.memberChanged)

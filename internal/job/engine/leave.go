@@ -7,8 +7,10 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job"
 )
 
@@ -17,18 +19,36 @@ import (
 const maxQuitTime = time.Second
 
 // Drain takes no more jobs, and waits for those that this node drives: a driver
-// cannot move. It fails the ones that are running when ctx ends.
+// cannot move. It fails the ones that are running when ctx ends. A job with a
+// folder has only half of the time to finish, and the rest for a last checkpoint.
 func (e *Engine) Drain(ctx context.Context) error {
-	var errs []error
-	for _, d := range e.stop() {
+	return errors.Join(cond.Map(e.stop(), func(d *driver) error {
+		wait := ctx
+		if deadline, ok := ctx.Deadline(); ok && d.dir != nil {
+			var cancel context.CancelFunc
+			wait, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+			defer cancel()
+		}
 		select {
 		case <-d.done:
-		case <-ctx.Done():
+			return nil
+		case <-wait.Done():
+			d.suspend(ctx)
 			d.fail(errStopped)
-			errs = append(errs, fmt.Errorf("job %s, which this node drives, had not finished: %w", d.id, ctx.Err()))
+			return fmt.Errorf("job %s, which this node drives, had not finished: %w", d.id, wait.Err())
 		}
+	})...)
+}
+
+// Suspend takes no more jobs, and has each job that this node drives write a last
+// checkpoint to its folder, if it has one. Such a job then stands still until the caller
+// ends it.
+func (e *Engine) Suspend(ctx context.Context) {
+	var wg sync.WaitGroup
+	for _, d := range e.stop() {
+		wg.Go(func() { d.suspend(ctx) })
 	}
-	return errors.Join(errs...)
+	wg.Wait()
 }
 
 // Abort takes no more jobs, and fails those that this node drives.

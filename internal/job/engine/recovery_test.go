@@ -23,6 +23,7 @@ func TestAKilledWorkerCostsOnlyTheWorkSinceTheCheckpoint(t *testing.T) {
 	for _, victim := range abc {
 		t.Run(victim, func(t *testing.T) {
 			simulateRing(t, mib, func(t *testing.T, c *ringTest) {
+				c.keepInMemory()
 				c.addWorkers(abc)
 				r := c.run(often)
 				c.nodes[victim].kill()
@@ -94,6 +95,7 @@ func TestAWorkerMayDieWhileTheCellsAreMade(t *testing.T) {
 
 func TestAWholeZoneMayDie(t *testing.T) {
 	simulateRing(t, mib, func(t *testing.T, c *ringTest) {
+		c.keepInMemory()
 		c.addWorkers([]string{"a", "b", "c"}, zone("spot"))
 		c.addWorkers([]string{"d"}, zone("office"))
 		r := c.run(often)
@@ -112,9 +114,8 @@ func TestBothHoldersOfAShardMayDie(t *testing.T) {
 			r := c.run(cell.Options{CheckpointEvery: time.Second, CheckpointDir: dir})
 			c.nodes["a"].kill()
 			c.nodes["b"].kill()
-			if wantNodes(t, r.succeeds(), "", "ab"); dir != "" {
-				c.wantRedone(t, oneInterval)
-			}
+			wantNodes(t, r.succeeds(), "", "ab")
+			c.wantRedone(t, oneInterval)
 		})
 	}
 }
@@ -126,6 +127,7 @@ func TestLostCopiesAreReplaced(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateRing(t, mib, func(t *testing.T, c *ringTest) {
+				c.keepInMemory()
 				c.addWorkers([]string{"a", "b", "c", "d"})
 				r := c.run(cell.Options{CheckpointEvery: 5 * time.Second})
 				atCheckpoint := c.handled.Load()
@@ -204,6 +206,7 @@ func TestOnlyTheDriversSideOfAPartitionGoesOn(t *testing.T) {
 func TestWorkersKeepTheirCopiesForADriverThatIsCutOff(t *testing.T) {
 	for away, kept := range map[time.Duration]bool{time.Minute: true, cellexec.Grace + 10*time.Second: false} {
 		simulateRing(t, mib, func(t *testing.T, c *ringTest) {
+			c.keepInMemory()
 			c.addWorkers(abc)
 			r := c.run(often)
 			for _, name := range abc {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -116,10 +117,13 @@ func TestAJobGoesOnWhenItsDiskFails(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "checkpoints")
 		r := c.run(cell.Options{CheckpointEvery: time.Second, CheckpointDir: dir})
 		must(t, os.Rename(dir, dir+".gone"))
-		r.takesCheckpoint()
-		r.takesCheckpoint()
+		time.Sleep(time.Second) // for the progress to catch up
+		saved := r.progress.Load().Checkpoints
+		clustertest.Eventually(t, "there are checkpoints in memory", func() bool { return r.progress.Load().Unsaved >= 4 })
 		c.nodes["a"].kill()
-		r.succeeds()
+		if report := r.succeeds(); report.Checkpoints != saved || report.Unsaved < 4 {
+			t.Errorf("the folder got %d checkpoints, and the report is %+v", saved, report)
+		}
 		c.wantRedone(t, oneInterval)
 	})
 }

@@ -42,10 +42,10 @@ func TestTheDefaultInterval(t *testing.T) {
 		cellBytes, memory int64
 		firstHandler      int
 		badDisk           bool
-		want              int // in 140 s
+		want, unsaved     int // in 140 s
 	}{
 		"is not stretched by a long handler":   {memory: mib, firstHandler: 45, want: 4},
-		"holds in memory if the disk fails":    {memory: mib, badDisk: true, want: 4},
+		"holds in memory if the disk fails":    {memory: mib, badDisk: true, unsaved: 4},
 		"allows for the copying between nodes": {cellBytes: 500e6, memory: 1 << 40, want: 3}, // the first after 62 s
 		"and for the driver's one link":        {cellBytes: 500e6, memory: 600e6, want: 0},
 	} {
@@ -65,8 +65,8 @@ func TestTheDefaultInterval(t *testing.T) {
 				must(t, r.job.Send(t.Context(), 0, tc.firstHandler, nil))
 				must(t, r.job.Send(t.Context(), 1, 1, nil))
 				time.Sleep(140 * time.Second)
-				if got := r.finish().Checkpoints; got != tc.want {
-					t.Errorf("%d checkpoints, want %d", got, tc.want)
+				if got := r.finish(); got.Checkpoints != tc.want || got.Unsaved != tc.unsaved {
+					t.Errorf("%d checkpoints and %d unsaved, want %d and %d", got.Checkpoints, got.Unsaved, tc.want, tc.unsaved)
 				}
 			})
 		})

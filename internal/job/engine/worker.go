@@ -72,7 +72,7 @@ func newWorker(e *Engine, id string, driver peer.ID) *worker {
 	w.pools = [2]*pool{{slots: newSlots(1)}, {handlers: true, slots: e.cores}}
 	w.host = e.newHost(w.tick)
 	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
-		Host: w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
+		Host: w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Machine: e.cfg.Machine, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
 		App: func(name string) (cell.App, bool) { return e.app(id, name) },
 	})
 	return w

@@ -34,7 +34,7 @@ type Setup struct {
 	LogLevel slog.Level
 }
 
-// Order goes from phx to the program, with one field set.
+// Order goes from phx to the program, and tells one thing.
 type Order struct {
 	// Begin lets the first process start its work. It has the IDs of the nodes that the job starts with.
 	Begin []string
@@ -42,6 +42,8 @@ type Order struct {
 	Leave *time.Duration
 	// End says that the job is over.
 	End bool
+	// Suspend goes with End if phx was told to stop. Jobs on cells first write a last checkpoint.
+	Suspend bool
 }
 
 // Report goes from the program to phx, and tells one thing.

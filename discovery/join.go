@@ -94,8 +94,9 @@ func (s *seedTracker) joinWithRetries(ctx context.Context, seed string) error {
 	deadline := time.Now().Add(m.seedWait)
 	for first, stalls := true, 0; ; first = false {
 		err := s.joinAny(ctx, seed, addressesOf(ctx, seed))
-		swamped := link.Swamped(err) && m.seedWait > 0 && !s.isSeed.Load()
-		if (swamped || errors.Is(err, errStalled) || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) && stalls < maxStalls {
+		swamped := link.Swamped(err) && m.seedWait > 0 && !s.isSeed.Load() ||
+			errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil // in the greeting
+		if (swamped || errors.Is(err, errStalled)) && stalls < maxStalls {
 			if swamped {
 				_ = cond.Sleep(ctx, rand.N(swampedPause)) // the next try reports the end of ctx
 			}

@@ -97,6 +97,7 @@ func (o *Overlay) serve(n *neighbour) {
 		n.conn.Direct.Interrupt()
 		both.Wait()
 		n.writer.close()
+		o.forgetPolled(n)
 	}
 }
 

@@ -173,6 +173,15 @@ func (o *Overlay) endLease(n *neighbour) {
 	}
 }
 
+// forgetPolled lets go of a link that has ended, unless a goroutine polls: that one soon drops it.
+func (o *Overlay) forgetPolled(n *neighbour) {
+	p := &o.poller
+	if p.candidate.CompareAndSwap(n, nil); p.role.TryLock() {
+		p.links = slices.DeleteFunc(p.links, func(l polledLink) bool { return l.neighbour == n })
+		o.endPolling()
+	}
+}
+
 // endTerm is called when a term has passed.
 func (o *Overlay) endTerm() {
 	p := &o.poller

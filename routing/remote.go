@@ -38,6 +38,8 @@ type remote struct {
 	direct  *writer      // via's, if that is a direct link to the node itself
 	ack     flow.Ack     // of what has come in, if ackDue
 	ackDue  bool
+	// batching is set while the link's goroutine has been asked to write, and has yet to empty out.
+	batching bool
 	// outTicks and inTicks are set while that direction is sure to get the next tick.
 	outTicks bool
 
@@ -78,7 +80,7 @@ func (o *Overlay) steer(r *remote, via *neighbour) {
 		old.own.Store(nil)
 	}
 	r.sending.Lock()
-	r.via, r.direct, r.scheduled = via, nil, false
+	r.via, r.direct, r.scheduled, r.batching = via, nil, false, false
 	r.out.Rewind() // what took the old path is lost, or would be overtaken
 	r.fitWindow()
 	if via != nil && via.id == r.id {

@@ -82,6 +82,11 @@ func (r *remote) sendAndUnlock(rec *flow.Record, pump *Pump) {
 		r.sending.Unlock()
 		return
 	}
+	if r.batching && r.outTicks && len(rec.Bulk.Bytes) == 0 {
+		r.out.Send(rec)
+		r.sending.Unlock()
+		return
+	}
 	if w != nil && w.conn.Shareable.Load() { // the message is a demand for a better link
 		w = nil
 	}
@@ -96,8 +101,8 @@ func (r *remote) sendAndUnlock(rec *flow.Record, pump *Pump) {
 	}
 	r.out.Send(rec)
 	ticks, bulk := r.outTicks, len(rec.Bulk.Bytes) > 0
-	inBurst = inBurst && (!bulk || r.out.Unsent() < burstBytes)
-	r.outTicks = true
+	inBurst = inBurst && (!bulk || r.out.Unsent() < burstBytes) || w != nil && w.full.Load() && !bulk
+	r.outTicks, r.batching = true, r.batching || inBurst
 	r.sending.Unlock()
 	if !ticks {
 		o.startTicks(r)

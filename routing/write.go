@@ -33,6 +33,7 @@ type writer struct {
 	shm    bool // whether the link is in shared memory, where a write is no system call
 
 	missed  atomic.Bool // set by whoever finds turn taken, so that its holder looks for more work
+	full    atomic.Bool // whether a direct link has kept back some of the last batch
 	stalled atomic.Bool // whether the goroutine waits for room
 	// burst counts the writes since the node's count of waits was burstWaits.
 	burst, burstWaits uint64
@@ -44,7 +45,6 @@ type writer struct {
 	// turn is held from gathering a batch until it is written, and guards the rest.
 	turn      sync.Mutex
 	closed    bool
-	full      bool // whether a direct link has kept back some of the last batch
 	batch     batch
 	nextChunk flow.Chunk     // the fields that the next bare chunk implies
 	parts     []buffer.Slice // scratch
@@ -129,7 +129,7 @@ func (o *Overlay) writeBatch(w *writer, bulk, all bool) (more, full bool) {
 	if w.shm {
 		limit = 1
 	}
-	if more = w.full; !more {
+	if more = w.full.Load(); !more {
 		if all {
 			more = o.gatherQueued(w, limit)
 		}
@@ -142,14 +142,14 @@ func (o *Overlay) writeBatch(w *writer, bulk, all bool) (more, full bool) {
 			err = conn.Flush()
 		}
 	} else if last, err = w.batch.drain(conn.Direct); err == nil {
-		w.full, err = conn.Direct.Send(last)
+		full, err = conn.Direct.Send(last)
+		w.full.Store(full)
 	}
 	if len(w.taken) > 0 {
 		o.releaseRelayed(w)
 	}
-	full = w.full && err == nil
 	w.endTurn(o, err)
-	return more || w.missed.Load(), full
+	return more || w.missed.Load(), full && err == nil
 }
 
 // endTurn gives up the turn after a write.
@@ -170,7 +170,7 @@ func (w *writer) sendAndWrite(r *remote, rec *flow.Record) bool {
 	if !w.turn.TryLock() {
 		return false
 	}
-	if w.closed || w.full || !r.out.SendAs(&w.nextChunk, rec) {
+	if w.closed || w.full.Load() || !r.out.SendAs(&w.nextChunk, rec) {
 		w.turn.Unlock() // the caller has the link written next, so w.missed needs no look
 		return false
 	}
@@ -178,7 +178,9 @@ func (w *writer) sendAndWrite(r *remote, rec *flow.Record) bool {
 	frame = append(frame, rec.Front.Bytes...)
 	r.sending.Unlock()
 	full, err := w.conn.Direct.Send(frame)
-	w.full, w.batch.Writer = full, frame[:0]
+	if w.batch.Writer = frame[:0]; full {
+		w.full.Store(true)
+	}
 	if w.endTurn(r.overlay, err); full || w.missed.Load() {
 		w.wake.raise()
 	}
@@ -217,6 +219,7 @@ func (o *Overlay) gatherOwn(w *writer, limit int, bulk bool) (more bool) {
 		}
 		w.nextChunk, w.nextChunk.Prompt = chunk, false
 	}
+	r.batching = false
 	return false
 }
 

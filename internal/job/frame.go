@@ -29,6 +29,8 @@ type Frame struct {
 // Key stands for a job's ID in frames, where the text would crowd a small message out of its cache line.
 type Key uint64
 
+const keyBytes = 8
+
 // KeyOf returns the key of a job's ID.
 func KeyOf(id string) Key {
 	sum := sha256.Sum256([]byte(id))
@@ -58,17 +60,23 @@ const (
 	KindQuit    // the worker has dropped its part of the generation
 )
 
-// ReadFrame decodes a frame without copying its payload or body.
-func ReadFrame(from peer.ID, head, body []byte) (Frame, error) {
-	r := wire.NewReader(head)
-	f := Frame{Job: Key(r.Word()), Kind: Kind(r.Byte()), To: r.Uint(), From: ownership.Endpoint{Node: from, Port: r.Uint()}, Body: body}
-	if f.Kind == KindInvite {
-		if f.ID = r.Text(); KeyOf(f.ID) != f.Job {
-			r.Fail()
-		}
+// Read decodes a frame without copying its payload or body.
+func (f *Frame) Read(from peer.ID, head, body []byte) error {
+	to, i := wire.UintAt(head, keyBytes+1)
+	port, i := wire.UintAt(head, i)
+	if i > uint(len(head)) {
+		return wire.ErrMalformed
+	}
+	f.Job, f.Kind, f.To, f.Payload, f.Body = Key(binary.LittleEndian.Uint64(head)), Kind(head[keyBytes]), to, head[i:], body
+	if f.From.Node, f.From.Port = from, port; f.Kind != KindInvite {
+		return nil
+	}
+	r := wire.NewReader(f.Payload)
+	if f.ID = r.Text(); KeyOf(f.ID) != f.Job {
+		r.Fail()
 	}
 	f.Payload = r.Rest()
-	return f, r.Err()
+	return r.Err()
 }
 
 // End returns the frame that ends a job on a worker. It is also the answer to a

@@ -33,7 +33,7 @@ func (p *Process) Poll(env *Env) delivery.News {
 }
 
 // ReceiveFrame takes a frame of [KindSpace]. The sender of a malformed one counts as failed.
-func (p *Process) ReceiveFrame(f Frame) {
+func (p *Process) ReceiveFrame(f *Frame) {
 	if p.Receive(&f.From, f.Payload, f.Body) != nil {
 		p.Lose(f.From)
 	}

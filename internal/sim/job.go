@@ -190,7 +190,8 @@ func (j *jobLoad) promiseAtStake() promise {
 func (j *jobLoad) drivenFrom(n *node) bool { return j.driver != nil && j.driver.node == n }
 
 func (j *jobLoad) receive(n, from *node, head, body []byte) {
-	f, err := job.ReadFrame(from.id, head, body)
+	var f job.Frame
+	err := f.Read(from.id, head, body)
 	switch {
 	case err != nil:
 		j.violate(onceInOrder, "%v cannot read a frame from %v: %v", n, from, err)

@@ -92,7 +92,7 @@ func (c *jobNode) receive(from *node, f job.Frame) {
 		i, c.workers = len(c.workers), append(c.workers, c.newWorker(f.ID, from))
 	}
 	if i >= 0 {
-		c.workers[i].Receive(f)
+		c.workers[i].Receive(&f)
 		c.step()
 	}
 }

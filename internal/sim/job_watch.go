@@ -49,7 +49,8 @@ func (e encoded) String() string {
 
 // decode decodes and returns the payload of a frame, if the frame is of the given kind.
 func decode[T any](head []byte, kind job.Kind, into *T) encoded {
-	if f, err := job.ReadFrame(peer.ID{}, head, nil); err == nil && f.Kind == kind && rpc.Unmarshal(f.Payload, into) == nil {
+	var f job.Frame
+	if f.Read(peer.ID{}, head, nil) == nil && f.Kind == kind && rpc.Unmarshal(f.Payload, into) == nil {
 		return f.Payload
 	}
 	return nil

@@ -19,8 +19,9 @@ func (s *Space) Send(ctx context.Context, from, to uint64, tag int, data []byte)
 	if len(data) < flow.LongBody && to < 2*ownership.Base && tag >= 0 && ctx.Err() == nil { // most messages
 		var sent bool
 		if s.mu.Lock(); !s.closed {
-			sent, _ = s.proc.TrySend(from, to, tag, nil, buffer.Slice{Bytes: data})
-			s.step()
+			if sent, _ = s.proc.TrySend(from, to, tag, nil, buffer.Slice{Bytes: data}); s.proc.HasNews() {
+				s.step()
+			}
 		}
 		if s.mu.Unlock(); sent {
 			return nil
@@ -117,8 +118,9 @@ func (s *Space) Recv(ctx context.Context, d *delivery.Delivery, match *delivery.
 		}
 		if got = s.proc.RecvTo(d, match, buf); got {
 			s.taken++
-			poll = s.taken%pollEvery == 0
-			s.step()
+			if poll = s.taken%pollEvery == 0; s.proc.HasNews() {
+				s.step()
+			}
 			break
 		}
 		posted := s.proc.Post(match, buf)

@@ -109,12 +109,13 @@ func (b *bench) run(seconds int) {
 		for budget := 1000; len(b.frames) > 0 && budget > 0; budget-- {
 			f := job.Dequeue(&b.frames)
 			b.tamper(&f)
-			switch frame, err := job.ReadFrame(f.from, f.head, f.body); {
+			var frame job.Frame
+			switch err := frame.Read(f.from, f.head, f.body); {
 			case err != nil: // as the engine does
 			case f.to == peer.ID{}:
 				b.driver.Receive(frame)
 			case b.workers[f.to] != nil:
-				b.workers[f.to].Receive(frame)
+				b.workers[f.to].Receive(&frame)
 			}
 		}
 		if !b.diskStalled {

@@ -51,7 +51,7 @@ func (d *Driver) Receive(f job.Frame) {
 	var e exitError
 	switch {
 	case f.Kind == job.KindSpace:
-		d.gen.space.ReceiveFrame(f)
+		d.gen.space.ReceiveFrame(&f)
 	case f.Kind == job.KindReport && rpc.Unmarshal(f.Payload, &r) == nil && d.valid(r):
 		d.takeReport(m, r)
 	case f.Kind == job.KindQuit && rpc.Unmarshal(f.Payload, &e) == nil:

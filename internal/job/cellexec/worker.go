@@ -78,15 +78,17 @@ func (w *Worker) Running() (app string, running bool) { return w.app, w.running 
 func (w *Worker) Idle() bool { return !w.running && w.tasks == 0 && len(w.shards.Complete) == 0 }
 
 // Receive takes a frame. It keeps the body, and not the payload.
-func (w *Worker) Receive(f job.Frame) {
+func (w *Worker) Receive(f *job.Frame) {
 	switch {
 	case f.Kind != job.KindSpace && f.From.Node != w.cfg.Driver:
 	case f.Kind == job.KindInvite:
-		w.invited(f)
+		w.invited(*f)
 	case f.Kind == job.KindEnd:
 		w.Close()
 	case w.session != nil && f.To == w.session.port:
-		w.session.receive(f)
+		if s := w.session; s.receive(f) && s.settled() && s.account() {
+			return
+		}
 	}
 	w.step()
 }

@@ -86,7 +86,7 @@ func (t *turn) end(err error) {
 	s.release(c)
 	s.offerToCut(c)
 	t.cell, s.freeTurns = nil, append(s.freeTurns, t)
-	if s.order != nil || s.posted || !s.account() {
+	if !s.settled() || !s.account() {
 		s.Worker.step()
 	}
 }

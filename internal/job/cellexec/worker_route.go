@@ -41,13 +41,13 @@ func (s *session) route(e *envelope, sender *localCell) {
 		}
 	}
 	// The message may overtake those that wait, since its receiver restores the order.
-	if s.posted = true; len(away) == 1 {
+	if len(away) == 1 {
 		s.label = e.appendLabel(s.label[:0])
 		if sent, _ := s.space.TrySend(s.space.Self(), uint64(away[0].to), tag, s.label, buffer.Slice{Bytes: e.data}); sent {
 			return
 		}
 	}
-	if tag == tagOutput {
+	if s.posted = true; tag == tagOutput {
 		s.toDriver.Add(e.packet(tag))
 	} else {
 		s.post(e.packet(tag), sender)

@@ -36,7 +36,7 @@ type session struct {
 	fullAt     int64
 	throttling []*localCell
 	reviewDue  time.Time
-	// posted is set when a message has been given to the space or an outbox since the last step.
+	// posted is set when a message has been given to an outbox since the last step.
 	posted bool
 	spaceBuffers
 
@@ -76,28 +76,39 @@ func newSession(w *Worker, port uint64) *session {
 	}
 }
 
-func (s *session) receive(f job.Frame) {
+// receive reports whether the frame was the space's, and its messages are in their mailboxes.
+func (s *session) receive(f *job.Frame) bool {
 	switch {
 	case f.Kind == job.KindSpace && s.space != nil:
 		s.space.ReceiveFrame(f)
+		s.space.TakeMailNews()
+		err := s.receiveFromSpace()
+		if err != nil {
+			s.fail(err)
+		}
+		return err == nil
 	case f.Kind == job.KindSpace: // others may hear of this worker's admission before it does
-		f.Payload = bytes.Clone(f.Payload)
-		s.backlog = append(s.backlog, f)
+		s.backlog = append(s.backlog, *f)
+		s.backlog[len(s.backlog)-1].Payload = bytes.Clone(f.Payload)
 	case f.Kind == job.KindWelcome && s.accepted && s.space == nil:
 		space, err := delivery.Join(f.Body, s.cfg.Limits, s.env.SpaceDialer(s.port))
 		if err != nil {
 			s.fail(fmt.Errorf("join the job's space: %w", err))
-			return
+			break
 		}
 		s.space = &job.Process{Process: space}
 		for _, f := range s.backlog {
-			s.space.ReceiveFrame(f)
+			s.space.ReceiveFrame(&f)
 		}
 		s.backlog = nil
 	case f.Kind == job.KindOrder && s.space != nil:
 		s.takeOrder(f.Payload)
 	}
+	return false
 }
+
+// settled reports whether [session.account] is all that a step would do, as after most messages.
+func (s *session) settled() bool { return s.order == nil && !s.posted && !s.space.HasNews() }
 
 // tick does all that goes by the clock, so that a message need not look at it.
 func (s *session) tick() {

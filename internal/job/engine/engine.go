@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
@@ -67,6 +68,7 @@ type Engine struct {
 	diskBudget  func() int64 // for the jobs without a folder
 	unsubscribe func()
 	runners     sync.WaitGroup
+	recent      atomic.Pointer[worker] // the last that was looked up, so that a message need not take mu
 
 	// A worker may take mu under its own lock. So the Engine never calls a worker
 	// while it holds mu.
@@ -209,7 +211,8 @@ func (e *Engine) lose(node peer.ID) {
 func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
 func (e *Engine) receive(from peer.ID, head, body []byte) {
-	switch f, err := job.ReadFrame(from, head, body); {
+	var f job.Frame
+	switch err := f.Read(from, head, body); {
 	case err != nil:
 		e.cfg.Logger.Warn("bad frame for a job", "node", from.Short(), "error", err)
 	case f.To == job.DriverPort:
@@ -220,14 +223,18 @@ func (e *Engine) receive(from peer.ID, head, body []byte) {
 		}
 	default:
 		// If the worker has just been forgotten, an invitation makes a new one.
-		for w := e.workerFor(f); w != nil && !w.receive(f); {
-			w = e.workerFor(f)
+		w := e.recent.Load()
+		if w == nil || w.key != f.Job {
+			w = e.workerFor(&f)
+		}
+		for w != nil && !w.receive(&f) {
+			w = e.workerFor(&f)
 		}
 	}
 }
 
 // workerFor returns the worker of a frame's job, or nil. It makes one for an invitation.
-func (e *Engine) workerFor(f job.Frame) *worker {
+func (e *Engine) workerFor(f *job.Frame) *worker {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.workers[f.Job] == nil && f.Kind == job.KindInvite && !e.closed {
@@ -237,12 +244,14 @@ func (e *Engine) workerFor(f job.Frame) *worker {
 		}
 		e.workers[f.Job] = w
 	}
+	e.recent.Store(e.workers[f.Job])
 	return e.workers[f.Job]
 }
 
 func (e *Engine) forget(w *worker) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.recent.Store(nil)
 	delete(e.workers, job.KeyOf(w.job))
 }
 

@@ -18,6 +18,7 @@ import (
 type worker struct {
 	engine     *Engine
 	job        string
+	key        job.Key
 	driver     peer.ID
 	inspecting chan struct{}
 
@@ -68,7 +69,7 @@ type runningTask struct {
 }
 
 func newWorker(e *Engine, id string, driver peer.ID) *worker {
-	w := &worker{engine: e, job: id, driver: driver, inspecting: make(chan struct{}, 1)}
+	w := &worker{engine: e, job: id, key: job.KeyOf(id), driver: driver, inspecting: make(chan struct{}, 1)}
 	w.pools = [2]*pool{{slots: newSlots(1)}, {handlers: true, slots: e.cores}}
 	w.host = e.newHost(w.tick)
 	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
@@ -105,13 +106,14 @@ func (w *worker) dateTasks() {
 }
 
 // receive reports false if the worker has been forgotten.
-func (w *worker) receive(f job.Frame) (taken bool) {
-	w.do(func() {
-		if taken = !w.forgotten; taken && !w.closed {
-			w.state.Receive(f)
-			w.invited = true
-		}
-	})
+func (w *worker) receive(f *job.Frame) (taken bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if taken = !w.forgotten; taken && !w.closed {
+		w.state.Receive(f)
+		w.invited = true
+	}
+	w.dispatch()
 	return taken
 }
 

@@ -143,12 +143,19 @@ func (p *Process) Table() *ownership.Table { return &p.log.Table }
 // News returns what has happened, once.
 func (p *Process) News() News {
 	news := p.news
-	p.takeMailNews()
+	p.TakeMailNews()
 	p.news, p.eventful = News{}, false
 	return news
 }
 
-func (p *Process) takeMailNews() (mail bool) {
+// HasNews reports whether [Process.News] would have any.
+func (p *Process) HasNews() bool {
+	n := &p.news
+	return p.eventful || n.Mail || n.Room || n.Calls || n.Receipts || len(n.Events) > 0
+}
+
+// TakeMailNews takes only the news of mail.
+func (p *Process) TakeMailNews() (mail bool) {
 	if mail, p.news.Mail = p.news.Mail, false; mail && p.posted.stage == awaiting {
 		p.posted.stage = overtaken
 	}
@@ -162,7 +169,7 @@ func (p *Process) Routine() (mail, room, receipts, ok bool) {
 	if p.eventful || n.Calls || len(n.Events) > 0 || p.exit.phase != open {
 		return false, false, false, false
 	}
-	mail, room, receipts = p.takeMailNews(), n.Room, n.Receipts
+	mail, room, receipts = p.TakeMailNews(), n.Room, n.Receipts
 	n.Room, n.Receipts = false, false
 	return mail, room, receipts, true
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
-	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/routing/peer"
 )

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/space/delivery"
-	"github.com/phx-grid/phx/internal/wire/buffer"
 	"github.com/phx-grid/phx/routing"
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/routing/dsdv"
 	"github.com/phx-grid/phx/routing/flow"
 )

@@ -3,7 +3,7 @@ package flow
 import (
 	"slices"
 
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 type message struct {

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 // A body of up to trustedBytes is allocated when it is announced. A larger one

@@ -21,7 +21,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 const (

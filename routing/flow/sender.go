@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 const (

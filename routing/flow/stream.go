@@ -1,6 +1,6 @@
 package flow
 
-import "github.com/phx-grid/phx/internal/wire/buffer"
+import "github.com/phx-grid/phx/routing/buffer"
 
 // stream is a queue of bytes that stay where they were written, with a cursor.
 type stream struct {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 
 	"github.com/phx-grid/phx/internal/cond"
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/routing/peer"
 )
 

@@ -83,8 +83,8 @@ func Paced(rate float64, span time.Duration) cell.App {
 // Rest returns how long to sleep after a handler that began then, and did so much work.
 type Rest func(began time.Time, work float64) time.Duration
 
-// Slowed returns an app whose handlers rest. Its cells must have all the optional
-// methods, as those of LU and heat do.
+// Slowed returns an app whose handlers rest. Its cells must have a cost and
+// a Close, as those of LU and heat do.
 func Slowed(app cell.App, rest Rest) cell.App {
 	plan := app.Plan
 	app.Plan = func(params []byte) (cell.Plan, error) {
@@ -99,13 +99,19 @@ func Slowed(app cell.App, rest Rest) cell.App {
 type fullCell interface {
 	cell.Cell
 	cell.Coster
-	cell.Prioritizer
 	io.Closer
 }
 
 type slowCell struct {
 	fullCell
 	rest Rest
+}
+
+func (c slowCell) Priority(msg cell.Message) int {
+	if p, ok := c.fullCell.(cell.Prioritizer); ok {
+		return p.Priority(msg)
+	}
+	return 0
 }
 
 func (c slowCell) Handle(ctx cell.Context, msg cell.Message) error {

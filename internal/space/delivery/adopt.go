@@ -3,7 +3,7 @@ package delivery
 import (
 	"slices"
 
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 // A process adopts the unread messages of a sender that leaves or fails: it takes its copies

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"weak"
 
 	"github.com/phx-grid/phx/internal/space/interval"
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 // Tags that the duo's own mail does not have.

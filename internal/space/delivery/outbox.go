@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/phx-grid/phx/internal/space/interval"
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 )
 
 // outbox accounts for every message in this process's care. Those that have been sent are

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/phx-grid/phx/internal/space/interval"
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/routing/flow"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/internal/wire/buffer"
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/routing/flow"
 )
 

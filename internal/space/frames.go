@@ -32,8 +32,12 @@ func (m *Manager) receive(node peer.ID, head, body []byte) {
 	}
 	switch {
 	case p != nil:
-		p.mu.Lock()
-		p.proc.Deliver(k, &from, rest, body)
+		if p.mu.Lock(); k != port.KindDelivery || !p.proc.Running() {
+			p.proc.Deliver(k, &from, rest, body)
+		} else if err := p.proc.Receive(&from, rest, body); err != nil { // as Deliver would, with one call less
+			p.proc.Distrust(from, err)
+		}
+		p.step()
 		p.mu.Unlock()
 	case rest == nil:
 		m.log.Warn("bad frame for a space", "node", node.Short())

@@ -54,8 +54,21 @@ func (p *process) do(f func()) {
 	}
 }
 
-// step follows every call into the state machine, and acts on its news.
-func (p *process) step() { p.proc.Step() }
+// step follows every call into the state machine, and acts on its news. It is
+// [port.Process.Step], with no call through an interface for the news of most messages.
+func (p *process) step() {
+	if !p.proc.Running() {
+		return
+	}
+	switch mail, room, receipts, routine := p.proc.Routine(); {
+	case !routine:
+		p.proc.Step()
+	case room || receipts:
+		owner{p}.Wake(mail, room, receipts)
+	case mail:
+		p.mail.Raise()
+	}
+}
 
 // enter joins the space through contact, or founds it if that has no port. It reports
 // false if the contact went away first.

@@ -25,7 +25,7 @@ func (p *Process) Flush() *Call {
 	return &f.Call
 }
 
-func (o *outbox) flushesDue() bool { return o.flushStale && len(o.flushes) > 0 }
+func (o *outbox) flushesDue() bool { return len(o.flushes) > 0 && o.flushStale }
 
 // checkFlushes ends the flushes that are through, and reports whether it looked.
 func (p *Process) checkFlushes() bool {

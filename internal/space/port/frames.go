@@ -73,13 +73,13 @@ func (p *Process) sendJoin() {
 // Deliver takes a frame whose head [ReadHead] has read, and takes a step. It keeps body, and not rest.
 func (p *Process) Deliver(k Kind, from *ownership.Endpoint, rest, body []byte) {
 	var err error
-	if k == KindDelivery && p.Process != nil && !p.closed {
+	if k == KindDelivery && p.Running() {
 		err = p.Receive(from, rest, body)
 	} else {
 		err = p.deliverOther(k, *from, wire.NewReader(rest), body)
 	}
 	if err != nil {
-		p.distrust(*from, err)
+		p.Distrust(*from, err)
 	}
 	p.Step()
 }
@@ -120,8 +120,8 @@ func (p *Process) deliverOther(k Kind, from ownership.Endpoint, r *wire.Reader, 
 	return r.Done()
 }
 
-// distrust takes the sender of a malformed frame for failed.
-func (p *Process) distrust(from ownership.Endpoint, err error) {
+// Distrust takes the sender of a malformed frame for failed.
+func (p *Process) Distrust(from ownership.Endpoint, err error) {
 	p.Owner.Malformed(from, err)
 	p.Lose(func(at ownership.Endpoint) bool { return at == from })
 }

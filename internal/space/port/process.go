@@ -69,6 +69,9 @@ func (p *Process) Admitted() bool { return p.Process != nil }
 // Closed reports whether the process has ended.
 func (p *Process) Closed() bool { return p.closed }
 
+// Running reports whether the process has entered the space, and has not ended.
+func (p *Process) Running() bool { return p.Process != nil && !p.closed }
+
 // Enter asks contact to admit the process, or founds the space if contact has no port.
 func (p *Process) Enter(contact ownership.Endpoint) {
 	switch p.contact = contact; {
@@ -126,7 +129,7 @@ func (p *Process) Lose(match func(ownership.Endpoint) bool) {
 
 // Step acts on the news. It must follow the owner's own calls of the [delivery.Process].
 func (p *Process) Step() {
-	if p.Process == nil || p.closed {
+	if !p.Running() {
 		return
 	}
 	if mail, room, receipts, routine := p.Routine(); !routine {

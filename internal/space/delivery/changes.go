@@ -31,7 +31,7 @@ func (p *Process) apply(c ownership.Change) {
 		p.recall(h)
 	}
 	p.dropVoidOffers(c)
-	p.outbox.waiting.review(changedIDs(c))
+	p.outbox.review(changedIDs(c))
 	p.news.Room = true
 	switch c.Op {
 	case ownership.Join:

@@ -97,10 +97,11 @@ func (p *Process) fenceAnswered(c *peer) {
 	o := &p.outbox
 	f := c.fences[0]
 	c.fences = c.fences[1:]
-	c.arrived, o.flushStale = f.upTo, true
+	c.arrived = f.upTo
+	o.reviewFlushes()
 	if f.reopens {
 		c.used, c.window = 0, min(2*c.window, p.limits.Credit)
-		o.waiting.review(c.backlog.Among(everyID))
+		o.review(c.backlog.Among(everyID))
 		c.backlogged, c.backlog = false, interval.Map[bool]{}
 	}
 	if p.endFence(c, f, false); f.recalls {
@@ -141,7 +142,7 @@ func (p *Process) unfence(ids interval.Set) {
 		ids = ids.Subtract(c.recalls(ids))
 	}
 	p.outbox.fenced.Put(ids, false)
-	p.outbox.waiting.review(ids)
+	p.outbox.review(ids)
 }
 
 // endFence resumes what has waited for a fence that c has answered, or never will.

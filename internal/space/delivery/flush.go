@@ -25,12 +25,13 @@ func (p *Process) Flush() *Call {
 	return &f.Call
 }
 
-func (o *outbox) flushesDue() bool { return len(o.flushes) > 0 && o.flushStale }
+// reviewFlushes has checkFlushes look at the flushes that wait, if there are any.
+func (o *outbox) reviewFlushes() { o.flushStale = len(o.flushes) > 0 }
 
 // checkFlushes ends the flushes that are through, and reports whether it looked.
 func (p *Process) checkFlushes() bool {
 	o := &p.outbox
-	if !o.flushesDue() {
+	if !o.flushStale {
 		return false
 	}
 	o.flushStale = false

@@ -17,9 +17,11 @@ import (
 // all went to one process.
 type outbox struct {
 	waiting waitlist
-	bytes   int64
-	fenced  interval.Map[bool] // the IDs that are being recalled from some peer
-	held    holding            // of the last destination that was looked up
+	// stale is set when waiting.due may not be empty.
+	stale  bool
+	bytes  int64
+	fenced interval.Map[bool] // the IDs that are being recalled from some peer
+	held   holding            // of the last destination that was looked up
 
 	accounts map[accountKey]*account
 	closed   []*account // to be used again
@@ -89,7 +91,8 @@ func (p *Process) free(out *outgoing) {
 	}
 	out.owner.Release()
 	out.label, out.data = nil, nil // a peer's index may still have the message
-	p.news.Room, o.flushStale = true, true
+	p.news.Room = true
+	o.reviewFlushes()
 }
 
 // unreadAt returns all that c has not read, oldest first.

@@ -222,9 +222,10 @@ func (p *Process) settle() {
 }
 
 // settled reports whether there is plainly nothing to do, as after most messages.
+// It must stay small enough for the compiler to inline.
 func (p *Process) settled() bool {
 	return p.exit.phase == open && !p.mailHolder && p.log.Drained() && !p.log.Evicted() && !p.log.Frozen() &&
-		p.outbox.waiting.due.Empty() && !p.outbox.flushesDue() && !p.transfers.hasOffers() && len(p.local)+len(p.exit.handOffs) == 0
+		!p.outbox.stale && !p.outbox.flushStale && !p.transfers.hasOffers() && len(p.local)+len(p.exit.handOffs) == 0
 }
 
 // peer returns nil for an address that is no member's.

@@ -105,20 +105,24 @@ func (w *waitlist) take(ids interval.Set) []*outgoing {
 func (w *waitlist) all() []*outgoing { return w.messages.find(everyID) }
 
 // review has the next dispatch look at the messages for ids.
-func (w *waitlist) review(ids interval.Set) { w.due.Put(ids, true) }
+func (o *outbox) review(ids interval.Set) {
+	o.waiting.due.Put(ids, true)
+	o.stale = true
+}
 
 // hold takes a message into the process's care, and leaves it to the next dispatch.
 func (p *Process) hold(m message) {
 	p.outbox.waiting.add(p.keep(m))
-	p.outbox.waiting.review(m.ids)
+	p.outbox.review(m.ids)
 }
 
 // dispatch sends the waiting messages that can go, and reports whether it looked.
 func (p *Process) dispatch() bool {
 	o := &p.outbox
-	if o.waiting.due.Empty() {
+	if !o.stale {
 		return false
 	}
+	o.stale = false
 	ids := o.waiting.due.Among(everyID)
 	if p.exit.phase == handingOff { // whether any is stranded is worked out anew
 		ids, p.exit.stranded = everyID, false
@@ -129,6 +133,7 @@ func (p *Process) dispatch() bool {
 		p.route(out, &r)
 	}
 	p.report(r.lost)
-	o.flushStale, p.news.Room = true, p.news.Room || len(due) > 0
+	o.reviewFlushes()
+	p.news.Room = p.news.Room || len(due) > 0
 	return true
 }

@@ -84,6 +84,13 @@ func (p *Process) Placing() bool { return p.posted.stage == placing }
 // Filled reports whether the posted receive has a message.
 func (p *Process) Filled() bool { return p.posted.stage == filled }
 
+// stopPlacing has the posted receive look again, if its buffer has a body that it has not taken.
+func (p *Process) stopPlacing(body []byte) {
+	if p.posted.holds(body) {
+		p.posted.stage, p.news.Mail = overtaken, true
+	}
+}
+
 func (r *posted) isOpen(p *Process) bool { return r.stage == awaiting && !p.news.Mail }
 
 // holds reports whether body has arrived in the receive's buffer.

@@ -26,9 +26,6 @@ func (p *Process) Receive(from *ownership.Endpoint, head, body []byte) (err erro
 	} else {
 		err = p.handle(c, &f)
 	}
-	if p.posted.holds(body) { // the receive has not taken it, and must look again
-		p.posted.stage, p.news.Mail = overtaken, true
-	}
 	if !p.settled() {
 		p.settle()
 	}
@@ -54,7 +51,7 @@ type earlyFrame struct {
 
 // postpone keeps a frame that is stamped beyond our position in the log, and drops any other.
 func (p *Process) postpone(at ownership.Endpoint, f *frame) error {
-	switch {
+	switch p.stopPlacing(f.body); {
 	case !p.log.Accepts(f.from, at):
 		if f.kind == kindFence { // the sender would wait for ever
 			p.log.Reject(at)
@@ -140,6 +137,7 @@ func (p *Process) receiveMessage(c *peer, f *frame) error {
 			p.enqueue(&incoming{message: m.clone(), multicast: true, sender: c})
 		}
 	case m.to != p.self && !p.heldSince(m.to, f.stamp): // the sender will see for itself that we lost the ID
+		p.stopPlacing(f.body)
 	case (r.isOpen(p) && c.self != p.self || r.holds(f.body)) && r.accepts(p, &m):
 		r.got.From, r.got.To, r.got.Tag = m.from, m.to, m.tag
 		if m.short {
@@ -151,6 +149,7 @@ func (p *Process) receiveMessage(c *peer, f *frame) error {
 		p.acknowledge(c, &m.message, interval.Span{})
 	default:
 		p.enqueueSingle(c, &m)
+		p.stopPlacing(f.body)
 	}
 	return nil
 }

@@ -29,7 +29,9 @@ const restlessFlag = " --checkpoint-every 200ms"
 // saves waits until the job has count checkpoints that hold that share of its work.
 func (j job) saves(o observer, progress float64, count int) {
 	j.t.Helper()
-	want := j.reaches(o, progress).Checkpoints + 1 + count // the next may have begun earlier
+	// With a folder only those on disk count, and three may have begun earlier: one that is
+	// being written, one that waits for that, and one that is being taken.
+	want := j.reaches(o, progress).Checkpoints + 3 + count
 	j.until(o, "more checkpoints", func(job control.Job) bool { return job.Checkpoints >= want })
 }
 

@@ -2,6 +2,7 @@ package vnode_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 
 	"github.com/phx-grid/phx/vnode"
@@ -160,4 +161,34 @@ func TestTransferOutlastsTheLeader(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Small messages overtake bulk, but not the frames that make a state readable.
+func TestAStateComesBeforeWhatItsGiverSendsAfterTheTransfer(t *testing.T) {
+	const tagState, tagNote, tagBulk, bulkID, transfers = 1, 2, 3, 1000, 100
+	simulate(t, func(t *testing.T, c *cluster) {
+		giver, taker := c.two()
+		c.ok(giver.Assume(c.ctx, vnode.Range(0, transfers)), taker.Assume(c.ctx, vnode.Of(bulkID)))
+		ctx, stop := context.WithCancel(c.ctx)
+		var bulk sync.WaitGroup
+		defer bulk.Wait()
+		defer stop()
+		bulk.Go(func() {
+			for data := make([]byte, 300<<10); giver.Send(ctx, bulkID, tagBulk, data) == nil; {
+			}
+		})
+		bulk.Go(func() {
+			for err := error(nil); err == nil; {
+				_, err = taker.Recv(ctx, tagBulk)
+			}
+		})
+		for id := range vnode.ID(transfers) {
+			c.ok(giver.Transfer(c.ctx, vnode.Of(id), taker.Self(), tagState, nil), giver.Send(c.ctx, taker.Self(), tagNote, nil))
+			for _, want := range []int{tagState, tagNote} {
+				if m := must(taker.RecvMatch(c.ctx, vnode.Match{Tags: []int{tagState, tagNote}})); m.Tag != want {
+					t.Fatalf("in transfer %d, tag %d came in place of %d", id, m.Tag, want)
+				}
+			}
+		}
+	})
 }

@@ -54,31 +54,27 @@ func (b *backlog) push(r *Record) {
 	b.ranges = append(b.ranges, blockedRange{o, b.pushed})
 }
 
-// feed moves records to the stream, up to and with one piece of a long body. So the
-// message behind a long one begins in a later chunk, when its receiver may be waiting for it.
-//
-// It reports whether that was the end of a body of several pieces, whose memory is worth freeing soon.
+// feed moves about a piece's worth of records to the stream. It stops at the end of a body of
+// several pieces, and reports that, since its memory is worth freeing soon. So the next message
+// begins in a later chunk, when its receiver may be waiting for it.
 func (b *backlog) feed(stream *stream) (ended bool) {
-	for start := stream.bytes; b.records.Len() > 0 && stream.bytes-start < pieceBytes; {
+	for start := stream.bytes; b.records.Len() > 0 && stream.bytes-start < pieceBytes && !ended; {
 		r := &b.records.Items()[0]
 		begun := len(r.Front.Bytes) == 0
 		if !begun {
 			b.move(stream, &r.Front, len(r.Front.Bytes))
 		}
-		n := min(len(r.Bulk.Bytes), pieceBytes)
-		if n > 0 {
+		if n := min(len(r.Bulk.Bytes), pieceBytes); n > 0 {
 			stream.push(&buffer.Slice{Bytes: piecePrefix(n)})
 			b.move(stream, &r.Bulk, n)
 		}
-		if ended = len(r.Bulk.Bytes) == 0; ended {
+		if len(r.Bulk.Bytes) == 0 {
 			b.records.Pop()
 			b.popped++
-		}
-		if n > 0 {
-			return ended && begun
+			ended = begun
 		}
 	}
-	return false
+	return ended
 }
 
 var wholePiecePrefix = appendPrefix(nil, 0, pieceBytes)

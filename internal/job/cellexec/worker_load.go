@@ -2,6 +2,7 @@ package cellexec
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/space/delivery"
@@ -14,7 +15,7 @@ import (
 // once, and runs when the background task makeCell is done.
 func (s *session) load(c *localCell, makeCell func() error, then func()) error {
 	if s.cell(c.id) != nil {
-		return wire.ErrMalformed
+		return fmt.Errorf("%w: cell %d has come twice", wire.ErrMalformed, c.id)
 	}
 	s.add(c)
 	s.hold(c)

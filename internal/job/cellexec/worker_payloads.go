@@ -1,6 +1,7 @@
 package cellexec
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/phx-grid/phx/internal/wire"
@@ -69,7 +70,7 @@ func (s *session) readMailbox(to vnode.ID, in *wire.Reader, t *payloadTable) err
 		p := payload{from: unpackID(uint32(in.Uint())), tag: int(in.Int()), colour: uint32(in.Uint())}
 		switch m := (message{payload: p, target: target{to, uint32(in.Uint())}}); {
 		case no < t.first || in.Err() != nil:
-			return wire.ErrMalformed
+			return fmt.Errorf("%w: in the mailbox of cell %d", wire.ErrMalformed, to)
 		case no < t.next():
 			s.routeMoved(m, &t.payloads[no-t.first])
 		default:

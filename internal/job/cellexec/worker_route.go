@@ -1,7 +1,7 @@
 package cellexec
 
 import (
-	"cmp"
+	"fmt"
 
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
@@ -112,7 +112,7 @@ func (s *session) receiveEnvelope(msg *delivery.Delivery) error {
 	t, again, err := s.opened.readLabel(msg.Label, vnode.ID(msg.To))
 	c := s.cell(t.to)
 	if err != nil || c == nil { // a worker holds an ID only while it has the cell
-		return cmp.Or(err, wire.ErrMalformed)
+		return fmt.Errorf("%w: a message for cell %d, which is here: %t", wire.ErrMalformed, msg.To, c != nil)
 	}
 	if !again {
 		s.opened.data = s.keep(msg)

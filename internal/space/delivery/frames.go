@@ -68,9 +68,7 @@ func (k kind) order() flow.Order {
 		return flow.Order{First: orderReceipts, Last: orderReceipts}
 	case kindState, kindOffer:
 		return flow.Order{First: orderStates, Last: orderStates}
-	case kindFenced:
-		return flow.Order{First: orderReceipts, Last: orderStates}
-	default: // a fence or a hand-off is about all that went before
+	default: // a fence or a hand-off is about all that went before, and what follows an answer may count on it
 		return flow.Order{Last: orderStates}
 	}
 }

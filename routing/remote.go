@@ -17,6 +17,8 @@ import (
 const (
 	bulkRate      = 4 << 30 // bytes a second
 	minBulkWindow = 512 << 10
+	// shmBulkWindow is that for shared memory, whose measured round trip is mostly the waking of threads.
+	shmBulkWindow = 256 << 10
 )
 
 // remote is the flows to and from one node. Each direction has a lock of its own, so a
@@ -95,9 +97,13 @@ func (o *Overlay) steer(r *remote, via *neighbour) {
 
 // fitWindow is for the holder of both Overlay.mu and r.sending.
 func (r *remote) fitWindow() {
-	r.out.BulkWindow = flow.MaxWindow
-	if r.via != nil && r.via.id == r.id && r.via.leastRTT > 0 {
-		r.out.BulkWindow = int(min(max(r.via.leastRTT.Seconds()*bulkRate, minBulkWindow), flow.MaxWindow))
+	switch n := r.via; {
+	case n == nil || n.id != r.id || n.leastRTT == 0 && !n.writer.shm:
+		r.out.BulkWindow = flow.MaxWindow
+	case n.writer.shm:
+		r.out.BulkWindow = shmBulkWindow
+	default:
+		r.out.BulkWindow = int(min(max(n.leastRTT.Seconds()*bulkRate, minBulkWindow), flow.MaxWindow))
 	}
 }
 

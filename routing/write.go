@@ -16,7 +16,9 @@ const (
 	// batchBytes is how much is gathered for one write, and so how much a small message
 	// may find ahead of it. Over TCP the kernel's share of the work falls as it grows.
 	// Shared memory takes each chunk by itself.
-	batchBytes = 2 * 64 << 10
+	batchBytes = 128 << 10
+	// calmBatchBytes is that while bulk has the link to itself.
+	calmBatchBytes = 448 << 10
 
 	// A lone message is best written by its sender, and a burst in one system call. More than
 	// burstWrites messages in a row, with no wait for a message between them, are a burst.
@@ -202,6 +204,9 @@ func (o *Overlay) gatherOwn(w *writer, limit int, bulk bool) (more bool) {
 	b := &w.batch
 	if r.ackDue {
 		w.takeAck(r)
+	}
+	if !w.shm && r.out.Calm() {
+		limit += calmBatchBytes - batchBytes
 	}
 	for r.out.Ready(bulk) {
 		if b.bytes >= limit {

@@ -17,6 +17,9 @@ const (
 	// For less, that waits for the receiver's next tick.
 	maxUnasked = 512 << 10
 
+	// A sender is calm once it has sent calmAfter bytes in which no short message passed a long one.
+	calmAfter, calmFactor = 16 << 20, 4
+
 	firstProbe = 300 * time.Millisecond
 	lastProbe  = time.Second
 )
@@ -46,7 +49,8 @@ type Ack struct {
 // Sender is the sending end of one direction. It is not safe for concurrent use.
 type Sender struct {
 	// BulkWindow is how much may be unacknowledged before long bodies wait. It is
-	// what a short message may find ahead of it on the path.
+	// what a short message may find ahead of it on the path. While none has lately passed
+	// a long one, calmFactor times as much may be, which takes fewer acknowledgements.
 	BulkWindow int
 
 	epoch, round uint64
@@ -56,6 +60,7 @@ type Sender struct {
 	// These are offsets in the stream: what the peer has handled, the start of the next
 	// chunk, the end of the last that asked for an acknowledgement, and the end of the last piece.
 	acked, next, asked, fed uint64
+	calmAt                  uint64
 
 	// An acknowledgement is to be asked for: with prompt, as soon as no more may be sent, and with flushing, once all has been.
 	prompt, flushing bool
@@ -74,8 +79,24 @@ func (s *Sender) Send(r *Record) {
 	if s.mustWait(r) {
 		s.backlog.push(r)
 	} else {
-		s.stream.push(&r.Front)
+		s.pushShort(r)
 	}
+}
+
+func (s *Sender) pushShort(r *Record) {
+	if s.stream.push(&r.Front); s.backlog.bytes > 0 || s.acked < s.fed {
+		s.calmAt = s.next + calmAfter
+	}
+}
+
+// Calm reports whether bulk has lately had the path to itself.
+func (s *Sender) Calm() bool { return s.next >= s.calmAt }
+
+func (s *Sender) window() int {
+	if s.Calm() {
+		return min(calmFactor*s.BulkWindow, MaxWindow)
+	}
+	return s.BulkWindow
 }
 
 func (s *Sender) mustWait(r *Record) bool {
@@ -119,7 +140,7 @@ func (s *Sender) sendable() int {
 
 // mayFeed lets the next piece in once the last has gone, so short messages cannot starve a long one.
 func (s *Sender) mayFeed() bool {
-	return s.backlog.bytes > 0 && s.next >= s.fed && (s.stream.bytes < s.BulkWindow || s.acked >= s.fed)
+	return s.backlog.bytes > 0 && s.next >= s.fed && (s.stream.bytes < s.window() || s.acked >= s.fed)
 }
 
 // Next returns the next chunk of a sender that is ready, and appends its bytes to
@@ -144,7 +165,7 @@ func (s *Sender) Next(parts []buffer.Slice, bulk bool) (Chunk, []buffer.Slice) {
 	return c, parts
 }
 
-func (s *Sender) mustAsk(end uint64) bool { return int(end-s.asked) >= min(s.BulkWindow/4, maxUnasked) }
+func (s *Sender) mustAsk(end uint64) bool { return int(end-s.asked) >= min(s.window()/4, maxUnasked) }
 
 // SendAs is Send and Next in one, if the next chunk would be c and hold only r's Front. It then
 // advances c past that chunk. Otherwise it does nothing, and reports false.
@@ -155,7 +176,7 @@ func (s *Sender) SendAs(c *Chunk, r *Record) bool {
 		n > MaxChunk || s.stream.bytes+n > MaxWindow || s.mustWait(r) {
 		return false
 	}
-	s.stream.push(&r.Front)
+	s.pushShort(r)
 	s.next, c.Offset, s.stream.within = end, end, s.stream.within+n
 	return true
 }

@@ -5,7 +5,8 @@ import (
 	"sync"
 )
 
-// fillBytes is how much of a loan is copied between two looks at whether that is still needed.
+// fillBytes is how much of a loan is copied before the first look at whether that is still needed.
+// It doubles after each, since a look may cost a system call.
 const fillBytes = 32 << 10
 
 // loan is the caller's memory, which stands in for a Shared's bytes until they have been copied.
@@ -26,7 +27,7 @@ func Borrow(source []byte) *Shared {
 // Return releases a buffer from [Borrow], and ends the use of its source. While others hold
 // the buffer, it makes the copy piece by piece, and calls idle between the pieces.
 func (s *Shared) Return(idle func()) {
-	for s.loan != nil && s.users.Load() > 1 && !s.fill(fillBytes) {
+	for n := fillBytes; s.loan != nil && s.users.Load() > 1 && !s.fill(n); n *= 2 {
 		idle()
 	}
 	s.Release()

@@ -15,7 +15,6 @@ import (
 	"github.com/phx-grid/phx/routing/backbone"
 	"github.com/phx-grid/phx/routing/dsdv"
 	"github.com/phx-grid/phx/routing/flow"
-	"github.com/phx-grid/phx/routing/internal/spin"
 	"github.com/phx-grid/phx/routing/link/shm"
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -41,7 +40,6 @@ type reader struct {
 	frames     frameReader
 	nextChunk  flow.Chunk // the fields that the next bare chunk implies
 	unreadable bool       // set once the link has failed or ended
-	streaming  spin.Busy
 
 	// These are for a direct link; see poll.go.
 	leased atomic.Bool
@@ -156,9 +154,7 @@ func (o *Overlay) handleChunk(n *neighbour, from *peer.ID, c *flow.Chunk, data [
 	if r := o.source(n, from); r != nil { // if a node is admitted again, its probes bring the chunk back
 		r.receiveChunk(c, data)
 	}
-	if c.Offset, c.Prompt = c.Offset+uint64(len(data)), false; len(data) >= burstBytes {
-		n.streaming.GiveWay()
-	}
+	c.Offset, c.Prompt = c.Offset+uint64(len(data)), false
 }
 
 // source returns the remote that has sent a frame, or nil if that node has gone.

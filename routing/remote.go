@@ -17,8 +17,9 @@ import (
 const (
 	bulkRate      = 4 << 30 // bytes a second
 	minBulkWindow = 512 << 10
-	// shmBulkWindow is that for shared memory, whose measured round trip is mostly the waking of threads.
-	shmBulkWindow = 256 << 10
+	// pumpWindow is that for a pump on shared memory, which sees each acknowledgement at once. Even
+	// when calm it stays within the ring. The link's goroutine would have to be woken, and goes by the ring alone.
+	pumpWindow = 192 << 10
 )
 
 // remote is the flows to and from one node. Each direction has a lock of its own, so a
@@ -42,6 +43,7 @@ type remote struct {
 	ackDue  bool
 	// batching is set while the link's goroutine has been asked to write, and has yet to empty out.
 	batching bool
+	pumped   bool // whether the latest bulk came with a pump
 	// outTicks and inTicks are set while that direction is sure to get the next tick.
 	outTicks bool
 
@@ -95,13 +97,13 @@ func (o *Overlay) steer(r *remote, via *neighbour) {
 	o.schedule(r)
 }
 
-// fitWindow is for the holder of both Overlay.mu and r.sending.
+// fitWindow is for the holder of r.sending, and of Overlay.mu unless the link is in shared memory.
 func (r *remote) fitWindow() {
 	switch n := r.via; {
-	case n == nil || n.id != r.id || n.leastRTT == 0 && !n.writer.shm:
+	case n != nil && n.id == r.id && n.writer.shm && r.pumped:
+		r.out.BulkWindow = pumpWindow
+	case n == nil || n.id != r.id || n.writer.shm || n.leastRTT == 0:
 		r.out.BulkWindow = flow.MaxWindow
-	case n.writer.shm:
-		r.out.BulkWindow = shmBulkWindow
 	default:
 		r.out.BulkWindow = int(min(max(n.leastRTT.Seconds()*bulkRate, minBulkWindow), flow.MaxWindow))
 	}

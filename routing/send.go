@@ -101,6 +101,10 @@ func (r *remote) sendAndUnlock(rec *flow.Record, pump *Pump) {
 	}
 	r.out.Send(rec)
 	ticks, bulk := r.outTicks, len(rec.Bulk.Bytes) > 0
+	if bulk && w != nil && w.shm {
+		r.pumped = pump != nil && pump.Armed
+		r.fitWindow()
+	}
 	inBurst = inBurst && (!bulk || r.out.Unsent() < burstBytes) || w != nil && w.full.Load() && !bulk
 	r.outTicks, r.batching = true, r.batching || inBurst
 	r.sending.Unlock()

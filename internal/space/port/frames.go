@@ -2,6 +2,7 @@ package port
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/space/ownership"
@@ -100,14 +101,14 @@ func (p *Process) deliverOther(k Kind, from ownership.Endpoint, r *wire.Reader, 
 			p.send(kindClosed, from, nil, nil)
 			return wire.ErrMalformed
 		}
-		p.addCaller(from)
-		p.whenAdmitted(len(joiner.Name), func() {
-			p.addCaller(from) // until the log has admitted it, which may be never
-			p.Admit(joiner)
-		})
+		if !slices.Contains(p.joiners, from) {
+			p.joiners = append(p.joiners, from)
+		}
+		p.whenAdmitted(len(joiner.Name), func() { p.Admit(joiner) })
 	case k == kindWelcome && !p.Admitted():
 		proc, err := delivery.Join(body, p.Limits, p.dial, p.Kept)
 		if err != nil {
+			p.addCaller(from) // its log has admitted us
 			p.close()
 			return err
 		}

@@ -56,11 +56,12 @@ type Process struct {
 	// backlog is what it has to do once it is in the space.
 	backlog      []func()
 	backlogBytes int64
-	// callers must be told if the process ends: the joiners that it has yet to
-	// welcome, and the senders of the frames in its backlog.
-	callers []ownership.Endpoint
-	merger  *splitbrain.Merger // nil unless it is the leader
-	rival   peer.ID            // the node whose message the merger is handling
+	// These must be told if the process ends.
+	callers []ownership.Endpoint // the senders of the frames in its backlog
+	joiners []ownership.Endpoint // those that it has yet to welcome, which may be never
+
+	merger *splitbrain.Merger // nil unless it is the leader
+	rival  peer.ID            // the node whose message the merger is handling
 }
 
 // Admitted reports whether the process has entered the space. It may have ended since.
@@ -83,13 +84,16 @@ func (p *Process) Enter(contact ownership.Endpoint) {
 	}
 }
 
+// start works off the backlog. Any entry of it may end the process, so the callers
+// are forgotten only after the last.
 func (p *Process) start(proc *delivery.Process) {
 	backlog := p.backlog
-	p.Process, p.Kept, p.backlog, p.callers = proc, nil, nil, nil
+	p.Process, p.Kept, p.backlog = proc, nil, nil
 	p.Owner.Started()
 	for _, f := range backlog {
 		p.Do(f)
 	}
+	p.callers = nil
 	p.Step()
 }
 
@@ -145,7 +149,7 @@ func (p *Process) followNews() {
 	}
 	news := p.News()
 	for _, a := range news.Admitted {
-		p.callers = slices.DeleteFunc(p.callers, func(at ownership.Endpoint) bool { return at == a.Joiner })
+		p.joiners = slices.DeleteFunc(p.joiners, func(at ownership.Endpoint) bool { return at == a.Joiner })
 		p.send(kindWelcome, a.Joiner, nil, a.Snapshot)
 	}
 	p.Owner.Wake(news.Mail, news.Room, news.Receipts)
@@ -177,13 +181,16 @@ func (p *Process) Discard() {
 }
 
 func (p *Process) close() {
+	for _, at := range p.joiners {
+		p.addCaller(at)
+	}
 	for _, at := range p.callers {
 		p.send(kindClosed, at, nil, nil)
 	}
 	if p.merger != nil {
 		p.merger.Close()
 	}
-	p.closed, p.backlog, p.callers, p.merger = true, nil, nil, nil
+	p.closed, p.backlog, p.callers, p.joiners, p.merger = true, nil, nil, nil, nil
 	p.Owner.PortClosed()
 }
 

@@ -56,6 +56,10 @@ type transfer struct {
 	state []byte
 	call  *delivery.Call
 	since int // how many observations came before it
+	// cutOff has the giver's claims, if a partition parted it from some process at the time.
+	cutOff [spaceIDs]ownership.Claim
+	// excused is the IDs for which nobody can be told that the state is lost.
+	excused interval.Set
 }
 
 // observation says that an app has read a message or a state for some IDs, or that
@@ -319,6 +323,24 @@ func (p *process) fail() {
 	if s.forked || p.mailHolder || !slices.ContainsFunc(s.running, func(q *process) bool { return q != p && q.usable() && q.knows(p) }) {
 		s.observe(toldOfLoss, allIDs) // there may be nobody left to tell
 	}
+	p.excuseCutOff()
+}
+
+// excuseCutOff allows the loss of states that ended with their side of a partition, even if
+// it ended before anyone noticed the cut. If no survivor's log has the claim under which
+// the giver held an ID, none can know that the ID was held or had a state.
+func (p *process) excuseCutOff() {
+	var longest uint64
+	for _, q := range filter(without(p.load.running, p), (*process).usable) {
+		longest = max(longest, q.Table().Index())
+	}
+	for _, h := range p.load.transfers {
+		for id, c := range h.cutOff {
+			if c.Epoch > longest {
+				h.excused = h.excused.Union(h.ids.Intersect(only(uint64(id))))
+			}
+		}
+	}
 }
 
 func (p *process) checkExit() {
@@ -346,7 +368,7 @@ func (s *spaceLoad) checkRest() {
 	for _, p := range s.apps() {
 		if !p.usable() || slices.ContainsFunc(p.gives, func(t *delivery.Transfer) bool { return !t.Done }) {
 			if s.limits.Total == ampleTotal {
-				s.violate(progress, "all is read, and a leave or a transfer of %v hangs", p)
+				s.violate(progress, "all is read, and the join, the leave or a transfer of %v hangs", p)
 			}
 			return
 		}
@@ -410,7 +432,8 @@ func (s *spaceLoad) checkEnd() {
 // checkState demands that an ID of a transfer that succeeded had its state before any
 // message or newer state, or else that an app was told of a loss.
 func (s *spaceLoad) checkState(number int, id uint64) {
-	var read, overtaken, told bool
+	var read, overtaken bool
+	told := s.transfers[number].excused.Contains(id)
 	for _, o := range s.observed[s.transfers[number].since:] {
 		switch {
 		case !o.ids.Contains(id):

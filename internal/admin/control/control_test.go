@@ -119,10 +119,10 @@ func TestJobsAreReachedThroughAnyMember(t *testing.T) {
 
 	status, err := seed.client.Status(t.Context())
 	check(t, err)
-	want := []Job{{ID: "j1", App: "lu", Driver: "driver", Progress: 0.25, Checkpoints: 2, Recoveries: 1, Nodes: []JobNode{{Name: "w", Cells: 3}}}}
+	want := []Job{{ID: "j1", App: "lu", Driver: "driver", State: inspect.Running, Progress: 0.25, Checkpoints: 2, Recoveries: 1, Nodes: []JobNode{{Name: "w", Cells: 3}}}}
 	want = append(want,
-		Job{ID: "new", App: "lu", Driver: "driver", Nodes: []JobNode{}},
-		Job{ID: "stuck", App: "lu", Driver: "driver", Waiting: "an answer from its driver", Nodes: []JobNode{}})
+		Job{ID: "new", App: "lu", Driver: "driver", State: inspect.Running, Nodes: []JobNode{}},
+		Job{ID: "stuck", App: "lu", Driver: "driver", State: inspect.Running, Waiting: "an answer from its driver", Nodes: []JobNode{}})
 	if !reflect.DeepEqual(status.Jobs, want) || len(status.Members) != 2 || status.Goroutines == 0 {
 		t.Errorf("got %+v, want two members and %+v", status, want)
 	}
@@ -141,7 +141,7 @@ func TestAProgramIsListedAndCanceledThroughALaterMember(t *testing.T) {
 
 	status, err := seed.client.Status(t.Context())
 	check(t, err)
-	if want := []Job{{ID: "p1", App: "p", Driver: "driver", Waiting: "nodes", Nodes: []JobNode{}}}; !reflect.DeepEqual(status.Jobs, want) {
+	if want := []Job{{ID: "p1", App: "p", Driver: "driver", State: inspect.Running, Waiting: "nodes", Nodes: []JobNode{}}}; !reflect.DeepEqual(status.Jobs, want) {
 		t.Errorf("got %+v, want %+v", status.Jobs, want)
 	}
 	check(t, seed.client.Cancel(t.Context(), "p1"))

@@ -30,6 +30,9 @@ type Job struct {
 	ID     string `json:"id"`
 	App    string `json:"app"`
 	Driver string `json:"driver"`
+	// State is queued, running or paused.
+	State    string `json:"state"`
+	Priority int    `json:"priority"`
 	// Progress runs from 0 to 1.
 	Progress float64 `json:"progress"`
 	// Waiting says what the job is waiting for, if it is.

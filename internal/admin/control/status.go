@@ -41,7 +41,7 @@ func (s *Server) runningJobs(ctx context.Context) []Job {
 	cluster := inspect.Assemble("", nodes, nil)
 	jobs := []Job{}
 	for _, info := range slices.DeleteFunc(known, s.withinProgram) {
-		job := Job{ID: info.ID, App: info.App, Driver: s.member(info.Driver).Name, Nodes: []JobNode{}}
+		job := Job{ID: info.ID, App: info.App, Driver: s.member(info.Driver).Name, State: inspect.Running, Nodes: []JobNode{}}
 		view := cluster.About(info.ID)
 		silent := cluster.Node(info.Driver.String()).Snapshot == nil ||
 			slices.ContainsFunc(cluster.Nodes, func(n inspect.Node) bool { return n.Job == info.ID && n.Snapshot == nil })
@@ -60,6 +60,7 @@ func (s *Server) runningJobs(ctx context.Context) []Job {
 
 func (job *Job) setProgress(from inspect.Job, members []discovery.Member) {
 	job.Progress, job.Waiting = min(1, max(0, inspect.Finite(from.Done/from.Total))), from.Waiting
+	job.State, job.Priority = from.State, from.Priority
 	job.Checkpoints, job.Recoveries = from.Checkpoints, from.Recoveries
 	for _, n := range from.Present() {
 		job.Nodes = append(job.Nodes, JobNode{n.Name, n.Cells, n.Tasks, inspect.Finite(n.Work)})

@@ -108,6 +108,7 @@ func (c Cluster) collectJobs(known []Job) []Job {
 	sorted := []Job{}
 	for _, id := range slices.Sorted(maps.Keys(jobs)) {
 		j := jobs[id]
+		j.State = cmp.Or(j.State, Running)
 		j.Nodes, j.Events = append([]JobNode{}, j.Nodes...), append([]Event{}, j.Events...) // so that JSON has no null
 		sorted = append(sorted, j)
 	}

@@ -16,6 +16,10 @@ type Job struct {
 	// Driver is a node's ID.
 	Driver  string `json:"driver"`
 	Program bool   `json:"program,omitempty"`
+	// State is [Queued], [Running] or [Paused].
+	State string `json:"state"`
+	// Priority says which job gets a host's cores: the higher one.
+	Priority int `json:"priority"`
 	// Waiting completes "waiting for", if the driver knows that the job is.
 	// [Explain] looks further.
 	Waiting string `json:"waiting,omitempty"`
@@ -55,6 +59,13 @@ type Job struct {
 	UnreadBytes int64  `json:"unread_bytes"`
 	Unread      []Mail `json:"unread,omitempty"`
 }
+
+// The values of [Job.State].
+const (
+	Queued  = "queued" // it has no room on its hosts yet, and [Job.Waiting] says what is missing
+	Running = "running"
+	Paused  = "paused" // by `phx pause`
+)
 
 // SilentDriver is the [Job.Waiting] of a job whose driver does not answer.
 const SilentDriver = "an answer from its driver"

@@ -109,8 +109,8 @@ type Traits struct {
 	Platform string
 	// Labels are the user's. The map is shared.
 	Labels map[string]string
-	// Scope is the job that a [Child] was started for. Jobs and spaces do not
-	// reach from one scope into another.
+	// Scope stands for the job that a [Child] was started for; see [ScopeOf]. Jobs and
+	// spaces do not reach from one scope into another.
 	Scope string
 }
 

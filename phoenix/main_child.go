@@ -66,7 +66,7 @@ func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], 
 	}
 
 	cfg := setup.Node
-	cfg.Role, cfg.Scope, cfg.WrapRun = discovery.Child, setup.Job, c.runJob
+	cfg.Role, cfg.WrapRun = discovery.Child, c.runJob
 	cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: setup.LogLevel}))
 	if setup.First {
 		cfg.JobID = setup.Job
@@ -211,6 +211,7 @@ func (c *child) runJob(ctx context.Context, spec cell.Spec, run node.RunFunc) (c
 	spec.CheckpointEvery = cmp.Or(spec.CheckpointEvery, c.defaults.CheckpointEvery)
 	if spec.CheckpointDir == "" && c.defaults.CheckpointDir != "" {
 		spec.CheckpointDir, spec.Resume = c.defaults.CheckpointDir, c.defaults.Resume
+		run = c.node.Load().inner().Engine().RunAndKeep // phx removes the record when the program has succeeded
 		if nth > 1 {
 			spec.CheckpointDir = parentconn.LaterFolder(spec.CheckpointDir, nth)
 			// Most have nothing to resume, and each would warn of that.
@@ -218,7 +219,7 @@ func (c *child) runJob(ctx context.Context, spec cell.Spec, run node.RunFunc) (c
 			if err := os.MkdirAll(spec.CheckpointDir, 0o700); err != nil {
 				return cell.Report{}, err
 			}
-			defer func() { _ = os.Remove(spec.CheckpointDir) }() // fails if checkpoints stay
+			defer func() { _ = os.Remove(spec.CheckpointDir) }() // fails if files stay
 		}
 	}
 	own := spec.OnProgress

@@ -26,14 +26,16 @@ type Frame struct {
 	Payload, Body []byte
 }
 
-// Key stands for a job's ID in frames, where the text would crowd a small message out of its cache line.
+// Key stands for a job's ID and its driver in frames, where those would crowd a small
+// message out of its cache line. A driver that takes a job over has another key, so a
+// worker never mixes its frames with those of the driver before.
 type Key uint64
 
 const keyBytes = 8
 
-// KeyOf returns the key of a job's ID.
-func KeyOf(id string) Key {
-	sum := sha256.Sum256([]byte(id))
+// KeyOf returns the key of the job with that ID, as driven from that node.
+func KeyOf(id string, driver peer.ID) Key {
+	sum := sha256.Sum256(append(driver[:], id...))
 	return Key(binary.LittleEndian.Uint64(sum[:]))
 }
 
@@ -72,7 +74,7 @@ func (f *Frame) Read(from peer.ID, head, body []byte) error {
 		return nil
 	}
 	r := wire.NewReader(f.Payload)
-	if f.ID = r.Text(); KeyOf(f.ID) != f.Job {
+	if f.ID = r.Text(); KeyOf(f.ID, from) != f.Job {
 		r.Fail()
 	}
 	f.Payload = r.Rest()

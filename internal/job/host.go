@@ -33,8 +33,10 @@ type Env struct {
 	encoder flow.Encoder
 }
 
-// NewEnv returns the handle of a driver or a worker of the job with the given ID.
-func NewEnv(host Host, id string) Env { return Env{Host: host, id: id, key: KeyOf(id)} }
+// NewEnv returns the handle of a driver or a worker of the job with the given ID and driver.
+func NewEnv(host Host, id string, driver peer.ID) Env {
+	return Env{Host: host, id: id, key: KeyOf(id, driver)}
+}
 
 // Passed reports whether t has come. If it has not, Tick will be called by then.
 func (e *Env) Passed(t time.Time) bool {

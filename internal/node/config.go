@@ -51,6 +51,9 @@ type Config struct {
 	Scope string
 	// JobID is the ID of the first job that the node drives.
 	JobID string
+	// WaitForRoom has a job that the node drives wait for nodes and memory, as a parked
+	// one does, where it would otherwise be refused at its start.
+	WaitForRoom bool
 	// Network takes the place of the machine's sockets.
 	Network link.Network `json:"-"`
 	// WrapRun is called by [Node.Run] in place of run, which it may call in turn.

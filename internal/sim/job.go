@@ -198,7 +198,7 @@ func (j *jobLoad) receive(n, from *node, head, body []byte) {
 	case f.To != job.DriverPort:
 		j.watchOrder(n, f.Job, head)
 		j.jobNodes[n.index].receive(from, f)
-	case j.drivenFrom(n) && job.KeyOf(j.driver.id) == f.Job:
+	case j.drivenFrom(n) && j.driver.key == f.Job:
 		j.watchReport(from, head)
 		j.driver.call(func() { j.driver.Receive(f) })
 	default:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -16,6 +17,7 @@ type driver struct {
 	load  *jobLoad
 	node  *node
 	id    string
+	key   job.Key
 	store *disk
 
 	quiet                 *delivery.Call
@@ -24,15 +26,18 @@ type driver struct {
 }
 
 // startDriver begins the job on n, from the last checkpoint on disk if there is one.
+// Drivers on different nodes share an ID, as after a takeover. No node drives an ID twice.
 func (j *jobLoad) startDriver(n *node) {
 	j.attempts++
-	d := &driver{load: j, node: n, id: fmt.Sprint("job", j.attempts), store: &disk{load: j}, drive: drive{script: j.script}}
+	j.jobNodes[n.index].driven++
+	id := fmt.Sprint("job", j.jobNodes[n.index].driven)
+	d := &driver{load: j, node: n, id: id, key: job.KeyOf(id, n.id), store: &disk{load: j}, drive: drive{script: j.script}}
 	j.note("%v drives %s", n, d.id)
 	h := &host{load: j, node: n, tick: func() { d.call(d.Tick) }}
 	var err error
 	d.Driver, err = cellexec.NewDriver(cellexec.DriverConfig{
 		Host: h, Job: d.id, Node: n.id, Limits: j.limits, Logger: j.logger(n),
-		Spec:  cell.Spec{App: j.jobNodes[n.index].app(d.id), Options: j.options},
+		Spec:  cell.Spec{App: j.jobNodes[n.index].app(d.key), Options: j.options},
 		Store: d.store.Create, Durable: j.durable, Resume: j.saved, DiskBudget: j.budget,
 	})
 	if err != nil {

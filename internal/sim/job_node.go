@@ -58,6 +58,7 @@ type jobNode struct {
 	budget     *job.Budget
 	workers    []worker
 	leaveLimit time.Duration // the time that its leave has
+	driven     int           // the attempts that it has driven
 
 	handlers     int  // tasks that have a core
 	inBackground bool // whether the one task that needs none is running
@@ -68,6 +69,7 @@ type jobNode struct {
 type worker struct {
 	*cellexec.Worker
 	job string
+	key job.Key
 }
 
 func (j *jobLoad) start(n *node) {
@@ -87,7 +89,7 @@ func (j *jobLoad) start(n *node) {
 }
 
 func (c *jobNode) receive(from *node, f job.Frame) {
-	i := slices.IndexFunc(c.workers, func(w worker) bool { return job.KeyOf(w.job) == f.Job })
+	i := slices.IndexFunc(c.workers, func(w worker) bool { return w.key == f.Job })
 	if i < 0 && f.Kind == job.KindInvite {
 		i, c.workers = len(c.workers), append(c.workers, c.newWorker(f.ID, from))
 	}
@@ -98,24 +100,27 @@ func (c *jobNode) receive(from *node, f job.Frame) {
 }
 
 func (c *jobNode) newWorker(id string, driver *node) worker {
-	h := &host{load: c.load, node: c.node}
+	h, key := &host{load: c.load, node: c.node}, job.KeyOf(id, driver.id)
+	if slices.ContainsFunc(c.workers, func(w worker) bool { return w.job == id }) {
+		c.load.reach("worker of two drivers of one job")
+	}
 	w := cellexec.NewWorker(cellexec.WorkerConfig{
 		Host: h, Job: id, Driver: driver.id, Zone: c.zone, Machine: fmt.Sprint(c.node.machine),
 		Workers: c.cores, Memory: c.budget, Limits: c.load.limits, Logger: c.load.logger(c.node),
-		App: func(string) (cell.App, bool) { return c.app(id), true },
+		App: func(string) (cell.App, bool) { return c.app(key), true },
 	})
 	h.tick = func() {
 		w.Tick()
 		c.watchPressure(w)
 		c.step()
 	}
-	c.askToLeave(worker{w, id})
-	return worker{w, id}
+	c.askToLeave(worker{w, id, key})
+	return worker{w, id, key}
 }
 
 // askToLeave lets a leaver work on for the job that it drives.
 func (c *jobNode) askToLeave(w worker) {
-	if c.node.leaving && (!c.load.drivenFrom(c.node) || c.load.driver.id != w.job) {
+	if c.node.leaving && (!c.load.drivenFrom(c.node) || c.load.driver.key != w.key) {
 		w.Leave(c.leaveLimit)
 	}
 }
@@ -176,7 +181,7 @@ func (j *jobLoad) runTask(n *node, t *job.Task, then func()) {
 	})
 }
 
-func (c *jobNode) app(jobID string) cell.App {
+func (c *jobNode) app(key job.Key) cell.App {
 	a, overhead := c.load.app, int64(jobOverhead)
 	if a.floods {
 		overhead = 0
@@ -187,7 +192,7 @@ func (c *jobNode) app(jobID string) cell.App {
 			Cost: func(vnode.ID) cell.Cost { return a.cost(0) },
 			New: func(id vnode.ID) cell.Cell {
 				c.open++
-				return &watchedCell{testCell: testCell{app: a, id: id}, jobNode: c, job: jobID}
+				return &watchedCell{testCell: testCell{app: a, id: id}, jobNode: c, job: key}
 			},
 		}, nil
 	}}
@@ -198,7 +203,7 @@ func (c *jobNode) app(jobID string) cell.App {
 type watchedCell struct {
 	testCell
 	jobNode *jobNode
-	job     string
+	job     job.Key
 	closed  bool
 }
 
@@ -217,7 +222,7 @@ func (c *watchedCell) AppendBinary(b []byte) ([]byte, error) {
 	c.mustBeOpen()
 	saved := c.testCell
 	c.jobNode.load.onSave(&saved)
-	if o := &c.jobNode.order; o.job == job.KeyOf(c.job) {
+	if o := &c.jobNode.order; o.job == c.job {
 		o.encoded = append(o.encoded, &saved)
 	}
 	return saved.AppendBinary(b)

@@ -122,7 +122,7 @@ func (j *jobLoad) watchReport(from *node, head []byte) {
 		return
 	}
 	j.note("%v reports: %s", from, text)
-	if c.order.job == job.KeyOf(j.driver.id) && report.Done >= c.order.No {
+	if c.order.job == j.driver.key && report.Done >= c.order.No {
 		if c.order.Kind == "cut" && report.Done == c.order.No {
 			j.checkCut(c.order)
 		}

@@ -15,11 +15,11 @@ import (
 // Inspect fills in the spaces' part of a snapshot. Their locks are never held over
 // the app's code or the disk, so it needs no deadline.
 func (m *Manager) Inspect(_ context.Context, q inspect.Query, snap *inspect.Snapshot) {
-	scope := m.members.Self().Scope
+	self := m.members.Self()
 	for _, p := range m.processes() {
-		view := inspect.Space{Name: p.name, Job: scope}
-		if scope != "" {
-			view.Name = strings.TrimPrefix(p.name, scope+"/")
+		view := inspect.Space{Name: p.name, Job: self.Job()}
+		if self.Scope != "" {
+			view.Name = strings.TrimPrefix(p.name, self.Scope+"/")
 		}
 		p.inspect(&view, &snap.Queues, view.Of(q.Job))
 		snap.Spaces = append(snap.Spaces, view)

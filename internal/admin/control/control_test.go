@@ -152,6 +152,38 @@ func TestAProgramIsListedAndCanceledThroughALaterMember(t *testing.T) {
 	clustertest.Eventually(t, "the seed has forgotten the program", func() bool { return !listed() })
 }
 
+func TestAJobWithTwoDriversIsListedOnce(t *testing.T) {
+	seed := startNode(t, "seed", &fakeJobs{})
+	old, successor := startNode(t, "old", &fakeJobs{}, seed.net.Addr()), startNode(t, "successor", &fakeJobs{}, seed.net.Addr())
+	announced := func(count int) {
+		t.Helper()
+		clustertest.Eventually(t, "the seed has heard", func() bool { return len(seed.server.announced()) == count })
+	}
+	wantSuccessor := func() {
+		t.Helper()
+		status, err := seed.client.Status(t.Context())
+		check(t, err)
+		cluster, err := seed.server.Inspect(t.Context(), inspect.Query{})
+		check(t, err)
+		driver, _ := seed.server.Driver("p1")
+		if len(status.Jobs) != 1 || status.Jobs[0].Driver != "successor" || driver != successor.net.ID() ||
+			len(cluster.Jobs) != 1 || cluster.Jobs[0].Driver != driver.String() {
+			t.Errorf("got %+v and %+v, and the driver %v", status.Jobs, cluster.Jobs, driver)
+		}
+	}
+	withdrawOld := old.server.Publish(Program{ID: "p1"})
+	announced(1)
+	old.server.mu.Lock()
+	old.server.published["p1"] = Program{ID: "p1", began: time.Now().Add(-time.Hour)}
+	old.server.mu.Unlock()
+	defer successor.server.Publish(Program{ID: "p1"})()
+	announced(2)
+	wantSuccessor()
+	withdrawOld()
+	announced(1)
+	wantSuccessor()
+}
+
 func TestLeaveIsAnsweredOnceTheMemberHasGone(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

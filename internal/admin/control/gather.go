@@ -60,14 +60,14 @@ func (s *Server) inspectMembers(ctx context.Context, members []discovery.Member,
 func describeMember(m discovery.Member) inspect.Member {
 	return inspect.Member{
 		ID: m.ID.String(), Name: m.Name, State: m.State.String(), Workers: m.Workers,
-		Addrs: m.Addrs, Role: m.Role.String(), Labels: m.Labels, Job: m.Scope,
+		Addrs: m.Addrs, Role: m.Role.String(), Labels: m.Labels, Job: m.Job(),
 	}
 }
 
 // snapshotOf returns nil if the member does not answer.
 func (s *Server) snapshotOf(ctx context.Context, m discovery.Member, q inspect.Query) *inspect.Snapshot {
 	// Taking stacks pauses a process, so the processes of other programs are not asked for them.
-	if !AnswersTo(m.ID.String(), m.Name, q.Stacks) || m.Scope != "" && m.Scope != q.Job {
+	if !AnswersTo(m.ID.String(), m.Name, q.Stacks) || m.Scope != "" && m.Job() != q.Job {
 		q.Stacks = ""
 	}
 	if m.ID == s.net.ID() {

@@ -62,10 +62,10 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 func (s *Server) receiveAnnouncement(from peer.ID, n announcement) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n.Ended {
-		delete(s.programs, n.Job)
-	} else {
-		s.programs[n.Job] = engine.JobInfo{ID: n.Job, App: n.App, Driver: from}
+	// A driver speaks only for itself. Another may have taken the job over.
+	s.programs = slices.DeleteFunc(s.programs, func(p engine.JobInfo) bool { return p.ID == n.Job && p.Driver == from })
+	if !n.Ended {
+		s.programs = slices.Insert(s.programs, 0, engine.JobInfo{ID: n.Job, App: n.App, Driver: from})
 	}
 }
 
@@ -76,13 +76,13 @@ func (s *Server) ownPrograms() []Program {
 }
 
 // knownJobs returns the programs and the jobs on cells that this member has been told
-// of, in the order of their IDs.
+// of, in the order of their IDs. One with several drivers is there for each, the latest first.
 func (s *Server) knownJobs() []engine.JobInfo {
 	jobs := s.jobs.Jobs()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	jobs = slices.Concat(jobs, slices.Collect(maps.Values(s.programs)))
-	slices.SortFunc(jobs, func(a, b engine.JobInfo) int { return cmp.Compare(a.ID, b.ID) })
+	jobs = slices.Concat(jobs, s.programs)
+	slices.SortStableFunc(jobs, func(a, b engine.JobInfo) int { return cmp.Compare(a.ID, b.ID) })
 	return jobs
 }
 
@@ -90,7 +90,8 @@ func (s *Server) knownJobs() []engine.JobInfo {
 // only as the progress of its program.
 func (s *Server) withinProgram(j engine.JobInfo) bool { return s.member(j.Driver).Scope != "" }
 
-// Driver returns the member that drives a job, if this one knows that it runs.
+// Driver returns the member that drives a job, if this one knows that it runs. During a
+// takeover, that is the driver that it has heard of last.
 func (s *Server) Driver(job string) (peer.ID, bool) {
 	for _, j := range s.knownJobs() {
 		if j.ID == job && !s.withinProgram(j) {

@@ -3,7 +3,7 @@ package control
 import (
 	"context"
 	"fmt"
-	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,12 +43,12 @@ type Server struct {
 	meter      *inspect.Meter
 
 	mu           sync.Mutex
-	published    map[string]Program        // those that this node drives
-	programs     map[string]engine.JobInfo // those of the whole cluster
-	children     map[string]bool           // the member IDs of the processes under this node
-	askedToLeave map[peer.ID]bool          // the members that wait for this node's leave
-	leaves       map[*watchedLeave]bool    // other members' leaves that this node waits for
-	haltedBy     peer.ID                   // the seed that has halted this node
+	published    map[string]Program     // those that this node drives
+	programs     []engine.JobInfo       // those of the whole cluster, the latest first
+	children     map[string]bool        // the member IDs of the processes under this node
+	askedToLeave map[peer.ID]bool       // the members that wait for this node's leave
+	leaves       map[*watchedLeave]bool // other members' leaves that this node waits for
+	haltedBy     peer.ID                // the seed that has halted this node
 }
 
 // Serve answers the requests that reach net, which has not been started yet.
@@ -57,7 +57,7 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 	s := &Server{
 		net: net, members: members, jobs: jobs, leave: beginLeave,
 		left: make(chan struct{}), stopping: make(chan struct{}),
-		published: map[string]Program{}, programs: map[string]engine.JobInfo{}, children: map[string]bool{},
+		published: map[string]Program{}, children: map[string]bool{},
 		askedToLeave: map[peer.ID]bool{}, leaves: map[*watchedLeave]bool{}, meter: inspect.NewMeter(),
 	}
 	s.benches.SetLimit(maxBenches)
@@ -124,7 +124,7 @@ func (s *Server) memberChanged(m discovery.Member) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.programs, func(_ string, p engine.JobInfo) bool { return p.Driver == m.ID })
+	s.programs = slices.DeleteFunc(s.programs, func(p engine.JobInfo) bool { return p.Driver == m.ID })
 	if m.ID == s.haltedBy {
 		s.leave()
 	}

@@ -40,10 +40,15 @@ func (s *Server) runningJobs(ctx context.Context) []Job {
 	}
 	cluster := inspect.Assemble("", nodes, nil)
 	jobs := []Job{}
-	for _, info := range slices.DeleteFunc(known, s.withinProgram) {
+	sameJob := func(a, b engine.JobInfo) bool { return a.ID == b.ID }
+	for _, info := range slices.CompactFunc(slices.DeleteFunc(known, s.withinProgram), sameJob) {
 		job := Job{ID: info.ID, App: info.App, Driver: s.member(info.Driver).Name, State: inspect.Running, Nodes: []JobNode{}}
-		view := cluster.About(info.ID)
-		silent := cluster.Node(info.Driver.String()).Snapshot == nil ||
+		view, driver := cluster.About(info.ID), cluster.Node(info.Driver.String())
+		if view.Job != nil { // of several drivers, the one whose figures these are
+			driver = cluster.Node(view.Job.Driver)
+			job.Driver = driver.Name
+		}
+		silent := driver.Snapshot == nil || (view.Job == nil || !view.Job.HasCells()) &&
 			slices.ContainsFunc(cluster.Nodes, func(n inspect.Node) bool { return n.Job == info.ID && n.Snapshot == nil })
 		switch {
 		case silent, view.Job != nil && view.Job.Stuck:
@@ -66,7 +71,7 @@ func (job *Job) setProgress(from inspect.Job, members []discovery.Member) {
 		job.Nodes = append(job.Nodes, JobNode{n.Name, n.Cells, n.Tasks, inspect.Finite(n.Work)})
 	}
 	for _, m := range members { // a program without cells has its processes listed
-		if !from.HasCells() && m.Role == discovery.Child && m.Scope == job.ID {
+		if !from.HasCells() && m.Role == discovery.Child && m.Job() == job.ID {
 			job.Nodes = append(job.Nodes, JobNode{Name: m.Name})
 		}
 	}

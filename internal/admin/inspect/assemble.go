@@ -76,6 +76,7 @@ func (c Cluster) traceRelays() []Relay {
 }
 
 // collectJobs merges each program with the job on cells that one of its processes drives.
+// A job that is being taken over has two drivers. It is shown as the younger that answers has it.
 func (c Cluster) collectJobs(known []Job) []Job {
 	jobs, inner := map[string]Job{}, map[string]Job{}
 	for n, s := range c.snapshots {
@@ -84,16 +85,17 @@ func (c Cluster) collectJobs(known []Job) []Job {
 				known = append(known, Job{ID: w.Job, App: w.App, Driver: w.Driver})
 			}
 		}
-		for _, j := range slices.Backward(s.Drives) {
+		for i, j := range s.Drives {
 			if j.Driver = n.ID; n.Job == "" {
-				jobs[j.ID] = j
-			} else {
-				inner[n.Job] = j
+				keepYounger(jobs, j.ID, j)
+			} else if i == 0 {
+				keepYounger(inner, n.Job, j)
 			}
 		}
 	}
+	answered := maps.Clone(jobs)
 	for _, j := range known {
-		if c.Node(j.Driver).Snapshot == nil {
+		if _, ok := answered[j.ID]; !ok && c.Node(j.Driver).Snapshot == nil {
 			j.Waiting, j.App = SilentDriver, cmp.Or(j.App, jobs[j.ID].App)
 			jobs[j.ID] = j
 		}
@@ -113,4 +115,10 @@ func (c Cluster) collectJobs(known []Job) []Job {
 		sorted = append(sorted, j)
 	}
 	return sorted
+}
+
+func keepYounger(jobs map[string]Job, id string, j Job) {
+	if other, ok := jobs[id]; !ok || j.AgeSeconds < other.AgeSeconds {
+		jobs[id] = j
+	}
 }

@@ -31,9 +31,18 @@ var errDone = errors.New("the job is done")
 // Job is a program to run.
 type Job struct {
 	ID, Name string
-	Source   Source
-	Args     []string
-	Options  cell.Options
+	// Attempt, if set, keeps the processes apart from those that another driver has
+	// started for the same ID: they share no members, spaces or cells.
+	Attempt string
+	Source  Source
+	Args    []string
+	Options cell.Options
+	// FolderIsLocal says that the CheckpointDir of Options means nothing on another machine.
+	// A first process that has to run on one goes without it.
+	FolderIsLocal bool
+	// WaitForRoom has the job wait for members that can run it, and its jobs on cells for
+	// nodes that can hold them, where they would otherwise be refused.
+	WaitForRoom bool
 	// Workers are those of the first process, if it runs on this machine.
 	Workers int
 	// Detached keeps the job off the cluster's list until it has started or must wait
@@ -85,7 +94,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	d := &driver{
 		Job: job, node: node,
 		toFirst:      make(chan parentconn.Order, 3), // room for all the orders that it gets
-		participants: participants{byID: map[peer.ID]*participant{}, hasWhere: len(job.Options.Where) > 0},
+		participants: participants{byID: map[peer.ID]*participant{}, hasWhere: len(job.Options.Where) > 0, waitForRoom: job.WaitForRoom},
 		binaries:     map[string]func() (distribution.Blob, error){},
 	}
 	d.ctx, d.end = context.WithCancelCause(ctx)
@@ -97,7 +106,7 @@ func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 		d.end(d.runFirst())
 		d.mu.Update(d.noteReturn)
 	})
-	if d.mu.Await(d.ctx, func() bool { return d.first.member != "" }) == nil {
+	if d.awaitFirst() == nil {
 		d.coordinate()
 	}
 	if d.withdraw != nil {
@@ -146,6 +155,26 @@ func (d *driver) checked(output io.Writer) child.WriterFunc {
 			d.end(err)
 		}
 		return nil // the process is about to be told to end
+	}
+}
+
+// awaitFirst waits until the first process has joined. If that has to wait for a member
+// that can run it, the cluster lists the job meanwhile.
+func (d *driver) awaitFirst() error {
+	var shown string
+	for {
+		var joined bool
+		var waiting string
+		err := d.mu.Await(d.ctx, func() bool {
+			joined, waiting = d.first.member != "", d.waiting
+			return joined || waiting != shown
+		})
+		if joined || err != nil {
+			return err
+		}
+		shown = waiting
+		d.publish()
+		d.OnProgress(cell.Progress{Waiting: waiting})
 	}
 }
 

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
@@ -74,7 +76,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 	})
 	exit, err := command{
 		parent: d.node.Control(), path: path, args: d.argv(),
-		setup: d.node.setup(processSpec{Job: d.ID, First: true, Options: d.Options}, d.Workers),
+		setup: d.node.setup(d.firstSpec(), d.Workers),
 		stdin: d.Stdin, stdout: d.Stdout, stderr: d.Stderr, orders: d.toFirst,
 		onReport: func(r parentconn.Report) {
 			if r.Joined != "" {
@@ -89,18 +91,21 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 	return exit, err
 }
 
+// firstSpec asks for the first process.
+func (d *driver) firstSpec() processSpec {
+	return processSpec{Job: d.ID, Attempt: d.Attempt, First: true, Options: d.Options, WaitForRoom: d.WaitForRoom}
+}
+
 // runFirstElsewhere takes the first member by name that can run the program.
 func (d *driver) runFirstElsewhere() (child.Exit, error) {
 	_, _, err := d.Source.Build(d.ctx, d.node.Platform, d.notify)
-	refused := refusals{err.Error(): {"this machine"}}
-	members := d.node.Membership().Members()
-	slices.SortFunc(members, func(a, b discovery.Member) int { return cmp.Compare(a.Name, b.Name) })
-	for _, m := range members {
-		if !canHost(m) || !m.Matches(d.Options.Where) || d.ctx.Err() != nil {
-			continue
-		}
+	refused, spec := refusals{err.Error(): {"this machine"}}, d.firstSpec()
+	if d.FolderIsLocal {
+		spec.Options.CheckpointDir, spec.Options.Resume = "", false
+	}
+	for m := range d.candidates(refused) {
 		d.mu.Update(func() { d.first.host, d.first.name, d.first.works = m.ID, m.Name, true })
-		out, err := d.ask(m, processSpec{First: true, Options: d.Options}, d.toFirst, d.Stdout, d.Stderr, func(r parentconn.Report) {
+		out, err := d.ask(m, spec, d.toFirst, d.Stdout, d.Stderr, func(r parentconn.Report) {
 			if r.Joined != "" {
 				d.notify(fmt.Sprintf("%s has no build for this machine, so its first process runs on %s, with the files there and no input", d.Name, m.Name))
 			}
@@ -118,6 +123,34 @@ func (d *driver) runFirstElsewhere() (child.Exit, error) {
 		}
 	}
 	return child.Exit{}, cmp.Or(context.Cause(d.ctx), refused.err())
+}
+
+// candidates yields each member that might run the first process once, by name. With
+// WaitForRoom it goes on with those that join, until the job ends.
+func (d *driver) candidates(refused refusals) iter.Seq[discovery.Member] {
+	return func(yield func(discovery.Member) bool) {
+		asked, changed := map[peer.ID]bool{}, make(chan struct{}, 1)
+		defer d.node.Membership().Subscribe(func(discovery.Member) { cond.Offer(changed, struct{}{}) })()
+		isCandidate := func(m discovery.Member) bool { return canHost(m) && m.Matches(d.Options.Where) && !asked[m.ID] }
+		for d.ctx.Err() == nil {
+			members := d.node.Membership().Members()
+			slices.SortFunc(members, func(a, b discovery.Member) int { return cmp.Compare(a.Name, b.Name) })
+			if i := slices.IndexFunc(members, isCandidate); i >= 0 {
+				if asked[members[i].ID] = true; !yield(members[i]) {
+					return
+				}
+				continue
+			}
+			if !d.WaitForRoom {
+				return
+			}
+			d.mu.Update(func() { d.waiting = refused.waiting() })
+			select {
+			case <-changed:
+			case <-d.ctx.Done():
+			}
+		}
+	}
 }
 
 func (d *driver) onFirstReport(r parentconn.Report) {

@@ -56,6 +56,7 @@ func runProbe(mode string) {
 		os.Exit(2)
 	}
 	phoenix.Main(phoenix.Program{
+		Apps: []cell.App{echoApp},
 		First: func(ctx context.Context, node *phoenix.Node) error {
 			space, err := node.Space("probe")
 			if err != nil {
@@ -72,6 +73,15 @@ func runProbe(mode string) {
 			case "unlisted":
 				_, err := node.Run(ctx, cell.Spec{App: cell.App{Name: "stray"}})
 				return err
+			case "jobs":
+				for i := range 2 {
+					if err := runEcho(ctx, node, i); err != nil {
+						return err
+					}
+				}
+				if len(os.Args) > 2 { // it is to be cut short
+					<-ctx.Done()
+				}
 			case "leave":
 				if err := node.Leave(ctx); err != nil {
 					return err
@@ -99,6 +109,30 @@ func runProbe(mode string) {
 			return ctx.Err()
 		},
 	})
+}
+
+// echoApp has one cell, which answers with the tag that it gets.
+var echoApp = cell.App{Name: "echo", Plan: func([]byte) (cell.Plan, error) {
+	return cell.Plan{Rows: 1, Cols: 1, New: func(vnode.ID) cell.Cell { return cell.Auto(&echo{}) }}, nil
+}}
+
+type echo struct{}
+
+func (*echo) Handle(ctx cell.Context, msg cell.Message) error {
+	ctx.Send(cell.Driver, msg.Tag, nil)
+	return nil
+}
+
+func runEcho(ctx context.Context, node *phoenix.Node, tag int) error {
+	var answer cell.Message
+	report, err := node.Run(ctx, cell.Spec{App: echoApp, Drive: func(ctx context.Context, job cell.Job) (err error) {
+		if err = job.Send(ctx, 0, tag, nil); err == nil {
+			answer, err = job.Recv(ctx)
+		}
+		return err
+	}})
+	fmt.Printf("echo %d from %d node(s)\n", answer.Tag, len(report.Nodes))
+	return err
 }
 
 // cluster has its nodes in this process, and their children outside.

@@ -116,7 +116,7 @@ func (d *driver) runOther(m discovery.Member, p *participant, tail *child.Tail) 
 
 // ask has a member run one process. An error means that its outcome is not known.
 func (d *driver) ask(m discovery.Member, spec processSpec, orders <-chan parentconn.Order, stdout, stderr io.Writer, onReport func(parentconn.Report)) (_ outcome, err error) {
-	spec.Job, spec.Args = d.ID, d.argv()
+	spec.Job, spec.Attempt, spec.Args = d.ID, d.Attempt, d.argv()
 	if spec.Binary, err = d.binary(m.Platform); err != nil {
 		return outcome{Refusal: err.Error()}, nil
 	}

@@ -29,7 +29,9 @@ type participants struct {
 	byID map[peer.ID]*participant
 	// hasWhere is set if the job has a --where, and unmatched once that has ruled a member out.
 	hasWhere, unmatched bool
-	enoughAt            time.Time // when the job could first have begun
+	// waitForRoom has the job wait for other members if none of these can run it.
+	waitForRoom bool
+	enoughAt    time.Time // when the job could first have begun
 	// reports are of the members that have run a process, in the order of their arrival.
 	reports []cell.NodeReport
 }
@@ -78,9 +80,11 @@ func (ps *participants) waitingFor(now time.Time, firstWorks bool, minNodes int)
 	switch nobody := running+coming == 0; {
 	case missing <= 0 && (coming == 0 || now.Sub(ps.enoughAt) >= stragglerWait):
 		return "", nil
+	case nobody && len(refused) > 0 && ps.waitForRoom:
+		return refused.waiting(), nil
 	case nobody && len(refused) > 0:
 		return "", refused.err()
-	case nobody && ps.unmatched && minNodes == 0:
+	case nobody && ps.unmatched && minNodes == 0 && !ps.waitForRoom:
 		return "", errors.New("no member with workers matches --where: `phx status` lists their labels, and --min-nodes waits for one")
 	case missing <= coming:
 		return starting + english.Plural(coming, "node", ""), nil
@@ -117,8 +121,14 @@ type refusals map[string][]string
 
 func (r refusals) add(name, why string) { r[why] = append(r[why], name) }
 
-// err reports that no member can run it. It gives each reason with its first few members.
-func (r refusals) err() error {
+// err reports that no member can run it.
+func (r refusals) err() error { return fmt.Errorf("no member can run the program: %s", r.reasons()) }
+
+// waiting is err for a job that waits instead.
+func (r refusals) waiting() string { return "a member that can run the program, unlike " + r.reasons() }
+
+// reasons gives each reason with its first few members.
+func (r refusals) reasons() string {
 	const maxNames = 3
 	var reasons []string
 	for why, who := range r {
@@ -128,5 +138,5 @@ func (r refusals) err() error {
 		reasons = append(reasons, fmt.Sprintf("%s (%s)", strings.Join(who, ", "), why))
 	}
 	slices.Sort(reasons)
-	return fmt.Errorf("no member can run the program: %s", strings.Join(reasons, "; "))
+	return strings.Join(reasons, "; ")
 }

@@ -53,13 +53,14 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 	defer context.AfterFunc(ctx, process.Kill)()
 
 	var connected atomic.Pointer[rpc.Stream[parentconn.Order, parentconn.Report]]
+	var returnedNil bool
 	accepted := make(chan error, 1) // gets its value after the last report
 	go func() {
 		conn, err := listener.Accept(c.setup)
 		switch {
 		case err == nil:
 			connected.Store(conn)
-			c.readReports(conn)
+			returnedNil = c.readReports(conn)
 		case errors.Is(err, net.ErrClosed):
 			err = nil // the process has exited without connecting
 		default:
@@ -79,18 +80,33 @@ func (c command) run(ctx context.Context) (child.Exit, error) {
 			}
 		case <-process.Done():
 			listener.Close()
-			return process.Wait(), <-accepted
+			exit, err := process.Wait(), <-accepted
+			if returnedNil || connected.Load() != nil && exit.Code == 0 {
+				c.removeFinished()
+			}
+			return exit, err
 		}
 	}
 }
 
-// readReports passes the process's reports on until it exits.
-func (c command) readReports(conn *rpc.Stream[parentconn.Order, parentconn.Report]) {
+// removeFinished follows the success of a process. If that is the first, nothing is left to resume.
+func (c command) removeFinished() {
+	if dir := c.setup.Options.CheckpointDir; dir != "" {
+		if err := parentconn.RemoveFinished(dir); err != nil { // which does not change the job's outcome
+			fmt.Fprintf(c.stderr, "phx: the records of the program's finished jobs stay in %s: %v\n", dir, err)
+		}
+	}
+}
+
+// readReports passes the process's reports on until it exits, and reports whether its work has succeeded.
+func (c command) readReports(conn *rpc.Stream[parentconn.Order, parentconn.Report]) (returnedNil bool) {
 	defer conn.Close()
 	for report, err := conn.Receive(); err == nil; report, err = conn.Receive() {
 		if report.Joined != "" {
 			defer c.parent.Adopt(report.Joined)()
 		}
+		returnedNil = returnedNil || report.Returned && report.Failure == nil
 		c.onReport(report)
 	}
+	return returnedNil
 }

@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"log/slog"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/distribution"
@@ -46,6 +47,7 @@ func (n Node) setup(spec processSpec, workers int) parentconn.Setup {
 	return parentconn.Setup{Job: spec.Job, First: spec.First, Options: spec.Options, LogLevel: n.LogLevel, Node: node.Config{
 		Seeds: []string{seed}, Listen: listen, Token: cfg.Token, Name: n.Name(), Zone: cfg.Zone, Links: cfg.Links, Labels: cfg.Labels,
 		Workers: cmp.Or(workers, node.NoWorkers), Memory: cfg.Memory, LeaveTimeout: cfg.LeaveTimeout,
+		Scope: discovery.ScopeOf(spec.Job, spec.Attempt), WaitForRoom: spec.WaitForRoom,
 	}}
 }
 
@@ -59,11 +61,13 @@ func (n Node) dismiss(process string) {
 
 // processSpec asks for a process.
 type processSpec struct {
-	Job     string
-	Binary  distribution.Blob
-	Args    []string // with the program's name
-	First   bool
-	Options cell.Options
+	Job, Attempt string
+	Binary       distribution.Blob
+	Args         []string // with the program's name
+	First        bool
+	// These are for the first process.
+	Options     cell.Options
+	WaitForRoom bool
 }
 
 // event goes from a member to the driver, with one field set. An Outcome is the last.

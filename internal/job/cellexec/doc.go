@@ -12,7 +12,7 @@
 //	the app's code                       worker_cell.go, worker_meter.go
 //	moving cells   driver_migrate.go     worker_migrate.go, worker_payloads.go
 //	checkpoints    driver_checkpoint.go  worker_checkpoint.go
-//	               driver_disk.go, driver_upload.go, driver_suspend.go
+//	               driver_disk.go, driver_upload.go, driver_suspend.go, driver_finished.go
 //	cell.Job       driver_input.go, driver_output.go, driver_quiet.go
 //
 // Orders are the driver's commands to its workers, and cell.Job is what the app's Drive

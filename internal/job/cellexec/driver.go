@@ -28,13 +28,19 @@ type DriverConfig struct {
 	Node peer.ID
 	// Spec is the job. The driver's owner calls its Drive and OnProgress.
 	Spec cell.Spec
+	// WaitForRoom has the job wait if no node can run it or the nodes cannot hold it.
+	// Otherwise that fails a job whose cells have yet to be placed.
+	WaitForRoom bool
 	// Store takes the checkpoints that go to disk. If it is Durable, it outlives the driver.
 	Store   checkpoint.Store
 	Durable bool
+	// StoreFinished, if set beside a Durable Store, takes the record of the job once it has succeeded.
+	StoreFinished checkpoint.Store
 	// DiskBudget returns the bytes that a checkpoint may take in the Store if it is safe
 	// in memory too. Nil stands for no limit.
 	DiskBudget func() int64
-	// Resume is a verified checkpoint to go on from, or nil. The driver closes it.
+	// Resume is a verified checkpoint to go on from, the record of a finished job, or nil.
+	// The driver closes it.
 	Resume checkpoint.File
 	// Limits are those of the job's spaces. Zero stands for the default.
 	Limits delivery.Limits
@@ -57,6 +63,8 @@ type Driver struct {
 	stage  stage
 	err    error
 	closed bool
+	// replaying is set if the job had finished in an earlier run; see driver_finished.go.
+	replaying bool
 	// placedOnce is set once cells have first been given to workers.
 	placedOnce bool
 	// lastOrder is the last number that an order or a wave of polls was given.
@@ -66,6 +74,8 @@ type Driver struct {
 	// Drive's time is earlier, from the runs before this one, plus the time since startedAt.
 	earlier   time.Duration
 	startedAt time.Time
+	// droveFor is Drive's time when it returned.
+	droveFor time.Duration
 	// lastWave asks for the final figures, which are awaited until lastWaveEnd.
 	lastWave    uint64
 	lastWaveEnd time.Time
@@ -79,6 +89,7 @@ const (
 	stageDriving                 // Drive may run
 	stageVerifying               // Drive has returned, but cells have output to repeat; see output.unverified
 	stageCollecting              // the workers have been asked for their final figures
+	stageRecording               // the record of the finished job is being written
 	stageFinished
 )
 
@@ -88,7 +99,7 @@ func NewDriver(cfg DriverConfig) (*Driver, error) {
 	cfg.Limits = cmp.Or(cfg.Limits, delivery.DefaultLimits)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("job", cfg.Job)
 	cfg.Spec.Params = clone(cfg.Spec.Params) // invitations may outlive the call
-	d := &Driver{cfg: cfg, env: job.NewEnv(cfg.Host, cfg.Job)}
+	d := &Driver{cfg: cfg, env: job.NewEnv(cfg.Host, cfg.Job, cfg.Node)}
 	d.members = job.NewMembers(&d.env, cfg.Node, d.invitation)
 	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, spoolMemory) }
 	d.input = input{journal: newSpool(), digests: newSpool(), sources: map[spool.Position]*source{}}
@@ -147,13 +158,17 @@ func (d *Driver) Next() *job.Task {
 	return t
 }
 
-// Finish tells the driver that Drive has returned nil.
-func (d *Driver) Finish() {
-	d.stage = max(d.stage, stageVerifying)
+// Finish tells the driver that Drive has returned nil, and returns the time that it took.
+func (d *Driver) Finish() time.Duration {
+	if d.replaying {
+		d.earlier = d.base.elapsed
+	}
+	d.stage, d.droveFor = max(d.stage, stageVerifying), d.Elapsed()
 	if d.input.repeating() {
 		d.fail(d.otherInput("the input is shorter"))
 	}
 	d.step()
+	return d.droveFor
 }
 
 // Finished reports whether the job has succeeded, and its figures are in.
@@ -181,7 +196,7 @@ func (d *Driver) release() {
 func (d *Driver) step() {
 	for again := true; again && !d.ended(); {
 		again = d.pollSpace() || d.receiveFromSpace() || d.feed() || d.gen.outbox.Flush(d.gen.space) ||
-			d.collectFigures() || d.advanceDiskWrite() || d.operate() || d.detectQuiet()
+			d.collectFigures() || d.recordFinished() || d.advanceDiskWrite() || d.operate() || d.detectQuiet()
 	}
 }
 
@@ -200,7 +215,7 @@ func (d *Driver) collectFigures() bool {
 			d.members.SetState(m, job.Failed)
 		}
 	}
-	d.stage = stageFinished
+	d.beginRecord()
 	return true
 }
 

@@ -163,7 +163,7 @@ func (d *Driver) takeCheckpoint(parks bool) bool {
 		d.cleanUp()
 	})
 	if c.Disk {
-		d.beginDiskWrite(&diskWrite{of: c.snapshot, order: c.no, missingShards: len(c.Savers)})
+		d.beginDiskWrite(&diskWrite{of: c.snapshot, order: c.no, missingShards: len(c.Savers)}, d.cfg.Store)
 	}
 	d.command(cmds, func() {
 		g.await(g.noneInTransit, func() {

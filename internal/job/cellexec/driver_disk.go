@@ -79,13 +79,13 @@ func (d *Driver) saveToDisk() bool {
 			d.cleanUp()
 		})
 	})
-	d.beginDiskWrite(&diskWrite{of: s, order: d.lastOrder, missingShards: len(s.shards)})
+	d.beginDiskWrite(&diskWrite{of: s, order: d.lastOrder, missingShards: len(s.shards)}, d.cfg.Store)
 	return true
 }
 
-func (d *Driver) beginDiskWrite(dw *diskWrite) {
+func (d *Driver) beginDiskWrite(dw *diskWrite, store checkpoint.Store) {
 	var err error
-	if dw.draft, err = d.cfg.Store(); err != nil {
+	if dw.draft, err = store(); err != nil {
 		d.diskFailed(dw, err)
 		return
 	}
@@ -105,7 +105,11 @@ func (d *Driver) written() bool {
 // diskFailed gives up the file. The job goes on, and so does a checkpoint that is
 // also going to memory.
 func (d *Driver) diskFailed(dw *diskWrite, err error) {
-	d.cfg.Logger.Warn("cannot write a checkpoint to disk", "error", err, "next_try_in", diskRetry)
+	if d.stage == stageRecording {
+		d.cfg.Logger.Warn("cannot record that the job has finished, so --resume would do it again", "error", err)
+	} else {
+		d.cfg.Logger.Warn("cannot write a checkpoint to disk", "error", err, "next_try_in", diskRetry)
+	}
 	if c := d.gen.checkpoint; !dw.inBackground() && (c == nil || !c.Memory) {
 		d.gen.noteFault(faultLost)
 	}

@@ -85,6 +85,9 @@ func (d *Driver) Send(to vnode.Set, tag int, data []byte, from *io.SectionReader
 		return err == nil, err
 	}
 	in := &d.input
+	if d.replaying && !in.repeating() && !d.ended() {
+		d.fail(d.otherInput("the input is longer"))
+	}
 	room := in.repeating() || d.hasCredit() && d.gen.fed.at == in.journal.End()
 	if d.ended() || !room {
 		return false, d.err
@@ -141,7 +144,7 @@ func (d *Driver) compareInput(e *envelope) error {
 	if head.digest != e.digest() {
 		return d.otherInput(fmt.Sprintf("message %d of the input differs", in.count+1))
 	}
-	if in.compared, d.earlier = next, max(d.earlier, head.elapsed); in.count+1 == in.toRepeat {
+	if in.compared, d.earlier = next, max(d.earlier, head.elapsed); in.count+1 == in.toRepeat && !d.replaying {
 		d.earlier = d.base.elapsed
 	}
 	return nil

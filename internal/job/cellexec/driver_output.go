@@ -58,6 +58,9 @@ func (d *Driver) Recv() (cell.Message, bool) {
 		d.step()
 	}
 	if out.unread() == 0 || d.ended() {
+		if d.replaying && !d.input.repeating() {
+			d.gen.waiting = "Drive to return: it has had all the output of the earlier run, which had finished"
+		}
 		return cell.Message{}, false
 	}
 	data, body, next, err := out.backlog.Read(out.read)
@@ -66,7 +69,7 @@ func (d *Driver) Recv() (cell.Message, bool) {
 	if d.fail(err); err != nil || head.inputs > d.input.count {
 		return cell.Message{}, false
 	}
-	if d.input.repeating() {
+	if d.input.repeating() || d.replaying {
 		d.earlier = max(d.earlier, head.elapsed)
 	}
 	if out.unread() > maxUnread {

@@ -23,6 +23,9 @@ const maxShardWait = time.Minute
 // place begins to create or restore the generation's cells, if the nodes can hold them.
 func (d *Driver) place() bool {
 	g, s := d.gen, d.latest
+	if d.replaying {
+		return false
+	}
 	if d.input.repeating() {
 		g.waiting = fmt.Sprintf("the input of the earlier run, to compare it (%d of %d messages)", d.input.count, d.input.toRepeat)
 		return false
@@ -75,13 +78,17 @@ func (d *Driver) enoughNodes() bool {
 		wanted = append(wanted, key+"="+d.cfg.Spec.Where[key])
 	}
 	d.gen.waiting = fmt.Sprintf("%s (%d of %d)", strings.Join(wanted, " and "), staying, want)
-	if staying == 0 && !d.members.Any((*job.Member).Pending) {
-		d.fail(d.members.Refusals())
+	switch refusals := d.members.Refusals(); {
+	case refusals == nil || staying > 0 || d.members.Any((*job.Member).Pending):
+	case d.cfg.WaitForRoom:
+		d.gen.waiting += ": " + refusals.Error()
+	default:
+		d.fail(refusals)
 	}
 	return false
 }
 
-// lacksRoom refuses a new job that can never fit, and parks one that has run.
+// lacksRoom refuses a new job that does not fit, unless it is to wait, and parks one that has run.
 func (d *Driver) lacksRoom(short int64) bool {
 	g, staying := d.gen, d.members.Where((*job.Member).Staying)
 	g.fitsSince = time.Time{}
@@ -91,7 +98,7 @@ func (d *Driver) lacksRoom(short int64) bool {
 		g.waiting = "a node with workers"
 	case shortAlone == 0:
 		g.waiting = "memory that other jobs hold"
-	case d.placedOnce:
+	case d.placedOnce || d.cfg.WaitForRoom:
 		g.waiting = size(short) + " more memory"
 	case d.members.Any((*job.Member).Pending):
 		g.waiting = "nodes that have yet to answer"

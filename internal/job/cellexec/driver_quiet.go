@@ -30,7 +30,10 @@ type quietDetector struct {
 // Quiet returns a call that ends once no handler runs, and no message is on its
 // way to a cell.
 func (d *Driver) Quiet() *delivery.Call {
-	if d.input.repeating() { // the earlier run got past this
+	if d.replaying && !d.input.repeating() && d.output.unread() == 0 { // only this wait was left
+		d.earlier = d.base.elapsed
+	}
+	if d.input.repeating() || d.replaying { // the earlier run got past this
 		return &delivery.Call{Done: true}
 	}
 	call := cmp.Or(d.quiet, &delivery.Call{})

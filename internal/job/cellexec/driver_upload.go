@@ -39,7 +39,7 @@ func (d *Driver) beginUpload() bool {
 	for _, m := range d.members.Where(func(m *job.Member) bool { return cmds[m] != nil }) {
 		dw.uploads = append(dw.uploads, &upload{m, m.Session, m.Dropped, len(cmds[m].Transfers)})
 	}
-	if d.beginDiskWrite(dw); d.write != nil {
+	if d.beginDiskWrite(dw, d.cfg.Store); d.write != nil {
 		d.lastOrder++
 		for _, u := range dw.uploads {
 			cmds[u.from].No = dw.order

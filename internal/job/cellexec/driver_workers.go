@@ -13,7 +13,7 @@ import (
 
 // Join tells the driver of a member of the cluster, and whether it is to work on the job.
 func (d *Driver) Join(id peer.ID, name string, works bool) {
-	if !d.ended() {
+	if !d.ended() && !d.replaying {
 		d.members.Add(id, name, works)
 	}
 }

@@ -25,6 +25,8 @@ import (
 // Records may come in any order, but inputs and outputs each keep theirs. Below, a
 // field is an unsigned varint, unless it is marked as signed (zigzag), a float (8
 // bytes), text (a length and the bytes) or with its size. Times are in nanoseconds.
+//
+// The record of a finished job has only inputs, outputs and the manifest.
 const (
 	// One for each cell. The body has its ID, the count of its tasks, its cost's bytes
 	// (signed) and work (float), two lists, and the cell's own encoding behind its length
@@ -194,7 +196,10 @@ func (d *Driver) resume() error {
 		return fmt.Errorf("read the checkpoint %s: %w", s.file.Name(), wire.ErrMalformed)
 	}
 	d.output.seen, d.stage = maps.Clone(s.output), stageDriving
-	return nil
+	if d.replaying, err = isFinished(s.file); !d.replaying && !d.input.repeating() {
+		d.earlier = s.elapsed
+	}
+	return err
 }
 
 func (d *Driver) otherInput(how string) error {

@@ -68,7 +68,7 @@ type Worker struct {
 func NewWorker(cfg WorkerConfig) *Worker {
 	cfg.Limits = cmp.Or(cfg.Limits, delivery.DefaultLimits)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("job", cfg.Job)
-	return &Worker{cfg: cfg, env: job.NewEnv(cfg.Host, cfg.Job), memory: job.Allowance{Of: cfg.Memory}, shards: checkpoint.Shards{Budget: cfg.Memory}}
+	return &Worker{cfg: cfg, env: job.NewEnv(cfg.Host, cfg.Job, cfg.Driver), memory: job.Allowance{Of: cfg.Memory}, shards: checkpoint.Shards{Budget: cfg.Memory}}
 }
 
 // Running returns the job's app, and whether the job is known to run.

@@ -25,6 +25,8 @@ const (
 	lockName     = "phx-checkpoint.lock"
 	draftPattern = "phx-checkpoint-*.draft"
 	nameFormat   = "phx-checkpoint-%06d.ckpt"
+	// finishedFormat names the record of a job that has succeeded. It is numbered like a checkpoint.
+	finishedFormat = "phx-checkpoint-%06d.done"
 )
 
 // abandonedAfter is the age at which a draft in a folder without a lock is taken for a dead driver's.
@@ -32,14 +34,27 @@ const abandonedAfter = time.Hour
 
 var (
 	draftName = regexp.MustCompile(`^phx-checkpoint-\d+\.draft$`)
-	finalName = regexp.MustCompile(`^phx-checkpoint-(\d{6}|[1-9]\d{6,17})\.ckpt$`)
+	finalName = regexp.MustCompile(`^phx-checkpoint-(\d{6}|[1-9]\d{6,17})\.(ckpt|done)$`)
 )
+
+// entry is a whole file in a folder.
+type entry struct {
+	number   int64
+	finished bool
+}
+
+func (e entry) name() string {
+	if e.finished {
+		return fmt.Sprintf(finishedFormat, e.number)
+	}
+	return fmt.Sprintf(nameFormat, e.number)
+}
 
 var errOtherJob = errors.New("another job has put its checkpoints there")
 
 // Dir is a store in a folder, which outlives the driver. It keeps the newest
-// two whole checkpoints, so that one is left if the other is damaged. It is
-// safe for concurrent use.
+// two whole checkpoints, so that one is left if the other is damaged. The record
+// of a finished job takes the place of both. It is safe for concurrent use.
 //
 // The lock may be missing, or hold only within one machine. So a Dir removes only the
 // checkpoints that it has found at the start or written, and adds none beside any other:
@@ -51,8 +66,8 @@ type Dir struct {
 
 	mu     sync.Mutex
 	last   int64   // the highest number that a file has had
-	whole  int64   // the number of the newest file known to be valid, or 0
-	own    []int64 // the numbers of this job's files
+	whole  entry   // the newest file known to be valid, if any
+	own    []entry // this job's files
 	closed bool
 }
 
@@ -68,7 +83,7 @@ func OpenDir(path string, resume bool, log *slog.Logger) (d *Dir, latest File, e
 		return nil, nil, err
 	}
 	if latest, err = d.open(resume); err != nil {
-		return nil, nil, errors.Join(err, d.Close(false))
+		return nil, nil, errors.Join(err, d.Close())
 	}
 	return d, latest, nil
 }
@@ -79,7 +94,7 @@ func CheckDir(path string, resume bool) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.prepare(nil), d.Close(false))
+	return errors.Join(d.prepare(nil), d.Close())
 }
 
 func lockDir(path string, resume bool, log *slog.Logger) (*Dir, error) {
@@ -94,25 +109,43 @@ func lockDir(path string, resume bool, log *slog.Logger) (*Dir, error) {
 	return d, d.acquire()
 }
 
-// Exists reports whether the folder has a checkpoint, valid or not. It takes no lock.
-func Exists(path string) bool {
-	numbers, _, _ := (&Dir{path: path}).list() // a folder that cannot be listed has none to resume
-	return len(numbers) > 0
+// Exists reports whether the folder has a file to resume, valid or not. It takes no lock.
+func Exists(path string) bool { return Newest(path) != "" }
+
+// Newest returns the name of the file that a resume tries first, if the folder has any.
+// That file is whole, and never changes. It takes no lock.
+func Newest(path string) string {
+	entries, _, _ := (&Dir{path: path}).list() // a folder that cannot be listed has none to resume
+	if len(entries) == 0 {
+		return ""
+	}
+	return entries[0].name()
+}
+
+// RemoveFinished removes the record of a finished job from a folder that no job is using.
+func RemoveFinished(path string) error {
+	d := &Dir{path: path}
+	entries, _, err := d.list()
+	if len(entries) == 0 || !entries[0].finished {
+		return err
+	}
+	d.own = entries // with any checkpoint that its driver had no time to remove
+	return d.prune()
 }
 
 func (d *Dir) open(resume bool) (latest File, err error) {
-	numbers, drafts, err := d.list()
+	entries, drafts, err := d.list()
 	if err != nil {
 		return nil, err
 	}
-	if len(numbers) > 0 {
+	if len(entries) > 0 {
 		if !resume {
 			return nil, fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", d.path)
 		}
-		d.last, d.own = numbers[0], numbers
+		d.last, d.own = entries[0].number, entries
 	}
 	if resume { // first, so that a later release's folder is left as it is
-		if latest, err = d.newestValid(numbers); err != nil {
+		if latest, err = d.newestValid(entries); err != nil {
 			return nil, err
 		}
 	}
@@ -139,14 +172,14 @@ func (d *Dir) prepare(drafts []string) error {
 	return err
 }
 
-func (d *Dir) newestValid(numbers []int64) (File, error) {
-	for _, n := range numbers {
-		f, err := openFile(d.name(n))
+func (d *Dir) newestValid(entries []entry) (File, error) {
+	for _, e := range entries {
+		f, err := openFile(d.name(e))
 		if err != nil {
 			return nil, fmt.Errorf("open a checkpoint: %w", err)
 		}
 		if err = Verify(f); err == nil {
-			d.whole = n
+			d.whole = e
 			return f, nil
 		}
 		_ = f.Close()                    // it was only read
@@ -167,31 +200,33 @@ func openFile(name string) (File, error) {
 	return wholeFile(f, f.Close)
 }
 
-func (d *Dir) name(number int64) string {
-	return filepath.Join(d.path, fmt.Sprintf(nameFormat, number))
-}
+func (d *Dir) name(e entry) string { return filepath.Join(d.path, e.name()) }
 
-// list returns the checkpoints' numbers, newest first, and the drafts' paths.
-func (d *Dir) list() (numbers []int64, drafts []string, err error) {
-	entries, err := os.ReadDir(d.path)
+// list returns the whole files, newest first, and the drafts' paths.
+func (d *Dir) list() (entries []entry, drafts []string, err error) {
+	all, err := os.ReadDir(d.path)
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the checkpoint folder: %w", err)
 	}
-	for _, e := range entries {
+	for _, e := range all {
 		if m := finalName.FindStringSubmatch(e.Name()); m != nil {
 			n, _ := strconv.ParseInt(m[1], 10, 64) // at most 18 digits
-			numbers = append(numbers, n)
+			entries = append(entries, entry{n, m[2] == "done"})
 		} else if draftName.MatchString(e.Name()) {
 			drafts = append(drafts, filepath.Join(d.path, e.Name()))
 		}
 	}
-	slices.Sort(numbers)
-	slices.Reverse(numbers)
-	return numbers, drafts, nil
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.number, a.number) })
+	return entries, drafts, nil
 }
 
 // Create is a [Store]. It begins a checkpoint under a name that no resume will read.
-func (d *Dir) Create() (Draft, error) {
+func (d *Dir) Create() (Draft, error) { return d.create(false) }
+
+// CreateFinished is the [Store] for the record of a job that has succeeded.
+func (d *Dir) CreateFinished() (Draft, error) { return d.create(true) }
+
+func (d *Dir) create(finished bool) (Draft, error) {
 	draft, err := os.CreateTemp(d.path, draftPattern)
 	if err != nil {
 		return Draft{}, d.writeError(err)
@@ -203,7 +238,7 @@ func (d *Dir) Create() (Draft, error) {
 	}
 	commit := func() (File, error) {
 		defer discard()
-		f, err := d.adopt(draft)
+		f, err := d.adopt(draft, finished)
 		if err != nil {
 			return nil, d.writeError(err)
 		}
@@ -215,7 +250,7 @@ func (d *Dir) Create() (Draft, error) {
 // adopt puts a draft safely on disk, and makes it the newest checkpoint. Older ones
 // go only once its new name is on disk too, so that a power cut at any moment
 // leaves a whole one.
-func (d *Dir) adopt(draft *os.File) (File, error) {
+func (d *Dir) adopt(draft *os.File, finished bool) (File, error) {
 	if err := errors.Join(draft.Sync(), draft.Close()); err != nil {
 		return nil, err
 	}
@@ -224,14 +259,15 @@ func (d *Dir) adopt(draft *os.File) (File, error) {
 	if d.closed { // the folder may be another driver's by now
 		return nil, fs.ErrClosed
 	}
-	numbers, _, err := d.list()
+	entries, _, err := d.list()
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(numbers, func(n int64) bool { return !slices.Contains(d.own, n) }) {
+	if slices.ContainsFunc(entries, func(e entry) bool { return !slices.Contains(d.own, e) }) {
 		return nil, errOtherJob
 	}
-	name := d.name(d.last + 1)
+	added := entry{d.last + 1, finished}
+	name := d.name(added)
 	// Unlike a rename, a link replaces nothing. Some file systems have none.
 	if err = os.Link(draft.Name(), name); errors.Is(err, fs.ErrExist) {
 		return nil, errOtherJob
@@ -241,7 +277,7 @@ func (d *Dir) adopt(draft *os.File) (File, error) {
 		}
 	}
 	d.last++
-	d.own = append([]int64{d.last}, numbers...)
+	d.own = append([]entry{added}, entries...)
 	if err := files.SyncFolder(d.path); err != nil {
 		return nil, errors.Join(err, os.Remove(name))
 	}
@@ -249,20 +285,20 @@ func (d *Dir) adopt(draft *os.File) (File, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(name))
 	}
-	if err := d.prune(d.last, d.whole); err != nil {
+	if err := d.prune(added, d.whole); err != nil {
 		// Windows keeps a file that is still open. The next commit tries again.
 		d.log.Debug("an old checkpoint stays for now", "err", err)
 	}
-	d.whole = d.last
+	d.whole = added
 	return f, nil
 }
 
-// prune removes the job's checkpoints but those numbered keep, the oldest first.
-func (d *Dir) prune(keep ...int64) error {
-	numbers, _, err := d.list()
-	for _, n := range slices.Backward(numbers) {
-		if slices.Contains(d.own, n) && !slices.Contains(keep, n) {
-			err = errors.Join(err, os.Remove(d.name(n)))
+// prune removes the job's checkpoints but those to keep, the oldest first.
+func (d *Dir) prune(keep ...entry) error {
+	entries, _, err := d.list()
+	for _, e := range slices.Backward(entries) {
+		if slices.Contains(d.own, e) && !slices.Contains(keep, e) {
+			err = errors.Join(err, os.Remove(d.name(e)))
 		}
 	}
 	return err
@@ -272,21 +308,29 @@ func (d *Dir) writeError(err error) error {
 	return fmt.Errorf("write a checkpoint in %s: %w; check the folder's room and permissions, or name another with --checkpoint-dir", d.path, err)
 }
 
-// Close gives up the folder. If the job has finished it removes the
-// checkpoints; otherwise they stay for a later resume.
-func (d *Dir) Close(finished bool) error {
+// Clear removes the files of a job that has succeeded. With keepFinished, its record stays.
+func (d *Dir) Clear(keepFinished bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.closed: // the folder may be another driver's by now
+		return fs.ErrClosed
+	case keepFinished && d.whole.finished:
+		return d.prune(d.whole)
+	}
+	return d.prune()
+}
+
+// Close gives up the folder. Its files stay for a later resume.
+func (d *Dir) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed {
 		return nil
 	}
 	d.closed = true
-	var err error
-	if finished {
-		err = d.prune()
-	}
 	_ = os.Remove(d.lock.Path()) // where this fails, as on Windows, the file does no harm
-	return errors.Join(err, d.lock.Close())
+	return d.lock.Close()
 }
 
 // acquire locks the folder. The system frees the lock when its holder dies.

@@ -18,7 +18,7 @@ func open(t *testing.T, path string, resume bool) (*Dir, File) {
 	t.Helper()
 	d, latest, err := OpenDir(path, resume, nil)
 	check(t, err)
-	t.Cleanup(func() { check(t, d.Close(false)) })
+	t.Cleanup(func() { check(t, d.Close()) })
 	if latest != nil {
 		t.Cleanup(func() { latest.Close() })
 	}
@@ -58,7 +58,7 @@ func abandoned(t *testing.T, n int) string {
 	_, drafts, err := d.list()
 	check(t, err)
 	draft.Discard() // which closes it, as a death would
-	check(t, errors.Join(os.WriteFile(drafts[0], nil, 0o600), d.Close(false)))
+	check(t, errors.Join(os.WriteFile(drafts[0], nil, 0o600), d.Close()))
 	return path
 }
 
@@ -89,7 +89,7 @@ func TestResumeTakesTheNewestAndSuccessClearsUp(t *testing.T) {
 		t.Errorf("resumed from %s", latest.Name())
 	}
 	holds(t, path, append([]string{lockName, numbered(2), numbered(3)}, others...)...)
-	check(t, errors.Join(latest.Close(), d.Close(true)))
+	check(t, errors.Join(latest.Close(), d.Clear(false), d.Close()))
 	holds(t, path, others...)
 }
 
@@ -107,7 +107,7 @@ func TestADamagedFileIsPassedOverAndDoesNotDisplaceASoundOne(t *testing.T) {
 	holds(t, path, lockName, numbered(1), numbered(3))
 	commit(t, d.Create)
 	check(t, Verify(latest)) // though it has been replaced
-	check(t, d.Close(false))
+	check(t, d.Close())
 }
 
 func TestResumeWithNothingToResume(t *testing.T) {
@@ -139,7 +139,7 @@ func TestOneDriverAtATime(t *testing.T) {
 	check(t, err)
 	_ = refused(t, path, false, "another job")
 	_ = refused(t, path, true, "another job")
-	check(t, d.Close(false))
+	check(t, d.Close())
 	if _, err := draft.Commit(); err == nil {
 		t.Error("a checkpoint was added to a folder that had been given up")
 	}
@@ -189,6 +189,29 @@ func TestWithoutALockTheFirstJobToCommitHasTheFolder(t *testing.T) {
 		}
 		check(t, commit(t, first.Create).Close())
 	}
-	check(t, second.Close(true))
+	check(t, errors.Join(second.Clear(false), second.Close()))
 	holds(t, path, lockName, numbered(3), numbered(4))
+}
+
+func TestTheRecordOfAFinishedJobTakesThePlaceOfItsCheckpoints(t *testing.T) {
+	const record = "phx-checkpoint-000003.done"
+	path := abandoned(t, 2)
+	check(t, RemoveFinished(path)) // there is none yet
+	d, latest := open(t, path, true)
+	check(t, errors.Join(latest.Close(), commit(t, d.CreateFinished, sample...).Close()))
+	if got := Newest(path); got != record {
+		t.Errorf("the newest file is %q", got)
+	}
+	check(t, errors.Join(d.Clear(true), d.Close()))
+	holds(t, path, record)
+
+	_ = refused(t, path, false, "--resume")
+	d, latest = open(t, path, true)
+	if filepath.Base(latest.Name()) != record {
+		t.Errorf("a resume takes %s", latest.Name())
+	}
+	check(t, errors.Join(latest.Close(), d.Clear(true), d.Close()))
+	holds(t, path, record)
+	check(t, RemoveFinished(path))
+	holds(t, path)
 }

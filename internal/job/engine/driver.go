@@ -15,7 +15,6 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
-	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -28,8 +27,8 @@ type driver struct {
 	id     string
 	scope  string
 	spec   cell.Spec
-	only   []peer.ID       // see RunOn
 	dir    *checkpoint.Dir // nil without a CheckpointDir
+	runOptions
 
 	// ctx ends with the job, and its cause says why.
 	ctx  context.Context
@@ -54,7 +53,7 @@ type driver struct {
 	lastSeen   atomic.Pointer[inspect.Job]
 }
 
-func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err error) {
+func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options runOptions) (_ *driver, err error) {
 	switch {
 	case spec.Drive == nil:
 		return nil, errors.New("the job has no Drive")
@@ -62,15 +61,21 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec) (_ *driver, err e
 		return nil, errors.New("the job is to resume, and has no CheckpointDir")
 	}
 	d := &driver{
-		engine: e, spec: spec, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
+		engine: e, spec: spec, runOptions: options, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), inspecting: make(chan struct{}, 1),
 	}
-	cfg := cellexec.DriverConfig{Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Store: checkpoint.Scratch, DiskBudget: e.diskBudget, Logger: e.cfg.Logger}
+	cfg := cellexec.DriverConfig{
+		Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, WaitForRoom: e.cfg.WaitForRoom,
+		Store: checkpoint.Scratch, DiskBudget: e.diskBudget, Logger: e.cfg.Logger,
+	}
 	if spec.CheckpointDir != "" {
 		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {
 			return nil, err
 		}
 		cfg.Store, cfg.Durable, cfg.DiskBudget = d.dir.Create, true, nil
+		if d.keepFinished {
+			cfg.StoreFinished = d.dir.CreateFinished
+		}
 	} else if err := checkpoint.CheckScratch(e.cfg.Logger); err != nil {
 		return nil, err
 	}
@@ -89,7 +94,11 @@ func (d *driver) closeDir(finished bool) {
 	if d.dir == nil {
 		return
 	}
-	if err := d.dir.Close(finished); err != nil { // which does not change the job's outcome
+	var err error
+	if finished {
+		err = d.dir.Clear(d.keepFinished)
+	}
+	if err = errors.Join(err, d.dir.Close()); err != nil { // which does not change the job's outcome
 		d.engine.cfg.Logger.Warn("closing the folder of checkpoints", "job", d.id, "error", err)
 	}
 }
@@ -117,7 +126,7 @@ func (d *driver) run() (cell.Report, error) {
 		elapsed = d.Elapsed()
 	}
 	if err == nil && d.ctx.Err() == nil {
-		d.do(d.state.Finish)
+		d.do(func() { elapsed = d.state.Finish() })
 		err = d.until(d.ctx, call{}, d.state.Finished)
 	}
 	// When the job has failed, Drive's error only repeats the cause.

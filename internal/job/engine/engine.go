@@ -51,7 +51,9 @@ type Config struct {
 	Zone, Machine string
 	// FirstJobID, if set, is the ID of the first job that the node drives.
 	FirstJobID string
-	Logger     *slog.Logger
+	// WaitForRoom is as in [cellexec.DriverConfig], for the jobs that the node drives.
+	WaitForRoom bool
+	Logger      *slog.Logger
 }
 
 // JobInfo names a running job.
@@ -103,20 +105,36 @@ func (e *Engine) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 
 // RunOn is Run on just the given nodes, if there are any, even if they have no workers.
 func (e *Engine) RunOn(ctx context.Context, spec cell.Spec, nodes ...peer.ID) (cell.Report, error) {
-	d, err := newDriver(ctx, e, spec)
+	return e.run(ctx, spec, runOptions{only: nodes})
+}
+
+// RunAndKeep is Run for a job that may be resumed even after it has succeeded, because it
+// is one step of a program. It then leaves a record of its input and output in its
+// CheckpointDir. From that, a resume repeats Drive without running any cell.
+func (e *Engine) RunAndKeep(ctx context.Context, spec cell.Spec) (cell.Report, error) {
+	return e.run(ctx, spec, runOptions{keepFinished: true})
+}
+
+// runOptions are what [Engine.RunOn] and [Engine.RunAndKeep] add to a spec.
+type runOptions struct {
+	only         []peer.ID
+	keepFinished bool
+}
+
+func (e *Engine) run(ctx context.Context, spec cell.Spec, options runOptions) (cell.Report, error) {
+	d, err := newDriver(ctx, e, spec, options)
 	if err != nil {
 		return cell.Report{}, err
 	}
-	d.only = nodes
 	e.mu.Lock()
-	if e.drivers[job.KeyOf(d.id)] = d; e.draining {
+	if e.drivers[e.ownKey(d.id)] = d; e.draining {
 		d.fail(errStopped)
 	}
 	e.mu.Unlock()
 	defer func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		delete(e.drivers, job.KeyOf(d.id))
+		delete(e.drivers, e.ownKey(d.id))
 		close(d.done)
 	}()
 	return d.run()
@@ -136,7 +154,8 @@ func (e *Engine) nextJobID(app string) string {
 // Held returns the bytes of cells and copies that a leave would have to hand over.
 func (e *Engine) Held() int64 { return e.memory.Total() - e.memory.Spare() }
 
-// Jobs lists the jobs of the cluster.
+// Jobs lists the jobs of the cluster. One that is being taken over is there for each
+// of its drivers, first for the one that this node has heard of last.
 func (e *Engine) Jobs() (jobs []JobInfo) {
 	for _, w := range e.allWorkers() {
 		w.do(func() {
@@ -151,8 +170,13 @@ func (e *Engine) Jobs() (jobs []JobInfo) {
 func (e *Engine) allWorkers() []*worker {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.SortedFunc(maps.Values(e.workers), func(a, b *worker) int { return cmp.Compare(a.job, b.job) })
+	return slices.SortedFunc(maps.Values(e.workers), func(a, b *worker) int {
+		return cmp.Or(cmp.Compare(a.job, b.job), b.host.began.Compare(a.host.began))
+	})
 }
+
+// ownKey returns the key that a job has if this node drives it.
+func (e *Engine) ownKey(id string) job.Key { return job.KeyOf(id, e.cfg.Net.ID()) }
 
 func (e *Engine) driver(key job.Key) *driver {
 	e.mu.Lock()
@@ -162,7 +186,7 @@ func (e *Engine) driver(key job.Key) *driver {
 
 // Progress reports on a job, if this node drives it.
 func (e *Engine) Progress(id string) (cell.Progress, bool) {
-	if d := e.driver(job.KeyOf(id)); d != nil {
+	if d := e.driver(e.ownKey(id)); d != nil {
 		return d.progress(), true
 	}
 	return cell.Progress{}, false
@@ -170,7 +194,7 @@ func (e *Engine) Progress(id string) (cell.Progress, bool) {
 
 // Cancel ends a job, and reports whether this node drives it.
 func (e *Engine) Cancel(id string) bool {
-	d := e.driver(job.KeyOf(id))
+	d := e.driver(e.ownKey(id))
 	if d != nil {
 		d.fail(cell.ErrCanceled)
 	}
@@ -252,11 +276,11 @@ func (e *Engine) forget(w *worker) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.recent.Store(nil)
-	delete(e.workers, job.KeyOf(w.job))
+	delete(e.workers, w.key)
 }
 
-func (e *Engine) app(id, name string) (cell.App, bool) {
-	if d := e.driver(job.KeyOf(id)); d != nil {
+func (e *Engine) app(key job.Key, name string) (cell.App, bool) {
+	if d := e.driver(key); d != nil {
 		return d.spec.App, true
 	}
 	i := slices.IndexFunc(e.cfg.Apps, func(a cell.App) bool { return a.Name == name })

@@ -17,16 +17,16 @@ func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapsh
 	e.mu.Lock()
 	drivers := slices.SortedFunc(maps.Values(e.drivers), func(a, b *driver) int { return cmp.Compare(a.id, b.id) })
 	e.mu.Unlock()
-	workers, scope := e.allWorkers(), e.cfg.Members.Self().Scope
+	workers, program := e.allWorkers(), e.cfg.Members.Self().Job()
 
 	// All at once, so that one which is stuck does not use up the others' time.
 	parts := make([]inspect.Snapshot, len(drivers)+len(workers))
 	var wg sync.WaitGroup
 	for i, d := range drivers {
-		wg.Go(func() { parts[i] = d.inspect(ctx, q.Job == cmp.Or(scope, d.id), q.Grids) })
+		wg.Go(func() { parts[i] = d.inspect(ctx, q.Job == cmp.Or(program, d.id), q.Grids) })
 	}
 	for i, w := range workers {
-		wg.Go(func() { parts[len(drivers)+i] = w.inspect(ctx, cmp.Or(scope, w.job), q) })
+		wg.Go(func() { parts[len(drivers)+i] = w.inspect(ctx, cmp.Or(program, w.job), q) })
 	}
 	wg.Wait()
 

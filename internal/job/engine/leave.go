@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
-	"github.com/phx-grid/phx/internal/job"
 )
 
 // maxQuitTime is the most that a leave keeps back, to tell the drivers that it
@@ -106,7 +105,7 @@ func (e *Engine) Leave(ctx context.Context) error {
 func (e *Engine) Waiting() (phrases []string) {
 	for _, w := range e.allWorkers() {
 		w.do(func() {
-			if e.driver(job.KeyOf(w.job)) != nil {
+			if e.driver(w.key) != nil {
 				phrases = append(phrases, fmt.Sprintf("job %s: its end, since this node drives it", w.job))
 			} else if what := w.state.Waiting(); what != "" {
 				phrases = append(phrases, fmt.Sprintf("job %s: %s", w.job, what))

@@ -69,12 +69,12 @@ type runningTask struct {
 }
 
 func newWorker(e *Engine, id string, driver peer.ID) *worker {
-	w := &worker{engine: e, job: id, key: job.KeyOf(id), driver: driver, inspecting: make(chan struct{}, 1)}
+	w := &worker{engine: e, job: id, key: job.KeyOf(id, driver), driver: driver, inspecting: make(chan struct{}, 1)}
 	w.pools = [2]*pool{{slots: newSlots(1)}, {handlers: true, slots: e.cores}}
 	w.host = e.newHost(w.tick)
 	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
 		Host: w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Machine: e.cfg.Machine, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
-		App: func(name string) (cell.App, bool) { return e.app(id, name) },
+		App: func(name string) (cell.App, bool) { return e.app(w.key, name) },
 	})
 	return w
 }

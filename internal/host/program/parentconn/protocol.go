@@ -2,21 +2,16 @@
 // phx tells the program what node to be and when to stop, and the program reports
 // back. When the connection closes, the program knows that phx has died.
 //
-// conn.go sets the connection up. protocol.go has what the two ends agree on: the
-// messages, and the names of checkpoint folders.
+// conn.go sets the connection up. The two ends agree on the messages in protocol.go,
+// and on the layout of the checkpoint folder in folder.go.
 package parentconn
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -91,20 +86,3 @@ type failureError Failure
 func (e failureError) Error() string { return e.Text }
 
 func (e failureError) Is(target error) bool { return slices.Contains(e.Causes, target.Error()) }
-
-const laterPrefix = "job-"
-
-// LaterFolder returns where a program's nth job on cells keeps its checkpoints, if the
-// first has dir. A resumed program runs its finished jobs again, and they must not
-// come upon the checkpoints of the one that was cut short.
-func LaterFolder(dir string, nth int64) string {
-	return filepath.Join(dir, fmt.Sprint(laterPrefix, nth))
-}
-
-// Unfinished reports whether dir has checkpoints, of a first job or a later one.
-func Unfinished(dir string) bool {
-	entries, _ := os.ReadDir(dir) // a folder that cannot be listed has none to resume
-	return checkpoint.Exists(dir) || slices.ContainsFunc(entries, func(e os.DirEntry) bool {
-		return strings.HasPrefix(e.Name(), laterPrefix) && checkpoint.Exists(filepath.Join(dir, e.Name()))
-	})
-}

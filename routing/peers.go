@@ -122,6 +122,13 @@ func (o *Overlay) hasLeft(id peer.ID) bool {
 	return g != nil && g.left
 }
 
+// HasDied reports whether a witness has seen a node's process end without a goodbye.
+func (o *Overlay) HasDied(id peer.ID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.hasDied(id)
+}
+
 func (o *Overlay) hasDied(id peer.ID) bool {
 	g := o.gone.byID[id]
 	return g != nil && g.died

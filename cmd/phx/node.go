@@ -135,6 +135,11 @@ func (c *cli) serve(stop *stopper, cluster bootstrap.Cluster, f nodeFlags, isLoc
 				n.Name(), humanize.IBytes(uint64(held)), f.lifetime.Left().Round(100*time.Millisecond))
 			leaving, cancel = f.lifetime.Bound(leaving) // in place of --leave-timeout
 			defer cancel()
+			n.ExplainLeave("its --lifetime was about to end")
+		} else if isLocal {
+			n.ExplainLeave("the command that started it has ended")
+		} else {
+			n.ExplainLeave("a signal told it to")
 		}
 		stop.request() // the next signal is the one that ends the leave
 	}

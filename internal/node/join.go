@@ -52,9 +52,14 @@ func (n *Node) Start(ctx context.Context) error {
 }
 
 // join gets the node into its cluster. It ends the count on n.joining.
-func (n *Node) join(ctx context.Context) error {
+func (n *Node) join(ctx context.Context) (err error) {
 	cfg := n.cfg
 	defer n.joining.Done()
+	defer func() {
+		if err == nil {
+			n.history.Joined()
+		}
+	}()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.life, cancel)()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/cond"
 )
 
@@ -80,10 +81,33 @@ func (n *Node) Driving() bool {
 	})
 }
 
+// ExplainLeave gives the history the cause of the leave that is about to begin. The first cause counts.
+func (n *Node) ExplainLeave(cause string) { n.leaveCause.CompareAndSwap(nil, &cause) }
+
+// leaveOnRequest begins a leave that another process has asked for.
+func (n *Node) leaveOnRequest() {
+	select {
+	case <-n.control.Stopping():
+		n.ExplainLeave("`phx stop` has ended the cluster")
+	default:
+		n.ExplainLeave("`phx leave` asked it to")
+	}
+	n.beginLeave(context.Background())
+}
+
+// recordEnd tells the history how the node goes, and passes on what else it has recorded.
+func (n *Node) recordEnd(ctx context.Context, kind history.Kind, cause string) {
+	if history.Notable(n.members.Self()) {
+		n.history.Record(history.Event{Kind: kind, Cause: cause})
+	}
+	n.history.Flush(ctx)
+}
+
 // beginLeave reports whether this call began the leave. It does not block.
 func (n *Node) beginLeave(ctx context.Context) (began bool) {
 	n.leaveOnce.Do(func() {
 		began = true
+		n.ExplainLeave("its program asked it to")
 		n.setLeaving()
 		go func() {
 			defer close(n.left)
@@ -157,8 +181,10 @@ func (n *Node) depart(ctx context.Context) error {
 		parts = append(parts, s.Leave)
 	}
 	if err := inParallel(ctx, parts); err != nil {
+		n.recordEnd(ctx, history.Failed, fmt.Sprintf("%s, but its leave did not finish: %v", *n.leaveCause.Load(), oneLineError{err}))
 		return err
 	}
+	n.recordEnd(ctx, history.Left, *n.leaveCause.Load())
 	if err := n.members.Leave(ctx); err != nil {
 		return fmt.Errorf("it was waiting for %s: %w", lastMessages, err)
 	}

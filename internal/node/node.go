@@ -18,10 +18,12 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/benchmark"
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/space"
@@ -65,6 +67,7 @@ type Node struct {
 	spaces   *space.Manager
 	engine   *engine.Engine
 	control  *control.Server
+	history  *history.Service
 	services []Service
 
 	// life ends when the node begins to shut down.
@@ -77,7 +80,8 @@ type Node struct {
 	leaving    context.Context // ends when a leave begins
 	setLeaving context.CancelFunc
 	left       chan struct{} // closed when it has ended, or none can begin
-	leaveErr   error         // set before left is closed
+	leaveCause atomic.Pointer[string]
+	leaveErr   error // set before left is closed
 }
 
 var _ cell.Cluster = (*Node)(nil)
@@ -113,7 +117,8 @@ func New(cfg Config) (*Node, error) {
 		Net: net, Members: members, FirstJobID: cfg.JobID, WaitForRoom: cfg.WaitForRoom,
 		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Machine: machine.Name(), Logger: cfg.Logger,
 	})
-	n.control = control.Serve(net, members, n.engine, func() { n.beginLeave(context.Background()) })
+	n.control = control.Serve(net, members, n.engine, n.leaveOnRequest)
+	n.history = history.Serve(net, members, cfg.Logger)
 	n.control.HandleBench(n.serveBench)
 	n.control.HandleInspect(n.engine.Inspect, n.spaces.Inspect)
 	n.shutdown = sync.OnceValue(func() error {
@@ -125,6 +130,7 @@ func New(cfg Config) (*Node, error) {
 		}
 		n.engine.Close()
 		n.spaces.Close()
+		n.history.Close()
 		return errors.Join(members.Close(), net.Close())
 	})
 	return n, nil
@@ -145,6 +151,9 @@ func (n *Node) Membership() *discovery.Membership { return n.members }
 
 // Control returns the server that answers the phx command's questions.
 func (n *Node) Control() *control.Server { return n.control }
+
+// History returns the cluster's history, in which jobs are recorded.
+func (n *Node) History() *history.Service { return n.history }
 
 // Engine returns the node's part in all jobs.
 func (n *Node) Engine() *engine.Engine { return n.engine }

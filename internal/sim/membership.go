@@ -111,6 +111,9 @@ func (n *node) review() {
 	n.reviewDue, n.restUntil = false, w.now+discovery.ReviewPause(len(w.living))
 	for _, m := range n.detector.Review(survey) {
 		w.note("%v sees %v as %v", n, w.node(m.ID), m.State)
+		if h, ok := w.load.(*historyLoad); ok {
+			h.report(n, w.node(m.ID), m.State)
+		}
 		if r := n.remote(w.node(m.ID)); m.State == discovery.Left || m.State == discovery.Failed {
 			r.lose()
 		} else if !r.present {

@@ -8,7 +8,7 @@
 // the faults in faults.go, and network_check.go checks routes and membership.
 //
 // On top of the network runs the workload of a space (space*.go), that of a job
-// (job*.go), or none, as in the tests of topologies with hundreds of nodes.
+// (job*.go), the cluster's history (history*.go), or none, as in the tests of topologies with hundreds of nodes.
 package sim
 
 import (
@@ -37,6 +37,7 @@ const (
 	crashesTold promise = "promise 4 (crashes)"
 	bounded     promise = "promise 5 (bounded queues)"
 	soundRoutes promise = "routes (shortest, and free of loops)"
+	trueHistory promise = "history (complete, true, and the same everywhere)"
 	progress    promise = "progress"
 )
 
@@ -115,16 +116,21 @@ func newWorld(net network) *world {
 // newScenario draws a network, faults and a workload from a seed. Even seeds run a
 // space, and odd ones a job.
 func newScenario(seed uint64, trace io.Writer) *world {
+	return drawScenario(seed, trace, func(w *world) workload {
+		if seed%2 == 0 {
+			return newSpaceLoad(w)
+		}
+		return newJobLoad(w)
+	})
+}
+
+func drawScenario(seed uint64, trace io.Writer, newLoad func(*world) workload) *world {
 	w := newWorld(network{seed: seed})
 	w.trace, w.shape = trace, pick(w, mesh, mesh, ring, chain, star(1))
 	w.latency = pick(w, time.Millisecond, 10*time.Millisecond, 40*time.Millisecond)
 	w.harsh, w.lossy, w.jittery = !w.oneIn(5), w.oneIn(3), w.oneIn(2)
 	w.machines = pick[uint64](w, 0, 0, 1, 3)
-	if seed%2 == 0 {
-		w.load = newSpaceLoad(w)
-	} else {
-		w.load = newJobLoad(w)
-	}
+	w.load = newLoad(w)
 	w.chooseFaults()
 	return w
 }

@@ -30,7 +30,7 @@ type spaceLoad struct {
 	// restarts is set if all apps close halfway through, and a new space is founded.
 	restarts bool
 	atRest   func(*delivery.Process) error
-	history
+	spaceRecord
 }
 
 func newSpaceLoad(w *world) *spaceLoad {

@@ -17,8 +17,8 @@ const messageOverhead = 256
 
 const mailHolderReplaced = "mail holder replaced"
 
-// history is what the checks know of a space: only what its apps did and saw.
-type history struct {
+// spaceRecord is what the checks know of a space: only what its apps did and saw.
+type spaceRecord struct {
 	messages  []*message
 	transfers []*transfer
 	observed  []observation
@@ -71,7 +71,7 @@ type observation struct {
 
 const readMessage, toldOfLoss = -1, -2
 
-func (h *history) observe(what int, ids interval.Set) {
+func (h *spaceRecord) observe(what int, ids interval.Set) {
 	h.observed = append(h.observed, observation{ids, what})
 }
 

@@ -133,11 +133,18 @@ func (r *Replica) wantsCopy(now time.Time) bool {
 // Whole reports whether the node's copy has been filled.
 func (r *Replica) Whole() bool { return r.whole }
 
-// Flushed reports whether all that the node has is with its parent too, if it has one. It
-// holds only right after a step.
+// Flushed reports whether all that the node has is with its parent too, or there is nobody
+// to be its parent. It holds only right after a step.
 func (r *Replica) Flushed() bool {
-	n := r.neighbours[r.parent]
-	return n == nil || !n.lacks(r.log)
+	if n := r.neighbours[r.parent]; n != nil {
+		return !n.lacks(r.log)
+	}
+	for _, m := range r.members {
+		if m.state == discovery.Suspect && m.notable && r.log.last > 0 {
+			return false // it may be back in a moment
+		}
+	}
+	return true
 }
 
 // Events returns the node's copy, in order of time.

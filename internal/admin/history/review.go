@@ -84,7 +84,7 @@ func (r *Replica) review(next *alarm) {
 		return
 	}
 	due := !r.reportAt.IsZero() && next.passed(r.reportAt) || r.reviewDue
-	if !due || !next.passed(r.reviewedAt.Add(discovery.ReviewPause(len(r.members)))) {
+	if !due || !next.passed(r.reviewedAt.Add(discovery.ReviewPause(1+len(r.members)))) {
 		return
 	}
 	now, noticed, waiting := next.now, map[key]time.Time{}, alarm{now: next.now}

@@ -36,8 +36,10 @@ func (r *Replica) placeInTree(now time.Time) {
 		r.WantCopy(now)
 	}
 	r.treeStale = false
-	if !keeper && (r.copyFrom.IsZero() || r.parent != peer.ID{} && r.members[r.parent].fitness() == best) {
-		return // a leaf has nothing to gain from a new parent
+	// A leaf has nothing to gain from a new parent.
+	keepsParent := r.neighbours[r.parent] != nil && r.members[r.parent].fitness() == best
+	if !keeper && (r.copyFrom.IsZero() || keepsParent) {
+		return
 	}
 	r.parent = peer.ID{}
 	longest := -1

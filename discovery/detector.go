@@ -49,6 +49,7 @@ type Detector struct {
 	due        map[peer.ID]*record
 	routed     int // how many nodes have a route
 	generation int // of the member list
+	probing
 }
 
 // record is what the detector knows about one node.
@@ -58,6 +59,7 @@ type record struct {
 	generation int      // of the newest list that has had one
 	moved      bool     // whether it has addresses that are yet to be reported
 	leaving    bool
+	abandoned  bool // whether its DriverWait no longer counts
 
 	routed, hasFlow, silent, refused, dead bool // from the surveys
 	// expected is when another member last reported a route to it. It is cleared once
@@ -66,9 +68,11 @@ type record struct {
 
 	present bool
 	state   State // as last reported, if present
+	away    bool  // likewise
 
 	unreachable      bool
 	unreachableSince time.Duration
+	excusedUntil     time.Duration // its absence until then does not count towards the timeout
 }
 
 // NewDetector returns the detector of a node that knows no other.
@@ -110,11 +114,11 @@ func (rec *record) update(meta Metadata) bool {
 	return true
 }
 
-// Review returns the changes that a survey brings, in the order to report them.
-func (d *Detector) Review(s routing.Survey) (changes []Member) {
+// Review returns the changes that a survey by the node self brings, in the order to report them.
+func (d *Detector) Review(self Member, s routing.Survey) (changes []Member) {
 	for _, e := range s.Endings {
 		rec := d.record(e.Peer)
-		rec.present, rec.unreachable, rec.expected = false, false, time.Time{}
+		rec.present, rec.unreachable, rec.away, rec.expected = false, false, false, time.Time{}
 		if e.Left {
 			changes = append(changes, rec.meta.member(Left))
 		} else {
@@ -137,9 +141,12 @@ func (d *Detector) Review(s routing.Survey) (changes []Member) {
 			rec.expected = time.Time{}
 		}
 	}
+	d.excuse(self, s.Now)
 	for id, rec := range d.due {
-		if rec.advance(s.Now, FailAfter+gracePerNode*time.Duration(d.routed)) {
-			changes = append(changes, rec.meta.member(rec.state))
+		if rec.advance(s.Now, FailAfter+gracePerNode*time.Duration(d.routed), rec.wait(self)) {
+			member := rec.meta.member(rec.state)
+			member.Away = rec.away
+			changes = append(changes, member)
 		}
 		if !rec.unreachable {
 			delete(d.due, id)
@@ -152,8 +159,9 @@ func (d *Detector) Review(s routing.Survey) (changes []Member) {
 	return changes
 }
 
-// advance updates the node's state, and reports whether there is a change to report.
-func (rec *record) advance(now, limit time.Duration) bool {
+// advance updates the node's state, and reports whether there is a change to report. The node
+// times out after limit, and is then Away until it has been unreachable for wait.
+func (rec *record) advance(now, limit, wait time.Duration) bool {
 	unreachable := (rec.present || rec.hasFlow) && (!rec.routed || rec.dead)
 	if unreachable && !rec.unreachable {
 		rec.unreachableSince = now
@@ -173,9 +181,10 @@ func (rec *record) advance(now, limit time.Duration) bool {
 		limit -= refusalDiscount
 	}
 	state := Alive
+	timedOut := unreachable && (rec.away || now-max(rec.unreachableSince, rec.excusedUntil) >= limit)
 	switch {
-	case unreachable && now-rec.unreachableSince >= limit:
-		rec.present, rec.unreachable, rec.state = false, false, Failed
+	case timedOut && now-rec.unreachableSince >= wait:
+		rec.present, rec.unreachable, rec.state, rec.away = false, false, Failed, false
 		return true
 	case !rec.present && (rec.meta.Revision == 0 || !rec.routed || rec.dead):
 		return false
@@ -184,8 +193,8 @@ func (rec *record) advance(now, limit time.Duration) bool {
 	case unreachable && now-rec.unreachableSince >= suspectAfter:
 		state = Suspect
 	}
-	changed := !rec.present || state != rec.state || rec.moved
-	rec.present, rec.state, rec.moved = true, state, false
+	changed := !rec.present || state != rec.state || timedOut != rec.away || rec.moved
+	rec.present, rec.state, rec.away, rec.moved = true, state, timedOut, false
 	return changed
 }
 

@@ -3,6 +3,7 @@ package discovery
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -44,6 +45,9 @@ type Member struct {
 	Addrs   []string
 	Workers int
 	State   State
+	// Away is set for a Suspect that would be Failed by now, but for its DriverWait. Only
+	// its own job should wait for it.
+	Away bool
 	Traits
 }
 
@@ -112,6 +116,9 @@ type Traits struct {
 	// Scope stands for the job that a [Child] was started for; see [ScopeOf]. Jobs and
 	// spaces do not reach from one scope into another.
 	Scope string
+	// DriverWait is how long the member may be out of reach before it is Failed, because a
+	// job would end with it. Zero leaves that to the usual timeouts.
+	DriverWait time.Duration
 }
 
 // These limits leave room for addresses in the metadata.

@@ -4,7 +4,8 @@
 // name (package dht). memberlist keeps the member list and each member's metadata
 // (list.go, sync.go), and talks over the overlay (transport.go). The failure detector
 // (detector.go) combines that list with the overlay's routes to decide each member's
-// state. Members on one machine also witness each other's deaths (witness.go).
+// state, and waits longer for a job's driver (away.go). Members on one machine also
+// witness each other's deaths (witness.go).
 // [Membership] (membership.go) runs all that, and notifies its subscribers.
 //
 // The package is part of phx's runtime, and may change.
@@ -29,6 +30,7 @@ import (
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/lifeline"
 	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -130,6 +132,7 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 	awaitEntry.Handle(o.RPC(), m.serveAwaitEntry)
 	hello.Handle(o.RPC(), m.serveHello)
 	status.Handle(o.RPC(), m.receiveStatus)
+	m.handleProbes()
 	m.running.Go(m.watch)
 	m.running.Go(m.sync)
 	return m, nil
@@ -242,12 +245,20 @@ func (m *Membership) refresh() {
 	}
 	survey := m.net.Survey()
 	m.mu.Lock()
-	changes := m.detector.Review(survey)
-	if self := m.selfLocked(); self.State != m.members[self.ID].State {
+	self, wasCutOff := m.selfLocked(), m.detector.cutOff
+	changes := m.detector.Review(self, survey)
+	if self.State != m.members[self.ID].State {
 		changes = append(changes, self)
 	}
+	probes, cutOff := m.detector.Probes(self), m.detector.cutOff
 	m.mu.Unlock()
 
+	if cutOff && !wasCutOff && self.Role != Child { // a child's parent says it
+		m.log.Warn("no worker answers, so this machine may be cut off: the job waits", "for", self.DriverWait)
+	}
+	for _, id := range probes {
+		probe.Send(m.net.RPC(), id, rpc.None{})
+	}
 	if len(changes) > 0 {
 		m.updateWitnesses() // first, so that a member has its witness once it is known
 	}
@@ -272,6 +283,10 @@ func (m *Membership) apply(member Member) {
 		m.net.Sever(member.ID)
 	} else if presentPeer && m.net.Admit(member.ID) {
 		m.sendStatus(member.ID) // any message in the new flow tells it that the old one has ended
+	}
+	m.net.Await(member.ID, member.State == Suspect)
+	if member.Away {
+		m.log.Info("waiting for a job's driver that is away", "name", member.Name, "for", member.DriverWait)
 	}
 	if wasPresent := m.notify(member); !presentPeer || wasPresent {
 		return

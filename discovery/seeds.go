@@ -91,7 +91,7 @@ func (s *seedTracker) joinThrough(ctx context.Context, addr string) error {
 func (s *seedTracker) watch() {
 	gone := make(chan struct{}, 1)
 	defer s.m.Subscribe(func(member Member) {
-		if (member.State == Left || member.State == Failed) && s.isAtSeed(member.ID) {
+		if member.State != Alive && member.State != Leaving && s.isAtSeed(member.ID) {
 			cond.Offer(gone, struct{}{})
 		}
 	})()
@@ -133,7 +133,7 @@ func (s *seedTracker) isAtSeed(id peer.ID) bool {
 }
 
 // unclaimedAddrs resolves the seeds again, and returns the addresses at which no
-// present member was found, and that none advertises. Skipping the advertised ones
+// member in reach was found, and that none advertises. Skipping the advertised ones
 // avoids a full mesh in a cluster whose members are all seeds.
 func (s *seedTracker) unclaimedAddrs() (unclaimed []string) {
 	var addrs []string
@@ -142,6 +142,9 @@ func (s *seedTracker) unclaimedAddrs() (unclaimed []string) {
 	}
 	present, claimed := map[peer.ID]bool{}, map[string]peer.ID{}
 	for _, member := range s.m.Members() {
+		if member.State == Suspect { // a driver may keep it for long, and another node be there by now
+			continue
+		}
 		present[member.ID] = true
 		for _, addr := range member.Addrs {
 			claimed[addr] = member.ID

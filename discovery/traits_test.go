@@ -1,9 +1,12 @@
 package discovery
 
 import (
+	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/memberlist"
 
@@ -21,13 +24,13 @@ func TestTheLargestTraitsLeaveRoomForAnAddress(t *testing.T) {
 		Lifeline: lifeline.Address{Machine: 1 << 63, PID: 1 << 22, File: 1 << 20},
 		Traits:   Traits{Role: Child, Platform: "dragonfly/amd64", Scope: traits.Scope, Labels: traits.Labels},
 	}
-	for range 20 {
-		d.Contact.Addrs = append(d.Contact.Addrs, "[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:65535")
-	}
-	d.trim()
-	got, err := decodeMetadata(d.Contact.ID, d.encode())
-	if err != nil || !reflect.DeepEqual(got, d) || len(d.Contact.Addrs) < 2 || len(d.encode()) > memberlist.MetaMaxSize {
-		t.Errorf("%+v came back as %+v: %v", d, got, err)
+	for wait, addrs := range map[time.Duration]int{0: 2, math.MaxInt64: 1} {
+		d.DriverWait, d.Contact.Addrs = wait, slices.Repeat([]string{"[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:65535"}, 20)
+		d.trim()
+		got, err := decodeMetadata(d.Contact.ID, d.encode())
+		if err != nil || !reflect.DeepEqual(got, d) || len(d.Contact.Addrs) < addrs || len(d.encode()) > memberlist.MetaMaxSize {
+			t.Errorf("%+v came back as %+v: %v", d, got, err)
+		}
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 
 // The tests here kill workers, and demand the digest of an undisturbed run.
 
-var stopFor = flag.Duration("stop-for", 0, "keep the stopped worker stopped for at least this long, such as 60s")
+var stopFor = flag.Duration("stop-for", 0, "keep a stopped worker, or a driver, away for at least this long, such as 60s")
 
 // oftenFlags make a job that is too short for checkpoints take them, and log them.
 const oftenFlags = " --checkpoint-every 500ms --log-level info"

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/phx-grid/phx/internal/admin/control"
@@ -49,14 +48,13 @@ func newWorld(t *testing.T) *world {
 	return &world{lab, t, newUser(t)}
 }
 
-// inWorlds runs subtests all at once. They mostly wait, and t.Parallel would run
-// only one for each CPU.
+// inWorlds runs subtests [atOnce], each in a world of its own.
 func inWorlds(t *testing.T, tests map[string]func(*world)) {
-	var wg sync.WaitGroup
+	inOwn := map[string]func(*testing.T){}
 	for name, test := range tests {
-		wg.Go(func() { t.Run(name, func(t *testing.T) { test(newWorld(t)) }) })
+		inOwn[name] = func(t *testing.T) { test(newWorld(t)) }
 	}
-	wg.Wait()
+	atOnce(t, inOwn)
 }
 
 // at returns the user, logged in on a host.

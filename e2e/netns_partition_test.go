@@ -4,10 +4,9 @@ package e2e
 
 import (
 	"net/netip"
-	"slices"
 	"testing"
 
-	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
 func TestOnlyTheDriversSideOfAPartitionGoesOn(t *testing.T) {
@@ -29,10 +28,9 @@ func TestOnlyTheDriversSideOfAPartitionGoesOn(t *testing.T) {
 	j.says("work resumes")
 	// With its own worker gone, the job can end only if the far side returns to it.
 	terminate(nodes[3])
-	allMeet(cutOff...)
-	cutOff[0].observer().until("the far side to stand still", func(s control.Status) bool {
-		return !slices.ContainsFunc(s.Jobs, func(job control.Job) bool { return job.Waiting == "" })
-	})
+	for _, n := range cutOff {
+		j.waitsFor(n.observer(), inspect.AwayDriver)
+	}
 	w.user.hasOnly()
 
 	near.Firewall()

@@ -120,6 +120,14 @@ func (o *Overlay) Introduce(c link.Contact) {
 	o.followRoutes()
 }
 
+// Await says whether a member without a route is still waited for. It is then dialled
+// often, however long it has been away.
+func (o *Overlay) Await(id peer.ID, awaited bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.backbone.Await(id, awaited)
+}
+
 // forgetTargets drops the nodes that the backbone has given up on.
 func (o *Overlay) forgetTargets() {
 	for id, t := range o.targets {

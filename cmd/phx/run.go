@@ -28,6 +28,9 @@ import (
 
 var errInterrupted = errors.New("interrupted: the job was ended on every node")
 
+// defaultDriverWait covers a reboot of a router, or a laptop's way to another room.
+const defaultDriverWait = 10 * time.Minute
+
 // runFlags are the flags that the jobs of all apps take.
 type runFlags struct {
 	node   nodeFlags
@@ -45,6 +48,9 @@ func (f *runFlags) check(cmd *cobra.Command, args []string) error {
 	}
 	if f.detach && f.ui != "" {
 		return errors.New("--ui does not go with --detach: watch a detached job with `phx ui`")
+	}
+	if f.detach && cmd.Flags().Changed("driver-wait") {
+		return errors.New("--driver-wait does not go with --detach: a detached job does not depend on this process")
 	}
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 		args = args[:dash]
@@ -117,6 +123,8 @@ this process: run the same command with --resume, on any number of nodes.`,
 	flags.BoolVar(&f.detach, "detach", false, "have the member of --on drive the job, print the job's ID and exit")
 	flags.StringVar(&f.on, "on", "", "the `name` or ID of the member that drives a detached job; paths are on its disk")
 	flags.VarPF(httpAddr(&f.ui, defaultUIAddr), "ui", "", "serve a live dashboard while the job runs, on loopback unless given an address").NoOptDefVal = defaultUIAddr
+	f.node.DriverWait = defaultDriverWait
+	flags.Var(wait(&f.node.DriverWait), "driver-wait", "how long the workers keep the job while this process is stopped or cut off")
 	flags.BoolVar(&f.job.NoBalance, "no-balance", false, "give no work to nodes that join during the job")
 	flags.Var(interval(&f.job.CheckpointEvery), "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
 	flags.StringVar(&f.job.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
@@ -211,6 +219,9 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 	}
 	if isProgram := own.Attach != nil; isProgram || !c.worksHere(f) { // a program works in a process of its own
 		own.Workers = node.NoWorkers
+	}
+	if c.detached.Job != "" { // nobody waits for the driver of a detached job
+		own.DriverWait = 0
 	}
 	if c.detached.Job != "" && f.job.CheckpointDir != "" { // a last checkpoint must end before the member kills this process
 		own.LeaveTimeout = min(own.LeaveTimeout, detached.InterruptGrace)

@@ -48,6 +48,9 @@ func (s statusResult) text() string {
 		if m.Job != "" {
 			role += " of " + m.Job
 		}
+		if m.Away {
+			m.State += " (away)"
+		}
 		row := fmt.Sprintf("%s\t%.8s\t%s\t%s\t%d\t%s\t%s\t%s", m.Name, m.ID, role, m.State, m.Workers, hops, cmp.Or(m.Link, "-"), addr)
 		if labelled {
 			row += "\t" + cmp.Or(guest.Labels(m.Labels).String(), "-")

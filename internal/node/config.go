@@ -46,9 +46,10 @@ type Config struct {
 	Memory                    int64
 	Logger                    *slog.Logger `json:"-"`
 
-	// Role and Scope are as in [discovery.Traits].
-	Role  discovery.Role
-	Scope string
+	// Role, Scope and DriverWait are as in [discovery.Traits].
+	Role       discovery.Role
+	Scope      string
+	DriverWait time.Duration
 	// JobID is the ID of the first job that the node drives.
 	JobID string
 	// WaitForRoom has a job that the node drives wait for nodes and memory, as a parked

@@ -104,6 +104,7 @@ func New(cfg Config) (*Node, error) {
 		Name: cmp.Or(cfg.Name, defaultName(net.ID())), Workers: cfg.Workers, SeedWait: cfg.SeedWait, Logger: cfg.Logger,
 		Traits: discovery.Traits{
 			Role: cfg.Role, Scope: cfg.Scope, Platform: runtime.GOOS + "/" + runtime.GOARCH, Labels: maps.Clone(cfg.Labels),
+			DriverWait: cfg.DriverWait,
 		},
 	})
 	if err != nil {

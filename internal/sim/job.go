@@ -20,6 +20,8 @@ const (
 	maxRandomFaults, maxAimedFaults = 6, 4
 	// maxTrials is how many more faults may come just after a checkpoint, to try it out.
 	maxTrials = 6
+	// driverWait is longer than most faults last, and shorter than the progressLimit.
+	driverWait = 100 * time.Second
 )
 
 // jobLoad is one job on cells, which is begun again or resumed until it has finished.
@@ -35,6 +37,8 @@ type jobLoad struct {
 	taskTime time.Duration
 	// tight is set if memory is scarce, and durable if checkpoints outlive their driver.
 	tight, durable, badDisk bool
+	// attached is set if some nodes are there only to drive, and are waited for when they are away.
+	attached bool
 	// diskBudget is for the writes in the background, if checkpoints are not durable.
 	diskBudget int64
 
@@ -76,6 +80,7 @@ func newJobLoad(w *world) *jobLoad {
 		j.app.padding += 12 << 10
 	}
 	j.app.floods = !j.tight && j.limits != delivery.DefaultLimits && w.oneIn(2)
+	j.attached = w.oneIn(3)
 	j.script = writeScript(w, j.app)
 	j.output = reference(j.app, j.script)
 	w.note("the job is %+v, with a checkpoint every %v (durable: %t)", j.app, j.options.CheckpointEvery, j.durable)
@@ -138,6 +143,9 @@ func (j *jobLoad) wave() {
 // restartDriver is the user, who runs the job again when its driver has gone.
 func (j *jobLoad) restartDriver() {
 	n := pick(j.world, j.living...)
+	if drivers := filter(j.living, func(n *node) bool { return n.traits.DriverWait > 0 }); len(drivers) > 0 {
+		n = pick(j.world, drivers...)
+	}
 	if j.driver == nil && !j.done && !n.leaving && !n.stopped && (j.attempts == 0 || j.oneIn(30)) {
 		n.do(func() { j.startDriver(n) })
 	}

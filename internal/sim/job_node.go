@@ -77,13 +77,15 @@ func (j *jobLoad) start(n *node) {
 	c.taskTime = j.taskTime / pick[time.Duration](j.world, 1, 1, 2, 5)
 	switch {
 	case j.healed:
+	case j.attached && j.oneIn(3):
+		c.cores, c.holds, n.traits.DriverWait = 0, 0, driverWait
 	case j.oneIn(8):
 		c.cores, c.holds = 0, 0
 	case j.tight:
 		c.holds = 1 + j.rng.IntN(int(j.app.cells()))
 	}
 	c.memory = jobOverhead + inputCredit + int64(c.holds)*j.app.cellBytes
-	c.budget = job.NewBudget(c.memory)
+	c.budget, n.workers = job.NewBudget(c.memory), c.cores
 	j.note("%v is in %s, with %d cores and room for %d cells", n, c.zone, c.cores, c.holds)
 	j.jobNodes = append(j.jobNodes, c)
 }

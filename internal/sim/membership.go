@@ -13,6 +13,9 @@ import (
 // membership drives a node's failure detector as [discovery.Membership] does.
 type membership struct {
 	detector *discovery.Detector
+	// workers and traits are what the node says of itself.
+	workers int
+	traits  discovery.Traits
 	// changed and endings make up the next survey.
 	changed []*remote
 	endings []routing.Ending
@@ -86,9 +89,17 @@ func (r *remote) touch() {
 }
 
 func (n *node) metadata() discovery.Metadata {
-	meta := discovery.Metadata{Revision: 1}
+	meta := discovery.Metadata{Revision: 1, Workers: uint32(n.workers), Traits: n.traits}
 	meta.Contact.ID, meta.Lifeline.Machine = n.id, n.machine
 	return meta
+}
+
+func (n *node) self() discovery.Member {
+	self := discovery.Member{ID: n.id, Workers: n.workers, Traits: n.traits}
+	if n.leaving {
+		self.State = discovery.Leaving
+	}
+	return self
 }
 
 func (n *node) reviewSoon() {
@@ -109,7 +120,8 @@ func (n *node) review() {
 	}
 	n.changed, n.endings = nil, nil
 	n.reviewDue, n.restUntil = false, w.now+discovery.ReviewPause(len(w.living))
-	for _, m := range n.detector.Review(survey) {
+	self := n.self()
+	for _, m := range n.detector.Review(self, survey) {
 		w.note("%v sees %v as %v", n, w.node(m.ID), m.State)
 		if h, ok := w.load.(*historyLoad); ok {
 			h.report(n, w.node(m.ID), m.State)
@@ -119,6 +131,12 @@ func (n *node) review() {
 		} else if !r.present {
 			r.admit()
 		}
+		if n.policy.Await(m.ID, m.State == discovery.Suspect); m.Away {
+			w.reach("driver away")
+		}
+	}
+	for _, id := range n.detector.Probes(self) {
+		n.forward(w.node(id), 0, 0, func() { w.node(id).forward(n, 0, 0, n.detector.Answered) })
 	}
 	n.updateWitnesses()
 	rested := n.restUntil

@@ -1,6 +1,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -37,6 +38,8 @@ func (o owner) Recruit() {
 		return
 	}
 	members, scope := m.members.Members(), m.members.Self().Scope // a scope's spaces end with it
+	// Drivers come last, since the space would wait for one that is away.
+	slices.SortStableFunc(members, func(a, b discovery.Member) int { return cmp.Compare(a.DriverWait, b.DriverWait) })
 	i := slices.IndexFunc(members, func(node discovery.Member) bool {
 		return node.State != discovery.Leaving && node.Scope == scope && !slices.Contains(r.declined, node.ID)
 	})
@@ -47,7 +50,9 @@ func (o owner) Recruit() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.spawn(func() {
-		started, _ := holdMail.Call(m.life, m.net.RPC(), members[i].ID, mailRequest{p.name, p.port}) // to go is to decline
+		ctx, cancel := m.members.UntilAway(m.life, members[i].ID)
+		defer cancel()
+		started, _ := holdMail.Call(ctx, m.net.RPC(), members[i].ID, mailRequest{p.name, p.port}) // to go is to decline
 		p.do(func() {
 			if r.asking = false; !started {
 				r.declined = append(r.declined, members[i].ID)

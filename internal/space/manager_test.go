@@ -79,6 +79,19 @@ func TestTheSenderOfAMalformedFrameIsFailed(t *testing.T) {
 	}
 }
 
+func TestOpeningASpaceDoesNotWaitForADriverThatIsAway(t *testing.T) {
+	withManagers(t, func(t *testing.T, c *clustertest.Cluster, a, _ *Manager) {
+		c.Traits.DriverWait = time.Hour
+		driver := c.Start("driver", c.Nodes()[0])
+		c.Converge()
+		c.Stall("driver", "a")
+		c.Stall("driver", "b")
+		if must(a.Open("x")); a.net.HasGone(driver.Net.ID()) {
+			t.Error("the search has waited until the driver failed")
+		}
+	})
+}
+
 func TestMailHolderLeavesOnceRelieved(t *testing.T) {
 	withManagers(t, func(t *testing.T, _ *clustertest.Cluster, a, b *Manager) {
 		ports := func() int { return len(a.processes()) + len(b.processes()) }

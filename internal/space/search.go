@@ -145,7 +145,9 @@ func (m *Manager) ask(s *search, nodes ...peer.ID) {
 		s.asked[node] = true
 		s.awaited++
 		m.spawn(func() {
-			a, _ := findSpace.Call(m.life, m.net.RPC(), node, s.query) // a node that has gone is in no space
+			ctx, cancel := m.members.UntilAway(m.life, node) // if it is in the space, the two copies merge when it is back
+			defer cancel()
+			a, _ := findSpace.Call(ctx, m.net.RPC(), node, s.query) // a node that has gone is in no space
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			if m.clock = max(m.clock, a.Clock); a.Port != 0 {

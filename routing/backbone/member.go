@@ -20,6 +20,8 @@ const (
 	// After that it stays under the member's time without a route, divided by
 	// absenceShare. So a member is back within seconds after a cut of a minute.
 	absenceShare = 30
+	// awaitedBackoff is the most for a member that somebody waits for.
+	awaitedBackoff = 2 * time.Second
 	// The nodes that never had a link to it are many, and seldom the ones that can reach
 	// it. Their waits grow by crowdDelay for each node that is likely to be trying too.
 	crowdDelay   = 10 * time.Millisecond
@@ -54,6 +56,7 @@ type member struct {
 	dialling purpose
 	routed   bool
 	met      bool // there has been a link, so there can probably be another
+	awaited  bool // see [Policy.Await]
 	broken   bool // its last link closed while in the backbone
 }
 
@@ -141,6 +144,9 @@ func (p *Policy) postpone(m *member) {
 	case !m.routed && m.met && p.now-m.lostAt < reconnectTime:
 		limit = reconnectBackoff
 	case !m.routed && m.met:
+		if m.awaited {
+			limit = awaitedBackoff
+		}
 		limit = min(max((p.now-m.lostAt)/absenceShare, 2*reconnectBackoff), limit)
 	case !m.met && len(p.members) > enoughLinks:
 		first, limit = first+p.crowd(), min(limit+100*p.crowd(), unmetBackoff)

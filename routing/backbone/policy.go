@@ -109,6 +109,14 @@ func (p *Policy) Forget(id peer.ID) {
 	}
 }
 
+// Await says whether somebody waits for a member's return. If so, it is never taken for
+// dead, and its back-off stays short.
+func (p *Policy) Await(id peer.ID, awaited bool) {
+	if m := p.members[id]; m != nil {
+		m.awaited = awaited
+	}
+}
+
 // LinkUp reports a plain link, whoever dialled it and for whatever reason.
 func (p *Policy) LinkUp(id peer.ID) {
 	if id == p.self {

@@ -100,7 +100,7 @@ func (p *Policy) search() {
 	for _, m := range slices.Backward(p.lost) { // dropIfUnused moves only those already seen
 		switch {
 		case !m.dialable():
-		case p.absentFor(m, abandonAfter):
+		case !m.awaited && p.absentFor(m, abandonAfter):
 			m.listing = gone
 			p.dropIfUnused(m)
 		case m.met && !p.longLost(m) && len(p.dials) < maxDials && p.reached(m.nextDial) && p.missed(m) && p.reached(r.met.next(quickSearch, maxSearches)):
@@ -130,7 +130,9 @@ func (p *Policy) search() {
 	p.reached(r.next)
 }
 
-func (p *Policy) longLost(m *member) bool { return m.met && !m.routed && p.absentFor(m, longLost) }
+func (p *Policy) longLost(m *member) bool {
+	return m.met && !m.routed && !m.awaited && p.absentFor(m, longLost)
+}
 
 func (p *Policy) searchLongLost() {
 	if countFunc(p.dials, p.longLost) >= maxLongDials || len(p.dials) >= maxDials {

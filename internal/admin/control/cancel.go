@@ -2,30 +2,73 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// cancelAnywhere runs on the seed, and passes the request on to the job's driver.
+// cancelAnywhere runs on the seed, and passes the request on to the job's driver. If that
+// does not answer, and the members would wait for it, they end the job without it.
 func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc.None, error) {
 	driver, ok := s.Driver(job)
 	if !ok {
 		return rpc.None{}, fmt.Errorf("no job %q is running: `phx status` lists the jobs", job)
 	}
-	return call(ctx, s, cancelJob, driver, job)
+	awaited := s.member(driver).DriverWait > 0
+	none, err := call(ctx, s, cancelJob, driver, job)
+	if !awaited || !errors.Is(err, errSilent) {
+		return none, err
+	}
+	for _, m := range s.members.Members() {
+		abandon.Send(s.net.RPC(), m.ID, abandonedJob{ID: job, Driver: driver})
+	}
+	return none, nil
 }
 
 func (s *Server) cancelHere(_ context.Context, _ peer.ID, job string) (_ rpc.None, err error) {
+	if !s.cancel(job) {
+		err = fmt.Errorf("job %s has already ended", job)
+	}
+	return rpc.None{}, err
+}
+
+// cancel ends a job, and reports whether this node drives it.
+func (s *Server) cancel(job string) bool {
 	s.mu.Lock()
 	p, isProgram := s.published[job]
 	s.mu.Unlock()
 	if isProgram {
 		p.Cancel(cell.ErrCanceled)
-	} else if !s.jobs.Cancel(job) {
-		err = fmt.Errorf("job %s has already ended", job)
 	}
-	return rpc.None{}, err
+	return isProgram || s.jobs.Cancel(job)
+}
+
+// receiveAbandon stops waiting for a job's driver and its first process. They then fail, which
+// ends the job here. A driver that comes back gets the notice too, or it would recover the job.
+func (s *Server) receiveAbandon(_ peer.ID, job abandonedJob) {
+	if job.Driver == s.net.ID() {
+		s.cancel(job.ID)
+		return
+	}
+	s.mu.Lock()
+	s.abandoned[job.Driver] = job
+	s.mu.Unlock()
+	for _, m := range s.others(func(m discovery.Member) bool { return m.ID == job.Driver || m.Job() == job.ID }) {
+		s.members.Abandon(m.ID)
+	}
+}
+
+// tellIfAbandoned tells a driver that is back of the end of its job. The caller holds mu.
+func (s *Server) tellIfAbandoned(m discovery.Member) {
+	switch job, ok := s.abandoned[m.ID]; {
+	case !ok:
+	case s.net.HasEnded(m.ID):
+		delete(s.abandoned, m.ID)
+	case m.State == discovery.Alive:
+		abandon.Send(s.net.RPC(), m.ID, job)
+	}
 }

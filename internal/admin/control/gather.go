@@ -59,7 +59,7 @@ func (s *Server) inspectMembers(ctx context.Context, members []discovery.Member,
 
 func describeMember(m discovery.Member) inspect.Member {
 	return inspect.Member{
-		ID: m.ID.String(), Name: m.Name, State: m.State.String(), Workers: m.Workers,
+		ID: m.ID.String(), Name: m.Name, State: m.State.String(), Away: m.Away, Workers: m.Workers,
 		Addrs: m.Addrs, Role: m.Role.String(), Labels: m.Labels, Job: m.Job(),
 	}
 }
@@ -72,6 +72,9 @@ func (s *Server) snapshotOf(ctx context.Context, m discovery.Member, q inspect.Q
 	}
 	if m.ID == s.net.ID() {
 		return s.Snapshot(ctx, q)
+	}
+	if m.Away {
+		return nil
 	}
 	twice := snapshot
 	twice.Resend = timeoutOf(q) / 2

@@ -50,12 +50,19 @@ var (
 	cutShort = rpc.Notice[string]{Name: "leave cut short"}
 	// announce tells a member of a [Program], or of its end.
 	announce = rpc.Notice[announcement]{Name: "program"}
+	// abandon tells a member that a job was canceled while its driver was out of reach.
+	abandon = rpc.Notice[abandonedJob]{Name: "abandon"}
 )
 
 // endpoint is where a process that is no member listens, such as `phx doctor`.
 type endpoint struct {
 	ID    peer.ID
 	Addrs []string
+}
+
+type abandonedJob struct {
+	ID     string
+	Driver peer.ID
 }
 
 type announcement struct {

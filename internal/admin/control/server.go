@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -43,12 +44,13 @@ type Server struct {
 	meter      *inspect.Meter
 
 	mu           sync.Mutex
-	published    map[string]Program     // those that this node drives
-	programs     []engine.JobInfo       // those of the whole cluster, the latest first
-	children     map[string]bool        // the member IDs of the processes under this node
-	askedToLeave map[peer.ID]bool       // the members that wait for this node's leave
-	leaves       map[*watchedLeave]bool // other members' leaves that this node waits for
-	haltedBy     peer.ID                // the seed that has halted this node
+	published    map[string]Program       // those that this node drives
+	programs     []engine.JobInfo         // those of the whole cluster, the latest first
+	children     map[string]bool          // the member IDs of the processes under this node
+	askedToLeave map[peer.ID]bool         // the members that wait for this node's leave
+	leaves       map[*watchedLeave]bool   // other members' leaves that this node waits for
+	abandoned    map[peer.ID]abandonedJob // by their drivers, which may come back
+	haltedBy     peer.ID                  // the seed that has halted this node
 }
 
 // Serve answers the requests that reach net, which has not been started yet.
@@ -59,6 +61,7 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 		left: make(chan struct{}), stopping: make(chan struct{}),
 		published: map[string]Program{}, children: map[string]bool{},
 		askedToLeave: map[peer.ID]bool{}, leaves: map[*watchedLeave]bool{}, meter: inspect.NewMeter(),
+		abandoned: map[peer.ID]abandonedJob{},
 	}
 	s.benches.SetLimit(maxBenches)
 	e := net.RPC()
@@ -84,6 +87,7 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 	snapshot.Handle(e, s.serveSnapshot)
 	cutShort.Handle(e, s.receiveCutShort)
 	announce.Handle(e, s.receiveAnnouncement)
+	abandon.Handle(e, s.receiveAbandon)
 	s.unsubscribe = members.Subscribe(s.memberChanged)
 	return s
 }
@@ -105,13 +109,18 @@ func (s *Server) Close() {
 // callTimeout bounds the wait for a member that has nothing to do but answer.
 const callTimeout = 5 * time.Second
 
+// errSilent follows the name of a member that has not answered a call.
+var errSilent = errors.New("does not answer")
+
 // call asks another member for something that it answers at once.
 func call[Request, Reply any](ctx context.Context, s *Server, m rpc.Method[Request, Reply], to peer.ID, req Request) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	ctx, release := s.members.UntilAway(ctx, to)
+	defer release()
 	reply, err := m.Call(ctx, s.net.RPC(), to, req)
 	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("%s does not answer", s.member(to).Name)
+		err = fmt.Errorf("%s %w", s.member(to).Name, errSilent)
 	}
 	return reply, err
 }
@@ -119,13 +128,13 @@ func call[Request, Reply any](ctx context.Context, s *Server, m rpc.Method[Reque
 // memberChanged forgets the programs of a member that has gone. If that member had halted
 // this node, nobody else will tell the node to leave, so it does.
 func (s *Server) memberChanged(m discovery.Member) {
-	if !gone(m) {
-		return
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.programs = slices.DeleteFunc(s.programs, func(p engine.JobInfo) bool { return p.Driver == m.ID })
-	if m.ID == s.haltedBy {
+	s.tellIfAbandoned(m)
+	if gone(m) {
+		s.programs = slices.DeleteFunc(s.programs, func(p engine.JobInfo) bool { return p.Driver == m.ID })
+	}
+	if m.ID == s.haltedBy && (gone(m) || m.Away) {
 		s.leave()
 	}
 }

@@ -30,7 +30,7 @@ func (s *Server) status(ctx context.Context, _ peer.ID, _ rpc.None) (Status, err
 func (s *Server) runningJobs(ctx context.Context) []Job {
 	known, members := s.knownJobs(), s.members.Members()
 	drivers := slices.DeleteFunc(slices.Clone(members), func(m discovery.Member) bool {
-		return !slices.ContainsFunc(known, func(j engine.JobInfo) bool { return j.Driver == m.ID })
+		return !m.Away && !slices.ContainsFunc(known, func(j engine.JobInfo) bool { return j.Driver == m.ID })
 	})
 	nodes := s.inspectMembers(ctx, drivers, inspect.Query{})
 	for _, n := range nodes {
@@ -51,6 +51,8 @@ func (s *Server) runningJobs(ctx context.Context) []Job {
 		silent := driver.Snapshot == nil || (view.Job == nil || !view.Job.HasCells()) &&
 			slices.ContainsFunc(cluster.Nodes, func(n inspect.Node) bool { return n.Job == info.ID && n.Snapshot == nil })
 		switch {
+		case cluster.DriverAway(info.ID, info.Driver.String()):
+			job.Waiting = inspect.AwayDriver
 		case silent, view.Job != nil && view.Job.Stuck:
 			job.Waiting = inspect.SilentDriver
 		case view.Job == nil:

@@ -48,6 +48,9 @@ func (s *Server) halt(seed peer.ID) {
 		p.Cancel(ErrStopped)
 	}
 	s.jobs.Abort(ErrStopped)
+	for _, m := range s.others(func(m discovery.Member) bool { return m.DriverWait > 0 }) {
+		s.members.Abandon(m.ID)
+	}
 }
 
 func (s *Server) stop(ctx context.Context) (results []StopResult) {

@@ -41,6 +41,15 @@ func (c Cluster) Node(id string) Node {
 	return Node{Member: Member{ID: id, Name: short(id)}}
 }
 
+// DriverAway reports whether a job's driver is away, or the first process of its program.
+func (c Cluster) DriverAway(job, driver string) bool {
+	return slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.drivesAndIsAway(job, driver) })
+}
+
+func (n Node) drivesAndIsAway(job, driver string) bool {
+	return n.Away && (n.ID == driver || n.Job == job)
+}
+
 func short(id string) string { return id[:min(len(id), shortID)] }
 
 // traceRelays follows each relayed flow through the relays' routes.
@@ -110,6 +119,9 @@ func (c Cluster) collectJobs(known []Job) []Job {
 	sorted := []Job{}
 	for _, id := range slices.Sorted(maps.Keys(jobs)) {
 		j := jobs[id]
+		if c.DriverAway(id, j.Driver) {
+			j.Waiting = AwayDriver
+		}
 		j.State = cmp.Or(j.State, Running)
 		j.Nodes, j.Events = append([]JobNode{}, j.Nodes...), append([]Event{}, j.Events...) // so that JSON has no null
 		sorted = append(sorted, j)

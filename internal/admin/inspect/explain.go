@@ -52,7 +52,7 @@ func stacksOf(name string) string { return "`--stacks " + name + "` shows where 
 func (e *explainer) silence() {
 	var silent, addrs []string
 	for _, p := range e.Nodes {
-		if p.Silent {
+		if p.Silent && !e.isAwayDriver(p) {
 			silent, addrs = append(silent, p.Name), append(addrs, e.cluster.Node(p.ID).Addrs...)
 		}
 	}
@@ -63,6 +63,12 @@ func (e *explainer) silence() {
 		}
 		e.causes = append(e.causes, cause)
 	}
+}
+
+// isAwayDriver reports whether [explainer.driver] accounts for a member's silence.
+func (e *explainer) isAwayDriver(p Part) bool {
+	n := e.cluster.Node(p.ID)
+	return e.Job != nil && n.drivesAndIsAway(e.Job.ID, e.Job.Driver)
 }
 
 func (e *explainer) stuckWorkers() {
@@ -83,6 +89,9 @@ func (e *explainer) driver() {
 		e.say("The driver on %s is stuck, most likely on its disk or on the source of a SendFrom. %s", name, stacksOf(name))
 	case j.DiskSeconds >= longSeconds:
 		e.say("The driver on %s has been waiting for its disk for %s, to finish a checkpoint.", name, Age(j.DiskSeconds))
+	case j.Waiting == AwayDriver:
+		e.say("The job is waiting for its driver on %s, which is away. The workers keep the job for its --driver-wait, "+
+			"and `phx cancel %s` frees them now.", name, j.ID)
 	case j.Waiting != "":
 		e.say("The job is waiting for %s.", j.Waiting)
 	}

@@ -47,7 +47,9 @@ type Member struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	// State is alive, leaving or suspect.
-	State   string   `json:"state"`
+	State string `json:"state"`
+	// Away is set for a suspect that drives a job, and that the job's workers wait for.
+	Away    bool     `json:"away,omitempty"`
 	Workers int      `json:"workers"`
 	Addrs   []string `json:"addrs"`
 	// Role is host, guest, child or library.

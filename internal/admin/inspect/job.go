@@ -67,8 +67,12 @@ const (
 	Paused  = "paused" // by `phx pause`
 )
 
-// SilentDriver is the [Job.Waiting] of a job whose driver does not answer.
-const SilentDriver = "an answer from its driver"
+const (
+	// SilentDriver is the [Job.Waiting] of a job whose driver does not answer.
+	SilentDriver = "an answer from its driver"
+	// AwayDriver is that once the driver has been out of reach for some seconds.
+	AwayDriver = "its driver, which is away"
+)
 
 // Present returns the nodes that work on the job now.
 func (j Job) Present() []JobNode {

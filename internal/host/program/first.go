@@ -74,9 +74,10 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 		d.first.name, d.first.works = d.node.Name(), d.Workers > 0
 		d.binaries[d.node.Platform] = func() (distribution.Blob, error) { return blob, nil }
 	})
+	setup := d.node.setup(d.firstSpec(), d.Workers)
+	setup.Node.DriverWait = d.node.Config().DriverWait // it drives the program's jobs on cells
 	exit, err := command{
-		parent: d.node.Control(), path: path, args: d.argv(),
-		setup: d.node.setup(d.firstSpec(), d.Workers),
+		parent: d.node.Control(), path: path, args: d.argv(), setup: setup,
 		stdin: d.Stdin, stdout: d.Stdout, stderr: d.Stderr, orders: d.toFirst,
 		onReport: func(r parentconn.Report) {
 			if r.Joined != "" {

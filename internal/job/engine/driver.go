@@ -15,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -211,6 +212,14 @@ func (d *driver) memberChanged(m discovery.Member) {
 	works := m.Workers > 0 && m.Scope == d.scope && m.Matches(d.spec.Where)
 	if len(d.only) > 0 {
 		works = slices.Contains(d.only, m.ID)
+	}
+	if works && m.Away { // it drives another job, and only that one waits for it
+		d.enqueue(func() {
+			d.state.Lost(m.ID)
+			net := d.engine.cfg.Net
+			net.Send(m.ID, routing.ChannelJobs, job.End(job.KeyOf(d.id, net.ID())), nil) // it sees no failure when it is back
+		})
+		return
 	}
 	d.enqueue(func() { d.state.Join(m.ID, m.Name, works) })
 }

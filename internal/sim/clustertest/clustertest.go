@@ -34,6 +34,8 @@ type Cluster struct {
 	Setup func(*Node)
 	// Workers is what new nodes advertise. It begins as 1.
 	Workers int
+	// Traits are those of new nodes.
+	Traits discovery.Traits
 
 	t     testing.TB
 	mu    sync.Mutex
@@ -71,7 +73,7 @@ func (c *Cluster) Start(name string, seed *Node) *Node {
 	if n.Net, err = routing.New(routing.Config{Token: Token, Network: c.Host(name), Logger: n.Logger}); err != nil {
 		c.t.Fatal(err)
 	}
-	if n.Members, err = discovery.New(n.Net, discovery.Config{Name: name, Workers: c.Workers, Logger: n.Logger}); err != nil {
+	if n.Members, err = discovery.New(n.Net, discovery.Config{Name: name, Workers: c.Workers, Traits: c.Traits, Logger: n.Logger}); err != nil {
 		c.t.Fatal(err)
 	}
 	c.t.Cleanup(n.Kill)

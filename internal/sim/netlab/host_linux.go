@@ -81,6 +81,9 @@ func (h *Host) Unplug() {
 	}`)
 }
 
+// Replug undoes [Host.Unplug].
+func (h *Host) Replug() { h.nft("delete table inet unplugged") }
+
 // ForwardPort has the router of a [Switch.NAT] pass a TCP port on to a host inside.
 func (h *Host) ForwardPort(port int, to *Host) {
 	h.nft(fmt.Sprintf("add rule ip nat prerouting iifname eth0 tcp dport %d dnat to %s", port, to.Addr()))

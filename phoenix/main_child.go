@@ -13,7 +13,9 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -41,6 +43,8 @@ type child struct {
 	defaults cell.Options
 	jobs     atomic.Int64
 	node     atomic.Pointer[Node] // nil until it has started
+	// host leads to the parent's arbiter.
+	host engine.ArbiterConn
 	// ctx is that of the program's function.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -70,6 +74,10 @@ func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], 
 	cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: setup.LogLevel}))
 	if setup.First {
 		cfg.JobID = setup.Job
+	}
+	if setup.SharesHost {
+		cfg.Parent = &c.host
+		go c.host.Requests.Drain(context.Background(), func(r []arbiter.Request) { phx.Send(parentconn.Report{Requests: r}) })
 	}
 	var node *Node
 	err := p.checkFolders(setup, cfg.Logger)
@@ -169,6 +177,8 @@ func (c *child) readOrders() {
 			os.Exit(1)
 		}
 		switch {
+		case order.Grants != nil:
+			c.host.Grants.Put(order.Grants...)
 		case order.Begin != nil:
 			cond.Offer(c.begin, order.Begin)
 		case order.Leave != nil:
@@ -208,6 +218,7 @@ func (c *child) runJob(ctx context.Context, spec cell.Spec, run node.RunFunc) (c
 		spec.MinNodes = cmp.Or(spec.MinNodes, c.defaults.MinNodes)
 	}
 	spec.NoBalance = spec.NoBalance || c.defaults.NoBalance
+	spec.Priority, spec.NoGang = cmp.Or(spec.Priority, c.defaults.Priority), spec.NoGang || c.defaults.NoGang
 	spec.CheckpointEvery = cmp.Or(spec.CheckpointEvery, c.defaults.CheckpointEvery)
 	if spec.CheckpointDir == "" && c.defaults.CheckpointDir != "" {
 		spec.CheckpointDir, spec.Resume = c.defaults.CheckpointDir, c.defaults.Resume

@@ -11,6 +11,7 @@ import (
 	"github.com/phx-grid/phx/apps/heat"
 	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/internal/admin/demo"
+	"github.com/phx-grid/phx/internal/sim/handlerlog"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -30,6 +31,7 @@ func init() {
 			}
 			return 0
 		})
+		*app = handlerlog.Recorded(*app)
 		apps[slices.IndexFunc(apps, func(a cell.App) bool { return a.Name == app.Name })] = *app
 	}
 }

@@ -31,7 +31,7 @@ func (c *cli) addCompletions(cmd *cobra.Command) {
 	switch cmd.Name() {
 	case "leave", "ping", "bench":
 		cmd.ValidArgsFunction = firstOnly(members)
-	case "cancel", "wait", "logs", "why":
+	case "cancel", "pause", "resume", "wait", "logs", "why":
 		cmd.ValidArgsFunction = firstOnly(jobs)
 	}
 	for flag, complete := range map[string]cobra.CompletionFunc{

@@ -116,7 +116,7 @@ func (c *cli) rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Jobs:", c.runCommand(), c.newCommand(), c.waitCommand(), c.logsCommand(), c.cancelCommand(), c.demoCommand())
+	group("Jobs:", c.runCommand(), c.newCommand(), c.waitCommand(), c.logsCommand(), c.pauseCommand(), c.resumeCommand(), c.cancelCommand(), c.demoCommand())
 	group("Clusters:", c.startCommand(), c.joinCommand(), c.launchCommand(), c.leaveCommand(), c.stopCommand(),
 		c.execCommand(), c.cpCommand(), c.tokenCommand(), c.rendezvousCommand())
 	group("Looking inside:", c.statusCommand(), c.uiCommand(), c.whyCommand(),

@@ -126,6 +126,8 @@ this process: run the same command with --resume, on any number of nodes.`,
 	f.node.DriverWait = defaultDriverWait
 	flags.Var(wait(&f.node.DriverWait), "driver-wait", "how long the workers keep the job while this process is stopped or cut off")
 	flags.BoolVar(&f.job.NoBalance, "no-balance", false, "give no work to nodes that join during the job")
+	flags.IntVar(&f.job.Priority, "priority", 0, "a job of higher priority gets the cores first; `N` may be negative")
+	flags.BoolVar(&f.job.NoGang, "no-gang", false, "share cores with other jobs without time slices that are common to all nodes")
 	flags.Var(interval(&f.job.CheckpointEvery), "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
 	flags.StringVar(&f.job.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
 	flags.BoolVar(&f.job.Resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")

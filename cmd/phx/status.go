@@ -60,7 +60,7 @@ func (s statusResult) text() string {
 	if len(s.Jobs) == 0 {
 		return table(members) + "\nNo job is running.\n"
 	}
-	jobs := []string{"JOB\tAPP\tDRIVER\tDONE\tCELLS"}
+	jobs := []string{"JOB\tAPP\tDRIVER\tSTATE\tPRIORITY\tDONE\tCELLS"}
 	for _, j := range s.Jobs {
 		var notes []string
 		for _, n := range j.Nodes {
@@ -69,8 +69,8 @@ func (s statusResult) text() string {
 		if j.Waiting != "" {
 			notes = append(notes, waitingNote(j.Waiting))
 		}
-		jobs = append(jobs, fmt.Sprintf("%s\t%s\t%s\t%d%%\t%s",
-			j.ID, j.App, j.Driver, int(100*j.Progress), strings.Join(notes, ", ")))
+		jobs = append(jobs, fmt.Sprintf("%s\t%s\t%s\t%s\t%d\t%d%%\t%s",
+			j.ID, j.App, j.Driver, j.State, j.Priority, int(100*j.Progress), strings.Join(notes, ", ")))
 	}
 	return table(members) + "\n" + table(jobs)
 }

@@ -138,6 +138,9 @@ func partsOf(c inspect.Cluster, job string) (parts []whyPart) {
 
 func describeDriver(j inspect.Job) string {
 	text := "drives job " + j.ID
+	if j.Priority != 0 {
+		text += fmt.Sprint(" of priority ", j.Priority)
+	}
 	if j.Done > 0 && j.Total > 0 {
 		text += fmt.Sprintf(", %d%% done", percent(j.Done, j.Total))
 	}

@@ -12,10 +12,12 @@
 //	frame.go    the frames between a driver and its workers
 //	members.go  the driver's record of each member: invited, working, leaving, gone
 //	space.go    a generation's space, and queues that wait for its flow control
-//	budget.go   the memory that a node's jobs share
+//	budget.go   a process's account of the memory that its host's jobs share
+//	terms.go    a job's priority, and whether it is paused or queued
 //
 // Below it, and like it independent of the model:
 //
+//	arbiter     shares a host's cores and memory among jobs, in common time slices
 //	placement   decides which node has which cell, and when moving cells pays
 //	checkpoint  decides when checkpoints are taken, and keeps them in memory and on disk
 //	spool       a log that spills to disk, for the input and output of a job

@@ -54,6 +54,7 @@ const (
 	KindWelcome // the body admits the worker to the space
 	KindOrder
 	KindEnd
+	KindTerms // the job's [Terms]; one follows each invitation to work
 
 	// To the driver:
 	KindReport

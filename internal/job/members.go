@@ -89,6 +89,9 @@ type Status struct {
 	Busy time.Duration
 	// Dropped counts the shards that it had no room for, or was asked for and lacked.
 	Dropped int
+	// Ahead and Outranked are as in its [Standing].
+	Ahead     int  `json:",omitempty"`
+	Outranked bool `json:",omitempty"`
 }
 
 // Usage counts the handlers that a worker has run, their work, and the bytes it has received.
@@ -150,6 +153,7 @@ type Members struct {
 	byID         map[peer.ID]*Member
 	lastPort     uint64
 	invitation   func(observer bool) (payload, body []byte)
+	terms        Terms
 
 	// Events is the job's past, for those who inspect it. The protocol does not read it.
 	Events     []inspect.Event
@@ -218,6 +222,7 @@ func (ms *Members) Invite(m *Member) {
 	if m.Session == nil && m.refusal == "" && m.State != Left && slices.Contains(ms.present, m.ID) {
 		ms.sendInvitation(m.ID, false)
 		m.Session = &Session{Port: ms.lastPort, InvitedAt: ms.Now()}
+		ms.sendTerms(m)
 	}
 }
 

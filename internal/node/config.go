@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/token"
 	"github.com/phx-grid/phx/routing/link"
@@ -55,6 +56,8 @@ type Config struct {
 	// WaitForRoom has a job that the node drives wait for nodes and memory, as a parked
 	// one does, where it would otherwise be refused at its start.
 	WaitForRoom bool
+	// Parent is as in [engine.Config].
+	Parent *engine.ArbiterConn `json:"-"`
 	// Network takes the place of the machine's sockets.
 	Network link.Network `json:"-"`
 	// WrapRun is called by [Node.Run] in place of run, which it may call in turn.

@@ -115,7 +115,7 @@ func New(cfg Config) (*Node, error) {
 	n.life, n.end = context.WithCancel(context.Background())
 	n.spaces = space.NewManager(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
-		Net: net, Members: members, FirstJobID: cfg.JobID, WaitForRoom: cfg.WaitForRoom,
+		Net: net, Members: members, Parent: cfg.Parent, FirstJobID: cfg.JobID, WaitForRoom: cfg.WaitForRoom,
 		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Machine: machine.Name(), Logger: cfg.Logger,
 	})
 	n.control = control.Serve(net, members, n.engine, n.leaveOnRequest)

@@ -58,6 +58,12 @@ type Options struct {
 	Where map[string]string
 	// NoBalance moves no cells but those of nodes that leave.
 	NoBalance bool
+	// Priority says which of the jobs on a node gets its cores, and leaves the queue
+	// first: the higher one. Equal ones take turns.
+	Priority int
+	// NoGang has the job take its turns on each node by itself. Otherwise all its nodes
+	// run it in the same time slices, so that none waits for one that runs another job.
+	NoGang bool
 	// CheckpointEvery is the time from the end of one checkpoint to the start of
 	// the next, or [Never]. By default it follows their cost, to keep that
 	// under 4% of the run.

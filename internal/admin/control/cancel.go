@@ -16,7 +16,7 @@ import (
 func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc.None, error) {
 	driver, ok := s.Driver(job)
 	if !ok {
-		return rpc.None{}, fmt.Errorf("no job %q is running: `phx status` lists the jobs", job)
+		return rpc.None{}, noSuchJob(job)
 	}
 	awaited := s.member(driver).DriverWait > 0
 	none, err := call(ctx, s, cancelJob, driver, job)
@@ -29,9 +29,15 @@ func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc
 	return none, nil
 }
 
+func noSuchJob(job string) error {
+	return fmt.Errorf("no job %q is running: `phx status` lists the jobs", job)
+}
+
+func alreadyEnded(job string) error { return fmt.Errorf("job %s has already ended", job) }
+
 func (s *Server) cancelHere(_ context.Context, _ peer.ID, job string) (_ rpc.None, err error) {
 	if !s.cancel(job) {
-		err = fmt.Errorf("job %s has already ended", job)
+		err = alreadyEnded(job)
 	}
 	return rpc.None{}, err
 }

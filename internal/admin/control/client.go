@@ -60,6 +60,12 @@ func (c Client) Cancel(ctx context.Context, job string) error {
 	return err
 }
 
+// Pause frees a job's cores, or with paused false gives them back.
+func (c Client) Pause(ctx context.Context, job string, paused bool) error {
+	_, err := ask(ctx, c, askPause, pauseRequest{job, paused})
+	return err
+}
+
 // Stop ends the cluster, and returns what has become of each member, by name.
 func (c Client) Stop(ctx context.Context) ([]StopResult, error) {
 	return ask(ctx, c, askStop, rpc.None{})

@@ -48,6 +48,21 @@ func (f *fakeJobs) Cancel(job string) bool {
 	return ok
 }
 
+func (f *fakeJobs) Pause(id string, paused bool) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	job, ok := f.driven[id]
+	if job.State = inspect.Running; paused {
+		job.State = inspect.Paused
+	}
+	if ok {
+		f.driven[id] = job
+	}
+	return ok
+}
+
+func (f *fakeJobs) PauseAll(bool) {} // no node of these tests is a program's process
+
 func (f *fakeJobs) Abort(error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -141,7 +156,7 @@ func TestAProgramIsListedAndCanceledThroughALaterMember(t *testing.T) {
 
 	status, err := seed.client.Status(t.Context())
 	check(t, err)
-	if want := []Job{{ID: "p1", App: "p", Driver: "driver", State: inspect.Running, Waiting: "nodes", Nodes: []JobNode{}}}; !reflect.DeepEqual(status.Jobs, want) {
+	if want := []Job{{ID: "p1", App: "p", Driver: "driver", State: inspect.Queued, Waiting: "nodes", Nodes: []JobNode{}}}; !reflect.DeepEqual(status.Jobs, want) {
 		t.Errorf("got %+v, want %+v", status.Jobs, want)
 	}
 	check(t, seed.client.Cancel(t.Context(), "p1"))

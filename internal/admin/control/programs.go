@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/routing/peer"
 )
@@ -14,19 +15,39 @@ import (
 // Program is the job of a shipped program. It may have no cells, and then the
 // engine does not know of it. Its functions must not block.
 type Program struct {
-	ID, App string
+	ID, App  string
+	Priority int
 	// Cancel ends the job, for cell.ErrCanceled or [ErrStopped].
 	Cancel func(cause error)
 	// Waiting, if set, says what the job is waiting for.
 	Waiting func() string
 
-	began time.Time
+	began  time.Time
+	paused bool
+	told   map[peer.ID]bool // the members that know of it
+}
+
+func (p Program) announcement() announcement {
+	return announcement{Job: p.ID, App: p.App, Paused: p.paused}
+}
+
+// describe returns the program as a job. It has no state while it runs, as that is up to its cells.
+func (p Program) describe() inspect.Job {
+	job := inspect.Job{ID: p.ID, App: p.App, Program: true, Priority: p.Priority, AgeSeconds: time.Since(p.began).Seconds()}
+	if p.paused {
+		job.State, job.Waiting = inspect.Paused, inspect.ForResume
+	} else if p.Waiting != nil {
+		if job.Waiting = p.Waiting(); job.Waiting != "" {
+			job.State = inspect.Queued
+		}
+	}
+	return job
 }
 
 // Publish tells every member, also those that join later, of a program that this node
 // drives. They list it until withdraw is called.
 func (s *Server) Publish(p Program) (withdraw func()) {
-	p.began = time.Now()
+	p.began, p.told = time.Now(), map[peer.ID]bool{}
 	s.mu.Lock()
 	s.published[p.ID] = p
 	s.mu.Unlock()
@@ -36,7 +57,7 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 	default:
 	}
 
-	told := map[peer.ID]bool{} // under s.mu, and nil once withdrawn
+	told := p.told // under s.mu, and nil once withdrawn
 	unsubscribe := s.members.Subscribe(func(m discovery.Member) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -44,7 +65,7 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 			delete(told, m.ID)
 		} else if told != nil && !told[m.ID] {
 			told[m.ID] = true
-			announce.Send(s.net.RPC(), m.ID, announcement{Job: p.ID, App: p.App})
+			announce.Send(s.net.RPC(), m.ID, s.published[p.ID].announcement())
 		}
 	})
 	return func() {
@@ -60,6 +81,9 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 }
 
 func (s *Server) receiveAnnouncement(from peer.ID, n announcement) {
+	if !n.Ended && n.Job == s.program {
+		s.jobs.PauseAll(n.Paused)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A driver speaks only for itself. Another may have taken the job over.

@@ -30,6 +30,7 @@ var (
 	askPing     = rpc.Method[string, Path]{Name: "ping a member"}
 	askLeave    = rpc.Method[string, rpc.None]{Name: "make a member leave"}
 	askCancel   = rpc.Method[string, rpc.None]{Name: "cancel a job"}
+	askPause    = rpc.Method[pauseRequest, rpc.None]{Name: "pause a job"}
 	askStop     = rpc.Method[rpc.None, []StopResult]{Name: "stop"}
 	askDialBack = rpc.Method[endpoint, Reach]{Name: "dial back from all"}
 )
@@ -39,6 +40,7 @@ var (
 	ping      = rpc.Method[rpc.None, rpc.None]{Name: "ping"}
 	leave     = rpc.Method[rpc.None, rpc.None]{Name: "leave"}
 	cancelJob = rpc.Method[string, rpc.None]{Name: "cancel"}
+	pauseJob  = rpc.Method[pauseRequest, rpc.None]{Name: "pause"}
 	halt      = rpc.Method[rpc.None, rpc.None]{Name: "halt"}
 	bench     = rpc.Method[string, rpc.None]{Name: "bench"}
 	dialBack  = rpc.Method[endpoint, []link.Kind]{Name: "dial back", Limit: maxDialBacks}
@@ -48,7 +50,7 @@ var (
 
 	// cutShort tells the members that asked for a leave that it has ended jobs which the leaver drove.
 	cutShort = rpc.Notice[string]{Name: "leave cut short"}
-	// announce tells a member of a [Program], or of its end.
+	// announce tells a member of a [Program], of its pause, or of its end.
 	announce = rpc.Notice[announcement]{Name: "program"}
 	// abandon tells a member that a job was canceled while its driver was out of reach.
 	abandon = rpc.Notice[abandonedJob]{Name: "abandon"}
@@ -66,6 +68,12 @@ type abandonedJob struct {
 }
 
 type announcement struct {
-	Job, App string
-	Ended    bool
+	Job, App      string
+	Paused, Ended bool
+}
+
+// pauseRequest pauses a job, or resumes it.
+type pauseRequest struct {
+	Job    string
+	Paused bool
 }

@@ -22,6 +22,8 @@ import (
 type Jobs interface {
 	Jobs() []engine.JobInfo
 	Cancel(job string) bool
+	Pause(job string, paused bool) bool
+	PauseAll(paused bool)
 	Abort(cause error)
 }
 
@@ -31,6 +33,7 @@ type Server struct {
 	members *discovery.Membership
 	jobs    Jobs
 	leave   func()
+	program string // the ID of the job that this process was started for, if any
 
 	unsubscribe func()
 	stopping    chan struct{} // closed by halt
@@ -57,7 +60,7 @@ type Server struct {
 // beginLeave begins the node's leave, and does not block.
 func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, beginLeave func()) *Server {
 	s := &Server{
-		net: net, members: members, jobs: jobs, leave: beginLeave,
+		net: net, members: members, jobs: jobs, leave: beginLeave, program: members.Self().Job(),
 		left: make(chan struct{}), stopping: make(chan struct{}),
 		published: map[string]Program{}, children: map[string]bool{},
 		askedToLeave: map[peer.ID]bool{}, leaves: map[*watchedLeave]bool{}, meter: inspect.NewMeter(),
@@ -75,6 +78,7 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 		return rpc.None{}, s.drain(ctx, name)
 	})
 	askCancel.Handle(e, s.cancelAnywhere)
+	askPause.Handle(e, s.pauseAnywhere)
 	askStop.Handle(e, func(ctx context.Context, _ peer.ID, _ rpc.None) ([]StopResult, error) { return s.stop(ctx), nil })
 	askDialBack.Handle(e, s.dialBackFromAll)
 
@@ -82,6 +86,7 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 	leave.Handle(e, command(s.leaveFor))
 	halt.Handle(e, command(s.halt))
 	cancelJob.Handle(e, s.cancelHere)
+	pauseJob.Handle(e, s.pauseHere)
 	bench.Handle(e, s.startBench)
 	dialBack.Handle(e, s.dialBack)
 	snapshot.Handle(e, s.serveSnapshot)

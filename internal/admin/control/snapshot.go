@@ -48,11 +48,7 @@ func (s *Server) Snapshot(ctx context.Context, q inspect.Query) *inspect.Snapsho
 		part(ctx, q, snap)
 	}
 	for _, p := range s.ownPrograms() {
-		job := inspect.Job{ID: p.ID, App: p.App, Program: true, AgeSeconds: time.Since(p.began).Seconds()}
-		if p.Waiting != nil {
-			job.Waiting = p.Waiting()
-		}
-		snap.Drives = append(snap.Drives, job)
+		snap.Drives = append(snap.Drives, p.describe())
 	}
 	return snap
 }

@@ -112,7 +112,7 @@ func (c Cluster) collectJobs(known []Job) []Job {
 	for id, j := range inner {
 		if program, ok := jobs[id]; ok {
 			j.ID, j.App, j.Driver, j.Program = id, program.App, program.Driver, true
-			j.Waiting = cmp.Or(program.Waiting, j.Waiting)
+			j.State, j.Waiting = cmp.Or(program.State, j.State), cmp.Or(program.Waiting, j.Waiting)
 			jobs[id] = j
 		}
 	}

@@ -92,6 +92,10 @@ func (e *explainer) driver() {
 	case j.Waiting == AwayDriver:
 		e.say("The job is waiting for its driver on %s, which is away. The workers keep the job for its --driver-wait, "+
 			"and `phx cancel %s` frees them now.", name, j.ID)
+	case j.State == Paused:
+		e.say("The job is paused: `phx resume %s` lets it go on.", j.ID)
+	case j.State == Queued:
+		e.say("The job is waiting for %s. It is queued, with priority %d.", j.Waiting, j.Priority)
 	case j.Waiting != "":
 		e.say("The job is waiting for %s.", j.Waiting)
 	}

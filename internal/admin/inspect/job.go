@@ -72,6 +72,8 @@ const (
 	SilentDriver = "an answer from its driver"
 	// AwayDriver is that once the driver has been out of reach for some seconds.
 	AwayDriver = "its driver, which is away"
+	// ForResume is that of a job that is paused.
+	ForResume = "`phx resume`"
 )
 
 // Present returns the nodes that work on the job now.

@@ -208,7 +208,7 @@ func (d *driver) coordinate() {
 // publish has the cluster list the job, unless it does already.
 func (d *driver) publish() {
 	if d.withdraw == nil {
-		d.withdraw = d.node.Control().Publish(control.Program{ID: d.ID, App: d.Name, Cancel: d.end, Waiting: d.waitingFor})
+		d.withdraw = d.node.Control().Publish(control.Program{ID: d.ID, App: d.Name, Priority: d.Options.Priority, Cancel: d.end, Waiting: d.waitingFor})
 	}
 }
 

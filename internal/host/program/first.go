@@ -77,7 +77,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 	setup := d.node.setup(d.firstSpec(), d.Workers)
 	setup.Node.DriverWait = d.node.Config().DriverWait // it drives the program's jobs on cells
 	exit, err := command{
-		parent: d.node.Control(), path: path, args: d.argv(), setup: setup,
+		parent: d.node.Node, path: path, args: d.argv(), setup: setup,
 		stdin: d.Stdin, stdout: d.Stdout, stderr: d.Stderr, orders: d.toFirst,
 		onReport: func(r parentconn.Report) {
 			if r.Joined != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/routing/rpc"
+	"github.com/phx-grid/phx/vnode/cell"
 )
 
 const (
@@ -104,7 +105,8 @@ func (d *driver) runOther(m discovery.Member, p *participant, tail *child.Tail) 
 
 	orders := make(chan parentconn.Order, 1)
 	defer context.AfterFunc(d.others, func() { orders <- parentconn.Order{End: true} })()
-	return d.ask(m, processSpec{}, orders, stdout, errOut, func(r parentconn.Report) {
+	spec := processSpec{Options: cell.Options{Priority: d.Options.Priority, NoGang: d.Options.NoGang}}
+	return d.ask(m, spec, orders, stdout, errOut, func(r parentconn.Report) {
 		switch {
 		case r.Joined != "":
 			d.mu.Update(func() { d.participants.joined(p, r.Joined) })

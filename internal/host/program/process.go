@@ -11,9 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/job/arbiter"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -23,7 +25,7 @@ const endGrace = 6 * time.Second
 
 // command is one run of a program on this machine.
 type command struct {
-	parent *control.Server
+	parent *node.Node
 	path   string
 	args   []string // with its name
 	setup  parentconn.Setup
@@ -98,12 +100,22 @@ func (c command) removeFinished() {
 	}
 }
 
-// readReports passes the process's reports on until it exits, and reports whether its work has succeeded.
+// readReports passes the process's reports on, and lends it the host's cores and memory, until it
+// exits. It reports whether its work has succeeded.
 func (c command) readReports(conn *rpc.Stream[parentconn.Order, parentconn.Report]) (returnedNil bool) {
+	var share engine.ArbiterConn
+	defer c.parent.Engine().Lend(&share)()
+	defer cond.Go(context.Background(), func(ctx context.Context) {
+		share.Grants.Drain(ctx, func(grants []arbiter.Grant) { conn.Send(parentconn.Order{Grants: grants}) })
+	})()
 	defer conn.Close()
 	for report, err := conn.Receive(); err == nil; report, err = conn.Receive() {
+		if report.Requests != nil {
+			share.Requests.Put(report.Requests...)
+			continue
+		}
 		if report.Joined != "" {
-			defer c.parent.Adopt(report.Joined)()
+			defer c.parent.Control().Adopt(report.Joined)()
 		}
 		returnedNil = returnedNil || report.Returned && report.Failure == nil
 		c.onReport(report)

@@ -65,7 +65,7 @@ type processSpec struct {
 	Binary       distribution.Blob
 	Args         []string // with the program's name
 	First        bool
-	// These are for the first process.
+	// These are for the first process. The others get only the options on sharing a host.
 	Options     cell.Options
 	WaitForRoom bool
 }

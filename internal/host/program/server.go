@@ -137,9 +137,10 @@ func (h *hosted) fetchAndRun(fetching context.Context, orders <-chan parentconn.
 		return child.Exit{}, fmt.Errorf("it cannot fetch the program: %w", err)
 	}
 	defer release()
+	setup := node.setup(h.spec, node.Config().Workers)
+	setup.SharesHost = true
 	return command{
-		parent: node.Control(), path: path, args: h.spec.Args, orders: orders, onReport: h.onReport,
-		setup:  node.setup(h.spec, node.Config().Workers),
+		parent: node.Node, path: path, args: h.spec.Args, setup: setup, orders: orders, onReport: h.onReport,
 		stdout: child.WriterFunc(func(b []byte) error { h.driver.Send(event{Stdout: b}); return nil }),
 		stderr: child.WriterFunc(func(b []byte) error { h.driver.Send(event{Stderr: b}); return nil }),
 	}.run(h.server.Life)

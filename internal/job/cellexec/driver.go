@@ -101,6 +101,7 @@ func NewDriver(cfg DriverConfig) (*Driver, error) {
 	cfg.Spec.Params = clone(cfg.Spec.Params) // invitations may outlive the call
 	d := &Driver{cfg: cfg, env: job.NewEnv(cfg.Host, cfg.Job, cfg.Node)}
 	d.members = job.NewMembers(&d.env, cfg.Node, d.invitation)
+	d.members.SetTerms(job.Terms{Priority: cfg.Spec.Priority, NoGang: cfg.Spec.NoGang})
 	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, spoolMemory) }
 	d.input = input{journal: newSpool(), digests: newSpool(), sources: map[spool.Position]*source{}}
 	d.output = output{backlog: newSpool(), seen: marks{}, unlogged: marks{}}
@@ -221,8 +222,9 @@ func (d *Driver) collectFigures() bool {
 
 // Progress returns a view of the job.
 func (d *Driver) Progress() cell.Progress {
+	_, waiting := d.state()
 	p := cell.Progress{
-		Job: d.cfg.Job, Waiting: d.gen.waiting, Total: d.layout.work, Unit: d.layout.Unit,
+		Job: d.cfg.Job, Waiting: waiting, Total: d.layout.work, Unit: d.layout.Unit,
 		Checkpoints: d.checkpointCount(), Unsaved: d.unsaved, Recoveries: d.schedule.Recoveries,
 	}
 	left := 0.0

@@ -38,7 +38,9 @@ func (d *Driver) place() bool {
 	if short > 0 {
 		return d.lacksRoom(short)
 	}
-	g.fitsSince = cmp.Or(g.fitsSince, d.env.Now())
+	if g.fitsSince = cmp.Or(g.fitsSince, d.env.Now()); !d.hasTurn() {
+		return false
+	}
 	var abort func(fault)
 	fromShards := false
 	if checkpoint.Complete(d.members, s.shards) {
@@ -59,6 +61,7 @@ func (d *Driver) place() bool {
 	g.needsPlan = false
 	g.begin(phaseRestoring, abort)
 	d.reserve(plan, func() {
+		d.setQueued(false)
 		if d.placedOnce = true; g.cause == "" {
 			g.waiting = ""
 		}
@@ -93,11 +96,12 @@ func (d *Driver) lacksRoom(short int64) bool {
 	g, staying := d.gen, d.members.Where((*job.Member).Staying)
 	g.fitsSince = time.Time{}
 	_, shortAlone := d.placer.Plan(placement.WholeMemory, false)
+	d.setQueued(len(staying) > 0 && shortAlone == 0)
 	switch {
 	case len(staying) == 0:
 		g.waiting = "a node with workers"
 	case shortAlone == 0:
-		g.waiting = "memory that other jobs hold"
+		g.waiting = fmt.Sprintf("%s (it lacks %s)", waitingInQueue, size(short))
 	case d.placedOnce || d.cfg.WaitForRoom:
 		g.waiting = size(short) + " more memory"
 	case d.members.Any((*job.Member).Pending):
@@ -160,6 +164,9 @@ func (d *Driver) reserve(plan []int, next func()) {
 	d.command(cmds, func() {
 		for m, session := range receivers {
 			if m.Session != session || !m.Staying() || m.Reserved != needs[m.Index] {
+				if m.Session == session && m.Staying() {
+					d.lostMemory()
+				}
 				d.reserve(nil, func() { d.gen.needsPlan = true })
 				return
 			}

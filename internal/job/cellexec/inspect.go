@@ -22,6 +22,8 @@ func (d *Driver) Inspect(queues *inspect.Queues, detail bool) inspect.Job {
 		Done: inspect.Finite(p.Done), Total: inspect.Finite(p.Total), Unit: p.Unit,
 		Moves: d.moves, Checkpoints: p.Checkpoints, Recoveries: p.Recoveries, Events: slices.Clone(d.members.Events),
 	}
+	view.State, _ = d.state()
+	view.Priority = d.cfg.Spec.Priority
 	view.AgeSeconds, view.StillSeconds = d.Ages(d.env.Now())
 	if !d.diskBegan.IsZero() {
 		view.DiskSeconds = d.env.Now().Sub(d.diskBegan).Seconds()

@@ -40,9 +40,10 @@ type WorkerConfig struct {
 // Worker is one node's part in one job. It has what outlives a generation: the
 // layout, and shards of a checkpoint. The rest is in a session.
 type Worker struct {
-	cfg    WorkerConfig
-	env    job.Env
-	memory job.Allowance
+	cfg      WorkerConfig
+	env      job.Env
+	memory   job.Allowance
+	standing job.Standing
 
 	app      string
 	layout   *layout // nil until the app's Plan has run
@@ -171,6 +172,25 @@ func (w *Worker) Waiting() string {
 // HasCells reports whether a message from another node could make a handler ready.
 func (w *Worker) HasCells() bool { return w.session != nil && w.session.cells > 0 }
 
+// SetStanding tells the worker how the job fares beside the others on its host.
+func (w *Worker) SetStanding(s job.Standing) {
+	if s != w.standing {
+		w.standing = s
+		w.step()
+	}
+}
+
+// MemoryChanged follows news from the host's arbiter to the worker's budget.
+func (w *Worker) MemoryChanged() { w.step() }
+
+// Backlog returns the number of tasks that could start now.
+func (w *Worker) Backlog() int {
+	if w.session == nil || !w.session.mayStart() {
+		return len(w.background)
+	}
+	return len(w.background) + len(w.session.ready)
+}
+
 // Ready reports whether Next has a task.
 func (w *Worker) Ready(handlers bool) bool {
 	return len(w.background) > 0 || handlers && w.session != nil && w.session.mayStart()
@@ -207,7 +227,7 @@ func (w *Worker) step() {
 		return
 	}
 	if w.tasks == 0 { // the last cell is closed
-		w.memory.Set(0)
+		w.memory.Release()
 	}
 	if len(w.shards.Complete) > 0 {
 		if w.cfg.Memory.Spare() < 0 || !w.running && w.env.Passed(w.graceEnd) {
@@ -223,7 +243,7 @@ func (w *Worker) invited(f job.Frame) {
 		return
 	}
 	w.endSession()
-	w.memory.Set(0) // or the driver would plan without it
+	w.memory.Release() // or the driver would plan without it
 	w.shards.KeepOnly(inv.Keep)
 	w.app, w.running, w.session = inv.App, true, newSession(w, f.To)
 	switch app, known := w.cfg.App(inv.App); {

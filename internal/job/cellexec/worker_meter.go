@@ -29,10 +29,11 @@ type meter struct {
 // trackCores must follow every change in the turns that run or could run.
 func (s *session) trackCores() {
 	cores := s.turns
-	if s.mayStart() {
+	if s.mayStart() && !s.standing.Paused {
 		cores += len(s.ready)
 	}
-	if cores = min(cores, s.cfg.Workers); cores != s.meter.cores {
+	// In another job's time slice, all nodes wait alike, whichever has the next message.
+	if cores = min(max(cores, s.standing.Waiting), s.cfg.Workers); cores != s.meter.cores {
 		s.meter.advance(s.env.Now())
 		s.meter.cores = cores
 	}

@@ -12,8 +12,12 @@ import (
 	"github.com/phx-grid/phx/vnode"
 )
 
-// reportEvery is how often a worker that has news tells the driver.
-const reportEvery = 100 * time.Millisecond
+const (
+	// reportEvery is how often a worker that has news tells the driver.
+	reportEvery = 100 * time.Millisecond
+	// arbiterWait bounds the wait for the host's answer to a reservation, as its process may be stopped.
+	arbiterWait = 4 * time.Second
+)
 
 func (s *session) takeOrder(data []byte) {
 	var o order
@@ -67,6 +71,8 @@ func (s *session) beginOrder(o order) (advance func() (bool, error), err error) 
 		return nil, wire.ErrMalformed
 	}
 	switch o.Kind {
+	case orderReserve:
+		return s.reserve(o.Bytes), nil
 	case orderCreate:
 		return s.assumeOnceLoaded(o.Cells), s.createCells(o.Cells)
 	case orderRestore:
@@ -84,10 +90,6 @@ func (s *session) beginOrder(o order) (advance func() (bool, error), err error) 
 		return s.retire, nil
 
 	// The rest are done at once.
-	case orderReserve: // the report tells whether there was enough
-		if s.memory.Set(max(o.Bytes, s.cellBytes+s.messageBytes)) {
-			s.Reserved = o.Bytes
-		}
 	case orderResend:
 		err = s.resendMessages(o.Shards)
 	case orderCopy:
@@ -99,6 +101,19 @@ func (s *session) beginOrder(o order) (advance func() (bool, error), err error) 
 		err = fmt.Errorf("unknown order %q", o.Kind)
 	}
 	return func() (bool, error) { return true, nil }, err
+}
+
+// reserve returns the function that has the host set memory aside. The report tells
+// whether there was enough.
+func (s *session) reserve(bytes int64) func() (bool, error) {
+	giveUp := s.env.Now().Add(arbiterWait)
+	return func() (bool, error) {
+		granted, decided := s.memory.Reserve(max(bytes, s.cellBytes+s.messageBytes), s.env.Passed(giveUp))
+		if granted {
+			s.Reserved = bytes
+		}
+		return decided, nil
+	}
 }
 
 // retire takes a worker that has no cells out of the space. It is never done:
@@ -143,6 +158,7 @@ func (s *session) report() {
 
 	s.Zone, s.Machine, s.Workers, s.WantsToLeave, s.LeaveWithin = s.cfg.Zone, s.cfg.Machine, s.cfg.Workers, s.leaving, s.leaveWithin
 	s.Memory, s.Capacity, s.Spare = s.cfg.Memory.Total(), s.memory.Capacity(), s.cfg.Memory.Spare()
+	s.Ahead, s.Outranked = s.standing.Ahead, s.standing.Outranked
 	s.Tasks, s.Queued, s.fullAt = s.Handled, s.queued, s.mailLimit()
 	if !s.reportNow && s.status == s.lastStatus && len(s.costChanged) == 0 {
 		return

@@ -5,6 +5,8 @@
 //	engine.go   the node's jobs, and the frames that arrive for them
 //	driver.go   runs a driver and the app's Drive; calls.go has Drive's calls
 //	worker.go   runs a worker, and its handlers on the node's cores
+//	arbiter.go  runs the host's arbiter; conn.go is the way to it
+//	pause.go    pauses the jobs that the node drives
 //	leave.go    hands the node's work over when it leaves
 //	inspect.go  describes the jobs, even those that are stuck
 package engine
@@ -25,6 +27,7 @@ import (
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/routing"
@@ -47,6 +50,9 @@ type Config struct {
 	Workers int
 	// Memory is the bytes that all jobs may use together.
 	Memory int64
+	// Parent, if set, leads to the arbiter of the host that the node is a child of. Workers
+	// and Memory are then the host's, and its other jobs count too.
+	Parent *ArbiterConn
 	// Zone and Machine are the same on nodes that may fail together.
 	Zone, Machine string
 	// FirstJobID, if set, is the ID of the first job that the node drives.
@@ -65,7 +71,9 @@ type JobInfo struct {
 // Engine is one node's part in all jobs.
 type Engine struct {
 	cfg         Config
-	cores       *slots // one for each handler that may run
+	arbiter     *hostArbiter
+	conn        *ArbiterConn // to the arbiter that the node's jobs ask
+	disconnect  func()
 	memory      *job.Budget
 	diskBudget  func() int64 // for the jobs without a folder
 	unsubscribe func()
@@ -79,6 +87,8 @@ type Engine struct {
 	drivers map[job.Key]*driver
 	// A node that is draining takes no new jobs, and one that is closed starts nothing.
 	draining, closed bool
+	paused           bool // see PauseAll
+	lastLease        uint64
 }
 
 // New takes the overlay's jobs channel, so it must come before its Start.
@@ -87,12 +97,14 @@ func New(cfg Config) *Engine {
 	cfg.Workers = max(cfg.Workers, 1) // a node without workers is asked to work only by RunOn
 	e := &Engine{
 		cfg:        cfg,
-		cores:      newSlots(cfg.Workers),
-		memory:     job.NewBudget(cfg.Memory),
+		conn:       cmp.Or(cfg.Parent, &ArbiterConn{}),
 		diskBudget: checkpoint.ScratchBudget,
 		workers:    map[job.Key]*worker{},
 		drivers:    map[job.Key]*driver{},
 	}
+	e.memory = job.NewSharedBudget(cfg.Memory, func(c job.MemoryClaim) { e.conn.Requests.Put(arbiter.Request{Memory: c}) })
+	e.arbiter = e.newArbiter()
+	e.disconnect = e.connect()
 	cfg.Net.Handle(routing.ChannelJobs, routing.Handler{Receive: e.receive, Dropped: e.lose})
 	e.unsubscribe = cfg.Members.Subscribe(e.memberChanged)
 	return e
@@ -130,6 +142,7 @@ func (e *Engine) run(ctx context.Context, spec cell.Spec, options runOptions) (c
 	if e.drivers[e.ownKey(d.id)] = d; e.draining {
 		d.fail(errStopped)
 	}
+	d.setPaused(e.paused)
 	e.mu.Unlock()
 	defer func() {
 		e.mu.Lock()
@@ -152,7 +165,10 @@ func (e *Engine) nextJobID(app string) string {
 }
 
 // Held returns the bytes of cells and copies that a leave would have to hand over.
-func (e *Engine) Held() int64 { return e.memory.Total() - e.memory.Spare() }
+func (e *Engine) Held() int64 { return e.memory.Used() }
+
+// Memory returns the process's account of its host's memory.
+func (e *Engine) Memory() *job.Budget { return e.memory }
 
 // Jobs lists the jobs of the cluster. One that is being taken over is there for each
 // of its drivers, first for the one that this node has heard of last.
@@ -218,10 +234,12 @@ func (e *Engine) Close() {
 		})
 	}
 	e.runners.Wait()
+	e.disconnect()
+	e.arbiter.close()
 }
 
 func (e *Engine) memberChanged(m discovery.Member) {
-	if gone(m) {
+	if e.arbiter.memberChanged(m); gone(m) {
 		e.lose(m.ID)
 	}
 }
@@ -262,7 +280,8 @@ func (e *Engine) workerFor(f *job.Frame) *worker {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.workers[f.Job] == nil && f.Kind == job.KindInvite && !e.closed {
-		w := newWorker(e, f.ID, f.From.Node)
+		e.lastLease++
+		w := newWorker(e, f.ID, f.From.Node, e.lastLease)
 		if e.draining && e.drivers[f.Job] == nil {
 			w.state.Leave(0) // it has nothing to hand over
 		}

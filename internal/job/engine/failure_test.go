@@ -66,7 +66,7 @@ func wantClean(t *testing.T, nodes ...*node) {
 	t.Helper()
 	for _, n := range nodes {
 		clustertest.Eventually(t, n.Name+" has let go of the job", func() bool {
-			return len(n.allWorkers()) == 0 && n.memoryTaken() == 0 && n.cores.taken() == 0
+			return len(n.allWorkers()) == 0 && n.memoryTaken() == 0
 		})
 	}
 }

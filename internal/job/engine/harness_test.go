@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -94,6 +95,13 @@ func (n *node) kill() {
 }
 
 func (n *node) memoryTaken() int64 { return n.cfg.Memory - n.memory.Spare() }
+
+// handlers counts those that run now.
+func (n *node) handlers() int {
+	var s inspect.Snapshot
+	n.Inspect(context.Background(), inspect.Query{}, &s)
+	return s.Load.Handlers
+}
 
 type drive = func(context.Context, cell.Job) error
 

@@ -30,10 +30,11 @@ func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapsh
 	}
 	wg.Wait()
 
-	s.Load.MemoryBytes, s.Load.BudgetBytes, s.Load.Handlers = e.Held(), e.cfg.Memory, e.cores.taken()
+	s.Load.MemoryBytes, s.Load.BudgetBytes = e.Held(), e.cfg.Memory
 	for _, part := range parts {
 		s.Drives, s.Workers = append(s.Drives, part.Drives...), append(s.Workers, part.Workers...)
 		s.Queues.Add(part.Queues)
+		s.Load.Handlers += part.Load.Handlers
 	}
 }
 
@@ -85,7 +86,7 @@ func (d *driver) inspect(ctx context.Context, detail, grid bool) inspect.Snapsho
 		}
 	})
 	if !looked {
-		job := *cmp.Or(d.lastSeen.Load(), &inspect.Job{ID: d.id, App: d.spec.App.Name})
+		job := *cmp.Or(d.lastSeen.Load(), &inspect.Job{ID: d.id, App: d.spec.App.Name, Priority: d.spec.Priority})
 		job.Stuck, job.Calls = true, nil
 		job.AgeSeconds, job.StillSeconds = d.state.Ages(time.Now())
 		return inspect.Snapshot{Drives: []inspect.Job{job}}
@@ -101,6 +102,7 @@ func (w *worker) inspect(ctx context.Context, job string, q inspect.Query) inspe
 	var seen inspect.Snapshot
 	looked := w.engine.tryLocked(ctx, w.inspecting, &w.mu, func() {
 		view := inspect.Worker{Job: job, Driver: w.driver.String()}
+		seen.Load.Handlers = w.onCores.runners - w.onCores.idle
 		w.dateTasks()
 		for _, r := range w.running { // the oldest first
 			about := r.About

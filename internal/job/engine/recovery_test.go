@@ -330,7 +330,7 @@ func TestDriveMayReturnDuringAReplayThatCannotEnd(t *testing.T) {
 		for _, n := range r.progress.Load().Nodes {
 			if n.Tasks == 1 {
 				home = nodes[n.Name]
-			} else if nodes[n.Name].cores.taken() == 0 {
+			} else if nodes[n.Name].handlers() == 0 {
 				nodes[n.Name].kill()
 			}
 		}

@@ -138,7 +138,7 @@ func TestALongHandlerHoldsUpOnlyItsOwnNodesLeave(t *testing.T) {
 					must(t, r.job.Multicast(t.Context(), vnode.Range(0, vnode.ID(cells)), 0, nil))
 					must(t, r.job.Send(t.Context(), 0, 60, nil))
 					time.Sleep(time.Second)
-					if a.cores.taken() != 1 {
+					if a.handlers() != 1 {
 						t.Fatal("the scenario needs cell 0 on a")
 					}
 					before(c, a)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/job/cellexec"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -20,15 +21,18 @@ type worker struct {
 	job        string
 	key        job.Key
 	driver     peer.ID
+	leaseNo    uint64
 	inspecting chan struct{}
 
-	mu      sync.Mutex
-	changed cond.Var
-	host    host
-	state   *cellexec.Worker
-	// One pool takes the tasks that need no core. The other takes any, on the node's cores.
-	pools   [2]*pool
-	running []runningTask
+	mu         sync.Mutex
+	changed    cond.Var
+	host       host
+	state      *cellexec.Worker
+	lease      *arbiter.Lease
+	leaseClock host
+	// One runner takes the tasks that need no core. The others take any, on the lease's cores.
+	background, onCores pool
+	running             []runningTask
 	// polling is set while a runner polls the links, and stopPolling when it is to stop.
 	// pollIsOld is set if it has done so since before the last tick.
 	polling, pollIsOld bool
@@ -39,38 +43,18 @@ type worker struct {
 
 // pool is the goroutines that take one kind of task.
 type pool struct {
-	handlers      bool // whether they take handlers too
-	slots         *slots
 	runners, idle int // the goroutines, and those of them that have no task
 }
-
-// slots bounds the tasks that run at once. A runner keeps its slot from one task to the
-// next, unless another waits for it.
-type slots struct {
-	tokens  chan struct{}
-	waiting atomic.Int32
-}
-
-func newSlots(n int) *slots { return &slots{tokens: make(chan struct{}, n)} }
-
-func (s *slots) take() {
-	s.waiting.Add(1)
-	s.tokens <- struct{}{}
-	s.waiting.Add(-1)
-}
-
-func (s *slots) give()        { <-s.tokens }
-func (s *slots) wanted() bool { return s.waiting.Load() > 0 }
-func (s *slots) taken() int   { return len(s.tokens) }
 
 type runningTask struct {
 	*job.Task
 	seen time.Time // when a tick or an inspection first found it, if one has
 }
 
-func newWorker(e *Engine, id string, driver peer.ID) *worker {
-	w := &worker{engine: e, job: id, key: job.KeyOf(id, driver), driver: driver, inspecting: make(chan struct{}, 1)}
-	w.pools = [2]*pool{{slots: newSlots(1)}, {handlers: true, slots: e.cores}}
+func newWorker(e *Engine, id string, driver peer.ID, leaseNo uint64) *worker {
+	w := &worker{engine: e, job: id, key: job.KeyOf(id, driver), driver: driver, leaseNo: leaseNo, inspecting: make(chan struct{}, 1)}
+	w.leaseClock = e.newHost(func() { w.tellLease(func() { w.lease.Tick() }) })
+	w.lease = arbiter.NewLease(w.key, w.leaseClock, func(c arbiter.CoreClaim) { e.conn.Requests.Put(arbiter.Request{Lease: leaseNo, Cores: c}) })
 	w.host = e.newHost(w.tick)
 	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
 		Host: w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Machine: e.cfg.Machine, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
@@ -85,6 +69,20 @@ func (w *worker) do(f func()) {
 	defer w.mu.Unlock()
 	f()
 	w.dispatch()
+}
+
+// tellLease is do for a call of the lease.
+func (w *worker) tellLease(f func()) {
+	w.do(func() {
+		f()
+		w.leaseChanged()
+	})
+}
+
+func (w *worker) leaseChanged() {
+	if w.state.SetStanding(w.lease.Standing()); w.lease.Recalled() {
+		w.stopPolling.Store(true)
+	}
 }
 
 func (w *worker) tick() {
@@ -109,7 +107,11 @@ func (w *worker) dateTasks() {
 func (w *worker) receive(f *job.Frame) (taken bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if taken = !w.forgotten; taken && !w.closed {
+	switch taken = !w.forgotten; {
+	case !taken || w.closed:
+	case f.Kind == job.KindTerms:
+		w.takeTerms(f)
+	default:
 		w.state.Receive(f)
 		w.invited = true
 	}
@@ -117,60 +119,89 @@ func (w *worker) receive(f *job.Frame) (taken bool) {
 	return taken
 }
 
+func (w *worker) takeTerms(f *job.Frame) {
+	if terms, err := job.ReadTerms(f.Payload); err == nil && f.From.Node == w.driver {
+		w.lease.SetTerms(terms)
+		w.leaseChanged()
+	}
+}
+
 // dispatch follows every call, and sees that no task waits for a goroutine.
 func (w *worker) dispatch() {
 	w.changed.Raise()
-	for _, p := range w.pools {
-		switch {
-		case !w.state.Ready(p.handlers):
-		case p.handlers && w.polling:
-			w.stopPolling.Store(true)
-		case p.idle == 0 && p.runners < cap(p.slots.tokens):
-			p.runners, p.idle = p.runners+1, p.idle+1
-			w.engine.runners.Go(func() { w.run(p) })
+	if w.background.runners == 0 && w.state.Ready(false) {
+		w.addRunner(&w.background, w.runInBackground)
+	}
+	switch p := &w.onCores; {
+	case !w.state.Ready(true):
+	case w.polling:
+		w.stopPolling.Store(true)
+	case p.idle > 0 || p.runners == w.engine.cfg.Workers:
+	case w.lease.Free():
+		w.lease.Start()
+		w.addRunner(p, w.runOnCore)
+	default:
+		if want := min(p.runners+w.state.Backlog(), w.engine.cfg.Workers); want > w.lease.Want() {
+			w.lease.Ask(want)
 		}
 	}
 	if w.invited && !w.forgotten && w.state.Idle() {
 		w.forgotten = true
+		w.lease.Close()
 		w.host.timer.Stop()
+		w.leaseClock.timer.Stop()
 		w.engine.forget(w)
 	}
 }
 
-// run takes tasks until there are none.
-func (w *worker) run(p *pool) {
-	p.slots.take()
-	defer p.slots.give()
-	if p.handlers {
-		defer w.engine.cfg.Net.Yield() // the links that it has polled, or the next message would wait for their leases
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for {
-		task := w.state.Next(p.handlers)
-		if task == nil && p.handlers && w.poll() {
-			task = w.state.Next(true)
-		}
-		if p.idle--; task == nil {
-			p.runners--
-			w.dispatch()
-			return
-		}
-		w.running = append(w.running, runningTask{Task: task})
+func (w *worker) addRunner(p *pool, run func()) {
+	p.runners, p.idle = p.runners+1, p.idle+1
+	w.engine.runners.Go(func() {
+		w.mu.Lock()
+		run()
+		p.runners, p.idle = p.runners-1, p.idle-1
 		w.dispatch()
 		w.mu.Unlock()
-		task.Run()
-		w.mu.Lock()
-		p.idle++
-		w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
-		if task.Done(); p.slots.wanted() { // by another job
-			w.dispatch()
-			w.mu.Unlock()
-			p.slots.give()
-			p.slots.take()
-			w.mu.Lock()
+		if p == &w.onCores {
+			w.engine.cfg.Net.Yield() // the links that it has polled, or the next message would wait for their leases
+		}
+	})
+}
+
+// runInBackground takes the tasks that need no core, until there are none.
+func (w *worker) runInBackground() {
+	for task := w.state.Next(false); task != nil; task = w.state.Next(false) {
+		w.runTask(&w.background, task)
+	}
+}
+
+// runOnCore takes tasks until there are none, or its core is recalled.
+func (w *worker) runOnCore() {
+	briefWaits := 0
+	for polled := false; !w.lease.Recalled(); {
+		if task := w.state.Next(true); task != nil {
+			w.runTask(&w.onCores, task)
+			if polled {
+				briefWaits, polled = briefWaits+1, false
+			}
+		} else if polled = !polled && w.poll(); !polled {
+			break
 		}
 	}
+	w.lease.Stop(briefWaits)
+}
+
+// runTask lets go of mu while the task works.
+func (w *worker) runTask(p *pool, task *job.Task) {
+	p.idle--
+	w.running = append(w.running, runningTask{Task: task})
+	w.dispatch()
+	w.mu.Unlock()
+	task.Run()
+	w.mu.Lock()
+	p.idle++
+	w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
+	task.Done()
 }
 
 // poll is for a runner that has a core and no task. It reads the links itself for a
@@ -185,7 +216,7 @@ func (w *worker) poll() bool {
 	w.polling, w.pollIsOld = true, false
 	w.stopPolling.Store(false)
 	w.mu.Unlock()
-	net.Wait(func() bool { return w.stopPolling.Load() || w.engine.cores.wanted() }, func() {})
+	net.Wait(w.stopPolling.Load, func() {})
 	if !brief {
 		net.Yield() // the links' own readers must take over during a long handler
 	}

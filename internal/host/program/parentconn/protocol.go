@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -24,6 +25,9 @@ type Setup struct {
 	// Options are the defaults for the jobs on cells that the process drives. Their Where
 	// is ignored, as it has chosen the job's members already.
 	Options cell.Options
+	// SharesHost has the process ask its parent for cores and memory. Otherwise the parent
+	// runs nothing else, and the process has them to itself.
+	SharesHost bool
 	// Node is the node that the process is to be, which logs at LogLevel.
 	Node     node.Config
 	LogLevel slog.Level
@@ -39,6 +43,8 @@ type Order struct {
 	End bool
 	// Suspend goes with End if phx was told to stop. Jobs on cells first write a last checkpoint.
 	Suspend bool
+	// Grants come from the host's arbiter.
+	Grants []arbiter.Grant `json:",omitempty"`
 }
 
 // Report goes from the program to phx, and tells one thing.
@@ -47,6 +53,8 @@ type Report struct {
 	Held     *int64         // a leave would have to hand over so many bytes
 	Progress *cell.Progress // of a job on cells
 	Summary  *cell.Report   // of one that has ended
+	// Requests are for the host's arbiter.
+	Requests []arbiter.Request `json:",omitempty"`
 	// Returned says that the process's work is over, with a Failure or without.
 	Returned bool
 	Failure  *Failure

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
@@ -100,7 +101,7 @@ func (p Program) start(ctx context.Context, cfg node.Config) (*Node, error) {
 		if wrap != nil {
 			return wrap(ctx, spec, run)
 		}
-		return run(ctx, spec)
+		return run(ctx, spec, engine.RunOptions{})
 	}
 	n, err := node.Start(ctx, cfg)
 	return (*Node)(n), err

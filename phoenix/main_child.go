@@ -6,7 +6,10 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"os/signal"
+	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,6 +52,9 @@ type child struct {
 	ctx context.Context
 	end context.CancelCauseFunc
 
+	saving  sync.Mutex
+	savedIn string // the folder of its parked jobs, once they are saved
+
 	begin chan []string
 	leave chan time.Duration
 	over  chan struct{}
@@ -63,7 +69,7 @@ func (p Program) runChild(phx *rpc.Stream[parentconn.Report, parentconn.Order], 
 	work := c.other
 	if setup.First {
 		work = c.first
-		onSignal(func() { c.suspendAndEnd(errInterrupted) })
+		onSignal(c.interrupted)
 	} else {
 		// A batch system signals every process, and not only phx.
 		onSignal(func() { cond.Offer(c.leave, setup.Node.LeaveTimeout) })
@@ -160,6 +166,27 @@ func (c *child) other(p Program, node *Node) error {
 	return err
 }
 
+// interrupted follows the first signal to the first process.
+func (c *child) interrupted() {
+	if c.saveParked() == nil {
+		c.suspendAndEnd(errInterrupted)
+	} else {
+		signal.Reset(stopSignals...) // the next one kills
+	}
+}
+
+// saveParked is [parentconn.Order.SaveParked]. A batch system signals both phx and this
+// process, and the jobs are to be saved only once.
+func (c *child) saveParked() (err error) {
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	if n := c.node.Load(); n != nil && c.savedIn == "" {
+		c.savedIn, err = n.inner().Engine().SaveParked(c.ctx)
+	}
+	c.phx.Send(parentconn.Report{Saved: &parentconn.Saved{Dir: c.savedIn, Failure: parentconn.FailureOf(err)}})
+	return err
+}
+
 func (c *child) suspendAndEnd(cause error) {
 	suspend(c.ctx, c.node.Load())
 	c.end(cause)
@@ -183,6 +210,8 @@ func (c *child) readOrders() {
 			cond.Offer(c.begin, order.Begin)
 		case order.Leave != nil:
 			cond.Offer(c.leave, *order.Leave)
+		case order.SaveParked:
+			go c.saveParked() //nolint:errcheck // it has told phx
 		case order.Suspend:
 			go c.suspendAndEnd(errJobOver)
 		case order.End:
@@ -214,17 +243,20 @@ func (c *child) reportUntilLeave(node *Node) {
 // runJob has the flags of `phx run` apply to a program's job on cells, and lets phx show it.
 func (c *child) runJob(ctx context.Context, spec cell.Spec, run node.RunFunc) (cell.Report, error) {
 	nth := c.jobs.Add(1)
+	var options engine.RunOptions
 	if nth == 1 { // a later job must not wait for a node that has left since
 		spec.MinNodes = cmp.Or(spec.MinNodes, c.defaults.MinNodes)
+	} else {
+		options.Subfolder = parentconn.LaterFolder(nth)
 	}
 	spec.NoBalance = spec.NoBalance || c.defaults.NoBalance
 	spec.Priority, spec.NoGang = cmp.Or(spec.Priority, c.defaults.Priority), spec.NoGang || c.defaults.NoGang
 	spec.CheckpointEvery = cmp.Or(spec.CheckpointEvery, c.defaults.CheckpointEvery)
 	if spec.CheckpointDir == "" && c.defaults.CheckpointDir != "" {
 		spec.CheckpointDir, spec.Resume = c.defaults.CheckpointDir, c.defaults.Resume
-		run = c.node.Load().inner().Engine().RunAndKeep // phx removes the record when the program has succeeded
+		options.KeepFinished = true // phx removes the record when the program has succeeded
 		if nth > 1 {
-			spec.CheckpointDir = parentconn.LaterFolder(spec.CheckpointDir, nth)
+			spec.CheckpointDir = filepath.Join(spec.CheckpointDir, options.Subfolder)
 			// Most have nothing to resume, and each would warn of that.
 			spec.Resume = spec.Resume && checkpoint.Exists(spec.CheckpointDir)
 			if err := os.MkdirAll(spec.CheckpointDir, 0o700); err != nil {
@@ -240,7 +272,7 @@ func (c *child) runJob(ctx context.Context, spec cell.Spec, run node.RunFunc) (c
 			own(p)
 		}
 	}
-	report, err := run(ctx, spec)
+	report, err := run(ctx, spec, options)
 	c.phx.Send(parentconn.Report{Summary: &report})
 	return report, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
@@ -68,7 +69,9 @@ func (f *runFlags) explain(err error, interrupted bool) error {
 	switch {
 	case err == nil:
 		return nil
-	case interrupted:
+	case errors.As(err, new(engine.SavedError)):
+		return err
+	case interrupted && (f.job.CheckpointDir != "" || errors.Is(err, context.Canceled)): // a parked job may outlast the signal
 		err = errInterrupted
 	case !errors.Is(err, cell.ErrCanceled) && !errors.Is(err, cell.ErrNodeLost) && !errors.Is(err, cell.ErrMemory):
 		return err // it would only fail again
@@ -174,12 +177,9 @@ func drive[R any](ctx context.Context, c *cli, f *runFlags, job func(context.Con
 		view, opts := newProgressView(c.console, f.job.CheckpointDir), f.job
 		defer view.close()
 		opts.MinNodes, opts.OnProgress = max(opts.MinNodes, localWorkers), view.onProgress
-		ctx, interrupt := context.WithCancel(stop.now)
-		defer interrupt()
-		defer context.AfterFunc(stop.gently, func() {
-			n.Suspend(ctx)
-			interrupt()
-		})()
+		ctx, interrupt := context.WithCancelCause(stop.now)
+		defer interrupt(nil)
+		defer context.AfterFunc(stop.gently, func() { c.stopJob(ctx, n, interrupt) })()
 		r, err = job(ctx, n, opts)
 		return err
 	})

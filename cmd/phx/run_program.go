@@ -84,7 +84,11 @@ func (c *cli) driveProgram(ctx context.Context, f *runFlags, job program.Job) (r
 		}
 		job.OnProgress, job.Abort = showProgram(c.console, f.job.CheckpointDir), stop.now
 		defer c.console.setStatus("")
-		ctx, cancel := context.WithCancelCause(stop.gently)
+		ctx := stop.gently
+		if !job.Detached {
+			ctx, job.Interrupted = stop.now, stop.gently.Done()
+		}
+		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer n.OnLeave(func() { cancel(fmt.Errorf("%w: its driver was told to leave", cell.ErrCanceled)) })()
 		report, err = program.Run(ctx, parent, job)

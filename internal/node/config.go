@@ -65,7 +65,7 @@ type Config struct {
 }
 
 // RunFunc runs a job.
-type RunFunc = func(context.Context, cell.Spec) (cell.Report, error)
+type RunFunc = func(context.Context, cell.Spec, engine.RunOptions) (cell.Report, error)
 
 func (c Config) check() error {
 	switch {

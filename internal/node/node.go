@@ -197,7 +197,7 @@ func (n *Node) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 		return cell.Report{}, err
 	}
 	if n.cfg.WrapRun != nil {
-		return n.cfg.WrapRun(ctx, spec, n.engine.Run)
+		return n.cfg.WrapRun(ctx, spec, n.engine.RunWith)
 	}
 	return n.engine.Run(ctx, spec)
 }

@@ -169,13 +169,13 @@ func (o Output) Write(content func(io.Writer) error) error {
 func (o Output) replace(content func(io.Writer) error) error {
 	// A file without a name is not left behind even by a kill -9.
 	temp := o.tempName()
-	f, link := tempfile.CreateUnnamed(folderOf(temp), temp, o.tempMode())
+	f, link := tempfile.CreateUnnamed(folderOf(temp), o.tempMode())
 	if f == nil {
 		var err error
 		if f, err = o.createBeside(); err != nil {
 			return o.explain(err)
 		}
-		temp, link = f.Name(), func() error { return nil }
+		temp, link = f.Name(), func(string) error { return nil }
 	}
 	var attributesErr error
 	err := o.fill(f, content)
@@ -185,7 +185,7 @@ func (o Output) replace(content func(io.Writer) error) error {
 				_ = f.Chmod(0o600) // some file systems have no modes
 			}
 		}
-		err = o.explain(cmp.Or(f.Sync(), link()))
+		err = o.explain(cmp.Or(f.Sync(), link(temp)))
 	}
 	if err = cmp.Or(err, o.explain(f.Close()), o.explain(o.checkInput())); err != nil {
 		_ = os.Remove(temp) // err says more than a second failure would

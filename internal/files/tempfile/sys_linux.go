@@ -1,6 +1,7 @@
 package tempfile
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -19,10 +20,10 @@ func noExec(dir string) bool {
 	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0
 }
 
-// CreateUnnamed returns a file in dir that gets its path only from link, or nil if the
+// CreateUnnamed returns a file in dir that gets a path only from link, or nil if the
 // file system has no such files.
-func CreateUnnamed(dir, path string, mode fs.FileMode) (f *os.File, link func() error) {
-	f, err := os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, mode)
+func CreateUnnamed(dir string, mode fs.FileMode) (f *os.File, link func(path string) error) {
+	f, err := os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE, mode)
 	if err != nil {
 		return nil, nil
 	}
@@ -31,7 +32,15 @@ func CreateUnnamed(dir, path string, mode fs.FileMode) (f *os.File, link func() 
 		f.Close()
 		return nil, nil
 	}
-	return f, func() error { return unix.Linkat(unix.AT_FDCWD, self, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) }
+	return f, func(path string) error {
+		raw, err := f.SyscallConn()
+		if err != nil {
+			return err
+		}
+		// Control fails after a Close, when the descriptor's number may be another file's.
+		closed := raw.Control(func(uintptr) { err = unix.Linkat(unix.AT_FDCWD, self, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) })
+		return cmp.Or(closed, err)
+	}
 }
 
 // Free returns the bytes that this user can still write in dir, if the system tells.

@@ -17,6 +17,7 @@ import (
 type File struct {
 	*os.File
 	named bool // the system would not unlink an open file, as Windows will not
+	link  func(path string) error
 }
 
 // New creates a file in dir, or in [Dir] if dir is empty, and unlinks it.
@@ -27,11 +28,23 @@ func New(dir string) (_ *File, err error) {
 			return nil, err
 		}
 	}
+	if f, link := CreateUnnamed(dir, 0o600); f != nil {
+		return &File{File: f, link: link}, nil
+	}
 	f, err := os.CreateTemp(dir, "phx-*.tmp")
 	if err != nil {
 		return nil, err
 	}
 	return &File{File: f, named: os.Remove(f.Name()) != nil}, nil
+}
+
+// Link gives the file a path on its file system, so that it outlives the process after
+// all. Most systems cannot, and the caller then has to copy it.
+func (f *File) Link(path string) error {
+	if f.link == nil {
+		return errors.ErrUnsupported
+	}
+	return f.link(path)
 }
 
 // Close closes the file and discards its contents.

@@ -35,7 +35,7 @@ func TestTMPDIRIsObeyed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := f.Close(); err != nil || filepath.Dir(f.Name()) != dir {
+	if err := f.Close(); err != nil || !strings.HasPrefix(f.Name(), dir) {
 		t.Errorf("got %s, %v; want a file in %s", f.Name(), err, dir)
 	}
 	if err := os.Remove(dir); err != nil {

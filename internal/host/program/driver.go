@@ -57,6 +57,9 @@ type Job struct {
 	// OnProgress is called one call at a time. A program may run several jobs on
 	// cells. Each of them, and the wait before, ends with a zero Progress.
 	OnProgress func(cell.Progress)
+	// Interrupted, if set, is closed when the user asks to stop. Unlike the end of Run's
+	// context, that first saves the parked jobs that have no folder; see interrupt.go.
+	Interrupted <-chan struct{}
 	// Abort ends when there is no time for the processes to exit in good order.
 	Abort context.Context
 }
@@ -68,6 +71,8 @@ type driver struct {
 	// ctx ends once the job has its outcome, which is the cause.
 	ctx context.Context
 	end context.CancelCauseFunc
+	// stop is end for the user's request, at which jobs with a folder take a last checkpoint.
+	stop context.CancelCauseFunc
 	// others ends when the other processes are to exit.
 	others        context.Context
 	toFirst       chan parentconn.Order
@@ -93,15 +98,19 @@ type driver struct {
 func Run(ctx context.Context, node Node, job Job) (cell.Report, error) {
 	d := &driver{
 		Job: job, node: node,
-		toFirst:      make(chan parentconn.Order, 3), // room for all the orders that it gets
+		toFirst:      make(chan parentconn.Order, 4), // room for all the orders that it gets
 		participants: participants{byID: map[peer.ID]*participant{}, hasWhere: len(job.Options.Where) > 0, waitForRoom: job.WaitForRoom},
 		binaries:     map[string]func() (distribution.Blob, error){},
+		first:        first{waits: map[string]bool{}},
 	}
+	ctx, d.stop = context.WithCancelCause(ctx)
+	defer d.stop(nil)
 	d.ctx, d.end = context.WithCancelCause(ctx)
 	others, endOthers := context.WithCancel(context.Background())
 	d.others = others
 	d.Stdout, d.Labelled = d.checked(job.Stdout), d.checked(job.Labelled)
 	var running sync.WaitGroup
+	running.Go(d.followInterrupt)
 	running.Go(func() {
 		d.end(d.runFirst())
 		d.mu.Update(d.noteReturn)

@@ -30,6 +30,10 @@ type first struct {
 	returned   bool   // its work is over
 	showing    string // the job on cells whose progress is passed on
 	progressed bool   // a job on cells has passed its checks
+	// waits has its jobs on cells that wait for something, as a parked one does.
+	waits map[string]bool
+	// saving is set while it is asked to save those.
+	saving bool
 }
 
 // runFirst returns when the first process has exited. Its result is the job's,
@@ -159,7 +163,11 @@ func (d *driver) onFirstReport(r parentconn.Report) {
 	case r.Joined != "":
 		d.mu.Update(func() { d.first.member = r.Joined })
 	case r.Progress != nil:
-		d.mu.Update(func() { d.first.progressed = true })
+		d.mu.Update(func() {
+			if d.first.progressed, d.first.waits[r.Progress.Job] = true, true; r.Progress.Waiting == "" {
+				delete(d.first.waits, r.Progress.Job)
+			}
+		})
 		if d.first.showing = cmp.Or(d.first.showing, r.Progress.Job); d.first.showing == r.Progress.Job {
 			d.OnProgress(*r.Progress)
 		}
@@ -168,7 +176,12 @@ func (d *driver) onFirstReport(r parentconn.Report) {
 			d.first.showing = ""
 			d.OnProgress(cell.Progress{})
 		}
-		d.mu.Update(func() { add(&d.sum, *r.Summary) })
+		d.mu.Update(func() {
+			add(&d.sum, *r.Summary)
+			delete(d.first.waits, r.Summary.Job)
+		})
+	case r.Saved != nil:
+		d.onSaved(*r.Saved)
 	case r.Returned:
 		d.end(cmp.Or(r.Failure.Err(), errDone))
 		d.mu.Update(d.noteReturn)

@@ -7,7 +7,7 @@
 //
 // source.go gets the binary for each platform, and binary.go checks it. driver.go runs
 // a job, with first.go for the first process, others.go for the rest, and
-// participants.go to decide when it begins. server.go is the member's side. Both sides
+// participants.go to decide when it begins. interrupt.go stops it for the user. server.go is the member's side. Both sides
 // run a process with process.go, and talk to it through package parentconn.
 package program
 
@@ -26,8 +26,8 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// service runs one process. The driver sends an order to begin, if the process is the
-// first, and one to end.
+// service runs one process. The driver sends its orders for the process, of which the
+// last is to end.
 var service = rpc.Service[processSpec, parentconn.Order, event]{Name: "program"}
 
 // Node is the node that starts a process.

@@ -89,7 +89,7 @@ func (h *hosted) run() {
 	s := h.server
 	// A driver that reads slowly must not keep a killed process's output waiting.
 	defer context.AfterFunc(s.Life, h.driver.Close)()
-	orders := make(chan parentconn.Order, 3) // one of each kind
+	orders := make(chan parentconn.Order, 5) // one of each kind
 	defer context.AfterFunc(s.Leaving, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -98,13 +98,17 @@ func (h *hosted) run() {
 	fetching, stopFetching := context.WithCancel(s.Leaving)
 	var jobEnded atomic.Bool
 	go func() {
-		if order, _ := h.driver.Receive(); order.Begin != nil {
+		for last := false; !last; {
+			order, err := h.driver.Receive()
+			if err != nil { // the driver has gone
+				order = parentconn.Order{End: true}
+			}
+			if last = order.End && !order.Suspend; order.End {
+				jobEnded.Store(true)
+				stopFetching()
+			}
 			orders <- order
-			_, _ = h.driver.Receive() // the order to end, or the driver has gone
 		}
-		jobEnded.Store(true)
-		stopFetching()
-		orders <- parentconn.Order{End: true}
 	}()
 
 	exit, err := h.fetchAndRun(fetching, orders)

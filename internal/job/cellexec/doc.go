@@ -13,7 +13,7 @@
 //	moving cells   driver_migrate.go     worker_migrate.go, worker_payloads.go
 //	checkpoints    driver_checkpoint.go  worker_checkpoint.go
 //	               driver_disk.go, driver_upload.go, driver_suspend.go, driver_finished.go
-//	cell.Job       driver_input.go, driver_output.go, driver_quiet.go
+//	cell.Job       driver_input.go, driver_output.go, driver_quiet.go, driver_history.go
 //
 // Orders are the driver's commands to its workers, and cell.Job is what the app's Drive
 // function calls. Package engine runs both sides on a real node.

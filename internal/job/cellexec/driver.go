@@ -65,6 +65,8 @@ type Driver struct {
 	closed bool
 	// replaying is set if the job had finished in an earlier run; see driver_finished.go.
 	replaying bool
+	// historyLost says why the history is no longer kept, if it is not; see driver_history.go.
+	historyLost error
 	// placedOnce is set once cells have first been given to workers.
 	placedOnce bool
 	// lastOrder is the last number that an order or a wave of polls was given.

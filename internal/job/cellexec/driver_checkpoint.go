@@ -33,6 +33,8 @@ type snapshot struct {
 	shards []job.ShardID
 	cells  map[job.ShardID][]vnode.ID
 	file   checkpoint.File // nil unless it is on disk
+	// resumable is set if this driver has written the file with all of the history.
+	resumable bool
 	// unsaved is set if the user's folder has failed to get it, and overBudget if it
 	// is too large to go to disk in the background.
 	unsaved, overBudget bool

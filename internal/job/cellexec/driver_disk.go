@@ -197,11 +197,11 @@ func (d *Driver) addHistory(dw *diskWrite) (err error) {
 	for limit := dw.digests + dw.outputs + diskBatch; dw.digests+dw.outputs < limit && err == nil && !dw.complete; {
 		var head, body []byte
 		switch {
-		case d.cfg.Durable && dw.inputs < dw.of.input.inputs:
+		case d.keepsHistory() && dw.inputs < dw.of.input.inputs:
 			head, _, dw.digests, err = d.input.digests.Read(dw.digests)
 			dw.inputs++
 			dw.add(recordInput, bytes.Clone(head), nil)
-		case d.cfg.Durable && dw.outputs < dw.outputsEnd:
+		case d.keepsHistory() && dw.outputs < dw.outputsEnd:
 			head, body, dw.outputs, err = d.output.backlog.Read(dw.outputs)
 			if o, _ := readOutputHead(head); o.count <= dw.of.output[o.from].count { // the driver wrote the head itself
 				o.inputs = min(o.inputs, dw.of.input.inputs)
@@ -209,7 +209,7 @@ func (d *Driver) addHistory(dw *diskWrite) (err error) {
 			}
 		default:
 			dw.add(recordManifest, d.manifest(dw.of), nil)
-			dw.complete = true
+			dw.complete, dw.of.resumable = true, d.keepsHistory()
 		}
 	}
 	return err

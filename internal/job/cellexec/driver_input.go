@@ -32,7 +32,7 @@ type input struct {
 	// sources stand in for data that can be read again, by the place of its entry.
 	sources map[spool.Position]*source
 
-	// digests has an inputHead for each input, if checkpoints outlive the driver. A job
+	// digests has an inputHead for each input, while the history is kept. A job
 	// that resumes must repeat toRepeat of them, and has compared those before compared.
 	digests  *spool.Spool
 	toRepeat uint64
@@ -113,10 +113,13 @@ func (d *Driver) hasCredit() bool {
 // logInput adds an input to the journal, after the output that Drive may have reacted to.
 func (d *Driver) logInput(e *envelope, from *io.SectionReader) error {
 	in := &d.input
-	if d.cfg.Durable {
-		if err := in.digests.Append(inputHead{d.Elapsed(), e.digest()}.encode(), nil); err != nil {
-			return err
-		}
+	readAgain := from != nil && len(e.data) >= minSourceBytes
+	var dataSum uint32
+	if readAgain || !d.cfg.Durable && d.keepsHistory() {
+		dataSum = crc32.Checksum(e.data, castagnoli)
+	}
+	if err := d.rememberInput(e, dataSum); err != nil {
+		return err
 	}
 	if unlogged := d.output.unlogged; len(unlogged) > 0 {
 		entry := wire.Writer{entryOutput}
@@ -126,8 +129,8 @@ func (d *Driver) logInput(e *envelope, from *io.SectionReader) error {
 			return err
 		}
 	}
-	if in.endsQuiet = false; from != nil && len(e.data) >= minSourceBytes {
-		in.sources[in.journal.End()] = &source{from, crc32.Checksum(e.data, castagnoli), slices.Clone(e.data)}
+	if in.endsQuiet = false; readAgain {
+		in.sources[in.journal.End()] = &source{from, dataSum, slices.Clone(e.data)}
 		e.data = nil
 	}
 	return in.journal.Append([]byte{entryInput}, e.record())
@@ -141,7 +144,7 @@ func (d *Driver) compareInput(e *envelope) error {
 		return err
 	}
 	head, _ := readInputHead(data) // resume has checked it
-	if head.digest != e.digest() {
+	if !head.matches(e) {
 		return d.otherInput(fmt.Sprintf("message %d of the input differs", in.count+1))
 	}
 	if in.compared, d.earlier = next, max(d.earlier, head.elapsed); in.count+1 == in.toRepeat && !d.replaying {

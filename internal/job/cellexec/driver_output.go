@@ -19,7 +19,7 @@ import (
 // once. That is right only if it is the same again, so the driver checks.
 type output struct {
 	// backlog has it in order. Drive has received what is before read, which is
-	// kept only if checkpoints outlive the driver.
+	// kept only as long as the history is.
 	backlog *spool.Spool
 	read    spool.Position
 	// seen has each cell's furthest mark, and unlogged those that the journal lacks.
@@ -75,7 +75,8 @@ func (d *Driver) Recv() (cell.Message, bool) {
 	if out.unread() > maxUnread {
 		d.env.WakeBy(d.env.Now()) // a checkpoint may be waiting
 	}
-	if out.read = next; d.cfg.Durable {
+	out.read = next
+	if d.limitHistory(); d.keepsHistory() {
 		body = bytes.Clone(body) // or a Drive that works in place would change what a resume repeats
 	} else {
 		out.backlog.Trim(next)

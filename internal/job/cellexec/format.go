@@ -18,7 +18,7 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// The records of a checkpoint's file, in format 1. Users keep these files, so any
+// The records of a checkpoint's file, in formats 1 and 2. Users keep these files, so any
 // change needs a new version in package checkpoint, and a reader for the old. That
 // holds for the fields of package wire too, and for how digests and marks are summed.
 //
@@ -42,7 +42,8 @@ const (
 	recordMessage
 	// One for each Send before the cut. The head has its time (signed), and the first
 	// 16 bytes of the SHA-256 of: the count of its cells, each of them, its tag (signed)
-	// and its data.
+	// and its data. From format 2, it may have in their place the CRC-32C (4 bytes,
+	// little-endian) of the data and then those other fields.
 	recordInput
 	// One for each output before the cut. The head has its time (signed), its cell, its
 	// tag (signed), its number among that cell's from 1, and the count of inputs before
@@ -210,32 +211,54 @@ func (d *Driver) otherInput(how string) error {
 // inputHead stands for one input: the time at which it was sent, and its digest.
 type inputHead struct {
 	elapsed time.Duration
-	digest  [16]byte
+	digest  []byte // of digestSize or checksumSize bytes
 }
 
-func (e *envelope) digest() [16]byte {
-	var w wire.Writer
+const digestSize, checksumSize = 16, 4
+
+// addressing returns what a digest covers beside the data.
+func (e *envelope) addressing() (w wire.Writer) {
 	w.Count(len(e.targets))
 	for _, t := range e.targets {
 		w.Uint(uint64(t.to))
 	}
 	w.Int(int64(e.tag))
+	return w
+}
+
+func (e *envelope) digest() []byte {
 	h := sha256.New()
-	h.Write(w)
+	h.Write(e.addressing())
 	h.Write(e.data)
-	return [16]byte(h.Sum(nil))
+	return h.Sum(nil)[:digestSize]
+}
+
+// checksum is a digest that takes next to no time, for a job that is unlikely to be
+// resumed. dataSum is the CRC-32C of the data.
+func (e *envelope) checksum(dataSum uint32) []byte {
+	return binary.LittleEndian.AppendUint32(nil, crc32.Update(dataSum, castagnoli, e.addressing()))
+}
+
+// matches reports whether e is the input that h stands for.
+func (h inputHead) matches(e *envelope) bool {
+	if len(h.digest) == checksumSize {
+		return bytes.Equal(h.digest, e.checksum(crc32.Checksum(e.data, castagnoli)))
+	}
+	return bytes.Equal(h.digest, e.digest())
 }
 
 func (h inputHead) encode() (w wire.Writer) {
 	w.Int(int64(h.elapsed))
-	return append(w, h.digest[:]...)
+	return append(w, h.digest...)
 }
 
 func readInputHead(data []byte) (h inputHead, err error) {
 	r := wire.NewReader(data)
 	h.elapsed = time.Duration(r.Int())
-	copy(h.digest[:], r.Take(uint64(len(h.digest))))
-	return h, r.Done()
+	if h.digest = r.Rest(); len(h.digest) != digestSize && len(h.digest) != checksumSize {
+		r.Fail()
+	}
+	return h, r.Err()
 }
 
 // outputHead describes one output. count is its number among its cell's, and inputs

@@ -129,6 +129,19 @@ func FuzzEnvelope(f *testing.F) {
 	})
 }
 
+func FuzzInputHead(f *testing.F) {
+	for _, h := range sampleInputHeads() {
+		f.Add([]byte(h.encode()))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if h, err := readInputHead(data); err == nil {
+			if again, err := readInputHead(h.encode()); err != nil || !reflect.DeepEqual(again, h) {
+				t.Errorf("%+v is %+v when encoded again (%v)", h, again, err)
+			}
+		}
+	})
+}
+
 func FuzzLabel(f *testing.F) {
 	for _, e := range sampleEnvelopes {
 		f.Add([]byte(e.appendLabel(nil)), uint64(e.targets[0].to))

@@ -215,3 +215,17 @@ func TestTheRecordOfAFinishedJobTakesThePlaceOfItsCheckpoints(t *testing.T) {
 	check(t, RemoveFinished(path))
 	holds(t, path)
 }
+
+func TestAPreservedCheckpointOutlivesItsFile(t *testing.T) {
+	for name, store := range map[string]Store{"linked where that can be": Scratch, "copied": new(Memory).Create} {
+		t.Run(name, func(t *testing.T) {
+			path, f := filepath.Join(t.TempDir(), "job-2"), commit(t, store, sample...)
+			check(t, errors.Join(Preserve(f, path), f.Close()))
+			holds(t, path, numbered(1))
+			_, latest := open(t, path, true)
+			if got, err := readAll(latest, 1); err != nil || !same(got, ofKind(sample, 1)) {
+				t.Errorf("got %v (%v)", got, err)
+			}
+		})
+	}
+}

@@ -6,8 +6,10 @@
 //	format.go reader.go  files of checksummed records
 //	store.go             the places for such files
 //	dir.go               the user's folder, in which they are replaced atomically
+//	preserve.go          making such a folder for a checkpoint that had none
 //
-// A file of format 1 is laid out as follows. Numbers are little-endian, and
+// Files of formats 1 and 2 differ only in their records, and are laid out as follows.
+// Numbers are little-endian, and
 // sums are CRC-32C.
 //
 //	file    = preface record* end
@@ -37,7 +39,7 @@ type Kind byte
 
 const (
 	magic   = "phxckpt\n"
-	version = 1
+	version = 2
 
 	endKind Kind = 0
 

@@ -63,10 +63,18 @@ func same(a, b []record) bool {
 }
 
 // Every later release must read these bytes.
-func TestFormatOne(t *testing.T) {
-	const golden = "706878636b70740a010000001b06500e01010000000500000008fb982d616669727374cdad8773000000000000000000fe67739dfe67739d"
-	if got := hex.EncodeToString(encode(t, sample[0])); got != golden {
-		t.Errorf("got  %s\nwant %s", got, golden)
+func TestEachFormat(t *testing.T) {
+	const records = "01010000000500000008fb982d616669727374cdad8773000000000000000000fe67739dfe67739d"
+	golden := [version]string{"706878636b70740a010000001b06500e" + records, "706878636b70740a02000000228f726c" + records}
+	if got, want := hex.EncodeToString(encode(t, sample[0])), golden[version-1]; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	for i, text := range golden {
+		data, err := hex.DecodeString(text)
+		check(t, err)
+		if got, err := readAll(fileOf(data), sample[0].kind); err != nil || !same(got, sample[:1]) {
+			t.Errorf("format %d has %v (%v)", i+1, got, err)
+		}
 	}
 }
 

@@ -53,6 +53,12 @@ func wholeFile(f *os.File, closeFile func() error) (File, error) {
 	return file{io.NewSectionReader(f, 0, info.Size()), f.Name(), closeFile}, nil
 }
 
+// scratchFile is a [File] of [Scratch].
+type scratchFile struct {
+	File
+	temp *tempfile.File
+}
+
 // Scratch is a [Store] of unlinked files in [tempfile.Dir], which last until
 // they are closed or the process ends.
 func Scratch() (Draft, error) {
@@ -63,7 +69,13 @@ func Scratch() (Draft, error) {
 	explain := func(err error) error {
 		return fmt.Errorf("write a checkpoint: %w; make room there, or name another folder with TMPDIR or --checkpoint-dir", err)
 	}
-	commit := func() (File, error) { return wholeFile(f.File, f.Close) }
+	commit := func() (File, error) {
+		whole, err := wholeFile(f.File, f.Close)
+		if err != nil {
+			return nil, err
+		}
+		return scratchFile{whole, f}, nil
+	}
 	discard := func() { _ = f.Close() } // nothing in it is wanted
 	return Draft{files.Explained(f.Write, explain), commit, discard}, nil
 }

@@ -29,7 +29,7 @@ type driver struct {
 	scope  string
 	spec   cell.Spec
 	dir    *checkpoint.Dir // nil without a CheckpointDir
-	runOptions
+	RunOptions
 
 	// ctx ends with the job, and its cause says why.
 	ctx  context.Context
@@ -54,7 +54,7 @@ type driver struct {
 	lastSeen   atomic.Pointer[inspect.Job]
 }
 
-func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options runOptions) (_ *driver, err error) {
+func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options RunOptions) (_ *driver, err error) {
 	switch {
 	case spec.Drive == nil:
 		return nil, errors.New("the job has no Drive")
@@ -62,7 +62,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options runOption
 		return nil, errors.New("the job is to resume, and has no CheckpointDir")
 	}
 	d := &driver{
-		engine: e, spec: spec, runOptions: options, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
+		engine: e, spec: spec, RunOptions: options, id: e.nextJobID(spec.App.Name), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), inspecting: make(chan struct{}, 1),
 	}
 	cfg := cellexec.DriverConfig{
@@ -74,7 +74,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options runOption
 			return nil, err
 		}
 		cfg.Store, cfg.Durable, cfg.DiskBudget = d.dir.Create, true, nil
-		if d.keepFinished {
+		if d.KeepFinished {
 			cfg.StoreFinished = d.dir.CreateFinished
 		}
 	} else if err := checkpoint.CheckScratch(e.cfg.Logger); err != nil {
@@ -97,7 +97,7 @@ func (d *driver) closeDir(finished bool) {
 	}
 	var err error
 	if finished {
-		err = d.dir.Clear(d.keepFinished)
+		err = d.dir.Clear(d.KeepFinished)
 	}
 	if err = errors.Join(err, d.dir.Close()); err != nil { // which does not change the job's outcome
 		d.engine.cfg.Logger.Warn("closing the folder of checkpoints", "job", d.id, "error", err)

@@ -7,6 +7,7 @@
 //	worker.go   runs a worker, and its handlers on the node's cores
 //	arbiter.go  runs the host's arbiter; conn.go is the way to it
 //	pause.go    pauses the jobs that the node drives
+//	parked.go   saves the parked jobs that have no folder, when the node is told to stop
 //	leave.go    hands the node's work over when it leaves
 //	inspect.go  describes the jobs, even those that are stuck
 package engine
@@ -117,23 +118,22 @@ func (e *Engine) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 
 // RunOn is Run on just the given nodes, if there are any, even if they have no workers.
 func (e *Engine) RunOn(ctx context.Context, spec cell.Spec, nodes ...peer.ID) (cell.Report, error) {
-	return e.run(ctx, spec, runOptions{only: nodes})
+	return e.RunWith(ctx, spec, RunOptions{only: nodes})
 }
 
-// RunAndKeep is Run for a job that may be resumed even after it has succeeded, because it
-// is one step of a program. It then leaves a record of its input and output in its
-// CheckpointDir. From that, a resume repeats Drive without running any cell.
-func (e *Engine) RunAndKeep(ctx context.Context, spec cell.Spec) (cell.Report, error) {
-	return e.run(ctx, spec, runOptions{keepFinished: true})
+// RunOptions are what the runtime's own callers can add to a spec.
+type RunOptions struct {
+	only []peer.ID // see RunOn
+	// KeepFinished is for a job that may be resumed even after it has succeeded, because it
+	// is one step of a program. It then leaves a record of its input and output in its
+	// CheckpointDir. From that, a resume repeats Drive without running any cell.
+	KeepFinished bool
+	// Subfolder is the job's place in the folder of [Engine.SaveParked].
+	Subfolder string
 }
 
-// runOptions are what [Engine.RunOn] and [Engine.RunAndKeep] add to a spec.
-type runOptions struct {
-	only         []peer.ID
-	keepFinished bool
-}
-
-func (e *Engine) run(ctx context.Context, spec cell.Spec, options runOptions) (cell.Report, error) {
+// RunWith is Run with options.
+func (e *Engine) RunWith(ctx context.Context, spec cell.Spec, options RunOptions) (cell.Report, error) {
 	d, err := newDriver(ctx, e, spec, options)
 	if err != nil {
 		return cell.Report{}, err

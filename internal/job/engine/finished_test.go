@@ -17,7 +17,7 @@ func TestAFinishedJobIsReplayedWithoutWorkers(t *testing.T) {
 		c.addWorkers(abc)
 		options := cell.Options{CheckpointEvery: time.Second, CheckpointDir: t.TempDir(), Resume: true, MinNodes: len(abc)}
 		run := func(f drive) (cell.Report, error) {
-			return c.first.RunAndKeep(t.Context(), cell.Spec{App: c.cluster.app, Options: options, Drive: f})
+			return c.first.RunWith(t.Context(), cell.Spec{App: c.cluster.app, Options: options, Drive: f}, RunOptions{KeepFinished: true})
 		}
 		thenQuiet := func(ctx context.Context, job cell.Job) error {
 			return errors.Join(driveRing(1)(ctx, job), job.Quiet(ctx))
@@ -61,10 +61,10 @@ func TestAJobSucceedsIfItsRecordCannotBeWritten(t *testing.T) {
 	simulate(t, row(1, 0, counting(nil)), func(t *testing.T, c *cluster) {
 		c.add("a")
 		dir := filepath.Join(t.TempDir(), "checkpoints")
-		report, err := c.first.RunAndKeep(t.Context(), cell.Spec{App: c.app, Options: cell.Options{CheckpointDir: dir},
+		report, err := c.first.RunWith(t.Context(), cell.Spec{App: c.app, Options: cell.Options{CheckpointDir: dir},
 			Drive: func(ctx context.Context, job cell.Job) error {
 				return errors.Join(poke(ctx, job), os.Rename(dir, dir+".gone"))
-			}})
+			}}, RunOptions{KeepFinished: true})
 		if must(t, err); report.Unsaved != 1 {
 			t.Errorf("got %+v", report)
 		}

@@ -14,9 +14,9 @@ import (
 
 var laterName = regexp.MustCompile(`^job-\d+$`)
 
-// LaterFolder returns where a program's nth job on cells keeps its checkpoints, if the
-// first has dir. A resumed program calls each job's Run again, and each must find its own.
-func LaterFolder(dir string, nth int64) string { return filepath.Join(dir, fmt.Sprint("job-", nth)) }
+// LaterFolder returns the subfolder in which a program's nth job on cells keeps its checkpoints.
+// The first has the folder itself. A resumed program calls each job's Run again, and each must find its own.
+func LaterFolder(nth int64) string { return fmt.Sprint("job-", nth) }
 
 // jobFolders returns the folders of all jobs, relative to dir, which comes first.
 func jobFolders(dir string) []string {

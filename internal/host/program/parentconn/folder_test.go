@@ -33,7 +33,7 @@ func TestResumeFilesAndWhatASuccessLeaves(t *testing.T) {
 	if got := ResumeFiles(dir); !slices.Equal(got, want[:1]) {
 		t.Errorf("without the finished jobs, got %q", got)
 	}
-	if _, err := os.Stat(LaterFolder(dir, 2)); err == nil {
+	if _, err := os.Stat(filepath.Join(dir, LaterFolder(2))); err == nil {
 		t.Error("an empty folder stays")
 	}
 	if Unfinished(filepath.Join(dir, "missing")) {

@@ -39,6 +39,9 @@ type Order struct {
 	Begin []string
 	// Leave is the time in which to hand over and exit, while the job goes on.
 	Leave *time.Duration
+	// SaveParked asks the first process to save its parked jobs that have no folder, since
+	// phx was told to stop. It answers with [Report.Saved].
+	SaveParked bool
 	// End says that the job is over.
 	End bool
 	// Suspend goes with End if phx was told to stop. Jobs on cells first write a last checkpoint.
@@ -55,9 +58,18 @@ type Report struct {
 	Summary  *cell.Report   // of one that has ended
 	// Requests are for the host's arbiter.
 	Requests []arbiter.Request `json:",omitempty"`
+	Saved    *Saved            // answers SaveParked, or follows a signal to the process itself
 	// Returned says that the process's work is over, with a Failure or without.
 	Returned bool
 	Failure  *Failure
+}
+
+// Saved is the outcome of [Order.SaveParked].
+type Saved struct {
+	// Dir has the checkpoints, if any job was parked.
+	Dir string
+	// Failure is set if a job could not be saved. The program then goes on.
+	Failure *Failure
 }
 
 // Failure is an error that has left its process.

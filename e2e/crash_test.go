@@ -5,6 +5,7 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -92,22 +93,35 @@ func TestAKillDuringACheckpointAndAnotherDuringTheRecovery(t *testing.T) {
 }
 
 // Four of six nodes have both copies of some cells, so only the driver's disk saves the work.
-func TestFourOfSixAreKilledAtOnce(t *testing.T) {
+// The kill comes at the worst moment: when a checkpoint is complete, and has yet to get there.
+func TestFourOfSixKilledAtOnceCostAtMostThreeIntervals(t *testing.T) {
 	t.Parallel()
-	want, u := withBrakedJob(t)
-	j, nodes := u.crew(want.flags+oftenFlags+restlessFlag, "a", "b", "c", "d", "e", "f")
-	o := nodes[5].observer()
-	const safe = 0.1
-	j.saves(o, safe, 1)
-	writes := func() int { return strings.Count(j.stderr.String(), "wrote a checkpoint to disk") }
-	goal := writes() + 2 // the next may have begun earlier
-	waitFor(t, "a checkpoint to reach the disk", func() bool { return writes() >= goal })
-	kill(nodes[:4]...)
-	j.says("work resumes")
-	if resumed := j.reaches(o, 0); resumed.Progress < safe {
-		t.Errorf("the job went back to %+v", resumed)
+	want, _ := withBrakedJob(t)
+	u := newUser(t, brakeFor(t, want.work()/6)) // six workers take as long as one would
+	j, nodes := u.crew(want.flags+oftenFlags, "a", "b", "c", "d", "e", "f")
+	rand.Shuffle(len(nodes), func(a, b int) { nodes[a], nodes[b] = nodes[b], nodes[a] })
+	victims, o := nodes[:4], nodes[5].observer()
+	// workAt returns the work that has been done when the job has so many checkpoints.
+	workAt := func(checkpoints int) (count int, work float64) {
+		seen := j.until(o, "more checkpoints", func(job control.Job) bool { return job.Checkpoints >= checkpoints })
+		for _, n := range seen.Nodes {
+			work += n.Work
+		}
+		return seen.Checkpoints, work
 	}
-	j.survives(want, nodes[:4]...)
+	j.reaches(o, 0.1) // so that a return to the start would cost far more
+	count, _ := workAt(3)
+	count, before := workAt(count + 1)
+	_, atKill := workAt(count + 3)
+	kill(victims...)
+	r := j.survives(want, victims...)
+
+	again := workOf(r.Nodes) - workOf(u.solve(nodes[5], want.flags).passes().Nodes)
+	intervals := 3 * again / (atKill - before)
+	t.Logf("%s and %s survived, and the work of %.2f intervals was done again", nodes[4].Name, nodes[5].Name, intervals)
+	if intervals > 3 {
+		t.Fail()
+	}
 }
 
 // Cells move a few at a time. The kill comes when the first have arrived.

@@ -6,7 +6,8 @@
 //	go run ./bench/recovery
 //
 // Each round solves the same system once in each way, on fresh workers. The
-// folder for checkpoints is under TMPDIR.
+// folder for checkpoints is under TMPDIR. The part "long", which takes minutes, runs only
+// by name; see long.go.
 package main
 
 import (
@@ -28,7 +29,7 @@ var (
 	rounds  = flag.Int("rounds", 3, "runs of each way, taken in turn")
 	every   = flag.Duration("every", time.Second, "the time between checkpoints, where it is fixed")
 	links   = flag.String("links", "shm,tcp,quic", "the kinds of link of the small job")
-	only    = flag.String("only", "", "measure only lu or small")
+	only    = flag.String("only", "", "measure only lu or small, or else long")
 )
 
 // A way is one way of running the job, and its measurements so far.
@@ -46,6 +47,9 @@ func main() {
 	rig.Main("bench/recovery", func(ctx context.Context, phx string) error {
 		if *order < 1 || *workers < 2 || *rounds < 1 || *every <= 0 {
 			return errors.New("-nodes must be at least 2, and -n, -rounds and -every above 0")
+		}
+		if *only == "long" {
+			return long(ctx, phx)
 		}
 		return rig.RunParts(ctx, *only,
 			rig.Part{Name: "lu", Run: func(ctx context.Context) error { return compare(ctx, phx) }},
@@ -110,48 +114,55 @@ func compare(ctx context.Context, phx string) error {
 	var digest string
 	for round := range *rounds {
 		for _, w := range ways {
-			r, err := w.run(ctx, phx)
+			r, peakBytes, err := w.run(ctx, phx)
+			if err == nil {
+				err = w.record(round, r, peakBytes, &digest)
+			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
-			if digest != "" && r.Digest != digest {
-				return fmt.Errorf("%s: the digest is %s, and was %s", w.name, r.Digest, digest)
-			}
-			digest = r.Digest
-			fmt.Printf("round %d, %s: %.2f s, %d checkpoints\n", round+1, w.name, r.Seconds, r.Checkpoints)
 		}
 	}
 	return report(ways)
 }
 
-func (w *way) run(ctx context.Context, phx string) (r rig.Result, err error) {
+// record adds a run's measurements. digest is that of the runs so far, which must all agree.
+func (w *way) record(round int, r rig.Result, peakBytes float64, digest *string) error {
+	if *digest != "" && r.Digest != *digest {
+		return fmt.Errorf("the digest is %s, and was %s", r.Digest, *digest)
+	}
+	*digest = r.Digest
+	w.seconds, w.checkpoints = append(w.seconds, r.Seconds), append(w.checkpoints, float64(r.Checkpoints))
+	w.peakBytes = append(w.peakBytes, peakBytes)
+	fmt.Printf("round %d, %s: %.2f s, %d checkpoints\n", round+1, w.name, r.Seconds, r.Checkpoints)
+	return nil
+}
+
+// run solves the system on fresh workers, and also returns the peak memory of one.
+func (w *way) run(ctx context.Context, phx string) (r rig.Result, peakBytes float64, err error) {
 	cluster := rig.NewCluster(ctx, phx)
 	defer cluster.Close()
 	nodes, err := cluster.Found(*workers)
 	if err != nil {
-		return r, err
+		return r, 0, err
 	}
 	args := []string{"run", "lu", "--n", strconv.Itoa(*order), "--min-nodes", strconv.Itoa(*workers), "--seed", nodes[0].Addr}
 	driver, err := cluster.Start(append(args, w.flags...)...)
 	if err != nil {
-		return r, err
+		return r, 0, err
 	}
 	if w.killAfter != "" {
 		if err := driver.Await(w.killAfter); err != nil {
-			return r, err
+			return r, 0, err
 		}
 		killed := time.Now()
 		if err := errors.Join(nodes[0].Kill(), driver.Await("work resumes")); err != nil {
-			return r, err
+			return r, 0, err
 		}
 		w.stallSeconds = append(w.stallSeconds, time.Since(killed).Seconds())
 	}
-	if r, err = driver.Result(); err != nil {
-		return r, err
-	}
-	w.seconds, w.checkpoints = append(w.seconds, r.Seconds), append(w.checkpoints, float64(r.Checkpoints))
-	w.peakBytes = append(w.peakBytes, nodes[1].PeakMemory())
-	return r, nil
+	r, err = driver.Result()
+	return r, nodes[1].PeakMemory(), err
 }
 
 // report compares the medians with those of the first way.

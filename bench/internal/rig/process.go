@@ -21,6 +21,10 @@ import (
 
 // Cluster starts processes of phx on loopback, with a token of their own.
 type Cluster struct {
+	// Caches, if set, is a folder in which each process gets a cache folder of its own,
+	// as it would have on a machine of its own.
+	Caches string
+
 	phx, token string
 	ctx        context.Context
 	kill       context.CancelFunc
@@ -34,6 +38,10 @@ func NewCluster(ctx context.Context, phx string) *Cluster {
 	c.ctx, c.kill = context.WithCancel(ctx)
 	return c
 }
+
+// KeepToLoopback is for a cluster that runs a verb without --listen. It shortens the token,
+// with which no node listens elsewhere. Call it before any process starts.
+func (c *Cluster) KeepToLoopback() { c.token = c.token[:12] }
 
 // Token returns the cluster's token.
 func (c *Cluster) Token() string { return c.token }
@@ -58,11 +66,18 @@ type Process struct {
 // Start runs phx with these arguments, on loopback and with its result in JSON.
 func (c *Cluster) Start(args ...string) (*Process, error) {
 	p := &Process{Exited: make(chan struct{}), args: args}
-	if !slices.Contains(args, "--listen") {
+	if !slices.Contains(args, "--listen") && args[0] != "wait" { // which has no such flag; see KeepToLoopback
 		args = append(args, "--listen", "127.0.0.1:0")
 	}
 	cmd := exec.CommandContext(c.ctx, c.phx, append(args, "--json")...)
 	cmd.Env = append(os.Environ(), token.Env+"="+c.token)
+	if c.Caches != "" {
+		cache, err := os.MkdirTemp(c.Caches, "cache-")
+		if err != nil {
+			return nil, err
+		}
+		cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+cache)
+	}
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
@@ -114,7 +129,7 @@ func (p *Process) PeakMemory() float64 { return p.Memory("VmHWM") }
 // Result is what `phx run lu` prints. A sort fills the fields that it shares.
 type Result struct {
 	Seconds, GFLOPS                float64
-	Digest, Kernel                 string
+	Job, Digest, Kernel            string
 	Moves, Checkpoints, Recoveries int
 	Nodes                          []struct {
 		BytesIn float64 `json:"bytes_in"`

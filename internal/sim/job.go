@@ -20,8 +20,9 @@ const (
 	maxRandomFaults, maxAimedFaults = 6, 4
 	// maxTrials is how many more faults may come just after a checkpoint, to try it out.
 	maxTrials = 6
-	// driverWait is longer than most faults last, and shorter than the progressLimit.
-	driverWait = 100 * time.Second
+	// driverWait is longer than most faults last. With the time for which workers then keep
+	// their shards, it stays within the progressLimit.
+	driverWait = 70 * time.Second
 )
 
 // jobLoad is one job on cells, which is begun again or resumed until it has finished.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -14,9 +15,6 @@ import (
 )
 
 const (
-	// rateWindow is long enough to steady the rate, and short enough to show
-	// a node's arrival in it.
-	rateWindow = 2 * time.Second
 	// A log gets a line for each tenth of the job, but no more often than
 	// plainPause. It also gets one after plainSilence, to show that the job lives.
 	plainPause   = 2 * time.Second
@@ -30,10 +28,11 @@ const (
 // progressView shows a job: as a bar on a terminal, and as sparse lines elsewhere.
 type progressView struct {
 	console *console
-	folder  string        // of the checkpoints
-	samples []sample      // those within rateWindow, and one before
-	shown   cell.Progress // the last one
-	started bool
+	folder  string // of the checkpoints
+	// work measures Done, and tasks the handlers, for a job that reports no work.
+	work, tasks rateMeter
+	shown       cell.Progress // the last one
+	started     bool
 	// introduced is set if the job's ID and nodes have been printed already.
 	introduced bool
 	// checkpointShown is set if the first checkpoint is not to be announced.
@@ -41,15 +40,10 @@ type progressView struct {
 	stalled         bool // no work has been seen since a recovery began
 
 	// What was last written to a log.
-	lineAt      time.Time
-	linePercent int
-	waiting     string
-	waitingAt   time.Time // zero once the wait has been logged
-}
-
-type sample struct {
-	at   time.Time
-	done float64
+	beganAt, lineAt time.Time
+	linePercent     int
+	waiting         string
+	waitingAt       time.Time // zero once the wait has been logged
 }
 
 func newProgressView(c *console, checkpointDir string) *progressView {
@@ -59,25 +53,27 @@ func newProgressView(c *console, checkpointDir string) *progressView {
 func (v *progressView) onProgress(p cell.Progress) { v.update(time.Now(), p) }
 
 func (v *progressView) update(now time.Time, p cell.Progress) {
-	if v.samples == nil {
-		v.lineAt = now
+	if v.beganAt.IsZero() {
+		v.beganAt, v.lineAt = now, now
 	}
 	if p.Waiting != "" || v.shown.Waiting != "" || p.Recoveries > v.shown.Recoveries || p.Done < v.shown.Done {
 		// A recovery or a resume makes Done jump, which says nothing of the rate.
-		v.samples = v.samples[:0]
+		v.work, v.tasks = rateMeter{}, rateMeter{}
 		v.linePercent = percent(p.Done, p.Total)
 	}
-	v.samples = append(v.samples, sample{now, p.Done})
-	for len(v.samples) > 2 && now.Sub(v.samples[1].at) >= rateWindow {
-		v.samples = v.samples[1:]
+	tasks := 0.0
+	for _, n := range p.Nodes {
+		tasks += float64(n.Tasks)
 	}
+	v.work.note(now, p.Done)
+	v.tasks.note(now, tasks)
 	v.printNodes(p)
 	v.printRecovery(p)
 	if v.shown, v.shown.Nodes = p, nil; v.started { // until then nothing is printed of them
 		v.shown.Nodes = slices.Clone(p.Nodes)
 	}
 	if v.console.width != nil {
-		v.console.setStatus(v.bar(p, v.console.width()-1))
+		v.console.setStatus(v.bar(now, p, v.console.width()-1))
 	} else {
 		v.printProgress(now, p)
 	}
@@ -139,7 +135,7 @@ func (v *progressView) printRecovery(p cell.Progress) {
 	case p.Recoveries > v.shown.Recoveries:
 		v.printEvent(p, "  recovery %d: the lost work is done again", p.Recoveries)
 		v.stalled = true
-	case v.stalled && p.Done > v.samples[0].done:
+	case v.stalled && (v.work.hasRisen() || p.Total == 0 && v.tasks.hasRisen()):
 		v.printEvent(p, "  work resumes")
 		v.stalled = false
 	}
@@ -151,15 +147,26 @@ func (v *progressView) printProgress(now time.Time, p cell.Progress) {
 	}
 	done, quiet := percent(p.Done, p.Total), now.Sub(v.lineAt)
 	newWait := p.Waiting != "" && !v.waitingAt.IsZero() && now.Sub(v.waitingAt) >= waitPause
-	if newWait || quiet >= plainSilence || (quiet >= plainPause && done/10 > v.linePercent/10) {
-		v.printEvent(p, "%s", v.summary(p))
-		v.lineAt, v.linePercent, v.waitingAt = now, done, time.Time{}
+	switch {
+	case p.Total == 0 && p.Waiting == "": // there are no tenths to go by, so the lines get rarer
+		if quiet < max(plainPause, min(plainSilence, v.lineAt.Sub(v.beganAt))) || quiet < plainSilence && !v.tasks.hasRisen() {
+			return
+		}
+		v.console.printf("      %s", v.summary(now, p))
+	case newWait || quiet >= plainSilence || (quiet >= plainPause && done/10 > v.linePercent/10):
+		v.printEvent(p, "%s", v.summary(now, p))
+	default:
+		return
 	}
+	v.lineAt, v.linePercent, v.waitingAt = now, done, time.Time{}
 }
 
-func (v *progressView) bar(p cell.Progress, columns int) string {
+func (v *progressView) bar(now time.Time, p cell.Progress, columns int) string {
+	if p.Total == 0 {
+		return v.summary(now, p)
+	}
 	done := percent(p.Done, p.Total)
-	head, tail := fmt.Sprintf("%3d%%  ", done), v.summary(p)
+	head, tail := fmt.Sprintf("%3d%%  ", done), v.summary(now, p)
 	// The summary gets a steady share of the line, so that the bar does not jitter.
 	room := min(maxBarColumns, columns-len(head)-2-max(42, utf8.RuneCountInString(tail)))
 	if room < minBarColumns {
@@ -169,21 +176,26 @@ func (v *progressView) bar(p cell.Progress, columns int) string {
 	return head + strings.Repeat("█", full) + strings.Repeat("░", room-full) + "  " + tail
 }
 
-func (v *progressView) summary(p cell.Progress) string {
+func (v *progressView) summary(now time.Time, p cell.Progress) string {
 	if p.Waiting != "" {
 		return waitingNote(p.Waiting)
 	}
-	first, last := v.samples[0], v.samples[len(v.samples)-1]
-	if last.done <= first.done || !last.at.After(first.at) {
-		return countNodes(p)
+	if rate, underWay := v.work.rate(now); rate > 0 {
+		left := time.Duration(min(max(0, (p.Total-p.Done)/rate-underWay.Seconds()), 1e9)+1) * time.Second
+		return fmt.Sprintf("%s/s on %s, %v left", amount(rate, p.Unit), countNodes(p), left)
 	}
-	rate := (last.done - first.done) / last.at.Sub(first.at).Seconds()
-	left := time.Duration(min(max(0, p.Total-p.Done)/rate, 1e9)+1) * time.Second
-	return fmt.Sprintf("%s/s on %s, %v left", amount(rate, p.Unit), countNodes(p), left)
+	if rate, _ := v.tasks.rate(now); rate > 0 && p.Done == 0 {
+		return fmt.Sprintf("%s/s on %s", amount(rate, "tasks"), countNodes(p))
+	}
+	return countNodes(p)
 }
 
 // amount joins a prefix to a symbol, as in 2.0 GFLOP, but not to a word: 2.0M numbers.
+// Less than one has no prefix, and two digits.
 func amount(n float64, unit string) string {
+	if n < 1 {
+		return fmt.Sprintf("%.*f %s", 1-int(math.Floor(math.Log10(n))), n, unit)
+	}
 	scaled, prefix := humanize.ComputeSI(n)
 	if unit == strings.ToUpper(unit) {
 		return fmt.Sprintf("%.1f %s%s", scaled, prefix, unit)

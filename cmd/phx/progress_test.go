@@ -1,6 +1,8 @@
 package main
 
 import (
+	"io"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -112,5 +114,48 @@ func TestProgressOnATerminal(t *testing.T) {
 		if out := screen.String(); !strings.Contains(out, " \r 30%  + b joined\n") || !strings.HasSuffix(out, " \r") {
 			t.Errorf("at %d columns, news does not replace the bar, or the bar is left behind", columns)
 		}
+	}
+}
+
+// Two nodes have handlers of 12 s each, which end half a second apart.
+func TestProgressWithLongHandlers(t *testing.T) {
+	c := &console{w: io.Discard, width: func() int { return 80 }}
+	v := newProgressView(c, "")
+	want := map[int]string{
+		60: "  2 nodes", 130: " 0.16 runs/s on 2 nodes, 50s left", 250: " 0.16 runs/s on 2 nodes, 37s left",
+		490: " 0.17 runs/s on 2 nodes, 12s left", 550: " 0.17 runs/s on 2 nodes, 6s left",
+	}
+	for tenth := range 600 {
+		p := cell.Progress{Job: "j1", Unit: "runs", Total: 10, Done: float64(tenth/120 + max(0, tenth-5)/120), Nodes: make([]cell.NodeReport, 2)}
+		if v.update(time.UnixMilli(int64(100*tenth)), p); !strings.HasSuffix(c.status, want[tenth]) {
+			t.Errorf("after %v s the bar is %q, want %q", float64(tenth)/10, c.status, want[tenth])
+		}
+	}
+}
+
+func TestTheRateForgetsAPauseAndShowsAStall(t *testing.T) {
+	var m rateMeter
+	at := func(tenth int) time.Time { return time.UnixMilli(int64(100 * tenth)) }
+	for tenth := range 121 {
+		m.note(at(tenth), float64(max(0, tenth-50)))
+	}
+	for tenth, want := range map[int]float64{120: 10, 131: 20.0 / 3, 140: 0} {
+		if got, _ := m.rate(at(tenth)); math.Abs(got-want) > 1e-9 {
+			t.Errorf("at %d tenths of a second the rate is %v, want %v", tenth, got, want)
+		}
+	}
+}
+
+func TestProgressWithoutATotalShowsTheRate(t *testing.T) {
+	var log strings.Builder
+	screen := &console{w: io.Discard, width: func() int { return 80 }}
+	for _, v := range []*progressView{newProgressView(newConsole(&log), ""), newProgressView(screen, "")} {
+		for tenth := range 100 {
+			v.update(time.UnixMilli(int64(100*tenth)), cell.Progress{Job: "j1", Nodes: []cell.NodeReport{{Cells: 1, Tasks: int64(250 * tenth)}}})
+		}
+	}
+	const rate = "2.5k tasks/s on 1 node"
+	if want := "job j1 runs on 1 node\n" + strings.Repeat("      "+rate+"\n", 3); log.String() != want || screen.status != rate {
+		t.Errorf("the log is %q, and the bar %q", &log, screen.status)
 	}
 }

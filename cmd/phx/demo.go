@@ -8,7 +8,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/internal/admin/demo"
+	"github.com/phx-grid/phx/internal/admin/history"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
@@ -74,7 +77,9 @@ func (c *cli) demo(stop *stopper, d demo.Demo, listen string) error {
 		return fmt.Errorf("measure this machine: %w", err)
 	}
 	cluster := bootstrap.Private()
-	if d.Driver, err = c.startNode(stop.gently, cluster, demoNodeFlags(node.NoWorkers)); err != nil {
+	own := demoNodeFlags(node.NoWorkers)
+	own.JobID = engine.NewJobID(lu.App.Name)
+	if d.Driver, err = c.startNode(stop.gently, cluster, own); err != nil {
 		return err
 	}
 	defer d.Driver.Close()
@@ -89,11 +94,13 @@ func (c *cli) demo(stop *stopper, d demo.Demo, listen string) error {
 	return c.withDashboard(page, d.Driver, func() error {
 		c.console.printf("solving %s equations (%s) on nodes that are each a process, held to %s",
 			humanize.Comma(int64(d.N)), humanize.IBytes(uint64(8*d.N*d.N)), humanize.SIWithDigits(d.Rate, 0, "FLOP/s"))
-		solved, err := d.Run(stop.gently)
-		if view.close(); err != nil {
+		var solved *lu.Result
+		err := c.recorded(stop.gently, d.Driver, history.Job{ID: own.JobID, App: lu.App.Name}, func() (err error) {
+			solved, err = checkSolution(d.Run(stop.gently))
 			return err
-		}
-		return c.printSolution(solved)
+		})
+		view.close()
+		return c.printSolution(solved, err)
 	})
 }
 

@@ -11,7 +11,7 @@
 // The other files are shared: cluster.go finds the cluster that the flags name, node.go
 // has the flags of a node and runs one, flags.go has the types of flags, usage.go and
 // complete.go help with the command line, signals.go handles Ctrl-C, and console.go,
-// progress.go and result.go print. brake.go is built only for the tests in e2e.
+// progress.go, rate.go and result.go print. brake.go is built only for the tests in e2e.
 package main
 
 import (
@@ -116,10 +116,11 @@ func (c *cli) rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Jobs:", c.runCommand(), c.newCommand(), c.waitCommand(), c.logsCommand(), c.pauseCommand(), c.resumeCommand(), c.cancelCommand(), c.demoCommand())
+	group("Jobs:", c.runCommand(), c.newCommand(), c.jobsCommand(), c.waitCommand(), c.logsCommand(),
+		c.pauseCommand(), c.resumeCommand(), c.cancelCommand(), c.demoCommand())
 	group("Clusters:", c.startCommand(), c.joinCommand(), c.launchCommand(), c.leaveCommand(), c.stopCommand(),
 		c.execCommand(), c.cpCommand(), c.tokenCommand(), c.rendezvousCommand())
-	group("Looking inside:", c.statusCommand(), c.uiCommand(), c.whyCommand(),
+	group("Looking inside:", c.statusCommand(), c.eventsCommand(), c.uiCommand(), c.whyCommand(),
 		c.routesCommand(), c.pingCommand(), c.doctorCommand(), c.benchCommand())
 	root.AddCommand(c.versionCommand())
 	root.Version = thisVersion().Version

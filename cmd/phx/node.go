@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,7 +63,7 @@ func (c *cli) nodeOptions(f nodeFlags) bootstrap.Options {
 	if c.tokenFile != "" {
 		_ = os.Unsetenv(token.Env) // or the node's programs would inherit the token that lost
 	}
-	f.Apps, f.JobID, f.Logger, f.LogLevel, f.Notef = apps, c.detached.Job, c.logger(), slog.Level(c.logLevel), c.console.printf
+	f.Apps, f.JobID, f.Logger, f.LogLevel, f.Notef = apps, cmp.Or(c.detached.Job, f.JobID), c.logger(), slog.Level(c.logLevel), c.console.printf
 	return f.Options
 }
 

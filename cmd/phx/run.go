@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/admin/ui"
 	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host"
@@ -34,6 +35,7 @@ const defaultDriverWait = 10 * time.Minute
 
 // runFlags are the flags that the jobs of all apps take.
 type runFlags struct {
+	app    string // the name of the app or the program
 	node   nodeFlags
 	job    cell.Options
 	local  int
@@ -136,6 +138,7 @@ this process: run the same command with --resume, on any number of nodes.`,
 	flags.BoolVar(&f.job.Resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")
 	cmd.AddCommand(c.luCommand(f), c.qsortCommand(f), c.heatCommand(f))
 	for _, job := range append(cmd.Commands(), cmd) {
+		job.PreRun = func(job *cobra.Command, _ []string) { f.app = job.Name() }
 		job.Args, job.RunE = cobra.MatchAll(f.check, job.Args), c.detachable(f, job.RunE)
 	}
 	return cmd
@@ -214,6 +217,7 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 		defer page.Close()
 	}
 	own := f.node
+	own.JobID = cmp.Or(own.JobID, engine.NewJobID(f.app))
 	if cluster.IsNew() {
 		own.Listen = cmp.Or(own.Listen, bootstrap.Loopback)
 	} else if f.local == 0 && own.Workers > 0 {
@@ -250,7 +254,10 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 		if begun = true; f.job.CheckpointDir != "" {
 			defer context.AfterFunc(stop.gently, func() { c.console.printf("taking a last checkpoint; signal again to stop at once") })()
 		}
-		return c.withDashboard(page, n, func() error { return job(stop, n, present) })
+		return c.withDashboard(page, n, func() error {
+			record := history.Job{ID: own.JobID, App: f.app, Priority: f.job.Priority}
+			return c.recorded(stop.gently, n, record, func() error { return job(stop, n, present) })
+		})
 	})
 }
 

@@ -48,19 +48,20 @@ func (c *cli) spreadHeat(ctx context.Context, run *runFlags, cfg heat.Config, ou
 	if err != nil {
 		return err
 	}
+	var passed bool
 	plate, err := drive(ctx, c, run, func(ctx context.Context, n *node.Node, opts cell.Options) (*heat.Result, error) {
 		cfg.Options = opts
-		return heat.Solve(ctx, n, cfg)
+		plate, err := heat.Solve(ctx, n, cfg)
+		if err != nil {
+			return nil, err
+		}
+		if passed = plate.Error <= plate.Bound; !passed {
+			return plate, failedCheck(fmt.Errorf("the result fails its check: it is %.3g from the analytic solution, and must be within %.3g", plate.Error, plate.Bound))
+		}
+		return plate, out.Write(func(w io.Writer) error { return png.Encode(w, glowing(plate.Image)) })
 	})
-	if err != nil {
+	if plate == nil {
 		return err
-	}
-
-	passed := plate.Error <= plate.Bound
-	if passed {
-		err = out.Write(func(w io.Writer) error { return png.Encode(w, glowing(plate.Image)) })
-	} else {
-		err = fmt.Errorf("the result fails its check: it is %.3g from the analytic solution, and must be within %.3g", plate.Error, plate.Bound)
 	}
 	return errors.Join(err, c.print(heatResult{
 		jobResult: newJobResult(plate.Report, plate.Elapsed.Seconds(), passed, plate.Digest),

@@ -108,7 +108,7 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 
 	solved, err := drive(ctx, c, run, func(ctx context.Context, n *node.Node, opts cell.Options) (*lu.Result, error) {
 		cfg.Options, cfg.Nodes = opts, workersIn(n, opts.Where)
-		return lu.Solve(ctx, n, cfg)
+		return checkSolution(lu.Solve(ctx, n, cfg))
 	})
 	if solved != nil && (errors.Is(err, lu.ErrSingular) || errors.Is(err, lu.ErrUnstable)) {
 		advice := "--accept-ill-conditioned"
@@ -116,15 +116,27 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 			advice += " --resume"
 		}
 		return errors.Join(fmt.Errorf("%w; to have x all the same, give %s", err, advice), c.print(newLUResult(solved)))
-	} else if err != nil {
-		return err
 	}
-	return c.printSolution(solved)
+	return c.printSolution(solved, err)
 }
 
-func (c *cli) printSolution(solved *lu.Result) (err error) {
-	if !solved.Passed {
-		err = fmt.Errorf("the solution fails its check: the scaled residual is %.3g, and must be below 16; the usual cause is pivot growth, which another order of the columns may avoid", solved.Residual)
+// checkSolution adds the verdict to the outcome of a solve. It returns a solution only if that is worth printing.
+func checkSolution(solved *lu.Result, err error) (*lu.Result, error) {
+	switch {
+	case solved != nil && (errors.Is(err, lu.ErrSingular) || errors.Is(err, lu.ErrUnstable)):
+		return solved, failedCheck(err)
+	case err != nil:
+		return nil, err
+	case !solved.Passed:
+		return solved, failedCheck(fmt.Errorf("the solution fails its check: the scaled residual is %.3g, and must be below 16; the usual cause is pivot growth, which another order of the columns may avoid", solved.Residual))
+	}
+	return solved, nil
+}
+
+// printSolution takes the results of [checkSolution].
+func (c *cli) printSolution(solved *lu.Result, err error) error {
+	if solved == nil {
+		return err
 	}
 	return errors.Join(err, c.print(newLUResult(solved)))
 }

@@ -76,13 +76,16 @@ func (f qsortFlags) check(given func(flag string) bool) error {
 
 func (c *cli) sortKeys(ctx context.Context, run *runFlags, f qsortFlags) error {
 	r, err := drive(ctx, c, run, func(ctx context.Context, n *node.Node, opts cell.Options) (*qsort.Result, error) {
-		return qsort.Keys(ctx, n, int64(f.n), f.rand, opts)
+		r, err := qsort.Keys(ctx, n, int64(f.n), f.rand, opts)
+		if err != nil {
+			return nil, err
+		} else if !r.Passed {
+			err = failedCheck(errors.New("the keys fail their check: they are out of order, or not those that were generated"))
+		}
+		return r, err
 	})
-	if err != nil {
+	if r == nil {
 		return err
-	}
-	if !r.Passed {
-		err = errors.New("the keys fail their check: they are out of order, or not those that were generated")
 	}
 	return errors.Join(err, c.print(newQsortResult(r, "keys")))
 }
@@ -112,11 +115,12 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 				defer in.Close() // before one is replaced, which Windows would refuse
 				readers = append(readers, in.Reader(ctx))
 			}
-			return qsort.LinesOf(ctx, n, datafile.Interruptible(ctx, w.Write), readers, f.order, opts)
+			r, err := qsort.LinesOf(ctx, n, datafile.Interruptible(ctx, w.Write), readers, f.order, opts)
+			if err == nil && !r.Passed {
+				err = failedCheck(errors.New("the output fails its check: it does not have as many lines as it should"))
+			}
+			return r, err
 		})
-		if err == nil && !r.Passed {
-			err = errors.New("the output fails its check: it does not have as many lines as it should")
-		}
 		return err
 	})
 	if errors.Is(err, datafile.ErrReaderLeft) {

@@ -8,9 +8,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/node/guest"
 )
 
@@ -21,7 +23,7 @@ func (c *cli) statusCommand() *cobra.Command {
 		Example: "  phx status --seed host:7470",
 		Args:    noArgs,
 		RunE: c.ask(answerTimeout, func(ctx context.Context, client control.Client, _ []string) (result, error) {
-			status, err := client.Status(ctx)
+			status, err := client.StatusWithLoads(ctx)
 			return statusResult(status), err
 		}),
 	}
@@ -30,7 +32,7 @@ func (c *cli) statusCommand() *cobra.Command {
 type statusResult control.Status
 
 func (s statusResult) text() string {
-	members := []string{"NAME\tID\tROLE\tSTATE\tWORKERS\tHOPS\tLINK\tADDRESS"}
+	members := []string{"NAME\tID\tROLE\tSTATE\tWORKERS\tHOPS\tLINK\tADDRESS\tBUSY\tCPU\tMEMORY\tVERSION"}
 	labelled := slices.ContainsFunc(s.Members, func(m control.Member) bool { return len(m.Labels) > 0 })
 	if labelled {
 		members[0] += "\tLABELS"
@@ -52,6 +54,7 @@ func (s statusResult) text() string {
 			m.State += " (away)"
 		}
 		row := fmt.Sprintf("%s\t%.8s\t%s\t%s\t%d\t%s\t%s\t%s", m.Name, m.ID, role, m.State, m.Workers, hops, cmp.Or(m.Link, "-"), addr)
+		row += "\t" + loadColumns(m)
 		if labelled {
 			row += "\t" + cmp.Or(guest.Labels(m.Labels).String(), "-")
 		}
@@ -73,4 +76,13 @@ func (s statusResult) text() string {
 			j.ID, j.App, j.Driver, j.State, j.Priority, int(100*j.Progress), strings.Join(notes, ", ")))
 	}
 	return table(members) + "\n" + table(jobs)
+}
+
+// loadColumns has the handlers that run, the use of the CPU and of --memory, and the version.
+func loadColumns(m control.Member) string {
+	if m.Load == nil {
+		return "-\t-\t-\t-"
+	}
+	return fmt.Sprintf("%d\t%.0f%%\t%s of %s\t%s", m.Load.Handlers, 100*m.Load.CPU,
+		humanize.IBytes(uint64(m.Load.MemoryBytes)), humanize.IBytes(uint64(m.Load.BudgetBytes)), history.OneLine(m.Version))
 }

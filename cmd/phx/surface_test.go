@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -21,6 +22,7 @@ var addToSurface = flag.Bool("add-to-surface", false, "add the new verbs, flags 
 // printed is what the verbs print with --json.
 var printed = map[string]result{
 	"bench": benchResult{}, "cancel": cancelResult{}, "cp": copyResult{}, "doctor": doctorResult{},
+	"events": eventLine{}, "jobs": jobsResult{},
 	"exec": execEnd{}, "exec, logs": outputLine{}, "launch": launchResult{}, "leave": leaveResult{},
 	"new": newResult{}, "ping": pingResult{}, "rendezvous": rendezvousResult{}, "routes": routesResult{},
 	"run --detach": detachResult{}, "run heat": heatResult{}, "run lu": luResult{}, "run qsort": qsortResult{},
@@ -30,6 +32,9 @@ var printed = map[string]result{
 
 // jsonFields returns a line for each value within t.
 func jsonFields(path string, t reflect.Type) (lines []string) {
+	if t == reflect.TypeFor[time.Time]() {
+		return []string{path + " time"}
+	}
 	switch t.Kind() {
 	case reflect.Pointer:
 		return jsonFields(path, t.Elem())

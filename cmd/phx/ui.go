@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/admin/ui"
 	"github.com/phx-grid/phx/internal/node"
@@ -29,8 +29,8 @@ func (c *cli) uiCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Serve a live dashboard of the cluster",
-		Long: `Serve a live, read-only page about the cluster, until Ctrl-C: its links, each job's
-rate and cells, each node's load and queues, and why a stalled job waits.
+		Long: `Serve a live, read-only page about the cluster, until Ctrl-C: its links, the queue,
+each job's rate, cells and end, each node's load, and why a stalled job waits.
 
 It is no member. If its seed goes, it asks another member.`,
 		Example: "  phx ui --seed host:7470\n  phx run lu --n 16384 --local 4 --ui",
@@ -41,7 +41,7 @@ It is no member. If its seed goes, it asks another member.`,
 				return err
 			}
 			// A wrong seed or token is told here, and not on a page.
-			asker := &ui.Follower{Token: cluster.Token.Secret, Seeds: cluster.Seeds}
+			asker := &control.Follower{Client: cluster.Client()}
 			first, cancel := context.WithTimeout(stop.gently, answerTimeout)
 			defer cancel()
 			if _, err := asker.Inspect(first, inspect.Query{}); err != nil {
@@ -51,7 +51,7 @@ It is no member. If its seed goes, it asks another member.`,
 			if err != nil {
 				return err
 			}
-			defer ui.Serve(l, asker.Inspect).Close("phx ui was stopped, so this is no longer live.")
+			defer ui.Serve(l, asker, "").Close("phx ui was stopped, so this is no longer live.")
 			if err := c.print(uiResult{l.URL()}); err != nil {
 				return err
 			}
@@ -75,12 +75,7 @@ func (c *cli) withDashboard(l *ui.Listener, n *node.Node, job func() error) erro
 	if l == nil {
 		return job()
 	}
-	server := ui.Serve(l, n.Control().Inspect)
+	defer ui.Serve(l, n.Control(), n.Config().JobID).CloseAfterJob()
 	c.console.printf("dashboard: %s", l.URL())
-	if err := job(); err != nil {
-		server.Close(fmt.Sprintf("The job has stopped: %v.", err))
-		return err
-	}
-	server.Close("The job has finished, and this dashboard with it.")
-	return nil
+	return job()
 }

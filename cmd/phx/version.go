@@ -3,10 +3,10 @@ package main
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/routing/link"
 )
 
@@ -22,11 +22,7 @@ func (r versionResult) text() string {
 }
 
 func thisVersion() versionResult {
-	r := versionResult{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Protocol: link.Version}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		r.Version = info.Main.Version
-	}
-	return r
+	return versionResult{Version: inspect.Version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Protocol: link.Version}
 }
 
 func (c *cli) versionCommand() *cobra.Command {

@@ -118,8 +118,8 @@ func New(cfg Config) (*Node, error) {
 		Net: net, Members: members, Parent: cfg.Parent, FirstJobID: cfg.JobID, WaitForRoom: cfg.WaitForRoom,
 		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Machine: machine.Name(), Logger: cfg.Logger,
 	})
-	n.control = control.Serve(net, members, n.engine, n.leaveOnRequest)
 	n.history = history.Serve(net, members, cfg.Logger)
+	n.control = control.Serve(net, members, n.engine, n.history, n.leaveOnRequest)
 	n.control.HandleBench(n.serveBench)
 	n.control.HandleInspect(n.engine.Inspect, n.spaces.Inspect)
 	n.shutdown = sync.OnceValue(func() error {
@@ -199,7 +199,14 @@ func (n *Node) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	if n.cfg.WrapRun != nil {
 		return n.cfg.WrapRun(ctx, spec, n.engine.RunWith)
 	}
-	return n.engine.Run(ctx, spec)
+	if n.cfg.Role != discovery.Library { // phx records its jobs, with the verdicts of their checks
+		return n.engine.Run(ctx, spec)
+	}
+	job := history.Job{ID: engine.NewJobID(spec.App.Name), App: spec.App.Name, User: history.User(), Priority: spec.Priority}
+	n.history.Record(job.Started())
+	report, err := n.engine.RunWith(ctx, spec, engine.RunOptions{ID: job.ID})
+	n.history.Record(job.Ended(err))
+	return report, err
 }
 
 // Close stops the node at once, which the others see as a crash. It cuts short

@@ -23,6 +23,7 @@ func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc
 	if !awaited || !errors.Is(err, errSilent) {
 		return none, err
 	}
+	s.history.Cancel(job, "`phx cancel` has ended it while its driver was away")
 	for _, m := range s.members.Members() {
 		abandon.Send(s.net.RPC(), m.ID, abandonedJob{ID: job, Driver: driver})
 	}

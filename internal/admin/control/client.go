@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/routing"
@@ -24,7 +25,18 @@ type Client struct {
 
 // Status returns the cluster as the seed sees it.
 func (c Client) Status(ctx context.Context) (Status, error) {
-	return ask(ctx, c, askStatus, rpc.None{})
+	return ask(ctx, c, askStatus, statusQuery{})
+}
+
+// StatusWithLoads is Status with each member's version and load, for which the seed asks them all.
+func (c Client) StatusWithLoads(ctx context.Context) (Status, error) {
+	return ask(ctx, c, askStatus, statusQuery{Loads: true})
+}
+
+// Jobs lists the cluster's jobs in the order of their starts, also those that have ended.
+func (c Client) Jobs(ctx context.Context) ([]ListedJob, error) {
+	reply, err := ask(ctx, c, askJobs, rpc.None{})
+	return reply.list(time.Now()), err
 }
 
 // Routes returns the seed's present routes. It opens no link.

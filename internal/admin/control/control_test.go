@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"reflect"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
@@ -83,7 +85,7 @@ func startNode(t *testing.T, name string, jobs *fakeJobs, seeds ...string) testN
 	members, err := discovery.New(net, discovery.Config{Name: name})
 	check(t, err)
 	told, tell := context.WithCancel(t.Context())
-	server := Serve(net, members, jobs, tell)
+	server := serve(net, members, jobs, tell)
 	server.HandleInspect(jobs.inspect)
 	net.Start()
 	var life sync.WaitGroup
@@ -219,4 +221,9 @@ func TestRefusals(t *testing.T) {
 	if _, err := client.Status(t.Context()); !errors.Is(err, routing.ErrToken) {
 		t.Errorf("got %v, want ErrToken", err)
 	}
+}
+
+// serve is [Serve] with a history that has not been started.
+func serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, beginLeave func()) *Server {
+	return Serve(net, members, jobs, history.Serve(net, members, slog.New(slog.DiscardHandler)), beginLeave)
 }

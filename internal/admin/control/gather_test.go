@@ -21,7 +21,7 @@ var crowd = flag.Int("crowd", 24, "the nodes of the cluster that is polled")
 func serveAll(t *testing.T, c *clustertest.Cluster, parts ...Inspector) map[string]*Server {
 	servers := map[string]*Server{}
 	c.Setup = func(n *clustertest.Node) {
-		s := Serve(n.Net, n.Members, &fakeJobs{}, func() {})
+		s := serve(n.Net, n.Members, &fakeJobs{}, func() {})
 		s.HandleInspect(parts...)
 		servers[n.Name] = s
 		t.Cleanup(func() {

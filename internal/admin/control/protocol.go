@@ -13,9 +13,11 @@
 // A verb that only reads may need none of that: add to [inspect.Snapshot], and call
 // [Client.Inspect]. snapshot.go takes a member's snapshot, and gather.go collects them.
 // programs.go has the list of shipped programs, and find.go looks members up by name.
+// history.go lists jobs and events, and follow.go asks through whichever member answers.
 package control
 
 import (
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/routing/link"
 	"github.com/phx-grid/phx/routing/peer"
@@ -24,7 +26,9 @@ import (
 
 // What a [Client] asks its seed. A member is given by its name or ID, and a job by its ID.
 var (
-	askStatus   = rpc.Method[rpc.None, Status]{Name: "status"}
+	askStatus   = rpc.Method[statusQuery, Status]{Name: "status"}
+	askJobs     = rpc.Method[rpc.None, jobsReply]{Name: "jobs"}
+	askHistory  = rpc.Method[history.Query, historyReply]{Name: "read the history"}
 	askRoutes   = rpc.Method[rpc.None, Routes]{Name: "routes"}
 	askInspect  = rpc.Method[inspect.Query, inspect.Cluster]{Name: "inspect"}
 	askPing     = rpc.Method[string, Path]{Name: "ping a member"}

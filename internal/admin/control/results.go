@@ -1,6 +1,8 @@
 package control
 
 import (
+	"time"
+
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/routing/link"
 )
@@ -23,6 +25,30 @@ type Member struct {
 	// Link is "" for the member that was asked, and with no route.
 	Link     string `json:"link"`
 	Platform string `json:"platform"`
+	// Version is "" and Load nil for a member that has not answered.
+	Version string        `json:"version"`
+	Load    *inspect.Load `json:"load"`
+}
+
+// ListedJob is a job that runs, or has ended.
+type ListedJob struct {
+	ID       string `json:"id"`
+	App      string `json:"app"`
+	User     string `json:"user"`
+	Priority int    `json:"priority"`
+	// State is queued, running, paused, succeeded, failed or canceled.
+	State string `json:"state"`
+	// Error says why it has failed, or was canceled. FailedCheck is set if its result was wrong.
+	Error       string `json:"error"`
+	FailedCheck bool   `json:"failed_check"`
+	Driver      string `json:"driver"`
+	Detached    bool   `json:"detached"`
+	// Started is nil if the history lacks it, and Ended until the job has.
+	Started *time.Time `json:"started"`
+	Ended   *time.Time `json:"ended"`
+	// Progress and Waiting are as in a [Job].
+	Progress float64 `json:"progress"`
+	Waiting  string  `json:"waiting,omitempty"`
 }
 
 // Job is one running job in a [Status]: the part of an [inspect.Job] that scripts may rely on.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/routing"
@@ -45,6 +46,7 @@ type Server struct {
 	serveBench func(space string)
 	inspectors []Inspector
 	meter      *inspect.Meter
+	history    *history.Service
 
 	mu           sync.Mutex
 	published    map[string]Program       // those that this node drives
@@ -58,9 +60,9 @@ type Server struct {
 
 // Serve answers the requests that reach net, which has not been started yet.
 // beginLeave begins the node's leave, and does not block.
-func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, beginLeave func()) *Server {
+func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, past *history.Service, beginLeave func()) *Server {
 	s := &Server{
-		net: net, members: members, jobs: jobs, leave: beginLeave, program: members.Self().Job(),
+		net: net, members: members, jobs: jobs, history: past, leave: beginLeave, program: members.Self().Job(),
 		left: make(chan struct{}), stopping: make(chan struct{}),
 		published: map[string]Program{}, children: map[string]bool{},
 		askedToLeave: map[peer.ID]bool{}, leaves: map[*watchedLeave]bool{}, meter: inspect.NewMeter(),
@@ -69,6 +71,8 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, begin
 	s.benches.SetLimit(maxBenches)
 	e := net.RPC()
 	askStatus.Handle(e, s.status)
+	askJobs.Handle(e, s.listJobs)
+	askHistory.Handle(e, s.serveHistory)
 	askRoutes.Handle(e, s.routes)
 	askInspect.Handle(e, func(ctx context.Context, _ peer.ID, q inspect.Query) (inspect.Cluster, error) {
 		return s.Inspect(ctx, q)

@@ -38,7 +38,10 @@ func (s *Server) HandleInspect(parts ...Inspector) { s.inspectors = append(s.ins
 func (s *Server) Snapshot(ctx context.Context, q inspect.Query) *inspect.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, timeoutOf(q)/4)
 	defer cancel()
-	snap := &inspect.Snapshot{}
+	snap := &inspect.Snapshot{Version: inspect.Version()}
+	if q.FreshCPU {
+		s.meter.FreshenCPU(ctx)
+	}
 	if q.Stacks != "" { // first, so that they do not show the inspectors' goroutines
 		buf := make([]byte, maxStackBytes)
 		snap.Stacks = string(buf[:runtime.Stack(buf, true)])

@@ -4,18 +4,39 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/routing/peer"
-	"github.com/phx-grid/phx/routing/rpc"
 )
 
-func (s *Server) status(ctx context.Context, _ peer.ID, _ rpc.None) (Status, error) {
-	status := Status{Members: []Member{}, Jobs: s.runningJobs(ctx), Goroutines: runtime.NumGoroutine()}
+// loadTimeout is how long a member that does not answer can delay a status with loads.
+const loadTimeout = time.Second
+
+type statusQuery struct{ Loads bool }
+
+func (s *Server) status(ctx context.Context, _ peer.ID, q statusQuery) (Status, error) {
+	snapshots := map[string]*inspect.Snapshot{}
+	var asking sync.WaitGroup
+	if q.Loads {
+		asking.Go(func() {
+			members := slices.DeleteFunc(s.members.Members(), func(m discovery.Member) bool { return m.State == discovery.Suspect })
+			for _, n := range s.inspectMembers(ctx, members, inspect.Query{FreshCPU: true, Timeout: loadTimeout}) {
+				snapshots[n.ID] = n.Snapshot
+			}
+		})
+	}
+	jobs := s.runningJobs(ctx)
+	asking.Wait()
+	status := Status{Members: []Member{}, Jobs: jobs, Goroutines: runtime.NumGoroutine()}
 	for _, m := range s.members.Members() {
 		member := Member{Member: describeMember(m), Platform: m.Platform}
+		if snap := snapshots[member.ID]; snap != nil {
+			member.Version, member.Load = snap.Version, &snap.Load
+		}
 		if m.ID == s.net.ID() {
 			member.Hops = new(0)
 		} else if route, ok := s.net.Route(m.ID); ok {

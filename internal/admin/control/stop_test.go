@@ -15,7 +15,7 @@ func stoppable(t *testing.T, c *clustertest.Cluster) (servers map[string]*Server
 	servers, allLeft = map[string]*Server{}, &sync.WaitGroup{}
 	c.Setup = func(n *clustertest.Node) {
 		told, tell := context.WithCancel(t.Context())
-		s := Serve(n.Net, n.Members, &fakeJobs{}, tell)
+		s := serve(n.Net, n.Members, &fakeJobs{}, tell)
 		servers[n.Name] = s
 		allLeft.Go(func() {
 			<-told.Done()

@@ -125,9 +125,9 @@ const (
 // cleaned returns e with its text bounded, and fit for other people's terminals.
 func (e Event) cleaned() Event {
 	for _, name := range []*string{&e.Name, &e.Job.ID, &e.Job.App, &e.Job.User} {
-		*name = oneLine(*name, maxName)
+		*name = shortLine(*name, maxName)
 	}
-	e.Cause = oneLine(e.Cause, maxCause)
+	e.Cause = shortLine(e.Cause, maxCause)
 	return e
 }
 
@@ -136,15 +136,19 @@ func (e Event) valid() bool {
 	return (e.Kind.ofNode() && e.Job == Job{} || e.Kind.ofJob() && e.Job.ID != "") && e.Renewed >= 0 && e == e.cleaned()
 }
 
-// oneLine replaces what cannot be printed, and cuts the text to limit bytes.
-func oneLine(text string, limit int) string {
-	text = strings.Map(func(r rune) rune {
+// OneLine replaces what would break a line, or steer a terminal.
+func OneLine(text string) string {
+	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
 			return ' '
 		}
 		return r
 	}, strings.ReplaceAll(text, "\n", "; "))
-	if len(text) > limit {
+}
+
+// shortLine is [OneLine] in at most limit bytes.
+func shortLine(text string, limit int) string {
+	if text = OneLine(text); len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit-len("…")], "") + "…"
 	}
 	return text

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
@@ -131,6 +132,9 @@ func (r *Replica) pushTo(next *alarm, n *neighbour, isParent bool) *Push {
 // Receive takes a message from another node.
 func (r *Replica) Receive(now time.Time, from peer.ID, m Message) {
 	if m.Push != nil {
+		if r.self.state == discovery.Leaving && from != r.parent {
+			return // it may be gone before it has passed that on, so the sender must turn to another
+		}
 		r.noteChild(now, from, m.Push.Child)
 		r.receivePush(now, from, m.Push)
 	} else if n := r.neighbours[from]; m.Ack != nil && n != nil && n.unacked != nil && n.unacked.serial == m.Ack.Serial {

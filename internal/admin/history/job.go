@@ -8,8 +8,10 @@ import (
 	"os/user"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -40,6 +42,9 @@ func (j Job) TakenOver(epoch uint64, cause string) Event {
 	return Event{Kind: JobTakenOver, Job: j, Round: epoch, Cause: cause}
 }
 
+// Canceled returns the event that somebody has ended the job early.
+func (j Job) Canceled(cause string) Event { return Event{Kind: JobCanceled, Job: j, Cause: cause} }
+
 // CheckError is the error of a job that has run to its end, and whose result is wrong.
 type CheckError struct{ Err error }
 
@@ -53,10 +58,12 @@ func (j Job) Ended(err error) Event {
 	switch {
 	case err == nil:
 		return Event{Kind: JobSucceeded, Job: j}
+	case err.Error() == cell.ErrCanceled.Error():
+		return j.Canceled("`phx cancel` has ended it")
 	case errors.Is(err, cell.ErrCanceled):
-		return Event{Kind: JobCanceled, Job: j, Cause: err.Error()}
+		return j.Canceled(strings.TrimPrefix(err.Error(), cell.ErrCanceled.Error()+": "))
 	case errors.Is(err, context.Canceled):
-		return Event{Kind: JobCanceled, Job: j, Cause: "its program has called it off"}
+		return j.Canceled("its program has called it off")
 	}
 	_, failedCheck := errors.AsType[CheckError](err)
 	return Event{Kind: JobFailed, Job: j, Cause: err.Error(), FailedCheck: failedCheck}
@@ -71,6 +78,19 @@ type JobSummary struct {
 	Began time.Time
 	// End is nil until the job has ended.
 	End *Dated
+}
+
+// State returns the job's outcome, or else that it is running. Only its driver knows better.
+func (j JobSummary) State() string {
+	switch {
+	case j.End == nil:
+		return inspect.Running
+	case j.End.Kind == JobSucceeded:
+		return inspect.Succeeded
+	case j.End.Kind == JobCanceled:
+		return inspect.Canceled
+	}
+	return inspect.Failed
 }
 
 // Jobs sums up the jobs of events that are in order of time. The jobs are in order of their first event.

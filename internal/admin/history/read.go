@@ -5,14 +5,10 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/routing/peer"
-	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // maxWait bounds the time that a reader may have a member wait for news.
 const maxWait = time.Minute
-
-// Ask is [Service.Read] for a process that is no member.
-var Ask = rpc.Method[Query, Page]{Name: "read the history"}
 
 // Cursor is a place in one member's copy.
 type Cursor struct {

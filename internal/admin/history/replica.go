@@ -13,9 +13,9 @@ const (
 	// copyAfter is how long after its first event a guest asks for a copy. So a short job
 	// costs nothing, and the driver of a long one can carry the history from host to host.
 	copyAfter = time.Second
-	// fillTimeout is how long a new copy waits to be filled before it counts as whole.
+	// FillTimeout is how long a new copy waits to be filled before it counts as whole.
 	// That ends the wait in a cluster whose founders have all started at once.
-	fillTimeout = 3 * time.Second
+	FillTimeout = 3 * time.Second
 )
 
 // Replica is one node's part in the history. It is a pure state machine, which [Service]
@@ -106,6 +106,15 @@ func (r *Replica) Record(now time.Time, e Event) {
 	}
 }
 
+// Cancel records the end of a job in the name of its driver, which cannot be reached.
+func (r *Replica) Cancel(now time.Time, job, cause string) {
+	if start := r.log.byKey[key{kind: JobStarted, job: job}]; start != nil {
+		e := start.Job.Canceled(cause)
+		e.Node, e.Name, e.UnixMicro = start.Node, start.Name, now.UnixMicro()
+		r.add(now, Dated{e.cleaned(), now})
+	}
+}
+
 // add returns the event's entry if it is news.
 func (r *Replica) add(now time.Time, d Dated) *entry {
 	added, pushedOut := r.log.add(d)
@@ -162,7 +171,7 @@ func (r *Replica) Step(now time.Time) (out []Outgoing, due time.Time) {
 	if r.treeStale {
 		r.placeInTree(now)
 	}
-	if !r.copyFrom.IsZero() && next.passed(r.copyFrom) && !r.whole && next.passed(r.copyFrom.Add(fillTimeout)) {
+	if !r.copyFrom.IsZero() && next.passed(r.copyFrom) && !r.whole && next.passed(r.copyFrom.Add(FillTimeout)) {
 		r.whole = true
 	}
 	r.review(&next)

@@ -51,7 +51,7 @@ func (r *Replica) noteDeparture(now time.Time, m member, died bool) {
 	}
 }
 
-// cause completes "the node has gone, because".
+// cause says what is known of why the node has gone.
 func (d departure) cause() string {
 	switch {
 	case d.at.IsZero():
@@ -65,9 +65,9 @@ func (d departure) cause() string {
 // FailureCause says what is known of a node's failure. died is as for [Replica.Member].
 func FailureCause(died bool) string {
 	if died {
-		return "its process ended without a leave: it was killed, or has crashed"
+		return "its process was killed, or has crashed"
 	}
-	return "it stopped answering: it has crashed, hangs or is cut off"
+	return "it stopped answering, so it has crashed, hangs or is cut off"
 }
 
 // finding is a report that is called for, and for how long it must be before it is made.
@@ -231,7 +231,7 @@ func (r *Replica) reviewJobs() (findings []finding) {
 	for _, e := range r.log.ofJobs {
 		switch state := r.presence(e.Node); {
 		case e.Kind == JobStarted && !e.Job.Detached && state == discovery.Failed && !r.log.has(endKey(e.Job.ID)):
-			cause := "its driver " + e.Name + " has gone, as " + r.departures[e.Node].cause()
+			cause := "its driver " + e.Name + " has gone: " + r.departures[e.Node].cause()
 			findings = append(findings, r.findGone(e.Node, Event{Kind: JobFailed, Name: e.Name, Job: e.Job, Cause: cause}))
 		case e.Kind.EndsJob() && e.Report != nil && !e.withdrawn() && state == discovery.Alive:
 			findings = append(findings, withdraw(e))

@@ -38,7 +38,6 @@ func Serve(net *routing.Overlay, members *discovery.Membership, logger *slog.Log
 	exchange.Handle(net.RPC(), func(from peer.ID, m Message) {
 		s.update(func(now time.Time) { s.replica.Receive(now, from, m) })
 	})
-	Ask.Handle(net.RPC(), func(ctx context.Context, _ peer.ID, q Query) (Page, error) { return s.Read(ctx, q) })
 	s.unsubscribe = members.Subscribe(func(m discovery.Member) {
 		died := m.State == discovery.Failed && net.HasDied(m.ID)
 		s.update(func(now time.Time) {
@@ -70,6 +69,11 @@ func (s *Service) Joined() {
 // Record adds an event of this node, or of a job that it is responsible for. It fills in
 // the node and the time, and does not block. A leave passes the event on first.
 func (s *Service) Record(e Event) { s.update(func(now time.Time) { s.replica.Record(now, e) }) }
+
+// Cancel records that a job was canceled without its driver.
+func (s *Service) Cancel(job, cause string) {
+	s.update(func(now time.Time) { s.replica.Cancel(now, job, cause) })
+}
 
 // Flush waits until another node has all that this one has. It takes a moment at most, and
 // leaves most of the time of ctx to the rest of a leave.

@@ -24,6 +24,9 @@ type Query struct {
 	Job string `json:"job,omitempty"`
 	// Stacks, if set, asks for [Snapshot.Stacks] from the members with this name or ID.
 	Stacks string `json:"stacks,omitempty"`
+	// FreshCPU asks for a [Load.CPU] of the last seconds. A member that has not been asked
+	// lately takes a moment to measure it.
+	FreshCPU bool `json:"fresh_cpu,omitempty"`
 	// Timeout is how long a member may take before it counts as silent. The
 	// default is two seconds.
 	Timeout time.Duration `json:"timeout,omitempty"`
@@ -76,9 +79,11 @@ type Relay struct {
 
 // Snapshot is what one node says about itself.
 type Snapshot struct {
-	Load   Load   `json:"load"`
-	Queues Queues `json:"queues"`
-	Links  []Link `json:"links"`
+	// Version is the node's release of phx.
+	Version string `json:"version"`
+	Load    Load   `json:"load"`
+	Queues  Queues `json:"queues"`
+	Links   []Link `json:"links"`
 	// SentBytes counts what the node has sent to those that are still members.
 	SentBytes int64 `json:"sent_bytes"`
 	// Workers has the node's part in each job on cells, and Spaces its processes in
@@ -99,7 +104,7 @@ type Snapshot struct {
 	Drives []Job `json:"drives,omitempty"`
 }
 
-// Load is how busy a node is.
+// Load is how busy a node is. `phx status --json` prints it, so its fields must stay.
 type Load struct {
 	// CPU is the cores that the process has used, on average since an earlier
 	// snapshot or else its start.

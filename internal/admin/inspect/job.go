@@ -67,6 +67,13 @@ const (
 	Paused  = "paused" // by `phx pause`
 )
 
+// The states of a job that has ended, which only the history knows of.
+const (
+	Succeeded = "succeeded"
+	Failed    = "failed"
+	Canceled  = "canceled"
+)
+
 const (
 	// SilentDriver is the [Job.Waiting] of a job whose driver does not answer.
 	SilentDriver = "an answer from its driver"

@@ -1,14 +1,20 @@
 package inspect
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/phx-grid/phx/internal/cond"
 )
 
 const (
 	// cpuWindow is the least time over which the CPU's use is averaged.
 	cpuWindow = 500 * time.Millisecond
+	// cpuStale is the longest such time that still tells of the present. A fresh figure is
+	// then measured in cpuGlimpse.
+	cpuStale, cpuGlimpse = 5 * time.Second, 100 * time.Millisecond
 	// activeFor is for how long a pair counts as active after its last bytes.
 	activeFor = 10 * time.Second
 )
@@ -32,15 +38,32 @@ type flowActivity struct {
 // NewMeter returns the meter of a node that starts now.
 func NewMeter() *Meter { return &Meter{cpuAt: time.Now(), cpuUsed: processCPU()} }
 
+// FreshenCPU measures the CPU's use anew, unless there has been a snapshot lately.
+func (m *Meter) FreshenCPU(ctx context.Context) {
+	m.mu.Lock()
+	stale := time.Since(m.cpuAt) > cpuStale
+	m.mu.Unlock()
+	if used, at := processCPU(), time.Now(); stale && cond.Sleep(ctx, cpuGlimpse) == nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.cpuUsed, m.cpuAt = used, at
+		m.measureCPU(time.Now())
+	}
+}
+
+func (m *Meter) measureCPU(now time.Time) {
+	used := processCPU()
+	m.cpu, m.cpuUsed, m.cpuAt = float64(used-m.cpuUsed)/float64(now.Sub(m.cpuAt)), used, now
+}
+
 // Complete adds the process's figures to s. Of its relayed flows, it keeps those that are
 // busy now, or were recently busy or sending.
 func (m *Meter) Complete(s *Snapshot, busy map[string]bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
-	if span := now.Sub(m.cpuAt); span >= cpuWindow {
-		used := processCPU()
-		m.cpu, m.cpuUsed, m.cpuAt = float64(used-m.cpuUsed)/float64(span), used, now
+	if now.Sub(m.cpuAt) >= cpuWindow {
+		m.measureCPU(now)
 	}
 	s.Load.CPU = m.cpu
 

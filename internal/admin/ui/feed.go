@@ -32,10 +32,12 @@ type encodedState struct {
 	last            bool // the streams finish after it
 }
 
-// endedJob has the age too, as a job that only seemed to have ended may go on.
+// endedJob has what can still change: a driver that was given up may come back with another
+// outcome, and a job loses its curve in time.
 type endedJob struct {
-	id         string
-	ageSeconds float64
+	id      string
+	endedAt int64
+	samples int
 }
 
 func newEncodedState(s state) *encodedState {
@@ -43,7 +45,7 @@ func newEncodedState(s state) *encodedState {
 	short.Abridged, short.Jobs = true, slices.Clone(s.Jobs)
 	for i, j := range s.Jobs {
 		if j.Ended {
-			e.ended = append(e.ended, endedJob{j.ID, j.AgeSeconds})
+			e.ended = append(e.ended, endedJob{j.ID, j.EndedAt, len(j.Samples)})
 			short.Jobs[i] = job{Job: inspect.Job{ID: j.ID}, Ended: true}
 		}
 	}

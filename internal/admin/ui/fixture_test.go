@@ -5,23 +5,26 @@ import (
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/admin/inspect"
+	"github.com/phx-grid/phx/routing/peer"
 )
 
 // nodeRate is the work that each node of a [scene] does in a second.
 const nodeRate = 1e9
 
-// scene is a made-up cluster with one job, which the first node drives, and its history.
+// scene is a made-up cluster with one job, which the first node drives, and its tracker.
 type scene struct {
-	history
+	tracker
 	now     time.Time
 	members []inspect.Node
 	job     *inspect.Job // nil once it has ended
 	stalled bool
+	others  []inspect.Job // that are listed beside it
 }
 
 func newScene(names ...string) *scene {
-	s := &scene{now: time.Unix(1e9, 0), job: &inspect.Job{ID: "lu-1", App: "lu", Total: 1e4 * nodeRate, Unit: "FLOP"}}
+	s := &scene{now: time.Unix(1e9, 0), job: &inspect.Job{ID: "lu-1", App: "lu", State: inspect.Running, Total: 1e4 * nodeRate, Unit: "FLOP"}}
 	for _, name := range names {
 		s.join(name)
 	}
@@ -38,7 +41,8 @@ func crowd(size int) (names []string) {
 }
 
 func (s *scene) join(name string) {
-	id := fmt.Sprintf("%08x", len(s.job.Nodes)+1)
+	number := len(s.job.Nodes) + 1
+	id := peer.ID{byte(number), 0xc0, byte(number >> 8)}.String()
 	s.members = append(s.members, inspect.Node{Member: inspect.Member{ID: id, Name: name, Role: "host", State: "alive", Workers: 2}})
 	s.job.Nodes = append(s.job.Nodes, inspect.JobNode{ID: id, Name: name, State: "working"})
 	s.happen(inspect.Joined, name)
@@ -47,8 +51,32 @@ func (s *scene) join(name string) {
 // depart takes a node away, as state "left" or "failed".
 func (s *scene) depart(name, state string) {
 	s.members = slices.DeleteFunc(s.members, func(m inspect.Node) bool { return m.Name == name })
-	s.job.Nodes[slices.IndexFunc(s.job.Nodes, func(n inspect.JobNode) bool { return n.Name == name })].State = state
+	part := &s.job.Nodes[slices.IndexFunc(s.job.Nodes, func(n inspect.JobNode) bool { return n.Name == name })]
+	part.State = state
+	s.recordOf(part.ID, history.Kind(state))
 	s.happen(map[string]inspect.EventKind{"left": inspect.Left, "failed": inspect.Crashed}[state], name)
+}
+
+// record puts events into the cluster's history, a microsecond apart.
+func (s *scene) record(events ...history.Event) {
+	var page history.Page
+	for _, e := range events {
+		s.now = s.now.Add(time.Microsecond)
+		e.UnixMicro = s.now.UnixMicro()
+		page.Events = append(page.Events, history.Aged{Event: e})
+	}
+	s.past.add(s.now, page)
+}
+
+func (s *scene) recordOf(node string, kind history.Kind) {
+	id, _ := peer.Parse(node) // join has made it
+	s.record(history.Event{Kind: kind, Node: id})
+}
+
+// end ends the job with an error, which may be nil.
+func (s *scene) end(err error) {
+	s.record(history.Job{ID: s.job.ID, User: "ada"}.Ended(err))
+	s.job = nil
 }
 
 func (s *scene) happen(kind inspect.EventKind, name string) {
@@ -60,8 +88,8 @@ func (s *scene) pass(d time.Duration) {
 	for range d / pollEvery {
 		s.now = s.now.Add(pollEvery)
 		c := s.look()
-		if s.job != nil {
-			c.Jobs = []inspect.Job{s.work(pollEvery.Seconds())}
+		if c.Jobs = slices.Clone(s.others); s.job != nil {
+			c.Jobs = append(c.Jobs, s.work(pollEvery.Seconds()))
 		}
 		s.note(s.now, inspect.Query{Job: s.nextStalledJob()}, c)
 	}

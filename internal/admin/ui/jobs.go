@@ -1,9 +1,11 @@
 package ui
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
@@ -14,19 +16,30 @@ const (
 	recentSamples = 6
 	// maxBands is the most nodes that a curve is broken down by.
 	maxBands = 12
-	// maxEndedJobs is how many jobs are shown after their end.
-	maxEndedJobs = 8
+	// The maxEndedJobs that have ended last are listed. So are the last maxEndedCurves that have
+	// figures, which the others lose.
+	maxEndedJobs, maxEndedCurves = 50, 8
 	// stallAfter is how long a job may get nothing done before it is asked why.
 	stallAfter = 3 * time.Second
 	// idleCPU is more cores than a process uses that only waits.
 	idleCPU = 0.05
 )
 
-// job is the latest state of a job, with its history.
+// job is the latest state of a job, with its curve.
 type job struct {
+	// Job has the figures, if the job was seen running. Its State may also be an outcome.
 	inspect.Job
-	Ended   bool     `json:"ended,omitempty"`
-	Samples []sample `json:"samples"`
+	User string `json:"user,omitempty"`
+	// ElapsedSeconds runs from its start to its end. A program's AgeSeconds does not.
+	ElapsedSeconds float64 `json:"elapsed_s"`
+
+	Ended bool `json:"ended,omitempty"`
+	// EndedAt is in Unix microseconds. Cause says why it has failed, or was canceled.
+	EndedAt     int64  `json:"ended_at,omitempty"`
+	Cause       string `json:"cause,omitempty"`
+	FailedCheck bool   `json:"failed_check,omitempty"`
+
+	Samples []sample `json:"samples,omitempty"`
 	// Why has the reasons while it is stalled.
 	Why []string `json:"why,omitempty"`
 
@@ -48,39 +61,132 @@ type sample struct {
 	Bands []float64 `json:"bands,omitempty"`
 }
 
-func (j job) stalled() bool { return !j.Ended && j.StillSeconds >= stallAfter.Seconds() }
+func (j job) stalled() bool {
+	return !j.Ended && j.State != inspect.Paused && j.StillSeconds >= stallAfter.Seconds()
+}
 
-// nextJobs returns the jobs that run, and the latest of those that have ended.
-func nextJobs(before []job, now time.Time, q inspect.Query, c inspect.Cluster) []job {
-	jobs := slices.Clone(before)
-	for i, j := range jobs {
-		// A job is known through its driver, so it is missing while that is silent.
-		jobs[i].Ended = j.Ended || !slices.ContainsFunc(c.Nodes, func(n inspect.Node) bool { return n.ID == j.Driver && n.Snapshot == nil })
+func indexOf(jobs []job, id string) int {
+	return slices.IndexFunc(jobs, func(j job) bool { return j.ID == id })
+}
+
+// nextJobs returns the jobs that run, and the latest of those that have ended. Only the history
+// says that a job has ended: one that is missing from a poll may be between two drivers.
+func nextJobs(before []job, now time.Time, q inspect.Query, c inspect.Cluster, past *past) []job {
+	summaries := map[string]history.JobSummary{}
+	for _, summary := range past.jobs {
+		summaries[summary.ID] = summary
 	}
+	polled := func(id string) bool {
+		return slices.ContainsFunc(c.Jobs, func(j inspect.Job) bool { return j.ID == id })
+	}
+	jobs := slices.DeleteFunc(slices.Clone(before), func(j job) bool {
+		_, recorded := summaries[j.ID] // a measurement of `phx bench` is not
+		return !recorded && !j.Ended && !polled(j.ID)
+	})
 	for _, latest := range c.Jobs {
-		i := slices.IndexFunc(jobs, func(j job) bool { return j.ID == latest.ID })
+		i := indexOf(jobs, latest.ID)
 		if i < 0 {
 			i, jobs = len(jobs), append(jobs, job{Job: latest, movedAt: now})
 		}
-		jobs[i] = jobs[i].next(now, latest, c.Nodes)
+		if summaries[latest.ID].End == nil || jobs[i].Samples == nil {
+			latest.Events = withoutFalseCrashes(latest, c, past.nodes)
+			jobs[i] = jobs[i].next(now, latest, c.Nodes)
+		}
 	}
-	ended := 0
-	for i := len(jobs) - 1; i >= 0; i-- {
+	for _, summary := range worthListing(past.jobs) {
+		if indexOf(jobs, summary.ID) < 0 {
+			jobs = append(jobs, job{Job: inspect.Job{ID: summary.ID, App: summary.App}, movedAt: now})
+		}
+	}
+	for i := range jobs {
 		j := &jobs[i]
+		if summary, recorded := summaries[j.ID]; recorded {
+			if j.noteHistory(now, summary); summary.Detached && !j.Ended && !polled(j.ID) {
+				j.Waiting = "a driver"
+			}
+		} else if !j.Ended {
+			j.ElapsedSeconds = j.AgeSeconds
+		}
 		j.StillSeconds = now.Sub(j.movedAt).Seconds()
 		switch {
-		case !j.stalled():
+		case !j.stalled() || !polled(j.ID):
 			j.Why = nil
 		case j.ID == q.Job:
 			j.Why = inspect.Explain(c, j.ID)
 		}
-		if j.Ended {
-			if ended++; ended > maxEndedJobs {
-				jobs = slices.Delete(jobs, i, i+1)
-			}
+	}
+	return pruned(jobs)
+}
+
+// worthListing returns the jobs that have not ended, and those that have ended last.
+func worthListing(all []history.JobSummary) []history.JobSummary {
+	isOpen := func(j history.JobSummary) bool { return j.End == nil }
+	ended := slices.DeleteFunc(slices.Clone(all), isOpen)
+	slices.SortFunc(ended, func(a, b history.JobSummary) int { return a.End.Time.Compare(b.End.Time) })
+	open := slices.DeleteFunc(slices.Clone(all), func(j history.JobSummary) bool { return !isOpen(j) })
+	return append(ended[max(0, len(ended)-maxEndedJobs):], open...)
+}
+
+// noteHistory adds what only the cluster's history knows of the job.
+func (j *job) noteHistory(now time.Time, summary history.JobSummary) {
+	if j.Ended || j.State == "" || summary.End != nil {
+		j.State, j.Priority = summary.State(), summary.Priority
+	}
+	j.User, j.Ended, j.EndedAt, j.Cause, j.FailedCheck = summary.User, false, 0, "", false
+	if end := summary.End; end != nil {
+		j.Ended, j.EndedAt, j.Cause, j.FailedCheck = true, end.Time.UnixMicro(), end.Cause, end.FailedCheck
+		now = end.Time
+	}
+	if j.ElapsedSeconds = j.AgeSeconds; !summary.Began.IsZero() {
+		j.ElapsedSeconds = max(0, now.Sub(summary.Began).Seconds())
+	}
+}
+
+// pruned drops the jobs that ended longest ago, and the figures of some more.
+func pruned(jobs []job) []job {
+	var ended []*job
+	for i := range jobs {
+		if jobs[i].Ended {
+			ended = append(ended, &jobs[i])
 		}
 	}
-	return jobs
+	slices.SortStableFunc(ended, func(a, b *job) int { return cmp.Compare(b.EndedAt, a.EndedAt) })
+	curves, dropped := 0, map[string]bool{}
+	for i, j := range ended {
+		if j.Samples != nil && curves < maxEndedCurves {
+			curves++
+			continue
+		}
+		j.Samples, j.Nodes, j.Events, j.Grid = nil, nil, nil, nil
+		dropped[j.ID] = i >= maxEndedJobs
+	}
+	return slices.DeleteFunc(jobs, func(j job) bool { return dropped[j.ID] })
+}
+
+// withoutFalseCrashes returns a job's events without the crashes and returns of nodes that
+// never failed. To a driver that was cut off itself, all its workers seem to have.
+func withoutFalseCrashes(j inspect.Job, c inspect.Cluster, fates map[string]fate) (events []inspect.Event) {
+	if !slices.ContainsFunc(j.Events, func(e inspect.Event) bool { return e.Kind == inspect.Crashed }) {
+		return j.Events
+	}
+	mayHaveFailed := map[string]bool{} // by name, which is all that an event has
+	for _, n := range j.Nodes {
+		if f := fates[n.ID]; f.failures > 0 || !f.left && c.Node(n.ID).Snapshot == nil {
+			mayHaveFailed[n.Name] = true
+		}
+	}
+	missed := map[string]bool{}
+	for _, e := range j.Events {
+		switch {
+		case e.Kind == inspect.Crashed && !mayHaveFailed[e.Node]:
+			missed[e.Node] = true
+		case e.Kind == inspect.Joined && missed[e.Node]:
+			missed[e.Node] = false
+		default:
+			events = append(events, e)
+		}
+	}
+	return events
 }
 
 // noteProcesses returns the bytes that a program's processes have sent since the last
@@ -101,7 +207,6 @@ func (j *job) noteProcesses(members []inspect.Node) (sent int64, computes bool) 
 }
 
 func (j job) next(now time.Time, latest inspect.Job, members []inspect.Node) job {
-	j.Ended = false
 	// The figures come from the driver. That of a program is one of its processes, and
 	// without it the program seems to have no cells.
 	silent := func(n inspect.Node) bool { return n.Job == j.ID && n.Snapshot == nil }

@@ -14,6 +14,8 @@ const (
 	loadSamples = 40
 	// departedFor is how long a node with workers is shown after it has gone.
 	departedFor = 20 * time.Second
+	// verdictWait is how long the history gets to say how a node went.
+	verdictWait = 3 * time.Second
 )
 
 // node is a member, or lately was one.
@@ -22,6 +24,8 @@ type node struct {
 	// is left, failed or gone.
 	inspect.Member
 	Departed bool `json:"departed,omitempty"`
+	// Cause says why it has departed, if that is known.
+	Cause string `json:"cause,omitempty"`
 
 	// Load and Queues are nil unless the node has answered.
 	Load   *inspect.Load   `json:"load,omitempty"`
@@ -37,7 +41,7 @@ type node struct {
 }
 
 // nextNodes returns the members, and after them those of before that have lately gone.
-func nextNodes(before []node, now time.Time, members []inspect.Node, jobs []job) (nodes []node) {
+func nextNodes(before []node, now time.Time, members []inspect.Node, jobs []job, fates map[string]fate) (nodes []node) {
 	missing := map[string]node{}
 	for _, n := range before {
 		missing[n.ID] = n
@@ -51,9 +55,9 @@ func nextNodes(before []node, now time.Time, members []inspect.Node, jobs []job)
 			continue
 		}
 		// That a program's processes end with it is no news.
-		if end := n.howItWent(jobs); n.Role != "child" || end == "failed" {
+		if end := n.howItWent(now, jobs, fates[n.ID]); n.Role != "child" || end == "failed" {
 			n.State = end
-			nodes = append(nodes, node{Member: n.Member, Departed: true, seen: n.seen})
+			nodes = append(nodes, node{Member: n.Member, Departed: true, Cause: fates[n.ID].cause, seen: n.seen})
 		}
 	}
 	return nodes
@@ -81,8 +85,17 @@ func (n node) next(now time.Time, m inspect.Node) node {
 	return next
 }
 
-// howItWent returns a former member's state. A job that it worked on knows best.
-func (n node) howItWent(jobs []job) string {
+// howItWent returns a former member's state. The history has it for all but a program's
+// processes, of which their job knows.
+func (n node) howItWent(now time.Time, jobs []job, f fate) string {
+	switch {
+	case f.left:
+		return "left"
+	case f.down:
+		return "failed"
+	case n.Role != "child" && now.Sub(n.seen) < verdictWait:
+		return n.State
+	}
 	for _, j := range slices.Backward(jobs) {
 		for _, part := range j.Nodes {
 			if part.ID == n.ID && part.Gone() {

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/phx-grid/phx/internal/admin/ui/browsertest"
 )
 
 var picture = flag.String("picture", "", "run phx demo, and write a picture of its dashboard to this `file`")
@@ -23,9 +25,9 @@ func TestTakePicture(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-o", phx, "../../../cmd/phx").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	b := openBrowser(t)
-	b.theme("dark")
-	b.do(chromedp.EmulateViewport(1360, 930, chromedp.EmulateScale(1.5)))
+	b := browsertest.Open(t)
+	b.Theme("dark")
+	b.Do(chromedp.EmulateViewport(1360, 930, chromedp.EmulateScale(1.5)))
 
 	demo := exec.CommandContext(t.Context(), phx, "demo")
 	story, err := demo.StderrPipe()
@@ -40,9 +42,9 @@ func TestTakePicture(t *testing.T) {
 	if !ok {
 		t.Fatalf("the demo began with %q", first)
 	}
-	b.do(chromedp.Navigate(url))
-	b.await(`parseInt(texts('#job-figures div:nth-child(2) dd')) >= 90`, "true")
-	b.capture(*picture)
+	b.Do(chromedp.Navigate(url))
+	b.Await(`parseInt(texts('#job-figures div:nth-child(2) dd')) >= 90`, "true")
+	b.Capture(*picture)
 	_, _ = io.Copy(io.Discard, story) // Wait tells how it ended
 	if err := demo.Wait(); err != nil {
 		t.Errorf("the demo: %v", err)

@@ -5,12 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
@@ -59,17 +61,28 @@ func TestAPortThatWasAskedForIsNotReplaced(t *testing.T) {
 	}
 }
 
+// sourceFunc is a cluster with an empty history.
+type sourceFunc func(context.Context, inspect.Query) (inspect.Cluster, error)
+
+func (f sourceFunc) Inspect(ctx context.Context, q inspect.Query) (inspect.Cluster, error) {
+	return f(ctx, q)
+}
+
+func (sourceFunc) History(context.Context, history.Query) (history.Page, error) {
+	return history.Page{}, nil
+}
+
 func TestTheStreamTellsOfALossAReturnAndTheEnd(t *testing.T) {
 	t.Parallel()
 	l, outcomes := listen(t), make(chan error, 1)
-	server := Serve(l, func(ctx context.Context, _ inspect.Query) (inspect.Cluster, error) {
+	server := Serve(l, sourceFunc(func(ctx context.Context, _ inspect.Query) (inspect.Cluster, error) {
 		select {
 		case err := <-outcomes:
 			return inspect.Cluster{Nodes: []inspect.Node{{Member: inspect.Member{ID: "1", Name: "two\n\nlines"}}}}, err
 		case <-ctx.Done():
 			return inspect.Cluster{}, ctx.Err()
 		}
-	})
+	}), "")
 	stream, err := http.Get(l.URL() + "events")
 	if err != nil {
 		t.Fatal(err)
@@ -93,6 +106,8 @@ func TestTheStreamTellsOfALossAReturnAndTheEnd(t *testing.T) {
 	expect("", "")
 	outcomes <- errors.New("refused")
 	expect("refused", "")
+	outcomes <- fmt.Errorf("dial: %w", context.DeadlineExceeded)
+	expect("no member has answered in time", "")
 	outcomes <- nil
 	expect("", "")
 	server.Close("Bye.")
@@ -103,7 +118,7 @@ func TestJobsThatHaveEndedAreSentOnce(t *testing.T) {
 	s := newScene(crowd(maxBands)...)
 	s.pass(4 * time.Minute)
 	running := newEncodedState(s.state)
-	s.job = nil
+	s.end(nil)
 	s.pass(pollEvery)
 	first := newEncodedState(s.state)
 	s.pass(pollEvery)

@@ -124,6 +124,8 @@ func (e *Engine) RunOn(ctx context.Context, spec cell.Spec, nodes ...peer.ID) (c
 // RunOptions are what the runtime's own callers can add to a spec.
 type RunOptions struct {
 	only []peer.ID // see RunOn
+	// ID, if set, is the job's.
+	ID string
 	// KeepFinished is for a job that may be resumed even after it has succeeded, because it
 	// is one step of a program. It then leaves a record of its input and output in its
 	// CheckpointDir. From that, a resume repeats Drive without running any cell.

@@ -5,6 +5,7 @@ import { $, html, set, sync, write } from './dom.js';
 import { focused, follow } from './focus.js';
 import { count, number } from './format.js';
 import { eased, redraw } from './frame.js';
+import { createName, drawName, tagger } from './names.js';
 
 const glowMilliseconds = 900;
 // Where cells would be smaller than this many pixels, one is painted for several.
@@ -49,11 +50,15 @@ export function drawCells(state, job) {
   write($('#cells-caption'), job.grid ? `${number(rows)} × ${number(cols)} on ${count(holding.length, 'node')}` : 'This job has no cells now.');
   // Of many nodes, the legend has the one in focus.
   const listed = holding.length > maxLegend ? holding.filter(node => node.id === focused()) : holding;
+  const tagOf = tagger(holding);
   sync($('#holders'), listed,
-    node => html('li', {}, html('i', { class: 'swatch' }), html('span', { class: 'name' }, node.name), html('small', {})),
+    () => html('li', {}, html('i', { class: 'swatch' }), createName(), html('small', { class: 'tag' }), html('small', {})),
     (item, node) => {
       set(item, { '--color': colorOf(state, node.id) });
-      write(item.lastChild, number(node.cells));
+      const [, name, tag, cells] = item.children;
+      drawName(name, node.name);
+      write(tag, tagOf(node));
+      write(cells, number(node.cells));
     });
 }
 

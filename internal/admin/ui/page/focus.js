@@ -1,5 +1,5 @@
 // Keeps the node that all figures point out: the one under the pointer, or else the
-// one that was clicked.
+// one that was picked by a click or a key.
 
 import { redraw } from './frame.js';
 
@@ -7,6 +7,8 @@ let hovered = null;
 let pinned = null;
 
 export const focused = () => hovered ?? pinned;
+
+export const isPinned = id => id === pinned;
 
 // forget lets go of a node that is no longer shown.
 export function forget(isShown) {

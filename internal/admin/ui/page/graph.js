@@ -5,6 +5,7 @@ import { $, classes, set, svg, sync, write } from './dom.js';
 import { focused, follow } from './focus.js';
 import { count, isProgram, shorten } from './format.js';
 import { drawLinks, waysOf } from './links.js';
+import { tagger } from './names.js';
 import { angles } from './ring.js';
 
 // Beyond this many nodes, they are small and their names point outwards.
@@ -47,12 +48,18 @@ export function drawGraph(state) {
   write($('#graph-caption'), centre ? captionOf(centre, [...lit]) : 'Point at a node to see its links');
 
   const named = chooseNames(state.nodes, centre, near);
+  const letters = ring.crowded ? 9 : 12;
+  const tagOf = tagger(state.nodes, letters);
+  const labelOf = node => {
+    const tag = tagOf(node).slice(0, 4);
+    return (isProgram(node) ? '↳' : '') + (tag ? `${shorten(node.name, letters - 3)} ${tag}` : shorten(node.name, letters));
+  };
   sync($('#graph-nodes'), state.nodes, createNode, (element, node) => {
     set(element, {
       class: classes('node', node.state, node.departed && 'departed', node === centre && 'focus', near && !near.has(node.id) && 'dim'),
       '--color': colorOf(state, node.id),
     });
-    drawNode(element, node, named.has(node.id));
+    drawNode(element, node, named.has(node.id) ? labelOf(node) : '');
   });
 
   cancelAnimationFrame(gliding);
@@ -62,7 +69,7 @@ export function drawGraph(state) {
 function captionOf(node, ways) {
   const links = ways.filter(way => way.kind !== 'relay').length;
   const carried = ways.filter(way => way.ids.slice(1, -1).includes(node.id)).length;
-  return `${node.name}: ${count(links, 'link')}${carried > 0 ? `, relays for ${count(carried, 'pair')}` : ''}`;
+  return `${shorten(node.name, 30)}: ${count(links, 'link')}${carried > 0 ? `, relays for ${count(carried, 'pair')}` : ''}`;
 }
 
 // chooseNames returns the nodes whose names fit on the ring. The focus comes first, then
@@ -88,9 +95,9 @@ const createNode = node => svg('g', {},
   svg('circle', { class: 'load', pathLength: 1 }),
   svg('circle', { class: 'dot' }),
   svg('text', {}),
-  svg('title', {}, node.name));
+  svg('title', {}, `${node.name} (${node.id.slice(0, 8)})`));
 
-function drawNode(element, node, named) {
+function drawNode(element, node, name) {
   const { x, y, angle } = ring.places.get(node.id);
   const [outline, load, dot, label] = element.children;
   const outer = ring.dot + (ring.crowded ? 2 : 5);
@@ -109,5 +116,5 @@ function drawNode(element, node, named) {
     const anchor = Math.abs(cos) < 0.5 ? 'middle' : cos < 0 ? 'end' : 'start';
     set(label, { x: (outer + 8) * cos, y: (outer + 13) * sin, transform: undefined, 'text-anchor': anchor });
   }
-  write(label, named ? (isProgram(node) ? '↳' : '') + shorten(node.name, ring.crowded ? 9 : 12) : '');
+  write(label, name);
 }

@@ -1,6 +1,6 @@
 // Says whether the page is live, and sums the cluster up.
 
-import { $, html, sync, write } from './dom.js';
+import { $, html, prose, sync, write } from './dom.js';
 import { isProgram, number } from './format.js';
 
 // statusOf returns the page's status, a word for it and an explanation. feed is
@@ -19,7 +19,7 @@ export function drawHeader(state, feed) {
   document.body.dataset.status = status;
   document.title = status === 'live' ? 'phx' : `phx · ${word}`;
   write($('#status-word'), word);
-  write($('#status-note'), note);
+  prose($('#status-note'), note);
 
   const members = state.nodes.filter(node => !node.departed && !isProgram(node));
   const totals = [

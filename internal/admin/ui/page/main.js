@@ -6,6 +6,7 @@ import { drawWith, redraw } from './frame.js';
 import { drawGraph } from './graph.js';
 import { drawHeader } from './header.js';
 import { drawJob } from './job.js';
+import { choose, drawJobs } from './jobs.js';
 import { drawTable } from './table.js';
 
 let state = emptyState;
@@ -13,7 +14,8 @@ let feed = 'fresh';
 
 drawWith(() => {
   drawHeader(state, feed);
-  drawJob(state);
+  drawJob(state, choose(state));
+  drawJobs(state);
   drawGraph(state);
   drawTable(state);
 });

@@ -2,11 +2,15 @@
 
 import { colorOf } from './colors.js';
 import { $, classes, html, set, svg, sync, write } from './dom.js';
-import { focused, follow } from './focus.js';
+import { focused, follow, isPinned } from './focus.js';
 import { byName, bytes, compare, isProgram, number } from './format.js';
 import { redraw } from './frame.js';
+import { createName, drawName, tagger } from './names.js';
 
 const spark = { width: 80, height: 18, samples: 40 };
+
+// A shorter word of the filter would match IDs by chance.
+const minIDLetters = 4;
 
 const labelsOf = node => Object.entries(node.labels ?? {}).map(pair => pair.join('=')).join(' ');
 
@@ -25,10 +29,13 @@ const queue = (id, title, help) => figure(id, title, help, node => node.queues[`
 const columns = [
   {
     id: 'node', title: 'Node', order: byName,
-    parts: () => [html('i', { class: 'swatch' }), html('span', { class: 'name' }), html('small', { class: 'name' })],
-    draw(cell, node) {
-      const [, name, notes] = cell.firstChild.children;
-      write(name, node.name);
+    // The button lets the keyboard pick the node. Its click is that of the row.
+    parts: () => [html('i', { class: 'swatch' }), html('button', {}, createName()), html('small', { class: 'tag' }), html('small', { class: 'name' })],
+    draw(cell, node, tagOf) {
+      const [, button, tag, notes] = cell.firstChild.children;
+      set(button, { 'aria-pressed': isPinned(node.id) });
+      drawName(button.firstChild, node.name);
+      write(tag, tagOf(node));
       write(notes, [isProgram(node) && 'program', labelsOf(node)].filter(Boolean).join(' '));
       set(cell, { title: `${node.name} (${node.role} ${node.id.slice(0, 8)}) ${labelsOf(node)}` });
     },
@@ -36,7 +43,10 @@ const columns = [
   {
     id: 'state', title: 'State',
     order: (a, b) => (a.state === 'alive') - (b.state === 'alive') || compare(a.state, b.state),
-    draw: (cell, node) => write(cell, node.state),
+    draw(cell, node) {
+      write(cell, node.state);
+      set(cell, { title: node.cause });
+    },
   },
   figure('cells', 'Cells', 'Cells of all jobs', node => node.cells, number),
   figure('busy', 'Busy', 'Handlers that run now, out of its workers', node => node.load.handlers, (x, node) => `${x} / ${node.workers}`),
@@ -92,7 +102,9 @@ const createRow = () => html('tr', {}, ...columns.map(({ id, parts }) =>
 
 export function drawTable(state) {
   const words = $('#filter').value.toLowerCase().split(/\s+/);
-  const matches = node => words.every(word => `${node.name} ${node.state} ${labelsOf(node)}`.toLowerCase().includes(word));
+  const matches = node => words.every(word => node.id.startsWith(word) && word.length >= minIDLetters
+    || `${node.name} ${node.state} ${labelsOf(node)} ${node.job ?? ''}`.toLowerCase().includes(word));
+  const tagOf = tagger(state.nodes);
   const order = sortBy.order ?? ((a, b) => sortBy.value(b) - sortBy.value(a));
   const nodes = state.nodes.filter(matches).sort((a, b) => order(a, b) || byName(a, b));
 
@@ -101,6 +113,6 @@ export function drawTable(state) {
   }));
   sync($('#nodes tbody'), nodes, createRow, (row, node) => {
     set(row, { class: classes(node.state, node.departed && 'departed', node.id === focused() && 'focus'), '--color': colorOf(state, node.id) });
-    columns.forEach((column, i) => column.draw(row.children[i], node));
+    columns.forEach((column, i) => column.draw(row.children[i], node, tagOf));
   });
 }

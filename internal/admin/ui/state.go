@@ -15,6 +15,8 @@ type state struct {
 	Lost string    `json:"lost,omitempty"`
 	// EndMessage is set in the last state of a server.
 	EndMessage string `json:"endMessage,omitempty"`
+	// OwnJob is the ID of the job that the server's command runs, if any.
+	OwnJob string `json:"ownJob,omitempty"`
 
 	Nodes  []node          `json:"nodes,omitempty"`
 	Links  []link          `json:"links,omitempty"`
@@ -26,51 +28,71 @@ type state struct {
 	Colors map[string]int `json:"colors,omitempty"`
 }
 
-// history makes a state of successive polls. It does no I/O, and never changes
-// what an earlier state refers to.
-type history struct {
+// tracker makes a state of successive polls, and of the cluster's history. It does no
+// I/O, and never changes what an earlier state refers to.
+type tracker struct {
 	state // its Jobs are in order of appearance
+	past  past
 	// turn picks among the stalled jobs.
 	turn int
 }
 
 // note records the answer to a query.
-func (h *history) note(now time.Time, q inspect.Query, c inspect.Cluster) {
-	h.At, h.Lost = now, ""
-	h.Jobs = nextJobs(h.Jobs, now, q, c)
-	h.Nodes = nextNodes(h.Nodes, now, c.Nodes, h.Jobs)
-	h.Links, h.Relays = linksOf(c.Nodes), c.Relays
-	h.recolor()
+func (t *tracker) note(now time.Time, q inspect.Query, c inspect.Cluster) {
+	t.At, t.Lost = now, ""
+	t.Jobs = nextJobs(t.Jobs, now, q, c, &t.past)
+	t.Nodes = nextNodes(t.Nodes, now, c.Nodes, t.Jobs, t.past.nodes)
+	t.Links, t.Relays = linksOf(c.Nodes), c.Relays
+	t.recolor()
+}
+
+// verdict returns a sentence on how the server's own job has ended.
+func (t *tracker) verdict() string {
+	var own job
+	if i := indexOf(t.Jobs, t.OwnJob); i >= 0 {
+		own = t.Jobs[i]
+	}
+	switch {
+	case own.State == inspect.Succeeded:
+		return "The job has succeeded, and this dashboard has finished with it."
+	case own.State == inspect.Canceled:
+		return "The job was canceled: " + own.Cause + "."
+	case own.FailedCheck:
+		return "The job's result has failed its check."
+	case own.State == inspect.Failed:
+		return "The job has failed."
+	}
+	return "The command has ended, and this dashboard with it."
 }
 
 // nextStalledJob returns the ID of a job that stands still, or "". A query has the
 // details of one job, so several take turns.
-func (h *history) nextStalledJob() string {
-	stalled := slices.DeleteFunc(slices.Clone(h.Jobs), func(j job) bool { return !j.stalled() })
+func (t *tracker) nextStalledJob() string {
+	stalled := slices.DeleteFunc(slices.Clone(t.Jobs), func(j job) bool { return !j.stalled() })
 	if len(stalled) == 0 {
 		return ""
 	}
-	h.turn++
-	return stalled[h.turn%len(stalled)].ID
+	t.turn++
+	return stalled[t.turn%len(stalled)].ID
 }
 
 // recolor lets a node keep its number for as long as it is shown anywhere, and gives
 // a new one the lowest that is free: the first colours are the most distinct.
-func (h *history) recolor() {
+func (t *tracker) recolor() {
 	var shown []string
-	for _, j := range h.Jobs {
+	for _, j := range t.Jobs {
 		for _, n := range j.Nodes {
 			shown = append(shown, n.ID)
 		}
 	}
-	for _, n := range h.Nodes {
+	for _, n := range t.Nodes {
 		if n.Workers > 0 {
 			shown = append(shown, n.ID)
 		}
 	}
 	colors, taken := map[string]int{}, map[int]bool{}
 	for _, id := range shown {
-		if color, ok := h.Colors[id]; ok {
+		if color, ok := t.Colors[id]; ok {
 			colors[id], taken[color] = color, true
 		}
 	}
@@ -83,5 +105,5 @@ func (h *history) recolor() {
 			colors[id], taken[free] = free, true
 		}
 	}
-	h.Colors = colors
+	t.Colors = colors
 }

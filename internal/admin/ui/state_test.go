@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/admin/inspect"
 )
 
@@ -46,26 +47,78 @@ func TestARecoveryDoesNotMakeTheRateNegative(t *testing.T) {
 	}
 }
 
-func TestOnlyTheLatestEndedJobsAreKept(t *testing.T) {
+func TestTheJobsThatEndedLastAreKept(t *testing.T) {
 	s := newScene("a")
-	lasting := inspect.Job{ID: "lasting", AgeSeconds: 1}
-	for i := range 3 * maxEndedJobs {
-		s.note(s.now, inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{lasting, {ID: fmt.Sprint(i), AgeSeconds: 1}}})
+	others := func(from, count int, seen bool) {
+		for i := range count {
+			job := history.Job{ID: fmt.Sprint(from + i)}
+			if s.record(job.Started()); seen {
+				s.others = []inspect.Job{{ID: job.ID, AgeSeconds: 1}}
+				s.pass(pollEvery)
+			}
+			s.others = nil
+			s.record(job.Ended(nil))
+			s.pass(pollEvery)
+		}
 	}
-	s.note(s.now.Add(departedFor), inspect.Query{}, inspect.Cluster{Jobs: []inspect.Job{lasting}})
-	if len(s.Jobs) != maxEndedJobs+1 || s.Jobs[0].ID != "lasting" || s.Jobs[0].Ended {
-		t.Fatalf("jobs: %+v", s.Jobs)
+	others(0, 2*maxEndedJobs, true)
+	s.end(nil)
+	others(1000, 2*maxEndedJobs, false)
+	var curves []string
+	for _, j := range s.Jobs {
+		if j.Samples != nil {
+			curves = append(curves, j.ID)
+		}
 	}
-	if oldest := s.Jobs[1]; oldest.ID != fmt.Sprint(2*maxEndedJobs) || !oldest.Ended || len(oldest.Samples) != 1 {
-		t.Errorf("the oldest ended job is %+v", oldest)
+	if want := []string{"lu-1", "93", "94", "95", "96", "97", "98", "99"}; !slices.Equal(curves, want) {
+		t.Errorf("the jobs with curves are %q, want %q", curves, want)
 	}
+	if last := s.Jobs[len(s.Jobs)-1]; len(s.Jobs) != maxEndedJobs+maxEndedCurves || last.ID != "1099" || last.State != inspect.Succeeded {
+		t.Errorf("of %d jobs, the last is %+v", len(s.Jobs), last)
+	}
+	s.members = nil
+	others(2000, int(departedFor/pollEvery), true)
 	if len(s.Colors) != 0 {
 		t.Errorf("nodes that nothing shows have colours: %v", s.Colors)
 	}
 }
 
+func TestADriverThatWasGivenUpBlamesNoHealthyWorker(t *testing.T) {
+	s := newScene("driver", "a", "b")
+	record, running := history.Job{ID: s.job.ID}, s.job
+	s.record(record.Started())
+	s.job = nil
+	if s.pass(10 * time.Second); s.Jobs[0].Ended {
+		t.Error("a job that is only missing has ended")
+	}
+	s.job = running
+	s.happen(inspect.Crashed, "a")
+	s.happen(inspect.Joined, "a")
+	s.depart("b", "failed")
+	s.pass(pollEvery)
+	var marks []string
+	for _, e := range s.Jobs[0].Events {
+		marks = append(marks, fmt.Sprint(e.Node, " ", e.Kind))
+	}
+	if want := []string{"driver join", "a join", "b join", "b crash"}; !slices.Equal(marks, want) {
+		t.Errorf("the marks are %q, want %q", marks, want)
+	}
+}
+
+func TestAnIdleNodeThatLeftBetweenTwoPollsHasLeft(t *testing.T) {
+	s := newScene("a")
+	s.members = append(s.members, inspect.Node{Member: inspect.Member{ID: strings.Repeat("ab", 16), State: "alive", Workers: 1}})
+	s.pass(pollEvery)
+	s.recordOf(s.members[1].ID, history.Left)
+	s.members = s.members[:1]
+	if s.pass(pollEvery); s.Nodes[1].State != "left" {
+		t.Errorf("the node is %+v", s.Nodes[1])
+	}
+}
+
 func TestAJobOutlastsItsDriversSilence(t *testing.T) {
 	s := newScene("a", "b")
+	s.record(history.Job{ID: s.job.ID}.Started())
 	before := s.Jobs[0]
 	c := s.look()
 	c.Nodes[0].Snapshot = nil
@@ -93,7 +146,7 @@ func TestAStalledJobIsExplainedUntilItMoves(t *testing.T) {
 }
 
 func TestAProgramWithoutCellsIsStalledOnlyWhileIdle(t *testing.T) {
-	var h history
+	var h tracker
 	child := inspect.Node{Member: inspect.Member{ID: "1", Job: "p"}, Snapshot: &inspect.Snapshot{Load: inspect.Load{CPU: 1}}}
 	watch := func(from, to, sending int64) {
 		for second := from; second <= to; second++ {
@@ -136,7 +189,7 @@ func TestDepartedNodesStayForAWhileAndKeepTheirColours(t *testing.T) {
 	}
 }
 
-// A state is encoded by a browser's goroutine, while the history goes on.
+// A state is encoded by a browser's goroutine, while the tracker goes on.
 func TestAStateNeverChanges(t *testing.T) {
 	s := newScene("a", "b", "c")
 	for range 3 * maxSamples / 40 {

@@ -1,10 +1,14 @@
-package ui
+// Package browsertest shows pages in headless Chromium, for tests.
+package browsertest
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,16 +21,19 @@ import (
 // browserPatience bounds a wait for the page. Only a failing test comes near it.
 const browserPatience = 60 * time.Second
 
-const windowWidth, windowHeight = 1400, 920
+const windowWidth, windowHeight = 1400, 1080
 
-// tab is a page in headless Chromium. Any error in its console fails the test, and
+var screenshots = flag.String("screenshots", "", "write pictures of the tests' pages to this `folder`")
+
+// Tab is a page in headless Chromium. Any error in its console fails the test, and
 // so does anything that its policy has blocked.
-type tab struct {
+type Tab struct {
 	t   *testing.T
 	ctx context.Context
 }
 
-func openBrowser(t *testing.T) tab {
+// Open starts a browser, or skips the test if there is none.
+func Open(t *testing.T) Tab {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	if err != nil && os.Getenv("PHX_TEST_NETNS") != "required" {
@@ -50,20 +57,23 @@ func openBrowser(t *testing.T) tab {
 		}
 	}))
 	t.Cleanup(closeTab)
-	b := tab{t, ctx}
-	b.do(chromedp.EmulateViewport(windowWidth, windowHeight))
+	b := Tab{t, ctx}
+	b.Do(chromedp.EmulateViewport(windowWidth, windowHeight))
 	return b
 }
 
-func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
+// For returns the same page for a subtest.
+func (b Tab) For(t *testing.T) Tab { return Tab{t, b.ctx} }
+
+func (b Tab) Do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	if err := chromedp.Do(b.ctx, steps...); err != nil {
 		b.t.Fatal(err)
 	}
 }
 
-// theme takes light or dark. It also turns animations off.
-func (b tab) theme(scheme string) {
+// Theme takes light or dark. It also turns animations off.
+func (b Tab) Theme(scheme string) {
 	b.t.Helper()
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{
 		{Name: "prefers-color-scheme", Value: scheme}, {Name: "prefers-reduced-motion", Value: "reduce"},
@@ -73,8 +83,8 @@ func (b tab) theme(scheme string) {
 	}
 }
 
-// value evaluates JavaScript, which may use all(selector) and texts(selector).
-func (b tab) value(expression string) string {
+// Value evaluates JavaScript, which may use all(selector) and texts(selector).
+func (b Tab) Value(expression string) string {
 	b.t.Helper()
 	got, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`{
 		const all = selector => [...document.querySelectorAll(selector)];
@@ -87,24 +97,24 @@ func (b tab) value(expression string) string {
 	return got
 }
 
-// await returns once an expression has a value.
-func (b tab) await(expression, want string) {
+// Await returns once an expression has a value.
+func (b Tab) Await(expression, want string) {
 	b.t.Helper()
 	deadline := time.Now().Add(browserPatience)
-	for tick := time.Tick(25 * time.Millisecond); b.value(expression) != want; <-tick {
+	for tick := time.Tick(25 * time.Millisecond); b.Value(expression) != want; <-tick {
 		if time.Now().After(deadline) {
-			b.t.Fatalf("%s is %q, want %q", expression, b.value(expression), want)
+			b.t.Fatalf("%s is %q, want %q", expression, b.Value(expression), want)
 		}
 	}
 }
 
-// shows waits until the elements have these texts, with bars between them.
-func (b tab) shows(selector, want string) {
+// Shows waits until the elements have these texts, with bars between them.
+func (b Tab) Shows(selector, want string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf("texts(%q)", selector), want)
+	b.Await(fmt.Sprintf("texts(%q)", selector), want)
 }
 
-func (b tab) capture(path string) {
+func (b Tab) Capture(path string) {
 	b.t.Helper()
 	png, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 	if err == nil {
@@ -113,4 +123,28 @@ func (b tab) capture(path string) {
 	if err != nil {
 		b.t.Fatal(err)
 	}
+}
+
+// Narrowly calls f while the window is as wide as a phone.
+func (b Tab) Narrowly(f func()) {
+	b.t.Helper()
+	const fitted = `all('#cells').every(c => !c.checkVisibility() || c.width === Math.round(c.getBoundingClientRect().width))`
+	b.Do(chromedp.EmulateViewport(390, 1700))
+	b.Await(`innerWidth === 390 && `+fitted, "true")
+	f()
+	b.Do(chromedp.EmulateViewport(windowWidth, windowHeight))
+}
+
+// Photograph writes the page in both themes and on a phone, if -screenshots asks for that.
+func (b Tab) Photograph(name string) {
+	b.t.Helper()
+	if *screenshots == "" {
+		return
+	}
+	prefix := filepath.Join(*screenshots, strings.ReplaceAll(name, " ", "-"))
+	for _, scheme := range []string{"dark", "light"} {
+		b.Theme(scheme)
+		b.Capture(prefix + "-" + scheme + ".png")
+	}
+	b.Narrowly(func() { b.Capture(prefix + "-narrow.png") })
 }

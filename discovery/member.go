@@ -48,6 +48,8 @@ type Member struct {
 	// Away is set for a Suspect that would be Failed by now, but for its DriverWait. Only
 	// its own job should wait for it.
 	Away bool
+	// Machine is the same for members that can witness each other's deaths, or else 0.
+	Machine uint64
 	Traits
 }
 
@@ -66,7 +68,7 @@ type Metadata struct {
 }
 
 func (d Metadata) member(state State) Member {
-	return Member{ID: d.Contact.ID, Name: d.Name, Addrs: d.Contact.Addrs, Workers: int(d.Workers), State: state, Traits: d.Traits}
+	return Member{ID: d.Contact.ID, Name: d.Name, Addrs: d.Contact.Addrs, Workers: int(d.Workers), State: state, Machine: d.Lifeline.Machine, Traits: d.Traits}
 }
 
 func (d Metadata) encode() []byte { return rpc.Marshal(d) }

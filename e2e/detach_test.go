@@ -3,20 +3,22 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/phx-grid/phx/internal/admin/control"
 )
 
-// detach returns the ID of a job that the member on drives.
+// detach returns the ID of a job. With on, that member starts it, and has its paths.
 func (u *user) detach(seed *node, on, line string) string {
 	u.t.Helper()
-	return strings.TrimSpace(u.phx("run --detach --seed " + seed.Addr + " --on " + on + " " + line).exits(0).stdout.String())
+	if on != "" {
+		line = "--on " + on + " " + line
+	}
+	return strings.TrimSpace(u.phx("run --detach --seed " + seed.Addr + " " + line).exits(0).stdout.String())
 }
 
 // machinesOf returns users who have one token, and no folder in common.
@@ -31,8 +33,6 @@ func TestADetachedJobOutlivesItsCallerAndItsMember(t *testing.T) {
 	t.Parallel()
 	users := machinesOf(t, 4)
 	laptop := users[0]
-	const cache = "Library/Caches" // where macOS has it in any case
-	users[1].env = append(users[1].env, "XDG_CACHE_HOME="+users[1].path(cache))
 	a := users[1].start("a")
 	b := users[2].join(a, "b")
 	const matrix = "%%MatrixMarket matrix array real general\n2 2\n2\n1\n1\n3\n"
@@ -43,7 +43,11 @@ func TestADetachedJobOutlivesItsCallerAndItsMember(t *testing.T) {
 	laptop.phx(run+" --detach --on b --matrix mine.mtx").fails(1, "on b", "mine.mtx")
 	laptop.phx(run+" --detach --on b --n 0").fails(2, "--n must be at least 1")
 	laptop.phx(run+" --detach --on b --n 9 --resume --checkpoint-dir A.mtx").fails(1, "on b", "A.mtx")
-	laptop.phx(run+" --detach --n 9").fails(2, "--on NAME")
+	laptop.phx(run+" --detach --matrix A.mtx").fails(1, "cannot read A.mtx")
+	laptop.phx(run+" --detach --matrix mine.mtx --out no/x.mtx").fails(1, "no/x.mtx", "there is no folder")
+	laptop.phx(run+" --detach --matrix mine.mtx --out mine.mtx").fails(2, "would overwrite the input")
+	laptop.writeFile("bad.mtx", "1 2 3\n")
+	laptop.phx(run+" --detach --matrix bad.mtx").fails(1, " bad.mtx")
 	laptop.phx(run+" --on b --n 9").fails(2, "--detach")
 	laptop.phx("run qsort --detach --on b --in A.mtx --seed "+a.Addr).fails(2, "--out")
 	laptop.phx("wait lu-nosuch --seed "+a.Addr).fails(1, "no member has a record")
@@ -61,20 +65,21 @@ func TestADetachedJobOutlivesItsCallerAndItsMember(t *testing.T) {
 	logs := laptop.phx("logs --json --seed "+c.Addr, id).exits(0)
 	logs.await(&logs.stdout, `{"stream":"stderr","line":`)
 
-	// Only a has a copy, which it passes on as it leaves. Those who wait for the job
-	// get the outcome before b has saved and copied it.
-	waitFor(t, "a's copy of the outcome", func() bool {
-		return slices.ContainsFunc(a.user.glob(cache+"/phx/jobs/*/"+id+".json"), func(path string) bool {
-			record, _ := os.ReadFile(path) // what cannot be read lacks the digest
-			return strings.Contains(string(record), `"digest":"`+digest)
-		})
-	})
+	if len(laptop.glob("x.mtx")) > 0 {
+		t.Error("the output is written a second time, although its member has it")
+	}
+
+	// Only a has a copy, which it passes on as it leaves.
 	laptop.join(a, "late")
 	a.observer().idleWith("a", "b", "c", "late")
 	terminate(a)
 	kill(b)
+	c.observer().idleWith("c", "late")
 	if text := laptop.phx("wait --seed "+c.Addr, id).exits(0).stdout.String(); !strings.Contains(text, digest) || strings.Contains(text, "{") {
 		t.Errorf("got %q, want the result in text", text)
+	}
+	if laptop.readFile("x.mtx") != b.user.readFile("x.mtx") {
+		t.Error("the output of a member that has gone is not delivered")
 	}
 }
 
@@ -108,9 +113,9 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 	t.Parallel()
 	users := machinesOf(t, 3)
 	u := users[0]
-	a := u.start("a")
-	hasty, victim := users[1].join(a, "hasty", "--leave-timeout", "7s"), users[2].join(a, "victim")
-	const stuck = "lu --n 9 --min-nodes 9"
+	a := u.start("a", "--no-exec")
+	only := users[1].join(a, "only")
+	const stuck = "lu --n 9 --min-nodes 4"
 	wait := "wait --seed " + a.Addr
 
 	attached := u.phx("run --listen " + loopback + " --seed " + a.Addr + " " + stuck)
@@ -118,40 +123,87 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 	u.phx(wait, id).fails(1, "was not detached")
 	attached.pressCtrlC()
 
-	id = u.detach(a, "a", stuck)
-	victim.observer().lists(id)
-	u.phx("cancel --seed "+victim.Addr, id).exits(0)
+	started := u.phx("run --detach --seed " + a.Addr + " " + stuck).exits(0)
+	started.says("only 1 host has a copy of it")
+	id = strings.TrimSpace(started.stdout.String())
+	a.observer().lists(id)
+	u.phx("cancel --seed "+a.Addr, id).exits(0)
 	u.phx(wait, id).fails(1, "canceled")
 
-	id = u.detach(a, "hasty", stuck)
-	leave := u.phx("leave hasty --seed " + a.Addr)
-	hasty.says(`waiting_for="job ` + id + `: its end, since it was detached on this node"`)
-	hasty.exits(1)
-	leave.fails(1, "hasty", id, "had not finished")
-	u.phx(wait, id).fails(1, "hasty", "left before its end")
-	a.observer().idleWith("a", "victim")
-
-	id = u.detach(a, "victim", stuck)
-	following := u.phx("logs --follow --seed "+a.Addr, id)
-	following.says("waiting for")
-	kill(victim)
-	following.fails(1, "victim", "has died")
+	// With no host to take it, a job waits on the disk for the next one that starts there.
+	id = u.detach(a, "", stuck)
+	following := u.phx(wait+" --json", id)
+	for i, end := range []func(...*node){terminate, kill} {
+		end(only)
+		only = users[1].join(a, fmt.Sprint("next", i))
+		logs := u.phx("logs --follow --seed "+a.Addr, id)
+		logs.says(only.Name + " takes the job over")
+		logs.pressCtrlC()
+	}
+	users[2].joinAll(a, "b", "c")
+	job{following}.passes()
 }
 
-func TestALeaverFinishesItsDetachedJob(t *testing.T) {
+func TestADetachedJobKeepsToTheDiskBudget(t *testing.T) {
 	t.Parallel()
 	users := machinesOf(t, 2)
 	u := users[0]
-	seed := u.start("seed", "--workers", "0")
-	users[1].env = append(users[1].env, brakeFor(t, 256*256*4000))
-	leaver := users[1].join(seed, "leaver", "--leave-timeout", "80s")
-	id := u.detach(seed, "leaver", "heat --n 256 --steps 4000 --tolerance 0")
-	leaver.signal(syscall.SIGTERM)
-	leaver.says(`waiting_for="job ` + id)
-	job{leaver.process}.releaseBrake()
-	leaver.exits(0)
-	if r := decode[luResult](u.phx("wait --json --seed "+seed.Addr, id).exits(0)); !r.Passed || r.Moves != 0 {
-		t.Errorf("got %+v, want a job that passed where it was", r)
+	a := users[1].start("a", "--disk", "8M")
+	u.writeFile("lines", unsorted())
+	const sort = "qsort --in lines --out sorted"
+	first := u.detach(a, "", sort)
+	u.phx("logs --follow --seed "+a.Addr, first).exits(0)
+	second := u.detach(a, "", sort)
+	u.phx("logs --follow --seed "+a.Addr, second).exits(0)
+
+	u.phx("run --detach --seed "+a.Addr+" "+sort).fails(1, "on a", "--disk", "phx wait")
+	u.phx("wait --seed "+a.Addr, first).exits(0)
+	u.phx("logs --follow --seed "+a.Addr, u.detach(a, "", sort)).exits(0)
+	u.phx("wait --out again --seed "+a.Addr, first).fails(1, "no longer in the cluster")
+	u.phx("wait --out second --seed "+a.Addr, second).exits(0)
+	if want := sortedBySort(t); u.readFile("sorted") != want || u.readFile("second") != want {
+		t.Error("an output differs from that of sort")
+	}
+}
+
+func TestWaitDeliversAnOutputOnce(t *testing.T) {
+	t.Parallel()
+	users := machinesOf(t, 2)
+	u := users[0]
+	a := users[1].start("a")
+	wait := "wait --seed " + a.Addr
+	u.writeFile("words", "b\na\n")
+	id := u.detach(a, "", "qsort --in words --out words")
+	u.writeFile("words", "b\na\nc\n")
+	u.phx(wait, id).fails(1, "has changed since the job read it", "--out")
+	u.writeFile("words", "b\na\n")
+	if u.phx(wait, id).exits(0); u.readFile("words") != "a\nb\n" {
+		t.Errorf("the output is %q", u.readFile("words"))
+	}
+	u.writeFile("words", "newer work")
+	if u.phx(wait, id).exits(0).says("has been fetched before"); u.readFile("words") != "newer work" {
+		t.Error("a second wait has replaced the file")
+	}
+
+	piped := u.piping(strings.NewReader("z\ny\n"), nil).detach(a, "", "qsort --in - --out piped.gz")
+	u.phx(wait, piped).exits(0)
+	if got := u.phx("run qsort --in piped.gz").exits(0).stdout.String(); got != "y\nz\n" || !strings.HasPrefix(u.readFile("piped.gz"), "\x1f\x8b") {
+		t.Errorf("the compressed output has %q", got)
+	}
+}
+
+func TestADetachedJobTakesAndGivesBackTheCallersCheckpoints(t *testing.T) {
+	t.Parallel()
+	want, u := withBrakedJob(t)
+	a := u.start("a")
+	line := "lu --checkpoint-every 100ms --checkpoint-dir ckpt " + want.flags
+	id := u.detach(a, "", line)
+	a.observer().until("checkpoints", func(s control.Status) bool { return len(s.Jobs) == 1 && s.Jobs[0].Checkpoints > 1 })
+	u.phx("cancel --seed "+a.Addr, id).exits(0)
+	u.phx("wait --seed "+a.Addr, id).fails(1, "canceled", "stay in ckpt", "--resume")
+	u.phx("run --detach --seed "+a.Addr+" "+line).fails(1, "ckpt", "--resume")
+	if r := (job{u.phx("wait --json --seed "+a.Addr, u.detach(a, "", line+" --resume"))}).passes(); !r.Resumed || r.Digest != want.digest {
+		t.Errorf("got %+v, want the digest %s from a checkpoint", r, want.digest)
 	}
 }
 

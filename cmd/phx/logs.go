@@ -2,11 +2,13 @@ package main
 
 import (
 	"errors"
+	"io"
 	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/host/detached"
 )
 
 func (c *cli) logsCommand() *cobra.Command {
@@ -19,9 +21,14 @@ each to the same one here. Its result is for phx wait to print.`,
 		Example: "  phx logs lu-3qvdpk --follow --seed host:7470",
 		Args:    oneArg("the ID of a job"),
 		RunE: stoppableVerb(func(stop *stopper, args []string) error {
+			read := func(stdout, stderr io.Writer) error {
+				return c.withJob(stop, args[0], func(client *detached.Client) error {
+					_, err := client.Read(stop.gently, args[0], follow, c.logWriter(stdout, stderr))
+					return err
+				})
+			}
 			if !c.json {
-				_, err := c.readJob(stop, args[0], follow, c.stdout, c.console)
-				return err
+				return read(c.stdout, c.console)
 			}
 			var printing sync.Mutex
 			lines := func(stream string) *child.Lines {
@@ -32,8 +39,7 @@ each to the same one here. Its result is for phx wait to print.`,
 				})
 			}
 			stdout, stderr := lines("stdout"), lines("stderr")
-			_, err := c.readJob(stop, args[0], follow, stdout, stderr)
-			return errors.Join(err, stdout.Close(), stderr.Close())
+			return errors.Join(read(stdout, stderr), stdout.Close(), stderr.Close())
 		}),
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing until the job has ended")

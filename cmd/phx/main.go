@@ -78,16 +78,22 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	if _, usage := errors.AsType[usageError](err); c.begun && !usage {
 		c.console.printf("phx: %v", err)
-		if relayed, ok := errors.AsType[relayedError](err); ok {
-			return relayed.code
-		}
-		return exitFailure
+		return exitCode(err)
 	}
 	if cmd.Name() == "help" {
 		cmd = root
 	}
 	c.console.printf("phx: %s (see `%s --help`)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 	return exitUsage
+}
+
+func exitCode(err error) int {
+	if _, usage := errors.AsType[usageError](err); usage {
+		return exitUsage
+	} else if relayed, ok := errors.AsType[relayedError](err); ok {
+		return relayed.code
+	}
+	return exitFailure
 }
 
 func (c *cli) rootCommand() *cobra.Command {
@@ -132,6 +138,14 @@ func (c *cli) rootCommand() *cobra.Command {
 
 // usageError is a mistake in the command line that a verb has found.
 type usageError struct{ error }
+
+// asUsage returns nil for nil.
+func asUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return usageError{err}
+}
 
 // relayedError is the failure of another process, whose exit code a verb passes on.
 type relayedError struct {

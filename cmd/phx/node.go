@@ -54,6 +54,7 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 func (f *nodeFlags) registerHost(flags *pflag.FlagSet) {
 	f.register(flags)
 	f.Role, f.lifetime.Began = discovery.Host, time.Now()
+	flags.Var(byteSize(&f.Disk), "disk", "disk space for the files of detached jobs, such as 100G (default: half of what is free in the cache folder)")
 	flags.Var(timeout(&f.lifetime.Span), "lifetime", "be gone after so long, with a leave that starts early enough for the bytes held")
 	flags.Lookup("lifetime").DefValue = "0" // so that the help names no default
 }

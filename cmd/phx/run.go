@@ -16,7 +16,6 @@ import (
 	"github.com/phx-grid/phx/internal/admin/ui"
 	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host"
-	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/machine"
@@ -28,7 +27,10 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-var errInterrupted = errors.New("interrupted: the job was ended on every node")
+var (
+	errInterrupted = errors.New("interrupted: the job was ended on every node")
+	errNeverBegan  = errors.New("interrupted before the job began")
+)
 
 // defaultDriverWait covers a reboot of a router, or a laptop's way to another room.
 const defaultDriverWait = 10 * time.Minute
@@ -41,7 +43,18 @@ type runFlags struct {
 	local  int
 	ui     string // the dashboard's address, if there is to be one
 	detach bool
-	on     string // the member that drives a detached job
+	on     string // the member on whose disk a detached job's paths are
+	// hostsFolder is set if the CheckpointDir is one that the host of a detached job has made.
+	// With noUsersFolder, it does not stand for one of the user's.
+	hostsFolder, noUsersFolder bool
+}
+
+// shownFolder returns the checkpoint folder, if it is one for the user to know of.
+func (f *runFlags) shownFolder() string {
+	if f.hostsFolder {
+		return ""
+	}
+	return f.job.CheckpointDir
 }
 
 // check comes before a job's own check of its arguments, which would blame the address of --ui.
@@ -79,7 +92,7 @@ func (f *runFlags) explain(err error, interrupted bool) error {
 		return err // it would only fail again
 	}
 	switch dir := f.job.CheckpointDir; {
-	case dir == "":
+	case dir == "" || f.noUsersFolder:
 		return err
 	case parentconn.Unfinished(dir):
 		return fmt.Errorf("%w; its checkpoints stay in %s: run the same command with --resume to go on", err, dir)
@@ -101,7 +114,8 @@ With --seed or --dht, this process only drives, and the cluster does the work.
 Without them it is a cluster of its own, which others can join while it runs.
 
 A job survives the crash of any worker. With --checkpoint-dir it also survives
-this process: run the same command with --resume, on any number of nodes.`,
+this process: run the same command with --resume, on any number of nodes.
+With --detach the cluster runs it without you, whichever machines come and go.`,
 		Example: "  phx run lu --n 4096\n  phx run ./myapp --seed host:7470 -- -n 1000000",
 		Args:    cobra.ArbitraryArgs,
 	}
@@ -125,8 +139,8 @@ this process: run the same command with --resume, on any number of nodes.`,
 	flags.Var(count(&f.local), "local", "start N worker processes that share this machine's CPUs and memory")
 	flags.Var(count(&f.job.MinNodes), "min-nodes", "wait for N nodes with workers before starting")
 	flags.Var(labels(&f.job.Where), "where", "use only the nodes that have this label; repeat it or use commas")
-	flags.BoolVar(&f.detach, "detach", false, "have the member of --on drive the job, print the job's ID and exit")
-	flags.StringVar(&f.on, "on", "", "the `name` or ID of the member that drives a detached job; paths are on its disk")
+	flags.BoolVar(&f.detach, "detach", false, "leave the job and its inputs to the cluster, print the job's ID and exit")
+	flags.StringVar(&f.on, "on", "", "the `name` or ID of the member that starts a detached job; paths are on its disk")
 	flags.VarPF(httpAddr(&f.ui, defaultUIAddr), "ui", "", "serve a live dashboard while the job runs, on loopback unless given an address").NoOptDefVal = defaultUIAddr
 	f.node.DriverWait = defaultDriverWait
 	flags.Var(wait(&f.node.DriverWait), "driver-wait", "how long the workers keep the job while this process is stopped or cut off")
@@ -177,9 +191,9 @@ func (c *cli) prepareOutput(name string) (datafile.Output, error) {
 // drive runs an app's job, with the progress display.
 func drive[R any](ctx context.Context, c *cli, f *runFlags, job func(context.Context, *node.Node, cell.Options) (R, error)) (r R, err error) {
 	err = c.withDriver(ctx, f, func(stop *stopper, n *node.Node, localWorkers int) (err error) {
-		view, opts := newProgressView(c.console, f.job.CheckpointDir), f.job
+		view, opts := newProgressView(c.console, f.shownFolder()), f.job
 		defer view.close()
-		opts.MinNodes, opts.OnProgress = max(opts.MinNodes, localWorkers), view.onProgress
+		opts.MinNodes, opts.OnProgress = max(opts.MinNodes, localWorkers), c.detached.reporting(view.onProgress)
 		ctx, interrupt := context.WithCancelCause(stop.now)
 		defer interrupt(nil)
 		defer context.AfterFunc(stop.gently, func() { c.stopJob(ctx, n, interrupt) })()
@@ -201,7 +215,7 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 		if interrupted := stop.gently.Err() != nil; begun {
 			err = f.explain(err, interrupted)
 		} else if interrupted {
-			err = errors.New("interrupted before the job began")
+			err = errNeverBegan
 		}
 	}()
 	go machine.TuneHeap(stop.now)
@@ -226,12 +240,6 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 	if isProgram := own.Attach != nil; isProgram || !c.worksHere(f) { // a program works in a process of its own
 		own.Workers = node.NoWorkers
 	}
-	if c.detached.Job != "" { // nobody waits for the driver of a detached job
-		own.DriverWait = 0
-	}
-	if c.detached.Job != "" && f.job.CheckpointDir != "" { // a last checkpoint must end before the member kills this process
-		own.LeaveTimeout = min(own.LeaveTimeout, detached.InterruptGrace)
-	}
 	n, err := c.startNode(stop.gently, cluster, own)
 	if err != nil {
 		return err
@@ -243,16 +251,23 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 			c.console.printf("phx: %v", leaveErr)
 		}
 	}()
+	if c.detached.Job != "" {
+		c.detached.onProgress = c.detached.Follow(n)
+	}
 	if cluster.IsNew() && cluster.Token.Source != "" { // one that is stored nowhere lets nobody in
 		c.console.printf("add workers with: %s", membershipOf(n, cluster).Join)
 	}
 	// The dashboard closes before the workers go, so that they stay in its last picture.
 	return c.withLocalWorkers(stop, n, f.node, f.local, func(present int) error {
-		if f.job.CheckpointDir != "" && f.job.CheckpointEvery == cell.Never {
+		if f.shownFolder() != "" && f.job.CheckpointEvery == cell.Never {
 			c.console.printf("with --checkpoint-every never, %s gets a checkpoint only if the job parks or is interrupted", f.job.CheckpointDir)
 		}
 		if begun = true; f.job.CheckpointDir != "" {
-			defer context.AfterFunc(stop.gently, func() { c.console.printf("taking a last checkpoint; signal again to stop at once") })()
+			defer context.AfterFunc(stop.gently, func() {
+				if c.detached.Job == "" {
+					c.console.printf("taking a last checkpoint; signal again to stop at once")
+				}
+			})()
 		}
 		return c.withDashboard(page, n, func() error {
 			record := history.Job{ID: own.JobID, App: f.app, Priority: f.job.Priority}

@@ -1,70 +1,110 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/host/detached"
-	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/node/guest"
 )
 
-// checkDetach also runs on the member, where a link may lead to a descriptor, which
-// would not be the user's.
-func (f *runFlags) checkDetach(flags *pflag.FlagSet) error {
-	var in fileNames
-	if flag := flags.Lookup("in"); flag != nil {
-		in = *flag.Value.(*fileNames)
+const (
+	// maxHostsAsked bounds the hosts that a job is offered to, if they refuse it.
+	maxHostsAsked = 16
+	// notableUpload is the size from which a user is told why the start takes a while.
+	notableUpload = 64 << 20
+)
+
+// inputAnnotation marks the flags that name a job's input files. Its output is that of --out.
+const inputAnnotation = "input"
+
+func markInputs(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Annotations = map[string][]string{inputAnnotation: nil}
 	}
-	out, _ := flags.GetString("out") // a program has no such flag
-	switch {
+}
+
+// mapInputs replaces each name of an input, in an order that is the same in every process.
+func mapInputs(flags *pflag.FlagSet, replace func(name string) string) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if _, isInput := flag.Annotations[inputAnnotation]; !isInput || flag.Value.String() == "" {
+			return
+		}
+		if names, repeats := flag.Value.(*fileNames); repeats {
+			for i, name := range *names {
+				(*names)[i] = replace(name)
+			}
+		} else {
+			replaceName(flag, replace(flag.Value.String()))
+		}
+	})
+}
+
+// replaceName sets a flag that names one file, although the user has set it already.
+func replaceName(flag *pflag.Flag, name string) {
+	_ = flag.Value.(*single).Value.Set(name) // a string takes any value
+}
+
+// paths returns the files that a job's flags name.
+func (f *runFlags) paths(flags *pflag.FlagSet) detached.Paths {
+	p := detached.Paths{CheckpointDir: f.job.CheckpointDir, Resume: f.job.Resume}
+	p.Output, _ = flags.GetString("out") // a program has no such flag
+	mapInputs(flags, func(name string) string {
+		p.Inputs = append(p.Inputs, name)
+		return name
+	})
+	return p
+}
+
+func (f *runFlags) checkDetach(flags *pflag.FlagSet) error {
+	switch p := f.paths(flags); {
 	case !f.detach:
 		return errors.New("--on goes with --detach; to choose the nodes that work on a job, use --where")
-	case slices.ContainsFunc(in, isDescriptor):
-		return errors.New("a detached job has no standard input, nor any other descriptor of yours: give --in a file on its member")
-	case isDescriptor(out), len(in) > 0 && out == "":
-		return errors.New("only the end of a detached job's output is kept: give --out a file on its member")
-	case f.on == "":
-		return errors.New("--detach needs --on NAME, the member that is to drive the job")
+	case f.on != "" && slices.ContainsFunc(p.Inputs, isDescriptor):
+		return errors.New("with --on, a job has no standard input, nor any other descriptor of yours: name a file on that member")
+	case isDescriptor(p.Output), flags.Changed("in") && p.Output == "":
+		return errors.New("only the end of what a detached job prints is kept: give --out a file")
 	}
 	return nil
 }
 
 // detachable gives the verb of a job the meaning of --detach. The same command line is
-// run twice: by the user, and then by the member.
+// run by the user, and then by each host that drives the job.
 func (c *cli) detachable(f *runFlags, attached runFunc) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		isProgram := cmd.HasSubCommands()
-		if !f.detach && f.on == "" || isProgram && checkProgram(cmd, args) != nil {
+		switch setup, err := detached.TakeSetup(); {
+		case err != nil:
+			return err
+		case setup != nil:
+			c.applySetup(setup, f, cmd.Flags())
+			return c.detached.finish(attached(cmd, args))
+		case !f.detach && f.on == "" || isProgram && checkProgram(cmd, args) != nil:
 			return attached(cmd, args)
 		}
 		if err := f.checkDetach(cmd.Flags()); err != nil {
 			return usageError{err}
 		}
-		switch setup, err := detached.TakeSetup(); {
-		case err != nil:
-			return err
-		case setup != nil:
-			c.applySetup(setup, f)
-			return c.detached.finish(attached(cmd, args))
-		}
 		return stoppableVerb(func(stop *stopper, args []string) error {
-			if isProgram {
-				return c.detach(stop, f, program.Name(args[0]), args[0])
+			job := detached.Job{App: cmd.Name(), Priority: f.job.Priority, Args: c.args, Paths: f.paths(cmd.Flags()), OnHost: f.on != ""}
+			if !isProgram {
+				return c.detach(stop, f, job, "")
 			}
-			return c.detach(stop, f, cmd.Name(), "")
+			job.App = program.Name(args[0])
+			return c.detach(stop, f, job, args[0])
 		})(cmd, args)
 	}
 }
@@ -77,40 +117,84 @@ type detachResult struct {
 func (r detachResult) text() string { return r.Job + "\n" }
 
 // detach is the user's side. path is that of a program, or "" for an app of phx's own.
-func (c *cli) detach(stop *stopper, f *runFlags, app, path string) error {
-	return c.asGuest(stop, f.node.Listen, func(g guest.Guest, members []discovery.Member) error {
-		chosen, err := guest.Choose(members, []string{f.on}, nil)
+func (c *cli) detach(stop *stopper, f *runFlags, job detached.Job, path string) error {
+	job.ID = engine.NewJobID(job.App)
+	err := c.asGuest(stop, f.node.Listen, func(g guest.Guest, members []discovery.Member) error {
+		var names []string
+		if f.on != "" {
+			names = []string{f.on}
+		}
+		hosts, err := guest.Choose(members, names, nil)
 		if err != nil {
 			return err
 		}
-		driver, job := chosen[0], engine.NewJobID(app)
-		start := func(builds []distribution.Blob) error {
-			failed, err := detached.Start(stop.gently, g.Net().RPC(), driver.ID, detached.Spec{Job: job, Args: c.args, Builds: builds})
-			switch {
-			case errors.Is(err, context.Canceled):
-				return fmt.Errorf("interrupted: job %s is ended too, unless `phx status` lists it", job)
-			case err != nil:
-				return fmt.Errorf("on %s: %w", driver.Name, err)
-			case failed != nil:
-				return c.showFailedStart(*failed)
+		if path != "" {
+			members = slices.DeleteFunc(members, func(m discovery.Member) bool { return !m.Matches(f.job.Where) })
+			var discard func()
+			if job.Builds, discard, err = guest.BuildProgram(stop.gently, path, append(members, hosts[0]), func(news string) { c.console.printf("%s", news) }); err != nil {
+				return err
 			}
-			c.console.printf("%s drives the job; `phx wait %s` prints its result", driver.Name, job)
-			return c.print(detachResult{job, driver.Name})
+			defer discard()
 		}
-		if path == "" {
-			return start(nil)
+		submission, err := detached.Prepare(stop.gently, job)
+		if err != nil {
+			return err
 		}
-		members = slices.DeleteFunc(members, func(m discovery.Member) bool {
-			return m.ID != driver.ID && (m.Role != discovery.Host || !m.Matches(f.job.Where))
-		})
-		return g.OfferProgram(stop.gently, path, members, func(news string) { c.console.printf("%s", news) }, start)
+		defer submission.Close()
+		if size := submission.Bytes(); size >= notableUpload {
+			c.console.printf("copying %s into the cluster", humanize.IBytes(uint64(size)))
+		}
+		var refusals []string
+		for _, host := range inOrderOfAsking(hosts, job.Builds) {
+			copies, failure, err := submission.Start(stop.gently, g.Net().RPC(), host.ID)
+			switch {
+			case errors.Is(err, detached.ErrRefused):
+				refusals = append(refusals, fmt.Sprintf("on %s: %v", host.Name, err))
+			case err != nil:
+				return err
+			case failure != nil:
+				return c.showFailedStart(host.Name, *failure)
+			default:
+				c.console.printf("%s drives the job; `phx wait %s` prints its result", host.Name, job.ID)
+				c.noteCopies(copies)
+				return c.print(detachResult{job.ID, host.Name})
+			}
+		}
+		return errors.New(strings.Join(refusals, "; "))
 	})
+	if errors.Is(err, context.Canceled) {
+		return fmt.Errorf("interrupted: job %s is ended too, unless `phx status` lists it", job.ID)
+	}
+	return err
+}
+
+// inOrderOfAsking spreads jobs over the hosts. Those that are in reach and can run the job come first.
+func inOrderOfAsking(hosts []discovery.Member, builds map[string]string) []discovery.Member {
+	rand.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
+	var best, rest []discovery.Member
+	for _, m := range hosts {
+		if m.State == discovery.Alive && (len(builds) == 0 || builds[m.Platform] != "") {
+			best = append(best, m)
+		} else {
+			rest = append(rest, m)
+		}
+	}
+	return slices.Concat(best, rest)[:min(len(hosts), maxHostsAsked)]
+}
+
+func (c *cli) noteCopies(copies detached.Copies) {
+	switch {
+	case copies.Refusal != "":
+		c.console.printf("only %s a copy of it: %s", english.Plural(copies.Hosts, "host has", "hosts have"), copies.Refusal)
+	case copies.Hosts == 1:
+		c.console.printf("no other host has a copy of it until one joins")
+	}
 }
 
 // showFailedStart shows what a job that never began has printed, and returns its error.
-func (c *cli) showFailedStart(r detached.Record) error {
+func (c *cli) showFailedStart(host string, failure detached.Failure) error {
 	var log []byte
-	for _, e := range r.Log {
+	for _, e := range failure.Log {
 		log = append(log, e.Text...)
 	}
 	// The last line is the error again.
@@ -118,43 +202,9 @@ func (c *cli) showFailedStart(r detached.Record) error {
 	if before = strings.TrimSpace(before); before != "" {
 		c.console.printf("%s", before)
 	}
-	err := fmt.Errorf("on %s: %s", r.Member, r.Outcome.Error)
-	if r.Outcome.Code == exitUsage {
+	err := fmt.Errorf("on %s: %s", host, failure.Outcome.Error)
+	if failure.Outcome.Code == exitUsage {
 		return usageError{err}
-	}
-	return err
-}
-
-// detachedRun is the state of a process that a member has started for a job.
-type detachedRun struct {
-	detached.Setup // zero in any other process
-	outcome        detached.Outcome
-}
-
-// applySetup replaces the flags that were meant for the user's machine.
-func (c *cli) applySetup(setup *detached.Setup, f *runFlags) {
-	c.detached = detachedRun{Setup: *setup}
-	c.seeds, c.dht, c.cluster, c.tokenFile, c.json = []string{setup.Seed}, nil, "", "", false
-	f.node.Name, f.node.Listen = cmp.Or(f.node.Name, setup.Name), cmp.Or(f.node.Listen, setup.Listen)
-	if len(f.node.Links) == 0 {
-		f.node.Links = setup.Links
-	}
-}
-
-// keep holds a result in both forms, as it is not known yet which `phx wait` wants.
-func (d *detachedRun) keep(r result) (err error) {
-	d.outcome.Text = r.text()
-	d.outcome.JSON, err = json.Marshal(r)
-	return err
-}
-
-func (d *detachedRun) finish(err error) error {
-	if err != nil {
-		d.outcome.Error = err.Error()
-	}
-	if unwritten := d.WriteOutcome(d.outcome); unwritten != nil {
-		// The log is then the only place for the result.
-		return errors.Join(err, fmt.Errorf("keep the result: %w\n%s", unwritten, d.outcome.Text))
 	}
 	return err
 }

@@ -28,12 +28,8 @@ hot and cold spots fades. That takes about N²/2 steps.`,
 		Example: "  phx run heat --out plate.png\n  phx run heat --n 8192 --steps 5000 --seed host:7470",
 		Args:    noArgs,
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := cfg.Check(); err != nil {
-			return usageError{err}
-		}
-		return c.spreadHeat(cmd.Context(), run, cfg, out)
-	}
+	cmd.PreRunE = func(*cobra.Command, []string) error { return asUsage(cfg.Check()) }
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return c.spreadHeat(cmd.Context(), run, cfg, out) }
 	flags := cmd.Flags()
 	flags.IntVar(&cfg.N, "n", 512, "the plate has `N` points along a side")
 	flags.IntVar(&cfg.Steps, "steps", 2000, "take at most `N` steps")

@@ -37,12 +37,8 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
   phx run lu --n 50000 --seed host:7470 --checkpoint-dir ckpt --resume`,
 		Args: noArgs,
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := f.check(cmd.Flags().Changed); err != nil {
-			return usageError{err}
-		}
-		return c.solve(cmd.Context(), run, f)
-	}
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return asUsage(f.check(cmd.Flags().Changed)) }
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return c.solve(cmd.Context(), run, f) }
 	flags := cmd.Flags()
 	flags.Var(count(&f.N), "n", "solve a random system of N equations")
 	flags.Uint64Var(&f.Seed, "rand", 1, "the seed `K` of the random system")
@@ -52,6 +48,7 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 	flags.BoolVar(&f.AcceptIllConditioned, "accept-ill-conditioned", false, "pass and write x although it may have no right digit, as rcond is below 2^-53")
 	flags.Var(count(&f.Block), "block", "the side of a tile (default: chosen for the size)")
 	flags.Var(count(&f.RowClasses), "row-classes", "the cells that a block column is dealt into (default: chosen for the size and the nodes)")
+	markInputs(flags, "matrix", "rhs")
 	return cmd
 }
 
@@ -112,7 +109,7 @@ func (c *cli) solve(ctx context.Context, run *runFlags, f luFlags) error {
 	})
 	if solved != nil && (errors.Is(err, lu.ErrSingular) || errors.Is(err, lu.ErrUnstable)) {
 		advice := "--accept-ill-conditioned"
-		if run.job.CheckpointDir != "" {
+		if run.job.CheckpointDir != "" && !run.noUsersFolder {
 			advice += " --resume"
 		}
 		return errors.Join(fmt.Errorf("%w; to have x all the same, give %s", err, advice), c.print(newLUResult(solved)))

@@ -52,7 +52,13 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 		Stdin: os.Stdin, Stdout: io.MultiWriter(digest, keepHead, stdout), Stderr: besideConsole{c.console, c.console.w},
 		Labelled: child.WriterFunc(stdout.writeLines), Messages: c.console,
 	}
-	if job.ID == "" {
+	if job.Detached { // its standard input is its host's
+		job.Attempt, job.FolderIsLocal, job.WaitForRoom, job.Name = c.detached.Attempt, f.hostsFolder, f.node.WaitForRoom, c.detached.App
+		if job.Stdin, err = os.Open(os.DevNull); err != nil {
+			return err
+		}
+		defer job.Stdin.Close()
+	} else {
 		job.ID = engine.NewJobID(job.Name)
 	}
 	report, err := c.driveProgram(ctx, f, job)
@@ -83,7 +89,7 @@ func (c *cli) driveProgram(ctx context.Context, f *runFlags, job program.Job) (r
 		if c.worksHere(f) && n.Membership().Self().Matches(f.job.Where) {
 			job.Workers = max(0, cmp.Or(f.node.Workers, machine.CPUs()))
 		}
-		job.OnProgress, job.Abort = showProgram(c.console, f.job.CheckpointDir), stop.now
+		job.OnProgress, job.Abort = c.detached.reporting(showProgram(c.console, f.shownFolder())), stop.now
 		defer c.console.setStatus("")
 		ctx := stop.gently
 		if !job.Detached {

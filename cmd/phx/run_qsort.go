@@ -38,10 +38,8 @@ Without --out, the lines go to standard output, and the report to standard error
   phx run qsort --n 1000000000 --seed host:7470 --min-nodes 4`,
 		Args: noArgs,
 	}
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return asUsage(f.check(cmd.Flags().Changed)) }
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := f.check(cmd.Flags().Changed); err != nil {
-			return usageError{err}
-		}
 		if cmd.Flags().Changed("n") {
 			return c.sortKeys(cmd.Context(), run, f)
 		}
@@ -55,6 +53,7 @@ Without --out, the lines go to standard output, and the report to standard error
 	flags.BoolVar(&f.order.Unique, "unique", false, "keep only the first of equal lines, as sort -u does")
 	flags.Var(count(&f.n), "n", "sort N random 64-bit keys, and verify them")
 	flags.Uint64Var(&f.rand, "rand", 1, "the seed `K` of the random keys")
+	markInputs(flags, "in")
 	return cmd
 }
 

@@ -10,56 +10,78 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host/detached"
+	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/internal/node/guest"
 )
 
 func (c *cli) waitCommand() *cobra.Command {
-	return &cobra.Command{
+	var out string
+	cmd := &cobra.Command{
 		Use:   "wait JOB",
-		Short: "Wait for a detached job, and print its result",
-		Long: `Wait for a detached job, print its result and exit as phx run would have.
-It works through any member, also after the job's end. Ctrl-C ends only the wait.`,
-		Example: "  job=$(phx run lu --n 50000 --detach --on node1)\n  phx wait $job",
+		Short: "Wait for a detached job, write its output and print its result",
+		Long: `Wait for a detached job, write the file of its --out, print its result and exit as phx run
+would have. It works through any member, also after the job's end. Ctrl-C ends only the wait.`,
+		Example: "  job=$(phx run lu --matrix A.npy --out x.npy --detach)\n  phx wait $job",
 		Args:    oneArg("the ID of a job"),
-		RunE: stoppableVerb(func(stop *stopper, args []string) error {
-			stdout := c.stdout
-			if c.json { // a program's own output is not known to be JSON
-				stdout = c.console
-			}
-			r, err := c.readJob(stop, args[0], true, stdout, nil)
-			if err != nil {
-				return err
-			}
-			if r.Outcome.JSON != nil {
-				err = c.print(keptResult{r.Outcome})
-			}
-			if r.Outcome.Code != 0 {
-				return relayedError{errors.Join(errors.New(r.Outcome.Error), err), r.Outcome.Code}
-			}
-			return err
-		}),
+		RunE:    stoppableVerb(func(stop *stopper, args []string) error { return c.wait(stop, args[0], out) }),
 	}
+	cmd.Flags().StringVar(&out, "out", "", "write the job's output to this `file`, in the format that the job's own --out has chosen")
+	return cmd
+}
+
+func (c *cli) wait(stop *stopper, job, outName string) error {
+	var elsewhere *datafile.Output
+	if outName != "" {
+		out, err := c.prepareOutput(outName)
+		if elsewhere = &out; err != nil {
+			return err
+		}
+	}
+	stdout := c.stdout
+	if c.json { // a program's own output is not known to be JSON
+		stdout = c.console
+	}
+	return c.withJob(stop, job, func(client *detached.Client) error {
+		r, err := client.Read(stop.gently, job, true, c.logWriter(stdout, nil))
+		if err != nil {
+			return err
+		}
+		outcome := r.Outcome
+		if elsewhere != nil && r.Spec.Output == nil {
+			return fmt.Errorf("job %s was started without --out, so it has no file to write", job)
+		} else if outcome.HomeError != "" && r.Delivery == record.Undelivered {
+			c.console.printf("phx: the member of --on has not written the output: %s", outcome.HomeError)
+		}
+		note, err := client.Collect(stop.gently, r, elsewhere)
+		if err == nil && note != "" {
+			c.console.printf("%s", note)
+		}
+		if err == nil && outcome.JSON != nil {
+			err = c.print(keptResult{outcome})
+		}
+		if outcome.Code != 0 {
+			return relayedError{errors.Join(errors.New(outcome.Error), err), outcome.Code}
+		}
+		return err
+	})
 }
 
 // keptResult is a result that another process has put in both forms.
-type keptResult struct{ *detached.Outcome }
+type keptResult struct{ *record.Outcome }
 
 func (r keptResult) text() string                 { return r.Text }
 func (r keptResult) MarshalJSON() ([]byte, error) { return r.JSON, nil }
 
-// readJob writes out the log of a detached job, but for an output that is nil, and
-// returns its record. With follow, that has an outcome.
-func (c *cli) readJob(stop *stopper, job string, follow bool, stdout, stderr io.Writer) (r detached.Record, err error) {
-	outputs := map[bool]*logOutput{false: {w: stdout, name: "standard output"}, true: {w: stderr, name: "standard error"}}
+// withJob calls follow with a client of a detached job, and words the errors of finding it.
+func (c *cli) withJob(stop *stopper, job string, follow func(*detached.Client) error) error {
 	// Only a few hosts have the record, so the guest must know them all.
-	err = c.asGuest(stop, "", func(g guest.Guest, members []discovery.Member) (err error) {
-		r, err = detached.Read(stop.gently, g.Node, members, job, follow, func(e detached.Entry) error { return outputs[e.Stderr].write(e, c.console) })
-		switch {
-		case errors.Is(err, detached.ErrLost):
-			return fmt.Errorf("%s, which drove job %s, has died or is cut off, and the job has no outcome; if it had a --checkpoint-dir, run it again with --resume", r.Member, job)
-		case errors.Is(err, detached.ErrUnknown):
+	err := c.asGuest(stop, "", func(g guest.Guest, members []discovery.Member) error {
+		defer func() { g.Cluster.Remember(g.Members()) }() // the wait may have outlasted the hosts that it began with
+		err := follow(&detached.Client{Node: g.Node, Others: members})
+		if errors.Is(err, detached.ErrUnknown) {
 			return whyUnknown(stop.gently, job, g.Cluster)
 		}
 		return err
@@ -67,7 +89,13 @@ func (c *cli) readJob(stop *stopper, job string, follow bool, stdout, stderr io.
 	if errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("interrupted: job %[1]s is not affected, and `phx cancel %[1]s` would end it", job)
 	}
-	return r, err
+	return err
+}
+
+// logWriter returns the function that writes out a job's log, but for an output that is nil.
+func (c *cli) logWriter(stdout, stderr io.Writer) func(record.Entry) error {
+	outputs := map[bool]*logOutput{false: {w: stdout, name: "standard output"}, true: {w: stderr, name: "standard error"}}
+	return func(e record.Entry) error { return outputs[e.Stderr].write(e, c.console) }
 }
 
 // logOutput is one of the outputs in a log.
@@ -77,7 +105,7 @@ type logOutput struct {
 	next int64 // the offset that follows what was written
 }
 
-func (o *logOutput) write(e detached.Entry, notes *console) error {
+func (o *logOutput) write(e record.Entry, notes *console) error {
 	if o.w == nil {
 		return nil
 	}

@@ -4,7 +4,7 @@
 //   - remote runs a command, for `phx exec`.
 //   - distribution sends a file to many members, for `phx cp` and for programs.
 //   - program runs a user's program on the members, for `phx run PROGRAM`.
-//   - detached drives a job in the caller's place, for `phx run --detach`.
+//   - detached keeps a job in the cluster and drives it, for `phx run --detach`.
 //
 // They start their processes with package child. A [Supervisor] admits a service's
 // work, and ends it when the member leaves or closes.

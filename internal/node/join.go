@@ -41,6 +41,11 @@ func (n *Node) Start(ctx context.Context) error {
 		err = n.join(ctx)
 	}
 	if err == nil {
+		for _, s := range n.services {
+			if s, ok := s.(interface{ Joined() }); ok {
+				s.Joined()
+			}
+		}
 		return nil
 	}
 	// A join that was interrupted may have got far enough for the node to be given cells.

@@ -35,7 +35,8 @@ import (
 // ErrClosed reports that the node was closed, or has left.
 var ErrClosed = errors.New("the node is closed")
 
-// Service is something that lives and ends with a node.
+// Service is something that lives and ends with a node. If it has a method Joined, that is
+// called once the node is a member.
 type Service interface {
 	// Leave is part of the node's leave, and runs while the node hands its cells
 	// over. The node says goodbye only after it, and only if it succeeds.

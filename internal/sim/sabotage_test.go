@@ -32,7 +32,7 @@ type sabotage struct {
 }
 
 func TestSabotageOfASpaceIsCaught(t *testing.T) {
-	testSabotage(t, 0, []sabotage{
+	testSabotage(t, newScenario, 0, []sabotage{
 		{"drop a message", onceInOrder, "before message", tamper(isMessage, drop)},
 		{"drop the mail for an unheld ID", mailWaits, "never reached", tamper(isWaitingMail, drop)},
 		{"repeat a message", onceInOrder, "which has had it", tamper(isMessage, repeat)},
@@ -79,7 +79,7 @@ func TestSabotageOfASpaceIsCaught(t *testing.T) {
 }
 
 func TestSabotageOfAJobIsCaught(t *testing.T) {
-	testSabotage(t, 1, []sabotage{
+	testSabotage(t, newScenario, 1, []sabotage{
 		{"drop a frame with data", progress, "", tamper(hasBody, drop)},
 		{"hide failures", progress, "", hideFailures},
 		{"report a failure without a cause", crashesTold, "nobody has crashed", func(w *world) {
@@ -111,13 +111,14 @@ func TestSabotageOfAJobIsCaught(t *testing.T) {
 	})
 }
 
-func testSabotage(t *testing.T, firstSeed uint64, all []sabotage) {
+// testSabotage tries every other seed, from firstSeed on.
+func testSabotage(t *testing.T, scenario func(uint64, io.Writer) *world, firstSeed uint64, all []sabotage) {
 	for _, s := range all {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			var last error
 			for seed := firstSeed; seed < 2*sabotageSeeds; seed += 2 {
-				w := newScenario(seed, nil)
+				w := scenario(seed, nil)
 				s.apply(w)
 				err := w.play()
 				if v, ok := errors.AsType[*violationError](err); ok && v.broken == s.breaks && strings.Contains(v.detail, s.words) {

@@ -75,8 +75,8 @@ func (h *spaceRecord) observe(what int, ids interval.Set) {
 	h.observed = append(h.observed, observation{ids, what})
 }
 
-// record is what the checks know of one process.
-type record struct {
+// processFacts is what the checks know of one process.
+type processFacts struct {
 	founder    *process
 	sawFailure bool // in its log, even before it joined
 	failed     bool

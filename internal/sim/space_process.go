@@ -30,7 +30,7 @@ type process struct {
 	recruiting bool
 
 	app
-	record
+	processFacts
 }
 
 func (p *process) String() string { return fmt.Sprintf("p%d@%v", p.at.Port, p.node) }

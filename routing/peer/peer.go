@@ -20,6 +20,15 @@ func (id ID) Short() string { return hex.EncodeToString(id[:4]) }
 // Compare orders IDs by their bytes.
 func (id ID) Compare(other ID) int { return bytes.Compare(id[:], other[:]) }
 
+// MarshalText is [ID.String], for JSON.
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText is [Parse], for JSON.
+func (id *ID) UnmarshalText(text []byte) (err error) {
+	*id, err = Parse(string(text))
+	return err
+}
+
 // Parse is the inverse of [ID.String].
 func Parse(s string) (ID, error) {
 	b, err := hex.DecodeString(s)

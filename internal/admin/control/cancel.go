@@ -11,9 +11,14 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// cancelAnywhere runs on the seed, and passes the request on to the job's driver. If that
-// does not answer, and the members would wait for it, they end the job without it.
+// cancelAnywhere runs on the seed. It passes the request on to the host that leads a detached job, or
+// else to the job's driver. If that does not answer, and the members would wait for it, they end the job without it.
 func (s *Server) cancelAnywhere(ctx context.Context, _ peer.ID, job string) (rpc.None, error) {
+	if s.detached != nil {
+		if isDetached, err := s.detached.Cancel(ctx, job); isDetached {
+			return rpc.None{}, err
+		}
+	}
 	driver, ok := s.Driver(job)
 	if !ok {
 		return rpc.None{}, noSuchJob(job)
@@ -78,4 +83,12 @@ func (s *Server) tellIfAbandoned(m discovery.Member) {
 	case m.State == discovery.Alive:
 		abandon.Send(s.net.RPC(), m.ID, job)
 	}
+}
+
+// EndJobs ends the jobs that this node drives, and has it take no more. It does not block.
+func (s *Server) EndJobs(cause error) {
+	for _, p := range s.ownPrograms() {
+		p.Cancel(cause)
+	}
+	s.jobs.Abort(cause)
 }

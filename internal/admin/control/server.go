@@ -28,13 +28,24 @@ type Jobs interface {
 	Abort(cause error)
 }
 
+// Detached is what a host knows of detached jobs, which go on between one driver and the next.
+type Detached interface {
+	Unfinished() []engine.JobInfo
+	// Cancel reports false unless the job is one of those.
+	Cancel(ctx context.Context, job string) (bool, error)
+}
+
+// HandleDetached must be called before the node starts.
+func (s *Server) HandleDetached(d Detached) { s.detached = d }
+
 // Server is one member's side of the protocol.
 type Server struct {
-	net     *routing.Overlay
-	members *discovery.Membership
-	jobs    Jobs
-	leave   func()
-	program string // the ID of the job that this process was started for, if any
+	net      *routing.Overlay
+	members  *discovery.Membership
+	jobs     Jobs
+	leave    func()
+	program  string   // the ID of the job that this process was started for, if any
+	detached Detached // nil unless the node is a host
 
 	unsubscribe func()
 	stopping    chan struct{} // closed by halt

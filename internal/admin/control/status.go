@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -82,6 +83,23 @@ func (s *Server) runningJobs(ctx context.Context) []Job {
 			job.setProgress(*view.Job, members)
 		}
 		jobs = append(jobs, job)
+	}
+	return s.withDriverless(jobs)
+}
+
+// withDriverless adds the detached jobs that are between two drivers.
+func (s *Server) withDriverless(jobs []Job) []Job {
+	if s.detached == nil {
+		return jobs
+	}
+	for _, info := range s.detached.Unfinished() {
+		if i, listed := slices.BinarySearchFunc(jobs, info.ID, func(j Job, id string) int { return strings.Compare(j.ID, id) }); !listed {
+			job := Job{ID: info.ID, App: info.App, State: inspect.Running, Waiting: "a host to take it over", Nodes: []JobNode{}}
+			if info.Driver != (peer.ID{}) {
+				job.Driver, job.Waiting = s.member(info.Driver).Name, "its driver to start, or to store its result"
+			}
+			jobs = slices.Insert(jobs, i, job)
+		}
 	}
 	return jobs
 }

@@ -44,10 +44,7 @@ func (s *Server) halt(seed peer.ID) {
 		close(s.stopping)
 	}
 	s.mu.Unlock()
-	for _, p := range s.ownPrograms() {
-		p.Cancel(ErrStopped)
-	}
-	s.jobs.Abort(ErrStopped)
+	s.EndJobs(ErrStopped)
 	for _, m := range s.others(func(m discovery.Member) bool { return m.DriverWait > 0 }) {
 		s.members.Abandon(m.ID)
 	}

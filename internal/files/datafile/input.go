@@ -11,6 +11,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/files/compression"
+	"github.com/phx-grid/phx/internal/files/tempfile"
 )
 
 // Input is one --in.
@@ -20,7 +21,8 @@ type Input struct {
 	// file is nil for a pipe or a device, which is opened when its turn comes: one
 	// writer may be feeding several pipes in order.
 	file        *os.File
-	compression string // known in advance only for a regular file
+	temp        *tempfile.File // see Measure
+	compression string         // known in advance only for a regular file
 }
 
 // Open checks that name can be read. The name - is standard input.
@@ -64,13 +66,69 @@ func (in *Input) Reader(ctx context.Context) io.Reader {
 	}, in.explain))
 }
 
-func (in *Input) unpack() (_ io.Reader, err error) {
-	f := in.file
-	if f == nil {
-		// The process's exit closes it, as a read may never return.
-		if f, err = os.Open(in.name); err != nil {
-			return nil, err
+// Measure returns the size of [Input.Raw]. A pipe is read into a temporary file for that.
+func (in *Input) Measure(ctx context.Context) (int64, error) {
+	if !in.info.Mode().IsRegular() {
+		if err := in.spool(ctx); err != nil {
+			return 0, fmt.Errorf("cannot read %w", in.explain(err))
 		}
+	}
+	return in.section().Size(), nil
+}
+
+func (in *Input) section() *io.SectionReader {
+	start, _ := in.file.Seek(0, io.SeekCurrent) // standard input may be past its beginning
+	return io.NewSectionReader(in.file, start, in.info.Size()-start)
+}
+
+// Raw returns a new reader of the contents as they are, once they have been measured. It
+// fails before their end if the file has changed meanwhile.
+func (in *Input) Raw() io.Reader {
+	contents := in.section()
+	return files.Explained(func(p []byte) (int, error) {
+		n, err := contents.Read(p)
+		if at, _ := contents.Seek(0, io.SeekCurrent); at == contents.Size() || err != nil {
+			if now, _ := in.file.Stat(); !files.Unchanged(now, in.info) {
+				return 0, errors.New("it has changed while it was being read")
+			}
+		}
+		return n, err
+	}, in.explain)
+}
+
+func (in *Input) spool(ctx context.Context) (err error) {
+	if in.temp, err = tempfile.New(""); err != nil {
+		return err
+	}
+	pipe := sync.OnceValues(in.open)
+	if _, err = io.Copy(in.temp, Interruptible(ctx, func(p []byte) (int, error) {
+		f, err := pipe()
+		if err != nil {
+			return 0, err
+		}
+		return f.Read(p)
+	})); err != nil {
+		return err
+	}
+	in.file = in.temp.File
+	if in.info, err = in.file.Stat(); err == nil {
+		_, err = in.file.Seek(0, io.SeekStart)
+	}
+	return err
+}
+
+// open waits for the writer of a pipe. The process's exit closes that, as a read may never return.
+func (in *Input) open() (*os.File, error) {
+	if in.file != nil {
+		return in.file, nil
+	}
+	return os.Open(in.name)
+}
+
+func (in *Input) unpack() (io.Reader, error) {
+	f, err := in.open()
+	if err != nil {
+		return nil, err
 	}
 	contents, _, err := compression.NewReader(f)
 	if errors.Is(err, compression.ErrUnsupported) {
@@ -84,7 +142,11 @@ func (in *Input) explain(err error) error {
 }
 
 // Close closes the file. It may be called again.
-func (in *Input) Close() { in.file.Close() }
+func (in *Input) Close() {
+	if in.file.Close(); in.temp != nil {
+		in.temp.Close()
+	}
+}
 
 // Interruptible returns a reader or a writer that gives up when ctx ends, as one of a
 // pipe or a terminal cannot. The call that it gives up is left to the process's exit.

@@ -67,13 +67,25 @@ func (o Output) SharesStdout() bool {
 // MadeFrom tells o of an input. If that is the file that o replaces, it must not change
 // meanwhile, and it stays compressed, whatever its name.
 func (o *Output) MadeFrom(in *Input) error {
-	if !os.SameFile(in.info, o.old) {
+	if !o.Replaces(in) {
 		return nil
 	}
 	if o.isInput = true; in.compression == "" {
 		return nil
 	}
 	return o.explain(o.compressAs(in.compression))
+}
+
+// Replaces reports whether in is the file that o replaces.
+func (o Output) Replaces(in *Input) bool { return os.SameFile(in.info, o.old) }
+
+// Compressed reports whether Write compresses, which it does with gzip.
+func (o Output) Compressed() bool { return o.gzip }
+
+// Verbatim returns an Output for contents that are compressed already, if they are to be.
+func (o Output) Verbatim() Output {
+	o.gzip = false
+	return o
 }
 
 // compressAs takes the name of a compression, or "" for none.

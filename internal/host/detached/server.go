@@ -1,219 +1,238 @@
 package detached
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host"
-	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/host/detached/record"
+	"github.com/phx-grid/phx/internal/host/detached/replica"
+	"github.com/phx-grid/phx/internal/host/detached/store"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/routing/peer"
-	"github.com/phx-grid/phx/routing/rpc"
 )
 
-const (
-	// maxJobs bounds those that a member runs at once.
-	maxJobs = 64
-	// listingEvery is how often a member looks whether a new job has begun.
-	listingEvery = 10 * time.Millisecond
-)
-
-// Server is a member's side. It is a service of its node, whose leave waits for its jobs.
-type Server struct {
-	files *distribution.Service
-	node  *node.Node
-	store *store
-	work  *host.Supervisor
-
-	mu     sync.Mutex
-	jobs   map[string]*job
-	recent []string // the last jobs whose outcomes it has saved
+// Config says what a host does for detached jobs.
+type Config struct {
+	// Cache, if set, takes the place of the user's cache folder.
+	Cache string
+	// DiskBudget is the bytes that the jobs' files may take there, or 0 for the default.
+	DiskBudget int64
+	// With NoExec, the host runs no job and keeps no copy.
+	NoExec bool
 }
 
-// Serve offers to run jobs, and to read and keep records. scratch, if set, takes the place
-// of the user's cache folder. With noExec, the member runs no job, and keeps no copy of a record.
-func Serve(n *node.Node, files *distribution.Service, scratch string, noExec bool) *Server {
-	s := &Server{files: files, node: n, store: clusterStore(scratch, n.Config().Token), work: host.NewSupervisor(noExec), jobs: map[string]*job{}}
-	e := n.Net().RPC()
-	startService.Handle(e, s.serveStart)
-	readService.Handle(e, s.serveRead)
-	lookUpMethod.Handle(e, s.serveLookUp)
-	saveMethod.Handle(e, func(_ context.Context, _ peer.ID, r Record) (rpc.None, error) {
-		if noExec {
-			return rpc.None{}, host.ErrNoExec
-		}
-		return rpc.None{}, s.save(r)
+// Server is a host's side. It is a service of its node.
+type Server struct {
+	cfg   Config
+	node  *node.Node
+	self  peer.ID
+	store *store.Store
+	work  *host.Supervisor // its work is the submissions
+	// fetchSlots bounds the jobs whose files are on their way here.
+	fetchSlots  chan struct{}
+	background  sync.WaitGroup
+	unsubscribe func()
+	hostGone    chan struct{}
+
+	// The table may wait for the disk, and the network must not. So events queue up for a goroutine.
+	queue  cond.Monitor
+	events []func()
+
+	mu    cond.Monitor
+	table *replica.Table
+	// attempts has the process of each job that this host drives.
+	attempts map[string]*attempt
+	tick     *time.Timer
+	ticking  bool
+}
+
+// Serve offers to keep and to drive detached jobs.
+func Serve(n *node.Node, cfg Config) *Server {
+	s := &Server{
+		cfg: cfg, node: n, self: n.Net().ID(), work: host.NewSupervisor(cfg.NoExec), attempts: map[string]*attempt{},
+		fetchSlots: make(chan struct{}, maxFetches), hostGone: make(chan struct{}, 1),
+	}
+	s.store = store.New(cfg.Cache, n.Config().Token, s.self, cfg.DiskBudget)
+	s.table = replica.NewTable(tableHost{s}, memberOf(n.Membership().Self()))
+	s.tick = time.AfterFunc(replica.TickInterval, func() {
+		s.enqueue(func() {
+			s.ticking = false
+			s.table.Tick()
+		})
 	})
+	e := n.Net().RPC()
+	submitService.Handle(e, s.serveSubmit)
+	lookUpMethod.Handle(e, s.serveLookUp)
+	readService.Handle(e, s.serveRead)
+	cancelMethod.Handle(e, s.serveCancel)
+	fetchedMethod.Handle(e, s.serveFetched)
+	fileService.Handle(e, s.serveFile)
+	deliverMethod.Handle(e, s.serveDeliver)
+	replicaNotice.Handle(e, func(from peer.ID, m replica.Message) { s.enqueue(func() { s.table.Receive(from, m) }) })
+	progressNotice.Handle(e, func(_ peer.ID, p progress) {
+		s.enqueue(func() {
+			if a := s.attempts[p.Job]; a != nil && a.id == p.Attempt {
+				a.progress = max(a.progress, p.Done)
+			}
+		})
+	})
+	n.Control().HandleDetached(s)
+	s.unsubscribe = n.Membership().Subscribe(s.memberChanged)
+	s.background.Go(s.runEvents)
 	return s
 }
 
-// Drain takes no more jobs, and waits for those that are running. It interrupts
-// them when ctx ends.
-func (s *Server) Drain(ctx context.Context) error {
-	s.work.BeginLeave()
-	var errs []error
-	for _, j := range s.unfinished() {
-		select {
-		case <-j.ended:
-		case <-s.node.Control().Stopping(): // the job started too late to be stopped with the rest
-			j.interrupt(errors.New("`phx stop` has ended the cluster"))
-		case <-ctx.Done():
-			if !j.hasEnded() {
-				j.interrupt(fmt.Errorf("%s, which drove the job, left before its end", j.member))
-				errs = append(errs, fmt.Errorf("job %s, which was detached on this node, had not finished: %w", j.id, ctx.Err()))
+func memberOf(m discovery.Member) replica.Member {
+	return replica.Member{ID: m.ID, Platform: m.Platform, Machine: m.Machine, Leaving: m.State == discovery.Leaving}
+}
+
+func (s *Server) memberChanged(m discovery.Member) {
+	switch {
+	case m.ID == s.self || m.Role == discovery.Guest || m.Role == discovery.Child: // a host that was never listed has no role
+	case m.State == discovery.Left || m.State == discovery.Failed:
+		s.enqueue(func() { s.table.Lost(m.ID, m.State == discovery.Failed) })
+		cond.Offer(s.hostGone, struct{}{})
+	case m.Role == discovery.Host:
+		s.enqueue(func() { s.table.Found(memberOf(m)) })
+	}
+}
+
+// do calls the table. Once the server has closed, it does nothing.
+func (s *Server) do(f func()) {
+	s.mu.Update(func() {
+		if s.work.Life.Err() != nil {
+			return
+		}
+		if f(); !s.ticking && s.table.Busy() {
+			s.ticking = true
+			s.tick.Reset(replica.TickInterval)
+		}
+	})
+}
+
+func (s *Server) enqueue(event func()) { s.queue.Update(func() { s.events = append(s.events, event) }) }
+
+func (s *Server) runEvents() {
+	var events []func()
+	take := func() bool {
+		events, s.events = s.events, nil
+		return len(events) > 0
+	}
+	for s.queue.Await(s.work.Life, take) == nil {
+		s.do(func() {
+			for _, event := range events {
+				event()
+			}
+		})
+	}
+}
+
+// Joined begins to look after the disk. Before the node has joined, a job that it found
+// there would seem to have no leader.
+func (s *Server) Joined() {
+	if s.cfg.NoExec {
+		return
+	}
+	warned := map[string]bool{}
+	tend := func() {
+		for _, err := range s.store.Adopt(s.isMember, s.adopt) {
+			if !warned[err.Error()] && s.work.Life.Err() == nil {
+				warned[err.Error()] = true
+				s.node.Config().Logger.Warn("cannot take over a detached job from this disk", "error", err)
 			}
 		}
+		for s.dropSpare(spareLife) {
+		}
 	}
-	return errors.Join(errs...)
+	tend()
+	s.do(func() {
+		s.background.Go(func() {
+			for tick := time.Tick(store.AdoptInterval); ; tend() {
+				select {
+				case <-tick:
+				case <-s.hostGone:
+				case <-s.work.Leaving.Done():
+					return
+				}
+			}
+		})
+	})
 }
 
-// Waiting names the jobs that are running.
-func (s *Server) Waiting() (phrases []string) {
-	for _, j := range s.unfinished() {
-		phrases = append(phrases, fmt.Sprintf("job %s: its end, since it was detached on this node", j.id))
-	}
-	return phrases
+func (s *Server) adopt(r record.Record) error {
+	err := node.ErrClosed
+	s.do(func() { err = s.table.Adopt(r) })
+	return err
 }
 
-// Leave follows Drain. It waits for the last records, and hands recent ones off.
-func (s *Server) Leave(ctx context.Context) error {
-	defer s.work.KillHalfway(ctx)()
-	defer s.handOff()
-	return s.work.Wait(context.Background())
+func (s *Server) isMember(id peer.ID) bool {
+	return slices.ContainsFunc(s.node.Members(), func(m discovery.Member) bool { return m.ID == id })
 }
 
-// Close kills the jobs.
+// Close kills the jobs' processes. The records stay on disk.
 func (s *Server) Close() {
-	s.work.BeginLeave()
-	for _, j := range s.unfinished() {
-		j.interrupt(fmt.Errorf("%s, which drove the job, was stopped", j.member))
-	}
+	s.unsubscribe()
+	s.mu.Update(s.work.Kill)
 	s.work.Close()
+	s.background.Wait()
+	s.tick.Stop()
+	s.store.Close()
 }
 
-// unfinished returns the jobs that have no outcome yet, in the order of their IDs.
-func (s *Server) unfinished() []*job {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	jobs := slices.SortedFunc(maps.Values(s.jobs), func(a, b *job) int { return cmp.Compare(a.id, b.id) })
-	return slices.DeleteFunc(jobs, (*job).hasEnded)
+// tableHost is the [replica.Host] of a server. Its methods run under the server's lock.
+type tableHost struct{ *Server }
+
+func (h tableHost) Now() time.Time { return time.Now() }
+
+func (h tableHost) Send(to peer.ID, m replica.Message) { replicaNotice.Send(h.node.Net().RPC(), to, m) }
+
+func (h tableHost) Fetch(r record.Record, from peer.ID) {
+	h.background.Go(func() {
+		batch := h.store.Batch(r.Job)
+		err := h.fetch(batch, r, from)
+		h.do(func() {
+			batch.Close()
+			h.table.Fetched(r.Job, err)
+		})
+	})
 }
 
-// serveStart starts a job, replies once it has begun, and then saves its record until it
-// has ended. If it fails before it begins, the caller gets the record, and nobody keeps it.
-func (s *Server) serveStart(ctx context.Context, spec Spec, caller rpc.Member[reply, rpc.None]) {
-	jobCtx, interrupt := context.WithCancelCause(context.Background())
-	defer interrupt(nil)
-	j := &job{id: spec.Job, member: s.node.Name(), interrupt: interrupt, ended: make(chan struct{}), revision: 1}
-	done, err := s.admit(j)
+func (h tableHost) Save(r record.Record) error {
+	err := h.store.Save(r)
 	if err != nil {
-		caller.Send(reply{Error: err.Error()})
-		return
+		h.node.Config().Logger.Warn("the record of a detached job is not on this host's disk", "job", r.Job, "error", err)
 	}
-	defer done()
-	go s.run(jobCtx, j, spec, caller.Conn.Peer())
-	if !s.awaitListing(ctx, j) {
-		interrupt(nil)
-		<-j.ended
-		caller.Send(reply{Record: new(j.record(0, partialLogBytes))})
-		return
-	}
-	saved := s.saveAndCopy(j)
-	caller.Send(reply{})
-	caller.Close()
-	// It is saved even without a change, as the members that had the copies may have gone.
-	for tick := time.Tick(saveEvery); saved.Outcome == nil; saved = s.saveAndCopy(j) {
-		select {
-		case <-tick:
-		case <-j.ended:
-		}
-	}
+	return err
 }
 
-// awaitListing reports whether the job has begun: the cluster lists it, and so
-// its command line and its inputs have passed their checks.
-func (s *Server) awaitListing(ctx context.Context, j *job) bool {
-	for tick := time.Tick(listingEvery); ; {
-		select {
-		case <-tick:
-			if _, listed := s.node.Control().Driver(j.id); listed {
-				return true
-			}
-		case <-j.ended:
-			return j.outcome.Code == 0 || j.outcome.JSON != nil
-		case <-ctx.Done():
-			return false // nobody would learn its ID
-		}
-	}
+func (h tableHost) Keep(job string, records []record.Record) { h.store.Keep(job, records) }
+
+func (h tableHost) Drive(r record.Record) {
+	a := h.newAttempt(r)
+	h.attempts[r.Job] = a
+	h.background.Go(a.run)
 }
 
-// admit lists a job until done is called, or for good if its outcome could not be saved.
-func (s *Server) admit(j *job) (done func(), err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.jobs[j.id] != nil {
-		return nil, fmt.Errorf("job %s is running already", j.id)
-	} else if len(s.jobs) >= maxJobs {
-		return nil, fmt.Errorf("refused: the member has %d detached jobs already", maxJobs)
-	}
-	workDone, err := s.work.Admit(j.id)
-	if err != nil {
-		return nil, err
-	}
-	s.jobs[j.id] = j
-	return func() {
-		defer workDone()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if !j.unsaved {
-			delete(s.jobs, j.id)
-		}
-	}, nil
+var errFenced = errors.New("another host drives the job")
+
+func (h tableHost) Stop(job string) {
+	h.attempts[job].end(errFenced)
+	delete(h.attempts, job)
 }
 
-// job returns nil unless this member has the job in memory.
-func (s *Server) job(id string) *job {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.jobs[id]
-}
-
-func (s *Server) serveLookUp(_ context.Context, _ peer.ID, id string) (revision int64, err error) {
-	if s.job(id) != nil {
-		return newest, nil
-	}
-	r, err := s.store.load(id)
-	if r == nil {
-		return 0, err
-	} else if r.Outcome != nil {
-		return newest, nil
-	}
-	return r.Revision, nil
-}
-
-func (s *Server) serveRead(ctx context.Context, q query, caller rpc.Member[reply, rpc.None]) {
-	if j := s.job(q.Job); j != nil {
-		for {
-			r := j.record(q.After, logBytes)
-			caller.Send(reply{Record: &r, Running: r.Outcome == nil})
-			if !q.Follow || r.Outcome != nil || j.mu.Await(ctx, func() bool { return j.revision > r.Revision }) != nil {
-				return
-			}
-			q.After = r.Revision
-		}
-	}
-	r, err := s.store.load(q.Job)
-	if err != nil {
-		caller.Send(reply{Error: err.Error()})
-		return
-	} else if r != nil {
-		r.Log = slices.DeleteFunc(r.Log, func(e Entry) bool { return e.Revision <= q.After })
-	}
-	caller.Send(reply{Record: r})
+// awaitCopy waits until another host has the job's newest record, or there is none to take it.
+func (s *Server) awaitCopy(ctx context.Context, job string) {
+	const limit = 3 * time.Second // for a host that hangs
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	_ = s.mu.Await(ctx, func() bool { // the copy is still made afterwards
+		c := s.table.Copying(job)
+		return c.Current == c.Wanted
+	})
 }

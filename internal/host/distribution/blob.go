@@ -18,6 +18,9 @@ type Blob struct {
 // String returns the SHA-256 in hexadecimal, a dash and the size.
 func (b Blob) String() string { return fmt.Sprintf("%x-%d", b.Sum, b.Size) }
 
+// MarshalText is String, for JSON.
+func (b Blob) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
+
 // UnmarshalText is the inverse of String.
 func (b *Blob) UnmarshalText(text []byte) error {
 	var sum []byte

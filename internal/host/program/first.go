@@ -21,6 +21,9 @@ import (
 // ErrUsage reports that the program has refused its arguments, as package flag does.
 var ErrUsage = errors.New("exit status 2")
 
+// ErrKilled reports that a signal has ended the first process.
+var ErrKilled = errors.New("has failed")
+
 // first is what the driver knows of the first process.
 type first struct {
 	host       peer.ID // zero on this machine
@@ -52,6 +55,8 @@ func (d *driver) runFirst() error {
 	switch joined := d.first.member != ""; {
 	case err != nil:
 		return err
+	case exit.Signal != "" && joined:
+		return fmt.Errorf("the first process of %s %w (%v)", d.Name, ErrKilled, exit)
 	case !joined && exit.Code == 0:
 		return errDone // it was only asked for its help or its version
 	case !joined && exit.Code == 2:

@@ -49,6 +49,9 @@ func Open(paths ...string) (Source, error) {
 	return s, nil
 }
 
+// Platforms returns those of the binaries. A package has none.
+func (s Source) Platforms() []string { return slices.Sorted(maps.Keys(s.binaries)) }
+
 // Has reports whether there is a binary for the platform, or may be once it is built.
 func (s Source) Has(platform string) bool { return s.folder != "" || s.binaries[platform] != "" }
 
@@ -58,7 +61,7 @@ func (s Source) Build(ctx context.Context, platform string, notify func(string))
 	switch {
 	case !s.Has(platform):
 		return "", nil, fmt.Errorf("it is %s, and the program is built only for %s",
-			platform, strings.Join(slices.Sorted(maps.Keys(s.binaries)), " and "))
+			platform, strings.Join(s.Platforms(), " and "))
 	case s.folder == "":
 		return s.binaries[platform], func() {}, nil
 	}

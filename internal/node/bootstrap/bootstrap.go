@@ -90,6 +90,8 @@ type Options struct {
 	// Scratch is set on a node of `phx launch`. It is a private folder that goes when
 	// the node does. Such a node keeps nothing elsewhere.
 	Scratch string
+	// Disk is the bytes that detached jobs may take on a host's disk, or 0 for the default.
+	Disk int64
 	// NoExec refuses programs, detached jobs, commands and copies.
 	NoExec bool
 	// LogLevel is that of the processes of programs.
@@ -135,7 +137,6 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 	}
 	c.Remember(n.Members())
 	if server != nil {
-		server.Joined()
 		o.Notef("metrics are at http://%s/metrics", server.Addr())
 	}
 	switch {
@@ -152,7 +153,7 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 func (o Options) AttachHost(n *node.Node) {
 	parent := o.AttachFiles(n)
 	n.Attach(remote.Serve(n, o.NoExec), program.Serve(parent, o.NoExec),
-		detached.Serve(n, parent.Files, o.Scratch, o.NoExec))
+		detached.Serve(n, detached.Config{Cache: o.Scratch, DiskBudget: o.Disk, NoExec: o.NoExec}))
 }
 
 // AttachFiles gives a node only the distribution of files. It returns what the node

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"time"
 
@@ -70,44 +69,40 @@ func listenAddr(ctx context.Context, names []string, theirs string) string {
 	return bootstrap.Loopback
 }
 
-// OfferProgram lets the members fetch the program at path while use runs. A package is
-// built for each platform that a host among them has. tell is for news of that.
-func (g Guest) OfferProgram(ctx context.Context, path string, members []discovery.Member, tell func(string), use func(builds []distribution.Blob) error) error {
+// BuildProgram returns the binaries of the program at path, by their platforms. A package is
+// built for each platform that a host among the members has. tell is for news of that.
+func BuildProgram(ctx context.Context, path string, members []discovery.Member, tell func(string)) (builds map[string]string, discard func(), err error) {
 	source, err := program.Open(path)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	var binaries, platforms []string
-	var failures []error
-	if info, err := os.Stat(path); err == nil && !info.IsDir() {
-		binaries, members = []string{path}, nil
-	}
-	for _, m := range members {
-		if m.Role != discovery.Host || slices.Contains(platforms, m.Platform) {
-			continue
+	platforms := source.Platforms()
+	if len(platforms) == 0 {
+		for _, m := range members {
+			if m.Role == discovery.Host && !slices.Contains(platforms, m.Platform) {
+				platforms = append(platforms, m.Platform)
+			}
 		}
-		platforms = append(platforms, m.Platform)
-		if binary, discard, err := source.Build(ctx, m.Platform, tell); err != nil {
+	}
+	builds = map[string]string{}
+	var failures []error
+	var discards []func()
+	for _, platform := range platforms {
+		if binary, discard, err := source.Build(ctx, platform, tell); err != nil {
 			failures = append(failures, err)
 		} else {
-			defer discard()
-			binaries = append(binaries, binary)
+			builds[platform], discards = binary, append(discards, discard)
 		}
 	}
 	for _, err := range failures {
-		if len(binaries) == 0 {
-			return err
+		if len(builds) == 0 {
+			return nil, nil, err
 		}
 		tell(fmt.Sprint("some members will sit this job out: ", err))
 	}
-	var builds []distribution.Blob
-	for _, binary := range binaries {
-		blob, withdraw, err := g.Files.Offer(binary)
-		if err != nil {
-			return err
+	return builds, func() {
+		for _, discard := range discards {
+			discard()
 		}
-		defer withdraw()
-		builds = append(builds, blob)
-	}
-	return use(builds)
+	}, nil
 }

@@ -1,0 +1,140 @@
+package detached
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/phx-grid/phx/internal/files/datafile"
+	"github.com/phx-grid/phx/internal/host"
+	"github.com/phx-grid/phx/internal/host/detached/record"
+	"github.com/phx-grid/phx/internal/host/detached/store"
+	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
+)
+
+// delivery writes the files of a job that has ended where the user asked for them.
+type delivery struct {
+	record.Record
+	rpc  *rpc.Endpoint
+	from peer.ID
+	// elsewhere, if set, takes the place of the job's --out.
+	elsewhere *datafile.Output
+}
+
+// serveDeliver runs on the host of --on.
+func (s *Server) serveDeliver(ctx context.Context, leader peer.ID, r record.Record) (rpc.None, error) {
+	if s.cfg.NoExec || r.Outcome == nil {
+		return rpc.None{}, host.ErrNoExec
+	}
+	_, err := delivery{Record: r, rpc: s.node.Net().RPC(), from: leader}.write(ctx)
+	return rpc.None{}, err
+}
+
+// write returns a note for the user, if there is anything to say.
+func (d delivery) write(ctx context.Context) (note string, err error) {
+	for _, f := range d.Outcome.Checkpoints {
+		path := filepath.Join(d.Spec.CheckpointDir, filepath.FromSlash(f.Name))
+		if _, err := os.Stat(path); err == nil || d.Delivery == record.Fetched || !filepath.IsLocal(filepath.FromSlash(f.Name)) {
+			continue
+		}
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return "", fmt.Errorf("cannot write the job's checkpoints: %w", err)
+		}
+		out, err := datafile.Prepare(path, nil)
+		if err := cmp.Or(err, d.copy(ctx, out, f.Blob), os.Chmod(path, 0o600)); err != nil {
+			return "", err
+		}
+	}
+	switch {
+	case d.Outcome.Output == nil || d.Spec.Output == nil:
+		return "", nil
+	case d.elsewhere != nil:
+		return "", d.copy(ctx, *d.elsewhere, *d.Outcome.Output)
+	}
+	return d.writeOutput(ctx)
+}
+
+// writeOutput replaces a file only once: what is there afterwards may be the user's newer work.
+func (d delivery) writeOutput(ctx context.Context) (note string, err error) {
+	spec, result := d.Spec.Output, *d.Outcome.Output
+	const advice = "`phx wait --out FILE` writes the result elsewhere"
+	info, err := os.Stat(spec.Path)
+	has := func(b distribution.Blob) bool {
+		f, err := os.Open(spec.Path)
+		if err != nil {
+			return false
+		}
+		defer f.Close()
+		got, err := store.Sum(ctx, io.LimitReader(f, b.Size))
+		return err == nil && got == b
+	}
+	switch {
+	case err != nil:
+	case info.Mode().IsRegular() && info.Size() == result.Size && has(result):
+		return "", nil
+	case d.Delivery == record.Fetched:
+		return fmt.Sprintf("the result has been fetched before, so %s stays as it is; %s", spec.Path, advice), nil
+	case spec.Input != nil && (info.Size() != spec.Input.Size || !has(*spec.Input)):
+		return "", fmt.Errorf("%s has changed since the job read it, and those changes would be lost; %s", spec.Path, advice)
+	}
+	out, err := datafile.Prepare(spec.Path, nil)
+	if err != nil {
+		return "", fmt.Errorf("%w; %s", err, advice)
+	}
+	return "wrote " + spec.Path, d.copy(ctx, out, result)
+}
+
+func (d delivery) copy(ctx context.Context, out datafile.Output, b distribution.Blob) error {
+	return out.Verbatim().Write(func(w io.Writer) error {
+		return download(ctx, d.rpc, d.from, fileRequest{d.Job, b}, func(contents io.Reader) (distribution.Blob, error) {
+			return store.Sum(ctx, io.TeeReader(contents, w))
+		})
+	})
+}
+
+// Collect writes the files of a job that has ended, unless the host of --on has them, and
+// tells the cluster that the user has the result. elsewhere may be nil.
+func (c *Client) Collect(ctx context.Context, r record.Record, elsewhere *datafile.Output) (note string, err error) {
+	if r.Delivery == record.AtHome && elsewhere == nil && c.isHost(*r.Spec.Home) {
+		return "", nil
+	}
+	for again := len(r.Outcome.Files()) > 0; again; {
+		found, err := c.find(ctx, r.Job)
+		if err != nil {
+			return "", err
+		}
+		again = false
+		for _, from := range found.holders {
+			note, err = delivery{r, c.Node.Net().RPC(), from, elsewhere}.write(ctx)
+			if again = again || errors.Is(err, rpc.ErrGone); !errors.Is(err, rpc.ErrGone) && !errors.Is(err, errNoFile) {
+				again = false
+				break
+			}
+		}
+		switch {
+		case err == nil || again && ctx.Err() == nil:
+		case errors.Is(err, errNoFile) && r.Delivery == record.Fetched && elsewhere == nil:
+			return "the result has been fetched before, and its file is no longer in the cluster", nil
+		case errors.Is(err, errNoFile) && r.Delivery != record.Undelivered:
+			return "", errors.New("the job's file was delivered before, and is no longer in the cluster")
+		default:
+			return "", cmp.Or(ctx.Err(), err)
+		}
+	}
+	for r.Delivery != record.Fetched {
+		found, err := c.find(ctx, r.Job)
+		if err != nil {
+			break // the user has the result, and nobody is left to tell
+		}
+		if _, err = fetchedMethod.Call(ctx, c.Node.Net().RPC(), found.leader, r.Job); err == nil {
+			break
+		}
+	}
+	return note, nil
+}

@@ -42,7 +42,7 @@ func (s *Server) spareAddrs() []string {
 			others = append(others, addrs...)
 		}
 	}
-	all := append(hosts, others...)
+	all := slices.Concat(hosts, others)
 	return all[:min(len(all), spareSeeds)]
 }
 

@@ -90,6 +90,10 @@ func (n *neighbour) news(l *log) []*entry {
 
 func (n *neighbour) lacks(l *log) bool { return len(n.wanted) > 0 || len(n.news(l)) > 0 }
 
+func (r *Replica) pause() time.Duration {
+	return min(pushPause*time.Duration(len(r.members)), maxPushPause)
+}
+
 // pushTo returns the push that is due to a neighbour, if any.
 func (r *Replica) pushTo(next *alarm, n *neighbour, isParent bool) *Push {
 	child := isParent && r.wantsCopy(next.now)
@@ -100,7 +104,7 @@ func (r *Replica) pushTo(next *alarm, n *neighbour, isParent bool) *Push {
 		}
 	case len(n.wanted) > 0, child && !n.toldChild, r.whole && !n.toldWhole:
 	case n.lacks(r.log):
-		if !next.passed(n.pushedAt.Add(min(pushPause*time.Duration(len(r.members)), maxPushPause))) {
+		if !next.passed(n.pushedAt.Add(r.pause())) {
 			return nil
 		}
 	case !child || !next.passed(n.pushedAt.Add(greetEvery)):

@@ -166,3 +166,20 @@ func FuzzPage(f *testing.F) {
 		}
 	})
 }
+
+// A node that was stopped learns that its child had given it up only after the child is back.
+func TestAChildThatFailsForAMomentGetsNewsAtOnce(t *testing.T) {
+	parent, child := founder(), NewReplica(host(2))
+	child.Member(epoch, host(1), false)
+	child.Join(epoch)
+	parent.Member(epoch, host(2), false)
+	talk(epoch, parent, child)
+	failed := host(2)
+	failed.State = discovery.Failed
+	parent.Member(epoch, failed, false)
+	parent.Member(epoch, host(2), false)
+	parent.Record(epoch, Job{ID: "j"}.Started())
+	if talk(epoch.Add(time.Second), parent, child); len(Jobs(child.Events())) != 1 {
+		t.Errorf("the child has %v", child.Events())
+	}
+}

@@ -87,8 +87,14 @@ func (r *Replica) Member(now time.Time, m discovery.Member, died bool) {
 	case m.State == discovery.Left || m.State == discovery.Failed:
 		r.noteDeparture(now, memberOf(m), died)
 		delete(r.members, m.ID)
-		delete(r.neighbours, m.ID)
+		// A child that has only failed may be back already, and would not know that it was dropped.
+		if m.State == discovery.Left || died {
+			delete(r.neighbours, m.ID)
+		}
 	default:
+		if n := r.neighbours[m.ID]; n != nil {
+			n.resend = min(n.resend, firstResend) // it may be in reach again
+		}
 		r.members[m.ID] = memberOf(m)
 		delete(r.departures, m.ID)
 	}

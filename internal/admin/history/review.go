@@ -2,6 +2,7 @@ package history
 
 import (
 	"maps"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -14,7 +15,8 @@ import (
 // done. Two roots, such as those of a partition, give one event the same key.
 
 const (
-	// ownWordWait is how long a node's own account of its end gets to arrive.
+	// ownWordWait is how long a node's own account of its end gets to arrive, beside the pauses
+	// on its way up the tree.
 	ownWordWait = time.Second
 	// returnWait is how long a node must be back before that is recorded. In that time the
 	// two sides of a partition merge their copies.
@@ -223,7 +225,8 @@ func (r *Replica) findGone(id peer.ID, e Event) finding {
 	case d.died:
 		return finding{Event: e, at: d.at}
 	}
-	return finding{Event: e, wait: ownWordWait, at: d.at}
+	depth := time.Duration(bits.Len(uint(len(r.members))))
+	return finding{Event: e, wait: ownWordWait + depth*r.pause(), at: d.at}
 }
 
 // reviewJobs ends the jobs whose drivers have gone, and takes that back if they return.

@@ -37,8 +37,8 @@ func (r *Replica) placeInTree(now time.Time) {
 	}
 	r.treeStale = false
 	// A leaf has nothing to gain from a new parent.
-	keepsParent := r.neighbours[r.parent] != nil && r.members[r.parent].fitness() == best
-	if !keeper && (r.copyFrom.IsZero() || keepsParent) {
+	parent, present := r.members[r.parent]
+	if !keeper && (r.copyFrom.IsZero() || present && parent.fitness() == best) {
 		return
 	}
 	r.parent = peer.ID{}

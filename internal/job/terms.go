@@ -28,9 +28,9 @@ func ReadTerms(payload []byte) (t Terms, err error) {
 // Standing is how a job fares on one host, beside the others there.
 type Standing struct {
 	Paused bool
-	// Waiting is the cores that the job wants, while it does not get them all.
-	Waiting int
-	// Outranked is set if a job of higher priority has any of those.
+	// While the job does not get all the cores that it wants, it has Granted of Wanted. Otherwise both are 0.
+	Granted, Wanted int
+	// Outranked is set if a job of higher priority has any that it wants.
 	Outranked bool
 	// Ahead counts the jobs that are before it in the queue.
 	Ahead int

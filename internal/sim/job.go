@@ -40,6 +40,8 @@ type jobLoad struct {
 	tight, durable, badDisk bool
 	// attached is set if some nodes are there only to drive, and are waited for when they are away.
 	attached bool
+	// pauses is set if the job is paused before each random fault.
+	pauses bool
 	// diskBudget is for the writes in the background, if checkpoints are not durable.
 	diskBudget int64
 
@@ -81,7 +83,7 @@ func newJobLoad(w *world) *jobLoad {
 		j.app.padding += 12 << 10
 	}
 	j.app.floods = !j.tight && j.limits != delivery.DefaultLimits && w.oneIn(2)
-	j.attached = w.oneIn(3)
+	j.attached, j.pauses = w.oneIn(3), w.seed%10 == 9
 	j.script = writeScript(w, j.app)
 	j.output = reference(j.app, j.script)
 	w.note("the job is %+v, with a checkpoint every %v (durable: %t)", j.app, j.options.CheckpointEvery, j.durable)
@@ -92,6 +94,9 @@ func (j *jobLoad) run() {
 	j.pass(j.upTo(time.Second))
 	for range j.rng.IntN(maxRandomFaults + 1) {
 		j.advance()
+		if j.pauses && j.driver != nil {
+			j.driver.pauseFor(j.upTo(10 * time.Second))
+		}
 		if !j.done {
 			j.injectFault(pick(j.world, j.living...))
 		}

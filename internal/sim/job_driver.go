@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/cellexec"
@@ -158,6 +159,13 @@ func (d *driver) checkEnd() {
 	if report.Moves > 0 {
 		j.reach("cells moved")
 	}
+}
+
+// pauseFor is `phx pause`, and later `phx resume`.
+func (d *driver) pauseFor(pause time.Duration) {
+	d.load.reach("job paused")
+	d.node.do(func() { d.call(func() { d.SetPaused(true) }) })
+	d.node.after(pause, func() { d.call(func() { d.SetPaused(false) }) })
 }
 
 // suspend is a signal to the driver's process.

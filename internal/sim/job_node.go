@@ -68,8 +68,9 @@ type jobNode struct {
 
 type worker struct {
 	*cellexec.Worker
-	job string
-	key job.Key
+	job   string
+	key   job.Key
+	terms *job.Terms
 }
 
 func (j *jobLoad) start(n *node) {
@@ -95,10 +96,18 @@ func (c *jobNode) receive(from *node, f job.Frame) {
 	if i < 0 && f.Kind == job.KindInvite {
 		i, c.workers = len(c.workers), append(c.workers, c.newWorker(f.ID, from))
 	}
-	if i >= 0 {
-		c.workers[i].Receive(&f)
-		c.step()
+	if i < 0 {
+		return
 	}
+	if w := c.workers[i]; f.Kind != job.KindTerms {
+		w.Receive(&f)
+	} else if terms, err := job.ReadTerms(f.Payload); err != nil {
+		c.load.violate(onceInOrder, "%v cannot read the job's terms: %v", c.node, err)
+	} else {
+		*w.terms = terms
+		w.SetStanding(job.Standing{Paused: terms.Paused})
+	}
+	c.step()
 }
 
 func (c *jobNode) newWorker(id string, driver *node) worker {
@@ -116,8 +125,9 @@ func (c *jobNode) newWorker(id string, driver *node) worker {
 		c.watchPressure(w)
 		c.step()
 	}
-	c.askToLeave(worker{w, id, key})
-	return worker{w, id, key}
+	added := worker{w, id, key, &job.Terms{}}
+	c.askToLeave(added)
+	return added
 }
 
 // askToLeave lets a leaver work on for the job that it drives.
@@ -141,7 +151,7 @@ func (c *jobNode) step() {
 }
 
 func (c *jobNode) startTask(w worker) bool {
-	onCore := c.handlers < c.cores
+	onCore := c.handlers < c.cores && !w.terms.Paused
 	if !onCore && c.inBackground {
 		return false
 	}

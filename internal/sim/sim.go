@@ -8,7 +8,8 @@
 // the faults in faults.go, and network_check.go checks routes and membership.
 //
 // On top of the network runs the workload of a space (space*.go), that of a job
-// (job*.go), the cluster's history (history*.go), or none, as in the tests of topologies with hundreds of nodes.
+// (job*.go), the cluster's history (history*.go), jobs that share hosts (sharing*.go),
+// or none, as in the tests of topologies with hundreds of nodes.
 package sim
 
 import (
@@ -38,6 +39,7 @@ const (
 	bounded     promise = "promise 5 (bounded queues)"
 	soundRoutes promise = "routes (shortest, and free of loops)"
 	trueHistory promise = "history (complete, true, and the same everywhere)"
+	fairShares  promise = "sharing (no more cores or memory than a host has)"
 	progress    promise = "progress"
 )
 

@@ -6,9 +6,11 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/phx-grid/phx/phoenix"
@@ -22,6 +24,7 @@ var (
 	side       = flag.Int("side", 2, "cells along the grid's side")
 	iterations = flag.Int("it", 400, "iterations of one solve")
 	solves     = flag.Int("solves", 5, "solves that are timed after the first")
+	printEnds  = flag.Bool("ends", false, "print the second at which each solve ends, in place of the result")
 )
 
 var app = cell.App{Name: "cg", Plan: func([]byte) (cell.Plan, error) {
@@ -37,6 +40,7 @@ func allCells() vnode.Set { return vnode.Range(0, vnode.ID(*side**side)) }
 func drive(ctx context.Context, job cell.Job) (err error) {
 	var start time.Time
 	var sum cell.Message
+	var ends []float64
 	for solve := range 1 + *solves {
 		if solve == 1 {
 			start = time.Now()
@@ -47,6 +51,10 @@ func drive(ctx context.Context, job cell.Job) (err error) {
 		if sum, err = job.Recv(ctx); err != nil {
 			return err
 		}
+		ends = append(ends, job.Elapsed().Seconds())
+	}
+	if *printEnds {
+		return json.NewEncoder(os.Stdout).Encode(map[string][]float64{"ends": ends})
 	}
 	micros := time.Since(start).Seconds() * 1e6 / float64(*solves**iterations)
 	_, err = fmt.Printf("{\"us\":%g,\"sum\":%.17g}\n", micros, cell.View[float64](sum.Data)[0])

@@ -66,10 +66,12 @@ type Process struct {
 // Start runs phx with these arguments, on loopback and with its result in JSON.
 func (c *Cluster) Start(args ...string) (*Process, error) {
 	p := &Process{Exited: make(chan struct{}), args: args}
+	own := []string{"--json"}
 	if !slices.Contains(args, "--listen") && args[0] != "wait" { // which has no such flag; see KeepToLoopback
-		args = append(args, "--listen", "127.0.0.1:0")
+		own = append(own, "--listen", "127.0.0.1:0")
 	}
-	cmd := exec.CommandContext(c.ctx, c.phx, append(args, "--json")...)
+	dash := slices.Index(append(slices.Clip(args), "--"), "--") // a program's arguments come last
+	cmd := exec.CommandContext(c.ctx, c.phx, slices.Concat(args[:dash], own, args[dash:])...)
 	cmd.Env = append(os.Environ(), token.Env+"="+c.token)
 	if c.Caches != "" {
 		cache, err := os.MkdirTemp(c.Caches, "cache-")
@@ -126,10 +128,10 @@ func (p *Process) Memory(kind string) float64 { return Memory(p.Process, kind) }
 // PeakMemory returns the most that the process has had resident, in bytes.
 func (p *Process) PeakMemory() float64 { return p.Memory("VmHWM") }
 
-// Result is what `phx run lu` prints. A sort fills the fields that it shares.
+// Result is what `phx run lu` prints. A sort fills the fields that it shares, and a program those and Output.
 type Result struct {
 	Seconds, GFLOPS                float64
-	Job, Digest, Kernel            string
+	Job, Digest, Kernel, Output    string
 	Moves, Checkpoints, Recoveries int
 	Nodes                          []struct {
 		BytesIn float64 `json:"bytes_in"`

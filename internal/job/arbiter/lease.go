@@ -11,13 +11,18 @@ import (
 // crawl for good. So it keeps an idle core for briefWait, or for the grant's patience,
 // which outlasts such a handler.
 //
-// A job that waits for long as a rule would waste the core in that way. So after a long
-// wait, it may have the next only after restFactor times as long, or after briefRun brief waits.
+// A job that waits for long as a rule would waste the core in that way. So once its long
+// waits add up to longWaits times the patience, it has only brief ones for restFactor times
+// as long. briefRun brief waits in a row show that it is back up to speed, and wipe that out.
 const (
 	briefWait  = 2 * time.Millisecond
+	longWaits  = 3
 	restFactor = 16
 	briefRun   = 16
 )
+
+// startTime is how long a job has to start its tasks on cores that it has just been granted.
+const startTime = 500 * time.Microsecond
 
 // Lease is the cores that one job has on one host. Its owner calls [Lease.Start] and
 // [Lease.Stop] around each run of tasks on a core, and looks at [Lease.Recalled] between them.
@@ -42,8 +47,9 @@ type Lease struct {
 	idleSince time.Time
 	idled     time.Duration
 	peak      int
-	// These are of the last long wait: its patience, the brief ones since, and when the next may be.
-	tried      time.Duration
+	startBy   time.Time
+	// waited is the sum of its long waits, until it rests. briefWaits counts those since the last.
+	waited     time.Duration
 	briefWaits int
 	restUntil  time.Time
 }
@@ -66,7 +72,7 @@ func (l *Lease) Want() int { return l.want }
 func (l *Lease) Standing() job.Standing {
 	s := job.Standing{Paused: l.terms.Paused, Ahead: l.grant.Ahead}
 	if l.waits() {
-		s.Waiting, s.Outranked = l.want, l.grant.Outranked
+		s.Granted, s.Wanted, s.Outranked = l.cores, l.want, l.grant.Outranked
 	}
 	return s
 }
@@ -102,6 +108,9 @@ func (l *Lease) SetTerms(t job.Terms) {
 
 // Receive takes the arbiter's word.
 func (l *Lease) Receive(g CoreGrant) {
+	if g.Cores > l.cores {
+		l.startBy = l.alarm.Now().Add(startTime)
+	}
 	l.grant, l.missed = g, 0
 	l.news = g.Recall && l.running <= g.Cores // or else Stop tells the arbiter
 	l.step()
@@ -127,7 +136,7 @@ func (l *Lease) step() {
 	}
 	now := l.alarm.Now()
 	l.setCores(now)
-	if l.Free() && l.grant.Contended && l.alarm.due(l.idleSince.Add(l.patience()), now) {
+	if l.Free() && l.grant.Contended && l.alarm.due(l.startBy, now) && l.alarm.due(l.idleSince.Add(l.patience()), now) {
 		l.want, l.grant.Cores, l.news = l.peak, min(l.grant.Cores, l.peak), true
 		l.endWait(now)
 		l.briefWaits = 0
@@ -184,21 +193,25 @@ func (l *Lease) setCores(now time.Time) {
 
 // patience returns how long the job may keep an idle core from another.
 func (l *Lease) patience() time.Duration {
-	// With more patience than it had then, the last long wait may just have been too short.
-	if l.briefWaits >= briefRun || !l.idleSince.Before(l.restUntil) || l.grant.Patience > l.tried {
-		return l.grant.Patience
+	if l.briefWaits < briefRun && l.idleSince.Before(l.restUntil) {
+		return min(l.grant.Patience, briefWait)
 	}
-	return min(l.grant.Patience, briefWait)
+	return l.grant.Patience
 }
 
 func (l *Lease) endWait(now time.Time) {
+	if l.briefWaits >= briefRun {
+		l.waited, l.restUntil = 0, time.Time{}
+	}
 	switch waited := min(now.Sub(l.idleSince), l.patience()); {
 	case now.Sub(l.idleSince) < briefWait:
 		l.briefWaits++
-	case waited > briefWait:
-		l.tried, l.briefWaits, l.restUntil = l.grant.Patience, 0, now.Add(restFactor*waited)
-	default:
+	case waited <= briefWait:
 		l.briefWaits = 0
+	case l.waited+waited < longWaits*l.grant.Patience:
+		l.briefWaits, l.waited = 0, l.waited+waited
+	default:
+		l.briefWaits, l.waited, l.restUntil = 0, 0, now.Add(restFactor*(l.waited+waited))
 	}
 	l.idleSince, l.idled = time.Time{}, 0
 }

@@ -21,8 +21,8 @@ func (r *rotation) next(all []Rivals, slice uint64) []job.Key {
 	groups := map[job.Key][]int{}
 	for i, rivals := range all {
 		for _, key := range rivals {
-			if groups[key] = append(groups[key], i); len(groups[key]) == 1 && !slices.Contains(*r, key) {
-				*r = append(*r, key)
+			if groups[key] = append(groups[key], i); len(groups[key]) == 1 {
+				r.add(key)
 			}
 		}
 	}
@@ -45,7 +45,17 @@ func (r *rotation) next(all []Rivals, slice uint64) []job.Key {
 	return append(owners, rest...)
 }
 
-// served moves a job that has had a slice to the end.
-func (r *rotation) served(key job.Key) {
+// add puts a job at the end, unless it is there already.
+func (r *rotation) add(key job.Key) {
+	if !slices.Contains(*r, key) {
+		*r = append(*r, key)
+	}
+}
+
+// served moves a job that has had a slice behind its rivals.
+func (r *rotation) served(key job.Key, rivals Rivals) {
+	for _, rival := range rivals {
+		r.add(rival)
+	}
 	*r = append(slices.DeleteFunc(*r, func(other job.Key) bool { return other == key }), key)
 }

@@ -2,6 +2,7 @@ package arbiter
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -95,10 +96,7 @@ func (a *Arbiter) followSlices() {
 	case len(s.rivals) == 0:
 		s.order, s.rotation, s.ends = nil, nil, time.Time{}
 	case s.ends.IsZero(): // the first slice is for whoever has the cores
-		s.ends = a.later(Slice)
-		if len(gangs) > 0 {
-			s.ends = a.later(Slice + leaderWait)
-		}
+		s.ends = a.later(Slice + leaderWait)
 	case a.due(s.ends):
 		s.no++
 		a.beginSlice(s.rotation.next(s.rivals, s.no), Slice)
@@ -151,9 +149,10 @@ func (a *Arbiter) beginSlice(order []job.Key, limit time.Duration) {
 	s := &a.slices
 	var owners []job.Key
 	for _, rivals := range s.rivals {
+		a.cancelMutualDebt(rivals)
 		if i := slices.IndexFunc(order, func(key job.Key) bool { return slices.Contains(rivals, key) }); i >= 0 {
 			owners = append(owners, order[i])
-			s.rotation.served(order[i])
+			s.rotation.served(order[i], rivals)
 		}
 	}
 	s.order, s.ends = order, a.later(limit)
@@ -162,5 +161,17 @@ func (a *Arbiter) beginSlice(order []job.Key, limit time.Duration) {
 		if c.forfeits = c.debt >= worth && slices.Contains(owners, c.job); c.forfeits {
 			c.debt -= worth
 		}
+	}
+}
+
+// cancelMutualDebt forgets the debt that all the rivals have, as they have taken as much from each other.
+func (a *Arbiter) cancelMutualDebt(rivals Rivals) {
+	debtors := slices.DeleteFunc(slices.Clone(a.accounts), func(c *account) bool { return !slices.Contains(rivals, c.job) })
+	least := time.Duration(math.MaxInt64)
+	for _, c := range debtors {
+		least = min(least, c.debt)
+	}
+	for _, c := range debtors {
+		c.debt -= least
 	}
 }

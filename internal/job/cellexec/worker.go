@@ -174,9 +174,8 @@ func (w *Worker) HasCells() bool { return w.session != nil && w.session.cells > 
 
 // SetStanding tells the worker how the job fares beside the others on its host.
 func (w *Worker) SetStanding(s job.Standing) {
-	if s != w.standing {
-		w.standing = s
-		w.step()
+	if w.standing = s; w.session != nil {
+		w.session.trackCores()
 	}
 }
 

@@ -45,6 +45,14 @@ func (c *stepper) UnmarshalBinary(b []byte) error {
 	return nil
 }
 
+// stepAll has every stepper take its steps.
+func stepAll(ctx context.Context, job cell.Job) error {
+	if err := job.Multicast(ctx, vnode.Range(0, stepperCells), 0, nil); err != nil {
+		return err
+	}
+	return job.Quiet(ctx)
+}
+
 // speed gives a node's share of a full core, so long after the job's start.
 type speed = func(time.Duration) float64
 
@@ -67,12 +75,7 @@ func runChores(t *testing.T, options cell.Options, speeds ...speed) (report cell
 			c.add(string(rune('a'+i)), apps(appAt(s)))
 		}
 		began = time.Now()
-		report = c.start(options, func(ctx context.Context, job cell.Job) error {
-			if err := job.Multicast(ctx, vnode.Range(0, stepperCells), 0, nil); err != nil {
-				return err
-			}
-			return job.Quiet(ctx)
-		}).succeeds()
+		report = c.start(options, stepAll).succeeds()
 	})
 	return report
 }

@@ -143,6 +143,7 @@ func (w *worker) dispatch() {
 	default:
 		if want := min(p.runners+w.state.Backlog(), w.engine.cfg.Workers); want > w.lease.Want() {
 			w.lease.Ask(want)
+			w.leaseChanged()
 		}
 	}
 	if w.invited && !w.forgotten && w.state.Idle() {

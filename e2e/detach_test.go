@@ -120,6 +120,9 @@ func TestDetachedJobsThatDoNotFinish(t *testing.T) {
 
 	attached := u.phx("run --listen " + loopback + " --seed " + a.Addr + " " + stuck)
 	id := a.observer().until("a job", func(s control.Status) bool { return len(s.Jobs) == 1 }).Jobs[0].ID
+	if !strings.HasPrefix(id, "lu-") {
+		t.Fatalf("the job's ID is %q", id)
+	}
 	u.phx(wait, id).fails(1, "was not detached")
 	attached.pressCtrlC()
 

@@ -227,6 +227,27 @@ func TestAChangeOfDriverRedoesLittleWork(t *testing.T) {
 	}
 }
 
+func TestAPauseOutlastsTheDriver(t *testing.T) {
+	t.Parallel()
+	for name, line := range map[string]string{"app": "lu --n 384 --block 16", "program": builtProgram(t, "phases")} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, brakedSeconds, 2)
+			u := f.laptop
+			id := u.detach(f.seed(), "", line)
+			u.phx("pause --seed "+f.seed().Addr, id).exits(0)
+			driver := f.without(f.driverOf(id, anyRecord))
+			kill(driver)
+			f.seed().observer().until("a new driver that is paused", func(s control.Status) bool {
+				return len(s.Jobs) == 1 && s.Jobs[0].Driver == f.seed().Name+".run" && s.Jobs[0].State == "paused"
+			})
+			job{driver.process}.releaseBrake()
+			u.phx("resume --seed "+f.seed().Addr, id).exits(0)
+			u.phx("wait --seed "+f.seed().Addr, id).exits(0)
+		})
+	}
+}
+
 func TestASilentDriverIsFencedWhenItComesBack(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, brakedSeconds, 3)

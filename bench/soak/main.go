@@ -1,12 +1,13 @@
 //go:build linux
 
 // Soak runs LU jobs back to back on real processes, while every few seconds a
-// node joins, leaves or is killed. Run it inside the checkout:
+// node joins, leaves or is killed. Every other job is detached, and loses its driver.
+// Run it inside the checkout:
 //
 //	go run ./bench/soak
 //
 // It exits with 1 if a job fails, hangs or gives another digest than it does in
-// peace, if no job had to recover, if a leave fails, or if the two nodes that stay
+// peace, if no job had to recover or was taken over, if a leave fails, or if the two nodes that stay
 // throughout grow in memory or goroutines: between the first third of the jobs and
 // the last, or between a rest before them and one after. The seed fixes the sequence
 // of events, though not where in a job they fall.
@@ -18,8 +19,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"strconv"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -42,6 +41,9 @@ type soak struct {
 	cluster *rig.Cluster
 	stayers []*rig.Node
 	began   time.Time
+	// These count what solveDetached has done, and the jobs that were still running then.
+	drivers   struct{ left, killed int }
+	takeovers int
 }
 
 func main() {
@@ -60,6 +62,8 @@ func run(ctx context.Context, phx string) (err error) {
 	defer func() { _ = os.RemoveAll(folder) }() // it is under the system's temporary folder
 	s := &soak{cluster: rig.NewCluster(ctx, phx)}
 	defer s.cluster.Close()
+	s.cluster.Caches = folder
+	s.cluster.KeepToLoopback()
 	first, err := s.cluster.Join(nil, "--name", "all-links")
 	if err != nil {
 		return err
@@ -89,12 +93,19 @@ func run(ctx context.Context, phx string) (err error) {
 	defer stop()
 	group, churning := errgroup.WithContext(churning)
 	group.Go(func() error { return s.churn(churning, group) })
-	policies := [][]string{{"--checkpoint-every=1s"}, nil, {"--checkpoint-every=1s", "--checkpoint-dir", folder}}
+	checkpoints, err := os.MkdirTemp(folder, "checkpoints-")
+	if err != nil {
+		return err
+	}
+	policies := [][]string{{"--checkpoint-every=1s"}, nil, {"--checkpoint-every=1s", "--checkpoint-dir", checkpoints}}
 	recoveries := 0
 	group.Go(func() error {
 		for job := 0; churning.Err() == nil; job++ {
-			system := job % len(digests)
-			r, err := s.solve(system, policies[job%len(policies)]...)
+			system, solve := job/2%len(digests), s.solve
+			if job%2 == 1 {
+				solve = s.solveDetached
+			}
+			r, err := solve(system, policies[job%len(policies)]...)
 			if err != nil {
 				return err
 			}
@@ -117,8 +128,9 @@ func run(ctx context.Context, phx string) (err error) {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if recoveries == 0 {
-		return errors.New("no job had to recover, so the run shows too little: raise -for")
+	s.logf("there were %d recoveries; %d drivers left and %d were killed, and %d jobs were taken over", recoveries, s.drivers.left, s.drivers.killed, s.takeovers)
+	if recoveries == 0 || s.takeovers == 0 {
+		return errors.New("no job had to recover, or none was taken over, so the run shows too little: raise -for")
 	}
 	after, err := s.atRest(ctx, restAfter)
 	if err != nil {
@@ -155,17 +167,4 @@ func (s *soak) atRest(ctx context.Context, rest time.Duration) (readings []readi
 
 func (s *soak) logf(format string, args ...any) {
 	fmt.Printf("%6.1f  %s\n", time.Since(s.began).Seconds(), fmt.Sprintf(format, args...))
-}
-
-// solve runs one job. Each system has a layout of its own.
-func (s *soak) solve(system int, flags ...string) (rig.Result, error) {
-	k := strconv.Itoa(system + 1)
-	args := []string{"run", "lu", "--n", strconv.Itoa(*order), "--rand", k, "--row-classes", k, "--seed", s.stayers[0].Addr}
-	driver, err := s.cluster.Start(append(args, flags...)...)
-	if err != nil {
-		return rig.Result{}, err
-	}
-	// SIGQUIT puts the stacks of its goroutines into the error.
-	defer time.AfterFunc(jobTimeout, func() { _ = driver.Signal(syscall.SIGQUIT) }).Stop()
-	return driver.Result()
 }

@@ -152,7 +152,6 @@ With --detach the cluster runs it without you, whichever machines come and go.`,
 	flags.BoolVar(&f.job.Resume, "resume", false, "go on from the newest checkpoint in --checkpoint-dir")
 	cmd.AddCommand(c.luCommand(f), c.qsortCommand(f), c.heatCommand(f))
 	for _, job := range append(cmd.Commands(), cmd) {
-		job.PreRun = func(job *cobra.Command, _ []string) { f.app = job.Name() }
 		job.Args, job.RunE = cobra.MatchAll(f.check, job.Args), c.detachable(f, job.RunE)
 	}
 	return cmd

@@ -86,6 +86,7 @@ func (f *runFlags) checkDetach(flags *pflag.FlagSet) error {
 func (c *cli) detachable(f *runFlags, attached runFunc) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		isProgram := cmd.HasSubCommands()
+		f.app = cmd.Name()
 		switch setup, err := detached.TakeSetup(); {
 		case err != nil:
 			return err

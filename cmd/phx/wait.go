@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -120,11 +121,17 @@ func (o *logOutput) write(e record.Entry, notes *console) error {
 func whyUnknown(ctx context.Context, job string, cluster bootstrap.Cluster) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	status, _ := cluster.Client().Status(ctx) // it only refines the message
-	for _, j := range status.Jobs {
-		if j.ID == job {
+	jobs, _ := cluster.Client().Jobs(ctx) // it only refines the message
+	for _, j := range jobs {
+		switch {
+		case j.ID != job:
+		case j.Detached && j.Ended != nil:
+			return fmt.Errorf("job %s has %s, and no member has its record any more", job, strings.Replace(j.State, "canceled", "been canceled", 1))
+		case j.Detached:
+			return fmt.Errorf("job %s: %w", job, detached.ErrLost)
+		case j.Ended == nil:
 			return fmt.Errorf("job %s is running, but was not detached: its output and result go to its `phx run`, the member %s", job, j.Driver)
 		}
 	}
-	return fmt.Errorf("no member has a record of a job %q: only jobs of `phx run --detach` have one, and `phx status` lists those that are running", job)
+	return fmt.Errorf("no member has a record of a job %q: only jobs of `phx run --detach` have one, and `phx jobs --all` lists all", job)
 }

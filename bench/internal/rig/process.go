@@ -67,7 +67,7 @@ type Process struct {
 func (c *Cluster) Start(args ...string) (*Process, error) {
 	p := &Process{Exited: make(chan struct{}), args: args}
 	own := []string{"--json"}
-	if !slices.Contains(args, "--listen") && args[0] != "wait" { // which has no such flag; see KeepToLoopback
+	if !slices.Contains(args, "--listen") && args[0] != "wait" && args[0] != "logs" { // which have no such flag; see KeepToLoopback
 		own = append(own, "--listen", "127.0.0.1:0")
 	}
 	dash := slices.Index(append(slices.Clip(args), "--"), "--") // a program's arguments come last
@@ -121,6 +121,9 @@ func (p *Process) await(out *transcript, text string) error {
 	}
 	return nil
 }
+
+// Printed reports whether the process has written text to standard output.
+func (p *Process) Printed(text string) bool { return bytes.Contains(p.stdout.bytes(), []byte(text)) }
 
 // Memory returns the process's [Memory] of that kind.
 func (p *Process) Memory(kind string) float64 { return Memory(p.Process, kind) }

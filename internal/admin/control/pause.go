@@ -2,7 +2,10 @@ package control
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -10,17 +13,36 @@ import (
 // pauseAnywhere runs on the seed, and passes the request on to the job's driver.
 func (s *Server) pauseAnywhere(ctx context.Context, _ peer.ID, p pauseRequest) (rpc.None, error) {
 	driver, ok := s.Driver(p.Job)
-	if !ok {
-		return rpc.None{}, noSuchJob(p.Job)
+	switch {
+	case ok:
+		return call(ctx, s, pauseJob, driver, p)
+	case s.detached != nil && slices.ContainsFunc(s.detached.Unfinished(), func(j engine.JobInfo) bool { return j.ID == p.Job }):
+		return rpc.None{}, fmt.Errorf("job %s is between two drivers: try again in a few seconds", p.Job)
 	}
-	return call(ctx, s, pauseJob, driver, p)
+	return rpc.None{}, noSuchJob(p.Job)
 }
 
-func (s *Server) pauseHere(_ context.Context, _ peer.ID, p pauseRequest) (_ rpc.None, err error) {
+// KeepPause is for a node whose job outlasts it. The job begins as paused says, and keep is
+// given each change before `phx pause` or `phx resume` returns. Call it before the job begins.
+func (s *Server) KeepPause(paused bool, keep func(ctx context.Context, paused bool) error) {
+	s.jobs.PauseAll(paused)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.beginPaused, s.keepPause = paused, keep
+}
+
+func (s *Server) pauseHere(ctx context.Context, _ peer.ID, p pauseRequest) (rpc.None, error) {
 	if !s.pauseProgram(p) && !s.jobs.Pause(p.Job, p.Paused) {
-		err = alreadyEnded(p.Job)
+		return rpc.None{}, alreadyEnded(p.Job)
 	}
-	return rpc.None{}, err
+	s.mu.Lock()
+	keep := s.keepPause
+	s.mu.Unlock()
+	if keep == nil {
+		return rpc.None{}, nil
+	}
+	s.jobs.PauseAll(p.Paused) // takes back that of KeepPause
+	return rpc.None{}, keep(ctx, p.Paused)
 }
 
 // pauseProgram reports whether this node drives the job as a program. Any of its

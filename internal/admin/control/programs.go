@@ -49,6 +49,7 @@ func (p Program) describe() inspect.Job {
 func (s *Server) Publish(p Program) (withdraw func()) {
 	p.began, p.told = time.Now(), map[peer.ID]bool{}
 	s.mu.Lock()
+	p.paused = s.beginPaused
 	s.published[p.ID] = p
 	s.mu.Unlock()
 	select {

@@ -67,6 +67,9 @@ type Server struct {
 	leaves       map[*watchedLeave]bool   // other members' leaves that this node waits for
 	abandoned    map[peer.ID]abandonedJob // by their drivers, which may come back
 	haltedBy     peer.ID                  // the seed that has halted this node
+	// See KeepPause.
+	beginPaused bool
+	keepPause   func(ctx context.Context, paused bool) error
 }
 
 // Serve answers the requests that reach net, which has not been started yet.

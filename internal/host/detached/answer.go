@@ -111,6 +111,19 @@ func (s *Server) serveFetched(ctx context.Context, _ peer.ID, job string) (_ rpc
 	return rpc.None{}, err
 }
 
+// servePause returns once other hosts know, so that a takeover keeps to it.
+func (s *Server) servePause(ctx context.Context, _ peer.ID, p pause) (_ rpc.None, err error) {
+	err = fmt.Errorf("job %s is changing its driver: try again in a few seconds", p.Job)
+	s.do(func() {
+		if a := s.attempts[p.Job]; a != nil && a.id == p.Attempt {
+			s.table.Update(p.Job, func(r *record.Record) { r.Paused = p.Paused })
+			err = nil
+		}
+	})
+	s.awaitCopy(ctx, p.Job)
+	return rpc.None{}, err
+}
+
 // Unfinished lists the detached jobs that have not ended. Their drivers are the hosts that lead them, if any do.
 func (s *Server) Unfinished() (jobs []engine.JobInfo) {
 	s.do(func() {

@@ -141,7 +141,7 @@ func (a *attempt) prepare(dir string) (err error) {
 	spec, cfg := a.start.Spec, a.node.Config()
 	a.setup = Setup{
 		Job: a.job, App: spec.App, Attempt: a.id, Again: !a.first, Begun: !a.first && (a.start.Progress > 0 || len(a.start.Checkpoints) > 0),
-		Host: a.self, Name: DriverName(a.node.Name()), Links: cfg.Links, LeaveTimeout: cfg.LeaveTimeout, ReportFile: filepath.Join(dir, "report.json"),
+		Paused: a.start.Paused, Host: a.self, Name: DriverName(a.node.Name()), Links: cfg.Links, LeaveTimeout: cfg.LeaveTimeout, ReportFile: filepath.Join(dir, "report.json"),
 	}
 	a.setup.Seed, a.setup.Listen = host.ChildAddrs(a.node.Net().Bound())
 	place := func(f record.File, names ...string) string {

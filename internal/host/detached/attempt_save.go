@@ -81,8 +81,8 @@ func (a *attempt) addCheckpoints(ctx context.Context, batch *store.Batch) (added
 		}
 		switch blob, err := a.addCheckpoint(ctx, batch, filepath.Join(a.checkpointDir, filepath.FromSlash(name))); {
 		case err == nil:
-			others := slices.DeleteFunc(slices.Clone(a.checkpoints), func(f record.File) bool { return path.Dir(f.Name) == path.Dir(name) })
-			a.checkpoints, a.advanced, added = append(others, record.File{Name: name, Blob: blob}), true, true
+			a.checkpoints = slices.DeleteFunc(slices.Clone(a.checkpoints), func(f record.File) bool { return path.Dir(f.Name) == path.Dir(name) })
+			a.checkpoints, a.advanced, added = append(a.checkpoints, record.File{Name: name, Blob: blob}), true, true
 		case ctx.Err() == nil && !errors.Is(err, fs.ErrNotExist):
 			if len(a.skipped) == 0 {
 				a.notef("%s cannot keep a checkpoint, so a takeover would go back further: %v", a.node.Name(), err)

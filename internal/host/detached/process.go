@@ -1,6 +1,7 @@
 package detached
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,6 +33,7 @@ type Setup struct {
 	Job, App, Attempt string
 	// Again is set unless it is the first, and Begun if an earlier one has had its nodes.
 	Again, Begun bool
+	Paused       bool
 
 	// These are for the process's node.
 	Host               peer.ID
@@ -74,8 +76,8 @@ func TakeSetup() (*Setup, error) {
 	return &s, os.Unsetenv(setupEnv)
 }
 
-// Follow ends the node's jobs when the host closes standard input, or fails. It returns
-// the function that passes their progress on, which takes one call at a time.
+// Follow ends the node's jobs when the host closes standard input, or fails, and tells the host
+// of a pause. It returns the function that passes their progress on, which takes one call at a time.
 func (s *Setup) Follow(n *node.Node) (onProgress func(cell.Progress)) {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // an error is an end too
@@ -85,6 +87,10 @@ func (s *Setup) Follow(n *node.Node) (onProgress func(cell.Progress)) {
 		if m.ID == s.Host && m.State == discovery.Failed {
 			go n.Control().EndJobs(ErrHostLost)
 		}
+	})
+	n.Control().KeepPause(s.Paused, func(ctx context.Context, paused bool) error {
+		_, err := pauseMethod.Call(ctx, n.Net().RPC(), s.Host, pause{s.Job, s.Attempt, paused})
+		return err
 	})
 	var (
 		run    string

@@ -40,6 +40,7 @@ var (
 
 	// From a job's process to its host.
 	progressNotice = rpc.Notice[progress]{Name: "detached/progress"}
+	pauseMethod    = rpc.Method[pause, rpc.None]{Name: "detached/pause"}
 )
 
 // submission is a new job. It has Paths if they are the host's, and Output if they are the caller's.
@@ -83,6 +84,11 @@ type readReply struct {
 type fileRequest struct {
 	Job  string
 	Blob distribution.Blob
+}
+
+type pause struct {
+	Job, Attempt string
+	Paused       bool
 }
 
 type progress struct {

@@ -72,6 +72,7 @@ func Serve(n *node.Node, cfg Config) *Server {
 	readService.Handle(e, s.serveRead)
 	cancelMethod.Handle(e, s.serveCancel)
 	fetchedMethod.Handle(e, s.serveFetched)
+	pauseMethod.Handle(e, s.servePause)
 	fileService.Handle(e, s.serveFile)
 	deliverMethod.Handle(e, s.serveDeliver)
 	replicaNotice.Handle(e, func(from peer.ID, m replica.Message) { s.enqueue(func() { s.table.Receive(from, m) }) })

@@ -26,6 +26,8 @@ type Record struct {
 	Progress float64 `json:"progress"`
 	// Attempts counts the processes that were started since the job last got anywhere.
 	Attempts int `json:"attempts"`
+	// Paused is set from `phx pause` until `phx resume`.
+	Paused bool `json:"paused,omitempty"`
 	// Checkpoints are the files that a resume needs, by their names in the checkpoint folder.
 	Checkpoints []File `json:"checkpoints,omitempty"`
 	// Log is an encoded [Log], or nil if nothing has been saved of it yet.

@@ -3,7 +3,7 @@
 // files.go reads text, words errors, and finds the file or the descriptor that a path leads
 // to. own.go refuses paths that another user could change, and gives a new file the owner and
 // ACL of the one that it replaces. Below it are tempfile for temporary files, datafile for
-// the files of --in and --out, and compression.
+// the files of --in and --out, archive for folders as streams, and compression.
 package files
 
 import (

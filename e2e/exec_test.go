@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"os"
+	osexec "os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,6 +51,16 @@ func TestExecRunsOnTheChosenMembers(t *testing.T) {
 	// Neither may run on all members.
 	u.phx(exec+" --on", "", "--", "true").fails(2, "--on")
 	u.phx(exec+" true --on a").fails(2, "put --on before the command")
+
+	const binary = "\x00\xff\r\nno end of line"
+	typist := *u
+	typist.launch = func(cmd *osexec.Cmd) error { cmd.Stdin = strings.NewReader(binary); return cmd.Start() }
+	p = typist.phx(exec+" --raw --on a -- sh -c", "cat; printf oh >&2; exit 2").exits(2)
+	if p.stdout.String() != binary || p.stderr.String() != "oh" {
+		t.Errorf("--raw printed %q and %q", &p.stdout, &p.stderr)
+	}
+	u.phx(exec+" --raw --on shy true").fails(255, "on shy: refused")
+	u.phx(exec+" --raw true").fails(2, "--raw is for one member, and 3 are chosen")
 
 	status := u.phx("status --seed " + a.Addr).exits(0).stdout.String()
 	if !strings.Contains(status, "disk=ssd") || strings.Count(status, " host ") != 3 {

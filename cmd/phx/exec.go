@@ -26,6 +26,7 @@ const killTimeout = 2 * time.Second
 
 func (c *cli) execCommand() *cobra.Command {
 	var chosen choice
+	var raw bool
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a command on all members, or on some",
@@ -33,13 +34,20 @@ func (c *cli) execCommand() *cobra.Command {
 
 No shell reads the arguments: ask for one with sh -c. Each line of output has its
 member's name before it. The exit code is 0 if the command's was 0 everywhere.
-Ctrl-C interrupts the commands, and a second one kills them.`,
+Ctrl-C interrupts the commands, and a second one kills them.
+
+With --raw, one member runs the command as ssh would: it reads this standard input,
+its output is not changed, and its exit code is that of phx.`,
 		Example: `  phx exec --seed host:7470 -- uptime
   phx exec --on node1,node2 -- sh -c 'df -h /scratch | tail -1'
-  phx exec --where gpu=a100 -- nvidia-smi -L`,
+  phx exec --where gpu=a100 -- nvidia-smi -L
+  phx exec --raw --on node1 -- gzip < data > data.gz`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 || args[0] == "" {
 				return errors.New("name the command to run, as in `phx exec -- uptime`")
+			}
+			if raw && c.json {
+				return errors.New("give --raw or --json, not both")
 			}
 			for _, arg := range args {
 				// The command would run everywhere, when a few members were meant.
@@ -50,13 +58,20 @@ Ctrl-C interrupts the commands, and a second one kills them.`,
 			return nil
 		},
 		RunE: stoppableVerb(func(stop *stopper, args []string) error {
-			return c.onHosts(stop, chosen, func(g guest.Guest, hosts []discovery.Member) error {
-				return (&execution{cli: c, stop: stop, streams: g.Net().RPC(), args: args}).on(hosts)
-			})
+			execute := func(on func(*execution, []discovery.Member) error) error {
+				return c.onHosts(stop, chosen, func(g guest.Guest, hosts []discovery.Member) error {
+					return on(&execution{cli: c, stop: stop, streams: g.Net().RPC(), args: args}, hosts)
+				})
+			}
+			if raw {
+				return rawError(execute((*execution).raw))
+			}
+			return execute((*execution).on)
 		}),
 	}
 	cmd.Flags().SetInterspersed(false) // what follows the command's name is its own
 	chosen.register(cmd.Flags())
+	cmd.Flags().BoolVar(&raw, "raw", false, "for one member: pass on standard input, unchanged output and the exit code")
 	return cmd
 }
 
@@ -101,29 +116,36 @@ func (x *execution) on(hosts []discovery.Member) error {
 	for _, m := range hosts {
 		named[m.Name]++
 	}
-	done := make(chan []execEnd, 1)
-	go func() {
-		done <- cond.Map(hosts, func(m discovery.Member) execEnd {
+	return x.untilKilled(func() error {
+		return x.summarize(cond.Map(hosts, func(m discovery.Member) execEnd {
 			if named[m.Name] > 1 {
 				m.Name += "/" + m.ID.Short()
 			}
 			return x.runAndReport(m)
-		})
-	}()
-	// After a kill it gives up on the output, as nothing can interrupt a write that its
-	// reader does not take.
+		}))
+	})
+}
+
+// untilKilled returns the error of run. After a kill it gives up on the output, as nothing
+// can interrupt a write that its reader does not take.
+func (x *execution) untilKilled(run func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- run() }()
 	givenUp, giveUp := context.WithCancel(context.Background())
 	defer context.AfterFunc(x.stop.now, func() { time.AfterFunc(killTimeout+time.Second, giveUp) })()
 	select {
-	case ends := <-done:
-		return x.summarize(ends)
+	case err := <-done:
+		return err
 	case <-givenUp.Done():
 		return errors.New("the commands were killed, and the rest of their output was not read")
 	}
 }
 
 func (x *execution) runAndReport(m discovery.Member) execEnd {
-	exit, err := x.run(m)
+	stdout, stderr := x.lines(m.Name, "stdout", x.stdout), x.lines(m.Name, "stderr", x.console)
+	exit, err := x.run(m, nil, stdout, stderr)
+	stderr.Close()
+	stdout.Close()
 	end := execEnd{Name: m.Name}
 	if exit != nil {
 		end.Exit, end.Signal = &exit.Code, exit.Signal
@@ -137,8 +159,8 @@ func (x *execution) runAndReport(m discovery.Member) execEnd {
 	return end
 }
 
-func (x *execution) run(m discovery.Member) (*child.Exit, error) {
-	cmd, err := remote.Start(x.stop.gently, x.streams, m.ID, x.args)
+func (x *execution) run(m discovery.Member, stdin io.Reader, stdout, stderr io.Writer) (*child.Exit, error) {
+	cmd, err := remote.Start(x.stop.gently, x.streams, m.ID, x.args, stdin)
 	if errors.Is(err, context.Canceled) {
 		return nil, errors.New("interrupted before the command had started")
 	} else if err != nil {
@@ -149,9 +171,6 @@ func (x *execution) run(m discovery.Member) (*child.Exit, error) {
 		cmd.Kill()
 		time.AfterFunc(killTimeout, cmd.Abandon)
 	})()
-	stdout, stderr := x.lines(m.Name, "stdout", x.stdout), x.lines(m.Name, "stderr", x.console)
-	defer stdout.Close()
-	defer stderr.Close()
 	exit, err := cmd.Wait(stdout, stderr)
 	if errors.Is(err, net.ErrClosed) {
 		err = errors.New("the member has not confirmed the kill")

@@ -76,6 +76,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
+	if code, ok := errors.AsType[quietError](err); ok {
+		return int(code)
+	}
 	if _, usage := errors.AsType[usageError](err); c.begun && !usage {
 		c.console.printf("phx: %v", err)
 		return exitCode(err)
@@ -152,6 +155,11 @@ type relayedError struct {
 	error
 	code int
 }
+
+// quietError is an exit code that a verb passes on, with no message of its own.
+type quietError int
+
+func (e quietError) Error() string { return child.Exit{Code: int(e)}.String() }
 
 // runFunc is the RunE of a command.
 type runFunc = func(*cobra.Command, []string) error

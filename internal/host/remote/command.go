@@ -2,13 +2,15 @@
 //
 // Each command has a stream of its own, and lives no longer than that. So it ends
 // with its caller, and a caller that reads slowly holds up nothing but the command.
-// command.go is the caller's side, and server.go the member's.
+// command.go is the caller's side, and server.go the member's. input.go has both sides of
+// standard input.
 package remote
 
 import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/phx-grid/phx/internal/host/child"
@@ -16,36 +18,55 @@ import (
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// service is opened with a command's arguments. The caller then sends signals whose
-// numbers are the same on all systems.
-var service = rpc.Service[[]string, syscall.Signal, event]{Name: "exec"}
+var service = rpc.Service[request, order, event]{Name: "exec"}
+
+type request struct {
+	Args     []string
+	HasInput bool
+}
+
+// order comes from the caller. It is a signal, or else a piece of input.
+type order struct {
+	Signal     syscall.Signal // one whose number is the same on all systems
+	Input      []byte
+	EndOfInput bool
+}
 
 // event comes from the member. The last one has an Exit, an Error, or both.
 type event struct {
 	Stdout, Stderr []byte
+	InputTaken     bool // the command has been given one more piece
 	Exit           *child.Exit
 	Error          string
 }
 
 // Command is one that a member has been asked to run.
 type Command struct {
-	member rpc.Member[syscall.Signal, event]
+	member   rpc.Member[order, event]
+	underWay chan struct{} // an element for each piece of input
+	inputErr atomic.Pointer[error]
 }
 
 // Start has a member run args[0] with the rest as its arguments. ctx bounds only the start.
-func Start(ctx context.Context, endpoint *rpc.Endpoint, to peer.ID, args []string) (*Command, error) {
-	member, err := service.Open(ctx, endpoint, to, args)
+//
+// stdin may be nil. It is read while [Command.Wait] runs, and a last Read may outlast that.
+func Start(ctx context.Context, endpoint *rpc.Endpoint, to peer.ID, args []string, stdin io.Reader) (*Command, error) {
+	member, err := service.Open(ctx, endpoint, to, request{args, stdin != nil})
 	if err != nil {
 		return nil, err
 	}
-	return &Command{member}, nil
+	c := &Command{member: member, underWay: make(chan struct{}, inputWindow)}
+	if stdin != nil {
+		go c.sendInput(stdin)
+	}
+	return c, nil
 }
 
 // Interrupt is Ctrl-C for the command and its descendants.
-func (c *Command) Interrupt() { c.member.Send(syscall.SIGINT) }
+func (c *Command) Interrupt() { c.member.Send(order{Signal: syscall.SIGINT}) }
 
 // Kill kills them.
-func (c *Command) Kill() { c.member.Send(syscall.SIGKILL) }
+func (c *Command) Kill() { c.member.Send(order{Signal: syscall.SIGKILL}) }
 
 // Abandon is Kill without the wait for the member's answer.
 func (c *Command) Abandon() { c.member.Close() }
@@ -62,7 +83,16 @@ func (c *Command) Wait(stdout, stderr io.Writer) (*child.Exit, error) {
 		case e.Error != "":
 			return e.Exit, errors.New(e.Error)
 		case e.Exit != nil:
+			if err := c.inputErr.Load(); err != nil {
+				return e.Exit, *err
+			}
 			return e.Exit, nil
+		case e.InputTaken:
+			select {
+			case <-c.underWay:
+			default:
+				err = errors.New("the member has acknowledged input that was not sent")
+			}
 		case len(e.Stdout) > 0:
 			_, err = stdout.Write(e.Stdout)
 		default:

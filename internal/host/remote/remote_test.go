@@ -5,14 +5,18 @@ package remote
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
@@ -32,7 +36,7 @@ func startMember(t *testing.T) (*node.Node, func(script string, args ...string) 
 		t.Fatal(err)
 	}
 	return n, func(script string, args ...string) *Command {
-		cmd, err := Start(t.Context(), n.Net().RPC(), n.Net().ID(), append([]string{"sh", "-c", script}, args...))
+		cmd, err := Start(t.Context(), n.Net().RPC(), n.Net().ID(), append([]string{"sh", "-c", script}, args...), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -62,6 +66,38 @@ func TestASlowReaderHoldsTheCommandUpAndLosesNothing(t *testing.T) {
 	if err != nil || exit.Code != 0 || read != size {
 		t.Errorf("got %d bytes, %v, %v", read, exit, err)
 	}
+}
+
+func TestInput(t *testing.T) {
+	n, _ := startMember(t)
+	run := func(stdin io.Reader, args ...string) *Command {
+		cmd, err := Start(t.Context(), n.Net().RPC(), n.Net().ID(), args, stdin)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return cmd
+	}
+	t.Run("of several windows arrives whole", func(t *testing.T) {
+		in, out := strings.Repeat("\x00\r\xff", inputWindow*inputPieceBytes), new(strings.Builder)
+		if exit, err := run(strings.NewReader(in), "cat").Wait(out, io.Discard); err != nil || exit.Code != 0 || out.String() != in {
+			t.Errorf("got %d of %d bytes, %v, %v", out.Len(), len(in), exit, err)
+		}
+	})
+	t.Run("that is not read holds no signal up", func(t *testing.T) {
+		cmd := run(files.IOFunc(func(p []byte) (int, error) { return len(p), nil }), "sleep", "600")
+		clustertest.Eventually(t, "the window is full", func() bool { return len(cmd.underWay) == inputWindow })
+		cmd.Interrupt()
+		if exit, err := cmd.Wait(io.Discard, io.Discard); err != nil || exit.Signal != "SIGINT" {
+			t.Errorf("got %v, %v", exit, err)
+		}
+	})
+	t.Run("that fails does not end", func(t *testing.T) {
+		broken := errors.New("a bad sector")
+		exit, err := run(io.MultiReader(strings.NewReader("half"), iotest.ErrReader(broken)), "cat").Wait(io.Discard, io.Discard)
+		if !errors.Is(err, broken) || exit.Signal != "SIGKILL" {
+			t.Errorf("got %v, %v", exit, err)
+		}
+	})
 }
 
 func TestALeaveWaitsNeitherForAStubbornCommandNorForItsReader(t *testing.T) {

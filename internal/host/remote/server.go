@@ -52,16 +52,16 @@ func (s *Server) Leave(ctx context.Context) error {
 	return s.Wait(context.Background())
 }
 
-func (s *Server) serve(ctx context.Context, args []string, caller rpc.Member[event, syscall.Signal]) {
-	if len(args) == 0 {
+func (s *Server) serve(ctx context.Context, req request, caller rpc.Member[event, order]) {
+	if len(req.Args) == 0 {
 		return
 	}
 	var last event
-	done, err := s.Admit(args[0])
+	done, err := s.Admit(req.Args[0])
 	if err == nil {
 		defer done()
 		defer context.AfterFunc(s.Life, caller.Close)()
-		last.Exit, err = s.run(ctx, caller, args)
+		last.Exit, err = s.run(ctx, caller, req)
 	}
 	if err != nil {
 		last.Error = err.Error()
@@ -70,19 +70,42 @@ func (s *Server) serve(ctx context.Context, args []string, caller rpc.Member[eve
 }
 
 // run returns what [Command.Wait] does. ctx is that of the caller's stream.
-func (s *Server) run(ctx context.Context, caller rpc.Member[event, syscall.Signal], args []string) (*child.Exit, error) {
+func (s *Server) run(ctx context.Context, caller rpc.Member[event, order], req request) (*child.Exit, error) {
 	if !s.commands.TryAcquire(1) {
 		return nil, fmt.Errorf("refused: the member is running %d commands already", maxCommands)
 	}
 	defer s.commands.Release(1)
-	p, err := s.start(caller, args)
+	cmd := exec.Command(req.Args[0], req.Args[1:]...)
+	input := make(chan order, inputWindow)
+	var stdin, feed *os.File
+	var err error
+	if req.HasInput {
+		if stdin, feed, err = os.Pipe(); err != nil {
+			return nil, err
+		}
+		defer feed.Close()
+		cmd.Stdin = stdin
+	}
+	p, err := s.start(caller, cmd)
+	if req.HasInput {
+		stdin.Close() // the command has its own
+	}
 	if err != nil {
 		return nil, err
 	}
+	go feedInput(feed, input, caller)
 	defer context.AfterFunc(ctx, p.Kill)()
 	go func() { // it ends with the stream
-		for sig, err := caller.Receive(); err == nil; sig, err = caller.Receive() {
-			p.Signal(sig)
+		defer close(input)
+		for o, err := caller.Receive(); err == nil; o, err = caller.Receive() {
+			switch {
+			case o.Signal != 0:
+				p.Signal(o.Signal)
+			case len(input) < cap(input):
+				input <- o
+			default:
+				p.Kill() // the caller has overrun its window
+			}
 		}
 	}()
 	select {
@@ -97,19 +120,18 @@ func (s *Server) run(ctx context.Context, caller rpc.Member[event, syscall.Signa
 	return new(p.Wait()), err
 }
 
-func (s *Server) start(caller rpc.Member[event, syscall.Signal], args []string) (*child.Process, error) {
-	cmd := exec.Command(args[0], args[1:]...)
+func (s *Server) start(caller rpc.Member[event, order], cmd *exec.Cmd) (*child.Process, error) {
 	// The caller has the token already, but the log of a `phx exec -- env` must not.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, token.Env+"=") })
 	cmd.Env = append(cmd.Env, nodeEnv+"="+s.node.Name())
 	cmd.Stdout = child.WriterFunc(func(p []byte) error { caller.Send(event{Stdout: p}); return nil })
 	cmd.Stderr = child.WriterFunc(func(p []byte) error { caller.Send(event{Stderr: p}); return nil })
-	s.node.Config().Logger.Info("running a command for a member", "command", args[0])
+	s.node.Config().Logger.Info("running a command for a member", "command", cmd.Args[0])
 	p, err := child.Start(cmd)
 	if errors.Is(err, exec.ErrNotFound) {
-		return nil, fmt.Errorf("there is no command %q in the member's PATH", args[0])
+		return nil, fmt.Errorf("there is no command %q in the member's PATH", cmd.Args[0])
 	} else if cause, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, fmt.Errorf("cannot run %s: %w", args[0], cause.Err)
+		return nil, fmt.Errorf("cannot run %s: %w", cmd.Args[0], cause.Err)
 	}
 	return p, err
 }

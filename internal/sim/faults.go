@@ -178,7 +178,7 @@ func (n *node) resume() {
 	n.world.note("%v is continued", n)
 	n.slept += max(0, n.world.now-max(n.stoppedAt, n.nextTick)-routing.MaxTickLateness)
 	overdue := n.overdue
-	n.stopped, n.overdue = false, nil
+	n.stopped, n.resumedAt, n.overdue = false, n.world.now, nil
 	for _, step := range overdue {
 		n.do(step)
 	}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
@@ -22,6 +23,9 @@ type historyLoad struct {
 	// guestOneIn is how rare guests are, and skew how wrong a clock may be. Both may be 0.
 	guestOneIn int
 	skew       time.Duration
+
+	// leftAlone is set once a node has left that knew of nobody who stays. Its events went with it.
+	leftAlone bool
 
 	recorded        []recorded
 	running         []runningJob
@@ -118,6 +122,7 @@ func (h *historyLoad) step(n *node) {
 		n.forward(to, 0, len(data), func() { h.receive(to, n, nil, data) })
 	}
 	if k.leaveBy > 0 && k.Flushed() {
+		h.leftAlone = h.leftAlone || !slices.ContainsFunc(n.members(), func(other *node) bool { return !other.leaving })
 		n.depart()
 	}
 	if due.IsZero() {

@@ -36,7 +36,7 @@ func eventSet(events []history.Dated) map[string]bool {
 func (h *historyLoad) checkRecorded(reader *node, events []history.Dated) {
 	for _, r := range h.recorded {
 		found := filter(events, func(e history.Dated) bool { return e.Kind == r.Kind && e.Node == r.by.id && e.Job == r.Job })
-		if len(found) > 1 || len(found) == 0 && (!r.by.dead || !h.harsh && h.guestOneIn == 0) {
+		if len(found) > 1 || len(found) == 0 && (!r.by.dead || !h.harsh && h.guestOneIn == 0 && !h.leftAlone) {
 			h.violate(trueHistory, "it has the event %s %s of %v %d times", r.Kind, r.Job.ID, r.by, len(found))
 		}
 		for _, e := range found {

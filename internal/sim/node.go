@@ -40,10 +40,10 @@ type node struct {
 	leaving, departing, dead bool
 	refusing                 bool // its machine refuses dials, since its process has ended or by a firewall
 
-	stopped   bool
-	stoppedAt time.Duration
-	slept     time.Duration // the time that its own clock has skipped while it was stopped
-	overdue   []func()      // the steps that wait for it to be continued
+	stopped              bool
+	stoppedAt, resumedAt time.Duration
+	slept                time.Duration // the time that its own clock has skipped while it was stopped
+	overdue              []func()      // the steps that wait for it to be continued
 }
 
 func (n *node) String() string { return fmt.Sprint("n", n.index) }
@@ -150,6 +150,9 @@ func (n *node) act(a backbone.Action) {
 		return
 	}
 	l := n.remote(to).link
+	if l == nil { // it has gone down in the same step
+		return
+	}
 	l.carry(0, func() {
 		to.policy.Receive(n.id, a.Send)
 		l.back.followPolicy()

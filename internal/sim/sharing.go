@@ -190,8 +190,10 @@ func (s *sharingLoad) finish() {
 
 // checkCores follows the start of a handler.
 func (s *sharingLoad) checkCores(h *sharedHost) {
-	if h.node.stopped {
-		h.excuse(s.now, s.now-h.node.stoppedAt)
+	if n := h.node; n.stopped {
+		h.excuse(s.now, s.now-n.stoppedAt)
+	} else {
+		h.excuse(n.resumedAt, n.resumedAt-n.stoppedAt) // a child goes on by itself until it hears from the host again
 	}
 	running, frozen := 0, 0
 	for _, c := range h.children {
@@ -209,11 +211,11 @@ func (s *sharingLoad) checkCores(h *sharedHost) {
 	}
 }
 
-// excuse allows for a process that has been stopped for so long.
-func (h *sharedHost) excuse(now, stopped time.Duration) {
+// excuse allows for a process that has been stopped for so long, up to a time.
+func (h *sharedHost) excuse(until, stopped time.Duration) {
 	const longStop, longestTask = 2500 * time.Millisecond, time.Second
 	if stopped > longStop {
-		h.excusedUntil = now + longestTask
+		h.excusedUntil = max(h.excusedUntil, until+longestTask)
 	}
 }
 

@@ -48,8 +48,9 @@ type departure struct {
 
 func (r *Replica) noteDeparture(now time.Time, m member, died bool) {
 	maps.DeleteFunc(r.departures, func(_ peer.ID, d departure) bool { return now.Sub(d.at) > departureMemory })
-	if was, present := r.members[m.id]; present && m.role != discovery.Child {
-		r.departures[m.id] = departure{m, now, died, was.state == discovery.Alive && !died}
+	// A goodbye may come from a node that this one has never had among its members.
+	if was, present := r.members[m.id]; (present || m.state == discovery.Left) && m.role != discovery.Child {
+		r.departures[m.id] = departure{m, now, died, present && was.state == discovery.Alive && !died}
 	}
 }
 

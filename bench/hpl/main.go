@@ -123,21 +123,12 @@ func (b *bench) compare(ctx context.Context, s scenario) error {
 func (b *bench) runPhx(ctx context.Context, begin func()) (outcome, error) {
 	cluster := rig.NewCluster(ctx, b.phx)
 	defer cluster.Close()
-	var seed *rig.Node
-	for _, cpu := range b.cpus {
-		err := rig.Pin(cpu)
-		if err == nil {
-			seed, err = cluster.Join(seed)
-		}
-		if err != nil {
-			return outcome{}, err
-		}
-	}
-	if err := rig.Pin(b.cpus[:]...); err != nil {
+	hosts, err := cluster.FoundPinned(b.cpus[:])
+	if err != nil {
 		return outcome{}, err
 	}
 	begin()
-	driver, err := cluster.Start(append([]string{"run", "lu", "--n", strconv.Itoa(b.n), "--min-nodes", "2", "--seed", seed.Addr}, b.phxFlags...)...)
+	driver, err := cluster.Start(append([]string{"run", "lu", "--n", strconv.Itoa(b.n), "--min-nodes", "2", "--seed", hosts[1].Addr}, b.phxFlags...)...)
 	if err != nil {
 		return outcome{}, err
 	}

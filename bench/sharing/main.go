@@ -25,7 +25,8 @@ var (
 	rounds = flag.Int("rounds", 5, "runs of each case, taken in turn")
 	solves = flag.Int("solves", 100, "solves in a job of conjugate gradients")
 	luSize = flag.Int("n", 6144, "the size of the LU")
-	only   = flag.String("only", "", "run just this part: together or priority")
+	only   = flag.String("only", "", "run just this part: cg, mix or priority")
+	pinned = flag.Bool("pin", true, "give each host a core of its own, as it would have on a machine of its own")
 )
 
 func main() {
@@ -43,28 +44,35 @@ func main() {
 		if err != nil {
 			return err
 		}
-		hosts, err := b.Found(2)
+		var hosts []*rig.Node
+		if *pinned {
+			hosts, err = b.FoundPinned(cpus[:])
+		} else {
+			hosts, err = b.Found(len(cpus))
+		}
 		if err != nil {
 			return err
 		}
 		b.seed = hosts[0]
 		fmt.Printf("CPUs %v, %s; the median and range of %d rounds\n", cpus, runtime.Version(), *rounds)
-		return rig.RunParts(ctx, *only, rig.Part{Name: "together", Run: b.together}, rig.Part{Name: "priority", Run: b.priority})
+		cg := func(flags ...string) job { return b.conjugateGradients(*solves, flags...) }
+		lu := func(flags ...string) job { return b.lu(*luSize, flags...) }
+		return rig.RunParts(ctx, *only,
+			rig.Part{Name: "cg", Run: func(context.Context) error { return b.together("CG and CG", cg, cg) }},
+			rig.Part{Name: "mix", Run: func(context.Context) error { return b.together("CG and LU", cg, lu) }},
+			rig.Part{Name: "priority", Run: b.priority})
 	})
 }
 
-// together compares pairs of jobs at once with the same one after the other.
-func (b *bench) together(context.Context) error {
-	cg, noGang := b.conjugateGradients(*solves), b.conjugateGradients(*solves, "--no-gang")
+// together compares two jobs at once with the same two one after the other.
+func (b *bench) together(name string, one, other func(flags ...string) job) error {
 	cases := []struct {
 		name                  string
 		jobs                  [2]job
 		apart, atOnce, ratios []float64
 	}{
-		{name: "CG and CG", jobs: [2]job{cg, cg}},
-		{name: "CG and CG, --no-gang", jobs: [2]job{noGang, noGang}},
-		{name: "CG and LU", jobs: [2]job{cg, b.lu(*luSize)}},
-		{name: "CG and LU, --no-gang", jobs: [2]job{noGang, b.lu(*luSize, "--no-gang")}},
+		{name: name, jobs: [2]job{one(), other()}},
+		{name: name + ", --no-gang", jobs: [2]job{one("--no-gang"), other("--no-gang")}},
 	}
 	for range *rounds {
 		for i := range cases {

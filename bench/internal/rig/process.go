@@ -188,6 +188,24 @@ func (c *Cluster) Found(count int, flags ...string) ([]*Node, error) {
 	return nodes, nil
 }
 
+// FoundPinned is Found with each node, and the programs that it runs, on one of the CPUs.
+// It follows [Confine], and later processes may use all of them again.
+func (c *Cluster) FoundPinned(cpus []int) ([]*Node, error) {
+	var nodes []*Node
+	var seed *Node
+	for _, cpu := range cpus {
+		err := Pin(cpu)
+		if err == nil {
+			seed, err = c.Join(seed)
+		}
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, seed)
+	}
+	return nodes, Pin(cpus...)
+}
+
 // Status returns what `phx status` would show with the node as its seed.
 func (n *Node) Status(ctx context.Context) (control.Status, error) {
 	status, err := control.Client{Seeds: []string{n.Addr}, Token: n.token}.Status(ctx)

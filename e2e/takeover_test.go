@@ -271,4 +271,13 @@ func TestASilentDriverIsFencedWhenItComesBack(t *testing.T) {
 	u.phx("cancel --seed "+silent.Addr, id).exits(0)
 	u.phx("wait --seed "+f.hosts[0].Addr, id).exits(1).says("canceled")
 	f.hosts[0].observer().idleWith("h0", "h1", "h2")
+
+	jobs := u.jobsThrough(silent, "--all", func(jobs []control.ListedJob) bool { return len(jobs) > 0 && jobs[0].Ended != nil })
+	if j := jobs[0]; len(jobs) != 1 || j.ID != id || j.State != "canceled" || !j.Detached || j.Started == nil {
+		t.Errorf("the jobs are %+v", jobs)
+	}
+	events := u.phx("events --seed " + silent.Addr).exits(0).stdout.String()
+	if strings.Count(events, id+" started") != 1 || strings.Count(events, id+" canceled") != 1 || !strings.Contains(events, id+" taken over") {
+		t.Errorf("the events are:\n%s", events)
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/detached/record"
@@ -125,7 +126,7 @@ func whyUnknown(ctx context.Context, job string, cluster bootstrap.Cluster) erro
 	for _, j := range jobs {
 		switch {
 		case j.ID != job:
-		case j.Detached && j.Ended != nil:
+		case j.Detached && j.Ended != nil && j.Error != history.LostCause:
 			return fmt.Errorf("job %s has %s, and no member has its record any more", job, strings.Replace(j.State, "canceled", "been canceled", 1))
 		case j.Detached:
 			return fmt.Errorf("job %s: %w", job, detached.ErrLost)

@@ -72,6 +72,8 @@ func (r jobsReply) list(now time.Time) (jobs []ListedJob) {
 		}
 		if end := past.End; end != nil {
 			job.Ended, job.Error, job.FailedCheck = new(end.Time.Truncate(time.Millisecond)), end.Cause, end.FailedCheck
+		} else if past.Detached {
+			job.Waiting = inspect.ForTakeover // unless it is among the running ones
 		}
 		if job.State == inspect.Succeeded {
 			job.Progress = 1

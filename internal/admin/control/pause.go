@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -16,7 +15,7 @@ func (s *Server) pauseAnywhere(ctx context.Context, _ peer.ID, p pauseRequest) (
 	switch {
 	case ok:
 		return call(ctx, s, pauseJob, driver, p)
-	case s.detached != nil && slices.ContainsFunc(s.detached.Unfinished(), func(j engine.JobInfo) bool { return j.ID == p.Job }):
+	case s.detached != nil && slices.ContainsFunc(s.detached.Unfinished(), func(j DetachedJob) bool { return j.ID == p.Job }):
 		return rpc.None{}, fmt.Errorf("job %s is between two drivers: try again in a few seconds", p.Job)
 	}
 	return rpc.None{}, noSuchJob(p.Job)

@@ -30,9 +30,19 @@ type Jobs interface {
 
 // Detached is what a host knows of detached jobs, which go on between one driver and the next.
 type Detached interface {
-	Unfinished() []engine.JobInfo
+	Unfinished() []DetachedJob
 	// Cancel reports false unless the job is one of those.
 	Cancel(ctx context.Context, job string) (bool, error)
+}
+
+// DetachedJob is a detached job that has not ended.
+type DetachedJob struct {
+	ID, App string
+	// Leader is the host that starts its driver. It is zero while there is none.
+	Leader peer.ID
+	// These are known only to a host that has a copy of the job.
+	Priority int
+	Paused   bool
 }
 
 // HandleDetached must be called before the node starts.

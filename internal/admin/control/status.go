@@ -94,9 +94,12 @@ func (s *Server) withDriverless(jobs []Job) []Job {
 	}
 	for _, info := range s.detached.Unfinished() {
 		if i, listed := slices.BinarySearchFunc(jobs, info.ID, func(j Job, id string) int { return strings.Compare(j.ID, id) }); !listed {
-			job := Job{ID: info.ID, App: info.App, State: inspect.Running, Waiting: "a host to take it over", Nodes: []JobNode{}}
-			if info.Driver != (peer.ID{}) {
-				job.Driver, job.Waiting = s.member(info.Driver).Name, "its driver to start, or to store its result"
+			job := Job{ID: info.ID, App: info.App, State: inspect.Running, Priority: info.Priority, Waiting: inspect.ForTakeover, Nodes: []JobNode{}}
+			if info.Paused {
+				job.State = inspect.Paused
+			}
+			if info.Leader != (peer.ID{}) {
+				job.Driver, job.Waiting = s.member(info.Leader).Name, "its driver to start, or to store its result"
 			}
 			jobs = slices.Insert(jobs, i, job)
 		}

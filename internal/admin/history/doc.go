@@ -9,9 +9,9 @@
 //	n.History().Record(job.Ended(err))
 //
 // If the node that recorded a job's start goes before the job has ended, the others record
-// that the job has failed. They never do so for a job that has Detached set. Its host
-// records its start, each job.TakenOver(epoch, cause), and its end. Recording the same event
-// again does no harm, even on another node: the history has it once.
+// that the job has failed. A detached job outlasts its drivers, so its hosts record its start,
+// each job.TakenOver(epoch, cause), and its end. Recording the same event again does no harm,
+// even on another node: the history has it once.
 //
 // A node records its own join and leave. What a node cannot say itself, such as that it
 // has failed, is recorded by one of the others.
@@ -22,5 +22,6 @@
 //	replica.go  the protocol, a state machine; tree.go says who talks to whom, and
 //	            exchange.go what they say
 //	review.go   the events that are recorded for nodes that have gone
+//	detached.go keeps the ends of detached jobs true to their records
 //	service.go  runs the protocol on a real node; read.go answers readers
 package history

@@ -48,7 +48,8 @@ type Event struct {
 	// FailedCheck is set for a job that has failed because its result is wrong.
 	FailedCheck bool `cbor:"6,keyasint,omitempty"`
 	// Round tells apart the events that can happen more than once. It counts a node's
-	// failures and returns, and is the epoch of a takeover.
+	// failures and returns, and is the epoch of a takeover. In the end of a detached job,
+	// it counts the corrections.
 	Round uint64 `cbor:"7,keyasint,omitempty"`
 	// UnixMicro is when it happened, by the clock of the node that recorded it.
 	UnixMicro int64 `cbor:"8,keyasint"`
@@ -106,6 +107,9 @@ func (e Event) fingerprint() fingerprint {
 // replaces reports whether e counts in place of another account of the same event. All
 // nodes agree on that, so they keep the same account in whatever order they hear them.
 func (e Event) replaces(other Event) bool {
+	if e.Round != other.Round {
+		return e.Round > other.Round
+	}
 	if (e.Report == nil) != (other.Report == nil) {
 		return e.Report == nil
 	}

@@ -183,3 +183,46 @@ func TestAChildThatFailsForAMomentGetsNewsAtOnce(t *testing.T) {
 		t.Errorf("the child has %v", child.Events())
 	}
 }
+
+func TestADetachedJobEndsAsItsLeaderKnows(t *testing.T) {
+	job, now := Job{ID: "job", Detached: true}, epoch
+	leader, other := founder(), NewReplica(host(2))
+	other.Member(now, host(1), false)
+	other.Join(now)
+	leader.Member(now, host(2), false)
+	leader.Record(now, job.Started())
+	agreeOn := func(state, cause string) {
+		t.Helper()
+		now = now.Add(time.Second)
+		talk(now, leader, other)
+		for _, r := range []*Replica{leader, other} {
+			jobs := Jobs(r.Events())
+			if j := jobs[0]; len(jobs) != 1 || j.State() != state || j.End != nil && j.End.Cause != cause {
+				t.Fatalf("%s has %+v with the end %+v, want it %s: %s", r.self.name, jobs, j.End, state, cause)
+			}
+		}
+	}
+	agreeOn("running", "")
+	other.Reconcile(now, nil)
+	other.Reconcile(now.Add(lostAfter/2), map[string]Known{job.ID: {}})
+	now = now.Add(lostAfter)
+	other.Reconcile(now, nil)
+	agreeOn("running", "")
+	now = now.Add(lostAfter)
+	other.Reconcile(now, nil)
+	agreeOn("failed", LostCause)
+
+	leader.Reconcile(now, map[string]Known{job.ID: {Leads: true}})
+	agreeOn("running", "")
+
+	// The sides of a partition each give it an end, and the later one is the leader's.
+	other.Record(now, job.Ended(errors.New("too few nodes")))
+	leader.Record(now.Add(time.Millisecond), job.Ended(nil))
+	agreeOn("failed", "too few nodes")
+	succeeded := map[string]Known{job.ID: {Leads: true, End: new(job.Ended(nil))}, "of an earlier cluster": {Leads: true}}
+	leader.Reconcile(now, succeeded)
+	agreeOn("succeeded", "")
+	if leader.Reconcile(now, succeeded); talk(now.Add(time.Second), leader, other) > 0 {
+		t.Error("a history that is right has been corrected")
+	}
+}

@@ -41,6 +41,8 @@ type Replica struct {
 	acks       []Outgoing
 
 	reviewer
+	// unknownSince has the detached jobs that may be lost.
+	unknownSince map[string]time.Time
 }
 
 // member is what the history needs to know of a node.
@@ -106,10 +108,15 @@ func (r *Replica) Record(now time.Time, e Event) {
 	if e.Kind == Failed {
 		e.Round = r.round(e.Node)
 	}
-	if e = e.cleaned(); e.valid() {
+	switch e = e.cleaned(); {
+	case !e.valid():
+		return
+	case e.Job.Detached && e.Kind.EndsJob():
+		r.correctEnd(now, e)
+	default:
 		r.add(now, Dated{e, now})
-		r.WantCopy(now.Add(copyAfter))
 	}
+	r.WantCopy(now.Add(copyAfter))
 }
 
 // Cancel records the end of a job in the name of its driver, which cannot be reached.

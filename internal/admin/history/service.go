@@ -75,6 +75,11 @@ func (s *Service) Cancel(job, cause string) {
 	s.update(func(now time.Time) { s.replica.Cancel(now, job, cause) })
 }
 
+// Reconcile is [Replica.Reconcile].
+func (s *Service) Reconcile(known map[string]Known) {
+	s.update(func(now time.Time) { s.replica.Reconcile(now, known) })
+}
+
 // Flush waits until another node has all that this one has. It takes a moment at most, and
 // leaves most of the time of ctx to the rest of a leave.
 func (s *Service) Flush(ctx context.Context) {

@@ -81,6 +81,8 @@ const (
 	AwayDriver = "its driver, which is away"
 	// ForResume is that of a job that is paused.
 	ForResume = "`phx resume`"
+	// ForTakeover is that of a detached job that has lost its driver.
+	ForTakeover = "a host to take it over"
 )
 
 // Present returns the nodes that work on the job now.

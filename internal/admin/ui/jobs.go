@@ -102,7 +102,7 @@ func nextJobs(before []job, now time.Time, q inspect.Query, c inspect.Cluster, p
 		j := &jobs[i]
 		if summary, recorded := summaries[j.ID]; recorded {
 			if j.noteHistory(now, summary); summary.Detached && !j.Ended && !polled(j.ID) {
-				j.Waiting = "a driver"
+				j.Waiting = inspect.ForTakeover
 			}
 		} else if !j.Ended {
 			j.ElapsedSeconds = j.AgeSeconds

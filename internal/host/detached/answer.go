@@ -7,9 +7,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/host/detached/replica"
-	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -124,12 +124,16 @@ func (s *Server) servePause(ctx context.Context, _ peer.ID, p pause) (_ rpc.None
 	return rpc.None{}, err
 }
 
-// Unfinished lists the detached jobs that have not ended. Their drivers are the hosts that lead them, if any do.
-func (s *Server) Unfinished() (jobs []engine.JobInfo) {
+// Unfinished lists the detached jobs that have not ended.
+func (s *Server) Unfinished() (jobs []control.DetachedJob) {
 	s.do(func() {
 		for _, v := range s.table.Views() {
 			if !v.Ended && !v.Tentative {
-				jobs = append(jobs, engine.JobInfo{ID: v.Job, App: v.App, Driver: v.Leader})
+				job := control.DetachedJob{ID: v.Job, App: v.App, Leader: v.Leader}
+				if r := v.Record; r != nil {
+					job.Priority, job.Paused = r.Spec.Priority, r.Paused
+				}
+				jobs = append(jobs, job)
 			}
 		}
 	})

@@ -118,12 +118,14 @@ type outcomeError struct{ *record.Outcome }
 func (e outcomeError) Error() string        { return e.Outcome.Error }
 func (e outcomeError) Is(target error) bool { return e.Canceled && target == cell.ErrCanceled }
 
-func (s *Server) recordEnd(r record.Record) {
+func (s *Server) recordEnd(r record.Record) { s.node.History().Record(endOf(r)) }
+
+func endOf(r record.Record) history.Event {
 	var err error = outcomeError{r.Outcome}
 	if r.Outcome.Code == 0 {
 		err = nil
 	} else if r.Outcome.FailedCheck {
 		err = history.CheckError{Err: err}
 	}
-	s.node.History().Record(historyOf(r).Ended(err))
+	return historyOf(r).Ended(err)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/node"
@@ -31,7 +32,7 @@ var (
 	// ErrUnknown reports that no host has a record of the job.
 	ErrUnknown = errors.New("no member has a record of the job")
 	// ErrLost reports that all the hosts that had one have gone.
-	ErrLost = errors.New("every host that had a copy of the job has died or is cut off; it goes on if one of them comes back, or starts again with its cache folder")
+	ErrLost = errors.New(history.LostCause)
 )
 
 // Client follows one job from a guest.

@@ -134,9 +134,10 @@ func (s *Server) runEvents() {
 	}
 }
 
-// Joined begins to look after the disk. Before the node has joined, a job that it found
+// Joined begins to look after the history and the disk. Before the node has joined, a job that it found
 // there would seem to have no leader.
 func (s *Server) Joined() {
+	s.do(func() { s.background.Go(s.reconcileHistory) })
 	if s.cfg.NoExec {
 		return
 	}

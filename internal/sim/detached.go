@@ -148,7 +148,7 @@ func (d *detachedLoad) run() {
 			h.node.do(func() { h.do(h.actAsUser) })
 		case d.harsh && d.oneIn(10):
 			d.wave()
-		case d.harsh && d.oneIn(10):
+		case d.harsh && d.oneIn(10): //nolint:gocritic // it is a draw of its own
 			d.reboot(pick(d.world, d.hosts...))
 		case d.harsh && d.oneIn(20): // long enough for both sides to finish
 			d.separate(1, d.oneIn(2), filter(d.living, func(*node) bool { return d.oneIn(2) })...)

@@ -226,8 +226,8 @@ func (r *Replica) findGone(id peer.ID, e Event) finding {
 	case d.died:
 		return finding{Event: e, at: d.at}
 	}
-	depth := time.Duration(bits.Len(uint(len(r.members))))
-	return finding{Event: e, wait: ownWordWait + depth*r.pause(), at: d.at}
+	climb := time.Duration(bits.Len(uint(len(r.members)))) * r.pause()
+	return finding{Event: e, wait: ownWordWait + climb, at: d.at}
 }
 
 // reviewJobs ends the jobs whose drivers have gone, and takes that back if they return.

@@ -75,5 +75,20 @@ func TestCopyReachesTheChosenMembers(t *testing.T) {
 	u.phx(cp+" . x").fails(1, "is a folder")
 	u.phx(cp+" tool").fails(2, "two arguments")
 	u.phx(cp+" tool n1:/tmp/").fails(2, "--on n1")
+
+	far.writeFile("odd:name", "local")
+	far.phx(cp + " --on a odd:name .").exits(0)
+	u.phx(cp + " -r b:new fetched").exits(0)
+	u.phx(cp + " -r --where disk=big fetched again").exits(0)
+	if got := decode[copyOutcome](u.phx(cp + " -r --json :again/bin all").exits(1)); got.states() != "a:failed b:written c:written d:failed" || got.Bytes != 2*len(content) {
+		t.Errorf("the result is %+v", got)
+	}
+	if info, err := os.Stat(u.path("all/c/bin/tool")); err != nil || info.Mode() != 0o750 || u.readFile("all/b/bin/tool") != content || u.readFile("odd:name") != "local" {
+		t.Errorf("a file has changed on its way: %v, %v", info, err)
+	}
+	u.phx(cp + " -r fetched once").exits(1).says("so copy fetched/. to try again")
+	u.phx(cp+" b:new .").fails(1, "from b: new is a folder")
+	u.phx(cp+" b:tool c:tool").fails(2, "between members")
+	u.phx(cp+" --on c b:tool .").fails(2, "write :tool")
 	terminate(a, b, c, d)
 }

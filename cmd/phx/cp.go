@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -22,44 +25,64 @@ var scpDest = regexp.MustCompile(`^([^/\\:]{2,}):`)
 
 func (c *cli) cpCommand() *cobra.Command {
 	var chosen choice
+	var recursive bool
 	cmd := &cobra.Command{
-		Use:   "cp FILE DEST",
-		Short: "Copy a file to all members, or to some",
-		Long: `Copy a file to all members at once, or to those that --on and --where choose.
+		Use:   "cp [-r] [NODE:]PATH DEST",
+		Short: "Copy a file or a folder to the members, or from them",
+		Long: `Copy a file, or with -r a folder, to all members at once, or to those that --on
+and --where choose.
 
 Members pass the bytes on to each other, so a copy to many takes about as long as
 one. DEST is a file or a folder on each member, and a relative one starts in the
 folder where the member runs. A DEST that ends in / is created as a folder.
 The file appears whole and verified, or not at all. After an interruption, the
-same command resumes.`,
+same command resumes.
+
+NODE:PATH copies from that member to DEST on this machine. :PATH copies from all
+the chosen members, each into the folder DEST/NODE.`,
 		Example: `  phx cp input.dat /scratch/ --seed host:7470
-  phx cp model.bin '~/models/current.bin' --where gpu=a100`,
+  phx cp model.bin '~/models/current.bin' --where gpu=a100
+  phx cp -r inputs /scratch/
+  phx cp node1:/scratch/out.dat .
+  phx cp -r :/scratch/logs collected`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 2 || args[0] == "" || args[1] == "" {
-				return errors.New("cp takes two arguments, one file and its place on the members")
-			}
-			if m := scpDest.FindStringSubmatch(args[1]); m != nil {
-				return fmt.Errorf("cp takes no host:path: choose the member with --on %s, or write ./%s if that is a path", m[1], args[1])
+				return errors.New("cp takes two arguments, one file or folder and the place for its copy")
 			}
 			return nil
 		},
 		RunE: stoppableVerb(func(stop *stopper, args []string) error {
+			if node, path, ok := onMember(args[0]); ok {
+				return c.copyFrom(stop, chosen, node, distribution.Wanted{Path: path, Recursive: recursive}, args[1])
+			} else if m := scpDest.FindStringSubmatch(args[1]); m != nil {
+				return usageError{fmt.Errorf("cp takes no host:path for DEST: choose the member with --on %s, or write ./%s if that is a path", m[1], args[1])}
+			}
 			return c.onHosts(stop, chosen, func(g guest.Guest, hosts []discovery.Member) error {
-				return c.copyTo(stop.gently, g.Files, args[0], args[1], hosts)
+				return c.copyTo(stop.gently, g.Files, args[0], args[1], recursive, hosts)
 			})
 		}),
 	}
 	chosen.register(cmd.Flags())
+	cmd.Flags().BoolVarP(&recursive, "recursive", "r", false, "copy a folder with all that is in it")
 	return cmd
 }
 
-func (c *cli) copyTo(ctx context.Context, files *distribution.Service, file, dest string, hosts []discovery.Member) error {
+func (c *cli) copyTo(ctx context.Context, files *distribution.Service, file, dest string, recursive bool, hosts []discovery.Member) error {
 	start := time.Now()
 	view := newProgressView(c.console, "")
-	p, err := files.Copy(ctx, file, dest, hosts, showCopy(view, file, len(hosts)))
+	send := files.Copy
+	if info, err := os.Stat(file); recursive && err == nil && info.IsDir() {
+		send = files.CopyFolder
+	}
+	p, err := send(ctx, file, dest, hosts, showCopy(view, file, len(hosts)))
 	view.close()
+	resume, advice := "the same command resumes the copy", ""
+	if slices.ContainsFunc(p.Members, func(m distribution.MemberProgress) bool { return m.MadeDest }) {
+		resume = fmt.Sprintf("some members have %s now, so copy %s/. to try again", dest, filepath.Clean(file))
+		advice = "; " + resume
+	}
 	if err != nil && ctx.Err() != nil {
-		return errors.New("interrupted: the same command resumes the copy")
+		return errors.New("interrupted: " + resume)
 	} else if err != nil {
 		return err
 	}
@@ -68,7 +91,7 @@ func (c *cli) copyTo(ctx context.Context, files *distribution.Service, file, des
 		return err
 	}
 	if r.failed > 0 {
-		return fmt.Errorf("%s did not reach %d of %d members", file, r.failed, len(hosts))
+		return fmt.Errorf("%s did not reach %d of %d members%s", file, r.failed, len(hosts), advice)
 	}
 	return nil
 }
@@ -82,6 +105,7 @@ const (
 
 type copyResult struct {
 	File    string       `json:"file"`
+	Files   int          `json:"files"`
 	Bytes   int64        `json:"bytes"`
 	SHA256  string       `json:"sha256"`
 	Seconds float64      `json:"seconds"`
@@ -98,7 +122,7 @@ type copyMember struct {
 }
 
 func newCopyResult(file string, p distribution.Progress, took time.Duration) copyResult {
-	r := copyResult{File: file, Bytes: p.Blob.Size, SHA256: fmt.Sprintf("%x", p.Blob.Sum), Seconds: took.Seconds()}
+	r := copyResult{File: file, Files: p.Totals.Files, Bytes: p.Totals.Bytes, SHA256: fmt.Sprintf("%x", p.Blob.Sum), Seconds: took.Seconds()}
 	for _, d := range p.Members {
 		m := copyMember{Name: d.Member.Name, State: copyWritten, Path: d.Path, Resumed: d.Resumed}
 		if d.Err != nil {
@@ -115,7 +139,14 @@ func newCopyResult(file string, p distribution.Progress, took time.Duration) cop
 func (r copyResult) text() string {
 	outcomes := byOutcome(r.Members, func(m copyMember) (string, string) { return m.Name, m.outcome() })
 	return outcomes + fmt.Sprintf("%s (%s) is on %d of %d members after %.2f s\n",
-		r.File, humanize.Bytes(uint64(r.Bytes)), len(r.Members)-r.failed, len(r.Members), r.Seconds)
+		r.File, describeFiles(r.Files, r.Bytes), len(r.Members)-r.failed, len(r.Members), r.Seconds)
+}
+
+func describeFiles(files int, bytes int64) string {
+	if files == 1 {
+		return humanize.Bytes(uint64(bytes))
+	}
+	return fmt.Sprintf("%d files, %s", files, humanize.Bytes(uint64(bytes)))
 }
 
 func (m copyMember) outcome() string {

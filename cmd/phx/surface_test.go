@@ -22,7 +22,7 @@ var addToSurface = flag.Bool("add-to-surface", false, "add the new verbs, flags 
 // printed is what the verbs print with --json.
 var printed = map[string]result{
 	"bench": benchResult{}, "cancel": cancelResult{}, "cp": copyResult{}, "doctor": doctorResult{},
-	"events": eventLine{}, "jobs": jobsResult{},
+	"cp NODE:PATH": collectResult{}, "events": eventLine{}, "jobs": jobsResult{},
 	"exec": execEnd{}, "exec, logs": outputLine{}, "launch": launchResult{}, "leave": leaveResult{},
 	"new": newResult{}, "ping": pingResult{}, "rendezvous": rendezvousResult{}, "routes": routesResult{},
 	"run --detach": detachResult{}, "run heat": heatResult{}, "run lu": luResult{}, "run qsort": qsortResult{},

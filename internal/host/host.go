@@ -2,7 +2,7 @@
 // is a package below this one, with both the caller's side and the member's:
 //
 //   - remote runs a command, for `phx exec`.
-//   - distribution sends a file to many members, for `phx cp` and for programs.
+//   - distribution sends files to many members and back, for `phx cp` and for programs.
 //   - program runs a user's program on the members, for `phx run PROGRAM`.
 //   - detached keeps a job in the cluster and drives it, for `phx run --detach`.
 //

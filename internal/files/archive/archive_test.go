@@ -165,6 +165,56 @@ func TestFoldersAreMergedAndFilesReplaced(t *testing.T) {
 	tree{"d": "d 750", "d/old": "f 644 old", "d/both": "f 755 new", "d/link": "f 644 new", "d/sub": "d 700", "d/x": "f 644 new", "via": "l d"}.mustBeAt(t, dest)
 }
 
+func TestAFileThatIsNoDifferentStays(t *testing.T) {
+	long := strings.Repeat("x", bufferBytes)
+	dest := tree{"same": "f 644 " + long, "text": "f 644 " + long + "a", "mode": "f 644 x"}.create(t)
+	after := tree{"same": "f 644 " + long, "text": "f 644 " + long + "b", "mode": "f 444 x"}
+	before, err := os.Stat(dest + "/same")
+	must(t, err)
+	_, err = Unpack(bytes.NewReader(pack(t, Source{after.create(t), "."})), dest)
+	must(t, err)
+	after.mustBeAt(t, dest)
+	if now, err := os.Stat(dest + "/same"); err != nil || !os.SameFile(before, now) {
+		t.Errorf("it was replaced: %v", err)
+	}
+}
+
+func TestAReplacedFileKeepsItsOwner(t *testing.T) {
+	dest, after := tree{"f": "f 644 old"}.create(t), tree{"f": "f 440 new"}
+	if err := os.Chown(dest+"/f", 1234, 5678); err != nil {
+		t.Skip(err)
+	}
+	_, err := Unpack(bytes.NewReader(pack(t, Source{after.create(t), "."})), dest)
+	must(t, err)
+	after.mustBeAt(t, dest)
+	var stat syscall.Stat_t
+	if must(t, syscall.Stat(dest+"/f", &stat)); stat.Uid != 1234 || stat.Gid != 5678 {
+		t.Errorf("it belongs to %d:%d", stat.Uid, stat.Gid)
+	}
+}
+
+func TestTheReceiverNamesASingleSource(t *testing.T) {
+	from := tree{"d": "d 750", "d/f": "f 640 x", "d/" + StagingPrefix + "X": "d 700"}.create(t)
+	dir := surroundings.create(t)
+	unpack := func(source, name string) error {
+		var b bytes.Buffer
+		_, err := PackOne(&b, from+source)
+		must(t, err)
+		_, err = UnpackOne(&b, dir+"/dest", name)
+		return err
+	}
+	_, errForged := UnpackOne(bytes.NewReader(forge(t, file(oneName+"2"))), dir+"/dest", "new")
+	if errForged == nil || unpack("/d", "up") == nil || unpack("/d/f", "up/secret") == nil || !errors.Is(unpack("/d/f", "d"), errFolderInTheWay) {
+		t.Error("something was not refused")
+	}
+	surroundings.mustBeAt(t, dir)
+
+	must(t, cmp.Or(unpack("/d", "new"), unpack("/d", "d"), unpack("/d", "."), unpack("/d/f", "leak")))
+	want := maps.Clone(surroundings)
+	maps.Copy(want, tree{"dest/new": "d 750", "dest/new/f": "f 640 x", "dest/d/f": "f 640 x", "dest/f": "f 640 x", "dest/leak": "f 640 x"})
+	want.mustBeAt(t, dir)
+}
+
 func TestAnArchiveThatIsCutShortChangesNothing(t *testing.T) {
 	before := tree{"a": "f 644 old"}
 	dest := before.create(t)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"slices"
 )
@@ -25,8 +26,26 @@ func (u *unpacker) merge() error {
 	return nil
 }
 
-func (u *unpacker) eachStaged(folder string, visit func(name string) error) error {
-	dir, err := u.dest.Open(path.Join(u.staging, folder))
+// entry is a staged file, link or folder. The folders around it and around its place are
+// open, as a Root walks the whole path in every call.
+type entry struct {
+	name, base     string
+	staged, target *os.Root
+}
+
+// eachStaged visits what is staged for a folder that exists.
+func (u *unpacker) eachStaged(folder string, visit func(entry) error) error {
+	staged, err := u.dest.OpenRoot(path.Join(u.staging, folder))
+	if err != nil {
+		return u.writeError(folder, err)
+	}
+	defer staged.Close()
+	target, err := u.dest.OpenRoot(folder)
+	if err != nil {
+		return u.writeError(folder, err)
+	}
+	defer target.Close()
+	dir, err := staged.Open(".")
 	if err != nil {
 		return u.writeError(folder, err)
 	}
@@ -34,8 +53,8 @@ func (u *unpacker) eachStaged(folder string, visit func(name string) error) erro
 	if dir.Close(); err != nil {
 		return u.writeError(folder, err)
 	}
-	for _, name := range names {
-		if err := visit(path.Join(folder, name)); err != nil {
+	for _, base := range names {
+		if err := visit(entry{path.Join(folder, base), base, staged, target}); err != nil {
 			return err
 		}
 	}
@@ -43,9 +62,10 @@ func (u *unpacker) eachStaged(folder string, visit func(name string) error) erro
 }
 
 // check fails if something is in the way of a staged entry, or of one inside it.
-func (u *unpacker) check(name string) error {
+func (u *unpacker) check(e entry) error {
+	name := e.name
 	staged, isFolder := u.folders[name]
-	old, err := u.dest.Lstat(name)
+	old, err := e.target.Lstat(e.base)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err == nil && isFolder && !staged.listed {
@@ -58,8 +78,10 @@ func (u *unpacker) check(name string) error {
 	case isFolder:
 		err = errors.New("it is a file or a link, which a folder does not replace")
 	case old.IsDir():
-		err = errors.New("it is a folder, which a file or a link does not replace")
-	case old.Mode().Type()&^fs.ModeSymlink != 0:
+		err = errFolderInTheWay
+	case old.Mode().IsRegular():
+		err = u.prepareToReplace(e, old)
+	case old.Mode().Type() != fs.ModeSymlink:
 		err = errors.New("it is not a regular file")
 	}
 	return u.writeError(name, err)
@@ -67,7 +89,8 @@ func (u *unpacker) check(name string) error {
 
 // move renames a staged entry into place. Where a folder is there, which another call may
 // have made since the check, it moves the contents, and that folder keeps its mode.
-func (u *unpacker) move(name string) error {
+func (u *unpacker) move(e entry) error {
+	name := e.name
 	err := u.dest.Rename(path.Join(u.staging, name), name)
 	if _, isFolder := u.folders[name]; err != nil && isFolder {
 		if old, errStat := u.dest.Stat(name); errStat == nil && old.IsDir() {

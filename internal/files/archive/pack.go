@@ -118,6 +118,9 @@ func (p *packer) addFolder(from, name string) error {
 	// The path is not cleaned, as ".." may follow a link.
 	from = strings.TrimSuffix(from, string(filepath.Separator)) + string(filepath.Separator)
 	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), StagingPrefix) {
+			continue // it may be filling with this very archive
+		}
 		if err := p.add(from+e.Name(), path.Join(name, e.Name()), e.Type()); err != nil {
 			return err
 		}

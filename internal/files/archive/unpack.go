@@ -20,7 +20,10 @@ import (
 // one behind.
 const StagingPrefix = ".phx1-unpack-"
 
-var errCutShort = errors.New("the archive is cut short")
+var (
+	errCutShort       = errors.New("the archive is cut short")
+	errFolderInTheWay = errors.New("it is a folder, which a file or a link does not replace")
+)
 
 // Unpack reads one archive from r, and no further, and puts its contents below dir, which
 // must exist. Whatever r holds, nothing is written elsewhere. If names are given, the archive
@@ -35,21 +38,26 @@ func Unpack(r io.Reader, dir string, names ...string) (Totals, error) {
 		return Totals{}, files.WriteError(dir, err)
 	}
 	defer dest.Close()
-	u := unpacker{dest: dest, staging: StagingPrefix + rand.Text(), asked: map[string]bool{}, folders: map[string]folder{".": {}}}
 	if len(names) == 0 {
 		names = []string{"."}
 	}
+	return unpack(r, dest, names, func(packed string) string { return packed })
+}
+
+// unpack puts each entry at the name that rename gives it.
+func unpack(r io.Reader, dest *os.Root, names []string, rename func(packed string) string) (Totals, error) {
+	u := unpacker{dest: dest, staging: StagingPrefix + rand.Text(), asked: map[string]bool{}, folders: map[string]folder{".": {}}}
 	for _, name := range names {
 		u.asked[name] = true
 	}
 	if err := dest.Mkdir(u.staging, 0o700); err != nil {
-		return Totals{}, files.WriteError(dir, err)
+		return Totals{}, u.writeError(".", err)
 	}
-	err = u.stage(r)
+	err := u.stage(r, rename)
 	if err == nil {
 		err = u.merge()
 	}
-	return u.totals, cmp.Or(err, files.WriteError(dir, dest.RemoveAll(u.staging)))
+	return u.totals, cmp.Or(err, u.writeError(".", dest.RemoveAll(u.staging)))
 }
 
 type unpacker struct {
@@ -74,7 +82,7 @@ type folder struct {
 }
 
 // stage unpacks the archive into the staging folder.
-func (u *unpacker) stage(r io.Reader) error {
+func (u *unpacker) stage(r io.Reader, rename func(string) string) error {
 	defer u.closeCurrent()
 	u.buf = make([]byte, bufferBytes)
 	// A tar.Reader takes the end of its input between two entries for the archive's end.
@@ -98,7 +106,7 @@ func (u *unpacker) stage(r io.Reader) error {
 		if err := u.admit(name, h); err != nil {
 			return err
 		}
-		if err := u.add(name, h, in); err != nil {
+		if err := u.add(rename(name), h, in); err != nil {
 			return err
 		}
 	}
@@ -121,7 +129,12 @@ func (u *unpacker) admit(name string, h *tar.Header) error {
 
 func (u *unpacker) add(name string, h *tar.Header, content io.Reader) error {
 	mode := fs.FileMode(h.Mode).Perm()
-	if h.Typeflag == tar.TypeDir {
+	switch isFolder := h.Typeflag == tar.TypeDir; {
+	case name == "." && isFolder:
+		return nil // it exists, and keeps its mode
+	case name == ".":
+		return u.writeError(name, errFolderInTheWay)
+	case isFolder:
 		return u.writeError(name, u.addFolder(name, folder{listed: true, mode: mode}))
 	}
 	parent, err := u.enter(path.Dir(name))

@@ -5,16 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/files/archive"
 	"github.com/phx-grid/phx/routing/rpc"
 )
+
+// endTimeout bounds the wait for members to remove their temporary files.
+const endTimeout = 2 * time.Second
+
+var errNoExec = errors.New("it runs with --no-exec")
 
 // MemberProgress is how far a copy has come on one member.
 type MemberProgress struct {
@@ -25,7 +28,9 @@ type MemberProgress struct {
 	Have, Resumed int64
 	// Done says that the file is in place, and Kept that it did not have to be sent.
 	Done, Kept bool
-	Err        error
+	// MadeDest says that the copy of a folder has become dest, so a second one would go into it.
+	MadeDest bool
+	Err      error
 }
 
 // Progress is how far a copy has come.
@@ -33,6 +38,9 @@ type Progress struct {
 	// Both are zero while the source is being read.
 	Blob    Blob
 	Members []MemberProgress
+	// Totals is what is copied. A folder's Blob is its archive, which is larger. Only the final
+	// Progress has it.
+	Totals archive.Totals
 }
 
 // Copy puts a file at dest on each of the members, and returns once each has it or
@@ -45,14 +53,27 @@ func (s *Service) Copy(ctx context.Context, path, dest string, to []discovery.Me
 	if err != nil {
 		return Progress{}, err
 	}
+	inv := invitation{Manifest: src.manifest, Dest: dest, Name: filepath.Base(path), Mode: src.mode}
+	p, err := s.distribute(ctx, src, to, watch, func(int) (invitation, error) { return inv, nil })
+	p.Totals = archive.Totals{Files: 1, Bytes: p.Blob.Size}
+	return p, err
+}
+
+// distribute sends src to the members, and closes it. invite returns the invitation for the
+// nth member, or why that has failed already.
+func (s *Service) distribute(ctx context.Context, src *source, to []discovery.Member, watch func(Progress), invite func(n int) (invitation, error)) (Progress, error) {
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer src.close()
 	defer context.AfterFunc(ctx, src.end)()
 
-	inv := invitation{Manifest: src.manifest, Dest: dest, Name: filepath.Base(path), Mode: src.mode}
-	for _, m := range to {
+	for n, m := range to {
 		i := src.admit(m.ID, m.Addrs)
+		inv, err := invite(n)
+		if err != nil {
+			src.drop(i, err)
+			continue
+		}
 		serving.Go(func() {
 			c, err := serviceCopy.Open(src.life, s.net.RPC(), m.ID, inv)
 			if err != nil {
@@ -62,7 +83,7 @@ func (s *Service) Copy(ctx context.Context, path, dest string, to []discovery.Me
 			src.serveReceiver(i, c)
 		})
 	}
-	p := Progress{Blob: inv.Manifest.Blob, Members: make([]MemberProgress, len(to))}
+	p := Progress{Blob: src.manifest.Blob, Members: make([]MemberProgress, len(to))}
 	over := false
 	src.run(func() bool {
 		over = true
@@ -76,6 +97,9 @@ func (s *Service) Copy(ctx context.Context, path, dest string, to []discovery.Me
 	if !over {
 		return p, cmp.Or(context.Cause(ctx), context.Cause(src.life))
 	}
+	defer time.AfterFunc(endTimeout, src.end).Stop()
+	src.dismiss()
+	serving.Wait()
 	return p, nil
 }
 
@@ -92,53 +116,15 @@ func (s *Service) serveCopy(ctx context.Context, inv invitation, stream rpc.Memb
 		return
 	}
 	if !s.cfg.AcceptCopies {
-		stream.Send(report{Phase: failed, Error: "it runs with --no-exec"})
+		stream.Send(report{Phase: failed, Error: errNoExec.Error()})
 		return
 	}
-	locate := func() (string, error) { return destination(s.cfg.Dir, inv.Dest, inv.Name) }
+	locate := func() (place, error) {
+		if inv.Folder != nil {
+			return inv.Folder.place(), nil
+		}
+		path, err := destination(s.cfg.Dir, inv.Dest, inv.Name)
+		return filePlace(path), err
+	}
 	s.receive(ctx, stream, inv, locate, func(error) {})
-}
-
-// destination returns the absolute path, with links followed, that a user's dest
-// means on this node for a file of that name.
-func destination(dir, dest, name string) (path string, err error) {
-	path = dest
-	if rest, ok := strings.CutPrefix(dest, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("cannot write %s: %w", dest, err)
-		}
-		path = home + rest
-	} else if !filepath.IsAbs(dest) {
-		path = filepath.Join(dir, dest)
-	}
-	if path, err = filepath.Abs(path); err != nil {
-		return "", files.WriteError(dest, err)
-	}
-	if _, last := filepath.Split(dest); last == "" || last == "." || last == ".." {
-		if err := os.MkdirAll(path, 0o777); err != nil {
-			return "", files.WriteError(path, err)
-		}
-	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, name)
-	}
-	if _, named := files.DescriptorAt(path); named {
-		return "", fmt.Errorf("cannot write %s: it is a descriptor on the member, not a file", path)
-	}
-	switch info, err := os.Stat(path); {
-	case errors.Is(err, fs.ErrNotExist):
-		if _, err := os.Stat(filepath.Dir(path)); err != nil {
-			return "", fmt.Errorf("there is no folder %s: a destination that ends in / is created", filepath.Dir(path))
-		}
-		if _, err := os.Lstat(path); err == nil {
-			return "", fmt.Errorf("cannot write %s: it is a link to a file that does not exist", path)
-		}
-		return path, nil
-	case err != nil:
-		return "", files.WriteError(path, err)
-	case !info.Mode().IsRegular():
-		return "", fmt.Errorf("cannot write %s: it is not a regular file", path)
-	}
-	return filepath.EvalSymlinks(path)
 }

@@ -1,8 +1,10 @@
-// Package distribution brings a file from one node to many.
+// Package distribution brings a file from one node to many, and files back from many to one.
 //
 // The receivers form chains, and each passes bytes on as they arrive, so the source
 // sends about one copy and all finish at about the same time. copy.go sends a file to a
 // path that the user has named, and fetch.go brings a program into the cache (cache.go).
+// folder.go sends a folder as one archive, and collect.go brings files back. destination.go
+// says what a user's path means on a node.
 //
 // The node that has the file (source.go) decides who pulls from whom. Its tracker
 // (tracker.go) is a state machine. It has delays measured between a few pairs (probe.go),
@@ -28,7 +30,8 @@ import (
 // Config says what a node does for others. The zero Config lets it be a source,
 // and fetch into the user's cache.
 type Config struct {
-	// AcceptCopies lets members write files here with [Service.Copy].
+	// AcceptCopies lets members write files here with [Service.Copy], and read them with
+	// [Service.Collect].
 	AcceptCopies bool
 	// Dir is where a relative destination starts. The default is the working folder.
 	Dir string
@@ -58,6 +61,8 @@ func New(net *routing.Overlay, members *discovery.Membership, log *slog.Logger, 
 	s := &Service{cfg: cfg, net: net, members: members, log: log, shared: map[fileID]*sharedFile{}}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	handle(s, serviceCopy, s.serveCopy)
+	handle(s, serviceCollect, s.serveCollect)
+	methodLocate.Handle(net.RPC(), s.serveLocate)
 	handle(s, serviceFetch, s.serveFetch)
 	handle(s, servicePull, s.servePull)
 	handle(s, serviceProbe, serveProbe)

@@ -92,7 +92,7 @@ func (s *Service) fetch(ctx context.Context, b Blob, source peer.ID, path string
 			return
 		}
 		inv := invitation{Manifest: *first.Manifest, Mode: 0o700}
-		s.receive(ctx, stream, inv, func() (string, error) { return path, nil }, func(err error) { outcome <- err })
+		s.receive(ctx, stream, inv, func() (place, error) { return filePlace(path), nil }, func(err error) { outcome <- err })
 	})
 	select {
 	case err = <-outcome:

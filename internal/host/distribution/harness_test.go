@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	phxnode "github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/routing/link"
@@ -101,13 +100,9 @@ func (w *world) start(names string) {
 // copy sends the file to all others. midway, if not nil, is called in a goroutine once
 // the last of them has a third of it.
 func (w *world) copy(ctx context.Context, dest string, midway func()) ([]MemberProgress, error) {
-	var to []discovery.Member
-	for _, n := range w.nodes[1:] {
-		to = append(to, n.members.Self())
-	}
 	var running sync.WaitGroup
 	defer running.Wait()
-	p, err := w.nodes[0].Copy(ctx, w.file, dest, to, func(p Progress) {
+	p, err := w.nodes[0].Copy(ctx, w.file, dest, w.others(), func(p Progress) {
 		if midway != nil && p.Members != nil && !slices.ContainsFunc(p.Members, func(d MemberProgress) bool { return d.Have < p.Blob.Size/3 }) {
 			running.Go(midway)
 			midway = nil

@@ -16,34 +16,43 @@ import (
 // asking one file server, a long wait stretches that up to maxLockPoll.
 const lockPoll, maxLockPoll = 50 * time.Millisecond, time.Second
 
-// obtain returns once the file is at path. Of the nodes that share that path, one
+// place is where a receiver writes. The three differ only for a folder.
+type place struct {
+	path   string // what the user has asked for
+	anchor string // what the lock and the part lie beside, and are named for
+	blob   string // the complete file
+}
+
+func filePlace(path string) place { return place{path, path, path} }
+
+// obtain returns once the file is in its place. Of the nodes that share that place, one
 // writes it and the others find it there.
-func (r *receiver) obtain(ctx context.Context, path string) (*sharedFile, error) {
-	lock := newWriterLock(path)
+func (r *receiver) obtain(ctx context.Context, at place) (*sharedFile, error) {
+	lock := newWriterLock(at.anchor)
 	var examined fs.FileInfo
 	for start := time.Now(); ctx.Err() == nil; {
-		if info, err := os.Stat(path); err == nil && !files.Unchanged(info, examined) {
+		if info, err := os.Stat(at.blob); err == nil && !files.Unchanged(info, examined) {
 			examined = info
-			if f, err := r.useExisting(ctx, path); f != nil || err != nil {
-				return f, files.WriteError(path, err)
+			if f, err := r.useExisting(ctx, at.blob); f != nil || err != nil {
+				return f, files.WriteError(at.path, err)
 			}
 		}
 		locked, err := lock.try(time.Now())
 		if err != nil {
-			return nil, files.WriteError(path, err)
+			return nil, files.WriteError(at.path, err)
 		}
 		if !locked {
 			r.sendReport(func(rep *report) { rep.Phase = waiting })
 			_ = cond.Sleep(ctx, min(lockPoll+time.Since(start)/20, maxLockPoll)) // the loop ends with ctx
 			continue
 		}
-		if info, err := os.Stat(path); err == nil && !files.Unchanged(info, examined) {
+		if info, err := os.Stat(at.blob); err == nil && !files.Unchanged(info, examined) {
 			lock.remove() // the last holder has just finished
 			continue
 		}
 		defer lock.remove()
 		defer cond.Go(ctx, lock.keepAlive)()
-		return r.download(ctx, path)
+		return r.download(ctx, at)
 	}
 	return nil, context.Cause(ctx)
 }
@@ -81,11 +90,11 @@ func (r *receiver) openIfRight(ctx context.Context, path string) *os.File {
 
 func (r *receiver) stepped() { r.updateReport(func(rep *report) { rep.Steps++ }) }
 
-func (r *receiver) download(ctx context.Context, path string) (*sharedFile, error) {
+func (r *receiver) download(ctx context.Context, at place) (*sharedFile, error) {
 	r.updateReport(func(rep *report) { rep.Phase = checking })
-	p, reader, err := openPart(path, r.Manifest)
+	p, reader, err := openPart(at, r.Manifest)
 	if err != nil {
-		return nil, files.WriteError(path, err)
+		return nil, files.WriteError(at.path, err)
 	}
 	p.scan(ctx, reader, r.stepped)
 	f := r.share(reader, p.at, p.Blob.Size)
@@ -94,11 +103,11 @@ func (r *receiver) download(ctx context.Context, path string) (*sharedFile, erro
 	}
 	if err = r.fill(ctx, p, f); err == nil {
 		r.updateReport(func(rep *report) { rep.Phase, rep.FileID, rep.Have = syncing, f.fileID, p.at })
-		if err = r.commit(p); err == nil {
+		if err = r.commit(ctx, p); err == nil {
 			return f, nil
 		}
 		// Whoever has taken the lock away may have finished.
-		if theirs, _ := r.useExisting(ctx, path); theirs != nil {
+		if theirs, _ := r.useExisting(ctx, at.blob); theirs != nil {
 			r.unshare(f)
 			p.abandon(false)
 			return theirs, nil
@@ -108,15 +117,20 @@ func (r *receiver) download(ctx context.Context, path string) (*sharedFile, erro
 	_, aborted := errors.AsType[abortError](err)
 	interrupted := ctx.Err() != nil && errors.Is(err, context.Cause(ctx))
 	p.abandon(interrupted && !aborted)
-	if interrupted {
+	if _, named := errors.AsType[unpackError](err); interrupted || named {
 		return nil, err
 	}
-	return nil, files.WriteError(path, err)
+	return nil, files.WriteError(at.path, err)
 }
 
 // commit puts a complete part in its place. The user's file there keeps its attributes.
 // One in the cache has none that matter.
-func (r *receiver) commit(p *part) error {
+func (r *receiver) commit(ctx context.Context, p *part) error {
+	if r.Folder != nil {
+		if err := r.unpack(ctx, p); err != nil {
+			return err
+		}
+	}
 	if old, err := os.Stat(p.target); err != nil || !r.isCopy() {
 		_ = p.file.Chmod(r.Mode.Perm()) // some file systems have no modes
 	} else if err := files.KeepAttributes(p.file, p.target, old, r.Mode); err != nil {

@@ -14,13 +14,15 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/files/archive"
 )
 
 // partLife is how long an interrupted copy's part is worth keeping.
 const partLife = 24 * time.Hour
 
-// tempName matches the names of parts and of their locks. The 1 is their format.
-var tempName = regexp.MustCompile(`^\.phx1-[0-9a-f]{16}(-[0-9a-f]{16}\.part|\.lock)$`)
+// tempName matches the names of parts, of their locks, and of archives that have been unpacked.
+// The 1 is their format.
+var tempName = regexp.MustCompile(`^\.phx1-[0-9a-f]{16}(-[0-9a-f]{16}\.(part|tar)|\.lock)$`)
 
 // tempPrefix begins the names of the files that this user keeps beside path. It has a
 // fixed length, as the name of path may be the longest that there can be.
@@ -38,9 +40,9 @@ type part struct {
 }
 
 // openPart also returns the part opened for reading, which outlasts the commit.
-func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
-	name := fmt.Sprintf("%s-%x.part", tempPrefix(target), m.Blob.Sum[:8])
-	removeLeftovers(target, name)
+func openPart(at place, m manifest) (p *part, reader *os.File, err error) {
+	name := fmt.Sprintf("%s-%x.part", tempPrefix(at.anchor), m.Blob.Sum[:8])
+	removeLeftovers(at.anchor, name)
 	file, err := openOwn(name)
 	if err != nil {
 		return nil, nil, err
@@ -49,7 +51,7 @@ func openPart(target string, m manifest) (p *part, reader *os.File, err error) {
 	if reader, err = os.OpenInRoot(filepath.Split(name)); errors.Is(err, fs.ErrPermission) {
 		reader, err = os.Open(name) // the folder cannot be listed
 	}
-	p = &part{newChecker(m), file, target}
+	p = &part{newChecker(m), file, at.blob}
 	if err != nil {
 		p.abandon(false)
 		return nil, nil, err
@@ -72,10 +74,23 @@ func openOwn(name string) (*os.File, error) {
 	return os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
-// removeLeftovers removes target's parts other than keep, and the old parts and locks of
-// any file in its folder. What it cannot remove does no harm.
+// removeLeftovers removes target's parts other than keep, and what else is stale in its folder.
 func removeLeftovers(target, keep string) {
-	dir, err := os.Open(filepath.Dir(target))
+	removeTemporary(filepath.Dir(target), func(path string) bool {
+		return path != keep && (strings.HasPrefix(path, tempPrefix(target)+"-") || stale(path))
+	})
+}
+
+// stale reports whether a temporary file is this user's, and too old to be of use.
+func stale(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && files.Owned(info) && time.Since(info.ModTime()) > partLife
+}
+
+// removeTemporary removes those of the temporary files and staging folders in a folder that
+// are unwanted. What it cannot remove does no harm.
+func removeTemporary(folder string, unwanted func(path string) bool) {
+	dir, err := os.Open(folder)
 	if err != nil {
 		return
 	}
@@ -83,12 +98,8 @@ func removeLeftovers(target, keep string) {
 	for names := []string{}; err == nil; names, err = dir.Readdirnames(1024) {
 		for _, name := range names {
 			path := filepath.Join(dir.Name(), name)
-			if !tempName.MatchString(name) || path == keep {
-				continue
-			}
-			info, err := os.Lstat(path)
-			if strings.HasPrefix(path, tempPrefix(target)+"-") || err == nil && files.Owned(info) && time.Since(info.ModTime()) > partLife {
-				_ = os.Remove(path)
+			if (tempName.MatchString(name) || strings.HasPrefix(name, archive.StagingPrefix)) && unwanted(path) {
+				_ = os.RemoveAll(path)
 			}
 		}
 	}

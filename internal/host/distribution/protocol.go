@@ -17,12 +17,34 @@ var (
 	serviceProbe = rpc.Service[rpc.None, uint32, []byte]{Name: "files/probe"}    // lengths, each answered by as many bytes
 )
 
+// methodLocate comes before the copy of a folder.
+var methodLocate = rpc.Method[locateRequest, landing]{Name: "files/locate"}
+
+// locateRequest asks where a folder of that name would go, for a dest as the user gave it.
+type locateRequest struct{ Dest, Name string }
+
+// serviceCollect has a member send a file or a folder, as an archive.
+var serviceCollect = rpc.Service[Wanted, rpc.None, archivePiece]{Name: "files/collect"}
+
+// archivePiece has the next bytes, or why there are no more.
+type archivePiece struct {
+	Data  []byte
+	Error string
+}
+
 // invitation describes the file to a receiver.
 type invitation struct {
 	Manifest manifest
 	// Dest is as the user gave it, and Name is the file's if Dest is a folder.
 	Dest, Name string
 	Mode       fs.FileMode
+	// Folder is set if the file is the archive of one.
+	Folder *folderInvitation
+}
+
+type folderInvitation struct {
+	Landing landing
+	CopyID  [8]byte // random
 }
 
 // fileID identifies a shared file on its node.
@@ -42,6 +64,8 @@ type order struct {
 	Probe    probeOrder
 	// Abort has the receiver fail with this reason, and remove its part.
 	Abort string
+	// End says that nobody needs the file from this receiver any more.
+	End bool
 }
 
 type probeOrder struct {
@@ -56,7 +80,7 @@ const (
 	checking  phase = iota // it reads what is there already
 	waiting                // another process is writing the same file
 	receiving              // it pulls from its parent, or wants one
-	syncing                // it has every byte, and waits for its disk
+	syncing                // it has every byte, and waits for its disk or unpacks
 	complete
 	failed
 )

@@ -3,6 +3,7 @@ package distribution
 import (
 	"context"
 	"errors"
+	"os"
 	"sync"
 	"time"
 
@@ -33,9 +34,9 @@ type receiver struct {
 	stopPull     context.CancelFunc // ends the pull from the present parent
 }
 
-// receive brings the file to the path that locate returns, and calls finished with the
+// receive brings the file to the place that locate returns, and calls finished with the
 // outcome. After a success it supplies others, until ctx or the source's stream ends.
-func (s *Service) receive(ctx context.Context, source rpc.Member[report, order], inv invitation, locate func() (string, error), finished func(error)) {
+func (s *Service) receive(ctx context.Context, source rpc.Member[report, order], inv invitation, locate func() (place, error), finished func(error)) {
 	r := &receiver{Service: s, invitation: inv, source: source, stopPull: func() {}}
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -56,12 +57,15 @@ func (s *Service) receive(ctx context.Context, source rpc.Member[report, order],
 	})
 
 	var f *sharedFile
-	path, err := locate()
+	at, err := locate()
 	if err == nil {
-		r.updateReport(func(rep *report) { rep.Path = path })
-		f, err = r.obtain(work, path)
+		r.updateReport(func(rep *report) { rep.Path = at.path })
+		f, err = r.obtain(work, at)
 	}
 	if err == nil {
+		if inv.Folder != nil {
+			defer func() { _ = os.Remove(at.blob) }() // or else a later copy does
+		}
 		defer s.unshare(f)
 		r.sendReport(func(rep *report) { rep.Phase, rep.FileID, rep.Have = complete, f.fileID, f.size })
 	} else if ctx.Err() == nil {
@@ -91,7 +95,7 @@ func (r *receiver) sendReport(change func(*report)) {
 }
 
 func (r *receiver) readOrders(abort context.CancelCauseFunc) {
-	for o, err := r.source.Receive(); err == nil; o, err = r.source.Receive() {
+	for o, err := r.source.Receive(); err == nil && !o.End; o, err = r.source.Receive() {
 		if o.Abort != "" {
 			abort(abortError(o.Abort))
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/files/tempfile"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -30,6 +31,7 @@ type source struct {
 	manifest manifest
 	mode     fs.FileMode
 	file     *sharedFile
+	temp     *tempfile.File  // the same file, if it is a folder's archive
 	life     context.Context // its end closes the receivers' streams
 	end      context.CancelFunc
 
@@ -52,7 +54,7 @@ func (s *Service) openSource(ctx context.Context, path string, progress func()) 
 	if info, err := os.Stat(path); err != nil {
 		return nil, readError(path, err)
 	} else if info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder: pack it into one file, with tar for example", path)
+		return nil, folderError(path)
 	} else if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file: save it as one first", path)
 	}
@@ -60,10 +62,23 @@ func (s *Service) openSource(ctx context.Context, path string, progress func()) 
 	if err != nil {
 		return nil, readError(path, err)
 	}
-	src := &source{service: s, streams: map[index]*orderStream{}}
-	if err := src.read(ctx, file, progress); err != nil {
+	src, err := s.newSource(ctx, file, progress)
+	if err != nil {
 		file.Close()
 		return nil, readError(path, err)
+	}
+	return src, nil
+}
+
+func folderError(path string) error {
+	return fmt.Errorf("%s is a folder: copy it with phx cp -r", path)
+}
+
+// newSource takes the file over, unless it fails.
+func (s *Service) newSource(ctx context.Context, file *os.File, progress func()) (*source, error) {
+	src := &source{service: s, streams: map[index]*orderStream{}}
+	if err := src.read(ctx, file, progress); err != nil {
+		return nil, err
 	}
 	src.life, src.end = context.WithCancel(s.life)
 	src.file = s.share(file, src.manifest.Blob.Size, src.manifest.Blob.Size)
@@ -104,6 +119,18 @@ func firstAddr(addrs []string) (addr netip.AddrPort) {
 func (src *source) close() {
 	src.end()
 	src.service.unshare(src.file)
+	if src.temp != nil {
+		src.temp.Close()
+	}
+}
+
+// dismiss tells the receivers that all have finished. Each cleans up, and then closes its stream.
+func (src *source) dismiss() {
+	src.mu.Lock()
+	defer src.mu.Unlock()
+	for _, stream := range src.streams {
+		stream.Send(order{End: true})
+	}
 }
 
 // run steps the tracker until the source ends, or finished returns true. That is called

@@ -27,7 +27,7 @@ func TestTakePicture(t *testing.T) {
 	}
 	b := browsertest.Open(t)
 	b.Theme("dark")
-	b.Do(chromedp.EmulateViewport(1360, 1040, chromedp.EmulateScale(1.5)))
+	b.Do(chromedp.EmulateViewport(1360, 1090, chromedp.EmulateScale(1.5)))
 
 	demo := exec.CommandContext(t.Context(), phx, "demo")
 	story, err := demo.StderrPipe()

@@ -81,7 +81,7 @@ linters:
             - github.com/phx-grid/phx/internal/space
             - github.com/phx-grid/phx/vnode
         jobs' shared part:
-          files: ["**/internal/job/**", "!**/internal/job/cellexec/**", "!**/internal/job/engine/**", "!$test"]
+          files: ["**/internal/job/**", "!**/internal/job/cellexec/**", "!**/internal/job/engine/**", "!**/internal/job/taskengine/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/phx-grid/phx/internal/job/cellexec, desc: every model builds on this part}

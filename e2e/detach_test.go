@@ -208,6 +208,9 @@ func TestADetachedJobTakesAndGivesBackTheCallersCheckpoints(t *testing.T) {
 	if r := (job{u.phx("wait --json --seed "+a.Addr, u.detach(a, "", line+" --resume"))}).passes(); !r.Resumed || r.Digest != want.digest {
 		t.Errorf("got %+v, want the digest %s from a checkpoint", r, want.digest)
 	}
+	if left := u.glob("ckpt/*"); len(left) > 0 {
+		t.Errorf("the job has succeeded, and %v would keep the next from starting", left)
+	}
 }
 
 func TestStopEndsJobsAndMembersAndKeepsCheckpoints(t *testing.T) {

@@ -27,4 +27,6 @@
 //	cellexec    the executor of cells: it runs handlers, moves cells, takes
 //	            checkpoints and recovers from them
 //	engine      runs executors on a real node, with locks, timers and the overlay
+//	taskexec    the scheduler of independent tasks, which needs no generations
+//	taskengine  runs that on a real node
 package job

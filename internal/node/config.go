@@ -87,7 +87,7 @@ func (c Config) check() error {
 		return fmt.Errorf("the zone %q has characters that cannot be printed", c.Zone)
 	}
 	for i, app := range c.Apps {
-		if app.Name == "" || app.Plan == nil {
+		if app.Name == "" || app.Plan == nil && app.Task == nil {
 			return fmt.Errorf("app %d (%q) needs both a Name and a Plan", i, app.Name)
 		}
 		if err := checkAppName(app); err != nil {

@@ -158,7 +158,7 @@ func (n *Node) handOver(ctx context.Context) error {
 
 // drain waits for the jobs that the node and its services drive.
 func (n *Node) drain(ctx context.Context) error {
-	parts := []func(context.Context) error{n.engine.Drain}
+	parts := []func(context.Context) error{n.engine.Drain, n.tasks.Drain}
 	for _, s := range n.services {
 		if d, ok := s.(drainer); ok {
 			parts = append(parts, d.Drain)
@@ -176,7 +176,7 @@ func inParallel(ctx context.Context, parts []func(context.Context) error) error 
 // over says no goodbye: the others must see it fail, and so learn that something
 // was lost.
 func (n *Node) depart(ctx context.Context) error {
-	parts := []func(context.Context) error{n.engine.Leave, n.spaces.Leave}
+	parts := []func(context.Context) error{n.engine.Leave, n.tasks.Leave, n.spaces.Leave}
 	for _, s := range n.services {
 		parts = append(parts, s.Leave)
 	}
@@ -213,7 +213,7 @@ func (n *Node) waiting() []string {
 	if len(driven) > 0 {
 		return driven // the hand-over has not begun
 	}
-	return slices.Concat(n.engine.Waiting(), n.spaces.Waiting(), others)
+	return slices.Concat(n.engine.Waiting(), n.tasks.Waiting(), n.spaces.Waiting(), others)
 }
 
 // oneLineError has joined errors read as one sentence.

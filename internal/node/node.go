@@ -4,7 +4,7 @@
 // [New] assembles a node from a [Config] (config.go), [Node.Attach] adds services
 // to it, and [Node.Start] gets it into its cluster (join.go). leave.go takes it out
 // again, lifetime.go says when a node with a time limit must leave, and members.go
-// shows it the other members.
+// shows it the other members. jobs.go runs its jobs.
 //
 // The packages below serve the phx command: bootstrap starts its nodes, guest is the
 // node of a verb that only acts on a cluster, and local starts worker processes.
@@ -25,6 +25,7 @@ import (
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/job/engine"
+	"github.com/phx-grid/phx/internal/job/taskengine"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/space"
 	"github.com/phx-grid/phx/routing"
@@ -67,6 +68,7 @@ type Node struct {
 	members  *discovery.Membership
 	spaces   *space.Manager
 	engine   *engine.Engine
+	tasks    *taskengine.Engine
 	control  *control.Server
 	history  *history.Service
 	services []Service
@@ -119,14 +121,21 @@ func New(cfg Config) (*Node, error) {
 		Net: net, Members: members, Parent: cfg.Parent, FirstJobID: cfg.JobID, WaitForRoom: cfg.WaitForRoom,
 		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Zone: cfg.Zone, Machine: machine.Name(), Logger: cfg.Logger,
 	})
+	n.tasks = taskengine.New(taskengine.Config{Net: net, Members: members, Cells: n.engine, Workers: cfg.Workers, WaitForRoom: cfg.WaitForRoom, Logger: cfg.Logger})
+	for _, app := range cfg.Apps {
+		if app.Task != nil {
+			n.tasks.Offer(taskengine.AppOf(app))
+		}
+	}
 	n.history = history.Serve(net, members, cfg.Logger)
-	n.control = control.Serve(net, members, n.engine, n.history, n.leaveOnRequest)
+	n.control = control.Serve(net, members, allJobs{n.engine, n.tasks}, n.history, n.leaveOnRequest)
 	n.control.HandleBench(n.serveBench)
-	n.control.HandleInspect(n.engine.Inspect, n.spaces.Inspect)
+	n.control.HandleInspect(n.engine.Inspect, n.tasks.Inspect, n.spaces.Inspect)
 	n.shutdown = sync.OnceValue(func() error {
 		defer n.control.Close() // its measurements end with the spaces
 		n.end()
 		n.joining.Wait()
+		n.tasks.Close() // its tasks may use the services
 		for _, s := range slices.Backward(n.services) {
 			s.Close()
 		}
@@ -157,7 +166,10 @@ func (n *Node) Control() *control.Server { return n.control }
 // History returns the cluster's history, in which jobs are recorded.
 func (n *Node) History() *history.Service { return n.history }
 
-// Engine returns the node's part in all jobs.
+// Tasks returns the node's part in all jobs of tasks.
+func (n *Node) Tasks() *taskengine.Engine { return n.tasks }
+
+// Engine returns the node's part in all jobs on cells.
 func (n *Node) Engine() *engine.Engine { return n.engine }
 
 // serveBench is the far end of `phx bench`.
@@ -187,27 +199,6 @@ func (n *Node) Space(name string) (*vnode.Space, error) {
 	}
 	s, err := n.spaces.Open(name)
 	return (*vnode.Space)(s), err
-}
-
-// Run runs a job with this node as its driver; see [cell.Cluster].
-func (n *Node) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
-	if n.life.Err() != nil {
-		return cell.Report{}, ErrClosed
-	}
-	if err := checkAppName(spec.App); err != nil {
-		return cell.Report{}, err
-	}
-	if n.cfg.WrapRun != nil {
-		return n.cfg.WrapRun(ctx, spec, n.engine.RunWith)
-	}
-	if n.cfg.Role != discovery.Library { // phx records its jobs, with the verdicts of their checks
-		return n.engine.Run(ctx, spec)
-	}
-	job := history.Job{ID: engine.NewJobID(spec.App.Name), App: spec.App.Name, User: history.User(), Priority: spec.Priority}
-	n.history.Record(job.Started())
-	report, err := n.engine.RunWith(ctx, spec, engine.RunOptions{ID: job.ID})
-	n.history.Record(job.Ended(err))
-	return report, err
 }
 
 // Close stops the node at once, which the others see as a crash. It cuts short

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/phx-grid/phx/vnode/cell/internal/state"
+	"github.com/phx-grid/phx/vnode/internal/state"
 )
 
 // Handler is a [Cell] without its encoding.

@@ -43,6 +43,8 @@ type App struct {
 	// Plan lays out a job from its parameters. Every node of the job calls
 	// it, and all must arrive at the same plan.
 	Plan func(params []byte) (Plan, error)
+	// Task takes the place of Plan in an app that package task has made.
+	Task func(ctx context.Context, input []byte) (output []byte, err error)
 }
 
 // Plan describes the cells of one job.

@@ -42,6 +42,8 @@ type Spec struct {
 	// Drive is the driver's part. Its context ends when the job fails. An
 	// error or a panic fails the job.
 	Drive func(ctx context.Context, job Job) error
+	// Tasks takes the place of Drive for an App that has a Task.
+	Tasks *Tasks
 	Options
 }
 

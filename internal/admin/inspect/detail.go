@@ -39,6 +39,8 @@ const (
 
 // Task is a run of the app's code.
 type Task struct {
+	// Number counts from 1 in a job of tasks, where only the age goes with it.
+	Number int64 `json:"number,omitempty"`
 	// Handler and Priority say which of a cell's methods it is. Both are false for work on a
 	// cell's state, such as its encoding for a move. Only a handler has From and Tag.
 	Handler  bool   `json:"handler"`

@@ -39,6 +39,9 @@ func addresses(set string) string {
 
 // String is as in "the handler of cell 7 (tag 2, from 6)".
 func (t Task) String() string {
+	if t.Number > 0 {
+		return fmt.Sprint("task ", t.Number)
+	}
 	if t.Priority {
 		return fmt.Sprintf("the Priority of cell %d", t.Cell)
 	}

@@ -36,6 +36,9 @@ type Job struct {
 	Total float64 `json:"total"`
 	Unit  string  `json:"unit"`
 
+	// Tasks is nil unless it is a job of tasks.
+	Tasks *TaskCounts `json:"tasks,omitempty"`
+
 	Moves       int `json:"moves"`
 	Checkpoints int `json:"checkpoints"`
 	Recoveries  int `json:"recoveries"`
@@ -58,6 +61,15 @@ type Job struct {
 	// up the part of it that makes the cells pause.
 	UnreadBytes int64  `json:"unread_bytes"`
 	Unread      []Mail `json:"unread,omitempty"`
+}
+
+// TaskCounts says how many of a job's tasks are in each state. Where the total is not known, Waiting
+// counts those that have been read. `phx status --json` prints it, so its fields must stay.
+type TaskCounts struct {
+	Waiting int64 `json:"waiting"`
+	Running int64 `json:"running"`
+	Done    int64 `json:"done"`
+	Failed  int64 `json:"failed"`
 }
 
 // The values of [Job.State].

@@ -201,7 +201,12 @@ func (a *attempt) introduce() {
 		a.notef("%s takes the job over from %s, and goes on from %s", name, a.start.Member, from)
 		a.node.History().Record(historyOf(a.start).TakenOver(a.start.Term.Epoch, a.start.Member+" drove it before"))
 	}
-	a.update(func(r *record.Record) { r.Member, r.MemberID, r.Attempts = a.node.Name(), a.self, r.Attempts+1 })
+	if a.start.Spec.Home != nil && a.start.Spec.CheckpointDir != "" && a.start.LeftFolder.IsZero() {
+		a.start.LeftFolder = time.Now()
+	}
+	a.update(func(r *record.Record) {
+		r.Member, r.MemberID, r.Attempts, r.LeftFolder = a.node.Name(), a.self, r.Attempts+1, a.start.LeftFolder
+	})
 }
 
 // runProcess saves the process's work while it runs. When the host leaves, the process

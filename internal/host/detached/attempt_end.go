@@ -88,7 +88,7 @@ func (a *attempt) isFinal(report Report) bool {
 // deliverAtHome has the host of --on write the job's files, if it is still there.
 func (a *attempt) deliverAtHome(outcome *record.Outcome) record.Delivery {
 	r := a.start
-	if r.Outcome = outcome; r.Spec.Home == nil || len(outcome.Files()) == 0 ||
+	if r.Outcome = outcome; r.Spec.Home == nil || len(outcome.Files()) == 0 && r.LeftFolder.IsZero() ||
 		!slices.ContainsFunc(a.node.Members(), func(m discovery.Member) bool { return m.ID == *r.Spec.Home }) {
 		return record.Undelivered
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/host/detached/store"
 	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/host/program/parentconn"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -38,6 +39,9 @@ func (s *Server) serveDeliver(ctx context.Context, leader peer.ID, r record.Reco
 
 // write returns a note for the user, if there is anything to say.
 func (d delivery) write(ctx context.Context) (note string, err error) {
+	if d.Outcome.Code == 0 && !d.LeftFolder.IsZero() && d.Delivery != record.Fetched {
+		_ = parentconn.RemoveUntil(d.Spec.CheckpointDir, d.LeftFolder) // the folder may be on another machine, or another job's by now
+	}
 	for _, f := range d.Outcome.Checkpoints {
 		path := filepath.Join(d.Spec.CheckpointDir, filepath.FromSlash(f.Name))
 		if _, err := os.Stat(path); err == nil || d.Delivery == record.Fetched || !filepath.IsLocal(filepath.FromSlash(f.Name)) {
@@ -104,7 +108,7 @@ func (c *Client) Collect(ctx context.Context, r record.Record, elsewhere *datafi
 	if r.Delivery == record.AtHome && elsewhere == nil && c.isHost(*r.Spec.Home) {
 		return "", nil
 	}
-	for again := len(r.Outcome.Files()) > 0; again; {
+	for again := len(r.Outcome.Files()) > 0 || !r.LeftFolder.IsZero(); again; {
 		found, err := c.find(ctx, r.Job)
 		if err != nil {
 			return "", err

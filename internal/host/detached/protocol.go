@@ -16,6 +16,8 @@
 package detached
 
 import (
+	"time"
+
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/host/detached/replica"
 	"github.com/phx-grid/phx/internal/host/distribution"
@@ -52,6 +54,7 @@ type submission struct {
 	Paths          *Paths
 	Output         *record.Output
 	CheckpointDir  string
+	LeftFolder     time.Time
 }
 
 // submitReply has Error if the host has refused the job, and Failed if the job has failed its first checks.

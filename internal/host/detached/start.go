@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/files"
@@ -108,6 +109,7 @@ func Prepare(ctx context.Context, job Job) (_ *Submission, err error) {
 			} else if err := s.addUpload(ctx, kindCheckpoint, name, filepath.Join(p.CheckpointDir, name)); err != nil {
 				return nil, err
 			}
+			s.LeftFolder = time.Now()
 		}
 	}
 	// `phx wait` may be run in another folder.

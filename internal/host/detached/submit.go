@@ -108,7 +108,7 @@ func (s *Server) takeFiles(ctx context.Context, batch *store.Batch, sub *submiss
 			return r, err
 		}
 	}
-	r.Spec.Output, r.Spec.CheckpointDir = sub.Output, sub.CheckpointDir
+	r.Spec.Output, r.Spec.CheckpointDir, r.LeftFolder = sub.Output, sub.CheckpointDir, sub.LeftFolder
 	release, err := s.reserve(sub.Bytes())
 	if err != nil {
 		return r, err

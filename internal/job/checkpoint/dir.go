@@ -52,6 +52,10 @@ func (e entry) name() string {
 
 var errOtherJob = errors.New("another job has put its checkpoints there")
 
+func unfinishedError(path string) error {
+	return fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", path)
+}
+
 // Dir is a store in a folder, which outlives the driver. It keeps the newest
 // two whole checkpoints, so that one is left if the other is damaged. The record
 // of a finished job takes the place of both. It is safe for concurrent use.
@@ -110,27 +114,49 @@ func lockDir(path string, resume bool, log *slog.Logger) (*Dir, error) {
 }
 
 // Exists reports whether the folder has a file to resume, valid or not. It takes no lock.
-func Exists(path string) bool { return Newest(path) != "" }
+func Exists(path string) bool { return len(ResumeFiles(path)) > 0 }
 
-// Newest returns the name of the file that a resume tries first, if the folder has any.
-// That file is whole, and never changes. It takes no lock.
-func Newest(path string) string {
-	entries, _, _ := (&Dir{path: path}).list() // a folder that cannot be listed has none to resume
-	if len(entries) == 0 {
-		return ""
+// ResumeFiles returns the names of the files that a resume tries first: the newest checkpoint,
+// or a journal's segments. They are whole, and never change. It takes no lock.
+func ResumeFiles(path string) (names []string) {
+	if entries, _, _ := (&Dir{path: path}).list(); len(entries) > 0 { // a folder that cannot be listed has none to resume
+		return []string{entries[0].name()}
 	}
-	return entries[0].name()
+	chain, _ := listSegments(path)
+	for _, s := range chain {
+		names = append(names, s.name())
+	}
+	return names
 }
 
-// RemoveFinished removes the record of a finished job from a folder that no job is using.
+// RemoveFinished removes the record of a finished job from a folder that no job is using, and any journal.
 func RemoveFinished(path string) error {
 	d := &Dir{path: path}
+	chain, others := listSegments(path)
 	entries, _, err := d.list()
-	if len(entries) == 0 || !entries[0].finished {
+	if err = errors.Join(err, (&Journal{dir: d}).remove(append(chain, others...))); len(entries) == 0 || !entries[0].finished {
 		return err
 	}
 	d.own = entries // with any checkpoint that its driver had no time to remove
-	return d.prune()
+	return errors.Join(err, d.prune())
+}
+
+// RemoveUntil removes what a folder has to resume, unless a job is using it or has written there since a time.
+func RemoveUntil(path string, t time.Time) error {
+	d, err := lockDir(path, true, nil)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	for _, name := range ResumeFiles(path) {
+		if info, err := os.Stat(filepath.Join(path, name)); err != nil || info.ModTime().After(t) {
+			return err
+		}
+	}
+	if d.own, _, err = d.list(); err != nil {
+		return err
+	}
+	return errors.Join(d.prune(), RemoveFinished(path))
 }
 
 func (d *Dir) open(resume bool) (latest File, err error) {
@@ -140,7 +166,7 @@ func (d *Dir) open(resume bool) (latest File, err error) {
 	}
 	if len(entries) > 0 {
 		if !resume {
-			return nil, fmt.Errorf("%s has the checkpoints of an unfinished job: use --resume to continue it, or remove them", d.path)
+			return nil, unfinishedError(d.path)
 		}
 		d.last, d.own = entries[0].number, entries
 	}

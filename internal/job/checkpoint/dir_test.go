@@ -199,7 +199,7 @@ func TestTheRecordOfAFinishedJobTakesThePlaceOfItsCheckpoints(t *testing.T) {
 	check(t, RemoveFinished(path)) // there is none yet
 	d, latest := open(t, path, true)
 	check(t, errors.Join(latest.Close(), commit(t, d.CreateFinished, sample...).Close()))
-	if got := Newest(path); got != record {
+	if got := ResumeFiles(path); !slices.Equal(got, []string{record}) {
 		t.Errorf("the newest file is %q", got)
 	}
 	check(t, errors.Join(d.Clear(true), d.Close()))

@@ -6,6 +6,7 @@
 //	format.go reader.go  files of checksummed records
 //	store.go             the places for such files
 //	dir.go               the user's folder, in which they are replaced atomically
+//	journal.go           the log of results that a job of tasks has there instead
 //	preserve.go          making such a folder for a checkpoint that had none
 //
 // Files of formats 1 and 2 differ only in their records, and are laid out as follows.

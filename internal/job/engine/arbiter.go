@@ -111,10 +111,40 @@ func (e *Engine) connect() (disconnect func()) {
 	}
 }
 
+// otherLease is a lease of a job that does not run on cells.
+type otherLease struct {
+	onGrant  func(arbiter.CoreGrant)
+	onMemory func()
+}
+
+// OpenLease lets a job that does not run on cells ask the host's arbiter. claim is for
+// [arbiter.NewLease]. Until end is called, onGrant gets the answers, and onMemory is
+// called when [Engine.Memory] has news.
+func (e *Engine) OpenLease(onGrant func(arbiter.CoreGrant), onMemory func()) (claim func(arbiter.CoreClaim), end func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.lastLease++
+	number := e.lastLease
+	e.otherLeases[number] = otherLease{onGrant, onMemory}
+	return func(c arbiter.CoreClaim) { e.conn.Requests.Put(arbiter.Request{Lease: number, Cores: c}) }, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.otherLeases, number)
+	}
+}
+
 func (e *Engine) takeGrants(grants []arbiter.Grant) {
+	e.mu.Lock()
+	others := maps.Clone(e.otherLeases)
+	e.mu.Unlock()
 	for _, g := range grants {
 		if g.Lease == 0 {
 			e.memory.Receive(g.Memory)
+			for _, l := range others {
+				l.onMemory()
+			}
+		} else if l, ok := others[g.Lease]; ok {
+			l.onGrant(g.Cores)
 		}
 		for _, w := range e.allWorkers() {
 			switch g.Lease {

@@ -63,7 +63,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options RunOption
 		return nil, errors.New("the job is to resume, and has no CheckpointDir")
 	}
 	d := &driver{
-		engine: e, spec: spec, RunOptions: options, id: cmp.Or(options.ID, e.nextJobID(spec.App.Name)), scope: e.cfg.Members.Self().Scope,
+		engine: e, spec: spec, RunOptions: options, id: cmp.Or(options.ID, e.NextJobID(spec.App.Name)), scope: e.cfg.Members.Self().Scope,
 		stopped: make(chan struct{}), done: make(chan struct{}), inspecting: make(chan struct{}, 1),
 	}
 	cfg := cellexec.DriverConfig{

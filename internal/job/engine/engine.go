@@ -90,6 +90,7 @@ type Engine struct {
 	draining, closed bool
 	paused           bool // see PauseAll
 	lastLease        uint64
+	otherLeases      map[uint64]otherLease
 }
 
 // New takes the overlay's jobs channel, so it must come before its Start.
@@ -97,11 +98,12 @@ func New(cfg Config) *Engine {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.Workers = max(cfg.Workers, 1) // a node without workers is asked to work only by RunOn
 	e := &Engine{
-		cfg:        cfg,
-		conn:       cmp.Or(cfg.Parent, &ArbiterConn{}),
-		diskBudget: checkpoint.ScratchBudget,
-		workers:    map[job.Key]*worker{},
-		drivers:    map[job.Key]*driver{},
+		cfg:         cfg,
+		conn:        cmp.Or(cfg.Parent, &ArbiterConn{}),
+		diskBudget:  checkpoint.ScratchBudget,
+		workers:     map[job.Key]*worker{},
+		drivers:     map[job.Key]*driver{},
+		otherLeases: map[uint64]otherLease{},
 	}
 	e.memory = job.NewSharedBudget(cfg.Memory, func(c job.MemoryClaim) { e.conn.Requests.Put(arbiter.Request{Memory: c}) })
 	e.arbiter = e.newArbiter()
@@ -158,7 +160,8 @@ func (e *Engine) RunWith(ctx context.Context, spec cell.Spec, options RunOptions
 // NewJobID returns a fresh ID for a job of an app.
 func NewJobID(app string) string { return app + "-" + strings.ToLower(rand.Text()[:6]) }
 
-func (e *Engine) nextJobID(app string) string {
+// NextJobID returns the ID for the next job that the node drives.
+func (e *Engine) NextJobID(app string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	id := cmp.Or(e.cfg.FirstJobID, NewJobID(app))

@@ -3,6 +3,8 @@
 // Its nodes are real ones, on a network in memory. They run in the simulated time
 // of [testing/synctest], so the seconds that it takes to notice a crash cost nothing.
 //
+// The apps of package task are tested in the same way, and each task counts as a handler.
+//
 // It also fails a job whose handler changes the data of its message, or whose cell
 // has a field that its encoding does not bring back. A field that may differ after a
 // move needs the tag `cell:"scratch"`.

@@ -2,21 +2,28 @@ package celltest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
-	"github.com/phx-grid/phx/vnode/cell/internal/state"
 	"github.com/phx-grid/phx/vnode/cell/internal/wrap"
+	"github.com/phx-grid/phx/vnode/internal/state"
 )
 
 // instrument returns the app with handlers that are counted and checked, and take
 // simulated time.
 func (p *handlerClock) instrument(app cell.App) cell.App {
+	if run := app.Task; run != nil {
+		app.Task = func(ctx context.Context, input []byte) ([]byte, error) {
+			time.Sleep(p.count())
+			return run(ctx, input)
+		}
+	}
 	if app.Plan == nil {
-		return app // for the node to refuse
+		return app
 	}
 	return cell.App{Name: app.Name, Plan: func(params []byte) (cell.Plan, error) {
 		plan, err := app.Plan(params)

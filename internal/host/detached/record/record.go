@@ -30,6 +30,9 @@ type Record struct {
 	Paused bool `json:"paused,omitempty"`
 	// Checkpoints are the files that a resume needs, by their names in the checkpoint folder.
 	Checkpoints []File `json:"checkpoints,omitempty"`
+	// LeftFolder is when the job ceased to use [Spec.CheckpointDir], or zero. The checkpoints
+	// that were there by then are its own, and are removed once it has succeeded.
+	LeftFolder time.Time `json:"left_folder,omitzero"`
 	// Log is an encoded [Log], or nil if nothing has been saved of it yet.
 	Log *distribution.Blob `json:"log,omitempty"`
 	// Outcome is nil until the job has ended.

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 )
@@ -31,14 +32,15 @@ func jobFolders(dir string) []string {
 }
 
 // ResumeFiles returns the fewest files that a resume of an app or a program needs: for
-// each job on cells, its record if it has finished, and otherwise its newest checkpoint.
+// each job on cells, its record if it has finished, and otherwise its newest checkpoint,
+// and for each job of tasks its journal.
 // The names are relative to dir, have slashes, and are sorted.
 //
 // It takes no lock, so it may be called while the job runs. Each file is whole and never
 // changes, but the job removes it once it has newer ones.
 func ResumeFiles(dir string) (names []string) {
 	for _, folder := range jobFolders(dir) {
-		if name := checkpoint.Newest(filepath.Join(dir, folder)); name != "" {
+		for _, name := range checkpoint.ResumeFiles(filepath.Join(dir, folder)) {
 			names = append(names, path.Join(folder, name))
 		}
 	}
@@ -50,9 +52,16 @@ func ResumeFiles(dir string) (names []string) {
 func Unfinished(dir string) bool { return len(ResumeFiles(dir)) > 0 }
 
 // RemoveFinished removes the records of a program's finished jobs, once it has succeeded.
-func RemoveFinished(dir string) (err error) {
+func RemoveFinished(dir string) error { return removeFromEach(dir, checkpoint.RemoveFinished) }
+
+// RemoveUntil removes the checkpoints that a job had left by a time, once it has succeeded elsewhere.
+func RemoveUntil(dir string, t time.Time) error {
+	return removeFromEach(dir, func(folder string) error { return checkpoint.RemoveUntil(folder, t) })
+}
+
+func removeFromEach(dir string, remove func(folder string) error) (err error) {
 	for _, folder := range slices.Backward(jobFolders(dir)) {
-		err = errors.Join(err, checkpoint.RemoveFinished(filepath.Join(dir, folder)))
+		err = errors.Join(err, remove(filepath.Join(dir, folder)))
 		if folder != "." {
 			_ = os.Remove(filepath.Join(dir, folder)) // fails if other files stay
 		}

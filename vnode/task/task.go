@@ -1,0 +1,145 @@
+// Package task calls a function once for each of many inputs, on whichever nodes there are.
+//
+// Each call is a task. A task that has finished stays finished, and its result appears once.
+// A node that is lost costs only the tasks that it was running, which start again elsewhere.
+// So a task may have effects and need not be deterministic, but it must bear being begun twice.
+//
+// Inputs are read only a little ahead of the results, so there may be any number of them.
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+	"unsafe"
+
+	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/internal/state"
+)
+
+// Func is a function whose calls can run on other nodes.
+type Func[In, Out any] struct {
+	name string
+	call func(context.Context, In) (Out, error)
+	in   codec[In]
+	out  codec[Out]
+}
+
+// New returns a function under a name that is the same on all nodes. The context of a call
+// ends once its result is of no use. A panic counts as an error.
+//
+// Inputs and outputs travel as in [cell.Auto]: with their unexported fields, and slices up to
+// their capacity. New panics if a type cannot travel, as a func, a channel or an interface cannot.
+func New[In, Out any](name string, call func(ctx context.Context, input In) (Out, error)) *Func[In, Out] {
+	return &Func[In, Out]{name, call, newCodec[In](name), newCodec[Out](name)}
+}
+
+// App returns what a node must have among its Apps to work on the function's tasks.
+func (f *Func[In, Out]) App() cell.App {
+	return cell.App{Name: f.name, Task: func(ctx context.Context, data []byte) ([]byte, error) {
+		input, err := f.in.decode(data)
+		if err != nil {
+			return nil, err
+		}
+		output, err := f.call(ctx, input)
+		if err != nil {
+			return nil, err
+		}
+		return f.out.encode(output)
+	}}
+}
+
+// Options are the choices of one [Func.Map]. The zero value has the defaults.
+type Options struct {
+	// Unordered yields each result as soon as it is there, and not in the order of the inputs.
+	Unordered bool
+	// CPUs and Memory are what each task takes of its node's workers and bytes of memory.
+	// The defaults are 1 and none.
+	CPUs   int
+	Memory int64
+	// Total is the number of inputs, if it is known. It serves only to show progress.
+	Total int
+	// Of the options of any job, NoBalance, NoGang and CheckpointEvery mean nothing here. A
+	// CheckpointDir gets every result. With Resume those are yielded again, and their tasks
+	// do not run. The inputs must then be the same, in the same order.
+	cell.Options
+}
+
+// Error is the failure of one task.
+type Error struct {
+	// Index is the place of its input, from 0.
+	Index int
+	// Err has the text of what the function returned. It is a [cell.ErrNodeLost] if the task
+	// was given up because it seems to kill its nodes.
+	Err error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("task %d: %v", e.Index+1, e.Err) }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// errBreak ends a job whose results are no longer wanted.
+var errBreak = fmt.Errorf("the loop over the results has ended: %w", context.Canceled)
+
+// Map runs a task for each input, and yields their results. Each loop over it is a job that
+// this node drives, and leaving the loop ends that job.
+//
+// A task that fails yields an [*Error], and the loop may go on. Any other error is the
+// job's, and comes last.
+//
+// inputs runs on a goroutine of its own. If it is waiting when the job ends, it is stopped at its next yield.
+func (f *Func[In, Out]) Map(ctx context.Context, cluster cell.Cluster, inputs iter.Seq[In], opts Options) iter.Seq2[Out, error] {
+	encoded := func(yield func([]byte, error) bool) {
+		for input := range inputs {
+			if !yield(f.in.encode(input)) {
+				return
+			}
+		}
+	}
+	return func(yield func(Out, error) bool) {
+		var zero Out
+		_, err := cluster.Run(ctx, cell.Spec{App: f.App(), Options: opts.Options, Tasks: &cell.Tasks{
+			Inputs: encoded, Total: int64(opts.Total), CPUs: opts.CPUs, Memory: opts.Memory, Ordered: !opts.Unordered,
+			Output: func(index int64, data []byte, err error) error {
+				output := zero
+				if err != nil {
+					err = &Error{int(index), err}
+				} else if output, err = f.out.decode(data); err != nil {
+					return err
+				}
+				if !yield(output, err) {
+					return errBreak
+				}
+				return nil
+			},
+		}})
+		if err != nil && !errors.Is(err, errBreak) {
+			yield(zero, err)
+		}
+	}
+}
+
+// codec encodes a value as the only field of a struct.
+type codec[T any] struct{ *state.Codec }
+
+type boxed[T any] struct{ value T }
+
+func newCodec[T any](name string) codec[T] {
+	c, err := state.For(reflect.TypeFor[boxed[T]]())
+	if err != nil {
+		panic(fmt.Sprintf("task.New(%q): a %v cannot travel: %v", name, reflect.TypeFor[T](), err))
+	}
+	return codec[T]{c}
+}
+
+func (c codec[T]) encode(value T) ([]byte, error) {
+	return c.Append(nil, unsafe.Pointer(&boxed[T]{value}))
+}
+
+func (c codec[T]) decode(data []byte) (T, error) {
+	box := new(boxed[T])
+	err := c.Decode(data, unsafe.Pointer(box))
+	return box.value, err
+}

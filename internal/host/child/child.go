@@ -1,7 +1,8 @@
 // Package child runs processes that do not outlive this one.
 //
 // child.go starts and signals a process, which may be this very program. group_*.go
-// keeps track of its descendants, and writers.go has writers for its output.
+// keeps track of its descendants, guard_*.go kills them when this process dies, and
+// writers.go has writers for its output.
 package child
 
 import (
@@ -21,6 +22,7 @@ import (
 // whatever way. On Unix, one that makes a process group of its own escapes.
 type Process struct {
 	cmd     *exec.Cmd
+	guard   *Guard // nil if the command is to have its own
 	outputs []output
 	done    chan struct{}
 	exit    Exit // set before done is closed
@@ -55,8 +57,12 @@ type output struct {
 //
 // cmd.Stdout and cmd.Stderr are written by a goroutine each. A slow writer holds
 // the command up and loses nothing; one that fails breaks the command's pipe.
-func Start(cmd *exec.Cmd) (*Process, error) {
-	p := &Process{cmd: cmd, done: make(chan struct{})}
+func Start(cmd *exec.Cmd) (*Process, error) { return StartGuarded(cmd, nil) }
+
+// StartGuarded is [Start] for one of many short commands. They share guard, where each
+// would otherwise cost a second process.
+func StartGuarded(cmd *exec.Cmd, guard *Guard) (*Process, error) {
+	p := &Process{cmd: cmd, guard: guard, done: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		defer close(p.done)
@@ -95,7 +101,7 @@ func (p *Process) start() (err error) {
 		p.outputs = append(p.outputs, output{r, w, *to})
 		*to = w
 	}
-	p.group, err = startGroup(p.cmd)
+	p.group, err = startGroup(p.cmd, p.guard)
 	return err
 }
 

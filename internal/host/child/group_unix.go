@@ -4,7 +4,6 @@ package child
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -13,10 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// guardScript reads a group's number, and kills the group when its input ends.
-// The system ends it when this process dies, even by kill -9.
-const guardScript = `read group || exit; read end; kill -s KILL -- "-$group"`
 
 const (
 	// maxPipeBytes is the most that a pipe can be made to hold without privileges.
@@ -28,8 +23,9 @@ const (
 
 // group is a command's process group, and the shell that guards it.
 type group struct {
-	id    int
-	guard *exec.Cmd // nil where there is no shell, as in an empty container
+	id        int
+	guard     *Guard
+	ownsGuard bool
 }
 
 // NewSession returns the attributes of a process that is to have no terminal, and to
@@ -39,28 +35,22 @@ func NewSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: tru
 // NewGroup returns the attributes of a process that is not to get this one's Ctrl-C.
 func NewGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-func startGroup(cmd *exec.Cmd) (*group, error) {
+func startGroup(cmd *exec.Cmd, guard *Guard) (*group, error) {
 	// In a session of its own, a command that asks for a password fails at once.
 	// In a mere group it would be stopped for reading this process's terminal.
-	guard := exec.Command("/bin/sh", "-c", guardScript, "phx-guard")
-	guard.SysProcAttr, guard.Env, guard.Dir = NewSession(), []string{}, "/"
 	cmd.SysProcAttr = NewSession()
 	dieWithParent(cmd.SysProcAttr)
 
-	g := &group{}
-	toGuard, err := guard.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	if guard.Start() == nil {
-		g.guard = guard
+	g := &group{guard: guard, ownsGuard: guard == nil}
+	if g.ownsGuard {
+		g.guard = NewGuard()
 	}
 	if err := cmd.Start(); err != nil {
 		g.stopGuard()
 		return nil, err
 	}
 	g.id = cmd.Process.Pid
-	fmt.Fprintln(toGuard, g.id)
+	g.guard.watch(g.id)
 	return g, nil
 }
 
@@ -78,13 +68,13 @@ func (g *group) awaitDaemons() {
 
 func (g *group) close() {
 	g.signal(syscall.SIGKILL)
+	g.guard.forget(g.id)
 	g.stopGuard()
 }
 
 func (g *group) stopGuard() {
-	if g.guard != nil {
-		_ = g.guard.Process.Kill() // somebody else may have
-		_ = g.guard.Wait()         // it reports the kill
+	if g.ownsGuard {
+		g.guard.Close()
 	}
 }
 

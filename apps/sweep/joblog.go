@@ -41,12 +41,12 @@ func joblogLine(t Task, r Result, outputBytes int64) []byte {
 // joblogPath returns the file of --joblog. A + before its name asks to add to it.
 func (o Options) joblogPath() (path string, appends bool) { return strings.CutPrefix(o.Joblog, "+") }
 
-// readJoblog returns the tasks that are to be skipped, and the length of the log's whole lines.
+// readJoblog returns the tasks that are to be skipped, and how many bytes of the log are to be kept.
 func readJoblog(o Options) (finished Set, wholeBytes int64, err error) {
-	if !o.resumes() {
+	path, appends := o.joblogPath()
+	if info, err := os.Stat(path); !o.resumes() && !appends || err == nil && !info.Mode().IsRegular() {
 		return nil, 0, nil
 	}
-	path, _ := o.joblogPath()
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, 0, nil
@@ -55,7 +55,10 @@ func readJoblog(o Options) (finished Set, wholeBytes int64, err error) {
 		finished, wholeBytes, err = parseJoblog(f, o.ResumeFailed)
 	}
 	if err != nil {
-		return nil, 0, fmt.Errorf("cannot resume from %s: %w", path, files.WithoutPath(err))
+		return nil, 0, fmt.Errorf("cannot continue the job log %s: %w", path, files.WithoutPath(err))
+	}
+	if !o.resumes() {
+		finished = nil
 	}
 	return finished, wholeBytes, nil
 }
@@ -108,18 +111,13 @@ func openJoblog(o Options) (_ *os.File, finished Set, _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	path, appends := o.joblogPath()
+	path, _ := o.joblogPath()
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, nil, files.WriteError(path, err)
 	}
 	info, err := f.Stat()
-	_, isDescriptor := files.DescriptorAt(path)
-	switch {
-	case err != nil, isDescriptor, !info.Mode().IsRegular():
-	case appends && !o.resumes():
-		wholeBytes = info.Size()
-	default:
+	if _, isDescriptor := files.DescriptorAt(path); err == nil && !isDescriptor && info.Mode().IsRegular() {
 		err = os.Truncate(path, wholeBytes) // Windows cannot through a file that appends
 	}
 	if err == nil && wholeBytes == 0 {

@@ -65,7 +65,7 @@ func (o *Options) Register(flags *pflag.FlagSet) {
 	flags.BoolVarP(&o.Quote, "quote", "q", false, "pass the command's words as they are, without a shell")
 	flags.StringVarP(&o.Replace, "replace", "I", "", "use this `text` in place of {}")
 	flags.Func("timeout", "kill a task after this `duration`, such as 5 (seconds) or 1h30m", o.setTimeout)
-	flags.Func("retries", "run a failing task `N` times in all", setPositive(&o.Tries))
+	flags.Func("retries", "run a failing task `N` times in all, or with 0 until it succeeds", o.setTries)
 	flags.Func("basefile", "put this `file` or folder into every task's folder; repeat it", appendName(&o.BaseFiles))
 	flags.Func("transferfile", "put this `file`, such as {}, into the task's folder; repeat it", appendName(&o.TransferFiles))
 	flags.Func("return", "bring this `file`, such as {.}.out, back from the task's folder; repeat it", appendName(&o.ReturnFiles))
@@ -132,6 +132,14 @@ func setPositive(n *int) func(string) error {
 		}
 		return nil
 	}
+}
+
+func (o *Options) setTries(s string) error {
+	if s == "0" {
+		o.Tries = math.MaxInt32
+		return nil
+	}
+	return setPositive(&o.Tries)(s)
 }
 
 func (o *Options) setTrim(s string) error {

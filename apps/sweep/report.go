@@ -120,7 +120,10 @@ func (r *Reporter) report(t Task, result Result, stdout, stderr io.Reader) (err 
 		fmt.Fprintf(r.outputs[1], "phx: task %d was killed after its --timeout of %v: %s\n", t.Seq, t.Timeout, t.Command)
 	}
 	if r.tally.add(result) {
-		verb := map[bool]string{true: "failed", false: "succeeded"}[result.Failed()]
+		verb := "succeeded"
+		if result.Failed() {
+			verb = "failed"
+		}
 		fmt.Fprintf(r.outputs[1], "phx: --halt stops the sweep, as task %d has %s: %s\n", t.Seq, verb, t.Command)
 	}
 	return err

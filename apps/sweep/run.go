@@ -42,7 +42,7 @@ func (r *Runner) Close() { r.guard.Close() }
 // output goes to stdout and stderr, each from a goroutine of its own. Files are the caller's job.
 //
 // The task has its own process group, which is killed when the task ends or times out,
-// when ctx ends, and when this process dies.
+// when ctx ends, and when this process dies. Run still waits for a writer that blocks.
 //
 // An error means that the task has no result, through no fault of its own: ctx has ended, a
 // writer has failed, or this machine cannot start a process. Discard its output then.

@@ -120,10 +120,7 @@ func quoteAll(values []string) string {
 	return strings.Join(values, " ")
 }
 
-var (
-	needsNoQuotes = regexp.MustCompile(`^[-_.+/a-zA-Z0-9]+$`)
-	apostrophes   = regexp.MustCompile(`'+`)
-)
+var needsNoQuotes = regexp.MustCompile(`^[-_.+/a-zA-Z0-9]+$`)
 
 // quote returns s as one word of a script, spelled as GNU parallel spells it.
 func quote(s string) string {
@@ -133,6 +130,6 @@ func quote(s string) string {
 	case needsNoQuotes.MatchString(s):
 		return s
 	}
-	quoted := "'" + apostrophes.ReplaceAllString(s, `'"$0"'`) + "'"
+	quoted := "'" + strings.ReplaceAll(s, "'", `'"'"'`) + "'"
 	return strings.TrimSuffix(strings.TrimPrefix(quoted, "''"), "''")
 }

@@ -59,13 +59,12 @@ func (c *Command) analyze() error {
 	marked := c.script.fill(func(i int) string { return "${" + c.variable + strconv.Itoa(i) + "}" })
 	// To a shell these are ordinary characters, but not to the parser.
 	readable := strings.NewReplacer("\r", "_", "\x00", "_").Replace(strings.ToValidUTF8(marked, "_"))
-	file, err := parse(readable)
-	if err != nil {
-		return fmt.Errorf("sh cannot read the command %q (-q runs one without a shell): %w",
-			c.script.fill(func(i int) string { return c.script.fields[i].spelling }), err)
-	}
 	c.places = make([]place, len(c.script.fields))
 	a := analysis{Command: c, marker: regexp.MustCompile(`\$\{` + c.variable + `([0-9]+)\}`)}
+	file, err := parse(readable)
+	if err != nil {
+		return fmt.Errorf("cannot read %q as a script for sh: %s (-q runs a command without a shell)", a.unmark(marked), a.unmark(err.Error()))
+	}
 	syntax.Walk(file, a.visit)
 	for i, p := range c.places {
 		switch before := c.script.literals[i]; {
@@ -112,6 +111,16 @@ func (a *analysis) fieldsIn(text string) (indexes []int) {
 		}
 	}
 	return indexes
+}
+
+// unmark returns text with the replacement strings in the place of their markers.
+func (a *analysis) unmark(text string) string {
+	return a.marker.ReplaceAllStringFunc(text, func(marker string) string {
+		if found := a.fieldsIn(marker); found != nil {
+			return a.script.fields[found[0]].spelling
+		}
+		return marker
+	})
 }
 
 // markerOf returns the text of p, if p may be a marker.
@@ -188,15 +197,9 @@ func (a *analysis) settle(i int, q quoting) {
 		if _, isCommand := outer.(*syntax.Stmt); isCommand || outer == nil {
 			break
 		}
-		switch outer := outer.(type) {
-		case *syntax.Redirect:
-			if (outer.Op == syntax.Hdoc || outer.Op == syntax.DashHdoc) && outer.Word == inner {
-				a.refuse(i, "in the delimiter of a here-document", "use a fixed word")
-			}
-		case *syntax.ParamExp:
-			if q == inSingleQuotes { // shells disagree on whether they are quotes there
-				a.refuse(i, "in single quotes within ${…}", "leave out the quotes")
-			}
+		// Shells disagree on whether single quotes are quotes there.
+		if _, inExpansion := outer.(*syntax.ParamExp); inExpansion && q == inSingleQuotes {
+			a.refuse(i, "in single quotes within ${…}", "leave out the quotes")
 		}
 		if construct := evaluates(outer, inner); construct != "" {
 			if p.number = construct; q != inSingleQuotes {

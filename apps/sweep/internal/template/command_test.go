@@ -185,6 +185,7 @@ func TestPlacesThatCannotBeSafeAreRefusedByName(t *testing.T) {
 		"cat <<'E'\n{}\nE":     "{} stands in a here-document whose delimiter is quoted",
 		"cat <<\\E\n{.}\nE":    "{.} stands in a here-document whose delimiter is quoted",
 		"cat <<'{}'\nx\n{}":    "here-document `{}`",
+		"echo $(echo $x#{}\n)": "may or may not begin a comment",
 		`echo $'a{}'`:          "in $'…'",
 		`echo ${1}`:            "{1} stands right after a $",
 		`echo "\{}"`:           "right after a backslash",

@@ -49,18 +49,22 @@ func (q quoting) write(variables []string, empty string) string {
 // variable whose name ends in the field's index.
 type analysis struct {
 	*Command
+	source  string // what was parsed
 	marker  *regexp.Regexp
 	path    []syntax.Node // from the root to the node at hand
 	refusal error
 }
 
+// misread replaces characters that are ordinary to a shell, but not to the parser. Within
+// $(…), that takes a # for a comment even in the middle of a word.
+var misread = strings.NewReplacer("\r", "_", "\x00", "_", "}#", "}_", "'#", "'_", `"#`, `"_`)
+
 // analyze sets c.places and c.direct.
 func (c *Command) analyze() error {
 	marked := c.script.fill(func(i int) string { return "${" + c.variable + strconv.Itoa(i) + "}" })
-	// To a shell these are ordinary characters, but not to the parser.
-	readable := strings.NewReplacer("\r", "_", "\x00", "_").Replace(strings.ToValidUTF8(marked, "_"))
+	readable := misread.Replace(strings.ToValidUTF8(marked, "_"))
 	c.places = make([]place, len(c.script.fields))
-	a := analysis{Command: c, marker: regexp.MustCompile(`\$\{` + c.variable + `([0-9]+)\}`)}
+	a := analysis{Command: c, source: readable, marker: regexp.MustCompile(`\$\{` + c.variable + `([0-9]+)\}`)}
 	file, err := parse(readable)
 	if err != nil {
 		return fmt.Errorf("cannot read %q as a script for sh: %s (-q runs a command without a shell)", a.unmark(marked), a.unmark(err.Error()))
@@ -140,6 +144,9 @@ func (a *analysis) visit(node syntax.Node) bool {
 	switch node := node.(type) {
 	case *syntax.Comment:
 		for _, i := range a.fieldsIn(node.Text) {
+			if before := a.source[:min(int(node.Hash.Offset()), len(a.source))]; before != "" && strings.TrimRight(before, " \t\n;&|(") == before {
+				a.refuse(i, "after a # that may or may not begin a comment", "put the # in quotes, or a space before it")
+			}
 			a.places[i].quoting = bare
 		}
 	case *syntax.ParamExp:

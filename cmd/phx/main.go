@@ -27,7 +27,9 @@ import (
 	"github.com/phx-grid/phx/apps/heat"
 	"github.com/phx-grid/phx/apps/lu"
 	"github.com/phx-grid/phx/apps/qsort"
+	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/host/sweepjob"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -87,6 +89,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		cmd = root
 	}
 	c.console.printf("phx: %s (see `%s --help`)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+	if cmd.Name() == sweepjob.App { // where 2 means that two tasks have failed
+		return sweep.ExitError
+	}
 	return exitUsage
 }
 
@@ -125,7 +130,7 @@ func (c *cli) rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Jobs:", c.runCommand(), c.newCommand(), c.jobsCommand(), c.waitCommand(), c.logsCommand(),
+	group("Jobs:", c.runCommand(), c.mapCommand(), c.newCommand(), c.jobsCommand(), c.waitCommand(), c.logsCommand(),
 		c.pauseCommand(), c.resumeCommand(), c.cancelCommand(), c.demoCommand())
 	group("Clusters:", c.startCommand(), c.joinCommand(), c.launchCommand(), c.leaveCommand(), c.stopCommand(),
 		c.execCommand(), c.cpCommand(), c.tokenCommand(), c.rendezvousCommand())
@@ -155,6 +160,8 @@ type relayedError struct {
 	error
 	code int
 }
+
+func (e relayedError) Unwrap() error { return e.error }
 
 // quietError is an exit code that a verb passes on, with no message of its own.
 type quietError int

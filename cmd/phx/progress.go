@@ -91,7 +91,7 @@ func (v *progressView) printEvent(p cell.Progress, format string, args ...any) {
 func (v *progressView) printNodes(p cell.Progress) {
 	// Nodes answer one by one, and the job starts with all that have by the time it places its cells.
 	starts := !v.started
-	if starts && (p.Waiting != "" || !slices.ContainsFunc(p.Nodes, func(n cell.NodeReport) bool { return n.Cells > 0 })) {
+	if starts && (p.Waiting != "" || !slices.ContainsFunc(p.Nodes, func(n cell.NodeReport) bool { return n.Cells > 0 || p.Unit == "tasks" })) {
 		return
 	}
 	if v.started = true; starts && !v.introduced {

@@ -43,10 +43,26 @@ type runFlags struct {
 	local  int
 	ui     string // the dashboard's address, if there is to be one
 	detach bool
-	on     string // the member on whose disk a detached job's paths are
+	// private keeps others out of a cluster that the job founds. isProgram is set for a shipped program.
+	private, isProgram bool
+	on                 string // the member on whose disk a detached job's paths are
 	// hostsFolder is set if the CheckpointDir is one that the host of a detached job has made.
 	// With noUsersFolder, it does not stand for one of the user's.
 	hostsFolder, noUsersFolder bool
+}
+
+// registerCommon adds the flags that `phx map` has too.
+func (f *runFlags) registerCommon(flags *pflag.FlagSet) {
+	f.node.register(flags)
+	flags.Lookup("listen").Usage = "`host:port` for TCP and UDP (default: loopback, or with a seed every interface)"
+	flags.Var(count(&f.local), "local", "start N worker processes that share this machine's CPUs and memory")
+	flags.Var(count(&f.job.MinNodes), "min-nodes", "wait for N nodes with workers before starting")
+	flags.Var(labels(&f.job.Where), "where", "use only the nodes that have this label; repeat it or use commas")
+	flags.BoolVar(&f.detach, "detach", false, "leave the job and its inputs to the cluster, print the job's ID and exit")
+	flags.VarPF(httpAddr(&f.ui, defaultUIAddr), "ui", "", "serve a live dashboard while the job runs, on loopback unless given an address").NoOptDefVal = defaultUIAddr
+	f.node.DriverWait = defaultDriverWait
+	flags.Var(wait(&f.node.DriverWait), "driver-wait", "how long the workers keep the job while this process is stopped or cut off")
+	flags.IntVar(&f.job.Priority, "priority", 0, "a job of higher priority gets the cores first; `N` may be negative")
 }
 
 // shownFolder returns the checkpoint folder, if it is one for the user to know of.
@@ -134,18 +150,9 @@ With --detach the cluster runs it without you, whichever machines come and go.`,
 		return cmp.Or(checkProgram(cmd, args), fmt.Errorf("%w: the program's own flags go after --", err))
 	})
 	flags := cmd.PersistentFlags()
-	f.node.register(flags)
-	flags.Lookup("listen").Usage = "`host:port` for TCP and UDP (default: loopback, or with a seed every interface)"
-	flags.Var(count(&f.local), "local", "start N worker processes that share this machine's CPUs and memory")
-	flags.Var(count(&f.job.MinNodes), "min-nodes", "wait for N nodes with workers before starting")
-	flags.Var(labels(&f.job.Where), "where", "use only the nodes that have this label; repeat it or use commas")
-	flags.BoolVar(&f.detach, "detach", false, "leave the job and its inputs to the cluster, print the job's ID and exit")
+	f.registerCommon(flags)
 	flags.StringVar(&f.on, "on", "", "the `name` or ID of the member that starts a detached job; paths are on its disk")
-	flags.VarPF(httpAddr(&f.ui, defaultUIAddr), "ui", "", "serve a live dashboard while the job runs, on loopback unless given an address").NoOptDefVal = defaultUIAddr
-	f.node.DriverWait = defaultDriverWait
-	flags.Var(wait(&f.node.DriverWait), "driver-wait", "how long the workers keep the job while this process is stopped or cut off")
 	flags.BoolVar(&f.job.NoBalance, "no-balance", false, "give no work to nodes that join during the job")
-	flags.IntVar(&f.job.Priority, "priority", 0, "a job of higher priority gets the cores first; `N` may be negative")
 	flags.BoolVar(&f.job.NoGang, "no-gang", false, "share cores with other jobs without time slices that are common to all nodes")
 	flags.Var(interval(&f.job.CheckpointEvery), "checkpoint-every", "the time between checkpoints, or never (default: so that they cost under 5% of the run)")
 	flags.StringVar(&f.job.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `folder` too, for --resume")
@@ -218,7 +225,7 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 		}
 	}()
 	go machine.TuneHeap(stop.now)
-	cluster, err := c.clusterForRun(stop.gently)
+	cluster, err := c.clusterForRun(stop.gently, f.private)
 	if err != nil {
 		return err
 	}
@@ -236,7 +243,7 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 	} else if f.local == 0 && own.Workers > 0 {
 		c.console.printf("--workers has no effect: with a seed this process only drives; --local adds workers")
 	}
-	if isProgram := own.Attach != nil; isProgram || !c.worksHere(f) { // a program works in a process of its own
+	if f.isProgram || !c.worksHere(f) { // a program works in a process of its own
 		own.Workers = node.NoWorkers
 	}
 	n, err := c.startNode(stop.gently, cluster, own)
@@ -275,9 +282,11 @@ func (c *cli) withDriver(ctx context.Context, f *runFlags, job func(stop *stoppe
 	})
 }
 
-func (c *cli) clusterForRun(ctx context.Context) (bootstrap.Cluster, error) {
+func (c *cli) clusterForRun(ctx context.Context, private bool) (bootstrap.Cluster, error) {
 	if c.clusterGiven() {
 		return c.clusterToUse(ctx)
+	} else if private {
+		return bootstrap.Private(), nil
 	}
 	t, err := token.FindOrCreate(c.tokenFile)
 	if errors.Is(err, token.ErrNotStored) {

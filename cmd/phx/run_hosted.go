@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/program"
+	"github.com/phx-grid/phx/internal/job/taskengine"
+	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -74,6 +77,22 @@ func (d *detachedRun) reporting(show func(cell.Progress)) func(cell.Progress) {
 	}
 }
 
+// forTasks returns what a job of tasks needs to outlast this process, or nil if it is attached.
+func (d *detachedRun) forTasks(n *node.Node) *taskengine.Detached {
+	if d.Job == "" {
+		return nil
+	}
+	return &taskengine.Detached{
+		Copied:    func(ctx context.Context, name string) error { return d.AwaitCopy(ctx, n, name) },
+		HandsOver: isNotTheJobsFault,
+	}
+}
+
+// isNotTheJobsFault reports whether another driver is to go on after this error.
+func isNotTheJobsFault(err error) bool {
+	return errors.Is(err, errInterrupted) || errors.Is(err, errNeverBegan) || errors.Is(err, program.ErrKilled) || errors.Is(err, detached.ErrHostLost)
+}
+
 // keep holds a result in both forms, as it is not known yet which `phx wait` wants.
 func (d *detachedRun) keep(r result) (err error) {
 	d.report.Outcome.Text = r.text()
@@ -87,7 +106,7 @@ func (d *detachedRun) finish(err error) error {
 		r.Outcome.Error, r.Outcome.Code = strings.NewReplacer(d.typed...).Replace(err.Error()), exitCode(err)
 		_, r.Outcome.FailedCheck = errors.AsType[history.CheckError](err)
 		r.Outcome.Canceled, r.OtherInput = errors.Is(err, cell.ErrCanceled), errors.Is(err, cell.ErrResume)
-		r.Retry = errors.Is(err, errInterrupted) || errors.Is(err, errNeverBegan) || errors.Is(err, program.ErrKilled) || errors.Is(err, detached.ErrHostLost)
+		r.Retry = isNotTheJobsFault(err)
 	}
 	if unwritten := d.WriteReport(d.report); unwritten != nil {
 		// The log is then the only place for the result.

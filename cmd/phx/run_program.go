@@ -81,7 +81,7 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 // driveProgram leaves the work that `phx run` would do itself to the first process.
 func (c *cli) driveProgram(ctx context.Context, f *runFlags, job program.Job) (report cell.Report, err error) {
 	var parent program.Node
-	f.app, f.node.JobID = job.Name, job.ID
+	f.app, f.node.JobID, f.isProgram = job.Name, job.ID, true
 	f.node.Attach = func(n *node.Node) {
 		parent = bootstrap.Options{NoExec: true, LogLevel: slog.Level(c.logLevel)}.AttachFiles(n)
 	}

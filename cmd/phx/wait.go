@@ -15,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/detached/record"
+	"github.com/phx-grid/phx/internal/host/sweepjob"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/internal/node/guest"
 )
@@ -30,13 +31,13 @@ would have. It works through any member, also after the job's end. Ctrl-C ends o
 		Args:    oneArg("the ID of a job"),
 		RunE:    stoppableVerb(func(stop *stopper, args []string) error { return c.wait(stop, args[0], out) }),
 	}
-	cmd.Flags().StringVar(&out, "out", "", "write the job's output to this `file`, in the format that the job's own --out has chosen")
+	cmd.Flags().StringVar(&out, "out", "", "write the job's output to this `file`, in the format that its own --out has chosen; or a sweep's files into this folder")
 	return cmd
 }
 
 func (c *cli) wait(stop *stopper, job, outName string) error {
 	var elsewhere *datafile.Output
-	if outName != "" {
+	if isSweep := strings.HasPrefix(job, sweepjob.App+"-"); outName != "" && !isSweep {
 		out, err := c.prepareOutput(outName)
 		if elsewhere = &out; err != nil {
 			return err
@@ -52,7 +53,9 @@ func (c *cli) wait(stop *stopper, job, outName string) error {
 			return err
 		}
 		outcome := r.Outcome
-		if elsewhere != nil && r.Spec.Output == nil {
+		if r.Spec.Sweep != nil {
+			return sweepError(c.collectSweep(stop.gently, client, r, outName))
+		} else if outName != "" && r.Spec.Output == nil {
 			return fmt.Errorf("job %s was started without --out, so it has no file to write", job)
 		} else if outcome.HomeError != "" && r.Delivery == record.Undelivered {
 			c.console.printf("phx: the member of --on has not written the output: %s", outcome.HomeError)

@@ -4,6 +4,7 @@
 //   - remote runs a command, for `phx exec`.
 //   - distribution sends files to many members and back, for `phx cp` and for programs.
 //   - program runs a user's program on the members, for `phx run PROGRAM`.
+//   - sweepjob runs the tasks of `phx map`, by the conventions in package sweep.
 //   - detached keeps a job in the cluster and drives it, for `phx run --detach`.
 //
 // They start their processes with package child. A [Supervisor] admits a service's

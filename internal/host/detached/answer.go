@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/admin/control"
@@ -121,6 +122,19 @@ func (s *Server) servePause(ctx context.Context, _ peer.ID, p pause) (_ rpc.None
 		}
 	})
 	s.awaitCopy(ctx, p.Job)
+	return rpc.None{}, err
+}
+
+func (s *Server) serveCopied(ctx context.Context, _ peer.ID, req copyRequest) (rpc.None, error) {
+	current := false
+	err := s.mu.Await(ctx, func() bool {
+		a, r, c := s.attempts[req.Job], s.led(req.Job), s.table.Copying(req.Job)
+		current = a != nil && a.id == req.Attempt
+		return !current || slices.ContainsFunc(r.Checkpoints, named(req.Name)) && (c.Wanted == 0 || c.Current > 0)
+	})
+	if !current {
+		err = errFenced
+	}
 	return rpc.None{}, err
 }
 

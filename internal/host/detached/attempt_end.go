@@ -24,12 +24,12 @@ func (a *attempt) conclude(report Report, unfit error) {
 	}
 	batch := a.store.Batch(a.job)
 	final := unfit == nil && a.isFinal(report)
-	if !final || report.Outcome.Code != 0 && a.start.Spec.CheckpointDir != "" {
+	if !final || a.start.Spec.DeliversCheckpoints(report.Outcome.Code) {
 		a.addCheckpoints(a.work.Life, batch)
 	}
 	outcome, delivery := &report.Outcome, record.Undelivered
 	if final {
-		if outcome.Ended = time.Now(); outcome.Code != 0 && a.start.Spec.CheckpointDir != "" {
+		if outcome.Ended = time.Now(); a.start.Spec.DeliversCheckpoints(outcome.Code) {
 			outcome.Checkpoints = a.checkpoints
 		}
 		unfit = a.addOutput(batch, outcome)
@@ -102,8 +102,11 @@ func (a *attempt) deliverAtHome(outcome *record.Outcome) record.Delivery {
 // canceled returns the outcome of a job that was ended while it had no process to say so.
 func canceled(r record.Record, cause error) *record.Outcome {
 	o := &record.Outcome{Code: 1, Error: cause.Error(), Canceled: true, Ended: time.Now()}
+	if r.Spec.DeliversCheckpoints(o.Code) {
+		o.Checkpoints = r.Checkpoints
+	}
 	if r.Spec.CheckpointDir != "" && len(r.Checkpoints) > 0 {
-		o.Checkpoints, o.Error = r.Checkpoints, o.Error+"; run the same command with --resume to go on"
+		o.Error += "; run the same command with --resume to go on"
 	}
 	return o
 }

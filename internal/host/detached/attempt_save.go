@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -31,9 +33,9 @@ const (
 // saver is the part of an attempt that brings the process's work into the record.
 type saver struct {
 	checkpointDir string
-	// checkpoints are those for the record. skipped has the names of any that it cannot have.
+	// checkpoints are those for the record. skipped names the last that it could not have.
 	checkpoints []record.File
-	skipped     map[string]bool
+	skipped     string
 	// advanced is set once the job has got somewhere.
 	advanced bool
 	// logFile has the log up to the revision savedLog.
@@ -72,37 +74,68 @@ func (a *attempt) apply(r *record.Record) {
 }
 
 // addCheckpoints adds the files that are new in the checkpoint folder, and reports whether
-// there were any. Each takes the place of the last from its subfolder. A file that has only
-// vanished stays, as when the job has finished and has yet to write its output.
+// there were any. Those of a subfolder take the place of its last ones, all or none. Files that
+// have only vanished stay, as when the job has finished and has yet to write its output.
 func (a *attempt) addCheckpoints(ctx context.Context, batch *store.Batch) (added bool) {
+	if a.checkpointDir == "" { // no process was started
+		return false
+	}
+	byFolder := map[string][]string{}
 	for _, name := range parentconn.ResumeFiles(a.checkpointDir) {
-		if a.skipped[name] || slices.ContainsFunc(a.checkpoints, func(f record.File) bool { return f.Name == name }) {
+		byFolder[path.Dir(name)] = append(byFolder[path.Dir(name)], name)
+	}
+	for _, folder := range slices.Sorted(maps.Keys(byFolder)) {
+		names := byFolder[folder]
+		newest := names[len(names)-1]
+		if newest == a.skipped || slices.ContainsFunc(a.checkpoints, named(newest)) {
 			continue
 		}
-		switch blob, err := a.addCheckpoint(ctx, batch, filepath.Join(a.checkpointDir, filepath.FromSlash(name))); {
+		switch files, err := a.addFiles(ctx, batch, names); {
 		case err == nil:
-			a.checkpoints = slices.DeleteFunc(slices.Clone(a.checkpoints), func(f record.File) bool { return path.Dir(f.Name) == path.Dir(name) })
-			a.checkpoints, a.advanced, added = append(a.checkpoints, record.File{Name: name, Blob: blob}), true, true
-		case ctx.Err() == nil && !errors.Is(err, fs.ErrNotExist):
-			if len(a.skipped) == 0 {
+			a.checkpoints = slices.DeleteFunc(slices.Clone(a.checkpoints), func(f record.File) bool { return path.Dir(f.Name) == folder })
+			a.checkpoints, a.advanced, added = append(a.checkpoints, files...), true, true
+		case ctx.Err() != nil || errors.Is(err, fs.ErrNotExist):
+		case a.start.Spec.Sweep != nil: // its driver waits for the copy
+			a.end(fmt.Errorf("its results cannot be kept: %w", err))
+		default:
+			if a.skipped == "" {
 				a.notef("%s cannot keep a checkpoint, so a takeover would go back further: %v", a.node.Name(), err)
 			}
-			a.skipped = map[string]bool{name: true}
+			a.skipped = newest
 		}
 	}
 	return added
 }
 
-func (a *attempt) addCheckpoint(ctx context.Context, batch *store.Batch, path string) (distribution.Blob, error) {
+func named(name string) func(record.File) bool {
+	return func(f record.File) bool { return f.Name == name }
+}
+
+func (a *attempt) addFiles(ctx context.Context, batch *store.Batch, names []string) (files []record.File, err error) {
+	for _, name := range names {
+		file := record.File{Name: name}
+		if i := slices.IndexFunc(a.checkpoints, named(name)); i >= 0 {
+			file = a.checkpoints[i]
+		} else if file.Blob, err = a.addFile(ctx, batch, filepath.Join(a.checkpointDir, filepath.FromSlash(name))); err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+func (a *attempt) addFile(ctx context.Context, batch *store.Batch, path string) (distribution.Blob, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return distribution.Blob{}, err
 	}
-	release, err := a.reserve(info.Size())
-	if err != nil {
-		return distribution.Blob{}, err
+	if a.start.Spec.Sweep == nil { // or else they are results, which are kept whatever the budget
+		release, err := a.reserve(info.Size())
+		if err != nil {
+			return distribution.Blob{}, err
+		}
+		defer release()
 	}
-	defer release()
 	return batch.Link(ctx, path)
 }
 

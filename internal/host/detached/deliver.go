@@ -108,9 +108,35 @@ func (c *Client) Collect(ctx context.Context, r record.Record, elsewhere *datafi
 	if r.Delivery == record.AtHome && elsewhere == nil && c.isHost(*r.Spec.Home) {
 		return "", nil
 	}
+	switch note, err = c.write(ctx, r, elsewhere); {
+	case errors.Is(err, errNoFile) && r.Delivery == record.Fetched && elsewhere == nil:
+		return "the result has been fetched before, and its file is no longer in the cluster", nil
+	case errors.Is(err, errNoFile) && r.Delivery != record.Undelivered:
+		return "", errDropped
+	case err == nil:
+		c.MarkFetched(ctx, r)
+	}
+	return note, err
+}
+
+var errDropped = errors.New("the job's result was delivered before, and is no longer in the cluster")
+
+// Download writes the checkpoints of a job's outcome into a folder.
+func (c *Client) Download(ctx context.Context, r record.Record, dir string) error {
+	delivered := r.Delivery != record.Undelivered
+	r.Spec.CheckpointDir, r.Delivery = dir, record.Undelivered
+	_, err := c.write(ctx, r, nil)
+	if delivered && errors.Is(err, errNoFile) {
+		return errDropped
+	}
+	return err
+}
+
+// write gets a job's files from any host that has them.
+func (c *Client) write(ctx context.Context, r record.Record, elsewhere *datafile.Output) (note string, err error) {
 	for again := len(r.Outcome.Files()) > 0 || !r.LeftFolder.IsZero(); again; {
-		found, err := c.find(ctx, r.Job)
-		if err != nil {
+		var found whereabouts
+		if found, err = c.find(ctx, r.Job); err != nil {
 			return "", err
 		}
 		again = false
@@ -121,24 +147,22 @@ func (c *Client) Collect(ctx context.Context, r record.Record, elsewhere *datafi
 				break
 			}
 		}
-		switch {
-		case err == nil || again && ctx.Err() == nil:
-		case errors.Is(err, errNoFile) && r.Delivery == record.Fetched && elsewhere == nil:
-			return "the result has been fetched before, and its file is no longer in the cluster", nil
-		case errors.Is(err, errNoFile) && r.Delivery != record.Undelivered:
-			return "", errors.New("the job's file was delivered before, and is no longer in the cluster")
-		default:
-			return "", cmp.Or(ctx.Err(), err)
+		if err != nil && ctx.Err() != nil {
+			return "", ctx.Err()
 		}
 	}
+	return note, err
+}
+
+// MarkFetched tells the cluster that the user has a job's result.
+func (c *Client) MarkFetched(ctx context.Context, r record.Record) {
 	for r.Delivery != record.Fetched {
 		found, err := c.find(ctx, r.Job)
 		if err != nil {
-			break // the user has the result, and nobody is left to tell
+			return // nobody is left to tell
 		}
 		if _, err = fetchedMethod.Call(ctx, c.Node.Net().RPC(), found.leader, r.Job); err == nil {
-			break
+			return
 		}
 	}
-	return note, nil
 }

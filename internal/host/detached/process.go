@@ -1,6 +1,7 @@
 package detached
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -111,6 +112,14 @@ func (s *Setup) Follow(n *node.Node) (onProgress func(cell.Progress)) {
 		sentAt = time.Now()
 		progressNotice.Send(n.Net().RPC(), s.Host, progress{s.Job, s.Attempt, before + fraction})
 	}
+}
+
+// AwaitCopy returns once a file of the checkpoint folder would outlast this host.
+func (s *Setup) AwaitCopy(ctx context.Context, n *node.Node, name string) error {
+	if _, err := copiedMethod.Call(ctx, n.Net().RPC(), s.Host, copyRequest{s.Job, s.Attempt, name}); err != nil {
+		return cmp.Or(context.Cause(ctx), ErrHostLost)
+	}
+	return nil
 }
 
 // WriteReport leaves the report for the host.

@@ -43,6 +43,8 @@ var (
 	// From a job's process to its host.
 	progressNotice = rpc.Notice[progress]{Name: "detached/progress"}
 	pauseMethod    = rpc.Method[pause, rpc.None]{Name: "detached/pause"}
+	// copiedMethod returns once another host has a file of the checkpoint folder, or there is none to take it.
+	copiedMethod = rpc.Method[copyRequest, rpc.None]{Name: "detached/copied"}
 )
 
 // submission is a new job. It has Paths if they are the host's, and Output if they are the caller's.
@@ -54,6 +56,7 @@ type submission struct {
 	Paths          *Paths
 	Output         *record.Output
 	CheckpointDir  string
+	Sweep          []byte
 	LeftFolder     time.Time
 }
 
@@ -88,6 +91,8 @@ type fileRequest struct {
 	Job  string
 	Blob distribution.Blob
 }
+
+type copyRequest struct{ Job, Attempt, Name string }
 
 type pause struct {
 	Job, Attempt string

@@ -73,6 +73,7 @@ func Serve(n *node.Node, cfg Config) *Server {
 	cancelMethod.Handle(e, s.serveCancel)
 	fetchedMethod.Handle(e, s.serveFetched)
 	pauseMethod.Handle(e, s.servePause)
+	copiedMethod.Handle(e, s.serveCopied)
 	fileService.Handle(e, s.serveFile)
 	deliverMethod.Handle(e, s.serveDeliver)
 	replicaNotice.Handle(e, func(from peer.ID, m replica.Message) { s.enqueue(func() { s.table.Receive(from, m) }) })

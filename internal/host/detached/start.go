@@ -27,13 +27,15 @@ var ErrRefused = errors.New("refused")
 type Job struct {
 	ID, App  string
 	Priority int
-	// Args are those of phx, from "run" on.
+	// Args are those of phx, from the verb on.
 	Args []string
 	// Builds are the paths of a program's binaries, by their platforms.
 	Builds map[string]string
 	Paths  Paths
 	// OnHost is set if the paths are on the host's disk, and not on the caller's.
 	OnHost bool
+	// Sweep is as in [record.Spec].
+	Sweep []byte
 }
 
 // Paths are the files that a job's flags name.
@@ -80,7 +82,7 @@ type Submission struct{ submission }
 
 // Prepare checks the files of a job as far as they are on this machine.
 func Prepare(ctx context.Context, job Job) (_ *Submission, err error) {
-	s := &Submission{submission{Job: job.ID, App: job.App, User: history.User(), Priority: job.Priority, Args: job.Args}}
+	s := &Submission{submission{Job: job.ID, App: job.App, User: history.User(), Priority: job.Priority, Args: job.Args, Sweep: job.Sweep}}
 	defer func() {
 		if err != nil {
 			s.Close()

@@ -101,7 +101,7 @@ func (s *Server) admit(job string) (err error) {
 // takeFiles stores the files of a job, from the caller and from this host's own disk, and returns its record.
 func (s *Server) takeFiles(ctx context.Context, batch *store.Batch, sub *submission, uploads io.Reader) (record.Record, error) {
 	defer sub.Close()
-	r := record.Record{Job: sub.Job, Member: s.node.Name(), MemberID: s.self, Spec: record.Spec{App: sub.App, User: sub.User, Priority: sub.Priority, Args: sub.Args}}
+	r := record.Record{Job: sub.Job, Member: s.node.Name(), MemberID: s.self, Spec: record.Spec{App: sub.App, User: sub.User, Priority: sub.Priority, Args: sub.Args, Sweep: sub.Sweep}}
 	if sub.Paths != nil {
 		r.Spec.Home = new(s.self)
 		if err := sub.addPaths(ctx, *sub.Paths); err != nil {

@@ -200,7 +200,7 @@ func (d *Dir) prepare(drafts []string) error {
 
 func (d *Dir) newestValid(entries []entry) (File, error) {
 	for _, e := range entries {
-		f, err := openFile(d.name(e))
+		f, err := Open(d.name(e))
 		if err != nil {
 			return nil, fmt.Errorf("open a checkpoint: %w", err)
 		}
@@ -218,7 +218,8 @@ func (d *Dir) newestValid(entries []entry) (File, error) {
 	return nil, nil
 }
 
-func openFile(name string) (File, error) {
+// Open opens a file of this format.
+func Open(name string) (File, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		return nil, err
@@ -307,7 +308,7 @@ func (d *Dir) adopt(draft *os.File, finished bool) (File, error) {
 	if err := files.SyncFolder(d.path); err != nil {
 		return nil, errors.Join(err, os.Remove(name))
 	}
-	f, err := openFile(name)
+	f, err := Open(name)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(name))
 	}

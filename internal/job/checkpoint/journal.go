@@ -113,7 +113,7 @@ func (j *Journal) Read(visit func(head, body []byte) error) error { return j.rea
 
 func (j *Journal) read(segments []segment, visit func(head, body []byte) error) error {
 	for _, s := range segments {
-		f, err := openFile(j.path(s))
+		f, err := Open(j.path(s))
 		if err == nil {
 			err = errors.Join(Each(f, journalKind, visit), f.Close())
 		}

@@ -169,7 +169,7 @@ func (t *task) killsHosts() bool {
 func (d *Driver) giveUp(t *task) {
 	t.worker.release(t)
 	t.worker, t.finished = nil, true
-	r := Result{Seq: t.Seq, Failed: true}
+	r := Result{Seq: t.Seq, Output: t.Input, Failed: true}
 	for _, c := range t.crashes {
 		r.Crashes = append(r.Crashes, c.host)
 	}

@@ -39,6 +39,7 @@ type Result struct {
 	Failed bool          `cbor:"3,keyasint,omitempty"`
 	Took   time.Duration `cbor:"4,keyasint,omitempty"`
 	// Crashes names the hosts that died under the task, if the driver has given it up for that.
+	// Output is then the task's input.
 	Crashes    []string   `cbor:"5,keyasint,omitempty"`
 	Attachment Attachment `cbor:"6,keyasint,omitzero"`
 	// InputSum is the CRC-32 of the task's input, which the driver fills in.
@@ -65,11 +66,14 @@ func Attach(s *tempfile.Spool) Attachment {
 func (a Attachment) Missing() bool { return a.File == nil && a.Size != int64(len(a.Bytes)) }
 
 // Reader returns a reader of the contents.
-func (a Attachment) Reader() io.Reader {
+func (a Attachment) Reader() io.Reader { return a.Section(0, a.Size) }
+
+// Section is Reader for a part of the contents.
+func (a Attachment) Section(offset, length int64) io.Reader {
 	if a.File != nil {
-		return a.File.Reader()
+		return a.File.Section(offset, length)
 	}
-	return bytes.NewReader(a.Bytes)
+	return bytes.NewReader(a.Bytes[offset:][:length])
 }
 
 // Close frees the file.

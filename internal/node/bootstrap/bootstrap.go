@@ -25,6 +25,7 @@ import (
 	"github.com/phx-grid/phx/internal/host/distribution"
 	"github.com/phx-grid/phx/internal/host/program"
 	"github.com/phx-grid/phx/internal/host/remote"
+	"github.com/phx-grid/phx/internal/host/sweepjob"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/token"
@@ -152,6 +153,7 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 // AttachHost gives a node all the services by which it lends its machine.
 func (o Options) AttachHost(n *node.Node) {
 	parent := o.AttachFiles(n)
+	sweepjob.Host{Node: n, Files: parent.Files, Scratch: o.Scratch, NoExec: o.NoExec}.Offer()
 	n.Attach(remote.Serve(n, o.NoExec), program.Serve(parent, o.NoExec),
 		detached.Serve(n, detached.Config{Cache: o.Scratch, DiskBudget: o.Disk, NoExec: o.NoExec}))
 }

@@ -45,7 +45,7 @@ type Spec struct {
 	App      string `json:"app"`
 	User     string `json:"user"`
 	Priority int    `json:"priority,omitempty"`
-	// Args are those of phx, from "run" on.
+	// Args are those of phx, from the verb on.
 	Args []string `json:"args"`
 	// Home is the host of --on, on whose disk the paths are. Without it they are the caller's.
 	Home *peer.ID `json:"home,omitempty"`
@@ -57,6 +57,13 @@ type Spec struct {
 	Output *Output `json:"output,omitempty"`
 	// CheckpointDir is the folder of --checkpoint-dir, if any.
 	CheckpointDir string `json:"checkpoint_dir,omitempty"`
+	// Sweep is set for `phx map`, and tells `phx wait` how to report its results. Those are its checkpoints.
+	Sweep []byte `json:"sweep,omitempty"`
+}
+
+// DeliversCheckpoints reports whether the user is to get the checkpoints of a job that has ended with an exit code.
+func (s Spec) DeliversCheckpoints(code int) bool {
+	return s.Sweep != nil || code != 0 && s.CheckpointDir != ""
 }
 
 // File is a name and its contents.
@@ -88,7 +95,7 @@ type Outcome struct {
 	Ended time.Time `json:"ended"`
 	// Output is the contents for [Spec.Output], if the job has written them.
 	Output *distribution.Blob `json:"output,omitempty"`
-	// Checkpoints are for [Spec.CheckpointDir], if the job can be resumed from them.
+	// Checkpoints are set as [Spec.DeliversCheckpoints] says.
 	Checkpoints []File `json:"checkpoints,omitempty"`
 	// HomeError is why [Spec.Home] has not written those two, although it was there.
 	HomeError string `json:"home_error,omitempty"`

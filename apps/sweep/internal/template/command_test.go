@@ -63,7 +63,7 @@ func check(t *testing.T, script string, args []string, want string) {
 }
 
 var awkward = []string{
-	"'", `"`, `\`, "`", "$", " ", "\n", "\t", "*", "?", "~", "#", ";", "&", "|", "(", ")", "{}", "}", "a", "\xff", "é", "\r",
+	"'", `"`, `\`, "`", "$", " ", "\n", "\t", "*", "?", "~", "#", ";", "&", "|", "(", ")", "{}", "}", "a", "\xff", "é", "\r", "\x01", "\x7f", "\x81",
 	"$(>made)", "`>made`", ";>made;", "'$(>made)'", `"; >made; "`, "\nEND0\n>made\n", "a[$(>made)]", "${x=y}", "$1", "-n", "%s",
 }
 
@@ -143,8 +143,7 @@ func TestAnArgumentArrivesUnchangedWhateverStandsAroundIt(t *testing.T) {
 func FuzzArgument(f *testing.F) {
 	f.Add(uint64(1), strings.Join(awkward, ""))
 	f.Fuzz(func(t *testing.T, seed uint64, arg string) {
-		// Some shells use the bytes 1 and 127 as marks of their own.
-		if len(arg) < 1000 && !strings.ContainsAny(arg, "\x00\x01\x7f") {
+		if len(arg) < 1000 && !strings.Contains(arg, "\x00") {
 			generator{rand.New(rand.NewPCG(seed, 0)), arg}.check(t)
 		}
 	})

@@ -87,7 +87,7 @@ linters:
             - {pkg: github.com/phx-grid/phx/internal/job/cellexec, desc: every model builds on this part}
             - {pkg: github.com/phx-grid/phx/vnode/cell, desc: every model builds on this part}
         apps:
-          files: ["**/apps/**", "!**/apps/sweep/run.go", "!$test"] # that file starts processes
+          files: ["**/apps/**", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/phx-grid/phx/, desc: an app needs only vnode}]
           allow:

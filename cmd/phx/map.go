@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/host/detached"
+	"github.com/phx-grid/phx/internal/host/sweep"
 	"github.com/phx-grid/phx/internal/host/sweepjob"
 	"github.com/phx-grid/phx/internal/machine"
 	"github.com/phx-grid/phx/internal/node"

@@ -9,10 +9,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/files/tempfile"
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/detached/record"
+	"github.com/phx-grid/phx/internal/host/sweep"
 	"github.com/phx-grid/phx/internal/host/sweepjob"
 	"github.com/phx-grid/phx/routing/rpc"
 )

@@ -16,27 +16,32 @@ func detachedScenario(seed uint64, trace io.Writer) *world {
 
 func TestDetachedSeeds(t *testing.T) {
 	t.Parallel()
+	playSeeds(t, *seeds/2, detachedScenario,
+		"job taken over", "job handed over", "driver fenced", "job taken back by a driver that is further", "two results met",
+		"job found on a disk", "host that cannot drive", "result fetched", "detached job canceled")
+}
+
+// playSeeds plays so many of a scenario's seeds, or with -steps one. A full run must reach each of the situations.
+func playSeeds(t *testing.T, count uint64, scenario func(uint64, io.Writer) *world, situations ...string) {
+	t.Helper()
 	var trace io.Writer
-	count := *seeds / 2
+	full := *seeds >= defaultSeeds && !*steps
 	if *steps {
 		trace, count = os.Stdout, 1
 	}
 	reached := map[string]int{}
 	for seed := *first; seed < *first+count; seed++ {
-		w := detachedScenario(seed, trace)
+		w := scenario(seed, trace)
 		if err := w.play(); err != nil {
-			t.Errorf("%v\nreplay: go test ./internal/sim -run TestDetachedSeeds -steps -seed %d", err, seed)
+			t.Errorf("%v\nreplay: go test ./internal/sim -run %s -steps -seed %d", err, t.Name(), seed)
 		}
 		for situation := range w.reached {
 			reached[situation]++
 		}
 	}
 	t.Log(reached)
-	for _, situation := range []string{
-		"job taken over", "job handed over", "driver fenced", "job taken back by a driver that is further", "two results met",
-		"job found on a disk", "host that cannot drive", "result fetched", "detached job canceled",
-	} {
-		if reached[situation] == 0 && count >= defaultSeeds/2 {
+	for _, situation := range situations {
+		if reached[situation] == 0 && full {
 			t.Errorf("no seed reached: %s", situation)
 		}
 	}

@@ -9,7 +9,7 @@
 //
 // On top of the network runs the workload of a space (space*.go), that of a job
 // (job*.go), the cluster's history (history*.go), jobs that share hosts (sharing*.go),
-// or none, as in the tests of topologies with hundreds of nodes.
+// detached jobs (detached*.go), a job of tasks (tasks*.go), or none, as in the tests of topologies with hundreds of nodes.
 package sim
 
 import (
@@ -40,6 +40,7 @@ const (
 	soundRoutes promise = "routes (shortest, and free of loops)"
 	trueHistory promise = "history (complete, true, and the same everywhere)"
 	fairShares  promise = "sharing (no more cores or memory than a host has)"
+	tasksOnce   promise = "tasks (one result each, and no start again without a cause)"
 	progress    promise = "progress"
 )
 

@@ -10,9 +10,9 @@ import (
 	"iter"
 	"os"
 
-	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/files/archive"
 	"github.com/phx-grid/phx/internal/files/tempfile"
+	"github.com/phx-grid/phx/internal/host/sweep"
 	"github.com/phx-grid/phx/internal/job/taskengine"
 	"github.com/phx-grid/phx/internal/job/taskexec"
 	"github.com/phx-grid/phx/routing/rpc"

@@ -13,12 +13,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/files/archive"
 	"github.com/phx-grid/phx/internal/files/tempfile"
 	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/host/sweep"
 	"github.com/phx-grid/phx/internal/job/taskengine"
 	"github.com/phx-grid/phx/internal/job/taskexec"
 	"github.com/phx-grid/phx/internal/node"

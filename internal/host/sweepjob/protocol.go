@@ -9,8 +9,8 @@
 package sweepjob
 
 import (
-	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/host/distribution"
+	"github.com/phx-grid/phx/internal/host/sweep"
 )
 
 // App is the name of every sweep, and so begins its ID.

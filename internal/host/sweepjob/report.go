@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/files/archive"
+	"github.com/phx-grid/phx/internal/host/sweep"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/job/taskengine"
 	"github.com/phx-grid/phx/internal/job/taskexec"

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/phx-grid/phx/apps/sweep/internal/template"
+	"github.com/phx-grid/phx/internal/host/sweep/internal/template"
 )
 
 // maker turns one argument from each source into a task.

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/host/sweep"
 )
 
 func newRunner(t testing.TB) *sweep.Runner {

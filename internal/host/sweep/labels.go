@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/phx-grid/phx/apps/sweep/internal/template"
+	"github.com/phx-grid/phx/internal/host/sweep/internal/template"
 )
 
 // labels derives from a task what tells its output from that of others: its tag, and the

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/phx-grid/phx/apps/sweep"
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/host/sweep"
 )
 
 func newReporter(t testing.TB, o sweep.Options, stdout io.Writer) *sweep.Reporter {

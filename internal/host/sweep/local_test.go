@@ -15,7 +15,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/phx-grid/phx/apps/sweep"
+	"github.com/phx-grid/phx/internal/files/tempfile"
+	"github.com/phx-grid/phx/internal/host/sweep"
 )
 
 // TestMain makes this binary a local `map` if it is run by that name.
@@ -81,7 +82,7 @@ func runLocally(args []string, stdin io.Reader, stdout, stderr io.Writer) (statu
 			if halted.Load() {
 				return nil
 			}
-			var out, errOut sweep.Spool
+			var out, errOut tempfile.Spool
 			defer out.Close()
 			defer errOut.Close()
 			result, err := runner.Run(ctx, task, "", nil, &out, &errOut)

@@ -15,8 +15,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/phx-grid/phx/apps/sweep/internal/template"
+	"github.com/phx-grid/phx/internal/files/tempfile"
 	"github.com/phx-grid/phx/internal/host/child"
+	"github.com/phx-grid/phx/internal/host/sweep/internal/template"
 )
 
 // termGrace is the time between SIGTERM and SIGKILL at a timeout. It is GNU parallel's.
@@ -50,7 +51,7 @@ func (r *Runner) Run(ctx context.Context, t Task, dir string, env []string, stdo
 	if t.Problem != "" || len(t.Argv) == 0 {
 		return notRun(t, exitCannotRun, cmp.Or(t.Problem, "its command is empty"), stderr)
 	}
-	var heldOut, heldErr Spool
+	var heldOut, heldErr tempfile.Spool
 	defer heldOut.Close()
 	defer heldErr.Close()
 	for range t.Tries - 1 {

@@ -5,20 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/phx-grid/phx/internal/files/tempfile"
 )
 
 // list has the arguments of one source. They come from its scanner as they are needed, or
 // once it has been stored, from a copy that can be read again and again.
 type list struct {
 	*scanner
-	copy   *Spool // each argument ends with a NUL
+	copy   *tempfile.Spool // each argument ends with a NUL
 	length int
 	reader *bufio.Reader
 }
 
 // store reads the whole source.
 func (l *list) store() error {
-	l.copy = &Spool{}
+	l.copy = &tempfile.Spool{}
 	w := bufio.NewWriter(l.copy)
 	for {
 		arg, err := l.scanner.next()

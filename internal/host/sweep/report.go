@@ -74,7 +74,7 @@ func (r *Reporter) Finished() Set { return r.finished }
 // ended, in any order, after its files have been returned.
 //
 // It reads the outputs to their end, and nil is an empty one. They should be at hand, as in
-// a [Spool], since a failed read leaves them half printed. After an error the action is [KillNow].
+// a [tempfile.Spool], since a failed read leaves them half printed. After an error the action is [KillNow].
 func (r *Reporter) Report(t Task, result Result, stdout, stderr io.Reader) (Action, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 type backlog struct {
 	// Reports are appended to one spool while the other drains. That frees the disk even
 	// if some report is always waiting.
-	spools  [2]Spool
+	spools  [2]tempfile.Spool
 	waiting [2]int
 	current int
 	// index has an entry for each sequence number, and holes for those that never waited.
@@ -72,7 +72,7 @@ func (b *backlog) take(seq int, use func(parts [3]io.Reader) error) (found bool,
 	n := e.Spool - 1
 	var parts [3]io.Reader
 	for i, size := range e.Sizes {
-		parts[i] = b.spools[n].section(e.Offset, size)
+		parts[i] = b.spools[n].Section(e.Offset, size)
 		e.Offset += size
 	}
 	err = use(parts)

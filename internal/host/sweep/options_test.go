@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phx-grid/phx/apps/sweep"
+	"github.com/phx-grid/phx/internal/host/sweep"
 )
 
 func TestFlags(t *testing.T) {

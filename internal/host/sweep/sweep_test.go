@@ -15,7 +15,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/phx-grid/phx/apps/sweep"
+	"github.com/phx-grid/phx/internal/host/sweep"
 )
 
 func open(ctx context.Context, t testing.TB, stdin io.Reader, args ...string) (*sweep.Sweep, error) {

@@ -53,9 +53,12 @@ func (r jobsResult) text() string {
 			span := cmp.Or(j.Ended, new(time.Now())).Sub(*j.Started)
 			started, took = j.Started.Format(time.DateTime), max(0, span).Round(time.Second).String()
 		}
-		if j.Waiting != "" {
+		switch {
+		case j.Waiting != "":
 			note = history.OneLine(waitingNote(j.Waiting))
-		} else if j.Ended == nil && j.Progress > 0 {
+		case j.Tasks != nil:
+			note = "tasks: " + j.Tasks.String()
+		case j.Ended == nil && j.Progress > 0:
 			note = fmt.Sprintf("%d%% done", percent(j.Progress, 1))
 		}
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s",

@@ -58,7 +58,9 @@ func leaveBlockers(name string, jobs []control.Job) string {
 			blockers = append(blockers, "it drives job "+j.ID)
 		}
 		for _, n := range j.Nodes {
-			if n.Name == name {
+			if n.Name == name && j.Tasks != nil {
+				blockers = append(blockers, "it finishes its tasks of job "+j.ID)
+			} else if n.Name == name {
 				blockers = append(blockers, fmt.Sprintf("it has %d cells of job %s", n.Cells, j.ID))
 			}
 		}

@@ -92,7 +92,7 @@ func (c *cli) runSweep(cmd *cobra.Command, f *mapFlags, words []string) error {
 	if err != nil {
 		return err
 	}
-	defer reporter.Close() //nolint:errcheck // that is only for a sweep which never began
+	defer reporter.Close() // that is only for a sweep which never began
 	source, err := sweepjob.NewSource(plan, tasks, reporter.Finished())
 	if err != nil {
 		return err

@@ -14,19 +14,10 @@ import (
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/host/sweep"
 	"github.com/phx-grid/phx/internal/host/sweepjob"
-	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // A detached sweep goes into the cluster as a bundle of its tasks. Its drivers save the results
 // in a journal and print none of them, and `phx wait` reports them as `phx map` would have.
-
-// keptSweep is what `phx wait` needs for that. Records store it, so its fields' names must stay.
-type keptSweep struct {
-	Options sweep.Options
-	Total   int
-	// Folder is the one in which `phx map` was run.
-	Folder string
-}
 
 // detachSweep is the user's side. flags is the command line up to the command.
 func (c *cli) detachSweep(stop *stopper, f *mapFlags, o sweep.Options, source *sweepjob.Source, finished int, flags []string) error {
@@ -41,7 +32,7 @@ func (c *cli) detachSweep(stop *stopper, f *mapFlags, o sweep.Options, source *s
 		}
 		return c.detach(stop, &f.runFlags, detached.Job{
 			App: sweepjob.App, Priority: f.job.Priority, Args: flags, Paths: detached.Paths{Inputs: paths},
-			Sweep: rpc.Marshal(keptSweep{o, source.Total, folder}),
+			Sweep: sweepjob.Kept{Options: o, Total: source.Total, Folder: folder}.Encode(),
 		}, "")
 	})
 }
@@ -61,9 +52,9 @@ func (c *cli) driveDetachedSweep(ctx context.Context, f *mapFlags) error {
 
 // collectSweep is `phx wait` for a sweep that has ended. folder, if set, takes the place of the one that it was started in.
 func (c *cli) collectSweep(ctx context.Context, client *detached.Client, r record.Record, folder string) error {
-	var kept keptSweep
-	if err := rpc.Unmarshal(r.Spec.Sweep, &kept); err != nil {
-		return fmt.Errorf("the record of job %s is damaged: %w", r.Job, err)
+	kept, err := sweepjob.DecodeKept(r.Spec.Sweep)
+	if err != nil {
+		return fmt.Errorf("cannot read the record of job %s: %w", r.Job, err)
 	}
 	rep := &sweepjob.Report{Folder: "."}
 	if o := &kept.Options; r.Delivery == record.Fetched && folder == "" { // what is there now may be the user's newer work

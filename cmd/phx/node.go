@@ -43,7 +43,7 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	f.registerNetwork(flags)
 	flags.StringVar(&f.Zone, "zone", "", "a `name` for the nodes that may fail together with this one (default: the Slurm job, else the host)")
 	flags.Var(labels(&f.Labels), "label", "a label for --where to match; repeat it or use commas")
-	flags.BoolVar(&f.NoExec, "no-exec", false, "refuse shipped programs, detached jobs, exec and cp")
+	flags.BoolVar(&f.NoExec, "no-exec", false, "refuse shipped programs, detached jobs, map, exec and cp")
 	flags.Var(workerCount(&f.Workers), "workers", "tasks to run at once; 0 only relays (default: the CPUs that it may use)")
 	flags.Var(byteSize(&f.Memory), "memory", "memory for jobs, such as 8G (default: 80% of what it may use)")
 	flags.Var(httpAddr(&f.Metrics), "metrics", "serve Prometheus metrics and a health check over HTTP, such as at :9470")

@@ -69,6 +69,9 @@ func (s statusResult) text() string {
 		for _, n := range j.Nodes {
 			notes = append(notes, fmt.Sprintf("%s: %d", n.Name, n.Cells))
 		}
+		if j.Tasks != nil {
+			notes = []string{"tasks: " + j.Tasks.String()}
+		}
 		if j.Waiting != "" {
 			notes = append(notes, waitingNote(j.Waiting))
 		}

@@ -55,7 +55,8 @@ func (c *cli) wait(stop *stopper, job, outName string) error {
 		outcome := r.Outcome
 		if r.Spec.Sweep != nil {
 			return sweepError(c.collectSweep(stop.gently, client, r, outName))
-		} else if outName != "" && r.Spec.Output == nil {
+		}
+		if outName != "" && r.Spec.Output == nil {
 			return fmt.Errorf("job %s was started without --out, so it has no file to write", job)
 		} else if outcome.HomeError != "" && r.Delivery == record.Undelivered {
 			c.console.printf("phx: the member of --on has not written the output: %s", outcome.HomeError)

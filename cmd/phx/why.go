@@ -144,6 +144,9 @@ func describeDriver(j inspect.Job) string {
 	if j.Done > 0 && j.Total > 0 {
 		text += fmt.Sprintf(", %d%% done", percent(j.Done, j.Total))
 	}
+	if j.Tasks != nil {
+		text += "; tasks: " + j.Tasks.String()
+	}
 	if j.Doing != "" {
 		text += ", " + j.Doing
 	}
@@ -153,6 +156,8 @@ func describeDriver(j inspect.Job) string {
 func describeWorker(w inspect.Worker) string {
 	if w.Stuck {
 		return "stuck"
+	} else if w.OfTasks {
+		return fmt.Sprintf("tasks: %d running, %d next", len(w.Running), w.Ready)
 	}
 	text := fmt.Sprintf("cells %d, ready %d", w.Cells, w.Ready)
 	if w.Slowed > 0 {

@@ -86,7 +86,7 @@ func (r jobsReply) list(now time.Time) (jobs []ListedJob) {
 			i, jobs = len(jobs), append(jobs, ListedJob{ID: running.ID, App: running.App, Driver: running.Driver, State: running.State})
 		}
 		if job := &jobs[i]; job.Ended == nil {
-			job.State, job.Progress, job.Waiting = running.State, running.Progress, running.Waiting
+			job.State, job.Progress, job.Waiting, job.Tasks = running.State, running.Progress, running.Waiting, running.Tasks
 			if running.Priority != 0 { // which a silent driver does not report
 				job.Priority = running.Priority
 			}

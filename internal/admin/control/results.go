@@ -46,9 +46,10 @@ type ListedJob struct {
 	// Started is nil if the history lacks it, and Ended until the job has.
 	Started *time.Time `json:"started"`
 	Ended   *time.Time `json:"ended"`
-	// Progress and Waiting are as in a [Job].
-	Progress float64 `json:"progress"`
-	Waiting  string  `json:"waiting,omitempty"`
+	// Progress, Waiting and Tasks are as in a [Job].
+	Progress float64             `json:"progress"`
+	Waiting  string              `json:"waiting,omitempty"`
+	Tasks    *inspect.TaskCounts `json:"tasks,omitempty"`
 }
 
 // Job is one running job in a [Status]: the part of an [inspect.Job] that scripts may rely on.
@@ -63,6 +64,8 @@ type Job struct {
 	Progress float64 `json:"progress"`
 	// Waiting says what the job is waiting for, if it is.
 	Waiting string `json:"waiting,omitempty"`
+	// Tasks is nil unless it is a job of tasks.
+	Tasks *inspect.TaskCounts `json:"tasks,omitempty"`
 	// Checkpoints and Recoveries count those so far.
 	Checkpoints int `json:"checkpoints"`
 	Recoveries  int `json:"recoveries"`

@@ -109,7 +109,7 @@ func (s *Server) withDriverless(jobs []Job) []Job {
 
 func (job *Job) setProgress(from inspect.Job, members []discovery.Member) {
 	job.Progress, job.Waiting = min(1, max(0, inspect.Finite(from.Done/from.Total))), from.Waiting
-	job.State, job.Priority = from.State, from.Priority
+	job.State, job.Priority, job.Tasks = from.State, from.Priority, from.Tasks
 	job.Checkpoints, job.Recoveries = from.Checkpoints, from.Recoveries
 	for _, n := range from.Present() {
 		job.Nodes = append(job.Nodes, JobNode{n.Name, n.Cells, n.Tasks, inspect.Finite(n.Work)})

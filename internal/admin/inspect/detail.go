@@ -14,8 +14,10 @@ type Worker struct {
 	Driver string `json:"driver"`
 	// Stuck is set if the worker's lock could not be taken in time.
 	Stuck bool `json:"stuck,omitempty"`
-	Cells int  `json:"cells"`
-	// Ready counts the cells that have a message to handle. Paused, if set, says
+	// OfTasks is set in a job of tasks, which has no cells.
+	OfTasks bool `json:"of_tasks,omitempty"`
+	Cells   int  `json:"cells"`
+	// Ready counts the cells that have a message to handle, or the tasks that wait here. Paused, if set, says
 	// why none of them may start.
 	Ready  int   `json:"ready"`
 	Paused Pause `json:"paused,omitempty"`

@@ -116,7 +116,11 @@ func (e *explainer) tasks() {
 	}
 	slices.SortStableFunc(long, func(a, b placed) int { return cmp.Compare(b.AgeSeconds, a.AgeSeconds) })
 	for _, t := range long {
-		e.say("On %s, %s has been running for %s. %s", t.node, t.Task, Age(t.AgeSeconds), stacksOf(t.node))
+		hint := " " + stacksOf(t.node)
+		if t.Number > 0 && (e.Job == nil || !e.Job.Program) { // it may be a command, which no stack shows
+			hint = ""
+		}
+		e.say("On %s, %s has been running for %s.%s", t.node, t.Task, Age(t.AgeSeconds), hint)
 	}
 }
 
@@ -171,6 +175,12 @@ func (e *explainer) standstill() {
 		e.idleProcesses()
 	case !e.still() || running > 0:
 		e.say("The job is at work: nothing in it has been waiting for long.")
+	case j.Tasks != nil && ready > 0:
+		e.say("The job waits for cores: other jobs run in the place of its tasks.")
+	case j.Tasks != nil && j.Tasks.Waiting > 0:
+		e.say("No task has ended for %s, and none starts until the driver's results are taken: its output may be blocked.", Age(j.StillSeconds))
+	case j.Tasks != nil:
+		e.say("No task has ended for %s. The driver waits for more input, or for its output to be read.", Age(j.StillSeconds))
 	case j.Doing != "" && len(j.Awaited) > 0:
 		var names []string
 		for _, id := range j.Awaited {

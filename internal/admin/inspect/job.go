@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/zlib"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 )
@@ -70,6 +71,10 @@ type TaskCounts struct {
 	Running int64 `json:"running"`
 	Done    int64 `json:"done"`
 	Failed  int64 `json:"failed"`
+}
+
+func (c TaskCounts) String() string {
+	return fmt.Sprintf("%d waiting, %d running, %d done, %d failed", c.Waiting, c.Running, c.Done, c.Failed)
 }
 
 // The values of [Job.State].

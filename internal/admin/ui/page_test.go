@@ -33,7 +33,7 @@ func TestPage(t *testing.T) {
 		run  func(*testing.T, stage)
 	}{
 		{"three nodes", testThreeNodes}, {"a stall", testStall}, {"names", testNames}, {"a crowd", testCrowd}, {"the end", testEnd},
-		{"the queue", testQueue}, {"similar names", testSimilarNames},
+		{"the queue", testQueue}, {"tasks", testTasks}, {"similar names", testSimilarNames},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			s := stage{Tab: browser.For(t), feed: &feed{}}
@@ -182,6 +182,14 @@ func testEnd(_ *testing.T, s stage) {
 	s.server.Listener.Close()
 	s.server.CloseClientConnections()
 	s.Shows("#status-word, #nodes tbody .name", "Disconnected|ash|birch")
+}
+
+func testTasks(_ *testing.T, s stage) {
+	scene := newScene("ash", "birch")
+	scene.job.Tasks = &inspect.TaskCounts{Waiting: 400, Running: 4, Done: 93, Failed: 3}
+	scene.pass(5 * time.Second)
+	s.show(scene)
+	s.Shows("#job-figures div:nth-child(n+5) > *", "Waiting|400|Running|4|Succeeded|93|Failed|3")
 }
 
 func testQueue(_ *testing.T, s stage) {

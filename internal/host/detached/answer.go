@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/host/detached/replica"
 	"github.com/phx-grid/phx/routing/peer"
@@ -126,6 +127,11 @@ func (s *Server) servePause(ctx context.Context, _ peer.ID, p pause) (_ rpc.None
 }
 
 func (s *Server) serveCopied(ctx context.Context, _ peer.ID, req copyRequest) (rpc.None, error) {
+	s.do(func() {
+		if a := s.attempts[req.Job]; a != nil {
+			cond.Offer(a.saveDue, struct{}{})
+		}
+	})
 	current := false
 	err := s.mu.Await(ctx, func() bool {
 		a, r, c := s.attempts[req.Job], s.led(req.Job), s.table.Copying(req.Job)

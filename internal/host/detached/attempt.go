@@ -46,6 +46,8 @@ type attempt struct {
 	ctx  context.Context
 	end  context.CancelCauseFunc
 	done chan struct{}
+	// saveDue has the host look at the checkpoint folder at once.
+	saveDue chan struct{}
 
 	// The server's lock guards these.
 	log      *record.Log
@@ -63,7 +65,7 @@ type attempt struct {
 func (s *Server) newAttempt(r record.Record) *attempt {
 	a := &attempt{
 		Server: s, job: r.Job, id: rand.Text()[:8], start: r, first: r.Revision == 1 && r.Term.Epoch == 1, progress: r.Progress,
-		done: make(chan struct{}), repeats: map[bool]*record.Repeats{}, saver: saver{checkpoints: r.Checkpoints, logFile: r.Log},
+		done: make(chan struct{}), saveDue: make(chan struct{}, 1), repeats: map[bool]*record.Repeats{}, saver: saver{checkpoints: r.Checkpoints, logFile: r.Log},
 	}
 	a.ctx, a.end = context.WithCancelCause(s.work.Life)
 	var err error

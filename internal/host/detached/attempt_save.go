@@ -14,7 +14,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/host/detached/store"
 	"github.com/phx-grid/phx/internal/host/distribution"
@@ -45,7 +44,13 @@ type saver struct {
 
 func (a *attempt) keepSaving(ctx context.Context) {
 	began, savedAt := time.Now(), time.Now()
-	for cond.Sleep(ctx, lookEvery) == nil {
+	for tick := time.Tick(lookEvery); ; {
+		select {
+		case <-tick:
+		case <-a.saveDue:
+		case <-ctx.Done():
+			return
+		}
 		var copied, changed bool
 		a.mu.Lock()
 		if r, c := a.led(a.job), a.table.Copying(a.job); r != nil {

@@ -32,6 +32,15 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
+// selfAsMap returns a folder with a program `map`, which is runLocally.
+func selfAsMap(t *testing.T) string {
+	self, err := os.Executable()
+	must(t, err)
+	dir := t.TempDir()
+	must(t, os.Symlink(self, filepath.Join(dir, "map")))
+	return dir
+}
+
 func parse(args ...string) (sweep.Plan, error) {
 	var o sweep.Options
 	flags := pflag.NewFlagSet("map", pflag.ContinueOnError)

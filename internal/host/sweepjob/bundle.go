@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/internal/host/sweep"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -23,6 +24,32 @@ const (
 	kindInput  checkpoint.Kind = 1
 	kindCounts checkpoint.Kind = 2
 )
+
+// Kept is what `phx wait` needs to report the results of a detached sweep. Records store it.
+type Kept struct {
+	// Format is the version of this, of the bundle and of the results in the journal.
+	Format  int
+	Options sweep.Options
+	Total   int
+	// Folder is the one in which `phx map` was run.
+	Folder string
+}
+
+const format = 1
+
+// Encode sets the format.
+func (k Kept) Encode() []byte {
+	k.Format = format
+	return rpc.Marshal(k)
+}
+
+// DecodeKept is the inverse of [Kept.Encode].
+func DecodeKept(data []byte) (k Kept, err error) {
+	if err = rpc.Unmarshal(data, &k); k.Format > format {
+		err = fmt.Errorf("it has format %d: read it with a newer phx", k.Format)
+	}
+	return k, err
+}
 
 // counts are as in a [Source].
 type counts struct{ Total, Left int }

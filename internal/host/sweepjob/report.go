@@ -43,7 +43,7 @@ func (rep *Report) add(r taskexec.Result) error {
 		return fmt.Errorf("the result of task %d is damaged", t.Seq)
 	}
 	stdout, stderr := r.Attachment.Section(0, out.StdoutBytes), r.Attachment.Section(out.StdoutBytes, out.StderrBytes)
-	if r.Crashes != nil {
+	if len(r.Crashes) > 0 {
 		out.Result = sweep.Result{Exit: sweep.ExitError, Start: time.Now(), Host: r.Crashes[len(r.Crashes)-1]}
 		stderr = strings.NewReader(fmt.Sprintf("phx: task %d (%s): %s\n", t.Seq, t.Command, taskengine.WhyGivenUp(r)))
 	}
@@ -55,7 +55,7 @@ func (rep *Report) add(r taskexec.Result) error {
 	if rep.Tasks++; r.Failed {
 		rep.Failed++
 	}
-	switch action, err := rep.Reporter.Report(t, out.Result, stdout, stderr); {
+	switch action, err := rep.Report(t, out.Result, stdout, stderr); {
 	case err != nil || action == sweep.Continue:
 		return err
 	case action == sweep.StartNoMore:
@@ -82,7 +82,7 @@ func (rep *Report) Replay(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	defer journal.Close(false) //nolint:errcheck // it was only read
+	defer journal.Close(false) // it was only read
 	err = taskengine.ReadResults(journal, func(r taskexec.Result) error {
 		defer r.Attachment.Close()
 		if err := rep.add(r); !errors.Is(err, taskengine.ErrStartNoMore) {

@@ -136,7 +136,7 @@ func (w *worker) inspect(s *inspect.Snapshot) {
 	if s.Load.Handlers += len(w.state.Running()); w.executor == nil || len(drivers) == 0 {
 		return
 	}
-	view := inspect.Worker{Job: job, App: app, Driver: drivers[len(drivers)-1].String(), Ready: w.state.Queued()}
+	view := inspect.Worker{Job: job, App: app, Driver: drivers[len(drivers)-1].String(), OfTasks: true, Ready: w.state.Queued()}
 	for seq, since := range w.state.Running() {
 		view.Running = append(view.Running, inspect.Task{Number: seq + 1, AgeSeconds: time.Since(since).Seconds()})
 	}

@@ -25,6 +25,7 @@ export function drawJob(state, job) {
   $('#no-figures').hidden = Boolean(curve) || !job.ended;
   if (!curve) return;
   drawChart(state, job, curve);
+  $('#job-cells').hidden = Boolean(job.tasks);
   drawCells(state, job);
 }
 
@@ -40,15 +41,23 @@ function drawFigures(job, curve, over) {
     [over && share !== 1 ? 'Last seen' : 'Done', percent(share)],
     ['Elapsed', duration(job.elapsed_s)],
     ['To go', foreseeable ? duration(Math.max(0, job.total - job.done) / now) : '–'],
-    ['Moves', seen(() => number(job.moves))],
-    ['Checkpoints', seen(() => number(job.checkpoints))],
-    ['Recoveries', seen(() => number(job.recoveries))],
+    ...(job.tasks ? taskFigures(job.tasks, over) : [
+      ['Moves', seen(() => number(job.moves))],
+      ['Checkpoints', seen(() => number(job.checkpoints))],
+      ['Recoveries', seen(() => number(job.recoveries))],
+    ]),
   ].map(([id, value]) => ({ id, value }));
   sync($('#job-figures'), figures,
     ({ id }) => html('div', {}, html('dt', {}, id), html('dd', {})),
     (element, { value }) => write(element.lastChild, value));
   set($('#job-bar'), { class: classes('bar', job.ended && job.state) });
   $('#job-bar i').style.width = `${100 * (share ?? 0)}%`;
+}
+
+// The counts are those of the last poll, so they would be wrong for a job that has ended.
+function taskFigures(tasks, over) {
+  return [['Waiting', tasks.waiting], ['Running', tasks.running], ['Succeeded', tasks.done], ['Failed', tasks.failed]]
+    .map(([name, count]) => [name, over ? '–' : number(count)]);
 }
 
 // noteOf returns a sentence about the job, and the details below it.

@@ -130,11 +130,11 @@ func (d *detachedLoad) pendingResults() string {
 	return ""
 }
 
-// forgetLostResults is for the end of the faults. A host may have passed a result on to others that have all crashed since.
+// forgetLostResults is for the end of the faults. A host may have passed a result on to others that have all
+// crashed since, and have been given an older copy afterwards.
 func (d *detachedLoad) forgetLostResults() {
 	d.results = filter(d.results, func(saved savedResult) bool {
-		_, kept := d.hosts[saved.on.index].disk.records[saved.Job]
-		return kept
+		return !saved.Version().After(d.hosts[saved.on.index].disk.records[saved.Job].Version())
 	})
 }
 

@@ -54,7 +54,7 @@ type Config struct {
 	// [NoWorkers]. The default is the number of CPUs that the process may use.
 	Workers int
 	// Memory is the number of bytes that jobs may take on the node. The default
-	// is four fifths of the machine's memory, or of the cgroup's limit.
+	// is four fifths of the lowest limit: the machine's, a cgroup's, Slurm's or ulimit's.
 	Memory int64
 	// Zone names the nodes that are likely to fail together with this one, such
 	// as a rack. The two copies of a checkpoint are kept in different zones where

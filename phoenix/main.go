@@ -104,6 +104,9 @@ func (p Program) start(ctx context.Context, cfg node.Config) (*Node, error) {
 		return run(ctx, spec, engine.RunOptions{})
 	}
 	n, err := node.Start(ctx, cfg)
+	if err == nil {
+		go machine.HoldHeap(n.Done(), n.Engine().Memory())
+	}
 	return (*Node)(n), err
 }
 

@@ -23,8 +23,8 @@ type Budget struct {
 	mu         sync.Mutex
 	held, told MemoryClaim
 	heard      MemoryGrant
-	// spare changes only under mu.
-	spare atomic.Int64
+	// These change only under mu.
+	spare, withheld atomic.Int64
 }
 
 // MemoryClaim tells the arbiter what a process holds.
@@ -39,6 +39,8 @@ type MemoryClaim struct {
 type MemoryGrant struct {
 	// Allowed and Copies are those of the other processes.
 	Allowed, Copies int64
+	// Withheld is the part of the host's budget that other nodes on its machine have.
+	Withheld int64
 	// Sharers counts the other processes that hold any memory.
 	Sharers int
 	// Reservation is that of the claim which this answers. Fits is set if it gets what it has asked for.
@@ -58,7 +60,7 @@ func NewSharedBudget(bytes int64, tell func(MemoryClaim)) *Budget {
 }
 
 // Total returns the size of the host's budget.
-func (b *Budget) Total() int64 { return b.total }
+func (b *Budget) Total() int64 { return b.total - b.withheld.Load() }
 
 // Spare returns the bytes that no process uses. If it is negative, copies must be dropped.
 func (b *Budget) Spare() int64 { return b.spare.Load() }
@@ -83,13 +85,14 @@ func (b *Budget) Receive(g MemoryGrant) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.heard = g
+	b.withheld.Store(g.Withheld)
 	b.changed()
 }
 
 // changed follows every change.
 func (b *Budget) changed() {
 	held, told := b.held, b.told
-	b.spare.Store(b.total - held.Allowed - held.Copies - b.heard.Allowed - b.heard.Copies)
+	b.spare.Store(b.Total() - held.Allowed - held.Copies - b.heard.Allowed - b.heard.Copies)
 	differs := func(x, y int64) bool { return max(x-y, y-x) > b.total/claimSteps || (x == 0) != (y == 0) }
 	if b.tell != nil && (differs(held.Allowed, told.Allowed) || differs(held.Copies, told.Copies) ||
 		held.Asked != told.Asked || held.Reservation != told.Reservation) {
@@ -177,5 +180,5 @@ func (a *Allowance) Capacity() int64 {
 }
 
 func (a *Allowance) capacity() int64 {
-	return a.bytes + max(a.Of.total-a.Of.heard.Allowed-a.Of.held.Allowed+a.asked, 0)
+	return a.bytes + max(a.Of.Total()-a.Of.heard.Allowed-a.Of.held.Allowed+a.asked, 0)
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 )
 
@@ -32,6 +33,9 @@ const (
 	lateSpans  = 3
 )
 
+// ballastInUse tells [HoldHeap] of the ballast.
+var ballastInUse atomic.Int64
+
 // TuneHeap keeps a node's collections rare while it is busy, and its memory small
 // while it is idle, until ctx ends. It yields to a user who has tuned the collector.
 func TuneHeap(ctx context.Context) {
@@ -42,6 +46,8 @@ func TuneHeap(ctx context.Context) {
 	// The collector paces itself by this, and as nothing touches it, it takes no memory.
 	ballast := make([]byte, ballastBytes)
 	defer runtime.KeepAlive(ballast)
+	ballastInUse.Add(ballastBytes)
+	defer ballastInUse.Add(-ballastBytes)
 
 	percent, collected := gcPercent, nextCollection()
 	idle := idleness{atLastTick: ballastBytes, atLastRelease: ballastBytes}

@@ -1,18 +1,17 @@
 // Package machine says how much of its machine a process may use, and names its
-// failure domain, the zone. heap.go tunes the garbage collector for
-// a process that is a node.
+// failure domain, the zone.
+//
+//	memory.go  the default budget, from all limits; cgroup.go reads those of cgroups
+//	share.go   divides a limit among the nodes that are under it
+//	hold.go    keeps a process's resident memory within its budget
+//	heap.go    tunes the garbage collector of the phx command
 package machine
 
 import (
 	"os"
 	"runtime"
 	"sync"
-
-	"github.com/KimMachineGun/automemlimit/memlimit"
 )
-
-// assumedMemory stands in where the system does not tell its size.
-const assumedMemory = 4 << 30
 
 // CPUs returns the number of CPUs that the process may use. Go's runtime has
 // already weighed the affinity mask, the cgroup's quota and GOMAXPROCS.
@@ -43,20 +42,4 @@ func Zone() string {
 func Name() string {
 	host, _ := os.Hostname() // hosts without a name count as one, which is the safe guess
 	return host
-}
-
-// Memory returns the bytes that jobs may take by default: most of the
-// machine's memory, or of the cgroup's limit if that is lower.
-func Memory() int64 { return budget(memlimit.FromSystem, memlimit.FromCgroup) }
-
-func budget(system, cgroup memlimit.Provider) int64 {
-	bytes, err := system()
-	if err != nil {
-		bytes = assumedMemory
-	}
-	if limit, err := cgroup(); err == nil {
-		bytes = min(bytes, limit)
-	}
-	// The rest is for the system, the runtime's buffers and the collector.
-	return int64(bytes / 5 * 4)
 }

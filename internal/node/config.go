@@ -56,8 +56,9 @@ type Config struct {
 	// WaitForRoom has a job that the node drives wait for nodes and memory, as a parked
 	// one does, where it would otherwise be refused at its start.
 	WaitForRoom bool
-	// Parent is as in [engine.Config].
-	Parent *engine.ArbiterConn `json:"-"`
+	// Parent and Withheld are as in [engine.Config].
+	Parent   *engine.ArbiterConn `json:"-"`
+	Withheld func() int64        `json:"-"`
 	// Network takes the place of the machine's sockets.
 	Network link.Network `json:"-"`
 	// WrapRun is called by [Node.Run] in place of run, which it may call in turn.

@@ -24,6 +24,7 @@ type Arbiter struct {
 	alarm alarm
 	now   time.Time // of the call that is under way
 
+	withheld  int64 // of the memory
 	processes []*Process
 	accounts  []*account // the oldest first
 	// nextWatch is when to look for silent leases. It is zero while none is watched.

@@ -9,9 +9,16 @@ import (
 // claimMemory records what a process holds. Of two that ask for the same memory, the first gets it.
 func (a *Arbiter) claimMemory(p *Process, claim job.MemoryClaim) {
 	p.claim = claim
-	if p.fits = a.othersOf(p).Allowed+claim.Allowed <= a.cfg.Memory; !p.fits {
+	if p.fits = a.othersOf(p).Allowed+claim.Allowed <= a.cfg.Memory-a.withheld; !p.fits {
 		p.claim.Allowed -= claim.Asked
 	}
+	a.shareMemory()
+}
+
+// Withhold takes so many bytes off the host's memory, in place of any earlier figure.
+// Jobs keep what they have reserved.
+func (a *Arbiter) Withhold(bytes int64) {
+	a.withheld = min(bytes, a.cfg.Memory)
 	a.shareMemory()
 }
 
@@ -19,7 +26,7 @@ func (a *Arbiter) claimMemory(p *Process, claim job.MemoryClaim) {
 func (a *Arbiter) shareMemory() {
 	for _, p := range a.processes {
 		g := a.othersOf(p)
-		if g.Reservation, g.Fits = p.claim.Reservation, p.fits; g != p.told {
+		if g.Reservation, g.Fits, g.Withheld = p.claim.Reservation, p.fits, a.withheld; g != p.told {
 			p.told = g
 			p.send(Grant{Memory: g})
 		}

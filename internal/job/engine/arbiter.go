@@ -81,6 +81,7 @@ func (a *hostArbiter) memberChanged(m discovery.Member) {
 // Call takeBack once that process has ended.
 func (e *Engine) Lend(conn *ArbiterConn) (takeBack func()) {
 	a := e.arbiter
+	cond.Offer(e.recount, struct{}{})
 	var process *arbiter.Process
 	a.do(func() { process = a.state.Attach(func(g arbiter.Grant) { conn.Grants.Put(g) }) })
 	stop := cond.Go(context.Background(), func(ctx context.Context) {

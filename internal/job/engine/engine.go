@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
+	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
@@ -51,6 +52,10 @@ type Config struct {
 	Workers int
 	// Memory is the bytes that all jobs may use together.
 	Memory int64
+	// Withheld, which is optional, returns the part of Memory that other nodes on the machine now have.
+	Withheld func() int64
+	// AwaitRoom, which is optional, is called before each task of a worker. It may wait for the collector.
+	AwaitRoom func()
 	// Parent, if set, leads to the arbiter of the host that the node is a child of. Workers
 	// and Memory are then the host's, and its other jobs count too.
 	Parent *ArbiterConn
@@ -71,15 +76,17 @@ type JobInfo struct {
 
 // Engine is one node's part in all jobs.
 type Engine struct {
-	cfg         Config
-	arbiter     *hostArbiter
-	conn        *ArbiterConn // to the arbiter that the node's jobs ask
-	disconnect  func()
-	memory      *job.Budget
-	diskBudget  func() int64 // for the jobs without a folder
-	unsubscribe func()
-	runners     sync.WaitGroup
-	recent      atomic.Pointer[worker] // the last that was looked up, so that a message need not take mu
+	cfg          Config
+	arbiter      *hostArbiter
+	conn         *ArbiterConn // to the arbiter that the node's jobs ask
+	disconnect   func()
+	memory       *job.Budget
+	diskBudget   func() int64 // for the jobs without a folder
+	unsubscribe  func()
+	recount      chan struct{} // see withhold.go
+	stopRecounts func()
+	runners      sync.WaitGroup
+	recent       atomic.Pointer[worker] // the last that was looked up, so that a message need not take mu
 
 	// A worker may take mu under its own lock. So the Engine never calls a worker
 	// while it holds mu.
@@ -104,9 +111,11 @@ func New(cfg Config) *Engine {
 		workers:     map[job.Key]*worker{},
 		drivers:     map[job.Key]*driver{},
 		otherLeases: map[uint64]otherLease{},
+		recount:     make(chan struct{}, 1),
 	}
 	e.memory = job.NewSharedBudget(cfg.Memory, func(c job.MemoryClaim) { e.conn.Requests.Put(arbiter.Request{Memory: c}) })
 	e.arbiter = e.newArbiter()
+	e.stopRecounts = e.followWithheld()
 	e.disconnect = e.connect()
 	cfg.Net.Handle(routing.ChannelJobs, routing.Handler{Receive: e.receive, Dropped: e.lose})
 	e.unsubscribe = cfg.Members.Subscribe(e.memberChanged)
@@ -239,6 +248,7 @@ func (e *Engine) Close() {
 		})
 	}
 	e.runners.Wait()
+	e.stopRecounts()
 	e.disconnect()
 	e.arbiter.close()
 }
@@ -291,6 +301,7 @@ func (e *Engine) workerFor(f *job.Frame) *worker {
 			w.state.Leave(0) // it has nothing to hand over
 		}
 		e.workers[f.Job] = w
+		cond.Offer(e.recount, struct{}{})
 	}
 	e.recent.Store(e.workers[f.Job])
 	return e.workers[f.Job]

@@ -30,7 +30,7 @@ func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapsh
 	}
 	wg.Wait()
 
-	s.Load.MemoryBytes, s.Load.BudgetBytes = e.Held(), e.cfg.Memory
+	s.Load.MemoryBytes, s.Load.BudgetBytes = e.Held(), e.memory.Total()
 	for _, part := range parts {
 		s.Drives, s.Workers = append(s.Drives, part.Drives...), append(s.Workers, part.Workers...)
 		s.Queues.Add(part.Queues)

@@ -294,3 +294,15 @@ func TestBatchesGoByTheCellsRealSize(t *testing.T) {
 		}
 	})
 }
+
+func TestAJobIsRefusedTheMemoryThatOtherNodesOnTheMachineHave(t *testing.T) {
+	simulate(t, row(4, mib, counting(tellCount)), func(t *testing.T, c *cluster) {
+		var withheld atomic.Int64
+		c.add("a", memory(8*mib), func(cfg *Config) { cfg.Withheld = withheld.Load })
+		withheld.Store(4 * mib)
+		c.start(cell.Options{}, poke).fails(cell.ErrMemory, "have 4.0 MiB")
+		withheld.Store(0)
+		time.Sleep(recountEvery + time.Second)
+		c.start(cell.Options{}, nil).await().finish()
+	})
+}

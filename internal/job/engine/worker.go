@@ -198,6 +198,9 @@ func (w *worker) runTask(p *pool, task *job.Task) {
 	w.running = append(w.running, runningTask{Task: task})
 	w.dispatch()
 	w.mu.Unlock()
+	if await := w.engine.cfg.AwaitRoom; await != nil {
+		await()
+	}
 	task.Run()
 	w.mu.Lock()
 	p.idle++

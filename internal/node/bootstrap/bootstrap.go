@@ -113,6 +113,18 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 		o.Listen = cmp.Or(o.Listen, Loopback) // the whole cluster is on loopback
 	}
 	machine.SpareThread(cmp.Or(o.Workers, machine.CPUs()))
+	if share := claimShare(&o); share != nil {
+		defer func() {
+			if err != nil {
+				share.Close()
+				return
+			}
+			go func() {
+				<-n.Done()
+				share.Close()
+			}()
+		}()
+	}
 	defer c.noteWait(o)()
 	for _, o.Listen = range listenChoices(ctx, o) {
 		if n, err = node.New(o.Config); !errors.Is(err, syscall.EADDRINUSE) {
@@ -122,6 +134,7 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 	if err != nil {
 		return nil, c.Explain(err)
 	}
+	go machine.HoldHeap(n.Done(), n.Engine().Memory())
 	var server *metrics.Server
 	if o.Metrics != "" {
 		if server, err = metrics.Serve(o.Metrics, o.Profiles, n.Membership(), n.Control(), o.Logger); err != nil {
@@ -148,6 +161,19 @@ func (c Cluster) Start(ctx context.Context, o Options) (n *node.Node, err error)
 		o.Notef("%s is the seed itself, and found no other member: it founds the cluster", n.Name())
 	}
 	return n, nil
+}
+
+// claimShare has a host that works divide the limits of a cgroup or a Slurm job with the
+// others that are under them. It returns nil if there is nothing to divide.
+func claimShare(o *Options) *machine.Share {
+	if o.Role != discovery.Host || o.Workers == node.NoWorkers {
+		return nil
+	}
+	share := machine.ClaimShare(o.Memory)
+	if share != nil && o.Memory == 0 {
+		o.Withheld = share.Withheld
+	}
+	return share
 }
 
 // AttachHost gives a node all the services by which it lends its machine.

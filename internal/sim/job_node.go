@@ -85,7 +85,8 @@ func (j *jobLoad) start(n *node) {
 	case j.tight:
 		c.holds = 1 + j.rng.IntN(int(j.app.cells()))
 	}
-	c.memory = jobOverhead + inputCredit + int64(c.holds)*j.app.cellBytes
+	const perCell, perNode = 1 << 10, 4 << 10 // at least the runtime's bookkeeping
+	c.memory = jobOverhead + inputCredit + perNode + int64(c.holds)*(j.app.cellBytes+perCell)
 	c.budget, n.workers = job.NewBudget(c.memory), c.cores
 	j.note("%v is in %s, with %d cores and room for %d cells", n, c.zone, c.cores, c.holds)
 	j.jobNodes = append(j.jobNodes, c)

@@ -65,8 +65,11 @@ type Plan struct {
 	// each cell has one unit of work and no size.
 	Cost func(id vnode.ID) Cost
 	// Overhead is the memory in bytes that each node of the job needs beside
-	// its cells, for queued messages and scratch space.
+	// its cells, for queued messages and whatever its cells share.
 	Overhead int64
+	// Scratch is the working memory in bytes of one running handler. A node
+	// runs no more handlers at once than it has that memory for.
+	Scratch int64
 	// Unit names the unit of work in progress reports, such as "FLOP".
 	Unit string
 }

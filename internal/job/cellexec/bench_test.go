@@ -40,13 +40,17 @@ var relayApp = cell.App{Name: "relay", Plan: func([]byte) (cell.Plan, error) {
 
 // bench is a driver and its workers, with one queue of frames between them.
 type bench struct {
-	now         time.Time
-	driver      *Driver
-	workers     map[peer.ID]*Worker
-	frames      []benchFrame
-	disk        checkpoint.Memory
-	limits      delivery.Limits // of the workers
-	diskStalled bool
+	now     time.Time
+	driver  *Driver
+	workers map[peer.ID]*Worker
+	frames  []benchFrame
+	disk    checkpoint.Memory
+	app     cell.App
+	// These are each worker's.
+	limits                       delivery.Limits
+	memory                       int64
+	cores                        int
+	diskStalled, handlersStalled bool
 	// tamper may change each frame before it arrives.
 	tamper func(*benchFrame)
 }
@@ -71,22 +75,27 @@ func (h benchHost) Dial(to peer.ID) delivery.Conn {
 	})}
 }
 
-func newBench(resume checkpoint.File) (b *bench, err error) {
-	b = &bench{now: time.Unix(1e9, 0), workers: map[peer.ID]*Worker{}, tamper: func(*benchFrame) {}}
+func newBench(resume checkpoint.File) (*bench, error) {
+	return newBenchOf(relayApp, time.Second, resume)
+}
+
+func newBenchOf(app cell.App, checkpointEvery time.Duration, resume checkpoint.File) (b *bench, err error) {
+	b = &bench{app: app, memory: 1 << 20, cores: 1, now: time.Unix(1e9, 0), workers: map[peer.ID]*Worker{}, tamper: func(*benchFrame) {}}
 	b.driver, err = NewDriver(DriverConfig{
 		Host: benchHost{bench: b}, Job: "j", Store: b.disk.Create, Durable: true, Resume: resume,
-		Spec: cell.Spec{App: relayApp, Options: cell.Options{CheckpointEvery: time.Second}},
+		Spec: cell.Spec{App: app, Options: cell.Options{CheckpointEvery: checkpointEvery}},
 	})
 	return b, err
 }
 
-func (b *bench) addWorker(no byte) {
+func (b *bench) addWorker(no byte) *Worker {
 	id := peer.ID{no}
 	b.workers[id] = NewWorker(WorkerConfig{
-		Host: benchHost{b, id}, Job: "j", Workers: 1, Memory: job.NewBudget(1 << 20), Limits: b.limits,
-		App: func(string) (cell.App, bool) { return relayApp, true },
+		Host: benchHost{b, id}, Job: "j", Workers: b.cores, Memory: job.NewBudget(b.memory), Limits: b.limits,
+		App: func(string) (cell.App, bool) { return b.app, true },
 	})
 	b.driver.Join(id, "worker", true)
+	return b.workers[id]
 }
 
 // run lets some seconds pass.
@@ -103,7 +112,7 @@ func (b *bench) run(seconds int) {
 		for no := range byte(4) {
 			if w := b.workers[peer.ID{no}]; w != nil {
 				w.Tick()
-				perform(func() *job.Task { return w.Next(true) })
+				perform(func() *job.Task { return w.Next(!b.handlersStalled) })
 			}
 		}
 		for budget := 1000; len(b.frames) > 0 && budget > 0; budget-- {

@@ -9,6 +9,7 @@
 //	placing cells  driver_place.go       worker_load.go
 //	messages                             worker_route.go, worker_scheduler.go, worker_handlers.go
 //	back pressure                        worker_lanes.go, worker_pressure.go
+//	memory         driver_memory.go      worker_memory.go
 //	the app's code                       worker_cell.go, worker_meter.go
 //	moving cells   driver_migrate.go     worker_migrate.go, worker_payloads.go
 //	checkpoints    driver_checkpoint.go  worker_checkpoint.go

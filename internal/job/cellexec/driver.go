@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// spoolMemory is how much of each of a driver's logs stays in memory.
+	// spoolMemory is how much of each of a driver's logs stays in memory, if that is ample.
 	spoolMemory = 16 << 20
 	// lastReportsWait bounds the wait for the workers' figures once a job is done.
 	lastReportsWait = 2 * time.Second
@@ -31,6 +31,8 @@ type DriverConfig struct {
 	// WaitForRoom has the job wait if no node can run it or the nodes cannot hold it.
 	// Otherwise that fails a job whose cells have yet to be placed.
 	WaitForRoom bool
+	// Memory is the budget of the driver's node, in bytes. Zero stands for an ample one.
+	Memory int64
 	// Store takes the checkpoints that go to disk. If it is Durable, it outlives the driver.
 	Store   checkpoint.Store
 	Durable bool
@@ -98,13 +100,13 @@ const (
 // NewDriver plans a job. Its owner tells it the members of the cluster before
 // any other call.
 func NewDriver(cfg DriverConfig) (*Driver, error) {
-	cfg.Limits = cmp.Or(cfg.Limits, delivery.DefaultLimits)
+	cfg.Limits, cfg.Memory = cmp.Or(cfg.Limits, delivery.DefaultLimits), cmp.Or(cfg.Memory, placement.MaxBytes)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("job", cfg.Job)
 	cfg.Spec.Params = clone(cfg.Spec.Params) // invitations may outlive the call
 	d := &Driver{cfg: cfg, env: job.NewEnv(cfg.Host, cfg.Job, cfg.Node)}
 	d.members = job.NewMembers(&d.env, cfg.Node, d.invitation)
 	d.members.SetTerms(job.Terms{Priority: cfg.Spec.Priority, NoGang: cfg.Spec.NoGang})
-	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, spoolMemory) }
+	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, inPassing(spoolMemory, cfg.Memory)) }
 	d.input = input{journal: newSpool(), digests: newSpool(), sources: map[spool.Position]*source{}}
 	d.output = output{backlog: newSpool(), seen: marks{}, unlogged: marks{}}
 	d.schedule = checkpoint.Schedule{Env: &d.env, Every: cfg.Spec.CheckpointEvery, Destination: func() checkpoint.Destination { return d.destination(false) }}
@@ -130,11 +132,15 @@ func (d *Driver) plan() error {
 	if err != nil {
 		return err
 	}
+	if err := d.checkOwnMemory(l); err != nil {
+		return err
+	}
+	d.base.costs = make([]placement.Cell, 0, l.cells.Len())
 	for id := range l.cells.All() {
 		d.base.costs = append(d.base.costs, placementCost(l.Cost(id)))
 	}
 	d.layout = l
-	d.placer = placement.NewPlacer(placement.Grid{Rows: l.Rows, Cols: l.Cols, Scatter: l.Scatter}, d.base.costs, l.overhead(), d.members)
+	d.placer = placement.NewPlacer(placement.Grid{Rows: l.Rows, Cols: l.Cols, Scatter: l.Scatter}, d.base.costs, d.overhead, d.members)
 	return nil
 }
 

@@ -99,7 +99,7 @@ func (c *pendingCheckpoint) shardOf(saver *job.Member) job.ShardID {
 
 func (c *pendingCheckpoint) noteSaved(saver *job.Member, costs []cellCost) {
 	for _, saved := range costs {
-		c.costs[saved.ID] = placementCost(saved.Cost)
+		c.costs[saved.ID] = saved.placement()
 		c.cells[c.shardOf(saver)] = append(c.cells[c.shardOf(saver)], saved.ID)
 	}
 }

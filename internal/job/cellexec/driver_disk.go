@@ -15,7 +15,7 @@ import (
 const (
 	// diskRetry is how long the driver does without its disk after a failure.
 	diskRetry = 30 * time.Second
-	// diskBatch is how many bytes may wait for the disk while a task writes the ones before.
+	// diskBatch is about how many bytes a task writes, and how many wait meanwhile.
 	diskBatch = 8 << 20
 )
 
@@ -37,9 +37,9 @@ type diskWrite struct {
 	digests, outputs, outputsEnd spool.Position
 
 	// batch waits for the next task. It is the last once complete is set.
-	batch      []diskRecord
-	batchBytes int
-	complete   bool
+	batch                 []diskRecord
+	batchBytes, taskBytes int // of that, and of the one that a task writes
+	complete              bool
 	// While inTask is set, the draft belongs to a task. busy sums up all of them but the commit.
 	inTask bool
 	busy   time.Duration
@@ -144,7 +144,7 @@ func (d *Driver) dropDiskWrite() {
 // receiveShard takes a piece of a shard out of the space, unless the disk lags behind.
 func (d *Driver) receiveShard() bool {
 	dw := d.write
-	if dw != nil && dw.batchBytes >= diskBatch {
+	if dw != nil && int64(dw.batchBytes+dw.taskBytes) >= 2*inPassing(diskBatch, d.cfg.Memory) {
 		return false
 	}
 	msg, ok := d.gen.space.Recv(delivery.Match{Tags: shardTags})
@@ -219,7 +219,7 @@ func (d *Driver) addHistory(dw *diskWrite) (err error) {
 func (d *Driver) writeBatch(dw *diskWrite) {
 	var file checkpoint.File
 	batch, commits := dw.batch, dw.complete
-	dw.batch, dw.batchBytes, dw.inTask = nil, 0, true
+	dw.batch, dw.batchBytes, dw.taskBytes, dw.inTask = nil, 0, dw.batchBytes, true
 	d.diskBegan, d.committing = d.env.Now(), commits
 	d.diskTask = &job.Task{Work: func() (err error) {
 		for _, r := range batch {
@@ -233,7 +233,7 @@ func (d *Driver) writeBatch(dw *diskWrite) {
 		return err
 	}, Then: func(err error) {
 		took := d.env.Now().Sub(d.diskBegan)
-		d.diskBegan, d.committing, dw.inTask, dw.file = time.Time{}, false, false, file
+		d.diskBegan, d.committing, dw.inTask, dw.taskBytes, dw.file = time.Time{}, false, false, 0, file
 		switch {
 		case d.write != dw && file != nil:
 			file.Close()

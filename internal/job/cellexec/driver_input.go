@@ -92,7 +92,7 @@ func (d *Driver) Send(to vnode.Set, tag int, data []byte, from *io.SectionReader
 	if d.ended() || !room {
 		return false, d.err
 	}
-	e := &envelope{payload: payload{from: cell.Driver, tag: tag, data: data}}
+	e := &envelope{payload: payload{from: cell.Driver, tag: tag, data: data}, targets: make([]target, 0, to.Len())}
 	for id := range to.All() {
 		e.targets = append(e.targets, in.next.next(id))
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/job/placement"
 	"github.com/phx-grid/phx/internal/wire"
-	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // maxShardWait bounds the wait for the nodes that have the rest of a checkpoint.
@@ -107,14 +106,7 @@ func (d *Driver) lacksRoom(short int64) bool {
 	case d.members.Any((*job.Member).Pending):
 		g.waiting = "nodes that have yet to answer"
 	default:
-		var memory int64
-		for _, m := range staying {
-			memory += m.Memory
-		}
-		_, bytes := d.placer.Bytes()
-		largest := slices.MaxFunc(d.placer.Cells, func(a, b placement.Cell) int { return cmp.Compare(a.Bytes, b.Bytes) }).Bytes
-		d.fail(fmt.Errorf("%w: the job needs %s (%s in cells of up to %s, and %s on each node), and the %d node(s) with workers have %s; add nodes or raise --memory",
-			cell.ErrMemory, size(bytes+int64(len(staying))*d.layout.overhead()), size(bytes), size(largest), size(d.layout.overhead()), len(staying), size(memory)))
+		d.fail(d.tooLarge(staying))
 	}
 	if d.placedOnce {
 		g.waiting += "; the job is parked: " + g.cause
@@ -158,7 +150,7 @@ func (d *Driver) reserve(plan []int, next func()) {
 	}
 	for _, m := range d.members.All {
 		if m.Active() && m.Reserved != needs[m.Index] {
-			cmds.of(m, orderReserve).Bytes = needs[m.Index]
+			cmds[m] = d.orderToReserve(m, needs[m.Index])
 		}
 	}
 	d.command(cmds, func() {

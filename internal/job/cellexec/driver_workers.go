@@ -85,7 +85,7 @@ func (d *Driver) takeReport(m *job.Member, r report) {
 		g.needsPlan, g.needsRepair, g.op.newLeaver = true, true, g.op.newLeaver || m.Involved
 	}
 	// Memory that comes free calls for a new plan only if it may have been short.
-	wasShort, freed := m.Capacity < d.layout.bytes+d.layout.overhead(), r.Capacity > m.Capacity
+	wasShort, freed := m.Capacity < d.layout.bytes+d.overhead(m), r.Capacity > m.Capacity
 	g.needsPlan = g.needsPlan || wasShort && freed || g.waiting != "" && (freed || len(r.Costs) > 0)
 	g.needsRepair = g.needsRepair || !slices.Equal(r.Shards, m.Shards)
 	if r.Dropped != m.Dropped {
@@ -95,7 +95,7 @@ func (d *Driver) takeReport(m *job.Member, r report) {
 		d.members.RecordProgress()
 	}
 	for _, c := range r.Costs {
-		d.placer.SetCost(c.ID, c.Tasks, placementCost(c.Cost))
+		d.placer.SetCost(c.ID, c.Tasks, c.placement())
 	}
 	if g.checkpoint != nil {
 		g.checkpoint.noteSaved(m, r.Saved)

@@ -40,13 +40,13 @@ type target struct {
 }
 
 // sequences has a sender's next number for each destination.
-type sequences struct{ table[uint32] }
+type sequences struct{ table[struct{}] }
 
 // next numbers a message for a destination.
 func (s *sequences) next(to vnode.ID) target {
-	seq := s.at(to)
-	*seq++
-	return target{to, *seq - 1}
+	pair := s.at(to)
+	pair.next++
+	return target{to, pair.next - 1}
 }
 
 // message is a payload for one target.
@@ -94,9 +94,13 @@ func (e *envelope) packet(tag int) job.Packet {
 
 // setOf returns the IDs of some items, as package delivery takes them.
 func setOf[T any](items []T, id func(T) vnode.ID) interval.Set {
-	spans := make([]interval.Span, len(items))
-	for i, item := range items {
-		spans[i] = interval.Span{Lo: uint64(id(item)), Hi: uint64(id(item)) + 1}
+	var spans []interval.Span
+	for _, item := range items {
+		if next := uint64(id(item)); len(spans) > 0 && spans[len(spans)-1].Hi == next {
+			spans[len(spans)-1].Hi++
+		} else {
+			spans = append(spans, interval.Span{Lo: next, Hi: next + 1})
+		}
 	}
 	return interval.Collect(spans)
 }

@@ -92,12 +92,12 @@ func TestTableAgreesWithAMap(t *testing.T) {
 	want, rng := map[vnode.ID]int{}, rand.New(rand.NewPCG(1, 0))
 	for range 5000 {
 		id := []vnode.ID{cell.Driver, vnode.ID(rng.IntN(100)), vnode.ID(rng.IntN(1024) * 1024)}[rng.IntN(3)]
-		*got.at(id)++
-		if want[id]++; *got.at(id) != want[id] || got.count != len(want) {
-			t.Fatalf("ID %d has %d, want %d; there are %d IDs, want %d", id, *got.at(id), want[id], got.count, len(want))
+		got.at(id).value++
+		if want[id]++; got.at(id).value != want[id] || got.count != len(want) {
+			t.Fatalf("ID %d has %d, want %d; there are %d IDs, want %d", id, got.at(id).value, want[id], got.count, len(want))
 		}
 	}
-	if !slices.EqualFunc(got.sorted(), slices.Sorted(maps.Keys(want)), func(s slot[int], id vnode.ID) bool { return unpackID(s.id) == id && s.value == want[id] }) {
+	if !slices.EqualFunc(got.sorted(), slices.Sorted(maps.Keys(want)), func(s slot[int], id vnode.ID) bool { return unpackID(s.id()) == id && s.value == want[id] }) {
 		t.Error("the sorted slots differ")
 	}
 }

@@ -66,13 +66,16 @@ func (c *localCell) recordHead() (w wire.Writer) {
 	w.Float(c.cost.Work)
 	w.Count(c.sent.count)
 	for _, to := range c.sent.sorted() {
-		w.Uint(uint64(to.id))
-		w.Uint(uint64(to.value))
+		w.Uint(uint64(to.id()))
+		w.Uint(uint64(to.next))
 	}
 	w.Count(c.queues.count)
 	for _, from := range c.queues.sorted() {
-		w.Uint(uint64(from.id))
-		w.Uint(uint64(from.value.next))
+		if from.value != nil {
+			from.next = from.value.next
+		}
+		w.Uint(uint64(from.id()))
+		w.Uint(uint64(from.next))
 	}
 	return w
 }
@@ -91,11 +94,11 @@ func readCell(l *layout, in *wire.Reader) (c *localCell, state []byte, err error
 	c.tasks, c.cost = in.Uint(), clamp(cell.Cost{Bytes: in.Int(), Work: in.Float()})
 	for range in.Count() {
 		to := unpackID(uint32(in.Uint()))
-		*c.sent.at(to) = uint32(in.Uint())
+		c.sent.at(to).next = uint32(in.Uint())
 	}
 	for range in.Count() {
 		from := unpackID(uint32(in.Uint()))
-		*c.queues.at(from) = newSenderQueue(uint32(in.Uint()))
+		c.queues.at(from).next = uint32(in.Uint())
 	}
 	return c, in.Take(in.Word()), in.Err()
 }
@@ -133,6 +136,7 @@ func readEnvelope(l *layout, b []byte) (*envelope, error) {
 	}
 	end := len(b) - int(count)*targetSize
 	e := &envelope{payload: payload{tag: int(le.Uint64(footer)), from: unpackID(le.Uint32(footer[8:])), colour: le.Uint32(footer[12:]), data: b[:end:end]}}
+	e.targets = make([]target, 0, count)
 	for field := range slices.Chunk(b[end:], targetSize) {
 		t := target{unpackID(le.Uint32(field)), le.Uint32(field[4:])}
 		if l.lacks(t.to) || len(e.targets) > 0 && t.to <= e.targets[len(e.targets)-1].to {
@@ -152,7 +156,7 @@ func (d *Driver) manifest(s *snapshot) (w wire.Writer) {
 	w.Uint(s.input.inputs)
 	s.output.write(&w)
 	for _, cost := range s.costs {
-		w.Int(cost.Bytes)
+		w.Int(cost.Bytes - cellOverhead)
 		w.Float(cost.Work)
 	}
 	return w

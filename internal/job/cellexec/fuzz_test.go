@@ -175,7 +175,7 @@ func FuzzRecord(f *testing.F) {
 	l, err := newLayout(relayApp, nil)
 	must(f, err)
 	r := newLocalCell(2)
-	r.cell, *r.sent.at(cell.Driver), *r.queues.at(1) = &counter{7}, 5, newSenderQueue(3)
+	r.cell, r.sent.at(cell.Driver).next, r.queues.at(1).next = &counter{7}, 5, 3
 	record, err := r.appendState(r.recordHead())
 	must(f, err)
 	f.Add(record)

@@ -108,7 +108,7 @@ func (w *Worker) Inspect(view *inspect.Worker, queues *inspect.Queues, detail bo
 	case len(s.ready)+s.turns == 0 && view.Slowed > 0:
 		view.Paused = inspect.ForOthers
 	case len(s.ready) == 0 || s.mayStart():
-	case s.unsent() < highWater:
+	case s.unsent() < s.maxUnsent:
 		view.Paused = inspect.ForCheckpoint
 	case s.toDriver.Bytes >= s.lanes.bytes:
 		view.Paused = inspect.ForDriver
@@ -135,7 +135,7 @@ func (s *session) slowed() (cells int) {
 		}
 	}
 	for _, c := range s.allCells() {
-		if c.stopped || paused[c] {
+		if c.pressure != nil && c.pressure.stopped || paused[c] {
 			cells++
 		}
 	}
@@ -147,13 +147,11 @@ func (s *session) slowed() (cells int) {
 func (s *session) detail() inspect.Detail {
 	var unread, later inspect.Tally
 	for _, c := range s.allCells() {
-		for _, from := range c.queues.sorted() {
-			for m, inOrder := range from.value.all {
-				if inOrder && c.asleep() {
-					later.Add(summary(m))
-				} else {
-					unread.Add(summary(m))
-				}
+		for m, inOrder := range c.mail {
+			if inOrder && c.asleep() {
+				later.Add(summary(m))
+			} else {
+				unread.Add(summary(m))
 			}
 		}
 	}

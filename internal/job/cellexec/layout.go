@@ -20,11 +20,12 @@ const maxName = 255
 type layout struct {
 	cell.Plan
 	cells vnode.Set
-	// bytes and work are the sums of the cells' first costs.
+	// bytes and work are the sums of the cells' first costs, with their bookkeeping.
 	bytes int64
 	work  float64
 	// inputCredit bounds the input that has been sent and not handled.
 	inputCredit int64
+	largest     int64 // of the cells' first sizes
 }
 
 // newLayout runs the app's Plan, which may panic.
@@ -50,31 +51,33 @@ func newLayout(app cell.App, params []byte) (*layout, error) {
 	case plan.Cost == nil:
 		plan.Cost = func(vnode.ID) cell.Cost { return cell.Cost{Work: 1} }
 	}
+	plan.Overhead, plan.Scratch = clampBytes(plan.Overhead), clampBytes(plan.Scratch)
 	l := &layout{Plan: plan, cells: vnode.Range(0, vnode.ID(plan.Rows*plan.Cols))}
 	for id := range l.cells.All() {
 		cost := clamp(l.Cost(id))
 		l.bytes, l.work = min(l.bytes+cost.Bytes, placement.MaxBytes), l.work+cost.Work
+		l.largest = max(l.largest, cost.Bytes)
 	}
 	l.inputCredit = min(max(l.bytes/16, 256<<10), 16<<20)
+	l.bytes += cellOverhead * int64(l.cells.Len())
 	return l, nil
 }
-
-// overhead is the memory that each node needs beside its cells.
-func (l *layout) overhead() int64 { return min(max(l.Overhead, 0), placement.MaxBytes) + l.inputCredit }
 
 // clamp brings an app's cost into range. Its work may have been rounded below zero, for example.
 func clamp(c cell.Cost) cell.Cost {
 	if !(c.Work > 0) || math.IsInf(c.Work, 0) {
 		c.Work = 0
 	}
-	c.Bytes = min(max(c.Bytes, 0), placement.MaxBytes)
+	c.Bytes = clampBytes(c.Bytes)
 	return c
 }
 
-// placementCost returns a cost as package placement has it.
+func clampBytes(bytes int64) int64 { return min(max(bytes, 0), placement.MaxBytes) }
+
+// placementCost returns a cost as package placement has it, with the cell's bookkeeping.
 func placementCost(c cell.Cost) placement.Cell {
 	c = clamp(c)
-	return placement.Cell{Bytes: c.Bytes, Work: c.Work}
+	return placement.Cell{Bytes: c.Bytes + cellOverhead, Work: c.Work}
 }
 
 func (l *layout) lacks(id vnode.ID) bool { return id >= vnode.ID(l.Rows*l.Cols) }

@@ -9,6 +9,8 @@ import (
 type queued struct {
 	message
 	behind *queued
+	// due is its arrival, less any head start; see [scheduler.headStart].
+	due uint64
 }
 
 // reorderQueue puts the messages from one sender to one receiver back in order.

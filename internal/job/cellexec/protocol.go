@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/job"
+	"github.com/phx-grid/phx/internal/job/placement"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -58,6 +59,7 @@ type order struct {
 	// No comes back in a report once the order is carried out.
 	No        uint64
 	Bytes     int64         `json:",omitempty"`
+	Beside    int64         `json:",omitempty"`
 	Cells     []vnode.ID    `json:",omitempty"`
 	Transfers []transfer    `json:",omitempty"`
 	Shards    []job.ShardID `json:",omitempty"`
@@ -75,7 +77,7 @@ type orderKind string
 
 // A worker has one of these under way at a time, and a new one replaces it.
 const (
-	orderReserve orderKind = "reserve"  // set Bytes aside for the job
+	orderReserve orderKind = "reserve"  // set Bytes aside for the job, of which Beside are not for cells and messages
 	orderCreate  orderKind = "create"   // make Cells in their first state
 	orderRestore orderKind = "restore"  // wait for Cells, and send the cells of Transfers out of shards
 	orderResend  orderKind = "resend"   // send the messages in Shards again
@@ -150,9 +152,16 @@ type counts struct{ Sent, Handled, Queued, Output int64 }
 // unhandled returns the messages that were sent, less those that cells handled.
 func (c counts) unhandled() int64 { return c.Sent + c.Output - c.Handled }
 
+// cellCost travels without the names of its fields, since a report may have a great many.
 type cellCost struct {
+	_  struct{} `cbor:",toarray"`
 	ID vnode.ID
 	// Tasks orders the reports on one cell, which may come from several nodes.
 	Tasks uint64
-	cell.Cost
+	Bytes int64
+	Work  float64
+}
+
+func (c cellCost) placement() placement.Cell {
+	return placementCost(cell.Cost{Bytes: c.Bytes, Work: c.Work})
 }

@@ -2,6 +2,7 @@ package cellexec
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -12,7 +13,7 @@ import (
 )
 
 func newScheduler(cells int, newCell func(vnode.ID) cell.Cell) *scheduler {
-	s := &scheduler{}
+	s := &scheduler{fullAt: math.MaxInt64}
 	for id := range vnode.ID(cells) {
 		r := newLocalCell(id)
 		r.cell, r.cost.Bytes = newCell(id), 10
@@ -24,15 +25,15 @@ func newScheduler(cells int, newCell func(vnode.ID) cell.Cell) *scheduler {
 
 // rankAll takes the turns that rank messages, as a session would.
 func (s *scheduler) rankAll(t *testing.T) {
-	for len(s.ready) > 0 && len(s.ready[0].item.unranked) > 0 {
+	for len(s.ready) > 0 && s.ready[0].item.mustRank() {
 		c := s.ready[0].item
 		s.hold(c)
-		ranks, err := c.priorities(c.unranked, nil)
+		ranks, err := c.priorities(c.ranking.unranked, nil)
 		must(t, err)
-		for i, q := range c.unranked {
+		for i, q := range c.ranking.unranked {
 			c.setRank(q, ranks[i])
 		}
-		c.unranked = nil
+		c.ranking.unranked = nil
 		s.release(c)
 	}
 }
@@ -45,8 +46,9 @@ func (s *scheduler) start() (*localCell, *queued) {
 	return c, m
 }
 
-func (s *scheduler) finish(c *localCell, cost cell.Cost) {
-	s.handled(c, &queued{}, cost)
+func (s *scheduler) finish(c *localCell, m *queued, cost cell.Cost) {
+	s.setCost(c, cost)
+	s.handled(c, m)
 	s.release(c)
 }
 
@@ -61,8 +63,8 @@ func mostUrgent(s *scheduler, messages []message) int {
 		}
 		heads[pair] = true
 		rank := 0
-		if r.prioritizer != nil {
-			rank = r.prioritizer.Priority(l.public())
+		if r.ranking != nil {
+			rank = r.ranking.Priority(l.public())
 		}
 		if rank < bestRank {
 			best, bestRank = i, rank
@@ -84,7 +86,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 			}}
 		})
 		var messages []message
-		frozen, running := map[*localCell]bool{}, map[*localCell]bool{}
+		frozen, running := map[*localCell]bool{}, map[*localCell]*queued{}
 		sent := map[[2]vnode.ID]uint32{}
 		for step := range 1000 {
 			r := s.cell(vnode.ID(rng.IntN(cells)))
@@ -101,15 +103,15 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 			case action < 6 && frozen[r]:
 				s.release(r)
 				frozen[r] = false
-			case running[r]:
-				running[r] = false
+			case running[r] != nil:
 				_, err := r.handle(&handlerContext{}, cell.Message{})
 				must(t, err)
-				s.finish(r, r.cost)
+				s.finish(r, running[r], r.cost)
+				running[r] = nil
 			case len(s.ready) > 0:
 				want := mostUrgent(s, messages)
 				started, l := s.start()
-				if running[started] = true; want < 0 || l.tag != messages[want].tag {
+				if running[started] = l; want < 0 || l.tag != messages[want].tag {
 					t.Fatalf("seed %d, step %d: started the message of step %d", seed, step, l.tag)
 				}
 				messages = slices.Delete(messages, want, want+1)
@@ -125,7 +127,7 @@ func TestASharedPayloadCountsOnce(t *testing.T) {
 	s := newScheduler(2, newCounter)
 	want := func(cellBytes, messageBytes int64, idle bool) {
 		t.Helper()
-		if s.cellBytes != cellBytes || s.messageBytes != messageBytes || s.idle() != idle {
+		if s.cellBytes != cellBytes+int64(s.cells)*cellOverhead || s.messageBytes != messageBytes || s.idle() != idle {
 			t.Fatalf("cells %d, mail %d, idle %v; want %d, %d, %v", s.cellBytes, s.messageBytes, s.idle(), cellBytes, messageBytes, idle)
 		}
 	}
@@ -134,8 +136,8 @@ func TestASharedPayloadCountsOnce(t *testing.T) {
 	s.enqueue(s.cell(1), shared, target{1, 0})
 	s.enqueue(s.cell(1), early, target{1, 5})
 	want(20, 1001+3*job.MessageOverhead, false)
-	r, _ := s.start()
-	s.finish(r, cell.Cost{Bytes: 50})
+	r, m := s.start()
+	s.finish(r, m, cell.Cost{Bytes: 50})
 	want(60, 1001+2*job.MessageOverhead, false)
 
 	s.hold(s.cell(1))
@@ -157,7 +159,7 @@ func TestACellGathersFromManySenders(t *testing.T) {
 	}
 	for from := range vnode.ID(senders) {
 		r, l := s.start()
-		if s.finish(r, r.cost); l.from != from {
+		if s.finish(r, l, r.cost); l.from != from {
 			t.Fatalf("sender %d came before %d", l.from, from)
 		}
 	}

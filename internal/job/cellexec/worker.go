@@ -187,7 +187,7 @@ func (w *Worker) Backlog() int {
 	if w.session == nil || !w.session.mayStart() {
 		return len(w.background)
 	}
-	return len(w.background) + len(w.session.ready)
+	return len(w.background) + w.session.startable()
 }
 
 // Ready reports whether Next has a task.

@@ -13,26 +13,26 @@ import (
 )
 
 // localCell is a cell on this node, with all that moves with it. Its methods are
-// the only callers of the app's cell, and turn its panics into errors.
+// the only callers of the app's cell, and turn its panics into errors. A node may have a
+// million, so the fields are laid out without padding.
 type localCell struct {
 	id vnode.ID
 	// cell is nil until it is loaded. While inTask is set, it and sent belong to a task.
-	cell   cell.Cell
-	sent   sequences
-	inTask bool
-	// These are its optional methods, once it is loaded.
-	prioritizer cell.Prioritizer
-	coster      cell.Coster
+	cell cell.Cell
+	sent sequences
 
-	cost   cell.Cost
-	tasks  uint64
-	queues table[*senderQueue] // its mailbox, by sender
+	cost  cell.Cost
+	tasks uint64
+	// queues is its mailbox, by sender. Where a queue is nil, the slot has the next number.
+	queues table[*senderQueue]
 	runState
-	pressure
+	pressure *pressure // nil until it has had a part in back pressure
 	// colour is the last cut that it has passed. mustSave holds it until it passes the next.
 	colour   uint32
 	mustSave bool
-	moving   bool
+
+	inTask, moving bool
+	costChanged    bool // since the last report
 }
 
 func newLocalCell(id vnode.ID) *localCell {
@@ -43,22 +43,38 @@ func newLocalCell(id vnode.ID) *localCell {
 
 // loaded follows the task that has made the app's cell.
 func (c *localCell) loaded() {
-	c.prioritizer, _ = c.cell.(cell.Prioritizer)
-	c.coster, _ = c.cell.(cell.Coster)
+	if prioritizer, ok := c.cell.(cell.Prioritizer); ok {
+		c.ranking = &ranking{Prioritizer: prioritizer}
+	}
 	c.forgetRanks()
 }
 
 // mailbox returns the messages that wait, in no order.
 func (c *localCell) mailbox() (messages []message) {
-	for _, from := range c.queues.sorted() {
-		for m := range from.value.all {
-			messages = append(messages, m)
-		}
+	for m := range c.mail {
+		messages = append(messages, m)
 	}
 	return messages
 }
 
-func (c *localCell) reportCost() cellCost { return cellCost{c.id, c.tasks, c.cost} }
+// mail yields the messages that wait, and whether each is in order.
+func (c *localCell) mail(yield func(m message, inOrder bool) bool) {
+	for _, from := range c.queues.slots {
+		if from.value == nil {
+			continue
+		}
+		for m, inOrder := range from.value.all {
+			if !yield(m, inOrder) {
+				return
+			}
+		}
+	}
+}
+
+// reportCost includes the cell's tables. The driver adds cellOverhead.
+func (c *localCell) reportCost() cellCost {
+	return cellCost{ID: c.id, Tasks: c.tasks, Bytes: c.bytes() - cellOverhead, Work: c.cost.Work}
+}
 
 // guard, when deferred, turns a panic into an error, and names the cell in any error.
 // Only the text is kept, or an app's own [cell.ErrMemory] would pass for the node's.
@@ -77,8 +93,8 @@ func (c *localCell) handle(ctx *handlerContext, msg cell.Message) (cost cell.Cos
 	if err := c.cell.Handle(ctx, msg); err != nil {
 		return cost, err
 	}
-	if c.coster != nil {
-		return clamp(c.coster.Cost()), ctx.refused
+	if coster, ok := c.cell.(cell.Coster); ok {
+		return clamp(coster.Cost()), ctx.refused
 	}
 	return c.cost, ctx.refused
 }
@@ -87,7 +103,7 @@ func (c *localCell) handle(ctx *handlerContext, msg cell.Message) (cost cell.Cos
 func (c *localCell) priorities(queues []*senderQueue, ranks []int) (_ []int, err error) {
 	defer c.guard(&err)
 	for _, q := range queues {
-		ranks = append(ranks, c.prioritizer.Priority(q.first.public()))
+		ranks = append(ranks, c.ranking.Priority(q.first.public()))
 	}
 	return ranks, nil
 }

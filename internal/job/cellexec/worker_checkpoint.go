@@ -8,6 +8,7 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/space/delivery"
+	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/rpc"
 )
@@ -33,7 +34,6 @@ type cut struct {
 	unsaved       int
 	savable       []*localCell // those that must be saved, and are in no task
 	encodingBytes int64        // of the tasks that are out
-	costs         []cellCost
 	crossed       []message
 	// outputBytes were sent to the driver during the cut. The driver has to take them in.
 	outputBytes int64
@@ -78,15 +78,24 @@ func (s *session) saveCells() (bool, error) {
 	for len(s.cut.savable) > 0 && s.maySave() {
 		s.saveCell(s.cut, job.Dequeue(&s.cut.savable))
 	}
-	if s.cut.unsaved == 0 {
-		s.saved = s.cut.costs
-	}
 	return s.cut.unsaved == 0, nil
 }
 
+// maxSavers bounds the tasks that are queued to encode a shard which is kept in memory.
+const maxSavers = 1024
+
 // maySave bounds the records that wait to be sent, unless they are kept here anyway.
 func (s *session) maySave() bool {
-	return s.cut.shard != nil || s.cut.encodingBytes+s.bulk.Bytes < 2*s.batchBytes()
+	if s.cut.shard != nil {
+		return len(s.background) < maxSavers
+	}
+	return s.cut.encodingBytes+s.bulk.Bytes < 2*s.batchBytes() && !slices.ContainsFunc(s.cut.to, s.lagsBehind)
+}
+
+// lagsBehind reports whether a process has yet to take the cells that it was sent. They may be large.
+func (s *session) lagsBehind(address uint64) bool {
+	room, err := s.space.HasRoom(s.space.Self(), interval.Range(address, address+1), tagShardCell)
+	return !room && err == nil
 }
 
 func (s *session) saveCell(cut *cut, c *localCell) {
@@ -97,7 +106,8 @@ func (s *session) saveCell(cut *cut, c *localCell) {
 		}
 	}
 	record, bytes := []byte(c.recordHead()), max(c.cost.Bytes, s.batchBytes()/16, 1)
-	cut.costs, cut.encodingBytes = append(cut.costs, c.reportCost()), cut.encodingBytes+bytes
+	s.saved, cut.encodingBytes = append(s.saved, c.reportCost()), cut.encodingBytes+bytes
+	s.reportNow = s.reportNow || len(s.saved) >= maxReported
 	s.inBackground([]*localCell{c}, func() (err error) {
 		record, err = c.appendState(record)
 		return err

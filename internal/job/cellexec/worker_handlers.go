@@ -10,7 +10,8 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// highWater is the size of the unsent messages and output above which no cell gets a turn.
+// highWater is the size of the unsent messages and output above which no cell gets a turn,
+// on a node with ample memory.
 const highWater = 32 << 20
 
 // maxKeptSends bounds the buffers that a turn keeps after a handler with many sends.
@@ -19,8 +20,11 @@ const maxKeptSends = 1 << 14
 func (s *session) unsent() int64 { return max(s.lanes.bytes-s.lanes.stalled, 0) + s.toDriver.Bytes }
 
 func (s *session) mayStart() bool {
-	return len(s.ready) > 0 && !s.stopped && s.unsent() < highWater && (s.cut == nil || s.cut.outputBytes < highWater)
+	return len(s.ready) > 0 && !s.stopped && s.turns < s.maxTurns && s.unsent() < s.maxUnsent && (s.cut == nil || s.cut.outputBytes < highWater)
 }
+
+// startable returns how many turns could begin, if any may.
+func (s *session) startable() int { return min(len(s.ready), s.maxTurns-s.turns) }
 
 // turn is the task that gives a core to one cell: to handle a message, or else to rank
 // some. A session reuses its turns, with their buffers, so they allocate nothing.
@@ -46,8 +50,8 @@ func (s *session) startTurn() *job.Task {
 	s.tasks++
 	s.turns++
 	c.inTask, t.cell, t.colour, t.message = true, c, c.colour, nil
-	if len(c.unranked) > 0 {
-		t.queues, c.unranked = append(t.queues[:0], c.unranked...), c.unranked[:0]
+	if r := c.ranking; c.mustRank() {
+		t.queues, r.unranked = append(t.queues[:0], r.unranked...), r.unranked[:0]
 		t.About = inspect.Task{Priority: true, Cell: uint64(c.id)}
 	} else {
 		t.queue, t.message = s.take(c)
@@ -112,16 +116,18 @@ func (s *session) endHandler(t *turn) {
 		s.InTransit += s.unhandled() - before
 		s.Waited = s.env.Now().Sub(s.cut.began)
 	}
-	if t.cost != c.cost {
-		s.costChanged[c.id] = true
-	}
 	if credit := t.message.creditEach(); credit > 0 {
 		s.InputDone += credit
 		s.reportNow = s.reportNow || s.InputDone-s.lastStatus.InputDone >= s.layout.inputCredit/16
 	}
 	s.countWork(max(c.cost.Work-t.cost.Work, 0))
-	s.handled(c, t.message, t.cost)
-	s.relieve(c, t.queue)
+	if s.setCost(c, t.cost) {
+		s.noteCost(c)
+	}
+	if t.queue.passedOver = false; c.pressure != nil {
+		s.relieve(c, t.queue)
+	}
+	s.handled(c, t.message)
 }
 
 // handlerContext is a handler's [cell.Context]. It collects the handler's sends.

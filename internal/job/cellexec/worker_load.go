@@ -3,6 +3,7 @@ package cellexec
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/space/delivery"
@@ -11,32 +12,49 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// load adds a cell that is created, restored or moved here. It takes messages at
-// once, and runs when the background task makeCell is done.
-func (s *session) load(c *localCell, makeCell func() error, then func()) error {
-	if s.cell(c.id) != nil {
-		return fmt.Errorf("%w: cell %d has come twice", wire.ErrMalformed, c.id)
+// load adds cells that are created, restored or moved here. They take messages at
+// once, and run when the background task makeCells is done.
+func (s *session) load(cells []*localCell, makeCells func() error, then func()) error {
+	for _, c := range cells {
+		if s.cell(c.id) != nil {
+			return fmt.Errorf("%w: cell %d has come twice", wire.ErrMalformed, c.id)
+		}
+		s.add(c)
+		s.hold(c)
 	}
-	s.add(c)
-	s.hold(c)
 	s.loading++
-	s.inBackground([]*localCell{c}, makeCell, func() {
+	s.inBackground(cells, makeCells, func() {
 		then()
-		c.loaded()
 		s.loading--
-		s.release(c)
+		for _, c := range cells {
+			c.loaded()
+			s.release(c)
+		}
 	})
 	return nil
 }
 
+// maxCreators bounds the tasks that create a node's cells. Each takes more memory than a small cell.
+const maxCreators = 256
+
 func (s *session) createCells(ids []vnode.ID) error {
-	for _, id := range ids {
-		c := newLocalCell(id)
-		var cost cell.Cost
-		err := s.load(c, func() (err error) {
-			cost, err = c.create(s.layout)
+	for part := range slices.Chunk(ids, len(ids)/maxCreators+1) {
+		cells := make([]*localCell, len(part))
+		for i, id := range part {
+			cells[i] = newLocalCell(id)
+		}
+		var costs []cell.Cost
+		err := s.load(cells, func() (err error) {
+			costs = make([]cell.Cost, len(cells))
+			for i := 0; i < len(cells) && err == nil && s.ctx.Err() == nil; i++ {
+				costs[i], err = cells[i].create(s.layout)
+			}
 			return err
-		}, func() { c.cost, s.cellBytes = cost, s.cellBytes+cost.Bytes })
+		}, func() {
+			for i, c := range cells {
+				s.setCost(c, costs[i])
+			}
+		})
 		if err != nil {
 			return err
 		}
@@ -72,9 +90,10 @@ func (s *session) loadRecord(in *wire.Reader, colour uint32) (*localCell, error)
 	if err != nil {
 		return nil, err
 	}
-	c.colour, s.costChanged[c.id] = colour, true
-	s.undecoded += int64(len(state))
-	return c, s.load(c, func() error { return c.decode(s.layout, state) }, func() { s.undecoded -= int64(len(state)) })
+	bytes := int64(len(state)) + taskOverhead
+	c.colour, s.undecoded = colour, s.undecoded+bytes
+	s.noteCost(c)
+	return c, s.load([]*localCell{c}, func() error { return c.decode(s.layout, state) }, func() { s.undecoded -= bytes })
 }
 
 // loadBatch takes the cells of a [batch].

@@ -39,7 +39,7 @@ type meter struct {
 func (s *session) trackCores() {
 	cores := s.turns
 	if s.mayStart() && !s.standing.Paused {
-		cores += len(s.ready)
+		cores += s.startable()
 	}
 	cores, withheld := min(cores, s.cfg.Workers), 0
 	if st := s.standing; st.Wanted > 0 { // in another job's slice all nodes wait alike, whichever has the next message

@@ -12,9 +12,11 @@ import (
 )
 
 // batchBytes is about how much state goes in one batch: the 8 MiB that a receiver
-// accepts unread. Small cells share its round trips, and large ones are never all
-// in memory twice.
-func (s *session) batchBytes() int64 { return s.cfg.Limits.Credit }
+// accepts unread, or less on a small node. Small cells share its round trips, and large
+// ones are never all in memory twice.
+func (s *session) batchBytes() int64 {
+	return min(s.cfg.Limits.Credit, inPassing(delivery.DefaultLimits.Credit, s.cfg.Memory.Total()))
+}
 
 // Batches overlap, so that neither node waits for the other, as long as those under
 // way add up to less than batchesAhead full ones.
@@ -167,7 +169,6 @@ func (s *session) removeBatch(b *batch) {
 		s.liftAll(c)
 		late = append(late, slices.DeleteFunc(s.remove(c), func(m message) bool { return m.arrival < b.upTo })...)
 		mg.moved = append(mg.moved, c.id)
-		delete(s.costChanged, c.id)
 	}
 	for _, e := range bundle(late) {
 		s.route(&e, nil)

@@ -2,21 +2,19 @@ package cellexec
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/rpc"
-	"github.com/phx-grid/phx/vnode"
 )
 
 const (
 	// reportEvery is how often a worker that has news tells the driver.
 	reportEvery = 100 * time.Millisecond
-	// arbiterWait bounds the wait for the host's answer to a reservation, as its process may be stopped.
-	arbiterWait = 4 * time.Second
+	// With the costs of maxReported cells it does so at once, which keeps reports small.
+	maxReported = 1 << 14
 )
 
 func (s *session) takeOrder(data []byte) {
@@ -72,7 +70,7 @@ func (s *session) beginOrder(o order) (advance func() (bool, error), err error) 
 	}
 	switch o.Kind {
 	case orderReserve:
-		return s.reserve(o.Bytes), nil
+		return s.reserve(o), nil
 	case orderCreate:
 		return s.assumeOnceLoaded(o.Cells), s.createCells(o.Cells)
 	case orderRestore:
@@ -103,19 +101,6 @@ func (s *session) beginOrder(o order) (advance func() (bool, error), err error) 
 	return func() (bool, error) { return true, nil }, err
 }
 
-// reserve returns the function that has the host set memory aside. The report tells
-// whether there was enough.
-func (s *session) reserve(bytes int64) func() (bool, error) {
-	giveUp := s.env.Now().Add(arbiterWait)
-	return func() (bool, error) {
-		granted, decided := s.memory.Reserve(max(bytes, s.cellBytes+s.messageBytes), s.env.Passed(giveUp))
-		if granted {
-			s.Reserved = bytes
-		}
-		return decided, nil
-	}
-}
-
 // retire takes a worker that has no cells out of the space. It is never done:
 // the session ends with it.
 func (s *session) retire() (bool, error) {
@@ -134,7 +119,7 @@ type reporter struct {
 	status
 	moved       []transfer
 	saved       []cellCost
-	costChanged map[vnode.ID]bool
+	costChanged []*localCell
 	// poll is the wave that is to be answered when the worker is idle.
 	poll uint64
 
@@ -143,6 +128,14 @@ type reporter struct {
 	reportNow, reportLater bool
 	reportDue              time.Time
 	lastStatus             status
+}
+
+// noteCost has the next report tell a cell's cost.
+func (s *session) noteCost(c *localCell) {
+	if !c.costChanged {
+		c.costChanged, s.costChanged = true, append(s.costChanged, c)
+	}
+	s.reportNow = s.reportNow || len(s.costChanged) >= maxReported
 }
 
 func (s *session) report() {
@@ -167,12 +160,11 @@ func (s *session) report() {
 	for _, shard := range s.shards.Complete {
 		r.Shards = append(r.Shards, shard.ShardInfo)
 	}
-	for _, id := range slices.Sorted(maps.Keys(s.costChanged)) {
-		r.Costs = append(r.Costs, s.cell(id).reportCost())
+	for _, c := range s.costChanged {
+		if c.costChanged = false; s.cell(c.id) == c { // or else it has moved away
+			r.Costs = append(r.Costs, c.reportCost())
+		}
 	}
 	s.sendToDriver(job.KindReport, rpc.Marshal(r))
-	s.accepted, s.lastStatus, s.reportNow, s.moved, s.saved = true, s.status, false, nil, nil
-	if len(s.costChanged) > 0 {
-		s.costChanged = map[vnode.ID]bool{} // a cleared map would stay as slow to walk
-	}
+	s.accepted, s.lastStatus, s.reportNow, s.moved, s.saved, s.costChanged = true, s.status, false, nil, nil, nil
 }

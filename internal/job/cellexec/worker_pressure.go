@@ -44,7 +44,8 @@ type pressure struct {
 	// throttles are its own stops, none of which states more than maxStated.
 	throttles []*throttle
 	maxStated int64
-	listed    bool // in session.throttling
+	listed    bool   // in session.throttling
+	newest    uint64 // like the scheduler's, for this cell
 }
 
 // chain is the longest chain of stops that has led to a cell. Each cell tells its senders
@@ -68,10 +69,13 @@ func (ch chain) through(id vnode.ID, cells uint64) chain {
 	return chain{ch.length + 1, ch.witness}
 }
 
-// beginChain forgets the last chain of a cell that has no part in any stop.
+// beginChain comes before a cell's part in a stop. If it has no other, its last chain is forgotten.
 func (c *localCell) beginChain() {
-	if len(c.stops)+len(c.throttles) == 0 {
-		c.chain = chain{witness: c.id}
+	if c.pressure == nil {
+		c.pressure = &pressure{}
+	}
+	if len(c.pressure.stops)+len(c.pressure.throttles) == 0 {
+		c.pressure.chain = chain{witness: c.id}
 	}
 }
 
@@ -110,12 +114,12 @@ func readNotice(in *wire.Reader) notice {
 // the app has planned for, or a few peers' credit. But most of the memory must be left
 // for what is on its way, and for the handlers that are running.
 func (s *session) mailLimit() int64 {
-	return min(max(s.layout.Overhead, 4*s.cfg.Limits.Credit), (s.Capacity-s.cellBytes)/4)
+	return min(max(s.layout.Overhead, 4*s.cfg.Limits.Credit), (s.Capacity-s.cellBytes-s.beside-s.extra)/4)
 }
 
 // pushBack follows the delivery of a message to full mailboxes. It came from the given process.
 func (s *session) pushBack(c *localCell, sender vnode.ID, process uint64) {
-	q := *c.queues.at(sender)
+	q := c.queues.at(sender).value
 	t := q.throttle
 	if t != nil && t.process != process { // the sender has moved
 		s.lift(c, t)
@@ -130,9 +134,9 @@ func (s *session) pushBack(c *localCell, sender vnode.ID, process uint64) {
 	case sender == c.id, q.end-q.next < 2, c.asleep(), q.passedOver:
 	case c.backlog > s.fullAt/int64(s.cells):
 		c.beginChain()
-		q.throttle = &throttle{notice: notice{sender: sender, receiver: c.id}, process: process, queue: q, index: len(c.throttles), mark: s.arrivals}
-		if c.throttles = append(c.throttles, q.throttle); !c.listed {
-			c.listed, s.throttling = true, append(s.throttling, c)
+		q.throttle = &throttle{notice: notice{sender: sender, receiver: c.id}, process: process, queue: q, index: len(c.pressure.throttles), mark: s.arrivals}
+		if c.pressure.throttles = append(c.pressure.throttles, q.throttle); !c.pressure.listed {
+			c.pressure.listed, s.throttling = true, append(s.throttling, c)
 		}
 		s.state(c, q.throttle)
 	}
@@ -140,23 +144,23 @@ func (s *session) pushBack(c *localCell, sender vnode.ID, process uint64) {
 
 // state tells a sender of the cell's backlog. It understates it, so that it seldom has to be corrected.
 func (s *session) state(c *localCell, t *throttle) {
-	t.backlog, t.chain = c.backlog/4*3, c.chain
-	c.maxStated = max(c.maxStated, t.backlog)
+	t.backlog, t.chain = c.backlog/4*3, c.pressure.chain
+	c.pressure.maxStated = max(c.pressure.maxStated, t.backlog)
 	s.notify(t)
 }
 
 // lift lets a sender go on.
 func (s *session) lift(c *localCell, t *throttle) {
-	last := c.throttles[len(c.throttles)-1]
-	c.throttles[t.index], last.index = last, t.index
-	c.throttles = c.throttles[:len(c.throttles)-1]
+	last := c.pressure.throttles[len(c.pressure.throttles)-1]
+	c.pressure.throttles[t.index], last.index = last, t.index
+	c.pressure.throttles = c.pressure.throttles[:len(c.pressure.throttles)-1]
 	t.backlog, t.queue.throttle = 0, nil
 	s.notify(t)
 }
 
 func (s *session) liftAll(c *localCell) {
-	for len(c.throttles) > 0 {
-		s.lift(c, c.throttles[0])
+	for c.pressure != nil && len(c.pressure.throttles) > 0 {
+		s.lift(c, c.pressure.throttles[0])
 	}
 }
 
@@ -173,23 +177,23 @@ func (s *session) notify(t *throttle) {
 
 func (s *session) takeNotice(n notice) {
 	c := s.cell(n.sender)
-	if c == nil {
+	if c == nil || n.backlog == 0 && c.pressure == nil {
 		return
 	}
 	if n.backlog == 0 {
-		delete(c.stops, n.receiver)
+		delete(c.pressure.stops, n.receiver)
 		s.obeyStops(c)
 		return
 	}
-	if c.beginChain(); c.stops == nil {
-		c.stops = map[vnode.ID]int64{}
+	if c.beginChain(); c.pressure.stops == nil {
+		c.pressure.stops = map[vnode.ID]int64{}
 	}
-	if c.stops[n.receiver] = math.MaxInt64; n.length == cyclic {
-		c.stops[n.receiver] = n.backlog
+	if c.pressure.stops[n.receiver] = math.MaxInt64; n.length == cyclic {
+		c.pressure.stops[n.receiver] = n.backlog
 	}
 	s.obeyStops(c)
-	if longer := n.through(c.id, s.layout.cells.Len()); longer.length > c.chain.length {
-		c.chain = longer
+	if longer := n.through(c.id, s.layout.cells.Len()); longer.length > c.pressure.chain.length {
+		c.pressure.chain = longer
 		s.restate(c)
 	}
 }
@@ -198,28 +202,28 @@ func (s *session) takeNotice(n notice) {
 // backlog of a cell that has any.
 func (s *session) obeyStops(c *localCell) {
 	stop := false
-	for _, backlog := range c.stops {
+	for _, backlog := range c.pressure.stops {
 		if stop = c.backlog < backlog; stop {
 			break
 		}
 	}
-	if stop == c.stopped {
+	if stop == c.pressure.stopped {
 		return
 	}
-	if c.stopped = stop; !stop {
+	if c.pressure.stopped = stop; !stop {
 		s.release(c)
 		return
 	}
-	if s.hold(c); c.maxStated > c.backlog {
+	if s.hold(c); c.pressure.maxStated > c.backlog {
 		s.restate(c)
 	}
 }
 
 // restate corrects the stops that have overstated the cell's backlog, or have an old chain.
 func (s *session) restate(c *localCell) {
-	c.maxStated = min(c.maxStated, c.backlog)
-	for _, t := range slices.Clone(c.throttles) { // a sender on this node acts at once, which may lift some
-		if t.queue.throttle == t && (t.backlog > c.backlog || t.chain != c.chain) {
+	c.pressure.maxStated = min(c.pressure.maxStated, c.backlog)
+	for _, t := range slices.Clone(c.pressure.throttles) { // a sender on this node acts at once, which may lift some
+		if t.queue.throttle == t && (t.backlog > c.backlog || t.chain != c.pressure.chain) {
 			s.state(c, t)
 		}
 	}
@@ -227,7 +231,6 @@ func (s *session) restate(c *localCell) {
 
 // relieve follows the handler of a message from q.
 func (s *session) relieve(c *localCell, q *senderQueue) {
-	q.passedOver = false
 	switch t := q.throttle; {
 	case t == nil:
 	case q.first == nil || s.messageBytes < s.fullAt/2:
@@ -235,14 +238,14 @@ func (s *session) relieve(c *localCell, q *senderQueue) {
 	default:
 		t.mark, t.passedOver = s.arrivals, 0
 	}
-	if len(c.stops) > 0 {
+	if len(c.pressure.stops) > 0 {
 		s.obeyStops(c)
 	}
 }
 
 // release is the scheduler's, with rule 2.
 func (s *session) release(c *localCell) {
-	if s.scheduler.release(c); len(c.throttles) > 0 && c.asleep() {
+	if s.scheduler.release(c); c.pressure != nil && c.asleep() {
 		s.liftAll(c)
 	}
 }
@@ -250,11 +253,11 @@ func (s *session) release(c *localCell) {
 // liftPassedOver applies rule 3, at each review.
 func (s *session) liftPassedOver() {
 	for _, c := range s.throttling {
-		newest := c.newest
-		if c.newest = 0; newest == 0 && c.place > 0 { // it is ready, and other cells have the cores
+		newest := c.pressure.newest
+		if c.pressure.newest = 0; newest == 0 && c.place > 0 { // it is ready, and other cells have the cores
 			newest = s.newest
 		}
-		for _, t := range slices.Clone(c.throttles) {
+		for _, t := range slices.Clone(c.pressure.throttles) {
 			if newest <= t.mark || t.queue.throttle != t {
 				continue
 			}
@@ -266,7 +269,7 @@ func (s *session) liftPassedOver() {
 	}
 	s.newest = 0
 	s.throttling = slices.DeleteFunc(s.throttling, func(c *localCell) bool {
-		c.listed = len(c.throttles) > 0
-		return !c.listed
+		c.pressure.listed = len(c.pressure.throttles) > 0
+		return !c.pressure.listed
 	})
 }

@@ -64,7 +64,7 @@ func (s *session) deliver(c *localCell, p *payload, t target, process uint64) {
 		s.noteCrossed(m.message)
 		s.reportNow = s.reportNow || s.cut.unsaved == 0
 	}
-	if c.stopped {
+	if c.pressure != nil && c.pressure.stopped {
 		s.obeyStops(c)
 	}
 	if s.messageBytes > s.fullAt {
@@ -88,7 +88,9 @@ func (s *session) receiveFromSpace() (err error) {
 		}
 		switch {
 		case !s.space.RecvTo(msg, match, s.small[:]):
-			s.opened.data, s.opened.targets = nil, s.opened.targets[:0]
+			if s.opened.data, s.opened.targets = nil, s.opened.targets[:0]; cap(s.opened.targets) > maxKeptSends {
+				s.opened.targets = nil
+			}
 			return nil
 		case msg.Tag == tagData:
 			err = s.receiveEnvelope(msg)
@@ -118,6 +120,9 @@ func (s *session) receiveEnvelope(msg *delivery.Delivery) error {
 		s.opened.data = s.keep(msg)
 		s.BytesIn += int64(len(msg.Label) + len(msg.Data))
 	}
-	s.deliver(c, &s.opened.payload, t, msg.From)
+	// One multicast may bring more messages than the node has memory for.
+	if s.deliver(c, &s.opened.payload, t, msg.From); again && s.arrivals%1024 == 0 && !s.memory.Set(s.needed()) {
+		return s.outOfMemory()
+	}
 	return nil
 }

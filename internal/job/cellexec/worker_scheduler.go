@@ -9,8 +9,14 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// maxFree bounds the records of messages that are kept for reuse.
-const maxFree = 1024
+const (
+	// maxFree bounds the records of messages and the queues that are kept for reuse.
+	maxFree = 1024
+	// Beyond keptQueues on a node, a pair of cells has a queue only while it has messages.
+	keptQueues = 1 << 13
+	// headStartFactor scales [scheduler.headStart].
+	headStartFactor = 8
+)
 
 // scheduler has the cells of one job on one node, their mailboxes, and the order in
 // which they run. It does not lock, wait, send or call the app.
@@ -26,26 +32,38 @@ type scheduler struct {
 	queued   int64
 	// newest is the latest arrival among the messages taken since [session.liftPassedOver].
 	newest uint64
-	// cellBytes and messageBytes are the memory in use.
-	cellBytes, messageBytes int64
+	// These tell the memory in use; see worker_memory.go.
+	cellBytes, messageBytes, queueCount int64
+	// Above fullAt bytes the mailboxes are full. queuedWithRoom is queued as of when they last were not.
+	fullAt, queuedWithRoom int64
 
-	free     []*queued
-	counters []int32 // a slab of them, for [payload.refs]
+	free       []*queued
+	freeQueues []*senderQueue
+	counters   []int32 // a slab of them, for [payload.refs]
 }
 
 // runState is where a cell stands with the scheduler.
 type runState struct {
-	// Each queue whose next message has come is in one of these two.
-	ranked   heap[*senderQueue]
-	unranked []*senderQueue
+	// Each queue whose next message has come is in ranked, or else waits in ranking.
+	ranked  heap[*senderQueue]
+	ranking *ranking // nil unless the cell has a Priority
 	// holds counts the reasons not to schedule it: it has its turn, or it is
 	// being loaded, saved, moved or slowed.
-	holds int
-	// backlog is the bytes in its mailbox, shared or not. newest is like the scheduler's.
+	holds int32
+	// tableBytes is what is counted for its tables; see worker_memory.go.
+	tableBytes uint32
+	// backlog is the bytes in its mailbox, shared or not.
 	backlog int64
-	newest  uint64
 	heapNode[*localCell]
 }
+
+// ranking is a cell's Priority, and the queues that it has yet to rank.
+type ranking struct {
+	cell.Prioritizer
+	unranked []*senderQueue
+}
+
+func (c *localCell) mustRank() bool { return c.ranking != nil && len(c.ranking.unranked) > 0 }
 
 // senderQueue is the part of a cell's mailbox that is from one sender.
 type senderQueue struct {
@@ -56,16 +74,31 @@ type senderQueue struct {
 	passedOver bool
 }
 
-func newSenderQueue(next uint32) *senderQueue {
-	q := &senderQueue{reorderQueue: newReorderQueue(next)}
-	q.item = q
+func (s *scheduler) newQueue(next uint32) *senderQueue {
+	q := reuse(&s.freeQueues)
+	q.reorderQueue, q.item = newReorderQueue(next), q
+	s.queueCount++
 	return q
+}
+
+// dropIfIdle takes away a sender's queue if it has no message and no throttle.
+func (s *scheduler) dropIfIdle(c *localCell, sender vnode.ID) {
+	from := c.queues.at(sender)
+	q := from.value
+	if q.first != nil || len(q.early) > 0 || q.throttle != nil {
+		return
+	}
+	from.value, from.next = nil, q.next
+	if s.queueCount--; len(s.freeQueues) < maxFree {
+		s.freeQueues = append(s.freeQueues, q)
+	}
 }
 
 func (s *scheduler) add(c *localCell) {
 	s.byID = append(s.byID, make([]*localCell, max(int(c.id)+1-len(s.byID), 0))...)
 	s.byID[c.id], s.cells = c, s.cells+1
-	s.cellBytes += c.cost.Bytes
+	c.tableBytes = c.measureTables()
+	s.cellBytes += c.bytes()
 }
 
 // cell returns a cell if it is here, or else nil.
@@ -87,10 +120,10 @@ func (s *scheduler) idle() bool { return s.holds == 0 && len(s.ready) == 0 }
 // enqueue puts a message into a cell's mailbox. Those that are given the same p share its data.
 func (s *scheduler) enqueue(c *localCell, p *payload, t target) *queued {
 	from := c.queues.at(p.from)
-	if *from == nil {
-		*from = newSenderQueue(0)
+	if from.value == nil {
+		from.value = s.newQueue(from.next)
 	}
-	q := *from
+	q := from.value
 	if p.refs == nil {
 		if len(s.counters) == 0 {
 			s.counters = make([]int32, 64)
@@ -105,12 +138,25 @@ func (s *scheduler) enqueue(c *localCell, p *payload, t target) *queued {
 		s.messageBytes += int64(len(p.data))
 	}
 	m, wasEmpty := reuse(&s.free), q.first == nil
-	m.payload, m.target, m.arrival = *p, t, s.arrivals
+	m.payload, m.target, m.arrival, m.due = *p, t, s.arrivals, s.arrivals
+	if s.messageBytes+s.queued*queueOverhead <= s.fullAt { // each may have a queue to itself
+		s.queuedWithRoom = s.queued
+	} else if p.from != c.id {
+		m.due -= s.headStart()
+	}
 	if q.add(m); wasEmpty && q.first != nil {
 		c.file(q)
 		s.schedule(c)
 	}
 	return m
+}
+
+// headStart is by how many arrivals a new message goes ahead of other senders', when the
+// mailboxes are full. In the order of arrival, all cells of an all-to-all would send
+// before any received. Back pressure cannot help, with one message for each pair. So while
+// the mailboxes grow, newer messages go first.
+func (s *scheduler) headStart() uint64 {
+	return min(headStartFactor*uint64(max(s.queued-s.queuedWithRoom, 0)), s.arrivals)
 }
 
 // reuse takes an item off a list of free ones, or else allocates one.
@@ -134,23 +180,23 @@ func (s *scheduler) uncount(m *message) {
 
 // file takes note of a queue that has a new first message.
 func (c *localCell) file(q *senderQueue) {
-	if c.prioritizer == nil {
+	if c.ranking == nil {
 		c.setRank(q, 0)
 	} else {
 		c.ranked.remove(&q.heapNode)
-		c.unranked = append(c.unranked, q)
+		c.ranking.unranked = append(c.ranking.unranked, q)
 	}
 }
 
 func (c *localCell) setRank(q *senderQueue, rank int) {
-	c.ranked.set(&q.heapNode, urgency{rank, q.first.arrival})
+	c.ranked.set(&q.heapNode, urgency{rank, q.first.due})
 }
 
 // forgetRanks follows a change in the cell's state, on which its Priority may depend.
 func (c *localCell) forgetRanks() {
-	if c.prioritizer != nil {
+	if r := c.ranking; r != nil {
 		for _, n := range c.ranked {
-			n.place, c.unranked = 0, append(c.unranked, n.item)
+			n.place, r.unranked = 0, append(r.unranked, n.item)
 		}
 		c.ranked = c.ranked[:0]
 	}
@@ -160,7 +206,7 @@ func (c *localCell) forgetRanks() {
 func (s *scheduler) schedule(c *localCell) {
 	switch {
 	case c.holds > 0:
-	case len(c.unranked) > 0:
+	case c.mustRank():
 		s.ready.set(&c.heapNode, urgency{rank: math.MinInt})
 	case len(c.ranked) > 0 && c.ranked[0].rank != cell.Later:
 		s.ready.set(&c.heapNode, c.ranked[0].urgency)
@@ -181,15 +227,30 @@ func (s *scheduler) take(c *localCell) (*senderQueue, *queued) {
 	}
 	s.uncount(&m.message)
 	c.backlog -= job.MessageOverhead + int64(len(m.data))
-	c.newest, s.newest = max(c.newest, m.arrival), max(s.newest, m.arrival)
+	if s.newest = max(s.newest, m.arrival); c.pressure != nil {
+		c.pressure.newest = max(c.pressure.newest, m.arrival)
+	}
 	return q, m
 }
 
-// handled notes the outcome of a handler, and reuses the record of its message.
-func (s *scheduler) handled(c *localCell, m *queued, cost cell.Cost) {
-	s.cellBytes += cost.Bytes - c.cost.Bytes
-	c.cost, c.tasks = cost, c.tasks+1
-	c.forgetRanks()
+// setCost updates what a cell has and needs, and reports whether that has changed.
+func (s *scheduler) setCost(c *localCell, cost cell.Cost) bool {
+	tableBytes := c.measureTables()
+	if cost == c.cost && tableBytes == c.tableBytes {
+		return false
+	}
+	s.cellBytes -= c.bytes()
+	c.cost, c.tableBytes = cost, tableBytes
+	s.cellBytes += c.bytes()
+	return true
+}
+
+// handled follows a handler, and reuses the record of its message.
+func (s *scheduler) handled(c *localCell, m *queued) {
+	c.tasks++
+	if c.forgetRanks(); s.queueCount > keptQueues {
+		s.dropIfIdle(c, m.from)
+	}
 	if m.data, m.behind = nil, nil; len(s.free) < maxFree {
 		s.free = append(s.free, m)
 	}
@@ -214,8 +275,13 @@ func (s *scheduler) remove(c *localCell) []message {
 	for i := range messages {
 		s.uncount(&messages[i])
 	}
+	for _, from := range c.queues.slots {
+		if from.value != nil {
+			s.queueCount--
+		}
+	}
 	s.byID[c.id], s.cells = nil, s.cells-1
-	s.cellBytes -= c.cost.Bytes
-	s.holds -= c.holds
+	s.cellBytes -= c.bytes()
+	s.holds -= int(c.holds)
 	return messages
 }

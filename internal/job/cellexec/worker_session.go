@@ -11,8 +11,6 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
 	"github.com/phx-grid/phx/internal/space/delivery"
-	"github.com/phx-grid/phx/vnode"
-	"github.com/phx-grid/phx/vnode/cell"
 )
 
 // session is a worker's part in one generation. It accepts the invitation with its
@@ -32,18 +30,20 @@ type session struct {
 	// These wait for the space's credit. bulk has records and shards. Only the first two pause handlers.
 	lanes                   lanes
 	toDriver, bulk, notices job.Outbox
-	// Above fullAt, the cells in throttling stop their senders; see worker_pressure.go.
-	fullAt     int64
+	// maxUnsent is highWater for this node.
+	maxUnsent int64
+	// When the mailboxes are full, the cells in throttling stop their senders; see worker_pressure.go.
 	throttling []*localCell
 	reviewDue  time.Time
 	// posted is set when a message has been given to an outbox since the last step.
 	posted bool
 	spaceBuffers
+	reservation
 
 	turns     int // that are under way
 	freeTurns []*turn
-	loading   int   // the cells that wait to be created or decoded
-	undecoded int64 // the bytes of their encodings
+	loading   int   // the tasks that create or decode cells
+	undecoded int64 // the bytes of their encodings, and of the tasks
 	meter     meter
 
 	// order is the one under way. advance takes it further, and reports whether it is done.
@@ -71,7 +71,7 @@ type session struct {
 func newSession(w *Worker, port uint64) *session {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &session{
-		Worker: w, port: port, ctx: ctx, cancel: cancel, reporter: reporter{costChanged: map[vnode.ID]bool{}},
+		Worker: w, port: port, ctx: ctx, cancel: cancel, maxUnsent: inPassing(highWater, w.cfg.Memory.Total()), reservation: reservation{maxTurns: 1},
 		payloadsSent: map[uint64]uint64{}, payloadsFrom: map[uint64]*payloadTable{}, incomingShards: map[uint64]*checkpoint.Shard{},
 	}
 }
@@ -141,20 +141,6 @@ func (s *session) step() {
 		}
 	}
 	s.account()
-}
-
-// account follows every change in the cells or their mailboxes. It reports false if the
-// job has run out of memory.
-func (s *session) account() bool {
-	if !s.memory.Set(max(s.cellBytes+s.messageBytes, s.Reserved)) {
-		s.fail(fmt.Errorf("%w: its cells take %s and their unhandled messages %s, and it has %s for the job (see --memory)",
-			cell.ErrMemory, size(s.cellBytes), size(s.messageBytes), size(s.memory.Capacity())))
-		return false
-	}
-	s.yieldMemory()
-	s.trackCores()
-	s.report()
-	return true
 }
 
 // work receives, carries out the order and sends, until nothing more can be done.

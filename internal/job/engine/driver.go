@@ -67,7 +67,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options RunOption
 		stopped: make(chan struct{}), done: make(chan struct{}), inspecting: make(chan struct{}, 1),
 	}
 	cfg := cellexec.DriverConfig{
-		Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, WaitForRoom: e.cfg.WaitForRoom,
+		Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Memory: e.memory.Total(), WaitForRoom: e.cfg.WaitForRoom,
 		Store: checkpoint.Scratch, DiskBudget: e.diskBudget, Logger: e.cfg.Logger,
 	}
 	if spec.CheckpointDir != "" {

@@ -39,7 +39,7 @@ func TestByDefaultCheckpointsAreRare(t *testing.T) {
 
 func TestTheDefaultInterval(t *testing.T) {
 	for name, tc := range map[string]struct {
-		cellBytes, memory int64
+		cellBytes, memory int64 // of each node
 		firstHandler      int
 		badDisk           bool
 		want, unsaved     int // in 140 s
@@ -47,10 +47,10 @@ func TestTheDefaultInterval(t *testing.T) {
 		"is not stretched by a long handler":   {memory: mib, firstHandler: 45, want: 4},
 		"holds in memory if the disk fails":    {memory: mib, badDisk: true, unsaved: 4},
 		"allows for the copying between nodes": {cellBytes: 500e6, memory: 1 << 40, want: 3}, // the first after 62 s
-		"and for the driver's one link":        {cellBytes: 500e6, memory: 600e6, want: 0},
+		"and for the driver's one link":        {cellBytes: 500e6, memory: 750e6, want: 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, row(3, tc.cellBytes, counting(sleepOn)), func(t *testing.T, c *cluster) {
+			simulate(t, row(30, tc.cellBytes/10, counting(sleepOn)), func(t *testing.T, c *cluster) {
 				for _, name := range abc {
 					c.add(name, memory(tc.memory))
 				}

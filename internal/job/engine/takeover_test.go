@@ -25,13 +25,13 @@ func TestTwoDriversOfOneJobDoNotMix(t *testing.T) {
 }
 
 func TestAJobWaitsForRoomIfItsDriverSaysSo(t *testing.T) {
-	simulate(t, row(4, 10*mib, counting(tellCount)), func(t *testing.T, c *cluster) {
+	simulate(t, row(4, 2*mib, counting(tellCount)), func(t *testing.T, c *cluster) {
 		c.add("stranger", apps())
 		r := c.startOn(c.add("patient", workers(0), func(cfg *Config) { cfg.WaitForRoom = true }), cell.Options{}, nil)
 		r.waitsFor(`stranger: it has no app "test"`)
-		c.add("a", memory(30*mib))
+		c.add("a", memory(6*mib))
 		r.waitsFor("more memory")
-		c.add("b", memory(30*mib))
+		c.add("b", memory(6*mib))
 		r.await().checkCounts(4, 1)
 		r.finish()
 	})

@@ -76,8 +76,8 @@ func cutBands(rowWork []float64, count int, usable []int, nodes []Node) (bands [
 func (g Grid) fillBands(bands []band, byID []int, cells []Cell, nodes []Node) []int {
 	placed, columns := make([]int, len(cells)), Curve(1, g.Cols, g.Scatter)
 	for _, b := range bands {
-		var indices []int
-		var part []Cell
+		count := (b.hi - b.lo) * g.Cols
+		indices, part := make([]int, 0, count), make([]Cell, 0, count)
 		for _, col := range columns {
 			for row := b.lo; row < b.hi; row++ {
 				i := byID[row*g.Cols+col]

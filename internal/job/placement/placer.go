@@ -27,12 +27,12 @@ type Placer struct {
 
 	grid     Grid
 	members  *job.Members
-	overhead int64    // the memory that each node needs beside its cells
-	hasWork  bool     // whether any cell had work at the start
-	ids      []int    // the ID of each of Cells
-	position []int    // the inverse of ids
-	lastNode []int    // where each of Cells was last, in any generation
-	versions []uint64 // by ID, the version of its cost
+	overhead func(*job.Member) int64 // the memory that a node needs beside its cells
+	hasWork  bool                    // whether any cell had work at the start
+	ids      []int                   // the ID of each of Cells
+	position []int32                 // the inverse of ids
+	lastNode []int32                 // where each of Cells was last, in any generation
+	versions []uint64                // by ID, the version of its cost
 
 	rebalancer Rebalancer
 	speeds     map[*job.Member]measured
@@ -46,15 +46,15 @@ type measured struct {
 }
 
 // NewPlacer returns a placer of cells that are nowhere yet. costs is by ID.
-func NewPlacer(g Grid, costs []Cell, overhead int64, members *job.Members) *Placer {
+func NewPlacer(g Grid, costs []Cell, overhead func(*job.Member) int64, members *job.Members) *Placer {
 	n := len(costs)
 	p := &Placer{
 		Cells: make([]Cell, n), grid: g, members: members, overhead: overhead, hasWork: anyWork(costs),
-		ids: Curve(g.Rows, g.Cols, g.Scatter), position: make([]int, n), lastNode: slices.Repeat([]int{Nowhere}, n),
+		ids: Curve(g.Rows, g.Cols, g.Scatter), position: make([]int32, n), lastNode: slices.Repeat([]int32{Nowhere}, n),
 		versions: make([]uint64, n), speeds: map[*job.Member]measured{},
 	}
 	for i, id := range p.ids {
-		p.position[id] = i
+		p.position[id] = int32(i)
 	}
 	p.Reset(costs)
 	return p
@@ -97,7 +97,7 @@ func (p *Placer) SetOwner(id vnode.ID, m *job.Member) {
 	if p.Cells[i].Node != Nowhere && p.Owner(id).Session != nil {
 		p.Owner(id).Cells--
 	}
-	p.Cells[i].Node, p.lastNode[i] = m.Index, m.Index
+	p.Cells[i].Node, p.lastNode[i] = m.Index, int32(m.Index)
 	m.Cells++
 }
 
@@ -126,16 +126,26 @@ func (p *Placer) Bytes() (each []int64, all int64) {
 // Needs returns the memory that each member needs for the cells that it has, and
 // for those that the plan, which may be nil, moves to it.
 func (p *Placer) Needs(plan []int) []int64 {
-	needs := make([]int64, len(p.members.All))
+	needs, overheads := make([]int64, len(p.members.All)), p.overheads()
 	for i, c := range p.Cells {
 		if c.Node != Nowhere {
-			needs[c.Node] = cmp.Or(needs[c.Node], p.overhead) + c.Bytes
+			needs[c.Node] = cmp.Or(needs[c.Node], overheads[c.Node]) + c.Bytes
 		}
 		if plan != nil && plan[i] != c.Node {
-			needs[plan[i]] = cmp.Or(needs[plan[i]], p.overhead) + c.Bytes
+			needs[plan[i]] = cmp.Or(needs[plan[i]], overheads[plan[i]]) + c.Bytes
 		}
 	}
 	return needs
+}
+
+func (p *Placer) overheads() []int64 {
+	byIndex := make([]int64, len(p.members.All))
+	for _, m := range p.members.All {
+		if m.Session != nil {
+			byIndex[m.Index] = p.overhead(m)
+		}
+	}
+	return byIndex
 }
 
 // A Limit says how much of a member's memory a plan may use.
@@ -158,13 +168,13 @@ func (p *Placer) Plan(limit Limit, level bool) (plan []int, short int64) {
 // PlanRestore is a plan for cells that are nowhere. As far as it can, it puts them
 // back where they were in the last generation.
 func (p *Placer) PlanRestore(limit Limit, level bool) (plan []int, short int64) {
-	cells, taken := slices.Clone(p.Cells), make([]int64, len(p.members.All))
+	cells, taken, overheads := slices.Clone(p.Cells), make([]int64, len(p.members.All)), p.overheads()
 	for i, node := range p.lastNode {
 		if node == Nowhere || !p.members.All[node].Staying() {
 			continue
 		}
-		if bytes := taken[node] + cells[i].Bytes; bytes <= limit(p.members.All[node])-p.overhead {
-			cells[i].Node, taken[node] = node, bytes
+		if bytes := taken[node] + cells[i].Bytes; bytes <= limit(p.members.All[node])-overheads[node] {
+			cells[i].Node, taken[node] = int(node), bytes
 		}
 	}
 	if plan, short = p.plan(cells, limit, level); short > 0 {
@@ -207,7 +217,7 @@ func (p *Placer) nodes(limit Limit) (nodes []Node, anyMeasured bool) {
 		if speed := p.speeds[m]; hasWork[m.Index] || speed.at.After(stale) {
 			n.Speed = speed.Speed(m.Workers) * float64(m.Workers)
 		}
-		if n.Room = limit(m) - p.overhead; n.Speed > 0 {
+		if n.Room = limit(m) - p.overhead(m); n.Speed > 0 {
 			sum, cores = sum+n.Speed, cores+float64(m.Workers)
 		}
 	}

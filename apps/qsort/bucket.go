@@ -74,7 +74,7 @@ func (b *bucket) split(ctx cell.Context, s *scratch, encoded []byte) error {
 		if err != nil {
 			return err
 		}
-		pieces, b.Duplicates = s.splitLines(b.Order, pivots, position(b.id, 0))
+		pieces, b.Duplicates = s.splitLines(b.layout, pivots, position(b.id, 0))
 	}
 	// Even an empty piece is sent, so that each cell knows when it has them all.
 	pieces = append(pieces, make([][]byte, b.cells()-len(pieces))...)
@@ -101,7 +101,7 @@ func (b *bucket) sort(ctx cell.Context, s *scratch) (err error) {
 		keys := s.sortKeys()
 		sum, err = summarize(keys), b.output.Append(cell.Bytes(keys))
 	} else {
-		sum, err = s.sortLines(b.Order, &b.output)
+		sum, err = s.sortLines(b.layout, &b.output)
 		sum.Duplicates += b.Duplicates
 	}
 	ctx.Send(cell.Driver, tagSort, encode(sum))

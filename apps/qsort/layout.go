@@ -24,8 +24,10 @@ const (
 
 	// blockBytes is how much input or output goes in one message.
 	blockBytes = 1 << 20
-	// scratchFactor is the memory that sorting a cell takes, in multiples of its size, unless its lines are tiny.
-	scratchFactor = 4
+	// A cell is sorted in one run unless its lines are shorter than about shortLine bytes.
+	// Within maxRunBytes and one more line, a run's offsets fit into 32 bits.
+	shortLine   = 6
+	maxRunBytes = 1 << 30
 )
 
 // layout is a job's parameters.
@@ -50,6 +52,24 @@ func (l layout) all() vnode.Set { return vnode.Range(0, vnode.ID(l.Cells)) }
 // cellBytes returns the average size of a cell.
 func (l layout) cellBytes() int64 { return ceilDiv(l.Size, int64(l.Cells)) }
 
+// runLines returns the most lines that a handler indexes at once.
+func (l layout) runLines() int {
+	return int(min(max(l.cellBytes(), minCellBytes), maxRunBytes) / shortLine)
+}
+
+// scratchBytes returns the memory of one [scratch], for a cell a third above the average.
+func (l layout) scratchBytes() int64 {
+	text, lines := l.cellBytes()*4/3, int64(l.runLines())
+	if l.Keys {
+		return 2*text + 2*text/keySize
+	}
+	bytes := text + 22*lines // a start, two words and a piece
+	if l.Numeric {
+		bytes += text*3/2 + 6*lines // a key and its start
+	}
+	return bytes
+}
+
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
 func plan(params []byte) (cell.Plan, error) {
@@ -66,7 +86,8 @@ func plan(params []byte) (cell.Plan, error) {
 		Scatter:  true, // loading and draining sweep from the first cell to the last
 		New:      func(id vnode.ID) cell.Cell { return &bucket{layout: l, id: id, scratches: shared} },
 		Cost:     func(vnode.ID) cell.Cost { return (&bucket{layout: l}).Cost() },
-		Overhead: scratchFactor * l.cellBytes(),
+		Overhead: l.cellBytes(), // the pieces of a split
+		Scratch:  l.scratchBytes(),
 		Unit:     "B",
 	}, nil
 }

@@ -8,9 +8,30 @@ import (
 	"github.com/phx-grid/phx/apps/internal/offheap"
 )
 
-// sortLines appends the lines of the text to out, in order.
-func (s *scratch) sortLines(o Order, out *offheap.Tape) (summary, error) {
-	s.index(o)
+// sortLines appends the lines of the text to out, which is empty, in order.
+func (s *scratch) sortLines(l layout, out *offheap.Tape) (sum summary, err error) {
+	var ends []int
+	for range s.runs(l) {
+		kept, err := s.sortRun(l.Order, out)
+		if err != nil {
+			return sum, err
+		}
+		sum.Count, sum.Duplicates = sum.Count+int64(kept), sum.Duplicates+int64(s.lines.len()-kept)
+		ends = append(ends, out.Len())
+	}
+	if len(ends) > 1 {
+		s.text = out.AppendTo(s.text[:0], 0, out.Len())
+		out.Rewind()
+		var duplicates int64
+		duplicates, err = merge(l.Order, s.text, ends, out)
+		sum.Count, sum.Duplicates = sum.Count-duplicates, sum.Duplicates+duplicates
+	}
+	sum.Bytes = int64(out.Len())
+	return sum, err
+}
+
+// sortRun appends the lines of the current run to out, in order. It counts those that are no duplicates.
+func (s *scratch) sortRun(o Order, out *offheap.Tape) (kept int, err error) {
 	n := s.lines.len()
 	s.words, s.spare = resized(s.words, n), resized(s.spare, n)
 	for i := range s.words {
@@ -21,8 +42,7 @@ func (s *scratch) sortLines(o Order, out *offheap.Tape) (summary, error) {
 		slices.Reverse(s.words)
 	}
 	words := slices.DeleteFunc(s.words, func(w uint64) bool { return w == duplicate })
-	err := s.gather(out, words, sorter.indexMask)
-	return summary{Count: int64(len(words)), Bytes: int64(out.Len()), Duplicates: int64(n - len(words))}, err
+	return len(words), s.gather(out, words, sorter.indexMask)
 }
 
 // gather appends the lines of the words to out. They lie all over the text, so it

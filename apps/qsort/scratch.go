@@ -2,6 +2,7 @@ package qsort
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 )
 
@@ -10,7 +11,7 @@ var newline = []byte{'\n'}
 // scratch is a handler's working memory. It is used again, since fresh memory
 // costs more in page faults than the work that is done in it.
 type scratch struct {
-	// text has the records to work on. For lines, index fills in the next two.
+	// text has the records to work on. For lines, the next two have its current run.
 	text        []byte
 	lines, keys list
 
@@ -46,7 +47,7 @@ func resized[T uint16 | uint64](s []T, n int) []T { return slices.Grow(s[:0], n)
 // list is strings that lie one after the other, each with a newline behind it.
 type list struct {
 	bytes  []byte
-	starts []int // and the end of the last
+	starts []uint32 // and the end of the last
 }
 
 func (l *list) len() int { return len(l.starts) - 1 }
@@ -55,21 +56,33 @@ func (l *list) len() int { return len(l.starts) - 1 }
 func (l *list) withNewline(i int) []byte { return l.bytes[l.starts[i]:l.starts[i+1]] }
 func (l *list) line(i int) []byte        { return l.bytes[l.starts[i] : l.starts[i+1]-1] }
 
-// index finds the lines of the text, and their sort keys.
-func (s *scratch) index(o Order) {
-	text, starts := s.text, s.lines.starts[:0]
-	for start := 0; start < len(text); start += bytes.IndexByte(text[start:], '\n') + 1 {
-		starts = append(starts, start)
+// runs cuts the text into runs of lines, so that what is kept for each line has a bound
+// however short they are. It indexes each in turn, and yields its offset.
+func (s *scratch) runs(l layout) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for offset := 0; offset < len(s.text); offset += len(s.lines.bytes) {
+			if s.index(l.Order, s.text[offset:], l.runLines()); !yield(offset) {
+				return
+			}
+		}
 	}
-	s.lines = list{text, append(starts, len(text))}
+}
+
+// index finds up to so many lines at the start of a text, and their sort keys.
+func (s *scratch) index(o Order, text []byte, lines int) {
+	starts, start := s.lines.starts[:0], 0
+	for end := min(len(text), maxRunBytes); start < end && len(starts) < lines; start += bytes.IndexByte(text[start:], '\n') + 1 {
+		starts = append(starts, uint32(start))
+	}
+	s.lines = list{text[:start], append(starts, uint32(start))}
 	if s.keys = s.lines; !o.Numeric {
 		return
 	}
 	keys, starts := s.numeric.bytes[:0], s.numeric.starts[:0]
 	for i := range s.lines.len() {
-		starts = append(starts, len(keys))
+		starts = append(starts, uint32(len(keys)))
 		keys = append(o.appendKey(keys, s.lines.line(i)), '\n')
 	}
-	s.numeric = list{keys, append(starts, len(keys))}
+	s.numeric = list{keys, append(starts, uint32(len(keys)))}
 	s.keys = s.numeric
 }

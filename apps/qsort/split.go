@@ -13,9 +13,16 @@ const noPiece = math.MaxUint16
 
 // splitLines cuts the text, which begins at a position, into one piece more than
 // there are pivots. Each keeps its order. It counts the duplicates that it leaves out.
-func (s *scratch) splitLines(o Order, pivots []pivot, at int64) (pieces [][]byte, duplicates int64) {
-	s.index(o)
+func (s *scratch) splitLines(l layout, pivots []pivot, at int64) (pieces [][]byte, duplicates int64) {
+	pieces = make([][]byte, len(pivots)+1)
+	for offset := range s.runs(l) {
+		duplicates += s.splitRun(l.Order, pivots, at+int64(offset), pieces)
+	}
+	return pieces, duplicates
+}
 
+// splitRun appends the lines of the current run to their pieces.
+func (s *scratch) splitRun(o Order, pivots []pivot, at int64, pieces [][]byte) (duplicates int64) {
 	// For most lines, a look at eight bytes will do: those after the prefix that all
 	// pivots have in common.
 	var prefix []byte
@@ -49,16 +56,17 @@ func (s *scratch) splitLines(o Order, pivots []pivot, at int64) (pieces [][]byte
 		}
 	}
 	// Each piece is an allocation of its own, so that one that waits to be sent does not keep the rest alive.
-	for _, size := range sizes {
-		pieces = append(pieces, make([]byte, size))
-	}
 	filled := make([]int, len(pieces))
+	for i, size := range sizes {
+		filled[i] = len(pieces[i])
+		pieces[i] = slices.Grow(pieces[i], size)[:filled[i]+size]
+	}
 	for i, piece := range s.pieceOf {
 		if piece != noPiece {
 			filled[piece] += copy(pieces[piece][filled[piece]:], s.lines.withNewline(i))
 		}
 	}
-	return pieces, duplicates
+	return duplicates
 }
 
 // place returns the piece of a line that is above the pivots before first.

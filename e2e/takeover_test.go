@@ -229,12 +229,15 @@ func TestAChangeOfDriverRedoesLittleWork(t *testing.T) {
 
 func TestAPauseOutlastsTheDriver(t *testing.T) {
 	t.Parallel()
-	for name, line := range map[string]string{"app": "lu --n 384 --block 16", "program": builtProgram(t, "phases")} {
+	for name, c := range map[string]struct {
+		line string
+		work int
+	}{"app": {"lu --n 384 --block 16", 2 * 384 * 384 * 384 / 3}, "program": {builtProgram(t, "phases"), brakedSeconds}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, brakedSeconds, 2)
+			f := newFleet(t, c.work, 2)
 			u := f.laptop
-			id := u.detach(f.seed(), "", line)
+			id := u.detach(f.seed(), "", c.line)
 			u.phx("pause --seed "+f.seed().Addr, id).exits(0)
 			driver := f.without(f.driverOf(id, anyRecord))
 			kill(driver)

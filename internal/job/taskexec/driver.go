@@ -68,10 +68,13 @@ type Driver struct {
 	// probe rises with each crash; see [Driver.mayTake].
 	probe uint64
 
-	// begun is set once the workers have had their time to answer.
-	begun, inputEnded, stopped bool
-	began, progressAt          time.Time
-	err                        error
+	// heard is set once the workers have had their time to say what they have from an earlier
+	// driver, and begun once there are also enough of them.
+	heard, begun bool
+	// stopping is set by Stop, and stopped once it has taken effect.
+	inputEnded, stopping, stopped bool
+	began, progressAt             time.Time
+	err                           error
 }
 
 type task struct {
@@ -98,7 +101,7 @@ func NewDriver(cfg DriverConfig) *Driver {
 	return &Driver{cfg: cfg, terms: terms, tasks: map[int64]*task{}, lastClaimed: -1, now: now, began: now, progressAt: now}
 }
 
-// Replay counts a result that an earlier driver has saved, and passes it on to [Driver.Consumed]'s account.
+// Replay counts a result that an earlier driver has saved. The owner then calls [Driver.Consumed], as for any other.
 func (d *Driver) Replay(r Result) {
 	d.count(r)
 	d.next = max(d.next, r.Seq+1)
@@ -139,7 +142,10 @@ func (d *Driver) Submit(input []byte) {
 func (d *Driver) EndInput() { d.inputEnded = true }
 
 // Stop starts no more tasks. The job ends once those that are running have.
-func (d *Driver) Stop() {
+func (d *Driver) Stop() { d.stopping = true }
+
+// dropUnstarted carries out Stop. The driver must know all the tasks that are running, with their inputs.
+func (d *Driver) dropUnstarted() {
 	d.inputEnded, d.stopped = true, true
 	d.fresh, d.again = nil, nil
 	for seq, t := range d.tasks {
@@ -264,8 +270,9 @@ func (d *Driver) Consumed(count int, bytes int64) {
 	d.held, d.heldBytes = d.held-count, d.heldBytes-bytes
 }
 
-// Finished reports whether every task has a result that is saved and consumed.
-func (d *Driver) Finished() bool { return d.inputEnded && len(d.tasks) == 0 && d.held == 0 }
+// Finished reports whether every task has a result that is saved and consumed. The workers must have been
+// heard too, or they would not learn of the end, and would wait for yet another driver.
+func (d *Driver) Finished() bool { return d.heard && d.inputEnded && len(d.tasks) == 0 && d.held == 0 }
 
 // Err returns why the job cannot go on, or nil.
 func (d *Driver) Err() error { return d.err }

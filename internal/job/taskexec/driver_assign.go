@@ -33,7 +33,12 @@ func (d *Driver) Step() {
 		return !d.now.Before(t)
 	}
 	d.checkRefusals()
-	if d.begun = d.begun || d.mayBegin(passed); d.begun && !d.terms.Paused && (!d.cfg.Lockstep || d.held == 0) {
+	d.heard = d.begun || !d.awaitsAnswers(passed)
+	d.begun = d.begun || d.heard && d.takers() >= max(d.cfg.MinNodes, 1)
+	if d.stopping && !d.stopped && d.heard && (d.inputEnded || d.next > d.lastClaimed) {
+		d.dropUnstarted()
+	}
+	if d.begun && !d.stopping && !d.terms.Paused && (!d.cfg.Lockstep || d.held == 0) {
 		d.assign()
 		d.recall(passed)
 	}
@@ -45,11 +50,9 @@ func (d *Driver) Step() {
 	}
 }
 
-func (d *Driver) mayBegin(passed func(time.Time) bool) bool {
-	if d.cfg.Invitation.Detached && d.cfg.WaitForRoom && slices.ContainsFunc(d.members, (*Member).invited) && !passed(d.began.Add(takeoverWait)) {
-		return false
-	}
-	return d.takers() >= max(d.cfg.MinNodes, 1)
+// awaitsAnswers reports whether a member may still tell of tasks that it has from an earlier driver.
+func (d *Driver) awaitsAnswers(passed func(time.Time) bool) bool {
+	return d.cfg.Invitation.Detached && d.cfg.WaitForRoom && slices.ContainsFunc(d.members, (*Member).invited) && !passed(d.began.Add(takeoverWait))
 }
 
 // assign first fills the workers' slots, in turn, and then their queues.

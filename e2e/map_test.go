@@ -171,6 +171,21 @@ func TestADetachedSweepOutlivesEveryHost(t *testing.T) {
 	}
 }
 
+func TestACancelBetweenTwoDriversEndsTheTasks(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1, 2)
+	id := strings.TrimSpace(f.laptop.phx("map --detach --seed "+f.seed().Addr, `echo $$ >> "$STEPS"; exec sleep {}`, ":::", "600", "600").exits(0).stdout.String())
+	waitFor(t, "a task on each host", func() bool { return len(f.stepsDone()) == 2 })
+	kill(f.without(f.driverOf(id, anyRecord)))
+	f.laptop.phx("cancel --seed "+f.seed().Addr, id).exits(0)
+	for line := range f.stepsDone() {
+		waitFor(t, "the end of process "+line, func() bool {
+			state, _ := exec.Command("ps", "-o", "state=", "-p", strings.TrimSpace(line)).Output() // it fails if there is none
+			return len(state) == 0 || state[0] == 'Z'
+		})
+	}
+}
+
 func TestAnInterruptedSweepResumes(t *testing.T) {
 	t.Parallel()
 	s := newSquares(t)

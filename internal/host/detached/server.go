@@ -155,6 +155,7 @@ func (s *Server) Joined() {
 	}
 	tend()
 	s.do(func() {
+		s.background.Go(s.endOrphans)
 		s.background.Go(func() {
 			for tick := time.Tick(store.AdoptInterval); ; tend() {
 				select {

@@ -207,6 +207,18 @@ func (e *Engine) Cancel(job string) bool {
 	return d != nil
 }
 
+// EndOrphans ends the workers that wait for a driver, if ended says that none will come.
+func (e *Engine) EndOrphans(ended func(job string) bool) {
+	for _, w := range e.allWorkers() {
+		w.mu.Lock()
+		_, drivers := w.state.Drivers()
+		w.mu.Unlock()
+		if len(drivers) == 0 && ended(w.job) {
+			w.do(w.state.Close)
+		}
+	}
+}
+
 // Pause starts no more of a job's tasks, or lets them go on. It reports whether this node drives the job.
 func (e *Engine) Pause(job string, paused bool) bool {
 	d := e.driver(job)

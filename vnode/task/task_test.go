@@ -246,6 +246,45 @@ func TestAResumeYieldsTheSavedResultsAndRunsOnlyTheRest(t *testing.T) {
 	})
 }
 
+func TestAnInterruptSavesTheResultsThatHaveArrived(t *testing.T) {
+	var s starts
+	var end time.Time
+	// The second ends just after the first has been saved.
+	echo := s.echo(func(i int) time.Duration { return time.Until(end) + time.Duration(i)*5*time.Millisecond })
+	opts := task.Options{Options: cell.Options{CheckpointDir: t.TempDir()}}
+	celltest.Run(t, []cell.App{echo.App()}, func(t *testing.T, c *celltest.Cluster) {
+		c.Join()
+		c.Join()
+		end = time.Now().Add(10 * time.Second)
+		for range echo.Map(t.Context(), c, upTo(2), opts) {
+			time.Sleep(15 * time.Millisecond)
+			break
+		}
+		opts.Resume = true
+		if got := collect(t, echo.Map(t.Context(), c, upTo(2), opts)); !slices.Equal(got, []int{0, 1}) || s.repeats() != 0 {
+			t.Errorf("got %v with %d repeats", got, s.repeats())
+		}
+	})
+}
+
+func TestACancelDoesNotWaitForASlowLoopToCatchUp(t *testing.T) {
+	echo := new(starts).echo(each(0))
+	celltest.Run(t, []cell.App{echo.App()}, func(t *testing.T, c *celltest.Cluster) {
+		c.Join()
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var errs []error
+		for _, err := range echo.Map(ctx, c, upTo(100), task.Options{}) {
+			time.Sleep(time.Second)
+			errs = append(errs, err)
+			cancel()
+		}
+		if len(errs) != 2 || !errors.Is(errs[1], context.Canceled) {
+			t.Errorf("got %v, want one result and then the cancel", errs)
+		}
+	})
+}
+
 func Example() {
 	length := task.New("length", func(_ context.Context, word string) (int, error) { return len(word), nil })
 

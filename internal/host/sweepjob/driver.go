@@ -125,7 +125,7 @@ func (h Host) Run(ctx context.Context, job Job) (cell.Report, error) {
 			}
 			return source.transfer(in, w)
 		},
-		Output: job.Report.add,
+		Output: job.Report.add, Flush: true,
 	})
 	if errors.Is(err, errHalted) {
 		err = nil

@@ -47,6 +47,9 @@ type Spec struct {
 	Output func(taskexec.Result) error
 	// Ordered has the results in the order of their inputs. Lockstep is as in [taskexec.DriverConfig].
 	Ordered, Lockstep bool
+	// Flush gives Output the results that have arrived even after the job has failed or been
+	// canceled. There may be thousands, so Output must be quick.
+	Flush bool
 
 	// Of these, NoBalance, NoGang and CheckpointEvery mean nothing. A CheckpointDir gets each
 	// result before Output does, and Resume gives Output those again.
@@ -135,6 +138,7 @@ func (d *driver) run() (report cell.Report, err error) {
 	defer func() { // also if Output panics, or ends its goroutine
 		d.fail(errJobEnded)
 		d.wg.Wait()
+		d.saveRest()
 		awaitInput()
 		for _, r := range slices.Concat(d.unsaved, d.ready) {
 			r.Attachment.Close()
@@ -254,6 +258,8 @@ func (d *driver) passOutput() error {
 			r, due := early[next]
 			if !due {
 				break
+			} else if d.ctx.Err() != nil && !d.spec.Flush {
+				return context.Cause(d.ctx)
 			}
 			err := d.spec.Output(r)
 			delete(early, next)

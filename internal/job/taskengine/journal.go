@@ -41,11 +41,22 @@ func (d *driver) keepSaving() {
 			d.fail(err)
 			return
 		}
-		d.do(func() {
-			d.state.Saved(batch)
+		d.do(func() { d.state.Saved(batch) })
+		d.mu.Update(func() { // also after the job's end, or saveRest would add the batch again
 			d.unsaved, d.ready = slices.Clone(d.unsaved[len(batch):]), append(d.ready, batch...)
 		})
 		_ = cond.Sleep(d.ctx, appendPause) // the loop looks at ctx
+	}
+}
+
+// saveRest adds the results that were waiting for an append when the job ended, so that a resume does not
+// run their tasks again. Those of a detached job are still on their workers, for the next driver.
+func (d *driver) saveRest() {
+	if len(d.unsaved) == 0 || d.spec.Detached != nil {
+		return
+	}
+	if _, err := appendResults(d.journal, d.unsaved); err != nil {
+		d.engine.cfg.Logger.Warn("the last results are not saved, so a resume runs their tasks again", "job", d.spec.ID, "error", err)
 	}
 }
 

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/phx-grid/phx/internal/host/detached"
 	"github.com/phx-grid/phx/internal/host/sweep"
@@ -23,6 +25,8 @@ import (
 type mapFlags struct {
 	runFlags
 	sweep sweep.Options
+	// typed is set if the user types the arguments, which a progress bar would overwrite.
+	typed bool
 }
 
 func (c *cli) mapCommand() *cobra.Command {
@@ -73,6 +77,10 @@ func (c *cli) runSweep(cmd *cobra.Command, f *mapFlags, words []string) error {
 	plan, err := sweep.NewPlan(f.sweep, words)
 	if err := cmp.Or(err, f.check(cmd, nil)); err != nil {
 		return usageError{err}
+	}
+	readsStdin := slices.ContainsFunc(plan.Sources, func(s sweep.Source) bool { return s.File == sweep.Stdin })
+	if f.typed = readsStdin && term.IsTerminal(int(os.Stdin.Fd())); f.typed {
+		c.console.printf("reading the arguments from the terminal, one a line, until Ctrl-D (see `phx map --help`)")
 	}
 	stop, release := stopOnSignals(cmd.Context())
 	defer release()
@@ -125,7 +133,7 @@ func (c *cli) driveSweep(ctx context.Context, f *mapFlags, job sweepjob.Job) err
 		job.ID, job.Sweep, job.Options = n.Config().JobID, f.sweep, f.job
 		job.MinNodes, job.Detached = max(job.MinNodes, localWorkers), c.detached.forTasks(n)
 		// A log gets no progress of a sweep on this machine, as it would mix with what the tasks print.
-		if view.introduced = f.private; !f.private || c.console.width != nil {
+		if view.introduced = f.private; !f.typed && (!f.private || c.console.width != nil) {
 			job.OnProgress = c.detached.reporting(view.onProgress)
 		}
 		ctx, interrupt := context.WithCancelCause(stop.now)

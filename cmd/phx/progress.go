@@ -180,7 +180,9 @@ func (v *progressView) summary(now time.Time, p cell.Progress) string {
 	if p.Waiting != "" {
 		return waitingNote(p.Waiting)
 	}
-	if rate, underWay := v.work.rate(now); rate > 0 {
+	if rate, underWay := v.work.rate(now); rate > 0 && p.Total == 0 {
+		return fmt.Sprintf("%s/s on %s", amount(rate, p.Unit), countNodes(p))
+	} else if rate > 0 {
 		left := time.Duration(min(max(0, (p.Total-p.Done)/rate-underWay.Seconds()), 1e9)+1) * time.Second
 		return fmt.Sprintf("%s/s on %s, %v left", amount(rate, p.Unit), countNodes(p), left)
 	}

@@ -159,3 +159,14 @@ func TestProgressWithoutATotalShowsTheRate(t *testing.T) {
 		t.Errorf("the log is %q, and the bar %q", &log, screen.status)
 	}
 }
+
+func TestAJobWithNoTotalShowsNoTimeLeft(t *testing.T) {
+	screen := &console{w: new(strings.Builder), width: func() int { return 80 }}
+	v := newProgressView(screen, "")
+	for done := range 20 {
+		v.update(time.UnixMilli(int64(100*done)), cell.Progress{Done: float64(done), Unit: "tasks", Nodes: []cell.NodeReport{{Tasks: int64(done)}}})
+	}
+	if want := "10.0 tasks/s on 1 node"; screen.status != want {
+		t.Errorf("the bar is %q, want %q", screen.status, want)
+	}
+}

@@ -79,6 +79,9 @@ func (o *Output) MadeFrom(in *Input) error {
 // Replaces reports whether in is the file that o replaces.
 func (o Output) Replaces(in *Input) bool { return os.SameFile(in.info, o.old) }
 
+// IsStream reports whether a Write that fails may leave a part of the result behind, as in a pipe.
+func (o Output) IsStream() bool { return o.stdout != nil || o.open != nil }
+
 // Compressed reports whether Write compresses, which it does with gzip.
 func (o Output) Compressed() bool { return o.gzip }
 

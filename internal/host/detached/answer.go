@@ -99,17 +99,18 @@ func (s *Server) serveRead(ctx context.Context, req readRequest, caller rpc.Memb
 }
 
 // serveFetched notes that the user has a job's result.
-func (s *Server) serveFetched(ctx context.Context, _ peer.ID, job string) (_ rpc.None, err error) {
+func (s *Server) serveFetched(ctx context.Context, _ peer.ID, got receipt) (_ rpc.None, err error) {
 	err = errNotLeader
 	s.do(func() {
-		if r := s.led(job); r != nil {
+		if r := s.led(got.Job); r != nil {
 			err = nil
-			if r.Outcome != nil { // or else the result was that of another side, which has gone
-				s.table.Update(job, func(r *record.Record) { r.Delivery = record.Fetched })
+			// The user may have the outcome of the other side of a partition. A failure there does not stand for a result here.
+			if r.Outcome != nil && (got.Succeeded || r.Outcome.Code != 0) {
+				s.table.Update(got.Job, func(r *record.Record) { r.Delivery = record.Fetched })
 			}
 		}
 	})
-	s.awaitCopy(ctx, job)
+	s.awaitCopy(ctx, got.Job)
 	return rpc.None{}, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host"
@@ -26,6 +27,8 @@ type delivery struct {
 	from peer.ID
 	// elsewhere, if set, takes the place of the job's --out.
 	elsewhere *datafile.Output
+	// atHome is set on the host of --on.
+	atHome bool
 }
 
 // serveDeliver runs on the host of --on.
@@ -33,14 +36,19 @@ func (s *Server) serveDeliver(ctx context.Context, leader peer.ID, r record.Reco
 	if s.cfg.NoExec || r.Outcome == nil {
 		return rpc.None{}, host.ErrNoExec
 	}
-	_, err := delivery{Record: r, rpc: s.node.Net().RPC(), from: leader}.write(ctx)
+	_, err := delivery{Record: r, rpc: s.node.Net().RPC(), from: leader, atHome: true}.write(ctx)
 	return rpc.None{}, err
 }
 
 // write returns a note for the user, if there is anything to say.
 func (d delivery) write(ctx context.Context) (note string, err error) {
-	if d.Outcome.Code == 0 && !d.LeftFolder.IsZero() && d.Delivery != record.Fetched {
-		_ = parentconn.RemoveUntil(d.Spec.CheckpointDir, d.LeftFolder) // the folder may be on another machine, or another job's by now
+	// With --on, a folder of the same path on the caller's machine may be another job's.
+	ownFolder := d.Spec.Home == nil || d.atHome
+	if ownFolder && d.Outcome.Code == 0 && !d.LeftFolder.IsZero() && d.Delivery != record.Fetched {
+		_ = parentconn.RemoveUntil(d.Spec.CheckpointDir, d.LeftFolder) // the folder may be missing, or in use by another job
+	}
+	if err := d.checkFolder(ctx); err != nil {
+		return "", err
 	}
 	for _, f := range d.Outcome.Checkpoints {
 		path := filepath.Join(d.Spec.CheckpointDir, filepath.FromSlash(f.Name))
@@ -64,27 +72,52 @@ func (d delivery) write(ctx context.Context) (note string, err error) {
 	return d.writeOutput(ctx)
 }
 
+// checkFolder refuses to add checkpoints to the caller's folder if another job has used it
+// meanwhile. A resume takes the one with the highest number, so one of the jobs would lose its work.
+func (d delivery) checkFolder(ctx context.Context) error {
+	own := d.Outcome.Checkpoints
+	if len(own) == 0 || d.Spec.Home != nil || d.Spec.Sweep != nil || d.Delivery != record.Undelivered {
+		return nil
+	}
+	for _, name := range parentconn.ResumeFiles(d.Spec.CheckpointDir) {
+		path := filepath.Join(d.Spec.CheckpointDir, filepath.FromSlash(name))
+		if info, err := os.Stat(path); err != nil || !info.ModTime().After(d.LeftFolder) {
+			continue
+		}
+		if i := slices.IndexFunc(own, named(name)); i < 0 || !hasContents(ctx, path, own[i].Blob) {
+			return fmt.Errorf("%s has the checkpoints of another job by now: move them away, and `phx wait %s` writes this job's", d.Spec.CheckpointDir, d.Job)
+		}
+	}
+	return nil
+}
+
+// hasContents reports whether path is a regular file with the contents that b names.
+func hasContents(ctx context.Context, path string, b distribution.Blob) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() != b.Size {
+		return false
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	got, err := store.Sum(ctx, f)
+	return err == nil && got == b
+}
+
 // writeOutput replaces a file only once: what is there afterwards may be the user's newer work.
 func (d delivery) writeOutput(ctx context.Context) (note string, err error) {
 	spec, result := d.Spec.Output, *d.Outcome.Output
 	const advice = "`phx wait --out FILE` writes the result elsewhere"
-	info, err := os.Stat(spec.Path)
-	has := func(b distribution.Blob) bool {
-		f, err := os.Open(spec.Path)
-		if err != nil {
-			return false
-		}
-		defer f.Close()
-		got, err := store.Sum(ctx, io.LimitReader(f, b.Size))
-		return err == nil && got == b
-	}
-	switch {
+	switch info, err := os.Stat(spec.Path); {
 	case err != nil:
-	case info.Mode().IsRegular() && info.Size() == result.Size && has(result):
+	case hasContents(ctx, spec.Path, result):
 		return "", nil
 	case d.Delivery == record.Fetched:
 		return fmt.Sprintf("the result has been fetched before, so %s stays as it is; %s", spec.Path, advice), nil
-	case spec.Input != nil && (info.Size() != spec.Input.Size || !has(*spec.Input)):
+	case d.Delivery == record.AtHome && info.Mode().IsRegular() && info.ModTime().After(d.Outcome.Ended):
+		return fmt.Sprintf("the member of --on has written the result, and %s has changed since, so it stays as it is; %s", spec.Path, advice), nil
+	case spec.Input != nil && !hasContents(ctx, spec.Path, *spec.Input):
 		return "", fmt.Errorf("%s has changed since the job read it, and those changes would be lost; %s", spec.Path, advice)
 	}
 	out, err := datafile.Prepare(spec.Path, nil)
@@ -95,12 +128,21 @@ func (d delivery) writeOutput(ctx context.Context) (note string, err error) {
 }
 
 func (d delivery) copy(ctx context.Context, out datafile.Output, b distribution.Blob) error {
-	return out.Verbatim().Write(func(w io.Writer) error {
+	begun := false
+	err := out.Verbatim().Write(func(w io.Writer) error {
 		return download(ctx, d.rpc, d.from, fileRequest{d.Job, b}, func(contents io.Reader) (distribution.Blob, error) {
+			begun = true
 			return store.Sum(ctx, io.TeeReader(contents, w))
 		})
 	})
+	if begun && out.IsStream() && isHoldersFault(err) {
+		return fmt.Errorf("the output is incomplete or wrong (%v): run `phx wait` again, with a file for --out", err) //nolint:errorlint // another host's copy must not be added to it
+	}
+	return err
 }
+
+// isHoldersFault reports whether another host's copy of a file may do better.
+func isHoldersFault(err error) bool { return errors.Is(err, rpc.ErrGone) || errors.Is(err, errNoFile) }
 
 // Collect writes the files of a job that has ended, unless the host of --on has them, and
 // tells the cluster that the user has the result. elsewhere may be nil.
@@ -141,8 +183,8 @@ func (c *Client) write(ctx context.Context, r record.Record, elsewhere *datafile
 		}
 		again = false
 		for _, from := range found.holders {
-			note, err = delivery{r, c.Node.Net().RPC(), from, elsewhere}.write(ctx)
-			if again = again || errors.Is(err, rpc.ErrGone); !errors.Is(err, rpc.ErrGone) && !errors.Is(err, errNoFile) {
+			note, err = delivery{Record: r, rpc: c.Node.Net().RPC(), from: from, elsewhere: elsewhere}.write(ctx)
+			if again = again || errors.Is(err, rpc.ErrGone); !isHoldersFault(err) {
 				again = false
 				break
 			}
@@ -161,7 +203,7 @@ func (c *Client) MarkFetched(ctx context.Context, r record.Record) {
 		if err != nil {
 			return // nobody is left to tell
 		}
-		if _, err = fetchedMethod.Call(ctx, c.Node.Net().RPC(), found.leader, r.Job); err == nil {
+		if _, err = fetchedMethod.Call(ctx, c.Node.Net().RPC(), found.leader, receipt{r.Job, r.Outcome.Code == 0}); err == nil {
 			return
 		}
 	}

@@ -32,7 +32,7 @@ var (
 	// To a job's leader.
 	readService   = rpc.Service[readRequest, rpc.None, readReply]{Name: "detached/read"}
 	cancelMethod  = rpc.Method[string, rpc.None]{Name: "detached/cancel"}
-	fetchedMethod = rpc.Method[string, rpc.None]{Name: "detached/fetched"}
+	fetchedMethod = rpc.Method[receipt, rpc.None]{Name: "detached/fetched"}
 
 	// Between hosts. fileService replies with an error's text, or with "" and the file's bytes.
 	replicaNotice = rpc.Notice[replica.Message]{Name: "detached/replica"}
@@ -85,6 +85,12 @@ type readReply struct {
 	Error  string
 	Record record.Record
 	Log    []record.Entry
+}
+
+// receipt says that the user has a job's outcome, and of which kind that was.
+type receipt struct {
+	Job       string
+	Succeeded bool
 }
 
 type fileRequest struct {

@@ -36,6 +36,10 @@ func (s *Server) serveFile(_ context.Context, req fileRequest, caller rpc.Member
 		return
 	}
 	defer f.Close()
+	if !s.store.Has(req.Job, req.Blob) { // the caller would take a short file for a broken connection, and ask again
+		caller.Send("its copy is damaged")
+		return
+	}
 	caller.Send("")
 	_, _ = io.Copy(caller.Conn, f) // the caller checks what it gets
 }

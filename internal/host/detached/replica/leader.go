@@ -188,6 +188,10 @@ func (t *Table) prune() {
 		return cmp.Or(b.own.Outcome.Ended.Compare(a.own.Outcome.Ended), cmp.Compare(a.job, b.job))
 	})
 	for _, r := range settled[min(len(settled), MaxSettled):] {
+		// A follower that is fetching would store its copy after the Release, and have no leader for good.
+		if slices.ContainsFunc(r.otherIDs(), func(id peer.ID) bool { return r.others[id].sent != nil }) {
+			continue
+		}
 		for _, id := range r.otherIDs() {
 			r.send(id, Message{Kind: Release})
 		}

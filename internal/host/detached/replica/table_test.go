@@ -66,6 +66,34 @@ func TestOnlyOldRecordsThatNobodyWaitsForAreRemoved(t *testing.T) {
 	}
 }
 
+// A follower that stored the copy after it was released would keep it for good, and wait for a leader that has none.
+func TestARecordIsNotRemovedWhileACopyIsOnItsWay(t *testing.T) {
+	h, table := newLoneHost(t)
+	follower := peer.ID{2}
+	table.Found(Member{ID: follower})
+	confirmCopy := func(job string) {
+		table.Receive(follower, Message{Job: job, State: State{Version: table.View(job).Record.Version()}})
+	}
+	for i := range MaxSettled + 1 {
+		job := fmt.Sprint(i)
+		table.Submit(record.Record{Job: job})
+		table.Exited(job, false, func(r *record.Record) {
+			r.Outcome = &record.Outcome{Ended: h.now.Add(time.Duration(i)), Canceled: i > 0}
+		})
+		if err := table.Confirm(job); err != nil {
+			t.Fatal(err)
+		}
+		confirmCopy(job)
+	}
+	if table.Update("0", func(r *record.Record) { r.Delivery = record.Fetched }); !h.saved["0"] {
+		t.Fatal("the record is removed while its follower fetches it")
+	}
+	confirmCopy("0")
+	if table.Update("1", func(*record.Record) {}); h.saved["0"] {
+		t.Error("the record stays")
+	}
+}
+
 // FuzzReceive gives a host any two messages, and then takes their sender away.
 func FuzzReceive(f *testing.F) {
 	r := record.Record{Job: "j", Term: record.Term{Epoch: 1, Leader: peer.ID{2}}, Revision: 1}

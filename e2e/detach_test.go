@@ -69,9 +69,10 @@ func TestADetachedJobOutlivesItsCallerAndItsMember(t *testing.T) {
 		t.Error("the output is written a second time, although its member has it")
 	}
 
-	// Only a has a copy, which it passes on as it leaves.
+	// Beside b, only a has a copy. It leaves once the newcomer has one, if b, which makes the copies, knows of that.
 	laptop.join(a, "late")
 	a.observer().idleWith("a", "b", "c", "late")
+	b.observer().idleWith("a", "b", "c", "late")
 	terminate(a)
 	kill(b)
 	c.observer().idleWith("c", "late")

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -68,6 +69,8 @@ func sweepError(err error) error {
 	_, hasStatus := errors.AsType[relayedError](err)
 	if _, usage := errors.AsType[usageError](err); err == nil || hasStatus || usage {
 		return err
+	} else if errors.Is(err, syscall.EPIPE) { // its reader has had enough, as head does
+		return quietError(sweep.ExitError)
 	}
 	return relayedError{err, sweep.ExitError}
 }

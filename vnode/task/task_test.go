@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -199,10 +200,12 @@ func TestEndlessInputsAreReadOnlySoFarAhead(t *testing.T) {
 func TestAJobThatNoNodeCanRunSaysWhy(t *testing.T) {
 	echo := new(starts).echo(each(0))
 	other := task.New("other", func(context.Context, int) (int, error) { return 0, nil })
-	celltest.Run(t, []cell.App{echo.App()}, func(t *testing.T, c *celltest.Cluster) {
+	exits := task.New("exits", func(context.Context, int) (int, error) { runtime.Goexit(); return 0, nil })
+	celltest.Run(t, []cell.App{echo.App(), exits.App()}, func(t *testing.T, c *celltest.Cluster) {
 		c.Join()
 		for want, results := range map[string]iter.Seq2[int, error]{
 			"needs 2 CPUs, and --workers is 1": echo.Map(t.Context(), c, upTo(1), task.Options{CPUs: 2}),
+			"runtime.Goexit":                   exits.Map(t.Context(), c, upTo(1), task.Options{}),
 			"needs 1.0 EiB":                    echo.Map(t.Context(), c, upTo(1), task.Options{Memory: 1 << 60}),
 			`without the app "other"`:          other.Map(t.Context(), c, upTo(1), task.Options{}),
 		} {

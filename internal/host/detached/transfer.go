@@ -121,7 +121,7 @@ func (s *Server) dropSpare(age time.Duration) (dropped bool) {
 		var oldest *record.Record
 		for _, v := range s.table.Views() {
 			r := v.Record
-			if r != nil && slices.ContainsFunc(r.Spare(), func(b distribution.Blob) bool { return s.store.Has(r.Job, b) }) &&
+			if r != nil && s.table.UserHas(*r) && slices.ContainsFunc(r.Spare(), func(b distribution.Blob) bool { return s.store.Has(r.Job, b) }) &&
 				(age == 0 || time.Since(r.Outcome.Ended) >= age) && (oldest == nil || r.Outcome.Ended.Before(oldest.Outcome.Ended)) {
 				oldest = r
 			}

@@ -16,10 +16,13 @@ const inputGrace = 100 * time.Millisecond
 func (d *driver) readInput() (await func()) {
 	done := make(chan struct{})
 	go func() {
-		defer close(done)
-		if err := job.Protect(d.feed); err != nil {
-			d.fail(err)
-		}
+		err := errGoexit
+		defer func() {
+			if close(done); err != nil {
+				d.fail(err)
+			}
+		}()
+		err = job.Protect(d.feed)
 	}()
 	return func() {
 		select {

@@ -110,12 +110,10 @@ func (w *worker) Open(invitation taskexec.Invitation) (err error) {
 
 func (w *worker) Start(t taskexec.Task, driver peer.ID) {
 	go func() {
-		result, err := w.executor.Run(w.ctx, Call{Task: t, Driver: driver, Fetch: func(ctx context.Context, to io.Writer) error {
-			return w.engine.fetch(ctx, driver, attachmentRequest{Job: w.job, Seq: t.Seq}, to)
-		}})
-		result.Seq = t.Seq
-		w.do(func() {
-			switch {
+		var result taskexec.Result
+		err := errGoexit
+		defer w.do(func() {
+			switch result.Seq = t.Seq; {
 			case err == nil:
 				w.state.Done(result)
 			case errors.Is(err, ErrGiveBack) || w.ctx.Err() != nil:
@@ -125,6 +123,9 @@ func (w *worker) Start(t taskexec.Task, driver peer.ID) {
 				w.state.GiveBack(t.Seq, err.Error())
 			}
 		})
+		result, err = w.executor.Run(w.ctx, Call{Task: t, Driver: driver, Fetch: func(ctx context.Context, to io.Writer) error {
+			return w.engine.fetch(ctx, driver, attachmentRequest{Job: w.job, Seq: t.Seq}, to)
+		}})
 	}()
 }
 

@@ -176,11 +176,21 @@ func (r *replica) releaseOthers(followers []peer.ID) {
 	}
 }
 
+// UserHas reports whether a job's result is where the user can get it without the cluster's copies.
+// One that only the host of --on has written is not, once that host has gone.
+func (t *Table) UserHas(rec record.Record) bool {
+	if home := rec.Spec.Home; rec.Delivery == record.AtHome && home != nil {
+		_, present := t.members[*home]
+		return present || *home == t.self.ID
+	}
+	return rec.Delivery == record.Fetched
+}
+
 // prune removes the oldest of the settled jobs that this host leads, here and on their followers.
 func (t *Table) prune() {
 	var settled []*replica
 	for _, r := range t.jobs {
-		if r.leads && r.own.Settled() {
+		if r.leads && r.own.Settled() && (r.own.Delivery == record.Undelivered || t.UserHas(*r.own)) {
 			settled = append(settled, r)
 		}
 	}

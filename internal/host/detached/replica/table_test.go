@@ -49,19 +49,17 @@ func (h *loneHost) Drive(r record.Record) {
 
 func TestOnlyOldRecordsThatNobodyWaitsForAreRemoved(t *testing.T) {
 	h, table := newLoneHost(t)
-	for i := range MaxSettled + 3 {
+	for i := range MaxSettled + 4 {
 		job := fmt.Sprint(i)
-		table.Submit(record.Record{Job: job})
+		table.Submit(record.Record{Job: job, Spec: record.Spec{Home: &peer.ID{9}}}) // a host that has gone
 		if err := table.Confirm(job); err != nil {
 			t.Fatal(err)
 		}
 		table.Exited(job, false, func(r *record.Record) {
-			if r.Outcome = (&record.Outcome{Ended: h.now.Add(time.Duration(i))}); i > 0 {
-				r.Delivery = record.Fetched
-			}
+			r.Outcome, r.Delivery = &record.Outcome{Ended: h.now.Add(time.Duration(i))}, min(record.Delivery(i), record.Fetched)
 		})
 	}
-	if len(h.saved) != MaxSettled+1 || !h.saved["0"] || h.saved["1"] || h.saved["2"] {
+	if len(h.saved) != MaxSettled+2 || !h.saved["0"] || !h.saved["1"] || h.saved["2"] || h.saved["3"] {
 		t.Errorf("the disk has %v", h.saved)
 	}
 }

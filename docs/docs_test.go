@@ -33,19 +33,21 @@ func read(t *testing.T, pattern string) map[string]string {
 	return texts
 }
 
-// The program has a test of its own, which runs with the rest.
-func TestTheTutorialQuotesItsProgram(t *testing.T) {
-	var program strings.Builder
-	for _, source := range read(t, "../internal/admin/scaffold/primes/*.go") {
-		program.WriteString(source)
-	}
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, "tutorial.md")["tutorial.md"], -1)
-	if len(blocks) == 0 {
-		t.Fatal("the tutorial has no code")
-	}
-	for _, block := range blocks {
-		if !strings.Contains(program.String(), block[1]) {
-			t.Errorf("the program does not have\n%s", block[1])
+// The programs have tests of their own, which run with the rest.
+func TestTheGuidesQuoteTheirPrograms(t *testing.T) {
+	for page, folder := range map[string]string{"tutorial.md": "primes", "mpi.md": "rod"} {
+		var program strings.Builder
+		for _, source := range read(t, "../internal/admin/scaffold/"+folder+"/*.go") {
+			program.WriteString(source)
+		}
+		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page)[page], -1)
+		if len(blocks) == 0 {
+			t.Fatalf("%s has no code", page)
+		}
+		for _, block := range blocks {
+			if !strings.Contains(program.String(), block[1]) {
+				t.Errorf("the program of %s does not have\n%s", page, block[1])
+			}
 		}
 	}
 }

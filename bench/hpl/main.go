@@ -65,8 +65,8 @@ func (b *bench) run(ctx context.Context, scenarios []scenario) (err error) {
 	if b.cpus, err = rig.Confine(); err != nil {
 		return err
 	}
-	if err := unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), solverNiceness); err != nil {
-		return fmt.Errorf("set the niceness to %d: %w", solverNiceness, err)
+	if err := unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), rig.LoadedNiceness); err != nil {
+		return fmt.Errorf("set the niceness to %d: %w", rig.LoadedNiceness, err)
 	}
 	fmt.Printf("n = %d on CPUs %v, %s, in GFLOP/s\n", b.n, b.cpus, runtime.Version())
 	for _, s := range scenarios {

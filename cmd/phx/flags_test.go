@@ -47,7 +47,7 @@ func TestLinkKinds(t *testing.T) {
 
 // A new flag for text must be a list, refuse a second value, or be named here.
 func TestOnlySettingsAreOverridden(t *testing.T) {
-	settings := strings.Fields("cluster colsep dir listen name replace ssh stacks tagstring token-file zone")
+	settings := strings.Fields("cluster colsep dir listen model name replace ssh stacks tagstring token-file zone")
 	eachVerb(newRoot(), func(cmd *cobra.Command) {
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
 			if f.Hidden || f.Value.Type() != "string" {

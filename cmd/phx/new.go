@@ -12,19 +12,24 @@ import (
 )
 
 func (c *cli) newCommand() *cobra.Command {
-	return &cobra.Command{
+	model := "cells"
+	cmd := &cobra.Command{
 		Use:   "new DIR",
 		Short: "Start a program of your own",
-		Long: `Write a small Go module into a new or empty folder: a program on cells that counts
-primes, and its test under joins, leaves and crashes.`,
-		Example: "  phx new myapp\n  phx run ./myapp --local 2",
+		Long: `Write a small Go module into a new or empty folder: a program, and its test under joins,
+leaves and crashes. Choose tasks for independent calls, ranks for a loop in MPI's style, and
+cells for handlers of messages.`,
+		Example: "  phx new --model ranks myapp\n  phx run ./myapp --local 2",
 		Args:    oneArg("the folder to create"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := args[0]
 			if dir == "" {
 				return usageError{errors.New("the folder's name is empty")}
 			}
-			files, err := scaffold.Create(dir, program.Name(dir))
+			if scaffold.Models[model] == "" {
+				return usageError{fmt.Errorf("there is no --model %q: choose tasks, ranks or cells", model)}
+			}
+			files, err := scaffold.Create(dir, program.Name(dir), model)
 			if err != nil {
 				return err
 			}
@@ -34,6 +39,8 @@ primes, and its test under joins, leaves and crashes.`,
 			return c.print(newResult{dir, files})
 		},
 	}
+	cmd.Flags().StringVar(&model, "model", model, "the `kind` of program: tasks, ranks or cells")
+	return cmd
 }
 
 type newResult struct {

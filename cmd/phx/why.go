@@ -187,6 +187,13 @@ func waitsOf(calls []inspect.Call, d inspect.Detail) (waits []whyWait) {
 	for _, c := range calls {
 		waits = append(waits, whyWait{Kind: "blocked", Text: fmt.Sprintf("in %s, for %s", c, inspect.Age(c.AgeSeconds)), AgeSeconds: c.AgeSeconds})
 	}
+	const shown = 16
+	for _, w := range d.Waits[:min(len(d.Waits), shown)] {
+		waits = append(waits, whyWait{Kind: "blocked", Text: w.Text})
+	}
+	if len(d.Waits) > shown {
+		waits = append(waits, whyWait{Kind: "blocked", Text: fmt.Sprintf("at least %d more", len(d.Waits)-shown)})
+	}
 	add := func(kind string, mail []inspect.Mail) {
 		for _, m := range mail {
 			w := whyWait{Kind: kind, Text: m.String(), Messages: m.Count}

@@ -76,6 +76,13 @@ func (a auto) AppendBinary(b []byte) ([]byte, error) { return a.codec.Append(b, 
 
 func (a auto) UnmarshalBinary(data []byte) error { return a.codec.Decode(data, a.root) }
 
+func (a auto) Waiting() Wait {
+	if w, ok := a.Handler.(Waiter); ok {
+		return w.Waiting()
+	}
+	return Wait{}
+}
+
 func (a auto) Close() error {
 	if c, ok := a.Handler.(io.Closer); ok {
 		return c.Close()

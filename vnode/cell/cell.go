@@ -70,6 +70,9 @@ type Plan struct {
 	// Scratch is the working memory in bytes of one running handler. A node
 	// runs no more handlers at once than it has that memory for.
 	Scratch int64
+	// Timed balances the cells by the [Cost.Load] that they measure, and evenly until they have.
+	// Their Work then only measures progress.
+	Timed bool
 	// Unit names the unit of work in progress reports, such as "FLOP".
 	Unit string
 }
@@ -81,12 +84,15 @@ type Cost struct {
 	// Work is what the cell has left to do, in any unit that the job's cells
 	// share. It guides the balancer and measures progress.
 	Work float64
+	// Load is the share of one core that the cell has lately used, or 0 if that is not known.
+	// Only a [Plan.Timed] goes by it.
+	Load float64
 }
 
 // Cell is the state of one ID. The runtime calls one of a cell's methods at a
 // time, and those of different cells in parallel.
 //
-// A cell may also be a [Prioritizer] and a [Coster]. If it is an [io.Closer],
+// A cell may also be a [Prioritizer], a [Coster] and a [Waiter]. If it is an [io.Closer],
 // it is closed once it has moved away or been dropped, or its job has ended.
 type Cell interface {
 	// Handle takes one message. It should not wait for anything: a cell moves
@@ -119,6 +125,20 @@ type Prioritizer interface {
 // a job's progress is the work that its Costers have got done.
 type Coster interface {
 	Cost() Cost
+}
+
+// Waiter is a cell that can say what it waits for, which `phx why` shows.
+type Waiter interface {
+	// Waiting is called between handlers, and must be quick. It returns the zero Wait if the cell waits for nothing.
+	Waiting() Wait
+}
+
+// Wait is what a cell waits for.
+type Wait struct {
+	// Text names the cell and its call.
+	Text string
+	// For has the cells that have yet to make the same call, as far as this one knows.
+	For []vnode.ID
 }
 
 // Message is what a cell or the driver receives.

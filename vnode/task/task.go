@@ -12,8 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"reflect"
-	"unsafe"
 
 	"github.com/phx-grid/phx/vnode/cell"
 	"github.com/phx-grid/phx/vnode/internal/state"
@@ -23,8 +21,8 @@ import (
 type Func[In, Out any] struct {
 	name string
 	call func(context.Context, In) (Out, error)
-	in   codec[In]
-	out  codec[Out]
+	in   state.Value[In]
+	out  state.Value[Out]
 }
 
 // New returns a function under a name that is the same on all nodes. The context of a call
@@ -33,13 +31,18 @@ type Func[In, Out any] struct {
 // Inputs and outputs travel as in [cell.Auto]: with their unexported fields, and slices up to
 // their capacity. New panics if a type cannot travel, as a func, a channel or an interface cannot.
 func New[In, Out any](name string, call func(ctx context.Context, input In) (Out, error)) *Func[In, Out] {
-	return &Func[In, Out]{name, call, newCodec[In](name), newCodec[Out](name)}
+	in, errIn := state.ValueOf[In]()
+	out, errOut := state.ValueOf[Out]()
+	if err := errors.Join(errIn, errOut); err != nil {
+		panic(fmt.Sprintf("task.New(%q): %v", name, err))
+	}
+	return &Func[In, Out]{name, call, in, out}
 }
 
 // App returns what a node must have among its Apps to work on the function's tasks.
 func (f *Func[In, Out]) App() cell.App {
 	return cell.App{Name: f.name, Task: func(ctx context.Context, data []byte) ([]byte, error) {
-		input, err := f.in.decode(data)
+		input, err := f.in.Decode(data)
 		if err != nil {
 			return nil, err
 		}
@@ -47,7 +50,7 @@ func (f *Func[In, Out]) App() cell.App {
 		if err != nil {
 			return nil, err
 		}
-		return f.out.encode(output)
+		return f.out.Encode(output)
 	}}
 }
 
@@ -93,7 +96,7 @@ var errBreak = fmt.Errorf("the loop over the results has ended: %w", context.Can
 func (f *Func[In, Out]) Map(ctx context.Context, cluster cell.Cluster, inputs iter.Seq[In], opts Options) iter.Seq2[Out, error] {
 	encoded := func(yield func([]byte, error) bool) {
 		for input := range inputs {
-			if !yield(f.in.encode(input)) {
+			if !yield(f.in.Encode(input)) {
 				return
 			}
 		}
@@ -106,7 +109,7 @@ func (f *Func[In, Out]) Map(ctx context.Context, cluster cell.Cluster, inputs it
 				output := zero
 				if err != nil {
 					err = &Error{int(index), err}
-				} else if output, err = f.out.decode(data); err != nil {
+				} else if output, err = f.out.Decode(data); err != nil {
 					return err
 				}
 				if !yield(output, err) {
@@ -119,27 +122,4 @@ func (f *Func[In, Out]) Map(ctx context.Context, cluster cell.Cluster, inputs it
 			yield(zero, err)
 		}
 	}
-}
-
-// codec encodes a value as the only field of a struct.
-type codec[T any] struct{ *state.Codec }
-
-type boxed[T any] struct{ value T }
-
-func newCodec[T any](name string) codec[T] {
-	c, err := state.For(reflect.TypeFor[boxed[T]]())
-	if err != nil {
-		panic(fmt.Sprintf("task.New(%q): a %v cannot travel: %v", name, reflect.TypeFor[T](), err))
-	}
-	return codec[T]{c}
-}
-
-func (c codec[T]) encode(value T) ([]byte, error) {
-	return c.Append(nil, unsafe.Pointer(&boxed[T]{value}))
-}
-
-func (c codec[T]) decode(data []byte) (T, error) {
-	box := new(boxed[T])
-	err := c.Decode(data, unsafe.Pointer(box))
-	return box.value, err
 }

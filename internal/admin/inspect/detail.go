@@ -94,8 +94,20 @@ type Detail struct {
 	Unread []Mail `json:"unread,omitempty"`
 	// Later have arrived too, and their cells put off these or an earlier one.
 	Later []Mail `json:"later,omitempty"`
+	// Waits has what cells say that they wait for, up to [MaxWaits].
+	Waits []Wait `json:"waits,omitempty"`
 	// Unheld were sent from here to IDs of a space that nobody holds.
 	Unheld []Mail `json:"unheld,omitempty"`
+}
+
+// MaxWaits bounds the cells that one node describes.
+const MaxWaits = 1024
+
+// Wait is a rank, or a cell in a collective, that waits. For has the cells that it lacks.
+type Wait struct {
+	Cell uint64   `json:"cell"`
+	Text string   `json:"text"`
+	For  []uint64 `json:"for,omitempty"`
 }
 
 // Mail sums up the waiting messages that have one tag.

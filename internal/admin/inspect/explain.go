@@ -23,7 +23,7 @@ func Explain(c Cluster, job string) []string {
 	}
 	e := &explainer{View: v, cluster: c}
 	// A cause earlier in this list can bring about the later ones.
-	for _, find := range []func(){e.silence, e.stuckWorkers, e.driver, e.tasks, e.pauses, e.unheld, e.unwanted, e.fullSends, e.otherWaits} {
+	for _, find := range []func(){e.silence, e.stuckWorkers, e.driver, e.tasks, e.pauses, e.missing, e.unheld, e.unwanted, e.fullSends, e.otherWaits} {
 		limit := len(e.causes) + maxAlike
 		if find(); len(e.causes) > limit {
 			e.causes[limit-1] += fmt.Sprintf(" (And %d more of the kind.)", len(e.causes)-limit)
@@ -145,6 +145,35 @@ func (e *explainer) pauses() {
 	if names := paused[ForCheckpoint]; names != nil {
 		e.say("The handlers on %s pause until the checkpoint is complete.", list(names))
 	}
+}
+
+// missing names the cells that others wait for in a collective, and that have not called it.
+func (e *explainer) missing() {
+	var waits []Wait
+	waiting := map[uint64]bool{}
+	for _, w := range e.workers {
+		for _, wait := range w.Waits {
+			waits, waiting[wait.Cell] = append(waits, wait), true
+		}
+	}
+	slices.SortFunc(waits, func(a, b Wait) int { return cmp.Compare(a.Cell, b.Cell) })
+	var absent []uint64
+	example := ""
+	for _, wait := range waits {
+		for _, id := range wait.For {
+			if !waiting[id] {
+				absent, example = append(absent, id), cmp.Or(example, wait.Text)
+			}
+		}
+	}
+	if slices.Sort(absent); len(absent) == 0 || !e.still() {
+		return
+	}
+	var names []string
+	for _, id := range slices.Compact(absent) {
+		names = append(names, fmt.Sprint("cell ", id))
+	}
+	e.say("A collective waits for %s, which did not call it, and perhaps for more that would come through them: %s.", list(names), example)
 }
 
 // drive says what the app's Drive is doing.

@@ -28,7 +28,7 @@ func Resolve(ctx context.Context, dir string) error {
 // one were missing, Go would load the whole module graph, which no build has fetched.
 func requireAsIn(ctx context.Context, source, goMod string) error {
 	const format = "{{with .Module}}{{if not .Main}}\t{{.Path}} {{.Version}} // indirect{{end}}{{end}}"
-	out, err := goList(ctx, source, "-f", format, "./internal/admin/scaffold/primes")
+	out, err := goList(ctx, source, "-f", format, "./internal/admin/scaffold/primes") // the others need the same
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func TestResolveNeedsOnlyWhatABuildHasFetched(t *testing.T) {
 	t.Setenv("GOPROXY", "off")
 
 	dir := t.TempDir()
-	if _, err := Create(dir, "app"); err != nil {
+	if _, err := Create(dir, "app", "ranks"); err != nil {
 		t.Fatal(err)
 	}
 	if err := Resolve(t.Context(), dir); err != nil {

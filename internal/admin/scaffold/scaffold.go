@@ -1,4 +1,4 @@
-// Package scaffold starts a user's project, as a copy of the program in primes.
+// Package scaffold starts a user's project, as a copy of the program in one of its folders.
 // scaffold.go writes the files, and resolve.go has Go complete go.mod and go.sum.
 package scaffold
 
@@ -22,12 +22,15 @@ const (
 	goVersion = "1.26.0"
 )
 
-//go:embed primes/*.go
+// Models has the folder of each programming model's program.
+var Models = map[string]string{"cells": "primes", "ranks": "rod", "tasks": "collatz"}
+
+//go:embed primes/*.go rod/*.go collatz/*.go
 var embedded embed.FS
 
-// Create writes a module of that name into dir, which must have nothing but hidden
+// Create writes a module of that name, for one of the [Models], into dir, which must have nothing but hidden
 // files, such as a new repository's. It returns the names of the files.
-func Create(dir, name string) (names []string, err error) {
+func Create(dir, name, model string) (names []string, err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
@@ -40,8 +43,8 @@ func Create(dir, name string) (names []string, err error) {
 			return nil, fmt.Errorf("%s is not empty: it has %s", dir, entry.Name())
 		}
 	}
-	sources, _ := fs.Sub(embedded, "primes") // the name is valid,
-	names, _ = fs.Glob(sources, "*")         // and so is the pattern
+	sources, _ := fs.Sub(embedded, Models[model]) // the name is valid,
+	names, _ = fs.Glob(sources, "*")              // and so is the pattern
 	if err := os.CopyFS(dir, sources); err != nil {
 		return nil, err
 	}

@@ -44,10 +44,10 @@ func TestCreateReplacesNothing(t *testing.T) {
 	if err := os.Mkdir(filepath.Join(dir, ".git"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Create(dir, "first"); err != nil {
+	if _, err := Create(dir, "first", "ranks"); err != nil {
 		t.Fatal(err)
 	}
-	_, err := Create(dir, "second")
+	_, err := Create(dir, "second", "ranks")
 	if mod, _ := os.ReadFile(filepath.Join(dir, "go.mod")); err == nil || !strings.HasPrefix(string(mod), "module example.com/first\n") {
 		t.Errorf("got %v, and a go.mod of %q", err, mod)
 	}

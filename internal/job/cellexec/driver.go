@@ -141,6 +141,9 @@ func (d *Driver) plan() error {
 	}
 	d.layout = l
 	d.placer = placement.NewPlacer(placement.Grid{Rows: l.Rows, Cols: l.Cols, Scatter: l.Scatter}, d.base.costs, d.overhead, d.members)
+	if l.Timed {
+		d.placer.GoByLoads()
+	}
 	return nil
 }
 

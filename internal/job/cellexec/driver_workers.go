@@ -96,6 +96,7 @@ func (d *Driver) takeReport(m *job.Member, r report) {
 	}
 	for _, c := range r.Costs {
 		d.placer.SetCost(c.ID, c.Tasks, c.placement())
+		d.placer.SetLoad(c.ID, c.Load)
 	}
 	if g.checkpoint != nil {
 		g.checkpoint.noteSaved(m, r.Saved)

@@ -1,6 +1,7 @@
 package cellexec
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -146,7 +147,11 @@ func (s *session) slowed() (cells int) {
 // held nor ready has put off all its messages. Those of any other cell count as unread.
 func (s *session) detail() inspect.Detail {
 	var unread, later inspect.Tally
+	var waits []inspect.Wait
 	for _, c := range s.allCells() {
+		if len(waits) < inspect.MaxWaits {
+			waits = c.appendWait(waits)
+		}
 		for m, inOrder := range c.mail {
 			if inOrder && c.asleep() {
 				later.Add(summary(m))
@@ -155,7 +160,8 @@ func (s *session) detail() inspect.Detail {
 			}
 		}
 	}
-	return inspect.Detail{Unread: unread.Mail(), Later: later.Mail()}
+	slices.SortFunc(waits, func(a, b inspect.Wait) int { return cmp.Compare(a.Cell, b.Cell) })
+	return inspect.Detail{Unread: unread.Mail(), Later: later.Mail(), Waits: waits}
 }
 
 func summary(m message) inspect.Mail {

@@ -68,6 +68,9 @@ func clamp(c cell.Cost) cell.Cost {
 	if !(c.Work > 0) || math.IsInf(c.Work, 0) {
 		c.Work = 0
 	}
+	if !(c.Load > 0) { // a NaN would count as a change each time
+		c.Load = 0
+	}
 	c.Bytes = clampBytes(c.Bytes)
 	return c
 }

@@ -160,6 +160,7 @@ type cellCost struct {
 	Tasks uint64
 	Bytes int64
 	Work  float64
+	Load  float32
 }
 
 func (c cellCost) placement() placement.Cell {

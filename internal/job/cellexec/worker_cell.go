@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/vnode"
@@ -73,7 +74,7 @@ func (c *localCell) mail(yield func(m message, inOrder bool) bool) {
 
 // reportCost includes the cell's tables. The driver adds cellOverhead.
 func (c *localCell) reportCost() cellCost {
-	return cellCost{ID: c.id, Tasks: c.tasks, Bytes: c.bytes() - cellOverhead, Work: c.cost.Work}
+	return cellCost{ID: c.id, Tasks: c.tasks, Bytes: c.bytes() - cellOverhead, Work: c.cost.Work, Load: float32(c.cost.Load)}
 }
 
 // guard, when deferred, turns a panic into an error, and names the cell in any error.
@@ -106,6 +107,22 @@ func (c *localCell) priorities(queues []*senderQueue, ranks []int) (_ []int, err
 		ranks = append(ranks, c.ranking.Priority(q.first.public()))
 	}
 	return ranks, nil
+}
+
+// appendWait appends what the cell says that it waits for, unless it is in a task.
+func (c *localCell) appendWait(waits []inspect.Wait) []inspect.Wait {
+	if c.inTask {
+		return waits
+	}
+	var wait cell.Wait
+	if waiter, ok := c.cell.(cell.Waiter); !ok || job.Protect(func() error { wait = waiter.Waiting(); return nil }) != nil || wait.Text == "" {
+		return waits
+	}
+	view := inspect.Wait{Cell: uint64(c.id), Text: wait.Text}
+	for _, id := range wait.For {
+		view.For = append(view.For, uint64(id))
+	}
+	return append(waits, view)
 }
 
 func (c *localCell) close() (err error) {

@@ -34,6 +34,10 @@ type Placer struct {
 	lastNode []int32                 // where each of Cells was last, in any generation
 	versions []uint64                // by ID, the version of its cost
 
+	// loads is nil unless the cells are balanced by those; see load.go.
+	loads []float32
+	began time.Time
+
 	rebalancer Rebalancer
 	speeds     map[*job.Member]measured
 	newSpeeds  bool // whether any was measured since the last check
@@ -185,7 +189,7 @@ func (p *Placer) PlanRestore(limit Limit, level bool) (plan []int, short int64) 
 
 func (p *Placer) plan(cells []Cell, limit Limit, level bool) (plan []int, short int64) {
 	nodes, _ := p.nodes(limit)
-	if !p.hasWork && !anyWork(cells) { // the cells of an app that states no work must still be spread
+	if cells = p.weighed(cells); !p.hasWork && !anyWork(cells) { // the cells of an app that states no work must still be spread
 		cells = slices.Clone(cells)
 		for i := range cells {
 			cells[i].Work = 1
@@ -203,6 +207,12 @@ func (p *Placer) plan(cells []Cell, limit Limit, level bool) (plan []int, short 
 // any has been measured, and otherwise counts of workers.
 func (p *Placer) nodes(limit Limit) (nodes []Node, anyMeasured bool) {
 	nodes = make([]Node, len(p.members.All))
+	if p.loads != nil {
+		for _, m := range p.members.Where((*job.Member).Staying) {
+			nodes[m.Index] = Node{Speed: float64(m.Workers), Room: limit(m) - p.overhead(m)}
+		}
+		return nodes, true
+	}
 	hasWork := make([]bool, len(nodes))
 	for _, c := range p.Cells {
 		if c.Node != Nowhere && c.Work > 0 {
@@ -246,7 +256,7 @@ func (p *Placer) PlanBySpeed() (plan []int) {
 		return nil
 	}
 	if nodes, anyMeasured := p.nodes(Capacity); anyMeasured {
-		plan = p.rebalancer.Check(p.members.Now(), p.Cells, nodes)
+		plan = p.rebalancer.Check(p.members.Now(), p.weighed(p.Cells), nodes)
 	}
 	// A check takes time in proportion to the number of cells.
 	p.newSpeeds, p.nextCheck = false, p.members.Now().Add(max(p.rebalancer.Window()/2, time.Duration(len(p.Cells))*5*time.Microsecond))

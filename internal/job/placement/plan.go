@@ -5,6 +5,7 @@
 //	plan.go    the arithmetic: fit cells into memory, and level the load
 //	grid.go    an order of the cells that keeps neighbours together
 //	speed.go   measures the nodes' speeds, and decides whether moves pay
+//	load.go    balances cells that measure their own time, and state no work
 package placement
 
 import (

@@ -3,6 +3,7 @@
 // Its nodes are real ones, on a network in memory. They run in the simulated time
 // of [testing/synctest], so the seconds that it takes to notice a crash cost nothing.
 //
+// A rank of package rank is replayed from its safepoint again and again, and must come to the same state.
 // The apps of package task are tested in the same way, and each task counts as a handler.
 //
 // It also fails a job whose handler changes the data of its message, or whose cell

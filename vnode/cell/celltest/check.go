@@ -27,7 +27,14 @@ func (p *handlerClock) instrument(app cell.App) cell.App {
 	}
 	return cell.App{Name: app.Name, Plan: func(params []byte) (cell.Plan, error) {
 		plan, err := app.Plan(params)
-		if inner := plan; inner.New != nil {
+		if inner, create := plan, plan.New; create != nil {
+			inner.New = func(id vnode.ID) cell.Cell {
+				c := create(id)
+				if rank, ok := c.(interface{ Audit() }); ok { // it checks itself, by a replay
+					rank.Audit()
+				}
+				return c
+			}
 			plan.New = func(id vnode.ID) cell.Cell {
 				c := &checkedCell{Cell: wrap.New(inner, id), clock: p, create: func() wrap.Cell { return wrap.New(inner, id) }}
 				if prioritizer, ok := c.Cell.Cell.(cell.Prioritizer); ok {
@@ -84,7 +91,10 @@ func (c *checkedCell) AppendBinary(b []byte) (_ []byte, err error) {
 	}
 	decoded := c.create()
 	defer func() { err = errors.Join(err, decoded.Close()) }()
-	if err := decoded.UnmarshalBinary(b[start:len(b):len(b)]); err != nil {
+	err = decoded.UnmarshalBinary(b[start:len(b):len(b)])
+	if _, audits := decoded.Cell.(interface{ Audit() }); audits {
+		return b, err
+	} else if err != nil {
 		return nil, fmt.Errorf("UnmarshalBinary refuses what AppendBinary wrote: %w", err)
 	}
 	if diff := state.Diff[cell.Cell](c.Cell.Cell, decoded.Cell); diff != "" {

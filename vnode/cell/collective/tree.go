@@ -5,13 +5,13 @@ import (
 
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/internal/binomial"
 )
 
 // A group has two trees over its ranks, which count its IDs from the lowest. Both have
 // rank 0 at the top, and neither depends on where the cells are.
 //
-// The binomial tree gives the order in which data is combined. A rank's parent is the rank
-// without its lowest set bit. So each subtree is a run of ranks, combined from left to right.
+// The binomial tree gives the order in which data is combined; see package binomial.
 //
 // But a node has a block of the grid, which cuts many such runs. So packets travel along the
 // grid's tree where they can. It halves the grid as the placement does, and so a node's
@@ -36,9 +36,9 @@ type place struct {
 
 func (s *series) findPlaces() {
 	s.rank, s.size = int(s.group.Intersect(vnode.Range(0, s.id)).Len()), int(s.group.Len())
-	s.binomial.parent = nth(s.group, s.rank&(s.rank-1))
-	for bit := 1; s.rank&bit == 0 && s.rank+bit < s.size; bit <<= 1 {
-		s.binomial.children = append(s.binomial.children, nth(s.group, s.rank+bit))
+	s.binomial.parent = nth(s.group, binomial.Parent(s.rank))
+	for child := range binomial.Children(s.rank, s.size) {
+		s.binomial.children = append(s.binomial.children, nth(s.group, child))
 	}
 	if s.grid = s.binomial; s.format > 1 {
 		s.grid = s.placeOnGrid()

@@ -34,6 +34,14 @@ func (c Cell) Cost() cell.Cost {
 	return c.planned
 }
 
+// Waiting implements [cell.Waiter].
+func (c Cell) Waiting() cell.Wait {
+	if waiter, ok := c.Cell.(cell.Waiter); ok {
+		return waiter.Waiting()
+	}
+	return cell.Wait{}
+}
+
 // Close implements [io.Closer].
 func (c Cell) Close() error {
 	if closer, ok := c.Cell.(io.Closer); ok {

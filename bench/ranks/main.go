@@ -1,0 +1,189 @@
+//go:build linux
+
+// Ranks times package rank beside Open MPI, on two one-worker processes and two MPI ranks: single
+// calls, and examples/cg. It also measures what safepoints cost, and the memory of 10,000 ranks. It
+// needs mpicc and mpirun, which bench/run installs. Run it at the top of the checkout, on a quiet machine:
+//
+//	go run ./bench/ranks
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/phx-grid/phx/bench/internal/rig"
+)
+
+var (
+	rounds = flag.Int("rounds", 3, "runs of each program, taken in turn")
+	only   = flag.String("only", "", "measure only calls, cg, loaded, safepoints or many")
+)
+
+type bench struct {
+	phx, dir string
+	cpus     [2]int
+}
+
+func main() {
+	flag.Parse()
+	rig.Main("bench/ranks", func(ctx context.Context, phx string) (err error) {
+		if *rounds < 1 {
+			return errors.New("-rounds must be above 0")
+		}
+		b := &bench{phx: phx, dir: filepath.Dir(phx)}
+		fastest := []string{"-O3", "-march=native", "-ffast-math"}
+		if err := errors.Join(
+			rig.CompileGo(ctx, "bench/ranks/program", b.path("program")), rig.CompileGo(ctx, "examples/cg", b.path("cg")),
+			b.compile(ctx, "bench/ranks/mpi/calls.c", "calls", fastest...),
+			b.compile(ctx, "bench/cg/mpi/cg.c", "cg-O3", fastest...), b.compile(ctx, "bench/cg/mpi/cg.c", "cg-O2", "-O2"),
+		); err != nil {
+			return err
+		}
+		if b.cpus, err = rig.Confine(); err != nil {
+			return err
+		}
+		return rig.RunParts(ctx, *only,
+			rig.Part{Name: "calls", Run: b.calls}, rig.Part{Name: "cg", Run: b.cg}, rig.Part{Name: "loaded", Run: b.loaded},
+			rig.Part{Name: "safepoints", Run: b.safepoints}, rig.Part{Name: "many", Run: b.many})
+	})
+}
+
+func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
+
+func (b *bench) compile(ctx context.Context, source, binary string, flags ...string) error {
+	text, err := os.ReadFile(source)
+	if err != nil {
+		return err
+	}
+	return rig.CompileMPI(ctx, string(text), b.path(binary), flags...)
+}
+
+func (b *bench) onMPI(binary, args string) []string {
+	return rig.MPIRun(b.cpus, "--mca btl self,vader", append([]string{b.path(binary)}, strings.Fields(args)...)...)
+}
+
+func (b *bench) onPhx(binary, flags, args string) []string {
+	return append([]string{b.phx, "run", b.path(binary)}, strings.Fields("--workers 1 --listen 127.0.0.1:0 "+flags+" -- "+args)...)
+}
+
+// timing is what the programs print.
+type timing struct{ US, Safepoints, Peak float64 }
+
+// contender gives the microseconds of one repeat.
+type contender struct {
+	name string
+	run  func(context.Context) (float64, error)
+}
+
+func timed(name string, command []string) contender {
+	return contender{name, func(ctx context.Context) (float64, error) {
+		var t timing
+		err := rig.RunJSON(ctx, command, &t)
+		return t.US, err
+	}}
+}
+
+// compare runs the contenders in turn, and gives their ratios to the first.
+func compare(ctx context.Context, title string, contenders ...contender) error {
+	micros := make([][]float64, len(contenders))
+	for range *rounds {
+		for i, c := range contenders {
+			us, err := c.run(ctx)
+			if err != nil {
+				return err
+			}
+			micros[i] = append(micros[i], us)
+		}
+	}
+	fmt.Println(title)
+	for i, c := range contenders {
+		median := rig.Median(micros[i])
+		fmt.Printf("  %-16s %9.2f µs (%.2f to %.2f)  %.2f ×\n", c.name, median, slices.Min(micros[i]), slices.Max(micros[i]), median/rig.Median(micros[0]))
+	}
+	return nil
+}
+
+func (b *bench) calls(ctx context.Context) error {
+	for _, c := range []struct {
+		call           string
+		bytes, repeats int
+	}{{"roundtrip", 8, 100_000}, {"allreduce", 8, 100_000}, {"allreduce", 1 << 20, 900}, {"alltoall", 1 << 20, 900}} {
+		err := compare(ctx, fmt.Sprintf("%s of %d bytes", c.call, c.bytes),
+			timed("Open MPI", b.onMPI("calls", fmt.Sprintln(c.call, c.bytes, c.repeats))),
+			timed("phx", b.onPhx("program", "--local 2", fmt.Sprintf("-call %s -bytes %d -repeats %d", c.call, c.bytes, c.repeats))))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// example times examples/cg, less the time of a run with no iteration.
+func (b *bench) example(prefix []string, nodes, n, iterations, ranks int) contender {
+	return contender{"phx", func(ctx context.Context) (float64, error) {
+		var none, all rig.Result
+		run := func(iterations int, r *rig.Result) error {
+			command := b.onPhx("cg", fmt.Sprint("--json --local ", nodes), fmt.Sprintf("-n %d -it %d -ranks %d", n, iterations, ranks))
+			return rig.RunJSON(ctx, slices.Concat(prefix, command), r)
+		}
+		err := errors.Join(run(0, &none), run(iterations, &all))
+		return (all.Seconds - none.Seconds) / float64(iterations) * 1e6, err
+	}}
+}
+
+// cg also runs on one rank, where the difference is nearly all the compilers'.
+func (b *bench) cg(ctx context.Context) error {
+	for _, c := range []struct{ n, iterations int }{{128, 2000}, {1024, 500}} {
+		args := fmt.Sprintln(c.n, c.iterations, 1)
+		alone := func(binary string) []string { return append([]string{b.path(binary)}, strings.Fields(args)...) }
+		if err := errors.Join(
+			compare(ctx, fmt.Sprintf("an iteration of CG at n = %d on two ranks", c.n),
+				timed("Open MPI, -O3", b.onMPI("cg-O3", args)), timed("Open MPI, -O2", b.onMPI("cg-O2", args)), b.example(nil, 2, c.n, c.iterations, 2)),
+			compare(ctx, "the same on one rank", timed("C, -O3", alone("cg-O3")), timed("C, -O2", alone("cg-O2")), b.example(nil, 1, c.n, c.iterations, 1)),
+		); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) loaded(ctx context.Context) error {
+	const n, iterations = 1024, 2000
+	nice, args := []string{"nice", "-n", fmt.Sprint(rig.LoadedNiceness)}, fmt.Sprintln(n, iterations/4, 3)
+	load := &rig.Load{CPUs: b.cpus}
+	load.Start()
+	err := compare(ctx, "an iteration of CG at n = 1024 beside a load on one core; phx has 16 ranks",
+		timed("Open MPI, -O3", slices.Concat(nice, b.onMPI("cg-O3", args))), timed("Open MPI, -O2", slices.Concat(nice, b.onMPI("cg-O2", args))),
+		b.example(nice, 2, n, iterations, 16))
+	share, loadErr := load.Stop()
+	fmt.Printf("  the load took %.0f%% of a core\n", 100*share)
+	return errors.Join(err, loadErr)
+}
+
+func (b *bench) safepoints(ctx context.Context) error {
+	for _, c := range []struct{ bytes, repeats int }{{256 << 10, 20_000}, {16 << 20, 400}} {
+		var t timing
+		if err := rig.RunJSON(ctx, b.onPhx("program", "--local 2", fmt.Sprintf("-call stencil -bytes %d -repeats %d", c.bytes, c.repeats)), &t); err != nil {
+			return err
+		}
+		fmt.Printf("a stencil with %d KiB of state: %.1f µs a step, of which safepoints take %.1f%%\n", c.bytes>>10, t.US, 100*t.Safepoints)
+	}
+	return nil
+}
+
+func (b *bench) many(ctx context.Context) error {
+	for _, repeats := range []int{100, 400} {
+		var t timing
+		if err := rig.RunJSON(ctx, []string{b.path("program"), "-call=stencil", "-bytes=64", "-ranks=10000", fmt.Sprint("-repeats=", repeats)}, &t); err != nil {
+			return err
+		}
+		fmt.Printf("10,000 ranks in one process, %d steps: %.0f ms a step, and a peak of %.0f MiB\n", 2*repeats, t.US/1e3, t.Peak/(1<<20))
+	}
+	return nil
+}

@@ -1,0 +1,35 @@
+// Times one call on two ranks. The arguments are its name, the bytes of a rank's buffer, and
+// the repeats, which are timed after as many that warm up.
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int main(int argc, char **argv) {
+	int n = atoi(argv[2]) / 8, repeats = atoi(argv[3]), rank;
+	int allreduce = !strcmp(argv[1], "allreduce"), alltoall = !strcmp(argv[1], "alltoall");
+	double *data = malloc(8 * n), *buf = malloc(8 * n), start = 0;
+	for (int i = 0; i < n; i++)
+		data[i] = buf[i] = 1e-300;
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	for (int i = 0; i < 2 * repeats; i++) {
+		if (i == repeats)
+			start = MPI_Wtime();
+		if (allreduce) {
+			MPI_Allreduce(MPI_IN_PLACE, data, n, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+		} else if (alltoall) {
+			MPI_Alltoall(data, n / 2, MPI_DOUBLE, buf, n / 2, MPI_DOUBLE, MPI_COMM_WORLD);
+		} else if (rank == 0) {
+			MPI_Send(data, n, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD);
+			MPI_Recv(buf, n, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		} else {
+			MPI_Recv(buf, n, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+			MPI_Send(data, n, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
+		}
+	}
+	if (rank == 0)
+		printf("{\"us\":%g}\n", (MPI_Wtime() - start) / repeats * 1e6);
+	return MPI_Finalize();
+}

@@ -1,0 +1,47 @@
+//go:build unix
+
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/phx-grid/phx/internal/admin/control"
+)
+
+func TestRanksKeepTheirBitsThroughAJoinALeaveAndAKill(t *testing.T) {
+	t.Parallel()
+	u, cg := newUser(t), builtProgram(t, "cg")
+	args := " -- -n 320 -it 2000 -ranks 12"
+	a := u.start("a")
+	b, c := u.join(a, "b"), u.join(a, "c")
+	run := u.phx("run --listen " + loopback + " --seed " + a.Addr + " --checkpoint-every 200ms " + cg + args)
+	// The job is paused for each event, so that it cannot end before them.
+	paused := func(what string, holds func(control.Job) bool, event func()) {
+		t.Helper()
+		id := a.observer().until(what, func(s control.Status) bool { return len(s.Jobs) == 1 && holds(s.Jobs[0]) }).Jobs[0].ID
+		u.phx("pause --seed "+a.Addr, id).exits(0)
+		event()
+		u.phx("resume --seed "+a.Addr, id).exits(0)
+	}
+	hasRanks := func(j control.Job, name string) bool {
+		return slices.ContainsFunc(j.Nodes, func(n control.JobNode) bool { return n.Name == name && n.Cells > 0 })
+	}
+	paused("a checkpoint", func(j control.Job) bool { return j.Checkpoints > 0 }, func() {
+		id := a.observer().until("the job", func(s control.Status) bool { return len(s.Jobs) == 1 }).Jobs[0].ID
+		if why := u.phx("why --seed "+a.Addr, id).exits(0).stdout.String(); !strings.Contains(why, ", main.go:") {
+			t.Errorf("phx why names no rank's call:\n%s", why)
+		}
+		u.join(a, "d")
+		a.observer().until("ranks on the joiner", func(s control.Status) bool { return hasRanks(s.Jobs[0], "d") })
+		b.signal(syscall.SIGTERM)
+		b.exits(0)
+		kill(c)
+	})
+	want := u.phx("run " + cg + args).exits(0).stdout.String()
+	if run.exits(0).says("recovery 1"); run.stdout.String() != want || !strings.HasPrefix(want, "sum(x) = ") {
+		t.Errorf("got %q, and undisturbed %q", run.stdout.String(), want)
+	}
+}

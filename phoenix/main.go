@@ -105,6 +105,7 @@ func (p Program) start(ctx context.Context, cfg node.Config) (*Node, error) {
 	}
 	n, err := node.Start(ctx, cfg)
 	if err == nil {
+		go machine.RaiseHeapFloor(n.Done())
 		go machine.HoldHeap(n.Done(), n.Engine().Memory())
 	}
 	return (*Node)(n), err

@@ -9,6 +9,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/phx-grid/phx/bench/internal/rig"
 )
@@ -49,8 +52,8 @@ func main() {
 			return err
 		}
 		return rig.RunParts(ctx, *only,
-			rig.Part{Name: "calls", Run: b.calls}, rig.Part{Name: "cg", Run: b.cg}, rig.Part{Name: "loaded", Run: b.loaded},
-			rig.Part{Name: "safepoints", Run: b.safepoints}, rig.Part{Name: "many", Run: b.many})
+			rig.Part{Name: "calls", Run: b.calls}, rig.Part{Name: "cg", Run: b.cg},
+			rig.Part{Name: "safepoints", Run: b.safepoints}, rig.Part{Name: "many", Run: b.many}, rig.Part{Name: "loaded", Run: b.loaded})
 	})
 }
 
@@ -68,8 +71,27 @@ func (b *bench) onMPI(binary, args string) []string {
 	return rig.MPIRun(b.cpus, "--mca btl self,vader", append([]string{b.path(binary)}, strings.Fields(args)...)...)
 }
 
-func (b *bench) onPhx(binary, flags, args string) []string {
-	return append([]string{b.phx, "run", b.path(binary)}, strings.Fields("--workers 1 --listen 127.0.0.1:0 "+flags+" -- "+args)...)
+// onPhx runs a program on one-worker hosts, each bound to a core as MPI's ranks are.
+func (b *bench) onPhx(ctx context.Context, hosts int, binary, args string) (rig.Result, error) {
+	cluster := rig.NewCluster(ctx, b.phx)
+	defer cluster.Close()
+	nodes, err := cluster.FoundPinned(b.cpus[:hosts])
+	if err = errors.Join(err, rig.Pin(b.cpus[:]...)); err != nil {
+		return rig.Result{}, err
+	}
+	run, err := cluster.Start(append([]string{"run", b.path(binary), "--seed", nodes[0].Addr, "--min-nodes", fmt.Sprint(hosts), "--"}, strings.Fields(args)...)...)
+	if err != nil {
+		return rig.Result{}, err
+	}
+	return run.Result()
+}
+
+func (b *bench) timeCall(ctx context.Context, call string, bytes, repeats int) (t timing, _ error) {
+	r, err := b.onPhx(ctx, 2, "program", fmt.Sprintf("-call %s -bytes %d -repeats %d", call, bytes, repeats))
+	if err == nil {
+		err = json.Unmarshal([]byte(r.Output), &t)
+	}
+	return t, err
 }
 
 // timing is what the programs print.
@@ -116,7 +138,10 @@ func (b *bench) calls(ctx context.Context) error {
 	}{{"roundtrip", 8, 100_000}, {"allreduce", 8, 100_000}, {"allreduce", 1 << 20, 900}, {"alltoall", 1 << 20, 900}} {
 		err := compare(ctx, fmt.Sprintf("%s of %d bytes", c.call, c.bytes),
 			timed("Open MPI", b.onMPI("calls", fmt.Sprintln(c.call, c.bytes, c.repeats))),
-			timed("phx", b.onPhx("program", "--local 2", fmt.Sprintf("-call %s -bytes %d -repeats %d", c.call, c.bytes, c.repeats))))
+			contender{"phx", func(ctx context.Context) (float64, error) {
+				t, err := b.timeCall(ctx, c.call, c.bytes, c.repeats)
+				return t.US, err
+			}})
 		if err != nil {
 			return err
 		}
@@ -125,15 +150,11 @@ func (b *bench) calls(ctx context.Context) error {
 }
 
 // example times examples/cg, less the time of a run with no iteration.
-func (b *bench) example(prefix []string, nodes, n, iterations, ranks int) contender {
+func (b *bench) example(hosts, n, iterations, ranks int) contender {
 	return contender{"phx", func(ctx context.Context) (float64, error) {
-		var none, all rig.Result
-		run := func(iterations int, r *rig.Result) error {
-			command := b.onPhx("cg", fmt.Sprint("--json --local ", nodes), fmt.Sprintf("-n %d -it %d -ranks %d", n, iterations, ranks))
-			return rig.RunJSON(ctx, slices.Concat(prefix, command), r)
-		}
-		err := errors.Join(run(0, &none), run(iterations, &all))
-		return (all.Seconds - none.Seconds) / float64(iterations) * 1e6, err
+		none, errNone := b.onPhx(ctx, hosts, "cg", fmt.Sprintf("-n %d -ranks %d -it 0", n, ranks))
+		all, errAll := b.onPhx(ctx, hosts, "cg", fmt.Sprintf("-n %d -ranks %d -it %d", n, ranks, iterations))
+		return (all.Seconds - none.Seconds) / float64(iterations) * 1e6, errors.Join(errNone, errAll)
 	}}
 }
 
@@ -144,8 +165,8 @@ func (b *bench) cg(ctx context.Context) error {
 		alone := func(binary string) []string { return append([]string{b.path(binary)}, strings.Fields(args)...) }
 		if err := errors.Join(
 			compare(ctx, fmt.Sprintf("an iteration of CG at n = %d on two ranks", c.n),
-				timed("Open MPI, -O3", b.onMPI("cg-O3", args)), timed("Open MPI, -O2", b.onMPI("cg-O2", args)), b.example(nil, 2, c.n, c.iterations, 2)),
-			compare(ctx, "the same on one rank", timed("C, -O3", alone("cg-O3")), timed("C, -O2", alone("cg-O2")), b.example(nil, 1, c.n, c.iterations, 1)),
+				timed("Open MPI, -O3", b.onMPI("cg-O3", args)), timed("Open MPI, -O2", b.onMPI("cg-O2", args)), b.example(2, c.n, c.iterations, 2)),
+			compare(ctx, "the same on one rank", timed("C, -O3", alone("cg-O3")), timed("C, -O2", alone("cg-O2")), b.example(1, c.n, c.iterations, 1)),
 		); err != nil {
 			return err
 		}
@@ -155,12 +176,16 @@ func (b *bench) cg(ctx context.Context) error {
 
 func (b *bench) loaded(ctx context.Context) error {
 	const n, iterations = 1024, 2000
-	nice, args := []string{"nice", "-n", fmt.Sprint(rig.LoadedNiceness)}, fmt.Sprintln(n, iterations/4, 3)
+	args := fmt.Sprintln(n, iterations/4, 2)
 	load := &rig.Load{CPUs: b.cpus}
 	load.Start()
+	// The processes that this thread starts inherit that, so this part comes last.
+	if err := unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), rig.LoadedNiceness); err != nil {
+		return err
+	}
 	err := compare(ctx, "an iteration of CG at n = 1024 beside a load on one core; phx has 16 ranks",
-		timed("Open MPI, -O3", slices.Concat(nice, b.onMPI("cg-O3", args))), timed("Open MPI, -O2", slices.Concat(nice, b.onMPI("cg-O2", args))),
-		b.example(nice, 2, n, iterations, 16))
+		timed("Open MPI, -O3", b.onMPI("cg-O3", args)), timed("Open MPI, -O2", b.onMPI("cg-O2", args)),
+		b.example(2, n, iterations, 16))
 	share, loadErr := load.Stop()
 	fmt.Printf("  the load took %.0f%% of a core\n", 100*share)
 	return errors.Join(err, loadErr)
@@ -168,8 +193,8 @@ func (b *bench) loaded(ctx context.Context) error {
 
 func (b *bench) safepoints(ctx context.Context) error {
 	for _, c := range []struct{ bytes, repeats int }{{256 << 10, 20_000}, {16 << 20, 400}} {
-		var t timing
-		if err := rig.RunJSON(ctx, b.onPhx("program", "--local 2", fmt.Sprintf("-call stencil -bytes %d -repeats %d", c.bytes, c.repeats)), &t); err != nil {
+		t, err := b.timeCall(ctx, "stencil", c.bytes, c.repeats)
+		if err != nil {
 			return err
 		}
 		fmt.Printf("a stencil with %d KiB of state: %.1f µs a step, of which safepoints take %.1f%%\n", c.bytes>>10, t.US, 100*t.Safepoints)

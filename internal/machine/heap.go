@@ -70,6 +70,19 @@ func TuneHeap(ctx context.Context) {
 	}
 }
 
+// RaiseHeapFloor is the part of [TuneHeap] that suits any program: with a small heap, large
+// messages would otherwise cost a collection each. It lasts until done is closed.
+func RaiseHeapFloor(done <-chan struct{}) {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	ballast := make([]byte, heapFloor)
+	ballastInUse.Add(heapFloor)
+	<-done
+	ballastInUse.Add(-heapFloor)
+	runtime.KeepAlive(ballast)
+}
+
 // idleness follows how many bytes the process has allocated in all.
 type idleness struct {
 	atLastTick, atLastRelease uint64

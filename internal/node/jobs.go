@@ -26,7 +26,7 @@ func (n *Node) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	if n.cfg.Role != discovery.Library { // phx records its jobs, with the verdicts of their checks
 		return n.run(ctx, spec, engine.RunOptions{})
 	}
-	job := history.Job{ID: engine.NewJobID(spec.App.Name), App: spec.App.Name, User: history.User(), Priority: spec.Priority}
+	job := history.Job{ID: n.engine.NextJobID(spec.App.Name), App: spec.App.Name, User: history.User(), Priority: spec.Priority}
 	n.history.Record(job.Started())
 	report, err := n.run(ctx, spec, engine.RunOptions{ID: job.ID})
 	n.history.Record(job.Ended(err))

@@ -152,6 +152,9 @@ func (e *explainer) missing() {
 	var waits []Wait
 	waiting := map[uint64]bool{}
 	for _, w := range e.workers {
+		if len(w.Waits) >= MaxWaits { // a cell that is not listed may be waiting too
+			return
+		}
 		for _, wait := range w.Waits {
 			waits, waiting[wait.Cell] = append(waits, wait), true
 		}

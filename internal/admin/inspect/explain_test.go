@@ -9,7 +9,9 @@ import (
 
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
+	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
+	"github.com/phx-grid/phx/vnode/cell/collective"
 )
 
 // The calls that these tests leave hanging fail when the test ends, so their errors
@@ -141,4 +143,34 @@ func TestADriverWhoseDiskHangs(t *testing.T) {
 	}
 	_, err = r.client().Ping(r.over, "b")
 	r.check(err)
+}
+
+func TestTheCellsMissingFromACollectiveAreNamed(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, net *clustertest.Cluster) {
+		all := vnode.Range(0, 8)
+		r := newRig(t, net, 8, toy{handle: func(ctx cell.Context, _ cell.Message) { collective.Barrier(ctx, all, 5) }})
+		plain := r.app.Plan
+		r.app.Plan = func(params []byte) (cell.Plan, error) {
+			plan, err := plain(params)
+			return collective.Using(plan), err
+		}
+		r.join("a")
+		r.join("b")
+		r.run(cell.Options{MinNodes: 2}, func(ctx context.Context, job cell.Job) {
+			_ = job.Multicast(ctx, all.Subtract(vnode.Of(3, 7)), 0, nil)
+			_, _ = job.Recv(ctx)
+		})
+		r.blames(jobID, "A collective waits for cell 3 and cell 7, which did not call it", "cell 2 in Barrier with tag 5")
+
+		// A node that lists only some of its waiting cells leaves it open who is missing.
+		c := r.until("a look", inspect.Query{Job: jobID}, func(inspect.Cluster) bool { return true })
+		for _, n := range c.Nodes {
+			for i := range n.Snapshot.Workers {
+				n.Snapshot.Workers[i].Waits = slices.Repeat([]inspect.Wait{{For: []uint64{2000}}}, inspect.MaxWaits)
+			}
+		}
+		if causes := inspect.Explain(c, jobID); strings.Contains(causes[0], "did not call it") {
+			t.Errorf("got %q", causes)
+		}
+	})
 }

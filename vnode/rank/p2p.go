@@ -34,12 +34,13 @@ func Sendrecv[T Element](c *Comm, to int, data []T, from int, buf []T, tag int) 
 	return status
 }
 
-// SendValue is Send for one value of any type that can travel as in [cell.Auto].
+// SendValue is Send for one value of any type that can travel as in [cell.Auto]. Its slices
+// arrive without their spare capacity, and empty ones as nil.
 func SendValue[T any](c *Comm, to, tag int, value T) {
 	codec, err := state.ValueOf[T]()
 	var data []byte
 	if err == nil {
-		data, err = codec.Encode(value)
+		data, err = codec.Clipped().Encode(value)
 	}
 	if err != nil {
 		c.process.failf("SendValue: %v", err)

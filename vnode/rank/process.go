@@ -204,6 +204,8 @@ func (p *process) park() {
 // runtime can move it, and has the rank go on at its next turn.
 func (p *process) pause(wanted bool) {
 	switch {
+	case p.closing: // a deferred call of the rank's, outside any handler
+		panic(closed{})
 	case p.replaying:
 		if p.Yielded && p.atEnd() {
 			p.endReplay()
@@ -275,7 +277,9 @@ func (p *process) answer() {
 
 // Waiting implements [cell.Waiter].
 func (p *process) Waiting() cell.Wait {
-	if p.resume == nil || p.Yielded {
+	if p.restored && !p.Yielded { // only a replay would find its call, and that may take long
+		return cell.Wait{Text: fmt.Sprintf("rank %d in a call that it made before it moved", p.id)}
+	} else if p.resume == nil || p.Yielded {
 		return cell.Wait{}
 	}
 	p.locating = true

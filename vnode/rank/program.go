@@ -28,6 +28,7 @@ const (
 	tagResultUnsafe     // the same, of a rank that had no safepoint
 	tagBlocked          // says where the rank waits
 	tagMissedCollective // names a collective that the rank has not joined
+	tagManyStates       // has the line of a safepoint that lacks one around it
 )
 
 // maxListed bounds the ranks that the error of a deadlock names.
@@ -172,7 +173,10 @@ func (d *driver) drive(ctx context.Context, job cell.Job) error {
 				return err
 			}
 		case msg.Tag == tagLongLog:
-			d.warn(fmt.Sprintf("rank %d has had no safepoint yet", msg.From))
+			d.warn(fmt.Sprintf("rank %d has had no safepoint yet. %s", msg.From, withoutSafepoint))
+		case msg.Tag == tagManyStates:
+			d.warn(fmt.Sprintf("rank %d has begun the loop at %s %d times, and keeps a snapshot of each. "+
+				"A safepoint in the loop around it would free them", msg.From, msg.Data, manyStates))
 		default:
 			d.ends[msg.From], left = msg, left-1
 		}
@@ -180,11 +184,12 @@ func (d *driver) drive(ctx context.Context, job cell.Job) error {
 	return d.verdict()
 }
 
+const withoutSafepoint = "Until one, a rank keeps every message that it receives, and does all its work again when it moves or is restored"
+
 func (d *driver) warn(what string) {
 	if !d.warned {
 		d.warned = true
-		fmt.Fprintf(d.stderr, "phx: %s. Until one, a rank keeps every message that it receives, and "+
-			"does all its work again when it moves or is restored. See rank.Safepoint.\n", what)
+		fmt.Fprintf(d.stderr, "phx: %s. See rank.Safepoint.\n", what)
 	}
 }
 
@@ -208,7 +213,7 @@ func (d *driver) verdict() error {
 	case len(missed) > 0:
 		return fmt.Errorf("the ranks have not made the same collective calls:\n  %s", lines)
 	case !slices.ContainsFunc(d.ends, func(end cell.Message) bool { return end.Tag == tagResult }):
-		d.warn("the program has no safepoint")
+		d.warn("the program has no safepoint. " + withoutSafepoint)
 	}
 	return nil
 }

@@ -350,6 +350,26 @@ func TestAProgramWithoutASafepointMovesAndSaysWhatItGivesUp(t *testing.T) {
 	})
 }
 
+func TestALoopWithNoSafepointAroundItSaysWhatItKeeps(t *testing.T) {
+	solves := rank.New("solves", func(c *rank.Comm, _ none) (none, error) {
+		for range 100 {
+			var s struct{ i int }
+			for ; s.i < 2; s.i++ {
+				rank.Safepoint(c, &s)
+			}
+		}
+		return none{}, nil
+	})
+	celltest.Run(t, []cell.App{solves.App()}, func(t *testing.T, c *celltest.Cluster) {
+		c.Join()
+		var notes strings.Builder
+		_, err := solves.Run(t.Context(), c, 1, none{}, rank.Options{Stderr: &notes})
+		if err != nil || !strings.Contains(notes.String(), "has begun the loop at rank_test.go:") {
+			t.Errorf("got %v, and the note %q", err, &notes)
+		}
+	})
+}
+
 func Example() {
 	// Each rank passes a number around a ring, and adds up what comes by.
 	ring := rank.New("ring", func(c *rank.Comm, steps int) (int, error) {

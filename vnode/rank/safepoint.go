@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"hash/crc32"
 	"reflect"
+	"runtime"
 	"slices"
 	"time"
 	"unsafe"
 
+	"github.com/phx-grid/phx/vnode/cell"
 	"github.com/phx-grid/phx/vnode/internal/state"
 )
 
@@ -23,6 +25,8 @@ const (
 	turnTime = time.Millisecond
 	// maxFreshStates is how many variables in a row may each be given to only one safepoint.
 	maxFreshStates = 64
+	// manyStates is how often a loop may begin, with no safepoint around it, before the rank warns of that.
+	manyStates = 100
 )
 
 // snapshots is a rank's knowledge of its safepoints.
@@ -38,9 +42,14 @@ type snapshots struct {
 
 // variable is the state that a safepoint has named.
 type variable struct {
-	// at is nil once the rank has left the loop that the variable belongs to.
-	at    unsafe.Pointer
-	codec *state.Codec
+	// pointer has its type too, since a struct and its first field have one address. It is nil
+	// once the rank has left the loop that the variable belongs to.
+	pointer any
+	at      unsafe.Pointer
+	codec   *state.Codec
+	// callers is the stack of the safepoint. A replay loads a snapshot at the call that began
+	// its stage, so each call site that names the variable needs a stage of its own.
+	callers [16]uintptr
 }
 
 // Safepoint says that *s is all that the rank has changed since it first called Safepoint
@@ -66,22 +75,23 @@ func Safepoint[S any](c *Comm, s *S) {
 	if len(p.requests) > 0 {
 		p.failf("a Safepoint has an Irecv under way: Wait for it first")
 	}
-	at := unsafe.Pointer(s)
 	if p.replaying && p.stage < len(p.Stages)-1 && p.events == p.Stages[p.stage].Events {
-		p.enterStage(variable{at, codecOf[S](p)})
-	} else if i := p.leaveInner(at); p.replaying {
+		p.enterStage(variableOf(p, s))
+	} else if i := p.leaveInner(s); p.replaying {
 		p.beginEvent()
 	} else if i < 0 {
-		p.addStage(variable{at, codecOf[S](p)})
+		p.addStage(variableOf(p, s))
+		p.warnOfManyStates()
 	} else if p.visits, p.fresh = p.visits+1, 0; p.snapshotDue(i) {
-		p.snapshot(i)
+		p.renewStage(variableOf(p, s))
 	} else {
 		p.beginEvent()
 	}
 	p.pause(p.now()-p.turnBegan >= turnTime)
 }
 
-func codecOf[S any](p *process) *state.Codec {
+// variableOf must be called by Safepoint itself.
+func variableOf[S any](p *process, s *S) variable {
 	if reflect.TypeFor[S]().Kind() != reflect.Struct {
 		p.failf("the state of a Safepoint must be a struct, and this is a %v", reflect.TypeFor[S]())
 	}
@@ -89,16 +99,18 @@ func codecOf[S any](p *process) *state.Codec {
 	if err != nil {
 		p.failf("the state of a Safepoint cannot travel: %v", err)
 	}
-	return codec
+	v := variable{pointer: s, at: unsafe.Pointer(s), codec: codec}
+	runtime.Callers(3, v.callers[:])
+	return v
 }
 
 // leaveInner returns the index of a variable, or -1. Those after it belong to inner loops, which
 // have ended. Their stages must stay as they are, since the outer state has changed since.
-func (p *process) leaveInner(at unsafe.Pointer) int {
+func (p *process) leaveInner(pointer any) int {
 	for i, v := range slices.Backward(p.variables) {
-		if v.at == at {
+		if v.pointer == pointer {
 			for inner := i + 1; inner < len(p.variables); inner++ {
-				p.variables[inner].at = nil
+				p.variables[inner] = variable{}
 			}
 			return i
 		}
@@ -115,11 +127,35 @@ func (p *process) addStage(v variable) {
 	p.snapshot(len(p.variables) - 1)
 }
 
+// warnOfManyStates follows a new variable. Only a safepoint around its loop drops the earlier ones.
+func (p *process) warnOfManyStates() {
+	newest, alike := &p.variables[len(p.variables)-1], 0
+	for i := range p.variables {
+		if p.variables[i].callers == newest.callers {
+			alike++
+		}
+	}
+	if alike == manyStates && !p.closing {
+		p.ctx.Send(cell.Driver, tagManyStates, []byte(callSite()))
+	}
+}
+
+// renewStage takes a snapshot of a variable that has a stage already, perhaps from another call site.
+func (p *process) renewStage(v variable) {
+	if i := slices.Index(p.variables, v); i >= 0 {
+		p.snapshot(i)
+	} else {
+		p.addStage(v)
+	}
+}
+
 func (p *process) snapshotDue(i int) bool {
-	if p.audited {
+	if i < len(p.variables)-1 { // it drops the stages of inner loops
+		return true
+	} else if p.audited {
 		return p.visits >= auditEvery
 	}
-	return i < len(p.variables)-1 || p.logBytes >= max(p.stateBytes, minLogBytes) || p.busy-p.busyAt >= snapshotShare*max(p.took, time.Microsecond)
+	return p.logBytes >= max(p.stateBytes, minLogBytes) || p.busy-p.busyAt >= snapshotShare*max(p.took, time.Microsecond)
 }
 
 // snapshot begins the stage of a variable anew, and drops those after it. It is that stage's first event.
@@ -157,7 +193,7 @@ func (p *process) enterStage(v variable) {
 // stateSum returns a sum of the rank's states as they are now, which is not 0.
 func (p *process) stateSum() (sum uint32) {
 	for _, v := range p.variables {
-		if v.at != nil {
+		if v.pointer != nil {
 			data, _ := v.codec.Append(nil, v.at) // the next snapshot reports what cannot travel
 			sum = crc32.Update(sum, castagnoli, data)
 		}

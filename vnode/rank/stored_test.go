@@ -69,6 +69,17 @@ func TestAStoredRankGoesOn(t *testing.T) {
 	}
 }
 
+func TestAMovedRankSaysThatItWaits(t *testing.T) {
+	data, err := os.ReadFile("testdata/format1.rank")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := newProcess(summing, 0)
+	if err := p.UnmarshalBinary(data); err != nil || p.Waiting().Text == "" {
+		t.Errorf("got %+v, %v", p.Waiting(), err)
+	}
+}
+
 func FuzzRank(f *testing.F) {
 	data, _ := os.ReadFile("testdata/format1.rank") // the test above misses it
 	f.Add(data)

@@ -28,6 +28,18 @@ func (r region) start() uintptr { return uintptr(r.data) }
 
 func (r region) end() uintptr { return r.start() + r.size() }
 
+// clipped returns a copy of the slice at p without its spare capacity, or p if that is a pointer.
+func clipped(t *typeInfo, p unsafe.Pointer) unsafe.Pointer {
+	if t.kind != reflect.Slice {
+		return p
+	}
+	var short sliceHeader
+	if s := (*sliceHeader)(p); s.len > 0 {
+		short = sliceHeader{s.data, s.len, s.len}
+	}
+	return unsafe.Pointer(&short)
+}
+
 // regionOf returns what the pointer or slice at p refers to.
 func regionOf(t *typeInfo, p unsafe.Pointer, field string) region {
 	r := region{t.elem, *(*unsafe.Pointer)(p), field}
@@ -103,6 +115,7 @@ type finder struct {
 	// from searching the later rows again.
 	searched map[regionEnd]int
 	maps     map[unsafe.Pointer]bool
+	clips    bool
 	err      error
 }
 
@@ -112,7 +125,7 @@ type regionEnd struct {
 }
 
 func (c *Codec) findRegions(root unsafe.Pointer) ([]region, error) {
-	f := finder{searched: map[regionEnd]int{}, maps: map[unsafe.Pointer]bool{}}
+	f := finder{searched: map[regionEnd]int{}, maps: map[unsafe.Pointer]bool{}, clips: c.clips}
 	f.add(region{c.root, root, c.root.of.String()})
 	for ; len(f.queue) > 0; f.queue = f.queue[1:] {
 		r := f.queue[0]
@@ -135,6 +148,9 @@ func (f *finder) add(r region) {
 func (f *finder) visit(a array, p unsafe.Pointer, field string) {
 	switch t := a.of; t.kind {
 	case reflect.Pointer, reflect.Slice:
+		if f.clips {
+			p = clipped(t, p)
+		}
 		f.add(regionOf(t, p, field))
 	case reflect.Map:
 		if m := *(*unsafe.Pointer)(p); t.elem.of.hasPointers && !f.maps[m] {

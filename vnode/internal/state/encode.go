@@ -28,7 +28,7 @@ func (c *Codec) Append(out []byte, root unsafe.Pointer) ([]byte, error) {
 	for _, b := range blocks {
 		size += int(b.size())
 	}
-	e := encoder{Writer: slices.Grow(out, size), blocks: blocks, numbers: map[unsafe.Pointer]int{root: 0}}
+	e := encoder{Writer: slices.Grow(out, size), blocks: blocks, clips: c.clips, numbers: map[unsafe.Pointer]int{root: 0}}
 	e.Byte(format)
 	e.Word(c.fingerprint)
 	e.contents = []func(){func() { e.values(c.root, root) }}
@@ -43,6 +43,7 @@ func bytesAt(p unsafe.Pointer, size uintptr) []byte { return unsafe.Slice((*byte
 type encoder struct {
 	wire.Writer
 	blocks []region
+	clips  bool
 	// numbers has the blocks and maps that have been referred to, by their addresses.
 	// contents has, by those numbers, the function that writes each one.
 	numbers  map[unsafe.Pointer]int
@@ -52,6 +53,9 @@ type encoder struct {
 func (e *encoder) values(a array, first unsafe.Pointer) { a.walk(first, "", e.visit) }
 
 func (e *encoder) visit(a array, p unsafe.Pointer, _ string) {
+	if e.clips {
+		p = clipped(a.of, p)
+	}
 	switch t := a.of; {
 	case t.flat, t.kind == reflect.Bool:
 		e.Writer = append(e.Writer, bytesAt(p, a.size())...)

@@ -54,6 +54,8 @@ type Codec struct {
 	// types has all that the root refers to, in an order that follows from its fields.
 	types       []*typeInfo
 	fingerprint uint64
+	// clips is set by [Value.Clipped].
+	clips bool
 }
 
 // typeInfo describes a type that is no array.

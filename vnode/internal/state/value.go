@@ -20,6 +20,14 @@ func ValueOf[T any]() (Value[T], error) {
 	return Value[T]{codec}, err
 }
 
+// Clipped returns a Value that encodes each slice only up to its length, and an empty one as nil.
+// The bytes then do not depend on what a reused buffer has held before.
+func (v Value[T]) Clipped() Value[T] {
+	codec := *v.codec
+	codec.clips = true
+	return Value[T]{&codec}
+}
+
 // Append appends the encoding of value.
 func (v Value[T]) Append(out []byte, value T) ([]byte, error) {
 	return v.codec.Append(out, unsafe.Pointer(&boxed[T]{value}))

@@ -15,6 +15,8 @@ const (
 	pieceBytes = 128 << 10
 	// minShareBytes is the least that is worth a message from every rank to every other.
 	minShareBytes = 16 << 10
+	// maxOneWay is how many calls of Reduce, Bcast and the like a rank may be ahead of another.
+	maxOneWay = 32
 )
 
 // round is one rank's part in one collective call.
@@ -24,8 +26,21 @@ type round[T Element] struct {
 	root int
 }
 
+// begin puts a barrier between collectives in which some ranks only send, as MPI allows. Otherwise
+// a loop of those would fill the memory of a rank that is slow.
 func begin[T Element](c *Comm, of call, root int) round[T] {
 	c.worldRank(root) // checks it
+	switch p := c.process; of {
+	case callBcast, callReduce, callScan, callGather, callScatter:
+		if p.oneWay[c.context] == maxOneWay {
+			Barrier(c)
+		} else if p.oneWay == nil {
+			p.oneWay = map[uint64]int{}
+		}
+		p.oneWay[c.context]++
+	default:
+		delete(p.oneWay, c.context)
+	}
 	return round[T]{c, of, root}
 }
 

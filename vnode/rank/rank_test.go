@@ -156,6 +156,23 @@ func TestCollectivesOnSplitCommunicatorsUnderChurn(t *testing.T) {
 	}
 }
 
+func TestARankThatOnlySendsInCollectivesStaysNearTheOthers(t *testing.T) {
+	passes(t, 1, 2, func(c *rank.Comm) error {
+		var s struct{ i int }
+		for ; s.i < 100; s.i++ {
+			rank.Safepoint(c, &s)
+			for range 200 * (1 - c.Rank()) * max(0, 1-s.i) { // rank 0 dawdles at first
+				if _, done := rank.Iprobe(c, 1, 0); done {
+					return errors.New("rank 1 has made all its calls before rank 0 has made one")
+				}
+			}
+			rank.Reduce(c, 0, []int{1}, rank.Sum)
+		}
+		rank.Send(c, 0, 0, []int{})
+		return nil
+	})
+}
+
 func TestMessagesMatchAsInMPI(t *testing.T) {
 	passes(t, 0, 2, func(c *rank.Comm) error {
 		if c.Rank() == 0 {

@@ -184,16 +184,18 @@ func Reduce[T Element](c *Comm, root int, data []T, op Op[T]) {
 // Scan replaces each rank's data by that of the ranks from 0 to itself, combined.
 func Scan[T Element](c *Comm, data []T, op Op[T]) {
 	r := begin[T](c, callScan, 0)
-	for distance := 1; distance < c.size; distance *= 2 {
-		if c.rank+distance < c.size {
-			r.send(c.rank+distance, data)
+	pieces(data, func(_ int, piece []T) {
+		for distance := 1; distance < c.size; distance *= 2 {
+			if c.rank+distance < c.size {
+				r.send(c.rank+distance, piece)
+			}
+			if c.rank >= distance {
+				left := r.recv(c.rank-distance, len(piece))
+				right := scratchCopy(c.process, piece)
+				copy(piece, left)
+				op(piece, right)
+			}
 		}
-		if c.rank >= distance {
-			left := r.recv(c.rank-distance, len(data))
-			right := scratchCopy(c.process, data)
-			copy(data, left)
-			op(data, right)
-		}
-	}
-	c.process.flush()
+		c.process.flush()
+	})
 }

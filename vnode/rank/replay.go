@@ -42,8 +42,9 @@ type saved struct {
 // stage is a part of the run that begins with a snapshot.
 type stage struct {
 	Snapshot []byte
-	// Splits is the rank's count of those at the snapshot.
+	// Splits and OneWay are the rank's counts at the snapshot.
 	Splits uint64
+	OneWay map[uint64]int
 	Log    []entry
 	Events int64
 	Sum    uint32
@@ -84,7 +85,10 @@ type replay struct {
 	arena []byte
 	// keptBytes is the size of the stages, and logBytes that of the last one's log.
 	keptBytes, logBytes int64
-	splits              uint64
+	// splits makes the contexts of new communicators differ. oneWay has, by context, the
+	// collectives in a row that did not wait for all ranks; see [begin].
+	splits uint64
+	oneWay map[uint64]int
 }
 
 func (p *process) current() *stage { return &p.Stages[len(p.Stages)-1] }
@@ -259,7 +263,7 @@ func (p *process) record(e entry) {
 	}
 	if size := len(e.Packet); size > 0 && size <= headerBytes+smallBytes {
 		if size > cap(p.arena)-len(p.arena) {
-			p.arena = make([]byte, 0, max(size, min(2*cap(p.arena), 16*smallBytes), 256))
+			p.arena = make([]byte, 0, max(size, int(min(p.logBytes, 16*smallBytes)), 256))
 		}
 		start := len(p.arena)
 		p.arena = append(p.arena, e.Packet...)

@@ -3,6 +3,7 @@ package rank
 import (
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"reflect"
 	"runtime"
 	"slices"
@@ -174,7 +175,7 @@ func (p *process) snapshot(i int) {
 	}
 	clear(old.Log)
 	clear(p.Stages[i+1:])
-	p.Stages, p.variables = append(p.Stages[:i+1], stage{Snapshot: data, Splits: p.splits, Log: old.Log[:0], Events: 1}), p.variables[:i+1]
+	p.Stages, p.variables = append(p.Stages[:i+1], stage{Snapshot: data, Splits: p.splits, OneWay: maps.Clone(p.oneWay), Log: old.Log[:0], Events: 1}), p.variables[:i+1]
 	p.stateBytes, p.logBytes, p.keptBytes = int64(len(data)), 0, p.keptBytes+int64(len(data))
 	p.visits, p.took, p.busyAt = 0, p.now()-began, p.busy
 }
@@ -187,7 +188,8 @@ func (p *process) enterStage(v variable) {
 	if err := v.codec.Decode(s.Snapshot, v.at); err != nil {
 		p.fail(p.diverged(fmt.Sprintf("has reached another safepoint, at %s (%v),", callSite(), err)))
 	}
-	p.variables, p.splits, p.stateBytes = append(p.variables, v), s.Splits, int64(len(s.Snapshot))
+	p.variables, p.stateBytes = append(p.variables, v), int64(len(s.Snapshot))
+	p.splits, p.oneWay = s.Splits, maps.Clone(s.OneWay)
 }
 
 // stateSum returns a sum of the rank's states as they are now, which is not 0.

@@ -91,7 +91,7 @@ func readCellID(l *layout, in *wire.Reader) vnode.ID {
 // readCell returns a cell that is yet to be loaded, and its own encoding.
 func readCell(l *layout, in *wire.Reader) (c *localCell, state []byte, err error) {
 	c = newLocalCell(readCellID(l, in))
-	c.tasks, c.cost = in.Uint(), clamp(cell.Cost{Bytes: in.Int(), Work: in.Float()})
+	c.tasks, c.cost = in.Uint(), keep(clamp(cell.Cost{Bytes: in.Int(), Work: in.Float()}))
 	for range in.Count() {
 		to := unpackID(uint32(in.Uint()))
 		c.sent.at(to).next = uint32(in.Uint())

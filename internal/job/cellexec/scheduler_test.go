@@ -106,7 +106,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 			case running[r] != nil:
 				_, err := r.handle(&handlerContext{}, cell.Message{})
 				must(t, err)
-				s.finish(r, running[r], r.cost)
+				s.finish(r, running[r], r.cost.public())
 				running[r] = nil
 			case len(s.ready) > 0:
 				want := mostUrgent(s, messages)
@@ -159,7 +159,7 @@ func TestACellGathersFromManySenders(t *testing.T) {
 	}
 	for from := range vnode.ID(senders) {
 		r, l := s.start()
-		if s.finish(r, l, r.cost); l.from != from {
+		if s.finish(r, l, r.cost.public()); l.from != from {
 			t.Fatalf("sender %d came before %d", l.from, from)
 		}
 	}

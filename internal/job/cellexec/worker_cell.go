@@ -22,7 +22,7 @@ type localCell struct {
 	cell cell.Cell
 	sent sequences
 
-	cost  cell.Cost
+	cost  keptCost
 	tasks uint64
 	// queues is its mailbox, by sender. Where a queue is nil, the slot has the next number.
 	queues table[*senderQueue]
@@ -35,6 +35,16 @@ type localCell struct {
 	inTask, moving bool
 	costChanged    bool // since the last report
 }
+
+// keptCost is a [cell.Cost] but for its load, which few jobs have; see [scheduler.loads].
+type keptCost struct {
+	Bytes int64
+	Work  float64
+}
+
+func keep(c cell.Cost) keptCost { return keptCost{c.Bytes, c.Work} }
+
+func (c keptCost) public() cell.Cost { return cell.Cost{Bytes: c.Bytes, Work: c.Work} }
 
 func newLocalCell(id vnode.ID) *localCell {
 	c := &localCell{id: id}
@@ -73,8 +83,8 @@ func (c *localCell) mail(yield func(m message, inOrder bool) bool) {
 }
 
 // reportCost includes the cell's tables. The driver adds cellOverhead.
-func (c *localCell) reportCost() cellCost {
-	return cellCost{ID: c.id, Tasks: c.tasks, Bytes: c.bytes() - cellOverhead, Work: c.cost.Work, Load: float32(c.cost.Load)}
+func (s *scheduler) reportCost(c *localCell) cellCost {
+	return cellCost{ID: c.id, Tasks: c.tasks, Bytes: c.bytes() - cellOverhead, Work: c.cost.Work, Load: s.loads[c.id]}
 }
 
 // guard, when deferred, turns a panic into an error, and names the cell in any error.
@@ -97,7 +107,7 @@ func (c *localCell) handle(ctx *handlerContext, msg cell.Message) (cost cell.Cos
 	if coster, ok := c.cell.(cell.Coster); ok {
 		return clamp(coster.Cost()), ctx.refused
 	}
-	return c.cost, ctx.refused
+	return c.cost.public(), ctx.refused
 }
 
 // priorities appends the priority of each queue's first message.

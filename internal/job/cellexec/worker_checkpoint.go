@@ -106,7 +106,7 @@ func (s *session) saveCell(cut *cut, c *localCell) {
 		}
 	}
 	record, bytes := []byte(c.recordHead()), max(c.cost.Bytes, s.batchBytes()/16, 1)
-	s.saved, cut.encodingBytes = append(s.saved, c.reportCost()), cut.encodingBytes+bytes
+	s.saved, cut.encodingBytes = append(s.saved, s.reportCost(c)), cut.encodingBytes+bytes
 	s.reportNow = s.reportNow || len(s.saved) >= maxReported
 	s.inBackground([]*localCell{c}, func() (err error) {
 		record, err = c.appendState(record)

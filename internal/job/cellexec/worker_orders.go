@@ -162,7 +162,7 @@ func (s *session) report() {
 	}
 	for _, c := range s.costChanged {
 		if c.costChanged = false; s.cell(c.id) == c { // or else it has moved away
-			r.Costs = append(r.Costs, c.reportCost())
+			r.Costs = append(r.Costs, s.reportCost(c))
 		}
 	}
 	s.sendToDriver(job.KindReport, rpc.Marshal(r))

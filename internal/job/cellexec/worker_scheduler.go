@@ -30,6 +30,8 @@ type scheduler struct {
 	holds    int              // on all cells
 	arrivals uint64
 	queued   int64
+	// loads has the last [cell.Cost.Load] of each cell that has stated one here.
+	loads map[vnode.ID]float32
 	// newest is the latest arrival among the messages taken since [session.liftPassedOver].
 	newest uint64
 	// These tell the memory in use; see worker_memory.go.
@@ -141,7 +143,7 @@ func (s *scheduler) enqueue(c *localCell, p *payload, t target) *queued {
 	m.payload, m.target, m.arrival, m.due = *p, t, s.arrivals, s.arrivals
 	if s.messageBytes+s.queued*queueOverhead <= s.fullAt { // each may have a queue to itself
 		s.queuedWithRoom = s.queued
-	} else if p.from != c.id {
+	} else if p.from != c.id && (c.pressure == nil || len(c.pressure.throttles) == 0) {
 		m.due -= s.headStart()
 	}
 	if q.add(m); wasEmpty && q.first != nil {
@@ -154,7 +156,8 @@ func (s *scheduler) enqueue(c *localCell, p *payload, t target) *queued {
 // headStart is by how many arrivals a new message goes ahead of other senders', when the
 // mailboxes are full. In the order of arrival, all cells of an all-to-all would send
 // before any received. Back pressure cannot help, with one message for each pair. So while
-// the mailboxes grow, newer messages go first.
+// the mailboxes grow, newer messages go first. A cell that has stopped a sender keeps to the
+// order of arrival: to pass that sender over would let it go on.
 func (s *scheduler) headStart() uint64 {
 	return min(headStartFactor*uint64(max(s.queued-s.queuedWithRoom, 0)), s.arrivals)
 }
@@ -236,11 +239,18 @@ func (s *scheduler) take(c *localCell) (*senderQueue, *queued) {
 // setCost updates what a cell has and needs, and reports whether that has changed.
 func (s *scheduler) setCost(c *localCell, cost cell.Cost) bool {
 	tableBytes := c.measureTables()
-	if cost == c.cost && tableBytes == c.tableBytes {
+	sameLoad := float32(cost.Load) == s.loads[c.id]
+	if sameLoad && keep(cost) == c.cost && tableBytes == c.tableBytes {
 		return false
 	}
+	if !sameLoad {
+		if s.loads == nil {
+			s.loads = map[vnode.ID]float32{}
+		}
+		s.loads[c.id] = float32(cost.Load)
+	}
 	s.cellBytes -= c.bytes()
-	c.cost, c.tableBytes = cost, tableBytes
+	c.cost, c.tableBytes = keep(cost), tableBytes
 	s.cellBytes += c.bytes()
 	return true
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/files"
+	"github.com/phx-grid/phx/routing/link"
 )
 
 // Commands remember the hosts that they have seen, and turn to them when no seed answers.
@@ -61,7 +62,7 @@ func (c Cluster) Recall(ctx context.Context, dir string) (_ Cluster, replaced bo
 	seeds := sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(c.Seeds)), ",")))
 	c.knownFile = filepath.Join(dir, fmt.Sprintf("%x.json", seeds[:12]))
 	hosts := readKnown(c.knownFile)
-	if len(hosts) == 0 || anyAnswers(ctx, c.Seeds) {
+	if len(hosts) == 0 || anyAnswers(ctx, c.Seeds) || c.answersOverQUIC(ctx) {
 		return c, false
 	}
 	var addrs []string
@@ -89,6 +90,14 @@ func (c Cluster) Recall(ctx context.Context, dir string) (_ Cluster, replaced bo
 		recalled.Seeds = []string{<-found}
 	}
 	return recalled, replaced
+}
+
+// answersOverQUIC is for seeds that have no TCP port.
+func (c Cluster) answersOverQUIC(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, err := control.Client{Seeds: c.Seeds, Token: c.Token.Secret, Links: []string{string(link.QUIC)}}.Status(ctx)
+	return err == nil
 }
 
 // Remember stores the hosts among a node's members, if the cluster came from [Cluster.Recall].

@@ -131,7 +131,8 @@ func (a *attempt) execute(dir string) (report Report, err error) {
 		return report, fmt.Errorf("the host cannot run its own executable: %w", err)
 	}
 	if data, err := os.ReadFile(a.setup.ReportFile); err != nil || json.Unmarshal(data, &report) != nil {
-		report = Report{Retry: exit.Signal != "", Outcome: record.Outcome{
+		_, dirErr := os.Stat(dir) // a cleaner of caches may have taken it
+		report = Report{Retry: exit.Signal != "" || dirErr != nil, Outcome: record.Outcome{
 			Code: cmp.Or(exit.Code, 1), Error: fmt.Sprintf("the job's process has given no outcome (%v): `phx logs %s` may say why", exit, a.job),
 		}}
 	}

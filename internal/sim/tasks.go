@@ -150,7 +150,7 @@ func (t *taskLoad) startDriver(before *taskDriver) {
 // post sends a message in a flow, or to the node itself.
 func (t *taskLoad) post(from, to *node, head, body []byte) {
 	if from == to {
-		from.after(0, func() { t.load.receive(to, from, head, body) })
+		from.after(time.Millisecond, func() { t.load.receive(to, from, head, body) })
 	} else {
 		from.send(to, 0, head, body)
 	}

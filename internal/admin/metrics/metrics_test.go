@@ -28,6 +28,13 @@ func check(t *testing.T, err error) {
 
 // start starts a node, and returns before the server is told that it has joined.
 func start(t *testing.T, profiles bool, more ...node.Service) (*Server, *node.Node) {
+	s, n := serve(t, profiles, more...)
+	check(t, n.Start(t.Context()))
+	return s, n
+}
+
+// serve returns the server of a node that has yet to start.
+func serve(t *testing.T, profiles bool, more ...node.Service) (*Server, *node.Node) {
 	n, err := node.New(node.Config{Listen: "127.0.0.1:0", Token: "test", Name: `a"b`, Workers: 1, Memory: 1 << 30, JobID: "the-job"})
 	check(t, err)
 	t.Cleanup(func() { n.Close() })
@@ -35,7 +42,6 @@ func start(t *testing.T, profiles bool, more ...node.Service) (*Server, *node.No
 	check(t, err)
 	n.Control().Publish(control.Program{ID: "no-cells"})
 	n.Attach(append(more, s)...)
-	check(t, n.Start(t.Context()))
 	return s, n
 }
 
@@ -102,12 +108,12 @@ func TestAScrapeDuringAJobPassesTheLinter(t *testing.T) {
 
 func TestHealthFollowsTheNodesLife(t *testing.T) {
 	slowLeave := make(waiter)
-	s, node := start(t, false, slowLeave)
+	s, node := serve(t, false, slowLeave)
 	is := func(status int, body string) func() bool {
 		return func() bool { gotStatus, got := get(t, s, "/healthz"); return gotStatus == status && got == body+"\n" }
 	}
 	clustertest.Eventually(t, "it is joining", is(http.StatusServiceUnavailable, "joining"))
-	s.Joined()
+	check(t, node.Start(t.Context()))
 	clustertest.Eventually(t, "it is healthy", is(http.StatusOK, "ok"))
 	left := make(chan error, 1)
 	go func() { left <- node.Leave(t.Context()) }()

@@ -54,6 +54,7 @@ func (c *cli) runProgram(ctx context.Context, f *runFlags, path string, args []s
 	}
 	if job.Detached { // its standard input is its host's
 		job.Attempt, job.FolderIsLocal, job.WaitForRoom, job.Name = c.detached.Attempt, f.hostsFolder, f.node.WaitForRoom, c.detached.App
+		job.CheckpointCopies = f.node.CheckpointCopies
 		if job.Stdin, err = os.Open(os.DevNull); err != nil {
 			return err
 		}

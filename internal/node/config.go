@@ -56,6 +56,8 @@ type Config struct {
 	// WaitForRoom has a job that the node drives wait for nodes and memory, as a parked
 	// one does, where it would otherwise be refused at its start.
 	WaitForRoom bool
+	// CheckpointCopies is how many other hosts copy each checkpoint of such a job, which adds to its cost.
+	CheckpointCopies int
 	// Parent and Withheld are as in [engine.Config].
 	Parent   *engine.ArbiterConn `json:"-"`
 	Withheld func() int64        `json:"-"`

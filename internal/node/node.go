@@ -118,7 +118,7 @@ func New(cfg Config) (*Node, error) {
 	n.life, n.end = context.WithCancel(context.Background())
 	n.spaces = space.NewManager(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
-		Net: net, Members: members, Parent: cfg.Parent, FirstJobID: cfg.JobID, WaitForRoom: cfg.WaitForRoom,
+		Net: net, Members: members, Parent: cfg.Parent, FirstJobID: cfg.JobID, WaitForRoom: cfg.WaitForRoom, CheckpointCopies: cfg.CheckpointCopies,
 		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Withheld: cfg.Withheld,
 		AwaitRoom: machine.AwaitRoom, Zone: cfg.Zone, Machine: machine.Name(), Logger: cfg.Logger,
 	})

@@ -21,6 +21,7 @@ import (
 	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/child"
 	"github.com/phx-grid/phx/internal/host/detached/record"
+	"github.com/phx-grid/phx/internal/host/detached/replica"
 	"github.com/phx-grid/phx/internal/host/detached/store"
 	"github.com/phx-grid/phx/internal/token"
 )
@@ -144,7 +145,7 @@ func (a *attempt) prepare(dir string) (err error) {
 	spec, cfg := a.start.Spec, a.node.Config()
 	a.setup = Setup{
 		Job: a.job, App: spec.App, Attempt: a.id, Again: !a.first, Begun: !a.first && (a.start.Progress > 0 || len(a.start.Checkpoints) > 0),
-		Paused: a.start.Paused, Host: a.self, Name: DriverName(a.node.Name()), Links: cfg.Links, LeaveTimeout: cfg.LeaveTimeout, ReportFile: filepath.Join(dir, "report.json"),
+		Copies: replica.Copies - 1, Paused: a.start.Paused, Host: a.self, Name: DriverName(a.node.Name()), Links: cfg.Links, LeaveTimeout: cfg.LeaveTimeout, ReportFile: filepath.Join(dir, "report.json"),
 	}
 	a.setup.Seed, a.setup.Listen = host.ChildAddrs(a.node.Net().Bound())
 	place := func(f record.File, names ...string) string {

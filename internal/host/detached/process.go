@@ -48,6 +48,8 @@ type Setup struct {
 	// CheckpointDir and Resume replace the flags too, unless CheckpointDir is empty.
 	CheckpointDir string
 	Resume        bool
+	// Copies is how many other hosts keep the job, at most.
+	Copies int
 	// ReportFile is where WriteReport writes.
 	ReportFile string
 }

@@ -43,6 +43,8 @@ type Job struct {
 	// WaitForRoom has the job wait for members that can run it, and its jobs on cells for
 	// nodes that can hold them, where they would otherwise be refused.
 	WaitForRoom bool
+	// CheckpointCopies is as in [node.Config].
+	CheckpointCopies int
 	// Workers are those of the first process, if it runs on this machine.
 	Workers int
 	// Detached keeps the job off the cluster's list until it has started or must wait

@@ -103,7 +103,7 @@ func (d *driver) runFirstHere() (child.Exit, error) {
 
 // firstSpec asks for the first process.
 func (d *driver) firstSpec() processSpec {
-	return processSpec{Job: d.ID, Attempt: d.Attempt, First: true, Options: d.Options, WaitForRoom: d.WaitForRoom}
+	return processSpec{Job: d.ID, Attempt: d.Attempt, First: true, Options: d.Options, WaitForRoom: d.WaitForRoom, CheckpointCopies: d.CheckpointCopies}
 }
 
 // runFirstElsewhere takes the first member by name that can run the program.

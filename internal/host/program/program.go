@@ -47,7 +47,7 @@ func (n Node) setup(spec processSpec, workers int) parentconn.Setup {
 	return parentconn.Setup{Job: spec.Job, First: spec.First, Options: spec.Options, LogLevel: n.LogLevel, Node: node.Config{
 		Seeds: []string{seed}, Listen: listen, Token: cfg.Token, Name: n.Name(), Zone: cfg.Zone, Links: cfg.Links, Labels: cfg.Labels,
 		Workers: cmp.Or(workers, node.NoWorkers), Memory: cfg.Memory, LeaveTimeout: cfg.LeaveTimeout,
-		Scope: discovery.ScopeOf(spec.Job, spec.Attempt), WaitForRoom: spec.WaitForRoom,
+		Scope: discovery.ScopeOf(spec.Job, spec.Attempt), WaitForRoom: spec.WaitForRoom, CheckpointCopies: spec.CheckpointCopies,
 	}}
 }
 
@@ -66,8 +66,9 @@ type processSpec struct {
 	Args         []string // with the program's name
 	First        bool
 	// These are for the first process. The others get only the options on sharing a host.
-	Options     cell.Options
-	WaitForRoom bool
+	Options          cell.Options
+	WaitForRoom      bool
+	CheckpointCopies int
 }
 
 // event goes from a member to the driver, with one field set. An Outcome is the last.

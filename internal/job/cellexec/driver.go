@@ -31,6 +31,8 @@ type DriverConfig struct {
 	// WaitForRoom has the job wait if no node can run it or the nodes cannot hold it.
 	// Otherwise that fails a job whose cells have yet to be placed.
 	WaitForRoom bool
+	// CheckpointCopies is [checkpoint.Schedule.Copies].
+	CheckpointCopies int
 	// Memory is the budget of the driver's node, in bytes. Zero stands for an ample one.
 	Memory int64
 	// Store takes the checkpoints that go to disk. If it is Durable, it outlives the driver.
@@ -109,7 +111,10 @@ func NewDriver(cfg DriverConfig) (*Driver, error) {
 	newSpool := func() *spool.Spool { return spool.New(cfg.Spec.CheckpointDir, inPassing(spoolMemory, cfg.Memory)) }
 	d.input = input{journal: newSpool(), digests: newSpool(), sources: map[spool.Position]*source{}}
 	d.output = output{backlog: newSpool(), seen: marks{}, unlogged: marks{}}
-	d.schedule = checkpoint.Schedule{Env: &d.env, Every: cfg.Spec.CheckpointEvery, Destination: func() checkpoint.Destination { return d.destination(false) }}
+	d.schedule = checkpoint.Schedule{
+		Env: &d.env, Every: cfg.Spec.CheckpointEvery, Copies: cfg.CheckpointCopies,
+		Destination: func() checkpoint.Destination { return d.destination(false) },
+	}
 	d.base = &snapshot{file: cfg.Resume, output: marks{}}
 	d.latest = d.base
 

@@ -28,6 +28,9 @@ type Schedule struct {
 	Env *job.Env
 	// Every is the interval that the user asked for: 0 for the default, or negative for never.
 	Every time.Duration
+	// Copies is how many hosts each write a checkpoint again once it is on the driver's disk.
+	// No cell waits for them, but each takes about as long, and from the job's cores.
+	Copies int
 	// Destination returns where a checkpoint would go now.
 	Destination func() Destination
 	// Recoveries counts all of the job's, and Rollbacks those since the last checkpoint.
@@ -79,7 +82,7 @@ func (s *Schedule) interval() time.Duration {
 	if s.Every != 0 {
 		return s.Every
 	}
-	cost := s.expectedCost() + s.uploadCost.Seconds()
+	cost := s.expectedCost()*float64(1+s.Copies) + s.uploadCost.Seconds()
 	interval := max(calmInterval.Seconds(), intervalFactor*cost)
 	if s.Recoveries > 0 {
 		// This is Young's interval, which weighs the cost against the work that

@@ -68,7 +68,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options RunOption
 	}
 	cfg := cellexec.DriverConfig{
 		Job: d.id, Node: e.cfg.Net.ID(), Spec: spec, Memory: e.memory.Total(), WaitForRoom: e.cfg.WaitForRoom,
-		Store: checkpoint.Scratch, DiskBudget: e.diskBudget, Logger: e.cfg.Logger,
+		CheckpointCopies: e.cfg.CheckpointCopies, Store: checkpoint.Scratch, DiskBudget: e.diskBudget, Logger: e.cfg.Logger,
 	}
 	if spec.CheckpointDir != "" {
 		if d.dir, cfg.Resume, err = checkpoint.OpenDir(spec.CheckpointDir, spec.Resume, e.cfg.Logger); err != nil {

@@ -65,7 +65,9 @@ type Config struct {
 	FirstJobID string
 	// WaitForRoom is as in [cellexec.DriverConfig], for the jobs that the node drives.
 	WaitForRoom bool
-	Logger      *slog.Logger
+	// CheckpointCopies is as there too.
+	CheckpointCopies int
+	Logger           *slog.Logger
 }
 
 // JobInfo names a running job.

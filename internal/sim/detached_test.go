@@ -14,6 +14,13 @@ func detachedScenario(seed uint64, trace io.Writer) *world {
 	return drawScenario(seed, trace, newDetachedLoad)
 }
 
+// In this seed a host is told to drop its copy while it fetches a newer one, and then leaves.
+func TestACopyOnDiskStaysWholeDuringAFetch(t *testing.T) {
+	if err := detachedScenario(2601, nil).play(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestDetachedSeeds(t *testing.T) {
 	t.Parallel()
 	playSeeds(t, *seeds/2, detachedScenario,

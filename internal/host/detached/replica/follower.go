@@ -23,6 +23,8 @@ const (
 type follower struct {
 	// fetching is the copy whose files are on their way, and next the one that waits for it.
 	fetching, next *offer
+	// dropped is a copy that was given up during a fetch. It stays on disk until that ends, so its files must too.
+	dropped *record.Record
 	// unanswered has the hosts that an election waits for. It is nil between elections,
 	// and the next begins no sooner than electAt.
 	unanswered map[peer.ID]bool

@@ -205,6 +205,11 @@ func (r *replica) sweep() {
 	if r.fetching != nil {
 		keep = append(keep, r.fetching.Record)
 	}
+	if r.own != nil || r.fetching == nil {
+		r.dropped = nil
+	} else if r.dropped != nil {
+		keep = append(keep, *r.dropped)
+	}
 	for _, o := range r.others {
 		if o.sent != nil && r.own != nil {
 			keep = append(keep, *o.sent)
@@ -396,6 +401,9 @@ func (r *replica) other(id peer.ID) *other {
 
 // drop removes this host's copy.
 func (r *replica) drop() {
+	if r.own != nil {
+		r.dropped = r.own
+	}
 	r.own, r.leads, r.unanswered = nil, false, nil
 	r.sweep()
 }

@@ -36,8 +36,8 @@ func (j job) saves(o observer, progress float64, count int) {
 	j.until(o, "more checkpoints", func(job control.Job) bool { return job.Checkpoints >= want })
 }
 
-// crew starts a cluster, and a job that works on all of it.
-func (u *user) crew(flags string, names ...string) (job, []*node) {
+// solveOnNewCluster starts a cluster, and a job that works on all of it.
+func (u *user) solveOnNewCluster(flags string, names ...string) (job, []*node) {
 	u.t.Helper()
 	founder := u.start(names[0])
 	nodes := append([]*node{founder}, u.joinAll(founder, names[1:]...)...)
@@ -50,7 +50,7 @@ func (u *user) crew(flags string, names ...string) (job, []*node) {
 func TestTheOldestNodeAndSeedIsKilled(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
-	j, nodes := u.crew(want.flags+" --out x.mtx", "oldest", "b", "c")
+	j, nodes := u.solveOnNewCluster(want.flags+" --out x.mtx", "oldest", "b", "c")
 	kill(nodes[0])
 	// At full speed, the job could end before its driver had seen the work resume.
 	for _, news := range []string{"! oldest failed", "recovery 1", "work resumes"} {
@@ -64,7 +64,7 @@ func TestTheOldestNodeAndSeedIsKilled(t *testing.T) {
 func TestAKillCostsOnlyTheWorkSinceTheCheckpoint(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
-	j, nodes := u.crew(want.flags+oftenFlags+restlessFlag, "a", "b", "c")
+	j, nodes := u.solveOnNewCluster(want.flags+oftenFlags+restlessFlag, "a", "b", "c")
 	o := nodes[0].observer()
 	const safe = 0.2
 	j.saves(o, safe, 1)
@@ -79,7 +79,7 @@ func TestAKillCostsOnlyTheWorkSinceTheCheckpoint(t *testing.T) {
 func TestAKillDuringACheckpointAndAnotherDuringTheRecovery(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
-	j, nodes := u.crew(want.flags+oftenFlags+" --checkpoint-dir ckpt", "a", "b", "c", "d")
+	j, nodes := u.solveOnNewCluster(want.flags+oftenFlags+" --checkpoint-dir ckpt", "a", "b", "c", "d")
 	waitFor(t, "a checkpoint after the first to be under way", func() bool {
 		return len(u.glob("ckpt/*.ckpt")) > 0 && len(u.glob("ckpt/*.draft")) > 0
 	})
@@ -98,7 +98,7 @@ func TestFourOfSixKilledAtOnceCostAtMostThreeIntervals(t *testing.T) {
 	t.Parallel()
 	want, _ := withBrakedJob(t)
 	u := newUser(t, brakeFor(t, want.work()/6)) // six workers take as long as one would
-	j, nodes := u.crew(want.flags+oftenFlags, "a", "b", "c", "d", "e", "f")
+	j, nodes := u.solveOnNewCluster(want.flags+oftenFlags, "a", "b", "c", "d", "e", "f")
 	rand.Shuffle(len(nodes), func(a, b int) { nodes[a], nodes[b] = nodes[b], nodes[a] })
 	victims, o := nodes[:4], nodes[5].observer()
 	// workAt returns the work that has been done when the job has so many checkpoints.
@@ -132,7 +132,7 @@ func TestAKillDuringAMove(t *testing.T) {
 			t.Parallel()
 			want, u := withBrakedJob(t)
 			// Without balancing, a newcomer takes the cells of a leaver, and no others.
-			j, nodes := u.crew(fmt.Sprint(want.flags, oftenFlags, " --no-balance=", leaves), "bystander", "giver")
+			j, nodes := u.solveOnNewCluster(fmt.Sprint(want.flags, oftenFlags, " --no-balance=", leaves), "bystander", "giver")
 			o, giver := nodes[0].observer(), nodes[1]
 			nodes = append(nodes, u.join(giver, "taker"))
 			if leaves {
@@ -156,7 +156,7 @@ func TestAKillDuringAMove(t *testing.T) {
 func TestAStoppedWorkerReturnsToWork(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
-	j, nodes := u.crew(want.flags+oftenFlags, "other", "stopped")
+	j, nodes := u.solveOnNewCluster(want.flags+oftenFlags, "other", "stopped")
 	j.says("first checkpoint")
 	nodes[1].signal(syscall.SIGSTOP)
 	due := time.After(*stopFor)

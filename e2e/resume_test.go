@@ -35,7 +35,7 @@ func (u *user) hasSolution(name string, want longJob) {
 func TestEverythingIsKilledAndTheJobResumes(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
-	j, nodes := u.crew(want.flags+oftenFlags+restlessFlag+" --checkpoint-dir ckpt", "a", "b", "c")
+	j, nodes := u.solveOnNewCluster(want.flags+oftenFlags+restlessFlag+" --checkpoint-dir ckpt", "a", "b", "c")
 	u.solveAlone(want.flags+" --checkpoint-dir ckpt --resume").fails(1, "another job")
 	const safe = 0.15
 	j.saves(nodes[0].observer(), safe, 2)
@@ -144,7 +144,7 @@ func TestSIGTERMTakesALastCheckpoint(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
 	const flags = " --checkpoint-dir ckpt --checkpoint-every never"
-	j, nodes := u.crew(want.flags+flags, "a", "b")
+	j, nodes := u.solveOnNewCluster(want.flags+flags, "a", "b")
 	reached := j.reaches(nodes[0].observer(), 0.1).Progress
 	j.signal(syscall.SIGTERM)
 	j.fails(1, "interrupted", "--resume")

@@ -80,10 +80,15 @@ func (a *hostArbiter) memberChanged(m discovery.Member) {
 // Lend shares the node's cores and memory with the process at the other end of conn.
 // Call takeBack once that process has ended.
 func (e *Engine) Lend(conn *ArbiterConn) (takeBack func()) {
+	return e.lend(conn, func(g arbiter.Grant) { conn.Grants.Put(g) })
+}
+
+// lend calls grant under the arbiter's lock.
+func (e *Engine) lend(conn *ArbiterConn, grant func(arbiter.Grant)) (takeBack func()) {
 	a := e.arbiter
-	cond.Offer(e.recount, struct{}{})
+	e.recount()
 	var process *arbiter.Process
-	a.do(func() { process = a.state.Attach(func(g arbiter.Grant) { conn.Grants.Put(g) }) })
+	a.do(func() { process = a.state.Attach(grant) })
 	stop := cond.Go(context.Background(), func(ctx context.Context) {
 		conn.Requests.Drain(ctx, func(requests []arbiter.Request) {
 			a.do(func() {
@@ -103,7 +108,12 @@ func (e *Engine) Lend(conn *ArbiterConn) (takeBack func()) {
 func (e *Engine) connect() (disconnect func()) {
 	takeBack := func() {}
 	if e.cfg.Parent == nil {
-		takeBack = e.Lend(e.conn)
+		takeBack = e.lend(e.conn, func(g arbiter.Grant) {
+			if g.Lease == 0 { // at once, so that the budget is right when a recount returns
+				e.memory.Receive(g.Memory)
+			}
+			e.conn.Grants.Put(g)
+		})
 	}
 	stop := cond.Go(context.Background(), func(ctx context.Context) { e.conn.Grants.Drain(ctx, e.takeGrants) })
 	return func() {
@@ -122,6 +132,7 @@ type otherLease struct {
 // [arbiter.NewLease]. Until end is called, onGrant gets the answers, and onMemory is
 // called when [Engine.Memory] has news.
 func (e *Engine) OpenLease(onGrant func(arbiter.CoreGrant), onMemory func()) (claim func(arbiter.CoreClaim), end func()) {
+	e.recount()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.lastLease++
@@ -140,7 +151,9 @@ func (e *Engine) takeGrants(grants []arbiter.Grant) {
 	e.mu.Unlock()
 	for _, g := range grants {
 		if g.Lease == 0 {
-			e.memory.Receive(g.Memory)
+			if e.cfg.Parent != nil {
+				e.memory.Receive(g.Memory)
+			}
 			for _, l := range others {
 				l.onMemory()
 			}

@@ -27,7 +27,6 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
@@ -85,7 +84,7 @@ type Engine struct {
 	memory       *job.Budget
 	diskBudget   func() int64 // for the jobs without a folder
 	unsubscribe  func()
-	recount      chan struct{} // see withhold.go
+	recounting   sync.Mutex // keeps an older count from replacing a newer one
 	stopRecounts func()
 	runners      sync.WaitGroup
 	recent       atomic.Pointer[worker] // the last that was looked up, so that a message need not take mu
@@ -113,11 +112,10 @@ func New(cfg Config) *Engine {
 		workers:     map[job.Key]*worker{},
 		drivers:     map[job.Key]*driver{},
 		otherLeases: map[uint64]otherLease{},
-		recount:     make(chan struct{}, 1),
 	}
 	e.memory = job.NewSharedBudget(cfg.Memory, func(c job.MemoryClaim) { e.conn.Requests.Put(arbiter.Request{Memory: c}) })
 	e.arbiter = e.newArbiter()
-	e.stopRecounts = e.followWithheld()
+	e.stopRecounts = e.keepRecounting()
 	e.disconnect = e.connect()
 	cfg.Net.Handle(routing.ChannelJobs, routing.Handler{Receive: e.receive, Dropped: e.lose})
 	e.unsubscribe = cfg.Members.Subscribe(e.memberChanged)
@@ -294,6 +292,9 @@ func (e *Engine) receive(from peer.ID, head, body []byte) {
 
 // workerFor returns the worker of a frame's job, or nil. It makes one for an invitation.
 func (e *Engine) workerFor(f *job.Frame) *worker {
+	if f.Kind == job.KindInvite {
+		e.recount()
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.workers[f.Job] == nil && f.Kind == job.KindInvite && !e.closed {
@@ -303,7 +304,6 @@ func (e *Engine) workerFor(f *job.Frame) *worker {
 			w.state.Leave(0) // it has nothing to hand over
 		}
 		e.workers[f.Job] = w
-		cond.Offer(e.recount, struct{}{})
 	}
 	e.recent.Store(e.workers[f.Job])
 	return e.workers[f.Job]

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -298,11 +300,33 @@ func TestBatchesGoByTheCellsRealSize(t *testing.T) {
 func TestAJobIsRefusedTheMemoryThatOtherNodesOnTheMachineHave(t *testing.T) {
 	simulate(t, row(4, mib, counting(tellCount)), func(t *testing.T, c *cluster) {
 		var withheld atomic.Int64
-		c.add("a", memory(8*mib), func(cfg *Config) { cfg.Withheld = withheld.Load })
+		c.add("a", memory(8*mib), func(cfg *Config) {
+			cfg.Withheld = func() int64 {
+				for range 10_000 { // the count is slow, and no job may overtake it
+					runtime.Gosched()
+				}
+				return withheld.Load()
+			}
+		})
 		withheld.Store(4 * mib)
 		c.start(cell.Options{}, poke).fails(cell.ErrMemory, "have 4.0 MiB")
 		withheld.Store(0)
-		time.Sleep(recountEvery + time.Second)
 		c.start(cell.Options{}, nil).await().finish()
+	})
+}
+
+func TestTheBudgetFollowsOtherNodesOnTheMachine(t *testing.T) {
+	simulate(t, row(4, mib, counting(tellCount)), func(t *testing.T, c *cluster) {
+		var withheld atomic.Int64
+		a := c.add("a", memory(8*mib), func(cfg *Config) { cfg.Withheld = withheld.Load })
+		withheld.Store(3 * mib)
+		_, end := a.Engine.OpenLease(func(arbiter.CoreGrant) {}, func() {})
+		defer end()
+		atStart := a.Engine.Memory().Total()
+		withheld.Store(mib)
+		time.Sleep(recountEvery + time.Second)
+		if later := a.Engine.Memory().Total(); atStart != 5*mib || later != 7*mib {
+			t.Errorf("a job of tasks has %d bytes at its start and %d later, want 5 and 7 MiB", atStart, later)
+		}
 	})
 }

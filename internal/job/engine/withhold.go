@@ -10,25 +10,26 @@ import (
 // recountEvery is how soon a node's running jobs notice other nodes that share its limit.
 const recountEvery = 5 * time.Second
 
-// followWithheld tells the arbiter of [Config.Withheld]: now, from time to time, and
-// whenever a job or a child begins.
-func (e *Engine) followWithheld() (stop func()) {
+// recount tells the arbiter of [Config.Withheld]. It comes before a job or a child begins,
+// so that none is admitted or refused by an old figure. The caller must not hold the engine's lock.
+func (e *Engine) recount() {
+	if e.cfg.Withheld == nil {
+		return
+	}
+	e.recounting.Lock()
+	defer e.recounting.Unlock()
+	bytes := e.cfg.Withheld()
+	e.arbiter.do(func() { e.arbiter.state.Withhold(bytes) })
+}
+
+// keepRecounting is for the jobs that are running.
+func (e *Engine) keepRecounting() (stop func()) {
 	if e.cfg.Withheld == nil {
 		return func() {}
 	}
-	update := func() {
-		bytes := e.cfg.Withheld()
-		e.arbiter.do(func() { e.arbiter.state.Withhold(bytes) })
-	}
-	update()
 	return cond.Go(context.Background(), func(ctx context.Context) {
-		for tick := time.Tick(recountEvery); ; update() {
-			select {
-			case <-tick:
-			case <-e.recount:
-			case <-ctx.Done():
-				return
-			}
+		for cond.Sleep(ctx, recountEvery) == nil {
+			e.recount()
 		}
 	})
 }

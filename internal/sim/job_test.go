@@ -82,3 +82,36 @@ func TestKillingFourOfSixWorkersCostsAtMostThreeIntervals(t *testing.T) {
 		t.Errorf("without the disk only %v was lost, so the waves prove too little", lost)
 	}
 }
+
+// timeOfFlood returns how long one core takes for a job whose mailboxes are full.
+func timeOfFlood(t *testing.T, seed uint64, interval time.Duration) time.Duration {
+	t.Helper()
+	w := newWorld(network{seed: seed, shape: mesh, latency: time.Millisecond})
+	j := newJobLoad(w)
+	w.load, w.harsh, w.healed = j, false, true
+	j.aims, j.tight, j.badDisk, j.durable, j.taskTime = 0, false, false, false, 50*time.Millisecond
+	j.app = testApp{rows: 2, cols: 3, rounds: 6, steps: 1, cellBytes: 8 << 10, floods: true}
+	j.options, j.script = cell.Options{CheckpointEvery: interval}, writeScript(w, j.app)
+	j.output = reference(j.app, j.script)
+	err := w.try(func() {
+		w.addHost()
+		n := w.living[0]
+		j.jobNodes[n.index].cores = 1
+		n.do(func() { j.startDriver(n) })
+		w.await(progressLimit, j.finish)
+	})
+	if err != nil {
+		t.Fatalf("seed %d: %v", seed, err)
+	}
+	return w.now
+}
+
+func TestCellsRunWhileTheirMessagesAreSaved(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(4) {
+		plain, saving := timeOfFlood(t, *first+seed, cell.Never), timeOfFlood(t, *first+seed, time.Millisecond)
+		if t.Logf("%v, and %v with one checkpoint after another", plain, saving); saving > 2*plain {
+			t.Fail()
+		}
+	}
+}

@@ -51,10 +51,10 @@ type Worker struct {
 	session  *session // nil outside a generation
 	shards   checkpoint.Shards
 
-	// background queues every task that is not a cell's turn. tasks counts all that
-	// are queued or running.
-	background []*job.Task
-	tasks      int
+	// These queue every task that is not a cell's turn. No cell waits for those in yielding,
+	// so they get a core only if no handler wants it. tasks counts all that are queued or running.
+	background, yielding []*job.Task
+	tasks                int
 
 	// running is set while the job is known to run. If the driver is lost, the
 	// shards are kept until graceEnd.
@@ -185,15 +185,17 @@ func (w *Worker) MemoryChanged() { w.step() }
 // Backlog returns the number of tasks that could start now.
 func (w *Worker) Backlog() int {
 	if w.session == nil || !w.session.mayStart() {
-		return len(w.background)
+		return len(w.background) + len(w.yielding)
 	}
-	return len(w.background) + w.session.startable()
+	return len(w.background) + len(w.yielding) + w.session.startable()
 }
 
 // Ready reports whether Next has a task.
 func (w *Worker) Ready(handlers bool) bool {
-	return len(w.background) > 0 || handlers && w.session != nil && w.session.mayStart()
+	return len(w.background)+len(w.yielding) > 0 || handlers && w.mayStartHandler()
 }
+
+func (w *Worker) mayStartHandler() bool { return w.session != nil && w.session.mayStart() }
 
 // Next returns a task, or nil. Without handlers, it returns only background tasks. Those
 // need not wait for a core, so that a long handler does not hold up another cell's move.
@@ -201,20 +203,26 @@ func (w *Worker) Next(handlers bool) *job.Task {
 	switch {
 	case len(w.background) > 0:
 		return job.Dequeue(&w.background)
-	case w.Ready(handlers):
+	case handlers && w.mayStartHandler():
 		return w.session.startTurn()
+	case len(w.yielding) > 0:
+		return job.Dequeue(&w.yielding)
 	}
 	return nil
 }
 
 // addTask queues a background task.
 func (w *Worker) addTask(work func() error, then func(error)) {
+	w.background = append(w.background, w.newTask(work, then))
+}
+
+func (w *Worker) newTask(work func() error, then func(error)) *job.Task {
 	w.tasks++
-	w.background = append(w.background, &job.Task{Work: work, Then: func(err error) {
+	return &job.Task{Work: work, Then: func(err error) {
 		w.tasks--
 		then(err)
 		w.step()
-	}})
+	}}
 }
 
 // step ends every call: it does all that the call has made possible.

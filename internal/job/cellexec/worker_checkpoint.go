@@ -87,7 +87,7 @@ const maxSavers = 1024
 // maySave bounds the records that wait to be sent, unless they are kept here anyway.
 func (s *session) maySave() bool {
 	if s.cut.shard != nil {
-		return len(s.background) < maxSavers
+		return len(s.background)+len(s.yielding) < maxSavers
 	}
 	return s.cut.encodingBytes+s.bulk.Bytes < 2*s.batchBytes() && !slices.ContainsFunc(s.cut.to, s.lagsBehind)
 }
@@ -145,10 +145,10 @@ func (s *session) seal() (advance func() (bool, error), err error) {
 			e := job.Dequeue(&envelopes)
 			var data []byte
 			cut.encodingBytes += e.size()
-			s.inBackground(nil, func() error { data = e.record(); return nil }, func() {
+			s.yielding = append(s.yielding, s.taskOn(nil, func() error { data = e.record(); return nil }, func() {
 				cut.encodingBytes -= e.size()
 				s.addToCut(cut, tagShardMessage, data)
-			})
+			}))
 		}
 		if len(envelopes) > 0 || cut.encodingBytes > 0 {
 			return false, nil

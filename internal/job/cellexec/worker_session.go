@@ -176,13 +176,18 @@ func (s *session) fail(err error) {
 	s.exit(job.KindFailure, err)
 }
 
-// inBackground queues a task that has the given held cells to itself while it works. If
-// the work succeeds and the session has not ended, it calls then.
+// inBackground queues a [session.taskOn] the cells.
 func (s *session) inBackground(cells []*localCell, work func() error, then func()) {
+	s.background = append(s.background, s.taskOn(cells, work, then))
+}
+
+// taskOn returns a task that has the given held cells to itself while it works. If
+// the work succeeds and the session has not ended, it calls then.
+func (s *session) taskOn(cells []*localCell, work func() error, then func()) *job.Task {
 	for _, c := range cells {
 		c.inTask = true
 	}
-	s.addTask(func() error {
+	return s.newTask(func() error {
 		if s.ctx.Err() != nil {
 			return nil
 		}

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// routeWait bounds a joiner's wait for routes to the seed's members. It runs
+	// RouteWait bounds a joiner's wait for routes to the seed's members. It runs
 	// out only if one of them has crashed, and the seed has yet to notice.
-	routeWait = 2 * time.Second
+	RouteWait = 2 * time.Second
 	// seedPause is the pause between two tries at a seed that is not up yet.
 	seedPause = 250 * time.Millisecond
 	// maxStalls is how often a join is tried again after a seed has accepted the connection
@@ -78,7 +78,7 @@ func (m *Membership) JoinMember(ctx context.Context, id peer.ID, addr string) er
 // awaitRoutes waits until the members that the seed has named are present.
 func (m *Membership) awaitRoutes(ctx context.Context) error {
 	m.refresh()
-	err := m.await(ctx, routeWait, func() bool {
+	err := m.await(ctx, RouteWait, func() bool {
 		return len(slices.DeleteFunc(m.detector.awaited(time.Now()), m.net.HasEnded)) == 0
 	})
 	m.refresh() // waits for one that is still notifying subscribers

@@ -62,6 +62,13 @@ func (n *node) members() []*node {
 	return filter(n.world.nodes, func(other *node) bool { return other == n || n.remote(other).present })
 }
 
+// joined reports whether a real node's join would have returned: the members that it has
+// been told of are present, or it has waited long enough for them.
+func (n *node) joined() bool {
+	awaited := func(other *node) bool { return other != n && n.policy.Knows(other.id) && !n.remote(other).present }
+	return n.world.now-n.startedAt >= discovery.RouteWait || !slices.ContainsFunc(n.world.living, awaited)
+}
+
 // learn lets the backbone policy dial some nodes.
 func (n *node) learn(others ...*node) {
 	for _, other := range others {

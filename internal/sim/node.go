@@ -34,6 +34,7 @@ type node struct {
 	active  []*remote // those whose flows may have work to do
 	membership
 
+	startedAt time.Duration
 	nextTick  time.Duration
 	routesDue bool
 
@@ -50,7 +51,7 @@ func (n *node) String() string { return fmt.Sprint("n", n.index) }
 
 // addNode starts a node, which joins through the oldest node that it may dial.
 func (w *world) addNode() *node {
-	n := &node{world: w, index: len(w.nodes), rank: len(w.living)}
+	n := &node{world: w, index: len(w.nodes), rank: len(w.living), startedAt: w.now}
 	// The identity begins at random, so that any node may have the lowest.
 	binary.BigEndian.PutUint64(n.id[:], w.rng.Uint64())
 	binary.BigEndian.PutUint32(n.id[8:], uint32(n.index))

@@ -71,14 +71,18 @@ func (t *taskLoad) driver() *taskDriver { return t.drivers[len(t.drivers)-1] }
 
 func (t *taskLoad) run() {
 	t.pass(t.upTo(2 * time.Second))
+	for !slices.ContainsFunc(t.living, (*node).joined) {
+		t.pass(t.latency)
+	}
 	t.startDriver(nil)
 	for i := 0; i < taskFaults && !t.finished(); i++ {
 		switch d := t.driver(); {
 		case t.oneIn(8):
 			d.node.do(func() { d.do(func() { d.SetPaused(t.oneIn(2)) }) })
 		case t.detached && t.harsh && t.oneIn(10): // as when its host is wrongly taken for failed
-			t.reach("two drivers of one job")
-			t.startDriver(d)
+			if t.startDriver(d); t.driver() != d {
+				t.reach("two drivers of one job")
+			}
 			d.node.after(t.upTo(20*time.Second), func() { d.close(t.oneIn(2)) })
 		case t.oneIn(4) && !d.node.dead:
 			t.inject(d.node)
@@ -113,14 +117,17 @@ func (t *taskLoad) finished() bool {
 	return int64(len(t.driver().saved)) == t.total && t.driver().closed
 }
 
-// startDriver goes on from the journal of the driver before.
+// startDriver goes on from the journal of the driver before, once a free node has joined.
 func (t *taskLoad) startDriver(before *taskDriver) {
 	candidates := filter(t.living, func(n *node) bool {
 		return !n.leaving && !n.stopped && !slices.ContainsFunc(t.drivers, func(d *taskDriver) bool { return d.node == n && !d.closed })
 	})
 	if len(candidates) == 0 {
 		t.addHost()
-		candidates = t.nodes[len(t.nodes)-1:]
+	}
+	if candidates = filter(candidates, (*node).joined); len(candidates) == 0 {
+		t.replace(before)
+		return
 	}
 	n := pick(t.world, candidates...)
 	d := &taskDriver{load: t, node: n, job: "job", taken: map[int64]bool{}}

@@ -40,7 +40,7 @@ func TestBadMatricesLeaveTheClusterUsable(t *testing.T) {
 	}{
 		{banner + "2 2 4\n1 1 1\n1 2 2\n2 1 2\n2 2 4\n", []string{"singular"}},
 		{banner + "2 3 1\n1 1 1\n", []string{"square"}},
-		{"%%MatrixMarket matrix coordinate complex general\n1 1 1\n1 1 1 0\n", []string{"complex"}},
+		{"%%MatrixMarket matrix coordinate complex general\n1 1 1\n1 1 1\n", []string{"a.mtx", "line 3"}},
 		{banner + "2 2 3\n1 1 1\n2 2 1\n", []string{"a.mtx", "2", "3"}},
 		{banner + "2 2 2\n1 1 NaN\n2 2 1\n", []string{"a.mtx", "line 3", "NaN"}},
 		{banner + "2 2 2\n1 1 1\n3 2 1\n", []string{"a.mtx", "line 4"}},

@@ -86,7 +86,7 @@ a = rng.random((4, 4))
 np.savez("archive", a=a)
 a.tofile("raw.npy")
 for name, array in dict(
-    a=a, complex=a * 1j, object=a.astype(object), structured=np.zeros(4, "f8,i4"), text=a.astype(str),
+    a=a, object=a.astype(object), structured=np.zeros(4, "f8,i4"), text=a.astype(str),
     cube=np.ones((4, 4, 4)), scalar=1.0, wide=a[:3], short=np.ones(3), cut=a,
 ).items():
     np.save(name, array)
@@ -96,7 +96,6 @@ open("cut.npy", "r+b").truncate(200)
 	for flags, want := range map[string]string{
 		"--matrix archive.npz":                "an .npz",
 		"--matrix raw.npy":                    "numpy.save",
-		"--matrix complex.npy":                "is complex",
 		"--matrix object.npy":                 "Python objects",
 		"--matrix text.npy":                   `dtype "<U`,
 		"--matrix cube.npy":                   "3 dimensions",

@@ -104,7 +104,6 @@ func TestSuiteSparseMatrices(t *testing.T) {
 		{file: "tumorAntiAngiogenesis_2", n: 305, residual: 0.00047, worst: 2e-10},
 		{file: "gent113", refusal: "singular"},
 		{file: "lp_share1b", refusal: "square"},
-		{file: "young1c", refusal: "complex"},
 	} {
 		t.Run(c.file, func(t *testing.T) {
 			u := newUser(t)

@@ -14,14 +14,14 @@ import (
 // It is a state machine that awaits one kind of message of one step, and leaves
 // the others in its mailbox. So the arithmetic on a tile has a fixed order, and
 // a panel stays one copy that all the cells of a node share.
-type tileCell struct {
+type tileCell[T kernel.Number] struct {
 	layout
-	kernel     kernel.Kernel
+	kernel     kernel.Arithmetic[T]
 	class, col int
 
 	// The encoding leaves out the tiles that are no longer needed; see liveBytes.
 	memory offheap.Buffer `cell:"scratch"`
-	tiles  kernel.Matrix  `cell:"scratch"` // a view of memory; empty until the cell is loaded
+	tiles  kernel.Of[T]   `cell:"scratch"` // a view of memory; empty until the cell is loaded
 
 	// step goes through the columns to the left and the cell's own, and then, for
 	// back substitution, through those of the right-hand sides.
@@ -35,28 +35,28 @@ type tileCell struct {
 	incoming []move
 	// operand is the U tile, the block of x or the vectors, kept until the other operand arrives.
 	operand []byte
-	// parts has the rows that a diagonal cell has gathered, by class.
-	parts map[int][]byte
+	// gathered has the parts of its panel that a diagonal cell has got, by class.
+	gathered map[int][]byte
 }
 
-func newTileCell(l layout, k kernel.Kernel, id vnode.ID) *tileCell {
-	s := &tileCell{layout: l, kernel: k, parts: map[int][]byte{}}
+func newTileCell[T kernel.Number](l layout, k kernel.Kernel, id vnode.ID) *tileCell[T] {
+	s := &tileCell[T]{layout: l, kernel: kernel.For[T](k), gathered: map[int][]byte{}}
 	s.class, s.col = l.place(id)
 	s.rewind()
 	return s
 }
 
-func (s *tileCell) rewind() {
+func (s *tileCell[T]) rewind() {
 	if s.step, s.acks, s.await = 0, 0, kindPivots; s.col == 0 {
 		s.await = kindStart
 	}
 }
 
-func (s *tileCell) holdsDiagonal() bool { return s.col < s.steps && s.class == s.diagonal(s.col) }
+func (s *tileCell[T]) holdsDiagonal() bool { return s.col < s.steps && s.class == s.diagonal(s.col) }
 
 // Priority does the steps in order, except that a column within the look-ahead
 // is brought up to date and factored as soon as its panel may be sent.
-func (s *tileCell) Priority(msg cell.Message) int {
+func (s *tileCell[T]) Priority(msg cell.Message) int {
 	k, step := splitTag(msg.Tag)
 	switch {
 	case k < kindVectors:
@@ -76,7 +76,7 @@ func (s *tileCell) Priority(msg cell.Message) int {
 	return rank*s.cols() + s.col
 }
 
-func (s *tileCell) Handle(ctx cell.Context, msg cell.Message) error {
+func (s *tileCell[T]) Handle(ctx cell.Context, msg cell.Message) error {
 	k, step := splitTag(msg.Tag)
 	sender, _ := s.place(msg.From)
 	switch k {
@@ -117,7 +117,7 @@ func (s *tileCell) Handle(ctx cell.Context, msg cell.Message) error {
 	case kindL21:
 		s.update(ctx, msg.Data)
 	case kindPart:
-		s.parts[sender] = msg.Data
+		s.gathered[sender] = msg.Data
 		s.factorIfReady(ctx)
 	case kindGo:
 		s.sendRHS(ctx)
@@ -132,14 +132,14 @@ func (s *tileCell) Handle(ctx cell.Context, msg cell.Message) error {
 }
 
 // arithmetic returns the kernel, and notes that it was used.
-func (s *tileCell) arithmetic() kernel.Kernel {
+func (s *tileCell[T]) arithmetic() kernel.Arithmetic[T] {
 	s.used |= s.kernel.Kind()
 	return s.kernel
 }
 
 // reportKernels passes the set along the class. The last cell of class 0 joins the
 // sets of all classes.
-func (s *tileCell) reportKernels(ctx cell.Context, kernels kernel.Kinds) {
+func (s *tileCell[T]) reportKernels(ctx cell.Context, kernels kernel.Kinds) {
 	s.used |= kernels
 	next := cell.Driver
 	switch {
@@ -156,16 +156,16 @@ func (s *tileCell) reportKernels(ctx cell.Context, kernels kernel.Kinds) {
 }
 
 // asRows views a message as rows of the cell's column.
-func (s *tileCell) asRows(data []byte) kernel.Matrix {
-	return kernel.Dense(view[float64](data), s.width(s.col))
+func (s *tileCell[T]) asRows(data []byte) kernel.Of[T] {
+	return kernel.Dense(view[T](data), s.width(s.col))
 }
 
 // blockRows returns the cell's rows in the block rows from lo up to hi.
-func (s *tileCell) blockRows(lo, hi int) kernel.Matrix {
+func (s *tileCell[T]) blockRows(lo, hi int) kernel.Of[T] {
 	return s.tiles.RowRange(s.rowsAbove(s.class, lo), s.rowsAbove(s.class, hi))
 }
 
-func (s *tileCell) allocate() (err error) {
+func (s *tileCell[T]) allocate() (err error) {
 	if s.tiles.Data == nil {
 		s.memory, err = offheap.New(int(s.cellBytes(s.class, s.col)))
 		s.tiles = s.asRows(s.memory.Bytes())
@@ -173,7 +173,7 @@ func (s *tileCell) allocate() (err error) {
 	return err
 }
 
-func (s *tileCell) Close() error {
-	s.tiles = kernel.Matrix{}
+func (s *tileCell[T]) Close() error {
+	s.tiles = kernel.Of[T]{}
 	return s.memory.Free()
 }

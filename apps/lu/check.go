@@ -17,8 +17,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
@@ -60,7 +58,8 @@ func checkEntries(rowSums, colMax []float64) error {
 	return nil
 }
 
-// probe returns one of the vectors r, with each element on the scale of its row.
+// probe returns one of the vectors r, with each element on the scale of its row. Real
+// ones serve a complex matrix too, as they span its space.
 func probe(number int, weights []float64) []float64 {
 	r := make([]float64, len(weights))
 	randomRow(r, 0, maxOrder+number, 0) // a row that no random matrix has
@@ -94,24 +93,24 @@ type estimate struct {
 	backward, unseen float64
 }
 
-func (e *estimate) measure(y kernel.Matrix) {
+func measure[T kernel.Number](e *estimate, y kernel.Of[T]) {
 	e.sizes, e.backward, e.unseen = make([]float64, y.Cols), 0, unseenError
 	for i, unit := range e.units {
 		for j, v := range y.Row(i) {
-			e.sizes[j] = max(e.sizes[j], math.Abs(v)/unit)
+			e.sizes[j] = max(e.sizes[j], kernel.Abs(v)/unit)
 		}
 	}
 }
 
-// addDefect takes an element of a right-hand side, and of its defect.
+// addDefect takes the magnitudes of an element of a right-hand side, and of its defect.
 func (e *estimate) addDefect(row, side int, b, defect float64) {
 	own := side < e.nrhs || e.first <= side && side < e.end
 	// A sum that has overflowed says nothing about A, and fails the residual.
 	if own && defect != 0 && finite(defect) {
-		e.backward = max(e.backward, math.Abs(defect)/e.weights[row]/e.sizes[side])
+		e.backward = max(e.backward, defect/e.weights[row]/e.sizes[side])
 	}
 	if side < e.nrhs && e.sizes[side] > 0 && finite(b) {
-		e.unseen = max(e.unseen, math.Abs(b)/e.weights[row]/e.sizes[side]*unseenError)
+		e.unseen = max(e.unseen, b/e.weights[row]/e.sizes[side]*unseenError)
 	}
 }
 
@@ -136,16 +135,30 @@ func (e *estimate) amplification(main *estimate) float64 {
 }
 
 // residual returns worst / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n), for the defect of x.
-func residual(worst, normX float64, b []float64, normA float64) float64 {
+func residual(worst, normA, normX, normB float64, n int) float64 {
 	if worst == 0 {
 		return 0 // also for b = 0, where the formula is 0/0
 	}
 	// A denominator that overflowed would pass any x.
 	scale := 2 * max(1, min(normX, math.MaxFloat64/2))
-	return worst / scale / (normA*(normX/scale) + norm(b)/scale) / (epsilon * float64(len(b)))
+	return worst / scale / (normA*(normX/scale) + normB/scale) / (epsilon * float64(n))
 }
 
 // norm returns ‖v‖∞, which is not finite if v has a NaN.
-func norm(v []float64) float64 { return floats.Norm(v, math.Inf(1)) }
+func norm[T kernel.Number](v []T) (largest float64) {
+	for _, e := range v {
+		largest = max(largest, kernel.Abs(e))
+	}
+	return largest
+}
 
-func ones(n int) []float64 { return slices.Repeat([]float64{1}, n) }
+func ones[T kernel.Number](n int) []T { return slices.Repeat([]T{1}, n) }
+
+// widen returns real numbers as either kind.
+func widen[T kernel.Number](v []float64) []T {
+	wide := make([]T, len(v))
+	for i, e := range v {
+		wide[i] = kernel.From[T](complex(e, 0))
+	}
+	return wide
+}

@@ -39,10 +39,8 @@ func TestRealMatrices(t *testing.T) {
 			}
 		}
 	}
-	for name, want := range map[string]string{"lp_share1b": "not square: it is 117 × 253", "young1c": "complex"} {
-		if err := (Config{Matrix: sharedMatrix(t, name)}).Check(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: %v", name, err)
-		}
+	if err := (Config{Matrix: sharedMatrix(t, "lp_share1b")}).Check(); err == nil || !strings.Contains(err.Error(), "not square: it is 117 × 253") {
+		t.Errorf("lp_share1b: %v", err)
 	}
 }
 

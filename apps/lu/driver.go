@@ -17,22 +17,22 @@ import (
 //
 // What it sends, and in which order, must follow from the system and the cells'
 // output alone: a resumed job is checked against the input of the earlier run.
-type driver struct {
+type driver[T kernel.Number] struct {
 	*system
 	job cell.Job
 }
 
 // loaded is what the driver knows of the system in the cells.
-type loaded struct {
-	b         kernel.Matrix // as it was given
-	original  scan          // of A as it was given, with a vector of ones
+type loaded[T kernel.Number] struct {
+	b         kernel.Of[T] // as it was given
+	original  scan[T]      // of A as it was given, with a vector of ones
 	scaling   scaling
 	estimates []*estimate
 }
 
-func (d driver) run(ctx context.Context) (*Result, error) {
+func (d driver[T]) run(ctx context.Context) (*Result, error) {
 	// This has the scaled B and then the probes, and later their solutions.
-	y := kernel.Zeros(d.n, d.sides())
+	y := kernel.Zeros[T](d.n, d.sides())
 	sys, err := d.load(ctx, y)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 	}
 	end := d.job.Elapsed()
 
-	r := &Result{N: d.n, NRHS: d.nrhs, vector: d.rhs == nil || d.rhs.vector}
+	r := &Result{N: d.n, NRHS: d.nrhs * d.parts() / d.partsOfX(), vector: d.rhs == nil || d.rhs.vector}
 	refinable, err := d.verify(ctx, sys, y, r)
 	if err == nil && refinable && d.format > 1 {
 		if err := d.refine(ctx, sys, y); err != nil {
@@ -56,17 +56,22 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.X = y.Data[:0] // without the probes, in place
+	x := y.Data[:0] // without the probes, in place
 	for i := range d.n {
 		for j, value := range y.Row(i)[:d.nrhs] {
-			r.X = append(r.X, sys.scaling.toX(i, j, value))
+			x = append(x, shift(value, sys.scaling.ofY(i, j)))
 		}
 	}
-	r.Digest = fmt.Sprintf("%x", sha256.Sum256(bytesOf(r.X)))
+	if d.partsOfX() == 2 {
+		r.ComplexX = view[complex128](bytesOf(x))
+	} else {
+		r.X = kernel.Doubles(x)
+	}
+	r.Digest = fmt.Sprintf("%x", sha256.Sum256(bytesOf(x)))
 
 	n := float64(d.n)
 	r.Seconds = max(end-start, time.Microsecond).Seconds() // some clocks are too coarse for a tiny job
-	r.GFLOPS = (2*n*n*n/3 + 3*n*n/2) / r.Seconds / 1e9
+	r.GFLOPS = d.flops() * (2*n*n*n/3 + 3*n*n/2) / r.Seconds / 1e9
 	if r.Kernel, err = d.collectKernels(ctx); err != nil {
 		return nil, err
 	}
@@ -74,8 +79,8 @@ func (d driver) run(ctx context.Context) (*Result, error) {
 }
 
 // load fills sides, and puts the scaled system into the cells.
-func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err error) {
-	sys.b = kernel.Zeros(d.n, d.nrhs)
+func (d driver[T]) load(ctx context.Context, sides kernel.Of[T]) (sys loaded[T], err error) {
+	sys.b = kernel.Zeros[T](d.n, d.nrhs)
 	if d.rhs != nil {
 		if err := d.readRHS(ctx, sys.b); err != nil {
 			return sys, err
@@ -84,8 +89,8 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 	if err := d.loadMatrix(ctx); err != nil {
 		return sys, err
 	}
-	units := [][]float64{ones(d.n)}
-	if sys.original, err = d.scan(ctx, units...); err != nil {
+	units := [][]float64{ones[float64](d.n)}
+	if sys.original, err = d.scan(ctx, ones[T](d.n)); err != nil {
 		return sys, err
 	}
 	if err := checkEntries(sys.original.absolute.Data, sys.original.colMax); err != nil {
@@ -101,17 +106,17 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 	sums := sys.original
 	if scales := sys.scaling.units; scales != nil {
 		units = [][]float64{sys.scaling.unitsOfY(scales[0]), sys.scaling.unitsOfY(scales[1])}
-		if sums, err = d.scan(ctx, units...); err != nil {
+		if sums, err = d.scan(ctx, widen[T](units[0]), widen[T](units[1])); err != nil {
 			return sys, err
 		}
 	}
 	sys.scaling.sides = make([]int32, d.nrhs)
 	if d.format > 1 {
-		sys.scaling.chooseRHSScales(sys.b)
+		sys.scaling.sides = rhsScales(sys.b, sys.scaling.rows)
 	}
 	for i := range d.n {
 		for j, v := range sys.b.Row(i) {
-			sides.Row(i)[j] = sys.scaling.side(i, j, v)
+			sides.Row(i)[j] = shift(v, sys.scaling.ofB(i, j))
 		}
 	}
 	for k := range units {
@@ -124,7 +129,7 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 			e.weights = append(e.weights, min(sum, math.MaxFloat64*epsilon*epsilon))
 		}
 		for side := e.first; side < e.end; side++ {
-			sides.SetColumn(side, probe(side-e.first, e.weights))
+			sides.SetColumn(side, widen[T](probe(side-e.first, e.weights)))
 		}
 		sys.estimates = append(sys.estimates, e)
 	}
@@ -133,9 +138,9 @@ func (d driver) load(ctx context.Context, sides kernel.Matrix) (sys loaded, err 
 
 // refine does a step of iterative refinement. As L is gone, that takes a second
 // factorization, so it is only for a solution that would be refused.
-func (d driver) refine(ctx context.Context, sys loaded, y kernel.Matrix) error {
-	change := kernel.Zeros(y.Rows, y.Cols)
-	if err := d.defects(ctx, sys, y, func(row, side int, _, defect float64) { change.Row(row)[side] = defect }); err != nil {
+func (d driver[T]) refine(ctx context.Context, sys loaded[T], y kernel.Of[T]) error {
+	change := kernel.Zeros[T](y.Rows, y.Cols)
+	if err := d.defects(ctx, sys, y, func(row, side int, _, defect T) { change.Row(row)[side] = defect }); err != nil {
 		return err
 	}
 	if err := d.job.Multicast(ctx, d.columns(0, d.cols()), kindClear.tag(rewind), nil); err != nil {
@@ -145,12 +150,12 @@ func (d driver) refine(ctx context.Context, sys loaded, y kernel.Matrix) error {
 		return err
 	}
 	err := d.solve(ctx, change)
-	addMultiple(y.Data, 1, change.Data)
+	addMultiple(kernel.Doubles(y.Data), 1, kernel.Doubles(change.Data))
 	return err
 }
 
 // solve starts the factorization, and collects the solutions in x.
-func (d driver) solve(ctx context.Context, x kernel.Matrix) error {
+func (d driver[T]) solve(ctx context.Context, x kernel.Of[T]) error {
 	if err := d.job.Multicast(ctx, d.columns(0, 1), kindStart.tag(0), nil); err != nil {
 		return err
 	}
@@ -163,7 +168,7 @@ func (d driver) solve(ctx context.Context, x kernel.Matrix) error {
 		switch k, at := splitTag(msg.Tag); k {
 		case kindX:
 			_, blockRow := d.place(msg.From)
-			block := kernel.Dense(view[float64](msg.Data), d.width(at))
+			block := kernel.Dense(view[T](msg.Data), d.width(at))
 			for i := range block.Rows {
 				copy(x.Row(blockRow*d.block + i)[d.firstColumn(at)-d.n:], block.Row(i))
 			}
@@ -187,7 +192,7 @@ func (d driver) solve(ctx context.Context, x kernel.Matrix) error {
 // collectKernels names the kernels that have done the job's arithmetic. A recovery must
 // repeat all output, and this answer depends on which node ran what. So it is a single
 // message, and the job's last.
-func (d driver) collectKernels(ctx context.Context) (string, error) {
+func (d driver[T]) collectKernels(ctx context.Context) (string, error) {
 	if err := d.job.Multicast(ctx, d.columns(0, 1), kindKernels.tag(0), []byte{0}); err != nil {
 		return "", err
 	}

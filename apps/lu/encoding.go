@@ -24,18 +24,18 @@ const lengthBytes = 4
 var errEncoding = errors.New("the encoding of an lu cell is damaged")
 
 // liveBytes returns the tiles that are still needed: L is not, once it is sent.
-func (s *tileCell) liveBytes() []byte {
+func (s *tileCell[T]) liveBytes() []byte {
 	if s.tiles.Data != nil && (s.await == kindX || s.await == kindY) {
 		return bytesOf(s.blockRows(0, s.col+1).Data)
 	}
 	return s.memory.Bytes()
 }
 
-func (s *tileCell) AppendBinary(b []byte) ([]byte, error) {
+func (s *tileCell[T]) AppendBinary(b []byte) ([]byte, error) {
 	header := cellHeader{s.format, uint32(s.step), uint32(s.acks), s.await, s.used, s.tiles.Data != nil}
 	sections := [][]byte{bytesOf(s.incoming), s.operand, s.liveBytes()}
 	for class := range s.classes {
-		sections = append(sections, s.parts[class])
+		sections = append(sections, s.gathered[class])
 	}
 	size := binary.Size(header)
 	for _, section := range sections {
@@ -48,7 +48,7 @@ func (s *tileCell) AppendBinary(b []byte) ([]byte, error) {
 	return b, err
 }
 
-func (s *tileCell) UnmarshalBinary(data []byte) error {
+func (s *tileCell[T]) UnmarshalBinary(data []byte) error {
 	if err := checkFormat(data, errEncoding); err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (s *tileCell) UnmarshalBinary(data []byte) error {
 	s.incoming, s.operand = view[move](bytes.Clone(incoming)), bytes.Clone(operand)
 	for class, part := range parts {
 		if len(part) > 0 {
-			s.parts[class] = bytes.Clone(part)
+			s.gathered[class] = bytes.Clone(part)
 		}
 	}
 	if len(incoming) != len(bytesOf(s.incoming)) || !s.valid(header.Loaded) {
@@ -87,7 +87,7 @@ func (s *tileCell) UnmarshalBinary(data []byte) error {
 
 // valid reports whether the cell could have got into its state. Handlers
 // rely on that, and index the tiles by it.
-func (s *tileCell) valid(loaded bool) bool {
+func (s *tileCell[T]) valid(loaded bool) bool {
 	diagonal := s.class == s.diagonal(s.step)
 	updating := loaded && s.step < min(s.col, s.steps) && s.isActive(s.class, s.step)
 	substituting := loaded && s.steps <= s.step && s.step < s.cols() && s.col < s.steps && s.class <= s.col
@@ -121,17 +121,17 @@ func (s *tileCell) valid(loaded bool) bool {
 		ok = loaded && s.step >= s.col
 	}
 	if idle && loaded { // it may have any number of vectors
-		operandNumbers = len(s.operand) / 8 / s.width(s.col) * s.width(s.col)
+		operandNumbers = len(s.operand) / s.numberBytes() / s.width(s.col) * s.width(s.col)
 	}
-	for class, part := range s.parts {
+	for class, part := range s.gathered {
 		rows := s.rows(class) - s.rowsAbove(class, s.col)
-		ok = ok && s.await == kindPart && class != s.class && len(part) == 8*rows*s.width(s.col)
+		ok = ok && s.await == kindPart && class != s.class && len(part) == s.numberBytes()*rows*s.width(s.col)
 	}
 	for _, m := range s.incoming {
 		to, _ := s.local(int(m.to))
 		ok = ok && min(m.from, m.to) >= 0 && int(max(m.from, m.to)) < s.n && to == s.class
 	}
-	return ok && len(s.operand) == 8*operandNumbers && (len(s.incoming) > 0) == (s.await == kindRows)
+	return ok && len(s.operand) == s.numberBytes()*operandNumbers && (len(s.incoming) > 0) == (s.await == kindRows)
 }
 
 func splitSections(data []byte) (sections [][]byte, ok bool) {

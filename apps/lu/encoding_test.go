@@ -13,7 +13,7 @@ import (
 
 // eachEncoding solves a small system, and shows visit the cells on their way.
 func eachEncoding(t testing.TB, visit func(id vnode.ID, data []byte)) layout {
-	l, err := newLayout(format, 9, 3*sweepsAtOnce, 2, 3)
+	l, err := newLayout(variant{format: format}, 9, 3*sweepsAtOnce, 2, 3)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +32,7 @@ func TestDamagedEncodingIsRefused(t *testing.T) {
 			id, sound = cell, data
 		}
 	})
-	decode := func(data []byte) error { return newTileCell(l, kernel.Best(), id).UnmarshalBinary(data) }
+	decode := func(data []byte) error { return newTileCell[float64](l, kernel.Best(), id).UnmarshalBinary(data) }
 	for size := range len(sound) + 1 {
 		if err := decode(sound[:size]); (err == nil) != (size == len(sound)) {
 			t.Errorf("%d of %d bytes: %v", size, len(sound), err)
@@ -47,9 +47,9 @@ func TestDamagedEncodingIsRefused(t *testing.T) {
 }
 
 func TestALaterFormatIsRefusedAsSuch(t *testing.T) {
-	l, _ := newLayout(format, 4, 1, 0, 0)
+	l, _ := newLayout(variant{format: format}, 4, 1, 0, 0)
 	_, paramsErr := App.Plan([]byte{format + 1})
-	for _, err := range []error{paramsErr, newTileCell(l, kernel.Best(), 0).UnmarshalBinary([]byte{format + 1})} {
+	for _, err := range []error{paramsErr, newTileCell[float64](l, kernel.Best(), 0).UnmarshalBinary([]byte{format + 1})} {
 		if err == nil || !strings.Contains(err.Error(), "a later phx") {
 			t.Errorf("got %v, want advice to use a later release", err)
 		}
@@ -65,7 +65,7 @@ func FuzzCellEncoding(f *testing.F) {
 		}
 	})
 	f.Fuzz(func(t *testing.T, id uint8, data []byte) {
-		s := newTileCell(l, kernel.Best(), vnode.ID(int(id)%(l.classes*l.cols())))
+		s := newTileCell[float64](l, kernel.Best(), vnode.ID(int(id)%(l.classes*l.cols())))
 		defer s.Close()
 		if s.UnmarshalBinary(data) != nil {
 			return
@@ -79,7 +79,7 @@ func FuzzCellEncoding(f *testing.F) {
 }
 
 func FuzzParams(f *testing.F) {
-	l, _ := newLayout(format, 1000, 5, 0, 3)
+	l, _ := newLayout(variant{format: format}, 1000, 5, 0, 3)
 	f.Add(l.params())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		plan, err := App.Plan(data)

@@ -30,7 +30,8 @@ type matrixFile struct {
 type shape struct {
 	rows, cols int64
 	// vector is set for NumPy's array of one dimension, which is one column.
-	vector bool
+	vector  bool
+	complex bool
 }
 
 func (s shape) String() string {
@@ -43,7 +44,7 @@ func (s shape) String() string {
 // sink takes the numbers of a file, to add them to a matrix of zeros.
 type sink struct {
 	// entry gets no zeros.
-	entry func(row, col int, value float64) error
+	entry func(row, col int, value complex128) error
 	// slab must not keep the data.
 	slab func(slab) error
 }
@@ -102,7 +103,7 @@ func (f *matrixFile) readHeader() (shape, contents, error) {
 			return shape{}, nil, err
 		}
 		rows, cols := r.Size()
-		return shape{rows: rows, cols: cols}, func(to sink) error { return r.Read(to.entry) }, nil
+		return shape{rows: rows, cols: cols, complex: r.Complex()}, func(to sink) error { return r.Read(to.entry) }, nil
 	}
 	r, err := npy.NewReader(plain, f.path)
 	if err != nil {
@@ -111,7 +112,7 @@ func (f *matrixFile) readHeader() (shape, contents, error) {
 	if info, statErr := f.file.Stat(); statErr == nil && info.Mode().IsRegular() && packed == "" {
 		err = r.CheckLength(info.Size())
 	}
-	return shape{r.Rows, r.Cols, r.Vector}, func(to sink) error { return streamSlabs(r, to) }, err
+	return shape{r.Rows, r.Cols, r.Vector, r.Complex()}, func(to sink) error { return streamSlabs(r, to) }, err
 }
 
 // streamSlabs reads some of the file's lines at a time, which are rows or columns.
@@ -120,13 +121,13 @@ func streamSlabs(r *npy.Reader, to sink) error {
 	if r.ByColumns {
 		lines, length = length, lines
 	}
-	most := min(slabLines(length), lines)
-	data := make([]float64, most*length)
+	most, parts := min(slabLines(length), lines), variant{complex: r.Complex()}.parts()
+	data := make([]float64, most*length*parts)
 	for line := 0; line < lines; line += most {
 		count := min(most, lines-line)
-		s := slab{row: line, rows: count, cols: length, down: length, across: 1, data: data[:count*length]}
+		s := slab{row: line, rows: count, cols: length, parts: parts, down: length * parts, across: parts, data: data[:count*length*parts]}
 		if r.ByColumns {
-			s = slab{col: line, rows: length, cols: count, down: 1, across: length, data: s.data}
+			s = slab{col: line, rows: length, cols: count, parts: parts, down: parts, across: length * parts, data: s.data}
 		}
 		if err := r.Read(s.data); err != nil {
 			return err
@@ -153,14 +154,15 @@ func (f *matrixFile) read(ctx context.Context, to sink) error {
 }
 
 // readEntries gives add the numbers of the whole file that are not zero.
-func (f *matrixFile) readEntries(ctx context.Context, add func(row, col int, value float64) error) error {
+func (f *matrixFile) readEntries(ctx context.Context, add func(row, col int, value complex128) error) error {
 	return f.read(ctx, sink{entry: add, slab: func(s slab) error {
 		for i := s.row; i < s.row+s.rows; i++ {
 			for j := s.col; j < s.col+s.cols; j++ {
-				if s.at(i, j) == 0 {
+				value := s.at(i, j)
+				if value == 0 {
 					continue
 				}
-				if err := add(i, j, s.at(i, j)); err != nil {
+				if err := add(i, j, value); err != nil {
 					return err
 				}
 			}

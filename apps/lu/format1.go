@@ -4,15 +4,15 @@ package lu
 // whose input and output it must repeat. Such a job is not scaled.
 
 import (
-	"bytes"
-	"math"
 	"slices"
+
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
-// acceptParams changes to format 1 if the stored parameters are this system's in it.
+// acceptParams changes to an earlier format if the stored parameters are this system's in it.
 func (s *system) acceptParams(stored []byte) bool {
-	old, err := newLayout(1, int64(s.n), s.nrhs, s.block, s.classes)
-	if err != nil || !bytes.Equal(old.params(), stored) {
+	old, err := parseParams(stored)
+	if err != nil || old.complex != s.complex || old.n != s.n || old.nrhs != s.nrhs || old.block != s.block || old.classes != s.classes {
 		return false
 	}
 	s.layout = old
@@ -36,14 +36,14 @@ func (l layout) rowMaxima(class int) int {
 
 // probeVectors returns what the check multiplies A by for a probe's solution z. Format 1
 // followed z by copies with ever more of its small elements set to zero.
-func (l layout) probeVectors(z, colMax []float64) [][]float64 {
-	candidates := [][]float64{z}
-	if l.format > 1 {
+func (d driver[T]) probeVectors(z []T, colMax []float64) [][]T {
+	candidates := [][]T{z}
+	if d.format > 1 {
 		return candidates
 	}
 	weights := make([]float64, len(z))
 	for j := range z {
-		weights[j] = math.Abs(z[j]) * colMax[j]
+		weights[j] = kernel.Abs(z[j]) * colMax[j]
 	}
 	largest := norm(weights)
 	if largest == 0 || !finite(largest) {

@@ -26,6 +26,25 @@ const (
 	sweepsAtOnce = 8
 )
 
+// variant is what a job is, apart from its sizes.
+type variant struct {
+	format  uint8
+	complex bool
+}
+
+// parts returns the doubles in an element of the matrix.
+func (v variant) parts() int {
+	if v.complex {
+		return 2
+	}
+	return 1
+}
+
+func (v variant) numberBytes() int { return 8 * v.parts() }
+
+// flops returns the real operations that one on two elements counts as.
+func (v variant) flops() float64 { return float64(v.parts() * v.parts()) }
+
 // layout cuts the matrix into tiles of block×block, and deals them to cells.
 // Cell (r, j) has class r's tiles of block column j, stacked as one matrix of
 // "local" rows.
@@ -38,7 +57,7 @@ const (
 // columns of an augmented matrix. So the factorization does the forward
 // substitution on its way, and L is not needed after its step.
 type layout struct {
-	format            uint8
+	variant
 	n, block, classes int
 	// steps is the number of block rows, and the first column of right-hand sides.
 	steps int
@@ -46,20 +65,20 @@ type layout struct {
 	nrhs, rhsWidth int
 }
 
-// newLayout lays out a matrix of order n. The default block depends on n alone,
+// newLayout lays out a matrix of order n. The default block depends on the matrix alone,
 // because it decides the bits of the result.
-func newLayout(format uint8, n int64, nrhs, block, classes int) (layout, error) {
+func newLayout(v variant, n int64, nrhs, block, classes int) (layout, error) {
 	if n < 1 {
 		return layout{}, errors.New("the matrix is empty")
 	}
 	if n > maxOrder {
 		need := big.NewInt(n)
-		need.Mul(need, need).Mul(need, big.NewInt(8))
+		need.Mul(need, need).Mul(need, big.NewInt(int64(v.numberBytes())))
 		return layout{}, fmt.Errorf("%w: a dense matrix of order %d needs %s, and the largest order that can be solved is %d",
 			cell.ErrMemory, n, humanize.BigIBytes(need), maxOrder)
 	}
-	l := layout{format: format, n: int(n), nrhs: nrhs}
-	l.block = min(cmp.Or(block, defaultBlock(l.n)), l.n)
+	l := layout{variant: v, n: int(n), nrhs: nrhs}
+	l.block = min(cmp.Or(block, defaultBlock(l.n*l.parts())/l.parts()), l.n)
 	l.steps = ceilDiv(l.n, l.block)
 	l.classes = min(max(classes, 1), l.steps)
 	l.rhsWidth = max(l.block, 1+l.probes(), ceilDiv(l.sides(), maxRHSColumns))
@@ -76,7 +95,8 @@ func newLayout(format uint8, n int64, nrhs, block, classes int) (layout, error) 
 }
 
 // defaultBlock gives up some of the kernel's speed on a small matrix, to have
-// enough columns for several nodes. All sizes are whole tiles of the kernel.
+// enough columns for several nodes. All sizes are whole tiles of the kernel. Like
+// the kernel, it counts a complex number as two.
 func defaultBlock(n int) int {
 	switch {
 	case n < 1536:
@@ -161,7 +181,7 @@ func (l layout) rowsAbove(class, blockRow int) int {
 func (l layout) rows(class int) int { return l.rowsAbove(class, l.steps) }
 
 func (l layout) cellBytes(class, col int) int64 {
-	return 8 * int64(l.rows(class)) * int64(l.width(col))
+	return int64(l.numberBytes()) * int64(l.rows(class)) * int64(l.width(col))
 }
 
 // local finds a row of the matrix, and global is its inverse.

@@ -16,7 +16,7 @@ import (
 const batchEntries = 1 << 16
 
 // loadMatrix fills the cells with A, and waits until it is in place.
-func (d driver) loadMatrix(ctx context.Context) error {
+func (d driver[T]) loadMatrix(ctx context.Context) error {
 	cells := d.columns(0, d.steps)
 	if d.matrix == nil {
 		if err := d.job.Multicast(ctx, cells, kindGenerate.tag(0), bytesOf([]uint64{d.seed})); err != nil {
@@ -34,9 +34,13 @@ func (d driver) loadMatrix(ctx context.Context) error {
 }
 
 // readRHS adds the file's B to sides.
-func (d driver) readRHS(ctx context.Context, sides kernel.Matrix) error {
-	return d.rhs.readEntries(ctx, func(row, col int, value float64) error {
-		if sides.Row(row)[col] += value; !finite(sides.Row(row)[col]) {
+func (d driver[T]) readRHS(ctx context.Context, sides kernel.Of[T]) error {
+	return d.rhs.readEntries(ctx, func(row, col int, value complex128) error {
+		parts := kernel.Doubles(sides.Row(row))[col*d.partsOfX():][:d.partsOfX()]
+		if parts[0] += real(value); d.rhs.complex {
+			parts[1] += imag(value)
+		}
+		if !finite(norm(parts)) {
 			return fmt.Errorf("%s: the repeated entries of row %d add up to infinity", d.rhs.path, row+1)
 		}
 		return nil
@@ -44,13 +48,12 @@ func (d driver) readRHS(ctx context.Context, sides kernel.Matrix) error {
 }
 
 // loadRHS fills the cells with the right-hand sides, and waits until they are in place.
-func (d driver) loadRHS(ctx context.Context, sides kernel.Matrix) error {
+func (d driver[T]) loadRHS(ctx context.Context, sides kernel.Of[T]) error {
 	if err := d.job.Multicast(ctx, d.columns(d.steps, d.cols()), kindClear.tag(0), nil); err != nil {
 		return err
 	}
 	for row, most := 0, slabLines(d.rhsWidth); row < d.n; row += most {
-		s := slab{row: row, col: d.n, rows: min(most, d.n-row), cols: sides.Cols, down: sides.Stride, across: 1, data: sides.Data[row*sides.Stride:]}
-		if err := d.sendSlab(ctx, s); err != nil {
+		if err := d.sendSlab(ctx, slabOf(sides.RowRange(row, min(row+most, d.n)), row, d.n)); err != nil {
 			return err
 		}
 	}
@@ -59,7 +62,7 @@ func (d driver) loadRHS(ctx context.Context, sides kernel.Matrix) error {
 
 // sendFile sends the cells what the matrix's file has. Entries are sorted by cell.
 // Those of one place keep their order, so their sum is the same in every run.
-func (d driver) sendFile(ctx context.Context) error {
+func (d driver[T]) sendFile(ctx context.Context) error {
 	batches, count := map[vnode.ID][]entry{}, 0
 	flush := func() error {
 		for _, id := range slices.Sorted(maps.Keys(batches)) {
@@ -70,11 +73,13 @@ func (d driver) sendFile(ctx context.Context) error {
 		clear(batches)
 		return nil
 	}
-	add := func(row, col int, value float64) error {
+	add := func(row, col int, value complex128) error {
 		class, index := d.local(row)
 		id := d.id(class, col/d.block)
-		batches[id] = append(batches[id], entry{int32(index), int32(col % d.block), value})
-		if count++; count%batchEntries != 0 {
+		for part, v := range []float64{real(value), imag(value)}[:d.parts()] {
+			batches[id] = append(batches[id], entry{int32(index), int32(col%d.block*d.parts() + part), v})
+		}
+		if count += d.parts(); count%batchEntries != 0 {
 			return nil
 		}
 		return flush()
@@ -85,24 +90,24 @@ func (d driver) sendFile(ctx context.Context) error {
 	return flush()
 }
 
-func (s *tileCell) clear() error {
+func (s *tileCell[T]) clear() error {
 	err := s.allocate()
 	clear(s.tiles.Data)
 	return err
 }
 
-func (s *tileCell) add(entries []entry) {
+func (s *tileCell[T]) add(entries []entry) {
 	for _, e := range entries {
-		s.tiles.Row(int(e.row))[e.col] += e.value
+		kernel.Doubles(s.tiles.Row(int(e.row)))[e.col] += e.value
 	}
 }
 
-func (s *tileCell) generate(seed uint64) error {
+func (s *tileCell[T]) generate(seed uint64) error {
 	if err := s.allocate(); err != nil {
 		return err
 	}
 	for i := range s.tiles.Rows {
-		randomRow(s.tiles.Row(i), seed, s.global(s.class, i), s.col*s.block)
+		randomRow(kernel.Doubles(s.tiles.Row(i)), seed, s.global(s.class, i), s.col*s.block*s.parts())
 	}
 	return nil
 }

@@ -1,5 +1,5 @@
-// Package lu solves a dense linear system Ax = b on a cluster that may grow and
-// shrink meanwhile, by LU factorization with partial pivoting.
+// Package lu solves a dense linear system Ax = b, real or complex, on a cluster that may
+// grow and shrink meanwhile, by LU factorization with partial pivoting.
 //
 // The matrix is spread over cells, and no node holds the whole of it unless it
 // is the only one. There is no barrier: each task runs once its inputs are
@@ -32,9 +32,11 @@ var ErrUnstable = errors.New("the elimination is unstable")
 
 // Config says what to solve. It needs either N or Matrix.
 type Config struct {
-	// N and Seed give a random matrix of N×N, uniform in [-0.5, 0.5).
-	N    int
-	Seed uint64
+	// N and Seed give a random matrix of N×N, uniform in [-0.5, 0.5). With Complex,
+	// its imaginary parts are too.
+	N       int
+	Seed    uint64
+	Complex bool
 	// Matrix and RHS are the paths of Matrix Market or NumPy .npy files, which may
 	// be compressed with gzip or bzip2, with A and b. b may have many columns, which
 	// share the one factorization. Without RHS, it is A times a vector of ones.
@@ -58,10 +60,13 @@ type Config struct {
 // Result is a solution and its check.
 type Result struct {
 	// X has N rows, one after the other, with a number for each of b's NRHS columns.
-	N, NRHS int
-	X       []float64
+	// If A or b is complex, ComplexX takes its place.
+	N, NRHS  int
+	X        []float64
+	ComplexX []complex128
 	// Seconds runs from the moment that the matrix is in place until x is
-	// known. GFLOPS is (2/3·n³ + 3/2·n²) / Seconds / 10⁹, whatever NRHS is.
+	// known. GFLOPS is (2/3·n³ + 3/2·n²) / Seconds / 10⁹, whatever NRHS is,
+	// and four times that for a complex A.
 	Seconds, GFLOPS float64
 	// Residual is ‖Ax−b‖∞ / (ε·(‖A‖∞·‖x‖∞ + ‖b‖∞)·n) with ε = 2⁻⁵³, for the
 	// worst column.
@@ -73,7 +78,8 @@ type Result struct {
 	// Passed says that Residual is below 16, and that x is not [Result.IllConditioned]
 	// or is accepted as such.
 	Passed bool
-	// Digest is the SHA-256 of X as little-endian doubles, in hexadecimal.
+	// Digest is the SHA-256 of X as little-endian doubles, in hexadecimal. In ComplexX, each
+	// real part comes before its imaginary part.
 	Digest string
 	// Kernel names the arithmetic that the nodes used: "avx512", "avx2", "neon"
 	// or "gonum", joined by "+" if they differed.
@@ -96,7 +102,7 @@ func (r *Result) judge(acceptIllConditioned bool) error {
 		return fmt.Errorf("%w (rcond is %.2g), so x may have no right digit: %s", ErrUnstable, r.RCond, adviceGrowth)
 	case refuse:
 		return fmt.Errorf("%w to working precision: rcond is %.2g, which is below 2^-53, so x may have no right digit", ErrSingular, r.RCond)
-	case !finite(norm(r.X)):
+	case !finite(norm(r.X)) || !finite(norm(r.ComplexX)):
 		return fmt.Errorf("the solution overflows double precision: %s", adviceScale)
 	default:
 		r.Passed = r.Residual < tolerance
@@ -105,11 +111,21 @@ func (r *Result) judge(acceptIllConditioned bool) error {
 }
 
 // WriteMatrixMarket writes X as a Matrix Market array, with every digit.
-func (r *Result) WriteMatrixMarket(w io.Writer) error { return mtx.WriteArray(w, r.X, r.NRHS) }
+func (r *Result) WriteMatrixMarket(w io.Writer) error {
+	if r.ComplexX != nil {
+		return mtx.WriteArray(w, r.ComplexX, r.NRHS)
+	}
+	return mtx.WriteArray(w, r.X, r.NRHS)
+}
 
-// WriteNumPy writes X as a .npy file of doubles in the shape of b, as
+// WriteNumPy writes X as a .npy file of float64 or complex128 in the shape of b, as
 // numpy.linalg.solve would give it. The default b has one dimension.
-func (r *Result) WriteNumPy(w io.Writer) error { return npy.Write(w, r.X, r.NRHS, r.vector) }
+func (r *Result) WriteNumPy(w io.Writer) error {
+	if r.ComplexX != nil {
+		return npy.Write(w, r.ComplexX, r.NRHS, r.vector)
+	}
+	return npy.Write(w, r.X, r.NRHS, r.vector)
+}
 
 // Check reports what [Solve] would refuse before it starts a job: a wrong
 // setting, or a file with a wrong header or shape. It does not read from a pipe.
@@ -134,6 +150,8 @@ func (cfg Config) checkSettings() error {
 		return errors.New("give the size of a random matrix or a matrix file, not both")
 	case cfg.Matrix == "" && cfg.N < 1:
 		return errors.New("give a matrix file, or a size of at least 1 for a random matrix")
+	case cfg.Matrix != "" && cfg.Complex:
+		return errors.New("only a random matrix can be made complex: a file says itself whether it is")
 	case cfg.Block < 0:
 		return fmt.Errorf("the block size is %d, and must be positive", cfg.Block)
 	case cfg.RowClasses < 0:
@@ -165,7 +183,11 @@ func Solve(ctx context.Context, c cell.Cluster, cfg Config) (*Result, error) {
 		AcceptParams: sys.acceptParams,
 		Options:      cfg.Options,
 		Drive: func(ctx context.Context, job cell.Job) (err error) {
-			if result, err = (driver{sys, job}).run(ctx); err != nil {
+			run := driver[float64]{sys, job}.run
+			if sys.complex {
+				run = driver[complex128]{sys, job}.run
+			}
+			if result, err = run(ctx); err != nil {
 				return err
 			}
 			if err := result.judge(cfg.AcceptIllConditioned); err != nil {

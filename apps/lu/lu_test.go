@@ -89,7 +89,7 @@ func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
 					if !maps.Equal(c.transcripts, lone.transcripts) {
 						t.Fatalf("%+v, seed %d: the input or a cell's output is not the same again, as a recovery needs", cfg, seed)
 					}
-					if l, _ := newLayout(format, int64(n), 1, block, classes); c.maxRows > panelBudget*l.steps {
+					if l, _ := newLayout(variant{format: format}, int64(n), 1, block, classes); c.maxRows > panelBudget*l.steps {
 						t.Fatalf("%+v, seed %d: the panels in use had %d rows of tiles", cfg, seed, c.maxRows)
 					}
 				}
@@ -116,9 +116,9 @@ func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
 }
 
 func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
-	l, _ := newLayout(format, 103, 1, 5, 4)
+	l, _ := newLayout(variant{format: format}, 103, 1, 5, 4)
 	for id := range vnode.ID(l.classes * l.cols()) {
-		s, want := newTileCell(l, kernel.Best(), id), 0
+		s, want := newTileCell[float64](l, kernel.Best(), id), 0
 		for s.step = s.col - 1; s.step >= 0; s.step-- {
 			want += l.block * (2*l.rows(s.class) - l.rowsAbove(s.class, s.step) - l.rowsAbove(s.class, s.step+1))
 			if got := s.columnWork(); got != float64(want) {
@@ -129,7 +129,7 @@ func TestEachCellIsChargedForItsOwnRows(t *testing.T) {
 }
 
 func TestEveryFourthColumnHasDiagonalsInAllFourClasses(t *testing.T) {
-	l, _ := newLayout(format, 16, 1, 1, 4)
+	l, _ := newLayout(variant{format: format}, 16, 1, 1, 4)
 	for first := range 4 {
 		classes := map[int]bool{}
 		for col := first; col < l.steps; col += 4 {
@@ -242,8 +242,8 @@ func TestRepeatedEntriesAddUpAndXIsWrittenWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	var got []float64
-	err = written.Read(func(_, _ int, value float64) error {
-		got = append(got, value)
+	err = written.Read(func(_, _ int, value complex128) error {
+		got = append(got, real(value))
 		return nil
 	})
 	if want := []float64{1.0 / 3, 2}; err != nil || !slices.Equal(got, want) {

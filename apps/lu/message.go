@@ -58,7 +58,8 @@ func (k kind) tag(step int) int { return step*int(kindCount) + int(k) }
 
 func splitTag(tag int) (k kind, step int) { return kind(tag % int(kindCount)), tag / int(kindCount) }
 
-// entry is a number to add to a cell, at a local place.
+// entry is a number to add to a cell, at a local place. The parts of a complex number
+// are two entries, in columns of their own.
 type entry struct {
 	row, col int32
 	value    float64
@@ -70,7 +71,7 @@ type move struct{ from, to int32 }
 // element is what messages are arrays of. They travel as they lie in memory, so
 // that a panel is used in place; the platforms of phx are all little-endian.
 type element interface {
-	float64 | uint64 | int32 | entry | move
+	float64 | complex128 | uint64 | int32 | entry | move
 }
 
 func bytesOf[T element](s []T) []byte {

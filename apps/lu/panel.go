@@ -8,11 +8,12 @@ import (
 	"math"
 	"sort"
 
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-func (s *tileCell) beginPanel(ctx cell.Context) {
+func (s *tileCell[T]) beginPanel(ctx cell.Context) {
 	if s.holdsDiagonal() {
 		s.await = kindPart
 		s.factorIfReady(ctx)
@@ -23,9 +24,9 @@ func (s *tileCell) beginPanel(ctx cell.Context) {
 	s.beginSubstitution(ctx)
 }
 
-func (s *tileCell) factorIfReady(ctx cell.Context) {
+func (s *tileCell[T]) factorIfReady(ctx cell.Context) {
 	classes := s.active(s.col)
-	if s.await != kindPart || len(s.parts) < len(classes)-1 || s.acks < s.acksNeeded(s.col) {
+	if s.await != kindPart || len(s.gathered) < len(classes)-1 || s.acks < s.acksNeeded(s.col) {
 		return
 	}
 	data := s.gather()
@@ -34,13 +35,13 @@ func (s *tileCell) factorIfReady(ctx cell.Context) {
 	swaps := make([]int, panel.Cols)
 	s.arithmetic().Factor(panel, swaps)
 	for i := range panel.Cols {
-		if fault := checkPivot(panel.Row(i)[i]); fault != kindNone {
+		if fault := checkPivot(kernel.Abs(panel.Row(i)[i])); fault != kindNone {
 			ctx.Send(cell.Driver, fault.tag(s.col*s.block+i), nil)
 			s.await = kindNone
 			return
 		}
 	}
-	top := 8 * copy(s.blockRows(s.col, s.col+1).Data, panel.Data)
+	top := s.numberBytes() * copy(s.blockRows(s.col, s.col+1).Data, panel.Data)
 
 	right := func(class int) vnode.Set { return s.span(class, s.col+1, s.cols()) }
 	var all vnode.Set
@@ -58,26 +59,26 @@ func (s *tileCell) factorIfReady(ctx cell.Context) {
 
 // gather joins the parts. Its rows are in the matrix's order, so that the choice
 // among equal pivots, and with it x, does not depend on the number of classes.
-func (s *tileCell) gather() []byte {
-	s.parts[s.class] = bytesOf(s.blockRows(s.col, s.steps).Data)
+func (s *tileCell[T]) gather() []byte {
+	s.gathered[s.class] = bytesOf(s.blockRows(s.col, s.steps).Data)
 	var tiles [][]byte
 	for blockRow := s.col; blockRow < s.steps; blockRow++ {
-		class, size := s.diagonal(blockRow), 8*s.width(blockRow)*s.width(s.col)
-		tiles = append(tiles, s.parts[class][:size])
-		s.parts[class] = s.parts[class][size:]
+		class, size := s.diagonal(blockRow), s.numberBytes()*s.width(blockRow)*s.width(s.col)
+		tiles = append(tiles, s.gathered[class][:size])
+		s.gathered[class] = s.gathered[class][size:]
 	}
-	clear(s.parts)
+	clear(s.gathered)
 	return bytes.Join(tiles, nil)
 }
 
 // rowsOfClass returns a class's rows of the panel below its diagonal tile.
-func (s *tileCell) rowsOfClass(below []byte, class int) []byte {
+func (s *tileCell[T]) rowsOfClass(below []byte, class int) []byte {
 	if s.classes == 1 {
 		return below
 	}
 	var tiles [][]byte
 	for blockRow := s.col + 1; blockRow < s.steps; blockRow++ {
-		size := 8 * s.width(blockRow) * s.width(s.col)
+		size := s.numberBytes() * s.width(blockRow) * s.width(s.col)
 		if s.diagonal(blockRow) == class {
 			tiles = append(tiles, below[:size])
 		}

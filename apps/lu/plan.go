@@ -14,7 +14,7 @@ import (
 // format numbers the encodings of a job's parameters, cells and messages. All
 // three are stored in checkpoints, which every later release must resume: a
 // change to any of them takes a new number, and keeps the code for the old.
-const format = 2
+const format = 3
 
 var errParams = errors.New("the parameters of the lu job are damaged")
 
@@ -29,14 +29,19 @@ func checkFormat(data []byte, damaged error) error {
 	return nil
 }
 
-// params is the encoding of a layout.
+// params is the encoding of a layout. From format 3 on, a byte of flags follows if any is set.
 type params struct {
 	Format                  uint8
 	N, NRHS, Block, Classes uint32
 }
 
+const flagComplex = 1
+
 func (l layout) params() []byte {
 	data, _ := binary.Append(nil, binary.LittleEndian, params{l.format, uint32(l.n), uint32(l.nrhs), uint32(l.block), uint32(l.classes)})
+	if l.complex {
+		data = append(data, flagComplex)
+	}
 	return data
 }
 
@@ -45,10 +50,15 @@ func parseParams(data []byte) (layout, error) {
 		return layout{}, err
 	}
 	var p params
-	if _, err := binary.Decode(data, binary.LittleEndian, &p); err != nil || p.NRHS < 1 || p.NRHS > maxOrder {
+	size, err := binary.Decode(data, binary.LittleEndian, &p)
+	if err != nil || p.NRHS < 1 || p.NRHS > 2*maxOrder {
 		return layout{}, errParams
 	}
-	l, err := newLayout(p.Format, int64(p.N), int(p.NRHS), int(min(p.Block, maxOrder)), int(min(p.Classes, maxOrder)))
+	v := variant{format: p.Format}
+	if p.Format >= 3 && len(data) > size {
+		v.complex = data[size]&flagComplex != 0
+	}
+	l, err := newLayout(v, int64(p.N), int(p.NRHS), int(min(p.Block, maxOrder)), int(min(p.Classes, maxOrder)))
 	if err == nil && !bytes.Equal(l.params(), data) {
 		return layout{}, errParams
 	}
@@ -61,33 +71,40 @@ func newApp(k kernel.Kernel) cell.App {
 		if err != nil {
 			return cell.Plan{}, err
 		}
-		return cell.Plan{
-			Rows: l.classes, Cols: l.cols(), Scatter: true,
-			New:      func(id vnode.ID) cell.Cell { return newTileCell(l, k, id) },
-			Cost:     func(id vnode.ID) cell.Cost { return newTileCell(l, k, id).Cost() },
-			Overhead: l.overhead(),
-			Unit:     "FLOP",
-		}, nil
+		if l.complex {
+			return newPlan[complex128](l, k), nil
+		}
+		return newPlan[float64](l, k), nil
 	}}
+}
+
+func newPlan[T kernel.Number](l layout, k kernel.Kernel) cell.Plan {
+	return cell.Plan{
+		Rows: l.classes, Cols: l.cols(), Scatter: true,
+		New:      func(id vnode.ID) cell.Cell { return newTileCell[T](l, k, id) },
+		Cost:     func(id vnode.ID) cell.Cost { return newTileCell[T](l, k, id).Cost() },
+		Overhead: l.overhead(),
+		Unit:     "FLOP",
+	}
 }
 
 // overhead bounds what a node needs beside its cells.
 func (l layout) overhead() int64 {
-	panel := 8 * int64(l.n) * int64(l.block)
+	panel := int64(l.numberBytes()) * int64(l.n) * int64(l.block)
 	live := int64(min(panelBudget, l.steps)) * panel
 	if l.classes > 1 {
 		// A panel as parts and as a whole, and each column's exchanged rows and U tile.
 		live += 4 * panel
 	}
 	// The right-hand sides on their way through the matrix.
-	live += 8 * int64(l.n) * int64(min(sweepsAtOnce*l.rhsWidth, l.sides()))
+	live += int64(l.numberBytes()) * int64(l.n) * int64(min(sweepsAtOnce*l.rhsWidth, l.sides()))
 	// The driver's input, and the vectors that go along the row classes.
-	live += min(16*int64(l.n)*int64(l.n), 16*batchEntries) + 512*int64(l.n)
+	live += min(16*int64(l.parts()*l.n)*int64(l.n), 16*batchEntries) + 512*int64(l.parts()*l.n)
 	return 2 * live // messages are on the heap, which grows to twice what is live
 }
 
 // Cost counts the floating-point operations that are left.
-func (s *tileCell) Cost() cell.Cost {
+func (s *tileCell[T]) Cost() cell.Cost {
 	cost := cell.Cost{Bytes: s.cellBytes(s.class, s.col)}
 	if s.await == kindNone {
 		return cost
@@ -104,12 +121,13 @@ func (s *tileCell) Cost() cell.Cost {
 	if s.col < s.steps {
 		cost.Work += 2 * float64(sides) * width * float64(s.rowsAbove(s.class, s.col+1))
 	}
+	cost.Work *= s.flops()
 	return cost
 }
 
 // columnWork counts the operations that the steps still to come have for one of the
 // cell's columns. A row takes 2·block in each step above its own, and half that in it.
-func (s *tileCell) columnWork() (work float64) {
+func (s *tileCell[T]) columnWork() (work float64) {
 	if s.step == s.col {
 		return 0
 	}
@@ -125,7 +143,7 @@ func (s *tileCell) columnWork() (work float64) {
 }
 
 // sumOfBlockRows adds up the block rows that the cell's class gets in a range of rounds.
-func (s *tileCell) sumOfBlockRows(from, to int) float64 {
+func (s *tileCell[T]) sumOfBlockRows(from, to int) float64 {
 	rounds := int64(to - from)
 	sum := int64(s.classes) * rounds * int64(from+to-1) / 2
 	// Within a round, the class has each place in turn.

@@ -7,7 +7,6 @@ package lu
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -18,29 +17,31 @@ import (
 
 // scan is what a pass over the matrix finds. As a message, it has one class's rows,
 // and the columns that it has passed so far.
-type scan struct {
+type scan[T kernel.Number] struct {
 	// These have a column for each vector v: A·v, and |A|·|v|, which is the size of
 	// the terms that went into it.
-	signed, absolute kernel.Matrix
+	signed   kernel.Of[T]
+	absolute kernel.Matrix
 	// These have the largest magnitude in each row, except in format 1, and in each column.
 	rowMax, colMax []float64
 }
 
-func (l layout) viewScan(data []float64, class, vectors int) scan {
+func viewScan[T kernel.Number](l layout, data []byte, class, vectors int) scan[T] {
 	size, rows := l.rows(class)*vectors, l.rowMaxima(class)
-	return scan{kernel.Dense(data[:size], vectors), kernel.Dense(data[size:2*size], vectors), data[2*size:][:rows], data[2*size+rows:]}
+	rest := view[float64](data[size*l.numberBytes():])
+	return scan[T]{kernel.Dense(view[T](data)[:size], vectors), kernel.Dense(rest[:size], vectors), rest[size:][:rows], rest[size+rows:]}
 }
 
 // scan multiplies the matrix, which must be in place, without the kernel, whose
 // work it is there to check.
-func (d driver) scan(ctx context.Context, vectors ...[]float64) (scan, error) {
-	s := scan{kernel.Zeros(d.n, len(vectors)), kernel.Zeros(d.n, len(vectors)), make([]float64, d.n), make([]float64, d.n)}
-	batch := kernel.Zeros(d.n, len(vectors))
+func (d driver[T]) scan(ctx context.Context, vectors ...[]T) (scan[T], error) {
+	s := scan[T]{kernel.Zeros[T](d.n, len(vectors)), kernel.Zeros[float64](d.n, len(vectors)), make([]float64, d.n), make([]float64, d.n)}
+	batch := kernel.Zeros[T](d.n, len(vectors))
 	for v, vector := range vectors {
 		batch.SetColumn(v, vector)
 	}
-	err := d.sweep(ctx, kindScan, []kernel.Matrix{batch}, func(_, class int, sums []float64) {
-		t := d.viewScan(sums, class, len(vectors))
+	err := d.sweep(ctx, kindScan, []kernel.Of[T]{batch}, func(_, class int, sums []byte) {
+		t := viewScan[T](d.layout, sums, class, len(vectors))
 		for j, size := range t.colMax {
 			s.colMax[j] = max(s.colMax[j], size)
 		}
@@ -57,13 +58,13 @@ func (d driver) scan(ctx context.Context, vectors ...[]float64) (scan, error) {
 
 // multiply gives take each element of Ax. It uses the kernel, as a scan of many
 // columns would last longer than solving for them.
-func (d driver) multiply(ctx context.Context, x kernel.Matrix, take func(row, col int, ax float64)) error {
-	var batches []kernel.Matrix
+func (d driver[T]) multiply(ctx context.Context, x kernel.Of[T], take func(row, col int, ax T)) error {
+	var batches []kernel.Of[T]
 	for j := 0; j < x.Cols; j += d.rhsWidth {
 		batches = append(batches, x.ColRange(j, min(j+d.rhsWidth, x.Cols)))
 	}
-	return d.sweep(ctx, kindProduct, batches, func(batch, class int, sums []float64) {
-		minusAx, first := kernel.Dense(sums, batches[batch].Cols), batch*d.rhsWidth
+	return d.sweep(ctx, kindProduct, batches, func(batch, class int, sums []byte) {
+		minusAx, first := kernel.Dense(view[T](sums), batches[batch].Cols), batch*d.rhsWidth
 		for i := range minusAx.Rows {
 			row := d.global(class, i)
 			for j, sum := range minusAx.Row(i) {
@@ -75,7 +76,7 @@ func (d driver) multiply(ctx context.Context, x kernel.Matrix, take func(row, co
 
 // sweep sends batches of vectors through the matrix, several at a time, and gives
 // each class's sums to take.
-func (d driver) sweep(ctx context.Context, k kind, batches []kernel.Matrix, take func(batch, class int, sums []float64)) error {
+func (d driver[T]) sweep(ctx context.Context, k kind, batches []kernel.Of[T], take func(batch, class int, sums []byte)) error {
 	underWay := semaphore.NewWeighted(int64(sweepsAtOnce * d.classes))
 	// Unread sums pause the handlers, and with them the input that Send
 	// waits for, so the two directions must not wait for each other.
@@ -102,7 +103,7 @@ func (d driver) sweep(ctx context.Context, k kind, batches []kernel.Matrix, take
 				return unexpected(msg)
 			}
 			class, _ := d.place(msg.From)
-			take(batch, class, view[float64](msg.Data))
+			take(batch, class, msg.Data)
 			underWay.Release(1)
 		}
 		return nil
@@ -112,9 +113,9 @@ func (d driver) sweep(ctx context.Context, k kind, batches []kernel.Matrix, take
 
 // beginSweep goes from left to right, as the sums do. So the oldest message can always
 // be handled, and flow control may safely hold back the later ones.
-func (d driver) beginSweep(ctx context.Context, k kind, batch int, vectors kernel.Matrix) error {
+func (d driver[T]) beginSweep(ctx context.Context, k kind, batch int, vectors kernel.Of[T]) error {
 	for col := range d.steps {
-		var part []float64
+		var part []T
 		for i := range d.width(col) {
 			part = append(part, vectors.Row(col*d.block+i)...)
 		}
@@ -133,33 +134,35 @@ func (d driver) beginSweep(ctx context.Context, k kind, batch int, vectors kerne
 }
 
 // vectors returns the operand of a sweep, and uses it up.
-func (s *tileCell) vectors() kernel.Matrix {
-	numbers := view[float64](s.operand)
+func (s *tileCell[T]) vectors() kernel.Of[T] {
+	numbers := view[T](s.operand)
 	s.operand = nil
 	return kernel.Dense(numbers, len(numbers)/s.width(s.col))
 }
 
 // subtractProduct subtracts the cell's terms from its class's sums.
-func (s *tileCell) subtractProduct(ctx cell.Context, msg cell.Message) {
+func (s *tileCell[T]) subtractProduct(ctx cell.Context, msg cell.Message) {
 	vectors := s.vectors()
-	sums := kernel.Zeros(s.tiles.Rows, vectors.Cols)
-	copy(sums.Data, view[float64](msg.Data))
+	sums := kernel.Zeros[T](s.tiles.Rows, vectors.Cols)
+	copy(sums.Data, view[T](msg.Data))
 	s.arithmetic().Update(sums, s.tiles, vectors)
-	s.passRight(ctx, msg.Tag, sums.Data)
+	s.passRight(ctx, msg.Tag, bytesOf(sums.Data))
 }
 
 // addToScan adds the cell's terms to its class's scan.
-func (s *tileCell) addToScan(ctx cell.Context, msg cell.Message) {
+func (s *tileCell[T]) addToScan(ctx cell.Context, msg cell.Message) {
 	vectors, first := s.vectors(), s.firstColumn(s.col)
-	data := make([]float64, 2*s.tiles.Rows*vectors.Cols+s.rowMaxima(s.class)+first+s.tiles.Cols)
-	copy(data, view[float64](msg.Data))
-	t := s.viewScan(data, s.class, vectors.Cols)
+	data := bytesOf(make([]float64, (s.parts()+1)*s.tiles.Rows*vectors.Cols+s.rowMaxima(s.class)+first+s.tiles.Cols))
+	copy(data, msg.Data)
+	t := viewScan[T](s.layout, data, s.class, vectors.Cols)
+	vectors = vectors.Transposed()
+	sizes, vectorSizes := make([]float64, s.tiles.Cols), kernel.Zeros[float64](vectors.Rows, vectors.Cols)
+	kernel.Magnitudes(vectorSizes.Data, vectors.Data)
 	for i := range s.tiles.Rows {
-		row := s.tiles.Row(i)
-		colMax := t.colMax[first:][:len(row)]
+		kernel.Magnitudes(sizes, s.tiles.Row(i))
+		colMax := t.colMax[first:][:len(sizes)]
 		var largest float64
-		for j, a := range row {
-			size := math.Abs(a)
+		for j, size := range sizes {
 			if size > colMax[j] {
 				colMax[j] = size
 			}
@@ -170,15 +173,9 @@ func (s *tileCell) addToScan(ctx cell.Context, msg cell.Message) {
 		if i < len(t.rowMax) {
 			t.rowMax[i] = max(t.rowMax[i], largest)
 		}
-		for v := range vectors.Cols {
-			var signed, absolute float64
-			for j, a := range row {
-				// The conversion forbids a fused multiply-add, so that every
-				// processor gives the driver the same sums after a recovery.
-				term := float64(a * vectors.Data[j*vectors.Cols+v])
-				signed += term
-				absolute += math.Abs(term)
-			}
+		for v := range vectors.Rows {
+			// Every processor gives the driver the same sums, as a recovery needs.
+			signed, absolute := kernel.Dot(s.tiles.Row(i), vectors.Row(v), sizes, vectorSizes.Row(v))
 			t.signed.Row(i)[v] += signed
 			t.absolute.Row(i)[v] += absolute
 		}
@@ -186,12 +183,12 @@ func (s *tileCell) addToScan(ctx cell.Context, msg cell.Message) {
 	s.passRight(ctx, msg.Tag, data)
 }
 
-func (s *tileCell) passRight(ctx cell.Context, tag int, sums []float64) {
+func (s *tileCell[T]) passRight(ctx cell.Context, tag int, sums []byte) {
 	next := cell.Driver
 	if s.col+1 < s.steps {
 		next = s.id(s.class, s.col+1)
 	}
-	cell.Give(ctx, next, tag, bytesOf(sums))
+	cell.Give(ctx, next, tag, sums)
 }
 
 func unexpected(msg cell.Message) error {

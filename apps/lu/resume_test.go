@@ -47,7 +47,7 @@ func (k sluggish) Update(c, a, b kernel.Matrix) {
 // TestWriteACheckpoint interrupts a job on two nodes in the middle of its
 // factorization. A new format gets a folder of its own:
 //
-//	go test ./apps/lu -run WriteACheckpoint -write-checkpoint testdata/format3
+//	go test ./apps/lu -run WriteACheckpoint -write-checkpoint testdata/format4
 func TestWriteACheckpoint(t *testing.T) {
 	if *goldenDir == "" {
 		t.Skip("needs -write-checkpoint")
@@ -173,7 +173,7 @@ func (c inFormat) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) 
 // all input and output up to it. The sums are of the release that brought each format.
 func TestEachFormatKeepsItsInputAndOutput(t *testing.T) {
 	needsPortableBits(t)
-	for i, want := range [format]uint32{0x58b1d5bb, 0x479cba8a} {
+	for i, want := range [format]uint32{0x58b1d5bb, 0x479cba8a, 0x479cba8a} {
 		sum, rng := crc32.NewIEEE(), rand.New(rand.NewPCG(1, 1))
 		for _, spread := range []int{0, 20, 940} {
 			c, a := &shuffler{orderly: true}, scaled(rng, laplacian(rng, 30, 1e-9), spread, min(spread, 10))

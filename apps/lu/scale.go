@@ -43,15 +43,17 @@ func exponent(v float64) int32 {
 	return int32(e)
 }
 
-func shift(v float64, power int32) float64 {
+// shift multiplies by a power of two.
+func shift[T kernel.Number](v T, power int32) T {
 	if power == 0 {
 		return v
 	}
-	return math.Ldexp(v, int(power))
+	z := kernel.Complex(v)
+	return kernel.From[T](complex(math.Ldexp(real(z), int(power)), math.Ldexp(imag(z), int(power))))
 }
 
 // equilibrate scales the loaded matrix if it needs that.
-func (d driver) equilibrate(ctx context.Context, original scan) (scaling, error) {
+func (d driver[T]) equilibrate(ctx context.Context, original scan[T]) (scaling, error) {
 	// The rows first go as high as their sums allow, so that no small column underflows.
 	const top = 1000
 	none := make([]int32, d.n)
@@ -72,7 +74,7 @@ func (d driver) equilibrate(ctx context.Context, original scan) (scaling, error)
 	if err := d.scale(ctx, rows, none); err != nil {
 		return scaling{}, err
 	}
-	halfway, err := d.scan(ctx, ones(d.n))
+	halfway, err := d.scan(ctx, ones[T](d.n))
 	if err != nil {
 		return scaling{}, err
 	}
@@ -85,7 +87,7 @@ func (d driver) equilibrate(ctx context.Context, original scan) (scaling, error)
 }
 
 // scale multiplies the rows and columns of the loaded matrix by powers of two.
-func (d driver) scale(ctx context.Context, rows, cols []int32) error {
+func (d driver[T]) scale(ctx context.Context, rows, cols []int32) error {
 	if !slices.ContainsFunc(slices.Concat(rows, cols), func(power int32) bool { return power != 0 }) {
 		return nil
 	}
@@ -104,36 +106,33 @@ func (d driver) scale(ctx context.Context, rows, cols []int32) error {
 	return nil
 }
 
-func (s *tileCell) scale(powers []int32) {
+func (s *tileCell[T]) scale(powers []int32) {
 	for i := range s.tiles.Rows {
-		row := s.tiles.Row(i)
-		for j, power := range powers[s.tiles.Rows:] {
-			row[j] = shift(row[j], powers[i]+power)
+		row, cols := kernel.Doubles(s.tiles.Row(i)), powers[s.tiles.Rows:]
+		for j, part := range row {
+			row[j] = math.Ldexp(part, int(powers[i]+cols[j/kernel.Parts[T]()]))
 		}
 	}
 }
 
-// chooseRHSScales chooses S so that each column of b comes out near 1.
-func (s scaling) chooseRHSScales(b kernel.Matrix) {
-	seen := make([]bool, b.Cols)
-	for i, power := range s.rows {
+// rhsScales chooses S so that each column of b comes out near 1, once its rows are scaled.
+func rhsScales[T kernel.Number](b kernel.Of[T], rows []int32) []int32 {
+	sides, seen := make([]int32, b.Cols), make([]bool, b.Cols)
+	for i, power := range rows {
 		for j, v := range b.Row(i) {
-			if fit := -power - exponent(v); v != 0 && (!seen[j] || fit < s.sides[j]) {
-				s.sides[j], seen[j] = fit, true
+			if fit := -power - exponent(min(kernel.Abs(v), math.MaxFloat64)); v != 0 && (!seen[j] || fit < sides[j]) {
+				sides[j], seen[j] = fit, true
 			}
 		}
 	}
+	return sides
 }
 
-// side scales an element of b, and defect undoes that.
-func (s scaling) side(row, col int, v float64) float64 { return shift(v, s.rows[row]+s.sides[col]) }
+// ofB returns the power of two that scales an element of b.
+func (s scaling) ofB(row, col int) int32 { return s.rows[row] + s.sides[col] }
 
-func (s scaling) defect(row, col int, v float64) float64 { return shift(v, -s.rows[row]-s.sides[col]) }
-
-// toX turns an element of y into that of x, and toY back.
-func (s scaling) toX(row, col int, v float64) float64 { return shift(v, s.cols[row]-s.sides[col]) }
-
-func (s scaling) toY(row, col int, v float64) float64 { return shift(v, s.sides[col]-s.cols[row]) }
+// ofY returns the one that turns an element of y into that of x.
+func (s scaling) ofY(row, col int) int32 { return s.cols[row] - s.sides[col] }
 
 // unitsOfY turns column scales into a unit for each element of y. The largest is 1.
 func (s scaling) unitsOfY(scales []int32) (units []float64) {
@@ -142,7 +141,7 @@ func (s scaling) unitsOfY(scales []int32) (units []float64) {
 		most = max(most, power-s.cols[j])
 	}
 	for j, power := range scales {
-		units = append(units, shift(1, max(power-s.cols[j]-most, -unitRange)))
+		units = append(units, shift(1.0, max(power-s.cols[j]-most, -unitRange)))
 	}
 	return units
 }

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"math"
 	"slices"
+
+	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
 const (
@@ -29,10 +31,14 @@ var errDense = errors.New("the matrix is dense")
 type logMatrix []entry
 
 // readLogs reads the matrix's file again. It returns nil for a dense matrix.
-func (d driver) readLogs(ctx context.Context) (logMatrix, error) {
-	var m logMatrix
-	err := d.matrix.readEntries(ctx, func(row, col int, value float64) error {
-		if m = append(m, entry{int32(row), int32(d.n + col), value}); len(m) > d.n*min(sparseRow, max(d.n/2, 3)) {
+func (d driver[T]) readLogs(ctx context.Context) (logMatrix, error) {
+	type number struct {
+		row, col int32
+		value    T
+	}
+	var all []number
+	err := d.matrix.readEntries(ctx, func(row, col int, value complex128) error {
+		if all = append(all, number{int32(row), int32(d.n + col), kernel.From[T](value)}); len(all) > d.n*min(sparseRow, max(d.n/2, 3)) {
 			return errDense
 		}
 		return nil
@@ -41,15 +47,17 @@ func (d driver) readLogs(ctx context.Context) (logMatrix, error) {
 		return nil, nil
 	}
 	// The result must not depend on the file's order, nor on a processor's last bits.
-	byPlace := func(a, b entry) int { return cmp.Or(cmp.Compare(a.row, b.row), cmp.Compare(a.col, b.col)) }
-	slices.SortStableFunc(m, byPlace)
-	for i, e := range m {
-		if i+1 < len(m) && byPlace(e, m[i+1]) == 0 {
-			m[i+1].value, e.value = m[i+1].value+e.value, 0
+	byPlace := func(a, b number) int { return cmp.Or(cmp.Compare(a.row, b.row), cmp.Compare(a.col, b.col)) }
+	slices.SortStableFunc(all, byPlace)
+	m := make(logMatrix, 0, len(all))
+	for i, e := range all {
+		if i+1 < len(all) && byPlace(e, all[i+1]) == 0 {
+			all[i+1].value += e.value
+		} else if log := math.Round(256*math.Log2(kernel.Abs(e.value))) / 256; finite(log) {
+			m = append(m, entry{e.row, e.col, log})
 		}
-		m[i].value = math.Round(256*math.Log2(math.Abs(e.value))) / 256
 	}
-	return slices.DeleteFunc(m, func(e entry) bool { return !finite(e.value) }), err
+	return m, err
 }
 
 // betterScaling tries scaling the columns first, and by least squares. It returns
@@ -160,4 +168,4 @@ func dot(u, v []float64) (total float64) {
 	return total
 }
 
-func sum(v []float64) float64 { return dot(v, ones(len(v))) }
+func sum(v []float64) float64 { return dot(v, ones[float64](len(v))) }

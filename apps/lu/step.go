@@ -12,7 +12,7 @@ import (
 )
 
 // beginStep decides what to await, now that the steps before s.step are done.
-func (s *tileCell) beginStep(ctx cell.Context) {
+func (s *tileCell[T]) beginStep(ctx cell.Context) {
 	switch {
 	case !s.isActive(s.class, s.step):
 		s.beginSubstitution(ctx)
@@ -24,7 +24,7 @@ func (s *tileCell) beginStep(ctx cell.Context) {
 }
 
 // pivot sends off the rows that leave the cell, and moves those that stay.
-func (s *tileCell) pivot(ctx cell.Context, moves []move) {
+func (s *tileCell[T]) pivot(ctx cell.Context, moves []move) {
 	leaving := make([][][]byte, s.classes)
 	for _, m := range moves {
 		from, index := s.local(int(m.from))
@@ -47,8 +47,8 @@ func (s *tileCell) pivot(ctx cell.Context, moves []move) {
 
 // moveWithin makes the moves between the cell's own rows. In a cycle, each goes to
 // the place that the one before has emptied, so one row at a time is put aside.
-func (s *tileCell) moveWithin(moves []move) {
-	aside := make([]float64, s.tiles.Cols)
+func (s *tileCell[T]) moveWithin(moves []move) {
+	aside := make([]T, s.tiles.Cols)
 	for len(moves) > 0 {
 		first := moves[0].to
 		last := slices.IndexFunc(moves, func(m move) bool { return m.from == first })
@@ -63,7 +63,7 @@ func (s *tileCell) moveWithin(moves []move) {
 
 // ownRow returns the cell's part of a row of the matrix, which is empty if the row
 // is of another class.
-func (s *tileCell) ownRow(row int32) []float64 {
+func (s *tileCell[T]) ownRow(row int32) []T {
 	if class, index := s.local(int(row)); class == s.class {
 		return s.tiles.Row(index)
 	}
@@ -72,7 +72,7 @@ func (s *tileCell) ownRow(row int32) []float64 {
 
 // takeRows puts the rows that come from one class in their places. They are in
 // the order of the step's moves.
-func (s *tileCell) takeRows(sender int, rows kernel.Matrix) {
+func (s *tileCell[T]) takeRows(sender int, rows kernel.Of[T]) {
 	waiting, taken := s.incoming[:0], 0
 	for _, m := range s.incoming {
 		if from, _ := s.local(int(m.from)); from != sender {
@@ -86,7 +86,7 @@ func (s *tileCell) takeRows(sender int, rows kernel.Matrix) {
 	s.awaitRows()
 }
 
-func (s *tileCell) awaitRows() {
+func (s *tileCell[T]) awaitRows() {
 	switch {
 	case len(s.incoming) > 0:
 		s.await = kindRows
@@ -98,12 +98,12 @@ func (s *tileCell) awaitRows() {
 }
 
 // asPanel views a message as rows of the step's panel.
-func (s *tileCell) asPanel(data []byte) kernel.Matrix {
-	return kernel.Dense(view[float64](data), s.width(s.step))
+func (s *tileCell[T]) asPanel(data []byte) kernel.Of[T] {
+	return kernel.Dense(view[T](data), s.width(s.step))
 }
 
 // solveU turns the tile in the step's block row into U, and shares it.
-func (s *tileCell) solveU(ctx cell.Context, l11 []byte) {
+func (s *tileCell[T]) solveU(ctx cell.Context, l11 []byte) {
 	u := s.blockRows(s.step, s.step+1)
 	s.arithmetic().SolveLower(s.asPanel(l11), u)
 	if others := s.active(s.step)[1:]; len(others) > 0 {
@@ -113,7 +113,7 @@ func (s *tileCell) solveU(ctx cell.Context, l11 []byte) {
 }
 
 // update ends the step. Nearly all of a job's time goes here.
-func (s *tileCell) update(ctx cell.Context, l21 []byte) {
+func (s *tileCell[T]) update(ctx cell.Context, l21 []byte) {
 	u := s.asRows(s.operand)
 	if s.class == s.diagonal(s.step) {
 		u = s.blockRows(s.step, s.step+1)

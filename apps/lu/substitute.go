@@ -13,7 +13,7 @@ import (
 )
 
 // beginSubstitution ends the cell's part in the factorization.
-func (s *tileCell) beginSubstitution(ctx cell.Context) {
+func (s *tileCell[T]) beginSubstitution(ctx cell.Context) {
 	s.step = max(s.col, s.steps)
 	switch {
 	case s.col >= s.steps+sweepsAtOnce:
@@ -30,12 +30,12 @@ func (s *tileCell) beginSubstitution(ctx cell.Context) {
 }
 
 // sendRHS starts back substitution for the cell's right-hand sides.
-func (s *tileCell) sendRHS(ctx cell.Context) {
+func (s *tileCell[T]) sendRHS(ctx cell.Context) {
 	cell.Give(ctx, s.id(s.class, s.steps-1), kindY.tag(s.step), bytes.Clone(s.memory.Bytes()))
 	s.await = kindNone
 }
 
-func (s *tileCell) awaitRHS() {
+func (s *tileCell[T]) awaitRHS() {
 	switch {
 	case s.step == s.cols():
 		s.await = kindNone
@@ -46,9 +46,9 @@ func (s *tileCell) awaitRHS() {
 	}
 }
 
-func (s *tileCell) substitute(ctx cell.Context, data []byte) {
-	y := kernel.Dense(view[float64](bytes.Clone(data)), s.width(s.step))
-	x := kernel.Dense(view[float64](s.operand), s.width(s.step))
+func (s *tileCell[T]) substitute(ctx cell.Context, data []byte) {
+	y := kernel.Dense(view[T](bytes.Clone(data)), s.width(s.step))
+	x := kernel.Dense(view[T](s.operand), s.width(s.step))
 	u := s.blockRows(0, s.col)
 	if s.holdsDiagonal() {
 		x = y.RowRange(u.Rows, y.Rows)

@@ -15,7 +15,7 @@ type system struct {
 // open reads the headers. The caller must close s, also after an error.
 func (s *system) open(ctx context.Context, cfg Config) (err error) {
 	s.seed = cfg.Seed
-	n, nrhs := int64(cfg.N), int64(1)
+	v, n, nrhs := variant{format: format, complex: cfg.Complex}, int64(cfg.N), int64(1)
 	if cfg.Matrix != "" {
 		s.matrix = &matrixFile{path: cfg.Matrix}
 		if err := s.matrix.open(ctx); err != nil {
@@ -24,6 +24,7 @@ func (s *system) open(ctx context.Context, cfg Config) (err error) {
 		if n = s.matrix.rows; n != s.matrix.cols || s.matrix.vector {
 			return s.withPath(fmt.Errorf("the matrix is not square: it is %v", s.matrix.shape))
 		}
+		v.complex = s.matrix.complex
 	}
 	if cfg.RHS != "" {
 		s.rhs = &matrixFile{path: cfg.RHS}
@@ -33,12 +34,23 @@ func (s *system) open(ctx context.Context, cfg Config) (err error) {
 		if err := checkRHS(s.rhs.shape, n); err != nil {
 			return fmt.Errorf("%s: the right-hand side is %v, and %w", cfg.RHS, s.rhs.shape, err)
 		}
-		nrhs = s.rhs.cols
+		// For a real A, the parts of a complex b are two real right-hand sides.
+		if nrhs = s.rhs.cols; s.rhs.complex && !v.complex {
+			nrhs *= 2
+		}
 	}
-	if s.layout, err = newLayout(format, n, int(nrhs), cfg.Block, cfg.rowClasses(n)); err != nil {
+	if s.layout, err = newLayout(v, n, int(nrhs), cfg.Block, cfg.rowClasses(n)); err != nil {
 		return s.withPath(err)
 	}
 	return nil
+}
+
+// partsOfX is 2 if A or b is complex, and otherwise 1.
+func (s *system) partsOfX() int {
+	if s.rhs != nil && s.rhs.complex {
+		return 2
+	}
+	return s.parts()
 }
 
 func checkRHS(b shape, n int64) error {

@@ -42,7 +42,8 @@ func (c *cli) luCommand(run *runFlags) *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(count(&f.N), "n", "solve a random system of N equations")
 	flags.Uint64Var(&f.Seed, "rand", 1, "the seed `K` of the random system")
-	flags.StringVar(&f.Matrix, "matrix", "", "read A from this Matrix Market or .npy `file`, which may be compressed with gzip or bzip2")
+	flags.BoolVar(&f.Complex, "complex", false, "make the random system complex")
+	flags.StringVar(&f.Matrix, "matrix", "", "read A, real or complex, from this Matrix Market or .npy `file`, which may be compressed with gzip or bzip2")
 	flags.StringVar(&f.RHS, "rhs", "", "read b, of one column or many, from such a `file` (default: A times a vector of ones)")
 	flags.StringVar(&f.out, "out", "", "write x to this `file` if it passes: as NumPy's if the name ends in .npy, or else as Matrix Market")
 	flags.BoolVar(&f.AcceptIllConditioned, "accept-ill-conditioned", false, "pass and write x although it may have no right digit, as rcond is below 2^-53")
@@ -62,6 +63,8 @@ func (f luFlags) check(given func(flag string) bool) error {
 		return errors.New("--n must be at least 1")
 	case given("rand") && f.Matrix != "":
 		return errors.New("--rand goes with --n, not with --matrix")
+	case f.Complex && f.Matrix != "":
+		return errors.New("--complex goes with --n: a matrix file says itself whether it is complex")
 	case f.outEndsIn(".npz"):
 		return errors.New("--out does not write .npz files: end the name in .npy or .mtx")
 	case sameFile(f.out, f.Matrix) || sameFile(f.out, f.RHS):

@@ -15,6 +15,7 @@ const (
 	general symmetry = iota
 	symmetric
 	skew
+	hermitian
 )
 
 // header is what the banner and the size line declare.
@@ -24,6 +25,7 @@ type header struct {
 	stored   int64
 	array    bool
 	pattern  bool
+	complex  bool
 	symmetry symmetry
 }
 
@@ -66,18 +68,20 @@ func (r *Reader) readBanner() error {
 		}
 		r.pattern = true
 	case "complex":
-		return r.lineError("the matrix is complex, and only real ones are supported")
+		r.complex = true
 	default:
-		return r.lineError("the field is %s, and must be real, integer or pattern", quote(field))
+		return r.lineError("the field is %s, and must be real, complex, integer or pattern", quote(field))
 	}
 	switch shape {
 	case "general":
-	case "symmetric", "hermitian": // the same, for real numbers
+	case "symmetric":
 		r.symmetry = symmetric
+	case "hermitian":
+		r.symmetry = hermitian
 	case "skew-symmetric":
 		r.symmetry = skew
 	default:
-		return r.lineError("the symmetry is %s, and must be general, symmetric or skew-symmetric", quote(shape))
+		return r.lineError("the symmetry is %s, and must be general, symmetric, skew-symmetric or hermitian", quote(shape))
 	}
 	return nil
 }
@@ -117,7 +121,7 @@ func (h header) arrayLength() int64 {
 	switch {
 	case float64(h.rows)*float64(h.cols) >= 1<<62:
 		return math.MaxInt64
-	case h.symmetry == symmetric:
+	case h.symmetry == symmetric || h.symmetry == hermitian:
 		return h.rows * (h.rows + 1) / 2
 	case h.symmetry == skew:
 		return h.rows * (h.rows - 1) / 2
@@ -128,7 +132,7 @@ func (h header) arrayLength() int64 {
 // firstRow returns the row at which an array file begins a column.
 func (h header) firstRow(col int64) int64 {
 	switch h.symmetry {
-	case symmetric:
+	case symmetric, hermitian:
 		return col
 	case skew:
 		return col + 1

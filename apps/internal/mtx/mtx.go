@@ -1,4 +1,4 @@
-// Package mtx reads and writes real matrices in the Matrix Market format, as
+// Package mtx reads and writes real and complex matrices in the Matrix Market format, as
 // streams: a matrix of any size takes the same memory.
 package mtx
 
@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/cmplx"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -22,7 +24,7 @@ const (
 // entry is a number to add to the matrix, at a place that counts from 0.
 type entry struct {
 	row, col int64
-	value    float64
+	value    complex128
 }
 
 // Reader reads one matrix. Its errors name the file and, if it has one, the line.
@@ -58,10 +60,13 @@ func NewReader(src io.Reader, name string) (*Reader, error) {
 // Size returns the declared size, which may be far beyond any memory.
 func (r *Reader) Size() (rows, cols int64) { return r.rows, r.cols }
 
+// Complex reports whether the matrix is declared complex.
+func (r *Reader) Complex() bool { return r.complex }
+
 // Read gives add the entries that are not zero, and makes sure that the file is
 // complete. Values are finite, and places count from 0. A place may come more than
 // once, and the entries that a symmetric file leaves out are included.
-func (r *Reader) Read(add func(row, col int, value float64) error) error {
+func (r *Reader) Read(add func(row, col int, value complex128) error) error {
 	parse := r.coordinateEntry
 	if r.array {
 		parse = r.arrayEntry
@@ -88,7 +93,10 @@ func (r *Reader) Read(add func(row, col int, value float64) error) error {
 }
 
 func (r *Reader) arrayEntry(fields [][]byte) (e entry, err error) {
-	if len(fields) != 1 {
+	switch {
+	case r.complex && len(fields) != 2:
+		return e, r.fieldsError(fields, "real imaginary")
+	case !r.complex && len(fields) != 1:
 		return e, r.lineError("expected one value a line, column after column, and found %s", quote(r.lines.Bytes()))
 	}
 	e.row, e.col = r.row, r.col
@@ -96,21 +104,20 @@ func (r *Reader) arrayEntry(fields [][]byte) (e entry, err error) {
 		r.col++
 		r.row = r.firstRow(r.col)
 	}
-	e.value, err = r.value(fields[0])
+	e.value, err = r.value(fields)
 	return e, err
 }
 
 func (r *Reader) coordinateEntry(fields [][]byte) (e entry, err error) {
 	want, form := 3, "row column value"
-	if r.pattern {
+	switch {
+	case r.pattern:
 		want, form = 2, "row column"
+	case r.complex:
+		want, form = 4, "row column real imaginary"
 	}
 	if len(fields) != want {
-		wrong := r.formError(form)
-		if len(fields) < want && !r.lines.Scan() {
-			return e, r.truncated()
-		}
-		return e, wrong
+		return e, r.fieldsError(fields, form)
 	}
 	if e.row, err = r.index(fields[0], "row", r.rows); err != nil {
 		return e, err
@@ -120,15 +127,19 @@ func (r *Reader) coordinateEntry(fields [][]byte) (e entry, err error) {
 	}
 	e.value = 1
 	if !r.pattern {
-		e.value, err = r.value(fields[2])
+		e.value, err = r.value(fields[2:])
 	}
 	return e, err
 }
 
 // reflect gives add an entry, and then its mirror image if the matrix has one.
-func (r *Reader) reflect(e entry, add func(row, col int, value float64) error) error {
+func (r *Reader) reflect(e entry, add func(row, col int, value complex128) error) error {
 	if e.row == e.col && r.symmetry == skew {
 		return r.lineError("a skew-symmetric matrix has only zeros on its diagonal")
+	}
+	// Rounding may have left a trace of an imaginary part, as in a computed B·Bᴴ.
+	if e.row == e.col && r.symmetry == hermitian && math.Abs(imag(e.value)) > 1e-6*math.Abs(real(e.value)) {
+		return r.lineError("a hermitian matrix has only real numbers on its diagonal; if this one equals its transpose, declare it symmetric")
 	}
 	if err := add(int(e.row), int(e.col), e.value); err != nil || e.row == e.col || r.symmetry == general {
 		return err
@@ -138,8 +149,11 @@ func (r *Reader) reflect(e entry, add func(row, col int, value float64) error) e
 	if r.below && r.above {
 		return r.lineError("a symmetric file stores one triangle, and this has entries in both; if it holds the whole matrix, declare it general")
 	}
-	if r.symmetry == skew {
+	switch r.symmetry {
+	case skew:
 		e.value = -e.value
+	case hermitian:
+		e.value = cmplx.Conj(e.value)
 	}
 	return add(int(e.col), int(e.row), e.value)
 }
@@ -152,7 +166,18 @@ func (r *Reader) index(field []byte, what string, limit int64) (int64, error) {
 	return i - 1, nil
 }
 
-func (r *Reader) value(field []byte) (float64, error) {
+// value reads a real part and, if there is a second field, an imaginary one.
+func (r *Reader) value(fields [][]byte) (_ complex128, err error) {
+	var parts [2]float64
+	for i, field := range fields {
+		if parts[i], err = r.part(field); err != nil {
+			return 0, err
+		}
+	}
+	return complex(parts[0], parts[1]), nil
+}
+
+func (r *Reader) part(field []byte) (float64, error) {
 	v, ok := parseReal(field)
 	switch {
 	case !ok:
@@ -195,6 +220,15 @@ func (r *Reader) truncated() error {
 	return r.lineError("the file is truncated: it ends after %d of %d entries", r.read, r.stored)
 }
 
+// fieldsError refuses an entry with too many fields or too few. In the last line, too few are a truncation.
+func (r *Reader) fieldsError(fields [][]byte, form string) error {
+	wrong := r.formError(form)
+	if len(fields) < len(strings.Fields(form)) && !r.lines.Scan() {
+		return r.truncated()
+	}
+	return wrong
+}
+
 func (r *Reader) formError(form string) error {
 	return r.lineError("expected %q, with spaces between, and found %s", form, quote(r.lines.Bytes()))
 }
@@ -205,12 +239,20 @@ func (r *Reader) lineError(format string, args ...any) error {
 
 // WriteArray writes x, which has rows of the given length, as an array. Reading
 // it gives back every bit.
-func WriteArray(w io.Writer, x []float64, cols int) error {
+func WriteArray[T float64 | complex128](w io.Writer, x []T, cols int) error {
+	field := "real"
+	if _, ok := any(x).([]complex128); ok {
+		field = "complex"
+	}
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "%%%%MatrixMarket matrix array real general\n%d %d\n", len(x)/cols, cols)
+	fmt.Fprintf(out, "%%%%MatrixMarket matrix array %s general\n%d %d\n", field, len(x)/cols, cols)
 	for col := range cols {
 		for i := col; i < len(x); i += cols {
-			fmt.Fprintf(out, "%.16e\n", x[i])
+			if z, ok := any(x[i]).(complex128); ok {
+				fmt.Fprintf(out, "%.16e %.16e\n", real(z), imag(z))
+			} else {
+				fmt.Fprintf(out, "%.16e\n", x[i])
+			}
 		}
 	}
 	return out.Flush() // reports the first failed write too

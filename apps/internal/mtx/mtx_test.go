@@ -17,21 +17,27 @@ const (
 )
 
 // read returns the matrix by rows. Bytes come one at a time, to cut every line.
-func read(text string) ([]float64, error) {
+func read(text string) ([]complex128, error) {
 	r, err := NewReader(iotest.OneByteReader(strings.NewReader(text)), "a.mtx")
 	if err != nil {
 		return nil, err
 	}
 	rows, cols := r.Size()
-	a := make([]float64, rows*cols)
-	return a, r.Read(func(row, col int, value float64) error {
+	a := make([]complex128, rows*cols)
+	return a, r.Read(func(row, col int, value complex128) error {
 		a[row*int(cols)+col] += value
 		return nil
 	})
 }
 
 func TestForms(t *testing.T) {
-	for text, want := range map[string][]float64{
+	for text, want := range map[string][]complex128{
+		"array complex general\n1 2\n1 2\n0 -4D0":                 {1 + 2i, -4i},
+		"array complex hermitian\n2 2\n1 0\n2 3\n4 1e-17":         {1, 2 - 3i, 2 + 3i, 4 + 1e-17i},
+		"array complex skew-symmetric\n2 2\n2 3":                  {0, -2 - 3i, 2 + 3i, 0},
+		"coordinate complex symmetric\n2 2 2\n1 1 0 1\n2 1 2 3":   {1i, 2 + 3i, 2 + 3i, 0},
+		"coordinate complex hermitian\n2 2 1\n1 2 2 3":            {0, 2 + 3i, 2 - 3i, 0},
+		"coordinate real hermitian\n2 2 1\n2 1 4":                 {0, 4, 4, 0},
 		"array real general\n2 3\n1\n2\n3\n4\n5\n6":               {1, 3, 5, 2, 4, 6},
 		"array integer symmetric\n3 3\n1\n2\n3\n4\n5\n6":          {1, 2, 3, 2, 4, 5, 3, 5, 6},
 		"array real skew-symmetric\n3 3\n1\n2\n3":                 {0, -1, -2, 1, 0, -3, 2, 3, 0},
@@ -64,7 +70,7 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 		change("e+", "D+"), change("e+", "d"), change("comment", "comm\xe9nt"), change("-2", "-2 % why"),
 		change("1 2 ", "1.0 2.000e+00 "),
 	} {
-		if got, err := read(text); err != nil || !slices.Equal(got, []float64{0, 1500, -2, 0}) {
+		if got, err := read(text); err != nil || !slices.Equal(got, []complex128{0, 1500, -2, 0}) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
@@ -75,7 +81,6 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 		"":                                    "a.mtx: the file is empty",
 		"1,2\n3,4\n":                          "a.mtx, line 1: not a Matrix Market file",
 		banner + "array real\n":               "line 1: the banner must have five words",
-		banner + "array complex general\n":    "line 1: the matrix is complex",
 		banner + "array pattern general\n":    "line 1: an array cannot be a pattern",
 		banner + "dense real general\n":       `line 1: the format is "dense"`,
 		banner + "array real upper\n":         `line 1: the symmetry is "upper"`,
@@ -99,8 +104,13 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 		array + "1 1\n1_0\n":                  `line 3: the value "1_0" is not a number`,
 		array + "2 2\n1 2\n3 4\n":             "line 3: expected one value a line",
 
-		banner + "coordinate real symmetric\n2 2 2\n2 1 1\n1 2 1": "line 4: a symmetric file stores one triangle",
-		banner + "coordinate real skew-symmetric\n2 2 1\n1 1 1":   "line 3: a skew-symmetric matrix has only zeros",
+		banner + "coordinate real symmetric\n2 2 2\n2 1 1\n1 2 1":     "line 4: a symmetric file stores one triangle",
+		banner + "array complex general\n2 1\n1\n2":                   `line 3: expected "real imaginary"`,
+		banner + "array complex general\n2 1\n1 2\n3":                 "line 4: the file is truncated",
+		banner + "array complex general\n1 1\n1 nan":                  "line 3: the value is NaN",
+		banner + "coordinate complex general\n2 2 2\n1 1 1+2i\n2 2 1": `line 3: expected "row column real imaginary"`,
+		banner + "coordinate complex hermitian\n1 1 1\n1 1 1 2":       "line 3: a hermitian matrix has only real numbers",
+		banner + "coordinate real skew-symmetric\n2 2 1\n1 1 1":       "line 3: a skew-symmetric matrix has only zeros",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -113,7 +123,7 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 }
 
 func TestWriterKeepsEveryBit(t *testing.T) {
-	want := []float64{0.1, -1.0 / 3, math.Nextafter(1, 2), math.MaxFloat64, math.SmallestNonzeroFloat64}
+	want := []complex128{0.1, -1.0 / 3, 1i / 3, 1 + 0x1p-52, math.MaxFloat64, math.SmallestNonzeroFloat64}
 	var file strings.Builder
 	if err := WriteArray(&file, want, 1); err != nil {
 		t.Fatal(err)
@@ -125,14 +135,15 @@ func TestWriterKeepsEveryBit(t *testing.T) {
 
 func FuzzEntriesAreFiniteAndInRange(f *testing.F) {
 	f.Add(coordinate + "2 2 2\n1 2 1.5D+03\n2 1 -2\n")
+	f.Add(banner + "coordinate complex hermitian\n2 2 1\n1 2 2 3")
 	f.Add(banner + "array real skew-symmetric\n3 3\n1\n2\n3")
 	f.Fuzz(func(t *testing.T, text string) {
 		r, err := NewReader(strings.NewReader(text), "a.mtx")
 		if err != nil {
 			return
 		}
-		_ = r.Read(func(row, col int, value float64) error { // most texts are refused
-			if rows, cols := r.Size(); min(row, col) < 0 || int64(row) >= rows || int64(col) >= cols || math.IsNaN(value-value) {
+		_ = r.Read(func(row, col int, value complex128) error { // most texts are refused
+			if rows, cols := r.Size(); min(row, col) < 0 || int64(row) >= rows || int64(col) >= cols || value-value != 0 {
 				t.Fatalf("%v at (%d, %d) in a matrix of %d × %d", value, row, col, rows, cols)
 			}
 			return nil
@@ -150,7 +161,7 @@ func FuzzWrittenValuesComeBack(f *testing.F) {
 			t.Fatal(err)
 		}
 		got, err := read(file.String())
-		if finite := !math.IsNaN(v) && !math.IsInf(v, 0); finite != (err == nil) || finite && got[0] != v {
+		if finite := !math.IsNaN(v) && !math.IsInf(v, 0); finite != (err == nil) || finite && got[0] != complex(v, 0) {
 			t.Errorf("%v comes back as %v (%v)", v, got, err)
 		}
 	})

@@ -11,9 +11,10 @@ import (
 
 // dtype is how a file stores a value.
 type dtype struct {
-	size      int
-	bigEndian bool
-	// decode reads one that is little-endian.
+	// A complex value has two parts, and any other has one. size is that of a part.
+	parts, size int
+	bigEndian   bool
+	// decode reads a part that is little-endian.
 	decode func([]byte) float64
 }
 
@@ -35,22 +36,32 @@ var decoders = map[string]func([]byte) float64{
 	"b1": func(b []byte) float64 { return float64(min(b[0], 1)) },
 }
 
+// complexParts has the type of the parts of each complex type.
+var complexParts = map[string]string{"c8": "f4", "c16": "f8"}
+
+// Complex reports whether the values are complex.
+func (t dtype) Complex() bool { return t.parts == 2 }
+
 func parseDtype(descr string) (dtype, error) {
 	code := strings.TrimLeft(descr, "<>|=")
+	parts := 1
+	if part, ok := complexParts[code]; ok {
+		code, parts = part, 2
+	}
 	switch decode := decoders[code]; {
 	case decode != nil:
-		return dtype{int(code[1] - '0'), descr[0] == '>', decode}, nil
-	case strings.HasPrefix(code, "c"):
-		return dtype{}, errors.New("the array is complex, and only real ones are supported")
+		return dtype{parts, int(code[1] - '0'), descr[0] == '>', decode}, nil
+	case code == "c24" || code == "c32":
+		return dtype{}, errors.New("the array has complex long doubles, which would lose digits: convert it with astype(complex)")
 	case strings.HasPrefix(code, "O"):
 		return dtype{}, errors.New("the array has Python objects, and must have numbers: convert it with astype(float), or a sparse matrix with toarray()")
 	case code == "f12" || code == "f16":
 		return dtype{}, errors.New("the array has long doubles, which would lose digits: convert it with astype(float)")
 	}
-	return dtype{}, fmt.Errorf("the array has the dtype %.20q, and must have floats, integers or booleans", descr)
+	return dtype{}, fmt.Errorf("the array has the dtype %.20q, and must have floats, complex numbers, integers or booleans", descr)
 }
 
-// widen converts the values in raw, which it may change.
+// widen converts the parts in raw, which it may change.
 func (t dtype) widen(dst []float64, raw []byte) {
 	for i := range dst {
 		value := raw[i*t.size:][:t.size]

@@ -26,12 +26,12 @@ type Header struct {
 	length int64 // of all that comes before the values
 }
 
-// count returns the number of values. It saturates.
+// count returns the number of the values' parts. It saturates.
 func (h Header) count() int64 {
-	if h.Rows > 0 && h.Cols > math.MaxInt64/h.Rows {
+	if h.Rows > 0 && h.Cols > math.MaxInt64/h.Rows/int64(h.parts) {
 		return math.MaxInt64
 	}
-	return h.Rows * h.Cols
+	return h.Rows * h.Cols * int64(h.parts)
 }
 
 func readHeader(src io.Reader) (Header, error) {

@@ -1,13 +1,15 @@
-// Package npy reads and writes real vectors and matrices in NumPy's .npy format,
+// Package npy reads and writes vectors and matrices in NumPy's .npy format,
 // as streams: an array of any size takes the same memory.
 package npy
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -26,7 +28,7 @@ type Reader struct {
 	name  string
 	src   io.Reader
 	chunk []byte
-	read  int64 // values so far
+	read  int64 // parts of values so far
 }
 
 // NewReader reads the header from src. name is for errors.
@@ -49,8 +51,8 @@ func (r *Reader) CheckLength(length int64) error {
 	return nil
 }
 
-// Read fills dst with the next values, in the file's order. They are finite. With
-// the last of them, it makes sure that the file ends there.
+// Read fills dst with the next values, in the file's order. They are finite, and a complex one
+// takes two places. With the last of them, it makes sure that the file ends there.
 func (r *Reader) Read(dst []float64) error {
 	for len(dst) > 0 {
 		values := dst[:min(len(dst), chunkValues)]
@@ -63,7 +65,7 @@ func (r *Reader) Read(dst []float64) error {
 		r.widen(values, raw)
 		for i, v := range values {
 			if !(math.Abs(v) <= math.MaxFloat64) {
-				return fmt.Errorf("%s: the element at %s is %v, and must be finite", r.name, r.index(r.read+int64(i)), v)
+				return fmt.Errorf("%s: the element at %s is %v, and must be finite", r.name, r.index((r.read+int64(i))/int64(r.parts)), v)
 			}
 		}
 		dst, r.read = dst[len(values):], r.read+int64(len(values))
@@ -93,28 +95,32 @@ func (r *Reader) index(i int64) string {
 	return fmt.Sprintf("[%d, %d]", i/r.Cols, i%r.Cols)
 }
 
-func (r *Reader) truncated(values int64) error {
-	return fmt.Errorf("%s: the file is truncated: it ends after %d of %d × %d values", r.name, values, r.Rows, r.Cols)
+func (r *Reader) truncated(parts int64) error {
+	return fmt.Errorf("%s: the file is truncated: it ends after %d of %d × %d values", r.name, parts/int64(r.parts), r.Rows, r.Cols)
 }
 
 func (r *Reader) overlong() error {
 	return fmt.Errorf("%s: the file goes on after its %d × %d values: save one array to a file", r.name, r.Rows, r.Cols)
 }
 
-// Write writes x as doubles in rows of the given length, or as a vector of one dimension.
-func Write(w io.Writer, x []float64, cols int, vector bool) error {
+// Write writes x in rows of the given length, or as a vector of one dimension.
+func Write[T float64 | complex128](w io.Writer, x []T, cols int, vector bool) error {
+	descr := "<f8"
+	if _, ok := any(x).([]complex128); ok {
+		descr = "<c16"
+	}
 	shape := fmt.Sprintf("%d, %d", len(x)/cols, cols)
 	if vector {
 		shape = fmt.Sprintf("%d,", len(x))
 	}
 	const version, before = "\x01\x00", len(Magic) + 4
-	text := fmt.Sprintf("{'descr': '<f8', 'fortran_order': False, 'shape': (%s), }", shape)
+	text := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%s), }", descr, shape)
 	text += strings.Repeat(" ", alignment-1-(before+len(text))%alignment) + "\n"
 
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, "%s%s%s", Magic+version, le.AppendUint16(nil, uint16(len(text))), text)
-	for _, v := range x {
-		if _, err := out.Write(le.AppendUint64(out.AvailableBuffer(), math.Float64bits(v))); err != nil {
+	for chunk := range slices.Chunk(x, chunkValues) {
+		if err := binary.Write(out, le, chunk); err != nil {
 			return err
 		}
 	}

@@ -62,6 +62,18 @@ func TestEveryTypeInBothByteOrders(t *testing.T) {
 	}
 }
 
+func TestComplexValuesComeAsTheirParts(t *testing.T) {
+	var written strings.Builder
+	if err := Write(&written, []complex128{-2.5 + 1i}, 1, true); err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{written.String(), array("'>c8'", "1,", "\xc0\x20\x00\x00\x3f\x80\x00\x00")} {
+		if h, got, err := readAll(text); err != nil || !h.Complex() || h.Rows != 1 || !slices.Equal(got, []float64{-2.5, 1}) {
+			t.Errorf("%q: got %+v, %v, %v", text, h, got, err)
+		}
+	}
+}
+
 func TestHeadersOfOtherWriters(t *testing.T) {
 	for _, header := range []string{
 		`{'descr': '|u1', 'fortran_order': True, 'shape': (2L, 3L), }   ` + "\n",
@@ -77,25 +89,27 @@ func TestHeadersOfOtherWriters(t *testing.T) {
 }
 
 var badFiles = map[string]string{
-	"1.5 2.5\n3.5 4.5\n":                         "not a .npy file",
-	file(4, "{}", ""):                            "version 4.0",
-	Magic + "\x02\x00\x00\x00\x00\x7f":           "claims to have",
-	file(1, "{'descr': '<f8'}", ""):              "header is damaged",
-	array("'<f8'", "-1, 2", ""):                  "header is damaged",
-	array("'<f8'", "99999999999999999999,", ""):  "header is damaged",
-	array("'<f8'", "", ""):                       "0 dimensions",
-	array("'<f8'", "2, 3, 4", ""):                "3 dimensions, with the shape (2, 3, 4)",
-	array("'<c16'", "1,", ""):                    "complex",
-	array("'|O'", "", ""):                        "Python objects",
-	array("'<f16'", "1,", ""):                    "long doubles",
-	array("'<U3'", "1,", ""):                     `dtype "<U3"`,
-	array("''", "1,", ""):                        `dtype ""`,
-	array("[('shape', '<f8')]", "1,", ""):        "structured",
-	array("'<i2'", "2, 2", "1234567"):            "truncated: it ends after 3 of 2 × 2 values",
-	array("'<f8'", "4294967296, 4294967296", ""): "truncated",
-	array("'|i1'", "2,", "123"):                  "goes on after its 2 × 1 values",
-	array("'>f2'", "2,", "\x00\x00\xfc\x00"):     "at [1] is -Inf",
-	array("'>f2'", "1, 2", "\x00\x00\x7e\x00"):   "at [0, 1] is NaN",
+	"1.5 2.5\n3.5 4.5\n":                                 "not a .npy file",
+	file(4, "{}", ""):                                    "version 4.0",
+	Magic + "\x02\x00\x00\x00\x00\x7f":                   "claims to have",
+	file(1, "{'descr': '<f8'}", ""):                      "header is damaged",
+	array("'<f8'", "-1, 2", ""):                          "header is damaged",
+	array("'<f8'", "99999999999999999999,", ""):          "header is damaged",
+	array("'<f8'", "", ""):                               "0 dimensions",
+	array("'<f8'", "2, 3, 4", ""):                        "3 dimensions, with the shape (2, 3, 4)",
+	array("'<c32'", "1,", ""):                            "complex long doubles",
+	array("'<c8'", "2,", "123456789012"):                 "it ends after 1 of 2 × 1 values",
+	array("'>c8'", "2,", "123456789012\x7f\xc0\x00\x00"): "at [1] is NaN",
+	array("'|O'", "", ""):                                "Python objects",
+	array("'<f16'", "1,", ""):                            "long doubles",
+	array("'<U3'", "1,", ""):                             `dtype "<U3"`,
+	array("''", "1,", ""):                                `dtype ""`,
+	array("[('shape', '<f8')]", "1,", ""):                "structured",
+	array("'<i2'", "2, 2", "1234567"):                    "truncated: it ends after 3 of 2 × 2 values",
+	array("'<f8'", "4294967296, 4294967296", ""):         "truncated",
+	array("'|i1'", "2,", "123"):                          "goes on after its 2 × 1 values",
+	array("'>f2'", "2,", "\x00\x00\xfc\x00"):             "at [1] is -Inf",
+	array("'>f2'", "1, 2", "\x00\x00\x7e\x00"):           "at [0, 1] is NaN",
 	strings.Replace(array("'>f2'", "2, 2", "\x00\x00\x7e\x00\x00\x00\x00\x00"), "False", " True", 1): "at [1, 0] is NaN",
 }
 

@@ -14,11 +14,11 @@ const (
 func (t *tiled) Factor(a Matrix, swaps []int) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
-	t.halve(a, 0, a.Cols, leafWidth, func(lo, hi int) {
+	halve(t, a, 0, a.Cols, leafWidth, func(lo, hi int) {
 		columns := a.view(lo, lo, a.Rows-lo, hi-lo)
 		leaf := s.leaf.matrix(columns.Rows, leafWidth)
 		t.fillLeaf(leaf, columns)
-		t.halve(leaf, 0, roundUp(columns.Cols, lineWidth), lineWidth, func(from, to int) {
+		halve(t, leaf, 0, roundUp(columns.Cols, lineWidth), lineWidth, func(from, to int) {
 			t.factorStrip(s, leaf, from, min(to, columns.Cols), swaps[lo:])
 		})
 		for i := lo; i < hi; i++ {
@@ -42,17 +42,17 @@ func (t *tiled) fillLeaf(to, from Matrix) {
 
 // halve factors the columns from lo up to hi by halves, which leaves nearly all of
 // the work to Update. base factors up to unit columns, and swaps whole rows of a.
-func (t *tiled) halve(a Matrix, lo, hi, unit int, base func(lo, hi int)) {
+func halve[T Number](t Arithmetic[T], a Of[T], lo, hi, unit int, base func(lo, hi int)) {
 	if hi-lo <= unit {
 		base(lo, hi)
 		return
 	}
 	mid := lo + roundUp((hi-lo)/2, unit)
-	t.halve(a, lo, mid, unit, base)
+	halve(t, a, lo, mid, unit, base)
 	u := a.view(lo, mid, mid-lo, hi-mid)
 	t.SolveLower(a.view(lo, lo, mid-lo, mid-lo), u)
 	t.Update(a.view(mid, mid, a.Rows-mid, hi-mid), a.view(mid, lo, a.Rows-mid, mid-lo), u)
-	t.halve(a, mid, hi, unit, base)
+	halve(t, a, mid, hi, unit, base)
 }
 
 // factorStrip factors columns within one line, with one pass over them for each:
@@ -90,7 +90,7 @@ func (t *tiled) factorStrip(s *scratch, a Matrix, lo, hi int, swaps []int) {
 	}
 }
 
-func swap(a, b []float64) {
+func swap[T Number](a, b []T) {
 	for i := range a {
 		a[i], b[i] = b[i], a[i]
 	}

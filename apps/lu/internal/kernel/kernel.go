@@ -11,21 +11,24 @@ import (
 	lapackimpl "gonum.org/v1/gonum/lapack/gonum"
 )
 
-// Kernel is one implementation of the three operations that take LU's time.
+// Arithmetic is one implementation of the three operations that take LU's time.
 // Its results depend on the operands' values and shapes alone, bit for bit.
 // It is safe for concurrent use.
-type Kernel interface {
+type Arithmetic[T Number] interface {
 	// Kind identifies the implementation.
 	Kind() Kinds
 	// Update subtracts A·B from C.
-	Update(c, a, b Matrix)
+	Update(c, a, b Of[T])
 	// SolveLower replaces B by L⁻¹·B, where L is the unit lower triangle of l.
-	SolveLower(l, b Matrix)
+	SolveLower(l, b Of[T])
 	// Factor replaces a, which has no more columns than rows, by L and U,
 	// with partial pivoting: row i was swapped with row swaps[i], in order.
 	// The factors mean nothing after a pivot that is zero or not finite.
-	Factor(a Matrix, swaps []int)
+	Factor(a Of[T], swaps []int)
 }
+
+// Kernel is the arithmetic of real numbers. [For] builds that of complex ones on it.
+type Kernel = Arithmetic[float64]
 
 // Best returns the fastest kernel that this processor runs. All but [Gonum] give
 // the same bits.
@@ -84,19 +87,13 @@ func (Gonum) Factor(a Matrix, swaps []int) {
 
 // SolveUpper replaces B by U⁻¹·B, where U is the upper triangle of u. LU does
 // too little of it to need more than one implementation.
-func SolveUpper(u, b Matrix) {
+func SolveUpper[T Number](u, b Of[T]) {
 	for i := b.Rows - 1; i >= 0; i-- {
 		row, coefficients := b.Row(i), u.Row(i)
-		for p := i + 1; p < b.Rows; p++ {
-			coefficient := coefficients[p]
-			for j, x := range b.Row(p)[:len(row)] {
-				// The conversion forbids fusing, which only some compilations would do.
-				row[j] -= float64(coefficient * x)
-			}
-		}
+		subtractRows(row, coefficients[i+1:b.Rows], b.RowRange(i+1, b.Rows))
 		for j := range row {
 			// BLAS multiplies by the reciprocal, which a tiny pivot overflows.
-			row[j] /= coefficients[i]
+			row[j] = Div(row[j], coefficients[i])
 		}
 	}
 }

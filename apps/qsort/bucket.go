@@ -78,7 +78,7 @@ func (b *bucket) split(ctx cell.Context, s *scratch, encoded []byte) error {
 	}
 	// Even an empty piece is sent, so that each cell knows when it has them all.
 	pieces = append(pieces, make([][]byte, b.cells()-len(pieces))...)
-	if b.Reverse {
+	if b.backwards {
 		slices.Reverse(pieces)
 	}
 	for i, piece := range pieces {

@@ -33,9 +33,12 @@ type draining struct {
 	arrived [][]byte
 }
 
-// drain writes the output, and returns its counts and its SHA-256.
-func drain(ctx context.Context, job cell.Job, l layout, out io.Writer) (total summary, digest []byte, err error) {
+// drain writes the header and the sorted lines, and returns their counts and SHA-256.
+func drain(ctx context.Context, job cell.Job, l layout, header []byte, out io.Writer) (total summary, digest []byte, err error) {
 	d := &drainer{job: job, cells: make([]draining, l.cells()), hash: sha256.New()}
+	if len(header) > 0 {
+		_, err = io.MultiWriter(out, d.hash).Write(header)
+	}
 	for err == nil && (d.next < len(d.cells) || len(d.asked) > 0) {
 		switch {
 		case d.next < len(d.cells) && d.cells[d.next].sorted && len(d.asked) < blocksAhead:

@@ -1,10 +1,12 @@
 package qsort
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/phx-grid/phx/apps/internal/offheap"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -37,7 +39,7 @@ type summary struct {
 }
 
 type fixedSize interface {
-	layout | summary | progress | []span
+	fixedParams | summary | progress | []span
 }
 
 func encode[T fixedSize](v T) []byte {
@@ -66,6 +68,55 @@ func cutFields(data []byte) (fields [][]byte, err error) {
 		fields, data = append(fields, data[n:][:size]), data[n:][size:]
 	}
 	return fields, nil
+}
+
+// fixedParams begins a job's parameters. In format 2, three fields follow: the letters
+// of the order's flags, its separator and its keys.
+type fixedParams struct {
+	Version                        uint8
+	Keys, Numeric, Reverse, Unique bool
+	Seed                           uint64
+	Size                           int64
+	Cells                          int32
+}
+
+func (l layout) encode() []byte {
+	o := l.order
+	data := encode(fixedParams{formatVersion, l.Keys, o.Numeric, o.Reverse, o.Unique, l.Seed, l.Size, l.Cells})
+	for _, field := range []string{o.letters(), o.Separator, strings.Join(strings.Fields(o.Keys), " ")} {
+		data = appendField(data, []byte(field))
+	}
+	return data
+}
+
+func decodeLayout(params []byte) (layout, error) {
+	if len(params) > 0 && params[0] > formatVersion {
+		return layout{}, fmt.Errorf("the job has format %d, and this qsort has %d; run the same version everywhere", params[0], formatVersion)
+	}
+	size := min(binary.Size(fixedParams{}), len(params))
+	p, err := decode[fixedParams](params[:size])
+	if err != nil || p.Size < 0 || p.Size > maxSize {
+		return layout{}, errMalformed
+	}
+	o := Order{Numeric: p.Numeric, Reverse: p.Reverse, Unique: p.Unique}
+	switch fields, err := cutFields(params[size:]); {
+	case err == nil && p.Version == 1 && len(fields) == 0:
+	case err == nil && p.Version == 2 && len(fields) == 3 && o.setLetters(string(fields[0])):
+		o.Separator, o.Keys = string(fields[1]), string(fields[2])
+	default:
+		return layout{}, errMalformed
+	}
+	c, err := o.collation()
+	if l := newLayout(p.Size, p.Keys, c, p.Seed); err == nil && l.Cells == p.Cells {
+		return l, nil
+	}
+	return layout{}, errMalformed
+}
+
+// isEncodedBy reports whether params are those of the same job, in any format.
+func (l layout) isEncodedBy(params []byte) bool {
+	stored, err := decodeLayout(params)
+	return err == nil && bytes.Equal(stored.encode(), l.encode())
 }
 
 // AppendBinary writes four fields: the progress, the pieces, the input and the output.

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -94,7 +95,7 @@ var longInputs = map[string]func() []byte{
 
 func everyOrder() (orders []Order) {
 	for i := range 8 {
-		orders = append(orders, Order{i&1 != 0, i&2 != 0, i&4 != 0})
+		orders = append(orders, Order{Numeric: i&1 != 0, Reverse: i&2 != 0, Unique: i&4 != 0})
 	}
 	return orders
 }
@@ -102,19 +103,36 @@ func everyOrder() (orders []Order) {
 // reference returns what the system's sort makes of the input.
 func reference(t *testing.T, input []byte, o Order) []byte {
 	t.Helper()
-	if version, _ := exec.Command("sort", "--version").Output(); !bytes.Contains(version, []byte("GNU")) {
-		t.Skip("there is no GNU sort to compare with")
-	}
-	cmd := exec.Command("sort")
-	for flag, set := range map[string]bool{"-n": o.Numeric, "-r": o.Reverse, "-u": o.Unique} {
-		if set {
-			cmd.Args = append(cmd.Args, flag)
-		}
-	}
-	cmd.Env, cmd.Stdin = append(os.Environ(), "LC_ALL=C"), bytes.NewReader(input)
-	want, err := cmd.Output()
+	want, err := gnuSort(t, input, o)
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("sort %q: %v", arguments(o), err)
 	}
 	return want
+}
+
+var hasGNUSort = sync.OnceValue(func() bool {
+	version, _ := exec.Command("sort", "--version").Output()
+	return bytes.Contains(version, []byte("GNU"))
+})
+
+func arguments(o Order) (args []string) {
+	if letters := o.letters(); letters != "" {
+		args = append(args, "-"+letters)
+	}
+	if o.Separator != "" {
+		args = append(args, "-t"+strings.ReplaceAll(o.Separator, "\x00", `\0`))
+	}
+	for k := range strings.FieldsSeq(o.Keys) {
+		args = append(args, "-k"+k)
+	}
+	return args
+}
+
+func gnuSort(t *testing.T, input []byte, o Order) ([]byte, error) {
+	if !hasGNUSort() {
+		t.Skip("there is no GNU sort to compare with")
+	}
+	cmd := exec.Command("sort", arguments(o)...)
+	cmd.Env, cmd.Stdin = append(os.Environ(), "LC_ALL=C"), bytes.NewReader(input)
+	return cmd.Output()
 }

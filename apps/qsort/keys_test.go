@@ -46,7 +46,7 @@ func TestTheCheckOfKeysCanFail(t *testing.T) {
 		},
 		"a cell has other pivots": func(b *bucket, msg cell.Message) {
 			if msg.Tag == tagSplit && b.id == 0 {
-				b.Reverse = true
+				b.backwards = true
 			}
 		},
 	} {

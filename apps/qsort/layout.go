@@ -1,7 +1,6 @@
 package qsort
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/phx-grid/phx/vnode"
@@ -10,8 +9,9 @@ import (
 
 const (
 	// formatVersion covers the parameters, the messages and the cells' encoding,
-	// all of which checkpoints keep.
-	formatVersion = 1
+	// all of which checkpoints keep. Format 1 differs only in that its parameters
+	// end before the order's keys and most of its flags.
+	formatVersion = 2
 
 	// Every cell sends a piece to every other. To keep a piece near pieceBytes, the number
 	// of cells grows with the square root of the size. A small input still gets up to
@@ -28,21 +28,25 @@ const (
 	// Within maxRunBytes and one more line, a run's offsets fit into 32 bits.
 	shortLine   = 6
 	maxRunBytes = 1 << 30
+
+	// maxLine leaves a cell with such a line small enough to move.
+	maxLine = 256 << 20
+	// keyGrowth bounds how many times longer than a long text its encoding is.
+	keyGrowth = 6
 )
 
 // layout is a job's parameters.
 type layout struct {
-	Version uint8
-	Keys    bool
-	Order
+	Keys  bool // random ones, in place of lines
 	Seed  uint64
 	Size  int64 // of the input, in bytes
 	Cells int32
+	collation
 }
 
-func newLayout(size int64, keys bool, order Order, seed uint64) layout {
+func newLayout(size int64, keys bool, c collation, seed uint64) layout {
 	cells := max(min(size/minCellBytes+1, fewCells), int64(math.Sqrt(float64(size/pieceBytes))))
-	return layout{formatVersion, keys, order, seed, size, int32(min(cells, maxCells))}
+	return layout{keys, seed, size, int32(min(cells, maxCells)), c}
 }
 
 func (l layout) cells() int { return int(l.Cells) }
@@ -57,6 +61,15 @@ func (l layout) runLines() int {
 	return int(min(max(l.cellBytes(), minCellBytes), maxRunBytes) / shortLine)
 }
 
+// runKeyBytes returns the most bytes of sort keys that a handler has at once. It is
+// enough for a cell whose keys, before the last resort, are about as long as its lines.
+func (l layout) runKeyBytes() int {
+	return int(min(3*max(l.cellBytes(), minCellBytes), maxRunBytes))
+}
+
+// longestLine returns the limit on a line. It keeps the line's sort key below 2 GiB.
+func (l layout) longestLine() int { return min(maxLine, math.MaxInt32/(1+keyGrowth*len(l.keys))) }
+
 // scratchBytes returns the memory of one [scratch], for a cell a third above the average.
 func (l layout) scratchBytes() int64 {
 	text, lines := l.cellBytes()*4/3, int64(l.runLines())
@@ -64,8 +77,8 @@ func (l layout) scratchBytes() int64 {
 		return 2*text + 2*text/keySize
 	}
 	bytes := text + 22*lines // a start, two words and a piece
-	if l.Numeric {
-		bytes += text*3/2 + 6*lines // a key and its start
+	if len(l.keys) > 0 {
+		bytes += int64(l.runKeyBytes()) + 4*lines // the sort keys and their starts
 	}
 	return bytes
 }
@@ -73,12 +86,9 @@ func (l layout) scratchBytes() int64 {
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
 func plan(params []byte) (cell.Plan, error) {
-	if len(params) > 0 && params[0] != formatVersion {
-		return cell.Plan{}, fmt.Errorf("the job has format %d, and this qsort has %d; run the same version everywhere", params[0], formatVersion)
-	}
-	l, err := decode[layout](params)
-	if err != nil || l.Size < 0 || l.Size > maxSize || l != newLayout(l.Size, l.Keys, l.Order, l.Seed) {
-		return cell.Plan{}, errMalformed
+	l, err := decodeLayout(params)
+	if err != nil {
+		return cell.Plan{}, err
 	}
 	shared := make(scratchPool, l.cells()) // room for all, as a cell runs one handler at a time
 	return cell.Plan{

@@ -12,7 +12,7 @@ import (
 func (s *scratch) sortLines(l layout, out *offheap.Tape) (sum summary, err error) {
 	var ends []int
 	for range s.runs(l) {
-		kept, err := s.sortRun(l.Order, out)
+		kept, err := s.sortRun(&l.collation, out)
 		if err != nil {
 			return sum, err
 		}
@@ -23,7 +23,7 @@ func (s *scratch) sortLines(l layout, out *offheap.Tape) (sum summary, err error
 		s.text = out.AppendTo(s.text[:0], 0, out.Len())
 		out.Rewind()
 		var duplicates int64
-		duplicates, err = merge(l.Order, s.text, ends, out)
+		duplicates, err = merge(&l.collation, s.text, ends, out)
 		sum.Count, sum.Duplicates = sum.Count-duplicates, sum.Duplicates+duplicates
 	}
 	sum.Bytes = int64(out.Len())
@@ -31,14 +31,14 @@ func (s *scratch) sortLines(l layout, out *offheap.Tape) (sum summary, err error
 }
 
 // sortRun appends the lines of the current run to out, in order. It counts those that are no duplicates.
-func (s *scratch) sortRun(o Order, out *offheap.Tape) (kept int, err error) {
+func (s *scratch) sortRun(c *collation, out *offheap.Tape) (kept int, err error) {
 	n := s.lines.len()
 	s.words, s.spare = resized(s.words, n), resized(s.spare, n)
 	for i := range s.words {
 		s.words[i] = uint64(i)
 	}
-	sorter := newLineSorter(s.keys, s.spare, o.Unique)
-	if sorter.sort(s.words, 0); o.Reverse {
+	sorter := newLineSorter(s.keys, s.spare, c.order.Unique)
+	if sorter.sort(s.words, 0); c.backwards {
 		slices.Reverse(s.words)
 	}
 	words := slices.DeleteFunc(s.words, func(w uint64) bool { return w == duplicate })

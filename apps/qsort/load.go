@@ -14,8 +14,9 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// maxLine leaves a cell with such a line small enough to move.
-const maxLine = 256 << 20
+func tooLong(what string, limit int) error {
+	return fmt.Errorf("%s is longer than %s, which is the limit", what, humanize.IBytes(uint64(limit)))
+}
 
 // load gives each cell its part of the input, in blocks of whole lines. It
 // returns the number of lines, and the encoded pivots.
@@ -32,8 +33,8 @@ func load(ctx context.Context, job cell.Job, l layout, src io.ReaderAt) (lines i
 			return 0, nil, err
 		}
 		first := bytes.IndexByte(unsent[carried:], '\n')
-		if first < 0 && len(unsent) > maxLine || carried+first > maxLine {
-			return 0, nil, fmt.Errorf("line %d of the input is longer than %s, which is the limit", lines+1, humanize.IBytes(maxLine))
+		if limit := l.longestLine(); first < 0 && len(unsent) > limit || carried+first > limit {
+			return 0, nil, tooLong(fmt.Sprintf("line %d of the input", lines+1), limit)
 		}
 		block := unsent
 		if offset+int64(len(unsent)) < l.Size {

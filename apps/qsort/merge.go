@@ -18,29 +18,29 @@ type sortedRun struct {
 }
 
 // skip drops so many bytes of whole lines.
-func (r *sortedRun) skip(o Order, length int) {
+func (r *sortedRun) skip(c *collation, length int) {
 	if r.text = r.text[length:]; len(r.text) > 0 {
 		r.line = bytes.IndexByte(r.text, '\n') + 1
-		r.key = o.appendKey(r.key[:0], r.text[:r.line-1])
+		r.key = c.appendKey(r.key[:0], r.text[:r.line-1])
 	}
 }
 
 // repeats returns the bytes of the first line and of the same lines right after it.
-// Lines that are short enough to need a merge have few different values.
+// Most merges are of very short lines, which have few different values.
 func (r *sortedRun) repeats() int {
 	return (commonPrefix(r.text, r.text[r.line:])/r.line + 1) * r.line
 }
 
 // merge appends the lines of sorted runs to out, in order. The runs are those of the
 // input in turn, and end at the given offsets. It counts the duplicates that it leaves out.
-func merge(o Order, text []byte, ends []int, out *offheap.Tape) (duplicates int64, err error) {
+func merge(c *collation, text []byte, ends []int, out *offheap.Tape) (duplicates int64, err error) {
 	runs, start := make([]*sortedRun, len(ends)), 0
 	for i, end := range ends {
 		runs[i], start = &sortedRun{text: text[start:end]}, end
-		runs[i].skip(o, 0)
+		runs[i].skip(c, 0)
 	}
 	sign := 1
-	if o.Reverse {
+	if c.backwards {
 		sign = -1
 	}
 	var merged, lastKey []byte
@@ -48,14 +48,14 @@ func merge(o Order, text []byte, ends []int, out *offheap.Tape) (duplicates int6
 		r := slices.MinFunc(runs, func(a, b *sortedRun) int { return sign * bytes.Compare(a.key, b.key) }) // the first of equals
 		length := r.repeats()
 		switch {
-		case !o.Unique:
+		case !c.order.Unique:
 			merged = append(merged, r.text[:length]...)
 		case !first && bytes.Equal(r.key, lastKey):
 			duplicates++
 		default:
 			merged, lastKey = append(merged, r.text[:length]...), append(lastKey[:0], r.key...)
 		}
-		if r.skip(o, length); len(r.text) == 0 {
+		if r.skip(c, length); len(r.text) == 0 {
 			runs = slices.DeleteFunc(runs, func(other *sortedRun) bool { return other == r })
 		}
 		if len(merged) >= mergeBytes || len(runs) == 0 {

@@ -1,110 +1,104 @@
 package qsort
 
 import (
-	"bytes"
-	"encoding/binary"
-	"math/bits"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 )
 
-// Every order comes down to comparing the bytes of each line's sort key. Lines with
-// equal keys stay in input order. A reverse order is the same read
-// backwards, after duplicates have been left out.
+// maxKeys bounds how much longer than its line a sort key is.
+const maxKeys = 256
 
-// appendKey appends the sort key of a line, which lacks its newline. A numeric key
-// is the line's number and then, as sort's last resort, the line itself. With Unique
-// there is no last resort: lines with equal numbers are duplicates.
-func (o Order) appendKey(key, line []byte) []byte {
-	if o.Numeric {
-		if key = appendNumber(key, line); o.Unique {
-			return key
-		}
-	}
-	return append(key, line...)
+// Order says how lines are sorted. Its fields mean what the flags in their comments mean
+// to GNU sort in the C locale, and the zero Order compares bytes.
+type Order struct {
+	// Numeric (-n) compares the decimal numbers that keys begin with.
+	Numeric bool
+	// Reverse (-r) puts the greatest first.
+	Reverse bool
+	// Unique (-u) keeps only the first of the lines whose keys are equal.
+	Unique bool
+	// Stable (-s) leaves lines with equal keys in input order. Otherwise they compare by their bytes.
+	Stable bool
+
+	// Keys has the argument of each -k, with spaces between them: "3,3nr 1.2,1.4".
+	// Without any, the whole line is the key. A key that has a modifier of its own
+	// ignores the flags that could be modifiers, which are all but -s and -u.
+	Keys string
+	// Separator (-t) is the byte between fields. Without one, a field begins with the blanks before it.
+	Separator string
+	// Header keeps the first line on top. It is left out of later inputs that begin with it too.
+	Header bool
+
+	// General (-g) compares floating-point numbers, Human (-h) sizes such as 2K and 1G,
+	// Month (-M) the names of months, and Version (-V) the numbers within a text.
+	General, Human, Month, Version bool
+	// FoldCase (-f) takes lower case for upper case, and SkipBlanks (-b) skips the blanks that a field begins with.
+	FoldCase, SkipBlanks bool
+	// Dictionary (-d) looks only at letters, digits and blanks, and Printable (-i) only at printable ASCII.
+	Dictionary, Printable bool
 }
 
-// parseNumber reads what sort -n does: blanks, a minus, digits, a point and digits,
-// each of them optional. It drops the zeros that do not count.
-func parseNumber(line []byte) (negative bool, whole, fraction []byte) {
-	for len(line) > 0 && (line[0] == ' ' || line[0] == '\t') {
-		line = line[1:]
-	}
-	if negative = len(line) > 0 && line[0] == '-'; negative {
-		line = line[1:]
-	}
-	whole = leadingDigits(line)
-	if rest := line[len(whole):]; len(rest) > 0 && rest[0] == '.' {
-		fraction = bytes.TrimRight(leadingDigits(rest[1:]), "0")
-	}
-	return negative, bytes.TrimLeft(whole, "0"), fraction
+// Check returns the error that sorting in this order would, without the need for a cluster.
+func (o Order) Check() error {
+	_, err := o.collation()
+	return err
 }
 
-func leadingDigits(s []byte) []byte {
-	for i, c := range s {
-		if c-'0' > 9 {
-			return s[:i]
-		}
+// flags returns the order's flags by sort's letters for them.
+func (o *Order) flags() map[rune]*bool {
+	return map[rune]*bool{
+		'b': &o.SkipBlanks, 'd': &o.Dictionary, 'f': &o.FoldCase, 'g': &o.General, 'h': &o.Human, 'i': &o.Printable,
+		'M': &o.Month, 'n': &o.Numeric, 'r': &o.Reverse, 's': &o.Stable, 'u': &o.Unique, 'V': &o.Version,
 	}
-	return s
 }
 
-const (
-	zeroMark = 0x80
-	// longWhole is the first count of digits that does not fit into the first byte.
-	longWhole = 0x7e
-)
-
-// appendNumber encodes a line's number so that bytes compare as numbers do, and no
-// encoding is the beginning of another. Zero is zeroMark. A positive number has
-// the count of its digits before the point, above zeroMark, and then half a byte
-// for each digit and one for the end. A negative one has all those bits flipped.
-func appendNumber(key, line []byte) []byte {
-	negative, whole, fraction := parseNumber(line)
-	if len(whole)+len(fraction) == 0 {
-		return append(key, zeroMark)
-	}
-	start := len(key)
-	if key = append(key, zeroMark+1+byte(min(len(whole), longWhole))); len(whole) >= longWhole {
-		key = binary.BigEndian.AppendUint64(key, uint64(len(whole)))
-	}
-	var high byte // the digit that waits for a second, if any does
-	for _, digits := range [2][]byte{whole, fraction} {
-		for _, c := range digits {
-			if digit := c - '0' + 1; high == 0 {
-				high = digit << 4
-			} else {
-				key, high = append(key, high|digit), 0
-			}
-		}
-	}
-	if key = append(key, high); negative {
-		for i := start; i < len(key); i++ {
-			key[i] = ^key[i]
-		}
-	}
-	return key
+// letters returns those of the flags that are set.
+func (o Order) letters() string {
+	flags := o.flags()
+	maps.DeleteFunc(flags, func(_ rune, set *bool) bool { return !*set })
+	return string(slices.Sorted(maps.Keys(flags)))
 }
 
-// head returns the first eight bytes of a key, filled up with zeros. Where the
-// heads of two keys differ, they are in the keys' order.
-func head(key []byte) uint64 {
-	if len(key) >= 8 {
-		return binary.BigEndian.Uint64(key)
+// setLetters sets flags, and reports whether all of them exist.
+func (o *Order) setLetters(letters string) bool {
+	flags := o.flags()
+	for _, letter := range letters {
+		if flags[letter] == nil {
+			return false
+		}
+		*flags[letter] = true
 	}
-	if cap(key) >= 8 {
-		return binary.BigEndian.Uint64(key[:8]) &^ (1<<(64-8*len(key)) - 1)
-	}
-	var padded [8]byte
-	copy(padded[:], key)
-	return binary.BigEndian.Uint64(padded[:])
+	return true
 }
 
-// commonPrefix counts the bytes that a and b begin with alike.
-func commonPrefix(a, b []byte) int {
-	size := min(len(a), len(b))
-	for i := 0; i < size; i += 8 {
-		if differ := head(a[i:]) ^ head(b[i:]); differ != 0 {
-			return min(i+bits.LeadingZeros64(differ)/8, size)
-		}
+func (o Order) collation() (collation, error) {
+	if len(o.Separator) > 1 || o.Separator == "\n" {
+		return collation{}, fmt.Errorf("the separator %q must be a single byte, and no newline", o.Separator)
 	}
-	return size
+	inherited := strings.NewReplacer("s", "", "u", "").Replace(o.letters())
+	texts := strings.Fields(o.Keys)
+	if len(texts) > maxKeys {
+		return collation{}, fmt.Errorf("there are %d keys, and the limit is %d", len(texts), maxKeys)
+	}
+	c := collation{order: o}
+	for _, text := range texts {
+		k, err := parseKey(text, inherited)
+		if err != nil {
+			return collation{}, fmt.Errorf("key %s: %w", text, err)
+		}
+		c.keys = append(c.keys, k)
+	}
+	if len(texts) == 0 && inherited != "" && inherited != "r" {
+		wholeLine, err := parseKey("1", inherited)
+		if err != nil {
+			return collation{}, err
+		}
+		c.keys = append(c.keys, wholeLine)
+	}
+	c.lastResort = len(c.keys) == 0 || !o.Stable && !o.Unique
+	// Reading backwards would turn a stable order's equal lines around.
+	c.backwards = o.Reverse && (c.lastResort || o.Unique)
+	return c, nil
 }

@@ -19,22 +19,14 @@ import (
 // App is what a node must be started with to work on this package's jobs.
 var App = cell.App{Name: "qsort", Plan: plan}
 
-// Order says how lines are sorted. Its fields mean what -n, -r and -u mean to
-// sort(1) in the C locale, and the zero Order compares bytes.
-type Order struct {
-	// Numeric compares the decimal numbers that lines begin with.
-	Numeric bool
-	// Reverse puts the greatest first.
-	Reverse bool
-	// Unique keeps only the first of the lines that compare as equal.
-	Unique bool
-}
-
 // Result describes a finished sort.
 type Result struct {
 	// N counts the lines or keys that were sorted. Duplicates counts the lines
 	// among them that [Order.Unique] left out.
 	N, Duplicates int64
+	// Headerless counts the inputs that do not begin with the [Order.Header] of the
+	// first. Their first lines were sorted like any other.
+	Headerless int
 	// Seconds runs from the first line read to the last one written. For keys, it
 	// runs from the moment that they are in place until they are checked.
 	Seconds float64
@@ -59,13 +51,17 @@ func Lines(ctx context.Context, c cell.Cluster, out io.Writer, in io.Reader, ord
 // LinesOf is [Lines] for several inputs, which it reads in order and sorts together.
 // The last line of each ends with it, even without a newline.
 func LinesOf(ctx context.Context, c cell.Cluster, out io.Writer, inputs []io.Reader, order Order, opts cell.Options) (*Result, error) {
-	src, err := openSource(ctx, inputs)
+	collation, err := order.collation()
+	if err != nil {
+		return nil, err
+	}
+	src, err := openSource(ctx, inputs, order.Header)
 	if err != nil {
 		return nil, err
 	}
 	defer src.close()
 
-	l := newLayout(src.size, false, order, 0)
+	l := newLayout(src.size, false, collation, 0)
 	return run(ctx, c, l, opts, func(ctx context.Context, job cell.Job, r *Result) error {
 		start := job.Elapsed()
 		lines, pivots, err := load(ctx, job, l, src)
@@ -75,8 +71,9 @@ func LinesOf(ctx context.Context, c cell.Cluster, out io.Writer, inputs []io.Rea
 		if err := job.Multicast(ctx, l.all(), tagSplit, pivots); err != nil {
 			return err
 		}
-		total, digest, err := drain(ctx, job, l, out)
+		total, digest, err := drain(ctx, job, l, src.header, out)
 		r.Seconds, r.Digest = (job.Elapsed() - start).Seconds(), fmt.Sprintf("%x", digest)
+		r.Headerless = src.headerless
 		r.N, r.Duplicates, r.Passed = lines, total.Duplicates, total.Count+total.Duplicates == lines
 		return err
 	})
@@ -91,14 +88,14 @@ func Keys(ctx context.Context, c cell.Cluster, n int64, seed uint64, opts cell.O
 	case n > maxSize/keySize:
 		return nil, fmt.Errorf("%w: %d keys would need %.3g bytes", cell.ErrMemory, n, 2*keySize*float64(n))
 	}
-	l := newLayout(n*keySize, true, Order{}, seed)
+	l := newLayout(n*keySize, true, collation{}, seed)
 	return run(ctx, c, l, opts, l.driveKeys)
 }
 
 func run(ctx context.Context, c cell.Cluster, l layout, opts cell.Options, drive func(context.Context, cell.Job, *Result) error) (_ *Result, err error) {
 	r := &Result{}
 	r.Report, err = c.Run(ctx, cell.Spec{
-		App: App, Params: encode(l), Options: opts,
+		App: App, Params: l.encode(), AcceptParams: l.isEncodedBy, Options: opts,
 		Drive: func(ctx context.Context, job cell.Job) error { return drive(ctx, job, r) },
 	})
 	if err != nil {

@@ -21,7 +21,11 @@ import (
 	"github.com/phx-grid/phx/vnode/cell/celltest"
 )
 
+var byBytes, _ = Order{}.collation()
+
 var noCheckpoints = cell.Options{CheckpointEvery: cell.Never}
+
+func digestOf(output []byte) string { return fmt.Sprintf("%x", sha256.Sum256(output)) }
 
 // sorts demands that the lines of in come out as want.
 func sorts(t *testing.T, c cell.Cluster, in io.Reader, o Order, opts cell.Options, want []byte) *Result {
@@ -33,9 +37,13 @@ func sorts(t *testing.T, c cell.Cluster, in io.Reader, o Order, opts cell.Option
 	}
 	if got := out.Bytes(); !bytes.Equal(got, want) {
 		at := bytes.LastIndexByte(got[:commonPrefix(got, want)], '\n') + 1
-		t.Fatalf("%+v: from byte %d on, got %.80q, want %.80q", o, at, got[at:], want[at:])
+		t.Fatalf("%q: from byte %d on, got %.80q, want %.80q", arguments(o), at, got[at:], want[at:])
 	}
-	if !r.Passed || r.Digest != fmt.Sprintf("%x", sha256.Sum256(want)) || r.N-r.Duplicates != int64(bytes.Count(want, newline)) {
+	lines := int64(bytes.Count(want, newline))
+	if o.Header {
+		lines--
+	}
+	if !r.Passed || r.Digest != digestOf(want) || r.N-r.Duplicates != lines {
 		t.Fatalf("%+v: the result is %+v", o, r)
 	}
 	return r
@@ -139,7 +147,7 @@ func TestNoCellGetsMuchMoreThanItsShare(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			apps := watched(func(b *bucket, _ cell.Message) {
 				if most := max(b.input.Len(), b.output.Len()); int64(most) > b.cellBytes()*3/2 {
-					t.Errorf("%+v: cell %d has %d bytes, and its share is %d", b.Order, b.id, most, b.cellBytes())
+					t.Errorf("%+v: cell %d has %d bytes, and its share is %d", b.order, b.id, most, b.cellBytes())
 				}
 			})
 			celltest.Run(t, apps, func(t *testing.T, c *celltest.Cluster) {
@@ -156,7 +164,7 @@ func TestNoCellGetsMuchMoreThanItsShare(t *testing.T) {
 
 func TestTheSampleStaysSmallAndEvenWithLongLines(t *testing.T) {
 	const lines, size = 1000, 8 << 10
-	l := newLayout(lines*size, false, Order{}, 0)
+	l := newLayout(lines*size, false, byBytes, 0)
 	s := newSampler(l)
 	for i := range int64(lines) {
 		s.observe(fmt.Appendf(nil, "%0*d\n", size-1, i), i*size, i)
@@ -175,7 +183,7 @@ func TestTheSampleStaysSmallAndEvenWithLongLines(t *testing.T) {
 func TestEqualLinesAreSpreadHoweverLongTheyAre(t *testing.T) {
 	const lines = 128
 	for _, size := range []int64{minSampleBytes / fewestSamples / 2, minSampleBytes / fewestSamples * 2} {
-		l, line := newLayout(lines*size, false, Order{}, 0), append(make([]byte, size-1), '\n')
+		l, line := newLayout(lines*size, false, byBytes, 0), append(make([]byte, size-1), '\n')
 		s := newSampler(l)
 		for i := range int64(lines) {
 			s.observe(line, i*size, i)
@@ -242,7 +250,7 @@ func TestOnlyInputThatCannotBeReadAgainIsCopied(t *testing.T) {
 		t.Fatal(err)
 	}
 	for in, copied := range map[io.Reader]bool{f: false, iotest.DataErrReader(bytes.NewReader(input)): true} {
-		s, err := openSource(t.Context(), []io.Reader{in})
+		s, err := openSource(t.Context(), []io.Reader{in}, false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -251,7 +259,7 @@ func TestOnlyInputThatCannotBeReadAgainIsCopied(t *testing.T) {
 		}
 		s.close()
 	}
-	if _, err := openSource(t.Context(), []io.Reader{io.MultiReader(bytes.NewReader(input), iotest.ErrReader(errFull))}); !errors.Is(err, errFull) {
+	if _, err := openSource(t.Context(), []io.Reader{io.MultiReader(bytes.NewReader(input), iotest.ErrReader(errFull))}, false); !errors.Is(err, errFull) {
 		t.Errorf("got %v, want the reader's error", err)
 	}
 }

@@ -15,7 +15,7 @@ type scratch struct {
 	text        []byte
 	lines, keys list
 
-	numeric      list
+	encoded      list // the memory of keys, unless they are the lines
 	pieceOf      []uint16
 	words, spare []uint64
 	touched      byte // keeps the compiler from dropping the loads in gather
@@ -56,33 +56,36 @@ func (l *list) len() int { return len(l.starts) - 1 }
 func (l *list) withNewline(i int) []byte { return l.bytes[l.starts[i]:l.starts[i+1]] }
 func (l *list) line(i int) []byte        { return l.bytes[l.starts[i] : l.starts[i+1]-1] }
 
-// runs cuts the text into runs of lines, so that what is kept for each line has a bound
-// however short they are. It indexes each in turn, and yields its offset.
+// runs cuts the text into runs of lines, so that their index and their sort keys have a bound
+// however short the lines and however many the keys. It indexes each in turn, and yields its offset.
 func (s *scratch) runs(l layout) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for offset := 0; offset < len(s.text); offset += len(s.lines.bytes) {
-			if s.index(l.Order, s.text[offset:], l.runLines()); !yield(offset) {
+			if s.index(&l, s.text[offset:]); !yield(offset) {
 				return
 			}
 		}
 	}
 }
 
-// index finds up to so many lines at the start of a text, and their sort keys.
-func (s *scratch) index(o Order, text []byte, lines int) {
+// index finds the lines of the run at the start of a text, and their sort keys.
+func (s *scratch) index(l *layout, text []byte) {
 	starts, start := s.lines.starts[:0], 0
-	for end := min(len(text), maxRunBytes); start < end && len(starts) < lines; start += bytes.IndexByte(text[start:], '\n') + 1 {
+	for end, lines := min(len(text), maxRunBytes), l.runLines(); start < end && len(starts) < lines; start += bytes.IndexByte(text[start:], '\n') + 1 {
 		starts = append(starts, uint32(start))
 	}
 	s.lines = list{text[:start], append(starts, uint32(start))}
-	if s.keys = s.lines; !o.Numeric {
+	if s.keys = s.lines; len(l.keys) == 0 {
 		return
 	}
-	keys, starts := s.numeric.bytes[:0], s.numeric.starts[:0]
-	for i := range s.lines.len() {
+	// The last eighth is room for the key that ends the run.
+	room := l.runKeyBytes()
+	keys, starts := slices.Grow(s.encoded.bytes[:0], room), s.encoded.starts[:0]
+	for i := 0; i < s.lines.len() && len(keys) < room-room/8; i++ {
 		starts = append(starts, uint32(len(keys)))
-		keys = append(o.appendKey(keys, s.lines.line(i)), '\n')
+		keys = append(l.appendKey(keys, s.lines.line(i)), '\n')
 	}
-	s.numeric = list{keys, append(starts, uint32(len(keys)))}
-	s.keys = s.numeric
+	s.lines = list{text[:s.lines.starts[len(starts)]], s.lines.starts[:len(starts)+1]}
+	s.encoded = list{keys, append(starts, uint32(len(keys)))}
+	s.keys = s.encoded
 }

@@ -22,6 +22,10 @@ type source struct {
 	parts []part
 	size  int64
 
+	// header is no part of the parts. headerless counts the inputs that begin with another line.
+	header     []byte
+	headerless int
+
 	inMemory int            // bytes, at most smallInput
 	copy     *tempfile.File // of the other inputs that cannot be read in place
 	copied   int64
@@ -33,10 +37,17 @@ type part struct {
 	start int64
 }
 
-func openSource(ctx context.Context, inputs []io.Reader) (*source, error) {
+func openSource(ctx context.Context, inputs []io.Reader, withHeader bool) (*source, error) {
 	s := &source{}
 	for _, in := range inputs {
-		if err := s.add(ctx, in); err != nil {
+		added, err := s.open(ctx, in)
+		if err == nil && withHeader {
+			added, err = s.cutHeader(added)
+		}
+		if err == nil {
+			err = s.add(added)
+		}
+		if err != nil {
 			s.close()
 			return nil, err
 		}
@@ -44,20 +55,30 @@ func openSource(ctx context.Context, inputs []io.Reader) (*source, error) {
 	return s, nil
 }
 
-func (s *source) add(ctx context.Context, in io.Reader) error {
+// add appends an input, which begins a new line.
+func (s *source) add(in *io.SectionReader) error {
 	if s.size > 0 {
 		var last [1]byte
 		if err := readAt(s, last[:], s.size-1); err != nil {
 			return err
 		}
 		if last[0] != '\n' {
-			s.append(bytes.NewReader(newline), 0, 1)
+			s.append(inMemory(newline))
 		}
 	}
+	s.append(in)
+	return nil
+}
+
+func inMemory(data []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+}
+
+// open returns an input in a form that can be read again.
+func (s *source) open(ctx context.Context, in io.Reader) (*io.SectionReader, error) {
 	if f, ok := in.(*os.File); ok {
 		if rest := restOf(f); rest != nil {
-			s.append(rest, 0, rest.Size())
-			return nil
+			return rest, nil
 		}
 	}
 	return s.read(files.IOFunc(func(p []byte) (int, error) {
@@ -69,30 +90,28 @@ func (s *source) add(ctx context.Context, in io.Reader) error {
 }
 
 // read takes an input into memory or, if it does not fit, into the copy.
-func (s *source) read(in io.Reader) error {
+func (s *source) read(in io.Reader) (*io.SectionReader, error) {
 	room := smallInput - s.inMemory
 	data, err := io.ReadAll(io.LimitReader(in, int64(room)+1))
 	if err != nil || len(data) <= room {
 		s.inMemory += len(data)
-		s.append(bytes.NewReader(data), 0, int64(len(data)))
-		return err
+		return inMemory(data), err
 	}
 	if s.copy == nil {
 		if s.copy, err = tempfile.New(""); err != nil {
-			return noPlace(err)
+			return nil, noPlace(err)
 		}
 	}
 	whole := files.IOFunc(io.MultiReader(bytes.NewReader(data), in).Read) // without its WriteTo, which has a small buffer
 	size, err := io.CopyBuffer(files.Explained(s.copy.Write, noPlace), whole, make([]byte, blockBytes))
-	s.append(s.copy, s.copied, size)
 	s.copied += size
-	return err
+	return io.NewSectionReader(s.copy, s.copied-size, size), err
 }
 
-func (s *source) append(r io.ReaderAt, offset, size int64) {
-	if size > 0 {
-		s.parts = append(s.parts, part{io.NewSectionReader(r, offset, size), s.size})
-		s.size += size
+func (s *source) append(in *io.SectionReader) {
+	if in.Size() > 0 {
+		s.parts = append(s.parts, part{in, s.size})
+		s.size += in.Size()
 	}
 }
 

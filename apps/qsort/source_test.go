@@ -45,7 +45,7 @@ func TestInputsAreJoinedAtTheEndsOfLines(t *testing.T) {
 				inputs = append(inputs, bytes.NewReader(content))
 			}
 		}
-		s, err := openSource(t.Context(), inputs)
+		s, err := openSource(t.Context(), inputs, false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,7 +61,7 @@ func TestInputsAreJoinedAtTheEndsOfLines(t *testing.T) {
 
 func TestAnInputThatShrinksIsNotFilledFromTheNext(t *testing.T) {
 	first := fileWith(t, bytes.Repeat([]byte("a\n"), smallInput))
-	s, err := openSource(t.Context(), []io.Reader{first, strings.NewReader("b\n")})
+	s, err := openSource(t.Context(), []io.Reader{first, strings.NewReader("b\n")}, false)
 	if err != nil {
 		t.Fatal(err)
 	}

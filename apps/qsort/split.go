@@ -16,13 +16,13 @@ const noPiece = math.MaxUint16
 func (s *scratch) splitLines(l layout, pivots []pivot, at int64) (pieces [][]byte, duplicates int64) {
 	pieces = make([][]byte, len(pivots)+1)
 	for offset := range s.runs(l) {
-		duplicates += s.splitRun(l.Order, pivots, at+int64(offset), pieces)
+		duplicates += s.splitRun(l.order.Unique, pivots, at+int64(offset), pieces)
 	}
 	return pieces, duplicates
 }
 
 // splitRun appends the lines of the current run to their pieces.
-func (s *scratch) splitRun(o Order, pivots []pivot, at int64, pieces [][]byte) (duplicates int64) {
+func (s *scratch) splitRun(unique bool, pivots []pivot, at int64, pieces [][]byte) (duplicates int64) {
 	// For most lines, a look at eight bytes will do: those after the prefix that all
 	// pivots have in common.
 	var prefix []byte
@@ -47,7 +47,7 @@ func (s *scratch) splitRun(o Order, pivots []pivot, at int64, pieces [][]byte) (
 	sizes := make([]int, len(pivots)+1)
 	for i, piece := range s.pieceOf {
 		if int(piece) < len(heads) && heads[piece] == s.words[i] {
-			piece = place(pivots, int(piece), pivot{s.keys.line(i), at + int64(s.lines.starts[i])}, o.Unique)
+			piece = place(pivots, int(piece), pivot{s.keys.line(i), at + int64(s.lines.starts[i])}, unique)
 		}
 		if s.pieceOf[i] = piece; piece == noPiece {
 			duplicates++

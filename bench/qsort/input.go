@@ -32,16 +32,35 @@ func skewedLine(line []byte, i int, random *rand.ChaCha8) {
 	}
 }
 
-// writeInput writes the file "in", and waits for the disk so that no run has to.
+// writeInput writes the file "in" with lines of one length.
 func (b bench) writeInput(lines int, fill shape) error {
+	random, line := rand.NewChaCha8([32]byte{}), [lineBytes]byte{lineBytes - 1: '\n'}
+	return b.writeLines(lines, func(i int) []byte {
+		fill(line[:lineBytes-1], i, random)
+		return line[:]
+	})
+}
+
+// writeTable writes the file "in" with rows such as 17,user482913,5310.72,2024-03-09.
+func (b bench) writeTable() error {
+	random := rand.New(rand.NewPCG(1, 2))
+	var row []byte
+	return b.writeLines(b.lines, func(i int) []byte {
+		row = fmt.Appendf(row[:0], "%d,user%d,%d.%02d,2024-%02d-%02d\n",
+			i, random.IntN(1e6), random.IntN(1e5), random.IntN(100), 1+random.IntN(12), 1+random.IntN(28))
+		return row
+	})
+}
+
+// writeLines waits for the disk, so that no run has to.
+func (b bench) writeLines(lines int, line func(i int) []byte) error {
 	f, err := os.Create(b.path("in"))
 	if err != nil {
 		return err
 	}
-	w, random, line := bufio.NewWriterSize(f, 1<<20), rand.NewChaCha8([32]byte{}), [lineBytes]byte{lineBytes - 1: '\n'}
+	w := bufio.NewWriterSize(f, 1<<20)
 	for i := range lines {
-		fill(line[:lineBytes-1], i, random)
-		_, _ = w.Write(line[:]) // Flush reports it
+		_, _ = w.Write(line(i)) // Flush reports it
 	}
 	return cmp.Or(w.Flush(), f.Sync(), f.Close())
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Qsort measures phx's sort on two cores: a file beside GNU sort, keys beside
+// Qsort measures phx's sort on two cores: lines and columns beside GNU sort, keys beside
 // slices.Sort, its memory, each node's share, and its time at ten times the size.
 // Run it inside the checkout, on a quiet machine:
 //
@@ -31,10 +31,10 @@ type bench struct {
 
 func main() {
 	var b bench
-	flag.IntVar(&b.lines, "lines", 10_000_000, "the number of lines, of 32 bytes each")
+	flag.IntVar(&b.lines, "lines", 10_000_000, "the number of lines, of about 32 bytes each")
 	flag.IntVar(&b.keys, "keys", 50_000_000, "the number of keys")
 	flag.IntVar(&b.rounds, "rounds", 3, "runs of each timed measurement")
-	only := flag.String("only", "", "run only this `part`: lines, keys, memory, share or growth")
+	only := flag.String("only", "", "run only this `part`: lines, columns, keys, memory, share or growth")
 	flag.Parse()
 	rig.Main("bench/qsort", func(ctx context.Context, phx string) (err error) {
 		if b.dir, err = os.MkdirTemp("", "phx-bench-"); err != nil {
@@ -56,7 +56,8 @@ func (b bench) run(ctx context.Context, only string) error {
 	}
 	fmt.Printf("CPUs %v, %s\n", cpus, runtime.Version())
 	return rig.RunParts(ctx, only,
-		rig.Part{Name: "lines", Run: b.besideSort},
+		rig.Part{Name: "lines", Run: b.wholeLines},
+		rig.Part{Name: "columns", Run: b.byColumn},
 		rig.Part{Name: "keys", Run: b.besideSlices},
 		rig.Part{Name: "memory", Run: b.memory},
 		rig.Part{Name: "share", Run: b.share},

@@ -38,17 +38,30 @@ func (b bench) compare(peer string, round func() (ours, theirs float64, err erro
 	return nil
 }
 
-func (b bench) besideSort(ctx context.Context) error {
+func (b bench) wholeLines(ctx context.Context) error {
 	fmt.Printf("%d random lines, file to file: two workers beside `LC_ALL=C sort --parallel=2 -S 4G`, whole commands\n", b.lines)
 	if err := b.writeInput(b.lines, randomLine); err != nil {
 		return err
 	}
+	return b.besideSort(ctx)
+}
+
+func (b bench) byColumn(ctx context.Context) error {
+	fmt.Printf("%d CSV lines with -t, -k3,3n, file to file: two workers beside `LC_ALL=C sort --parallel=2 -S 4G`, whole commands\n", b.lines)
+	if err := b.writeTable(); err != nil {
+		return err
+	}
+	return b.besideSort(ctx, "-t,", "-k3,3n")
+}
+
+// besideSort gives both the same flags, and demands the same output.
+func (b bench) besideSort(ctx context.Context, flags ...string) error {
 	return b.compare("sort", func() (ours, theirs float64, err error) {
-		run, err := b.sortFile(ctx, 2, nil)
+		run, err := b.sortFile(ctx, 2, nil, flags...)
 		if err != nil {
 			return 0, 0, err
 		}
-		cmd := exec.CommandContext(ctx, "sort", "--parallel=2", "-S", "4G", "-o", b.path("out"), b.path("in"))
+		cmd := exec.CommandContext(ctx, "sort", slices.Concat(flags, []string{"--parallel=2", "-S", "4G", "-o", b.path("out"), b.path("in")})...)
 		cmd.Env, cmd.Stderr = append(os.Environ(), "LC_ALL=C"), os.Stderr
 		start := time.Now()
 		if err := cmd.Run(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"regexp"
 	"strconv"
 	"strings"
@@ -12,6 +13,8 @@ import (
 // keyDef is one -k: which part of a line it is, and how that compares.
 type keyDef struct {
 	start, end bound
+	// column is set if they enclose one whole field.
+	column bool
 	// filter, if set, replaces each byte before the text is encoded.
 	filter  *[256]byte
 	encode  func(key, text []byte) []byte
@@ -49,6 +52,7 @@ func parseKey(text, inherited string) (k keyDef, err error) {
 	if min(k.start.fields, k.start.bytes, k.end.fields) < 0 {
 		return k, errors.New("fields and characters count from 1")
 	}
+	k.column = k.start == k.end && k.start == bound{fields: k.start.fields}
 	return k, k.setModifiers(atStart + atEnd)
 }
 
@@ -104,6 +108,9 @@ func newFilter(dictionary, foldCase, printable bool) *[256]byte {
 
 // cut returns the key's part of a line. As in sort, a count of bytes may lead past the end of its field.
 func (k *keyDef) cut(line []byte, separator string) []byte {
+	if k.column && separator != "" {
+		return column(line, k.start.fields, separator[0])
+	}
 	field := skipFields(line, 0, k.start.fields, separator)
 	start := k.start.within(line, field)
 	if k.end.fields == beyond {
@@ -148,6 +155,28 @@ func fieldEnd(line []byte, i int, separator string) int {
 		i++
 	}
 	return i
+}
+
+// column returns the field that follows n separators. It is the most common key, so it
+// is found in one pass, eight bytes at a time.
+func column(line []byte, n int, separator byte) []byte {
+	const ones, low7 = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	start := 0
+	for i := 0; i < len(line); i += 8 {
+		differ := bits.ReverseBytes64(head(line[i:])) ^ ones*uint64(separator)
+		// found has the top bit of each byte that does not differ.
+		for found := ^(differ&low7 + low7 | differ | low7); found != 0; found &= found - 1 {
+			at := min(i+bits.TrailingZeros64(found)/8, len(line)) // a NUL is also found in head's padding
+			if n == 0 {
+				return line[start:at]
+			}
+			n, start = n-1, min(at+1, len(line))
+		}
+	}
+	if n > 0 {
+		return nil
+	}
+	return line[start:]
 }
 
 func skipBlanks(line []byte, i int) int {

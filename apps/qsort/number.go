@@ -15,9 +15,15 @@ func parseNumber(text []byte) (negative bool, whole, fraction []byte) {
 	}
 	whole = leadingDigits(text)
 	if rest := text[len(whole):]; len(rest) > 0 && rest[0] == '.' {
-		fraction = bytes.TrimRight(leadingDigits(rest[1:]), "0")
+		fraction = leadingDigits(rest[1:])
 	}
-	return negative, bytes.TrimLeft(whole, "0"), fraction
+	for len(whole) > 0 && whole[0] == '0' {
+		whole = whole[1:]
+	}
+	for len(fraction) > 0 && fraction[len(fraction)-1] == '0' {
+		fraction = fraction[:len(fraction)-1]
+	}
+	return negative, whole, fraction
 }
 
 func leadingDigits(s []byte) []byte {
@@ -48,6 +54,28 @@ func appendNumber(key, text []byte) []byte {
 	if key = append(key, zeroMark+1+byte(min(len(whole), longWhole))); len(whole) >= longWhole {
 		key = binary.BigEndian.AppendUint64(key, uint64(len(whole)))
 	}
+	if n := len(whole) + len(fraction); n < 16 {
+		packed := pack(pack(0, whole), fraction) << ((64 - 4*n) & 63)
+		key = binary.BigEndian.AppendUint64(key, packed)[:len(key)+n/2+1]
+	} else {
+		key = appendDigits(key, whole, fraction)
+	}
+	if negative {
+		flip(key[start:])
+	}
+	return key
+}
+
+// pack shifts half a byte for each digit into a word.
+func pack(word uint64, digits []byte) uint64 {
+	for _, c := range digits {
+		word = word<<4 | uint64(c-'0'+1)
+	}
+	return word
+}
+
+// appendDigits is for more digits than a word holds.
+func appendDigits(key, whole, fraction []byte) []byte {
 	var high byte // the digit that waits for a second, if any does
 	for _, digits := range [2][]byte{whole, fraction} {
 		for _, c := range digits {
@@ -58,10 +86,7 @@ func appendNumber(key, text []byte) []byte {
 			}
 		}
 	}
-	if key = append(key, high); negative {
-		flip(key[start:])
-	}
-	return key
+	return append(key, high)
 }
 
 // appendSize encodes a size such as 1.5G, for -h. The unit counts before the number, so 2000K is below 1M.

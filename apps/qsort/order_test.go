@@ -261,3 +261,21 @@ func FuzzParams(f *testing.F) {
 		}
 	})
 }
+
+// A checkpoint has parameters and pivots. If either of these changes, so must formatVersion.
+func TestFormat2KeepsItsBytes(t *testing.T) {
+	c, err := Order{Keys: "1,1 2,2nr 3,3g 4,4h 5,5M 6V", Separator: ",", Stable: true}.collation()
+	if err != nil {
+		t.Fatal(err)
+	}
+	const params = "\x02\x00\x00\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00" + "\x07\x00\x00\x00\x00\x00\x00\x00" + "\x01\x00\x00\x00" +
+		"\x01s" + "\x01," + "\x1b1,1 2,2nr 3,3g 4,4h 5,5M 6V"
+	if got := newLayout(7, false, c, 0).encode(); string(got) != params {
+		t.Errorf("the parameters are %q, want %q", got, params)
+	}
+	const key = "a\x0a\x00" + "\x7d\xd9\xff" + "\x04\x3f\xff\xc0\x00\x00\x00\x00\x00\x00\x00" + "\x82\x82\x30" + "\x03" +
+		"\x04" + "\x02\x01\x82\x20\x01" + "\x02\x01\x82\x20\x01"
+	if got := c.appendKey(nil, []byte("a\t,1.5,1.5,2M,mar,A1")); string(got) != key {
+		t.Errorf("the sort key is %q, want %q", got, key)
+	}
+}

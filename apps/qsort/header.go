@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 )
 
 // cutHeader returns an input without its header. The first line of all becomes the
@@ -20,7 +21,7 @@ func (s *source) cutHeader(in *io.SectionReader) (*io.SectionReader, error) {
 	case len(line) > maxLine:
 		return nil, tooLong("the header", maxLine)
 	case s.header == nil:
-		s.header = append(line, '\n')
+		s.header = slices.Concat(line, newline)
 	case !bytes.Equal(bareHeader(line), bareHeader(s.header)):
 		s.headerless++
 		return in, nil

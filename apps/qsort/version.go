@@ -1,5 +1,7 @@
 package qsort
 
+import "slices"
+
 // In a version, a tilde comes before the end of a text, which comes before the letters,
 // and those before all other bytes.
 const (
@@ -49,8 +51,8 @@ func appendVersionParts(key, text []byte) []byte {
 
 // withoutExtensions cuts off any number of \.[A-Za-z~][A-Za-z0-9~]* from the end of a name.
 func withoutExtensions(name []byte) []byte {
-	for i := len(name) - 1; i >= 0; i-- {
-		switch c := name[i]; {
+	for i, c := range slices.Backward(name) {
+		switch {
 		case c == '.' && i+1 < len(name) && !isDigit(name[i+1]):
 			name = name[:i]
 		case !isLetter(c) && !isDigit(c) && c != '~':

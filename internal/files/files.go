@@ -51,10 +51,15 @@ func SyncFolder(path string) error {
 	if err != nil {
 		return err
 	}
-	if err = f.Sync(); errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
-		err = nil
+	return errors.Join(Sync(f), f.Close())
+}
+
+// Sync puts an open file or folder on disk, where its file system has a way to.
+func Sync(f *os.File) error {
+	if err := f.Sync(); !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, syscall.EINVAL) {
+		return err
 	}
-	return errors.Join(err, f.Close())
+	return nil
 }
 
 // IOFunc is a Read or a Write method on its own.

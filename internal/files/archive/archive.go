@@ -3,8 +3,8 @@
 // The stream is a tar archive of files, folders and symbolic links, with their permission
 // bits. It has no times or owners, so the same tree always gives the same bytes. pack.go
 // writes it. unpack.go trusts nothing in it, and fills a hidden staging folder, whose
-// contents merge.go then moves into place. replace.go is for a file that is there already, and
-// one.go for a single source whose name the receiver chooses.
+// contents merge.go then moves into place. replace.go is for a file that is there already, flush.go
+// puts it all on disk, and one.go is for a single source whose name the receiver chooses.
 package archive
 
 import (

@@ -296,3 +296,35 @@ func FuzzUnpack(f *testing.F) {
 		outside.mustBeAt(t, dir)
 	})
 }
+
+func TestFilesAreOnDiskBeforeTheyReplaceOthers(t *testing.T) {
+	source := tree{"d": "d 755", "d/old": "f 644 new", "d/sub": "d 555", "d/sub/x": "f 400 x"}
+	old := tree{"d": "d 755", "d/old": "f 644 old"}
+	var packed bytes.Buffer
+	_, err := Pack(&packed, Source{filepath.Join(source.create(t), "d"), "d"})
+	must(t, err)
+
+	dir := old.create(t)
+	if _, err := unpackInto(bytes.NewReader(packed.Bytes()), dir, []string{"d"}, func(*os.File) error { return syscall.ENOSPC }); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("got %v, want the error of the flush", err)
+	}
+	old.mustBeAt(t, dir)
+
+	var mu sync.Mutex
+	var flushed []fs.FileInfo
+	_, err = unpackInto(&packed, dir, []string{"d"}, func(f *os.File) error {
+		mu.Lock()
+		defer mu.Unlock()
+		info, err := f.Stat()
+		flushed = append(flushed, info)
+		return err
+	})
+	must(t, err)
+	source.mustBeAt(t, dir)
+	for _, name := range append(slices.Collect(maps.Keys(source)), ".") {
+		info, err := os.Stat(filepath.Join(dir, name))
+		if must(t, err); !slices.ContainsFunc(flushed, func(f fs.FileInfo) bool { return os.SameFile(f, info) }) {
+			t.Errorf("%s was not flushed", name)
+		}
+	}
+}

@@ -14,9 +14,12 @@ func (u *unpacker) merge() error {
 	if err := u.eachStaged(".", u.check); err != nil {
 		return err
 	}
+	// The list is made first, since move drops the folders that were there already.
+	changed := slices.Sorted(maps.Keys(u.folders))
 	if err := u.eachStaged(".", u.move); err != nil {
 		return err
 	}
+	u.flushFolders(changed)
 	// A read-only folder could not have been filled or moved. The innermost come first.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(u.folders))) {
 		if f := u.folders[name]; f.listed && f.mode&0o700 != 0o700 {

@@ -33,5 +33,5 @@ func UnpackOne(r io.Reader, dir, name string) (Totals, error) {
 	}
 	return unpack(r, dest, []string{oneName}, func(packed string) string {
 		return path.Join(name, strings.TrimPrefix(packed, oneName))
-	})
+	}, files.Sync)
 }

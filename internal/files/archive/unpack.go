@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/phx-grid/phx/internal/files"
 )
 
@@ -32,7 +34,15 @@ var (
 // Nothing appears until the whole archive has been read, and found to fit what is there.
 // A file or a link then replaces a file or a link, and a folder is merged into a folder.
 // Several calls may unpack into one folder at once. Errors of r are returned as they are.
+// After a success, the files outlast a power cut.
 func Unpack(r io.Reader, dir string, names ...string) (Totals, error) {
+	return unpackInto(r, dir, names, files.Sync)
+}
+
+// UnpackScratch is [Unpack] for temporary files, which need not be flushed to disk.
+func UnpackScratch(r io.Reader, dir string) (Totals, error) { return unpackInto(r, dir, nil, nil) }
+
+func unpackInto(r io.Reader, dir string, names []string, sync func(*os.File) error) (Totals, error) {
 	dest, err := os.OpenRoot(dir)
 	if err != nil {
 		return Totals{}, files.WriteError(dir, err)
@@ -41,12 +51,13 @@ func Unpack(r io.Reader, dir string, names ...string) (Totals, error) {
 	if len(names) == 0 {
 		names = []string{"."}
 	}
-	return unpack(r, dest, names, func(packed string) string { return packed })
+	return unpack(r, dest, names, func(packed string) string { return packed }, sync)
 }
 
-// unpack puts each entry at the name that rename gives it.
-func unpack(r io.Reader, dest *os.Root, names []string, rename func(packed string) string) (Totals, error) {
-	u := unpacker{dest: dest, staging: StagingPrefix + rand.Text(), asked: map[string]bool{}, folders: map[string]folder{".": {}}}
+// unpack puts each entry at the name that rename gives it. sync flushes a file or a folder, unless it is nil.
+func unpack(r io.Reader, dest *os.Root, names []string, rename func(packed string) string, sync func(*os.File) error) (Totals, error) {
+	u := unpacker{dest: dest, staging: StagingPrefix + rand.Text(), asked: map[string]bool{}, folders: map[string]folder{".": {}}, sync: sync}
+	u.flushes.SetLimit(maxFlushes)
 	for _, name := range names {
 		u.asked[name] = true
 	}
@@ -54,8 +65,8 @@ func unpack(r io.Reader, dest *os.Root, names []string, rename func(packed strin
 		return Totals{}, u.writeError(".", err)
 	}
 	err := u.stage(r, rename)
-	if err == nil {
-		err = u.merge()
+	if err = cmp.Or(err, u.flushes.Wait()); err == nil { // no old file makes way for one that is not on disk
+		err = cmp.Or(u.merge(), u.flushes.Wait())
 	}
 	return u.totals, cmp.Or(err, u.writeError(".", dest.RemoveAll(u.staging)))
 }
@@ -67,6 +78,8 @@ type unpacker struct {
 	folders map[string]folder // all that the staging folder has
 	totals  Totals
 	buf     []byte
+	sync    func(*os.File) error
+	flushes errgroup.Group
 
 	// current is the staged folder of the last entry. It is kept open, as a Root walks
 	// the whole path in every call.
@@ -151,8 +164,11 @@ func (u *unpacker) add(name string, h *tar.Header, content io.Reader) error {
 	}
 	_ = f.Chmod(mode) // some file systems have no modes
 	n, err := io.CopyBuffer(files.Explained(f.Write, func(err error) error { return u.writeError(name, err) }), content, u.buf)
-	u.totals.Bytes += n
-	return cmp.Or(err, u.writeError(name, f.Close()))
+	if u.totals.Bytes += n; err != nil || u.sync == nil {
+		return cmp.Or(err, u.writeError(name, f.Close()))
+	}
+	u.flush(name, f)
+	return nil
 }
 
 // addFolder stages a folder. Until it is in place, its owner has every right to it.

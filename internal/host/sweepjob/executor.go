@@ -85,7 +85,7 @@ func (e *executor) prepare(ctx context.Context, call taskengine.Call) (err error
 	f, err := os.Open(path)
 	if err == nil {
 		defer f.Close()
-		_, err = archive.Unpack(bufio.NewReader(f), e.scratch.base())
+		_, err = archive.UnpackScratch(bufio.NewReader(f), e.scratch.base())
 	}
 	if e.hasBase = err == nil; err != nil {
 		return fmt.Errorf("it cannot unpack the files of --basefile: %w", err)
@@ -183,7 +183,7 @@ func fetchFiles(ctx context.Context, call taskengine.Call, folder string) (probl
 	} else if err != nil {
 		return "", err
 	}
-	if _, err := archive.Unpack(packed.Reader(), folder); err != nil {
+	if _, err := archive.UnpackScratch(packed.Reader(), folder); err != nil {
 		return fmt.Sprintf("the files of --transferfile cannot be put into its folder: %v", err), nil
 	}
 	return "", nil

@@ -320,12 +320,12 @@ func TestTheBudgetFollowsOtherNodesOnTheMachine(t *testing.T) {
 		var withheld atomic.Int64
 		a := c.add("a", memory(8*mib), func(cfg *Config) { cfg.Withheld = withheld.Load })
 		withheld.Store(3 * mib)
-		_, end := a.Engine.OpenLease(func(arbiter.CoreGrant) {}, func() {})
+		_, end := a.OpenLease(func(arbiter.CoreGrant) {}, func() {})
 		defer end()
-		atStart := a.Engine.Memory().Total()
+		atStart := a.Memory().Total()
 		withheld.Store(mib)
 		time.Sleep(recountEvery + time.Second)
-		if later := a.Engine.Memory().Total(); atStart != 5*mib || later != 7*mib {
+		if later := a.Memory().Total(); atStart != 5*mib || later != 7*mib {
 			t.Errorf("a job of tasks has %d bytes at its start and %d later, want 5 and 7 MiB", atStart, later)
 		}
 	})

@@ -25,6 +25,9 @@ import (
 // ErrReaderLeft reports that the reader of standard output has had enough, as head does.
 var ErrReaderLeft = errors.New("its reader has left")
 
+// ErrChanged reports that the file which a result was to replace has been written to meanwhile.
+var ErrChanged = errors.New("it has changed since the job read it, and those changes would be lost; run the job again")
+
 // Output is the file of --out. It either keeps what it had or gets the whole
 // result. The zero Output discards.
 type Output struct {
@@ -74,6 +77,13 @@ func (o *Output) MadeFrom(in *Input) error {
 		return nil
 	}
 	return o.explain(o.compressAs(in.compression))
+}
+
+// OnlyOver returns an Output that replaces the file only while it is as old describes it.
+// With nil, it replaces none.
+func (o Output) OnlyOver(old fs.FileInfo) Output {
+	o.old, o.isInput = old, true
+	return o
 }
 
 // Replaces reports whether in is the file that o replaces.
@@ -265,7 +275,7 @@ func (o Output) checkInput() error {
 	if err != nil || files.Unchanged(now, o.old) {
 		return nil
 	}
-	return errors.New("it has changed since the job read it, and those changes would be lost; run the job again")
+	return ErrChanged
 }
 
 // fill writes the content to f, through a buffer and any compression.

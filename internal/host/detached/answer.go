@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -40,18 +39,6 @@ func (s *Server) led(job string) *record.Record {
 	return nil
 }
 
-// loadLog returns the log that a record names. It needs the lock, which keeps the file in place.
-func (s *Server) loadLog(r *record.Record) (*record.Log, error) {
-	if r.Log == nil {
-		return &record.Log{}, nil
-	}
-	data, err := os.ReadFile(s.store.Path(r.Job, *r.Log))
-	if err != nil {
-		return &record.Log{}, fmt.Errorf("cannot read the log of job %s on %s: %w", r.Job, s.node.Name(), err)
-	}
-	return record.DecodeLog(data)
-}
-
 // serveRead hangs up when the log goes on in another process. The caller then asks again.
 func (s *Server) serveRead(ctx context.Context, req readRequest, caller rpc.Member[readReply, rpc.None]) {
 	var (
@@ -67,11 +54,11 @@ func (s *Server) serveRead(ctx context.Context, req readRequest, caller rpc.Memb
 			log, err = s.loadLog(r)
 		}
 	})
-	if err != nil {
-		caller.Send(readReply{Error: err.Error()})
-	}
-	if err != nil || r == nil {
+	if r == nil {
 		return
+	}
+	if err != nil {
+		log = s.borrowLog(ctx, r, err)
 	}
 	var reply readReply
 	sent, current := int64(-1), true

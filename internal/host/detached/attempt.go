@@ -30,6 +30,9 @@ const (
 	// maxAttempts is how often a job is started without getting anywhere. One that kills each
 	// host that drives it must not take the whole cluster down.
 	maxAttempts = 8
+	// triesPerHost, times the number of hosts, is how often in a row they may be unfit to drive a
+	// job. Each tries once in 10 s, so a full disk or the like has five minutes to be put right.
+	triesPerHost = 30
 	// restartPause comes before a process that takes the place of one on the same host.
 	restartPause = 500 * time.Millisecond
 	// endGrace is how long a process has to end its job, before it is killed.

@@ -3,10 +3,9 @@ package detached
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"time"
 
-	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/admin/history"
 	"github.com/phx-grid/phx/internal/host/detached/record"
@@ -42,10 +41,11 @@ func (a *attempt) conclude(report Report, unfit error) {
 		if a.flushOutputs(); outcome.Code != 0 {
 			a.notef("phx: %s", outcome.Error)
 		}
-		delivery = a.deliverAtHome(outcome)
+		delivery = a.deliverAtHome(a.start, outcome)
 	case a.ctx.Err() == nil && a.work.Leaving.Err() == nil:
 		a.notef("the driver on %s has ended: %s", a.node.Name(), outcome.Error)
 	}
+	givenUp := unfit != nil && a.start.Unfit >= triesPerHost*len(a.hosts())
 	a.addLog(batch)
 
 	a.do(func() {
@@ -55,14 +55,23 @@ func (a *attempt) conclude(report Report, unfit error) {
 		}
 		delete(a.attempts, a.job)
 		a.table.Exited(a.job, unfit != nil, func(r *record.Record) {
-			switch a.apply(r); {
+			if a.apply(r); unfit != nil {
+				r.Unfit = a.start.Unfit + 1
+			} else {
+				r.Unfit = 0
+			}
+			switch {
 			case final && unfit == nil:
 				r.Outcome, r.Delivery = outcome, delivery
 			case a.canceled != nil:
 				r.Outcome = canceled(*r, a.canceled)
+			case givenUp:
+				r.Outcome = failed(*r, fmt.Errorf("no host can drive the job: on %s, %w", a.node.Name(), unfit))
+			case unfit != nil: // the job is not to blame
+				r.Attempts = min(r.Attempts, a.start.Attempts)
 			case report.OtherInput:
 				r.Checkpoints = nil
-			case a.work.Leaving.Err() != nil || unfit != nil:
+			case a.work.Leaving.Err() != nil:
 				r.Attempts = 0
 			}
 			if a.final = r.Outcome != nil; a.final && !a.table.View(a.job).Tentative {
@@ -85,23 +94,16 @@ func (a *attempt) isFinal(report Report) bool {
 	return !report.Retry && (!report.OtherInput || a.first)
 }
 
-// deliverAtHome has the host of --on write the job's files, if it is still there.
-func (a *attempt) deliverAtHome(outcome *record.Outcome) record.Delivery {
-	r := a.start
-	if r.Outcome = outcome; r.Spec.Home == nil || len(outcome.Files()) == 0 && r.LeftFolder.IsZero() ||
-		!slices.ContainsFunc(a.node.Members(), func(m discovery.Member) bool { return m.ID == *r.Spec.Home }) {
-		return record.Undelivered
-	}
-	if _, err := deliverMethod.Call(a.work.Life, a.node.Net().RPC(), *r.Spec.Home, r); err != nil {
-		outcome.HomeError = err.Error()
-		return record.Undelivered
-	}
-	return record.AtHome
-}
-
 // canceled returns the outcome of a job that was ended while it had no process to say so.
 func canceled(r record.Record, cause error) *record.Outcome {
-	o := &record.Outcome{Code: 1, Error: cause.Error(), Canceled: true, Ended: time.Now()}
+	o := failed(r, cause)
+	o.Canceled = true
+	return o
+}
+
+// failed is like canceled, for a job that cannot go on.
+func failed(r record.Record, cause error) *record.Outcome {
+	o := &record.Outcome{Code: 1, Error: cause.Error(), Ended: time.Now()}
 	if r.Spec.DeliversCheckpoints(o.Code) {
 		o.Checkpoints = r.Checkpoints
 	}

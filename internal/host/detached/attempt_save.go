@@ -74,7 +74,7 @@ func (a *attempt) keepSaving(ctx context.Context) {
 // apply puts what has been added to the store into the record. It needs the lock.
 func (a *attempt) apply(r *record.Record) {
 	if r.Checkpoints, r.Log, r.Progress = a.checkpoints, a.logFile, a.progress; a.advanced {
-		r.Attempts = 0
+		r.Attempts, r.Unfit = 0, 0
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/phx-grid/phx/internal/files"
 	"github.com/phx-grid/phx/internal/files/datafile"
-	"github.com/phx-grid/phx/internal/host"
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/host/detached/store"
 	"github.com/phx-grid/phx/internal/host/distribution"
@@ -27,17 +27,9 @@ type delivery struct {
 	from peer.ID
 	// elsewhere, if set, takes the place of the job's --out.
 	elsewhere *datafile.Output
-	// atHome is set on the host of --on.
-	atHome bool
-}
-
-// serveDeliver runs on the host of --on.
-func (s *Server) serveDeliver(ctx context.Context, leader peer.ID, r record.Record) (rpc.None, error) {
-	if s.cfg.NoExec || r.Outcome == nil {
-		return rpc.None{}, host.ErrNoExec
-	}
-	_, err := delivery{Record: r, rpc: s.node.Net().RPC(), from: leader, atHome: true}.write(ctx)
-	return rpc.None{}, err
+	// atHome is set on the host of --on, and so is advanced, which follows each piece that has arrived.
+	atHome   bool
+	advanced func()
 }
 
 // write returns a note for the user, if there is anything to say.
@@ -109,7 +101,8 @@ func hasContents(ctx context.Context, path string, b distribution.Blob) bool {
 func (d delivery) writeOutput(ctx context.Context) (note string, err error) {
 	spec, result := d.Spec.Output, *d.Outcome.Output
 	const advice = "`phx wait --out FILE` writes the result elsewhere"
-	switch info, err := os.Stat(spec.Path); {
+	info, err := os.Stat(spec.Path)
+	switch {
 	case err != nil:
 	case hasContents(ctx, spec.Path, result):
 		return "", nil
@@ -124,7 +117,13 @@ func (d delivery) writeOutput(ctx context.Context) (note string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("%w; %s", err, advice)
 	}
-	return "wrote " + spec.Path, d.copy(ctx, out, result)
+	if spec.Input != nil || d.Delivery != record.Undelivered { // what was decided above must still hold after the download
+		out = out.OnlyOver(info)
+	}
+	if err = d.copy(ctx, out, result); errors.Is(err, datafile.ErrChanged) {
+		err = fmt.Errorf("%s has changed during the download, and those changes would be lost; %s", spec.Path, advice)
+	}
+	return "wrote " + spec.Path, err
 }
 
 func (d delivery) copy(ctx context.Context, out datafile.Output, b distribution.Blob) error {
@@ -132,7 +131,12 @@ func (d delivery) copy(ctx context.Context, out datafile.Output, b distribution.
 	err := out.Verbatim().Write(func(w io.Writer) error {
 		return download(ctx, d.rpc, d.from, fileRequest{d.Job, b}, func(contents io.Reader) (distribution.Blob, error) {
 			begun = true
-			return store.Sum(ctx, io.TeeReader(contents, w))
+			return store.Sum(ctx, io.TeeReader(contents, files.IOFunc(func(p []byte) (int, error) {
+				if d.advanced != nil {
+					d.advanced()
+				}
+				return w.Write(p)
+			})))
 		})
 	})
 	if begun && out.IsStream() && isHoldersFault(err) {

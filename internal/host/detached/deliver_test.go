@@ -5,20 +5,26 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/files/datafile"
 	"github.com/phx-grid/phx/internal/host/detached/record"
+	"github.com/phx-grid/phx/internal/host/detached/store"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
 	"github.com/phx-grid/phx/routing/peer"
+	"github.com/phx-grid/phx/routing/rpc"
 )
 
 // result is larger than the buffer of an output.
 var result = strings.Repeat("the result\n", 1000)
+
+const printed = "what it has printed\n"
 
 // endedJob is a job that has succeeded, with copies on two hosts. Its paths are in dir.
 type endedJob struct {
@@ -26,6 +32,8 @@ type endedJob struct {
 	t                *testing.T
 	dir              string
 	leader, follower *Server
+	// start adds a host.
+	start func(name string, seeds ...string) *Server
 }
 
 func withEndedJob(t *testing.T, test func(*testing.T, *endedJob)) {
@@ -44,7 +52,7 @@ func withEndedJob(t *testing.T, test func(*testing.T, *endedJob)) {
 			}
 			return s
 		}
-		j := &endedJob{t: t, dir: dir, leader: start("a")}
+		j := &endedJob{t: t, dir: dir, leader: start("a"), start: start}
 		j.follower = start("b", j.leader.node.Membership().Self().Addrs...)
 		j.Job, j.Term.Epoch, j.Revision = "lu-3qvdpk", 1, 2
 		batch := j.leader.store.Batch(j.Job)
@@ -52,14 +60,22 @@ func withEndedJob(t *testing.T, test func(*testing.T, *endedJob)) {
 		blob, err := batch.Add(t.Context(), strings.NewReader(result))
 		j.Spec = record.Spec{Output: &record.Output{Path: filepath.Join(dir, "out")}, CheckpointDir: dir}
 		j.Outcome = &record.Outcome{Ended: time.Now(), Output: &blob}
-		if err != nil || j.leader.adopt(j.Record) != nil {
+		var log record.Log
+		log.Write(false, []byte(printed))
+		logFile, errLog := batch.Add(t.Context(), bytes.NewReader(log.Encode()))
+		if j.Log = &logFile; err != nil || errLog != nil || j.leader.adopt(j.Record) != nil {
 			t.Fatal("cannot store the job", err)
 		}
-		clustertest.Eventually(t, "a copy", func() (has bool) {
-			j.follower.do(func() { has = j.follower.table.View(j.Job).Record != nil })
-			return has
-		})
+		j.awaitCopyOn(j.follower)
 		test(t, j)
+	})
+}
+
+func (j *endedJob) awaitCopyOn(s *Server) {
+	j.t.Helper()
+	clustertest.Eventually(j.t, "a copy", func() (has bool) {
+		s.do(func() { has = s.table.View(j.Job).Record != nil })
+		return has
 	})
 }
 
@@ -165,5 +181,58 @@ func TestAFailureThatWasFetchedDoesNotCountForAResult(t *testing.T) {
 		if failure, success := mark(1), mark(0); failure != record.Undelivered || success != record.Fetched {
 			t.Errorf("the delivery is %d after a failure, and %d after the result", failure, success)
 		}
+	})
+}
+
+// serveSlowly has a host send the result in ten pieces, and call before ahead of each.
+func serveSlowly(s *Server, before func()) {
+	fileService.Handle(s.node.Net().RPC(), func(_ context.Context, _ fileRequest, caller rpc.Member[string, rpc.None]) {
+		caller.Send("")
+		for piece := range slices.Chunk([]byte(result), len(result)/10) {
+			before()
+			_, _ = caller.Conn.Write(piece) // the caller checks what it gets
+		}
+	})
+}
+
+func TestAFileThatIsEditedDuringTheDownloadIsNotReplaced(t *testing.T) {
+	const old, edited = "the input", "the input, edited"
+	input, _ := store.Sum(t.Context(), strings.NewReader(old))
+	for name, change := range map[string]func(*endedJob){
+		"an input":                     func(j *endedJob) { j.Spec.Output.Input = &input },
+		"an output that --on has seen": func(j *endedJob) { j.Spec.Home, j.Delivery = &peer.ID{9}, record.AtHome },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withEndedJob(t, func(t *testing.T, j *endedJob) {
+				path := j.Spec.Output.Path
+				j.Spec.Output = &record.Output{Path: path}
+				change(j)
+				j.writeFile(path, old, j.Outcome.Ended.Add(-time.Hour))
+				serveSlowly(j.leader, func() { j.writeFile(path, edited, time.Now()) })
+				if err := j.collect(nil); err == nil || !strings.Contains(err.Error(), "phx wait --out") {
+					t.Errorf("got %v, want a refusal with advice", err)
+				}
+				j.expect(path, edited)
+			})
+		})
+	}
+}
+
+func TestADeliveryAtHomeMayBeSlowButNotStandStill(t *testing.T) {
+	withEndedJob(t, func(t *testing.T, j *endedJob) {
+		j.Spec.Home = &j.follower.self
+		outcome := *j.Outcome
+		serveSlowly(j.leader, sync.OnceFunc(func() { time.Sleep(2 * homePatience) }))
+		if got := j.leader.deliverAtHome(j.Record, &outcome); got != record.Undelivered || !strings.Contains(outcome.HomeError, "stood still") {
+			t.Errorf("the delivery is %d, with the error %q", got, outcome.HomeError)
+		}
+		time.Sleep(2 * homePatience)
+		j.expect(j.Spec.Output.Path, "") // it has been given up at both ends
+
+		serveSlowly(j.leader, func() { time.Sleep(homePatience / 4) })
+		if got := j.leader.deliverAtHome(j.Record, &outcome); got != record.AtHome {
+			t.Errorf("the slow delivery is %d, with the error %q", got, outcome.HomeError)
+		}
+		j.expect(j.Spec.Output.Path, result)
 	})
 }

@@ -86,8 +86,6 @@ func (c *Client) readFrom(ctx context.Context, leader peer.ID, req readRequest, 
 		reply, err := stream.Receive()
 		if err != nil {
 			return record.Record{}, err
-		} else if reply.Error != "" {
-			return record.Record{}, errors.New(reply.Error)
 		}
 		for _, e := range reply.Log {
 			offset := c.shown.Written(e.Stderr)

@@ -11,8 +11,8 @@
 //	the service                       server.go, leave.go
 //	starting a job       start.go     submit.go
 //	running it                        attempt.go, attempt_save.go, attempt_end.go; process.go is the process's side
-//	its log and outcome  follow.go    answer.go
-//	its files            deliver.go   transfer.go
+//	its log and outcome  follow.go    answer.go, log.go
+//	its files            deliver.go   transfer.go; home.go is for --on
 package detached
 
 import (
@@ -37,8 +37,8 @@ var (
 	// Between hosts. fileService replies with an error's text, or with "" and the file's bytes.
 	replicaNotice = rpc.Notice[replica.Message]{Name: "detached/replica"}
 	fileService   = rpc.Service[fileRequest, rpc.None, string]{Name: "detached/file"}
-	// deliverMethod has the host of --on write a job's files.
-	deliverMethod = rpc.Method[record.Record, rpc.None]{Name: "detached/deliver"}
+	// deliverService has the host of --on write a job's files, until the caller hangs up.
+	deliverService = rpc.Service[record.Record, rpc.None, deliverReply]{Name: "detached/deliver"}
 
 	// From a job's process to its host.
 	progressNotice = rpc.Notice[progress]{Name: "detached/progress"}
@@ -82,9 +82,14 @@ type readRequest struct {
 }
 
 type readReply struct {
-	Error  string
 	Record record.Record
 	Log    []record.Entry
+}
+
+// deliverReply says that a delivery has got further, or with Done that it has ended.
+type deliverReply struct {
+	Done  bool
+	Error string
 }
 
 // receipt says that the user has a job's outcome, and of which kind that was.

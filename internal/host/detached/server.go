@@ -75,7 +75,7 @@ func Serve(n *node.Node, cfg Config) *Server {
 	pauseMethod.Handle(e, s.servePause)
 	copiedMethod.Handle(e, s.serveCopied)
 	fileService.Handle(e, s.serveFile)
-	deliverMethod.Handle(e, s.serveDeliver)
+	deliverService.Handle(e, s.serveDeliver)
 	replicaNotice.Handle(e, func(from peer.ID, m replica.Message) { s.enqueue(func() { s.table.Receive(from, m) }) })
 	progressNotice.Handle(e, func(_ peer.ID, p progress) {
 		s.enqueue(func() {
@@ -177,6 +177,11 @@ func (s *Server) adopt(r record.Record) error {
 
 func (s *Server) isMember(id peer.ID) bool {
 	return slices.ContainsFunc(s.node.Members(), func(m discovery.Member) bool { return m.ID == id })
+}
+
+// hosts returns the members that are hosts, this one too.
+func (s *Server) hosts() []discovery.Member {
+	return slices.DeleteFunc(s.node.Members(), func(m discovery.Member) bool { return m.Role != discovery.Host })
 }
 
 // Close kills the jobs' processes. The records stay on disk.

@@ -90,7 +90,7 @@ func (s *Server) fetch(batch *store.Batch, r record.Record, from peer.ID) error 
 		for _, b := range blobs {
 			if err := download(ctx, s.node.Net().RPC(), from, fileRequest{r.Job, b}, func(contents io.Reader) (distribution.Blob, error) {
 				return batch.Add(ctx, contents)
-			}); err != nil {
+			}); err != nil && (!r.IsLog(b) || !errors.Is(err, errNoFile)) {
 				return err
 			}
 		}

@@ -26,6 +26,8 @@ type Record struct {
 	Progress float64 `json:"progress"`
 	// Attempts counts the processes that were started since the job last got anywhere.
 	Attempts int `json:"attempts"`
+	// Unfit counts the times in a row that a host could not drive the job.
+	Unfit int `json:"unfit,omitempty"`
 	// Paused is set from `phx pause` until `phx resume`.
 	Paused bool `json:"paused,omitempty"`
 	// Checkpoints are the files that a resume needs, by their names in the checkpoint folder.
@@ -123,7 +125,7 @@ func (o *Outcome) Files() []distribution.Blob {
 	return blobs
 }
 
-// Needed returns the files without which a copy of the record is not whole.
+// Needed returns the files that every copy of the record should have.
 func (r Record) Needed() (blobs []distribution.Blob) {
 	switch {
 	case r.Outcome == nil:
@@ -136,6 +138,9 @@ func (r Record) Needed() (blobs []distribution.Blob) {
 	}
 	return blobs
 }
+
+// IsLog reports whether b is the log. A copy does without that if it is lost, so that the result is not lost too.
+func (r Record) IsLog(b distribution.Blob) bool { return r.Log != nil && *r.Log == b }
 
 // Spare returns the files that the user has already. A host keeps them while it has room.
 func (r Record) Spare() []distribution.Blob {

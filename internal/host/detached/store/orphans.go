@@ -105,7 +105,7 @@ func (s *Store) adoptFolder(dir string, take func(record.Record) error) (failure
 // adoptJob first moves the job's folder into this store, so that only one host gets it.
 func (s *Store) adoptJob(dir string, r record.Record, take func(record.Record) error) error {
 	for _, b := range r.Needed() {
-		if _, err := os.Stat(filepath.Join(dir, b.String())); err != nil {
+		if _, err := os.Stat(filepath.Join(dir, b.String())); err != nil && !r.IsLog(b) {
 			return fmt.Errorf("the copy of job %s in %s lacks a file: %v", r.Job, dir, files.WithoutPath(err)) //nolint:errorlint // it is no sign that another host came first
 		}
 	}
@@ -123,7 +123,7 @@ func (s *Store) adoptJob(dir string, r record.Record, take func(record.Record) e
 		if err == nil {
 			err = batch.place(second, b)
 		}
-		if err != nil && !slices.Contains(r.Spare(), b) {
+		if err != nil && !slices.Contains(r.Spare(), b) && !r.IsLog(b) {
 			return err
 		}
 	}

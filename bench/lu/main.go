@@ -1,13 +1,14 @@
 //go:build linux
 
-// Lu measures phx's LU on two cores: its rate beside gonum's dgetrf, its memory,
-// the bytes that each of 16 nodes receives, and its rate over links with a delay.
-// bench/hpl has the comparison with HPL. Run it inside the checkout, on a quiet
-// machine:
+// Lu measures phx's LU on two cores: its rate beside gonum's dgetrf, bare multiply-adds
+// and OpenBLAS's zgesv, its memory, the bytes that each of 16 nodes receives, and its
+// rate over links with a delay. bench/hpl has the comparison with HPL. Run it inside
+// the checkout, on a quiet machine:
 //
 //	go run ./bench/lu
 //
-// It uses the first two CPUs that it may run on; choose others with taskset.
+// It uses the first two CPUs that it may run on; choose others with taskset. OpenBLAS is
+// the system's, or that of the conda environment in OPENBLAS_PREFIX, which bench/run makes.
 package main
 
 import (
@@ -31,7 +32,7 @@ func main() {
 	var b bench
 	flag.IntVar(&b.n, "n", 8192, "the order of the matrix")
 	flag.IntVar(&b.rounds, "rounds", 3, "runs of each measurement")
-	only := flag.String("only", "", "run only this `part`: rate, memory, traffic or delay")
+	only := flag.String("only", "", "run only this `part`: rate, peak, complex, memory, traffic or delay")
 	gonumOnly := flag.Bool(gonumFlag, false, "only run gonum once, and print its GFLOP/s")
 	flag.Parse()
 	if *gonumOnly {
@@ -57,6 +58,8 @@ func (b bench) run(ctx context.Context, only string) error {
 	fmt.Printf("n = %d on CPUs %v, %s\n", b.n, cpus, runtime.Version())
 	return rig.RunParts(ctx, only,
 		rig.Part{Name: "rate", Run: b.rate},
+		rig.Part{Name: "peak", Run: b.peak},
+		rig.Part{Name: "complex", Run: b.complex},
 		rig.Part{Name: "memory", Run: b.memory},
 		rig.Part{Name: "traffic", Run: b.traffic},
 		rig.Part{Name: "delay", Run: b.delay},

@@ -2,6 +2,7 @@ package mtx
 
 import (
 	"math"
+	"math/cmplx"
 	"slices"
 	"strings"
 	"testing"
@@ -143,7 +144,7 @@ func FuzzEntriesAreFiniteAndInRange(f *testing.F) {
 			return
 		}
 		_ = r.Read(func(row, col int, value complex128) error { // most texts are refused
-			if rows, cols := r.Size(); min(row, col) < 0 || int64(row) >= rows || int64(col) >= cols || value-value != 0 {
+			if rows, cols := r.Size(); min(row, col) < 0 || int64(row) >= rows || int64(col) >= cols || cmplx.IsNaN(value) || cmplx.IsInf(value) {
 				t.Fatalf("%v at (%d, %d) in a matrix of %d × %d", value, row, col, rows, cols)
 			}
 			return nil

@@ -99,6 +99,7 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/phx-grid/phx/, desc: an example needs only the public API}]
           allow:
+            - github.com/phx-grid/phx/apps/lu
             - github.com/phx-grid/phx/phoenix
             - github.com/phx-grid/phx/vnode
     errcheck:

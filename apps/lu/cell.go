@@ -14,17 +14,19 @@ import (
 // It is a state machine that awaits one kind of message of one step, and leaves
 // the others in its mailbox. So the arithmetic on a tile has a fixed order, and
 // a panel stays one copy that all the cells of a node share.
-type tileCell[T kernel.Number] struct {
+type tileCell[T Number] struct {
 	layout
 	kernel     kernel.Arithmetic[T]
 	class, col int
+	formula    Matrix[T] `cell:"scratch"` // nil for any other matrix
 
 	// The encoding leaves out the tiles that are no longer needed; see liveBytes.
 	memory offheap.Buffer `cell:"scratch"`
 	tiles  kernel.Of[T]   `cell:"scratch"` // a view of memory; empty until the cell is loaded
 
 	// step goes through the columns to the left and the cell's own, and then, for
-	// back substitution, through those of the right-hand sides.
+	// back substitution, through those of the right-hand sides. If the factors are kept,
+	// it goes through the later columns instead, whose pivoting moves the rows of L.
 	step  int
 	await kind
 	// acks counts the acks that a panel has got or, at the end, the classes that have reported their kernels.
@@ -37,9 +39,10 @@ type tileCell[T kernel.Number] struct {
 	operand []byte
 	// gathered has the parts of its panel that a diagonal cell has got, by class.
 	gathered map[int][]byte
+	keeping  keeping
 }
 
-func newTileCell[T kernel.Number](l layout, k kernel.Kernel, id vnode.ID) *tileCell[T] {
+func newTileCell[T Number](l layout, k kernel.Kernel, id vnode.ID) *tileCell[T] {
 	s := &tileCell[T]{layout: l, kernel: kernel.For[T](k), gathered: map[int][]byte{}}
 	s.class, s.col = l.place(id)
 	s.rewind()
@@ -60,6 +63,8 @@ func (s *tileCell[T]) Priority(msg cell.Message) int {
 	k, step := splitTag(msg.Tag)
 	switch {
 	case k < kindVectors:
+		return 0
+	case k > kindCount && s.await == kindUnknowns:
 		return 0
 	case k < kindStart && (k == kindVectors) == (len(s.operand) == 0):
 		return step
@@ -86,7 +91,7 @@ func (s *tileCell[T]) Handle(ctx cell.Context, msg cell.Message) error {
 		}
 		s.rewind()
 	case kindGenerate:
-		return s.generate(view[uint64](msg.Data)[0])
+		return s.generate(ctx, view[uint64](msg.Data)[0])
 	case kindEntries:
 		s.add(view[entry](msg.Data))
 	case kindPatch:
@@ -109,13 +114,17 @@ func (s *tileCell[T]) Handle(ctx cell.Context, msg cell.Message) error {
 	case kindPivots:
 		s.pivot(ctx, view[move](msg.Data))
 	case kindRows:
-		s.takeRows(sender, s.asRows(msg.Data))
+		s.takeRows(ctx, sender, s.asRows(msg.Data))
 	case kindL11:
 		s.solveU(ctx, msg.Data)
 	case kindU:
 		s.operand, s.await = msg.Data, kindL21
 	case kindL21:
-		s.update(ctx, msg.Data)
+		if step == s.col {
+			s.keepL(ctx, msg.Data)
+		} else {
+			s.update(ctx, msg.Data)
+		}
 	case kindPart:
 		s.gathered[sender] = msg.Data
 		s.factorIfReady(ctx)
@@ -125,6 +134,20 @@ func (s *tileCell[T]) Handle(ctx cell.Context, msg cell.Message) error {
 		s.operand, s.await = msg.Data, kindY
 	case kindY:
 		s.substitute(ctx, msg.Data)
+	case kindSquare:
+		s.takeSquare(ctx, msg.From, view[T](msg.Data))
+	case kindSides:
+		p, class := splitStep(step)
+		s.keeping.pass = p
+		s.keeping.put(s.col, vnode.ID(class), msg.Data)
+		s.advance(ctx)
+	case kindUnknowns:
+		p, source := splitStep(step)
+		s.multiplyUnknowns(ctx, p, source, view[T](msg.Data))
+	case kindTerms:
+		_, source := splitStep(step)
+		s.keeping.put(source, msg.From, msg.Data)
+		s.advance(ctx)
 	default:
 		return fmt.Errorf("unknown message with tag %d", msg.Tag)
 	}
@@ -167,10 +190,12 @@ func (s *tileCell[T]) blockRows(lo, hi int) kernel.Of[T] {
 
 func (s *tileCell[T]) allocate() (err error) {
 	if s.tiles.Data == nil {
-		s.memory, err = offheap.New(int(s.cellBytes(s.class, s.col)))
-		s.tiles = s.asRows(s.memory.Bytes())
+		if s.memory, err = offheap.New(int(s.cellBytes(s.class, s.col))); err != nil {
+			return err
+		}
+		s.tiles = s.asRows(s.memory.Bytes()[:s.tileBytes(s.class, s.col)])
 	}
-	return err
+	return nil
 }
 
 func (s *tileCell[T]) Close() error {

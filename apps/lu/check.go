@@ -93,7 +93,7 @@ type estimate struct {
 	backward, unseen float64
 }
 
-func measure[T kernel.Number](e *estimate, y kernel.Of[T]) {
+func measure[T Number](e *estimate, y kernel.Of[T]) {
 	e.sizes, e.backward, e.unseen = make([]float64, y.Cols), 0, unseenError
 	for i, unit := range e.units {
 		for j, v := range y.Row(i) {
@@ -145,17 +145,17 @@ func residual(worst, normA, normX, normB float64, n int) float64 {
 }
 
 // norm returns ‖v‖∞, which is not finite if v has a NaN.
-func norm[T kernel.Number](v []T) (largest float64) {
+func norm[T Number](v []T) (largest float64) {
 	for _, e := range v {
 		largest = max(largest, kernel.Abs(e))
 	}
 	return largest
 }
 
-func ones[T kernel.Number](n int) []T { return slices.Repeat([]T{1}, n) }
+func ones[T Number](n int) []T { return slices.Repeat([]T{1}, n) }
 
 // widen returns real numbers as either kind.
-func widen[T kernel.Number](v []float64) []T {
+func widen[T Number](v []float64) []T {
 	wide := make([]T, len(v))
 	for i, e := range v {
 		wide[i] = kernel.From[T](complex(e, 0))

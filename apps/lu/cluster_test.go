@@ -97,8 +97,9 @@ func (s *shuffler) Run(ctx context.Context, spec cell.Spec) (cell.Report, error)
 	}
 
 	err := spec.Drive(ctx, j)
+	l, _ := parseParams(spec.Params[:min(len(spec.Params), flaggedParamsBytes)]) // the plans have done that too
 	for id, c := range j.cells {
-		if left := c.(cell.Coster).Cost().Work; err == nil && (left != 0 || len(j.waiting) > 0) {
+		if left := c.(cell.Coster).Cost().Work; err == nil && (left != 0 && !l.keepsFactors || len(j.waiting) > 0) {
 			err = fmt.Errorf("the job ended with %v work in cell %d, and %d queues", left, id, len(j.waiting))
 		}
 		err = errors.Join(err, c.(io.Closer).Close())

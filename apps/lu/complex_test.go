@@ -40,7 +40,7 @@ func turned(rng *rand.Rand, a *mat.Dense) complexMatrix {
 	return m
 }
 
-func times[T kernel.Number](a, x kernel.Of[T]) kernel.Of[T] {
+func times[T Number](a, x kernel.Of[T]) kernel.Of[T] {
 	b := kernel.Zeros[T](a.Rows, x.Cols)
 	for i := range a.Rows {
 		for p, factor := range a.Row(i) {
@@ -91,14 +91,14 @@ func TestComplexSystemsInEveryLayoutOrderAndFormat(t *testing.T) {
 
 func TestRealAndComplexMix(t *testing.T) {
 	const n = 20
-	plain, wide := randomMatrix(1, n, n), randomComplex(2, n, n)
-	widened := kernel.Dense(widen[complex128](plain.RawMatrix().Data), n)
+	narrow, wide := randomMatrix(1, n, n), randomComplex(2, n, n)
+	widened := kernel.Dense(widen[complex128](narrow.RawMatrix().Data), n)
 	for name, c := range map[string]struct {
 		matrix, rhs string
 		a, b        complexMatrix
 	}{
-		"real A": {writeArray(t, plain), writeComplexArray(t, wide), widened, wide},
-		"real b": {writeComplexArray(t, wide), writeArray(t, plain), wide, widened},
+		"real A": {writeArray(t, narrow), writeComplexArray(t, wide), widened, wide},
+		"real b": {writeComplexArray(t, wide), writeArray(t, narrow), wide, widened},
 	} {
 		r := solve(t, &shuffler{}, Config{Matrix: c.matrix, RHS: c.rhs, Block: 6})
 		if r.NRHS != n || !cmplxs.EqualApprox(times(c.a, kernel.Dense(r.ComplexX, n)).Data, c.b.Data, 1e-10) {

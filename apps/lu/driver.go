@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
+	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
@@ -17,13 +18,13 @@ import (
 //
 // What it sends, and in which order, must follow from the system and the cells'
 // output alone: a resumed job is checked against the input of the earlier run.
-type driver[T kernel.Number] struct {
+type driver[T Number] struct {
 	*system
 	job cell.Job
 }
 
 // loaded is what the driver knows of the system in the cells.
-type loaded[T kernel.Number] struct {
+type loaded[T Number] struct {
 	b         kernel.Of[T] // as it was given
 	original  scan[T]      // of A as it was given, with a vector of ones
 	scaling   scaling
@@ -160,33 +161,44 @@ func (d driver[T]) solve(ctx context.Context, x kernel.Of[T]) error {
 		return err
 	}
 	waiting := d.steps + sweepsAtOnce // the first column of right-hand sides that needs a kindGo
-	for range d.steps * (d.cols() - d.steps) {
+	for range ceilDiv(d.steps, max(d.group, 1)) * (d.cols() - d.steps) {
 		msg, err := d.job.Recv(ctx)
 		if err != nil {
 			return err
 		}
-		switch k, at := splitTag(msg.Tag); k {
-		case kindX:
-			_, blockRow := d.place(msg.From)
-			block := kernel.Dense(view[T](msg.Data), d.width(at))
-			for i := range block.Rows {
-				copy(x.Row(blockRow*d.block + i)[d.firstColumn(at)-d.n:], block.Row(i))
+		k, at := splitTag(msg.Tag)
+		if k != kindX {
+			return d.failure(msg)
+		}
+		first, rows := d.firstRowFrom(msg.From), kernel.Dense(view[T](msg.Data), d.width(at))
+		for i := range rows.Rows {
+			copy(x.Row(first + i)[d.firstColumn(at)-d.n:], rows.Row(i))
+		}
+		if first == 0 && waiting < d.cols() { // one is through
+			if err := d.job.Multicast(ctx, d.columns(waiting, waiting+1), kindGo.tag(waiting), nil); err != nil {
+				return err
 			}
-			if blockRow == 0 && waiting < d.cols() { // one is through
-				if err := d.job.Multicast(ctx, d.columns(waiting, waiting+1), kindGo.tag(waiting), nil); err != nil {
-					return err
-				}
-				waiting++
-			}
-		case kindZeroPivot:
-			return d.withPath(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, at+1))
-		case kindOverflow:
-			return d.withPath(fmt.Errorf("the elimination overflows double precision in column %d: %s", at+1, adviceGrowth))
-		default:
-			return unexpected(msg)
+			waiting++
 		}
 	}
 	return nil
+}
+
+// firstRowFrom returns the first of the rows of x that a keeper or a diagonal cell sends.
+func (l layout) firstRowFrom(sender vnode.ID) int {
+	_, col := l.place(sender)
+	return col * max(l.group, 1) * l.block
+}
+
+// failure explains a message that has come in place of a result.
+func (d driver[T]) failure(msg cell.Message) error {
+	switch k, column := splitTag(msg.Tag); k {
+	case kindZeroPivot:
+		return d.withPath(fmt.Errorf("%w: column %d depends on the columns before it", ErrSingular, column+1))
+	case kindOverflow:
+		return d.withPath(fmt.Errorf("the elimination overflows double precision in column %d: %s", column+1, adviceGrowth))
+	}
+	return unexpected(msg)
 }
 
 // collectKernels names the kernels that have done the job's arithmetic. A recovery must

@@ -64,22 +64,39 @@ func FuzzCellEncoding(f *testing.F) {
 			f.Add(uint8(id), data)
 		}
 	})
-	f.Fuzz(func(t *testing.T, id uint8, data []byte) {
-		s := newTileCell[float64](l, kernel.Best(), vnode.ID(int(id)%(l.classes*l.cols())))
-		defer s.Close()
-		if s.UnmarshalBinary(data) != nil {
-			return
+	f.Fuzz(func(t *testing.T, id uint8, data []byte) { decodeAndEncode(t, l, id, data) })
+}
+
+func decodeAndEncode(t *testing.T, l layout, id uint8, data []byte) {
+	s := newTileCell[float64](l, kernel.Best(), vnode.ID(int(id)%(l.classes*l.cols())))
+	defer s.Close()
+	if s.UnmarshalBinary(data) != nil {
+		return
+	}
+	// Any byte but 0 is a true Loaded, which ends the header.
+	again, _ := s.AppendBinary(nil)
+	if !bytes.Equal(again[:11], data[:11]) || !bytes.Equal(again[12:], data[12:]) || s.Cost().Work < 0 {
+		t.Fatalf("%x came back as %x, with %v work", data, again, s.Cost().Work)
+	}
+}
+
+func FuzzKeeperEncoding(f *testing.F) {
+	const n = 17
+	opts, seen := Options{Block: 1, RowClasses: 2}, map[int]bool{}
+	finish(f, factor(f, &shuffler{encodings: func(id vnode.ID, data []byte) {
+		if !seen[len(data)] {
+			seen[len(data)] = true
+			f.Add(uint8(id), data)
 		}
-		// Any byte but 0 is a true Loaded, which ends the header.
-		again, _ := s.AppendBinary(nil)
-		if !bytes.Equal(again[:11], data[:11]) || !bytes.Equal(again[12:], data[12:]) || s.Cost().Work < 0 {
-			t.Fatalf("%x came back as %x, with %v work", data, again, s.Cost().Work)
-		}
-	})
+	}}, randomMatrix(1, n, n), opts))
+	l, _ := newLayout(variant{format: format, keepsFactors: true}, n, 0, opts.Block, opts.RowClasses)
+	f.Fuzz(func(t *testing.T, id uint8, data []byte) { decodeAndEncode(t, l, id, data) })
 }
 
 func FuzzParams(f *testing.F) {
 	l, _ := newLayout(variant{format: format}, 1000, 5, 0, 3)
+	f.Add(l.params())
+	l, _ = newLayout(variant{format, true, true}, 1000, 0, 0, 3)
 	f.Add(l.params())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		plan, err := App.Plan(data)

@@ -49,6 +49,9 @@ type sink struct {
 	slab func(slab) error
 }
 
+// source streams a whole matrix into a sink, as often as it is called.
+type source func(context.Context, sink) error
+
 // contents streams what follows a file's header into a sink.
 type contents func(sink) error
 
@@ -153,9 +156,9 @@ func (f *matrixFile) read(ctx context.Context, to sink) error {
 	})
 }
 
-// readEntries gives add the numbers of the whole file that are not zero.
-func (f *matrixFile) readEntries(ctx context.Context, add func(row, col int, value complex128) error) error {
-	return f.read(ctx, sink{entry: add, slab: func(s slab) error {
+// readEntries gives add the numbers of a source that are not zero.
+func readEntries(ctx context.Context, from source, add func(row, col int, value complex128) error) error {
+	return from(ctx, sink{entry: add, slab: func(s slab) error {
 		for i := s.row; i < s.row+s.rows; i++ {
 			for j := s.col; j < s.col+s.cols; j++ {
 				value := s.at(i, j)

@@ -20,7 +20,10 @@ func (s *system) acceptParams(stored []byte) bool {
 }
 
 func (l layout) probes() int {
-	if l.format == 1 {
+	switch {
+	case l.keepsFactors:
+		return 0
+	case l.format == 1:
 		return 2
 	}
 	return 2 * probeCount // a set for each estimate

@@ -26,10 +26,14 @@ const (
 	sweepsAtOnce = 8
 )
 
+var errEmpty = errors.New("the matrix is empty")
+
 // variant is what a job is, apart from its sizes.
 type variant struct {
 	format  uint8
 	complex bool
+	// keepsFactors is set for a job of [Factor], which has no right-hand sides among its columns.
+	keepsFactors bool
 }
 
 // parts returns the doubles in an element of the matrix.
@@ -55,7 +59,7 @@ func (v variant) flops() float64 { return float64(v.parts() * v.parts()) }
 //
 // The right-hand sides, B and then the probes for the condition, are further block
 // columns of an augmented matrix. So the factorization does the forward
-// substitution on its way, and L is not needed after its step.
+// substitution on its way, and L is not needed after its step, unless the factors are kept.
 type layout struct {
 	variant
 	n, block, classes int
@@ -63,13 +67,15 @@ type layout struct {
 	steps int
 	// nrhs counts the columns of B. rhsWidth is the block of the right-hand sides.
 	nrhs, rhsWidth int
+	// group is the block columns that are solved for in one place, or 0; see group.go.
+	group int
 }
 
 // newLayout lays out a matrix of order n. The default block depends on the matrix alone,
 // because it decides the bits of the result.
 func newLayout(v variant, n int64, nrhs, block, classes int) (layout, error) {
 	if n < 1 {
-		return layout{}, errors.New("the matrix is empty")
+		return layout{}, errEmpty
 	}
 	if n > maxOrder {
 		need := big.NewInt(n)
@@ -82,12 +88,19 @@ func newLayout(v variant, n int64, nrhs, block, classes int) (layout, error) {
 	l.steps = ceilDiv(l.n, l.block)
 	l.classes = min(max(classes, 1), l.steps)
 	l.rhsWidth = max(l.block, 1+l.probes(), ceilDiv(l.sides(), maxRHSColumns))
+	if l.group = l.chooseGroup(); l.keepsFactors {
+		l.rhsWidth = max(1, panelBudget*l.block/l.group) // a group's products take the memory that the panels had
+	}
 
 	if cells := int64(l.classes) * int64(l.cols()); cells > cell.MaxCells {
 		return layout{}, fmt.Errorf("blocks of %d in %d row classes make %d cells, and a job may have %d: choose larger blocks or fewer row classes",
 			l.block, l.classes, cells, cell.MaxCells)
 	}
-	if size := max(l.cellBytes(0, 0), l.cellBytes(0, l.steps)); size > maxCellBytes {
+	size := max(l.tileBytes(0, 0), l.tileBytes(0, l.steps))
+	if l.keepsFactors {
+		size = l.cellBytes(0, 0)
+	}
+	if size > maxCellBytes {
 		return layout{}, fmt.Errorf("blocks of %d in %d row classes make cells of %s, and the most is %s: choose smaller blocks or more row classes",
 			l.block, l.classes, humanize.IBytes(uint64(size)), humanize.IBytes(maxCellBytes))
 	}
@@ -180,7 +193,15 @@ func (l layout) rowsAbove(class, blockRow int) int {
 
 func (l layout) rows(class int) int { return l.rowsAbove(class, l.steps) }
 
+// cellBytes is the most memory that a cell uses, and tileBytes that of its own tiles.
 func (l layout) cellBytes(class, col int) int64 {
+	if l.isKeeper(class, col) {
+		return max(l.tileBytes(class, col), int64(l.solvingBytes(class, col)))
+	}
+	return l.tileBytes(class, col)
+}
+
+func (l layout) tileBytes(class, col int) int64 {
 	return int64(l.numberBytes()) * int64(l.rows(class)) * int64(l.width(col))
 }
 

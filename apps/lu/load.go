@@ -18,7 +18,7 @@ const batchEntries = 1 << 16
 // loadMatrix fills the cells with A, and waits until it is in place.
 func (d driver[T]) loadMatrix(ctx context.Context) error {
 	cells := d.columns(0, d.steps)
-	if d.matrix == nil {
+	if d.generated {
 		if err := d.job.Multicast(ctx, cells, kindGenerate.tag(0), bytesOf([]uint64{d.seed})); err != nil {
 			return err
 		}
@@ -27,7 +27,7 @@ func (d driver[T]) loadMatrix(ctx context.Context) error {
 	if err := d.job.Multicast(ctx, cells, kindClear.tag(0), nil); err != nil {
 		return err
 	}
-	if err := d.sendFile(ctx); err != nil {
+	if err := d.sendSource(ctx); err != nil {
 		return err
 	}
 	return d.job.Quiet(ctx)
@@ -35,7 +35,7 @@ func (d driver[T]) loadMatrix(ctx context.Context) error {
 
 // readRHS adds the file's B to sides.
 func (d driver[T]) readRHS(ctx context.Context, sides kernel.Of[T]) error {
-	return d.rhs.readEntries(ctx, func(row, col int, value complex128) error {
+	return readEntries(ctx, d.rhs.read, func(row, col int, value complex128) error {
 		parts := kernel.Doubles(sides.Row(row))[col*d.partsOfX():][:d.partsOfX()]
 		if parts[0] += real(value); d.rhs.complex {
 			parts[1] += imag(value)
@@ -60,9 +60,9 @@ func (d driver[T]) loadRHS(ctx context.Context, sides kernel.Of[T]) error {
 	return d.job.Quiet(ctx)
 }
 
-// sendFile sends the cells what the matrix's file has. Entries are sorted by cell.
+// sendSource sends the cells what the matrix's source has. Entries are sorted by cell.
 // Those of one place keep their order, so their sum is the same in every run.
-func (d driver[T]) sendFile(ctx context.Context) error {
+func (d driver[T]) sendSource(ctx context.Context) error {
 	batches, count := map[vnode.ID][]entry{}, 0
 	flush := func() error {
 		for _, id := range slices.Sorted(maps.Keys(batches)) {
@@ -84,14 +84,22 @@ func (d driver[T]) sendFile(ctx context.Context) error {
 		}
 		return flush()
 	}
-	if err := d.matrix.read(ctx, sink{add, func(s slab) error { return d.sendSlab(ctx, s) }}); err != nil {
+	if err := d.source(ctx, sink{add, func(s slab) error { return d.sendSlab(ctx, s) }}); err != nil {
 		return err
 	}
 	return flush()
 }
 
+// prepare gets the cell ready for a matrix, which takes the place of any factors.
+func (s *tileCell[T]) prepare() error {
+	if s.await == kindUnknowns {
+		s.await, s.keeping = kindNone, keeping{}
+	}
+	return s.allocate()
+}
+
 func (s *tileCell[T]) clear() error {
-	err := s.allocate()
+	err := s.prepare()
 	clear(s.tiles.Data)
 	return err
 }
@@ -102,14 +110,16 @@ func (s *tileCell[T]) add(entries []entry) {
 	}
 }
 
-func (s *tileCell[T]) generate(seed uint64) error {
-	if err := s.allocate(); err != nil {
-		return err
+func (s *tileCell[T]) generate(ctx context.Context, seed uint64) error {
+	err := s.prepare()
+	for i := 0; i < s.tiles.Rows && err == nil && ctx.Err() == nil; i++ {
+		if row := s.global(s.class, i); s.formula != nil {
+			err = readRow(s.tiles.Row(i), s.formula, row, s.col*s.block)
+		} else {
+			randomRow(kernel.Doubles(s.tiles.Row(i)), seed, row, s.col*s.block*s.parts())
+		}
 	}
-	for i := range s.tiles.Rows {
-		randomRow(kernel.Doubles(s.tiles.Row(i)), seed, s.global(s.class, i), s.col*s.block*s.parts())
-	}
-	return nil
+	return err
 }
 
 // randomRow fills dst with a row of a seed's random matrix, from a column on.

@@ -4,7 +4,13 @@
 // The matrix is spread over cells, and no node holds the whole of it unless it
 // is the only one. There is no barrier: each task runs once its inputs are
 // there. On x86-64 with AVX2 and on arm64, x has the same bits whichever node
-// ran what. Every solution is checked against the original A.
+// ran what.
+//
+// [Solve] solves one system from files, and checks x against the original A. [Factor]
+// takes a [Formula] or a matrix in memory, and keeps the factors for any number of solves.
+//
+// In the source, layout.go says which cell has what, and cell.go what a cell does with a
+// message. driver.go takes a job of Solve through its stages, and solver.go one of Factor.
 package lu
 
 import (
@@ -19,7 +25,8 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// App is what a node must be started with to work on [Solve]'s jobs.
+// App is what a node must be started with to work on the jobs of [Solve] and [Factor].
+// A [Formula] has an app of its own.
 var App = newApp(kernel.Best())
 
 // ErrSingular reports a matrix that is singular, or within rounding of it:
@@ -29,6 +36,12 @@ var ErrSingular = errors.New("the matrix is singular")
 // ErrUnstable takes the place of [ErrSingular] if the cause is pivot growth, which
 // can also happen with a well-conditioned matrix.
 var ErrUnstable = errors.New("the elimination is unstable")
+
+var errOverflow = errors.New("the solution overflows double precision: " + adviceScale)
+
+func illConditioned(rcond float64) error {
+	return fmt.Errorf("%w to working precision: rcond is %.2g, which is below 2^-53, so x may have no right digit", ErrSingular, rcond)
+}
 
 // Config says what to solve. It needs either N or Matrix.
 type Config struct {
@@ -101,9 +114,9 @@ func (r *Result) judge(acceptIllConditioned bool) error {
 	case refuse && r.unstable:
 		return fmt.Errorf("%w (rcond is %.2g), so x may have no right digit: %s", ErrUnstable, r.RCond, adviceGrowth)
 	case refuse:
-		return fmt.Errorf("%w to working precision: rcond is %.2g, which is below 2^-53, so x may have no right digit", ErrSingular, r.RCond)
+		return illConditioned(r.RCond)
 	case !finite(norm(r.X)) || !finite(norm(r.ComplexX)):
-		return fmt.Errorf("the solution overflows double precision: %s", adviceScale)
+		return errOverflow
 	default:
 		r.Passed = r.Residual < tolerance
 	}

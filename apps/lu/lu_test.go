@@ -106,7 +106,7 @@ func TestMappedCellsMoveAndCostWhatLUDoes(t *testing.T) {
 		if solve(t, lone, cfg).Digest != solve(t, &shuffler{seed: 1}, cfg).Digest {
 			t.Errorf("%d classes: the result depends on the order", classes)
 		}
-		if share := lone.work / (2*n*n*n/3.0 + 2*n*n*(1+2*probeCount)); share < 0.99 || share > 1.01 {
+		if share := lone.work / (2*n*n*n/3.0 + n*n*(1+2*probeCount)); share < 0.99 || share > 1.01 {
 			t.Errorf("%d classes: the cells' work is %v times LU's", classes, share)
 		}
 		if lone.maxPanels < 2 {

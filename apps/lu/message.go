@@ -14,7 +14,7 @@ const (
 
 	// A cell takes these at any time.
 	kindClear    // driver → cell: become zeros
-	kindGenerate // driver → cell: become the random matrix of this seed
+	kindGenerate // driver → cell: become the formula's matrix, or else the random one of this seed
 	kindEntries  // driver → cell: add these entries
 	kindPatch    // driver → cell: add this rectangle
 	kindKernels  // driver → along each class → the last column → driver: the kernels
@@ -27,7 +27,7 @@ const (
 
 	// A cell takes these one by one, in this order within a step.
 	kindStart  // driver → first column
-	kindPivots // panel → later columns: the step's moves
+	kindPivots // panel → later columns: the step's moves. If the factors are kept, to all others and the driver
 	kindRows   // within a column: the rows that change class
 	kindL11    // panel → the diagonal's class: the diagonal tile
 	kindU      // the diagonal's class → its column: the solved tile
@@ -46,6 +46,19 @@ const (
 	kindCount
 )
 
+// These came with format 3. A cell takes them at any time once it has joined its group.
+// In place of a step, the last three have a [pass.step].
+const (
+	kindDiagonal = kindCount + iota // panel → driver: the diagonal of U, if the factors are kept
+	kindSquare                      // cell → its keeper: its tiles of the square
+	kindSides                       // driver or right-hand sides → keeper: a class's rows of them
+	kindUnknowns                    // keeper → cells: what their tiles are to be multiplied by
+	kindTerms                       // cell → keeper: the products
+)
+
+// laterTags is where the tags of those kinds begin, beyond all the others.
+const laterTags = 1 << 27
+
 // kindScale goes from the driver to a cell at any time: multiply your rows, and then
 // your columns, by 2 to these powers. It reuses the number of kindNone, which is never
 // sent, as adding a kind would change the tags in format 1 checkpoints.
@@ -54,9 +67,13 @@ const kindScale = kindNone
 // rewind, as the step of kindClear, keeps the tiles and has the cell await a new factorization.
 const rewind = 1
 
-func (k kind) tag(step int) int { return step*int(kindCount) + int(k) }
+func (k kind) tag(step int) int {
+	return int(k/kindCount)*laterTags + step*int(kindCount) + int(k%kindCount)
+}
 
-func splitTag(tag int) (k kind, step int) { return kind(tag % int(kindCount)), tag / int(kindCount) }
+func splitTag(tag int) (k kind, step int) {
+	return kind(tag/laterTags)*kindCount + kind(tag%laterTags%int(kindCount)), tag % laterTags / int(kindCount)
+}
 
 // entry is a number to add to a cell, at a local place. The parts of a complex number
 // are two entries, in columns of their own.

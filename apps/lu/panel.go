@@ -21,7 +21,18 @@ func (s *tileCell[T]) beginPanel(ctx cell.Context) {
 	}
 	part := bytes.Clone(bytesOf(s.blockRows(s.col, s.steps).Data))
 	cell.Give(ctx, s.id(s.diagonal(s.col), s.col), kindPart.tag(s.col), part)
-	s.beginSubstitution(ctx)
+	if s.keepsFactors {
+		s.await = kindL21
+	} else {
+		s.beginSubstitution(ctx)
+	}
+}
+
+// keepL takes the cell's rows of its own panel.
+func (s *tileCell[T]) keepL(ctx cell.Context, l21 []byte) {
+	copy(s.blockRows(s.col+1, s.steps).Data, view[T](l21))
+	s.step++
+	s.beginStep(ctx)
 }
 
 func (s *tileCell[T]) factorIfReady(ctx cell.Context) {
@@ -32,10 +43,11 @@ func (s *tileCell[T]) factorIfReady(ctx cell.Context) {
 	data := s.gather()
 	panel := s.asRows(data)
 
-	swaps := make([]int, panel.Cols)
+	swaps, pivots := make([]int, panel.Cols), make([]T, panel.Cols)
 	s.arithmetic().Factor(panel, swaps)
 	for i := range panel.Cols {
-		if fault := checkPivot(kernel.Abs(panel.Row(i)[i])); fault != kindNone {
+		pivots[i] = panel.Row(i)[i]
+		if fault := checkPivot(kernel.Abs(pivots[i])); fault != kindNone {
 			ctx.Send(cell.Driver, fault.tag(s.col*s.block+i), nil)
 			s.await = kindNone
 			return
@@ -43,18 +55,29 @@ func (s *tileCell[T]) factorIfReady(ctx cell.Context) {
 	}
 	top := s.numberBytes() * copy(s.blockRows(s.col, s.col+1).Data, panel.Data)
 
-	right := func(class int) vnode.Set { return s.span(class, s.col+1, s.cols()) }
+	// If the factors are kept, this column takes its L too, and the earlier ones move their rows.
+	takers, movers := s.col+1, s.col
+	if s.keepsFactors {
+		takers, movers = s.col, 0
+	}
 	var all vnode.Set
 	for _, class := range classes {
-		all = all.Union(right(class))
+		all = all.Union(s.span(class, movers, s.col)).Union(s.span(class, s.col+1, s.cols()))
 	}
-	cell.GiveAll(ctx, all, kindPivots.tag(s.col), bytesOf(movesOf(swaps, s.col*s.block)))
+	moves := bytesOf(movesOf(swaps, s.col*s.block))
+	cell.GiveAll(ctx, all, kindPivots.tag(s.col), moves)
 	// A copy, so that it does not keep the whole panel alive beside the classes' rows.
-	cell.GiveAll(ctx, right(s.class), kindL11.tag(s.col), bytes.Clone(data[:top]))
+	cell.GiveAll(ctx, s.span(s.class, s.col+1, s.cols()), kindL11.tag(s.col), bytes.Clone(data[:top]))
 	for _, class := range classes {
-		cell.GiveAll(ctx, right(class), kindL21.tag(s.col), s.rowsOfClass(data[top:], class))
+		cell.GiveAll(ctx, s.span(class, takers, s.cols()), kindL21.tag(s.col), s.rowsOfClass(data[top:], class))
 	}
-	s.beginSubstitution(ctx)
+	if !s.keepsFactors {
+		s.beginSubstitution(ctx)
+		return
+	}
+	cell.Give(ctx, cell.Driver, kindPivots.tag(s.col), moves)
+	cell.Give(ctx, cell.Driver, kindDiagonal.tag(s.col), bytesOf(pivots))
+	s.await = kindL21
 }
 
 // gather joins the parts. Its rows are in the matrix's order, so that the choice

@@ -35,12 +35,25 @@ type params struct {
 	N, NRHS, Block, Classes uint32
 }
 
-const flagComplex = 1
+const (
+	flagComplex = 1 << iota
+	flagKeepsFactors
+)
+
+// flaggedParamsBytes is the size of parameters with flags. A formula's own follow them.
+var flaggedParamsBytes = binary.Size(params{}) + 1
 
 func (l layout) params() []byte {
 	data, _ := binary.Append(nil, binary.LittleEndian, params{l.format, uint32(l.n), uint32(l.nrhs), uint32(l.block), uint32(l.classes)})
+	var flags byte
 	if l.complex {
-		data = append(data, flagComplex)
+		flags |= flagComplex
+	}
+	if l.keepsFactors {
+		flags |= flagKeepsFactors
+	}
+	if flags != 0 {
+		data = append(data, flags)
 	}
 	return data
 }
@@ -51,12 +64,12 @@ func parseParams(data []byte) (layout, error) {
 	}
 	var p params
 	size, err := binary.Decode(data, binary.LittleEndian, &p)
-	if err != nil || p.NRHS < 1 || p.NRHS > 2*maxOrder {
-		return layout{}, errParams
-	}
 	v := variant{format: p.Format}
 	if p.Format >= 3 && len(data) > size {
-		v.complex = data[size]&flagComplex != 0
+		v.complex, v.keepsFactors = data[size]&flagComplex != 0, data[size]&flagKeepsFactors != 0
+	}
+	if err != nil || v.keepsFactors != (p.NRHS == 0) || p.NRHS > 2*maxOrder {
+		return layout{}, errParams
 	}
 	l, err := newLayout(v, int64(p.N), int(p.NRHS), int(min(p.Block, maxOrder)), int(min(p.Classes, maxOrder)))
 	if err == nil && !bytes.Equal(l.params(), data) {
@@ -72,16 +85,21 @@ func newApp(k kernel.Kernel) cell.App {
 			return cell.Plan{}, err
 		}
 		if l.complex {
-			return newPlan[complex128](l, k), nil
+			return newPlan[complex128](l, k, nil), nil
 		}
-		return newPlan[float64](l, k), nil
+		return newPlan[float64](l, k, nil), nil
 	}}
 }
 
-func newPlan[T kernel.Number](l layout, k kernel.Kernel) cell.Plan {
+// newPlan takes the matrix of a formula, or nil.
+func newPlan[T Number](l layout, k kernel.Kernel, formula Matrix[T]) cell.Plan {
 	return cell.Plan{
 		Rows: l.classes, Cols: l.cols(), Scatter: true,
-		New:      func(id vnode.ID) cell.Cell { return newTileCell[T](l, k, id) },
+		New: func(id vnode.ID) cell.Cell {
+			s := newTileCell[T](l, k, id)
+			s.formula = formula
+			return s
+		},
 		Cost:     func(id vnode.ID) cell.Cost { return newTileCell[T](l, k, id).Cost() },
 		Overhead: l.overhead(),
 		Unit:     "FLOP",
@@ -106,19 +124,20 @@ func (l layout) overhead() int64 {
 // Cost counts the floating-point operations that are left.
 func (s *tileCell[T]) Cost() cell.Cost {
 	cost := cell.Cost{Bytes: s.cellBytes(s.class, s.col)}
-	if s.await == kindNone {
-		return cost
+	width := float64(s.width(s.col))
+	if s.keepsFactors {
+		// One solve is always to come, so that nodes which join get their share of the factors.
+		cost.Work = 2 * width * float64(s.rows(s.class))
 	}
-	width, sides := float64(s.width(s.col)), s.sides()
-	if s.step >= s.steps {
-		sides = s.n + s.sides() - s.firstColumn(s.step)
-	} else {
-		cost.Work = width * s.columnWork()
+	if s.await != kindNone && s.step <= s.col && s.step < s.steps {
+		cost.Work += width * s.columnWork()
 		if s.holdsDiagonal() {
 			cost.Work += width * width * (float64(s.n-s.col*s.block) - width/3)
 		}
 	}
-	if s.col < s.steps {
+	// Back substitution by groups is for few columns, and too short to count.
+	if s.await != kindNone && s.col < s.steps && s.group == 0 {
+		sides := s.n + s.sides() - s.firstColumn(max(s.step, s.steps))
 		cost.Work += 2 * float64(sides) * width * float64(s.rowsAbove(s.class, s.col+1))
 	}
 	cost.Work *= s.flops()

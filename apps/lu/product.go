@@ -17,7 +17,7 @@ import (
 
 // scan is what a pass over the matrix finds. As a message, it has one class's rows,
 // and the columns that it has passed so far.
-type scan[T kernel.Number] struct {
+type scan[T Number] struct {
 	// These have a column for each vector v: A·v, and |A|·|v|, which is the size of
 	// the terms that went into it.
 	signed   kernel.Of[T]
@@ -26,7 +26,7 @@ type scan[T kernel.Number] struct {
 	rowMax, colMax []float64
 }
 
-func viewScan[T kernel.Number](l layout, data []byte, class, vectors int) scan[T] {
+func viewScan[T Number](l layout, data []byte, class, vectors int) scan[T] {
 	size, rows := l.rows(class)*vectors, l.rowMaxima(class)
 	rest := view[float64](data[size*l.numberBytes():])
 	return scan[T]{kernel.Dense(view[T](data)[:size], vectors), kernel.Dense(rest[:size], vectors), rest[size:][:rows], rest[size+rows:]}

@@ -22,7 +22,11 @@ import (
 
 var goldenDir = flag.String("write-checkpoint", "", "the new `folder` that TestWriteACheckpoint fills")
 
-func goldenSystem(t *testing.T) Config {
+// goldenSystem is the one in a format's stored checkpoint.
+func goldenSystem(t *testing.T, format int) Config {
+	if format >= 3 { // large enough for groups
+		return Config{N: 60, Seed: 5, RHS: writeArray(t, randomMatrix(6, 60, 1)), Block: 10, RowClasses: 2}
+	}
 	return Config{N: 24, Seed: 5, RHS: writeArray(t, randomMatrix(6, 24, 3)), Block: 4, RowClasses: 2}
 }
 
@@ -59,7 +63,7 @@ func TestWriteACheckpoint(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	var early atomic.Int64 // checkpoints that may be from before the middle
-	cfg := goldenSystem(t)
+	cfg := goldenSystem(t, format)
 	cfg.Options = cell.Options{MinNodes: 2, CheckpointDir: *goldenDir, CheckpointEvery: 50 * time.Millisecond, OnProgress: func(p cell.Progress) {
 		if p.Done <= 0.4*p.Total {
 			early.Store(int64(p.Checkpoints) + 1)
@@ -102,14 +106,14 @@ func resuming(t *testing.T, folder string) cell.Options {
 func TestResumesACheckpointOfEachFormat(t *testing.T) {
 	for number := 1; number <= format; number++ {
 		folder := fmt.Sprint("format", number)
-		t.Run(folder, func(t *testing.T) { resumeGoldenSystem(t, folder) })
+		t.Run(folder, func(t *testing.T) { resumeGoldenSystem(t, folder, number) })
 	}
 }
 
-func resumeGoldenSystem(t *testing.T, folder string) {
+func resumeGoldenSystem(t *testing.T, folder string, format int) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	node, cfg := startNode(t, App), goldenSystem(t)
+	node, cfg := startNode(t, App), goldenSystem(t, format)
 	whole := &shuffler{orderly: true}
 	want := solve(t, whole, cfg)
 
@@ -173,15 +177,15 @@ func (c inFormat) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) 
 // all input and output up to it. The sums are of the release that brought each format.
 func TestEachFormatKeepsItsInputAndOutput(t *testing.T) {
 	needsPortableBits(t)
-	for i, want := range [format]uint32{0x58b1d5bb, 0x479cba8a, 0x479cba8a} {
+	for i, want := range [format]uint32{0x58b1d5bb, 0x479cba8a, 0x8b063832} {
 		sum, rng := crc32.NewIEEE(), rand.New(rand.NewPCG(1, 1))
 		for _, spread := range []int{0, 20, 940} {
 			c, a := &shuffler{orderly: true}, scaled(rng, laplacian(rng, 30, 1e-9), spread, min(spread, 10))
-			_, err := Solve(t.Context(), inFormat{c, uint8(i + 1)}, Config{
-				Matrix: writeArray(t, a), RHS: writeArray(t, a.Slice(0, 30, 0, 9)),
-				Block: 4, RowClasses: 2, AcceptIllConditioned: true,
-			})
-			if err != nil {
+			cfg := Config{Matrix: writeArray(t, a), RHS: writeArray(t, a.Slice(0, 30, 0, 9)), Block: 4, RowClasses: 2, AcceptIllConditioned: true}
+			if i+1 >= 3 && spread == 20 { // with groups
+				cfg.RHS, cfg.Block = "", 10
+			}
+			if _, err := Solve(t.Context(), inFormat{c, uint8(i + 1)}, cfg); err != nil {
 				t.Fatal(err)
 			}
 			fmt.Fprint(sum, c.transcripts)

@@ -44,7 +44,7 @@ func exponent(v float64) int32 {
 }
 
 // shift multiplies by a power of two.
-func shift[T kernel.Number](v T, power int32) T {
+func shift[T Number](v T, power int32) T {
 	if power == 0 {
 		return v
 	}
@@ -62,7 +62,7 @@ func (d driver[T]) equilibrate(ctx context.Context, original scan[T]) (scaling, 
 	if e := exponent(norm(original.rowMax)); d.format == 1 || evenRows && evenCols && max(e, -e) < top/2 {
 		return scaling{rows: none, cols: none}, nil
 	}
-	if !evenRows && d.matrix != nil {
+	if !evenRows && d.source != nil {
 		logs, err := d.readLogs(ctx)
 		if err != nil {
 			return scaling{}, err
@@ -116,7 +116,7 @@ func (s *tileCell[T]) scale(powers []int32) {
 }
 
 // rhsScales chooses S so that each column of b comes out near 1, once its rows are scaled.
-func rhsScales[T kernel.Number](b kernel.Of[T], rows []int32) []int32 {
+func rhsScales[T Number](b kernel.Of[T], rows []int32) []int32 {
 	sides, seen := make([]int32, b.Cols), make([]bool, b.Cols)
 	for i, power := range rows {
 		for j, v := range b.Row(i) {

@@ -17,7 +17,7 @@ type slab struct {
 }
 
 // slabOf views m as the slab at (row, col).
-func slabOf[T kernel.Number](m kernel.Of[T], row, col int) slab {
+func slabOf[T Number](m kernel.Of[T], row, col int) slab {
 	parts := kernel.Parts[T]()
 	return slab{row, col, m.Rows, m.Cols, parts, parts * m.Stride, parts, kernel.Doubles(m.Data)}
 }

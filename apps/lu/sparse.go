@@ -30,14 +30,14 @@ var errDense = errors.New("the matrix is dense")
 // 2n logarithms, the rows' and then the columns'. To index that, an entry's col counts from n.
 type logMatrix []entry
 
-// readLogs reads the matrix's file again. It returns nil for a dense matrix.
+// readLogs reads the matrix's source again. It returns nil for a dense matrix.
 func (d driver[T]) readLogs(ctx context.Context) (logMatrix, error) {
 	type number struct {
 		row, col int32
 		value    T
 	}
 	var all []number
-	err := d.matrix.readEntries(ctx, func(row, col int, value complex128) error {
+	err := readEntries(ctx, d.source, func(row, col int, value complex128) error {
 		if all = append(all, number{int32(row), int32(d.n + col), kernel.From[T](value)}); len(all) > d.n*min(sparseRow, max(d.n/2, 3)) {
 			return errDense
 		}

@@ -42,7 +42,7 @@ func (s *tileCell[T]) pivot(ctx cell.Context, moves []move) {
 		}
 	}
 	s.moveWithin(moves)
-	s.awaitRows()
+	s.awaitRows(ctx)
 }
 
 // moveWithin makes the moves between the cell's own rows. In a cycle, each goes to
@@ -72,7 +72,7 @@ func (s *tileCell[T]) ownRow(row int32) []T {
 
 // takeRows puts the rows that come from one class in their places. They are in
 // the order of the step's moves.
-func (s *tileCell[T]) takeRows(sender int, rows kernel.Of[T]) {
+func (s *tileCell[T]) takeRows(ctx cell.Context, sender int, rows kernel.Of[T]) {
 	waiting, taken := s.incoming[:0], 0
 	for _, m := range s.incoming {
 		if from, _ := s.local(int(m.from)); from != sender {
@@ -83,13 +83,16 @@ func (s *tileCell[T]) takeRows(sender int, rows kernel.Of[T]) {
 		taken++
 	}
 	s.incoming = waiting
-	s.awaitRows()
+	s.awaitRows(ctx)
 }
 
-func (s *tileCell[T]) awaitRows() {
+func (s *tileCell[T]) awaitRows(ctx cell.Context) {
 	switch {
 	case len(s.incoming) > 0:
 		s.await = kindRows
+	case s.step > s.col: // the rows are of L, and need no update
+		s.step++
+		s.beginStep(ctx)
 	case s.class == s.diagonal(s.step):
 		s.await = kindL11
 	default:

@@ -1,7 +1,8 @@
 package lu
 
-// This file solves Ux = y where U lies. Each class's rows of y travel leftwards
-// through its cells. A diagonal cell turns the last block of them into a block
+// This file solves Ux = y for many right-hand sides, where U lies; group.go does it for
+// few. Each class's rows of y travel leftwards through its cells.
+// A diagonal cell turns the last block of them into a block
 // of x, and every cell of its column subtracts that block's terms from the rest.
 // The block columns of the right-hand sides follow each other along that way.
 
@@ -16,6 +17,10 @@ import (
 func (s *tileCell[T]) beginSubstitution(ctx cell.Context) {
 	s.step = max(s.col, s.steps)
 	switch {
+	case s.group > 0 && s.col < s.steps:
+		s.joinGroup(ctx)
+	case s.group > 0:
+		s.sendToKeepers(ctx)
 	case s.col >= s.steps+sweepsAtOnce:
 		s.await = kindGo
 	case s.col >= s.steps:

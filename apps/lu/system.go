@@ -9,12 +9,15 @@ import (
 type system struct {
 	layout
 	seed        uint64
-	matrix, rhs *matrixFile // nil for a random A, and for b = A·1
+	matrix, rhs *matrixFile // nil if A is no file, and for b = A·1
+	// source reads A on the driver, unless it is random. If it is generated, the cells need no source.
+	source    source
+	generated bool
 }
 
 // open reads the headers. The caller must close s, also after an error.
 func (s *system) open(ctx context.Context, cfg Config) (err error) {
-	s.seed = cfg.Seed
+	s.seed, s.generated = cfg.Seed, cfg.Matrix == ""
 	v, n, nrhs := variant{format: format, complex: cfg.Complex}, int64(cfg.N), int64(1)
 	if cfg.Matrix != "" {
 		s.matrix = &matrixFile{path: cfg.Matrix}
@@ -24,7 +27,7 @@ func (s *system) open(ctx context.Context, cfg Config) (err error) {
 		if n = s.matrix.rows; n != s.matrix.cols || s.matrix.vector {
 			return s.withPath(fmt.Errorf("the matrix is not square: it is %v", s.matrix.shape))
 		}
-		v.complex = s.matrix.complex
+		v.complex, s.source = s.matrix.complex, s.matrix.read
 	}
 	if cfg.RHS != "" {
 		s.rhs = &matrixFile{path: cfg.RHS}

@@ -90,7 +90,8 @@ func TestNeedsAreKnownBeforeAnythingIsAllocated(t *testing.T) {
 		if _, err := Solve(t.Context(), &c, Config{Matrix: path}); !errors.Is(err, cell.ErrMemory) {
 			t.Fatal(err)
 		}
-		if c.bytes != 8*n*(n+1+2*probeCount) || c.overhead <= 0 || c.overhead > mostOverhead {
+		// The keepers' squares add a little.
+		if extra := c.bytes - 8*n*(n+1+2*probeCount); extra < 0 || extra > max(64<<10, c.bytes/100) || c.overhead <= 0 || c.overhead > mostOverhead {
 			t.Errorf("order %d needs %+v", n, c)
 		}
 	}

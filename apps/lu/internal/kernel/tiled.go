@@ -13,6 +13,8 @@ const (
 	// maxSide bounds the part of B that is packed at once, to fit the
 	// second-level cache. Sums are cut there, so it decides the bits.
 	maxSide = 256
+	// MaxTerms is the most columns of a real A for which Update subtracts a single sum from each element.
+	MaxTerms = maxSide
 	// edgeRows is how many rows of a ragged C are copied at once.
 	edgeRows = 16 * tileRows
 	// termsPerFetch is how often a multiplier asks the cache for more.

@@ -91,13 +91,14 @@ func (o *Overlay) Yield() {
 
 // Poll reads a frame of each link that has one. It is for a goroutine that is busy with
 // messages and has no need to wait, so that the links' readers do not compete with it.
-// It counts as so many waits; see catchUpFrames.
-func (o *Overlay) Poll(waits int) {
+// It counts as so many waits; see catchUpFrames. It reports whether there was a frame.
+func (o *Overlay) Poll(waits int) (progress bool) {
 	if p := &o.poller; p.role.TryLock() {
 		p.polls += waits
-		o.poll()
+		progress = o.poll()
 		o.endPolling()
 	}
+	return progress
 }
 
 func (o *Overlay) endPolling() {

@@ -23,17 +23,18 @@ func (p *Pump) take(o *Overlay, w *writer) bool {
 }
 
 // Run writes what has been left to the pump. It waits for room only as long as that is worth
-// spinning for. The caller holds no lock that a handler takes.
-func (p Pump) Run() {
+// spinning for. The caller holds no lock that a handler takes. It reports whether there was anything.
+func (p Pump) Run() (ran bool) {
 	w := p.writer
 	if w == nil {
-		return
+		return false
 	}
 	done := w.pumps.Add(1) == 1 && p.overlay.pump(w) // one pump is enough for a link
 	w.pumps.Add(-1)
 	if _, more := w.position(); more || !done { // an acknowledgement may have counted on this pump
 		w.wake.raise()
 	}
+	return true
 }
 
 // pump reports whether it has written all.

@@ -8,6 +8,8 @@ import (
 	"flag"
 	"fmt"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 	"github.com/phx-grid/phx/vnode/rank"
@@ -37,9 +39,7 @@ func solve(c *rank.Comm, pr problem) (float64, error) {
 		rank.Safepoint(c, &s)
 		c.Progress(s.it, pr.iterations)
 		for i := range rows {
-			for j, p, r := 0, row(i), s.r[i*n:][:n]; j < n; j++ {
-				p[j] = r[j] + s.beta*p[j]
-			}
+			floats.AddScaledTo(row(i), s.r[i*n:][:n], s.beta, row(i))
 		}
 		rank.Send(c, up, 0, row(0))
 		rank.Sendrecv(c, down, row(rows-1), up, row(-1), 0)
@@ -49,18 +49,17 @@ func solve(c *rank.Comm, pr problem) (float64, error) {
 			above, left, right, below, q := row(i-1), s.p[(i+1)*w:][:n], s.p[(i+1)*w+2:][:n], row(i+1), q[i*n:][:n]
 			for j, p := range row(i)[:n] {
 				q[j] = 4*p - (above[j] + below[j]) - (left[j] + right[j])
-				pq += p * q[j]
 			}
+			pq += floats.Dot(row(i), q)
 		}
 		if pq = rank.AllreduceOne(c, pq, rank.Sum); pq == 0 { // it has converged, and p has underflowed
 			break
 		}
 		for i, alpha := 0, s.rr/pq; i < rows; i++ {
-			x, r, q := s.x[i*n:][:n], s.r[i*n:][:n], q[i*n:][:n]
-			for j, p := range row(i)[:n] {
-				x[j], r[j] = x[j]+alpha*p, r[j]-alpha*q[j]
-				rr += r[j] * r[j]
-			}
+			r := s.r[i*n:][:n]
+			floats.AddScaled(s.x[i*n:][:n], alpha, row(i))
+			floats.AddScaled(r, -alpha, q[i*n:][:n])
+			rr += floats.Dot(r, r)
 		}
 		rr = rank.AllreduceOne(c, rr, rank.Sum)
 		s.beta, s.rr = rr/s.rr, rr

@@ -83,7 +83,7 @@ func newJobLoad(w *world) *jobLoad {
 		j.app.padding += 12 << 10
 	}
 	j.app.floods = !j.tight && j.limits != delivery.DefaultLimits && w.oneIn(2)
-	j.attached, j.pauses = w.oneIn(3), w.seed%10 == 9
+	j.attached, j.pauses, j.app.rankLike = w.oneIn(3), w.seed%10 == 9, w.seed%8 == 3
 	j.script = writeScript(w, j.app)
 	j.output = reference(j.app, j.script)
 	w.note("the job is %+v, with a checkpoint every %v (durable: %t)", j.app, j.options.CheckpointEvery, j.durable)

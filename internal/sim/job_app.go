@@ -34,6 +34,8 @@ type testApp struct {
 	padding       int // of a cell's encoding
 	// floods is set if cells flood each other. The plan then has no overhead, so that mailboxes are soon full.
 	floods bool
+	// rankLike is set if the cells have no Priority, and use what the runtime offers to ranks.
+	rankLike bool
 }
 
 func (a testApp) cells() vnode.ID { return vnode.ID(a.rows * a.cols) }
@@ -94,10 +96,11 @@ type testCell struct {
 
 type cellState struct {
 	Sent, Got    counters
-	Value, Halos uint64
-	Tally        uint64
+	Value, Tally uint64
 	Step, Until  uint32
-	Heard        uint32 // the neighbours, in this step
+	// These are for even and odd steps, since without a Priority a halo may come a step early.
+	Halos [2]uint64
+	Heard [2]uint32
 }
 
 func (c *testCell) Handle(ctx cell.Context, msg cell.Message) error {
@@ -129,22 +132,27 @@ func (c *testCell) Handle(ctx cell.Context, msg cell.Message) error {
 			return fmt.Errorf("cell %d gets input before the output that it followed", c.id)
 		}
 		c.Value, c.Until = mix(c.Value+uint64(c.id), n.Value), c.Until+uint32(c.app.steps)
+		c.sendHalo(ctx)
 	case tagHalo:
-		if c.Priority(msg) == cell.Later {
+		if !c.app.rankLike && c.Priority(msg) == cell.Later {
 			return fmt.Errorf("cell %d gets a message that it has put off", c.id)
 		}
-		c.Halos += mix(n.Value, uint64(from))
-		if c.Heard++; uint64(c.Heard) < neighbours.Len() {
-			return nil
-		}
-		c.Value, c.Halos, c.Heard = mix(c.Value, c.Halos), 0, 0
+		c.Halos[n.Step%2] += mix(n.Value, uint64(from))
+		c.Heard[n.Step%2]++
+	}
+	for i := c.Step % 2; c.Step < c.Until && uint64(c.Heard[i]) == neighbours.Len(); i = c.Step % 2 {
+		c.Value, c.Halos[i], c.Heard[i] = mix(c.Value, c.Halos[i]), 0, 0
 		c.Step++
 		c.output(ctx, c.Value)
-	}
-	if c.Step < c.Until {
-		ctx.Multicast(neighbours, tagHalo, c.Sent.stamp(neighbours, payload{Value: c.Value, Step: c.Step}))
+		c.sendHalo(ctx)
 	}
 	return nil
+}
+
+func (c *testCell) sendHalo(ctx cell.Context) {
+	if neighbours := c.app.neighbours(c.id); c.Step < c.Until {
+		ctx.Multicast(neighbours, tagHalo, c.Sent.stamp(neighbours, payload{Value: c.Value, Step: c.Step}))
+	}
 }
 
 // output leaves the other counters out, as they differ from run to run.

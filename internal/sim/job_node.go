@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -117,7 +118,7 @@ func (c *jobNode) newWorker(id string, driver *node) worker {
 		c.load.reach("worker of two drivers of one job")
 	}
 	w := cellexec.NewWorker(cellexec.WorkerConfig{
-		Host: h, Job: id, Driver: driver.id, Zone: c.zone, Machine: fmt.Sprint(c.node.machine),
+		Host: h, Runner: runner{c}, Job: id, Driver: driver.id, Zone: c.zone, Machine: fmt.Sprint(c.node.machine),
 		Workers: c.cores, Memory: c.budget, Limits: c.load.limits, Logger: c.load.logger(c.node),
 		App: func(string) (cell.App, bool) { return c.app(key), true },
 	})
@@ -130,6 +131,16 @@ func (c *jobNode) newWorker(id string, driver *node) worker {
 	c.askToLeave(added)
 	return added
 }
+
+// runner is the way from a handler to its worker.
+type runner struct{ *jobNode }
+
+func (r runner) Enter(f func(recalled bool) (more bool)) {
+	f(false)
+	r.step()
+}
+
+func (runner) Poll() {}
 
 // askToLeave lets a leaver work on for the job that it drives.
 func (c *jobNode) askToLeave(w worker) {
@@ -205,7 +216,15 @@ func (c *jobNode) app(key job.Key) cell.App {
 			Cost: func(vnode.ID) cell.Cost { return a.cost(0) },
 			New: func(id vnode.ID) cell.Cell {
 				c.open++
-				return &watchedCell{testCell: testCell{app: a, id: id}, jobNode: c, job: key}
+				watched := &watchedCell{testCell: testCell{app: a, id: id}, jobNode: c, job: key}
+				if a.rankLike {
+					return struct {
+						cell.Cell
+						cell.Coster
+						io.Closer
+					}{watched, watched, watched}
+				}
+				return watched
 			},
 		}, nil
 	}}
@@ -220,6 +239,12 @@ type watchedCell struct {
 	closed  bool
 }
 
+// turn has the methods of the runtime's context that a rank uses.
+type turn interface {
+	Flush() bool
+	Next(cell.Cost) (cell.Message, bool)
+}
+
 func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
 	j := c.jobNode.load
 	j.note("on %v, cell %d handles tag %d from %d", c.jobNode.node, c.id, msg.Tag, slot(msg.From))
@@ -227,6 +252,15 @@ func (c *watchedCell) Handle(ctx cell.Context, msg cell.Message) error {
 	c.mustBeOpen()
 	if err := c.testCell.Handle(ctx, msg); err != nil {
 		j.cellErr = err
+	}
+	if j.app.rankLike && j.oneIn(3) {
+		j.reach("sends in the middle of a handler")
+		ctx.(turn).Flush()
+	} else if j.app.rankLike && j.oneIn(2) {
+		if next, ok := ctx.(turn).Next(c.Cost()); ok {
+			j.reach("handlers chained")
+			return c.Handle(ctx, next)
+		}
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ var situations = []string{
 	"cells moved", "copies handed on", "whole cut checked", "copy that did not fit", "disk failed", "job parked", "leave out of time",
 	"recovery from memory", "recovery from disk", "recovery from the input", "driver crashed", "resumed job finished",
 	"cell slowed", "cell slowed in a move", "cell slowed in a checkpoint",
-	"checkpoint uploaded", "upload given up", "job suspended", "job paused", "driver away", "worker of two drivers of one job",
+	"checkpoint uploaded", "upload given up", "job suspended", "job paused", "driver away", "worker of two drivers of one job", "sends in the middle of a handler", "handlers chained",
 	"crash beside a move", "crash of a worker in a move", "crash of a worker in a checkpoint", "crash of a worker in a recovery",
 }
 

@@ -59,7 +59,7 @@ const borrowBytes = 1 << 20
 
 func keep(data []byte) *buffer.Shared {
 	if len(data) >= borrowBytes {
-		return buffer.Borrow(data)
+		return buffer.Borrow(nil, data)
 	}
 	return buffer.Share(buffer.Clone(data))
 }

@@ -5,6 +5,9 @@ import (
 	"sync"
 )
 
+// MinLoan is the size from which a copy costs more than a loan, and the prompt receipt that ends it.
+const MinLoan = 64 << 10
+
 // fillBytes is how much of a loan is copied before the first look at whether that is still needed.
 // It doubles after each, since a look may cost a system call.
 const fillBytes = 32 << 10
@@ -13,14 +16,15 @@ const fillBytes = 32 << 10
 type loan struct {
 	mu     sync.RWMutex // held for reading while source is in use
 	source []byte       // nil once it has been given back
-	filled int
+	// The source stands for the bytes from start on, of which filled have been copied.
+	start, filled int
 }
 
-// Borrow is Share of a copy of source, which is put off. If all other users release the buffer
-// soon, it is never made. source must not change before [Shared.Return].
-func Borrow(source []byte) *Shared {
-	s := Share(Get(len(source)))
-	s.loan = &loan{source: source}
+// Borrow is Share of a copy of header and then source. The copy of source is put off, and if all
+// other users release the buffer soon, it is never made. source must not change before [Shared.Return].
+func Borrow(header, source []byte) *Shared {
+	s := Share(Get(len(header) + len(source)))
+	s.loan = &loan{source: source, start: copy(s.Bytes, header)}
 	return s
 }
 
@@ -46,7 +50,7 @@ func (s *Shared) fill(n int) (done bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.source != nil {
-		if l.filled += Copy(s.Bytes[l.filled:min(l.filled+n, len(s.Bytes))], l.source[l.filled:]); l.filled == len(s.Bytes) {
+		if l.filled += Copy(s.Bytes[l.start+l.filled:], l.source[l.filled:min(l.filled+n, len(l.source))]); l.filled == len(l.source) {
 			l.source = nil
 		}
 	}
@@ -60,8 +64,12 @@ func (s Slice) WriteNow(w io.Writer) error {
 		l := s.Owner.loan
 		l.mu.RLock()
 		defer l.mu.RUnlock()
-		if l.source != nil {
-			b = l.source[cap(s.Owner.Bytes)-cap(b):][:len(b)]
+		if at := cap(s.Owner.Bytes) - cap(b); l.source != nil && at+len(b) > l.start {
+			header := max(l.start-at, 0)
+			if _, err := w.Write(b[:header]); err != nil {
+				return err
+			}
+			b = l.source[at+header-l.start:][:len(b)-header]
 		}
 	}
 	_, err := w.Write(b)

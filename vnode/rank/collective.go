@@ -4,6 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/vnode"
 )
 
@@ -44,15 +45,21 @@ func begin[T Element](c *Comm, of call, root int) round[T] {
 	return round[T]{c, of, root}
 }
 
-func (r round[T]) send(to int, data []T) {
-	r.post(vnode.ID(r.worldRank(to)), vnode.Set{}, r.root, r.of, typeOf[T](), bytesOf(data))
+func (r round[T]) send(to int, data []T) { r.sendAs(copied, to, data) }
+
+func (r round[T]) sendAs(how passing, to int, data []T) {
+	r.process.send(vnode.ID(r.worldRank(to)), vnode.Set{}, tagMessage, r.header(r.root, r.of, typeOf[T]()), bytesOf(data), how)
 }
 
 // multicast sends to the other ranks from lo up to hi.
 func (r round[T]) multicast(lo, hi int, data []T) {
 	if hi-lo > 1 {
-		r.post(0, r.othersIn(lo, hi), r.root, r.of, typeOf[T](), bytesOf(data))
+		r.multicastAs(copied, r.othersIn(lo, hi), data)
 	}
+}
+
+func (r round[T]) multicastAs(how passing, to vnode.Set, data []T) {
+	r.process.send(0, to, tagMessage, r.header(r.root, r.of, typeOf[T]()), bytesOf(data), how)
 }
 
 // recvAny returns the next message of a rank, which must not be changed.
@@ -78,7 +85,18 @@ func (r round[T]) recv(from, count int) []T {
 	return data
 }
 
-func (r round[T]) recvInto(from int, buf []T) { copy(buf, r.recv(from, len(buf))) }
+func (r round[T]) recvInto(from int, buf []T) { r.store(buf, r.recv(from, len(buf))) }
+
+// store is copy, to memory that may have been lent.
+func (r round[T]) store(buf, data []T) {
+	if to, from := bytesOf(buf[:len(data)]), bytesOf(data); !overlap(to, from) {
+		r.process.endLoansOf(to)
+		buffer.Copy(to, from)
+	} else if unsafe.SliceData(to) != unsafe.SliceData(from) {
+		r.process.endLoansOf(to)
+		copy(to, from)
+	}
+}
 
 // partLen returns the length of each rank's part of a buffer for all.
 func (r round[T]) partLen(all []T) int {
@@ -127,7 +145,7 @@ func Bcast[T Element](c *Comm, root int, data []T) {
 			r.send(via, piece)
 		case c.rank == via:
 			r.recvInto(root, piece)
-			r.post(0, c.othersIn(0, c.size).Subtract(vnode.Of(vnode.ID(c.worldRank(root)))), root, r.of, typeOf[T](), bytesOf(piece))
+			r.multicastAs(copied, c.othersIn(0, c.size).Subtract(vnode.Of(vnode.ID(c.worldRank(root)))), piece)
 		case via == root:
 			r.recvInto(root, piece)
 		}
@@ -157,10 +175,14 @@ func gather[T Element](r round[T], data, all []T) {
 
 // collect fills all with the caller's part, and a message from each other rank.
 func (r round[T]) collect(own, all []T) {
-	copy(all[r.rank*len(own):], own)
+	r.store(all[r.rank*len(own):], own)
+	r.collectOthers(len(own), all)
+}
+
+func (r round[T]) collectOthers(count int, all []T) {
 	for from := range r.size {
 		if from != r.rank {
-			r.recvInto(from, all[from*len(own):][:len(own)])
+			r.recvInto(from, all[from*count:][:count])
 		}
 	}
 }
@@ -198,15 +220,15 @@ func Scatter[T Element](c *Comm, root int, all, buf []T) {
 	}
 	r.checkLen(len(all), len(buf)*c.size)
 	r.deal(func(to int) []T { return all[to*len(buf):][:len(buf)] })
+	c.process.finish()
 	copy(buf, all[root*len(buf):])
-	c.process.flush()
 }
 
-// deal sends each other rank its part, beginning with the next, so that not all send to one at once.
+// deal lends each other rank its part, beginning with the next, so that not all send to one at once.
 func (r round[T]) deal(part func(to int) []T) {
 	for i := 1; i < r.size; i++ {
 		to := (r.rank + i) % r.size
-		r.send(to, part(to))
+		r.sendAs(lent, to, part(to))
 	}
 }
 
@@ -218,7 +240,7 @@ func Scatterv[T Element](c *Comm, root int, parts [][]T) []T {
 	}
 	r.checkLen(len(parts), c.size)
 	r.deal(func(to int) []T { return parts[to] })
-	c.process.flush()
+	c.process.finish()
 	return slices.Clone(parts[root])
 }
 
@@ -258,7 +280,9 @@ func Alltoall[T Element](c *Comm, data, buf []T) {
 	r.checkLen(len(buf), len(data))
 	r.deal(func(to int) []T { return data[to*count:][:count] })
 	c.process.flush()
-	r.collect(data[c.rank*count:][:count], buf)
+	r.collectOthers(count, buf)
+	r.store(buf[c.rank*count:], data[c.rank*count:][:count]) // last, while the receipts are on their way
+	c.process.endLoans()
 }
 
 // Alltoallv is Alltoall for parts of any length.
@@ -267,5 +291,6 @@ func Alltoallv[T Element](c *Comm, parts [][]T) [][]T {
 	r.checkLen(len(parts), c.size)
 	r.deal(func(to int) []T { return parts[to] })
 	c.process.flush()
+	defer c.process.endLoans()
 	return r.collectAny(parts[c.rank])
 }

@@ -44,7 +44,7 @@ func share(n, part, parts int) (lo, hi int) {
 
 // Printf prints on the job's driver, once, however often the rank is replayed.
 func (c *Comm) Printf(format string, args ...any) {
-	c.process.send(cell.Driver, vnode.Set{}, tagPrint, nil, fmt.Appendf(nil, format, args...))
+	c.process.send(cell.Driver, vnode.Set{}, tagPrint, nil, fmt.Appendf(nil, format, args...), copied)
 	c.process.flush()
 }
 

@@ -1,6 +1,10 @@
 package rank
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/phx-grid/phx/routing/buffer"
+)
 
 // pattern is what a receive matches. from is a rank of the world, or [Any].
 type pattern struct {
@@ -18,6 +22,8 @@ func (p pattern) matches(m arrival) bool {
 type arrival struct {
 	From   int
 	Packet packet
+	// owner, unless it is nil, is held for as long as the rank has the packet.
+	owner *buffer.Shared `cell:"scratch"`
 }
 
 // queued is an arrival in an inbox. One that a request has claimed stays there until the rank

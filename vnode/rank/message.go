@@ -1,7 +1,6 @@
 package rank
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"reflect"
@@ -84,9 +83,6 @@ func view[T Element](body []byte) []T {
 	copy(bytesOf(values), body)
 	return values
 }
-
-// join returns a new packet, and does not clear its memory first.
-func join(header, body []byte) packet { return bytes.Join([][]byte{header, body}, nil) }
 
 // call names a function of this package. Checkpoints hold the numbers.
 type call byte

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -21,11 +22,55 @@ type mover struct {
 	audited bool
 	// from is the rank whose handler runs, and pending has the messages on their way.
 	from    vnode.ID
-	pending []cell.Message
+	pending []posted
+	// handling is the handler's message.
+	handling posted
+}
+
+// posted is a message on its way, and the buffer that it lies in if it is large. A borrowed buffer is
+// read only at its delivery, so a rank that changes a body while it is lent gets a wrong result.
+type posted struct {
+	cell.Message
+	owner *buffer.Shared
+}
+
+func (m *mover) Share(to vnode.ID, many vnode.Set, tag int, data *buffer.Shared) {
+	if many.Empty() {
+		many = vnode.Of(to)
+	}
+	for id := range many.All() {
+		data.Hold()
+		m.pending = append(m.pending, posted{cell.Message{From: m.from, To: id, Tag: tag, Data: data.Bytes}, data})
+	}
+}
+
+func (m *mover) Hold() *buffer.Shared {
+	m.handling.owner.Hold()
+	return m.handling.owner
+}
+
+func (m *mover) Flush() bool { return m.rng.IntN(2) == 0 }
+
+func (m *mover) Poll() {}
+
+func (m *mover) Next(cell.Cost) (_ cell.Message, ok bool) {
+	i := slices.IndexFunc(m.pending, func(l posted) bool { return l.To == m.from })
+	if i < 0 || m.rng.IntN(2) == 0 {
+		return cell.Message{}, false
+	}
+	return m.take(i), true
+}
+
+func (m *mover) take(i int) cell.Message {
+	m.handling.owner.Release()
+	m.handling, m.from = m.pending[i], m.pending[i].To
+	m.pending = slices.Delete(m.pending, i, i+1)
+	m.handling.owner.Fill()
+	return m.handling.Message
 }
 
 func (m *mover) Send(to vnode.ID, tag int, data []byte) {
-	m.pending = append(m.pending, cell.Message{From: m.from, To: to, Tag: tag, Data: slices.Clone(data)})
+	m.pending = append(m.pending, posted{Message: cell.Message{From: m.from, To: to, Tag: tag, Data: slices.Clone(data)}})
 }
 
 func (m *mover) Multicast(to vnode.Set, tag int, data []byte) {
@@ -56,9 +101,7 @@ func (m *mover) move(id int) error {
 // step delivers the oldest message between two ranks. The receiver may move first, and more than once.
 func (m *mover) step(moves bool) error {
 	pick := m.pending[m.rng.IntN(len(m.pending))]
-	i := slices.IndexFunc(m.pending, func(msg cell.Message) bool { return msg.From == pick.From && msg.To == pick.To })
-	msg := m.pending[i]
-	m.pending, m.from = slices.Delete(m.pending, i, i+1), msg.To
+	msg := m.take(slices.IndexFunc(m.pending, func(l posted) bool { return l.From == pick.From && l.To == pick.To }))
 	for moves && m.rng.IntN(4) == 0 {
 		if err := m.move(int(msg.To)); err != nil {
 			return err
@@ -161,6 +204,50 @@ func TestRandomCallsKeepTheirResultsThroughMoves(t *testing.T) {
 				s.x = exchange(c, uint64(100*size+10*s.round+9), inner.x)
 			}
 			return s.x
+		})
+	}
+}
+
+func TestALentBodyArrivesAsItWasSent(t *testing.T) {
+	const part = buffer.MinLoan / 8
+	for size := 2; size <= 3; size++ {
+		keepsItsResults(t, 4, size, func(c *Comm) int {
+			me, data := c.Rank(), make([]int64, size*part)
+			fill := func(x int) {
+				for i := range data {
+					data[i] = int64(x + i/part)
+				}
+			}
+			check := func(call string, want func(part int) int) {
+				for i := 0; i < len(data); i += part / 2 {
+					if data[i] != int64(want(i/part)) {
+						c.process.failf("after %s, element %d is %d, want %d", call, i, data[i], want(i/part))
+					}
+				}
+			}
+			var s struct{ i int }
+			for next, last := (me+1)%size, (me+size-1)%size; s.i < 2; s.i++ {
+				Safepoint(c, &s)
+				fill(10 * me)
+				Alltoall(c, data, data)
+				check("Alltoall", func(from int) int { return 10*from + me })
+				fill(me)
+				Allreduce(c, data, Sum)
+				check("Allreduce", func(part int) int { return size*part + size*(size-1)/2 })
+				fill(10 * me)
+				Sendrecv(c, next, data, last, data, 0)
+				check("Sendrecv", func(part int) int { return 10*last + part })
+				fill(20 * me)
+				Send(c, next, 0, data)
+				fill(-1)
+				Recv(c, last, 0, data)
+				check("Recv", func(part int) int { return 20*last + part })
+				fill(30 * me)
+				Scatter(c, 0, data, data[part:2*part])
+				fill(int(data[part]))
+				check("Scatter", func(part int) int { return me + part })
+			}
+			return 0
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/internal/state"
 )
@@ -17,7 +18,7 @@ var fromNobody = Status{From: Nobody, Tag: Any}
 // from 0 to 2³¹−1. Messages from one rank that match a receive arrive in the order of their sends.
 func Send[T Element](c *Comm, to, tag int, data []T) {
 	c.sendTo(to, tag, typeOf[T](), bytesOf(data))
-	c.process.flush()
+	c.process.finish()
 }
 
 // Recv waits for a message, and copies it to the start of buf. from and tag may be [Any].
@@ -30,7 +31,7 @@ func Recv[T Element](c *Comm, from, tag int, buf []T) Status {
 func Sendrecv[T Element](c *Comm, to int, data []T, from int, buf []T, tag int) Status {
 	c.sendTo(to, tag, typeOf[T](), bytesOf(data))
 	status := c.recv(callSendrecv, from, tag, typeOf[T](), bytesOf(buf))
-	c.process.flush()
+	c.process.finish()
 	return status
 }
 
@@ -46,7 +47,7 @@ func SendValue[T any](c *Comm, to, tag int, value T) {
 		c.process.failf("SendValue: %v", err)
 	}
 	c.sendTo(to, tag, valueType, data)
-	c.process.flush()
+	c.process.finish()
 }
 
 // RecvValue is Recv for a message of SendValue.
@@ -66,15 +67,16 @@ func RecvValue[T any](c *Comm, from, tag int) (value T, _ Status) {
 	return value, c.status(m, len(m.Packet.body()))
 }
 
+// sendTo lends the body.
 func (c *Comm) sendTo(to, tag int, t elementType, body []byte) {
 	if c.checkTag(tag); to != Nobody {
-		c.post(vnode.ID(c.worldRank(to)), vnode.Set{}, tag, callRecv, t, body)
+		c.process.send(vnode.ID(c.worldRank(to)), vnode.Set{}, tagMessage, c.header(tag, callRecv, t), body, lent)
 	}
 }
 
-func (c *Comm) post(to vnode.ID, many vnode.Set, tag int, of call, t elementType, body []byte) {
-	p := c.process
-	p.send(to, many, tagMessage, appendHeader(p.header[:0], c.context, tag, of, t), body)
+// header returns that of a message, which is good until the next call.
+func (c *Comm) header(tag int, of call, t elementType) []byte {
+	return appendHeader(c.process.header[:0], c.context, tag, of, t)
 }
 
 func (c *Comm) checkTag(tag int) {
@@ -103,7 +105,7 @@ func (c *Comm) recv(in call, from, tag int, t elementType, buf []byte) Status {
 func (c *Comm) copyOut(m arrival, t elementType, buf []byte) Status {
 	c.checkType(m, t)
 	status := c.status(m, len(m.Packet.body()))
-	if copy(buf, m.Packet.body()) < len(m.Packet.body()) {
+	if c.process.endLoansOf(buf); buffer.Copy(buf, m.Packet.body()) < len(m.Packet.body()) {
 		c.process.failf("the message from rank %d with tag %d has %d elements, and the buffer only %d", m.From, status.Tag, status.Count, len(buf)/int(t[1]))
 	}
 	return status
@@ -142,10 +144,10 @@ func (c *Comm) probe(from, tag int, wait bool) (Status, bool) {
 	if !replayed {
 		q := p.inbox.find(want)
 		for ; q == nil && wait; q = p.inbox.find(want) {
-			p.park()
+			p.await()
 		}
 		if e.Misses = 1; q != nil {
-			e = entry{arrival: arrival{q.From, q.Packet[:headerBytes]}, Index: len(q.Packet.body())}
+			e = entry{arrival: arrival{From: q.From, Packet: q.Packet[:headerBytes]}, Index: len(q.Packet.body())}
 		}
 		p.record(e)
 	}
@@ -236,7 +238,7 @@ func complete(requests []*Request, wait bool) int {
 		claimed := func(r *Request) bool { return r.claim != nil }
 		i := slices.IndexFunc(requests, claimed)
 		for ; i < 0 && wait; i = slices.IndexFunc(requests, claimed) {
-			p.park()
+			p.await()
 		}
 		if e.Misses = 1; i >= 0 {
 			e = entry{arrival: p.inbox.remove(requests[i].claim), Index: i}

@@ -20,8 +20,6 @@ const (
 	stackBytes = 8 << 10
 	// loadWindow is the time over which a rank's use of a core is measured.
 	loadWindow = 200 * time.Millisecond
-	// smallBytes is the size up to which the runtime's copy of a message is cheaper than a buffer of its own.
-	smallBytes = 2 << 10
 )
 
 // program is what all ranks of a job share.
@@ -45,11 +43,9 @@ type process struct {
 	stop    func()
 	suspend func(struct{}) bool
 	failure error
-	// ctx is that of the handler under way. unsent is set if it has sends.
-	ctx     cell.Context
-	unsent  bool
-	header  [headerBytes]byte
-	scratch []byte
+	// ctx is that of the handler under way.
+	ctx turn
+	outbox
 
 	// While the rank waits, in is its call. A plain receive waits for want, and gets it in handed.
 	in      call
@@ -96,32 +92,40 @@ func newProcess(shared *program, id int) *process {
 var errPacket = errors.New("a message between ranks is malformed")
 
 func (p *process) Handle(ctx cell.Context, msg cell.Message) error {
-	if p.ctx, p.unsent = ctx, false; p.restored {
+	if p.ctx, p.unsent = ctx.(turn), false; p.restored {
 		if err := p.runReplay(); err != nil {
 			return err
 		}
 	}
-	switch m := (arrival{int(msg.From), msg.Data}); {
-	case msg.Tag == tagQuery:
-		p.answer()
-		return nil
-	case msg.Tag == tagRun:
-		p.Yielded = false
-	case len(m.Packet) < headerBytes:
-		return errPacket
-	case p.Done && m.Packet.call() == callRecv: // as in MPI, nobody has to receive it
-		return nil
-	case p.wanting && len(p.inbox.posted) == 0 && p.want.matches(m):
-		p.handed, p.wanting = m, false
-	default:
-		claimed := p.inbox.add(m)
-		if p.Done || p.Yielded || claimed != (p.in == callWait) || !claimed && !p.want.matches(m) {
-			return nil
-		}
+	if !p.take(msg) {
+		return p.failure
 	}
 	p.turnBegan = p.now()
 	defer p.endTurn()
 	return p.run()
+}
+
+// take reports whether the rank can go on with a message, or else keeps that for later.
+func (p *process) take(msg cell.Message) (goOn bool) {
+	m := arrival{From: int(msg.From), Packet: msg.Data}
+	if len(m.Packet) > headerBytes+smallBytes {
+		m.owner = p.ctx.Hold()
+	}
+	switch {
+	case msg.Tag == tagQuery:
+		p.answer()
+	case msg.Tag == tagRun:
+		p.Yielded, goOn = false, true
+	case len(m.Packet) < headerBytes:
+		p.failure = errPacket
+	case p.Done && m.Packet.call() == callRecv: // as in MPI, nobody has to receive it
+	case p.wanting && len(p.inbox.posted) == 0 && p.want.matches(m):
+		p.handed, p.wanting, goOn = m, false, true
+	default:
+		claimed := p.inbox.add(m)
+		goOn = !p.Done && !p.Yielded && claimed == (p.in == callWait) && (claimed || p.want.matches(m))
+	}
+	return goOn
 }
 
 // run resumes the rank, until it waits, yields or ends.
@@ -200,6 +204,20 @@ func (p *process) park() {
 	panic(closed{})
 }
 
+// await returns once a message has come that may be for the rank's call.
+func (p *process) await() {
+	// An audit checks the rank between handlers, and a replay comes before its handler's own message.
+	for !p.audited && !p.restored {
+		p.unsent = false
+		if msg, ok := p.ctx.Next(p.Cost()); !ok {
+			break
+		} else if p.take(msg) {
+			return
+		}
+	}
+	p.park()
+}
+
 // pause follows an event. It ends the handler if wanted, so that the rank's sends go out and the
 // runtime can move it, and has the rank go on at its next turn.
 func (p *process) pause(wanted bool) {
@@ -217,28 +235,6 @@ func (p *process) pause(wanted bool) {
 	}
 }
 
-// flush ends every call that may have sent something.
-func (p *process) flush() { p.pause(p.unsent) }
-
-// send is an event. to is one ID, unless many is not empty.
-func (p *process) send(to vnode.ID, many vnode.Set, tag int, header, body []byte) {
-	if p.beginEvent(); p.hash(to, header, body) {
-		return
-	}
-	p.unsent = true
-	if len(body) > smallBytes {
-		if m := join(header, body); many.Empty() {
-			cell.Give(p.ctx, to, tag, m)
-		} else {
-			cell.GiveAll(p.ctx, many, tag, m)
-		}
-	} else if p.scratch = append(append(p.scratch[:0], header...), body...); many.Empty() {
-		p.ctx.Send(to, tag, p.scratch)
-	} else {
-		p.ctx.Multicast(many, tag, p.scratch)
-	}
-}
-
 // receive is an event, and waits for the message. It is good until the rank's next call.
 func (p *process) receive(in call, want pattern) arrival {
 	p.in, p.want = in, want
@@ -252,7 +248,7 @@ func (p *process) receive(in call, want pattern) arrival {
 			break
 		}
 		p.wanting = true
-		p.park()
+		p.await()
 		m, p.handed, p.wanting = p.handed, arrival{}, false
 	}
 	p.record(entry{arrival: m})
@@ -315,6 +311,7 @@ const idleLoad = 1e-9
 func (p *process) Close() error {
 	if p.stop != nil {
 		p.replaying, p.closing = false, true
+		p.endLoans()
 		p.stop()
 	}
 	return nil

@@ -3,7 +3,9 @@ package rank
 import (
 	"math/bits"
 	"slices"
+	"unsafe"
 
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/vnode/internal/binomial"
 )
 
@@ -16,7 +18,11 @@ type Op[T Element] func(left, right []T)
 
 // Sum is the [Op] that adds.
 func Sum[T Element](left, right []T) {
-	for i, x := range right[:len(left)] {
+	right = right[:len(left)]
+	for ; len(left) >= 4 && len(right) >= 4; left, right = left[4:], right[4:] { // the compiler does not unroll loops
+		left[0], left[1], left[2], left[3] = left[0]+right[0], left[1]+right[1], left[2]+right[2], left[3]+right[3]
+	}
+	for i, x := range right {
 		left[i] += x
 	}
 }
@@ -49,7 +55,8 @@ func Allreduce[T Element](c *Comm, data []T, op Op[T]) {
 
 // AllreduceOne is Allreduce for one value.
 func AllreduceOne[T Element](c *Comm, value T, op Op[T]) T {
-	data := []T{value}
+	data := unsafe.Slice((*T)(unsafe.Pointer(&c.process.one)), 1)
+	data[0] = value
 	Allreduce(c, data, op)
 	return data[0]
 }
@@ -65,24 +72,36 @@ func (r round[T]) shareOf(rank int, data []T) []T {
 	return data[lo:hi]
 }
 
-// reduceShare returns the caller's share of the result. It may be that part of data.
+// foldBytes is how much of each rank's part is combined at a time, so that partial results stay in the cache.
+const foldBytes = 8 << 10
+
+// reduceShare leaves the caller's share of the result in that part of data, which it returns. It lends the rest.
 func (r round[T]) reduceShare(data []T, op Op[T]) []T {
 	own := r.shareOf(r.rank, data)
 	r.deal(func(to int) []T { return r.shareOf(to, data) })
 	r.process.flush()
-	return binomial.Fold(0, r.size, func(from int) []T {
-		if from == r.rank {
-			return own
+	parts := make([][]T, r.size)
+	for from := range parts {
+		if parts[from] = own; from != r.rank {
+			parts[from] = r.recv(from, len(own))
 		}
-		part := r.recv(from, len(own))
-		if from%2 == 0 && from+1 < r.size { // it has children, which are combined into it
-			return slices.Clone(part)
-		}
-		return part
-	}, func(left, right []T) []T {
-		op(left, right)
-		return left
-	})
+	}
+	// A rank with children needs room for its subtree's sum. Those of one height need it one after the other.
+	room := buffer.Get(foldBytes * (bits.Len(uint(r.size)) + 1))
+	defer buffer.Put(room)
+	for lo, count := 0, foldBytes/int(unsafe.Sizeof(T(0))); lo < len(own); lo += count {
+		hi := min(lo+count, len(own))
+		r.store(own[lo:hi], binomial.Fold(0, r.size, func(from int) []T {
+			if from == r.rank || from%2 == 1 || from+1 == r.size {
+				return parts[from][lo:hi]
+			}
+			return append(view[T](room[bits.TrailingZeros(uint(from))%bits.UintSize*foldBytes:][:foldBytes])[:0], parts[from][lo:hi]...)
+		}, func(left, right []T) []T {
+			op(left, right)
+			return left
+		}))
+	}
+	return own
 }
 
 func allreduce[T Element](r round[T], data []T, op Op[T]) {
@@ -90,9 +109,9 @@ func allreduce[T Element](r round[T], data []T, op Op[T]) {
 	case r.size == 1:
 	case r.sharesOut(data):
 		result := r.reduceShare(data, op)
-		r.multicast(0, r.size, result)
+		r.process.endLoans()
+		r.multicastAs(lent, r.othersIn(0, r.size), result)
 		r.process.flush()
-		copy(r.shareOf(r.rank, data), result)
 		for from := range r.size {
 			if from != r.rank {
 				r.recvInto(from, r.shareOf(from, data))
@@ -101,7 +120,7 @@ func allreduce[T Element](r round[T], data []T, op Op[T]) {
 	default:
 		allreduceByTree(r, data, op)
 	}
-	r.process.flush()
+	r.process.finish()
 }
 
 // allreduceByTree goes up the tree only as far as its two largest subtrees. Their tops exchange
@@ -156,13 +175,11 @@ func Reduce[T Element](c *Comm, root int, data []T, op Op[T]) {
 			r.send(root, result)
 		}
 		for from := 0; from < c.size && c.rank == root; from++ {
-			if from == root {
-				copy(r.shareOf(root, data), result)
-			} else {
+			if from != root {
 				r.recvInto(from, r.shareOf(from, data))
 			}
 		}
-		c.process.flush()
+		c.process.finish()
 		return
 	}
 	pieces(data, func(_ int, piece []T) {

@@ -71,7 +71,7 @@ func mustCodec[T any]() state.Value[T] {
 
 // replay is where a rank is in its log.
 type replay struct {
-	// restored is set from the decoding of a rank until its replay, and replaying during that.
+	// restored is set from the decoding of a rank until the end of its replay, and replaying during that.
 	restored, replaying, closing bool
 	// audited is set under package celltest.
 	audited bool
@@ -153,9 +153,9 @@ func (s stage) logBytes() (bytes int64) {
 
 // runReplay brings a rank that has been decoded to where it was.
 func (p *process) runReplay() error {
-	p.restored, p.replaying, p.StateSum = false, true, 0
+	p.replaying, p.StateSum = true, 0
 	err := p.run()
-	p.windowBegan = p.now() // the replay is no part of its load
+	p.restored, p.windowBegan = false, p.now() // the replay is no part of its load
 	return err
 }
 

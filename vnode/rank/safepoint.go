@@ -173,6 +173,11 @@ func (p *process) snapshot(i int) {
 	if err != nil {
 		p.failf("the state of a Safepoint cannot travel: %v", err)
 	}
+	for _, s := range p.Stages[i+1:] {
+		for j := range s.Log {
+			s.Log[j].owner.Release()
+		}
+	}
 	clear(old.Log)
 	clear(p.Stages[i+1:])
 	p.Stages, p.variables = append(p.Stages[:i+1], stage{Snapshot: data, Splits: p.splits, OneWay: maps.Clone(p.oneWay), Log: old.Log[:0], Events: 1}), p.variables[:i+1]

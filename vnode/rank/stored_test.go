@@ -1,7 +1,6 @@
 package rank
 
 import (
-	"context"
 	"os"
 	"testing"
 
@@ -11,7 +10,7 @@ import (
 
 // loopback is the handlers of a job with one rank. It keeps what the rank sends to itself.
 type loopback struct {
-	context.Context
+	turn  // nil: its ranks send little
 	queue []cell.Message
 }
 
@@ -20,6 +19,10 @@ func (l *loopback) Send(to vnode.ID, tag int, data []byte) {
 }
 
 func (l *loopback) Multicast(vnode.Set, int, []byte) {}
+
+func (l *loopback) Flush() bool { return false }
+
+func (l *loopback) Next(cell.Cost) (_ cell.Message, ok bool) { return cell.Message{}, false }
 
 // summing adds 0 to 9, each of which it sends to itself. It then waits for one more, with tag 1.
 var summing = &program{size: 1, main: func(c *Comm) ([]byte, error) {

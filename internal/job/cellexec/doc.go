@@ -10,7 +10,7 @@
 //	messages                             worker_route.go, worker_scheduler.go, worker_handlers.go
 //	back pressure                        worker_lanes.go, worker_pressure.go
 //	memory         driver_memory.go      worker_memory.go
-//	the app's code                       worker_cell.go, worker_meter.go
+//	the app's code                       worker_cell.go, worker_meter.go, worker_midway.go
 //	moving cells   driver_migrate.go     worker_migrate.go, worker_payloads.go
 //	checkpoints    driver_checkpoint.go  worker_checkpoint.go
 //	               driver_disk.go, driver_upload.go, driver_suspend.go, driver_finished.go

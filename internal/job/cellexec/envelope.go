@@ -8,6 +8,7 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/wire"
+	"github.com/phx-grid/phx/routing/buffer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -26,11 +27,19 @@ type payload struct {
 	from vnode.ID
 	tag  int
 	data []byte
+	// owner is nil unless the data's memory may be used again. Whatever keeps the data then holds it.
+	owner *buffer.Shared
 	// colour is the last cut that the sender had passed; see [cut].
 	colour uint32
 	// refs counts the messages in this node's mailboxes that share the data, and so
 	// also tells which those are. It is nil until the first is put there.
 	refs *int32
+}
+
+// release ends this copy's use of the data.
+func (p *payload) release() {
+	p.owner.Release()
+	p.data, p.owner = nil, nil
 }
 
 // target is one destination. seq may wrap around: it is only tested for equality.
@@ -89,6 +98,8 @@ func (p *payload) creditEach() int64 {
 func (e *envelope) credit() int64 { return int64(len(e.targets)) * e.creditEach() }
 
 func (e *envelope) packet(tag int) job.Packet {
+	e.owner.Fill()
+	e.owner.Hold()
 	return job.Packet{To: setOf(e.targets, func(t target) vnode.ID { return t.to }), Tag: tag, Label: e.appendLabel(nil), Data: e.data}
 }
 

@@ -104,7 +104,7 @@ func TestSchedulerAgreesWithANaiveOne(t *testing.T) {
 				s.release(r)
 				frozen[r] = false
 			case running[r] != nil:
-				_, err := r.handle(&handlerContext{}, cell.Message{})
+				_, err := r.handle(&turn{}, cell.Message{})
 				must(t, err)
 				s.finish(r, running[r], r.cost.public())
 				running[r] = nil

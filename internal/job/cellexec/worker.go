@@ -22,8 +22,9 @@ const Grace = 90 * time.Second
 
 // WorkerConfig is what a worker needs of its node.
 type WorkerConfig struct {
-	Host job.Host
-	Job  string
+	Host   job.Host
+	Runner Runner
+	Job    string
 	// Driver is the driver's node.
 	Driver peer.ID
 	// Zone and Machine are the same on nodes that may fail together.

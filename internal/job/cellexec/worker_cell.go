@@ -99,7 +99,7 @@ func (c *localCell) guard(err *error) {
 }
 
 // handle runs the handler, and returns the cell's cost after it.
-func (c *localCell) handle(ctx *handlerContext, msg cell.Message) (cost cell.Cost, err error) {
+func (c *localCell) handle(ctx *turn, msg cell.Message) (cost cell.Cost, err error) {
 	defer c.guard(&err)
 	if err := c.cell.Handle(ctx, msg); err != nil {
 		return cost, err

@@ -69,6 +69,7 @@ func (s *session) offerToCut(c *localCell) {
 }
 
 func (s *session) noteCrossed(m message) {
+	m.owner.Hold()
 	s.cut.crossed = append(s.cut.crossed, m)
 	s.InTransit--
 }

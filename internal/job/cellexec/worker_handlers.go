@@ -19,8 +19,11 @@ const maxKeptSends = 1 << 14
 
 func (s *session) unsent() int64 { return max(s.lanes.bytes-s.lanes.stalled, 0) + s.toDriver.Bytes }
 
-func (s *session) mayStart() bool {
-	return len(s.ready) > 0 && !s.stopped && s.turns < s.maxTurns && s.unsent() < s.maxUnsent && (s.cut == nil || s.cut.outputBytes < highWater)
+func (s *session) mayStart() bool { return len(s.ready) > 0 && s.turns < s.maxTurns && s.takesTurns() }
+
+// takesTurns reports false while no cell is to run.
+func (s *session) takesTurns() bool {
+	return !s.stopped && s.unsent() < s.maxUnsent && (s.cut == nil || s.cut.outputBytes < highWater)
 }
 
 // startable returns how many turns could begin, if any may.
@@ -29,35 +32,43 @@ func (s *session) startable() int { return min(len(s.ready), s.maxTurns-s.turns)
 // turn is the task that gives a core to one cell: to handle a message, or else to rank
 // some. A session reuses its turns, with their buffers, so they allocate nothing.
 type turn struct {
-	job.Task
+	task job.Task
 	handlerContext
 	session *session
 
 	message *queued      // to handle, or nil
 	queue   *senderQueue // that it came from
 	cost    cell.Cost    // after the handler
-	queues  []*senderQueue
-	ranks   []int // of the queues' first messages
+	midway
+	queues []*senderQueue
+	ranks  []int // of the queues' first messages
 }
 
 // startTurn returns the turn of the most urgent cell.
 func (s *session) startTurn() *job.Task {
 	t, c := reuse(&s.freeTurns), s.ready[0].item
 	if t.session == nil {
-		t.session, t.Context, t.layout, t.Work, t.Then = s, s.ctx, s.layout, t.work, t.end
+		t.session, t.Context, t.layout, t.task.Work, t.task.Then = s, s.ctx, s.layout, t.work, t.end
+		t.send, t.chain = t.sendMidway, t.chainMidway
 	}
 	s.hold(c)
 	s.tasks++
 	s.turns++
-	c.inTask, t.cell, t.colour, t.message = true, c, c.colour, nil
+	c.inTask, t.cell, t.message, t.chained = true, c, nil, 0
 	if r := c.ranking; c.mustRank() {
 		t.queues, r.unranked = append(t.queues[:0], r.unranked...), r.unranked[:0]
-		t.About = inspect.Task{Priority: true, Cell: uint64(c.id)}
+		t.task.About = inspect.Task{Priority: true, Cell: uint64(c.id)}
 	} else {
-		t.queue, t.message = s.take(c)
-		t.About = inspect.Task{Handler: true, Cell: uint64(c.id), From: uint64(t.message.from), Tag: t.message.tag}
+		s.beginHandler(t)
 	}
-	return &t.Task
+	return &t.task
+}
+
+func (s *session) beginHandler(t *turn) {
+	c := t.cell
+	t.colour, t.recycles = c.colour, false
+	t.queue, t.message = s.take(c)
+	t.task.About = inspect.Task{Handler: true, Cell: uint64(c.id), From: uint64(t.message.from), Tag: t.message.tag}
 }
 
 // work runs the app's code. Messages may arrive meanwhile, but only behind the first of a queue.
@@ -65,7 +76,7 @@ func (t *turn) work() (err error) {
 	if t.message == nil {
 		t.ranks, err = t.cell.priorities(t.queues, t.ranks[:0])
 	} else {
-		t.cost, err = t.cell.handle(&t.handlerContext, t.message.public())
+		t.cost, err = t.cell.handle(t, t.message.public())
 	}
 	return err
 }
@@ -90,14 +101,17 @@ func (t *turn) end(err error) {
 	s.release(c)
 	s.offerToCut(c)
 	t.cell, s.freeTurns = nil, append(s.freeTurns, t)
+	s.stepUnlessSettled()
+}
+
+func (s *session) stepUnlessSettled() {
 	if !s.settled() || !s.account() {
 		s.Worker.step()
 	}
 }
 
-// endHandler counts a handler, and sends its messages.
-func (s *session) endHandler(t *turn) {
-	c, before := t.cell, s.unhandled()
+// sendAll makes the sends so far take effect.
+func (s *session) sendAll(t *turn) {
 	for i := range t.envelopes {
 		e := &t.envelopes[i]
 		if e.targets[0].to == cell.Driver {
@@ -105,15 +119,26 @@ func (s *session) endHandler(t *turn) {
 		} else {
 			s.Sent += int64(len(e.targets))
 		}
-		s.route(e, c)
-		e.data = nil
+		if s.cutAwaits(t) {
+			s.InTransit += int64(len(e.targets))
+		}
+		s.route(e, t.cell)
+		e.release()
 	}
 	if t.envelopes, t.targets = t.envelopes[:0], t.targets[:0]; cap(t.targets) > maxKeptSends {
 		t.envelopes, t.targets = nil, nil
 	}
+}
 
-	if s.Handled++; s.cut != nil && t.colour != s.cut.colour { // the cut has waited for this handler
-		s.InTransit += s.unhandled() - before
+// cutAwaits reports whether a cut has begun during the turn.
+func (s *session) cutAwaits(t *turn) bool { return s.cut != nil && t.colour != s.cut.colour }
+
+// endHandler counts a handler, and sends its messages.
+func (s *session) endHandler(t *turn) {
+	c := t.cell
+	s.sendAll(t)
+	if s.Handled++; s.cutAwaits(t) {
+		s.InTransit--
 		s.Waited = s.env.Now().Sub(s.cut.began)
 	}
 	if credit := t.message.creditEach(); credit > 0 {
@@ -126,6 +151,9 @@ func (s *session) endHandler(t *turn) {
 	}
 	if t.queue.passedOver = false; c.pressure != nil {
 		s.relieve(c, t.queue)
+	}
+	if t.recycles {
+		t.message.owner.Release()
 	}
 	s.handled(c, t.message)
 }

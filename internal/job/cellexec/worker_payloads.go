@@ -23,6 +23,7 @@ func (s *session) encodeMailbox(c *localCell) (w wire.Writer) {
 		if _, sent := mg.payloads[m.refs]; !sent {
 			mg.payloads[m.refs] = s.payloadsSent[to]
 			s.payloadsSent[to]++
+			m.owner.Hold()
 			s.bulk.AddFor(to, tagPayload, m.data)
 		}
 		w.Uint(mg.payloads[m.refs])

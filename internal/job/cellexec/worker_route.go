@@ -6,6 +6,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/buffer"
+	"github.com/phx-grid/phx/routing/flow"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -43,7 +44,7 @@ func (s *session) route(e *envelope, sender *localCell) {
 	// The message may overtake those that wait, since its receiver restores the order.
 	if len(away) == 1 {
 		s.label = e.appendLabel(s.label[:0])
-		if sent, _ := s.space.TrySend(s.space.Self(), uint64(away[0].to), tag, s.label, buffer.Slice{Bytes: e.data}); sent {
+		if sent, _ := s.space.TrySend(s.space.Self(), uint64(away[0].to), tag, s.label, buffer.Slice{Bytes: e.data, Owner: e.owner}); sent {
 			return
 		}
 	}
@@ -119,6 +120,13 @@ func (s *session) receiveEnvelope(msg *delivery.Delivery) error {
 	if !again {
 		s.opened.data = s.keep(msg)
 		s.BytesIn += int64(len(msg.Label) + len(msg.Data))
+	}
+	if msg.Sole && len(msg.Data) >= flow.LongBody {
+		s.opened.owner = buffer.Share(msg.Data)
+		defer s.opened.release()
+		if len(msg.Data) >= buffer.MinLoan {
+			s.space.SendReceipts()
+		}
 	}
 	// One multicast may bring more messages than the node has memory for.
 	if s.deliver(c, &s.opened.payload, t, msg.From); again && s.arrivals%1024 == 0 && !s.memory.Set(s.needed()) {

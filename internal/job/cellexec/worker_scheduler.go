@@ -139,6 +139,8 @@ func (s *scheduler) enqueue(c *localCell, p *payload, t target) *queued {
 	if *p.refs++; *p.refs == 1 {
 		s.messageBytes += int64(len(p.data))
 	}
+	p.owner.Fill()
+	p.owner.Hold()
 	m, wasEmpty := reuse(&s.free), q.first == nil
 	m.payload, m.target, m.arrival, m.due = *p, t, s.arrivals, s.arrivals
 	if s.messageBytes+s.queued*queueOverhead <= s.fullAt { // each may have a queue to itself
@@ -261,7 +263,7 @@ func (s *scheduler) handled(c *localCell, m *queued) {
 	if c.forgetRanks(); s.queueCount > keptQueues {
 		s.dropIfIdle(c, m.from)
 	}
-	if m.data, m.behind = nil, nil; len(s.free) < maxFree {
+	if m.data, m.owner, m.behind = nil, nil, nil; len(s.free) < maxFree {
 		s.free = append(s.free, m)
 	}
 }

@@ -4,7 +4,7 @@
 //
 //	engine.go   the node's jobs, and the frames that arrive for them
 //	driver.go   runs a driver and the app's Drive; calls.go has Drive's calls
-//	worker.go   runs a worker, and its handlers on the node's cores
+//	worker.go   runs a worker, and its handlers on the node's cores; midway.go serves their calls
 //	arbiter.go  runs the host's arbiter; conn.go is the way to it
 //	pause.go    pauses the jobs that the node drives
 //	parked.go   saves the parked jobs that have no folder, when the node is told to stop
@@ -332,14 +332,15 @@ type host struct {
 	net   *routing.Overlay
 	timer *time.Timer
 	began time.Time
+	pump  *routing.Pump // optional
 }
 
 func (e *Engine) newHost(tick func()) host {
-	return host{e.cfg.Net, time.AfterFunc(math.MaxInt64, tick), time.Now()}
+	return host{net: e.cfg.Net, timer: time.AfterFunc(math.MaxInt64, tick), began: time.Now()}
 }
 
 func (h host) Dial(to peer.ID) delivery.Conn {
-	return delivery.Conn{Address: []byte{byte(routing.ChannelJobs)}, Outlet: h.net.Outlet(to, nil)}
+	return delivery.Conn{Address: []byte{byte(routing.ChannelJobs)}, Outlet: h.net.Outlet(to, h.pump)}
 }
 
 // Now reads one clock, where time.Now reads two.

@@ -10,6 +10,7 @@ import (
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/job/cellexec"
+	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -33,6 +34,11 @@ type worker struct {
 	// One runner takes the tasks that need no core. The others take any, on the lease's cores.
 	background, onCores pool
 	running             []runningTask
+	// pump is for the handler that is in Enter, and frames counts those that have come.
+	pump   routing.Pump
+	frames atomic.Uint32
+	// briefWaits counts the times that a core has had work again without a sleep.
+	briefWaits int
 	// polling is set while a runner polls the links, and stopPolling when it is to stop.
 	// pollIsOld is set if it has done so since before the last tick.
 	polling, pollIsOld bool
@@ -56,8 +62,9 @@ func newWorker(e *Engine, id string, driver peer.ID, leaseNo uint64) *worker {
 	w.leaseClock = e.newHost(func() { w.tellLease(func() { w.lease.Tick() }) })
 	w.lease = arbiter.NewLease(w.key, w.leaseClock, func(c arbiter.CoreClaim) { e.conn.Requests.Put(arbiter.Request{Lease: leaseNo, Cores: c}) })
 	w.host = e.newHost(w.tick)
+	w.host.pump = &w.pump
 	w.state = cellexec.NewWorker(cellexec.WorkerConfig{
-		Host: w.host, Job: id, Driver: driver, Zone: e.cfg.Zone, Machine: e.cfg.Machine, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
+		Host: w.host, Runner: w, Job: id, Driver: driver, Zone: e.cfg.Zone, Machine: e.cfg.Machine, Workers: e.cfg.Workers, Memory: e.memory, Logger: e.cfg.Logger,
 		App: func(name string) (cell.App, bool) { return e.app(w.key, name) },
 	})
 	return w
@@ -113,6 +120,7 @@ func (w *worker) receive(f *job.Frame) (taken bool) {
 		w.takeTerms(f)
 	default:
 		w.state.Receive(f)
+		w.frames.Add(1)
 		w.invited = true
 	}
 	w.dispatch()
@@ -178,18 +186,18 @@ func (w *worker) runInBackground() {
 
 // runOnCore takes tasks until there are none, or its core is recalled.
 func (w *worker) runOnCore() {
-	briefWaits := 0
 	for polled := false; !w.lease.Recalled(); {
 		if task := w.state.Next(true); task != nil {
 			w.runTask(&w.onCores, task)
 			if polled {
-				briefWaits, polled = briefWaits+1, false
+				w.briefWaits, polled = w.briefWaits+1, false
 			}
 		} else if polled = !polled && w.poll(); !polled {
 			break
 		}
 	}
-	w.lease.Stop(briefWaits)
+	w.lease.Stop(w.briefWaits)
+	w.briefWaits = 0
 }
 
 // runTask lets go of mu while the task works.

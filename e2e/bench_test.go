@@ -26,7 +26,7 @@ func TestBench(t *testing.T) {
 			Link string
 			benchmark.Figures
 		}](u.phx("bench --json --time 20ms " + line).exits(0))
-		if got.Link != link || min(got.RTTMicros, got.MBPerSecond, got.MessagesPerSecond, got.BusyP50Micros, got.CellRTTMicros, got.LocalCellMicros) <= 0 {
+		if got.Link != link || min(got.RTTMicros, got.MBPerSecond, got.MessagesPerSecond, got.BusyP50Micros, got.CellRTTMicros, got.LocalCellMicros, got.PutRTTMicros, got.PutMBPerSecond) <= 0 {
 			t.Errorf("phx bench %s: got %+v, want figures for %s", line, got, link)
 		}
 	}

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"flag"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -11,13 +13,31 @@ import (
 	"github.com/phx-grid/phx/internal/admin/control"
 )
 
+var allExamples = flag.Bool("examples", false, "run every example of ranks through a join, a leave and a kill, which takes a minute")
+
 func TestRanksKeepTheirBitsThroughAJoinALeaveAndAKill(t *testing.T) {
 	t.Parallel()
-	u, cg := newUser(t), builtProgram(t, "cg")
-	args := " -- -n 320 -it 2000 -ranks 12"
+	keepsItsBits(t, builtProgram(t, "cg")+" -- -n 320 -it 2000 -ranks 12")
+}
+
+func TestTheOtherExamplesOfRanksKeepTheirBits(t *testing.T) {
+	if !*allExamples {
+		t.Skip("give -examples")
+	}
+	dir := t.TempDir()
+	if out, err := exec.Command("go", "build", "-o", dir, "../examples/halo", "../examples/nas").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	for _, command := range []string{"halo -- -n 320 -steps 4000 -ranks 12", "nas -- -kernel mg -class A -ranks 8", "nas -- -kernel ft -class A -ranks 8"} {
+		t.Run(command, func(t *testing.T) { keepsItsBits(t, dir+"/"+command) })
+	}
+}
+
+func keepsItsBits(t *testing.T, command string) {
+	u := newUser(t)
 	a := u.start("a")
 	b, c := u.join(a, "b"), u.join(a, "c")
-	run := u.phx("run --listen " + loopback + " --seed " + a.Addr + " --checkpoint-every 200ms " + cg + args)
+	run := u.phx("run --listen " + loopback + " --seed " + a.Addr + " --checkpoint-every 200ms " + command)
 	// The job is paused for each event, so that it cannot end before them.
 	paused := func(what string, holds func(control.Job) bool, event func()) {
 		t.Helper()
@@ -31,7 +51,7 @@ func TestRanksKeepTheirBitsThroughAJoinALeaveAndAKill(t *testing.T) {
 	}
 	paused("a checkpoint", func(j control.Job) bool { return j.Checkpoints > 0 }, func() {
 		id := a.observer().until("the job", func(s control.Status) bool { return len(s.Jobs) == 1 }).Jobs[0].ID
-		if why := u.phx("why --seed "+a.Addr, id).exits(0).stdout.String(); !strings.Contains(why, ", main.go:") {
+		if why := u.phx("why --seed "+a.Addr, id).exits(0).stdout.String(); !strings.Contains(why, ".go:") {
 			t.Errorf("phx why names no rank's call:\n%s", why)
 		}
 		u.join(a, "d")
@@ -40,8 +60,8 @@ func TestRanksKeepTheirBitsThroughAJoinALeaveAndAKill(t *testing.T) {
 		b.exits(0)
 		kill(c)
 	})
-	want := u.phx("run " + cg + args).exits(0).stdout.String()
-	if run.exits(0).says("recovery 1"); run.stdout.String() != want || !strings.HasPrefix(want, "sum(x) = ") {
+	want := u.phx("run " + command).exits(0).stdout.String()
+	if run.exits(0).says("recovery 1"); run.stdout.String() != want || !strings.Contains(want, " = ") {
 		t.Errorf("got %q, and undisturbed %q", run.stdout.String(), want)
 	}
 }

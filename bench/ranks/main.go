@@ -25,7 +25,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 3, "runs of each program, taken in turn")
-	only   = flag.String("only", "", "measure only calls, cg, loaded, safepoints or many")
+	only   = flag.String("only", "", "measure only calls, puts, cg, loaded, safepoints or many")
 )
 
 type bench struct {
@@ -52,7 +52,7 @@ func main() {
 			return err
 		}
 		return rig.RunParts(ctx, *only,
-			rig.Part{Name: "calls", Run: b.calls}, rig.Part{Name: "cg", Run: b.cg},
+			rig.Part{Name: "calls", Run: b.calls}, rig.Part{Name: "puts", Run: b.puts}, rig.Part{Name: "cg", Run: b.cg},
 			rig.Part{Name: "safepoints", Run: b.safepoints}, rig.Part{Name: "many", Run: b.many}, rig.Part{Name: "loaded", Run: b.loaded})
 	})
 }
@@ -131,17 +131,37 @@ func compare(ctx context.Context, title string, contenders ...contender) error {
 	return nil
 }
 
+// call is one call on buffers of one size.
+type call struct {
+	name           string
+	bytes, repeats int
+}
+
+func (b *bench) callOnMPI(name string, c call) contender {
+	return timed(name, b.onMPI("calls", fmt.Sprintln(c.name, c.bytes, c.repeats)))
+}
+
+func (b *bench) callOnPhx(name string, c call) contender {
+	return contender{name, func(ctx context.Context) (float64, error) {
+		t, err := b.timeCall(ctx, c.name, c.bytes, c.repeats)
+		return t.US, err
+	}}
+}
+
 func (b *bench) calls(ctx context.Context) error {
-	for _, c := range []struct {
-		call           string
-		bytes, repeats int
-	}{{"roundtrip", 8, 100_000}, {"allreduce", 8, 100_000}, {"allreduce", 1 << 20, 900}, {"alltoall", 1 << 20, 900}} {
-		err := compare(ctx, fmt.Sprintf("%s of %d bytes", c.call, c.bytes),
-			timed("Open MPI", b.onMPI("calls", fmt.Sprintln(c.call, c.bytes, c.repeats))),
-			contender{"phx", func(ctx context.Context) (float64, error) {
-				t, err := b.timeCall(ctx, c.call, c.bytes, c.repeats)
-				return t.US, err
-			}})
+	for _, c := range []call{{"roundtrip", 8, 100_000}, {"allreduce", 8, 100_000}, {"allreduce", 1 << 20, 900}, {"alltoall", 1 << 20, 900}} {
+		if err := compare(ctx, fmt.Sprintf("%s of %d bytes", c.name, c.bytes), b.callOnMPI("Open MPI", c), b.callOnPhx("phx", c)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) puts(ctx context.Context) error {
+	for _, send := range []call{{"roundtrip", 8, 100_000}, {"roundtrip", 1 << 20, 900}} {
+		put := call{"put", send.bytes, send.repeats}
+		err := compare(ctx, fmt.Sprintf("a round trip of %d bytes", send.bytes),
+			b.callOnPhx("phx, Send", send), b.callOnPhx("phx, Put", put), b.callOnMPI("MPI_Send", send), b.callOnMPI("MPI_Put", put))
 		if err != nil {
 			return err
 		}

@@ -44,7 +44,7 @@ the cluster as a node without workers, and measures the way to that member.`,
 	}
 	flags := cmd.Flags()
 	f.registerNetwork(flags)
-	flags.Var(timeout(&each), "time", "how long each of the six measurements takes")
+	flags.Var(timeout(&each), "time", "how long each of the eight measurements takes")
 	return cmd
 }
 
@@ -74,7 +74,7 @@ func (c *cli) bench(stop *stopper, f nodeFlags, args []string, each time.Duratio
 
 func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.Duration) (err error) {
 	interrupted := ctx
-	ctx, cancel := context.WithTimeout(ctx, 8*each+benchGrace)
+	ctx, cancel := context.WithTimeout(ctx, 11*each+benchGrace)
 	defer cancel()
 	defer func() {
 		if err != nil && interrupted.Err() != nil {
@@ -133,6 +133,8 @@ func (r benchResult) text() string {
   round trip beside 1 MiB   %.0f µs in the median, %.0f µs at the 99th percentile
   round trip between cells  %.2f µs
   cell to cell in a process %.2f µs a message
+  round trip of a Put       %.2f µs
+  stream of 1 MiB Puts      %.1f MB/s
 `, r.To, way, r.RTTMicros, r.MBPerSecond, humanize.Comma(int64(r.MessagesPerSecond)), r.BusyP50Micros, r.BusyP99Micros,
-		r.CellRTTMicros, r.LocalCellMicros)
+		r.CellRTTMicros, r.LocalCellMicros, r.PutRTTMicros, r.PutMBPerSecond)
 }

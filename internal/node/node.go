@@ -119,7 +119,7 @@ func New(cfg Config) (*Node, error) {
 	n.spaces = space.NewManager(net, members, cfg.Logger)
 	n.engine = engine.New(engine.Config{
 		Net: net, Members: members, Parent: cfg.Parent, FirstJobID: cfg.JobID, WaitForRoom: cfg.WaitForRoom, CheckpointCopies: cfg.CheckpointCopies,
-		Apps: append(slices.Clip(cfg.Apps), benchmark.App), Workers: cfg.Workers, Memory: cfg.Memory, Withheld: cfg.Withheld,
+		Apps: slices.Concat(cfg.Apps, benchmark.Apps), Workers: cfg.Workers, Memory: cfg.Memory, Withheld: cfg.Withheld,
 		AwaitRoom: machine.AwaitRoom, Zone: cfg.Zone, Machine: machine.Name(), Logger: cfg.Logger,
 	})
 	n.tasks = taskengine.New(taskengine.Config{Net: net, Members: members, Cells: n.engine, Workers: cfg.Workers, WaitForRoom: cfg.WaitForRoom, Logger: cfg.Logger})

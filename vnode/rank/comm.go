@@ -72,15 +72,26 @@ func (c *Comm) Split(colour, key int) *Comm {
 		return nil
 	}
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(all[3*a+1], all[3*b+1]) })
-	// No member has had this count before, so no other group of theirs has the context.
-	context := fnv.New64a()
-	fmt.Fprint(context, c.context, colour, p.splits)
-	part := &Comm{process: p, context: context.Sum64(), size: len(ranks), ranks: map[int]int{}}
+	part := &Comm{process: p, context: c.newContext(colour), size: len(ranks), ranks: map[int]int{}}
 	for i, r := range ranks {
 		part.members, part.ranks[c.worldRank(r)] = append(part.members, c.worldRank(r)), i
 	}
 	part.rank = part.ranks[p.id]
 	return part
+}
+
+// newContext follows a collective that has raised the members' splits to one count. None has
+// had that before, so no other group of theirs has the context.
+func (c *Comm) newContext(colour int) uint64 {
+	context := fnv.New64a()
+	fmt.Fprint(context, c.context, colour, c.process.splits)
+	return context.Sum64()
+}
+
+func (c *Comm) copyAs(context uint64) *Comm {
+	same := *c
+	same.context = context
+	return &same
 }
 
 func (c *Comm) worldRank(rank int) int {

@@ -20,7 +20,8 @@
 //	program.go     a program and its driver
 //	comm.go        communicators; grid.go has the Cartesian helper
 //	p2p.go         sends, receives and requests; collective.go and reduce.go the collectives
-//	message.go     the encoding of messages; inbox.go matches them with receives
+//	window.go      one-sided access
+//	message.go     the encoding of messages; outbox.go sends them, and inbox.go matches them with receives
 //	process.go     a rank as a coroutine in a cell
 //	replay.go      its log and the replay; safepoint.go its snapshots
 package rank

@@ -102,10 +102,17 @@ const (
 	callSendrecv
 	callWait
 	callProbe
+	callExpose
+	callPut
+	callAccumulate
+	callGet
+	callArrivals
+	callFence
 )
 
 var callNames = [...]string{
 	"Recv", "Barrier", "Bcast", "Reduce", "Allreduce", "Scan", "Gather", "Scatter", "Allgather", "Alltoall", "Split", "Sendrecv", "Wait", "Probe",
+	"Expose", "Put", "Accumulate", "Get", "a window's Wait", "Fence",
 }
 
 func (c call) String() string {

@@ -252,6 +252,76 @@ func TestALentBodyArrivesAsItWasSent(t *testing.T) {
 	}
 }
 
+func TestAWindowEqualsItsModelThroughMoves(t *testing.T) {
+	for size := 1; size <= 4; size++ {
+		keepsItsResults(t, 12, size, func(c *Comm) int {
+			// Every rank draws the accesses of all, and keeps a model of all the windows.
+			var s struct {
+				epoch int
+				own   []int
+				model [][]int
+			}
+			for r := range size {
+				s.model = append(s.model, make([]int, 300+r))
+			}
+			s.own = slices.Clone(s.model[c.Rank()])
+			uncommutative := func(left, right []int) {
+				for i := range left {
+					left[i] = (3*left[i] + right[i]) % 1009
+				}
+			}
+			w := Expose(c, &s.own, uncommutative)
+			for ; s.epoch < 16; s.epoch++ {
+				Safepoint(c, &s)
+				rng, before, arrivals := rand.New(rand.NewPCG(uint64(s.epoch), 2)), make([][]int, size), 0
+				for r := range before {
+					before[r] = slices.Clone(s.model[r])
+				}
+				var got, want [][]int
+				byWait := s.epoch%4 == 1 // and so a safepoint lies between these accesses and their fence
+				for i := range 3 * size {
+					origin, target, kind := i/3, rng.IntN(size), rng.IntN(3)
+					count := []int{0, 1, 290}[rng.IntN(3)]
+					offset, data := rng.IntN(len(before[target])-count+1), slices.Repeat([]int{rng.IntN(1000)}, count)
+					access := w.Put
+					switch place := s.model[target][offset:][:count]; {
+					case kind == 0 && !byWait:
+						if origin == c.Rank() {
+							w.Get(target, offset, data)
+							got, want = append(got, data), append(want, before[target][offset:][:count])
+						}
+						continue
+					case kind == 1:
+						access = w.Accumulate
+						uncommutative(place, data)
+					default:
+						copy(place, data)
+					}
+					if origin == c.Rank() {
+						access(target, offset, data)
+					}
+					if target == c.Rank() {
+						arrivals++
+					}
+				}
+				if byWait {
+					w.Wait(arrivals)
+					Barrier(c)
+				} else {
+					w.Fence()
+				}
+				if !slices.Equal(s.own, s.model[c.Rank()]) || !slices.EqualFunc(got, want, slices.Equal) {
+					c.process.failf("epoch %d differs from the model", s.epoch)
+				}
+			}
+			if w.Close(); len(c.process.windows) > 0 {
+				c.process.failf("a closed window is still counted")
+			}
+			return 0
+		})
+	}
+}
+
 func TestTwoLoopsMayShareAState(t *testing.T) {
 	keepsItsResults(t, 12, 2, func(c *Comm) int {
 		var s struct{ i, x int }

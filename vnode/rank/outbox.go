@@ -27,7 +27,7 @@ type turn interface {
 type outbox struct {
 	// unsent is set if the handler under way has sends that have not taken effect.
 	unsent  bool
-	header  [headerBytes]byte
+	header  [headerBytes + offsetBytes]byte
 	scratch []byte
 	one     complex128 // room for the value of [AllreduceOne]
 	loans   []loan

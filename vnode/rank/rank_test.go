@@ -313,10 +313,28 @@ func TestMistakesFailLoudly(t *testing.T) {
 				rank.AllreduceOne(c, 1, rank.Sum)
 			}
 		},
-		"another length":                       func(c *rank.Comm) { rank.Allreduce(c, make([]int, 1+c.Rank()), rank.Sum) },
-		"without its part in the Bcast":        func(c *rank.Comm) { rank.Bcast(c, c.Rank(), []int{1}) },
-		"there is no rank 2":                   func(c *rank.Comm) { rank.Send(c, 2, 0, []int{1}) },
-		"Wait for it first":                    func(c *rank.Comm) { loop(c, func(int) { rank.Irecv(c, 0, 0, []int{0}) }) },
+		"another length":                func(c *rank.Comm) { rank.Allreduce(c, make([]int, 1+c.Rank()), rank.Sum) },
+		"without its part in the Bcast": func(c *rank.Comm) { rank.Bcast(c, c.Rank(), []int{1}) },
+		"there is no rank 2":            func(c *rank.Comm) { rank.Send(c, 2, 0, []int{1}) },
+		"Wait for it first":             func(c *rank.Comm) { loop(c, func(int) { rank.Irecv(c, 0, 0, []int{0}) }) },
+		"Put of 2 elements at offset 1 is out of bounds: the window of rank 1 has 2": func(c *rank.Comm) {
+			rank.Expose(c, new(make([]int, 3-c.Rank())), nil).Put(other(c), 1, []int{1, 2})
+		},
+		"Get of 1 elements at offset -1":             func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Get(0, -1, []int{0}) },
+		"needs a window with an Op":                  func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Accumulate(0, 0, []int{0}) },
+		"without its part in the Put":                func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Put(0, 0, []int{0}) },
+		"rank 1 in a window's Wait, waiting for any": func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Wait(1) },
+		"call Fence first": func(c *rank.Comm) {
+			w := rank.Expose(c, &[]int{0}, nil)
+			loop(c, func(int) { w.Get(0, 0, []int{0}) })
+		},
+		"has 0 elements, and had 1 when it was exposed": func(c *rank.Comm) {
+			data := []int{0}
+			w := rank.Expose(c, &data, nil)
+			w.Put(0, 0, data)
+			data = nil
+			w.Fence()
+		},
 		"panic: oops":                          func(*rank.Comm) { panic("oops") },
 		"cannot travel":                        func(c *rank.Comm) { rank.Safepoint(c, &struct{ f func() }{}) },
 		"rank 1 in Recv from 0, rank_test.go:": func(c *rank.Comm) { rank.Recv(c, other(c), 0, []int{0}) },
@@ -329,7 +347,7 @@ func TestMistakesFailLoudly(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			_, _, err := run(t, 0, 2, func(c *rank.Comm) (none, error) { main(c); return none{}, nil })
-			if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, rank.ErrDeadlock) != strings.Contains(want, " in Recv") {
+			if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, rank.ErrDeadlock) != strings.HasPrefix(want, "rank 1 in") {
 				t.Errorf("got %v", err)
 			}
 		})

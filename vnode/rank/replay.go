@@ -42,12 +42,13 @@ type saved struct {
 // stage is a part of the run that begins with a snapshot.
 type stage struct {
 	Snapshot []byte
-	// Splits and OneWay are the rank's counts at the snapshot.
-	Splits uint64
-	OneWay map[uint64]int
-	Log    []entry
-	Events int64
-	Sum    uint32
+	// Splits, OneWay and Windows are the rank's counts at the snapshot.
+	Splits  uint64
+	OneWay  map[uint64]int
+	Windows map[uint64]*traffic
+	Log     []entry
+	Events  int64
+	Sum     uint32
 }
 
 // entry is the outcome of an event, or else of a run of probes and tests that found nothing.
@@ -89,6 +90,9 @@ type replay struct {
 	// collectives in a row that did not wait for all ranks; see [begin].
 	splits uint64
 	oneWay map[uint64]int
+	// windows is by context too. gets counts the calls of Get that await a fence.
+	windows map[uint64]*traffic
+	gets    int
 }
 
 func (p *process) current() *stage { return &p.Stages[len(p.Stages)-1] }

@@ -70,11 +70,13 @@ type variable struct {
 // Constants, communicators and scratch space that are made before the loop need not be in it.
 //
 // A later loop may have a state of its own, and so may an inner one. The state travels as in
-// [cell.Auto]. Every [Request] must be complete.
+// [cell.Auto]. Every [Request] and every [Window.Get] must be complete.
 func Safepoint[S any](c *Comm, s *S) {
 	p := c.process
 	if len(p.requests) > 0 {
 		p.failf("a Safepoint has an Irecv under way: Wait for it first")
+	} else if p.gets > 0 {
+		p.failf("a Safepoint has a Get under way: call Fence first")
 	}
 	if p.replaying && p.stage < len(p.Stages)-1 && p.events == p.Stages[p.stage].Events {
 		p.enterStage(variableOf(p, s))
@@ -180,7 +182,8 @@ func (p *process) snapshot(i int) {
 	}
 	clear(old.Log)
 	clear(p.Stages[i+1:])
-	p.Stages, p.variables = append(p.Stages[:i+1], stage{Snapshot: data, Splits: p.splits, OneWay: maps.Clone(p.oneWay), Log: old.Log[:0], Events: 1}), p.variables[:i+1]
+	renewed := stage{Snapshot: data, Splits: p.splits, OneWay: maps.Clone(p.oneWay), Windows: cloneWindows(p.windows), Log: old.Log[:0], Events: 1}
+	p.Stages, p.variables = append(p.Stages[:i+1], renewed), p.variables[:i+1]
 	p.stateBytes, p.logBytes, p.keptBytes = int64(len(data)), 0, p.keptBytes+int64(len(data))
 	p.visits, p.took, p.busyAt = 0, p.now()-began, p.busy
 }
@@ -194,7 +197,7 @@ func (p *process) enterStage(v variable) {
 		p.fail(p.diverged(fmt.Sprintf("has reached another safepoint, at %s (%v),", callSite(), err)))
 	}
 	p.variables, p.stateBytes = append(p.variables, v), int64(len(s.Snapshot))
-	p.splits, p.oneWay = s.Splits, maps.Clone(s.OneWay)
+	p.splits, p.oneWay, p.windows = s.Splits, maps.Clone(s.OneWay), cloneWindows(s.Windows)
 }
 
 // stateSum returns a sum of the rank's states as they are now, which is not 0.

@@ -40,6 +40,7 @@ var calls = rank.New("calls", func(c *rank.Comm, p params) (timing, error) {
 		s.field = data
 	}
 	left, right := c.Grid(true, c.Size()).Shift(0, 1)
+	window := rank.Expose(c, &buf, nil)
 	var began time.Time
 	var inSafepoints time.Duration
 	for ; s.i < 2*p.repeats; s.i++ {
@@ -66,6 +67,12 @@ var calls = rank.New("calls", func(c *rank.Comm, p params) (timing, error) {
 			}
 			copy(u, buf)
 			rank.AllreduceOne(c, u[0], rank.Max)
+		case p.call == "put" && c.Rank() == 0:
+			window.Put(1, 0, data)
+			window.Wait(1)
+		case p.call == "put":
+			window.Wait(1)
+			window.Put(0, 0, data)
 		case c.Rank() == 0:
 			rank.Send(c, 1, 0, data)
 			rank.Recv(c, 1, 0, buf)
@@ -80,7 +87,7 @@ var calls = rank.New("calls", func(c *rank.Comm, p params) (timing, error) {
 
 func main() {
 	var p params
-	flag.StringVar(&p.call, "call", "roundtrip", "roundtrip, allreduce, alltoall or stencil")
+	flag.StringVar(&p.call, "call", "roundtrip", "roundtrip, put, allreduce, alltoall or stencil")
 	flag.IntVar(&p.bytes, "bytes", 8, "the size of a rank's buffer")
 	flag.IntVar(&p.repeats, "repeats", 100_000, "the calls that are timed")
 	ranks := flag.Int("ranks", 2, "the number of ranks")

@@ -1,5 +1,5 @@
 // Package benchmark measures messages between two processes of a space, and between their
-// cells, through the public calls. One process calls [Measure], and the other [Serve].
+// cells and windows, through the public calls. One process calls [Measure], and the other [Serve].
 package benchmark
 
 import (
@@ -46,6 +46,10 @@ type Figures struct {
 	CellRTTMicros float64 `json:"cell_rtt_us"`
 	// LocalCellMicros is the time for one such message between cells of one process.
 	LocalCellMicros float64 `json:"cell_local_us"`
+	// PutRTTMicros is the mean round trip of an 8-byte Put to a rank that waits for it, and of its answer.
+	PutRTTMicros float64 `json:"put_rtt_us"`
+	// PutMBPerSecond is a stream of 1 MiB Puts.
+	PutMBPerSecond float64 `json:"put_mb_per_s"`
 }
 
 // Serve answers the process that has opened the space before, until either goes.
@@ -111,7 +115,7 @@ func whileServed(ctx context.Context, space *vnode.Space, server vnode.ID, work 
 	return group.Wait()
 }
 
-// Measure takes about the given time for each of its six measurements. It waits
+// Measure takes about the given time for each of its eight measurements. It waits
 // for the server to join the space.
 func Measure(ctx context.Context, space *vnode.Space, run RunOn, each time.Duration) (f Figures, err error) {
 	m := meter{space: space, run: run, ping: make([]byte, pingBytes), pong: vnode.Match{Tags: []int{tagPing}}}
@@ -174,7 +178,15 @@ func (m *meter) all(ctx context.Context, each time.Duration) (f Figures, err err
 		return f, err
 	}
 	local, err := cellRoundTrip(ctx, m.run, 1, each)
-	f.LocalCellMicros = local / 2
+	if f.LocalCellMicros = local / 2; err != nil {
+		return f, err
+	}
+	trip, err := timePuts(ctx, m.run, puts{each: each})
+	if f.PutRTTMicros = trip * 1e6; err != nil {
+		return f, err
+	}
+	put, err := timePuts(ctx, m.run, puts{stream: true, each: each})
+	f.PutMBPerSecond = largeBytes / put / 1e6
 	return f, err
 }
 

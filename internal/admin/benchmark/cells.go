@@ -13,8 +13,11 @@ import (
 // many workers one of them has.
 const rowCells = 1024
 
-// App passes 8 bytes between the two ends of a row of cells. Every node has it.
-var App = cell.App{Name: "phx-bench", Plan: func([]byte) (cell.Plan, error) {
+// Apps are those that a measurement runs. Every node has them.
+var Apps = []cell.App{passer, putter.App()}
+
+// passer passes 8 bytes between the two ends of a row of cells.
+var passer = cell.App{Name: "phx-bench", Plan: func([]byte) (cell.Plan, error) {
 	return cell.Plan{Rows: 1, Cols: rowCells, New: func(vnode.ID) cell.Cell { return cell.Auto(&player{}) }}, nil
 }}
 
@@ -54,14 +57,18 @@ func cellRoundTrip(ctx context.Context, run RunOn, nodes int, d time.Duration) (
 			}
 		}
 	}
-	report, err := run(ctx, cell.Spec{App: App, Drive: drive, Options: cell.Options{MinNodes: nodes, NoBalance: true}}, nodes)
+	report, err := run(ctx, cell.Spec{App: passer, Drive: drive, Options: cell.Options{MinNodes: nodes, NoBalance: true}}, nodes)
 	if err != nil {
 		return 0, err
 	}
+	return mean, checkUsed(report)
+}
+
+func checkUsed(report cell.Report) error {
 	for _, n := range report.Nodes {
 		if n.Tasks == 0 || n.Left || n.Failed {
-			return 0, fmt.Errorf("the cells' messages did not all pass through %s", n.Name)
+			return fmt.Errorf("the job's messages did not all pass through %s", n.Name)
 		}
 	}
-	return mean, nil
+	return nil
 }

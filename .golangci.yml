@@ -31,7 +31,7 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # Imports point down the layers of docs/architecture.md.
+    # Imports point down the layers of docs/internals/architecture.md.
     depguard:
       rules:
         routing:

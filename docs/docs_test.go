@@ -25,7 +25,7 @@ func read(t *testing.T, pattern string) map[string]string {
 		if err != nil {
 			t.Fatal(err)
 		}
-		texts[path] = strings.ReplaceAll(string(text), "\r\n", "\n")
+		texts[filepath.ToSlash(path)] = strings.ReplaceAll(string(text), "\r\n", "\n")
 	}
 	if len(texts) == 0 {
 		t.Fatalf("there is no %s", pattern)
@@ -35,7 +35,7 @@ func read(t *testing.T, pattern string) map[string]string {
 
 // The programs have tests of their own, which run with the rest.
 func TestTheGuidesQuoteTheirPrograms(t *testing.T) {
-	for page, folder := range map[string]string{"tutorial.md": "primes", "mpi.md": "rod"} {
+	for page, folder := range map[string]string{"guides/tutorial.md": "primes", "guides/mpi.md": "rod"} {
 		var program strings.Builder
 		for _, source := range read(t, "../internal/admin/scaffold/"+folder+"/*.go") {
 			program.WriteString(source)
@@ -63,12 +63,12 @@ func anchors(page string) (names []string) {
 func TestLinksLeadSomewhere(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 	code := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
-	for _, pattern := range []string{"*.md", "../*.md"} {
+	for _, pattern := range []string{"*.md", "*/*.md", "../*.md"} {
 		for path, page := range read(t, pattern) {
 			for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(page, ""), -1) {
 				target, anchor := path, match[2]
 				if match[1] != "" {
-					target = filepath.Join(filepath.Dir(path), match[1])
+					target = filepath.ToSlash(filepath.Join(filepath.Dir(path), match[1]))
 				}
 				if _, err := os.Stat(target); err != nil {
 					t.Errorf("%s: %v", path, err)

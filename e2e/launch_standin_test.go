@@ -201,7 +201,7 @@ func wantNoWildcard(t *testing.T, table string, least int) {
 // The script is the manual's, with a smaller matrix.
 func TestTheSlurmRecipe(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../docs/cluster.md")
+	page, err := os.ReadFile("../docs/guides/cluster.md")
 	if err != nil {
 		t.Fatal(err)
 	}

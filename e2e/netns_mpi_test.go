@@ -21,7 +21,7 @@ func TestTheMPIRecipe(t *testing.T) {
 		}
 	}
 	w := newWorld(t)
-	page, err := os.ReadFile("../docs/mpi.md")
+	page, err := os.ReadFile("../docs/guides/mpi.md")
 	w.Must(err)
 	recipe := regexp.MustCompile("(?s)```sh\n([^`]*plm_rsh_agent[^`]*)").FindSubmatch(page)
 	if recipe == nil {

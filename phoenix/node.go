@@ -7,7 +7,7 @@
 //
 // A node is one operating-system process, and a member is a node as the others in its
 // cluster see it. A virtual node ID is no node: it is an address that nodes take turns
-// to stand for. docs/glossary.md has all the terms, and docs/architecture.md the layers.
+// to stand for. docs/reference/glossary.md has all the terms, and docs/internals/architecture.md the layers.
 //
 // [Main] runs a program that `phx run` ships to the members of a cluster.
 package phoenix

@@ -49,7 +49,7 @@ func TestEveryVerbHasExamplesWithRealFlags(t *testing.T) {
 }
 
 func TestTheManualHasEveryVerbAndFlag(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
+	pages, err := filepath.Glob("../../docs/*/*.md")
 	if err != nil {
 		t.Fatal(err)
 	}

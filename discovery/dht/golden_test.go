@@ -17,7 +17,7 @@ import (
 )
 
 // Released nodes look for these keys and records. If this test fails, mend the code:
-// docs/architecture.md says how the protocol may change.
+// docs/internals/architecture.md says how the protocol may change.
 func TestARecordIsFrozenAndMayGainFields(t *testing.T) {
 	k, err := deriveKeys("token", "name")
 	check(t, err)

@@ -122,7 +122,7 @@ func contents(tool goTool, binary, folder string, modified time.Time) (fs.FS, er
 	add(filepath.Base(binary), 0o755, program)
 	add("THIRD_PARTY_LICENSES", 0o644, notices)
 	source := os.DirFS(root)
-	for _, pattern := range []string{"LICENSE", "*.md", "docs/*.md", "docs/*.png"} { // the README links to the rest
+	for _, pattern := range []string{"LICENSE", "*.md", "docs/*.md", "docs/*/*.md", "docs/*.png"} { // the README links to the rest
 		names, _ := fs.Glob(source, pattern) // the patterns are valid
 		for _, name := range names {
 			data, err := fs.ReadFile(source, name)

@@ -1,5 +1,5 @@
 // Package sim runs the runtime's state machines on a simulated network, under
-// faults, and checks the promises in docs/guarantees.md. A run is one goroutine and
+// faults, and checks the promises in docs/reference/guarantees.md. A run is one goroutine and
 // one random generator, so its seed replays it exactly.
 //
 // Every node runs the real backbone policy and routing table (node.go), flows (flow.go)

@@ -17,7 +17,7 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// Version is that of everything that nodes say to each other. docs/architecture.md
+// Version is that of everything that nodes say to each other. docs/internals/architecture.md
 // has the rules for changing it.
 const Version = 2
 

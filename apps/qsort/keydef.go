@@ -16,9 +16,9 @@ type keyDef struct {
 	// column is set if they enclose one whole field.
 	column bool
 	// filter, if set, replaces each byte before the text is encoded.
-	filter  *[256]byte
-	encode  func(key, text []byte) []byte
-	reverse bool
+	filter           *[256]byte
+	encode           func(key, text []byte) []byte
+	reverse, numeric bool
 }
 
 // bound is a place in a line: so many fields from its start, then past any blanks if
@@ -85,6 +85,7 @@ func (k *keyDef) setModifiers(letters string) error {
 	if i := strings.IndexAny(letters, "di"); i >= 0 && kind != 0 && kind != 'V' {
 		return fmt.Errorf("-%c and -%c do not go together", letters[i], kind)
 	}
+	k.numeric = strings.ContainsAny(letters, "ghn")
 	if strings.ContainsAny(letters, "dfi") {
 		k.filter = newFilter(strings.Contains(letters, "d"), strings.Contains(letters, "f"), strings.Contains(letters, "i"))
 	}

@@ -195,9 +195,9 @@ func TestManyKeysStayWithinTheScratch(t *testing.T) {
 func TestTheHeaderStaysOnTop(t *testing.T) {
 	onTwoNodes(t, func(t *testing.T, c *celltest.Cluster) {
 		for _, tc := range []struct {
-			inputs     []string
-			want       string
-			headerless int
+			inputs   []string
+			want     string
+			warnings int
 		}{
 			{[]string{""}, "", 0},
 			{[]string{"z"}, "z\n", 0},
@@ -212,7 +212,7 @@ func TestTheHeaderStaysOnTop(t *testing.T) {
 			}
 			var out strings.Builder
 			r, err := LinesOf(t.Context(), c, &out, readers, Order{Header: true}, noCheckpoints)
-			if err != nil || out.String() != tc.want || !r.Passed || r.Headerless != tc.headerless || r.Digest != digestOf([]byte(tc.want)) {
+			if err != nil || out.String() != tc.want || !r.Passed || len(r.Warnings) != tc.warnings || r.Digest != digestOf([]byte(tc.want)) {
 				t.Errorf("%q gave %q, %+v and %v, want %q", tc.inputs, out.String(), r, err, tc.want)
 			}
 		}

@@ -24,9 +24,9 @@ type Result struct {
 	// N counts the lines or keys that were sorted. Duplicates counts the lines
 	// among them that [Order.Unique] left out.
 	N, Duplicates int64
-	// Headerless counts the inputs that do not begin with the [Order.Header] of the
-	// first. Their first lines were sorted like any other.
-	Headerless int
+	// Warnings tell a person why the order may not be the one that was meant, as
+	// when the first lines lack the separator, or have it within quotes.
+	Warnings []string
 	// Seconds runs from the first line read to the last one written. For keys, it
 	// runs from the moment that they are in place until they are checked.
 	Seconds float64
@@ -60,6 +60,10 @@ func LinesOf(ctx context.Context, c cell.Cluster, out io.Writer, inputs []io.Rea
 		return nil, err
 	}
 	defer src.close()
+	warnings, err := collation.warnings(src)
+	if err != nil {
+		return nil, err
+	}
 
 	l := newLayout(src.size, false, collation, 0)
 	return run(ctx, c, l, opts, func(ctx context.Context, job cell.Job, r *Result) error {
@@ -73,7 +77,7 @@ func LinesOf(ctx context.Context, c cell.Cluster, out io.Writer, inputs []io.Rea
 		}
 		total, digest, err := drain(ctx, job, l, src.header, out)
 		r.Seconds, r.Digest = (job.Elapsed() - start).Seconds(), fmt.Sprintf("%x", digest)
-		r.Headerless = src.headerless
+		r.Warnings = warnings
 		r.N, r.Duplicates, r.Passed = lines, total.Duplicates, total.Count+total.Duplicates == lines
 		return err
 	})

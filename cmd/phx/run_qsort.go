@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -193,8 +192,8 @@ func (c *cli) sortLines(ctx context.Context, run *runFlags, f qsortFlags) error 
 	} else if err != nil {
 		return err
 	}
-	if r.Headerless > 0 {
-		c.console.printf("%s not begin with the header: a first line that differs is sorted like any other", english.Plural(r.Headerless, "input does", "inputs do"))
+	for _, warning := range r.Warnings {
+		c.console.printf("warning: %s", warning)
 	}
 	return c.print(newQsortResult(r, "lines"))
 }

@@ -43,7 +43,7 @@ func TestQsortExplainsItsFlags(t *testing.T) {
 	}{
 		{"-h", "Usage:", 0},
 		{"--in a.csv --help", "Usage:", 0},
-		{"--in a.csv --in b.csv --header", "1 input does not begin with the header", 0},
+		{"--in a.csv --in b.csv --header", "the header is missing from 1 of the inputs", 0},
 		{"-n 1000", "write --n 1000", exitUsage},
 		{"-n a.csv", "write --in a.csv", exitUsage},
 		{"--n 5 -k2", "go with --in", exitUsage},

@@ -4,8 +4,11 @@ package e2e
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/phx-grid/phx/internal/admin/control"
 )
 
 func TestSolvesComplexSystemsAsNumPyDoes(t *testing.T) {
@@ -60,5 +63,28 @@ func TestComplexDigestSurvivesAJoinALeaveAndAKill(t *testing.T) {
 	j.says("work resumes")
 	if r := j.survives(want, nodes[1]); !r.node("leaver").Left {
 		t.Errorf("nobody left: %+v", r.Nodes)
+	}
+}
+
+func TestFactorsServeSolvesWhileTheirNodesAreReplaced(t *testing.T) {
+	t.Parallel()
+	u, program := newUser(t), builtProgram(t, "bem")+" -- -n 600 -solves 500"
+	a := u.start("a")
+	b := u.join(a, "b")
+	run := u.phx("run --listen " + loopback + " --seed " + a.Addr + " --min-nodes 2 " + program)
+	run.await(&run.stdout, "factored in")
+	// The job is paused meanwhile, so that it cannot end first.
+	id := a.observer().until("the job", func(s control.Status) bool { return len(s.Jobs) == 1 }).Jobs[0].ID
+	u.phx("pause --seed "+a.Addr, id).exits(0)
+	c := u.join(a, "c")
+	c.observer().until("factors on the joiner", func(s control.Status) bool { return len(s.Jobs) == 1 && partOf(s.Jobs[0], "c").Cells > 0 })
+	terminate(a)
+	kill(b)
+	u.phx("resume --seed "+c.Addr, id).exits(0)
+	run.exits(0).says("recovery 1")
+
+	_, got, _ := strings.Cut(run.stdout.String(), "largest error = ")
+	if size, err := strconv.ParseFloat(strings.TrimSpace(got), 64); err != nil || !(size < 1e-6) {
+		t.Errorf("the program printed %q", &run.stdout)
 	}
 }

@@ -68,13 +68,13 @@ const maxSquareBytes = 32 << 20
 // chooseGroup returns the block columns in a group, or 0 for the back substitution of
 // substitute.go. It belongs to the [format].
 func (l layout) chooseGroup() int {
-	maxTiles := maxSquareBytes / (l.numberBytes() * l.block * l.block)
+	maxTiles := l.tilesIn(maxSquareBytes)
 	if l.keepsFactors {
 		// The squares add about an eighth to the matrix at most.
 		return max(1, min(l.steps/8, int(math.Sqrt(float64(maxTiles)))))
 	}
-	// The upper half of a square fits where its keeper had L, if there is one class.
-	group := int((math.Sqrt(float64(8*min(l.steps, maxTiles)+1)) - 1) / 2)
+	// The upper half of a square about fits where its keeper had L, if there is one class.
+	group := int(math.Sqrt(float64(2 * min(l.steps, maxTiles))))
 	// A group's products take the memory that the panels had. Wide right-hand sides do
 	// better to follow each other along the columns, which keeps the links busy.
 	group = min(group, panelBudget*l.block/l.sides())

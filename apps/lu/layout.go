@@ -205,6 +205,8 @@ func (l layout) tileBytes(class, col int) int64 {
 	return int64(l.numberBytes()) * int64(l.rows(class)) * int64(l.width(col))
 }
 
+func (l layout) tilesIn(bytes int) int { return bytes / l.numberBytes() / l.block / l.block }
+
 // local finds a row of the matrix, and global is its inverse.
 func (l layout) local(row int) (class, index int) {
 	blockRow := row / l.block

@@ -89,7 +89,7 @@ func TestEveryLayoutMatchesGonumInEveryOrder(t *testing.T) {
 					if !maps.Equal(c.transcripts, lone.transcripts) {
 						t.Fatalf("%+v, seed %d: the input or a cell's output is not the same again, as a recovery needs", cfg, seed)
 					}
-					if l, _ := newLayout(variant{format: format}, int64(n), 1, block, classes); c.maxRows > panelBudget*l.steps {
+					if l, _ := newLayout(variant{format: format}, int64(n), 1, block, classes); c.maxRows > 2*panelBudget*l.steps {
 						t.Fatalf("%+v, seed %d: the panels in use had %d rows of tiles", cfg, seed, c.maxRows)
 					}
 				}

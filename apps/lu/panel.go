@@ -151,13 +151,30 @@ func movesOf(swaps []int, firstRow int) []move {
 // they run ahead of the updates, the longer a node can be late, or a link slow, before
 // the others wait. But each stays in memory until the last cell has used it.
 //
+// The last steps are too short to hide a slow link, except behind updates that earlier
+// ones have left undone. So over the first third, while the cells give back their L, the
+// budget doubles into the heap's room for garbage. It grows by maxLateBytes at most,
+// which is the updates of about 40 ms on a core.
+//
 // The budget decides which acks a checkpoint has, so it belongs to the [format].
-const panelBudget = 3
+const (
+	panelBudget  = 3
+	maxLateBytes = 40 << 20
+)
 
 // firstBlockedPanel returns the first panel that must wait until every cell has finished
 // a step. Panels shrink as the job goes on, so more of them fit the budget.
 func (l layout) firstBlockedPanel(step int) int {
-	return step + panelBudget*l.steps/max(1, l.steps-step)
+	left := l.steps - step
+	if l.format < 3 {
+		return step + panelBudget*l.steps/max(1, left)
+	}
+	tiles := panelBudget*l.steps + min(panelBudget*min(3*step, l.steps), l.tilesIn(maxLateBytes))
+	// The panels that are left make a triangle of left²/2 tiles, and the blocked ones a smaller one.
+	if blocked := left*left - 2*tiles; blocked > 0 {
+		return l.steps - int(math.Ceil(math.Sqrt(float64(blocked))))
+	}
+	return l.cols()
 }
 
 // acksNeeded counts the acks that a panel waits for: one from each cell to its right.

@@ -121,8 +121,10 @@ func (s *session) receiveEnvelope(msg *delivery.Delivery) error {
 		s.opened.data = s.keep(msg)
 		s.BytesIn += int64(len(msg.Label) + len(msg.Data))
 	}
-	if msg.Sole && len(msg.Data) >= flow.LongBody {
-		s.opened.owner = buffer.Share(msg.Data)
+	if !again && msg.Sole && len(msg.Data) >= flow.LongBody {
+		// The cell may give this memory back to the pool. So if the message is a part of a
+		// multicast, the next part must not be taken to share it.
+		s.opened.owner, s.opened.targets = buffer.Share(msg.Data), s.opened.targets[:0]
 		defer s.opened.release()
 		if len(msg.Data) >= buffer.MinLoan {
 			s.space.SendReceipts()

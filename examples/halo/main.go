@@ -1,5 +1,5 @@
 // Halo lets heat spread over an n × n grid. Each rank has a strip of rows, and puts its edges
-// straight into its neighbours' strips. The strips of even and odd steps are two windows, so a
+// into its neighbours' strips. The strips of even and odd steps are two windows, so a
 // rank that is a step ahead writes to the one that is not in use, and no barrier is needed.
 //
 //	phx run ./examples/halo --local 2 -- -n 256 -steps 1000 -ranks 8

@@ -30,6 +30,7 @@ type round[T Element] struct {
 // begin puts a barrier between collectives in which some ranks only send, as MPI allows. Otherwise
 // a loop of those would fill the memory of a rank that is slow.
 func begin[T Element](c *Comm, of call, root int) round[T] {
+	c.checkExpiry()
 	c.worldRank(root) // checks it
 	switch p := c.process; of {
 	case callBcast, callReduce, callScan, callGather, callScatter:

@@ -27,6 +27,10 @@ type Comm struct {
 	ranks   map[int]int
 	// spans keeps the sets that collectives multicast to.
 	spans map[[2]int]vnode.Set
+	// stage is the one in which the rank has made it. It has expired once a snapshot
+	// has replaced that stage, since no replay would make it again.
+	stage   int
+	expired bool
 }
 
 // Rank returns the caller's place in the group, from 0.
@@ -77,7 +81,7 @@ func (c *Comm) Split(colour, key int) *Comm {
 		part.members, part.ranks[c.worldRank(r)] = append(part.members, c.worldRank(r)), i
 	}
 	part.rank = part.ranks[p.id]
-	return part
+	return p.track(part)
 }
 
 // newContext follows a collective that has raised the members' splits to one count. None has
@@ -91,7 +95,35 @@ func (c *Comm) newContext(colour int) uint64 {
 func (c *Comm) copyAs(context uint64) *Comm {
 	same := *c
 	same.context = context
-	return &same
+	return c.process.track(&same)
+}
+
+// track notes the stage of a new communicator, and returns the communicator.
+func (p *process) track(c *Comm) *Comm {
+	if c.stage = len(p.Stages) - 1; p.replaying {
+		c.stage = p.stage
+	}
+	if c.stage > 0 { // the first stage is never replaced
+		p.comms = append(p.comms, c)
+	}
+	return c
+}
+
+// expireComms drops the counts of the communicators and windows that were made from a stage on.
+func (p *process) expireComms(stage int) {
+	p.comms = slices.DeleteFunc(p.comms, func(c *Comm) bool {
+		if c.expired = c.stage >= stage; c.expired {
+			delete(p.oneWay, c.context)
+			delete(p.windows, c.context)
+		}
+		return c.expired
+	})
+}
+
+func (c *Comm) checkExpiry() {
+	if c.expired {
+		c.process.failf("this communicator or window was made in an earlier turn of the loop, and a move would lose it: make it before the loop")
+	}
 }
 
 func (c *Comm) worldRank(rank int) int {

@@ -403,3 +403,24 @@ func TestAClosedRankSendsNothing(t *testing.T) {
 		t.Errorf("it has sent %v, want only the message of its Sendrecv", l.queue)
 	}
 }
+
+func TestWhatATurnOfALoopHasMadeIsForgotten(t *testing.T) {
+	keepsItsResults(t, 4, 2, func(c *Comm) int {
+		var s struct{ i, x int }
+		outer := c.Split(0, 0)
+		for ; s.i < 100; s.i++ {
+			c.process.busy += time.Hour * time.Duration(s.i%2) // a snapshot is due
+			Safepoint(c, &s)
+			x := []int{s.x + 1}
+			Bcast(outer, s.i%2, x)
+			Bcast(c.Split(0, 0), 0, x)
+			Expose(c, &x, nil).Fence()
+			s.x = x[0]
+		}
+		// An audit does not go by the time, so its last snapshot may be old.
+		if p := c.process; !p.audited && (len(p.oneWay) > 10 || len(p.windows) > 10) {
+			p.failf("it keeps counts for %d communicators and %d windows", len(p.oneWay), len(p.windows))
+		}
+		return s.x
+	})
+}

@@ -69,6 +69,7 @@ func RecvValue[T any](c *Comm, from, tag int) (value T, _ Status) {
 
 // sendTo lends the body.
 func (c *Comm) sendTo(to, tag int, t elementType, body []byte) {
+	c.checkExpiry()
 	if c.checkTag(tag); to != Nobody {
 		c.process.send(vnode.ID(c.worldRank(to)), vnode.Set{}, tagMessage, c.header(tag, callRecv, t), body, lent)
 	}
@@ -86,7 +87,7 @@ func (c *Comm) checkTag(tag int) {
 }
 
 func (c *Comm) pattern(from, tag int) pattern {
-	if tag != Any {
+	if c.checkExpiry(); tag != Any {
 		c.checkTag(tag)
 	}
 	if from != Any {

@@ -335,6 +335,16 @@ func TestMistakesFailLoudly(t *testing.T) {
 			data = nil
 			w.Fence()
 		},
+		"was made in an earlier turn of the loop": func(c *rank.Comm) {
+			var part *rank.Comm
+			loop(c, func(i int) {
+				if i == 0 {
+					part = c.Split(0, 0)
+				} else if i == 19 && part != nil { // a replay has none
+					rank.Barrier(part)
+				}
+			})
+		},
 		"panic: oops":                          func(*rank.Comm) { panic("oops") },
 		"cannot travel":                        func(c *rank.Comm) { rank.Safepoint(c, &struct{ f func() }{}) },
 		"rank 1 in Recv from 0, rank_test.go:": func(c *rank.Comm) { rank.Recv(c, other(c), 0, []int{0}) },

@@ -34,6 +34,8 @@ const (
 type snapshots struct {
 	// variables has the state of each stage but the first.
 	variables []variable
+	// comms has the communicators that were made in those stages.
+	comms []*Comm
 	// stateBytes and took are of the last snapshot, and busyAt is the rank's time until then.
 	stateBytes   int64
 	took, busyAt time.Duration
@@ -180,6 +182,7 @@ func (p *process) snapshot(i int) {
 			s.Log[j].owner.Release()
 		}
 	}
+	p.expireComms(i + 1)
 	clear(old.Log)
 	clear(p.Stages[i+1:])
 	renewed := stage{Snapshot: data, Splits: p.splits, OneWay: maps.Clone(p.oneWay), Windows: cloneWindows(p.windows), Log: old.Log[:0], Events: 1}

@@ -141,7 +141,7 @@ func (w *Window[T]) Fence() {
 	clear(t.Sent)
 }
 
-// Close is a last Fence. A window that is made in a loop needs it, or the rank's memory grows.
+// Close is a last Fence. Any later use of the window fails the job.
 func (w *Window[T]) Close() {
 	w.Fence()
 	w.closed = true
@@ -153,7 +153,7 @@ func (w *Window[T]) length(rank int) int { return int(w.lengths[min(rank, len(w.
 // traffic is kept by the process, so that snapshots have it.
 func (w *Window[T]) traffic() *traffic {
 	p := w.comm.process
-	if w.closed {
+	if w.comm.checkExpiry(); w.closed {
 		p.failf("the window is closed")
 	}
 	t := p.windows[w.comm.context]

@@ -11,6 +11,15 @@ import (
 )
 
 func TestAChildThatRelaysDoesNotWaitForItsParent(t *testing.T) {
+	leavesAtOnce(t, discovery.Config{Traits: discovery.Traits{Role: discovery.Child}})
+}
+
+func TestAHostedGuestThatRelaysDoesNotWaitForItsHost(t *testing.T) {
+	leavesAtOnce(t, discovery.Config{Hosted: true, Traits: discovery.Traits{Role: discovery.Guest}})
+}
+
+// leavesAtOnce has a node leave that relays for a member which is leaving too.
+func leavesAtOnce(t *testing.T, cfg discovery.Config) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		d := logEvents(c)
 		parent, quiet := c.Start("parent", nil), slog.New(slog.DiscardHandler)
@@ -19,7 +28,8 @@ func TestAChildThatRelaysDoesNotWaitForItsParent(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer net.Close()
-		child, err := discovery.New(net, discovery.Config{Name: "child", Logger: quiet, Traits: discovery.Traits{Role: discovery.Child}})
+		cfg.Name, cfg.Logger = "child", quiet
+		child, err := discovery.New(net, cfg)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -54,7 +54,9 @@ type Config struct {
 	Traits
 	// SeedWait is how long Join goes on trying seeds that do not answer.
 	SeedWait time.Duration
-	Logger   *slog.Logger
+	// Hosted is set if a member's leave waits for this node's process, as it does for any [Child].
+	Hosted bool
+	Logger *slog.Logger
 }
 
 // Membership is one node's view of its cluster. It is safe for concurrent use.
@@ -64,6 +66,7 @@ type Membership struct {
 	list        atomic.Pointer[list] // only watch replaces it
 	exchanges   *semaphore.Weighted
 	seedWait    time.Duration
+	hosted      bool
 	badMetadata rate.Sometimes // limits the warnings
 
 	life       context.Context
@@ -108,7 +111,7 @@ func New(o *routing.Overlay, cfg Config) (*Membership, error) {
 		return nil, err
 	}
 	m := &Membership{
-		net: o, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), seedWait: cfg.SeedWait,
+		net: o, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), seedWait: cfg.SeedWait, hosted: cfg.Hosted || cfg.Role == Child,
 		refreshDue: make(chan struct{}, 1), syncDue: make(chan struct{}, 1), exchanges: semaphore.NewWeighted(maxExchanges),
 		self: Metadata{
 			Revision: 1, Contact: o.Contact(), Name: cfg.Name, Workers: uint32(min(cfg.Workers, math.MaxInt32)),
@@ -373,11 +376,10 @@ func (m *Membership) Leave(ctx context.Context) error {
 	// A leaver whose only path leads through this node would seem to fail if this
 	// node went now. So it lingers, although its own leave is complete.
 	m.refresh() // takes in the latest status notices
-	// A member's leave waits for its children, so a child must not wait for a member.
-	child := m.Self().Role == Child
+	// A member's leave waits for the processes that it hosts, so those must not wait for a member.
 	othersDone := func() bool {
 		return !m.net.Relaying() || !slices.ContainsFunc(slices.Collect(maps.Values(m.members)), func(other Member) bool {
-			return other.State == Leaving && other.ID != m.net.ID() && (!child || other.Role == Child)
+			return other.State == Leaving && other.ID != m.net.ID() && (!m.hosted || other.Role == Child)
 		})
 	}
 	if m.await(ctx, maxLinger, othersDone) == nil {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/host/detached/record"
@@ -155,7 +156,11 @@ func TestDetachedJobsOutliveEveryHostTwice(t *testing.T) {
 		}
 		f.add()
 		if oldest := f.without(f.hosts[0]); turn%2 == 0 {
-			terminate(oldest)
+			// A host and its drivers that waited for each other would give up only after 10 s.
+			began := time.Now()
+			if terminate(oldest); time.Since(began) >= 10*time.Second {
+				t.Errorf("%s took %v to leave", oldest.Name, time.Since(began))
+			}
 		} else {
 			kill(oldest)
 		}

@@ -41,7 +41,7 @@ func (c *cli) applySetup(setup *detached.Setup, f *runFlags, flags *pflag.FlagSe
 	}
 	f.node.Name, f.node.Listen = cmp.Or(f.node.Name, d.Name), cmp.Or(f.node.Listen, d.Listen)
 	f.node.LeaveTimeout = max(f.node.LeaveTimeout, d.LeaveTimeout) // the host ends a last checkpoint that is late
-	f.node.CheckpointCopies = d.Copies
+	f.node.Hosted, f.node.CheckpointCopies = true, d.Copies
 	f.node.DriverWait = 0 // another host takes the job over
 	if len(f.node.Links) == 0 {
 		f.node.Links = d.Links

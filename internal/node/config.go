@@ -47,6 +47,8 @@ type Config struct {
 	Memory                    int64
 	Logger                    *slog.Logger `json:"-"`
 
+	// Hosted is as in [discovery.Config].
+	Hosted bool
 	// Role, Scope and DriverWait are as in [discovery.Traits].
 	Role       discovery.Role
 	Scope      string

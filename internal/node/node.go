@@ -104,7 +104,7 @@ func New(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	members, err := discovery.New(net, discovery.Config{
-		Name: cmp.Or(cfg.Name, defaultName(net.ID())), Workers: cfg.Workers, SeedWait: cfg.SeedWait, Logger: cfg.Logger,
+		Name: cmp.Or(cfg.Name, defaultName(net.ID())), Workers: cfg.Workers, SeedWait: cfg.SeedWait, Hosted: cfg.Hosted, Logger: cfg.Logger,
 		Traits: discovery.Traits{
 			Role: cfg.Role, Scope: cfg.Scope, Platform: runtime.GOOS + "/" + runtime.GOARCH, Labels: maps.Clone(cfg.Labels),
 			DriverWait: cfg.DriverWait,

@@ -22,7 +22,7 @@ var binDir string
 func TestMain(m *testing.M) {
 	// Most tests spend most of their time waiting for a time-out or a failure to be
 	// noticed, so one for each CPU would leave those idle. -parallel still overrides it.
-	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+4)); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+10)); err != nil {
 		panic(err)
 	}
 	code := m.Run()
@@ -40,12 +40,16 @@ var buildPhx = sync.OnceValues(func() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(binDir, "phx")
-	// Without debugging information it links sooner, and a launch copies less.
-	if out, err := exec.Command("go", "build", "-tags=e2e", "-ldflags=-s -w", "-o", path, "../cmd/phx").CombinedOutput(); err != nil {
+	if out, err := goBuild("-tags=e2e", "-o", path, "../cmd/phx").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build phx: %w\n%s", err, out)
 	}
 	return path, nil
 })
+
+// goBuild leaves out the debugging information, so that a binary links sooner, and there is less to copy.
+func goBuild(args ...string) *exec.Cmd {
+	return exec.Command("go", append([]string{"build", "-ldflags=-s -w"}, args...)...)
+}
 
 // noteSources looks at every source file. go test notes the files that a test
 // looks at, and would otherwise report a cached result for a changed binary.

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -88,7 +87,7 @@ func TestADetachedProgramTravelsToItsMember(t *testing.T) {
 	t.Parallel()
 	users := machinesOf(t, 3)
 	laptop := users[0]
-	if out, err := exec.Command("go", "build", "-o", laptop.path("hello"), "../examples/hello").CombinedOutput(); err != nil {
+	if out, err := goBuild("-o", laptop.path("hello"), "../examples/hello").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	a := users[1].start("a")

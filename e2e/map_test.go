@@ -35,14 +35,17 @@ print("task", n)
 // squares is a sweep of Python tasks on a fleet, each with a file in and a file out.
 type squares struct {
 	*fleet
+	python string
 	killed []string
 }
 
 func newSquares(t *testing.T) *squares {
-	if _, err := exec.LookPath("python3"); err != nil {
+	// python3 may be a version manager's script, which takes far longer to start than a task does to run.
+	python, err := exec.Command("python3", "-c", "import sys; print(sys.executable, end='')").Output()
+	if err != nil {
 		t.Skip("python3 is not installed")
 	}
-	s := &squares{fleet: newFleet(t, 1, 3)}
+	s := &squares{fleet: newFleet(t, 1, 3), python: string(python)}
 	s.open(0)
 	s.laptop.writeFile("square.py", squareScript)
 	var list strings.Builder
@@ -64,7 +67,7 @@ func (s *squares) open(sevenths int) {
 
 func (s *squares) run(flags string) *process {
 	return s.laptop.phx("map --seed " + s.seed().Addr + " --listen " + loopback + " --joblog log --basefile square.py --transferfile {} --return out/{} " +
-		flags + " python3 -SI square.py {} out/{} :::: list")
+		flags + " " + s.python + " -SI square.py {} out/{} :::: list")
 }
 
 // reaches lets the sweep run into the next seventh of its tasks, and returns in the middle of that.

@@ -22,6 +22,7 @@ var trickle = agent.Load{Bytes: 1 << 10, Pause: 10 * time.Millisecond}
 
 // The bounds are generous, for a busy machine. bench/relay measures the gaps.
 func TestFaults(t *testing.T) {
+	t.Parallel()
 	inWorlds(t, map[string]func(*world){
 		"a relay is killed":   func(w *world) { w.failOver(agent.Crash, 3*time.Second) },
 		"a relay goes silent": func(w *world) { w.failOver(agent.Silence, 10*time.Second) },

@@ -160,6 +160,7 @@ const (
 )
 
 func TestNetworks(t *testing.T) {
+	t.Parallel()
 	digest := newWorld(t).user.solveAlone(smallJob).passes().Digest
 	tests := map[string]func(*world){}
 	for name, build := range networks {

@@ -5,7 +5,6 @@ package e2e
 import (
 	"io"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -36,7 +35,7 @@ func (n *node) scrape() string {
 func TestWhyAShippedProgramHangs(t *testing.T) {
 	t.Parallel()
 	program := filepath.Join(t.TempDir(), "hang")
-	if out, err := exec.Command("go", "build", "-o", program, "./testdata/hang").CombinedOutput(); err != nil {
+	if out, err := goBuild("-o", program, "./testdata/hang").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	u := newUser(t)

@@ -109,7 +109,7 @@ func (m membership) text() string {
 func (c *cli) serve(stop *stopper, cluster bootstrap.Cluster, f nodeFlags, isLocal bool) error {
 	var notes io.Writer = c.console
 	if isLocal {
-		f.Role, notes = discovery.Guest, io.Discard
+		f.Role, f.Hosted, notes = discovery.Guest, true, io.Discard
 		go func() {
 			local.Follow(os.Stdin, stop.request)
 			stop.force()

@@ -39,7 +39,7 @@ func (s *soak) churn(ctx context.Context, group *errgroup.Group) error {
 		}
 		if rng.IntN(maxVisitors) >= len(visitors) {
 			joins++
-			n, err := s.cluster.Join(s.stayers[rng.IntN(len(s.stayers))], "--name", fmt.Sprint("v", joins))
+			n, err := s.cluster.Join(s.seed, "--name", fmt.Sprint("v", joins))
 			if err != nil {
 				return err
 			}

@@ -15,13 +15,13 @@ import (
 // solve runs one job. Each system has a layout of its own.
 func (s *soak) solve(system int, flags ...string) (rig.Result, error) {
 	k := strconv.Itoa(system + 1)
-	return s.result(append([]string{"run", "lu", "--n", strconv.Itoa(*order), "--rand", k, "--row-classes", k}, flags...)...)
+	return s.result(append([]string{"run", "lu", "--n", strconv.Itoa(*order), "--rand", k, "--row-classes", k}, flags...))
 }
 
 // solveDetached starts a job on a new host, which then leaves or is killed, in turn.
 func (s *soak) solveDetached(system int, flags ...string) (rig.Result, error) {
 	count := s.drivers.left + s.drivers.killed
-	host, err := s.cluster.Join(s.stayers[0], "--name", fmt.Sprint("d", count+1))
+	host, err := s.cluster.Join(s.seed, "--name", fmt.Sprint("d", count+1))
 	if err != nil {
 		return rig.Result{}, err
 	}
@@ -44,7 +44,7 @@ func (s *soak) solveDetached(system int, flags ...string) (rig.Result, error) {
 	if err != nil {
 		return started, err
 	}
-	r, err := s.result("wait", started.Job)
+	r, err := s.result([]string{"wait", started.Job})
 	if err == nil && s.takenOver(started.Job) {
 		s.takeovers++
 	}
@@ -52,12 +52,16 @@ func (s *soak) solveDetached(system int, flags ...string) (rig.Result, error) {
 }
 
 func (s *soak) takenOver(job string) bool {
-	logs, err := s.cluster.Start("logs", job, "--seed", s.stayers[0].Addr)
+	logs, err := s.cluster.Start("logs", job, "--seed", s.seed.Addr)
 	return err == nil && logs.Wait() == nil && logs.Printed("takes the job over")
 }
 
-func (s *soak) result(args ...string) (rig.Result, error) {
-	p, err := s.cluster.Start(append(args, "--seed", s.stayers[0].Addr)...)
+// result runs phx with its own arguments, and those of a program or a sweep.
+func (s *soak) result(args []string, rest ...string) (rig.Result, error) {
+	if args = append(args, "--seed", s.seed.Addr); len(rest) > 0 {
+		args = append(append(args, "--"), rest...)
+	}
+	p, err := s.cluster.Start(args...)
 	if err != nil {
 		return rig.Result{}, err
 	}

@@ -1,16 +1,15 @@
 //go:build linux
 
-// Soak runs LU jobs back to back on real processes, while every few seconds a
-// node joins, leaves or is killed. Every other job is detached, and loses its driver.
-// Run it inside the checkout:
+// Soak runs jobs of every kind at once on real processes: LU, programs on cells and on ranks, and
+// sweeps. Every few seconds a node joins, leaves or is killed. Every other LU job is detached,
+// and loses its driver. Only the seed, which has no workers, stays throughout. Run it inside the checkout:
 //
 //	go run ./bench/soak
 //
-// It exits with 1 if a job fails, hangs or gives another digest than it does in
-// peace, if no job had to recover or was taken over, if a leave fails, or if the two nodes that stay
-// throughout grow in memory or goroutines: between the first third of the jobs and
-// the last, or between a rest before them and one after. The seed fixes the sequence
-// of events, though not where in a job they fall.
+// It exits with 1 if a job fails, hangs or gives another result than it does in peace, if no job
+// had to recover or was taken over, if a leave fails, or if a node that lasts grows in memory or
+// goroutines: between the first third of its LU jobs and the last, or between a rest before all
+// jobs and one after. The seed fixes the sequence of events, though not where in a job they fall.
 package main
 
 import (
@@ -27,10 +26,11 @@ import (
 )
 
 var (
-	duration = flag.Duration("for", 10*time.Minute, "how long to go on")
-	order    = flag.Int("n", 5000, "the order of the matrices")
-	pause    = flag.Duration("pause", 3*time.Second, "the mean time between events")
-	seed     = flag.Uint64("seed", 1, "the seed of the events")
+	duration    = flag.Duration("for", 30*time.Minute, "how long to go on")
+	generations = flag.Int("generations", 4, "how many hosts follow each other in each of the two lasting places")
+	order       = flag.Int("n", 4000, "the order of the matrices")
+	pause       = flag.Duration("pause", 3*time.Second, "the mean time between events")
+	seed        = flag.Uint64("seed", 1, "the seed of the events")
 )
 
 // jobTimeout tells a job that hangs from one that is unlucky.
@@ -39,7 +39,8 @@ const jobTimeout = 3 * time.Minute
 // soak is the jobs' side of a run.
 type soak struct {
 	cluster *rig.Cluster
-	stayers []*rig.Node
+	seed    *rig.Node
+	hosts   []*host
 	began   time.Time
 	// These count what solveDetached has done, and the jobs that were still running then.
 	drivers   struct{ left, killed int }
@@ -52,8 +53,8 @@ func main() {
 }
 
 func run(ctx context.Context, phx string) (err error) {
-	if *order < 1 || *pause <= 0 {
-		return errors.New("-n and -pause must be above 0")
+	if *order < 1 || *generations < 1 || *pause <= 0 {
+		return errors.New("-n, -generations and -pause must be above 0")
 	}
 	folder, err := os.MkdirTemp("", "phx-bench-")
 	if err != nil {
@@ -64,16 +65,20 @@ func run(ctx context.Context, phx string) (err error) {
 	defer s.cluster.Close()
 	s.cluster.Caches = folder
 	s.cluster.KeepToLoopback()
-	first, err := s.cluster.Join(nil, "--name", "all-links")
-	if err != nil {
+	if s.seed, err = s.cluster.Join(nil, "--name", "seed", "--workers", "0"); err != nil {
 		return err
 	}
-	second, err := s.cluster.Join(first, "--name", "tcp", "--links", "tcp")
-	if err != nil {
+	s.hosts = []*host{{links: "shm,tcp,quic"}, {links: "tcp"}}
+	others, err := s.others(ctx, folder)
+	if err = errors.Join(err, s.startHost(s.hosts[0]), s.startHost(s.hosts[1])); err != nil {
 		return err
 	}
-	s.stayers = []*rig.Node{first, second}
-	trends := make([]trend, len(s.stayers))
+	outputs := make([]string, len(others))
+	for i, o := range others {
+		if outputs[i], err = o.run(); err != nil || outputs[i] == "" {
+			return errors.Join(fmt.Errorf("%s has no output", o.name), err)
+		}
+	}
 	digests := make([]string, 2)
 	for system := range digests {
 		r, err := s.solve(system)
@@ -93,6 +98,9 @@ func run(ctx context.Context, phx string) (err error) {
 	defer stop()
 	group, churning := errgroup.WithContext(churning)
 	group.Go(func() error { return s.churn(churning, group) })
+	for i, o := range others {
+		group.Go(func() error { return s.repeat(churning, o, outputs[i]) })
+	}
 	checkpoints, err := os.MkdirTemp(folder, "checkpoints-")
 	if err != nil {
 		return err
@@ -112,16 +120,11 @@ func run(ctx context.Context, phx string) (err error) {
 			if r.Digest != digests[system] {
 				return fmt.Errorf("job %d has the digest %s, and in peace %s", job+1, r.Digest, digests[system])
 			}
-			for i, n := range s.stayers {
-				r, err := read(ctx, n)
-				if err != nil {
-					return err
-				}
-				trends[i] = append(trends[i], r)
-			}
 			recoveries += r.Recoveries
-			s.logf("job %d is right: %.1f s, %d moves, %d checkpoints, %d recoveries; the stayers have %v",
-				job+1, r.Seconds, r.Moves, r.Checkpoints, r.Recoveries, trends)
+			s.logf("job %d is right: %.1f s, %d moves, %d checkpoints, %d recoveries", job+1, r.Seconds, r.Moves, r.Checkpoints, r.Recoveries)
+			if err := s.tendHosts(ctx); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
@@ -136,12 +139,16 @@ func run(ctx context.Context, phx string) (err error) {
 	if err != nil {
 		return err
 	}
-	for i, t := range trends {
-		name := s.stayers[i].Name
-		err = errors.Join(err, t.judge(os.Stdout, name), judge(os.Stdout, name+" at rest, before and after", before[i], after[i]))
+	for _, h := range s.hosts {
+		err = errors.Join(err, h.trend.judge(os.Stdout, h.Name))
+	}
+	for i, n := range s.lasting() {
+		err = errors.Join(err, judge(os.Stdout, n.Name+" at rest, beside the first in its place", before[i], after[i]))
 	}
 	return err
 }
+
+func (s *soak) lasting() []*rig.Node { return []*rig.Node{s.seed, s.hosts[0].Node, s.hosts[1].Node} }
 
 // A node gives back its garbage within restBefore. By restAfter, it has also all but
 // stopped dialling the nodes that were killed.
@@ -155,7 +162,7 @@ func (s *soak) atRest(ctx context.Context, rest time.Duration) (readings []readi
 	case <-time.After(rest):
 	case <-ctx.Done():
 	}
-	for _, n := range s.stayers {
+	for _, n := range s.lasting() {
 		r, err := read(ctx, n)
 		if err != nil {
 			return nil, err

@@ -40,11 +40,6 @@ func judge(report io.Writer, what string, early, late reading) error {
 // trend holds one node's readings, taken between jobs.
 type trend []reading
 
-// String gives the last reading.
-func (t trend) String() string {
-	return fmt.Sprintf("(%.0f MiB, %.0f goroutines)", t[len(t)-1].mib, t[len(t)-1].goroutines)
-}
-
 func (t trend) judge(report io.Writer, name string) error {
 	if len(t) < minSamples {
 		return fmt.Errorf("%d jobs are too few to show whether %s grows: raise -for, or lower -n", len(t), name)

@@ -1,0 +1,47 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/phx-grid/phx/bench/internal/rig"
+)
+
+// host is one of the two nodes that last long enough to show whether they grow.
+type host struct {
+	*rig.Node
+	links      string
+	generation int
+	trend      trend
+}
+
+func (s *soak) startHost(h *host) (err error) {
+	h.generation, h.trend = h.generation+1, nil
+	h.Node, err = s.cluster.Join(s.seed, "--name", fmt.Sprint(h.links[:3], h.generation), "--links", h.links)
+	return err
+}
+
+// tendHosts follows each LU job. It takes a reading of each host, and replaces those whose time is up.
+func (s *soak) tendHosts(ctx context.Context) error {
+	for _, h := range s.hosts {
+		r, err := read(ctx, h.Node)
+		if h.trend = append(h.trend, r); err != nil {
+			return err
+		}
+		if h.generation == *generations || time.Since(s.began) < *duration/time.Duration(*generations)*time.Duration(h.generation) {
+			continue
+		}
+		old := h.Node
+		if err := errors.Join(h.trend.judge(os.Stdout, h.Name), s.startHost(h), old.Signal(syscall.SIGTERM), old.Wait()); err != nil {
+			return err
+		}
+		s.logf("%s has taken the place of %s", h.Name, old.Name)
+	}
+	return nil
+}

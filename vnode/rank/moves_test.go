@@ -314,9 +314,7 @@ func TestAWindowEqualsItsModelThroughMoves(t *testing.T) {
 					c.process.failf("epoch %d differs from the model", s.epoch)
 				}
 			}
-			if w.Close(); len(c.process.windows) > 0 {
-				c.process.failf("a closed window is still counted")
-			}
+			w.Fence()
 			return 0
 		})
 	}

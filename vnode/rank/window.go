@@ -12,15 +12,14 @@ import (
 // receive at the target. What they write appears at the target's [Window.Wait] or
 // [Window.Fence], and never in between. So a rank may use its slice freely, and a replay sees the same.
 type Window[T Element] struct {
-	// comm carries the accesses, and fences the collective calls.
+	// comm carries the replies to reads, and fences the collective calls. Accesses go by [Window.context].
 	comm, fences *Comm
 	data         *[]T
 	op           Op[T]
 	// lengths has that of each rank's slice, or only one if all are equal.
 	lengths []int64
 	// gets are the buffers that the next fence fills.
-	gets   []get[T]
-	closed bool
+	gets []get[T]
 }
 
 type get[T Element] struct {
@@ -32,15 +31,13 @@ type get[T Element] struct {
 type traffic struct {
 	// Odd alternates with the fences, since a rank that has passed one may send to another that has not.
 	Odd     bool
-	Sent    map[int]accesses // by target
-	Arrived uint32           // the writes that Wait has taken
+	Sent    map[int]uint32 // by target
+	Arrived uint32         // the writes that Wait has taken
 }
-
-type accesses struct{ Writes, Reads uint32 }
 
 // An access is a message whose body begins with its offset. A read has its length next, and a write its elements.
 const (
-	tagWrite, tagRead, tagReply = 0, 2, 4 // the first two are one more in an odd epoch
+	tagWrite, tagRead, tagReply = 0, 1, 2
 	offsetBytes                 = 8
 )
 
@@ -95,14 +92,11 @@ func (w *Window[T]) access(of call, target, offset, count int, body []byte) {
 	if length := w.length(target); offset < 0 || offset > length-count {
 		p.failf("%v of %d elements at offset %d is out of bounds: the window of rank %d has %d", of, count, offset, to, length)
 	}
-	sent, tag := t.Sent[target], tagWrite
-	if of == callGet {
-		sent.Reads, tag = sent.Reads+1, tagRead
-	} else {
-		sent.Writes++
+	tag := tagWrite
+	if t.Sent[target]++; of == callGet {
+		tag = tagRead
 	}
-	t.Sent[target] = sent
-	header := le.AppendUint64(w.comm.header(t.tag(tag), of, typeOf[T]()), uint64(offset))
+	header := le.AppendUint64(appendHeader(p.header[:0], w.context(t), tag, of, typeOf[T]()), uint64(offset))
 	p.send(vnode.ID(to), vnode.Set{}, tagMessage, header, body, lent)
 	p.finish()
 }
@@ -110,27 +104,37 @@ func (w *Window[T]) access(of call, target, offset, count int, body []byte) {
 // Wait returns once count more calls of Put or Accumulate have arrived, and writes them to the
 // caller's slice. Those of one rank arrive in order. Those that come together, here or
 // at a fence, are written in the order of their ranks, so a sum has the same bits in every run.
+// If more than count are under way, it takes the first to arrive, as a receive from [Any] does.
 func (w *Window[T]) Wait(count int) {
 	if count < 0 {
 		w.comm.process.failf("a window cannot wait for %d arrivals", count)
 	}
 	w.traffic().Arrived += uint32(count)
-	w.apply(callArrivals, count)
+	writes := make([]arrival, 0, 4)
+	for range count {
+		writes = append(writes, w.next(callArrivals, tagWrite))
+	}
+	w.apply(writes)
 }
 
 // Fence is a collective that completes all accesses that have been made before it.
 func (w *Window[T]) Fence() {
 	c, t := w.comm, w.traffic()
-	due := make([]uint32, 2*c.size)
+	due := make([]uint32, c.size)
 	for to, sent := range t.Sent {
-		due[2*to], due[2*to+1] = sent.Writes, sent.Reads
+		due[to] = sent
 	}
 	allreduce(begin[uint32](w.fences, callFence, 0), due, Sum)
-	for range due[2*c.rank+1] {
-		w.answer(w.next(callFence, tagRead))
+	var writes []arrival
+	for range due[c.rank] - t.Arrived {
+		if m := w.next(callFence, Any); m.Packet.tag() == tagRead {
+			w.answer(m)
+		} else {
+			writes = append(writes, m)
+		}
 	}
 	c.process.flush()
-	w.apply(callFence, int(due[2*c.rank]-t.Arrived))
+	w.apply(writes)
 	replies := round[T]{c, callGet, tagReply}
 	for _, g := range w.gets {
 		m := c.process.receive(callFence, pattern{c.context, c.worldRank(g.from), tagReply, true})
@@ -141,24 +145,15 @@ func (w *Window[T]) Fence() {
 	clear(t.Sent)
 }
 
-// Close is a last Fence. Any later use of the window fails the job.
-func (w *Window[T]) Close() {
-	w.Fence()
-	w.closed = true
-	delete(w.comm.process.windows, w.comm.context)
-}
-
 func (w *Window[T]) length(rank int) int { return int(w.lengths[min(rank, len(w.lengths)-1)]) }
 
 // traffic is kept by the process, so that snapshots have it.
 func (w *Window[T]) traffic() *traffic {
 	p := w.comm.process
-	if w.comm.checkExpiry(); w.closed {
-		p.failf("the window is closed")
-	}
+	w.comm.checkExpiry()
 	t := p.windows[w.comm.context]
 	if t == nil {
-		if t = (&traffic{Sent: map[int]accesses{}}); p.windows == nil {
+		if t = (&traffic{Sent: map[int]uint32{}}); p.windows == nil {
 			p.windows = map[uint64]*traffic{}
 		}
 		p.windows[w.comm.context] = t
@@ -166,16 +161,17 @@ func (w *Window[T]) traffic() *traffic {
 	return t
 }
 
-func (t *traffic) tag(kind int) int {
+// context is that of the accesses between two fences.
+func (w *Window[T]) context(t *traffic) uint64 {
 	if t.Odd {
-		return kind + 1
+		return w.comm.context + 1
 	}
-	return kind
+	return w.comm.context + 2
 }
 
-// next waits for an access of this epoch.
-func (w *Window[T]) next(in call, kind int) arrival {
-	m := w.comm.process.receive(in, pattern{w.comm.context, Any, w.traffic().tag(kind), true})
+// next waits for an access that was made since the last fence.
+func (w *Window[T]) next(in call, tag int) arrival {
+	m := w.comm.process.receive(in, pattern{w.context(w.traffic()), Any, tag, true})
 	w.comm.checkType(m, typeOf[T]())
 	return m
 }
@@ -193,12 +189,7 @@ func (w *Window[T]) answer(m arrival) {
 	round[T]{w.comm, callGet, tagReply}.send(w.comm.rankOf(m.From), w.place(m, count))
 }
 
-// apply waits for so many writes, and carries them out.
-func (w *Window[T]) apply(in call, count int) {
-	writes := make([]arrival, 0, 4)
-	for range count {
-		writes = append(writes, w.next(in, tagWrite))
-	}
+func (w *Window[T]) apply(writes []arrival) {
 	slices.SortStableFunc(writes, func(a, b arrival) int { return cmp.Compare(w.comm.rankOf(a.From), w.comm.rankOf(b.From)) })
 	for _, m := range writes {
 		switch data := view[T](m.Packet.body()[offsetBytes:]); {
@@ -218,7 +209,7 @@ func cloneWindows(windows map[uint64]*traffic) (clone map[uint64]*traffic) {
 		if clone == nil {
 			clone = make(map[uint64]*traffic, len(windows))
 		}
-		clone[context] = &traffic{t.Odd, map[int]accesses{}, t.Arrived}
+		clone[context] = &traffic{t.Odd, map[int]uint32{}, t.Arrived}
 		maps.Copy(clone[context].Sent, t.Sent)
 	}
 	return clone

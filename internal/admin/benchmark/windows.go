@@ -27,44 +27,45 @@ var putter = rank.New("phx-bench-windows", func(c *rank.Comm, p puts) (seconds f
 	if size == 0 {
 		return 0, nil
 	}
-	// Short batches warm up, and tell how many repeats the last one needs. A batch of 0 is the end.
 	var s struct {
 		batch [1]int
 		i     int
 	}
+	// The first rank chooses the repeats of each batch, and tells the last. A batch of 0 is the end.
 	for s.batch[0] = 1; s.batch[0] > 0; {
-		start, batch := time.Now(), s.batch[0]
-		for s.i = 0; s.i < batch; s.i++ {
+		start := time.Now()
+		for s.i = 0; s.i < s.batch[0]; s.i++ {
 			rank.Safepoint(c, &s)
+			answered := !p.stream || s.i%streamWindow == streamWindow-1 || s.i == s.batch[0]-1
 			if c.Rank() == 0 {
-				w.Put(other, 0, data)
-			} else {
-				w.Wait(1)
-			}
-			switch answered := !p.stream || s.i%streamWindow == streamWindow-1 || s.i == batch-1; {
-			case answered && c.Rank() == 0:
-				w.Wait(1)
-			case answered:
+				if w.Put(other, 0, data); answered {
+					w.Wait(1)
+				}
+			} else if w.Wait(1); answered {
 				w.Put(other, 0, data[:pingBytes])
 			}
 		}
-		if c.Rank() > 0 {
+		if c.Rank() == 0 {
+			s.batch[0], seconds = nextBatch(s.batch[0], time.Since(start), p.each, seconds)
+			rank.Send(c, other, 0, s.batch[:])
+		} else {
 			rank.Recv(c, other, 0, s.batch[:])
-			continue
 		}
-		switch took := time.Since(start); {
-		case seconds > 0:
-			seconds, s.batch[0] = took.Seconds()/float64(batch), 0
-		case took < p.each/warmUpDivisor:
-			s.batch[0] *= 2
-		default:
-			seconds = took.Seconds() / float64(batch)
-			s.batch[0] = int(p.each.Seconds()/seconds) + 1
-		}
-		rank.Send(c, other, 0, s.batch[:])
 	}
 	return seconds, nil
 })
+
+// nextBatch follows a batch of repeats. Short ones warm up, and give an estimate of the seconds of one
+// repeat. From that follows a last batch that takes about the whole time, and gives the result.
+func nextBatch(repeats int, took, whole time.Duration, estimate float64) (next int, seconds float64) {
+	switch seconds = took.Seconds() / float64(repeats); {
+	case estimate > 0:
+		return 0, seconds
+	case took < whole/warmUpDivisor:
+		return 2 * repeats, 0
+	}
+	return int(whole.Seconds()/seconds) + 1, seconds
+}
 
 // streamWindow is how many Puts of a stream get one answer, since a Put never waits.
 const streamWindow = 8

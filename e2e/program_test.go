@@ -143,7 +143,7 @@ func TestArrayFollowsTheMembers(t *testing.T) {
 		next := len(regexp.MustCompile(`(?m)^round `).FindAllString(run.stdout.String(), -1)) + 2
 		run.await(&run.stdout, fmt.Sprintf("round %d:", next))
 	}
-	run.await(&run.stdout, "a: took 500 elements\n")
+	run.await(&run.stdout, "a: took 1000 elements\n")
 	joiners := u.joinAll(a, "b", "c", "d")
 	for _, n := range joiners {
 		run.await(&run.stdout, n.Name+": took ")
@@ -207,7 +207,7 @@ func TestAProgramEndsWhenItsDriverIsToldToLeave(t *testing.T) {
 	u, array := newUser(t), builtProgram(t, "array")
 	a := u.start("a")
 	run := u.phx("run --name laptop --listen "+loopback+" --seed "+a.Addr, array, "--", "-rounds", "1000000")
-	run.await(&run.stdout, "a: took 500 elements\n")
+	run.await(&run.stdout, "a: took 1000 elements\n")
 	first, onA := programUnder(run, "array"), programUnder(a.process, "array")
 	u.phx("leave laptop --seed " + a.Addr).exits(0)
 	run.exits(1).says("its driver was told to leave")

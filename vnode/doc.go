@@ -12,10 +12,11 @@
 //   - A message to an ID that nobody holds waits until somebody assumes it.
 //   - Every queue is bounded. A full one blocks the sender, and none drops.
 //
-// Package cell builds on this one, and moves an app's state for it.
+// [Space.Serve] spreads IDs over the processes, and moves their state on joins and
+// leaves. Package cell also recovers it after a crash.
 //
 // space.go has the calls that hold and move IDs, message.go those that send and
-// receive, watch.go the events, and set.go the sets of IDs.
+// receive, watch.go the events, set.go the sets of IDs, and spread.go and plan.go Serve.
 //
 // # Crashes and partitions
 //

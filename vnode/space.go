@@ -97,6 +97,13 @@ func (s *Space) Close(ctx context.Context) error {
 	return failed("close", s.impl().Close(ctx))
 }
 
+// Leave takes the process out of the space as its node's leave would, and the node stays
+// in the cluster. So unlike [Space.Close], it first waits for the hand-over that
+// [Space.Watch] describes, and it ends all of the node's handles.
+func (s *Space) Leave(ctx context.Context) error {
+	return failed("leave", s.impl().Leave(ctx))
+}
+
 // The errors of a [Space], to be tested with [errors.Is].
 var (
 	// ErrHeld reports that a live process, perhaps this one, holds the IDs.

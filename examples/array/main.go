@@ -1,8 +1,7 @@
-// Array splits an array among processes by hand, and keeps it whole as they join
-// and leave. Element i is tied to ID i, so the client in this file never knows
-// where an element is. The elements move in part.go.
+// Array spreads an array over processes, and keeps it whole as they join and leave.
+// Element i is tied to ID i, so the client never knows where an element is.
 //
-//	phx run ./examples/array -- -rounds 600
+//	phx run ./examples/array --seed ADDRESS -- -rounds 600
 //	phx join --seed ADDRESS   # in other terminals, and then Ctrl-C
 //
 // A crash loses elements, and ends the job. Package cell would recover from it.
@@ -14,8 +13,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -23,31 +20,71 @@ import (
 
 const size = 1000
 
+const (
+	tagAdd   = iota // to an element, which answers with tagValue
+	tagValue        // an element's value
+)
+
 var rounds = flag.Int64("rounds", 20, "how often to add 1 to every element, ten times a second")
 
 func main() {
 	flag.Parse()
-	phoenix.Main(phoenix.Program{First: first, Others: other})
+	phoenix.Main(phoenix.Program{First: client, Others: hold})
 }
 
-// first begins with the whole array, and is its client too.
-func first(ctx context.Context, node *phoenix.Node) error {
-	p, err := open(node)
+// hold keeps a share of the elements, until its node leaves.
+func hold(ctx context.Context, node *phoenix.Node) error {
+	space, err := node.Space("array")
 	if err != nil {
 		return err
 	}
-	if err := p.space.Assume(ctx, vnode.Range(0, size).Union(vnode.Of(home))); err != nil {
-		return err
+	elements := map[vnode.ID]int64{}
+	spread := vnode.Spread{
+		IDs:  vnode.Range(0, size),
+		Tags: []int{tagAdd},
+		Pack: func(ids vnode.Set) (state []byte, _ error) {
+			for id := range ids.All() {
+				state = cell.AppendPack(state, elements[id])
+				delete(elements, id)
+			}
+			fmt.Printf("gave %d elements\n", ids.Len())
+			return state, nil
+		},
+		Unpack: func(ids vnode.Set, state []byte) error {
+			values := cell.Unpack[int64](state)
+			for id := range ids.All() {
+				if state == nil { // the array is new
+					elements[id] = int64(id)
+				} else {
+					elements[id], values = values[0], values[1:]
+				}
+			}
+			if len(node.Members()) > 1 {
+				fmt.Printf("took %d elements\n", ids.Len())
+			}
+			return nil
+		},
 	}
-	for id := range vnode.ID(size) {
-		p.elements[id] = int64(id)
+	return space.Serve(ctx, spread, func(msg vnode.Message) error {
+		elements[msg.To]++
+		return space.Send(ctx, msg.From, tagValue, cell.Pack(elements[msg.To]))
+	})
+}
+
+// client holds no element, unless it has to do without other processes from the start.
+func client(ctx context.Context, node *phoenix.Node) error {
+	space, err := node.Space("array")
+	if err != nil {
+		return err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	go func() { fail(p.serve(ctx)) }()
-	go func() { fail(firstCrash(ctx, p.space)) }()
+	go func() { fail(firstCrash(ctx, space)) }()
+	if len(node.Members()) == 1 {
+		go func() { fail(hold(ctx, node)) }()
+	}
 	for round := range *rounds {
-		if err := count(ctx, p.space, round+1); err != nil {
+		if err := count(ctx, space, round+1); err != nil {
 			fail(err)
 			return context.Cause(ctx)
 		}
@@ -86,25 +123,4 @@ func firstCrash(ctx context.Context, space *vnode.Space) error {
 		}
 	}
 	return nil
-}
-
-// other takes a part of the array, and hands it back when its node leaves. A leave
-// waits for those who watch the space.
-func other(ctx context.Context, node *phoenix.Node) error {
-	p, err := open(node)
-	if err != nil {
-		return err
-	}
-	serving, ctx := errgroup.WithContext(ctx)
-	for event, err := range p.space.Watch(ctx) {
-		switch {
-		case err != nil: // the loop ends, and so does serving
-		case event.Kind == vnode.Snapshot:
-			serving.Go(func() error { return p.join(ctx) })
-		case event.Kind == vnode.Leaving && event.Process.Self == p.space.Self():
-			serving.Go(func() error { return p.space.Send(ctx, p.space.Self(), tagLeave, nil) })
-			return serving.Wait()
-		}
-	}
-	return serving.Wait()
 }

@@ -86,6 +86,16 @@ func (s *Space) Close(ctx context.Context) error {
 	return s.close(ctx)
 }
 
+// Leave does for this space what the node's leave does for all.
+func (s *Space) Leave(ctx context.Context) error {
+	s.mu.Lock()
+	closed := s.closed
+	if s.mu.Unlock(); closed {
+		return nil
+	}
+	return s.leave(ctx, ctx)
+}
+
 func (p *process) close(ctx context.Context) error {
 	if p.proc.Closed() {
 		return nil

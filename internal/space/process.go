@@ -31,6 +31,7 @@ type process struct {
 	// awaiting wakes the calls that wait for an outcome of their own; see [Space.await].
 	awaiting map[*cond.Var]bool
 
+	roles      []string // see [Space.TakeRole]
 	watchers   []*watcher
 	blocked    blockedCalls
 	recruiting recruiting

@@ -113,17 +113,24 @@ func (p *process) wakeAwaiting() {
 
 // Assume takes ids.
 func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
+	_, _, err := s.Adopt(ctx, ids)
+	return err
+}
+
+// Adopt is Assume that tells which of ids come without a state: the fresh ones, which
+// nobody has held before, and the others, whose state is lost.
+func (s *Space) Adopt(ctx context.Context, ids interval.Set) (fresh, lost interval.Set, _ error) {
 	if beyond := ids.Subtract(ownership.Claimable); !beyond.Empty() {
-		return fmt.Errorf("IDs %v are out of range: only those below 2^62 can be assumed", beyond)
+		return nil, nil, fmt.Errorf("IDs %v are out of range: only those below 2^62 can be assumed", beyond)
 	}
 	if err := checkSet(ids); err != nil {
-		return err
+		return nil, nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_ = s.calls.Until(ctx, &s.mu, func() bool { return s.quarantine == nil || s.err() != nil }) // usable looks at ctx
 	if err := s.usable(ctx); err != nil || ids.Empty() {
-		return err
+		return nil, nil, err
 	}
 	call, retract := s.proc.Assume(ids)
 	err := s.await(ctx, call, opAssume, ids)
@@ -131,7 +138,7 @@ func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
 		retract()
 		s.step()
 	}
-	return err
+	return call.Stateless.Intersect(call.Fresh), call.Stateless.Subtract(call.Fresh), err
 }
 
 // Release lets go of ids.

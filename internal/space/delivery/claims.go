@@ -90,7 +90,7 @@ func (p *Process) receivable(ids interval.Set) interval.Set {
 // HoldsNothing reports whether the process holds no ID, not even one that is on
 // its way out or in, and its transfers have ended.
 func (p *Process) HoldsNothing() bool {
-	return p.claims.held.Empty() && p.claims.parting.Empty() && len(p.transfers.taking) == 0 &&
+	return p.claims.held.Empty() && p.claims.parting.Empty() && len(p.transfers.taking)+len(p.claims.asked)+len(p.claims.gathering) == 0 &&
 		!p.awaitsFence(func(f fence) bool { return f.transfer != nil })
 }
 
@@ -113,10 +113,23 @@ func (p *Process) Release(ids interval.Set) (*Call, error) {
 	if err := p.part(ids); err != nil {
 		return nil, err
 	}
+	return p.release(ids), nil
+}
+
+// Park is Release that leaves a state with ids, which their next holder reads as that of a transfer.
+func (p *Process) Park(ids interval.Set, tag int, data []byte) (*Call, error) {
+	if err := p.part(ids); err != nil {
+		return nil, err
+	}
+	p.keepStates([]state{{from: p.self, tag: tag, data: data, whole: ids, ids: ids}}, ids)
+	return p.release(ids), nil
+}
+
+func (p *Process) release(ids interval.Set) *Call {
 	c := &claimCall{ids: ids, unread: p.transfers.unread.Among(ids)}
 	p.ask(c, ownership.Release)
 	p.settle()
-	return &c.Call, nil
+	return &c.Call
 }
 
 func (p *Process) part(ids interval.Set) error {
@@ -186,6 +199,7 @@ func (p *Process) requestDecided(c ownership.Change) {
 		}
 		p.setTenure(c.IDs, ours)
 		p.keepStates(call.states, c.IDs)
+		call.Stateless, call.Fresh = c.IDs.Subtract(c.Unread), c.Fresh
 		if call.states = nil; call.retracted {
 			p.setTenure(c.IDs, parting)
 		}

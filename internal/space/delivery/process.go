@@ -27,6 +27,7 @@ package delivery
 import (
 	"slices"
 
+	"github.com/phx-grid/phx/internal/space/interval"
 	"github.com/phx-grid/phx/internal/space/ownership"
 	"github.com/phx-grid/phx/internal/wire"
 	"github.com/phx-grid/phx/routing/flow"
@@ -100,6 +101,8 @@ type Call struct {
 	Err  error
 	// OnDone, if set, is called as the call ends. It must not call the process.
 	OnDone func()
+	// An Assume that is granted sets these: its IDs that bring no state, and those that nobody has held before.
+	Stateless, Fresh interval.Set
 }
 
 // Found starts a space with m as its first process. A mail holder may start with what another has kept.

@@ -128,6 +128,8 @@ type Change struct {
 	Again bool
 	// Lost is the IDs whose stored states are gone.
 	Lost interval.Set
+	// Fresh is the IDs of a granted Assume that nobody has held before.
+	Fresh interval.Set
 }
 
 // Table is the state of a space after some prefix of its log.
@@ -292,6 +294,7 @@ func (t *Table) assume(c *Change) {
 	newer := t.stored.Where(c.IDs, func(cl Claim) bool { return cl.Epoch > c.Ref })
 	if c.Again = !newer.Empty() || !slices.Equal(stored, c.Unread); !c.Again {
 		t.stored.Put(stored, Claim{})
+		c.Fresh = c.IDs.Subtract(t.used.Among(c.IDs))
 		t.grant(c)
 	}
 }

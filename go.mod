@@ -3,6 +3,7 @@ module github.com/phx-grid/phx
 go 1.26.0
 
 require (
+	github.com/anishathalye/porcupine v1.3.1
 	github.com/chromedp/cdproto v0.161.4
 	github.com/chromedp/chromedp v0.24.8
 	github.com/dustin/go-humanize v1.1.0

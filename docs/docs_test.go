@@ -35,9 +35,13 @@ func read(t *testing.T, pattern string) map[string]string {
 
 // The programs have tests of their own, which run with the rest.
 func TestTheGuidesQuoteTheirPrograms(t *testing.T) {
-	for page, folder := range map[string]string{"guides/tutorial.md": "primes", "guides/mpi.md": "rod"} {
+	for page, folder := range map[string]string{
+		"guides/tutorial.md": "internal/admin/scaffold/primes",
+		"guides/mpi.md":      "internal/admin/scaffold/rod",
+		"guides/spaces.md":   "examples/*",
+	} {
 		var program strings.Builder
-		for _, source := range read(t, "../internal/admin/scaffold/"+folder+"/*.go") {
+		for _, source := range read(t, "../"+folder+"/*.go") {
 			program.WriteString(source)
 		}
 		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page)[page], -1)

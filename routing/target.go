@@ -40,6 +40,7 @@ type target struct {
 type backoff struct{ since, length time.Duration }
 
 const (
+	// A failed try for a link or a relay is remembered for a time that doubles between these bounds.
 	firstBackoff = 5 * time.Second
 	lastBackoff  = 5 * time.Minute
 )

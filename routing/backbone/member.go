@@ -8,8 +8,10 @@ import (
 )
 
 const (
+	// maxDials bounds the dials that the backbone has under way at once.
 	maxDials = 16
 
+	// The wait before a member is dialled again grows between these bounds.
 	firstBackoff = 100 * time.Millisecond
 	maxBackoff   = 30 * time.Second
 	// For reconnectTime after a member has lost its route, the back-off of the nodes that

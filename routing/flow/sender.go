@@ -20,6 +20,8 @@ const (
 	// A sender is calm once it has sent calmAfter bytes in which no short message passed a long one.
 	calmAfter, calmFactor = 16 << 20, 4
 
+	// A sender that sees no progress for a time between these bounds sends an empty chunk.
+	// That shows up a gap, and spares a peer that is only slow a second copy of the data.
 	firstProbe = 300 * time.Millisecond
 	lastProbe  = time.Second
 )

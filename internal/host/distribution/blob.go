@@ -32,6 +32,7 @@ func (b *Blob) UnmarshalText(text []byte) error {
 }
 
 const (
+	// A file is cut into blocks within these bounds. An interrupted copy resumes from the last block that still matches.
 	minBlockBytes = 256 << 10
 	maxBlocks     = 1024
 	// pieceBytes is how much is read, and passed on, at a time.

@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	// Beyond defaultCacheBytes, the programs that were used longest ago are removed, unless they are in use.
 	defaultCacheBytes = 1 << 30
 	// cacheFormat is the folder's name, which changes with its layout.
 	cacheFormat = "blobs1"

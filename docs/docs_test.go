@@ -35,14 +35,18 @@ func read(t *testing.T, pattern string) map[string]string {
 
 // The programs have tests of their own, which run with the rest.
 func TestTheGuidesQuoteTheirPrograms(t *testing.T) {
-	for page, folder := range map[string]string{
-		"guides/tutorial.md": "internal/admin/scaffold/primes",
-		"guides/mpi.md":      "internal/admin/scaffold/rod",
-		"guides/spaces.md":   "examples/*",
+	const scaffold = "../internal/admin/scaffold/"
+	for page, folders := range map[string][]string{
+		"guides/tutorial.md": {scaffold + "primes"},
+		"guides/tasks.md":    {scaffold + "collatz"},
+		"guides/ranks.md":    {scaffold + "rod", "../examples/halo"},
+		"guides/spaces.md":   {"../examples/*"},
 	} {
 		var program strings.Builder
-		for _, source := range read(t, "../"+folder+"/*.go") {
-			program.WriteString(source)
+		for _, folder := range folders {
+			for _, source := range read(t, folder+"/*.go") {
+				program.WriteString(source)
+			}
 		}
 		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page)[page], -1)
 		if len(blocks) == 0 {

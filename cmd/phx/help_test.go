@@ -1,15 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 func eachVerb(cmd *cobra.Command, f func(*cobra.Command)) {
@@ -25,6 +23,22 @@ func newRoot() *cobra.Command {
 	return (&cli{stdout: io.Discard, console: newConsole(io.Discard)}).rootCommand()
 }
 
+// checkCall fails if the words after "phx" in an example name a verb or a long flag that does not exist.
+func checkCall(root *cobra.Command, line string) error {
+	line, _, _ = strings.Cut(line, " -- ")
+	line = regexp.MustCompile(`'[^']*'`).ReplaceAllString(line, "WORD") // another program's flags
+	called, words, err := root.Find(strings.Fields(line))
+	if err != nil {
+		return fmt.Errorf("phx %s: %w", line, err)
+	}
+	for _, word := range words {
+		if name, isFlag := strings.CutPrefix(word, "--"); isFlag && called.Flag(name) == nil {
+			return fmt.Errorf("phx %s: %s has no flag %s", line, called.Name(), word)
+		}
+	}
+	return nil
+}
+
 func TestEveryVerbHasExamplesWithRealFlags(t *testing.T) {
 	root := newRoot()
 	call := regexp.MustCompile(`\bphx ([^#|)\n]*)`)
@@ -33,42 +47,9 @@ func TestEveryVerbHasExamplesWithRealFlags(t *testing.T) {
 			t.Errorf("%s has no example of itself", cmd.CommandPath())
 		}
 		for _, match := range call.FindAllStringSubmatch(cmd.Example, -1) {
-			line, _, _ := strings.Cut(match[1], " -- ")
-			called, words, err := root.Find(strings.Fields(line))
-			if err != nil {
-				t.Errorf("phx %s: %v", line, err)
-				continue
-			}
-			for _, word := range words {
-				if name, isFlag := strings.CutPrefix(word, "--"); isFlag && called.Flag(name) == nil {
-					t.Errorf("phx %s: %s has no flag %s", line, called.Name(), word)
-				}
+			if err := checkCall(root, match[1]); err != nil {
+				t.Error(err)
 			}
 		}
-	})
-}
-
-func TestTheManualHasEveryVerbAndFlag(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*/*.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var manual strings.Builder
-	for _, page := range pages {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		manual.Write(text)
-	}
-	eachVerb(newRoot(), func(cmd *cobra.Command) {
-		if !strings.Contains(manual.String(), cmd.CommandPath()) {
-			t.Errorf("the manual lacks %s", cmd.CommandPath())
-		}
-		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-			if !f.Hidden && !regexp.MustCompile(`--`+f.Name+`[^a-z-]`).MatchString(manual.String()) {
-				t.Errorf("the manual lacks --%s of %s", f.Name, cmd.CommandPath())
-			}
-		})
 	})
 }

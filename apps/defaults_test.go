@@ -29,7 +29,12 @@ type opening struct{ sum hash.Hash32 }
 
 func (o opening) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 	// An app in a later format must go back to the first, which is its first byte.
-	if first := append([]byte{1}, spec.Params[1:]...); spec.AcceptParams != nil && spec.AcceptParams(first) {
+	first := append([]byte{1}, spec.Params[1:]...)
+	if spec.App.Name == lu.App.Name { // it began with n, and ended with a row class for each 16,384 rows
+		n := cell.Unpack[uint32](first[1:5])[0]
+		copy(first[len(first)-4:], cell.Pack((n+16383)/16384))
+	}
+	if spec.AcceptParams != nil && spec.AcceptParams(first) {
 		spec.Params = first
 	}
 	o.sum.Write(spec.Params)

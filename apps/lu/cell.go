@@ -19,6 +19,8 @@ type tileCell[T Number] struct {
 	kernel     kernel.Arithmetic[T]
 	class, col int
 	formula    Matrix[T] `cell:"scratch"` // nil for any other matrix
+	// freePanels, if set, makes room on the node before the matrix is loaded again.
+	freePanels func() `cell:"scratch"`
 
 	// The encoding leaves out the tiles that are no longer needed; see liveBytes.
 	memory offheap.Buffer `cell:"scratch"`

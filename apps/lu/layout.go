@@ -120,14 +120,20 @@ func defaultBlock(n int) int {
 	return 192
 }
 
-// rowClasses prefers one class, which exchanges no rows between cells. More are better
-// for a large matrix, to keep handlers and moves short, and for many nodes, so that each
-// receives only part of L. The choice does not change the bits of the result.
+// rowClasses gives a matrix as many classes as cost it little, which leaves room
+// for nodes that join: each then receives only part of L, and there are cells enough to
+// share evenly. A power of two divides well among them. The choice does not change the
+// bits of the result.
 func (cfg Config) rowClasses(n int64) int {
 	if cfg.RowClasses > 0 {
 		return cfg.RowClasses
 	}
-	classes := ceilDiv(int(min(n, maxOrder)), 16384)
+	// Each class adds copies of panels and of rows. With so many rows in it, they take a few percent.
+	const leastRows = 5000
+	classes := 1
+	for int64(2*classes) <= min(n, maxOrder)/leastRows {
+		classes *= 2
+	}
 	// A checkpoint on disk must suit whatever nodes resume it.
 	if cfg.CheckpointDir == "" {
 		classes = max(classes, int(math.Sqrt(float64(max(cfg.Nodes, cfg.MinNodes, 1)))))

@@ -94,6 +94,10 @@ func (d driver[T]) sendSource(ctx context.Context) error {
 func (s *tileCell[T]) prepare() error {
 	if s.await == kindUnknowns {
 		s.await, s.keeping = kindNone, keeping{}
+		s.memory.Discard(len(s.liveBytes()))
+	}
+	if s.await == kindNone && s.freePanels != nil {
+		s.freePanels()
 	}
 	return s.allocate()
 }

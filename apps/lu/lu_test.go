@@ -177,11 +177,12 @@ func TestRowClassesSuitTheMatrixAndTheNodes(t *testing.T) {
 	}{
 		{8192, Config{Options: cell.Options{MinNodes: 3}}, 1},
 		{8192, Config{Options: cell.Options{MinNodes: 4}}, 2},
+		{10_000, Config{}, 2},
 		{8192, Config{Options: cell.Options{MinNodes: 4}, Nodes: 9}, 3},
 		{8192, Config{Options: cell.Options{MinNodes: 16}}, 4},
 		{8192, Config{Options: cell.Options{MinNodes: 16, CheckpointDir: "dir"}}, 1},
 		{8192, Config{Options: cell.Options{MinNodes: 16}, RowClasses: 2}, 2},
-		{100_000, Config{Options: cell.Options{MinNodes: 16}}, 7},
+		{60_000, Config{Options: cell.Options{MinNodes: 16}}, 8},
 		{math.MaxInt64, Config{}, 16},
 	} {
 		if got := c.cfg.rowClasses(c.n); got != c.want {

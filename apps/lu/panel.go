@@ -152,8 +152,8 @@ func movesOf(swaps []int, firstRow int) []move {
 // the others wait. But each stays in memory until the last cell has used it.
 //
 // The last steps are too short to hide a slow link, except behind updates that earlier
-// ones have left undone. So over the first third, while the cells give back their L, the
-// budget doubles into the heap's room for garbage. It grows by maxLateBytes at most,
+// ones have left undone. So in the second sixth of the steps, once cells have given back
+// enough of L, the budget doubles into the heap's room for garbage. It grows by maxLateBytes at most,
 // which is the updates of about 40 ms on a core.
 //
 // The budget decides which acks a checkpoint has, so it belongs to the [format].
@@ -169,7 +169,7 @@ func (l layout) firstBlockedPanel(step int) int {
 	if l.format < 3 {
 		return step + panelBudget*l.steps/max(1, left)
 	}
-	tiles := panelBudget*l.steps + min(panelBudget*min(3*step, l.steps), l.tilesIn(maxLateBytes))
+	tiles := panelBudget*l.steps + min(panelBudget*min(max(6*step-l.steps, 0), l.steps), l.tilesIn(maxLateBytes))
 	// The panels that are left make a triangle of left²/2 tiles, and the blocked ones a smaller one.
 	if blocked := left*left - 2*tiles; blocked > 0 {
 		return l.steps - int(math.Ceil(math.Sqrt(float64(blocked))))

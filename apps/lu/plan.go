@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"runtime/debug"
+	"sync"
 
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 	"github.com/phx-grid/phx/vnode"
@@ -93,11 +95,17 @@ func newApp(k kernel.Kernel) cell.App {
 
 // newPlan takes the matrix of a formula, or nil.
 func newPlan[T Number](l layout, k kernel.Kernel, formula Matrix[T]) cell.Plan {
+	// The spent panels are garbage, which stays resident for as long as little else is
+	// allocated. The check would add the whole matrix to that.
+	var freePanels func()
+	if l.overhead() > 64<<20 {
+		freePanels = sync.OnceFunc(debug.FreeOSMemory)
+	}
 	return cell.Plan{
 		Rows: l.classes, Cols: l.cols(), Scatter: true,
 		New: func(id vnode.ID) cell.Cell {
 			s := newTileCell[T](l, k, id)
-			s.formula = formula
+			s.formula, s.freePanels = formula, freePanels
 			return s
 		},
 		Cost:     func(id vnode.ID) cell.Cost { return newTileCell[T](l, k, id).Cost() },

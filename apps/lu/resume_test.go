@@ -118,11 +118,15 @@ func resumeGoldenSystem(t *testing.T, folder string, format int) {
 	want := solve(t, whole, cfg)
 
 	cfg.Options = resuming(t, folder)
-	other := cfg
-	other.Seed++
-	if _, err := Solve(ctx, node, other); !errors.Is(err, cell.ErrResume) {
-		t.Errorf("another matrix gave %v, want ErrResume", err)
+	others := []Config{cfg, cfg}
+	others[0].Seed++
+	others[1].RowClasses++
+	for _, other := range others {
+		if _, err := Solve(ctx, node, other); !errors.Is(err, cell.ErrResume) {
+			t.Errorf("%+v gave %v, want ErrResume", other, err)
+		}
 	}
+	cfg.RowClasses = 0 // the default gives way to the checkpoint
 	got, err := Solve(ctx, node, cfg)
 	if err != nil {
 		t.Fatal(err)

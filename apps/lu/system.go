@@ -8,8 +8,9 @@ import (
 // system is a job's input, with its headers read and found right.
 type system struct {
 	layout
-	seed        uint64
-	matrix, rhs *matrixFile // nil if A is no file, and for b = A·1
+	classesGiven bool
+	seed         uint64
+	matrix, rhs  *matrixFile // nil if A is no file, and for b = A·1
 	// source reads A on the driver, unless it is random. If it is generated, the cells need no source.
 	source    source
 	generated bool
@@ -17,7 +18,7 @@ type system struct {
 
 // open reads the headers. The caller must close s, also after an error.
 func (s *system) open(ctx context.Context, cfg Config) (err error) {
-	s.seed, s.generated = cfg.Seed, cfg.Matrix == ""
+	s.seed, s.generated, s.classesGiven = cfg.Seed, cfg.Matrix == "", cfg.RowClasses > 0
 	v, n, nrhs := variant{format: format, complex: cfg.Complex}, int64(cfg.N), int64(1)
 	if cfg.Matrix != "" {
 		s.matrix = &matrixFile{path: cfg.Matrix}

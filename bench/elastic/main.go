@@ -40,6 +40,7 @@ func main() {
 type variant struct {
 	name          string
 	first, joined int
+	rowClasses int
 	noBalance     bool
 	courses       []course
 }
@@ -49,7 +50,7 @@ type variant struct {
 func compare(ctx context.Context, system lu.Config, step time.Duration, newCluster func() cluster, variants ...*variant) error {
 	for range *runs {
 		for _, v := range variants {
-			system.NoBalance = v.noBalance
+			system.NoBalance, system.RowClasses = v.noBalance, v.rowClasses
 			c, err := solve(ctx, newCluster(), system, v.first, v.joined)
 			if err != nil {
 				return fmt.Errorf("%s: %w", v.name, err)
@@ -84,15 +85,15 @@ func (v *variant) median(of func(course) float64) float64 {
 }
 
 func second(ctx context.Context, phx string) error {
-	return compare(ctx, lu.Config{N: 12288, RowClasses: 1}, 500*time.Millisecond, func() cluster { return &processes{Cluster: rig.NewCluster(ctx, phx)} },
+	return compare(ctx, lu.Config{N: 12288}, 500*time.Millisecond, func() cluster { return &processes{Cluster: rig.NewCluster(ctx, phx)} },
 		&variant{name: "2 from the start", first: 2},
 		&variant{name: "1 joined by 1", first: 1, joined: 1},
 		&variant{name: "the same with --no-balance", first: 1, joined: 1, noBalance: true})
 }
 
 func twelve(ctx context.Context) error {
-	// The layout is that for 16 nodes in both, since a job cannot change it.
-	return compare(ctx, lu.Config{N: 8192, RowClasses: 4}, 500*time.Millisecond, func() cluster { return newThrottled(ctx) },
-		&variant{name: "16 from the start", first: 16},
-		&variant{name: "4 joined by 12", first: 4, joined: 12})
+	return compare(ctx, lu.Config{N: 8192}, 500*time.Millisecond, func() cluster { return newThrottled(ctx) },
+		&variant{name: "16 from the start", first: 16, rowClasses: 4},
+		&variant{name: "4 joined by 12", first: 4, joined: 12},
+		&variant{name: "the same with 4 row classes", first: 4, joined: 12, rowClasses: 4})
 }

@@ -73,8 +73,8 @@ func (l layout) chooseGroup() int {
 		// The squares add about an eighth to the matrix at most.
 		return max(1, min(l.steps/8, int(math.Sqrt(float64(maxTiles)))))
 	}
-	// The upper half of a square about fits where its keeper had L, if there is one class.
-	group := int(math.Sqrt(float64(2 * min(l.steps, maxTiles))))
+	// Only the upper half of a square is needed, and most of that fits where its keeper had L.
+	group := int(math.Sqrt(float64(min(3*l.steps, 2*maxTiles))))
 	// A group's products take the memory that the panels had. Wide right-hand sides do
 	// better to follow each other along the columns, which keeps the links busy.
 	group = min(group, panelBudget*l.block/l.sides())

@@ -91,7 +91,7 @@ func TestNeedsAreKnownBeforeAnythingIsAllocated(t *testing.T) {
 			t.Fatal(err)
 		}
 		// The keepers' squares add a little.
-		if extra := c.bytes - 8*n*(n+1+2*probeCount); extra < 0 || extra > max(64<<10, c.bytes/50) || c.overhead <= 0 || c.overhead > mostOverhead {
+		if extra := c.bytes - 8*n*(n+1+2*probeCount); extra < 0 || extra > max(64<<10, c.bytes/20) || c.overhead <= 0 || c.overhead > mostOverhead {
 			t.Errorf("order %d needs %+v", n, c)
 		}
 	}

@@ -201,6 +201,8 @@ func (d *detachedLoad) reboot(old *detachedHost) {
 	d.addHost()
 	h := d.hosts[len(d.hosts)-1]
 	h.disk, old.disk = old.disk, h.disk
+	// As the store does, it drops the files of a first copy that was cut short.
+	maps.DeleteFunc(h.disk.files, func(job string, _ map[distribution.Blob]bool) bool { return h.disk.records[job].Job == "" })
 	h.node.do(func() {
 		for _, job := range slices.Sorted(maps.Keys(h.disk.records)) {
 			h.do(func() { _ = h.table.Adopt(h.disk.records[job]) }) // Save does not fail

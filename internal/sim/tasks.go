@@ -125,7 +125,10 @@ func (t *taskLoad) startDriver(before *taskDriver) {
 	if len(candidates) == 0 {
 		t.addHost()
 	}
-	if candidates = filter(candidates, (*node).joined); len(candidates) == 0 {
+	// Unless something fails, a detached job is handed over, and only to a node that is in touch.
+	handedOver := before != nil && t.detached && !t.harsh && !before.node.dead
+	ready := func(n *node) bool { return n.joined() && (!handedOver || slices.Contains(n.members(), before.node)) }
+	if candidates = filter(candidates, ready); len(candidates) == 0 {
 		t.replace(before)
 		return
 	}

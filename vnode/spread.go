@@ -9,6 +9,8 @@ import (
 	"math"
 	"slices"
 	"sync"
+
+	"github.com/phx-grid/phx/internal/wire"
 )
 
 // SpreadTag is the tag of the messages of [Space.Serve] itself. Where that runs, no other
@@ -31,8 +33,8 @@ type Spread struct {
 
 	// Tags selects the messages for the handler. The default is all.
 	Tags []int
-	// Batch is the most IDs for one call of Pack, whose state must fit into
-	// [MaxMessage]. The default is no limit.
+	// Batch is the most IDs for one call of Pack, whose state must be somewhat
+	// below [MaxMessage]. The default is no limit.
 	Batch uint64
 	// Layout says, for people, what else the processes must agree on, such as the
 	// state's format. A joiner with other IDs or another Layout gets an error, and no state.
@@ -238,9 +240,16 @@ func (h *holder) plan(ctx context.Context) (index uint64, _ error) {
 
 // assume takes IDs that nobody holds. The states that were left for them come as messages.
 func (h *holder) assume(ctx context.Context, ids Set) {
+	own := h.greetings[h.space.Self()]
+	agrees := func(labeled []byte) error {
+		if theirs := wire.NewReader(labeled).Text(); theirs != own {
+			return fmt.Errorf("this process has %s, but the space keeps the state of %s", own, theirs)
+		}
+		return nil
+	}
 	var fresh, lost Set
 	h.start(func() (err error) {
-		fresh.spans, lost.spans, err = h.space.impl().Adopt(ctx, ids.spans)
+		fresh.spans, lost.spans, err = h.space.impl().Adopt(ctx, ids.spans, agrees)
 		return err
 	}, func(err error) error {
 		if errors.Is(err, ErrHeld) { // another process was quicker
@@ -259,7 +268,8 @@ func (h *holder) assume(ctx context.Context, ids Set) {
 	})
 }
 
-// give packs up to count IDs, and has move take them away.
+// give packs up to count IDs, and has move take them away. It labels their state with
+// the greeting, since a state may wait in the space when no process is left to greet.
 func (h *holder) give(count uint64, move func(ids Set, state []byte) error) error {
 	ids, rest := h.served.Split(min(count, cmp.Or(h.Batch, count)))
 	state, err := h.Pack(ids)
@@ -267,21 +277,27 @@ func (h *holder) give(count uint64, move func(ids Set, state []byte) error) erro
 		return err
 	}
 	h.served = rest
-	h.start(func() error { return move(ids, state) }, func(err error) error {
+	var labeled wire.Writer
+	labeled.Text(h.greetings[h.space.Self()])
+	labeled = append(labeled, state...)
+	h.start(func() error { return move(ids, labeled) }, func(err error) error {
 		switch {
 		case err == nil, errors.Is(err, ErrLost): // whoever assumes them next learns of the loss
 			return nil
 		case errors.Is(err, ErrGone):
-			return h.unpack(ids, state)
+			return h.unpack(ids, labeled)
 		}
-		return errors.Join(fmt.Errorf("hand IDs %v over: %w", ids, err), h.unpack(ids, state))
+		return errors.Join(fmt.Errorf("hand IDs %v over: %w", ids, err), h.unpack(ids, labeled))
 	})
 	return nil
 }
 
-func (h *holder) unpack(ids Set, state []byte) error {
-	if h.served = h.served.Union(ids); state == nil {
-		state = []byte{}
+// unpack takes in what give has made.
+func (h *holder) unpack(ids Set, labeled []byte) error {
+	h.served = h.served.Union(ids)
+	r := wire.NewReader(labeled)
+	if r.Bytes(); r.Err() != nil {
+		return fmt.Errorf("the IDs %v have come with a state that is not from Serve", ids)
 	}
-	return h.Unpack(ids, state)
+	return h.Unpack(ids, labeled[len(labeled)-r.Len():]) // never nil
 }

@@ -113,13 +113,13 @@ func (p *process) wakeAwaiting() {
 
 // Assume takes ids.
 func (s *Space) Assume(ctx context.Context, ids interval.Set) error {
-	_, _, err := s.Adopt(ctx, ids)
+	_, _, err := s.Adopt(ctx, ids, nil)
 	return err
 }
 
 // Adopt is Assume that tells which of ids come without a state: the fresh ones, which
-// nobody has held before, and the others, whose state is lost.
-func (s *Space) Adopt(ctx context.Context, ids interval.Set) (fresh, lost interval.Set, _ error) {
+// nobody has held before, and the others, whose state is lost. For check, see [delivery.Process.AssumeIf].
+func (s *Space) Adopt(ctx context.Context, ids interval.Set, check func(state []byte) error) (fresh, lost interval.Set, _ error) {
 	if beyond := ids.Subtract(ownership.Claimable); !beyond.Empty() {
 		return nil, nil, fmt.Errorf("IDs %v are out of range: only those below 2^62 can be assumed", beyond)
 	}
@@ -132,7 +132,7 @@ func (s *Space) Adopt(ctx context.Context, ids interval.Set) (fresh, lost interv
 	if err := s.usable(ctx); err != nil || ids.Empty() {
 		return nil, nil, err
 	}
-	call, retract := s.proc.Assume(ids)
+	call, retract := s.proc.AssumeIf(ids, check)
 	err := s.await(ctx, call, opAssume, ids)
 	if !call.Done && s.proc.Err() == nil {
 		retract()

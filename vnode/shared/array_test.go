@@ -110,6 +110,21 @@ func TestTheArrayOutlivesItsLastProcesses(t *testing.T) {
 	})
 }
 
+func TestAnArrayWithNoProcessRefusesAnotherLayout(t *testing.T) {
+	simulate(t, 2, func(_ *testing.T, c *cluster) {
+		a := c.open(twelvePages, 0)[0]
+		c.ok(a.Write(c.ctx, 0, ramp(47)), a.Close(c.ctx))
+		const kept = "IDs [0,12) as 47 × int64 in pages of 4"
+		_, err := Open[float64](c.ctx, c.space(1), twelvePages)
+		c.says(err, kept)
+		for _, opts := range []Options{{Len: 47, PageLen: 8}, {Len: 20, PageLen: 4}, {Len: 80, PageLen: 4}} {
+			_, err := Open[int64](c.ctx, c.space(1), opts)
+			c.says(err, kept)
+		}
+		c.hasRamp(c.open(twelvePages, 1)[0])
+	})
+}
+
 func TestALeaveWaitsForStay(t *testing.T) {
 	simulate(t, 2, func(t *testing.T, c *cluster) {
 		arrays := c.open(twelvePages, 0, 1)

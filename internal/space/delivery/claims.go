@@ -53,6 +53,7 @@ type claimCall struct {
 	states  []state
 	unread  interval.Set
 	awaited int
+	check   func(state []byte) error // see [Process.AssumeIf]
 }
 
 // Held returns the IDs that the app holds.
@@ -97,7 +98,13 @@ func (p *Process) HoldsNothing() bool {
 // Assume asks for ids. Until the call is done, retract withdraws the request:
 // the app then never holds them.
 func (p *Process) Assume(ids interval.Set) (call *Call, retract func()) {
-	c := &claimCall{ids: ids}
+	return p.AssumeIf(ids, nil)
+}
+
+// AssumeIf is Assume that first shows check each state that is stored for ids. An error
+// ends the call, and leaves the IDs and their states as they were. check may be nil.
+func (p *Process) AssumeIf(ids interval.Set, check func(state []byte) error) (call *Call, retract func()) {
+	c := &claimCall{ids: ids, check: check}
 	p.ask(c, ownership.Assume)
 	p.settle()
 	return &c.Call, func() {
@@ -170,9 +177,18 @@ func (p *Process) gathered(call *claimCall) {
 	if call.awaited--; call.awaited > 0 {
 		return
 	}
-	if delete(p.claims.gathering, call.stamp); !call.retracted && p.exit.phase < closing {
-		p.ask(call, ownership.Assume)
+	if delete(p.claims.gathering, call.stamp); call.retracted || p.exit.phase >= closing {
+		return
 	}
+	if call.check != nil {
+		for _, st := range call.states {
+			if err := call.check(st.data); err != nil {
+				p.finish(&call.Call, err)
+				return
+			}
+		}
+	}
+	p.ask(call, ownership.Assume)
 }
 
 // requestDecided takes the log's verdict on a request of ours.

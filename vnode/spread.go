@@ -46,6 +46,7 @@ type Spread struct {
 	Ready func()
 	// Drain lets a leaver go on serving for a while when no process stays to take its IDs.
 	// It runs on a goroutine of its own, and the IDs are released once it has returned.
+	// Until then the leaver also takes those that nobody holds.
 	Drain func(ctx context.Context) error
 }
 
@@ -89,8 +90,8 @@ func (s *Space) Serve(ctx context.Context, sp Spread, handle func(Message) error
 	}
 	cancel()
 	h.background.Wait()
-	if h.call != nil {
-		if late := h.call.finish(); errors.Is(err, ErrClosed) && late != nil {
+	if h.move != nil {
+		if late := h.move.finish(); errors.Is(err, ErrClosed) && late != nil {
 			err = late
 		}
 	}
@@ -125,31 +126,39 @@ type holder struct {
 	greetings map[ID]string // by sender
 	drained   bool
 
-	call       *call // nil unless one is under way
-	background sync.WaitGroup
+	move, drain *call // nil unless one is under way
+	background  sync.WaitGroup
 }
 
-// call is a call that moves IDs. It runs beside the loop, because two processes that
-// gave to each other and read nothing meanwhile could wait for ever.
+// call is Drain, or a call that moves IDs. It runs beside the loop, because two processes
+// that gave to each other and read nothing meanwhile could wait for ever.
 type call struct {
 	returned context.Context // ends when it has
 	finish   func() error    // takes its outcome, in the loop
 }
 
-func (h *holder) start(run func() error, finish func(error) error) {
+func (h *holder) start(run func() error, finish func(error) error) *call {
 	var err error
 	returned, done := context.WithCancel(context.Background())
-	h.call = &call{returned, func() error { return finish(err) }}
 	h.background.Go(func() { err = run(); done() })
+	return &call{returned, func() error { return finish(err) }}
+}
+
+// finishCalls takes the outcomes of the calls that have returned.
+func (h *holder) finishCalls() (err error) {
+	if c := h.move; c != nil && c.returned.Err() != nil {
+		h.move, err = nil, c.finish()
+	}
+	if c := h.drain; c != nil && c.returned.Err() != nil {
+		h.drain, err = nil, cmp.Or(err, c.finish())
+	}
+	return err
 }
 
 // round starts the next move, if one is due, and handles messages until anything happens that may call for another.
 func (h *holder) round(ctx context.Context) error {
-	if c := h.call; c != nil && c.returned.Err() != nil {
-		h.call = nil
-		if err := c.finish(); err != nil {
-			return err
-		}
+	if err := h.finishCalls(); err != nil {
+		return err
 	}
 	index, err := h.plan(ctx)
 	if err != nil {
@@ -158,8 +167,10 @@ func (h *holder) round(ctx context.Context) error {
 	round, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	h.background.Go(func() { h.space.impl().AwaitEntry(round, index); interrupt() })
-	if h.call != nil {
-		defer context.AfterFunc(h.call.returned, interrupt)()
+	for _, c := range []*call{h.move, h.drain} {
+		if c != nil {
+			defer context.AfterFunc(c.returned, interrupt)()
+		}
 	}
 	match := Match{Tags: h.Tags, To: h.served.Union(Of(h.space.Self()))}
 	for {
@@ -222,16 +233,19 @@ func (h *holder) plan(ctx context.Context) (index uint64, _ error) {
 		h.Ready = nil
 		ready()
 	}
+	// What Drain waits for may need any ID, also one whose holder has just crashed.
+	draining := leaving && h.Drain != nil && !h.drained && !slices.ContainsFunc(shares, func(s share) bool { return !s.leaving })
 	switch taker, count := nextMove(self, shares); {
-	case h.call != nil, !leaving && !agreed:
-	case !leaving && !free.Empty():
+	case h.move != nil, !leaving && !agreed:
+	case (!leaving || draining && agreed) && !free.Empty():
 		h.assume(ctx, free)
 	case h.served.Empty():
 	case count > 0:
 		return index, h.give(count, func(ids Set, state []byte) error { return h.space.Transfer(ctx, ids, taker, SpreadTag, state) })
-	case leaving && h.Drain != nil && !h.drained:
-		h.drained = true
-		h.start(func() error { return h.Drain(ctx) }, func(err error) error { return err })
+	case draining:
+		if h.drain == nil {
+			h.drain = h.start(func() error { return h.Drain(ctx) }, func(err error) error { h.drained = true; return err })
+		}
 	case leaving:
 		return index, h.give(h.served.Len(), func(ids Set, state []byte) error { return h.space.impl().Park(ctx, ids.spans, SpreadTag, state) })
 	}
@@ -248,7 +262,7 @@ func (h *holder) assume(ctx context.Context, ids Set) {
 		return nil
 	}
 	var fresh, lost Set
-	h.start(func() (err error) {
+	h.move = h.start(func() (err error) {
 		fresh.spans, lost.spans, err = h.space.impl().Adopt(ctx, ids.spans, agrees)
 		return err
 	}, func(err error) error {
@@ -280,7 +294,7 @@ func (h *holder) give(count uint64, move func(ids Set, state []byte) error) erro
 	var labeled wire.Writer
 	labeled.Text(h.greetings[h.space.Self()])
 	labeled = append(labeled, state...)
-	h.start(func() error { return move(ids, labeled) }, func(err error) error {
+	h.move = h.start(func() error { return move(ids, labeled) }, func(err error) error {
 		switch {
 		case err == nil, errors.Is(err, ErrLost): // whoever assumes them next learns of the loss
 			return nil

@@ -125,6 +125,29 @@ func TestAnArrayWithNoProcessRefusesAnotherLayout(t *testing.T) {
 	})
 }
 
+// Nobody stays to take the crashed home's pages, and the leave waits for an access to one.
+func TestALeaverOutlivesTheCrashOfTheLastOtherHome(t *testing.T) {
+	for name, opts := range map[string]Options{"with pages": twelvePages, "with none": {Len: 4, PageLen: 4}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 2, func(t *testing.T, c *cluster) {
+				arrays := c.open(opts, 0, 1)
+				a, i, closed := arrays[1], homeOf(arrays[0])[0], make(chan error, 1)
+				err := a.Stay(func() error {
+					go func() { closed <- a.Close(c.ctx) }()
+					c.settle()
+					c.crash(0)
+					_, err := c.get(a, i)
+					return err
+				})
+				if !errors.Is(err, ErrLost) {
+					t.Errorf("got %v", err)
+				}
+				c.ok(<-closed)
+			})
+		})
+	}
+}
+
 func TestALeaveWaitsForStay(t *testing.T) {
 	simulate(t, 2, func(t *testing.T, c *cluster) {
 		arrays := c.open(twelvePages, 0, 1)

@@ -9,8 +9,16 @@
 // [Solve] solves one system from files, and checks x against the original A. [Factor]
 // takes a [Formula] or a matrix in memory, and keeps the factors for any number of solves.
 //
-// In the source, layout.go says which cell has what, and cell.go what a cell does with a
-// message. driver.go takes a job of Solve through its stages, and solver.go one of Factor.
+// To read the source, begin with layout.go, which says which cell has what, and cell.go,
+// which says what a cell does with a message. Then:
+//
+//   - driver.go takes a job of Solve through its stages, and solver.go one of Factor.
+//   - scale.go scales the matrix as LAPACK does, and sparse.go tries other ways for a sparse one.
+//   - panel.go and step.go factor it. panel.go also says how far the panels may run ahead.
+//   - group.go and keeper.go substitute by groups of block columns. substitute.go goes column
+//     by column, for more right-hand sides than fit a block, or for a very large block.
+//   - verify.go checks x against A, with product.go. check.go estimates the condition.
+//   - plan.go, message.go and encoding.go have what checkpoints store.
 package lu
 
 import (

@@ -16,6 +16,7 @@ import (
 // format numbers the encodings of a job's parameters, cells and messages. All
 // three are stored in checkpoints, which every later release must resume: a
 // change to any of them takes a new number, and keeps the code for the old.
+// TestWriteACheckpoint adds a checkpoint of the new format to those in testdata.
 const format = 3
 
 var errParams = errors.New("the parameters of the lu job are damaged")

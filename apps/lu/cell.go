@@ -64,11 +64,11 @@ func (s *tileCell[T]) holdsDiagonal() bool { return s.col < s.steps && s.class =
 func (s *tileCell[T]) Priority(msg cell.Message) int {
 	k, step := splitTag(msg.Tag)
 	switch {
-	case k < kindVectors:
+	case k < kindVectors: // taken at any time
 		return 0
-	case k > kindCount && s.await == kindUnknowns:
+	case k > kindCount && s.await == kindUnknowns: // for a cell that has joined its group
 		return 0
-	case k < kindStart && (k == kindVectors) == (len(s.operand) == 0):
+	case k < kindStart && (k == kindVectors) == (len(s.operand) == 0): // vectors and sums, by turns
 		return step
 	case k != s.await || step != s.step:
 		return cell.Later

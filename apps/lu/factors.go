@@ -19,6 +19,7 @@ type Options struct {
 	Block, RowClasses, Nodes int
 	AcceptIllConditioned     bool
 	// To be resumed from a CheckpointDir, a program must ask for the same solves in the same order.
+	// The checkpoints there keep every x for that, and so grow with the solves.
 	cell.Options
 }
 

@@ -9,17 +9,6 @@ import (
 	"github.com/phx-grid/phx/apps/lu/internal/kernel"
 )
 
-// acceptParams changes to the stored layout if that is this system's, in an earlier format
-// or with another default of the classes.
-func (s *system) acceptParams(stored []byte) bool {
-	old, err := parseParams(stored)
-	if err != nil || old.complex != s.complex || old.n != s.n || old.nrhs != s.nrhs || old.block != s.block || s.classesGiven && old.classes != s.classes {
-		return false
-	}
-	s.layout = old
-	return true
-}
-
 func (l layout) probes() int {
 	switch {
 	case l.keepsFactors:

@@ -1,13 +1,21 @@
 package lu
 
-// This file solves with a triangular factor where it lies, and crosses a link at most
-// twice for each group of block columns.
+// This file and keeper.go solve with a triangular factor that stays spread over the cells.
+// Going from one block column to the next would cross a link for each. So consecutive
+// block columns form a group, and a solve crosses a link at most twice for each group.
 //
-// The tiles of a group's own rows and columns, its square, are copied to one cell, its
-// keeper, while the factorization goes on. A keeper solves for its group's unknowns
-// and sends them to the cells that have their other tiles. Those multiply, all at once,
-// and send the products to the keepers of the groups still to come. keeper.go has the
-// keepers' side.
+// A group's square is the tiles in both its columns and the rows of the same numbers. Once
+// they are final, they are copied to one cell, the group's keeper (kindSquare). In a solve:
+//
+//  1. Each keeper gets its group's rows of the right-hand sides (kindSides).
+//  2. The first keeper solves with its square, and sends these unknowns to the cells whose
+//     tiles multiply them in the equations of later groups (kindUnknowns).
+//  3. Those cells all multiply at once, and send the negated products, called terms, to
+//     the keepers of those groups (kindTerms).
+//  4. A keeper that has added the terms of all earlier groups goes on as in 2.
+//
+// A job of Factor does this twice, forward and then backward. A job of Solve only goes
+// backward. Each keeper then sends the driver its rows of x (kindX).
 
 import (
 	"bytes"
@@ -21,7 +29,8 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// pass is a solve with one triangle. A forward pass is followed by the next, which goes backward.
+// pass is a solve with one triangle. Ax = b takes passL and then passU, and Aᵀx = b takes the
+// other two. The first of each pair goes forward through the rows, and the second backward.
 type pass uint8
 
 const (
@@ -36,11 +45,17 @@ func (p pass) forward() bool { return p == passL || p == passUTransposed }
 
 func (p pass) transposed() bool { return p >= passUTransposed }
 
-// order lists the numbers from lo up to hi as the pass meets them.
-func (p pass) order(lo, hi int) (numbers []int) {
+// ascending lists the numbers from lo up to hi.
+func ascending(lo, hi int) (numbers []int) {
 	for i := lo; i < hi; i++ {
 		numbers = append(numbers, i)
 	}
+	return numbers
+}
+
+// order lists the numbers from lo up to hi as the pass meets them.
+func (p pass) order(lo, hi int) []int {
+	numbers := ascending(lo, hi)
 	if !p.forward() {
 		slices.Reverse(numbers)
 	}
@@ -74,6 +89,7 @@ func (l layout) chooseGroup() int {
 		return max(1, min(l.steps/8, int(math.Sqrt(float64(maxTiles)))))
 	}
 	// Only the upper half of a square is needed, and most of that fits where its keeper had L.
+	// That place has about steps tiles, and half a square of √(3·steps) has 1.5 times as many.
 	group := int(math.Sqrt(float64(min(3*l.steps, 2*maxTiles))))
 	// A group's products take the memory that the panels had. Wide right-hand sides do
 	// better to follow each other along the columns, which keeps the links busy.
@@ -162,7 +178,8 @@ func (s *tileCell[T]) multiplyUnknowns(ctx cell.Context, p pass, source int, unk
 	}
 }
 
-// transposedTerms keeps the tiles' products apart, so that their sum does not depend on the classes.
+// transposedTerms returns a product for each of the cell's tiles in the source group's rows. The
+// keeper adds them up, so that the order of the sum does not depend on the number of classes.
 func (s *tileCell[T]) transposedTerms(p pass, source int, unknowns []T) (terms []T) {
 	lo, hi := s.blocksOf(source)
 	x := kernel.Dense(unknowns, len(unknowns)/s.blockRows(lo, hi).Rows)
@@ -175,7 +192,8 @@ func (s *tileCell[T]) transposedTerms(p pass, source int, unknowns []T) (terms [
 	return terms
 }
 
-// negativeProduct starts from −0, so that adding its result gives the bits of an update.
+// negativeProduct returns −ab. It starts from −0, so that adding the result to a matrix gives
+// the same bits as the kernel's Update of that matrix would.
 func (s *tileCell[T]) negativeProduct(a, b kernel.Of[T]) kernel.Of[T] {
 	c := kernel.Zeros[T](a.Rows, b.Cols)
 	floats.Scale(-1, kernel.Doubles(c.Data))

@@ -17,13 +17,14 @@ import (
 type keeping struct {
 	// tiles counts those of the square that have come.
 	tiles int
-	pass  pass
+	// pass is the one that is under way, or else the last.
+	pass pass
 	// added counts the groups whose terms are in unknowns.
 	added int
 	// unknowns has the group's rows of the right-hand sides, on their way to those of x.
 	unknowns []byte
-	// inbox has terms until their turn, by their group and their sender. Under the
-	// keeper's own group, it has the right-hand sides by class.
+	// inbox holds terms until their turn: by the group whose unknowns they come from, and then
+	// by sender. Under the keeper's own group, it holds the right-hand sides, by class.
 	inbox map[int]map[vnode.ID][]byte
 }
 
@@ -63,18 +64,20 @@ func (s *tileCell[T]) squareTile(blockRow, col int) kernel.Of[T] {
 	return kernel.Dense(column[s.rowsIn(lo, blockRow)*s.width(col):][:s.width(blockRow)*s.width(col)], s.width(col))
 }
 
+// hasSquare reports whether all tiles of the square have come.
 func (s *tileCell[T]) hasSquare() bool {
 	tiles := 0
-	for _, col := range passL.order(s.blocksOf(s.col)) {
+	for _, col := range ascending(s.blocksOf(s.col)) {
 		lo, hi := s.squareRows(col)
 		tiles += hi - lo
 	}
 	return s.keeping.tiles == tiles
 }
 
+// takeSquare copies in the tiles that one cell has of the square.
 func (s *tileCell[T]) takeSquare(ctx cell.Context, sender vnode.ID, tiles []T) {
 	class, col := s.place(sender)
-	for _, blockRow := range passL.order(s.squareRows(col)) {
+	for _, blockRow := range ascending(s.squareRows(col)) {
 		if s.diagonal(blockRow) == class {
 			tiles = tiles[copy(s.squareTile(blockRow, col).Data, tiles):]
 			s.keeping.tiles++
@@ -115,7 +118,7 @@ func (s *tileCell[T]) advance(ctx cell.Context) {
 			k.unknowns = nil
 			return
 		}
-		k.pass++
+		k.pass++ // the backward pass begins with the results of the forward one
 	}
 }
 
@@ -126,7 +129,8 @@ func (s *tileCell[T]) unknowns(from, to int) kernel.Of[T] {
 	return kernel.Dense(all, len(all)/s.rowsIn(lo, hi)).RowRange(s.rowsIn(lo, from), s.rowsIn(lo, to))
 }
 
-// joinSides reports whether the right-hand sides are there.
+// joinSides puts the classes' rows of the right-hand sides into unknowns once all have come,
+// and reports whether they are there.
 func (s *tileCell[T]) joinSides() bool {
 	if len(s.keeping.unknowns) > 0 {
 		return true
@@ -148,8 +152,8 @@ func (s *tileCell[T]) joinSides() bool {
 	return true
 }
 
-// addTerms adds those of the earlier groups, tile by tile in the order of the pass, and
-// reports whether it has had them all.
+// addTerms adds the terms of the earlier groups to unknowns, and reports whether it has had them
+// all. It goes tile by tile in the order of the pass, so the order of arrival changes no bit.
 func (s *tileCell[T]) addTerms() bool {
 	k := &s.keeping
 	lo, hi := s.blocksOf(s.col)
@@ -178,6 +182,7 @@ func (s *tileCell[T]) addTerms() bool {
 	return true
 }
 
+// solveSquare replaces unknowns by the solution with the pass's triangle of the square.
 func (s *tileCell[T]) solveSquare() {
 	p := s.keeping.pass
 	blocks := p.order(s.blocksOf(s.col))

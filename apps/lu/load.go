@@ -96,7 +96,7 @@ func (s *tileCell[T]) prepare() error {
 		s.await, s.keeping = kindNone, keeping{}
 		s.memory.Discard(len(s.liveBytes()))
 	}
-	if s.await == kindNone && s.freePanels != nil {
+	if s.await == kindNone && s.freePanels != nil { // a factorization has ended
 		s.freePanels()
 	}
 	return s.allocate()

@@ -152,9 +152,10 @@ func movesOf(swaps []int, firstRow int) []move {
 // the others wait. But each stays in memory until the last cell has used it.
 //
 // The last steps are too short to hide a slow link, except behind updates that earlier
-// ones have left undone. So in the second sixth of the steps, once cells have given back
-// enough of L, the budget doubles into the heap's room for garbage. It grows by maxLateBytes at most,
-// which is the updates of about 40 ms on a core.
+// ones have left undone. So the budget doubles over the second sixth of the steps, but grows
+// by maxLateBytes at most, which is the updates of about 40 ms on a core. That memory is the
+// heap's room for garbage in [layout.overhead]. Unless the factors are kept, the cells have
+// also given back some of L by then.
 //
 // The budget decides which acks a checkpoint has, so it belongs to the [format].
 const (
@@ -169,7 +170,8 @@ func (l layout) firstBlockedPanel(step int) int {
 	if l.format < 3 {
 		return step + panelBudget*l.steps/max(1, left)
 	}
-	tiles := panelBudget*l.steps + min(panelBudget*min(max(6*step-l.steps, 0), l.steps), l.tilesIn(maxLateBytes))
+	ramp := min(max(6*step-l.steps, 0), l.steps) // from 0 after a sixth of the steps, to l.steps after a third
+	tiles := panelBudget*l.steps + min(panelBudget*ramp, l.tilesIn(maxLateBytes))
 	// The panels that are left make a triangle of left²/2 tiles, and the blocked ones a smaller one.
 	if blocked := left*left - 2*tiles; blocked > 0 {
 		return l.steps - int(math.Ceil(math.Sqrt(float64(blocked))))

@@ -26,6 +26,7 @@ func (s *solver[T]) factor(ctx context.Context, acceptIllConditioned bool) error
 	if err := s.loadMatrix(ctx); err != nil {
 		return err
 	}
+	// The scans also multiply A by random signs, for checkFactors.
 	signs := probe(0, ones[float64](s.n))
 	for i, v := range signs {
 		signs[i] = math.Copysign(1, v)
@@ -40,7 +41,7 @@ func (s *solver[T]) factor(ctx context.Context, acceptIllConditioned bool) error
 	if s.scaling, err = s.equilibrate(ctx, sums); err != nil {
 		return err
 	}
-	if s.scaling.units != nil {
+	if s.scaling.units != nil { // A has been scaled
 		if sums, err = s.scan(ctx, widen[T](signs)); err != nil {
 			return err
 		}
@@ -70,7 +71,7 @@ func (s *solver[T]) eliminate(ctx context.Context) error {
 	}
 	moves := make([][]move, s.steps)
 	s.pivots = make([]T, s.n)
-	for range 2 * s.steps {
+	for range 2 * s.steps { // each panel sends its moves and its diagonal
 		msg, err := s.job.Recv(ctx)
 		if err != nil {
 			return err
@@ -84,7 +85,7 @@ func (s *solver[T]) eliminate(ctx context.Context) error {
 			return s.failure(msg)
 		}
 	}
-	s.origin = passL.order(0, s.n)
+	s.origin = ascending(0, s.n)
 	for _, step := range moves {
 		rows := make([]int, len(step))
 		for i, m := range step {
@@ -183,8 +184,9 @@ func (s *solver[T]) substitute(ctx context.Context, b kernel.Of[T], transposed b
 	return nil
 }
 
-// checkFactors solves Aᵀz = r for a random r. A is gone, but its product with the random
-// signs v is not, and (Av)·z − v·r is the sum of the defects with those signs.
+// checkFactors tests the factors against A, which they have overwritten. It has av = Av from
+// before, for random signs v. It solves Aᵀz = r for a random r, and then (Av)·z − v·r equals
+// v·(Aᵀz − r): the sum of the solution's defects, with those signs.
 func (s *solver[T]) checkFactors(ctx context.Context, normA float64, v []float64, av []T) error {
 	r := probe(1, ones[float64](s.n))
 	z := widen[T](r)

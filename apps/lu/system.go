@@ -49,6 +49,18 @@ func (s *system) open(ctx context.Context, cfg Config) (err error) {
 	return nil
 }
 
+// acceptParams reports whether a checkpoint's parameters are this system's, and if so takes
+// over their layout. That may have an earlier format, or another default of the row classes.
+func (s *system) acceptParams(stored []byte) bool {
+	old, err := parseParams(stored)
+	if err != nil || old.complex != s.complex || old.n != s.n || old.nrhs != s.nrhs || old.block != s.block ||
+		s.classesGiven && old.classes != s.classes {
+		return false
+	}
+	s.layout = old
+	return true
+}
+
 // partsOfX is 2 if A or b is complex, and otherwise 1.
 func (s *system) partsOfX() int {
 	if s.rhs != nil && s.rhs.complex {

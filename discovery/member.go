@@ -28,6 +28,9 @@ const (
 	Failed        // it vanished, and messages may have been lost
 )
 
+// Gone reports whether the state is Left or Failed.
+func (s State) Gone() bool { return s == Left || s == Failed }
+
 // String returns the state's name in lower case.
 func (s State) String() string {
 	if names := [...]string{"alive", "leaving", "suspect", "left", "failed"}; int(s) < len(names) {

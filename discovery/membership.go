@@ -281,7 +281,7 @@ func (m *Membership) refresh() {
 // apply ends or opens the flow with a member whose state has changed, and notifies
 // the subscribers.
 func (m *Membership) apply(member Member) {
-	presentPeer := member.ID != m.net.ID() && member.State != Left && member.State != Failed
+	presentPeer := member.ID != m.net.ID() && !member.State.Gone()
 	if member.State == Failed {
 		m.net.Sever(member.ID)
 	} else if presentPeer && m.net.Admit(member.ID) {
@@ -310,7 +310,7 @@ func (m *Membership) notify(member Member) (wasPresent bool) {
 	defer m.notifying.Unlock()
 	m.mu.Lock()
 	_, wasPresent = m.members[member.ID]
-	if member.State == Left || member.State == Failed {
+	if member.State.Gone() {
 		delete(m.members, member.ID)
 	} else {
 		m.members[member.ID] = member

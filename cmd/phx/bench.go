@@ -15,6 +15,7 @@ import (
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/benchmark"
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/node"
 	"github.com/phx-grid/phx/internal/node/bootstrap"
 	"github.com/phx-grid/phx/routing/peer"
@@ -97,7 +98,7 @@ func (c *cli) measure(ctx context.Context, n *node.Node, name string, each time.
 	}
 	ends := []peer.ID{n.Net().ID(), far.ID}
 	runOn := func(ctx context.Context, spec cell.Spec, nodes int) (cell.Report, error) {
-		return n.Engine().RunOn(ctx, spec, ends[:nodes]...)
+		return n.Engine().RunWith(ctx, spec, engine.RunOptions{Only: ends[:nodes]})
 	}
 	spaceName := "phx bench " + rand.Text()
 	space, err := n.Space(spaceName)

@@ -46,13 +46,11 @@ type changes struct {
 	shown   map[peer.ID]bool // the IDs that the watcher believes present
 }
 
-func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
-
 func (q *changes) put(m discovery.Member) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.pending = slices.DeleteFunc(q.pending, func(p discovery.Member) bool { return p.ID == m.ID })
-	if gone(m) && !q.shown[m.ID] {
+	if m.State.Gone() && !q.shown[m.ID] {
 		return
 	}
 	q.pending = append(q.pending, m)
@@ -68,7 +66,7 @@ func (q *changes) take(ctx context.Context) (discovery.Member, error) {
 	}
 	m := q.pending[0]
 	q.pending = q.pending[1:]
-	if gone(m) {
+	if m.State.Gone() {
 		delete(q.shown, m.ID)
 	} else {
 		q.shown[m.ID] = true

@@ -147,7 +147,7 @@ func (d *detachedLoad) run() {
 		case d.oneIn(8):
 			h.node.do(func() { h.do(h.actAsUser) })
 		case d.harsh && d.oneIn(10):
-			d.wave()
+			d.wave(func(*node) bool { return false })
 		case d.harsh && d.oneIn(10): //nolint:gocritic // it is a draw of its own
 			d.reboot(pick(d.world, d.hosts...))
 		case d.harsh && d.oneIn(20): // long enough for both sides to finish
@@ -180,17 +180,6 @@ func (d *detachedLoad) run() {
 }
 
 func (d *detachedLoad) drives(n *node) bool { return len(d.hosts[n.index].processes) > 0 }
-
-// wave kills most hosts at once, and replaces them.
-func (d *detachedLoad) wave() {
-	for _, n := range d.living {
-		if !d.oneIn(3) && d.spare(n) {
-			d.note("%v is preempted", n)
-			n.end(d.oneIn(2))
-			d.after(d.upTo(10*time.Second), func() { d.join(n) })
-		}
-	}
-}
 
 // reboot starts a new host on the disk of one that has gone.
 func (d *detachedLoad) reboot(old *detachedHost) {

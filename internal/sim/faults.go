@@ -57,6 +57,17 @@ func (w *world) addHost() {
 	})
 }
 
+// wave kills most of the nodes that are not exempt at once, and replaces them later.
+func (w *world) wave(exempt func(*node) bool) {
+	for _, n := range w.living {
+		if !exempt(n) && !w.oneIn(3) && w.spare(n) {
+			w.note("%v is preempted", n)
+			n.end(w.oneIn(2))
+			w.after(w.upTo(10*time.Second), func() { w.join(n) })
+		}
+	}
+}
+
 // spare reports whether n can go and leave a node that stays.
 func (w *world) spare(n *node) bool {
 	return !n.dead && len(filter(w.living, func(other *node) bool { return other != n && !other.leaving })) > 0

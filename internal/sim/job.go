@@ -124,7 +124,7 @@ func (j *jobLoad) injectFault(n *node) {
 	case j.harsh && j.durable && j.drivenFrom(n) && j.oneIn(2):
 		j.driver.suspend()
 	case j.harsh && j.oneIn(10):
-		j.wave()
+		j.wave(j.drivenFrom)
 	case !j.harsh || j.oneIn(2) || j.drivenFrom(n) && !j.durable:
 		j.inject(n)
 	case len(j.living) < 3:
@@ -132,17 +132,6 @@ func (j *jobLoad) injectFault(n *node) {
 	default:
 		j.crash(n)
 		j.after(j.upTo(10*time.Second), func() { j.join(n) })
-	}
-}
-
-// wave kills most of the workers at once, and replaces them later.
-func (j *jobLoad) wave() {
-	for _, n := range j.living {
-		if !j.drivenFrom(n) && !j.oneIn(3) && j.spare(n) {
-			j.note("%v is preempted", n)
-			n.end(j.oneIn(2))
-			j.after(j.upTo(10*time.Second), func() { j.join(n) })
-		}
 	}
 }
 

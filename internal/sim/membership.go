@@ -133,7 +133,7 @@ func (n *node) review() {
 		if h, ok := w.load.(*historyLoad); ok {
 			h.report(n, w.node(m.ID), m.State)
 		}
-		if r := n.remote(w.node(m.ID)); m.State == discovery.Left || m.State == discovery.Failed {
+		if r := n.remote(w.node(m.ID)); m.State.Gone() {
 			r.lose()
 		} else if !r.present {
 			r.admit()

@@ -62,7 +62,7 @@ func (s *Server) Publish(p Program) (withdraw func()) {
 	unsubscribe := s.members.Subscribe(func(m discovery.Member) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if gone(m) {
+		if m.State.Gone() {
 			delete(told, m.ID)
 		} else if told != nil && !told[m.ID] {
 			told[m.ID] = true

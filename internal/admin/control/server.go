@@ -164,15 +164,13 @@ func (s *Server) memberChanged(m discovery.Member) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tellIfAbandoned(m)
-	if gone(m) {
+	if m.State.Gone() {
 		s.programs = slices.DeleteFunc(s.programs, func(p engine.JobInfo) bool { return p.Driver == m.ID })
 	}
-	if m.ID == s.haltedBy && (gone(m) || m.Away) {
+	if m.ID == s.haltedBy && (m.State.Gone() || m.Away) {
 		s.leave()
 	}
 }
-
-func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
 // member returns the member with an ID. One that is unknown has its short ID for a name.
 func (s *Server) member(id peer.ID) discovery.Member {

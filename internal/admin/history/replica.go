@@ -86,7 +86,7 @@ func (r *Replica) Member(now time.Time, m discovery.Member, died bool) {
 	switch {
 	case m.ID == r.self.id:
 		r.self.state = m.State
-	case m.State == discovery.Left || m.State == discovery.Failed:
+	case m.State.Gone():
 		r.noteDeparture(now, memberOf(m), died)
 		delete(r.members, m.ID)
 		// A child that has only failed may be back already, and would not know that it was dropped.

@@ -41,8 +41,7 @@ type Server struct {
 	hostGone    chan struct{}
 
 	// The table may wait for the disk, and the network must not. So events queue up for a goroutine.
-	queue  cond.Monitor
-	events []func()
+	events cond.Queue[func()]
 
 	mu    cond.Monitor
 	table *replica.Table
@@ -97,7 +96,7 @@ func memberOf(m discovery.Member) replica.Member {
 func (s *Server) memberChanged(m discovery.Member) {
 	switch {
 	case m.ID == s.self || m.Role == discovery.Guest || m.Role == discovery.Child: // a host that was never listed has no role
-	case m.State == discovery.Left || m.State == discovery.Failed:
+	case m.State.Gone():
 		s.enqueue(func() { s.table.Lost(m.ID, m.State == discovery.Failed) })
 		cond.Offer(s.hostGone, struct{}{})
 	case m.Role == discovery.Host:
@@ -118,21 +117,16 @@ func (s *Server) do(f func()) {
 	})
 }
 
-func (s *Server) enqueue(event func()) { s.queue.Update(func() { s.events = append(s.events, event) }) }
+func (s *Server) enqueue(event func()) { s.events.Put(event) }
 
 func (s *Server) runEvents() {
-	var events []func()
-	take := func() bool {
-		events, s.events = s.events, nil
-		return len(events) > 0
-	}
-	for s.queue.Await(s.work.Life, take) == nil {
+	s.events.Drain(s.work.Life, func(events []func()) {
 		s.do(func() {
 			for _, event := range events {
 				event()
 			}
 		})
-	}
+	})
 }
 
 // Joined begins to look after the history and the disk. Before the node has joined, a job that it found

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job/arbiter"
@@ -18,27 +17,13 @@ type ArbiterConn struct {
 
 // Queue keeps only the latest message on each subject, so it stays short even if its reader is stopped.
 type Queue[T interface{ Subject() uint64 }] struct {
-	mu       cond.Monitor
-	messages []T
+	messages cond.Queue[T]
 }
 
 // Put does not block.
 func (q *Queue[T]) Put(messages ...T) {
-	q.mu.Update(func() {
-		for _, m := range messages {
-			q.messages = append(slices.DeleteFunc(q.messages, func(old T) bool { return old.Subject() == m.Subject() }), m)
-		}
-	})
+	q.messages.Replace(messages, func(m, old T) bool { return m.Subject() == old.Subject() })
 }
 
 // Drain calls take with the messages as they come, until ctx ends.
-func (q *Queue[T]) Drain(ctx context.Context, take func([]T)) {
-	var messages []T
-	ready := func() bool {
-		messages, q.messages = q.messages, nil
-		return len(messages) > 0
-	}
-	for q.mu.Await(ctx, ready) == nil && ctx.Err() == nil {
-		take(messages)
-	}
-}
+func (q *Queue[T]) Drain(ctx context.Context, take func([]T)) { q.messages.Drain(ctx, take) }

@@ -41,8 +41,7 @@ type driver struct {
 
 	// The state machine may wait for the disk, and the network must not. So events
 	// queue up for a goroutine of the driver's. The workers' credit bounds them.
-	queue  cond.Monitor
-	events []func()
+	events cond.Queue[func()]
 
 	mu      sync.Mutex
 	changed cond.Var
@@ -183,21 +182,16 @@ func (d *driver) dispatch() {
 }
 
 // enqueue has the driver's goroutine call the state machine.
-func (d *driver) enqueue(event func()) { d.queue.Update(func() { d.events = append(d.events, event) }) }
+func (d *driver) enqueue(event func()) { d.events.Put(event) }
 
 func (d *driver) runEvents() {
-	var events []func()
-	take := func() bool {
-		events, d.events = d.events, nil
-		return len(events) > 0
-	}
-	for d.queue.Await(d.ctx, take) == nil && d.ctx.Err() == nil {
+	d.events.Drain(d.ctx, func(events []func()) {
 		d.do(func() {
 			for _, event := range events {
 				event()
 			}
 		})
-	}
+	})
 }
 
 func (d *driver) receive(f job.Frame) {
@@ -206,13 +200,13 @@ func (d *driver) receive(f job.Frame) {
 }
 
 func (d *driver) memberChanged(m discovery.Member) {
-	if gone(m) {
+	if m.State.Gone() {
 		d.enqueue(func() { d.state.Lost(m.ID) })
 		return
 	}
 	works := m.Workers > 0 && m.Scope == d.scope && m.Matches(d.spec.Where)
-	if len(d.only) > 0 {
-		works = slices.Contains(d.only, m.ID)
+	if len(d.Only) > 0 {
+		works = slices.Contains(d.Only, m.ID)
 	}
 	if works && m.Away { // it drives another job, and only that one waits for it
 		d.enqueue(func() {

@@ -104,7 +104,7 @@ type Engine struct {
 // New takes the overlay's jobs channel, so it must come before its Start.
 func New(cfg Config) *Engine {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	cfg.Workers = max(cfg.Workers, 1) // a node without workers is asked to work only by RunOn
+	cfg.Workers = max(cfg.Workers, 1) // a node without workers works only on a job that names it in RunOptions.Only
 	e := &Engine{
 		cfg:         cfg,
 		conn:        cmp.Or(cfg.Parent, &ArbiterConn{}),
@@ -124,17 +124,14 @@ func New(cfg Config) *Engine {
 
 // Run drives a job; see [cell.Cluster].
 func (e *Engine) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
-	return e.RunOn(ctx, spec)
+	return e.RunWith(ctx, spec, RunOptions{})
 }
 
-// RunOn is Run on just the given nodes, if there are any, even if they have no workers.
-func (e *Engine) RunOn(ctx context.Context, spec cell.Spec, nodes ...peer.ID) (cell.Report, error) {
-	return e.RunWith(ctx, spec, RunOptions{only: nodes})
-}
 
 // RunOptions are what the runtime's own callers can add to a spec.
 type RunOptions struct {
-	only []peer.ID // see RunOn
+	// Only, if set, keeps the job to these nodes, which work on it even if they have no workers.
+	Only []peer.ID
 	// ID, if set, is the job's.
 	ID string
 	// KeepFinished is for a job that may be resumed even after it has succeeded, because it
@@ -254,7 +251,7 @@ func (e *Engine) Close() {
 }
 
 func (e *Engine) memberChanged(m discovery.Member) {
-	if e.arbiter.memberChanged(m); gone(m) {
+	if e.arbiter.memberChanged(m); m.State.Gone() {
 		e.lose(m.ID)
 	}
 }
@@ -264,8 +261,6 @@ func (e *Engine) lose(node peer.ID) {
 		w.do(func() { w.state.Lost(node) })
 	}
 }
-
-func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
 func (e *Engine) receive(from peer.ID, head, body []byte) {
 	var f job.Frame

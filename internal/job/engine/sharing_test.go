@@ -10,6 +10,7 @@ import (
 
 	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/sim/clustertest"
+	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -173,7 +174,7 @@ func TestJobsInTheChildrenOfTwoHostsDoNotEachKeepAHalf(t *testing.T) {
 			wg.Go(func() {
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				defer cancel()
-				if _, err := p[0].RunOn(ctx, cell.Spec{App: app, Drive: poke}, p[0].Net.ID(), p[1].Net.ID()); err != nil {
+				if _, err := p[0].RunWith(ctx, cell.Spec{App: app, Drive: poke}, RunOptions{Only: []peer.ID{p[0].Net.ID(), p[1].Net.ID()}}); err != nil {
 					t.Error(err)
 				}
 			})

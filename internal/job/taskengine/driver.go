@@ -204,7 +204,7 @@ func (d *driver) step() {
 func (d *driver) memberChanged(m discovery.Member) {
 	works := m.Workers > 0 && m.Scope == d.engine.cfg.Members.Self().Scope && m.Matches(d.spec.Where)
 	d.do(func() {
-		if gone(m) || works && m.Away { // one that is away drives another job, and only that one waits for it
+		if m.State.Gone() || works && m.Away { // one that is away drives another job, and only that one waits for it
 			d.state.Lost(m.ID, m.State != discovery.Left)
 		} else {
 			d.state.Join(m.ID, m.Name, works)

@@ -104,7 +104,7 @@ func New(cfg Config) *Engine {
 	reportNotice.Handle(e.rpc, e.receiveReport)
 	attachmentService.Handle(e.rpc, e.serveAttachment)
 	e.unsubscribe = cfg.Members.Subscribe(func(m discovery.Member) {
-		if gone(m) {
+		if m.State.Gone() {
 			for _, w := range e.allWorkers() {
 				w.do(func() { w.state.Lost(m.ID) })
 			}
@@ -112,8 +112,6 @@ func New(cfg Config) *Engine {
 	})
 	return e
 }
-
-func gone(m discovery.Member) bool { return m.State == discovery.Left || m.State == discovery.Failed }
 
 // Offer has the node work on the jobs of an app.
 func (e *Engine) Offer(app App) {

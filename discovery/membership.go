@@ -6,7 +6,8 @@
 // (detector.go) combines that list with the overlay's routes to decide each member's
 // state, and waits longer for a job's driver (away.go). Members on one machine also
 // witness each other's deaths (witness.go).
-// [Membership] (membership.go) runs all that, and notifies its subscribers.
+// [Membership] (membership.go) runs all that, notifies its subscribers (refresh.go), and
+// says goodbye (leave.go).
 //
 // The package is part of phx's runtime, and may change.
 package discovery
@@ -30,7 +31,6 @@ import (
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/lifeline"
 	"github.com/phx-grid/phx/routing/peer"
-	"github.com/phx-grid/phx/routing/rpc"
 )
 
 const (
@@ -209,122 +209,6 @@ func (m *Membership) Close() error {
 	return err
 }
 
-// wake asks for a refresh.
-func (m *Membership) wake() { cond.Offer(m.refreshDue, struct{}{}) }
-
-// watch refreshes the members after each change, until the membership is closed.
-func (m *Membership) watch() {
-	var again <-chan time.Time
-	for {
-		select {
-		case <-again:
-		case <-m.refreshDue:
-		case <-m.net.Changes():
-		case <-m.life.Done():
-			return
-		}
-		m.followAddresses()
-		m.refresh()
-		m.compact()
-		cond.Offer(m.syncDue, struct{}{})
-		m.mu.Lock()
-		inDoubt, members := m.detector.InDoubt(), max(len(m.members), m.detector.routed)
-		m.mu.Unlock()
-		if again = nil; inDoubt {
-			again = time.After(ReviewInterval)
-		}
-		if cond.Sleep(m.life, ReviewPause(members)) != nil {
-			return
-		}
-	}
-}
-
-// refresh has the detector review the overlay's changes, and applies the result.
-func (m *Membership) refresh() {
-	m.refreshing.Lock()
-	defer m.refreshing.Unlock()
-	if m.life.Err() != nil {
-		return
-	}
-	survey := m.net.Survey()
-	m.mu.Lock()
-	self, wasCutOff := m.selfLocked(), m.detector.cutOff
-	changes := m.detector.Review(self, survey)
-	if self.State != m.members[self.ID].State {
-		changes = append(changes, self)
-	}
-	probes, cutOff := m.detector.Probes(self), m.detector.cutOff
-	m.mu.Unlock()
-
-	if cutOff && !wasCutOff && self.Role != Child { // a child's parent says it
-		m.log.Warn("no worker answers, so this machine may be cut off: the job waits", "for", self.DriverWait)
-	}
-	for _, id := range probes {
-		probe.Send(m.net.RPC(), id, rpc.None{})
-	}
-	if len(changes) > 0 {
-		m.updateWitnesses() // first, so that a member has its witness once it is known
-	}
-	for _, member := range changes {
-		m.apply(member)
-	}
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if size := [2]int{len(m.members), m.detector.routed}; size != m.size {
-		m.size = size
-		m.log.Info("the cluster has changed", "members", size[0], "routes", size[1])
-	}
-	m.refreshed.Raise()
-}
-
-// apply ends or opens the flow with a member whose state has changed, and notifies
-// the subscribers.
-func (m *Membership) apply(member Member) {
-	presentPeer := member.ID != m.net.ID() && !member.State.Gone()
-	if member.State == Failed {
-		m.net.Sever(member.ID)
-	} else if presentPeer && m.net.Admit(member.ID) {
-		m.sendStatus(member.ID) // any message in the new flow tells it that the old one has ended
-	}
-	m.net.Await(member.ID, member.State == Suspect)
-	if member.Away {
-		m.log.Info("waiting for a job's driver that is away", "name", member.Name, "for", member.DriverWait)
-	}
-	if wasPresent := m.notify(member); !presentPeer || wasPresent {
-		return
-	}
-	m.mu.Lock()
-	contact, broadcast := m.detector.contact(member.ID), m.leaving || m.self.Revision > 1
-	m.mu.Unlock()
-	m.net.Introduce(contact) // the overlay forgets a node that is away for long
-	if broadcast {
-		m.sendStatus(member.ID) // it was not present for broadcastStatus
-	}
-}
-
-// notify records a member's new state, and calls the subscribers.
-func (m *Membership) notify(member Member) (wasPresent bool) {
-	m.log.Debug("member", "name", member.Name, "id", member.ID.Short(), "state", member.State)
-	m.notifying.Lock()
-	defer m.notifying.Unlock()
-	m.mu.Lock()
-	_, wasPresent = m.members[member.ID]
-	if member.State.Gone() {
-		delete(m.members, member.ID)
-	} else {
-		m.members[member.ID] = member
-	}
-	subscribers := m.subscribers
-	m.mu.Unlock()
-	for _, s := range subscribers {
-		if !s.canceled.Load() {
-			s.f(member)
-		}
-	}
-	return wasPresent
-}
-
 // Await waits until done holds for the present members, ctx ends, or limit has passed.
 // done must not call the membership.
 func (m *Membership) Await(ctx context.Context, limit time.Duration, done func([]Member) bool) {
@@ -345,45 +229,6 @@ func (m *Membership) await(ctx context.Context, limit time.Duration, done func()
 		if m.refreshed.Wait(limited, &m.mu) != nil {
 			return ctx.Err()
 		}
-	}
-	return nil
-}
-
-// maxLinger bounds how long a node that has left goes on relaying for others
-// that are leaving.
-const maxLinger = 10 * time.Second
-
-// SetLeaving tells the others that this node is Leaving. It does not block.
-func (m *Membership) SetLeaving() {
-	m.mu.Lock()
-	already := m.leaving
-	m.leaving = true
-	m.mu.Unlock()
-	if already {
-		return
-	}
-	m.broadcastStatus()
-	m.wake()
-}
-
-// Leave waits until every message has arrived, and says goodbye: the others see
-// this node as Left. Close it and the overlay next.
-func (m *Membership) Leave(ctx context.Context) error {
-	m.SetLeaving()
-	if err := m.net.Depart(ctx); err != nil {
-		return err
-	}
-	// A leaver whose only path leads through this node would seem to fail if this
-	// node went now. So it lingers, although its own leave is complete.
-	m.refresh() // takes in the latest status notices
-	// A member's leave waits for the processes that it hosts, so those must not wait for a member.
-	othersDone := func() bool {
-		return !m.net.Relaying() || !slices.ContainsFunc(slices.Collect(maps.Values(m.members)), func(other Member) bool {
-			return other.State == Leaving && other.ID != m.net.ID() && (!m.hosted || other.Role == Child)
-		})
-	}
-	if m.await(ctx, maxLinger, othersDone) == nil {
-		_ = m.net.Settle(ctx)
 	}
 	return nil
 }

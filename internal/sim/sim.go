@@ -7,9 +7,14 @@
 // stands in for timers (clock.go), sockets (link.go) and firewalls (shape.go). It injects
 // the faults in faults.go, and network_check.go checks routes and membership.
 //
-// On top of the network runs the workload of a space (space*.go), that of a job
-// (job*.go), the cluster's history (history*.go), jobs that share hosts (sharing*.go),
-// detached jobs (detached*.go), a job of tasks (tasks*.go), or none, as in the tests of topologies with hundreds of nodes.
+// One workload runs on top of the network, or none in the tests of large topologies:
+//
+//	space*.go     processes that pass IDs and messages in a space
+//	job*.go       a job of cells
+//	tasks*.go     a job of tasks
+//	detached*.go  detached jobs
+//	sharing*.go   jobs that share hosts
+//	history*.go   the cluster's history
 package sim
 
 import (

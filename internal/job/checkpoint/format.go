@@ -5,13 +5,13 @@
 //	shards.go            checkpoints in the workers' memory, and who holds which copy
 //	format.go reader.go  files of checksummed records
 //	store.go             the places for such files
-//	dir.go               the user's folder, in which they are replaced atomically
+//	dir.go               the user's folder
+//	commit.go            replacing a checkpoint there atomically
 //	journal.go           the log of results that a job of tasks has there instead
 //	preserve.go          making such a folder for a checkpoint that had none
 //
 // Files of formats 1 and 2 differ only in their records, and are laid out as follows.
-// Numbers are little-endian, and
-// sums are CRC-32C.
+// Numbers are little-endian, and sums are CRC-32C.
 //
 //	file    = preface record* end
 //	preface = "phxckpt\n" version:4 sum:4

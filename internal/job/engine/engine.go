@@ -2,7 +2,9 @@
 // network around the state machines of package cellexec: a driver for each call of
 // [Engine.Run], and a worker for each job that the node is told of.
 //
-//	engine.go   the node's jobs, and the frames that arrive for them
+//	engine.go   the node's jobs; run.go starts one
+//	receive.go  hands a frame to its job's driver or worker
+//	host.go     the clock and network that the state machines are given
 //	driver.go   runs a driver and the app's Drive; calls.go has Drive's calls
 //	worker.go   runs a worker, and its handlers on the node's cores; midway.go serves their calls
 //	arbiter.go  runs the host's arbiter; conn.go is the way to it
@@ -14,23 +16,17 @@ package engine
 
 import (
 	"cmp"
-	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/arbiter"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
-	"github.com/phx-grid/phx/internal/space/delivery"
 	"github.com/phx-grid/phx/routing"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
@@ -122,59 +118,6 @@ func New(cfg Config) *Engine {
 	return e
 }
 
-// Run drives a job; see [cell.Cluster].
-func (e *Engine) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
-	return e.RunWith(ctx, spec, RunOptions{})
-}
-
-
-// RunOptions are what the runtime's own callers can add to a spec.
-type RunOptions struct {
-	// Only, if set, keeps the job to these nodes, which work on it even if they have no workers.
-	Only []peer.ID
-	// ID, if set, is the job's.
-	ID string
-	// KeepFinished is for a job that may be resumed even after it has succeeded, because it
-	// is one step of a program. It then leaves a record of its input and output in its
-	// CheckpointDir. From that, a resume repeats Drive without running any cell.
-	KeepFinished bool
-	// Subfolder is the job's place in the folder of [Engine.SaveParked].
-	Subfolder string
-}
-
-// RunWith is Run with options.
-func (e *Engine) RunWith(ctx context.Context, spec cell.Spec, options RunOptions) (cell.Report, error) {
-	d, err := newDriver(ctx, e, spec, options)
-	if err != nil {
-		return cell.Report{}, err
-	}
-	e.mu.Lock()
-	if e.drivers[e.ownKey(d.id)] = d; e.draining {
-		d.fail(errStopped)
-	}
-	d.setPaused(e.paused)
-	e.mu.Unlock()
-	defer func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		delete(e.drivers, e.ownKey(d.id))
-		close(d.done)
-	}()
-	return d.run()
-}
-
-// NewJobID returns a fresh ID for a job of an app.
-func NewJobID(app string) string { return app + "-" + strings.ToLower(rand.Text()[:6]) }
-
-// NextJobID returns the ID for the next job that the node drives.
-func (e *Engine) NextJobID(app string) string {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	id := cmp.Or(e.cfg.FirstJobID, NewJobID(app))
-	e.cfg.FirstJobID = ""
-	return id
-}
-
 // Held returns the bytes of cells and copies that a leave would have to hand over.
 func (e *Engine) Held() int64 { return e.memory.Used() }
 
@@ -262,55 +205,6 @@ func (e *Engine) lose(node peer.ID) {
 	}
 }
 
-func (e *Engine) receive(from peer.ID, head, body []byte) {
-	var f job.Frame
-	switch err := f.Read(from, head, body); {
-	case err != nil:
-		e.cfg.Logger.Warn("bad frame for a job", "node", from.Short(), "error", err)
-	case f.To == job.DriverPort:
-		if d := e.driver(f.Job); d != nil && d.ctx.Err() == nil {
-			d.receive(f)
-		} else {
-			e.cfg.Net.Send(from, routing.ChannelJobs, job.End(f.Job), nil)
-		}
-	default:
-		// If the worker has just been forgotten, an invitation makes a new one.
-		w := e.recent.Load()
-		if w == nil || w.key != f.Job {
-			w = e.workerFor(&f)
-		}
-		for w != nil && !w.receive(&f) {
-			w = e.workerFor(&f)
-		}
-	}
-}
-
-// workerFor returns the worker of a frame's job, or nil. It makes one for an invitation.
-func (e *Engine) workerFor(f *job.Frame) *worker {
-	if f.Kind == job.KindInvite {
-		e.recount()
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.workers[f.Job] == nil && f.Kind == job.KindInvite && !e.closed {
-		e.lastLease++
-		w := newWorker(e, f.ID, f.From.Node, e.lastLease)
-		if e.draining && e.drivers[f.Job] == nil {
-			w.state.Leave(0) // it has nothing to hand over
-		}
-		e.workers[f.Job] = w
-	}
-	e.recent.Store(e.workers[f.Job])
-	return e.workers[f.Job]
-}
-
-func (e *Engine) forget(w *worker) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.recent.Store(nil)
-	delete(e.workers, w.key)
-}
-
 func (e *Engine) app(key job.Key, name string) (cell.App, bool) {
 	if d := e.driver(key); d != nil {
 		return d.spec.App, true
@@ -321,24 +215,3 @@ func (e *Engine) app(key job.Key, name string) (cell.App, bool) {
 	}
 	return e.cfg.Apps[i], true
 }
-
-// host is the [job.Host] of one state machine, whose lock guards it.
-type host struct {
-	net   *routing.Overlay
-	timer *time.Timer
-	began time.Time
-	pump  *routing.Pump // optional
-}
-
-func (e *Engine) newHost(tick func()) host {
-	return host{net: e.cfg.Net, timer: time.AfterFunc(math.MaxInt64, tick), began: time.Now()}
-}
-
-func (h host) Dial(to peer.ID) delivery.Conn {
-	return delivery.Conn{Address: []byte{byte(routing.ChannelJobs)}, Outlet: h.net.Outlet(to, h.pump)}
-}
-
-// Now reads one clock, where time.Now reads two.
-func (h host) Now() time.Time { return h.began.Add(time.Since(h.began)) }
-
-func (h host) WakeAt(t time.Time) { h.timer.Reset(time.Until(t)) }

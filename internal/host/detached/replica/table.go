@@ -8,11 +8,11 @@
 // the loss of many machines at once would destroy. So both sides of a partition may have a
 // leader. When they meet, [record.Version] decides, and the loser stops its process.
 //
-// table.go has the calls of a host, and message.go what hosts tell each other.
+// table.go has the calls of a host, and view.go its questions. replica.go has the state of
+// one job, and message.go what hosts tell each other.
 package replica
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -64,39 +64,6 @@ type Table struct {
 	jobs    map[string]*replica
 }
 
-// replica is one host's part in one job. A host without a copy only knows who leads it.
-type replica struct {
-	*Table
-	job, app string
-	// own is the copy that this host has with all its files, or nil.
-	own *record.Record
-	// others has the last word of the hosts that have a copy, or are to get one.
-	others map[peer.ID]*other
-
-	leads, driving bool
-	// tentative is set from Submit to Confirm.
-	tentative bool
-	// unfitUntil is set by Exited.
-	unfitUntil time.Time
-	follower
-	// wakeAt is the next time at which something falls due, or zero.
-	wakeAt time.Time
-}
-
-// other is what a host knows of another's part in a job.
-type other struct {
-	State
-	// told is the version that it has last been told of this host's copy.
-	told record.Version
-	// sent is the record that it is fetching from this host, which keeps the files meanwhile.
-	sent *record.Record
-	// released is set once it has been told to drop the copy of State.
-	released bool
-	// A host that has refused a copy, or is leaving, gets none until retryAt.
-	refusal string
-	retryAt time.Time
-}
-
 // NewTable returns the table of a host that has no jobs.
 func NewTable(host Host, self Member) *Table {
 	return &Table{host: host, self: self, members: map[peer.ID]Member{}, jobs: map[string]*replica{}}
@@ -117,27 +84,6 @@ func (t *Table) each(f func(*replica)) {
 			r.step()
 		}
 	}
-}
-
-// step ends every call: it does all that the call has made possible.
-func (r *replica) step() {
-	if r.wakeAt = (time.Time{}); !r.leads {
-		r.follow()
-	}
-	if r.leads {
-		r.lead()
-	}
-}
-
-// passed reports whether a time has come. If it has not, the job is stepped by then.
-func (r *replica) passed(t time.Time) bool {
-	if !r.host.Now().Before(t) {
-		return true
-	}
-	if r.wakeAt.IsZero() || t.Before(r.wakeAt) {
-		r.wakeAt = t
-	}
-	return false
 }
 
 // Busy reports whether a job waits for time to pass.
@@ -186,36 +132,6 @@ func (t *Table) Lost(id peer.ID, failed bool) {
 		delete(r.unanswered, id)
 		r.forget(id)
 	})
-}
-
-// forget drops what is known of another host, and the files that were kept for it.
-func (r *replica) forget(id peer.ID) {
-	o := r.others[id]
-	if delete(r.others, id); o != nil && o.sent != nil {
-		r.sweep()
-	}
-}
-
-// sweep removes the files that nothing needs any more.
-func (r *replica) sweep() {
-	var keep []record.Record
-	if r.own != nil {
-		keep = append(keep, *r.own)
-	}
-	if r.fetching != nil {
-		keep = append(keep, r.fetching.Record)
-	}
-	if r.own != nil || r.fetching == nil {
-		r.dropped = nil
-	} else if r.dropped != nil {
-		keep = append(keep, *r.dropped)
-	}
-	for _, o := range r.others {
-		if o.sent != nil && r.own != nil {
-			keep = append(keep, *o.sent)
-		}
-	}
-	r.host.Keep(r.job, keep)
 }
 
 // Submit starts a new job on this host. It is neither saved nor copied until
@@ -294,8 +210,6 @@ func (t *Table) Sweep(job string) {
 	r.step()
 }
 
-func (r *replica) leaving() bool { return r.self.Leaving || !r.passed(r.unfitUntil) }
-
 // Leave has the host start no more processes, and hand its jobs to those that stay.
 func (t *Table) Leave() {
 	t.self.Leaving = true
@@ -312,98 +226,6 @@ func (t *Table) HandingOver() (jobs []string) {
 	return jobs
 }
 
-// View is what a host knows of one job.
-type View struct {
-	Job, App string
-	// Record is this host's copy, or nil.
-	Record *record.Record
-	// Leader is zero while there is none. It may be this host.
-	Leader peer.ID
-	// Tentative is set until the job is confirmed.
-	Ended, Tentative bool
-}
-
-// View returns the zero View for a job that the host does not know.
-func (t *Table) View(job string) View {
-	r := t.jobs[job]
-	if r == nil {
-		return View{}
-	}
-	v := View{Job: job, App: r.app, Record: r.own, Ended: r.own != nil && r.own.Outcome != nil, Tentative: r.tentative}
-	if id, leader := r.leader(); r.leads {
-		v.Leader = t.self.ID
-	} else if leader != nil {
-		v.Leader, v.Ended = id, leader.Ended
-	}
-	return v
-}
-
-// Views returns all the jobs that the host knows, in the order of their IDs.
-func (t *Table) Views() (views []View) {
-	for _, job := range slices.Sorted(maps.Keys(t.jobs)) {
-		views = append(views, t.View(job))
-	}
-	return views
-}
-
-// Copying says how far the followers of a job that this host leads have come.
-type Copying struct {
-	// Wanted is the number of followers that it should have. Of those, Have is how many
-	// have a copy, and Current how many have the newest.
-	Wanted, Have, Current int
-	// Refusal is why one host has no copy, if that leaves the job short of [Copies].
-	Refusal string
-}
-
-// Copying returns the zero value unless this host leads the job.
-func (t *Table) Copying(job string) (c Copying) {
-	r := t.jobs[job]
-	if r == nil || !r.leads {
-		return c
-	}
-	for _, id := range r.followers() {
-		c.Wanted++
-		if o := r.others[id]; o != nil && !o.Version.IsZero() {
-			if c.Have++; o.Version == r.version() {
-				c.Current++
-			}
-		}
-	}
-	for _, id := range r.otherIDs() {
-		if c.Wanted < Copies-1 {
-			c.Refusal = cmp.Or(c.Refusal, r.others[id].refusal)
-		}
-	}
-	return c
-}
-
-func (r *replica) version() record.Version {
-	if r.own == nil {
-		return record.Version{}
-	}
-	return r.own.Version()
-}
-
-func (r *replica) otherIDs() []peer.ID {
-	return slices.SortedFunc(maps.Keys(r.others), peer.ID.Compare)
-}
-
 func (t *Table) memberIDs() []peer.ID {
 	return slices.SortedFunc(maps.Keys(t.members), peer.ID.Compare)
-}
-
-func (r *replica) other(id peer.ID) *other {
-	if r.others[id] == nil {
-		r.others[id] = &other{}
-	}
-	return r.others[id]
-}
-
-// drop removes this host's copy.
-func (r *replica) drop() {
-	if r.own != nil {
-		r.dropped = r.own
-	}
-	r.own, r.leads, r.unanswered = nil, false, nil
-	r.sweep()
 }

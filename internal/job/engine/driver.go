@@ -83,7 +83,7 @@ func newDriver(ctx context.Context, e *Engine, spec cell.Spec, options RunOption
 	d.host = e.newHost(func() { d.enqueue(func() { d.state.Tick() }) })
 	cfg.Host = d.host
 	if d.state, err = cellexec.NewDriver(cfg); err != nil {
-		d.host.timer.Stop()
+		d.host.Stop()
 		d.closeDir(false)
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (d *driver) run() (cell.Report, error) {
 		unsubscribe()
 		d.do(func() {
 			d.state.Close()
-			d.host.timer.Stop()
+			d.host.Stop()
 		})
 		close(d.stopped)
 	})

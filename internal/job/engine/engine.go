@@ -7,7 +7,8 @@
 //	host.go     the clock and network that the state machines are given
 //	driver.go   runs a driver and the app's Drive; calls.go has Drive's calls
 //	worker.go   runs a worker, and its handlers on the node's cores; midway.go serves their calls
-//	arbiter.go  runs the host's arbiter; conn.go is the way to it
+//	arbiter.go  runs the host's arbiter; withhold.go tells it what memory other nodes have
+//	lend.go     connects jobs and child processes to an arbiter, through the queues in conn.go
 //	pause.go    pauses the jobs that the node drives
 //	parked.go   saves the parked jobs that have no folder, when the node is told to stop
 //	leave.go    hands the node's work over when it leaves
@@ -60,7 +61,7 @@ type Config struct {
 	FirstJobID string
 	// WaitForRoom is as in [cellexec.DriverConfig], for the jobs that the node drives.
 	WaitForRoom bool
-	// CheckpointCopies is as there too.
+	// CheckpointCopies is as in [cellexec.DriverConfig].
 	CheckpointCopies int
 	Logger           *slog.Logger
 }

@@ -9,23 +9,35 @@ import (
 	"github.com/phx-grid/phx/routing/peer"
 )
 
-// host is the [job.Host] of one state machine, whose lock guards it.
-type host struct {
-	net   *routing.Overlay
+// Clock is the time of one state machine.
+type Clock struct {
 	timer *time.Timer
 	began time.Time
-	pump  *routing.Pump // optional
+}
+
+// NewClock returns a clock that calls tick when it has been asked to.
+func NewClock(tick func()) Clock { return Clock{time.AfterFunc(math.MaxInt64, tick), time.Now()} }
+
+// Now reads only the monotonic clock, and so costs half of what time.Now does.
+func (c Clock) Now() time.Time { return c.began.Add(time.Since(c.began)) }
+
+// WakeAt asks for a tick at t. It replaces any earlier request.
+func (c Clock) WakeAt(t time.Time) { c.timer.Reset(time.Until(t)) }
+
+// Stop cancels that request.
+func (c Clock) Stop() { c.timer.Stop() }
+
+// host is the [job.Host] of one state machine, whose lock guards it.
+type host struct {
+	Clock
+	net  *routing.Overlay
+	pump *routing.Pump // optional
 }
 
 func (e *Engine) newHost(tick func()) host {
-	return host{net: e.cfg.Net, timer: time.AfterFunc(math.MaxInt64, tick), began: time.Now()}
+	return host{Clock: NewClock(tick), net: e.cfg.Net}
 }
 
 func (h host) Dial(to peer.ID) delivery.Conn {
 	return delivery.Conn{Address: []byte{byte(routing.ChannelJobs)}, Outlet: h.net.Outlet(to, h.pump)}
 }
-
-// Now reads one clock, where time.Now reads two.
-func (h host) Now() time.Time { return h.began.Add(time.Since(h.began)) }
-
-func (h host) WakeAt(t time.Time) { h.timer.Reset(time.Until(t)) }

@@ -10,7 +10,7 @@ import (
 // recountEvery is how soon a node's running jobs notice other nodes that share its limit.
 const recountEvery = 5 * time.Second
 
-// recount tells the arbiter of [Config.Withheld]. It comes before a job or a child begins,
+// recount passes [Config.Withheld] on to the arbiter. It comes before a job or a child begins,
 // so that none is admitted or refused by an old figure. The caller must not hold the engine's lock.
 func (e *Engine) recount() {
 	if e.cfg.Withheld == nil {
@@ -22,7 +22,7 @@ func (e *Engine) recount() {
 	e.arbiter.do(func() { e.arbiter.state.Withhold(bytes) })
 }
 
-// keepRecounting is for the jobs that are running.
+// keepRecounting recounts at intervals, for the sake of the jobs that are running.
 func (e *Engine) keepRecounting() (stop func()) {
 	if e.cfg.Withheld == nil {
 		return func() {}

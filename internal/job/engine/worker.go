@@ -30,11 +30,11 @@ type worker struct {
 	host       host
 	state      *cellexec.Worker
 	lease      *arbiter.Lease
-	leaseClock host
+	leaseClock Clock
 	// One runner takes the tasks that need no core. The others take any, on the lease's cores.
 	background, onCores pool
 	running             []runningTask
-	// pump is for the handler that is in Enter, and frames counts those that have come.
+	// pump is for the handler that is in Enter. frames counts the frames received.
 	pump   routing.Pump
 	frames atomic.Uint32
 	// briefWaits counts the times that a core has had work again without a sleep.
@@ -59,7 +59,7 @@ type runningTask struct {
 
 func newWorker(e *Engine, id string, driver peer.ID, leaseNo uint64) *worker {
 	w := &worker{engine: e, job: id, key: job.KeyOf(id, driver), driver: driver, leaseNo: leaseNo, inspecting: make(chan struct{}, 1)}
-	w.leaseClock = e.newHost(func() { w.tellLease(func() { w.lease.Tick() }) })
+	w.leaseClock = NewClock(func() { w.tellLease(func() { w.lease.Tick() }) })
 	w.lease = arbiter.NewLease(w.key, w.leaseClock, func(c arbiter.CoreClaim) { e.conn.Requests.Put(arbiter.Request{Lease: leaseNo, Cores: c}) })
 	w.host = e.newHost(w.tick)
 	w.host.pump = &w.pump
@@ -78,7 +78,7 @@ func (w *worker) do(f func()) {
 	w.dispatch()
 }
 
-// tellLease is do for a call of the lease.
+// tellLease is like do, for an f that calls the lease.
 func (w *worker) tellLease(f func()) {
 	w.do(func() {
 		f()
@@ -101,7 +101,8 @@ func (w *worker) tick() {
 	})
 }
 
-// dateTasks gives the running tasks an age, which spares short ones a look at the clock.
+// dateTasks notes the time for the running tasks that have none yet. Short tasks end before
+// that, and so never read the clock.
 func (w *worker) dateTasks() {
 	for i, r := range w.running {
 		if r.seen.IsZero() {
@@ -157,8 +158,8 @@ func (w *worker) dispatch() {
 	if w.invited && !w.forgotten && w.state.Idle() {
 		w.forgotten = true
 		w.lease.Close()
-		w.host.timer.Stop()
-		w.leaseClock.timer.Stop()
+		w.host.Stop()
+		w.leaseClock.Stop()
 		w.engine.forget(w)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
-// AppOf returns the app of a [cell.App] that has a Task.
+// AppOf adapts a [cell.App] that has a Task.
 func AppOf(app cell.App) App {
 	return App{Name: app.Name, Open: func([]byte) (Executor, error) { return function(app.Task), nil }}
 }
@@ -75,7 +75,7 @@ func (e *Engine) RunApp(ctx context.Context, spec cell.Spec, options engine.RunO
 	})
 }
 
-// WhyGivenUp words the Crashes of a result.
+// WhyGivenUp explains a result that has Crashes.
 func WhyGivenUp(r taskexec.Result) string {
 	return fmt.Sprintf("it is given up, since %d nodes have died while they had it: %s", len(r.Crashes), strings.Join(r.Crashes, ", "))
 }

@@ -27,7 +27,7 @@ type attachmentRequest struct {
 	Result bool
 }
 
-// chunk has data, or else it is the last.
+// chunk is a piece of an attachment. One without Data ends it.
 type chunk struct {
 	Data  []byte
 	Error string

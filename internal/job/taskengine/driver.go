@@ -1,7 +1,6 @@
 package taskengine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,17 +10,13 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
-	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/cond"
-	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/job/taskexec"
 	"github.com/phx-grid/phx/routing/peer"
 	"github.com/phx-grid/phx/vnode/cell"
 )
-
-// progressEvery is how often a job's OnProgress is called.
-const progressEvery = 100 * time.Millisecond
 
 var (
 	// ErrStartNoMore is what [Spec.Output] returns to end the job once the running tasks have.
@@ -81,7 +76,7 @@ type driver struct {
 	wg      sync.WaitGroup
 	// stepDue wakes the goroutine that steps the state machine, which so works in batches.
 	stepDue chan struct{}
-	clock   clock
+	clock   engine.Clock
 
 	mu    cond.Monitor
 	state *taskexec.Driver
@@ -108,7 +103,7 @@ func (e *Engine) Run(ctx context.Context, spec Spec) (_ cell.Report, err error) 
 		return cell.Report{}, errors.New("the job is to resume, and has no CheckpointDir")
 	}
 	d.ctx, d.fail = context.WithCancelCause(ctx)
-	d.clock = newClock(func() { cond.Offer(d.stepDue, struct{}{}) })
+	d.clock = engine.NewClock(func() { cond.Offer(d.stepDue, struct{}{}) })
 	d.state = taskexec.NewDriver(taskexec.DriverConfig{
 		Job: spec.ID, Priority: spec.Priority, MinNodes: spec.MinNodes, WaitForRoom: e.cfg.WaitForRoom, Lockstep: spec.Lockstep,
 		Invitation: taskexec.Invitation{App: spec.App.Name, Params: spec.Params, Needs: spec.Needs, Detached: spec.Detached != nil},
@@ -183,7 +178,7 @@ func (d *driver) keepStepping() {
 	unsubscribe()
 	d.mu.Update(func() {
 		d.state.Close(d.spec.Detached != nil && d.spec.Detached.HandsOver(context.Cause(d.ctx)))
-		d.clock.timer.Stop()
+		d.clock.Stop()
 		d.closed = true
 	})
 	close(d.stopped)
@@ -224,81 +219,4 @@ func (d *driver) receive(from peer.ID, r taskexec.Report) {
 		})
 		d.state.Receive(from, r)
 	})
-}
-
-// passOutput returns when the job is over, with its error.
-func (d *driver) passOutput() error {
-	// early has the results that wait for their turn.
-	early, next := map[int64]taskexec.Result{}, int64(0)
-	defer func() {
-		for _, r := range early {
-			r.Attachment.Close()
-		}
-	}()
-	for {
-		var batch []taskexec.Result
-		var inputErr error
-		_ = d.mu.Await(d.ctx, func() bool { // the cause is looked at below
-			if batch, d.ready, inputErr = d.ready, nil, d.inputErr; len(batch) > 0 && !d.replayed {
-				d.mu.Changed.Raise() // the replay waits for room
-			}
-			return len(batch) > 0 || d.replayed && d.state.Finished()
-		})
-		if len(batch) == 0 {
-			return cmp.Or(context.Cause(d.ctx), inputErr)
-		}
-		for _, r := range batch {
-			early[r.Seq] = r
-		}
-		count, bytes := 0, int64(0)
-		for i := 0; d.spec.Ordered || i < len(batch); i, next = i+1, next+1 {
-			if !d.spec.Ordered {
-				next = batch[i].Seq
-			}
-			r, due := early[next]
-			if !due {
-				break
-			} else if d.ctx.Err() != nil && !d.spec.Flush {
-				return context.Cause(d.ctx)
-			}
-			err := d.spec.Output(r)
-			delete(early, next)
-			r.Attachment.Close()
-			if count, bytes = count+1, bytes+r.Size(); errors.Is(err, ErrStartNoMore) {
-				d.do(d.state.Stop)
-			} else if err != nil {
-				return err
-			}
-		}
-		d.do(func() { d.state.Consumed(count, bytes) })
-	}
-}
-
-func (d *driver) inspect() inspect.Job {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.state.Inspect(d.spec.Total)
-}
-
-func (d *driver) progress() cell.Progress {
-	view := d.inspect()
-	p := cell.Progress{Job: view.ID, Waiting: view.Waiting, Done: view.Done, Total: view.Total, Unit: view.Unit}
-	for _, n := range view.Nodes {
-		p.Nodes = append(p.Nodes, cell.NodeReport{
-			Name: n.Name, Leaving: n.State == "leaving" || n.State == "left", Left: n.State == "left", Failed: n.State == "failed", Tasks: n.Tasks, Work: n.Work,
-		})
-	}
-	return p
-}
-
-func (d *driver) showProgress() {
-	for cond.Sleep(d.ctx, progressEvery) == nil {
-		err := job.Protect(func() error {
-			d.spec.OnProgress(d.progress())
-			return nil
-		})
-		if err != nil {
-			d.fail(err)
-		}
-	}
 }

@@ -2,7 +2,8 @@
 // the network around the state machines of package taskexec, as package engine does for cells.
 //
 //	engine.go      the node's jobs, and the messages that arrive for them
-//	driver.go      runs a driver, and passes its results to the caller
+//	driver.go      runs a driver; progress.go reports on it
+//	output.go      passes a job's results to the caller
 //	input.go       reads a job's tasks; journal.go saves its results, and replays them
 //	worker.go      runs a worker, and each task in a goroutine
 //	attachment.go  the streams for what is too large for a message
@@ -16,10 +17,8 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"math"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/phx-grid/phx/discovery"
 	"github.com/phx-grid/phx/internal/admin/inspect"
@@ -120,7 +119,7 @@ func (e *Engine) Offer(app App) {
 	e.apps[app.Name] = app
 }
 
-// app returns that of a job. A node works on its own jobs, whatever it offers.
+// app returns a job's app. A node works on its own jobs, whatever it offers.
 func (e *Engine) app(job, name string) (App, bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -264,12 +263,3 @@ func (e *Engine) Close() {
 	}
 	e.running.Wait()
 }
-
-// clock is the time of one state machine.
-type clock struct{ timer *time.Timer }
-
-func newClock(tick func()) clock { return clock{time.AfterFunc(math.MaxInt64, tick)} }
-
-func (clock) Now() time.Time { return time.Now() }
-
-func (c clock) WakeAt(t time.Time) { c.timer.Reset(time.Until(t)) }

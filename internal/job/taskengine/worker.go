@@ -13,13 +13,14 @@ import (
 	"github.com/phx-grid/phx/internal/cond"
 	"github.com/phx-grid/phx/internal/job"
 	"github.com/phx-grid/phx/internal/job/arbiter"
+	"github.com/phx-grid/phx/internal/job/engine"
 	"github.com/phx-grid/phx/internal/job/taskexec"
 	"github.com/phx-grid/phx/routing/peer"
 )
 
 // worker runs a [taskexec.Worker], and is its host.
 type worker struct {
-	clock
+	engine.Clock
 	engine *Engine
 	job    string
 	// ctx is that of the tasks.
@@ -29,7 +30,7 @@ type worker struct {
 	mu         cond.Monitor
 	state      *taskexec.Worker
 	lease      *arbiter.Lease
-	leaseClock clock
+	leaseClock engine.Clock
 	endLease   func()
 	executor   Executor // nil on a node that does not work on the job
 	// A worker is forgotten once it has ended, and closed once its tasks have too.
@@ -39,7 +40,7 @@ type worker struct {
 func (e *Engine) newWorker(id string) *worker {
 	w := &worker{engine: e, job: id}
 	w.ctx, w.kill = context.WithCancel(context.Background())
-	w.clock, w.leaseClock = newClock(func() { w.do(func() {}) }), newClock(func() { w.do(w.lease.Tick) })
+	w.Clock, w.leaseClock = engine.NewClock(func() { w.do(func() {}) }), engine.NewClock(func() { w.do(w.lease.Tick) })
 	w.mu.Lock() // news of the memory may come at once
 	defer w.mu.Unlock()
 	var claim func(arbiter.CoreClaim)
@@ -70,8 +71,8 @@ func (w *worker) step() {
 		e.mu.Unlock()
 	}
 	if w.closed = w.forgotten && len(w.state.Running()) == 0; w.closed {
-		w.timer.Stop()
-		w.leaseClock.timer.Stop()
+		w.Stop()
+		w.leaseClock.Stop()
 		go func() {
 			defer w.engine.running.Done()
 			if w.endLease(); w.executor != nil {

@@ -14,8 +14,8 @@ import (
 const (
 	// suspectAfter is how long a member is unreachable before it is Suspect.
 	suspectAfter = time.Second
-	// FailAfter is how long it is unreachable before it is Failed. The four
-	// constants below adjust that.
+	// FailAfter is how long a member is unreachable before it is Failed. It is shorter for one
+	// that had fallen silent or refuses dials, and longer for a new one or in a large cluster.
 	FailAfter = 4 * time.Second
 	// silenceDiscount is taken off for a node that had already been silent for
 	// seconds when it lost its route.

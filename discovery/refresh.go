@@ -85,7 +85,7 @@ func (m *Membership) apply(member Member) {
 	} else if presentPeer && m.net.Admit(member.ID) {
 		m.sendStatus(member.ID) // any message in the new flow tells it that the old one has ended
 	}
-	m.net.Await(member.ID, member.State == Suspect)
+	m.net.SetAwaited(member.ID, member.State == Suspect)
 	if member.Away {
 		m.log.Info("waiting for a job's driver that is away", "name", member.Name, "for", member.DriverWait)
 	}

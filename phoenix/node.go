@@ -3,7 +3,8 @@
 // [Start] founds a cluster, or joins one through the address of any member. A
 // node then offers two ways to compute: [Node.Space] opens a space of virtual
 // node IDs for a program that hands its IDs over by itself, and [Node.Run]
-// runs a job on cells, which the runtime moves as nodes come and go.
+// runs a job on cells, which the runtime moves as nodes come and go. Packages
+// vnode/task and vnode/rank build on Run, for independent calls and MPI-style functions.
 //
 // A node is one operating-system process, and a member is a node as the others in its
 // cluster see it. A virtual node ID is no node: it is an address that nodes take turns

@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
+// The timers of a node. The simulator shares those that are exported.
 const (
-	// TickInterval is how often a node ticks while it has traffic, and for fastTicksFor after that.
+	// TickInterval is how often a node ticks while it has traffic, and shortly after.
 	TickInterval = 100 * time.Millisecond
 	// IdleTickInterval is how often it ticks otherwise. Timers are most of what an idle process costs.
 	IdleTickInterval = time.Second

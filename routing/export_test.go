@@ -1,6 +1,10 @@
 package routing
 
-import "github.com/phx-grid/phx/routing/link"
+import (
+	"github.com/phx-grid/phx/routing/flow"
+	"github.com/phx-grid/phx/routing/link"
+	"github.com/phx-grid/phx/routing/peer"
+)
 
 const LinkCreditBytes = linkCreditBytes
 
@@ -60,4 +64,9 @@ func (o *Overlay) BreakLink(to *Overlay) {
 	if n := o.neighbours[to.id]; n != nil {
 		o.disconnect(n, errSilent)
 	}
+}
+
+// SendInOrder is Send with an order of the test's.
+func (o *Overlay) SendInOrder(to peer.ID, ch Channel, order flow.Order, head, body []byte) {
+	o.sendInOrder(to, ch, order, head, body)
 }

@@ -10,6 +10,7 @@ import (
 // SmallCluster is the most members for which a seed is not expected to be swamped.
 const SmallCluster = 16
 
+// The timeouts of a link. The simulator shares those that are exported.
 const (
 	// PingAfter is the silence after which a link is pinged. An unused link of a
 	// large cluster waits that long for every membersPerPingStep members, up to lazyPingAfter.

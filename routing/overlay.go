@@ -7,8 +7,9 @@
 // reliable. Package link makes the links, and package rpc is for requests and streams.
 //
 // A message goes from an [Outlet] (send.go) into the flow for its node (remote.go), and from
-// there in chunks to the link to the next hop (gather.go, write.go). The reader at the other end (read.go)
-// relays them (relay.go), or feeds them to its own flow, which calls the handler (receive.go).
+// there in chunks to the link to the next hop (gather.go, write.go). The reader at the other
+// end (read.go) relays them (relay.go), or feeds them to its own flow, which calls the
+// handler (receive.go).
 // On a link whose calls never wait ([link.Direct]), the goroutine that sends does the writing
 // (for bulk, pump.go), and the one that waits for a message does the reading (poll.go).
 //

@@ -13,11 +13,12 @@ import (
 // wake-ups, which cost far more than the message. So the one that waits polls the
 // direct links itself, for as long as package spin allows.
 //
-// The poller takes a link on lease: it keeps the link's lock for reading, and mutes it. The
-// lease outlasts the wait, as the next is likely to follow at once. It ends after a term
-// without a poll, and as soon as any goroutine sleeps in [Overlay.Wait].
+// The poller leases a link: it holds the link's read lock, and stops the link from waking its
+// reader. The lease outlasts the wait, because another wait is likely to follow at once. A timer
+// checks the leases after each term of a few milliseconds. They end after a term without a
+// poll, and as soon as any goroutine sleeps in [Overlay.Wait].
 const (
-	// The terms double, as the end of each wakes a thread.
+	// Each term is twice as long as the one before, because its timer wakes a thread.
 	firstTerm = time.Millisecond
 	lastTerm  = 4 * time.Millisecond
 	// maxPolled bounds the links that are polled in turn.
@@ -91,7 +92,7 @@ func (o *Overlay) Yield() {
 
 // Poll reads a frame of each link that has one. It is for a goroutine that is busy with
 // messages and has no need to wait, so that the links' readers do not compete with it.
-// It counts as so many waits; see catchUpFrames. It reports whether there was a frame.
+// waits is how many calls of Wait it stands in for. It reports whether there was a frame.
 func (o *Overlay) Poll(waits int) (progress bool) {
 	if p := &o.poller; p.role.TryLock() {
 		p.polls += waits

@@ -8,7 +8,7 @@ const pumpBytes = 3 << 20
 // Pump lets a sender write its own large message to a direct link, once it has let go of its
 // locks. It then finds the bytes still in its cache, and wakes no thread. The zero Pump is ready.
 type Pump struct {
-	// Armed says that the next bulk through an [Outlet] with this pump is to be left to it.
+	// Armed makes the [Outlet] that has this pump leave its next large message for Run to write.
 	Armed   bool
 	overlay *Overlay
 	writer  *writer

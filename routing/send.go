@@ -47,14 +47,15 @@ func (t *Outlet) Send(rec *flow.Record) {
 	r.sendAndUnlock(rec, t.pump)
 }
 
-// Send is [Outlet.Send] for a message that stays in order with all that its channel sends so.
-// head is copied. body is kept, and must not change. Neither may exceed [flow.MaxPart].
+// Send sends a message as [Outlet.Send] does. It stays in order with the channel's other messages
+// that go through this method. head is copied. body is kept, and must not change. Neither may
+// exceed [flow.MaxPart].
 func (o *Overlay) Send(to peer.ID, ch Channel, head, body []byte) {
-	o.SendInOrder(to, ch, flow.InOrder(uint64(ch)), head, body)
+	o.sendInOrder(to, ch, flow.InOrder(uint64(ch)), head, body)
 }
 
-// SendInOrder is Send with an order of the caller's.
-func (o *Overlay) SendInOrder(to peer.ID, ch Channel, order flow.Order, head, body []byte) {
+// sendInOrder is Send with an order of the caller's.
+func (o *Overlay) sendInOrder(to peer.ID, ch Channel, order flow.Order, head, body []byte) {
 	if !o.trySend(to, ch, order, head, buffer.Slice{Bytes: body}) {
 		rec := flow.Record{Order: order}
 		new(flow.Encoder).Encode(&rec, []byte{byte(ch)}, head, nil, buffer.Slice{Bytes: body})

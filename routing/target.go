@@ -121,9 +121,9 @@ func (o *Overlay) Introduce(c link.Contact) {
 	o.followRoutes()
 }
 
-// Await says whether a member without a route is still waited for. It is then dialled
+// SetAwaited says whether a member without a route is still waited for. It is then dialled
 // often, however long it has been away.
-func (o *Overlay) Await(id peer.ID, awaited bool) {
+func (o *Overlay) SetAwaited(id peer.ID, awaited bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.backbone.Await(id, awaited)

@@ -15,7 +15,7 @@ const (
 	// may find ahead of it. Over TCP the kernel's share of the work falls as it grows.
 	// Shared memory takes each chunk by itself.
 	batchBytes = 128 << 10
-	// calmBatchBytes is that while bulk has the link to itself.
+	// calmBatchBytes replaces batchBytes while the link carries only bulk.
 	calmBatchBytes = 448 << 10
 
 	// A lone message is best written by its sender, and a burst in one system call. More than

@@ -1,4 +1,5 @@
-// Package cond has a condition variable whose wait ends with a context.
+// Package cond has a condition variable whose wait ends with a context, a queue built on
+// it, and small helpers for goroutines.
 package cond
 
 import (

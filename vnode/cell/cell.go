@@ -43,7 +43,7 @@ type App struct {
 	// Plan lays out a job from its parameters. Every node of the job calls
 	// it, and all must arrive at the same plan.
 	Plan func(params []byte) (Plan, error)
-	// Task takes the place of Plan in an app that package task has made.
+	// Task is set by package task, in place of Plan. Other apps leave it nil.
 	Task func(ctx context.Context, input []byte) (output []byte, err error)
 }
 
@@ -70,8 +70,8 @@ type Plan struct {
 	// Scratch is the working memory in bytes of one running handler. A node
 	// runs no more handlers at once than it has that memory for.
 	Scratch int64
-	// Timed balances the cells by the [Cost.Load] that they measure, and evenly until they have.
-	// Their Work then only measures progress.
+	// Timed balances the cells by their [Cost.Load] instead of their Work, which then only
+	// measures progress. Until they report a load, they are spread evenly.
 	Timed bool
 	// Unit names the unit of work in progress reports, such as "FLOP".
 	Unit string
@@ -85,7 +85,7 @@ type Cost struct {
 	// share. It guides the balancer and measures progress.
 	Work float64
 	// Load is the share of one core that the cell has lately used, or 0 if that is not known.
-	// Only a [Plan.Timed] goes by it.
+	// It counts only if [Plan.Timed] is set.
 	Load float64
 }
 

@@ -42,7 +42,7 @@ type Spec struct {
 	// Drive is the driver's part. Its context ends when the job fails. An
 	// error or a panic fails the job.
 	Drive func(ctx context.Context, job Job) error
-	// Tasks takes the place of Drive for an App that has a Task.
+	// Tasks is set by package task, in place of Drive. Other jobs leave it nil.
 	Tasks *Tasks
 	Options
 }

@@ -2,9 +2,6 @@ package cell
 
 import "iter"
 
-// MaxTaskBytes is the most that a task's input or output may take when it is encoded.
-const MaxTaskBytes = 256 << 20
-
 // Tasks is the driver's part in a job of independent tasks, as bytes. Programs use package
 // task, which fills it in and documents the guarantees.
 type Tasks struct {

@@ -2,7 +2,7 @@
 //
 // Each call is a task. A task that has finished stays finished, and its result appears once.
 // A node that is lost costs only the tasks that it was running, which start again elsewhere.
-// So a task may have effects and need not be deterministic, but it must bear being begun twice.
+// So a task may have effects and need not be deterministic, but it must be safe to start twice.
 //
 // Inputs are read only a little ahead of the results, so there may be any number of them.
 package task
@@ -28,8 +28,9 @@ type Func[In, Out any] struct {
 // New returns a function under a name that is the same on all nodes. The context of a call
 // ends once its result is of no use. A panic counts as an error.
 //
-// Inputs and outputs travel as in [cell.Auto]: with their unexported fields, and slices up to
-// their capacity. New panics if a type cannot travel, as a func, a channel or an interface cannot.
+// Inputs and outputs are encoded as by [cell.Auto]: with their unexported fields, and slices up
+// to their capacity. Each may take 256 MiB. New panics if a type cannot be encoded, such as a
+// func, a channel or an interface.
 func New[In, Out any](name string, call func(ctx context.Context, input In) (Out, error)) *Func[In, Out] {
 	in, errIn := state.ValueOf[In]()
 	out, errOut := state.ValueOf[Out]()
@@ -58,21 +59,21 @@ func (f *Func[In, Out]) App() cell.App {
 type Options struct {
 	// Unordered yields each result as soon as it is there, and not in the order of the inputs.
 	Unordered bool
-	// CPUs and Memory are what each task takes of its node's workers and bytes of memory.
-	// The defaults are 1 and none.
+	// CPUs is how many of its node's workers each task takes, and Memory how many bytes.
+	// The defaults are 1 and 0.
 	CPUs   int
 	Memory int64
 	// Total is the number of inputs, if it is known. It serves only to show progress.
 	Total int
-	// Of the options of any job, NoBalance, NoGang and CheckpointEvery mean nothing here. A
-	// CheckpointDir gets every result. With Resume those are yielded again, and their tasks
-	// do not run. The inputs must then be the same, in the same order.
+	// These are the options of any job. NoBalance, NoGang and CheckpointEvery are ignored.
+	// With a CheckpointDir, every result is saved there. Resume yields the saved results again
+	// without running their tasks. The inputs must then be the same, in the same order.
 	cell.Options
 }
 
 // Error is the failure of one task.
 type Error struct {
-	// Index is the place of its input, from 0.
+	// Index is the position of its input, from 0. The error's text counts from 1.
 	Index int
 	// Err has the text of what the function returned. It is a [cell.ErrNodeLost] if the task
 	// was given up because it seems to kill its nodes.

@@ -287,23 +287,3 @@ func TestACancelDoesNotWaitForASlowLoopToCatchUp(t *testing.T) {
 		}
 	})
 }
-
-func Example() {
-	length := task.New("length", func(_ context.Context, word string) (int, error) { return len(word), nil })
-
-	// Under phoenix.Main, list length.App() in the Program's Apps, and do the rest in First.
-	ctx := context.Background()
-	node, err := phoenix.Start(ctx, phoenix.Config{Listen: "127.0.0.1:0", Token: "an example", Apps: []cell.App{length.App()}})
-	if err != nil {
-		panic(err)
-	}
-	defer node.Close()
-
-	for n, err := range length.Map(ctx, node, strings.FieldsSeq("on machines that come and go"), task.Options{}) {
-		if err != nil {
-			panic(err)
-		}
-		fmt.Print(n, " ")
-	}
-	// Output: 2 8 4 4 3 2
-}

@@ -12,6 +12,9 @@ import (
 	"github.com/phx-grid/phx/vnode/cell"
 )
 
+// maxTaskBytes is the most that a task's input or output may take when it is encoded.
+const maxTaskBytes = 256 << 20
+
 // AppOf adapts a [cell.App] that has a Task.
 func AppOf(app cell.App) App {
 	return App{Name: app.Name, Open: func([]byte) (Executor, error) { return function(app.Task), nil }}
@@ -25,7 +28,7 @@ func (f function) Run(ctx context.Context, call Call) (r taskexec.Result, _ erro
 		r.Output, err = f(ctx, call.Input)
 		return err
 	})
-	if err == nil && len(r.Output) > cell.MaxTaskBytes {
+	if err == nil && len(r.Output) > maxTaskBytes {
 		err = tooLong("output", r.Output)
 	}
 	if err != nil {
@@ -37,7 +40,7 @@ func (f function) Run(ctx context.Context, call Call) (r taskexec.Result, _ erro
 func (function) Close() {}
 
 func tooLong(what string, data []byte) error {
-	return fmt.Errorf("its %s has %d bytes, and the limit is %d", what, len(data), cell.MaxTaskBytes)
+	return fmt.Errorf("its %s has %d bytes, and the limit is %d", what, len(data), maxTaskBytes)
 }
 
 // RunApp is Run for a [cell.Spec] that has Tasks.
@@ -55,7 +58,7 @@ func (e *Engine) RunApp(ctx context.Context, spec cell.Spec, options engine.RunO
 		Inputs: func(yield func([]byte, error) bool) {
 			count := 0
 			for input, err := range tasks.Inputs {
-				if count++; err == nil && len(input) > cell.MaxTaskBytes {
+				if count++; err == nil && len(input) > maxTaskBytes {
 					err = fmt.Errorf("task %d: %w", count, tooLong("input", input))
 				}
 				if !yield(input, err) {

@@ -12,8 +12,8 @@
 // fails the job where that can be seen.
 //
 // Data is combined in the order of a binomial tree over the group's IDs. That does not
-// depend on where the cells are, and so neither do the bits of a floating-point sum. No
-// cell hears from more than a logarithm of the others.
+// depend on where the cells are, and so neither do the bits of a floating-point sum. In a
+// group of n, no cell receives from more than about log₂ n others.
 //
 // These messages keep their order with the app's own. So do not put one off as
 // [cell.Later] until a collective has ended, unless it was sent after that end.
@@ -36,7 +36,7 @@ import (
 const tagProtocol = math.MinInt32
 
 // Using returns the plan with cells that may call this package, and make the given
-// reductions. It panics if two of those have one tag. The tag -2^31 is then not the app's.
+// reductions. It panics if two of those have one tag. The package reserves the tag -2^31.
 func Using(plan cell.Plan, reducers ...Reducer) cell.Plan {
 	table := reductions{}
 	for _, r := range reducers {
@@ -49,6 +49,8 @@ func Using(plan cell.Plan, reducers ...Reducer) cell.Plan {
 }
 
 // With is [Using] for an app whose reductions are all of bytes.
+//
+// Deprecated: Use [Using], which takes the same arguments.
 func With(plan cell.Plan, ops Ops) cell.Plan { return Using(plan, ops) }
 
 // Broadcast gives data to each cell of the group. Only the sender calls it, and need
@@ -86,8 +88,8 @@ func Gather(ctx cell.Context, group vnode.Set, root vnode.ID, tag int, data []by
 // AllToAll sends parts[i] to the group's cell with the i-th lowest ID. Each cell gets
 // what all have sent it, for [Parts] to take apart.
 //
-// Small parts share their messages, of which a cell sends a logarithm of the
-// group's size. A part of over 1 KiB goes straight to its cell.
+// Small parts are bundled, so that a cell in a group of n sends about log₂ n messages.
+// A part of over 1 KiB goes straight to its cell.
 func AllToAll(ctx cell.Context, group vnode.Set, tag int, parts [][]byte) {
 	if uint64(len(parts)) != group.Len() {
 		panic(fmt.Sprintf("collective: AllToAll has %d parts for a group of %d", len(parts), group.Len()))
@@ -154,7 +156,7 @@ func (m *member) check(group vnode.Set, tag int, r request) (*series, error) {
 func contextOf(ctx cell.Context) *handlerContext {
 	h, ok := ctx.(*handlerContext)
 	if !ok {
-		panic("collective: the app's plan must go through collective.Using or collective.With, and a call needs the Context that Handle was given")
+		panic("collective: the app's plan must go through collective.Using, and a call needs the Context that Handle was given")
 	}
 	return h
 }

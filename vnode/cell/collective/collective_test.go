@@ -404,7 +404,7 @@ func TestAPlanWithoutWithIsToldSo(t *testing.T) {
 		}}
 		celltest.Run(t, []cell.App{bare}, func(t *testing.T, c *celltest.Cluster) {
 			c.Join()
-			if _, _, err := run(t, c, bare, one, one); err == nil || !strings.Contains(err.Error(), "collective.With") {
+			if _, _, err := run(t, c, bare, one, one); err == nil || !strings.Contains(err.Error(), "collective.Using") {
 				t.Errorf("got %v", err)
 			}
 		})

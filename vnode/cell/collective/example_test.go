@@ -60,3 +60,43 @@ func Example() {
 	}
 	// Output: 3.1416
 }
+
+// speller is a cell that has one letter of a word.
+type speller struct{}
+
+func (speller) Handle(ctx cell.Context, msg cell.Message) error {
+	const tagWord = tagStart + 1
+	switch msg.Tag {
+	case tagStart:
+		collective.Gather(ctx, vnode.Range(0, 3), 0, tagWord, []byte{"phx"[msg.To]})
+	case tagWord: // in cell 0
+		ctx.Send(cell.Driver, tagWord, fmt.Appendf(nil, "%q", collective.Parts(msg.Data)))
+	}
+	return nil
+}
+
+// The root gets the parts in the order of the cells' IDs, whichever came first.
+func ExampleGather() {
+	spell := cell.App{Name: "spell", Plan: func([]byte) (cell.Plan, error) {
+		return collective.Using(cell.Plan{Rows: 1, Cols: 3, New: func(vnode.ID) cell.Cell { return cell.Auto(&speller{}) }}), nil
+	}}
+	ctx := context.Background()
+	node, err := phoenix.Start(ctx, phoenix.Config{Listen: "127.0.0.1:0", Token: "the example's secret"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer node.Close()
+
+	_, err = node.Run(ctx, cell.Spec{App: spell, Drive: func(ctx context.Context, job cell.Job) error {
+		if err := job.Multicast(ctx, vnode.Range(0, 3), tagStart, nil); err != nil {
+			return err
+		}
+		msg, err := job.Recv(ctx)
+		fmt.Println(string(msg.Data))
+		return err
+	}})
+	if err != nil {
+		fmt.Println(err)
+	}
+	// Output: ["p" "h" "x"]
+}

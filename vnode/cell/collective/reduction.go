@@ -12,7 +12,7 @@ import (
 // checks the values that go in and come out. Keep it in a package variable, and
 // pass it to [Using].
 //
-// Every cell gives as many values, and each is combined with those in its place.
+// Every cell must give the same number of values. They are combined element by element.
 type Reduction[T cell.Number] struct {
 	tag     int
 	combine func(left, right T) T

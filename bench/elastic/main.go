@@ -40,7 +40,7 @@ func main() {
 type variant struct {
 	name          string
 	first, joined int
-	rowClasses int
+	rowClasses    int
 	noBalance     bool
 	courses       []course
 }

@@ -37,10 +37,12 @@ func read(t *testing.T, pattern string) map[string]string {
 func TestTheGuidesQuoteTheirPrograms(t *testing.T) {
 	const scaffold = "../internal/admin/scaffold/"
 	for page, folders := range map[string][]string{
-		"guides/tutorial.md": {scaffold + "primes"},
-		"guides/tasks.md":    {scaffold + "collatz"},
-		"guides/ranks.md":    {scaffold + "rod", "../examples/halo"},
-		"guides/spaces.md":   {"../examples/*"},
+		"guides/tutorial.md":       {scaffold + "primes"},
+		"guides/tasks.md":          {scaffold + "collatz"},
+		"guides/ranks.md":          {scaffold + "rod", "../examples/halo"},
+		"guides/spaces.md":         {"../examples/*"},
+		"guides/programs.md":       {scaffold + "primes"},
+		"reference/collectives.md": {"../vnode/cell/collective"},
 	} {
 		var program strings.Builder
 		for _, folder := range folders {
@@ -85,6 +87,33 @@ func TestLinksLeadSomewhere(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestTheSourcesThatTheManualNamesExist(t *testing.T) {
+	source := regexp.MustCompile("`((?:apps|cmd|discovery|internal|routing|vnode)/[a-z0-9_/.]+)`")
+	for _, pattern := range []string{"*.md", "*/*.md", "../*.md"} {
+		for path, page := range read(t, pattern) {
+			for _, match := range source.FindAllStringSubmatch(page, -1) {
+				if _, err := os.Stat(filepath.Join("..", match[1])); err != nil {
+					t.Errorf("%s: %v", path, err)
+				}
+			}
+		}
+	}
+}
+
+// Words are counted as by wc -w.
+func TestTheManualStaysShort(t *testing.T) {
+	const maxWords = 30_000
+	words := 0
+	for _, pattern := range []string{"*.md", "*/*.md", "../README.md"} {
+		for _, page := range read(t, pattern) {
+			words += len(strings.Fields(page))
+		}
+	}
+	if words > maxWords {
+		t.Errorf("the manual and the README have %d words, and may have %d", words, maxWords)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -309,6 +310,24 @@ func TestAHundredSolvesWhileEveryNodeIsReplaced(t *testing.T) {
 			t.Errorf("solve %d differs from an undisturbed one: %v", k, err)
 		}
 	}
+}
+
+// A job fails once it has gone back 16 times to one checkpoint, and an idle one has no need for another.
+func TestIdleFactorsOutlastManyCrashes(t *testing.T) {
+	a, b := randomMatrix(1, 4, 4), plain(randomMatrix(2, 4, 1))
+	celltest.Run(t, []cell.App{App}, func(t *testing.T, c *celltest.Cluster) {
+		older, newer := c.Join(), c.Join()
+		f := factor(t, c, a, Options{Block: 2})
+		for range 19 {
+			c.Crash(older)
+			older, newer = newer, c.Join()
+			time.Sleep(20 * time.Second) // simulated, and idle
+		}
+		solves(t, f, plain(a), b)
+		if finish(t, f); f.Report().Recoveries <= 16 {
+			t.Errorf("the job had %+v", f.Report())
+		}
+	})
 }
 
 func TestGroupsUnderChurn(t *testing.T) {

@@ -46,9 +46,10 @@ type Schedule struct {
 }
 
 // Due reports whether to take a checkpoint now. changed reports whether anything
-// has run since the last.
+// has run since the last. After a recovery one is due even if nothing has, since only a
+// checkpoint clears Rollbacks, and an idle job must outlast any number of crashes.
 func (s *Schedule) Due(changed func() bool) bool {
-	if s.Every < 0 || !s.Env.Passed(s.next) || !changed() {
+	if s.Every < 0 || !s.Env.Passed(s.next) || s.Rollbacks == 0 && !changed() {
 		return false
 	}
 	s.next = s.last.Add(s.interval()) // the cells may have grown, and the cost with them

@@ -34,6 +34,9 @@ func (o opening) Run(ctx context.Context, spec cell.Spec) (cell.Report, error) {
 		n := cell.Unpack[uint32](first[1:5])[0]
 		copy(first[len(first)-4:], cell.Pack((n+16383)/16384))
 	}
+	if spec.App.Name == qsort.App.Name { // it lacked the order's three fields, which are a byte each if empty
+		first = first[:len(first)-3]
+	}
 	if spec.AcceptParams != nil && spec.AcceptParams(first) {
 		spec.Params = first
 	}

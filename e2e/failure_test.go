@@ -116,7 +116,7 @@ func TestKilledDriverFreesTheCluster(t *testing.T) {
 	t.Parallel()
 	want, u := withBrakedJob(t)
 	// It has no room for a second job beside the first.
-	a := u.start("a", "--memory", want.memoryFor(2))
+	a := u.start("a", "--memory", want.memoryForCells(t, 1.5))
 	j := u.solve(a, want.flags)
 	j.worksOn(a.observer(), a)
 	j.signal(syscall.SIGKILL)

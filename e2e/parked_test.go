@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // savedIn stops a parked job that has no folder, and returns the flags that it says will resume it.
@@ -92,10 +93,9 @@ func TestOnlyASecondSignalDiscardsAParkedJobThatCannotBeSaved(t *testing.T) {
 	}
 	j.signal(syscall.SIGTERM)
 	j.says("cannot be saved for --resume")
+	distinct := time.After(200 * time.Millisecond) // two signals within half of that count as one
 	j.worksOn(o, u.join(relay, "next"))
-	waitFor(t, "a second signal to end the job", func() bool { // one that comes too soon counts as the first
-		_ = j.cmd.Process.Signal(syscall.SIGTERM) // it fails once the job has ended
-		return !j.running()
-	})
+	<-distinct
+	j.signal(syscall.SIGTERM)
 	j.fails(1, "interrupted")
 }

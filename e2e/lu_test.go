@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -68,23 +69,23 @@ func TestComplexDigestSurvivesAJoinALeaveAndAKill(t *testing.T) {
 
 func TestFactorsServeSolvesWhileTheirNodesAreReplaced(t *testing.T) {
 	t.Parallel()
-	u, program := newUser(t), builtProgram(t, "bem")+" -- -n 600 -solves 500"
+	u := newUser(t)
+	replaced := u.path("replaced")
 	a := u.start("a")
 	b := u.join(a, "b")
-	run := u.phx("run --listen " + loopback + " --seed " + a.Addr + " --min-nodes 2 " + program)
-	run.await(&run.stdout, "factored in")
-	// The job is paused meanwhile, so that it cannot end first.
-	id := a.observer().until("the job", func(s control.Status) bool { return len(s.Jobs) == 1 }).Jobs[0].ID
-	u.phx("pause --seed "+a.Addr, id).exits(0)
+	run := u.phx("run --listen "+loopback+" --seed "+a.Addr+" --min-nodes 2", builtProgram(t, "solves"), "--", "-until", replaced)
+	run.await(&run.stdout, "factored")
 	c := u.join(a, "c")
 	c.observer().until("factors on the joiner", func(s control.Status) bool { return len(s.Jobs) == 1 && partOf(s.Jobs[0], "c").Cells > 0 })
 	terminate(a)
 	kill(b)
-	u.phx("resume --seed "+c.Addr, id).exits(0)
+	if err := os.WriteFile(replaced, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
 	run.exits(0).says("recovery 1")
 
 	_, got, _ := strings.Cut(run.stdout.String(), "largest error = ")
-	if size, err := strconv.ParseFloat(strings.TrimSpace(got), 64); err != nil || !(size < 1e-6) {
+	if size, err := strconv.ParseFloat(strings.TrimSpace(got), 64); err != nil || !(size < 1e-12) {
 		t.Errorf("the program printed %q", &run.stdout)
 	}
 }

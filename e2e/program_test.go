@@ -40,7 +40,7 @@ var buildPrograms = sync.OnceValue(func() error {
 	if err := os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {"../internal/admin/scaffold/primes/brake.go": %q}}`, primesBrake), 0o600); err != nil {
 		return err
 	}
-	build := goBuild("-overlay", overlay, "-o", binDir, "../examples/array", "../examples/bem", "../examples/cg", "../examples/histogram", "./testdata/busy", "./testdata/phases", "../internal/admin/scaffold/primes")
+	build := goBuild("-overlay", overlay, "-o", binDir, "../examples/array", "../examples/cg", "../examples/histogram", "./testdata/busy", "./testdata/phases", "./testdata/solves", "../internal/admin/scaffold/primes")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
 	}

@@ -115,11 +115,13 @@ func TestAnArrayWithNoProcessRefusesAnotherLayout(t *testing.T) {
 		a := c.open(twelvePages, 0)[0]
 		c.ok(a.Write(c.ctx, 0, ramp(47)), a.Close(c.ctx))
 		const kept = "IDs [0,12) as 47 × int64 in pages of 4"
-		_, err := Open[float64](c.ctx, c.space(1), twelvePages)
-		c.says(err, kept)
-		for _, opts := range []Options{{Len: 47, PageLen: 8}, {Len: 20, PageLen: 4}, {Len: 80, PageLen: 4}} {
-			_, err := Open[int64](c.ctx, c.space(1), opts)
+		for node := range 2 { // one of them keeps the pages
+			_, err := Open[float64](c.ctx, c.space(node), twelvePages)
 			c.says(err, kept)
+			for _, opts := range []Options{{Len: 47, PageLen: 8}, {Len: 20, PageLen: 4}, {Len: 80, PageLen: 4}} {
+				_, err := Open[int64](c.ctx, c.space(node), opts)
+				c.says(err, kept)
+			}
 		}
 		c.hasRamp(c.open(twelvePages, 1)[0])
 	})
@@ -247,6 +249,29 @@ func TestAnAccessThatGivesUpHasNoEffect(t *testing.T) {
 		c.Heal("0", "1")
 		c.settle()
 		c.reads(arrays[1], i, 0)
+	})
+}
+
+func TestAccessesThatGiveUpKeepTheCacheBounded(t *testing.T) {
+	simulate(t, 2, func(t *testing.T, c *cluster) {
+		arrays := c.open(Options{Len: 47, PageLen: 4, CacheBytes: 2 * (32 + frameBytes)}, 0, 1)
+		a, pages := arrays[0], homeOf(arrays[1])
+		c.Stall("0", "1")
+		for _, i := range pages {
+			ctx, cancel := context.WithTimeout(c.ctx, time.Millisecond)
+			c.says(a.Write(ctx, i, []int64{1}), context.DeadlineExceeded.Error())
+			cancel()
+		}
+		c.Heal("0", "1")
+		c.settle()
+		a.p.update(func() {
+			if copies := len(a.p.cache.frames); copies != 2 {
+				t.Errorf("the cache has %d pages, and room for 2", copies)
+			}
+		})
+		for _, i := range pages {
+			c.reads(arrays[1], i, 0)
+		}
 	})
 }
 

@@ -93,22 +93,21 @@ func (c *cache[T]) request(page vnode.ID, write bool, now time.Time) *fault {
 		if write {
 			request.kind = kindWrite
 		}
-		c.evict()
 		c.send(page, request)
 	}
 	f.fault.waiters++
+	c.evict()
 	return f.fault
 }
 
 // unpin says that an access is through with a fault, whether or not that has ended.
 func (c *cache[T]) unpin(page vnode.ID, waited *fault) {
-	if !waited.ended {
+	if f := c.frames[page]; waited.ended {
+		f.pins--
+		c.settle(f)
+	} else {
 		waited.waiters--
-		return
 	}
-	f := c.frames[page]
-	f.pins--
-	c.settle(f)
 	c.evict()
 }
 
@@ -144,10 +143,11 @@ func (c *cache[T]) release(f *frame[T]) {
 	}
 }
 
+// evict also withdraws requests whose accesses have given up, as their copies would need room.
 func (c *cache[T]) evict() {
 	for e := c.recent.Back(); e != nil && len(c.frames) > c.capacity; {
 		f := e.Value.(*frame[T])
-		if e = e.Prev(); f.fault == nil && f.pins == 0 {
+		if e = e.Prev(); f.pins == 0 && (f.fault == nil || f.fault.waiters == 0) {
 			c.release(f)
 		}
 	}

@@ -54,6 +54,14 @@ func (s *Space) TrySend(to uint64, tag int, data []byte) (sent bool) {
 	return sent
 }
 
+// AwaitRead returns once all that the process has sent under tag has been read, or given up.
+func (s *Space) AwaitRead(ctx context.Context, tag int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.room.Until(ctx, &s.mu, func() bool { return !s.proc.HasUnread(tag) || s.err() != nil }) // usable looks at ctx
+	return s.usable(ctx)
+}
+
 // Park releases ids, and leaves a copy of state for their next holder.
 func (s *Space) Park(ctx context.Context, ids interval.Set, tag int, state []byte) error {
 	if err := checkMessage(ids, tag, state); err != nil {

@@ -150,6 +150,31 @@ func TestALeaverOutlivesTheCrashOfTheLastOtherHome(t *testing.T) {
 	}
 }
 
+// Otherwise a page could move on ahead of its release, and its next home would give the owner up.
+func TestAnOwnerLeavesOnlyOnceItsHomeHasThePage(t *testing.T) {
+	simulate(t, 3, func(t *testing.T, c *cluster) {
+		arrays := c.open(twelvePages, 0, 1, 2)
+		slow, owner, reader, i := arrays[0].p, arrays[1], arrays[2], homeOf(arrays[0])[0]
+		c.set(owner, i, 7)
+		left := make(chan error, 1)
+		slow.atHome(func(time.Time) {
+			slow.home.send = func(to vnode.ID, m message) {
+				if slow.send(to, m); m.kind != kindRecall {
+					return
+				}
+				slow.homeMu.Unlock()
+				defer slow.homeMu.Lock()
+				go func() { left <- owner.Close(c.ctx) }()
+				if time.Sleep(2 * leaseTime); len(left) > 0 {
+					t.Error("the owner has left while the home received nothing")
+				}
+			}
+		})
+		c.reads(reader, i, 7)
+		c.ok(<-left)
+	})
+}
+
 func TestALeaveWaitsForStay(t *testing.T) {
 	simulate(t, 2, func(t *testing.T, c *cluster) {
 		arrays := c.open(twelvePages, 0, 1)

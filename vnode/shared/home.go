@@ -86,8 +86,8 @@ func (h *home) receive(from vnode.ID, m message, now time.Time) {
 
 // advance answers a page's requests in order, until one has to wait for a release.
 func (h *home) advance(page vnode.ID, e *entry, now time.Time) {
-	// A lease's time after a process has gone, it has stopped reading, and what it released
-	// as it left has come. An owner stays on record, since its page is lost without it.
+	// A process that goes with a copy has failed, and stops reading within a lease's time.
+	// An owner stays on record, since its page is lost without it.
 	givenUp := func(c claim) bool {
 		since, gone := h.goneSince[c.process]
 		return gone && now.Sub(since) >= leaseTime

@@ -22,7 +22,7 @@ const (
 	kindSurvey   // from the new home of pages whose home has crashed, with their IDs as its data
 	kindOffer    // answers a survey with an owner's copy
 	kindSurveyed // follows the last offer
-	kindFlushed  // from a leaver, once it has sent all its releases
+	kindFlushed  // from a leaver, once the homes have received all its releases
 )
 
 type message struct {

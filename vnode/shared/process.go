@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/cond"
+	"github.com/phx-grid/phx/internal/space"
 	"github.com/phx-grid/phx/vnode"
 	"github.com/phx-grid/phx/vnode/cell"
 )
@@ -52,7 +53,7 @@ type process[T cell.Number] struct {
 	err     error // why there are no more accesses
 	leaving bool
 	stays   int               // the calls of [Array.Stay] that are under way
-	flushed map[vnode.ID]bool // the leavers that have sent all their releases
+	flushed map[vnode.ID]bool // the leavers whose releases have all been received
 }
 
 func startProcess[T cell.Number](s *vnode.Space, opts Options, elementBytes int, layout string) *process[T] {
@@ -133,7 +134,7 @@ func (p *process[T]) serve(layout string) error {
 		},
 		Lost:  p.survey,
 		Ready: func() { close(p.ready) },
-		// Releases that wait for a home would fill their senders' credit, and those could not leave.
+		// Every leaver needs homes until they have received its releases.
 		Drain: func(ctx context.Context) error {
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -237,7 +238,8 @@ func (p *process[T]) noteDeparture(event vnode.Event) error {
 	return nil
 }
 
-// flushOnLeave holds up this process's leave until its copies are on their way home.
+// flushOnLeave holds up this process's leave until the homes have its copies. A home gives up an
+// owner that has gone, and so must not find that one's release still under way.
 func (p *process[T]) flushOnLeave(event vnode.Event) error {
 	self := p.space.Self()
 	if !slices.ContainsFunc(event.Processes, func(other vnode.Process) bool { return other.Self == self && other.Leaving }) {
@@ -255,6 +257,9 @@ func (p *process[T]) flushOnLeave(event vnode.Event) error {
 		return err
 	}
 	if err := p.toPages.flush(p.ctx); err != nil {
+		return err
+	}
+	if err := (*space.Space)(p.space).AwaitRead(p.ctx, tagPage); err != nil {
 		return err
 	}
 	for _, other := range p.space.Processes() {

@@ -45,6 +45,16 @@ func (p *Process) HasRoom(from uint64, ids interval.Set, tag int) (bool, error) 
 	return p.outbox.bytes < p.limits.Total, nil
 }
 
+// HasUnread reports whether a message that this process has sent under tag still awaits its receipt.
+func (p *Process) HasUnread(tag int) bool {
+	for key := range p.outbox.accounts {
+		if key.tag == tag {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *Process) checkSender(from uint64) error {
 	if from != p.self && p.exit.phase < closing && !p.holds(from) {
 		return fmt.Errorf("sender ID %d: %w", from, ErrNotHeld)

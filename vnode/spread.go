@@ -235,17 +235,18 @@ func (h *holder) plan(ctx context.Context) (index uint64, _ error) {
 	}
 	// What Drain waits for may need any ID, also one whose holder has just crashed.
 	draining := leaving && h.Drain != nil && !h.drained && !slices.ContainsFunc(shares, func(s share) bool { return !s.leaving })
+	if draining && h.drain == nil {
+		h.drain = h.start(func() error { return h.Drain(ctx) }, func(err error) error { h.drained = true; return err })
+	}
+	// The space refuses more states to a process that has many unread.
+	hasUnread := counts[self] > h.served.Len()
 	switch taker, count := nextMove(self, shares); {
 	case h.move != nil, !leaving && !agreed:
-	case (!leaving || draining && agreed) && !free.Empty():
+	case (!leaving || draining) && agreed && !free.Empty() && !hasUnread:
 		h.assume(ctx, free)
-	case h.served.Empty():
+	case h.served.Empty(), draining:
 	case count > 0:
 		return index, h.give(count, func(ids Set, state []byte) error { return h.space.Transfer(ctx, ids, taker, SpreadTag, state) })
-	case draining:
-		if h.drain == nil {
-			h.drain = h.start(func() error { return h.Drain(ctx) }, func(err error) error { h.drained = true; return err })
-		}
 	case leaving:
 		return index, h.give(h.served.Len(), func(ids Set, state []byte) error { return h.space.impl().Park(ctx, ids.spans, SpreadTag, state) })
 	}

@@ -1,6 +1,7 @@
 package vnode_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -108,6 +109,32 @@ func TestServeKeepsTheStateWhileNoHolderStays(t *testing.T) {
 		c.receivesNothing(client)
 		c.serveCounters(s[3])
 		c.countersAre(client, 2)
+	})
+}
+
+// Otherwise the last leavers would pass all of the state from one to the next.
+func TestALeaverThatHasDrainedTakesNoIDs(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		s := c.spaces("a", "b", "client")
+		one := func(sp *vnode.Spread) {
+			sp.IDs, sp.Drain = vnode.Of(0), func(context.Context) error { return nil }
+		}
+		first := c.serveCounters(s[0], one)
+		second := c.serveCounters(s[1], one, func(sp *vnode.Spread) {
+			sp.Unpack = func(ids vnode.Set, _ []byte) error { return fmt.Errorf("the leaver has taken %v", ids) }
+		})
+		left := make(chan error, 1)
+		for event, err := range s[1].Watch(c.ctx) { // holds up b's leave until a has gone
+			if c.ok(err); event.Kind == vnode.Snapshot {
+				go func() { left <- s[1].Leave(c.ctx) }()
+				continue
+			}
+			c.settle()
+			c.ok(s[0].Leave(c.ctx), <-first)
+			c.settle()
+			break
+		}
+		c.ok(<-second, <-left)
 	})
 }
 

@@ -16,7 +16,8 @@
 // leaves. Package cell also recovers it after a crash.
 //
 // space.go has the calls that hold and move IDs, message.go those that send and
-// receive, watch.go the events, set.go the sets of IDs, and spread.go and plan.go Serve.
+// receive, watch.go the events, set.go the sets of IDs, and spread.go Serve.
+// holder.go is the loop of Serve, and plan.go works out its shares.
 //
 // # Crashes and partitions
 //

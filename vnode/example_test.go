@@ -89,3 +89,49 @@ func ExampleSpace_Watch() {
 	fmt.Println(b.Held())
 	// Output: {[0,8)}
 }
+
+// A counter for each of eight IDs outlives the node that has counted.
+func ExampleSpace_Serve() {
+	ctx := context.Background()
+	serve := func(space *vnode.Space) error {
+		counts := map[vnode.ID]byte{}
+		return space.Serve(ctx, vnode.Spread{
+			IDs: vnode.Range(0, 8),
+			Pack: func(ids vnode.Set) (state []byte, _ error) {
+				for id := range ids.All() {
+					state = append(state, counts[id])
+					delete(counts, id)
+				}
+				return state, nil
+			},
+			Unpack: func(ids vnode.Set, state []byte) error {
+				for id := range ids.All() {
+					if state != nil { // new IDs start at 0
+						counts[id], state = state[0], state[1:]
+					}
+				}
+				return nil
+			},
+		}, func(msg vnode.Message) error {
+			counts[msg.To]++
+			return space.Send(ctx, msg.From, 0, []byte{counts[msg.To]})
+		})
+	}
+
+	clientNode, client := start("client")
+	defer clientNode.Close()
+	for _, name := range []string{"a", "b"} {
+		node, space := start(name, clientNode.Addr())
+		served := make(chan error)
+		go func() { served <- serve(space) }()
+
+		check(client.Send(ctx, 5, 0, nil))
+		fmt.Println(name, "counts", must(client.Recv(ctx, 0)).Data[0])
+
+		check(node.Leave(ctx))
+		check(<-served)
+	}
+	// Output:
+	// a counts 1
+	// b counts 2
+}

@@ -19,7 +19,9 @@ const Limit ID = 1 << 62
 // Set is an immutable set of IDs. It is kept as intervals, so a range of 2^40
 // IDs costs what one ID does. The zero Set is empty, and stands for a field of a
 // [Match] that is not set. No function or method returns it.
-type Set struct{ spans interval.Set } // nil only in the zero Set
+type Set struct {
+	spans interval.Set // nil only in the zero Set
+}
 
 func newSet(spans interval.Set) Set {
 	if spans == nil {

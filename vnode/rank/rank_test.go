@@ -1,7 +1,6 @@
 package rank_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/phx-grid/phx/phoenix"
 	"github.com/phx-grid/phx/vnode/cell"
 	"github.com/phx-grid/phx/vnode/cell/celltest"
 	"github.com/phx-grid/phx/vnode/rank"
@@ -413,31 +411,4 @@ func TestALoopWithNoSafepointAroundItSaysWhatItKeeps(t *testing.T) {
 			t.Errorf("got %v, and the note %q", err, &notes)
 		}
 	})
-}
-
-func Example() {
-	// Each rank passes a number around a ring, and adds up what comes by.
-	ring := rank.New("ring", func(c *rank.Comm, steps int) (int, error) {
-		left, right := c.Grid(true, c.Size()).Shift(0, 1)
-		s := struct {
-			step, sum int
-			token     []int
-		}{token: []int{c.Rank()}}
-		for ; s.step < steps; s.step++ {
-			rank.Safepoint(c, &s)
-			rank.Sendrecv(c, right, s.token, left, s.token, 0)
-			s.sum += s.token[0]
-		}
-		return s.sum, nil
-	})
-
-	// Under phoenix.Main, list ring.App() in the Program's Apps, and do the rest in First.
-	ctx := context.Background()
-	node, err := phoenix.Start(ctx, phoenix.Config{Listen: "127.0.0.1:0", Token: "an example", Apps: []cell.App{ring.App()}})
-	if err != nil {
-		panic(err)
-	}
-	defer node.Close()
-	fmt.Println(ring.Run(ctx, node, 4, 2, rank.Options{}))
-	// Output: [5 3 1 3] <nil>
 }

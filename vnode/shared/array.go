@@ -51,7 +51,7 @@ type Array[T cell.Number] struct {
 // Open makes this process a part of the array in a space, and the home of a share of its pages.
 // If there is no array yet, it makes one of zeros.
 //
-// The array takes the space over, and every process of the space must open it.
+// The array takes the space over: use the space for nothing else, and open the array in each of its processes.
 func Open[T cell.Number](ctx context.Context, s *vnode.Space, opts Options) (*Array[T], error) {
 	element := reflect.TypeFor[T]()
 	size := int(element.Size())
@@ -188,11 +188,11 @@ func (a *Array[T]) Stay(f func() error) error {
 	return f()
 }
 
-// Close hands this process's pages to the others, and takes it out of the space. A node's leave does
-// the same by itself. If ctx ends first, the process counts as failed.
+// Leave hands this process's pages to the others, and takes it out of the space. A node's leave does
+// the same by itself. It waits for [Array.Stay]. If ctx ends first, the process counts as failed.
 //
 // After the last process, a node keeps the array until it is opened again.
-func (a *Array[T]) Close(ctx context.Context) error {
+func (a *Array[T]) Leave(ctx context.Context) error {
 	err := a.p.space.Leave(ctx)
 	<-a.p.stopped
 	if cause := context.Cause(a.p.ctx); err == nil && !errors.Is(cause, errLeft) {

@@ -80,7 +80,7 @@ func TestPagesAreSpreadAndCopiesBounded(t *testing.T) {
 				})
 			})
 		}
-		c.ok(c.leave(0), arrays[0].Close(c.ctx))
+		c.ok(c.leave(0), arrays[0].Leave(c.ctx))
 		c.hasRamp(arrays[1])
 		if _, err := c.get(a, 0); !errors.Is(err, vnode.ErrClosed) {
 			t.Errorf("after its leave, a process got %v", err)
@@ -100,7 +100,7 @@ func TestTheArrayOutlivesItsLastProcesses(t *testing.T) {
 		}
 		for _, a := range arrays {
 			closing.Go(func() {
-				if err := a.Close(c.ctx); err != nil {
+				if err := a.Leave(c.ctx); err != nil {
 					t.Error(err)
 				}
 			})
@@ -113,7 +113,7 @@ func TestTheArrayOutlivesItsLastProcesses(t *testing.T) {
 func TestAnArrayWithNoProcessRefusesAnotherLayout(t *testing.T) {
 	simulate(t, 2, func(_ *testing.T, c *cluster) {
 		a := c.open(twelvePages, 0)[0]
-		c.ok(a.Write(c.ctx, 0, ramp(47)), a.Close(c.ctx))
+		c.ok(a.Write(c.ctx, 0, ramp(47)), a.Leave(c.ctx))
 		const kept = "IDs [0,12) as 47 × int64 in pages of 4"
 		for node := range 2 { // one of them keeps the pages
 			_, err := Open[float64](c.ctx, c.space(node), twelvePages)
@@ -135,7 +135,7 @@ func TestALeaverOutlivesTheCrashOfTheLastOtherHome(t *testing.T) {
 				arrays := c.open(opts, 0, 1)
 				a, i, closed := arrays[1], homeOf(arrays[0])[0], make(chan error, 1)
 				err := a.Stay(func() error {
-					go func() { closed <- a.Close(c.ctx) }()
+					go func() { closed <- a.Leave(c.ctx) }()
 					c.settle()
 					c.crash(0)
 					_, err := c.get(a, i)
@@ -164,7 +164,7 @@ func TestAnOwnerLeavesOnlyOnceItsHomeHasThePage(t *testing.T) {
 				}
 				slow.homeMu.Unlock()
 				defer slow.homeMu.Lock()
-				go func() { left <- owner.Close(c.ctx) }()
+				go func() { left <- owner.Leave(c.ctx) }()
 				if time.Sleep(2 * leaseTime); len(left) > 0 {
 					t.Error("the owner has left while the home received nothing")
 				}
@@ -216,7 +216,7 @@ func TestACrashLosesOnlyWhatItMust(t *testing.T) {
 		check(a)
 		c.reads(b, safe[1], 5)
 		late := c.open(twelvePages, 3)[0]
-		c.ok(a.Close(c.ctx), b.Close(c.ctx))
+		c.ok(a.Leave(c.ctx), b.Leave(c.ctx))
 		check(late)
 	})
 }

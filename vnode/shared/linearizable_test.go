@@ -129,7 +129,7 @@ func churn(c *cluster, seed uint64, opened func(*Array[int64])) []porcupine.Oper
 				running.Go(func() { use(a, seed, true) })
 				running.Go(func() {
 					r.record(c, a, operation{name: "update", page: int(seed % checkedPages)}, false)
-					leave := func() error { return a.Close(c.ctx) }
+					leave := func() error { return a.Leave(c.ctx) }
 					if step == last {
 						leave = func() error { return c.leave(n) }
 					}

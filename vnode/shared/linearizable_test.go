@@ -67,12 +67,13 @@ var model = porcupine.Model{
 
 // recorder keeps a history. Simulated time stands still during an operation, so its clock is a counter.
 type recorder struct {
+	crashes bool // whether pages may be lost
 	clock   atomic.Int64
 	mu      sync.Mutex
 	history []porcupine.Operation
 }
 
-// record leaves out an operation that a leave has refused, so the check fails if that had any effect.
+// record leaves out an operation that a leave or a loss has refused, so the check fails if that had any effect.
 func (r *recorder) record(c *cluster, a *Array[int64], op operation, leaves bool) {
 	called := r.clock.Add(1)
 	op.value = called
@@ -82,31 +83,33 @@ func (r *recorder) record(c *cluster, a *Array[int64], op operation, leaves bool
 	defer r.mu.Unlock()
 	if err == nil {
 		r.history = append(r.history, porcupine.Operation{Input: op, Output: seen, Call: called, Return: returned})
-	} else if !leaves || !errors.Is(err, vnode.ErrClosed) {
+	} else if expected := leaves && errors.Is(err, vnode.ErrClosed) || r.crashes && errors.Is(err, ErrLost); !expected {
 		c.t.Error(err)
 	}
 }
 
-// churn has two goroutines on each process use the array, in steps. During each, some
+// use has two goroutines make random accesses.
+func (r *recorder) use(c *cluster, a *Array[int64], seed uint64, leaves bool) {
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	for client := range uint64(2) {
+		clients.Go(func() {
+			random := rand.New(rand.NewPCG(seed, client))
+			for range 20 {
+				name := []string{"read", "read", "read", "write", "update"}[random.IntN(5)]
+				r.record(c, a, operation{name: name, page: random.IntN(checkedPages), offset: random.IntN(2)}, leaves)
+				runtime.Gosched()
+			}
+		})
+	}
+}
+
+// churn has each process use the array, in steps. During each, some
 // processes join and some leave, at times all. opened is called with each new handle.
 func churn(c *cluster, seed uint64, opened func(*Array[int64])) []porcupine.Operation {
 	random := rand.New(rand.NewPCG(seed, 0))
 	opts := Options{Len: 2 * checkedPages, PageLen: 2, CacheBytes: int64(2+random.IntN(4)) * (16 + frameBytes)}
 	var r recorder
-	use := func(a *Array[int64], seed uint64, leaves bool) {
-		var clients sync.WaitGroup
-		defer clients.Wait()
-		for client := range uint64(2) {
-			clients.Go(func() {
-				random := rand.New(rand.NewPCG(seed, client))
-				for range 20 {
-					name := []string{"read", "read", "read", "write", "update"}[random.IntN(5)]
-					r.record(c, a, operation{name: name, page: random.IntN(checkedPages), offset: random.IntN(2)}, leaves)
-					runtime.Gosched()
-				}
-			})
-		}
-	}
 	arrays, last := make([]*Array[int64], len(c.nodes)), 5
 	for step := range last + 1 {
 		var running sync.WaitGroup
@@ -122,11 +125,11 @@ func churn(c *cluster, seed uint64, opened func(*Array[int64])) []porcupine.Oper
 					}
 					opened(a)
 					arrays[n] = a
-					use(a, seed, false)
+					r.use(c, a, seed, false)
 				})
 			case a != nil && changes && (step < last || n > 0):
 				arrays[n] = nil
-				running.Go(func() { use(a, seed, true) })
+				running.Go(func() { r.use(c, a, seed, true) })
 				running.Go(func() {
 					r.record(c, a, operation{name: "update", page: int(seed % checkedPages)}, false)
 					leave := func() error { return a.Leave(c.ctx) }
@@ -138,7 +141,7 @@ func churn(c *cluster, seed uint64, opened func(*Array[int64])) []porcupine.Oper
 					}
 				})
 			case a != nil:
-				running.Go(func() { use(a, seed, false) })
+				running.Go(func() { r.use(c, a, seed, false) })
 			}
 		}
 		if running.Wait(); random.IntN(4) == 0 {
@@ -194,4 +197,57 @@ func TestTheCheckFailsWithoutInvalidation(t *testing.T) {
 	if checkSeeds(t, spareReaders) > *seeds/2 {
 		t.Fail()
 	}
+}
+
+// A page may be lost, but whatever an access sees must fit the history, and no access or leave may hang.
+func TestHistoriesAreLinearizableThroughACrash(t *testing.T) {
+	t.Parallel()
+	for seed := range *seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			var history []porcupine.Operation
+			simulate(t, 5, func(_ *testing.T, c *cluster) { history = crashAmidChurn(c, seed) })
+			if !porcupine.CheckOperations(model, history) {
+				t.Error("the history is not linearizable")
+			}
+		})
+	}
+}
+
+// crashAmidChurn has one process crash while another joins, and up to three leave.
+func crashAmidChurn(c *cluster, seed uint64) []porcupine.Operation {
+	random := rand.New(rand.NewPCG(seed, 0))
+	opts := Options{Len: 2 * checkedPages, PageLen: 2, CacheBytes: int64(1+random.IntN(4)) * (16 + frameBytes)}
+	arrays := c.open(opts, 0, 1, 2, 3)
+	r := recorder{crashes: true}
+	doomed := random.IntN(len(arrays))
+	for _, a := range arrays {
+		r.use(c, a, random.Uint64(), false)
+	}
+	r.record(c, arrays[doomed], operation{name: "update", page: random.IntN(checkedPages)}, false)
+
+	var running sync.WaitGroup
+	joiner, crashAt := c.space(4), r.clock.Load()+random.Int64N(30)
+	for n, a := range arrays {
+		if seed, leaves := random.Uint64(), random.IntN(2) == 0; n != doomed {
+			running.Go(func() { r.use(c, a, seed, leaves) })
+			if leaves {
+				running.Go(func() {
+					if err := a.Leave(c.ctx); err != nil && !errors.Is(err, vnode.ErrUndelivered) {
+						c.t.Errorf("node %d leaves: %v", n, err)
+					}
+				})
+			}
+		}
+	}
+	running.Go(func() {
+		for turns := 0; r.clock.Load() < crashAt && turns < 1000; turns++ {
+			runtime.Gosched()
+		}
+		c.crash(doomed)
+	})
+	last, err := Open[int64](c.ctx, joiner, opts)
+	running.Wait()
+	c.ok(err)
+	r.use(c, last, seed, false)
+	return r.history
 }

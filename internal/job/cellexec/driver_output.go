@@ -148,5 +148,6 @@ func (d *Driver) addOutput(p *payload) error {
 
 func notRepeated(id vnode.ID) error {
 	return fmt.Errorf("%w: after the recovery, cell %d did not send the driver the same messages again; "+
-		"a cell's AppendBinary must keep all of its state, and its output must not depend on timing, or on the order in which different senders reach it", cell.ErrNodeLost, id)
+		"all of a cell's state must be in the cell and its encoding, not in a global variable, "+
+		"and its output must not depend on timing, or on the order in which different senders reach it", cell.ErrNodeLost, id)
 }

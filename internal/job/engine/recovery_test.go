@@ -285,7 +285,7 @@ func TestOutputThatIsNotRepeatedFailsTheJob(t *testing.T) {
 				must(t, err)
 				c.add("b")
 				a.kill()
-				r.fails(cell.ErrNodeLost, "cell 0 did not send the driver the same messages")
+				r.fails(cell.ErrNodeLost, "cell 0 did not send the driver the same messages", "global variable")
 			})
 		})
 	}

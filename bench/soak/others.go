@@ -22,7 +22,7 @@ type other struct {
 // others builds the programs in a folder.
 func (s *soak) others(ctx context.Context, folder string) (all []other, _ error) {
 	for _, p := range []struct{ name, source, args string }{
-		{"a program on cells", "internal/admin/scaffold/primes", "-n 1000000000"},
+		{"a program on cells", "internal/admin/scaffold/primes", "-n 10000000"},
 		{"a program on ranks", "examples/cg", "-n 512 -it 600 -ranks 8"},
 		{"a program with windows", "examples/halo", "-n 512 -steps 600 -ranks 8"},
 	} {

@@ -2,7 +2,7 @@
 
 // Hpl measures phx's LU on two one-worker processes beside HPL on two ranks, in
 // turn on the same two cores: quiet, with a load on one core, and with a load
-// that changes core. Run it inside the checkout, on a quiet machine:
+// that changes core, there also beside --no-balance. Run it inside the checkout, on a quiet machine:
 //
 //	go run ./bench/hpl
 //
@@ -91,9 +91,11 @@ type solver struct {
 
 func (b *bench) compare(ctx context.Context, s scenario) error {
 	rates := map[string][]float64{}
-	solvers := slices.DeleteFunc([]solver{{"phx", b.runPhx}, {"hpl", b.runHPL}}, func(s solver) bool {
-		return b.only != "" && s.name != b.only
-	})
+	solvers := []solver{{"phx", b.phxWith()}, {"hpl", b.runHPL}}
+	if s.period > 0 {
+		solvers = append(solvers, solver{"--no-balance", b.phxWith("--no-balance")})
+	}
+	solvers = slices.DeleteFunc(solvers, func(s solver) bool { return b.only != "" && s.name != b.only })
 	for round := range b.rounds {
 		for _, solver := range solvers {
 			load := s.newLoad(b.cpus, round)
@@ -110,17 +112,23 @@ func (b *bench) compare(ctx context.Context, s scenario) error {
 	for _, solver := range solvers {
 		all := rates[solver.name]
 		fmt.Printf(" %s %.1f (%.1f to %.1f)", solver.name, rig.Median(all), slices.Min(all), slices.Max(all))
-	}
-	if b.only == "" {
-		fmt.Printf(", ratio %.2f", rig.Median(rates["phx"])/rig.Median(rates["hpl"]))
+		if b.only == "" && solver.name != "phx" {
+			fmt.Printf(", ratio %.2f;", rig.Median(rates["phx"])/rig.Median(all))
+		}
 	}
 	fmt.Println()
 	return nil
 }
 
+func (b *bench) phxWith(flags ...string) func(context.Context, func()) (outcome, error) {
+	return func(ctx context.Context, begin func()) (outcome, error) {
+		return b.runPhx(ctx, begin, slices.Concat(b.phxFlags, flags))
+	}
+}
+
 // runPhx solves one system on two fresh workers, each pinned to a core as HPL's
 // ranks are. The driver is a third process on the same cores.
-func (b *bench) runPhx(ctx context.Context, begin func()) (outcome, error) {
+func (b *bench) runPhx(ctx context.Context, begin func(), flags []string) (outcome, error) {
 	cluster := rig.NewCluster(ctx, b.phx)
 	defer cluster.Close()
 	hosts, err := cluster.FoundPinned(b.cpus[:])
@@ -128,7 +136,7 @@ func (b *bench) runPhx(ctx context.Context, begin func()) (outcome, error) {
 		return outcome{}, err
 	}
 	begin()
-	driver, err := cluster.Start(append([]string{"run", "lu", "--n", strconv.Itoa(b.n), "--min-nodes", "2", "--seed", hosts[1].Addr}, b.phxFlags...)...)
+	driver, err := cluster.Start(append([]string{"run", "lu", "--n", strconv.Itoa(b.n), "--min-nodes", "2", "--seed", hosts[1].Addr}, flags...)...)
 	if err != nil {
 		return outcome{}, err
 	}

@@ -18,10 +18,11 @@ const (
 	reportLag = 50 * time.Millisecond
 	// The time of the moves counts costFactor times, since it is certain and the gain is not.
 	costFactor = 2
-	// restFactor is how many times as long as a round of moves the next must wait.
-	restFactor = 3
-	// After a round has had to be reversed, the next difference in speed must last
-	// backoffFactor times as long as that one did. Loads do not come and go regularly.
+	// Moves that take less than slightCost of the time that is left can do little harm, so they
+	// need not wait. Made early, they are also fewer, as each cell has more work left.
+	slightCost = 0.01
+	// After a difference in speed has passed too soon for a round to pay, the next must
+	// last backoffFactor times as long. Loads do not come and go regularly.
 	backoffFactor = 2
 	// A backoff expires after backoffLife times its own length. Another useless
 	// round then costs only a small share of the time since the last.
@@ -55,15 +56,23 @@ func (m *Meter) Speed(cores int) float64 {
 // Rebalancer decides when cells are worth moving because some nodes are slower than
 // others, or have more left to do. The zero Rebalancer is ready.
 //
-// It cannot know how long a difference will last. So it follows the first at once,
-// and backs off if a round of moves has to be reversed before it has paid for itself.
+// It cannot know how long a difference will last, and one costs nothing while the faster
+// nodes can work ahead. So it waits until the job has lost as much time as the moves would take.
+// It backs off if the difference passes meanwhile, or if a round of moves has to be reversed
+// before it has paid for itself.
 type Rebalancer struct {
 	window time.Duration
 	rate   float64
 	// lateSince has, for each node, since when every check has found it with too much work.
 	lateSince []time.Time
-	// backoff is how long a node must have been late, unless a round would have
-	// paid by then.
+	// lost is the seconds that the job has lost to idle cores since a node became late.
+	// checked and work are the time of the last check, and the work that was then left.
+	lost, work float64
+	checked    time.Time
+	// deferred is the round that would have paid at the last check, but had to wait.
+	deferred *round
+	// backoff is how long a difference must have held the job up, unless a round would
+	// have paid by then.
 	backoff      time.Duration
 	backoffSince time.Time
 	// last is the latest round of moves, if it was one of Check's.
@@ -88,7 +97,13 @@ func (p *Rebalancer) Check(now time.Time, cells []Cell, nodes []Node) (placed []
 	before := shares(cells, present, len(nodes))
 	// One check alone may have caught a hiccup.
 	late := p.lateFor(now, before, nodes, speed)
+	p.lost = max(0, p.lost+now.Sub(p.checked).Seconds()-(p.work-work)/speed)
+	p.work, p.checked = work, now
 	if late == 0 {
+		if d := p.deferred; d != nil {
+			p.backoff, p.backoffSince = max(p.backoff, backoffFactor*now.Sub(d.began)), now
+		}
+		p.lost, p.deferred = 0, nil
 		return nil
 	}
 	if now.Sub(p.backoffSince) > backoffLife*p.backoff {
@@ -105,20 +120,18 @@ func (p *Rebalancer) Check(now time.Time, cells []Cell, nodes []Node) (placed []
 	placed, _ = Plan(cells, nodes, true)
 	next, cost, pays := weigh(placed)
 	reversal := cost + p.Window().Seconds()
-	// A backoff caused by a slight difference must not keep the job from following a large one.
-	if late < p.backoff && !next.repays(cost+reversal, late) {
-		return nil
-	}
 	last := p.last
 	open := last != nil && len(last.after) == len(nodes) && !last.repays(last.took.Seconds()+reversal, now.Sub(last.began))
 	switch {
 	case open && last.reversedBy(next):
-		// Only undo it. Going further would risk another reversal.
+		// The round now does harm, so undo it at once. Going further would risk another reversal.
 		placed, _ = Plan(cells, last.undoing(nodes, speed), true)
 		if _, _, pays = weigh(placed); pays {
 			p.backoff, p.backoffSince, p.last = backoffFactor*now.Sub(last.began), now, nil
 		}
 	case !pays:
+	case p.mustWait(next, cost, reversal, left, late):
+		next.began, p.deferred, pays = now.Add(-late), next, false
 	case open: // a measured speed changes gradually, so this continues the last round
 		last.after, last.gain, last.ended = next.after, 1-(1-last.gain)*(1-next.gain), false
 	case last != nil:
@@ -130,6 +143,19 @@ func (p *Rebalancer) Check(now time.Time, cells []Cell, nodes []Node) (placed []
 		return nil
 	}
 	return placed
+}
+
+// mustWait reports whether the difference that r is to follow has held the job up too briefly so far.
+// cost, reversal and left are the seconds to make r, to notice that it is wrong and undo it, and to end the job without it.
+func (p *Rebalancer) mustWait(r *round, cost, reversal, left float64, late time.Duration) bool {
+	heldUp := late
+	if cost > slightCost*left {
+		if heldUp = time.Duration(min(late.Seconds(), p.lost/r.gain) * float64(time.Second)); r.gain*heldUp.Seconds() < cost {
+			return true
+		}
+	}
+	// A backoff caused by a slight difference must not keep the job from following a large one.
+	return heldUp < p.backoff && !r.repays(cost+reversal, heldUp)
 }
 
 // lateFor returns the longest that a node has had too large a share of the work.
@@ -159,12 +185,13 @@ func (p *Rebalancer) Moved(traffic int64, took time.Duration) (rest time.Duratio
 		p.rate = rate
 	}
 	clear(p.lateSince)
+	p.deferred = nil
 	if p.last != nil && !p.last.ended {
 		p.last.took, p.last.ended = p.last.took+took, true
 	} else {
 		p.last = nil
 	}
-	return max(restFactor*took, p.Window()/2)
+	return p.Window() / 2
 }
 
 // shares returns each node's fraction of the work.

@@ -48,17 +48,53 @@ func TestMovesMustPay(t *testing.T) {
 	} {
 		var p Rebalancer
 		if tc.rate > 0 {
-			if rest := p.Moved(tc.rate, time.Second); rest != restFactor*time.Second {
-				t.Errorf("%s: a rest of %v", name, rest)
-			}
+			p.Moved(tc.rate, time.Second)
 		}
 		cells, nodes := twoHalves(tc.bytes), []Node{{10, 1 << 50}, {tc.speed, 1 << 50}}
 		if p.Check(start, cells, nodes) != nil {
 			t.Errorf("%s: one look was enough", name)
 		}
-		if got := p.Check(start.Add(minWindow), cells, nodes) != nil; got != tc.want {
+		if got := p.Check(start.Add(time.Minute), cells, nodes) != nil; got != tc.want {
 			t.Errorf("%s: moves is %v, want %v", name, got, tc.want)
 		}
+	}
+}
+
+// lateNode has a Rebalancer look at two nodes ten times a second, for up to a time or until it
+// makes a plan. A round of moves would take about half a second.
+type lateNode struct {
+	Rebalancer
+	at   time.Duration
+	done float64
+}
+
+// run does work at a rate, while the nodes could do 10 and slow a second.
+func (l *lateNode) run(span time.Duration, slow, rate float64) (moves bool) {
+	const tick = 100 * time.Millisecond
+	for end := l.at + span; l.at < end && !moves; l.at, l.done = l.at+tick, l.done+rate*tick.Seconds() {
+		cells := twoHalves(60e6)
+		for i := range cells {
+			cells[i].Work = 10 - l.done/20
+		}
+		moves = l.Check(start.Add(l.at), cells, []Node{{10, 1 << 50}, {slow, 1 << 50}}) != nil
+	}
+	return moves
+}
+
+func TestNothingMovesWhileTheFasterNodeWorksAhead(t *testing.T) {
+	var l lateNode
+	if l.run(3*time.Second, 4, 14) {
+		t.Errorf("cells moved at %v, with no core idle", l.at)
+	}
+	if l.run(300*time.Millisecond, 4, 8) || !l.run(2*time.Second, 4, 8) {
+		t.Errorf("the nodes go in step from 3 s on, and the decision is wrong at %v", l.at)
+	}
+}
+
+func TestADifferenceThatPassesMakesTheNextWait(t *testing.T) {
+	var l lateNode
+	if l.run(2*time.Second, 4, 14) || l.run(time.Second, 10, 20) || l.run(2*time.Second, 4, 8) || !l.run(4*time.Second, 4, 8) {
+		t.Errorf("the decision is wrong at %v", l.at)
 	}
 }
 

@@ -91,6 +91,19 @@ func TestReductionsAndBroadcastsOfEverySize(t *testing.T) {
 	}
 }
 
+func TestEachOpAndWaitAll(t *testing.T) {
+	passes(t, 0, 3, func(c *rank.Comm) error {
+		own, got := c.Rank()+2, make([]int, 6)
+		for i, op := range []rank.Op[int]{rank.Sum[int], rank.Prod[int], rank.Min[int], rank.Max[int]} {
+			got[i] = own
+			rank.Allreduce(c, got[i:i+1], op)
+		}
+		rank.WaitAll(rank.Irecv(c, c.Rank(), 1, got[4:5]), rank.Irecv(c, c.Rank(), 2, got[5:]),
+			rank.Isend(c, c.Rank(), 2, []int{-own}), rank.Isend(c, c.Rank(), 1, []int{own}))
+		return same("results", got, []int{9, 24, 2, 4, own, -own})
+	})
+}
+
 // moveData makes each of the other collective calls.
 func moveData(c *rank.Comm) error {
 	me, size, root := c.Rank(), c.Size(), c.Size()/2

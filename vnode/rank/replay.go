@@ -25,7 +25,11 @@ const (
 	sampleBytes, sampleCount = 64, 32
 )
 
-// saved is the part of a rank that travels. Checkpoints hold it, so its fields must stay.
+// format numbers the encodings of [saved] and of the ranks' messages. Checkpoints hold both, so a
+// change to either takes a new number, and keeps the code for the old.
+const format = 1
+
+// saved is the part of a rank that travels.
 type saved struct {
 	// Stages has at least the first, which begins with the rank's function; see [Safepoint].
 	Stages []stage
@@ -114,11 +118,14 @@ func (p *process) AppendBinary(b []byte) ([]byte, error) {
 	if p.audited && !p.restored {
 		travels.StateSum = p.stateSum()
 	}
-	return savedCodec.Append(b, travels)
+	return savedCodec.Append(append(b, format), travels)
 }
 
 func (p *process) UnmarshalBinary(data []byte) (err error) {
-	if p.saved, err = savedCodec.Decode(data); err != nil {
+	if len(data) == 0 || data[0] != format {
+		return fmt.Errorf("a rank's state is not in format %d: build the program with the phx that wrote it, or a later one", format)
+	}
+	if p.saved, err = savedCodec.Decode(data[1:]); err != nil {
 		return err
 	} else if !p.Done && len(p.Stages) == 0 {
 		return errors.New("a rank has no log")

@@ -2,6 +2,7 @@ package rank
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/phx-grid/phx/vnode"
@@ -69,6 +70,10 @@ func TestAStoredRankGoesOn(t *testing.T) {
 	}
 	if p, err := finish(data); err != nil || !p.Done || p.Result[0] != 145 {
 		t.Errorf("got %+v, %v", p, err)
+	}
+	data[0] = format + 1
+	if _, err := finish(data); err == nil || !strings.Contains(err.Error(), "or a later one") {
+		t.Errorf("a later format gives %v", err)
 	}
 }
 

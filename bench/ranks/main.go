@@ -222,13 +222,14 @@ func (b *bench) safepoints(ctx context.Context) error {
 	return nil
 }
 
+// many runs long enough for the ranks' logs to reach their bound.
 func (b *bench) many(ctx context.Context) error {
-	for _, repeats := range []int{100, 400} {
+	for _, c := range []struct{ ranks, repeats int }{{10_000, 400}, {1000, 1000}, {1000, 4000}} {
 		var t timing
-		if err := rig.RunJSON(ctx, []string{b.path("program"), "-call=stencil", "-bytes=64", "-ranks=10000", fmt.Sprint("-repeats=", repeats)}, &t); err != nil {
+		if err := rig.RunJSON(ctx, []string{b.path("program"), "-call=stencil", "-bytes=64", fmt.Sprint("-ranks=", c.ranks), fmt.Sprint("-repeats=", c.repeats)}, &t); err != nil {
 			return err
 		}
-		fmt.Printf("10,000 ranks in one process, %d steps: %.0f ms a step, and a peak of %.0f MiB\n", 2*repeats, t.US/1e3, t.Peak/(1<<20))
+		fmt.Printf("%d ranks in one process, %d steps: %.0f ms a step, and a peak of %.0f MiB\n", c.ranks, 2*c.repeats, t.US/1e3, t.Peak/(1<<20))
 	}
 	return nil
 }

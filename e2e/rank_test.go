@@ -51,9 +51,9 @@ func keepsItsBits(t *testing.T, command string) {
 	}
 	paused("a checkpoint", func(j control.Job) bool { return j.Checkpoints > 0 }, func() {
 		id := a.observer().until("the job", func(s control.Status) bool { return len(s.Jobs) == 1 }).Jobs[0].ID
-		if why := u.phx("why --seed "+a.Addr, id).exits(0).stdout.String(); !strings.Contains(why, ".go:") {
-			t.Errorf("phx why names no rank's call:\n%s", why)
-		}
+		waitFor(t, "phx why to name a rank's call", func() bool { // while a checkpoint encodes the ranks, it tells of that instead
+			return strings.Contains(u.phx("why --seed "+a.Addr, id).exits(0).stdout.String(), ".go:")
+		})
 		u.join(a, "d")
 		a.observer().until("ranks on the joiner", func(s control.Status) bool { return hasRanks(s.Jobs[0], "d") })
 		b.signal(syscall.SIGTERM)

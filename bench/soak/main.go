@@ -18,6 +18,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -101,11 +102,6 @@ func run(ctx context.Context, phx string) (err error) {
 	for i, o := range others {
 		group.Go(func() error { return s.repeat(churning, o, outputs[i]) })
 	}
-	checkpoints, err := os.MkdirTemp(folder, "checkpoints-")
-	if err != nil {
-		return err
-	}
-	policies := [][]string{{"--checkpoint-every=1s"}, nil, {"--checkpoint-every=1s", "--checkpoint-dir", checkpoints}}
 	recoveries := 0
 	group.Go(func() error {
 		for job := 0; churning.Err() == nil; job++ {
@@ -113,8 +109,11 @@ func run(ctx context.Context, phx string) (err error) {
 			if job%2 == 1 {
 				solve = s.solveDetached
 			}
+			// Each job has a folder of its own, since a driver that goes leaves its checkpoints behind.
+			checkpoints := filepath.Join(folder, fmt.Sprint("checkpoints-", job))
+			policies := [][]string{{"--checkpoint-every=1s"}, nil, {"--checkpoint-every=1s", "--checkpoint-dir", checkpoints}}
 			r, err := solve(system, policies[job%len(policies)]...)
-			if err != nil {
+			if err = errors.Join(err, os.RemoveAll(checkpoints)); err != nil {
 				return err
 			}
 			if r.Digest != digests[system] {

@@ -27,8 +27,13 @@ func (s *soak) startHost(h *host) (err error) {
 	return err
 }
 
-// tendHosts follows each LU job. It takes a reading of each host, and replaces those whose time is up.
+// tendHosts follows each LU job. It takes a reading of the seed and of each host, and
+// replaces the hosts whose time is up.
 func (s *soak) tendHosts(ctx context.Context) error {
+	r, err := read(ctx, s.seed)
+	if s.seedTrend = append(s.seedTrend, r); err != nil {
+		return err
+	}
 	for _, h := range s.hosts {
 		r, err := read(ctx, h.Node)
 		if h.trend = append(h.trend, r); err != nil {
@@ -38,7 +43,8 @@ func (s *soak) tendHosts(ctx context.Context) error {
 			continue
 		}
 		old := h.Node
-		if err := errors.Join(h.trend.judge(os.Stdout, h.Name), s.startHost(h), old.Signal(syscall.SIGTERM), old.Wait()); err != nil {
+		s.growth = errors.Join(s.growth, h.trend.judge(os.Stdout, h.Name))
+		if err := errors.Join(s.startHost(h), old.Signal(syscall.SIGTERM), old.Wait()); err != nil {
 			return err
 		}
 		s.logf("%s has taken the place of %s", h.Name, old.Name)

@@ -29,7 +29,7 @@ import (
 var (
 	duration    = flag.Duration("for", 30*time.Minute, "how long to go on")
 	generations = flag.Int("generations", 4, "how many hosts follow each other in each of the two lasting places")
-	order       = flag.Int("n", 4000, "the order of the matrices")
+	order       = flag.Int("n", 2500, "the order of the matrices")
 	pause       = flag.Duration("pause", 3*time.Second, "the mean time between events")
 	seed        = flag.Uint64("seed", 1, "the seed of the events")
 )
@@ -43,6 +43,11 @@ type soak struct {
 	seed    *rig.Node
 	hosts   []*host
 	began   time.Time
+
+	seedTrend trend
+	// growth has the hosts that grew before they were replaced. It fails the run at its end.
+	growth error
+
 	// These count what solveDetached has done, and the jobs that were still running then.
 	drivers   struct{ left, killed int }
 	takeovers int
@@ -138,6 +143,7 @@ func run(ctx context.Context, phx string) (err error) {
 	if err != nil {
 		return err
 	}
+	err = errors.Join(s.growth, s.seedTrend.judge(os.Stdout, s.seed.Name))
 	for _, h := range s.hosts {
 		err = errors.Join(err, h.trend.judge(os.Stdout, h.Name))
 	}

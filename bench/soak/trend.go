@@ -45,13 +45,14 @@ func (t trend) judge(report io.Writer, name string) error {
 		return fmt.Errorf("%d jobs are too few to show whether %s grows: raise -for, or lower -n", len(t), name)
 	}
 	third := (len(t) + 2) / 3
-	return judge(report, name+" at work, at most, early and late", t[:third].peak(), t[len(t)-third:].peak())
+	return judge(report, name+" at work, early and late", t[:third].mean(), t[len(t)-third:].mean())
 }
 
-// peak is steadier than a median, since jobs differ in what they leave behind.
-func (t trend) peak() (most reading) {
+// mean is steadier than a peak: a reading varies twofold with what the other jobs hold at that moment.
+func (t trend) mean() reading {
+	var sum reading
 	for _, r := range t {
-		most = reading{max(most.mib, r.mib), max(most.goroutines, r.goroutines)}
+		sum = reading{sum.mib + r.mib, sum.goroutines + r.goroutines}
 	}
-	return most
+	return reading{sum.mib / float64(len(t)), sum.goroutines / float64(len(t))}
 }

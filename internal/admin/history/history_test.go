@@ -104,6 +104,22 @@ func TestAReaderHasEachEventOnceAndEachOutcome(t *testing.T) {
 	}
 }
 
+func TestAReturnFallsWithItsFailure(t *testing.T) {
+	failed := Event{Kind: Failed, Node: peer.ID{2}, Report: &Report{}}
+	returned, withdrawn := failed, failed
+	returned.Kind, withdrawn.Report = Returned, &Report{Revision: 1, Withdrawn: true}
+	for _, c := range []struct {
+		failure Event
+		want    int
+	}{{failed, 2}, {withdrawn, 0}} {
+		var reader Reader
+		news := reader.Add(epoch, Page{Events: []Aged{{Event: returned}, {Event: c.failure}}})
+		if len(news) != c.want || len(reader.Events()) != c.want {
+			t.Errorf("the news is %v and the reader has %v, want %d events", news, reader.Events(), c.want)
+		}
+	}
+}
+
 func TestACauseIsOneShortLine(t *testing.T) {
 	r := founder()
 	r.Record(epoch, Job{ID: "j"}.Ended(errors.New("a\x1b[2J\nb\u202e\xff"+strings.Repeat("é", maxCause))))

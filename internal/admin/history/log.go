@@ -89,10 +89,20 @@ func (l *log) has(k key) bool {
 	return e != nil && !e.withdrawn()
 }
 
-// events returns those that have not been withdrawn, in order of time.
+// stands reports whether an event is to be shown. A node's return falls with its failure,
+// which one root may withdraw while another records the return.
+func (l *log) stands(e Event) bool {
+	if e.Kind == Returned {
+		failure := l.byKey[key{kind: Failed, node: e.Node, round: e.Round}]
+		return failure == nil || !failure.withdrawn()
+	}
+	return !e.withdrawn()
+}
+
+// events returns those that stand, in order of time.
 func (l *log) events() (events []Dated) {
 	for _, e := range l.entries {
-		if !e.withdrawn() {
+		if l.stands(e.Event) {
 			events = append(events, e.Dated)
 		}
 	}

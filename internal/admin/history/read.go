@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/routing/peer"
@@ -77,10 +78,11 @@ func (r *Reader) Add(now time.Time, page Page) (news []Dated) {
 		}
 		d, old := a.dated(now), r.log.byKey[a.Event.key()]
 		known := old != nil && !old.withdrawn() && old.Kind == d.Kind || d.Renewed > 0 && !first
-		if added, pushedOut := r.log.add(d); added != nil && added != pushedOut && !known && !d.withdrawn() {
+		if added, pushedOut := r.log.add(d); added != nil && added != pushedOut && !known {
 			news = append(news, d)
 		}
 	}
+	news = slices.DeleteFunc(news, func(d Dated) bool { return !r.log.stands(d.Event) })
 	sortByTime(news)
 	return news
 }

@@ -39,15 +39,20 @@ func (w *world) settle(limit time.Duration) {
 			checked = w.stats
 			w.checkRoutes()
 		}
-		for _, a := range w.living {
-			for _, b := range w.living {
-				if a != b && a.remote(b).nextHop == nil && w.permits(a, b) {
-					return fmt.Sprintf("%v may dial %v, and has no route to it", a, b)
-				}
+		return w.pendingRoute()
+	})
+}
+
+// pendingRoute names two nodes that may be linked, and have yet to find each other.
+func (w *world) pendingRoute() string {
+	for _, a := range w.living {
+		for _, b := range w.living {
+			if a != b && a.remote(b).nextHop == nil && w.permits(a, b) {
+				return fmt.Sprintf("%v may dial %v, and has no route to it", a, b)
 			}
 		}
-		return ""
-	})
+	}
+	return ""
 }
 
 // checkRoutes compares every route with a breadth-first search of the backbone.

@@ -176,7 +176,7 @@ func (s *spaceLoad) rest(step func(*process) (pending string)) {
 				p.call(func() {})
 			})
 		}
-		if pending = cmp.Or(pending, s.pendingMembership()); pending != "" {
+		if pending = cmp.Or(pending, s.pendingRoute(), s.pendingMembership()); pending != "" {
 			restless = s.now
 		} else if s.now-restless < restTime {
 			pending = "the space does not stay at rest"

@@ -185,9 +185,9 @@ func (p *process) checkEvent(e delivery.Event) {
 
 func (p *process) checkFailure(q *process, freed interval.Set) {
 	s := p.load
-	// A node can also crash just after the log has admitted its process, or just before
-	// the others learn that the process has left.
-	crashed := q.node.dead && !p.node.remote(q.node).left
+	// A process can also be discarded after the log has admitted it and before it hears so.
+	// And its node can crash just before the others learn that the process has left.
+	crashed := q.discarded || q.node.dead && !p.node.remote(q.node).left
 	if s.troubled = s.troubled || crashed; !s.troubled && !q.failed {
 		s.violate(crashesTold, "%v is told that %v has failed, and nobody has crashed", p, q)
 	}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/phx-grid/phx/internal/space/delivery"
@@ -64,6 +65,7 @@ func (p *process) call(call func()) {
 func (p *process) discard() {
 	if !p.Closed() {
 		p.load.note("%v is discarded", p)
+		p.discarded = true
 		p.fail()
 		p.Discard()
 	}
@@ -76,7 +78,11 @@ func (s *spaceLoad) found(n, other *node) {
 }
 
 func (s *spaceLoad) lost(n, other *node) {
-	if !n.remote(other).left && len(s.on(other)) > 0 {
+	// A process that has ended there counts until those here have learnt of it.
+	listsOne := func(p *process) bool {
+		return p.Admitted() && slices.ContainsFunc(p.Table().Members(), func(m ownership.Member) bool { return m.Node == other.id })
+	}
+	if !n.remote(other).left && (len(s.on(other)) > 0 || slices.ContainsFunc(s.on(n), listsOne)) {
 		s.troubled, s.forked = true, true
 	}
 	for _, p := range s.on(n) {

@@ -69,6 +69,7 @@ type processFacts struct {
 	founder    *process
 	sawFailure bool // in its log, even before it joined
 	failed     bool
+	discarded  bool         // by its node, which crashed or ran out of time for its leave
 	outbox     []*message   // that it sent, and that some ID has not read
 	wanted     interval.Set // what it has ever asked for or been offered
 	// claims is its view after its last step, and offered the claims of its own

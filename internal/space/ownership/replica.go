@@ -37,6 +37,7 @@ type Replica struct {
 	send func(to Endpoint, frame []byte)
 
 	drained bool
+	greeted bool // whether it has written to its first leader
 
 	leader    uint64
 	submitted uint64
@@ -175,6 +176,12 @@ func (r *Replica) Next() (Change, bool) {
 		return Change{}, false
 	}
 	r.drained = true
+	// A replica writes to each leader that it follows, so that a closed port tells it if that one has
+	// gone. A joiner gets no other notice if its node drops the leader's frames for an earlier loss.
+	if !r.greeted {
+		r.greeted = true
+		r.sendToLeader(frame{Kind: kindPosition, Number: r.index})
+	}
 	// Entries come first: a leader that seems dead may have left in order.
 	i := slices.IndexFunc(r.members, func(m Member) bool { return m.Self >= r.floor })
 	next := slot{r.members[i].Self, r.index + 1}

@@ -2,6 +2,7 @@ package port
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/phx-grid/phx/internal/space/delivery"
@@ -103,5 +104,24 @@ func TestAJoinerThatCannotReadItsWelcomeIsRemoved(t *testing.T) {
 	n.settle(nil)
 	if members := leader.Processes(); !joiner.Closed() || len(members) != 1 {
 		t.Fatalf("the joiner has ended: %t, and the space has %d processes", joiner.Closed(), len(members))
+	}
+}
+
+// The joiner's node gave the leader's up before the joiner began, so it drops the leader's
+// frames, and has no loss to report. The leader has left before its own node hears of that.
+func TestAJoinerGoesOnWithoutALeaderWhoseLastFramesWereLost(t *testing.T) {
+	var n network
+	leader := n.open(nil)
+	contact := n.open(leader)
+	n.settle(nil)
+	joiner := n.open(contact)
+	welcomes := n.settle(joiner)
+	leader.Do(leader.Close)
+	kept := slices.DeleteFunc(n.frames, func(f testFrame) bool { return f.to == joiner.Member.Port })
+	n.frames = append(kept, welcomes...)
+	n.settle(nil)
+	if !leader.Closed() || !joiner.Running() || joiner.Table().Index() != contact.Table().Index() {
+		t.Errorf("the leader has ended: %t, and the joiner runs: %t, at entry %d of %d",
+			leader.Closed(), joiner.Running(), joiner.Table().Index(), contact.Table().Index())
 	}
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/phx-grid/phx/internal/host/detached/record"
 	"github.com/phx-grid/phx/internal/host/detached/replica"
@@ -65,7 +66,9 @@ func (h *detachedHost) checkStart(r record.Record, p *jobProcess) {
 	if r.Term.Epoch > 1 {
 		h.reach("job taken over")
 	}
-	if stopped, ok := h.handedOver[r.Job]; ok && !h.anyFailure {
+	// A joiner that has yet to meet a holder is as good as cut off from it.
+	unmet := slices.ContainsFunc(h.holders(r.Job), func(o *detachedHost) bool { return o != h && !h.node.remote(o.node).present })
+	if stopped, ok := h.handedOver[r.Job]; ok && !h.anyFailure && !unmet {
 		if h.reach("job handed over"); p.done < stopped {
 			h.violate(jobsLast, "%v begins %s at %.3f, though a leaver has handed it over at %.3f", h.node, r.Job, p.done, stopped)
 		}

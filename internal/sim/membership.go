@@ -208,6 +208,8 @@ func (r *remote) lose() {
 	}
 	r.present = false
 	if w := r.near.world; w.load != nil {
+		// A firewall is a partition between its node and those that the node has yet to hear of.
+		w.harsh = w.harsh || r.far.refusing && !r.far.policy.Knows(r.near.id)
 		if !w.harsh && w.permits(r.near, r.far) && w.permits(r.far, r.near) {
 			w.violate(crashesTold, "%v takes %v for failed, though they may dial each other and no fault has lasted", r.near, r.far)
 		}

@@ -203,9 +203,7 @@ func (p *process) transfer(ids interval.Set, to ownership.Member) {
 	}
 	s.note("%v offers %v to %v, with a state of %d bytes", p, ids, h.taker, len(h.state))
 	p.noteOffered(ids)
-	if slices.ContainsFunc(s.running, func(q *process) bool { return q.node.side != p.node.side }) {
-		h.cutOff = p.claims
-	}
+	h.claims = p.claims
 	h.call, h.taker.wanted = &t.Call, h.taker.wanted.Union(ids)
 	s.transfers, p.gives, p.calls = append(s.transfers, h), append(p.gives, t), append(p.calls, h.call)
 }

@@ -233,8 +233,8 @@ func (p *process) fail() {
 	p.excuseCutOff()
 }
 
-// excuseCutOff allows the loss of states that ended with their side of a partition, even if
-// it ended before anyone noticed the cut. If no survivor's log has the claim under which
+// excuseCutOff allows the loss of states that ended with all who knew of their IDs' claims, as
+// behind a partition or a stalled link. If no survivor's log has the claim under which
 // the giver held an ID, none can know that the ID was held or had a state.
 func (p *process) excuseCutOff() {
 	var longest uint64
@@ -242,7 +242,7 @@ func (p *process) excuseCutOff() {
 		longest = max(longest, q.Table().Index())
 	}
 	for _, h := range p.load.transfers {
-		for id, c := range h.cutOff {
+		for id, c := range h.claims {
 			if c.Epoch > longest {
 				h.excused = h.excused.Union(h.ids.Intersect(only(uint64(id))))
 			}

@@ -78,12 +78,13 @@ func (s *spaceLoad) found(n, other *node) {
 }
 
 func (s *spaceLoad) lost(n, other *node) {
-	// A process that has ended there counts until those here have learnt of it.
-	listsOne := func(p *process) bool {
-		return p.Admitted() && slices.ContainsFunc(p.Table().Members(), func(m ownership.Member) bool { return m.Node == other.id })
-	}
-	if !n.remote(other).left && (len(s.on(other)) > 0 || slices.ContainsFunc(s.on(n), listsOne)) {
-		s.troubled, s.forked = true, true
+	if !n.remote(other).left {
+		// A process that has left there seems to have crashed to those here that still list it.
+		listsOne := func(p *process) bool {
+			return p.Admitted() && slices.ContainsFunc(p.Table().Members(), func(m ownership.Member) bool { return m.Node == other.id })
+		}
+		s.forked = s.forked || len(s.on(other)) > 0
+		s.troubled = s.troubled || len(s.on(other)) > 0 || slices.ContainsFunc(s.on(n), listsOne)
 	}
 	for _, p := range s.on(n) {
 		p.Lose(func(at ownership.Endpoint) bool { return at.Node == other.id })

@@ -45,8 +45,8 @@ type transfer struct {
 	state []byte
 	call  *delivery.Call
 	since int // how many observations came before it
-	// cutOff has the giver's claims, if a partition parted it from some process at the time.
-	cutOff [spaceIDs]ownership.Claim
+	// claims has the giver's at the time.
+	claims [spaceIDs]ownership.Claim
 	// excused is the IDs for which nobody can be told that the state is lost.
 	excused interval.Set
 }

@@ -117,8 +117,8 @@ func TestAJoinerGoesOnWithoutALeaderWhoseLastFramesWereLost(t *testing.T) {
 	joiner := n.open(contact)
 	welcomes := n.settle(joiner)
 	leader.Do(leader.Close)
-	kept := slices.DeleteFunc(n.frames, func(f testFrame) bool { return f.to == joiner.Member.Port })
-	n.frames = append(kept, welcomes...)
+	n.frames = slices.DeleteFunc(n.frames, func(f testFrame) bool { return f.to == joiner.Member.Port })
+	n.frames = append(n.frames, welcomes...)
 	n.settle(nil)
 	if !leader.Closed() || !joiner.Running() || joiner.Table().Index() != contact.Table().Index() {
 		t.Errorf("the leader has ended: %t, and the joiner runs: %t, at entry %d of %d",

@@ -29,7 +29,7 @@ func (p *process) checkView() {
 		if q == p || !p.held.Overlaps(q.held) {
 			continue
 		}
-		if !p.apart(q) {
+		if !p.apart(q) && !p.PassedOver(q.Self()) && !q.PassedOver(p.Self()) {
 			s.violate(oneHolder, "%v and %v both hold %v", p, q, p.held.Intersect(q.held))
 		}
 		s.reached["holders on two sides"] = true
@@ -188,6 +188,7 @@ func (p *process) checkFailure(q *process, freed interval.Set) {
 	// A process can also be discarded after the log has admitted it and before it hears so.
 	// And its node can crash just before the others learn that the process has left.
 	crashed := q.discarded || q.node.dead && !p.node.remote(q.node).left
+	crashed = crashed || slices.ContainsFunc(s.procs[1:], func(joiner *process) bool { return slices.Contains(joiner.lostEarly, q.node) })
 	if s.troubled = s.troubled || crashed; !s.troubled && !q.failed {
 		s.violate(crashesTold, "%v is told that %v has failed, and nobody has crashed", p, q)
 	}

@@ -87,6 +87,9 @@ func (s *spaceLoad) lost(n, other *node) {
 		s.troubled = s.troubled || len(s.on(other)) > 0 || slices.ContainsFunc(s.on(n), listsOne)
 	}
 	for _, p := range s.on(n) {
+		if !p.Admitted() && !n.remote(other).left {
+			p.lostEarly = append(p.lostEarly, other)
+		}
 		p.Lose(func(at ownership.Endpoint) bool { return at.Node == other.id })
 	}
 }

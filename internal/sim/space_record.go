@@ -79,6 +79,9 @@ type processFacts struct {
 	// known is the members that it knows of, and whose end it has not been told of.
 	known  []*process
 	events []string // those that all members must see in the same order
+	// lostEarly is the nodes that failed while it waited for its welcome. It cannot tell
+	// which of their processes are younger than that, and suspects all that it then finds.
+	lostEarly []*node
 }
 
 func (p *process) knows(q *process) bool {

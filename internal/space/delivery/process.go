@@ -143,6 +143,9 @@ func (p *Process) Self() uint64 { return p.self }
 // Table returns the process's view of the space, which may lag behind.
 func (p *Process) Table() *ownership.Table { return &p.log.Table }
 
+// PassedOver is [ownership.Replica.PassedOver], for the simulator's checks.
+func (p *Process) PassedOver(self uint64) bool { return p.log.PassedOver(self) }
+
 // News returns what has happened, once.
 func (p *Process) News() News {
 	news := p.news

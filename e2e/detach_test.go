@@ -23,7 +23,7 @@ func (u *user) detach(seed *node, on, line string) string {
 // machinesOf returns users who have one token, and no folder in common.
 func machinesOf(t *testing.T, n int) (users []*user) {
 	for range n {
-		users = append(users, newUser(t, "PHX_TOKEN=one for all", "XDG_CACHE_HOME="+t.TempDir()))
+		users = append(users, newUser(t, ownToken(t), "XDG_CACHE_HOME="+t.TempDir()))
 	}
 	return users
 }

@@ -79,7 +79,7 @@ func TestWrongOrMissingToken(t *testing.T) {
 
 func TestDeadSeed(t *testing.T) {
 	t.Parallel()
-	u, dead := newUser(t, "PHX_TOKEN=any"), deadPort(t)
+	u, dead := newUser(t, ownToken(t)), deadPort(t)
 	for _, p := range []*process{
 		u.phx("join --seed-wait 1s --listen", loopback, "--seed", dead),
 		u.phx("run lu --n 10 --seed-wait 0 --listen", loopback, "--seed", dead),

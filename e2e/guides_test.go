@@ -55,7 +55,7 @@ func newReader(t *testing.T) *user {
 func (u *user) types(lines string, texts ...string) {
 	u.t.Helper()
 	shell := u.tool("", "sh", "-ec", lines)
-	builds(shell)
+	shell.computes()
 	for _, want := range texts {
 		if out := shell.stdout.String(); !strings.Contains(out, want) {
 			u.t.Errorf("the output of\n%s\nlacks %q:\n%s", lines, want, out)

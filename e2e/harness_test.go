@@ -42,6 +42,10 @@ func newUser(t *testing.T, env ...string) *user {
 	return &user{t: t, home: home, env: slices.Concat(inherited, own, env), launch: (*exec.Cmd).Start}
 }
 
+// ownToken is an addition to the environment, for users who share a cluster. No other test has that
+// token: nodes go on dialing a dead member, and would join the cluster of whoever gets its port next.
+func ownToken(t *testing.T) string { return "PHX_TOKEN=the token of " + t.Name() }
+
 // phx starts a command, whose arguments are the words of line and then extra.
 func (u *user) phx(line string, extra ...string) *process {
 	u.t.Helper()

@@ -56,7 +56,7 @@ func TestAJoinerThatIsItsOwnSeedFoundsTheCluster(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	u := w.at(w.Host())
-	u.env = append(u.env, "PHX_TOKEN=the token of the test")
+	u.env = append(u.env, ownToken(t))
 	u.member(u.phx("join --json --workers 1 --seed 127.0.0.1")).says("founds the cluster")
 }
 
@@ -64,7 +64,7 @@ func TestADriverLeavesTheSeedsPortFree(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	u := w.at(w.Host())
-	u.env = append(u.env, "PHX_TOKEN=the token of the test")
+	u.env = append(u.env, ownToken(t))
 	j := u.solveAlone("--n 200 --seed 127.0.0.1 --seed-wait 40s")
 	j.says("waiting for a seed")
 	n := u.member(u.phx("join --json --workers 1 --seed 127.0.0.1"))

@@ -187,7 +187,7 @@ func launchWhereLogoutKills(w *world) {
 func launchWithDeadSeed(w *world) {
 	s := newSite(w)
 	a := s.server("a", "sh", "")
-	s.me.env = append(slices.Clip(s.me.env), "PHX_TOKEN=the token of the test")
+	s.me.env = append(slices.Clip(s.me.env), ownToken(s.me.t))
 	dead := s.laptop.Addr().String() + ":1"
 	s.launch("a --seed-wait 0 --seed "+dead).fails(1, "reaches a seed", dead)
 	areClean(a)

@@ -124,6 +124,17 @@ func (p *process) exits(code int) *process {
 	return p
 }
 
+// computes is exits(0) for a compiler, or a job that needs seconds of CPU time. Among
+// the other tests, such a process may get a thirtieth of a core.
+func (p *process) computes() *process {
+	p.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(4 * patience):
+	}
+	return p.exits(0)
+}
+
 // fails demands that exit code, no result, and one message that has all the
 // phrases and is the last thing printed.
 func (p *process) fails(code int, phrases ...string) {

@@ -9,20 +9,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/phx-grid/phx/internal/sim/netlab"
 )
-
-// builds waits for a compiler, which may take longer than any command of phx.
-func builds(p *process) {
-	p.t.Helper()
-	select {
-	case <-p.exited:
-	case <-time.After(4 * patience):
-	}
-	p.exits(0)
-}
 
 // A newcomer installs phx from git, starts a project, and runs it on stock nodes.
 func TestNewProgramOnStockNodes(t *testing.T) {
@@ -45,7 +34,7 @@ func TestNewProgramOnStockNodes(t *testing.T) {
 	u.tool("", "git", "clone", "-q", "file://"+u.path("phx.git"), "phx").exits(0)
 	// Go's build cache goes by paths too. So the compiler sees the clone in the place
 	// of the checkout, through a mount that no other process has.
-	builds(u.tool("", "unshare", "--mount", "sh", "-c", `mount --bind phx "$0" && cd "$0" && go install -ldflags=-s ./cmd/phx`, tree))
+	u.tool("", "unshare", "--mount", "sh", "-c", `mount --bind phx "$0" && cd "$0" && go install -ldflags=-s ./cmd/phx`, tree).computes()
 
 	wan := w.Switch(internet)
 	hub := wan.Host(10)
@@ -58,9 +47,9 @@ func TestNewProgramOnStockNodes(t *testing.T) {
 		return w.at(h).member(phx(h, line+" --json --name "+name))
 	}
 	phx(hub, "new myapp").exits(0)
-	builds(u.tool("myapp", "go", "test", "-vet=off"))
+	u.tool("myapp", "go", "test", "-vet=off").computes()
 	u.tool("myapp", "cp", filepath.Join(tree, "e2e", primesBrake), ".").exits(0)
-	builds(u.tool("myapp", "go", "build", "-ldflags=-s"))
+	u.tool("myapp", "go", "build", "-ldflags=-s").computes()
 	u.env = append(u.env, brakeFor(t, 1_000_000))
 
 	seed := " --seed " + hub.Addr().String()

@@ -116,7 +116,7 @@ func TestHelloFromItsFolder(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	lines := slices.Sorted(strings.Lines(u.phx("run --name me --local 2 --min-nodes 2", folder).exits(0).stdout.String()))
+	lines := slices.Sorted(strings.Lines(u.phx("run --name me --local 2 --min-nodes 2", folder).computes().stdout.String()))
 	if want := []string{"hello from me\n", "hello from me.1\n", "hello from me.2\n"}; !slices.Equal(lines, want) {
 		t.Errorf("got %q, want %q", lines, want)
 	}

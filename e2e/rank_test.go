@@ -60,8 +60,8 @@ func keepsItsBits(t *testing.T, command string) {
 		b.exits(0)
 		kill(c)
 	})
-	want := u.phx("run " + command).exits(0).stdout.String()
-	if run.exits(0).says("recovery 1"); run.stdout.String() != want || !strings.Contains(want, " = ") {
+	want := u.phx("run " + command).computes().stdout.String()
+	if run.computes().says("recovery 1"); run.stdout.String() != want || !strings.Contains(want, " = ") {
 		t.Errorf("got %q, and undisturbed %q", run.stdout.String(), want)
 	}
 }

@@ -50,7 +50,7 @@ func TestClusterOutlivesItsFoundersByName(t *testing.T) {
 
 func TestSimultaneousJoinsByName(t *testing.T) {
 	t.Parallel()
-	first, u := rendezvous(t, loopback), newUser(t, "PHX_TOKEN=any")
+	first, u := rendezvous(t, loopback), newUser(t, ownToken(t))
 	both := []*node{first, rendezvous(t, loopback, "--dht", first.Addr)}
 	names := []string{"a", "b", "c", "d", "e", "f"}
 	var started []*process
@@ -64,7 +64,7 @@ func TestSimultaneousJoinsByName(t *testing.T) {
 
 func TestRendezvousRestarts(t *testing.T) {
 	t.Parallel()
-	r, u := rendezvous(t, sparePort(t)), newUser(t, "PHX_TOKEN=any")
+	r, u := rendezvous(t, sparePort(t)), newUser(t, ownToken(t))
 	a := u.joinByName(r, "lab", "a")
 	r.signal(syscall.SIGKILL)
 	<-r.exited
@@ -77,7 +77,7 @@ func TestRendezvousRestarts(t *testing.T) {
 
 func TestNamesStayApartWhenAnAddressIsReused(t *testing.T) {
 	t.Parallel()
-	r, u := rendezvous(t, loopback), newUser(t, "PHX_TOKEN=any")
+	r, u := rendezvous(t, loopback), newUser(t, ownToken(t))
 	old := u.joinByName(r, "red", "old", "--listen", sparePort(t))
 	old.signal(syscall.SIGKILL)
 	<-old.exited
@@ -88,7 +88,7 @@ func TestNamesStayApartWhenAnAddressIsReused(t *testing.T) {
 
 func TestJoinerWaitsForItsSeed(t *testing.T) {
 	t.Parallel()
-	u, seed := newUser(t, "PHX_TOKEN=any"), sparePort(t)
+	u, seed := newUser(t, ownToken(t)), sparePort(t)
 	early := u.spawnNode("join --seed-wait 1m --seed "+seed, "early", nil)
 	early.await(&early.stderr, "waiting for a seed at "+seed)
 	u.start("late", "--listen", seed)
@@ -97,7 +97,7 @@ func TestJoinerWaitsForItsSeed(t *testing.T) {
 
 func TestBadRendezvousInput(t *testing.T) {
 	t.Parallel()
-	r, u, dead := rendezvous(t, loopback), newUser(t, "PHX_TOKEN=any"), deadPort(t)
+	r, u, dead := rendezvous(t, loopback), newUser(t, ownToken(t)), deadPort(t)
 	u.phx("join --seed-wait 0 --cluster lab --listen", loopback, "--dht", dead).fails(1, dead, "refused", "`phx rendezvous`")
 	u.phx("status --cluster lab --dht", dead).fails(1, dead, "`phx rendezvous`")
 	u.phx("join --cluster lab").fails(2, "--dht")

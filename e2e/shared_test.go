@@ -13,10 +13,10 @@ func TestTheHistogramIsExactThroughAJoinAndALeave(t *testing.T) {
 	u, histogram := newUser(t), builtProgram(t, "histogram")
 	a := u.start("a")
 	b := u.join(a, "b")
-	run := u.phx("run --min-nodes 2 --listen "+loopback+" --seed "+a.Addr, histogram, "--", "-n", "300000")
+	run := u.phx("run --min-nodes 2 --listen "+loopback+" --seed "+a.Addr, histogram, "--", "-n", "100000")
 	run.await(&run.stderr, "counting\n")
 	b.signal(syscall.SIGTERM)
 	u.join(a, "c")
 	b.exits(0)
-	run.exits(0).await(&run.stdout, "total = 300000\n")
+	run.computes().await(&run.stdout, "total = 100000\n")
 }

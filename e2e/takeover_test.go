@@ -31,7 +31,7 @@ type fleet struct {
 
 func newFleet(t *testing.T, work, hosts int, flags ...string) *fleet {
 	f := &fleet{t: t, steps: filepath.Join(t.TempDir(), "steps")}
-	f.env = []string{"PHX_TOKEN=one for all", brakeFor(t, work), "STEPS=" + f.steps}
+	f.env = []string{ownToken(t), brakeFor(t, work), "STEPS=" + f.steps}
 	f.laptop = newUser(t, f.env...)
 	for range hosts {
 		f.add(flags...)

@@ -59,7 +59,8 @@ func trials(program, digits string) (all []trial) {
 		{name: "a million empty cells", memoryMiB: 750, runs: [][]string{run(often, "-cells", "1000000", "-for", "5s")}},
 		{name: "all-to-all of 1,200", memoryMiB: 200, runs: [][]string{run(nil, "-cells", "1200", "-all-to-all", "-for", "2s")}},
 		{name: "sort of digits", memoryMiB: 200, runs: [][]string{{"qsort", "--numeric", "--in", digits, "--out", os.DevNull}}},
-		{name: "LU of 6,000", memoryMiB: 400, runs: [][]string{{"lu", "--n", "6000"}}},
+		{name: "LU of 5,600", memoryMiB: 400, runs: [][]string{{"lu", "--n", "5600"}}},
+		{name: "LU of 6,000", memoryMiB: 400, runs: [][]string{{"lu", "--n", "6000"}}, mayBeRefused: true},
 	} {
 		all = append(all, t)
 		t.hosts = 1

@@ -22,7 +22,7 @@ var binDir string
 func TestMain(m *testing.M) {
 	// Most tests spend most of their time waiting for a time-out or a failure to be
 	// noticed, so one for each CPU would leave those idle. -parallel still overrides it.
-	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+7)); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+10)); err != nil {
 		panic(err)
 	}
 	code := m.Run()

@@ -19,7 +19,7 @@ const (
 	// patience bounds every wait. Only a failing test comes near it.
 	patience = 45 * time.Second
 	// pollEvery is how often a wait looks at its condition.
-	pollEvery = 10 * time.Millisecond
+	pollEvery = 25 * time.Millisecond
 )
 
 // waitFor returns once done reports true.

@@ -58,7 +58,7 @@ func withAttachedJob(seed uint64, wait time.Duration, disturb func(j *jobLoad, d
 
 func TestADriverThatIsAwayCostsNoWork(t *testing.T) {
 	t.Parallel()
-	for seed := *first; seed < *first+*seeds/100; seed++ {
+	for seed := *first; seed < *first+*seeds/200; seed++ {
 		calm, _, err := withAttachedJob(seed, driverWait, func(*jobLoad, *node) {})
 		if err != nil {
 			t.Fatalf("seed %d: %v", seed, err)

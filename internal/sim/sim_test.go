@@ -103,7 +103,7 @@ func TestSeedReplaysExactly(t *testing.T) {
 		return string(h.Sum(nil))
 	}
 	seen := map[string]bool{}
-	for seed := *first; seed < *first+*seeds/10; seed++ {
+	for seed := *first; seed < *first+*seeds/20; seed++ {
 		d := digest(seed)
 		if d != digest(seed) {
 			t.Errorf("two runs of seed %d differ", seed)

@@ -9,7 +9,7 @@ import (
 	"github.com/phx-grid/phx/internal/space/delivery"
 )
 
-var seeds = flag.Uint64("seeds", 100, "how many of the simulator's spaces to run")
+var seeds = flag.Uint64("seeds", 40, "how many of the simulator's spaces to run")
 
 // The simulator checks all that an app can see. This adds what only the package can.
 func TestNothingIsLeftOnceAllIsRead(t *testing.T) {

@@ -79,6 +79,20 @@ func TestACoreIsHandedOnOnlyWhenItIsFree(t *testing.T) {
 	b.wantCores(t, 4, 0)
 }
 
+func TestAProcessThatWasStoppedStartsNothingOnTheCoresThatWereHandedOn(t *testing.T) {
+	b, urgent := newBench(3), job.Terms{Priority: 1}
+	b.claim(1, CoreClaim{Want: 3, Terms: urgent})
+	b.claim(2, CoreClaim{Want: 3})
+	for range maxMissed + 1 {
+		b.tick()
+	}
+	b.wantCores(t, 0, 3)
+	b.claim(1, CoreClaim{Want: 3, Running: 2, Terms: urgent})
+	b.wantCores(t, 0, 0)
+	b.claim(2, CoreClaim{Want: 3, Running: 1})
+	b.wantCores(t, 2, 0)
+}
+
 func TestAHostFollowsItsLeaderAndGoesOnWithoutIt(t *testing.T) {
 	b, leader := newBench(1), peer.ID{2}
 	confirm := func() {

@@ -38,7 +38,8 @@ func (a *Arbiter) shareCores() {
 		left, free = left-shares[i], free-c.held
 	}
 	for i, c := range ranked {
-		g := CoreGrant{No: c.grant.No, Cores: min(shares[i], c.held+max(free, 0)), Ahead: a.aheadOf(c)}
+		// free is negative if a stopped process has come back with tasks on cores that were handed on.
+		g := CoreGrant{No: c.grant.No, Cores: min(shares[i], max(c.held+free, c.grant.Cores)), Ahead: a.aheadOf(c)}
 		if g.Cores > c.held {
 			free, c.held = free-(g.Cores-c.held), g.Cores
 		}

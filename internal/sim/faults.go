@@ -113,7 +113,7 @@ func (w *world) rejectFor(n *node, d, delay time.Duration) {
 	w.note("a firewall rejects all for %v, for %v", n, d)
 	w.reach("firewall that rejects")
 	n.refusing = true
-	w.after(d, func() { n.refusing = n.refusing && n.dead })
+	w.after(d, func() { n.refusing, n.firewallEnd = n.refusing && n.dead, w.now })
 	for _, l := range filter(w.links(), func(l *link) bool { return l.to == n }) {
 		l.broken, l.back.broken = true, true
 		l.from.expect(w.upTo(l.delay), l.reset)

@@ -39,7 +39,8 @@ type node struct {
 	routesDue bool
 
 	leaving, departing, dead bool
-	refusing                 bool // its machine refuses dials, since its process has ended or by a firewall
+	refusing                 bool          // its machine refuses dials, since its process has ended or by a firewall
+	firewallEnd              time.Duration // when the last firewall was lifted
 
 	stopped              bool
 	stoppedAt, resumedAt time.Duration

@@ -100,8 +100,8 @@ func (s *Server) ownPrograms() []Program {
 	return slices.Collect(maps.Values(s.published))
 }
 
-// knownJobs returns the programs and the jobs on cells that this member has been told
-// of, in the order of their IDs. One with several drivers is there for each, the latest first.
+// knownJobs returns the programs and the other jobs that this member knows of, in the order of
+// their IDs. One with several drivers is there for each, as in [engine.Engine.Jobs].
 func (s *Server) knownJobs() []engine.JobInfo {
 	jobs := s.jobs.Jobs()
 	s.mu.Lock()
@@ -116,7 +116,7 @@ func (s *Server) knownJobs() []engine.JobInfo {
 func (s *Server) withinProgram(j engine.JobInfo) bool { return s.member(j.Driver).Scope != "" }
 
 // Driver returns the member that drives a job, if this one knows that it runs. During a
-// takeover, that is the driver that it has heard of last.
+// takeover, that is itself or else the driver that it has heard of last.
 func (s *Server) Driver(job string) (peer.ID, bool) {
 	for _, j := range s.knownJobs() {
 		if j.ID == job && !s.withinProgram(j) {

@@ -125,17 +125,30 @@ func (e *Engine) Held() int64 { return e.memory.Used() }
 // Memory returns the process's account of its host's memory.
 func (e *Engine) Memory() *job.Budget { return e.memory }
 
-// Jobs lists the jobs of the cluster. One that is being taken over is there for each
-// of its drivers, first for the one that this node has heard of last.
+// Jobs lists the jobs of the cluster. One that is being taken over is there for each of its
+// drivers: first for this node, and then for the one that it has heard of last.
 func (e *Engine) Jobs() (jobs []JobInfo) {
+	self := e.cfg.Net.ID()
+	// The node's worker hears of the node's own jobs by message, and so may lag behind them.
+	for _, d := range e.allDrivers() {
+		if d.ctx.Err() == nil {
+			jobs = append(jobs, JobInfo{d.id, d.spec.App.Name, self})
+		}
+	}
 	for _, w := range e.allWorkers() {
 		w.do(func() {
-			if app, running := w.state.Running(); running {
+			if app, running := w.state.Running(); running && w.driver != self {
 				jobs = append(jobs, JobInfo{w.job, app, w.driver})
 			}
 		})
 	}
 	return jobs
+}
+
+func (e *Engine) allDrivers() []*driver {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.SortedFunc(maps.Values(e.drivers), func(a, b *driver) int { return cmp.Compare(a.id, b.id) })
 }
 
 func (e *Engine) allWorkers() []*worker {

@@ -3,8 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,10 +12,7 @@ import (
 // Inspect fills in the engine's part of a snapshot. It returns soon after ctx ends,
 // even if the disk or the source of a SendFrom keeps a driver's lock.
 func (e *Engine) Inspect(ctx context.Context, q inspect.Query, s *inspect.Snapshot) {
-	e.mu.Lock()
-	drivers := slices.SortedFunc(maps.Values(e.drivers), func(a, b *driver) int { return cmp.Compare(a.id, b.id) })
-	e.mu.Unlock()
-	workers, program := e.allWorkers(), e.cfg.Members.Self().Job()
+	drivers, workers, program := e.allDrivers(), e.allWorkers(), e.cfg.Members.Self().Job()
 
 	// All at once, so that one which is stuck does not use up the others' time.
 	parts := make([]inspect.Snapshot, len(drivers)+len(workers))

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/phx-grid/phx/internal/files/tempfile"
 	"github.com/phx-grid/phx/internal/job/checkpoint"
@@ -35,10 +33,7 @@ func (e SavedError) Error() string {
 // The jobs stay as they are. After an error, which is worded for the user, the caller
 // should leave them waiting until it is told to stop once more.
 func (e *Engine) SaveParked(ctx context.Context) (dir string, err error) {
-	e.mu.Lock()
-	drivers := slices.Collect(maps.Values(e.drivers))
-	e.mu.Unlock()
-	for _, d := range drivers {
+	for _, d := range e.allDrivers() {
 		file, err := d.parkedCheckpoint(ctx)
 		if file != nil && dir == "" {
 			dir, err = newFolder()

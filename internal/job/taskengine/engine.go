@@ -187,12 +187,20 @@ func inOrder[T any](byJob map[string]T) (values []T) {
 
 // Jobs is like [engine.Engine.Jobs].
 func (e *Engine) Jobs() (jobs []engine.JobInfo) {
+	self := e.cfg.Net.ID()
+	for _, d := range e.allDrivers() {
+		if d.ctx.Err() == nil {
+			jobs = append(jobs, engine.JobInfo{ID: d.spec.ID, App: d.spec.App.Name, Driver: self})
+		}
+	}
 	for _, w := range e.allWorkers() {
 		w.mu.Lock()
 		app, drivers := w.state.Drivers()
 		w.mu.Unlock()
 		for _, driver := range drivers {
-			jobs = append(jobs, engine.JobInfo{ID: w.job, App: app, Driver: driver})
+			if driver != self {
+				jobs = append(jobs, engine.JobInfo{ID: w.job, App: app, Driver: driver})
+			}
 		}
 	}
 	return jobs

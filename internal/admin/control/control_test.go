@@ -152,6 +152,9 @@ func TestAProgramIsListedAndCanceledThroughALaterMember(t *testing.T) {
 	driver := startNode(t, "driver", &fakeJobs{})
 	job, cancel := context.WithCancelCause(t.Context())
 	withdraw := driver.server.Publish(Program{ID: "p1", App: "p", Cancel: cancel, Waiting: func() string { return "nodes" }})
+	if _, ok := driver.server.Driver("p1"); !ok {
+		t.Error("the driver does not list its own program at once")
+	}
 	seed := startNode(t, "seed", &fakeJobs{}, driver.net.Addr())
 	listed := func() bool { _, ok := seed.server.Driver("p1"); return ok }
 	clustertest.Eventually(t, "the seed knows of the program", listed)

@@ -85,11 +85,9 @@ func (s *Server) snapshotOf(ctx context.Context, m discovery.Member, q inspect.Q
 	return packed.unpack()
 }
 
-// announced returns the programs that this member has been told of.
+// announced returns the programs that this member knows of.
 func (s *Server) announced() (jobs []inspect.Job) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, p := range s.programs {
+	for _, p := range s.knownPrograms() {
 		jobs = append(jobs, inspect.Job{ID: p.ID, App: p.App, Driver: p.Driver.String(), Program: true})
 	}
 	return jobs

@@ -85,6 +85,9 @@ func (s *Server) receiveAnnouncement(from peer.ID, n announcement) {
 	if !n.Ended && n.Job == s.program {
 		s.jobs.PauseAll(n.Paused)
 	}
+	if from == s.net.ID() { // s.published has its own
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A driver speaks only for itself. Another may have taken the job over.
@@ -100,13 +103,20 @@ func (s *Server) ownPrograms() []Program {
 	return slices.Collect(maps.Values(s.published))
 }
 
+// knownPrograms returns the programs that this member drives, and then those that it has been told of.
+func (s *Server) knownPrograms() (programs []engine.JobInfo) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(s.published)) {
+		programs = append(programs, engine.JobInfo{ID: id, App: s.published[id].App, Driver: s.net.ID()})
+	}
+	return append(programs, s.programs...)
+}
+
 // knownJobs returns the programs and the other jobs that this member knows of, in the order of
 // their IDs. One with several drivers is there for each, as in [engine.Engine.Jobs].
 func (s *Server) knownJobs() []engine.JobInfo {
-	jobs := s.jobs.Jobs()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	jobs = slices.Concat(jobs, s.programs)
+	jobs := slices.Concat(s.jobs.Jobs(), s.knownPrograms())
 	slices.SortStableFunc(jobs, func(a, b engine.JobInfo) int { return cmp.Compare(a.ID, b.ID) })
 	return jobs
 }

@@ -71,7 +71,7 @@ type Server struct {
 
 	mu           sync.Mutex
 	published    map[string]Program       // those that this node drives
-	programs     []engine.JobInfo         // those of the whole cluster, the latest first
+	programs     []engine.JobInfo         // those that other members drive, the latest first
 	children     map[string]bool          // the member IDs of the processes under this node
 	askedToLeave map[peer.ID]bool         // the members that wait for this node's leave
 	leaves       map[*watchedLeave]bool   // other members' leaves that this node waits for

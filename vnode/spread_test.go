@@ -119,7 +119,9 @@ func TestALeaverThatHasDrainedTakesNoIDs(t *testing.T) {
 		one := func(sp *vnode.Spread) {
 			sp.IDs, sp.Drain = vnode.Of(0), func(context.Context) error { return nil }
 		}
-		first := c.serveCounters(s[0], one)
+		first := c.serveCounters(s[0], one, func(sp *vnode.Spread) {
+			sp.Drain = func(context.Context) error { c.settle(); return nil } // so b has drained before the ID is free
+		})
 		second := c.serveCounters(s[1], one, func(sp *vnode.Spread) {
 			sp.Unpack = func(ids vnode.Set, _ []byte) error { return fmt.Errorf("the leaver has taken %v", ids) }
 		})

@@ -209,8 +209,8 @@ func (r *remote) lose() {
 	r.present = false
 	if w := r.near.world; w.load != nil {
 		// A firewall is a partition between its node and those that the node has yet to hear of.
-		// They learn that it is gone only with their next dial.
-		walled := r.far.refusing || r.far.firewallEnd > 0 && w.now-r.far.firewallEnd < time.Second
+		// They learn that it has been lifted only with their next dial, up to a second later.
+		walled := r.far.refusing && !r.far.dead || r.far.firewallEnd > 0 && w.now-r.far.firewallEnd < time.Second
 		w.harsh = w.harsh || walled && !r.far.policy.Knows(r.near.id)
 		if !w.harsh && w.permits(r.near, r.far) && w.permits(r.far, r.near) {
 			w.violate(crashesTold, "%v takes %v for failed, though they may dial each other and no fault has lasted", r.near, r.far)

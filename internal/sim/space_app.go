@@ -203,7 +203,7 @@ func (p *process) transfer(ids interval.Set, to ownership.Member) {
 	}
 	s.note("%v offers %v to %v, with a state of %d bytes", p, ids, h.taker, len(h.state))
 	p.noteOffered(ids)
-	h.claims = p.claims
+	h.claims, h.founder = p.claims, p.founder
 	h.call, h.taker.wanted = &t.Call, h.taker.wanted.Union(ids)
 	s.transfers, p.gives, p.calls = append(s.transfers, h), append(p.gives, t), append(p.calls, h.call)
 }

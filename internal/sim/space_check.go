@@ -244,7 +244,7 @@ func (p *process) excuseCutOff() {
 	}
 	for _, h := range p.load.transfers {
 		for id, c := range h.claims {
-			if c.Epoch > longest {
+			if h.founder == p.founder && c.Epoch > longest {
 				h.excused = h.excused.Union(h.ids.Intersect(only(uint64(id))))
 			}
 		}

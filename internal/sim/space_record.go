@@ -45,8 +45,9 @@ type transfer struct {
 	state []byte
 	call  *delivery.Call
 	since int // how many observations came before it
-	// claims has the giver's at the time.
-	claims [spaceIDs]ownership.Claim
+	// claims is the giver's view of the claims when it began, in the log of that founder.
+	claims  [spaceIDs]ownership.Claim
+	founder *process
 	// excused is the IDs for which nobody can be told that the state is lost.
 	excused interval.Set
 }
@@ -80,7 +81,7 @@ type processFacts struct {
 	known  []*process
 	events []string // those that all members must see in the same order
 	// lostEarly is the nodes that failed while it waited for its welcome. It cannot tell
-	// which of their processes are younger than that, and suspects all that it then finds.
+	// which of their processes started after the failure, and suspects all that it then finds.
 	lostEarly []*node
 }
 

@@ -40,8 +40,8 @@ func (r *Replica) Contradicts(index, term uint64) bool {
 	return term != 0 && ours != 0 && (term > ours || term < ours && index >= r.termStart)
 }
 
-// PassedOver reports whether this replica has deposed a member of which it has no entry.
-// If that one lives and has taken over, the two follow different forks, although neither
+// PassedOver reports whether this replica has deposed a member, and applied no entry that it made
+// as leader. If that one lives and has taken over, the two follow different forks, although neither
 // log records a failure of the other until this replica's own takeover is complete.
 func (r *Replica) PassedOver(self uint64) bool { return r.term < self && self < r.floor }
 

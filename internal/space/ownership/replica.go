@@ -177,7 +177,8 @@ func (r *Replica) Next() (Change, bool) {
 	}
 	r.drained = true
 	// A replica writes to each leader that it follows, so that a closed port tells it if that one has
-	// gone. A joiner gets no other notice if its node drops the leader's frames for an earlier loss.
+	// gone. A joiner gets no other notice if its node has already given the leader's node up, and
+	// so drops the leader's frames.
 	if !r.greeted {
 		r.greeted = true
 		r.sendToLeader(frame{Kind: kindPosition, Number: r.index})

@@ -81,7 +81,7 @@ func main() {
 		}
 		sums, err := cg.Run(ctx, node, *ranks, problem{*n, *iterations}, rank.Options{})
 		if err == nil {
-			fmt.Printf("sum(x) = %.17g\n", sums[0])
+			fmt.Printf("sum(x) = %#.17g\n", sums[0])
 		}
 		return err
 	}})

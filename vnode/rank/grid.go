@@ -1,6 +1,9 @@
 package rank
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Grid lays the ranks of a communicator out in several dimensions, with the last running fastest.
 type Grid struct {
@@ -9,22 +12,20 @@ type Grid struct {
 	periodic bool
 }
 
-// Dims returns the sides of a grid of so many ranks and dimensions. They are as equal as
-// the factors allow, and the largest comes first.
+// Dims returns the sides of a grid of so many ranks and dimensions. The largest comes first,
+// and each in turn is as small as it can be.
 func Dims(ranks, dimensions int) []int {
-	var factors []int
-	for f := 2; ranks > 1; f++ {
-		for ; ranks%f == 0; ranks /= f {
-			factors = append(factors, f)
+	if dimensions <= 1 {
+		return slices.Repeat([]int{ranks}, dimensions)
+	}
+	for side := max(1, int(math.Pow(float64(ranks), 1/float64(dimensions)))); side < ranks; side++ {
+		if ranks%side == 0 {
+			if rest := Dims(ranks/side, dimensions-1); rest[0] <= side {
+				return slices.Insert(rest, 0, side)
+			}
 		}
 	}
-	dims := slices.Repeat([]int{1}, dimensions)
-	for _, f := range slices.Backward(factors) {
-		dims[0] *= f
-		slices.Sort(dims)
-	}
-	slices.Reverse(dims)
-	return dims
+	return slices.Insert(slices.Repeat([]int{1}, dimensions-1), 0, ranks)
 }
 
 // Grid returns a grid with these sides, whose product must be the communicator's size. A periodic

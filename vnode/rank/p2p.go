@@ -1,7 +1,9 @@
 package rank
 
 import (
+	"errors"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/phx-grid/phx/routing/buffer"
@@ -61,7 +63,9 @@ func RecvValue[T any](c *Comm, from, tag int) (value T, _ Status) {
 	if err == nil {
 		value, err = codec.Decode(m.Packet.body())
 	}
-	if err != nil {
+	if errors.Is(err, state.ErrOtherType) {
+		c.process.failf("rank %d has sent a value of another type than %v", m.From, reflect.TypeFor[T]())
+	} else if err != nil {
 		c.process.failf("the value from rank %d is no %T: %v", m.From, value, err)
 	}
 	return value, c.status(m, len(m.Packet.body()))

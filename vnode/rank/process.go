@@ -158,9 +158,15 @@ func (p *process) coroutine(suspend func(struct{}) bool) {
 	case p.failure != nil: // the rank has recovered from its mistake
 	case err != nil:
 		p.failure = fmt.Errorf("rank %d: %w", p.id, err)
+	case p.toReturn && p.atEnd():
+		p.checkStage()
+		p.Result = result
 	case p.replaying:
 		p.failure = p.diverged("has returned too soon")
 	default:
+		if p.audited && p.HadSafepoint {
+			p.failure = p.auditEnd(result)
+		}
 		p.saved = saved{Done: true, Result: slices.Clip(result), HadSafepoint: p.HadSafepoint, Progress: 1}
 		p.snapshots, p.requests, p.inbox.posted = snapshots{}, nil, nil
 	}
@@ -263,7 +269,11 @@ func (p *process) answer() {
 		p.ctx.Send(cell.Driver, tagBlocked, []byte(p.Waiting().Text))
 	case missed >= 0:
 		m := p.inbox.all()[missed]
-		p.ctx.Send(cell.Driver, tagMissedCollective, fmt.Appendf(nil, "the %v of rank %d", m.Packet.call(), m.From))
+		lacking := "its part in"
+		if c := m.Packet.call(); c == callPut || c == callAccumulate {
+			lacking = "a Wait or Fence for"
+		}
+		p.ctx.Send(cell.Driver, tagMissedCollective, fmt.Appendf(nil, "%s the %v of rank %d", lacking, m.Packet.call(), m.From))
 	case p.HadSafepoint:
 		p.ctx.Send(cell.Driver, tagResult, p.Result)
 	default:

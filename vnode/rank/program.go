@@ -27,7 +27,7 @@ const (
 	tagResult           // has the result
 	tagResultUnsafe     // the same, of a rank that had no safepoint
 	tagBlocked          // says where the rank waits
-	tagMissedCollective // names a collective that the rank has not joined
+	tagMissedCollective // says what the rank lacks for a collective or a write of another's
 	tagManyStates       // has the line of a safepoint that lacks one around it
 )
 
@@ -200,7 +200,7 @@ func (d *driver) verdict() error {
 		case tagBlocked:
 			blocked = append(blocked, string(end.Data))
 		case tagMissedCollective:
-			missed = append(missed, fmt.Sprintf("rank %d has returned without its part in %s", id, end.Data))
+			missed = append(missed, fmt.Sprintf("rank %d has returned without %s", id, end.Data))
 		}
 	}
 	listed := slices.Concat(missed, blocked)
@@ -211,7 +211,7 @@ func (d *driver) verdict() error {
 	case len(blocked) > 0:
 		return fmt.Errorf("%w: %d of %d ranks wait for ever, and the rest have returned:\n  %s", ErrDeadlock, len(blocked), len(d.ends), lines)
 	case len(missed) > 0:
-		return fmt.Errorf("the ranks have not made the same collective calls:\n  %s", lines)
+		return fmt.Errorf("the ranks' calls do not match:\n  %s", lines)
 	case !slices.ContainsFunc(d.ends, func(end cell.Message) bool { return end.Tag == tagResult }):
 		d.warn("the program has no safepoint. " + withoutSafepoint)
 	}

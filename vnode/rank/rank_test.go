@@ -316,6 +316,10 @@ func TestMistakesFailLoudly(t *testing.T) {
 			rank.Send(c, other(c), 0, []float32{1, 2})
 			rank.Recv(c, other(c), 0, []float64{0})
 		},
+		"has sent a value of another type than float64": func(c *rank.Comm) {
+			rank.SendValue(c, other(c), 0, 1)
+			rank.RecvValue[float64](c, other(c), 0)
+		},
 		"has 2 elements, and the buffer only 1": func(c *rank.Comm) { rank.Sendrecv(c, other(c), []int{1, 2}, other(c), []int{0}, 0) },
 		"has called": func(c *rank.Comm) {
 			if c.Rank() == 0 {
@@ -333,7 +337,7 @@ func TestMistakesFailLoudly(t *testing.T) {
 		},
 		"Get of 1 elements at offset -1":             func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Get(0, -1, []int{0}) },
 		"needs a window with an Op":                  func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Accumulate(0, 0, []int{0}) },
-		"without its part in the Put":                func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Put(0, 0, []int{0}) },
+		"without a Wait or Fence for the Put":        func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Put(0, 0, []int{0}) },
 		"rank 1 in a window's Wait, waiting for any": func(c *rank.Comm) { rank.Expose(c, &[]int{0}, nil).Wait(1) },
 		"call Fence first": func(c *rank.Comm) {
 			w := rank.Expose(c, &[]int{0}, nil)
@@ -375,9 +379,40 @@ func TestMistakesFailLoudly(t *testing.T) {
 	}
 }
 
+func TestAForgottenTotalFailsTheJobAtItsEnd(t *testing.T) {
+	for want, use := range map[string]func(c *rank.Comm, total int) int{
+		"has returned another result": func(_ *rank.Comm, total int) int { return total },
+		"has sent something else":     func(c *rank.Comm, total int) int { rank.AllreduceOne(c, total, rank.Sum); return 0 },
+		"has made another call": func(c *rank.Comm, total int) int {
+			if total < 20 {
+				rank.Barrier(c)
+			}
+			return 0
+		},
+	} {
+		_, _, err := run(t, 0, 4, func(c *rank.Comm) (int, error) {
+			var s struct{ step int }
+			total := 0
+			for ; s.step < 20; s.step++ {
+				rank.Safepoint(c, &s)
+				total++
+				rank.Barrier(c)
+			}
+			return use(c, total), nil
+		})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestAGridFindsItsNeighbours(t *testing.T) {
-	if got := rank.Dims(24, 3); !slices.Equal(got, []int{4, 3, 2}) {
-		t.Errorf("Dims gave %v", got)
+	for ranks, want := range map[int][]int{
+		1: {1, 1}, 5: {5}, 7: {7, 1, 1}, 24: {4, 3, 2}, 72: {9, 8}, 125: {5, 5, 5}, 180: {15, 12}, 1 << 20: slices.Repeat([]int{2}, 20),
+	} {
+		if got := rank.Dims(ranks, len(want)); !slices.Equal(got, want) {
+			t.Errorf("Dims gave %v, want %v", got, want)
+		}
 	}
 	got, _, err := run(t, 0, 6, func(c *rank.Comm) (n [4]int, _ error) {
 		n[0], n[1] = c.Grid(false, 2, 3).Shift(0, 1)

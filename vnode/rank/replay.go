@@ -1,6 +1,7 @@
 package rank
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -80,6 +81,8 @@ type replay struct {
 	restored, replaying, closing bool
 	// audited is set under package celltest.
 	audited bool
+	// toReturn is set in the copy that [process.auditEnd] makes, whose log ends where the rank has returned.
+	toReturn bool
 
 	// These are of the stage that is being replayed.
 	stage, entries, misses int
@@ -155,11 +158,26 @@ func (p *process) UnmarshalBinary(data []byte) (err error) {
 	return err
 }
 
-func (s stage) logBytes() (bytes int64) {
-	for _, e := range s.Log {
-		bytes += entryBytes + int64(len(e.Packet))
+// auditEnd replays a copy of a rank that has just returned. A variable that is missing from the
+// state may show only now, in the result or in what the rank has sent after its loop.
+func (p *process) auditEnd(result []byte) error {
+	data, err := p.AppendBinary(nil)
+	if err != nil {
+		return err
 	}
-	return bytes
+	again := newProcess(p.program, p.id)
+	again.audited, again.toReturn = true, true
+	if err = again.UnmarshalBinary(data); err == nil && !bytes.Equal(again.Result, result) {
+		err = p.diverged("has returned another result")
+	}
+	return errors.Join(err, again.Close())
+}
+
+func (s stage) logBytes() (size int64) {
+	for _, e := range s.Log {
+		size += entryBytes + int64(len(e.Packet))
+	}
+	return size
 }
 
 // runReplay brings a rank that has been decoded to where it was.
@@ -233,7 +251,7 @@ func (p *process) hash(to vnode.ID, header, body []byte) (muted bool) {
 func (p *process) nextOutcome() (_ entry, replayed bool) {
 	if p.closing {
 		panic(closed{})
-	} else if p.replaying && p.atEnd() && !p.Yielded {
+	} else if p.replaying && p.atEnd() && !p.Yielded && !p.toReturn {
 		p.endReplay()
 	}
 	if !p.replaying {
@@ -281,9 +299,9 @@ func (p *process) record(e entry) {
 		e.Packet, p.arena = p.arena[start:], p.arena[:min(cap(p.arena), (start+size+7)&^7)] // the next is aligned too
 	}
 	e.Packet = slices.Clip(e.Packet)
-	bytes := entryBytes + int64(len(e.Packet))
-	s.Log, p.logBytes, p.keptBytes = append(s.Log, e), p.logBytes+bytes, p.keptBytes+bytes
-	if !p.HadSafepoint && p.logBytes >= longLog && p.logBytes-bytes < longLog {
+	size := entryBytes + int64(len(e.Packet))
+	s.Log, p.logBytes, p.keptBytes = append(s.Log, e), p.logBytes+size, p.keptBytes+size
+	if !p.HadSafepoint && p.logBytes >= longLog && p.logBytes-size < longLog {
 		p.ctx.Send(cell.Driver, tagLongLog, nil)
 	}
 }

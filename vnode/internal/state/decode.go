@@ -13,6 +13,9 @@ import (
 
 var errDamaged = errors.New("the encoding is damaged, or was not made by cell.Auto")
 
+// ErrOtherType reports an encoding that is whole, but of a type with other fields.
+var ErrOtherType = errors.New("the encoding is of another type")
+
 // Decode sets the value at root, except for its scratch fields. It keeps none of data.
 func (c *Codec) Decode(data []byte, root unsafe.Pointer) error {
 	d := decoder{Reader: wire.NewReader(data), types: c.types, objects: []object{{array: c.root, data: root}}, budget: len(data)}
@@ -22,8 +25,8 @@ func (c *Codec) Decode(data []byte, root unsafe.Pointer) error {
 	case version != format:
 		return fmt.Errorf("the encoding has format %d, and cell.Auto has %d: resume with the program that wrote it", version, format)
 	case fingerprint != c.fingerprint:
-		return fmt.Errorf("the encoding is not of %v as it is now: a field has been added, removed, renamed, moved or given another type; "+
-			"run the same version of the program everywhere, and resume with the one that wrote the checkpoint", c.root.of)
+		return fmt.Errorf("%w than %v now is: a field has been added, removed, renamed, moved or given another type; "+
+			"run the same version of the program everywhere, and resume with the one that wrote the checkpoint", ErrOtherType, c.root.of)
 	}
 	for i := 0; i < len(d.objects) && d.Err() == nil; i++ {
 		if o := d.objects[i]; o.isMap {

@@ -200,6 +200,20 @@ func TestLongHandlersGetNoMoreThanTheirShare(t *testing.T) {
 	})
 }
 
+// A sweep's core is idle between two tasks, while its driver sends the next.
+func TestASweepOfLongTasksLeavesAnotherItsShare(t *testing.T) {
+	t.Parallel()
+	for _, gap := range []time.Duration{time.Millisecond, 5 * time.Millisecond} {
+		onHosts(t, 1, func(s *sharingLoad) {
+			sweep := func(taskTime time.Duration) *sharedJob {
+				return s.startJob(&sharedJob{terms: job.Terms{NoGang: true}, steps: endless, width: 1, taskTime: taskTime, gap: gap}, s.living...)
+			}
+			rates := s.rates(3*time.Minute, sweep(3*time.Second), sweep(130*time.Millisecond))
+			wantShares(t, []float64{rates[0] * 3, rates[1] * 0.13}, 1, 0.5, 0.48)
+		})
+	}
+}
+
 func TestAJobThatMostlyWaitsLeavesItsCoreToAnother(t *testing.T) {
 	t.Parallel()
 	for _, tc := range []struct {

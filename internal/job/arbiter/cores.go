@@ -80,11 +80,16 @@ func (a *Arbiter) ranked() []*account {
 // patienceWith returns how long a job may keep an idle core from another; see [briefWait].
 // It goes in coarse steps, since each change takes a message.
 func (c *account) patienceWith(other *account) time.Duration {
+	limit := maxPatience
 	if c.terms.NoGang && c.terms.Priority == other.terms.Priority {
-		return 0
+		if other.debt < Slice {
+			return 0
+		}
+		// The other has had more than its share, and would take more at each gap between two tasks.
+		limit = Slice
 	}
 	patience := briefWait
-	for patience < 2*other.recallTime && 2*patience < maxPatience {
+	for patience < 2*other.recallTime && 2*patience < limit {
 		patience *= 2
 	}
 	return patience

@@ -75,6 +75,7 @@ func TestCopyReachesTheChosenMembers(t *testing.T) {
 	u.phx(cp+" . x").fails(1, "is a folder")
 	u.phx(cp+" tool").fails(2, "two arguments")
 	u.phx(cp+" tool n1:/tmp/").fails(2, "--on n1")
+	u.phx(cp+" tool b:dst/").fails(2, "--on b")
 
 	far.writeFile("odd:name", "local")
 	far.phx(cp + " --on a odd:name .").exits(0)

@@ -20,8 +20,12 @@ import (
 )
 
 // scpDest matches scp's host:path, which would make a folder of that name on every
-// member. A single letter is a Windows drive.
-var scpDest = regexp.MustCompile(`^([^/\\:]{2,}):`)
+// member. A single letter is a Windows drive, unless a member has that name.
+var scpDest = regexp.MustCompile(`^([^/\\:]+):`)
+
+func noHostInDest(host, dest string) error {
+	return usageError{fmt.Errorf("cp takes no host:path for DEST: choose the member with --on %s, or write ./%s if that is a path", host, dest)}
+}
 
 func (c *cli) cpCommand() *cobra.Command {
 	var chosen choice
@@ -54,10 +58,15 @@ the chosen members, each into the folder DEST/NODE.`,
 		RunE: stoppableVerb(func(stop *stopper, args []string) error {
 			if node, path, ok := onMember(args[0]); ok {
 				return c.copyFrom(stop, chosen, node, distribution.Wanted{Path: path, Recursive: recursive}, args[1])
-			} else if m := scpDest.FindStringSubmatch(args[1]); m != nil {
-				return usageError{fmt.Errorf("cp takes no host:path for DEST: choose the member with --on %s, or write ./%s if that is a path", m[1], args[1])}
+			}
+			host := scpDest.FindStringSubmatch(args[1])
+			if host != nil && len(host[1]) > 1 {
+				return noHostInDest(host[1], args[1])
 			}
 			return c.onHosts(stop, chosen, func(g guest.Guest, hosts []discovery.Member) error {
+				if host != nil && slices.ContainsFunc(g.Members(), func(m discovery.Member) bool { return m.Name == host[1] }) {
+					return noHostInDest(host[1], args[1])
+				}
 				return c.copyTo(stop.gently, g.Files, args[0], args[1], recursive, hosts)
 			})
 		}),

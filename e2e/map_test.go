@@ -266,3 +266,42 @@ func TestASweepsFilesAndFolders(t *testing.T) {
 		t.Errorf("%v was written outside the caller's folder", left)
 	}
 }
+
+func TestARetryGetsANewFolder(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.writeFile("f", "input\n")
+	u.phx("map --retries 2 --transferfile {} --return {}", "echo added >> {}; test -e "+u.path("tried")+" || ! touch "+u.path("tried"), ":::", "f").exits(0)
+	if got := u.readFile("f"); got != "input\nadded\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAWaitForASweepReplacesNoNewerWork(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	seed := " --seed " + u.start("a").Addr
+	detach := func(flags string) string {
+		line := "map --detach --transferfile {} --return {}" + flags + seed
+		return strings.TrimSpace(u.phx(line, "echo added >> {}", ":::", "f", "g").exits(0).stdout.String())
+	}
+	u.writeFile("f", "")
+	u.writeFile("g", "")
+	u.phx("wait"+seed, detach("")).exits(0)
+
+	id := detach(" --joblog " + u.path("log") + " --results ../up")
+	u.writeFile("g", "edited")
+	u.phx("wait"+seed, id).fails(255, "g has changed since the sweep read it", "--out")
+	if err := os.Mkdir(u.path("out"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	u.phx("wait --out out"+seed, id).exits(0)
+	for name, want := range map[string]string{"f": "added\n", "g": "edited", "out/g": "added\nadded\n", "out/up/1/g/seq": "2"} {
+		if got := u.readFile(name); got != want {
+			t.Errorf("%s has %q, want %q", name, got, want)
+		}
+	}
+	if strings.Contains(u.readFile("log"), "added") || !strings.Contains(u.readFile("out"+u.path("log")), "added >> g") {
+		t.Error("the log is not below the folder of --out")
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/phx-grid/phx/internal/files/tempfile"
 	"github.com/phx-grid/phx/internal/host/detached"
@@ -26,13 +27,14 @@ func (c *cli) detachSweep(stop *stopper, f *mapFlags, o sweep.Options, source *s
 		if err != nil {
 			return err
 		}
+		began := time.Now()
 		paths, err := source.Bundle(dir, finished)
 		if err != nil {
 			return err
 		}
 		return c.detach(stop, &f.runFlags, detached.Job{
 			App: sweepjob.App, Priority: f.job.Priority, Args: flags, Paths: detached.Paths{Inputs: paths},
-			Sweep: sweepjob.Kept{Options: o, Total: source.Total, Folder: folder}.Encode(),
+			Sweep: sweepjob.Kept{Options: o, Total: source.Total, Folder: folder, Read: began.UnixNano()}.Encode(),
 		}, "")
 	})
 }
@@ -70,6 +72,11 @@ func (c *cli) collectSweep(ctx context.Context, client *detached.Client, r recor
 		if o := kept.Options; rep.Folder != "" && (o.Joblog+o.Results != "" || len(o.ReturnFiles) > 0) {
 			if err := os.Chdir(cmp.Or(folder, kept.Folder)); err != nil {
 				return fmt.Errorf("%w; `phx wait --out FOLDER` writes the sweep's files into a folder that exists", err)
+			}
+			if folder != "" {
+				kept.Options.Confine()
+			} else if err := sweepjob.CheckInputs(kept, dir); err != nil {
+				return fmt.Errorf("%w; `phx wait --out FOLDER` writes the sweep's files elsewhere", err)
 			}
 		}
 		if rep.Reporter, err = sweep.NewReporter(kept.Options, kept.Total, c.programStdout(), besideConsole{c.console, c.console.w}); err != nil {

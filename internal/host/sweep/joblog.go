@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -39,7 +40,10 @@ func joblogLine(t Task, r Result, outputBytes int64) []byte {
 }
 
 // joblogPath returns the file of --joblog. A + before its name asks to add to it.
-func (o Options) joblogPath() (path string, appends bool) { return strings.CutPrefix(o.Joblog, "+") }
+func (o Options) joblogPath() (path string, appends bool) {
+	path, appends = strings.CutPrefix(o.Joblog, "+")
+	return o.place(path), appends
+}
 
 // readJoblog returns the tasks that are to be skipped, and how many bytes of the log are to be kept.
 func readJoblog(o Options) (finished Set, wholeBytes int64, err error) {
@@ -112,6 +116,11 @@ func openJoblog(o Options) (_ *os.File, finished Set, _ error) {
 		return nil, nil, err
 	}
 	path, _ := o.joblogPath()
+	if o.confined {
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return nil, nil, files.WriteError(path, err)
+		}
+	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, nil, files.WriteError(path, err)

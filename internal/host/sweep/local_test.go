@@ -94,7 +94,7 @@ func runLocally(args []string, stdin io.Reader, stdout, stderr io.Writer) (statu
 			var out, errOut tempfile.Spool
 			defer out.Close()
 			defer errOut.Close()
-			result, err := runner.Run(ctx, task, "", nil, &out, &errOut)
+			result, err := runner.Run(ctx, task, sweep.Setting{}, &out, &errOut)
 			if ctx.Err() != nil {
 				return nil
 			} else if err != nil {

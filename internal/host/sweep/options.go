@@ -3,6 +3,7 @@ package sweep
 import (
 	"errors"
 	"math"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -47,6 +48,20 @@ type Options struct {
 	ResumeFailed bool
 	Results      string
 	Halt         Halt
+	confined     bool
+}
+
+// Confine keeps the files of Joblog and Results below the working folder. As in tar, a path
+// that would leave it loses its root, or the .. at its start.
+func (o *Options) Confine() { o.confined = true }
+
+// place returns where a file of Joblog or Results goes.
+func (o Options) place(path string) string {
+	if !o.confined {
+		return path
+	}
+	const root = string(filepath.Separator)
+	return filepath.Join(".", filepath.Clean(root+path[len(filepath.VolumeName(path)):]))
 }
 
 // Register adds the options to flags, and makes the flags end at the command's first word.

@@ -44,7 +44,7 @@ func NewReporter(o Options, total int, stdout, stderr io.Writer) (*Reporter, err
 		tally: tally{halt: o.Halt, total: total}, buffer: bufio.NewWriterSize(nil, 64<<10), turn: 1,
 	}
 	if o.Results != "" && !labels.results.Varies() {
-		if err := os.MkdirAll(o.Results, 0o777); err != nil {
+		if err := os.MkdirAll(o.place(o.Results), 0o777); err != nil {
 			return nil, files.WriteError(o.Results, err)
 		}
 	}
@@ -171,6 +171,7 @@ func (r *Reporter) advance() error {
 // save writes the files of --results, and returns the size of the two outputs.
 func (r *Reporter) save(t Task, stdout, stderr io.Reader) (int64, error) {
 	outPath, errPath, seqPath := r.labels.resultFiles(t)
+	outPath, errPath, seqPath = r.options.place(outPath), r.options.place(errPath), r.options.place(seqPath)
 	if err := os.MkdirAll(filepath.Dir(outPath), 0o777); err != nil {
 		return 0, files.WriteError(outPath, err)
 	}

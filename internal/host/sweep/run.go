@@ -38,16 +38,24 @@ func NewRunner() *Runner { return &Runner{child.NewGuard()} }
 // Close stops the helper. Call it when no Run is in progress.
 func (r *Runner) Close() { r.guard.Close() }
 
-// Run executes t in dir, with its timeout and its retries. The task gets this process's
-// environment and the NAME=VALUE pairs of env, and no standard input. Only the last try's
-// output goes to stdout and stderr, each from a goroutine of its own. Files are the caller's job.
+// Setting is where a task runs. The zero value is this process's folder and environment.
+type Setting struct {
+	Dir string
+	// Env has NAME=VALUE pairs to add.
+	Env []string
+	// Reset, which is optional, undoes what a failed try has done to the task's files.
+	Reset func() error
+}
+
+// Run executes t, with its timeout and its retries, and with no standard input. Only the last
+// try's output goes to stdout and stderr, each from a goroutine of its own. Files are the caller's job.
 //
 // The task has its own process group, which is killed when the task ends or times out,
 // when ctx ends, and when this process dies. Run still waits for a writer that blocks.
 //
 // An error means that the task has no result, through no fault of its own: ctx has ended, a
 // writer has failed, or this machine cannot start a process. Discard its output then.
-func (r *Runner) Run(ctx context.Context, t Task, dir string, env []string, stdout, stderr io.Writer) (Result, error) {
+func (r *Runner) Run(ctx context.Context, t Task, in Setting, stdout, stderr io.Writer) (Result, error) {
 	if t.Problem != "" || len(t.Argv) == 0 {
 		return notRun(t, exitCannotRun, cmp.Or(t.Problem, "its command is empty"), stderr)
 	}
@@ -55,7 +63,7 @@ func (r *Runner) Run(ctx context.Context, t Task, dir string, env []string, stdo
 	defer heldOut.Close()
 	defer heldErr.Close()
 	for range t.Tries - 1 {
-		result, err := r.try(ctx, t, dir, env, &heldOut, &heldErr)
+		result, err := r.try(ctx, t, in, &heldOut, &heldErr)
 		if err != nil {
 			return Result{}, err
 		}
@@ -66,17 +74,22 @@ func (r *Runner) Run(ctx context.Context, t Task, dir string, env []string, stdo
 		}
 		heldOut.Close()
 		heldErr.Close()
+		if in.Reset != nil {
+			if err := in.Reset(); err != nil {
+				return Result{}, err
+			}
+		}
 	}
-	return r.try(ctx, t, dir, env, stdout, stderr)
+	return r.try(ctx, t, in, stdout, stderr)
 }
 
-func (r *Runner) try(ctx context.Context, t Task, dir string, env []string, stdout, stderr io.Writer) (Result, error) {
+func (r *Runner) try(ctx context.Context, t Task, in Setting, stdout, stderr io.Writer) (Result, error) {
 	if ctx.Err() != nil {
 		return Result{}, context.Cause(ctx)
 	}
 	result := Result{Start: time.Now()}
 	out, errOut := &sink{to: stdout}, &sink{to: stderr}
-	p, err := r.start(t, dir, env, out, errOut)
+	p, err := r.start(t, in, out, errOut)
 	switch {
 	case errors.Is(err, syscall.E2BIG):
 		return notRun(t, exitCannotRun, "its command is longer than this system allows", stderr)
@@ -110,18 +123,18 @@ func (r *Runner) try(ctx context.Context, t Task, dir string, env []string, stdo
 
 // start executes the program directly if it can. Otherwise the shell does: the program may
 // be built into it or be a script without #!, and if it is missing, the shell says so.
-func (r *Runner) start(t Task, dir string, env []string, stdout, stderr io.Writer) (*child.Process, error) {
+func (r *Runner) start(t Task, in Setting, stdout, stderr io.Writer) (*child.Process, error) {
 	start := func(argv []string) (*child.Process, error) {
 		if argv[0] == template.Shell && runtime.GOOS == "windows" {
 			argv = append([]string{"sh"}, argv[1:]...)
 		}
 		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Dir, cmd.Stdout, cmd.Stderr = dir, stdout, stderr
-		cmd.Env = append(append(cmd.Environ(), "PARALLEL_SEQ="+strconv.Itoa(t.Seq)), env...)
+		cmd.Dir, cmd.Stdout, cmd.Stderr = in.Dir, stdout, stderr
+		cmd.Env = append(append(cmd.Environ(), "PARALLEL_SEQ="+strconv.Itoa(t.Seq)), in.Env...)
 		return child.StartGuarded(cmd, r.guard)
 	}
 	// Package exec would search this process's PATH, and not the task's.
-	setsPath := slices.ContainsFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") })
+	setsPath := slices.ContainsFunc(in.Env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") })
 	if !setsPath || strings.Contains(t.Argv[0], "/") {
 		if p, err := start(t.Argv); err == nil {
 			return p, nil

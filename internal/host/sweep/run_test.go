@@ -32,7 +32,7 @@ func TestATaskGetsItsFolderAndEnvironment(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(dir, "ls"), []byte("#!/bin/sh\necho $PWD $A $PARALLEL_SEQ; echo oops >&2; exit 3"), 0o777))
 	for _, program := range []string{"ls", "./ls"} {
 		var out, errOut strings.Builder
-		result, err := newRunner(t).Run(t.Context(), sweep.Task{Seq: 7, Argv: []string{program}}, dir, []string{"A=b", "PATH=" + dir}, &out, &errOut)
+		result, err := newRunner(t).Run(t.Context(), sweep.Task{Seq: 7, Argv: []string{program}}, sweep.Setting{Dir: dir, Env: []string{"A=b", "PATH=" + dir}}, &out, &errOut)
 		if err != nil || result.Exit != 3 || out.String() != dir+" b 7\n" || errOut.String() != "oops\n" {
 			t.Errorf("%s gave %+v, %v, %q and %q", program, result, err, &out, &errOut)
 		}
@@ -46,7 +46,7 @@ func TestATaskThatCannotRunFailsAndSaysWhy(t *testing.T) {
 		"longer than": {Argv: []string{"true", strings.Repeat("x", 8<<20)}},
 	} {
 		var errOut strings.Builder
-		result, err := newRunner(t).Run(t.Context(), task, "", nil, io.Discard, &errOut)
+		result, err := newRunner(t).Run(t.Context(), task, sweep.Setting{}, io.Discard, &errOut)
 		if err != nil || result.Exit < 126 || !strings.Contains(errOut.String(), want) {
 			t.Errorf("got %+v, %v and %q; want %q", result, err, &errOut, want)
 		}
@@ -55,9 +55,9 @@ func TestATaskThatCannotRunFailsAndSaysWhy(t *testing.T) {
 
 func TestAFaultOfTheMachineIsNoResult(t *testing.T) {
 	full := files.IOFunc(func([]byte) (int, error) { return 0, errors.New("disk full") })
-	_, err := newRunner(t).Run(t.Context(), script("echo"), "", nil, full, io.Discard)
+	_, err := newRunner(t).Run(t.Context(), script("echo"), sweep.Setting{}, full, io.Discard)
 	wantError(t, err, "disk full")
-	_, err = newRunner(t).Run(t.Context(), script("echo"), filepath.Join(t.TempDir(), "gone"), nil, io.Discard, io.Discard)
+	_, err = newRunner(t).Run(t.Context(), script("echo"), sweep.Setting{Dir: filepath.Join(t.TempDir(), "gone")}, io.Discard, io.Discard)
 	wantError(t, err, "cannot start task 1")
 }
 
@@ -91,7 +91,7 @@ func TestCancelKillsTheWholeGroup(t *testing.T) {
 	defer cancel()
 	ended := make(chan error)
 	go func() {
-		_, err := runner.Run(ctx, script(stubborn), dir, nil, io.Discard, io.Discard)
+		_, err := runner.Run(ctx, script(stubborn), sweep.Setting{Dir: dir}, io.Discard, io.Discard)
 		ended <- err
 	}()
 	awaitEnd := awaitStubborn(t, dir)
@@ -108,7 +108,7 @@ func TestATimeoutKillsTheWholeGroupOnEachTry(t *testing.T) {
 	task := script(stubborn)
 	task.Timeout, task.Tries = 100*time.Millisecond, 2
 	began := time.Now()
-	result, err := newRunner(t).Run(t.Context(), task, dir, nil, io.Discard, io.Discard)
+	result, err := newRunner(t).Run(t.Context(), task, sweep.Setting{Dir: dir}, io.Discard, io.Discard)
 	if err != nil || !result.TimedOut || result.Signal == 0 || result.Start.Sub(began) < task.Timeout {
 		t.Errorf("got %+v, %v", result, err)
 	}

@@ -105,16 +105,19 @@ func (e *executor) Run(ctx context.Context, call taskengine.Call) (_ taskexec.Re
 	if err := cmp.Or(rpc.Unmarshal(call.Input, &in), e.prepare(ctx, call)); err != nil {
 		return taskexec.Result{}, err
 	}
-	folder, err := e.scratch.newFolder(e.hasBase)
-	if err != nil {
+	t, folder, transferred := in.Task, e.scratch.nextFolder(), &tempfile.Spool{}
+	defer removeTree(folder)
+	defer transferred.Close()
+	if err := e.scratch.makeFolder(folder, e.hasBase); err != nil {
 		return taskexec.Result{}, fmt.Errorf("it cannot make a task's folder: %w", err)
 	}
-	defer removeTree(folder)
-	t := in.Task
 	if len(t.Transfer) > 0 {
-		if t.Problem, err = fetchFiles(ctx, call, folder); err != nil {
+		if t.Problem, err = fetchFiles(ctx, call, transferred, folder); err != nil {
 			return taskexec.Result{}, err
 		}
+	}
+	if t.Tries <= 1 { // only a retry needs the archive again
+		transferred.Close()
 	}
 
 	contents, stderr := &tempfile.Spool{}, &tempfile.Spool{}
@@ -124,7 +127,7 @@ func (e *executor) Run(ctx context.Context, call taskengine.Call) (_ taskexec.Re
 			contents.Close()
 		}
 	}()
-	result, err := e.execute(ctx, t, folder, contents, stderr)
+	result, err := e.execute(ctx, t, folder, transferred, contents, stderr)
 	if err != nil {
 		return taskexec.Result{}, err
 	}
@@ -136,7 +139,9 @@ func (e *executor) Run(ctx context.Context, call taskengine.Call) (_ taskexec.Re
 		fmt.Fprintf(stderr, "phx: task %d has failed, as its --return cannot be sent: %v\n", t.Seq, problem)
 		result.Exit = 1
 	}
-	t.Argv, t.Transfer = nil, nil
+	if t.Argv = nil; len(t.Return) == 0 { // or else [CheckInputs] needs them
+		t.Transfer = nil
+	}
 	out := output{Task: t, Result: result, StdoutBytes: contents.Size(), StderrBytes: stderr.Size()}
 	if stderr.Size()+returned.Size() > 0 {
 		if _, err := io.Copy(contents, io.MultiReader(stderr.Reader(), returned.Reader())); err != nil {
@@ -146,12 +151,15 @@ func (e *executor) Run(ctx context.Context, call taskengine.Call) (_ taskexec.Re
 	return taskexec.Result{Output: rpc.Marshal(out), Failed: result.Failed(), Attachment: taskexec.Attach(contents)}, nil
 }
 
-func (e *executor) execute(ctx context.Context, t sweep.Task, folder string, stdout, stderr io.Writer) (sweep.Result, error) {
-	dir, env := "", []string{"PHX_SCRATCH=" + folder, "PHX_NODE=" + e.Node.Name()}
-	if !e.InPlace {
-		dir, env = folder, append(env, token.Env+"=")
+func (e *executor) execute(ctx context.Context, t sweep.Task, folder string, transferred *tempfile.Spool, stdout, stderr io.Writer) (sweep.Result, error) {
+	in := sweep.Setting{
+		Env:   []string{"PHX_SCRATCH=" + folder, "PHX_NODE=" + e.Node.Name()},
+		Reset: func() error { return e.resetFolder(folder, transferred) },
 	}
-	result, err := e.runner.Run(ctx, t, dir, env, stdout, stderr)
+	if !e.InPlace {
+		in.Dir, in.Env = folder, append(in.Env, token.Env+"=")
+	}
+	result, err := e.runner.Run(ctx, t, in, stdout, stderr)
 	if !e.InPlace {
 		result.Host = e.Node.Name()
 	}
@@ -167,16 +175,28 @@ func (e *executor) execute(ctx context.Context, t sweep.Task, folder string, std
 	return result, err
 }
 
+// resetFolder makes a task's folder as it was before the first try.
+func (e *executor) resetFolder(folder string, transferred *tempfile.Spool) error {
+	removeTree(folder)
+	err := e.scratch.makeFolder(folder, e.hasBase)
+	if err == nil && transferred.Size() > 0 {
+		_, err = archive.UnpackScratch(transferred.Reader(), folder)
+	}
+	if err != nil {
+		return fmt.Errorf("it cannot make a task's folder again: %w", err)
+	}
+	return nil
+}
+
 // endedFromOutside reports whether the status is that of SIGHUP, SIGINT, SIGKILL or SIGTERM, as a shell passes it on.
 func endedFromOutside(r sweep.Result) bool {
 	signal := r.Exit - 128
 	return !r.TimedOut && (signal == 1 || signal == 2 || signal == 9 || signal == 15)
 }
 
-// fetchFiles puts the files of --transferfile into a folder. problem is set if the driver cannot send them.
-func fetchFiles(ctx context.Context, call taskengine.Call, folder string) (problem string, _ error) {
-	packed := &tempfile.Spool{}
-	defer packed.Close()
+// fetchFiles puts the files of --transferfile into a folder, and their archive into packed.
+// problem is set if the driver cannot send them.
+func fetchFiles(ctx context.Context, call taskengine.Call, packed *tempfile.Spool, folder string) (problem string, _ error) {
 	err := call.Fetch(ctx, packed)
 	if cause, ok := errors.AsType[taskengine.AttachError](err); ok {
 		return string(cause), nil

@@ -78,13 +78,7 @@ func (rep *Report) writeReturned(t sweep.Task, packed io.Reader) error {
 
 // Replay reports the results that a detached sweep has left in a folder.
 func (rep *Report) Replay(ctx context.Context, dir string) error {
-	journal, err := checkpoint.OpenJournal(dir, true, nil)
-	if err != nil {
-		return err
-	}
-	defer journal.Close(false) // it was only read
-	err = taskengine.ReadResults(journal, func(r taskexec.Result) error {
-		defer r.Attachment.Close()
+	err := eachResult(dir, func(r taskexec.Result) error {
 		if err := rep.add(r); !errors.Is(err, taskengine.ErrStartNoMore) {
 			return cmp.Or(err, ctx.Err())
 		}
@@ -94,4 +88,17 @@ func (rep *Report) Replay(ctx context.Context, dir string) error {
 		return nil
 	}
 	return err
+}
+
+// eachResult visits the results of the journal in a folder.
+func eachResult(dir string, visit func(taskexec.Result) error) error {
+	journal, err := checkpoint.OpenJournal(dir, true, nil)
+	if err != nil {
+		return err
+	}
+	defer journal.Close(false) // it was only read
+	return taskengine.ReadResults(journal, func(r taskexec.Result) error {
+		defer r.Attachment.Close()
+		return visit(r)
+	})
 }

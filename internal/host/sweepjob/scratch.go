@@ -71,14 +71,18 @@ func removeAbandoned(parent, prefix string) {
 
 func (s *scratch) base() string { return filepath.Join(s.dir, "base") }
 
-// newFolder makes a task's folder. The base files are hard links, so they take neither time nor
+// nextFolder returns a name for a task's folder.
+func (s *scratch) nextFolder() string {
+	return filepath.Join(s.dir, strconv.FormatInt(s.count.Add(1), 10))
+}
+
+// makeFolder makes a task's folder. The base files are hard links, so they take neither time nor
 // room, and what a task adds to a base folder is its own.
-func (s *scratch) newFolder(withBase bool) (string, error) {
-	folder := filepath.Join(s.dir, strconv.FormatInt(s.count.Add(1), 10))
+func (s *scratch) makeFolder(folder string, withBase bool) error {
 	if !withBase {
-		return folder, os.Mkdir(folder, 0o700)
+		return os.Mkdir(folder, 0o700)
 	}
-	return folder, filepath.WalkDir(s.base(), func(from string, e fs.DirEntry, err error) error {
+	return filepath.WalkDir(s.base(), func(from string, e fs.DirEntry, err error) error {
 		to := folder + from[len(s.base()):]
 		switch {
 		case err != nil:

@@ -97,6 +97,7 @@ func TestAPartitionHealsAfterBothSidesHaveCompacted(t *testing.T) {
 		if err := b.Join(t.Context(), []string{a.net.Addr()}); err != nil {
 			t.Fatal(err)
 		}
+		time.Sleep(time.Second) // a node that never saw its route to the other would still expect one
 		network.Cut("a", "b")
 		time.Sleep(20 * time.Second)
 		for _, m := range []*Membership{a, b} {

@@ -8,9 +8,9 @@
 // Go cannot move a stack. So a rank travels as its state at a [Safepoint] and the messages
 // that it has received since, and is replayed from those with its sends muted. Hence the rules:
 //
-//   - A rank must do the same again, given the same messages. It may use wildcards, [Iprobe]
-//     and [Request.Test], whose outcomes are repeated. It may not go by the clock, the order
-//     of a map, or random numbers whose generator is not in its state.
+//   - A rank must do and return the same again, given the same messages. It may use wildcards,
+//     [Iprobe] and [Request.Test], whose outcomes are repeated. It may not go by the clock, the
+//     order of a map, or random numbers whose generator is not in its state.
 //   - It has no effect outside itself. It prints with [Comm.Printf], and returns its result.
 //   - It makes its calls on its own goroutine, and shares no memory with other ranks.
 //

@@ -52,13 +52,14 @@ type jobParams[P any] struct {
 // of any rank fails the job.
 //
 // P and R travel as in [cell.Auto]. New panics if one cannot, as a func or a channel cannot.
+// The slices of a result arrive as those of [SendValue] do.
 func New[P, R any](name string, main func(world *Comm, params P) (R, error)) *Program[P, R] {
 	params, errParams := state.ValueOf[jobParams[P]]()
 	result, errResult := state.ValueOf[R]()
 	if err := errors.Join(errParams, errResult); err != nil {
 		panic(fmt.Sprintf("rank.New(%q): %v", name, err))
 	}
-	return &Program[P, R]{name, main, params, result}
+	return &Program[P, R]{name, main, params, result.Clipped()}
 }
 
 // App returns what a node must have among its Apps to run the program's ranks.

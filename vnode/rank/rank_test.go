@@ -406,6 +406,20 @@ func TestAForgottenTotalFailsTheJobAtItsEnd(t *testing.T) {
 	}
 }
 
+func TestAResultMayBeAPartOfScratchSpace(t *testing.T) {
+	got, _, err := run(t, 0, 2, func(c *rank.Comm) (scratch []int, _ error) {
+		var s struct{ step int }
+		for ; s.step < 20; s.step++ {
+			rank.Safepoint(c, &s)
+			scratch = append(scratch[:0], slices.Repeat([]int{s.step}, 20-s.step)...)
+		}
+		return scratch, nil
+	})
+	if err != nil || !slices.Equal(got[1], []int{19}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
 func TestAGridFindsItsNeighbours(t *testing.T) {
 	for ranks, want := range map[int][]int{
 		1: {1, 1}, 5: {5}, 7: {7, 1, 1}, 24: {4, 3, 2}, 72: {9, 8}, 125: {5, 5, 5}, 180: {15, 12}, 1 << 20: slices.Repeat([]int{2}, 20),

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/phx-grid/phx/internal/admin/control"
 	"github.com/phx-grid/phx/internal/host/detached/record"
@@ -287,16 +288,21 @@ func TestAWaitForASweepReplacesNoNewerWork(t *testing.T) {
 	}
 	u.writeFile("f", "")
 	u.writeFile("g", "")
-	u.phx("wait"+seed, detach("")).exits(0)
+	id := detach("")
+	u.writeFile("f", "added\n") // as a wait that was interrupted leaves it
+	u.phx("wait"+seed, id).exits(0)
 
-	id := detach(" --joblog " + u.path("log") + " --results ../up")
+	id = detach(" --joblog " + u.path("log") + " --results ../up")
 	u.writeFile("g", "edited")
+	if err := os.Chtimes(u.path("g"), time.Time{}, time.Now().Add(-time.Hour)); err != nil { // as when an older file takes its place
+		t.Fatal(err)
+	}
 	u.phx("wait"+seed, id).fails(255, "g has changed since the sweep read it", "--out")
 	if err := os.Mkdir(u.path("out"), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	u.phx("wait --out out"+seed, id).exits(0)
-	for name, want := range map[string]string{"f": "added\n", "g": "edited", "out/g": "added\nadded\n", "out/up/1/g/seq": "2"} {
+	for name, want := range map[string]string{"f": "added\n", "g": "edited", "out/g": "added\nadded\n", "out/__/up/1/g/seq": "2"} {
 		if got := u.readFile(name); got != want {
 			t.Errorf("%s has %q, want %q", name, got, want)
 		}

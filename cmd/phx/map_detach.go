@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/phx-grid/phx/internal/files/tempfile"
 	"github.com/phx-grid/phx/internal/host/detached"
@@ -27,14 +26,13 @@ func (c *cli) detachSweep(stop *stopper, f *mapFlags, o sweep.Options, source *s
 		if err != nil {
 			return err
 		}
-		began := time.Now()
 		paths, err := source.Bundle(dir, finished)
 		if err != nil {
 			return err
 		}
 		return c.detach(stop, &f.runFlags, detached.Job{
 			App: sweepjob.App, Priority: f.job.Priority, Args: flags, Paths: detached.Paths{Inputs: paths},
-			Sweep: sweepjob.Kept{Options: o, Total: source.Total, Folder: folder, Read: began.UnixNano()}.Encode(),
+			Sweep: sweepjob.Kept{Options: o, Total: source.Total, Folder: folder}.Encode(),
 		}, "")
 	})
 }

@@ -85,7 +85,7 @@ func (s *Server) receiveAnnouncement(from peer.ID, n announcement) {
 	if !n.Ended && n.Job == s.program {
 		s.jobs.PauseAll(n.Paused)
 	}
-	if from == s.net.ID() { // s.published has its own
+	if from == s.net.ID() { // this node's programs are in s.published
 		return
 	}
 	s.mu.Lock()

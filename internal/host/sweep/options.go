@@ -2,7 +2,9 @@ package sweep
 
 import (
 	"errors"
+	"io/fs"
 	"math"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -12,6 +14,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
+
+	"github.com/phx-grid/phx/internal/files"
 )
 
 // Options are the flags of a sweep. The zero value has the defaults.
@@ -51,8 +55,8 @@ type Options struct {
 	confined     bool
 }
 
-// Confine keeps the files of Joblog and Results below the working folder. As in tar, a path
-// that would leave it loses its root, or the .. at its start.
+// Confine keeps the files of Joblog and Results below the working folder. A path that would
+// leave it loses its root, and each .. at its start becomes __. Devices and descriptors stay.
 func (o *Options) Confine() { o.confined = true }
 
 // place returns where a file of Joblog or Results goes.
@@ -60,8 +64,15 @@ func (o Options) place(path string) string {
 	if !o.confined {
 		return path
 	}
-	const root = string(filepath.Separator)
-	return filepath.Join(".", filepath.Clean(root+path[len(filepath.VolumeName(path)):]))
+	_, isDescriptor := files.DescriptorAt(path)
+	if info, err := os.Stat(path); isDescriptor || err == nil && info.Mode()&fs.ModeDevice != 0 {
+		return path
+	}
+	parts := strings.Split(filepath.Clean(path[len(filepath.VolumeName(path)):]), string(filepath.Separator))
+	for i := 0; i < len(parts) && parts[i] == ".."; i++ {
+		parts[i] = "__"
+	}
+	return filepath.Join(parts...)
 }
 
 // Register adds the options to flags, and makes the flags end at the command's first word.

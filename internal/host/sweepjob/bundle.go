@@ -33,8 +33,6 @@ type Kept struct {
 	Total   int
 	// Folder is the one in which `phx map` was run.
 	Folder string
-	// Read is when it began to read its files, in Unix nanoseconds, or 0 if that is not known.
-	Read int64
 }
 
 const format = 1

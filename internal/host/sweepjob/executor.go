@@ -119,6 +119,7 @@ func (e *executor) Run(ctx context.Context, call taskengine.Call) (_ taskexec.Re
 	if t.Tries <= 1 { // only a retry needs the archive again
 		transferred.Close()
 	}
+	rewrites := beginRewrites(t, folder)
 
 	contents, stderr := &tempfile.Spool{}, &tempfile.Spool{}
 	defer stderr.Close()
@@ -139,10 +140,13 @@ func (e *executor) Run(ctx context.Context, call taskengine.Call) (_ taskexec.Re
 		fmt.Fprintf(stderr, "phx: task %d has failed, as its --return cannot be sent: %v\n", t.Seq, problem)
 		result.Exit = 1
 	}
-	if t.Argv = nil; len(t.Return) == 0 { // or else [CheckInputs] needs them
-		t.Transfer = nil
-	}
 	out := output{Task: t, Result: result, StdoutBytes: contents.Size(), StderrBytes: stderr.Size()}
+	if returned.Size() > 0 {
+		out.Rewrites = endRewrites(rewrites)
+	}
+	if out.Task.Argv = nil; len(out.Rewrites) == 0 {
+		out.Task.Transfer = nil
+	}
 	if stderr.Size()+returned.Size() > 0 {
 		if _, err := io.Copy(contents, io.MultiReader(stderr.Reader(), returned.Reader())); err != nil {
 			return taskexec.Result{}, fmt.Errorf("cannot keep the output of task %d: %w", t.Seq, err)

@@ -1,23 +1,82 @@
 package sweepjob
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"io/fs"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/phx-grid/phx/internal/host/sweep"
 	"github.com/phx-grid/phx/internal/job/taskexec"
 	"github.com/phx-grid/phx/routing/rpc"
 )
 
-// CheckInputs fails if a result in the journal in dir would replace one of the sweep's inputs,
-// and that has changed since the sweep read it. Paths start in the working folder.
+// A task may return a file that it was given. The user may have edited that file by the time
+// of `phx wait`, so the result says what the file held before the task and after it.
+
+type digest [sha256.Size]byte
+
+// rewrite is an input that a task returns.
+type rewrite struct {
+	// Path is the file on the user's machine, with forward slashes.
+	Path          string
+	Before, After digest
+
+	name string // in the task's folder
+}
+
+func digestOf(path string) (sum digest, _ error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return sum, err
+	}
+	defer f.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, f)
+	return digest(hash.Sum(nil)), err
+}
+
+// beginRewrites finds the files of --return that are in a task's folder before it runs.
+func beginRewrites(t sweep.Task, folder string) (found []rewrite) {
+	for _, returned := range t.Return {
+		root := filepath.Join(folder, filepath.FromSlash(returned.Name))
+		_ = filepath.WalkDir(root, func(name string, e fs.DirEntry, err error) error { // as a rule there is none
+			if err == nil && e.Type().IsRegular() {
+				if sum, err := digestOf(name); err == nil {
+					found = append(found, rewrite{Path: filepath.ToSlash(returned.Path + name[len(root):]), Before: sum, name: name})
+				}
+			}
+			return nil
+		})
+	}
+	return found
+}
+
+// endRewrites follows the task, and leaves out the files that it has removed.
+func endRewrites(begun []rewrite) (kept []rewrite) {
+	for _, r := range begun {
+		if info, err := os.Stat(r.name); err == nil && info.Mode().IsRegular() {
+			if r.After, err = digestOf(r.name); err == nil {
+				kept = append(kept, r)
+			}
+		}
+	}
+	return kept
+}
+
+// CheckInputs fails if a result in the journal in dir would replace an input that has changed since
+// the sweep read it. What an earlier `phx wait` has written is no change. Paths start in kept.Folder.
 func CheckInputs(kept Kept, dir string) error {
 	o := kept.Options
-	if kept.Read == 0 || len(o.ReturnFiles) == 0 || len(o.TransferFiles)+len(o.BaseFiles) == 0 {
+	if len(o.ReturnFiles) == 0 || len(o.TransferFiles)+len(o.BaseFiles) == 0 {
 		return nil
 	}
-	return eachResult(dir, func(r taskexec.Result) error {
+	known := map[string][]digest{} // several tasks may return one file
+	err := eachResult(dir, func(r taskexec.Result) error {
 		var out output
 		if err := rpc.Unmarshal(r.Output, &out); err != nil {
 			return fmt.Errorf("the result of a task is damaged: %w", err)
@@ -26,44 +85,31 @@ func CheckInputs(kept Kept, dir string) error {
 		for _, f := range out.Task.Transfer {
 			inputs = append(inputs, f.Path)
 		}
-		for _, returned := range out.Task.Return {
-			for _, input := range inputs {
-				if both, ok := overlap(returned.Path, input, kept.Folder); ok {
-					if err := unchangedSince(both, kept.Read); err != nil {
-						return err
-					}
-				}
+		for _, file := range out.Rewrites {
+			// With /./, a file can come back to another place than it came from.
+			path := filepath.FromSlash(file.Path)
+			if filepath.IsLocal(path) && slices.ContainsFunc(inputs, func(input string) bool { return kept.contains(input, path) }) {
+				known[path] = append(known[path], file.Before, file.After)
 			}
 		}
 		return nil
 	})
-}
-
-// overlap returns the one of two paths that is the other or lies below it. Relative ones start in folder.
-func overlap(a, b, folder string) (inner string, ok bool) {
-	absolute := func(path string) string {
-		if filepath.IsAbs(path) {
-			return path
-		}
-		return filepath.Join(folder, path)
+	if err != nil {
+		return err
 	}
-	for _, pair := range [][2]string{{a, b}, {b, a}} {
-		if rest, err := filepath.Rel(absolute(pair[0]), absolute(pair[1])); err == nil && filepath.IsLocal(rest) {
-			return pair[1], true
-		}
-	}
-	return "", false
-}
-
-// unchangedSince checks a file, or the files in a folder. One that is missing has nothing to lose.
-func unchangedSince(root string, unixNano int64) error {
-	return filepath.WalkDir(root, func(path string, e fs.DirEntry, _ error) error {
-		if e == nil || e.IsDir() {
-			return nil
-		}
-		if info, err := e.Info(); err == nil && info.ModTime().UnixNano() > unixNano {
+	for _, path := range slices.Sorted(maps.Keys(known)) {
+		if sum, err := digestOf(filepath.Join(kept.Folder, path)); err == nil && !slices.Contains(known[path], sum) {
 			return fmt.Errorf("%s has changed since the sweep read it, and those changes would be lost", path)
 		}
-		return nil
-	})
+	}
+	return nil
+}
+
+// contains reports whether a relative path is an input, or lies below it.
+func (k Kept) contains(input, path string) bool {
+	if !filepath.IsAbs(input) {
+		input = filepath.Join(k.Folder, input)
+	}
+	rest, err := filepath.Rel(input, filepath.Join(k.Folder, path))
+	return err == nil && filepath.IsLocal(rest)
 }

@@ -35,8 +35,9 @@ type input struct {
 // output is that of a result. Its attachment has the task's standard output, its standard
 // error, and then an archive of the files of --return, if there are any.
 type output struct {
-	// Task has no Argv and no Transfer.
+	// Task has no Argv, and its Transfer only if there are Rewrites.
 	Task                     sweep.Task
 	Result                   sweep.Result
-	StdoutBytes, StderrBytes int64 `cbor:",omitempty"`
+	StdoutBytes, StderrBytes int64     `cbor:",omitempty"`
+	Rewrites                 []rewrite `cbor:",omitempty"`
 }

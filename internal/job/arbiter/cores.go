@@ -82,10 +82,11 @@ func (a *Arbiter) ranked() []*account {
 func (c *account) patienceWith(other *account) time.Duration {
 	limit := maxPatience
 	if c.terms.NoGang && c.terms.Priority == other.terms.Priority {
+		// No peer waits for this job, so it lends an idle core at once. But a rival that has had
+		// more than its share would take more at each gap between two of this job's tasks.
 		if other.debt < Slice {
 			return 0
 		}
-		// The other has had more than its share, and would take more at each gap between two tasks.
 		limit = Slice
 	}
 	patience := briefWait

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"hash/crc32"
 	"slices"
 )
 
@@ -22,6 +23,8 @@ type Entry struct {
 	// Offset counts the bytes before it in the same output, and so shows a gap.
 	Offset int64  `json:"offset"`
 	Text   []byte `json:"text"`
+	// Sum is the CRC-32 of those earlier bytes, or 0 if it is not known.
+	Sum uint32 `json:"sum,omitempty"`
 }
 
 // Log is the end of a job's two outputs. A chatty one does not push the other out. The zero Log is empty.
@@ -58,7 +61,7 @@ func (l *Log) Revision() int64 { return l.revision }
 // Write adds a copy of text to one of the outputs.
 func (l *Log) Write(stderr bool, text []byte) {
 	if len(text) > 0 {
-		l.Add(Entry{l.revision + 1, stderr, l.Written(stderr), bytes.Clone(text)})
+		l.Add(Entry{l.revision + 1, stderr, l.Written(stderr), bytes.Clone(text), l.output(stderr).sum()})
 	}
 }
 
@@ -98,6 +101,18 @@ func (t *tail) add(e Entry) {
 		t.cost -= len(t.entries[0].Text) + entryCost
 		t.entries[0], t.entries = Entry{}, t.entries[1:]
 	}
+}
+
+// sum returns the [Entry.Sum] of the next entry.
+func (t *tail) sum() uint32 {
+	if len(t.entries) == 0 {
+		return 0
+	}
+	last := t.entries[len(t.entries)-1]
+	if last.Offset > 0 && last.Sum == 0 {
+		return 0
+	}
+	return crc32.Update(last.Sum, crc32.IEEETable, last.Text)
 }
 
 func (t *tail) since(revision int64) []Entry {

@@ -83,6 +83,15 @@ func TestRepeatsOfAnOutputWhoseBeginningIsGone(t *testing.T) {
 	if got := inPieces(rng, l.Repeats(false), "it failed\n"); got != "it failed\n" {
 		t.Errorf("a shorter output gave %q", got)
 	}
+
+	stored, err := DecodeLog(l.Encode())
+	if err != nil {
+		t.Fatal(err)
+	}
+	results := strings.ReplaceAll(whole.String(), "x", "y")[:logBytes*3/2]
+	if got := inPieces(rng, stored.Repeats(false), results); !strings.HasSuffix(results, got) || len(got) < logBytes {
+		t.Errorf("of another output, of %d bytes, it let %d through", len(results), len(got))
+	}
 }
 
 func TestTheOrderOfVersions(t *testing.T) {

@@ -1,16 +1,20 @@
 package record
 
-import "bytes"
+import (
+	"bytes"
+	"hash/crc32"
+)
 
 // Repeats filters one output of a program that runs again from its beginning. A line that
 // was printed before is left out, as often as it was printed. Counting bytes would not do: a
 // line with a time in it is never the same twice, and the result could be cut off. So
 // nothing is left out that the user has not had word for word.
 type Repeats struct {
-	// The earlier output before keptFrom is no longer known. The new one is held back
-	// until it is that long, and is let out if it ends sooner.
-	keptFrom int64
-	held     tail
+	// Of the earlier output before keptFrom, only the sum is known. The new one is held back
+	// until it is that long, and is let out if it ends sooner or has another sum.
+	keptFrom        int64
+	earlierSum, sum uint32
+	held            tail
 
 	// lines counts the earlier lines that have yet to come again, of which longest is the
 	// longest. unfinished is the last, if it has no newline.
@@ -25,6 +29,9 @@ func (l *Log) Repeats(stderr bool) *Repeats {
 	earlier := l.output(stderr)
 	text := earlier.text()
 	r := &Repeats{keptFrom: earlier.written - int64(len(text)), lines: map[string]int{}}
+	if len(earlier.entries) > 0 {
+		r.earlierSum = earlier.entries[0].Sum
+	}
 	for line := range bytes.Lines(text) {
 		if r.longest = max(r.longest, len(line)); line[len(line)-1] == '\n' {
 			r.lines[string(line)]++
@@ -37,12 +44,18 @@ func (l *Log) Repeats(stderr bool) *Repeats {
 
 // Filter takes the text at an offset of the new output, and returns what is news.
 func (r *Repeats) Filter(offset int64, text []byte) (news []byte) {
-	if offset+int64(len(text)) < r.keptFrom {
-		r.held.add(Entry{Text: bytes.Clone(text)})
-		return nil
+	if left := r.keptFrom - offset; left > 0 {
+		early := text[:min(left, int64(len(text)))]
+		r.held.add(Entry{Text: bytes.Clone(early)})
+		if r.sum = crc32.Update(r.sum, crc32.IEEETable, early); int64(len(early)) < left {
+			return nil
+		}
+		if text = text[left:]; r.earlierSum != 0 && r.sum != r.earlierSum {
+			text = append(r.held.text(), text...)
+		}
 	}
 	r.held = tail{}
-	for part := range bytes.Lines(text[max(0, r.keptFrom-offset):]) {
+	for part := range bytes.Lines(text) {
 		r.line = append(r.line, part...)
 		if part[len(part)-1] == '\n' || len(r.line) > r.longest || len(r.lines) == 0 && len(r.line) >= len(r.unfinished) {
 			news = append(news, r.takeLine()...)

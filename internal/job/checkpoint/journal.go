@@ -23,6 +23,9 @@ const (
 	fullSegment = 32 << 20
 )
 
+// mendJournal is left to the user, since tasks may have effects that should not be repeated unasked.
+const mendJournal = "remove that file and the .tasks files after it, and a resume runs their tasks again"
+
 var segmentName = regexp.MustCompile(`^phx-checkpoint-(\d{6,17})-(\d{6,17})\.tasks$`)
 
 // Journal is a log of records in a folder. It takes the place of checkpoints for a job of tasks.
@@ -97,7 +100,7 @@ func OpenJournal(path string, resume bool, log *slog.Logger) (_ *Journal, err er
 	}
 	for _, s := range others {
 		if len(chain) == 0 || s.last > chain[len(chain)-1].last {
-			return nil, fmt.Errorf("%s: %w: the file before it is missing", j.path(s), ErrDamaged)
+			return nil, fmt.Errorf("%s: %w: the file before it is missing; %s", j.path(s), ErrDamaged, mendJournal)
 		}
 	}
 	return j, errors.Join(j.remove(others), d.prepare(drafts))
@@ -117,7 +120,9 @@ func (j *Journal) read(segments []segment, visit func(head, body []byte) error) 
 		if err == nil {
 			err = errors.Join(Each(f, journalKind, visit), f.Close())
 		}
-		if err != nil {
+		if errors.Is(err, ErrDamaged) {
+			return fmt.Errorf("%w; %s", err, mendJournal)
+		} else if err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -81,6 +82,28 @@ func TestAJournalPassesOverWhatACrashLeftAndNamesAGap(t *testing.T) {
 	}
 	if _, err := OpenJournal(path, true, nil); !errors.Is(err, ErrDamaged) {
 		t.Errorf("without its first file: %v", err)
+	}
+}
+
+func TestADamagedJournalOpensOnceItsAdviceIsFollowed(t *testing.T) {
+	path := t.TempDir()
+	j := openJournal(t, path, false)
+	appendTo(t, j, string(make([]byte, 1000)))
+	appendTo(t, j, "b")
+	last := filepath.Join(path, ResumeFiles(path)[1])
+	if err := os.Truncate(last, 20); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := recordsOf(j); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), last) || !strings.Contains(err.Error(), "remove that file") {
+		t.Errorf("got %v", err)
+	}
+	if err := errors.Join(j.Close(false), os.Remove(last)); err != nil {
+		t.Fatal(err)
+	}
+	j = openJournal(t, path, true)
+	defer j.Close(false)
+	if got, err := recordsOf(j); len(got) != 1 || err != nil {
+		t.Errorf("got %d records, %v", len(got), err)
 	}
 }
 

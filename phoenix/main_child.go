@@ -34,9 +34,10 @@ const (
 )
 
 var (
-	errJobOver = errors.New("the job is over")
-	errLeft    = errors.New("the process's node has left the cluster")
-	errClosed  = errors.New("the program has closed its node: leave that to phoenix.Main")
+	errJobOver   = errors.New("the job is over")
+	errSuspended = errors.New("the job's driver has been told to stop")
+	errLeft      = errors.New("the process's node has left the cluster")
+	errClosed    = errors.New("the program has closed its node: leave that to phoenix.Main")
 )
 
 // child is a process that phx has started. Its goroutines end with the process.
@@ -213,7 +214,7 @@ func (c *child) readOrders() {
 		case order.SaveParked:
 			go c.saveParked() //nolint:errcheck // it has told phx
 		case order.Suspend:
-			go c.suspendAndEnd(errJobOver)
+			go c.suspendAndEnd(errSuspended)
 		case order.End:
 			c.end(errJobOver)
 			cond.Offer(c.over, struct{}{})

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
@@ -79,7 +80,13 @@ type Task struct {
 }
 
 // Run calls Work, which touches nothing that the state machine uses meanwhile.
-func (t *Task) Run() { t.err = t.Work() }
+func (t *Task) Run() {
+	t.err = ErrGoexit // unless Work returns
+	t.err = t.Work()
+}
+
+// ErrGoexit is the error of an app's code that has ended its goroutine.
+var ErrGoexit = errors.New("the program has called runtime.Goexit, as t.Fatal does")
 
 // Done hands the result to the state machine.
 func (t *Task) Done() { t.Then(t.err) }

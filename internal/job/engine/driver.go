@@ -175,8 +175,8 @@ func (d *driver) dispatch() {
 	}
 	if task := d.state.Next(); task != nil {
 		d.wg.Go(func() {
+			defer d.do(task.Done) // also after a Goexit
 			task.Run()
-			d.do(task.Done)
 		})
 	}
 }

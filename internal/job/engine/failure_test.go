@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -86,6 +87,27 @@ func TestAPanicInACellFailsTheJob(t *testing.T) {
 				time.Sleep(time.Second)
 				b := c.add("b")
 				r.fails(nil, "node ", "cell ", "panic: a slip in "+method, "failure_test.go")
+				wantClean(t, c.first, a, b)
+			})
+		})
+	}
+}
+
+func TestACellThatEndsItsGoroutineFailsTheJob(t *testing.T) {
+	for _, method := range []string{"New", "Priority", "Handle", "Cost", "AppendBinary", "UnmarshalBinary"} {
+		t.Run(method, func(t *testing.T) {
+			app := hooked(2, func(called string) error {
+				if called == method {
+					runtime.Goexit()
+				}
+				return nil
+			})
+			simulate(t, app, func(t *testing.T, c *cluster) {
+				a := c.add("a")
+				r := c.start(cell.Options{}, pokeAndWait)
+				time.Sleep(time.Second)
+				b := c.add("b")
+				r.fails(nil, "node ", "runtime.Goexit")
 				wantClean(t, c.first, a, b)
 			})
 		})

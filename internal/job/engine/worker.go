@@ -164,17 +164,20 @@ func (w *worker) dispatch() {
 	}
 }
 
+// addRunner starts a goroutine. A task may end that with [runtime.Goexit], so all that must follow a task is deferred.
 func (w *worker) addRunner(p *pool, run func()) {
 	p.runners, p.idle = p.runners+1, p.idle+1
 	w.engine.runners.Go(func() {
 		w.mu.Lock()
+		defer func() {
+			p.runners, p.idle = p.runners-1, p.idle-1
+			w.dispatch()
+			w.mu.Unlock()
+			if p == &w.onCores {
+				w.engine.cfg.Net.Yield() // the links that it has polled, or the next message would wait for their leases
+			}
+		}()
 		run()
-		p.runners, p.idle = p.runners-1, p.idle-1
-		w.dispatch()
-		w.mu.Unlock()
-		if p == &w.onCores {
-			w.engine.cfg.Net.Yield() // the links that it has polled, or the next message would wait for their leases
-		}
 	})
 }
 
@@ -187,6 +190,10 @@ func (w *worker) runInBackground() {
 
 // runOnCore takes tasks until there are none, or its core is recalled.
 func (w *worker) runOnCore() {
+	defer func() {
+		w.lease.Stop(w.briefWaits)
+		w.briefWaits = 0
+	}()
 	for polled := false; !w.lease.Recalled(); {
 		if task := w.state.Next(true); task != nil {
 			w.runTask(&w.onCores, task)
@@ -197,8 +204,6 @@ func (w *worker) runOnCore() {
 			break
 		}
 	}
-	w.lease.Stop(w.briefWaits)
-	w.briefWaits = 0
 }
 
 // runTask lets go of mu while the task works.
@@ -207,14 +212,16 @@ func (w *worker) runTask(p *pool, task *job.Task) {
 	w.running = append(w.running, runningTask{Task: task})
 	w.dispatch()
 	w.mu.Unlock()
+	defer func() {
+		w.mu.Lock()
+		p.idle++
+		w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
+		task.Done()
+	}()
 	if await := w.engine.cfg.AwaitRoom; await != nil {
 		await()
 	}
 	task.Run()
-	w.mu.Lock()
-	p.idle++
-	w.running = slices.DeleteFunc(w.running, func(r runningTask) bool { return r.Task == task })
-	task.Done()
 }
 
 // poll is for a runner that has a core and no task. It reads the links itself for a

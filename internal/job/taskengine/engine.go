@@ -35,10 +35,7 @@ var (
 	reportNotice = rpc.Notice[taskexec.Report]{Name: "tasks/report"}
 )
 
-var (
-	errStopped = errors.New("the driver's node has stopped")
-	errGoexit  = errors.New("the program has called runtime.Goexit, as t.Fatal does")
-)
+var errStopped = errors.New("the driver's node has stopped")
 
 // ErrGiveBack is the error of an [Executor] for a task that is to run elsewhere, or later.
 var ErrGiveBack = errors.New("the task is given back")

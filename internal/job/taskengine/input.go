@@ -16,7 +16,7 @@ const inputGrace = 100 * time.Millisecond
 func (d *driver) readInput() (await func()) {
 	done := make(chan struct{})
 	go func() {
-		err := errGoexit
+		err := job.ErrGoexit
 		defer func() {
 			if close(done); err != nil {
 				d.fail(err)

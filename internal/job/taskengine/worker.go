@@ -112,7 +112,7 @@ func (w *worker) Open(invitation taskexec.Invitation) (err error) {
 func (w *worker) Start(t taskexec.Task, driver peer.ID) {
 	go func() {
 		var result taskexec.Result
-		err := errGoexit
+		err := job.ErrGoexit
 		defer w.do(func() {
 			switch result.Seq = t.Seq; {
 			case err == nil:

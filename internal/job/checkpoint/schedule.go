@@ -102,7 +102,7 @@ func (s *Schedule) interval() time.Duration {
 // expectedCost returns the seconds that a checkpoint would take now.
 func (s *Schedule) expectedCost() float64 {
 	to := s.Destination()
-	if s.cost == 0 || to.Disk != s.onDisk {
+	if s.Taken == 0 || to.Disk != s.onDisk {
 		return max(s.cost.Seconds(), float64(to.Volume)/assumedRate)
 	}
 	return s.cost.Seconds() * max(1, float64(to.Volume)/float64(max(s.volume, minTimedVolume)))

@@ -46,6 +46,10 @@ func (d *Driver) hasTurn() bool {
 	for _, m := range d.members.Where((*job.Member).Staying) {
 		ahead = max(ahead, m.Ahead)
 	}
+	if terms.Queued && ahead < g.ahead { // the queue moves, so those still ahead get their time anew
+		g.fitsSince = d.env.Now()
+	}
+	g.ahead = ahead
 	return !terms.Queued || d.env.Passed(g.fitsSince.Add(time.Duration(ahead)*firstPick))
 }
 

@@ -112,7 +112,7 @@ func TestQueuedJobsStartByPriorityAndThenAge(t *testing.T) {
 		var mu sync.Mutex
 		var started []int
 		var queued []*running
-		for i, priority := range []int{0, -1, 0, 5, 0} {
+		for i, priority := range []int{0, -1, 0, 5, 0, 0, 0, 0, 0} {
 			r := c.start(cell.Options{Priority: priority}, func(context.Context, cell.Job) error {
 				mu.Lock()
 				defer mu.Unlock()
@@ -129,7 +129,7 @@ func TestQueuedJobsStartByPriorityAndThenAge(t *testing.T) {
 		for _, r := range queued {
 			r.succeeds()
 		}
-		if want := []int{3, 0, 2, 4, 1}; !slices.Equal(started, want) {
+		if want := []int{3, 0, 2, 4, 5, 6, 7, 8, 1}; !slices.Equal(started, want) {
 			t.Errorf("the jobs started in the order %v, want %v", started, want)
 		}
 	})

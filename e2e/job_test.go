@@ -51,7 +51,7 @@ func (u *user) solve(seed *node, flags string, extra ...string) job {
 func (j job) result() luResult {
 	j.t.Helper()
 	j.releaseBrake()
-	r := decode[luResult](j.exits(0))
+	r := decode[luResult](j.computes())
 	if !r.Passed || r.Residual >= 16 || r.Digest == "" {
 		j.t.Fatalf("%v gave %+v", j, r)
 	}

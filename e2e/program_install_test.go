@@ -29,7 +29,7 @@ func TestNewProgramOnStockNodes(t *testing.T) {
 	// The repository is made of the files as they are, committed or not.
 	git := []string{"git", "-c", "user.name=test", "-c", "user.email=test@example.com", "--git-dir=" + u.path("phx.git"), "--work-tree=" + tree}
 	u.tool("", "git", "init", "-q", "--bare", "phx.git").exits(0)
-	u.tool("", append(git, "add", "--all")...).exits(0)
+	u.tool("", append(git, "add", "--all")...).computes()
 	u.tool("", append(git, "commit", "-qm", "phx")...).exits(0)
 	u.tool("", "git", "clone", "-q", "file://"+u.path("phx.git"), "phx").exits(0)
 	// Go's build cache goes by paths too. So the compiler sees the clone in the place

@@ -72,45 +72,35 @@ func wantClean(t *testing.T, nodes ...*node) {
 	}
 }
 
+// wantSlipToFail calls slip in one method of a job's cells, and checks that the job fails with all the words.
+func wantSlipToFail(t *testing.T, method string, slip func(), words ...string) {
+	t.Run(method, func(t *testing.T) {
+		app := hooked(2, func(called string) error {
+			if called == method {
+				slip()
+			}
+			return nil
+		})
+		simulate(t, app, func(t *testing.T, c *cluster) {
+			a := c.add("a")
+			r := c.start(cell.Options{}, pokeAndWait)
+			time.Sleep(time.Second)
+			b := c.add("b")
+			r.fails(nil, words...)
+			wantClean(t, c.first, a, b)
+		})
+	})
+}
+
 func TestAPanicInACellFailsTheJob(t *testing.T) {
 	for _, method := range []string{"New", "Priority", "Handle", "Cost", "AppendBinary", "UnmarshalBinary", "Close"} {
-		t.Run(method, func(t *testing.T) {
-			app := hooked(2, func(called string) error {
-				if called == method {
-					panic("a slip in " + method)
-				}
-				return nil
-			})
-			simulate(t, app, func(t *testing.T, c *cluster) {
-				a := c.add("a")
-				r := c.start(cell.Options{}, pokeAndWait)
-				time.Sleep(time.Second)
-				b := c.add("b")
-				r.fails(nil, "node ", "cell ", "panic: a slip in "+method, "failure_test.go")
-				wantClean(t, c.first, a, b)
-			})
-		})
+		wantSlipToFail(t, method, func() { panic("a slip in " + method) }, "node ", "cell ", "panic: a slip in "+method, "failure_test.go")
 	}
 }
 
 func TestACellThatEndsItsGoroutineFailsTheJob(t *testing.T) {
 	for _, method := range []string{"New", "Priority", "Handle", "Cost", "AppendBinary", "UnmarshalBinary"} {
-		t.Run(method, func(t *testing.T) {
-			app := hooked(2, func(called string) error {
-				if called == method {
-					runtime.Goexit()
-				}
-				return nil
-			})
-			simulate(t, app, func(t *testing.T, c *cluster) {
-				a := c.add("a")
-				r := c.start(cell.Options{}, pokeAndWait)
-				time.Sleep(time.Second)
-				b := c.add("b")
-				r.fails(nil, "node ", "runtime.Goexit")
-				wantClean(t, c.first, a, b)
-			})
-		})
+		wantSlipToFail(t, method, runtime.Goexit, "node ", "runtime.Goexit")
 	}
 }
 

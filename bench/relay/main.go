@@ -35,7 +35,6 @@ func fatal(err error) {
 }
 
 func reportRing(rounds int) {
-	const messages = 64
 	fmt.Printf("A ring of %d in memory; each node sends %d MiB to each other, with %d KiB of credit a link and %d KiB more a relay\n",
 		ringNodes, messages*messageBytes>>20, tinyCreditBytes>>10, tinyPoolBytes>>10)
 	for _, buffers := range tinyBuffers {
@@ -43,7 +42,7 @@ func reportRing(rounds int) {
 		took := measure(rounds, func() time.Duration {
 			ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 			defer cancel()
-			r, err := runRing(ctx, buffers.cfg, messages)
+			r, err := runRing(ctx, buffers.cfg)
 			if err != nil {
 				fatal(err)
 			}

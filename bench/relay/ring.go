@@ -20,6 +20,7 @@ import (
 
 const (
 	ringNodes    = 16
+	messages     = 64 // from each node to each other
 	messageBytes = 32 << 10
 	// The buffers are a thirty-second of the defaults.
 	tinyCreditBytes = 64 << 10
@@ -57,9 +58,9 @@ type ringResult struct {
 	peakBytes int
 }
 
-// runRing has every node of a ring queue as many messages for every other, all at
+// runRing has every node of a ring queue its messages for every other, all at
 // once, and waits until they have arrived.
-func runRing(ctx context.Context, buffers routing.Config, messages int) (ringResult, error) {
+func runRing(ctx context.Context, buffers routing.Config) (ringResult, error) {
 	r := &ring{}
 	defer r.close()
 	if err := r.build(ctx, buffers); err != nil {

@@ -7,12 +7,14 @@ import (
 )
 
 func TestASaturatedRingFinishesInBoundedMemory(t *testing.T) {
-	// Relays that took all that they were sent would hold most of the 240 MiB.
-	const messages, limit = 32, 80 << 20
+	// Relays that took all that they were sent would hold most of the 480 MiB. Whatever the
+	// load, the buffers of the 32 ends of links can grow to 64 MiB, and credit allows 10 more.
+	// The rest is for messages that have arrived in part, and garbage made during a collection.
+	const limit = 128 << 20
 	for _, buffers := range tinyBuffers {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 		defer cancel()
-		r, err := runRing(ctx, buffers.cfg, messages)
+		r, err := runRing(ctx, buffers.cfg)
 		if err != nil {
 			t.Fatalf("%s: %v", buffers.use, err)
 		}

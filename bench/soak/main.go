@@ -156,7 +156,8 @@ func run(ctx context.Context, phx string) (err error) {
 func (s *soak) lasting() []*rig.Node { return []*rig.Node{s.seed, s.hosts[0].Node, s.hosts[1].Node} }
 
 // A node gives back its garbage within restBefore. By restAfter, it has also all but
-// stopped dialling the nodes that were killed.
+// stopped dialling the nodes that were killed, and has dropped the checkpoints that
+// it keeps for 90 s after a driver's death.
 const (
 	restBefore = 25 * time.Second
 	restAfter  = 130 * time.Second

@@ -26,15 +26,16 @@ const (
 
 	// A node that has allocated under quietBytes in quietSpan is idle, and gives
 	// back its garbage if that is over slackBytes. It does so again after lateSpans, for
-	// the links and buffers that it has let go of since, unless it has become busy.
+	// the links and buffers that it has let go of since, unless it has become busy. What a
+	// job lets go of is garbage too, such as the checkpoint of a driver that never came back.
 	quietSpan  = 10 * time.Second
 	quietBytes = 2 << 20
 	slackBytes = 3 << 20
 	lateSpans  = 3
 )
 
-// ballastInUse tells [HoldHeap] of the ballast.
-var ballastInUse atomic.Int64
+// ballastInUse tells [HoldHeap] of the ballast, and jobBytes tells [TuneHeap] what jobs hold.
+var ballastInUse, jobBytes atomic.Int64
 
 // TuneHeap keeps a node's collections rare while it is busy, and its memory small
 // while it is idle, until ctx ends. It yields to a user who has tuned the collector.
@@ -64,7 +65,7 @@ func TuneHeap(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if idle.releaseDue(readMetric("/gc/heap/allocs:bytes")) {
+		if idle.releaseDue(readMetric("/gc/heap/allocs:bytes"), jobBytes.Load()) {
 			debug.FreeOSMemory()
 		}
 	}
@@ -83,22 +84,24 @@ func RaiseHeapFloor(done <-chan struct{}) {
 	runtime.KeepAlive(ballast)
 }
 
-// idleness follows how many bytes the process has allocated in all.
+// idleness follows how many bytes the process has allocated in all, and how many its jobs hold.
 type idleness struct {
 	atLastTick, atLastRelease uint64
-	quietSpans                int // since the last that was busy
+	mostHeld                  int64 // since the last release
+	quietSpans                int   // since the last that was busy
 	wasBusy                   bool
 }
 
 // releaseDue is called after each quietSpan.
-func (i *idleness) releaseDue(allocated uint64) bool {
+func (i *idleness) releaseDue(allocated uint64, held int64) bool {
 	if i.quietSpans++; allocated-i.atLastTick >= quietBytes {
 		i.quietSpans, i.wasBusy = 0, true
 	}
-	i.atLastTick = allocated
-	due := i.quietSpans > 0 && allocated-i.atLastRelease > slackBytes || i.wasBusy && i.quietSpans == 1+lateSpans
+	i.atLastTick, i.mostHeld = allocated, max(i.mostHeld, held)
+	garbage := allocated - i.atLastRelease + uint64(i.mostHeld-held)
+	due := i.quietSpans > 0 && garbage > slackBytes || i.wasBusy && i.quietSpans == 1+lateSpans
 	if due {
-		i.atLastRelease = allocated
+		i.atLastRelease, i.mostHeld = allocated, held
 	}
 	return due
 }

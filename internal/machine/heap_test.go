@@ -21,12 +21,27 @@ func TestAnIdleNodeReleasesItsMemoryTwice(t *testing.T) {
 		releases  []int
 	)
 	for span, bytes := range []uint64{50 << 20, 50 << 20, 100, 100, 100, 100, 100, 100, 100, 1 << 20, 1 << 20, 1 << 20, 100} {
-		if allocated += bytes; idle.releaseDue(allocated) {
+		if allocated += bytes; idle.releaseDue(allocated, 0) {
 			releases = append(releases, span)
 		}
 	}
 	// The last is for garbage that has gathered slowly.
 	if want := []int{2, 5, 11}; !slices.Equal(releases, want) {
+		t.Errorf("it releases after the spans %v, want %v", releases, want)
+	}
+}
+
+func TestAnIdleNodeReleasesWhatAJobLetsGoOf(t *testing.T) {
+	var (
+		idle     idleness
+		releases []int
+	)
+	for span, held := range []int64{30 << 20, 30 << 20, 30 << 20, 29 << 20, 0, 0, 0} {
+		if idle.releaseDue(0, held) {
+			releases = append(releases, span)
+		}
+	}
+	if want := []int{4}; !slices.Equal(releases, want) {
 		t.Errorf("it releases after the spans %v, want %v", releases, want)
 	}
 }

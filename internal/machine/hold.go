@@ -75,7 +75,8 @@ func HoldHeap(done <-chan struct{}, budget Budget) {
 			withoutTasks(runtime.GC)
 		}
 		gap := maxLookGap
-		if budget.Used() > 0 {
+		used := budget.Used()
+		if jobBytes.Store(used); used > 0 {
 			gap = time.Duration(min(float64(want-now.inGo+now.free)/fillBytesPerSecond, maxLookGap.Seconds()) * float64(time.Second))
 		}
 		timer.Reset(max(gap, minLookGap))

@@ -13,9 +13,11 @@ const (
 	logBytes = 2 << 20
 	// entryCost is what an entry counts beyond its text.
 	entryCost = 64
+	// maxEntryBytes keeps entries small beside the log, which drops them whole.
+	maxEntryBytes = 64 << 10
 )
 
-// Entry is one write to standard output or standard error.
+// Entry is a piece of standard output or standard error.
 type Entry struct {
 	// Revision rises from one entry to the next, over both outputs.
 	Revision int64 `json:"revision"`
@@ -60,8 +62,8 @@ func (l *Log) Revision() int64 { return l.revision }
 
 // Write adds a copy of text to one of the outputs.
 func (l *Log) Write(stderr bool, text []byte) {
-	if len(text) > 0 {
-		l.Add(Entry{l.revision + 1, stderr, l.Written(stderr), bytes.Clone(text), l.output(stderr).sum()})
+	for piece := range slices.Chunk(text, maxEntryBytes) {
+		l.Add(Entry{l.revision + 1, stderr, l.Written(stderr), bytes.Clone(piece), l.output(stderr).sum()})
 	}
 }
 

@@ -70,14 +70,12 @@ func TestALineThatDiffersIsPrintedWhole(t *testing.T) {
 
 func TestRepeatsOfAnOutputWhoseBeginningIsGone(t *testing.T) {
 	var l Log
-	var whole strings.Builder
-	for i := 0; whole.Len() < 2*logBytes; i++ {
-		line := fmt.Sprintf("%d %s\n", i, strings.Repeat("x", 500))
-		whole.WriteString(line)
+	whole := numbered(2 * logBytes)
+	for line := range strings.Lines(whole) {
 		l.Write(false, []byte(line))
 	}
 	rng := rand.New(rand.NewPCG(1, 0))
-	if got := inPieces(rng, l.Repeats(false), whole.String()+"done\n"); got != "done\n" {
+	if got := inPieces(rng, l.Repeats(false), whole+"done\n"); got != "done\n" {
 		t.Errorf("the same output again gave %d bytes", len(got))
 	}
 	if got := inPieces(rng, l.Repeats(false), "it failed\n"); got != "it failed\n" {
@@ -88,9 +86,42 @@ func TestRepeatsOfAnOutputWhoseBeginningIsGone(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	results := strings.ReplaceAll(whole.String(), "x", "y")[:logBytes*3/2]
+	results := strings.ReplaceAll(whole, "x", "y")[:logBytes*3/2]
 	if got := inPieces(rng, stored.Repeats(false), results); !strings.HasSuffix(results, got) || len(got) < logBytes {
 		t.Errorf("of another output, of %d bytes, it let %d through", len(results), len(got))
+	}
+}
+
+// numbered returns an output of lines that all differ, and that has at least so many bytes.
+func numbered(length int) string {
+	var lines strings.Builder
+	for i := 0; lines.Len() < length; i++ {
+		fmt.Fprintf(&lines, "%d %s\n", i, strings.Repeat("x", 500))
+	}
+	return lines.String()
+}
+
+func TestTheLogKeepsTheEndOfARunWhoseFirstLineDiffers(t *testing.T) {
+	for _, length := range []int{logBytes * 3 / 2, logBytes * 5 / 2} {
+		var l Log
+		l.Write(false, []byte("began at 10:00\n"+numbered(length)))
+		again, repeats := []byte("began at 10:05\n"+numbered(length+50_000)), l.Repeats(false)
+		for offset := 0; offset < len(again); offset += 4096 {
+			l.Write(false, repeats.Filter(int64(offset), again[offset:min(offset+4096, len(again))]))
+		}
+		if kept := l.stdout.text(); !bytes.HasSuffix(again, kept) || len(kept) < logBytes*9/10 {
+			t.Errorf("of %d bytes it keeps %d, which are too few or not the last", len(again), len(kept))
+		}
+	}
+}
+
+func TestAFollowerSeesNothingTwiceFromALogThatBeginsEarlier(t *testing.T) {
+	whole := []byte(numbered(2 * logBytes))
+	var shown Log
+	shown.Write(false, whole)
+	const from = logBytes / 2
+	if news := shown.Repeats(false).Filter(from, whole[from:]); len(news) > 0 {
+		t.Errorf("%d bytes are shown again", len(news))
 	}
 }
 

@@ -11,7 +11,8 @@ import (
 // nothing is left out that the user has not had word for word.
 type Repeats struct {
 	// Of the earlier output before keptFrom, only the sum is known. The new one is held back
-	// until it is that long, and is let out if it ends sooner or has another sum.
+	// until it is that long, and is let out if it ends sooner or has another sum. After
+	// another sum nothing is left out, as what is let out pushes the earlier lines out of the log.
 	keptFrom        int64
 	earlierSum, sum uint32
 	held            tail
@@ -46,12 +47,13 @@ func (l *Log) Repeats(stderr bool) *Repeats {
 func (r *Repeats) Filter(offset int64, text []byte) (news []byte) {
 	if left := r.keptFrom - offset; left > 0 {
 		early := text[:min(left, int64(len(text)))]
-		r.held.add(Entry{Text: bytes.Clone(early)})
+		r.held.add(Entry{Offset: r.held.written, Text: bytes.Clone(early)})
 		if r.sum = crc32.Update(r.sum, crc32.IEEETable, early); int64(len(early)) < left {
 			return nil
 		}
-		if text = text[left:]; r.earlierSum != 0 && r.sum != r.earlierSum {
-			text = append(r.held.text(), text...)
+		summed := r.earlierSum != 0 && r.held.written == r.keptFrom // a follower may have missed the beginning
+		if text = text[left:]; summed && r.sum != r.earlierSum {
+			text, r.lines = append(r.held.text(), text...), nil
 		}
 	}
 	r.held = tail{}

@@ -12,8 +12,8 @@ import (
 	"github.com/phx-grid/phx/internal/host/detached/record"
 )
 
-// format is the version of the records that this release writes. Users keep them, so any
-// change to the JSON of package record needs a new one, and a reader for the old.
+// format is the version of the records that this release writes. Users keep them, so a change to
+// the JSON of package record needs a new one, and a reader for the old. Only a new field that may be missing does not.
 const format = 2
 
 var errDamaged = errors.New("it is damaged")

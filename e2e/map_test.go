@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -276,6 +277,31 @@ func TestARetryGetsANewFolder(t *testing.T) {
 	if got := u.readFile("f"); got != "input\nadded\n" {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestAWaitForASweepSeesChangesThroughLinks(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	seed := " --seed " + u.start("a").Addr
+	detach := func(sent string) string {
+		return strings.TrimSpace(u.phx("map --detach --return d --transferfile "+sent+seed, "echo {} >> d/f", ":::", "added").exits(0).stdout.String())
+	}
+	if err := errors.Join(os.Mkdir(u.path("d"), 0o700), os.Symlink("f", u.path("d/link")), os.Symlink(".", u.path("here"))); err != nil {
+		t.Fatal(err)
+	}
+	u.writeFile("d/f", "")
+	u.phx("wait"+seed, detach("d")).exits(0)
+
+	id := detach(u.path("here") + "/./d")
+	u.writeFile("d/f", "edited")
+	u.phx("wait"+seed, id).fails(255, "d/f has changed")
+
+	id = detach("d")
+	if err := os.Remove(u.path("d/link")); err != nil {
+		t.Fatal(err)
+	}
+	u.writeFile("d/link", "a file now")
+	u.phx("wait"+seed, id).fails(255, "d/link has changed")
 }
 
 func TestAWaitForASweepReplacesNoNewerWork(t *testing.T) {

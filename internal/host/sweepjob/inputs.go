@@ -29,7 +29,17 @@ type rewrite struct {
 	name string // in the task's folder
 }
 
-func digestOf(path string) (sum digest, _ error) {
+// digestOf is contentsDigest, except that a link stands for the name of its target.
+func digestOf(path string) (digest, error) {
+	if target, err := os.Readlink(path); err == nil {
+		return sha256.Sum256([]byte("\x00link to " + filepath.ToSlash(target))), nil
+	}
+	return contentsDigest(path)
+}
+
+func isFileOrLink(mode fs.FileMode) bool { return mode.IsRegular() || mode.Type() == fs.ModeSymlink }
+
+func contentsDigest(path string) (sum digest, _ error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return sum, err
@@ -44,8 +54,9 @@ func digestOf(path string) (sum digest, _ error) {
 func beginRewrites(t sweep.Task, folder string) (found []rewrite) {
 	for _, returned := range t.Return {
 		root := filepath.Join(folder, filepath.FromSlash(returned.Name))
-		_ = filepath.WalkDir(root, func(name string, e fs.DirEntry, err error) error { // as a rule there is none
-			if err == nil && e.Type().IsRegular() {
+		// Most do not exist until the task has made them.
+		_ = filepath.WalkDir(root, func(name string, e fs.DirEntry, err error) error {
+			if err == nil && isFileOrLink(e.Type()) {
 				if sum, err := digestOf(name); err == nil {
 					found = append(found, rewrite{Path: filepath.ToSlash(returned.Path + name[len(root):]), Before: sum, name: name})
 				}
@@ -56,10 +67,10 @@ func beginRewrites(t sweep.Task, folder string) (found []rewrite) {
 	return found
 }
 
-// endRewrites follows the task, and leaves out the files that it has removed.
+// endRewrites fills in After once the task has run, and leaves out the files that it has removed.
 func endRewrites(begun []rewrite) (kept []rewrite) {
 	for _, r := range begun {
-		if info, err := os.Stat(r.name); err == nil && info.Mode().IsRegular() {
+		if info, err := os.Lstat(r.name); err == nil && isFileOrLink(info.Mode()) {
 			if r.After, err = digestOf(r.name); err == nil {
 				kept = append(kept, r)
 			}
@@ -98,18 +109,32 @@ func CheckInputs(kept Kept, dir string) error {
 		return err
 	}
 	for _, path := range slices.Sorted(maps.Keys(known)) {
-		if sum, err := digestOf(filepath.Join(kept.Folder, path)); err == nil && !slices.Contains(known[path], sum) {
+		if hasChanged(filepath.Join(kept.Folder, path), known[path]) {
 			return fmt.Errorf("%s has changed since the sweep read it, and those changes would be lost", path)
 		}
 	}
 	return nil
 }
 
-// contains reports whether a relative path is an input, or lies below it.
+// hasChanged reports whether a file is there, and has none of the known digests.
+func hasChanged(path string, known []digest) bool {
+	if sum, err := digestOf(path); err != nil || slices.Contains(known, sum) {
+		return false
+	}
+	sum, err := contentsDigest(path) // an input that is itself a link is sent as what it leads to
+	return err != nil || !slices.Contains(known, sum)
+}
+
+// contains reports whether a relative path is an input, or lies below it. Links may give them other names.
 func (k Kept) contains(input, path string) bool {
 	if !filepath.IsAbs(input) {
 		input = filepath.Join(k.Folder, input)
 	}
-	rest, err := filepath.Rel(input, filepath.Join(k.Folder, path))
-	return err == nil && filepath.IsLocal(rest)
+	sent, err := os.Stat(input)
+	for path = filepath.Join(k.Folder, path); err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
+		if info, err := os.Stat(path); err == nil && os.SameFile(info, sent) {
+			return true
+		}
+	}
+	return false
 }

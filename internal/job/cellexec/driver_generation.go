@@ -74,8 +74,8 @@ type generation struct {
 
 	// cause says why the cells have to be restored, and waiting what the job lacks.
 	cause, waiting string
-	// fitsSince is when the nodes were first found able to hold the job, or else when it
-	// last moved up in their queues. ahead counts the jobs that were before it there.
+	// fitsSince is when the nodes were first found able to hold the job, or when it last
+	// moved up in their queues, whichever is later. ahead counts the jobs that were before it there.
 	fitsSince time.Time
 	ahead     int
 	// needsPlan is set when a new placement may differ from the last, and

@@ -23,7 +23,8 @@ const (
 	fullSegment = 32 << 20
 )
 
-// mendJournal is left to the user, since tasks may have effects that should not be repeated unasked.
+// mendJournal is the advice for a damaged journal. phx does not follow it itself, since
+// tasks may have effects that should not be repeated unasked.
 const mendJournal = "remove that file and the .tasks files after it, and a resume runs their tasks again"
 
 var segmentName = regexp.MustCompile(`^phx-checkpoint-(\d{6,17})-(\d{6,17})\.tasks$`)

@@ -123,7 +123,7 @@ func (d *driver) run() (cell.Report, error) {
 	var elapsed time.Duration
 	err := d.until(d.ctx, call{}, d.state.Started)
 	if err == nil {
-		err = job.Protect(func() error { return d.spec.Drive(d.ctx, d) })
+		err = d.drive()
 		elapsed = d.Elapsed()
 	}
 	if err == nil && d.ctx.Err() == nil {
@@ -134,9 +134,7 @@ func (d *driver) run() (cell.Report, error) {
 	if cause := context.Cause(d.ctx); cause != nil {
 		err = cause
 	}
-	d.fail(errJobEnded)
-	d.wg.Wait()
-	d.closeDir(err == nil)
+	d.end(err == nil)
 
 	if err == nil && d.spec.OnProgress != nil {
 		err = d.show()
@@ -146,6 +144,25 @@ func (d *driver) run() (cell.Report, error) {
 	report := d.state.Report()
 	report.Elapsed = elapsed
 	return report, err
+}
+
+// drive calls the app's Drive. If that calls Goexit, the job ends before the goroutine does.
+func (d *driver) drive() error {
+	returned := false
+	defer func() {
+		if !returned {
+			d.end(false)
+		}
+	}()
+	err := job.Protect(func() error { return d.spec.Drive(d.ctx, d) })
+	returned = true
+	return err
+}
+
+func (d *driver) end(finished bool) {
+	d.fail(errJobEnded)
+	d.wg.Wait()
+	d.closeDir(finished)
 }
 
 // suspend writes a last checkpoint if the job has a folder, and leaves its cells stopped.
@@ -220,6 +237,7 @@ func (d *driver) memberChanged(m discovery.Member) {
 }
 
 func (d *driver) showProgress() {
+	defer d.fail(job.ErrGoexit) // otherwise it returns only when the job has ended
 	for cond.Sleep(d.ctx, progressEvery) == nil {
 		if err := d.show(); err != nil {
 			d.fail(err)

@@ -104,6 +104,24 @@ func TestACellThatEndsItsGoroutineFailsTheJob(t *testing.T) {
 	}
 }
 
+func TestADriverThatEndsItsGoroutineEndsTheJob(t *testing.T) {
+	simulate(t, row(2, mib, counting(nil)), func(t *testing.T, c *cluster) {
+		a := c.add("a")
+		c.start(cell.Options{OnProgress: func(cell.Progress) { runtime.Goexit() }}, nil).fails(nil, "runtime.Goexit")
+
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			_, _ = c.first.Run(t.Context(), cell.Spec{App: c.app, Drive: func(context.Context, cell.Job) error {
+				runtime.Goexit()
+				return nil
+			}})
+		}()
+		<-ended
+		wantClean(t, c.first, a)
+	})
+}
+
 func TestAHandlersErrorFailsTheJob(t *testing.T) {
 	for want, handle := range map[string]func(cell.Context) error{
 		"plain":            func(cell.Context) error { return errors.New("plain") },

@@ -30,6 +30,7 @@ func (d *driver) progress() cell.Progress {
 }
 
 func (d *driver) showProgress() {
+	defer d.fail(job.ErrGoexit) // otherwise it returns only when the job has ended
 	for cond.Sleep(d.ctx, progressEvery) == nil {
 		err := job.Protect(func() error {
 			d.spec.OnProgress(d.progress())

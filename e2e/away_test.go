@@ -91,8 +91,8 @@ func (j attachedJob) isMissed(processes int) {
 func (j attachedJob) losesNothing() {
 	j.t.Helper()
 	j.releaseBrake()
-	got := decode[programResult](j.exits(0))
-	want := decode[programResult](j.again().exits(0))
+	got := decode[programResult](j.computes())
+	want := decode[programResult](j.again().computes())
 	tasks := func(r programResult) (sum int64) {
 		for _, n := range r.Nodes {
 			sum += n.Tasks

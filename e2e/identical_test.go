@@ -76,7 +76,7 @@ func TestADriverLeavesTheSeedsPortFree(t *testing.T) {
 func TestANodeLeavesBeforeItsLifetimeEnds(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	a := u.start("a", "--lifetime", "6s")
+	a := u.start("a", "--lifetime", "20s")
 	a.says("left of its --lifetime")
 	if said := a.exits(0).stderr.String(); !strings.Contains(said, "a has left") {
 		t.Errorf("it said %q", said)

@@ -39,9 +39,9 @@ func TestCopyResumesAndSurvivesACrashAndAFullDisk(t *testing.T) {
 		names, _ := filepath.Glob(n.user.path(".phx*"))
 		return names
 	}
-	awaitBytes := func(size int64) {
+	awaitBytes := func(size int64, on *node) {
 		waitFor(t, "a part to grow", func() bool {
-			names := litter(nodes[2]) // the part comes before its lock
+			names := litter(on) // the part comes before its lock
 			if len(names) == 0 {
 				return false
 			}
@@ -52,12 +52,12 @@ func TestCopyResumesAndSurvivesACrashAndAFullDisk(t *testing.T) {
 	line := "cp data copy --seed " + seed.String()
 
 	first := sender.phx(line)
-	awaitBytes(1 << 20)
+	awaitBytes(1<<20, nodes[2])
 	first.pressCtrlC()
 	first.exits(1).says("the same command resumes")
 
 	second := sender.phx(line)
-	awaitBytes(4 << 20)
+	awaitBytes(4<<20, nodes[1])
 	kill(nodes[1])
 	out := second.exits(1).stdout.String()
 	for _, want := range []string{"on a: resumed and wrote", "on b: failed: it left or failed", "on c: resumed and wrote", "no space left on device", "on 2 of 4 members"} {

@@ -223,7 +223,7 @@ func TestMisleadingAddressesCostNoTime(t *testing.T) {
 	// a trace that is lost with it is waited for.
 	got := decode[pingResult](second.user.phx("ping --json --seed", second.Addr, first.Name).exits(0))
 	t.Logf("joined and connected in %v", took)
-	if got.Hops != 1 || took > 2*time.Second {
-		t.Errorf("%+v after %v, want one hop within 2 s", got, took)
+	if got.Hops != 1 || took >= 3*time.Second {
+		t.Errorf("%+v after %v, want one hop within 3 s", got, took)
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 func TestSolvesWithNoSetUp(t *testing.T) {
 	t.Parallel()
-	out := newUser(t).phx("run lu --n 4096").exits(0)
+	out := newUser(t).phx("run lu --n 4096").computes()
 	if text := out.stdout.String(); !strings.Contains(text, "(passed)") || !strings.Contains(text, "GFLOP/s") {
 		t.Errorf("the result is %q", text)
 	}

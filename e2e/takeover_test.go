@@ -172,8 +172,8 @@ func TestDetachedJobsOutliveEveryHostTwice(t *testing.T) {
 	job{newcomer.process}.releaseBrake()
 
 	for out, line := range lines {
-		want := decode[programResult](calm.phx("run --json " + line).exits(0))
-		got := decode[programResult](u.phx("wait --json --seed "+newcomer.Addr, ids[out]).exits(0))
+		want := decode[programResult](calm.phx("run --json " + line).computes())
+		got := decode[programResult](u.phx("wait --json --seed "+newcomer.Addr, ids[out]).computes())
 		if got.Digest != want.Digest || !got.Passed || !got.Resumed {
 			t.Errorf("%s gave %+v, and undisturbed %+v", line, got, want)
 		}

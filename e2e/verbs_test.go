@@ -163,8 +163,8 @@ func TestStatusAndCancelOfARunningJob(t *testing.T) {
 	u.solve(a, "--n 300").passes()
 }
 
+// It is not parallel, since a completion gives up after a second.
 func TestCompletionAndVersion(t *testing.T) {
-	t.Parallel()
 	u := newUser(t)
 	a := u.start("alpha")
 	for line, want := range map[string]string{

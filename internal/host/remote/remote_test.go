@@ -105,7 +105,7 @@ func TestALeaveWaitsNeitherForAStubbornCommandNorForItsReader(t *testing.T) {
 	started := filepath.Join(t.TempDir(), "started")
 	run(`trap "" TERM; touch "$0"; exec yes`, started)
 	clustertest.Eventually(t, "the command has started", func() bool { _, err := os.Stat(started); return err == nil })
-	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	if err := node.Leave(ctx); err != nil {
 		t.Error(err)

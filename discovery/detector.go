@@ -234,6 +234,11 @@ func (d *Detector) replaceList(generation int) {
 	}
 }
 
+// newcomers returns the nodes that have a route, and are not members yet.
+func (d *Detector) newcomers() []peer.ID {
+	return d.where(func(rec *record) bool { return rec.routed && !rec.present && !rec.dead })
+}
+
 // unlisted returns the nodes that have a route, but no entry on the list.
 func (d *Detector) unlisted() []peer.ID {
 	return d.where(func(rec *record) bool { return rec.routed && !rec.listed })

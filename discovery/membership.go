@@ -215,6 +215,13 @@ func (m *Membership) Await(ctx context.Context, limit time.Duration, done func([
 	_ = m.await(ctx, limit, func() bool { return done(slices.Collect(maps.Values(m.members))) }) // the caller goes on in any case
 }
 
+// AwaitNewcomers waits until every node that has a route is a member, ctx ends, or limit has
+// passed. A route to a joiner comes before the news of who it is.
+func (m *Membership) AwaitNewcomers(ctx context.Context, limit time.Duration) {
+	m.refresh()
+	_ = m.await(ctx, limit, func() bool { return len(m.detector.newcomers()) == 0 }) // the caller goes on in any case
+}
+
 // await waits until done, which is called with mu held, returns true, at most for limit.
 // It looks again after every refresh. Reaching the limit is no error.
 func (m *Membership) await(ctx context.Context, limit time.Duration, done func() bool) error {

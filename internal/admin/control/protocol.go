@@ -45,7 +45,7 @@ var (
 	leave     = rpc.Method[rpc.None, rpc.None]{Name: "leave"}
 	cancelJob = rpc.Method[string, rpc.None]{Name: "cancel"}
 	pauseJob  = rpc.Method[pauseRequest, rpc.None]{Name: "pause"}
-	halt      = rpc.Method[rpc.None, rpc.None]{Name: "halt"}
+	halt      = rpc.Method[rpc.None, []peer.ID]{Name: "halt"}
 	bench     = rpc.Method[string, rpc.None]{Name: "bench"}
 	dialBack  = rpc.Method[endpoint, []link.Kind]{Name: "dial back", Limit: maxDialBacks}
 	// A snapshot is most wanted when the flows are stuck, and must not open links. So its

@@ -112,7 +112,7 @@ func Serve(net *routing.Overlay, members *discovery.Membership, jobs Jobs, past 
 
 	ping.Handle(e, command(func(peer.ID) {}))
 	leave.Handle(e, command(s.leaveFor))
-	halt.Handle(e, command(s.halt))
+	halt.Handle(e, s.serveHalt)
 	cancelJob.Handle(e, s.cancelHere)
 	pauseJob.Handle(e, s.pauseHere)
 	bench.Handle(e, s.startBench)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/phx-grid/phx/discovery"
@@ -30,7 +32,9 @@ const (
 	// waveTimeout bounds the wait for the members at one distance. It is a little
 	// more than a leave takes at most by default.
 	waveTimeout = 30 * time.Second
-	stopFanOut  = 256
+	// newcomerWait bounds each wait for the names of nodes that have just joined.
+	newcomerWait = 2 * time.Second
+	stopFanOut   = 256
 )
 
 // Stopping returns a channel that is closed when the node has halted.
@@ -50,14 +54,49 @@ func (s *Server) halt(seed peer.ID) {
 	}
 }
 
+// serveHalt returns the members, as some may have joined too lately for the seed to know them.
+func (s *Server) serveHalt(ctx context.Context, seed peer.ID, _ rpc.None) (ids []peer.ID, _ error) {
+	s.halt(seed)
+	s.members.AwaitNewcomers(ctx, newcomerWait)
+	for _, m := range s.members.Members() {
+		ids = append(ids, m.ID)
+	}
+	return ids, nil
+}
+
+// haltMembers halts them, and returns which have answered. It waits to learn of the nodes that they name.
+func (s *Server) haltMembers(ctx context.Context, members []discovery.Member) (answered []bool) {
+	var mu sync.Mutex
+	unknown := map[peer.ID]bool{}
+	answered = cond.MapLimit(members, stopFanOut, func(m discovery.Member) bool {
+		named, err := call(ctx, s, halt, m.ID, rpc.None{})
+		mu.Lock()
+		defer mu.Unlock()
+		for _, id := range named {
+			unknown[id] = true
+		}
+		return err == nil
+	})
+	s.members.Await(ctx, newcomerWait, func(present []discovery.Member) bool {
+		for _, m := range present {
+			delete(unknown, m.ID)
+		}
+		maps.DeleteFunc(unknown, func(id peer.ID, _ bool) bool { return s.net.HasGone(id) })
+		return len(unknown) == 0
+	})
+	return answered
+}
+
 func (s *Server) stop(ctx context.Context) (results []StopResult) {
 	var asked []discovery.Member // to halt
 	halted := map[peer.ID]bool{} // false for one that was asked, and has not answered
 	notAsked := func(m discovery.Member) bool { _, ok := halted[m.ID]; return !ok }
 	haltAll := func() {
-		members := s.others(notAsked)
-		for i, err := range s.tell(ctx, members, halt) {
-			asked, halted[members[i].ID] = append(asked, members[i]), err == nil
+		s.members.AwaitNewcomers(ctx, newcomerWait)
+		for members := s.others(notAsked); len(members) > 0 && ctx.Err() == nil; members = s.others(notAsked) {
+			for i, answered := range s.haltMembers(ctx, members) {
+				asked, halted[members[i].ID] = append(asked, members[i]), answered
+			}
 		}
 	}
 
@@ -75,7 +114,10 @@ func (s *Server) stop(ctx context.Context) (results []StopResult) {
 		for _, m := range wave {
 			inWave[m.ID], toldToLeave[m.ID] = true, true
 		}
-		s.tell(ctx, wave, leave) // what counts is that they go
+		cond.MapLimit(wave, stopFanOut, func(m discovery.Member) error { // what counts is that they go
+			_, err := call(ctx, s, leave, m.ID, rpc.None{})
+			return err
+		})
 		s.awaitGone(ctx, waveTimeout, func(m discovery.Member) bool { return inWave[m.ID] })
 	}
 
@@ -109,14 +151,6 @@ func (s *Server) others(match func(discovery.Member) bool) []discovery.Member {
 func (s *Server) awaitGone(ctx context.Context, limit time.Duration, match func(discovery.Member) bool) {
 	s.members.Await(ctx, limit, func(present []discovery.Member) bool {
 		return !slices.ContainsFunc(present, func(m discovery.Member) bool { return m.ID != s.net.ID() && match(m) })
-	})
-}
-
-// tell gives the members an order, and returns the outcome for each.
-func (s *Server) tell(ctx context.Context, members []discovery.Member, order rpc.Method[rpc.None, rpc.None]) []error {
-	return cond.MapLimit(members, stopFanOut, func(m discovery.Member) error {
-		_, err := call(ctx, s, order, m.ID, rpc.None{})
-		return err
 	})
 }
 

@@ -51,6 +51,22 @@ func TestStopReachesMembersBehindRelays(t *testing.T) {
 	})
 }
 
+// Reviews and gossip come with pauses, so the news of a burst of joins is often late.
+func TestStopReachesMembersThatTheSeedHasYetToList(t *testing.T) {
+	for range 20 {
+		clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+			servers, _ := stoppable(t, c)
+			nodes := c.Mesh("a", "b")
+			for _, name := range []string{"c", "d", "e"} {
+				c.Start(name, nodes[1])
+			}
+			if results := servers["a"].stop(t.Context()); len(results) != 5 {
+				t.Errorf("got %v, want five members", results)
+			}
+		})
+	}
+}
+
 func TestHaltedMembersLeaveWhenTheSeedDies(t *testing.T) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
 		seed := c.Start("seed", nil)

@@ -120,7 +120,8 @@ func (s *session) bootstrap(cfg *Config) error {
 	for chunk := make([]byte, 256<<10); ; {
 		s.step("copying phx")
 		n, readErr := binary.Read(chunk)
-		if _, err := s.in.Write(chunk[:n]); err != nil {
+		// Once it has all, the host may have answered and hung up.
+		if _, err := s.in.Write(chunk[:n]); err != nil && n > 0 {
 			return errHungUp
 		}
 		if errors.Is(readErr, io.EOF) {

@@ -93,35 +93,27 @@ func TestAKillDuringACheckpointAndAnotherDuringTheRecovery(t *testing.T) {
 }
 
 // Four of six nodes have both copies of some cells, so only the driver's disk saves the work.
+// How far that lags depends on the machine. The simulator bounds it in intervals.
 // The kill comes at the worst moment: when a checkpoint is complete, and has yet to get there.
-func TestFourOfSixKilledAtOnceCostAtMostThreeIntervals(t *testing.T) {
+func TestFourOfSixKilledAtOnceGoBackToTheDisksCheckpoint(t *testing.T) {
 	t.Parallel()
 	want, _ := withBrakedJob(t)
-	u := newUser(t, brakeFor(t, want.work()/6)) // six workers take as long as one would
+	u := newUser(t, brakeFor(t, want.work()/12)) // six workers take a minute
 	j, nodes := u.solveOnNewCluster(want.flags+oftenFlags, "a", "b", "c", "d", "e", "f")
 	rand.Shuffle(len(nodes), func(a, b int) { nodes[a], nodes[b] = nodes[b], nodes[a] })
 	victims, o := nodes[:4], nodes[5].observer()
-	// workAt returns the work that has been done when the job has so many checkpoints.
-	workAt := func(checkpoints int) (count int, work float64) {
-		seen := j.until(o, "more checkpoints", func(job control.Job) bool { return job.Checkpoints >= checkpoints })
-		for _, n := range seen.Nodes {
-			work += n.Work
-		}
-		return seen.Checkpoints, work
-	}
-	j.reaches(o, 0.1) // so that a return to the start would cost far more
-	count, _ := workAt(3)
-	count, before := workAt(count + 1)
-	_, atKill := workAt(count + 3)
+	const safe, written = 0.1, "wrote a checkpoint to disk"
+	taken := j.reaches(o, safe).Checkpoints + 2 // the first may have begun earlier
+	j.until(o, "a checkpoint", func(job control.Job) bool { return job.Checkpoints >= taken })
+	writes := strings.Count(j.stderr.String(), written) + 3 // one may be on its way to the log, and one under way
+	waitFor(t, "that one or a later to be on disk", func() bool { return strings.Count(j.stderr.String(), written) >= writes })
 	kill(victims...)
-	r := j.survives(want, victims...)
-
-	again := workOf(r.Nodes) - workOf(u.solve(nodes[5], want.flags).passes().Nodes)
-	intervals := 3 * again / (atKill - before)
-	t.Logf("%s and %s survived, and the work of %.2f intervals was done again", nodes[4].Name, nodes[5].Name, intervals)
-	if intervals > 3 {
-		t.Fail()
+	j.says("work resumes")
+	resumed := j.until(o, "the survivors to work alone", func(job control.Job) bool { return len(job.Nodes) == 2 && job.Progress > 0 })
+	if resumed.Progress < safe {
+		t.Errorf("the job went back to %+v", resumed)
 	}
+	j.survives(want, victims...)
 }
 
 // Cells move a few at a time. The kill comes when the first have arrived.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -53,7 +54,8 @@ func (c *cli) printEvents(ctx context.Context, cluster *control.Follower, from t
 	for wait := time.Duration(0); ; wait = followWait {
 		page, err := cluster.History(ctx, reader.Query(wait))
 		if err != nil && wait > 0 {
-			return fmt.Errorf("no member answers any more: %w", err)
+			// Wrapped, it could become advice about the token, when another cluster has taken the address.
+			return errors.New("no member answers any more: " + err.Error())
 		} else if err != nil {
 			return err
 		}

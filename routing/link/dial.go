@@ -115,7 +115,7 @@ type attempt struct {
 	connected bool
 }
 
-func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
+func (r *race) run(ctx context.Context, over []transport) (*Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer r.dismiss()
 	defer cancel()
@@ -125,6 +125,7 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 		failures noAnswerError
 		refusal  error // from a node that did answer
 		began    = time.Now()
+		waiting  = over
 		pending  = map[Kind]int{}
 		timer    = time.NewTimer(0)
 	)
@@ -152,6 +153,14 @@ func (r *race) run(ctx context.Context, waiting []transport) (*Conn, error) {
 			}
 			switch {
 			case a.err == nil:
+				// The peer can be reached, so a better kind may only have lost its first packets.
+				// TCP would send them again after a second or more, which is too late.
+				for _, t := range over {
+					if best == nil && t.kind().Better(a.kind) && pending[t.kind()] > 0 && r.handshaking.Load() == 0 {
+						pending[t.kind()] += len(r.addrs)
+						r.start(ctx, t)
+					}
+				}
 				best = keepBetter(best, a.conn)
 				timer.Reset(betterKindWait)
 			case errors.Is(a.err, ErrToken), errors.Is(a.err, ErrSelf), errors.Is(a.err, errWrongNode):

@@ -54,7 +54,7 @@ func (c *cli) printEvents(ctx context.Context, cluster *control.Follower, from t
 	for wait := time.Duration(0); ; wait = followWait {
 		page, err := cluster.History(ctx, reader.Query(wait))
 		if err != nil && wait > 0 {
-			// Wrapped, it could become advice about the token, when another cluster has taken the address.
+			// Another cluster may have the seed's address by now. With %w, Explain would then blame the token.
 			return errors.New("no member answers any more: " + err.Error())
 		} else if err != nil {
 			return err

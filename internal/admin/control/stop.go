@@ -54,7 +54,7 @@ func (s *Server) halt(seed peer.ID) {
 	}
 }
 
-// serveHalt returns the members, as some may have joined too lately for the seed to know them.
+// serveHalt halts the node. It returns the members, as some may have joined too lately for the seed to know them.
 func (s *Server) serveHalt(ctx context.Context, seed peer.ID, _ rpc.None) (ids []peer.ID, _ error) {
 	s.halt(seed)
 	s.members.AwaitNewcomers(ctx, newcomerWait)

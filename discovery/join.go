@@ -77,11 +77,11 @@ func (m *Membership) JoinMember(ctx context.Context, id peer.ID, addr string) er
 
 // awaitRoutes waits until the members that the seed has named are present.
 func (m *Membership) awaitRoutes(ctx context.Context) error {
-	m.refresh()
+	m.Refresh()
 	err := m.await(ctx, RouteWait, func() bool {
 		return len(slices.DeleteFunc(m.detector.awaited(time.Now()), m.net.HasEnded)) == 0
 	})
-	m.refresh() // waits for one that is still notifying subscribers
+	m.Refresh() // waits for one that is still notifying subscribers
 	return err
 }
 

@@ -33,7 +33,7 @@ func (m *Membership) Leave(ctx context.Context) error {
 	}
 	// A leaver whose only path leads through this node would seem to fail if this
 	// node went now. So it lingers, although its own leave is complete.
-	m.refresh() // takes in the latest status notices
+	m.Refresh() // takes in the latest status notices
 	// A member's leave waits for the processes that it hosts, so those must not wait for a member.
 	othersDone := func() bool {
 		return !m.net.Relaying() || !slices.ContainsFunc(slices.Collect(maps.Values(m.members)), func(other Member) bool {

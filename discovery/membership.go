@@ -218,7 +218,7 @@ func (m *Membership) Await(ctx context.Context, limit time.Duration, done func([
 // AwaitNewcomers waits until every node that has a route is a member, ctx ends, or limit has
 // passed. A route to a joiner comes before the news of who it is.
 func (m *Membership) AwaitNewcomers(ctx context.Context, limit time.Duration) {
-	m.refresh()
+	m.Refresh()
 	_ = m.await(ctx, limit, func() bool { return len(m.detector.newcomers()) == 0 }) // the caller goes on in any case
 }
 

@@ -22,7 +22,7 @@ func (m *Membership) watch() {
 			return
 		}
 		m.followAddresses()
-		m.refresh()
+		m.Refresh()
 		m.compact()
 		cond.Offer(m.syncDue, struct{}{})
 		m.mu.Lock()
@@ -37,8 +37,9 @@ func (m *Membership) watch() {
 	}
 }
 
-// refresh has the detector review the overlay's changes, and applies the result.
-func (m *Membership) refresh() {
+// Refresh has the detector review the overlay's changes, and applies the result. When it returns, the
+// subscribers have heard of every flow that had ended before the call. They must not call it themselves.
+func (m *Membership) Refresh() {
 	m.refreshing.Lock()
 	defer m.refreshing.Unlock()
 	if m.life.Err() != nil {

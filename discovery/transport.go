@@ -71,7 +71,7 @@ func (m *Membership) serveExchange(ctx context.Context, from peer.ID, req exchan
 	_, present := m.members[from]
 	m.mu.Unlock()
 	if !present {
-		m.refresh()
+		m.Refresh()
 	}
 	return m.exchangeMessage(conn.out), nil
 }

@@ -19,15 +19,19 @@ import (
 
 func withManagers(t *testing.T, f func(t *testing.T, c *clustertest.Cluster, a, b *Manager)) {
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		var managers []*Manager
-		c.Setup = func(n *clustertest.Node) {
-			m := NewManager(n.Net, n.Members, n.Logger)
-			t.Cleanup(m.Close)
-			managers = append(managers, m)
-		}
-		c.Mesh("a", "b")
+		managers := startManagers(t, c, "a", "b")
 		f(t, c, managers[0], managers[1])
 	})
+}
+
+func startManagers(t *testing.T, c *clustertest.Cluster, names ...string) (managers []*Manager) {
+	c.Setup = func(n *clustertest.Node) {
+		m := NewManager(n.Net, n.Members, n.Logger)
+		t.Cleanup(m.Close)
+		managers = append(managers, m)
+	}
+	c.Mesh(names...)
+	return managers
 }
 
 func must[T any](v T, err error) T {
@@ -51,6 +55,33 @@ func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 		}
 		c.Heal("a", "b")
 		<-opened
+	})
+}
+
+// A node that wakes from a stop finds its flows reset one by one, while its app opens the space again.
+func TestAJoinerIsNotToldOfALossFromBeforeIt(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		managers := startManagers(t, c, "waker", "leader", "healthy")
+		waker, leader, healthy := managers[0], managers[1], managers[2]
+		s := must(leader.Open("x"))
+		must(healthy.Open("x"))
+		time.Sleep(time.Second) // simulated: the membership comes to rest
+
+		// Membership reports the first reset at once, and the second after a pause.
+		for _, m := range []*Manager{leader, healthy} {
+			m.net.Sever(waker.net.ID())
+			m.net.Admit(waker.net.ID())
+			referTo.Send(m.net.RPC(), waker.net.ID(), referral{}) // any message shows the reset
+			synctest.Wait()
+		}
+		if !waker.net.HasGone(healthy.net.ID()) {
+			t.Fatal("the second reset is not waiting to be reported")
+		}
+		must(waker.Open("x"))
+		time.Sleep(time.Second) // simulated
+		if got := s.Processes(); len(got) != 3 {
+			t.Errorf("the space has %+v", got)
+		}
 	})
 }
 

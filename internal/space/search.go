@@ -97,6 +97,9 @@ func (m *Manager) enter(name string, mailHolder bool, held *delivery.HeldMail) (
 		if p != nil || err != nil {
 			return p, err
 		}
+		// The search may have seen a flow end that membership has yet to report. If that report reached
+		// the new process, which has lost no frame, it would have a healthy member evicted.
+		m.members.Refresh()
 		p, err = m.newProcess(name, mailHolder, held)
 		done := err != nil || p.enter(contact)
 		m.mu.Lock()

@@ -38,7 +38,8 @@ func (m *Membership) watch() {
 }
 
 // Refresh has the detector review the overlay's changes, and applies the result. When it returns, the
-// subscribers have heard of every flow that had ended before the call. They must not call it themselves.
+// subscribers have heard of every flow that had ended before the call. It waits for them and for the
+// overlay's handlers, so neither may call it, and the caller must hold no lock that they take.
 func (m *Membership) Refresh() {
 	m.refreshing.Lock()
 	defer m.refreshing.Unlock()

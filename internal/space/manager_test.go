@@ -41,8 +41,9 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
+func TestSearchAsksAgainWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 	withManagers(t, func(t *testing.T, c *clustertest.Cluster, a, b *Manager) {
+		must(b.Open("x"))
 		c.Stall("a", "b")
 		opened := make(chan *Space, 1)
 		go func() { opened <- must(a.Open("x")) }()
@@ -50,39 +51,47 @@ func TestSearchEndsWhenANodeFailsAndIsBackAtOnce(t *testing.T) {
 		a.net.Sever(b.net.ID())
 		a.net.Admit(b.net.ID())
 		synctest.Wait()
-		if len(opened) == 0 {
-			t.Error("the search waits for an answer that was lost")
-		}
 		c.Heal("a", "b")
-		<-opened
+		clustertest.Eventually(t, "the search has ended", func() bool { return len(opened) > 0 })
+		if got := (<-opened).Processes(); len(got) != 2 {
+			t.Errorf("the searcher is in a space with %+v", got)
+		}
 	})
 }
 
 // A node that wakes from a stop finds its flows reset one by one, while its app opens the space again.
-func TestAJoinerIsNotToldOfALossFromBeforeIt(t *testing.T) {
-	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		managers := startManagers(t, c, "waker", "leader", "healthy")
-		waker, leader, healthy := managers[0], managers[1], managers[2]
-		s := must(leader.Open("x"))
-		must(healthy.Open("x"))
-		time.Sleep(time.Second) // simulated: the membership comes to rest
+func TestOpeningASpaceJustAfterAResetEvictsNobody(t *testing.T) {
+	for name, first := range map[string]int{"both are in it": 0, "only the second is in it": 1} {
+		t.Run(name, func(t *testing.T) {
+			clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+				managers := startManagers(t, c, "waker", "first", "second")
+				waker, others := managers[0], managers[1:]
+				var spaces []*Space
+				for _, m := range others[first:] {
+					spaces = append(spaces, must(m.Open("x")))
+				}
+				time.Sleep(time.Second) // simulated: the membership comes to rest
 
-		// Membership reports the first reset at once, and the second after a pause.
-		for _, m := range []*Manager{leader, healthy} {
-			m.net.Sever(waker.net.ID())
-			m.net.Admit(waker.net.ID())
-			referTo.Send(m.net.RPC(), waker.net.ID(), referral{}) // any message shows the reset
-			synctest.Wait()
-		}
-		if !waker.net.HasGone(healthy.net.ID()) {
-			t.Fatal("the second reset is not waiting to be reported")
-		}
-		must(waker.Open("x"))
-		time.Sleep(time.Second) // simulated
-		if got := s.Processes(); len(got) != 3 {
-			t.Errorf("the space has %+v", got)
-		}
-	})
+				// Membership reports the first reset at once, and the second after a pause.
+				for _, m := range others {
+					m.net.Sever(waker.net.ID())
+					m.net.Admit(waker.net.ID())
+					referTo.Send(m.net.RPC(), waker.net.ID(), referral{}) // any message shows the reset
+					synctest.Wait()
+				}
+				if !waker.net.HasGone(others[1].net.ID()) {
+					t.Fatal("the second reset is not waiting to be reported")
+				}
+				spaces = append(spaces, must(waker.Open("x")))
+				time.Sleep(time.Second) // simulated
+				for _, s := range spaces {
+					if got := s.Processes(); len(got) != len(spaces) {
+						t.Errorf("a process sees %+v", got)
+					}
+				}
+			})
+		})
+	}
 }
 
 func TestProcessTakenForDeadIsEvicted(t *testing.T) {

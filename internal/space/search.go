@@ -3,6 +3,7 @@ package space
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -97,8 +98,8 @@ func (m *Manager) enter(name string, mailHolder bool, held *delivery.HeldMail) (
 		if p != nil || err != nil {
 			return p, err
 		}
-		// The search may have seen a flow end that membership has yet to report. If that report reached
-		// the new process, which has lost no frame, it would have a healthy member evicted.
+		// Have membership report the flows that have already ended. The new process would take a late
+		// report for a loss of its own frames, and have the other node's healthy process evicted.
 		m.members.Refresh()
 		p, err = m.newProcess(name, mailHolder, held)
 		done := err != nil || p.enter(contact)
@@ -129,14 +130,27 @@ func (m *Manager) find(name string, mailHolder bool, held *delivery.HeldMail) (*
 	s := &search{query: query{name, m.clock}, asked: map[peer.ID]bool{m.net.ID(): true}}
 	s.contact = ownership.Endpoint{Node: m.net.ID(), Port: m.contactPort(name)}
 	m.searches[name] = s
+	answered := func() bool { return s.awaited == 0 || m.stopped(held) }
+	m.askMembers(s)
+	m.ask(s, m.recentSearchers(name)...)
+	m.followReferral(s, held)
+	m.changed.Await(&m.mu, answered)
+	if s.contact.Port == 0 {
+		// A node whose flow has only been reset is back after the next refresh, and may be in the space.
+		m.mu.Unlock()
+		m.members.Refresh()
+		m.mu.Lock()
+		m.askMembers(s)
+		m.changed.Await(&m.mu, answered)
+	}
+	s.entering = true
+	return nil, s.contact, nil
+}
+
+func (m *Manager) askMembers(s *search) {
 	for _, member := range m.members.Members() {
 		m.ask(s, member.ID)
 	}
-	m.ask(s, m.recentSearchers(name)...)
-	m.followReferral(s, held)
-	m.changed.Await(&m.mu, func() bool { return s.awaited == 0 || m.stopped(held) })
-	s.entering = true
-	return nil, s.contact, nil
 }
 
 // ask sends the query to those of nodes that have not had it.
@@ -150,9 +164,12 @@ func (m *Manager) ask(s *search, nodes ...peer.ID) {
 		m.spawn(func() {
 			ctx, cancel := m.members.UntilAway(m.life, node) // if it is in the space, the two copies merge when it is back
 			defer cancel()
-			a, _ := findSpace.Call(ctx, m.net.RPC(), node, s.query) // a node that has gone is in no space
+			a, err := findSpace.Call(ctx, m.net.RPC(), node, s.query)
 			m.mu.Lock()
 			defer m.mu.Unlock()
+			if errors.Is(err, rpc.ErrGone) { // it is in no space, unless it comes back
+				delete(s.asked, node)
+			}
 			if m.clock = max(m.clock, a.Clock); a.Port != 0 {
 				s.contact = ownership.Endpoint{Node: node, Port: a.Port}
 			}

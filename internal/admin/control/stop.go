@@ -32,7 +32,8 @@ const (
 	// waveTimeout bounds the wait for the members at one distance. It is a little
 	// more than a leave takes at most by default.
 	waveTimeout = 30 * time.Second
-	// newcomerWait bounds each wait for the names of nodes that have just joined.
+	// newcomerWait bounds each wait for nodes that have just joined to become members. The
+	// answer to a halt includes one, so it must stay well below callTimeout.
 	newcomerWait = 2 * time.Second
 	stopFanOut   = 256
 )
@@ -64,7 +65,7 @@ func (s *Server) serveHalt(ctx context.Context, seed peer.ID, _ rpc.None) (ids [
 	return ids, nil
 }
 
-// haltMembers halts them, and returns which have answered. It waits to learn of the nodes that they name.
+// haltMembers halts the given members, and returns which have answered. It waits to learn of the nodes that they name.
 func (s *Server) haltMembers(ctx context.Context, members []discovery.Member) (answered []bool) {
 	var mu sync.Mutex
 	unknown := map[peer.ID]bool{}

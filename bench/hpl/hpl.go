@@ -18,7 +18,7 @@ import (
 	"github.com/phx-grid/phx/bench/internal/rig"
 )
 
-// input is hpccinf.txt for an order. Apart from the order, the block size and
+// input is hpccinf.txt for an order and a block size. Apart from those and
 // the grid, it has the settings of the example that comes with hpcc.
 const input = `HPLinpack benchmark input file
 
@@ -27,7 +27,7 @@ HPL.out  output file
 1        problem sizes
 %d       N
 1        block sizes
-192      NB
+%d       NB
 0        row-major process mapping
 1        grids
 1        P
@@ -82,7 +82,7 @@ func (b *bench) runHPL(ctx context.Context, begin func()) (outcome, error) {
 	fed := make(chan error, 1)
 	go func() {
 		defer exited()
-		fed <- serveInput(running, pipe, b.n, begin)
+		fed <- serveInput(running, pipe, b.n, b.hplBlock, begin)
 	}()
 	log, err := b.mpirun(running, dir).CombinedOutput()
 	exited()
@@ -107,7 +107,9 @@ func (b *bench) runHPL(ctx context.Context, begin func()) (outcome, error) {
 }
 
 func (b *bench) mpirun(ctx context.Context, dir string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "mpi_yield_when_idle", "0", "--bind-to", "none",
+	// OpenBLAS is to pick its kernel, since an inherited choice may be an older and slower one.
+	cmd := exec.CommandContext(ctx, "env", "-u", "OPENBLAS_CORETYPE",
+		"mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "mpi_yield_when_idle", "0", "--bind-to", "none",
 		"-np", "1", "taskset", "-c", strconv.Itoa(b.cpus[0]), "hpcc", ":",
 		"-np", "1", "taskset", "-c", strconv.Itoa(b.cpus[1]), "hpcc")
 	cmd.Dir = dir
@@ -121,7 +123,7 @@ func (b *bench) mpirun(ctx context.Context, dir string) *exec.Cmd {
 // serveInput answers each reader of the pipe until ctx ends. hpcc reads its input
 // twice to size the other tests, and again as HPL begins. Giving those a small
 // order spares minutes, and leaves HPL as it is.
-func serveInput(ctx context.Context, pipe string, n int, begin func()) error {
+func serveInput(ctx context.Context, pipe string, n, block int, begin func()) error {
 	const earlyReads, earlyOrder = 2, 256
 	for tick, reads := time.Tick(10*time.Millisecond), 0; ctx.Err() == nil; <-tick {
 		f, err := os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0)
@@ -140,7 +142,7 @@ func serveInput(ctx context.Context, pipe string, n int, begin func()) error {
 		reads++
 		// The reader may keep this pipe open for a while, so the next gets another.
 		if err = errors.Join(os.Remove(pipe), syscall.Mkfifo(pipe, 0o600)); err == nil {
-			_, err = fmt.Fprintf(f, input, order)
+			_, err = fmt.Fprintf(f, input, order, block)
 		}
 		if err := errors.Join(err, f.Close()); err != nil {
 			return err

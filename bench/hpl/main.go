@@ -28,6 +28,7 @@ import (
 
 type bench struct {
 	phx       string
+	hplBlock  int
 	phxFlags  []string
 	n, rounds int
 	only      string
@@ -37,6 +38,7 @@ type bench struct {
 func main() {
 	var b bench
 	flag.IntVar(&b.n, "n", 8192, "the order of the matrix")
+	flag.IntVar(&b.hplBlock, "nb", 192, "HPL's block size")
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each solver in each scenario")
 	flag.StringVar(&b.only, "only", "", "run only this `solver`: phx or hpl")
 	name := flag.String("scenario", "", "run only this one: quiet, loaded or roaming")

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -44,11 +45,7 @@ func TuneHeap(ctx context.Context) {
 		return
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
-	// The collector paces itself by this, and as nothing touches it, it takes no memory.
-	ballast := make([]byte, ballastBytes)
-	defer runtime.KeepAlive(ballast)
-	ballastInUse.Add(ballastBytes)
-	defer ballastInUse.Add(-ballastBytes)
+	defer addBallast(ballastBytes)()
 
 	percent, collected := gcPercent, nextCollection()
 	idle := idleness{atLastTick: ballastBytes, atLastRelease: ballastBytes}
@@ -77,11 +74,21 @@ func RaiseHeapFloor(done <-chan struct{}) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	ballast := make([]byte, heapFloor)
-	ballastInUse.Add(heapFloor)
+	defer addBallast(heapFloor)()
 	<-done
-	ballastInUse.Add(-heapFloor)
-	runtime.KeepAlive(ballast)
+}
+
+// addBallast adds to the live heap, by which the collector paces itself. Nothing touches
+// those bytes, so they take no memory.
+func addBallast(bytes int) (remove func()) {
+	// make would clear all of it, and so make it resident, if its first page had been used before.
+	ballast := new(strings.Builder)
+	ballast.Grow(bytes)
+	ballastInUse.Add(int64(bytes))
+	return func() {
+		ballastInUse.Add(-int64(bytes))
+		runtime.KeepAlive(ballast)
+	}
 }
 
 // idleness follows how many bytes the process has allocated in all, and how many its jobs hold.

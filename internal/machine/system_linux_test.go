@@ -2,6 +2,7 @@ package machine
 
 import (
 	"crypto/rand"
+	"runtime"
 	"testing"
 )
 
@@ -28,5 +29,18 @@ func TestNodesUnderOneLimitDivideIt(t *testing.T) {
 	has(12 * gib)
 	if claimShare(shared[:1], 0) != nil {
 		t.Error("the machine's own memory is divided")
+	}
+}
+
+func TestBallastOnPagesThatWereUsedBeforeIsNotResident(t *testing.T) {
+	before := readProcessSize().resident
+	addBallast(2 * ballastBytes)()
+	runtime.GC()
+	defer addBallast(ballastBytes)()
+	if grown := readProcessSize().resident - before; before == 0 || grown > ballastBytes/2 {
+		t.Errorf("the process had %d MiB, and has grown by %d", before>>20, grown>>20)
+	}
+	if heap := readMetric("/memory/classes/heap/objects:bytes"); heap < ballastBytes {
+		t.Errorf("the heap has only %d bytes", heap)
 	}
 }

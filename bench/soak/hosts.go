@@ -30,12 +30,12 @@ func (s *soak) startHost(h *host) (err error) {
 // tendHosts follows each LU job. It takes a reading of the seed and of each host, and
 // replaces the hosts whose time is up.
 func (s *soak) tendHosts(ctx context.Context) error {
-	r, err := read(ctx, s.seed)
+	r, err := readAtWork(ctx, s.seed)
 	if s.seedTrend = append(s.seedTrend, r); err != nil {
 		return err
 	}
 	for _, h := range s.hosts {
-		r, err := read(ctx, h.Node)
+		r, err := readAtWork(ctx, h.Node)
 		if h.trend = append(h.trend, r); err != nil {
 			return err
 		}

@@ -21,17 +21,33 @@ const (
 	minSamples = 5
 )
 
-type reading struct{ mib, goroutines float64 }
+type reading struct {
+	mib, goroutines float64
+	// heldMiB is what cells, messages and checkpoints take, which depends on the jobs of the
+	// moment. It is excused at work only, so a job's leftovers still show at rest.
+	heldMiB float64
+}
 
 func read(ctx context.Context, n *rig.Node) (reading, error) {
 	status, err := n.Status(ctx)
-	return reading{n.Memory("Rss") / (1 << 20), float64(status.Goroutines)}, err
+	return reading{mib: n.Memory("Rss") / (1 << 20), goroutines: float64(status.Goroutines)}, err
+}
+
+func readAtWork(ctx context.Context, n *rig.Node) (reading, error) {
+	r, err := read(ctx, n)
+	if err != nil {
+		return r, err
+	}
+	load, err := n.Load(ctx)
+	r.heldMiB = float64(load.MemoryBytes) / (1 << 20)
+	return r, err
 }
 
 // judge reports two readings, and returns an error unless they are flat.
 func judge(report io.Writer, what string, early, late reading) error {
-	fmt.Fprintf(report, "%s: %.0f and %.0f MiB resident, %.0f and %.0f goroutines\n", what, early.mib, late.mib, early.goroutines, late.goroutines)
-	if late.mib > early.mib*memoryFactor+memorySlackMiB || late.goroutines > early.goroutines+goroutineSlack {
+	fmt.Fprintf(report, "%s: %.0f and %.0f MiB resident, %.0f and %.0f held for jobs, %.0f and %.0f goroutines\n",
+		what, early.mib, late.mib, early.heldMiB, late.heldMiB, early.goroutines, late.goroutines)
+	if late.mib-(late.heldMiB-early.heldMiB) > early.mib*memoryFactor+memorySlackMiB || late.goroutines > early.goroutines+goroutineSlack {
 		return fmt.Errorf("%s: it grows", what)
 	}
 	return nil
@@ -52,7 +68,8 @@ func (t trend) judge(report io.Writer, name string) error {
 func (t trend) mean() reading {
 	var sum reading
 	for _, r := range t {
-		sum = reading{sum.mib + r.mib, sum.goroutines + r.goroutines}
+		sum = reading{sum.mib + r.mib, sum.goroutines + r.goroutines, sum.heldMiB + r.heldMiB}
 	}
-	return reading{sum.mib / float64(len(t)), sum.goroutines / float64(len(t))}
+	n := float64(len(t))
+	return reading{sum.mib / n, sum.goroutines / n, sum.heldMiB / n}
 }

@@ -4,8 +4,10 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,6 +18,7 @@ import (
 	"time"
 
 	"github.com/phx-grid/phx/internal/admin/control"
+	"github.com/phx-grid/phx/internal/admin/inspect"
 	"github.com/phx-grid/phx/internal/token"
 )
 
@@ -213,6 +216,17 @@ func (n *Node) Status(ctx context.Context) (control.Status, error) {
 		return status, n.blame(err)
 	}
 	return status, nil
+}
+
+// Load returns what the node says of its own load.
+func (n *Node) Load(ctx context.Context) (inspect.Load, error) {
+	status, err := control.Client{Seeds: []string{n.Addr}, Token: n.token}.StatusWithLoads(ctx)
+	for _, m := range status.Members {
+		if m.Name == n.Name && m.Load != nil {
+			return *m.Load, nil
+		}
+	}
+	return inspect.Load{}, n.blame(cmp.Or(err, errors.New("its status lacks its load")))
 }
 
 // transcript is output that can be read while it is written.
